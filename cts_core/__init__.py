@@ -1,0 +1,3 @@
+"""Clinical Transfer Studies."""
+
+__version__ = "0.1.0"

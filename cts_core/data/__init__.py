@@ -1,0 +1,1 @@
+"""From files to tables: reading, outcomes, eligibility, units, and the simulated cohort."""

@@ -1,0 +1,94 @@
+"""What a method is given to learn from."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+
+from cts_core.data.tables import Tables
+from cts_core.parts import Part
+
+
+class Column(NamedTuple):
+    variable: str
+    """The clinical variable, under the file's own name."""
+    detail: str = ""
+    """What was taken from it, such as "median", "count" or "is female"."""
+
+    @property
+    def blank(self) -> float:
+        """The value for a stay in which the variable was never seen."""
+        return 0.0 if self.detail.startswith(("count", "is ")) else np.nan
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    values: Any
+    """float32, (stays, columns) or (stays, steps, columns); or a CSR array, whose gaps are missing values."""
+    columns: tuple[Column, ...]
+
+    def take(self, rows: np.ndarray) -> Self:
+        return replace(self, values=self.values[rows])
+
+    def select(self, columns: Sequence[Column]) -> Any:
+        """These columns in this order, so that a model reads any cohort by name. Absent ones are blank."""
+        if tuple(columns) == self.columns:
+            return self.values
+        known = {column: position for position, column in enumerate(self.columns)}
+        positions = np.array([known.get(column, -1) for column in columns], dtype=int)
+        if sparse.issparse(self.values):
+            empty = sparse.csr_array((self.values.shape[0], 1), dtype=np.float32)
+            return sparse.hstack([self.values, empty], format="csr")[:, positions]
+        values = self.values if self.columns else np.zeros((*self.values.shape[:-1], 1), np.float32)
+        values = np.take(values, positions, axis=-1)
+        absent = np.flatnonzero(positions < 0)
+        values[..., absent] = [columns[position].blank for position in absent]
+        return values
+
+    def varying(self) -> tuple[Column, ...]:
+        """The columns that are not the same for every stay."""
+        if sparse.issparse(self.values):
+            return tuple(self.columns[position] for position in np.unique(self.values.indices))
+        first, blank = self.values[:1], np.isnan(self.values[:1])
+        differs = np.where(blank, ~np.isnan(self.values), self.values != first)
+        return tuple(self.columns[i] for i in np.flatnonzero(differs.any(axis=tuple(range(differs.ndim - 1)))))
+
+
+class View(Part):
+    """A way of turning stays into numbers. A stay's numbers depend on that stay alone."""
+
+    revision: ClassVar[int] = 1
+    """Raise it when the numbers change, so that cached features are not reused."""
+
+    @abstractmethod
+    def compute(self, tables: Tables) -> Features: ...
+
+    @cached_property
+    def key(self) -> str:
+        return f"{self.digest()}-{self.revision}"
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """Some stays, under each view that a method asked for: `inputs[view]` gives their features."""
+
+    features: Mapping[str, Features]
+    """By view key."""
+    rows: np.ndarray
+
+    @classmethod
+    def of(cls, tables: Tables, views: Sequence[View]) -> Self:
+        return cls({view.key: view.compute(tables) for view in views}, np.arange(len(tables)))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, view: View) -> Features:
+        return self.features[view.key].take(self.rows)
+
+    def take(self, rows: np.ndarray) -> Self:
+        return replace(self, rows=self.rows[rows])

@@ -1,0 +1,166 @@
+"""What every method is: settings that turn labelled stays into a fitted predictor."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal, NamedTuple, Self
+
+import numpy as np
+from scipy.special import expit
+
+from cts_core.errors import CannotFit
+from cts_core.features.base import Column, Inputs, View
+from cts_core.parts import Part
+from cts_core.settings import Settings
+
+METHODS: dict[str, type["Method"]] = {}
+
+
+@dataclass(frozen=True, eq=False)
+class Draw:
+    """The stays that one fit may learn from. Stopping, tuning and calibration all come out of these."""
+
+    inputs: Inputs
+    labels: np.ndarray
+    """(stays, outcomes). A target has one outcome; a source may have several, with blanks; a pool has none."""
+    binary: tuple[bool, ...]
+    """Whether each outcome is binary."""
+    patients: np.ndarray
+    """A number per stay, equal for stays of one patient."""
+    seed: int
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def y(self) -> np.ndarray:
+        return self.labels[:, 0]
+
+    def take(self, rows: np.ndarray) -> Self:
+        return replace(self, inputs=self.inputs.take(rows), labels=self.labels[rows], patients=self.patients[rows])
+
+    def outcome(self, position: int) -> Self:
+        """The stays in which one of the outcomes is known, labelled with it alone."""
+        alone = replace(self, labels=self.labels[:, [position]], binary=(self.binary[position],))
+        return alone.take(np.flatnonzero(~np.isnan(alone.y)))
+
+    def folds(self, count: int) -> np.ndarray:
+        """A fold number per stay, by patient and stratified by the first outcome."""
+        patient = np.unique(self.patients, return_inverse=True)[1]
+        y = np.nan_to_num(self.y) if self.binary else np.zeros(len(self))
+        stratum = np.bincount(patient, y) / np.bincount(patient)
+        order = np.lexsort((np.random.default_rng(self.seed).random(len(stratum)), -stratum))
+        return (np.argsort(order) % count)[patient]
+
+
+class Fitted(Part):
+    """A fitted predictor. The views that it reads are among its fields."""
+
+    shareable: ClassVar[bool] = True
+    """False for one that holds patient rows, or anything that a model file cannot store."""
+
+    binary: bool
+
+    @abstractmethod
+    def margin(self, inputs: Inputs) -> np.ndarray:
+        """(stays,): the log-odds of a binary outcome, or a continuous one in its own unit."""
+
+    def predict(self, inputs: Inputs) -> np.ndarray:
+        """(stays,): risks, or values in the outcome's unit."""
+        margin = np.asarray(self.margin(inputs), np.float64)
+        return expit(margin) if self.binary else margin
+
+    def weights(self) -> dict[Column, float] | None:
+        """For a sparse linear head whose relevance is its weight sum: every weight, zeros included."""
+        return None
+
+    def facts(self) -> dict[str, float]:
+        """What the fit chose or found that a reader should see, such as stacking weights."""
+        return {}
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a study offers a method for one outcome."""
+
+    binary: bool
+    series: bool
+    """Whether there are measurements over time."""
+    source: Literal["patients", "model", "score"] | None = None
+    source_binary: tuple[bool, ...] = ()
+    """Whether each source outcome is binary. The target's own outcome comes first, if it is among them."""
+    same_outcome: bool = False
+    """Whether the source's first outcome has the target's name."""
+    same_patients: bool = False
+    """Whether the source is the local training pool, under other outcomes."""
+
+
+class Origin(NamedTuple):
+    """A model that a method starts from: pretraining is fitting an ordinary method elsewhere."""
+
+    method: "Method"
+    kind: type[Fitted] = Fitted
+    """What the method yields, and so what to look for when the source is a model file."""
+    on: Literal["source", "pool"] = "source"
+    """The source with its labels, or the local training pool without any."""
+
+
+Borrowed = Mapping[str, Any]
+"""The fitted origins, under the names that `Method.origins` gave them."""
+
+
+class Method(Settings):
+    """Subclass it, give it a `name`, and it is in the dashboard, the CLI, the report and the contract tests.
+
+    A subclass without a name of its own can still serve as an origin. Import torch, XGBoost and
+    scikit-learn inside `fit`: the pages list the methods and must not wait for them.
+    """
+
+    name: ClassVar[str]
+    label: ClassVar[str]
+    """What a clinician sees."""
+    about: ClassVar[str]
+    """Its paragraph in the report's methods section; the first sentence is its help text."""
+    role: ClassVar[Literal["local", "borrowed", "recalibrated", "adapted"]] = "local"
+    """Which of the user's options it stands for. Local methods are the baselines."""
+    learns: ClassVar[bool] = True
+    """False if it uses no local labels."""
+    stacks: ClassVar[bool] = False
+    """True if `fit_many` is quicker than fitting one by one."""
+    revision: ClassVar[int] = 1
+    """Raise it when the numbers change, so that cached fits are not reused."""
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        if "name" in vars(cls):
+            METHODS[cls.name] = cls
+
+    def obstacle(self, context: Context) -> str | None:
+        """Why this method cannot run in such a study, as a sentence, if it cannot."""
+        return None
+
+    def origins(self, context: Context) -> dict[str, Origin]:
+        return {}
+
+    @abstractmethod
+    def views(self, borrowed: Borrowed) -> list[View]:
+        """The features that `fit` reads, beside those of the borrowed models."""
+
+    def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
+        """Fit one draw, or raise `CannotFit`. Override either this or `fit_many`."""
+        (fitted,) = self.fit_many([draw], borrowed)
+        if isinstance(fitted, CannotFit):
+            raise fitted
+        return fitted
+
+    def fit_many(self, draws: Sequence[Draw], borrowed: Borrowed) -> Sequence[Fitted | CannotFit]:
+        """Fit the repeats of one fraction. Each result is what the draw would give alone."""
+        return [attempt(self.fit, draw, borrowed) for draw in draws]
+
+
+def attempt(step: Any, *arguments: Any) -> Any:
+    """The step's result, or the reason why it is impossible."""
+    try:
+        return step(*arguments)
+    except CannotFit as reason:
+        return reason

@@ -1,0 +1,1 @@
+"""Neural networks and their one training loop. Importing a module here imports torch."""

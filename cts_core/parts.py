@@ -1,0 +1,73 @@
+"""The building block of fitted models: plain data that can be stored without pickling."""
+
+import hashlib
+from abc import ABC
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar, TypeVar, dataclass_transform
+
+import numpy as np
+import pandas as pd
+
+P = TypeVar("P")
+PARTS: dict[str, type["Part"]] = {}
+
+
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
+class Part(ABC):  # noqa: B024
+    """Every subclass is a frozen dataclass, known to the model file by its class name.
+
+    Fields hold numbers, text, None, bytes (an XGBoost model), arrays, columns, other parts, and tuples
+    or dicts of these. Class and field names are part of the model file's format.
+    """
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    def __init_subclass__(cls) -> None:
+        PARTS[cls.__name__] = dataclass(frozen=True, eq=False)(cls)
+
+    def find(self, kind: type[P]) -> Iterator[P]:
+        """This part and all within it that are of this kind, outermost first."""
+        pending: list[Any] = [self]
+        for item in pending:
+            if isinstance(item, kind):
+                yield item
+            if isinstance(item, Part):
+                pending += [getattr(item, each.name) for each in fields(item)]
+            elif isinstance(item, dict):
+                pending += item.values()
+            elif type(item) in (tuple, list):
+                pending += item
+
+    def digest(self) -> str:
+        return digest(self)
+
+
+def digest(*things: Any) -> str:
+    """A name for this content, the same in every process."""
+    state = hashlib.sha256()
+
+    def feed(thing: Any) -> None:
+        if isinstance(thing, np.ndarray) and thing.dtype != object:
+            feed((thing.dtype.str, thing.shape))
+            state.update(np.ascontiguousarray(thing).reshape(-1).view(np.uint8).data)
+        elif isinstance(thing, np.ndarray | pd.Index):
+            state.update(repr(thing.tolist()).encode())
+        elif isinstance(thing, pd.DataFrame):
+            feed({name: thing[name] for name in thing})
+        elif isinstance(thing, pd.Series):
+            categorical = isinstance(thing.dtype, pd.CategoricalDtype)
+            feed((thing.cat.categories, thing.array.codes) if categorical else thing.to_numpy())
+        elif hasattr(thing, "__dataclass_fields__"):
+            feed((type(thing).__name__, *(getattr(thing, each.name) for each in fields(thing))))
+        elif isinstance(thing, dict):
+            feed(list(thing.items()))
+        elif type(thing) in (tuple, list):
+            state.update(b"(%d" % len(thing))
+            for item in thing:
+                feed(item)
+        else:
+            state.update(thing if isinstance(thing, bytes) else repr(thing).encode() + b",")
+
+    feed(things)
+    return state.hexdigest()[:32]

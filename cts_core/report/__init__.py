@@ -1,0 +1,1 @@
+"""Figures, their tables, and the PDF."""
