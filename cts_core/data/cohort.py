@@ -19,3 +19,7 @@ class Cohort(Files):
     def load(self) -> Tables:
         """The cohort's stays and all their measurements."""
         return self.read()
+
+    def excluded(self) -> set[str]:
+        """The variables that are never predictors."""
+        return {*self.ignore, *filter(None, [self.period])}

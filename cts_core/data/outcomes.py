@@ -1,0 +1,85 @@
+"""A column of the stays, understood as something to predict."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from cts_core.data.tables import Tables
+from cts_core.errors import InputError, unknown
+
+_YES = {"1", "yes", "true", "y", "t"}
+_NO = {"0", "no", "false", "n", "f"}
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    name: str
+    binary: bool
+    values: np.ndarray
+    """One float per stay: 0 or 1 if binary, and NaN where the stay is not eligible."""
+    event: str | None = None
+    """For a binary outcome, the column's own spelling of the value that became 1."""
+
+    @property
+    def eligible(self) -> np.ndarray:
+        return ~np.isnan(self.values)
+
+    def where(self, chosen: np.ndarray) -> Self:
+        return replace(self, values=self.values[chosen])
+
+
+def spelling(value: object) -> str:
+    """A cell or a study file's value as text, so that 1, 1.0 and '1' are one value."""
+    return f"{value:.15g}" if isinstance(value, float) else str(value).strip()
+
+
+def outcome(tables: Tables, name: str, event: str | bool | float | None = None) -> Outcome:
+    """Two values make a binary outcome, whose event is 1, yes, true or `event`. Other numbers are regression.
+
+    Call it on the whole cohort: in a subset, a measurement can happen to have two values."""
+    if name not in tables.stays:
+        if name in tables.series:
+            raise InputError(f"'{name}' is measured over time. Define an outcome from it under [cohort.outcomes].")
+        raise unknown("outcome column", name, tables.stays.columns, "the stays")
+    column = tables.stays[name]
+    if column.dtype.kind == "M":
+        raise InputError(f"The outcome '{name}' holds dates. Define it as an event time under [cohort.outcomes].")
+    codes, distinct = pd.factorize(column, sort=True)
+    if not len(distinct):
+        raise InputError(f"The outcome '{name}' is blank for every stay. Check the column, or its definition.")
+    if len(distinct) > 2 and event is None and column.dtype.kind == "f":
+        return Outcome(name, False, column.to_numpy(float, copy=True))
+    spelt = [spelling(value) for value in distinct]
+    event = _event(name, spelt, event)
+    is_event = np.array([_meaning(value) == _meaning(event) for value in spelt], float)
+    return Outcome(name, True, np.where(codes < 0, np.nan, is_event[codes]), event)
+
+
+def _meaning(value: str) -> str:
+    value = value.casefold()
+    return "1" if value in _YES else "0" if value in _NO else value
+
+
+def _event(name: str, values: list[str], named: object) -> str:
+    meanings = {_meaning(value): value for value in values}
+    listed = ", ".join(f"'{value}'" for value in values[:8]) + (", ..." if len(values) > 8 else "")
+    if len(meanings) > 2:
+        raise InputError(
+            f"The outcome '{name}' has {len(values)} values ({listed}), but an event needs two. List stray ones "
+            "under `missing`, or say which values count under [cohort.outcomes]."
+        )
+    if named is not None:
+        wanted = _meaning(spelling(named))
+        if wanted not in meanings:
+            raise InputError(f"The outcome '{name}' is never '{spelling(named)}'. Name one of its values: {listed}.")
+        return meanings[wanted]
+    if set(meanings) <= {"0", "1"}:
+        return meanings.get("1", "1")
+    if len(meanings) == 1:
+        raise InputError(f"The outcome '{name}' is {listed} for every stay, so there is nothing to predict.")
+    raise InputError(
+        f"The outcome '{name}' has the values {listed}. Say which is the event, as in "
+        f'event = {{ "{name}" = "{values[-1]}" }} beside `outcomes`.'
+    )
