@@ -1,0 +1,67 @@
+"""What a page and the PDF both show: a captioned table, with its figure where it has one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+
+NOT_ESTIMABLE = "not estimable"
+
+
+@dataclass(frozen=True, eq=False)
+class Exhibit:
+    """Title, caption and table are plain text, and may hold the user's own words."""
+
+    title: str
+    caption: str
+    table: pd.DataFrame
+    """Headed in a clinician's words; the index is not shown. Columns "X low" and "X high" are the interval of "X"."""
+    figure: go.Figure | None = None
+    print_table: bool = False
+    """Print the table under its figure. An exhibit without a figure always prints its table."""
+    counts: tuple[str, ...] = ()
+    """The columns that count patients, each a part of the one before, as in ("Stays", "Events")."""
+    rates: tuple[str, ...] = ()
+    """The columns from which a hidden count could be worked out. The PDF hides them along with it."""
+    within: tuple[str, ...] = ()
+    """Rows that agree in these columns add up to a total that the reader may know."""
+
+    def readable(self) -> pd.DataFrame:
+        """The table as text: numbers rounded, and each interval beside its estimate."""
+        table, text = self.table.reset_index(drop=True), {}
+        for name in table:
+            bounds = [f"{name} low", f"{name} high"]
+            if set(bounds) <= set(table):
+                text[name] = [interval(*row) for row in table[[name, *bounds]].to_numpy(float, na_value=np.nan)]
+            elif not (str(name).endswith((" low", " high")) and str(name).rsplit(" ", 1)[0] in table):
+                text[name] = _cells(table[name])
+        return pd.DataFrame(text, dtype=str)
+
+
+def interval(estimate: float, low: float, high: float) -> str:
+    """For example, "0.712 (0.680 to 0.744)"."""
+    if np.isnan(estimate):
+        return NOT_ESTIMABLE
+    decimals = _decimals(estimate)
+    middle, start, end = (_number(value, decimals) for value in (estimate, low, high))
+    return f"{middle} ({start} to {end})" if start and end else middle
+
+
+def _cells(column: pd.Series) -> list[str]:
+    if column.dtype.kind == "b":
+        return ["yes" if value else "no" for value in column]
+    if column.dtype.kind not in "iuf":
+        return ["" if pd.isna(value) else str(value) for value in column]
+    values = column.to_numpy(float, na_value=np.nan)
+    known = values[np.isfinite(values)]
+    decimals = 0 if (known % 1 == 0).all() else _decimals(np.abs(known).max())
+    return [_number(value, decimals) for value in values]
+
+
+def _decimals(size: float) -> int:
+    return 3 - int(np.digitize(abs(size), [2, 10, 1000]))
+
+
+def _number(value: float, decimals: int) -> str:
+    return "" if np.isnan(value) else f"{value:z,.{decimals}f}".replace("-", "−")

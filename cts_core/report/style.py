@@ -1,0 +1,209 @@
+"""How every figure looks. Colours are mid-toned and backgrounds clear, so one figure suits both themes."""
+
+import html
+import zlib
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+from numpy.typing import ArrayLike
+
+from cts_core.methods import METHODS
+
+GREY = "#8A8A8A"
+# Hues from Okabe and Ito and from Paul Tol. There are more methods than hues that everyone can tell apart, so methods
+# that seldom meet share one, and each hue has its own marker.
+_LOOKS = {
+    ("#D55E00", "circle"): ("auto", "knn"),
+    ("#1F7FC4", "square"): ("da", "hn-l1", "transfer-gbm", "esn"),
+    ("#009E73", "diamond"): ("xgboost", "refitted-gbm"),
+    ("#E69F00", "triangle-up"): ("linear", "naive-bayes", "adapted-gbm"),
+    ("#CC79A7", "triangle-down"): ("fcnn", "rnn", "svm"),
+    ("#56B4E9", "x"): ("itl", "hn-l2", "random-forest"),
+    (GREY, "cross"): ("as-is", "transported-gbm", "hn-tune"),
+    ("#8F6BD8", "star"): ("recalibrated", "hn-lr-1"),
+    ("#999933", "pentagon"): ("pooled", "hn-lr-2"),
+    ("#B5446E", "hexagon"): ("timenet", "decision-tree"),
+}
+_LOOK = {method: look for look, methods in _LOOKS.items() for method in methods}
+PALETTE = [colour for colour, _ in _LOOKS]
+_SEQUENTIAL = ["#F2F6FA", "#9CC7E6", "#1F7FC4", "#123F6B"]
+_DIVERGING = ["#1F6FB0", "#F4F4F4", "#C85200"]
+
+
+def literal(text: object) -> str:
+    """The user's text, safe from Plotly's tags, formulas and templates."""
+    return html.escape(str(text), quote=False).replace("$", "&#36;").replace("%{", "&#37;{")
+
+
+def label(method: str) -> str:
+    """A method as a clinician knows it."""
+    return METHODS[method].label if method in METHODS else method
+
+
+def colour(method: str) -> str:
+    return _look(method)[0]
+
+
+def figure(x: str = "", y: str = "", *, log_x: bool = False, categories: bool = False, height: int = 420) -> go.Figure:
+    """Empty, titled axes. With `categories`, x values are names (periods, say) and never read as numbers."""
+    kind = "category" if categories else "log" if log_x else "-"
+    return go.Figure(
+        layout={
+            "xaxis": {"title": {"text": literal(x)}, "type": kind, "automargin": True, "zeroline": False},
+            "yaxis": {"title": {"text": literal(y)}, "automargin": True, "zeroline": False},
+            "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"},
+            "margin": {"l": 10, "r": 10, "t": 30, "b": 10},
+            "paper_bgcolor": "rgba(0,0,0,0)",
+            "plot_bgcolor": "rgba(0,0,0,0)",
+            "height": height,
+            "showlegend": True,
+        }
+    )
+
+
+def curve(
+    plot: go.Figure,
+    x: ArrayLike,
+    y: ArrayLike,
+    low: ArrayLike | None = None,
+    high: ArrayLike | None = None,
+    *,
+    method: str = "",
+    name: str | None = None,
+    hue: str | None = None,
+    markers: bool = True,
+) -> None:
+    """Add a line and its band, in a method's look or under a `name` and `hue` of its own. Blanks leave gaps."""
+    x, y = _positions(x), np.asarray(y, float)
+    usual, symbol = _look(method) if method else (PALETTE[1], "circle")
+    hue, name = hue or usual, literal(name or label(method))
+    shared: dict[str, Any] = {"name": name, "legendgroup": name}
+    bars, hover = None, "%{x}: %{y:.3~f}"
+    if low is not None and high is not None:
+        low, high = np.asarray(low, float), np.asarray(high, float)
+        known = np.flatnonzero(np.isfinite(low + high))
+        stretches = np.split(known, np.flatnonzero(np.diff(known) > 1) + 1)
+        for rows in (stretch for stretch in stretches if len(stretch) > 1):
+            outline = {"x": np.r_[x[rows], x[rows[::-1]]], "y": np.r_[high[rows], low[rows[::-1]]]}
+            fill = {"fill": "toself", "fillcolor": hue, "opacity": 0.13, "line": {"width": 0}}
+            plot.add_scatter(**outline, **fill, **shared, mode="lines", hoverinfo="skip", showlegend=False)
+        # A point without neighbours has no band to lie in.
+        alone = np.isin(np.arange(len(y)), [stretch[0] for stretch in stretches if len(stretch) == 1])
+        bars = _whiskers(np.where(alone, y, np.nan), low, high, hue) if alone.any() else None
+        shared["customdata"] = np.c_[low, high]
+        hover += " (%{customdata[0]:.3~f} to %{customdata[1]:.3~f})"
+    baseline = method in METHODS and METHODS[method].role == "local"
+    plot.add_scatter(
+        x=x,
+        y=y,
+        mode="lines+markers" if markers else "lines",
+        line={"color": hue, "width": 2.2, "dash": "dash" if baseline else "solid"},
+        marker={"color": hue, "symbol": symbol, "size": 7},
+        error_y=bars,
+        hovertemplate=hover,
+        **shared,
+    )
+
+
+def reference(plot: go.Figure, x: ArrayLike, y: ArrayLike, name: str = "") -> None:
+    """Add a dotted guide, such as chance or perfect calibration. A named one is in the legend."""
+    line = {"color": GREY, "width": 1.2, "dash": "dot"}
+    options = {"name": literal(name), "showlegend": bool(name), "hoverinfo": "skip", "legendrank": 2000}
+    plot.add_scatter(x=_positions(x), y=y, mode="lines", line=line, **options)
+
+
+def forest(
+    names: Iterable[str],
+    estimate: ArrayLike,
+    low: ArrayLike,
+    high: ArrayLike,
+    x: str,
+    *,
+    methods: Iterable[str] | None = None,
+    guide: float | None = None,
+) -> go.Figure:
+    """A point and its interval per row, from the top down, in its method's look if it has one."""
+    plot, rows = _rows(names, x)
+    estimate, low, high = (np.asarray(values, float) for values in (estimate, low, high))
+    owners = np.array([""] * len(rows) if methods is None else list(methods))
+    for method in dict.fromkeys(owners):
+        own = owners == method
+        hue, symbol = _look(method) if method else (PALETTE[1], "circle")
+        plot.add_scatter(
+            x=estimate[own],
+            y=rows[own],
+            mode="markers",
+            marker={"color": hue, "symbol": symbol, "size": 9},
+            error_x=_whiskers(estimate[own], low[own], high[own], hue),
+            customdata=np.c_[low, high][own],
+            hovertemplate="%{x:.3~f} (%{customdata[0]:.3~f} to %{customdata[1]:.3~f})<extra></extra>",
+        )
+    if guide is not None:
+        reference(plot, [guide, guide], [-0.5, len(rows) - 0.5])
+    return plot
+
+
+def bars(
+    names: Iterable[str],
+    values: ArrayLike,
+    x: str,
+    low: ArrayLike | None = None,
+    high: ArrayLike | None = None,
+    *,
+    hue: str = PALETTE[1],
+) -> go.Figure:
+    """A horizontal bar per row, from the top down."""
+    plot, rows = _rows(names, x)
+    whiskers = None if low is None or high is None else _whiskers(values, low, high, GREY)
+    hover = "%{x:.3~f}<extra></extra>"
+    return plot.add_bar(x=values, y=rows, orientation="h", marker={"color": hue}, error_x=whiskers, hovertemplate=hover)
+
+
+def heatmap(
+    values: pd.DataFrame, scale: str, *, diverging: bool = False, limit: float | None = None, x: str = "", y: str = ""
+) -> go.Figure:
+    """The frame as it reads, first row on top. Colours run from 0 (or from -limit, if diverging) to `limit`."""
+    z = values.to_numpy(float, na_value=np.nan)
+    limit = limit or float(np.abs(z[np.isfinite(z)]).max(initial=0)) or 1.0
+    plot = figure(x, y, categories=True, height=140 + 20 * len(z))
+    plot.add_heatmap(
+        z=z,
+        x=[literal(name) for name in values.columns],
+        y=[literal(name) for name in values.index],
+        zmin=-limit if diverging else 0,
+        zmax=limit,
+        colorscale=_DIVERGING if diverging else _SEQUENTIAL,
+        colorbar={"title": {"text": literal(scale), "side": "right"}, "thickness": 12},
+        xgap=1,
+        ygap=1,
+        hovertemplate="%{y}, %{x}: %{z:.3~f}<extra></extra>",
+        hoverongaps=False,
+    )
+    every = {"type": "category", "dtick": 1, "showgrid": False}
+    return plot.update_layout(xaxis=every, yaxis=every | {"autorange": "reversed"}, showlegend=False)
+
+
+def _look(method: str) -> tuple[str, str]:
+    return _LOOK.get(method) or list(_LOOKS)[zlib.crc32(method.encode()) % len(_LOOKS)]
+
+
+def _positions(x: ArrayLike) -> np.ndarray:
+    values = np.asarray(x)
+    return values if values.dtype.kind in "iuf" else np.array([literal(name) for name in values], object)
+
+
+def _whiskers(middle: ArrayLike, low: ArrayLike, high: ArrayLike, hue: str) -> dict[str, Any]:
+    middle, low, high = (np.asarray(values, float) for values in (middle, low, high))
+    return {"array": high - middle, "arrayminus": middle - low, "color": hue, "thickness": 1.5, "width": 0}
+
+
+def _rows(names: Iterable[str], x: str) -> tuple[go.Figure, np.ndarray]:
+    """Axes with a named row each. Rows are numbered underneath, so two may share a name."""
+    text = [literal(name) for name in names]
+    rows = np.arange(len(text))
+    plot = figure(x, height=100 + 26 * len(text))
+    axis = {"tickvals": rows, "ticktext": text, "range": [len(text) - 0.5, -0.5], "showgrid": False}
+    return plot.update_layout(yaxis=axis, showlegend=False), rows
