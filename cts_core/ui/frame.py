@@ -1,0 +1,52 @@
+"""What every page has: its title, its question, and the way to the others."""
+
+import streamlit as st
+
+from cts_core.storage import APP_ROOT
+
+_PAGES = {
+    "Home": ("app.py", "home"),
+    "Cohorts": ("pages/1_Cohorts.py", "groups"),
+    "Train": ("pages/2_Train.py", "play_circle"),
+    "Compare": ("pages/3_Compare.py", "monitoring"),
+    "Drift": ("pages/4_Drift.py", "history"),
+    "Relevance": ("pages/5_Relevance.py", "grid_on"),
+    "Models": ("pages/6_Models.py", "deployed_code"),
+    "Report": ("pages/7_Report.py", "description"),
+}
+_STYLE = """<style>
+[data-testid="stMainBlockContainer"] { padding: 2.5rem 3rem 4rem; max-width: 80rem; }
+[data-testid="stHeader"] { background: transparent; pointer-events: none; }
+[data-testid="stHeader"] button { pointer-events: auto; }
+</style>"""
+
+
+def page(title: str, question: str) -> None:
+    """Set a page up. Each page calls this itself, because a deep link runs it without app.py."""
+    st.set_page_config(f"{title} · CTS", ":material/monitoring:", "wide", initial_sidebar_state=230)
+    st.html(_STYLE)
+    with st.sidebar:
+        st.markdown("**Clinical Transfer Studies**")
+        for name in _PAGES:
+            link(name, name)
+        st.caption("For research; not a medical device.")
+    st.title(question, anchor=False)
+
+
+def link(title: str, label: str) -> None:
+    """A link to the page with this title."""
+    st.page_link(_address(title), label=label, icon=f":material/{_PAGES[title][1]}:")
+
+
+def go(title: str) -> None:
+    st.switch_page(_address(title))
+
+
+def empty(message: str, title: str, label: str) -> None:
+    """For a page with nothing to show: say what to do next, and link there."""
+    st.info(message)
+    link(title, label)
+
+
+def _address(title: str) -> st.Page:
+    return st.Page(APP_ROOT / _PAGES[title][0], default=title == "Home")

@@ -1,0 +1,32 @@
+"""Showing the user's own text as it is. Streamlit reads labels, alerts, tabs and radio options as Markdown."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import streamlit as st
+
+from cts_core.errors import InputError
+
+# Links, emoji codes and arrows are recognised after unescaping, so an invisible joiner has to break them up.
+_RECOGNISED = re.compile(r"(?i)(?<=:)(?=//|[\w+/-]+:)|(?<=www)(?=\.)|(?<=\w)(?=@)|(?<=[-<>~])(?=[-=>])")
+_MARKUP = re.compile(r"[\\`*_{}\[\]<>#+\-!|~$:&=]|(?<=^\d)[.)]|(?<=^\d\d)[.)]")
+
+
+def literal(text: object) -> str:
+    """Markdown that displays exactly this text."""
+    lines = (_MARKUP.sub(r"\\\g<0>", _RECOGNISED.sub("\u2060", line.strip())) for line in str(text).splitlines())
+    return "  \n".join(lines)
+
+
+def percent(fraction: float) -> str:
+    return f"{fraction * 100:g}%"
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Show a user's mistake as a message and carry on after the block. Also works as a decorator."""
+    try:
+        yield
+    except InputError as mistake:
+        st.error(literal(mistake), icon=":material/error:")

@@ -1,0 +1,55 @@
+"""Figures, tables and tabs, shown the same way on every page."""
+
+import re
+from collections.abc import Callable, Mapping
+
+import pandas as pd
+import streamlit as st
+
+from cts_core.data.export import to_csv
+from cts_core.report.exhibit import Exhibit
+from cts_core.ui.text import explained, literal
+
+# Plotly's tool bar is left out: it has links to outside sites.
+_CHART = {"displayModeBar": False}
+
+
+def show(exhibit: Exhibit, key: str = "") -> None:
+    """A figure, or else its table, with a caption and a download. `key` tells apart exhibits with one title."""
+    key = f"{key}:{exhibit.title}"
+    st.subheader(literal(exhibit.title), anchor=False)
+    if exhibit.figure is None:
+        table(exhibit.table)
+    else:
+        st.plotly_chart(exhibit.figure, key=f"figure:{key}", config=_CHART, alt=exhibit.title)
+    st.caption(literal(exhibit.caption))
+    download(exhibit.table, exhibit.title, key)
+
+
+def table(frame: pd.DataFrame) -> None:
+    st.dataframe(frame, hide_index=True, placeholder="", height="content" if len(frame) <= 15 else "auto")
+
+
+def download(frame: pd.DataFrame, name: str, key: str = "", label: str = "Download the table") -> None:
+    st.download_button(
+        label,
+        lambda: to_csv(frame),
+        file_name(name, ".csv"),
+        "text/csv",
+        key=f"download:{key or name}",
+        on_click="ignore",
+        type="tertiary",
+        icon=":material/download:",
+    )
+
+
+def file_name(name: str, suffix: str) -> str:
+    return (re.sub(r"\W+", "-", name.lower()).strip("-")[:80] or "cts") + suffix
+
+
+def tabs(contents: Mapping[str, Callable[[], object]], key: str) -> None:
+    """Tabs of which only the open one is computed."""
+    for tab, content in zip(st.tabs(list(contents), key=key, on_change="rerun"), contents.values(), strict=True):
+        if tab.open:
+            with tab, explained():
+                content()
