@@ -1,0 +1,156 @@
+"""Training in the background. A job is `cts run` in a detached process, on the study file in a run's folder.
+
+All that is known about a job is on disk, so it outlives the page and the server that started it. It holds a lock
+for its lifetime: unfinished work under a free lock was interrupted, and starting it again resumes it.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import psutil
+from filelock import FileLock, Timeout
+
+from cts_core.errors import InputError
+from cts_core.storage import home, replacing
+
+STUDY_FILE = "study.toml"
+
+
+@dataclass(frozen=True)
+class Status:
+    """Where a run stands: the content of its status.json."""
+
+    state: Literal["queued", "running", "finished", "cancelled", "failed", "interrupted"] = "running"
+    step: str = "Starting"
+    done: int = 0
+    total: int = 0
+    seconds_left: float | None = None
+    message: str = ""
+
+    @property
+    def active(self) -> bool:
+        return self.state in ("queued", "running")
+
+    @property
+    def share_done(self) -> float:
+        return self.done / self.total if self.total else 0.0
+
+    def write(self, folder: Path) -> None:
+        with replacing(folder / "status.json") as scratch:
+            scratch.write_text(json.dumps(asdict(self)), "utf-8")
+
+
+def workspace_lock() -> FileLock:
+    """Held briefly and re-entrantly, so that two tabs never start, change or delete the same thing at once."""
+    return FileLock(home() / ".lock", is_singleton=True)
+
+
+def start(folder: Path) -> None:
+    """Queue the folder's study, or resume it. Nothing happens if it is already under way."""
+    with workspace_lock():
+        if status(folder).active and not (folder / "cancel").exists():
+            return
+        stop(folder)
+        for stale in ("cancel", "status.json"):
+            (folder / stale).unlink(missing_ok=True)
+        # -P keeps a stray module in the working folder from shadowing a real one.
+        command = [sys.executable, "-P", "-m", "cts_core", "run", str(folder / STUDY_FILE), "--out", str(folder)]
+        with (folder / "job.log").open("wb") as log:
+            process = subprocess.Popen(
+                [*command, "--job"],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+            )
+        threading.Thread(target=process.wait, daemon=True).start()  # Or it would linger as a zombie.
+        while process.returncode is None and not _held(folder / ".job"):
+            time.sleep(0.01)
+
+
+def status(folder: Path) -> Status:
+    """Where the run in this folder stands now."""
+    with workspace_lock():
+        alive = _held(folder / ".job") or _held(folder / ".lock")
+        try:
+            written = Status(**json.loads((folder / "status.json").read_text("utf-8")))
+        except (FileNotFoundError, ValueError):
+            written = Status()
+        if not written.active:
+            return written
+        if not alive and (folder / "cancel").exists():
+            return replace(written, state="cancelled", seconds_left=None)
+        if not alive:
+            message = "Training stopped before it had finished. Resume it: no finished fit is repeated."
+            return replace(written, state="interrupted", seconds_left=None, message=message)
+        if ahead := _ahead_of(folder):
+            return Status("queued", f"Waiting for {ahead} earlier {'study' if ahead == 1 else 'studies'}")
+        return written
+
+
+def cancel(folder: Path) -> None:
+    """Ask the run to stop. Its finished fits are kept."""
+    (folder / "cancel").touch()
+
+
+def stop(folder: Path) -> None:
+    """End the folder's job and its workers now, so that the folder can be changed or deleted."""
+    with workspace_lock():
+        if not _held(folder / ".job"):  # Only the lock proves that the recorded process id is still the job's.
+            return
+        with suppress(psutil.NoSuchProcess):
+            job = psutil.Process(_ticket(folder)["pid"])
+            for process in [job, *job.children(recursive=True)]:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+        FileLock(folder / ".job").acquire().lock.release()
+
+
+@contextmanager
+def serving(folder: Path) -> Iterator[bool]:
+    """The job's own side: wait for its turn, and record a failure. Yields False if it was cancelled while waiting."""
+    try:
+        with replacing(folder / "job.json") as scratch:
+            scratch.write_text(json.dumps({"pid": os.getpid(), "queued": time.time()}), "utf-8")
+        with FileLock(folder / ".job"):
+            while not (cancelled := (folder / "cancel").exists()) and _ahead_of(folder):
+                time.sleep(0.2)
+            yield not cancelled
+    except Exception as error:
+        expected = isinstance(error, InputError | OSError)
+        message = str(error) if expected else f"An unexpected error stopped training. See {folder / 'job.log'}."
+        Status("failed", "Stopped", message=message).write(folder)
+        raise
+
+
+def _ahead_of(folder: Path) -> int:
+    """How many live jobs were queued earlier. One runs at a time, since each uses every core."""
+    with workspace_lock():
+        live = [lock.parent for lock in folder.parent.glob("*/.job") if _held(lock)]
+        live.sort(key=lambda job: _ticket(job)["queued"])
+        return live.index(folder) if folder in live else 0
+
+
+def _ticket(folder: Path) -> dict:
+    return json.loads((folder / "job.json").read_text("utf-8"))
+
+
+def _held(lock: Path) -> bool:
+    """Call under the workspace lock, or two probes would take each other for the holder."""
+    if not lock.exists():
+        return False
+    try:
+        with FileLock(lock, timeout=0):
+            return False
+    except Timeout:
+        return True
