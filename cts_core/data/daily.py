@@ -1,0 +1,153 @@
+"""Rolling prediction of kidney injury: a cohort's stays become patient-days."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from cts_core.data.tables import Tables, make_events
+from cts_core.errors import InputError, unknown
+from cts_core.settings import Settings
+
+DAY = 24
+OUTCOMES = {f"aki_stage{stage}_{hours}h": (stage, hours) for stage in (1, 2, 3) for hours in (24, 48)}
+"""The outcome columns that patient-days gain, with their KDIGO stage and horizon."""
+DAYS_SO_FAR = "days_so_far"
+
+Rows = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""Variable codes, patient-day positions and values."""
+
+
+class Daily(Settings):
+    """The `[cohort.daily]` table. A prediction is made at the cohort's window, and every 24 hours after it."""
+
+    creatinine: str
+    """The measurement that holds serum creatinine, in mg/dL."""
+    last_day: int = Field(7, ge=2, le=60)
+    """No prediction looks beyond the end of this day of the stay."""
+    drugs: list[str] = []
+    """Measurements that record a drug being given. They become days of exposure so far."""
+    trends: list[str] = []
+    """Measurements, such as blood pressure, that also get their slope over the last 24 hours."""
+    onset_day_only: bool = False
+    """As in the paper: at 48 hours, only onset on the second day counts, and onset on the first drops the row."""
+
+    def excluded(self) -> set[str]:
+        return set(OUTCOMES)
+
+    def rows(self, tables: Tables, first_hour: float | None = None) -> Tables:
+        """A row for each prediction time that a stay's record reaches, holding only what was known then.
+
+        Its measurements all stand at hour 0: the latest value of a number, each code seen so far once, and a
+        drug's days of exposure (for drugs recorded as text, an entry per day)."""
+        self._check(tables)
+        days = _Days(tables, DAY if first_hour is None else first_hour, self.last_day * DAY)
+        if not len(days.stay):
+            raise InputError(
+                f"No stay has measurements up to hour {days.first:g} and a day left before the end of day "
+                f"{self.last_day}, so there is no day to predict on. Check `time_unit`, `window_hours` and `last_day`."
+            )
+        stays = tables.stays.iloc[days.stay].assign(**{DAYS_SO_FAR: days.hour / DAY}, **self._labels(tables, days))
+        stays.index = pd.Index(stays.index + "/day" + (days.number + 1).astype(str).astype(object), name="id")
+        names = [*tables.series, *(f"{name} trend" for name in self.trends)]
+        slopes = [_slopes(tables, name, days, code) for code, name in enumerate(self.trends, len(tables.series))]
+        code, row, value = map(np.concatenate, zip(_carried(tables, self.drugs, days), *slopes, strict=True))
+        events = make_events(row, np.zeros(len(row)), pd.Categorical.from_codes(code, names), value)
+        note = "Each row is a patient-day, holding the latest values known at that day's prediction time."
+        return replace(
+            tables, stays=stays, patients=tables.patients[days.stay], events=events, notes=(*tables.notes, note)
+        )
+
+    def _check(self, tables: Tables) -> None:
+        for name in [self.creatinine, *self.drugs, *self.trends]:
+            if name not in tables.series:
+                raise unknown("measurement", name, tables.series, "the cohort, as [cohort.daily] needs")
+        for name in [self.creatinine, *self.trends]:
+            if name in tables.levels:
+                raise InputError(f"[cohort.daily] needs numbers in '{name}', but it holds text.")
+        added = [*OUTCOMES, DAYS_SO_FAR, *(f"{name} trend" for name in self.trends)]
+        if taken := set(added) & set(tables.variables):
+            raise InputError(f"[cohort.daily] adds '{min(taken)}', which the cohort already has. Rename it there.")
+
+    def _labels(self, tables: Tables, days: "_Days") -> dict[str, np.ndarray]:
+        """Blank from the onset on, before the first creatinine, and where the horizon passes the last day."""
+        from cts_core.data.kdigo import onset
+
+        creatinine = tables.events[tables.events["variable"] == self.creatinine]
+        first = creatinine.groupby("stay")["hour"].min().reindex(days.stay).to_numpy()
+        onsets = {stage: np.nan_to_num(onset(tables, self.creatinine, stage), nan=np.inf) for stage in (1, 2, 3)}
+        labels = {}
+        for name, (stage, horizon) in OUTCOMES.items():
+            begins, until = onsets[stage][days.stay], days.hour + horizon
+            at_risk = begins > (until - DAY if self.onset_day_only else days.hour)
+            eligible = at_risk & (first <= days.hour) & (until <= self.last_day * DAY)
+            labels[name] = np.where(eligible, begins <= until, np.nan)
+        return labels
+
+
+class _Days:
+    """The prediction times of every stay, in order of stay and time."""
+
+    def __init__(self, tables: Tables, first: float, censor: float) -> None:
+        end = np.full(len(tables), first - DAY, float)
+        np.maximum.at(end, tables.events["stay"].to_numpy(), tables.events["hour"].to_numpy())
+        self.first = first
+        self.count = np.maximum((np.minimum(end, censor - DAY) - first) // DAY + 1, 0).astype(np.int32)
+        self.start = (np.cumsum(self.count) - self.count).astype(np.int32)
+        self.stay, self.number = _ranges(np.zeros(len(tables), np.int32), self.count)
+        self.hour = first + DAY * self.number.astype(float)
+
+    def knowing(self, hour: np.ndarray) -> np.ndarray:
+        """The number of the first prediction that may know of something at this hour."""
+        return np.clip(np.ceil((hour - self.first) / DAY), 0, 2**30).astype(np.int32)
+
+
+def _ranges(start: np.ndarray, stop: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """All of range(start[i], stop[i]) in a row, each number beside its i."""
+    lengths = np.maximum(stop - start, 0)
+    owner = np.repeat(np.arange(len(start), dtype=np.int32), lengths)
+    return owner, np.arange(len(owner), dtype=np.int32) + (start - (np.cumsum(lengths) - lengths).astype(np.int32))[
+        owner
+    ]
+
+
+def _carried(tables: Tables, drugs: list[str], days: _Days) -> Rows:
+    events = tables.events
+    code, stay = events["variable"].array.codes, events["stay"].to_numpy()
+    hour, value = events["hour"].to_numpy(), events["value"].to_numpy()
+    names = events["variable"].cat.categories
+    text, drug = names.isin(list(tables.levels))[code], names.isin(drugs)[code]
+
+    # A code counts once, and a drug once a day. A dose of zero is no exposure.
+    kept = text | ~drug | (value > 0)
+    once = np.flatnonzero(kept & (text | drug))
+    what = {
+        "code": code[once],
+        "stay": stay[once],
+        "level": value[once] * text[once],
+        "day": hour[once] // DAY * drug[once],
+    }
+    kept[once] = ~pd.DataFrame(what).duplicated().to_numpy()
+    code, stay, hour, value, text, drug = (column[kept] for column in (code, stay, hour, value, text, drug))
+
+    opens = np.r_[True, (np.diff(code) != 0) | (np.diff(stay) != 0)][: len(code)]
+    position = np.arange(len(code))
+    value = np.where(drug & ~text, position - np.maximum.accumulate(position * opens) + 1, value)
+    # A number holds until the next one is known; a code holds to the end.
+    known, last = days.knowing(hour), days.count[stay]
+    event, number = _ranges(known, np.where(text | np.roll(opens, -1), last, np.minimum(np.roll(known, -1), last)))
+    return code[event], days.start[stay[event]] + number, value[event]
+
+
+def _slopes(tables: Tables, name: str, days: _Days, code: int) -> Rows:
+    """The least-squares change per hour over the 24 hours before each prediction, given two different times."""
+    events = tables.events[tables.events["variable"] == name]
+    stay, hour, value = (events[column].to_numpy() for column in ("stay", "hour", "value"))
+    number = days.knowing(hour)
+    inside = (number < days.count[stay]) & (hour > days.first - DAY)
+    row, hour, value = (days.start[stay] + number)[inside], hour[inside], value[inside]
+    offset = hour - np.bincount(row, hour)[row] / np.bincount(row)[row]
+    spread = np.bincount(row, offset**2)
+    rows = np.flatnonzero(spread > 1e-9).astype(np.int32)
+    return np.full(len(rows), code, np.int32), rows, np.bincount(row, offset * value)[rows] / spread[rows]

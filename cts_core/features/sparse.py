@@ -1,0 +1,47 @@
+"""The latest value of everything, as a sparse table: for trees on thousands of codes and drugs."""
+
+import numpy as np
+from scipy import sparse
+
+from cts_core.data.tables import Tables
+from cts_core.features.base import Column, Features, View
+
+
+class Latest(View):
+    """Static numbers, the last value of each measurement, and a count of each category. What a stay lacks is a gap."""
+
+    def compute(self, tables: Tables) -> Features:
+        columns: list[Column] = []
+        blocks = [_static(tables, columns), _measured(tables, columns)]
+        return Features(sparse.hstack(blocks, format="csr", dtype=np.float32), tuple(columns))
+
+
+def _static(tables: Tables, columns: list[Column]) -> sparse.csr_array:
+    blocks = [sparse.csc_array((len(tables), 0), dtype=np.float32)]
+    for name, column in tables.stays.items():
+        rows = np.flatnonzero(column.notna()).astype(np.int32)
+        if column.dtype == "category":
+            own = [Column(str(name), f"is {level}") for level in column.cat.categories]
+            entries = np.ones(len(rows)), (rows, column.array.codes[rows])
+        else:
+            own = [Column(str(name))]
+            entries = column.to_numpy()[rows], (rows, np.zeros_like(rows))
+        blocks.append(sparse.csc_array(entries, (len(tables), len(own)), np.float32))
+        columns += own
+    return sparse.hstack(blocks, format="csc").tocsr()
+
+
+def _measured(tables: Tables, columns: list[Column]) -> sparse.csr_array:
+    events, first = tables.events, len(columns)
+    starts = np.empty(len(tables.series), np.int32)
+    for code, name in enumerate(tables.series):
+        starts[code] = len(columns) - first
+        details = [f"count {level}" for level in tables.levels[name]] if name in tables.levels else ["last"]
+        columns += [Column(name, detail) for detail in details]
+    code, stay, value = events["variable"].array.codes, events["stay"].to_numpy(), events["value"].to_numpy(np.float32)
+    text = events["variable"].cat.categories.isin(list(tables.levels))[code]
+    kept = text | np.r_[(np.diff(code) != 0) | (np.diff(stay) != 0), True][: len(code)]
+    position = starts[code] + np.where(text, value, 0).astype(np.int32)
+    # Entries of one cell add up, which counts the categories.
+    entries = np.where(text, np.float32(1), value)[kept], (stay[kept], position[kept])
+    return sparse.csr_array(entries, (len(tables), len(columns) - first))
