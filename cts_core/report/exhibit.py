@@ -48,6 +48,19 @@ def interval(estimate: float, low: float, high: float) -> str:
     return f"{middle} ({start} to {end})" if start and end else middle
 
 
+def estimated(name: str, rows: pd.DataFrame, value: str = "estimate") -> dict[str, pd.Series]:
+    """A result's estimate and interval, as the three columns of an exhibit's table."""
+    return {name: rows[value], f"{name} low": rows["low"], f"{name} high": rows["high"]}
+
+
+def percent(fraction: float) -> str:
+    return f"{fraction * 100:g}%"
+
+
+def exact(count: float) -> str:
+    return f"{count:,.0f}"
+
+
 def _cells(column: pd.Series) -> list[str]:
     if column.dtype.kind == "b":
         return ["yes" if value else "no" for value in column]

@@ -35,7 +35,8 @@ _DIVERGING = ["#1F6FB0", "#F4F4F4", "#C85200"]
 
 def literal(text: object) -> str:
     """The user's text, safe from Plotly's tags, formulas and templates."""
-    return html.escape(str(text), quote=False).replace("$", "&#36;").replace("%{", "&#37;{")
+    escaped = html.escape(str(text), quote=False)
+    return escaped.replace("$", "&#36;").replace("%{", "&#37;{").replace("\n", "<br>")
 
 
 def label(method: str) -> str:
@@ -204,6 +205,7 @@ def _rows(names: Iterable[str], x: str) -> tuple[go.Figure, np.ndarray]:
     """Axes with a named row each. Rows are numbered underneath, so two may share a name."""
     text = [literal(name) for name in names]
     rows = np.arange(len(text))
-    plot = figure(x, height=100 + 26 * len(text))
+    lines = 1 + max((name.count("<br>") for name in text), default=0)
+    plot = figure(x, height=100 + (4 + 22 * lines) * len(text))
     axis = {"tickvals": rows, "ticktext": text, "range": [len(text) - 0.5, -0.5], "showgrid": False}
     return plot.update_layout(yaxis=axis, showlegend=False), rows

@@ -1,0 +1,155 @@
+"""Exhibits of what the predictions would mean at the bedside."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from cts_core.report import style
+from cts_core.report.exhibit import Exhibit, estimated, percent
+from cts_core.report.performance import by_method, setting, side_by_side
+from cts_core.stats.curves import DECISIONS
+from cts_core.studies.record import Group
+from cts_core.studies.results import Methods, Results
+
+FLATTERED = (
+    "Every training draw has the event rate of the whole training pool, which flatters calibration at small shares: "
+    "a hospital's own few patients could have quite another rate."
+)
+
+
+def calibration(
+    results: Results,
+    outcome: str,
+    fraction: float | None = None,
+    methods: Methods = None,
+    period: str | None = None,
+    group: Group | None = None,
+    least: int = 0,
+) -> Exhibit:
+    """Neighbouring bins are joined until each has at `least` so many events, and as many stays without one."""
+    binary = results.binary(outcome)
+    x, y = ("Predicted risk", "Observed event rate") if binary else ("Predicted value", "Observed mean")
+    rows, plot = results.calibration(outcome, fraction, methods, period, group), style.figure(x, y)
+    if least and len(rows):
+        rows = pd.concat([_joined(own, least).assign(method=name) for name, own in rows.groupby("method", sort=False)])
+    for method, own in rows.groupby("method", sort=False):
+        style.curve(plot, own["predicted"], own["observed"], own["low"], own["high"], method=method)
+    if len(rows):
+        values = rows[["predicted", "observed"]]
+        ends = [0 if binary else values.min(axis=None), values.max(axis=None)]
+        style.reference(plot, ends, ends, "Perfect calibration")
+    sizes = {"Stays": rows["n"], "Events": rows["events"]} if binary else {"Stays": rows["n"]}
+    table = pd.DataFrame(
+        {"Method": rows["method"].map(results.label), **sizes, x: rows["predicted"], **estimated(y, rows, "observed")}
+    )
+    caption = (
+        "Test patients grouped by their prediction, with 95% bands: above the diagonal, the predictions are too low. "
+        + setting(results, outcome, fraction, period)
+    )
+    if binary and results.fraction(outcome, fraction, period) < 1:
+        caption += f" {FLATTERED}"
+    return Exhibit("Calibration", caption, table, plot)
+
+
+def net_benefit(
+    results: Results,
+    outcome: str,
+    fraction: float | None = None,
+    methods: Methods = None,
+    period: str | None = None,
+    group: Group | None = None,
+) -> Exhibit:
+    rows = results.net_benefit(outcome, fraction, methods, period, group)
+    plot = style.figure("Risk at which you would act", "Net benefit")
+    for method, own in rows.groupby("method", sort=False):
+        style.curve(plot, own["threshold"], own["estimate"], own["low"], own["high"], method=method, markers=False)
+    if len(rows):
+        everyone = rows.drop_duplicates("threshold")
+        style.reference(
+            plot, everyone["threshold"], everyone["treat_all"], "Act on everyone (sloping) or nobody (flat)"
+        )
+        style.reference(plot, everyone["threshold"], everyone["threshold"] * 0)
+        top = max(rows["high"].max(), rows["treat_all"].max())
+        plot.update_yaxes(range=[-0.15 * top, 1.05 * top])
+    table = pd.DataFrame(
+        {
+            "Method": rows["method"].map(results.label),
+            "Threshold": rows["threshold"],
+            **estimated("Net benefit", rows),
+            "Acting on everyone": rows["treat_all"],
+        }
+    )
+    caption = f"{DECISIONS['net_benefit'].about} A method is useful where it is above both dotted lines. " + setting(
+        results, outcome, fraction, period
+    )
+    return Exhibit("Net benefit", caption, table, plot)
+
+
+def at_threshold(
+    results: Results,
+    outcome: str,
+    threshold: float | None = None,
+    fraction: float | None = None,
+    methods: Methods = None,
+    period: str | None = None,
+    group: Group | None = None,
+    metrics: Sequence[str] = tuple(DECISIONS),
+) -> Exhibit:
+    threshold = results.threshold(outcome) if threshold is None else threshold
+    rows = results.at_threshold(outcome, threshold, fraction, methods, period, group)
+    table = by_method(results, rows, {name: DECISIONS[name].label for name in metrics})
+    caption = (
+        f"{setting(results, outcome, fraction, period)} Sensitivity is the share of events that had an alert, and PPV "
+        "the share of alerts that were followed by the event. Brackets hold 95% intervals."
+    )
+    return Exhibit(f"Alerts at a risk of {percent(threshold)} or more", caption, table)
+
+
+def subgroups(
+    results: Results,
+    outcome: str,
+    column: str,
+    fraction: float | None = None,
+    methods: Methods = None,
+    period: str | None = None,
+    threshold: float | None = None,
+    metrics: Sequence[str] | None = None,
+) -> Exhibit:
+    """The figure shows the first of the `metrics`."""
+    binary, known = results.binary(outcome), results.metrics(outcome) | DECISIONS
+    usual = ["auroc", "observed_expected", "sensitivity", "ppv", "alerts"] if binary else ["mae", "bias"]
+    names = {name: known[name].label for name in metrics or usual}
+    rows = results.subgroups(outcome, column, fraction, methods, period, threshold)
+    wide = side_by_side(rows, ["group", "method", "n", "events"], "metric", names)
+    table = wide.assign(method=wide["method"].map(results.label)).drop(columns=[] if binary else ["events"])
+    table = table.rename(columns={"group": "Group", "method": "Method", "n": "Stays", "events": "Events"})
+    first = next(iter(names.values()))
+    ends = wide[first], wide[f"{first} low"], wide[f"{first} high"]
+    rows_named = [f"{level}: {method}" for level, method in table[["Group", "Method"]].to_numpy()]
+    plot = style.forest(rows_named, *ends, first, methods=wide["method"])
+    caption = (
+        f"{setting(results, outcome, fraction, period)} Intervals are 95% and do not allow for the number of groups. "
+        f"A group with few {'events' if binary else 'patients'} is not estimable."
+    )
+    if binary:
+        risk = results.threshold(outcome) if threshold is None else threshold
+        caption += f" An alert is a risk of {percent(risk)} or more."
+    counts = ("Stays", "Events") if binary else ("Stays",)
+    return Exhibit(f"Results by {column}", caption, table, plot, True, counts, tuple(names.values()), ("Method",))
+
+
+def _joined(bins: pd.DataFrame, least: int) -> pd.DataFrame:
+    """Bins hold different patients, so the margins of their weighted mean add in squares."""
+    scarcer = np.c_[bins["events"].fillna(bins["n"]), (bins["n"] - bins["events"]).fillna(bins["n"])]
+    place, complete, held = [], 0, np.zeros(2)
+    for counts in scarcer:
+        place.append(complete)
+        if (held := held + counts).min() >= least:
+            complete, held = complete + 1, np.zeros(2)
+    joint = np.minimum(place, max(complete - 1, 0))
+    weight = bins["n"] / bins["n"].groupby(joint).transform("sum")
+    means = bins[["predicted", "observed"]].mul(weight, axis=0).groupby(joint).sum()
+    margins = bins[["low", "high"]].sub(bins["observed"], axis=0).mul(weight, axis=0).pow(2).groupby(joint).sum() ** 0.5
+    ends = (margins * [-1, 1]).add(means["observed"], axis=0)
+    return pd.concat([bins[["n", "events"]].groupby(joint).sum(min_count=1), means, ends], axis=1)

@@ -1,0 +1,99 @@
+"""Exhibits of whether the methods differ, and of what they borrowed."""
+
+import pandas as pd
+
+from cts_core.report import style
+from cts_core.report.exhibit import Exhibit, estimated, percent
+from cts_core.report.performance import SHARE, setting
+from cts_core.studies.results import NOT_FOR_DECISIONS, Methods, Results
+
+
+def differences(
+    results: Results,
+    outcome: str,
+    fraction: float | None = None,
+    metric: str | None = None,
+    methods: Methods = None,
+    period: str | None = None,
+    reference: str | None = None,
+) -> Exhibit:
+    about = results.metrics(outcome)[results.metric(outcome, metric)]
+    rows = results.differences(outcome, fraction, metric, methods, period, reference)
+    table = _pairs(results, rows).assign(**estimated("Difference", rows), **{"Corrected p": _p(rows)})
+    if about.sign:
+        table["Better"] = [results.label(method) if method else "Not shown" for method in rows["better"]]
+    names = [f"{first}\nminus {second}" for first, second in table[["Method", "Compared with"]].to_numpy()]
+    ends = rows["estimate"], rows["low"], rows["high"]
+    plot = style.forest(names, *ends, f"Difference in {about.label}", methods=rows["method"], guide=0)
+    reading = {1: "Above zero favours the first method. ", -1: "Below zero favours the first method. ", 0: ""}
+    caption = (
+        f"{setting(results, outcome, fraction, period)} Both methods are scored on the same test patients. "
+        f"{reading[about.sign]}The 95% intervals allow for all the comparisons shown; one that includes zero "
+        "leaves the question open."
+    )
+    return Exhibit(f"Paired differences in {about.label}", caption, table, plot)
+
+
+def by_repeat(
+    results: Results, outcome: str, fraction: float | None = None, methods: Methods = None, period: str | None = None
+) -> Exhibit:
+    rows = results.by_repeat(outcome, fraction, methods, period)
+    table = pd.DataFrame(
+        {
+            "Method": rows["method"].map(results.label),
+            "Repeat": rows["repeat"] + 1,
+            **estimated("AUROC", rows, "auroc"),
+            "Training time (s)": rows["seconds"],
+        }
+    )
+    caption = (
+        f"{setting(results, outcome, fraction, period)} Each repeat has its own random start, which for an echo-state "
+        "network is its reservoir. Brackets hold DeLong's 95% intervals."
+    )
+    return Exhibit("AUROC by repeat", caption, _noted(table, rows))
+
+
+def delong(
+    results: Results, outcome: str, fraction: float | None = None, methods: Methods = None, period: str | None = None
+) -> Exhibit:
+    rows = results.delong(outcome, fraction, methods, period)
+    table = _pairs(results, rows).assign(**{"Difference in AUROC": rows["estimate"], "Corrected p": _p(rows)})
+    table.insert(0, "Repeat", rows["repeat"] + 1)
+    caption = (
+        f"{setting(results, outcome, fraction, period)} It compares two fitted models, not two methods in general. "
+        "The p-values have the Dunn-Šidák correction within each repeat."
+    )
+    return Exhibit("DeLong's test", caption, _noted(table, rows))
+
+
+def wilcoxon(
+    results: Results, outcome: str, fraction: float | None = None, metric: str | None = None, period: str | None = None
+) -> Exhibit:
+    """Its table is empty unless the study follows the paper that used this test."""
+    label = results.metrics(outcome)[results.metric(outcome, metric)].label
+    rows = results.wilcoxon(outcome, fraction, metric, period)
+    table = _pairs(results, rows).assign(**{f"Difference in {label}": rows["estimate"], "Bonferroni p": _p(rows)})
+    caption = f"{NOT_FOR_DECISIONS} {setting(results, outcome, fraction, period)}"
+    return Exhibit("The paper's Wilcoxon test", caption, table)
+
+
+def borrowed(results: Results, outcome: str, methods: Methods = None, period: str | None = None) -> Exhibit:
+    """What the fits chose, such as the weight that `auto` gave to the source, with a column per share."""
+    rows = results.facts(outcome, period)
+    rows = rows[rows["method"].isin(methods or results.methods)]
+    wide = rows.pivot_table("value", ["method", "fact"], "fraction", sort=False).sort_index(axis=1)
+    table = wide.rename(columns=percent).rename(index=results.label, level=0).rename_axis(["Method", "Quantity"])
+    caption = f"Averages over draws. Each column is a {SHARE.lower()}."
+    return Exhibit("What the methods borrowed and chose", caption, table.rename_axis(columns=None).reset_index())
+
+
+def _pairs(results: Results, rows: pd.DataFrame) -> pd.DataFrame:
+    return rows[["method", "reference"]].map(results.label).set_axis(["Method", "Compared with"], axis=1)
+
+
+def _p(rows: pd.DataFrame) -> list[str]:
+    return ["" if pd.isna(p) else "<0.001" if p < 0.001 else f"{p:.3f}" for p in rows["p_value"]]
+
+
+def _noted(table: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
+    return table.assign(Note=rows["problem"]) if any(rows["problem"]) else table

@@ -1,0 +1,203 @@
+"""Exhibits of how well each method predicts. Their arguments are those of `Results`' own tables."""
+
+from collections.abc import Callable, Sequence
+
+import pandas as pd
+import plotly.graph_objects as go
+
+from cts_core.report import style
+from cts_core.report.exhibit import Exhibit, estimated, exact, percent
+from cts_core.studies.results import Methods, Results
+
+SHARE = "Share of training patients"
+
+
+def setting(results: Results, outcome: str, fraction: float | None, period: str | None) -> str:
+    """The sentence of a caption that says which fits it shows."""
+    share = percent(results.fraction(outcome, fraction, period))
+    when = f", in {period}" if period else ", over all periods" if results.periods else ""
+    return f"With {share} of the local training patients{when}."
+
+
+def side_by_side(rows: pd.DataFrame, index: list[str], across: str, names: dict[str, str]) -> pd.DataFrame:
+    """A row per `index`, with the estimate and interval of each of the `names` that the column `across` holds."""
+    table = rows[index].drop_duplicates()
+    for key, name in names.items():
+        own = rows[rows[across] == key]
+        table = table.merge(own[index].assign(**estimated(name, own)), "left", on=index)
+    return table.reset_index(drop=True)
+
+
+def by_method(results: Results, rows: pd.DataFrame, names: dict[str, str]) -> pd.DataFrame:
+    """A row per method, with the named metrics side by side."""
+    table = side_by_side(rows, ["method"], "metric", names)
+    return table.assign(method=table["method"].map(results.label)).rename(columns={"method": "Method"})
+
+
+def learning_curve(
+    results: Results,
+    outcome: str,
+    metric: str | None = None,
+    methods: Methods = None,
+    period: str | None = None,
+    count: Callable[[float], str] = exact,
+) -> Exhibit:
+    """`count` words the number of stays under each share."""
+    about = results.metrics(outcome)[results.metric(outcome, metric)]
+    rows = results.learning_curve(outcome, metric, methods, period)
+    sizes = rows.groupby("fraction")["n_labelled"].first()
+    if len(sizes) == 1:
+        names = rows["method"].map(results.label)
+        ends = rows["estimate"], rows["low"], rows["high"]
+        plot = style.forest(names, *ends, about.label, methods=rows["method"], guide=about.ideal)
+        title, reading = about.label, f"{setting(results, outcome, sizes.index[0], period)} Lines are 95% intervals."
+    else:
+        steps = [f"{percent(fraction)}\n{count(stays)}" for fraction, stays in sizes.items()]
+        plot = style.figure("Local training data (share, stays)", about.label, categories=True)
+        for method, own in rows.groupby("method", sort=False):
+            own = own.set_index("fraction").reindex(sizes.index)
+            style.curve(plot, steps, own["estimate"], own["low"], own["high"], method=method)
+        if about.ideal is not None and steps:
+            style.reference(plot, steps, [about.ideal] * len(steps), "Ideal")
+        plot.update_xaxes(categoryarray=[style.literal(step) for step in steps])
+        title = f"{about.label} as local data grow"
+        reading = "Bands are 95% intervals of the average over draws. Dashed methods use local patients only."
+    table = pd.DataFrame(
+        {
+            "Method": rows["method"].map(results.label),
+            SHARE: rows["fraction"].map(percent),
+            "Stays": rows["n_labelled"],
+            **({"Events": rows["n_events"]} if results.binary(outcome) else {}),
+            **estimated(about.label, rows),
+            "Lowest draw": rows["lowest"],
+            "Highest draw": rows["highest"],
+        }
+    )
+    return Exhibit(title, f"{about.about} {reading}", table, plot)
+
+
+def curve_table(results: Results, outcome: str) -> Exhibit:
+    """The learning curve of the main metric, share by share, with how much single draws differ."""
+    label = results.metrics(outcome)[results.metric(outcome)].label
+    rows = results.learning_curve(outcome).sort_values("fraction", kind="stable")
+    drawn = rows["repeats"] > 1
+    table = pd.DataFrame(
+        {
+            SHARE: rows["fraction"].map(percent),
+            "Method": rows["method"].map(results.label),
+            **estimated(label, rows),
+            "Lowest draw": rows["lowest"].where(drawn),
+            "Highest draw": rows["highest"].where(drawn),
+        }
+    )
+    caption = "The average over draws with its 95% interval. One hospital makes one draw, so their range is given too."
+    return Exhibit(f"{label} at each share of the training patients", caption, table)
+
+
+def scores(
+    results: Results,
+    outcome: str,
+    fraction: float | None = None,
+    methods: Methods = None,
+    period: str | None = None,
+    metrics: Sequence[str] | None = None,
+) -> Exhibit:
+    known = results.metrics(outcome)
+    shown = {name: known[results.metric(outcome, name)] for name in metrics or known}
+    rows = results.performance(outcome, fraction, methods, period)
+    table = by_method(results, rows, {name: metric.label for name, metric in shown.items()})
+    terms = " ".join(f"{metric.label}: {_lower(metric.about)}" for metric in shown.values())
+    caption = f"{setting(results, outcome, fraction, period)} Brackets hold 95% intervals. {terms}"
+    return Exhibit("Scores on the test patients", caption, table)
+
+
+def roc(
+    results: Results, outcome: str, fraction: float | None = None, methods: Methods = None, period: str | None = None
+) -> Exhibit:
+    rows = results.roc(outcome, fraction, methods, period)
+    table, plot = _curves(results, rows, "False-positive rate (1 − specificity)", "Sensitivity")
+    style.reference(plot, [0, 1], [0, 1], "Chance")
+    caption = "Events caught against false alerts, as the threshold falls: nearer the top left is better."
+    return Exhibit("ROC curve", f"{caption} {setting(results, outcome, fraction, period)}", table, plot)
+
+
+def precision_recall(
+    results: Results, outcome: str, fraction: float | None = None, methods: Methods = None, period: str | None = None
+) -> Exhibit:
+    rows = results.precision_recall(outcome, fraction, methods, period)
+    table, plot = _curves(results, rows, "Sensitivity (recall)", "PPV (precision)")
+    if len(rows):
+        size = results.test_size(outcome, period)
+        style.reference(plot, [0, 1], [size.events / size.stays] * 2, "Chance")
+    caption = "The share of alerts that are right, against the share of events caught: higher is better."
+    return Exhibit("Precision-recall curve", f"{caption} {setting(results, outcome, fraction, period)}", table, plot)
+
+
+def by_outcome(
+    results: Results,
+    fraction: float | None = None,
+    metric: str = "auroc",
+    methods: Methods = None,
+    period: str | None = None,
+) -> Exhibit:
+    """Every outcome that has the metric, and their averages. It has a column per method, and so no intervals."""
+    outcomes = [outcome for outcome in results.outcomes if metric in results.metrics(outcome)]
+    about = results.metrics(outcomes[0])[metric] if outcomes else None
+    fraction = fraction or max(results.fractions(None, period), default=1.0)
+    rows = {}
+    for outcome in outcomes:
+        found = results.performance(outcome, fraction, methods, period)
+        rows[outcome] = found[found["metric"] == metric].set_index("method")["estimate"]
+    table = pd.DataFrame(rows, index=list(methods or results.methods), dtype=float).rename(index=results.label).T
+    label = about.label if about else metric
+    caption = f"With {percent(fraction)} of the local training patients. A blank could not be estimated."
+    return Exhibit(f"{label} by outcome", caption, table.rename_axis("Outcome").reset_index())
+
+
+def averages(
+    results: Results,
+    fraction: float | None = None,
+    metric: str = "auroc",
+    methods: Methods = None,
+    period: str | None = None,
+) -> Exhibit:
+    """Micro, macro and weighted AUROC or AUPRC over the binary outcomes. None is every fraction."""
+    label = metric.upper()
+    rows = results.over_outcomes(fraction, methods, period).sort_values("fraction", kind="stable")
+    rows = rows[rows["metric"] == metric]
+    kinds = {kind: f"{kind.capitalize()} {label}" for kind in ("micro", "macro", "weighted")}
+    table = side_by_side(rows, ["fraction", "method"], "average", kinds)
+    table = table.assign(fraction=table["fraction"].map(percent), method=table["method"].map(results.label))
+    caption = (
+        "Micro pools the predictions of all outcomes, macro is their plain mean, and weighted counts each outcome "
+        "by its events. Brackets hold 95% intervals."
+    )
+    return Exhibit(f"{label} over all outcomes", caption, table.rename(columns={"fraction": SHARE, "method": "Method"}))
+
+
+def impossible_fits(results: Results, outcome: str | None = None) -> Exhibit:
+    """A row per share and reason, naming the methods and periods that it affects."""
+    rows = results.problems(outcome).astype(object)
+    rows["method"] = rows["method"].map(results.label)
+    listed = rows.groupby(["outcome", "fraction", "problem"], sort=False)[["method", "period"]]
+    found = listed.agg(lambda names: ", ".join(dict.fromkeys(names))).reset_index()
+    found = found.sort_values(["outcome", "fraction"], kind="stable").assign(
+        fraction=lambda t: t["fraction"].map(percent)
+    )
+    columns = {"outcome": "Outcome", "fraction": SHARE, "period": "Periods", "method": "Methods", "problem": "Reason"}
+    unneeded = ["outcome"] * bool(outcome or len(results.outcomes) == 1) + ["period"] * (not results.periods)
+    table = found[[name for name in columns if name not in unneeded]].rename(columns=columns)
+    caption = "A score is the average of the draws that could be fitted; where there is none, it is left out."
+    return Exhibit("Fits that could not be made", caption, table)
+
+
+def _curves(results: Results, rows: pd.DataFrame, x: str, y: str) -> tuple[pd.DataFrame, go.Figure]:
+    rows = rows.set_axis(["Method", x, y], axis=1)
+    plot = style.figure(x, y).update_layout(xaxis_range=[-0.01, 1.01], yaxis_range=[-0.01, 1.01])
+    for method, own in rows.groupby("Method", sort=False):
+        style.curve(plot, own[x], own[y], method=method, markers=False)
+    return rows.assign(Method=rows["Method"].map(results.label)), plot
+
+
+def _lower(sentence: str) -> str:
+    return sentence[0].lower() + sentence[1:]

@@ -1,0 +1,210 @@
+"""Redraw Plotly figures as vector SVG with matplotlib: Plotly's own export needs a browser.
+
+It knows what `style` produces: scatter, bar and heatmap traces on one pair of axes.
+"""
+
+import html
+import io
+import textwrap
+import threading
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib.style
+import numpy as np
+import plotly.graph_objects as go
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
+
+# Lengths are in inches. Margins are estimated from the labels, since a layout engine would draw everything twice.
+WIDTH = 6.7
+_CHARACTER, _LINE, _TALLEST = 0.056, 0.18, 7.6
+_MARKERS = {"circle": "o", "square": "s", "diamond": "D", "triangle-up": "^", "triangle-down": "v", "x": "X"}
+_MARKERS |= {"cross": "P", "star": "*", "pentagon": "p", "hexagon": "h"}
+_DASHES = {"solid": "-", "dash": "--", "dot": ":", "dashdot": "-."}
+_STYLE = {
+    "font.family": "STIXGeneral",  # For measuring only: it is as wide as the report's font, which sets the text.
+    "font.size": 9,
+    "axes.titlesize": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#777777",
+    "axes.axisbelow": True,
+    "grid.color": "#E6E6E6",
+    "grid.linewidth": 0.5,
+    "text.parse_math": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "cts",
+}
+_style_in_use = threading.Lock()  # matplotlib's style is global, and the dashboard serves each tab from a thread.
+
+Spec = dict[str, Any]
+
+
+def to_svg(plots: Sequence[go.Figure], titles: Sequence[str] = ()) -> str:
+    """One figure at the page's width, or several as titled panels that share a legend."""
+    # A character that matplotlib cannot measure may still be in one of the typesetter's fonts.
+    with _style_in_use, matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")
+        text = io.StringIO()
+        _sheet(plots, titles).savefig(text, format="svg", metadata={"Date": None, "Creator": None})
+    return text.getvalue()
+
+
+def _sheet(plots: Sequence[go.Figure], titles: Sequence[str]) -> Figure:
+    layouts = [plot.layout.to_plotly_json() for plot in plots]
+    traces = [[trace.to_plotly_json() for trace in plot.data] for plot in plots]
+    columns = len(plots) if len(plots) < 3 else 2 if len(plots) == 4 else 3
+    rows, width = -(-len(plots) // columns), WIDTH / columns
+    height = min(layouts[0].get("height", 420) / 150, _TALLEST) if columns == 1 else {2: 2.7, 3: 2.0}[columns]
+
+    sheet = Figure()
+    panels = [sheet.add_axes((0, 0, 1, 1)) for _ in plots]
+    entries: dict[str, Any] = {}
+    for axes, layout, own in zip(panels, layouts, traces, strict=True):
+        entries |= _draw(axes, layout, own)
+    longest = max(map(len, entries), default=0)
+    across = max(1, int(WIDTH // (longest * _CHARACTER + 0.6)))
+    legend = -(-len(entries) // across) * _LINE + 0.08 * bool(entries)
+
+    margins = [_margins(axes, width) for axes in panels]
+    height += max(bottom for _, bottom, _ in margins) - 0.42
+    total = rows * height + legend
+    sheet.set_size_inches(WIDTH, total)
+    for position, (axes, (left, bottom, right)) in enumerate(zip(panels, margins, strict=True)):
+        x, y = position % columns * width + left, legend + (rows - 1 - position // columns) * height + bottom
+        tall = height - bottom - (0.26 if titles else 0.08)
+        axes.set_position((x / WIDTH, y / total, (width - left - right) / WIDTH, tall / total))
+        if titles:
+            axes.set_title(_shortened(titles[position], int(width / _CHARACTER) - 12), loc="left", y=1)
+    if entries:
+        options = {"ncols": across, "frameon": False, "handlelength": 3, "borderaxespad": 0}
+        sheet.legend(list(entries.values()), list(entries), loc="lower center", **options)
+    return sheet
+
+
+def _draw(axes: Axes, layout: Spec, traces: list[Spec]) -> dict[str, Any]:
+    """Draw the traces, and return the legend's entries."""
+    names: dict[str, dict[str, int]] = {"x": {}, "y": {}}
+
+    def positions(trace: Spec, side: str) -> np.ndarray:
+        values = np.asarray(trace[side])
+        if values.dtype.kind in "iuf" and layout.get(f"{side}axis", {}).get("type") != "category":
+            return values
+        return np.array([names[side].setdefault(str(value), len(names[side])) for value in values])
+
+    entries = {}
+    for trace in sorted(traces, key=lambda trace: trace.get("legendrank", 1000)):
+        redraw = {"scatter": _scatter, "bar": _bar, "heatmap": _heatmap}[trace["type"]]
+        artist = redraw(axes, positions(trace, "x"), positions(trace, "y"), trace)
+        if layout.get("showlegend") and trace.get("showlegend", True) and trace.get("name"):
+            entries[_shortened(_plain(trace["name"]), 90)] = artist
+    for side in "xy":
+        _axis(axes, side, layout.get(f"{side}axis", {}), list(names[side]))
+    return entries
+
+
+def _scatter(axes: Axes, x: np.ndarray, y: np.ndarray, trace: Spec) -> Any:
+    line, marker, mode = trace.get("line", {}), trace.get("marker", {}), trace.get("mode", "lines")
+    if trace.get("fill") == "toself":
+        return axes.fill(x, y, color=trace["fillcolor"], alpha=trace.get("opacity"), linewidth=0)[0]
+    if mode == "text":
+        for across, up, text in zip(x, y, trace["text"], strict=True):
+            axes.text(across, up, _plain(text), ha="center", va="center")
+        return None
+    _whiskers(axes, x, y, trace)
+    return axes.plot(
+        x,
+        y,
+        color=line.get("color") or marker.get("color"),
+        linestyle=_DASHES[line.get("dash", "solid")] if "lines" in mode else "",
+        linewidth=line.get("width", 2) * 0.6,
+        marker=_MARKERS[marker.get("symbol", "circle")] if "markers" in mode else "",
+        markersize=marker.get("size", 6) * 0.6,
+        markeredgewidth=0,
+    )[0]
+
+
+def _bar(axes: Axes, x: np.ndarray, y: np.ndarray, trace: Spec) -> Any:
+    _whiskers(axes, x, y, trace)
+    colour = trace.get("marker", {}).get("color")
+    return axes.barh(y, x, color=colour) if trace.get("orientation") == "h" else axes.bar(x, y, color=colour)
+
+
+def _heatmap(axes: Axes, x: np.ndarray, y: np.ndarray, trace: Spec) -> Any:
+    # matplotlib would turn a colour bar of 50 shades or more into pixels.
+    shades = LinearSegmentedColormap.from_list("", [tuple(stop) for stop in trace["colorscale"]], 41)
+    edges = np.arange(len(x) + 1) - 0.5, np.arange(len(y) + 1) - 0.5
+    limits = {"vmin": trace.get("zmin"), "vmax": trace.get("zmax")}
+    mesh = axes.pcolormesh(*edges, np.asarray(trace["z"], float), cmap=shades, edgecolors="white", lw=0.3, **limits)
+    scale = axes.figure.colorbar(mesh, cax=axes.inset_axes((1.03, 0, 0.025, 1)))
+    scale.set_label(_title(trace.get("colorbar", {})))
+    return mesh
+
+
+def _whiskers(axes: Axes, x: np.ndarray, y: np.ndarray, trace: Spec) -> None:
+    for lines, at, middle, error in (
+        (axes.hlines, y, x, trace.get("error_x")),
+        (axes.vlines, x, y, trace.get("error_y")),
+    ):
+        if error:
+            below = error.get("arrayminus", error["array"])
+            lines(at, middle - below, middle + error["array"], color=error.get("color"), linewidth=1, zorder=3)
+
+
+def _axis(axes: Axes, side: str, spec: Spec, names: list[str]) -> None:
+    axis, log = getattr(axes, f"{side}axis"), spec.get("type") == "log"
+    if log:
+        axes.set(**{f"{side}scale": "log"})
+        axis.set_minor_locator(NullLocator())
+        axis.set_major_formatter(StrMethodFormatter("{x:,g}"))
+    else:
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    if names or "ticktext" in spec:
+        text = [_shortened(_plain(name), 48) for name in spec.get("ticktext", names)]
+        every = 1 + len(text) // (60 if side == "y" else 45)
+        axis.set_ticks(list(spec.get("tickvals", range(len(names))))[::every], text[::every])
+    if "range" in spec:
+        axes.set(**{f"{side}lim": 10.0 ** np.array(spec["range"]) if log else spec["range"]})
+    if spec.get("autorange") == "reversed":
+        axis.set_inverted(True)
+    axis.set_label_text(_title(spec))
+    axis.grid(spec.get("showgrid", True))
+    if not spec.get("visible", True):
+        axes.set_axis_off()
+
+
+def _margins(axes: Axes, width: float) -> tuple[float, float, float]:
+    """The room to the left, below and to the right of the axes. Crowded labels below are slanted."""
+    if not axes.axison:
+        return 0.02, 0.02, 0.02
+    across, up = (
+        axis.get_major_formatter().format_ticks(axis.get_majorticklocs()) for axis in (axes.xaxis, axes.yaxis)
+    )
+    left = 0.22 + _longest(up) + _LINE * bool(axes.get_ylabel())
+    right = 0.8 if axes.child_axes else 0.14
+    if len(across) * (_longest(across) + 0.02) < width - left - right or _longest(across) < 5 * _CHARACTER:
+        return left, 0.42, right
+    axes.tick_params("x", labelrotation=45, labelrotation_mode="xtick")
+    return max(left, 0.75 * _longest(across[:1])), 0.42 + 0.75 * _longest(across), right
+
+
+def _longest(labels: Sequence[str]) -> float:
+    """The width of the widest label; capitals are wider than the rest."""
+    lines = [line for label in labels for line in label.splitlines()]
+    return _CHARACTER * max((len(line) + 0.3 * sum(map(str.isupper, line)) for line in lines), default=0)
+
+
+def _title(spec: Spec) -> str:
+    return textwrap.fill(_plain(spec.get("title", {}).get("text", "")), 90, max_lines=1, placeholder="…")
+
+
+def _plain(text: str) -> str:
+    return html.unescape(str(text).replace("<br>", "\n"))
+
+
+def _shortened(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"
