@@ -2,9 +2,9 @@
 
 import hashlib
 from abc import ABC
-from collections.abc import Iterator
-from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, TypeVar, dataclass_transform
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import numpy as np
 import pandas as pd
@@ -38,6 +38,20 @@ class Part(ABC):  # noqa: B024
                 pending += item.values()
             elif type(item) in (tuple, list):
                 pending += item
+
+    def map(self, change: Callable[[Any], Any]) -> Self:
+        """A copy in which `change` has been offered every value within; what it replaces is not entered."""
+
+        def visit(item: Any) -> Any:
+            if (changed := change(item)) is not item:
+                return changed
+            if isinstance(item, Part):
+                return replace(item, **{each.name: visit(getattr(item, each.name)) for each in fields(item)})
+            if isinstance(item, dict):
+                return {key: visit(value) for key, value in item.items()}
+            return type(item)(map(visit, item)) if type(item) in (tuple, list) else item
+
+        return visit(self)
 
     def digest(self) -> str:
         return digest(self)

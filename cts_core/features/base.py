@@ -64,6 +64,11 @@ class View(Part):
     revision: ClassVar[int] = 1
     """Raise it when the numbers change, so that cached features are not reused."""
 
+    @property
+    def whole(self) -> bool:
+        """True for the rare view that the user has asked to read past the predictors, such as a score column."""
+        return False
+
     @abstractmethod
     def compute(self, tables: Tables) -> Features: ...
 

@@ -28,6 +28,7 @@ class Draw:
     patients: np.ndarray
     """A number per stay, equal for stays of one patient."""
     seed: int
+    repeat: int = 0
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -137,6 +138,15 @@ class Method(Settings):
 
     def obstacle(self, context: Context) -> str | None:
         """Why this method cannot run in such a study, as a sentence, if it cannot."""
+        return None
+
+    def shortfall(self, draw: Draw, borrowed: Borrowed) -> str | None:
+        """Why this draw is too small to learn from, as a sentence, if it is."""
+        if not draw.binary[0]:
+            few = len(np.unique(draw.patients)) < 5
+            return "Too few patients at this fraction: training needs at least five." if few else None
+        if min(len(np.unique(draw.patients[draw.y == label])) for label in (0, 1)) < 2:
+            return "Too few events at this fraction: training needs two patients with the event and two without."
         return None
 
     def origins(self, context: Context) -> dict[str, Origin]:

@@ -1,0 +1,90 @@
+"""Imputation and scaling, learnt from training rows and stored as plain arrays."""
+
+import warnings
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+
+from cts_core.features.base import Column, Features
+from cts_core.parts import Part
+
+_BOUND = 3.0
+_SAMPLE = 2000
+
+
+class Imputer(Part):
+    """scikit-learn's iterative imputer, as the sequence of regressions that it applies."""
+
+    start: np.ndarray
+    targets: np.ndarray
+    neighbours: np.ndarray
+    coefficients: np.ndarray
+    intercepts: np.ndarray
+
+    @classmethod
+    def fit(cls, x: np.ndarray, seed: int) -> Self:
+        from sklearn.exceptions import ConvergenceWarning
+        from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+        from sklearn.impute import IterativeImputer
+
+        imputer = IterativeImputer(
+            max_iter=3, n_nearest_features=15, skip_complete=True, keep_empty_features=True, random_state=seed
+        )
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            steps = imputer.fit(x.astype(float)).imputation_sequence_
+        return cls(
+            imputer.initial_imputer_.statistics_,
+            np.array([step.feat_idx for step in steps], int),
+            np.array([step.neighbor_feat_idx for step in steps], int),
+            np.array([step.estimator.coef_ for step in steps], float),
+            np.array([step.estimator.intercept_ for step in steps], float),
+        )
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        blank = np.isnan(x)
+        x = np.where(blank, self.start, x)
+        steps = zip(self.targets, self.neighbours, self.coefficients, self.intercepts, strict=True)
+        for target, neighbours, coefficients, intercept in steps:
+            rows = np.flatnonzero(blank[:, target])
+            x[rows, target] = x[np.ix_(rows, neighbours)] @ coefficients + intercept
+        return x.astype(np.float32)
+
+
+class Scaler(Part):
+    """Centres on the median, scales by a robust spread and squashes into (-3, 3); a blank becomes 0.
+
+    An impossible value so weighs no more than an extreme one. A column that did not vary in training stays 0.
+    """
+
+    columns: tuple[Column, ...]
+    centre: np.ndarray
+    gain: np.ndarray
+    imputer: Imputer | None = None
+
+    @classmethod
+    def fit(cls, features: Features, iterative: bool = False, seed: int = 0) -> Self:
+        rows = features.values.reshape(-1, len(features.columns))
+        # Evenly spaced rows pin the quantiles well enough; blanks sort last.
+        sample = np.sort(rows[np.linspace(0, len(rows) - 1, min(len(rows), _SAMPLE), dtype=int)].T, axis=1)
+        last = np.maximum((~np.isnan(sample)).sum(axis=1) - 1, 0)
+        positions = np.rint(last[:, None] * [0, 0.1, 0.5, 0.9, 1]).astype(int)
+        least, low, centre, high, most = np.nan_to_num(np.take_along_axis(sample, positions, axis=1)).T
+        # 2.56 standard deviations lie between a normal's 10th and 90th percentile. Rare flags have no such spread.
+        spread = np.where(high > low, (high - low) / 2.56, (most - least) / 2)
+        gain = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-12)
+        scaler = cls(features.columns, centre, gain)
+        return replace(scaler, imputer=Imputer.fit(scaler._squashed(features), seed)) if iterative else scaler
+
+    def __call__(self, features: Features) -> np.ndarray:
+        x = self._squashed(features)
+        if self.imputer:
+            return self.imputer(x).clip(-_BOUND, _BOUND) * (self.gain > 0)
+        return np.fmax(x, 0) + np.fmin(x, 0)  # Blanks to 0 without branching, several times quicker than a mask.
+
+    def _squashed(self, features: Features) -> np.ndarray:
+        x = features.select(self.columns) - self.centre
+        x *= self.gain / _BOUND
+        np.tanh(x, out=x)
+        x *= _BOUND
+        return x

@@ -1,0 +1,133 @@
+"""One row of numbers per stay: its static columns, and statistics of each measured series."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from cts_core.data.tables import Tables
+from cts_core.features.base import Column, Features, View
+
+Span = tuple[float, float]
+WHOLE: Span = (0.0, 1.0)
+_QUANTILES = {"lowest": 0.0, "5th percentile": 0.05, "median": 0.5, "95th percentile": 0.95, "highest": 1.0}
+_PAPER = ("5th percentile", "median", "95th percentile", "IQR")
+
+
+class Summaries(View):
+    statistics: tuple[str, ...] = (*_PAPER, "first", "last", "lowest", "highest", "count")
+    spans: tuple[Span, ...] = (WHOLE,)
+    """The parts of the window to summarise, as shares of it."""
+
+    def compute(self, tables: Tables) -> Features:
+        named = dict(static_columns(tables.stays)) | dict(self._series_columns(tables))
+        values = np.array(list(named.values()), np.float32).reshape(len(named), len(tables))
+        return Features(np.ascontiguousarray(values.T), tuple(named))
+
+    def _series_columns(self, tables: Tables) -> Iterator[tuple[Column, np.ndarray]]:
+        stay, hour, value = (tables.events[name].to_numpy() for name in ("stay", "hour", "value"))
+        edges = np.searchsorted(tables.events["variable"].array.codes, np.arange(len(tables.series) + 1))
+        for name, start, stop in zip(tables.series, edges, edges[1:], strict=False):
+            for span in self.spans:
+                rows: slice | np.ndarray = slice(start, stop)
+                suffix = ""
+                if span != WHOLE:
+                    share = (hour[rows] / (tables.window_hours or 24)).clip(0, 1)
+                    rows = start + np.flatnonzero((share >= span[0]) & (share <= span[1]))
+                    suffix = f", {span[0]:.0%} to {span[1]:.0%} of the window"
+                series = _Series(stay[rows], hour[rows], value[rows])
+                levels = tables.levels.get(name)
+                found = series.by_level(levels) if levels else {each: series[each] for each in self.statistics}
+                for detail, per_stay in found.items():
+                    column = Column(name, detail + suffix)
+                    values = np.full(len(tables), column.blank, np.float32)
+                    values[series.stays] = per_stay
+                    yield column, values
+
+
+def static_columns(stays: pd.DataFrame) -> Iterator[tuple[Column, np.ndarray]]:
+    """Numbers as they are, with a flag where they are known; text as one flag per category."""
+    for name, values in stays.items():
+        if isinstance(values.dtype, pd.CategoricalDtype):
+            for code, level in enumerate(values.cat.categories):
+                yield Column(name, f"is {str(level).casefold()}"), values.array.codes == code
+        else:
+            yield Column(name), values.to_numpy()
+            yield Column(name, "is recorded"), values.notna().to_numpy()
+
+
+class _Series:
+    """One variable's measurements, sorted by stay and hour. Statistics have a value per stay that has any."""
+
+    def __init__(self, stay: np.ndarray, hour: np.ndarray, value: np.ndarray) -> None:
+        self.stay, self.hour, self.value = stay, hour, value.clip(-1e15, 1e15)
+        self.first = np.flatnonzero(np.diff(stay, prepend=-1))
+        self.count = np.diff(self.first, append=len(stay))
+        self.last = self.first + self.count - 1
+        self.stays = stay[self.first]
+
+    @cached_property
+    def ascending(self) -> np.ndarray:
+        # One integer sort of (stay, order-preserving float bits) is ten times quicker than a lexsort.
+        bits = self.value.astype(np.float32).view(np.uint32)
+        ordered = np.where(bits >> 31, ~bits, bits | 0x80000000)
+        ordered = np.sort(self.stay.astype(np.uint64) << 32 | ordered).astype(np.uint32)
+        return np.where(ordered >> 31, ordered & 0x7FFFFFFF, ~ordered).view(np.float32)
+
+    def quantile(self, share: float) -> np.ndarray:
+        position = (self.count - 1) * share
+        below, above = (self.ascending[self.first + edge(position).astype(int)] for edge in (np.floor, np.ceil))
+        return below + (above - below) * (position % 1)
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(values.astype(float), self.first) / self.count
+
+    def centred(self, values: np.ndarray) -> np.ndarray:
+        return values - np.repeat(self.mean(values), self.count)
+
+    def __getitem__(self, statistic: str) -> np.ndarray:
+        match statistic:
+            case "IQR":
+                return self.quantile(0.75) - self.quantile(0.25)
+            case "first":
+                return self.value[self.first]
+            case "last":
+                return self.value[self.last]
+            case "change":
+                return self["last"] - self["first"]
+            case "count":
+                return self.count
+            case "last hour":
+                return self.hour[self.last]
+            case "mean":
+                return self.mean(self.value)
+            case "total":
+                return self["mean"] * self.count
+            case "spread":
+                return np.sqrt(self.mean(self.centred(self.value) ** 2))
+            case "skew":
+                return self.mean(self.centred(self.value) ** 3) / np.maximum(self["spread"], 1e-6) ** 3
+            case "slope":
+                hour = self.centred(self.hour)
+                return self.mean(hour * self.value) / (self.mean(hour**2) + 1)  # Damped where all hours are close.
+            case "is given":  # A drug or device is recorded as 1, or as 0 and 1.
+                return (self.quantile(1) == 1) & (self.mean((self.value != 0) & (self.value != 1)) == 0)
+        return self.quantile(_QUANTILES[statistic])
+
+    def by_level(self, levels: tuple[str, ...]) -> dict[str, np.ndarray]:
+        found = {"count": self.count}
+        for code, level in enumerate(levels):
+            found[f"is {level.casefold()}, share"] = self.mean(self.value == code)
+            found[f"is {level.casefold()}, last"] = self["last"] == code
+        return found
+
+
+SUMMARIES = {
+    "default": Summaries(),
+    "paper": Summaries((*_PAPER, "is given")),
+    "subwindows": Summaries(
+        ("lowest", "highest", "mean", "spread", "skew", "count"),
+        (WHOLE, (0.0, 0.1), (0.0, 0.25), (0.0, 0.5), (0.5, 1.0), (0.75, 1.0), (0.9, 1.0)),
+    ),
+}

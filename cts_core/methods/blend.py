@@ -1,0 +1,54 @@
+"""A weighted sum of other models' margins, and how to find the weights."""
+
+from dataclasses import field
+
+import numpy as np
+from scipy.special import expit
+
+from cts_core.features.base import Inputs
+from cts_core.methods.base import Fitted
+
+
+class Blend(Fitted):
+    members: tuple[Fitted, ...]
+    shares: np.ndarray
+    intercept: float = 0.0
+    found: dict[str, float] = field(default_factory=dict)
+
+    def margin(self, inputs: Inputs) -> np.ndarray:
+        margin = np.full(len(inputs), self.intercept)
+        for share, member in zip(self.shares, self.members, strict=True):
+            if share:
+                margin += share * member.margin(inputs)
+        return margin
+
+    def facts(self) -> dict[str, float]:
+        return self.found
+
+
+def stack(
+    margins: np.ndarray, y: np.ndarray, binary: bool, prior: np.ndarray, pull: float | np.ndarray
+) -> tuple[np.ndarray, float]:
+    """Non-negative weights and an intercept for held-out `margins` of (stays, members).
+
+    Minimises the summed loss + pull / 2 * |weights - prior|^2, so a handful of events cannot swing the weights.
+    The loss is log loss, or a smoothed absolute error in units of the outcome's mean deviation.
+    """
+    from scipy.optimize import minimize
+
+    centre = margins.mean(axis=0)
+    origin, unit = (0.0, 1.0) if binary else (float(np.median(y)), float(np.abs(y - np.median(y)).mean()) or 1.0)
+    x, y = (margins - centre) / unit, (y - origin) / unit
+
+    def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
+        margin, away = x @ point[:-1] + point[-1], point[:-1] - prior
+        if binary:
+            losses, slopes = np.logaddexp(0, margin) - y * margin, expit(margin) - y
+        else:
+            losses = np.hypot(margin - y, 0.05)
+            slopes = (margin - y) / losses
+        return losses.sum() + (pull * away**2).sum() / 2, np.append(x.T @ slopes + pull * away, slopes.sum())
+
+    bounds = [(0, None)] * len(prior) + [(-30, 30)]
+    point = minimize(objective, np.append(prior, 0), jac=True, method="L-BFGS-B", bounds=bounds).x
+    return point[:-1], float(origin + unit * point[-1] - centre @ point[:-1])

@@ -1,0 +1,144 @@
+"""Gradient-boosted trees."""
+
+import sys
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from cts_core.features.base import Column, Inputs, View
+from cts_core.methods.base import Borrowed, Draw, Fitted
+from cts_core.methods.tabular import Tabular, Units, base_margins
+
+_CHECK_EVERY = 10
+
+
+class Trees(Fitted):
+    """The mean of some boosters, on top of a constant or of another model's margin."""
+
+    view: View
+    columns: tuple[Column, ...]
+    boosters: tuple[bytes, ...]
+    units: Units
+    intercept: float
+    parent: Fitted | None = None
+
+    @cached_property
+    def _loaded(self) -> list[Any]:
+        import xgboost
+
+        return [xgboost.Booster({"nthread": 1, "device": "cpu"}, model_file=bytearray(raw)) for raw in self.boosters]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_loaded"}
+
+    def margin(self, inputs: Inputs) -> np.ndarray:
+        x = inputs[self.view].select(self.columns)
+        margin = np.full(len(inputs), self.intercept)
+        if self.parent:
+            margin += self.units.scale(self.parent.margin(inputs))
+        zero = np.zeros(len(inputs), np.float32)
+        for booster in self._loaded:
+            margin += booster.inplace_predict(x, predict_type="margin", base_margin=zero) / len(self.boosters)
+        return self.units.restore(margin)
+
+
+@cache
+def device() -> str:
+    """CUDA where both the XGBoost build and the machine have it."""
+    import xgboost
+
+    if sys.platform != "darwin" and xgboost.build_info()["USE_CUDA"]:
+        import torch
+
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    return "cpu"
+
+
+class Boosting(Tabular):
+    name = "xgboost"
+    label = "Local boosted trees"
+    about = (
+        "Gradient-boosted trees (XGBoost) on local patients alone. One booster is grown for each fold of the "
+        "fraction's own patients, all stop when their joint held-out loss stops falling, and their mean is the model. "
+        "The loss is log loss, or absolute error for a continuous outcome."
+    )
+
+    depth: PositiveInt = 4
+    """The depth of each tree."""
+    rate: float = Field(0.07, gt=0, le=1)
+    """How much each tree contributes."""
+    child_weight: float = Field(1.0, ge=0)
+    """The least evidence that a leaf must rest on."""
+    ridge: float = Field(10.0, ge=0)
+    """Shrinks each leaf's value."""
+    column_share: float = Field(0.25, gt=0, le=1)
+    """The share of features that each tree may use; never fewer than eight of them."""
+    rounds: PositiveInt = 1000
+    """The most trees in a booster."""
+    folds: int = Field(4, ge=2)
+    """How many boosters are averaged."""
+
+    def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
+        draw = draw.outcome(0)
+        return self.cross_fit(draw, draw.folds(self.folds))[0]
+
+    def cross_fit(self, draw: Draw, folds: np.ndarray, parent: Fitted | None = None) -> tuple[Trees, np.ndarray]:
+        """The fit, and each stay's margin from the booster that did not see it. Boosts from `parent`, if given."""
+        import xgboost
+
+        features, units, binary = draw.inputs[self.view], Units.fit(draw), draw.binary[0]
+        columns = features.varying() or features.columns[:1]
+        x, y = features.select(columns), units.scale(draw.y)
+        start = units.scale(parent.margin(draw.inputs)) if parent else np.zeros(len(draw))
+        intercept = _intercept(start, y, binary) if parent else float(base_margins(draw)[0])
+        start = start + intercept
+        options = self._options(binary, len(columns))
+        whole = xgboost.QuantileDMatrix(x, max_bin=options["max_bin"], nthread=1)
+        growing = []
+        for fold in np.unique(folds):
+            rows, held = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+            own = xgboost.QuantileDMatrix(
+                x[rows], y[rows], base_margin=start[rows], ref=whole, max_bin=options["max_bin"], nthread=1
+            )
+            growing.append((xgboost.Booster(options | {"seed": draw.seed + int(fold)}, [own]), own, held, x[held]))
+
+        margin, best, kept, held_out = start.copy(), np.inf, 0, start
+        for grown in range(0, self.rounds, _CHECK_EVERY):
+            added = (grown, min(grown + _CHECK_EVERY, self.rounds))
+            for booster, own, held, held_x in growing:
+                for number in range(*added):
+                    booster.update(own, number)
+                margin[held] = booster.inplace_predict(held_x, iteration_range=added, predict_type="margin", base_margin=margin[held])
+            if (now := loss(margin, y, binary)) < best:
+                best, kept, held_out = now, added[1], margin.copy()
+            elif added[1] - kept >= 2 * _CHECK_EVERY:
+                break
+        boosters = tuple(bytes(booster[:kept].save_raw()) for booster, *_ in growing)
+        return Trees(binary, self.view, columns, boosters, units, intercept, parent), units.restore(held_out)
+
+    def _options(self, binary: bool, columns: int) -> dict[str, Any]:
+        return {
+            "objective": "binary:logistic" if binary else "reg:absoluteerror",
+            "max_depth": self.depth,
+            "eta": self.rate,
+            "min_child_weight": self.child_weight * (1 if binary else 10),  # A stay weighs 1 here, p(1 - p) there.
+            "lambda": self.ridge,
+            "colsample_bytree": min(1, max(self.column_share, 8 / columns)),
+            "subsample": 0.8,
+            "max_bin": 32,
+            "device": device(),
+            "nthread": 1,
+        }
+
+
+def loss(margin: np.ndarray, y: np.ndarray, binary: bool) -> float:
+    """Mean log loss, or mean absolute error."""
+    return float(np.mean(np.logaddexp(0, (1 - 2 * y) * margin) if binary else np.abs(margin - y)))
+
+
+def _intercept(margin: np.ndarray, y: np.ndarray, binary: bool) -> float:
+    from scipy.optimize import minimize_scalar
+
+    return float(minimize_scalar(lambda shift: loss(margin + shift, y, binary), bounds=(-10, 10)).x)

@@ -1,0 +1,209 @@
+"""Dense networks: from scratch, or fine-tuned from a source's."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from cts_core.errors import CannotFit
+from cts_core.features.base import Inputs, View
+from cts_core.features.scaling import Scaler
+from cts_core.methods.base import Borrowed, Context, Draw, Fitted, Origin, attempt
+from cts_core.methods.tabular import Scaled, Units, balance, base_margins
+
+if TYPE_CHECKING:
+    from cts_core.nets.training import Member, Trained
+
+_SPACE: dict[str, list[Any]] = {
+    "widths": [
+        widths
+        for w in (100, 128, 200, 256)
+        for widths in ((w, w // 2, w // 4), (w, 2 * w, 2 * w, w, w, w // 2, w // 4))
+    ],
+    "activation": ["relu", "tanh", "selu", "elu", "leaky_relu", "prelu"],
+    "start": ["he-uniform", "he-normal"],
+    "penalty": ["l1", "l2"],
+    "dropout": [0.3, 0.4, 0.5],
+    "batch": [32, 64, 128],
+    "rate": [1e-3, 1e-4],
+}
+
+
+class Network(Fitted):
+    view: View
+    scaler: Scaler
+    layers: dict[str, np.ndarray]
+    units: Units
+    shape: dict[str, Any]
+    """The settings that a search can choose."""
+    loss: float
+
+    def through(self, x: np.ndarray, layers: int) -> np.ndarray:
+        """The output of the first so many layers."""
+        from cts_core.nets import dense, training
+
+        forward = dense.forward(self.shape["activation"], range(layers), layers > len(self.shape["widths"]))
+        return training.apply(forward, self.layers, x)
+
+    def margins(self, inputs: Inputs) -> np.ndarray:
+        """(stays, outcomes)."""
+        return self.units.restore(self.through(self.scaler(inputs[self.view]), len(self.shape["widths"]) + 1))
+
+    def margin(self, inputs: Inputs) -> np.ndarray:
+        return self.margins(inputs)[:, 0]
+
+
+class Dense(Scaled):
+    stacks = True
+
+    widths: tuple[PositiveInt, ...] = Field((128, 64, 32), min_length=2)
+    """Units in each hidden layer."""
+    activation: Literal["relu", "tanh", "selu", "elu", "leaky_relu", "prelu"] = "relu"
+    """The hidden layers' activation."""
+    start: Literal["small", "he-uniform", "he-normal"] = "small"
+    """How fresh weights are drawn."""
+    penalty: Literal["l1", "l2"] = "l2"
+    """The kind of penalty on the weights."""
+    strength: float = Field(1e-3, ge=0)
+    """The penalty's size."""
+    dropout: float = Field(0.3, ge=0, lt=1)
+    """The share of hidden units left out of each training step."""
+    batch: PositiveInt = 128
+    """Stays per training step."""
+    rate: float = Field(1e-3, gt=0)
+    """Adam's learning rate."""
+    epochs: PositiveInt = 50
+    """The most passes over the data in a stage."""
+    patience: PositiveInt = 4
+    """Passes without improvement on the held-back fifth of the patients before stopping."""
+    search: int = Field(0, ge=0)
+    """How many further networks to try from the paper's search space, on the source if there is one."""
+
+    def pretraining(self) -> dict[str, Origin]:
+        return {"network": Origin(Scratch(**self.model_dump()), Network)}
+
+    def _member(self, draw: Draw, scaler: Scaler, x: np.ndarray) -> "Member":
+        from cts_core.nets.training import Member
+
+        y, held = Units.fit(draw).scale(draw.labels), draw.folds(5) == 0
+        if not (self.smote and draw.binary == (True,)):
+            return Member({}, x, y, held, draw.seed)
+        made = balance(x[~held], draw.y[~held], scaler.columns, draw.seed)
+        x, y = np.concatenate([made.x, x[held]]), np.concatenate([made.y[:, None], y[held]])
+        return Member({}, x, y, np.arange(len(x)) >= len(made.x), draw.seed, made.offset)
+
+    def _fresh(self, draw: Draw, inputs: int, first: int) -> dict[str, np.ndarray]:
+        """New layers from `first` on, which start by predicting the average."""
+        from cts_core.nets import dense
+
+        sizes = [inputs, *self.widths[first:], len(draw.binary)]
+        weights = dense.initial(sizes, self.activation, self.start, np.random.default_rng(draw.seed), first)
+        weights[f"bias{len(self.widths)}"] += base_margins(draw)
+        return weights
+
+    def _train(self, members: list["Member"], binary: Sequence[bool], first: int = 0) -> list["Trained"]:
+        from cts_core.nets import dense, training
+
+        def lasso(weights: training.Weights) -> Any:
+            return self.strength * sum(value.abs().sum() for name, value in weights.items() if "weight" in name)
+
+        decay, penalty = (2 * self.strength, None) if self.penalty == "l2" else (0, lasso)
+        schedule = training.Schedule(self.rate, self.batch, self.epochs, self.patience, self.dropout, decay, penalty)
+        forward = dense.forward(self.activation, range(first, len(self.widths) + 1))
+        return training.train(forward, members, binary, schedule)
+
+    def _fit_stack(self, draws: Sequence[Draw], source: Network | None) -> list[Network | CannotFit]:
+        view = source.view if source else self.view
+        scalers = [source.scaler if source else self.scaler(draw) for draw in draws]
+        results = [
+            attempt(self._member, draw, scaler, scaler(draw.inputs[view]))
+            for draw, scaler in zip(draws, scalers, strict=True)
+        ]
+        members = {i: member for i, member in enumerate(results) if not isinstance(member, CannotFit)}
+        binary = draws[0].binary
+        if source:
+            # The frozen layers' output never changes, so the new ones train on it alone.
+            last = len(self.widths) - 1
+            heads = [
+                replace(
+                    member, weights=self._fresh(draws[i], self.widths[last - 1], last), x=source.through(member.x, last)
+                )
+                for i, member in members.items()
+            ]
+            starts = [source.layers | head.weights for head in self._train(heads, binary, last)]
+        else:
+            starts = [self._fresh(draws[i], member.x.shape[1], 0) for i, member in members.items()]
+        whole = [replace(member, weights=start) for member, start in zip(members.values(), starts, strict=True)]
+        shape = self.model_dump(include=set(_SPACE))
+        for i, trained in zip(members, self._train(whole, binary), strict=True):
+            results[i] = Network(binary[0], view, scalers[i], trained.weights, Units.fit(draws[i]), shape, trained.loss)
+        return results
+
+
+class Scratch(Dense):
+    name = "fcnn"
+    label = "Local network"
+    about = (
+        "A fully connected network trained on local patients alone. It has the shape and schedule of the fine-tuned "
+        "networks and differs only in starting from random weights. It is trained by Adam on log loss (absolute error "
+        "for a continuous outcome) and stopped early on a fifth of its own training patients."
+    )
+
+    def origins(self, context: Context) -> dict[str, Origin]:
+        # As in the paper, the baseline takes the shape that the search chose on the source, but no weights.
+        return self.pretraining() if self.search and context.source == "patients" else {}
+
+    def fit_many(self, draws: Sequence[Draw], borrowed: Borrowed) -> Sequence[Fitted | CannotFit]:
+        if borrowed:
+            return self.with_(**borrowed["network"].shape)._fit_stack(draws, None)
+        random = np.random.default_rng(0)
+        shapes = [{key: each[random.integers(len(each))] for key, each in _SPACE.items()} for _ in range(self.search)]
+        tried = [self.with_(**shape)._fit_stack(draws, None) for shape in [{}, *shapes]]
+        return [min(fits, key=lambda fit: getattr(fit, "loss", np.inf)) for fits in zip(*tried, strict=True)]
+
+
+class FineTuned(Dense):
+    role = "adapted"
+
+    def origins(self, context: Context) -> dict[str, Origin]:
+        return self.pretraining()
+
+    def views(self, borrowed: Borrowed) -> list[View]:
+        return []
+
+    def obstacle(self, context: Context) -> str | None:
+        if context.source not in ("patients", "model"):
+            return "It needs a source to pretrain on: other patients, another outcome or a model."
+        return None
+
+    def fit_many(self, draws: Sequence[Draw], borrowed: Borrowed) -> Sequence[Fitted | CannotFit]:
+        source: Network = borrowed["network"]
+        own = self.model_fields_set - {"widths", "activation"} if not self.search else set()
+        return self.with_(**{key: value for key, value in source.shape.items() if key not in own})._fit_stack(
+            draws, source
+        )
+
+
+_STAGES = (
+    " Its last hidden layer and output are replaced and trained on local patients with the rest frozen; then all "
+    "layers are trained. Both stages stop early on a fifth of the fraction's own patients."
+)
+
+
+class DomainAdaptation(FineTuned):
+    name = "da"
+    label = "Domain adaptation"
+    about = "A network pretrained on other patients and fine-tuned on yours." + _STAGES
+
+    def obstacle(self, context: Context) -> str | None:
+        if context.same_patients:
+            return "It needs other patients as its source; for another outcome in the same patients, use ITL."
+        return super().obstacle(context)
+
+
+class InductiveTransfer(FineTuned):
+    name = "itl"
+    label = "Inductive transfer"
+    about = "A network pretrained on another outcome and fine-tuned on yours." + _STAGES

@@ -1,0 +1,162 @@
+"""Logistic regression and the lasso."""
+
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, logit
+
+from cts_core.features.base import Inputs, View
+from cts_core.features.scaling import Scaler
+from cts_core.methods.base import Borrowed, Draw, Fitted
+from cts_core.methods.tabular import Scaled, Units, balance
+
+_PENALTIES = 10.0 ** np.arange(3.5, -1.1, -0.5)
+
+
+class Solution(NamedTuple):
+    coefficients: np.ndarray
+    intercept: float
+    held_out: np.ndarray
+    """Each row's margin from the fit that left its fold out."""
+    penalty: float
+
+
+def logistic_path(
+    x: np.ndarray,
+    y: np.ndarray,
+    folds: np.ndarray,
+    offset: np.ndarray | None = None,
+    penalties: np.ndarray = _PENALTIES,
+) -> Solution:
+    """Minimise the summed log loss + penalty / 2 * |w|^2, with the penalty chosen by cross-validation.
+
+    The folds and the full fit are solved as one problem, from strong penalties to weak, on the principal
+    axes of `x`, where rescaling alone makes the problem well conditioned.
+    """
+    from scipy.optimize import minimize
+
+    centre = x.mean(axis=0)
+    axes, variances = _principal_axes(x - centre)
+    z = np.column_stack([(x - centre) @ axes, np.ones(len(x), np.float32)])
+    shift = np.zeros((len(x), 1), np.float32) if offset is None else offset[:, None].astype(np.float32)
+    used = (folds[:, None] != np.arange(folds.max() + 2)).astype(np.float32)  # The last column is the full fit.
+    sign = (1 - 2 * y[:, None]).astype(np.float32)
+    curvature = np.append(variances, len(x))[:, None] * y.var()
+    weights = np.zeros((z.shape[1], used.shape[1]))
+    weights[-1] = logit(y.mean()) - shift.mean()
+
+    def objective(flat: np.ndarray, ridge: np.ndarray, scale: np.ndarray) -> tuple[float, np.ndarray]:
+        w = flat.reshape(weights.shape) * scale
+        wrong = sign * (z @ w.astype(np.float32) + shift)
+        loss = (_softplus(wrong) * used).sum(dtype=float) + (ridge * w**2).sum() / 2
+        return loss, ((z.T @ (expit(wrong) * sign * used) + ridge * w) * scale).ravel()
+
+    best, solution, worse = np.inf, None, 0
+    for penalty in penalties:
+        ridge = np.append(np.full(len(variances), penalty), 1e-3)[:, None]
+        scale = (curvature + ridge) ** -0.5
+        options = {"ftol": 1e-6, "gtol": 1e-2, "maxcor": 5, "maxiter": 200}
+        found = minimize(objective, (weights / scale).ravel(), (ridge, scale), "L-BFGS-B", True, options=options)
+        weights = found.x.reshape(weights.shape) * scale
+        held_out = (z @ weights.astype(np.float32) + shift)[np.arange(len(x)), folds]
+        if (loss := _softplus(sign[:, 0] * held_out).sum()) < best:
+            coefficients = axes @ weights[:-1, -1]
+            best, worse = loss, 0
+            solution = Solution(coefficients, float(weights[-1, -1] - centre @ coefficients), held_out, float(penalty))
+        elif (worse := worse + 1) == 2 or loss > best + 2:
+            break
+    assert solution is not None
+    return solution
+
+
+def _softplus(x: np.ndarray) -> np.ndarray:
+    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+
+
+def _principal_axes(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    wide = x.shape[1] > len(x)
+    variances, vectors = np.linalg.eigh(x @ x.T if wide else x.T @ x)
+    kept = variances > max(variances[-1] * 1e-6, 1e-6)
+    variances, vectors = variances[kept], vectors[:, kept]
+    return (x.T @ vectors / np.sqrt(variances) if wide else vectors), variances
+
+
+def lasso_path(x: np.ndarray, y: np.ndarray, folds: np.ndarray, penalties: np.ndarray | int = 12) -> Solution:
+    """The lasso, with its penalty chosen by cross-validation."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import Lasso, LassoCV
+    from sklearn.model_selection import PredefinedSplit, cross_val_predict
+
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        split, x = PredefinedSplit(folds), x.astype(float)
+        lasso = LassoCV(alphas=penalties, eps=1e-2, cv=split, tol=1e-3, max_iter=300).fit(x, y)
+        held_out = cross_val_predict(Lasso(lasso.alpha_, precompute=True, tol=1e-3, max_iter=300), x, y, cv=split)
+    return Solution(lasso.coef_, float(lasso.intercept_), held_out, float(lasso.alpha_))
+
+
+class Regression(Fitted):
+    view: View
+    scaler: Scaler
+    coefficients: np.ndarray
+    intercept: float
+    units: Units
+
+    def margin(self, inputs: Inputs) -> np.ndarray:
+        return self.units.restore(self.scaler(inputs[self.view]) @ self.coefficients + self.intercept)
+
+
+class Linear(Scaled):
+    name = "linear"
+    label = "Local regression"
+    about = (
+        "Penalised regression on local patients alone. It is logistic with a ridge penalty for a binary outcome and "
+        "the lasso for a continuous one. The penalty is chosen by cross-validation among the fraction's own patients."
+    )
+
+    grid: bool = False
+    """Search the paper's grid: L1, L2 or no penalty with C from 0.01 to 10; for the lasso, alpha from 0.01 to 1."""
+
+    def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
+        return self.cross_fit(draw, draw.folds(3))[0]
+
+    def cross_fit(self, draw: Draw, folds: np.ndarray) -> tuple[Regression, np.ndarray]:
+        """The fit, and each stay's margin from a fit without its fold."""
+        scaler, units = self.scaler(draw), Units.fit(draw)
+        x = scaler(draw.inputs[self.view])
+        if not draw.binary[0]:
+            grid = np.arange(1, 101) / 100 / units.spread if self.grid else 12
+            found = lasso_path(x, units.scale(draw.y), folds, grid)
+        elif self.grid or self.smote:
+            found = self._grid_search(x, draw, folds, scaler)
+        else:
+            found = logistic_path(x, draw.y, folds)
+        coefficients = found.coefficients.astype(np.float32)
+        fitted = Regression(draw.binary[0], self.view, scaler, coefficients, found.intercept, units)
+        return fitted, units.restore(found.held_out)
+
+    def _grid_search(self, x: np.ndarray, draw: Draw, folds: np.ndarray, scaler: Scaler) -> Solution:
+        from sklearn.exceptions import ConvergenceWarning
+        from sklearn.linear_model import LogisticRegression
+
+        def sample(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+            if self.smote:  # Within each fold, or synthetic copies of its test rows would be trained on.
+                return balance(x[rows], draw.y[rows], scaler.columns, draw.seed)
+            return x[rows], draw.y[rows], 0.0
+
+        def solve(rows: tuple[np.ndarray, np.ndarray, float], c: float, l1: int) -> tuple[np.ndarray, float]:
+            solver = "liblinear" if l1 else "lbfgs"
+            model = LogisticRegression(C=c, l1_ratio=l1, solver=solver, tol=1e-3, random_state=draw.seed)
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                model.fit(rows[0], rows[1])
+            return model.coef_[0], float(model.intercept_[0] - rows[2])
+
+        grid = [(c, l1) for c in np.geomspace(0.01, 10, 7) for l1 in (0, 1)] + [(1e9, 0)]
+        held_out = np.zeros((len(grid), len(x)))
+        for fold in np.unique(folds):
+            rows = sample(folds != fold)
+            for place, setting in enumerate(grid):
+                coefficients, intercept = solve(rows, *setting)
+                held_out[place, folds == fold] = x[folds == fold] @ coefficients + intercept
+        best = int(_softplus((1 - 2 * draw.y) * held_out).sum(axis=1).argmin())
+        return Solution(*solve(sample(folds >= 0), *grid[best]), held_out[best], 1 / grid[best][0])

@@ -1,0 +1,100 @@
+"""The source's own model, and using it untouched."""
+
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+from scipy.special import logit
+
+from cts_core.data.tables import Tables
+from cts_core.errors import CannotFit, InputError
+from cts_core.features.base import Column, Features, Inputs, View
+from cts_core.methods.base import Borrowed, Context, Draw, Fitted, Method, Origin
+from cts_core.methods.blend import Blend
+from cts_core.methods.boosting import Boosting
+from cts_core.methods.dense import Scratch
+from cts_core.methods.tabular import Tabular
+
+_NETWORKS = 3
+
+
+class ScoreColumn(View):
+    name: str
+
+    @property
+    def whole(self) -> bool:
+        return True
+
+    def compute(self, tables: Tables) -> Features:
+        return Features(tables.stays[[self.name]].to_numpy(np.float32), (Column(self.name),))
+
+
+class Score(Fitted):
+    """An existing score as a source: risks, predictions in the outcome's unit, or points."""
+
+    view: ScoreColumn
+    points: bool
+    """Whether it only ranks patients, as SAPS does, and so gives no risk until it is recalibrated."""
+    centre: float
+    spread: float
+
+    @classmethod
+    def of(cls, tables: Tables, name: str, binary: bool, rows: np.ndarray) -> Self:
+        column = tables.stays.get(name := tables.find(name))
+        if column is None or column.dtype.kind != "f" or column.iloc[rows].nunique() < 2:
+            raise InputError(f"The score '{name}' must be a column of the stays that holds differing numbers.")
+        known = column.iloc[rows].dropna()
+        points = binary and not known.between(0, 1).all()
+        return cls(binary, ScoreColumn(name), points, float(known.median()), float(known.std()))
+
+    def margin(self, inputs: Inputs) -> np.ndarray:
+        score = np.nan_to_num(inputs[self.view].values[:, 0].astype(float), nan=self.centre)
+        if self.points:
+            return ((score - self.centre) / self.spread).clip(-5, 5)
+        return logit(score.clip(1e-5, 1 - 1e-5)) if self.binary else score
+
+
+class SourceEnsemble(Tabular):
+    """Boosted trees and dense networks with an equal say. Their errors under a change of hospital differ."""
+
+    def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
+        trees = Boosting(features=self.features).fit(draw, {})
+        seeded = [replace(draw, seed=draw.seed + number) for number in range(_NETWORKS)]
+        networks = [fit for fit in Scratch(features=self.features).fit_many(seeded, {}) if isinstance(fit, Fitted)]
+        return Blend(trees.binary, (trees, *networks), np.array([0.5, *[0.5 / _NETWORKS] * _NETWORKS]))
+
+
+def same_question(context: Context) -> str | None:
+    """Why the source's predictions cannot stand for the target's, if they cannot."""
+    if not context.source:
+        return "It needs a source: other patients, a model or a score."
+    if len(context.source_binary) > 1 and not context.same_outcome:
+        return "The source has several outcomes, and none of them is this one."
+    if context.source_binary[0] != context.binary:
+        return "The source predicts another kind of outcome: an event cannot stand in for an amount."
+    return None
+
+
+class AsIs(Method):
+    name = "as-is"
+    label = "Source as it is"
+    about = (
+        "The source's model, used without any local outcome. Trained here, it is the mean log-odds of boosted trees "
+        "and three dense networks; a model file or a score is used as it stands."
+    )
+    role = "borrowed"
+    learns = False
+
+    def obstacle(self, context: Context) -> str | None:
+        return same_question(context)
+
+    def origins(self, context: Context) -> dict[str, Origin]:
+        return {"source": Origin(SourceEnsemble())}
+
+    def views(self, borrowed: Borrowed) -> list[View]:
+        return []
+
+    def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
+        if isinstance(source := borrowed["source"], Score) and source.points:
+            raise CannotFit("The score is not a risk between 0 and 1, so it must be recalibrated before use.")
+        return source

@@ -1,0 +1,89 @@
+"""What the methods that read one row of summaries per stay have in common."""
+
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+from scipy.special import logit
+
+from cts_core.errors import CannotFit
+from cts_core.features.base import Column, View
+from cts_core.features.scaling import Scaler
+from cts_core.features.summaries import SUMMARIES
+from cts_core.methods.base import Borrowed, Draw, Method
+from cts_core.parts import Part
+
+
+class Tabular(Method):
+    features: Literal["default", "paper", "subwindows"] = "default"
+    """How series are summarised: nine statistics, the paper's four, or six over each of seven sub-windows."""
+
+    @property
+    def view(self) -> View:
+        return SUMMARIES[self.features]
+
+    def views(self, borrowed: Borrowed) -> list[View]:
+        return [self.view]
+
+
+class Scaled(Tabular):
+    imputation: Literal["median", "iterative"] = "median"
+    """How blanks are filled; either way from training rows only."""
+    smote: bool = False
+    """Balance the classes by SMOTE and undersampling. Risks are corrected back to the true event rate."""
+
+    def scaler(self, draw: Draw) -> Scaler:
+        return Scaler.fit(draw.inputs[self.view], self.imputation == "iterative", draw.seed)
+
+
+class Units(Part):
+    """Puts continuous outcomes on a common scale for training, and predictions back within the range seen."""
+
+    centre: np.ndarray
+    spread: np.ndarray
+    least: np.ndarray
+    most: np.ndarray
+
+    @classmethod
+    def fit(cls, draw: Draw) -> Self:
+        centre = np.nanmedian(draw.labels, axis=0)
+        spread = np.nanmean(np.abs(draw.labels - centre), axis=0)
+        least, most = np.nanmin(draw.labels, axis=0), np.nanmax(draw.labels, axis=0)
+        found = (centre, np.where(spread > 0, spread, 1), least, most)
+        return cls(
+            *(np.where(draw.binary, log_odds, each) for log_odds, each in zip((0, 1, -30, 30), found, strict=True))
+        )
+
+    def scale(self, labels: np.ndarray) -> np.ndarray:
+        return (labels - self.centre) / self.spread
+
+    def restore(self, outputs: np.ndarray) -> np.ndarray:
+        return (outputs * self.spread + self.centre).clip(self.least, self.most)
+
+
+def base_margins(draw: Draw) -> np.ndarray:
+    """The best constant output per outcome, in scaled units."""
+    return np.where(draw.binary, logit(np.nanmean(draw.labels, axis=0).clip(1e-4, 1 - 1e-4)), 0)
+
+
+class Balanced(NamedTuple):
+    x: np.ndarray
+    y: np.ndarray
+    offset: float
+    """How much the resampling raised the log-odds."""
+
+
+def balance(x: np.ndarray, y: np.ndarray, columns: tuple[Column, ...], seed: int) -> Balanced:
+    """The paper's resampling: SMOTE until the rarer class is half the other, then undersampling to 1:1."""
+    from imblearn.over_sampling import SMOTE, SMOTENC
+    from imblearn.under_sampling import RandomUnderSampler
+
+    rarer, commoner = sorted(np.bincount(y.astype(int), minlength=2))
+    if rarer < 2:
+        raise CannotFit("SMOTE needs two stays of each class among the training rows.")
+    offset = -float(logit(y.mean()))
+    if commoner // 2 > rarer:
+        options = {"sampling_strategy": 0.5, "k_neighbors": min(5, rarer - 1), "random_state": seed}
+        flags = [i for i, column in enumerate(columns) if column.detail.startswith("is ") and np.ptp(x[:, i]) > 0]
+        x, y = (SMOTENC(flags, **options) if 0 < len(flags) < len(columns) else SMOTE(**options)).fit_resample(x, y)
+    x, y = RandomUnderSampler(random_state=seed).fit_resample(x, y)
+    return Balanced(x.astype(np.float32), y, offset)

@@ -1,0 +1,215 @@
+"""The one training loop. It trains many networks of one shape at once, stacked on a leading axis.
+
+Each member has its own rows, batch order, dropout and stopping, so it ends as it would have alone.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from itertools import count
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+# bfloat16 is several times quicker where the processor has it, and much slower where it is emulated.
+BFLOAT16 = torch.cuda.is_bf16_supported(False) if DEVICE.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
+_MASKS = 4099
+_HELD_ROWS = 512
+
+Weights = dict[str, Tensor]
+Dropout = Callable[[Tensor], Tensor]
+Forward = Callable[[Weights, Tensor, Dropout], Tensor]
+"""(weights, x of (members, rows, ...), dropout) -> (members, rows, outcomes)."""
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    weights: dict[str, np.ndarray]
+    """The starting weights. Those whose name starts with "bias" escape weight decay."""
+    x: np.ndarray
+    y: np.ndarray
+    """(rows, outcomes); a blank is left out of the loss."""
+    held: np.ndarray
+    """Whether each row is kept back to decide when to stop."""
+    seed: int
+    offset: float = 0.0
+    """Added to the output in training only, to absorb a resampled event rate."""
+
+
+@dataclass(frozen=True)
+class Schedule:
+    rate: float = 1e-3
+    batch: int = 128
+    epochs: int = 50
+    patience: int = 10
+    dropout: float = 0.3
+    decay: float = 0.0
+    penalty: Callable[[Weights], Tensor] | None = None
+    """Added to the loss: a sum over members."""
+
+
+class Trained(NamedTuple):
+    weights: dict[str, np.ndarray]
+    loss: float
+    """On the held rows, at the best epoch."""
+    epoch: int
+
+
+def train(forward: Forward, members: Sequence[Member], binary: Sequence[bool], schedule: Schedule) -> list[Trained]:
+    """Adam on log loss for binary outcomes and absolute error for others; returns each member's best epoch."""
+    steps = [ceil((~member.held).sum() / schedule.batch) for member in members]
+    trained: dict[int, Trained] = {}
+    with _no_denormals():
+        for length in set(steps):  # Members share Adam's step count, so their epochs must be equally long.
+            group = [position for position, each in enumerate(steps) if each == length]
+            results = _Stack(forward, [members[position] for position in group], binary, schedule).run()
+            trained.update(zip(group, results, strict=True))
+    return [trained[position] for position in range(len(members))]
+
+
+@torch.no_grad()
+def apply(forward: Forward, weights: dict[str, np.ndarray], x: np.ndarray, rows: int = 2048) -> np.ndarray:
+    """One network's output in float32, without dropout."""
+    stacked = {name: torch.tensor(value, device=DEVICE)[None] for name, value in weights.items()}
+    parts = torch.from_numpy(np.require(x, np.float32, "W")).split(rows)
+    with _no_denormals():
+        return torch.cat([forward(stacked, part.to(DEVICE)[None], no_dropout)[0] for part in parts]).cpu().numpy()
+
+
+def no_dropout(x: Tensor) -> Tensor:
+    return x
+
+
+class _Stack:
+    """The members that are still training."""
+
+    def __init__(self, forward: Forward, members: list[Member], binary: Sequence[bool], schedule: Schedule) -> None:
+        self.forward, self.schedule = forward, schedule
+        self.binary = torch.tensor(binary, device=DEVICE)
+        dtype = torch.bfloat16 if BFLOAT16 else torch.float32
+        # All members' rows lie end to end, then one row without a label that pads short batches.
+        xs = [torch.from_numpy(np.require(member.x, requirements="W")).to(DEVICE, dtype) for member in members]
+        self.x = torch.cat([*xs, torch.zeros_like(xs[0][:1])])
+        y = np.concatenate([*(member.y for member in members), np.full((1, len(binary)), np.nan)], dtype=np.float32)
+        self.y, self.known = _tensor(np.nan_to_num(y)), _tensor(~np.isnan(y)).float()
+        starts = np.cumsum([0, *(len(member.x) for member in members)])
+        self.rows = [start + np.flatnonzero(~member.held) for start, member in zip(starts, members, strict=False)]
+        self.held = [start + np.flatnonzero(member.held) for start, member in zip(starts, members, strict=False)]
+        self.random = [np.random.default_rng(member.seed) for member in members]
+        self.offsets = _tensor(np.array([member.offset for member in members], np.float32))[:, None, None]
+        self.active = np.arange(len(members))
+        self.weights = {
+            name: _tensor(np.stack([member.weights[name] for member in members])).requires_grad_()
+            for name in members[0].weights
+        }
+        self.moments = [{name: torch.zeros_like(value) for name, value in self.weights.items()} for _ in range(2)]
+        self.step = torch.zeros((), device=DEVICE)
+
+    def run(self) -> list[Trained]:
+        best: dict[int, Trained] = {}
+        for epoch in range(self.schedule.epochs + 1):
+            if epoch:
+                self._epoch()
+            for place, (member, loss) in enumerate(zip(self.active, self._held_losses(), strict=True)):
+                if not epoch or loss < best[member].loss:
+                    weights = {name: value[place].detach().cpu().numpy().copy() for name, value in self.weights.items()}
+                    best[member] = Trained(weights, loss, epoch)
+            going = np.array([epoch - best[member].epoch < self.schedule.patience for member in self.active])
+            if not going.any():
+                break
+            if not going.all():  # A finished member leaves the stack: momentum would move it even at zero loss.
+                keep, self.active = _tensor(going), self.active[going]
+                self.weights = {name: value.detach()[keep].requires_grad_() for name, value in self.weights.items()}
+                self.moments = [{name: value[keep] for name, value in each.items()} for each in self.moments]
+        return list(best.values())
+
+    def _epoch(self) -> None:
+        size, offsets = self.schedule.batch, self.offsets[self.active]
+        order = self._padded([self.random[member].permutation(self.rows[member]) for member in self.active])
+        masks = self._padded(
+            [self.random[member].integers(_MASKS, size=len(self.rows[member])) for member in self.active]
+        )
+        for rows, mask in zip(order.split(size, 1), masks.split(size, 1), strict=True):
+            # Dividing by the full batch size gives a short last batch no more say than its rows deserve.
+            loss = self._losses(rows, _dropout(mask, self.schedule.dropout), offsets).sum() / (size * len(self.binary))
+            if self.schedule.penalty:
+                loss = loss + self.schedule.penalty(self.weights)
+            self._adam(dict(zip(self.weights, torch.autograd.grad(loss, list(self.weights.values())), strict=True)))
+
+    @torch.no_grad()
+    def _adam(self, gradients: Weights) -> None:
+        self.step += 1
+        biases = [name for name in self.weights if name.startswith("bias")]
+        for names, decay in (
+            (biases, 0.0),
+            ([name for name in self.weights if name not in biases], self.schedule.decay),
+        ):
+            if names:  # The kernel behind Adam(fused=True), without the optimiser's second-long import of the compiler.
+                tensors = [
+                    [each[name].contiguous() for name in names] for each in (self.weights, gradients, *self.moments)
+                ]
+                torch._fused_adam_(
+                    tensors[0], tensors[1], tensors[2], tensors[3], [], [self.step] * len(names), lr=self.schedule.rate,
+                    beta1=0.9, beta2=0.999, weight_decay=decay, eps=1e-8, amsgrad=False, maximize=False,
+                )  # fmt: skip
+
+    @torch.no_grad()
+    def _held_losses(self) -> list[float]:
+        rows = self._padded([self.held[member] for member in self.active])
+        total = torch.stack([self._losses(part, no_dropout).double().sum((1, 2)) for part in rows.split(_HELD_ROWS, 1)])
+        return (total.sum(0) / self.known[rows].sum((1, 2)).clamp(min=1)).tolist()
+
+    def _losses(self, rows: Tensor, dropout: Dropout, offset: Tensor | float = 0.0) -> Tensor:
+        with torch.autocast(DEVICE.type, torch.bfloat16, enabled=BFLOAT16):
+            output = self.forward(self.weights, _gather(self.x, rows), dropout).float() + offset
+        y = _gather(self.y, rows)
+        losses = binary_cross_entropy_with_logits(output, y, reduction="none")
+        if not self.binary.all():
+            losses = torch.where(self.binary, losses, (output - y).abs())
+        return losses * _gather(self.known, rows)
+
+    def _padded(self, rows: list[np.ndarray]) -> Tensor:
+        padded = np.full((len(rows), max(map(len, rows))), len(self.x) - 1)
+        for place, each in enumerate(rows):
+            padded[place, : len(each)] = each
+        return _tensor(padded)
+
+
+def _dropout(rows: Tensor, rate: float) -> Dropout:
+    """Dropout that looks its masks up in a pool, since drawing them would cost more than the products do."""
+    calls = count()
+
+    def drop(x: Tensor) -> Tensor:
+        mask = _gather(_mask_pool(rate, x.shape[-1], x.dtype), (rows + 1009 * next(calls)) % _MASKS)
+        return x * mask.view(*rows.shape, *[1] * (x.dim() - 3), -1)  # A series keeps its mask at every step.
+
+    return drop if rate else no_dropout
+
+
+@cache
+def _mask_pool(rate: float, width: int, dtype: torch.dtype) -> Tensor:
+    return _tensor((np.random.default_rng(0).random((_MASKS, width)) >= rate) / (1 - rate)).to(dtype)
+
+
+def _gather(table: Tensor, rows: Tensor) -> Tensor:
+    return table.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+
+
+def _tensor(array: np.ndarray) -> Tensor:
+    return torch.from_numpy(array).to(DEVICE)
+
+
+@contextmanager
+def _no_denormals() -> Iterator[None]:
+    """Decayed weights sink into denormal numbers, on which processors are many times slower."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
