@@ -1,0 +1,76 @@
+"""The patient-level bootstrap, as a matrix of weights, so that all resamples are scored at once."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+RESAMPLES = 1000
+BLOCK = 8_000_000
+"""The most weights that are expanded at a time, which bounds memory however many rows there are."""
+
+Statistic = Callable[[np.ndarray], np.ndarray]
+"""Turns weights (rows, resamples) into values (..., resamples)."""
+
+
+@dataclass(frozen=True, eq=False)
+class Bootstrap:
+    counts: np.ndarray
+    """(patients, resamples): how often each resample holds each patient."""
+    patient: np.ndarray
+    """(rows,): each row's position in `counts`. A patient's rows come and go together."""
+
+    @classmethod
+    def draw(cls, patients: np.ndarray, seed: int, resamples: int = RESAMPLES) -> Self:
+        known, patient = np.unique(patients, return_inverse=True)
+        random, size = np.random.default_rng([seed, resamples]), len(known)
+        counts = np.empty((resamples, size), np.uint8)
+        for resample in counts:
+            resample[:] = np.bincount(random.integers(size, size=size), minlength=size)
+        return cls(np.ascontiguousarray(counts.T), patient)
+
+    def take(self, rows: np.ndarray) -> Self:
+        """The same resamples, seen through some of the rows."""
+        return type(self)(self.counts, self.patient[rows])
+
+    def apply(self, statistic: Statistic) -> np.ndarray:
+        """(..., 1 + resamples): the statistic of the rows as they are, in double precision, then of each resample."""
+        with np.errstate(divide="ignore", invalid="ignore"):  # a resample without events has no score
+            return np.concatenate([statistic(np.ones((len(self.patient), 1))), *map(statistic, self._blocks())], -1)
+
+    def _blocks(self) -> Iterator[np.ndarray]:
+        width, resamples = max(1, BLOCK // len(self.patient)), self.counts.shape[1]
+        if width >= resamples:
+            yield self._whole
+        else:
+            for start in range(0, resamples, width):
+                yield self.counts[self.patient, start : start + width].astype(np.float32)
+
+    @cached_property
+    def _whole(self) -> np.ndarray:
+        return self.counts[self.patient].astype(np.float32)
+
+
+def tally(bucket: np.ndarray, buckets: int, values: np.ndarray | None = None) -> Statistic:
+    """Each bucket's weight, or weighted sum of values: (buckets, resamples). Rows past the last bucket are skipped."""
+    counted = bucket < buckets
+    starts = np.concatenate([[0], np.cumsum(counted)])
+    terms = np.ones(starts[-1], np.float32) if values is None else values[counted].astype(np.float32)
+    members = sparse.csc_array((terms, bucket[counted], starts), (buckets, len(bucket)))
+    return lambda weights: members @ weights
+
+
+def accumulate(counts: np.ndarray) -> np.ndarray:
+    """Running sums down the rows, in place. Adding whole rows is several times quicker than `np.cumsum`."""
+    if counts.shape[1] < 32:
+        return np.cumsum(counts, 0, out=counts)
+    step = 16
+    for row in range(1, min(step, len(counts))):
+        later = counts[row::step]
+        later += counts[row - 1 :: step][: len(later)]
+    for start in range(step, len(counts), step):
+        counts[start : start + step] += counts[start - 1]
+    return counts

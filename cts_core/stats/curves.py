@@ -1,0 +1,87 @@
+"""What one fit's predictions show across thresholds: ROC, precision-recall, calibration and decisions."""
+
+import numpy as np
+
+from cts_core.stats.bootstrap import Statistic, accumulate, tally
+from cts_core.stats.metrics import Metric
+
+GRID = np.linspace(0, 1, 201)
+"""Repeats are averaged at these points, which also keeps single patients out of a figure."""
+
+DECISIONS = {
+    "sensitivity": Metric("Sensitivity", "The share of events that had an alert.", "higher", "share"),
+    "specificity": Metric(
+        "Specificity", "The share of patients without the event who had no alert.", "higher", "share"
+    ),
+    "ppv": Metric("PPV", "The share of alerts that are followed by the event.", "higher", "share"),
+    "npv": Metric("NPV", "The share of patients without an alert who stay free of the event.", "higher", "share"),
+    "alerts": Metric("Alerts per 100 patients", "How many of 100 patients reach the threshold.", "lower", "share"),
+    "net_benefit": Metric(
+        "Net benefit", "True alerts per patient, less false alerts weighted by the threshold's odds.", "higher", "any"
+    ),
+}
+
+
+def roc(truth: np.ndarray, risk: np.ndarray) -> np.ndarray:
+    """The sensitivity at each false-positive rate of `GRID`."""
+    hits, false_alarms = _steps(truth, risk)
+    return np.interp(GRID, np.append(0, false_alarms / false_alarms[-1]), np.append(0, hits / hits[-1]))
+
+
+def precision_recall(truth: np.ndarray, risk: np.ndarray) -> np.ndarray:
+    """The precision where each recall of `GRID` is first reached: the steps whose area is the AUPRC."""
+    hits, false_alarms = _steps(truth, risk)
+    reached = np.searchsorted(hits, np.maximum(GRID * hits[-1] - 1e-9, 1e-9))
+    return hits[reached] / (hits + false_alarms)[reached]
+
+
+def calibration(truth: np.ndarray, prediction: np.ndarray, bins: int) -> tuple[np.ndarray, Statistic]:
+    """For bins of equal size, in which ties stay together: their rows and mean prediction (2, bins), and their mean outcome."""
+    edges = np.quantile(prediction, np.arange(1, bins) / bins, method="lower")
+    place = np.searchsorted(edges, prediction)
+    rows = np.bincount(place, minlength=bins)
+    predicted = np.bincount(place, prediction, bins) / np.where(rows, rows, np.nan)
+    sizes, outcomes = tally(place, bins), tally(np.where(truth != 0, place, bins), bins, truth)
+    return np.array([rows, predicted]), lambda weights: outcomes(weights) / sizes(weights)
+
+
+def decisions(truth: np.ndarray, risk: np.ndarray, threshold: float) -> Statistic:
+    """(`DECISIONS`, resamples), alerting at risks of at least the threshold."""
+    counts = tally(2 * (truth == 0) + (risk < threshold), 4)
+
+    def statistic(weights: np.ndarray) -> np.ndarray:
+        hits, misses, false_alarms, quiet = counted = counts(weights)
+        rows = counted.sum(0)
+        values = {
+            "sensitivity": hits / (hits + misses),
+            "specificity": quiet / (quiet + false_alarms),
+            "ppv": hits / (hits + false_alarms),
+            "npv": quiet / (quiet + misses),
+            "alerts": (hits + false_alarms) / rows,
+            "net_benefit": (hits - false_alarms * threshold / (1 - threshold)) / rows,
+        }
+        return np.stack([values[name] for name in DECISIONS])
+
+    return statistic
+
+
+def net_benefit(truth: np.ndarray, risk: np.ndarray, thresholds: np.ndarray) -> Statistic:
+    """(thresholds, resamples), for ascending thresholds."""
+    count = len(thresholds)
+    above = count - np.searchsorted(thresholds, risk, "right")
+    counts = tally(above + (count + 1) * (truth == 0), 2 * count + 2)
+    odds = (thresholds / (1 - thresholds))[:, None]
+
+    def statistic(weights: np.ndarray) -> np.ndarray:
+        hits, false_alarms = (accumulate(half)[::-1] for half in np.split(counts(weights), 2))
+        return (hits[1:] - odds.astype(weights.dtype) * false_alarms[1:]) / (hits[0] + false_alarms[0])
+
+    return statistic
+
+
+def _steps(truth: np.ndarray, risk: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """True and false alerts as the threshold falls through each distinct risk."""
+    order = np.argsort(-risk)
+    last = np.append(np.flatnonzero(np.diff(risk[order])), len(risk) - 1)
+    hits = np.cumsum(truth[order])[last]
+    return hits, last + 1 - hits

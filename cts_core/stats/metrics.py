@@ -1,0 +1,195 @@
+"""The metrics, each computed for many fits and many resamples at once."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy.special import expit, logit
+
+from cts_core.stats.bootstrap import Statistic, accumulate, tally
+
+Scale = Literal["share", "positive", "any"]
+
+
+@dataclass(frozen=True)
+class Metric:
+    label: str
+    about: str
+    """One line for a clinician."""
+    better: Literal["higher", "lower", "nearer"]
+    scale: Scale
+    """The values that it can take; an interval stays among them."""
+    ideal: float | None = None
+    """What it should be near, where neither higher nor lower is better."""
+
+    @property
+    def sign(self) -> int:
+        """Multiplying by this makes higher better; 0 where that cannot be done."""
+        return {"higher": 1, "lower": -1, "nearer": 0}[self.better]
+
+
+BINARY = {
+    "auroc": Metric(
+        "AUROC",
+        "How often a patient with the event is ranked above one without: 0.5 is chance, 1 is perfect.",
+        "higher",
+        "share",
+    ),
+    "auprc": Metric(
+        "AUPRC",
+        "The share of alerts that are right, averaged over thresholds: chance is the event rate.",
+        "higher",
+        "share",
+    ),
+    "balanced_accuracy": Metric(
+        "Balanced accuracy", "The mean of sensitivity and specificity: 0.5 is chance.", "higher", "share"
+    ),
+    "accuracy": Metric(
+        "Accuracy", "The share of patients classed rightly; it misleads when events are rare.", "higher", "share"
+    ),
+    "precision": Metric("Precision (PPV)", "The share of alerts that are followed by the event.", "higher", "share"),
+    "recall": Metric("Recall (sensitivity)", "The share of events that had an alert.", "higher", "share"),
+    "specificity": Metric(
+        "Specificity", "The share of patients without the event who had no alert.", "higher", "share"
+    ),
+    "brier": Metric("Brier score", "The mean squared gap between the risk and what happened.", "lower", "share"),
+    "log_loss": Metric(
+        "Log loss", "The error of the risks, with confident mistakes weighing most.", "lower", "positive"
+    ),
+    "observed_expected": Metric(
+        "Observed/expected", "Events seen per event predicted: above 1, the risks are too low.", "nearer", "positive", 1
+    ),
+    "calibration_slope": Metric(
+        "Calibration slope", "Below 1 the risks are too extreme; above 1, too cautious.", "nearer", "any", 1
+    ),
+}
+CONTINUOUS = {
+    "mae": Metric(
+        "Mean absolute error", "How far off a prediction is on average, in the outcome's unit.", "lower", "positive"
+    ),
+    "mse": Metric(
+        "Mean squared error", "The mean of the squared errors: large misses weigh most.", "lower", "positive"
+    ),
+    "rmse": Metric(
+        "Root mean squared error", "The size of the errors, with large misses weighing most.", "lower", "positive"
+    ),
+    "r2": Metric("R²", "The share of the variation that is explained: 0 is as good as the mean.", "higher", "any"),
+    "bias": Metric("Mean error", "Predicted minus observed: above 0, the predictions run high.", "nearer", "any", 0),
+}
+METRICS = BINARY | CONTINUOUS
+
+
+def binary_metrics(truth: np.ndarray, risks: np.ndarray, alerts: np.ndarray) -> Statistic:
+    """(fits, metrics, resamples), in the order of `BINARY`, from risks and alerts of shape (fits, rows)."""
+    rankings = [ranking(truth, risk) for risk in risks]
+    slope, pull = zip(*(calibration_slope(truth, risk) for risk in risks), strict=True)
+    tiny = np.finfo(float).eps
+    surprise = -np.log(np.clip(np.where(truth == 1, risks, 1 - risks), tiny, 1 - tiny))
+    totals = _sums(np.ones_like(truth), truth)
+    sums = _sums(alerts * truth, alerts * (1 - truth), risks, (risks - truth) ** 2, surprise, np.array(pull))
+
+    def statistic(weights: np.ndarray) -> np.ndarray:
+        rows, events = totals(weights)
+        hits, false_alarms, expected, squares, surprises, pulls = sums(weights)
+        auroc, auprc = np.stack([rank(weights) for rank in rankings], 1)
+        recall, specificity = hits / events, 1 - false_alarms / (rows - events)
+        values = {
+            "auroc": auroc,
+            "auprc": auprc,
+            "balanced_accuracy": (recall + specificity) / 2,
+            "accuracy": (hits + rows - events - false_alarms) / rows,
+            "precision": hits / np.maximum(hits + false_alarms, 1),
+            "recall": recall,
+            "specificity": specificity,
+            "brier": squares / rows,
+            "log_loss": surprises / rows,
+            "observed_expected": events / np.where(expected > 0, expected, np.nan),
+            "calibration_slope": np.array(slope)[:, None] + pulls,
+        }
+        return np.stack([values[name] for name in BINARY], 1)
+
+    return statistic
+
+
+def continuous_metrics(truth: np.ndarray, predictions: np.ndarray) -> Statistic:
+    """(fits, metrics, resamples), in the order of `CONTINUOUS`, from predictions of shape (fits, rows)."""
+    errors, centred = predictions - truth, truth - truth.mean()
+    totals, sums = _sums(np.ones_like(truth), centred, centred**2), _sums(np.abs(errors), errors**2, errors)
+
+    def statistic(weights: np.ndarray) -> np.ndarray:
+        rows, shift, squares = totals(weights)
+        mae, mse, bias = sums(weights) / rows
+        variance = squares / rows - (shift / rows) ** 2
+        r2 = 1 - mse / np.where(variance > 1e-6 * squares / rows, variance, np.nan)
+        values = {"mae": mae, "mse": mse, "rmse": np.sqrt(mse), "r2": r2, "bias": bias}
+        return np.stack([values[name] for name in CONTINUOUS], 1)
+
+    return statistic
+
+
+def ranking(truth: np.ndarray, risk: np.ndarray) -> Statistic:
+    """(2, resamples): AUROC and average precision.
+
+    Both change only at an event's risk, so the other rows are merely counted between those risks.
+    """
+    event = truth == 1
+    levels = np.unique(-risk[event])
+    count = len(levels)
+    if event.all() or not count:
+        return lambda weights: np.full((2, weights.shape[1]), np.nan)
+    level = np.searchsorted(levels, -risk)
+    tied = ~event & (levels[np.minimum(level, count - 1)] == -risk)
+    # Buckets: the events at each level, then the others down to each level, then the others below all levels.
+    counts = tally(np.where(event, level, count + level), 2 * count + 1)
+    tied_levels, tie = np.unique(level[tied], return_inverse=True)
+    tie_bucket = np.full(len(risk), len(tied_levels))
+    tie_bucket[tied] = tie
+    ties = tally(tie_bucket, len(tied_levels)) if tied.any() else None
+
+    def statistic(weights: np.ndarray) -> np.ndarray:
+        counted = counts(weights)
+        events, others = counted[:count], accumulate(counted[count:])
+        hits, false_alarms = accumulate(events.copy()), others[:-1]
+        misordered = np.einsum("lr,lr->r", events, false_alarms)
+        if ties:
+            misordered -= np.einsum("lr,lr->r", events[tied_levels], ties(weights)) / 2
+        auroc = 1 - misordered / (hits[-1] * others[-1])
+        alerts = np.maximum(np.add(hits, false_alarms, out=false_alarms), 1, out=false_alarms)
+        return np.stack([auroc, np.einsum("lr,lr->r", events, np.divide(hits, alerts, out=alerts)) / hits[-1]])
+
+    return statistic
+
+
+def calibration_slope(truth: np.ndarray, risk: np.ndarray) -> tuple[float, np.ndarray]:
+    """The slope of a logistic regression of the outcome on the risk's log-odds, and each row's pull on it.
+
+    A resample's slope is this one plus its rows' pulls: one Newton step instead of a new fit.
+    """
+    odds = logit(np.clip(risk, 1e-9, 1 - 1e-9))
+    events, others = odds[truth == 1], odds[truth == 0]
+    if not len(events) or not len(others) or events.min() >= others.max() or events.max() <= others.min():
+        return np.nan, np.zeros(len(risk))  # the classes do not overlap, so no slope is finite
+    spread = odds.std()
+    design = np.stack([np.ones(len(odds)), (odds - odds.mean()) / spread])
+    coefficients, step, best = np.array([logit(truth.mean()), 0]), np.zeros(2), -np.inf
+    for _ in range(100):
+        fitted = expit((coefficients + step) @ design)
+        likelihood = np.log(np.maximum(np.abs(1 - truth - fitted), 1e-300)).sum()
+        if likelihood < best - 1e-9:
+            step /= 2
+            continue
+        coefficients, best = coefficients + step, likelihood
+        (level, mixed), (_, steep) = (design * (fitted * (1 - fitted))) @ design.T
+        inverse = np.array([[steep, -mixed], [-mixed, level]]) / (level * steep - mixed**2)
+        step = inverse @ (design @ (truth - fitted))
+        if np.abs(step).max() < 1e-4:
+            pull = (inverse[1] @ design) * (truth - fitted) / spread
+            return coefficients[1] / spread, pull  # the pulls sum to the last step
+    return np.nan, np.zeros(len(risk))
+
+
+def _sums(*terms: np.ndarray) -> Statistic:
+    """Weighted sums over the last axis, (terms, ..., resamples), as one dense product."""
+    stacked = np.stack(terms)
+    flat = stacked.reshape(-1, stacked.shape[-1])
+    return lambda weights: (flat.astype(weights.dtype, copy=False) @ weights).reshape(*stacked.shape[:-1], -1)

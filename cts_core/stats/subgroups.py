@@ -1,0 +1,28 @@
+"""Any column, as a few groups that a clinician would recognise."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+BLANK, OTHER = "Not recorded", "All others"
+MOST_LEVELS = 12
+AGES = [45, 65, 80]
+
+
+def groups(column: pd.Series) -> pd.Categorical:
+    """Numbers fall into bands and rare levels into one. No label shows the smallest or the largest value."""
+    known = column.dropna()
+    numeric = pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
+    if numeric and known.nunique() > MOST_LEVELS:
+        adults = re.search(r"(?<![a-z])age(?![a-z])", str(column.name).lower()) and 45 <= known.median() < 80
+        cuts = AGES if adults else sorted({float(f"{cut:.3g}") for cut in known.quantile([0.25, 0.5, 0.75])})
+        between = [f"{low:g} to under {high:g}" for low, high in zip(cuts, cuts[1:], strict=False)]
+        labels = [f"Under {cuts[0]:g}", *between, f"{cuts[-1]:g} or more"]
+        named = pd.Series(np.array(labels, object)[np.searchsorted(cuts, known.to_numpy(float), "right")], known.index)
+    else:
+        common = known.value_counts().index[:MOST_LEVELS].sort_values()
+        names = {level: f"{level:.15g}" if numeric else str(level) for level in common}
+        labels, named = [*names.values(), OTHER], known.astype(object).map(names).astype(object).fillna(OTHER)
+    levels = list(dict.fromkeys([*labels, BLANK]))
+    return pd.Categorical(named.reindex(column.index).fillna(BLANK), levels).remove_unused_categories()
