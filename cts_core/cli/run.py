@@ -1,8 +1,11 @@
-"""`cts run`: train a study, or resume it."""
+"""`cts run`: train a study, or resume it, and print the verdict."""
 
 import argparse
+import os
 from pathlib import Path
 from typing import Any
+
+from cts_core.errors import InputError
 
 
 def add(commands: Any) -> None:
@@ -14,12 +17,40 @@ def add(commands: Any) -> None:
     parser.set_defaults(handler=handle)
 
 
-def handle(options: argparse.Namespace) -> None:
+def handle(options: argparse.Namespace) -> int:
     from cts_core.studies import jobs
 
-    with jobs.serving(options.out) as wanted:
-        if wanted:
-            from cts_core.studies.runner import run
-            from cts_core.studies.study import Study
+    if options.job:
+        with jobs.serving(options.out):
+            _run(options)
+        return 0
 
-            run(Study.load(options.study), options.out)
+    from tqdm import tqdm
+
+    with tqdm(desc="Starting", bar_format="{desc}", disable=None, leave=False, dynamic_ncols=True) as bar:
+
+        def show(status: jobs.Status) -> None:
+            left = f", about {tqdm.format_interval(status.seconds_left)} left" if status.seconds_left else ""
+            bar.bar_format = f"{{desc}} |{{bar}}| {{n}}/{{total}} fits{left}" if status.total else "{desc}"
+            bar.n, bar.total = status.done, status.total
+            bar.set_description_str(status.step)
+
+        results = _run(options, show)
+    if jobs.status(options.out).state == "cancelled":
+        print("Cancelled. The same command resumes the study.")
+        return 1
+    for outcome in results.outcomes:
+        print(f"{outcome}: {results.verdict(outcome)}\n")
+    return 0
+
+
+def _run(options: argparse.Namespace, progress: Any = None) -> Any:
+    from cts_core.studies.runner import run
+    from cts_core.studies.study import Study
+
+    study = Study.load(options.study)
+    if options.methods is not None:
+        if not (names := options.methods.replace(",", " ").split()):
+            raise InputError("--methods is empty. Name at least one method, as in --methods da,linear.")
+        study = study.with_(methods=names)
+    return run(study, options.out, progress)

@@ -57,7 +57,7 @@ def workspace_lock() -> FileLock:
 def start(folder: Path) -> None:
     """Queue the folder's study, or resume it. Nothing happens if it is already under way."""
     with workspace_lock():
-        if status(folder).active and not (folder / "cancel").exists():
+        if status(folder).active:
             return
         stop(folder)
         for stale in ("cancel", "status.json"):
@@ -99,8 +99,11 @@ def status(folder: Path) -> Status:
 
 
 def cancel(folder: Path) -> None:
-    """Ask the run to stop. Its finished fits are kept."""
-    (folder / "cancel").touch()
+    """Stop the run now, whatever it is doing. Its finished fits are kept."""
+    with workspace_lock():
+        if status(folder).active:
+            (folder / "cancel").touch()
+            stop(folder)
 
 
 def stop(folder: Path) -> None:
@@ -112,20 +115,20 @@ def stop(folder: Path) -> None:
             job = psutil.Process(_ticket(folder)["pid"])
             for process in [job, *job.children(recursive=True)]:
                 with suppress(psutil.NoSuchProcess):
-                    process.kill()
+                    process.terminate()  # Not kill: joblib's trackers outlast this signal, to tidy up.
         FileLock(folder / ".job").acquire().lock.release()
 
 
 @contextmanager
-def serving(folder: Path) -> Iterator[bool]:
-    """The job's own side: wait for its turn, and record a failure. Yields False if it was cancelled while waiting."""
+def serving(folder: Path) -> Iterator[None]:
+    """The job's own side: wait for its turn, and record a failure."""
     try:
         with replacing(folder / "job.json") as scratch:
             scratch.write_text(json.dumps({"pid": os.getpid(), "queued": time.time()}), "utf-8")
         with FileLock(folder / ".job"):
-            while not (cancelled := (folder / "cancel").exists()) and _ahead_of(folder):
+            while _ahead_of(folder):
                 time.sleep(0.2)
-            yield not cancelled
+            yield
     except Exception as error:
         expected = isinstance(error, InputError | OSError)
         message = str(error) if expected else f"An unexpected error stopped training. See {folder / 'job.log'}."
