@@ -1,54 +1,111 @@
 """Which files hold a cohort, and how to read them."""
 
+from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal
 
-import numpy as np
-import pandas as pd
+from cts_core.data.layouts import is_layout, read_layout
+from cts_core.data.reading import linking
+from cts_core.data.reading.format import Format
+from cts_core.data.reading.names import fold
+from cts_core.data.reading.notes import Notes, listed
+from cts_core.data.reading.opening import check_names, open_sheet
+from cts_core.data.reading.sheet import Column
+from cts_core.data.reading.sources import Source, files_in, sources
+from cts_core.data.reading.structure import ROW_NAMES
+from cts_core.data.reading.table import Table
+from cts_core.data.reading.times import TimeUnit, since_admission
+from cts_core.data.tables import Tables
+from cts_core.errors import InputError
 
-from cts_core.data.tables import Tables, make_events
-from cts_core.settings import Settings
 
-
-class Files(Settings):
+class Files(Format):
     stays: Path
-    """The file with one row per stay."""
+    """The file with one row per stay; or a folder or archive in a standard layout, such as MEDS."""
     events: Path | None = None
     """Measurements over time: long (see `variable` and `value`), or one column per variable."""
     id: str | None = None
     """The column that names each stay; without it, stays are numbered by row."""
     patient: str | None = None
     """The column that names the patient, where a patient can have several stays."""
+    admitted: str | None = None
+    """The column with the time of admission, which measurements with timestamps are counted from."""
     time: str | None = None
     """The measurements' time column."""
-    time_unit: Literal["hours", "minutes"] = "hours"
+    time_unit: TimeUnit = "hours"
     """The unit of the time column, counted from admission."""
     variable: str | None = None
     """In a long file, the column that says what was measured."""
     value: str | None = None
     """In a long file, the column with the result."""
-    missing: list[str] | dict[str, list[str]] = []
-    """Further spellings of a missing value: one list for all columns, or a list per column."""
+    unit: str | None = None
+    """In a long file, the column with the result's unit, which becomes part of the variable's name."""
+    events_id: str | None = None
+    """The measurements' column that names the stay, if it is not named like the stays' own."""
+    events_sheet: str | None = None
+    """The sheet with the measurements, in a workbook that has several."""
 
-    def read(self) -> Tables:
-        def table(path: Path) -> pd.DataFrame:
-            if path.suffix == ".parquet":
-                return pd.read_parquet(path).astype({self.id: str})
-            return pd.read_csv(path, na_values=self.missing, dtype={self.id: str, self.patient: str}, engine="c")
+    def paths(self) -> list[Path]:
+        """Every file that reading may open."""
+        return [file for path in (self.stays, self.events) if path for file in files_in(path)]
 
-        stays = table(self.stays)
-        stays.index = pd.Index(stays.pop(self.id) if self.id else map(str, range(1, len(stays) + 1)), name="id")
-        patients = (stays.pop(self.patient) if self.patient else stays.index).to_numpy(object)
-        stays = stays.astype({c: float if stays[c].dtype.kind in "if" else "category" for c in stays})
-        if self.events is None:
-            return Tables(stays, patients)
-        events = table(self.events)
-        stay = stays.index.get_indexer(events.pop(self.id))
-        hour = events.pop(self.time).to_numpy(float) / (60 if self.time_unit == "minutes" else 1)
-        if self.variable:
-            events = events[keep := (events[self.value].astype(float) != -1).to_numpy()]
-            return Tables(stays, patients, make_events(stay[keep], hour[keep], events[self.variable], events[self.value]))
-        values = events.to_numpy(float).T
-        column, row = np.nonzero(~np.isnan(values))
-        variable = pd.Categorical.from_codes(column, events.columns)
-        return Tables(stays, patients, make_events(stay[row], hour[row], variable, values[column, row]))
+    def read(self, text: Collection[str] = ()) -> Tables:
+        """The stays and their measurements.
+
+        Columns in `text`, if the files have them, are categories. A model passes those that it knows, so that a
+        code is read the same in a file of one row as among thousands."""
+        notes = Notes()
+        stays, events = sources(self.stays), sources(self.events) if self.events else []
+        if is_layout(stays) or is_layout(events):
+            tables = read_layout(stays + events, self.stays.name, self, self.admitted, notes, text)
+        else:
+            tables = self._read_tables(stays[0], events[0] if events else None, notes, text)
+        if self.events or tables.series:
+            linking.count_unmeasured(len(tables), tables.events, notes)
+        roles = [name for name in (self.id, self.patient, self.time, self.value) if name]
+        check_names(self, [*tables.variables, *roles], "the cohort")
+        return replace(tables, notes=tuple(notes))
+
+    def _read_tables(
+        self, stays_file: Source, events_file: Source | None, notes: Notes, text: Collection[str]
+    ) -> Tables:
+        stays = Table(open_sheet(stays_file, self, notes), self, notes, text)
+        id_, patient, admitted = (stays[name] if name else None for name in (self.id, self.patient, self.admitted))
+        ids = linking.stay_ids(stays, id_)
+        columns = [c for c in stays.sheet.columns if c not in (id_, patient) and c.name != ROW_NAMES]
+        tables = Tables(stays.frame(columns).set_axis(ids), linking.patient_ids(stays, patient, ids))
+        if events_file is None:
+            return tables
+
+        if not self.id or not self.time or bool(self.variable) != bool(self.value):
+            raise InputError(
+                f"To read {events_file}, name the stays' `id` column and the measurements' `time` column. "
+                "A long file needs both `variable` and `value` as well."
+            )
+        events = Table(open_sheet(events_file, self, notes, "events_sheet"), self, notes, text)
+        link, time = events[self.events_id or self.id], events[self.time]
+        stay = linking.link(events, link, ids)
+        unit = self.time_unit if "time_unit" in self.model_fields_set else None
+        hour = since_admission(events, time, stay, stays, admitted, unit)
+        roles = [link, time, events.find(ROW_NAMES), *(events.find(name) for name in (self.id, self.patient) if name)]
+        if self.variable and self.value:
+            named = [events[self.variable], events[self.value], *([events[self.unit]] if self.unit else [])]
+            variables = linking.long(events, *named)
+            _note_unread(events, [*roles, *named])
+        else:
+            _refuse_long(events)
+            variables = linking.wide(events, roles)
+        measured, levels = linking.measurements(events, variables, stay, hour)
+        return replace(tables, events=measured, levels=levels)
+
+
+def _note_unread(events: Table, used: list[Column | None]) -> None:
+    if unread := [column.name for column in events.sheet.columns if column not in used]:
+        events.notes.say(f"Columns of {events.name} that were not read: {listed(unread)}.")
+
+
+def _refuse_long(events: Table) -> None:
+    """Read as wide, a long file would make one variable of all its results."""
+    names = {fold(name): name for name in events.columns}
+    if "value" in names and names.keys() & {"variable", "parameter", "code", "name", "label", "item", "itemid"}:
+        raise InputError(f"{events.name} has a row for each measurement. Name its `variable` and `value` columns.")

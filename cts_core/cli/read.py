@@ -1,0 +1,57 @@
+"""`cts read`: a table as it was understood."""
+
+import argparse
+import shlex
+import sys
+from pathlib import Path
+from typing import Any
+
+from cts_core.errors import InputError
+
+
+def add(commands: Any) -> None:
+    about = "Print a table as it was understood, as clean CSV. What was decided or counted goes to stderr."
+    parser = commands.add_parser("read", help="print a table as it was understood", description=about)
+    parser.add_argument("file", type=Path, help="CSV, TSV, gzip, xlsx or Parquet; or a folder or archive in a layout")
+    parser.add_argument("--events", action="store_true", help="of a layout, print the measurements, not the stays")
+    parser.add_argument("--sheet", help="the sheet of a workbook")
+    parser.add_argument("--dates", choices=["day-first", "month-first"], help="how to read 05/03/2021")
+    parser.add_argument("--decimal", choices=["point", "comma"], help="how to read 1,234")
+    parser.add_argument("--encoding", help="an encoding other than UTF-8, UTF-16 or Windows-1252")
+    parser.add_argument("--missing", action="append", metavar="TEXT", help="another spelling of a missing value")
+    parser.add_argument("--text", action="append", metavar="COLUMN", help="a column of categories or codes")
+    parser.add_argument("--numbers", action="append", metavar="COLUMN", help="a column whose words are missing values")
+    parser.set_defaults(handler=_read)
+
+
+def _read(options: argparse.Namespace) -> None:
+    from cts_core.data.export import csv_parts
+    from cts_core.data.reading.format import Ambiguous, Format
+
+    given = {key: value for key, value in vars(options).items() if key in Format.model_fields and value}
+    try:
+        frame = _understand(options.file, options.events, given)
+    except Ambiguous as error:
+        changes = [change for answer in error.answers.values() for change in answer.items()]
+        flags = [f"--{key} {shlex.quote(value[-1] if isinstance(value, list) else value)}" for key, value in changes]
+        raise InputError(f"{error.question} Add {' or '.join(flags)}.") from None
+    for part in csv_parts(frame):
+        sys.stdout.buffer.write(part.encode())  # UTF-8 and \n, whatever the terminal's own habits.
+    sys.stdout.flush()
+    for note in frame.attrs["notes"]:
+        print(note, file=sys.stderr)
+
+
+def _understand(path: Path, events: bool, given: dict[str, Any]) -> Any:
+    from cts_core.data.export import events_table, stays_table
+    from cts_core.data.files import Files
+    from cts_core.data.layouts import is_layout
+    from cts_core.data.reading.opening import read_table
+    from cts_core.data.reading.sources import sources
+
+    if not is_layout(sources(path)):
+        return read_table(path, **given)
+    tables = Files(stays=path, **given).read()
+    frame = events_table(tables) if events else stays_table(tables)
+    frame.attrs["notes"] = tables.notes
+    return frame

@@ -1,0 +1,206 @@
+"""CSV and its relatives."""
+
+import csv
+import io
+import itertools
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import charset_normalizer
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from cts_core.data.reading.notes import Notes
+from cts_core.data.reading.sheet import Sheet, make_sheet
+from cts_core.data.reading.sources import Source, check_width
+from cts_core.data.reading.structure import SAMPLE_ROWS, find_header, note_title, tidy
+from cts_core.errors import InputError
+
+_SEPARATORS = "\t;|,"  # A tie goes to the first: a comma is the likeliest to be part of a cell.
+_SAMPLE_BYTES = 1 << 22
+_QUOTED = '"(?:[^"]|"")*"'
+
+
+@dataclass(frozen=True)
+class _Record:
+    line: int
+    end: int
+    """The byte at which the next record starts."""
+    cells: list[str]
+
+    @property
+    def is_empty(self) -> bool:
+        return not "".join(self.cells).strip()
+
+
+def to_utf8(content: bytes, name: str, encoding: str | None) -> bytes:
+    encodings = [encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
+    best = charset_normalizer.from_bytes(
+        content, cp_isolation=encodings, threshold=9, preemptive_behaviour=False
+    ).best()
+    if best is None or b"\0" in (text := str(best).encode()):
+        raise InputError(
+            f"{name} is not a workbook, Parquet or text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. "
+            'Save it as "CSV UTF-8", or name its encoding with the key `encoding`.'
+        )
+    return text.rstrip(b"\x1a")
+
+
+def read_delimited(source: Source, text: bytes, encoding: str | None, notes: Notes) -> Sheet:
+    """`text` is the source's content as UTF-8."""
+    name = str(source)
+    separator, sample = _separator(text)
+    if not sample:
+        raise InputError(f"{name} is empty. It needs a header and a row for each record.")
+    position = find_header([record.cells for record in sample])
+    header, below = sample[position], sample[position + 1 :]
+    note_title([record.cells for record in sample[:position]], name, notes)
+    check_width(len(header.cells), name)
+
+    def records() -> Iterator[_Record]:
+        """The rows below the header. Only a message needs them, so the file is read again and not kept."""
+        found = _records(to_utf8(source.read(), name, encoding), separator, name)
+        return (record for record in found if record.line > header.line)
+
+    widths = {len(record.cells) for record in below}
+    one_short = widths == {len(header.cells) + 1}
+    names = [*header.cells, ""] if one_short else header.cells
+    if widths == {len(names) - 1} and not names[-1].strip():  # Only the header ends with a separator.
+        names = names[:-1]
+
+    def locate(row: int) -> str:
+        rows = (record for record in records() if len(record.cells) == len(names))
+        return f"line {next(itertools.islice(rows, row, None)).line} of {name}"
+
+    try:
+        sheet = parse(name, _well_quoted(text, header.end, separator), names, separator, locate)
+    except pa.ArrowInvalid as error:
+        rows = (record for record in records() if not record.is_empty and len(record.cells) != len(names))
+        if record := next(rows, None):
+            raise _wrong_width(f"line {record.line} of {name}", len(record.cells), len(names), separator) from None
+        raise InputError(f"{name} cannot be read as a table ({error}). Check its quotes and line ends.") from None
+    if one_short and len(sheet.columns[-1].rows):
+        sheet = _with_row_names(sheet)
+    if b'"' in text:
+        _refuse_swallowed_rows(sheet)
+    return tidy(sheet, f"line {header.line} of {name}")
+
+
+def parse(name: str, body: pa.Buffer, names: list[str], separator: str, locate: Callable[[int], str]) -> Sheet:
+    """Rows without a header. Raises `ArrowInvalid` where one that is not empty has too few or too many cells."""
+    keys = list(map(str, range(len(names))))
+    batches = body.size and pyarrow.csv.open_csv(
+        body,
+        pyarrow.csv.ReadOptions(column_names=keys, block_size=min(max(1 << 20, len(names) << 13), 1 << 28)),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator,
+            newlines_in_values=True,
+            invalid_row_handler=lambda row: "error" if row.text.replace(separator, "").strip('" \t\xa0') else "skip",
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(keys, pa.dictionary(pa.int32(), pa.string())),
+            null_values=[""],
+            strings_can_be_null=True,
+            check_utf8=False,
+        ),
+    )
+    return replace(make_sheet(name, names, (batch.columns for batch in batches or ()), locate), separator=separator)
+
+
+def _records(text: bytes, separator: str, name: str | None = None) -> Iterator[_Record]:
+    """The slow way through a file, which knows line numbers. With the file's name, a broken quote is an error."""
+    line, end, written = 1, 0, ""
+    well_formed = re.compile(_grammar(separator, padding=" *"))
+
+    def lines() -> Iterator[str]:
+        nonlocal end, written
+        for physical in io.TextIOWrapper(io.BytesIO(text), "utf-8", "ignore", newline=""):
+            end += len(physical.encode())
+            written += physical
+            yield physical
+
+    reader = csv.reader(lines(), delimiter=separator, skipinitialspace=True)
+    try:
+        for cells in reader:
+            if name and '"' in written and not well_formed.fullmatch(written.rstrip("\r\n")):
+                raise csv.Error
+            if cells:
+                yield _Record(line, end, cells)
+            line, written = reader.line_num + 1, ""
+    except csv.Error:
+        if name:
+            raise _unclosed(f"line {line} of {name}") from None
+
+
+def _separator(text: bytes) -> tuple[str, list[_Record]]:
+    """The separator that gives most of the first rows one number of cells, and those of them that are not empty."""
+    start = text[:_SAMPLE_BYTES]
+    hint = re.match(rb'"?sep=([\t;|,])"?[\r\n]', start)  # As Excel reads it.
+    samples = {}
+    for separator in hint[1].decode() if hint else _SEPARATORS:
+        records = (record for record in _records(start, separator) if not record.is_empty)
+        whole = (record for record in records if record.end < len(start) or len(start) == len(text) or record.line == 1)
+        samples[separator] = list(itertools.islice(whole, bool(hint), SAMPLE_ROWS))
+
+    def agreement(separator: str) -> tuple[bool, int]:
+        rows = [record.cells for record in samples[separator]]
+        widths = Counter(len(row) for row in rows if len(row) > 1)
+        return bool(widths) and len(rows[find_header(rows)]) > 1, max(widths.values(), default=0)
+
+    best = max(samples, key=agreement)
+    return best, samples[best]
+
+
+def _grammar(separator: str, padding: str) -> str:
+    """One record in which every quote that opens a cell also closes it."""
+    s = re.escape(separator).replace("\\\t", "\t")
+    cell = f'(?:{padding}{_QUOTED}{padding}| *(?:[^" {s}\r\n][^{s}\r\n]*)?)'
+    return f"{cell}(?:{s}{cell})*"
+
+
+def _well_quoted(text: bytes, start: int, separator: str) -> pa.Buffer:
+    """The text from `start` on, without spaces around quoted cells. Arrow would swallow rows after a broken quote."""
+    body = pa.py_buffer(text)[start:]
+    if b'"' not in text:
+        return body
+    whole = pa.Array.from_buffers(pa.large_binary(), 1, [None, pa.array([0, body.size]).buffers()[1], body])
+
+    def follows(record: str) -> bool:
+        return pc.match_substring_regex(whole, f"^{record}(?:[\r\n]{record})*$")[0].as_py()
+
+    if follows(_grammar(separator, padding="")):
+        return body
+    if not follows(_grammar(separator, padding=" *")):
+        raise pa.ArrowInvalid("a quote is not closed")
+    return pc.replace_substring_regex(whole, f"(^|[{separator}\r\n]) *({_QUOTED}) *", r"\1\2")[0].as_buffer()
+
+
+def _with_row_names(sheet: Sheet) -> Sheet:
+    """Where every row has one cell more than the header, the first cells name the rows, as R writes them."""
+    first = sheet.columns[0]
+    if len(first.entries) < len(sheet):
+        raise _wrong_width(sheet.place(0), len(sheet.columns), len(sheet.columns) - 1, sheet.separator)
+    names = ["", *(column.name for column in sheet.columns[:-1])]
+    return replace(sheet, columns=[replace(c, name=name) for c, name in zip(sheet.columns, names, strict=True)])
+
+
+def _refuse_swallowed_rows(sheet: Sheet) -> None:
+    """Two stray quotes in one column close each other, and make one cell of the whole rows between them."""
+    breaks = pc.count_substring_regex(sheet.texts, "\r\n|\r|\n").to_numpy()
+    separators = pc.count_substring(sheet.texts, sheet.separator).to_numpy()
+    swallowed = (breaks > 0) & (separators > 0) & (separators == breaks * (len(sheet.columns) - 1))
+    for column in sheet.columns if swallowed.any() else ():
+        if swallowed[column.entries].any():
+            raise _unclosed(sheet.place(column.first(swallowed[column.entries])[0]))
+
+
+def _unclosed(place: str) -> InputError:
+    return InputError(f'A quote (") in {place} opens a cell but does not close it. Close or remove the quote.')
+
+
+def _wrong_width(place: str, found: int, expected: int, separator: str) -> InputError:
+    fix = f"Put quotes around a value that holds {separator!r}" if found > expected else "Complete or delete the row"
+    return InputError(f"There are {found:,} fields in {place}, but {expected:,} in the header. {fix}.")

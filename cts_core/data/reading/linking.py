@@ -1,0 +1,175 @@
+"""From typed tables to stays, and to measurements that are linked to them."""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from cts_core.data.reading.notes import Notes, listed
+from cts_core.data.reading.sheet import Column
+from cts_core.data.reading.table import Table
+from cts_core.errors import InputError
+
+_MANY_CATEGORIES = 100
+
+
+@dataclass(frozen=True)
+class Variable:
+    """One variable's filled cells, and the column of the file that they stand in, if it has others too."""
+
+    cells: Column
+    within: str = ""
+
+
+def stay_ids(table: Table, column: Column | None) -> pd.Index:
+    """The id of each row, which every row must have to itself. Without a column, it is the row's number."""
+    if not len(table):
+        raise InputError(f"{table.name} has a header but no rows.")
+    if column is None:
+        return pd.Index(np.arange(1, len(table) + 1), name="id").astype("str")
+    ids = pd.Index(table.spread(column, table.ids(column)), name="id")
+    if ids.hasnans:
+        place = table.sheet.place(ids.isna().argmax())
+        raise InputError(f"The stay in {place} has no id in '{column.name}'. Fill it in, or delete the row.")
+    if ids.has_duplicates:
+        again = ids.duplicated().argmax()
+        raise InputError(
+            f"The stay id '{ids[again]}' is in {table.sheet.place((ids == ids[again]).argmax())} and again in "
+            f"{table.sheet.place(again)}. Each stay needs one row. If '{column.name}' names patients who have "
+            "several stays, give it as `patient`, not as `id`."
+        )
+    return ids
+
+
+def patient_ids(table: Table, column: Column | None, stays: pd.Index) -> np.ndarray:
+    if column is None:
+        return stays.to_numpy(object)
+    patients = pd.Series(table.spread(column, table.ids(column)))
+    if patients.hasnans:
+        table.notes.say(f"Stays with no patient id, each taken as a patient of its own: {patients.isna().sum():,}.")
+    return patients.fillna(pd.Series("stay " + stays)).to_numpy(object)
+
+
+def link(table: Table, column: Column, stays: pd.Index) -> np.ndarray:
+    """The position among `stays` of each row's stay; -1, and counted, where there is none."""
+    ids = pd.Index(table.ids(column))
+    positions = stays.get_indexer(ids).astype(np.int32)
+    stay = np.full(len(table), -1, np.int32)
+    stay[column.rows] = positions[column.codes]
+    unknown = ids[(positions < 0) & ids.notna()].unique()
+    if len(unknown):
+        _refuse_respelled_ids(table, unknown, stays.delete(positions[positions >= 0]))
+    if len(table) and (stay < 0).all():
+        raise InputError(
+            f"No id in the column '{column.name}' of {table.name} ({listed(list(unknown[:3])) or 'it is empty'}) "
+            f"is a stay's id ({listed(list(stays[:3]))}). Check that both files name their stays in the same way."
+        )
+    if (stay < 0).any():
+        table.notes.say(
+            f"Rows of {table.name} left out because their stay is not in the cohort: {(stay < 0).sum():,} "
+            f"(unknown stays: {len(unknown):,})."
+        )
+    return stay
+
+
+def _refuse_respelled_ids(table: Table, unknown: pd.Index, unmatched: pd.Index) -> None:
+    """A spreadsheet turns 007 into 7. To join them would be a guess, and to drop them a loss."""
+    bare_unknown, bare_unmatched = (ids.str.lstrip("0").str.lower() for ids in (unknown, unmatched))
+    alike = bare_unknown.isin(bare_unmatched)
+    if 2 * alike.sum() > len(unknown):
+        theirs = unmatched[bare_unmatched == bare_unknown[alike][0]][0]
+        raise InputError(
+            f"{table.name} has the id '{unknown[alike][0]}' where the stays have '{theirs}'. Ids are compared as text: "
+            "export both files with the same leading zeros and letter case."
+        )
+
+
+def wide(table: Table, besides: Collection[Column | None]) -> Iterator[Variable]:
+    """The variables of a table with a column for each."""
+    return (Variable(column) for column in table.sheet.columns if column not in besides)
+
+
+def long(table: Table, variable: Column, value: Column, unit: Column | None = None) -> Iterator[Variable]:
+    """The variables of a table with a row for each measurement. Each unit makes a variable of its own."""
+    names = table.spread(variable, table.names(variable))
+    codes, labels = names.codes, list(names.categories)
+    if unit is not None:
+        units = table.spread(unit, table.names(unit))
+        suffixes = ["", *(f" ({text})" for text in units.categories)]
+        named = codes >= 0
+        pairs, used = pd.factorize(codes[named].astype(np.int64) * len(suffixes) + units.codes[named] + 1, sort=True)
+        labels = [labels[pair // len(suffixes)] + suffixes[pair % len(suffixes)] for pair in used]
+        codes = np.full(len(codes), -1, np.int32)
+        codes[named] = pairs
+    codes = codes[value.rows]
+    order = np.argsort(codes, kind="stable")
+    ends = np.cumsum(np.bincount(codes.astype(np.int32) + 1, minlength=len(labels) + 1))
+    if ends[0]:
+        table.notes.say(f"Rows of {table.name} left out because they name no variable: {ends[0]:,}.")
+    if blank := len(table) - len(value.rows):
+        table.notes.say(f"Rows of {table.name} left out because they have no value: {blank:,}.")
+    for label, start, end in zip(labels, ends, ends[1:], strict=False):
+        yield Variable(value.part(order[start:end], label), value.name)
+
+
+def measurements(
+    table: Table, variables: Iterable[Variable], stay: np.ndarray, hour: np.ndarray
+) -> tuple[pd.DataFrame, dict[str, tuple[str, ...]]]:
+    """`Tables.events` and `Tables.levels`, given each row's stay (-1 leaves it out) and hour."""
+    if untimed := np.count_nonzero((stay >= 0) & np.isnan(hour)):
+        table.notes.say(f"Rows of {table.name} left out because their time is not known: {untimed:,}.")
+    usable = (stay >= 0) & ~np.isnan(hour)
+    rank = _ranks(stay, hour)
+    found, levels = {}, {}
+    for variable in variables:
+        cells = variable.cells
+        values = table.typed(cells, "count", variable.within)
+        if isinstance(values, pd.Categorical):
+            levels[cells.name] = tuple(values.categories)
+            values = np.where(values.codes < 0, np.nan, values.codes)
+        elif values.dtype.kind == "M":
+            table.notes.say(f"'{cells.name}' in {table.name} holds dates, not measurements, and was left out.")
+            continue
+        rows, codes = cells.rows, cells.codes
+        if np.isnan(values).any() or not usable.all():
+            kept = ~np.isnan(values)[codes] & usable[rows]
+            rows, codes = rows[kept], codes[kept]
+        if rank is not None:
+            order = np.argsort(rank[rows], kind="stable")
+            rows, codes = rows[order], codes[order]
+        found[cells.name] = rows, codes, values
+    if crowded := [name for name, categories in levels.items() if len(categories) > _MANY_CATEGORIES]:
+        table.notes.say(f"Read as text with over {_MANY_CATEGORIES} different values: {listed(crowded)}.")
+    return _events(found, stay, hour), levels
+
+
+def _ranks(stay: np.ndarray, hour: np.ndarray) -> np.ndarray | None:
+    """A key that orders the rows by stay and hour; None if they are in that order, as in most files."""
+    step = np.diff(stay)
+    if ((step > 0) | ((step == 0) & (hour[1:] >= hour[:-1]))).all():
+        return None
+    return stay.astype(np.int64) << 32 | (pd.factorize(hour, sort=True)[0] + 1)
+
+
+def _events(found: dict[str, tuple[np.ndarray, ...]], stay: np.ndarray, hour: np.ndarray) -> pd.DataFrame:
+    """Filled in place: for a large cohort, this table is most of the memory that reading takes."""
+    sizes = [len(rows) for rows, _, _ in found.values()]
+    names = pd.Categorical.from_codes(np.arange(len(found)), pd.Index(list(found), dtype="str"))
+    events = {
+        "stay": np.empty(sum(sizes), np.int32),
+        "hour": np.empty(sum(sizes)),
+        "variable": names.repeat(sizes),
+        "value": np.empty(sum(sizes)),
+    }
+    for (rows, codes, values), end in zip(found.values(), np.cumsum(sizes), strict=True):
+        for name, source, at in (("stay", stay, rows), ("hour", hour, rows), ("value", values, codes)):
+            np.take(source, at, out=events[name][end - len(rows) : end], mode="clip")
+    return pd.DataFrame(events, copy=False)
+
+
+def count_unmeasured(stays: int, events: pd.DataFrame, notes: Notes) -> None:
+    measured = np.zeros(stays, bool)
+    measured[events["stay"].to_numpy()] = True
+    if not measured.all():
+        notes.say(f"Stays with no measurements, which are kept: {stays - measured.sum():,} of {stays:,}.")

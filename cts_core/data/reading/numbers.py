@@ -1,0 +1,72 @@
+"""Numbers as people write them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+UNIT = (
+    r"%|°\s?[CF]?|[$€£]|[kmμµ]?g|[cm]m|m[lL]|mmHg|cmH2O|kPa|bpm|fL|pg|lbs?|years?|yrs?|days?|hours?|min|sec"
+    r"|[A-Za-zμµ]{0,6}/[A-Za-zμµ][\w/²]{0,11}"
+)
+_PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_PARTS = (
+    r"^(?P<limit>[<>]=?|[≤≥])? ?(?P<currency>[$€£])?(?P<figure>[+-]?[.,]?\d(?:[\d.,'’ ]*[\d.])?(?:[eE][+-]?\d+)?)"
+    rf" ?(?P<unit>{UNIT})?$"
+)
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """How each of some texts reads as a number."""
+
+    point: np.ndarray
+    """Its value if the decimal mark is a point; NaN if it is then no number."""
+    comma: np.ndarray
+    """The same for a decimal comma."""
+    is_limit: np.ndarray
+    """Whether it is written like `<10`."""
+    is_code: np.ndarray
+    """Whether it would lose digits as a number: leading zeros, or more than fifteen."""
+    unit: np.ndarray
+    """The position of its unit among `units`, in which the first is no unit."""
+    units: list[str]
+
+
+def read_numbers(texts: pa.Array) -> Numbers:
+    plain = matches(texts, _PLAIN)
+    point, comma = np.full((2, len(texts)), np.nan)
+    point[plain] = texts.filter(plain).cast(pa.float64()).to_numpy()
+    pointed = pc.match_substring(texts, ".").to_numpy(zero_copy_only=False)
+    comma[plain & ~pointed] = point[plain & ~pointed]
+    grouped = plain & matches(texts, r"^[+-]?[1-9]\d{0,2}\.\d{3}$")
+    comma[grouped] = np.round(point[grouped] * 1000)
+
+    others = np.flatnonzero(~plain & matches(texts, r"^[^:]{0,4}\pN[^:]{0,40}$"))
+    spelled = pc.replace_substring_regex(pc.utf8_normalize(texts.take(others), "NFKC"), "[−–]", "-")
+    spelled = pc.replace_substring_regex(spelled, r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2")  # As in accounts.
+    parts = pc.extract_regex(spelled, _PARTS)
+    others, parts = others[parts.is_valid().to_numpy(zero_copy_only=False)], parts.drop_null()
+    point[others] = _value(parts.field("figure"), decimal=".", thousands=",")
+    comma[others] = _value(parts.field("figure"), decimal=",", thousands=".")
+    point[np.isinf(point)] = comma[np.isinf(comma)] = np.nan
+
+    is_limit, unit = np.zeros(len(texts), bool), np.zeros(len(texts), np.int32)
+    is_limit[others] = pc.binary_length(parts.field("limit")).to_numpy() > 0
+    written = parts.field("unit").to_pandas() + parts.field("currency").to_pandas()
+    units, positions = np.unique(["", *written.str.lower().str.removesuffix("s")], return_inverse=True)
+    unit[others] = positions[1:]
+    return Numbers(point, comma, is_limit, matches(texts, r"^(0\d+|\d{16,})$"), unit, units.tolist())
+
+
+def _value(figures: pa.Array, decimal: str, thousands: str) -> np.ndarray:
+    gap = f"[{thousands}'’ ]"
+    whole = rf"(\d+|[1-9]\d{{0,2}}({gap}\d{{3}})+|[1-9]\d?({gap}\d\d)+{gap}\d{{3}})"  # The last as in India.
+    valid = pc.match_substring_regex(figures, rf"^[+-]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][+-]?\d+)?$")
+    plain = pc.replace_substring(pc.replace_substring_regex(figures, gap, ""), decimal, ".")
+    return pc.if_else(valid, plain, None).cast(pa.float64()).to_numpy(zero_copy_only=False)
+
+
+def matches(texts: pa.Array, pattern: str) -> np.ndarray:
+    return pc.match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False)

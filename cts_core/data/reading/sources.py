@@ -1,0 +1,162 @@
+"""The bytes of files, whether they lie in a folder, in an archive or compressed, within the size limits."""
+
+import io
+import os
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePosixPath, PureWindowsPath
+
+import pyarrow as pa
+
+from cts_core.errors import InputError
+
+MAX_BYTES = 2_000_000_000
+MAX_COLUMNS = 50_000
+MAX_FILES = 200_000
+
+_ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz")
+_DAMAGE = (OSError, EOFError, RuntimeError, ValueError, zlib.error, zipfile.BadZipFile, tarfile.TarError)
+
+
+@dataclass(frozen=True)
+class Source:
+    """One file, not yet read."""
+
+    path: PurePosixPath
+    """Where it lies within the folder or archive that the user named."""
+    size: int
+    load: Callable[[], bytes]
+
+    def __str__(self) -> str:
+        return self.path.name
+
+    def read(self) -> bytes:
+        """Its content, unpacked if it is gzip."""
+        check_size(self.size, str(self))
+        with _undamaged(str(self)):
+            content = self.load()
+            return _gunzip(content, str(self)) if content.startswith(b"\x1f\x8b") else content
+
+
+def sources(path: Path) -> list[Source]:
+    """The file itself, or all that a folder or an archive holds. Archives in a folder are opened too."""
+    if not path.exists():
+        raise InputError(f"There is no file or folder {path}. Check its name and place.")
+    found = []
+    for file in files_in(path):
+        name = PurePosixPath(file.relative_to(path.parent).as_posix())
+        source = Source(name, file.stat().st_size, file.read_bytes)
+        found += _members(source) if file.name.lower().endswith(_ARCHIVES) else [source]
+        _check_total(len(found), 0, path.name)
+    if not found:
+        raise InputError(f"{path.name} holds no files.")
+    _check_total(len(found), sum(source.size for source in found), path.name)
+    return found
+
+
+def files_in(path: Path) -> list[Path]:
+    """The file itself, or the visible files under a folder."""
+    if not path.is_dir():
+        return [path]
+    found: list[Path] = []
+    for folder, folders, names in os.walk(path):
+        folders[:] = filter(_visible, folders)
+        found += [file for name in filter(_visible, names) if (file := Path(folder, name)).is_file()]
+        _check_total(len(found), 0, path.name)
+    return sorted(found, key=str)
+
+
+def check_size(size: int, name: str) -> None:
+    if size > MAX_BYTES:
+        raise InputError(
+            f"{name} is over the limit of {MAX_BYTES / 1e9:g} GB unpacked. Export fewer stays, hours or variables."
+        )
+
+
+def check_width(columns: int, name: str) -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(f"{name} has {columns:,} columns, over the limit of {MAX_COLUMNS:,}. Export fewer.")
+
+
+def open_zip(content: bytes, name: str) -> zipfile.ZipFile:
+    """A zip archive, which a workbook is too, once its entries are known to be within the limits."""
+    with _undamaged(name):
+        archive = zipfile.ZipFile(io.BytesIO(content))
+    _check_total(len(archive.filelist), sum(entry.file_size for entry in archive.filelist), name)
+    return archive
+
+
+def _check_total(files: int, size: int, name: str) -> None:
+    if files > MAX_FILES:
+        raise InputError(f"{name} holds over {MAX_FILES:,} files, which is the limit. Name a smaller part of it.")
+    check_size(size, name)
+
+
+def _gunzip(packed: bytes, name: str) -> bytes:
+    # The stated size refuses most oversized files at once, but it may lie, so the unpacked bytes are counted too.
+    stated = int.from_bytes(packed[-4:], "little")
+    check_size(stated if stated <= 1032 * len(packed) else 0, name)  # gzip packs at most 1032 to 1.
+    content = io.BytesIO()
+    with pa.CompressedInputStream(pa.BufferReader(packed), "gzip") as stream:
+        while block := stream.read(1 << 22):
+            content.write(block)
+            check_size(content.tell(), name)
+    return content.getvalue()
+
+
+def _members(archive: Source) -> list[Source]:
+    """An archive's files. Nothing is ever unpacked to disk."""
+    name, members = str(archive), []
+    check_size(archive.size, name)
+    with _undamaged(name):
+        entries = _zip_entries if name.lower().endswith(".zip") else _tar_entries
+        for member, size, load in entries(archive.load(), name):
+            path = PureWindowsPath(member)  # Which splits at both kinds of slash.
+            if path.anchor or ".." in path.parts:
+                raise _points_outside(member, name)
+            if all(map(_visible, path.parts)):
+                members.append(Source(archive.path.joinpath(*path.parts), size, load))
+    return sorted(members, key=lambda member: str(member.path))
+
+
+def _zip_entries(content: bytes, name: str) -> Iterable[tuple[str, int, Callable[[], bytes]]]:
+    archive = open_zip(content, name)
+    files = [entry for entry in archive.filelist if not entry.is_dir()]
+    return [(entry.filename, entry.file_size, partial(archive.read, entry)) for entry in files]
+
+
+def _tar_entries(content: bytes, name: str) -> Iterator[tuple[str, int, Callable[[], bytes]]]:
+    with tarfile.open(fileobj=io.BytesIO(content)) as archive:
+        total = 0
+        for count, entry in enumerate(archive, 1):
+            total += entry.size
+            _check_total(count, total, name)
+            if entry.issym() or entry.islnk():
+                raise _points_outside(entry.name, name)
+            if file := archive.extractfile(entry):
+                yield entry.name, entry.size, partial(bytes, file.read())
+
+
+def _points_outside(member: str, archive: str) -> InputError:
+    return InputError(
+        f"The entry '{member}' of {archive} is a link or points outside the archive's folder. Pack the files again."
+    )
+
+
+def _visible(name: str) -> bool:
+    return not name.startswith((".", "__MACOSX", "~$"))
+
+
+@contextmanager
+def _undamaged(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except _DAMAGE as error:
+        raise InputError(f"{name} cannot be opened ({error}). Copy or export it again, without a password.") from None

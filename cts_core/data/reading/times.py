@@ -1,0 +1,92 @@
+"""Times of measurements as hours since admission."""
+
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cts_core.data.reading.format import Ambiguous
+from cts_core.data.reading.sheet import Column
+from cts_core.data.reading.table import Table
+from cts_core.errors import InputError
+
+TimeUnit = Literal["hours", "minutes", "seconds", "days"]
+_PER_HOUR = {"hours": 1, "minutes": 60, "seconds": 3600, "days": 1 / 24}
+_WRITTEN_UNITS = {"hour": "hours", "min": "minutes", "sec": "seconds", "day": "days"}
+_DURATION = (
+    r"^(?P<sign>-?)(?:(?P<days>\d+) days?,? )?(?P<hours>\d+):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?$"
+)
+_LAST_SECOND = 24 - 1 / 3600
+_A_YEAR = 365 * 24
+
+
+def elapsed(table: Table, column: Column, unit: TimeUnit = "hours") -> np.ndarray:
+    """Each row's hours, from numbers or from durations such as 36:15."""
+    parts = pc.extract_regex(table.sheet.texts.take(column.entries), _DURATION)
+    is_duration = parts.is_valid().to_numpy(zero_copy_only=False)
+    if is_duration.any() and not (table.written(column) & ~is_duration).any():
+        days, hours, minutes, seconds = (
+            pc.utf8_lpad(parts.field(name), 1, "0").cast(pa.float64()).to_numpy()
+            for name in ("days", "hours", "minutes", "seconds")
+        )
+        sign = np.where(pc.equal(parts.field("sign"), "-"), -1, 1)
+        values = sign * (((days * 24 + hours) * 60 + minutes) * 60 + seconds) / 3600
+        return table.spread(column, np.where(is_duration, values, np.nan))
+    values, written_units = table.strict_numbers(column)
+    units, which = np.unique(written_units, return_inverse=True)
+    per_hour = np.array([_PER_HOUR[_WRITTEN_UNITS.get(written, unit)] for written in units])[which]
+    return table.spread(column, values / per_hour)
+
+
+def since_admission(
+    events: Table, time: Column, stay: np.ndarray, stays: Table, admitted: Column | None, unit: TimeUnit | None
+) -> np.ndarray:
+    """Each row's hours since its stay's admission, whether the file counts from there or gives the time of day."""
+    if events.holds_dates(time):
+        return _from_timestamps(events, time, stay, stays, admitted or _ask_for_admission(events, time, stays))
+    if admitted is not None and not stays.holds_dates(admitted):  # Both count from some other start.
+        if unit is None:
+            raise Ambiguous(
+                f"'{time.name}' and '{admitted.name}' hold plain numbers. In which unit?",
+                {name: {"time_unit": name} for name in _PER_HOUR},
+            )
+        return np.round(elapsed(events, time, unit) - elapsed(stays, admitted, unit)[stay], 6)
+    hour = elapsed(events, time, unit or "hours")
+    if len(hour) and np.fmin.reduce(hour) > _A_YEAR:
+        raise InputError(
+            f"Every time in the column '{time.name}' of {events.name} is over a year after admission. If they are "
+            "dates that lost their format, export them as dates; otherwise check `time_unit`."
+        )
+    return hour
+
+
+def _from_timestamps(events: Table, time: Column, stay: np.ndarray, stays: Table, admitted: Column) -> np.ndarray:
+    taken, start = events.clock(time), stays.clock(admitted)
+    if taken.has_zone != start.has_zone:
+        raise InputError(
+            f"Only one of '{time.name}' in {events.name} and '{admitted.name}' in {stays.name} gives a time zone. "
+            "Export both in the same way."
+        )
+    hour = (events.spread(time, taken.values) - stays.spread(admitted, start.values)[stay]) / np.timedelta64(1, "h")
+    if not start.has_time:
+        events.notes.say(f"'{admitted.name}' has no time of day, so hours count from the midnight that starts the day.")
+    if not taken.has_time:  # Taken at midnight, a result would be known up to a day before it existed.
+        events.notes.say(f"'{time.name}' has no time of day, so each measurement counts from the end of its day.")
+        hour += _LAST_SECOND
+    if early := np.count_nonzero((stay >= 0) & (hour < 0)):
+        events.notes.say(f"Rows of {events.name} from before admission, which are kept: {early:,}.")
+    return hour
+
+
+def _ask_for_admission(events: Table, time: Column, stays: Table) -> Column:
+    found = f"'{time.name}' in {events.name} holds dates"
+    dated = [column.name for column in stays.sheet.columns if stays.holds_dates(column)]
+    if not dated:
+        raise InputError(
+            f"{found}, but {stays.name} has none. Add each stay's admission time, and name it as `admitted`."
+        )
+    raise Ambiguous(
+        f"{found}. Which column of {stays.name} holds the time of admission?",
+        {f"the column {name}": {"admitted": name} for name in dated},
+    )
