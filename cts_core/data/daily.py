@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from cts_core.data.kdigo import onset
 from cts_core.data.tables import Tables, make_events
 from cts_core.errors import InputError, unknown
 from cts_core.settings import Settings
@@ -23,7 +24,7 @@ class Daily(Settings):
     """The `[cohort.daily]` table. A prediction is made at the cohort's window, and every 24 hours after it."""
 
     creatinine: str
-    """The measurement that holds serum creatinine, in mg/dL."""
+    """The measurement that holds serum creatinine."""
     last_day: int = Field(7, ge=2, le=60)
     """No prediction looks beyond the end of this day of the stay."""
     drugs: list[str] = []
@@ -72,11 +73,8 @@ class Daily(Settings):
 
     def _labels(self, tables: Tables, days: "_Days") -> dict[str, np.ndarray]:
         """Blank from the onset on, before the first creatinine, and where the horizon passes the last day."""
-        from cts_core.data.kdigo import onset
-
-        creatinine = tables.events[tables.events["variable"] == self.creatinine]
-        first = creatinine.groupby("stay")["hour"].min().reindex(days.stay).to_numpy()
-        onsets = {stage: np.nan_to_num(onset(tables, self.creatinine, stage), nan=np.inf) for stage in (1, 2, 3)}
+        first = tables.earliest(*tables.measurements(self.creatinine)[:2])[days.stay]
+        onsets = {stage: onset(tables, self.creatinine, stage) for stage in (1, 2, 3)}
         labels = {}
         for name, (stage, horizon) in OUTCOMES.items():
             begins, until = onsets[stage][days.stay], days.hour + horizon
@@ -142,8 +140,7 @@ def _carried(tables: Tables, drugs: list[str], days: _Days) -> Rows:
 
 def _slopes(tables: Tables, name: str, days: _Days, code: int) -> Rows:
     """The least-squares change per hour over the 24 hours before each prediction, given two different times."""
-    events = tables.events[tables.events["variable"] == name]
-    stay, hour, value = (events[column].to_numpy() for column in ("stay", "hour", "value"))
+    stay, hour, value = tables.measurements(name)
     number = days.knowing(hour)
     inside = (number < days.count[stay]) & (hour > days.first - DAY)
     row, hour, value = (days.start[stay] + number)[inside], hour[inside], value[inside]

@@ -1,10 +1,13 @@
 """The latest value of everything, as a sparse table: for trees on thousands of codes and drugs."""
 
+from typing import Any, Self
+
 import numpy as np
 from scipy import sparse
 
 from cts_core.data.tables import Tables
 from cts_core.features.base import Column, Features, View
+from cts_core.parts import Part
 
 
 class Latest(View):
@@ -16,12 +19,34 @@ class Latest(View):
         return Features(sparse.hstack(blocks, format="csr", dtype=np.float32), tuple(columns))
 
 
+class Trim(Part):
+    """Blanks what lies outside each column's 1st and 99th percentile in training. Flags and counts are left alone."""
+
+    low: np.ndarray
+    high: np.ndarray
+
+    @classmethod
+    def fit(cls, x: Any, columns: tuple[Column, ...]) -> Self:
+        by_column = np.split((own := x.tocsc()).data, own.indptr[1:-1]) if sparse.issparse(x) else x.T
+        limits = np.tile(np.array([-np.inf, np.inf], np.float32), (len(columns), 1))
+        for limit, column, values in zip(limits, columns, by_column, strict=True):
+            if np.isnan(column.blank) and len(known := np.sort(values[~np.isnan(values)])):
+                limit[:] = known[[len(known) // 100, -1 - len(known) // 100]]
+        return cls(*np.ascontiguousarray(limits.T))
+
+    def __call__(self, x: Any) -> Any:
+        if not sparse.issparse(x):
+            return np.where((x < self.low) | (x > self.high), np.nan, x)
+        outside = (x.data < self.low[x.indices]) | (x.data > self.high[x.indices])
+        return sparse.csr_array((np.where(outside, np.nan, x.data), x.indices, x.indptr), x.shape)
+
+
 def _static(tables: Tables, columns: list[Column]) -> sparse.csr_array:
     blocks = [sparse.csc_array((len(tables), 0), dtype=np.float32)]
     for name, column in tables.stays.items():
         rows = np.flatnonzero(column.notna()).astype(np.int32)
         if column.dtype == "category":
-            own = [Column(str(name), f"is {level}") for level in column.cat.categories]
+            own = [Column(str(name), f"is {str(level).casefold()}") for level in column.cat.categories]
             entries = np.ones(len(rows)), (rows, column.array.codes[rows])
         else:
             own = [Column(str(name))]
@@ -36,7 +61,7 @@ def _measured(tables: Tables, columns: list[Column]) -> sparse.csr_array:
     starts = np.empty(len(tables.series), np.int32)
     for code, name in enumerate(tables.series):
         starts[code] = len(columns) - first
-        details = [f"count {level}" for level in tables.levels[name]] if name in tables.levels else ["last"]
+        details = [f"count {level.casefold()}" for level in tables.levels[name]] if name in tables.levels else ["last"]
         columns += [Column(name, detail) for detail in details]
     code, stay, value = events["variable"].array.codes, events["stay"].to_numpy(), events["value"].to_numpy(np.float32)
     text = events["variable"].cat.categories.isin(list(tables.levels))[code]

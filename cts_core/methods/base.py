@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
@@ -36,6 +37,11 @@ class Draw:
     @property
     def y(self) -> np.ndarray:
         return self.labels[:, 0]
+
+    @cached_property
+    def memo(self) -> dict[Any, Any]:
+        """Where methods that are handed this very draw leave work that they have in common."""
+        return {}
 
     def take(self, rows: np.ndarray) -> Self:
         return replace(self, inputs=self.inputs.take(rows), labels=self.labels[rows], patients=self.patients[rows])
@@ -71,6 +77,9 @@ class Fitted(Part):
         margin = np.asarray(self.margin(inputs), np.float64)
         return expit(margin) if self.binary else margin
 
+    def views(self) -> list[View]:
+        return list({view.key: view for view in self.find(View, nested=False)}.values())
+
     def weights(self) -> dict[Column, float] | None:
         """For a sparse linear head whose relevance is its weight sum: every weight, zeros included."""
         return None
@@ -94,6 +103,8 @@ class Context:
     """Whether the source's first outcome has the target's name."""
     same_patients: bool = False
     """Whether the source is the local training pool, under other outcomes."""
+    daily: bool = False
+    """Whether the rows are patient-days."""
 
 
 class Origin(NamedTuple):

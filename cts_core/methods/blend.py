@@ -7,6 +7,7 @@ from scipy.special import expit
 
 from cts_core.features.base import Inputs
 from cts_core.methods.base import Fitted
+from cts_core.methods.tabular import Units
 
 
 class Blend(Fitted):
@@ -14,13 +15,15 @@ class Blend(Fitted):
     shares: np.ndarray
     intercept: float = 0.0
     found: dict[str, float] = field(default_factory=dict)
+    units: Units | None = None
+    """Keeps predictions within the range that was seen in training."""
 
     def margin(self, inputs: Inputs) -> np.ndarray:
         margin = np.full(len(inputs), self.intercept)
         for share, member in zip(self.shares, self.members, strict=True):
             if share:
                 margin += share * member.margin(inputs)
-        return margin
+        return margin.clip(self.units.least, self.units.most) if self.units else margin
 
     def facts(self) -> dict[str, float]:
         return self.found

@@ -1,13 +1,15 @@
 """Gradient-boosted trees."""
 
 import sys
+from collections.abc import Collection
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field, PositiveInt
 
 from cts_core.features.base import Column, Inputs, View
+from cts_core.features.sparse import Latest, Trim
 from cts_core.methods.base import Borrowed, Draw, Fitted
 from cts_core.methods.tabular import Tabular, Units, base_margins
 
@@ -23,6 +25,7 @@ class Trees(Fitted):
     units: Units
     intercept: float
     parent: Fitted | None = None
+    trim: Trim | None = None
 
     @cached_property
     def _loaded(self) -> list[Any]:
@@ -35,6 +38,7 @@ class Trees(Fitted):
 
     def margin(self, inputs: Inputs) -> np.ndarray:
         x = inputs[self.view].select(self.columns)
+        x = self.trim(x) if self.trim else x
         margin = np.full(len(inputs), self.intercept)
         if self.parent:
             margin += self.units.scale(self.parent.margin(inputs))
@@ -65,6 +69,10 @@ class Boosting(Tabular):
         "The loss is log loss, or absolute error for a continuous outcome."
     )
 
+    features: Literal["default", "paper", "subwindows", "latest"] = "default"  # type: ignore[assignment]
+    """How series are summarised: nine statistics, the paper's four, six per sub-window, or the latest value (sparse)."""
+    trim: bool = False
+    """Treat values outside the training rows' 1st and 99th percentile as missing."""
     depth: PositiveInt = 4
     """The depth of each tree."""
     rate: float = Field(0.07, gt=0, le=1)
@@ -80,19 +88,27 @@ class Boosting(Tabular):
     folds: int = Field(4, ge=2)
     """How many boosters are averaged."""
 
+    @property
+    def view(self) -> View:
+        return Latest() if self.features == "latest" else super().view
+
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
         draw = draw.outcome(0)
         return self.cross_fit(draw, draw.folds(self.folds))[0]
 
-    def cross_fit(self, draw: Draw, folds: np.ndarray, parent: Fitted | None = None) -> tuple[Trees, np.ndarray]:
+    def cross_fit(
+        self, draw: Draw, folds: np.ndarray, parent: Fitted | None = None, only: Collection[Column] | None = None
+    ) -> tuple[Trees, np.ndarray]:
         """The fit, and each stay's margin from the booster that did not see it. Boosts from `parent`, if given."""
         import xgboost
 
         features, units, binary = draw.inputs[self.view], Units.fit(draw), draw.binary[0]
-        columns = features.varying() or features.columns[:1]
+        columns = tuple(each for each in features.varying() if only is None or each in only) or features.columns[:1]
         x, y = features.select(columns), units.scale(draw.y)
+        trim = Trim.fit(x, columns) if self.trim else None
+        x = trim(x) if trim else x
         start = units.scale(parent.margin(draw.inputs)) if parent else np.zeros(len(draw))
-        intercept = _intercept(start, y, binary) if parent else float(base_margins(draw)[0])
+        intercept = best_shift(start, y, binary) if parent else float(base_margins(draw)[0])
         start = start + intercept
         options = self._options(binary, len(columns))
         whole = xgboost.QuantileDMatrix(x, max_bin=options["max_bin"], nthread=1)
@@ -110,13 +126,15 @@ class Boosting(Tabular):
             for booster, own, held, held_x in growing:
                 for number in range(*added):
                     booster.update(own, number)
-                margin[held] = booster.inplace_predict(held_x, iteration_range=added, predict_type="margin", base_margin=margin[held])
+                margin[held] = booster.inplace_predict(
+                    held_x, iteration_range=added, predict_type="margin", base_margin=margin[held]
+                )
             if (now := loss(margin, y, binary)) < best:
                 best, kept, held_out = now, added[1], margin.copy()
             elif added[1] - kept >= 2 * _CHECK_EVERY:
                 break
         boosters = tuple(bytes(booster[:kept].save_raw()) for booster, *_ in growing)
-        return Trees(binary, self.view, columns, boosters, units, intercept, parent), units.restore(held_out)
+        return Trees(binary, self.view, columns, boosters, units, intercept, parent, trim), units.restore(held_out)
 
     def _options(self, binary: bool, columns: int) -> dict[str, Any]:
         return {
@@ -138,7 +156,8 @@ def loss(margin: np.ndarray, y: np.ndarray, binary: bool) -> float:
     return float(np.mean(np.logaddexp(0, (1 - 2 * y) * margin) if binary else np.abs(margin - y)))
 
 
-def _intercept(margin: np.ndarray, y: np.ndarray, binary: bool) -> float:
+def best_shift(margin: np.ndarray, y: np.ndarray, binary: bool) -> float:
+    """The constant that lowers the loss most when added to the margins."""
     from scipy.optimize import minimize_scalar
 
     return float(minimize_scalar(lambda shift: loss(margin + shift, y, binary), bounds=(-10, 10)).x)

@@ -1,0 +1,163 @@
+"""scikit-learn's classic learners as baselines. Their scores become risks on held-out patients."""
+
+import warnings
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+from pydantic import PositiveFloat, PositiveInt
+from scipy.special import logit
+
+from cts_core.features.base import Inputs, View
+from cts_core.features.scaling import Scaler
+from cts_core.methods.base import Borrowed, Context, Draw, Fitted
+from cts_core.methods.blend import stack
+from cts_core.methods.boosting import loss
+from cts_core.methods.tabular import Tabular, Units
+
+_FOLDS = 3
+_CALIBRATED = " Its score becomes a risk (or a value) through a regression on predictions held out by patient within the fraction."
+
+
+class Learner(Fitted):
+    """A scikit-learn estimator cannot go into a model file, and some hold their training rows."""
+
+    shareable = False
+
+    view: View
+    scaler: Scaler
+    estimator: Any
+    slope: float
+    intercept: float
+    units: Units
+
+    def margin(self, inputs: Inputs) -> np.ndarray:
+        score = _score(self.estimator, self.scaler(inputs[self.view]), self.binary)
+        return self.units.restore(self.slope * score + self.intercept)
+
+
+class _Classic(Tabular):
+    @abstractmethod
+    def candidates(self, x: np.ndarray, binary: bool, seed: int) -> list[Any]:
+        """Unfitted estimators. The one with the least held-out loss is used."""
+
+    def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
+        from sklearn.exceptions import ConvergenceWarning
+
+        features, units, binary = draw.inputs[self.view], Units.fit(draw), draw.binary[0]
+        scaler = Scaler.fit(features)
+        x, y, folds = scaler(features), units.scale(draw.y), draw.folds(_FOLDS)
+
+        def trial(estimator: Any) -> tuple[float, Any, float, float]:
+            score = np.empty(len(y))
+            for held in (folds == fold for fold in np.unique(folds)):
+                score[held] = _score(estimator.fit(x[~held], y[~held]), x[held], binary)
+            spread = score.std() or 1.0
+            (weight,), intercept = stack(score[:, None] / spread, y, binary, np.array([0.5]), 1.0)
+            weight = max(weight, 1e-3)  # At zero every patient would tie.
+            return loss(weight * score / spread + intercept, y, binary), estimator, weight / spread, intercept
+
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            _, best, slope, intercept = min(map(trial, self.candidates(x, binary, draw.seed)), key=lambda each: each[0])
+            return Learner(binary, self.view, scaler, best.fit(x, y), float(slope), intercept, units)
+
+
+def _score(estimator: Any, x: np.ndarray, binary: bool) -> np.ndarray:
+    """A number per row that rises with the outcome."""
+    if binary and hasattr(estimator, "predict_joint_log_proba"):
+        # Naive Bayes counts related features again and again, so its log-odds run to thousands.
+        return np.arcsinh(np.diff(estimator.predict_joint_log_proba(x.astype(float)))[:, 0] / 10)
+    if binary and hasattr(estimator, "decision_function"):
+        return estimator.decision_function(x)
+    # Trees and neighbours are regressors throughout: on 0 and 1, their mean is the share with the event.
+    return logit(0.01 + 0.98 * estimator.predict(x)) if binary else estimator.predict(x)
+
+
+class DecisionTree(_Classic):
+    name = "decision-tree"
+    label = "Decision tree"
+    about = "A single decision tree on local patients alone, with its depth chosen by cross-validation." + _CALIBRATED
+
+    depth: PositiveInt | None = None
+    """The depth of the tree; by default the best of 2, 4 and 7."""
+
+    def candidates(self, x: np.ndarray, binary: bool, seed: int) -> list[Any]:
+        from sklearn.tree import DecisionTreeRegressor
+
+        leaf = int(np.clip(len(x) // 50, 2, 50))
+        depths = [self.depth] if self.depth else [2, 4, 7]
+        return [DecisionTreeRegressor(max_depth=depth, min_samples_leaf=leaf, random_state=seed) for depth in depths]
+
+
+class RandomForest(_Classic):
+    name = "random-forest"
+    label = "Random forest"
+    about = "A random forest on local patients alone." + _CALIBRATED
+
+    trees: PositiveInt = 150
+    """The number of trees. Each is grown on at most 5,000 rows."""
+    leaf: PositiveInt = 5
+    """The fewest rows in a leaf."""
+
+    def candidates(self, x: np.ndarray, binary: bool, seed: int) -> list[Any]:
+        from sklearn.ensemble import RandomForestRegressor
+
+        sizes = {"min_samples_leaf": min(self.leaf, max(1, len(x) // 10)), "max_samples": min(1.0, 5000 / len(x))}
+        return [RandomForestRegressor(self.trees, max_features="sqrt", random_state=seed, **sizes)]
+
+
+class Neighbours(_Classic):
+    name = "knn"
+    label = "Nearest neighbours"
+    about = "The outcomes of the most similar local patients, by distance over the scaled features." + _CALIBRATED
+
+    neighbours: PositiveInt | None = None
+    """How many are averaged; by default twice the square root of the number of training rows."""
+
+    def candidates(self, x: np.ndarray, binary: bool, seed: int) -> list[Any]:
+        from sklearn.neighbors import KNeighborsRegressor
+
+        count = min(self.neighbours or round(2 * len(x) ** 0.5), max(1, len(x) // 4))
+        return [KNeighborsRegressor(count, algorithm="brute")]
+
+
+class SupportVectors(_Classic):
+    name = "svm"
+    label = "Support vector machine"
+    about = (
+        "A support vector machine with a radial kernel on local patients alone. The kernel is taken against a sample "
+        "of training rows (Nyström's method), the classes weigh equally, and the cost is chosen by cross-validation."
+    ) + _CALIBRATED
+
+    cost: PositiveFloat | None = None
+    """How much a training error weighs against a smooth boundary; by default the better of 0.05 and 0.5."""
+    landmarks: PositiveInt = 300
+    """The most training rows that the kernel is taken against."""
+
+    def candidates(self, x: np.ndarray, binary: bool, seed: int) -> list[Any]:
+        from sklearn.kernel_approximation import Nystroem
+        from sklearn.pipeline import make_pipeline
+        from sklearn.svm import LinearSVC, LinearSVR
+
+        def machine(cost: float) -> Any:
+            gamma, landmarks = 0.5 / (float(x.var(axis=0).sum()) or 1), min(self.landmarks, max(1, len(x) // 2))
+            kernel = Nystroem(gamma=gamma, n_components=landmarks, random_state=seed)
+            if binary:
+                return make_pipeline(kernel, LinearSVC(C=cost, class_weight="balanced", dual=False, tol=1e-3))
+            return make_pipeline(kernel, LinearSVR(C=cost, random_state=seed))
+
+        return [machine(cost) for cost in ([self.cost] if self.cost else [0.05, 0.5])]
+
+
+class NaiveBayes(_Classic):
+    name = "naive-bayes"
+    label = "Naive Bayes"
+    about = "Gaussian naive Bayes on local patients alone, which treats the features as independent." + _CALIBRATED
+
+    def obstacle(self, context: Context) -> str | None:
+        return None if context.binary else "Naive Bayes predicts events, not amounts."
+
+    def candidates(self, x: np.ndarray, binary: bool, seed: int) -> list[Any]:
+        from sklearn.naive_bayes import GaussianNB
+
+        return [GaussianNB(var_smoothing=0.05)]  # Or a flag that no case happened to have would outvote the rest.

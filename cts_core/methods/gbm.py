@@ -1,0 +1,199 @@
+"""TransferGBM and its parts: a source's boosted trees transported, adapted, refitted, and the last two stacked."""
+
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field
+from scipy.special import expit
+
+from cts_core.features.base import Inputs, View
+from cts_core.features.sparse import Latest
+from cts_core.features.summaries import SUMMARIES
+from cts_core.methods.base import Borrowed, Context, Draw, Fitted, Method, Origin
+from cts_core.methods.blend import Blend, stack
+from cts_core.methods.boosting import Boosting, Trees, loss
+from cts_core.methods.source import same_question
+from cts_core.methods.tabular import Units
+from cts_core.stats.bootstrap import Bootstrap
+from cts_core.stats.metrics import ranking
+
+SOURCE_SCORE = "Cross-validated score on the source"
+SOURCE_ERROR = "Standard error of that score"
+"""Facts of the source model. The score is AUROC, or the mean absolute error."""
+WEIGHTS = ("Weight of the adapted trees", "Weight of the refitted trees")
+
+_FIRST_TRIALS = [(2, 0.1, 1.0), (4, 0.07, 1.0), (6, 0.07, 5.0)]
+_SEARCH_ROWS = 20_000
+_PRIOR, _PULL = np.array([0.7, 0.3]), 6.0
+
+
+class SourceTrees(Fitted):
+    """SourceGBM: its trees, and the settings that were chosen for them."""
+
+    trees: Trees
+    settings: dict[str, Any]
+    found: dict[str, float]
+
+    def margin(self, inputs: Inputs) -> np.ndarray:
+        return self.trees.margin(inputs)
+
+    def facts(self) -> dict[str, float]:
+        return self.found
+
+
+class ProbabilityBlend(Blend):
+    """The paper's stack: a logistic regression on its members' risks, not on their log-odds."""
+
+    def margin(self, inputs: Inputs) -> np.ndarray:
+        return self.shares @ [member.predict(inputs) for member in self.members] + self.intercept
+
+
+class _Searched(Method):
+    """The settings of the source's trees. The adapted and refitted trees take over what was chosen."""
+
+    features: Literal["default", "paper", "subwindows", "latest"] | None = None
+    """How series are summarised, as for local boosted trees. Patient-days use the latest value unless you choose."""
+    trim: bool = False
+    """Treat values outside the training rows' 1st and 99th percentile as missing."""
+    trials: int = Field(len(_FIRST_TRIALS), ge=1, le=200)
+    """How many settings of depth (2 to 10), rate (0.01 to 0.1) and child weight (1 to 10) are tried on the source."""
+    folds: int = Field(4, ge=2, le=20)
+    """The folds, by patient, that choose the settings and the number of trees."""
+
+
+class SourceGBM(_Searched):
+    def views(self, borrowed: Borrowed) -> list[View]:
+        return [self._boosting(*_FIRST_TRIALS[0]).view]
+
+    def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
+        draw = draw.outcome(0)
+        parts = -(-len(draw) // _SEARCH_ROWS)
+        sample = draw.take(np.flatnonzero(draw.folds(parts) == 0)) if parts > 1 else draw
+        tried = [(each, *each.cross_fit(sample, sample.folds(self.folds))) for each in self._trials(draw.seed)]
+        best, trees, held_out = min(tried, key=lambda trial: loss(trial[2], sample.y, trial[1].binary))
+        if sample is not draw:
+            trees, held_out = best.cross_fit(draw, draw.folds(self.folds))
+        found = {"Depth of the trees": float(best.depth), **_cross_validated(draw, held_out)}
+        return SourceTrees(trees.binary, trees, best.model_dump(include={"depth", "rate", "child_weight"}), found)
+
+    def _trials(self, seed: int) -> list[Boosting]:
+        rng = np.random.default_rng(seed)
+        drawn = [(rng.integers(2, 11), 10 ** rng.uniform(-2, -1), rng.integers(1, 11)) for _ in range(self.trials)]
+        return [self._boosting(*trial) for trial in [*_FIRST_TRIALS, *drawn][: self.trials]]
+
+    def _boosting(self, depth: Any, rate: float, child_weight: Any) -> Boosting:
+        features = self.features or "default"
+        return Boosting(features=features, trim=self.trim, depth=depth, rate=rate, child_weight=child_weight)
+
+
+class _FromSource(_Searched):
+    def obstacle(self, context: Context) -> str | None:
+        return same_question(context)
+
+    def origins(self, context: Context) -> dict[str, Origin]:
+        features = self.features or ("latest" if context.daily else "default")
+        method = SourceGBM(features=features, trim=self.trim, trials=self.trials, folds=self.folds)
+        # One model when it is trained here. From a model file: all of it, and the trees within it.
+        return {"source": Origin(method), "trees": Origin(method, Trees)}
+
+    def views(self, borrowed: Borrowed) -> list[View]:
+        return [self._boosting(borrowed).view]
+
+    def _boosting(self, borrowed: Borrowed) -> Boosting:
+        """Boosting with the source's features and settings."""
+        view = next(borrowed["trees"].find(Trees)).view
+        schemes = {each.key: name for name, each in [*SUMMARIES.items(), ("latest", Latest())]}
+        settings = next((part.settings for part in borrowed["source"].find(SourceTrees)), {})
+        features = schemes.get(view.key, self.features or "default")
+        return Boosting.parse({**settings, "features": features, "trim": self.trim, "folds": self.folds})
+
+    def _grown(self, draw: Draw, borrowed: Borrowed, adapt: bool) -> tuple[Trees, np.ndarray]:
+        """The adapted or the refitted trees, with each stay's held-out margin."""
+        boosting, parent = self._boosting(borrowed), borrowed["source"] if adapt else None
+        if (key := (boosting, parent)) not in draw.memo:
+            trees = next(borrowed["trees"].find(Trees))
+            common = set(trees.columns) if adapt and trees.view.key == boosting.view.key else None
+            draw.memo[key] = boosting.cross_fit(draw, draw.folds(self.folds), parent, common)
+        return draw.memo[key]
+
+
+class Transported(_FromSource):
+    name = "transported-gbm"
+    label = "Source trees, unchanged"
+    about = (
+        "Boosted trees trained on the source and used without any local outcome (TransportedGBM). Their depth, "
+        "learning rate, child weight and number are chosen by cross-validation on the source's patients. "
+        "A variable that the target lacks is missing to them."
+    )
+    role = "borrowed"
+    learns = False
+
+    def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
+        return borrowed["source"]
+
+
+class Adapted(_FromSource):
+    name = "adapted-gbm"
+    label = "Source trees, adapted"
+    about = (
+        "The source's boosted trees, with more trees grown on their errors among local patients (AdaptedGBM). "
+        "The intercept is updated first. The new trees use the source's variables and settings, and stop by "
+        "cross-validation within the fraction."
+    )
+    role = "adapted"
+
+    def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
+        return self._grown(draw, borrowed, adapt=True)[0]
+
+
+class Refitted(_FromSource):
+    name = "refitted-gbm"
+    label = "Trees refitted locally"
+    about = (
+        "Boosted trees grown afresh on local patients, with the settings that were chosen on the source (RefittedGBM). "
+        "They may use variables that the source lacked, and stop by cross-validation within the fraction."
+    )
+
+    def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
+        return self._grown(draw, borrowed, adapt=False)[0]
+
+
+class Transfer(_FromSource):
+    name = "transfer-gbm"
+    label = "TransferGBM"
+    about = (
+        "The source's trees adapted to local patients and trees refitted on them, weighted by how well each predicts. "
+        "By default the weights come from a non-negative regression on predictions held out by patient, drawn "
+        "towards the adapted trees when events are few."
+    )
+    role = "adapted"
+
+    stacking: Literal["held-out", "in-sample"] = "held-out"
+    """Fit the weights on held-out log-odds, or as in the paper on the training rows' own risks, which overfits."""
+
+    def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
+        members, held_out = zip(*(self._grown(draw, borrowed, adapt) for adapt in (True, False)), strict=True)
+        if draw.binary[0] and self.stacking == "in-sample":
+            blend = _in_sample(members, draw)
+        else:
+            shares, intercept = stack(np.column_stack(held_out), draw.y, draw.binary[0], _PRIOR, _PULL)
+            blend = Blend(draw.binary[0], members, shares, intercept, units=Units.fit(draw))
+        return replace(blend, found=dict(zip(WEIGHTS, blend.shares.tolist(), strict=True)))
+
+
+def _in_sample(members: tuple[Trees, ...], draw: Draw) -> Blend:
+    from sklearn.linear_model import LogisticRegression
+
+    risks = expit(np.column_stack([member.margin(draw.inputs) for member in members]))
+    regression = LogisticRegression().fit(risks, draw.y)
+    return ProbabilityBlend(True, members, regression.coef_[0], float(regression.intercept_[0]))
+
+
+def _cross_validated(draw: Draw, held_out: np.ndarray) -> dict[str, float]:
+    bootstrap = Bootstrap.draw(draw.patients, draw.seed, resamples=200)
+    if draw.binary[0]:
+        scores = bootstrap.apply(ranking(draw.y, held_out))[0]
+    else:
+        scores = bootstrap.apply(lambda weights: np.abs(held_out - draw.y) @ weights / weights.sum(0))
+    return {SOURCE_SCORE: float(scores[0]), SOURCE_ERROR: float(np.nanstd(scores[1:]))}

@@ -1,0 +1,98 @@
+"""The simple ways to use a source, which transfer has to beat: recalibrate its model, or pool its patients."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from cts_core.features.base import Features, Inputs, View
+from cts_core.methods.base import Borrowed, Context, Draw, Fitted, Method, Origin
+from cts_core.methods.blend import Blend, stack
+from cts_core.methods.boosting import Boosting, best_shift
+from cts_core.methods.source import Score, SourceEnsemble, same_question
+from cts_core.methods.tabular import Units
+
+_PULL = 8.0
+"""As if the slope were known beforehand to be 1, give or take 0.35."""
+
+
+class Recalibrated(Method):
+    name = "recalibrated"
+    label = "Source, recalibrated"
+    about = (
+        "The source's model with a new intercept and slope from local patients. It ranks patients as before; only the "
+        "level and spread of its predictions change. With few events the slope stays near 1."
+    )
+    role = "recalibrated"
+
+    def obstacle(self, context: Context) -> str | None:
+        return same_question(context)
+
+    def origins(self, context: Context) -> dict[str, Origin]:
+        return {"source": Origin(SourceEnsemble())}
+
+    def views(self, borrowed: Borrowed) -> list[View]:
+        return []
+
+    def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
+        source, binary = borrowed["source"], draw.binary[0]
+        margin = source.margin(draw.inputs)
+        if isinstance(source, Score) and source.points:  # Fewer points may be worse, as on the Glasgow Coma Scale.
+            (up, down), intercept = stack(np.column_stack([margin, -margin]), draw.y, binary, np.zeros(2), 1.0)
+            slope = up - down
+        else:
+            (slope,), intercept = stack(margin[:, None], draw.y, binary, np.ones(1), _PULL)
+            if not slope:  # At zero every patient would tie, and the source's ranking would be lost.
+                slope, intercept = 1e-3, intercept - 1e-3 * margin.mean()
+        found = {"Slope after recalibration": float(slope)}
+        return Blend(binary, (source,), np.array([slope]), intercept, found, units=Units.fit(draw))
+
+
+class SourceRows(Fitted):
+    """No model: the source's own rows, on their way to being pooled."""
+
+    shareable = False
+
+    features: Features
+    y: np.ndarray
+    patients: np.ndarray
+
+    def margin(self, inputs: Inputs) -> np.ndarray:
+        raise TypeError("Rows make no predictions.")
+
+
+class KeepRows(Boosting):
+    def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
+        draw = draw.outcome(0)
+        return SourceRows(draw.binary[0], draw.inputs[self.view], draw.y, draw.patients)
+
+
+class Pooled(Boosting):
+    name = "pooled"
+    label = "Source and local pooled"
+    about = (
+        "Boosted trees on the source's and the local patients together. It needs the source's records, not only its "
+        "model. The intercept is then set from the local patients' held-out predictions, so that the source's event "
+        "rate does not carry over."
+    )
+    role = "adapted"
+
+    def obstacle(self, context: Context) -> str | None:
+        if context.source != "patients" or context.same_patients:
+            return (
+                "It needs other patients' records as the source; a model, a score or another outcome cannot be pooled."
+            )
+        return same_question(context)
+
+    def origins(self, context: Context) -> dict[str, Origin]:
+        return {"rows": Origin(KeepRows(features=self.features), SourceRows)}
+
+    def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
+        lent, own = borrowed["rows"], draw.inputs[self.view]
+        join = sparse.vstack if sparse.issparse(own.values) else np.vstack
+        features = Features(join([own.values, lent.features.select(own.columns)]), own.columns)
+        y, patients = np.append(draw.y, lent.y), np.append(draw.patients, -1 - lent.patients)
+        both = Draw(Inputs({self.view.key: features}, np.arange(len(y))), y[:, None], draw.binary, patients, draw.seed)
+        trees, held_out = self.cross_fit(both, both.folds(self.folds))
+        shift = best_shift(trees.units.scale(held_out[: len(draw)]), trees.units.scale(draw.y), trees.binary)
+        return replace(trees, intercept=trees.intercept + shift)
