@@ -1,7 +1,8 @@
 """Showing the user's own text as it is. Streamlit reads labels, alerts, tabs and radio options as Markdown."""
 
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import streamlit as st
@@ -19,8 +20,18 @@ def literal(text: object) -> str:
     return "  \n".join(lines)
 
 
-def percent(fraction: float) -> str:
-    return f"{fraction * 100:g}%"
+def headcount(stays: float, events: float = math.nan) -> str:
+    """For example, "120 stays, 14 events". A continuous outcome has no events."""
+    counts = {"stay": stays} if math.isnan(events) else {"stay": stays, "event": events}
+    return ", ".join(f"{count:,.0f} {noun}{'s' * (round(count) != 1)}" for noun, count in counts.items())
+
+
+def first_sentence(paragraph: str) -> str:
+    return re.split(r"(?<=[.?]) (?=[A-Z])", paragraph)[0]
+
+
+def bullets(sentences: Iterable[str]) -> None:
+    st.markdown("\n".join(f"- {literal(sentence)}" for sentence in sentences))
 
 
 @contextmanager

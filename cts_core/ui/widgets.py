@@ -1,7 +1,8 @@
 """Figures, tables and tabs, shown the same way on every page."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 import streamlit as st
@@ -16,12 +17,14 @@ _CHART = {"displayModeBar": False}
 
 def show(exhibit: Exhibit, key: str = "") -> None:
     """A figure, or else its table, with a caption and a download. `key` tells apart exhibits with one title."""
+    if exhibit.table.empty:  # It does not apply to this study.
+        return
     key = f"{key}:{exhibit.title}"
     st.subheader(literal(exhibit.title), anchor=False)
-    if exhibit.figure is None:
-        table(exhibit.table)
-    else:
+    if exhibit.figure is not None:
         st.plotly_chart(exhibit.figure, key=f"figure:{key}", config=_CHART, alt=exhibit.title)
+    if exhibit.figure is None or exhibit.print_table:
+        table(exhibit.readable())
     st.caption(literal(exhibit.caption))
     download(exhibit.table, exhibit.title, key)
 
@@ -53,3 +56,19 @@ def tabs(contents: Mapping[str, Callable[[], object]], key: str) -> None:
         if tab.open:
             with tab, explained():
                 content()
+
+
+def sticky(widget: Callable[..., Any], label: str, options: Sequence[Any], default: Any, key: str, **look: Any) -> Any:
+    """A choice that follows `default` until the user makes it, and then holds on every page while it is on offer."""
+    chosen = recall(key, default)
+    offered = all(each in options for each in chosen) if isinstance(chosen, list) else chosen in options
+    st.session_state[key] = chosen if offered else default
+    return widget(label, options, key=key, on_change=lambda: remember(key, st.session_state[key]), **look)
+
+
+def remember(key: str, value: Any) -> None:
+    st.session_state[f"chosen {key}"] = value
+
+
+def recall(key: str, default: Any = None) -> Any:
+    return st.session_state.get(f"chosen {key}", default)

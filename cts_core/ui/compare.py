@@ -1,0 +1,189 @@
+"""The Compare page: does transfer help me, by how much, and how sure is that?"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import streamlit as st
+
+from cts_core.report import clinical, comparisons, performance
+from cts_core.report.exhibit import Exhibit, percent
+from cts_core.stats.metrics import METRICS
+from cts_core.studies import workspace
+from cts_core.studies.record import remembered
+from cts_core.studies.results import Results
+from cts_core.ui.frame import link, page
+from cts_core.ui.runs import choose_outcome, choose_run, fraction_slider
+from cts_core.ui.text import bullets, explained, first_sentence, headcount, literal
+from cts_core.ui.widgets import show, sticky, tabs
+
+_SLIDER_STOPS = {0.01, 0.02, 0.05, 0.1, 0.15, 0.25, 0.5, 0.75, 1.0}
+_MAIN_METRICS = ("auroc", "auprc", "observed_expected", "brier", "mae", "rmse", "r2", "bias")
+_OVER_PERIODS = "Average over all periods"
+
+
+@dataclass(frozen=True)
+class _View:
+    """What the user has chosen to look at."""
+
+    results: Results
+    outcome: str
+    metric: str
+    methods: tuple[str, ...]
+    period: str | None
+
+    def show(self, exhibit: Callable[..., Exhibit], **choices: Any) -> None:
+        show(remembered(exhibit)(self.results, self.outcome, methods=self.methods, period=self.period, **choices))
+
+
+def compare_page() -> None:
+    page("Compare", "Does transfer help me, and how sure is that?")
+    if results := choose_run():
+        outcome = choose_outcome(results)
+        _verdict(results, outcome)
+        if results.fractions(outcome):
+            _curves(results, outcome)
+        show(performance.impossible_fits(results, outcome))
+
+
+def _verdict(results: Results, outcome: str) -> None:
+    verdict = results.verdict(outcome)
+    with st.container(border=True, key="verdict"):
+        st.header(literal(verdict.headline), anchor=False)
+        bullets(verdict.sentences())
+        with st.container(horizontal=True, gap="medium"):
+            link("Report", "Get the report")
+            link("Models", "Score new patients")
+            link(*(("Drift", "See the drift") if results.periods else ("Relevance", "See what it relies on")))
+
+
+@st.fragment
+@explained()
+def _curves(results: Results, outcome: str) -> None:
+    known = results.metrics(outcome)
+    left, right = st.columns([1, 3])
+    with left:
+        metric = sticky(st.selectbox, "Metric", list(known), results.metric(outcome), "metric", format_func=_metric)
+        period = _choose_period(results)
+    with right:
+        glossary = "\n\n".join(
+            f"**{literal(method['label'])}**: {literal(first_sentence(method['about']))}"
+            for method in results.manifest["methods"].values()
+        )
+        leading, key = remembered(Results.leading)(results, outcome), f"methods:{results.folder.name}"
+        look = {"format_func": results.label, "help": glossary, "placeholder": "The leading methods"}
+        chosen = sticky(st.multiselect, "Methods shown", results.methods, leading, key, **look) or leading
+    view = _View(results, outcome, metric, tuple(name for name in results.methods if name in chosen), period)
+    view.show(performance.learning_curve, metric=metric)
+    _at_one_fraction(view)
+
+
+def _choose_period(results: Results) -> str | None:
+    if not results.periods:
+        return None
+    period = sticky(st.selectbox, "Period", [_OVER_PERIODS, *results.periods], _OVER_PERIODS, "period")
+    return None if period == _OVER_PERIODS else period
+
+
+@st.fragment
+@explained()
+def _at_one_fraction(view: _View) -> None:
+    results, outcome = view.results, view.outcome
+    st.header("With this much local data", anchor=False, divider="gray")
+    planned, trained = results.study.protocol.fractions, results.fractions(outcome, view.period)
+    fraction = fraction_slider(sorted(_SLIDER_STOPS | set(planned)), max(trained, default=planned[-1]))
+    if fraction not in trained:
+        _untrained(results, outcome, fraction)
+        return
+    learnt, tested = results.sizes(outcome, fraction, view.period), results.test_size(outcome, view.period)
+    st.markdown(
+        f"**{literal(results.verdict(outcome, fraction, view.period).headline)}** "
+        f"At {percent(fraction)}, each model learnt from {headcount(learnt.stays, learnt.events)}. "
+        f"It was tested on {headcount(tested.stays, tested.events)} that it had never seen."
+    )
+    contents = {
+        "Scores": _scores,
+        "Calibration": _calibration,
+        **({"Alerts": _alerts} if results.binary(outcome) else {}),
+        "Subgroups": _subgroups,
+        **({"All outcomes": _all_outcomes} if len(results.outcomes) > 1 else {}),
+        "Details": _details,
+    }
+    tabs({name: partial(content, view, fraction) for name, content in contents.items()}, "compare tabs")
+
+
+def _untrained(results: Results, outcome: str, fraction: float) -> None:
+    if problems := results.fits_at(outcome, fraction)["problem"].unique().tolist():
+        st.warning(literal(f"Nothing could be trained with {percent(fraction)}. {' '.join(problems)}"))
+    elif fraction in results.study.protocol.fractions:
+        st.info(f"Training has not reached {percent(fraction)} yet.")
+    else:
+        st.info(f"This study has not been trained with {percent(fraction)}. Adding it repeats no finished fit.")
+        if st.button(f"Train {percent(fraction)} only", type="primary"):
+            workspace.find_run(results.folder.name).extend(fractions=[fraction])
+            st.rerun()
+
+
+def _scores(view: _View, fraction: float) -> None:
+    main = [name for name in _MAIN_METRICS if name in view.results.metrics(view.outcome)]
+    view.show(performance.scores, fraction=fraction, metrics=tuple(dict.fromkeys([view.metric, *main]))[:4])
+    view.show(comparisons.differences, fraction=fraction, metric=view.metric)
+    for column, curve in zip(st.columns(2), (performance.roc, performance.precision_recall), strict=True):
+        with column:
+            view.show(curve, fraction=fraction)
+
+
+def _calibration(view: _View, fraction: float) -> None:
+    view.show(clinical.calibration, fraction=fraction)
+    metrics = ("observed_expected", "calibration_slope", "brier") if view.results.binary(view.outcome) else ("bias",)
+    view.show(performance.scores, fraction=fraction, metrics=metrics)
+
+
+def _alerts(view: _View, fraction: float) -> None:
+    view.show(clinical.at_threshold, fraction=fraction, threshold=_choose_threshold(view))
+    view.show(clinical.net_benefit, fraction=fraction)
+
+
+def _choose_threshold(view: _View) -> float:
+    usual = view.results.threshold(view.outcome)
+    risks = sorted({usual, 0.001, 0.002, 0.005, *(step / 100 for step in range(1, 100))})
+    about = "A patient whose predicted risk is at least this raises an alert. It starts at the event rate."
+    key = f"threshold:{view.outcome}"
+    return sticky(st.select_slider, "Alert at a risk of", risks, usual, key, format_func=percent, help=about)
+
+
+def _subgroups(view: _View, fraction: float) -> None:
+    outcomes = set(view.results.outcomes)
+    if not (columns := [name for name in view.results.subgroup_columns if name not in outcomes]):
+        st.info("The cohort has no column by which to divide the test patients.")
+        return
+    usual = next((name for name in columns if name.casefold() in ("sex", "gender")), columns[0])
+    left, right = st.columns([1, 2], gap="large")
+    with left:
+        column = sticky(st.selectbox, "Divide patients by", columns, usual, "subgroup")
+    with right:
+        threshold = _choose_threshold(view) if view.results.binary(view.outcome) else None
+    view.show(clinical.subgroups, column=column, fraction=fraction, threshold=threshold)
+
+
+def _all_outcomes(view: _View, fraction: float) -> None:
+    show(performance.by_outcome(view.results, fraction, view.metric, view.methods, view.period))
+    metric = "auprc" if view.metric == "auprc" else "auroc"
+    show(performance.averages(view.results, fraction, metric, view.methods, view.period))
+
+
+def _details(view: _View, fraction: float) -> None:
+    view.show(comparisons.borrowed)
+    view.show(performance.scores, fraction=fraction)
+    view.show(comparisons.by_repeat, fraction=fraction)
+    view.show(comparisons.delong, fraction=fraction)
+    show(comparisons.wilcoxon(view.results, view.outcome, fraction, view.metric, view.period))
+    manifest = view.results.manifest
+    if remarks := [*manifest["notes"], *(finding["message"] for finding in manifest["findings"])]:
+        st.subheader("Noted before training", anchor=False)
+        bullets(remarks)
+
+
+def _metric(name: str) -> str:
+    return METRICS[name].label

@@ -1,0 +1,146 @@
+"""The study that a results page shows: choosing it, following its training, and managing it."""
+
+import time
+from pathlib import Path
+
+import streamlit as st
+
+from cts_core.report.exhibit import percent
+from cts_core.studies import workspace
+from cts_core.studies.jobs import Status
+from cts_core.studies.results import Results
+from cts_core.studies.study import Study
+from cts_core.studies.workspace import StoredRun
+from cts_core.ui import stored
+from cts_core.ui.frame import empty, go
+from cts_core.ui.text import explained, headcount, literal
+from cts_core.ui.widgets import file_name, remember, sticky
+
+FRACTION_HELP = "The share of your training patients whose outcomes a method may learn from. Test patients are apart."
+_SECONDS_BETWEEN_REDRAWS = 2.5
+
+
+def choose_run() -> Results | None:
+    """The chosen study's results so far, or None after saying why there are none."""
+    if not (runs := workspace.runs()):
+        empty("There is no study yet. Train one, or try the demo on the home page.", "Train", "Train a study")
+        return None
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        run = stored.choose("Study", runs, "run")
+        _manage(run)
+    status, stamp = run.status(), _stamp(run.folder)
+    if status.active:
+        _progress(run, stamp, time.monotonic())
+    elif status.state != "finished":
+        _stopped(run, status)
+    if not (run.folder / "fits.parquet").exists():
+        return None
+    with explained():
+        results = _results(run.folder, stamp)
+        if results.simulated:
+            st.caption(
+                ":orange-badge[Simulated data] These patients are made up: the results say nothing of real care."
+            )
+        return results
+    return None
+
+
+def choose_outcome(results: Results) -> str:
+    if len(results.outcomes) == 1:
+        return results.outcomes[0]
+    return sticky(st.selectbox, "Outcome", results.outcomes, results.outcomes[0], "outcome")
+
+
+def choose_fraction(results: Results, outcome: str | None = None) -> float:
+    """One of the fractions that have been trained, by default the largest."""
+    fractions = results.fractions(outcome) or [1.0]
+    if len(fractions) == 1:
+        return fractions[0]
+    fraction = fraction_slider(fractions, fractions[-1])
+    size = results.sizes(outcome or results.outcomes[0], fraction)
+    st.caption(f"{percent(fraction)} is {headcount(size.stays, size.events)}{' a period' * bool(results.periods)}.")
+    return fraction
+
+
+def fraction_slider(fractions: list[float], default: float) -> float:
+    label = "Share of your training patients"
+    return sticky(st.select_slider, label, fractions, default, "fraction", format_func=percent, help=FRACTION_HELP)
+
+
+def start(study: Study, name: str, then: str = "Compare") -> None:
+    """Train in the background, and turn to the page on which the results will appear."""
+    open_run(workspace.start_run(study, name), then)
+
+
+def open_run(run: StoredRun, title: str = "Compare") -> None:
+    remember("run", run.key)
+    go(title)
+
+
+def study_file_button(study: Study, name: str) -> None:
+    st.download_button(
+        "Download the study file",
+        study.to_toml(),
+        file_name(name, ".toml"),
+        help="All the choices, as text. `cts run` repeats the study from it.",
+        on_click="ignore",
+        icon=":material/download:",
+    )
+
+
+def _manage(run: StoredRun) -> None:
+    with st.popover("Manage", icon=":material/edit:"):
+        stored.rename_field(run, run.rename)
+        if st.button("Repeat with changes", icon=":material/replay:"):
+            remember("earlier study", run)
+            go("Train")
+        study_file_button(run.study, run.name)
+        if st.button("Delete this study", icon=":material/delete:"):
+            stored.confirm_deletion(f"This removes the results and models of “{run.name}”.", run.delete)
+
+
+@st.fragment(run_every=1)
+def _progress(run: StoredRun, shown: tuple[int, ...], drawn_at: float) -> None:
+    status = run.status()
+    rested = time.monotonic() - drawn_at > _SECONDS_BETWEEN_REDRAWS
+    if not status.active or (rested and _stamp(run.folder) != shown):
+        st.rerun()
+    parts = [status.step, f"{status.done:,} of {status.total:,} fits" * bool(status.total), _left(status.seconds_left)]
+    with st.container(horizontal=True, vertical_alignment="center", border=True):
+        st.progress(min(status.share_done, 1.0), literal(" · ".join(filter(None, parts))))
+        st.button("Cancel", on_click=run.cancel, help="Finished fits are kept, and you can resume later.")
+    st.caption("Curves fill in as fits finish. Training goes on if you close this tab.")
+
+
+def _left(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    return (
+        f"about {seconds / 60:.0f} minutes left" if seconds > 90 else f"about {max(round(seconds, -1), 5):.0f} s left"
+    )
+
+
+def _stopped(run: StoredRun, status: Status) -> None:
+    if status.state == "failed":
+        st.error(literal(status.message), icon=":material/error:")
+    else:
+        st.warning(literal(status.message or "Training was cancelled. Finished fits are kept."))
+    st.button("Try again" if status.state == "failed" else "Resume training", on_click=run.resume, type="primary")
+
+
+def _stamp(folder: Path) -> tuple[int, ...]:
+    """It changes whenever the run has published something."""
+    paths = [folder / name for name in ("run.json", "fits.parquet", "scores.csv", "relevance.csv", "tables")]
+    return tuple(_changed(path) for path in paths)
+
+
+def _changed(path: Path) -> int:
+    try:
+        return path.stat().st_mtime_ns
+    except FileNotFoundError:
+        return 0
+
+
+@st.cache_resource(max_entries=4, show_spinner=False)
+def _results(folder: Path, stamp: tuple[int, ...]) -> Results:
+    return Results(folder)

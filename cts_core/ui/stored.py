@@ -1,0 +1,54 @@
+"""Choosing, renaming and deleting what the workspace holds."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import streamlit as st
+
+from cts_core.studies.workspace import Stored
+from cts_core.ui.text import literal
+from cts_core.ui.widgets import sticky
+
+S = TypeVar("S", bound=Stored)
+
+
+def choose(label: str, everything: Sequence[S], key: str, address: bool = True) -> S:
+    """By default the first. With `address`, the choice is also in the page's address, and so survives a reload."""
+    by_key = {each.key: each for each in everything}
+    asked = st.query_params.get(key)
+    default = asked if asked in by_key else everything[0].key
+    chosen = sticky(st.selectbox, label, list(by_key), default, key, format_func=labels(everything).get)
+    if address and asked != chosen:
+        st.query_params[key] = chosen
+    return by_key[chosen]
+
+
+def labels(everything: Sequence[Stored]) -> dict[str, str]:
+    """By key. Namesakes are numbered from the oldest on, so that a newcomer changes no label."""
+    seen: Counter[str] = Counter()
+    found = {}
+    for each in sorted(everything, key=lambda each: each.created):
+        seen[each.name] += 1
+        found[each.key] = each.name + (f" ({seen[each.name]})" if seen[each.name] > 1 else "")
+    return found
+
+
+def rename_field(stored: Stored, rename: Callable[[str], object]) -> None:
+    key = f"name:{stored.key}"
+    st.text_input(
+        "Name", stored.name, 120, key=key, on_change=lambda: rename(st.session_state[key].strip() or stored.name)
+    )
+
+
+@st.dialog("Delete for good?")
+def confirm_deletion(what: str, delete: Callable[[], None]) -> None:
+    st.markdown(f"{literal(what)} This cannot be undone.")
+    with st.container(horizontal=True):
+        if st.button("Delete for good", type="primary"):
+            delete()
+            st.cache_resource.clear()  # Patients must not linger in memory either.
+            st.cache_data.clear()
+            st.rerun()
+        if st.button("Keep it"):
+            st.rerun()
