@@ -70,7 +70,7 @@ class Boosting(Tabular):
     )
 
     features: Literal["default", "paper", "subwindows", "latest"] = "default"  # type: ignore[assignment]
-    """How series are summarised: nine statistics, the paper's four, six per sub-window, or the latest value (sparse)."""
+    """How series are summarised: nine statistics, the paper's four, six per sub-window, or the latest value."""
     trim: bool = False
     """Treat values outside the training rows' 1st and 99th percentile as missing."""
     depth: PositiveInt = 4

@@ -16,7 +16,7 @@ from cts_core.methods.boosting import loss
 from cts_core.methods.tabular import Tabular, Units
 
 _FOLDS = 3
-_CALIBRATED = " Its score becomes a risk (or a value) through a regression on predictions held out by patient within the fraction."
+_CALIBRATED = " Its output is calibrated on predictions held out by patient within the fraction."
 
 
 class Learner(Fitted):

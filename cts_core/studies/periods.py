@@ -1,0 +1,70 @@
+"""The years, quarters or months into which a study divides its stays."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from cts_core.data.outcomes import spelling
+from cts_core.data.tables import Tables
+from cts_core.data.timeline import static
+from cts_core.errors import InputError
+
+SOURCE = "source"
+"""Stands for all the source's rows where a period is expected."""
+MOST_PERIODS = 240
+_NUMBER = re.compile(r"((?:^-)?\d+(?:\.\d+)?)")
+
+
+def periods_of(tables: Tables, name: str | None, unit: str) -> np.ndarray:
+    """Each stay's period as text, such as "2019", "2019Q3" or "2019-07"; empty where it is unknown."""
+    if not name:
+        return np.full(len(tables), "", object)
+    column = static(tables, name)
+    if column.dtype.kind == "M":
+        column = column.dt.to_period(unit[0].upper())
+    elif unit != "year":
+        raise InputError(f"Only dates can be grouped by {unit}, and '{column.name}' holds none. Remove `period_unit`.")
+    codes, distinct = pd.factorize(column)
+    return np.array([*map(spelling, distinct), ""], object)[codes]
+
+
+def in_order(periods: Iterable[str]) -> list[str]:
+    """The distinct periods, earliest first. Numbers within a name count as numbers: 9 comes before 10."""
+    return sorted(set(periods) - {""}, key=_position)
+
+
+def before(periods: np.ndarray, period: str) -> np.ndarray:
+    return pd.Index(periods).isin([name for name in in_order(periods) if _position(name) < _position(period)])
+
+
+def check_periods(column: str | None, target: list[str], source: list[str], replay: bool) -> None:
+    """Refuse periods that cannot show a change over time."""
+    if not column:
+        raise InputError("The by-period protocol needs `period` under [cohort]: the column with the year or date.")
+    if not target:
+        raise InputError(f"The period column '{column}' is blank for every target stay. Name another under [cohort].")
+    if len(target) > MOST_PERIODS:
+        raise InputError(
+            f"'{column}' makes {len(target):,} periods, and at most {MOST_PERIODS} are compared. "
+            "Name a column of years or dates, or choose a longer `period_unit`."
+        )
+    if len(target) == 1 and (replay or not set(source) - set(target)):
+        needed = "two periods after the source's" if replay else "two periods, the earlier of which can be the source"
+        raise InputError(
+            f"'{column}' has a single period here ({target[0]}). {'A replay' if replay else 'A study of drift'} needs "
+            f"at least {needed}. Add stays from other years, or group dates by quarter or month with `period_unit`."
+        )
+    # "2019 Q3" and "wave 2" sort by their numbers; "Q3 2019", "2019 Mar" and "early" do not.
+    shapes = {_NUMBER.sub("#", name).casefold() for name in target}
+    dated = all(re.match(r"\D*\d{4}", name) or len(_NUMBER.findall(name)) == 1 for name in target)
+    if len(shapes) > 1 or not dated:
+        raise InputError(
+            f"The order of the periods in '{column}' ({', '.join(target[:4])}) cannot be told from their names. "
+            "Use dates, years, numbers, or names that start with the year, such as 2019Q3."
+        )
+
+
+def _position(name: str) -> list[str | float]:
+    return [float(part) if place % 2 else part.casefold() for place, part in enumerate(_NUMBER.split(name))]
