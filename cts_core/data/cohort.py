@@ -1,9 +1,20 @@
 """A cohort as the user describes it: the `[cohort]` table of a study file."""
 
+from collections.abc import Iterable
+from typing import Self
+
 from pydantic import PositiveFloat
 
+from cts_core.data.daily import Daily
+from cts_core.data.definitions import AnyDefinition
 from cts_core.data.files import Files
+from cts_core.data.matching import Match, join_units
+from cts_core.data.outcomes import Outcome, outcome
+from cts_core.data.rules import Rules
 from cts_core.data.tables import Tables
+from cts_core.data.timeline import Timeline, TimeUnit
+from cts_core.data.units import Conversion, clean
+from cts_core.errors import InputError
 
 
 class Cohort(Files):
@@ -15,11 +26,69 @@ class Cohort(Files):
     """Variables to leave out of the predictors."""
     variables: list[str] = []
     """The only variables to use as predictors."""
+    end: str | None = None
+    """The column with each stay's length or date of discharge. It says who is still there at the prediction time."""
+    end_unit: TimeUnit = "hours"
+    """The unit of that column, if it holds numbers."""
+    outcomes: dict[str, AnyDefinition] = {}
+    """Outcomes to derive, by the name of the column that each becomes."""
+    include: Rules = Rules()
+    """Who is in the cohort."""
+    units: dict[str, str] = {}
+    """The unit of a variable, where its name and values leave doubt."""
+    convert: dict[str, Conversion] = {}
+    """Variables that some of the stays have in another unit."""
+    match: dict[str, Match] = {}
+    """What variables are called in the model or cohort that this one is used with."""
+    trusted: list[str] = []
+    """Variables about which the audit only warns."""
+    daily: Daily | None = None
+    """Predict kidney injury on every day of a stay."""
+
+    @property
+    def timeline(self) -> Timeline:
+        return Timeline(self.window_hours, self.admitted, self.end, self.end_unit)
 
     def load(self) -> Tables:
-        """The cohort's stays and all their measurements."""
-        return self.read()
+        """The stays that meet the rules, with all their measurements and the defined outcomes."""
+        tables = join_units(self.read())
+        for name, conversion in self.convert.items():
+            tables = conversion.apply(tables, name)
+        tables = clean(tables, self.units, self.window_hours)
+        for name in self.match:
+            tables.find(name, "`match`")
+        self.timeline.ends(tables)
+        tables = self.define(tables)
+        tables = self.include.apply(tables, self.timeline, self.predictors(tables))
+        return self.daily.rows(tables, self.window_hours) if self.daily else tables
+
+    def define(self, tables: Tables) -> Tables:
+        """Add a column for each defined outcome."""
+        columns = {}
+        for name, definition in self.outcomes.items():
+            try:
+                if name.casefold() in {known.casefold() for known in tables.variables}:
+                    raise InputError("The cohort already has a column of that name. Choose another.")
+                columns[name] = definition.label(tables, self.timeline).column()
+            except InputError as mistake:
+                raise InputError(f"The outcome '{name}' cannot be defined. {mistake}") from None
+        return tables.with_columns(columns)
 
     def excluded(self) -> set[str]:
-        """The variables that are never predictors."""
-        return {*self.ignore, *filter(None, [self.period])}
+        """The variables that are never predictors, as the study spells them."""
+        made_of = [name for definition in self.outcomes.values() for name in definition.made_of()]
+        named = [*self.ignore, self.period, self.end, *self.outcomes, *made_of]
+        return set(filter(None, named)) | (self.daily.excluded() if self.daily else set())
+
+    def predictors(self, tables: Tables) -> list[str]:
+        """The variables that the cohort offers as predictors, as the files spell them."""
+        excluded = {name.casefold() for name in [*self.excluded(), *tables.incomplete, *tables.withheld]}
+        chosen = {name.casefold() for name in self.variables or tables.variables} - excluded
+        return [name for name in tables.variables if name.casefold() in chosen]
+
+    def predicting(self, columns: Iterable[str]) -> Self:
+        """The cohort for a study that uses these columns as outcomes or to choose rows: their blanks are no gaps."""
+        return self.with_(ignore=[*self.ignore, *columns]) if self.include.count_gaps else self
+
+    def outcome(self, tables: Tables, name: str, event: str | bool | float | None = None) -> Outcome:
+        return self.include.trimmed(outcome(tables, name, event))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cts_core.data.tables import Tables
-from cts_core.errors import InputError, unknown
+from cts_core.errors import InputError
 
 _YES = {"1", "yes", "true", "y", "t"}
 _NO = {"0", "no", "false", "n", "f"}
@@ -39,11 +39,9 @@ def outcome(tables: Tables, name: str, event: str | bool | float | None = None) 
     """Two values make a binary outcome, whose event is 1, yes, true or `event`. Other numbers are regression.
 
     Call it on the whole cohort: in a subset, a measurement can happen to have two values."""
-    if name not in tables.stays:
-        if name in tables.series:
-            raise InputError(f"'{name}' is measured over time. Define an outcome from it under [cohort.outcomes].")
-        raise unknown("outcome column", name, tables.stays.columns, "the stays")
-    column = tables.stays[name]
+    if (found := tables.find(name, "`outcomes`")) not in tables.stays:
+        raise InputError(f"'{name}' is measured over time. Define an outcome from it under [cohort.outcomes].")
+    column = tables.stays[found]
     if column.dtype.kind == "M":
         raise InputError(f"The outcome '{name}' holds dates. Define it as an event time under [cohort.outcomes].")
     codes, distinct = pd.factorize(column, sort=True)
@@ -53,17 +51,18 @@ def outcome(tables: Tables, name: str, event: str | bool | float | None = None) 
         return Outcome(name, False, column.to_numpy(float, copy=True))
     spelt = [spelling(value) for value in distinct]
     event = _event(name, spelt, event)
-    is_event = np.array([_meaning(value) == _meaning(event) for value in spelt], float)
+    is_event = np.array([meaning(value) == meaning(event) for value in spelt], float)
     return Outcome(name, True, np.where(codes < 0, np.nan, is_event[codes]), event)
 
 
-def _meaning(value: str) -> str:
-    value = value.casefold()
+def meaning(value: object) -> str:
+    """The same for every way of writing one value: any letter case, and 1, yes or true."""
+    value = spelling(value).casefold()
     return "1" if value in _YES else "0" if value in _NO else value
 
 
 def _event(name: str, values: list[str], named: object) -> str:
-    meanings = {_meaning(value): value for value in values}
+    meanings = {meaning(value): value for value in values}
     listed = ", ".join(f"'{value}'" for value in values[:8]) + (", ..." if len(values) > 8 else "")
     if len(meanings) > 2:
         raise InputError(
@@ -71,7 +70,7 @@ def _event(name: str, values: list[str], named: object) -> str:
             "under `missing`, or say which values count under [cohort.outcomes]."
         )
     if named is not None:
-        wanted = _meaning(spelling(named))
+        wanted = meaning(named)
         if wanted not in meanings:
             raise InputError(f"The outcome '{name}' is never '{spelling(named)}'. Name one of its values: {listed}.")
         return meanings[wanted]

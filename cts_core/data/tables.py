@@ -1,11 +1,13 @@
 """A cohort in memory."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+
+from cts_core.errors import InputError, unknown
 
 
 def make_events(stay: Any = (), hour: Any = (), variable: Any = (), value: Any = ()) -> pd.DataFrame:
@@ -46,6 +48,24 @@ class Tables:
     notes: tuple[str, ...] = ()
     """What reading decided or counted, in sentences for the user."""
 
+    units: dict[str, str] = field(default_factory=dict)
+    """The unit of each variable for which it is known."""
+
+    converted: dict[str, dict[str, list[str]]] = field(default_factory=dict)
+    """For each variable that mixed units, and each unit that was converted from, the ids of the stays."""
+
+    implausible: dict[str, int] = field(default_factory=dict)
+    """How many of a variable's values were impossible, and count as missing."""
+
+    flow: tuple[tuple[str, int], ...] = ()
+    """Each step of inclusion, with the stays left after it."""
+
+    incomplete: tuple[str, ...] = ()
+    """Variables that are missing too often to be predictors."""
+
+    withheld: tuple[str, ...] = ()
+    """Columns that a standard layout knows to be outcomes or bookkeeping, and so no predictors."""
+
     def __len__(self) -> int:
         return len(self.stays)
 
@@ -58,6 +78,69 @@ class Tables:
     def variables(self) -> list[str]:
         return list(dict.fromkeys([*self.stays.columns, *self.series]))
 
+    def find(self, name: str, where: str = "the study") -> str:
+        """The files' own spelling of a variable that is named, at `where`, in any letter case."""
+        if name in self.stays or name in self.events["variable"].cat.categories:
+            return name
+        alike = [known for known in self.variables if known.casefold() == name.strip().casefold()]
+        if len(alike) != 1:
+            raise unknown("column", name, self.variables, f"the cohort, as {where} expects")
+        return alike[0]
+
+    def is_numeric(self, name: str) -> bool:
+        return self.stays[name].dtype.kind == "f" if name in self.stays else name not in self.levels
+
+    def span(self, name: str) -> slice:
+        """Where a variable's measurements lie in `events`."""
+        variable = self.events["variable"].array
+        if name not in variable.categories:
+            return slice(0, 0)
+        code = variable.codes.dtype.type(variable.categories.get_loc(name))
+        return slice(int(variable.codes.searchsorted(code)), int(variable.codes.searchsorted(code, "right")))
+
+    def measurements(self, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The stay, hour and value of each measurement of a numeric variable."""
+        name = self.find(name)
+        if name not in self.events["variable"].cat.categories or name in self.levels:
+            raise InputError(f"'{name}' is not a number measured over time. Name one from the file of measurements.")
+        span = self.span(name)
+        stay, hour, value = (self.events[column].to_numpy()[span] for column in ("stay", "hour", "value"))
+        return stay, hour, value
+
+    def numbers(self, name: str) -> np.ndarray:
+        """All the values that a numeric variable takes within the window."""
+        if name in self.stays:
+            return self.stays[name].dropna().to_numpy()
+        _, hour, value = self.measurements(name)
+        return value if self.window_hours is None else value[hour <= self.window_hours]
+
+    def per_stay(self, name: str, combine: np.ufunc) -> tuple[np.ndarray, np.ndarray]:
+        """Each stay's measurements of a variable combined (NaN where it has none), and their number."""
+        span = self.span(name)
+        count = np.bincount(self.events["stay"].to_numpy()[span], minlength=len(self))
+        combined, seen = np.full(len(self), np.nan), count > 0
+        combined[seen] = combine.reduceat(self.events["value"].to_numpy()[span], (np.cumsum(count) - count)[seen])
+        return combined, count
+
+    def earliest(self, stay: np.ndarray, hour: np.ndarray) -> np.ndarray:
+        """For every stay, the first of the hours given for it; infinity where there is none."""
+        first = np.full(len(self), np.inf)
+        np.minimum.at(first, stay, hour)
+        return first
+
+    def sample(self, size: int) -> Self:
+        """At most this many stays, the same ones each time."""
+        return self.where(np.random.default_rng(0).permutation(len(self)) < size)
+
+    def with_columns(self, columns: Mapping[str, Any]) -> Self:
+        stays = self.stays.copy(deep=False)
+        for name, values in columns.items():
+            stays[name] = values
+        return replace(self, stays=stays)
+
+    def noting(self, *notes: str) -> Self:
+        return replace(self, notes=(*self.notes, *notes))
+
     def where(self, chosen: np.ndarray) -> Self:
         """The stays for which `chosen` is true, with their measurements."""
         if chosen.all():
@@ -69,6 +152,7 @@ class Tables:
 
     def predictors(self, variables: Collection[str], window_hours: float | None) -> Self:
         """Only these variables, as known at the prediction time. Dates are never predictors."""
+        variables = set(variables) - {*self.incomplete, *self.withheld}
         stays = self.stays[[name for name in self.stays if name in variables]].select_dtypes(["number", "category"])
         variable = self.events["variable"].array
         known = variable.categories.isin(list(variables))[variable.codes]

@@ -1,0 +1,249 @@
+"""Outcomes that the user defines: "At hour W, among patients still at risk, predict X between hours A and B"."""
+
+from abc import abstractmethod
+from typing import Annotated, Literal, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
+
+from cts_core.data import kdigo
+from cts_core.data.outcomes import meaning, outcome, spelling
+from cts_core.data.tables import Tables
+from cts_core.data.timeline import Timeline, TimeUnit, static
+from cts_core.errors import InputError, unknown
+from cts_core.settings import Settings
+
+Step = tuple[str, np.ndarray]
+"""A condition in words, and the stays that meet it."""
+
+
+class Labels(NamedTuple):
+    values: np.ndarray
+    steps: list[Step]
+    """What makes a stay eligible."""
+
+    def column(self) -> np.ndarray:
+        return np.where(np.all([met for _, met in self.steps], axis=0), self.values, np.nan)
+
+
+class Definition(Settings):
+    def model_post_init(self, _: object) -> None:
+        self.model_fields_set.add("kind")  # So that a study file written from Python names it.
+
+    @abstractmethod
+    def _label(self, tables: Tables, timeline: Timeline) -> Labels: ...
+
+    @abstractmethod
+    def _what(self, timeline: Timeline) -> str: ...
+
+    def made_of(self) -> list[str | None]:
+        """The columns that would give the outcome away. Measurements before the window do not."""
+        return []
+
+    def label(self, tables: Tables, timeline: Timeline) -> Labels:
+        values, steps = self._label(tables, timeline)
+        if timeline.window_hours and (ends := timeline.ends(tables)) is not None:
+            steps.insert(0, (f"Stay goes on past hour {timeline.window_hours:g}", ends > timeline.window_hours))
+        return Labels(values, steps)
+
+    def sentence(self, timeline: Timeline) -> str:
+        when = f"At hour {timeline.window_hours:g}" if timeline.window_hours else "At admission"
+        return f"{when}, among patients still at risk, predict {self._what(timeline)}."
+
+
+class Limits(Settings):
+    above: float | None = None
+    """Values over this are the event, in the file's own unit."""
+    below: float | None = None
+    """Values under this are the event, in the file's own unit."""
+    inclusive: bool = False
+    """The limit itself counts too."""
+
+    @model_validator(mode="after")
+    def _leave_room(self) -> Self:
+        if self.above is not None and self.below is not None and self.above <= self.below:
+            raise ValueError("With both limits the event is a value outside them, so `above` must exceed `below`.")
+        return self
+
+    @property
+    def limited(self) -> bool:
+        return self.above is not None or self.below is not None
+
+    def crossed(self, values: np.ndarray) -> np.ndarray:
+        above, below = (np.nan if limit is None else limit for limit in (self.above, self.below))
+        return (values >= above) | (values <= below) if self.inclusive else (values > above) | (values < below)
+
+    def _limits(self) -> str:
+        sides = {"above": self.above, "below": self.below}
+        return " or ".join(f"{'at or ' * self.inclusive}{side} {at:g}" for side, at in sides.items() if at is not None)
+
+
+class FromColumn(Limits, Definition):
+    kind: Literal["column"] = "column"
+    column: str
+    values: list[str | bool | int | float] = []
+    """The values that count as the event."""
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if self.values and self.limited:
+            raise ValueError("An outcome from a column takes `values` or limits (`above`, `below`), not both.")
+        return self
+
+    def made_of(self) -> list[str | None]:
+        return [self.column]
+
+    def _what(self, timeline: Timeline) -> str:
+        if condition := self._limits() or " or ".join(map(spelling, self.values)):
+            return f"whether {self.column} is {condition}"
+        return self.column
+
+    def _label(self, tables: Tables, timeline: Timeline) -> Labels:
+        column = static(tables, self.column)
+        if self.values:
+            codes, distinct = pd.factorize(column)
+            meanings = [meaning(value) for value in distinct]
+            for value in self.values:
+                if meaning(value) not in meanings:
+                    raise unknown("value", spelling(value), map(spelling, distinct), f"the column '{self.column}'")
+            values = np.isin(meanings, [meaning(value) for value in self.values])[codes]
+        elif self.limited:
+            if column.dtype.kind != "f":
+                raise InputError(f"'{self.column}' does not hold numbers. Choose `values` in place of a limit.")
+            values = self.crossed(column.to_numpy())
+        else:
+            values = outcome(tables, self.column).values
+        return Labels(values, [("Outcome recorded", column.notna().to_numpy())])
+
+
+class LengthOfStay(Definition):
+    kind: Literal["stay"] = "stay"
+    column: str
+    """The stay's length, or its date of discharge."""
+    unit: TimeUnit = "days"
+    since: str | None = None
+    """For a date of discharge, the date to count from; by default, the cohort's admission."""
+    longer_than_days: PositiveFloat | None = None
+    """Predict whether the stay is longer than this. Without it, the length itself is predicted, in days."""
+
+    def made_of(self) -> list[str | None]:
+        return [self.column]
+
+    def _what(self, timeline: Timeline) -> str:
+        days = self.longer_than_days
+        return f"whether the stay lasts more than {days:g} days" if days else "the length of stay in days"
+
+    def _label(self, tables: Tables, timeline: Timeline) -> Labels:
+        hours, window = timeline.hours(tables, self.column, self.unit, self.since), timeline.window_hours or 0
+        steps = [("Length of stay recorded", ~np.isnan(hours)), (f"Not discharged by hour {window:g}", hours > window)]
+        return Labels(hours > round(self.longer_than_days * 24, 9) if self.longer_than_days else hours / 24, steps)
+
+
+class Onset(Definition):
+    """Something that first happens at a known hour."""
+
+    from_hour: NonNegativeFloat | None = None
+    """The event counts after this hour; by default, the prediction time."""
+    to_hour: PositiveFloat | None = None
+    """The event counts up to and including this hour; by default, to the end of the record."""
+
+    def _horizon(self, tables: Tables, timeline: Timeline) -> tuple[float, float]:
+        if timeline.window_hours is None and tables.series:
+            raise InputError("It needs a prediction time, or later measurements give it away. Set `window_hours`.")
+        window = timeline.window_hours or 0
+        start, stop = window if self.from_hour is None else self.from_hour, self.to_hour or np.inf
+        if start < window:
+            raise InputError(f"It starts at hour {start:g}, before the prediction at {window:g}. Raise `from_hour`.")
+        if stop <= start:
+            raise InputError(f"It ends at hour {stop:g}, but starts only at hour {start:g}. Raise `to_hour`.")
+        return start, stop
+
+    def _when(self, timeline: Timeline) -> str:
+        start = self.from_hour or timeline.window_hours or 0
+        return f"between hours {start:g} and {self.to_hour:g}" if self.to_hour else f"after hour {start:g}"
+
+    def _from_onsets(self, onset: np.ndarray, start: float, stop: float) -> Labels:
+        return Labels(np.isfinite(onset) & (onset <= stop), [(f"No event by hour {start:g}", ~(onset <= start))])
+
+
+class EventTime(Onset):
+    kind: Literal["event"] = "event"
+    column: str
+    """When the event happened, as a date or a time since admission; blank if it never did."""
+    unit: TimeUnit = "hours"
+    only_if: str | None = None
+    """A yes/no column, where the time is filled in for everyone: death, say, with the time of discharge."""
+
+    def made_of(self) -> list[str | None]:
+        return [self.column, self.only_if]
+
+    def _what(self, timeline: Timeline) -> str:
+        event = f"{self.only_if} (timed by {self.column})" if self.only_if else f"the event timed by {self.column}"
+        return f"{event} {self._when(timeline)}"
+
+    def _label(self, tables: Tables, timeline: Timeline) -> Labels:
+        horizon, onset = self._horizon(tables, timeline), timeline.hours(tables, self.column, self.unit)
+        recorded = ~np.isnan(onset) | static(tables, self.column).isna().to_numpy()
+        if self.only_if:
+            if not (flag := outcome(tables, self.only_if)).binary:
+                raise InputError(f"`only_if` needs a yes/no column, but '{self.only_if}' has many values.")
+            recorded = (flag.values == 0) | (flag.eligible & ~np.isnan(onset))
+            onset = np.where(flag.values == 1, onset, np.nan)
+        values, steps = self._from_onsets(onset, *horizon)
+        return Labels(values, steps if recorded.all() else [("Outcome and its time recorded", recorded), *steps])
+
+
+class Measured(Onset):
+    """An onset that only a measurement can show."""
+
+    variable: str
+    unmeasured: Literal["not eligible", "no event"] = "not eligible"
+    """What a stay counts as when nothing was measured between the two hours."""
+
+    def _from_measurements(self, tables: Tables, timeline: Timeline, onset: np.ndarray) -> Labels:
+        start, stop = self._horizon(tables, timeline)
+        values, steps = self._from_onsets(onset, start, stop)
+        if self.unmeasured == "not eligible":
+            steps.append((f"{self.variable} measured {self._when(timeline)}", self._seen(tables, start, stop)))
+        return Labels(values, steps)
+
+    def _seen(self, tables: Tables, start: float, stop: float) -> np.ndarray:
+        stay, hour, _ = tables.measurements(self.variable)
+        return np.bincount(stay[(hour > start) & (hour <= stop)], minlength=len(tables)) > 0
+
+
+class Threshold(Limits, Measured):
+    kind: Literal["threshold"] = "threshold"
+
+    @model_validator(mode="after")
+    def _has_limit(self) -> Self:
+        if not self.limited:
+            raise ValueError(f"The threshold outcome on '{self.variable}' needs `above` or `below`.")
+        return self
+
+    def _what(self, timeline: Timeline) -> str:
+        return f"a first {self.variable} {self._limits()} {self._when(timeline)}"
+
+    def _label(self, tables: Tables, timeline: Timeline) -> Labels:
+        stay, hour, value = tables.measurements(self.variable)
+        crossed = self.crossed(value)
+        return self._from_measurements(tables, timeline, tables.earliest(stay[crossed], hour[crossed]))
+
+
+class Kdigo(Measured):
+    kind: Literal["kdigo"] = "kdigo"
+    stage: Literal[1, 2, 3] = 1
+    """The event is reaching at least this stage."""
+
+    def _what(self, timeline: Timeline) -> str:
+        return f"kidney injury of at least KDIGO stage {self.stage}, by {self.variable}, {self._when(timeline)}"
+
+    def _label(self, tables: Tables, timeline: Timeline) -> Labels:
+        values, steps = self._from_measurements(tables, timeline, kdigo.onset(tables, self.variable, self.stage))
+        window = timeline.window_hours or 0
+        baseline = (f"{self.variable} measured by hour {window:g}", self._seen(tables, -np.inf, window))
+        return Labels(values, [baseline, *steps])
+
+
+AnyDefinition = Annotated[FromColumn | EventTime | Threshold | Kdigo | LengthOfStay, Field(discriminator="kind")]

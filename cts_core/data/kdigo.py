@@ -1,0 +1,62 @@
+"""Acute kidney injury by the creatinine criteria of KDIGO (Kidney Int Suppl 2012;2:1)."""
+
+import numpy as np
+
+from cts_core.data.dictionary import dictionary, recognise
+from cts_core.data.tables import Tables
+from cts_core.errors import InputError
+
+# 0.7 - 0.4 is under 0.3 in floating point, and the guideline's own 26.5 µmol/L is 0.2998 mg/dL.
+_RISE = 0.3 - 5e-4
+_ROUNDING = 1e-9
+
+
+def stages(stay: np.ndarray, hour: np.ndarray, mg_dl: np.ndarray) -> np.ndarray:
+    """The stage, 0 to 3, at each measurement. They are sorted by stay and hour, with no two at one time.
+
+    The baseline is the lowest earlier value: within 48 hours for the rise of 0.3 mg/dL, and 7 days for the ratios."""
+    lowest_48h, lowest_7d = np.full((2, len(stay)), np.inf)
+    now, lag = np.arange(len(stay)), 0
+    while len(now):
+        lag += 1
+        now = now[now >= lag]
+        now = now[(stay[now - lag] == stay[now]) & (hour[now] - hour[now - lag] <= 168 + _ROUNDING)]
+        lowest_7d[now] = np.minimum(lowest_7d[now], mg_dl[now - lag])
+        recent = now[hour[now] - hour[now - lag] <= 48 + _ROUNDING]
+        lowest_48h[recent] = np.minimum(lowest_48h[recent], mg_dl[recent - lag])
+    ratio = mg_dl / lowest_7d + _ROUNDING
+    injured = (mg_dl - lowest_48h >= _RISE) | (ratio >= 1.5)
+    return np.select([(ratio >= 3) | (injured & (mg_dl >= 4 - _ROUNDING)), ratio >= 2, injured], [3, 2, 1], 0)
+
+
+def creatinine(tables: Tables, variable: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Stay, hour and mg/dL, with values taken at the same time averaged."""
+    stay, hour, value = tables.measurements(variable)
+    entry = dictionary()["creatinine"]
+    value = entry.to_reference(value, _unit(tables, tables.find(variable)))
+    stay, hour, value = stay[value > 0], hour[value > 0], value[value > 0]
+    opens = np.r_[True, (np.diff(stay) != 0) | (np.diff(hour) != 0)][: len(stay)]
+    moment = np.cumsum(opens) - 1
+    return stay[opens], hour[opens], np.bincount(moment, value) / np.bincount(moment)
+
+
+def onset(tables: Tables, variable: str, stage: int) -> np.ndarray:
+    """The hour at which each stay first reaches the stage; infinity if it never does."""
+    stay, hour, mg_dl = creatinine(tables, variable)
+    reached = stages(stay, hour, mg_dl) >= stage
+    return tables.earliest(stay[reached], hour[reached])
+
+
+def _unit(tables: Tables, name: str) -> str:
+    entry, named = dictionary()["creatinine"], recognise(name)
+    if named and named.variable is not entry:
+        raise InputError(f"KDIGO stages need creatinine, but '{name}' is {named.variable.label.lower()}.")
+    if (unit := tables.units.get(name)) in entry.all_units:
+        return str(unit)
+    # The user has said that it is creatinine, whatever its name.
+    values = tables.measurements(name)[2]
+    median = np.median(values) if len(values) else 1.0
+    unit = min(entry.units, key=lambda unit: entry.surprise(median, unit))
+    if not entry.within(median, unit):
+        raise InputError(f"The values of '{name}' are not serum creatinine in mg/dL or µmol/L. Check the column.")
+    return unit

@@ -1,0 +1,384 @@
+"""Putting one cohort's variables under the names, units and categories that a model or another cohort expects."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import model_validator
+
+from cts_core.data.dictionary import conversion, dictionary, recognise
+from cts_core.data.names import words
+from cts_core.data.outcomes import meaning, spelling
+from cts_core.data.tables import Tables, make_events
+from cts_core.data.units import Reading, readings, repair, repair_notes
+from cts_core.errors import InputError
+from cts_core.settings import Settings
+
+Expected = Mapping[str, Mapping[str, Any]]
+"""By variable, in plain data: `static` and `series` (either or both), `levels` (None for numbers), and for a
+variable of the dictionary its `measure` (key) and `unit`."""
+
+_SEVERAL = 5
+_SEX_NAMES = {"sex", "gender", "patientsex", "patientgender", "sexatbirth", "geschlecht", "sexe", "sexo", "geslacht"}
+_SEXES = {
+    "male": {"m", "male", "man", "mannlich", "homme", "masculin", "masculino", "hombre"},
+    "female": {"f", "w", "female", "woman", "weiblich", "femme", "feminin", "femenino", "mujer", "vrouw"},
+}
+
+
+class Match(Settings):
+    """What one of a cohort's variables is called elsewhere, and how its values get there."""
+
+    to: str
+    scale: float = 1.0
+    offset: float = 0.0
+    """A number becomes value * scale + offset."""
+    values: dict[str, str | float] = {}
+    """Categories or codes, and what each becomes."""
+    series: bool | None = None
+    """Make it a measurement at hour 0, or (false) a column holding the first measurement. By default it stays."""
+    measure: str | None = None
+    unit: str | None = None
+    """With `measure`, a key of the dictionary: the unit in which the values' range is checked before conversion."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, values: Any) -> Any:
+        return {"to": values} if isinstance(values, str) else values
+
+    @model_validator(mode="after")
+    def _known_unit(self) -> Self:
+        known = dictionary()[self.measure].all_units if self.measure in dictionary() else []
+        if (self.measure or self.unit) and self.unit not in known:
+            raise ValueError(f"The match to '{self.to}' needs a `measure` of the dictionary with one of its units.")
+        return self
+
+    @property
+    def converts(self) -> bool:
+        return (self.scale, self.offset) != (1, 0)
+
+    def confirmed(self) -> "Match":
+        """As a study file says it. Loading a cohort has checked the range already."""
+        values = {old: new for old, new in self.values.items() if old != new}
+        entry = self.model_copy(update={"values": values, "measure": None, "unit": None})
+        return Match(**entry.model_dump(exclude_defaults=True))
+
+
+@dataclass(frozen=True)
+class Proposal:
+    matches: dict[str, Match]
+    """By the cohort's own name."""
+    missing: list[str]
+    """Expected variables that nothing stands for."""
+    notes: list[str]
+    """Conversions, and what was left out as ambiguous, in sentences for the user."""
+
+
+def expected(tables: Tables) -> dict[str, dict[str, Any]]:
+    """What it takes to read other patients as these were read."""
+    known, series = readings(tables), set(tables.series)
+    return {
+        name: {
+            "static": name in tables.stays,
+            "series": name in series,
+            "levels": None if tables.is_numeric(name) else _common(tables, name),
+            "measure": known[name].variable.key if name in known else None,
+            "unit": known[name].unit if name in known else None,
+        }
+        for name in tables.variables
+    }
+
+
+def standard() -> dict[str, dict[str, Any]]:
+    """The whole dictionary, in its first units."""
+    known = {
+        key: {"static": each.static, "series": not each.static, "measure": key, "unit": each.all_units[0]}
+        for key, each in dictionary().items()
+        if not each.like
+    }
+    return known | {"sex": {"static": True, "series": False, "levels": ["female", "male"]}}
+
+
+def standardise(tables: Tables, confirmed: Mapping[str, Match] | None = None) -> Tables:
+    """The variables that the dictionary knows, under its names and in its first units."""
+    return apply_matches(tables, propose(tables, standard(), confirmed).matches)
+
+
+def propose(tables: Tables, wanted: Expected, confirmed: Mapping[str, Match] | None = None) -> Proposal:
+    """Match by name, then through the dictionary. Whatever is ambiguous is left out, with a note."""
+    given = {name: match for name, match in _present(tables, confirmed or {}).items() if match.to in wanted}
+    pairs = _pair(tables, wanted, given)
+    known = readings(tables, {name: wanted[to]["unit"] for name, to in pairs.items() if wanted[to].get("unit")})
+    matches, notes = {}, []
+    for name, to in pairs.items():
+        want = wanted[to]
+        try:
+            match = given.get(name) or _translate(tables, name, to, want, known.get(name), notes)
+        except InputError as doubt:
+            if name == to and not tables.is_numeric(name) and not want.get("measure") and not _is_sex(name):
+                raise  # The model's own column, with text among its numbers.
+            notes.append(f"{doubt} It was left out.")
+            continue
+        if want["static"] != want["series"] and (name not in tables.stays) != want["series"]:
+            match = match.with_(series=want["series"])
+        matches[name] = match
+    found = {match.to for match in matches.values()}
+    return Proposal(matches, [name for name in wanted if name not in found], notes)
+
+
+def _present(tables: Tables, confirmed: Mapping[str, Match]) -> dict[str, Match]:
+    """The matches of these tables' variables, as the files spell them. The others' are not predictors."""
+    own = {name.casefold(): name for name in tables.variables}
+    return {own[name.casefold()]: match for name, match in confirmed.items() if name.casefold() in own}
+
+
+def _is_sex(name: str) -> bool:
+    return "".join(words(name)) in _SEX_NAMES or _flagged_sex(name) is not None
+
+
+def _flagged_sex(name: str) -> str | None:
+    """'male', for a yes/no column named male, is_male or sex_male."""
+    rest = [word for word in words(name) if word not in {"is", "sex", "gender"}]
+    return rest[0] if rest in (["male"], ["female"]) else None
+
+
+def quantity(name: str) -> str | None:
+    """The same for all names of one clinical variable."""
+    named = recognise(name)
+    return named.variable.quantity if named else "sex" if _is_sex(name) else None
+
+
+def _qualifiers(name: str) -> frozenset[str]:
+    return named.qualifiers if (named := recognise(name)) else frozenset()
+
+
+def _pair(tables: Tables, wanted: Expected, given: Mapping[str, Match]) -> dict[str, str]:
+    pairs = {name: match.to for name, match in given.items()}
+    names = [name for name in tables.variables if name not in tables.stays or tables.stays[name].dtype.kind != "M"]
+    for spelt in (str, str.casefold):
+        taken = set(pairs.values())
+        free = {spelt(to): to for to in wanted if to not in taken}
+        pairs |= {name: free.pop(spelt(name)) for name in names if name not in pairs and spelt(name) in free}
+
+    offers, needs = defaultdict(list), defaultdict(list)
+    for name in names:
+        offers[quantity(name)] += [name] * (name not in pairs)
+    for to in wanted:
+        needs[quantity(to)].append(to)
+    for key, targets in needs.items():
+        for to in targets if key else []:
+            if to in pairs.values() or [_qualifiers(other) for other in targets].count(_qualifiers(to)) > 1:
+                continue
+            alike = [name for name in offers[key] if _qualifiers(name) == _qualifiers(to)]
+            if len(targets) == 1 and not _qualifiers(to):
+                # Cuff and arterial pressure, or a day's lowest and highest value, all belong in one series.
+                alike = offers[key] if wanted[to]["series"] else alike or offers[key]
+            if len(alike) == 1 or wanted[to]["series"]:
+                pairs |= dict.fromkeys(alike, to)
+    for group in _in_several_units(tables):
+        if (to := next((pairs[name] for name in group if name in pairs), None)) and wanted[to]["series"]:
+            pairs = dict.fromkeys(group, to) | pairs
+    return pairs
+
+
+def _in_several_units(tables: Tables) -> list[list[str]]:
+    """Series such as 'Glucose (mg/dL)' and 'Glucose (mmol/L)', which a column of units splits one variable into."""
+    groups = defaultdict(list)
+    for name in tables.series:
+        if name.endswith(")") and name not in tables.levels and (named := recognise(name)) and named.unit:
+            groups[name.rpartition("(")[0].casefold()].append(name)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def join_units(tables: Tables) -> Tables:
+    """Make one series of each such group, under the name and in the unit that the file uses most."""
+    matches, notes = {}, []
+    for group in _in_several_units(tables):
+        to = max(group, key=lambda name: tables.span(name).stop - tables.span(name).start)
+        for name in group:
+            if name != to and (one := recognise(name)) and one.unit and (two := recognise(to)) and two.unit:
+                scale, offset = conversion(one.variable, one.unit, two.variable, two.unit)
+                matches[name] = Match(to=to, scale=scale, offset=offset)
+                notes.append(f"'{name}' was converted and joined to '{to}'.")
+    if not matches:
+        return tables
+    joined = apply_matches(tables, {name: matches.get(name, Match(to=name)) for name in tables.series})
+    return replace(tables, events=joined.events, levels=joined.levels).noting(*notes)
+
+
+def _distinct(tables: Tables, name: str) -> list[str]:
+    if name in tables.levels:
+        return list(tables.levels[name])
+    values = tables.stays[name].dropna().to_numpy() if name in tables.stays else tables.numbers(name)
+    return sorted(spelling(value) for value in pd.unique(values))
+
+
+def _common(tables: Tables, name: str) -> list[str]:
+    """The categories of several stays. A rare one may be free text, which must not reach a model file."""
+    if name in tables.stays:
+        holders = tables.stays[name].value_counts()
+    else:
+        held = tables.events.iloc[tables.span(name)].groupby("value")["stay"].nunique()
+        holders = held.rename(lambda position: tables.levels[name][int(position)])
+    return sorted(map(str, holders.index[holders >= _SEVERAL]))
+
+
+def _translate(
+    tables: Tables, name: str, to: str, want: Mapping[str, Any], reading: Reading | None, notes: list[str]
+) -> Match:
+    same_name = name.casefold() == to.casefold()
+    if want.get("levels") is not None or not tables.is_numeric(name):
+        return Match(to=to, values=_recode(name, _distinct(tables, name), to, want.get("levels")))
+    if _is_sex(name) and not same_name:
+        raise InputError(f"'{name}' and '{to}' both give sex as a number, perhaps in different ways.")
+    if same_name and not (reading and want.get("unit")):
+        return Match(to=to)
+    if same_name and reading and not reading.unit and not _suggests_other_unit(tables, name, reading, want["unit"]):
+        reading = reading._replace(unit=want["unit"])
+    if not (reading and reading.unit and want.get("unit")):
+        raise InputError(f"'{name}' may be '{to}', but the unit is unclear: state it under `units`, or use `match`.")
+    variable, unit = reading.variable, reading.unit
+    if variable.total and (name not in tables.stays) != want["series"] and want["static"] != want["series"]:
+        raise InputError(f"'{name}' and '{to}' are amounts over different spans of time.")
+    scale, offset = conversion(variable, unit, dictionary()[want["measure"]], want["unit"])
+    match = Match(to=to, scale=scale, offset=offset, measure=variable.key, unit=unit)
+    if match.converts:
+        notes.append(f"'{name}' is in {unit}, and was converted to {want['unit']} as '{to}'.")
+    return match
+
+
+def _suggests_other_unit(tables: Tables, name: str, reading: Reading, unit: str) -> bool:
+    variable, values = reading.variable, tables.numbers(name)
+    usual = [each for each in variable.units if len(values) and variable.within(np.median(values), each, usual=True)]
+    return bool(usual) and usual != [unit] and (unit not in usual or not variable.guess)
+
+
+def _recode(name: str, have: list[str], to: str, levels: list[str] | None) -> dict[str, str | float]:
+    if levels is None:
+        if _is_sex(name) and (name.casefold() != to.casefold() or not _flagged_sex(name)) and have:
+            raise InputError(f"'{to}' gives sex as a number. Say what each value of '{name}' becomes under `match`.")
+        try:
+            return {value: float(meaning(value)) for value in have}
+        except ValueError:
+            raise InputError(f"'{name}' holds text where numbers are expected. Correct the column.") from None
+    by_meaning = {meaning(level): level for level in levels}
+    if not _is_sex(name):
+        return {value: value if value in levels else by_meaning.get(meaning(value), value) for value in have}
+    by_sex = {_sex(to, level): level for level in levels}
+    by_sex.pop(None, None)
+    plain = by_meaning if name.casefold() == to.casefold() else {}
+    recoded: dict[str, str | float] = {
+        value: level for value in have if (level := by_sex.get(_sex(name, value)) or plain.get(meaning(value)))
+    }
+    # In Spanish, M is mujer beside H for hombre.
+    if (have and not recoded) or (not plain.get("h") and "h" in map(str.casefold, have)):
+        raise InputError(f"The codes of '{name}' do not say who is male or female. Give their `values` under `match`.")
+    return {value: recoded.get(value, value) for value in have}
+
+
+def _sex(name: str, value: str) -> str | None:
+    if flagged := _flagged_sex(name):
+        return {"1": flagged, "0": "male" if flagged == "female" else "female"}.get(meaning(value))
+    return next((sex for sex, spellings in _SEXES.items() if "".join(words(value)) in spellings), None)
+
+
+def apply_matches(tables: Tables, matches: Mapping[str, Match | Mapping[str, Any]]) -> Tables:
+    """Only the matched variables, under their new names. One that the tables lack is skipped."""
+    columns: dict[str, Any] = {}
+    pieces: dict[str, list[tuple[np.ndarray, np.ndarray, Any]]] = defaultdict(list)
+    notes: list[str] = []
+    stay, hour, value = (tables.events[column].to_numpy() for column in ("stay", "hour", "value"))
+    series = set(tables.series)
+    for name, entry in matches.items():
+        match = Match.model_validate(entry)
+        found = []
+        if name in tables.stays:
+            found.append((False, np.arange(len(tables)), np.zeros(len(tables)), tables.stays[name].array))
+        if name in series:
+            span, levels = tables.span(name), tables.levels.get(name)
+            values = value[span] if levels is None else pd.Categorical.from_codes(value[span].astype(int), levels)
+            found.append((True, stay[span], hour[span], values))
+        for was_series, rows, hours, values in found:
+            values = _convert(name, values, match, notes)
+            known = ~pd.isna(values)
+            if was_series if match.series is None else match.series:
+                pieces[match.to].append((rows[known], hours[known], values[known]))
+                continue
+            rows, first = np.unique(rows[known], return_index=True)
+            column = pd.Series(values[known][first], rows).reindex(range(len(tables)))
+            columns[match.to] = _either(columns[match.to], column) if match.to in columns else column
+    stays = pd.DataFrame(columns, index=range(len(tables))).set_axis(tables.stays.index)
+    events, levels = _stack(pieces)
+    return replace(
+        tables, stays=stays, events=events, levels=levels, notes=(*tables.notes, *notes), units={}, incomplete=()
+    )
+
+
+def _either(first: pd.Series, second: pd.Series) -> pd.Series:
+    return first.astype(object).fillna(second.astype(object)).astype("category" if first.dtype.kind == "O" else float)
+
+
+def _convert(name: str, values: Any, match: Match, notes: list[str]) -> Any:
+    """Numbers, or a Categorical for text."""
+    if match.values:
+        codes, distinct = pd.factorize(values)
+        by_meaning = {meaning(old): new for old, new in match.values.items()}
+        new = [match.values.get(spelling(old), by_meaning.get(meaning(old))) for old in distinct]
+        if all(isinstance(each, float) for each in match.values.values()):
+            return np.array([*new, None], float)[codes]
+        text = [spelling(old if each is None else each) for old, each in zip(distinct, new, strict=True)]
+        return pd.Categorical([*text, None])[codes]
+    if isinstance(values, pd.Categorical):
+        if match.converts or match.unit:
+            raise InputError(f"'{name}' holds text, so it cannot be converted to '{match.to}'. Correct the column.")
+        return values
+    values = np.asarray(values, float)
+    if match.measure and match.unit:
+        variable = dictionary()[match.measure]
+        repaired = repair(values, variable, match.unit)
+        notes += repair_notes(name, values, repaired, variable, match.unit)
+        values = repaired.values
+    return values * match.scale + match.offset if match.converts else values
+
+
+def _stack(pieces: Mapping[str, list[tuple[np.ndarray, np.ndarray, Any]]]) -> tuple[pd.DataFrame, dict[str, Any]]:
+    levels, stacked = {}, []
+    for code, (name, parts) in enumerate(pieces.items()):
+        stay, hour, value = (np.concatenate([np.asarray(part[i]) for part in parts]) for i in range(3))
+        if value.dtype.kind != "f":
+            value, names = pd.factorize(value.astype(str), sort=True)
+            levels[name] = tuple(map(str, names))
+        # Sorted here, one variable at a time, to spare sorting all of them.
+        order = np.lexsort((hour, stay)) if len(parts) > 1 else slice(None)
+        stacked.append((stay[order], hour[order], np.full(len(stay), code, np.int32), value[order]))
+    if not stacked:
+        return make_events(), {}
+    stay, hour, code, value = map(np.concatenate, zip(*stacked, strict=True))
+    return make_events(stay, hour, pd.Categorical.from_codes(code, list(pieces)), value), levels
+
+
+def align(source: Tables, target: Tables, confirmed: Mapping[str, Match]) -> Tables:
+    """The source under the target's names: as confirmed, and where only the letter case differs.
+
+    No unit is converted unless confirmed; the audit stops a study that would mix two."""
+    given = _present(source, confirmed)
+    wanted = {name.casefold(): name for name in target.variables}
+    taken = {match.to.casefold() for match in given.values()}
+    matches = {}
+    for name in source.variables:
+        if name not in given and name.casefold() in taken:
+            continue
+        match = given.get(name, Match(to=name))
+        to = match.to if match.to in wanted.values() else wanted.get(match.to.casefold(), match.to)
+        values = match.values
+        if not values and to in wanted.values() and not source.is_numeric(name) and not target.is_numeric(to):
+            spelt = {meaning(level): level for level in _distinct(target, to)}
+            values = {level: spelt.get(meaning(level), level) for level in _distinct(source, name)}
+        matches[name] = match.with_(to=to, values=values)
+    units = {
+        match.to: source.units[name] for name, match in matches.items() if name in source.units and not match.converts
+    }
+    return replace(apply_matches(source, matches), units=units)

@@ -1,0 +1,135 @@
+"""Inclusion rules: the `[cohort.include]` table of a study file."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, NonNegativeFloat, PositiveFloat
+
+from cts_core.data.dictionary import recognise
+from cts_core.data.outcomes import Outcome
+from cts_core.data.tables import Tables
+from cts_core.data.timeline import Timeline, static
+from cts_core.errors import InputError
+from cts_core.settings import Settings
+
+ALL_STAYS = "Stays in the file"
+
+
+class _NoColumn(InputError):
+    """The cohort lacks what a rule needs."""
+
+
+class Rules(Settings):
+    first_stay: bool = Field(False, title="Only each patient's first stay")
+    """By `order`, else by the date of admission, else by the order in the file."""
+    order: str | None = Field(None, title="Stays are ordered by")
+    """A column of numbers or dates that puts a patient's stays in order."""
+    min_age: NonNegativeFloat | None = Field(None, title="Youngest age")
+    """In years. Stays with no age are left out."""
+    max_age: PositiveFloat | None = Field(None, title="Oldest age")
+    """In years. Stays with no age are left out."""
+    age: str | None = Field(None, title="Age column")
+    """Needed only if the dictionary does not know the column's name."""
+    min_stay_hours: NonNegativeFloat | None = Field(None, title="Stay longer than (hours)")
+    """Needs the cohort's `end` column."""
+    max_missing_per_variable: float | None = Field(None, ge=0, lt=1)
+    """A variable that is missing for a larger share of stays, within the window, is no predictor."""
+    max_missing_per_stay: float | None = Field(None, ge=0, lt=1)
+    """A stay that lacks a larger share of the remaining predictors is left out."""
+    trim_longest: float | None = Field(None, gt=0, lt=0.5)
+    """Leave out this share of each numeric outcome's largest values. It needs the future, so it flatters the error."""
+    where_possible: bool = False
+    """Skip, with a note, a rule whose column the cohort lacks. For presets."""
+
+    @property
+    def count_gaps(self) -> bool:
+        return self.max_missing_per_variable is not None or self.max_missing_per_stay is not None
+
+    def apply(self, tables: Tables, timeline: Timeline, predictors: Collection[str]) -> Tables:
+        """The stays that meet every rule, with the count after each in `flow`."""
+        tables = replace(tables, flow=((ALL_STAYS, len(tables)),))
+        for rule in (self._first, self._long_enough, self._of_age):
+            try:
+                tables = rule(tables, timeline)
+            except _NoColumn as lack:
+                if not self.where_possible:
+                    raise
+                tables = tables.noting(f"{lack} The rule was not applied.")
+        return self._complete(tables, timeline, predictors) if self.count_gaps else tables
+
+    def trimmed(self, outcome: Outcome) -> Outcome:
+        if outcome.binary or self.trim_longest is None:
+            return outcome
+        longest = np.nanquantile(outcome.values, 1 - self.trim_longest)
+        return replace(outcome, values=np.where(outcome.values <= longest, outcome.values, np.nan))
+
+    def _first(self, tables: Tables, timeline: Timeline) -> Tables:
+        if not self.first_stay:
+            return tables
+        step, order = "Each patient's first stay", np.arange(len(tables))
+        if pd.Index(tables.patients).is_unique:
+            step += " (no patient id repeats)"
+        elif name := self.order or timeline.admitted:
+            if (column := static(tables, name)).dtype.kind not in "fM":
+                raise InputError(f"'{name}' holds text, which cannot order stays. Name numbers or dates as `order`.")
+            order = np.argsort(column.to_numpy(), kind="stable")
+        else:
+            step += " (in the file's order)"
+        first = np.empty(len(tables), bool)
+        first[order] = ~pd.Index(tables.patients[order]).duplicated()
+        return _keep(tables, step, first)
+
+    def _long_enough(self, tables: Tables, timeline: Timeline) -> Tables:
+        if self.min_stay_hours is None:
+            return tables
+        if (ends := timeline.ends(tables)) is None:
+            raise _NoColumn("The rule on stay length needs the column with each stay's length or end, named as `end`.")
+        return _keep(tables, f"Stay longer than {self.min_stay_hours:g} hours", ends > self.min_stay_hours)
+
+    def _of_age(self, tables: Tables, timeline: Timeline) -> Tables:
+        if self.min_age is None and self.max_age is None:
+            return tables
+        names = [self.age] if self.age else age_columns(tables)
+        if len(names) != 1 or static(tables, names[0]).dtype.kind != "f":
+            raise _NoColumn("The rule on age needs one column of ages as numbers, named as `age` beside the rule.")
+        age = static(tables, names[0]).to_numpy()
+        if (named := recognise(names[0])) and (
+            unit := tables.units.get(tables.find(names[0]))
+        ) in named.variable.stated:
+            age = named.variable.to_reference(age, unit)
+        low, high = self.min_age or 0, self.max_age or np.inf
+        step = f"Aged {low:g} to {high:g}" if self.max_age else f"Aged {low:g} or over"
+        # Someone of 65.5 is aged 65.
+        return _keep(tables, step, (age >= low) & ((np.floor(age) if float(high).is_integer() else age) <= high))
+
+    def _complete(self, tables: Tables, timeline: Timeline, predictors: Collection[str]) -> Tables:
+        known = tables.predictors(predictors, timeline.window_hours)
+        gaps, counted, incomplete = np.zeros(len(tables)), 0, []
+        limit = self.max_missing_per_variable
+        for name in known.variables:
+            missing = known.stays[name].isna().to_numpy() if name in known.stays else np.ones(len(tables), bool)
+            if name not in known.stays and (name in known.levels or np.ptp(known.numbers(name)) == 0):
+                continue  # A drug, a device or a code that is not recorded was not given: that is no gap.
+            missing = missing & (known.per_stay(name, np.add)[1] == 0)
+            if limit is not None and missing.mean() > limit:
+                incomplete.append(name)
+            else:
+                gaps, counted = gaps + missing, counted + 1
+        if incomplete:
+            note = f"Not predictors, as they are missing for over {limit:.0%} of stays: {', '.join(incomplete)}."
+            tables = replace(tables, incomplete=tuple(incomplete)).noting(note)
+        if (share := self.max_missing_per_stay) is None:
+            return tables
+        return _keep(tables, f"At least {1 - share:.0%} of the predictors recorded", gaps <= share * counted + 1e-9)
+
+
+def age_columns(tables: Tables) -> list[str]:
+    return [name for name in tables.stays if (named := recognise(name)) and named.variable.key == "age"]
+
+
+def _keep(tables: Tables, step: str, chosen: np.ndarray) -> Tables:
+    if not chosen.any():
+        raise InputError(f"No stay meets the rule '{step}'. Relax it under [cohort.include], or check its column.")
+    return replace(tables.where(chosen), flow=(*tables.flow, (step, int(chosen.sum()))))

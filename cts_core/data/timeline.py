@@ -1,0 +1,47 @@
+"""When things happen in a stay, in hours since admission."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from cts_core.data.tables import Tables
+from cts_core.errors import InputError
+
+TimeUnit = Literal["hours", "days", "minutes"]
+HOURS_IN = {"hours": 1.0, "days": 24.0, "minutes": 1 / 60}
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """The cohort's keys of the same names."""
+
+    window_hours: float | None = None
+    admitted: str | None = None
+    end: str | None = None
+    end_unit: TimeUnit = "hours"
+
+    def hours(self, tables: Tables, name: str, unit: TimeUnit, since: str | None = None) -> np.ndarray:
+        """A column of durations or dates as hours since admission, or since another date."""
+        column = static(tables, name)
+        if column.isna().all():
+            return np.full(len(tables), np.nan)
+        if column.dtype.kind == "f":
+            # Rounded so that 1440 minutes is exactly hour 24.
+            return np.round(column.to_numpy() * HOURS_IN[unit], 9)
+        if column.dtype.kind != "M":
+            raise InputError(f"'{name}' should hold times, as numbers or dates, but it holds text. Check the column.")
+        start = since or self.admitted
+        if start is None or static(tables, start).dtype.kind != "M":
+            raise InputError(f"'{name}' holds dates. To count hours, name the column of admission dates as `admitted`.")
+        return ((column - static(tables, start)) / pd.Timedelta(hours=1)).to_numpy(float)
+
+    def ends(self, tables: Tables) -> np.ndarray | None:
+        return self.hours(tables, self.end, self.end_unit) if self.end else None
+
+
+def static(tables: Tables, name: str) -> pd.Series:
+    if (found := tables.find(name)) not in tables.stays:
+        raise InputError(f"'{name}' is measured over time, but a column with one value per stay is needed here.")
+    return tables.stays[found]

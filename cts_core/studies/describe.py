@@ -1,0 +1,132 @@
+"""Who is in a study: the flow of stays, and the source beside the target."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cts_core.data.rules import ALL_STAYS
+from cts_core.data.tables import Tables
+from cts_core.studies.design import Design
+from cts_core.studies.sides import Side
+
+_MOST_VARIABLES = 150
+_MOST_LEVELS = 10
+_STATISTICS = ("n", "count", "mean", "sd", "median", "q1", "q3")
+
+
+def describe(design: Design) -> dict[str, pd.DataFrame]:
+    source = design.source.inputs if design.source else None
+    return {"flow": flow(design), "characteristics": characteristics(design.target.inputs, source)}
+
+
+def flow(design: Design) -> pd.DataFrame:
+    """A row per step, with the stays that it left out and those that remain. Outcomes branch off at the end."""
+    rows = []
+    for which, side in {"target": design.target, "source": design.source}.items():
+        if side is None:
+            continue
+        common = list(side.tables.flow or [(ALL_STAYS, len(side.tables))])
+        if len(side.tables) != common[-1][1]:
+            common.append((f"In the {which}", len(side.tables)))
+        rows += _steps(which, "", common, common[0][1])
+        for name, found in side.outcomes.items():
+            rows += _steps(which, name, _eligibility(side, name), len(side.tables))
+            rows[-1]["events"] = np.nansum(found.values) if found.binary else np.nan
+    return pd.DataFrame(rows, columns=["side", "outcome", "step", "excluded", "remaining", "events"])
+
+
+def _steps(side: str, name: str, steps: list[tuple[str, int]], start: int) -> list[dict[str, Any]]:
+    before = [start, *(remaining for _, remaining in steps)]
+    return [
+        {"side": side, "outcome": name, "step": step, "excluded": max(had - remaining, 0), "remaining": remaining}
+        for had, (step, remaining) in zip(before, steps, strict=False)
+    ]
+
+
+def _eligibility(side: Side, name: str) -> list[tuple[str, int]]:
+    cohort, tables = side.cohort, side.tables
+    column = tables.find(name)
+    if column in cohort.outcomes and not cohort.daily:
+        conditions = cohort.outcomes[column].label(tables, cohort.timeline).steps
+    else:
+        conditions = [("Outcome recorded", tables.stays[column].notna().to_numpy())]
+    if cohort.include.trim_longest and not side.outcomes[name].binary:
+        conditions.append((f"Not among the largest {cohort.include.trim_longest:.0%}", side.outcomes[name].eligible))
+    left = np.logical_and.accumulate([met for _, met in conditions]).sum(axis=1)
+    return [(step, int(count)) for (step, _), count in zip(conditions, left, strict=True)]
+
+
+def characteristics(target: Tables, source: Tables | None = None) -> pd.DataFrame:
+    """A row per number or category, with the standardised difference. A series counts by each stay's mean."""
+    sizes = np.bincount(target.events["variable"].array.codes, minlength=len(target.series))
+    series = [target.series[at] for at in np.sort(np.argsort(-sizes, kind="stable")[:_MOST_VARIABLES])]
+    rows, theirs = [], set(source.variables if source else [])
+    for name in dict.fromkeys([*target.stays.columns[:_MOST_VARIABLES], *series]):
+        for level in _levels(target, name):
+            row: dict[str, Any] = {"variable": name, "level": level}
+            for which, side in {"target": target, "source": source if name in theirs else None}.items():
+                values = _values(side, name, level) if side and side.is_numeric(name) == target.is_numeric(name) else []
+                row |= {f"{which}_{key}": value for key, value in _summary(np.asarray(values), bool(level), side)}
+            rows.append(row)
+    columns = ["variable", "level", *(f"{which}_{key}" for which in ("target", "source") for key in _STATISTICS)]
+    table = pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(columns[2:], float))
+    spread = np.sqrt((table["target_sd"] ** 2 + table["source_sd"] ** 2) / 2)
+    difference = table["target_mean"] - table["source_mean"]
+    return table.assign(smd=(difference / spread).where(difference != 0, 0.0))
+
+
+def _levels(tables: Tables, name: str) -> list[str]:
+    """The categories to count; one empty one for a number."""
+    if name in tables.stays and not tables.is_numeric(name):
+        return sorted(map(str, tables.stays[name].value_counts().loc[lambda count: count > 0].index[:_MOST_LEVELS]))
+    if name in tables.levels and name not in tables.stays:
+        holders = tables.events.iloc[tables.span(name)].groupby("value")["stay"].nunique()
+        return sorted(tables.levels[name][int(at)] for at in holders[holders >= 5].nlargest(_MOST_LEVELS).index)
+    values = tables.numbers(name)
+    return ["1"] if len(values) and ((values == 0) | (values == 1)).all() else [""]
+
+
+def _values(tables: Tables, name: str, level: str) -> np.ndarray:
+    """One number per stay that has one; for a category, whether the stay is in it."""
+    if name in tables.stays:
+        column = tables.stays[name].dropna()
+        return (column == (1 if tables.is_numeric(name) else level)).to_numpy() if level else column.to_numpy()
+    if not level:
+        total, count = tables.per_stay(name, np.add)
+        return total[count > 0] / count[count > 0]
+    levels, events = tables.levels.get(name), tables.events.iloc[tables.span(name)]
+    position = 1 if levels is None else levels.index(level) if level in levels else -1
+    return np.bincount(events["stay"][events["value"] == position], minlength=len(tables)) > 0
+
+
+def _summary(values: np.ndarray, category: bool, side: Tables | None) -> Iterator[tuple[str, float]]:
+    if side:
+        yield "n", len(values)
+    if len(values):
+        yield from [("mean", values.mean()), ("sd", values.std(ddof=int(not category and len(values) > 1)))]
+        quartiles = () if category else zip(("q1", "median", "q3"), np.quantile(values, [0.25, 0.5, 0.75]), strict=True)
+        yield from [("count", values.sum())] if category else quartiles
+
+
+def readable_flow(table: pd.DataFrame) -> pd.DataFrame:
+    """The flow as text, for the user's own screen: no count is hidden."""
+    counts = {"Left out": table["excluded"].replace(0, np.nan), "Stays": table["remaining"], "Events": table["events"]}
+    words = {"Patients": table["side"].str.capitalize(), "Outcome": table["outcome"], "Step": table["step"]}
+    return pd.DataFrame(words | {title: _text(column, "{:,.0f}") for title, column in counts.items()})
+
+
+def readable_characteristics(table: pd.DataFrame) -> pd.DataFrame:
+    """Median (quartiles) or count (share), likewise."""
+    shown = {"Variable": table["variable"] + (": " + table["level"]).where(table["level"] != "", "")}
+    for side in ["target", "source"] if table["source_n"].notna().any() else ["target"]:
+        n, count, mean, _, median, q1, q3 = (table[f"{side}_{key}"] for key in _STATISTICS)
+        numbers = _text(median, "{:.4g}") + _text(q1, " ({:.4g}") + _text(q3, " to {:.4g})")
+        shown[side.capitalize()] = numbers.where(count.isna(), _text(count, "{:,.0f}") + _text(mean, " ({:.0%})"))
+        shown[f"{side.capitalize()} stays"] = _text(n, "{:,.0f}")
+    return pd.DataFrame(shown | ({"Standardised difference": _text(table["smd"], "{:.2f}")} if len(shown) > 3 else {}))
+
+
+def _text(column: pd.Series, form: str) -> pd.Series:
+    return column.map(lambda value: "" if pd.isna(value) else form.format(value)).astype(str)
