@@ -68,6 +68,13 @@ def unchanged_method(results: Results) -> str | None:
     return min(borrowed, key=lambda method: not _facts(results, None, method, SOURCE_SCORE), default=None)
 
 
+def source_score(results: Results, outcome: str) -> tuple[float, float] | None:
+    """That model's cross-validated AUROC or mean absolute error on the source, and its standard error, if known."""
+    old = unchanged_method(results) or ""
+    scores, errors = (_facts(results, outcome, old, fact) for fact in (SOURCE_SCORE, SOURCE_ERROR))
+    return (scores[0], errors[0]) if scores else None
+
+
 def by_period(results: Results, outcome: str, metric: str | None = None, fraction: float | None = None) -> pd.DataFrame:
     """period, method, estimate, low, high, note: every period and method, with a note where there is no number."""
     metric, fraction, rows = results.metric(outcome, metric), results.fraction(outcome, fraction), []
@@ -113,9 +120,7 @@ def finding(results: Results, outcome: str | None = None, fraction: float | None
     if old is None:
         return Finding(
             "This study holds no unchanged source model, so it cannot show one ageing.",
-            (
-                "Choose the early periods as the source, and add transported trees or the source as it is to the methods.",
-            ),
+            ("Choose the early periods as the source, and add “Source trees, unchanged” (transported-gbm).",),
         )
     case = _Case(results, outcome, old, results.fraction(outcome, fraction))
     left_out = [period for period in every if not estimable(results, outcome, period)]
@@ -218,7 +223,7 @@ class _Case:
         return _Look("changed", after, f"{self.name} now predicts {fault}; {how} repairs {amount} of that.")
 
     def ranking(self) -> _Look:
-        own, error = (_facts(self.results, self.outcome, self.old, fact) for fact in (SOURCE_SCORE, SOURCE_ERROR))
+        own = source_score(self.results, self.outcome)
         label, sign = "AUROC" if self.binary else "mean absolute error", METRICS[self.main].sign
         if not own:
             now = _quoted(self.over(self.spans[-1], self.main)[self.old], self.main, 3)
@@ -232,7 +237,7 @@ class _Case:
                 f"its {label} in {_span(span)} is {_quoted(now, self.main, 3)}, "
                 f"against {own[0]:.3f} in cross-validation on the source."
             )
-            if lost > max(_widened(now.margin(_TAIL), error[0]), _NEGLIGIBLE * (1 if self.binary else 5 * own[0])):
+            if lost > max(_widened(now.margin(_TAIL), own[1]), _NEGLIGIBLE * (1 if self.binary else 5 * own[0])):
                 claim = "ranks patients less well than it did" if self.binary else "errs by more than it did"
                 helps = "an update does better" if self._contest()[0] else "no update here is clearly better"
                 return _Look("changed", f"I{evidence[1:]}", f"{self.name} now {claim}; {helps}.")

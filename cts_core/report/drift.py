@@ -1,0 +1,227 @@
+"""Exhibits of change over time: scores, the stack's weights, the patients and their variables, period by period."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+from scipy.special import expit, logit
+
+from cts_core.methods.gbm import WEIGHTS, Adapted, Refitted, Transported
+from cts_core.report import style
+from cts_core.report.exhibit import Exhibit, estimated, percent
+from cts_core.report.privacy import small
+from cts_core.studies import drift
+from cts_core.studies.drift import finding
+from cts_core.studies.periods import SOURCE, in_order
+from cts_core.studies.results import Methods, Results
+
+__all__ = ["exhibits", "finding"]
+_HEATMAP_ROWS = 20
+_HEATMAP_COLUMNS = 24
+_PRINTED_CHARACTERISTICS = 5
+
+
+def exhibits(results: Results) -> list[Exhibit]:
+    """All that the report prints of a study by period."""
+    if not results.periods:
+        return []
+    found = []
+    for outcome in results.outcomes:
+        own = [scores(results, outcome, metric) for metric in metrics(results, outcome)]
+        own += [gap(results, outcome), weights(results, outcome), events(results, outcome)]
+        if len(results.outcomes) > 1:
+            own = [replace(each, title=f"{each.title}: {outcome}") for each in own]
+        own[0] = replace(own[0], caption=f"{finding(results, outcome).headline} {own[0].caption}")
+        found += own
+    found += [characteristics(results, _PRINTED_CHARACTERISTICS), shift(results), missingness(results)]
+    return [each for each in found if len(each.table)]
+
+
+def metrics(results: Results, outcome: str) -> list[str]:
+    """The main score comes first, and the level of the predictions second."""
+    return ["auroc", "observed_expected", "balanced_accuracy"] if results.binary(outcome) else ["mae", "bias"]
+
+
+def leading(results: Results, outcome: str) -> list[str]:
+    """At most five methods: the unchanged source model, and the best of each way to update it."""
+    old = drift.unchanged_method(results)
+    best = results.leading(outcome, len(results.methods) if len(results.methods) <= 5 else 4)
+    chosen = [method for method in best if method == old or results.role(method) != "borrowed"]
+    return [method for method in results.methods if method == old or method in chosen]
+
+
+def scores(
+    results: Results, outcome: str, metric: str | None = None, fraction: float | None = None, methods: Methods = None
+) -> Exhibit:
+    about = results.metrics(outcome)[results.metric(outcome, metric)]
+    rows = drift.by_period(results, outcome, metric, fraction)
+    plot, periods = _axes(results, about.label), drift.periods(results, outcome)
+    for method in methods or leading(results, outcome):
+        own = rows[rows["method"] == method]
+        style.curve(plot, own["period"], own["estimate"], own["low"], own["high"], method=method)
+    if about.ideal is not None:
+        style.reference(plot, periods, [about.ideal] * len(periods), "Ideal")
+    elif results.metric(outcome, metric) == results.metric(outcome) and (own := drift.source_score(results, outcome)):
+        style.reference(plot, periods, [own[0]] * len(periods), "Source trees, on the source")
+    plot.update_xaxes(categoryarray=list(map(style.literal, periods)))
+    table = {"Period": rows["period"], "Method": rows["method"].map(results.label), **estimated(about.label, rows)}
+    caption = f"{about.about} {_setting(results, outcome, fraction)} Bands are 95% intervals.{_gaps(rows)}"
+    return Exhibit(f"{about.label} by period", caption, pd.DataFrame(table | {"Note": rows["note"]}), plot)
+
+
+def gap(results: Results, outcome: str, fraction: float | None = None) -> Exhibit:
+    """The paper's measure of drift: what starting afresh gains over keeping the old model."""
+    local = [method for method in results.methods if results.role(method) == "local"]
+    new = Refitted.name if Refitted.name in local else next(iter(local), None)
+    old = Transported.name if Transported.name in results.methods else drift.unchanged_method(results)
+    title = "Refitting against keeping the source model"
+    if not (new and old):
+        return Exhibit(title, "", pd.DataFrame())
+    about, rows = results.metrics(outcome)[results.metric(outcome)], drift.gaps(results, outcome, new, old, fraction)
+    name = f"Difference in {about.label if results.binary(outcome) else about.label.lower()}"
+    plot = _axes(results, name)
+    style.reference(plot, rows["period"], np.zeros(len(rows)))
+    style.curve(plot, rows["period"], rows["estimate"], rows["low"], rows["high"], method=new)
+    caption = (
+        f"“{results.label(new)}” minus “{results.label(old)}”, on the same test patients. "
+        f"{'Above' if about.sign > 0 else 'Below'} zero, refitting is better. {_setting(results, outcome, fraction)} "
+        f"The band holds each period's own 95% interval.{_gaps(rows)}"
+    )
+    table = pd.DataFrame({"Period": rows["period"], **estimated(name, rows), "Note": rows["note"]})
+    return Exhibit(title, caption, table, plot.update_layout(showlegend=False))
+
+
+def weights(results: Results, outcome: str, fraction: float | None = None) -> Exhibit:
+    rows, title = drift.weights(results, outcome, fraction), "What TransferGBM leans on"
+    if rows.empty:
+        return Exhibit(title, "", pd.DataFrame())
+    table = rows.pivot(index="period", columns="fact", values="value").reindex(drift.periods(results, outcome))
+    plot = _axes(results, "Weight").update_yaxes(rangemode="tozero")
+    for name, method in zip(WEIGHTS, (Adapted.name, Refitted.name), strict=True):
+        style.curve(
+            plot, table.index, table[name], method=method, name=name.removeprefix("Weight of the ").capitalize()
+        )
+    caption = (
+        "The weight of the adapted and of the refitted trees, averaged over draws. The more it leans on the refitted "
+        f"ones, the less the source still helps. {_setting(results, outcome, fraction)}"
+    )
+    return Exhibit(title, caption, table[list(WEIGHTS)].rename_axis(index="Period", columns=None).reset_index(), plot)
+
+
+def events(results: Results, outcome: str) -> Exhibit:
+    rows, binary = results.table("periods"), results.binary(outcome)
+    rows = rows[rows["outcome"] == outcome]
+    whole = (rows["side"] == "source") & (rows["period"] == SOURCE)
+    rows = rows[~whole] if (rows["side"] == "source").sum() > 1 else rows
+    name, mean, reach = "Event rate (%)" if binary else "Mean", rows["mean"], 1.96 * rows["error"]
+    if binary:
+        spread = reach / (mean * (1 - mean))
+        rows = rows.assign(
+            mean=100 * mean, low=100 * expit(logit(mean) - spread), high=100 * expit(logit(mean) + spread)
+        )
+    else:
+        rows = rows.assign(low=mean - reach, high=mean + reach)
+    sides = rows["side"].map({"source": "Source", "target": "Local"})
+    plot = style.figure("Period", name, categories=True)
+    for side, own in rows.groupby(sides, sort=False):
+        hue = style.GREY if side == "Source" else None
+        style.curve(plot, own["period"], own["mean"], own["low"], own["high"], name=str(side), hue=hue)
+    order = sorted(in_order(rows["period"]), key=lambda period: period != SOURCE)
+    plot.update_xaxes(categoryarray=list(map(style.literal, order)))
+    counts = {_unit(results): rows["stays"], **({"Events": rows["events"]} if binary else {})}
+    table = pd.DataFrame({"Period": rows["period"], "Patients of": sides, **counts, **estimated(name, rows, "mean")})
+    caption = "Among all whose outcome is known, for training or for testing. Bands are 95% intervals."
+    title = "Event rate by period" if binary else "Mean outcome by period"
+    return Exhibit(title, caption, table, plot, True, tuple(counts), (name,) * binary, ("Patients of",))
+
+
+def characteristics(results: Results, count: int = 12) -> Exhibit:
+    """Who the patients are in each period: the stays' own columns first, then what moved most."""
+    rows = _shift(results)
+    # Of a variable with two categories, one says it all.
+    twin = (rows.groupby("variable")["level"].transform("nunique") == 2) & rows.duplicated(["variable", "period"])
+    rows, share = rows[~twin], rows.loc[~twin, "level"] != ""
+    holders = rows["mean"] * rows["known"]
+    flag = share | rows["mean"].between(0, 1) & ((holders - holders.round()).abs() < 1e-3)
+    few = small(rows["known"]) | flag & (small(holders.round()) | small(rows["known"] - holders.round()))
+    rows = rows.assign(
+        name=rows["name"] + np.where(share, " (%)", ""), mean=(rows["mean"] * (1 + 99 * share)).mask(few)
+    )
+    merit = rows["difference"].abs().groupby(rows["name"], sort=False).max().fillna(0)
+    merit += 100 * rows.groupby("name")["static"].first() + 1000 * merit.index.str.match(r"(?i)(age|sex|gender)\b")
+    table = _wide(rows, "mean", merit.nlargest(count).index).T
+    stays = rows.groupby("period")["stays"].first()[table.index].rename(_unit(results))
+    names = tuple(table.columns)
+    table = pd.concat([stays.index.to_series().rename("Period"), stays, table], axis=1).reset_index(drop=True)
+    caption = (
+        "Means, and the share in a category among those in whom it is known. A measurement counts with its latest "
+        "value. A cell that rests on very few patients is blank."
+    )
+    return Exhibit(
+        "Patients by period", caption, table.loc[:, ~table.columns.duplicated()], counts=(stays.name,), rates=names
+    )
+
+
+def shift(results: Results) -> Exhibit:
+    rows = _shift(results)
+    reference, rows = rows["period"].iloc[0], rows[rows["period"] != rows["period"].iloc[0]]
+    moved = rows["difference"].abs().groupby(rows["name"], sort=False).mean()
+    table = _wide(
+        rows.assign(difference=rows["difference"].mask(small(rows["known"]))),
+        "difference",
+        moved.sort_values(ascending=False).index,
+    )
+    caption = (
+        f"The variables that moved most, in standard deviations from {'the source' if reference == 'Source' else reference}. "
+        "Orange is higher and blue is lower; below 0.1 is slight. A blank means that it was hardly recorded."
+    )
+    return _heatmap("How the variables shift", caption, table, "Standard deviations", diverging=True, limit=0.5)
+
+
+def missingness(results: Results) -> Exhibit:
+    rows = _shift(results).drop_duplicates(["variable", "period"])
+    rows = rows.assign(name=rows["variable"], missing=(100 * rows["missing"]).round().mask(small(rows["stays"])))
+    shares = rows.groupby("name", sort=False)["missing"]
+    table = _wide(rows, "missing", (shares.max() - shares.min()).sort_values(ascending=False, kind="stable").index)
+    caption = "The share of rows without each variable, for those in which it changed most. One can appear or vanish."
+    return _heatmap("What is missing, by period", caption, table, "Missing (%)", limit=100)
+
+
+def _shift(results: Results) -> pd.DataFrame:
+    rows = results.table("shift")
+    name = rows["variable"].where(rows["level"] == "", rows["variable"] + ": " + rows["level"])
+    return rows.assign(name=name, period=rows["period"].replace(SOURCE, "Source"))
+
+
+def _wide(rows: pd.DataFrame, values: str, names: pd.Index) -> pd.DataFrame:
+    table = rows.drop_duplicates(["name", "period"]).pivot(index="name", columns="period", values=values)
+    return table.reindex(index=names, columns=rows["period"].unique())
+
+
+def _heatmap(title: str, caption: str, table: pd.DataFrame, scale: str, **look: Any) -> Exhibit:
+    """The figure has the first rows of the table, and evenly spaced periods if they are many."""
+    shown = np.unique(np.linspace(0, table.shape[1] - 1, min(table.shape[1], _HEATMAP_COLUMNS)).round().astype(int))
+    plot = style.heatmap(table.iloc[:_HEATMAP_ROWS, shown], scale, x="Period", **look)
+    return Exhibit(title, caption, table.rename_axis(index="Variable", columns=None).reset_index(), plot)
+
+
+def _axes(results: Results, y: str) -> go.Figure:
+    return style.figure("Period tested" if results.study.protocol.replay else "Period", y, categories=True)
+
+
+def _unit(results: Results) -> str:
+    return "Patient-days" if results.study.cohort.daily else "Stays"
+
+
+def _setting(results: Results, outcome: str, fraction: float | None) -> str:
+    share = percent(results.fraction(outcome, fraction))
+    if results.study.protocol.replay:
+        return f"Updates learn from {share} of the patients of the periods so far, and are tested on the next."
+    return f"Updates learn from {share} of the period's own training patients."
+
+
+def _gaps(rows: pd.DataFrame) -> str:
+    empty = rows.groupby("period", sort=False)["note"].agg(lambda notes: notes.str.startswith("not estimable").all())
+    return f" Not estimable: {', '.join(empty.index[empty])}." if empty.any() else ""

@@ -1,0 +1,3 @@
+from cts_core.ui.drift import drift_page
+
+drift_page()
