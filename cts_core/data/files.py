@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cts_core.data.layouts import is_layout, read_layout
+from cts_core.data.layouts.bundle import Bundle
 from cts_core.data.reading import linking
 from cts_core.data.reading.format import Format
 from cts_core.data.reading.names import fold
@@ -12,7 +13,6 @@ from cts_core.data.reading.notes import Notes, listed
 from cts_core.data.reading.opening import check_names, open_sheet
 from cts_core.data.reading.sheet import Column
 from cts_core.data.reading.sources import Source, files_in, sources
-from cts_core.data.reading.structure import ROW_NAMES
 from cts_core.data.reading.table import Table
 from cts_core.data.reading.times import TimeUnit, since_admission
 from cts_core.data.tables import Tables
@@ -49,6 +49,10 @@ class Files(Format):
         """Every file that reading may open."""
         return [file for path in (self.stays, self.events) if path for file in files_in(path)]
 
+    def has_layout(self) -> bool:
+        """Whether the files are in a standard layout, in which no column needs naming."""
+        return any(is_layout(sources(path)) for path in (self.stays, self.events) if path)
+
     def read(self, text: Collection[str] = ()) -> Tables:
         """The stays and their measurements.
 
@@ -57,7 +61,8 @@ class Files(Format):
         notes = Notes()
         stays, events = sources(self.stays), sources(self.events) if self.events else []
         if is_layout(stays) or is_layout(events):
-            tables = read_layout(stays + events, self.stays.name, self, self.admitted, notes, text)
+            name = self.stays.name if is_layout(stays) or not self.events else self.events.name
+            tables = read_layout(Bundle(name, stays + events, self, notes, text, self.admitted))
         else:
             tables = self._read_tables(stays[0], events[0] if events else None, notes, text)
         if self.events or tables.series:
@@ -72,7 +77,7 @@ class Files(Format):
         stays = Table(open_sheet(stays_file, self, notes), self, notes, text)
         id_, patient, admitted = (stays[name] if name else None for name in (self.id, self.patient, self.admitted))
         ids = linking.stay_ids(stays, id_)
-        columns = [c for c in stays.sheet.columns if c not in (id_, patient) and c.name != ROW_NAMES]
+        columns = linking.others(stays, [id_, patient])
         tables = Tables(stays.frame(columns).set_axis(ids), linking.patient_ids(stays, patient, ids))
         if events_file is None:
             return tables
@@ -87,7 +92,7 @@ class Files(Format):
         stay = linking.link(events, link, ids)
         unit = self.time_unit if "time_unit" in self.model_fields_set else None
         hour = since_admission(events, time, stay, stays, admitted, unit)
-        roles = [link, time, events.find(ROW_NAMES), *(events.find(name) for name in (self.id, self.patient) if name)]
+        roles = [link, time, *(events.find(name) for name in (self.id, self.patient) if name)]
         if self.variable and self.value:
             named = [events[self.variable], events[self.value], *([events[self.unit]] if self.unit else [])]
             variables = linking.long(events, *named)
@@ -100,7 +105,7 @@ class Files(Format):
 
 
 def _note_unread(events: Table, used: list[Column | None]) -> None:
-    if unread := [column.name for column in events.sheet.columns if column not in used]:
+    if unread := [column.name for column in linking.others(events, used)]:
         events.notes.say(f"Columns of {events.name} that were not read: {listed(unread)}.")
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from cts_core.data.files import Files
 from cts_core.data.layouts import is_layout
+from cts_core.data.reading import linking
 from cts_core.data.reading.names import fold
 from cts_core.data.reading.notes import Notes
 from cts_core.data.reading.opening import open_sheet
@@ -92,7 +93,7 @@ def _shared_id(static: Table, candidates: list[Column], measured: Table) -> dict
 
 
 def _measurement_roles(table: Table, link: Column | None) -> dict[str, Column | None]:
-    columns = [c for c in table.sheet.columns if c is not link and c.name != ROW_NAMES]
+    columns = linking.others(table, [link])
     time = _named(columns, _TIME) or next(filter(table.holds_dates, columns), None)
     columns = [column for column in columns if column is not time]
     variable, value = _named(columns, _VARIABLE), _named(columns, _VALUE)

@@ -1,9 +1,37 @@
 """Standard layouts, read from a folder or an archive."""
 
+from types import ModuleType
 
-def is_layout(files):
-    return len(files) > 1
+from cts_core.data.layouts import meds, mimic3, physionet2012, physionet2019, yaib
+from cts_core.data.layouts.bundle import Bundle, named
+from cts_core.data.reading.notes import listed
+from cts_core.data.reading.sources import Source
+from cts_core.data.tables import Tables
+from cts_core.errors import InputError
+
+# Each has a NAME, a pattern SIGN for the paths of files that only it has, and `read`.
+_LAYOUTS = (meds, yaib, mimic3, physionet2019, physionet2012)
 
 
-def read_layout(*arguments):
-    raise NotImplementedError
+def is_layout(files: list[Source]) -> bool:
+    """Whether these files, which one path led to, are a cohort and not just one table."""
+    return len(files) > 1 or bool(files and len(files[0].path.parts) > 1 and _recognised(files))
+
+
+def read_layout(bundle: Bundle) -> Tables:
+    found = _recognised(bundle.files)
+    if len(found) > 1:
+        names = " and ".join(layout.NAME for layout in found)
+        raise InputError(f"{bundle.name} holds cohorts in several layouts: {names}. Name the folder of one.")
+    if not found:
+        raise InputError(
+            f"{bundle.name} holds {listed([str(file) for file in bundle.files])}, which is none of the known layouts "
+            f"({', '.join(layout.NAME for layout in _LAYOUTS)}). Give the table of stays, and that of measurements, "
+            "each as a file of its own."
+        )
+    bundle.notes.say(f"{bundle.name} was read in the {found[0].NAME} layout.")
+    return found[0].read(bundle)
+
+
+def _recognised(files: list[Source]) -> list[ModuleType]:
+    return [layout for layout in _LAYOUTS if named(files, layout.SIGN)]

@@ -8,6 +8,7 @@ import pandas as pd
 
 from cts_core.data.reading.notes import Notes, listed
 from cts_core.data.reading.sheet import Column
+from cts_core.data.reading.structure import ROW_NAMES
 from cts_core.data.reading.table import Table
 from cts_core.errors import InputError
 
@@ -85,9 +86,14 @@ def _refuse_respelled_ids(table: Table, unknown: pd.Index, unmatched: pd.Index) 
         )
 
 
+def others(table: Table, besides: Collection[Column | None]) -> list[Column]:
+    """The columns that hold variables."""
+    return [column for column in table.sheet.columns if column not in besides and column.name != ROW_NAMES]
+
+
 def wide(table: Table, besides: Collection[Column | None]) -> Iterator[Variable]:
     """The variables of a table with a column for each."""
-    return (Variable(column) for column in table.sheet.columns if column not in besides)
+    return map(Variable, others(table, besides))
 
 
 def long(table: Table, variable: Column, value: Column, unit: Column | None = None) -> Iterator[Variable]:

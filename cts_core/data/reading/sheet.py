@@ -10,6 +10,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cts_core.data.reading.names import fold
+
 
 @dataclass(frozen=True, eq=False)
 class Column:
@@ -89,6 +91,37 @@ def make_sheet(
         vocabulary.append(_as_text(distinct))
         size += len(distinct)
     return _without_blanks(Sheet(name, columns, _trimmed(pa.concat_arrays(vocabulary)), every_row, locate))
+
+
+def stack(name: str, sheets: Sequence[Sheet]) -> Sheet:
+    """The rows of several sheets, one below the other, with columns matched by name."""
+    if len(sheets) == 1:
+        return replace(sheets[0], name=name)
+    starts = np.cumsum([0, *map(len, sheets)])
+    parts: dict[str, list[Column]] = {}
+    texts = 0
+    for sheet, start in zip(sheets, starts, strict=False):
+        for column in sheet.columns:
+            above = parts.setdefault(fold(column.name), [])
+            rows, codes = column.rows + int(start), column.codes + sum(len(part.entries) for part in above)
+            above.append(Column(column.name, rows, codes, column.entries + texts))
+        texts += len(sheet.texts)
+    columns = [
+        Column(
+            same[0].name, *(np.concatenate([getattr(c, part) for c in same]) for part in ("rows", "codes", "entries"))
+        )
+        for same in parts.values()
+    ]
+    places = [(sheet.locate, sheet.origins) for sheet in sheets]
+
+    def locate(row: int) -> str:
+        at = np.searchsorted(starts, row, "right") - 1
+        within, origins = places[at]
+        return within(int(origins[row - starts[at]]))
+
+    separators = {sheet.separator for sheet in sheets}
+    separator = separators.pop() if len(separators) == 1 else ""
+    return Sheet(name, columns, pa.concat_arrays([s.texts for s in sheets]), np.arange(starts[-1]), locate, separator)
 
 
 def _filled(cells: pa.Array) -> tuple[np.ndarray | None, pa.DictionaryArray]:

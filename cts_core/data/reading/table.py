@@ -161,6 +161,13 @@ class Table:
             raise InputError(f"'{column.name}' must hold numbers, but has {self._example(column, wrong)}. Correct it.")
         return self._values(column, written), np.array(self._numbers.units)[self._numbers.unit[column.entries]]
 
+    def flags(self, column: Column) -> np.ndarray:
+        """Each row's label as a number, where true is 1 and false 0."""
+        texts = self.sheet.texts.take(column.entries)
+        if matches(texts, "(?i)^(true|false)$")[written := self.written(column)].all():
+            return self.spread(column, np.where(written, matches(texts, "(?i)^true$"), np.nan))
+        return self.spread(column, self.strict_numbers(column)[0])
+
     def holds_numbers(self, column: Column) -> bool:
         return 2 * column.counts[self._is_number[column.entries]].sum() > column.counts[self.written(column)].sum()
 
