@@ -167,6 +167,7 @@ def characteristics(results: Results, count: int = 12) -> Exhibit:
 def shift(results: Results) -> Exhibit:
     rows = _shift(results)
     reference, rows = rows["period"].iloc[0], rows[rows["period"] != rows["period"].iloc[0]]
+    reference = "the source" if reference == "Source" else reference
     moved = rows["difference"].abs().groupby(rows["name"], sort=False).mean()
     table = _wide(
         rows.assign(difference=rows["difference"].mask(small(rows["known"]))),
@@ -174,7 +175,7 @@ def shift(results: Results) -> Exhibit:
         moved.sort_values(ascending=False).index,
     )
     caption = (
-        f"The variables that moved most, in standard deviations from {'the source' if reference == 'Source' else reference}. "
+        f"The variables that moved most, in standard deviations from {reference}. "
         "Orange is higher and blue is lower; below 0.1 is slight. A blank means that it was hardly recorded."
     )
     return _heatmap("How the variables shift", caption, table, "Standard deviations", diverging=True, limit=0.5)
