@@ -26,12 +26,14 @@ class Part(ABC):  # noqa: B024
     def __init_subclass__(cls) -> None:
         PARTS[cls.__name__] = dataclass(frozen=True, eq=False)(cls)
 
-    def find(self, kind: type[P]) -> Iterator[P]:
-        """This part and all within it that are of this kind, outermost first."""
+    def find(self, kind: type[P], nested: bool = True) -> Iterator[P]:
+        """This part and all within it that are of this kind, outermost first; if `nested`, also within those."""
         pending: list[Any] = [self]
         for item in pending:
             if isinstance(item, kind):
                 yield item
+                if not nested:
+                    continue
             if isinstance(item, Part):
                 pending += [getattr(item, each.name) for each in fields(item)]
             elif isinstance(item, dict):

@@ -1,6 +1,8 @@
 """A weighted sum of other models' margins, and how to find the weights."""
 
+from collections.abc import Sequence
 from dataclasses import field
+from typing import Self
 
 import numpy as np
 from scipy.special import expit
@@ -17,6 +19,10 @@ class Blend(Fitted):
     found: dict[str, float] = field(default_factory=dict)
     units: Units | None = None
     """Keeps predictions within the range that was seen in training."""
+
+    @classmethod
+    def mean(cls, members: Sequence[Fitted]) -> Self:
+        return cls(members[0].binary, tuple(members), np.full(len(members), 1 / len(members)))
 
     def margin(self, inputs: Inputs) -> np.ndarray:
         margin = np.full(len(inputs), self.intercept)

@@ -11,6 +11,7 @@ from cts_core.errors import CannotFit
 from cts_core.features.base import Inputs, View
 from cts_core.features.scaling import Scaler
 from cts_core.methods.base import Borrowed, Context, Draw, Fitted, Origin, attempt
+from cts_core.methods.blend import Blend
 from cts_core.methods.tabular import Scaled, Units, balance, base_margins
 
 if TYPE_CHECKING:
@@ -66,7 +67,7 @@ class Dense(Scaled):
     """How fresh weights are drawn."""
     penalty: Literal["l1", "l2"] = "l2"
     """The kind of penalty on the weights."""
-    strength: float = Field(1e-3, ge=0)
+    strength: float = Field(2e-3, ge=0)
     """The penalty's size."""
     dropout: float = Field(0.3, ge=0, lt=1)
     """The share of hidden units left out of each training step."""
@@ -84,10 +85,10 @@ class Dense(Scaled):
     def pretraining(self) -> dict[str, Origin]:
         return {"network": Origin(Scratch(**self.model_dump()), Network)}
 
-    def _member(self, draw: Draw, scaler: Scaler, x: np.ndarray) -> "Member":
+    def _member(self, draw: Draw, held: np.ndarray, scaler: Scaler, x: np.ndarray) -> "Member":
         from cts_core.nets.training import Member
 
-        y, held = Units.fit(draw).scale(draw.labels), draw.folds(5) == 0
+        y = Units.fit(draw).scale(draw.labels)
         if not (self.smote and draw.binary == (True,)):
             return Member({}, x, y, held, draw.seed)
         made = balance(x[~held], draw.y[~held], scaler.columns, draw.seed)
@@ -114,12 +115,27 @@ class Dense(Scaled):
         forward = dense.forward(self.activation, range(first, len(self.widths) + 1))
         return training.train(forward, members, binary, schedule)
 
-    def _fit_stack(self, draws: Sequence[Draw], source: Network | None) -> list[Network | CannotFit]:
+    def cross_fit(self, draw: Draw, folds: np.ndarray, source: Network | None = None) -> tuple[Blend, np.ndarray]:
+        """The mean of a network per fold, and each stay's margins, (stays, outcomes), from the one that held it back."""
+        held = [folds == fold for fold in np.unique(folds)]
+        draws = [replace(draw, seed=draw.seed + number) for number in range(len(held))]
+        networks, held_out = self._fit_stack(draws, source, held), np.zeros(draw.labels.shape)
+        for network, rows in zip(networks, held, strict=True):
+            if isinstance(network, CannotFit):
+                raise network
+            held_out[rows] = network.margins(draw.inputs.take(np.flatnonzero(rows)))
+        return Blend.mean(networks), held_out
+
+    def _fit_stack(
+        self, draws: Sequence[Draw], source: Network | None, held: list[np.ndarray] | None = None
+    ) -> list[Any]:
+        """A network, or the reason why there is none, for each draw."""
+        held = held or [draw.folds(5) == 0 for draw in draws]
         view = source.view if source else self.view
         scalers = [source.scaler if source else self.scaler(draw) for draw in draws]
         results = [
-            attempt(self._member, draw, scaler, scaler(draw.inputs[view]))
-            for draw, scaler in zip(draws, scalers, strict=True)
+            attempt(self._member, draw, rows, scaler, scaler(draw.inputs[view]))
+            for draw, rows, scaler in zip(draws, held, scalers, strict=True)
         ]
         members = {i: member for i, member in enumerate(results) if not isinstance(member, CannotFit)}
         binary = draws[0].binary

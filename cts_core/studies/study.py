@@ -44,6 +44,8 @@ class Source(Settings):
     """A column that holds an existing risk score."""
     ceiling: bool = False
     """Allow a source with the target's own patients and outcome. It has seen every label: an upper bound only."""
+    exclude_target_events: bool = False
+    """Leave out source patients with a target event, as the HealthNet paper did. It reads labels beyond the budget."""
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:

@@ -1,0 +1,51 @@
+"""`cts predict`: score new patients."""
+
+import argparse
+import sys
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from cts_core.errors import InputError
+
+
+def add(commands: Any) -> None:
+    parser = commands.add_parser("predict", help="score new patients with a model", description=__doc__)
+    parser.add_argument("model", help="a .cts file, or the name of a built-in model")
+    parser.add_argument("stays", type=Path, help="the file with one row per stay")
+    parser.add_argument("--events", type=Path, metavar="FILE", help="their measurements over time")
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="the CSV file to write")
+    parser.add_argument("--drivers", type=int, default=0, metavar="N", help="add the N main drivers of each prediction")
+    parser.add_argument(
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="a key of [cohort], as in: --set decimal=comma"
+    )
+    parser.set_defaults(handler=handle)
+
+
+def handle(options: argparse.Namespace) -> None:
+    from cts_core.data.export import to_csv
+    from cts_core.models.model import Model
+    from cts_core.storage import replacing
+
+    inputs = [Path(path).resolve() for path in (options.model, options.stays, options.events) if path]
+    if options.out.resolve() in inputs:
+        raise InputError(f"--out would overwrite {options.out}, which is being read. Name another file.")
+    scored = Model.load(options.model).score(options.stays, options.events, **_keys(options.set))
+    table = scored.drivers(options.drivers) if options.drivers > 0 else scored.table
+    with replacing(options.out) as scratch:
+        scratch.write_text(to_csv(table), "utf-8", newline="")
+    for note in scored.notes:
+        print(note, file=sys.stderr)
+    if scored.missing:
+        print(f"Missing from the files, and taken as not measured: {', '.join(scored.missing)}.", file=sys.stderr)
+
+
+def _keys(settings: list[str]) -> dict[str, Any]:
+    """Each setting is a line of TOML, in which a plain word needs no quotes."""
+    lines = []
+    for key, _, value in (setting.partition("=") for setting in settings):
+        lines.append(f"{key} = {value}" if value.lstrip().startswith(tuple("[{\"'")) else f"{key} = '{value.strip()}'")
+    try:
+        return tomllib.loads("\n".join(lines))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"--set takes KEY=VALUE, as in --set units.creatinine=umol/L: {error}.") from None

@@ -1,0 +1,67 @@
+"""Reading the patients that a model is asked about."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from cts_core.data.cohort import Cohort
+from cts_core.data.layouts import is_layout
+from cts_core.data.matching import Match
+from cts_core.data.reading.format import Format
+from cts_core.data.reading.names import fold
+from cts_core.data.reading.notes import Notes
+from cts_core.data.reading.opening import open_sheet
+from cts_core.data.reading.sources import sources
+from cts_core.data.roles import guess_roles
+from cts_core.data.tables import Tables
+from cts_core.models.card import Card
+
+
+def new_patients(
+    card: Card, stays: str | Path | Cohort, events: str | Path | None, keys: dict[str, Any]
+) -> tuple[Tables, Mapping[str, Match]]:
+    """Every stay in the files, since outcomes and inclusion rules concern training only; and the user's matches."""
+    if isinstance(stays, Cohort):
+        cohort = stays.with_(**keys)
+    else:
+        cohort = Cohort.parse({"stays": stays, "events": events, **keys}, "the options")
+        cohort = cohort.with_(**_reading(card, cohort, keys) | keys)
+    categories = [
+        name for name, variable in card.expected.items() if variable.get("levels") and name not in cohort.match
+    ]
+    tables = cohort.read(text=categories)
+    tables = replace(tables, units=tables.units | {tables.find(name): unit for name, unit in cohort.units.items()})
+    if daily := cohort.with_(daily=card.reading.get("daily")).daily:
+        tables = daily.rows(tables, card.window_hours)
+    return tables, cohort.match
+
+
+def _reading(card: Card, cohort: Cohort, keys: dict[str, Any]) -> dict[str, Any]:
+    """The model's own keys for files like its own, and guessed ones for others."""
+    files = [sources(path) for path in (cohort.stays, cohort.events) if path]
+    if any(map(is_layout, files)):
+        return {}
+    sheets = [
+        open_sheet(each[0], cohort, Notes(), key) for each, key in zip(files, ("sheet", "events_sheet"), strict=False)
+    ]
+    headers = {fold(column.name) for sheet in sheets for column in sheet.columns}
+    roles = ["id", *(["admitted", "time", "variable", "value", "unit", "events_id"] if cohort.events else [])]
+    own = {role: card.reading[role] for role in roles if role in card.reading}
+    alike = all(fold(name) in headers for name in own.values()) and (not cohort.events or "time" in own)
+    if alike and ("variable" in own or not cohort.events or headers & set(map(fold, card.expected)) - _static(card)):
+        missing = card.reading.get("missing", [])
+        if isinstance(missing, dict):
+            missing = {name: spellings for name, spellings in missing.items() if fold(name) in headers}
+        unit = {"time_unit": card.reading["time_unit"]} if "time_unit" in card.reading else {}
+        guessed = {} if own else guess_roles(cohort.stays, **_format(keys))
+        return guessed | own | unit | {"missing": missing}
+    return guess_roles(cohort.stays, cohort.events, **_format(keys))
+
+
+def _static(card: Card) -> set[str]:
+    return {fold(name) for name, variable in card.expected.items() if variable["static"]}
+
+
+def _format(keys: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in keys.items() if key in Format.model_fields or key == "events_sheet"}

@@ -1,0 +1,109 @@
+"""A model that can be saved, handed on, and asked about new patients."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from cts_core.data.cohort import Cohort
+from cts_core.data.matching import Match, Proposal, apply_matches, propose
+from cts_core.data.tables import Tables
+from cts_core.errors import InputError, unknown
+from cts_core.features.base import Inputs
+from cts_core.methods.base import Fitted
+from cts_core.models import archive
+from cts_core.models.card import Card
+from cts_core.models.intake import new_patients
+from cts_core.models.predictor import Predictor
+from cts_core.storage import ASSETS
+
+
+def built_in() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(ASSETS.glob("models/*.cts"))}
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """New patients as a model sees them."""
+
+    predictor: Predictor
+    inputs: Inputs
+    table: pd.DataFrame
+    """`id` and `prediction`."""
+    names: dict[str, str]
+    """The file's name for each of the model's variables that it has."""
+    missing: list[str]
+    """The model's variables that the file lacks. They count as not measured."""
+    notes: list[str]
+
+    def effects(self, rows: np.ndarray | None = None) -> pd.DataFrame:
+        """By id and variable, how much higher the prediction is than if that variable were typical."""
+        rows = np.arange(len(self.table)) if rows is None else rows
+        effects = self.predictor.effects(self.inputs.take(rows)).set_axis(self.table["id"].iloc[rows])
+        return effects[[name for name in effects if name in self.names]].rename(columns=self.names)
+
+    def drivers(self, count: int = 3) -> pd.DataFrame:
+        """The table, with the variables that move each prediction most and by how much."""
+        effects, table = self.effects(), self.table.copy()
+        for rank, column in enumerate(np.argsort(-effects.abs().to_numpy(), axis=1).T[:count], 1):
+            table[f"driver_{rank}"] = effects.columns[column]
+            table[f"effect_{rank}"] = effects.to_numpy()[np.arange(len(table)), column]
+        return table
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    predictor: Predictor
+    card: Card
+
+    @property
+    def fitted(self) -> Fitted:
+        return self.predictor.fitted
+
+    @classmethod
+    def load(cls, name: str | Path) -> Self:
+        """Open a model file, or a built-in model by its name."""
+        path = built_in().get(str(name), Path(name))
+        if not path.is_file():
+            if path.suffix:
+                raise InputError(f"There is no model file {path}. Check the path.")
+            raise unknown("built-in model", str(name), built_in(), "CTS")
+        try:
+            card, predictor = archive.read(path)
+            if not isinstance(predictor, Predictor) or not isinstance(predictor.fitted, Fitted):
+                raise TypeError
+            return cls(predictor, Card.model_validate(card))
+        except (InputError, OSError):
+            raise
+        except Exception as error:  # The file comes from elsewhere, so anything at all can be wrong with it.
+            raise InputError(f"{path.name} is damaged, or is not a CTS model file. Ask for a new copy.") from error
+
+    def save(self, path: str | Path) -> None:
+        archive.write(Path(path), self.card.model_dump(mode="json"), self.predictor)
+
+    def predict(self, stays: str | Path | Cohort, events: str | Path | None = None, **keys: Any) -> pd.DataFrame:
+        """`id` and `prediction` for each stay in the files. `keys` are those of `[cohort]`, where the files need any."""
+        return self.score(stays, events, **keys).table
+
+    def score(self, stays: str | Path | Cohort, events: str | Path | None = None, **keys: Any) -> Scored:
+        """As `predict`, with what is missing and what drives each prediction."""
+        tables, confirmed = new_patients(self.card, stays, events, keys)
+        proposal = self.match(tables, confirmed)
+        seen = apply_matches(tables, proposal.matches)
+        inputs = Inputs.of(seen.predictors(seen.variables, self.card.window_hours), self.fitted.views())
+        table = pd.DataFrame({"id": tables.stays.index, "prediction": self.fitted.predict(inputs)})
+        names = {match.to: name for name, match in proposal.matches.items()}
+        return Scored(self.predictor, inputs, table, names, proposal.missing, [*seen.notes, *proposal.notes])
+
+    def match(self, tables: Tables, confirmed: Mapping[str, Match]) -> Proposal:
+        """Which of these variables stands for which of the model's."""
+        proposal = propose(tables, self.card.expected, confirmed)
+        if not proposal.matches:
+            raise InputError(
+                f"The model shares no variable with these patients. It reads: {', '.join(proposal.missing[:60])}. "
+                f"The files have: {', '.join(tables.variables[:60])}. " + " ".join(proposal.notes)
+            )
+        return proposal

@@ -1,0 +1,219 @@
+"""Writing a run's folder."""
+
+import json
+import platform
+import re
+from collections import defaultdict
+from dataclasses import asdict
+from importlib.metadata import distributions
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from cts_core import __version__
+from cts_core.data.export import to_csv
+from cts_core.data.simulated import ID_PREFIX
+from cts_core.models.card import Card
+from cts_core.models.model import Model
+from cts_core.parts import digest
+from cts_core.storage import replacing
+from cts_core.studies import protocols, relevance
+from cts_core.studies.design import Design
+from cts_core.studies.schedule import Cell
+from cts_core.studies.scoring import Point, Scorer
+
+FORMAT = 1
+_PREDICTIONS = [*Point._fields, "repeat", "id", "truth", "prediction"]
+_LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "imbalanced-learn", "torch", "xgboost", "xgboost-cpu")
+_FITS = [
+    *Point._fields,
+    "repeat",
+    "fold",
+    "n_labelled",
+    "n_patients",
+    "n_events",
+    "threshold",
+    "seconds",
+    "problem",
+    "facts",
+]
+
+
+class Output:
+    """Publishes each point of a learning curve once all its fits are in."""
+
+    def __init__(self, folder: Path, design: Design, cells: list[Cell]) -> None:
+        self.folder, self.design, self.cells = folder, design, cells
+        self.points: dict[Point, list[Cell]] = defaultdict(list)
+        for cell in cells:
+            if cell.split.fold != protocols.EVERYONE:
+                self.points[Point(cell.outcome, cell.method.name, cell.split.period, cell.fraction)].append(cell)
+        self.tested = self._tested()
+        self.ids = pa.array(self.tested["id"], pa.string())
+        self.places = self.tested.groupby(["outcome", "period"]).indices
+        binary = {name: outcome.binary for name, outcome in design.target.outcomes.items()}
+        self.scorer = Scorer(self.tested, binary, design.study.protocol.seed, folder)
+        self.published: dict[Point, tuple[pa.Table, pd.DataFrame, pd.DataFrame]] = {}
+        self.simulated = bool(design.target.tables.stays.index.str.startswith(ID_PREFIX).all())
+
+    def begin(self, findings: list[Any], tables: dict[str, pd.DataFrame]) -> None:
+        """Describe the run, and remove what an earlier study left here."""
+        for stale in ("scores.csv", "relevance.csv", "predictions.parquet", "fits.parquet"):
+            (self.folder / stale).unlink(missing_ok=True)
+        for path in [*self.folder.glob("models/*/*.cts"), *self.folder.glob("tables/*.parquet")]:
+            path.unlink()
+        design, study = self.design, self.design.study
+        stays = design.target.tables.stays
+        self._parquet("tested", self.tested)
+        self._parquet(
+            "subgroups",
+            stays[stays.index.isin(self.tested["id"])]
+            .reset_index(names="id", allow_duplicates=True)
+            .pipe(lambda frame: frame.loc[:, ~frame.columns.duplicated()]),
+        )
+        self._tables(tables)
+        outcomes, methods = design.target.outcomes, [study.method(name) for name in study.methods]
+        versions = {name: each.version for name in _LIBRARIES for each in distributions(name=name)}
+        sides = [side for side in (design.target, design.source) if side]
+        description = {
+            "format": FORMAT,
+            "study": study.relocated(Path.absolute).model_dump(mode="json", exclude_unset=True, exclude_none=True),
+            "outcomes": {name: {"binary": each.binary, "event": each.event} for name, each in outcomes.items()},
+            "source": {name: asdict(design.context(name)) for name in outcomes},
+            "source_card": design.model.card.model_dump(exclude={"expected", "reading", "rows_digest"})
+            if design.model
+            else None,
+            "simulated": self.simulated,
+            "data_digest": digest([(side.key, side.outcomes) for side in sides]),
+            "versions": {"cts": __version__, "python": platform.python_version(), **versions},
+            "notes": list(design.notes),
+            "findings": [asdict(finding) for finding in findings],
+            "methods": {
+                each.name: {"label": each.label, "role": each.role, "about": each.about, "settings": each.model_dump()}
+                for each in methods
+            },
+        }
+        self._text("run.json", json.dumps(description, indent=1))
+
+    def publish(self) -> None:
+        new = [
+            point
+            for point, cells in self.points.items()
+            if point not in self.published and all(len(cell.made) == len(cell.rows) for cell in cells)
+        ]
+        for point in new:
+            rows = [self._row(cell, repeat) for cell in self.points[point] for repeat in range(len(cell.rows))]
+            fits, predictions = pd.DataFrame(rows, columns=_FITS), self._predictions(point)
+            self.published[point] = predictions, fits, self.scorer.scores(predictions.drop("id").to_pandas(), fits)
+        if new:
+            predictions, fits, scores = zip(
+                *(self.published[each] for each in self.points if each in self.published), strict=True
+            )
+            self._parquet("fits", pd.concat(fits, ignore_index=True))
+            with replacing(self.folder / "predictions.parquet") as scratch:
+                pq.write_table(
+                    pa.concat_tables(predictions), scratch, use_dictionary=_PREDICTIONS[:-1], store_schema=False
+                )
+            self._text("scores.csv", to_csv(pd.concat([each for each in scores if len(each)] or scores[:1])))
+
+    def finish(self) -> None:
+        self.publish()
+        explained = [
+            (self._row(cell, repeat), made.relevance)
+            for cell in self.cells
+            for repeat, (fit, made) in enumerate(
+                zip(cell.fits, (cell.made[i] for i in range(len(cell.fits))), strict=True)
+            )
+            if fit.explain
+            and not made.problem
+            and (cell.method.learns or (not repeat and cell.fraction == self.design.study.protocol.fractions[-1]))
+        ]
+        tables = relevance.summarise(explained)
+        self._text("relevance.csv", to_csv(tables.pop("relevance")))
+        self._tables(tables)
+        final = {(cell.outcome, cell.method.name): cell for cell in self.cells if cell.fits and cell.fits[0].keep}
+        for (outcome, method), cell in final.items():
+            if predictor := cell.made[0].model:
+                Model(predictor, self._card(cell)).save(model_path(self.folder, outcome, method))
+
+    def _tested(self) -> pd.DataFrame:
+        tables, frames = self.design.target.tables, []
+        for name, outcome in self.design.target.outcomes.items():
+            for split in self.design.splits:
+                rows = split.test[outcome.eligible[split.test]]
+                columns = {"id": tables.stays.index[rows], "patient": tables.patients[rows], "fold": split.fold}
+                frames.append(
+                    pd.DataFrame({"outcome": name, "period": split.period, **columns, "truth": outcome.values[rows]})
+                )
+        return pd.concat(frames, ignore_index=True).astype(dict.fromkeys(["outcome", "period", "id", "patient"], str))
+
+    def _row(self, cell: Cell, repeat: int) -> dict[str, Any]:
+        target, rows, made = self.design.target, cell.rows[repeat], cell.made[repeat]
+        outcome = target.outcomes[cell.outcome]
+        where = cell.outcome, cell.method.name, cell.split.period, cell.fraction, repeat, cell.split.fold
+        counts = (
+            len(rows),
+            len(np.unique(target.patients[rows])),
+            outcome.values[rows].sum() if outcome.binary else np.nan,
+        )
+        return dict(
+            zip(
+                _FITS,
+                (*where, *counts, made.threshold, made.seconds, made.problem, json.dumps(made.facts)),
+                strict=True,
+            )
+        )
+
+    def _predictions(self, point: Point) -> pa.Table:
+        """A repeat counts only if all its folds could be fitted."""
+        cells, places = self.points[point], self.places.get((point.outcome, point.period), np.empty(0, int))
+        repeats = [each for each in range(len(cells[0].rows)) if not any(cell.made[each].problem for cell in cells)]
+        values = np.concatenate([np.empty(0), *(cell.made[each].predictions for each in repeats for cell in cells)])
+        places, same = np.tile(places, len(repeats)), np.zeros(len(values), np.int32)
+        columns = [
+            *(pa.DictionaryArray.from_arrays(same, [name]) for name in point[:3]),
+            np.full(len(values), point.fraction),
+            np.repeat(np.array(repeats, int), len(values) // max(len(repeats), 1)),
+            self.ids.take(places),
+            self.tested["truth"].to_numpy()[places],
+            values,
+        ]
+        return pa.table(columns, names=_PREDICTIONS)
+
+    def _card(self, cell: Cell) -> Card:
+        design, outcome = self.design, self.design.target.outcomes[cell.outcome]
+        point = Point(cell.outcome, cell.method.name, cell.split.period, design.study.protocol.fractions[-1])
+        return Card.of(
+            design.target.cohort,
+            design.target.inputs,
+            outcome,
+            cell.rows[0] if cell.method.learns else np.empty(0, int),
+            method=cell.method.name,
+            about=cell.method.about,
+            threshold=cell.made[0].threshold if outcome.binary else None,
+            scores=self.published[point][2],
+            simulated=self.simulated,
+            parent=design.model.card if design.model and cell.origins else None,
+        )
+
+    def _tables(self, tables: dict[str, pd.DataFrame]) -> None:
+        for name, table in tables.items():
+            self._parquet(f"tables/{name}", table)
+
+    def _parquet(self, name: str, table: pd.DataFrame) -> None:
+        with replacing(self.folder / f"{name}.parquet") as scratch:
+            table.to_parquet(scratch)
+
+    def _text(self, name: str, text: str) -> None:
+        with replacing(self.folder / name) as scratch:
+            scratch.write_text(text, "utf-8", newline="")
+
+
+def model_path(folder: Path, outcome: str, method: str) -> Path:
+    """Where a run keeps a final model. An outcome's name is the user's text, so it must not steer the path."""
+    name = re.sub(r'[\x00-\x1f<>:"/\\|?*%]|^\.|[. ]$', lambda found: f"%{ord(found[0]):02X}", outcome)
+    return folder / "models" / (name if len(name.encode()) < 200 else digest(outcome)) / f"{method}.cts"
