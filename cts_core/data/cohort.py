@@ -1,6 +1,7 @@
 """A cohort as the user describes it: the `[cohort]` table of a study file."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Self
 
 from pydantic import PositiveFloat
@@ -60,7 +61,10 @@ class Cohort(Files):
         self.timeline.ends(tables)
         tables = self.define(tables)
         tables = self.include.apply(tables, self.timeline, self.predictors(tables))
-        return self.daily.rows(tables, self.window_hours) if self.daily else tables
+        if self.daily:
+            tables = self.daily.rows(tables, self.window_hours)
+            tables = replace(tables, flow=(*tables.flow, ("Patient-days of these stays", len(tables))))
+        return tables
 
     def define(self, tables: Tables) -> Tables:
         """Add a column for each defined outcome."""

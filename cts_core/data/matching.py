@@ -73,8 +73,14 @@ class Proposal:
     """By the cohort's own name."""
     missing: list[str]
     """Expected variables that nothing stands for."""
-    notes: list[str]
-    """Conversions, and what was left out as ambiguous, in sentences for the user."""
+    conversions: list[str]
+    doubts: list[str]
+    """What was left out as ambiguous."""
+
+    @property
+    def notes(self) -> list[str]:
+        """Both, in sentences for the user."""
+        return [*self.conversions, *self.doubts]
 
 
 def expected(tables: Tables) -> dict[str, dict[str, Any]]:
@@ -112,21 +118,21 @@ def propose(tables: Tables, wanted: Expected, confirmed: Mapping[str, Match] | N
     given = {name: match for name, match in _present(tables, confirmed or {}).items() if match.to in wanted}
     pairs = _pair(tables, wanted, given)
     known = readings(tables, {name: wanted[to]["unit"] for name, to in pairs.items() if wanted[to].get("unit")})
-    matches, notes = {}, []
+    matches, conversions, doubts = {}, [], []
     for name, to in pairs.items():
         want = wanted[to]
         try:
-            match = given.get(name) or _translate(tables, name, to, want, known.get(name), notes)
+            match = given.get(name) or _translate(tables, name, to, want, known.get(name), conversions)
         except InputError as doubt:
             if name == to and not tables.is_numeric(name) and not want.get("measure") and not _is_sex(name):
                 raise  # The model's own column, with text among its numbers.
-            notes.append(f"{doubt} It was left out.")
+            doubts.append(f"{doubt} It was left out.")
             continue
         if want["static"] != want["series"] and (name not in tables.stays) != want["series"]:
             match = match.with_(series=want["series"])
         matches[name] = match
     found = {match.to for match in matches.values()}
-    return Proposal(matches, [name for name in wanted if name not in found], notes)
+    return Proposal(matches, [name for name in wanted if name not in found], conversions, doubts)
 
 
 def _present(tables: Tables, confirmed: Mapping[str, Match]) -> dict[str, Match]:
@@ -209,7 +215,8 @@ def join_units(tables: Tables) -> Tables:
     return replace(tables, events=joined.events, levels=joined.levels).noting(*notes)
 
 
-def _distinct(tables: Tables, name: str) -> list[str]:
+def categories(tables: Tables, name: str) -> list[str]:
+    """A variable's distinct values, as text."""
     if name in tables.levels:
         return list(tables.levels[name])
     values = tables.stays[name].dropna().to_numpy() if name in tables.stays else tables.numbers(name)
@@ -231,7 +238,7 @@ def _translate(
 ) -> Match:
     same_name = name.casefold() == to.casefold()
     if want.get("levels") is not None or not tables.is_numeric(name):
-        return Match(to=to, values=_recode(name, _distinct(tables, name), to, want.get("levels")))
+        return Match(to=to, values=_recode(name, categories(tables, name), to, want.get("levels")))
     if _is_sex(name) and not same_name:
         raise InputError(f"'{name}' and '{to}' both give sex as a number, perhaps in different ways.")
     if same_name and not (reading and want.get("unit")):
@@ -364,8 +371,8 @@ def align(source: Tables, target: Tables, confirmed: Mapping[str, Match]) -> Tab
     """The source under the target's names: as confirmed, and where only the letter case differs.
 
     No unit is converted unless confirmed; the audit stops a study that would mix two."""
-    given = _present(source, confirmed)
     wanted = {name.casefold(): name for name in target.variables}
+    given = {name: match for name, match in _present(source, confirmed).items() if match.to.casefold() in wanted}
     taken = {match.to.casefold() for match in given.values()}
     matches = {}
     for name in source.variables:
@@ -375,8 +382,8 @@ def align(source: Tables, target: Tables, confirmed: Mapping[str, Match]) -> Tab
         to = match.to if match.to in wanted.values() else wanted.get(match.to.casefold(), match.to)
         values = match.values
         if not values and to in wanted.values() and not source.is_numeric(name) and not target.is_numeric(to):
-            spelt = {meaning(level): level for level in _distinct(target, to)}
-            values = {level: spelt.get(meaning(level), level) for level in _distinct(source, name)}
+            spelt = {meaning(level): level for level in categories(target, to)}
+            values = {level: spelt.get(meaning(level), level) for level in categories(source, name)}
         matches[name] = match.with_(to=to, values=values)
     units = {
         match.to: source.units[name] for name, match in matches.items() if name in source.units and not match.converts

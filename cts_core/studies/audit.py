@@ -81,13 +81,13 @@ def _values(design: Design, sample: Tables) -> Iterator[Finding]:
     for side in sides:
         tables, used = side.tables, {*side.inputs.variables, *side.outcomes, *side.cohort.match}
         for name in filter(used.__contains__, tables.converted):
-            counts = [f"{unit} in {len(stays):,} stays" for unit, stays in tables.converted[name].items()]
+            counts = [f"{unit} in {len(stays):,} of the stays" for unit, stays in tables.converted[name].items()]
             evidence = f"Values were converted to {tables.units[name]} from {' and '.join(counts)}."
             yield Finding(False, f"'{name}' mixed units.", evidence)
         if repaired := sorted(
             filter(used.__contains__, tables.implausible), key=lambda name: -tables.implausible[name]
         ):
-            evidence = f"Values: {', '.join(f'{name} {tables.implausible[name]:,}' for name in repaired)}."
+            evidence = f"How many: {', '.join(f'{name} {tables.implausible[name]:,}' for name in repaired)}."
             yield Finding(False, f"Implausible values of {listed(repaired)} count as missing.", evidence)
     for name in sample.variables[:500]:
         if not sample.is_numeric(name) or name in sample.units or len(values := sample.numbers(name)) < 20:

@@ -69,6 +69,9 @@ def leaks(side: Side) -> Iterator[Finding]:
             if inputs.is_numeric(name) and inputs.stays[name].nunique() > 2:
                 lengths.setdefault(name, "Its name says that it is a length of stay.")
 
+    # One finding a column: a certain giveaway says more than its link to the record's length, and a doubtful one less.
+    lengths = {name: lengths[name] for name in lengths if name not in clues or not clues[name][0].stops}
+    clues = {name: clues[name] for name in clues if name not in lengths}
     for name, evidence in lengths.items():
         public = f"'{name}' holds the record's length, which is not known at hour {inputs.window_hours:g}."
         yield Finding(True, public, evidence, _LEAVE_OUT, name)

@@ -116,6 +116,11 @@ def unconfirmed_matches(design: Design, source: Tables, target: Tables) -> Itera
     """Target variables that the source cohort seems to have under another name."""
     assert design.source
     cohort, tables = design.source.cohort, design.source.tables.sample(len(source))
+    ours = {name.casefold() for name in design.target.tables.variables}
+    if strays := [match.to for match in cohort.match.values() if match.to.casefold() not in ours]:
+        yield Finding(
+            False, f"The source's matches to {listed(strays)} are not used, as the target has no such column."
+        )
     unused = {name for name in cohort.predictors(tables) if name not in cohort.match} - set(source.variables)
     wanted = {name: want for name, want in expected(target).items() if name not in source.variables}
     matches = propose(tables.predictors(unused, source.window_hours), wanted).matches
