@@ -66,9 +66,7 @@ def net_benefit(
         style.curve(plot, own["threshold"], own["estimate"], own["low"], own["high"], method=method, markers=False)
     if len(rows):
         everyone = rows.drop_duplicates("threshold")
-        style.reference(
-            plot, everyone["threshold"], everyone["treat_all"], "Act on everyone (sloping) or nobody (flat)"
-        )
+        style.reference(plot, everyone["threshold"], everyone["treat_all"], "Act on all, or on none")
         style.reference(plot, everyone["threshold"], everyone["threshold"] * 0)
         top = max(rows["high"].max(), rows["treat_all"].max())
         plot.update_yaxes(range=[-0.15 * top, 1.05 * top])
@@ -132,7 +130,7 @@ def subgroups(
         f"{setting(results, outcome, fraction, period)} Intervals are 95% and do not allow for the number of groups. "
         f"A group with few {'events' if binary else 'patients'} is not estimable."
     )
-    if binary:
+    if names.keys() & DECISIONS:
         risk = results.threshold(outcome) if threshold is None else threshold
         caption += f" An alert is a risk of {percent(risk)} or more."
     counts = ("Stays", "Events") if binary else ("Stays",)

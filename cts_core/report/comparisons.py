@@ -21,7 +21,7 @@ def differences(
     rows = results.differences(outcome, fraction, metric, methods, period, reference)
     table = _pairs(results, rows).assign(**estimated("Difference", rows), **{"Corrected p": _p(rows)})
     if about.sign:
-        table["Better"] = [results.label(method) if method else "Not shown" for method in rows["better"]]
+        table["Better"] = _better(results, rows)
     names = [f"{first}\nminus {second}" for first, second in table[["Method", "Compared with"]].to_numpy()]
     ends = rows["estimate"], rows["low"], rows["high"]
     plot = style.forest(names, *ends, f"Difference in {about.label}", methods=rows["method"], guide=0)
@@ -32,6 +32,27 @@ def differences(
         "leaves the question open."
     )
     return Exhibit(f"Paired differences in {about.label}", caption, table, plot)
+
+
+def gains(results: Results, outcome: str, metric: str | None = None, methods: Methods = None) -> Exhibit:
+    """At every share, each transfer method against whichever local method did best there."""
+    about = results.metrics(outcome)[results.metric(outcome, metric)]
+    found = [_against_best_local(results, outcome, fraction, metric) for fraction in results.fractions(outcome)]
+    rows = pd.concat(found or [_against_best_local(results, outcome, 1.0, metric)], ignore_index=True)
+    rows = rows[rows["method"].isin(methods or results.methods)]
+    steps = list(rows["share"].unique())
+    plot = style.figure(SHARE, f"Difference in {about.label}", categories=True, height=360)
+    for method, own in rows.groupby("method", sort=False):
+        own = own.set_index("share").reindex(steps)
+        style.curve(plot, steps, own["estimate"], own["low"], own["high"], method=method)
+    style.reference(plot, steps, [0] * len(steps), "The best local method")
+    table = _pairs(results, rows).assign(**estimated("Difference", rows), Better=_better(results, rows))
+    table.insert(0, SHARE, rows["share"])
+    caption = (
+        f"Paired differences in {about.label}; {'above' if about.sign > 0 else 'below'} zero, transfer is ahead. "
+        "The 95% intervals allow for all pairs of methods at one share, but not for looking at several shares."
+    )
+    return Exhibit("Transfer against the best local method", caption, table, plot)
 
 
 def by_repeat(
@@ -85,6 +106,18 @@ def borrowed(results: Results, outcome: str, methods: Methods = None, period: st
     table = wide.rename(columns=percent).rename(index=results.label, level=0).rename_axis(["Method", "Quantity"])
     caption = f"Averages over draws. Each column is a {SHARE.lower()}."
     return Exhibit("What the methods borrowed and chose", caption, table.rename_axis(columns=None).reset_index())
+
+
+def _against_best_local(results: Results, outcome: str, fraction: float, metric: str | None) -> pd.DataFrame:
+    rows = results.differences(outcome, fraction, metric)
+    roles = rows[["method", "reference"]].map(results.role)
+    rows = rows[(roles["method"] != "local") & (roles["reference"] == "local")]
+    merit = rows["estimate"] * results.metrics(outcome)[results.metric(outcome, metric)].sign
+    return rows.loc[merit.groupby(rows["method"], sort=False).idxmin()].assign(share=percent(fraction))
+
+
+def _better(results: Results, rows: pd.DataFrame) -> list[str]:
+    return [results.label(method) if method else "Unclear" for method in rows["better"]]
 
 
 def _pairs(results: Results, rows: pd.DataFrame) -> pd.DataFrame:

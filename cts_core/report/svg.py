@@ -28,6 +28,7 @@ _DASHES = {"solid": "-", "dash": "--", "dot": ":", "dashdot": "-."}
 _STYLE = {
     "font.family": "STIXGeneral",  # For measuring only: it is as wide as the report's font, which sets the text.
     "font.size": 9,
+    "legend.labelspacing": 0.35,
     "axes.titlesize": 9.5,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -88,7 +89,8 @@ def _sheet(plots: Sequence[go.Figure], titles: Sequence[str]) -> Figure:
 
 def _draw(axes: Axes, layout: Spec, traces: list[Spec]) -> dict[str, Any]:
     """Draw the traces, and return the legend's entries."""
-    names: dict[str, dict[str, int]] = {"x": {}, "y": {}}
+    ordered = {side: layout.get(f"{side}axis", {}).get("categoryarray", []) for side in "xy"}
+    names = {side: {str(name): at for at, name in enumerate(order)} for side, order in ordered.items()}
 
     def positions(trace: Spec, side: str) -> np.ndarray:
         values = np.asarray(trace[side])
@@ -162,7 +164,7 @@ def _axis(axes: Axes, side: str, spec: Spec, names: list[str]) -> None:
         axis.set_minor_locator(NullLocator())
         axis.set_major_formatter(StrMethodFormatter("{x:,g}"))
     else:
-        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     if names or "ticktext" in spec:
         text = [_shortened(_plain(name), 48) for name in spec.get("ticktext", names)]
         every = 1 + len(text) // (60 if side == "y" else 45)
@@ -171,6 +173,8 @@ def _axis(axes: Axes, side: str, spec: Spec, names: list[str]) -> None:
         axes.set(**{f"{side}lim": 10.0 ** np.array(spec["range"]) if log else spec["range"]})
     if spec.get("autorange") == "reversed":
         axis.set_inverted(True)
+    if spec.get("rangemode") == "tozero":
+        axes.set(**{f"{side}lim": (0, None)})
     axis.set_label_text(_title(spec))
     axis.grid(spec.get("showgrid", True))
     if not spec.get("visible", True):
@@ -186,8 +190,8 @@ def _margins(axes: Axes, width: float) -> tuple[float, float, float]:
     )
     left = 0.22 + _longest(up) + _LINE * bool(axes.get_ylabel())
     right = 0.8 if axes.child_axes else 0.14
-    if len(across) * (_longest(across) + 0.02) < width - left - right or _longest(across) < 5 * _CHARACTER:
-        return left, 0.42, right
+    if len(across) * (_longest(across) + 0.02) < width - left - right:
+        return left, 0.44 + 0.16 * max((label.count("\n") for label in across), default=0), right
     axes.tick_params("x", labelrotation=45, labelrotation_mode="xtick")
     return max(left, 0.75 * _longest(across[:1])), 0.42 + 0.75 * _longest(across), right
 

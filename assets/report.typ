@@ -1,0 +1,91 @@
+// The report's layout. All content arrives as JSON strings, which Typst never reads as markup.
+#let report = json(bytes(sys.inputs.report))
+#let (ink, faint, rule, tint, alert) = (rgb("#17466F"), luma(90), luma(205), rgb("#EEF4F9"), rgb("#9C3D00"))
+
+#set document(title: report.title, author: report.authors)
+#set text(font: "Libertinus Serif", size: 10.5pt, lang: "en", region: "gb", hyphenate: false, ligatures: false)
+#set par(spacing: 0.95em, leading: 0.58em)
+#set list(indent: 0.2em, spacing: 0.75em)
+#set page(
+  paper: "a4",
+  margin: (x: 20mm, top: 22mm, bottom: 20mm),
+  header: text(8.5pt, fill: alert, weight: "bold", report.warning),
+  footer: context text(8.5pt, fill: faint, grid(
+    columns: (1fr, auto),
+    column-gutter: 2em,
+    report.footer,
+    [Page #counter(page).display("1 of 1", both: true)],
+  )),
+)
+#set heading(numbering: "1.1")
+#show heading: set text(fill: ink)
+#show heading.where(level: 1): set block(above: 1.7em, below: 0.8em)
+#show heading.where(level: 3): set heading(numbering: none)
+#show figure: set block(above: 1.3em, below: 1.3em)
+#show figure.where(kind: table): set block(breakable: true)
+#show figure.where(kind: table): set figure.caption(position: top)
+#show figure.caption: it => block(width: 100%, sticky: it.kind == table, above: 0.6em, below: 0.6em, align(
+  left,
+  text(9.5pt)[*#it.supplement #context it.counter.display().* #it.body],
+))
+#show raw: set text(8pt)
+// A long name without spaces may break rather than run into the next column.
+#show regex("[^\s]{28,}"): it => it.text.clusters().map(box).join()
+
+#let caption(part) = [#strong(part.title + ".") #part.caption]
+
+#let cells(part, size) = {
+  set text(size)
+  set par(leading: 0.45em)
+  show table.cell.where(y: 0): strong
+  table(
+    columns: part.widths.map(width => width * 1fr),
+    align: (x, y) => (if part.numeric.at(x) { center } else { left }) + (if y == 0 { bottom } else { top }),
+    inset: (x: 4pt, y: 3.4pt),
+    stroke: (x, y) => if y == 0 { (y: 0.6pt + ink) } else if y > 1 and y - 1 in part.breaks { (top: 0.4pt + rule) },
+    table.header(..part.header),
+    ..part.rows.flatten().map(cell => table.cell(breakable: false, cell)),
+    table.hline(stroke: 0.6pt + ink),
+  )
+  if part.note != "" { block(width: 100%, above: 0.5em, align(left, text(fill: faint, part.note))) }
+}
+
+#let draw(part) = (
+  heading: () => heading(level: part.level, part.text),
+  text: () => if part.lead == "" { par(part.text) } else { par[#strong(part.lead) #part.text] },
+  list: () => list(..part.items),
+  code: () => block(fill: luma(246), inset: 8pt, width: 100%, raw(part.text, block: true)),
+  panel: () => block(fill: tint, inset: 10pt, width: 100%, radius: 3pt)[
+    #block(sticky: true, text(12pt, fill: ink, strong(part.title)))
+    #list(spacing: 0.7em, ..part.items)
+  ],
+  table: () => block(
+    breakable: part.rows.len() > 8,
+    figure(cells(part, if part.header.len() > 5 { 8.5pt } else { 9pt }), kind: table, caption: caption(part)),
+  ),
+  figure: () => figure(image(bytes(part.svg), format: "svg", width: 100%, alt: part.title), caption: caption(part)),
+).at(part.kind)()
+
+#let opening = {
+  block(below: 0.9em, text(if report.title.len() > 80 { 15pt } else { 20pt }, fill: ink, strong(report.title)))
+  if report.authors != "" { par(text(11.5pt, report.authors)) }
+  line(length: 100%, stroke: 0.8pt + ink)
+  set heading(numbering: none)
+  report.summary.map(draw).join()
+}
+
+#if report.summary == () { opening } else {
+  // The summary is one page, however long the user's names are.
+  layout(room => {
+    let fitted(zoom) = block(width: room.width / zoom, opening)
+    let zooms = range(100, 45, step: -4).map(percent => percent / 100)
+    let zoom = zooms.find(zoom => measure(fitted(zoom)).height * zoom <= room.height)
+    if zoom in (1, none) { opening } else { place(scale(zoom * 100%, origin: top + left, fitted(zoom))) }
+  })
+  pagebreak(weak: true)
+}
+
+#if report.body.filter(part => part.kind == "heading" and part.level == 1).len() > 2 {
+  outline(depth: 1)
+}
+#report.body.map(draw).join()

@@ -1,0 +1,42 @@
+"""`cts report`: write a run's results as a PDF."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+
+def add(commands: Any) -> None:
+    parser = commands.add_parser("report", help="write a run's results as a PDF", description=__doc__)
+    parser.add_argument("folder", type=Path, metavar="DIR", help="the folder that `cts run` wrote")
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE.pdf", help="the report to write")
+    parser.add_argument("--title", help="use this title instead of the study file's")
+    parser.add_argument("--authors", help="who signs the report")
+    parser.add_argument("--sections", type=_names, metavar="A,B", help="print only these, such as summary,limits")
+    parser.add_argument("--subgroups", type=_names, metavar="A,B", help="divide the results by these columns")
+    hiding = {"dest": "suppress_small_counts", "action": "store_false", "default": None}
+    parser.add_argument("--show-small-counts", **hiding, help="print counts from 1 to 10, which could identify someone")
+    parser.set_defaults(handler=handle)
+
+
+def handle(options: argparse.Namespace) -> None:
+    from tqdm import tqdm
+
+    from cts_core.report.pdf import write_pdf
+    from cts_core.studies.results import Results
+
+    results = Results(options.folder)
+    report = results.study.report
+    changes = {name: value for name in type(report).model_fields if (value := getattr(options, name, None)) is not None}
+    with tqdm(bar_format="{percentage:3.0f}% |{bar:24}| {desc}", delay=0.01, mininterval=0, miniters=0) as bar:
+
+        def show(done: int, total: int, step: str) -> None:
+            bar.total = total
+            bar.set_description_str(step, refresh=False)
+            bar.update(done - bar.n)
+
+        write_pdf(results, options.out, report.with_(**changes), show)
+    print(f"Wrote {options.out}")
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]

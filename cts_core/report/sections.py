@@ -1,0 +1,335 @@
+"""What the report says, section by section."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+
+import pandas as pd
+
+from cts_core.errors import unknown
+from cts_core.report import account, clinical, comparisons, drift, patients, performance, relevance
+from cts_core.report.document import Block, bullets, figure, heading, panel, paragraph, table
+from cts_core.report.exhibit import Exhibit, percent
+from cts_core.report.privacy import HIDDEN, LARGEST_HIDDEN, Privacy, undated
+from cts_core.studies.results import Results
+from cts_core.studies.study import Reporting
+
+SECTIONS = {
+    "summary": "Summary",
+    "patients": "Patients",
+    "methods": "Methods",
+    "performance": "Performance",
+    "clinical": "Calibration and clinical use",
+    "subgroups": "Subgroups",
+    "drift": "Change over time",
+    "relevance": "What the models rely on",
+    "audit": "Checks of the data",
+    "limits": "Limits",
+    "repeat": "Repeating the study",
+    "tripod": "Appendix: TRIPOD+AI",
+}
+IN_FULL = 2
+"""Up to this many outcomes have every exhibit to themselves; more share tables and panels."""
+PANELS = 6
+_DEMOGRAPHIC = re.compile(r"(?i)(?<![a-z])(sex|gender|female|male|age|ethnicity|race|unit_?type|icu_?type)(?![a-z])")
+_FOR_THE_AUTHORS = "to be supplied by the authors"
+
+
+@dataclass
+class Sections:
+    """Each section is the method named by its key. One that yields nothing is left out."""
+
+    results: Results
+    options: Reporting
+    privacy: Privacy
+    printed: list[str] = field(default_factory=list)
+    cited: list[str] = field(default_factory=list)
+
+    @property
+    def wanted(self) -> list[str]:
+        for key in self.options.sections:
+            if key not in SECTIONS:
+                raise unknown("section", key, SECTIONS, "the report")
+        return [key for key in SECTIONS if key in (self.options.sections or SECTIONS)]
+
+    def write(self, key: str) -> list[Block]:
+        blocks = list(getattr(self, key)())
+        self.printed += [key] * bool(blocks)
+        return [heading(SECTIONS[key], 1), *blocks] if blocks else []
+
+    def references(self) -> list[Block]:
+        papers = account.read_asset("papers")
+        entries = [paragraph(papers[key]["citation"], account.cite(key, self.cited)) for key in self.cited]
+        return [heading("References", 1), *entries] if entries else []
+
+    def summary(self) -> Iterator[Block]:
+        results, outcomes = self.results, self.results.outcomes
+        yield paragraph(account.question(results))
+        if len(outcomes) > IN_FULL:
+            yield from self._show(self._verdicts(outcomes[:14]))
+        else:
+            for outcome in outcomes:
+                verdict = results.verdict(outcome)
+                name = f"{outcome}: " * (len(outcomes) > 1)
+                yield panel(name + verdict.headline, verdict.sentences(self.privacy.words))
+        for outcome in outcomes[:IN_FULL] if results.periods else []:
+            yield paragraph(drift.finding(results, outcome).text, f"Over time ({outcome}).")
+        if len(outcomes) <= PANELS:
+            yield from self._panels(self._curve, outcomes)
+        warnings = len(results.manifest["findings"])
+        checks = f"The checks of the data raised {warnings} {'point' if warnings == 1 else 'points'}." * bool(warnings)
+        cautions = [account.SIMULATED * results.simulated, checks, self.privacy.statement]
+        yield paragraph(" ".join(filter(None, cautions)), "Read with care.")
+
+    def patients(self) -> Iterator[Block]:
+        steps, described = self.results.table("flow"), self.results.table("characteristics")
+        if len(steps):
+            yield from self._show(patients.flow(steps, self.privacy))
+            yield from self._show(patients.outcomes(self.results, self.privacy))
+            yield from self._show(patients.characteristics(described, steps, self.privacy))
+
+    def methods(self) -> Iterator[Block]:
+        return account.methods(self.results, self.cited)
+
+    def performance(self) -> Iterator[Block]:
+        results, scored = self.results, self._scored
+        if len(results.outcomes) > IN_FULL:
+            yield from self._overview()
+        else:
+            for outcome in scored:
+                yield from self._named(outcome, self._performance(outcome))
+        impossible = performance.impossible_fits(results)
+        reasons = impossible.table.assign(Reason=impossible.table["Reason"].map(self.privacy.prose))
+        yield from self._show(replace(impossible, table=reasons.drop_duplicates()))
+
+    def clinical(self) -> Iterator[Block]:
+        outcomes = [outcome for outcome in self._scored if not self._few_events(outcome)]
+        if len(outcomes) < len(self._scored):
+            yield paragraph("An outcome with very few test events, or very few test stays without one, is left out.")
+        if len(self.results.outcomes) <= IN_FULL:
+            for outcome in outcomes:
+                yield from self._named(outcome, self._clinical(outcome))
+            return
+        binary = [outcome for outcome in outcomes if self.results.binary(outcome)]
+        yield from self._panels(lambda outcome: self._calibration(outcome, self._lead(outcome)), outcomes)
+        yield from self._show(_stacked({name: self._calibration_scores(name, self._lead(name)) for name in binary}))
+        yield from self._panels(lambda name: clinical.net_benefit(self.results, name, methods=self._lead(name)), binary)
+        alerts = {outcome: self._alerts(outcome, self._lead(outcome)) for outcome in binary}
+        named = {
+            f"{outcome} (risk {percent(self.results.threshold(outcome))})": each for outcome, each in alerts.items()
+        }
+        yield from self._show(_stacked(named, "Alerts, with each outcome's event rate as its threshold"))
+
+    def subgroups(self) -> Iterator[Block]:
+        results = self.results
+        usual = [
+            name for name in results.subgroup_columns if _DEMOGRAPHIC.search(name) and name not in results.outcomes
+        ]
+        outcomes = [outcome for outcome in self._scored if not self._few_events(outcome)]
+        for outcome in outcomes[:PANELS]:
+            found = {
+                column: self._subgroups(outcome, column)
+                for column in getattr(self.options, "subgroups", None) or usual[:4]
+            }
+            title = f"{results.label(self._lead(outcome)[0])} for {outcome}, by subgroup"
+            yield from self._show(_stacked(found, title, "Divided by"))
+        if usual and len(outcomes) > PANELS:
+            yield paragraph("The other outcomes' subgroups are on the dashboard's Compare page.")
+
+    def drift(self) -> Iterator[Block]:
+        return self._show(*drift.exhibits(self.results))
+
+    def relevance(self) -> Iterator[Block]:
+        return self._show(*relevance.exhibits(self.results))
+
+    def audit(self) -> Iterator[Block]:
+        manifest = self.results.manifest
+        findings = [finding["public"] for finding in manifest["findings"]]
+        yield paragraph(
+            "Before training, CTS looked for predictors that give the outcome away, identifiers, patients shared by "
+            "source and test set, mismatched units, differences between the groups, and too few events. "
+            + ("It raised these points." if findings else "It found nothing, which does not prove the data sound.")
+        )
+        if points := [*findings, *map(self.privacy.prose, manifest["notes"])]:
+            yield bullets(dict.fromkeys(points))
+            yield paragraph("The numbers behind these points are left out here; “cts check” gives them.")
+
+    def limits(self) -> Iterator[Block]:
+        yield bullets(account.limits(self.results))
+
+    def repeat(self) -> Iterator[Block]:
+        return account.repeating(self.results)
+
+    def tripod(self) -> Iterator[Block]:
+        yield paragraph(
+            f"TRIPOD+AI {account.cite('tripod', self.cited)} lists what a paper on a prediction model should report. "
+            "This table points to the material that this report offers for each item. It is an aid to the authors, "
+            "and no claim that the report meets the guideline; use the guideline's own wording to check a manuscript."
+        )
+        rows = []
+        for number, topic, keys, rest in account.read_asset("tripod")["items"]:
+            places = ", ".join(SECTIONS[key] for key in keys if key in self.printed)
+            remainder = f"{_FOR_THE_AUTHORS}: {rest}" if places and rest else "" if places else _FOR_THE_AUTHORS
+            rows.append((number, topic, places, remainder))
+        columns = ["Item", "Topic", "In this report", "Still needed"]
+        yield table(Exhibit("TRIPOD+AI items", "The topics are paraphrased.", pd.DataFrame(rows, columns=columns)))
+
+    # One outcome in full
+
+    def _performance(self, outcome: str) -> Iterator[Block]:
+        results, shown, binary = self.results, self._shown(outcome), self.results.binary(outcome)
+        growing = len(results.fractions(outcome)) > 1
+        if "summary" not in self.printed or len(shown) < len(results.methods) and not growing:
+            yield from self._show(self._curve(outcome))
+        if growing:
+            yield from self._show(performance.curve_table(results, outcome))
+            yield from self._show(comparisons.gains(results, outcome, methods=shown))
+            yield from self._show(replace(comparisons.gains(results, outcome), figure=None))
+        metrics = ["auroc", "auprc", "balanced_accuracy"] if binary else ["mae", "rmse", "r2"]
+        yield from self._show(performance.scores(results, outcome, metrics=metrics))
+        yield from self._show(replace(comparisons.differences(results, outcome), figure=None))
+        if binary and not self._few_events(outcome):
+            curves = (draw(results, outcome, methods=shown) for draw in (performance.roc, performance.precision_recall))
+            yield from self._pair(outcome, *curves)
+        yield from self._tests(outcome)
+
+    def _tests(self, outcome: str) -> Iterator[Block]:
+        results, protocol = self.results, self.results.study.protocol
+        # DeLong's test speaks of single fitted models, so it suits a study without a learning curve.
+        if protocol.kind == "k-fold" and protocol.fractions == [1.0]:
+            yield from self._show(comparisons.by_repeat(results, outcome), comparisons.delong(results, outcome))
+        yield from self._show(comparisons.wilcoxon(results, outcome))
+        if results.borrows and (adapted := [name for name in results.methods if results.role(name) == "adapted"]):
+            yield from self._show(comparisons.borrowed(results, outcome, adapted))
+
+    def _clinical(self, outcome: str) -> Iterator[Block]:
+        results, shown = self.results, self._shown(outcome)
+        calibration = self._calibration(outcome, shown)
+        if not results.binary(outcome):
+            yield from self._show(calibration, performance.scores(results, outcome, metrics=["bias"]))
+            return
+        yield from self._pair(outcome, calibration, clinical.net_benefit(results, outcome, methods=shown))
+        yield from self._show(self._calibration_scores(outcome, None), self._alerts(outcome, None))
+
+    # Many outcomes together
+
+    def _overview(self) -> Iterator[Block]:
+        results, scored = self.results, self._scored
+        if len(results.outcomes) > 14 or "summary" not in self.printed:
+            yield from self._show(self._verdicts(results.outcomes))
+        if len(results.outcomes) > PANELS or "summary" not in self.printed:
+            yield from self._panels(self._curve, scored)
+        for metric in dict.fromkeys(map(results.metric, scored)):
+            yield from self._show(performance.by_outcome(results, metric=metric))
+        yield from self._show(performance.averages(results))
+        yield heading("The verdict for each outcome")
+        for outcome in scored:
+            verdict = results.verdict(outcome)
+            yield paragraph(" ".join([verdict.headline, *verdict.sentences(self.privacy.words)]), f"{outcome}.")
+
+    def _verdicts(self, outcomes: list[str]) -> Exhibit:
+        rows = []
+        for outcome in outcomes:
+            verdict, metric = self.results.verdict(outcome), self.results.metric(outcome)
+            lead = self._lead(outcome) if outcome in self._scored else []
+            scores = performance.scores(self.results, outcome, methods=lead, metrics=[metric]).readable()
+            method, score = scores.iloc[0] if len(scores) else ("", "")
+            rows.append((outcome, verdict.headline, method, score))
+        measures = dict.fromkeys(self.results.metrics(name)[self.results.metric(name)].label for name in outcomes)
+        caption = "With the largest share of the local training patients. Brackets hold 95% intervals."
+        if len(outcomes) < len(self.results.outcomes):
+            caption += " The section on performance has all the outcomes."
+        columns = ["Outcome", "Verdict", "Leading method", " or ".join(measures)]
+        return Exhibit("Verdicts", caption, pd.DataFrame(rows, columns=columns))
+
+    # Exhibits as the report shows them
+
+    @property
+    def _scored(self) -> list[str]:
+        return [outcome for outcome in self.results.outcomes if self.results.estimates(outcome)]
+
+    def _lead(self, outcome: str) -> list[str]:
+        """The recommended method, or failing that the one with the best estimate."""
+        choice = self.results.verdict(outcome).choice
+        return [choice.method] if choice else list(self.results.estimates(outcome))[:1]
+
+    def _shown(self, outcome: str) -> list[str]:
+        """The methods in a figure: more than six curves cannot be told apart."""
+        methods = self.results.methods
+        chosen = methods if len(methods) <= 6 else [*self.results.leading(outcome), *self._lead(outcome)]
+        return [method for method in methods if method in chosen]
+
+    def _few_events(self, outcome: str) -> bool:
+        """Curves and rates would then give the count away, and mean little."""
+        size = self.results.test_size(outcome)
+        return bool(self.privacy.hidden([size.stays, size.events, size.stays - size.events]).any())
+
+    def _curve(self, outcome: str) -> Exhibit:
+        single = len(self.results.fractions(outcome)) < 2
+        shown = self.results.methods if single else self._shown(outcome)
+        curve = performance.learning_curve(self.results, outcome, methods=shown, count=self.privacy.count)
+        leading = " Only the leading methods are drawn." * (len(shown) < len(self.results.methods))
+        return replace(curve, caption=curve.caption + leading)
+
+    def _calibration(self, outcome: str, methods: list[str]) -> Exhibit:
+        least = (LARGEST_HIDDEN + 1) * self.privacy.hides
+        return clinical.calibration(self.results, outcome, methods=methods, least=least)
+
+    def _calibration_scores(self, outcome: str, methods: list[str] | None) -> Exhibit:
+        metrics = ["observed_expected", "calibration_slope", "brier"]
+        return replace(performance.scores(self.results, outcome, methods=methods, metrics=metrics), title="Calibration")
+
+    def _alerts(self, outcome: str, methods: list[str] | None) -> Exhibit:
+        alerts = clinical.at_threshold(self.results, outcome, methods=methods, metrics=["sensitivity", "ppv", "alerts"])
+        size, (_, sensitivity, _, _, ppv, _, _, per_hundred, _, _) = self.results.test_size(outcome), alerts.table
+        hits, raised = alerts.table[sensitivity] * size.events, alerts.table[per_hundred] * size.stays / 100
+        cells = pd.concat([hits, size.events - hits, raised - hits, size.stays - size.events - raised + hits], axis=1)
+        text = alerts.readable()
+        text.loc[self.privacy.hidden(cells.round(2)).any(axis=1), [sensitivity, ppv, per_hundred]] = HIDDEN
+        return replace(alerts, table=text)
+
+    def _subgroups(self, outcome: str, column: str) -> Exhibit:
+        """The leading method's scores that give no count away. The name of a rare group could be a patient's own."""
+        metrics = ["auroc", "observed_expected"] if self.results.binary(outcome) else None
+        exhibit = clinical.subgroups(self.results, outcome, column, methods=self._lead(outcome), metrics=metrics)
+        rows = exhibit.table
+        rare = self.privacy.hidden(rows["Stays"]) & (not _DEMOGRAPHIC.search(column))
+        rows = rows.assign(Group=rows["Group"].map(undated).mask(rare, "A rare group")).drop(columns="Method")
+        return self.privacy.table(replace(exhibit, table=rows, figure=None, rates=(), within=()))
+
+    # Blocks
+
+    def _show(self, *exhibits: Exhibit) -> Iterator[Block]:
+        for exhibit in (self.privacy.table(exhibit) for exhibit in exhibits if len(exhibit.table)):
+            if exhibit.figure:
+                yield figure(exhibit.title, exhibit.caption, [exhibit])
+            if exhibit.print_table or not exhibit.figure:
+                yield table(replace(exhibit, caption="") if exhibit.figure else exhibit)
+
+    def _pair(self, outcome: str, left: Exhibit, right: Exhibit) -> Iterator[Block]:
+        setting = performance.setting(self.results, outcome, None, None)
+        caption = f"Left: {left.caption.replace(setting, '')} Right: {right.caption}"
+        yield figure(f"{left.title} and {right.title[0].lower()}{right.title[1:]}", caption, [left, right])
+
+    def _panels(self, draw: Callable[[str], Exhibit], outcomes: list[str]) -> Iterator[Block]:
+        drawn = {outcome: exhibit for outcome in outcomes[:PANELS] if len((exhibit := draw(outcome)).table)}
+        if drawn:
+            first, *_ = kinds = list({exhibit.title: exhibit for exhibit in drawn.values()}.values())
+            rest = " The other outcomes are on the dashboard's Compare page." * (len(outcomes) > PANELS)
+            titles = list(drawn) if len(self.results.outcomes) > 1 else []
+            title = first.title if len(kinds) == 1 else "Performance as local data grow"
+            yield figure(title, first.caption + rest, list(drawn.values()), titles)
+
+    def _named(self, outcome: str, blocks: Iterable[Block]) -> Iterator[Block]:
+        if len(self.results.outcomes) > 1:
+            yield heading(outcome)
+        yield from blocks
+
+
+def _stacked(exhibits: dict[str, Exhibit], title: str = "", key: str = "Outcome") -> Exhibit:
+    """Like tables, one under the other."""
+    if not exhibits:
+        return Exhibit(title, "", pd.DataFrame())
+    first = next(iter(exhibits.values()))
+    rows = pd.concat({name: exhibit.readable() for name, exhibit in exhibits.items()}, names=[key])
+    return Exhibit(title or first.title, first.caption, rows.reset_index(level=0))
