@@ -61,8 +61,11 @@ def tabs(contents: Mapping[str, Callable[[], object]], key: str) -> None:
 def sticky(widget: Callable[..., Any], label: str, options: Sequence[Any], default: Any, key: str, **look: Any) -> Any:
     """A choice that follows `default` until the user makes it, and then holds on every page while it is on offer."""
     chosen = recall(key, default)
-    offered = all(each in options for each in chosen) if isinstance(chosen, list) else chosen in options
-    st.session_state[key] = chosen if offered else default
+    if isinstance(chosen, list):  # What the user took out must not come back because another entry went away.
+        offered = set(options)
+        st.session_state[key] = chosen and ([each for each in chosen if each in offered] or default)
+    else:
+        st.session_state[key] = chosen if chosen in options else default
     return widget(label, options, key=key, on_change=lambda: remember(key, st.session_state[key]), **look)
 
 

@@ -1,0 +1,95 @@
+"""The ways of borrowing that the Train page offers, each with its fair baselines."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Literal
+
+from cts_core.methods import METHODS
+from cts_core.methods.base import Context
+
+SourceKind = Literal["rows", "cohort", "outcomes", "built-in", "file", "score", "periods", "nothing"]
+
+
+@dataclass(frozen=True)
+class Approach:
+    label: str
+    about: str
+    sources: tuple[SourceKind, ...]
+    """The likeliest first."""
+    methods: tuple[str, ...]
+    """Its own method first."""
+    baselines: tuple[str, ...]
+    preset: str | None = None
+
+    def obstacle(self, series: bool, periods: bool) -> str | None:
+        """Why a cohort cannot use it whatever the source, if it cannot."""
+        if self.sources == ("periods",) and not periods:
+            return "It needs a column with the year or date, named on the Cohorts page."
+        best = Context(True, series, source="patients", source_binary=(True,), same_outcome=True)
+        return METHODS[self.methods[0]]().obstacle(best)  # type: ignore[abstract]
+
+
+APPROACHES = {
+    "auto": Approach(
+        "Recommended",
+        "Blends the source with local models, leaning on whichever works best on your patients.",
+        ("rows", "built-in", "cohort", "outcomes", "file", "score", "nothing"),
+        ("auto", "as-is", "recalibrated"),
+        ("linear", "xgboost"),
+    ),
+    "da": Approach(
+        "Domain adaptation (DA)",
+        "A network learns from other patients, then is fine-tuned on yours.",
+        ("rows", "cohort", "built-in", "file"),
+        ("da", "as-is"),
+        ("fcnn", "linear", "xgboost"),
+        "da-itl",
+    ),
+    "itl": Approach(
+        "Inductive transfer (ITL)",
+        "A network learns another outcome, then is fine-tuned on the one you want.",
+        ("outcomes", "rows", "cohort", "built-in", "file"),
+        ("itl",),
+        ("fcnn", "linear", "xgboost"),
+        "da-itl",
+    ),
+    "task": Approach(
+        "Task adaptation",
+        "HealthNet learns many outcomes from measurements over time, then is reused for yours.",
+        ("outcomes", "rows", "cohort", "file", "nothing"),
+        ("hn-l1", "hn-lr-2"),
+        ("rnn", "linear", "xgboost"),
+        "healthnet",
+    ),
+    "timenet": Approach(
+        "Domain adaptation (TimeNet)",
+        "A network pretrained on everyday time series reads your measurements. It needs no source.",
+        ("nothing",),
+        ("timenet",),
+        ("rnn", "linear", "xgboost"),
+        "timenet",
+    ),
+    "esn": Approach(
+        "Echo-state network",
+        "A small random network with a memory reads measurements over time. It needs no source.",
+        ("nothing",),
+        ("esn",),
+        ("svm", "naive-bayes", "linear"),
+        "echo-state",
+    ),
+    "drift": Approach(
+        "Drift over years",
+        "A model of the early years is carried through the later ones, with and without repair.",
+        ("periods",),
+        ("transfer-gbm", "transported-gbm", "adapted-gbm", "recalibrated"),
+        ("refitted-gbm",),
+        "transfer-gbm",
+    ),
+}
+
+
+def approach_of(methods: Collection[str], by_period: bool) -> str:
+    """The approach that an earlier study took."""
+    if by_period:
+        return "drift"
+    return next((key for key, each in APPROACHES.items() if key != "drift" and each.methods[0] in methods), "auto")

@@ -1,0 +1,194 @@
+"""The Cohorts page: was my file understood, and who is in it?"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+import streamlit as st
+
+from cts_core.data import download
+from cts_core.data.cohort import Cohort
+from cts_core.data.reading.format import Ambiguous
+from cts_core.data.tables import Tables
+from cts_core.studies import describe, workspace
+from cts_core.studies.workspace import StoredCohort
+from cts_core.ui import stored, widgets
+from cts_core.ui.cohort_forms import inclusion_form, outcome_form, units_form
+from cts_core.ui.frame import link, page
+from cts_core.ui.loading import BY_CONTENT, tables_of
+from cts_core.ui.roles_form import format_form, roles_form
+from cts_core.ui.text import bullets, explained, literal
+from cts_core.ui.widgets import recall, remember, table, tabs
+
+_FORMATS = "CSV, TSV, Excel or Parquet, zipped or not."
+
+
+def cohorts_page() -> None:
+    page("Cohorts", "Was my file understood, and who is in it?")
+    if not (cohorts := workspace.cohorts()):
+        _add()
+        return
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        chosen = stored.choose("Cohort", cohorts, "cohort")
+        _manage(chosen)
+        adding = st.toggle("Add another cohort", key=f"adding:{chosen.key}")
+    if adding:
+        _add()
+    elif chosen.confirmed:
+        _understood(chosen)
+    else:
+        st.info("Check what each column is, then confirm. The file is already saved on this computer.")
+        _columns(chosen)
+
+
+def _add() -> None:
+    def keep(name: str, content: bytes) -> None:
+        added = workspace.add_cohort(
+            name.split(".")[0] or name, lambda folder: Cohort(stays=workspace.save_upload(folder, name, content))
+        )
+        remember("cohort", added.key)
+
+    st.markdown("A **cohort** is a table with one row per stay: what was known about the patient, and the outcome.")
+    _uploader("The stays", f"{_FORMATS} Or an archive in the MEDS, YAIB, PhysioNet or MIMIC benchmark layout.", keep)
+    st.caption("Measurements over time can be added next. Files are kept on this computer until you delete them.")
+    with st.expander("No file at hand?"):
+        link("Home", "Run the demo, or get example files")
+        st.markdown(f"Or fetch real, open ICU data from {literal(download.ADDRESS)}. {literal(download.CREDIT)}")
+        if st.button("Download PhysioNet 2012", help="The only time that CTS uses the internet. It sends no data."):
+            with explained():
+                _fetch_example()
+
+
+def _fetch_example() -> None:
+    bar = st.progress(0.0, "Downloading")
+
+    def fill(folder: Path) -> Cohort:
+        return Cohort(stays=download.download_physionet2012(folder, bar.progress), window_hours=24)
+
+    remember("cohort", workspace.add_cohort("PhysioNet 2012", fill, confirmed=True).key)
+    st.rerun()
+
+
+def _uploader(label: str, about: str, keep: Callable[[str, bytes], None]) -> None:
+    """The file is kept at once, since a reload would lose it. A new key then empties the widget."""
+    key = f"upload:{label}:{recall('uploads', 0)}"
+
+    def arrived() -> None:
+        if file := st.session_state[key]:
+            keep(file.name, file.getvalue())
+            remember("uploads", recall("uploads", 0) + 1)
+
+    st.file_uploader(label, key=key, help=about, on_change=arrived)
+
+
+def _manage(chosen: StoredCohort) -> None:
+    with st.popover("Manage", icon=":material/edit:"):
+        stored.rename_field(chosen, lambda name: chosen.update(name=name))
+        if st.button("Delete this cohort", icon=":material/delete:"):
+            studies = ", ".join(f"“{run.name}”" for run in chosen.runs())
+            also = f" Its studies go too, with their models: {studies}." if studies else ""
+            what = f"This removes the files of “{chosen.name}” and all that was computed from them.{also}"
+            stored.confirm_deletion(what, chosen.delete)
+
+
+@contextmanager
+def _asking(chosen: StoredCohort) -> Iterator[None]:
+    """Put a file's ambiguity to the user as a question, with a button for each answer."""
+    with explained():
+        try:
+            yield
+        except Ambiguous as doubt:
+            st.warning(literal(doubt.question), icon=":material/help:")
+            with st.container(horizontal=True):
+                for answer, changes in doubt.answers.items():
+                    save = partial(chosen.update, cohort=chosen.cohort.with_(**changes))
+                    st.button(literal(answer[0].upper() + answer[1:]), on_click=save)
+
+
+def _columns(chosen: StoredCohort) -> None:
+    cohort, key = chosen.cohort, f"roles:{chosen.key}"
+    roles, measurements = st.container(), st.container()
+    with st.expander("How the files are written"), explained():
+        cohort = format_form(cohort, f"{key}:{cohort.model_dump_json()}")
+    with measurements:
+        _measurements(chosen)
+    confirm = st.container()
+    with roles, _asking(chosen):
+        cohort = roles_form(cohort, not chosen.confirmed, key)
+        label = "Save the changes" if chosen.confirmed else "Confirm the columns"
+        confirm.button(label, type="primary", on_click=partial(chosen.update, cohort=cohort, confirmed=True))
+
+
+def _measurements(chosen: StoredCohort) -> None:
+    def change(events: Path | None) -> None:
+        unset = dict.fromkeys(["time", "variable", "value", "unit", "events_id", "events_sheet"])
+        chosen.update(cohort=chosen.cohort.with_(events=events, **unset), confirmed=False)
+
+    def keep(name: str, content: bytes) -> None:
+        change(workspace.save_upload(chosen.folder, name, content))
+
+    if chosen.cohort.events:
+        st.button(
+            "Use no measurements, or another file",
+            on_click=change,
+            args=[None],
+            type="tertiary",
+            icon=":material/close:",
+        )
+    else:
+        about = f"Vital signs and laboratory results: a row per measurement, or a column per variable. {_FORMATS}"
+        _uploader("Measurements over time, if you have them", about, keep)
+
+
+def _understood(chosen: StoredCohort) -> None:
+    cohort, tables = chosen.cohort, None
+    with _asking(chosen):
+        tables = tables_of(cohort)
+    if tables is None:
+        _columns(chosen)
+        return
+    with st.container(border=True):
+        st.header(_summary(tables, chosen.simulated), anchor=False)
+        bullets(tables.notes)
+        link("Train", "Next: train a study")
+
+    def edit(form: Callable[[Cohort, Tables, str], Cohort]) -> None:
+        if (changed := form(cohort, tables, f"{form.__name__}:{chosen.key}")).model_dump() != cohort.model_dump():
+            tables_of(changed)  # A change that cannot be applied is refused, not stored.
+            chosen.update(cohort=changed)
+            st.rerun()
+
+    contents = {
+        "Who is in it": partial(_characteristics, cohort),
+        "Columns": partial(_columns, chosen),
+        "Define an outcome": partial(edit, outcome_form),
+        "Inclusion rules": partial(edit, inclusion_form),
+        "Units": partial(edit, units_form),
+    }
+    tabs(contents, f"cohort tabs:{chosen.key}")
+
+
+def _summary(tables: Tables, simulated: bool) -> str:
+    stays = f"{len(tables):,} {'simulated ' * simulated}stays of {len(pd.unique(tables.patients)):,} patients"
+    measured = f" and {len(tables.events):,} measurements of {len(tables.series):,} variables" if tables.series else ""
+    return f"{stays}, with {tables.stays.shape[1]:,} columns{measured}."
+
+
+def _characteristics(cohort: Cohort) -> None:
+    described = _described(cohort)
+    table(described)
+    st.caption(
+        "Median (quartiles), or stays (share). A measurement over time is each stay's mean before the prediction time."
+    )
+    widgets.download(described, "Characteristics")
+
+
+@st.cache_data(max_entries=8, hash_funcs=BY_CONTENT, show_spinner=False)
+def _described(cohort: Cohort) -> pd.DataFrame:
+    tables = tables_of(cohort)
+    found = describe.characteristics(tables.predictors(tables.variables, cohort.window_hours))
+    return describe.readable_characteristics(found).rename(
+        columns={"Target": "Value", "Target stays": "Known for stays"}
+    )

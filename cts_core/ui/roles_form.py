@@ -1,0 +1,134 @@
+"""A preview of a cohort's files, with the role of each column for the user to confirm."""
+
+from pathlib import Path
+from typing import Any, get_args
+
+import pandas as pd
+import streamlit as st
+
+from cts_core.data.cohort import Cohort
+from cts_core.data.reading.format import Format
+from cts_core.data.reading.opening import read_table
+from cts_core.data.reading.times import TimeUnit
+from cts_core.data.roles import guess_roles
+from cts_core.ui.forms import form
+from cts_core.ui.text import literal
+from cts_core.ui.widgets import table
+
+_STAYS = {
+    "id": ("Stay id", "Names each stay. Without one, stays are numbered by row."),
+    "patient": ("Patient id", "If a patient can have several stays. It keeps each patient on one side of the test."),
+    "period": ("Year or date", "Only needed to study drift over the years."),
+    "admitted": ("Time of admission", "Only needed if measurements or outcomes have dates instead of hours."),
+}
+_MEASUREMENTS = {
+    "events_id": ("Stay id in this file", "Links each measurement to its stay."),
+    "time": ("Time", "When it was measured: since admission, or as a date and time."),
+    "variable": (
+        "What was measured",
+        "If the file has a row per measurement. Leave empty if it has a column per variable.",
+    ),
+    "value": ("Result", "If the file has a row per measurement."),
+    "unit": ("Unit of the result", "If the file has a row per measurement, with its unit."),
+}
+_USUAL_WINDOW = 24.0
+
+
+def roles_form(cohort: Cohort, guess: bool, key: str) -> Cohort:
+    """The cohort as the form now describes it. With `guess`, roles start at the likeliest columns."""
+    layout = cohort.has_layout()
+    if layout:
+        st.info("These files are in a standard layout, so the roles of their columns are known.")
+    roles = {} if layout else _roles(cohort, guess, key)
+    over_time = layout or cohort.events is not None
+    window = st.number_input(
+        "Prediction time, in hours after admission",
+        min_value=0.5,
+        value=cohort.window_hours or (_USUAL_WINDOW if over_time and guess else None),
+        step=1.0,
+        format="%g",
+        key=f"{key}:window",
+        width=320,
+    )
+    st.caption("When the prediction would be made at the bedside. Nothing measured later reaches a model.")
+    return cohort.with_(**roles, window_hours=window)
+
+
+def format_form(cohort: Cohort, key: str) -> Cohort:
+    """The few things about how files are written that reading cannot always tell."""
+    per_column = cohort.missing if isinstance(cohort.missing, dict) else {}
+    spellings = list(dict.fromkeys(sum(per_column.values(), []) or cohort.missing))
+    left, right = st.columns(2)
+    about = "Blank cells, N/A, NULL and the like are missing already."
+    typed = left.text_input(
+        "Values that mean missing", "; ".join(spellings), placeholder="-1; 999", help=about, key=f"{key}:missing"
+    )
+    only = right.text_input(
+        "Only in these columns", "; ".join(per_column), placeholder="all columns", key=f"{key}:missing in"
+    )
+    values = _split(typed)
+    written = form(Format, key, cohort.model_dump(), ["decimal", "dates", "encoding", "text", "numbers", "sheet"])
+    return cohort.with_(**written, missing=dict.fromkeys(_split(only), values) or values)
+
+
+def _roles(cohort: Cohort, guess: bool, key: str) -> dict[str, Any]:
+    written = cohort.model_dump(include={"decimal", "dates", "sheet", "encoding"})
+    start = cohort.model_dump()
+    if guess:
+        guessed = _guess(cohort.stays, cohort.events, written | {"events_sheet": cohort.events_sheet})
+        start |= guessed | cohort.model_dump(exclude_unset=True, exclude_none=True)
+    stays = _preview("The stays", cohort.stays, written)
+    if guess and not start["period"]:
+        start["period"] = next((name for name in stays if name.casefold() == "year"), None)
+    roles = _choose(_STAYS, stays, start, key)
+    if cohort.events is None:
+        return roles
+    measured = _preview("The measurements", cohort.events, written | {"sheet": cohort.events_sheet})
+    roles |= _choose(_MEASUREMENTS, measured, start | {"events_id": start["events_id"] or start["id"]}, key)
+    if roles["events_id"] == roles["id"]:
+        roles["events_id"] = None
+    if roles["time"] and measured[roles["time"]].dtype.kind != "M":
+        units = get_args(TimeUnit)
+        unit = st.radio(
+            "That time is counted in", units, units.index(start["time_unit"]), key=f"{key}:time unit", horizontal=True
+        )
+        roles["time_unit"] = unit
+    return roles
+
+
+def _preview(title: str, path: Path, written: dict[str, Any]) -> pd.DataFrame:
+    head, rows = _head(path, written)
+    st.markdown(f"**{title}**: {literal(path.name)} has {rows:,} rows and {head.shape[1]:,} columns. It begins:")
+    table(head.iloc[:, :200])
+    return head
+
+
+def _choose(roles: dict[str, tuple[str, str]], head: pd.DataFrame, start: dict[str, Any], key: str) -> dict[str, Any]:
+    names, chosen = list(head.columns), {}
+    position = {name.casefold(): at for at, name in enumerate(names)}
+    for column, (role, (label, about)) in zip(st.columns(len(roles)), roles.items(), strict=True):
+        first = position.get((start[role] or "").casefold())
+        options = [None, *names]
+        chosen[role] = column.selectbox(
+            label, options, 0 if first is None else first + 1, _or_none, f"{key}:{role}:{first}", about
+        )
+    return chosen
+
+
+def _or_none(name: str | None) -> str:
+    return "(none)" if name is None else name
+
+
+def _split(typed: str) -> list[str]:
+    return [part.strip() for part in typed.split(";") if part.strip()]
+
+
+@st.cache_data(max_entries=8, show_spinner="Reading the file")
+def _head(path: Path, written: dict[str, Any]) -> tuple[pd.DataFrame, int]:
+    whole = read_table(path, **written)
+    return whole.head(4).astype(dict.fromkeys(whole.select_dtypes("category"), "str")), len(whole)
+
+
+@st.cache_data(max_entries=8, show_spinner="Looking at the columns")
+def _guess(stays: Path, events: Path | None, written: dict[str, Any]) -> dict[str, str]:
+    return guess_roles(stays, events, **written)

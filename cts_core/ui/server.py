@@ -1,0 +1,41 @@
+"""What must hold from the server's first request on, before any page has run."""
+
+import importlib
+import pkgutil
+import threading
+import webbrowser
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import streamlit as st
+from starlette.middleware import Middleware
+from starlette.middleware.trustedhost import TrustedHostMiddleware
+from streamlit import net_util
+
+from cts_core import ui
+from cts_core.errors import InputError
+from cts_core.ui.text import literal
+
+
+def host_check() -> list[Middleware]:
+    """Streamlit checks the Host header of its socket only; downloads and uploads need the same."""
+    return [Middleware(TrustedHostMiddleware, allowed_hosts=st.get_option("server.allowedHosts"))]
+
+
+@asynccontextmanager
+async def lifespan(_app: st.App) -> AsyncIterator[None]:
+    # On a cross-origin handshake Streamlit would ask an outside site for this computer's public address.
+    net_util.get_external_ip = net_util.get_internal_ip = lambda: None  # type: ignore[assignment]
+    for module in pkgutil.iter_modules(ui.__path__):  # Now, so that no page waits for an import.
+        importlib.import_module(f"{ui.__name__}.{module.name}")
+    if not st.get_option("server.headless"):
+        address = f"http://127.0.0.1:{st.get_option('server.port')}/{st.get_option('server.baseUrlPath')}"
+        threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+    yield
+
+
+def explain(error: Exception) -> bool:
+    """In place of a traceback. Streamlit has already written that to the server's log."""
+    unexpected = "Something unexpected went wrong. Your data are safe; the window that started CTS has the details."
+    st.error(literal(error) if isinstance(error, InputError | OSError) else unexpected, icon=":material/error:")
+    return True

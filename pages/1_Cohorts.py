@@ -1,0 +1,3 @@
+from cts_core.ui.cohorts import cohorts_page
+
+cohorts_page()

@@ -1,0 +1,3 @@
+from cts_core.ui.report import report_page
+
+report_page()

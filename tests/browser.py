@@ -1,0 +1,148 @@
+"""The dashboard on a loopback port of its own, and Chromium to use it as a person would."""
+
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+
+import psutil
+from playwright.sync_api import expect, sync_playwright
+
+from cts_core.storage import APP_ROOT
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+LAPTOP = {"width": 1366, "height": 768}
+PATIENCE = 300_000
+_QUIET = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+@contextmanager
+def serving(home):
+    """Yield the address of a dashboard on this workspace. It is started from elsewhere, as an installed one is."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    home.mkdir(parents=True, exist_ok=True)
+    options = ["--server.port", str(port), "--server.headless", "true"]
+    with (home / "server.log").open("a") as log:
+        server = subprocess.Popen(
+            [sys.executable, "-m", "streamlit", "run", APP_ROOT / "app.py", *options],
+            cwd=home,
+            env=os.environ | {"CTS_HOME": str(home)},
+            stdout=log,
+            stderr=log,
+        )
+    try:
+        while not _listening(port):
+            assert server.poll() is None, (home / "server.log").read_text()
+            time.sleep(0.1)
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            for job in psutil.Process(server.pid).children(recursive=True):
+                job.kill()
+        server.kill()
+        server.wait()
+
+
+def _listening(port):
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextmanager
+def chromium():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=_QUIET)
+
+
+class Visitor:
+    """Each action waits until the page has finished answering it."""
+
+    def __init__(self, browser, address, theme="light"):
+        self.address, self.clicks, self.requests = address, 0, []
+        self.page = browser.new_page(viewport=LAPTOP, color_scheme=theme)
+        self.page.set_default_timeout(60_000)
+        self.page.on("request", lambda request: self.requests.append(request.url))
+        self.main = self.page.get_by_test_id("stMain")
+
+    def open(self, title=""):
+        self.page.goto(f"{self.address}/{title}")
+        self.main.get_by_role("heading", level=1).wait_for()
+        self.settle()
+
+    def settle(self):
+        self.page.wait_for_timeout(250)
+        self.page.wait_for_selector('[data-test-script-state="notRunning"]', timeout=PATIENCE)
+
+    def turn_to(self, title):
+        self._click(self.page.get_by_test_id("stSidebar").get_by_role("link", name=title))
+        expect(self.page).to_have_title(f"{title} · CTS", timeout=PATIENCE)
+        self.settle()
+
+    def press(self, name):
+        self._click(self.page.get_by_role("button", name=name).and_(self.page.locator(":enabled")).first)
+
+    def tick(self, text):
+        """A checkbox, toggle or radio option."""
+        self._click(self.main.locator("label").filter(has_text=text).first)
+
+    def tab(self, name):
+        self._click(self.page.get_by_role("tab", name=name))
+
+    def pick(self, label, *options):
+        """In a select box, or in addition in a multiple one."""
+        for option in options:
+            box = self.main.get_by_role("combobox", name=re.compile(rf"(^|\. ){re.escape(label)}$")).first
+            box.click()
+            box.fill(option)
+            self._click(self.page.get_by_role("option", name=option, exact=True).first)
+            self.page.keyboard.press("Escape")
+
+    def type(self, label, text):
+        field = self.page.locator(f'input[aria-label="{label}"]')
+        field.fill(str(text))
+        field.press("Enter")
+        self.settle()
+
+    def upload(self, label, path):
+        uploader = self.main.get_by_test_id("stFileUploader").filter(has_text=label)
+        with self.page.expect_response(lambda response: "upload_file" in response.url, timeout=PATIENCE):
+            uploader.locator("input[type=file]").set_input_files(path)
+        self.settle()
+
+    def download(self, name, path):
+        with self.page.expect_download(timeout=PATIENCE) as started:
+            self._click(self.page.get_by_role("button", name=name).first)
+        started.value.save_as(path)
+        return path
+
+    def sees(self, text):
+        expect(self.main.get_by_text(text).first).to_be_visible(timeout=PATIENCE)
+
+    def wait_for_training(self):
+        self.main.get_by_role("button", name="Manage").wait_for()
+        self.settle()
+        expect(self.main.get_by_role("button", name="Cancel")).to_have_count(0, timeout=3 * PATIENCE)
+        self.settle()
+
+    def check(self):
+        """No error is on the page, and nothing was fetched from anywhere else."""
+        assert self.page.get_by_test_id("stException").count() == 0
+        assert self.page.get_by_test_id("stAlertContentError").all_inner_texts() == []
+        assert [url for url in self.requests if not url.startswith((self.address, "blob:", "data:"))] == []
+
+    def _click(self, element):
+        element.click()
+        self.clicks += 1
+        self.settle()
