@@ -27,6 +27,8 @@ def handle(options: argparse.Namespace) -> int:
 
     from tqdm import tqdm
 
+    from cts_core.studies import drift
+
     with tqdm(desc="Starting", bar_format="{desc}", disable=None, leave=False, dynamic_ncols=True) as bar:
 
         def show(status: jobs.Status) -> None:
@@ -41,6 +43,8 @@ def handle(options: argparse.Namespace) -> int:
         return 1
     for outcome in results.outcomes:
         print(f"{outcome}: {results.verdict(outcome)}\n")
+        if results.periods:
+            print(f"{outcome}, over time: {drift.finding(results, outcome)}\n")
     return 0
 
 

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from cts_core.data.kdigo import onset
 from cts_core.data.tables import Tables, make_events
-from cts_core.errors import InputError, unknown
+from cts_core.errors import InputError
 from cts_core.settings import Settings
 
 DAY = 24
@@ -37,13 +37,17 @@ class Daily(Settings):
     def excluded(self) -> set[str]:
         return set(OUTCOMES)
 
-    def rows(self, tables: Tables, first_hour: float | None = None) -> Tables:
+    def rows(self, tables: Tables, first_hour: float | None = None, ends: np.ndarray | None = None) -> Tables:
         """A row for each prediction time that a stay's record reaches, holding only what was known then.
 
         Its measurements all stand at hour 0: the latest value of a number, each code seen so far once, and a
-        drug's days of exposure (for drugs recorded as text, an entry per day)."""
-        self._check(tables)
-        days = _Days(tables, DAY if first_hour is None else first_hour, self.last_day * DAY)
+        drug's days of exposure (for drugs recorded as text, an entry per day). A stay lasts until its hour in
+        `ends`, or else until its last measurement."""
+        drugs, trends = ([_series(tables, name) for name in names] for names in (self.drugs, self.trends))
+        added = [*OUTCOMES, DAYS_SO_FAR, *(f"{name} trend" for name in trends)]
+        if taken := set(added) & set(tables.variables):
+            raise InputError(f"[cohort.daily] adds '{min(taken)}', which the cohort already has. Rename it there.")
+        days = _Days(tables, DAY if first_hour is None else first_hour, self.last_day * DAY, ends)
         if not len(days.stay):
             raise InputError(
                 f"No stay has measurements up to hour {days.first:g} and a day left before the end of day "
@@ -51,29 +55,20 @@ class Daily(Settings):
             )
         stays = tables.stays.iloc[days.stay].assign(**{DAYS_SO_FAR: days.hour / DAY}, **self._labels(tables, days))
         stays.index = pd.Index(stays.index + "/day" + (days.number + 1).astype(str).astype(object), name="id")
-        names = [*tables.series, *(f"{name} trend" for name in self.trends)]
-        slopes = [_slopes(tables, name, days, code) for code, name in enumerate(self.trends, len(tables.series))]
-        code, row, value = map(np.concatenate, zip(_carried(tables, self.drugs, days), *slopes, strict=True))
+        names, parts = tables.series, [_carried(tables, drugs, days)]
+        for name in dict.fromkeys(trends):
+            parts.append(_slopes(tables, name, days, len(names)))
+            names.append(f"{name} trend")
+        code, row, value = map(np.concatenate, zip(*parts, strict=True))
         events = make_events(row, np.zeros(len(row)), pd.Categorical.from_codes(code, names), value)
+        flow = (*tables.flow, ("Patient-days of these stays", len(stays)))
+        rows = replace(tables, stays=stays, patients=tables.patients[days.stay], events=events, flow=flow)
         note = "Each row is a patient-day, holding the latest values known at that day's prediction time."
-        return replace(
-            tables, stays=stays, patients=tables.patients[days.stay], events=events, notes=(*tables.notes, note)
-        )
-
-    def _check(self, tables: Tables) -> None:
-        for name in [self.creatinine, *self.drugs, *self.trends]:
-            if name not in tables.series:
-                raise unknown("measurement", name, tables.series, "the cohort, as [cohort.daily] needs")
-        for name in [self.creatinine, *self.trends]:
-            if name in tables.levels:
-                raise InputError(f"[cohort.daily] needs numbers in '{name}', but it holds text.")
-        added = [*OUTCOMES, DAYS_SO_FAR, *(f"{name} trend" for name in self.trends)]
-        if taken := set(added) & set(tables.variables):
-            raise InputError(f"[cohort.daily] adds '{min(taken)}', which the cohort already has. Rename it there.")
+        return replace(rows, window_hours=days.first).noting(note)
 
     def _labels(self, tables: Tables, days: "_Days") -> dict[str, np.ndarray]:
         """Blank from the onset on, before the first creatinine, and where the horizon passes the last day."""
-        first = tables.earliest(*tables.measurements(self.creatinine)[:2])[days.stay]
+        first = tables.earliest(*tables.measurements(_series(tables, self.creatinine))[:2])[days.stay]
         onsets = {stage: onset(tables, self.creatinine, stage) for stage in (1, 2, 3)}
         labels = {}
         for name, (stage, horizon) in OUTCOMES.items():
@@ -87,9 +82,10 @@ class Daily(Settings):
 class _Days:
     """The prediction times of every stay, in order of stay and time."""
 
-    def __init__(self, tables: Tables, first: float, censor: float) -> None:
+    def __init__(self, tables: Tables, first: float, censor: float, ends: np.ndarray | None) -> None:
         end = np.full(len(tables), first - DAY, float)
         np.maximum.at(end, tables.events["stay"].to_numpy(), tables.events["hour"].to_numpy())
+        end = end if ends is None else np.where(np.isfinite(ends), ends, end)
         self.first = first
         self.count = np.maximum((np.minimum(end, censor - DAY) - first) // DAY + 1, 0).astype(np.int32)
         self.start = (np.cumsum(self.count) - self.count).astype(np.int32)
@@ -99,6 +95,12 @@ class _Days:
     def knowing(self, hour: np.ndarray) -> np.ndarray:
         """The number of the first prediction that may know of something at this hour."""
         return np.clip(np.ceil((hour - self.first) / DAY), 0, 2**30).astype(np.int32)
+
+
+def _series(tables: Tables, name: str) -> str:
+    if (found := tables.find(name, "[cohort.daily]")) not in tables.series:
+        raise InputError(f"[cohort.daily] needs '{name}' as a measurement over time, but it is a column of the stays.")
+    return found
 
 
 def _ranges(start: np.ndarray, stop: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

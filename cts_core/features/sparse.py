@@ -9,6 +9,8 @@ from cts_core.data.tables import Tables
 from cts_core.features.base import Column, Features, View
 from cts_core.parts import Part
 
+_SEVERAL = 5
+
 
 class Latest(View):
     """Static numbers, the last value of each measurement, and a count of each category. What a stay lacks is a gap."""
@@ -39,6 +41,14 @@ class Trim(Part):
             return np.where((x < self.low) | (x > self.high), np.nan, x)
         outside = (x.data < self.low[x.indices]) | (x.data > self.high[x.indices])
         return sparse.csr_array((np.where(outside, np.nan, x.data), x.indices, x.indptr), x.shape)
+
+
+def widespread(features: Features, patients: np.ndarray) -> tuple[Column, ...]:
+    """The columns that several patients have. A rarer one teaches nothing, and its name could point to a patient."""
+    x, patient = features.values, np.unique(patients, return_inverse=True)[1].astype(np.int32)
+    rows_of = sparse.csr_array((np.ones(len(patient), bool), (patient, np.arange(len(patient), dtype=np.int32))))
+    has = rows_of @ sparse.csr_array((np.ones(x.nnz, bool), x.indices, x.indptr), x.shape)
+    return tuple(features.columns[at] for at in np.flatnonzero(np.bincount(has.indices) >= _SEVERAL))
 
 
 def _static(tables: Tables, columns: list[Column]) -> sparse.csr_array:

@@ -7,9 +7,10 @@ from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field, PositiveInt
+from scipy import sparse
 
 from cts_core.features.base import Column, Inputs, View
-from cts_core.features.sparse import Latest, Trim
+from cts_core.features.sparse import Latest, Trim, widespread
 from cts_core.methods.base import Borrowed, Draw, Fitted
 from cts_core.methods.tabular import Tabular, Units, base_margins
 
@@ -37,8 +38,7 @@ class Trees(Fitted):
         return {name: value for name, value in vars(self).items() if name != "_loaded"}
 
     def margin(self, inputs: Inputs) -> np.ndarray:
-        x = inputs[self.view].select(self.columns)
-        x = self.trim(x) if self.trim else x
+        x = _matrix(inputs[self.view].select(self.columns), self.trim)
         margin = np.full(len(inputs), self.intercept)
         if self.parent:
             margin += self.units.scale(self.parent.margin(inputs))
@@ -103,10 +103,11 @@ class Boosting(Tabular):
         import xgboost
 
         features, units, binary = draw.inputs[self.view], Units.fit(draw), draw.binary[0]
-        columns = tuple(each for each in features.varying() if only is None or each in only) or features.columns[:1]
+        usable = widespread(features, draw.patients) if sparse.issparse(features.values) else features.varying()
+        columns = tuple(each for each in usable if only is None or each in only) or features.columns[:1]
         x, y = features.select(columns), units.scale(draw.y)
         trim = Trim.fit(x, columns) if self.trim else None
-        x = trim(x) if trim else x
+        x = _matrix(x, trim)
         start = units.scale(parent.margin(draw.inputs)) if parent else np.zeros(len(draw))
         intercept = best_shift(start, y, binary) if parent else float(base_margins(draw)[0])
         start = start + intercept
@@ -149,6 +150,11 @@ class Boosting(Tabular):
             "device": device(),
             "nthread": 1,
         }
+
+
+def _matrix(x: Any, trim: Trim | None) -> Any:
+    x = trim(x) if trim else x
+    return sparse.csr_matrix(x) if sparse.issparse(x) else x  # XGBoost does not take SciPy's sparse arrays.
 
 
 def loss(margin: np.ndarray, y: np.ndarray, binary: bool) -> float:
