@@ -52,6 +52,8 @@ class Schedule:
     decay: float = 0.0
     penalty: Callable[[Weights], Tensor] | None = None
     """Added to the loss: a sum over members."""
+    emphasis: np.ndarray | float = 1.0
+    """Each outcome's weight in the loss."""
 
 
 class Trained(NamedTuple):
@@ -97,7 +99,7 @@ class _Stack:
         xs = [torch.from_numpy(np.require(member.x, requirements="W")).to(DEVICE, dtype) for member in members]
         self.x = torch.cat([*xs, torch.zeros_like(xs[0][:1])])
         y = np.concatenate([*(member.y for member in members), np.full((1, len(binary)), np.nan)], dtype=np.float32)
-        self.y, self.known = _tensor(np.nan_to_num(y)), _tensor(~np.isnan(y)).float()
+        self.y, self.known = _tensor(np.nan_to_num(y)), _tensor(~np.isnan(y) * schedule.emphasis).float()
         starts = np.cumsum([0, *(len(member.x) for member in members)])
         self.rows = [start + np.flatnonzero(~member.held) for start, member in zip(starts, members, strict=False)]
         self.held = [start + np.flatnonzero(member.held) for start, member in zip(starts, members, strict=False)]

@@ -1,0 +1,78 @@
+"""Stays as series of equal length: a channel per variable, on a regular grid over the window."""
+
+from collections.abc import Iterator
+from math import ceil
+
+import numpy as np
+
+from cts_core.data.tables import Tables
+from cts_core.features.base import Column, Features, View
+from cts_core.features.summaries import static_columns
+
+VALUE, MASK = "value", "count, as 0 or 1"
+MOST_STEPS = 72
+
+
+class Grid(View):
+    """(stays, steps, channels). A step holds the mean of its measurements, or else the latest earlier one.
+
+    Each variable also has a mask, which is 1 in the steps where it was measured. Text becomes a flag per category,
+    static columns are the same at every step, and a value that is not yet known is blank. Step k of an hourly grid
+    ends at hour k + 1, which it includes; the first also takes whatever came before admission.
+    """
+
+    steps: int | None = None
+    """By default one an hour, with wider steps in a window of more than three days."""
+    interpolate: bool = False
+    """Join a number's steps by straight lines, and carry its first value back. Later hours were already cut off."""
+
+    def compute(self, tables: Tables) -> Features:
+        window = tables.window_hours or 24
+        steps = self.steps or min(ceil(window), MOST_STEPS)
+        static = dict(static_columns(tables.stays))
+        count = len(static) + sum(1 + len(tables.levels.get(name, [VALUE])) for name in tables.series)
+        channels, columns = np.empty((count, len(tables), steps), np.float32), list(static)
+        for channel, values in zip(channels, static.values(), strict=False):
+            channel[:] = values.clip(-1e15, 1e15)[:, None]
+        for column, values in self._series(tables, steps, window):
+            channels[len(columns)] = values
+            columns.append(column)
+        return Features(np.ascontiguousarray(channels.transpose(1, 2, 0)), tuple(columns))
+
+    def _series(self, tables: Tables, steps: int, window: float) -> Iterator[tuple[Column, np.ndarray]]:
+        stay, hour, value = (tables.events[name].to_numpy() for name in ("stay", "hour", "value"))
+        edges = np.searchsorted(tables.events["variable"].array.codes, np.arange(len(tables.series) + 1))
+        for name, rows in zip(tables.series, map(slice, edges, edges[1:]), strict=True):
+            step = (np.ceil(hour[rows] * (steps / window) - 1e-9) - 1).clip(0, steps - 1).astype(int)
+            cell = stay[rows].astype(int) * steps + step
+            first = np.flatnonzero(np.diff(cell, prepend=-1))
+            count, levels = np.diff(first, append=len(cell)), tables.levels.get(name)
+            seen = np.full((len(tables), steps), np.nan, np.float32)
+            if levels:
+                seen.flat[cell[first]] = value[rows][first + count - 1]
+                latest = _carry(seen)[0]
+                yield from ((Column(name, f"is {level.casefold()}"), latest == i) for i, level in enumerate(levels))
+            else:
+                seen.flat[cell[first]] = np.add.reduceat(value[rows].clip(-1e15, 1e15), first) / count
+                yield Column(name, VALUE), _join(seen) if self.interpolate else _carry(seen)[0]
+            yield Column(name, MASK), ~np.isnan(seen)
+
+
+def measured_over_time(columns: tuple[Column, ...]) -> np.ndarray:
+    """Which of a grid's channels are series, as opposed to static columns."""
+    series = {column.variable for column in columns if column.detail == MASK}
+    return np.array([name in series and detail not in ("", "is recorded") for name, detail in columns], bool)
+
+
+def _carry(seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each step's latest value, and its age in steps."""
+    position = np.arange(seen.shape[1], dtype=np.int32)
+    latest = np.maximum.accumulate(~np.isnan(seen) * position, axis=1)
+    return np.take_along_axis(seen, latest, axis=1), position - latest
+
+
+def _join(seen: np.ndarray) -> np.ndarray:
+    before, since = _carry(seen)
+    after, until = (each[:, ::-1] for each in _carry(seen[:, ::-1]))
+    between = before + (after - before) * (since / np.maximum(since + until, 1))
+    return np.where(np.isnan(between), np.fmax(before, after), between)

@@ -1,0 +1,102 @@
+"""The echo-state network: a random reservoir under a linear readout."""
+
+from dataclasses import replace
+from itertools import product
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field, PositiveFloat
+
+from cts_core.features.base import Inputs, View
+from cts_core.features.grid import MASK, Grid, measured_over_time
+from cts_core.features.scaling import Scaler
+from cts_core.methods.base import Borrowed, Draw, Fitted
+from cts_core.methods.linear import lasso_path, logistic_path
+from cts_core.methods.rnn import OnSeries
+from cts_core.methods.tabular import Units
+from cts_core.nets.reservoir import Reservoir
+
+
+class EchoState(Fitted):
+    grid: View
+    scaler: Scaler
+    reservoir: Reservoir
+    coefficients: np.ndarray
+    intercept: float
+    units: Units
+
+    def margin(self, inputs: Inputs) -> np.ndarray:
+        x = self.scaler(inputs[self.grid])
+        read = _readout(self.reservoir, x, measured_over_time(self.scaler.columns))
+        return self.units.restore(read @ self.coefficients + self.intercept)
+
+    def facts(self) -> dict[str, float]:
+        return {"Reservoir units": len(self.reservoir.bias), "Leak rate": self.reservoir.leak}
+
+
+def _readout(reservoir: Reservoir, x: np.ndarray, series: np.ndarray) -> np.ndarray:
+    """What the readout sees: the last input, static columns included, and the final state."""
+    return np.hstack([x[:, -1], reservoir.states(x if series.all() else x[..., series])])
+
+
+class Esn(OnSeries):
+    name = "esn"
+    label = "Echo-state network"
+    about = (
+        "A fixed, random recurrent network that echoes the recent measurements, under a penalised linear readout of "
+        "the last input and the final state. Series are cut at the prediction time and then interpolated, and the "
+        "state starts from zero for each stay. Size and leak rate are chosen by cross-validation among the fraction's "
+        "own patients. Each repeat draws new weights."
+    )
+
+    units: tuple[Annotated[int, Field(ge=1, le=2000)], ...] = Field((10, 100), min_length=1)
+    """The reservoir sizes to choose from."""
+    leaks: tuple[Annotated[float, Field(gt=0, le=1)], ...] = Field((0.1, 0.3, 1.0), min_length=1)
+    """The leak rates to choose from: the share of the state that each step renews."""
+    radius: PositiveFloat = 0.99
+    """The spectral radius of the recurrent weights."""
+    scaling: PositiveFloat = 1.0
+    """How strongly the inputs drive the reservoir."""
+    points: int | None = Field(None, ge=2, le=500)
+    """How many points each series is interpolated to. Left blank, one an hour."""
+    masks: bool = True
+    """Also feed in when each variable was measured."""
+    seed: int = Field(0, ge=0)
+    """The first repeat's reservoir seed; each further repeat takes the next."""
+
+    def views(self, borrowed: Borrowed) -> list[View]:
+        return [Grid(self.points, interpolate=True)]
+
+    def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
+        (view,), units, folds = self.views(borrowed), Units.fit(draw), draw.folds(3)
+        grid, y = draw.inputs[view], units.scale(draw.y)
+        scaler = Scaler.fit(grid)
+        if not self.masks:
+            scaler = replace(scaler, gain=scaler.gain * np.array([each.detail != MASK for each in grid.columns]))
+        x, series = scaler(grid), measured_over_time(grid.columns)
+        live = int(series.sum())
+
+        def candidate(size: int, leak: float) -> tuple[float, Reservoir, np.ndarray]:
+            reservoir = Reservoir.random(live, size, self.radius, self.scaling, leak, self.seed + draw.repeat)
+            read = _readout(reservoir, x, series)
+            return _error(read, y, folds), reservoir, read
+
+        _, reservoir, read = min((candidate(*each) for each in product(self.units, self.leaks)), key=lambda c: c[0])
+        scale = np.hypot(read.std(axis=0), np.float32(0.05))
+        found = (logistic_path if draw.binary[0] else lasso_path)(read / scale, y, folds)
+        coefficients = (found.coefficients / scale).astype(np.float32)
+        return EchoState(draw.binary[0], view, scaler, reservoir, coefficients, found.intercept, units)
+
+
+def _error(x: np.ndarray, y: np.ndarray, folds: np.ndarray) -> float:
+    """The cross-validated squared error of the best ridge readout, which ranks reservoirs in closed form."""
+    x = x / np.hypot(x.std(axis=0), np.float32(0.05))
+    ridges, errors = 10.0 ** np.arange(-1, 5), np.zeros(6)
+    for fold in np.unique(folds):
+        held = folds == fold
+        centred, mean = x - x[~held].mean(axis=0), y[~held].mean()
+        taught = centred[~held]
+        variances, axes = np.linalg.eigh((taught.T @ taught).astype(float))
+        weights = axes @ (((y[~held] - mean) @ taught @ axes)[:, None] / (variances.clip(0)[:, None] + ridges))
+        errors += ((centred[held] @ weights + mean - y[held, None]) ** 2).sum(axis=0)
+    return float(errors.min())

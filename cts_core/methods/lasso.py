@@ -1,0 +1,199 @@
+"""A sparse linear head on the many frozen features of a pretrained network."""
+
+import warnings
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import Field, PositiveFloat
+from scipy.special import expit, logit
+
+from cts_core.features.base import Column, Features, Inputs, View
+from cts_core.methods.base import Draw, Fitted, Method
+from cts_core.methods.tabular import Units
+
+ROWS = 1024
+"""Rows handled at a time, where a copy of all would double the memory."""
+_PATH = 0.8 * 0.72 ** np.arange(20)
+"""Penalties, as shares of the least one that zeroes every weight."""
+_ROUNDS = 30
+
+
+class Sparse(NamedTuple):
+    coefficients: np.ndarray
+    intercept: float
+    held_out: np.ndarray
+    """Each row's margin from the fit that left its fold out, if there were folds."""
+    penalty: float
+
+
+def lasso(
+    x: np.ndarray,
+    y: np.ndarray,
+    folds: np.ndarray,
+    logistic: bool,
+    penalty: float | None = None,
+    ridge: float = 0.0,
+    tolerance: float = 0.05,
+) -> Sparse:
+    """Minimise the mean loss + penalty * (|w|_1 + ridge / 2 * |w|^2); the loss is log loss or half the squared error.
+
+    Without a `penalty`, the folds choose one. They go down the path together with the full fit, so that one pass over
+    `x` gives all their gradients. Each then takes a Newton step on its few weights that are, or should be, in use.
+    A fit is done when no gradient is further than `tolerance` times the penalty from its optimal value.
+    """
+    used = (folds[:, None] != np.arange(-1, folds.max() + 1)).astype(np.float32)  # The first column is the full fit.
+    shares = used / used.sum(axis=0)
+    fits = [_Fit.empty(x, y, share, logistic, ridge) for share in shares.T]
+    gradients = _gradients(x, fits)
+    most = max(float(np.abs(gradients[0]).max(initial=0)), 1e-9)
+    path = most * _PATH if penalty is None else [*(most * _PATH[most * _PATH > penalty]), penalty]
+    best, least, worse = None, np.inf, 0
+    for each in path:
+        for _ in range(_ROUNDS):
+            moved = [i for i, fit in enumerate(fits) if fit.improve(gradients[i], each, tolerance)]
+            if not moved:
+                break
+            gradients[moved] = _gradients(x, [fits[i] for i in moved])
+        held_out = np.array([fit.margin for fit in fits])[folds + 1, np.arange(len(x))]
+        if (loss := _losses(held_out, y, logistic).sum()) < least or penalty is not None:
+            best, least, worse = Sparse(fits[0].weights.copy(), fits[0].intercept, held_out, float(each)), loss, 0
+        elif (worse := worse + 1) == 2 or loss > least + 2:
+            break
+    assert best
+    return best
+
+
+def _losses(margin: np.ndarray, y: np.ndarray, logistic: bool) -> np.ndarray:
+    return np.logaddexp(0, margin) - y * margin if logistic else (margin - y) ** 2 / 2
+
+
+def _gradients(x: np.ndarray, fits: list["_Fit"]) -> np.ndarray:
+    return np.array([fit.share * (fit.expected() - fit.y) for fit in fits], np.float32) @ x
+
+
+@dataclass
+class _Fit:
+    x: np.ndarray
+    y: np.ndarray
+    share: np.ndarray
+    """Each row's part in the mean loss; 0 for a held-out row."""
+    logistic: bool
+    ridge: float
+    weights: np.ndarray
+    intercept: float
+    margin: np.ndarray
+
+    @classmethod
+    def empty(cls, x: np.ndarray, y: np.ndarray, share: np.ndarray, logistic: bool, ridge: float) -> "_Fit":
+        start = float(logit(np.clip(share @ y, 1e-4, 1 - 1e-4)) if logistic else share @ y)
+        return cls(x, y, share, logistic, ridge, np.zeros(x.shape[1]), start, np.full(len(x), start))
+
+    def expected(self) -> np.ndarray:
+        return expit(self.margin) if self.logistic else self.margin
+
+    def improve(self, gradient: np.ndarray, penalty: float, tolerance: float) -> bool:
+        """Take a step, unless the weights are already good enough."""
+        active = np.flatnonzero(self.weights)
+        excess = np.abs(gradient) - penalty
+        excess[active] = 0
+        slack = gradient[active] + penalty * (np.sign(self.weights[active]) + self.ridge * self.weights[active])
+        if max(excess.max(initial=0), np.abs(slack).max(initial=0)) <= tolerance * penalty:
+            return False
+        wanted = np.flatnonzero(excess > 0)
+        chosen = np.union1d(active, wanted[np.argsort(-excess[wanted])[: 60 + len(active)]])
+        return self._newton(chosen, penalty, tolerance)
+
+    def _newton(self, chosen: np.ndarray, penalty: float, tolerance: float) -> bool:
+        from sklearn.exceptions import ConvergenceWarning
+        from sklearn.linear_model import enet_path
+
+        x, expected, old = self.x.take(chosen, axis=1), self.expected(), self.weights[chosen]
+        curvature = np.maximum(expected * (1 - expected), 1e-3) if self.logistic else np.ones(len(x))
+        target, mass = self.margin + (self.y - expected) / curvature, self.share * curvature
+        centre, middle = (mass / mass.sum()).astype(np.float32) @ x, mass @ target / mass.sum()
+        root = np.sqrt(mass * len(x)).astype(np.float32)
+        weighted, response = (x - centre) * root[:, None], ((target - middle) * root).astype(np.float32)
+        gram = {"precompute": weighted.T @ weighted, "Xy": response @ weighted, "check_input": False}
+        options = {"coef_init": old.astype(np.float32), "tol": tolerance * 2e-3, "max_iter": 200, "copy_X": False}
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            alphas, ratio = [penalty * (1 + self.ridge)], 1 / (1 + self.ridge)
+            new = enet_path(weighted, response, l1_ratio=ratio, alphas=alphas, **gram, **options)[1][:, 0]
+        intercept = float(middle - centre @ new)
+        margin = x @ new + intercept
+
+        def objective(step: float) -> float:
+            w = old + step * (new - old)
+            loss = self.share @ _losses(self.margin + step * (margin - self.margin), self.y, self.logistic)
+            return loss + penalty * (np.abs(w).sum() + self.ridge / 2 * w @ w)
+
+        before = objective(0)
+        step = next((step for step in (1, 0.5, 0.25, 0.1) if objective(step) < before), 0)
+        self.weights[chosen] += step * (new - old)
+        self.margin = self.margin + step * (margin - self.margin)
+        self.intercept += step * (intercept - self.intercept)
+        return step > 0
+
+
+class SparseHead(Fitted):
+    view: View
+    columns: tuple[Column, ...]
+    """Those with a weight."""
+    coefficients: np.ndarray
+    spreads: np.ndarray
+    """The standard deviation of each in training."""
+    offered: int
+    intercept: float
+    units: Units
+    penalty: float
+
+    def score(self, inputs: Inputs) -> np.ndarray:
+        parts = np.array_split(np.arange(len(inputs)), len(inputs) // ROWS + 1)
+        scores = [inputs.take(part)[self.view].select(self.columns) @ self.coefficients for part in parts]
+        return np.concatenate(scores) + self.intercept
+
+    def margin(self, inputs: Inputs) -> np.ndarray:
+        return self.units.restore(self.score(inputs))
+
+    def weights(self) -> dict[Column, float]:
+        return dict(zip(self.columns, (self.coefficients * self.spreads).tolist(), strict=True))
+
+    def facts(self) -> dict[str, float]:
+        return {"Features offered": self.offered, "Features used": len(self.columns), "Penalty": self.penalty}
+
+
+class Lasso(Method):
+    penalty: PositiveFloat | None = None
+    """The lasso's penalty on the mean loss. Left blank, it is chosen by cross-validation in the fraction's patients."""
+    ridge: float = Field(5.0, ge=0)
+    """A ridge penalty as a multiple of the lasso's, which shares weight among near copies; 0 for the pure lasso."""
+    standardise: bool = True
+    """Put the features on one scale first."""
+    squared_loss: bool = False
+    """Fit a binary outcome as the numbers 0 and 1, as the TimeNet paper does, and convert the result to a risk."""
+    floor: float = 0.05
+
+    def head(self, draw: Draw, view: View, features: Features) -> SparseHead:
+        """Fit on `features`, which are the draw's own copy and are overwritten."""
+        x, units = features.values, Units.fit(draw)
+        centre = x.mean(axis=0)
+        x -= centre
+        spread = np.sqrt(np.einsum("ij,ij->j", x, x) / len(x))
+        # States lie in (-1, 1). One that barely moves is not blown up to the size of the others.
+        scale = np.hypot(spread, np.float32(self.floor)) if self.standardise else np.ones_like(spread)
+        x /= scale
+        binary, y = draw.binary[0], units.scale(draw.y)
+        logistic = binary and not self.squared_loss
+        # The paper's squared error is not halved.
+        penalty = self.penalty and self.penalty / (1 if logistic else 2)
+        found = lasso(x, y, draw.folds(5 if len(x) < 2000 else 3), logistic, penalty, self.ridge)
+        kept = np.flatnonzero(found.coefficients)
+        coefficients, intercept = found.coefficients[kept] / scale[kept], found.intercept
+        if binary and not logistic:  # Least squares gives the direction of Fisher's discriminant; this is its scale.
+            error = max(np.mean((found.held_out - y) ** 2), 1e-3)
+            coefficients, intercept = coefficients / error, logit(y.mean())
+        columns = tuple(features.columns[position] for position in kept)
+        return SparseHead(
+            binary, view, columns, coefficients.astype(np.float32), spread[kept], x.shape[1],
+            float(intercept - centre[kept] @ coefficients), units, found.penalty * (1 if logistic else 2),
+        )  # fmt: skip

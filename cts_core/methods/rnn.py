@@ -1,0 +1,153 @@
+"""A recurrent network on the hourly grid, trained from scratch."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from cts_core.data.tables import Tables
+from cts_core.features.base import Column, Features, Inputs, View
+from cts_core.features.grid import Grid
+from cts_core.features.scaling import Scaler
+from cts_core.methods.base import Borrowed, Context, Draw, Fitted, Method
+from cts_core.methods.blend import Blend
+from cts_core.methods.tabular import Units, base_margins
+from cts_core.nets import gru
+
+FOLDS = 5
+
+
+class OnSeries(Method):
+    def obstacle(self, context: Context) -> str | None:
+        if not context.series:
+            return "It reads measurements over time, and this cohort has none before the prediction time."
+        return None
+
+
+class HiddenStates(View):
+    """A frozen network's states, from the bottom layer up. They mix all variables, so their columns name none."""
+
+    grid: View
+    scaler: Scaler
+    layers: gru.Weights
+    averaged: bool
+
+    def compute(self, tables: Tables) -> Features:
+        return self.encode(self.grid.compute(tables))
+
+    def encode(self, grid: Features) -> Features:
+        states = gru.states(self.layers, self.scaler(grid), self.averaged)
+        width = len(self.layers["hidden0"])
+        columns = tuple(
+            Column("", f"layer {layer + 1}, unit {unit % width + 1}" + ", mean" * (unit >= width))
+            for layer, unit in np.ndindex(states.shape[1:])
+        )
+        return Features(states.reshape(len(states), len(columns)), columns)
+
+
+class RecurrentNetwork(Fitted):
+    grid: View
+    scaler: Scaler
+    layers: gru.Weights
+    averaged: bool
+    output: np.ndarray
+    """(features, outcomes). It reads the last so many states: the top layer's, or all."""
+    bias: np.ndarray
+    units: Units
+    loss: float = 0.0
+    """On the patients held back in training."""
+
+    @cached_property
+    def frozen(self) -> HiddenStates:
+        """A method that keeps the layers as they are lists this among its views, to have the states computed once."""
+        return HiddenStates(self.grid, self.scaler, self.layers, self.averaged)
+
+    @property
+    def top(self) -> int:
+        """How many of the states are the top layer's."""
+        return len(self.layers["hidden0"]) * (1 + self.averaged)
+
+    def states(self, inputs: Inputs) -> Features:
+        return inputs[self.frozen] if self.frozen.key in inputs.features else self.frozen.encode(inputs[self.grid])
+
+    def margin(self, inputs: Inputs) -> np.ndarray:
+        return self.units.restore(self.states(inputs).values[:, -len(self.output) :] @ self.output + self.bias)[:, 0]
+
+    def with_output(self, draw: Draw, coefficients: np.ndarray, intercept: np.ndarray | float) -> "RecurrentNetwork":
+        """The same layers under an output layer for the draw's outcomes, in the scale of `Units.fit(draw)`."""
+        output, bias = coefficients.reshape(len(coefficients), -1).astype(np.float32), np.float32(np.ravel(intercept))
+        shared = self.grid, self.scaler, self.layers, self.averaged
+        return RecurrentNetwork(draw.binary[0], *shared, output, bias, Units.fit(draw))
+
+    def with_random_output(self, draw: Draw) -> "RecurrentNetwork":
+        coefficients = np.random.default_rng(draw.seed).uniform(-1, 1, (self.top, len(draw.binary))) / self.top**0.5
+        return self.with_output(draw, coefficients, base_margins(draw))
+
+
+class Recurrent(OnSeries):
+    """A network's shape and schedule."""
+
+    widths: tuple[Annotated[int, Field(ge=1, le=2048)], ...] = Field((64,), min_length=1)
+    """Units in a layer. Of several, the one with the least loss on held-back patients is kept."""
+    depth: int = Field(2, ge=1, le=8)
+    """The number of recurrent layers."""
+    averaged: bool = True
+    """Predict from the states' mean over the window as well as from the final state."""
+    dropout: float = Field(0.3, ge=0, lt=1)
+    """The share of the non-recurrent connections left out of each training step."""
+    batch: PositiveInt = 64
+    """Stays per training step."""
+    rate: PositiveFloat = 3e-3
+    """Adam's learning rate."""
+    epochs: PositiveInt = 40
+    """The most passes over the data."""
+    patience: PositiveInt = 3
+    """Passes without improvement on the held-back fifth of the patients before stopping."""
+
+    def views(self, borrowed: Borrowed) -> list[View]:
+        return [Grid()]
+
+    def from_scratch(self, draw: Draw, scaler: Scaler, x: np.ndarray, fold: int = 0, **extras: Any) -> RecurrentNetwork:
+        tried = []
+        for width in self.widths:
+            layers = gru.initial(x.shape[2], width, self.depth, np.random.default_rng([draw.seed, fold]))
+            bare = RecurrentNetwork(
+                False, Grid(), scaler, layers, self.averaged, np.empty(0), np.empty(0), Units.fit(draw)
+            )
+            tried.append(self.train(bare.with_random_output(draw), draw, x, fold, **extras))
+        return min(tried, key=lambda network: network.loss)
+
+    def train(
+        self, start: RecurrentNetwork, draw: Draw, x: np.ndarray, fold: int = 0, **extras: Any
+    ) -> RecurrentNetwork:
+        """Train on the scaled grid `x`, and stop on one fold of the draw. `extras` go to the schedule."""
+        from cts_core.nets import recurrent, training
+
+        held, weights = draw.folds(FOLDS) == fold, start.layers | {"output": start.output, "bias": start.bias}
+        member = training.Member(weights, x, start.units.scale(draw.labels), held, draw.seed + fold)
+        schedule = training.Schedule(self.rate, self.batch, self.epochs, self.patience, self.dropout, **extras)
+        (trained,) = training.train(recurrent.forward(start.averaged), [member], draw.binary, schedule)
+        output, bias = trained.weights.pop("output"), trained.weights.pop("bias")
+        return replace(start, layers=trained.weights, output=output, bias=bias, loss=trained.loss)
+
+
+class Rnn(Recurrent):
+    name = "rnn"
+    label = "Local recurrent network"
+    about = (
+        "A recurrent network (GRU) that reads the hourly measurements, trained on local patients alone. It has "
+        "HealthNet's shape but starts from random weights. By default three networks are averaged, each stopped early "
+        "on a different fifth of the fraction's own patients."
+    )
+
+    networks: int = Field(3, ge=1, le=FOLDS)
+    """How many networks are averaged."""
+
+    def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
+        grid = draw.inputs[Grid()]
+        scaler = Scaler.fit(grid)
+        x, count = scaler(grid), min(self.networks, len(np.unique(draw.patients)))
+        networks = tuple(self.from_scratch(draw, scaler, x, fold) for fold in range(count))
+        return Blend(draw.binary[0], networks, np.full(count, 1 / count))

@@ -1,0 +1,283 @@
+"""TimeNet: a frozen encoder describes each channel, and a lasso picks from the descriptions."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+from pydantic import PositiveInt
+from scipy.special import expit
+
+from cts_core.data.tables import Tables
+from cts_core.errors import InputError
+from cts_core.features.base import Column, Features, Inputs, View
+from cts_core.features.grid import Grid, measured_over_time
+from cts_core.features.scaling import Scaler
+from cts_core.methods.base import Borrowed, Context, Draw, Fitted, Method, Origin
+from cts_core.methods.lasso import Lasso, SparseHead
+from cts_core.methods.rnn import OnSeries
+from cts_core.methods.tabular import Units
+from cts_core.nets import gru, timenet
+from cts_core.parts import digest
+
+_FEATURES = timenet.LAYERS * timenet.WIDTH
+_MOST_WINDOWS = 60
+# No view has these columns, so a head reads them as 0 until `Extended` fills them in.
+_HISTORY = (Column("Previous stay's outcome", "is known"), Column("Previous stay's outcome", "is the event"))
+
+
+class TimeNetFeatures(View):
+    """180 numbers for each channel that is measured over time, after the static columns as they are."""
+
+    scaler: Scaler
+    weights: gru.Weights
+
+    def compute(self, tables: Tables) -> Features:
+        x, series = self.scaler(Grid().compute(tables)), measured_over_time(self.scaler.columns)
+        columns = [column for column, encoded in zip(self.scaler.columns, series, strict=True) if not encoded]
+        values = np.empty((len(x), len(columns) + _FEATURES * series.sum()), np.float32)
+        values[:, : len(columns)] = x[:, 0, ~series]
+        for channel in np.flatnonzero(series):
+            variable, detail = self.scaler.columns[channel]
+            values[:, len(columns) : len(columns) + _FEATURES] = timenet.encode(self.weights, x[..., channel])
+            columns += [Column(variable, f"{detail}, TimeNet {number + 1}") for number in range(_FEATURES)]
+        return Features(values, tuple(columns))
+
+
+class WholeStayFeatures(TimeNetFeatures):
+    """The mean over all windows of a stay, each half a window after the last. It reads past the prediction time."""
+
+    @property
+    def whole(self) -> bool:
+        return True
+
+    def compute(self, tables: Tables) -> Features:
+        window, variables = tables.window_hours, {column.variable for column in self.scaler.columns}
+        assert window
+        tables = tables.predictors(variables, None)
+        end = np.zeros(len(tables))
+        np.maximum.at(end, tables.events["stay"], tables.events["hour"])
+        windows = np.floor(2 * end / window - 1).clip(1, _MOST_WINDOWS)
+        first = self._window(tables, 0, window)
+        for number in range(1, int(windows.max())):
+            later = self._window(tables.where(windows > number), number * window / 2, window)
+            for row, values in zip(np.flatnonzero(windows > number), later.values, strict=True):
+                first.values[row] += (values - first.values[row]) / (number + 1)
+        return first
+
+    def _window(self, tables: Tables, start: float, window: float) -> Features:
+        events = tables.events.assign(hour=tables.events["hour"] - start)
+        inside = events["hour"].between(0 if start else -np.inf, window, inclusive="right")
+        return super().compute(replace(tables, events=events[inside], window_hours=window))
+
+
+class Episodes(View):
+    """Each stay's patient, as a number, and its place in time by the named column."""
+
+    order: str
+
+    @property
+    def whole(self) -> bool:
+        return True
+
+    def compute(self, tables: Tables) -> Features:
+        order = tables.stays.get(tables.find(self.order))
+        if order is None or order.dtype.kind not in "fM":
+            raise InputError(
+                f"'{self.order}' cannot order a patient's stays. Name a column of the stays with dates or numbers."
+            )
+        values = np.column_stack([pd.factorize(tables.patients)[0], order.rank(method="dense")])
+        return Features(values.astype(np.float32), (Column("", "patient"), Column("", "order")))
+
+    def previous(self, inputs: Inputs) -> np.ndarray:
+        """Among these stays, the position of each one's predecessor, or -1. A tie or a blank precedes nothing."""
+        stays = (
+            pd.DataFrame(inputs[self].values, columns=["patient", "order"]).dropna().sort_values("order").reset_index()
+        )
+        pairs = pd.merge_asof(stays, stays, on="order", by="patient", allow_exact_matches=False)
+        previous = np.full(len(inputs), -1)
+        previous[pairs["index_x"]] = pairs["index_y"].fillna(-1)
+        return previous
+
+
+class Extended(Fitted):
+    """A head that reads more than one stay's window, and so cannot score new patients as a model file does."""
+
+    shareable = False
+
+    head: SparseHead
+    episodes: Episodes | None
+
+    def margin(self, inputs: Inputs) -> np.ndarray:
+        score, weights = self.head.score(inputs), dict(zip(self.head.columns, self.head.coefficients, strict=True))
+        if self.episodes:
+            # A tested patient's outcomes are unknown, so the previous stay's prediction stands in for its label.
+            history = _history(self.episodes.previous(inputs), expit(score) if self.binary else score)
+            score = score + history @ [weights.get(column, 0) for column in _HISTORY]
+        return self.head.units.restore(score)
+
+    def weights(self) -> dict[Column, float]:
+        return self.head.weights()
+
+    def facts(self) -> dict[str, float]:
+        return self.head.facts()
+
+
+def _history(previous: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
+    return np.column_stack([previous >= 0, outcomes[previous] * (previous >= 0)]).astype(np.float32)
+
+
+class TimeNetEncoder(Fitted):
+    """An encoder with the scaling of a pool's channels. It predicts nothing itself."""
+
+    scaler: Scaler
+    layers: gru.Weights
+
+    def margin(self, inputs: Inputs) -> np.ndarray:
+        return np.zeros(len(inputs))
+
+
+class Preparation(Method):
+    """What TimeNet takes from the unlabelled pool: each channel's scale, and perhaps further pretraining."""
+
+    encoder: Path | None
+    """None for random weights."""
+    content: str
+    """Names the weights, so that a new file under an old name is a new fit."""
+    steps: int
+
+    def views(self, borrowed: Borrowed) -> list[View]:
+        return [Grid()]
+
+    def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
+        grid = draw.inputs[Grid()]
+        scaler, weights = Scaler.fit(grid), timenet.load(self.encoder) if self.encoder else timenet.untrained()
+        if self.steps:
+            from cts_core.nets import autoencoder
+
+            weights = autoencoder.pretrain_on_stays(
+                scaler(grid)[..., measured_over_time(grid.columns)], draw.folds(10) == 0, self.steps, draw.seed, weights
+            )
+        return TimeNetEncoder(False, scaler, weights)
+
+
+class Encoded(Lasso, OnSeries):
+    role = "adapted"
+
+    encoder: Path | None = None
+    """An encoder of your own from `cts pretrain`, in place of the built-in one."""
+
+    def preparation(self) -> Preparation:
+        path = self.encoder or timenet.PRETRAINED
+        return Preparation(encoder=path, content=digest(timenet.load(path)), steps=0)
+
+    def origins(self, context: Context) -> dict[str, Origin]:
+        return {"encoder": Origin(self.preparation(), TimeNetEncoder, "pool")}
+
+    def views(self, borrowed: Borrowed) -> list[View]:
+        return [TimeNetFeatures(borrowed["encoder"].scaler, borrowed["encoder"].layers)]
+
+    def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
+        view = self.views(borrowed)[0]
+        return self.head(draw, view, draw.inputs[view])
+
+
+class TimeNet(Encoded):
+    name = "timenet"
+    label = "TimeNet"
+    about = (
+        "A sparse regression on features from a network pretrained on non-clinical series. The network is the "
+        "three-layer recurrent encoder of an autoencoder that CTS trained on 18 sets of the UCR archive, since the "
+        "original's weights are not public. It is frozen, and describes each hourly channel by 180 numbers. "
+        "Channels are scaled by the unlabelled local training stays, and the penalty is chosen by cross-validation "
+        "among the fraction's own patients."
+    )
+
+
+class Untrained(Encoded):
+    name = "timenet-untrained"
+    label = "TimeNet, untrained"
+    role = "local"
+    about = "TimeNet with random weights in place of pretrained ones. The gap between the two is what pretraining adds."
+
+    def preparation(self) -> Preparation:
+        return Preparation(encoder=None, content="", steps=0)
+
+
+class Clinical(Encoded):
+    name = "timenet-clinical"
+    label = "TimeNet, clinical"
+    about = (
+        "TimeNet after further pretraining on your own patients' series. It learns to rebuild the channels of the "
+        "local training stays, whose outcomes it does not see."
+    )
+
+    steps: PositiveInt = 1000
+    """Batches of further pretraining."""
+
+    def preparation(self) -> Preparation:
+        return super().preparation().with_(steps=self.steps)
+
+
+class Variant(Encoded):
+    """The paper's variants. Like TimeNet, they are trained on each stay's first window."""
+
+    averages: ClassVar[bool] = False
+    remembers: ClassVar[bool] = False
+
+    whole_stay_labels: bool = False
+    """To average over a stay: confirm that the outcome describes the whole stay and is not a forecast."""
+    order: str | None = None
+    """To use the previous stay: the column, of dates or numbers, that puts a patient's stays in order."""
+
+    def obstacle(self, context: Context) -> str | None:
+        if self.averages and not self.whole_stay_labels:
+            return (
+                "It reads past the prediction time, so it suits only outcomes that describe the whole stay. "
+                f"If yours do, set `whole_stay_labels = true` under [settings.{self.name}]."
+            )
+        if self.remembers and not self.order:
+            return f"It needs the order of a patient's stays. Name that column as `order` under [settings.{self.name}]."
+        return super().obstacle(context)
+
+    def views(self, borrowed: Borrowed) -> list[View]:
+        encoder, views = borrowed["encoder"], super().views(borrowed)
+        views += [WholeStayFeatures(encoder.scaler, encoder.layers)] if self.averages else []
+        return views + ([Episodes(str(self.order))] if self.remembers else [])
+
+    def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
+        views = self.views(borrowed)
+        features, episodes = draw.inputs[views[0]], Episodes(str(self.order)) if self.remembers else None
+        if episodes:
+            history = _history(episodes.previous(draw.inputs), Units.fit(draw).scale(draw.y))
+            features = Features(np.hstack([features.values, history]), features.columns + _HISTORY)
+        return Extended(draw.binary[0], self.head(draw, views[self.averages], features), episodes)
+
+
+_ALL = (
+    " It reads past the prediction time: it is applied to the mean of the features of every window in the stay, each "
+    "half a window after the last. Its scores are for labelling finished stays and are not those of a forecast."
+)
+_EPISODES = " The previous stay's outcome is an input: the true one in training, and the predicted one in testing."
+
+
+class AllWindows(Variant):
+    name = "timenet-all"
+    label = "TimeNet, whole stay (not a forecast)"
+    about = "TimeNet averaged over the whole stay." + _ALL
+    averages = True
+
+
+class PreviousStay(Variant):
+    name = "timenet-eps"
+    label = "TimeNet, with the previous stay"
+    about = "TimeNet with the patient's previous stay." + _EPISODES
+    remembers = True
+
+
+class AllWindowsAndPreviousStay(Variant):
+    name = "timenet-all-eps"
+    label = "TimeNet, whole and previous stay (not a forecast)"
+    about = "TimeNet averaged over the whole stay, with the patient's previous stay." + _ALL + _EPISODES
+    averages = remembers = True

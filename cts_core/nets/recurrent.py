@@ -1,0 +1,32 @@
+"""A stack of GRU layers under a linear output, in the form that `training.train` takes."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from cts_core.nets import gru
+from cts_core.nets.gru_torch import layer
+from cts_core.nets.training import DEVICE, Dropout, Forward, Weights
+
+
+def forward(averaged: bool) -> Forward:
+    """The output reads the top layer's final state, and perhaps its mean. Dropout spares recurrent connections."""
+
+    def run(weights: Weights, x: Tensor, dropout: Dropout) -> Tensor:
+        # A recurrent step is already large enough to keep a core busy, so members are not stacked.
+        own = {name: value.squeeze(0) for name, value in weights.items()}
+        for each in gru.layers(own):
+            x = layer(each, dropout(x).squeeze(0).transpose(0, 1)).transpose(0, 1)[None]
+        top = torch.cat([x[:, :, -1], x.mean(2)], -1) if averaged else x[:, :, -1]
+        return dropout(top) @ own["output"] + own["bias"]
+
+    return run
+
+
+def penalty(kind: Literal["l1", "l2"], strength: float, anchor: gru.Weights) -> Callable[[Weights], Tensor]:
+    """The distance of these weights from their anchors."""
+    fixed = {name: torch.tensor(value, device=DEVICE) for name, value in anchor.items()}
+    size = torch.abs if kind == "l1" else torch.square
+    return lambda weights: strength * torch.stack([size(weights[name] - fixed[name]).sum() for name in fixed]).sum()

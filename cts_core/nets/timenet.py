@@ -1,0 +1,61 @@
+"""TimeNet's encoder, which turns any single series into 180 numbers, and the file that holds its weights."""
+
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from cts_core.errors import InputError
+from cts_core.nets import gru
+from cts_core.storage import ASSETS, replacing
+
+WIDTH, LAYERS = 60, 3
+PRETRAINED = ASSETS / "timenet" / "encoder.safetensors"
+FORMAT = "cts-timenet-1"
+
+
+def untrained(seed: int = 0) -> gru.Weights:
+    return gru.initial(1, WIDTH, LAYERS, np.random.default_rng(seed))
+
+
+def encode(weights: gru.Weights, series: np.ndarray) -> np.ndarray:
+    """(series, 180): the final states of the three layers, for (series, steps).
+
+    Masks and carried values make most clinical series begin alike. Sorted, those with one beginning are neighbours,
+    and each distinct beginning is stepped only once. The result is exact.
+    """
+    series = np.ascontiguousarray(series, np.float32)
+    _, first, inverse = np.unique(series.view(f"V{4 * series.shape[1]}")[:, 0], return_index=True, return_inverse=True)
+    stepper = gru.Stepper(weights)
+    final = np.empty((len(first), LAYERS * WIDTH), np.float32)
+    for start in range(0, len(first), gru.BLOCK):
+        block = series[first[start : start + gru.BLOCK]].T
+        parted = np.ones(block.shape, bool)
+        parted[:, 1:] = np.logical_or.accumulate(block[:, 1:] != block[:, :-1])
+        state, branch = stepper.start(1), np.zeros(block.shape[1], int)
+        for values, leads in zip(block, parted, strict=True):
+            if np.count_nonzero(leads) > state.shape[2]:
+                state, branch = state.take(branch[leads], axis=2), leads.cumsum() - 1
+            stepper.advance(state, values[None, leads])
+        final[start : start + gru.BLOCK] = state[:, :-1].reshape(LAYERS * WIDTH, -1).T[branch]
+    return final[inverse]
+
+
+def save(weights: gru.Weights, path: Path, about: dict[str, str]) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(safetensors.numpy.save(weights, {"format": FORMAT} | about))
+
+
+def load(path: Path = PRETRAINED) -> gru.Weights:
+    expected = untrained()
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            known = (file.metadata() or {}).get("format") == FORMAT
+            weights = {name: file.get_tensor(name).astype(np.float32) for name in expected}
+    except (OSError, TypeError, safetensors.SafetensorError) as error:
+        raise InputError(
+            f"{path} cannot be read as a TimeNet encoder ({error}). Make one with `cts pretrain`."
+        ) from None
+    if not (known and all(w.shape == expected[name].shape and np.isfinite(w).all() for name, w in weights.items())):
+        raise InputError(f"{path} is not a TimeNet encoder that this version can use. Make one with `cts pretrain`.")
+    return weights

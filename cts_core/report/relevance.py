@@ -1,0 +1,191 @@
+"""What the models rely on."""
+
+import json
+
+import numpy as np
+import pandas as pd
+
+from cts_core.report import style
+from cts_core.report.exhibit import Exhibit, percent
+from cts_core.studies.relevance import LEADING, SHUFFLING, WEIGHTS
+from cts_core.studies.results import Results
+
+_ROWS = 25
+_BARS = 15
+_STATES = 40
+_HOW = {
+    WEIGHTS: "Relevance is the sum of the absolute weights on a variable's features",
+    SHUFFLING: "Relevance is how much worse held-out patients are ranked when a variable is shuffled among them",
+}
+_CAVEAT = "It shows what a model uses, not what causes the outcome, and variables that move together share it."
+
+
+def methods(results: Results) -> list[str]:
+    """Those with relevance. First the one whose weights give it, as in the paper; otherwise the study's order."""
+    models = results.table("relevance_models")
+    if models.empty:
+        return []
+    summary = models.assign(summed=models["kind"] == WEIGHTS).groupby("method", sort=False)[["signal", "summed"]].any()
+    return list(summary.sort_values(["signal", "summed"], ascending=False, kind="stable").index)
+
+
+def finding(results: Results, outcome: str, method: str) -> str:
+    """The answer, in a sentence or two."""
+    models, label = _rows(results, "models", outcome, method), results.label(method)
+    if models.empty:
+        return f"{label} could not be fitted and tested for {outcome}, so it has no relevance."
+    model = models.iloc[0]
+    if not model["signal"]:
+        return f"No signal: {label} does not predict {outcome} clearly better than chance, so no variable is ranked."
+    if not (names := _foremost(results, outcome, method)):
+        return f"{label} predicts {outcome}, but no single variable is needed: others stand in for each."
+    listed = " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    steadiness = {"steady": "much the same", "fairly steady": "broadly similar", "unsteady": "quite different"}
+    repeated = steadiness.get(_steadiness(model["stability"]))
+    return f"For {outcome}, {label} relies most on {listed}." + (
+        f" Other draws of training patients give a {repeated} ranking.".replace("a much the", "much the")
+        if repeated
+        else ""
+    )
+
+
+def heatmap(results: Results, method: str) -> Exhibit:
+    """Outcome by variable."""
+    rows, models = _rows(results, "variables", method=method), _rows(results, "models", method=method)
+    table = _across(rows, "outcome")
+    silent = models.loc[~models["signal"], "outcome"].tolist()
+    shown = table.rename(columns={name: f"{name} (no signal)" for name in silent})
+    caption = f"{_HOW[models['kind'].iloc[0]]}, from 0 to 1 within each outcome. {_CAVEAT}"
+    if silent:
+        caption += f" No signal for {', '.join(silent)}: the model is not clearly better than chance."
+    return _map(f"Relevance by outcome: {results.label(method)}", caption, shown)
+
+
+def by_method(results: Results, outcome: str) -> Exhibit:
+    """Method by variable."""
+    table, models = _across(_rows(results, "variables", outcome), "method"), _rows(results, "models", outcome)
+    names = {row.method: results.label(row.method) + " (no signal)" * (not row.signal) for row in models.itertuples()}
+    caption = f"Each method's relevance, from 0 to 1. A variable that all rely on is the surer finding. {_CAVEAT}"
+    return _map(f"Relevance by method: {outcome}", caption, table.rename(columns=names))
+
+
+def bars(results: Results, outcome: str, method: str) -> Exhibit:
+    rows, models = _rows(results, "variables", outcome, method), _rows(results, "models", outcome, method)
+    title, caption = f"What {results.label(method)} relies on: {outcome}", finding(results, outcome, method)
+    if not rows["relevance"].any():
+        return Exhibit(title, caption, pd.DataFrame())
+    model, top = models.iloc[0], rows[rows["relevance"] > 0].head(_BARS)
+    caption += f" {_HOW[model['kind']]}, with the largest set to 1."
+    table, whiskers = rows[["variable", "relevance"]].set_axis(["Variable", "Relevance"], axis=1), []
+    if model["repeats"]:
+        caption += (
+            f" Lines span that value and those of {model['repeats']} fits on "
+            f"{percent(model['repeated_fraction'])} of the training patients."
+        )
+        table[["Least in a repeat", "Most in a repeat"]] = rows[["low", "high"]]
+        table[f"Share of repeats in the top {LEADING}"] = rows["leading"]
+        whiskers = [np.fmin(top["low"], top["relevance"]), np.fmax(top["high"], top["relevance"])]
+    figure = style.bars(top["variable"], top["relevance"], "Relevance", *whiskers, hue=style.colour(method))
+    return Exhibit(title, f"{caption} {_CAVEAT}", table, figure)
+
+
+def overview(results: Results, outcome: str | None = None, method: str | None = None) -> Exhibit:
+    rows = [
+        {
+            "Outcome": model.outcome,
+            "Method": results.label(model.method),
+            "Relies most on": ", ".join(_foremost(results, model.outcome, model.method))
+            if model.signal
+            else "no signal",
+            "Over repeats": _steadiness(model.stability) if model.signal else "",
+            "Stability": model.stability if model.signal else np.nan,
+        }
+        for model in _rows(results, "models", outcome, method).itertuples()
+    ]
+    caption = (
+        "Stability is the mean correlation between the relevance of fits on different training patients: 1 is the same "
+        "every time. No signal means that held-out predictions do not clearly beat chance (one-sided p > 0.005)."
+    )
+    return Exhibit("The leading variables and their stability", caption, pd.DataFrame(rows))
+
+
+def state_methods(results: Results) -> list[str]:
+    """The methods that weigh a frozen network's states, the one with the fewest first."""
+    states = results.table("relevance_states")
+    return [] if states.empty else sorted(states["method"].unique())
+
+
+def state_weights(results: Results, method: str) -> Exhibit:
+    rows = _rows(results, "states", method=method)
+    table = _across(rows.assign(variable=rows["state"], relevance=rows["weight"].abs()), "outcome")
+    caption = (
+        f"The absolute weight that each outcome gives to the frozen network's states, per standard deviation. "
+        f"The {min(len(table), _STATES)} largest of the {len(table)} states in use are shown. "
+        "A state that several outcomes use is a general feature; it stands for no single clinical variable."
+    )
+    figure = style.heatmap(table.head(_STATES), "Weight")
+    return Exhibit(f"Weights on the hidden states: {results.label(method)}", caption, _flat(table, "State"), figure)
+
+
+def sparsity(results: Results) -> Exhibit:
+    fits = results.fits[results.fits["facts"].str.contains("Features offered")]
+    fits = fits[fits["fraction"] == fits.groupby(["outcome", "method"], observed=True)["fraction"].transform("max")]
+    facts = pd.DataFrame(map(json.loads, fits["facts"]), fits.index, ["Features offered", "Features used"], float)
+    facts["Share of weights at zero"] = 1 - facts["Features used"] / facts["Features offered"]
+    names = [fits["method"].astype(str).map(results.label).rename("Method"), fits["outcome"].rename("Outcome")]
+    table = (
+        facts.groupby(names, sort=False).mean().round({"Features used": 0}).sort_index(level=0, sort_remaining=False)
+    )
+    caption = "How few of a frozen network's features each sparse regression keeps, at the largest share of patients."
+    return Exhibit("Sparsity", caption, table.reset_index())
+
+
+def exhibits(results: Results) -> list[Exhibit]:
+    """For the PDF: at most four figures, however large the study."""
+    if not (chosen := methods(results)):
+        return []
+    method, outcomes = chosen[0], results.outcomes
+    if len(outcomes) > 1:
+        found = [overview(results, method=method), heatmap(results, method)]
+    else:
+        found = [overview(results), *([by_method(results, outcomes[0])] if len(chosen) > 1 else [])]
+    found += [bars(results, outcome, method) for outcome in outcomes[:2]]
+    found += [state_weights(results, each) for each in state_methods(results)[:1]]
+    return [exhibit for exhibit in [*found, sparsity(results)] if not exhibit.table.empty]
+
+
+def _rows(results: Results, name: str, outcome: str | None = None, method: str | None = None) -> pd.DataFrame:
+    rows = results.table(f"relevance_{name}")
+    for column, value in {"outcome": outcome, "method": method}.items():
+        rows = rows[rows[column] == value] if value else rows
+    return rows
+
+
+def _foremost(results: Results, outcome: str, method: str) -> list[str]:
+    rows = _rows(results, "variables", outcome, method)
+    return rows.loc[rows["relevance"] >= 0.2, "variable"].head(3).tolist()
+
+
+def _steadiness(stability: float) -> str:
+    if np.isnan(stability):
+        return "not repeated"
+    return "steady" if stability >= 0.8 else "fairly steady" if stability >= 0.5 else "unsteady"
+
+
+def _across(rows: pd.DataFrame, columns: str) -> pd.DataFrame:
+    """Variables by outcome or method, the most relevant first."""
+    table = rows.pivot_table("relevance", "variable", columns, fill_value=0, sort=False)
+    return table.iloc[np.lexsort((-table.sum(axis=1), -table.max(axis=1)))]
+
+
+def _map(title: str, caption: str, table: pd.DataFrame) -> Exhibit:
+    used = table[table.any(axis=1)].head(_ROWS)
+    if used.empty:
+        return Exhibit(title, caption, pd.DataFrame())
+    if len(used) < len(table):
+        caption += f" The {len(used)} most relevant of {len(table):,} variables are drawn."
+    return Exhibit(title, caption, _flat(table, "Variable"), style.heatmap(used, "Relevance", limit=1))
+
+
+def _flat(table: pd.DataFrame, name: str) -> pd.DataFrame:
+    return table.rename_axis(index=name + " " * (name in table), columns=None).reset_index()

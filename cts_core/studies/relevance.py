@@ -1,0 +1,170 @@
+"""What a model relies on, by clinical variable, and whether it has found anything at all."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from cts_core.features.base import Features, Inputs
+from cts_core.methods.base import Draw, Fitted
+
+WEIGHTS, SHUFFLING = "weights", "shuffling"
+LEADING = 5
+_STAYS = 500
+_GROUPS = 128
+_CELLS = 4_000_000
+"""The most feature values in one call to a model."""
+_SIGNAL = 2.58
+"""A standard score that chance passes once in 200 times."""
+
+
+class Measured(NamedTuple):
+    kind: str
+    by_variable: dict[str, float]
+    states: dict[str, float]
+    """The weights of hidden states, if the model is a sparse head on them."""
+    stays: int
+    evidence: float
+    """How far the predictions rank the held-out patients better than chance, as a standard score."""
+
+
+def measure(fitted: Fitted, test: Draw) -> Measured | None:
+    """Runs in a worker, on a fit's held-out stays; the result is cached with the fit."""
+    if len(np.unique(test.y)) < 2:
+        return None
+    judged = test.take(_sample(test, 10 * _STAYS))
+    evidence = float(_agreement(fitted.margin(judged.inputs)[None], judged.y)[0] * np.sqrt(len(judged) - 1))
+    sample, weights = test.take(_sample(test, _STAYS)), fitted.weights()
+    states = {column.detail: weight for column, weight in (weights or {}).items() if not column.variable}
+    features = {view.key: sample.inputs[view] for view in fitted.views()}
+    variables = list(dict.fromkeys(column.variable for each in features.values() for column in each.columns))
+    if weights is not None and not states and all(each.values.ndim == 2 for each in features.values()):
+        sums = defaultdict(float, dict.fromkeys(filter(None, variables), 0.0))
+        for column, weight in weights.items():
+            sums[column.variable] += abs(weight)
+        return Measured(WEIGHTS, dict(sums), {}, len(sample), evidence)
+    drops = _Shuffler(fitted, features, variables, sample.y).drops
+    return Measured(
+        SHUFFLING, dict(zip(variables, _search(drops, len(variables)), strict=True)), states, len(sample), evidence
+    )
+
+
+def _sample(test: Draw, most: int) -> np.ndarray:
+    """The same rows for every fit: one per patient and class, with as many of the rarer class as fit in half."""
+    label = test.y if test.binary[0] else np.zeros(len(test))
+    rows = pd.DataFrame({"patient": test.patients, "label": label}).sample(frac=1, random_state=0).drop_duplicates()
+    return np.sort(rows.groupby("label").cumcount().sort_values(kind="stable").index[:most])
+
+
+def _agreement(margins: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Spearman's correlation of each row with the outcome. For a binary one it rises in step with the AUROC."""
+    ranks = pd.DataFrame(np.vstack([y, margins])).rank(axis=1).to_numpy() - (len(y) + 1) / 2
+    lengths = np.linalg.norm(ranks, axis=1)
+    return ranks[1:] @ ranks[0] / np.maximum(lengths[1:] * lengths[0], 1e-9)
+
+
+class _Shuffler:
+    """Hands a model the held-out stays with some variables taken from other stays."""
+
+    def __init__(self, fitted: Fitted, features: dict[str, Features], variables: list[str], y: np.ndarray) -> None:
+        self.fitted, self.features, self.y = fitted, features, y
+        names, order = pd.Index(variables), np.random.default_rng(0).permutation(len(y))
+        self.donors = {key: each.values[order] for key, each in features.items()}
+        self.owners = {key: names.get_indexer([c.variable for c in each.columns]) for key, each in features.items()}
+        self.together = max(_CELLS // max(sum(each.values.size for each in features.values()), 1), 1)
+
+    def drops(self, groups: list[np.ndarray]) -> np.ndarray:
+        """How much worse the model ranks the stays when each group of variables is shuffled."""
+        groups, margins = [np.empty(0, int), *groups], []
+        for first in range(0, len(groups), self.together):
+            some = groups[first : first + self.together]
+            features = {key: replace(each, values=self._copies(key, some)) for key, each in self.features.items()}
+            margins.append(self.fitted.margin(Inputs(features, np.arange(len(some) * len(self.y)))))
+        agreement = _agreement(np.concatenate(margins).astype(np.float32).reshape(len(groups), -1), self.y)
+        return agreement[0] - agreement[1:]
+
+    def _copies(self, key: str, groups: list[np.ndarray]) -> Any:
+        own, donor = self.features[key].values, self.donors[key]
+        chosen = [np.isin(self.owners[key], group) for group in groups]
+        if sparse.issparse(own):
+            return sparse.vstack([_swap_sparse(own, donor, each) for each in chosen], format="csr")
+        copies = np.repeat(own[None], len(groups), axis=0)
+        for copy, each in zip(copies, chosen, strict=True):
+            copy[..., each] = donor[..., each]
+        return copies.reshape(len(groups) * len(own), *own.shape[1:])
+
+
+def _swap_sparse(own: Any, donor: Any, chosen: np.ndarray) -> Any:
+    # Arithmetic would drop the stored zeros, and a gap means a missing value.
+    both = sparse.hstack([own, donor], format="csr")
+    return both[:, np.arange(len(chosen)) + len(chosen) * chosen]
+
+
+def _search(drops: Callable[[list[np.ndarray]], np.ndarray], count: int) -> list[float]:
+    """Each variable's drop. Thousands of codes are shuffled in groups, and only the groups that matter are split."""
+    found, groups = np.zeros(count), np.array_split(np.arange(count), max(min(count, _GROUPS), 1))
+    while groups and count:
+        ranked = sorted(zip(drops(groups), groups, strict=True), key=lambda pair: -pair[0])
+        for drop, group in ranked:
+            found[group] = drop if len(group) == 1 else 0
+        wide = [group for drop, group in ranked if len(group) > 1 and drop > 0][: _GROUPS // 4]
+        groups = [part for group in wide for part in np.array_split(group, min(len(group), 4))]
+    return found.tolist()
+
+
+def summarise(measured: Sequence[tuple[dict[str, Any], Measured | None]]) -> dict[str, pd.DataFrame]:
+    """From (a row of the fits table, what `measure` gave) to tables. "relevance" becomes relevance.csv."""
+    grouped: dict[tuple[str, str], dict[float, list[tuple[Any, Measured]]]] = defaultdict(lambda: defaultdict(list))
+    for row, each in measured:
+        if each:
+            grouped[row["outcome"], row["method"]][row["fraction"]].append(((row["period"], row["fold"]), each))
+    variables, models, states = [], [], []
+    for key, by_fraction in grouped.items():
+        fraction = max(by_fraction)
+        fits = [each for _, each in by_fraction[fraction]]
+        # The largest fraction may have run once, and then the next one shows how much draws differ.
+        repeated = max((each for each in by_fraction if len(by_fraction[each]) > 1), default=np.nan)
+        repeats = [each for _, each in by_fraction.get(repeated, [])]
+        # Repeats share their test patients, so only folds and periods add evidence.
+        evidence = (
+            pd.Series([each.evidence for each in fits]).groupby([str(test) for test, _ in by_fraction[fraction]]).mean()
+        )
+        signal = bool(evidence.sum() / np.sqrt(len(evidence)) > _SIGNAL)
+        table, stability = _by_variable(fits, repeats, signal)
+        variables += [(*key, *row) for row in table.itertuples()]
+        models.append((*key, fits[0].kind, fraction, signal, stability, len(repeats), repeated))
+        states += [(*key, *state) for state in fits[0].states.items()]
+    keys = ["outcome", "method"]
+    detailed = pd.DataFrame(variables, columns=[*keys, "variable", "relevance", "low", "high", "leading"])
+    return {
+        "relevance": detailed[[*keys, "variable", "relevance"]],
+        "relevance_variables": detailed,
+        "relevance_models": pd.DataFrame(
+            models, columns=[*keys, "kind", "fraction", "signal", "stability", "repeats", "repeated_fraction"]
+        ),
+        "relevance_states": pd.DataFrame(states, columns=[*keys, "state", "weight"]),
+    }
+
+
+def _by_variable(fits: list[Measured], repeats: list[Measured], signal: bool) -> tuple[pd.DataFrame, float]:
+    """Relevance from 0 to 1, with its range and lead over repeats; and the mean correlation between repeats."""
+    mean = pd.DataFrame([each.by_variable for each in fits]).fillna(0).mul([each.stays for each in fits], axis=0).sum()
+    others = pd.DataFrame([each.by_variable for each in repeats], columns=mean.index, dtype=float).fillna(0).T
+    others, pairs = others.apply(_scaled), np.triu_indices(len(repeats), 1)
+    table = {
+        # Scaling would give some variable 1 even on noise.
+        "relevance": _scaled(mean) * signal,
+        "low": others.min(axis=1),
+        "high": others.max(axis=1),
+        "leading": ((others.rank(ascending=False) <= LEADING) & (others > 0)).mean(axis=1),
+    }
+    stability = pd.Series(others.corr().to_numpy()[pairs]).mean() if len(mean) > 2 else np.nan
+    return pd.DataFrame(table).sort_values("relevance", ascending=False, kind="stable"), float(stability)
+
+
+def _scaled(values: pd.Series) -> pd.Series:
+    return values.clip(lower=0) / max(values.max(), 1e-12)
