@@ -62,7 +62,7 @@ class Cohort(Files):
         tables = self.define(tables)
         tables = self.include.apply(tables, self.timeline, self.predictors(tables))
         if self.daily:
-            tables = self.daily.rows(tables, self.window_hours)
+            tables = self.daily.rows(tables, self.window_hours, self.timeline.ends(tables))
             tables = replace(tables, flow=(*tables.flow, ("Patient-days of these stays", len(tables))))
         return tables
 

@@ -117,7 +117,10 @@ def propose(tables: Tables, wanted: Expected, confirmed: Mapping[str, Match] | N
     """Match by name, then through the dictionary. Whatever is ambiguous is left out, with a note."""
     given = {name: match for name, match in _present(tables, confirmed or {}).items() if match.to in wanted}
     pairs = _pair(tables, wanted, given)
-    known = readings(tables, {name: wanted[to]["unit"] for name, to in pairs.items() if wanted[to].get("unit")})
+    # A column named as in a hospital's own model is likely to be in the same unit. The dictionary's names say nothing.
+    standardised = len(wanted) > 20 and wanted.keys() <= standard().keys()
+    likely = {name: wanted[to].get("unit") for name, to in pairs.items() if name.casefold() == to.casefold()}
+    known = readings(tables, {} if standardised else likely)
     matches, conversions, doubts = {}, [], []
     for name, to in pairs.items():
         want = wanted[to]
@@ -128,7 +131,7 @@ def propose(tables: Tables, wanted: Expected, confirmed: Mapping[str, Match] | N
                 raise  # The model's own column, with text among its numbers.
             doubts.append(f"{doubt} It was left out.")
             continue
-        if want["static"] != want["series"] and (name not in tables.stays) != want["series"]:
+        if want["static"] != want["series"] and name in (tables.stays if want["series"] else tables.series):
             match = match.with_(series=want["series"])
         matches[name] = match
     found = {match.to for match in matches.values()}
@@ -259,8 +262,10 @@ def _translate(
 
 def _suggests_other_unit(tables: Tables, name: str, reading: Reading, unit: str) -> bool:
     variable, values = reading.variable, tables.numbers(name)
-    usual = [each for each in variable.units if len(values) and variable.within(np.median(values), each, usual=True)]
-    return bool(usual) and usual != [unit] and (unit not in usual or not variable.guess)
+    if not len(values):
+        return False
+    usual = {each for each in variable.units if variable.within(np.median(values), each, usual=True)}
+    return bool(usual - {unit})
 
 
 def _recode(name: str, have: list[str], to: str, levels: list[str] | None) -> dict[str, str | float]:

@@ -37,13 +37,13 @@ def shared_patients(source: Tables, target: Tables) -> np.ndarray:
 
 
 def twins(source: Tables, target: Tables) -> np.ndarray:
-    """Which target stays have the very values of a source stay, whatever their ids, if values tell stays apart."""
+    """Which target stays have the very values of a source stay, whatever their ids, if too many for chance."""
     one, two = _comparable(source.stays, target.stays)
-    if one.shape[1] < 5:
+    if not one.shape[1]:
         return np.zeros(len(target), bool)
     theirs, ours = (pd.util.hash_pandas_object(pd.DataFrame(values), index=False) for values in (one, two))
-    distinctive = 1 - ours.duplicated().mean() > 0.995
-    return ours.isin(theirs).to_numpy() & distinctive
+    found = ours.isin(theirs).to_numpy()
+    return found & (found.mean() > 0.02 + 4 * max(ours.duplicated().mean(), theirs.duplicated().mean()))
 
 
 def _first_rows(tables: Tables) -> pd.Series:

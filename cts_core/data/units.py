@@ -31,7 +31,7 @@ class Reading(NamedTuple):
     """None where the values fit no unit, or several."""
 
 
-def readings(tables: Tables, expected: Mapping[str, str] | None = None) -> dict[str, Reading]:
+def readings(tables: Tables, expected: Mapping[str, str | None] | None = None) -> dict[str, Reading]:
     """The numeric variables that the dictionary knows by name, each with its unit where that is clear.
 
     `tables.units` decides first, then the name, then the values, helped by the file's other units and by
@@ -47,7 +47,7 @@ def readings(tables: Tables, expected: Mapping[str, str] | None = None) -> dict[
             continue
         if named.unit:
             found[name] = Reading(named.variable, named.unit if _holds(values, named.variable, named.unit) else None)
-        elif named.variable.guess and not _is_code(values, 5 if name in tables.stays else 1):
+        elif named.variable.guess and _is_raw(values, named.variable, name in tables.stays):
             misfits[name] = _misfits(values, named.variable, min(len(values), len(tables)))
 
     # An infant's height in cm is an adult's in inches.
@@ -55,18 +55,24 @@ def readings(tables: Tables, expected: Mapping[str, str] | None = None) -> dict[
     if any(len(age) and np.median(age) < 16 for age in ages):
         misfits = {name: misfit for name, misfit in misfits.items() if found[name].variable.custom != "body"}
 
-    votes: Counter[tuple[str, int]] = Counter()
+    votes: Counter[tuple[str | None, int]] = Counter()
+    expected, as_expected = expected or {}, Counter[bool]()
     for name, (variable, unit) in found.items():
         if variable.custom and (unit := unit or _clear_best(misfits.get(name, {}))) in variable.units:
-            votes[variable.custom, min(list(variable.units).index(unit), 1)] += 1
+            votes[variable.custom, min(list(variable.units).index(str(unit)), 1)] += 1
+            as_expected[expected.get(name) in (None, unit)] += 1
+    if as_expected[False] > max(as_expected[True] - 1, 0):  # The file comes from a laboratory with other customs.
+        expected = {}
     for name, misfit in misfits.items():
         variable = found[name].variable
         units = list(variable.units)
-        favour = Counter({(expected or {}).get(name): _EXPECTED})
+        favour = Counter({expected.get(name): _EXPECTED})
         if not variable.custom:
             favour[units[0]] += _MARGIN
-        elif lead := votes[variable.custom, 0] - votes[variable.custom, 1]:
-            favour[units[lead < 0]] += _CUSTOM
+        first, second = votes[variable.custom, 0], votes[variable.custom, 1]
+        if max(first, second) > 3 * min(first, second):
+            # One patient's extreme value is likelier than one test in another unit than many others.
+            favour[units[second > first]] += _CUSTOM * min(abs(first - second), 1 + 3 / len(tables))
         found[name] = Reading(variable, _clear_best({unit: misfit[unit] - favour[unit] for unit in misfit}))
     return found
 
@@ -76,9 +82,12 @@ def _sample(tables: Tables, name: str) -> np.ndarray:
     return values[:: len(values) // _SAMPLE + 1]
 
 
-def _is_code(values: np.ndarray, highest: int) -> bool:
-    """Flags and grades, such as glucose 1, 2 or 3, are not measurements."""
-    return len(values) >= 10 and bool(np.isin(values, np.arange(highest + 1)).all())
+def _is_raw(values: np.ndarray, variable: Variable, static: bool) -> bool:
+    """False for flags and grades, such as glucose 1, 2 or 3, and for standardised or logged values."""
+    graded = len(values) >= 10 and np.isin(values, np.arange(6 if static else 2)).all()
+    negative = values[values < 0]
+    centred = variable.possible[0] >= 0 and len(negative) > len(values) / 10 and len(np.unique(negative)) > 2
+    return not (graded or centred)
 
 
 def _holds(values: np.ndarray, variable: Variable, unit: str) -> bool:

@@ -23,8 +23,9 @@ def matching_form(source: Cohort, source_tables: Tables, target: Cohort, target_
         proposal = propose(theirs, expected(ours), confirmed)
         matches = {name: match.confirmed() for name, match in proposal.matches.items()}
         pending = [name for name, match in matches.items() if name not in confirmed and _changes(name, match)]
+        found = len(ours.variables) - len(proposal.missing)
         st.markdown(
-            f"**{len(ours.variables) - len(proposal.missing)} of your {len(ours.variables)} predictors** are in the source."
+            f"**{found} of your {len(ours.variables)} predictors** are in the source."
             + (f" For {len(pending)}, the name or unit differs: please check and confirm." if pending else "")
         )
         rows = [
