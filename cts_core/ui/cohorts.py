@@ -16,6 +16,7 @@ from cts_core.studies import describe, workspace
 from cts_core.studies.workspace import StoredCohort
 from cts_core.ui import stored, widgets
 from cts_core.ui.cohort_forms import inclusion_form, outcome_form, units_form
+from cts_core.ui.daily_form import daily_form
 from cts_core.ui.frame import link, page
 from cts_core.ui.loading import BY_CONTENT, tables_of
 from cts_core.ui.roles_form import format_form, roles_form
@@ -94,7 +95,7 @@ def _manage(chosen: StoredCohort) -> None:
 
 
 @contextmanager
-def _asking(chosen: StoredCohort) -> Iterator[None]:
+def _asking(chosen: StoredCohort, key: str) -> Iterator[None]:
     """Put a file's ambiguity to the user as a question, with a button for each answer."""
     with explained():
         try:
@@ -104,7 +105,7 @@ def _asking(chosen: StoredCohort) -> Iterator[None]:
             with st.container(horizontal=True):
                 for answer, changes in doubt.answers.items():
                     save = partial(chosen.update, cohort=chosen.cohort.with_(**changes))
-                    st.button(literal(answer[0].upper() + answer[1:]), on_click=save)
+                    st.button(literal(answer[0].upper() + answer[1:]), f"{key}:{answer}", on_click=save)
 
 
 def _columns(chosen: StoredCohort) -> None:
@@ -115,7 +116,7 @@ def _columns(chosen: StoredCohort) -> None:
     with measurements:
         _measurements(chosen)
     confirm = st.container()
-    with roles, _asking(chosen):
+    with roles, _asking(chosen, key):
         cohort = roles_form(cohort, not chosen.confirmed, key)
         label = "Save the changes" if chosen.confirmed else "Confirm the columns"
         confirm.button(label, type="primary", on_click=partial(chosen.update, cohort=cohort, confirmed=True))
@@ -144,14 +145,15 @@ def _measurements(chosen: StoredCohort) -> None:
 
 def _understood(chosen: StoredCohort) -> None:
     cohort, tables = chosen.cohort, None
-    with _asking(chosen):
+    with _asking(chosen, "reading"):
         tables = tables_of(cohort)
     if tables is None:
-        _columns(chosen)
+        if st.toggle("Change how the files are read"):
+            _columns(chosen)
         return
     with st.container(border=True):
-        st.header(_summary(tables, chosen.simulated), anchor=False)
-        bullets(tables.notes)
+        st.header(_summary(tables, chosen), anchor=False)
+        bullets([*_settings(cohort), *tables.notes])
         link("Train", "Next: train a study")
 
     def edit(form: Callable[[Cohort, Tables, str], Cohort]) -> None:
@@ -166,14 +168,23 @@ def _understood(chosen: StoredCohort) -> None:
         "Define an outcome": partial(edit, outcome_form),
         "Inclusion rules": partial(edit, inclusion_form),
         "Units": partial(edit, units_form),
+        **({"Daily prediction": partial(edit, daily_form)} if tables.series else {}),
     }
     tabs(contents, f"cohort tabs:{chosen.key}")
 
 
-def _summary(tables: Tables, simulated: bool) -> str:
-    stays = f"{len(tables):,} {'simulated ' * simulated}stays of {len(pd.unique(tables.patients)):,} patients"
+def _summary(tables: Tables, chosen: StoredCohort) -> str:
+    rows = "patient-days" if chosen.cohort.daily else "stays"
+    stays = f"{len(tables):,} {'simulated ' * chosen.simulated}{rows} of {len(pd.unique(tables.patients)):,} patients"
     measured = f" and {len(tables.events):,} measurements of {len(tables.series):,} variables" if tables.series else ""
     return f"{stays}, with {tables.stays.shape[1]:,} columns{measured}."
+
+
+def _settings(cohort: Cohort) -> Iterator[str]:
+    if cohort.window_hours:
+        yield f"Predictions are made at hour {cohort.window_hours:g}: nothing measured later reaches a model."
+    if not cohort.patient and not cohort.has_layout():
+        yield "No patient id is named, so every stay counts as a different patient."
 
 
 def _characteristics(cohort: Cohort) -> None:

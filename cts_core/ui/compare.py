@@ -13,6 +13,7 @@ from cts_core.stats.metrics import METRICS
 from cts_core.studies import workspace
 from cts_core.studies.record import remembered
 from cts_core.studies.results import Results
+from cts_core.studies.verdict import Verdict
 from cts_core.ui.frame import link, page
 from cts_core.ui.runs import choose_outcome, choose_run, fraction_slider
 from cts_core.ui.text import bullets, explained, first_sentence, headcount, literal
@@ -41,42 +42,44 @@ def compare_page() -> None:
     page("Compare", "Does transfer help me, and how sure is that?")
     if results := choose_run():
         outcome = choose_outcome(results)
-        _verdict(results, outcome)
-        if results.fractions(outcome):
-            _curves(results, outcome)
+        _comparison(results, outcome)
         show(performance.impossible_fits(results, outcome))
-
-
-def _verdict(results: Results, outcome: str) -> None:
-    verdict = results.verdict(outcome)
-    with st.container(border=True, key="verdict"):
-        st.header(literal(verdict.headline), anchor=False)
-        bullets(verdict.sentences())
-        with st.container(horizontal=True, gap="medium"):
-            link("Report", "Get the report")
-            link("Models", "Score new patients")
-            link(*(("Drift", "See the drift") if results.periods else ("Relevance", "See what it relies on")))
 
 
 @st.fragment
 @explained()
-def _curves(results: Results, outcome: str) -> None:
-    known = results.metrics(outcome)
-    left, right = st.columns([1, 3])
+def _comparison(results: Results, outcome: str) -> None:
+    verdict = results.verdict(outcome)
+    so_far = "So far: " * (results.status["state"] != "finished")
+    with st.container(border=True, key="verdict"):
+        st.header(so_far + literal(verdict.headline), anchor=False)
+        words, picture = st.columns([2, 3], gap="medium")
+    with words:
+        bullets(remembered(Verdict.sentences)(verdict))
+        link("Report", "Get the report")
+        link(*(("Drift", "See the drift") if results.periods else ("Models", "Score new patients")))
+    if results.fractions(outcome):
+        view = _choose_view(results, outcome)
+        with picture:
+            view.show(performance.learning_curve, metric=view.metric)
+        _at_one_fraction(view)
+
+
+def _choose_view(results: Results, outcome: str) -> _View:
+    glossary = "\n\n".join(
+        f"**{literal(method['label'])}**: {literal(first_sentence(method['about']))}"
+        for method in results.manifest["methods"].values()
+    )
+    left, right = st.columns([1, 4])
     with left:
-        metric = sticky(st.selectbox, "Metric", list(known), results.metric(outcome), "metric", format_func=_metric)
+        metrics = list(results.metrics(outcome))
+        metric = sticky(st.selectbox, "Metric", metrics, metrics[0], "metric", format_func=_metric)
         period = _choose_period(results)
     with right:
-        glossary = "\n\n".join(
-            f"**{literal(method['label'])}**: {literal(first_sentence(method['about']))}"
-            for method in results.manifest["methods"].values()
-        )
         leading, key = remembered(Results.leading)(results, outcome), f"methods:{results.folder.name}"
         look = {"format_func": results.label, "help": glossary, "placeholder": "The leading methods"}
         chosen = sticky(st.multiselect, "Methods shown", results.methods, leading, key, **look) or leading
-    view = _View(results, outcome, metric, tuple(name for name in results.methods if name in chosen), period)
-    view.show(performance.learning_curve, metric=metric)
-    _at_one_fraction(view)
+    return _View(results, outcome, metric, tuple(name for name in results.methods if name in chosen), period)
 
 
 def _choose_period(results: Results) -> str | None:
@@ -174,6 +177,7 @@ def _all_outcomes(view: _View, fraction: float) -> None:
 
 
 def _details(view: _View, fraction: float) -> None:
+    show(remembered(comparisons.gains)(view.results, view.outcome, view.metric, view.methods))
     view.show(comparisons.borrowed)
     view.show(performance.scores, fraction=fraction)
     view.show(comparisons.by_repeat, fraction=fraction)

@@ -15,7 +15,8 @@ _PAGES = {
     "Report": ("pages/7_Report.py", "description"),
 }
 _STYLE = """<style>
-[data-testid="stMainBlockContainer"] { padding: 2.5rem 3rem 4rem; max-width: 80rem; }
+[data-testid="stMainBlockContainer"] { padding: 1.5rem 2.5rem 4rem; max-width: 80rem; }
+[data-testid="stCaptionContainer"] { opacity: 0.8; }
 [data-testid="stHeader"] { background: transparent; pointer-events: none; }
 [data-testid="stHeader"] button { pointer-events: auto; }
 </style>"""

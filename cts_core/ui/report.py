@@ -54,8 +54,20 @@ def _reporting(results: Results) -> Reporting:
         help="One that the study has nothing for is left out. TRIPOD+AI is the journals' checklist for such studies.",
         **kept("sections"),
     )
+    columns = [name for name in results.subgroup_columns if name not in results.outcomes]
+    subgroups = st.multiselect(
+        "Subgroups",
+        columns,
+        [name for name in saved.subgroups if name in columns],
+        placeholder="Sex, age and the like, where the cohort has them",
+        **kept("subgroups"),
+    )
     hide = st.toggle("Hide counts from 1 to 10", saved.suppress_small_counts, **kept("hide"))
     st.caption("A count that small could identify a patient. Leave this on if the report will leave your team.")
     return saved.with_(
-        title=title.strip() or saved.title, authors=authors, sections=sections, suppress_small_counts=hide
+        title=title.strip() or saved.title,
+        authors=authors,
+        sections=sections,
+        subgroups=subgroups,
+        suppress_small_counts=hide,
     )

@@ -47,7 +47,7 @@ def roles_form(cohort: Cohort, guess: bool, key: str) -> Cohort:
         value=cohort.window_hours or (_USUAL_WINDOW if over_time and guess else None),
         step=1.0,
         format="%g",
-        key=f"{key}:window",
+        key=f"{key}:window:{over_time}",
         width=320,
     )
     st.caption("When the prediction would be made at the bedside. Nothing measured later reaches a model.")
@@ -76,7 +76,7 @@ def _roles(cohort: Cohort, guess: bool, key: str) -> dict[str, Any]:
     start = cohort.model_dump()
     if guess:
         guessed = _guess(cohort.stays, cohort.events, written | {"events_sheet": cohort.events_sheet})
-        start |= guessed | cohort.model_dump(exclude_unset=True, exclude_none=True)
+        start |= guessed
     stays = _preview("The stays", cohort.stays, written)
     if guess and not start["period"]:
         start["period"] = next((name for name in stays if name.casefold() == "year"), None)

@@ -38,8 +38,8 @@ def choose_run() -> Results | None:
     with explained():
         results = _results(run.folder, stamp)
         if results.simulated:
-            st.caption(
-                ":orange-badge[Simulated data] These patients are made up: the results say nothing of real care."
+            st.markdown(
+                ":orange-badge[Simulated data] :small[These patients are made up: the results say nothing of real care.]"
             )
         return results
     return None

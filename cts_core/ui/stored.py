@@ -2,10 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TypeVar
 
 import streamlit as st
 
+from cts_core.errors import InputError
+from cts_core.models.model import Model
+from cts_core.studies import workspace
 from cts_core.studies.workspace import Stored
 from cts_core.ui.text import literal
 from cts_core.ui.widgets import sticky
@@ -39,6 +43,17 @@ def rename_field(stored: Stored, rename: Callable[[str], object]) -> None:
     st.text_input(
         "Name", stored.name, 120, key=key, on_change=lambda: rename(st.session_state[key].strip() or stored.name)
     )
+
+
+def receive_model(name: str, content: bytes) -> Path:
+    """Keep an uploaded model file, unless it cannot be opened."""
+    path = workspace.add_model(name, content)
+    try:
+        Model.load(path)
+    except InputError:
+        path.unlink()
+        raise
+    return path
 
 
 @st.dialog("Delete for good?")

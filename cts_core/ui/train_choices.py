@@ -48,7 +48,7 @@ class Choices:
                 options,
                 first,
                 f"{self.key}:column",
-                format_func=lambda name: f"Only those with a certain {name}" if name else everyone or "Choose a column",
+                format_func=lambda name: f"By {name}" if name else everyone or "Choose a column",
             )
         if column is None and everyone:
             return {}
@@ -56,7 +56,13 @@ class Choices:
             raise Unfinished("Choose the column that marks the source's patients, such as the hospital.")
         with right:
             before = [value for value in self.values(column) if value in map(spelling, earlier.get(column, []))]
-            chosen = sticky(st.multiselect, "Which", self.values(column), before, f"{self.key}:values:{column}")
+            chosen = sticky(
+                st.multiselect,
+                f"{label}: {literal(column)} is",
+                self.values(column),
+                before,
+                f"{self.key}:values:{column}",
+            )
         if not chosen:
             raise Unfinished(f"Choose one or more values of {column}.")
         return {column: chosen}

@@ -20,7 +20,7 @@ from cts_core.ui.frame import link
 from cts_core.ui.loading import tables_of
 from cts_core.ui.text import literal
 from cts_core.ui.train_choices import Choices, Unfinished
-from cts_core.ui.widgets import remember, sticky
+from cts_core.ui.widgets import recall, remember, sticky
 
 _KINDS = {
     "rows": "Other patients in this cohort",
@@ -110,12 +110,11 @@ class SourceForm:
     def file(self) -> Keys:
         key = f"{self.local.key}:model file"
 
-        def arrived() -> None:
-            if upload := st.session_state[f"{key}:upload"]:
-                remember(key, workspace.add_model(upload.name, upload.getvalue()))
-
         about = "A .cts file from the Models page, here or at another hospital. Opening it runs no code."
-        st.file_uploader("Model file", key=f"{key}:upload", on_change=arrived, help=about)
+        upload = st.file_uploader("Model file", key=f"{key}:upload", help=about)
+        if upload and recall(f"{key}:received") != upload.file_id:
+            remember(key, stored.receive_model(upload.name, upload.getvalue()))
+            remember(f"{key}:received", upload.file_id)
         if not (paths := workspace.models()):
             raise Unfinished("Upload a model file.")
         default = next((path for path in paths if str(path) == self._before("model")), paths[0])

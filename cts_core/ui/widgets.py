@@ -25,21 +25,23 @@ def show(exhibit: Exhibit, key: str = "") -> None:
         st.plotly_chart(exhibit.figure, key=f"figure:{key}", config=_CHART, alt=exhibit.title)
     if exhibit.figure is None or exhibit.print_table:
         table(exhibit.readable())
-    st.caption(literal(exhibit.caption))
-    download(exhibit.table, exhibit.title, key)
+    with st.container(horizontal=True):
+        st.caption(literal(exhibit.caption))
+        download(exhibit.table, exhibit.title, key)
 
 
 def table(frame: pd.DataFrame) -> None:
-    st.dataframe(frame, hide_index=True, placeholder="", height="content" if len(frame) <= 15 else "auto")
+    st.dataframe(frame, hide_index=True, placeholder="", height="content" if len(frame) <= 16 else 520)
 
 
-def download(frame: pd.DataFrame, name: str, key: str = "", label: str = "Download the table") -> None:
+def download(frame: pd.DataFrame, name: str, key: str = "", label: str = "Table") -> None:
     st.download_button(
         label,
         lambda: to_csv(frame),
         file_name(name, ".csv"),
         "text/csv",
         key=f"download:{key or name}",
+        help="Download the numbers as CSV.",
         on_click="ignore",
         type="tertiary",
         icon=":material/download:",
@@ -60,13 +62,14 @@ def tabs(contents: Mapping[str, Callable[[], object]], key: str) -> None:
 
 def sticky(widget: Callable[..., Any], label: str, options: Sequence[Any], default: Any, key: str, **look: Any) -> Any:
     """A choice that follows `default` until the user makes it, and then holds on every page while it is on offer."""
-    chosen = recall(key, default)
+    # A new default makes a new widget, or the browser would send the old one back as if it had been chosen.
+    chosen, own = recall(key, default), f"{key}:{default}"
     if isinstance(chosen, list):  # What the user took out must not come back because another entry went away.
         offered = set(options)
-        st.session_state[key] = chosen and ([each for each in chosen if each in offered] or default)
+        st.session_state[own] = chosen and ([each for each in chosen if each in offered] or default)
     else:
-        st.session_state[key] = chosen if chosen in options else default
-    return widget(label, options, key=key, on_change=lambda: remember(key, st.session_state[key]), **look)
+        st.session_state[own] = chosen if chosen in options else default
+    return widget(label, options, key=own, on_change=lambda: remember(key, st.session_state[own]), **look)
 
 
 def remember(key: str, value: Any) -> None:

@@ -1,0 +1,30 @@
+"""Turning a cohort's stays into patient-days, for a prediction of kidney injury on every day."""
+
+import streamlit as st
+
+from cts_core.data.cohort import Cohort
+from cts_core.data.daily import Daily
+from cts_core.data.tables import Tables
+from cts_core.ui.forms import form
+
+
+def daily_form(cohort: Cohort, tables: Tables, key: str) -> Cohort:
+    """The cohort, changed only on a click."""
+    st.markdown(
+        "Predict again every 24 hours, from what is known by then, whether kidney injury (KDIGO stage 1, 2 or 3, by "
+        "creatinine) will begin within 24 or 48 hours. Each row is then a patient-day, and six outcomes are added."
+    )
+    if cohort.daily:
+        return cohort.with_(daily=None) if st.button("Go back to one prediction a stay") else cohort
+    numeric = [name for name in tables.series if tables.is_numeric(name)]
+    likely = next((at for at, name in enumerate(numeric) if "creat" in name.casefold()), None)
+    first, second, third = st.columns(3)
+    about = {name: field.description for name, field in Daily.model_fields.items()}
+    chosen = {
+        "creatinine": first.selectbox("Creatinine", numeric, likely, key=f"{key}:creatinine", help=about["creatinine"]),
+        "drugs": second.multiselect("Drugs", tables.series, key=f"{key}:drugs", help=about["drugs"]),
+        "trends": third.multiselect("Trends", numeric, key=f"{key}:trends", help=about["trends"]),
+        **form(Daily, key, only=["last_day", "onset_day_only"]),
+    }
+    wanted = st.button("Predict every day", disabled=not chosen["creatinine"])
+    return cohort.with_(daily=chosen) if wanted else cohort

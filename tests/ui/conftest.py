@@ -1,0 +1,20 @@
+import pytest
+import streamlit as st
+from streamlit.testing.v1 import AppTest
+
+from cts_core.storage import APP_ROOT
+
+
+@pytest.fixture
+def open_page():
+    """Run a page as a deep link does: without app.py having run before it."""
+    st.cache_resource.clear()
+    st.cache_data.clear()
+
+    def open_page(file):
+        app = AppTest.from_file(str(APP_ROOT / "app.py"), default_timeout=300)
+        app = (app if file == "app.py" else app.switch_page(f"pages/{file}")).run()
+        assert not app.exception
+        return app
+
+    return open_page

@@ -1,0 +1,109 @@
+import shutil
+
+import pytest
+
+from cts_core.storage import APP_ROOT
+from cts_core.studies import demo, jobs, workspace
+from cts_core.studies.results import Results
+from cts_core.studies.runner import run
+from cts_core.studies.study import Study
+from tests.ui.widgets import choose, find, press, words
+
+PAGES = ["app.py", *sorted(path.name for path in APP_ROOT.glob("pages/*.py"))]
+
+
+def train_here(folder):
+    run(Study.load(folder / jobs.STUDY_FILE), folder)
+
+
+@pytest.fixture(scope="module")
+def trained_home(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CTS_HOME", str(folder := tmp_path_factory.mktemp("trained")))
+        patch.setattr(jobs, "start", train_here)
+        study = Study(
+            methods=["pooled", "linear"],
+            cohort=demo.cohort(500).cohort.with_(variables=["age", "sex", "lactate", "creatinine"]),
+            target={"outcomes": ["mortality", "icu_days"], "where": {"hospital": "B"}},
+            source={"where": {"hospital": "A"}},
+            protocol={"fractions": [0.01, 0.5, 1.0], "repeats": 2, "test_fraction": 0.5},
+        )
+        workspace.start_run(study, "First study")
+    return folder
+
+
+@pytest.fixture
+def stored(trained_home, home, monkeypatch):
+    shutil.copytree(trained_home, home)
+    monkeypatch.setattr(jobs, "start", train_here)
+    return workspace.runs()[0]
+
+
+@pytest.mark.parametrize("file", PAGES)
+def test_every_page_of_an_empty_workspace_says_what_to_do(home, open_page, file):
+    page = open_page(file)
+    assert page.title and not page.error
+    assert page.main.get("page_link") or page.main.get("file_uploader") or page.main.radio
+
+
+@pytest.mark.parametrize("file", PAGES)
+def test_every_page_opens_on_a_finished_study(stored, open_page, file):
+    page = open_page(file)
+    assert page.title and not page.error
+
+
+def test_compare_leads_with_the_verdict_and_explains_what_could_not_be_fitted(stored, open_page):
+    page = open_page("3_Compare.py")
+    assert words(page).startswith(Results(stored.folder).verdict("mortality").headline)
+    assert "Simulated data" in words(page)
+    choose(page, "select_slider", "Share", 0.01)
+    assert "Too few events at this fraction" in page.warning[0].value
+
+
+@pytest.mark.parametrize("outcome", ["mortality", "icu_days"])
+def test_every_tab_and_metric_shows_something(stored, open_page, outcome):
+    page = open_page("3_Compare.py")
+    choose(page, "selectbox", "Outcome", outcome)
+    for metric, about in Results(stored.folder).metrics(outcome).items():
+        choose(page, "selectbox", "Metric", metric)
+        assert f"{about.label} as local data grow" in words(page) and not page.error
+    for label in [tab.label for tab in page.tabs]:
+        page.session_state["compare tabs"] = label
+        assert not page.run().exception and not page.error
+        assert [tab.label for tab in page.tabs if tab.get("download_button")] == [label]
+
+
+def test_the_slider_shows_the_scores_of_its_fraction(stored, open_page):
+    page = open_page("3_Compare.py")
+    scores = Results(stored.folder).scores.query("metric == 'auroc' and method == 'linear'").set_index("fraction")
+    for fraction in (0.5, 1.0):
+        choose(page, "select_slider", "Share", fraction)
+        assert page.tabs[0].dataframe[0].value["AUROC"][1].startswith(f"{scores['estimate'][fraction]:.3f}")
+
+
+def test_a_fraction_that_is_missing_can_be_added_to_the_same_study(stored, open_page):
+    page = open_page("3_Compare.py")
+    choose(page, "select_slider", "Share", 0.75)
+    press(page, "Train 75% only")
+    assert [each.study.protocol.fractions for each in workspace.runs()] == [[0.01, 0.5, 0.75, 1.0]]
+    assert "At 75%, each model learnt from" in words(page)
+
+
+def test_an_interrupted_study_is_marked_and_can_be_resumed(stored, open_page):
+    jobs.Status("running").write(stored.folder)
+    page = open_page("3_Compare.py")
+    assert words(page).startswith("So far")
+    press(page, "Resume training")
+    assert stored.status().state == "finished" and "So far" not in words(page)
+
+
+def test_a_study_can_be_renamed_reopened_and_deleted(stored, open_page):
+    choose(open_page("3_Compare.py"), "text_input", "Name", "Ward 7")
+    page = open_page("app.py")
+    press(page, "Ward 7")
+    assert find(page.selectbox, "Study").value == stored.key
+
+    page = open_page("3_Compare.py")
+    press(page, "Delete this study")
+    press(page, "Delete for good")
+    assert not stored.folder.exists() and "There is no study yet" in words(page)

@@ -1,0 +1,187 @@
+import pandas as pd
+import pytest
+
+from cts_core.data.cohort import Cohort
+from cts_core.data.simulated import PHENOTYPES, simulate
+from cts_core.methods import METHODS
+from cts_core.studies import demo, jobs, workspace
+from cts_core.studies.approaches import APPROACHES
+from cts_core.studies.design import design
+from cts_core.studies.study import presets
+from tests.ui.widgets import choose, find, press, words
+
+
+@pytest.fixture(autouse=True)
+def _no_training(home, monkeypatch):
+    monkeypatch.setattr(jobs, "start", lambda folder: None)
+
+
+@pytest.fixture
+def page(open_page):
+    demo.cohort(300)
+    return open_page("2_Train.py")
+
+
+def store(name, table):
+    def fill(folder):
+        table.to_csv(folder / "stays.csv", index=False)
+        return Cohort(stays=folder / "stays.csv")
+
+    return workspace.add_cohort(name, fill, confirmed=True)
+
+
+def one_table(seed=0):
+    return simulate(300, seed).stays[["age", "weight", "sex", "mortality", "aki", "icu_days"]]
+
+
+def start(page):
+    choose(page, "checkbox", "I confirm", True)
+    press(page, "Start training")
+    return workspace.runs()[0].study
+
+
+def at_hospital_b(page):
+    choose(page, "selectbox", "Your patients", "hospital")
+    choose(page, "multiselect", "Your patients: hospital", ["B"])
+
+
+def test_the_default_is_the_recommended_method_with_fair_baselines(page):
+    at_hospital_b(page)
+    assert find(page.button, "Start training").disabled
+    study = start(page)
+    assert (study.target.outcomes, study.source.where) == (["mortality"], {"hospital": ["A"]})
+    assert study.methods[0] == "auto" and {"as-is", "linear", "xgboost"} <= set(study.methods)
+    assert study.protocol.kind == "k-fold"
+
+
+@pytest.mark.parametrize("paper", [False, True])
+@pytest.mark.parametrize("name", [name for name in APPROACHES if name != "auto"])
+def test_every_approach_starts_a_study_that_can_run(page, name, paper):
+    approach = APPROACHES[name]
+    choose(page, "radio", "Approach", approach.label)
+    if name == "da":
+        at_hospital_b(page)
+    if approach.sources[0] == "outcomes":
+        choose(page, "multiselect", "Outcomes to learn from", list(PHENOTYPES[:2]))
+    choose(page, "toggle", "Use the paper's own settings", paper)
+    study = start(page)
+    assert design(study).splits and study.methods[0] == approach.methods[0]
+    assert study.preset == (approach.preset if paper else None)
+    assert (study.protocol.kind == "by-period") == (name == "drift")
+    if paper:
+        assert study.protocol.repeats == presets()[approach.preset]["protocol"]["repeats"]
+    else:
+        assert any(METHODS[method].role == "local" for method in study.methods[1:])
+
+
+@pytest.mark.parametrize(("name", "reason"), [("task", "over time"), ("esn", "over time"), ("drift", "year or date")])
+def test_it_says_why_a_cohort_cannot_use_an_approach(open_page, name, reason):
+    store("ward", one_table())
+    page = open_page("2_Train.py")
+    choose(page, "radio", "Approach", APPROACHES[name].label)
+    assert reason in page.info[0].value and not page.checkbox
+
+
+def test_the_confirmed_predictors_are_exactly_what_a_model_sees(open_page):
+    store("ward", one_table())
+    page = open_page("2_Train.py")
+    choose(page, "radio", "Source", "nothing")
+    assert find(page.multiselect, "Predictors").value == ["age", "weight", "sex", "aki"]
+    choose(page, "checkbox", "I confirm", True)
+    choose(page, "multiselect", "Predictors", ["age", "weight", "sex"])
+    assert find(page.button, "Start training").disabled
+
+    choose(page, "multiselect", "Outcomes to predict", ["weight"])
+    assert find(page.multiselect, "Predictors").value == ["age", "sex"]
+    assert design(start(page)).target.inputs.variables == ["age", "sex"]
+
+
+def test_a_giveaway_blocks_the_start_until_it_is_left_out(open_page):
+    store("ward", one_table().assign(flag=lambda table: table["mortality"] * 5))
+    page = open_page("2_Train.py")
+    choose(page, "radio", "Source", "nothing")
+    choose(page, "checkbox", "I confirm", True)
+    assert "flag" in page.error[0].value and find(page.button, "Start training").disabled
+    press(page, "Leave it out")
+    press(page, "Start training")
+    assert "flag" in workspace.runs()[0].study.cohort.ignore
+
+
+def test_the_user_names_the_event_of_an_outcome_in_words(open_page):
+    store("ward", one_table().assign(mortality=lambda table: table["mortality"].map({0: "home", 1: "morgue"})))
+    page = open_page("2_Train.py")
+    assert "which value of mortality is the event" in words(page)
+    choose(page, "selectbox", "Which value", "morgue")
+    choose(page, "radio", "Source", "nothing")
+    assert start(page).target.event == {"mortality": "morgue"}
+
+
+def test_another_cohort_and_another_outcome_together(open_page):
+    other, _ = store("elsewhere", one_table(1)), store("ward", one_table())
+    page = open_page("2_Train.py")
+    choose(page, "radio", "Approach", APPROACHES["itl"].label)
+    choose(page, "radio", "Source", "cohort")
+    choose(page, "multiselect", "Their outcomes", ["aki"])
+    source = start(page).source
+    assert (source.cohort.stays, source.outcomes) == (other.cohort.stays, ["aki"])
+
+
+def test_a_score_column_as_the_source_is_no_predictor(open_page):
+    store("ward", one_table().assign(saps=lambda table: table["age"] // 2))
+    page = open_page("2_Train.py")
+    choose(page, "radio", "Source", "score")
+    choose(page, "selectbox", "Column with the score", "saps")
+    assert "saps" not in find(page.multiselect, "Predictors").options
+    assert start(page).source.score == "saps"
+
+
+def test_a_file_that_is_no_model_is_refused_and_not_kept(page):
+    choose(page, "radio", "Source", "file")
+    choose(page, "file_uploader", "Model file", ("model.cts", b"not a model", "application/zip"))
+    assert "model.cts" in words(page) and page.error and not workspace.models()
+
+
+def test_the_slider_and_settings_reach_the_study(page):
+    at_hospital_b(page)
+    choose(page, "select_slider", "Share of your training patients", (0.25, 0.5))
+    choose(page, "number_input", "Repeats", 2)
+    choose(page, "selectbox", "Change a method's own settings", "linear")
+    choose(page, "selectbox", "Features", "paper")
+    choose(page, "selectbox", "Change a method's own settings", "xgboost")
+    study = start(page)
+    assert (study.protocol.fractions, study.protocol.repeats) == ([0.25, 0.5], 2)
+    assert study.settings == {"linear": {"features": "paper"}}
+
+
+def test_the_settings_form_shows_every_method_without_changing_it(page):
+    at_hospital_b(page)
+    chosen = list(
+        METHODS.keys() & {name for name in METHODS if METHODS[name].label in find(page.multiselect, "Methods").options}
+    )
+    choose(page, "multiselect", "Methods", chosen)
+    for name in filter(lambda name: METHODS[name].model_fields, chosen):
+        choose(page, "selectbox", "Change a method's own settings", name)
+    assert len(chosen) > 20 and start(page).settings == {}
+
+
+@pytest.mark.parametrize("experiment", [demo.DEMO, *demo.PAPERS], ids=lambda each: each.title)
+def test_an_experiment_is_one_click_and_can_be_repeated_with_changes(open_page, experiment):
+    page = open_page("app.py")
+    choose(page, "number_input", "Simulated stays", 400)
+    press(page, "Run the demo" if experiment is demo.DEMO else experiment.title)
+    (first,) = workspace.runs()
+
+    page = open_page("3_Compare.py")
+    press(page, "Repeat with changes")
+    page.switch_page("pages/2_Train.py")
+    choose(page, "number_input", "Seed", 7)
+    again, expected = start(page), first.study.with_(protocol=first.study.protocol.with_(seed=7))
+    assert len(workspace.runs()) == 2
+    assert again.model_dump(include={"methods", "protocol", "settings", "preset", "target"}) == expected.model_dump(
+        include={"methods", "protocol", "settings", "preset", "target"}
+    )
+    for ours, theirs in zip(
+        *[(plan.target, plan.source or plan.target) for plan in map(design, (again, expected))], strict=True
+    ):
+        pd.testing.assert_frame_equal(ours.inputs.stays, theirs.inputs.stays)
+        assert ours.inputs.series == theirs.inputs.series and list(ours.outcomes) == list(theirs.outcomes)
