@@ -55,26 +55,38 @@ def readings(tables: Tables, expected: Mapping[str, str | None] | None = None) -
     if any(len(age) and np.median(age) < 16 for age in ages):
         misfits = {name: misfit for name, misfit in misfits.items() if found[name].variable.custom != "body"}
 
-    votes: Counter[tuple[str | None, int]] = Counter()
-    expected, as_expected = expected or {}, Counter[bool]()
-    for name, (variable, unit) in found.items():
-        if variable.custom and (unit := unit or _clear_best(misfits.get(name, {}))) in variable.units:
-            votes[variable.custom, min(list(variable.units).index(str(unit)), 1)] += 1
-            as_expected[expected.get(name) in (None, unit)] += 1
+    return found | _weigh(found, misfits, expected or {}, len(tables))
+
+
+def _weigh(
+    found: Mapping[str, Reading],
+    misfits: Mapping[str, dict[str, float]],
+    expected: Mapping[str, str | None],
+    stays: int,
+) -> dict[str, Reading]:
+    """Decide each unit from its misfit and from the columns that are clear by themselves."""
+    clear = {name: unit or _clear_best(misfits.get(name, {})) for name, (_, unit) in found.items()}
+    clear = {name: unit for name, unit in clear.items() if found[name].variable.custom and unit}
+    as_expected = Counter(expected.get(name) in (None, unit) for name, unit in clear.items())
     if as_expected[False] > max(as_expected[True] - 1, 0):  # The file comes from a laboratory with other customs.
         expected = {}
+    decided = {}
     for name, misfit in misfits.items():
         variable = found[name].variable
         units = list(variable.units)
-        favour = Counter({expected.get(name): _EXPECTED})
-        if not variable.custom:
-            favour[units[0]] += _MARGIN
-        first, second = votes[variable.custom, 0], votes[variable.custom, 1]
+        peers = [other for other in clear if other != name and found[other].variable.custom == variable.custom]
+        first = sum(clear[other] == found[other].variable.all_units[0] for other in peers)
+        second = len(peers) - first
+        favour = dict.fromkeys(units, 0.0) | {expected.get(name) or "": _EXPECTED}
+        favour[units[0]] += 0 if variable.custom else _MARGIN
         if max(first, second) > 3 * min(first, second):
             # One patient's extreme value is likelier than one test in another unit than many others.
-            favour[units[second > first]] += _CUSTOM * min(abs(first - second), 1 + 3 / len(tables))
-        found[name] = Reading(variable, _clear_best({unit: misfit[unit] - favour[unit] for unit in misfit}))
-    return found
+            favour[units[second > first]] += _CUSTOM * min(abs(first - second), 1 + 3 / stays)
+        weighed = {unit: misfit[unit] - favour[unit] for unit in misfit}
+        # Converting a few patients' values takes more evidence than leaving them: some people do weigh 170 kg.
+        converts = min(weighed, key=weighed.__getitem__, default=None) != units[0]
+        decided[name] = Reading(variable, _clear_best(weighed, _MARGIN * (1 + converts / stays)))
+    return decided
 
 
 def _sample(tables: Tables, name: str) -> np.ndarray:
@@ -113,9 +125,9 @@ def _misfits(values: np.ndarray, variable: Variable, stays: int) -> dict[str, fl
     return {unit: misfit[unit] for unit in misfit if commonest not in _rivals(variable, unit)}
 
 
-def _clear_best(misfit: Mapping[str, float]) -> str | None:
+def _clear_best(misfit: Mapping[str, float], margin: float = _MARGIN) -> str | None:
     ranked = sorted(misfit, key=misfit.__getitem__)
-    clear = len(ranked) == 1 or (len(ranked) > 1 and misfit[ranked[1]] - misfit[ranked[0]] >= _MARGIN)
+    clear = len(ranked) == 1 or (len(ranked) > 1 and misfit[ranked[1]] - misfit[ranked[0]] >= margin)
     return ranked[0] if clear else None
 
 
