@@ -30,13 +30,14 @@
 ))
 #show raw: set text(8pt)
 // A long name without spaces may break rather than run into the next column.
-#show regex("[^\s]{28,}"): it => it.text.clusters().map(box).join()
+#show regex("[^\s_]{41,}"): it => it.text.clusters().map(box).join()
 
 #let caption(part) = [#strong(part.title + ".") #part.caption]
 
 #let cells(part, size) = {
   set text(size)
   set par(leading: 0.45em)
+  show "_": it => it + box()
   show table.cell.where(y: 0): strong
   table(
     columns: part.widths.map(width => width * 1fr),
@@ -61,7 +62,7 @@
   ],
   table: () => block(
     breakable: part.rows.len() > 8,
-    figure(cells(part, if part.header.len() > 5 { 8.5pt } else { 9pt }), kind: table, caption: caption(part)),
+    figure(cells(part, if part.header.len() > 8 { 7.5pt } else if part.header.len() > 5 { 8.5pt } else { 9pt }), kind: table, caption: caption(part)),
   ),
   figure: () => figure(image(bytes(part.svg), format: "svg", width: 100%, alt: part.title), caption: caption(part)),
 ).at(part.kind)()

@@ -3,6 +3,7 @@
 import re
 import tomllib
 from collections.abc import Iterable, Iterator
+from fnmatch import fnmatch
 from pathlib import PureWindowsPath
 from typing import Any
 
@@ -55,7 +56,9 @@ def methods(results: Results, cited: list[str]) -> Iterator[Block]:
     yield heading("Models")
     papers = read_asset("papers")
     for name, method in manifest["methods"].items():
-        numbers = [cite(key, cited) for key, paper in papers.items() if name in paper["methods"]]
+        numbers = [
+            cite(key, cited) for key, paper in papers.items() if any(fnmatch(name, each) for each in paper["methods"])
+        ]
         yield paragraph(method["about"], " ".join([method["label"], *numbers]) + ".")
 
     yield heading("Statistics")
@@ -70,10 +73,9 @@ def methods(results: Results, cited: list[str]) -> Iterator[Block]:
             "Models give a risk between 0 and 1. Balanced accuracy counts a risk as an alert when it reaches the event "
             "rate of the fit's own training patients, unless the method's settings fix a threshold."
         )
-    used = {key: paper for key, paper in papers.items() if set(paper["methods"]) & set(results.methods)}
-    if used:
+    if cited:
         yield heading("Departures from the papers")
-        rows = [(cite(key, cited), *departure) for key, paper in used.items() for departure in paper["departures"]]
+        rows = [(cite(key, cited), *departure) for key in cited for departure in papers[key]["departures"]]
         caption = "The defaults of CTS, where they differ from the papers that its methods come from."
         if results.preset:
             caption += " This study used a paper's own settings; where the study file restores one, it overrides a row."

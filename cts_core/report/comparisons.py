@@ -1,10 +1,11 @@
 """Exhibits of whether the methods differ, and of what they borrowed."""
 
+import numpy as np
 import pandas as pd
 
 from cts_core.report import style
 from cts_core.report.exhibit import Exhibit, estimated, percent
-from cts_core.report.performance import SHARE, setting
+from cts_core.report.performance import SHARE, draw_curves, setting
 from cts_core.studies.results import NOT_FOR_DECISIONS, Methods, Results
 
 
@@ -40,19 +41,35 @@ def gains(results: Results, outcome: str, metric: str | None = None, methods: Me
     found = [_against_best_local(results, outcome, fraction, metric) for fraction in results.fractions(outcome)]
     rows = pd.concat(found or [_against_best_local(results, outcome, 1.0, metric)], ignore_index=True)
     rows = rows[rows["method"].isin(methods or results.methods)]
-    steps = list(rows["share"].unique())
+    steps = [percent(fraction) for fraction in rows["fraction"].unique()]
     plot = style.figure(SHARE, f"Difference in {about.label}", categories=True, height=360)
-    for method, own in rows.groupby("method", sort=False):
-        own = own.set_index("share").reindex(steps)
-        style.curve(plot, steps, own["estimate"], own["low"], own["high"], method=method)
+    draw_curves(plot, rows)
     style.reference(plot, steps, [0] * len(steps), "The best local method")
     table = _pairs(results, rows).assign(**estimated("Difference", rows), Better=_better(results, rows))
-    table.insert(0, SHARE, rows["share"])
+    table.insert(0, SHARE, rows["fraction"].map(percent))
     caption = (
         f"Paired differences in {about.label}; {'above' if about.sign > 0 else 'below'} zero, transfer is ahead. "
         "The 95% intervals allow for all pairs of methods at one share, but not for looking at several shares."
     )
     return Exhibit("Transfer against the best local method", caption, table, plot)
+
+
+def verdicts(results: Results) -> Exhibit:
+    """Each outcome's verdict, with the comparison that decided it."""
+    rows = []
+    for outcome in results.outcomes:
+        verdict = results.verdict(outcome)
+        pair, gain = "", [np.nan] * 3
+        if verdict.choice and (main := verdict.choice.main):
+            pair = f"{results.label(main.challenger)} against {results.label(main.holder)}"
+            gain = [float(main.gain.value), main.low, main.high]
+        rows.append((outcome, verdict.headline, pair, *gain))
+    table = pd.DataFrame(rows, columns=["Outcome", "Verdict", "Comparison", "Gain", "Gain low", "Gain high"])
+    caption = (
+        "With the largest share of the local training patients. The gain is a rise in AUROC or, for a number, a fall "
+        "in mean absolute error. Its 95% interval allows for the choice among methods."
+    )
+    return Exhibit("The verdict for each outcome", caption, table)
 
 
 def by_repeat(
@@ -113,7 +130,7 @@ def _against_best_local(results: Results, outcome: str, fraction: float, metric:
     roles = rows[["method", "reference"]].map(results.role)
     rows = rows[(roles["method"] != "local") & (roles["reference"] == "local")]
     merit = rows["estimate"] * results.metrics(outcome)[results.metric(outcome, metric)].sign
-    return rows.loc[merit.groupby(rows["method"], sort=False).idxmin()].assign(share=percent(fraction))
+    return rows.loc[merit.groupby(rows["method"], sort=False).idxmin()].assign(fraction=fraction)
 
 
 def _better(results: Results, rows: pd.DataFrame) -> list[str]:

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
 
-import pandas as pd
 import typst
 
 from cts_core.report import privacy
@@ -15,6 +14,7 @@ from cts_core.storage import ASSETS
 
 Block = dict[str, Any]
 _NUMBER = re.compile(rf"[−\d<>*][^.]*(?:\.\d[^.]*)*|{NOT_ESTIMABLE}|")
+_UNUSUAL = re.compile(r"[^\n -~\xa0-\u017f\u0391-\u03a1\u03a3-\u03c9\u0400-\u045f]")
 _LONGEST_CELL = 600
 
 
@@ -47,45 +47,50 @@ def figure(title: str, caption: str, exhibits: Sequence[Exhibit], titles: Sequen
 
 
 def table(exhibit: Exhibit) -> Block:
-    text = exhibit.readable().map(lambda cell: cell[:_LONGEST_CELL])
-    numeric = [bool(text[name].str.fullmatch(_NUMBER).all()) and position > 0 for position, name in enumerate(text)]
-    first = text.iloc[:, 0]
-    repeated = first.eq(first.shift()) & (first != "")
-    text.iloc[:, 0] = first.mask(repeated, "")
+    """Rows that begin alike form a group, which is named once."""
+    text = exhibit.readable()
+    header, rows = list(map(str, text)), [[cell[:_LONGEST_CELL] for cell in row] for row in text.to_numpy()]
+    columns = list(zip(*rows, strict=True))
+    starts = [at for at, row in enumerate(rows) if not at or row[0] != rows[at - 1][0]]
     return {
         "kind": "table",
         "title": exhibit.title,
         "caption": exhibit.caption,
-        "header": [str(name) for name in text],
-        "rows": text.to_numpy().tolist(),
-        "numeric": numeric,
-        "widths": [_width(str(name), text[name]) for name in text],
-        "breaks": [row for row in range(len(text)) if not repeated[row]],
-        "note": privacy.NOTE if (text == privacy.HIDDEN).any(axis=None) else "",
+        "header": header,
+        "rows": [[row[0] if at in starts else "", *row[1:]] for at, row in enumerate(rows)],
+        "numeric": [at > 0 and all(map(_NUMBER.fullmatch, cells)) for at, cells in enumerate(columns)],
+        "widths": list(map(_width, header, columns)),
+        "breaks": starts,
+        "note": privacy.NOTE * any(privacy.HIDDEN in cell.split() for row in rows for cell in row),
     }
 
 
-def _width(name: str, cells: pd.Series) -> float:
+def _width(name: str, cells: Sequence[str]) -> float:
     """A column's share of the page: what its cells need, though prose and headings may wrap."""
-    longest = max(map(len, cells), default=0)
+    longest = max(map(len, cells))
     word = max((len(word) for text in [name, *cells] for word in text.split()), default=0)
-    return 3 + max(min(longest, 26 + longest**0.6), min(word * 1.2, 28), len(name) / 2.5)
+    return 3 + max(min(longest, 22 + longest**0.7), min(word * 1.2, 28), len(name) / 2)
 
 
 def typeset(document: dict[str, Any]) -> bytes:
     """An archival PDF (PDF/A), with its fonts and figures inside."""
-    text = json.dumps(document, ensure_ascii=False)
-    # Beyond Latin, Greek and Cyrillic it depends on the computer's fonts. A code is better than an empty box.
-    unusual = r"[^ -~\xa0-\u017f\u0391-\u03a1\u03a3-\u03c9\u0400-\u045f]"
-    text = re.sub(unusual, lambda found: _printable(found[0]), text)
-    return _compile((ASSETS / "report.typ").read_bytes(), report=text)
+    return _compile((ASSETS / "report.typ").read_bytes(), report=json.dumps(_legible(document)))
+
+
+def _legible(part: Any) -> Any:
+    """Beyond Latin, Greek and Cyrillic it depends on the computer's fonts. A code is better than an empty box."""
+    if isinstance(part, str):
+        return _UNUSUAL.sub(lambda found: _printable(found[0]), part)
+    if isinstance(part, dict):
+        return {key: _legible(value) for key, value in part.items()}
+    return list(map(_legible, part)) if isinstance(part, list | tuple) else part
 
 
 @cache
 def _printable(character: str) -> str:
     try:
         _compile(b"#sys.inputs.text", text=character)
-    except typst.TypstError:
+    except (typst.TypstError, UnicodeError):
         return f"[U+{ord(character):04X}]"
     return character
 

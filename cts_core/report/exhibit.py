@@ -1,6 +1,8 @@
 """What a page and the PDF both show: a captioned table, with its figure where it has one."""
 
+from bisect import bisect
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -29,11 +31,13 @@ class Exhibit:
 
     def readable(self) -> pd.DataFrame:
         """The table as text: numbers rounded, and each interval beside its estimate."""
-        table, text = self.table.reset_index(drop=True), {}
+        table, text = self.table, {}
         for name in table:
             bounds = [f"{name} low", f"{name} high"]
             if set(bounds) <= set(table):
-                text[name] = [interval(*row) for row in table[[name, *bounds]].to_numpy(float, na_value=np.nan)]
+                text[name] = list(
+                    map(interval, *(table[each].to_numpy(float, na_value=np.nan) for each in [name, *bounds]))
+                )
             elif not (str(name).endswith((" low", " high")) and str(name).rsplit(" ", 1)[0] in table):
                 text[name] = _cells(table[name])
         return pd.DataFrame(text, dtype=str)
@@ -48,7 +52,7 @@ def interval(estimate: float, low: float, high: float) -> str:
     return f"{middle} ({start} to {end})" if start and end else middle
 
 
-def estimated(name: str, rows: pd.DataFrame, value: str = "estimate") -> dict[str, pd.Series]:
+def estimated(name: str, rows: pd.DataFrame | dict[str, float], value: str = "estimate") -> dict[str, Any]:
     """A result's estimate and interval, as the three columns of an exhibit's table."""
     return {name: rows[value], f"{name} low": rows["low"], f"{name} high": rows["high"]}
 
@@ -73,7 +77,7 @@ def _cells(column: pd.Series) -> list[str]:
 
 
 def _decimals(size: float) -> int:
-    return 3 - int(np.digitize(abs(size), [2, 10, 1000]))
+    return 3 - bisect([2, 10, 1000], abs(size))
 
 
 def _number(value: float, decimals: int) -> str:

@@ -84,7 +84,8 @@ def characteristics(rows: pd.DataFrame, steps: pd.DataFrame, privacy: Privacy = 
                 )
             lines.append(line)
     caption = (
-        "Median (quartiles), or stays (percentage). A measurement over time is each stay's mean before prediction."
+        "Median (quartiles), or stays (percentage), whether or not the outcome is known. "
+        "A measurement over time counts with each stay's mean before the prediction."
     )
     if "source" in totals:
         caption += " The difference is standardised: beyond 0.1 either way, the two groups differ noticeably."

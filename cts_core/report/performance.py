@@ -21,17 +21,28 @@ def setting(results: Results, outcome: str, fraction: float | None, period: str 
 
 def side_by_side(rows: pd.DataFrame, index: list[str], across: str, names: dict[str, str]) -> pd.DataFrame:
     """A row per `index`, with the estimate and interval of each of the `names` that the column `across` holds."""
-    table = rows[index].drop_duplicates()
-    for key, name in names.items():
-        own = rows[rows[across] == key]
-        table = table.merge(own[index].assign(**estimated(name, own)), "left", on=index)
-    return table.reset_index(drop=True)
+    lines: dict[tuple[str, ...], dict[str, object]] = {}
+    for row in rows.to_dict("records"):
+        line = lines.setdefault(tuple(str(row[key]) for key in index), {key: row[key] for key in index})
+        if row[across] in names:
+            line |= estimated(names[row[across]], row)
+    columns = [*index, *(name + end for name in names.values() for end in ("", " low", " high"))]
+    return pd.DataFrame(lines.values(), columns=columns)
 
 
 def by_method(results: Results, rows: pd.DataFrame, names: dict[str, str]) -> pd.DataFrame:
     """A row per method, with the named metrics side by side."""
-    table = side_by_side(rows, ["method"], "metric", names)
-    return table.assign(method=table["method"].map(results.label)).rename(columns={"method": "Method"})
+    return side_by_side(rows.assign(Method=rows["method"].map(results.label)), ["Method"], "metric", names)
+
+
+def draw_curves(plot: go.Figure, rows: pd.DataFrame, steps: list[str] | None = None) -> go.Figure:
+    """Add each method's curve over the fractions. They are evenly spaced, and named by `steps` or as percentages."""
+    fractions = sorted(rows["fraction"].unique())
+    steps = steps or [percent(fraction) for fraction in fractions]
+    for method, own in rows.groupby("method", sort=False):
+        own = own.set_index("fraction").reindex(fractions)
+        style.curve(plot, steps, own["estimate"], own["low"], own["high"], method=method)
+    return plot.update_xaxes(categoryarray=[style.literal(step) for step in steps])
 
 
 def learning_curve(
@@ -40,9 +51,9 @@ def learning_curve(
     metric: str | None = None,
     methods: Methods = None,
     period: str | None = None,
-    count: Callable[[float], str] = exact,
+    count: Callable[[float], str] | None = exact,
 ) -> Exhibit:
-    """`count` words the number of stays under each share."""
+    """`count` words the number of stays under each share; None leaves it out."""
     about = results.metrics(outcome)[results.metric(outcome, metric)]
     rows = results.learning_curve(outcome, metric, methods, period)
     sizes = rows.groupby("fraction")["n_labelled"].first()
@@ -52,14 +63,11 @@ def learning_curve(
         plot = style.forest(names, *ends, about.label, methods=rows["method"], guide=about.ideal)
         title, reading = about.label, f"{setting(results, outcome, sizes.index[0], period)} Lines are 95% intervals."
     else:
-        steps = [f"{percent(fraction)}\n{count(stays)}" for fraction, stays in sizes.items()]
-        plot = style.figure("Local training data (share, stays)", about.label, categories=True)
-        for method, own in rows.groupby("method", sort=False):
-            own = own.set_index("fraction").reindex(sizes.index)
-            style.curve(plot, steps, own["estimate"], own["low"], own["high"], method=method)
+        steps = [percent(fraction) + (f"\n{count(stays)}" if count else "") for fraction, stays in sizes.items()]
+        plot = style.figure(SHARE + " (and their stays)" * bool(count), about.label, categories=True)
+        draw_curves(plot, rows, steps)
         if about.ideal is not None and steps:
             style.reference(plot, steps, [about.ideal] * len(steps), "Ideal")
-        plot.update_xaxes(categoryarray=[style.literal(step) for step in steps])
         title = f"{about.label} as local data grow"
         reading = "Bands are 95% intervals of the average over draws. Dashed methods use local patients only."
     table = pd.DataFrame(
@@ -170,9 +178,12 @@ def averages(
     table = table.assign(fraction=table["fraction"].map(percent), method=table["method"].map(results.label))
     caption = (
         "Micro pools the predictions of all outcomes, macro is their plain mean, and weighted counts each outcome "
-        "by its events. Brackets hold 95% intervals."
+        "by its events. Intervals are 95%."
     )
-    return Exhibit(f"{label} over all outcomes", caption, table.rename(columns={"fraction": SHARE, "method": "Method"}))
+    table, plot = table.rename(columns={"fraction": SHARE, "method": "Method"}), None
+    if rows["fraction"].nunique() > 1:
+        plot = draw_curves(style.figure(SHARE, kinds["macro"], categories=True), rows[rows["average"] == "macro"])
+    return Exhibit(f"{label} over all outcomes", caption, table, plot, print_table=True)
 
 
 def impossible_fits(results: Results, outcome: str | None = None) -> Exhibit:

@@ -1,6 +1,7 @@
 """What the report says, section by section."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
@@ -31,6 +32,7 @@ SECTIONS = {
 IN_FULL = 2
 """Up to this many outcomes have every exhibit to themselves; more share tables and panels."""
 PANELS = 6
+_ON_FIRST_PAGE = 18
 _DEMOGRAPHIC = re.compile(r"(?i)(?<![a-z])(sex|gender|female|male|age|ethnicity|race|unit_?type|icu_?type)(?![a-z])")
 _FOR_THE_AUTHORS = "to be supplied by the authors"
 
@@ -66,7 +68,9 @@ class Sections:
         results, outcomes = self.results, self.results.outcomes
         yield paragraph(account.question(results))
         if len(outcomes) > IN_FULL:
-            yield from self._show(self._verdicts(outcomes[:14]))
+            verdicts = comparisons.verdicts(results)
+            rest = " The section on performance has the other outcomes." * (len(outcomes) > _ON_FIRST_PAGE)
+            yield table(replace(verdicts, caption=verdicts.caption + rest, table=verdicts.table[:_ON_FIRST_PAGE]))
         else:
             for outcome in outcomes:
                 verdict = results.verdict(outcome)
@@ -74,8 +78,12 @@ class Sections:
                 yield panel(name + verdict.headline, verdict.sentences(self.privacy.words))
         for outcome in outcomes[:IN_FULL] if results.periods else []:
             yield paragraph(drift.finding(results, outcome).text, f"Over time ({outcome}).")
-        if len(outcomes) <= PANELS:
-            yield from self._panels(self._curve, outcomes)
+        if len(outcomes) == 1:
+            yield from self._show(self._curve(outcomes[0]))
+        elif IN_FULL < len(outcomes) <= _ON_FIRST_PAGE / 2 and self._scored:
+            mean = performance.averages(results, methods=self._shown(*self._scored))
+            if mean.figure:
+                yield figure(mean.title, "The mean over the outcomes, for the leading methods, with 95% bands.", [mean])
         warnings = len(results.manifest["findings"])
         checks = f"The checks of the data raised {warnings} {'point' if warnings == 1 else 'points'}." * bool(warnings)
         cautions = [account.SIMULATED * results.simulated, checks, self.privacy.statement]
@@ -179,12 +187,11 @@ class Sections:
     def _performance(self, outcome: str) -> Iterator[Block]:
         results, shown, binary = self.results, self._shown(outcome), self.results.binary(outcome)
         growing = len(results.fractions(outcome)) > 1
-        if "summary" not in self.printed or len(shown) < len(results.methods) and not growing:
+        if "summary" not in self.printed or len(results.outcomes) > 1:
             yield from self._show(self._curve(outcome))
         if growing:
             yield from self._show(performance.curve_table(results, outcome))
-            yield from self._show(comparisons.gains(results, outcome, methods=shown))
-            yield from self._show(replace(comparisons.gains(results, outcome), figure=None))
+            yield from self._show(replace(comparisons.gains(results, outcome, methods=shown), print_table=True))
         metrics = ["auroc", "auprc", "balanced_accuracy"] if binary else ["mae", "rmse", "r2"]
         yield from self._show(performance.scores(results, outcome, metrics=metrics))
         yield from self._show(replace(comparisons.differences(results, outcome), figure=None))
@@ -215,32 +222,16 @@ class Sections:
 
     def _overview(self) -> Iterator[Block]:
         results, scored = self.results, self._scored
-        if len(results.outcomes) > 14 or "summary" not in self.printed:
-            yield from self._show(self._verdicts(results.outcomes))
-        if len(results.outcomes) > PANELS or "summary" not in self.printed:
-            yield from self._panels(self._curve, scored)
+        if len(results.outcomes) > _ON_FIRST_PAGE or "summary" not in self.printed:
+            yield from self._show(comparisons.verdicts(results))
+        yield from self._panels(lambda outcome: self._curve(outcome, counted=False), scored)
         for metric in dict.fromkeys(map(results.metric, scored)):
             yield from self._show(performance.by_outcome(results, metric=metric))
-        yield from self._show(performance.averages(results))
-        yield heading("The verdict for each outcome")
-        for outcome in scored:
+        yield from self._show(replace(performance.averages(results), figure=None))
+        for outcome in scored if len(scored) <= PANELS else []:
             verdict = results.verdict(outcome)
-            yield paragraph(" ".join([verdict.headline, *verdict.sentences(self.privacy.words)]), f"{outcome}.")
-
-    def _verdicts(self, outcomes: list[str]) -> Exhibit:
-        rows = []
-        for outcome in outcomes:
-            verdict, metric = self.results.verdict(outcome), self.results.metric(outcome)
-            lead = self._lead(outcome) if outcome in self._scored else []
-            scores = performance.scores(self.results, outcome, methods=lead, metrics=[metric]).readable()
-            method, score = scores.iloc[0] if len(scores) else ("", "")
-            rows.append((outcome, verdict.headline, method, score))
-        measures = dict.fromkeys(self.results.metrics(name)[self.results.metric(name)].label for name in outcomes)
-        caption = "With the largest share of the local training patients. Brackets hold 95% intervals."
-        if len(outcomes) < len(self.results.outcomes):
-            caption += " The section on performance has all the outcomes."
-        columns = ["Outcome", "Verdict", "Leading method", " or ".join(measures)]
-        return Exhibit("Verdicts", caption, pd.DataFrame(rows, columns=columns))
+            yield heading(f"{outcome}: {verdict.headline}", 3)
+            yield bullets(verdict.sentences(self.privacy.words))
 
     # Exhibits as the report shows them
 
@@ -253,21 +244,25 @@ class Sections:
         choice = self.results.verdict(outcome).choice
         return [choice.method] if choice else list(self.results.estimates(outcome))[:1]
 
-    def _shown(self, outcome: str) -> list[str]:
+    def _shown(self, *outcomes: str) -> list[str]:
         """The methods in a figure: more than six curves cannot be told apart."""
         methods = self.results.methods
-        chosen = methods if len(methods) <= 6 else [*self.results.leading(outcome), *self._lead(outcome)]
-        return [method for method in methods if method in chosen]
+        if len(methods) <= 6:
+            return methods
+        votes = Counter(name for each in outcomes for name in [*self._lead(each), *self.results.leading(each)])
+        return [method for method in methods if method in dict(votes.most_common(6))]
 
     def _few_events(self, outcome: str) -> bool:
         """Curves and rates would then give the count away, and mean little."""
         size = self.results.test_size(outcome)
         return bool(self.privacy.hidden([size.stays, size.events, size.stays - size.events]).any())
 
-    def _curve(self, outcome: str) -> Exhibit:
+    def _curve(self, outcome: str, counted: bool = True) -> Exhibit:
         single = len(self.results.fractions(outcome)) < 2
         shown = self.results.methods if single else self._shown(outcome)
-        curve = performance.learning_curve(self.results, outcome, methods=shown, count=self.privacy.count)
+        curve = performance.learning_curve(
+            self.results, outcome, methods=shown, count=self.privacy.count if counted else None
+        )
         leading = " Only the leading methods are drawn." * (len(shown) < len(self.results.methods))
         return replace(curve, caption=curve.caption + leading)
 
@@ -314,11 +309,10 @@ class Sections:
     def _panels(self, draw: Callable[[str], Exhibit], outcomes: list[str]) -> Iterator[Block]:
         drawn = {outcome: exhibit for outcome in outcomes[:PANELS] if len((exhibit := draw(outcome)).table)}
         if drawn:
-            first, *_ = kinds = list({exhibit.title: exhibit for exhibit in drawn.values()}.values())
+            kinds = {exhibit.title: exhibit.caption for exhibit in drawn.values()}
             rest = " The other outcomes are on the dashboard's Compare page." * (len(outcomes) > PANELS)
-            titles = list(drawn) if len(self.results.outcomes) > 1 else []
-            title = first.title if len(kinds) == 1 else "Performance as local data grow"
-            yield figure(title, first.caption + rest, list(drawn.values()), titles)
+            sentences = dict.fromkeys(part for caption in kinds.values() for part in re.split(r"(?<=\.) ", caption))
+            yield figure("; ".join(kinds), " ".join(sentences) + rest, list(drawn.values()), list(drawn))
 
     def _named(self, outcome: str, blocks: Iterable[Block]) -> Iterator[Block]:
         if len(self.results.outcomes) > 1:

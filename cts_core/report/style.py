@@ -14,21 +14,22 @@ from cts_core.methods import METHODS
 
 GREY = "#8A8A8A"
 # Hues from Okabe and Ito and from Paul Tol. There are more methods than hues that everyone can tell apart, so methods
-# that seldom meet share one, and each hue has its own marker.
-_LOOKS = {
-    ("#D55E00", "circle"): ("auto", "knn"),
-    ("#1F7FC4", "square"): ("da", "hn-l1", "transfer-gbm", "esn"),
-    ("#009E73", "diamond"): ("xgboost", "refitted-gbm"),
-    ("#E69F00", "triangle-up"): ("linear", "naive-bayes", "adapted-gbm"),
-    ("#CC79A7", "triangle-down"): ("fcnn", "rnn", "svm"),
-    ("#56B4E9", "x"): ("itl", "hn-l2", "random-forest"),
-    (GREY, "cross"): ("as-is", "transported-gbm", "hn-tune"),
-    ("#8F6BD8", "star"): ("recalibrated", "hn-lr-1"),
-    ("#999933", "pentagon"): ("pooled", "hn-lr-2"),
-    ("#B5446E", "hexagon"): ("timenet", "decision-tree"),
+# that seldom meet share one, and differ in their markers.
+_SHARING = {
+    "#D55E00": ("auto", "knn"),
+    "#1F7FC4": ("da", "transfer-gbm", "esn", "hn-l2"),
+    "#009E73": ("xgboost", "refitted-gbm"),
+    "#E69F00": ("linear", "adapted-gbm"),
+    "#CC79A7": ("fcnn", "rnn"),
+    "#56B4E9": ("itl", "hn-l1", "random-forest", "timenet-clinical"),
+    GREY: ("as-is", "transported-gbm", "hn-lr-2", "timenet-untrained"),
+    "#8F6BD8": ("recalibrated", "hn-tune", "svm"),
+    "#999933": ("pooled", "hn-lr-1", "naive-bayes"),
+    "#B5446E": ("timenet", "decision-tree"),
 }
-_LOOK = {method: look for look, methods in _LOOKS.items() for method in methods}
-PALETTE = [colour for colour, _ in _LOOKS]
+PALETTE = list(_SHARING)
+_SYMBOLS = ["circle", "square", "diamond", "triangle-up", "triangle-down", "x", "cross", "star", "pentagon", "hexagon"]
+_PLACES = {method: (hue, turn) for hue, sharing in enumerate(_SHARING.values()) for turn, method in enumerate(sharing)}
 _SEQUENTIAL = ["#F2F6FA", "#9CC7E6", "#1F7FC4", "#123F6B"]
 _DIVERGING = ["#1F6FB0", "#F4F4F4", "#C85200"]
 
@@ -111,7 +112,7 @@ def curve(
 
 def reference(plot: go.Figure, x: ArrayLike, y: ArrayLike, name: str = "") -> None:
     """Add a dotted guide, such as chance or perfect calibration. A named one is in the legend."""
-    line = {"color": GREY, "width": 1.2, "dash": "dot"}
+    line = {"color": GREY, "width": 1.6, "dash": "dot"}
     options = {"name": literal(name), "showlegend": bool(name), "hoverinfo": "skip", "legendrank": 2000}
     plot.add_scatter(x=_positions(x), y=y, mode="lines", line=line, **options)
 
@@ -188,7 +189,9 @@ def heatmap(
 
 
 def _look(method: str) -> tuple[str, str]:
-    return _LOOK.get(method) or list(_LOOKS)[zlib.crc32(method.encode()) % len(_LOOKS)]
+    """The colour and the marker. A method that is not listed gets them from its name."""
+    hue, turn = _PLACES.get(method) or divmod(zlib.crc32(method.encode()) % 100, 10)
+    return PALETTE[hue], _SYMBOLS[(hue + 3 * turn) % len(_SYMBOLS)]
 
 
 def _positions(x: ArrayLike) -> np.ndarray:

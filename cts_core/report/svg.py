@@ -60,7 +60,7 @@ def _sheet(plots: Sequence[go.Figure], titles: Sequence[str]) -> Figure:
     traces = [[trace.to_plotly_json() for trace in plot.data] for plot in plots]
     columns = len(plots) if len(plots) < 3 else 2 if len(plots) == 4 else 3
     rows, width = -(-len(plots) // columns), WIDTH / columns
-    height = min(layouts[0].get("height", 420) / 150, _TALLEST) if columns == 1 else {2: 2.7, 3: 2.0}[columns]
+    height = min(layouts[0].get("height", 420) / 172, _TALLEST) if columns == 1 else {2: 2.6, 3: 2.1}[columns]
 
     sheet = Figure()
     panels = [sheet.add_axes((0, 0, 1, 1)) for _ in plots]
@@ -77,7 +77,7 @@ def _sheet(plots: Sequence[go.Figure], titles: Sequence[str]) -> Figure:
     sheet.set_size_inches(WIDTH, total)
     for position, (axes, (left, bottom, right)) in enumerate(zip(panels, margins, strict=True)):
         x, y = position % columns * width + left, legend + (rows - 1 - position // columns) * height + bottom
-        tall = height - bottom - (0.26 if titles else 0.08)
+        tall = height - bottom - (0.32 if titles else 0.08)
         axes.set_position((x / WIDTH, y / total, (width - left - right) / WIDTH, tall / total))
         if titles:
             axes.set_title(_shortened(titles[position], int(width / _CHARACTER) - 12), loc="left", y=1)
@@ -190,7 +190,9 @@ def _margins(axes: Axes, width: float) -> tuple[float, float, float]:
     )
     left = 0.22 + _longest(up) + _LINE * bool(axes.get_ylabel())
     right = 0.8 if axes.child_axes else 0.14
-    if len(across) * (_longest(across) + 0.02) < width - left - right:
+    if isinstance(numbers := axes.xaxis.get_major_locator(), MaxNLocator):
+        numbers.set_params(nbins=min(8, int(2.2 * width)))
+    if isinstance(numbers, MaxNLocator) or len(across) * (_longest(across) + 0.02) < width - left - right:
         return left, 0.44 + 0.16 * max((label.count("\n") for label in across), default=0), right
     axes.tick_params("x", labelrotation=45, labelrotation_mode="xtick")
     return max(left, 0.75 * _longest(across[:1])), 0.42 + 0.75 * _longest(across), right

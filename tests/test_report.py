@@ -1,0 +1,243 @@
+"""The PDF, as its reader gets it."""
+
+import io
+import json
+import re
+import shutil
+import socket
+import tomllib
+
+import numpy as np
+import pandas as pd
+import pytest
+from pypdf import PdfReader
+
+from cts_core import Cohort, Results, Study, run
+from cts_core.cli import main
+from cts_core.errors import InputError
+from cts_core.report import account, document
+from cts_core.report.exhibit import Exhibit
+from cts_core.report.pdf import render_pdf
+from cts_core.report.sections import SECTIONS
+from cts_core.studies.study import Reporting
+
+OUTCOME = "décès $x^2$ #emph[y]"
+COLUMN = "Μάζα <b>тела</b>"
+
+
+def pages(content):
+    return [" ".join(page.extract_text().split()) for page in PdfReader(io.BytesIO(content)).pages]
+
+
+def printed(results, *sections, **options):
+    return " ".join(pages(render_pdf(results, Reporting(sections=list(sections), **options))))
+
+
+def study_of(folder, stays=1200, blanks=0, **changes):
+    """Random stays of two hospitals. Ten local patients have a ward that is named after one of them."""
+    random, rows = np.random.default_rng(1), np.arange(stays)
+    mass = random.normal(size=stays)
+    event = (random.random(stays) < 1 / (1 + np.exp(1 - 2 * mass))).astype(float)
+    table = {
+        "id": [f"MRN{row:06}" for row in rows],
+        "hospital": np.where(rows < stays / 2 - 37, "B", "A"),
+        "admitted": pd.date_range("2031-03-17", periods=stays),
+        COLUMN: mass,
+        "sex": np.where(rows % 2, "female", "male"),
+        "ward": np.where(rows < 10, "Zebediah", np.where(rows % 3, "north", "south")),
+        OUTCOME: np.where(rows < blanks, np.nan, event),
+        "days": 5 + mass + random.normal(size=stays),
+    } | {f"sign{at}": (mass + at * random.normal(size=stays) > 0).astype(int) for at in (1, 2)}
+    folder.mkdir(exist_ok=True)
+    pd.DataFrame(table).to_csv(folder / "stays.csv", index=False)
+    cohort = Cohort(stays=folder / "stays.csv", id="id", admitted="admitted", variables=[COLUMN, "sex", "ward"])
+    usual = {
+        "methods": ["recalibrated", "as-is", "linear"],
+        "target": {"outcomes": [OUTCOME], "where": {"hospital": "B"}},
+        "source": {"where": {"hospital": "A"}},
+        "protocol": {"fractions": [0.005, 0.3, 1.0], "repeats": 2},
+    }
+    return Study(cohort=cohort, **usual | changes)
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("private-folder")
+    return run(study_of(folder), folder / "run")
+
+
+@pytest.fixture(scope="module")
+def content(results):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(socket.socket, "connect", lambda *_: pytest.fail("The report opened a connection."))
+        return render_pdf(results, Reporting(title='Étude *Ω* #read("x") Жизнь', authors="@ICU _group_"))
+
+
+def test_the_summary_is_one_page_with_the_verdict(results, content):
+    first, second, *_ = pages(content)
+    assert results.verdict().headline in first
+    assert "Read with care" in first
+    assert second.startswith("Contents")
+
+
+def test_pages_are_numbered_and_figures_are_vectors(content):
+    text = pages(content)
+    assert all(f"Page {at} of {len(text)}" in page for at, page in enumerate(text, 1))
+    assert "Figure 4." in " ".join(text)
+    assert not any(page.images for page in PdfReader(io.BytesIO(content)).pages)
+
+
+def test_it_has_every_section_that_applies(content):
+    contents = pages(content)[1]
+    assert [key for key, heading in SECTIONS.items() if heading not in contents] == ["drift"]
+
+
+def test_scores_are_the_stored_ones(results, content):
+    text = " ".join(pages(content))
+    for row in results.scores.query("metric == 'auroc'").itertuples():
+        assert f"{row.estimate:.3f} ({row.low:.3f} to {row.high:.3f})" in text
+
+
+def test_user_text_is_literal(content):
+    text = " ".join(pages(content))
+    for words in ['Étude *Ω* #read("x") Жизнь', "@ICU _group_", OUTCOME, COLUMN]:
+        assert words in text
+
+
+def test_it_holds_no_id_date_folder_or_rare_name(content):
+    assert not re.search(r"MRN\d|203\d-\d\d|private-folder|Zebediah", " ".join(pages(content)))
+
+
+def test_small_counts_are_shown_only_on_request(results):
+    assert "10 (2%)" not in printed(results, "patients")
+    shown = printed(results, "patients", suppress_small_counts=False)
+    assert "Zebediah 10 (2%)" in shown
+    assert "SMALL COUNTS ARE NOT HIDDEN" in shown
+
+
+def test_impossible_fits_and_flattered_calibration_are_explained(results, content):
+    text = " ".join(pages(content))
+    assert results.problems()["problem"].iloc[0] in text
+    assert "flatters calibration" in text
+
+
+def test_the_appendix_leaves_to_the_authors_what_is_not_printed(results):
+    text = printed(results, "tripod")
+    assert text.count("to be supplied by the authors") == 52
+    assert "Summary" not in text
+
+
+def test_the_printed_study_file_repeats_the_study(results):
+    again = Study.parse(tomllib.loads(account.study_file(results.study)))
+    assert again == results.study.relocated(lambda path: path.name)
+
+
+def test_ids_and_dates_that_choose_rows_are_withheld(results):
+    chosen = {"test_where": {"ID": ["MRN000003"], "admitted": ["2031-03-19"], "sex": ["male"]}}
+    printed = tomllib.loads(account.study_file(results.study.with_(protocol=chosen)))
+    assert printed["protocol"]["test_where"] == {"ID": ["[withheld]"], "admitted": ["[withheld]"], "sex": ["male"]}
+
+
+def test_a_small_exclusion_cannot_be_had_by_subtraction(tmp_path):
+    study = study_of(
+        tmp_path, blanks=4, methods=["linear"], source=None, protocol={"kind": "k-fold", "fractions": [1], "repeats": 1}
+    )
+    text = " ".join(pages(render_pdf(run(study, tmp_path / "run"))))
+    assert not re.search(r"(?<![\d.])(563|559|637)(?!\d)", text)
+    assert "* excluded" in text
+    assert "560 stays" in text
+
+
+def test_few_test_events_are_neither_printed_nor_drawn(tmp_path):
+    results = run(
+        study_of(tmp_path, 130, methods=["linear"], source=None, protocol={"fractions": [1]}), tmp_path / "run"
+    )
+    assert 0 < results.test_size(OUTCOME).events <= 10
+    text = " ".join(pages(render_pdf(results)))
+    assert not re.search(r"(?<![\d.,])(10|[1-9]) (test |local )?(events|stays|patients)", text.replace("least 10", ""))
+    assert "ROC curve" not in text
+
+
+def test_many_outcomes_of_both_kinds_share_tables(tmp_path):
+    target = {"outcomes": [OUTCOME, "days", "sign1", "sign2"], "where": {"hospital": "B"}}
+    results = run(
+        study_of(
+            tmp_path, methods=["linear"], source=None, target=target, protocol={"fractions": [0.5, 1], "repeats": 2}
+        ),
+        tmp_path / "run",
+    )
+    first, *rest = pages(render_pdf(results))
+    assert all(outcome in first for outcome in results.outcomes)
+    for words in ["Macro AUROC", "Mean absolute error by outcome", "Net benefit"]:
+        assert words in " ".join(rest)
+
+
+@pytest.mark.parametrize(
+    ("file", "change", "warning"),
+    [
+        ("run", {"simulated": True}, "SIMULATED DATA"),
+        ("status", {"state": "cancelled"}, "UNFINISHED STUDY"),
+    ],
+)
+def test_every_page_carries_its_warning(results, tmp_path, file, change, warning):
+    path = shutil.copytree(results.folder, tmp_path / "run") / f"{file}.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    text = pages(render_pdf(Results(path.parent), Reporting(sections=["methods", "tripod"])))
+    assert len(text) > 1
+    assert all(warning in page for page in text)
+
+
+def test_a_ceiling_is_labelled(tmp_path):
+    study = study_of(
+        tmp_path, 300, methods=["transported-gbm", "linear"], source={"ceiling": True}, protocol={"fractions": [1]}
+    )
+    text = printed(run(study, tmp_path / "run"), "limits")
+    assert "CEILING" in text
+    assert account.CEILING in text
+
+
+def typeset(*blocks, summary=()):
+    frame = {"title": "T", "authors": "", "warning": "", "footer": "", "summary": summary, "body": blocks}
+    return pages(document.typeset(frame))
+
+
+def test_a_long_table_repeats_its_header_and_keeps_its_rows():
+    text = typeset(document.table(Exhibit("Long", "", pd.DataFrame({"Heading": [f"row{at}." for at in range(150)]}))))
+    assert len(text) > 2
+    assert all("Heading" in page for page in text)
+    assert len(re.findall(r"row\d+\.", " ".join(text))) == 150
+
+
+def test_a_long_summary_shrinks_to_one_page():
+    (only,) = typeset(summary=[document.paragraph(f"Line {at}.") for at in range(60)])
+    assert "Line 59." in only
+
+
+def test_a_character_without_a_glyph_is_named():
+    assert "a[U+10FFFD]b[U+0001]c" in typeset(document.paragraph("a\U0010fffdb\x01c"))[0]
+
+
+def test_the_command_shows_progress_and_takes_options(results, tmp_path, capsys):
+    out = tmp_path / "report.pdf"
+    assert main(["report", str(results.folder), "--out", str(out), "--title", "Ours", "--sections", "limits"]) == 0
+    assert "100%" in capsys.readouterr().err
+    (only,) = pages(out.read_bytes())
+    assert only.startswith("Ours 1 Limits")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [(["--sections", "limit"], "Did you mean 'limits'?"), (["--out", "stays.csv"], "ends in .pdf")],
+)
+def test_a_mistake_gets_one_message(results, tmp_path, capsys, monkeypatch, options, message):
+    monkeypatch.chdir(tmp_path)
+    assert main(["report", str(results.folder), "--out", "report.pdf", *options]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_run_without_fits_is_refused(results, tmp_path):
+    folder = shutil.copytree(results.folder, tmp_path / "run", ignore=shutil.ignore_patterns("fits.parquet"))
+    with pytest.raises(InputError, match="no results yet"):
+        render_pdf(Results(folder))
