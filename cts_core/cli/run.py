@@ -13,6 +13,12 @@ def add(commands: Any) -> None:
     parser.add_argument("study", type=Path, help="the study file (TOML)")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder for the results")
     parser.add_argument("--methods", metavar="A,B", help="use these methods instead of the file's list")
+    parser.add_argument(
+        "--cluster",
+        metavar="ADDRESS",
+        default=os.environ.get("CTS_CLUSTER"),
+        help="train on this Dask scheduler; patient data goes to its workers",
+    )
     parser.add_argument("--job", action="store_true", help=argparse.SUPPRESS)  # How the dashboard calls it.
     parser.set_defaults(handler=handle)
 
@@ -38,7 +44,7 @@ def handle(options: argparse.Namespace) -> int:
             bar.set_description_str(status.step)
 
         results = _run(options, show)
-    if jobs.status(options.out).state == "cancelled":
+    if results.status["state"] == "cancelled":
         print("Cancelled. The same command resumes the study.")
         return 1
     for outcome in results.outcomes:
@@ -57,4 +63,4 @@ def _run(options: argparse.Namespace, progress: Any = None) -> Any:
         if not (names := options.methods.replace(",", " ").split()):
             raise InputError("--methods is empty. Name at least one method, as in --methods da,linear.")
         study = study.with_(methods=names)
-    return run(study, options.out, progress)
+    return run(study, options.out, progress, options.cluster)

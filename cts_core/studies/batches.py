@@ -1,4 +1,4 @@
-"""The unit of work: the repeats of one method, outcome, split and fraction. It needs no disk and no study."""
+"""What a worker does. It needs no disk and no study, and gives its results by cache key."""
 
 import time
 from dataclasses import dataclass, field, replace
@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from cts_core.errors import CannotFit
-from cts_core.methods.base import Borrowed, Draw, Fitted, Method
-from cts_core.models.predictor import Predictor
+from cts_core.methods.base import Borrowed, Draw, Fitted, Method, attempt
 from cts_core.studies import relevance
 
 
@@ -36,7 +35,7 @@ class Made:
     seconds: float = 0.0
     facts: dict[str, float] = field(default_factory=dict)
     kept: bool = False
-    model: Predictor | None = None
+    model: Fitted | None = None
     """If it was to be kept, and can be shared."""
     explained: bool = False
     relevance: Any = None
@@ -47,19 +46,16 @@ class Made:
 
 @dataclass(frozen=True, eq=False)
 class Batch:
+    """Repeats of one method, outcome, split and fraction that are fitted at once."""
+
     method: Method
     borrowed: Borrowed
-    everyone: Draw
-    """All the target's rows. A method is handed only the rows of its draws."""
     test: np.ndarray
     fits: list[Fit]
 
-    def draws(self) -> list[Draw]:
-        return [replace(self.everyone.take(fit.rows), seed=fit.seed, repeat=fit.repeat) for fit in self.fits]
-
-    def __call__(self, shared: list[Draw] | None = None) -> list[Made]:
-        started = time.perf_counter()
-        draws = dict(zip(self.fits, shared or self.draws(), strict=True))
+    def __call__(self, shared: list[Draw], everyone: Draw) -> list[Made]:
+        started, test = time.perf_counter(), everyone.take(self.test)
+        draws = dict(zip(self.fits, shared, strict=True))
         if self.method.learns:
             short = {fit: self.method.shortfall(draw, self.borrowed) for fit, draw in draws.items()}
         else:
@@ -70,11 +66,13 @@ class Batch:
         results = self.method.fit_many(list(draws.values()), self.borrowed) if draws else []
         seconds = (time.perf_counter() - started) / max(len(draws), 1)
         for (fit, draw), result in zip(draws.items(), results, strict=True):
-            made[fit] = Made(str(result)) if isinstance(result, CannotFit) else self._test(fit, draw, result, seconds)
+            if isinstance(result, CannotFit):
+                made[fit] = Made(str(result))
+            else:
+                made[fit] = self._test(fit, draw, result, replace(test, seed=fit.seed), seconds)
         return [made[fit] for fit in self.fits]
 
-    def _test(self, fit: Fit, draw: Draw, fitted: Fitted, seconds: float) -> Made:
-        test = replace(self.everyone.take(self.test), seed=fit.seed)
+    def _test(self, fit: Fit, draw: Draw, fitted: Fitted, test: Draw, seconds: float) -> Made:
         predictions = fitted.predict(test.inputs) if len(test) else np.empty(0)
         if not np.isfinite(predictions).all():
             return Made("Training diverged: some predictions are not numbers.")
@@ -86,24 +84,21 @@ class Batch:
             seconds=seconds,
             facts=fitted.facts(),
             kept=fit.keep,
-            model=Predictor.of(fitted, draw.inputs) if fit.keep else None,
+            model=fitted if fit.keep and all(part.shareable for part in fitted.find(Fitted)) else None,
             explained=fit.explain,
             relevance=relevance.measure(fitted, test) if fit.explain else None,
         )
 
 
-def grouped(batches: list[Batch]) -> list[list[Batch]]:
-    """Batches that start from the same models on the same draws go together, since they may have work in common."""
-    groups: dict[Any, list[Batch]] = {}
-    for batch in batches:
-        draws = tuple((id(fit.rows), fit.seed) for fit in batch.fits)
-        alike = draws, tuple(map(id, batch.borrowed.values())), tuple(batch.everyone.inputs.features)
-        shares = batch.borrowed and batch.method.learns and not batch.method.stacks
-        groups.setdefault(alike if shares else batch, []).append(batch)
-    return list(groups.values())
+def together(batches: list[Batch], everyone: Draw) -> dict[str, Made]:
+    """Fit them on the very same draws, so that each finds in `Draw.memo` what the others have computed.
+
+    `everyone` is all the target's rows. A method is handed only the rows of its draws."""
+    draws = [replace(everyone.take(fit.rows), seed=fit.seed, repeat=fit.repeat) for fit in batches[0].fits]
+    return {fit.key: made for batch in batches for fit, made in zip(batch.fits, batch(draws, everyone), strict=True)}
 
 
-def together(group: list[Batch]) -> list[list[Made]]:
-    """Fit them on the very same draws, so that each finds in `Draw.memo` what the others have computed."""
-    draws = group[0].draws()
-    return [batch(draws) for batch in group]
+def pretrain(key: str, method: Method, draw: Draw) -> dict[str, Fitted | CannotFit]:
+    if draw.binary and method.shortfall(draw.outcome(0), {}):
+        return {key: CannotFit("The source has too few patients, or too few with and without the event.")}
+    return {key: attempt(method.fit, draw, {})}

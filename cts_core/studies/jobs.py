@@ -4,6 +4,7 @@ All that is known about a job is on disk, so it outlives the page and the server
 for its lifetime: unfinished work under a free lock was interrupted, and starting it again resumes it.
 """
 
+import errno
 import json
 import os
 import subprocess
@@ -130,10 +131,24 @@ def serving(folder: Path) -> Iterator[None]:
                 time.sleep(0.2)
             yield
     except Exception as error:
-        expected = isinstance(error, InputError | OSError)
-        message = str(error) if expected else f"An unexpected error stopped training. See {folder / 'job.log'}."
-        Status("failed", "Stopped", message=message).write(folder)
+        record_failure(folder, error)
         raise
+
+
+def record_failure(folder: Path, error: Exception) -> str:
+    """Say in the run's status why it stopped, and return that."""
+    resume = "run the study again: no finished fit is repeated."
+    if isinstance(error, MemoryError):
+        message = f"Memory ran out. Close other programs or set CTS_WORKERS lower, then {resume}"
+    elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        message = f"The disk is full. Free some space, then {resume}"
+    elif isinstance(error, InputError | OSError):
+        message = str(error)
+    else:
+        message = f"An unexpected error stopped training ({type(error).__name__}). A job's job.log has the details."
+    with suppress(OSError):  # In place, since a full disk has no room for a second copy.
+        (folder / "status.json").write_text(json.dumps(asdict(Status("failed", "Stopped", message=message))), "utf-8")
+    return message
 
 
 def _ahead_of(folder: Path) -> int:

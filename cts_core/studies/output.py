@@ -13,10 +13,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from threadpoolctl import ThreadpoolController
 
 from cts_core import __version__
 from cts_core.data.export import to_csv
 from cts_core.data.simulated import ID_PREFIX
+from cts_core.errors import InputError
 from cts_core.models.card import Card
 from cts_core.models.model import Model
 from cts_core.parts import digest
@@ -25,22 +27,29 @@ from cts_core.studies import protocols, relevance
 from cts_core.studies.design import Design
 from cts_core.studies.schedule import Cell
 from cts_core.studies.scoring import Point, Scorer
+from cts_core.studies.study import Study
 
 FORMAT = 1
 _PREDICTIONS = [*Point._fields, "repeat", "id", "truth", "prediction"]
 _LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "imbalanced-learn", "torch", "xgboost", "xgboost-cpu")
-_FITS = [
-    *Point._fields,
-    "repeat",
-    "fold",
-    "n_labelled",
-    "n_patients",
-    "n_events",
-    "threshold",
-    "seconds",
-    "problem",
-    "facts",
-]
+_COUNTS = ("n_labelled", "n_patients", "n_events")
+_FITS = [*Point._fields, "repeat", "fold", *_COUNTS, "threshold", "seconds", "problem", "facts"]
+_REPLACED = ("scores.csv", "relevance.csv", "predictions.parquet", "fits.parquet", "models/*/*.cts", "tables/*.parquet")
+"""What an earlier study may have left in the folder."""
+
+
+def claim(folder: Path, study: Study) -> None:
+    """Make the folder, unless running there would replace a file that no run wrote, or that the study reads."""
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. Name a folder for the results.")
+    names = (*_REPLACED, "run.json", "status.json", "tested.parquet", "subgroups.parquet", "cancel")
+    at_stake = {path.resolve() for name in names for path in folder.glob(name)}
+    marks = {folder / "status.json": b'"seconds_left"', folder / "run.json": b'"data_digest"'}
+    if any(path.is_file() and mark in path.read_bytes() for path, mark in marks.items()):
+        at_stake &= {path.resolve() for path in study.files()}
+    if at_stake:
+        raise InputError(f"The results would replace {min(at_stake)}. Choose another folder for them.")
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
 
 
 class Output:
@@ -58,13 +67,12 @@ class Output:
         binary = {name: outcome.binary for name, outcome in design.target.outcomes.items()}
         self.scorer = Scorer(self.tested, binary, design.study.protocol.seed, folder)
         self.published: dict[Point, tuple[pa.Table, pd.DataFrame, pd.DataFrame]] = {}
+        self._written, self._threads = 0, ThreadpoolController()
         self.simulated = bool(design.target.tables.stays.index.str.startswith(ID_PREFIX).all())
 
     def begin(self, findings: list[Any], tables: dict[str, pd.DataFrame]) -> None:
         """Describe the run, and remove what an earlier study left here."""
-        for stale in ("scores.csv", "relevance.csv", "predictions.parquet", "fits.parquet"):
-            (self.folder / stale).unlink(missing_ok=True)
-        for path in [*self.folder.glob("models/*/*.cts"), *self.folder.glob("tables/*.parquet")]:
+        for path in [path for name in (*_REPLACED, ".*.partial") for path in self.folder.glob(name)]:
             path.unlink()
         design, study = self.design, self.design.study
         stays = design.target.tables.stays
@@ -84,7 +92,7 @@ class Output:
             "study": study.relocated(Path.absolute).model_dump(mode="json", exclude_unset=True, exclude_none=True),
             "outcomes": {name: {"binary": each.binary, "event": each.event} for name, each in outcomes.items()},
             "source": {name: asdict(design.context(name)) for name in outcomes},
-            "source_card": design.model.card.model_dump(exclude={"expected", "reading", "rows_digest"})
+            "source_card": design.model.card.model_dump(exclude={"expected", "reading", "typical", "rows_digest"})
             if design.model
             else None,
             "simulated": self.simulated,
@@ -99,46 +107,46 @@ class Output:
         }
         self._text("run.json", json.dumps(description, indent=1))
 
-    def publish(self) -> None:
-        new = [
-            point
-            for point, cells in self.points.items()
-            if point not in self.published and all(len(cell.made) == len(cell.rows) for cell in cells)
-        ]
-        for point in new:
-            rows = [self._row(cell, repeat) for cell in self.points[point] for repeat in range(len(cell.rows))]
-            fits, predictions = pd.DataFrame(rows, columns=_FITS), self._predictions(point)
-            self.published[point] = predictions, fits, self.scorer.scores(predictions.drop("id").to_pandas(), fits)
-        if new:
-            predictions, fits, scores = zip(
-                *(self.published[each] for each in self.points if each in self.published), strict=True
-            )
-            self._parquet("fits", pd.concat(fits, ignore_index=True))
-            with replacing(self.folder / "predictions.parquet") as scratch:
-                pq.write_table(
-                    pa.concat_tables(predictions), scratch, use_dictionary=_PREDICTIONS[:-1], store_schema=False
-                )
-            self._text("scores.csv", to_csv(pd.concat([each for each in scores if len(each)] or scores[:1])))
+    def score(self) -> None:
+        """Score the points whose fits have all come in."""
+        for point, cells in self.points.items():
+            if point not in self.published and all(len(cell.made) == len(cell.rows) for cell in cells):
+                rows = [self._row(cell, repeat) for cell in cells for repeat in range(len(cell.rows))]
+                fits, predictions = pd.DataFrame(rows, columns=_FITS), self._predictions(point)
+                with self._threads.limit(limits=1):  # The workers have the other cores.
+                    scores = self.scorer.scores(predictions.drop("id").to_pandas(), fits)
+                self.published[point] = predictions, fits, scores
+
+    def write(self) -> None:
+        """Bring the files up to date with the points that have been scored."""
+        if len(self.published) == self._written:
+            return
+        in_order = [self.published[point] for point in self.points if point in self.published]
+        predictions, fits, scores = zip(*in_order, strict=True)
+        self._parquet("fits", pd.concat(fits, ignore_index=True))
+        with replacing(self.folder / "predictions.parquet") as scratch:
+            pq.write_table(pa.concat_tables(predictions), scratch, use_dictionary=_PREDICTIONS[:-1], store_schema=False)
+        self._text("scores.csv", to_csv(pd.concat([each for each in scores if len(each)] or scores[:1])))
+        self._written = len(in_order)
 
     def finish(self) -> None:
-        self.publish()
+        self.score()
+        self.write()
+        largest = self.design.study.protocol.fractions[-1]
         explained = [
-            (self._row(cell, repeat), made.relevance)
+            (self._row(cell, repeat), cell.made[repeat].relevance)
             for cell in self.cells
-            for repeat, (fit, made) in enumerate(
-                zip(cell.fits, (cell.made[i] for i in range(len(cell.fits))), strict=True)
-            )
-            if fit.explain
-            and not made.problem
-            and (cell.method.learns or (not repeat and cell.fraction == self.design.study.protocol.fractions[-1]))
+            for repeat, fit in enumerate(cell.fits)
+            if fit.explain and not cell.made[repeat].problem
+            if cell.method.learns or (not repeat and cell.fraction == largest)
         ]
         tables = relevance.summarise(explained)
         self._text("relevance.csv", to_csv(tables.pop("relevance")))
         self._tables(tables)
         final = {(cell.outcome, cell.method.name): cell for cell in self.cells if cell.fits and cell.fits[0].keep}
         for (outcome, method), cell in final.items():
-            if predictor := cell.made[0].model:
-                Model(predictor, self._card(cell)).save(model_path(self.folder, outcome, method))
+            if fitted := cell.made[0].model:
+                Model(fitted, self._card(cell)).save(model_path(self.folder, outcome, method))
 
     def _tested(self) -> pd.DataFrame:
         tables, frames = self.design.target.tables, []
@@ -155,18 +163,10 @@ class Output:
         target, rows, made = self.design.target, cell.rows[repeat], cell.made[repeat]
         outcome = target.outcomes[cell.outcome]
         where = cell.outcome, cell.method.name, cell.split.period, cell.fraction, repeat, cell.split.fold
-        counts = (
-            len(rows),
-            len(np.unique(target.patients[rows])),
-            outcome.values[rows].sum() if outcome.binary else np.nan,
-        )
-        return dict(
-            zip(
-                _FITS,
-                (*where, *counts, made.threshold, made.seconds, made.problem, json.dumps(made.facts)),
-                strict=True,
-            )
-        )
+        events = outcome.values[rows].sum() if outcome.binary else np.nan
+        counts = len(rows), len(pd.unique(target.patients[rows])), events
+        values = *where, *counts, made.threshold, made.seconds, made.problem, json.dumps(made.facts)
+        return dict(zip(_FITS, values, strict=True))
 
     def _predictions(self, point: Point) -> pa.Table:
         """A repeat counts only if all its folds could be fitted."""

@@ -1,24 +1,35 @@
 """From a design to the work that is still missing: source models first, then features, then fits."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
-from itertools import product
+from functools import cached_property, partial
+from itertools import count, product
+from queue import PriorityQueue
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
+from cts_core.data.tables import Tables
 from cts_core.errors import CannotFit
 from cts_core.features.base import Features, Inputs, View
-from cts_core.methods.base import Borrowed, Draw, Method, Origin, attempt
+from cts_core.methods.base import Borrowed, Draw, Method, Origin
 from cts_core.parts import Part, digest
-from cts_core.studies import protocols
-from cts_core.studies.batches import Batch, Fit, Made
+from cts_core.studies import memory, protocols
+from cts_core.studies.batches import Batch, Fit, Made, pretrain, together
 from cts_core.studies.cache import Cache
 from cts_core.studies.design import Design, Side
 from cts_core.studies.protocols import Split, seed_for
+from cts_core.studies.workers import Task
 
 _EXPLAINED_REPEATS = 3
+_STACK_BYTES = 250e6
+"""The most features that are fitted as one stack."""
+_COPIES = 3
+"""How many times over a fit holds its rows' features: as drawn, as prepared, and in its library's own form."""
+_PREDICTION_BYTES = 100
+"""What one prediction takes on its way from a fit to the results."""
 
 
 @dataclass(eq=False)
@@ -38,33 +49,74 @@ class Cell:
     made: dict[int, Made] = field(default_factory=dict)
     """By repeat."""
 
+    @cached_property
+    def effort(self) -> float:
+        """Roughly proportional to the time of one repeat, for a given method."""
+        return 500 + len(self.rows[0]) if self.method.learns else 0
+
 
 class Schedule:
+    """Hands out tasks, and takes in their results. Whatever is cached or impossible is settled at once."""
+
     def __init__(self, design: Design) -> None:
         self.design, self.protocol = design, design.study.protocol
         source = design.study.source
         self.cache = Cache(design.study.cohort, *([source.cohort] if source and source.cohort else []))
         self.models: dict[str, Any] = {}
         """The borrowed models that are ready, or why they cannot be, by key."""
-        self.pretraining: dict[str, partial] = {}
-        """The tasks that make the others."""
+        self.pretraining: set[str] = set()
+        """The keys of the others."""
         self._features: dict[str, Features] = {}
         self._waiting: dict[str, list[tuple[Cell, int]]] = {}
-        self.cells = list(self._cells())
+        self._ready: PriorityQueue[tuple[tuple[float, ...], int, Task]] = PriorityQueue()
+        self._tickets = count()
+        self._check_size()
+        self.cells = self._blocked = list(self._cells())
+        self._release()
 
-    def batches(self, cells: Sequence[Cell]) -> list[Batch]:
-        """The work that these cells lack. Whatever is cached or impossible is settled at once."""
-        return [batch for cell in cells for batch in self._batches(cell)]
+    @property
+    def unfinished(self) -> bool:
+        return bool(self.pretraining or self._waiting)
 
-    def pretrained(self, key: str, model: Any) -> None:
-        self.models[key] = model
-        self.cache.put(key, model)
+    def tasks(self) -> Iterator[Task | None]:
+        """The most urgent task each time; None while all that is left awaits a source model.
 
-    def finished(self, batch: Batch, results: list[Made]) -> None:
-        for fit, made in zip(batch.fits, results, strict=True):
-            self.cache.put(fit.key, made)
-            for cell, repeat in self._waiting.pop(fit.key):
-                cell.made[repeat] = made
+        joblib reads this from a thread of its own, while `finished` adds tasks."""
+        while self.pretraining or not self._ready.empty():
+            yield None if self._ready.empty() else self._ready.get()[-1]
+
+    def finished(self, results: dict[str, Any]) -> None:
+        for key, result in results.items():
+            self.cache.put(key, result)
+            if key in self.pretraining:
+                self.models[key] = result
+                self._release()
+                self.pretraining.remove(key)
+            for cell, repeat in self._waiting.pop(key, []):
+                cell.made[repeat] = result
+
+    def progress(self) -> tuple[int, int, float | None]:
+        """The fits that are done, all fits, and the seconds that the rest would take one worker, once that is known."""
+        spent: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(2))
+        for cell in self.cells:
+            timed = [made.seconds for made in cell.made.values() if made.seconds and cell.effort]
+            spent[cell.method.name] += sum(timed), len(timed) * cell.effort
+        pace = {name: seconds / effort for name, (seconds, effort) in spent.items() if effort}
+        done, total = sum(len(cell.made) for cell in self.cells), sum(len(cell.rows) for cell in self.cells)
+        if self.pretraining or not pace:
+            return done, total, None
+        usual = sum(pace.values()) / len(pace)
+        left = [
+            pace.get(cell.method.name, usual) * cell.effort * (len(cell.rows) - len(cell.made)) for cell in self.cells
+        ]
+        return done, total, float(sum(left))
+
+    def _check_size(self) -> None:
+        protocol, study = self.protocol, self.design.study
+        repeats = sum(len(protocols.repeats(protocol, fraction)) for fraction in protocol.fractions)
+        tested = sum(len(split.test) for split in self.design.splits)
+        size = _PREDICTION_BYTES * tested * repeats * len(study.methods) * len(study.target.outcomes)
+        memory.require(size, "its predictions", "Use fewer repeats, fractions, methods or outcomes")
 
     def _cells(self) -> Iterator[Cell]:
         design, protocol = self.design, self.protocol
@@ -115,10 +167,31 @@ class Schedule:
                 self.models[key] = model
             else:
                 draw = replace(self._everyone(side, names, views).take(rows), seed=seed)
-                self.pretraining[key] = partial(attempt, _pretrain, method, draw)
+                self.pretraining.add(key)
+                self._offer((0,), partial(pretrain, key, method), draw, len(rows))
         return key
 
-    def _batches(self, cell: Cell) -> Iterator[Batch]:
+    def _release(self) -> None:
+        """Turn the cells whose borrowed models are ready into tasks."""
+        ready = [cell for cell in self._blocked if all(key in self.models for key in cell.origins.values())]
+        self._blocked = [cell for cell in self._blocked if not all(key in self.models for key in cell.origins.values())]
+        groups: dict[Any, tuple[Cell, Draw, list[Batch]]] = {}
+        for cell in ready:
+            for batch, everyone in self._batches(cell):
+                # Batches that start from the same models on the same draw may have work in common.
+                shares = cell.origins and cell.method.learns and not cell.method.stacks
+                alike = id(batch.fits[0].rows), *cell.origins.values(), *everyone.inputs.features
+                groups.setdefault(alike if shares else batch, (cell, everyone, []))[-1].append(batch)
+        for cell, everyone, batches in groups.values():
+            # The small fractions give a first curve. Then the longest go first, so that no core is left with one.
+            early = not cell.method.learns or cell.fraction <= max(self.protocol.fractions[0], 0.05)
+            urgency = (1, cell.fraction, -cell.method.stacks) if early else (2, -cell.fraction, -cell.method.stacks)
+            self._offer(urgency, partial(together, batches), everyone, sum(len(fit.rows) for fit in batches[0].fits))
+
+    def _offer(self, urgency: tuple[float, ...], work: Any, stays: Draw, rows: int) -> None:
+        self._ready.put((urgency, next(self._tickets), Task(work, stays, _COPIES * rows * _row_bytes(stays.inputs))))
+
+    def _batches(self, cell: Cell) -> Iterator[tuple[Batch, Draw]]:
         borrowed = {role: self.models[key] for role, key in cell.origins.items()}
         for model in borrowed.values():
             if isinstance(model, CannotFit):
@@ -139,8 +212,12 @@ class Schedule:
             else:
                 missing += [] if fit.key in self._waiting else [fit]
                 self._waiting.setdefault(fit.key, []).append((cell, repeat))
-        for fits in filter(None, [missing] if method.stacks else [[fit] for fit in missing]):
-            yield Batch(method, borrowed, self._everyone(target, [cell.outcome], views), test, fits)
+        if missing:
+            everyone = self._everyone(target, [cell.outcome], views)
+            each = len(missing[0].rows) * _row_bytes(everyone.inputs)
+            step = max(1, int(_STACK_BYTES // (1 + each))) if method.stacks else 1
+            for start in range(0, len(missing), step):
+                yield Batch(method, borrowed, test, missing[start : start + step]), everyone
 
     def _fit(self, cell: Cell, seen: str, repeat: int, rows: np.ndarray) -> Fit:
         protocol, split = self.protocol, cell.split
@@ -161,19 +238,25 @@ class Schedule:
         return Draw(inputs, labels, tuple(side.outcomes[name].binary for name in outcomes), side.patients, 0)
 
     def _view(self, side: Side, view: View) -> Features:
-        key = digest("features", side.key, view.key)
-        if key not in self._features:
-            if view.whole:  # It reads more than the key names, so it is not cached.
-                self._features[key] = view.compute(side.tables)
-            else:
-                self._features[key] = self.cache.keep(key, partial(view.compute, side.inputs))
+        tables = replace(side.tables, window_hours=side.inputs.window_hours) if view.whole else side.inputs
+        if (key := digest("features", side.key, view.key)) not in self._features:
+            # A whole view reads more than the side's key names.
+            seen = digest(key, tables.stays, tables.events, tables.levels) if view.whole else key
+            self._features[key] = self.cache.keep(seen, partial(_compute, view, tables))
         return self._features[key]
 
 
-def _pretrain(method: Method, draw: Draw) -> Any:
-    if draw.binary and method.shortfall(draw.outcome(0), {}):
-        raise CannotFit("The source has too few patients, or too few with and without the event.")
-    return method.fit(draw, {})
+def _compute(view: View, tables: Tables) -> Features:
+    """The view's features, unless a few stays show that they and one fit's copy cannot be held."""
+    few = tables.where(np.arange(len(tables)) % (1 + len(tables) // 32) == 0)
+    size = 2 * len(tables) * _row_bytes(Inputs.of(few, [view]))
+    memory.require(size, "its features", "Use fewer variables or stays, a shorter window, or other methods")
+    return view.compute(tables)
+
+
+def _row_bytes(inputs: Inputs) -> float:
+    arrays = [features.values for features in inputs.features.values()]
+    return sum((2 * each.data.nbytes if sparse.issparse(each) else each.nbytes) / each.shape[0] for each in arrays)
 
 
 def _views(method: Method, borrowed: Borrowed) -> list[View]:

@@ -13,7 +13,9 @@ from cts_core.data.cohort import Cohort
 from cts_core.data.outcomes import Outcome, spelling
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
+from cts_core.models.card import RARE
 from cts_core.parts import digest
+from cts_core.studies import memory
 from cts_core.studies.cache import Cache
 from cts_core.studies.study import Value, Where
 
@@ -48,7 +50,10 @@ def load(cohort: Cohort) -> Tables:
             return cohort.load()  # The reader knows best what to say.
         with path.open("rb") as file:
             contents.append(hashlib.file_digest(file, "sha256").digest())
-    reading = cohort.model_dump_json(exclude={"trusted", "match"})
+    memory.require(3 * sum(path.stat().st_size for path in cohort.paths()), "its files", "Use fewer rows or columns")
+    # The choice of predictors changes the rows only under a rule on missing values.
+    choice = set() if cohort.include.count_gaps else {"ignore", "variables", "period"}
+    reading = cohort.model_dump_json(exclude={"trusted", "match", *choice})
     return Cache(cohort).keep(digest("tables", reading, contents), cohort.load)
 
 
@@ -86,8 +91,23 @@ def known_from(inputs: Tables, rows: np.ndarray) -> Tables:
     taught[rows] = True
     codes = inputs.events["variable"].array.codes[taught[inputs.events["stay"].to_numpy()]]
     unseen = set(np.array(inputs.series, object)[np.bincount(codes, minlength=len(inputs.series)) == 0])
-    inputs = replace(inputs, stays=stays)
+    inputs = _pooling_rare_levels(replace(inputs, stays=stays), taught)
     return inputs.predictors(set(inputs.variables) - unseen, inputs.window_hours) if unseen else inputs
+
+
+def _pooling_rare_levels(inputs: Tables, taught: np.ndarray) -> Tables:
+    if not inputs.levels:
+        return inputs
+    stay, value = inputs.events["stay"].to_numpy(), inputs.events["value"].to_numpy(copy=True)
+    patient, levels = pd.factorize(inputs.patients)[0], {}
+    for name, known in inputs.levels.items():
+        span = inputs.span(name)
+        codes = value[span].astype(int)
+        holders = np.unique((patient[stay[span]] * len(known) + codes)[taught[stay[span]]]) % len(known)
+        common = np.bincount(holders, minlength=len(known)) >= _RARE
+        value[span] = np.where(common, np.cumsum(common) - 1, common.sum())[codes]
+        levels[name] = (*np.array(known, object)[common], RARE)
+    return replace(inputs, events=inputs.events.assign(value=value), levels=levels)
 
 
 def matching(cohort: Cohort, tables: Tables, where: Where) -> np.ndarray:

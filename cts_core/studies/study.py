@@ -88,6 +88,8 @@ class Reporting(Settings):
     """Who signs the report."""
     sections: list[str] = []
     """The sections to print; by default, all that the study has."""
+    subgroups: list[str] = []
+    """The columns by which performance is broken down; by default, sex and age if the cohort has them."""
     suppress_small_counts: bool = True
     """Hide counts from 1 to 10, which could identify a patient."""
 
@@ -146,6 +148,12 @@ class Study(Settings):
         if Path(source.get("model", "")).suffix:
             source["model"] = str(move(Path(source["model"])))
         return self.parse(values)
+
+    def files(self) -> list[Path]:
+        """The files that the study names."""
+        found: dict[Path, Path] = {}
+        self.relocated(lambda path: found.setdefault(path, path))
+        return list(found)
 
     def to_toml(self) -> str:
         return tomli_w.dumps(self.model_dump(mode="json", exclude_unset=True, exclude_none=True))

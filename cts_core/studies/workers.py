@@ -1,27 +1,131 @@
-"""Spreading work over the cores: a process per core, with one thread each."""
+"""Spreading tasks over the cores: a process per core, with one thread each."""
 
+import importlib
 import os
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+import threading
+import time
+import warnings
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from typing import Any, Self
+from unittest.mock import patch
 
 import joblib
+import psutil
+from joblib.externals.loky.process_executor import TerminatedWorkerError
 from threadpoolctl import threadpool_limits
 
+from cts_core.features.base import Features
+from cts_core.methods.base import Draw
+from cts_core.studies import memory
 
-def count() -> int:
-    return int(os.environ.get("CTS_WORKERS") or joblib.cpu_count(only_physical_cores=True))
-
-
-def spread(tasks: Sequence[Callable[[], Any]]) -> Iterator[tuple[int, Any]]:
-    """Each task's position and result, as they finish."""
-    if not tasks:
-        return
-    with joblib.parallel_config("loky", inner_max_num_threads=1):
-        parallel = joblib.Parallel(count(), return_as="generator_unordered", batch_size=1)
-    yield from parallel(joblib.delayed(_alone)(position, task) for position, task in enumerate(tasks))
+_WORKER_BYTES = 600e6
+"""What a worker takes before it has any data: mostly its libraries."""
+_ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+"""For a library that a task is the first to load."""
 
 
-def _alone(position: int, task: Callable[[], Any]) -> tuple[int, Any]:
+@dataclass(frozen=True, eq=False)
+class Task:
+    work: Callable[[Draw], Any]
+    stays: Draw
+    """What `work` is called with. It stands apart so that its features need not travel with every task."""
+    size: float
+    """About how many bytes the work takes."""
+
+
+class Parallel(joblib.Parallel):
+    """Calls `tick` while it waits for a result, which joblib has no option for."""
+
+    tick: Callable[[], None] = staticmethod(lambda: None)
+
+    def _wait_retrieval(self) -> bool:
+        self.tick()
+        return super()._wait_retrieval()
+
+
+class Workers(ExitStack):
+    """This computer's cores. Leaving the context abandons whatever is still running."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        cores = min(joblib.cpu_count(only_physical_cores=True), memory.free() / 2 // _WORKER_BYTES)
+        self.count = max(1, int(memory.setting("CTS_WORKERS", max(cores, 1))))
+
+    def __enter__(self) -> Self:
+        """Have the first workers import their libraries while the data is being read."""
+        self.enter_context(warnings.catch_warnings())
+        warnings.filterwarnings("ignore", r"\d+ tasks", module="joblib")  # That abandoned tasks were abandoned.
+        if self.count > 1:
+            self._start(self._parallel(), [joblib.delayed(_warm_up)()] * min(self.count, 4))
+        return self
+
+    def spread(self, tasks: Iterator[Task | None], tick: Callable[[], None]) -> Iterator[Any]:
+        """Start the tasks now, and give their results as they come. A task of None means that more will follow."""
+        running: dict[int, float] = {}
+        room, pause = self._room(), joblib.delayed(time.sleep)(0.05)
+
+        def calls() -> Iterator[Any]:
+            for number, task in enumerate(tasks):
+                while task and running and task.size + sum(list(running.values())) > room:
+                    yield pause  # Fewer at once, while more would not fit in memory.
+                if task:
+                    running[number] = task.size
+                yield self._call(number, task) if task else pause
+
+        def results(outputs: Iterator[Any]) -> Iterator[Any]:
+            try:
+                for number, result in filter(None, outputs):
+                    del running[number]
+                    yield result
+            except TerminatedWorkerError:
+                raise OSError("A worker was killed, usually for lack of memory. Set CTS_WORKERS lower.") from None
+
+        parallel = self._parallel()
+        parallel.tick = tick
+        return results(self._start(parallel, calls()))
+
+    def _start(self, parallel: Parallel, calls: Any) -> Generator[Any, None, None]:
+        return self.enter_context(closing(parallel(calls)))
+
+    def _parallel(self) -> Parallel:
+        with joblib.parallel_config("loky", inner_max_num_threads=1, initializer=_follow, initargs=(os.getpid(),)):
+            # Large features are mapped from the cache already, so joblib need write no copy of them elsewhere.
+            return Parallel(self.count, return_as="generator_unordered", batch_size=1, max_nbytes=None)
+
+    def _room(self) -> float:
+        return memory.free() - self.count * _WORKER_BYTES
+
+    def _call(self, number: int, task: Task) -> Any:
+        inputs = task.stays.inputs
+        features = {key: self._share(each) for key, each in inputs.features.items()}
+        bare = replace(task.stays, inputs=replace(inputs, features={}))
+        return joblib.delayed(_perform)(number, task.work, bare, features)
+
+    def _share(self, features: Features) -> Any:
+        return features
+
+
+def _perform(number: int, work: Callable[[Draw], Any], bare: Draw, features: dict[str, Features]) -> tuple[int, Any]:
     """One thread gives the same numbers however many workers there are."""
-    with threadpool_limits(1):
-        return position, task()
+    with threadpool_limits(1), patch.dict(os.environ, _ONE_THREAD):
+        return number, work(replace(bare, inputs=replace(bare.inputs, features=features)))
+
+
+def _warm_up() -> None:
+    importlib.import_module("cts_core.nets.training")
+
+
+def _follow(parent: int) -> None:
+    """Make this worker end with its parent. After `kill -9`, it would otherwise go on computing."""
+
+    def watch() -> None:
+        try:
+            process = psutil.Process(parent)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.2)
+        finally:
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

@@ -14,7 +14,7 @@ from typing import Any
 from cts_core.data.cohort import Cohort
 from cts_core.errors import InputError
 from cts_core.storage import home, replacing
-from cts_core.studies import jobs
+from cts_core.studies import cache, jobs
 from cts_core.studies.study import Study
 
 FORMAT = 1
@@ -56,7 +56,7 @@ class StoredCohort(Stored):
         with jobs.workspace_lock():
             stored._write(cohort=values, simulated=stored.simulated, confirmed=stored.confirmed)
             if stored.cohort.stays != self.cohort.stays:
-                _forget(self.cohort)
+                cache.forget(self.cohort)
         return stored
 
     def runs(self) -> list["StoredRun"]:
@@ -65,7 +65,7 @@ class StoredCohort(Stored):
         origins = [self.folder, self.cohort.stays]
         for origin in origins:
             for run in everything:
-                if run not in found and any(path.is_relative_to(origin) for path in run.inputs()):
+                if run not in found and any(path.is_relative_to(origin) for path in run.study.files()):
                     found.append(run)
                     origins.append(run.folder)
         return found
@@ -75,7 +75,7 @@ class StoredCohort(Stored):
         with jobs.workspace_lock():
             for run in self.runs():
                 run.delete()
-            _forget(self.cohort)
+            cache.forget(self.cohort)
             _remove(self.folder)
 
 
@@ -121,12 +121,6 @@ class StoredRun(Stored):
         with jobs.workspace_lock():
             jobs.stop(self.folder)
             _remove(self.folder)
-
-    def inputs(self) -> list[Path]:
-        """The files that the study names."""
-        paths: list[Path] = []
-        self.study.relocated(lambda path: paths.append(path) or path)  # type: ignore[func-returns-value]
-        return paths
 
     def _write_study(self) -> None:
         with replacing(self.folder / jobs.STUDY_FILE) as scratch:
@@ -251,9 +245,3 @@ def _remove(folder: Path) -> None:
             path.unlink()
     if folder.exists():
         shutil.rmtree(folder)
-
-
-def _forget(cohort: Cohort) -> None:
-    from cts_core.studies import cache
-
-    cache.forget(cohort)

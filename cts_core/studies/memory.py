@@ -1,0 +1,41 @@
+"""How much memory there is, so that a study is refused or slowed down instead of being killed."""
+
+import os
+from pathlib import Path
+
+import psutil
+
+from cts_core.errors import InputError
+
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def setting(name: str, default: float) -> float:
+    """A positive number from the environment."""
+    text = os.environ.get(name) or str(default)
+    try:
+        if 0 < float(text) < float("inf"):
+            return float(text)
+    except ValueError:
+        pass
+    raise InputError(f"The environment variable {name} is '{text}'. Set it to a positive number, or unset it.")
+
+
+def limit() -> float:
+    """The bytes that a study may use: all that the computer or container has, unless CTS_MEMORY_GB says otherwise."""
+    total = psutil.virtual_memory().total
+    if _CONTAINER_LIMIT.is_file() and (allowed := _CONTAINER_LIMIT.read_text().strip()).isdigit():
+        total = min(total, int(allowed))
+    return setting("CTS_MEMORY_GB", total / 1e9) * 1e9
+
+
+def free() -> float:
+    return min(psutil.virtual_memory().available, limit() - psutil.Process().memory_info().rss)
+
+
+def require(size: float, purpose: str, remedy: str) -> None:
+    if size > limit():
+        raise InputError(
+            f"This study cannot fit in memory: {purpose} would take about {size / 1e9:,.1f} GB, "
+            f"and there are {limit() / 1e9:,.1f} GB. {remedy}, or a computer with more memory."
+        )
