@@ -46,11 +46,19 @@ def _understand(path: Path, events: bool, given: dict[str, Any]) -> Any:
     from cts_core.data.export import events_table, stays_table
     from cts_core.data.files import Files
     from cts_core.data.layouts import is_layout
-    from cts_core.data.reading.opening import read_table
+    from cts_core.data.reading.format import Format
+    from cts_core.data.reading.opening import check_names, read_table
     from cts_core.data.reading.sources import sources
+    from cts_core.data.tables import Tables
+    from cts_core.data.units import clean
 
     if not is_layout(sources(path)):
-        return read_table(path, **given)
+        frame = read_table(path, **given)
+        check_names(Format(**given), list(frame), path.name)
+        # The table is printed as it stands; what a study would do about impossible values is only said.
+        remarks = clean(Tables(frame, frame.index.to_numpy()), {}).notes
+        frame.attrs["notes"] += tuple(f"In a study: {remark}" for remark in remarks)
+        return frame
     tables = Files(stays=path, **given).read()
     frame = events_table(tables) if events else stays_table(tables)
     frame.attrs["notes"] = tables.notes

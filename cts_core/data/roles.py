@@ -10,13 +10,13 @@ import pandas as pd
 from cts_core.data.files import Files
 from cts_core.data.layouts import is_layout
 from cts_core.data.reading import linking
-from cts_core.data.reading.names import fold
+from cts_core.data.reading.names import fold, is_id_name
 from cts_core.data.reading.notes import Notes
 from cts_core.data.reading.opening import open_sheet
 from cts_core.data.reading.sheet import Column
 from cts_core.data.reading.sources import sources
 from cts_core.data.reading.structure import ROW_NAMES
-from cts_core.data.reading.table import Table, is_id_name
+from cts_core.data.reading.table import Table
 
 # Each role's usual names as patterns over lower-case words, the likeliest first.
 _STAY = (r"stay", r"encounter|visit|episode|admission|hadm|case|record|csn")

@@ -66,6 +66,8 @@ def _with_coma_scores(bundle: Bundle, table: Table) -> Table:
     for column in table.sheet.columns:
         of_scale[column.entries] = "coma scale" in column.name.lower()
     scores = pa.array(map(str, _COMA_SCORES.values()), texts.type)
-    worded = scores.take(pc.index_in(pc.utf8_lower(texts), pa.array(_COMA_SCORES, texts.type)))
+    worded = scores.take(
+        pc.index_in(pc.utf8_lower(pc.utf8_normalize(texts, "NFKC")), pa.array(_COMA_SCORES, texts.type))
+    )
     scored = pc.coalesce(worded, pc.replace_substring_regex(texts, r"^(\d)(\.0)? \D.*", r"\1"))
     return bundle.table(replace(table.sheet, texts=pc.if_else(of_scale, scored, texts)))

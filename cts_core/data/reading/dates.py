@@ -24,6 +24,7 @@ _SPELLINGS = {
     rf"(?P<month>{_MONTH})\.?[-/ ] ?(?P<day>\d\d?)(?:st|nd|rd|th)?,?[-/ ](?P<year>\d{{4}})": False,
     rf"(?P<year>\d{{4}})[-/ ](?P<month>{_MONTH})[-/ ](?P<day>\d\d?)": False,
 }
+_COMPACT = r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)"  # Which looks like a number.
 _NO_DATE = np.datetime64("NaT", "us")
 
 
@@ -47,7 +48,7 @@ def look_like_dates(texts: pa.Array) -> np.ndarray:
 def read_dates(texts: pa.Array) -> Dates:
     dates = Dates(*np.full((2, len(texts)), _NO_DATE), *np.zeros((3, len(texts)), bool))
     texts, left = pc.utf8_lower(texts), np.arange(len(texts))
-    for spelling, order_is_open in _SPELLINGS.items():
+    for spelling, order_is_open in (_SPELLINGS | {_COMPACT: False}).items():
         parts = pc.extract_regex(texts.take(left), f"^{spelling}{_TIME}$")
         found = parts.is_valid().to_numpy(zero_copy_only=False)
         at, left, parts = left[found], left[~found], parts.drop_null()

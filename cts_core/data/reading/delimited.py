@@ -5,7 +5,7 @@ import io
 import itertools
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import charset_normalizer
@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from cts_core.data.reading.notes import Notes
-from cts_core.data.reading.sheet import Sheet, make_sheet
+from cts_core.data.reading.sheet import Batches, Sheet, make_sheet
 from cts_core.data.reading.sources import Source, check_width
 from cts_core.data.reading.structure import SAMPLE_ROWS, find_header, note_title, tidy
 from cts_core.errors import InputError
@@ -37,16 +37,18 @@ class _Record:
 
 
 def to_utf8(content: bytes, name: str, encoding: str | None) -> bytes:
+    """Decoded in the first of the usual encodings that fits. Nearly anything fits the last."""
     encodings = [encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
-    best = charset_normalizer.from_bytes(
-        content, cp_isolation=encodings, threshold=9, preemptive_behaviour=False
-    ).best()
-    if best is None or b"\0" in (text := str(best).encode()):
+    fitting = charset_normalizer.from_bytes(content, cp_isolation=encodings, threshold=9, preemptive_behaviour=False)
+    if fitting:
+        best = min(fitting, key=lambda fit: (fit.encoding == "cp1252", fit.encoding != "utf_8"))
+        content = content if best.encoding == "utf_8" and not best.bom else str(best).encode()
+    if not fitting or b"\0" in content:
         raise InputError(
-            f"{name} is not a workbook, Parquet or text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. "
-            'Save it as "CSV UTF-8", or name its encoding with the key `encoding`.'
+            f"{name} is not a workbook or Parquet, and has bytes that are no text in "
+            f'{encoding or "UTF-8, UTF-16 or Windows-1252"}. Save it as "CSV UTF-8", or name its `encoding`.'
         )
-    return text.rstrip(b"\x1a")
+    return content.rstrip(b"\x1a")
 
 
 def read_delimited(source: Source, text: bytes, encoding: str | None, notes: Notes) -> Sheet:
@@ -76,7 +78,10 @@ def read_delimited(source: Source, text: bytes, encoding: str | None, notes: Not
         return f"line {next(itertools.islice(rows, row, None)).line} of {name}"
 
     try:
-        sheet = parse(name, _well_quoted(text, header.end, separator), names, separator, locate)
+        quoted = text.find(b'"', header.end) >= 0
+        bodies = [_well_quoted(text, header.end, separator)] if quoted else _split(text, header.end, len(names))
+        parts = [_batches(body, len(names), separator, quoted) for body in bodies if body.size]
+        sheet = replace(make_sheet(name, names, parts, locate), separator=separator)
     except pa.ArrowInvalid as error:
         rows = (record for record in records() if not record.is_empty and len(record.cells) != len(names))
         if record := next(rows, None):
@@ -84,20 +89,33 @@ def read_delimited(source: Source, text: bytes, encoding: str | None, notes: Not
         raise InputError(f"{name} cannot be read as a table ({error}). Check its quotes and line ends.") from None
     if one_short and len(sheet.columns[-1].rows):
         sheet = _with_row_names(sheet)
-    if b'"' in text:
+    if quoted:
         _refuse_swallowed_rows(sheet)
     return tidy(sheet, f"line {header.line} of {name}")
 
 
-def parse(name: str, body: pa.Buffer, names: list[str], separator: str, locate: Callable[[int], str]) -> Sheet:
+def _block_size(columns: int) -> int:
+    return min(max(1 << 20, columns << 13), 1 << 28)
+
+
+def _split(text: bytes, start: int, columns: int) -> Iterator[pa.Buffer]:
+    """Parts that can be read side by side. Without quotes, every line end is the end of a row."""
+    while start < len(text):
+        end = text.find(b"\n", start + 8 * _block_size(columns)) + 1 or len(text)
+        yield pa.py_buffer(text)[start:end]
+        start = end
+
+
+def _batches(body: pa.Buffer, columns: int, separator: str, quoted: bool) -> Batches:
     """Rows without a header. Raises `ArrowInvalid` where one that is not empty has too few or too many cells."""
-    keys = list(map(str, range(len(names))))
-    batches = body.size and pyarrow.csv.open_csv(
+    keys = list(map(str, range(columns)))
+    for batch in pyarrow.csv.open_csv(
         body,
-        pyarrow.csv.ReadOptions(column_names=keys, block_size=min(max(1 << 20, len(names) << 13), 1 << 28)),
+        pyarrow.csv.ReadOptions(column_names=keys, block_size=_block_size(columns), use_threads=False),
         pyarrow.csv.ParseOptions(
             delimiter=separator,
-            newlines_in_values=True,
+            quote_char=quoted and '"',
+            newlines_in_values=quoted,
             invalid_row_handler=lambda row: "error" if row.text.replace(separator, "").strip('" \t\xa0') else "skip",
         ),
         pyarrow.csv.ConvertOptions(
@@ -106,8 +124,8 @@ def parse(name: str, body: pa.Buffer, names: list[str], separator: str, locate: 
             strings_can_be_null=True,
             check_utf8=False,
         ),
-    )
-    return replace(make_sheet(name, names, (batch.columns for batch in batches or ()), locate), separator=separator)
+    ):
+        yield batch.columns
 
 
 def _records(text: bytes, separator: str, name: str | None = None) -> Iterator[_Record]:
@@ -139,8 +157,9 @@ def _separator(text: bytes) -> tuple[str, list[_Record]]:
     """The separator that gives most of the first rows one number of cells, and those of them that are not empty."""
     start = text[:_SAMPLE_BYTES]
     hint = re.match(rb'"?sep=([\t;|,])"?[\r\n]', start)  # As Excel reads it.
+    one_column_of_decimals = re.fullmatch(rb"[^,\r\n]+([\r\n]+-?\d+(,\d+)?)+\s*", text[: 1 << 12].rstrip(b",-"))
     samples = {}
-    for separator in hint[1].decode() if hint else _SEPARATORS:
+    for separator in hint[1].decode() if hint else ";" if one_column_of_decimals else _SEPARATORS:
         records = (record for record in _records(start, separator) if not record.is_empty)
         whole = (record for record in records if record.end < len(start) or len(start) == len(text) or record.line == 1)
         samples[separator] = list(itertools.islice(whole, bool(hint), SAMPLE_ROWS))
@@ -164,8 +183,6 @@ def _grammar(separator: str, padding: str) -> str:
 def _well_quoted(text: bytes, start: int, separator: str) -> pa.Buffer:
     """The text from `start` on, without spaces around quoted cells. Arrow would swallow rows after a broken quote."""
     body = pa.py_buffer(text)[start:]
-    if b'"' not in text:
-        return body
     whole = pa.Array.from_buffers(pa.large_binary(), 1, [None, pa.array([0, body.size]).buffers()[1], body])
 
     def follows(record: str) -> bool:
@@ -203,4 +220,4 @@ def _unclosed(place: str) -> InputError:
 
 def _wrong_width(place: str, found: int, expected: int, separator: str) -> InputError:
     fix = f"Put quotes around a value that holds {separator!r}" if found > expected else "Complete or delete the row"
-    return InputError(f"There are {found:,} fields in {place}, but {expected:,} in the header. {fix}.")
+    return InputError(f"The header has {expected:,} fields, but {place} has {found:,}. {fix}.")

@@ -8,15 +8,15 @@ import pandas as pd
 
 from cts_core.data.reading.delimited import read_delimited, to_utf8
 from cts_core.data.reading.format import Format
-from cts_core.data.reading.names import match
+from cts_core.data.reading.names import fold, is_id_name
 from cts_core.data.reading.notes import Notes, listed
 from cts_core.data.reading.parquet import read_parquet
 from cts_core.data.reading.sheet import Sheet
 from cts_core.data.reading.sources import Source, sources
 from cts_core.data.reading.structure import ROW_NAMES
-from cts_core.data.reading.table import Table, is_id_name
+from cts_core.data.reading.table import Table
 from cts_core.data.reading.workbook import read_workbook
-from cts_core.errors import InputError
+from cts_core.errors import InputError, unknown
 
 
 def read_table(path: str | Path, **options: Any) -> pd.DataFrame:
@@ -26,12 +26,9 @@ def read_table(path: str | Path, **options: Any) -> pd.DataFrame:
     `attrs["notes"]` says what was decided or counted."""
     form, notes = Format.parse(options, "the options"), Notes()
     sheet = open_sheet(only_file(Path(path)), form, notes)
-    check_names(form, [column.name for column in sheet.columns], sheet.name)
     ids = [column.name for column in sheet.columns if is_id_name(column.name) or column.name == ROW_NAMES]
     table = Table(sheet, form, notes, text=ids)
-    frame = pd.DataFrame(
-        {name: table.spread(c, table.typed(c, "keep")) for name, c in table.columns.items()}, copy=False
-    )
+    frame = table.frame(sheet.columns, "keep")
     if ROW_NAMES in frame and len(frame.columns) > 1 and _counts_rows(frame[ROW_NAMES]):
         del frame[ROW_NAMES]
     frame.attrs["notes"] = tuple(notes)
@@ -59,8 +56,10 @@ def open_sheet(source: Source, form: Format, notes: Notes, sheet_key: str = "she
 
 def check_names(form: Format, known: list[str], where: str) -> None:
     """A misspelled name under `missing`, `text` or `numbers` would otherwise do nothing, unseen."""
+    folded = set(map(fold, known))
     for name in [*(form.missing if isinstance(form.missing, dict) else ()), *form.text, *form.numbers]:
-        match(name, known, where)
+        if name and fold(name) not in folded:
+            raise unknown("column", name, known, where)
 
 
 def _counts_rows(names: pd.Series) -> bool:

@@ -45,7 +45,7 @@ def from_batches(name: str, names: list[str], batches: Iterable[pa.RecordBatch])
             ]
 
     try:
-        return tidy(make_sheet(name, names, columns(), lambda row: f"row {row + 1} of {name}"), name)
+        return tidy(make_sheet(name, names, [columns()], lambda row: f"row {row + 1} of {name}"), name)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise damaged(name, error) from None
 

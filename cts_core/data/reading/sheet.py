@@ -1,6 +1,8 @@
 """A table whose cells are still text, stored so that blank and repeated cells cost little."""
 
+import itertools
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -10,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cts_core.data.reading.names import fold
+from cts_core.data.reading.names import squeeze
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,22 +73,27 @@ class Sheet:
         return self.texts[column.entries[column.codes[cell]]].as_py() if filled else ""
 
 
-def make_sheet(
-    name: str, names: Sequence[str], batches: Iterable[Sequence[pa.Array]], locate: Callable[[int], str]
-) -> Sheet:
-    """Gather batches of rows, each an array per column. Only a batch at a time is held in full."""
-    pieces: list[list[tuple[int, Any, pa.Array]]] = [[] for _ in names]
+Batches = Iterable[Sequence[pa.Array]]
+"""Consecutive rows in batches, each with an array per column."""
+_Piece = tuple[int, np.ndarray | None, pa.DictionaryArray]
+"""Of a column in a batch: the batch's first row, the positions of its filled cells (None for all), and those cells."""
+
+
+def make_sheet(name: str, names: Sequence[str], parts: Sequence[Batches], locate: Callable[[int], str]) -> Sheet:
+    """Gather a table from its consecutive parts, which are read side by side and never held in full."""
+    pieces: list[list[_Piece]] = [[] for _ in names]
     length = 0
-    for batch in batches:
-        for piece, cells in zip(pieces, batch, strict=True):
-            if cells.null_count < len(cells):
-                piece.append((length, *_filled(cells)))
-        length += len(batch[0])
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        for rows_in_batch, batch in itertools.chain.from_iterable(pool.map(_compact, parts)):
+            for position, (filled, cells) in batch.items():
+                pieces[position].append((length, filled, cells))
+            length += rows_in_batch
 
     every_row = np.arange(length, dtype=np.int32)
     columns, vocabulary, size = [], [pa.array([], pa.large_string())], 0
+    pieces.reverse()  # Each column's are let go as soon as they are joined.
     for column_name in names:
-        rows, codes, distinct = _joined(pieces.pop(0), every_row)
+        rows, codes, distinct = _joined(pieces.pop(), every_row)
         columns.append(Column(column_name, rows, codes, np.arange(size, size + len(distinct))))
         vocabulary.append(_as_text(distinct))
         size += len(distinct)
@@ -102,7 +109,7 @@ def stack(name: str, sheets: Sequence[Sheet]) -> Sheet:
     texts = 0
     for sheet, start in zip(sheets, starts, strict=False):
         for column in sheet.columns:
-            above = parts.setdefault(fold(column.name), [])
+            above = parts.setdefault(squeeze(column.name), [])
             rows, codes = column.rows + int(start), column.codes + sum(len(part.entries) for part in above)
             above.append(Column(column.name, rows, codes, column.entries + texts))
         texts += len(sheet.texts)
@@ -124,15 +131,20 @@ def stack(name: str, sheets: Sequence[Sheet]) -> Sheet:
     return Sheet(name, columns, pa.concat_arrays([s.texts for s in sheets]), np.arange(starts[-1]), locate, separator)
 
 
+def _compact(batches: Batches) -> list[tuple[int, dict[int, tuple[np.ndarray | None, pa.DictionaryArray]]]]:
+    return [
+        (len(batch[0]), {at: _filled(cells) for at, cells in enumerate(batch) if cells.null_count < len(cells)})
+        for batch in batches
+    ]
+
+
 def _filled(cells: pa.Array) -> tuple[np.ndarray | None, pa.DictionaryArray]:
-    """The positions of the filled cells (None for all), and those cells."""
-    if not cells.null_count:
-        return None, cells.dictionary_encode()
-    filled = pc.indices_nonzero(cells.is_valid())
-    return filled.to_numpy().astype(np.int32), cells.take(filled).dictionary_encode()
+    filled = pc.indices_nonzero(cells.is_valid()).cast(pa.int32()) if cells.null_count else None
+    cells = cells if filled is None else pc.take(cells, filled, boundscheck=False)
+    return None if filled is None else filled.to_numpy(), cells.dictionary_encode()
 
 
-def _joined(pieces: list[tuple[int, Any, pa.Array]], every_row: np.ndarray) -> tuple[np.ndarray, np.ndarray, pa.Array]:
+def _joined(pieces: list[_Piece], every_row: np.ndarray) -> tuple[np.ndarray, np.ndarray, pa.Array]:
     if not pieces:
         return every_row[:0], every_row[:0], pa.array([], pa.string())
     cells = pa.chunked_array([cells for _, _, cells in pieces]).unify_dictionaries()

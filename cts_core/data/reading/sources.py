@@ -100,13 +100,14 @@ def _check_total(files: int, size: int, name: str) -> None:
 def _gunzip(packed: bytes, name: str) -> bytes:
     # The stated size refuses most oversized files at once, but it may lie, so the unpacked bytes are counted too.
     stated = int.from_bytes(packed[-4:], "little")
-    check_size(stated if stated <= 1032 * len(packed) else 0, name)  # gzip packs at most 1032 to 1.
-    content = io.BytesIO()
+    stated = stated if stated <= 1032 * len(packed) else 0  # gzip packs at most 1032 to 1.
+    check_size(stated, name)
+    blocks: list[bytes] = []
     with pa.CompressedInputStream(pa.BufferReader(packed), "gzip") as stream:
-        while block := stream.read(1 << 22):
-            content.write(block)
-            check_size(content.tell(), name)
-    return content.getvalue()
+        while block := stream.read(stated + 1 if not blocks else 1 << 24):
+            blocks.append(block)
+            check_size(sum(map(len, blocks)), name)
+    return b"".join(blocks)
 
 
 def _members(archive: Source) -> list[Source]:

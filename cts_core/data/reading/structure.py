@@ -31,11 +31,12 @@ def find_header(rows: Sequence[Sequence[str]]) -> int:
     while header + 1 < len(rows) and rows[header][0].startswith("# ") and named[header] < max(named[header:]):
         header += 1
     for row in range(header + 1, min(len(rows), 30)):
-        if named[row] <= named[header]:
+        above = rows[header]
+        names_all_but_the_first = not above[0].strip() and len(above) == named[header] + 1 == named[row]
+        if named[row] <= named[header] or names_all_but_the_first:
             continue
         lone_title = named[header] == 1 and (named[row] > 2 or not _figures(rows[row]))
-        # A fuller row takes over if it has words where the rows below it have figures.
-        if lone_title or (not _figures(rows[row]) and any(map(_figures, rows[row + 1 :])) and _is_header(rows, row)):
+        if lone_title or _is_header(rows[row], rows[row + 1 :]):
             header = row
     return header
 
@@ -44,11 +45,14 @@ def _figures(row: Sequence[str]) -> int:
     return sum(bool(_FIGURE.fullmatch(cell.strip())) for cell in row)
 
 
-def _is_header(rows: Sequence[Sequence[str]], row: int) -> bool:
-    """Whether its words are names. A missing value's spelling, or a category, would come again."""
-    words = [cell.strip() for cell in rows[row] if cell.strip()]
-    below = {cell.strip() for later in rows[row + 1 :] for cell in later}
-    return len(set(words)) == len(words) and below.isdisjoint(words) and not {"NA", "N/A", "NaN", "NULL"} & set(words)
+def _is_header(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Whether a row has only names, one of them above figures. A category or a missing value would come again."""
+    words = [cell.strip() for cell in row if cell.strip()]
+    if _figures(row) or len(set(words)) < len(words) or {"NA", "N/A", "NaN", "NULL"} & set(words):
+        return False
+    columns = zip(row, *(later for later in below if len(later) == len(row)), strict=True)
+    above_figures = any(name.strip() and 2 * _figures(cells) > len(cells) for name, *cells in columns)
+    return above_figures and {cell.strip() for later in below for cell in later}.isdisjoint(words)
 
 
 def note_title(rows: Sequence[Sequence[str]], name: str, notes: Notes) -> None:
@@ -96,7 +100,7 @@ def _refuse_units_row(sheet: Sheet) -> None:
     first, second = _row(sheet, 0), _row(sheet, 1)
     above_figures = [cell for cell, below in zip(first, second, strict=True) if _FIGURE.fullmatch(below)]
     units = [cell for cell in above_figures if re.fullmatch(rf"[(\[]?({UNIT})[)\]]?", cell) and fold(cell) != "n/a"]
-    if not _figures(first) and (units or set(first) <= {"", "-"}):
+    if not _figures(first) and (units or set(first) - {""} == {"-"}):
         raise InputError(
             f"The row in {sheet.place(0)} holds units, not values. Delete it; a unit can go into its column's name."
         )
@@ -121,7 +125,7 @@ def _refuse_totals(sheet: Sheet) -> None:
         for row in column.rows[total[column.codes]][-1:] if total.any() else ():
             # 'Total' may be a category, but then it has rows before the end, and the column holds no figures.
             only_at_the_end = column.first(total)[0] >= last - 2 and row == last
-            among_figures = _FIGURE.fullmatch(sheet.cell(column, column.first(~total)[0]))
+            among_figures = any(map(_FIGURE.fullmatch, sheet.texts.take(column.entries[:100]).to_pylist()))
             words = [cell for cell in _row(sheet, row) if re.search(r"\w", cell) and not _FIGURE.fullmatch(cell)]
             if among_figures or (only_at_the_end and len(words) == 1):
                 suspects.append(row)

@@ -23,7 +23,7 @@ _A_YEAR = 365 * 24
 
 def elapsed(table: Table, column: Column, unit: TimeUnit = "hours") -> np.ndarray:
     """Each row's hours, from numbers or from durations such as 36:15."""
-    parts = pc.extract_regex(table.sheet.texts.take(column.entries), _DURATION)
+    parts = pc.extract_regex(table.texts(column), _DURATION)
     is_duration = parts.is_valid().to_numpy(zero_copy_only=False)
     if is_duration.any() and not (table.written(column) & ~is_duration).any():
         days, hours, minutes, seconds = (

@@ -26,7 +26,7 @@ def read_workbook(name: str, content: bytes, chosen: str | None, key: str, notes
     try:
         book = python_calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
         titles = [match(chosen, book.sheet_names, name, "sheet")] if chosen else book.sheet_names
-        sheets = [book.get_sheet_by_name(title) for title in titles]
+        sheets = [book.get_sheet_by_name(title, load_merged_cells=False) for title in titles]
         sheet = _only_table(sheets, name, key, notes)
         rows = sheet.to_python()
     except python_calamine.CalamineError as error:
@@ -42,7 +42,9 @@ def read_workbook(name: str, content: bytes, chosen: str | None, key: str, notes
     header = list(sample)[position]
     first = (sheet.start or (0, 0))[0] + header + 1
     columns = [pa.array(map(_text, cells), pa.string()) for cells in zip(*rows[header + 1 :], strict=True)]
-    cells = make_sheet(name, sample[header], [columns] if columns else [], lambda at: f"row {first + at + 1} of {name}")
+    cells = make_sheet(
+        name, sample[header], [[columns]] if columns else [], lambda at: f"row {first + at + 1} of {name}"
+    )
     return tidy(cells, f"row {first} of {name}")
 
 
