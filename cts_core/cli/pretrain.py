@@ -4,37 +4,47 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from cts_core.errors import InputError
+
 
 def add(commands: Any) -> None:
-    parser = commands.add_parser("pretrain", help="train a TimeNet encoder on your own series")
-    parser.add_argument("series", type=Path, nargs="+", help="files with a series in each row")
-    parser.add_argument("--validation", type=Path, nargs="+", default=[])
-    parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--steps", type=int, default=9000)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.set_defaults(handler=pretrain)
+    parser = commands.add_parser("pretrain", help="train a TimeNet encoder on your own series", description=__doc__)
+    sets = "tables or .npz files with a series in each row, or a folder of .npz files with an index.csv (name, role)"
+    parser.add_argument("series", type=Path, nargs="+", help=sets)
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="the encoder, a .safetensors file")
+    parser.add_argument("--steps", type=int, default=9000, help="batches of 64 series (default: %(default)s)")
+    parser.add_argument("--seed", type=int, default=0, help="fixes every random choice")
+    parser.set_defaults(handler=handle)
 
 
-def pretrain(options: argparse.Namespace) -> None:
+def handle(options: argparse.Namespace) -> None:
+    if options.steps < 1 or options.seed < 0:
+        raise InputError("--steps must be 1 or more, and --seed 0 or more.")
+    if options.out.suffix != ".safetensors" or options.out.is_dir():
+        raise InputError(f"--out must name a file that ends in .safetensors, not {options.out.name}.")
+
     import numpy as np
-    from safetensors.numpy import save_file
 
-    from cts_core.nets import timenet
+    from cts_core.data.series import listed, read_series
+    from cts_core.nets import autoencoder, timenet
 
-    def read(path):
-        with np.load(path) as f:
-            x = np.concatenate([f[name] for name in f.files if f[name].ndim == 2])
-        return (x - x.mean()) / x.std()
-
-    sets, held = [read(p) for p in options.series], [read(p) for p in options.validation]
     rng = np.random.default_rng(options.seed)
-    validation = [timenet.excerpts(held, rng) for _ in range(16)]
-    weights, error = timenet.pretrain(
-        lambda rng: timenet.excerpts(sets, rng),
-        validation,
+    taught, held = (
+        [read_series(file) for path in options.series for file in listed(path, role)]
+        for role in ("train", "validation")
+    )
+    if not taught:
+        raise InputError("No set has the role 'train' in index.csv. Give that role to the sets to learn from.")
+    if not held:  # A tenth of each set chooses the best weights.
+        parts = [np.split(rng.permutation(series), [len(series) // 10 or 1]) for series in taught]
+        held, taught = [part[0] for part in parts], [part[1] for part in parts]
+    weights, error = autoencoder.pretrain(
+        lambda rng: autoencoder.excerpts(taught, rng),
+        [autoencoder.excerpts(held, rng) for _ in range(autoencoder.VALIDATION_BATCHES)],
         options.steps,
         options.seed,
-        report=lambda *a: print(*a, flush=True),
+        report=lambda step, error: print(f"Step {step:,}: error {error:.4f} on held-out series", flush=True),
     )
-    about = {"format": "1", "steps": str(options.steps), "seed": str(options.seed), "validation_error": f"{error:.4f}"}
-    save_file(weights, options.out, about)
+    about = {"steps": str(options.steps), "seed": str(options.seed), "validation_error": f"{error:.4f}"}
+    timenet.save(weights, options.out, about)
+    print(f"Saved {options.out}. To use it, give its path as `encoder` under [settings.timenet].")

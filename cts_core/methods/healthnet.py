@@ -6,34 +6,38 @@ from math import ceil
 from typing import ClassVar, Literal
 
 import numpy as np
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from cts_core.errors import CannotFit
 from cts_core.features.base import Column, Features, Inputs, View
-from cts_core.features.grid import MASK, VALUE, Grid
+from cts_core.features.grid import VALUE, Grid
 from cts_core.features.scaling import Scaler
 from cts_core.methods.base import Borrowed, Context, Draw, Fitted, Origin
-from cts_core.methods.lasso import Lasso
-from cts_core.methods.linear import lasso_path, logistic_path
+from cts_core.methods.lasso import Lasso, Sparse, lasso
+from cts_core.methods.linear import Solution, logistic_path
 from cts_core.methods.rnn import FOLDS, Recurrent, RecurrentNetwork
+from cts_core.methods.tabular import Units
 from cts_core.nets import gru
 
+_OWN_SHARE = 0.4
+"""The weight of all the real outcomes against all the derived ones."""
+_MANY_OUTPUTS = 30
 _SAME, _OTHER = "network for this outcome", "network"
 
 
 def traits(grid: Features, steps: slice) -> np.ndarray:
     """(stays, traits): outcomes that the measurements themselves supply, for a part of the window.
 
-    For each variable: whether it was measured and, if so, whether its mean was in the top or the bottom quarter.
+    For each number: whether it was measured and, if so, whether its mean was in the top or the bottom quarter.
     For each category: whether it occurred. Those that hardly vary are left out.
     """
-    found = []
+    found, part = [], grid.values[:, steps]
     for position, column in enumerate(grid.columns):
-        channel = grid.values[:, steps, position]
-        if column.detail != VALUE:
-            found += [channel.any(axis=1)] if column.detail == MASK or column.detail.startswith("is ") else []
+        channel = part[..., position]
+        if column.detail not in (VALUE, ""):
+            found.append(channel.any(axis=1))
             continue
-        measured = grid.values[:, steps, grid.columns.index(column._replace(detail=MASK))] > 0
+        measured = part[..., position + 1] > 0  # A number's mask comes next.
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # Stays that lack it stay blank.
             mean = np.mean(channel, axis=1, where=measured)
             low, high = np.nanquantile(mean, [0.25, 0.75])
@@ -45,9 +49,13 @@ def traits(grid: Features, steps: slice) -> np.ndarray:
 class Pretraining(Recurrent):
     """One network for all of a source's outcomes or, on a pool without any, for the later part of each record."""
 
+    dropout: float = Field(0.2, ge=0, lt=1)
+    """The share of the non-recurrent connections left out of each training step."""
+    rate: PositiveFloat = 6e-3
+    """Adam's learning rate in pretraining."""
     describing: bool = True
     """In pretraining, also learn which variables are high, low or measured, so that the states keep all of them."""
-    most_passes: PositiveInt = 80_000
+    most_passes: PositiveInt = 50_000
     """Pretraining ends with the epoch in which it has read this many stays."""
 
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
@@ -59,19 +67,27 @@ class Pretraining(Recurrent):
             raise CannotFit("There are too few patients or measurements to pretrain on.")
         count = derived.shape[1]
         taught = replace(draw, labels=np.hstack([draw.labels, derived]), binary=draw.binary + (True,) * count)
-        # The real outcomes together weigh at least as much as the derived ones.
-        emphasis = np.r_[np.full(own, max(count / max(own, 1), 1)), np.ones(count)]
+        emphasis = np.r_[np.full(own, max(_OWN_SHARE * count / max(own, 1), 1)), np.ones(count)]
         scaler, brief = Scaler.fit(grid), self.with_(epochs=min(self.epochs, ceil(self.most_passes / len(draw))))
-        network = brief.from_scratch(taught, scaler, scaler(grid)[:, :seen], emphasis=emphasis)
-        first = replace(taught, labels=taught.labels[:, :1], binary=taught.binary[:1])
-        return network.with_output(first, network.output[:, 0], network.bias[0])
+        return brief.from_scratch(taught, scaler, scaler(grid)[:, :seen], emphasis=emphasis)
+
+
+class OnSome(Pretraining):
+    outcomes: list[int]
+
+    def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
+        binary = tuple(draw.binary[position] for position in self.outcomes)
+        return super().fit(replace(draw, labels=draw.labels[:, self.outcomes], binary=binary), borrowed)
 
 
 class HealthNet(Pretraining):
     role = "adapted"
 
+    def pretraining(self) -> Pretraining:
+        return Pretraining(**self.model_dump(include=set(Pretraining.model_fields)))
+
     def origins(self, context: Context) -> dict[str, Origin]:
-        pretraining = Pretraining(**self.model_dump(include=set(Pretraining.model_fields)))
+        pretraining = self.pretraining()
         if context.source not in ("patients", "model"):
             return {_OTHER: Origin(pretraining, RecurrentNetwork, "pool")}
         return {_SAME if context.same_outcome else _OTHER: Origin(pretraining, RecurrentNetwork)}
@@ -97,17 +113,24 @@ class FineTuning(HealthNet):
     """Fit the output layer by penalised regression on the frozen states first, instead of starting it at random."""
     tuning_rate: PositiveFloat = 1e-3
     """Adam's learning rate in fine-tuning."""
+    tuning_epochs: PositiveInt = 6
+    """The most passes over the local data."""
 
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
         from cts_core.nets import recurrent
 
-        (source,) = borrowed.values()
+        source = list(borrowed.values())[draw.repeat % len(borrowed)]
         x = source.scaler(draw.inputs[source.grid])
         keep = _SAME in borrowed and source.binary and draw.binary[0] and len(source.output) == source.top
-        start = source.with_output(draw, source.output, source.bias) if keep else source.with_random_output(draw)
         if self.probe:
-            start = _probed(start, draw, x, keep)
-        tuning = self.with_(rate=self.tuning_rate)
+            start = _probed(source, draw, gru.states(source.layers, x, source.averaged)[:, -1], keep)
+        else:
+            start = (
+                source.with_output(draw, source.output[:, 0], source.bias[0])
+                if keep
+                else source.with_random_output(draw)
+            )
+        tuning = self.with_(rate=self.tuning_rate, epochs=self.tuning_epochs)
         penalties = [recurrent.penalty(self.norm, *each) for each in self.pulls(source, len(draw))] or [None]
         return min((tuning.train(start, draw, x, penalty=each) for each in penalties), key=lambda fit: fit.loss)
 
@@ -116,17 +139,21 @@ class FineTuning(HealthNet):
         return []
 
 
-def _probed(network: RecurrentNetwork, draw: Draw, x: np.ndarray, keep: bool) -> RecurrentNetwork:
-    """Fit the output layer alone, without the patients who decide when to stop; with `keep`, as a correction."""
-    rows = np.flatnonzero(draw.folds(FOLDS) > 0)
-    part, top = draw.take(rows), gru.states(network.layers, x[rows], network.averaged)[:, -1]
-    output, bias = network.output[:, 0] * keep, network.bias * keep
-    scale, offset = np.hypot(top.std(axis=0), np.float32(0.05)), top @ output + bias
-    if network.binary:
-        found = logistic_path(top / scale, part.y, part.folds(3), offset)
+def _probed(source: RecurrentNetwork, draw: Draw, top: np.ndarray, keep: bool) -> RecurrentNetwork:
+    """A fitted output layer on the frozen `top` states; with `keep`, as a correction to the source's own."""
+    # What the source's many outputs read, such as "glucose is high", is a far sparser basis than single units.
+    basis = source.output if source.output.shape[1] >= _MANY_OUTPUTS else np.eye(source.top, dtype=np.float32)
+    basis = basis / np.hypot((top @ basis).std(axis=0), np.float32(0.01))
+    centre = top.mean(axis=0)
+    x, folds = (top - centre) @ basis, draw.folds(3)
+    if keep:
+        output, bias = source.output[:, 0], source.bias[0]
+        found: Solution | Sparse = logistic_path(x, draw.y, folds, top @ output + bias)
     else:
-        found = lasso_path(top / scale, network.units.scale(part.y) - offset, part.folds(3))
-    return network.with_output(draw, output + found.coefficients / scale, bias + found.intercept)
+        output, bias = np.zeros(source.top), 0.0
+        found = lasso(x, Units.fit(draw).scale(draw.y), folds, draw.binary[0], ridge=5)
+    change = basis @ found.coefficients
+    return source.with_output(draw, output + change, bias + found.intercept - centre @ change)
 
 
 class Penalised(FineTuning):
@@ -150,6 +177,36 @@ class L1(Penalised):
     about = "HealthNet fine-tuned with an L1 penalty on its feed-forward weights, not its recurrent ones." + _PRETRAINED
     norm = "l1"
     path = (3.0, 0.3)
+
+
+class FewOutcomes(L1):
+    """The paper's experiment on the number of source outcomes. Repeats take turns with three random choices."""
+
+    count: ClassVar[int]
+
+    def obstacle(self, context: Context) -> str | None:
+        if context.source != "patients" or len(context.source_binary) <= self.count:
+            return f"It pretrains on {self.count} of the source's outcomes, so the source needs more than that."
+        return super().obstacle(context)
+
+    def origins(self, context: Context) -> dict[str, Origin]:
+        orders = [np.random.default_rng(seed).permutation(len(context.source_binary)) for seed in range(3)]
+        chosen = [OnSome(**self.pretraining().model_dump(), outcomes=order[: self.count].tolist()) for order in orders]
+        return {f"choice {number}": Origin(method, RecurrentNetwork) for number, method in enumerate(chosen)}
+
+
+class TwoOutcomes(FewOutcomes):
+    name = "hn-l1-k2"
+    label = "HealthNet from two outcomes"
+    about = "HealthNet fine-tuned with L1, after pretraining on only two source outcomes, chosen at random."
+    count = 2
+
+
+class FiveOutcomes(FewOutcomes):
+    name = "hn-l1-k5"
+    label = "HealthNet from five outcomes"
+    about = "HealthNet fine-tuned with L1, after pretraining on only five source outcomes, chosen at random."
+    count = 5
 
 
 class L2(Penalised):
@@ -177,6 +234,9 @@ class FrozenNetwork(Fitted):
 
 class Frozen(Lasso, HealthNet):
     top_only: ClassVar[bool]
+
+    ridge: float = Field(20.0, ge=0)
+    """A ridge penalty as a multiple of the lasso's, which shares weight among near copies; 0 for the pure lasso."""
 
     def views(self, borrowed: Borrowed) -> list[View]:
         return [network.frozen for network in borrowed.values()]

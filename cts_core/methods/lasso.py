@@ -10,6 +10,7 @@ from scipy.special import expit, logit
 
 from cts_core.features.base import Column, Features, Inputs, View
 from cts_core.methods.base import Draw, Fitted, Method
+from cts_core.methods.blend import stack
 from cts_core.methods.tabular import Units
 
 ROWS = 1024
@@ -17,6 +18,8 @@ ROWS = 1024
 _PATH = 0.8 * 0.72 ** np.arange(20)
 """Penalties, as shares of the least one that zeroes every weight."""
 _ROUNDS = 30
+_LEAST_SPREAD = np.float32(0.002)
+"""States lie in (-1, 1). One that barely moves is not blown up to the size of the others."""
 
 
 class Sparse(NamedTuple):
@@ -171,7 +174,6 @@ class Lasso(Method):
     """Put the features on one scale first."""
     squared_loss: bool = False
     """Fit a binary outcome as the numbers 0 and 1, as the TimeNet paper does, and convert the result to a risk."""
-    floor: float = 0.05
 
     def head(self, draw: Draw, view: View, features: Features) -> SparseHead:
         """Fit on `features`, which are the draw's own copy and are overwritten."""
@@ -179,8 +181,7 @@ class Lasso(Method):
         centre = x.mean(axis=0)
         x -= centre
         spread = np.sqrt(np.einsum("ij,ij->j", x, x) / len(x))
-        # States lie in (-1, 1). One that barely moves is not blown up to the size of the others.
-        scale = np.hypot(spread, np.float32(self.floor)) if self.standardise else np.ones_like(spread)
+        scale = np.hypot(spread, _LEAST_SPREAD) if self.standardise else np.ones_like(spread)
         x /= scale
         binary, y = draw.binary[0], units.scale(draw.y)
         logistic = binary and not self.squared_loss
@@ -189,9 +190,11 @@ class Lasso(Method):
         found = lasso(x, y, draw.folds(5 if len(x) < 2000 else 3), logistic, penalty, self.ridge)
         kept = np.flatnonzero(found.coefficients)
         coefficients, intercept = found.coefficients[kept] / scale[kept], found.intercept
-        if binary and not logistic:  # Least squares gives the direction of Fisher's discriminant; this is its scale.
-            error = max(np.mean((found.held_out - y) ** 2), 1e-3)
-            coefficients, intercept = coefficients / error, logit(y.mean())
+        if binary and not logistic:
+            # The held-out scores turn the result into a risk. Without evidence, the slope is that of the logit.
+            usual = np.array([1 / y.var()])
+            (slope,), shift = stack(found.held_out[:, None], y, True, usual, usual**-2)
+            coefficients, intercept = slope * coefficients, slope * intercept + shift
         columns = tuple(features.columns[position] for position in kept)
         return SparseHead(
             binary, view, columns, coefficients.astype(np.float32), spread[kept], x.shape[1],

@@ -12,6 +12,7 @@ from cts_core.nets.timenet import LAYERS, WIDTH, untrained
 from cts_core.nets.training import BFLOAT16, DEVICE, Weights
 
 BATCH = 64
+VALIDATION_BATCHES = 16
 
 
 def stretch(series: np.ndarray, first: np.ndarray, last: np.ndarray, length: int) -> np.ndarray:
@@ -70,7 +71,7 @@ def pretrain(
     )
     weights = [*encoder.values(), *decoder.values()]
     adam = torch.optim.Adam(weights, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(adam, 0.006, steps, pct_start=0.05, cycle_momentum=False)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(adam, 0.006, max(steps, 40), pct_start=0.05, cycle_momentum=False)
     best: tuple[gru.Weights, float] = {}, np.inf
     for step in range(1, steps + 1):
         adam.zero_grad()
@@ -96,6 +97,6 @@ def pretrain_on_stays(grid: np.ndarray, held: np.ndarray, steps: int, seed: int,
         return series[np.argsort(~series.any(axis=1), kind="stable")[:BATCH]]
 
     rng = np.random.default_rng(seed)
-    validation = [batch(np.flatnonzero(held), rng) for _ in range(16)]
+    validation = [batch(np.flatnonzero(held), rng) for _ in range(VALIDATION_BATCHES)]
     taught = np.flatnonzero(held if held.all() else ~held)
     return pretrain(lambda rng: batch(taught, rng), validation, steps, seed, start)[0]
