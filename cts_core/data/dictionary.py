@@ -66,7 +66,7 @@ class Variable:
         low, *_, high = self.from_reference(self.usual if usual else self.possible, unit)
         return low - _ROUNDING, high + _ROUNDING
 
-    def within(self, values: np.ndarray, unit: str, usual: bool = False) -> np.ndarray:
+    def within(self, values: Any, unit: str, usual: bool = False) -> np.ndarray:
         low, high = self.limits(unit, usual)
         return (values >= low) & (values <= high)
 

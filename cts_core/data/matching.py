@@ -121,7 +121,8 @@ def propose(tables: Tables, wanted: Expected, confirmed: Mapping[str, Match] | N
     standardised = len(wanted) > 20 and wanted.keys() <= standard().keys()
     likely = {name: wanted[to].get("unit") for name, to in pairs.items() if name.casefold() == to.casefold()}
     known = readings(tables, {} if standardised else likely)
-    matches, conversions, doubts = {}, [], []
+    matches, doubts = {}, []
+    conversions: list[str] = []
     for name, to in pairs.items():
         want = wanted[to]
         try:
@@ -172,7 +173,8 @@ def _pair(tables: Tables, wanted: Expected, given: Mapping[str, Match]) -> dict[
         free = {spelt(to): to for to in wanted if to not in taken}
         pairs |= {name: free.pop(spelt(name)) for name in names if name not in pairs and spelt(name) in free}
 
-    offers, needs = defaultdict(list), defaultdict(list)
+    offers: dict[str | None, list[str]] = defaultdict(list)
+    needs = defaultdict(list)
     for name in names:
         offers[quantity(name)] += [name] * (name not in pairs)
     for to in wanted:
@@ -188,8 +190,8 @@ def _pair(tables: Tables, wanted: Expected, given: Mapping[str, Match]) -> dict[
             if len(alike) == 1 or wanted[to]["series"]:
                 pairs |= dict.fromkeys(alike, to)
     for group in _in_several_units(tables):
-        if (to := next((pairs[name] for name in group if name in pairs), None)) and wanted[to]["series"]:
-            pairs = dict.fromkeys(group, to) | pairs
+        if (shared := next((pairs[name] for name in group if name in pairs), None)) and wanted[shared]["series"]:
+            pairs = dict.fromkeys(group, shared) | pairs
     return pairs
 
 
@@ -310,8 +312,8 @@ def apply_matches(tables: Tables, matches: Mapping[str, Match | Mapping[str, Any
         if name in tables.stays:
             found.append((False, np.arange(len(tables)), np.zeros(len(tables)), tables.stays[name].array))
         if name in series:
-            span, levels = tables.span(name), tables.levels.get(name)
-            values = value[span] if levels is None else pd.Categorical.from_codes(value[span].astype(int), levels)
+            span, text = tables.span(name), tables.levels.get(name)
+            values = value[span] if text is None else pd.Categorical.from_codes(value[span].astype(int), text)
             found.append((True, stay[span], hour[span], values))
         for was_series, rows, hours, values in found:
             values = _convert(name, values, match, notes)
@@ -368,8 +370,8 @@ def _stack(pieces: Mapping[str, list[tuple[np.ndarray, np.ndarray, Any]]]) -> tu
         stacked.append((stay[order], hour[order], np.full(len(stay), code, np.int32), value[order]))
     if not stacked:
         return make_events(), {}
-    stay, hour, code, value = map(np.concatenate, zip(*stacked, strict=True))
-    return make_events(stay, hour, pd.Categorical.from_codes(code, list(pieces)), value), levels
+    stay, hour, codes, value = map(np.concatenate, zip(*stacked, strict=True))
+    return make_events(stay, hour, pd.Categorical.from_codes(codes, list(pieces)), value), levels
 
 
 def align(source: Tables, target: Tables, confirmed: Mapping[str, Match]) -> Tables:
@@ -379,14 +381,14 @@ def align(source: Tables, target: Tables, confirmed: Mapping[str, Match]) -> Tab
     wanted = {name.casefold(): name for name in target.variables}
     given = {name: match for name, match in _present(source, confirmed).items() if match.to.casefold() in wanted}
     taken = {match.to.casefold() for match in given.values()}
-    matches = {}
+    matches, ours = {}, set(target.variables)
     for name in source.variables:
         if name not in given and name.casefold() in taken:
             continue
         match = given.get(name, Match(to=name))
-        to = match.to if match.to in wanted.values() else wanted.get(match.to.casefold(), match.to)
+        to = match.to if match.to in ours else wanted.get(match.to.casefold(), match.to)
         values = match.values
-        if not values and to in wanted.values() and not source.is_numeric(name) and not target.is_numeric(to):
+        if not values and to in ours and not source.is_numeric(name) and not target.is_numeric(to):
             spelt = {meaning(level): level for level in categories(target, to)}
             values = {level: spelt.get(meaning(level), level) for level in categories(source, name)}
         matches[name] = match.with_(to=to, values=values)

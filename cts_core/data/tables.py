@@ -75,6 +75,12 @@ class Tables:
         return list(self.events["variable"].cat.categories)
 
     @property
+    def sizes(self) -> pd.Series:
+        """The number of measurements of each series."""
+        variable = self.events["variable"].array
+        return pd.Series(np.bincount(variable.codes, minlength=len(variable.categories)), variable.categories)
+
+    @property
     def variables(self) -> list[str]:
         return list(dict.fromkeys([*self.stays.columns, *self.series]))
 

@@ -14,7 +14,7 @@ from cts_core.studies.describe import characteristics
 from cts_core.studies.design import Design
 from cts_core.studies.findings import Finding, listed, stop_on
 from cts_core.studies.leaks import leaks
-from cts_core.studies.mismatches import unconfirmed_matches, unit_mismatches
+from cts_core.studies.mismatches import other_codes, unconfirmed_matches, unit_mismatches
 
 __all__ = ["Finding", "audit", "stop_on"]
 
@@ -38,7 +38,7 @@ def audit(design: Design) -> list[Finding]:
         source = design.source.inputs.sample(_SAMPLE)
         found += [*unit_mismatches(design, source, target), *_shift(design, source, target)]
         if design.study.source.cohort:
-            found += [*unconfirmed_matches(design, source, target), *_overlap(design)]
+            found += [*unconfirmed_matches(design, source, target), *other_codes(source, target), *_overlap(design)]
     found += [*_values(design, target), *_hindsight(design), *_few_events(design)]
 
     cohorts = [side.cohort for side in (design.target, design.source) if side]
@@ -112,14 +112,15 @@ def _shift(design: Design, source: Tables, target: Tables) -> Iterator[Finding]:
         evidence = f"The largest standardised difference is {abs(far['smd'].iloc[0]):.1f}."
         yield Finding(False, f"Source and target differ markedly in {listed(far['variable'].unique())}.", evidence)
     gap = (table["target_n"] / len(target) - table["source_n"] / len(source)).abs()
-    absent = [name for name in target.variables if name not in set(source.variables)] if len(table) else []
+    theirs = set(source.variables)
+    absent = [name for name in target.variables if name not in theirs]
     if len(uneven := table.loc[gap > 0.5, "variable"].unique()):
         yield Finding(False, f"One of source and target records {listed(uneven)} far more often than the other.")
     if absent:
         yield Finding(False, f"The source lacks {listed(absent)}.")
     for name, ours in design.target.outcomes.items():
-        if ours.binary and (theirs := design.source.outcomes.get(name)):
-            rates = np.nanmean(theirs.values), np.nanmean(ours.values)
+        if ours.binary and (learnt := design.source.outcomes.get(name)):
+            rates = np.nanmean(learnt.values), np.nanmean(ours.values)
             odds = [rate / (1 - rate) for rate in rates]
             if max(odds) > 2 * min(odds):
                 public = (

@@ -60,15 +60,15 @@ def _eligibility(side: Side, name: str) -> list[tuple[str, int]]:
 
 def characteristics(target: Tables, source: Tables | None = None) -> pd.DataFrame:
     """A row per number or category, with the standardised difference. A series counts by each stay's mean."""
-    sizes = np.bincount(target.events["variable"].array.codes, minlength=len(target.series))
-    series = [target.series[at] for at in np.sort(np.argsort(-sizes, kind="stable")[:_MOST_VARIABLES])]
+    series = target.sizes.loc[lambda size: size.rank(method="first", ascending=False) <= _MOST_VARIABLES].index
     rows, theirs = [], set(source.variables if source else [])
     for name in dict.fromkeys([*target.stays.columns[:_MOST_VARIABLES], *series]):
         for level in _levels(target, name):
             row: dict[str, Any] = {"variable": name, "level": level}
             for which, side in {"target": target, "source": source if name in theirs else None}.items():
-                values = _values(side, name, level) if side and side.is_numeric(name) == target.is_numeric(name) else []
-                row |= {f"{which}_{key}": value for key, value in _summary(np.asarray(values), bool(level), side)}
+                alike = side and side.is_numeric(name) == target.is_numeric(name)
+                values = _values(side, name, level) if side and alike else np.empty(0)
+                row |= {f"{which}_{key}": value for key, value in _summary(values, bool(level), side)}
             rows.append(row)
     columns = ["variable", "level", *(f"{which}_{key}" for which in ("target", "source") for key in _STATISTICS)]
     table = pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(columns[2:], float))

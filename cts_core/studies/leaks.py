@@ -102,8 +102,7 @@ def _glances(inputs: Tables, fewest: int) -> Iterator[_Glance]:
         else:
             yield _Glance(str(name), "value", np.where(column.isna(), np.nan, column.array.codes), ordered=False)
     stay, value = inputs.events["stay"].to_numpy(), inputs.events["value"].to_numpy()
-    sizes = np.bincount(inputs.events["variable"].array.codes, minlength=len(inputs.series))
-    for name in np.array(inputs.series, object)[sizes >= fewest]:
+    for name in inputs.sizes.loc[lambda size: size >= fewest].index:
         highest, count = inputs.per_stay(name, np.maximum)
         yield _Glance(name, "number of measurements", np.where(count > 0, count, np.nan))
         if name not in inputs.levels:

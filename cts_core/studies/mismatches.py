@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 
 from cts_core.data.dictionary import conversion
-from cts_core.data.matching import expected, propose
+from cts_core.data.matching import categories, expected, propose
 from cts_core.data.tables import Tables
 from cts_core.data.units import OTHER, Reading, readings
 from cts_core.studies.design import Design
@@ -27,7 +27,8 @@ def unit_mismatches(design: Design, source: Tables, target: Tables) -> Iterator[
     known = [readings(replace(side, units=others) if one_file else side) for side in (source, target)]
     confirmed = {name.casefold() for name in design.study.cohort.units}
     theirs = set(source.variables)
-    for name in target.variables:
+    often = target.sizes.loc[lambda size: size >= _FEWEST].index
+    for name in dict.fromkeys([*target.stays, *known[1], *often]):
         if name not in theirs or not (source.is_numeric(name) and target.is_numeric(name)):
             continue
         unconfirmed = one_file and name in target.converted and name.casefold() not in confirmed
@@ -66,7 +67,7 @@ def _units(source: Reading, target: Reading, source_median: float, target_median
     if min(source_median, target_median) <= 0:
         return None
 
-    def gap(pair: tuple[str, str]) -> float:
+    def gap(pair: tuple[str, ...]) -> float:
         scale, offset = conversion(variable, pair[0], variable, pair[1])
         return abs(np.log(max(source_median * scale + offset, 1e-12) / target_median))
 
@@ -112,6 +113,22 @@ def toml_line(key: str, value: object) -> str:
     return f"{quoted} = {json.dumps(value, ensure_ascii=False)}"
 
 
+def other_codes(source: Tables, target: Tables) -> Iterator[Finding]:
+    """Columns of categories or codes that share a name but not their values, such as sex 0/1 and 1/2."""
+    differing = []
+    for name in target.stays.columns.intersection(source.stays.columns):
+        kinds = {side.is_numeric(name) for side in (source, target)}
+        counts = {side.stays[name].nunique() for side in (source, target)}
+        if 0 in counts or (kinds == {True} and counts != {2}):
+            continue
+        theirs, ours = (set(categories(side, name)) for side in (source, target))
+        if len(kinds) == 2 or (theirs != ours if counts == {2} else not theirs & ours):
+            differing.append(name)
+    if differing:
+        advice = "If they mean the same, give the source's `values` under [source.cohort.match]."
+        yield Finding(False, f"Source and target use different values for {listed(differing)}.", advice=advice)
+
+
 def unconfirmed_matches(design: Design, source: Tables, target: Tables) -> Iterator[Finding]:
     """Target variables that the source cohort seems to have under another name."""
     assert design.source
@@ -121,8 +138,9 @@ def unconfirmed_matches(design: Design, source: Tables, target: Tables) -> Itera
         yield Finding(
             False, f"The source's matches to {listed(strays)} are not used, as the target has no such column."
         )
-    unused = {name for name in cohort.predictors(tables) if name not in cohort.match} - set(source.variables)
-    wanted = {name: want for name, want in expected(target).items() if name not in source.variables}
+    used = set(source.variables)
+    unused = set(cohort.predictors(tables)) - set(cohort.match) - used
+    wanted = expected(target.predictors(set(target.variables) - used, target.window_hours))
     matches = propose(tables.predictors(unused, source.window_hours), wanted).matches
     if matches := {name: match for name, match in matches.items() if name.casefold() != match.to.casefold()}:
         lines = (

@@ -29,7 +29,7 @@ def audit_panel(study: Study, key: str) -> tuple[Study, bool]:
     if remedies:
         text, button = st.columns([5, 1], vertical_alignment="center")
         text.caption(literal(" ".join(words for words, _ in remedies)))
-        button.button("Undo", f"{key}:undo", on_click=remedies.pop, type="tertiary")
+        button.button("Undo", f"{key}:undo", on_click=remedies.__delitem__, args=(-1,), type="tertiary")
 
     with explained():
         what = study.model_dump_json(exclude={"protocol": {"fractions", "repeats"}, "report": True})

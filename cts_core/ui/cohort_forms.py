@@ -75,6 +75,7 @@ def units_form(cohort: Cohort, tables: Tables, key: str) -> Cohort:
         "values are checked. Your own models use all the others too."
     )
     if rows:
+        rows.sort(key=lambda row: (row["Column"] in matches, not (row["Converted from"] or row["Implausible values"])))
         table(pd.DataFrame(rows).astype({"Implausible values": "Int64"}))
 
     with st.container(border=True), explained():

@@ -6,6 +6,7 @@ import streamlit as st
 from cts_core.data.cohort import Cohort
 from cts_core.data.matching import Match, categories, expected, propose
 from cts_core.data.tables import Tables
+from cts_core.studies.findings import listed
 from cts_core.ui.text import explained, literal
 from cts_core.ui.widgets import table
 
@@ -33,14 +34,15 @@ def matching_form(source: Cohort, source_tables: Tables, target: Cohort, target_
                 "In the source": name,
                 "In your cohort": match.to,
                 "Conversion": _conversion(match, theirs.units.get(name), ours.units.get(match.to)),
-                "State": "to confirm" if name in pending else "confirmed" if name in confirmed else "same name",
+                "State": "to confirm" if name in pending else "confirmed",
             }
             for name, match in sorted(matches.items(), key=lambda item: item[0] not in pending)
+            if name in pending or name in confirmed
         ]
         if rows:
             table(pd.DataFrame(rows))
-        for note in proposal.doubts:
-            st.caption(literal(note))
+        if lacking := proposal.missing:
+            st.caption(literal(f"Not found in the source: {listed(lacking, 20)}. You can match them yourself below."))
         if pending:
             wrong = st.multiselect("Wrong matches, if any", pending, placeholder="None", key=f"{key}:wrong")
             if st.button("Confirm these matches", type="primary", key=f"{key}:confirm"):

@@ -201,3 +201,16 @@ def test_the_sepsis_study_stops_only_without_its_ignore_line(real_data):
     study = Study.load(real_data.parent / "studies" / "sepsis-two-hospitals.toml")
     assert not stopped(study)
     assert stopped(study.with_(cohort=study.cohort.with_(ignore=[]))) == {"sepsis_hour", "last_hour"}
+
+
+def test_other_codes_for_one_column_warn_until_matched(tmp_path):
+    sex = np.random.default_rng(1).integers(0, 2, N)
+
+    def study(**keys):
+        theirs = cohort_of(tmp_path, patients(2).assign(sex=np.where(sex, "M", "F")), name="theirs", **keys)
+        return study_of(tmp_path, patients(1).assign(sex=sex), source={"cohort": theirs})
+
+    assert "different values for 'sex'" in said(study())
+    matched = study(match={"sex": {"to": "sex", "values": {"F": 0, "M": 1}}})
+    assert "different values" not in said(matched)
+    assert list(design(matched).source.inputs.stays["sex"]) == list(sex)
