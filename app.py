@@ -8,4 +8,4 @@ from cts_core.ui.home import home_page
 if __name__ == "__main__":
     home_page()
 else:
-    app = st.App(__file__, lifespan=server.lifespan, middleware=server.host_check(), on_script_error=server.explain)
+    app = st.App(__file__, lifespan=server.lifespan, middleware=server.guards(), on_script_error=server.explain)

@@ -16,7 +16,7 @@ from cts_core.storage import APP_ROOT
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 LAPTOP = {"width": 1366, "height": 768}
-PATIENCE = 300_000
+PATIENCE = 120_000
 _QUIET = [
     "--disable-gpu",
     "--disable-quic",
@@ -24,6 +24,7 @@ _QUIET = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",  # A stray request is recorded, and goes nowhere.
 ]
 
 
@@ -115,6 +116,17 @@ class Visitor:
         field.press("Enter")
         self.settle()
 
+    def slide(self, label, position):
+        """Click the slider's track, at a position from 0 to 1."""
+        slider = self.main.get_by_test_id("stSlider").filter(has_text=label)
+        slider.scroll_into_view_if_needed()
+        track, handle = slider.bounding_box(), slider.get_by_test_id("stSliderThumbValue").first.bounding_box()
+        self.page.mouse.click(track["x"] + 8 + position * (track["width"] - 16), handle["y"] + handle["height"] + 6)
+        self.settle()
+
+    def unfold(self, title):
+        self._click(self.main.locator("summary").filter(has_text=title))
+
     def upload(self, label, path):
         uploader = self.main.get_by_test_id("stFileUploader").filter(has_text=label)
         with self.page.expect_response(lambda response: "upload_file" in response.url, timeout=PATIENCE):
@@ -136,11 +148,31 @@ class Visitor:
         expect(self.main.get_by_role("button", name="Cancel")).to_have_count(0, timeout=3 * PATIENCE)
         self.settle()
 
+    def add_cohort(self, stays, measurements=None):
+        """From the Cohorts page, accepting the guessed roles."""
+        if self.main.get_by_text("Add another cohort").count():
+            self.tick("Add another cohort")
+        self.upload("The stays", stays)
+        self.sees("Confirm the columns")
+        if measurements:
+            self.upload("Measurements over time", measurements)
+            self.sees("Stay id in this file")
+        self.press("Confirm the columns")
+        self.sees("Next: train a study")
+
+    def start_training(self):
+        self.tick("I confirm")
+        self.press("Start training")
+        expect(self.page).not_to_have_title("Train · CTS", timeout=PATIENCE)
+
+    def verdict(self):
+        return self.main.locator(".st-key-verdict").get_by_role("heading", level=2).inner_text()
+
     def check(self):
         """No error is on the page, and nothing was fetched from anywhere else."""
-        assert self.page.get_by_test_id("stException").count() == 0
-        assert self.page.get_by_test_id("stAlertContentError").all_inner_texts() == []
-        assert [url for url in self.requests if not url.startswith((self.address, "blob:", "data:"))] == []
+        errors = self.page.get_by_test_id(re.compile("stException$|stAlertContentError")).all_inner_texts()
+        strays = [url for url in self.requests if not url.startswith((self.address, "blob:", "data:"))]
+        assert not errors + strays, errors + strays
 
     def _click(self, element):
         element.click()

@@ -12,7 +12,8 @@ from cts_core.data import download
 from cts_core.data.cohort import Cohort
 from cts_core.data.reading.format import Ambiguous
 from cts_core.data.tables import Tables
-from cts_core.studies import describe, workspace
+from cts_core.storage import home
+from cts_core.studies import cache, describe, workspace
 from cts_core.studies.workspace import StoredCohort
 from cts_core.ui import stored, widgets
 from cts_core.ui.cohort_forms import inclusion_form, outcome_form, units_form
@@ -42,6 +43,18 @@ def cohorts_page() -> None:
     else:
         st.info("Check what each column is, then confirm. The file is already saved on this computer.")
         _columns(chosen)
+    _storage()
+
+
+def _storage() -> None:
+    panel = st.expander("Storage", key="storage", on_change="rerun", type="compact")
+    if panel.open:
+        panel.markdown(
+            f"Cohorts and studies are kept in {literal(home())}. Intermediate results there take "
+            f"{cache.size() / 1e6:,.0f} MB, and at most {cache.limit() / 1e9:g} GB. Clearing them loses no result."
+        )
+        busy = any(run.status().active for run in workspace.runs())
+        panel.button("Clear intermediate results", on_click=cache.clear, disabled=busy)
 
 
 def _add() -> None:

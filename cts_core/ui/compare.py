@@ -77,7 +77,7 @@ def _choose_view(results: Results, outcome: str) -> _View:
         period = _choose_period(results)
     with right:
         leading, key = remembered(Results.leading)(results, outcome), f"methods:{results.folder.name}"
-        look = {"format_func": results.label, "help": glossary, "placeholder": "The leading methods"}
+        look = {"format_func": results.label, "help": glossary, "placeholder": "The leading methods", "wrap": True}
         chosen = sticky(st.multiselect, "Methods shown", results.methods, leading, key, **look) or leading
     return _View(results, outcome, metric, tuple(name for name in results.methods if name in chosen), period)
 

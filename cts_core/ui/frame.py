@@ -14,6 +14,9 @@ _PAGES = {
     "Models": ("pages/6_Models.py", "deployed_code"),
     "Report": ("pages/7_Report.py", "description"),
 }
+# Drawn here, because the browser would fetch a named icon for its tab from Google.
+_ICON = """<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 16 16">
+<path d="M2 13Q4 4 14 3" fill="none" stroke="#1f7fc4" stroke-width="3" stroke-linecap="round"/></svg>"""
 _STYLE = """<style>
 [data-testid="stMainBlockContainer"] { padding: 1.5rem 2.5rem 4rem; max-width: 80rem; }
 [data-testid="stCaptionContainer"] { opacity: 0.8; }
@@ -24,7 +27,7 @@ _STYLE = """<style>
 
 def page(title: str, question: str) -> None:
     """Set a page up. Each page calls this itself, because a deep link runs it without app.py."""
-    st.set_page_config(f"{title} · CTS", ":material/monitoring:", "wide", initial_sidebar_state=230)
+    st.set_page_config(f"{title} · CTS", _ICON, "wide", initial_sidebar_state=230)
     st.html(_STYLE)
     with st.sidebar:
         st.markdown("**Clinical Transfer Studies**")

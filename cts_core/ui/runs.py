@@ -39,7 +39,7 @@ def choose_run() -> Results | None:
         results = _results(run.folder, stamp)
         if results.simulated:
             st.markdown(
-                ":orange-badge[Simulated data] :small[These patients are made up: the results say nothing of real care.]"
+                ":orange-badge[Simulated data] :small[The patients are made up: this says nothing of real care.]"
             )
         return results
     return None

@@ -10,16 +10,34 @@ from contextlib import asynccontextmanager
 import streamlit as st
 from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from streamlit import net_util
 
 from cts_core import ui
 from cts_core.errors import InputError
 from cts_core.ui.text import literal
 
+_OWN_CONTENT_ONLY = b"default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:"
 
-def host_check() -> list[Middleware]:
+
+def guards() -> list[Middleware]:
     """Streamlit checks the Host header of its socket only; downloads and uploads need the same."""
-    return [Middleware(TrustedHostMiddleware, allowed_hosts=st.get_option("server.allowedHosts"))]
+    hosts = Middleware(TrustedHostMiddleware, allowed_hosts=st.get_option("server.allowedHosts"))
+    return [hosts, Middleware(_keep_browser_home)]
+
+
+def _keep_browser_home(app: ASGIApp) -> ASGIApp:
+    """Forbid the browser to fetch anything from elsewhere, whatever a page should come to contain."""
+
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        async def marked(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], (b"content-security-policy", _OWN_CONTENT_ONLY)]
+            await send(message)
+
+        await app(scope, receive, marked)
+
+    return guarded
 
 
 @asynccontextmanager

@@ -25,8 +25,8 @@ def show(exhibit: Exhibit, key: str = "") -> None:
         st.plotly_chart(exhibit.figure, key=f"figure:{key}", config=_CHART, alt=exhibit.title)
     if exhibit.figure is None or exhibit.print_table:
         table(exhibit.readable())
-    with st.container(horizontal=True):
-        st.caption(literal(exhibit.caption))
+    with st.container(horizontal=True, wrap=False):
+        st.caption(literal(exhibit.caption), wrap=True)
         download(exhibit.table, exhibit.title, key)
 
 

@@ -21,9 +21,9 @@ def test_the_example_files_become_a_cohort_with_the_guessed_roles(page, layout):
     press(page, "Confirm the columns")
 
     (stored,) = workspace.cohorts()
-    roles = stored.cohort.model_dump(include={"id", "patient", "period", "time", "variable", "window_hours"})
-    long = "variable" if layout == "long" else None
-    assert roles == dict(id="stay_id", patient="patient_id", period="year", time="hour", variable=long, window_hours=24)
+    cohort = stored.cohort
+    assert (cohort.id, cohort.patient, cohort.period, cohort.window_hours) == ("stay_id", "patient_id", "year", 24)
+    assert (cohort.time, cohort.variable) == ("hour", "variable" if layout == "long" else None)
     assert stored.confirmed and page.header[0].value.startswith("60 stays")
 
 

@@ -1,0 +1,166 @@
+"""The dashboard in Chromium: the demo's first curve, opening each page, the slider, the metric and the PDF.
+
+With CTS_DATA set it also does the main job: the sepsis CSV files are uploaded, trained, compared and exported.
+Times run from the user's click to the frame in which the answer is drawn.
+"""
+
+import argparse
+import gzip
+import os
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import median
+
+from pypdf import PdfReader
+
+from tests.browser import CHROMIUM, Visitor, chromium, serving
+
+PAGES = {
+    "Home": "The published experiments",
+    "Cohorts": "Median (quartiles)",
+    "Train": "Your patients",
+    "Compare": "Precision-recall curve",
+    "Drift": "not divided into periods",
+    "Relevance": "Stability",
+    "Models": "Score new patients",
+    "Report": "Download the PDF",
+}
+_WATCH = """(text) => {
+    let clicked;
+    const note = (event) => { clicked = event.timeStamp; };
+    addEventListener("pointerup", note, true);
+    const main = () => document.querySelector('[data-testid="stMain"]');
+    const drawn = () => clicked && main()?.textContent.includes(text)
+        && document.querySelector('[data-test-script-state="notRunning"]')
+        && !main().querySelector('[data-stale="true"], [data-testid="stSkeleton"]')
+        && [...main().querySelectorAll('[data-testid="stPlotlyChart"]')].every((chart) => chart.querySelector(".main-svg"));
+    window.answered = new Promise((done, fail) => {
+        setTimeout(() => fail(`Never shown: ${text}`), 120000);
+        const look = () => drawn() ? setTimeout(() => done((performance.now() - clicked) / 1000)) : requestAnimationFrame(look);
+        look();
+    }).finally(() => removeEventListener("pointerup", note, true));
+}"""
+
+
+def answer_time(user, text, action, *arguments):
+    """The seconds from the action's last click until `text` and every figure are on the screen."""
+    user.page.evaluate(_WATCH, text)
+    action(*arguments)
+    return user.page.evaluate("window.answered")
+
+
+@contextmanager
+def timed(step):
+    started = time.perf_counter()
+    yield
+    print(f"  {step:<44}{time.perf_counter() - started:7.1f} s", flush=True)
+
+
+def slider_times(user):
+    stops = {"50%": 0.75, "25%": 0.625, "100%": 1.0}
+    return [answer_time(user, f"At {name},", user.slide, "Share of your", at) for name, at in [*stops.items()] * 2]
+
+
+def metric_times(user):
+    metrics = ["AUPRC", "Brier score", "AUROC"] * 2
+    return [answer_time(user, f"Paired differences in {name}", user.pick, "Metric", name) for name in metrics]
+
+
+def responses(user):
+    """Each beside the least that Streamlit takes to answer at all: a switch that only redraws itself."""
+    user.turn_to("Report")
+    switches = [answer_time(user, "Download the PDF", user.tick, "Hide counts") for _ in range(4)]
+    floor = median(switches)
+
+    def report(step, times, target):
+        typical = median(times[1:])
+        print(
+            f"  {step:<22}first {times[0]:5.2f} s, then {typical:5.2f} s ({typical / floor:4.1f}x the floor; target {target} s)"
+        )
+
+    print(f"  The floor, a switch: {floor:.2f} s")
+    rounds = [{title: answer_time(user, text, user.turn_to, title) for title, text in PAGES.items()} for _ in range(3)]
+    for title in PAGES:
+        report(f"Opening {title}", [each[title] for each in rounds], 1)
+    user.turn_to("Compare")
+    report("The slider", slider_times(user), 0.3)
+    report("The metric", metric_times(user), 0.3)
+    user.check()
+
+
+def export(user, path):
+    user.turn_to("Report")
+    with timed("The PDF (target 5 s)"):
+        user.download("Download the PDF", path)
+    print(f"  It has {len(PdfReader(path).pages)} pages.")
+
+
+def demo(user, folder):
+    print("The demo, on simulated patients")
+    user.open()
+    with timed("To the end of training"):
+        with timed("To the first curve (target 20 s)"):
+            user.press("Run the demo")
+            user.sees("as local data grow")
+        user.wait_for_training()
+    print(f"  Verdict: {user.verdict()}")
+    responses(user)
+    export(user, folder / "demo.pdf")
+
+
+def sepsis(user, folder, data):
+    print("Sepsis at two hospitals, from its CSV files")
+    hourly = folder / "hourly.csv"
+    hourly.write_bytes(gzip.decompress((data / "hourly.csv.gz").read_bytes()))
+    user.open("Cohorts")
+    with timed("Uploading, previewing and reading"):
+        user.add_cohort(data / "stays.csv", hourly)
+    hourly.unlink()
+    with timed("Choosing the study, and its audit"):
+        user.turn_to("Train")
+        user.pick("Your patients", "By hospital")
+        user.pick("Your patients: hospital is", "B")
+        user.pick("Outcomes to predict", "sepsis_after_24h")
+        user.tick("Domain adaptation (DA)")
+        user.tick("I confirm")
+        user.sees("Name of the study")
+        while user.main.get_by_test_id("stAlertContentError").count():
+            user.press("Leave it out")
+    with timed("To the end of training"):
+        with timed("To the first curve"):
+            user.press("Start training")
+            user.sees("as local data grow")
+        during = metric_times(user)
+        print(f"  The metric, during training: {median(during):.2f} s")
+        user.wait_for_training()
+    print(f"  Verdict: {user.verdict()}")
+    responses(user)
+    export(user, folder / "sepsis.pdf")
+
+
+def main(arguments=()):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=["demo", "sepsis"])
+    parser.add_argument("--keep", type=Path, help="a new folder in which to leave the workspaces and PDFs")
+    options = parser.parse_args(arguments)
+    if not CHROMIUM:
+        print("Skipped: Chromium is not on the PATH.")
+        return
+    with tempfile.TemporaryDirectory() as scratch, chromium() as browser:
+        folder = (options.keep or Path(scratch)).resolve()
+        if options.only != "sepsis":
+            with serving(folder / "demo") as address:
+                demo(user := Visitor(browser, address), folder)
+                user.page.close()
+        if options.only != "demo" and not os.environ.get("CTS_DATA"):
+            print("Skipped: the sepsis study, since CTS_DATA does not name the folder of open cohorts.")
+        elif options.only != "demo":
+            with serving(folder / "sepsis") as address:
+                sepsis(Visitor(browser, address), folder, Path(os.environ["CTS_DATA"]) / "physionet2019")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

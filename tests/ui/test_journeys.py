@@ -1,0 +1,219 @@
+"""What people come to do, each in Chromium from an empty workspace, on simulated patients."""
+
+import http.client
+from contextlib import ExitStack
+
+import pandas as pd
+import pytest
+from pypdf import PdfReader
+from sklearn.metrics import roc_auc_score
+
+from cts_core.data.simulated import simulate, write_cohort
+from cts_core.studies import workspace
+from cts_core.studies.results import Results
+from tests.browser import CHROMIUM, Visitor, chromium, serving
+
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on the PATH")
+SI_UNITS = {
+    "creatinine": ("Creatinine (µmol/L)", 88.42),
+    "glucose": ("Glucose (mmol/L)", 1 / 18.016),
+    "urea_nitrogen": ("Urea (mmol/L)", 0.357),
+    "bilirubin": ("Bilirubin (µmol/L)", 17.1),
+    "lactate": ("Lactate (mmol/L)", 1),
+    "heart_rate": ("Heart rate", 1),
+    "systolic_pressure": ("Systolic blood pressure", 1),
+}
+US_UNITS = {"creatinine": ("creat", 1), "urea_nitrogen": ("BUN", 1), "lactate": ("lactate", 1), "heart_rate": ("HR", 1)}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def visit(browser):
+    with ExitStack() as stack:
+
+        def visit(home, title="", theme="light"):
+            user = Visitor(browser, stack.enter_context(serving(home)), theme)
+            stack.callback(user.page.close)
+            user.open(title)
+            return user
+
+        yield visit
+
+
+def one_row_a_stay(stays, seed, units, outcome="mortality"):
+    """Each measurement as its mean over the first day, under a hospital's own names and units."""
+    tables = simulate(stays, seed)
+    day = tables.events.query("hour <= 24").pivot_table("value", "stay", "variable", observed=True)
+    table = tables.stays[["age", "sex", "mortality"]].rename(columns={"mortality": outcome}).reset_index()
+    measured = {name: (day[variable] * factor).round(2) for variable, (name, factor) in units.items()}
+    return table.assign(id=table["id"] + f"-{seed}", **measured)
+
+
+def shorten(user):
+    """Two fractions, drawn once."""
+    user.unfold("More settings")
+    user.tick("On patients set aside")
+    user.type("Repeats", 1)
+    user.type("Fractions", "0.5, 1")
+
+
+def pdf_text(path):
+    return " ".join(" ".join(page.extract_text() for page in PdfReader(path).pages).split())
+
+
+def test_the_demo_reaches_a_verdict_and_a_pdf_in_five_clicks(visit, home, tmp_path):
+    user = visit(home)
+    user.type("Simulated stays", 600)
+    user.press("Run the demo")
+    user.wait_for_training()
+    user.sees("AUROC as local data grow")
+    verdict = user.verdict()
+    user.check()
+    user.turn_to("Report")
+    report = pdf_text(user.download("Download the PDF", tmp_path / "report.pdf"))
+    assert user.clicks <= 5
+    assert verdict in report and "SIMULATED DATA" in report
+
+
+def test_one_semicolon_file_in_si_units_borrows_a_built_in_model_and_scores_new_patients(visit, home, tmp_path):
+    ward, new = one_row_a_stay(300, 1, SI_UNITS), one_row_a_stay(300, 2, SI_UNITS)
+    ward.to_csv(tmp_path / "ward.csv", sep=";", decimal=",", index=False, encoding="cp1252")
+    new.drop(columns="mortality").to_csv(tmp_path / "new.csv", sep=";", decimal=",", index=False)
+
+    user = visit(home, "Cohorts", "dark")
+    user.add_cohort(tmp_path / "ward.csv")
+    user.turn_to("Train")
+    user.pick("Built-in model", "ICU mortality")
+    shorten(user)
+    user.start_training()
+    user.wait_for_training()
+    user.check()
+    assert Results(workspace.runs()[0].folder).estimates("mortality")["as-is"].value > 0.6
+
+    user.turn_to("Models")
+    user.upload("New patients", tmp_path / "new.csv")
+    user.sees("Explain the stay")
+    risks = pd.read_csv(user.download("Table", tmp_path / "risks.csv"))
+    user.check()
+    assert risks["id"].tolist() == new["id"].tolist()
+    assert roc_auc_score(new["mortality"], risks["prediction"]) > 0.65
+
+
+def test_two_hospitals_files_give_a_model_that_a_second_workspace_borrows(visit, home, tmp_path):
+    one_row_a_stay(600, 3, US_UNITS, "died").to_csv(tmp_path / "city.csv", index=False)
+    one_row_a_stay(300, 4, SI_UNITS).to_csv(tmp_path / "ward.csv", index=False)
+    one_row_a_stay(300, 5, US_UNITS).to_csv(tmp_path / "island.csv", index=False)
+
+    user = visit(home, "Cohorts")
+    user.add_cohort(tmp_path / "city.csv")
+    user.add_cohort(tmp_path / "ward.csv")
+    user.turn_to("Train")
+    user.tick("Domain adaptation (DA)")
+    user.tick("Another cohort")
+    user.press("Confirm these matches")
+    shorten(user)
+    user.start_training()
+    user.wait_for_training()
+    user.check()
+    matched = workspace.runs()[0].study.source.cohort.match["creat"]
+    assert (matched.to, round(matched.scale)) == ("Creatinine (µmol/L)", 88)
+    user.turn_to("Models")
+    user.pick("Model", "mortality: Domain adaptation")
+    user.tab("Hand it on")
+    model = user.download("Download the model file", tmp_path / "ward.cts")
+
+    other = visit(tmp_path / "second workspace", "Cohorts")
+    other.add_cohort(tmp_path / "island.csv")
+    other.turn_to("Train")
+    other.tick("Domain adaptation (DA)")
+    other.tick("A model file")
+    other.upload("Model file", model)
+    other.sees("It predicts mortality")
+    shorten(other)
+    other.start_training()
+    other.wait_for_training()
+    other.check()
+    (run,) = tmp_path.glob("second workspace/runs/*")
+    assert {"da", "as-is"} <= set(Results(run).estimates("mortality"))
+
+
+def test_uploaded_phenotypes_reach_the_heatmap_and_a_pdf_despite_a_reload(visit, home, tmp_path):
+    files = write_cohort(tmp_path / "files", 400)
+    columns = ["stay_id", "patient_id", "age", "diabetes", "acute_renal_failure", "sepsis", "shock", "hypertension"]
+    pd.read_csv(files.stays)[columns].to_csv(files.stays, index=False)
+    events = pd.read_csv(files.events, dtype=str)
+    events[events["variable"].isin(["glucose", "creatinine", "lactate", "magnesium"])].to_csv(files.events, index=False)
+
+    user = visit(home, "Cohorts")
+    user.add_cohort(files.stays, files.events)
+    user.turn_to("Train")
+    user.pick("Outcomes to predict", "diabetes", "acute_renal_failure")
+    user.tick("Task adaptation")
+    user.pick("Outcomes to learn from", "sepsis", "shock", "hypertension")
+    user.pick("Methods", "Echo-state network")
+    shorten(user)
+    user.start_training()
+    user.sees("Curves fill in")
+    user.page.reload()
+    user.sees("Curves fill in")
+    user.wait_for_training()
+    user.sees("AUROC as local data grow")
+    user.check()
+
+    user.turn_to("Relevance")
+    user.pick("Method", "Echo-state network")
+    user.tab("All outcomes")
+    user.main.locator(".heatmaplayer image").wait_for()
+    user.check()
+    relevance = Results(workspace.runs()[0].folder).relevance.query("method == 'esn'")
+    leading = relevance.sort_values("relevance").groupby("outcome")["variable"].last()
+    assert leading.to_dict() == {"diabetes": "glucose", "acute_renal_failure": "creatinine"}
+
+    user.turn_to("Report")
+    user.type("Title", "Phenotypes in Zürich")
+    report = pdf_text(user.download("Download the PDF", tmp_path / "report.pdf"))
+    assert "Phenotypes in Zürich" in report and "Echo-state network" in report
+
+
+def test_eight_years_lead_to_the_drift_finding(visit, home, tmp_path):
+    years = simulate(4000, 6).stays["year"].to_numpy(int)
+    one_row_a_stay(4000, 6, US_UNITS).assign(year=years).to_csv(tmp_path / "years.csv", index=False)
+
+    user = visit(home, "Cohorts", "dark")
+    user.add_cohort(tmp_path / "years.csv")
+    user.turn_to("Train")
+    user.tick("Drift over years")
+    user.unfold("More settings")
+    user.type("Repeats", 1)
+    user.type("Fractions", "1")
+    user.start_training()
+    user.wait_for_training()
+    user.check()
+    assert "times as many events as occur" in user.verdict()  # The simulated death rate falls from year to year.
+
+
+def test_names_stay_text_and_other_hosts_are_refused(visit, home, tmp_path):
+    user = visit(home, "Cohorts")
+    names = [f"![x]({user.address}/fetched.png)", ">65 **a** $b$ <i>c</i> :smile: :red[d] a -> b `e`"]
+    table = one_row_a_stay(200, 7, {"lactate": (names[0], 1), "glucose": (names[1], 1)})
+    table.to_csv(tmp_path / "_odd_.csv", index=False)
+    user.add_cohort(tmp_path / "_odd_.csv")
+    user.turn_to("Train")
+    user.tick("No source")
+    user.main.get_by_test_id("stMultiSelect").filter(has_text="Predictors").get_by_role("button", name="Clear").click()
+    user.sees("Left out:")
+    shown = user.main.get_by_text("Left out:")
+    assert ", ".join(names) in shown.inner_text().replace("\u2060", "") and shown.locator("*").count() == 0
+    assert not any("fetched" in url for url in user.requests)
+
+    assert "default-src 'self'" in user.page.request.get(user.address).headers["content-security-policy"]
+    for host, status in {"localhost": 200, "elsewhere.invalid": 400}.items():
+        connection = http.client.HTTPConnection(user.address.removeprefix("http://"))
+        connection.request("GET", "/", headers={"Host": host})
+        assert connection.getresponse().status == status
+        connection.close()
