@@ -43,9 +43,13 @@
     columns: part.widths.map(width => width * 1fr),
     align: (x, y) => (if part.numeric.at(x) { center } else { left }) + (if y == 0 { bottom } else { top }),
     inset: (x: 4pt, y: 3.4pt),
-    stroke: (x, y) => if y == 0 { (y: 0.6pt + ink) } else if y > 1 and y - 1 in part.breaks { (top: 0.4pt + rule) },
+    stroke: (x, y) => if y == 0 { (y: 0.6pt + ink) },
     table.header(..part.header),
-    ..part.rows.flatten().map(cell => table.cell(breakable: false, cell)),
+    // A group of rows stays with its name, unless it could fill a page.
+    ..part.groups.map(rows => (
+      table.cell(rowspan: rows.len(), breakable: rows.len() > 15, rows.first().first()),
+      rows.map(row => row.slice(1)),
+    )).intersperse(table.hline(stroke: 0.4pt + rule)).flatten(),
     table.hline(stroke: 0.6pt + ink),
   )
   if part.note != "" { block(width: 100%, above: 0.5em, align(left, text(fill: faint, part.note))) }
@@ -61,7 +65,7 @@
     #list(spacing: 0.7em, ..part.items)
   ],
   table: () => block(
-    breakable: part.rows.len() > 8,
+    breakable: part.groups.map(array.len).sum() > 6,
     figure(cells(part, if part.header.len() > 8 { 7.5pt } else if part.header.len() > 5 { 8.5pt } else { 9pt }), kind: table, caption: caption(part)),
   ),
   figure: () => figure(image(bytes(part.svg), format: "svg", width: 100%, alt: part.title), caption: caption(part)),

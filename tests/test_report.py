@@ -196,6 +196,16 @@ def test_a_ceiling_is_labelled(tmp_path):
     assert account.CEILING in text
 
 
+def test_the_use_of_unlabelled_stays_is_noted(results, tmp_path):
+    path = shutil.copytree(results.folder, tmp_path / "run") / "run.json"
+    manifest = json.loads(path.read_text())
+    manifest["methods"]["hn-tune"] = {"label": "HealthNet"}
+    manifest["source"][OUTCOME] |= {"source": None, "series": True}
+    path.write_text(json.dumps(manifest))
+    assert "Unlabelled local stays were used: “HealthNet”" in " ".join(account.limits(Results(path.parent)))
+    assert account.unlabelled(results) == ""
+
+
 def typeset(*blocks, summary=()):
     frame = {"title": "T", "authors": "", "warning": "", "footer": "", "summary": summary, "body": blocks}
     return pages(document.typeset(frame))

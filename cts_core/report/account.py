@@ -32,6 +32,10 @@ def listed(words: Iterable[str], last: str = "and") -> str:
     return f"{', '.join(most)} {last} {final}" if most else final
 
 
+def sentences(text: str) -> list[str]:
+    return re.split(r"(?<=\.) +", text.strip())
+
+
 def question(results: Results) -> str:
     """What was predicted, for whom, and borrowing from where."""
     study, names = results.study, results.outcomes
@@ -39,7 +43,8 @@ def question(results: Results) -> str:
     window = study.cohort.window_hours
     when = ", on each day of a stay" if study.cohort.daily else f", at hour {window:g} of a stay" if window else ""
     who = f" The local patients are those {_rows(study, study.target.where)}." if study.target.where else ""
-    return f"The study predicts {what}{when}.{who} {_source(results)}"
+    days = " Each patient-day is scored, and counts as a stay in the results." * bool(study.cohort.daily)
+    return f"The study predicts {what}{when}.{who} {_source(results)}{days}"
 
 
 def methods(results: Results, cited: list[str]) -> Iterator[Block]:
@@ -48,18 +53,25 @@ def methods(results: Results, cited: list[str]) -> Iterator[Block]:
     yield heading("Design")
     yield paragraph(f"{question(results)} {SIMULATED * results.simulated}")
     yield paragraph(" ".join(_outcomes(results)), "Outcomes.")
-    yield paragraph(_protocol(study), "Training and testing.")
+    yield paragraph(f"{_protocol(study)} {unlabelled(results)}", "Training and testing.")
     yield paragraph(" ".join(_predictors(results)), "Predictors.")
     if card := manifest.get("source_card"):
         yield paragraph(" ".join([*card["credit"], *card["limits"]]), "The source model.")
 
     yield heading("Models")
     papers = read_asset("papers")
+    said: dict[str, str] = {}
     for name, method in manifest["methods"].items():
+        # The methods of a family share most of their description.
+        opening, *rest = sentences(method["about"])
+        text = [opening, *(each for each in rest if each not in said)]
+        if same := dict.fromkeys(said[each] for each in rest if each in said):
+            text.append(f"The rest is as for {_quoted(same)}.")
+        said = dict.fromkeys(rest, method["label"]) | said
         numbers = [
             cite(key, cited) for key, paper in papers.items() if any(fnmatch(name, each) for each in paper["methods"])
         ]
-        yield paragraph(method["about"], " ".join([method["label"], *numbers]) + ".")
+        yield paragraph(" ".join(text), " ".join([method["label"], *numbers]) + ".")
 
     yield heading("Statistics")
     yield paragraph(
@@ -75,11 +87,13 @@ def methods(results: Results, cited: list[str]) -> Iterator[Block]:
         )
     if cited:
         yield heading("Departures from the papers")
-        rows = [(cite(key, cited), *departure) for key in cited for departure in papers[key]["departures"]]
+        rows = [(*departure, cite(key, cited)) for key in cited for departure in papers[key]["departures"]]
         caption = "The defaults of CTS, where they differ from the papers that its methods come from."
         if results.preset:
             caption += " This study used a paper's own settings; where the study file restores one, it overrides a row."
-        yield table(Exhibit("Departures", caption, pd.DataFrame(rows, columns=["Paper", "There", "Here", "Why"])))
+        yield table(
+            Exhibit("Departures", caption, pd.DataFrame(rows, columns=["In the paper", "In CTS", "Why", "Paper"]))
+        )
 
 
 def limits(results: Results) -> Iterator[str]:
@@ -108,14 +122,33 @@ def limits(results: Results) -> Iterator[str]:
         yield "The folds' models share training patients, and the intervals do not cover drawing a new cohort."
     if len(results.outcomes) > 1:
         yield "Each outcome has its own verdict, and intervals do not allow for the number of outcomes."
-    if unlabelled := _use_unlabelled(results):
-        yield (
-            f"{listed(unlabelled)} also learnt from the measurements of local training stays outside the share, "
-            "without their outcomes. A hospital would need such records to do the same."
-        )
-    if results.borrows and _same_patients(results):
+    if note := unlabelled(results):
+        yield note
+    if same_patients(results):
         yield "The source outcomes are known for all local training patients, at every share."
     yield "A score for the best of several methods is a little optimistic, though the comparisons allow for the choice."
+
+
+def unlabelled(results: Results) -> str:
+    """Names the methods that saw more local stays than their share, if any did."""
+    stored = results.manifest["source"].values()
+    contexts = {Context(**each | {"source_binary": tuple(each["source_binary"])}) for each in stored}
+    methods = [
+        results.label(name)
+        for name in results.methods
+        if any(origin.on == "pool" for each in contexts for origin in results.study.method(name).origins(each).values())
+    ]
+    if not methods:
+        return ""
+    return (
+        f"Unlabelled local stays were used: {_quoted(methods)} also learnt from the measurements, though not the "
+        "outcomes, of training stays outside the share. A hospital would need such records to do the same."
+    )
+
+
+def same_patients(results: Results) -> bool:
+    """Whether the source is the local patients themselves."""
+    return any(context["same_patients"] for context in results.manifest["source"].values())
 
 
 def repeating(results: Results) -> Iterator[Block]:
@@ -183,10 +216,6 @@ def _rows(study: Study, where: Where) -> str:
     )
 
 
-def _same_patients(results: Results) -> bool:
-    return any(context["same_patients"] for context in results.manifest["source"].values())
-
-
 def _source(results: Results) -> str:
     study = results.study
     if not (source := study.source):
@@ -250,19 +279,3 @@ def _predictors(results: Results) -> Iterator[str]:
         "Categories become indicators. Trees handle missing values themselves; other models fill them in and scale "
         "the predictors, by rules learnt from training patients alone."
     )
-
-
-def _use_unlabelled(results: Results) -> list[str]:
-    contexts = [
-        Context(**each | {"source_binary": tuple(each["source_binary"])})
-        for each in results.manifest["source"].values()
-    ]
-    return [
-        results.label(name)
-        for name in results.methods
-        if any(
-            origin.on == "pool"
-            for context in contexts
-            for origin in results.study.method(name).origins(context).values()
-        )
-    ]

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from cts_core.report import style
-from cts_core.report.exhibit import Exhibit, estimated, percent
+from cts_core.report.exhibit import Exhibit, estimated, in_sentence, percent
 from cts_core.report.performance import SHARE, draw_curves, setting
 from cts_core.studies.results import NOT_FOR_DECISIONS, Methods, Results
 
@@ -25,30 +25,35 @@ def differences(
         table["Better"] = _better(results, rows)
     names = [f"{first}\nminus {second}" for first, second in table[["Method", "Compared with"]].to_numpy()]
     ends = rows["estimate"], rows["low"], rows["high"]
-    plot = style.forest(names, *ends, f"Difference in {about.label}", methods=rows["method"], guide=0)
+    plot = style.forest(names, *ends, f"Difference in {in_sentence(about.label)}", methods=rows["method"], guide=0)
     reading = {1: "Above zero favours the first method. ", -1: "Below zero favours the first method. ", 0: ""}
     caption = (
         f"{setting(results, outcome, fraction, period)} Both methods are scored on the same test patients. "
         f"{reading[about.sign]}The 95% intervals allow for all the comparisons shown; one that includes zero "
         "leaves the question open."
     )
-    return Exhibit(f"Paired differences in {about.label}", caption, table, plot)
+    return Exhibit(f"Paired differences in {in_sentence(about.label)}", caption, table, plot)
 
 
 def gains(results: Results, outcome: str, metric: str | None = None, methods: Methods = None) -> Exhibit:
-    """At every share, each transfer method against whichever local method did best there."""
+    """At every share, each transfer method against whichever local method did best there.
+
+    A metric for which neither higher nor lower is better has no best, and gives way to the outcome's main one.
+    """
+    metric = metric if results.metrics(outcome)[results.metric(outcome, metric)].sign else None
     about = results.metrics(outcome)[results.metric(outcome, metric)]
     found = [_against_best_local(results, outcome, fraction, metric) for fraction in results.fractions(outcome)]
     rows = pd.concat(found or [_against_best_local(results, outcome, 1.0, metric)], ignore_index=True)
     rows = rows[rows["method"].isin(methods or results.methods)]
     steps = [percent(fraction) for fraction in rows["fraction"].unique()]
-    plot = style.figure(SHARE, f"Difference in {about.label}", categories=True, height=360)
+    plot = style.figure(SHARE, f"Difference in {in_sentence(about.label)}", categories=True, height=360)
     draw_curves(plot, rows)
     style.reference(plot, steps, [0] * len(steps), "The best local method")
     table = _pairs(results, rows).assign(**estimated("Difference", rows), Better=_better(results, rows))
     table.insert(0, SHARE, rows["fraction"].map(percent))
+    side = "Above" if about.sign > 0 else "Below"
     caption = (
-        f"Paired differences in {about.label}; {'above' if about.sign > 0 else 'below'} zero, transfer is ahead. "
+        f"Paired differences in {in_sentence(about.label)}. {side} zero, transfer is ahead. "
         "The 95% intervals allow for all pairs of methods at one share, but not for looking at several shares."
     )
     return Exhibit("Transfer against the best local method", caption, table, plot)
@@ -110,7 +115,9 @@ def wilcoxon(
     """Its table is empty unless the study follows the paper that used this test."""
     label = results.metrics(outcome)[results.metric(outcome, metric)].label
     rows = results.wilcoxon(outcome, fraction, metric, period)
-    table = _pairs(results, rows).assign(**{f"Difference in {label}": rows["estimate"], "Bonferroni p": _p(rows)})
+    table = _pairs(results, rows).assign(
+        **{f"Difference in {in_sentence(label)}": rows["estimate"], "Bonferroni p": _p(rows)}
+    )
     caption = f"{NOT_FOR_DECISIONS} {setting(results, outcome, fraction, period)}"
     return Exhibit("The paper's Wilcoxon test", caption, table)
 

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from functools import cache
+from itertools import groupby
 from typing import Any
 
 import typst
@@ -51,16 +52,14 @@ def table(exhibit: Exhibit) -> Block:
     text = exhibit.readable()
     header, rows = list(map(str, text)), [[cell[:_LONGEST_CELL] for cell in row] for row in text.to_numpy()]
     columns = list(zip(*rows, strict=True))
-    starts = [at for at, row in enumerate(rows) if not at or row[0] != rows[at - 1][0]]
     return {
         "kind": "table",
         "title": exhibit.title,
         "caption": exhibit.caption,
         "header": header,
-        "rows": [[row[0] if at in starts else "", *row[1:]] for at, row in enumerate(rows)],
+        "groups": [list(group) for _, group in groupby(rows, key=lambda row: row[0])],
         "numeric": [at > 0 and all(map(_NUMBER.fullmatch, cells)) for at, cells in enumerate(columns)],
         "widths": list(map(_width, header, columns)),
-        "breaks": starts,
         "note": privacy.NOTE * any(privacy.HIDDEN in cell.split() for row in rows for cell in row),
     }
 

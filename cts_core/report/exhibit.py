@@ -61,6 +61,11 @@ def percent(fraction: float) -> str:
     return f"{fraction * 100:g}%"
 
 
+def in_sentence(words: str) -> str:
+    """Without its capital, unless it is an abbreviation."""
+    return words[0].lower() + words[1:] if words[1:2].islower() or words[1:2] == " " else words
+
+
 def exact(count: float) -> str:
     return f"{count:,.0f}"
 

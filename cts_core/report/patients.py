@@ -24,7 +24,7 @@ def flow(steps: pd.DataFrame, privacy: Privacy = AS_THEY_ARE) -> Exhibit:
         several = own.loc[own["outcome"] != "", "outcome"].nunique() > 1
         chains[SIDES[side]] = own[own["outcome"] == ""] if several else own
     longest = max(map(len, chains.values()), default=0)
-    plot = style.figure(height=20 + 125 * longest).update_layout(showlegend=False, hovermode=False)
+    plot = style.figure(height=20 + 140 * longest).update_layout(showlegend=False, hovermode=False)
     for column, (side, chain) in enumerate(chains.items()):
         _chain(plot, column, side, chain, privacy, letters=84 // len(chains))
     plot.update_xaxes(visible=False, range=[0, len(chains)]).update_yaxes(visible=False, range=[longest - 0.6, -0.4])
@@ -34,10 +34,14 @@ def flow(steps: pd.DataFrame, privacy: Privacy = AS_THEY_ARE) -> Exhibit:
             "Outcome": steps["outcome"],
             "Step": steps["step"],
             "Excluded": steps["excluded"].map(privacy.count, "ignore"),
-            "Stays left": steps["remaining"].map(privacy.count),
+            "Left": [with_events(*sizes, privacy) for sizes in steps[["remaining", "events"]].to_numpy()],
         }
     )
-    return Exhibit("Flow of stays", "Each box holds the stays that are left after its rule.", table, plot)
+    undrawn = steps.drop(index=[step for chain in chains.values() for step in chain.index])
+    branching = undrawn.duplicated(["side", "outcome"]).any()
+    return Exhibit(
+        "Flow of stays", "The stays that are left after each rule.", table, plot, print_table=bool(branching)
+    )
 
 
 def outcomes(results: Results, privacy: Privacy = AS_THEY_ARE) -> Exhibit:

@@ -6,7 +6,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from cts_core.report import style
-from cts_core.report.exhibit import Exhibit, estimated, exact, percent
+from cts_core.report.exhibit import Exhibit, estimated, exact, in_sentence, percent
 from cts_core.studies.results import Methods, Results
 
 SHARE = "Share of training patients"
@@ -42,6 +42,11 @@ def draw_curves(plot: go.Figure, rows: pd.DataFrame, steps: list[str] | None = N
     for method, own in rows.groupby("method", sort=False):
         own = own.set_index("fraction").reindex(fractions)
         style.curve(plot, steps, own["estimate"], own["low"], own["high"], method=method)
+    # One very wide band, usually at the smallest share, must not flatten all the curves.
+    reach = 2 * (rows["high"] - rows["low"]).median()
+    low, high = rows["estimate"].min() - reach, rows["estimate"].max() + reach
+    if rows["low"].min() < low or rows["high"].max() > high:
+        plot.update_yaxes(range=[max(low, rows["low"].min() - reach / 20), min(high, rows["high"].max() + reach / 20)])
     return plot.update_xaxes(categoryarray=[style.literal(step) for step in steps])
 
 
@@ -114,7 +119,7 @@ def scores(
     shown = {name: known[results.metric(outcome, name)] for name in metrics or known}
     rows = results.performance(outcome, fraction, methods, period)
     table = by_method(results, rows, {name: metric.label for name, metric in shown.items()})
-    terms = " ".join(f"{metric.label}: {_lower(metric.about)}" for metric in shown.values())
+    terms = " ".join(f"{metric.label}: {in_sentence(metric.about)}" for metric in shown.values())
     caption = f"{setting(results, outcome, fraction, period)} Brackets hold 95% intervals. {terms}"
     return Exhibit("Scores on the test patients", caption, table)
 
@@ -208,7 +213,3 @@ def _curves(results: Results, rows: pd.DataFrame, x: str, y: str) -> tuple[pd.Da
     for method, own in rows.groupby("Method", sort=False):
         style.curve(plot, own[x], own[y], method=method, markers=False)
     return rows.assign(Method=rows["Method"].map(results.label)), plot
-
-
-def _lower(sentence: str) -> str:
-    return sentence[0].lower() + sentence[1:]

@@ -4,13 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import pandas as pd
 
 from cts_core.errors import unknown
 from cts_core.report import account, clinical, comparisons, drift, patients, performance, relevance
 from cts_core.report.document import Block, bullets, figure, heading, panel, paragraph, table
-from cts_core.report.exhibit import Exhibit, percent
+from cts_core.report.exhibit import Exhibit, in_sentence, percent
 from cts_core.report.privacy import HIDDEN, LARGEST_HIDDEN, Privacy, undated
 from cts_core.studies.results import Results
 from cts_core.studies.study import Reporting
@@ -80,18 +81,21 @@ class Sections:
             yield paragraph(drift.finding(results, outcome).text, f"Over time ({outcome}).")
         if len(outcomes) == 1:
             yield from self._show(self._curve(outcomes[0]))
-        elif IN_FULL < len(outcomes) <= _ON_FIRST_PAGE / 2 and self._scored:
+        elif len(outcomes) == IN_FULL:
+            yield from self._panels(lambda outcome: self._curve(outcome, counted=False), outcomes)
+        elif len(outcomes) <= _ON_FIRST_PAGE / 2 and self._scored:
             mean = performance.averages(results, methods=self._shown(*self._scored))
             if mean.figure:
                 yield figure(mean.title, "The mean over the outcomes, for the leading methods, with 95% bands.", [mean])
         warnings = len(results.manifest["findings"])
         checks = f"The checks of the data raised {warnings} {'point' if warnings == 1 else 'points'}." * bool(warnings)
-        cautions = [account.SIMULATED * results.simulated, checks, self.privacy.statement]
+        cautions = [account.SIMULATED * results.simulated, account.unlabelled(results), checks, self.privacy.statement]
         yield paragraph(" ".join(filter(None, cautions)), "Read with care.")
 
     def patients(self) -> Iterator[Block]:
         steps, described = self.results.table("flow"), self.results.table("characteristics")
         if len(steps):
+            steps = steps[steps["side"] == "target"] if account.same_patients(self.results) else steps
             yield from self._show(patients.flow(steps, self.privacy))
             yield from self._show(patients.outcomes(self.results, self.privacy))
             yield from self._show(patients.characteristics(described, steps, self.privacy))
@@ -135,10 +139,7 @@ class Sections:
         ]
         outcomes = [outcome for outcome in self._scored if not self._few_events(outcome)]
         for outcome in outcomes[:PANELS]:
-            found = {
-                column: self._subgroups(outcome, column)
-                for column in getattr(self.options, "subgroups", None) or usual[:4]
-            }
+            found = {column: self._subgroups(outcome, column) for column in self.options.subgroups or usual[:4]}
             title = f"{results.label(self._lead(outcome)[0])} for {outcome}, by subgroup"
             yield from self._show(_stacked(found, title, "Divided by"))
         if usual and len(outcomes) > PANELS:
@@ -198,22 +199,22 @@ class Sections:
         if binary and not self._few_events(outcome):
             curves = (draw(results, outcome, methods=shown) for draw in (performance.roc, performance.precision_recall))
             yield from self._pair(outcome, *curves)
-        yield from self._tests(outcome)
+        yield from self._show(*(draw(results, outcome) for draw in self._details))
 
-    def _tests(self, outcome: str) -> Iterator[Block]:
+    @property
+    def _details(self) -> list[Callable[[Results, str], Exhibit]]:
         results, protocol = self.results, self.results.study.protocol
         # DeLong's test speaks of single fitted models, so it suits a study without a learning curve.
-        if protocol.kind == "k-fold" and protocol.fractions == [1.0]:
-            yield from self._show(comparisons.by_repeat(results, outcome), comparisons.delong(results, outcome))
-        yield from self._show(comparisons.wilcoxon(results, outcome))
-        if results.borrows and (adapted := [name for name in results.methods if results.role(name) == "adapted"]):
-            yield from self._show(comparisons.borrowed(results, outcome, adapted))
+        single = protocol.kind == "k-fold" and protocol.fractions == [1.0]
+        adapted = [name for name in results.methods if results.role(name) == "adapted"]
+        found = [comparisons.by_repeat, comparisons.delong] * single
+        return [*found, comparisons.wilcoxon, *[partial(comparisons.borrowed, methods=adapted)] * bool(adapted)]
 
     def _clinical(self, outcome: str) -> Iterator[Block]:
         results, shown = self.results, self._shown(outcome)
         calibration = self._calibration(outcome, shown)
         if not results.binary(outcome):
-            yield from self._show(calibration, performance.scores(results, outcome, metrics=["bias"]))
+            yield from self._show(calibration, self._calibration_scores(outcome, None))
             return
         yield from self._pair(outcome, calibration, clinical.net_benefit(results, outcome, methods=shown))
         yield from self._show(self._calibration_scores(outcome, None), self._alerts(outcome, None))
@@ -228,6 +229,8 @@ class Sections:
         for metric in dict.fromkeys(map(results.metric, scored)):
             yield from self._show(performance.by_outcome(results, metric=metric))
         yield from self._show(replace(performance.averages(results), figure=None))
+        for draw in self._details:
+            yield from self._show(_stacked({outcome: draw(results, outcome) for outcome in scored[:PANELS]}))
         for outcome in scored if len(scored) <= PANELS else []:
             verdict = results.verdict(outcome)
             yield heading(f"{outcome}: {verdict.headline}", 3)
@@ -259,7 +262,7 @@ class Sections:
 
     def _curve(self, outcome: str, counted: bool = True) -> Exhibit:
         single = len(self.results.fractions(outcome)) < 2
-        shown = self.results.methods if single else self._shown(outcome)
+        shown = self.results.methods if single else self._shown(*([outcome] if counted else self._scored))
         curve = performance.learning_curve(
             self.results, outcome, methods=shown, count=self.privacy.count if counted else None
         )
@@ -271,15 +274,16 @@ class Sections:
         return clinical.calibration(self.results, outcome, methods=methods, least=least)
 
     def _calibration_scores(self, outcome: str, methods: list[str] | None) -> Exhibit:
-        metrics = ["observed_expected", "calibration_slope", "brier"]
+        metrics = ["observed_expected", "calibration_slope", "brier"] if self.results.binary(outcome) else ["bias"]
         return replace(performance.scores(self.results, outcome, methods=methods, metrics=metrics), title="Calibration")
 
     def _alerts(self, outcome: str, methods: list[str] | None) -> Exhibit:
         alerts = clinical.at_threshold(self.results, outcome, methods=methods, metrics=["sensitivity", "ppv", "alerts"])
-        size, (_, sensitivity, _, _, ppv, _, _, per_hundred, _, _) = self.results.test_size(outcome), alerts.table
+        size, text = self.results.test_size(outcome), alerts.readable()
+        _, sensitivity, ppv, per_hundred = text
+        # With the totals, the rates give the true and false alerts, and the events and others without one.
         hits, raised = alerts.table[sensitivity] * size.events, alerts.table[per_hundred] * size.stays / 100
         cells = pd.concat([hits, size.events - hits, raised - hits, size.stays - size.events - raised + hits], axis=1)
-        text = alerts.readable()
         text.loc[self.privacy.hidden(cells.round(2)).any(axis=1), [sensitivity, ppv, per_hundred]] = HIDDEN
         return replace(alerts, table=text)
 
@@ -303,15 +307,15 @@ class Sections:
 
     def _pair(self, outcome: str, left: Exhibit, right: Exhibit) -> Iterator[Block]:
         setting = performance.setting(self.results, outcome, None, None)
-        caption = f"Left: {left.caption.replace(setting, '')} Right: {right.caption}"
-        yield figure(f"{left.title} and {right.title[0].lower()}{right.title[1:]}", caption, [left, right])
+        caption = f"Left: {in_sentence(left.caption.removesuffix(setting))}Right: {in_sentence(right.caption)}"
+        yield figure(f"{left.title} and {in_sentence(right.title)}", caption, [left, right])
 
     def _panels(self, draw: Callable[[str], Exhibit], outcomes: list[str]) -> Iterator[Block]:
         drawn = {outcome: exhibit for outcome in outcomes[:PANELS] if len((exhibit := draw(outcome)).table)}
         if drawn:
             kinds = {exhibit.title: exhibit.caption for exhibit in drawn.values()}
             rest = " The other outcomes are on the dashboard's Compare page." * (len(outcomes) > PANELS)
-            sentences = dict.fromkeys(part for caption in kinds.values() for part in re.split(r"(?<=\.) ", caption))
+            sentences = dict.fromkeys(part for caption in kinds.values() for part in account.sentences(caption))
             yield figure("; ".join(kinds), " ".join(sentences) + rest, list(drawn.values()), list(drawn))
 
     def _named(self, outcome: str, blocks: Iterable[Block]) -> Iterator[Block]:
@@ -326,4 +330,4 @@ def _stacked(exhibits: dict[str, Exhibit], title: str = "", key: str = "Outcome"
         return Exhibit(title, "", pd.DataFrame())
     first = next(iter(exhibits.values()))
     rows = pd.concat({name: exhibit.readable() for name, exhibit in exhibits.items()}, names=[key])
-    return Exhibit(title or first.title, first.caption, rows.reset_index(level=0))
+    return Exhibit(title or first.title, first.caption, rows.reset_index(level=0).fillna(""))

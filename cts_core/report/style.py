@@ -170,7 +170,7 @@ def heatmap(
     """The frame as it reads, first row on top. Colours run from 0 (or from -limit, if diverging) to `limit`."""
     z = values.to_numpy(float, na_value=np.nan)
     limit = limit or float(np.abs(z[np.isfinite(z)]).max(initial=0)) or 1.0
-    plot = figure(x, y, categories=True, height=140 + 20 * len(z))
+    plot = figure(x, y, categories=True, height=130 + 23 * len(z))
     plot.add_heatmap(
         z=z,
         x=[literal(name) for name in values.columns],
