@@ -63,14 +63,15 @@ def device() -> str:
 class Boosting(Tabular):
     name = "xgboost"
     label = "Local boosted trees"
+    revision = 2
     about = (
         "Gradient-boosted trees (XGBoost) on local patients alone. One booster is grown for each fold of the "
         "fraction's own patients, all stop when their joint held-out loss stops falling, and their mean is the model. "
         "The loss is log loss, or absolute error for a continuous outcome."
     )
 
-    features: Literal["default", "paper", "subwindows", "latest"] = "default"  # type: ignore[assignment]
-    """How series are summarised: nine statistics, the paper's four, six per sub-window, or the latest value."""
+    features: Literal["default", "rich", "portable", "paper", "subwindows", "latest"] = "default"  # type: ignore[assignment]
+    """How series are summarised: as for the other methods, or by the latest value alone."""
     trim: bool = False
     """Treat values outside the training rows' 1st and 99th percentile as missing."""
     depth: PositiveInt = 4
@@ -104,6 +105,7 @@ class Boosting(Tabular):
 
         features, units, binary = draw.inputs[self.view], Units.fit(draw), draw.binary[0]
         usable = widespread(features, draw.patients) if sparse.issparse(features.values) else features.varying()
+        usable = tuple(each for each in usable if each.detail != "is recorded")  # Trees split on a blank by themselves.
         columns = tuple(each for each in usable if only is None or each in only) or features.columns[:1]
         x, y = features.select(columns), units.scale(draw.y)
         trim = Trim.fit(x, columns) if self.trim else None
@@ -135,7 +137,9 @@ class Boosting(Tabular):
             elif added[1] - kept >= 2 * _CHECK_EVERY:
                 break
         boosters = tuple(bytes(booster[:kept].save_raw()) for booster, *_ in growing)
-        return Trees(binary, self.view, columns, boosters, units, intercept, parent, trim), units.restore(held_out)
+        shift = best_shift(held_out, y, binary)  # Trees that stop early leave the mean risk too low.
+        trees = Trees(binary, self.view, columns, boosters, units, intercept + shift, parent, trim)
+        return trees, units.restore(held_out + shift)
 
     def _options(self, binary: bool, columns: int) -> dict[str, Any]:
         return {

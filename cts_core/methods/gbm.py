@@ -52,6 +52,8 @@ class ProbabilityBlend(Blend):
 class _Searched(Method):
     """The settings of the source's trees. The adapted and refitted trees take over what was chosen."""
 
+    revision = 2
+
     features: Literal["default", "paper", "subwindows", "latest"] | None = None
     """How series are summarised, as for local boosted trees. Patient-days use the latest value unless you choose."""
     trim: bool = False
@@ -71,7 +73,10 @@ class SourceGBM(_Searched):
         parts = -(-len(draw) // _SEARCH_ROWS)
         sample = draw.take(np.flatnonzero(draw.folds(parts) == 0)) if parts > 1 else draw
         tried = [(each, *each.cross_fit(sample, sample.folds(self.folds))) for each in self._trials(draw.seed)]
-        best, trees, held_out = min(tried, key=lambda trial: loss(trial[2], sample.y, trial[1].binary))
+        losses = np.array([loss(held_out, sample.y, trees.binary) for _, trees, held_out in tried])
+        # Losses within half a percent are a tie, which the shallowest trees win.
+        close = [trial for trial, own in zip(tried, losses, strict=True) if own <= 1.005 * losses.min()]
+        best, trees, held_out = min(close, key=lambda trial: trial[0].depth)
         if sample is not draw:
             trees, held_out = best.cross_fit(draw, draw.folds(self.folds))
         found = {"Depth of the trees": float(best.depth), **_cross_validated(draw, held_out)}

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import count, product
+from pathlib import Path
 from queue import PriorityQueue
 from typing import Any
 
@@ -61,7 +62,8 @@ class Schedule:
     def __init__(self, design: Design) -> None:
         self.design, self.protocol = design, design.study.protocol
         source = design.study.source
-        self.cache = Cache(design.study.cohort, *([source.cohort] if source and source.cohort else []))
+        lent = [source.cohort, source.model and Path(source.model)] if source else []
+        self.cache = Cache(design.study.cohort, *filter(None, lent))
         self.models: dict[str, Any] = {}
         """The borrowed models that are ready, or why they cannot be, by key."""
         self.pretraining: set[str] = set()
@@ -228,7 +230,8 @@ class Schedule:
         largest = cell.fraction == protocol.fractions[-1] or not tests
         # Stability needs repeats, so where the largest fraction runs once, the next one is explained too.
         once = len(protocols.repeats(protocol, protocol.fractions[-1])) == 1
-        explain = tests and repeat < _EXPLAINED_REPEATS and cell.fraction in protocol.fractions[-2 if once else -1 :]
+        explained = 1 if split.period and len(self.design.splits) >= _EXPLAINED_REPEATS else _EXPLAINED_REPEATS
+        explain = tests and repeat < explained and cell.fraction in protocol.fractions[-2 if once else -1 :]
         return Fit(digest(seen, rows, seed, repeat), repeat, rows, seed, last and largest and not repeat, explain)
 
     def _everyone(self, side: Side, outcomes: list[str], views: list[View]) -> Draw:

@@ -23,7 +23,7 @@ GBM = ["transfer-gbm", "transported-gbm", "adapted-gbm", "refitted-gbm"]
 
 
 def table(years=(2018, 2019, 2020), size=1500, level=0.0, turn=0.0):
-    """After the first year, `level` is added to the log-odds, and `turn` moves the weight from one marker to another."""
+    """After the first year, `level` is added to the log-odds, and `turn` moves weight to another marker."""
     random, year = np.random.default_rng(0), np.repeat(years, size)
     stays = pd.DataFrame(random.standard_normal((len(year), 3)), columns=["m1", "m2", "m3"]).assign(year=year)
     later = year != years[0]
