@@ -19,6 +19,8 @@ class Summaries(View):
     statistics: tuple[str, ...] = (*_PAPER, "first", "last", "lowest", "highest", "count")
     spans: tuple[Span, ...] = (WHOLE,)
     """The parts of the window to summarise, as shares of it."""
+    late: tuple[str, ...] = ()
+    """Further statistics, of the window's second half."""
 
     def compute(self, tables: Tables) -> Features:
         named = dict(static_columns(tables.stays)) | dict(self._series_columns(tables))
@@ -28,8 +30,9 @@ class Summaries(View):
     def _series_columns(self, tables: Tables) -> Iterator[tuple[Column, np.ndarray]]:
         stay, hour, value = (tables.events[name].to_numpy() for name in ("stay", "hour", "value"))
         edges = np.searchsorted(tables.events["variable"].array.codes, np.arange(len(tables.series) + 1))
+        parts = [(span, self.statistics) for span in self.spans] + [((0.5, 1.0), self.late)] * bool(self.late)
         for name, start, stop in zip(tables.series, edges, edges[1:], strict=False):
-            for span in self.spans:
+            for span, statistics in parts:
                 rows: slice | np.ndarray = slice(start, stop)
                 suffix = ""
                 if span != WHOLE:
@@ -38,7 +41,7 @@ class Summaries(View):
                     suffix = f", {span[0]:.0%} to {span[1]:.0%} of the window"
                 series = _Series(stay[rows], hour[rows], value[rows])
                 levels = tables.levels.get(name)
-                found = series.by_level(levels) if levels else {each: series[each] for each in self.statistics}
+                found = series.by_level(levels) if levels else {each: series[each] for each in statistics}
                 for detail, per_stay in found.items():
                     column = Column(name, detail + suffix)
                     values = np.full(len(tables), column.blank, np.float32)
@@ -125,6 +128,12 @@ class _Series:
 
 SUMMARIES = {
     "default": Summaries(),
+    "rich": Summaries(
+        ("lowest", "median", "highest", "mean", "spread", "first", "last", "change", "slope", "count", "last hour"),
+        late=("lowest", "mean", "highest", "total"),
+    ),
+    # Nothing here depends on how often a hospital measures, and one value per variable can stand for a series.
+    "portable": Summaries(("lowest", "median", "highest", "first", "last")),
     "paper": Summaries((*_PAPER, "is given")),
     "subwindows": Summaries(
         ("lowest", "highest", "mean", "spread", "skew", "count"),

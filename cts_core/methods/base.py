@@ -115,6 +115,8 @@ class Origin(NamedTuple):
     """What the method yields, and so what to look for when the source is a model file."""
     on: Literal["source", "pool"] = "source"
     """The source with its labels, or the local training pool without any."""
+    optional: bool = False
+    """Whether the method goes on without it, if it cannot be fitted."""
 
 
 Borrowed = Mapping[str, Any]

@@ -5,7 +5,7 @@ from dataclasses import field
 from typing import Self
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 from cts_core.features.base import Inputs
 from cts_core.methods.base import Fitted
@@ -36,11 +36,17 @@ class Blend(Fitted):
 
 
 def stack(
-    margins: np.ndarray, y: np.ndarray, binary: bool, prior: np.ndarray, pull: float | np.ndarray
+    margins: np.ndarray,
+    y: np.ndarray,
+    binary: bool,
+    prior: np.ndarray,
+    pull: float | np.ndarray,
+    belief: Sequence[float] = (1,),
 ) -> tuple[np.ndarray, float]:
     """Non-negative weights and an intercept for held-out `margins` of (stays, members).
 
     Minimises the summed loss + pull / 2 * |weights - prior|^2, so a handful of events cannot swing the weights.
+    Given several priors as rows, their solutions are averaged by the `belief` in each and how well each explains the outcomes.
     The loss is log loss, or a smoothed absolute error in units of the outcome's mean deviation.
     """
     from scipy.optimize import minimize
@@ -49,7 +55,7 @@ def stack(
     origin, unit = (0.0, 1.0) if binary else (float(np.median(y)), float(np.abs(y - np.median(y)).mean()) or 1.0)
     x, y = (margins - centre) / unit, (y - origin) / unit
 
-    def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
+    def objective(point: np.ndarray, prior: np.ndarray) -> tuple[float, np.ndarray]:
         margin, away = x @ point[:-1] + point[-1], point[:-1] - prior
         if binary:
             losses, slopes = np.logaddexp(0, margin) - y * margin, expit(margin) - y
@@ -58,6 +64,12 @@ def stack(
             slopes = (margin - y) / losses
         return losses.sum() + (pull * away**2).sum() / 2, np.append(x.T @ slopes + pull * away, slopes.sum())
 
-    bounds = [(0, None)] * len(prior) + [(-30, 30)]
-    point = minimize(objective, np.append(prior, 0), jac=True, method="L-BFGS-B", bounds=bounds).x
+    bounds = [(0, None)] * x.shape[1] + [(-30, 30)]
+    found = [
+        minimize(objective, np.append(each, 0), (each,), "L-BFGS-B", True, bounds=bounds)
+        for each in np.atleast_2d(prior)
+    ]
+    point = softmax(np.log(np.maximum(belief, 1e-300)) - [each.fun for each in found]) @ np.array(
+        [each.x for each in found]
+    )
     return point[:-1], float(origin + unit * point[-1] - centre @ point[:-1])

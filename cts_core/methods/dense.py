@@ -17,6 +17,7 @@ from cts_core.methods.tabular import Scaled, Units, balance, base_margins
 if TYPE_CHECKING:
     from cts_core.nets.training import Member, Trained
 
+_LEAST_STEPS = 20
 _SPACE: dict[str, list[Any]] = {
     "widths": [
         widths
@@ -104,7 +105,7 @@ class Dense(Scaled):
         weights[f"bias{len(self.widths)}"] += base_margins(draw)
         return weights
 
-    def _train(self, members: list["Member"], binary: Sequence[bool], first: int = 0) -> list["Trained"]:
+    def _train(self, members: list["Member"], binary: Sequence[bool], fresh: bool, first: int = 0) -> list["Trained"]:
         from cts_core.nets import dense, training
 
         def lasso(weights: training.Weights) -> Any:
@@ -112,11 +113,12 @@ class Dense(Scaled):
 
         decay, penalty = (2 * self.strength, None) if self.penalty == "l2" else (0, lasso)
         schedule = training.Schedule(self.rate, self.batch, self.epochs, self.patience, self.dropout, decay, penalty)
+        schedule = replace(schedule, least_steps=_LEAST_STEPS * fresh)
         forward = dense.forward(self.activation, range(first, len(self.widths) + 1))
         return training.train(forward, members, binary, schedule)
 
     def cross_fit(self, draw: Draw, folds: np.ndarray, source: Network | None = None) -> tuple[Blend, np.ndarray]:
-        """The mean of a network per fold, and each stay's margins, (stays, outcomes), from the one that held it back."""
+        """The mean of a network per fold, and (stays, outcomes) margins from the one that held each stay back."""
         held = [folds == fold for fold in np.unique(folds)]
         draws = [replace(draw, seed=draw.seed + number) for number in range(len(held))]
         networks, held_out = self._fit_stack(draws, source, held), np.zeros(draw.labels.shape)
@@ -148,12 +150,12 @@ class Dense(Scaled):
                 )
                 for i, member in members.items()
             ]
-            starts = [source.layers | head.weights for head in self._train(heads, binary, last)]
+            starts = [source.layers | head.weights for head in self._train(heads, binary, True, last)]
         else:
             starts = [self._fresh(draws[i], member.x.shape[1], 0) for i, member in members.items()]
         whole = [replace(member, weights=start) for member, start in zip(members.values(), starts, strict=True)]
         shape = self.model_dump(include=set(_SPACE))
-        for i, trained in zip(members, self._train(whole, binary), strict=True):
+        for i, trained in zip(members, self._train(whole, binary, not source), strict=True):
             results[i] = Network(binary[0], view, scalers[i], trained.weights, Units.fit(draws[i]), shape, trained.loss)
         return results
 

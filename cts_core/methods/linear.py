@@ -101,9 +101,15 @@ class Regression(Fitted):
     coefficients: np.ndarray
     intercept: float
     units: Units
+    bends: bool = False
 
     def margin(self, inputs: Inputs) -> np.ndarray:
-        return self.units.restore(self.scaler(inputs[self.view]) @ self.coefficients + self.intercept)
+        x = _terms(self.scaler(inputs[self.view]), self.bends)
+        return self.units.restore(x @ self.coefficients + self.intercept)
+
+
+def _terms(x: np.ndarray, bends: bool) -> np.ndarray:
+    return np.hstack([x, np.abs(x)]) if bends else x
 
 
 class Linear(Scaled):
@@ -116,14 +122,18 @@ class Linear(Scaled):
 
     grid: bool = False
     """Search the paper's grid: L1, L2 or no penalty with C from 0.01 to 10; for the lasso, alpha from 0.01 to 1."""
+    bends: bool = False
+    """Let each slope change at the median, since too high and too low are often both a risk."""
 
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
         return self.cross_fit(draw, draw.folds(3))[0]
 
-    def cross_fit(self, draw: Draw, folds: np.ndarray) -> tuple[Regression, np.ndarray]:
+    def cross_fit(self, draw: Draw, folds: np.ndarray, view: View | None = None) -> tuple[Regression, np.ndarray]:
         """The fit, and each stay's margin from a fit without its fold."""
-        scaler, units = self.scaler(draw), Units.fit(draw)
-        x = scaler(draw.inputs[self.view])
+        view, units = view or self.view, Units.fit(draw)
+        features = draw.inputs[view]
+        scaler = Scaler.fit(features, self.imputation == "iterative", draw.seed)
+        x = _terms(scaler(features), self.bends)
         if not draw.binary[0]:
             grid = np.arange(1, 101) / 100 / units.spread if self.grid else 12
             found = lasso_path(x, units.scale(draw.y), folds, grid)
@@ -132,7 +142,7 @@ class Linear(Scaled):
         else:
             found = logistic_path(x, draw.y, folds)
         coefficients = found.coefficients.astype(np.float32)
-        fitted = Regression(draw.binary[0], self.view, scaler, coefficients, found.intercept, units)
+        fitted = Regression(draw.binary[0], view, scaler, coefficients, found.intercept, units, self.bends)
         return fitted, units.restore(found.held_out)
 
     def _grid_search(self, x: np.ndarray, draw: Draw, folds: np.ndarray, scaler: Scaler) -> Solution:

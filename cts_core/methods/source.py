@@ -1,6 +1,5 @@
 """The source's own model, and using it untouched."""
 
-from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -15,7 +14,7 @@ from cts_core.methods.boosting import Boosting
 from cts_core.methods.dense import Scratch
 from cts_core.methods.tabular import Tabular
 
-_NETWORKS = 3
+_NETWORKS = 4
 
 
 class ScoreColumn(View):
@@ -26,7 +25,7 @@ class ScoreColumn(View):
         return True
 
     def compute(self, tables: Tables) -> Features:
-        return Features(tables.stays[[self.name]].to_numpy(np.float32), (Column(self.name),))
+        return Features(tables.stays.reindex(columns=[self.name]).to_numpy(np.float32), (Column(self.name),))
 
 
 class Score(Fitted):
@@ -55,13 +54,17 @@ class Score(Fitted):
 
 
 class SourceEnsemble(Tabular):
-    """Boosted trees and dense networks with an equal say. Their errors under a change of hospital differ."""
+    """Boosted trees and dense networks, whose errors under a change of hospital differ."""
 
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
-        trees = Boosting(features=self.features).fit(draw, {})
-        seeded = [replace(draw, seed=draw.seed + number) for number in range(_NETWORKS)]
-        networks = [fit for fit in Scratch(features=self.features).fit_many(seeded, {}) if isinstance(fit, Fitted)]
-        return Blend(trees.binary, (trees, *networks), np.array([0.5, *[0.5 / _NETWORKS] * _NETWORKS]))
+        # Both are held back more than a local model would be: fine detail travels badly.
+        trees = Boosting(features=self.features, depth=3, column_share=0.1, child_weight=3).fit(draw, {})
+        networks, _ = Scratch(features=self.features, strength=3e-3).cross_fit(draw, draw.folds(_NETWORKS))
+        return Blend(trees.binary, (trees, networks), np.array([0.6, 0.4]))
+
+
+def gives_risks(source: Fitted) -> bool:
+    return not (isinstance(source, Score) and source.points)
 
 
 def same_question(context: Context) -> str | None:
@@ -79,8 +82,8 @@ class AsIs(Method):
     name = "as-is"
     label = "Source as it is"
     about = (
-        "The source's model, used without any local outcome. Trained here, it is the mean log-odds of boosted trees "
-        "and three dense networks; a model file or a score is used as it stands."
+        "The source's model, used without any local outcome. Trained here, it is a weighted mean of boosted trees "
+        "and dense networks; a model file or a score is used as it stands."
     )
     role = "borrowed"
     learns = False
@@ -95,6 +98,6 @@ class AsIs(Method):
         return []
 
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
-        if isinstance(source := borrowed["source"], Score) and source.points:
+        if not gives_risks(source := borrowed["source"]):
             raise CannotFit("The score is not a risk between 0 and 1, so it must be recalibrated before use.")
         return source

@@ -14,8 +14,8 @@ from cts_core.parts import Part
 
 
 class Tabular(Method):
-    features: Literal["default", "paper", "subwindows"] = "default"
-    """How series are summarised: nine statistics, the paper's four, or six over each of seven sub-windows."""
+    features: Literal["default", "rich", "portable", "paper", "subwindows"] = "default"
+    """How series are summarised: by nine statistics, fifteen with trends, five, the paper's four, or by sub-window."""
 
     @property
     def view(self) -> View:

@@ -10,10 +10,13 @@ from cts_core.data.cohort import Cohort
 from cts_core.data.matching import expected
 from cts_core.data.outcomes import Outcome
 from cts_core.data.tables import Tables
+from cts_core.models.drivers import typical
 from cts_core.parts import digest
 from cts_core.settings import Settings
 
 RESEARCH_ONLY = "For research, not a medical device."
+RARE = "(rare)"
+"""The one category that stands for a text measurement's rare ones."""
 ROLES = {"id", "admitted", "time", "time_unit", "variable", "value", "unit", "events_id"}
 _SMALL = 10
 
@@ -36,6 +39,8 @@ class Card(Settings):
     simulated: bool = False
     expected: dict[str, dict[str, Any]]
     """The variables that it reads, with their units and categories."""
+    typical: dict[str, float | str | None] = {}
+    """Each variable's median or commonest category, against which a prediction is explained."""
     reading: dict[str, Any] = {}
     """The keys with which its own cohort's files were read."""
     open_cohorts: tuple[str, ...] = ()
@@ -46,10 +51,10 @@ class Card(Settings):
 
     @classmethod
     def of(
-        cls, cohort: Cohort, inputs: Tables, outcome: Outcome, rows: np.ndarray, scores: pd.DataFrame, parent: Self | None,
-        **described: Any,
+        cls, cohort: Cohort, inputs: Tables, outcome: Outcome, pool: np.ndarray, rows: np.ndarray,
+        scores: pd.DataFrame, parent: Self | None, **described: Any,
     ) -> Self:  # fmt: skip
-        """The card of a model trained on these `rows`. It inherits the limits and credit of its `parent`."""
+        """The card of a model trained on these `rows` of the `pool`. It inherits the limits and credit of its `parent`."""
         events = int(outcome.values[rows].sum()) if outcome.binary else None
         if events is not None and min(events, len(rows) - events) <= _SMALL:
             events, described["threshold"] = None, float(f"{described['threshold']:.1g}")
@@ -65,6 +70,7 @@ class Card(Settings):
             events=events,
             performance={metric: tuple(row) for metric, *row in known.itertuples()},
             expected=expected(inputs),
+            typical=typical(inputs.where(np.isin(np.arange(len(inputs)), pool[:: 1 + len(pool) // 2000]))),
             reading=cohort.model_dump(
                 mode="json", include=ROLES | {"missing", "daily"}, exclude_unset=True, exclude_none=True
             ),

@@ -14,10 +14,9 @@ from cts_core.data.tables import Tables
 from cts_core.errors import InputError, unknown
 from cts_core.features.base import Inputs
 from cts_core.methods.base import Fitted
-from cts_core.models import archive
-from cts_core.models.card import Card
+from cts_core.models import archive, drivers
+from cts_core.models.card import RARE, Card
 from cts_core.models.intake import new_patients
-from cts_core.models.predictor import Predictor
 from cts_core.storage import ASSETS
 
 
@@ -29,21 +28,24 @@ def built_in() -> dict[str, Path]:
 class Scored:
     """New patients as a model sees them."""
 
-    predictor: Predictor
-    inputs: Inputs
+    model: "Model"
+    seen: Tables
+    """The patients under the model's names and units, cut at its window."""
     table: pd.DataFrame
     """`id` and `prediction`."""
     names: dict[str, str]
     """The file's name for each of the model's variables that it has."""
     missing: list[str]
     """The model's variables that the file lacks. They count as not measured."""
+    unused: list[str]
+    """The file's variables that the model does not read."""
     notes: list[str]
 
     def effects(self, rows: np.ndarray | None = None) -> pd.DataFrame:
         """By id and variable, how much higher the prediction is than if that variable were typical."""
-        rows = np.arange(len(self.table)) if rows is None else rows
-        effects = self.predictor.effects(self.inputs.take(rows)).set_axis(self.table["id"].iloc[rows])
-        return effects[[name for name in effects if name in self.names]].rename(columns=self.names)
+        seen = self.seen if rows is None else self.seen.where(np.isin(np.arange(len(self.seen)), rows))
+        effects = drivers.effects(self.model.apply, seen, self.model.card.typical)
+        return pd.DataFrame(effects, seen.stays.index, [self.names[name] for name in seen.variables])
 
     def drivers(self, count: int = 3) -> pd.DataFrame:
         """The table, with the variables that move each prediction most and by how much."""
@@ -56,12 +58,8 @@ class Scored:
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    predictor: Predictor
+    fitted: Fitted
     card: Card
-
-    @property
-    def fitted(self) -> Fitted:
-        return self.predictor.fitted
 
     @classmethod
     def load(cls, name: str | Path) -> Self:
@@ -72,20 +70,20 @@ class Model:
                 raise InputError(f"There is no model file {path}. Check the path.")
             raise unknown("built-in model", str(name), built_in(), "CTS")
         try:
-            card, predictor = archive.read(path)
-            if not isinstance(predictor, Predictor) or not isinstance(predictor.fitted, Fitted):
+            card, fitted = archive.read(path)
+            if not isinstance(fitted, Fitted):
                 raise TypeError
-            return cls(predictor, Card.model_validate(card))
+            return cls(fitted, Card.model_validate(card))
         except (InputError, OSError):
             raise
         except Exception as error:  # The file comes from elsewhere, so anything at all can be wrong with it.
             raise InputError(f"{path.name} is damaged, or is not a CTS model file. Ask for a new copy.") from error
 
     def save(self, path: str | Path) -> None:
-        archive.write(Path(path), self.card.model_dump(mode="json"), self.predictor)
+        archive.write(Path(path), self.card.model_dump(mode="json"), self.fitted)
 
     def predict(self, stays: str | Path | Cohort, events: str | Path | None = None, **keys: Any) -> pd.DataFrame:
-        """`id` and `prediction` for each stay in the files. `keys` are those of `[cohort]`, where the files need any."""
+        """`id` and `prediction` for each stay in the files. `keys` are any of `[cohort]` that the files need."""
         return self.score(stays, events, **keys).table
 
     def score(self, stays: str | Path | Cohort, events: str | Path | None = None, **keys: Any) -> Scored:
@@ -93,10 +91,15 @@ class Model:
         tables, confirmed = new_patients(self.card, stays, events, keys)
         proposal = self.match(tables, confirmed)
         seen = apply_matches(tables, proposal.matches)
-        inputs = Inputs.of(seen.predictors(seen.variables, self.card.window_hours), self.fitted.views())
-        table = pd.DataFrame({"id": tables.stays.index, "prediction": self.fitted.predict(inputs)})
+        seen = seen.predictors(seen.variables, self.card.window_hours)
+        table = pd.DataFrame({"id": tables.stays.index, "prediction": self.apply(seen)})
         names = {match.to: name for name, match in proposal.matches.items()}
-        return Scored(self.predictor, inputs, table, names, proposal.missing, [*seen.notes, *proposal.notes])
+        unused = [name for name in tables.variables if name not in proposal.matches]
+        return Scored(self, seen, table, names, proposal.missing, unused, [*seen.notes, *proposal.notes])
+
+    def apply(self, tables: Tables) -> np.ndarray:
+        """Predictions for stays that already have the model's names, units and window."""
+        return self.fitted.predict(Inputs.of(tables, self.fitted.views()))
 
     def match(self, tables: Tables, confirmed: Mapping[str, Match]) -> Proposal:
         """Which of these variables stands for which of the model's."""
@@ -106,4 +109,8 @@ class Model:
                 f"The model shares no variable with these patients. It reads: {', '.join(proposal.missing[:60])}. "
                 f"The files have: {', '.join(tables.variables[:60])}. " + " ".join(proposal.notes)
             )
+        for name, match in proposal.matches.items():
+            if RARE in (levels := self.card.expected[match.to].get("levels") or ()):
+                values = {own: level if level in levels else RARE for own, level in match.values.items()}
+                proposal.matches[name] = match.with_(values=values)
         return proposal

@@ -52,6 +52,8 @@ class Schedule:
     decay: float = 0.0
     penalty: Callable[[Weights], Tensor] | None = None
     """Added to the loss: a sum over members."""
+    least_steps: int = 0
+    """Steps before stopping is considered. With a handful of held rows, untrained weights can look best."""
     emphasis: np.ndarray | float = 1.0
     """Each outcome's weight in the loss."""
 
@@ -118,8 +120,10 @@ class _Stack:
         for epoch in range(self.schedule.epochs + 1):
             if epoch:
                 self._epoch()
+            if self.step < self.schedule.least_steps and epoch < self.schedule.epochs:
+                continue
             for place, (member, loss) in enumerate(zip(self.active, self._held_losses(), strict=True)):
-                if not epoch or loss < best[member].loss:
+                if member not in best or loss < best[member].loss:
                     weights = {name: value[place].detach().cpu().numpy().copy() for name, value in self.weights.items()}
                     best[member] = Trained(weights, loss, epoch)
             going = np.array([epoch - best[member].epoch < self.schedule.patience for member in self.active])

@@ -19,6 +19,8 @@ from cts_core import __version__
 from cts_core.data.export import to_csv
 from cts_core.data.simulated import ID_PREFIX
 from cts_core.errors import InputError
+from cts_core.methods.base import Fitted
+from cts_core.methods.source import ScoreColumn
 from cts_core.models.card import Card
 from cts_core.models.model import Model
 from cts_core.parts import digest
@@ -65,7 +67,8 @@ class Output:
         self.ids = pa.array(self.tested["id"], pa.string())
         self.places = self.tested.groupby(["outcome", "period"]).indices
         binary = {name: outcome.binary for name, outcome in design.target.outcomes.items()}
-        self.scorer = Scorer(self.tested, binary, design.study.protocol.seed, folder)
+        borrowed = {cell.method.name for cell in cells if cell.method.role == "borrowed"}
+        self.scorer = Scorer(self.tested, binary, design.study.protocol.seed, folder, borrowed)
         self.published: dict[Point, tuple[pa.Table, pd.DataFrame, pd.DataFrame]] = {}
         self._written, self._threads = 0, ThreadpoolController()
         self.simulated = bool(design.target.tables.stays.index.str.startswith(ID_PREFIX).all())
@@ -146,7 +149,7 @@ class Output:
         final = {(cell.outcome, cell.method.name): cell for cell in self.cells if cell.fits and cell.fits[0].keep}
         for (outcome, method), cell in final.items():
             if fitted := cell.made[0].model:
-                Model(fitted, self._card(cell)).save(model_path(self.folder, outcome, method))
+                Model(fitted, self._card(cell, fitted)).save(model_path(self.folder, outcome, method))
 
     def _tested(self) -> pd.DataFrame:
         tables, frames = self.design.target.tables, []
@@ -184,13 +187,15 @@ class Output:
         ]
         return pa.table(columns, names=_PREDICTIONS)
 
-    def _card(self, cell: Cell) -> Card:
+    def _card(self, cell: Cell, fitted: Fitted) -> Card:
         design, outcome = self.design, self.design.target.outcomes[cell.outcome]
         point = Point(cell.outcome, cell.method.name, cell.split.period, design.study.protocol.fractions[-1])
+        scores = [view.name for view in fitted.find(ScoreColumn)]
         return Card.of(
             design.target.cohort,
-            design.target.inputs,
+            design.target.inputs.with_columns({name: design.target.tables.stays[name] for name in scores}),
             outcome,
+            cell.split.pool,
             cell.rows[0] if cell.method.learns else np.empty(0, int),
             method=cell.method.name,
             about=cell.method.about,

@@ -195,8 +195,9 @@ class Schedule:
 
     def _batches(self, cell: Cell) -> Iterator[tuple[Batch, Draw]]:
         borrowed = {role: self.models[key] for role, key in cell.origins.items()}
-        for model in borrowed.values():
-            if isinstance(model, CannotFit):
+        for role in [role for role, model in borrowed.items() if isinstance(model, CannotFit)]:
+            model = borrowed.pop(role)
+            if not cell.method.origins(self.design.context(cell.outcome))[role].optional:
                 cell.made = dict.fromkeys(range(len(cell.rows)), Made(f"The source model cannot be made. {model}"))
         if cell.made:
             return

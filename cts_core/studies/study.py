@@ -147,6 +147,8 @@ class Study(Settings):
             cohort.update({key: str(move(Path(cohort[key]))) for key in ("stays", "events") if key in cohort})
         if Path(source.get("model", "")).suffix:
             source["model"] = str(move(Path(source["model"])))
+        for settings in values.get("settings", {}).values():
+            settings.update({key: str(move(Path(settings[key]))) for key in settings.keys() & {"encoder"}})
         return self.parse(values)
 
     def files(self) -> list[Path]:

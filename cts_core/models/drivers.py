@@ -1,0 +1,67 @@
+"""What drives a prediction: how it would change if one variable had been that of a typical patient."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from cts_core.data.tables import Tables, make_events
+
+Typical = Mapping[str, float | str | None]
+"""By variable, its median or commonest category; None for one that most stays lack."""
+
+_FEWEST = 11
+_AT_ONCE = 10_000
+
+
+def typical(tables: Tables) -> dict[str, float | str | None]:
+    found: dict[str, float | str | None] = {}
+    stay, value = tables.events["stay"].to_numpy(), tables.events["value"].to_numpy()
+    for name in tables.variables:
+        if name in tables.stays:
+            known = tables.stays[name].dropna()
+            holders = len(known)
+        else:
+            span, levels = tables.span(name), tables.levels.get(name)
+            known = pd.Series(
+                value[span] if levels is None else pd.Categorical.from_codes(value[span].astype(int), levels)
+            )
+            holders = np.count_nonzero(np.diff(stay[span], prepend=-1))
+        if holders < max(len(tables) / 2, _FEWEST):  # The median of a few would be one patient's value.
+            found[name] = None
+        else:
+            found[name] = float(known.median()) if known.dtype.kind == "f" else str(known.mode().iloc[0])
+    return found
+
+
+def effects(predict: Callable[[Tables], np.ndarray], tables: Tables, usual: Typical) -> np.ndarray:
+    """(stays, variables): how much higher each prediction is than if that one variable were typical."""
+    names, found = tables.variables, []
+    step = max(1, _AT_ONCE // (len(names) + 1))
+    for start in range(0, len(tables), step):
+        part = tables.where(np.arange(len(tables)) // step == start // step)
+        predictions = predict(_copies(part, usual)).reshape(len(names) + 1, len(part))
+        found.append((predictions[-1] - predictions[:-1]).T)
+    return np.concatenate(found)
+
+
+def _copies(tables: Tables, usual: Typical) -> Tables:
+    """The stays once for each variable, with that one made typical, and once more as they are."""
+    names, size, events = tables.variables, len(tables), tables.events
+    count, levels = len(names) + 1, dict(tables.levels)
+    stays = pd.concat([tables.stays] * count).set_axis(pd.RangeIndex(count * size).astype(str))
+    values = np.tile(events["value"].to_numpy(), (count, 1))
+    for copy, name in enumerate(names):
+        value = usual.get(name)
+        if name in tables.stays:
+            stays[name] = stays[name].astype(object).mask(np.arange(len(stays)) // size == copy, value)
+            stays[name] = stays[name].astype(float if tables.is_numeric(name) else "category")
+        if name in levels and value is not None:
+            levels[name] = tuple(dict.fromkeys([*levels[name], str(value)]))
+            value = levels[name].index(str(value))
+        values[copy, tables.span(name)] = value if isinstance(value, int | float) else np.nan
+    copy, event = np.nonzero(~np.isnan(values))
+    stay, hour = events["stay"].to_numpy()[event] + copy * size, events["hour"].to_numpy()[event]
+    events = make_events(stay, hour, events["variable"].array[event], values[copy, event])
+    return replace(tables, stays=stays, patients=np.tile(tables.patients, count), events=events, levels=levels)

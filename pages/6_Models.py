@@ -1,0 +1,3 @@
+from cts_core.ui.models import models_page
+
+models_page()

@@ -1,0 +1,169 @@
+"""Studies from their files to their results."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import expit
+
+from cts_core import InputError, Study, run
+from cts_core.cli import main
+from cts_core.studies.design import design
+from cts_core.studies.protocols import entry_shares
+from tests.cohorts import cohort_of
+
+
+def patients(count=400, seed=0):
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(count, 4)).round(2)
+    risk = expit(x[:, 0] + x[:, 1] - 1)
+    columns = {name: x[:, place] for place, name in enumerate("abcd")}
+    outcomes = {name: (random.random(count) < risk).astype(int) for name in ("ill", "worse")}
+    return {
+        "id": [f"{seed}-{row}" for row in range(count)],
+        "site": ["here", "there"] * (count // 2),
+        **columns,
+        **outcomes,
+    }
+
+
+@pytest.fixture
+def study(tmp_path):
+    return Study(
+        methods=["da", "as-is", "linear"],
+        cohort=cohort_of(tmp_path, patients(), ignore=["worse"]),
+        target={"outcomes": ["ill"]},
+        source={"where": {"site": "there"}},
+        protocol={"fractions": [0.01, 0.5, 1], "repeats": 2},
+    )
+
+
+def test_a_run_leaves_the_documented_files(study, tmp_path):
+    results = run(study, tmp_path / "out")
+    predictions, scores = (
+        pd.read_parquet(tmp_path / "out/predictions.parquet"),
+        pd.read_csv(tmp_path / "out/scores.csv"),
+    )
+    assert list(predictions) == ["outcome", "method", "period", "fraction", "repeat", "id", "truth", "prediction"]
+    assert list(scores) == [
+        "outcome",
+        "method",
+        "period",
+        "fraction",
+        "n_labelled",
+        "metric",
+        "estimate",
+        "low",
+        "high",
+    ]
+    assert list(pd.read_csv(tmp_path / "out/relevance.csv")) == ["outcome", "method", "variable", "relevance"]
+    assert {path.name for path in tmp_path.glob("out/models/ill/*")} == {"da.cts", "as-is.cts", "linear.cts"}
+    assert predictions.groupby(["method", "fraction"])["repeat"].nunique().to_dict() == {
+        ("as-is", 0.01): 2,
+        **{(method, 0.5): 2 for method in study.methods},
+        **{(method, 1.0): 1 for method in study.methods},
+    }
+    assert predictions["id"].nunique() == 60 and all(int(each[2:]) % 2 == 0 for each in predictions["id"])
+    impossible = results.fits[results.fits["problem"] != ""]
+    assert set(impossible["fraction"]) == {0.01} and impossible["problem"].str.contains("Too few events").all()
+
+
+def test_warm_and_cold_caches_agree_and_additions_change_no_other_number(study, tmp_path, monkeypatch):
+    monkeypatch.setenv("CTS_HOME", str(tmp_path / "cold"))
+    cold = run(study, tmp_path / "first").predictions
+    pd.testing.assert_frame_equal(run(study, tmp_path / "again").predictions, cold)
+    monkeypatch.setenv("CTS_HOME", str(tmp_path / "other"))
+    larger = study.with_(methods=["fcnn", *study.methods], protocol={"fractions": [0.01, 0.3, 0.5, 1], "repeats": 2})
+    found = run(larger, tmp_path / "larger").predictions.query("method != 'fcnn' and fraction != 0.3")
+    np.testing.assert_array_equal(found["prediction"], cold["prediction"])
+
+
+@pytest.mark.parametrize("smote", [False, True])
+def test_noise_with_five_near_identical_rows_a_patient_scores_about_a_half(tmp_path, smote):
+    random = np.random.default_rng(1)
+    x = np.repeat(random.normal(size=(300, 12)), 5, axis=0) + random.normal(0, 0.01, (1500, 12))
+    stays = {f"x{place}": column for place, column in enumerate(x.T)}
+    stays |= {"id": range(1500), "who": np.repeat(range(300), 5), "ill": np.repeat(random.random(300) < 0.25, 5)}
+    study = Study(
+        methods=["fcnn", "linear", *["xgboost", "auto"] * (not smote)],
+        cohort=cohort_of(tmp_path, stays, patient="who"),
+        target={"outcomes": ["ill"]},
+        protocol={"kind": "k-fold", "folds": 3, "fractions": [1], "repeats": 1},
+        settings={"fcnn": {"smote": smote}, "linear": {"smote": smote}},
+    )
+    scores = run(study, tmp_path / "out").scores.query("metric == 'auroc'")
+    assert len(scores) == len(study.methods) and scores["estimate"].between(0.38, 0.62).all()
+
+
+def test_another_cohort_and_outcome_together(study, tmp_path):
+    other = cohort_of(
+        tmp_path, {name.upper(): values for name, values in patients(seed=1).items()}, name="other", id="ID"
+    )
+    both = study.with_(methods=["itl"], source={"cohort": other.with_(ignore=["ILL"]), "outcomes": ["WORSE"]})
+    assert run(both, tmp_path / "out").scores.query("metric == 'auroc' and fraction == 1")["estimate"].item() > 0.7
+
+
+def test_pretraining_on_another_outcome_never_sees_a_test_patient(study):
+    plan = design(study.with_(methods=["itl"], source={"outcomes": ["worse"]}, protocol={"kind": "k-fold"}))
+    assert plan.same_patients and "worse" not in plan.target.inputs.variables
+    for split in plan.splits:
+        assert not set(split.source) & set(split.test) and len(split.source) + len(split.test) == 400
+
+
+def test_the_papers_preset_runs(study, tmp_path):
+    brief = {"search": 1, "epochs": 3}
+    paper = study.with_(preset="da-itl", methods=["da", "fcnn", "linear"], settings={"da": brief, "fcnn": brief})
+    assert paper.method("da").smote and paper.method("fcnn").imputation == "iterative"
+    assert set(run(paper, tmp_path / "out").predictions["method"]) == {"da", "fcnn", "linear"}
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"target": {"outcomes": ["il"]}}, "no column 'il'.*Did you mean 'ill'"),
+        ({"target": {"outcomes": ["ill"], "where": {"site": "hear"}}}, "No stay has site = 'hear'"),
+        ({"target": {"outcomes": ["ill"], "where": {"ill": 1}}, "source": None, "methods": ["linear"]}, "one class"),
+        ({"target": {"outcomes": ["ill"], "where": {"site": "there"}}}, "seen every label"),
+        ({"source": None}, "'da' cannot run.*needs a source"),
+        ({"methods": ["xgbost"]}, "Did you mean 'xgboost'"),
+        ({"protocol": {"repeat": 3}}, "'protocol.repeat' is not a known key"),
+        ({"protocol": {"fractions": [10]}}, "'protocol.fractions' is 10"),
+        ({"settings": {"linear": {"depth": 3}}}, "'depth' is not a known key"),
+    ],
+)
+def test_mistakes_are_named_before_training(study, change, message):
+    with pytest.raises(InputError, match=message):
+        design(study.with_(**change))
+
+
+def test_a_source_without_a_shared_variable_is_refused(study, tmp_path):
+    other = cohort_of(tmp_path, {"z": range(40), "ill": [0, 1] * 20}, name="other")
+    with pytest.raises(InputError, match="shares no variable"):
+        design(study.with_(source={"cohort": other}))
+
+
+def test_measurements_need_a_prediction_time(study, tmp_path):
+    cohort = cohort_of(tmp_path, patients(), [("0-0", 50, "pulse", 80)])
+    with pytest.raises(InputError, match="window_hours"):
+        design(study.with_(cohort=cohort))
+
+
+def test_a_study_file_round_trips_and_a_mistake_in_it_exits_with_2(study, tmp_path, capsys):
+    path = tmp_path / "study.toml"
+    path.write_text(study.relocated(lambda file: file.name).to_toml())
+    assert Study.load(path) == study
+    path.write_text("colour = 1\n" + study.to_toml())
+    assert main(["run", str(path), "--out", str(tmp_path / "out")]) == 2
+    assert "'colour' is not a known key" in capsys.readouterr().err
+
+
+@given(st.integers(0, 10**6), st.integers(20, 300), st.floats(0.05, 0.5), st.floats(0.05, 1))
+def test_draws_are_stratified_whole_patients_in_any_row_order(seed, count, rate, fraction):
+    random = np.random.default_rng(seed)
+    ids, y = np.repeat(np.arange(count).astype(str).astype(object), 2), np.repeat(random.random(count) < rate, 2) * 1.0
+    shares, order = entry_shares(ids, y, seed), random.permutation(2 * count)
+    drawn = shares <= fraction
+    assert (drawn[::2] == drawn[1::2]).all() and abs(drawn.sum() / 2 - fraction * count) <= 0.51
+    assert abs(y[drawn].sum() - fraction * y.sum()) / 2 <= 1.01
+    np.testing.assert_array_equal(entry_shares(ids[order], y[order], seed), shares[order])
