@@ -12,6 +12,7 @@ from cts_core.data.layouts import is_layout
 from cts_core.data.reading import linking
 from cts_core.data.reading.names import fold, is_id_name
 from cts_core.data.reading.notes import Notes
+from cts_core.data.reading.numbers import UNIT, matches
 from cts_core.data.reading.opening import open_sheet
 from cts_core.data.reading.sheet import Column
 from cts_core.data.reading.sources import sources
@@ -40,7 +41,7 @@ def guess_roles(stays: str | Path, events: str | Path | None = None, **options: 
     candidates = _id_candidates(static)
     roles: dict[str, Column | None] = {"id": next((c for c in candidates if _looks_like_id(static, c)), None)}
     if events_files:
-        measured = Table(open_sheet(events_files[0], files, notes, "events_sheet"), files, notes)
+        measured = Table(open_sheet(events_files[0], files, notes, "events_sheet", glance=True), files, notes)
         roles |= _shared_id(static, candidates, measured)
         roles |= _measurement_roles(measured, roles.get("events_id"))
         if (time := roles["time"]) and measured.holds_dates(time):
@@ -103,7 +104,8 @@ def _measurement_roles(table: Table, link: Column | None) -> dict[str, Column | 
             variable = None
     if not (variable and value):
         return {"time": time}
-    unit = _named(columns, _UNIT)
+    # A column named 'unit' may just as well hold wards.
+    unit = _named((c for c in columns if matches(table.texts(c), f"^({UNIT})$").any()), _UNIT)
     return {"time": time, "variable": variable, "value": value, "unit": unit}
 
 

@@ -61,6 +61,8 @@ def read_delimited(source: Source, text: bytes, encoding: str | None, notes: Not
     header, below = sample[position], sample[position + 1 :]
     note_title([record.cells for record in sample[:position]], name, notes)
     check_width(len(header.cells), name)
+    if any(re.search("[\r\n]", cell) for record in sample[: position + 1] for cell in record.cells):
+        list(_records(text[: header.end], separator, name))  # Which refuses a quote that ran on into the rows.
 
     def records() -> Iterator[_Record]:
         """The rows below the header. Only a message needs them, so the file is read again and not kept."""
@@ -92,6 +94,12 @@ def read_delimited(source: Source, text: bytes, encoding: str | None, notes: Not
     if quoted:
         _refuse_swallowed_rows(sheet)
     return tidy(sheet, f"line {header.line} of {name}")
+
+
+def first_rows(text: bytes, rows: int) -> bytes:
+    """The start of a long file, cut between two records."""
+    records = _records(text, _separator(text)[0])
+    return text[: next((record.end for record in itertools.islice(records, rows, None)), len(text))]
 
 
 def _block_size(columns: int) -> int:

@@ -101,13 +101,7 @@ def long(table: Table, variable: Column, value: Column, unit: Column | None = No
     names = table.spread(variable, table.names(variable))
     codes, labels = names.codes, list(names.categories)
     if unit is not None:
-        units = table.spread(unit, table.names(unit))
-        suffixes = ["", *(f" ({text})" for text in units.categories)]
-        named = codes >= 0
-        pairs, used = pd.factorize(codes[named].astype(np.int64) * len(suffixes) + units.codes[named] + 1, sort=True)
-        labels = [labels[pair // len(suffixes)] + suffixes[pair % len(suffixes)] for pair in used]
-        codes = np.full(len(codes), -1, np.int32)
-        codes[named] = pairs
+        codes, labels = _with_units(names, table.spread(unit, table.names(unit)))
     codes = codes[value.rows]
     order = np.argsort(codes, kind="stable")
     ends = np.cumsum(np.bincount(codes.astype(np.int32) + 1, minlength=len(labels) + 1))
@@ -117,6 +111,19 @@ def long(table: Table, variable: Column, value: Column, unit: Column | None = No
         table.notes.say(f"Rows of {table.name} left out because they have no value: {blank:,}.")
     for label, start, end in zip(labels, ends, ends[1:], strict=False):
         yield Variable(value.part(order[start:end], label), value.name)
+
+
+def _with_units(names: pd.Categorical, units: pd.Categorical) -> tuple[np.ndarray, list[str]]:
+    """Each row's position among names like 'Creatinine (mg/dL)'. A blank is the variable's unit, if it has only one."""
+    suffixes = ["", *(f" ({text})" for text in units.categories)]
+    pairs, used = pd.factorize((names.codes.astype(np.int64) + 1) * len(suffixes) + units.codes + 1)
+    name, unit = np.divmod(used, len(suffixes))
+    units_of_name, sum_of_units = np.bincount(name, unit > 0)[name], np.bincount(name, unit)[name].astype(int)
+    unit = np.where(units_of_name == 1, sum_of_units, unit)
+    labels = pd.Categorical(
+        [names.categories[n - 1] + suffixes[u] if n else None for n, u in zip(name, unit, strict=True)]
+    )
+    return labels.codes[pairs], list(labels.categories)
 
 
 def measurements(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cts_core.data.reading.delimited import read_delimited, to_utf8
+from cts_core.data.reading.delimited import first_rows, read_delimited, to_utf8
 from cts_core.data.reading.format import Format
 from cts_core.data.reading.names import fold, is_id_name
 from cts_core.data.reading.notes import Notes, listed
@@ -17,6 +17,8 @@ from cts_core.data.reading.structure import ROW_NAMES
 from cts_core.data.reading.table import Table
 from cts_core.data.reading.workbook import read_workbook
 from cts_core.errors import InputError, unknown
+
+_GLANCE = 5000
 
 
 def read_table(path: str | Path, **options: Any) -> pd.DataFrame:
@@ -43,15 +45,15 @@ def only_file(path: Path) -> Source:
     return found[0]
 
 
-def open_sheet(source: Source, form: Format, notes: Notes, sheet_key: str = "sheet") -> Sheet:
-    """The content tells the format; the file's name may not."""
+def open_sheet(source: Source, form: Format, notes: Notes, sheet_key: str = "sheet", glance: bool = False) -> Sheet:
+    """The content tells the format; the file's name may not. At a `glance`, rows after the first may be left out."""
     content = source.read()
     if content.startswith(b"PAR1"):
         return read_parquet(str(source), content, notes)
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return read_workbook(str(source), content, getattr(form, sheet_key), sheet_key, notes)
     content = to_utf8(content, str(source), form.encoding)
-    return read_delimited(source, content, form.encoding, notes)
+    return read_delimited(source, first_rows(content, _GLANCE) if glance else content, form.encoding, notes)
 
 
 def check_names(form: Format, known: list[str], where: str) -> None:

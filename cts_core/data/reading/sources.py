@@ -38,7 +38,7 @@ class Source:
     def read(self) -> bytes:
         """Its content, unpacked if it is gzip."""
         check_size(self.size, str(self))
-        with _undamaged(str(self)):
+        with undamaged(str(self)):
             content = self.load()
             return _gunzip(content, str(self)) if content.startswith(b"\x1f\x8b") else content
 
@@ -85,7 +85,7 @@ def check_width(columns: int, name: str) -> None:
 
 def open_zip(content: bytes, name: str) -> zipfile.ZipFile:
     """A zip archive, which a workbook is too, once its entries are known to be within the limits."""
-    with _undamaged(name):
+    with undamaged(name):
         archive = zipfile.ZipFile(io.BytesIO(content))
     _check_total(len(archive.filelist), sum(entry.file_size for entry in archive.filelist), name)
     return archive
@@ -114,7 +114,7 @@ def _members(archive: Source) -> list[Source]:
     """An archive's files. Nothing is ever unpacked to disk."""
     name, members = str(archive), []
     check_size(archive.size, name)
-    with _undamaged(name):
+    with undamaged(name):
         entries = _zip_entries if name.lower().endswith(".zip") else _tar_entries
         for member, size, load in entries(archive.load(), name):
             path = PureWindowsPath(member)  # Which splits at both kinds of slash.
@@ -154,7 +154,7 @@ def _visible(name: str) -> bool:
 
 
 @contextmanager
-def _undamaged(name: str) -> Iterator[None]:
+def undamaged(name: str) -> Iterator[None]:
     try:
         yield
     except InputError:

@@ -12,7 +12,7 @@ from cts_core.data.reading.format import Ambiguous
 from cts_core.data.reading.names import match
 from cts_core.data.reading.notes import Notes
 from cts_core.data.reading.sheet import Sheet, make_sheet
-from cts_core.data.reading.sources import check_width, open_zip
+from cts_core.data.reading.sources import check_width, open_zip, undamaged
 from cts_core.data.reading.structure import SAMPLE_ROWS, find_header, note_title, tidy
 from cts_core.errors import InputError
 
@@ -66,7 +66,7 @@ def _check_extent(content: bytes, name: str) -> None:
     archive = open_zip(content, name)
     for entry in archive.namelist():
         if entry.startswith("xl/worksheets/") and entry.endswith(".xml"):
-            with archive.open(entry) as part:
+            with undamaged(name), archive.open(entry) as part:
                 corner = re.search(rb'dimension ref="\w+:([A-Z]+)(\d+)"', part.read(4096))
             width = sum((letter - 64) * 26**place for place, letter in enumerate(corner[1][::-1])) if corner else 0
             if corner and width * int(corner[2]) > MAX_CELLS:

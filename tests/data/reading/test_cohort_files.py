@@ -124,7 +124,9 @@ def test_missing_names_values_but_no_id_time_or_variable(files):
 
 def test_each_unit_makes_a_variable_of_its_own(files):
     events = "stay_id,hour,test,result,units\n7,1,Creatinine,1.1,mg/dL\n7,2,Creatinine,97,µmol/L\n7,2,pH,7.4,\n"
-    assert files(events=events).read().series == ["Creatinine (mg/dL)", "Creatinine (µmol/L)", "pH"]
+    series = files(events=events + "7,1,HR,80,\n7,2,HR,85,bpm\n").read().series
+    assert series == ["Creatinine (mg/dL)", "Creatinine (µmol/L)", "HR (bpm)", "pH"]
+    assert files(events="stay_id,hour,test,result,unit\n7,1,HR,80,MICU\n").read().series == ["HR"]
 
 
 def test_words_among_a_stays_numbers_are_asked_about(files):

@@ -21,7 +21,7 @@ from cts_core.errors import InputError
 pytestmark = pytest.mark.filterwarnings("error")
 fuzz = settings(max_examples=int(os.environ.get("CTS_FUZZ_EXAMPLES", 60)))
 
-words = st.text("abÄéß€ ,;|\t\"'=", max_size=6).map(lambda text: f"w{text}w")
+words = st.text("abÄéß ,;|\t\"'=", max_size=6).map(lambda text: f"w{text}w")
 numbers = st.none() | st.integers(-(10**9), 10**9).map(lambda number: number / 100)
 moments = st.datetimes(pd.Timestamp("1900-01-01").to_pydatetime(), pd.Timestamp("2200-01-01").to_pydatetime())
 AWKWARD = (

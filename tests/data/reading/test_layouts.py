@@ -56,7 +56,9 @@ def at(hour):
 
 def shard(*rows):
     frame = pd.DataFrame(rows, columns=["subject_id", "time", "code", "numeric_value", "text_value"])
-    return frame.assign(time=at(0) + pd.to_timedelta(frame["time"].astype(float), "h")).astype({"numeric_value": "float32", "text_value": "str"})
+    return frame.assign(time=at(0) + pd.to_timedelta(frame["time"].astype(float), "h")).astype(
+        {"numeric_value": "float32", "text_value": "str"}
+    )
 
 
 EPISODE = "Hours,Glascow coma scale eye opening,pH\n0.5,4 Spontaneously,7.35\n2.25,To Pain,\n"
