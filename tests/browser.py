@@ -7,7 +7,8 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection
 
 import psutil
 from playwright.sync_api import expect, sync_playwright
@@ -44,7 +45,7 @@ def serving(home):
             stderr=log,
         )
     try:
-        while not _listening(port):
+        while not _answers(port):
             assert server.poll() is None, (home / "server.log").read_text()
             time.sleep(0.1)
         yield f"http://127.0.0.1:{port}"
@@ -56,9 +57,11 @@ def serving(home):
         server.wait()
 
 
-def _listening(port):
-    with socket.socket() as client:
-        return client.connect_ex(("127.0.0.1", port)) == 0
+def _answers(port):
+    with suppress(OSError), closing(HTTPConnection("127.0.0.1", port)) as connection:
+        connection.request("GET", "/_stcore/health")
+        return connection.getresponse().status == 200
+    return False
 
 
 @contextmanager
@@ -108,7 +111,7 @@ class Visitor:
             box.click()
             box.fill(option)
             self._click(self.page.get_by_role("option", name=option, exact=True).first)
-            self.page.keyboard.press("Escape")
+            box.blur()
 
     def type(self, label, text):
         field = self.page.locator(f'input[aria-label="{label}"]')

@@ -12,17 +12,19 @@ from cts_core.data import download
 from cts_core.data.cohort import Cohort
 from cts_core.data.reading.format import Ambiguous
 from cts_core.data.tables import Tables
+from cts_core.report import patients
+from cts_core.report.exhibit import Exhibit
 from cts_core.storage import home
 from cts_core.studies import cache, describe, workspace
 from cts_core.studies.workspace import StoredCohort
-from cts_core.ui import stored, widgets
+from cts_core.ui import stored
 from cts_core.ui.cohort_forms import inclusion_form, outcome_form, units_form
 from cts_core.ui.daily_form import daily_form
 from cts_core.ui.frame import link, page
 from cts_core.ui.loading import BY_CONTENT, tables_of
 from cts_core.ui.roles_form import format_form, roles_form
 from cts_core.ui.text import bullets, explained, literal
-from cts_core.ui.widgets import recall, remember, table, tabs
+from cts_core.ui.widgets import recall, remember, show, tabs
 
 _FORMATS = "CSV, TSV, Excel or Parquet, zipped or not."
 
@@ -176,7 +178,7 @@ def _understood(chosen: StoredCohort) -> None:
             st.rerun()
 
     contents = {
-        "Who is in it": partial(_characteristics, cohort),
+        "Who is in it": lambda: show(_characteristics(cohort)),
         "Columns": partial(_columns, chosen),
         "Define an outcome": partial(edit, outcome_form),
         "Inclusion rules": partial(edit, inclusion_form),
@@ -200,19 +202,8 @@ def _settings(cohort: Cohort) -> Iterator[str]:
         yield "No patient id is named, so every stay counts as a different patient."
 
 
-def _characteristics(cohort: Cohort) -> None:
-    described = _described(cohort)
-    table(described)
-    st.caption(
-        "Median (quartiles), or stays (share). A measurement over time is each stay's mean before the prediction time."
-    )
-    widgets.download(described, "Characteristics")
-
-
-@st.cache_data(max_entries=8, hash_funcs=BY_CONTENT, show_spinner=False)
-def _described(cohort: Cohort) -> pd.DataFrame:
+@st.cache_resource(max_entries=4, hash_funcs=BY_CONTENT, show_spinner=False)
+def _characteristics(cohort: Cohort) -> Exhibit:
     tables = tables_of(cohort)
-    found = describe.characteristics(tables.predictors(tables.variables, cohort.window_hours))
-    return describe.readable_characteristics(found).rename(
-        columns={"Target": "Value", "Target stays": "Known for stays"}
-    )
+    rows = describe.characteristics(tables.predictors(tables.variables, cohort.window_hours))
+    return patients.characteristics(rows, pd.DataFrame({"side": ["target"], "outcome": "", "remaining": len(tables)}))

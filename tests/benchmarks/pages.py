@@ -36,10 +36,11 @@ _WATCH = """(text) => {
     const drawn = () => clicked && main()?.textContent.includes(text)
         && document.querySelector('[data-test-script-state="notRunning"]')
         && !main().querySelector('[data-stale="true"], [data-testid="stSkeleton"]')
-        && [...main().querySelectorAll('[data-testid="stPlotlyChart"]')].every((chart) => chart.querySelector(".main-svg"));
+        && !main().querySelector('[data-testid="stPlotlyChart"]:not(:has(.main-svg))');
     window.answered = new Promise((done, fail) => {
         setTimeout(() => fail(`Never shown: ${text}`), 120000);
-        const look = () => drawn() ? setTimeout(() => done((performance.now() - clicked) / 1000)) : requestAnimationFrame(look);
+        const stop = () => done((performance.now() - clicked) / 1000);
+        const look = () => drawn() ? setTimeout(stop) : requestAnimationFrame(look);
         look();
     }).finally(() => removeEventListener("pointerup", note, true));
 }"""
@@ -77,11 +78,9 @@ def responses(user):
 
     def report(step, times, target):
         typical = median(times[1:])
-        print(
-            f"  {step:<22}first {times[0]:5.2f} s, then {typical:5.2f} s ({typical / floor:4.1f}x the floor; target {target} s)"
-        )
+        print(f"  {step:<22}first {times[0]:5.2f} s, then {typical:5.2f} s ({typical / floor:.1f}x; target {target} s)")
 
-    print(f"  The floor, a switch: {floor:.2f} s")
+    print(f"  The reference, a switch: {floor:.2f} s")
     rounds = [{title: answer_time(user, text, user.turn_to, title) for title, text in PAGES.items()} for _ in range(3)]
     for title in PAGES:
         report(f"Opening {title}", [each[title] for each in rounds], 1)
