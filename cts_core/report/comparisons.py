@@ -67,7 +67,7 @@ def verdicts(results: Results) -> Exhibit:
         pair, gain = "", [np.nan] * 3
         if verdict.choice and (main := verdict.choice.main):
             pair = f"{results.label(main.challenger)} against {results.label(main.holder)}"
-            gain = [float(main.gain.value), main.low, main.high]
+            gain = [main.gain, main.low, main.high]
         rows.append((outcome, verdict.headline, pair, *gain))
     table = pd.DataFrame(rows, columns=["Outcome", "Verdict", "Comparison", "Gain", "Gain low", "Gain high"])
     caption = (

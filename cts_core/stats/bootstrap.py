@@ -54,6 +54,13 @@ class Bootstrap:
         return self.counts[self.patient].astype(np.float32)
 
 
+def summing(*terms: np.ndarray) -> Statistic:
+    """Weighted sums over the last axis, (terms, ..., resamples), as one dense product."""
+    stacked = np.stack(terms)
+    flat = stacked.reshape(-1, stacked.shape[-1])
+    return lambda weights: (flat.astype(weights.dtype, copy=False) @ weights).reshape(*stacked.shape[:-1], -1)
+
+
 def tally(bucket: np.ndarray, buckets: int, values: np.ndarray | None = None) -> Statistic:
     """Each bucket's weight, or weighted sum of values: (buckets, resamples). Rows past the last bucket are skipped."""
     counted = bucket < buckets

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from cts_core.stats.comparisons import Contest, best, contest
+from cts_core.stats.comparisons import Contest, best
 from cts_core.stats.estimates import FEW_EVENTS, Estimate
 
 Finding = Literal["helps", "harms", "does not help", "leader", "tie", "open", "few events", "alone"]
@@ -39,7 +39,7 @@ def choose(
     if len(scores) == 1:
         return Choice("alone", leader)
     if local and transfer:
-        main = contest(transfer, local)
+        main = Contest(transfer, local)
         if main.low > 0:
             # A simpler option is no option if local training matches it.
             ahead = {name: score for name, score in transfer.items() if score.value > local[main.holder].value}
@@ -47,7 +47,7 @@ def choose(
         if main.high < negligible:
             return Choice("harms" if main.high < 0 else "does not help", main.holder, main)
         return Choice("open", leader, main)
-    main = contest({leader: scores[leader]}, {name: score for name, score in scores.items() if name != leader})
+    main = Contest({leader: scores[leader]}, {name: score for name, score in scores.items() if name != leader})
     choice = Choice("leader" if main.low > 0 else "tie" if main.high < negligible else "open", leader, main)
     return _simplest(choice, transfer, roles, negligible, miscalibrated) if transfer else choice
 
@@ -65,4 +65,4 @@ def _simplest(
     method = min(near, key=lambda name: (miscalibrated(name), effort.index(roles[name]), -scores[name].value))
     adapted = {name: score for name, score in scores.items() if roles[name] == "adapted"}
     simpler = {name: score for name, score in scores.items() if name not in adapted}
-    return replace(choice, method=method, adapting=contest(adapted, simpler) if adapted and simpler else None)
+    return replace(choice, method=method, adapting=Contest(adapted, simpler) if adapted and simpler else None)

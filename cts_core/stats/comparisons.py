@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtr
@@ -10,6 +10,8 @@ from scipy.special import ndtr, ndtri, stdtr
 from cts_core.stats.estimates import ALPHA, Estimate
 
 POWER = 0.8
+DECISION_ALPHA = 0.04
+"""A little under 5%, so that the errors of approximation leave false winners at 5% or less."""
 
 
 def shared_tail(differences: Sequence[Estimate], sides: int, alpha: float = ALPHA) -> float:
@@ -49,48 +51,78 @@ def sidak(p: float, tests: float) -> float:
     return 1.0 if p >= 1 else float(-np.expm1(tests * np.log1p(-p)))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Contest:
-    """The best of some methods against the best of others. A positive gain favours the challenger."""
+    """An interval for (truly best challenger - truly best holder), where higher scores are better.
 
-    challenger: str
-    holder: str
-    gain: Estimate
-    low: float
-    high: float
+    The lower limit asks some challenger to beat every holder. Only "some" gives extra chances, so only the
+    number of challengers is corrected for; the upper limit is the mirror image.
+    """
+
+    challengers: Mapping[str, Estimate]
+    holders: Mapping[str, Estimate]
+    alpha: float = DECISION_ALPHA
+
+    @property
+    def challenger(self) -> str:
+        return best(self.challengers)
+
+    @property
+    def holder(self) -> str:
+        return best(self.holders)
+
+    @property
+    def gain(self) -> float:
+        return float(self.challengers[self.challenger].value - self.holders[self.holder].value)
+
+    @cached_property
+    def low(self) -> float:
+        return max(min(float(lead.value - lead.margin(tail)) for lead, tail in row) for row in self._attacks)
+
+    @cached_property
+    def high(self) -> float:
+        return -max(min(float(lead.value - lead.margin(tail)) for lead, tail in row) for row in self._defences)
 
     @property
     def winner(self) -> str | None:
         return self.challenger if self.low > 0 else self.holder if self.high < 0 else None
 
     def growth_needed(self, negligible: float) -> float:
-        """How many times larger the test set must be to settle it, four times in five, if the gain is as seen.
+        """How many times larger the test set must be to settle it, four times in five, if the scores are as seen.
 
         It is settled once the interval lies above zero or below `negligible`. Infinite where the
         differences between draws alone keep it open: more repeats are needed then.
         """
-        gain = float(self.gain.value)
-        ways = [(gain, gain - self.low), (negligible - gain, self.high - gain)]
-        error = float(self.gain.error)
-        allowed = max(gap / (reach / error + ndtri(POWER)) for gap, reach in ways)
-        room = allowed**2 - float(self.gain.draw_variance)
-        return float(self.gain.test_variance) / room if room > 0 else np.inf
+        ways = [(row, 0.0) for row in self._attacks] + [(row, negligible) for row in self._defences]
+        return min(max(_growth(lead, tail, slack) for lead, tail in row) for row, slack in ways)
+
+    @cached_property
+    def _attacks(self) -> list[list[tuple[Estimate, float]]]:
+        return _leads(self.challengers, self.holders, self.alpha)
+
+    @cached_property
+    def _defences(self) -> list[list[tuple[Estimate, float]]]:
+        return _leads(self.holders, self.challengers, self.alpha)
 
 
-def contest(challengers: Mapping[str, Estimate], holders: Mapping[str, Estimate], alpha: float = ALPHA) -> Contest:
-    """An interval for (truly best challenger - truly best holder), where higher is better.
+def _leads(
+    side: Mapping[str, Estimate], others: Mapping[str, Estimate], alpha: float
+) -> list[list[tuple[Estimate, float]]]:
+    """For each contender of a side, its lead over each of the others, with the tail for that lead's lower limit.
 
-    The lower limit asks some challenger to beat every holder. Only "some" gives extra chances, so only the
-    number of challengers is corrected for; the upper limit is the mirror image.
+    A method that is clearly behind the best of its own side is no contender, and so costs no power.
     """
-    gains = [[challenger - holder for holder in holders.values()] for challenger in challengers.values()]
-    down = [shared_tail(column, 1, alpha) for column in zip(*gains, strict=True)]
-    up = [shared_tail(row, 1, alpha) for row in gains]
-    lows = np.array([[gain.value - gain.margin(tail) for gain, tail in zip(row, down, strict=True)] for row in gains])
-    highs = np.array([[gain.value + gain.margin(tail) for gain in row] for row, tail in zip(gains, up, strict=True)])
-    challenger, holder = best(challengers), best(holders)
-    gain = challengers[challenger] - holders[holder]
-    return Contest(challenger, holder, gain, float(lows.min(1).max()), float(highs.max(0).min()))
+    first = side[best(side)]
+    contenders = [each for each in side.values() if (gap := first - each).value <= gap.margin()]
+    leads = [[each - other for other in others.values()] for each in contenders]
+    tails = [shared_tail(column, 1, alpha) for column in zip(*leads, strict=True)]
+    return [list(zip(row, tails, strict=True)) for row in leads]
+
+
+def _growth(lead: Estimate, tail: float, slack: float) -> float:
+    allowed = max(float(lead.value) + slack, 0) / (ndtri(POWER) - ndtri(tail))
+    room = allowed**2 - float(lead.draw_variance)
+    return float(lead.test_variance) / room if room > 0 else np.inf
 
 
 def best(estimates: Mapping[str, Estimate]) -> str:

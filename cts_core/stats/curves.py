@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cts_core.stats.bootstrap import Statistic, accumulate, tally
+from cts_core.stats.bootstrap import Statistic, accumulate, summing, tally
 from cts_core.stats.metrics import Metric
 
 GRID = np.linspace(0, 1, 201)
@@ -36,7 +36,7 @@ def precision_recall(truth: np.ndarray, risk: np.ndarray) -> np.ndarray:
 
 
 def calibration(truth: np.ndarray, prediction: np.ndarray, bins: int) -> tuple[np.ndarray, Statistic]:
-    """For bins of equal size, in which ties stay together: their rows and mean prediction (2, bins), and their mean outcome."""
+    """For equal bins that keep ties together: their rows and mean prediction, (2, bins), and their mean outcome."""
     edges = np.quantile(prediction, np.arange(1, bins) / bins, method="lower")
     place = np.searchsorted(edges, prediction)
     rows = np.bincount(place, minlength=bins)
@@ -45,22 +45,23 @@ def calibration(truth: np.ndarray, prediction: np.ndarray, bins: int) -> tuple[n
     return np.array([rows, predicted]), lambda weights: outcomes(weights) / sizes(weights)
 
 
-def decisions(truth: np.ndarray, risk: np.ndarray, threshold: float) -> Statistic:
-    """(`DECISIONS`, resamples), alerting at risks of at least the threshold."""
-    counts = tally(2 * (truth == 0) + (risk < threshold), 4)
+def decisions(truth: np.ndarray, risks: np.ndarray, threshold: float) -> Statistic:
+    """(fits, `DECISIONS`, resamples), alerting at `risks` (fits, rows) of at least the threshold."""
+    alerts, event = risks >= threshold, truth == 1
+    totals, sums = summing(event, ~event), summing(alerts & event, alerts & ~event)
 
     def statistic(weights: np.ndarray) -> np.ndarray:
-        hits, misses, false_alarms, quiet = counted = counts(weights)
-        rows = counted.sum(0)
+        (events, others), (hits, false_alarms) = totals(weights), sums(weights)
+        rows, misses, quiet = events + others, events - hits, others - false_alarms
         values = {
-            "sensitivity": hits / (hits + misses),
-            "specificity": quiet / (quiet + false_alarms),
+            "sensitivity": hits / events,
+            "specificity": quiet / others,
             "ppv": hits / (hits + false_alarms),
             "npv": quiet / (quiet + misses),
             "alerts": (hits + false_alarms) / rows,
             "net_benefit": (hits - false_alarms * threshold / (1 - threshold)) / rows,
         }
-        return np.stack([values[name] for name in DECISIONS])
+        return np.stack([values[name] for name in DECISIONS], 1)
 
     return statistic
 

@@ -32,9 +32,13 @@ class Estimate:
     Scaled so that the squares sum to the variance of the mean; zero for a repeat that is absent."""
     units: float
     """The patients that limit what the test set can tell: for a binary outcome, those of the rarer class."""
+    unseen: np.ndarray
+    """(...): variance that resampling misses under cross-validation; see `stats.folds`."""
 
     @classmethod
-    def of(cls, scores: np.ndarray, units: float, repeats: np.ndarray | None = None) -> Self:
+    def of(
+        cls, scores: np.ndarray, units: float, repeats: np.ndarray | None = None, unseen_share: np.ndarray | float = 0
+    ) -> Self:
         """From `scores` (repeats, ..., 1 + resamples), as `Bootstrap.apply` gives them. NaN is no score."""
         repeats = np.arange(len(scores)) if repeats is None else repeats
         scores = np.moveaxis(scores, 0, -2)
@@ -50,7 +54,7 @@ class Estimate:
         known = np.concatenate([scored, valid[..., :KEPT]], -1)
         draws = np.zeros((*value.shape[:-1], repeats.max() + 1, apart.shape[-1]), np.float32)
         draws[..., repeats, :] = np.where(known, apart, 0) / np.sqrt(np.maximum(count * (count - 1), 1))[..., None]
-        return cls(value[..., 0], tests.astype(np.float32), draws, units)
+        return cls(value[..., 0], tests.astype(np.float32), draws, units, unseen_share * tests.var(-1))
 
     @classmethod
     def combine(cls, parts: Sequence[Self], weights: Sequence[float] | np.ndarray, units: float) -> Self:
@@ -59,7 +63,8 @@ class Estimate:
         for part, weight in zip(parts, weights, strict=True):
             draws[..., : part.draws.shape[-2], :] += weight * part.draws
         value = np.tensordot(weights, [part.value for part in parts], 1)
-        return cls(value, np.tensordot(weights, [part.tests for part in parts], 1), draws, units)
+        tests = np.tensordot(weights, [part.tests for part in parts], 1)
+        return cls(value, tests, draws, units, np.tensordot(np.square(weights), [part.unseen for part in parts], 1))
 
     @classmethod
     def mean(cls, parts: Sequence[Self], weights: Sequence[float] | None = None) -> Self:
@@ -67,17 +72,22 @@ class Estimate:
         return cls.combine(parts, shares / shares.sum(), sum(part.units for part in parts))
 
     def __sub__(self, other: Self) -> Self:
-        return self.combine([self, other], [1, -1], min(self.units, other.units))
+        difference = self.combine([self, other], [1, -1], min(self.units, other.units))
+        # Two learners on the same patients share about half of their training noise, and that half cancels.
+        return replace(difference, unseen=np.maximum(self.unseen, other.unseen))
 
     def __mul__(self, factor: float) -> Self:
         return self.combine([self], [factor], self.units)
 
     def __getitem__(self, position: int) -> Self:
-        return replace(self, value=self.value[position], tests=self.tests[position], draws=self.draws[position])
+        return type(self)(
+            self.value[position], self.tests[position], self.draws[position], self.units, self.unseen[position]
+        )
 
     @cached_property
     def test_variance(self) -> np.ndarray:
-        return self.tests.var(-1, dtype=float) * self.units / max(self.units - 1, 1)
+        seen = self.tests.var(-1, dtype=float)
+        return (seen + np.minimum(self.unseen, seen)) * self.units / max(self.units - 1, 1)
 
     @cached_property
     def draw_variance(self) -> np.ndarray:
@@ -125,7 +135,7 @@ class Estimate:
     def plausible(self, seed: int) -> np.ndarray:
         """(..., resamples): values that the truth may well take, for intervals of quantities derived from it."""
         noise = np.random.default_rng(seed).standard_normal(self.tests.shape)
-        return self.value[..., None] + self.tests + np.sqrt(self.draw_variance)[..., None] * noise
+        return self.value[..., None] + self.tests + np.sqrt(self.draw_variance + self.unseen)[..., None] * noise
 
 
 def limiting_patients(truth: np.ndarray, patients: np.ndarray, binary: bool) -> int:

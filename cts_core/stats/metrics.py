@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from scipy.special import expit, logit
 
-from cts_core.stats.bootstrap import Statistic, accumulate, tally
+from cts_core.stats.bootstrap import Statistic, accumulate, summing, tally
 
 Scale = Literal["share", "positive", "any"]
 
@@ -85,8 +85,8 @@ def binary_metrics(truth: np.ndarray, risks: np.ndarray, alerts: np.ndarray) -> 
     slope, pull = zip(*(calibration_slope(truth, risk) for risk in risks), strict=True)
     tiny = np.finfo(float).eps
     surprise = -np.log(np.clip(np.where(truth == 1, risks, 1 - risks), tiny, 1 - tiny))
-    totals = _sums(np.ones_like(truth), truth)
-    sums = _sums(alerts * truth, alerts * (1 - truth), risks, (risks - truth) ** 2, surprise, np.array(pull))
+    totals = summing(np.ones_like(truth), truth)
+    sums = summing(alerts * truth, alerts * (1 - truth), risks, (risks - truth) ** 2, surprise, np.array(pull))
 
     def statistic(weights: np.ndarray) -> np.ndarray:
         rows, events = totals(weights)
@@ -114,7 +114,7 @@ def binary_metrics(truth: np.ndarray, risks: np.ndarray, alerts: np.ndarray) -> 
 def continuous_metrics(truth: np.ndarray, predictions: np.ndarray) -> Statistic:
     """(fits, metrics, resamples), in the order of `CONTINUOUS`, from predictions of shape (fits, rows)."""
     errors, centred = predictions - truth, truth - truth.mean()
-    totals, sums = _sums(np.ones_like(truth), centred, centred**2), _sums(np.abs(errors), errors**2, errors)
+    totals, sums = summing(np.ones_like(truth), centred, centred**2), summing(np.abs(errors), errors**2, errors)
 
     def statistic(weights: np.ndarray) -> np.ndarray:
         rows, shift, squares = totals(weights)
@@ -186,10 +186,3 @@ def calibration_slope(truth: np.ndarray, risk: np.ndarray) -> tuple[float, np.nd
             pull = (inverse[1] @ design) * (truth - fitted) / spread
             return coefficients[1] / spread, pull  # the pulls sum to the last step
     return np.nan, np.zeros(len(risk))
-
-
-def _sums(*terms: np.ndarray) -> Statistic:
-    """Weighted sums over the last axis, (terms, ..., resamples), as one dense product."""
-    stacked = np.stack(terms)
-    flat = stacked.reshape(-1, stacked.shape[-1])
-    return lambda weights: (flat.astype(weights.dtype, copy=False) @ weights).reshape(*stacked.shape[:-1], -1)

@@ -10,7 +10,7 @@ from scipy.special import ndtri
 
 from cts_core.errors import InputError
 from cts_core.methods.gbm import SOURCE_ERROR, SOURCE_SCORE, WEIGHTS
-from cts_core.stats.comparisons import contest
+from cts_core.stats.comparisons import Contest
 from cts_core.stats.estimates import ALPHA, FEW_EVENTS, Estimate
 from cts_core.stats.metrics import METRICS
 from cts_core.studies.periods import SOURCE, before
@@ -257,9 +257,9 @@ class _Case:
         updates = {method: score for method, score in scores.items() if self.results.role(method) not in still}
         if not updates:
             return False, ""
-        found = contest(updates, {self.old: scores[self.old]})
+        found = Contest(updates, {self.old: scores[self.old]})
         change = "changes AUROC by" if self.binary else "lowers the mean absolute error by"
-        size = f"{float(found.gain.value):{'+' * self.binary}.3f} ({found.low:.3f} to {found.high:.3f})"
+        size = f"{found.gain:{'+' * self.binary}.3f} ({found.low:.3f} to {found.high:.3f})"
         best = f"“{self.results.label(found.challenger)}”, {change} {size}"
         if found.low > 0:
             return True, f"Retraining helps in {_span(span)}: the best update, {best}."

@@ -210,7 +210,8 @@ class Record:
     @cached_property
     def scorer(self) -> Scorer:
         binary = {outcome: self.binary(outcome) for outcome in self.outcomes}
-        return Scorer(self.tested, binary, self.study.protocol.seed, self.folder)
+        borrowed = [method for method in self.methods if self.role(method) == "borrowed"]
+        return Scorer(self.tested, binary, self.study.protocol.seed, self.folder, borrowed)
 
     @remembered
     def points(self, outcome: str) -> dict[Point, HeldOut]:

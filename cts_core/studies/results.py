@@ -23,9 +23,10 @@ from cts_core.stats.classic import DeLong, wilcoxon
 from cts_core.stats.comparisons import corrected_p, shared_tail, sidak
 from cts_core.stats.estimates import FEW_EVENTS, Estimate
 from cts_core.stats.metrics import BINARY, METRICS
+from cts_core.studies.evidence import Worth
 from cts_core.studies.record import Group, Record, remembered
 from cts_core.studies.scoring import HeldOut
-from cts_core.studies.verdict import Verdict, Worth
+from cts_core.studies.verdict import Verdict
 
 Methods = Sequence[str] | None
 INTERVAL = ["estimate", "low", "high"]
@@ -260,7 +261,8 @@ class Results(Record):
             raise InputError(f"The threshold is {threshold}. Give a risk from 0 to below 1, such as 0.1 for 10%.")
         rows = []
         for method, held in self._risks(outcome, fraction, methods, period, group):
-            estimate = self._resample(held, [curves.decisions(held.truth, risk, threshold) for risk in held.distinct])
+            scores = self.scorer.bootstrap(held.rows).apply(curves.decisions(held.truth, held.distinct, threshold))
+            estimate = self.scorer.estimate(held, scores, curves.DECISIONS)
             for at, (name, metric) in enumerate(curves.DECISIONS.items()):
                 ends = estimate[at].interval(metric.scale)
                 rows.append((method, name, *np.array([estimate.value[at], *ends]) * (100 if name == "alerts" else 1)))
@@ -348,11 +350,11 @@ class Results(Record):
         if self.binary(outcome):
             yield from self._estimable(outcome, fraction, methods, period, group)
 
-    def _resample(self, held: HeldOut, statistics: list[Statistic]) -> Estimate:
+    def _resample(self, held: HeldOut, statistics: Sequence[Statistic], name: str) -> Estimate:
         scores = self.scorer.bootstrap(held.rows).apply(
             lambda weights: np.stack([each(weights) for each in statistics])
         )
-        return self.scorer.estimate(held, scores)
+        return self.scorer.estimate(held, scores, [name])
 
     @remembered
     def _calibration(
@@ -364,7 +366,7 @@ class Results(Record):
         bins, statistics = zip(*(curves.calibration(held.truth, each, count) for each in held.distinct), strict=True)
         sizes, means = np.moveaxis(bins, 1, 0)
         filled = np.maximum((sizes > 0).sum(0), 1)
-        n, observed = sizes.sum(0) / filled, self._resample(held, list(statistics))
+        n, observed = sizes.sum(0) / filled, self._resample(held, statistics, "observed")
         low, high = observed.interval("share" if held.binary else "any", trials=n)
         events = observed.value * n if held.binary else np.nan
         return method, n, events, np.nansum(means, 0) / filled, observed.value, low, high
@@ -378,7 +380,7 @@ class Results(Record):
         rate = held.truth.mean()
         thresholds = np.linspace(0, min(0.9, 5 * self.threshold(outcome)), 31)
         statistics = [curves.net_benefit(held.truth, risk, thresholds) for risk in held.distinct]
-        estimate = self._resample(held, statistics)
+        estimate = self._resample(held, statistics, "net_benefit")
         return method, thresholds, estimate.value, *estimate.interval(), (rate - thresholds) / (1 - thresholds)
 
     def _areas(

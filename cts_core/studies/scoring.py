@@ -1,6 +1,6 @@
 """From held-out predictions to scores with intervals."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from pathlib import Path
@@ -13,10 +13,11 @@ from safetensors.numpy import load, save
 from cts_core.parts import digest
 from cts_core.stats.bootstrap import Bootstrap, Statistic
 from cts_core.stats.estimates import Estimate, limiting_patients
+from cts_core.stats.folds import unseen_share
 from cts_core.stats.metrics import BINARY, CONTINUOUS, Metric, binary_metrics, continuous_metrics
 from cts_core.storage import replacing
 
-REVISION = 1
+REVISION = 2
 """Raise it when the numbers change, so that stored resamples are not reused."""
 COLUMNS = ["outcome", "method", "period", "fraction", "n_labelled", "metric", "estimate", "low", "high"]
 AT_ONCE = 500_000
@@ -45,6 +46,8 @@ class HeldOut:
     """(repeats, rows)."""
     alerts: np.ndarray
     """(repeats, rows): whether the risk reaches the threshold that its fit took from its training data."""
+    overlap: float = 0
+    """Under cross-validation, the fraction of the other folds' test patients that each fit learned from."""
 
     def take(self, chosen: np.ndarray) -> Self:
         return replace(
@@ -71,6 +74,7 @@ class HeldOut:
             repeats,
             np.hstack([part.predictions[kept] for part, kept in shared]),
             np.hstack([part.alerts[kept] for part, kept in shared]),
+            parts[0].overlap,
         )
 
     @cached_property
@@ -108,10 +112,18 @@ class Scorer:
     """Scores all methods, outcomes and periods of a run on the same resamples of its test patients.
 
     With the run's `folder`, `scores` keeps what it resampled there, and nothing is resampled twice.
+    `borrowed` names the methods that learn nothing from local patients.
     """
 
-    def __init__(self, tested: pd.DataFrame, binary: dict[str, bool], seed: int, folder: Path | None = None) -> None:
-        self.tested, self.binary, self.seed = tested, binary, seed
+    def __init__(
+        self,
+        tested: pd.DataFrame,
+        binary: dict[str, bool],
+        seed: int,
+        folder: Path | None = None,
+        borrowed: Collection[str] = (),
+    ) -> None:
+        self.binary, self.seed, self.borrowed = binary, seed, borrowed
         self.store = folder / "resamples" if folder else None
         self.patients = pd.factorize(tested["patient"])[0]
         self._truth, self._fold = tested["truth"].to_numpy(float), tested["fold"].to_numpy()
@@ -143,28 +155,39 @@ class Scorer:
             cuts = np.full(made_in[own].max(0) + 1, np.nan)
             cuts[tuple(made_in[own].T)] = threshold[own]
             alerts = predicted >= cuts[repeats][:, self._fold[rows]]
-            yield point, HeldOut(self.binary[point.outcome], rows, self._truth[rows], repeats, predicted, alerts)
+            overlap = point.fraction if np.ptp(self._fold[rows]) and point.method not in self.borrowed else 0
+            yield (
+                point,
+                HeldOut(self.binary[point.outcome], rows, self._truth[rows], repeats, predicted, alerts, overlap),
+            )
 
     def score(self, held: HeldOut, keep: bool = False) -> Scored:
         path = self._path(held)
         if path and path.exists():
             parts = load(path.read_bytes())
-            return Scored(Estimate(parts["value"], parts["tests"], parts["draws"], self.units(held)), parts["repeats"])
+            by_repeat = parts.pop("by_repeat")
+            return Scored(Estimate(units=self.units(held), **parts), by_repeat)
         count, distinct = len(held.repeats), len(held.distinct)
         step, bootstrap = max(1, AT_ONCE // len(held.rows)), self.bootstrap(held.rows)
         batches = [slice(start, min(start + step, distinct)) for start in range(0, distinct, step)]
         scores = np.concatenate([bootstrap.apply(held.statistic(batch)) for batch in batches])
-        estimate = self.estimate(held, scores)
+        estimate = self.estimate(held, scores, held.metrics)
         by_repeat = np.repeat(scores[..., 0], count // distinct, 0)
         if path and keep:
-            parts = {"value": estimate.value, "tests": estimate.tests, "draws": estimate.draws, "repeats": by_repeat}
+            parts = {name: getattr(estimate, name) for name in ("value", "tests", "draws", "unseen")} | {
+                "by_repeat": by_repeat
+            }
             with replacing(path) as scratch:
                 scratch.write_bytes(save({name: np.ascontiguousarray(part) for name, part in parts.items()}))
         return Scored(estimate, by_repeat)
 
-    def estimate(self, held: HeldOut, scores: np.ndarray) -> Estimate:
-        """From the resampled scores of `held.distinct`."""
-        return Estimate.of(scores, self.units(held), held.repeats[: len(scores)])
+    def estimate(self, held: HeldOut, scores: np.ndarray, metrics: Iterable[str]) -> Estimate:
+        """From the resampled scores of `held.distinct`: a row for each of these metrics, or all rows for one."""
+        share: np.ndarray | float = 0
+        if held.overlap:
+            patients = len(np.unique(self.patients[held.rows]))
+            share = unseen_share(held.truth, held.distinct, patients, held.overlap, metrics)
+        return Estimate.of(scores, self.units(held), held.repeats[: len(scores)], share)
 
     def keep_only(self, needed: Sequence[HeldOut]) -> None:
         paths = {self._path(held): held for held in needed}
