@@ -14,7 +14,7 @@ from cts_core.data.reading.opening import check_names, open_sheet
 from cts_core.data.reading.sheet import Column
 from cts_core.data.reading.sources import Source, files_in, sources
 from cts_core.data.reading.table import Table
-from cts_core.data.reading.times import TimeUnit, since_admission
+from cts_core.data.reading.times import TimeUnit, moment_columns, since_admission
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
 
@@ -92,7 +92,7 @@ class Files(Format):
         stay = linking.link(events, link, ids)
         unit = self.time_unit if "time_unit" in self.model_fields_set else None
         hour = since_admission(events, time, stay, stays, admitted, unit)
-        roles = [link, time, *(events.find(name) for name in (self.id, self.patient) if name)]
+        roles = [link, *moment_columns(events, time), *(events.find(name) for name in (self.id, self.patient) if name)]
         if self.variable and self.value:
             named = [events[self.variable], events[self.value], *([events[self.unit]] if self.unit else [])]
             variables = linking.long(events, *named)

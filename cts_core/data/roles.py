@@ -44,7 +44,7 @@ def guess_roles(stays: str | Path, events: str | Path | None = None, **options: 
         measured = Table(open_sheet(events_files[0], files, notes, "events_sheet", glance=True), files, notes)
         roles |= _shared_id(static, candidates, measured)
         roles |= _measurement_roles(measured, roles.get("events_id"))
-        if (time := roles["time"]) and measured.holds_dates(time):
+        if (time := roles["time"]) and (measured.holds_dates(time) or measured.holds_times_of_day(time)):
             roles["admitted"] = _named(filter(static.holds_dates, static.sheet.columns), _ADMITTED)
     roles["patient"] = _named((c for c in static.sheet.columns if c is not roles["id"]), _PATIENT)
 
@@ -96,7 +96,7 @@ def _shared_id(static: Table, candidates: list[Column], measured: Table) -> dict
 def _measurement_roles(table: Table, link: Column | None) -> dict[str, Column | None]:
     columns = linking.others(table, [link])
     time = _named(columns, _TIME) or next(filter(table.holds_dates, columns), None)
-    columns = [column for column in columns if column is not time]
+    columns = [c for c in columns if c is not time and not table.holds_dates(c) and not table.holds_times_of_day(c)]
     variable, value = _named(columns, _VARIABLE), _named(columns, _VALUE)
     if not (variable and value) and len(columns) == 2:  # Names beside results, whatever they are called.
         variable, value = sorted(columns, key=table.holds_numbers)

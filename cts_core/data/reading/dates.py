@@ -66,6 +66,12 @@ def read_dates(texts: pa.Array) -> Dates:
     return dates
 
 
+def read_times_of_day(texts: pa.Array) -> np.ndarray:
+    """Each text as the time since midnight; NaT if it is none."""
+    on_a_day = pc.binary_join_element_wise("1970-01-01", texts.cast(pa.string()), " ")
+    return read_dates(on_a_day).day_first - np.datetime64("1970-01-01")
+
+
 def _date(year: np.ndarray, month: np.ndarray, day: np.ndarray) -> np.ndarray:
     start = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
     date = start.astype("datetime64[D]") + (day - 1).astype("timedelta64[D]")

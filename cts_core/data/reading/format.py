@@ -1,5 +1,6 @@
 """What a user can say about how files are written, and the questions that ask for it."""
 
+import json
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -33,7 +34,7 @@ class Ambiguous(InputError):
     def __init__(self, question: str, answers: dict[str, dict[str, Any]] | None = None) -> None:
         self.question, self.answers = question, answers or {}
         choices = [
-            f"{key} = {value!r} ({label})".replace("'", '"')
+            f"{key} = {json.dumps(value, ensure_ascii=False)} ({label})"
             for label, changes in self.answers.items()
             for key, value in changes.items()
         ]

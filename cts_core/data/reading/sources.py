@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import tarfile
 import zipfile
 import zlib
@@ -19,7 +20,7 @@ MAX_BYTES = 2_000_000_000
 MAX_COLUMNS = 50_000
 MAX_FILES = 200_000
 
-_ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz")
+_ARCHIVE = re.compile(r"(.+)\.(zip|tar|tar\.gz|tgz)", re.IGNORECASE)
 _DAMAGE = (OSError, EOFError, RuntimeError, ValueError, zlib.error, zipfile.BadZipFile, tarfile.TarError)
 
 
@@ -51,7 +52,10 @@ def sources(path: Path) -> list[Source]:
     for file in files_in(path):
         name = PurePosixPath(file.relative_to(path.parent).as_posix())
         source = Source(name, file.stat().st_size, file.read_bytes)
-        found += _members(source) if file.name.lower().endswith(_ARCHIVES) else [source]
+        if not (packed := _ARCHIVE.fullmatch(file.name)):
+            found.append(source)
+        elif file == path or not file.with_name(packed[1]).is_dir():  # Else it lies beside its unpacked self.
+            found += _members(source)
         _check_total(len(found), 0, path.name)
     if not found:
         raise InputError(f"{path.name} holds no files.")

@@ -30,7 +30,7 @@ Mixed = Literal["ask", "keep", "count"]
 
 @dataclass(frozen=True)
 class Clock:
-    """The date and time of each entry of a column."""
+    """Dates and times, and how they were written."""
 
     values: np.ndarray
     has_time: bool
@@ -133,6 +133,11 @@ class Table:
         dates = self._dates(column)
         return self._mostly(column, ~(np.isnat(dates.day_first) & np.isnat(dates.month_first)))
 
+    def holds_times_of_day(self, column: Column) -> bool:
+        return self._mostly(
+            column, matches(self.texts(column), r"(?i)^([01]?\d|2[0-3])(:\d\d){1,2}(\.\d+)? ?([ap]m)?$")
+        )
+
     def clock(self, column: Column, within: str = "") -> Clock:
         """The entries as dates. One order of day and month holds for the whole column."""
         written, dates = self._present(column, within) & self.written(column), self._dates(column)
@@ -161,7 +166,10 @@ class Table:
         self._count("times with a zone were converted to UTC", column, zoned)
         self._count("two-digit years were read as the latest such year so far", column, written & dates.has_short_year)
         values = dates.day_first if order == "day-first" else dates.month_first
-        return Clock(np.where(written, values, np.datetime64("NaT")), dates.has_time[written].any(), zoned.any())
+        # Databases write a bare date with 00:00:00.
+        midnights = written.sum() > 2 and (values == values.astype("datetime64[D]"))[written].all()
+        has_time = dates.has_time[written].any() and not midnights
+        return Clock(np.where(written, values, np.datetime64("NaT")), has_time, zoned.any())
 
     def _present(self, column: Column, within: str = "", general: bool = True) -> np.ndarray:
         """The entries that are not missing, in a usual way or in the user's. `general`: also by the list for all."""
@@ -194,7 +202,8 @@ class Table:
                     "format. If it is, export it as a date.",
                     {"it is a number": {"numbers": [*self.form.numbers, column.name]}},
                 )
-            return exact.any() or numeric.sum() == 1  # Several limits and nothing else are bands: <65 and >=65.
+            # Several limits and nothing else are bands, such as <65 and >=65.
+            return exact.any() or numeric.sum() == 1 or mixed == "count"
         if counts[exact].sum() < counts[words].sum() and exact.sum() <= max(20, words.sum()):
             return False
         if mixed == "ask" and not is_id_name(column.name):

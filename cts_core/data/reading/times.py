@@ -6,9 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cts_core.data.reading.dates import read_times_of_day
 from cts_core.data.reading.format import Ambiguous
 from cts_core.data.reading.sheet import Column
-from cts_core.data.reading.table import Table
+from cts_core.data.reading.table import Clock, Table
 from cts_core.errors import InputError
 
 TimeUnit = Literal["hours", "minutes", "seconds", "days"]
@@ -39,19 +40,37 @@ def elapsed(table: Table, column: Column, unit: TimeUnit = "hours") -> np.ndarra
     return table.spread(column, values / per_hour)
 
 
+def moment_columns(table: Table, column: Column) -> list[Column]:
+    """The column, or a date and a time of day if it is one of two neighbours that hold those."""
+    columns = table.sheet.columns
+    at = columns.index(column)
+    for date, time in ((at, at + 1), (at - 1, at), (at + 1, at)):
+        pair = [columns[position] for position in (date, time) if 0 <= position < len(columns)]
+        if len(pair) == 2 and table.holds_dates(pair[0]) and table.holds_times_of_day(pair[1]):
+            return [column] if table.clock(pair[0]).has_time else pair
+    return [column]
+
+
 def since_admission(
     events: Table, time: Column, stay: np.ndarray, stays: Table, admitted: Column | None, unit: TimeUnit | None
 ) -> np.ndarray:
     """Each row's hours since its stay's admission, whether the file counts from there or gives the time of day."""
-    if events.holds_dates(time):
+    if events.holds_dates(moment_columns(events, time)[0]):
         return _from_timestamps(events, time, stay, stays, admitted or _ask_for_admission(events, time, stays))
-    if admitted is not None and not stays.holds_dates(admitted):  # Both count from some other start.
+    if admitted is not None and stays.holds_numbers(admitted):  # Both count from some other start.
         if unit is None:
             raise Ambiguous(
                 f"'{time.name}' and '{admitted.name}' hold plain numbers. In which unit?",
                 {name: {"time_unit": name} for name in _PER_HOUR},
             )
         return np.round(elapsed(events, time, unit) - elapsed(stays, admitted, unit)[stay], 6)
+    if events.holds_times_of_day(time):
+        if date := next(filter(events.holds_dates, events.sheet.columns), None):
+            raise InputError(
+                f"'{time.name}' in {events.name} holds times of day. Put their dates, such as '{date.name}', into the "
+                "column before it, with no time of their own; or name a column that has both as `time`."
+            )
+        events.notes.say(f"'{time.name}' was read as hours and minutes since admission, not as the time of day.")
     hour = elapsed(events, time, unit or "hours")
     if len(hour) and np.fmin.reduce(hour) > _A_YEAR:
         raise InputError(
@@ -62,13 +81,13 @@ def since_admission(
 
 
 def _from_timestamps(events: Table, time: Column, stay: np.ndarray, stays: Table, admitted: Column) -> np.ndarray:
-    taken, start = events.clock(time), stays.clock(admitted)
+    taken, start = _moments(events, time), _moments(stays, admitted)
     if taken.has_zone != start.has_zone:
         raise InputError(
             f"Only one of '{time.name}' in {events.name} and '{admitted.name}' in {stays.name} gives a time zone. "
             "Export both in the same way."
         )
-    hour = (events.spread(time, taken.values) - stays.spread(admitted, start.values)[stay]) / np.timedelta64(1, "h")
+    hour = (taken.values - start.values[stay]) / np.timedelta64(1, "h")
     if not start.has_time:
         events.notes.say(f"'{admitted.name}' has no time of day, so hours count from the midnight that starts the day.")
     if not taken.has_time:  # Taken at midnight, a result would be known up to a day before it existed.
@@ -79,12 +98,23 @@ def _from_timestamps(events: Table, time: Column, stay: np.ndarray, stays: Table
     return hour
 
 
+def _moments(table: Table, column: Column) -> Clock:
+    """With a value for each row."""
+    date, *rest = moment_columns(table, column)
+    clock = table.clock(date)
+    values = table.spread(date, clock.values)
+    for time in rest:
+        table.notes.say(f"In {table.name}, '{date.name}' and '{time.name}' were read as one date and time.")
+        values = values + table.spread(time, read_times_of_day(table.texts(time)))
+    return Clock(values, clock.has_time or bool(rest), clock.has_zone)
+
+
 def _ask_for_admission(events: Table, time: Column, stays: Table) -> Column:
-    found = f"'{time.name}' in {events.name} holds dates"
+    found = f"'{time.name}' in {events.name} tells the date or the time of day"
     dated = [column.name for column in stays.sheet.columns if stays.holds_dates(column)]
     if not dated:
         raise InputError(
-            f"{found}, but {stays.name} has none. Add each stay's admission time, and name it as `admitted`."
+            f"{found}, but {stays.name} has no dates. Add each stay's admission time, and name it as `admitted`."
         )
     raise Ambiguous(
         f"{found}. Which column of {stays.name} holds the time of admission?",

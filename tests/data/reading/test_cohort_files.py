@@ -79,9 +79,20 @@ def test_timestamps_become_hours_since_admission(files):
     assert list(doubt.value.answers.values()) == [{"admitted": "in_time"}]
 
 
-def test_a_result_dated_to_the_day_is_known_only_at_its_end(files):
-    tables = files(events="stay_id,date,creatinine\n007,2021-03-24,2.5\n").read()
-    assert tables.events["hour"].tolist() == pytest.approx([38], abs=0.001)
+@pytest.mark.parametrize("time", ["date", "time"])
+def test_a_date_and_a_time_of_day_in_two_columns_are_one_moment(files, time):
+    stays = "id,admit_date,admit_time\n1,2021-03-23,22:00\n"
+    tables = files(stays, "id,date,time,hr\n1,2021-03-24,1:30 AM,80\n", time=time).read()
+    assert measured(tables) == [["1", 3.5, "hr", 80]]
+    with pytest.raises(InputError, match="times of day"):
+        files(stays, "id,date,hr,time\n1,2021-03-24,80,01:30\n").read()
+
+
+@pytest.mark.parametrize("midnight", ["", " 00:00:00"])
+def test_a_result_dated_to_the_day_is_known_only_at_its_end(files, midnight):
+    rows = "".join(f"007,2021-03-{day}{midnight},2.5\n" for day in (23, 24, 25))
+    tables = files(events="stay_id,date,creatinine\n" + rows).read()
+    assert tables.events["hour"].tolist() == pytest.approx([14, 38, 62], abs=0.001)
 
 
 @pytest.mark.parametrize(

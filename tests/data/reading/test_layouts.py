@@ -207,6 +207,12 @@ def test_an_archive_reads_like_its_folder_and_no_outcome_is_a_predictor(tmp_path
     assert set(cohort.predictors(unpacked)) == predictors
 
 
+def test_an_archive_beside_its_unpacked_self_is_read_once(tmp_path, read):
+    stays = len(read("2012"))
+    shutil.make_archive(tmp_path / "2012/set-a", "gztar", tmp_path / "2012", "set-a")
+    assert len(read("2012")) == stays
+
+
 def test_one_file_saved_again_by_a_spreadsheet_changes_nothing(read):
     clean = read("2019")
     saved = "Stay 2\n\n" + LAYOUTS["2019"]["training/p000002.psv"].replace("|", ";").replace(".", ",").lower()
