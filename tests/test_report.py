@@ -206,6 +206,20 @@ def test_the_use_of_unlabelled_stays_is_noted(results, tmp_path):
     assert account.unlabelled(results) == ""
 
 
+def test_changed_settings_are_in_the_methods(tmp_path):
+    study = study_of(
+        tmp_path,
+        400,
+        methods=["linear"],
+        source=None,
+        protocol={"fractions": [1]},
+        settings={"linear": {"features": "paper"}},
+    )
+    assert re.search(
+        r"Changed settings.*summarised.* paper Local regression", printed(run(study, tmp_path / "run"), "methods")
+    )
+
+
 def typeset(*blocks, summary=()):
     frame = {"title": "T", "authors": "", "warning": "", "footer": "", "summary": summary, "body": blocks}
     return pages(document.typeset(frame))

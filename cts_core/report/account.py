@@ -73,6 +73,10 @@ def methods(results: Results, cited: list[str]) -> Iterator[Block]:
         ]
         yield paragraph(" ".join(text), " ".join([method["label"], *numbers]) + ".")
 
+    if len(changed := _changed_settings(results)):
+        caption = "Where this study, or the paper's settings that it follows, changes a method's defaults."
+        yield table(Exhibit("Changed settings", caption, changed))
+
     yield heading("Statistics")
     yield paragraph(
         "A score is the mean over repeats: it estimates how a method does on average, in patients like the local "
@@ -83,14 +87,13 @@ def methods(results: Results, cited: list[str]) -> Iterator[Block]:
     if any(map(results.binary, results.outcomes)):
         yield paragraph(
             "Models give a risk between 0 and 1. Balanced accuracy counts a risk as an alert when it reaches the event "
-            "rate of the fit's own training patients, unless the method's settings fix a threshold."
+            "rate of the fit's own training patients."
         )
     if cited:
         yield heading("Departures from the papers")
         rows = [(*departure, cite(key, cited)) for key in cited for departure in papers[key]["departures"]]
         caption = "The defaults of CTS, where they differ from the papers that its methods come from."
-        if results.preset:
-            caption += " This study used a paper's own settings; where the study file restores one, it overrides a row."
+        caption += " This study's own settings and rules take precedence." * bool(len(changed) or results.preset)
         yield table(
             Exhibit("Departures", caption, pd.DataFrame(rows, columns=["In the paper", "In CTS", "Why", "Paper"]))
         )
@@ -189,6 +192,20 @@ def read_asset(name: str) -> dict[str, Any]:
     return tomllib.loads((ASSETS / f"{name}.toml").read_text("utf-8"))
 
 
+def _changed_settings(results: Results) -> pd.DataFrame:
+    """Each setting goes by its help text, with the methods that share its value."""
+    users: dict[tuple[str, str], list[str]] = {}
+    for name in results.methods:
+        method = results.study.method(name)
+        for key, value in method.model_dump(exclude_defaults=True).items():
+            shown = (
+                ("yes" if value else "no") if isinstance(value, bool) else _without_folders(str(value), {key: value})
+            )
+            users.setdefault((type(method).model_fields[key].description or key, shown), []).append(results.label(name))
+    rows = [(*setting, ", ".join(labels)) for setting, labels in users.items()]
+    return pd.DataFrame(rows, columns=["Setting", "Value", "Methods"])
+
+
 def _quoted(names: Iterable[str]) -> str:
     return listed(f"“{name}”" for name in names)
 
@@ -223,7 +240,7 @@ def _source(results: Results) -> str:
     if source.model:
         return f"It borrows from the model {PureWindowsPath(source.model).name}."
     if source.score:
-        return f"It borrows from the existing score {source.score}."
+        return f"It borrows from the existing score “{source.score}”."
     who = "another cohort's patients" if source.cohort else "the patients" if source.where else "the training patients"
     which = f" {_rows(study, source.where)}" if source.where else ""
     names = source.outcomes

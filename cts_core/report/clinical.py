@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cts_core.report import style
-from cts_core.report.exhibit import Exhibit, estimated, percent
+from cts_core.report.exhibit import NOT_ESTIMABLE, Exhibit, estimated, percent
 from cts_core.report.performance import by_method, setting, side_by_side
 from cts_core.stats.curves import DECISIONS
 from cts_core.studies.record import Group
@@ -124,7 +124,10 @@ def subgroups(
     table = table.rename(columns={"group": "Group", "method": "Method", "n": "Stays", "events": "Events"})
     first = next(iter(names.values()))
     ends = wide[first], wide[f"{first} low"], wide[f"{first} high"]
-    rows_named = [f"{level}: {method}" for level, method in table[["Group", "Method"]].to_numpy()]
+    rows_named = [
+        f"{level}: {method}" + f" ({NOT_ESTIMABLE})" * pd.isna(score)
+        for level, method, score in table[["Group", "Method", first]].to_numpy()
+    ]
     plot = style.forest(rows_named, *ends, first, methods=wide["method"])
     caption = (
         f"{setting(results, outcome, fraction, period)} Intervals are 95% and do not allow for the number of groups. "

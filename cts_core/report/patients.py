@@ -66,7 +66,8 @@ def with_events(stays: float, events: float, privacy: Privacy) -> str:
         return text
     if privacy.hidden([stays, events, stays - events]).any():
         return f"{text}, {HIDDEN} events"
-    return f"{text}, {privacy.count(events)} events ({privacy.shown(events) / max(privacy.shown(stays), 1):.1%})"
+    rate = privacy.shown(events) / max(privacy.shown(stays), 1)
+    return f"{text}, {privacy.count(events)} events ({f'about {_share(rate)}' if privacy.rounds else f'{rate:.1%}'})"
 
 
 def characteristics(rows: pd.DataFrame, steps: pd.DataFrame, privacy: Privacy = AS_THEY_ARE) -> Exhibit:

@@ -81,6 +81,8 @@ class Sections:
             yield paragraph(drift.finding(results, outcome).text, f"Over time ({outcome}).")
         if len(outcomes) == 1:
             yield from self._show(self._curve(outcomes[0]))
+            if len(results.fractions(outcomes[0])) == 1:
+                yield from self._show(self._scores(outcomes[0]))
         elif len(outcomes) == IN_FULL:
             yield from self._panels(lambda outcome: self._curve(outcome, counted=False), outcomes)
         elif len(outcomes) <= _ON_FIRST_PAGE / 2 and self._scored:
@@ -188,13 +190,14 @@ class Sections:
     def _performance(self, outcome: str) -> Iterator[Block]:
         results, shown, binary = self.results, self._shown(outcome), self.results.binary(outcome)
         growing = len(results.fractions(outcome)) > 1
-        if "summary" not in self.printed or len(results.outcomes) > 1:
+        on_first_page = "summary" in self.printed and len(results.outcomes) == 1
+        if not on_first_page:
             yield from self._show(self._curve(outcome))
         if growing:
             yield from self._show(performance.curve_table(results, outcome))
             yield from self._show(replace(comparisons.gains(results, outcome, methods=shown), print_table=True))
-        metrics = ["auroc", "auprc", "balanced_accuracy"] if binary else ["mae", "rmse", "r2"]
-        yield from self._show(performance.scores(results, outcome, metrics=metrics))
+        if growing or not on_first_page:
+            yield from self._show(self._scores(outcome))
         yield from self._show(replace(comparisons.differences(results, outcome), figure=None))
         if binary and not self._few_events(outcome):
             curves = (draw(results, outcome, methods=shown) for draw in (performance.roc, performance.precision_recall))
@@ -268,6 +271,10 @@ class Sections:
         )
         leading = " Only the leading methods are drawn." * (len(shown) < len(self.results.methods))
         return replace(curve, caption=curve.caption + leading)
+
+    def _scores(self, outcome: str) -> Exhibit:
+        metrics = ["auroc", "auprc", "balanced_accuracy"] if self.results.binary(outcome) else ["mae", "rmse", "r2"]
+        return performance.scores(self.results, outcome, metrics=metrics)
 
     def _calibration(self, outcome: str, methods: list[str]) -> Exhibit:
         least = (LARGEST_HIDDEN + 1) * self.privacy.hides

@@ -90,7 +90,7 @@ def curve(
         stretches = np.split(known, np.flatnonzero(np.diff(known) > 1) + 1)
         for rows in (stretch for stretch in stretches if len(stretch) > 1):
             outline = {"x": np.r_[x[rows], x[rows[::-1]]], "y": np.r_[high[rows], low[rows[::-1]]]}
-            fill = {"fill": "toself", "fillcolor": hue, "opacity": 0.13, "line": {"width": 0}}
+            fill = {"fill": "toself", "fillcolor": hue, "opacity": 0.11, "zorder": -1, "line": {"width": 0}}
             plot.add_scatter(**outline, **fill, **shared, mode="lines", hoverinfo="skip", showlegend=False)
         # A point without neighbours has no band to lie in.
         alone = np.isin(np.arange(len(y)), [stretch[0] for stretch in stretches if len(stretch) == 1])

@@ -166,7 +166,7 @@ def _axis(axes: Axes, side: str, spec: Spec, names: list[str]) -> None:
     else:
         axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     if names or "ticktext" in spec:
-        text = [_shortened(_plain(name), 48) for name in spec.get("ticktext", names)]
+        text = [_shortened(_plain(name), 42) for name in spec.get("ticktext", names)]
         every = 1 + len(text) // (60 if side == "y" else 45)
         axis.set_ticks(list(spec.get("tickvals", range(len(names))))[::every], text[::every])
     if "range" in spec:
@@ -195,7 +195,7 @@ def _margins(axes: Axes, width: float) -> tuple[float, float, float]:
     if isinstance(numbers, MaxNLocator) or len(across) * (_longest(across) + 0.02) < width - left - right:
         return left, 0.44 + 0.16 * max((label.count("\n") for label in across), default=0), right
     axes.tick_params("x", labelrotation=45, labelrotation_mode="xtick")
-    return max(left, 0.75 * _longest(across[:1])), 0.42 + 0.75 * _longest(across), right
+    return max(left, 0.75 * _longest(across[:1])), 0.2 + _LINE * bool(axes.get_xlabel()) + 0.7 * _longest(across), right
 
 
 def _longest(labels: Sequence[str]) -> float:
