@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +48,8 @@ def handle(options: argparse.Namespace) -> int:
     if results.status["state"] == "cancelled":
         print("Cancelled. The same command resumes the study.")
         return 1
+    for note in [*results.manifest["notes"], *(finding["message"] for finding in results.manifest["findings"])]:
+        print(f"Note: {note}", file=sys.stderr)
     for outcome in results.outcomes:
         print(f"{outcome}: {results.verdict(outcome)}\n")
         if results.periods:

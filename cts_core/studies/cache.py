@@ -25,10 +25,10 @@ _LARGE = 1_000_000
 
 
 class Cache:
-    """The entries derived from these cohorts. They are the workspace's own, and never come from elsewhere."""
+    """The entries derived from these cohorts and model files. They are the workspace's own, never from elsewhere."""
 
-    def __init__(self, *cohorts: Cohort) -> None:
-        self.folder = home() / "cache" / "+".join(sorted({_tag(cohort) for cohort in cohorts}))
+    def __init__(self, *origins: Cohort | Path) -> None:
+        self.folder = home() / "cache" / "+".join(sorted({_tag(origin) for origin in origins}))
         self._opened = time.time() - 2  # File times can be coarser than the clock.
 
     def get(self, key: str) -> Any:
@@ -86,9 +86,9 @@ def clear() -> None:
         shutil.rmtree(folder)
 
 
-def forget(cohort: Cohort) -> None:
-    """Remove all that was derived from the cohort."""
-    for folder in home().glob(f"cache/*{_tag(cohort)}*"):
+def forget(origin: Cohort | Path) -> None:
+    """Remove all that was derived from the cohort or model file."""
+    for folder in home().glob(f"cache/*{_tag(origin)}*"):
         shutil.rmtree(folder)
 
 
@@ -107,5 +107,5 @@ def _checksum(path: Path, end: int | None = None) -> bytes:
         return zlib.crc32(memoryview(content)[:end]).to_bytes(_SEAL)
 
 
-def _tag(cohort: Cohort) -> str:
-    return digest(str(cohort.stays.resolve()))[:16]
+def _tag(origin: Cohort | Path) -> str:
+    return digest(str((origin if isinstance(origin, Path) else origin.stays).resolve()))[:16]

@@ -1,7 +1,11 @@
 """The same tasks on a Dask cluster. Workers need CTS and nothing else: only the coordinator reads and writes files."""
 
+import copy
 import logging
+import time
+import warnings
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from importlib.metadata import version
 from typing import Any, Self
 from urllib.parse import urlsplit
@@ -15,6 +19,8 @@ from cts_core.studies.workers import Parallel, Task, Workers
 
 _PATIENCE = 5
 """Seconds to wait for the scheduler, and then for its first worker."""
+_RESTART = 60
+"""Seconds to wait for a worker to come back, once all have been lost."""
 
 
 class _Remote(Parallel):
@@ -28,6 +34,7 @@ class Cluster(Workers):
         super().__init__()
         self.address = address if "://" in address else f"tcp://{address}"
         self._shared: dict[Features, Any] = {}
+        self._check_at = 0.0
 
     def __enter__(self) -> Self:
         try:
@@ -42,6 +49,8 @@ class Cluster(Workers):
         except ImportError:
             raise InputError('A cluster needs Dask. Install it with: pip install "dask[distributed]"') from None
         logging.getLogger("distributed").setLevel(logging.CRITICAL)  # Its failures are explained below.
+        self.enter_context(warnings.catch_warnings())
+        warnings.filterwarnings("ignore", r"Sending large graph|\d+ tasks")
         try:
             self.client = self.enter_context(Client(self.address, timeout=_PATIENCE, set_as_default=False))
             self.client.wait_for_workers(1, _PATIENCE)
@@ -56,7 +65,8 @@ class Cluster(Workers):
 
     def spread(self, tasks: Iterator[Task | None], tick: Callable[[], None]) -> Iterator[Any]:
         def check_and_tick() -> None:
-            self._check()
+            if time.monotonic() > self._check_at:
+                self._check()
             tick()
 
         try:
@@ -67,9 +77,14 @@ class Cluster(Workers):
 
     def _check(self) -> None:
         """Dask gives a dead worker's tasks to another, but joblib would wait for ever on one that is beyond help."""
-        states = {future.status for future in [*self._shared.values(), *list(self.client.futures.values())]}
-        if self.client.status != "running" or states & {"error", "lost", "cancelled"}:
-            raise OSError(f"The cluster at {self.address} lost its scheduler or too many workers.")
+        self._check_at = time.monotonic() + 1
+        states = {future.status for future in list(self.client.futures.values())}
+        with suppress(OSError):
+            if self.client.status == "running" and not states & {"error", "cancelled"}:
+                self.client.wait_for_workers(1, _RESTART)
+                return
+        advice = "Once it is back, run the study again to resume it."
+        raise OSError(f"The cluster at {self.address} lost its scheduler or too many workers. {advice}")
 
     def _parallel(self) -> Parallel:
         with joblib.parallel_config("dask", client=self.client):
@@ -79,7 +94,7 @@ class Cluster(Workers):
         return float("inf")
 
     def _share(self, features: Features) -> Any:
-        """Send them once, to every worker, so that they outlive any one of them."""
+        """Send them once. The scheduler keeps them, as it would not if scattered, so they outlive any worker."""
         if features not in self._shared:
-            (self._shared[features],) = self.client.scatter([features], broadcast=True, hash=False)
+            self._shared[features] = self.client.submit(copy.copy, features, pure=False)
         return self._shared[features]

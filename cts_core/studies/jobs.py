@@ -61,7 +61,7 @@ def start(folder: Path) -> None:
         if status(folder).active:
             return
         stop(folder)
-        for stale in ("cancel", "status.json"):
+        for stale in ("cancel", "status.json", "job.json"):
             (folder / stale).unlink(missing_ok=True)
         # -P keeps a stray module in the working folder from shadowing a real one.
         command = [sys.executable, "-P", "-m", "cts_core", "run", str(folder / STUDY_FILE), "--out", str(folder)]
@@ -75,7 +75,7 @@ def start(folder: Path) -> None:
                 creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
             )
         threading.Thread(target=process.wait, daemon=True).start()  # Or it would linger as a zombie.
-        while process.returncode is None and not _held(folder / ".job"):
+        while process.returncode is None and not _ticket(folder):
             time.sleep(0.01)
 
 
@@ -110,10 +110,10 @@ def cancel(folder: Path) -> None:
 def stop(folder: Path) -> None:
     """End the folder's job and its workers now, so that the folder can be changed or deleted."""
     with workspace_lock():
-        if not _held(folder / ".job"):  # Only the lock proves that the recorded process id is still the job's.
+        if not (ticket := _ticket(folder)):
             return
         with suppress(psutil.NoSuchProcess):
-            job = psutil.Process(_ticket(folder)["pid"])
+            job = psutil.Process(ticket["pid"])
             for process in [job, *job.children(recursive=True)]:
                 with suppress(psutil.NoSuchProcess):
                     process.terminate()  # Not kill: joblib's trackers outlast this signal, to tidy up.
@@ -123,16 +123,16 @@ def stop(folder: Path) -> None:
 @contextmanager
 def serving(folder: Path) -> Iterator[None]:
     """The job's own side: wait for its turn, and record a failure."""
-    try:
-        with replacing(folder / "job.json") as scratch:
-            scratch.write_text(json.dumps({"pid": os.getpid(), "queued": time.time()}), "utf-8")
-        with FileLock(folder / ".job"):
+    with FileLock(folder / ".job", timeout=1):  # A second job on one folder ends here.
+        try:
+            with replacing(folder / "job.json") as scratch:
+                scratch.write_text(json.dumps({"pid": os.getpid(), "queued": time.time()}), "utf-8")
             while _ahead_of(folder):
                 time.sleep(0.2)
             yield
-    except Exception as error:
-        record_failure(folder, error)
-        raise
+        except Exception as error:
+            record_failure(folder, error)
+            raise
 
 
 def record_failure(folder: Path, error: Exception) -> str:
@@ -154,13 +154,16 @@ def record_failure(folder: Path, error: Exception) -> str:
 def _ahead_of(folder: Path) -> int:
     """How many live jobs were queued earlier. One runs at a time, since each uses every core."""
     with workspace_lock():
-        live = [lock.parent for lock in folder.parent.glob("*/.job") if _held(lock)]
-        live.sort(key=lambda job: _ticket(job)["queued"])
-        return live.index(folder) if folder in live else 0
+        if not (own := _ticket(folder)):
+            return 0
+        tickets = [_ticket(path.parent) for path in folder.parent.glob("*/job.json")]
+        return sum(ticket["queued"] < own["queued"] for ticket in tickets if ticket)
 
 
-def _ticket(folder: Path) -> dict:
-    return json.loads((folder / "job.json").read_text("utf-8"))
+def _ticket(folder: Path) -> dict | None:
+    """The job's process id and place in the queue. Only the lock proves that they still hold."""
+    path = folder / "job.json"
+    return json.loads(path.read_text("utf-8")) if _held(folder / ".job") and path.exists() else None
 
 
 def _held(lock: Path) -> bool:

@@ -21,6 +21,8 @@ from cts_core.studies.study import Study
 from cts_core.studies.workers import Workers
 
 Progress = Callable[[jobs.Status], None]
+_TICK = 0.25
+"""Seconds between two reports of progress."""
 
 
 class _Cancelled(Exception):
@@ -90,7 +92,7 @@ class _Run:
         done, total, seconds = self.schedule.progress()
         step = "Training on the source" if self.schedule.pretraining else "Training"
         self._report(step=step, done=done, total=total, seconds_left=seconds and seconds / self.workers.count)
-        self.tick_at = time.monotonic() + 0.25
+        self.tick_at = time.monotonic() + _TICK
         if cancelled:
             raise _Cancelled
 

@@ -13,7 +13,7 @@ from unittest.mock import patch
 
 import joblib
 import psutil
-from joblib.externals.loky.process_executor import TerminatedWorkerError
+from joblib.externals.loky.process_executor import BrokenProcessPool
 from threadpoolctl import threadpool_limits
 
 from cts_core.features.base import Features
@@ -79,8 +79,9 @@ class Workers(ExitStack):
                 for number, result in filter(None, outputs):
                     del running[number]
                     yield result
-            except TerminatedWorkerError:
-                raise OSError("A worker was killed, usually for lack of memory. Set CTS_WORKERS lower.") from None
+            except BrokenProcessPool as error:
+                cause = "for lack of memory (set CTS_WORKERS lower) or because the cache was cleared"
+                raise OSError(f"A worker ended early, usually {cause}. Run the study again to resume it.") from error
 
         parallel = self._parallel()
         parallel.tick = tick
@@ -109,7 +110,7 @@ class Workers(ExitStack):
 
 def _perform(number: int, work: Callable[[Draw], Any], bare: Draw, features: dict[str, Features]) -> tuple[int, Any]:
     """One thread gives the same numbers however many workers there are."""
-    with threadpool_limits(1), patch.dict(os.environ, _ONE_THREAD):
+    with threadpool_limits(1), patch.dict(os.environ, _ONE_THREAD), joblib.parallel_config("sequential"):
         return number, work(replace(bare, inputs=replace(bare.inputs, features=features)))
 
 

@@ -73,7 +73,7 @@ class StoredCohort(Stored):
     def delete(self) -> None:
         """Remove the cohort with its runs, their models, and all that was cached. Files opened by path stay."""
         with jobs.workspace_lock():
-            for run in self.runs():
+            for run in reversed(self.runs()):  # A model's borrowers stop before it goes.
                 run.delete()
             cache.forget(self.cohort)
             _remove(self.folder)
@@ -120,6 +120,8 @@ class StoredRun(Stored):
         """Stop the run and remove its predictions, scores and models."""
         with jobs.workspace_lock():
             jobs.stop(self.folder)
+            for model in self.folder.glob("models/*/*.cts"):
+                cache.forget(model)
             _remove(self.folder)
 
     def _write_study(self) -> None:

@@ -1,0 +1,55 @@
+"""Watching runs and the processes that they start."""
+
+import json
+import socket
+import time
+from contextlib import suppress
+
+import pandas as pd
+import psutil
+
+PATIENCE = 300
+"""Seconds after which something is taken to hang."""
+
+
+def until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "It never happened."
+        time.sleep(0.05)
+    return found
+
+
+def ended(stored):
+    until(lambda: not stored.status().active)
+    return stored.status()
+
+
+def job_family(folder):
+    """The job's process, then all that it has started."""
+    job = psutil.Process(json.loads((folder / "job.json").read_text())["pid"])
+    return [job, *job.children(recursive=True)]
+
+
+def gone(processes):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                return False
+    return True
+
+
+def cached(home):
+    """Each cache entry with its file's number, which changes if it is written again."""
+    return {path: path.stat().st_ino for path in home.glob("cache/*/[!.]*")}
+
+
+def assert_same(results, expected):
+    pd.testing.assert_frame_equal(results.predictions, expected.predictions, check_exact=True)
+    pd.testing.assert_frame_equal(results.scores, expected.scores, check_exact=True)
+    pd.testing.assert_frame_equal(results.relevance, expected.relevance, check_exact=True)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]

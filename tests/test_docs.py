@@ -1,0 +1,57 @@
+"""The manual's examples run. A block fenced as `console` or `text` is only shown."""
+
+import re
+import shlex
+import shutil
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from cts_core.cli import main
+from cts_core.data.simulated import write_cohort
+from cts_core.studies.runner import run
+from cts_core.studies.study import Study
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+@pytest.fixture(scope="module")
+def example(tmp_path_factory):
+    """What every page may assume: stays.csv, events.csv, study.toml and its finished results/."""
+    folder = tmp_path_factory.mktemp("example")
+    study = Study(
+        methods=["da", "as-is", "linear"],
+        cohort=write_cohort(folder, stays=400),
+        target={"outcomes": "mortality", "where": {"hospital": "B"}},
+        source={"where": {"hospital": "A"}},
+        protocol={"fractions": [0.5, 1.0], "repeats": 2},
+    )
+    (folder / "study.toml").write_text(study.relocated(lambda path: path.name).to_toml())
+    run(study, folder / "results")
+    return folder
+
+
+@every_page
+def test_examples_run(page, example, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(example, tmp_path / "reader"))
+    namespace = {}
+    for language, code in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL):
+        if language == "python":
+            exec(compile(code, page.name, "exec"), namespace)
+        elif language == "toml":
+            if {"methods", "cohort"} <= (values := tomllib.loads(code)).keys():
+                Study.parse(values, page.name)
+            if named := re.match(r"# (\S+\.toml)\n", code):
+                Path(named[1]).write_text(code, "utf-8")
+        elif language == "sh":
+            for line in re.findall(r"^cts (?!app\b)(.*?)(?: [>|] .*)?$", code.replace("\\\n", " "), re.MULTILINE):
+                assert main(shlex.split(line, comments=True)) == 0, f"cts {line}"
+
+
+@every_page
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!\w+:|#)([^)#\s]+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
