@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from cts_core.data.export import to_csv
 from cts_core.studies.results import Results
 from cts_core.studies.scoring import Scorer
 
@@ -70,7 +71,7 @@ def write_run(
         predictions = pd.concat(predictions, ignore_index=True)
         predictions.to_parquet(folder / "predictions.parquet")
         scores = Scorer(tested, dict.fromkeys(outcomes, binary), seed, folder).scores(predictions, fits)
-        scores.to_csv(folder / "scores.csv", index=False)
+        (folder / "scores.csv").write_text(to_csv(scores), "utf-8")
     study = {
         "methods": ["linear"],
         "preset": preset,

@@ -12,7 +12,7 @@ import pandas as pd
 from cts_core.errors import InputError, unknown
 from cts_core.stats.estimates import Estimate
 from cts_core.stats.metrics import BINARY, CONTINUOUS, Metric
-from cts_core.stats.subgroups import groups
+from cts_core.stats.subgroups import divides, groups
 from cts_core.studies.scoring import COLUMNS, HeldOut, Point, Scored, Scorer
 from cts_core.studies.study import Study
 
@@ -200,8 +200,9 @@ class Record:
 
     @cached_property
     def subgroup_columns(self) -> list[str]:
-        """The columns by which the test patients can be divided."""
-        return [name for name, column in self._static.items() if column.nunique(dropna=False) > 1]
+        """The columns by which the test patients can usefully be divided: no outcome, id or constant."""
+        skipped = {*self.outcomes, self.study.cohort.id, self.study.cohort.patient}
+        return [name for name, column in self._static.items() if name not in skipped and divides(column)]
 
     def groups(self, column: str) -> list[str]:
         """A column's levels or bands."""
@@ -307,4 +308,9 @@ class Record:
         path = self.folder / f"{name}.csv"
         if not path.exists():
             return pd.DataFrame(columns=columns)
-        return pd.read_csv(path, converters=dict.fromkeys(text, str), float_precision="round_trip")
+        blanks = {column: [""] for column in columns if column not in text}
+        table = pd.read_csv(path, dtype=dict.fromkeys(text, str), keep_default_na=False, na_values=blanks)
+        # The apostrophe that stops a spreadsheet from running a name is no part of the name.
+        return table.assign(
+            **{column: table[column].str.replace(r"^'(\s*[=+@-])", r"\1", regex=True) for column in text}
+        )

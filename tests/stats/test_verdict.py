@@ -1,0 +1,79 @@
+import re
+
+import numpy as np
+import pytest
+
+from tests.runs import write_run
+
+
+@pytest.mark.parametrize(
+    ("noise", "options", "headline", "method"),
+    [
+        ({"as-is": 0.3, "auto": 0.3, "linear": 2}, {}, "Transfer helps. Use the source model as it is.", "as-is"),
+        ({"as-is": 0.3, "linear": 2}, {"shift": {"as-is": 1}}, "Transfer helps. Recalibrate", "as-is"),
+        ({"as-is": 0.2, "recalibrated": 0.2, "linear": 2}, {"shift": {"as-is": 1}}, "Recalibrate", "recalibrated"),
+        ({"as-is": 1.5, "auto": 0.3, "linear": 2}, {}, "Transfer helps. Adapt", "auto"),
+        ({"as-is": 2, "da": 2, "linear": 0.3}, {}, "Transfer harms. Train locally.", "linear"),
+        ({"auto": 0, "linear": 0}, {}, "Transfer does not help. Train locally.", "linear"),
+        ({"auto": 1, "linear": 1}, {"stays": 200}, "Too few events to tell whether", None),
+        ({"auto": 0.1, "linear": 9}, {"stays": 300, "rate": -5.5}, "Too few events to tell.", None),
+        ({"auto": 500, "linear": 500}, {}, "better than chance", None),
+        ({"auto": 0.3, "linear": 2}, {"binary": False}, "Transfer helps. Adapt", "auto"),
+        ({"auto": 2, "linear": 0.3}, {"binary": False}, "Transfer harms.", "linear"),
+        ({"auto": 0.3, "linear": 2}, {"source": False}, "Train locally: “AUTO” does best.", "auto"),
+        ({"auto": 0.3, "as-is": 2}, {}, "Adapt the source model: “AUTO” does best.", "auto"),
+        ({"as-is": 1, "linear": None}, {}, "nothing is compared", "as-is"),
+        ({"linear": None}, {}, "No method could be fitted", None),
+        ({"da": 0, "linear": 1, "xgboost": 3}, {"source": {"ceiling": True}}, "Train locally", "linear"),
+        ({"da": 0}, {"source": {"ceiling": True}}, "No verdict", None),
+    ],
+)
+def test_the_verdict_fits_the_truth(tmp_path, noise, options, headline, method):
+    verdict = write_run(tmp_path, noise, fractions=[1.0], **options).verdict()
+    assert headline in verdict.headline and verdict.method == method
+    assert not re.search(r"\d", verdict.headline)
+
+
+def test_worth_and_crossing_recover_the_planted_sizes(tmp_path):
+    # Local training equals the source model at a tenth of the 5,000 patients.
+    noise = {"as-is": 1.0, "linear": lambda fraction: (0.1 / fraction) ** 0.4}
+    results = write_run(tmp_path, noise, stays=6000, fractions=[0.01, 0.05, 0.25, 1.0])
+    verdict = results.verdict()
+    worth = verdict.worth[0]
+    assert 250 < worth.low < 500 < worth.high < 1250 and verdict.crossings == pytest.approx([500], rel=0.3)
+    assert verdict.headline == "Transfer harms with this many patients. Train locally."
+    assert "Transfer clearly helps with 50" in str(verdict) and "Local training catches up at about" in str(verdict)
+    assert results.verdict("death", 0.01).answer == "as-is"
+
+
+def test_worth_is_not_extrapolated(tmp_path):
+    verdict = write_run(tmp_path, {"auto": 0.1, "linear": lambda fraction: 3 - fraction}).verdict()
+    assert verdict.worth[0].matched == np.inf and not verdict.crossings
+    assert "more than 5,000 patients without transfer, the most that were measured" in str(verdict)
+
+
+def test_losing_transfer_methods_are_named_beside_a_winning_one(tmp_path):
+    verdict = write_run(tmp_path, {"auto": 0.1, "da": 4, "linear": 1.2}, fractions=[1.0]).verdict()
+    assert verdict.winner == "auto" and "Clearly worse than training locally: “DA”." in verdict.sentences()
+
+
+def test_the_events_needed_do_settle_an_open_comparison(tmp_path):
+    noise = {"auto": 1.0, "linear": 1.25}
+    small = write_run(tmp_path / "small", noise, stays=600, fractions=[1.0])
+    needed = small.verdict().events_needed
+    assert small.verdict().answer == "undecided" and f"about {needed:,.0f} more events" in str(small.verdict())
+    main, growth = small.verdict().choice.main, 1 + needed / small.test_size("death").events
+    # The margin shrinks with the root of the events, to a size that the nearer end of the question clears.
+    assert (main.gain - main.low) / np.sqrt(growth) == pytest.approx(0.71 * max(main.gain, 0.02 - main.gain), rel=0.1)
+
+
+def test_a_method_that_copies_another_leaves_the_rest_open(tmp_path):
+    verdict = write_run(tmp_path, {"auto": 0, "as-is": 0.4, "linear": 0}, stays=300, fractions=[1.0]).verdict()
+    assert verdict.choice.main.gain == 0 and verdict.winner is None and 0 < verdict.events_needed < np.inf
+
+
+def test_every_observed_count_can_be_hidden(tmp_path):
+    results = write_run(tmp_path, {"auto": 1, "linear": lambda fraction: 2 - fraction}, fractions=[0.0014, 1.0])
+    for fraction in (0.0014, 1.0):
+        text = " ".join(results.verdict("death", fraction).sentences(lambda n: "few" if n <= 10 else str(n)))
+        assert "few" in text and not re.search(r"(?<![\d.,])([1-9]|10) (local |test )?(patients|events|or fewer)", text)
