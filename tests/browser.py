@@ -17,7 +17,7 @@ from cts_core.storage import APP_ROOT
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 LAPTOP = {"width": 1366, "height": 768}
-PATIENCE = 120_000
+PATIENCE = 300_000
 _QUIET = [
     "--disable-gpu",
     "--disable-quic",
@@ -76,7 +76,7 @@ class Visitor:
     def __init__(self, browser, address, theme="light"):
         self.address, self.clicks, self.requests = address, 0, []
         self.page = browser.new_page(viewport=LAPTOP, color_scheme=theme)
-        self.page.set_default_timeout(60_000)
+        self.page.set_default_timeout(PATIENCE / 2)
         self.page.on("request", lambda request: self.requests.append(request.url))
         self.main = self.page.get_by_test_id("stMain")
 

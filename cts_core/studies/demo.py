@@ -14,7 +14,12 @@ _TWO_HOSPITALS = {
     "target": {"outcomes": ["mortality"], "where": {"hospital": "B"}},
     "source": {"where": {"hospital": "A"}},
 }
+_LATER_YEARS = {"target": {"outcomes": ["mortality"]}, "source": {"where": {"year": YEARS[:2]}}}
 _PHENOTYPES = ["diabetes", "acute_renal_failure", "sepsis"]
+_OTHER_PHENOTYPES = {
+    "target": {"outcomes": _PHENOTYPES},
+    "source": {"outcomes": [name for name in PHENOTYPES if name not in _PHENOTYPES][:20]},
+}
 
 
 class Experiment(NamedTuple):
@@ -30,7 +35,7 @@ DEMO = Experiment(
     "Does hospital A's mortality model help hospital B?",
     {
         "methods": ["auto", "da", "as-is", "linear", "xgboost"],
-        "protocol": {"fractions": [0.05, 0.1, 0.25, 0.5, 1.0], "repeats": 5, "test_fraction": 0.4},
+        "protocol": {"fractions": [0.05, 0.1, 0.25, 0.5, 1.0], "repeats": 5, "test_fraction": 0.7},
         **_TWO_HOSPITALS,
     },
 )
@@ -58,16 +63,27 @@ PAPERS = [
     Experiment(
         "HealthNet",
         "Twenty phenotypes as the source for three others.",
-        {
-            "preset": "healthnet",
-            "target": {"outcomes": _PHENOTYPES},
-            "source": {"outcomes": [name for name in PHENOTYPES if name not in _PHENOTYPES][:20]},
-        },
+        {"preset": "healthnet", **_OTHER_PHENOTYPES},
+    ),
+    Experiment(
+        "How many source outcomes?",
+        "HealthNet from two, five or twenty phenotypes, against TimeNet.",
+        {"preset": "healthnet-outcomes", **_OTHER_PHENOTYPES},
     ),
     Experiment(
         "TransferGBM",
         "A model of the first two years, carried through six more.",
-        {"preset": "transfer-gbm", "target": {"outcomes": ["mortality"]}, "source": {"where": {"year": YEARS[:2]}}},
+        {"preset": "transfer-gbm", **_LATER_YEARS},
+        "Drift",
+    ),
+    Experiment(
+        "Five learners, year by year",
+        "Boosted trees against four other local methods, as in the TransferGBM paper.",
+        {
+            "methods": ["xgboost", "linear", "random-forest", "decision-tree", "knn"],
+            **_LATER_YEARS,
+            "protocol": {"kind": "by-period", "fractions": [1.0], "repeats": 3, "test_fraction": 0.2},
+        },
         "Drift",
     ),
     Experiment(

@@ -78,9 +78,9 @@ def _papers(stays: int) -> None:
     st.header("The published experiments", anchor=False)
     st.caption("Each runs with its paper's own settings, on the simulated cohort. Some take several minutes.")
     for position, experiment in enumerate(demo.PAPERS):
-        if position % 3 == 0:
-            columns = st.columns(3)
-        with columns[position % 3]:
+        if position % 4 == 0:
+            columns = st.columns(4)
+        with columns[position % 4]:
             if st.button(experiment.title, icon=":material/play_arrow:", width="stretch"):
                 _run(experiment, stays)
             st.caption(experiment.about)

@@ -1,6 +1,7 @@
 """The Train page: what do I predict, borrowing from where, with how much data?"""
 
 import os
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,11 @@ from cts_core.ui.widgets import recall, remember, sticky
 
 _SMALL_COHORT = 1000
 _FEWEST_STAYS = 20
-_TESTING = {"holdout": "On patients set aside", "k-fold": "On every patient in turn (cross-validation)"}
+_TESTING = {
+    "holdout": "On patients set aside",
+    "k-fold": "On every patient in turn (cross-validation)",
+    "chosen": "On certain patients",
+}
 
 
 def train_page() -> None:
@@ -57,7 +62,7 @@ def _form(cohorts: list[StoredCohort]) -> None:
     preset = _preset(approach, local, earlier)
 
     periods: Keys = {}
-    _step("3. Borrow from")
+    _step("3. The source: what to borrow from")
     if approach.sources == ("periods",):
         source, periods = early_periods(local, earlier)
     else:
@@ -70,8 +75,11 @@ def _form(cohorts: list[StoredCohort]) -> None:
     # Changes to an earlier study apply to it only as long as it keeps its approach and its paper's settings.
     base = earlier if earlier and earlier.preset == preset and approach is _approach_of(earlier) else None
     paper = Study.parse(values | {"preset": preset})
+    protocol = (base or paper).protocol
+    if not (base or preset or periods) and _is_small(local, target):
+        protocol = protocol.with_(kind="k-fold", repeats=3)
     with more:
-        protocol = _protocol(base or paper, periods, _is_small(local, target) and not (base or preset), key)
+        protocol = _protocol(protocol, local, periods, key)
     with main:
         plan = design_of(Study.parse(values | {"preset": preset, "protocol": protocol}))
         protocol = protocol.with_(fractions=_fractions(plan, keep_all=bool(base or preset), key=key))
@@ -81,13 +89,8 @@ def _form(cohorts: list[StoredCohort]) -> None:
 
     _step("5. What the models may see")
     lent = source or {}
-    barred = [
-        *target["outcomes"],
-        *target["where"],
-        *lent.get("outcomes", []),
-        *lent.get("where", []),
-        lent.get("score"),
-    ]
+    barred = [*target["outcomes"], *target["where"], *protocol.test_where]
+    barred += [*lent.get("outcomes", []), *lent.get("where", []), lent.get("score")]
     cohort, predictors = local.predictors(earlier.cohort if earlier else None, barred, _past(chosen))
     values |= {"cohort": cohort, "methods": methods, "protocol": protocol, "settings": settings, "preset": preset}
     if _confirmed(predictors, cohort.window_hours, local.key):
@@ -138,12 +141,14 @@ def _approach(local: Choices, earlier: Study | None) -> Approach:
 
 
 def _preset(approach: Approach, local: Choices, earlier: Study | None) -> str | None:
-    if not approach.preset:
+    before = earlier.preset if earlier and approach is _approach_of(earlier) else None
+    if not (preset := before or approach.preset):
         return None
     about = "Repeats the published experiment on your patients. The usual settings are quicker, and safer to decide on."
-    before = bool(earlier and earlier.preset == approach.preset)
-    wanted = st.toggle("Use the paper's own settings", before, f"{local.key}:preset", about, persist_state="session")
-    return approach.preset if wanted else None
+    wanted = st.toggle(
+        "Use the paper's own settings", bool(before), f"{local.key}:preset", about, persist_state="session"
+    )
+    return preset if wanted else None
 
 
 def _is_small(local: Choices, target: Keys) -> bool:
@@ -151,15 +156,23 @@ def _is_small(local: Choices, target: Keys) -> bool:
     return matching(local.cohort, local.tables, target["where"]).sum() < _SMALL_COHORT
 
 
-def _protocol(base: Study, periods: Keys, small: bool, key: str) -> Protocol:
-    start = base.protocol.with_(kind="k-fold", repeats=3) if small and not periods else base.protocol
-    if not periods:
-        default = start.kind if start.kind in _TESTING else "holdout"
-        about = "Cross-validation tests on everyone, which a small cohort needs, and takes longer."
-        look = {"format_func": _TESTING.get, "horizontal": True, "help": about}
-        periods = {"kind": sticky(st.radio, "Test the models", list(_TESTING), default, f"{key}:kind", **look)}
-    names = ["folds" if periods["kind"] == "k-fold" else "test_fraction", "repeats", "seed", "fractions"]
-    return start.with_(**periods, **form(Protocol, f"{key}:protocol:{small}", start.model_dump(), names))
+def _protocol(start: Protocol, local: Choices, periods: Keys, key: str) -> Protocol:
+    """`periods` has the keys that a study of drift has settled already."""
+    division = periods or _division(start, local, key)
+    size = [] if division.get("test_where") else ["folds" if division["kind"] == "k-fold" else "test_fraction"]
+    names = [*size, "repeats", "seed", "fractions"]
+    return start.with_(**division, **form(Protocol, f"{key}:protocol:{start.kind}", start.model_dump(), names))
+
+
+def _division(start: Protocol, local: Choices, key: str) -> Keys:
+    default = "chosen" if start.test_where else "k-fold" if start.kind == "k-fold" else "holdout"
+    about = "Cross-validation tests on everyone, which a small cohort needs, and takes longer."
+    look = {"format_func": _TESTING.get, "horizontal": True, "help": about}
+    kind = sticky(st.radio, "Test the models", list(_TESTING), default, f"{key}:kind", **look)
+    if kind != "chosen":
+        return {"kind": kind, "test_where": {}}
+    tested = replace(local, key=f"{key}:tested").rows("Test patients", start.test_where, everyone=None)
+    return {"kind": "holdout", "test_where": tested}
 
 
 def _fractions(plan: Design, keep_all: bool, key: str) -> list[float]:
@@ -219,7 +232,9 @@ def _settings(methods: list[str], start: dict[str, Keys], key: str) -> dict[str,
     tunable = [name for name in methods if METHODS[name].model_fields]
     look: dict[str, Any] = {"format_func": _label, "index": None, "placeholder": "Choose a method"}
     if name := sticky(st.selectbox, "Change a method's own settings", tunable, None, f"{key}:tuned", **look):
-        settings[name] = form(METHODS[name], f"{key}:{name}", start.get(name))
+        typed = form(METHODS[name], f"{key}:{name}", start.get(name))
+        method = METHODS[name].parse(typed, f"the settings of {_label(name)}")
+        settings[name] = method.model_dump(mode="json", include=set(typed), exclude_none=True)
         remember(f"{key}:settings:{name}", settings[name])
     return {name: values for name, values in settings.items() if values}
 

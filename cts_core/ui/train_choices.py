@@ -53,7 +53,7 @@ class Choices:
         if column is None and everyone:
             return {}
         if column is None:
-            raise Unfinished("Choose the column that marks the source's patients, such as the hospital.")
+            raise Unfinished(f"Choose the column that marks the {label.lower()}, such as the hospital or the year.")
         with right:
             before = [value for value in self.values(column) if value in map(spelling, earlier.get(column, []))]
             chosen = sticky(
