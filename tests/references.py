@@ -21,8 +21,9 @@ def torch_gru(weights):
 
 
 @torch.no_grad()
-def torch_features(weights, series):
-    return torch_gru(weights)(torch.tensor(series)[..., None])[1].transpose(0, 1).flatten(1).numpy()
+def torch_features(weights, grid):
+    network, channels = torch_gru(weights), torch.tensor(grid).split(1, dim=2)
+    return torch.cat([network(channel)[1].transpose(0, 1).flatten(1) for channel in channels], dim=1).numpy()
 
 
 def reservoirpy_states(reservoir, series):

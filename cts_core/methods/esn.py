@@ -49,13 +49,13 @@ class Esn(OnSeries):
         "own patients. Each repeat draws new weights."
     )
 
-    units: tuple[Annotated[int, Field(ge=1, le=2000)], ...] = Field((10, 100), min_length=1)
+    units: tuple[Annotated[int, Field(ge=1, le=2000)], ...] = Field((10, 30, 100), min_length=1)
     """The reservoir sizes to choose from."""
-    leaks: tuple[Annotated[float, Field(gt=0, le=1)], ...] = Field((0.1, 0.3, 1.0), min_length=1)
+    leaks: tuple[Annotated[float, Field(gt=0, le=1)], ...] = Field((0.03, 0.1, 0.3, 1.0), min_length=1)
     """The leak rates to choose from: the share of the state that each step renews."""
     radius: PositiveFloat = 0.99
     """The spectral radius of the recurrent weights."""
-    scaling: PositiveFloat = 1.0
+    scaling: PositiveFloat = 0.5
     """How strongly the inputs drive the reservoir."""
     points: int | None = Field(None, ge=2, le=500)
     """How many points each series is interpolated to. Left blank, one an hour."""

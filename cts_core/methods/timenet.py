@@ -1,6 +1,7 @@
 """TimeNet: a frozen encoder describes each channel, and a lasso picks from the descriptions."""
 
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import ClassVar
 
@@ -22,6 +23,7 @@ from cts_core.nets import gru, timenet
 from cts_core.parts import digest
 
 _FEATURES = timenet.LAYERS * timenet.WIDTH
+_SERIES_AT_ONCE = 400_000
 _MOST_WINDOWS = 60
 # No view has these columns, so a head reads them as 0 until `Extended` fills them in.
 _HISTORY = (Column("Previous stay's outcome", "is known"), Column("Previous stay's outcome", "is the event"))
@@ -34,14 +36,17 @@ class TimeNetFeatures(View):
     weights: gru.Weights
 
     def compute(self, tables: Tables) -> Features:
-        x, series = self.scaler(Grid().compute(tables)), measured_over_time(self.scaler.columns)
-        columns = [column for column, encoded in zip(self.scaler.columns, series, strict=True) if not encoded]
-        values = np.empty((len(x), len(columns) + _FEATURES * series.sum()), np.float32)
-        values[:, : len(columns)] = x[:, 0, ~series]
-        for channel in np.flatnonzero(series):
-            variable, detail = self.scaler.columns[channel]
-            values[:, len(columns) : len(columns) + _FEATURES] = timenet.encode(self.weights, x[..., channel])
+        grid, series = Grid().compute(tables), measured_over_time(self.scaler.columns)
+        columns = list(compress(self.scaler.columns, ~series))
+        for variable, detail in compress(self.scaler.columns, series):
             columns += [Column(variable, f"{detail}, TimeNet {number + 1}") for number in range(_FEATURES)]
+        values, static = np.empty((len(tables), len(columns)), np.float32), np.count_nonzero(~series)
+        for rows in np.array_split(np.arange(len(tables)), len(tables) * len(series) // _SERIES_AT_ONCE + 1):
+            x = self.scaler(grid.take(rows))
+            values[rows, :static], values[rows, static:] = (
+                x[:, 0, ~series],
+                timenet.encode(self.weights, x[..., series]),
+            )
         return Features(values, tuple(columns))
 
 

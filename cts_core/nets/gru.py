@@ -13,7 +13,7 @@ import numpy as np
 Weights = dict[str, np.ndarray]
 """For layer i: `input{i}` (inputs, 3 * width), `hidden{i}` (width, 3 * width) and a `_bias` for each."""
 
-BLOCK = 384
+BLOCK = 640
 """Series stepped together: few enough for their states to stay in the processor's cache."""
 
 

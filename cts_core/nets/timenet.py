@@ -18,13 +18,13 @@ def untrained(seed: int = 0) -> gru.Weights:
     return gru.initial(1, WIDTH, LAYERS, np.random.default_rng(seed))
 
 
-def encode(weights: gru.Weights, series: np.ndarray) -> np.ndarray:
-    """(series, 180): the final states of the three layers, for (series, steps).
+def encode(weights: gru.Weights, grid: np.ndarray) -> np.ndarray:
+    """(stays, channels * 180): the three layers' final states for each channel of (stays, steps, channels).
 
     Masks and carried values make most clinical series begin alike. Sorted, those with one beginning are neighbours,
     and each distinct beginning is stepped only once. The result is exact.
     """
-    series = np.ascontiguousarray(series, np.float32)
+    series = np.ascontiguousarray(grid.transpose(0, 2, 1), np.float32).reshape(-1, grid.shape[1])
     _, first, inverse = np.unique(series.view(f"V{4 * series.shape[1]}")[:, 0], return_index=True, return_inverse=True)
     stepper = gru.Stepper(weights)
     final = np.empty((len(first), LAYERS * WIDTH), np.float32)
@@ -38,7 +38,7 @@ def encode(weights: gru.Weights, series: np.ndarray) -> np.ndarray:
                 state, branch = state.take(branch[leads], axis=2), leads.cumsum() - 1
             stepper.advance(state, values[None, leads])
         final[start : start + gru.BLOCK] = state[:, :-1].reshape(LAYERS * WIDTH, -1).T[branch]
-    return final[inverse]
+    return final[inverse].reshape(len(grid), grid.shape[2] * LAYERS * WIDTH)
 
 
 def save(weights: gru.Weights, path: Path, about: dict[str, str]) -> None:

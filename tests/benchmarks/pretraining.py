@@ -36,7 +36,7 @@ def error(weights, sets):
 
     def features(series):
         first, last = np.zeros(len(series)), np.full(len(series), series.shape[1] - 1)
-        return timenet.encode(weights, autoencoder.stretch(series, first, last, min(series.shape[1], 128)))
+        return timenet.encode(weights, autoencoder.stretch(series, first, last, min(series.shape[1], 128))[..., None])
 
     grid = {"svc__C": [1, 30, 1000], "svc__gamma": [0.0005, 0.005]}
     search = GridSearchCV(make_pipeline(StandardScaler(), SVC()), grid, cv=KFold(3, shuffle=True, random_state=0))
@@ -73,6 +73,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=["ucr", "clinical"])
     only = parser.parse_args().only
+    if not os.environ.get("CTS_DATA"):
+        print("Skipped: CTS_DATA does not name the folder of open cohorts.")
+        return
     for part in (ucr, clinical):
         if only in (None, part.__name__):
             part(Path(os.environ["CTS_DATA"]))

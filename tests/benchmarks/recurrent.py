@@ -38,16 +38,14 @@ def features(stays):
     real = os.environ.get("CTS_DATA")
     tables = physionet2012(Path(real)).load() if real else simulate(stays)
     grid = Grid().compute(tables.where(np.arange(len(tables)) < stays).predictors(tables.series, 48))
-    channels = Scaler.fit(grid)(grid)[..., measured_over_time(grid.columns)].transpose(2, 0, 1).copy()
+    channels = Scaler.fit(grid)(grid)[..., measured_over_time(grid.columns)]
     weights = timenet.load()
-
-    def reference(series):
-        return np.vstack([torch_features(weights, part) for part in np.array_split(series, len(series) // 256 + 1)])
 
     compare(
         f"TimeNet features, {'PhysioNet 2012' if real else 'simulated'}, {stays:,} stays",
-        lambda: np.hstack([timenet.encode(weights, series) for series in channels]),
-        lambda: np.hstack([reference(series) for series in channels]),
+        lambda: timenet.encode(weights, channels),
+        # In batches that stay in the cache, as ours do.
+        lambda: np.vstack([torch_features(weights, part) for part in np.array_split(channels, stays // 256 + 1)]),
     )
 
 
@@ -88,7 +86,7 @@ def training_step(width, dtype):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--stays", type=int, default=2000)
+    parser.add_argument("--stays", type=int, default=4000)
     torch.set_num_threads(1)
     with threadpool_limits(1):
         features(parser.parse_args().stays)

@@ -29,7 +29,7 @@ def draw_of(tables, views, labels, binary=(True,)):
 @pytest.fixture(scope="module")
 def simulated():
     tables = simulate(600)
-    return tables.stays, tables.predictors(FEW, 8)
+    return tables.stays, tables.predictors(FEW, 24)
 
 
 @pytest.fixture(scope="module")

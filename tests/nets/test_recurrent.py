@@ -3,7 +3,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
+from hypothesis.extra.numpy import array_shapes, arrays
 
 from cts_core.errors import InputError
 from cts_core.nets import autoencoder, gru, recurrent, timenet, training
@@ -38,14 +38,14 @@ def test_hand_written_gradients_match_autograd(dtype, tolerance):
             assert (mine.grad[0].t() - other.grad).norm() < tolerance * other.grad.norm()
 
 
-@given(arrays(np.float32, st.tuples(st.integers(1, 30), st.integers(1, 6)), elements=st.sampled_from([0, 1, -0.5])))
+@given(arrays(np.float32, array_shapes(min_dims=3, max_dims=3, max_side=6), elements=st.sampled_from([0, 1, -0.5])))
 def test_sharing_beginnings_changes_no_feature(series):
     weights = timenet.load()
     np.testing.assert_allclose(timenet.encode(weights, series), torch_features(weights, series), atol=2e-5)
 
 
 def test_sharing_beginnings_across_blocks():
-    weights, series = timenet.load(), random_series(3 * gru.BLOCK, 8).round()
+    weights, series = timenet.load(), random_series(gru.BLOCK, 8, 3).round()
     np.testing.assert_allclose(timenet.encode(weights, series), torch_features(weights, series), atol=2e-5)
 
 
@@ -54,7 +54,7 @@ def test_the_shipped_encoder_keeps_more_of_a_series_than_an_untrained_one():
 
     def forgotten(weights):
         # Noise stands for any reader that cannot use vanishingly small differences.
-        features = timenet.encode(weights, series) + 0.02 * random_series(1500, 180)
+        features = timenet.encode(weights, series[..., None]) + 0.02 * random_series(1500, 180)
         fit = np.linalg.lstsq(features[:1000], series[:1000])[0]
         return np.mean((features[1000:] @ fit - series[1000:]) ** 2)
 

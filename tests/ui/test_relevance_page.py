@@ -1,0 +1,32 @@
+import pandas as pd
+
+from cts_core import Study, run
+from cts_core.data.simulated import write_cohort
+from cts_core.studies import jobs, workspace
+from tests.ui.widgets import choose, words
+
+MARKUP = "**lactate** <b>"
+
+
+def test_the_page_leads_with_the_answer_and_every_tab_opens(home, tmp_path, open_page, monkeypatch):
+    monkeypatch.setattr(jobs, "start", lambda folder: run(Study.load(folder / jobs.STUDY_FILE), folder))
+    cohort = write_cohort(tmp_path, 600)
+    pd.read_csv(cohort.events, dtype=str).replace("lactate", MARKUP).to_csv(cohort.events, index=False)
+    stays = pd.read_csv(cohort.stays)
+    stays.assign(coin=stays.index % 2).to_csv(cohort.stays, index=False)
+    study = Study(
+        methods=["linear", "hn-lr-1"],
+        cohort=cohort.with_(variables=[MARKUP, "sodium", "sex"]),
+        target={"outcomes": ["mortality", "coin"]},
+        protocol={"fractions": [0.5, 1.0], "repeats": 2},
+        settings={"hn-lr-1": {"widths": [16], "epochs": 2}},
+    )
+    workspace.start_run(study, "Study")
+    page = open_page("5_Relevance.py")
+    assert f"relies most on {MARKUP}" in words(page)
+    for label in [tab.label for tab in page.tabs]:
+        page.session_state["relevance tab"] = label
+        assert not page.run().exception and (page.get("plotly_chart") or page.dataframe)
+    assert len(page.tabs) == 6
+    choose(page, "selectbox", "Outcome", "coin")
+    assert "No signal" in words(page)
