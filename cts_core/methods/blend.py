@@ -46,7 +46,7 @@ def stack(
     """Non-negative weights and an intercept for held-out `margins` of (stays, members).
 
     Minimises the summed loss + pull / 2 * |weights - prior|^2, so a handful of events cannot swing the weights.
-    Given several priors as rows, their solutions are averaged by the `belief` in each and how well each explains the outcomes.
+    The solutions for several priors, given as rows, are averaged by the `belief` in each and by its fit.
     The loss is log loss, or a smoothed absolute error in units of the outcome's mean deviation.
     """
     from scipy.optimize import minimize

@@ -51,7 +51,7 @@ def _copies(tables: Tables, usual: Typical) -> Tables:
     names, size, events = tables.variables, len(tables), tables.events
     count, levels = len(names) + 1, dict(tables.levels)
     stays = pd.concat([tables.stays] * count).set_axis(pd.RangeIndex(count * size).astype(str))
-    values = np.tile(events["value"].to_numpy(), (count, 1))
+    values = np.repeat(events["value"].to_numpy()[None], count, axis=0)
     for copy, name in enumerate(names):
         value = usual.get(name)
         if name in tables.stays:

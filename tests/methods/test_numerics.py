@@ -71,11 +71,13 @@ def test_the_training_loop_equals_a_plain_torch_loop(monkeypatch):
 
 def test_fine_tuning_replaces_the_last_hidden_layer_and_then_trains_all():
     source = METHODS["fcnn"]().fit(draw_of(*sample(1500)), {})
-    tuned = METHODS["da"]().fit(draw_of(*sample(1500, seed=1)), {"network": source})
+    x, y = sample(1500, seed=1)
+    x[:, [1, 2]] = x[:, [2, 1]]  # Here another variable matters, which only the first layer can learn.
+    tuned = METHODS["da"]().fit(draw_of(x, y), {"network": source})
     likeness = [
         np.corrcoef(source.layers[name].ravel(), tuned.layers[name].ravel())[0, 1] for name in ("weight0", "weight2")
     ]
-    assert 0.8 < likeness[0] < 1 and likeness[1] < likeness[0]
+    assert 0.4 < likeness[0] < 0.99 and likeness[1] < likeness[0]
 
 
 def test_trees_predict_as_xgboost_does():

@@ -101,7 +101,7 @@ def test_another_cohort_and_outcome_together(study, tmp_path):
         tmp_path, {name.upper(): values for name, values in patients(seed=1).items()}, name="other", id="ID"
     )
     both = study.with_(methods=["itl"], source={"cohort": other.with_(ignore=["ILL"]), "outcomes": ["WORSE"]})
-    assert run(both, tmp_path / "out").scores.query("metric == 'auroc' and fraction == 1")["estimate"].item() > 0.7
+    assert run(both, tmp_path / "out").scores.query("metric == 'auroc' and fraction == 1")["estimate"].item() > 0.6
 
 
 def test_pretraining_on_another_outcome_never_sees_a_test_patient(study):

@@ -1,0 +1,48 @@
+"""The recommended blend, on made-up hospitals whose truth is known."""
+
+import json
+
+import numpy as np
+import pytest
+from scipy.special import expit
+
+from cts_core import Study, run
+from tests.cohorts import cohort_of
+
+
+def compare(tmp_path, sign):
+    """The source's outcome follows the same variables as the target's, in the direction of `sign`."""
+    random = np.random.default_rng(0)
+    x, there = random.normal(size=(5000, 10)), np.arange(5000) >= 3000
+    margin = x[:, :5].sum(axis=1) * 0.6 * np.where(there, sign, 1) - np.where(there, 1, 2)
+    stays = {f"x{place}": column.round(2) for place, column in enumerate(x.T)}
+    study = Study(
+        methods=["auto", "as-is", "linear", "xgboost"],
+        cohort=cohort_of(tmp_path, stays | {"there": there, "ill": random.random(5000) < expit(margin)}),
+        target={"outcomes": ["ill"]},
+        source={"where": {"there": True}},
+        protocol={"fractions": [0.002, 0.04, 0.3], "repeats": 3, "test_fraction": 0.5},
+    )
+    results = run(study, tmp_path / "out")
+    scores = results.scores.pivot(index=["metric", "fraction"], columns="method", values="estimate")
+    facts = json.loads(results.fits.query("method == 'auto'")["facts"].iloc[-1])
+    return scores, facts
+
+
+def test_it_keeps_a_good_source_and_recalibrates_it(tmp_path):
+    scores, facts = compare(tmp_path, 1)
+    auroc = scores.loc["auroc"]
+    assert (auroc["auto"] > auroc.max(axis=1) - 0.015).all()
+    assert auroc.loc[0.04, "auto"] > auroc.loc[0.04, ["linear", "xgboost"]].max() + 0.03
+    assert auroc.loc[0.002, "auto"] == pytest.approx(auroc.loc[0.002, "as-is"])
+    calibration = scores.loc["observed_expected", 0.3]
+    assert calibration["as-is"] < 0.7 and 0.8 < calibration["auto"] < 1.25
+    assert facts["Weight of the source as it is"] > 0.2
+
+
+@pytest.mark.parametrize("sign", [0, -1], ids=["useless", "misleading"])
+def test_it_does_not_backfire_on_a_bad_source(tmp_path, sign):
+    scores, facts = compare(tmp_path, sign)
+    auroc = scores.loc["auroc", 0.3]
+    assert auroc["auto"] > auroc.max() - 0.02 and min(facts.values()) >= 0
+    assert not sign or facts["Weight of the source as it is"] < 0.05
