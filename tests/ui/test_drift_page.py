@@ -1,0 +1,58 @@
+import pytest
+from streamlit.testing.v1 import AppTest
+
+from cts_core.data.simulated import write_cohort
+from cts_core.storage import APP_ROOT
+from cts_core.studies import jobs, workspace
+from cts_core.studies.runner import run
+from cts_core.studies.study import Study
+
+
+@pytest.fixture
+def study(home, tmp_path, monkeypatch):
+    monkeypatch.setattr(jobs, "start", lambda folder: run(Study.load(folder / "study.toml"), folder))
+    cohort = write_cohort(tmp_path, 3000).with_(events=None, time=None, variable=None, value=None)
+    return Study(
+        methods=["transported-gbm", "refitted-gbm", "transfer-gbm"],
+        cohort=cohort,
+        target={"outcomes": ["mortality"], "where": {"year": [2021, 2022]}},
+        source={"where": {"year": [2015, 2016]}},
+        protocol={"kind": "by-period", "fractions": [0.5, 1.0], "repeats": 1, "test_fraction": 0.5},
+    )
+
+
+def opened():
+    page = AppTest.from_file(APP_ROOT / "pages/4_Drift.py", default_timeout=60).run()
+    assert not page.exception and not page.error
+    return page
+
+
+def titles(page):
+    assert not page.exception and not page.error
+    return {each.value.replace("\\", "") for each in page.subheader}
+
+
+def test_the_page_leads_with_the_finding_and_shows_every_exhibit(study):
+    workspace.start_run(study)
+    page = opened()
+    assert "times as many events as occur" in page.header[0].value
+    assert {"AUROC by period", "Observed/expected by period", "What TransferGBM leans on"} <= titles(page)
+    page.select_slider[0].set_value(0.5).run()
+    assert any("learn from 50%" in each.value for each in page.caption)
+    for tab, title in {"Patients": "Patients by period", "Variables": "How the variables shift"}.items():
+        page.session_state["drift tabs"] = tab
+        assert title in titles(page.run())
+
+
+def test_one_button_replays_the_periods(study):
+    workspace.start_run(study)
+    page = next(each for each in opened().button if each.label.startswith("Replay")).click().run()
+    assert [each.study.protocol.replay for each in workspace.runs()] == [True, False]
+    assert not page.exception
+    assert any("tested on the next" in each.value for each in opened().caption)
+
+
+def test_a_study_without_periods_says_what_is_needed(study):
+    assert "no study yet" in opened().info[0].value
+    workspace.start_run(study.with_(protocol={"fractions": [1.0]}, methods=["transported-gbm"]))
+    assert "not divided into periods" in opened().info[0].value
