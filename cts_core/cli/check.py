@@ -13,20 +13,21 @@ def add(commands: Any) -> None:
 
 
 def check(options: argparse.Namespace) -> None:
+    from cts_core.report import patients
     from cts_core.studies.audit import audit, stop_on
-    from cts_core.studies.describe import characteristics, flow, readable_characteristics, readable_flow
+    from cts_core.studies.describe import describe
     from cts_core.studies.design import design
     from cts_core.studies.study import Study
 
     plan = design(Study.load(options.study))
     sides = [side for side in (plan.target, plan.source) if side]
-    findings = audit(plan)
+    findings, tables = audit(plan), describe(plan)
     for name, definition in plan.target.cohort.outcomes.items():
         print(f"{name}: {definition.sentence(plan.target.cohort.timeline)}\n")
-    print(readable_flow(flow(plan)).to_string(index=False))
+    print(patients.flow(tables["flow"]).readable().to_string(index=False))
     if options.table:
-        table = characteristics(plan.target.inputs, plan.source.inputs if plan.source else None)
-        print("\n" + readable_characteristics(table).to_string(index=False))
+        table = patients.characteristics(tables["characteristics"], tables["flow"])
+        print(f"\n{table.readable().to_string(index=False)}\n{table.caption}")
     notes = dict.fromkeys([*(note for side in sides for note in side.tables.notes), *plan.notes])
     for heading, lines in {"Notes": notes, "Warnings": [each.message for each in findings if not each.stops]}.items():
         if lines:

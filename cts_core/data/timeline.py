@@ -1,16 +1,15 @@
 """When things happen in a stay, in hours since admission."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 import pandas as pd
 
+from cts_core.data.reading.times import TimeUnit
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
 
-TimeUnit = Literal["hours", "days", "minutes"]
-HOURS_IN = {"hours": 1.0, "days": 24.0, "minutes": 1 / 60}
+HOURS_IN = {"hours": 1.0, "days": 24.0, "minutes": 1 / 60, "seconds": 1 / 3600}
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ def audit(design: Design) -> list[Finding]:
         found += [*unit_mismatches(design, source, target), *_shift(design, source, target)]
         if design.study.source.cohort:
             found += [*unconfirmed_matches(design, source, target), *other_codes(source, target), *_overlap(design)]
-    found += [*_values(design, target), *_hindsight(design), *_few_events(design)]
+    found += [*_values(design), *_hindsight(design), *_few_events(design)]
 
     cohorts = [side.cohort for side in (design.target, design.source) if side]
     trusted = {name.casefold() for cohort in cohorts for name in cohort.trusted}
@@ -71,9 +71,8 @@ def _identifies(name: str, column: pd.Series) -> bool:
     return (names.is_identifier(name) and distinct > 0.02) or (distinct == 1 and not (values % 1).any())
 
 
-def _values(design: Design, sample: Tables) -> Iterator[Finding]:
-    """What reading repaired among the predictors, and extremes for which the dictionary has no range."""
-    inputs = design.target.inputs
+def _values(design: Design) -> Iterator[Finding]:
+    """What reading repaired among the predictors, and what it could not check."""
     sides = [
         design.target,
         *([design.source] if design.source and design.source.cohort != design.target.cohort else []),
@@ -89,17 +88,11 @@ def _values(design: Design, sample: Tables) -> Iterator[Finding]:
         ):
             evidence = f"How many: {', '.join(f'{name} {tables.implausible[name]:,}' for name in repaired)}."
             yield Finding(False, f"Implausible values of {listed(repaired)} count as missing.", evidence)
-    for name in sample.variables[:500]:
-        if not sample.is_numeric(name) or name in sample.units or len(values := sample.numbers(name)) < 20:
-            continue
-        if (named := recognise(name)) and named.unit:
+    inputs = design.target.inputs
+    for name in inputs.variables:
+        if (named := recognise(name)) and named.unit and name not in inputs.units and inputs.is_numeric(name):
             public = f"The values of '{name}' do not fit the unit in its name, so their range was not checked."
             yield Finding(False, public, advice="State its unit under `units`.", variable=name)
-        low, high = np.quantile(values, [0.05, 0.95])
-        if high > low and (count := (np.abs(inputs.numbers(name) - (low + high) / 2) > 1000 * (high - low)).sum()):
-            evidence = f"{count:,} of them lie over a thousand times the usual spread from the rest."
-            advice = "If they are codes for a missing value, list them under `missing`."
-            yield Finding(False, f"'{name}' has implausible values.", evidence, advice, name)
 
 
 def _shift(design: Design, source: Tables, target: Tables) -> Iterator[Finding]:

@@ -110,15 +110,8 @@ def _summary(values: np.ndarray, category: bool, side: Tables | None) -> Iterato
         yield from [("count", values.sum())] if category else quartiles
 
 
-def readable_flow(table: pd.DataFrame) -> pd.DataFrame:
-    """The flow as text, for the user's own screen: no count is hidden."""
-    counts = {"Left out": table["excluded"].replace(0, np.nan), "Stays": table["remaining"], "Events": table["events"]}
-    words = {"Patients": table["side"].str.capitalize(), "Outcome": table["outcome"], "Step": table["step"]}
-    return pd.DataFrame(words | {title: _text(column, "{:,.0f}") for title, column in counts.items()})
-
-
 def readable_characteristics(table: pd.DataFrame) -> pd.DataFrame:
-    """Median (quartiles) or count (share), likewise."""
+    """Median (quartiles) or count (share), for the user's own screen: no count is hidden."""
     shown = {"Variable": table["variable"] + (": " + table["level"]).where(table["level"] != "", "")}
     for side in ["target", "source"] if table["source_n"].notna().any() else ["target"]:
         n, count, mean, _, median, q1, q3 = (table[f"{side}_{key}"] for key in _STATISTICS)

@@ -5,13 +5,14 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
+from cts_core.report import patients
 from cts_core.studies.audit import Finding, audit
-from cts_core.studies.describe import describe, readable_characteristics, readable_flow
+from cts_core.studies.describe import describe
 from cts_core.studies.design import design
 from cts_core.studies.study import Study
 from cts_core.ui.matching_form import matching_form
 from cts_core.ui.text import explained, literal
-from cts_core.ui.widgets import download, table
+from cts_core.ui.widgets import show
 
 __all__ = ["audit_panel", "matching_form"]
 
@@ -48,14 +49,9 @@ def audit_panel(study: Study, key: str) -> tuple[Study, bool]:
                     st.markdown(literal(f"{finding.public} {finding.evidence}"))
                     if finding.advice:
                         _buttons(finding, remedies, f"{key}:warning:{position}")
-        with st.expander("Who is in this study"):
-            for title, frame in tables.items():
-                table(frame)
-                download(frame, title, f"{key}:{title}")
-            st.caption(
-                "Median (quartiles) or stays (share); a measurement counts by each stay's mean up to the prediction "
-                "time. A standardised difference is the gap between means in standard deviations: over 0.5 is large."
-            )
+        if st.toggle("Show who is in this study", key=f"{key}:who"):
+            show(patients.flow(tables["flow"]), key)
+            show(patients.characteristics(tables["characteristics"], tables["flow"]), key)
         return study, not stops
     return study, False
 
@@ -63,9 +59,7 @@ def audit_panel(study: Study, key: str) -> tuple[Study, bool]:
 @st.cache_data(max_entries=8, ttl=600, show_spinner="Checking the study for leaks")
 def _examine(what: str, _study: Study) -> tuple[list[Finding], dict[str, pd.DataFrame]]:
     plan = design(_study)
-    tables = describe(plan)
-    shown = {"Flow": readable_flow(tables["flow"]), "Patients": readable_characteristics(tables["characteristics"])}
-    return audit(plan), shown
+    return audit(plan), describe(plan)
 
 
 def _buttons(finding: Finding, remedies: list[Remedy], key: str) -> None:

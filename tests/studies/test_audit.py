@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from cts_core import Model, run
 from cts_core.cli import main
 from cts_core.data.simulated import write_cohort
 from cts_core.studies.audit import audit, auroc_margin
@@ -184,7 +185,7 @@ def test_check_on_the_command_line(tmp_path, capsys):
     )
     (path := tmp_path / "study.toml").write_text(study.to_toml())
     assert main(["check", str(path), "--table"]) == 0
-    assert "Standardised difference" in capsys.readouterr().out
+    assert "Difference" in capsys.readouterr().out
     path.write_text(study.with_(cohort=cohort.with_(ignore=[])).to_toml())
     assert main(["check", str(path)]) == 2
     assert "'icu_days' holds the record's length" in capsys.readouterr().err
@@ -214,3 +215,19 @@ def test_other_codes_for_one_column_warn_until_matched(tmp_path):
     matched = study(match={"sex": {"to": "sex", "values": {"F": 0, "M": 1}}})
     assert "different values" not in said(matched)
     assert list(design(matched).source.inputs.stays["sex"]) == list(sex)
+
+
+def test_impossible_values_and_mixed_units_do_not_corrupt_a_fit(tmp_path):
+    draw, stays = np.random.default_rng(1), patients()
+    stays = stays.assign(temp=draw.normal(37 + stays["y"], 0.6), resp=draw.normal(18 + 4 * stays["y"], 3))
+    dirty = stays.assign(temp=stays["temp"].mask(stays.index % 7 == 0, stays["temp"] * 1.8 + 32))
+    stays.loc[::50, "resp"], dirty.loc[::50, "resp"] = np.nan, 7_000_400
+    found = {}
+    for name, frame in {"clean": stays, "dirty": dirty}.items():
+        study = study_of(tmp_path, frame, name=name).with_(protocol={"fractions": [1.0]})
+        held_out = run(study, tmp_path / f"{name}-run").predictions["prediction"]
+        model = Model.load(tmp_path / f"{name}-run" / "models" / "y" / "linear.cts")
+        found[name] = np.append(held_out, model.predict(study.cohort.stays)["prediction"])
+    np.testing.assert_allclose(found["dirty"], found["clean"], atol=1e-4)
+    assert "°F in 115 of the stays" in said(study)
+    assert "resp 16" in said(study)

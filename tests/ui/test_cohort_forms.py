@@ -43,7 +43,7 @@ class Form:
         return self.app.session_state[name]
 
     def set(self, label, value):
-        widgets = [*self.app.selectbox, *self.app.number_input, *self.app.multiselect, *self.app.checkbox]
+        widgets = [*self.app.selectbox, *self.app.number_input, *self.app.multiselect, *self.app.toggle]
         self._check(next(each for each in widgets if each.label == label).set_value(value))
 
     def press(self, label):
@@ -158,3 +158,5 @@ def test_a_leak_is_left_out(cohort):
     form.press("Leave it out")
     assert form["result"][1]
     assert "icu_days" in form["result"][0].cohort.ignore
+    form.set("Show who is in this study", True)
+    assert [each.value for each in form.app.subheader] == ["Flow of stays", "Characteristics"]
