@@ -9,6 +9,9 @@ import pandas as pd
 
 from cts_core.errors import InputError, unknown
 
+RARE = "(rare)"
+"""The one category that stands for a text measurement's rare ones."""
+
 
 def make_events(stay: Any = (), hour: Any = (), variable: Any = (), value: Any = ()) -> pd.DataFrame:
     """Measurements in the form that `Tables.events` promises. Ties keep the order that they came in."""
@@ -19,6 +22,12 @@ def make_events(stay: Any = (), hour: Any = (), variable: Any = (), value: Any =
     in_order = ((step > 0) | ((step == 0) & (np.diff(hour) >= 0))).all()
     order = slice(None) if in_order else np.lexsort((hour, series))
     columns = {"stay": stay[order], "hour": hour[order], "variable": variable[order], "value": value[order]}
+    return pd.DataFrame(columns, copy=False)
+
+
+def take_events(events: pd.DataFrame, kept: np.ndarray, **replaced: np.ndarray) -> pd.DataFrame:
+    """Some rows, with columns optionally replaced by ones already cut. `events[kept]` needs twice the memory."""
+    columns = {name: replaced[name] if name in replaced else events[name].array[kept] for name in events}
     return pd.DataFrame(columns, copy=False)
 
 
@@ -78,7 +87,8 @@ class Tables:
     def sizes(self) -> pd.Series:
         """The number of measurements of each series."""
         variable = self.events["variable"].array
-        return pd.Series(np.bincount(variable.codes, minlength=len(variable.categories)), variable.categories)
+        starts = variable.codes.searchsorted(np.arange(len(variable.categories), dtype=variable.codes.dtype))
+        return pd.Series(np.diff(starts, append=len(variable)), variable.categories)
 
     @property
     def variables(self) -> list[str]:
@@ -152,8 +162,9 @@ class Tables:
         if chosen.all():
             return self
         position = (np.cumsum(chosen) - 1).astype(np.int32)
-        events = self.events[chosen[self.events["stay"].to_numpy()]].reset_index(drop=True)
-        events["stay"] = position[events["stay"].to_numpy()]
+        stay = self.events["stay"].to_numpy()
+        kept = chosen[stay]
+        events = take_events(self.events, kept, stay=position[stay[kept]])
         return replace(self, stays=self.stays[chosen], patients=self.patients[chosen], events=events)
 
     def predictors(self, variables: Collection[str], window_hours: float | None) -> Self:
@@ -164,8 +175,8 @@ class Tables:
         known = variable.categories.isin(list(variables))[variable.codes]
         if window_hours is not None:
             known &= self.events["hour"].to_numpy() <= window_hours
-        events = self.events[known].reset_index(drop=True)
-        seen = np.bincount(events["variable"].array.codes, minlength=len(variable.categories)) > 0
+        events = take_events(self.events, known)
+        seen = replace(self, events=events).sizes.to_numpy() > 0
         events["variable"] = events["variable"].cat.set_categories(variable.categories[seen])
         levels = {name: self.levels[name] for name in variable.categories[seen] if name in self.levels}
         return replace(self, stays=stays, events=events, levels=levels, window_hours=window_hours)

@@ -15,8 +15,6 @@ from cts_core.parts import digest
 from cts_core.settings import Settings
 
 RESEARCH_ONLY = "For research, not a medical device."
-RARE = "(rare)"
-"""The one category that stands for a text measurement's rare ones."""
 ROLES = {"id", "admitted", "time", "time_unit", "variable", "value", "unit", "events_id"}
 _SMALL = 10
 

@@ -10,12 +10,12 @@ import pandas as pd
 
 from cts_core.data.cohort import Cohort
 from cts_core.data.matching import Match, Proposal, apply_matches, propose
-from cts_core.data.tables import Tables
+from cts_core.data.tables import RARE, Tables
 from cts_core.errors import InputError, unknown
 from cts_core.features.base import Inputs
 from cts_core.methods.base import Fitted
 from cts_core.models import archive, drivers
-from cts_core.models.card import RARE, Card
+from cts_core.models.card import Card
 from cts_core.models.intake import new_patients
 from cts_core.storage import ASSETS
 

@@ -11,9 +11,8 @@ import pandas as pd
 
 from cts_core.data.cohort import Cohort
 from cts_core.data.outcomes import Outcome, spelling
-from cts_core.data.tables import Tables
+from cts_core.data.tables import RARE, Tables
 from cts_core.errors import InputError
-from cts_core.models.card import RARE
 from cts_core.parts import digest
 from cts_core.studies import memory
 from cts_core.studies.cache import Cache
