@@ -61,8 +61,7 @@ class Daily(Settings):
             names.append(f"{name} trend")
         code, row, value = map(np.concatenate, zip(*parts, strict=True))
         events = make_events(row, np.zeros(len(row)), pd.Categorical.from_codes(code, names), value)
-        flow = (*tables.flow, ("Patient-days of these stays", len(stays)))
-        rows = replace(tables, stays=stays, patients=tables.patients[days.stay], events=events, flow=flow)
+        rows = replace(tables, stays=stays, patients=tables.patients[days.stay], events=events)
         note = "Each row is a patient-day, holding the latest values known at that day's prediction time."
         return replace(rows, window_hours=days.first).noting(note)
 

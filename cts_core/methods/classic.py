@@ -102,7 +102,10 @@ class RandomForest(_Classic):
     def candidates(self, x: np.ndarray, binary: bool, seed: int) -> list[Any]:
         from sklearn.ensemble import RandomForestRegressor
 
-        sizes = {"min_samples_leaf": min(self.leaf, max(1, len(x) // 10)), "max_samples": min(1.0, 5000 / len(x))}
+        sizes = {
+            "min_samples_leaf": min(self.leaf, max(1, len(x) // 10)),
+            "max_samples": 5000 / len(x) if len(x) > 5000 else None,
+        }
         return [RandomForestRegressor(self.trees, max_features="sqrt", random_state=seed, **sizes)]
 
 

@@ -8,7 +8,8 @@ import pandas as pd
 import plotly.graph_objects as go
 from scipy.special import expit, logit
 
-from cts_core.methods.gbm import WEIGHTS, Adapted, Refitted, Transported
+from cts_core.methods.gbm import WEIGHTS, Adapted, Refitted, Transfer, Transported
+from cts_core.methods.rivals import Recalibrated
 from cts_core.report import style
 from cts_core.report.exhibit import Exhibit, estimated, percent
 from cts_core.report.privacy import small
@@ -21,16 +22,20 @@ __all__ = ["exhibits", "finding"]
 _HEATMAP_ROWS = 20
 _HEATMAP_COLUMNS = 24
 _PRINTED_CHARACTERISTICS = 5
+_PRINTED_OUTCOMES = 6
+_OUTCOMES_IN_FULL = 3
 
 
 def exhibits(results: Results) -> list[Exhibit]:
-    """All that the report prints of a study by period."""
+    """What the report prints of a study by period: everything for the first outcomes, and one figure for the next."""
     if not results.periods:
         return []
     found = []
-    for outcome in results.outcomes:
-        own = [scores(results, outcome, metric) for metric in metrics(results, outcome)]
-        own += [gap(results, outcome), weights(results, outcome), events(results, outcome)]
+    for place, outcome in enumerate(results.outcomes[:_PRINTED_OUTCOMES]):
+        own = [scores(results, outcome)]
+        if place < _OUTCOMES_IN_FULL:
+            own += [scores(results, outcome, metric) for metric in metrics(results, outcome)[1:]]
+            own += [gap(results, outcome), weights(results, outcome), events(results, outcome)]
         if len(results.outcomes) > 1:
             own = [replace(each, title=f"{each.title}: {outcome}") for each in own]
         own[0] = replace(own[0], caption=f"{finding(results, outcome).headline} {own[0].caption}")
@@ -45,11 +50,10 @@ def metrics(results: Results, outcome: str) -> list[str]:
 
 
 def leading(results: Results, outcome: str) -> list[str]:
-    """At most five methods: the unchanged source model, and the best of each way to update it."""
-    old = drift.unchanged_method(results)
-    best = results.leading(outcome, len(results.methods) if len(results.methods) <= 5 else 4)
-    chosen = [method for method in best if method == old or results.role(method) != "borrowed"]
-    return [method for method in results.methods if method == old or method in chosen]
+    """At most five methods: the unchanged source model, TransferGBM, and the best of each way to update."""
+    first = [drift.unchanged_method(results), Transfer.name, *results.leading(outcome, 4), *results.methods]
+    chosen = [method for method in dict.fromkeys(first) if method in results.methods][:5]
+    return [method for method in results.methods if method in chosen]
 
 
 def scores(
@@ -58,7 +62,7 @@ def scores(
     about = results.metrics(outcome)[results.metric(outcome, metric)]
     rows = drift.by_period(results, outcome, metric, fraction)
     plot, periods = _axes(results, about.label), drift.periods(results, outcome)
-    for method in methods or leading(results, outcome):
+    for method in (shown := methods or leading(results, outcome)):
         own = rows[rows["method"] == method]
         style.curve(plot, own["period"], own["estimate"], own["low"], own["high"], method=method)
     if about.ideal is not None:
@@ -68,6 +72,9 @@ def scores(
     plot.update_xaxes(categoryarray=list(map(style.literal, periods)))
     table = {"Period": rows["period"], "Method": rows["method"].map(results.label), **estimated(about.label, rows)}
     caption = f"{about.about} {_setting(results, outcome, fraction)} Bands are 95% intervals.{_gaps(rows)}"
+    trained = not (results.study.source and results.study.source.model)
+    if {Transported.name, Recalibrated.name} <= set(shown) and results.metric(outcome, metric) == "auroc" and trained:
+        caption += " Recalibration keeps a model's ranking; it starts from the source's trees and networks together."
     return Exhibit(f"{about.label} by period", caption, pd.DataFrame(table | {"Note": rows["note"]}), plot)
 
 
@@ -149,8 +156,8 @@ def characteristics(results: Results, count: int = 12) -> Exhibit:
     rows = rows.assign(
         name=rows["name"] + np.where(share, " (%)", ""), mean=(rows["mean"] * (1 + 99 * share)).mask(few)
     )
-    merit = rows["difference"].abs().groupby(rows["name"], sort=False).max().fillna(0)
-    merit += 100 * rows.groupby("name")["static"].first() + 1000 * merit.index.str.match(r"(?i)(age|sex|gender)\b")
+    usual = rows["variable"].str.fullmatch(r"(?i)age|sex|gender")
+    merit = (rows["difference"].abs().fillna(0) + 100 * rows["static"] + 1000 * usual).groupby(rows["name"]).max()
     table = _wide(rows, "mean", merit.nlargest(count).index).T
     stays = rows.groupby("period")["stays"].first()[table.index].rename(_unit(results))
     names = tuple(table.columns)
@@ -172,7 +179,7 @@ def shift(results: Results) -> Exhibit:
     table = _wide(
         rows.assign(difference=rows["difference"].mask(small(rows["known"]))),
         "difference",
-        moved.sort_values(ascending=False).index,
+        moved.dropna().sort_values(ascending=False).index,
     )
     caption = (
         f"The variables that moved most, in standard deviations from {reference}. "
@@ -187,7 +194,7 @@ def missingness(results: Results) -> Exhibit:
     shares = rows.groupby("name", sort=False)["missing"]
     table = _wide(rows, "missing", (shares.max() - shares.min()).sort_values(ascending=False, kind="stable").index)
     caption = "The share of rows without each variable, for those in which it changed most. One can appear or vanish."
-    return _heatmap("What is missing, by period", caption, table, "Missing (%)", limit=100)
+    return _heatmap("What is missing, by period", caption, table, "Missing (%)", limit=max(20, rows["missing"].max()))
 
 
 def _shift(results: Results) -> pd.DataFrame:

@@ -107,7 +107,7 @@ def weights(results: Results, outcome: str, fraction: float | None = None) -> pd
         (period, method, fact, value)
         for period, method, facts in fits[["period", "method", "facts"]].to_numpy()
         for fact, value in json.loads(facts or "{}").items()
-        if fact in WEIGHTS
+        if fact in WEIGHTS and results.role(method) != "borrowed"  # A borrowed model file may be a stack itself.
     ]
     table = pd.DataFrame(rows, columns=["period", "method", "fact", "value"])
     return table.groupby(["period", "method", "fact"], sort=False, as_index=False)["value"].mean()
@@ -129,9 +129,9 @@ def finding(results: Results, outcome: str | None = None, fraction: float | None
         advice = f"A period needs at least {needed}. Use longer periods, a larger test share, or more patients."
         return Finding("No period has enough test patients to show whether the model is ageing.", (advice,))
     if not case.scored:
-        waiting = results.status["state"] == "running"
-        reason = _problem(results, outcome, old, case.fraction, every[-1])
-        return Finding("The source model has not been scored yet." if waiting else f"The source model is {reason}")
+        problems = results.problems(outcome)
+        reasons = tuple(problems.loc[problems["method"] == old, "problem"].unique())
+        return Finding(f"The source model {'could not be scored' if reasons else 'has not been scored yet'}.", reasons)
     level, ranking = case.level(), case.ranking()
     if level.change == ranking.change == "changed":
         headline = f"{level.claim} It also {ranking.claim.removeprefix(case.name + ' now ')}"
@@ -192,14 +192,7 @@ class _Case:
             evidence = f"In {_span(span)} its {quantity} is {_quoted(old, metric, 2)}"
             if changed:
                 return self._miscalibrated(scores, metric, evidence)
-        return _Look(
-            "none seen",
-            f"{evidence}: no clear change in the level of its predictions.".replace(" its ", f" {self.owner} ", 1),
-        )
-
-    @property
-    def owner(self) -> str:
-        return f"t{self.name[1:]}'s"
+        return _Look("none seen", f"The level of the model's predictions is not clearly off: i{evidence[1:]}.")
 
     def _off(self, level: Estimate) -> float:
         return abs(float(np.log(max(level.value, 1e-9)) if self.binary else level.value))
@@ -214,11 +207,11 @@ class _Case:
         updates = [method for method in scores if self.results.role(method) != "borrowed"]
         if not updates:
             return _Look("changed", f"{evidence}.", f"{self.name} now predicts {fault}.")
-        simple = [method for method in updates if self.results.role(method) == "recalibrated"]
-        repair = min(simple or updates, key=lambda method: self._off(scores[method]))
+        # The simplest kind of update, and not whichever did best on these very patients.
+        repair = min(updates, key=lambda method: ["recalibrated", "adapted", "local"].index(self.results.role(method)))
         repaired = 1 - self._off(scores[repair]) / self._off(scores[self.old])
         amount = "most" if repaired > 2 / 3 else "part" if repaired > 1 / 4 else "little"
-        how = "recalibration" if simple else "updating it"
+        how = "recalibration" if self.results.role(repair) == "recalibrated" else "updating it"
         after = f"{evidence}; with “{self.results.label(repair)}” it is {_quoted(scores[repair], metric, 2)}."
         return _Look("changed", after, f"{self.name} now predicts {fault}; {how} repairs {amount} of that.")
 

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from cts_core.data.tables import RARE
 from cts_core.features.base import Column
 from cts_core.features.sparse import Latest, Trim
-from cts_core.studies.design import Design
+from cts_core.studies.design import Design, Side
 from cts_core.studies.periods import SOURCE, in_order, periods_of
 
 _KEPT = 500
@@ -38,7 +39,15 @@ def describe(design: Design) -> dict[str, pd.DataFrame]:
         for period, at in groups.items():
             rows.append((name, "target", period, *_counts(outcome.values[at], target.patients[at], outcome.binary)))
     columns = ["outcome", "side", "period", "stays", "patients", "events", "mean", "error"]
-    return {"periods": pd.DataFrame(rows, columns=columns), "shift": _shift(design, groups)}
+    return {
+        "periods": pd.DataFrame(rows, columns=columns),
+        "shift": _shift(design, {name: _studied(target, at) for name, at in groups.items()}),
+    }
+
+
+def _studied(side: Side, rows: np.ndarray) -> np.ndarray:
+    """Those of the rows in which some outcome is known."""
+    return rows[np.any([outcome.eligible[rows] for outcome in side.outcomes.values()], axis=0)]
 
 
 def _counts(y: np.ndarray, patients: np.ndarray, binary: bool) -> tuple[float, ...]:
@@ -53,14 +62,14 @@ def _shift(design: Design, groups: dict[str, np.ndarray]) -> pd.DataFrame:
     target, source = Latest().compute(design.target.inputs), None
     columns = target.columns
     if design.source and (lent := design.splits[0].source) is not None and not design.same_patients:
-        source = Latest().compute(design.source.inputs).take(lent)
+        source = Latest().compute(design.source.inputs).take(_studied(design.source, lent))
         columns = tuple(dict.fromkeys([*columns, *source.columns]))
     names, variable = np.unique([column.variable for column in columns], return_inverse=True)
 
     def parts() -> Iterator[tuple[str, Any]]:
         if source:
             yield SOURCE, source.select(columns)
-        yield from ((name, target.take(rows).select(columns)) for name, rows in groups.items())
+        yield from ((name, target.take(rows).select(columns)) for name, rows in groups.items() if len(rows))
 
     static = {*design.target.inputs.stays, *(design.source.inputs.stays if design.source else ())}
     labels = pd.DataFrame({"variable": names[variable], "level": list(map(_level, columns))})
@@ -85,7 +94,8 @@ def _shift(design: Design, groups: dict[str, np.ndarray]) -> pd.DataFrame:
     moved = table["difference"].abs().groupby(level=0).max().fillna(0) + np.where(labels["static"], np.inf, 0)
     gaps = table["missing"].groupby(level=0)
     kept = moved.nlargest(_KEPT).index.union((gaps.max() - gaps.min()).nlargest(_KEPT // 10).index)
-    return table[table.index.isin(kept)].reset_index(drop=True)
+    comparable = table["level"] != RARE  # Each side has its own rare categories.
+    return table[table.index.isin(kept) & comparable].reset_index(drop=True)
 
 
 def _level(column: Column) -> str:

@@ -10,7 +10,7 @@ from cts_core.studies.results import Results
 from cts_core.ui.frame import empty, link, page
 from cts_core.ui.runs import choose_fraction, choose_outcome, choose_run, start
 from cts_core.ui.text import bullets, explained, literal
-from cts_core.ui.widgets import show, sticky, table, tabs
+from cts_core.ui.widgets import show, sticky, tabs
 
 
 def drift_page() -> None:
@@ -73,9 +73,7 @@ def _scores(results: Results, outcome: str) -> None:
 
 
 def _patients(results: Results, outcome: str) -> None:
-    events = drift.events(results, outcome)
-    show(events)
-    table(events.readable())
+    show(drift.events(results, outcome))
     show(drift.characteristics(results))
 
 

@@ -1,7 +1,8 @@
 """The four GBM methods on the statin study from a cold cache, against a plain XGBoost script with the same fits.
 
 Needs CTS_DATA, with studies/ beside that folder. The script has the same settings, test patients and number of draws,
-uses XGBoost's own threads, and grows each booster once. Unlike CTS it makes no intervals, relevance or model files.
+and uses XGBoost's own threads. It runs twice: growing each booster once, and growing TransferGBM's again as a script
+that takes one method at a time would. Unlike CTS it makes no intervals, relevance or model files.
 """
 
 import argparse
@@ -18,7 +19,7 @@ from tests.benchmarks.measure import CTS, measure
 FOUR = "transfer-gbm,transported-gbm,adapted-gbm,refitted-gbm"
 
 
-def plain(data, tested):
+def plain(data, tested, again):
     import xgboost
     from sklearn.linear_model import LogisticRegression
     from sklearn.metrics import log_loss, roc_auc_score
@@ -50,7 +51,8 @@ def plain(data, tested):
     old = np.flatnonzero(year <= 2001)
     grid = [{"max_depth": d, "eta": r, "min_child_weight": w} for d, r, w in [(2, 0.1, 1), (4, 0.07, 1), (6, 0.07, 5)]]
     tried = [(settings, *cross_fit(old, settings)) for settings in grid]
-    settings, source, _ = min(tried, key=lambda trial: log_loss(y[old], 1 / (1 + np.exp(-trial[2]))))
+    losses = np.array([log_loss(y[old], 1 / (1 + np.exp(-held_out))) for *_, held_out in tried])
+    settings, source, _ = tried[np.argmax(losses <= 1.005 * losses.min())]
     transported, scores = margin(source, np.arange(len(y))), []
     for period in np.unique(year[year > 2001]):
         pool, new = (np.flatnonzero((year == period) & (test == side)) for side in (False, True))
@@ -59,10 +61,8 @@ def plain(data, tested):
                 draw = {"train_size": fraction, "stratify": y[pool], "random_state": repeat}
                 rows = train_test_split(pool, **draw)[0] if fraction < 1 else pool
                 start = transported + np.log(y[rows].mean() / np.mean(1 / (1 + np.exp(-transported[rows]))))
-                adapted, refitted = (
-                    cross_fit(rows, settings | {"seed": repeat}, start),
-                    cross_fit(rows, settings | {"seed": repeat}),
-                )
+                for _ in range(1 + again):
+                    adapted, refitted = (cross_fit(rows, settings | {"seed": repeat}, each) for each in (start, None))
                 stack = LogisticRegression().fit(np.c_[adapted[1], refitted[1]], y[rows])
                 both = np.c_[margin(adapted[0], new, start), margin(refitted[0], new)]
                 margins = stack.decision_function(both), transported[new], *both.T
@@ -73,17 +73,22 @@ def plain(data, tested):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--plain", type=Path, metavar="TESTED", help="run only the script, on a run's tested.parquet")
+    parser.add_argument("--again", action="store_true", help="let the script grow TransferGBM's boosters again")
     options, data = parser.parse_args(), Path(os.environ["CTS_DATA"])
     if options.plain:
-        plain(data, options.plain)
+        plain(data, options.plain, options.again)
         return
     with tempfile.TemporaryDirectory() as work:
         study, out = data.parent / "studies/statin-drift.toml", Path(work, "out")
         ours = measure([*CTS, "run", study, "--out", out, "--methods", FOUR], home=Path(work, "home"))
-        theirs = measure([sys.executable, "-m", "tests.benchmarks.drift", "--plain", out / "tested.parquet"])
+        script = [sys.executable, "-m", "tests.benchmarks.drift", "--plain", out / "tested.parquet"]
+        theirs, apart = measure(script), measure([*script, "--again"])
         scores = pd.read_csv(out / "scores.csv").query("metric == 'auroc'")
-    print(f"cts run      {ours}\nplain script {theirs}")
-    print(f"\n{theirs.seconds / ours.seconds:.1f}x the script's speed (target: 2x)")
+    print(
+        f"cts run                      {ours}\nscript, each booster once    {theirs}\nscript, one method at a time {apart}"
+    )
+    print(f"\n{theirs.seconds / ours.seconds:.1f}x the script's speed with the same fits (target: 2x)")
+    print(f"{apart.seconds / ours.seconds:.1f}x its speed when it takes one method at a time")
     print(f"\nAUROC over the periods, CTS\n{scores.pivot_table('estimate', 'fraction', 'method').round(4)}")
     print(f"\nThe script\n{theirs.output}")
 

@@ -147,6 +147,13 @@ def test_shift_and_missingness_equal_a_plain_count(aged):
     assert rates.loc["2020", ["Stays", "Events"]].tolist() == [len(now), now["event"].sum()]
 
 
+def test_cells_that_rest_on_few_patients_are_blank(tmp_path):
+    stays = table(size=200).assign(rare=lambda rows: (rows.index % 200 < np.where(rows["year"] == 2019, 4, 40)) * 1)
+    results = run(study(tmp_path, stays, ["transported-gbm"]), tmp_path / "out")
+    shares = report.characteristics(results).table.set_index("Period")["rare"]
+    assert np.isnan(shares["2019"]) and shares["2020"] == pytest.approx(0.2)
+
+
 def test_the_report_has_every_exhibit(aged):
     exhibits = report.exhibits(aged)
     assert [each.title for each in exhibits] == [
