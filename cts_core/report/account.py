@@ -16,9 +16,11 @@ from cts_core.report.document import Block, code, heading, paragraph, table
 from cts_core.report.exhibit import Exhibit, percent
 from cts_core.report.privacy import undated
 from cts_core.stats.bootstrap import RESAMPLES
+from cts_core.stats.estimates import FEW_EVENTS
 from cts_core.storage import ASSETS
 from cts_core.studies.results import Results
 from cts_core.studies.study import Study, Where
+from cts_core.studies.verdict import NEGLIGIBLE
 
 SIMULATED = "The data are simulated: nothing here is evidence about real patients."
 CEILING = (
@@ -64,9 +66,9 @@ def methods(results: Results, cited: list[str]) -> Iterator[Block]:
     for name, method in manifest["methods"].items():
         # The methods of a family share most of their description.
         opening, *rest = sentences(method["about"])
-        text = [opening, *(each for each in rest if each not in said)]
-        if same := dict.fromkeys(said[each] for each in rest if each in said):
-            text.append(f"The rest is as for {_quoted(same)}.")
+        text, shared = [opening, *rest], [each for each in rest if each in said]
+        if len(shared) > 1:
+            text = [*(each for each in text if each not in shared), f"The rest is as for “{said[shared[0]]}”."]
         said = dict.fromkeys(rest, method["label"]) | said
         numbers = [
             cite(key, cited) for key, paper in papers.items() if any(fnmatch(name, each) for each in paper["methods"])
@@ -82,7 +84,13 @@ def methods(results: Results, cited: list[str]) -> Iterator[Block]:
         "A score is the mean over repeats: it estimates how a method does on average, in patients like the local "
         f"ones, when trained on that many of them. Its 95% interval combines {RESAMPLES:,} bootstrap resamples of the "
         "test patients with the variation between draws. All methods share the same resamples, so comparisons are "
-        "paired, and their intervals and p-values allow for the number of methods compared."
+        "paired, and their intervals and p-values allow for the number of methods compared. Intervals use the t "
+        "distribution, on the log-odds scale for a share and the log scale for a ratio or an error."
+    )
+    yield paragraph(
+        "The verdict sets the best transfer method against the best local one, allowing for having chosen both. "
+        f"It takes a gain under {NEGLIGIBLE:g} in AUROC, or {NEGLIGIBLE:.0%} of the mean absolute error, as too small "
+        f"to matter. A verdict or a subgroup needs {FEW_EVENTS} or more patients with the event, and as many without."
     )
     if any(map(results.binary, results.outcomes)):
         yield paragraph(
@@ -122,7 +130,7 @@ def limits(results: Results) -> Iterator[str]:
     if protocol.kind == "holdout":
         yield "There is one division into training and test patients, and one fit with all the training patients."
     if protocol.kind == "k-fold":
-        yield "The folds' models share training patients, and the intervals do not cover drawing a new cohort."
+        yield "The folds' models share training patients. The intervals are widened for that, but only approximately."
     if len(results.outcomes) > 1:
         yield "Each outcome has its own verdict, and intervals do not allow for the number of outcomes."
     if note := unlabelled(results):
@@ -144,8 +152,8 @@ def unlabelled(results: Results) -> str:
     if not methods:
         return ""
     return (
-        f"Unlabelled local stays were used: {_quoted(methods)} also learnt from the measurements, though not the "
-        "outcomes, of training stays outside the share. A hospital would need such records to do the same."
+        f"Unlabelled local stays were used: {_quoted(methods)} also learnt from the measurements of all the local "
+        "training stays, whatever the share, without their outcomes."
     )
 
 

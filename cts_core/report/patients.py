@@ -95,7 +95,8 @@ def characteristics(rows: pd.DataFrame, steps: pd.DataFrame, privacy: Privacy = 
     if "source" in totals:
         caption += " The difference is standardised: beyond 0.1 either way, the two groups differ noticeably."
     caption += " Beside a hidden count, the others are rounded." * privacy.hides
-    return Exhibit("Characteristics", caption, pd.DataFrame(lines))
+    table = pd.DataFrame(lines)
+    return Exhibit("Characteristics", caption, table.loc[:, (table != "").any()])
 
 
 def _without_rare_levels(rows: pd.DataFrame, sides: list[str], privacy: Privacy) -> pd.DataFrame:

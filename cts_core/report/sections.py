@@ -1,10 +1,8 @@
 """What the report says, section by section."""
 
-import re
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 
 import pandas as pd
 
@@ -12,7 +10,8 @@ from cts_core.errors import unknown
 from cts_core.report import account, clinical, comparisons, drift, patients, performance, relevance
 from cts_core.report.document import Block, bullets, figure, heading, panel, paragraph, table
 from cts_core.report.exhibit import Exhibit, in_sentence, percent
-from cts_core.report.privacy import HIDDEN, LARGEST_HIDDEN, Privacy, undated
+from cts_core.report.privacy import Privacy
+from cts_core.report.selection import Selection
 from cts_core.studies.results import Results
 from cts_core.studies.study import Reporting
 
@@ -34,7 +33,6 @@ IN_FULL = 2
 """Up to this many outcomes have every exhibit to themselves; more share tables and panels."""
 PANELS = 6
 _ON_FIRST_PAGE = 18
-_DEMOGRAPHIC = re.compile(r"(?i)(?<![a-z])(sex|gender|female|male|age|ethnicity|race|unit_?type|icu_?type)(?![a-z])")
 _FOR_THE_AUTHORS = "to be supplied by the authors"
 
 
@@ -47,6 +45,10 @@ class Sections:
     privacy: Privacy
     printed: list[str] = field(default_factory=list)
     cited: list[str] = field(default_factory=list)
+
+    @cached_property
+    def chosen(self) -> Selection:
+        return Selection(self.results, self.privacy)
 
     @property
     def wanted(self) -> list[str]:
@@ -80,13 +82,13 @@ class Sections:
         for outcome in outcomes[:IN_FULL] if results.periods else []:
             yield paragraph(drift.finding(results, outcome).text, f"Over time ({outcome}).")
         if len(outcomes) == 1:
-            yield from self._show(self._curve(outcomes[0]))
+            yield from self._show(self.chosen.curve(outcomes[0]))
             if len(results.fractions(outcomes[0])) == 1:
-                yield from self._show(self._scores(outcomes[0]))
+                yield from self._show(self.chosen.scores(outcomes[0]))
         elif len(outcomes) == IN_FULL:
-            yield from self._panels(lambda outcome: self._curve(outcome, counted=False), outcomes)
-        elif len(outcomes) <= _ON_FIRST_PAGE / 2 and self._scored:
-            mean = performance.averages(results, methods=self._shown(*self._scored))
+            yield from self._panels(lambda outcome: self.chosen.curve(outcome, counted=False), outcomes)
+        elif len(outcomes) <= _ON_FIRST_PAGE / 2 and self.chosen.scored:
+            mean = performance.averages(results, methods=self.chosen.shown(*self.chosen.scored))
             if mean.figure:
                 yield figure(mean.title, "The mean over the outcomes, for the leading methods, with 95% bands.", [mean])
         warnings = len(results.manifest["findings"])
@@ -106,7 +108,7 @@ class Sections:
         return account.methods(self.results, self.cited)
 
     def performance(self) -> Iterator[Block]:
-        results, scored = self.results, self._scored
+        results, scored = self.results, self.chosen.scored
         if len(results.outcomes) > IN_FULL:
             yield from self._overview()
         else:
@@ -117,34 +119,35 @@ class Sections:
         yield from self._show(replace(impossible, table=reasons.drop_duplicates()))
 
     def clinical(self) -> Iterator[Block]:
-        outcomes = [outcome for outcome in self._scored if not self._few_events(outcome)]
-        if len(outcomes) < len(self._scored):
+        outcomes = self.chosen.ample
+        if len(outcomes) < len(self.chosen.scored):
             yield paragraph("An outcome with very few test events, or very few test stays without one, is left out.")
         if len(self.results.outcomes) <= IN_FULL:
             for outcome in outcomes:
                 yield from self._named(outcome, self._clinical(outcome))
             return
         binary = [outcome for outcome in outcomes if self.results.binary(outcome)]
-        yield from self._panels(lambda outcome: self._calibration(outcome, self._lead(outcome)), outcomes)
-        yield from self._show(_stacked({name: self._calibration_scores(name, self._lead(name)) for name in binary}))
-        yield from self._panels(lambda name: clinical.net_benefit(self.results, name, methods=self._lead(name)), binary)
-        alerts = {outcome: self._alerts(outcome, self._lead(outcome)) for outcome in binary}
+        yield from self._panels(lambda outcome: self.chosen.calibration(outcome, self.chosen.lead(outcome)), outcomes)
+        yield from self._show(
+            _stacked({name: self.chosen.calibration_scores(name, self.chosen.lead(name)) for name in binary})
+        )
+        yield from self._panels(
+            lambda name: clinical.net_benefit(self.results, name, methods=self.chosen.lead(name)), binary
+        )
+        alerts = {outcome: self.chosen.alerts(outcome, self.chosen.lead(outcome)) for outcome in binary}
         named = {
             f"{outcome} (risk {percent(self.results.threshold(outcome))})": each for outcome, each in alerts.items()
         }
         yield from self._show(_stacked(named, "Alerts, with each outcome's event rate as its threshold"))
 
     def subgroups(self) -> Iterator[Block]:
-        results = self.results
-        usual = [
-            name for name in results.subgroup_columns if _DEMOGRAPHIC.search(name) and name not in results.outcomes
-        ]
-        outcomes = [outcome for outcome in self._scored if not self._few_events(outcome)]
+        results, outcomes = self.results, self.chosen.ample
+        columns = self.options.subgroups or self.chosen.demographics
         for outcome in outcomes[:PANELS]:
-            found = {column: self._subgroups(outcome, column) for column in self.options.subgroups or usual[:4]}
-            title = f"{results.label(self._lead(outcome)[0])} for {outcome}, by subgroup"
+            found = {column: self.chosen.subgroups(outcome, column) for column in columns}
+            title = f"{results.label(self.chosen.lead(outcome)[0])} for {outcome}, by subgroup"
             yield from self._show(_stacked(found, title, "Divided by"))
-        if usual and len(outcomes) > PANELS:
+        if columns and len(outcomes) > PANELS:
             yield paragraph("The other outcomes' subgroups are on the dashboard's Compare page.")
 
     def drift(self) -> Iterator[Block]:
@@ -188,18 +191,18 @@ class Sections:
     # One outcome in full
 
     def _performance(self, outcome: str) -> Iterator[Block]:
-        results, shown, binary = self.results, self._shown(outcome), self.results.binary(outcome)
+        results, shown, binary = self.results, self.chosen.shown(outcome), self.results.binary(outcome)
         growing = len(results.fractions(outcome)) > 1
         on_first_page = "summary" in self.printed and len(results.outcomes) == 1
         if not on_first_page:
-            yield from self._show(self._curve(outcome))
+            yield from self._show(self.chosen.curve(outcome))
         if growing:
             yield from self._show(performance.curve_table(results, outcome))
             yield from self._show(replace(comparisons.gains(results, outcome, methods=shown), print_table=True))
         if growing or not on_first_page:
-            yield from self._show(self._scores(outcome))
+            yield from self._show(self.chosen.scores(outcome))
         yield from self._show(replace(comparisons.differences(results, outcome), figure=None))
-        if binary and not self._few_events(outcome):
+        if binary and outcome in self.chosen.ample:
             curves = (draw(results, outcome, methods=shown) for draw in (performance.roc, performance.precision_recall))
             yield from self._pair(outcome, *curves)
         yield from self._show(*(draw(results, outcome) for draw in self._details))
@@ -209,26 +212,25 @@ class Sections:
         results, protocol = self.results, self.results.study.protocol
         # DeLong's test speaks of single fitted models, so it suits a study without a learning curve.
         single = protocol.kind == "k-fold" and protocol.fractions == [1.0]
-        adapted = [name for name in results.methods if results.role(name) == "adapted"]
         found = [comparisons.by_repeat, comparisons.delong] * single
-        return [*found, comparisons.wilcoxon, *[partial(comparisons.borrowed, methods=adapted)] * bool(adapted)]
+        return [*found, comparisons.wilcoxon, partial(comparisons.borrowed, methods=self.chosen.borrowers)]
 
     def _clinical(self, outcome: str) -> Iterator[Block]:
-        results, shown = self.results, self._shown(outcome)
-        calibration = self._calibration(outcome, shown)
+        results, shown = self.results, self.chosen.shown(outcome)
+        calibration = self.chosen.calibration(outcome, shown)
         if not results.binary(outcome):
-            yield from self._show(calibration, self._calibration_scores(outcome, None))
+            yield from self._show(calibration, self.chosen.calibration_scores(outcome, None))
             return
         yield from self._pair(outcome, calibration, clinical.net_benefit(results, outcome, methods=shown))
-        yield from self._show(self._calibration_scores(outcome, None), self._alerts(outcome, None))
+        yield from self._show(self.chosen.calibration_scores(outcome, None), self.chosen.alerts(outcome, None))
 
     # Many outcomes together
 
     def _overview(self) -> Iterator[Block]:
-        results, scored = self.results, self._scored
+        results, scored = self.results, self.chosen.scored
         if len(results.outcomes) > _ON_FIRST_PAGE or "summary" not in self.printed:
             yield from self._show(comparisons.verdicts(results))
-        yield from self._panels(lambda outcome: self._curve(outcome, counted=False), scored)
+        yield from self._panels(lambda outcome: self.chosen.curve(outcome, counted=False), scored)
         for metric in dict.fromkeys(map(results.metric, scored)):
             yield from self._show(performance.by_outcome(results, metric=metric))
         yield from self._show(replace(performance.averages(results), figure=None))
@@ -238,70 +240,6 @@ class Sections:
             verdict = results.verdict(outcome)
             yield heading(f"{outcome}: {verdict.headline}", 3)
             yield bullets(verdict.sentences(self.privacy.words))
-
-    # Exhibits as the report shows them
-
-    @property
-    def _scored(self) -> list[str]:
-        return [outcome for outcome in self.results.outcomes if self.results.estimates(outcome)]
-
-    def _lead(self, outcome: str) -> list[str]:
-        """The recommended method, or failing that the one with the best estimate."""
-        choice = self.results.verdict(outcome).choice
-        return [choice.method] if choice else list(self.results.estimates(outcome))[:1]
-
-    def _shown(self, *outcomes: str) -> list[str]:
-        """The methods in a figure: more than six curves cannot be told apart."""
-        methods = self.results.methods
-        if len(methods) <= 6:
-            return methods
-        votes = Counter(name for each in outcomes for name in [*self._lead(each), *self.results.leading(each)])
-        return [method for method in methods if method in dict(votes.most_common(6))]
-
-    def _few_events(self, outcome: str) -> bool:
-        """Curves and rates would then give the count away, and mean little."""
-        size = self.results.test_size(outcome)
-        return bool(self.privacy.hidden([size.stays, size.events, size.stays - size.events]).any())
-
-    def _curve(self, outcome: str, counted: bool = True) -> Exhibit:
-        single = len(self.results.fractions(outcome)) < 2
-        shown = self.results.methods if single else self._shown(*([outcome] if counted else self._scored))
-        curve = performance.learning_curve(
-            self.results, outcome, methods=shown, count=self.privacy.count if counted else None
-        )
-        leading = " Only the leading methods are drawn." * (len(shown) < len(self.results.methods))
-        return replace(curve, caption=curve.caption + leading)
-
-    def _scores(self, outcome: str) -> Exhibit:
-        metrics = ["auroc", "auprc", "balanced_accuracy"] if self.results.binary(outcome) else ["mae", "rmse", "r2"]
-        return performance.scores(self.results, outcome, metrics=metrics)
-
-    def _calibration(self, outcome: str, methods: list[str]) -> Exhibit:
-        least = (LARGEST_HIDDEN + 1) * self.privacy.hides
-        return clinical.calibration(self.results, outcome, methods=methods, least=least)
-
-    def _calibration_scores(self, outcome: str, methods: list[str] | None) -> Exhibit:
-        metrics = ["observed_expected", "calibration_slope", "brier"] if self.results.binary(outcome) else ["bias"]
-        return replace(performance.scores(self.results, outcome, methods=methods, metrics=metrics), title="Calibration")
-
-    def _alerts(self, outcome: str, methods: list[str] | None) -> Exhibit:
-        alerts = clinical.at_threshold(self.results, outcome, methods=methods, metrics=["sensitivity", "ppv", "alerts"])
-        size, text = self.results.test_size(outcome), alerts.readable()
-        _, sensitivity, ppv, per_hundred = text
-        # With the totals, the rates give the true and false alerts, and the events and others without one.
-        hits, raised = alerts.table[sensitivity] * size.events, alerts.table[per_hundred] * size.stays / 100
-        cells = pd.concat([hits, size.events - hits, raised - hits, size.stays - size.events - raised + hits], axis=1)
-        text.loc[self.privacy.hidden(cells.round(2)).any(axis=1), [sensitivity, ppv, per_hundred]] = HIDDEN
-        return replace(alerts, table=text)
-
-    def _subgroups(self, outcome: str, column: str) -> Exhibit:
-        """The leading method's scores that give no count away. The name of a rare group could be a patient's own."""
-        metrics = ["auroc", "observed_expected"] if self.results.binary(outcome) else None
-        exhibit = clinical.subgroups(self.results, outcome, column, methods=self._lead(outcome), metrics=metrics)
-        rows = exhibit.table
-        rare = self.privacy.hidden(rows["Stays"]) & (not _DEMOGRAPHIC.search(column))
-        rows = rows.assign(Group=rows["Group"].map(undated).mask(rare, "A rare group")).drop(columns="Method")
-        return self.privacy.table(replace(exhibit, table=rows, figure=None, rates=(), within=()))
 
     # Blocks
 

@@ -13,19 +13,19 @@ from numpy.typing import ArrayLike
 from cts_core.methods import METHODS
 
 GREY = "#8A8A8A"
-# Hues from Okabe and Ito and from Paul Tol. There are more methods than hues that everyone can tell apart, so methods
-# that seldom meet share one, and differ in their markers.
+# Okabe and Ito's palette, extended and shifted to keep ten colours apart under simulated protanopia and deuteranopia.
+# There are more methods than that, so those that seldom meet share a colour, and differ in their markers.
 _SHARING = {
     "#D55E00": ("auto", "knn"),
-    "#1F7FC4": ("da", "transfer-gbm", "esn", "hn-l2"),
-    "#009E73": ("xgboost", "refitted-gbm"),
+    "#0F6FD4": ("da", "transfer-gbm", "esn", "hn-l2"),
+    "#109663": ("xgboost", "refitted-gbm"),
     "#E69F00": ("linear", "adapted-gbm"),
-    "#CC79A7": ("fcnn", "rnn"),
-    "#56B4E9": ("itl", "hn-l1", "random-forest", "timenet-clinical"),
-    GREY: ("as-is", "transported-gbm", "hn-lr-2", "timenet-untrained"),
-    "#8F6BD8": ("recalibrated", "hn-tune", "svm"),
-    "#999933": ("pooled", "hn-lr-1", "naive-bayes"),
-    "#B5446E": ("timenet", "decision-tree"),
+    "#BC75B7": ("fcnn", "rnn"),
+    "#66A4F9": ("itl", "hn-l1", "random-forest", "timenet-clinical"),
+    "#AAAAAA": ("as-is", "transported-gbm", "hn-lr-2", "timenet-untrained"),
+    "#5A35FF": ("recalibrated", "hn-tune"),
+    "#AFAF5D": ("pooled", "hn-lr-1", "naive-bayes"),
+    "#AD2C76": ("timenet", "decision-tree", "svm"),
 }
 PALETTE = list(_SHARING)
 _SYMBOLS = ["circle", "square", "diamond", "triangle-up", "triangle-down", "x", "cross", "star", "pentagon", "hexagon"]

@@ -1,0 +1,97 @@
+"""The choices that a page leaves to its user and the PDF has to make: which methods, metrics and groups to show."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import pandas as pd
+
+from cts_core.report import clinical, performance
+from cts_core.report.exhibit import Exhibit
+from cts_core.report.privacy import HIDDEN, LARGEST_HIDDEN, Privacy, undated
+from cts_core.studies.results import Results
+
+_DEMOGRAPHIC = re.compile(r"(?i)(?<![a-z])(sex|gender|female|male|age|ethnicity|race|unit_?type|icu_?type)(?![a-z])")
+
+
+@dataclass(frozen=True)
+class Selection:
+    results: Results
+    privacy: Privacy
+
+    @cached_property
+    def scored(self) -> list[str]:
+        return [outcome for outcome in self.results.outcomes if self.results.estimates(outcome)]
+
+    @cached_property
+    def ample(self) -> list[str]:
+        """The scored outcomes whose curves and rates would not give a small count of events away."""
+        sizes = {outcome: self.results.test_size(outcome) for outcome in self.scored}
+        counts = {outcome: [size.stays, size.events, size.stays - size.events] for outcome, size in sizes.items()}
+        return [outcome for outcome in counts if not self.privacy.hidden(counts[outcome]).any()]
+
+    @property
+    def demographics(self) -> list[str]:
+        columns = [name for name in self.results.subgroup_columns if name not in self.results.outcomes]
+        return list(filter(_DEMOGRAPHIC.search, columns))[:4]
+
+    @cached_property
+    def borrowers(self) -> list[str]:
+        """The methods whose choices are printed. Several outcomes leave room for one."""
+        facts = self.results.facts(self.results.outcomes[0])
+        methods = [method for method in self.results.methods if method in set(facts["method"])]
+        return methods if len(self.results.outcomes) == 1 else methods[:1]
+
+    def lead(self, outcome: str) -> list[str]:
+        """The recommended method, or failing that the one with the best estimate."""
+        choice = self.results.verdict(outcome).choice
+        return [choice.method] if choice else list(self.results.estimates(outcome))[:1]
+
+    def shown(self, *outcomes: str) -> list[str]:
+        """The methods in a figure: more than six curves cannot be told apart."""
+        methods = self.results.methods
+        if len(methods) <= 6:
+            return methods
+        votes = Counter(name for each in outcomes for name in [*self.lead(each), *self.results.leading(each)])
+        return [method for method in methods if method in dict(votes.most_common(6))]
+
+    def curve(self, outcome: str, counted: bool = True) -> Exhibit:
+        single = len(self.results.fractions(outcome)) < 2
+        shown = self.results.methods if single else self.shown(*([outcome] if counted else self.scored))
+        curve = performance.learning_curve(
+            self.results, outcome, methods=shown, count=self.privacy.count if counted else None
+        )
+        leading = " Only the leading methods are drawn." * (len(shown) < len(self.results.methods))
+        return replace(curve, caption=curve.caption + leading)
+
+    def scores(self, outcome: str) -> Exhibit:
+        metrics = ["auroc", "auprc", "balanced_accuracy"] if self.results.binary(outcome) else ["mae", "rmse", "r2"]
+        return performance.scores(self.results, outcome, metrics=metrics)
+
+    def calibration(self, outcome: str, methods: list[str]) -> Exhibit:
+        least = (LARGEST_HIDDEN + 1) * self.privacy.hides
+        return clinical.calibration(self.results, outcome, methods=methods, least=least)
+
+    def calibration_scores(self, outcome: str, methods: list[str] | None) -> Exhibit:
+        metrics = ["observed_expected", "calibration_slope", "brier"] if self.results.binary(outcome) else ["bias"]
+        return replace(performance.scores(self.results, outcome, methods=methods, metrics=metrics), title="Calibration")
+
+    def alerts(self, outcome: str, methods: list[str] | None) -> Exhibit:
+        alerts = clinical.at_threshold(self.results, outcome, methods=methods, metrics=["sensitivity", "ppv", "alerts"])
+        size, text = self.results.test_size(outcome), alerts.readable()
+        _, sensitivity, ppv, per_hundred = text
+        # With the totals, the rates give the true and false alerts, and the events and others without one.
+        hits, raised = alerts.table[sensitivity] * size.events, alerts.table[per_hundred] * size.stays / 100
+        cells = pd.concat([hits, size.events - hits, raised - hits, size.stays - size.events - raised + hits], axis=1)
+        text.loc[self.privacy.hidden(cells.round(2)).any(axis=1), [sensitivity, ppv, per_hundred]] = HIDDEN
+        return replace(alerts, table=text)
+
+    def subgroups(self, outcome: str, column: str) -> Exhibit:
+        """The leading method's scores that give no count away. The name of a rare group could be a patient's own."""
+        metrics = ["auroc", "observed_expected"] if self.results.binary(outcome) else None
+        exhibit = clinical.subgroups(self.results, outcome, column, methods=self.lead(outcome), metrics=metrics)
+        rows = exhibit.table
+        rare = self.privacy.hidden(rows["Stays"]) & (not _DEMOGRAPHIC.search(column))
+        rows = rows.assign(Group=rows["Group"].map(undated).mask(rare, "A rare group")).drop(columns="Method")
+        return self.privacy.table(replace(exhibit, table=rows, figure=None, rates=(), within=()))
