@@ -9,7 +9,7 @@ import numpy as np
 
 from cts_core.data.dictionary import Variable, conversion, recognise
 from cts_core.data.outcomes import meaning
-from cts_core.data.tables import Tables
+from cts_core.data.tables import Tables, take_events
 from cts_core.data.timeline import static
 from cts_core.errors import InputError
 from cts_core.settings import Settings
@@ -236,10 +236,11 @@ def clean(tables: Tables, declared: Mapping[str, str], window_hours: float | Non
             converted[name] = {other: list(ids[np.unique(stay[span][at])]) for other, at in after.converted.items()}
             implausible[name] += after.blanked
             value[span] = after.values
-    events, kept = tables.events.assign(value=value), ~np.isnan(value)
+    kept = ~np.isnan(value)
+    value = value[kept]
     return replace(
         tables.with_columns(columns),
-        events=events if kept.all() else events[kept].reset_index(drop=True),
+        events=take_events(tables.events, kept, value=value) if notes else tables.events,
         units=units,
         converted={name: stays for name, stays in converted.items() if stays},
         implausible=dict(+implausible),

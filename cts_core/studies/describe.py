@@ -108,18 +108,3 @@ def _summary(values: np.ndarray, category: bool, side: Tables | None) -> Iterato
         yield from [("mean", values.mean()), ("sd", values.std(ddof=int(not category and len(values) > 1)))]
         quartiles = () if category else zip(("q1", "median", "q3"), np.quantile(values, [0.25, 0.5, 0.75]), strict=True)
         yield from [("count", values.sum())] if category else quartiles
-
-
-def readable_characteristics(table: pd.DataFrame) -> pd.DataFrame:
-    """Median (quartiles) or count (share), for the user's own screen: no count is hidden."""
-    shown = {"Variable": table["variable"] + (": " + table["level"]).where(table["level"] != "", "")}
-    for side in ["target", "source"] if table["source_n"].notna().any() else ["target"]:
-        n, count, mean, _, median, q1, q3 = (table[f"{side}_{key}"] for key in _STATISTICS)
-        numbers = _text(median, "{:.4g}") + _text(q1, " ({:.4g}") + _text(q3, " to {:.4g})")
-        shown[side.capitalize()] = numbers.where(count.isna(), _text(count, "{:,.0f}") + _text(mean, " ({:.0%})"))
-        shown[f"{side.capitalize()} stays"] = _text(n, "{:,.0f}")
-    return pd.DataFrame(shown | ({"Standardised difference": _text(table["smd"], "{:.2f}")} if len(shown) > 3 else {}))
-
-
-def _text(column: pd.Series, form: str) -> pd.Series:
-    return column.map(lambda value: "" if pd.isna(value) else form.format(value)).astype(str)
