@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import replace
 from math import ceil
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -99,7 +99,7 @@ class HealthNet(Pretraining):
 _PRETRAINED = (
     " HealthNet is a recurrent network (GRU) on the hourly measurements, pretrained on all the source's outcomes at "
     "once. Without a source it is pretrained on the unlabelled local training stays, to predict from the first half of "
-    "the window what is high, low or measured in the second."
+    "the window what is high, low or measured in the second. By default it also learns that of the hours it reads."
 )
 
 
@@ -131,8 +131,10 @@ class FineTuning(HealthNet):
                 else source.with_random_output(draw)
             )
         tuning = self.with_(rate=self.tuning_rate, epochs=self.tuning_epochs)
-        penalties = [recurrent.penalty(self.norm, *each) for each in self.pulls(source, len(draw))] or [None]
-        return min((tuning.train(start, draw, x, penalty=each) for each in penalties), key=lambda fit: fit.loss)
+        penalties: list[Any] = [recurrent.penalty(self.norm, *each) for each in self.pulls(source, len(draw))]
+        return min(
+            (tuning.train(start, draw, x, penalty=each) for each in penalties or [None]), key=lambda fit: fit.loss
+        )
 
     def pulls(self, source: RecurrentNetwork, stays: int) -> list[tuple[float, gru.Weights]]:
         """The penalties to try: each a strength, and the weights that it pulls towards."""

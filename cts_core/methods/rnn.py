@@ -77,7 +77,10 @@ class RecurrentNetwork(Fitted):
 
     def with_output(self, draw: Draw, coefficients: np.ndarray, intercept: np.ndarray | float) -> "RecurrentNetwork":
         """The same layers under an output layer for the draw's outcomes, in the scale of `Units.fit(draw)`."""
-        output, bias = coefficients.reshape(len(coefficients), -1).astype(np.float32), np.float32(np.ravel(intercept))
+        output, bias = (
+            coefficients.reshape(len(coefficients), -1).astype(np.float32),
+            np.array(intercept, np.float32, ndmin=1),
+        )
         shared = self.grid, self.scaler, self.layers, self.averaged
         return RecurrentNetwork(draw.binary[0], *shared, output, bias, Units.fit(draw))
 

@@ -168,8 +168,6 @@ class Preparation(Method):
 
 
 class Encoded(Lasso, OnSeries):
-    role = "adapted"
-
     encoder: Path | None = None
     """An encoder of your own from `cts pretrain`, in place of the built-in one."""
 
@@ -191,6 +189,7 @@ class Encoded(Lasso, OnSeries):
 class TimeNet(Encoded):
     name = "timenet"
     label = "TimeNet"
+    role = "adapted"
     about = (
         "A sparse regression on features from a network pretrained on non-clinical series. The network is the "
         "three-layer recurrent encoder of an autoencoder that CTS trained on 18 sets of the UCR archive, since the "
@@ -203,7 +202,6 @@ class TimeNet(Encoded):
 class Untrained(Encoded):
     name = "timenet-untrained"
     label = "TimeNet, untrained"
-    role = "local"
     about = "TimeNet with random weights in place of pretrained ones. The gap between the two is what pretraining adds."
 
     def preparation(self) -> Preparation:
@@ -213,13 +211,14 @@ class Untrained(Encoded):
 class Clinical(Encoded):
     name = "timenet-clinical"
     label = "TimeNet, clinical"
+    role = "adapted"
     about = (
         "TimeNet after further pretraining on your own patients' series. It learns to rebuild the channels of the "
         "local training stays, whose outcomes it does not see."
     )
 
     steps: PositiveInt = 1000
-    """Batches of further pretraining."""
+    """The most batches of further pretraining. A small pool gets fewer: one pass over its series."""
 
     def preparation(self) -> Preparation:
         return super().preparation().with_(steps=self.steps)
@@ -228,6 +227,7 @@ class Clinical(Encoded):
 class Variant(Encoded):
     """The paper's variants. Like TimeNet, they are trained on each stay's first window."""
 
+    role = "adapted"
     averages: ClassVar[bool] = False
     remembers: ClassVar[bool] = False
 

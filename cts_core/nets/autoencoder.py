@@ -99,4 +99,5 @@ def pretrain_on_stays(grid: np.ndarray, held: np.ndarray, steps: int, seed: int,
     rng = np.random.default_rng(seed)
     validation = [batch(np.flatnonzero(held), rng) for _ in range(VALIDATION_BATCHES)]
     taught = np.flatnonzero(held if held.all() else ~held)
+    steps = min(steps, len(taught) * grid.shape[2] // BATCH + 1)
     return pretrain(lambda rng: batch(taught, rng), validation, steps, seed, start)[0]

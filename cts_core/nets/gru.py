@@ -41,7 +41,7 @@ class Stepper:
 
     def __init__(self, weights: Weights) -> None:
         self.width = width = len(weights["hidden0"])
-        half = np.repeat(np.float32([0.5, 0.5, 1]), width)
+        half = np.repeat(np.array([0.5, 0.5, 1], np.float32), width)
         self.layers = [
             (np.ascontiguousarray((np.vstack([w, b]) * half).T), np.ascontiguousarray(np.vstack([u, c]).T / 2))
             for w, b, u, c in layers(weights)

@@ -22,7 +22,7 @@ def encode(weights: gru.Weights, grid: np.ndarray) -> np.ndarray:
     """(stays, channels * 180): the three layers' final states for each channel of (stays, steps, channels).
 
     Masks and carried values make most clinical series begin alike. Sorted, those with one beginning are neighbours,
-    and each distinct beginning is stepped only once. The result is exact.
+    and each distinct beginning is stepped only once. The result is exact, to rounding.
     """
     series = np.ascontiguousarray(grid.transpose(0, 2, 1), np.float32).reshape(-1, grid.shape[1])
     _, first, inverse = np.unique(series.view(f"V{4 * series.shape[1]}")[:, 0], return_index=True, return_inverse=True)

@@ -49,6 +49,11 @@ def test_sharing_beginnings_across_blocks():
     np.testing.assert_allclose(timenet.encode(weights, series), torch_features(weights, series), atol=2e-5)
 
 
+def test_a_stay_s_features_do_not_depend_on_the_other_stays():
+    weights, series = timenet.load(), random_series(300, 8, 3).round(1)
+    np.testing.assert_allclose(timenet.encode(weights, series)[:7], timenet.encode(weights, series[:7]), atol=1e-5)
+
+
 def test_the_shipped_encoder_keeps_more_of_a_series_than_an_untrained_one():
     series = random_series(1500, 24).cumsum(axis=1) / 4
 
