@@ -91,6 +91,7 @@ def read_delimited(source: Source, text: bytes, encoding: str | None, notes: Not
         raise InputError(f"{name} cannot be read as a table ({error}). Check its quotes and line ends.") from None
     if one_short and len(sheet.columns[-1].rows):
         sheet = _with_row_names(sheet)
+        notes.say(f"Every row of {name} has one field more than its header, so the first was read as the row's name.")
     if quoted:
         _refuse_swallowed_rows(sheet)
     return tidy(sheet, f"line {header.line} of {name}")

@@ -21,7 +21,10 @@ SAMPLE_ROWS = 100
 
 _FIGURE = re.compile(r"[<>]?\s*[+-]?[.,]?\d[\d\s.,:/+eETZ-]*")
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_0__")
-_TOTAL = r"(?i)^((grand |sub-? ?)?totals?( general| général)?|sum|summe|gesamt\w*|totaal|totale|mean|average)\s*:?$"
+_TOTAL = (
+    r"(?i)^((grand |sub-? ?)?totals?( general| général)?|sum|summe|gesamt\w*|totaal|totale|mean|average)"
+    r"\s*(\(n ?=.*\))?:?$"
+)
 
 
 def find_header(rows: Sequence[Sequence[str]]) -> int:

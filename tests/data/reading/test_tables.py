@@ -233,6 +233,7 @@ def test_dates(column, written, meant):
         ("id,age\n1,2\nid,age\n3,4\n", "header comes again in line 3"),
         ("id,age\n1,2\n3,4\nTotal,6\n", "line 4 .* totals"),
         ("id,age\na,2\nb,4\nGrand total:,6\n", "line 4 .* totals"),
+        ("id,age\na,2\nb,4\nTOTAL (n=2),6\n", "line 4 .* totals"),
         ("id,age\n1,2\nSubtotal,2\n3,4\n", "line 3 .* totals"),
         ("id,age,cost\n1,2,1.5\n2,4,2\n3,4,1\n,10,4.5\n", "line 5 .* totals"),
         ("id,weight\n,kg\n1,70\n", "line 2 .* units"),
