@@ -84,9 +84,8 @@ def main():
         script = [sys.executable, "-m", "tests.benchmarks.drift", "--plain", out / "tested.parquet"]
         theirs, apart = measure(script), measure([*script, "--again"])
         scores = pd.read_csv(out / "scores.csv").query("metric == 'auroc'")
-    print(
-        f"cts run                      {ours}\nscript, each booster once    {theirs}\nscript, one method at a time {apart}"
-    )
+    for name, cost in {"cts run": ours, "script, each booster once": theirs, "script, method by method": apart}.items():
+        print(f"{name:<27}{cost}")
     print(f"\n{theirs.seconds / ours.seconds:.1f}x the script's speed with the same fits (target: 2x)")
     print(f"{apart.seconds / ours.seconds:.1f}x its speed when it takes one method at a time")
     print(f"\nAUROC over the periods, CTS\n{scores.pivot_table('estimate', 'fraction', 'method').round(4)}")
