@@ -109,7 +109,7 @@ class _FromSource(_Searched):
         """Boosting with the source's features and settings."""
         view = next(borrowed["trees"].find(Trees)).view
         schemes = {each.key: name for name, each in [*SUMMARIES.items(), ("latest", Latest())]}
-        settings = next((part.settings for part in borrowed["source"].find(SourceTrees)), {})
+        settings: dict[str, Any] = next((part.settings for part in borrowed["source"].find(SourceTrees)), {})
         features = schemes.get(view.key, self.features or "default")
         return Boosting.parse({**settings, "features": features, "trim": self.trim, "folds": self.folds})
 

@@ -183,7 +183,7 @@ class _Case:
             if (old := scores.get(self.old)) is None:
                 return _Look("unknown", "")
             if self.binary:
-                off, reach = self._off(old), old.margin(_TAIL) / max(old.value, 1e-9)
+                off, reach = self._off(old), old.margin(_TAIL) / max(float(old.value), 1e-9)
                 changed = off > max(_widened(reach, error / mean), _CALIBRATED)
             else:
                 typical = self.over(span, "mae")[self.old].value
@@ -195,7 +195,7 @@ class _Case:
         return _Look("none seen", f"The level of the model's predictions is not clearly off: i{evidence[1:]}.")
 
     def _off(self, level: Estimate) -> float:
-        return abs(float(np.log(max(level.value, 1e-9)) if self.binary else level.value))
+        return abs(float(np.log(max(float(level.value), 1e-9)) if self.binary else level.value))
 
     def _miscalibrated(self, scores: dict[str, Estimate], metric: str, evidence: str) -> _Look:
         value = float(scores[self.old].value)
@@ -219,9 +219,9 @@ class _Case:
         own = source_score(self.results, self.outcome)
         label, sign = "AUROC" if self.binary else "mean absolute error", METRICS[self.main].sign
         if not own:
-            now = _quoted(self.over(self.spans[-1], self.main)[self.old], self.main, 3)
+            score = _quoted(self.over(self.spans[-1], self.main)[self.old], self.main, 3)
             return _Look(
-                "unknown", f"Its {label} is {now}. Its score on the source is not known, so no loss can be measured."
+                "unknown", f"Its {label} is {score}. Its score on the source is not known, so no loss can be measured."
             )
         for span in self.spans:
             now = self.over(span, self.main)[self.old]
