@@ -11,6 +11,7 @@ from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection
 
 import psutil
+from playwright.sync_api import TimeoutError as Timeout
 from playwright.sync_api import expect, sync_playwright
 
 from cts_core.storage import APP_ROOT
@@ -108,9 +109,12 @@ class Visitor:
         """In a select box, or in addition in a multiple one."""
         for option in options:
             box = self.main.get_by_role("combobox", name=re.compile(rf"(^|\. ){re.escape(label)}$")).first
-            box.click()
-            box.fill(option)
-            self._click(self.page.get_by_role("option", name=option, exact=True).first)
+            for patience in (3000, 10_000, None):  # The list closes if the page moves, as it does when results arrive.
+                box.click()
+                box.fill(option)
+                with suppress(*[Timeout] if patience else []):
+                    self._click(self.page.get_by_role("option", name=option, exact=True).first, patience)
+                    break
             box.blur()
 
     def type(self, label, text):
@@ -177,7 +181,7 @@ class Visitor:
         strays = [url for url in self.requests if not url.startswith((self.address, "blob:", "data:"))]
         assert not errors + strays, errors + strays
 
-    def _click(self, element):
-        element.click()
+    def _click(self, element, timeout=None):
+        element.click(timeout=timeout)
         self.clicks += 1
         self.settle()

@@ -80,7 +80,7 @@ PAPERS = [
         "Five learners, year by year",
         "Boosted trees against four other local methods, as in the TransferGBM paper.",
         {
-            "methods": ["xgboost", "linear", "random-forest", "decision-tree", "knn"],
+            "methods": ["xgboost", "linear", "random-forest", "decision-tree", "knn", "transported-gbm"],
             **_LATER_YEARS,
             "protocol": {"kind": "by-period", "fractions": [1.0], "repeats": 3, "test_fraction": 0.2},
         },

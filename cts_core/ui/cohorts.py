@@ -100,7 +100,7 @@ def _uploader(label: str, about: str, keep: Callable[[str, bytes], None]) -> Non
 
 
 def _manage(chosen: StoredCohort) -> None:
-    with st.popover("Manage", icon=":material/edit:"):
+    with st.popover("Manage", icon=":material/edit:", key=f"manage:{chosen.key}"):
         stored.rename_field(chosen, lambda name: chosen.update(name=name))
         if st.button("Delete this cohort", icon=":material/delete:"):
             studies = ", ".join(f"“{run.name}”" for run in chosen.runs())

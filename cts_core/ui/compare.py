@@ -1,7 +1,7 @@
 """The Compare page: does transfer help me, by how much, and how sure is that?"""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -102,8 +102,8 @@ def _at_one_fraction(view: _View) -> None:
     learnt, tested = results.sizes(outcome, fraction, view.period), results.test_size(outcome, view.period)
     st.markdown(
         f"**{literal(results.verdict(outcome, fraction, view.period).headline)}** "
-        f"At {percent(fraction)}, each model learnt from {headcount(learnt.stays, learnt.events)}. "
-        f"It was tested on {headcount(tested.stays, tested.events)} that it had never seen."
+        f"At {percent(fraction)}, each model learnt from some patients ({headcount(learnt.stays, learnt.events)}) "
+        f"and was tested on others ({headcount(tested.stays, tested.events)})."
     )
     contents = {
         "Scores": _scores,
@@ -162,12 +162,16 @@ def _subgroups(view: _View, fraction: float) -> None:
         st.info("The cohort has no column by which to divide the test patients.")
         return
     usual = next((name for name in columns if name.casefold() in ("sex", "gender")), columns[0])
-    left, right = st.columns([1, 2], gap="large")
+    best = view.results.verdict(view.outcome).method
+    left, middle, right = st.columns([1, 1, 2], gap="medium")
     with left:
         column = sticky(st.selectbox, "Divide patients by", columns, usual, "subgroup")
+    with middle:
+        first = best if best in view.methods else view.methods[0]
+        method = sticky(st.selectbox, "Method", view.methods, first, "subgroup method", format_func=view.results.label)
     with right:
         threshold = _choose_threshold(view) if view.results.binary(view.outcome) else None
-    view.show(clinical.subgroups, column=column, fraction=fraction, threshold=threshold)
+    replace(view, methods=(method,)).show(clinical.subgroups, column=column, fraction=fraction, threshold=threshold)
 
 
 def _all_outcomes(view: _View, fraction: float) -> None:

@@ -14,20 +14,20 @@ from cts_core.ui.text import literal
 def form(
     kind: type[Settings], key: str, values: Mapping[str, Any] | None = None, only: Iterable[str] | None = None
 ) -> dict[str, Any]:
-    """Show a widget per setting, starting at `values` or the defaults.
+    """Show a widget per setting, starting at `values` or the defaults. `only` may map names to labels.
 
     Returns, for `kind.parse`, those that were in `values` or differ from their default.
     """
     values = to_jsonable_python(values or {})
     names = list(kind.model_fields if only is None else only)
-    chosen = {}
+    labels, chosen = only if isinstance(only, Mapping) else {}, {}
     for position, name in enumerate(names):
         if position % 3 == 0:
             columns = st.columns(3, vertical_alignment="bottom")
         field = kind.model_fields[name]
         default = None if field.is_required() else to_jsonable_python(field.get_default(call_default_factory=True))
         look = {
-            "label": field.title or name.replace("_", " ").capitalize(),
+            "label": labels.get(name) or field.title or name.replace("_", " ").capitalize(),
             "help": literal(field.description or "") or None,
             "key": f"{key}:{name}",
         }

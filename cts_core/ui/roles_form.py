@@ -31,6 +31,14 @@ _MEASUREMENTS = {
     "value": ("Result", "If the file has a row per measurement."),
     "unit": ("Unit of the result", "If the file has a row per measurement, with its unit."),
 }
+_FORMAT = {
+    "decimal": "Decimal mark",
+    "dates": "Order of day and month",
+    "encoding": "Text encoding",
+    "text": "Columns that hold codes",
+    "numbers": "Columns that hold numbers",
+    "sheet": "Sheet of the workbook",
+}
 _USUAL_WINDOW = 24.0
 
 
@@ -61,13 +69,17 @@ def format_form(cohort: Cohort, key: str) -> Cohort:
     left, right = st.columns(2)
     about = "Blank cells, N/A, NULL and the like are missing already."
     typed = left.text_input(
-        "Values that mean missing", "; ".join(spellings), placeholder="-1; 999", help=about, key=f"{key}:missing"
+        "Values that mean missing",
+        "; ".join(spellings),
+        placeholder="for example: -1; 999",
+        help=about,
+        key=f"{key}:missing",
     )
     only = right.text_input(
         "Only in these columns", "; ".join(per_column), placeholder="all columns", key=f"{key}:missing in"
     )
     values = _split(typed)
-    written = form(Format, key, cohort.model_dump(), ["decimal", "dates", "encoding", "text", "numbers", "sheet"])
+    written = form(Format, key, cohort.model_dump(), _FORMAT)
     return cohort.with_(**written, missing=dict.fromkeys(_split(only), values) or values)
 
 

@@ -89,7 +89,7 @@ def study_file_button(study: Study, name: str) -> None:
 
 
 def _manage(run: StoredRun) -> None:
-    with st.popover("Manage", icon=":material/edit:"):
+    with st.popover("Manage", icon=":material/edit:", key=f"manage:{run.key}"):
         stored.rename_field(run, run.rename)
         if st.button("Repeat with changes", icon=":material/replay:"):
             remember("earlier study", run)

@@ -8,7 +8,6 @@ import numpy as np
 import streamlit as st
 
 from cts_core.methods import METHODS
-from cts_core.parts import digest
 from cts_core.report.exhibit import percent
 from cts_core.studies import workspace
 from cts_core.studies.approaches import APPROACHES, Approach, approach_of
@@ -24,6 +23,7 @@ from cts_core.ui.loading import design_of, tables_of
 from cts_core.ui.runs import FRACTION_HELP, start, study_file_button
 from cts_core.ui.text import bullets, explained, first_sentence, headcount, literal
 from cts_core.ui.train_choices import Choices, Unfinished
+from cts_core.ui.train_predictors import predictors_form, usual_predictors
 from cts_core.ui.train_source import Keys, SourceForm, early_periods
 from cts_core.ui.widgets import recall, remember, sticky
 
@@ -91,11 +91,13 @@ def _form(cohorts: list[StoredCohort]) -> None:
     lent = source or {}
     barred = [*target["outcomes"], *target["where"], *protocol.test_where]
     barred += [*lent.get("outcomes", []), *lent.get("where", []), lent.get("score")]
-    cohort, predictors = local.predictors(earlier.cohort if earlier else None, barred, _past(chosen))
-    values |= {"cohort": cohort, "methods": methods, "protocol": protocol, "settings": settings, "preset": preset}
-    if _confirmed(predictors, cohort.window_hours, local.key):
+    predictors = earlier.cohort.predictors(local.tables) if earlier else usual_predictors(local)
+    if cohort := predictors_form(local, predictors, barred):
         _step("6. Check and start")
+        values |= {"cohort": cohort, "methods": methods, "protocol": protocol, "settings": settings, "preset": preset}
         _start(Study.parse(values), chosen, approach, local.key)
+    else:
+        st.button("Start training", type="primary", disabled=True, help="Confirm the predictors first.")
 
 
 def _step(title: str) -> None:
@@ -237,26 +239,6 @@ def _settings(methods: list[str], start: dict[str, Keys], key: str) -> dict[str,
         settings[name] = method.model_dump(mode="json", include=set(typed), exclude_none=True)
         remember(f"{key}:settings:{name}", settings[name])
     return {name: values for name, values in settings.items() if values}
-
-
-def _past(cohort: StoredCohort) -> set[str]:
-    studies = [run.study for run in workspace.runs() if run.study.cohort.stays == cohort.cohort.stays]
-    outcomes = [side.outcomes for study in studies for side in (study.target, study.source) if side]
-    return set().union(*outcomes, *(study.cohort.ignore for study in studies[:1]))
-
-
-def _confirmed(predictors: list[str], window_hours: float | None, key: str) -> bool:
-    if not predictors:
-        raise Unfinished("Choose at least one predictor.")
-    when = f"by hour {window_hours:g}" if window_hours else "when the prediction is made"
-    st.caption(
-        "Remove anything that is recorded later, such as other outcomes, diagnoses at discharge or the length of stay: "
-        "a model that sees the future looks excellent and fails at the bedside."
-    )
-    label = f"I confirm that these {len(predictors):,} predictors are known {when}"
-    if not (confirmed := st.checkbox(label, key=f"{key}:confirmed:{digest(predictors)}", persist_state="session")):
-        st.button("Start training", type="primary", disabled=True, help="Confirm the predictors first.")
-    return confirmed
 
 
 def _start(study: Study, cohort: StoredCohort, approach: Approach, key: str) -> None:

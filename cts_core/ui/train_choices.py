@@ -4,11 +4,10 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-import pandas as pd
 import streamlit as st
 
 from cts_core.data.cohort import Cohort
-from cts_core.data.names import after_the_fact, is_identifier, is_outcome_like
+from cts_core.data.names import after_the_fact, is_outcome_like
 from cts_core.data.outcomes import outcome, spelling
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
@@ -16,7 +15,6 @@ from cts_core.ui.text import literal
 from cts_core.ui.widgets import sticky
 
 _MOST_GROUPS = 250
-_MOST_CHIPS = 150
 
 
 class Unfinished(Exception):
@@ -38,21 +36,14 @@ class Choices:
             name for name in stays if stays[name].dtype.kind != "M" and 1 < len(self.values(name)) <= _MOST_GROUPS
         ]
         columns.sort(key=lambda name: stays[name].dtype.kind == "f")
-        options = [None, *columns]
-        first = next((name for name in earlier if name in columns), None)
+        first = next((name for name in earlier if name in columns), "")
+        words = {"": everyone or "Choose a column"} | {name: f"By {name}" for name in columns}
         left, right = st.columns(2)
         with left:
-            column = sticky(
-                st.selectbox,
-                label,
-                options,
-                first,
-                f"{self.key}:column",
-                format_func=lambda name: f"By {name}" if name else everyone or "Choose a column",
-            )
-        if column is None and everyone:
+            column = sticky(st.selectbox, label, list(words), first, f"{self.key}:column", format_func=words.get)
+        if not column and everyone:
             return {}
-        if column is None:
+        if not column:
             raise Unfinished(f"Choose the column that marks the {label.lower()}, such as the hospital or the year.")
         with right:
             before = [value for value in self.values(column) if value in map(spelling, earlier.get(column, []))]
@@ -97,35 +88,6 @@ class Choices:
 
     def likeliest_outcome(self) -> list[str]:
         return [name for name in self.possible_outcomes()[:1] if name in self.cohort.outcomes or is_outcome_like(name)]
-
-    def predictors(
-        self, earlier: Cohort | None, barred: Collection[str], past: Collection[str]
-    ) -> tuple[Cohort, list[str]]:
-        """The cohort, ignoring what the user left out; and the predictors that remain.
-
-        `past` is what other studies predicted or left out: it starts left out, like columns named as hindsight."""
-        unrestricted = self.cohort.with_(ignore=[], variables=[])
-        dates = self.tables.stays.select_dtypes("datetime").columns
-        options = [name for name in unrestricted.predictors(self.tables) if name not in barred and name not in dates]
-        wanted = set((earlier or self.cohort).predictors(self.tables))
-        doubtful = (
-            set()
-            if earlier
-            else {name for name in options if name in past or after_the_fact(name) or is_identifier(name)}
-        )
-        default = [name for name in options if name in wanted and name not in doubtful]
-        if len(options) < _MOST_CHIPS:
-            kept = sticky(st.multiselect, "Predictors", options, default, f"{self.key}:predictors")
-        else:
-            default = [name for name in options if name not in wanted or name in doubtful]
-            dropped = set(sticky(st.multiselect, "Leave out", options, default, f"{self.key}:left out"))
-            kept = [name for name in options if name not in dropped]
-            st.dataframe(pd.DataFrame({"Predictors": kept}), hide_index=True, height=220)
-        left_out = [name for name in options if name not in set(kept)]
-        if left_out:
-            st.caption(f"Left out: {literal(', '.join(left_out[:_MOST_CHIPS]))}.")
-        ignore = [*left_out, *(name for name in self.cohort.ignore if name not in options)]
-        return unrestricted.with_(ignore=ignore), kept
 
     def _needs_event(self, name: str) -> bool:
         if self.tables.stays[name].nunique() != 2:

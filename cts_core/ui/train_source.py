@@ -20,6 +20,7 @@ from cts_core.ui.frame import link
 from cts_core.ui.loading import tables_of
 from cts_core.ui.text import literal
 from cts_core.ui.train_choices import Choices, Unfinished
+from cts_core.ui.train_predictors import usual_predictors
 from cts_core.ui.widgets import recall, remember, sticky
 
 _KINDS = {
@@ -77,9 +78,14 @@ class SourceForm:
         choices = Choices(other.cohort, tables_of(other.cohort), f"{self.local.key}:{other.key}")
         where = choices.rows("Source patients", self._before("where") or {}, "All of them")
         outcomes = self._their_outcomes(choices, where)
-        matched = matching_form(
-            other.cohort, choices.tables, self.local.cohort, self.local.tables, f"{choices.key}:match"
-        )
+        # Outcomes and the like are no predictors, and so need no match.
+        ours = [
+            name
+            for name in usual_predictors(self.local)
+            if name not in [*self.target["outcomes"], *self.target["where"]]
+        ]
+        target = self.local.cohort.with_(variables=ours)
+        matched = matching_form(other.cohort, choices.tables, target, self.local.tables, f"{choices.key}:match")
         if matched.model_dump() != other.cohort.model_dump():
             other.update(cohort=matched)
             st.rerun()

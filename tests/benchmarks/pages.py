@@ -20,7 +20,7 @@ from tests.browser import CHROMIUM, Visitor, chromium, serving
 
 PAGES = {
     "Home": "The published experiments",
-    "Cohorts": "Median (quartiles)",
+    "Cohorts": "Characteristics",
     "Train": "Your patients",
     "Compare": "Precision-recall curve",
     "Drift": "not divided into periods",

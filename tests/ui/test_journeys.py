@@ -205,10 +205,10 @@ def test_names_stay_text_and_other_hosts_are_refused(visit, home, tmp_path):
     user.add_cohort(tmp_path / "_odd_.csv")
     user.turn_to("Train")
     user.tick("No source")
-    user.main.get_by_test_id("stMultiSelect").filter(has_text="Predictors").get_by_role("button", name="Clear").click()
-    user.sees("Left out:")
-    shown = user.main.get_by_text("Left out:")
-    assert ", ".join(names) in shown.inner_text().replace("\u2060", "") and shown.locator("*").count() == 0
+    user.sees("Columns of the stays")
+    pills = user.main.get_by_test_id("stButtonGroup").locator("p")
+    assert set(names) <= {text.replace("\u2060", "") for text in pills.all_inner_texts()}
+    assert pills.locator("*").count() == 0
     assert not any("fetched" in url for url in user.requests)
 
     assert "default-src 'self'" in user.page.request.get(user.address).headers["content-security-policy"]

@@ -86,13 +86,13 @@ def test_the_confirmed_predictors_are_exactly_what_a_model_sees(open_page):
     store("ward", one_table())
     page = open_page("2_Train.py")
     choose(page, "radio", "Source", "nothing")
-    assert find(page.multiselect, "Predictors").value == ["age", "weight", "sex", "aki"]
+    assert find(page.pills, "Columns").value == ["age", "weight", "sex", "aki"]
     choose(page, "checkbox", "I confirm", True)
-    choose(page, "multiselect", "Predictors", ["age", "weight", "sex"])
+    choose(page, "pills", "Columns", ["age", "weight", "sex"])
     assert find(page.button, "Start training").disabled
 
     choose(page, "multiselect", "Outcomes to predict", ["weight"])
-    assert find(page.multiselect, "Predictors").value == ["age", "sex"]
+    assert find(page.pills, "Columns").value == ["age", "sex"]
     assert design(start(page)).target.inputs.variables == ["age", "sex"]
 
 
@@ -131,7 +131,7 @@ def test_a_score_column_as_the_source_is_no_predictor(open_page):
     page = open_page("2_Train.py")
     choose(page, "radio", "Source", "score")
     choose(page, "selectbox", "Column with the score", "saps")
-    assert "saps" not in find(page.multiselect, "Predictors").options
+    assert "saps" not in find(page.pills, "Columns").options
     assert start(page).source.score == "saps"
 
 
