@@ -26,8 +26,8 @@ _NETWORK = Scratch(features="rich")
 _SAME, _SIMILAR, _OTHER, _RECURRENT = "same outcome", "similar outcome", "other outcome", "recurrent"
 _TRUST = {_SAME: 0.92, _SIMILAR: 0.75}
 """The prior belief that a source's predictions are of use here. The rest goes to "they are not"."""
-_PULL, _FIRM_PULL = 40.0, 400.0
-_MANY_EVENTS = 50
+_PULL, _FIRM_PULL = 80.0, 400.0
+_FEW_EVENTS, _MANY_EVENTS = 10, 50
 
 
 class _Member(NamedTuple):
@@ -78,10 +78,15 @@ class Auto(Method):
         if super().shortfall(draw, borrowed):
             return Blend(draw.binary[0], (borrowed[role],), np.ones(1), found={"Weight of the source as it is": 1.0})
         members = list(self._members(draw, borrowed, role))
-        priors, trust = np.array([(each.with_source, each.without) for each in members]).T, _TRUST.get(role, 0)
+        priors, doubt = np.array([(each.with_source, each.without) for each in members]).T, 1.0
+        if role in _TRUST:  # With a handful of events, local members are mostly noise and can disprove nothing.
+            earned = _events(draw) / (_events(draw) + _FEW_EVENTS)
+            priors[0] *= earned
+            priors[0, 0] += 1 - earned
+            doubt = (1 - _TRUST[role]) * earned
         margins = np.column_stack([each.held_out.ravel() for each in members])
         pull = np.where(priors.any(axis=0), _PULL, _FIRM_PULL)
-        shares, intercept = stack(margins, draw.y, draw.binary[0], priors, pull, [trust, 1 - trust])
+        shares, intercept = stack(margins, draw.y, draw.binary[0], priors, pull, [1 - doubt, doubt])
         found = {f"Weight of {each.label}": float(share) for each, share in zip(members, shares, strict=True)}
         fitted = [each.fitted for each in members]
         if _RECURRENT in borrowed:  # It has no say, but lets this model be a source for task adaptation.
@@ -91,12 +96,12 @@ class Auto(Method):
     def _members(self, draw: Draw, borrowed: Borrowed, role: str) -> Iterator[_Member]:
         binary, folds, source = draw.binary[0], draw.folds(_FOLDS), borrowed.get(role)
         # With few events a network is mostly noise; for an amount it is among the best from the start.
-        network = 0.45 if not binary else 0.2 if min(draw.y.sum(), (1 - draw.y).sum()) >= _MANY_EVENTS else 0.0
+        network = 0.45 if not binary else 0.2 if _events(draw) >= _MANY_EVENTS else 0.0
         linear = 0.5 - network if binary else 0.05
         if source and role in _TRUST:
-            yield _Member("the source as it is", source, source.margin(draw.inputs), 0.35, 0)
-            yield _Member("the corrected source", *_CORRECTION.cross_fit(draw, folds, source), 0.25, 0)
-            yield _Member("local trees", *_TREES.cross_fit(draw, folds), 0.25, 0.55)
+            yield _Member("the source as it is", source, source.margin(draw.inputs), 0.25, 0)
+            yield _Member("the corrected source", *_CORRECTION.cross_fit(draw, folds, source), 0.3, 0)
+            yield _Member("local trees", *_TREES.cross_fit(draw, folds), 0.3, 0.55)
         else:
             yield _Member("local trees", *_TREES.cross_fit(draw, folds), 0, 0.3)
             yield _Member("deeper local trees", *_OTHER_TREES.cross_fit(draw, folds), 0, 0.25)
@@ -110,3 +115,8 @@ class Auto(Method):
         if _RECURRENT in borrowed:
             states = Linear().cross_fit(draw, folds, borrowed[_RECURRENT].frozen)
             yield _Member("the pretrained recurrent network", *states, 0.03, 0.05)
+
+
+def _events(draw: Draw) -> float:
+    """How much the draw can teach: its rarer class, or half its stays for an amount."""
+    return min(draw.y.sum(), (1 - draw.y).sum()) if draw.binary[0] else len(draw) / 2

@@ -9,12 +9,13 @@ from cts_core.data.tables import Tables
 from cts_core.errors import CannotFit, InputError
 from cts_core.features.base import Column, Features, Inputs, View
 from cts_core.methods.base import Borrowed, Context, Draw, Fitted, Method, Origin
-from cts_core.methods.blend import Blend
+from cts_core.methods.blend import Blend, stack
 from cts_core.methods.boosting import Boosting
 from cts_core.methods.dense import Scratch
-from cts_core.methods.tabular import Tabular
+from cts_core.methods.tabular import Tabular, Units
 
-_NETWORKS = 4
+_FOLDS = 4
+_SHARES = np.array([0.6, 0.4])
 
 
 class ScoreColumn(View):
@@ -58,9 +59,15 @@ class SourceEnsemble(Tabular):
 
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
         # Both are held back more than a local model would be: fine detail travels badly.
-        trees = Boosting(features=self.features, depth=3, column_share=0.1, child_weight=3).fit(draw, {})
-        networks, _ = Scratch(features=self.features, strength=3e-3).cross_fit(draw, draw.folds(_NETWORKS))
-        return Blend(trees.binary, (trees, networks), np.array([0.6, 0.4]))
+        boosting = Boosting(features=self.features, depth=3, column_share=0.1, child_weight=3)
+        dense = Scratch(features=self.features, strength=min(3e-3, 45 / len(draw)))
+        folds, known, first = draw.folds(_FOLDS), ~np.isnan(draw.y), draw.outcome(0)
+        trees, by_trees = boosting.cross_fit(first, folds[known])
+        networks, by_networks = dense.cross_fit(draw, folds)
+        # Holding back leaves the predictions timid, so their mean is calibrated on the source's own held-out rows.
+        mean = np.column_stack([by_trees, by_networks[known, 0]]) @ _SHARES
+        (slope,), intercept = stack(mean[:, None], first.y, trees.binary, np.ones(1), 40)
+        return Blend(trees.binary, (trees, networks), slope * _SHARES, intercept, units=Units.fit(first))
 
 
 def gives_risks(source: Fitted) -> bool:

@@ -5,7 +5,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from cts_core import __version__
 from cts_core.data.cohort import Cohort
 from cts_core.data.matching import expected
 from cts_core.data.outcomes import Outcome
@@ -45,14 +44,13 @@ class Card(Settings):
     """The public cohorts that it, or the model that it started from, has learnt from."""
     rows_digest: str = ""
     """One digest of all its cohort's stay ids and outcomes together, by which that cohort is known again."""
-    version: str = __version__
 
     @classmethod
     def of(
         cls, cohort: Cohort, inputs: Tables, outcome: Outcome, pool: np.ndarray, rows: np.ndarray,
         scores: pd.DataFrame, parent: Self | None, **described: Any,
     ) -> Self:  # fmt: skip
-        """The card of a model trained on these `rows` of the `pool`. It inherits the limits and credit of its `parent`."""
+        """For a model trained on these `rows` of the `pool`. It inherits its `parent`'s limits and credit."""
         events = int(outcome.values[rows].sum()) if outcome.binary else None
         if events is not None and min(events, len(rows) - events) <= _SMALL:
             events, described["threshold"] = None, float(f"{described['threshold']:.1g}")
