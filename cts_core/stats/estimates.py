@@ -13,6 +13,8 @@ from cts_core.stats.metrics import Scale
 ALPHA = 0.05
 FEW_EVENTS = 10
 """With fewer events than this, or fewer patients without one, a subgroup or a verdict is not estimable."""
+MOST_UNSEEN = 0.7
+"""Of a difference's resampled variance. In simulations with boosted trees and regression, it missed 0.25 to 0.6."""
 KEPT = 50
 """The resamples that are kept repeat by repeat: enough to tell test noise from real differences between draws."""
 
@@ -73,8 +75,10 @@ class Estimate:
 
     def __sub__(self, other: Self) -> Self:
         difference = self.combine([self, other], [1, -1], min(self.units, other.units))
-        # Two learners on the same patients share about half of their training noise, and that half cancels.
-        return replace(difference, unseen=np.maximum(self.unseen, other.unseen))
+        # Training noise cancels in a difference too, but more slowly than the rest of the error does.
+        seen = difference.tests.var(-1)
+        left = [part.unseen * np.sqrt(seen / np.maximum(part.tests.var(-1), 1e-30)) for part in (self, other)]
+        return replace(difference, unseen=np.minimum(np.maximum(*left), MOST_UNSEEN * seen))
 
     def __mul__(self, factor: float) -> Self:
         return self.combine([self], [factor], self.units)
@@ -86,8 +90,7 @@ class Estimate:
 
     @cached_property
     def test_variance(self) -> np.ndarray:
-        seen = self.tests.var(-1, dtype=float)
-        return (seen + np.minimum(self.unseen, seen)) * self.units / max(self.units - 1, 1)
+        return (self.tests.var(-1, dtype=float) + self.unseen) * self.units / max(self.units - 1, 1)
 
     @cached_property
     def draw_variance(self) -> np.ndarray:

@@ -27,6 +27,10 @@ class Metric:
         """Multiplying by this makes higher better; 0 where that cannot be done."""
         return {"higher": 1, "lower": -1, "nearer": 0}[self.better]
 
+    def possible(self, change: float) -> float:
+        """The nearest change that the metric can make. Two repeats alone can give limits far outside."""
+        return float(np.clip(change, -1, 1) if self.scale == "share" else change)
+
 
 BINARY = {
     "auroc": Metric(

@@ -9,7 +9,7 @@ from cts_core.stats.comparisons import Contest, best
 from cts_core.stats.estimates import FEW_EVENTS
 from cts_core.stats.metrics import METRICS
 from cts_core.stats.worth import patients_to_reach, with_range
-from cts_core.studies.evidence import NEGLIGIBLE, Evidence, Worth, rounded
+from cts_core.studies.evidence import NEGLIGIBLE, Evidence, rounded
 
 Count = Callable[[int], str]
 ACTIONS = {
@@ -41,9 +41,10 @@ class Verdict(Evidence):
                 f"Too few {'repeats' if self.events_needed == np.inf else self._scarce} to tell whether transfer helps."
             )
         action, name = ACTIONS[self.answer], self._name(choice.method)
+        small = choice.main and choice.main.high < self._negligible
         here = " with this many patients" if self._clear(1) else ""
         return {
-            "helps": f"Transfer helps. {action}.",
+            "helps": f"Transfer helps{' a little' if small else ''}. {action}.",
             "harms": f"Transfer harms{here}. {action}.",
             "does not help": f"Transfer does not help{here}. {action}.",
             "leader": f"{action}: {name} does best." if choice.method == choice.winner else f"{action}.",
@@ -105,8 +106,8 @@ class Verdict(Evidence):
         yield f"{pair} {self._change(main, allowing)}."
         if choice.finding in ("does not help", "tie"):
             yield f"Any gain is under {self._number(self._negligible)}, which is too small to matter."
-        elif main.low > 0 and main.high < self._negligible:
-            yield "The gain is real but small."
+        elif self.answer == "undecided" and main.gain > 0 and main.low > -self._negligible:
+            yield f"Meanwhile transfer is a safe choice: at worst it loses {self._number(-main.low)}."
         if choice.finding != "harms" and (losers := self._losers):
             yield f"Clearly worse than training locally: {_listed([self._name(name) for name in losers])}."
 
@@ -164,11 +165,14 @@ class Verdict(Evidence):
         # The largest size has no larger local model to match, so the smallest speaks for the curve.
         worth = next((each for each in self.worth[:-1] if each.fraction == self.fraction), self.worth[0])
         least, most = (count(int(size)) for size in self._patients(list(self._curves[1]))[[0, -1]])
+        subject, match = f"With transfer, {count(int(worth.patients))} local patients", "match"
         if self.run.role(best(self._sides(worth.fraction)[0])) == "borrowed":
-            subject = "The unchanged source model matches"
-        else:
-            subject = f"With transfer, {count(int(worth.patients))} local patients match"
-        yield f"{subject} {_matched(worth, least, most)}."
+            subject, match = "The unchanged source model", "matches"
+        claim = {
+            0: f"did no better than {least} patients without transfer, the fewest that were measured",
+            np.inf: f"did better than {most} patients without transfer, the most that were measured",
+        }.get(worth.matched) or f"{match} about {_about(worth.matched)} patients without transfer"
+        yield f"{subject} {claim}{_span(worth.low, worth.high, least, most)}."
 
     def _crossing(self, count: Count) -> Iterator[str]:
         sizes, gains = self._gains
@@ -217,13 +221,9 @@ class Verdict(Evidence):
     @property
     def _scarce(self) -> str:
         size = self.run.test_size(self.outcome, self.period)
-        if not self._binary:
-            return "patients"
-        return (
-            "events"
-            if size.events <= size.stays / 2 or size.stays - size.events > 100
-            else "patients without the event"
-        )
+        if self._binary and size.events <= size.stays / 2:
+            return "events"
+        return "patients without the event" if size.stays - size.events < FEW_EVENTS else "patients"
 
     def _name(self, method: str) -> str:
         return f"“{self.run.label(method)}”"
@@ -241,19 +241,10 @@ class Verdict(Evidence):
 
     def _change(self, result: Contest, note: str = "") -> str:
         """Such as "changes the AUROC by +0.031 (95% interval +0.010 to +0.052)"."""
-        sign = METRICS[self._metric].sign
-        low, high = (self._number(end, "+") for end in sorted([sign * result.low, sign * result.high]))
-        change = self._number(sign * result.gain, "+")
+        metric = METRICS[self._metric]
+        changes = [metric.possible(metric.sign * gain) for gain in (result.low, result.gain, result.high)]
+        low, change, high = (self._number(each, "+") for each in sorted(changes))
         return f"changes the {self._measure} by {change} (95% interval {low} to {high}{note})"
-
-
-def _matched(worth: Worth, least: str, most: str) -> str:
-    span = _span(worth.low, worth.high, least, most)
-    if worth.matched == np.inf:
-        return f"more than {most} patients without transfer, the most that were measured{span}"
-    if worth.matched == 0:
-        return f"at best {least} patients without transfer, the fewest that were measured{span}"
-    return f"about {_about(worth.matched)} patients without transfer{span}"
 
 
 def _span(low: float, high: float, least: str, most: str) -> str:

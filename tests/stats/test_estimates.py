@@ -66,6 +66,12 @@ def test_the_growth_needed_is_the_textbook_sample_size():
     assert contest.growth_needed(0.02) == pytest.approx(((1.96 + 0.8416) * 0.02 / 0.03) ** 2, rel=1e-3)
 
 
+def test_a_method_that_copies_its_rival_leaves_the_others_open():
+    copied = estimate(0.8, 0.02, 0)
+    contest = Contest({"copy": copied, "other": estimate(0.79, 0.02, 1)}, {"original": copied})
+    assert (contest.gain, contest.low, contest.winner) == (0, 0, None) and 1 < contest.growth_needed(0.02) < np.inf
+
+
 def test_reading_a_curve_interpolates_in_log_size_and_never_extrapolates():
     sizes, curve = np.array([100.0, 10_000]), np.tile([[0.6], [0.8]], 3)
     assert patients_to_reach(sizes, curve, np.array([0.5, 0.7, 0.9])) == pytest.approx([0, 1000, np.inf])

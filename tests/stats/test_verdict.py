@@ -49,7 +49,7 @@ def test_worth_and_crossing_recover_the_planted_sizes(tmp_path):
 def test_worth_is_not_extrapolated(tmp_path):
     verdict = write_run(tmp_path, {"auto": 0.1, "linear": lambda fraction: 3 - fraction}).verdict()
     assert verdict.worth[0].matched == np.inf and not verdict.crossings
-    assert "more than 5,000 patients without transfer, the most that were measured" in str(verdict)
+    assert "better than 5,000 patients without transfer, the most that were measured" in str(verdict)
 
 
 def test_losing_transfer_methods_are_named_beside_a_winning_one(tmp_path):
@@ -65,11 +65,6 @@ def test_the_events_needed_do_settle_an_open_comparison(tmp_path):
     main, growth = small.verdict().choice.main, 1 + needed / small.test_size("death").events
     # The margin shrinks with the root of the events, to a size that the nearer end of the question clears.
     assert (main.gain - main.low) / np.sqrt(growth) == pytest.approx(0.71 * max(main.gain, 0.02 - main.gain), rel=0.1)
-
-
-def test_a_method_that_copies_another_leaves_the_rest_open(tmp_path):
-    verdict = write_run(tmp_path, {"auto": 0, "as-is": 0.4, "linear": 0}, stays=300, fractions=[1.0]).verdict()
-    assert verdict.choice.main.gain == 0 and verdict.winner is None and 0 < verdict.events_needed < np.inf
 
 
 def test_every_observed_count_can_be_hidden(tmp_path):
