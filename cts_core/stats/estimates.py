@@ -13,8 +13,8 @@ from cts_core.stats.metrics import Scale
 ALPHA = 0.05
 FEW_EVENTS = 10
 """With fewer events than this, or fewer patients without one, a subgroup or a verdict is not estimable."""
-MOST_UNSEEN = 0.7
-"""Of a difference's resampled variance. In simulations with boosted trees and regression, it missed 0.25 to 0.6."""
+MOST_UNSEEN = 0.5
+"""The most that is added to a difference, as a share of its resampled variance: more overcovers in simulations."""
 KEPT = 50
 """The resamples that are kept repeat by repeat: enough to tell test noise from real differences between draws."""
 

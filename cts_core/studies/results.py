@@ -109,7 +109,7 @@ class Results(Record):
         gaps = {(a, b): estimates[a] - estimates[b] for a, b in self._pairs(list(estimates), methods, reference)}
         tail, rows = shared_tail(list(gaps.values()), sides=2), []
         for (method, other), gap in gaps.items():
-            low, high = map(METRICS[metric].possible, gap.interval(tail=tail))
+            low, high = (METRICS[metric].possible(float(end)) for end in gap.interval(tail=tail))
             ahead = METRICS[metric].sign * ((low > 0) - (high < 0)) * (gap.units >= FEW_EVENTS)
             p = corrected_p(gap, tail) if np.isfinite(low) else np.nan
             rows.append((method, other, float(gap.value), low, high, p, {1: method, -1: other, 0: ""}[ahead]))

@@ -9,15 +9,18 @@ draws from the cohort's own training patients.
 
 import argparse
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit, logit, ndtr, ndtri
+from sklearn.linear_model import LogisticRegression
+from xgboost import XGBClassifier
 
 from cts_core.stats.choice import choose
 from cts_core.stats.metrics import BINARY, CONTINUOUS
+from cts_core.studies.evidence import NEGLIGIBLE
 from cts_core.studies.scoring import HeldOut, Scorer
-from cts_core.studies.verdict import NEGLIGIBLE
 
 WIDTH = 24
 NODES, MASS = np.polynomial.hermite_e.hermegauss(31)
@@ -92,15 +95,13 @@ class Trial:
         self.binary = setting.rate is not None
         self.x, self.y = self._patients(setting.pool)
         if setting.folds:
-            fold = np.empty(setting.pool, int)
-            fold[np.lexsort((self.random.random(setting.pool), self.y))] = np.arange(setting.pool) % setting.folds
+            fold = _folds(self.y, setting.folds, self.random)
             self.test_x, self.truth, self.fold = self.x, self.y, fold
             self.pools = [np.flatnonzero(fold != each) for each in range(setting.folds)]
         else:
             self.test_x, self.truth = self._patients(setting.test, setting.stays)
             self.fold, self.pools = np.zeros(len(self.truth), int), [np.arange(setting.pool)]
-        tested = {"patient": np.arange(len(self.truth)) // setting.stays, "fold": self.fold, "truth": self.truth}
-        self.scorer = Scorer(pd.DataFrame({"outcome": "y", "period": ""} | tested), {"y": self.binary}, seed)
+        self.scorer = _scorer(self.truth, np.arange(len(self.truth)) // setting.stays, self.fold, self.binary, seed)
         self.fits = [self._fit(pool, setting.repeats) for pool in self.pools]
 
     def estimate(self, seen):
@@ -151,6 +152,15 @@ class Trial:
         return weights, (means[0] + means[1]) / 2, logit(rate), rate
 
 
+def _folds(truth, count, random):
+    return np.argsort(np.lexsort((random.random(len(truth)), truth))) % count
+
+
+def _scorer(truth, patients, fold, binary, seed):
+    tested = pd.DataFrame({"outcome": "y", "period": "", "patient": patients, "fold": fold, "truth": truth})
+    return Scorer(tested, {"y": binary}, seed)
+
+
 def _restrict(fit, seen):
     weights, centre, level, rate = fit
     return weights * seen, level - (weights * seen * centre).sum(1), rate
@@ -192,6 +202,45 @@ def coverage(setting, trials):
     return pd.DataFrame(held).mean()
 
 
+def coverage_with_trees(patients, trials):
+    """The k-fold widening is derived for linear learners, so try it on boosted trees and on another population."""
+
+    def cohort(random, count):
+        x = random.normal(size=(count, 20))
+        linear = x[:, :6] @ [0.7, 0.5, 0.4, 0.3, 0.2, 0.2]
+        return x, expit(linear - 1.7 + 0.5 * np.abs(x[:, 6]) + 0.4 * x[:, 0] * x[:, 1])
+
+    everybody, risk = cohort(np.random.default_rng(10**6), 6000)
+
+    def true_auroc(model):
+        ranked = risk[np.argsort(model.predict_proba(everybody)[:, 1])]
+        return ranked @ (np.cumsum(1 - ranked) - (1 - ranked) / 2) / ranked.sum() / (1 - ranked).sum()
+
+    trees = XGBClassifier(n_estimators=25, max_depth=3, learning_rate=0.15, max_bin=16, colsample_bytree=0.5, n_jobs=1)
+    rows, held = np.arange(patients), []
+    for seed in range(trials):
+        random = np.random.default_rng(seed)
+        x, chance = cohort(random, patients)
+        truth = (random.random(patients) < chance).astype(float)
+        fold = _folds(truth, 5, random)
+        scorer, found = _scorer(truth, rows, fold, True, seed), []
+        for model in (trees, LogisticRegression(C=0.1)):
+            risks, target = np.empty((1, patients)), 0
+            for test in fold == np.arange(5)[:, None]:
+                risks[0, test] = model.fit(x[~test], truth[~test]).predict_proba(x[test])[:, 1]
+                target += true_auroc(model) / 5
+            scored = scorer.score(HeldOut(True, rows, truth, np.arange(1), risks, risks > 0.3, overlap=1))
+            found.append((scored.estimate[0], target))
+        (first, of_first), (second, of_second) = found
+        checks = {
+            "trees": (first.interval("share"), of_first),
+            "regression": (second.interval("share"), of_second),
+            "difference": ((first - second).interval(), of_first - of_second),
+        }
+        held.append({name: low <= target <= high for name, ((low, high), target) in checks.items()})
+    return pd.DataFrame(held).mean()
+
+
 def verdicts(setting, transfer, local, trials, gain=False):
     """Each learner sees its own random choice of the equally useful predictors; for a `gain`, the first sees more.
 
@@ -221,9 +270,11 @@ def main():
     print(
         f"Simulated cohorts, {trials} a line. Chance moves a 95% rate by up to {1.96 * np.sqrt(0.0475 / trials):.1%}."
     )
-    for setting in COVERAGE:
-        if options.only in (line := f"coverage (93 to 97%), {setting.name}"):
-            rates = ", ".join(f"{name} {rate:.1%}" for name, rate in coverage(setting, trials).items())
+    studies = {setting.name: partial(coverage, setting) for setting in COVERAGE}
+    studies |= {f"5-fold with trees, {size:,} patients": partial(coverage_with_trees, size) for size in (200, 1200)}
+    for name, study in studies.items():
+        if options.only in (line := f"coverage (93 to 97%), {name}"):
+            rates = ", ".join(f"{metric} {rate:.1%}" for metric, rate in study(trials).items())
             print(f"{line}: {rates}", flush=True)
     for setting, transfer, local in EQUAL:
         if options.only in (line := f"false winner (at most 5%), {setting.name}, {transfer} v {local}"):
