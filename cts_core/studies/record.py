@@ -13,6 +13,7 @@ from cts_core.errors import InputError, unknown
 from cts_core.stats.estimates import Estimate
 from cts_core.stats.metrics import BINARY, CONTINUOUS, Metric
 from cts_core.stats.subgroups import divides, groups
+from cts_core.studies.periods import in_order
 from cts_core.studies.scoring import COLUMNS, HeldOut, Point, Scored, Scorer
 from cts_core.studies.study import Study
 
@@ -135,7 +136,7 @@ class Record:
     @cached_property
     def periods(self) -> list[str]:
         """In order; empty unless the study is by period."""
-        return sorted(set(self.tested["period"].unique()) - {""})
+        return in_order(self.tested["period"].unique())
 
     @remembered
     def fractions(self, outcome: str | None = None, period: str | None = None) -> list[float]:
