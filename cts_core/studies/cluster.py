@@ -5,6 +5,7 @@ import logging
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from importlib.metadata import version
 from typing import Any, Self
@@ -45,9 +46,14 @@ class Cluster(Workers):
         if parts.scheme != "tls" and parts.hostname not in ("localhost", "127.0.0.1", "::1"):
             raise InputError(f"Patient data would cross the network to {self.address} unencrypted. Use tls://.")
         try:
-            from distributed import Client
+            from distributed import Client, Security
         except ImportError:
             raise InputError('A cluster needs Dask. Install it with: pip install "dask[distributed]"') from None
+        if parts.scheme == "tls" and not Security().get_connection_args("client")["ssl_context"]:
+            names = ", ".join(
+                f"DASK_DISTRIBUTED__COMM__TLS__{end}" for end in ("CA_FILE", "CLIENT__CERT", "CLIENT__KEY")
+            )
+            raise InputError(f"The cluster at {self.address} needs certificates. Name their files in {names}.")
         logging.getLogger("distributed").setLevel(logging.CRITICAL)  # Its failures are explained below.
         self.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", r"Sending large graph|\d+ tasks")
@@ -55,7 +61,7 @@ class Cluster(Workers):
             self.client = self.enter_context(Client(self.address, timeout=_PATIENCE, set_as_default=False))
             self.client.wait_for_workers(1, _PATIENCE)
             versions = set(self.client.run(version, "clinical-transfer-studies", on_error="return").values())
-        except (OSError, TypeError) as error:  # The latter is how Dask says that it has no certificates.
+        except OSError as error:
             advice = "Check the address, the certificates, and that a scheduler and a worker are running."
             raise InputError(f"The cluster at {self.address} cannot be used: {error}. {advice}") from None
         if versions != {__version__}:
@@ -64,6 +70,8 @@ class Cluster(Workers):
         return self
 
     def spread(self, tasks: Iterator[Task | None], tick: Callable[[], None]) -> Iterator[Any]:
+        from distributed.comm import CommClosedError
+
         def check_and_tick() -> None:
             if time.monotonic() > self._check_at:
                 self._check()
@@ -71,8 +79,9 @@ class Cluster(Workers):
 
         try:
             yield from super().spread(tasks, check_and_tick)
-        except TypeError:  # joblib takes a cancelled task for a list of results.
-            self._check()
+        except Exception as error:
+            if isinstance(error, CancelledError | CommClosedError) or self.client.status != "running":
+                raise self._lost() from error
             raise
 
     def _check(self) -> None:
@@ -83,8 +92,11 @@ class Cluster(Workers):
             if self.client.status == "running" and not states & {"error", "cancelled"}:
                 self.client.wait_for_workers(1, _RESTART)
                 return
+        raise self._lost()
+
+    def _lost(self) -> OSError:
         advice = "Once it is back, run the study again to resume it."
-        raise OSError(f"The cluster at {self.address} lost its scheduler or too many workers. {advice}")
+        return OSError(f"The cluster at {self.address} lost its scheduler or too many workers. {advice}")
 
     def _parallel(self) -> Parallel:
         with joblib.parallel_config("dask", client=self.client):
