@@ -1,5 +1,6 @@
 """Spreading tasks over the cores: a process per core, with one thread each."""
 
+import gc
 import importlib
 import os
 import threading
@@ -13,7 +14,7 @@ from unittest.mock import patch
 
 import joblib
 import psutil
-from joblib.externals.loky.process_executor import BrokenProcessPool
+from joblib.externals.loky import process_executor
 from threadpoolctl import threadpool_limits
 
 from cts_core.features.base import Features
@@ -79,7 +80,7 @@ class Workers(ExitStack):
                 for number, result in filter(None, outputs):
                     del running[number]
                     yield result
-            except BrokenProcessPool as error:
+            except process_executor.BrokenProcessPool as error:
                 cause = "for lack of memory (set CTS_WORKERS lower) or because the cache was cleared"
                 raise OSError(f"A worker ended early, usually {cause}. Run the study again to resume it.") from error
 
@@ -91,7 +92,7 @@ class Workers(ExitStack):
         return self.enter_context(closing(parallel(calls)))
 
     def _parallel(self) -> Parallel:
-        with joblib.parallel_config("loky", inner_max_num_threads=1, initializer=_follow, initargs=(os.getpid(),)):
+        with joblib.parallel_config("loky", inner_max_num_threads=1, initializer=_set_up, initargs=(os.getpid(),)):
             # Large features are mapped from the cache already, so joblib need write no copy of them elsewhere.
             return Parallel(self.count, return_as="generator_unordered", batch_size=1, max_nbytes=None)
 
@@ -115,11 +116,16 @@ def _perform(number: int, work: Callable[[Draw], Any], bare: Draw, features: dic
 
 
 def _warm_up() -> None:
-    importlib.import_module("cts_core.nets.training")
+    gc.disable()  # Imports make many objects and no garbage: looking for it would cost a fifth of their time.
+    for module in ("cts_core.studies.batches", "cts_core.nets.training", "scipy.optimize"):
+        importlib.import_module(module)
+    gc.freeze()
+    gc.enable()
 
 
-def _follow(parent: int) -> None:
-    """Make this worker end with its parent. After `kill -9`, it would otherwise go on computing."""
+def _set_up(parent: int) -> None:
+    """Make this worker end with its parent, and no sooner. After `kill -9`, it would otherwise go on computing."""
+    process_executor._MAX_MEMORY_LEAK_SIZE = float("inf")  # loky takes a large fit for a leak, and starts afresh.
 
     def watch() -> None:
         try:
