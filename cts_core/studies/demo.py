@@ -10,6 +10,7 @@ from cts_core.studies import workspace
 from cts_core.studies.study import Study
 
 STAYS = 3000
+Example = Literal["stays", "long", "wide"]
 _TWO_HOSPITALS = {
     "target": {"outcomes": ["mortality"], "where": {"hospital": "B"}},
     "source": {"where": {"hospital": "A"}},
@@ -109,7 +110,7 @@ def study(experiment: Experiment, simulated: Cohort) -> Study:
     return Study.parse(experiment.choices | {"cohort": simulated.with_(**experiment.choices.get("cohort", {}))})
 
 
-def example_file(layout: Literal["stays", "long", "wide"], stays: int = 300) -> bytes:
+def example_file(layout: Example, stays: int = 300) -> bytes:
     """A simulated CSV file: the stays, or their measurements in one of the two layouts."""
     with tempfile.TemporaryDirectory() as scratch:
         files = write_cohort(Path(scratch), stays, layout="wide" if layout == "wide" else "long")

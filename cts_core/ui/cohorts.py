@@ -23,7 +23,7 @@ from cts_core.ui.daily_form import daily_form
 from cts_core.ui.frame import link, page
 from cts_core.ui.loading import BY_CONTENT, tables_of
 from cts_core.ui.roles_form import format_form, roles_form
-from cts_core.ui.text import bullets, explained, literal
+from cts_core.ui.text import bullets, counted, explained, literal
 from cts_core.ui.widgets import recall, remember, show, tabs
 
 _FORMATS = "CSV, TSV, Excel or Parquet, zipped or not."
@@ -43,7 +43,7 @@ def cohorts_page() -> None:
     elif chosen.confirmed:
         _understood(chosen)
     else:
-        st.info("Check what each column is, then confirm. The file is already saved on this computer.")
+        st.info("Check what each column is, then confirm. If this is the wrong file, delete it under Manage.")
         _columns(chosen)
     _storage()
 
@@ -109,6 +109,10 @@ def _manage(chosen: StoredCohort) -> None:
             stored.confirm_deletion(what, chosen.delete)
 
 
+def _save(chosen: StoredCohort, cohort: Cohort, confirmed: bool) -> None:
+    chosen.update(cohort=cohort, confirmed=confirmed)
+
+
 @contextmanager
 def _asking(chosen: StoredCohort, key: str) -> Iterator[None]:
     """Put a file's ambiguity to the user as a question, with a button for each answer."""
@@ -119,7 +123,7 @@ def _asking(chosen: StoredCohort, key: str) -> Iterator[None]:
             st.warning(literal(doubt.question), icon=":material/help:")
             with st.container(horizontal=True):
                 for answer, changes in doubt.answers.items():
-                    save = partial(chosen.update, cohort=chosen.cohort.with_(**changes))
+                    save = partial(_save, chosen, chosen.cohort.with_(**changes), chosen.confirmed)
                     st.button(literal(answer[0].upper() + answer[1:]), f"{key}:{answer}", on_click=save)
 
 
@@ -134,13 +138,13 @@ def _columns(chosen: StoredCohort) -> None:
     with roles, _asking(chosen, key):
         cohort = roles_form(cohort, not chosen.confirmed, key)
         label = "Save the changes" if chosen.confirmed else "Confirm the columns"
-        confirm.button(label, type="primary", on_click=partial(chosen.update, cohort=cohort, confirmed=True))
+        confirm.button(label, type="primary", on_click=partial(_save, chosen, cohort, True))
 
 
 def _measurements(chosen: StoredCohort) -> None:
     def change(events: Path | None) -> None:
         unset = dict.fromkeys(["time", "variable", "value", "unit", "events_id", "events_sheet"])
-        chosen.update(cohort=chosen.cohort.with_(events=events, **unset), confirmed=False)
+        _save(chosen, chosen.cohort.with_(events=events, **unset), confirmed=False)
 
     def keep(name: str, content: bytes) -> None:
         change(workspace.save_upload(chosen.folder, name, content))
@@ -177,7 +181,7 @@ def _understood(chosen: StoredCohort) -> None:
             chosen.update(cohort=changed)
             st.rerun()
 
-    contents = {
+    contents: dict[str, Callable[[], object]] = {
         "Who is in it": lambda: show(_characteristics(cohort)),
         "Columns": partial(_columns, chosen),
         "Define an outcome": partial(edit, outcome_form),
@@ -189,10 +193,10 @@ def _understood(chosen: StoredCohort) -> None:
 
 
 def _summary(tables: Tables, chosen: StoredCohort) -> str:
-    rows = "patient-days" if chosen.cohort.daily else "stays"
-    stays = f"{len(tables):,} {'simulated ' * chosen.simulated}{rows} of {len(pd.unique(tables.patients)):,} patients"
-    measured = f" and {len(tables.events):,} measurements of {len(tables.series):,} variables" if tables.series else ""
-    return f"{stays}, with {tables.stays.shape[1]:,} columns{measured}."
+    row = "simulated " * chosen.simulated + ("patient-day" if chosen.cohort.daily else "stay")
+    rows = f"{counted(len(tables), row)} of {counted(len(pd.unique(tables.patients)), 'patient')}"
+    measured = f" and {counted(len(tables.events), 'measurement')} of {counted(len(tables.series), 'variable')}"
+    return f"{rows}, with {counted(tables.stays.shape[1], 'column')}{measured * bool(tables.series)}."
 
 
 def _settings(cohort: Cohort) -> Iterator[str]:

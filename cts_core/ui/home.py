@@ -10,7 +10,7 @@ from cts_core.ui.frame import link, page
 from cts_core.ui.runs import open_run, start
 from cts_core.ui.text import literal
 
-_EXAMPLES = {
+_EXAMPLES: dict[demo.Example, str] = {
     "stays": "One row per stay",
     "long": "Measurements: a row for each",
     "wide": "Measurements: a column per variable",
@@ -42,7 +42,7 @@ def home_page() -> None:
         link("Cohorts", "Upload a cohort")
         with st.popover("Example files", icon=":material/download:", type="tertiary"):
             for layout, label in _EXAMPLES.items():
-                content = partial(demo.example_file, layout)  # type: ignore[arg-type]
+                content = partial(demo.example_file, layout)
                 st.download_button(label, content, f"simulated-{layout}.csv", "text/csv", on_click="ignore")
     if wanted:
         _run(demo.DEMO, stays)

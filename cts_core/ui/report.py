@@ -50,7 +50,7 @@ def _reporting(results: Results) -> Reporting:
         list(SECTIONS),
         selection_mode="multi",
         default=saved.sections or list(SECTIONS),
-        format_func=SECTIONS.get,
+        format_func=SECTIONS.__getitem__,
         help="One that the study has nothing for is left out. TRIPOD+AI is the journals' checklist for such studies.",
         **kept("sections"),
     )

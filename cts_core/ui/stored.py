@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import streamlit as st
 
@@ -38,7 +38,7 @@ def labels(everything: Sequence[Stored]) -> dict[str, str]:
     return found
 
 
-def rename_field(stored: Stored, rename: Callable[[str], object]) -> None:
+def rename_field(stored: Stored, rename: Callable[[str], Any]) -> None:
     key = f"name:{stored.key}"
     st.text_input(
         "Name", stored.name, 120, key=key, on_change=lambda: rename(st.session_state[key].strip() or stored.name)

@@ -20,10 +20,13 @@ def literal(text: object) -> str:
     return "  \n".join(lines)
 
 
+def counted(count: float, noun: str) -> str:
+    return f"{count:,.0f} {noun}{'s' * (round(count) != 1)}"
+
+
 def headcount(stays: float, events: float = math.nan) -> str:
     """For example, "120 stays, 14 events". A continuous outcome has no events."""
-    counts = {"stay": stays} if math.isnan(events) else {"stay": stays, "event": events}
-    return ", ".join(f"{count:,.0f} {noun}{'s' * (round(count) != 1)}" for noun, count in counts.items())
+    return counted(stays, "stay") + ("" if math.isnan(events) else f", {counted(events, 'event')}")
 
 
 def first_sentence(paragraph: str) -> str:

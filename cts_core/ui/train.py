@@ -62,6 +62,7 @@ def _form(cohorts: list[StoredCohort]) -> None:
     preset = _preset(approach, local, earlier)
 
     periods: Keys = {}
+    source: Keys | None
     _step("3. The source: what to borrow from")
     if approach.sources == ("periods",):
         source, periods = early_periods(local, earlier)

@@ -87,7 +87,10 @@ class Choices:
         )
 
     def likeliest_outcome(self) -> list[str]:
-        return [name for name in self.possible_outcomes()[:1] if name in self.cohort.outcomes or is_outcome_like(name)]
+        """One that the user has defined, or else an event that is named like an outcome."""
+        stays = self.tables.stays
+        events = [name for name in stays if is_outcome_like(name) and stays[name].nunique() == 2]
+        return [name for name in [*self.cohort.outcomes, *events] if name in stays][:1]
 
     def _needs_event(self, name: str) -> bool:
         if self.tables.stays[name].nunique() != 2:

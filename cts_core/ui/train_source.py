@@ -102,15 +102,13 @@ class SourceForm:
     def built_in(self) -> Keys:
         names = list(built_in())
         default = self._before("model") if self._before("model") in names else None
-        look = {
-            "format_func": lambda name: name.replace("-", " ").replace("icu", "ICU").replace("aki", "kidney injury")
-        }
+        look = {"format_func": lambda name: _card(name).outcome.capitalize()}
         name = sticky(st.selectbox, "Built-in model", names, default, f"{self.local.key}:built-in", index=None, **look)
         if name is None:
             raise Unfinished(
                 "Choose a built-in model. They were trained on open ICU data, for a prediction at 24 hours."
             )
-        _introduce(_card(name, 0))
+        _introduce(_card(name))
         return {"model": name}
 
     def file(self) -> Keys:
@@ -128,7 +126,7 @@ class SourceForm:
             path: f"{path.name} ({len(paths) - at})" if len(paths) > 1 else path.name for at, path in enumerate(paths)
         }
         path = sticky(st.selectbox, "Model", paths, default, key, format_func=names.get)
-        _introduce(_card(path, path.stat().st_mtime_ns))
+        _introduce(_card(path))
         return {"model": str(path)}
 
     def score(self) -> Keys:
@@ -185,7 +183,7 @@ def early_periods(local: Choices, earlier: Study | None) -> tuple[Keys, Keys]:
 
 
 @st.cache_data(max_entries=16, show_spinner=False)
-def _card(name: str | Path, changed: int) -> Card:
+def _card(name: str | Path) -> Card:
     return Model.load(name).card
 
 

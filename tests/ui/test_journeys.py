@@ -88,7 +88,7 @@ def test_one_semicolon_file_in_si_units_borrows_a_built_in_model_and_scores_new_
     user = visit(home, "Cohorts", "dark")
     user.add_cohort(tmp_path / "ward.csv")
     user.turn_to("Train")
-    user.pick("Built-in model", "ICU mortality")
+    user.pick("Built-in model", "Death in hospital")
     shorten(user)
     user.start_training()
     user.wait_for_training()
