@@ -18,10 +18,10 @@ from cts_core.methods.tabular import Units
 
 _FOLDS = 4
 _TREES = Boosting(features="rich", column_share=0.1, child_weight=0.5)
-_OTHER_TREES = Boosting(depth=5)
+_OTHER_TREES = Boosting(depth=6, rate=0.05, column_share=0.15, child_weight=1.5, ridge=20)
 _CORRECTION = Boosting(features="rich", depth=3, column_share=0.1, ridge=20)
 _REGRESSION = Linear(features="rich", bends=True)
-_NETWORK = Scratch(features="rich")
+_NETWORK = Scratch(features="rich", widths=(256, 128), dropout=0.5, strength=1e-3, rate=5e-4)
 
 _SAME, _SIMILAR, _OTHER, _RECURRENT = "same outcome", "similar outcome", "other outcome", "recurrent"
 _TRUST = {_SAME: 0.92, _SIMILAR: 0.75}
@@ -95,17 +95,18 @@ class Auto(Method):
 
     def _members(self, draw: Draw, borrowed: Borrowed, role: str) -> Iterator[_Member]:
         binary, folds, source = draw.binary[0], draw.folds(_FOLDS), borrowed.get(role)
+        plenty = _events(draw) >= _MANY_EVENTS
         # With few events a network is mostly noise; for an amount it is among the best from the start.
-        network = 0.45 if not binary else 0.2 if _events(draw) >= _MANY_EVENTS else 0.0
-        linear = 0.5 - network if binary else 0.05
+        network = 0.45 if not binary else 0.2 if plenty else 0.0
+        linear = 0.55 - network if binary else 0.05
         if source and role in _TRUST:
             yield _Member("the source as it is", source, source.margin(draw.inputs), 0.25, 0)
             yield _Member("the corrected source", *_CORRECTION.cross_fit(draw, folds, source), 0.3, 0)
             yield _Member("local trees", *_TREES.cross_fit(draw, folds), 0.3, 0.55)
         else:
-            yield _Member("local trees", *_TREES.cross_fit(draw, folds), 0, 0.3)
+            yield _Member("local trees", *_TREES.cross_fit(draw, folds), 0, 0.25)
             yield _Member("deeper local trees", *_OTHER_TREES.cross_fit(draw, folds), 0, 0.25)
-        regression = _REGRESSION if binary else _REGRESSION.with_(features="default", bends=False)
+        regression = _REGRESSION.with_(sparse=plenty or not binary)
         yield _Member("local regression", *regression.cross_fit(draw, folds), linear / 2.5, linear)
         if lent := source and next(source.find(Network), None):
             tuned = DomainAdaptation(**lent.shape).cross_fit(draw, folds, lent)
@@ -113,7 +114,7 @@ class Auto(Method):
         else:
             yield _Member("the local network", *_NETWORK.cross_fit(draw, folds), network / 2.5, network)
         if _RECURRENT in borrowed:
-            states = Linear().cross_fit(draw, folds, borrowed[_RECURRENT].frozen)
+            states = Linear(sparse=not binary).cross_fit(draw, folds, borrowed[_RECURRENT].frozen)
             yield _Member("the pretrained recurrent network", *states, 0.03, 0.05)
 
 

@@ -9,6 +9,7 @@ from scipy.special import expit, logit
 from cts_core.features.base import Inputs, View
 from cts_core.features.scaling import Scaler
 from cts_core.methods.base import Borrowed, Draw, Fitted
+from cts_core.methods.lasso import lasso
 from cts_core.methods.tabular import Scaled, Units, balance
 
 _PENALTIES = 10.0 ** np.arange(3.5, -1.1, -0.5)
@@ -90,9 +91,9 @@ def lasso_path(x: np.ndarray, y: np.ndarray, folds: np.ndarray, penalties: np.nd
 
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         split, x = PredefinedSplit(folds), x.astype(float)
-        lasso = LassoCV(alphas=penalties, eps=1e-2, cv=split, tol=1e-3, max_iter=300).fit(x, y)
-        held_out = cross_val_predict(Lasso(lasso.alpha_, precompute=True, tol=1e-3, max_iter=300), x, y, cv=split)
-    return Solution(lasso.coef_, float(lasso.intercept_), held_out, float(lasso.alpha_))
+        best = LassoCV(alphas=penalties, eps=1e-2, cv=split, tol=1e-3, max_iter=300).fit(x, y)
+        held_out = cross_val_predict(Lasso(best.alpha_, precompute=True, tol=1e-3, max_iter=300), x, y, cv=split)
+    return Solution(best.coef_, float(best.intercept_), held_out, float(best.alpha_))
 
 
 class Regression(Fitted):
@@ -109,7 +110,7 @@ class Regression(Fitted):
 
 
 def _terms(x: np.ndarray, bends: bool) -> np.ndarray:
-    return np.hstack([x, np.abs(x)]) if bends else x
+    return np.hstack([np.maximum(x, 0), np.minimum(x, 0)]) if bends else x
 
 
 class Linear(Scaled):
@@ -124,6 +125,8 @@ class Linear(Scaled):
     """Search the paper's grid: L1, L2 or no penalty with C from 0.01 to 10; for the lasso, alpha from 0.01 to 1."""
     bends: bool = False
     """Let each slope change at the median, since too high and too low are often both a risk."""
+    sparse: bool = False
+    """Use the elastic net, which drops most features, in place of the ridge or the lasso."""
 
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
         return self.cross_fit(draw, draw.folds(3))[0]
@@ -134,7 +137,11 @@ class Linear(Scaled):
         features = draw.inputs[view]
         scaler = Scaler.fit(features, self.imputation == "iterative", draw.seed)
         x = _terms(scaler(features), self.bends)
-        if not draw.binary[0]:
+        if self.sparse:
+            centre = x.mean(axis=0)
+            found = Solution(*lasso(x - centre, units.scale(draw.y), folds, draw.binary[0], ridge=5))
+            found = found._replace(intercept=float(found.intercept - centre @ found.coefficients))
+        elif not draw.binary[0]:
             grid = np.arange(1, 101) / 100 / units.spread if self.grid else 12
             found = lasso_path(x, units.scale(draw.y), folds, grid)
         elif self.grid or self.smote:
