@@ -1,5 +1,7 @@
 """Studies from their files to their results."""
 
+import tomllib
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,7 @@ from scipy.special import expit
 
 from cts_core import InputError, Study, run
 from cts_core.cli import main
+from cts_core.storage import APP_ROOT, ASSETS
 from cts_core.studies.design import design
 from cts_core.studies.protocols import entry_shares
 from tests.cohorts import cohort_of
@@ -167,3 +170,9 @@ def test_draws_are_stratified_whole_patients_in_any_row_order(seed, count, rate,
     assert (drawn[::2] == drawn[1::2]).all() and abs(drawn.sum() / 2 - fraction * count) <= 0.51
     assert abs(y[drawn].sum() - fraction * y.sum()) / 2 <= 1.01
     np.testing.assert_array_equal(entry_shares(ids[order], y[order], seed), shares[order])
+
+
+def test_the_manual_lists_every_departure_that_the_report_prints():
+    manual = (APP_ROOT / "docs/methods.md").read_text("utf-8")
+    for paper in tomllib.loads((ASSETS / "papers.toml").read_text("utf-8")).values():
+        assert all(" | ".join(row) in manual for row in paper["departures"])
