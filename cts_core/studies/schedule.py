@@ -62,7 +62,7 @@ class Schedule:
     def __init__(self, design: Design) -> None:
         self.design, self.protocol = design, design.study.protocol
         source = design.study.source
-        lent = [source.cohort, source.model and Path(source.model)] if source else []
+        lent = [source.cohort, Path(source.model) if source.model else None] if source else []
         self.cache = Cache(design.study.cohort, *filter(None, lent))
         self.models: dict[str, Any] = {}
         """The borrowed models that are ready, or why they cannot be, by key."""

@@ -187,7 +187,8 @@ def find_cohort(key: str) -> StoredCohort:
     entry = _read("cohorts", key)
     values = entry["cohort"]
     values |= {key: os.path.normpath(entry["folder"] / values[key]) for key in _FILE_KEYS if key in values}
-    return StoredCohort(**entry | {"cohort": Cohort.parse(values, f"the stored cohort '{entry['name']}'")})
+    entry["cohort"] = Cohort.parse(values, f"the stored cohort '{entry['name']}'")
+    return StoredCohort(**entry)
 
 
 def find_run(key: str) -> StoredRun:
