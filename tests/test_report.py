@@ -115,6 +115,12 @@ def test_small_counts_are_shown_only_on_request(results):
     assert "SMALL COUNTS ARE NOT HIDDEN" in shown
 
 
+def test_a_chosen_subgroup_keeps_a_rare_name_and_count_out(results):
+    text = printed(results, "subgroups", subgroups=["ward"])
+    assert re.search(r"north .* Smaller groups \* \* not estimable", text)
+    assert "Zebediah" not in text
+
+
 def test_impossible_fits_and_flattered_calibration_are_explained(results, content):
     text = " ".join(pages(content))
     assert results.problems()["problem"].iloc[0] in text

@@ -66,6 +66,11 @@ def in_sentence(words: str) -> str:
     return words[0].lower() + words[1:] if words[1:2].islower() or words[1:2] == " " else words
 
 
+def significant(value: float) -> str:
+    """To three digits."""
+    return "" if np.isnan(value) else f"{float(f'{value:.3g}'):,.10g}".replace("-", "−")
+
+
 def exact(count: float) -> str:
     return f"{count:,.0f}"
 
@@ -78,6 +83,8 @@ def _cells(column: pd.Series) -> list[str]:
     values = column.to_numpy(float, na_value=np.nan)
     known = values[np.isfinite(values)]
     decimals = 0 if (known % 1 == 0).all() else _decimals(np.abs(known).max())
+    if decimals < 3 and (np.abs(known[known != 0]) < 10**-decimals).any():
+        return [significant(value) for value in values]  # The rows are of different kinds.
     return [_number(value, decimals) for value in values]
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from cts_core.report import style
-from cts_core.report.exhibit import Exhibit
+from cts_core.report.exhibit import Exhibit, significant
 from cts_core.report.privacy import HIDDEN, Privacy, hidden_parts, undated
 from cts_core.studies.results import Results
 
@@ -125,16 +125,12 @@ def _described(rows: pd.DataFrame, side: str, total: int, privacy: Privacy) -> t
     if not numeric:
         counted = zip(counts, shares, hidden, strict=False)
         return [HIDDEN if secret else f"{privacy.count(n)} ({_share(share)})" for n, share, secret in counted], missing
-    median, first, third = (_figure(rows[f"{side}_{name}"].iloc[0]) for name in ("median", "q1", "q3"))
+    median, first, third = (significant(rows[f"{side}_{name}"].iloc[0]) for name in ("median", "q1", "q3"))
     return [HIDDEN if privacy.hidden(known) else f"{median} ({first} to {third})" if known else ""], missing
 
 
 def _share(share: float) -> str:
     return "<1%" if 0 < share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
-
-
-def _figure(value: float) -> str:
-    return f"{float(f'{value:.3g}'):,.10g}".replace("-", "−")
 
 
 def _chain(plot: go.Figure, left: int, side: str, steps: pd.DataFrame, privacy: Privacy, letters: int) -> None:

@@ -100,7 +100,10 @@ class Sections:
         steps, described = self.results.table("flow"), self.results.table("characteristics")
         if len(steps):
             steps = steps[steps["side"] == "target"] if account.same_patients(self.results) else steps
-            yield from self._show(patients.flow(steps, self.privacy))
+            if steps["excluded"].any():
+                yield from self._show(patients.flow(steps, self.privacy))
+            else:
+                yield paragraph("No stay was excluded.")
             yield from self._show(patients.outcomes(self.results, self.privacy))
             yield from self._show(patients.characteristics(described, steps, self.privacy))
 
@@ -209,7 +212,7 @@ class Sections:
 
     @property
     def _details(self) -> list[Callable[[Results, str], Exhibit]]:
-        results, protocol = self.results, self.results.study.protocol
+        protocol = self.results.study.protocol
         # DeLong's test speaks of single fitted models, so it suits a study without a learning curve.
         single = protocol.kind == "k-fold" and protocol.fractions == [1.0]
         found = [comparisons.by_repeat, comparisons.delong] * single

@@ -34,7 +34,7 @@ class Selection:
     @property
     def demographics(self) -> list[str]:
         columns = [name for name in self.results.subgroup_columns if name not in self.results.outcomes]
-        return list(filter(_DEMOGRAPHIC.search, columns))[:4]
+        return list(filter(_DEMOGRAPHIC.search, columns))[: 4 if len(self.results.outcomes) < 3 else 2]
 
     @cached_property
     def borrowers(self) -> list[str]:
@@ -88,10 +88,13 @@ class Selection:
         return replace(alerts, table=text)
 
     def subgroups(self, outcome: str, column: str) -> Exhibit:
-        """The leading method's scores that give no count away. The name of a rare group could be a patient's own."""
+        """The leading method's scores. Groups too small for any share a row, unnamed if a name could be a patient's."""
         metrics = ["auroc", "observed_expected"] if self.results.binary(outcome) else None
         exhibit = clinical.subgroups(self.results, outcome, column, methods=self.lead(outcome), metrics=metrics)
-        rows = exhibit.table
-        rare = self.privacy.hidden(rows["Stays"]) & (not _DEMOGRAPHIC.search(column))
-        rows = rows.assign(Group=rows["Group"].map(undated).mask(rare, "A rare group")).drop(columns="Method")
+        rows = exhibit.table.drop(columns="Method").assign(Group=exhibit.table["Group"].map(undated))
+        few = rows[exhibit.rates[0]].isna() | self.privacy.hidden(rows["Stays"])
+        if few.any():
+            names = ", ".join(rows.loc[few, "Group"]) if _DEMOGRAPHIC.search(column) else "Smaller groups"
+            rest = {"Group": names, **rows.loc[few, list(exhibit.counts)].sum()}
+            rows = pd.concat([rows[~few], pd.DataFrame([rest])])
         return self.privacy.table(replace(exhibit, table=rows, figure=None, rates=(), within=()))
