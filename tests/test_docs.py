@@ -3,13 +3,18 @@
 import re
 import shlex
 import shutil
+import sys
 import tomllib
 from pathlib import Path
+from types import ModuleType
+from unittest.mock import patch
 
 import pytest
 
 from cts_core.cli import main
 from cts_core.data.simulated import write_cohort
+from cts_core.methods import METHODS
+from cts_core.parts import PARTS
 from cts_core.studies.runner import run
 from cts_core.studies.study import Study
 
@@ -35,12 +40,14 @@ def example(tmp_path_factory):
 
 
 @every_page
+@patch.dict(METHODS)  # A page may add a method.
+@patch.dict(PARTS)
 def test_examples_run(page, example, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(example, tmp_path / "reader"))
-    namespace = {}
+    monkeypatch.setitem(sys.modules, "reader", script := ModuleType("reader"))
     for language, code in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL):
         if language == "python":
-            exec(compile(code, page.name, "exec"), namespace)
+            exec(compile(code, page.name, "exec"), vars(script))
         elif language == "toml":
             if {"methods", "cohort"} <= (values := tomllib.loads(code)).keys():
                 Study.parse(values, page.name)

@@ -141,7 +141,7 @@ class Tables:
     def earliest(self, stay: np.ndarray, hour: np.ndarray) -> np.ndarray:
         """For every stay, the first of the hours given for it; infinity where there is none."""
         first = np.full(len(self), np.inf)
-        np.minimum.at(first, stay, hour)
+        np.minimum.at(first, stay, np.asarray(hour, float))  # An unpickled dtype would take the slow path.
         return first
 
     def sample(self, size: int) -> Self:

@@ -91,7 +91,7 @@ def _sample(outcome: Outcome) -> np.ndarray:
 
 def _record_end(side: Side) -> np.ndarray:
     end = np.full(len(side.tables), -np.inf)
-    np.maximum.at(end, side.tables.events["stay"].to_numpy(), side.tables.events["hour"].to_numpy())
+    np.maximum.at(end, side.tables.events["stay"].to_numpy(), side.tables.events["hour"].to_numpy(float))
     return end
 
 

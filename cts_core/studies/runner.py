@@ -59,8 +59,10 @@ class _Run:
             with Cluster(cluster) if cluster else Workers() as self.workers:
                 self._train()
             self._finish()
-        except _Cancelled:
+        except (_Cancelled, KeyboardInterrupt) as stop:
             self._report(state="cancelled", step="Cancelled", seconds_left=None)
+            if isinstance(stop, KeyboardInterrupt):
+                raise
         except Exception as error:
             message = jobs.record_failure(self.folder, error)
             if isinstance(error, OSError | MemoryError):

@@ -3,6 +3,7 @@
 import gc
 import importlib
 import os
+import signal
 import threading
 import time
 import warnings
@@ -126,6 +127,7 @@ def _warm_up() -> None:
 def _set_up(parent: int) -> None:
     """Make this worker end with its parent, and no sooner. After `kill -9`, it would otherwise go on computing."""
     process_executor._MAX_MEMORY_LEAK_SIZE = float("inf")  # loky takes a large fit for a leak, and starts afresh.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
 
     def watch() -> None:
         try:
