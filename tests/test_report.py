@@ -226,6 +226,17 @@ def test_changed_settings_are_in_the_methods(tmp_path):
     )
 
 
+def test_periods_too_small_to_score_get_words_not_empty_figures(tmp_path):
+    study = study_of(
+        tmp_path,
+        400,
+        methods=["as-is", "linear"],
+        protocol={"kind": "by-period", "fractions": [1], "repeats": 1, "period_unit": "quarter"},
+    )
+    results = run(study.with_(cohort=study.cohort.with_(period="admitted")), tmp_path / "run")
+    assert "AUROC by period. There are too few events" in printed(results, "drift")
+
+
 def typeset(*blocks, summary=()):
     frame = {"title": "T", "authors": "", "warning": "", "footer": "", "summary": summary, "body": blocks}
     return pages(document.typeset(frame))

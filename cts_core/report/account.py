@@ -58,7 +58,8 @@ def methods(results: Results, cited: list[str]) -> Iterator[Block]:
     yield paragraph(f"{_protocol(study)} {unlabelled(results)}", "Training and testing.")
     yield paragraph(" ".join(_predictors(results)), "Predictors.")
     if card := manifest.get("source_card"):
-        yield paragraph(" ".join([*card["credit"], *card["limits"]]), "The source model.")
+        origin = f"It predicts “{card['outcome']}”. {card['about']}"
+        yield paragraph(" ".join([origin, *card["credit"], *card["limits"]]), "The source model.")
 
     yield heading("Models")
     papers = read_asset("papers")

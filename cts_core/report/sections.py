@@ -248,6 +248,10 @@ class Sections:
 
     def _show(self, *exhibits: Exhibit) -> Iterator[Block]:
         for exhibit in (self.privacy.table(exhibit) for exhibit in exhibits if len(exhibit.table)):
+            numbers = exhibit.table.select_dtypes("number")
+            if exhibit.figure and numbers.size and numbers.isna().all(axis=None):
+                yield paragraph("There are too few events or patients to estimate it.", f"{exhibit.title}.")
+                continue
             if exhibit.figure:
                 yield figure(exhibit.title, exhibit.caption, [exhibit])
             if exhibit.print_table or not exhibit.figure:

@@ -94,7 +94,7 @@ class Selection:
         rows = exhibit.table.drop(columns="Method").assign(Group=exhibit.table["Group"].map(undated))
         few = rows[exhibit.rates[0]].isna() | self.privacy.hidden(rows["Stays"])
         if few.any():
-            names = ", ".join(rows.loc[few, "Group"]) if _DEMOGRAPHIC.search(column) else "Smaller groups"
+            names = "; ".join(rows.loc[few, "Group"]) if _DEMOGRAPHIC.search(column) else "Smaller groups"
             rest = {"Group": names, **rows.loc[few, list(exhibit.counts)].sum()}
             rows = pd.concat([rows[~few], pd.DataFrame([rest])])
         return self.privacy.table(replace(exhibit, table=rows, figure=None, rates=(), within=()))

@@ -58,7 +58,8 @@ def to_svg(plots: Sequence[go.Figure], titles: Sequence[str] = ()) -> str:
 def _sheet(plots: Sequence[go.Figure], titles: Sequence[str]) -> Figure:
     layouts = [plot.layout.to_plotly_json() for plot in plots]
     traces = [[trace.to_plotly_json() for trace in plot.data] for plot in plots]
-    columns = len(plots) if len(plots) < 3 else 2 if len(plots) == 4 else 3
+    named_rows = any("ticktext" in layout.get("yaxis", {}) for layout in layouts)
+    columns = min(len(plots), 2 if named_rows or len(plots) == 4 else 3)
     rows, width = -(-len(plots) // columns), WIDTH / columns
     height = min(layouts[0].get("height", 420) / 172, _TALLEST) if columns == 1 else {2: 2.6, 3: 2.1}[columns]
 
