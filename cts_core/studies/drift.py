@@ -252,7 +252,7 @@ class _Case:
             return False, ""
         found = Contest(updates, {self.old: scores[self.old]})
         change = "changes AUROC by" if self.binary else "lowers the mean absolute error by"
-        size = f"{found.gain:{'+' * self.binary}.3f} ({found.low:.3f} to {found.high:.3f})"
+        size = f"{found.gain:{'+' * self.binary}z.3f} ({found.low:z.3f} to {found.high:z.3f})"
         best = f"“{self.results.label(found.challenger)}”, {change} {size}"
         if found.low > 0:
             return True, f"Retraining helps in {_span(span)}: the best update, {best}."
