@@ -25,6 +25,7 @@ from cts_core.studies.protocols import Split, seed_for
 from cts_core.studies.workers import Task
 
 _EXPLAINED_REPEATS = 3
+_QUICK_ROWS = 5000
 _STACK_BYTES = 250e6
 """The most features that are fitted as one stack."""
 _COPIES = 3
@@ -169,8 +170,8 @@ class Schedule:
                 self.models[key] = model
             else:
                 draw = replace(self._everyone(side, names, views).take(rows), seed=seed)
+                self._offer((2 if self.pretraining else 0,), partial(pretrain, key, method), draw, len(rows))
                 self.pretraining.add(key)
-                self._offer((0,), partial(pretrain, key, method), draw, len(rows))
         return key
 
     def _release(self) -> None:
@@ -185,10 +186,15 @@ class Schedule:
                 alike = id(batch.fits[0].rows), *cell.origins.values(), *everyone.inputs.features
                 groups.setdefault(alike if shares else batch, (cell, everyone, []))[-1].append(batch)
         for cell, everyone, batches in groups.values():
-            # The small fractions give a first curve. Then the longest go first, so that no core is left with one.
-            early = not cell.method.learns or cell.fraction <= max(self.protocol.fractions[0], 0.05)
-            urgency = (1, cell.fraction, -cell.method.stacks) if early else (2, -cell.fraction, -cell.method.stacks)
-            self._offer(urgency, partial(together, batches), everyone, sum(len(fit.rows) for fit in batches[0].fits))
+            rows = sum(len(fit.rows) for fit in batches[0].fits)
+            self._offer(self._urgency(cell), partial(together, batches), everyone, rows)
+
+    def _urgency(self, cell: Cell) -> tuple[float, ...]:
+        """The order of work: 0, one source model; 1, small fits, for a first curve; 2, the other source models;
+        3, the rest, longest first, so that no core is left alone with a long task at the end."""
+        method = -cell.method.stacks, self.design.study.methods.index(cell.method.name)
+        small = cell.fraction <= max(self.protocol.fractions[0], 0.05) and len(cell.rows[0]) <= _QUICK_ROWS
+        return (1, *method, cell.fraction) if small or not cell.method.learns else (3, -cell.fraction, *method)
 
     def _offer(self, urgency: tuple[float, ...], work: Any, stays: Draw, rows: int) -> None:
         self._ready.put((urgency, next(self._tickets), Task(work, stays, _COPIES * rows * _row_bytes(stays.inputs))))

@@ -20,7 +20,7 @@ class Cost:
     gigabytes: float
     """The peak of the processes' summed resident memory, which counts shared pages once for each."""
     first_seen: float | None
-    """When the awaited file appeared."""
+    """When what was awaited became true."""
     output: str
 
     def __str__(self):
@@ -38,7 +38,7 @@ def measure(command, home=None, awaited=None):
                 family = [process, *process.children(recursive=True)]
                 peak = max(peak, sum(member.memory_info().rss for member in family))
                 cpu |= {member.pid: sum(member.cpu_times()[:2]) for member in family}
-            if first_seen is None and awaited and awaited.exists():
+            if first_seen is None and awaited and awaited():
                 first_seen = time.perf_counter() - started
             time.sleep(0.1)
         seconds = time.perf_counter() - started

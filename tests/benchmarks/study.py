@@ -21,7 +21,12 @@ THREE = "da,fcnn,linear"
 
 def cold(study_file, folder, methods=None):
     command = [*CTS, "run", study_file, "--out", folder / "out", *(["--methods", methods] if methods else [])]
-    return measure(command, home=folder / "home", awaited=folder / "out" / "scores.csv")
+    scores = folder / "out/scores.csv"
+
+    def a_curve():
+        return scores.exists() and pd.read_csv(scores).groupby("method")["fraction"].nunique().max() > 1
+
+    return measure(command, folder / "home", a_curve)
 
 
 def against_plain(study_file, script, work):

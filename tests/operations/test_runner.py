@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import socket
+from itertools import takewhile
 from pathlib import Path
 
 import joblib
@@ -17,6 +18,7 @@ from cts_core.features.base import Inputs
 from cts_core.methods.base import Draw
 from cts_core.report.pdf import render_pdf
 from cts_core.studies import cache, jobs, schedule
+from cts_core.studies.design import design
 from cts_core.studies.workers import Task, Workers
 from tests.operations.watching import assert_same, cached, gone, until
 
@@ -36,6 +38,13 @@ def test_two_workers_give_the_numbers_of_one(study, unbroken, home, tmp_path, mo
     until(lambda: gone(busy))
     assert [status.done for status in seen] == sorted(status.done for status in seen)
     assert (seen[-1].state, seen[-1].done, seen[-1].total) == ("finished", len(results.fits), len(results.fits))
+
+
+def test_small_local_fits_do_not_wait_for_every_source_model(study, home):
+    plan = design(study.with_(methods=["da", "transported-gbm", "linear"], settings={}))
+    tasks = takewhile(bool, schedule.Schedule(plan).tasks())
+    order = [task.work.func.__name__ for task in tasks]
+    assert order == ["pretrain", *["together"] * 3, "pretrain", *["together"] * 4]
 
 
 def test_a_stack_split_to_save_memory_gives_the_same_numbers(study, unbroken, home, tmp_path, monkeypatch):
