@@ -43,7 +43,8 @@ def _reading(card: Card, cohort: Cohort, keys: dict[str, Any]) -> dict[str, Any]
     if any(map(is_layout, files)):
         return {}
     sheets = [
-        open_sheet(each[0], cohort, Notes(), key) for each, key in zip(files, ("sheet", "events_sheet"), strict=False)
+        open_sheet(each[0], cohort, Notes(), key, glance=True)
+        for each, key in zip(files, ("sheet", "events_sheet"), strict=False)
     ]
     headers = {fold(column.name) for sheet in sheets for column in sheet.columns}
     roles = ["id", *(["admitted", "time", "variable", "value", "unit", "events_id"] if cohort.events else [])]

@@ -60,12 +60,7 @@ def _built_in() -> Path | None:
 def _received() -> Path | None:
     upload = st.file_uploader("A model file (.cts)", help="Opening it runs no code. It can also be a source in Train.")
     if upload and st.session_state.get("model received") != upload.file_id:
-        path = workspace.add_model(upload.name, upload.getvalue())
-        try:
-            Model.load(path)
-        except Exception:
-            path.unlink()
-            raise
+        stored.receive_model(upload.name, upload.getvalue())
         st.session_state["model received"] = upload.file_id
     if not (paths := workspace.models()):
         return None

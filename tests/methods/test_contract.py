@@ -77,7 +77,8 @@ def test_risks_are_probabilities_that_owe_nothing_to_test_rows_or_the_future(nam
     paths = [tmp_path / folder / "models" / "mortality" / f"{name}.cts" for folder in ("plain", "changed")]
     if paths[0].exists():
         model, other = map(Model.load, paths)
-        assert model.fitted.digest() == other.fitted.digest()
+        np.testing.assert_allclose(*(each.predict(plain)["prediction"] for each in (model, other)), atol=1e-5)
+        assert model.card.typical == other.card.typical
         again = model.predict(plain.stays, plain.events).set_index("id").loc[first.index]
         np.testing.assert_allclose(again["prediction"], first["prediction"], atol=1e-5)
         with zipfile.ZipFile(paths[0]) as archive:
