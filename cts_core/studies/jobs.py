@@ -61,8 +61,9 @@ def start(folder: Path) -> None:
         if status(folder).active:
             return
         stop(folder)
-        for stale in ("cancel", "status.json", "job.json"):
+        for stale in ("cancel", "job.json"):
             (folder / stale).unlink(missing_ok=True)
+        Status().write(folder)
         # -P keeps a stray module in the working folder from shadowing a real one.
         command = [sys.executable, "-P", "-m", "cts_core", "run", str(folder / STUDY_FILE), "--out", str(folder)]
         with (folder / "job.log").open("wb") as log:

@@ -32,7 +32,6 @@ def test_twenty_kills_lose_nothing(study, unbroken, home, monkeypatch):
     dice, finished, states = random.Random(0), {}, set()
     for attempt in range(10):
         environment = os.environ | {"CTS_WORKERS": "2" if attempt % 4 == 1 else "1"}
-        (stored.folder / "status.json").unlink(missing_ok=True)
         server = subprocess.Popen([sys.executable, "-c", SERVER, stored.folder], env=environment)
         until(lambda: stored.status().active)
         time.sleep(dice.uniform(0, 0.3))
