@@ -3,6 +3,7 @@
 import streamlit as st
 
 from cts_core.storage import APP_ROOT
+from cts_core.ui.widgets import remember
 
 _PAGES = {
     "Home": ("app.py", "home"),
@@ -29,6 +30,7 @@ def page(title: str, question: str) -> None:
     """Set a page up. Each page calls this itself, because a deep link runs it without app.py."""
     st.set_page_config(f"{title} · CTS", _ICON, "wide", initial_sidebar_state=230)
     st.html(_STYLE)
+    remember("page", title)
     with st.sidebar:
         st.markdown("**Clinical Transfer Studies**")
         for name in _PAGES:

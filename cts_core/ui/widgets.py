@@ -62,13 +62,17 @@ def tabs(contents: Mapping[str, Callable[[], object]], key: str) -> None:
 
 def sticky(widget: Callable[..., Any], label: str, options: Sequence[Any], default: Any, key: str, **look: Any) -> Any:
     """A choice that follows `default` until the user makes it, and then holds on every page while it is on offer."""
-    # A new default makes a new widget, or the browser would send the old one back as if it had been chosen.
-    chosen, own = recall(key, default), f"{key}:{default}"
+    chosen = recall(key, default)
     if isinstance(chosen, list):  # What the user took out must not come back because another entry went away.
         offered = set(options)
-        st.session_state[own] = chosen and ([each for each in chosen if each in offered] or default)
-    else:
-        st.session_state[own] = chosen if chosen in options else default
+        chosen = chosen and ([each for each in chosen if each in offered] or default)
+    elif chosen not in options:
+        chosen = default
+    # The browser sends its values back with every redraw of a progress bar. So that none is taken for a choice, and
+    # no choice is overwritten on its way, a new default makes a new widget, and a value is sent only if it differs.
+    own = f"{key}:{default}:{recall('page')}"
+    if own not in st.session_state or st.session_state[own] != chosen:
+        st.session_state[own] = chosen
     return widget(label, options, key=own, on_change=lambda: remember(key, st.session_state[own]), **look)
 
 

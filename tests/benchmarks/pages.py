@@ -67,7 +67,7 @@ def slider_times(user):
 
 def metric_times(user):
     metrics = ["AUPRC", "Brier score", "AUROC"] * 2
-    return [answer_time(user, f"Paired differences in {name}", user.pick, "Metric", name) for name in metrics]
+    return [answer_time(user, f"{name} as local data grow", user.pick, "Metric", name) for name in metrics]
 
 
 def responses(user):
