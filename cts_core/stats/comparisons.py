@@ -10,8 +10,9 @@ from scipy.special import ndtr, ndtri, stdtr
 from cts_core.stats.estimates import ALPHA, Estimate
 
 POWER = 0.8
-DECISION_ALPHA = 0.04
-"""A little under 5%, so that the errors of approximation leave false winners at 5% or less."""
+CAUTION = 0.8
+"""The share of alpha spent against a single rival, which leaves room for the errors of approximation.
+Having to beat each of several rivals is cautious enough in itself."""
 
 
 def shared_tail(differences: Sequence[Estimate], sides: int, alpha: float = ALPHA) -> float:
@@ -61,7 +62,7 @@ class Contest:
 
     challengers: Mapping[str, Estimate]
     holders: Mapping[str, Estimate]
-    alpha: float = DECISION_ALPHA
+    alpha: float = ALPHA
 
     @property
     def challenger(self) -> str:
@@ -115,7 +116,8 @@ def _leads(
     first = side[best(side)]
     contenders = [each for each in side.values() if (gap := first - each).value <= gap.margin()]
     leads = [[each - other for other in others.values()] for each in contenders]
-    tails = [shared_tail(column, 1, alpha) for column in zip(*leads, strict=True)]
+    spent = alpha * CAUTION if len(others) == 1 else alpha
+    tails = [shared_tail(column, 1, spent) for column in zip(*leads, strict=True)]
     return [list(zip(row, tails, strict=True)) for row in leads]
 
 

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from cts_core.stats.choice import Choice, choose
-from cts_core.stats.comparisons import DECISION_ALPHA, Contest
+from cts_core.stats.comparisons import Contest
 from cts_core.stats.estimates import ALPHA, Estimate
 from cts_core.stats.metrics import METRICS
 from cts_core.stats.worth import crossings, envelope, patients_to_reach, with_range
@@ -181,14 +181,14 @@ class Evidence:
     @cached_property
     def _elsewhere(self) -> dict[float, Contest]:
         """The other fractions with a clear winner. Each is one more chance to err, so they share one alpha."""
-        contests = {each: Contest(*self._sides(each), DECISION_ALPHA / len(self._shared)) for each in self._shared}
+        contests = {each: Contest(*self._sides(each), ALPHA / len(self._shared)) for each in self._shared}
         return {each: result for each, result in contests.items() if each != self.fraction and result.winner}
 
     @property
     def _losers(self) -> list[str]:
         """The transfer methods that are clearly worse than the best local one."""
         transfer, local = self._sides(self.fraction)
-        alpha = DECISION_ALPHA / max(len(transfer), 1)
+        alpha = ALPHA / max(len(transfer), 1)
         return [name for name, score in transfer.items() if local and Contest({name: score}, local, alpha).high < 0]
 
 

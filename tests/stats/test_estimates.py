@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from cts_core.stats.comparisons import Contest, corrected_p, shared_tail
+from cts_core.stats.comparisons import CAUTION, Contest, corrected_p, shared_tail
 from cts_core.stats.estimates import Estimate
 from cts_core.stats.subgroups import groups
 from cts_core.stats.worth import crossings, patients_to_reach
@@ -62,7 +62,7 @@ def test_a_lead_that_wins_alone_does_not_win_as_the_best_of_many():
 
 
 def test_the_growth_needed_is_the_textbook_sample_size():
-    contest = Contest({"a": estimate(0.03, 0.02, 0)}, {"b": estimate(0, 0, 0)}, alpha=0.05)
+    contest = Contest({"a": estimate(0.03, 0.02, 0)}, {"b": estimate(0, 0, 0)}, alpha=0.05 / CAUTION)
     assert contest.growth_needed(0.02) == pytest.approx(((1.96 + 0.8416) * 0.02 / 0.03) ** 2, rel=1e-3)
 
 
