@@ -63,7 +63,7 @@ PAPERS = [
     ),
     Experiment(
         "HealthNet",
-        "Twenty phenotypes as the source for three others.",
+        "Twenty phenotypes as the source for three others. The slowest by far.",
         {"preset": "healthnet", **_OTHER_PHENOTYPES},
     ),
     Experiment(
