@@ -17,8 +17,9 @@ from cts_core.methods.source import SourceEnsemble, gives_risks, same_question
 from cts_core.methods.tabular import Units
 
 _FOLDS = 4
-_TREES = Boosting(features="rich", column_share=0.1, child_weight=0.5)
-_OTHER_TREES = Boosting(depth=6, rate=0.05, column_share=0.15, child_weight=1.5, ridge=20)
+_RICH_TREES = Boosting(features="rich", column_share=0.1, child_weight=0.5)
+_PLAIN_TREES = Boosting(child_weight=0.5)
+_DEEP_TREES = Boosting(depth=6, rate=0.05, column_share=0.15, child_weight=1.5, ridge=20)
 _CORRECTION = Boosting(features="rich", depth=3, column_share=0.1, ridge=20)
 _REGRESSION = Linear(features="rich", bends=True)
 _NETWORK = Scratch(features="rich", widths=(256, 128), dropout=0.5, strength=1e-3, rate=5e-4)
@@ -67,7 +68,7 @@ class Auto(Method):
         return origins
 
     def views(self, borrowed: Borrowed) -> list[View]:
-        return [_TREES.view, _OTHER_TREES.view, *([borrowed[_RECURRENT].frozen] if _RECURRENT in borrowed else [])]
+        return [_RICH_TREES.view, _PLAIN_TREES.view, *([borrowed[_RECURRENT].frozen] if _RECURRENT in borrowed else [])]
 
     def shortfall(self, draw: Draw, borrowed: Borrowed) -> str | None:
         usable = any(gives_risks(borrowed[role]) for role in _TRUST if role in borrowed)
@@ -102,10 +103,10 @@ class Auto(Method):
         if source and role in _TRUST:
             yield _Member("the source as it is", source, source.margin(draw.inputs), 0.25, 0)
             yield _Member("the corrected source", *_CORRECTION.cross_fit(draw, folds, source), 0.3, 0)
-            yield _Member("local trees", *_TREES.cross_fit(draw, folds), 0.3, 0.55)
+            yield _Member("local trees", *_PLAIN_TREES.cross_fit(draw, folds), 0.3, 0.55)
         else:
-            yield _Member("local trees", *_TREES.cross_fit(draw, folds), 0, 0.25)
-            yield _Member("deeper local trees", *_OTHER_TREES.cross_fit(draw, folds), 0, 0.25)
+            yield _Member("local trees", *_RICH_TREES.cross_fit(draw, folds), 0, 0.25)
+            yield _Member("deeper local trees", *_DEEP_TREES.cross_fit(draw, folds), 0, 0.25)
         regression = _REGRESSION.with_(sparse=plenty or not binary)
         yield _Member("local regression", *regression.cross_fit(draw, folds), linear / 2.5, linear)
         if lent := source and next(source.find(Network), None):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, PositiveInt
@@ -84,7 +84,11 @@ class Dense(Scaled):
     """How many further networks to try from the paper's search space, on the source if there is one."""
 
     def pretraining(self) -> dict[str, Origin]:
-        return {"network": Origin(Scratch(**self.model_dump()), Network)}
+        return {"network": Origin(Scratch(**self.model_dump(include=set(Scratch.model_fields))), Network)}
+
+    def _stages(self) -> tuple[Self, Self]:
+        """The settings for training the new layers alone, and for training all."""
+        return self, self
 
     def _member(self, draw: Draw, held: np.ndarray, scaler: Scaler, x: np.ndarray) -> "Member":
         from cts_core.nets.training import Member
@@ -105,7 +109,8 @@ class Dense(Scaled):
         weights[f"bias{len(self.widths)}"] += base_margins(draw)
         return weights
 
-    def _train(self, members: list["Member"], binary: Sequence[bool], fresh: bool, first: int = 0) -> list["Trained"]:
+    def _train(self, members: list["Member"], binary: Sequence[bool], steps: int, first: int = 0) -> list["Trained"]:
+        """Train the layers from `first` on, for at least so many `steps`."""
         from cts_core.nets import dense, training
 
         def lasso(weights: training.Weights) -> Any:
@@ -113,7 +118,7 @@ class Dense(Scaled):
 
         decay, penalty = (2 * self.strength, None) if self.penalty == "l2" else (0, lasso)
         schedule = training.Schedule(self.rate, self.batch, self.epochs, self.patience, self.dropout, decay, penalty)
-        schedule = replace(schedule, least_steps=_LEAST_STEPS * fresh)
+        schedule = replace(schedule, least_steps=steps)
         forward = dense.forward(self.activation, range(first, len(self.widths) + 1))
         return training.train(forward, members, binary, schedule)
 
@@ -140,7 +145,7 @@ class Dense(Scaled):
             for draw, rows, scaler in zip(draws, held, scalers, strict=True)
         ]
         members = {i: member for i, member in enumerate(results) if not isinstance(member, CannotFit)}
-        binary = draws[0].binary
+        binary, (first_stage, last_stage) = draws[0].binary, self._stages()
         if source:
             # The frozen layers' output never changes, so the new ones train on it alone.
             last = len(self.widths) - 1
@@ -150,12 +155,14 @@ class Dense(Scaled):
                 )
                 for i, member in members.items()
             ]
-            starts = [source.layers | head.weights for head in self._train(heads, binary, True, last)]
+            starts = [
+                source.layers | head.weights for head in first_stage._train(heads, binary, 3 * _LEAST_STEPS, last)
+            ]
         else:
             starts = [self._fresh(draws[i], member.x.shape[1], 0) for i, member in members.items()]
         whole = [replace(member, weights=start) for member, start in zip(members.values(), starts, strict=True)]
         shape = self.model_dump(include=set(_SPACE))
-        for i, trained in zip(members, self._train(whole, binary, not source), strict=True):
+        for i, trained in zip(members, last_stage._train(whole, binary, 0 if source else _LEAST_STEPS), strict=True):
             results[i] = Network(binary[0], view, scalers[i], trained.weights, Units.fit(draws[i]), shape, trained.loss)
         return results
 
@@ -184,6 +191,14 @@ class Scratch(Dense):
 
 class FineTuned(Dense):
     role = "adapted"
+
+    gentle: bool = True
+    """Train the new layers at three times the rate, then all at a fifth of it, with no penalty to undo the source."""
+
+    def _stages(self) -> tuple[Self, Self]:
+        if not self.gentle:
+            return self, self
+        return self.with_(rate=3 * self.rate), self.with_(rate=self.rate / 5, strength=0)
 
     def origins(self, context: Context) -> dict[str, Origin]:
         return self.pretraining()
