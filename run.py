@@ -46,7 +46,7 @@ def main(arguments: "list[str]") -> int:
         sys.exit(f"CTS needs Python 3.11 or newer; this is {sys.version.split()[0]}.")
     if arguments[:1] == ["test"]:
         set_up(".[test]")
-        command = ["pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile", *arguments[1:]]
+        command = ["pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal", *arguments[1:]]
         os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")  # The test processes already fill the cores.
     else:
         set_up(".")
