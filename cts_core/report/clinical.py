@@ -47,7 +47,9 @@ def calibration(
         "Test patients grouped by their prediction, with 95% bands: above the diagonal, the predictions are too low. "
         + setting(results, outcome, fraction, period)
     )
-    if binary and results.fraction(outcome, fraction, period) < 1:
+    if not binary:
+        caption += " A method trained on absolute error aims at the median, which lies below a skewed outcome's mean."
+    elif results.fraction(outcome, fraction, period) < 1:
         caption += f" {FLATTERED}"
     return Exhibit("Calibration", caption, table, plot)
 

@@ -29,8 +29,8 @@ def differences(
     reading = {1: "Above zero favours the first method. ", -1: "Below zero favours the first method. ", 0: ""}
     caption = (
         f"{setting(results, outcome, fraction, period)} Both methods are scored on the same test patients. "
-        f"{reading[about.sign]}The 95% intervals allow for all the comparisons shown; one that includes zero "
-        "leaves the question open."
+        f"{reading[about.sign]}The 95% intervals allow for all the comparisons shown, so they differ "
+        "from the verdict's; one that includes zero leaves the question open."
     )
     return Exhibit(f"Paired differences in {in_sentence(about.label)}", caption, table, plot)
 

@@ -1,5 +1,6 @@
 """What a page and the PDF both show: a captioned table, with its figure where it has one."""
 
+import re
 from bisect import bisect
 from dataclasses import dataclass
 from typing import Any
@@ -62,8 +63,8 @@ def percent(fraction: float) -> str:
 
 
 def in_sentence(words: str) -> str:
-    """Without its capital, unless it is an abbreviation."""
-    return words[0].lower() + words[1:] if words[1:2].islower() or words[1:2] == " " else words
+    """Without its capital, unless it begins with an abbreviation or a name."""
+    return re.sub(r"^(?!Brier)[A-Z](?=[a-z ])", lambda capital: capital[0].lower(), words)
 
 
 def significant(value: float) -> str:

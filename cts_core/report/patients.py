@@ -17,12 +17,15 @@ AS_THEY_ARE = Privacy()
 
 
 def flow(steps: pd.DataFrame, privacy: Privacy = AS_THEY_ARE) -> Exhibit:
-    """A chart for each side. It follows a single outcome to the end; of several, it shows the steps they share."""
+    """A chart for each side and outcome. Where those are many, it has the shared steps, and the table has the rest."""
     steps = steps.assign(step=steps["step"].map(undated))
+    branches = steps.loc[steps["outcome"] != "", ["side", "outcome"]].drop_duplicates().to_numpy().tolist()
+    if not 0 < len(branches) <= 3:
+        branches = [[side, ""] for side in steps["side"].unique()]
     chains = {}
-    for side, own in steps.groupby("side", sort=False):
-        several = own.loc[own["outcome"] != "", "outcome"].nunique() > 1
-        chains[SIDES[side]] = own[own["outcome"] == ""] if several else own
+    for side, outcome in branches:
+        name = SIDES[side] + f", {outcome}" * (len({name for _, name in branches}) > 1)
+        chains[name] = steps[(steps["side"] == side) & steps["outcome"].isin(["", outcome])]
     longest = max(map(len, chains.values()), default=0)
     plot = style.figure(height=20 + 140 * longest).update_layout(showlegend=False, hovermode=False)
     for column, (side, chain) in enumerate(chains.items()):
@@ -38,10 +41,8 @@ def flow(steps: pd.DataFrame, privacy: Privacy = AS_THEY_ARE) -> Exhibit:
         }
     )
     undrawn = steps.drop(index=[step for chain in chains.values() for step in chain.index])
-    branching = undrawn.duplicated(["side", "outcome"]).any()
-    return Exhibit(
-        "Flow of stays", "The stays that are left after each rule.", table, plot, print_table=bool(branching)
-    )
+    caption = "The stays that are left after each rule."
+    return Exhibit("Flow of stays", caption, table, plot if longest > 1 else None, bool(undrawn["excluded"].any()))
 
 
 def outcomes(results: Results, privacy: Privacy = AS_THEY_ARE) -> Exhibit:
