@@ -12,7 +12,7 @@ from cts_core.studies.results import Results
 
 _ROWS = 25
 _BARS = 15
-_STATES = 40
+_STATES = 25
 _HOW = {
     WEIGHTS: "Relevance is the sum of the absolute weights on a variable's features",
     SHUFFLING: "Relevance is how much worse held-out patients are ranked when a variable is shuffled among them",
