@@ -107,6 +107,7 @@ def _at_one_fraction(view: _View) -> None:
     )
     contents = {
         "Scores": _scores,
+        **({"ROC and precision-recall": _curves} if results.binary(outcome) else {}),
         "Calibration": _calibration,
         **({"Alerts": _alerts} if results.binary(outcome) else {}),
         "Subgroups": _subgroups,
@@ -130,8 +131,11 @@ def _untrained(results: Results, outcome: str, fraction: float) -> None:
 
 def _scores(view: _View, fraction: float) -> None:
     main = [name for name in _MAIN_METRICS if name in view.results.metrics(view.outcome)]
-    view.show(performance.scores, fraction=fraction, metrics=tuple(dict.fromkeys([view.metric, *main]))[:4])
+    view.show(performance.scores, fraction=fraction, metrics=tuple(dict.fromkeys([*main, view.metric])))
     view.show(comparisons.differences, fraction=fraction, metric=view.metric)
+
+
+def _curves(view: _View, fraction: float) -> None:
     for column, curve in zip(st.columns(2), (performance.roc, performance.precision_recall), strict=True):
         with column:
             view.show(curve, fraction=fraction)

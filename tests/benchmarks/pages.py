@@ -22,7 +22,7 @@ PAGES = {
     "Home": "The published experiments",
     "Cohorts": "Characteristics",
     "Train": "Your patients",
-    "Compare": "Precision-recall curve",
+    "Compare": "Paired differences",
     "Drift": "not divided into periods",
     "Relevance": "Stability",
     "Models": "Score new patients",
@@ -88,6 +88,12 @@ def responses(user):
     report("The slider", slider_times(user), 0.3)
     report("The metric", metric_times(user), 0.3)
     user.check()
+
+    newcomer = Visitor(user.page.context.browser, user.address)
+    newcomer.open("Report")
+    seconds = answer_time(newcomer, PAGES["Compare"], newcomer.turn_to, "Compare")
+    print(f"  Opening Compare in a browser that has yet to load Plotly: {seconds:.2f} s")
+    newcomer.page.close()
 
 
 def export(user, path):
