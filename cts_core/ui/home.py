@@ -76,7 +76,7 @@ def _studies() -> None:
 
 def _papers(stays: int) -> None:
     st.header("The published experiments", anchor=False)
-    st.caption("Each runs with its paper's own settings, on the simulated cohort. Some take several minutes.")
+    st.caption("Each follows its paper, on the simulated cohort. Some take several minutes.")
     for position, experiment in enumerate(demo.PAPERS):
         if position % 4 == 0:
             columns = st.columns(4)

@@ -34,7 +34,8 @@ def first_sentence(paragraph: str) -> str:
 
 
 def bullets(sentences: Iterable[str]) -> None:
-    st.markdown("\n".join(f"- {literal(sentence)}" for sentence in sentences))
+    if lines := [f"- {literal(sentence)}" for sentence in sentences]:
+        st.markdown("\n".join(lines))
 
 
 @contextmanager

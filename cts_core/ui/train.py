@@ -69,6 +69,7 @@ def _form(cohorts: list[StoredCohort]) -> None:
     else:
         source = SourceForm(local, target, earlier.source if earlier else None).ask(approach.sources)
     values = {"cohort": chosen.cohort, "target": target, "source": source, "methods": ["linear"]}
+    about_source = st.container()
 
     _step("4. How much data, and which methods")
     key = f"{local.key}:{approach.label}:{preset}"
@@ -85,6 +86,8 @@ def _form(cohorts: list[StoredCohort]) -> None:
         plan = design_of(Study.parse(values | {"preset": preset, "protocol": protocol}))
         protocol = protocol.with_(fractions=_fractions(plan, keep_all=bool(base or preset), key=key))
         methods = _methods(plan, approach, base, preset, key)
+    with about_source:
+        bullets(plan.notes)
     with more:
         settings = _settings(methods, (base or paper).settings, key)
 
@@ -222,7 +225,6 @@ def _methods(plan: Design, approach: Approach, base: Study | None, preset: str |
         st.warning(
             "Without a method that learns from your patients alone, the study cannot say whether transfer helps."
         )
-    bullets(plan.notes)
     return chosen
 
 
