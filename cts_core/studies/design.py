@@ -19,7 +19,7 @@ from cts_core.studies import protocols
 from cts_core.studies.periods import before, check_periods, in_order, periods_of
 from cts_core.studies.protocols import Split
 from cts_core.studies.sides import Side, known_from, load, matching, side
-from cts_core.studies.study import Protocol, Source, Study
+from cts_core.studies.study import Protocol, Source, Study, Value
 
 __all__ = ["Design", "Side", "design", "load"]
 
@@ -84,9 +84,7 @@ def design(study: Study) -> Design:
         chosen = ~lent
     if not chosen.any():
         raise InputError("No stay is left for the target. Check `where` under [target] and [source].")
-    target = side(
-        cohort, tables, chosen, {name: study.target.event.get(name) for name in study.target.outcomes}, barred
-    )
+    target = side(cohort, tables, chosen, _with_events(study.target.outcomes, study.target.event), barred)
     periods = np.full(len(tables), "", object)
     if protocol.kind == "by-period":
         periods = periods_of(tables, cohort.period, protocol.period_unit)
@@ -108,8 +106,7 @@ def design(study: Study) -> Design:
         binary = next(iter(target.outcomes.values())).binary
         plan = replace(plan, given=Score.of(target.tables, source.score, binary, splits[0].pool))
     elif source:
-        events = study.target.event | source.event
-        outcomes = {name: events.get(name) for name in source.outcomes or study.target.outcomes}
+        outcomes = _with_events(source.outcomes or study.target.outcomes, study.target.event, source.event)
         if source.cohort:
             other = _other_cohort(study, source, target, outcomes, barred)
         else:
@@ -121,6 +118,11 @@ def design(study: Study) -> Design:
         if all(reasons):
             raise InputError(f"The method '{name}' cannot run in this study. {reasons[0]}")
     return plan
+
+
+def _with_events(outcomes: list[str], *named: dict[str, Value]) -> dict[str, Value | None]:
+    events = {name.casefold(): event for each in named for name, event in each.items()}
+    return {name: events.get(name.casefold()) for name in outcomes}
 
 
 def _splits(study: Study, target: Side, periods: np.ndarray) -> list[Split]:

@@ -2,11 +2,12 @@
 
 import os
 import tomllib
+from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import tomli_w
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from cts_core.data.cohort import Cohort
 from cts_core.errors import InputError, unknown
@@ -16,8 +17,10 @@ from cts_core.storage import ASSETS
 
 Value = str | bool | int | float
 _as_list = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
-Where = dict[str, Annotated[list[Value], _as_list]]
-Names = Annotated[list[str], _as_list]
+_date_as_text = BeforeValidator(lambda value: str(value) if isinstance(value, date) else value)
+Where = dict[str, Annotated[list[Annotated[Value, _date_as_text]], _as_list]]
+_once = AfterValidator(lambda names: list(dict.fromkeys(_spelt_as(name, names) for name in names)))
+Names = Annotated[list[str], _as_list, _once]
 
 
 class Target(Settings):
@@ -117,6 +120,22 @@ class Study(Settings):
             raise unknown("preset", str(name), known, "CTS")
         return _merge(known[name], values)
 
+    @field_validator("source")
+    @classmethod
+    def _one_spelling(cls, source: Source | None, given: ValidationInfo) -> Source | None:
+        """Columns match in any letter case, so 'DIED' must not pass for another outcome than 'died'."""
+        if not (source and source.outcomes and (target := given.data.get("target"))):
+            return source
+        return source.with_(outcomes=[_spelt_as(name, target.outcomes) for name in source.outcomes])
+
+    @model_validator(mode="after")
+    def _check_events(self) -> Self:
+        outcomes = [*self.target.outcomes, *(self.source.outcomes if self.source else [])]
+        for name in [*self.target.event, *(self.source.event if self.source else [])]:
+            if _spelt_as(name, outcomes) not in outcomes:
+                raise unknown("outcome", name, outcomes, "`outcomes`, though `event` names it")
+        return self
+
     @model_validator(mode="after")
     def _check_methods(self) -> Self:
         for name in [*self.methods, *self.settings]:
@@ -164,6 +183,10 @@ class Study(Settings):
 def presets() -> dict[str, dict[str, Any]]:
     """Each paper's settings, as the part of a study file that it fills in."""
     return {path.stem: tomllib.loads(path.read_text("utf-8")) for path in sorted(ASSETS.glob("presets/*.toml"))}
+
+
+def _spelt_as(name: str, names: list[str]) -> str:
+    return next((each for each in names if each.casefold() == name.casefold()), name)
 
 
 def _merge(base: Any, over: Any) -> Any:

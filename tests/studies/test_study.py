@@ -128,6 +128,8 @@ def test_the_papers_preset_runs(study, tmp_path):
         ({"target": {"outcomes": ["ill"], "where": {"site": "hear"}}}, "No stay has site = 'hear'"),
         ({"target": {"outcomes": ["ill"], "where": {"ill": 1}}, "source": None, "methods": ["linear"]}, "one class"),
         ({"target": {"outcomes": ["ill"], "where": {"site": "there"}}}, "seen every label"),
+        ({"source": {"outcomes": ["ILL"]}}, "seen every label"),
+        ({"target": {"outcomes": ["ill"], "event": {"il": 0}}}, "no outcome 'il'.*Did you mean 'ill'"),
         ({"source": None}, "'da' cannot run.*needs a source"),
         ({"methods": ["xgbost"]}, "Did you mean 'xgboost'"),
         ({"protocol": {"repeat": 3}}, "'protocol.repeat' is not a known key"),
@@ -138,6 +140,19 @@ def test_the_papers_preset_runs(study, tmp_path):
 def test_mistakes_are_named_before_training(study, change, message):
     with pytest.raises(InputError, match=message):
         design(study.with_(**change))
+
+
+def test_an_outcome_is_one_outcome_in_any_letter_case(study):
+    source = {"where": {"site": "there"}, "outcomes": ["Ill"]}
+    plan = design(study.with_(target={"outcomes": ["ill", "ILL"], "event": {"ILL": 0}}, source=source))
+    assert list(plan.target.outcomes) == ["ill"] and plan.context("ill").same_outcome
+    assert plan.target.outcomes["ill"].event == plan.source.outcomes["ill"].event == "0"
+
+
+def test_a_bare_toml_date_chooses_rows(study, tmp_path):
+    cohort = cohort_of(tmp_path, patients() | {"day": ["2020-01-05"] * 100 + ["2020-01-06"] * 300})
+    (split,) = design(study.with_(cohort=cohort, protocol=tomllib.loads("test_where.day = 2020-01-05"))).splits
+    assert len(split.test) == 50
 
 
 def test_a_source_without_a_shared_variable_is_refused(study, tmp_path):
