@@ -1,5 +1,6 @@
 """What a model says about itself. It holds no patient row, id or date."""
 
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -44,11 +45,17 @@ class Card(Settings):
     """The public cohorts that it, or the model that it started from, has learnt from."""
     rows_digest: str = ""
     """One digest of all its cohort's stay ids and outcomes together, by which that cohort is known again."""
+    source_digests: tuple[str, ...] = ()
+    """The same for the cohorts that it borrowed from, however many hands the model has passed through."""
+
+    @property
+    def digests(self) -> list[str]:
+        return list(filter(None, [self.rows_digest, *self.source_digests]))
 
     @classmethod
     def of(
         cls, cohort: Cohort, inputs: Tables, outcome: Outcome, pool: np.ndarray, rows: np.ndarray,
-        scores: pd.DataFrame, parent: Self | None, **described: Any,
+        scores: pd.DataFrame, parent: Self | None, source_digests: Iterable[str] = (), **described: Any,
     ) -> Self:  # fmt: skip
         """For a model trained on these `rows` of the `pool`. It inherits its `parent`'s limits and credit."""
         events = int(outcome.values[rows].sum()) if outcome.binary else None
@@ -71,6 +78,7 @@ class Card(Settings):
                 mode="json", include=ROLES | {"missing", "daily"}, exclude_unset=True, exclude_none=True
             ),
             rows_digest=rows_digest(inputs, outcome) if len(rows) else "",
+            source_digests=(*source_digests, *(parent.digests if parent else ())),
             **(parent.model_dump(include={"limits", "credit", "open_cohorts"}) if parent else {}),
             **described,
         )

@@ -7,7 +7,7 @@ from typing import Any
 
 from cts_core.data.cohort import Cohort
 from cts_core.data.layouts import is_layout
-from cts_core.data.matching import Match
+from cts_core.data.matching import Match, quantity
 from cts_core.data.reading.format import Format
 from cts_core.data.reading.names import fold
 from cts_core.data.reading.notes import Notes
@@ -55,9 +55,19 @@ def _reading(card: Card, cohort: Cohort, keys: dict[str, Any]) -> dict[str, Any]
         if isinstance(missing, dict):
             missing = {name: spellings for name, spellings in missing.items() if fold(name) in headers}
         unit = {"time_unit": card.reading["time_unit"]} if "time_unit" in card.reading else {}
-        guessed = {} if own else guess_roles(cohort.stays, **_format(keys))
+        guessed = {} if own else _guess(card, cohort.stays, None, keys)
         return guessed | own | unit | {"missing": missing}
-    return guess_roles(cohort.stays, cohort.events, **_format(keys))
+    return _guess(card, cohort.stays, cohort.events, keys)
+
+
+def _guess(card: Card, stays: Path, events: Path | None, keys: dict[str, Any]) -> dict[str, str]:
+    """In a file of one patient every column looks like an id, but one that a model may read is none."""
+    guess = guess_roles(stays, events, **_format(keys))
+    taken = {*_static(card), fold(keys.get("patient") or "")}
+    for role in guess.keys() & ({"patient"} if events else {"id", "patient"}):
+        if fold(guess[role]) in taken or quantity(guess[role]):
+            del guess[role]
+    return guess
 
 
 def _static(card: Card) -> set[str]:

@@ -14,6 +14,7 @@ from cts_core.data.tables import RARE, Tables
 from cts_core.errors import InputError, unknown
 from cts_core.features.base import Inputs
 from cts_core.methods.base import Fitted
+from cts_core.methods.source import ScoreColumn
 from cts_core.models import archive, drivers
 from cts_core.models.card import Card
 from cts_core.models.intake import new_patients
@@ -108,6 +109,11 @@ class Model:
             raise InputError(
                 f"The model shares no variable with these patients. It reads: {', '.join(proposal.missing[:60])}. "
                 f"The files have: {', '.join(tables.variables[:60])}. " + " ".join(proposal.notes)
+            )
+        if lacking := [view.name for view in self.fitted.find(ScoreColumn) if view.name in proposal.missing]:
+            raise InputError(
+                f"The model builds on the score '{lacking[0]}', which is not among these patients' variables. "
+                "Add that column, or use a model that was trained without it."
             )
         for name, match in proposal.matches.items():
             if RARE in (levels := self.card.expected[match.to].get("levels") or ()):

@@ -20,7 +20,7 @@ _READINGS = 4
 
 def refuse_seen(card: Card, tables: Tables, outcomes: Iterable[Outcome]) -> None:
     reason = "so its scores here would be too good to be true. Choose another source, or other patients."
-    if any(rows_digest(tables, outcome) == card.rows_digest for outcome in outcomes):
+    if any(rows_digest(tables, outcome) in card.digests for outcome in outcomes):
         raise InputError(f"The source model was trained on these very stays and this outcome, {reason}")
     if not card.open_cohorts:
         return

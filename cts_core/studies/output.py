@@ -21,7 +21,7 @@ from cts_core.data.simulated import ID_PREFIX
 from cts_core.errors import InputError
 from cts_core.methods.base import Fitted
 from cts_core.methods.source import ScoreColumn
-from cts_core.models.card import Card
+from cts_core.models.card import Card, rows_digest
 from cts_core.models.model import Model
 from cts_core.parts import digest
 from cts_core.storage import replacing
@@ -36,6 +36,7 @@ _PREDICTIONS = [*Point._fields, "repeat", "id", "truth", "prediction"]
 _LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "imbalanced-learn", "torch", "xgboost", "xgboost-cpu")
 _COUNTS = ("n_labelled", "n_patients", "n_events")
 _FITS = [*Point._fields, "repeat", "fold", *_COUNTS, "threshold", "seconds", "problem", "facts"]
+_UNSHOWN = {"expected", "reading", "typical", "rows_digest", "source_digests"}
 _REPLACED = ("scores.csv", "relevance.csv", "predictions.parquet", "fits.parquet", "models/*/*.cts", "tables/*.parquet")
 """What an earlier study may have left in the folder."""
 
@@ -95,9 +96,7 @@ class Output:
             "study": study.relocated(Path.absolute).model_dump(mode="json", exclude_unset=True, exclude_none=True),
             "outcomes": {name: {"binary": each.binary, "event": each.event} for name, each in outcomes.items()},
             "source": {name: asdict(design.context(name)) for name in outcomes},
-            "source_card": design.model.card.model_dump(exclude={"expected", "reading", "typical", "rows_digest"})
-            if design.model
-            else None,
+            "source_card": design.model.card.model_dump(exclude=_UNSHOWN) if design.model else None,
             "simulated": self.simulated,
             "data_digest": digest([(side.key, side.outcomes) for side in sides]),
             "versions": {"cts": __version__, "python": platform.python_version(), **versions},
@@ -190,7 +189,12 @@ class Output:
     def _card(self, cell: Cell, fitted: Fitted) -> Card:
         design, outcome = self.design, self.design.target.outcomes[cell.outcome]
         point = Point(cell.outcome, cell.method.name, cell.split.period, design.study.protocol.fractions[-1])
-        scores = [view.name for view in fitted.find(ScoreColumn)]
+        # A handed-on model reads its score among the predictors.
+        scores = [] if design.model else [view.name for view in fitted.find(ScoreColumn)]
+        lent, context = [], design.context(cell.outcome)
+        if design.source and any(each.on == "source" for each in cell.method.origins(context).values()):
+            outcomes = design.source.outcomes
+            lent = [rows_digest(design.source.tables, outcomes[name]) for name in design.source_outcomes(cell.outcome)]
         return Card.of(
             design.target.cohort,
             design.target.inputs.with_columns({name: design.target.tables.stays[name] for name in scores}),
@@ -203,6 +207,7 @@ class Output:
             scores=self.published[point][2],
             simulated=self.simulated,
             parent=design.model.card if design.model and cell.origins else None,
+            source_digests=lent,
         )
 
     def _tables(self, tables: dict[str, pd.DataFrame]) -> None:

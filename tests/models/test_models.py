@@ -124,6 +124,22 @@ def test_a_model_is_refused_on_its_own_stays_or_without_the_needed_network(share
         design(other.with_(source={"model": str(path.with_name("xgboost.cts"))}))
 
 
+def test_a_model_is_refused_on_the_stays_that_it_borrowed_from(shared, tmp_path):
+    first, path = shared
+    second = first.with_(cohort=cohort_of(tmp_path, hospital(2).drop(columns=["name", "vendor", "ward"])))
+    for source in ({"model": str(path)}, {"cohort": first.cohort}):
+        run(second.with_(methods=["transported-gbm"], source=source), tmp_path / "out")
+        with pytest.raises(InputError, match="trained on these very stays"):
+            design(first.with_(source={"model": str(tmp_path / "out/models/died/transported-gbm.cts")}))
+
+
+def test_a_lone_patients_first_column_is_not_taken_for_an_id(shared, tmp_path):
+    for first in ("gender,age\nmale,55", "ward,age\neast,55"):
+        (tmp_path / "one.csv").write_text(first)
+        scored = Model.load(shared[1]).score(tmp_path / "one.csv")
+        assert scored.table["id"].tolist() == ["1"] and len(scored.names) == 2
+
+
 @pytest.mark.parametrize("points", [False, True])
 def test_a_score_column_is_a_source_and_no_predictor(tmp_path, points):
     stays = hospital(4).drop(columns=["name", "creatinine", "ward"])
@@ -139,6 +155,13 @@ def test_a_score_column_is_a_source_and_no_predictor(tmp_path, points):
     again = Model.load(tmp_path / "out/models/died/auto.cts").predict(cohort.stays).set_index("id")
     tested = results.predictions.query("method == 'auto'").set_index("id")
     np.testing.assert_allclose(again.loc[tested.index, "prediction"], tested["prediction"], atol=1e-5)
+
+    handed_on = {"model": str(tmp_path / "out/models/died/recalibrated.cts")}
+    other = hospital(5)[["age", "vendor", "died"]]
+    elsewhere = study.with_(methods=["as-is"], source=handed_on)
+    run(elsewhere.with_(cohort=cohort_of(tmp_path, other.rename(columns=str.upper), name="other")), tmp_path / "again")
+    with pytest.raises(InputError, match="builds on the score 'vendor'"):
+        design(elsewhere.with_(cohort=cohort_of(tmp_path, other.drop(columns="vendor"), name="other")))
 
 
 def rewritten(path, change):
