@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from cts_core.data.cohort import Cohort
-from cts_core.data.outcomes import Outcome, spelling
+from cts_core.data.outcomes import Outcome, meaning, spelling
 from cts_core.data.tables import RARE, Tables
 from cts_core.errors import InputError
 from cts_core.parts import digest
@@ -61,9 +61,12 @@ def side(
 ) -> Side:
     """`outcomes` gives each one's event, if named. The `barred` columns are no predictors, if the cohort has them."""
     window = cohort.window_hours or tables.window_hours
-    allowed = {tables.find(name) for name in cohort.variables or tables.variables}
+    # These need not be variables: ids are kept apart, and a barred column may be the other cohort's.
+    exempt = {name.casefold() for name in (*barred, cohort.id, cohort.patient) if name}
+    allowed = {tables.find(name) for name in cohort.variables or tables.variables if name.casefold() not in exempt}
     for name in cohort.ignore:
-        tables.find(name)
+        if name.casefold() not in exempt:
+            tables.find(name)
     never = {name.casefold() for name in (*barred, *cohort.excluded())}
     rows = tables.where(chosen)
     inputs = rows.predictors({name for name in allowed if name.casefold() not in never}, window)
@@ -118,10 +121,12 @@ def matching(cohort: Cohort, tables: Tables, where: Where) -> np.ndarray:
             raise InputError(f"'{name}' is measured over time, so it cannot choose rows. Name a column of the stays.")
         column = pd.Series(names[name.casefold()]) if name.casefold() in names else tables.stays[tables.find(name)]
         codes, distinct = pd.factorize(column, sort=True)
-        spelt = pd.Index([spelling(each).casefold() for each in distinct], dtype=str)
+        yes_or_no = all(meaning(each) in ("0", "1") for each in distinct)
+        written = meaning if yes_or_no else lambda value: spelling(value).casefold()
+        spelt = pd.Index([written(each) for each in distinct], dtype=str)
         wanted = np.zeros(len(distinct) + 1, bool)  # The last stands for a blank.
         for value in values:
-            text = spelling(int(value) if isinstance(value, bool) and column.dtype.kind == "f" else value).casefold()
+            text = written(int(value) if isinstance(value, bool) and column.dtype.kind == "f" else value)
             # A date is in "2019" and in "2019-03".
             hits = spelt.str.match(rf"{re.escape(text)}\b") if column.dtype.kind == "M" else spelt == text
             if not hits.any():

@@ -149,6 +149,25 @@ def test_an_outcome_is_one_outcome_in_any_letter_case(study):
     assert plan.target.outcomes["ill"].event == plan.source.outcomes["ill"].event == "0"
 
 
+def test_ids_may_be_listed_though_they_are_never_predictors(study):
+    for keys in ({"ignore": ["ID", "worse"]}, {"variables": ["id", *"abcd"]}):
+        assert design(study.with_(cohort=study.cohort.with_(**keys))).target.inputs.variables == [*"abcd"]
+
+
+def test_a_rule_on_gaps_needs_no_column_of_the_other_cohort(study, tmp_path):
+    rule, stays = {"max_missing_per_stay": 0.5}, pd.DataFrame(patients(seed=1))
+    other = cohort_of(tmp_path, stays[[*"abcd"]].assign(died=stays["ill"]), name="other", include=rule)
+    plan = design(study.with_(cohort=study.cohort.with_(include=rule), source={"cohort": other, "outcomes": ["died"]}))
+    assert plan.source.inputs.variables == [*"abcd"]
+
+
+@pytest.mark.parametrize("spelt", [("no", "yes"), (0, 1), ("FALSE", "TRUE")])
+@pytest.mark.parametrize("value", [True, 1, "yes"])
+def test_yes_chooses_rows_however_it_is_written(study, tmp_path, spelt, value):
+    cohort = cohort_of(tmp_path, patients() | {"lent": [spelt[0]] * 300 + [spelt[1]] * 100})
+    assert len(design(study.with_(cohort=cohort, source={"where": {"lent": value}})).source.tables) == 100
+
+
 def test_a_bare_toml_date_chooses_rows(study, tmp_path):
     cohort = cohort_of(tmp_path, patients() | {"day": ["2020-01-05"] * 100 + ["2020-01-06"] * 300})
     (split,) = design(study.with_(cohort=cohort, protocol=tomllib.loads("test_where.day = 2020-01-05"))).splits
