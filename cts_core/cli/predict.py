@@ -30,6 +30,8 @@ def handle(options: argparse.Namespace) -> None:
     inputs = [Path(path).resolve() for path in (options.model, options.stays, options.events) if path]
     if options.out.resolve() in inputs:
         raise InputError(f"--out would overwrite {options.out}, which is being read. Name another file.")
+    if options.out.is_dir():
+        raise InputError(f"--out names the folder {options.out}. Name a file, such as risks.csv.")
     scored = Model.load(options.model).score(options.stays, options.events, **_keys(options.set))
     table = scored.drivers(options.drivers) if options.drivers > 0 else scored.table
     with replacing(options.out) as scratch:

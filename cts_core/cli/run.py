@@ -50,6 +50,10 @@ def handle(options: argparse.Namespace) -> int:
         return 1
     for note in [*results.manifest["notes"], *(finding["message"] for finding in results.manifest["findings"])]:
         print(f"Note: {note}", file=sys.stderr)
+    for (outcome, problem), fits in results.problems().groupby(["outcome", "problem"], observed=True, sort=False):
+        shares = ", ".join(f"{100 * fraction:g}%" for fraction in sorted(set(fits["fraction"])))
+        methods = ", ".join(dict.fromkeys(fits["method"]))
+        print(f"Note: for '{outcome}', fits of {methods} were impossible at {shares}. {problem}", file=sys.stderr)
     for outcome in results.outcomes:
         print(f"{outcome}: {results.verdict(outcome)}\n")
         if results.periods:

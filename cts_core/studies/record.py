@@ -146,7 +146,7 @@ class Record:
 
     def fraction(self, outcome: str, fraction: float | None = None, period: str | None = None) -> float:
         """The fraction; by default the largest that has been scored."""
-        return fraction or max(self.fractions(outcome, period), default=1.0)
+        return fraction or max(self.fractions(outcome, period), default=self.study.protocol.fractions[-1])
 
     def fits_at(self, outcome: str | None, fraction: float | None = None, period: str | None = None) -> pd.DataFrame:
         """The rows of `fits`, where None is any."""

@@ -82,11 +82,17 @@ class Verdict(Evidence):
         return "There are no results at this fraction to compare."
 
     def _score(self, choice: Choice, count: Count) -> Iterator[str]:
-        def patients(kind: str, number: float, events: float) -> str:
-            return f"{count(int(number))} {kind} patients" + (f" ({count(int(events))} events)" if self._binary else "")
+        def patients(kind: str, stays: float, number: float, events: float) -> str:
+            text = f"{count(int(number))} {kind} patients"
+            if not self._binary:
+                return text
+            # Events are counted by row, so they can outnumber the patients.
+            rows = "patient-days" if self.run.study.cohort.daily else "stays"
+            among = f" in {count(int(stays))} {rows}" if stays > number else ""
+            return f"{text} ({count(int(events))} event{'' if count(int(events)) == '1' else 's'}{among})"
 
-        local = patients("local", *self.run.sizes(self.outcome, self.fraction, self.period)[1:])
-        test = patients("test", *self.run.test_size(self.outcome, self.period)[1:])
+        local = patients("local", *self.run.sizes(self.outcome, self.fraction, self.period))
+        test = patients("test", *self.run.test_size(self.outcome, self.period))
         value, low, high = self._intervals(choice.method)[self._metric]
         interval = f" (95% interval {self._number(low)} to {self._number(high)})" if np.isfinite(low) else ""
         yield (
@@ -95,7 +101,11 @@ class Verdict(Evidence):
         )
 
     def _comparison(self, choice: Choice) -> Iterator[str]:
-        if not (main := choice.main) or not self._informative:
+        if not (main := choice.main):
+            return
+        if not self._informative:
+            if self._intervals(choice.method)[self._metric][1] > 0.5:
+                yield "As the best of several methods, it may be this far above 0.5 by luck."
             return
         first, second = self._name(main.challenger), self._name(main.holder)
         allowing = ", allowing for the choice among methods" if len(self._scores(self.fraction)) > 2 else ""
@@ -114,7 +124,8 @@ class Verdict(Evidence):
     def _option(self, choice: Choice) -> Iterator[str]:
         if self.answer == "undecided":
             return
-        if adapting := choice.adapting:
+        said = choice.main and (choice.main.challenger, choice.main.holder)
+        if (adapting := choice.adapting) and (adapting.challenger, adapting.holder) != said:
             first, second = self._name(adapting.challenger), self._name(adapting.holder)
             doubt = "" if adapting.winner else ", which is no clear difference"
             yield f"Against {second}, adapting with {first} {self._change(adapting)}{doubt}."

@@ -31,6 +31,14 @@ def test_run_shows_progress_and_ends_with_the_verdict(study_file, capsys, monkey
     assert "3/3 fits" in terminal.getvalue()
 
 
+def test_impossible_fits_are_explained(study_file, capsys):
+    study = Study.load(study_file).with_(methods=["linear"], protocol={"fractions": [0.005], "repeats": 1})
+    study_file.write_text(study.to_toml())
+    assert main(["run", "study.toml", "--out", "out"]) == 0
+    printed = capsys.readouterr()
+    assert "linear were impossible at 0.5%. Too few" in printed.err and "No method could be fitted" in printed.out
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -46,6 +46,16 @@ def test_worth_and_crossing_recover_the_planted_sizes(tmp_path):
     assert results.verdict("death", 0.01).answer == "as-is"
 
 
+def test_events_are_counted_in_stays_where_patients_return(tmp_path):
+    verdict = write_run(tmp_path, {"linear": 1}, stays=400, fractions=[1.0]).verdict()
+    assert re.search(r"200 test patients \(\d+ events in 400 stays\)", str(verdict))
+
+
+def test_a_comparison_is_stated_once(tmp_path):
+    verdict = write_run(tmp_path, {"auto": 0.3, "as-is": 2}, fractions=[1.0]).verdict()
+    assert str(verdict).count("changes the AUROC") == 1
+
+
 def test_worth_is_not_extrapolated(tmp_path):
     verdict = write_run(tmp_path, {"auto": 0.1, "linear": lambda fraction: 3 - fraction}).verdict()
     assert verdict.worth[0].matched == np.inf and not verdict.crossings
