@@ -50,14 +50,16 @@ def _reading(card: Card, cohort: Cohort, keys: dict[str, Any]) -> dict[str, Any]
     roles = ["id", *(["admitted", "time", "variable", "value", "unit", "events_id"] if cohort.events else [])]
     own = {role: card.reading[role] for role in roles if role in card.reading}
     alike = all(fold(name) in headers for name in own.values()) and (not cohort.events or "time" in own)
+    missing = card.reading.get("missing", [])
+    if isinstance(missing, dict):
+        missing = {name: spellings for name, spellings in missing.items() if fold(name) in headers}
     if alike and ("variable" in own or not cohort.events or headers & set(map(fold, card.expected)) - _static(card)):
-        missing = card.reading.get("missing", [])
-        if isinstance(missing, dict):
-            missing = {name: spellings for name, spellings in missing.items() if fold(name) in headers}
         unit = {"time_unit": card.reading["time_unit"]} if "time_unit" in card.reading else {}
         guessed = {} if own else _guess(card, cohort.stays, None, keys)
         return guessed | own | unit | {"missing": missing}
-    return _guess(card, cohort.stays, cohort.events, keys)
+    # Under other ids or times, the model's own columns still have its own codes for a missing value.
+    own_columns = _static(card) and _static(card) <= headers
+    return _guess(card, cohort.stays, cohort.events, keys) | ({"missing": missing} if own_columns else {})
 
 
 def _guess(card: Card, stays: Path, events: Path | None, keys: dict[str, Any]) -> dict[str, str]:

@@ -160,8 +160,10 @@ def _with_source(plan: Design, source: Source, other: Side) -> Design:
         if source.cohort
         else np.ones(len(patients), bool)
     )
-    common = local & other.tables.stays.index.isin(target.tables.stays.index)
-    if not source.cohort and not source.ceiling and common.any() and set(other.outcomes) & set(target.outcomes):
+    # The target's own stays with its own outcome would lend labels beyond the fraction.
+    own = local & other.tables.stays.index.isin(target.tables.stays.index)
+    own &= not source.ceiling and bool(set(other.outcomes) & set(target.outcomes))
+    if own.all() if source.cohort else own.any():
         raise InputError(
             "The source has the target's own stays and outcome, so it would have seen every label. "
             "Choose other rows or another outcome under [source]."
@@ -173,7 +175,7 @@ def _with_source(plan: Design, source: Source, other: Side) -> Design:
 
     def lent(split: Split) -> Split:
         kept_out = np.concatenate([target.tables.patients[split.test], target.tables.patients[barred]])
-        return replace(split, source=np.flatnonzero(~(local & ids.isin(kept_out))))
+        return replace(split, source=np.flatnonzero(~(own | local & ids.isin(kept_out))))
 
     splits = [lent(split) for split in plan.splits]
     if plan.study.protocol.kind == "by-period":
@@ -182,12 +184,13 @@ def _with_source(plan: Design, source: Source, other: Side) -> Design:
     inputs = (
         target.inputs if same else known_from(other.inputs, np.unique(np.concatenate([each.source for each in splits])))
     )
-    return replace(plan, source=replace(other, inputs=inputs), splits=splits, same_patients=same)
+    notes = ("Local stays that the source cohort holds too are left out of it.",) if own.any() else ()
+    return replace(plan, source=replace(other, inputs=inputs), splits=splits, same_patients=same, notes=notes)
 
 
 def _one_source(protocol: Protocol, splits: list[Split], other: Side) -> list[Split]:
     """Every period meets the same source model. In a replay, it knows nothing of the periods that test it."""
-    rows = reduce(np.intersect1d, [split.source for split in splits])
+    rows = reduce(np.intersect1d, [split.source for split in splits if split.source is not None])
     if protocol.replay and other.cohort.period:
         rows = rows[before(periods_of(other.tables, other.cohort.period, protocol.period_unit)[rows], splits[0].period)]
     if not len(rows):

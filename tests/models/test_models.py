@@ -133,6 +133,14 @@ def test_a_model_is_refused_on_the_stays_that_it_borrowed_from(shared, tmp_path)
             design(first.with_(source={"model": str(tmp_path / "out/models/died/transported-gbm.cts")}))
 
 
+def test_a_code_for_missing_holds_in_a_file_without_ids(tmp_path):
+    cohort = cohort_of(tmp_path, hospital(0), variables=["age", "creatinine"], missing=["99"])
+    run(Study(methods=["linear"], cohort=cohort, target={"outcomes": ["died"]}, protocol=ONCE), tmp_path / "out")
+    (tmp_path / "new.csv").write_text("age,creatinine\n99,1.5\n,1.5\n89,1.5\n")
+    coded, blank, old = Model.load(tmp_path / "out/models/died/linear.cts").predict(tmp_path / "new.csv")["prediction"]
+    assert coded == blank < old
+
+
 def test_a_lone_patients_first_column_is_not_taken_for_an_id(shared, tmp_path):
     for first in ("gender,age\nmale,55", "ward,age\neast,55"):
         (tmp_path / "one.csv").write_text(first)

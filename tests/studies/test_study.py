@@ -154,6 +154,14 @@ def test_ids_may_be_listed_though_they_are_never_predictors(study):
         assert design(study.with_(cohort=study.cohort.with_(**keys))).target.inputs.variables == [*"abcd"]
 
 
+def test_a_registry_that_holds_the_local_stays_lends_none_of_their_labels(study, tmp_path):
+    registry = cohort_of(tmp_path, pd.concat([pd.DataFrame(patients(seed=seed)) for seed in (0, 1)]), name="registry")
+    (split,) = design(study.with_(source={"cohort": registry})).splits
+    assert split.source.tolist() == [*range(400, 800)]
+    with pytest.raises(InputError, match="seen every label"):
+        design(study.with_(source={"cohort": study.cohort}))
+
+
 def test_a_rule_on_gaps_needs_no_column_of_the_other_cohort(study, tmp_path):
     rule, stays = {"max_missing_per_stay": 0.5}, pd.DataFrame(patients(seed=1))
     other = cohort_of(tmp_path, stays[[*"abcd"]].assign(died=stays["ill"]), name="other", include=rule)
