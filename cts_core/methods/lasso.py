@@ -116,7 +116,8 @@ class _Fit:
         target, mass = self.margin + (self.y - expected) / curvature, self.share * curvature
         centre, middle = (mass / mass.sum()).astype(np.float32) @ x, mass @ target / mass.sum()
         root = np.sqrt(mass * len(x)).astype(np.float32)
-        weighted, response = (x - centre) * root[:, None], ((target - middle) * root).astype(np.float32)
+        weighted, response = x - centre, ((target - middle) * root).astype(np.float32)
+        weighted *= root[:, None]
         gram = {"precompute": weighted.T @ weighted, "Xy": response @ weighted, "check_input": False}
         options = {"coef_init": old.astype(np.float32), "tol": tolerance * 2e-3, "max_iter": 200, "copy_X": False}
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
