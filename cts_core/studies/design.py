@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cts_core.data.matching import align
+from cts_core.data.outcomes import meaning
 from cts_core.data.overlap import shared_patients
 from cts_core.errors import InputError
 from cts_core.methods import Method
@@ -100,6 +101,7 @@ def design(study: Study) -> Design:
     if source and source.model:
         model = Model.load(source.model)
         refuse_seen(model.card, target.tables, target.outcomes.values())
+        _check_event(model, target)
         given, notes = translate(model, target.inputs, cohort.match)
         plan = replace(plan, model=model, given=given, notes=notes)
     elif source and source.score:
@@ -199,6 +201,19 @@ def _one_source(protocol: Protocol, splits: list[Split], other: Side) -> list[Sp
             "Choose earlier periods under [source]."
         )
     return [replace(split, source=rows) for split in splits]
+
+
+def _check_event(model: Model, target: Side) -> None:
+    """A model of the other class would rank every patient backwards."""
+    event = model.card.event
+    for name, outcome in target.outcomes.items():
+        if event and outcome.event and name.casefold() == model.card.outcome.casefold():
+            values = {meaning(value) for value in target.tables.stays[target.tables.find(name)].dropna().unique()}
+            if meaning(event) in values - {meaning(outcome.event)}:
+                raise InputError(
+                    f"The source model predicts {name} = '{event}', but this study's event is '{outcome.event}'. "
+                    "Name the model's event under [target]."
+                )
 
 
 def _check_outcomes(side: Side, which: str) -> None:

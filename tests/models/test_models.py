@@ -120,6 +120,8 @@ def test_a_model_is_refused_on_its_own_stays_or_without_the_needed_network(share
     with pytest.raises(InputError, match="trained on these very stays"):
         design(study.with_(source={"model": str(path)}))
     other = study.with_(cohort=cohort_of(tmp_path, hospital(3), text=["ward"]), methods=["da"])
+    with pytest.raises(InputError, match="this study's event is '0'"):
+        design(other.with_(source={"model": str(path)}, target={"outcomes": ["died"], "event": {"died": 0}}))
     with pytest.raises(InputError, match="holds no model of the kind"):
         design(other.with_(source={"model": str(path.with_name("xgboost.cts"))}))
 
