@@ -98,7 +98,7 @@ class Tables:
         """The files' own spelling of a variable that is named, at `where`, in any letter case."""
         if name in self.stays or name in self.events["variable"].cat.categories:
             return name
-        alike = [known for known in self.variables if known.casefold() == name.strip().casefold()]
+        alike = [known for known in self.variables if known.casefold() == name.casefold()]
         if len(alike) != 1:
             raise unknown("column", name, self.variables, f"the cohort, as {where} expects")
         return alike[0]

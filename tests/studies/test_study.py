@@ -182,6 +182,11 @@ def test_a_bare_toml_date_chooses_rows(study, tmp_path):
     assert len(split.test) == 50
 
 
+def test_a_name_that_would_not_be_ignored_is_refused(study):
+    with pytest.raises(InputError, match="Did you mean 'worse'"):
+        design(study.with_(cohort=study.cohort.with_(ignore=["worse "])))
+
+
 def test_a_source_without_a_shared_variable_is_refused(study, tmp_path):
     other = cohort_of(tmp_path, {"z": range(40), "ill": [0, 1] * 20}, name="other")
     with pytest.raises(InputError, match="shares no variable"):
