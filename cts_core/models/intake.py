@@ -31,6 +31,8 @@ def new_patients(
         name for name, variable in card.expected.items() if variable.get("levels") and name not in cohort.match
     ]
     tables = cohort.read(text=categories)
+    for name, conversion in cohort.convert.items():
+        tables = conversion.apply(tables, name)
     tables = replace(tables, units=tables.units | {tables.find(name): unit for name, unit in cohort.units.items()})
     if daily := cohort.with_(daily=card.reading.get("daily")).daily:
         tables = daily.rows(tables, card.window_hours)

@@ -16,6 +16,7 @@ from cts_core.data.tables import Tables
 from cts_core.errors import CannotFit
 from cts_core.features.base import Features, Inputs, View
 from cts_core.methods.base import Borrowed, Draw, Method, Origin
+from cts_core.models.model import built_in
 from cts_core.parts import Part, digest
 from cts_core.studies import memory, protocols
 from cts_core.studies.batches import Batch, Fit, Made, pretrain, together
@@ -63,7 +64,11 @@ class Schedule:
     def __init__(self, design: Design) -> None:
         self.design, self.protocol = design, design.study.protocol
         source = design.study.source
-        lent = [source.cohort, Path(source.model) if source.model else None] if source else []
+        lent = (
+            [source.cohort, built_in().get(source.model, Path(source.model)) if source.model else None]
+            if source
+            else []
+        )
         self.cache = Cache(design.study.cohort, *filter(None, lent))
         self.models: dict[str, Any] = {}
         """The borrowed models that are ready, or why they cannot be, by key."""

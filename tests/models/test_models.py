@@ -58,6 +58,16 @@ def test_the_file_holds_no_id_or_name_and_no_pickle(shared):
     assert b"h0-" not in content and b"Person" not in content and str(shared[1].parents[3]).encode() not in content
 
 
+def test_some_new_patients_can_be_converted_from_another_unit(shared, tmp_path):
+    model, stays = Model.load(shared[1]), hospital(1, 50)
+    stays.to_csv(tmp_path / "usual.csv", index=False)
+    stays.loc[stays["ward"] == "east", "creatinine"] *= 10
+    stays.to_csv(tmp_path / "mixed.csv", index=False)
+    convert = {"creatinine": {"where": {"ward": "east"}, "unit": "mg/L", "to": "mg/dL"}}
+    converted = model.predict(tmp_path / "mixed.csv", convert=convert)["prediction"]
+    assert converted.tolist() == pytest.approx(model.predict(tmp_path / "usual.csv")["prediction"].tolist(), abs=0.02)
+
+
 def test_saving_again_changes_nothing(shared, tmp_path):
     Model.load(shared[1]).save(tmp_path / "copy.cts")
     assert (tmp_path / "copy.cts").read_bytes() == shared[1].read_bytes()
