@@ -137,6 +137,8 @@ class Method(Settings):
     """Its paragraph in the report's methods section; the first sentence is its help text."""
     role: ClassVar[Literal["local", "borrowed", "recalibrated", "adapted"]] = "local"
     """Which of the user's options it stands for. Local methods are the baselines."""
+    pretrained: ClassVar[bool] = False
+    """True if it brings weights from elsewhere, and so keeps its role in a study without a source."""
     learns: ClassVar[bool] = True
     """False if it uses no local labels."""
     stacks: ClassVar[bool] = False

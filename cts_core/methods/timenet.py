@@ -168,6 +168,8 @@ class Preparation(Method):
 
 
 class Encoded(Lasso, OnSeries):
+    pretrained = True
+
     encoder: Path | None = None
     """An encoder of your own from `cts pretrain`, in place of the built-in one."""
 
@@ -202,6 +204,7 @@ class TimeNet(Encoded):
 class Untrained(Encoded):
     name = "timenet-untrained"
     label = "TimeNet, untrained"
+    pretrained = False
     about = "TimeNet with random weights in place of pretrained ones. The gap between the two is what pretraining adds."
 
     def preparation(self) -> Preparation:

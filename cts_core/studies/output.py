@@ -97,6 +97,7 @@ class Output:
             "outcomes": {name: {"binary": each.binary, "event": each.event} for name, each in outcomes.items()},
             "source": {name: asdict(design.context(name)) for name in outcomes},
             "source_card": design.model.card.model_dump(exclude=_UNSHOWN) if design.model else None,
+            "pretrained": [each.name for each in methods if each.pretrained],
             "simulated": self.simulated,
             "data_digest": digest([(side.key, side.outcomes) for side in sides]),
             "versions": {"cts": __version__, "python": platform.python_version(), **versions},

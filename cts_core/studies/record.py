@@ -73,7 +73,9 @@ class Record:
         self.methods: list[str] = list(self.manifest["methods"])
         self.preset: str | None = self.manifest["study"].get("preset")
         self.simulated: bool = self.manifest["simulated"]
-        self.borrows = any(context["source"] for context in self.manifest["source"].values())
+        has_source = any(context["source"] for context in self.manifest["source"].values())
+        self._borrowers: list[str] = self.methods if has_source else self.manifest.get("pretrained", [])
+        self.borrows = bool(self._borrowers)
 
     @cached_property
     def study(self) -> Study:
@@ -115,7 +117,7 @@ class Record:
 
     def role(self, method: str) -> str:
         """Which of the user's options the method stands for: local, borrowed, recalibrated or adapted."""
-        return self.manifest["methods"][method]["role"] if self.borrows else "local"
+        return self.manifest["methods"][method]["role"] if method in self._borrowers else "local"
 
     def binary(self, outcome: str) -> bool:
         if outcome not in self.outcomes:

@@ -1,8 +1,10 @@
+import json
 import re
 
 import numpy as np
 import pytest
 
+from cts_core.studies.results import Results
 from tests.runs import write_run
 
 
@@ -54,6 +56,13 @@ def test_events_are_counted_in_stays_where_patients_return(tmp_path):
 def test_a_comparison_is_stated_once(tmp_path):
     verdict = write_run(tmp_path, {"auto": 0.3, "as-is": 2}, fractions=[1.0]).verdict()
     assert str(verdict).count("changes the AUROC") == 1
+
+
+def test_a_pretrained_method_is_transfer_even_without_a_source(tmp_path):
+    manifest = write_run(tmp_path, {"da": 0.3, "auto": 2, "linear": 2}, fractions=[1.0], source=False).manifest
+    (tmp_path / "run.json").write_text(json.dumps(manifest | {"pretrained": ["da"]}))
+    results = Results(tmp_path)
+    assert results.verdict().headline.startswith("Transfer helps") and results.role("auto") == "local"
 
 
 def test_worth_is_not_extrapolated(tmp_path):
