@@ -9,7 +9,7 @@ from cts_core.data.layouts.bundle import Bundle
 from cts_core.data.reading import linking
 from cts_core.data.reading.format import Format
 from cts_core.data.reading.names import fold
-from cts_core.data.reading.notes import Notes, listed
+from cts_core.data.reading.notes import Notes
 from cts_core.data.reading.opening import check_names, open_sheet
 from cts_core.data.reading.sheet import Column
 from cts_core.data.reading.sources import Source, files_in, sources
@@ -17,6 +17,7 @@ from cts_core.data.reading.table import Table
 from cts_core.data.reading.times import TimeUnit, moment_columns, since_admission
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
+from cts_core.wording import first_few
 
 
 class Files(Format):
@@ -106,7 +107,7 @@ class Files(Format):
 
 def _note_unread(events: Table, used: list[Column | None]) -> None:
     if unread := [column.name for column in linking.others(events, used)]:
-        events.notes.say(f"Columns of {events.name} that were not read: {listed(unread)}.")
+        events.notes.say(f"Columns of {events.name} that were not read: {first_few(unread)}.")
 
 
 def _refuse_long(events: Table) -> None:

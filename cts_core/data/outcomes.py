@@ -8,6 +8,7 @@ import pandas as pd
 
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
+from cts_core.wording import first_few
 
 _YES = {"1", "yes", "true", "y", "t"}
 _NO = {"0", "no", "false", "n", "f"}
@@ -63,7 +64,7 @@ def meaning(value: object) -> str:
 
 def _event(name: str, values: list[str], named: object) -> str:
     meanings = {meaning(value): value for value in values}
-    listed = ", ".join(f"'{value}'" for value in values[:8]) + (", ..." if len(values) > 8 else "")
+    listed = first_few(f"'{value}'" for value in values)
     if len(meanings) > 2:
         raise InputError(
             f"The outcome '{name}' has {len(values)} values ({listed}), but an event needs two. List stray ones "

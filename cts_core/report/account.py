@@ -21,17 +21,13 @@ from cts_core.storage import ASSETS
 from cts_core.studies.results import Results
 from cts_core.studies.study import Study, Where
 from cts_core.studies.verdict import NEGLIGIBLE
+from cts_core.wording import joined
 
 SIMULATED = "The data are simulated: nothing here is evidence about real patients."
 CEILING = (
     "The source has seen the local patients' own outcomes, so its results are a ceiling that no hospital could reach."
 )
 _WITHHELD = "[withheld]"
-
-
-def listed(words: Iterable[str], last: str = "and") -> str:
-    *most, final = words
-    return f"{', '.join(most)} {last} {final}" if most else final
 
 
 def sentences(text: str) -> list[str]:
@@ -216,7 +212,7 @@ def _changed_settings(results: Results) -> pd.DataFrame:
 
 
 def _quoted(names: Iterable[str]) -> str:
-    return listed(f"“{name}”" for name in names)
+    return joined(f"“{name}”" for name in names)
 
 
 def _without_folders(text: str, *settings: dict[str, Any]) -> str:
@@ -237,8 +233,8 @@ def _impersonal(study: Study, where: Where) -> Where:
 
 
 def _rows(study: Study, where: Where) -> str:
-    return listed(
-        f"whose {name} is {listed(map(str, values), 'or')}" for name, values in _impersonal(study, where).items()
+    return joined(
+        f"whose {name} is {joined(map(str, values), 'or')}" for name, values in _impersonal(study, where).items()
     )
 
 
@@ -284,7 +280,7 @@ def _protocol(study: Study) -> str:
         if protocol.replay
         else f"{tested} were set aside for testing, and models were trained and tested within each period.",
     }[protocol.kind]
-    shares = listed(map(percent, protocol.fractions))
+    shares = joined(map(percent, protocol.fractions))
     repeats = "once" if protocol.repeats == 1 else f"{protocol.repeats} times"
     whole = " (100% once)" if protocol.kind == "holdout" and 1 in protocol.fractions and protocol.repeats > 1 else ""
     return (

@@ -9,6 +9,7 @@ from cts_core.report import style
 from cts_core.report.exhibit import Exhibit, percent
 from cts_core.studies.relevance import LEADING, SHUFFLING, WEIGHTS
 from cts_core.studies.results import Results
+from cts_core.wording import joined
 
 _ROWS = 25
 _BARS = 15
@@ -39,13 +40,10 @@ def finding(results: Results, outcome: str, method: str) -> str:
         return f"No signal: {label} does not predict {outcome} clearly better than chance, so no variable is ranked."
     if not (names := _foremost(results, outcome, method)):
         return f"{label} predicts {outcome}, but no single variable is needed: others stand in for each."
-    listed = " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
-    steadiness = {"steady": "much the same", "fairly steady": "broadly similar", "unsteady": "quite different"}
+    steadiness = {"steady": "much the same", "fairly steady": "a broadly similar", "unsteady": "a quite different"}
     repeated = steadiness.get(_steadiness(model["stability"]))
-    return f"For {outcome}, {label} relies most on {listed}." + (
-        f" Other draws of training patients give a {repeated} ranking.".replace("a much the", "much the")
-        if repeated
-        else ""
+    return f"For {outcome}, {label} relies most on {joined(names)}." + (
+        f" Other draws of training patients give {repeated} ranking." if repeated else ""
     )
 
 

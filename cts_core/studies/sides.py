@@ -17,6 +17,7 @@ from cts_core.parts import digest
 from cts_core.studies import memory
 from cts_core.studies.cache import Cache
 from cts_core.studies.study import Value, Where
+from cts_core.wording import first_few
 
 _RARE = 5
 
@@ -130,7 +131,7 @@ def matching(cohort: Cohort, tables: Tables, where: Where) -> np.ndarray:
             # A date is in "2019" and in "2019-03".
             hits = spelt.str.match(rf"{re.escape(text)}\b") if column.dtype.kind == "M" else spelt == text
             if not hits.any():
-                listed = ", ".join(map(spelling, distinct[:12])) + (", ..." if len(distinct) > 12 else "")
+                listed = first_few(map(spelling, distinct), 12)
                 raise InputError(f"No stay has {name} = '{spelling(value)}'. Its values are: {listed}.")
             wanted[:-1] |= hits
         chosen &= wanted[codes]

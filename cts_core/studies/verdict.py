@@ -10,6 +10,7 @@ from cts_core.stats.estimates import FEW_EVENTS
 from cts_core.stats.metrics import METRICS
 from cts_core.stats.worth import patients_to_reach, with_range
 from cts_core.studies.evidence import NEGLIGIBLE, Evidence, rounded
+from cts_core.wording import joined
 
 Count = Callable[[int], str]
 ACTIONS = {
@@ -119,7 +120,7 @@ class Verdict(Evidence):
         elif self.answer == "undecided" and main.gain > 0 and main.low > -self._negligible:
             yield f"Meanwhile transfer is a safe choice: at worst it loses {self._number(-main.low)}."
         if choice.finding != "harms" and (losers := self._losers):
-            yield f"Clearly worse than training locally: {_listed([self._name(name) for name in losers])}."
+            yield f"Clearly worse than training locally: {joined([self._name(name) for name in losers])}."
 
     def _option(self, choice: Choice) -> Iterator[str]:
         if self.answer == "undecided":
@@ -164,7 +165,7 @@ class Verdict(Evidence):
                 most = max(clear, key=lambda each: abs(clear[each].gain))
                 where = f"with {sizes[most]} " if len(clear) > 1 else ""
                 yield (
-                    f"Transfer clearly {finding} with {_listed(list(dict.fromkeys(sizes.values())))} local patients: "
+                    f"Transfer clearly {finding} with {joined(list(dict.fromkeys(sizes.values())))} local patients: "
                     f"{where}it {self._change(clear[most])}."
                 )
 
@@ -197,7 +198,7 @@ class Verdict(Evidence):
             return
         _, low, high = with_range(patients_to_reach(sizes, -gains if ahead else gains, np.zeros(gains.shape[1])))
         first, *later = dict.fromkeys(map(_about, self.crossings))
-        again = f"; the curves cross again near {_listed(later)}" if later else ""
+        again = f"; the curves cross again near {joined(later)}" if later else ""
         chaser = "Local training" if ahead else "Transfer"
         yield f"{chaser} catches up at about {first} patients{_span(low, high, least, most)}{again}."
 
@@ -266,7 +267,3 @@ def _span(low: float, high: float, least: str, most: str) -> str:
 
 def _about(number: float) -> str:
     return f"{rounded(number):,.0f}"
-
-
-def _listed(words: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))

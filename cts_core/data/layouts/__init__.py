@@ -4,10 +4,10 @@ from types import ModuleType
 
 from cts_core.data.layouts import meds, mimic3, physionet2012, physionet2019, yaib
 from cts_core.data.layouts.bundle import Bundle, named
-from cts_core.data.reading.notes import listed
 from cts_core.data.reading.sources import Source
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
+from cts_core.wording import first_few
 
 # Each has a NAME, a pattern SIGN for the paths of files that only it has, and `read`.
 _LAYOUTS = (meds, yaib, mimic3, physionet2019, physionet2012)
@@ -25,7 +25,7 @@ def read_layout(bundle: Bundle) -> Tables:
         raise InputError(f"{bundle.name} holds cohorts in several layouts: {names}. Name the folder of one.")
     if not found:
         raise InputError(
-            f"{bundle.name} holds {listed([str(file) for file in bundle.files])}, which is none of the known layouts "
+            f"{bundle.name} holds {first_few(map(str, bundle.files))}, which is none of the known layouts "
             f"({', '.join(layout.NAME for layout in _LAYOUTS)}). Give the table of stays, and that of measurements, "
             "each as a file of its own."
         )

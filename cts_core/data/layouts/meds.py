@@ -11,11 +11,11 @@ import pyarrow as pa
 from cts_core.data.layouts.bundle import Bundle, named
 from cts_core.data.reading import linking
 from cts_core.data.reading.names import match
-from cts_core.data.reading.notes import listed
 from cts_core.data.reading.parquet import damaged, from_batches, open_parquet
 from cts_core.data.reading.sources import Source, check_size
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
+from cts_core.wording import first_few
 
 NAME = "MEDS"
 SIGN = r"data/([^/]+/)*(?!(sta|dyn|outc)\.)[^/]+\.parquet"
@@ -66,7 +66,7 @@ def _read(files: list[Source], required: dict[str, Any], optional: dict[str, Any
         shard = open_parquet(str(file.path), file.read())
         known = shard.schema_arrow.names
         if absent := [column for column in required if column not in known]:
-            raise InputError(f"{file.path} has no column {listed(absent)}, which MEDS requires.")
+            raise InputError(f"{file.path} has no column {first_few(absent)}, which MEDS requires.")
         try:
             part = shard.read([column for column in schema.names if column in known])
             parts.append(part.cast(pa.schema(map(schema.field, part.column_names)), safe=False))
@@ -88,7 +88,7 @@ def _stays(rows: pd.DataFrame, bundle: Bundle) -> pd.DataFrame:
         starts = timed.loc[timed["kind"] == kind, ["subject_id", "time"]].drop_duplicates()
         unchosen = [other for other in admissions if other != kind]
         bundle.notes.say(
-            f"A stay starts at each {kind}." + (f" `admitted` can name {listed(unchosen)}." * bool(unchosen))
+            f"A stay starts at each {kind}." + (f" `admitted` can name {first_few(unchosen)}." * bool(unchosen))
         )
     else:
         starts = timed.groupby("subject_id", as_index=False)["time"].min()

@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 
 from cts_core.data.layouts.bundle import Bundle, hourly_label, named, per_stay
 from cts_core.data.reading import linking
-from cts_core.data.reading.notes import listed
 from cts_core.data.reading.table import Table
 from cts_core.data.reading.times import elapsed
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
+from cts_core.wording import first_few
 
 NAME = "MIMIC-III benchmark"
 SIGN = r"[^/]*listfile\.csv"
@@ -36,7 +36,7 @@ def read(bundle: Bundle) -> Tables:
     stay, ids = pd.factorize(names)
     at = bundle.ids(episodes).get_indexer(ids)
     if not len(ids) or (at < 0).any():
-        absent = listed([f"{name}.csv" for name in ids[at < 0]]) or "any episode"
+        absent = first_few([f"{name}.csv" for name in ids[at < 0]]) or "any episode"
         raise InputError(f"{bundle.name} does not hold {absent}. Name the folder of one task, with all its files.")
     if len(episodes) > len(ids):
         bundle.notes.say(f"Episodes left out because no list file names them: {len(episodes) - len(ids):,}.")

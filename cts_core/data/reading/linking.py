@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cts_core.data.reading.notes import Notes, listed
+from cts_core.data.reading.notes import Notes
 from cts_core.data.reading.sheet import Column
 from cts_core.data.reading.structure import ROW_NAMES
 from cts_core.data.reading.table import Table
 from cts_core.errors import InputError
+from cts_core.wording import first_few
 
 _MANY_CATEGORIES = 100
 
@@ -63,8 +64,8 @@ def link(table: Table, column: Column, stays: pd.Index) -> np.ndarray:
         _refuse_respelled_ids(table, unknown, stays.delete(positions[positions >= 0]))
     if len(table) and (stay < 0).all():
         raise InputError(
-            f"No id in the column '{column.name}' of {table.name} ({listed(list(unknown[:3])) or 'it is empty'}) "
-            f"is a stay's id ({listed(list(stays[:3]))}). Check that both files name their stays in the same way."
+            f"No id in the column '{column.name}' of {table.name} ({first_few(list(unknown[:3])) or 'it is empty'}) "
+            f"is a stay's id ({first_few(list(stays[:3]))}). Check that both files name their stays in the same way."
         )
     if (stay < 0).any():
         table.notes.say(
@@ -153,7 +154,7 @@ def measurements(
             rows, codes = rows[order], codes[order]
         found[cells.name] = rows, codes, values
     if crowded := [name for name, categories in levels.items() if len(categories) > _MANY_CATEGORIES]:
-        table.notes.say(f"Read as text with over {_MANY_CATEGORIES} different values: {listed(crowded)}.")
+        table.notes.say(f"Read as text with over {_MANY_CATEGORIES} different values: {first_few(crowded)}.")
     return _events(found, stay, hour), levels
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-_NAMED = 8
+from cts_core.wording import first_few
 
 
 class Notes:
@@ -21,11 +21,7 @@ class Notes:
 
     def __iter__(self) -> Iterator[str]:
         for rule, cases in self._cases.items():
-            yield f"{rule}: {listed(list(cases))}." if cases else rule
-
-
-def listed(names: list[str]) -> str:
-    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else "")
+            yield f"{rule}: {first_few(cases)}." if cases else rule
 
 
 def shortened(text: str) -> str:

@@ -9,7 +9,7 @@ import pandas as pd
 from cts_core.data.reading.delimited import first_rows, read_delimited, to_utf8
 from cts_core.data.reading.format import Format
 from cts_core.data.reading.names import fold, is_id_name
-from cts_core.data.reading.notes import Notes, listed
+from cts_core.data.reading.notes import Notes
 from cts_core.data.reading.parquet import read_parquet
 from cts_core.data.reading.sheet import Sheet
 from cts_core.data.reading.sources import Source, sources
@@ -17,6 +17,7 @@ from cts_core.data.reading.structure import ROW_NAMES
 from cts_core.data.reading.table import Table
 from cts_core.data.reading.workbook import read_workbook
 from cts_core.errors import InputError, unknown
+from cts_core.wording import first_few
 
 _GLANCE = 5000
 
@@ -40,7 +41,7 @@ def read_table(path: str | Path, **options: Any) -> pd.DataFrame:
 def only_file(path: Path) -> Source:
     found = sources(path)
     if len(found) != 1:
-        names = listed([str(source) for source in found]) or "nothing"
+        names = first_few([str(source) for source in found]) or "nothing"
         raise InputError(f"{path.name} must be or hold one table, but holds {names}.")
     return found[0]
 
