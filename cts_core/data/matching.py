@@ -10,6 +10,7 @@ import pandas as pd
 from pydantic import model_validator
 
 from cts_core.data.dictionary import conversion, dictionary, recognise
+from cts_core.data.disclosure import SEVERAL
 from cts_core.data.names import words
 from cts_core.data.outcomes import meaning, spelling
 from cts_core.data.tables import Tables, make_events
@@ -21,7 +22,6 @@ Expected = Mapping[str, Mapping[str, Any]]
 """By variable, in plain data: `static` and `series` (either or both), `levels` (None for numbers), and for a
 variable of the dictionary its `measure` (key) and `unit`."""
 
-_SEVERAL = 5
 _SEX_NAMES = {"sex", "gender", "patientsex", "patientgender", "sexatbirth", "geschlecht", "sexe", "sexo", "geslacht"}
 _SEXES = {
     "male": {"m", "male", "man", "mannlich", "homme", "masculin", "masculino", "hombre"},
@@ -235,7 +235,7 @@ def _common(tables: Tables, name: str) -> list[str]:
     else:
         held = tables.events.iloc[tables.span(name)].groupby("value")["stay"].nunique()
         holders = held.rename(lambda position: tables.levels[name][int(position)])
-    return sorted(map(str, holders.index[holders >= _SEVERAL]))
+    return sorted(map(str, holders.index[holders >= SEVERAL]))
 
 
 def _translate(

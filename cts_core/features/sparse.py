@@ -5,11 +5,10 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from cts_core.data.disclosure import SEVERAL
 from cts_core.data.tables import RARE, Tables
 from cts_core.features.base import Column, Features, View
 from cts_core.parts import Part
-
-_SEVERAL = 5
 
 
 class Latest(View):
@@ -48,7 +47,7 @@ def widespread(features: Features, patients: np.ndarray) -> tuple[Column, ...]:
     x, patient = features.values, np.unique(patients, return_inverse=True)[1].astype(np.int32)
     rows_of = sparse.csr_array((np.ones(len(patient), bool), (patient, np.arange(len(patient), dtype=np.int32))))
     has = rows_of @ sparse.csr_array((np.ones(x.nnz, bool), x.indices, x.indptr), x.shape)
-    columns = (features.columns[at] for at in np.flatnonzero(np.bincount(has.indices) >= _SEVERAL))
+    columns = (features.columns[at] for at in np.flatnonzero(np.bincount(has.indices) >= SEVERAL))
     return tuple(column for column in columns if column.detail != f"count {RARE}")  # It differs by cohort.
 
 

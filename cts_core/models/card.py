@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cts_core.data.cohort import Cohort
+from cts_core.data.disclosure import LARGEST_HIDDEN
 from cts_core.data.matching import expected
 from cts_core.data.outcomes import Outcome
 from cts_core.data.tables import Tables
@@ -16,7 +17,6 @@ from cts_core.settings import Settings
 
 RESEARCH_ONLY = "For research, not a medical device."
 ROLES = {"id", "admitted", "time", "time_unit", "variable", "value", "unit", "events_id"}
-_SMALL = 10
 
 
 class Card(Settings):
@@ -59,7 +59,7 @@ class Card(Settings):
     ) -> Self:  # fmt: skip
         """For a model trained on these `rows` of the `pool`. It inherits its `parent`'s limits and credit."""
         events = int(outcome.values[rows].sum()) if outcome.binary else None
-        if events is not None and min(events, len(rows) - events) <= _SMALL:
+        if events is not None and min(events, len(rows) - events) <= LARGEST_HIDDEN:
             events, described["threshold"] = None, float(f"{described['threshold']:.1g}")
         known = scores.set_index("metric")[["estimate", "low", "high"]].dropna(subset="estimate").astype(float)
         known = known[np.isfinite(known["estimate"])].round(3).replace([np.inf, -np.inf, np.nan], None)
@@ -69,7 +69,7 @@ class Card(Settings):
             binary=outcome.binary,
             event=outcome.event,
             window_hours=inputs.window_hours,
-            stays=len(rows) if len(rows) > _SMALL else None,
+            stays=len(rows) if len(rows) > LARGEST_HIDDEN else None,
             events=events,
             performance={metric: tuple(row) for metric, *row in known.itertuples()},
             expected=expected(inputs),

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from cts_core.data.disclosure import LARGEST_HIDDEN
 from cts_core.data.tables import Tables, make_events
 
 Typical = Mapping[str, float | str | None]
 """By variable, its median or commonest category; None for one that most stays lack."""
 
-_FEWEST = 11
 _AT_ONCE = 10_000
 
 
@@ -28,7 +28,7 @@ def typical(tables: Tables) -> dict[str, float | str | None]:
                 value[span] if levels is None else pd.Categorical.from_codes(value[span].astype(int), levels)
             )
             holders = np.count_nonzero(np.diff(stay[span], prepend=-1))
-        if holders < max(len(tables) / 2, _FEWEST):  # The median of a few would be one patient's value.
+        if holders < max(len(tables) / 2, LARGEST_HIDDEN + 1):  # The median of a few would be one patient's value.
             found[name] = None
         else:
             found[name] = float(known.median()) if known.dtype.kind == "f" else str(known.mode().iloc[0])

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from cts_core.data.disclosure import LARGEST_HIDDEN
 from cts_core.report.exhibit import Exhibit, exact
 from cts_core.studies.results import Results
 
-LARGEST_HIDDEN = 10
 HIDDEN = "*"
 NOTE = f"{HIDDEN} Hidden: a count from 1 to {LARGEST_HIDDEN}, or a number from which one could be worked out."
 _DATE = re.compile(r"\b\d{4}[-/.]\d\d?[-/.]\d\d?(?:[T ]\d\d:[\d:.]+)?|\b\d\d?[-/.]\d\d?[-/.]\d{4}\b")

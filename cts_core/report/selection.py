@@ -7,9 +7,10 @@ from functools import cached_property
 
 import pandas as pd
 
+from cts_core.data.disclosure import LARGEST_HIDDEN
 from cts_core.report import clinical, performance
 from cts_core.report.exhibit import Exhibit
-from cts_core.report.privacy import HIDDEN, LARGEST_HIDDEN, Privacy, undated
+from cts_core.report.privacy import HIDDEN, Privacy, undated
 from cts_core.studies.results import Results
 
 _DEMOGRAPHIC = re.compile(r"(?i)(?<![a-z])(sex|gender|female|male|age|ethnicity|race|unit_?type|icu_?type)(?![a-z])")

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cts_core.data.disclosure import SEVERAL
 from cts_core.data.rules import ALL_STAYS
 from cts_core.data.tables import Tables
 from cts_core.studies.design import Design
@@ -83,7 +84,7 @@ def _levels(tables: Tables, name: str) -> list[str]:
         return sorted(map(str, tables.stays[name].value_counts().loc[lambda count: count > 0].index[:_MOST_LEVELS]))
     if name in tables.levels and name not in tables.stays:
         holders = tables.events.iloc[tables.span(name)].groupby("value")["stay"].nunique()
-        return sorted(tables.levels[name][int(at)] for at in holders[holders >= 5].nlargest(_MOST_LEVELS).index)
+        return sorted(tables.levels[name][int(at)] for at in holders[holders >= SEVERAL].nlargest(_MOST_LEVELS).index)
     values = tables.numbers(name)
     return ["1"] if len(values) and ((values == 0) | (values == 1)).all() else [""]
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from cts_core.data.cohort import Cohort
+from cts_core.data.disclosure import SEVERAL
 from cts_core.data.outcomes import Outcome, meaning, spelling
 from cts_core.data.tables import RARE, Tables
 from cts_core.errors import InputError
@@ -18,8 +19,6 @@ from cts_core.studies import memory
 from cts_core.studies.cache import Cache
 from cts_core.studies.study import Value, Where
 from cts_core.wording import first_few
-
-_RARE = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +88,7 @@ def known_from(inputs: Tables, rows: np.ndarray) -> Tables:
     stays, patients = inputs.stays.copy(), pd.factorize(inputs.patients)[0][rows]
     for name in stays.select_dtypes("category"):
         holders = pd.Series(patients).groupby(stays[name].array[rows], observed=False).nunique()
-        stays[name] = stays[name].cat.set_categories(holders.index[holders >= _RARE].tolist())
+        stays[name] = stays[name].cat.set_categories(holders.index[holders >= SEVERAL].tolist())
     taught = np.zeros(len(inputs), bool)
     taught[rows] = True
     codes = inputs.events["variable"].array.codes[taught[inputs.events["stay"].to_numpy()]]
@@ -107,7 +106,7 @@ def _pooling_rare_levels(inputs: Tables, taught: np.ndarray) -> Tables:
         span = inputs.span(name)
         codes = value[span].astype(int)
         holders = np.unique((patient[stay[span]] * len(known) + codes)[taught[stay[span]]]) % len(known)
-        common = np.bincount(holders, minlength=len(known)) >= _RARE
+        common = np.bincount(holders, minlength=len(known)) >= SEVERAL
         value[span] = np.where(common, np.cumsum(common) - 1, common.sum())[codes]
         levels[name] = (*np.array(known, object)[common], RARE)
     return replace(inputs, events=inputs.events.assign(value=value), levels=levels)

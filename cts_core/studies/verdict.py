@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from cts_core.data.disclosure import LARGEST_HIDDEN
 from cts_core.stats.choice import Choice
 from cts_core.stats.comparisons import Contest, best
 from cts_core.stats.estimates import FEW_EVENTS
@@ -150,8 +151,12 @@ class Verdict(Evidence):
             yield f"A comparison needs at least {FEW_EVENTS} {self._scarce} to test on, and usually 100 or more."
         elif needed:
             size, what = self.run.test_size(self.outcome, self.period), "events" if self._binary else "patients"
-            # Counts up to 10 may be hidden, and these two numbers together would give one away.
-            among = f" (some {_about(needed * size.patients / size.events)} patients)" if size.events > 10 else ""
+            # Small counts may be hidden, and these two numbers together would give one away.
+            among = (
+                f" (some {_about(needed * size.patients / size.events)} patients)"
+                if size.events > LARGEST_HIDDEN
+                else ""
+            )
             yield f"Testing on about {needed:,.0f} more {what}{among} would probably settle it."
         else:
             return
