@@ -20,6 +20,10 @@ class Settings(BaseModel):
         except ValidationError as error:
             raise InputError(f"In {where}: " + " ".join(dict.fromkeys(map(_explain, error.errors())))) from None
 
+    def as_written(self) -> dict[str, Any]:
+        """What was set, as the plain values of a study file."""
+        return self.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+
     def with_(self, **changes: Any) -> Self:
         """A checked copy with some settings changed."""
         return self.parse({name: getattr(self, name) for name in self.model_fields_set} | changes)

@@ -82,8 +82,7 @@ class _Days:
     """The prediction times of every stay, in order of stay and time."""
 
     def __init__(self, tables: Tables, first: float, censor: float, ends: np.ndarray | None) -> None:
-        end = np.full(len(tables), first - DAY, float)
-        np.maximum.at(end, tables.events["stay"].to_numpy(), tables.events["hour"].to_numpy())
+        end = np.maximum(tables.record_ends(), first - DAY)
         end = end if ends is None else np.where(np.isfinite(ends), ends, end)
         self.first = first
         self.count = np.maximum((np.minimum(end, censor - DAY) - first) // DAY + 1, 0).astype(np.int32)

@@ -144,6 +144,12 @@ class Tables:
         np.minimum.at(first, stay, np.asarray(hour, float))  # An unpickled dtype would take the slow path.
         return first
 
+    def record_ends(self) -> np.ndarray:
+        """The hour of each stay's last measurement; minus infinity where there is none."""
+        last = np.full(len(self), -np.inf)
+        np.maximum.at(last, self.events["stay"].to_numpy(), self.events["hour"].to_numpy(float))
+        return last
+
     def sample(self, size: int) -> Self:
         """At most this many stays, the same ones each time."""
         return self.where(np.random.default_rng(0).permutation(len(self)) < size)

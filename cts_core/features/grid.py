@@ -41,8 +41,8 @@ class Grid(View):
 
     def _series(self, tables: Tables, steps: int, window: float) -> Iterator[tuple[Column, np.ndarray]]:
         stay, hour, value = (tables.events[name].to_numpy() for name in ("stay", "hour", "value"))
-        edges = np.searchsorted(tables.events["variable"].array.codes, np.arange(len(tables.series) + 1))
-        for name, rows in zip(tables.series, map(slice, edges, edges[1:]), strict=True):
+        for name in tables.series:
+            rows = tables.span(name)
             step = (np.ceil(hour[rows] * (steps / window) - 1e-9) - 1).clip(0, steps - 1).astype(int)
             cell = stay[rows].astype(int) * steps + step
             first = np.flatnonzero(np.diff(cell, prepend=-1))

@@ -29,15 +29,15 @@ class Summaries(View):
 
     def _series_columns(self, tables: Tables) -> Iterator[tuple[Column, np.ndarray]]:
         stay, hour, value = (tables.events[name].to_numpy() for name in ("stay", "hour", "value"))
-        edges = np.searchsorted(tables.events["variable"].array.codes, np.arange(len(tables.series) + 1))
         parts = [(span, self.statistics) for span in self.spans] + [((0.5, 1.0), self.late)] * bool(self.late)
-        for name, start, stop in zip(tables.series, edges, edges[1:], strict=False):
+        for name in tables.series:
+            own = tables.span(name)
             for span, statistics in parts:
-                rows: slice | np.ndarray = slice(start, stop)
+                rows: slice | np.ndarray = own
                 suffix = ""
                 if span != WHOLE:
                     share = (hour[rows] / (tables.window_hours or 24)).clip(0, 1)
-                    rows = start + np.flatnonzero((share >= span[0]) & (share <= span[1]))
+                    rows = own.start + np.flatnonzero((share >= span[0]) & (share <= span[1]))
                     suffix = f", {span[0]:.0%} to {span[1]:.0%} of the window"
                 series = _Series(stay[rows], hour[rows], value[rows])
                 levels = tables.levels.get(name)

@@ -13,8 +13,8 @@ from cts_core.features.base import Column, Features, Inputs, View
 from cts_core.features.grid import VALUE, Grid
 from cts_core.features.scaling import Scaler
 from cts_core.methods.base import Borrowed, Context, Draw, Fitted, Origin
-from cts_core.methods.lasso import Lasso, Sparse, lasso
-from cts_core.methods.linear import Solution, logistic_path
+from cts_core.methods.lasso import Lasso, lasso
+from cts_core.methods.linear import logistic_path
 from cts_core.methods.rnn import FOLDS, Recurrent, RecurrentNetwork
 from cts_core.methods.tabular import Units
 from cts_core.nets import gru
@@ -150,7 +150,7 @@ def _probed(source: RecurrentNetwork, draw: Draw, top: np.ndarray, keep: bool) -
     x, folds = (top - centre) @ basis, draw.folds(3)
     if keep:
         output, bias = source.output[:, 0], source.bias[0]
-        found: Solution | Sparse = logistic_path(x, draw.y, folds, top @ output + bias)
+        found = logistic_path(x, draw.y, folds, top @ output + bias)
     else:
         output, bias = np.zeros(source.top), 0.0
         found = lasso(x, Units.fit(draw).scale(draw.y), folds, draw.binary[0], ridge=5)

@@ -22,7 +22,7 @@ _LEAST_SPREAD = np.float32(0.002)
 """States lie in (-1, 1). One that barely moves is not blown up to the size of the others."""
 
 
-class Sparse(NamedTuple):
+class Solution(NamedTuple):
     coefficients: np.ndarray
     intercept: float
     held_out: np.ndarray
@@ -38,7 +38,7 @@ def lasso(
     penalty: float | None = None,
     ridge: float = 0.0,
     tolerance: float = 0.05,
-) -> Sparse:
+) -> Solution:
     """Minimise the mean loss + penalty * (|w|_1 + ridge / 2 * |w|^2); the loss is log loss or half the squared error.
 
     Without a `penalty`, the folds choose one. They go down the path together with the full fit, so that one pass over
@@ -60,7 +60,7 @@ def lasso(
             gradients[moved] = _gradients(x, [fits[i] for i in moved])
         held_out = np.array([fit.margin for fit in fits])[folds + 1, np.arange(len(x))]
         if (loss := _losses(held_out, y, logistic).sum()) < least or penalty is not None:
-            best, least, worse = Sparse(fits[0].weights.copy(), fits[0].intercept, held_out, float(each)), loss, 0
+            best, least, worse = Solution(fits[0].weights.copy(), fits[0].intercept, held_out, float(each)), loss, 0
         elif (worse := worse + 1) == 2 or loss > least + 2:
             break
     assert best

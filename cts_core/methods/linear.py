@@ -1,7 +1,6 @@
 """Logistic regression and the lasso."""
 
 import warnings
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit
@@ -9,18 +8,10 @@ from scipy.special import expit, logit
 from cts_core.features.base import Inputs, View
 from cts_core.features.scaling import Scaler
 from cts_core.methods.base import Borrowed, Draw, Fitted
-from cts_core.methods.lasso import lasso
+from cts_core.methods.lasso import Solution, lasso
 from cts_core.methods.tabular import Scaled, Units, balance
 
 _PENALTIES = 10.0 ** np.arange(3.5, -1.1, -0.5)
-
-
-class Solution(NamedTuple):
-    coefficients: np.ndarray
-    intercept: float
-    held_out: np.ndarray
-    """Each row's margin from the fit that left its fold out."""
-    penalty: float
 
 
 def logistic_path(
@@ -139,7 +130,7 @@ class Linear(Scaled):
         x = _terms(scaler(features), self.bends)
         if self.sparse:
             centre = x.mean(axis=0)
-            found = Solution(*lasso(x - centre, units.scale(draw.y), folds, draw.binary[0], ridge=5))
+            found = lasso(x - centre, units.scale(draw.y), folds, draw.binary[0], ridge=5)
             found = found._replace(intercept=float(found.intercept - centre @ found.coefficients))
         elif not draw.binary[0]:
             grid = np.arange(1, 101) / 100 / units.spread if self.grid else 12

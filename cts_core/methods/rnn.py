@@ -152,5 +152,4 @@ class Rnn(Recurrent):
         grid = draw.inputs[Grid()]
         scaler = Scaler.fit(grid)
         x, count = scaler(grid), min(self.networks, len(np.unique(draw.patients)))
-        networks = tuple(self.from_scratch(draw, scaler, x, fold) for fold in range(count))
-        return Blend(draw.binary[0], networks, np.full(count, 1 / count))
+        return Blend.mean([self.from_scratch(draw, scaler, x, fold) for fold in range(count)])

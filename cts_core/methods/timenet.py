@@ -61,9 +61,7 @@ class WholeStayFeatures(TimeNetFeatures):
         window, variables = tables.window_hours, {column.variable for column in self.scaler.columns}
         assert window
         tables = tables.predictors(variables, None)
-        end = np.zeros(len(tables))
-        np.maximum.at(end, tables.events["stay"].to_numpy(int), tables.events["hour"].to_numpy(float))
-        windows = np.floor(2 * end / window - 1).clip(1, _MOST_WINDOWS)
+        windows = np.floor(2 * tables.record_ends() / window - 1).clip(1, _MOST_WINDOWS)
         first = self._window(tables, 0, window)
         for number in range(1, int(windows.max())):
             later = self._window(tables.where(windows > number), number * window / 2, window)

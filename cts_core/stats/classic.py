@@ -71,13 +71,9 @@ def wilcoxon(differences: np.ndarray) -> float:
 
     On bootstrap scores it counts each resample as a new patient, so it is not for decisions.
     """
-    differences = differences[differences != 0]
-    if not (count := len(differences)):
-        return 1.0
-    _, place, ties = np.unique(np.abs(differences), return_inverse=True, return_counts=True)
-    ranks = (np.cumsum(ties) - (ties - 1) / 2)[place]
-    variance = count * (count + 1) * (2 * count + 1) / 24 - (ties**3 - ties).sum() / 48
-    return float(2 * ndtr(-abs(ranks[differences > 0].sum() - count * (count + 1) / 4) / np.sqrt(variance)))
+    from scipy import stats  # Slow to import, and only one preset needs it.
+
+    return float(stats.wilcoxon(differences, method="asymptotic").pvalue) if differences.any() else 1.0
 
 
 def _below(values: np.ndarray, others: np.ndarray) -> np.ndarray:

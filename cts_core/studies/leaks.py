@@ -43,7 +43,7 @@ def leaks(side: Side) -> Iterator[Finding]:
     """Giveaways and record lengths, judged on a sample of each outcome's events and non-events."""
     samples = {name: _sample(outcome) for name, outcome in side.outcomes.items()}
     chosen = np.any(list(samples.values()), axis=0)
-    inputs, record_end = side.inputs.where(chosen), _record_end(side)[chosen]
+    inputs, record_end = side.inputs.where(chosen), side.tables.record_ends()[chosen]
     beyond = record_end > (inputs.window_hours or np.inf)
     rows = {name: np.flatnonzero(sample[chosen]) for name, sample in samples.items()}
     truths = {name: side.outcomes[name].values[samples[name]] for name in samples}
@@ -87,12 +87,6 @@ def _sample(outcome: Outcome) -> np.ndarray:
     for group in groups:
         chosen[np.random.default_rng(0).permutation(np.flatnonzero(group))[: 2 * _PER_CLASS // len(groups)]] = True
     return chosen
-
-
-def _record_end(side: Side) -> np.ndarray:
-    end = np.full(len(side.tables), -np.inf)
-    np.maximum.at(end, side.tables.events["stay"].to_numpy(), side.tables.events["hour"].to_numpy(float))
-    return end
 
 
 def _glances(inputs: Tables, fewest: int) -> Iterator[_Glance]:

@@ -27,15 +27,12 @@ from cts_core.parts import digest
 from cts_core.storage import replacing
 from cts_core.studies import protocols, relevance
 from cts_core.studies.design import Design
+from cts_core.studies.record import FITS, FORMAT, PREDICTIONS
 from cts_core.studies.schedule import Cell
 from cts_core.studies.scoring import Point, Scorer
 from cts_core.studies.study import Study
 
-FORMAT = 1
-_PREDICTIONS = [*Point._fields, "repeat", "id", "truth", "prediction"]
 _LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "imbalanced-learn", "torch", "xgboost", "xgboost-cpu")
-_COUNTS = ("n_labelled", "n_patients", "n_events")
-_FITS = [*Point._fields, "repeat", "fold", *_COUNTS, "threshold", "seconds", "problem", "facts"]
 _UNSHOWN = {"expected", "reading", "typical", "rows_digest", "source_digests"}
 _REPLACED = ("scores.csv", "relevance.csv", "predictions.parquet", "fits.parquet", "models/*/*.cts", "tables/*.parquet")
 """What an earlier study may have left in the folder."""
@@ -93,7 +90,7 @@ class Output:
         sides = [side for side in (design.target, design.source) if side]
         description = {
             "format": FORMAT,
-            "study": study.relocated(Path.absolute).model_dump(mode="json", exclude_unset=True, exclude_none=True),
+            "study": study.relocated(Path.absolute).as_written(),
             "outcomes": {name: {"binary": each.binary, "event": each.event} for name, each in outcomes.items()},
             "source": {name: asdict(design.context(name)) for name in outcomes},
             "source_card": design.model.card.model_dump(exclude=_UNSHOWN) if design.model else None,
@@ -115,7 +112,7 @@ class Output:
         for point, cells in self.points.items():
             if point not in self.published and all(len(cell.made) == len(cell.rows) for cell in cells):
                 rows = [self._row(cell, repeat) for cell in cells for repeat in range(len(cell.rows))]
-                fits, predictions = pd.DataFrame(rows, columns=_FITS), self._predictions(point)
+                fits, predictions = pd.DataFrame(rows, columns=FITS), self._predictions(point)
                 with self._threads.limit(limits=1):  # The workers have the other cores.
                     scores = self.scorer.scores(predictions.drop("id").to_pandas(), fits)
                 self.published[point] = predictions, fits, scores
@@ -128,7 +125,7 @@ class Output:
         predictions, fits, scores = zip(*in_order, strict=True)
         self._parquet("fits", pd.concat(fits, ignore_index=True))
         with replacing(self.folder / "predictions.parquet") as scratch:
-            pq.write_table(pa.concat_tables(predictions), scratch, use_dictionary=_PREDICTIONS[:-1], store_schema=False)
+            pq.write_table(pa.concat_tables(predictions), scratch, use_dictionary=PREDICTIONS[:-1], store_schema=False)
         self._text("scores.csv", to_csv(pd.concat([each for each in scores if len(each)] or scores[:1])))
         self._written = len(in_order)
 
@@ -169,7 +166,7 @@ class Output:
         events = outcome.values[rows].sum() if outcome.binary else np.nan
         counts = len(rows), len(pd.unique(target.patients[rows])), events
         values = *where, *counts, made.threshold, made.seconds, made.problem, json.dumps(made.facts)
-        return dict(zip(_FITS, values, strict=True))
+        return dict(zip(FITS, values, strict=True))
 
     def _predictions(self, point: Point) -> pa.Table:
         """A repeat counts only if all its folds could be fitted."""
@@ -185,7 +182,7 @@ class Output:
             self.tested["truth"].to_numpy()[places],
             values,
         ]
-        return pa.table(columns, names=_PREDICTIONS)
+        return pa.table(columns, names=PREDICTIONS)
 
     def _card(self, cell: Cell, fitted: Fitted) -> Card:
         design, outcome = self.design, self.design.target.outcomes[cell.outcome]

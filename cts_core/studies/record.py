@@ -20,14 +20,14 @@ from cts_core.studies.study import Study
 FORMAT = 1
 Group = tuple[str, str]
 F = TypeVar("F", bound=Callable[..., Any])
+PREDICTIONS = [*Point._fields, "repeat", "id", "truth", "prediction"]
+SIZES = ["n_labelled", "n_patients", "n_events"]
+FITS = [*Point._fields, "repeat", "fold", *SIZES, "threshold", "seconds", "problem", "facts"]
 _EMPTY = {
-    "predictions": [*Point._fields, "repeat", "id", "truth", "prediction"],
+    "predictions": PREDICTIONS,
     "tested": ["outcome", "period", "id", "patient", "fold", "truth"],
     "subgroups": ["id"],
-    "fits": [
-        *Point._fields,
-        *["repeat", "fold", "n_labelled", "n_patients", "n_events", "threshold", "seconds", "problem", "facts"],
-    ],
+    "fits": FITS,
 }
 
 
@@ -166,7 +166,7 @@ class Record:
     def sizes(self, outcome: str, fraction: float | None = None, period: str | None = None) -> DrawSize:
         fits = self.fits_at(outcome, self.fraction(outcome, fraction, period), period)
         fits = fits[fits["period"].isin(self.averaged_periods(outcome, period) or [*self.periods, ""])]
-        stays, patients, events = fits[["n_labelled", "n_patients", "n_events"]].astype(float).mean().round()
+        stays, patients, events = fits[SIZES].astype(float).mean().round()
         return DrawSize(stays, patients, events if self.binary(outcome) else np.nan)
 
     @remembered

@@ -24,13 +24,12 @@ from cts_core.stats.comparisons import corrected_p, shared_tail, sidak
 from cts_core.stats.estimates import FEW_EVENTS, Estimate
 from cts_core.stats.metrics import BINARY, METRICS
 from cts_core.studies.evidence import Worth
-from cts_core.studies.record import Group, Record, remembered
+from cts_core.studies.record import SIZES, Group, Record, remembered
 from cts_core.studies.scoring import HeldOut
 from cts_core.studies.verdict import Verdict
 
 Methods = Sequence[str] | None
 INTERVAL = ["estimate", "low", "high"]
-SIZES = ["n_labelled", "n_patients", "n_events"]
 SPREAD = ["repeats", "spread", "lowest", "highest"]
 NOT_ESTIMABLE = "not estimable: too few events"
 NOT_FOR_DECISIONS = (

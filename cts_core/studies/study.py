@@ -160,7 +160,7 @@ class Study(Settings):
 
     def relocated(self, move: Any) -> Self:
         """A copy in which `move` has been applied to the path of every file."""
-        values = self.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+        values = self.as_written()
         source = values.get("source", {})
         for cohort in filter(None, [values["cohort"], source.get("cohort")]):
             cohort.update({key: str(move(Path(cohort[key]))) for key in ("stays", "events") if key in cohort})
@@ -177,7 +177,7 @@ class Study(Settings):
         return list(found)
 
     def to_toml(self) -> str:
-        return tomli_w.dumps(self.model_dump(mode="json", exclude_unset=True, exclude_none=True))
+        return tomli_w.dumps(self.as_written())
 
 
 def presets() -> dict[str, dict[str, Any]]:

@@ -51,7 +51,7 @@ class StoredCohort(Stored):
     def update(self, **changes: Any) -> "StoredCohort":
         """Store a new `name`, `cohort` or `confirmed`."""
         stored = replace(self, **changes)
-        values = stored.cohort.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+        values = stored.cohort.as_written()
         values |= {key: _portable(Path(values[key]), self.folder) for key in _FILE_KEYS if key in values}
         with jobs.workspace_lock():
             stored._write(cohort=values, simulated=stored.simulated, confirmed=stored.confirmed)

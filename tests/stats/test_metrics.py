@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 
 from cts_core.stats import bootstrap, curves
 from cts_core.stats.bootstrap import Bootstrap, accumulate
-from cts_core.stats.classic import DeLong, wilcoxon
+from cts_core.stats.classic import DeLong
 from cts_core.stats.metrics import BINARY, CONTINUOUS, binary_metrics, calibration_slope, continuous_metrics
 
 seeds = st.integers(0, 10_000)
@@ -176,9 +176,3 @@ def test_delong_counts_a_patient_once_and_needs_two_events():
     assert DeLong.of(truth.repeat(5), risk.repeat(5), np.arange(1500) // 5).error == pytest.approx(once.error)
     alone = DeLong.of(np.eye(300)[0], risk, np.arange(300))
     assert alone.problem == "too few events" and np.isnan(alone.interval()).all()
-
-
-@given(seeds)
-def test_wilcoxon_equals_scipys(seed):
-    differences = np.random.default_rng(seed).normal(0.05, size=500).round(1)
-    assert wilcoxon(differences) == pytest.approx(stats.wilcoxon(differences, method="approx").pvalue)
