@@ -1,1 +1,1 @@
-"""Neural networks and their one training loop. Importing a module here imports torch."""
+"""Neural networks and their one training loop. Only `gru`, `reservoir` and `timenet` do without torch."""

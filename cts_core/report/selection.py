@@ -34,7 +34,7 @@ class Selection:
 
     @property
     def demographics(self) -> list[str]:
-        columns = [name for name in self.results.subgroup_columns if name not in self.results.outcomes]
+        columns = self.results.subgroup_columns
         return list(filter(_DEMOGRAPHIC.search, columns))[: 4 if len(self.results.outcomes) < 3 else 2]
 
     @cached_property

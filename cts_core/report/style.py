@@ -49,9 +49,9 @@ def colour(method: str) -> str:
     return _look(method)[0]
 
 
-def figure(x: str = "", y: str = "", *, log_x: bool = False, categories: bool = False, height: int = 420) -> go.Figure:
+def figure(x: str = "", y: str = "", *, categories: bool = False, height: int = 420) -> go.Figure:
     """Empty, titled axes. With `categories`, x values are names (periods, say) and never read as numbers."""
-    kind = "category" if categories else "log" if log_x else "-"
+    kind = "category" if categories else "-"
     return go.Figure(
         layout={
             "xaxis": {"title": {"text": literal(x)}, "type": kind, "automargin": True, "zeroline": False},
@@ -165,12 +165,12 @@ def bars(
 
 
 def heatmap(
-    values: pd.DataFrame, scale: str, *, diverging: bool = False, limit: float | None = None, x: str = "", y: str = ""
+    values: pd.DataFrame, scale: str, *, diverging: bool = False, limit: float | None = None, x: str = ""
 ) -> go.Figure:
     """The frame as it reads, first row on top. Colours run from 0 (or from -limit, if diverging) to `limit`."""
     z = values.to_numpy(float, na_value=np.nan)
     limit = limit or float(np.abs(z[np.isfinite(z)]).max(initial=0)) or 1.0
-    plot = figure(x, y, categories=True, height=130 + 23 * len(z))
+    plot = figure(x, categories=True, height=130 + 23 * len(z))
     plot.add_heatmap(
         z=z,
         x=[literal(name) for name in values.columns],

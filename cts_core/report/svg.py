@@ -17,7 +17,7 @@ import plotly.graph_objects as go
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
+from matplotlib.ticker import MaxNLocator
 
 # Lengths are in inches. Margins are estimated from the labels, since a layout engine would draw everything twice.
 WIDTH = 6.7
@@ -159,19 +159,14 @@ def _whiskers(axes: Axes, x: np.ndarray, y: np.ndarray, trace: Spec) -> None:
 
 
 def _axis(axes: Axes, side: str, spec: Spec, names: list[str]) -> None:
-    axis, log = getattr(axes, f"{side}axis"), spec.get("type") == "log"
-    if log:
-        axes.set(**{f"{side}scale": "log"})
-        axis.set_minor_locator(NullLocator())
-        axis.set_major_formatter(StrMethodFormatter("{x:,g}"))
-    else:
-        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    axis = getattr(axes, f"{side}axis")
+    axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     if names or "ticktext" in spec:
         text = [_shortened(_plain(name), 42) for name in spec.get("ticktext", names)]
         every = 1 + len(text) // (60 if side == "y" else 45)
         axis.set_ticks(list(spec.get("tickvals", range(len(names))))[::every], text[::every])
     if "range" in spec:
-        axes.set(**{f"{side}lim": 10.0 ** np.array(spec["range"]) if log else spec["range"]})
+        axes.set(**{f"{side}lim": spec["range"]})
     if spec.get("autorange") == "reversed":
         axis.set_inverted(True)
     if spec.get("rangemode") == "tozero":

@@ -22,8 +22,6 @@ from cts_core.studies.protocols import Split
 from cts_core.studies.sides import Side, known_from, load, matching, side
 from cts_core.studies.study import Protocol, Source, Study, Value
 
-__all__ = ["Design", "Side", "design", "load"]
-
 
 @dataclass(frozen=True, eq=False)
 class Design:

@@ -21,8 +21,9 @@ from cts_core.parts import Part, digest
 from cts_core.studies import memory, protocols
 from cts_core.studies.batches import Batch, Fit, Made, pretrain, together
 from cts_core.studies.cache import Cache
-from cts_core.studies.design import Design, Side
+from cts_core.studies.design import Design
 from cts_core.studies.protocols import Split, seed_for
+from cts_core.studies.sides import Side
 from cts_core.studies.workers import Task
 
 _EXPLAINED_REPEATS = 3

@@ -10,11 +10,8 @@ from cts_core.studies.audit import Finding, audit
 from cts_core.studies.describe import describe
 from cts_core.studies.design import design
 from cts_core.studies.study import Study
-from cts_core.ui.matching_form import matching_form
 from cts_core.ui.text import explained, literal
 from cts_core.ui.widgets import show
-
-__all__ = ["audit_panel", "matching_form"]
 
 Remedy = tuple[str, dict[str, Any]]
 """What was done, in words, and the entries that it adds to the cohort."""

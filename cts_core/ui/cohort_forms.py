@@ -12,11 +12,9 @@ from cts_core.data.rules import Rules, age_columns
 from cts_core.data.tables import Tables
 from cts_core.data.units import OTHER
 from cts_core.studies.sides import load
-from cts_core.ui.outcome_form import end_fields, outcome_form, steps_table
+from cts_core.ui.outcome_form import end_fields, steps_table
 from cts_core.ui.text import explained, literal
 from cts_core.ui.widgets import table
-
-__all__ = ["inclusion_form", "outcome_form", "units_form"]
 
 _SHARES = {
     "max_missing_per_variable": ("Drop variables missing in over (%)", "Of stays, up to the prediction time."),

@@ -18,10 +18,11 @@ from cts_core.storage import home
 from cts_core.studies import cache, describe, workspace
 from cts_core.studies.workspace import StoredCohort
 from cts_core.ui import stored
-from cts_core.ui.cohort_forms import inclusion_form, outcome_form, units_form
+from cts_core.ui.cohort_forms import inclusion_form, units_form
 from cts_core.ui.daily_form import daily_form
 from cts_core.ui.frame import link, page
 from cts_core.ui.loading import BY_CONTENT, tables_of
+from cts_core.ui.outcome_form import outcome_form
 from cts_core.ui.roles_form import format_form, roles_form
 from cts_core.ui.text import bullets, counted, explained, literal
 from cts_core.ui.widgets import recall, remember, show, tabs

@@ -161,8 +161,7 @@ def _choose_threshold(view: _View) -> float:
 
 
 def _subgroups(view: _View, fraction: float) -> None:
-    outcomes = set(view.results.outcomes)
-    if not (columns := [name for name in view.results.subgroup_columns if name not in outcomes]):
+    if not (columns := view.results.subgroup_columns):
         st.info("The cohort has no column by which to divide the test patients.")
         return
     usual = next((name for name in columns if name.casefold() in ("sex", "gender")), columns[0])

@@ -4,6 +4,7 @@ import streamlit as st
 
 from cts_core.data.cohort import Cohort
 from cts_core.data.daily import Daily
+from cts_core.data.matching import quantity
 from cts_core.data.tables import Tables
 from cts_core.ui.forms import form
 
@@ -17,7 +18,7 @@ def daily_form(cohort: Cohort, tables: Tables, key: str) -> Cohort:
     if cohort.daily:
         return cohort.with_(daily=None) if st.button("Go back to one prediction a stay") else cohort
     numeric = [name for name in tables.series if tables.is_numeric(name)]
-    likely = next((at for at, name in enumerate(numeric) if "creat" in name.casefold()), None)
+    likely = next((at for at, name in enumerate(numeric) if quantity(name) == "creatinine"), None)
     first, second, third = st.columns(3)
     about = {name: field.description for name, field in Daily.model_fields.items()}
     chosen = {

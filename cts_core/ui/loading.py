@@ -4,7 +4,7 @@ import streamlit as st
 
 from cts_core.data.cohort import Cohort
 from cts_core.data.tables import Tables
-from cts_core.studies import design
+from cts_core.studies import design, sides
 from cts_core.studies.study import Study
 
 BY_CONTENT: dict = {kind: lambda settings: settings.model_dump_json() for kind in (Cohort, Study)}
@@ -12,7 +12,7 @@ BY_CONTENT: dict = {kind: lambda settings: settings.model_dump_json() for kind i
 
 @st.cache_resource(max_entries=3, hash_funcs=BY_CONTENT, show_spinner="Reading the cohort")
 def tables_of(cohort: Cohort) -> Tables:
-    return design.load(cohort)
+    return sides.load(cohort)
 
 
 @st.cache_resource(max_entries=2, hash_funcs=BY_CONTENT, show_spinner="Dividing the patients")

@@ -5,10 +5,10 @@ from urllib.parse import unquote
 
 import streamlit as st
 
-from cts_core.methods import METHODS
 from cts_core.models.card import Card
 from cts_core.models.model import Model, built_in
 from cts_core.report import models as exhibits
+from cts_core.report import style
 from cts_core.studies import workspace
 from cts_core.ui import stored
 from cts_core.ui.frame import empty, link, page
@@ -49,7 +49,7 @@ def _own() -> Path | None:
     with st.container(horizontal=True):
         paths = _trained(stored.choose("Study", runs, "run"))
         return st.selectbox(
-            "Model", paths, format_func=lambda path: f"{unquote(path.parent.name)}: {_label(path.stem)}"
+            "Model", paths, format_func=lambda path: f"{unquote(path.parent.name)}: {style.label(path.stem)}"
         )
 
 
@@ -97,10 +97,6 @@ def _export(path: Path, card: Card) -> None:
     name = file_name(f"{card.outcome} {card.method}", ".cts")
     st.download_button("Download the model file", path.read_bytes, name, type="primary", on_click="ignore")
     link("Train", "Use a model as the source of a study")
-
-
-def _label(method: str) -> str:
-    return METHODS[method].label if method in METHODS else method
 
 
 @st.cache_resource(max_entries=2, show_spinner=False)

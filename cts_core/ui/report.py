@@ -54,7 +54,7 @@ def _reporting(results: Results) -> Reporting:
         help="One that the study has nothing for is left out. TRIPOD+AI is the journals' checklist for such studies.",
         **kept("sections"),
     )
-    columns = [name for name in results.subgroup_columns if name not in results.outcomes]
+    columns = results.subgroup_columns
     subgroups = st.multiselect(
         "Subgroups",
         columns,

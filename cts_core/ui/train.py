@@ -8,6 +8,7 @@ import numpy as np
 import streamlit as st
 
 from cts_core.methods import METHODS
+from cts_core.report import style
 from cts_core.report.exhibit import percent
 from cts_core.studies import workspace
 from cts_core.studies.approaches import APPROACHES, Approach, approach_of
@@ -217,10 +218,12 @@ def _methods(plan: Design, approach: Approach, base: Study | None, preset: str |
     wanted = base.methods if base else [own, *presets()[preset]["methods"]] if preset else usual
     possible = [name for name in dict.fromkeys([*wanted, *METHODS]) if not obstacles[name]]
     default = [name for name in possible if name in wanted]
-    chosen = sticky(st.multiselect, "Methods", possible, default, f"{key}:methods", format_func=_label)
+    chosen = sticky(st.multiselect, "Methods", possible, default, f"{key}:methods", format_func=style.label)
     if not chosen:
         raise Unfinished("Choose at least one method.")
-    st.caption("  \n".join(f"**{_label(name)}**: {literal(first_sentence(METHODS[name].about))}" for name in chosen))
+    st.caption(
+        "  \n".join(f"**{style.label(name)}**: {literal(first_sentence(METHODS[name].about))}" for name in chosen)
+    )
     if plan.study.source and not any(METHODS[name].role == "local" for name in chosen):
         st.warning(
             "Without a method that learns from your patients alone, the study cannot say whether transfer helps."
@@ -228,17 +231,13 @@ def _methods(plan: Design, approach: Approach, base: Study | None, preset: str |
     return chosen
 
 
-def _label(method: str) -> str:
-    return METHODS[method].label
-
-
 def _settings(methods: list[str], start: dict[str, Keys], key: str) -> dict[str, Keys]:
     settings = {name: recall(f"{key}:settings:{name}", start.get(name, {})) for name in methods}
     tunable = [name for name in methods if METHODS[name].model_fields]
-    look: dict[str, Any] = {"format_func": _label, "index": None, "placeholder": "Choose a method"}
+    look: dict[str, Any] = {"format_func": style.label, "index": None, "placeholder": "Choose a method"}
     if name := sticky(st.selectbox, "Change a method's own settings", tunable, None, f"{key}:tuned", **look):
         typed = form(METHODS[name], f"{key}:{name}", start.get(name))
-        method = METHODS[name].parse(typed, f"the settings of {_label(name)}")
+        method = METHODS[name].parse(typed, f"the settings of {style.label(name)}")
         settings[name] = method.model_dump(mode="json", include=set(typed), exclude_none=True)
         remember(f"{key}:settings:{name}", settings[name])
     return {name: values for name, values in settings.items() if values}

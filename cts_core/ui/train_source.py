@@ -15,9 +15,9 @@ from cts_core.studies.approaches import SourceKind
 from cts_core.studies.periods import in_order, periods_of
 from cts_core.studies.study import Protocol, Source, Study
 from cts_core.ui import stored
-from cts_core.ui.audit_forms import matching_form
 from cts_core.ui.frame import link
 from cts_core.ui.loading import tables_of
+from cts_core.ui.matching_form import matching_form
 from cts_core.ui.text import literal
 from cts_core.ui.train_choices import Choices, Unfinished
 from cts_core.ui.train_predictors import usual_predictors
@@ -44,11 +44,10 @@ class SourceForm:
     earlier: Source | None
 
     def ask(self, kinds: Sequence[SourceKind]) -> Keys | None:
-        usable = [kind for kind in kinds if kind != "built-in" or built_in()]
-        usual = [kind for kind in usable if kind != "rows" or self.target["where"]]
-        default = self._earlier_kind() if self._earlier_kind() in usable else (usual or usable)[0]
+        usual = [kind for kind in kinds if kind != "rows" or self.target["where"]]
+        default = self._earlier_kind() if self._earlier_kind() in kinds else (usual or kinds)[0]
         look = {"format_func": _KINDS.get, "horizontal": True, "label_visibility": "collapsed"}
-        kind = sticky(st.radio, "Source", usable, default, f"{self.local.key}:source:{kinds}", **look)
+        kind = sticky(st.radio, "Source", kinds, default, f"{self.local.key}:source:{kinds}", **look)
         return getattr(self, kind.replace("-", "_"))()
 
     def nothing(self) -> None:

@@ -34,9 +34,9 @@ def table(frame: pd.DataFrame) -> None:
     st.dataframe(frame, hide_index=True, placeholder="", height="content" if len(frame) <= 16 else 520)
 
 
-def download(frame: pd.DataFrame, name: str, key: str = "", label: str = "Table") -> None:
+def download(frame: pd.DataFrame, name: str, key: str = "") -> None:
     st.download_button(
-        label,
+        "Table",
         lambda: to_csv(frame),
         file_name(name, ".csv"),
         "text/csv",

@@ -11,14 +11,14 @@ def _editing(form):
     import streamlit as st
 
     from cts_core.studies.sides import load
-    from cts_core.ui import cohort_forms, matching_form
+    from cts_core.ui import cohort_forms, matching_form, outcome_form
 
     cohort = st.session_state["cohort"]
     if form == "matching_form":
         target = st.session_state["target"]
         changed = matching_form.matching_form(cohort, load(cohort), target, load(target), "k")
     else:
-        changed = getattr(cohort_forms, form)(cohort, load(cohort), "k")
+        changed = getattr(outcome_form if form == "outcome_form" else cohort_forms, form)(cohort, load(cohort), "k")
     if changed != cohort:
         st.session_state["cohort"] = changed
         st.rerun()
