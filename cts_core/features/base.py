@@ -46,7 +46,7 @@ class Features:
         values = self.values if self.columns else np.zeros((*self.values.shape[:-1], 1), np.float32)
         values = np.take(values, positions, axis=-1)
         absent = np.flatnonzero(positions < 0)
-        values[..., absent] = [columns[position].blank for position in absent]
+        values[..., absent] = [columns[position].blank for position in absent.tolist()]
         return values
 
     def varying(self) -> tuple[Column, ...]:

@@ -27,7 +27,7 @@ def typical(tables: Tables) -> dict[str, float | str | None]:
             known = pd.Series(
                 value[span] if levels is None else pd.Categorical.from_codes(value[span].astype(int), levels)
             )
-            holders = np.count_nonzero(np.diff(stay[span], prepend=-1))
+            holders = int(np.count_nonzero(np.diff(stay[span], prepend=-1)))
         if holders < max(len(tables) / 2, LARGEST_HIDDEN + 1):  # The median of a few would be one patient's value.
             found[name] = None
         else:
@@ -61,7 +61,7 @@ def _copies(tables: Tables, usual: Typical) -> Tables:
             levels[name] = tuple(dict.fromkeys([*levels[name], str(value)]))
             value = levels[name].index(str(value))
         values[copy, tables.span(name)] = value if isinstance(value, int | float) else np.nan
-    copy, event = np.nonzero(~np.isnan(values))
-    stay, hour = events["stay"].to_numpy()[event] + copy * size, events["hour"].to_numpy()[event]
-    events = make_events(stay, hour, events["variable"].array[event], values[copy, event])
+    copies, event = np.nonzero(~np.isnan(values))
+    stay, hour = events["stay"].to_numpy()[event] + copies * size, events["hour"].to_numpy()[event]
+    events = make_events(stay, hour, events["variable"].array[event], values[copies, event])
     return replace(tables, stays=stays, patients=np.tile(tables.patients, count), events=events, levels=levels)

@@ -15,7 +15,7 @@ def initial(
     sizes: Sequence[int], activation: str, start: str, random: np.random.Generator, first: int = 0
 ) -> dict[str, np.ndarray]:
     """Fresh weights for the layers from `first` on; `sizes` runs from their inputs to the outcomes."""
-    weights = {}
+    weights: dict[str, np.ndarray] = {}
     for layer, shape in enumerate(pairwise(sizes), first):
         if start == "he-normal":
             drawn = random.normal(0, np.sqrt(2 / shape[0]), shape)

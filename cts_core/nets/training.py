@@ -122,11 +122,11 @@ class _Stack:
                 self._epoch()
             if self.step < self.schedule.least_steps and epoch < self.schedule.epochs:
                 continue
-            for place, (member, loss) in enumerate(zip(self.active, self._held_losses(), strict=True)):
+            for place, (member, loss) in enumerate(zip(self.active.tolist(), self._held_losses(), strict=True)):
                 if member not in best or loss < best[member].loss:
                     weights = {name: value[place].detach().cpu().numpy().copy() for name, value in self.weights.items()}
                     best[member] = Trained(weights, loss, epoch)
-            going = np.array([epoch - best[member].epoch < self.schedule.patience for member in self.active])
+            going = np.array([epoch - best[member].epoch < self.schedule.patience for member in self.active.tolist()])
             if not going.any():
                 break
             if not going.all():  # A finished member leaves the stack: momentum would move it even at zero loss.

@@ -224,7 +224,7 @@ def _without_folders(text: str, *settings: dict[str, Any]) -> str:
 
 
 def _impersonal(study: Study, where: Where) -> Where:
-    cohorts = filter(None, [study.cohort, study.source and study.source.cohort])
+    cohorts = filter(None, [study.cohort, study.source.cohort if study.source else None])
     ids = {name.casefold() for cohort in cohorts for name in (cohort.id, cohort.patient) if name}
     return {
         name: [_WITHHELD] if name.casefold() in ids or undated(str(values)) != str(values) else values

@@ -37,7 +37,7 @@ def flow(steps: pd.DataFrame, privacy: Privacy = AS_THEY_ARE) -> Exhibit:
             "Outcome": steps["outcome"],
             "Step": steps["step"],
             "Excluded": steps["excluded"].map(privacy.count, "ignore"),
-            "Left": [with_events(*sizes, privacy) for sizes in steps[["remaining", "events"]].to_numpy()],
+            "Left": [with_events(left, events, privacy) for left, events in steps[["remaining", "events"]].to_numpy()],
         }
     )
     undrawn = steps.drop(index=[step for chain in chains.values() for step in chain.index])
@@ -136,7 +136,7 @@ def _share(share: float) -> str:
 
 def _chain(plot: go.Figure, left: int, side: str, steps: pd.DataFrame, privacy: Privacy, letters: int) -> None:
     middle, line = left + 0.5, {"color": style.GREY, "width": 1.2}
-    labels = []
+    labels: list[tuple[float, float, str]] = []
     for at, step in enumerate(steps.itertuples()):
         across, down = middle + np.array([-1, 1, 1, -1]) * 0.45, at + np.array([-1, -1, 1, 1]) * 0.33
         plot.add_scatter(x=across, y=down, mode="none", fill="toself", fillcolor=style.PALETTE[1], opacity=0.14)

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from cts_core.data.disclosure import LARGEST_HIDDEN
 from cts_core.report.exhibit import Exhibit, exact
+from cts_core.studies.record import DrawSize, TestSize
 from cts_core.studies.results import Results
 
 HIDDEN = "*"
@@ -38,7 +39,7 @@ def hidden_parts(parts: ArrayLike) -> np.ndarray:
     add up to so much that any one of them could hold any count from 1 to 10.
     """
     parts = np.nan_to_num(np.asarray(parts, float))
-    hidden, at_risk = small(parts).any(axis=1), small(parts).any(axis=0)
+    hidden, at_risk = np.asarray(small(parts).any(axis=1)), small(parts).any(axis=0)
     for row in np.argsort(parts.sum(axis=1), kind="stable"):
         enough = (parts[hidden].sum(axis=0) >= hidden.sum() + LARGEST_HIDDEN) & (hidden.sum() > 1)
         hidden[row] |= parts[row, at_risk & ~enough].any()
@@ -66,7 +67,9 @@ class Privacy:
         }
         for outcome in results.outcomes:
             # The training set of a fold or a period is an average, not a set of patients.
-            sizes = [results.test_size(outcome), *[results.sizes(outcome)] * (results.study.protocol.kind == "holdout")]
+            sizes: list[TestSize | DrawSize] = [results.test_size(outcome)]
+            if results.study.protocol.kind == "holdout":
+                sizes.append(results.sizes(outcome))
             stays += [count for size in sizes for count in (size.stays, size.patients)]
             counted.setdefault(("target", outcome), []).extend([size.stays, size.events] for size in sizes)
         related = [stays]

@@ -141,7 +141,7 @@ def _heatmap(axes: Axes, x: np.ndarray, y: np.ndarray, trace: Spec) -> Any:
     # matplotlib would turn a colour bar of 50 shades or more into pixels.
     shades = LinearSegmentedColormap.from_list("", [tuple(stop) for stop in trace["colorscale"]], 41)
     edges = np.arange(len(x) + 1) - 0.5, np.arange(len(y) + 1) - 0.5
-    limits = {"vmin": trace.get("zmin"), "vmax": trace.get("zmax")}
+    limits: Spec = {"vmin": trace.get("zmin"), "vmax": trace.get("zmax")}
     mesh = axes.pcolormesh(*edges, np.asarray(trace["z"], float), cmap=shades, edgecolors="white", lw=0.3, **limits)
     scale = axes.figure.colorbar(mesh, cax=axes.inset_axes((1.03, 0, 0.025, 1)))
     scale.set_label(_title(trace.get("colorbar", {})))
@@ -182,7 +182,7 @@ def _margins(axes: Axes, width: float) -> tuple[float, float, float]:
     if not axes.axison:
         return 0.02, 0.02, 0.02
     across, up = (
-        axis.get_major_formatter().format_ticks(axis.get_majorticklocs()) for axis in (axes.xaxis, axes.yaxis)
+        axis.get_major_formatter().format_ticks(list(axis.get_majorticklocs())) for axis in (axes.xaxis, axes.yaxis)
     )
     left = 0.22 + _longest(up) + _LINE * bool(axes.get_ylabel())
     right = 0.8 if axes.child_axes else 0.14

@@ -44,6 +44,7 @@ ABOUT = (
     "recorded, with fewer variables measured less often, and with one value per variable. The file also holds a "
     "recurrent network, as a start for task adaptation."
 )
+Labelled = list[tuple[Tables, np.ndarray]]
 _HELD_OUT = 0.15
 _RECURRENT_STAYS = 12_000
 _METRICS = ("auroc", "auprc", "observed_expected", "calibration_slope", "brier", "mae")
@@ -62,14 +63,15 @@ def build(data: Path, out: Path, names: Sequence[str] = tuple(RECIPES)) -> Itera
 
 def train(recipe: Recipe, cohorts: Sequence[OpenCohort]) -> Model:
     random = np.random.default_rng(0)
-    taught, tested = [], []
+    taught: Labelled = []
+    tested: Labelled = []
     for cohort in cohorts:
         y = cohort.tables.stays[recipe.column].to_numpy(float)
         held = random.random(len(y)) < _HELD_OUT
         for part, chosen in ((taught, ~held & ~np.isnan(y)), (tested, held & ~np.isnan(y))):
             part.append((cohort.inputs.where(chosen), y[chosen]))
 
-    def draw(stays: list[tuple[Tables, np.ndarray]], view: View, *habits: Callable[..., Tables]) -> Draw:
+    def draw(stays: Labelled, view: View, *habits: Callable[..., Tables]) -> Draw:
         y = np.concatenate([labels for _, labels in stays])
         parts = [view.compute(habit(tables, random)) for habit in habits for tables, _ in stays]
         columns = tuple(dict.fromkeys(column for part in parts for column in part.columns))

@@ -100,7 +100,7 @@ def _stays(rows: pd.DataFrame, bundle: Bundle) -> pd.DataFrame:
 
     stays = starts.sort_values(["subject_id", "time"], ignore_index=True).rename(columns={"time": "start"})
     stays["until"] = pd.Timestamp.max.as_unit("us")
-    ending = kind.upper().replace("ADMISSION", "DISCHARGE") if kind in admissions else None
+    ending = kind.upper().replace("ADMISSION", "DISCHARGE") if kind and kind in admissions else None
     discharges = timed[timed["kind"].isin([other for other in kinds if other.upper() == ending])]
     stays["discharged"] = discharges["time"].groupby(_stay_at(discharges, stays)).min().reindex(stays.index)
     stays["until"] = stays["discharged"].fillna(stays["until"])

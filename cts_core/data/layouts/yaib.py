@@ -1,5 +1,7 @@
 """Yet Another ICU Benchmark: the tables sta, dyn and outc, linked by stay_id."""
 
+import numpy as np
+
 from cts_core.data.layouts.bundle import Bundle, hourly_label, named, per_stay
 from cts_core.data.reading import linking
 from cts_core.data.reading.table import Table
@@ -17,7 +19,8 @@ def read(bundle: Bundle) -> Tables:
     stays = static.frame(linking.others(static, [static["stay_id"]])).set_axis(ids)
 
     link, time = outcome["stay_id"], outcome.find("time")
-    stay, labels = linking.link(outcome, link, ids), {}
+    stay = linking.link(outcome, link, ids)
+    labels: dict[str, np.ndarray] = {}
     hourly = time is not None and len(link.entries) < len(outcome)
     if not hourly:
         linking.stay_ids(outcome, link)

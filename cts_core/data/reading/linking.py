@@ -1,6 +1,6 @@
 """From typed tables to stays, and to measurements that are linked to them."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -166,7 +166,7 @@ def _ranks(stay: np.ndarray, hour: np.ndarray) -> np.ndarray | None:
     return stay.astype(np.int64) << 32 | (pd.factorize(hour, sort=True)[0] + 1)
 
 
-def _events(found: dict[str, tuple[np.ndarray, ...]], stay: np.ndarray, hour: np.ndarray) -> pd.DataFrame:
+def _events(found: Mapping[str, tuple[np.ndarray, ...]], stay: np.ndarray, hour: np.ndarray) -> pd.DataFrame:
     """Filled in place: for a large cohort, this table is most of the memory that reading takes."""
     sizes = [len(rows) for rows, _, _ in found.values()]
     names = pd.Categorical.from_codes(np.arange(len(found)), pd.Index(list(found), dtype="str"))

@@ -182,7 +182,7 @@ class Table:
         return ~missing
 
     def _mostly(self, column: Column, chosen: np.ndarray) -> bool:
-        return chosen.any() and 2 * column.counts[chosen].sum() >= column.counts[self.written(column)].sum()
+        return bool(chosen.any() and 2 * column.counts[chosen].sum() >= column.counts[self.written(column)].sum())
 
     def _is_numeric(self, column: Column, written: np.ndarray, mixed: Mixed) -> bool:
         numbers, entries, counts = self._cells.numbers, column.entries, column.counts

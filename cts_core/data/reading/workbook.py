@@ -42,10 +42,10 @@ def read_workbook(name: str, content: bytes, chosen: str | None, key: str, notes
     header = list(sample)[position]
     first = (sheet.start or (0, 0))[0] + header + 1
     columns = [pa.array(map(_text, cells), pa.string()) for cells in zip(*rows[header + 1 :], strict=True)]
-    cells = make_sheet(
+    body = make_sheet(
         name, sample[header], [[columns]] if columns else [], lambda at: f"row {first + at + 1} of {name}"
     )
-    return tidy(cells, f"row {first} of {name}")
+    return tidy(body, f"row {first} of {name}")
 
 
 def _only_table(sheets: list[Any], name: str, key: str, notes: Notes) -> Any:
