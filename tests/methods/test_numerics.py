@@ -6,6 +6,7 @@ import torch
 import xgboost
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 from torch import nn
 
 from cts_core.features.base import Column, Features, Inputs
@@ -69,15 +70,18 @@ def test_the_training_loop_equals_a_plain_torch_loop(monkeypatch):
     np.testing.assert_allclose(trained.weights["weight0"], network[0].weight.detach().numpy().T, atol=1e-5)
 
 
-def test_fine_tuning_replaces_the_last_hidden_layer_and_then_trains_all():
+@pytest.mark.parametrize("gentle", [False, True])
+def test_fine_tuning_replaces_the_last_hidden_layer_and_then_trains_all(gentle):
     source = METHODS["fcnn"]().fit(draw_of(*sample(1500)), {})
-    x, y = sample(1500, seed=1)
-    x[:, [1, 2]] = x[:, [2, 1]]  # Here another variable matters, which only the first layer can learn.
-    tuned = METHODS["da"]().fit(draw_of(x, y), {"network": source})
-    likeness = [
+    x, y = sample(5500, seed=1)
+    x[:, [1, 2]] = x[:, [2, 1]]  # Here another variable matters.
+    tuned = METHODS["da"](gentle=gentle).fit(draw_of(x[:1500], y[:1500]), {"network": source})
+    first, last = (
         np.corrcoef(source.layers[name].ravel(), tuned.layers[name].ravel())[0, 1] for name in ("weight0", "weight2")
-    ]
-    assert 0.4 < likeness[0] < 0.99 and likeness[1] < likeness[0]
+    )
+    assert first > 0.9 and abs(last) < 0.2 and not np.array_equal(source.layers["weight0"], tuned.layers["weight0"])
+    before, after = (roc_auc_score(y[1500:], each.margin(draw_of(x, y).inputs)[1500:]) for each in (source, tuned))
+    assert after > before + 0.05
 
 
 def test_trees_predict_as_xgboost_does():
