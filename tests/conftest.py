@@ -30,3 +30,8 @@ def real_data():
     if not os.environ.get("CTS_DATA"):
         pytest.skip("CTS_DATA does not name the folder of open cohorts")
     return Path(os.environ["CTS_DATA"]).resolve()
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Archives hold the time of their making, and test names must be the same in every process."""
+    return argname if isinstance(val, bytes) else None
