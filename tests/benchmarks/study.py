@@ -50,6 +50,8 @@ def against_plain(study_file, script, work):
     )
     table.loc["mean"] = table.mean()
     print(f"\nAUROC on the same test stays (target: a mean within 0.01 of the script's, or above)\n{table.round(3)}")
+    scores = pd.read_csv(work / "six/out/scores.csv").query("metric in ('auroc', 'observed_expected')")
+    print(f"\nAll six methods\n{scores.pivot_table('estimate', ['metric', 'method'], 'fraction').round(4).to_string()}")
     return three
 
 
