@@ -26,7 +26,7 @@ def models_page() -> None:
     kind = sticky(st.radio, "Which model?", list(choosers), first, "model kind", horizontal=True)
     with explained():
         if path := choosers[kind]():
-            model = _load(path, path.stat().st_mtime_ns)
+            model = _load(path)
             _summary(model.card)
             contents = {
                 "Score new patients": lambda: scoring_panel(model),
@@ -54,7 +54,7 @@ def _own() -> Path | None:
 
 
 def _built_in() -> Path | None:
-    return built_in().get(st.selectbox("Model", list(built_in())) or "")
+    return st.selectbox("Model", built_in().values(), format_func=lambda path: _load(path).card.outcome.capitalize())
 
 
 def _received() -> Path | None:
@@ -99,6 +99,10 @@ def _export(path: Path, card: Card) -> None:
     link("Train", "Use a model as the source of a study")
 
 
-@st.cache_resource(max_entries=2, show_spinner=False)
-def _load(path: Path, changed: int) -> Model:
+def _load(path: Path) -> Model:
+    return _cached(path, path.stat().st_mtime_ns)
+
+
+@st.cache_resource(max_entries=8, show_spinner=False)
+def _cached(path: Path, changed: int) -> Model:
     return Model.load(path)
