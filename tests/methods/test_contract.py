@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from cts_core import InputError, Model, Study, run
-from cts_core.data.simulated import write_cohort
+from cts_core.data.simulated import PHENOTYPES, write_cohort
 from cts_core.features.base import Inputs
 from cts_core.methods import METHODS
 from cts_core.methods.base import Draw
@@ -17,6 +17,13 @@ from cts_core.studies.design import design
 pytestmark = pytest.mark.xdist_group("contract")
 NAMES = sorted(METHODS)
 FEW = ["age", "sex", "admission", "heart_rate", "creatinine", "lactate", "consciousness", "norepinephrine"]
+MANY_OUTCOMES = {"source": {"where": {"hospital": "A"}, "outcomes": list(PHENOTYPES)[:6]}}
+NEEDS = {
+    "hn-l1-k2": MANY_OUTCOMES,
+    "hn-l1-k5": MANY_OUTCOMES,
+    "timenet-eps": {"settings": {"timenet-eps": {"order": "year"}}},
+}
+"""The methods that read past the window on request are skipped here, and have tests of their own."""
 
 
 def study_of(cohort, name, outcome="mortality"):
@@ -27,6 +34,7 @@ def study_of(cohort, name, outcome="mortality"):
         source={"where": {"hospital": "A"}},
         protocol={"fractions": [1.0], "test_where": {"part": ["kept", "scrambled"]}},
     )
+    study = study.with_(**NEEDS.get(name, {}))
     try:
         design(study)
     except InputError as refusal:
