@@ -51,6 +51,7 @@ class Auto(Method):
         "pulled towards a fixed prior, so that a handful of events cannot swing them, unless the source proves useless."
     )
     role = "adapted"
+    libraries = ("torch", "xgboost")
 
     recurrent: bool = True
     """Include the recurrent member where there are measurements over time."""

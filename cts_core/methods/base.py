@@ -143,6 +143,8 @@ class Method(Settings):
     """False if it uses no local labels."""
     stacks: ClassVar[bool] = False
     """True if `fit_many` is quicker than fitting one by one."""
+    libraries: ClassVar[tuple[str, ...]] = ()
+    """Its slow imports, which the workers can make while the data is being read."""
     revision: ClassVar[int] = 1
     """Raise it when the numbers change, so that cached fits are not reused."""
 

@@ -63,6 +63,7 @@ def device() -> str:
 class Boosting(Tabular):
     name = "xgboost"
     label = "Local boosted trees"
+    libraries = ("xgboost",)
     revision = 2
     about = (
         "Gradient-boosted trees (XGBoost) on local patients alone. One booster is grown for each fold of the "

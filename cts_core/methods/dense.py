@@ -59,6 +59,7 @@ class Network(Fitted):
 
 class Dense(Scaled):
     stacks = True
+    libraries = ("torch",)
 
     widths: tuple[PositiveInt, ...] = Field((128, 64, 32), min_length=2)
     """Units in each hidden layer."""

@@ -52,6 +52,7 @@ class ProbabilityBlend(Blend):
 class _Searched(Method):
     """The settings of the source's trees. The adapted and refitted trees take over what was chosen."""
 
+    libraries = ("xgboost",)
     revision = 2
 
     features: Literal["default", "paper", "subwindows", "latest"] | None = None

@@ -92,6 +92,8 @@ class RecurrentNetwork(Fitted):
 class Recurrent(OnSeries):
     """A network's shape and schedule."""
 
+    libraries = ("torch",)
+
     widths: tuple[Annotated[int, Field(ge=1, le=2048)], ...] = Field((128,), min_length=1)
     """Units in a layer. Of several, the one with the least loss on held-back patients is kept."""
     depth: int = Field(2, ge=1, le=8)

@@ -94,6 +94,7 @@ class AsIs(Method):
     )
     role = "borrowed"
     learns = False
+    libraries = ("torch", "xgboost")
 
     def obstacle(self, context: Context) -> str | None:
         return same_question(context)

@@ -69,6 +69,9 @@ class Cluster(Workers):
         self.count = sum(self.client.nthreads().values())
         return self
 
+    def warm_up(self, libraries: list[str]) -> None:
+        """A cluster's workers outlive a study, and keep their imports."""
+
     def spread(self, tasks: Iterator[Task | None], tick: Callable[[], None]) -> Iterator[Any]:
         from distributed.comm import CommClosedError
 

@@ -70,6 +70,7 @@ class _Run:
             raise
 
     def _train(self) -> None:
+        self.workers.warm_up([each for name in self.study.methods for each in self.study.method(name).libraries])
         plan = design(self.study)
         stop_on(findings := audit(plan))
         self._report(step="Preparing features")

@@ -56,12 +56,14 @@ class Workers(ExitStack):
         self.count = max(1, int(memory.setting("CTS_WORKERS", max(cores, 1))))
 
     def __enter__(self) -> Self:
-        """Have the first workers import their libraries while the data is being read."""
         self.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", r"\d+ tasks", module="joblib")  # That abandoned tasks were abandoned.
-        if self.count > 1:
-            self._start(self._parallel(), [joblib.delayed(_warm_up)()] * min(self.count, 4))
         return self
+
+    def warm_up(self, libraries: list[str]) -> None:
+        """Have the first workers make their imports while the data is being read."""
+        if self.count > 1:
+            self._start(self._parallel(), [joblib.delayed(_import)(libraries)] * min(self.count, 4))
 
     def spread(self, tasks: Iterator[Task | None], tick: Callable[[], None]) -> Iterator[Any]:
         """Start the tasks now, and give their results as they come. A task of None means that more will follow."""
@@ -116,9 +118,9 @@ def _perform(number: int, work: Callable[[Draw], Any], bare: Draw, features: dic
         return number, work(replace(bare, inputs=replace(bare.inputs, features=features)))
 
 
-def _warm_up() -> None:
+def _import(libraries: list[str]) -> None:
     gc.disable()  # Imports make many objects and no garbage: looking for it would cost a fifth of their time.
-    for module in ("cts_core.studies.batches", "cts_core.nets.training", "scipy.optimize"):
+    for module in ("cts_core.studies.batches", "scipy.optimize", *libraries):
         importlib.import_module(module)
     gc.freeze()
     gc.enable()
