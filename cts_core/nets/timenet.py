@@ -25,11 +25,12 @@ def encode(weights: gru.Weights, grid: np.ndarray) -> np.ndarray:
     and each distinct beginning is stepped only once. The result is exact, to rounding.
     """
     series = np.ascontiguousarray(grid.transpose(0, 2, 1), np.float32).reshape(-1, grid.shape[1])
-    _, first, inverse = np.unique(series.view(f"V{4 * series.shape[1]}")[:, 0], return_index=True, return_inverse=True)
+    order = np.argsort(series.view(f"V{4 * series.shape[1]}")[:, 0])
     stepper = gru.Stepper(weights)
-    final = np.empty((len(first), LAYERS * WIDTH), np.float32)
-    for start in range(0, len(first), gru.BLOCK):
-        block = series[first[start : start + gru.BLOCK]].T
+    final = np.empty((len(series), LAYERS * WIDTH), np.float32)
+    for start in range(0, len(series), gru.BLOCK):
+        rows = order[start : start + gru.BLOCK]
+        block = series[rows].T
         parted = np.ones(block.shape, bool)
         parted[:, 1:] = np.logical_or.accumulate(block[:, 1:] != block[:, :-1])
         state, branch = stepper.start(1), np.zeros(block.shape[1], int)
@@ -37,8 +38,8 @@ def encode(weights: gru.Weights, grid: np.ndarray) -> np.ndarray:
             if np.count_nonzero(leads) > state.shape[2]:
                 state, branch = state.take(branch[leads], axis=2), leads.cumsum() - 1
             stepper.advance(state, values[None, leads])
-        final[start : start + gru.BLOCK] = state[:, :-1].reshape(LAYERS * WIDTH, -1).T[branch]
-    return final[inverse].reshape(len(grid), grid.shape[2] * LAYERS * WIDTH)
+        final[rows] = state[:, :-1].reshape(LAYERS * WIDTH, -1).T[branch]
+    return final.reshape(len(grid), grid.shape[2] * LAYERS * WIDTH)
 
 
 def save(weights: gru.Weights, path: Path, about: dict[str, str]) -> None:
