@@ -61,19 +61,12 @@ class StoredCohort(Stored):
 
     def runs(self) -> list["StoredRun"]:
         """The runs that learnt from this cohort: as the target, as the source, or through such a run's model."""
-        everything, found = runs(), []
-        origins = [self.folder, self.cohort.stays]
-        for origin in origins:
-            for run in everything:
-                if run not in found and any(path.is_relative_to(origin) for path in run.study.files()):
-                    found.append(run)
-                    origins.append(run.folder)
-        return found
+        return [run for run in runs() if self.key in run.inherits or _reads(run.study, self.folder, self.cohort.stays)]
 
     def delete(self) -> None:
         """Remove the cohort with its runs, their models, and all that was cached. Files opened by path stay."""
         with jobs.workspace_lock():
-            for run in reversed(self.runs()):  # A model's borrowers stop before it goes.
+            for run in self.runs():  # Newest first, so a model's borrowers stop before it goes.
                 run.delete()
             cache.forget(self.cohort)
             _remove(self.folder)
@@ -82,6 +75,8 @@ class StoredCohort(Stored):
 @dataclass(frozen=True)
 class StoredRun(Stored):
     study: Study
+    inherits: list[str]
+    """The keys of the cohorts behind a model that it borrows from another run, which may be deleted before them."""
 
     def status(self) -> jobs.Status:
         return jobs.status(self.folder)
@@ -89,7 +84,7 @@ class StoredRun(Stored):
     def resume(self) -> None:
         """Queue whatever has not been fitted yet."""
         with jobs.workspace_lock():
-            self._write()
+            self._write(inherits=self.inherits)
             jobs.start(self.folder)
 
     def cancel(self) -> None:
@@ -98,7 +93,7 @@ class StoredRun(Stored):
     def rename(self, name: str) -> "StoredRun":
         renamed = replace(self, name=name)
         with jobs.workspace_lock():
-            renamed._write()
+            renamed._write(inherits=self.inherits)
         return renamed
 
     def extend(self, fractions: Iterable[float] = (), methods: Iterable[str] = ()) -> "StoredRun":
@@ -167,7 +162,9 @@ def start_run(study: Study, name: str = "") -> StoredRun:
     with jobs.workspace_lock():
         run = next((run for run in runs() if run.study.model_dump() == study.model_dump()), None)
         if run is None:
-            run = StoredRun(_new_folder("runs"), name or ", ".join(study.target.outcomes), datetime.now(), study)
+            inherits = [each.key for each in cohorts() if _reads(study, *(lender.folder for lender in each.runs()))]
+            name = name or ", ".join(study.target.outcomes)
+            run = StoredRun(_new_folder("runs"), name, datetime.now(), study, inherits)
             run._write_study()
         run.resume()
     return run
@@ -226,6 +223,10 @@ def _read(kind: str, key: str) -> dict[str, Any]:
     if version != FORMAT:
         raise InputError(f"{folder} has format {version}, but this CTS reads format {FORMAT}. Upgrade CTS to open it.")
     return entry | {"folder": folder, "created": created}
+
+
+def _reads(study: Study, *places: Path) -> bool:
+    return any(path.is_relative_to(place) for path in study.files() for place in places)
 
 
 def _new_folder(kind: str) -> Path:

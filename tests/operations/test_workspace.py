@@ -81,6 +81,7 @@ def test_deleting_a_cohort_removes_all_that_came_from_it_and_nothing_else(home):
     workspace.start_run(study_of(other, methods="as-is", source={"model": model}))
     assert len(doomed.runs()) == 3
 
+    own.delete()  # Its borrower still holds what it learnt.
     doomed.delete()
     assert (workspace.cohorts(), workspace.runs()) == ([other], [kept])
     assert set(home.rglob("*")) <= before
