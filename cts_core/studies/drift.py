@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from scipy.special import ndtri, pdtr
 
 from cts_core.errors import InputError
 from cts_core.methods.gbm import SOURCE_ERROR, SOURCE_SCORE, WEIGHTS
@@ -132,19 +132,19 @@ def finding(results: Results, outcome: str | None = None, fraction: float | None
         problems = results.problems(outcome)
         reasons = tuple(problems.loc[problems["method"] == old, "problem"].unique())
         return Finding(f"The source model {'could not be scored' if reasons else 'has not been scored yet'}.", reasons)
-    level, ranking = case.level(), case.ranking()
+    level, ranking, missed = case.level(), case.ranking(), case.missing_events(left_out)
     if level.change == ranking.change == "changed":
         headline = f"{level.claim} It also {ranking.claim.removeprefix(case.name + ' now ')}"
     elif "changed" in (level.change, ranking.change):
         headline = level.claim if level.change == "changed" else ranking.claim
     else:
-        headline = "No drift is detectable."
-    details = [level.evidence, ranking.evidence, case.gain()]
+        headline = missed or "No drift is detectable."
+    details = [level.evidence, ranking.evidence, case.gain(), missed * (missed != headline)]
     if left_out:
         details.append(f"Left out for too few {'events' if case.binary else 'patients'}: {', '.join(left_out)}.")
     if results.status["state"] != "finished":
         details.append("Training is not finished, so this may change.")
-    return Finding(headline, tuple(filter(None, details)), level.change, ranking.change)
+    return Finding(headline, tuple(filter(None, details)), "changed" if missed else level.change, ranking.change)
 
 
 @dataclass(frozen=True)
@@ -214,6 +214,21 @@ class _Case:
         how = "recalibration" if self.results.role(repair) == "recalibrated" else "updating it"
         after = f"{evidence}; with “{self.results.label(repair)}” it is {_quoted(scores[repair], metric, 2)}."
         return _Look("changed", after, f"{self.name} now predicts {fault}; {how} repairs {amount} of that.")
+
+    def missing_events(self, left_out: list[str]) -> str:
+        """A period can be too short of events to score just because they have stopped, or stopped being recorded."""
+        if not (self.binary and left_out):
+            return ""
+        rows = self.results.predictions
+        rows = rows[(rows["outcome"] == self.outcome) & (rows["method"] == self.old) & rows["period"].isin(left_out)]
+        rows = rows[(rows["fraction"] == self.fraction) & (rows["repeat"] == 0)]
+        sums = rows.groupby("period", observed=True)[["truth", "prediction"]].sum()
+        # Under half of those expected, beyond chance.
+        short = sums.index[pdtr(sums["truth"], sums["prediction"] / 2) < _TAIL / len(left_out)]
+        if short.empty:
+            return ""
+        named = ", ".join(period for period in left_out if period in short)
+        return f"{self.name} expects far more events than were recorded in {named}. Check how the outcome was recorded."
 
     def ranking(self) -> _Look:
         own = source_score(self.results, self.outcome)

@@ -121,6 +121,15 @@ def test_a_changed_event_rate_is_found_and_worded(aged):
     assert "Left out for too few events: 2021, 2022." in finding.details
 
 
+def test_events_that_stop_are_not_called_no_drift(tmp_path):
+    stays = table(range(2018, 2022))
+    stays.loc[stays["year"] == 2021, "event"] = 0
+    stays = stays[(stays["year"] != 2020) | (stays.index % 50 == 0)]  # Few events, as expected of few patients.
+    finding = drift.finding(run(study(tmp_path, stays, ["transported-gbm"]), tmp_path / "out"))
+    assert finding.headline.startswith("The 2018 model expects far more events than were recorded in 2021. ")
+    assert "Left out for too few events: 2020, 2021." in finding.details
+
+
 def test_scores_by_period_equal_scikit_learns_and_mark_what_is_not_estimable(aged):
     rows = drift.by_period(aged, "event").set_index(["period", "method"])
     for (period, method), own in aged.predictions.query("period < '2021'").groupby(["period", "method"], observed=True):
