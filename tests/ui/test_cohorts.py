@@ -73,3 +73,18 @@ def test_every_tab_opens_and_stays_can_become_patient_days(home, open_page):
     page.session_state[f"cohort tabs:{stored.key}"] = "Daily prediction"
     press(page, "Predict every day")
     assert "patient-days" in words(page)
+
+
+def test_the_real_example_is_fetched_only_on_a_click_and_a_failure_leaves_nothing(home, open_page, monkeypatch):
+    asked = []
+
+    def unreachable(address, **options):
+        asked.append(address)
+        raise OSError("no network")
+
+    monkeypatch.setattr("urllib.request.urlopen", unreachable)
+    page = open_page("1_Cohorts.py")
+    assert not asked
+    press(page, "Download PhysioNet 2012")
+    assert len(asked) == 1 and "could not be downloaded (no network)" in words(page)
+    assert not workspace.cohorts()

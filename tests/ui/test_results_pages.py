@@ -107,3 +107,14 @@ def test_a_study_can_be_renamed_reopened_and_deleted(stored, open_page):
     press(page, "Delete this study")
     press(page, "Delete for good")
     assert not stored.folder.exists() and "There is no study yet" in words(page)
+
+
+def test_training_can_be_cancelled_from_the_page(home, open_page):
+    study = demo.study(demo.DEMO, demo.cohort(1000).cohort)
+    started = workspace.start_run(study.with_(protocol=study.protocol.with_(repeats=50)))
+    try:
+        press(page := open_page("3_Compare.py"), "Cancel")
+        assert started.status().state == "cancelled"
+        assert find(page.button, "Resume training")
+    finally:
+        started.cancel()
