@@ -54,7 +54,7 @@ class Cohort(Files):
         """The stays that meet the rules, with all their measurements and the defined outcomes."""
         tables = join_units(self.read())
         for name, conversion in self.convert.items():
-            tables = conversion.apply(tables, name)
+            tables = conversion.apply(self, tables, name)
         tables = clean(tables, self.units, self.window_hours)
         for name in self.match:
             tables.find(name, "`match`")

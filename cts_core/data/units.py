@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cts_core.data.dictionary import Variable, conversion, recognise
-from cts_core.data.outcomes import meaning
+from cts_core.data.files import Files
+from cts_core.data.selection import Where, matching
 from cts_core.data.tables import Tables, take_events
-from cts_core.data.timeline import static
 from cts_core.errors import InputError
 from cts_core.settings import Settings
 
@@ -184,19 +184,16 @@ def repair_notes(name: str, before: np.ndarray, after: Repair, variable: Variabl
 class Conversion(Settings):
     """Some stays have a variable in another unit than the rest: an entry of `[cohort.convert]`."""
 
-    where: dict[str, str | bool | int | float | list[str | bool | int | float]] = {}
+    where: Where = {}
     """Those stays, as column = value or list."""
     unit: str
     to: str
 
-    def apply(self, tables: Tables, name: str) -> Tables:
+    def apply(self, files: Files, tables: Tables, name: str) -> Tables:
         (name, unit), (_, to) = _declared(tables, name, self.unit), _declared(tables, name, self.to)
         if not (named := recognise(name)) or OTHER in (unit, to) or not tables.is_numeric(name):
             raise InputError(f"`convert` needs two units of a numeric variable, which '{name}' does not have.")
-        chosen = np.ones(len(tables), bool)
-        for column, values in self.where.items():
-            wanted = [meaning(value) for value in (values if isinstance(values, list) else [values])]
-            chosen &= static(tables, column).astype(object).map(meaning).isin(wanted).to_numpy()
+        chosen = matching(files, tables, self.where)
         if not chosen.any():
             raise InputError(f"No stay meets the `where` of '{name}' under `convert`. Check its column and values.")
         scale, offset = conversion(named.variable, unit, named.variable, to)

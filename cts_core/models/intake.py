@@ -32,7 +32,7 @@ def new_patients(
     ]
     tables = cohort.read(text=categories)
     for name, conversion in cohort.convert.items():
-        tables = conversion.apply(tables, name)
+        tables = conversion.apply(cohort, tables, name)
     tables = replace(tables, units=tables.units | {tables.find(name): unit for name, unit in cohort.units.items()})
     if daily := cohort.with_(daily=card.reading.get("daily")).daily:
         tables = daily.rows(tables, card.window_hours)

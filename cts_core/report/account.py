@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 import tomli_w
 
+from cts_core.data.selection import Where
 from cts_core.methods.base import Context
 from cts_core.report.clinical import FLATTERED
 from cts_core.report.document import Block, code, heading, paragraph, table
@@ -19,7 +20,7 @@ from cts_core.stats.bootstrap import RESAMPLES
 from cts_core.stats.estimates import FEW_EVENTS
 from cts_core.storage import ASSETS
 from cts_core.studies.results import Results
-from cts_core.studies.study import Study, Where
+from cts_core.studies.study import Study
 from cts_core.studies.verdict import NEGLIGIBLE
 from cts_core.wording import joined
 

@@ -9,6 +9,7 @@ import pandas as pd
 from cts_core.data.matching import align
 from cts_core.data.outcomes import meaning
 from cts_core.data.overlap import shared_patients
+from cts_core.data.selection import Value, matching
 from cts_core.errors import InputError
 from cts_core.methods import Method
 from cts_core.methods.base import Context, Fitted
@@ -19,8 +20,8 @@ from cts_core.models.translation import translate
 from cts_core.studies import protocols
 from cts_core.studies.periods import before, check_periods, in_order, periods_of
 from cts_core.studies.protocols import Split
-from cts_core.studies.sides import Side, known_from, load, matching, side
-from cts_core.studies.study import Protocol, Source, Study, Value
+from cts_core.studies.sides import Side, known_from, load, side
+from cts_core.studies.study import Protocol, Source, Study
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,6 @@
 """One side of a study, target or source: its rows, its outcomes, and what a model may see of it."""
 
 import hashlib
-import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,14 +10,13 @@ import pandas as pd
 
 from cts_core.data.cohort import Cohort
 from cts_core.data.disclosure import SEVERAL
-from cts_core.data.outcomes import Outcome, meaning, spelling
+from cts_core.data.outcomes import Outcome
+from cts_core.data.selection import Value
 from cts_core.data.tables import RARE, Tables
 from cts_core.errors import InputError
 from cts_core.parts import digest
 from cts_core.studies import memory
 from cts_core.studies.cache import Cache
-from cts_core.studies.study import Value, Where
-from cts_core.wording import first_few
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,28 +108,3 @@ def _pooling_rare_levels(inputs: Tables, taught: np.ndarray) -> Tables:
         value[span] = np.where(common, np.cumsum(common) - 1, common.sum())[codes]
         levels[name] = (*np.array(known, object)[common], RARE)
     return replace(inputs, events=inputs.events.assign(value=value), levels=levels)
-
-
-def matching(cohort: Cohort, tables: Tables, where: Where) -> np.ndarray:
-    """Whether each row has one of the listed values in every listed column."""
-    chosen = np.ones(len(tables), bool)
-    names = {str(cohort.patient).casefold(): tables.patients, str(cohort.id).casefold(): tables.stays.index}
-    for name, values in where.items():
-        if name.casefold() not in names and tables.find(name) not in tables.stays:
-            raise InputError(f"'{name}' is measured over time, so it cannot choose rows. Name a column of the stays.")
-        column = pd.Series(names[name.casefold()]) if name.casefold() in names else tables.stays[tables.find(name)]
-        codes, distinct = pd.factorize(column, sort=True)
-        yes_or_no = all(meaning(each) in ("0", "1") for each in distinct)
-        written = meaning if yes_or_no else lambda value: spelling(value).casefold()
-        spelt = pd.Index([written(each) for each in distinct], dtype=str)
-        wanted = np.zeros(len(distinct) + 1, bool)  # The last stands for a blank.
-        for value in values:
-            text = written(int(value) if isinstance(value, bool) and column.dtype.kind == "f" else value)
-            # A date is in "2019" and in "2019-03".
-            hits = spelt.str.match(rf"{re.escape(text)}\b") if column.dtype.kind == "M" else spelt == text
-            if not hits.any():
-                listed = first_few(map(spelling, distinct), 12)
-                raise InputError(f"No stay has {name} = '{spelling(value)}'. Its values are: {listed}.")
-            wanted[:-1] |= hits
-        chosen &= wanted[codes]
-    return chosen

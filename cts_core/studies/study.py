@@ -2,25 +2,21 @@
 
 import os
 import tomllib
-from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import tomli_w
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
 from cts_core.data.cohort import Cohort
+from cts_core.data.selection import Value, Where, as_list
 from cts_core.errors import InputError, unknown
 from cts_core.methods import METHODS, Method
 from cts_core.settings import Settings
 from cts_core.storage import ASSETS
 
-Value = str | bool | int | float
-_as_list = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
-_date_as_text = BeforeValidator(lambda value: str(value) if isinstance(value, date) else value)
-Where = dict[str, Annotated[list[Annotated[Value, _date_as_text]], _as_list]]
 _once = AfterValidator(lambda names: list(dict.fromkeys(_spelt_as(name, names) for name in names)))
-Names = Annotated[list[str], _as_list, _once]
+Names = Annotated[list[str], as_list, _once]
 
 
 class Target(Settings):

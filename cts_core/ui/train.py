@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import streamlit as st
 
+from cts_core.data.selection import matching
 from cts_core.methods import METHODS
 from cts_core.report import style
 from cts_core.report.exhibit import percent
 from cts_core.studies import workspace
 from cts_core.studies.approaches import APPROACHES, Approach, approach_of
 from cts_core.studies.design import Design
-from cts_core.studies.sides import matching
 from cts_core.studies.study import Protocol, Study, presets
 from cts_core.studies.workspace import StoredCohort
 from cts_core.ui import stored

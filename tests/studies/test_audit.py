@@ -147,6 +147,14 @@ def test_another_cohorts_units_and_names_need_confirming(tmp_path):
     assert "Puls" in design(study(match=match)).source.inputs.variables
 
 
+def test_a_source_chosen_by_the_year_of_a_date_can_be_converted(tmp_path):
+    stays = patients().drop(columns="site").assign(day=np.repeat(["2019-03-14", "2020-05-23"], N // 2))
+    stays["creatinine"] = np.random.default_rng(1).lognormal(0, 0.5, N) * np.repeat([88.4, 1], N // 2)
+    source = {"where": {"day": "2019"}}
+    (finding,) = (each for each in audit(design(study_of(tmp_path, stays, source=source))) if each.stops)
+    assert not stopped(study_of(tmp_path, stays, source=source, **finding.conversion))
+
+
 def test_shift_and_shared_patients_warn(tmp_path):
     ours = patients(1)
     theirs = pd.concat([patients(2).assign(x=lambda frame: frame["x"] + 2), ours[:100]])
