@@ -166,7 +166,7 @@ def _foremost(results: Results, outcome: str, method: str) -> list[str]:
 
 def _steadiness(stability: float) -> str:
     if np.isnan(stability):
-        return "not repeated"
+        return "not measured"  # It takes two fits and three variables.
     return "steady" if stability >= 0.8 else "fairly steady" if stability >= 0.5 else "unsteady"
 
 

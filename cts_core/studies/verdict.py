@@ -183,7 +183,10 @@ class Verdict(Evidence):
         worth = next((each for each in self.worth[:-1] if each.fraction == self.fraction), self.worth[0])
         least, most = (count(int(size)) for size in self._patients(list(self._curves[1]))[[0, -1]])
         subject, match = f"With transfer, {count(int(worth.patients))} local patients", "match"
-        if self.run.role(best(self._sides(worth.fraction)[0])) == "borrowed":
+        transfer = self._sides(worth.fraction)[0]
+        # With too few events to learn from, an adapting method is the source model too.
+        tied = [name for name, score in transfer.items() if score.value == transfer[best(transfer)].value]
+        if "borrowed" in map(self.run.role, tied):
             subject, match = "The unchanged source model", "matches"
         claim = {
             0: f"did no better than {least} patients without transfer, the fewest that were measured",

@@ -48,6 +48,11 @@ def test_worth_and_crossing_recover_the_planted_sizes(tmp_path):
     assert results.verdict("death", 0.01).answer == "as-is"
 
 
+def test_a_blend_that_is_only_the_source_model_is_called_so(tmp_path):
+    results = write_run(tmp_path, {"auto": 0, "as-is": 0, "linear": 2})
+    assert "The unchanged source model did better than" in str(results.verdict())
+
+
 def test_events_are_counted_in_stays_where_patients_return(tmp_path):
     verdict = write_run(tmp_path, {"linear": 1}, stays=400, fractions=[1.0]).verdict()
     assert re.search(r"200 test patients \(\d+ events in 400 stays\)", str(verdict))
