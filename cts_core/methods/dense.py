@@ -79,6 +79,8 @@ class Dense(Scaled):
     """Adam's learning rate."""
     epochs: PositiveInt = 50
     """The most passes over the data in a stage."""
+    most_steps: PositiveInt = 5000
+    """A stage also ends with the pass in which it reaches this many steps, which takes a large cohort."""
     patience: PositiveInt = 4
     """Passes without improvement on the held-back fifth of the patients before stopping."""
     search: int = Field(0, ge=0)
@@ -119,7 +121,7 @@ class Dense(Scaled):
 
         decay, penalty = (2 * self.strength, None) if self.penalty == "l2" else (0, lasso)
         schedule = training.Schedule(self.rate, self.batch, self.epochs, self.patience, self.dropout, decay, penalty)
-        schedule = replace(schedule, least_steps=steps)
+        schedule = replace(schedule, least_steps=steps, most_steps=self.most_steps)
         forward = dense.forward(self.activation, range(first, len(self.widths) + 1))
         return training.train(forward, members, binary, schedule)
 

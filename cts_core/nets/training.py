@@ -54,6 +54,8 @@ class Schedule:
     """Added to the loss: a sum over members."""
     least_steps: int = 0
     """Steps before stopping is considered. With a handful of held rows, untrained weights can look best."""
+    most_steps: float = np.inf
+    """Training ends with the epoch that reaches them."""
     emphasis: np.ndarray | float = 1.0
     """Each outcome's weight in the loss."""
 
@@ -120,14 +122,15 @@ class _Stack:
         for epoch in range(self.schedule.epochs + 1):
             if epoch:
                 self._epoch()
-            if self.step < self.schedule.least_steps and epoch < self.schedule.epochs:
+            last = epoch == self.schedule.epochs or self.step >= self.schedule.most_steps
+            if self.step < self.schedule.least_steps and not last:
                 continue
             for place, (member, loss) in enumerate(zip(self.active.tolist(), self._held_losses(), strict=True)):
                 if member not in best or loss < best[member].loss:
                     weights = {name: value[place].detach().cpu().numpy().copy() for name, value in self.weights.items()}
                     best[member] = Trained(weights, loss, epoch)
             going = np.array([epoch - best[member].epoch < self.schedule.patience for member in self.active.tolist()])
-            if not going.any():
+            if last or not going.any():
                 break
             if not going.all():  # A finished member leaves the stack: momentum would move it even at zero loss.
                 keep, self.active = _tensor(going), self.active[going]

@@ -43,6 +43,20 @@ def test_the_logistic_path_equals_scikit_learns(shape):
     np.testing.assert_allclose(found.held_out[folds == 0], held_out, atol=0.05)
 
 
+def test_training_ends_with_the_epoch_that_reaches_the_most_steps():
+    x, y = sample(256 + 64)
+    start = dense.initial([6, 8, 1], "relu", "small", np.random.default_rng(0))
+    member, forward = (
+        training.Member(start, x, y[:, None], np.arange(len(x)) >= 256, 0),
+        dense.forward("relu", range(2)),
+    )
+    capped, short, free = (
+        training.train(forward, [member], [True], training.Schedule(batch=64, **limit))[0]
+        for limit in ({"most_steps": 9}, {"epochs": 3}, {})
+    )
+    assert capped[1:] == short[1:] and free.epoch > capped.epoch == 3
+
+
 def test_the_training_loop_equals_a_plain_torch_loop(monkeypatch):
     monkeypatch.setattr(training, "BFLOAT16", False)
     x, y = sample(256 + 64)
