@@ -24,6 +24,7 @@ from cts_core.errors import InputError
 from cts_core.storage import home, replacing
 
 STUDY_FILE = "study.toml"
+_NICENESS = 10
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,7 @@ def start(folder: Path) -> None:
                 start_new_session=True,
                 creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
             )
+        _give_way(process.pid)
         threading.Thread(target=process.wait, daemon=True).start()  # Or it would linger as a zombie.
         while process.returncode is None and not _ticket(folder):
             time.sleep(0.01)
@@ -150,6 +152,13 @@ def record_failure(folder: Path, error: Exception) -> str:
     with suppress(OSError):  # In place, since a full disk has no room for a second copy.
         (folder / "status.json").write_text(json.dumps(asdict(Status("failed", "Stopped", message=message))), "utf-8")
     return message
+
+
+def _give_way(pid: int) -> None:
+    """Lower a job's priority, and so its workers', so that the pages stay quick while it uses every core."""
+    with suppress(psutil.Error, OSError):
+        psutil.Process(pid).nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", _NICENESS))
+        Path(f"/proc/{pid}/autogroup").write_text(str(_NICENESS))  # Linux shares out the cores by process session.
 
 
 def _ahead_of(folder: Path) -> int:

@@ -138,8 +138,11 @@ def sepsis(user, folder, data):
         with timed("To the first curve"):
             user.press("Start training")
             user.sees("as local data grow")
-        during = metric_times(user)
-        print(f"  The metric, during training: {median(during):.2f} s")
+        print(f"  The metric, during training: {median(metric_times(user)):.2f} s")
+        user.sees("At 100%,")
+        print(f"  The slider, during training: {median(slider_times(user)):.2f} s")
+        opened = [answer_time(user, PAGES[title], user.turn_to, title) for title in ("Home", "Cohorts", "Compare")]
+        print(f"  The slowest of three pages, during training: {max(opened):.2f} s")
         user.wait_for_training()
     print(f"  Verdict: {user.verdict()}")
     responses(user)

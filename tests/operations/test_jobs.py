@@ -64,6 +64,11 @@ def test_two_tabs_starting_one_study_get_one_job(endless):
     assert sum(str(first.folder) in child.cmdline() for child in psutil.Process().children() if not gone([child])) == 1
 
 
+def test_a_job_has_a_lower_priority_than_the_pages(endless):
+    job, *_ = job_family(workspace.start_run(endless).folder)
+    assert job.nice() >= max(10, psutil.Process().nice())
+
+
 def test_five_studies_take_turns_in_order(quick):
     studies = [quick.with_(protocol={"fractions": [1.0], "seed": seed}) for seed in range(5)]
     queue = [workspace.start_run(each) for each in studies]
