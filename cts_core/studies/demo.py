@@ -63,7 +63,7 @@ PAPERS = [
     ),
     Experiment(
         "HealthNet",
-        "Twenty phenotypes as the source for three others. The slowest by far.",
+        "Twenty phenotypes as the source for three others. It can take 20 minutes on two cores.",
         {"preset": "healthnet", **_OTHER_PHENOTYPES},
     ),
     Experiment(
