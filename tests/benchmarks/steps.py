@@ -54,7 +54,7 @@ def write_study(base, method):
     """Save the method's study, with the first source that suits it, or say what stands in its way."""
     needed = {"whole_stay_labels": True, "order": "year"}  # What TimeNet's variants ask the user for.
     settings = {method: needed} if needed.keys() <= METHODS[method].model_fields.keys() else {}
-    for source in (base.source, {"outcomes": list(PHENOTYPES[:5])}):
+    for source in (base.source, {"outcomes": list(PHENOTYPES[:8])}):
         study = base.with_(methods=[method], source=source, settings=settings)
         try:
             design(study)
