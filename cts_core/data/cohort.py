@@ -9,8 +9,9 @@ from pydantic import PositiveFloat
 from cts_core.data.daily import Daily
 from cts_core.data.definitions import AnyDefinition
 from cts_core.data.files import Files
-from cts_core.data.matching import Match, join_units
+from cts_core.data.matching import join_units
 from cts_core.data.outcomes import Outcome, outcome
+from cts_core.data.recoding import Match
 from cts_core.data.rules import Rules
 from cts_core.data.tables import Tables
 from cts_core.data.timeline import Timeline, TimeUnit

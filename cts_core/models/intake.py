@@ -7,12 +7,13 @@ from typing import Any
 
 from cts_core.data.cohort import Cohort
 from cts_core.data.layouts import is_layout
-from cts_core.data.matching import Match, quantity
+from cts_core.data.matching import quantity
 from cts_core.data.reading.format import Format
 from cts_core.data.reading.names import fold
 from cts_core.data.reading.notes import Notes
 from cts_core.data.reading.opening import open_sheet
 from cts_core.data.reading.sources import sources
+from cts_core.data.recoding import Match
 from cts_core.data.roles import guess_roles
 from cts_core.data.tables import Tables
 from cts_core.models.card import Card

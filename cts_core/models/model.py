@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from cts_core.data.cohort import Cohort
-from cts_core.data.matching import Match, Proposal, apply_matches, propose
+from cts_core.data.matching import Proposal, propose
+from cts_core.data.recoding import Match, apply_matches
 from cts_core.data.tables import RARE, Tables
 from cts_core.errors import InputError, unknown
 from cts_core.features.base import Inputs

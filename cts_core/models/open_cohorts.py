@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from cts_core.data.cohort import Cohort
-from cts_core.data.matching import Match, standardise
+from cts_core.data.matching import standardise
+from cts_core.data.recoding import Match
 from cts_core.data.tables import Tables
 
 WINDOW = 24

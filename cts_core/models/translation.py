@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from cts_core.data.matching import Match, apply_matches
+from cts_core.data.recoding import Match, apply_matches
 from cts_core.data.tables import Tables
 from cts_core.features.base import Column, Features, View
 from cts_core.methods.base import Fitted

@@ -7,7 +7,8 @@ import streamlit as st
 
 from cts_core.data.cohort import Cohort
 from cts_core.data.dictionary import conversion, dictionary, recognise
-from cts_core.data.matching import Match, categories, propose, quantity, standard
+from cts_core.data.matching import categories, propose, quantity, standard
+from cts_core.data.recoding import Match
 from cts_core.data.rules import Rules, age_columns
 from cts_core.data.tables import Tables
 from cts_core.data.units import OTHER

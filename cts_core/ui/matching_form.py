@@ -4,7 +4,8 @@ import pandas as pd
 import streamlit as st
 
 from cts_core.data.cohort import Cohort
-from cts_core.data.matching import Match, categories, expected, propose
+from cts_core.data.matching import categories, expected, propose
+from cts_core.data.recoding import Match
 from cts_core.data.tables import Tables
 from cts_core.studies.findings import listed
 from cts_core.ui.text import explained, literal

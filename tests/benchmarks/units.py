@@ -9,7 +9,7 @@ import numpy as np
 
 from cts_core.data.cohort import Cohort
 from cts_core.data.dictionary import conversion
-from cts_core.data.matching import Match, apply_matches
+from cts_core.data.recoding import Match, apply_matches
 from cts_core.data.units import readings
 
 

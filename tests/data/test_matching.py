@@ -5,8 +5,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from cts_core.data.cohort import Cohort
-from cts_core.data.matching import Match, align, apply_matches, expected, propose, standard, standardise
+from cts_core.data.matching import align, expected, propose, standard, standardise
 from cts_core.data.overlap import shared_patients
+from cts_core.data.recoding import Match, apply_matches
 from cts_core.data.simulated import simulate
 from cts_core.errors import InputError
 from tests.cohorts import tables_of
