@@ -1,0 +1,55 @@
+"""What a released CTS stored opens whole, and gives the same numbers. `store.py` writes each format's fixture."""
+
+import json
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from cts_core import Model, Results
+from cts_core.report.pdf import write_pdf
+from cts_core.studies import workspace
+
+FIXTURES = sorted(Path(__file__).parent.glob("format-*.zip"))
+pytestmark = pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.stem)
+
+
+@pytest.fixture
+def pinned(fixture, home):
+    with zipfile.ZipFile(fixture) as archive:
+        archive.extractall(home)
+    return json.loads((home / "pinned.json").read_text())
+
+
+def test_the_workspace_lists_everything(pinned):
+    (cohort,) = workspace.cohorts()
+    assert workspace.unreadable() == [] and len(cohort.cohort.load()) == 500
+    assert {run.key: run.name for run in cohort.runs()} == {key: run["name"] for key, run in pinned["runs"].items()}
+    assert {run.status().state for run in workspace.runs()} == {"finished"}
+
+
+def test_runs_give_their_scores_and_a_report(pinned, home, tmp_path):
+    for key, expected in pinned["runs"].items():
+        results = Results(home / "runs" / key)
+        curve = results.learning_curve(results.outcomes[0])[list(expected["curve"])]
+        pd.testing.assert_frame_equal(curve, pd.DataFrame(expected["curve"]), check_dtype=False, atol=1e-5)
+        assert len(results.predictions) == expected["predictions"] and len(results.relevance)
+        write_pdf(results, tmp_path / "report.pdf")
+        assert (tmp_path / "report.pdf").stat().st_size > 20_000
+
+
+def test_models_give_their_risks(pinned, home):
+    (stays,), (events,) = home.glob("cohorts/*/stays.csv"), home.glob("cohorts/*/events.csv")
+    for name, expected in pinned["models"].items():
+        risks = Model.load(home / name).predict(stays, events).set_index("id")["prediction"]
+        np.testing.assert_allclose(risks[list(expected)], list(expected.values()), atol=1e-4, err_msg=name)
+
+
+def test_every_family_opens_in_a_process_that_has_imported_nothing_else(pinned, home):
+    script = "import sys; from cts_core import Model; print(len([Model.load(path) for path in sys.argv[1:]]))"
+    paths = [str(home / name) for name in pinned["models"]]
+    assert subprocess.check_output([sys.executable, "-c", script, *paths], text=True).strip() == str(len(paths))
