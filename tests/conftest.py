@@ -4,6 +4,10 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from cts_core import Study, run
+from cts_core.data.simulated import write_cohort
+from cts_core.workspace import store
+
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 
@@ -30,6 +34,47 @@ def real_data():
     if not os.environ.get("CTS_DATA"):
         pytest.skip("CTS_DATA does not name the folder of open cohorts")
     return Path(os.environ["CTS_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def study(tmp_path_factory):
+    """Pretraining, stacked fits and single fits, as small as will do."""
+    return Study(
+        methods=["da", "as-is", "linear"],
+        cohort=write_cohort(tmp_path_factory.mktemp("cohort"), stays=600),
+        target={"outcomes": "mortality"},
+        source={"where": {"hospital": "A"}},
+        protocol={"fractions": [0.3, 0.6, 1.0], "repeats": 3},
+        settings={"da": {"epochs": 4}},
+    )
+
+
+@pytest.fixture(scope="session")
+def quick(study):
+    """It needs no torch, so a process that runs it starts sooner."""
+    return study.with_(methods=["linear"], source=None, settings={})
+
+
+@pytest.fixture(scope="session")
+def endless(study):
+    """Its pretraining never ends."""
+    return study.with_(methods=["da"], settings={"da": {"epochs": 10**9, "patience": 10**9}})
+
+
+@pytest.fixture(scope="session")
+def unbroken(study, tmp_path_factory):
+    """The study's results with one worker and no fault."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CTS_HOME", str(tmp_path_factory.mktemp("home")))
+        return run(study, tmp_path_factory.mktemp("unbroken"))
+
+
+@pytest.fixture
+def stopping(home):
+    """A workspace whose jobs end with the test."""
+    yield home
+    for stored in store.runs():
+        stored.cancel()
 
 
 def pytest_make_parametrize_id(val, argname):

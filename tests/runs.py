@@ -7,8 +7,8 @@ import pandas as pd
 from scipy.special import expit
 
 from cts_core.data.export import to_csv
+from cts_core.evaluation.scoring import Scorer
 from cts_core.studies.results import Results
-from cts_core.studies.scoring import Scorer
 
 ROLES = {"auto": "adapted", "da": "adapted", "as-is": "borrowed", "recalibrated": "recalibrated"}
 

@@ -16,7 +16,7 @@ def add(commands: Any) -> None:
 
 
 def handle(options: argparse.Namespace) -> None:
-    from cts_core.studies.built_in import RECIPES, build
+    from cts_core.models.built_in import RECIPES, build
 
     for name in set(options.only or ()) - set(RECIPES):
         raise unknown("built-in model", name, RECIPES, "CTS")

@@ -13,7 +13,7 @@ def add(commands: Any) -> None:
 
 
 def handle(options: argparse.Namespace) -> None:
-    from cts_core.studies import cache
+    from cts_core.execution import cache
 
     if options.clear:
         cache.clear()

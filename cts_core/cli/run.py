@@ -25,7 +25,7 @@ def add(commands: Any) -> None:
 
 
 def handle(options: argparse.Namespace) -> int:
-    from cts_core.studies import jobs
+    from cts_core.workspace import jobs
 
     if options.job:
         with jobs.serving(options.out):

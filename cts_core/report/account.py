@@ -20,8 +20,8 @@ from cts_core.stats.bootstrap import RESAMPLES
 from cts_core.stats.estimates import FEW_EVENTS
 from cts_core.storage import ASSETS
 from cts_core.studies.results import Results
+from cts_core.studies.results.verdict import NEGLIGIBLE
 from cts_core.studies.study import Study
-from cts_core.studies.verdict import NEGLIGIBLE
 from cts_core.wording import joined
 
 SIMULATED = "The data are simulated: nothing here is evidence about real patients."

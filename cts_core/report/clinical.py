@@ -9,8 +9,8 @@ from cts_core.report import style
 from cts_core.report.exhibit import NOT_ESTIMABLE, Exhibit, estimated, percent
 from cts_core.report.performance import by_method, setting, side_by_side
 from cts_core.stats.curves import DECISIONS
-from cts_core.studies.record import Group
 from cts_core.studies.results import Methods, Results
+from cts_core.studies.results.record import Group
 
 FLATTERED = (
     "Every training draw has the event rate of the whole training pool, which flatters calibration at small shares: "

@@ -8,6 +8,7 @@ import pandas as pd
 import plotly.graph_objects as go
 from scipy.special import expit, logit
 
+from cts_core.data.periods import SOURCE, in_order
 from cts_core.methods.gbm import WEIGHTS, Adapted, Refitted, Transfer, Transported
 from cts_core.methods.rivals import Recalibrated
 from cts_core.report import style
@@ -15,7 +16,6 @@ from cts_core.report.exhibit import Exhibit, estimated, percent
 from cts_core.report.privacy import small
 from cts_core.studies import drift
 from cts_core.studies.drift import finding
-from cts_core.studies.periods import SOURCE, in_order
 from cts_core.studies.results import Methods, Results
 
 __all__ = ["exhibits", "finding"]

@@ -14,8 +14,8 @@ from numpy.typing import ArrayLike
 
 from cts_core.data.disclosure import LARGEST_HIDDEN
 from cts_core.report.exhibit import Exhibit, exact
-from cts_core.studies.record import DrawSize, TestSize
 from cts_core.studies.results import Results
+from cts_core.studies.results.record import DrawSize, TestSize
 
 HIDDEN = "*"
 NOTE = f"{HIDDEN} Hidden: a count from 1 to {LARGEST_HIDDEN}, or a number from which one could be worked out."

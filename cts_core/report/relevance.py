@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pandas as pd
 
+from cts_core.models.relevance import LEADING, SHUFFLING, WEIGHTS
 from cts_core.report import style
 from cts_core.report.exhibit import Exhibit, percent
-from cts_core.studies.relevance import LEADING, SHUFFLING, WEIGHTS
 from cts_core.studies.results import Results
 from cts_core.wording import joined
 

@@ -9,6 +9,7 @@ import pandas as pd
 from cts_core.data.matching import align
 from cts_core.data.outcomes import meaning
 from cts_core.data.overlap import shared_patients
+from cts_core.data.periods import before, check_periods, in_order, periods_of
 from cts_core.data.selection import Value, matching
 from cts_core.errors import InputError
 from cts_core.methods import Method
@@ -18,7 +19,6 @@ from cts_core.models.model import Model
 from cts_core.models.seen import refuse_seen
 from cts_core.models.translation import translate
 from cts_core.studies import protocols
-from cts_core.studies.periods import before, check_periods, in_order, periods_of
 from cts_core.studies.protocols import Split
 from cts_core.studies.sides import Side, known_from, load, side
 from cts_core.studies.study import Protocol, Source, Study

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri, pdtr
 
+from cts_core.data.periods import SOURCE, before
 from cts_core.errors import InputError
 from cts_core.methods.gbm import SOURCE_ERROR, SOURCE_SCORE, WEIGHTS
 from cts_core.stats.comparisons import Contest
 from cts_core.stats.estimates import ALPHA, FEW_EVENTS, Estimate
 from cts_core.stats.metrics import METRICS
-from cts_core.studies.periods import SOURCE, before
 from cts_core.studies.results import NOT_ESTIMABLE, Results
 
 _CALIBRATED = np.log(1.1)

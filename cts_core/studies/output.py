@@ -19,17 +19,18 @@ from cts_core import __version__
 from cts_core.data.export import to_csv
 from cts_core.data.simulated import ID_PREFIX
 from cts_core.errors import InputError
+from cts_core.evaluation.scoring import Point, Scorer
 from cts_core.methods.base import Fitted
 from cts_core.methods.source import ScoreColumn
+from cts_core.models import relevance
 from cts_core.models.card import Card, rows_digest
 from cts_core.models.model import Model
 from cts_core.parts import digest
 from cts_core.storage import replacing
-from cts_core.studies import protocols, relevance
+from cts_core.studies import protocols
 from cts_core.studies.design import Design
-from cts_core.studies.record import FITS, FORMAT, PREDICTIONS
+from cts_core.studies.results.record import FITS, FORMAT, PREDICTIONS
 from cts_core.studies.schedule import Cell
-from cts_core.studies.scoring import Point, Scorer
 from cts_core.studies.study import Study
 
 _LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "imbalanced-learn", "torch", "xgboost", "xgboost-cpu")

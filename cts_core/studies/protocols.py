@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from cts_core.data.periods import in_order
 from cts_core.errors import InputError
 from cts_core.parts import digest
-from cts_core.studies.periods import in_order
 from cts_core.studies.study import Protocol
 
 EVERYONE = -1

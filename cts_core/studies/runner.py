@@ -9,18 +9,19 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from cts_core.errors import InputError
-from cts_core.studies import jobs, shift
+from cts_core.execution.cluster import Cluster
+from cts_core.execution.workers import Workers
+from cts_core.studies import shift
 from cts_core.studies.audit import audit, stop_on
-from cts_core.studies.cluster import Cluster
 from cts_core.studies.describe import describe
 from cts_core.studies.design import design
 from cts_core.studies.output import Output, claim
 from cts_core.studies.results import Results
 from cts_core.studies.schedule import Schedule
+from cts_core.studies.status import Status, record_failure
 from cts_core.studies.study import Study
-from cts_core.studies.workers import Workers
 
-Progress = Callable[[jobs.Status], None]
+Progress = Callable[[Status], None]
 _TICK = 0.25
 """Seconds between two reports of progress."""
 
@@ -50,7 +51,7 @@ def run(
 class _Run:
     def __init__(self, study: Study, folder: Path, progress: Progress | None) -> None:
         self.study, self.folder, self.progress = study, folder, progress
-        self.status, self.tick_at, self.write_at = jobs.Status(), 0.0, 0.0
+        self.status, self.tick_at, self.write_at = Status(), 0.0, 0.0
 
     def run(self, cluster: str | None) -> None:
         try:
@@ -64,7 +65,7 @@ class _Run:
             if isinstance(stop, KeyboardInterrupt):
                 raise
         except Exception as error:
-            message = jobs.record_failure(self.folder, error)
+            message = record_failure(self.folder, error)
             if isinstance(error, OSError | MemoryError):
                 raise OSError(message) from error
             raise

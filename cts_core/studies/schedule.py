@@ -14,17 +14,18 @@ from scipy import sparse
 
 from cts_core.data.tables import Tables
 from cts_core.errors import CannotFit
+from cts_core.execution import memory
+from cts_core.execution.batches import Batch, Fit, Made, pretrain, together
+from cts_core.execution.cache import Cache
+from cts_core.execution.workers import Task
 from cts_core.features.base import Features, Inputs, View
 from cts_core.methods.base import Borrowed, Draw, Method, Origin
 from cts_core.models.model import built_in
 from cts_core.parts import Part, digest
-from cts_core.studies import memory, protocols
-from cts_core.studies.batches import Batch, Fit, Made, pretrain, together
-from cts_core.studies.cache import Cache
+from cts_core.studies import protocols
 from cts_core.studies.design import Design
 from cts_core.studies.protocols import Split, seed_for
 from cts_core.studies.sides import Side
-from cts_core.studies.workers import Task
 
 _EXPLAINED_REPEATS = 3
 _QUICK_ROWS = 5000

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from cts_core.data.periods import SOURCE, in_order, periods_of
 from cts_core.data.tables import RARE
 from cts_core.features.base import Column
 from cts_core.features.sparse import Latest, Trim
 from cts_core.studies.design import Design
-from cts_core.studies.periods import SOURCE, in_order, periods_of
 from cts_core.studies.sides import Side
 
 _KEPT = 500

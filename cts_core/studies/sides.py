@@ -14,9 +14,9 @@ from cts_core.data.outcomes import Outcome
 from cts_core.data.selection import Value
 from cts_core.data.tables import RARE, Tables
 from cts_core.errors import InputError
+from cts_core.execution import memory
+from cts_core.execution.cache import Cache
 from cts_core.parts import digest
-from cts_core.studies import memory
-from cts_core.studies.cache import Cache
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,11 +12,11 @@ from cts_core.data import download
 from cts_core.data.cohort import Cohort
 from cts_core.data.reading.format import Ambiguous
 from cts_core.data.tables import Tables
+from cts_core.execution import cache
 from cts_core.report import patients
 from cts_core.report.exhibit import Exhibit
 from cts_core.storage import home
-from cts_core.studies import cache, describe, workspace
-from cts_core.studies.workspace import StoredCohort
+from cts_core.studies import describe
 from cts_core.ui import stored
 from cts_core.ui.cohort_forms import inclusion_form, units_form
 from cts_core.ui.daily_form import daily_form
@@ -26,13 +26,15 @@ from cts_core.ui.outcome_form import outcome_form
 from cts_core.ui.roles_form import format_form, roles_form
 from cts_core.ui.text import bullets, counted, explained, literal
 from cts_core.ui.widgets import recall, remember, show, tabs
+from cts_core.workspace import store
+from cts_core.workspace.store import StoredCohort
 
 _FORMATS = "CSV, TSV, Excel or Parquet, zipped or not."
 
 
 def cohorts_page() -> None:
     page("Cohorts", "Was my file understood, and who is in it?")
-    if not (cohorts := workspace.cohorts()):
+    if not (cohorts := store.cohorts()):
         _add()
         return
     with st.container(horizontal=True, vertical_alignment="bottom"):
@@ -56,14 +58,14 @@ def _storage() -> None:
             f"Cohorts and studies are kept in {literal(home())}. Intermediate results there take "
             f"{cache.size() / 1e6:,.0f} MB, and at most {cache.limit() / 1e9:g} GB. Clearing them loses no result."
         )
-        busy = any(run.status().active for run in workspace.runs())
+        busy = any(run.status().active for run in store.runs())
         panel.button("Clear intermediate results", on_click=cache.clear, disabled=busy)
 
 
 def _add() -> None:
     def keep(name: str, content: bytes) -> None:
-        added = workspace.add_cohort(
-            name.split(".")[0] or name, lambda folder: Cohort(stays=workspace.save_upload(folder, name, content))
+        added = store.add_cohort(
+            name.split(".")[0] or name, lambda folder: Cohort(stays=store.save_upload(folder, name, content))
         )
         remember("cohort", added.key)
 
@@ -84,7 +86,7 @@ def _fetch_example() -> None:
     def fill(folder: Path) -> Cohort:
         return Cohort(stays=download.download_physionet2012(folder, bar.progress), window_hours=24)
 
-    remember("cohort", workspace.add_cohort("PhysioNet 2012", fill, confirmed=True).key)
+    remember("cohort", store.add_cohort("PhysioNet 2012", fill, confirmed=True).key)
     st.rerun()
 
 
@@ -148,7 +150,7 @@ def _measurements(chosen: StoredCohort) -> None:
         _save(chosen, chosen.cohort.with_(events=events, **unset), confirmed=False)
 
     def keep(name: str, content: bytes) -> None:
-        change(workspace.save_upload(chosen.folder, name, content))
+        change(store.save_upload(chosen.folder, name, content))
 
     if chosen.cohort.events:
         st.button(

@@ -10,14 +10,14 @@ import streamlit as st
 from cts_core.report import clinical, comparisons, performance
 from cts_core.report.exhibit import Exhibit, percent
 from cts_core.stats.metrics import METRICS
-from cts_core.studies import workspace
-from cts_core.studies.record import remembered
 from cts_core.studies.results import Results
-from cts_core.studies.verdict import Verdict
+from cts_core.studies.results.record import remembered
+from cts_core.studies.results.verdict import Verdict
 from cts_core.ui.frame import link, page
 from cts_core.ui.runs import choose_outcome, choose_run, fraction_slider
 from cts_core.ui.text import bullets, explained, first_sentence, headcount, literal
 from cts_core.ui.widgets import show, sticky, tabs
+from cts_core.workspace import store
 
 _SLIDER_STOPS = {0.01, 0.02, 0.05, 0.1, 0.15, 0.25, 0.5, 0.75, 1.0}
 _MAIN_METRICS = ("auroc", "auprc", "observed_expected", "brier", "mae", "rmse", "r2", "bias")
@@ -125,7 +125,7 @@ def _untrained(results: Results, outcome: str, fraction: float) -> None:
     else:
         st.info(f"This study has not been trained with {percent(fraction)}. Adding it repeats no finished fit.")
         if st.button(f"Train {percent(fraction)} only", type="primary"):
-            workspace.find_run(results.folder.name).extend(fractions=[fraction])
+            store.find_run(results.folder.name).extend(fractions=[fraction])
             st.rerun()
 
 

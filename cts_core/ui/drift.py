@@ -5,8 +5,8 @@ from functools import partial
 import streamlit as st
 
 from cts_core.report import drift
-from cts_core.studies.record import remembered
 from cts_core.studies.results import Results
+from cts_core.studies.results.record import remembered
 from cts_core.ui.frame import empty, link, page
 from cts_core.ui.runs import choose_fraction, choose_outcome, choose_run, start
 from cts_core.ui.text import bullets, explained, literal

@@ -4,11 +4,11 @@ from functools import partial
 
 import streamlit as st
 
-from cts_core.studies import demo, workspace
 from cts_core.ui import stored
 from cts_core.ui.frame import link, page
 from cts_core.ui.runs import open_run, start
 from cts_core.ui.text import literal
+from cts_core.workspace import demo, store
 
 _EXAMPLES: dict[demo.Example, str] = {
     "stays": "One row per stay",
@@ -26,7 +26,7 @@ def home_page() -> None:
         "elsewhere, the **source**, is called **transfer**. CTS tries both ways on your patients, says which is "
         "better and how sure that is, and writes the report."
     )
-    for problem in workspace.unreadable():
+    for problem in store.unreadable():
         st.warning(literal(problem))
     left, right = st.columns(2, border=True)
     with left:
@@ -57,7 +57,7 @@ def _run(experiment: demo.Experiment, stays: int) -> None:
 
 
 def _studies() -> None:
-    if not (runs := workspace.runs()):
+    if not (runs := store.runs()):
         return
     st.header("Your studies", anchor=False)
     names = stored.labels(runs)

@@ -7,7 +7,7 @@ from cts_core.data.cohort import Cohort
 from cts_core.data.matching import categories, expected, propose
 from cts_core.data.recoding import Match
 from cts_core.data.tables import Tables
-from cts_core.studies.findings import listed
+from cts_core.studies.audit.findings import listed
 from cts_core.ui.text import explained, literal
 from cts_core.ui.widgets import table
 

@@ -9,12 +9,12 @@ from cts_core.models.card import Card
 from cts_core.models.model import Model, built_in
 from cts_core.report import models as exhibits
 from cts_core.report import style
-from cts_core.studies import workspace
 from cts_core.ui import stored
 from cts_core.ui.frame import empty, link, page
 from cts_core.ui.scoring import scoring_panel
 from cts_core.ui.text import bullets, explained, literal
 from cts_core.ui.widgets import file_name, show, sticky, tabs
+from cts_core.workspace import store
 
 _OWN, _BUILT_IN, _RECEIVED = "From my studies", "Built in", "From another hospital"
 
@@ -22,7 +22,7 @@ _OWN, _BUILT_IN, _RECEIVED = "From my studies", "Built in", "From another hospit
 def models_page() -> None:
     page("Models", "Can I score new patients, or hand it to another hospital?")
     choosers = {_OWN: _own, _BUILT_IN: _built_in, _RECEIVED: _received}
-    first = _OWN if any(_trained(run) for run in workspace.runs()) else _BUILT_IN
+    first = _OWN if any(_trained(run) for run in store.runs()) else _BUILT_IN
     kind = sticky(st.radio, "Which model?", list(choosers), first, "model kind", horizontal=True)
     with explained():
         if path := choosers[kind]():
@@ -36,14 +36,14 @@ def models_page() -> None:
             tabs(contents, "model tab")
 
 
-def _trained(run: workspace.StoredRun) -> list[Path]:
+def _trained(run: store.StoredRun) -> list[Path]:
     return sorted(
         run.folder.glob("models/*/*.cts"), key=lambda path: (path.parent.name, path.stem != "auto", path.stem)
     )
 
 
 def _own() -> Path | None:
-    if not (runs := [run for run in workspace.runs() if _trained(run)]):
+    if not (runs := [run for run in store.runs() if _trained(run)]):
         empty("A study leaves its models here when it finishes.", "Train", "Train a study")
         return None
     with st.container(horizontal=True):
@@ -62,7 +62,7 @@ def _received() -> Path | None:
     if upload and st.session_state.get("model received") != upload.file_id:
         stored.receive_model(upload.name, upload.getvalue())
         st.session_state["model received"] = upload.file_id
-    if not (paths := workspace.models()):
+    if not (paths := store.models()):
         return None
     with st.container(horizontal=True, vertical_alignment="bottom"):
         path = st.selectbox("Model", paths, format_func=lambda path: f"{path.stem} ({len(paths) - paths.index(path)})")

@@ -6,15 +6,15 @@ from pathlib import Path
 import streamlit as st
 
 from cts_core.report.exhibit import percent
-from cts_core.studies import workspace
-from cts_core.studies.jobs import Status
 from cts_core.studies.results import Results
 from cts_core.studies.study import Study
-from cts_core.studies.workspace import StoredRun
 from cts_core.ui import stored
 from cts_core.ui.frame import empty, go
 from cts_core.ui.text import explained, headcount, literal
 from cts_core.ui.widgets import file_name, remember, sticky
+from cts_core.workspace import store
+from cts_core.workspace.jobs import Status
+from cts_core.workspace.store import StoredRun
 
 FRACTION_HELP = "The share of your training patients whose outcomes a method may learn from. Test patients are apart."
 _SECONDS_BETWEEN_REDRAWS = 2.5
@@ -22,7 +22,7 @@ _SECONDS_BETWEEN_REDRAWS = 2.5
 
 def choose_run() -> Results | None:
     """The chosen study's results so far, or None after saying why there are none."""
-    if not (runs := workspace.runs()):
+    if not (runs := store.runs()):
         empty("There is no study yet. Train one, or try the demo on the home page.", "Train", "Train a study")
         return None
     with st.container(horizontal=True, vertical_alignment="bottom"):
@@ -69,7 +69,7 @@ def fraction_slider(fractions: list[float], default: float) -> float:
 
 def start(study: Study, name: str, then: str = "Compare") -> None:
     """Train in the background, and turn to the page on which the results will appear."""
-    open_run(workspace.start_run(study, name), then)
+    open_run(store.start_run(study, name), then)
 
 
 def open_run(run: StoredRun, title: str = "Compare") -> None:

@@ -10,9 +10,9 @@ from cts_core.data.reading.format import Ambiguous
 from cts_core.models.model import Model, Scored
 from cts_core.report import models as exhibits
 from cts_core.storage import home
-from cts_core.studies import workspace
 from cts_core.ui.text import bullets, literal
 from cts_core.ui.widgets import download, show
+from cts_core.workspace import store
 
 
 def scoring_panel(model: Model) -> None:
@@ -46,7 +46,7 @@ def _scored(model: Model, uploads: list[Any], answers: dict[str, Any]) -> Scored
     key = (model, [upload.file_id for upload in uploads], repr(answers))
     if st.session_state.get("scored", (None,))[0] != key:
         with st.spinner("Scoring"), tempfile.TemporaryDirectory(dir=home()) as folder:
-            paths = [workspace.save_upload(Path(folder), upload.name, upload.getvalue()) for upload in uploads]
+            paths = [store.save_upload(Path(folder), upload.name, upload.getvalue()) for upload in uploads]
             st.session_state["scored"] = key, model.score(*paths, **answers)
     return st.session_state["scored"][1]
 

@@ -9,10 +9,10 @@ import streamlit as st
 
 from cts_core.errors import InputError
 from cts_core.models.model import Model
-from cts_core.studies import workspace
-from cts_core.studies.workspace import Stored
 from cts_core.ui.text import literal
 from cts_core.ui.widgets import sticky
+from cts_core.workspace import store
+from cts_core.workspace.store import Stored
 
 S = TypeVar("S", bound=Stored)
 
@@ -47,7 +47,7 @@ def rename_field(stored: Stored, rename: Callable[[str], Any]) -> None:
 
 def receive_model(name: str, content: bytes) -> Path:
     """Keep an uploaded model file, unless it cannot be opened."""
-    path = workspace.add_model(name, content)
+    path = store.add_model(name, content)
     try:
         Model.load(path)
     except InputError:

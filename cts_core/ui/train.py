@@ -11,11 +11,8 @@ from cts_core.data.selection import matching
 from cts_core.methods import METHODS
 from cts_core.report import style
 from cts_core.report.exhibit import percent
-from cts_core.studies import workspace
-from cts_core.studies.approaches import APPROACHES, Approach, approach_of
 from cts_core.studies.design import Design
 from cts_core.studies.study import Protocol, Study, presets
-from cts_core.studies.workspace import StoredCohort
 from cts_core.ui import stored
 from cts_core.ui.audit_forms import audit_panel
 from cts_core.ui.forms import form
@@ -27,6 +24,9 @@ from cts_core.ui.train_choices import Choices, Unfinished
 from cts_core.ui.train_predictors import predictors_form, usual_predictors
 from cts_core.ui.train_source import Keys, SourceForm, early_periods
 from cts_core.ui.widgets import recall, remember, sticky
+from cts_core.workspace import store
+from cts_core.workspace.approaches import APPROACHES, Approach, approach_of
+from cts_core.workspace.store import StoredCohort
 
 _SMALL_COHORT = 1000
 _FEWEST_STAYS = 20
@@ -39,7 +39,7 @@ _TESTING = {
 
 def train_page() -> None:
     page("Train", "What do I predict, and borrowing from where?")
-    if not (cohorts := [each for each in workspace.cohorts() if each.confirmed]):
+    if not (cohorts := [each for each in store.cohorts() if each.confirmed]):
         empty("A study needs a cohort. Upload one and confirm its columns.", "Cohorts", "Go to the cohorts")
         return
     with explained():

@@ -8,17 +8,17 @@ import streamlit as st
 from cts_core.data.cohort import Cohort
 from cts_core.data.names import after_the_fact, is_identifier
 from cts_core.parts import digest
-from cts_core.studies import workspace
 from cts_core.ui.text import literal
 from cts_core.ui.train_choices import Choices, Unfinished
 from cts_core.ui.widgets import remember, sticky, table
+from cts_core.workspace import store
 
 _MOST_PILLS = 150
 
 
 def usual_predictors(local: Choices) -> list[str]:
     """Not what is named as hindsight, nor what earlier studies predicted, nor what the last one left out."""
-    studies = [run.study for run in workspace.runs() if run.study.cohort.stays == local.cohort.stays]
+    studies = [run.study for run in store.runs() if run.study.cohort.stays == local.cohort.stays]
     outcomes = [side.outcomes for study in studies for side in (study.target, study.source) if side]
     past = set().union(*outcomes, *(study.cohort.ignore for study in studies[:1]))
     offered = local.cohort.predictors(local.tables)

@@ -8,11 +8,9 @@ from typing import Any
 import numpy as np
 import streamlit as st
 
+from cts_core.data.periods import in_order, periods_of
 from cts_core.models.card import Card
 from cts_core.models.model import Model, built_in
-from cts_core.studies import workspace
-from cts_core.studies.approaches import SourceKind
-from cts_core.studies.periods import in_order, periods_of
 from cts_core.studies.study import Protocol, Source, Study
 from cts_core.ui import stored
 from cts_core.ui.frame import link
@@ -22,6 +20,8 @@ from cts_core.ui.text import literal
 from cts_core.ui.train_choices import Choices, Unfinished
 from cts_core.ui.train_predictors import usual_predictors
 from cts_core.ui.widgets import recall, remember, sticky
+from cts_core.workspace import store
+from cts_core.workspace.approaches import SourceKind
 
 _KINDS = {
     "rows": "Other patients in this cohort",
@@ -65,9 +65,7 @@ class SourceForm:
         return {"where": where, **self._their_outcomes(choices, where)}
 
     def cohort(self) -> Keys:
-        others = [
-            each for each in workspace.cohorts() if each.confirmed and each.cohort.stays != self.local.cohort.stays
-        ]
+        others = [each for each in store.cohorts() if each.confirmed and each.cohort.stays != self.local.cohort.stays]
         if not others:
             link("Cohorts", "Upload the other cohort")
             raise Unfinished("There is no other cohort yet. Your choices here are kept while you add one.")
@@ -118,7 +116,7 @@ class SourceForm:
         if upload and recall(f"{key}:received") != upload.file_id:
             remember(key, stored.receive_model(upload.name, upload.getvalue()))
             remember(f"{key}:received", upload.file_id)
-        if not (paths := workspace.models()):
+        if not (paths := store.models()):
             raise Unfinished("Upload a model file.")
         default = next((path for path in paths if str(path) == self._before("model")), paths[0])
         names = {

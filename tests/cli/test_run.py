@@ -7,8 +7,8 @@ import pytest
 from cts_core import Results, Study
 from cts_core.cli import main
 from cts_core.data.simulated import write_cohort
+from cts_core.execution import cache
 from cts_core.storage import APP_ROOT
-from cts_core.studies import cache
 
 
 @pytest.fixture

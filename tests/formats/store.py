@@ -62,16 +62,16 @@ STUDIES = {
 }
 
 
-def store(home):
+def fill(home):
     from cts_core import Model, Results, Study
     from cts_core.data.simulated import YEARS, write_cohort
-    from cts_core.studies import workspace
+    from cts_core.workspace import store
 
-    stored = workspace.add_cohort("Simulated", lambda folder: write_cohort(folder, 500), True, confirmed=True)
+    stored = store.add_cohort("Simulated", lambda folder: write_cohort(folder, 500), True, confirmed=True)
     cohort, pinned = stored.cohort.with_(variables=VARIABLES, window_hours=12), {"models": {}, "runs": {}}
     for name, values in STUDIES.items():
         values = json.loads(json.dumps(values).replace('"EARLY"', json.dumps(list(YEARS[:4]))))
-        run = workspace.start_run(Study.parse(values | {"cohort": cohort}), name)
+        run = store.start_run(Study.parse(values | {"cohort": cohort}), name)
         while run.status().active:
             time.sleep(0.2)
         assert run.status().state == "finished", run.status()
@@ -91,7 +91,7 @@ def store(home):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, zipfile.ZipFile(sys.argv[1], "w", zipfile.ZIP_LZMA) as archive:
         os.environ["CTS_HOME"] = scratch
-        store(Path(scratch))
+        fill(Path(scratch))
         for path in sorted(Path(scratch).rglob("*")):
             name = path.relative_to(scratch)
             if path.is_file() and name.parts[0] != "cache" and not path.name.startswith((".", "job.")):

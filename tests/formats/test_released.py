@@ -12,7 +12,7 @@ import pytest
 
 from cts_core import Model, Results
 from cts_core.report.pdf import write_pdf
-from cts_core.studies import workspace
+from cts_core.workspace import store
 
 FIXTURES = sorted(Path(__file__).parent.glob("format-*.zip"))
 pytestmark = pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.stem)
@@ -26,10 +26,10 @@ def pinned(fixture, home):
 
 
 def test_the_workspace_lists_everything(pinned):
-    (cohort,) = workspace.cohorts()
-    assert workspace.unreadable() == [] and len(cohort.cohort.load()) == 500
+    (cohort,) = store.cohorts()
+    assert store.unreadable() == [] and len(cohort.cohort.load()) == 500
     assert {run.key: run.name for run in cohort.runs()} == {key: run["name"] for key, run in pinned["runs"].items()}
-    assert {run.status().state for run in workspace.runs()} == {"finished"}
+    assert {run.status().state for run in store.runs()} == {"finished"}
 
 
 def test_runs_give_their_scores_and_a_report(pinned, home, tmp_path):

@@ -7,9 +7,9 @@ from sklearn.metrics import roc_auc_score
 
 from cts_core import Cohort, InputError, Model, Study, run
 from cts_core.data.simulated import write_cohort
+from cts_core.models.built_in import RECIPES
 from cts_core.models.model import built_in
 from cts_core.storage import ASSETS
-from cts_core.studies.built_in import RECIPES
 from cts_core.studies.design import design
 
 US = """id,age,sex,heart rate,systolic BP,creatinine (mg/dL),BUN (mg/dL),lactate,GCS,temperature

@@ -3,11 +3,11 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from benchmarks import intervals
 from cts_core.stats.comparisons import CAUTION, Contest, corrected_p, shared_tail
 from cts_core.stats.estimates import Estimate
 from cts_core.stats.subgroups import groups
 from cts_core.stats.worth import crossings, patients_to_reach
-from tests.benchmarks import intervals
 
 
 def estimate(value, error, seed, units=10**6):

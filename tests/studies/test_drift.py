@@ -8,6 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 from cts_core.cli import main
 from cts_core.data.cohort import Cohort
+from cts_core.data.periods import in_order
 from cts_core.data.simulated import DRUGS, write_cohort
 from cts_core.errors import InputError
 from cts_core.methods.boosting import Boosting
@@ -15,7 +16,6 @@ from cts_core.models.model import Model
 from cts_core.report import drift as report
 from cts_core.studies import drift, shift
 from cts_core.studies.design import design
-from cts_core.studies.periods import in_order
 from cts_core.studies.runner import run
 from cts_core.studies.study import Study
 

@@ -1,6 +1,6 @@
 import pytest
 
-from cts_core.studies import demo, workspace
+from cts_core.workspace import demo, store
 from tests.ui.widgets import choose, find, press, words
 
 
@@ -17,10 +17,10 @@ def upload(app, label, name, content):
 def test_the_example_files_become_a_cohort_with_the_guessed_roles(page, layout):
     upload(page, "The stays", "ward.csv", demo.example_file("stays", 60))
     upload(page, "Measurements", "labs.csv", demo.example_file(layout, 60))
-    assert not workspace.cohorts()[0].confirmed
+    assert not store.cohorts()[0].confirmed
     press(page, "Confirm the columns")
 
-    (stored,) = workspace.cohorts()
+    (stored,) = store.cohorts()
     cohort = stored.cohort
     assert (cohort.id, cohort.patient, cohort.period, cohort.window_hours) == ("stay_id", "patient_id", "year", 24)
     assert (cohort.time, cohort.variable) == ("hour", "variable" if layout == "long" else None)
@@ -37,16 +37,16 @@ def test_an_ambiguous_file_gets_a_question_whose_answer_is_kept(page):
     assert "Is the day or the month first?" in words(page)
     press(page, "The month is first")
     press(page, "Confirm the columns")
-    assert workspace.cohorts()[0].cohort.load().stays["admitted"].dt.month.tolist() == [5, 6]
+    assert store.cohorts()[0].cohort.load().stays["admitted"].dt.month.tolist() == [5, 6]
 
 
 def test_a_broken_file_is_explained_and_can_be_deleted(page):
     upload(page, "The stays", "ward.csv", b"id,age\n1,61\n2,72,9\n3,50\n")
     assert "line 3" in words(page)
     press(page, "Delete this cohort")
-    assert workspace.cohorts()
+    assert store.cohorts()
     press(page, "Delete for good")
-    assert not workspace.cohorts()
+    assert not store.cohorts()
 
 
 def test_a_repeated_stay_id_is_named(page):
@@ -60,7 +60,7 @@ def test_a_value_can_mean_missing_in_one_column_only(page):
     choose(page, "text_input", "Values that mean missing", "0")
     choose(page, "text_input", "Only in these columns", "chol")
     press(page, "Confirm the columns")
-    assert workspace.cohorts()[0].cohort.load().stays.isna().sum().to_dict() == {"chol": 1, "died": 0}
+    assert store.cohorts()[0].cohort.load().stays.isna().sum().to_dict() == {"chol": 1, "died": 0}
 
 
 def test_every_tab_opens_and_stays_can_become_patient_days(home, open_page):
@@ -87,4 +87,4 @@ def test_the_real_example_is_fetched_only_on_a_click_and_a_failure_leaves_nothin
     assert not asked
     press(page, "Download PhysioNet 2012")
     assert len(asked) == 1 and "could not be downloaded (no network)" in words(page)
-    assert not workspace.cohorts()
+    assert not store.cohorts()

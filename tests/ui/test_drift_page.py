@@ -3,9 +3,9 @@ from streamlit.testing.v1 import AppTest
 
 from cts_core.data.simulated import write_cohort
 from cts_core.storage import APP_ROOT
-from cts_core.studies import jobs, workspace
 from cts_core.studies.runner import run
 from cts_core.studies.study import Study
+from cts_core.workspace import jobs, store
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def titles(page):
 
 
 def test_the_page_leads_with_the_finding_and_shows_every_exhibit(study):
-    workspace.start_run(study)
+    store.start_run(study)
     page = opened()
     assert "times as many events as occur" in page.header[0].value
     assert {"AUROC by period", "Observed/expected by period", "What TransferGBM leans on"} <= titles(page)
@@ -45,14 +45,14 @@ def test_the_page_leads_with_the_finding_and_shows_every_exhibit(study):
 
 
 def test_one_button_replays_the_periods(study):
-    workspace.start_run(study)
+    store.start_run(study)
     page = next(each for each in opened().button if each.label.startswith("Replay")).click().run()
-    assert [each.study.protocol.replay for each in workspace.runs()] == [True, False]
+    assert [each.study.protocol.replay for each in store.runs()] == [True, False]
     assert not page.exception
     assert any("tested on the next" in each.value for each in opened().caption)
 
 
 def test_a_study_without_periods_says_what_is_needed(study):
     assert "no study yet" in opened().info[0].value
-    workspace.start_run(study.with_(protocol={"fractions": [1.0]}, methods=["transported-gbm"]))
+    store.start_run(study.with_(protocol={"fractions": [1.0]}, methods=["transported-gbm"]))
     assert "not divided into periods" in opened().info[0].value

@@ -9,8 +9,8 @@ from pypdf import PdfReader
 from sklearn.metrics import roc_auc_score
 
 from cts_core.data.simulated import simulate, write_cohort
-from cts_core.studies import workspace
 from cts_core.studies.results import Results
+from cts_core.workspace import store
 from tests.browser import CHROMIUM, Visitor, chromium, serving
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on the PATH")
@@ -93,7 +93,7 @@ def test_one_semicolon_file_in_si_units_borrows_a_built_in_model_and_scores_new_
     user.start_training()
     user.wait_for_training()
     user.check()
-    assert Results(workspace.runs()[0].folder).estimates("mortality")["as-is"].value > 0.6
+    assert Results(store.runs()[0].folder).estimates("mortality")["as-is"].value > 0.6
 
     user.turn_to("Models")
     user.upload("New patients", tmp_path / "new.csv")
@@ -120,7 +120,7 @@ def test_two_hospitals_files_give_a_model_that_a_second_workspace_borrows(visit,
     user.start_training()
     user.wait_for_training()
     user.check()
-    matched = workspace.runs()[0].study.source.cohort.match["creat"]
+    matched = store.runs()[0].study.source.cohort.match["creat"]
     assert (matched.to, round(matched.scale)) == ("Creatinine (µmol/L)", 88)
     user.turn_to("Models")
     user.pick("Model", "mortality: Domain adaptation")
@@ -170,7 +170,7 @@ def test_uploaded_phenotypes_reach_the_heatmap_and_a_pdf_despite_a_reload(visit,
     user.tab("All outcomes")
     user.main.locator(".heatmaplayer image").wait_for()
     user.check()
-    relevance = Results(workspace.runs()[0].folder).relevance.query("method == 'esn'")
+    relevance = Results(store.runs()[0].folder).relevance.query("method == 'esn'")
     leading = relevance.sort_values("relevance").groupby("outcome")["variable"].last()
     assert leading.to_dict() == {"diabetes": "glucose", "acute_renal_failure": "creatinine"}
 

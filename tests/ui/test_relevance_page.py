@@ -2,7 +2,7 @@ import pandas as pd
 
 from cts_core import Study, run
 from cts_core.data.simulated import write_cohort
-from cts_core.studies import jobs, workspace
+from cts_core.workspace import jobs, store
 from tests.ui.widgets import choose, words
 
 MARKUP = "**lactate** <b>"
@@ -21,7 +21,7 @@ def test_the_page_leads_with_the_answer_and_every_tab_opens(home, tmp_path, open
         protocol={"fractions": [0.5, 1.0], "repeats": 2},
         settings={"hn-lr-1": {"widths": [16], "epochs": 2}},
     )
-    workspace.start_run(study, "Study")
+    store.start_run(study, "Study")
     page = open_page("5_Relevance.py")
     assert f"relies most on {MARKUP}" in words(page)
     for label in [tab.label for tab in page.tabs]:

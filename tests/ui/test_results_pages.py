@@ -3,10 +3,10 @@ import shutil
 import pytest
 
 from cts_core.storage import APP_ROOT
-from cts_core.studies import demo, jobs, workspace
 from cts_core.studies.results import Results
 from cts_core.studies.runner import run
 from cts_core.studies.study import Study
+from cts_core.workspace import demo, jobs, store
 from tests.ui.widgets import choose, find, press, words
 
 PAGES = ["app.py", *sorted(path.name for path in APP_ROOT.glob("pages/*.py"))]
@@ -28,7 +28,7 @@ def trained_home(tmp_path_factory):
             source={"where": {"hospital": "A"}},
             protocol={"fractions": [0.01, 0.5, 1.0], "repeats": 2, "test_fraction": 0.5},
         )
-        workspace.start_run(study, "First study")
+        store.start_run(study, "First study")
     return folder
 
 
@@ -36,7 +36,7 @@ def trained_home(tmp_path_factory):
 def stored(trained_home, home, monkeypatch):
     shutil.copytree(trained_home, home)
     monkeypatch.setattr(jobs, "start", train_here)
-    return workspace.runs()[0]
+    return store.runs()[0]
 
 
 @pytest.mark.parametrize("file", PAGES)
@@ -85,7 +85,7 @@ def test_a_fraction_that_is_missing_can_be_added_to_the_same_study(stored, open_
     page = open_page("3_Compare.py")
     choose(page, "select_slider", "Share", 0.75)
     press(page, "Train 75% only")
-    assert [each.study.protocol.fractions for each in workspace.runs()] == [[0.01, 0.5, 0.75, 1.0]]
+    assert [each.study.protocol.fractions for each in store.runs()] == [[0.01, 0.5, 0.75, 1.0]]
     assert "At 75%, each model learnt from" in words(page)
 
 
@@ -111,7 +111,7 @@ def test_a_study_can_be_renamed_reopened_and_deleted(stored, open_page):
 
 def test_training_can_be_cancelled_from_the_page(home, open_page):
     study = demo.study(demo.DEMO, demo.cohort(1000).cohort)
-    started = workspace.start_run(study.with_(protocol=study.protocol.with_(repeats=50)))
+    started = store.start_run(study.with_(protocol=study.protocol.with_(repeats=50)))
     try:
         press(page := open_page("3_Compare.py"), "Cancel")
         assert started.status().state == "cancelled"

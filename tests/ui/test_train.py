@@ -4,10 +4,10 @@ import pytest
 from cts_core.data.cohort import Cohort
 from cts_core.data.simulated import PHENOTYPES, simulate
 from cts_core.methods import METHODS
-from cts_core.studies import demo, jobs, workspace
-from cts_core.studies.approaches import APPROACHES
 from cts_core.studies.design import design
 from cts_core.studies.study import presets
+from cts_core.workspace import demo, jobs, store
+from cts_core.workspace.approaches import APPROACHES
 from tests.ui.widgets import choose, find, press, words
 
 
@@ -22,12 +22,12 @@ def page(open_page):
     return open_page("2_Train.py")
 
 
-def store(name, table):
+def keep(name, table):
     def fill(folder):
         table.to_csv(folder / "stays.csv", index=False)
         return Cohort(stays=folder / "stays.csv")
 
-    return workspace.add_cohort(name, fill, confirmed=True)
+    return store.add_cohort(name, fill, confirmed=True)
 
 
 def one_table(seed=0):
@@ -37,7 +37,7 @@ def one_table(seed=0):
 def start(page):
     choose(page, "checkbox", "I confirm", True)
     press(page, "Start training")
-    return workspace.runs()[0].study
+    return store.runs()[0].study
 
 
 def at_hospital_b(page):
@@ -76,14 +76,14 @@ def test_every_approach_starts_a_study_that_can_run(page, name, paper):
 
 @pytest.mark.parametrize(("name", "reason"), [("task", "over time"), ("esn", "over time"), ("drift", "year or date")])
 def test_it_says_why_a_cohort_cannot_use_an_approach(open_page, name, reason):
-    store("ward", one_table())
+    keep("ward", one_table())
     page = open_page("2_Train.py")
     choose(page, "radio", "Approach", APPROACHES[name].label)
     assert reason in page.info[0].value and not page.checkbox
 
 
 def test_the_confirmed_predictors_are_exactly_what_a_model_sees(open_page):
-    store("ward", one_table())
+    keep("ward", one_table())
     page = open_page("2_Train.py")
     choose(page, "radio", "Source", "nothing")
     assert find(page.pills, "Columns").value == ["age", "weight", "sex", "aki"]
@@ -97,18 +97,18 @@ def test_the_confirmed_predictors_are_exactly_what_a_model_sees(open_page):
 
 
 def test_a_giveaway_blocks_the_start_until_it_is_left_out(open_page):
-    store("ward", one_table().assign(flag=lambda table: table["mortality"] * 5))
+    keep("ward", one_table().assign(flag=lambda table: table["mortality"] * 5))
     page = open_page("2_Train.py")
     choose(page, "radio", "Source", "nothing")
     choose(page, "checkbox", "I confirm", True)
     assert "flag" in page.error[0].value and find(page.button, "Start training").disabled
     press(page, "Leave it out")
     press(page, "Start training")
-    assert "flag" in workspace.runs()[0].study.cohort.ignore
+    assert "flag" in store.runs()[0].study.cohort.ignore
 
 
 def test_the_user_names_the_event_of_an_outcome_in_words(open_page):
-    store("ward", one_table().assign(mortality=lambda table: table["mortality"].map({0: "home", 1: "morgue"})))
+    keep("ward", one_table().assign(mortality=lambda table: table["mortality"].map({0: "home", 1: "morgue"})))
     page = open_page("2_Train.py")
     assert "which value of mortality is the event" in words(page)
     choose(page, "selectbox", "Which value", "morgue")
@@ -117,7 +117,7 @@ def test_the_user_names_the_event_of_an_outcome_in_words(open_page):
 
 
 def test_another_cohort_and_another_outcome_together(open_page):
-    other, _ = store("elsewhere", one_table(1)), store("ward", one_table())
+    other, _ = keep("elsewhere", one_table(1)), keep("ward", one_table())
     page = open_page("2_Train.py")
     choose(page, "radio", "Approach", APPROACHES["itl"].label)
     choose(page, "radio", "Source", "cohort")
@@ -127,7 +127,7 @@ def test_another_cohort_and_another_outcome_together(open_page):
 
 
 def test_a_score_column_as_the_source_is_no_predictor(open_page):
-    store("ward", one_table().assign(saps=lambda table: table["age"] // 2))
+    keep("ward", one_table().assign(saps=lambda table: table["age"] // 2))
     page = open_page("2_Train.py")
     choose(page, "radio", "Source", "score")
     choose(page, "selectbox", "Column with the score", "saps")
@@ -138,7 +138,7 @@ def test_a_score_column_as_the_source_is_no_predictor(open_page):
 def test_a_file_that_is_no_model_is_refused_and_not_kept(page):
     choose(page, "radio", "Source", "file")
     choose(page, "file_uploader", "Model file", ("model.cts", b"not a model", "application/zip"))
-    assert "model.cts" in words(page) and page.error and not workspace.models()
+    assert "model.cts" in words(page) and page.error and not store.models()
 
 
 def test_the_slider_and_settings_reach_the_study(page):
@@ -169,14 +169,14 @@ def test_an_experiment_is_one_click_and_can_be_repeated_with_changes(open_page, 
     page = open_page("app.py")
     choose(page, "number_input", "Simulated stays", 400)
     press(page, "Run the demo" if experiment is demo.DEMO else experiment.title)
-    (first,) = workspace.runs()
+    (first,) = store.runs()
 
     page = open_page("3_Compare.py")
     press(page, "Repeat with changes")
     page.switch_page("pages/2_Train.py")
     choose(page, "number_input", "Seed", 7)
     again, expected = start(page), first.study.with_(protocol=first.study.protocol.with_(seed=7))
-    assert len(workspace.runs()) == 2
+    assert len(store.runs()) == 2
     assert again.model_dump(include={"methods", "protocol", "settings", "preset", "target"}) == expected.model_dump(
         include={"methods", "protocol", "settings", "preset", "target"}
     )

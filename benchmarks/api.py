@@ -1,0 +1,69 @@
+"""The steps of steps.py through the API. Each imports only what it needs, since imports are timed too."""
+
+MODEL = "results/models/mortality/linear.cts"
+
+
+def read():
+    from cts_core import Study
+
+    cohort = Study.load("study.toml").cohort
+    return cohort, cohort.load()
+
+
+def plan():
+    from cts_core import Study
+    from cts_core.studies.design import design
+
+    return design(Study.load("study.toml"))
+
+
+def audit():
+    from cts_core.studies.audit import audit
+
+    audit(plan())
+
+
+def features():
+    from cts_core.features.summaries import Summaries
+
+    cohort, tables = read()
+    Summaries().compute(tables.predictors(cohort.predictors(tables), cohort.window_hours))
+
+
+def run(method):
+    from cts_core import run
+
+    run(f"{method}.toml", "api")
+
+
+def intervals():
+    from cts_core import Results
+
+    results = Results("results")
+    results.scorer.store = None  # Or it would read the run's own resamples.
+    results.scorer.scores(results.predictions, results.fits)
+
+
+def relevance():
+    from cts_core import Model
+    from cts_core.features.base import Inputs
+    from cts_core.methods.base import Draw
+    from cts_core.models.relevance import measure
+
+    fitted, design = Model.load(MODEL).fitted, plan()
+    labels = design.target.outcomes["mortality"].values[:, None]
+    everyone = Draw(Inputs.of(design.target.inputs, fitted.views()), labels, (True,), design.target.patients, 0)
+    measure(fitted, everyone.take(design.splits[0].test))
+
+
+def scoring():
+    from cts_core import Model
+
+    Model.load(MODEL).predict("stays.csv", "events.csv")
+
+
+def pdf():
+    from cts_core import Results
+    from cts_core.report.pdf import write_pdf
+
+    write_pdf(Results("results"), "report.pdf")

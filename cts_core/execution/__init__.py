@@ -1,0 +1,1 @@
+"""Running fits: the cache, memory limits, and the workers on this computer or a cluster."""

@@ -1,0 +1,111 @@
+"""What has been computed, kept under a key that names all that the computation saw."""
+
+import mmap
+import os
+import shutil
+import time
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import joblib
+
+from cts_core import __version__
+from cts_core.data.cohort import Cohort
+from cts_core.execution.memory import setting
+from cts_core.parts import digest
+from cts_core.storage import home, replacing
+
+T = TypeVar("T")
+_SEAL = 4
+"""An entry ends in the checksum of the rest."""
+_LARGE = 1_000_000
+
+
+class Cache:
+    """The entries derived from these cohorts and model files. They are the workspace's own, never from elsewhere."""
+
+    def __init__(self, *origins: Cohort | Path) -> None:
+        self.folder = home() / "cache" / "+".join(sorted({_tag(origin) for origin in origins}))
+        self._opened = time.time() - 2  # File times can be coarser than the clock.
+
+    def get(self, key: str) -> Any:
+        """The entry; None if it is absent or damaged."""
+        return joblib.load(self._path(key)) if self._sound(key) else None
+
+    def put(self, key: str, value: Any) -> None:
+        with replacing(self._path(key)) as scratch:
+            joblib.dump(value, scratch)
+            seal = _checksum(scratch)
+            with scratch.open("ab") as file:
+                file.write(seal)
+
+    def keep(self, key: str, compute: Callable[[], T]) -> T:
+        """The entry, computed if need be. Large arrays come mapped from disk, so that all workers share one copy."""
+        path = self._path(key)
+        if not self._sound(key):
+            self.put(key, compute())
+            self.trim()
+        return joblib.load(path, mmap_mode="r" if path.stat().st_size > _LARGE else None)
+
+    def trim(self) -> None:
+        """Bring the whole cache within its limit, the longest unused first. What is in use here is spared."""
+        entries = _entries()
+        excess = sum(size for _, size, _ in entries) - limit()
+        for used, size, path in sorted(entries):
+            if excess > 0 and used < self._opened:
+                Path(path).unlink(missing_ok=True)
+                excess -= size
+
+    def _sound(self, key: str) -> bool:
+        path = self._path(key)
+        if not path.is_file() or path.stat().st_size <= _SEAL:
+            return False
+        os.utime(path)
+        with path.open("rb") as file:
+            file.seek(-_SEAL, os.SEEK_END)
+            return file.read() == _checksum(path, -_SEAL)
+
+    def _path(self, key: str) -> Path:
+        return self.folder / f"{key}-{__version__}"
+
+
+def limit() -> float:
+    return setting("CTS_CACHE_GB", 20) * 1e9
+
+
+def size() -> int:
+    return sum(size for _, size, _ in _entries())
+
+
+def clear() -> None:
+    """Empty the cache. Cohorts and results stay, but a study that is run again is fitted again."""
+    for folder in home().glob("cache/*"):
+        shutil.rmtree(folder)
+
+
+def forget(origin: Cohort | Path) -> None:
+    """Remove all that was derived from the cohort or model file."""
+    for folder in home().glob(f"cache/*{_tag(origin)}*"):
+        shutil.rmtree(folder)
+
+
+def _entries() -> list[tuple[float, int, str]]:
+    """Each entry's last use, size and path."""
+    entries = []
+    for folder in home().glob("cache/*/"):
+        for entry in os.scandir(folder):
+            with suppress(FileNotFoundError):  # Another process may be at work.
+                entries.append((entry.stat().st_mtime, entry.stat().st_size, entry.path))
+    return entries
+
+
+def _checksum(path: Path, end: int | None = None) -> bytes:
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return zlib.crc32(memoryview(content)[:end]).to_bytes(_SEAL)
+
+
+def _tag(origin: Cohort | Path) -> str:
+    return digest(str((origin if isinstance(origin, Path) else origin.stays).resolve()))[:16]

@@ -1,0 +1,319 @@
+"""A run's folder: its files, and the scored points in them."""
+
+import json
+from collections.abc import Callable
+from functools import cached_property, wraps
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar, cast
+
+import numpy as np
+import pandas as pd
+
+from cts_core.data.periods import in_order
+from cts_core.errors import InputError, unknown
+from cts_core.evaluation.scoring import COLUMNS, HeldOut, Point, Scored, Scorer
+from cts_core.stats.estimates import Estimate
+from cts_core.stats.metrics import BINARY, CONTINUOUS, Metric
+from cts_core.stats.subgroups import divides, groups
+from cts_core.studies.study import Study
+
+FORMAT = 1
+Group = tuple[str, str]
+F = TypeVar("F", bound=Callable[..., Any])
+PREDICTIONS = [*Point._fields, "repeat", "id", "truth", "prediction"]
+SIZES = ["n_labelled", "n_patients", "n_events"]
+FITS = [*Point._fields, "repeat", "fold", *SIZES, "threshold", "seconds", "problem", "facts"]
+_EMPTY = {
+    "predictions": PREDICTIONS,
+    "tested": ["outcome", "period", "id", "patient", "fold", "truth"],
+    "subgroups": ["id"],
+    "fits": FITS,
+}
+
+
+def remembered(method: F) -> F:
+    """Like `functools.cache`, but the answers go when the object does: they derive from patient data."""
+
+    @wraps(method)
+    def recall(self: Any, *arguments: Any, **options: Any) -> Any:
+        memory, key = vars(self).setdefault("_memory", {}), (method, arguments, *options.items())
+        if key not in memory:
+            memory[key] = method(self, *arguments, **options)
+        return memory[key]
+
+    return cast(F, recall)
+
+
+class DrawSize(NamedTuple):
+    """What one fit learned from, on average. Events are NaN for a continuous outcome."""
+
+    stays: float
+    patients: float
+    events: float
+
+
+class TestSize(NamedTuple):
+    stays: int
+    patients: int
+    events: float
+
+
+class Record:
+    """Each file is read once, when first needed. Open the folder again to see a running study's progress."""
+
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder)
+        try:
+            self.manifest: dict[str, Any] = json.loads((self.folder / "run.json").read_text("utf-8"))
+        except (OSError, ValueError):
+            raise InputError(f"{folder} holds no readable run. Give the folder that `cts run --out` wrote.") from None
+        if self.manifest.get("format") != FORMAT:
+            raise InputError(f"The run in {folder} is from another version of CTS. Update CTS, or run the study again.")
+        self.outcomes: list[str] = list(self.manifest["outcomes"])
+        self.methods: list[str] = list(self.manifest["methods"])
+        self.preset: str | None = self.manifest["study"].get("preset")
+        self.simulated: bool = self.manifest["simulated"]
+        has_source = any(context["source"] for context in self.manifest["source"].values())
+        self._borrowers: list[str] = self.methods if has_source else self.manifest.get("pretrained", [])
+        self.borrows = bool(self._borrowers)
+
+    @cached_property
+    def study(self) -> Study:
+        return Study.parse(self.manifest["study"], str(self.folder / "run.json"))
+
+    @property
+    def status(self) -> dict[str, Any]:
+        """state, step, done, total, seconds_left, message: as they are now."""
+        return json.loads((self.folder / "status.json").read_text("utf-8"))
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        return self._csv("scores", COLUMNS, text=["outcome", "method", "period", "metric"])
+
+    @cached_property
+    def relevance(self) -> pd.DataFrame:
+        names = ["outcome", "method", "variable"]
+        return self._csv("relevance", [*names, "relevance"], text=names)
+
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        return self._parquet("predictions")
+
+    @cached_property
+    def fits(self) -> pd.DataFrame:
+        return self._parquet("fits")
+
+    @cached_property
+    def tested(self) -> pd.DataFrame:
+        return self._parquet("tested")
+
+    @remembered
+    def table(self, name: str) -> pd.DataFrame:
+        """A table that the run stored, such as "flow"; empty if it has none of that name."""
+        return self._parquet(f"tables/{name}")
+
+    def label(self, method: str) -> str:
+        return self.manifest["methods"][method]["label"]
+
+    def role(self, method: str) -> str:
+        """Which of the user's options the method stands for: local, borrowed, recalibrated or adapted."""
+        return self.manifest["methods"][method]["role"] if method in self._borrowers else "local"
+
+    def binary(self, outcome: str) -> bool:
+        if outcome not in self.outcomes:
+            raise unknown("outcome", outcome, self.outcomes, "this run")
+        return self.manifest["outcomes"][outcome]["binary"]
+
+    def metrics(self, outcome: str) -> dict[str, Metric]:
+        """The main one comes first."""
+        return BINARY if self.binary(outcome) else CONTINUOUS
+
+    def metric(self, outcome: str, metric: str | None = None) -> str:
+        """The metric, checked; by default the outcome's main one."""
+        known = self.metrics(outcome)
+        if metric and metric not in known:
+            raise unknown("metric", metric, known, f"the results for '{outcome}'")
+        return metric or next(iter(known))
+
+    @cached_property
+    def periods(self) -> list[str]:
+        """In order; empty unless the study is by period."""
+        return in_order(self.tested["period"].unique())
+
+    @remembered
+    def fractions(self, outcome: str | None = None, period: str | None = None) -> list[float]:
+        """Those at which some method has been fitted, ascending."""
+        fits = self.fits_at(outcome, None, period)
+        return sorted(fits.loc[fits["problem"] == "", "fraction"].unique().tolist())
+
+    def fraction(self, outcome: str, fraction: float | None = None, period: str | None = None) -> float:
+        """The fraction; by default the largest that has been scored."""
+        return fraction or max(self.fractions(outcome, period), default=self.study.protocol.fractions[-1])
+
+    def fits_at(self, outcome: str | None, fraction: float | None = None, period: str | None = None) -> pd.DataFrame:
+        """The rows of `fits`, where None is any."""
+        if outcome is not None:
+            self.binary(outcome)
+        if period and period not in self.periods:
+            raise unknown("period", str(period), self.periods, "this run")
+        chosen = np.ones(len(self.fits), bool)
+        for column, value in {"outcome": outcome, "fraction": fraction, "period": period}.items():
+            if value:
+                chosen &= (self.fits[column] == value).to_numpy()
+        return self.fits[chosen]
+
+    @remembered
+    def sizes(self, outcome: str, fraction: float | None = None, period: str | None = None) -> DrawSize:
+        fits = self.fits_at(outcome, self.fraction(outcome, fraction, period), period)
+        fits = fits[fits["period"].isin(self.averaged_periods(outcome, period) or [*self.periods, ""])]
+        stays, patients, events = fits[SIZES].astype(float).mean().round()
+        return DrawSize(stays, patients, events if self.binary(outcome) else np.nan)
+
+    @remembered
+    def test_size(self, outcome: str, period: str | None = None, group: Group | None = None) -> TestSize:
+        tested = self.tested
+        periods = self.averaged_periods(outcome, period) or [*self.periods, ""]
+        chosen = ((tested["outcome"] == outcome) & tested["period"].isin(periods)).to_numpy()
+        tested = tested[chosen & self._members(group) if group else chosen]
+        events = int(tested["truth"].sum()) if self.binary(outcome) else np.nan
+        return TestSize(len(tested), tested["patient"].nunique(), events)
+
+    @remembered
+    def threshold(self, outcome: str) -> float:
+        """A risk at which to start alerting: the event rate among the training patients, to two digits."""
+        size = self.sizes(outcome)
+        return min(float(f"{size.events / size.stays:.2g}"), 0.99) if size.events > 0 else 0.5
+
+    def problems(self, outcome: str | None = None) -> pd.DataFrame:
+        """outcome, method, period, fraction, problem, fits: the fits that could not be made, and why."""
+        fits = self.fits_at(outcome)
+        failed = fits[fits["problem"] != ""].groupby([*Point._fields, "problem"], observed=True, sort=False)
+        return failed.size().reset_index(name="fits")
+
+    def facts(self, outcome: str, period: str | None = None) -> pd.DataFrame:
+        """method, fraction, fact, value: what the fits chose or found, such as what was borrowed, on average."""
+        fits = self.fits_at(outcome, None, period)
+        rows = [
+            (method, fraction, *fact)
+            for method, fraction, facts in fits.loc[fits["problem"] == "", ["method", "fraction", "facts"]].to_numpy()
+            for fact in json.loads(facts or "{}").items()
+        ]
+        table = pd.DataFrame(rows, columns=["method", "fraction", "fact", "value"])
+        return table.groupby(["method", "fraction", "fact"], sort=False, as_index=False)["value"].mean()
+
+    @cached_property
+    def subgroup_columns(self) -> list[str]:
+        """The columns by which the test patients can usefully be divided: no outcome, id or constant."""
+        skipped = {*self.outcomes, self.study.cohort.id, self.study.cohort.patient}
+        return [name for name, column in self._static.items() if name not in skipped and divides(column)]
+
+    def groups(self, column: str) -> list[str]:
+        """A column's levels or bands."""
+        return list(self._grouped(column).categories)
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        binary = {outcome: self.binary(outcome) for outcome in self.outcomes}
+        borrowed = [method for method in self.methods if self.role(method) == "borrowed"]
+        return Scorer(self.tested, binary, self.study.protocol.seed, self.folder, borrowed)
+
+    @remembered
+    def points(self, outcome: str) -> dict[Point, HeldOut]:
+        if not self.fractions(outcome):
+            return {}
+        predictions = self._parquet(
+            "predictions",
+            columns=[*Point._fields, "repeat", "prediction"],
+            filters=[("outcome", "==", outcome)] if len(self.outcomes) > 1 else None,
+            read_dictionary=["outcome", "method", "period"],
+        )
+        return dict(self.scorer.points(predictions, self.fits))
+
+    @remembered
+    def held_out(
+        self, outcome: str, method: str, fraction: float, period: str | None = None, group: Group | None = None
+    ) -> HeldOut | None:
+        if group:
+            held = self.held_out(outcome, method, fraction, period)
+            return held.take(chosen) if held and (chosen := self._members(group)[held.rows]).any() else None
+        parts = self._parts(outcome, method, fraction, period)
+        return HeldOut.pool(parts) if parts else None
+
+    @remembered
+    def scored(
+        self, outcome: str, method: str, fraction: float, period: str | None = None, group: Group | None = None
+    ) -> Scored | None:
+        if group:
+            held = self.held_out(outcome, method, fraction, period, group)
+            return self.scorer.score(held) if held else None
+        parts = self._parts(outcome, method, fraction, period)
+        if len(parts) < 2:
+            return self.scorer.score(parts[0]) if parts else None
+        scores = [
+            score
+            for part in self.averaged_periods(outcome, period)
+            if (score := self.scored(outcome, method, fraction, part))
+        ]
+        repeats = [pd.DataFrame(score.by_repeat, held.repeats) for score, held in zip(scores, parts, strict=True)]
+        by_repeat = (sum(repeats[1:], repeats[0]) / len(repeats)).dropna(how="all").to_numpy()
+        return Scored(Estimate.mean([score.estimate for score in scores]), by_repeat)
+
+    def estimates(
+        self, outcome: str, fraction: float | None = None, metric: str | None = None, period: str | None = None
+    ) -> dict[str, Estimate]:
+        """By method, for comparisons of your own: estimates can be subtracted and averaged, and stay paired."""
+        at = list(self.metrics(outcome)).index(self.metric(outcome, metric))
+        fraction = self.fraction(outcome, fraction, period)
+        scores = {method: self.scored(outcome, method, fraction, period) for method in self.methods}
+        return {
+            name: each.estimate[at] for name, each in scores.items() if each and np.isfinite(each.estimate.value[at])
+        }
+
+    def _parts(self, outcome: str, method: str, fraction: float, period: str | None) -> list[HeldOut]:
+        """A point in each of the periods, or nothing: an average over fewer would not be comparable."""
+        points = self.points(outcome)
+        wanted = [Point(outcome, method, each, fraction) for each in self.averaged_periods(outcome, period)]
+        return [points[point] for point in wanted] if all(point in points for point in wanted) else []
+
+    @remembered
+    def averaged_periods(self, outcome: str, period: str | None) -> list[str]:
+        """An average is over the periods in which every method could be scored."""
+        if period or not self.periods:
+            return [period or ""]
+        points = [point for point, held in self.points(outcome).items() if self.scorer.units(held)]
+        found = {(point.method, point.period) for point in points}
+        methods = {point.method for point in points}
+        return [each for each in self.periods if methods and all((method, each) in found for method in methods)]
+
+    @cached_property
+    def _static(self) -> pd.DataFrame:
+        return self._parquet("subgroups").drop_duplicates("id").set_index("id")
+
+    @remembered
+    def _grouped(self, column: str) -> pd.Categorical:
+        """The level of each tested stay."""
+        if column not in self._static:
+            raise unknown("column", column, self._static, "the test patients")
+        return groups(self._static[column].reset_index(drop=True))[self._static.index.get_indexer(self.tested["id"])]
+
+    @remembered
+    def _members(self, group: Group) -> np.ndarray:
+        column, level = group
+        if level not in self.groups(column):
+            raise unknown("group", level, self.groups(column), f"'{column}'")
+        return np.asarray(self._grouped(column) == level)
+
+    def _parquet(self, name: str, **options: Any) -> pd.DataFrame:
+        path = self.folder / f"{name}.parquet"
+        return pd.read_parquet(path, **options) if path.exists() else pd.DataFrame(columns=_EMPTY.get(name))
+
+    def _csv(self, name: str, columns: list[str], text: list[str]) -> pd.DataFrame:
+        path = self.folder / f"{name}.csv"
+        if not path.exists():
+            return pd.DataFrame(columns=columns)
+        blanks = {column: [""] for column in columns if column not in text}
+        table = pd.read_csv(path, dtype=dict.fromkeys(text, str), keep_default_na=False, na_values=blanks)
+        # The apostrophe that stops a spreadsheet from running a name is no part of the name.
+        return table.assign(
+            **{column: table[column].str.replace(r"^'(\s*[=+@-])", r"\1", regex=True) for column in text}
+        )

@@ -1,0 +1,1 @@
+"""What the dashboard keeps between visits: cohorts, runs and their background jobs."""

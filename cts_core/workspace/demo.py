@@ -1,0 +1,117 @@
+"""Studies of the simulated cohort that need no choices: the demo, and each paper's experiment."""
+
+import tempfile
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from cts_core.data.cohort import Cohort
+from cts_core.data.simulated import PHENOTYPES, YEARS, write_cohort
+from cts_core.studies.study import Study
+from cts_core.workspace import store
+
+STAYS = 3000
+Example = Literal["stays", "long", "wide"]
+_TWO_HOSPITALS = {
+    "target": {"outcomes": ["mortality"], "where": {"hospital": "B"}},
+    "source": {"where": {"hospital": "A"}},
+}
+_LATER_YEARS = {"target": {"outcomes": ["mortality"]}, "source": {"where": {"year": YEARS[:2]}}}
+_PHENOTYPES = ["diabetes", "acute_renal_failure", "sepsis"]
+_OTHER_PHENOTYPES = {
+    "target": {"outcomes": _PHENOTYPES},
+    "source": {"outcomes": [name for name in PHENOTYPES if name not in _PHENOTYPES][:20]},
+}
+
+
+class Experiment(NamedTuple):
+    title: str
+    about: str
+    choices: dict[str, Any]
+    """What the paper's preset leaves open."""
+    page: str = "Compare"
+
+
+DEMO = Experiment(
+    "Demo",
+    "Does hospital A's mortality model help hospital B?",
+    {
+        "methods": ["auto", "da", "as-is", "linear", "xgboost"],
+        "protocol": {"fractions": [0.05, 0.1, 0.25, 0.5, 1.0], "repeats": 5, "test_fraction": 0.7},
+        **_TWO_HOSPITALS,
+    },
+)
+PAPERS = [
+    Experiment(
+        "Domain adaptation",
+        "Hospital A's mortality network, fine-tuned at hospital B.",
+        {"preset": "da-itl", **_TWO_HOSPITALS},
+    ),
+    Experiment(
+        "Inductive transfer",
+        "A mortality network, fine-tuned for kidney injury and length of stay.",
+        {
+            "preset": "da-itl",
+            "methods": ["itl", "fcnn", "linear"],
+            "target": {"outcomes": ["aki", "icu_days"]},
+            "source": {"outcomes": ["mortality"]},
+        },
+    ),
+    Experiment(
+        "TimeNet",
+        "Features from everyday time series, for three phenotypes.",
+        {"preset": "timenet", "target": {"outcomes": _PHENOTYPES}},
+    ),
+    Experiment(
+        "HealthNet",
+        "Twenty phenotypes as the source for three others. It can take 20 minutes on two cores.",
+        {"preset": "healthnet", **_OTHER_PHENOTYPES},
+    ),
+    Experiment(
+        "How many source outcomes?",
+        "HealthNet from two, five or twenty phenotypes, against TimeNet.",
+        {"preset": "healthnet-outcomes", **_OTHER_PHENOTYPES},
+    ),
+    Experiment(
+        "TransferGBM",
+        "A model of the first two years, carried through six more.",
+        {"preset": "transfer-gbm", **_LATER_YEARS},
+        "Drift",
+    ),
+    Experiment(
+        "Five learners, year by year",
+        "Boosted trees against four other local methods, as in the TransferGBM paper.",
+        {
+            "methods": ["xgboost", "linear", "random-forest", "decision-tree", "knn", "transported-gbm"],
+            **_LATER_YEARS,
+            "protocol": {"kind": "by-period", "fractions": [1.0], "repeats": 3, "test_fraction": 0.2},
+        },
+        "Drift",
+    ),
+    Experiment(
+        "Echo-state network",
+        "Dialysis, from creatinine and urine output.",
+        {
+            "preset": "echo-state",
+            "cohort": {"variables": ["creatinine", "urine_output"]},
+            "target": {"outcomes": ["dialysis"]},
+        },
+    ),
+]
+
+
+def cohort(stays: int = STAYS) -> store.StoredCohort:
+    """The workspace's simulated cohort of this size, written when it is first asked for."""
+    name = f"Simulated, {stays:,} stays"
+    stored = next((each for each in store.cohorts() if each.simulated and each.name == name), None)
+    return stored or store.add_cohort(name, lambda folder: write_cohort(folder, stays), True, confirmed=True)
+
+
+def study(experiment: Experiment, simulated: Cohort) -> Study:
+    return Study.parse(experiment.choices | {"cohort": simulated.with_(**experiment.choices.get("cohort", {}))})
+
+
+def example_file(layout: Example, stays: int = 300) -> bytes:
+    """A simulated CSV file: the stays, or their measurements in one of the two layouts."""
+    with tempfile.TemporaryDirectory() as scratch:
+        files = write_cohort(Path(scratch), stays, layout="wide" if layout == "wide" else "long")
+        return (files.events if files.events and layout != "stays" else files.stays).read_bytes()

@@ -1,0 +1,145 @@
+"""Training in the background. A job is `cts run` in a detached process, on the study file in a run's folder.
+
+All that is known about a job is on disk, so it outlives the page and the server that started it. It holds a lock
+for its lifetime: unfinished work under a free lock was interrupted, and starting it again resumes it.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+from filelock import FileLock, Timeout
+
+from cts_core.storage import home, replacing
+from cts_core.studies.status import Status, record_failure
+
+STUDY_FILE = "study.toml"
+_NICENESS = 10
+
+
+def workspace_lock() -> FileLock:
+    """Held briefly and re-entrantly, so that two tabs never start, change or delete the same thing at once."""
+    return FileLock(home() / ".lock", is_singleton=True)
+
+
+def start(folder: Path) -> None:
+    """Queue the folder's study, or resume it. Nothing happens if it is already under way."""
+    with workspace_lock():
+        if status(folder).active:
+            return
+        stop(folder)
+        for stale in ("cancel", "job.json"):
+            (folder / stale).unlink(missing_ok=True)
+        Status().write(folder)
+        # -P keeps a stray module in the working folder from shadowing a real one.
+        command = [sys.executable, "-P", "-m", "cts_core", "run", str(folder / STUDY_FILE), "--out", str(folder)]
+        with (folder / "job.log").open("wb") as log:
+            process = subprocess.Popen(
+                [*command, "--job"],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+            )
+        _give_way(process.pid)
+        threading.Thread(target=process.wait, daemon=True).start()  # Or it would linger as a zombie.
+        while process.returncode is None and not _ticket(folder):
+            time.sleep(0.01)
+
+
+def status(folder: Path) -> Status:
+    """Where the run in this folder stands now."""
+    with workspace_lock():
+        alive = _held(folder / ".job") or _held(folder / ".lock")
+        try:
+            written = Status(**json.loads((folder / "status.json").read_text("utf-8")))
+        except (FileNotFoundError, ValueError):
+            written = Status()
+        if not written.active:
+            return written
+        if not alive and (folder / "cancel").exists():
+            return replace(written, state="cancelled", seconds_left=None)
+        if not alive:
+            message = "Training stopped before it had finished. Resume it: no finished fit is repeated."
+            return replace(written, state="interrupted", seconds_left=None, message=message)
+        if ahead := _ahead_of(folder):
+            return Status("queued", f"Waiting for {ahead} earlier {'study' if ahead == 1 else 'studies'}")
+        return written
+
+
+def cancel(folder: Path) -> None:
+    """Stop the run now, whatever it is doing. Its finished fits are kept."""
+    with workspace_lock():
+        if status(folder).active:
+            (folder / "cancel").touch()
+            stop(folder)
+
+
+def stop(folder: Path) -> None:
+    """End the folder's job and its workers now, so that the folder can be changed or deleted."""
+    with workspace_lock():
+        if not (ticket := _ticket(folder)):
+            return
+        with suppress(psutil.NoSuchProcess):
+            job = psutil.Process(ticket["pid"])
+            for process in [job, *job.children(recursive=True)]:
+                with suppress(psutil.NoSuchProcess):
+                    process.terminate()  # Not kill: joblib's trackers outlast this signal, to tidy up.
+        FileLock(folder / ".job").acquire().lock.release()
+
+
+@contextmanager
+def serving(folder: Path) -> Iterator[None]:
+    """The job's own side: wait for its turn, and record a failure."""
+    with FileLock(folder / ".job", timeout=1):  # A second job on one folder ends here.
+        try:
+            with replacing(folder / "job.json") as scratch:
+                scratch.write_text(json.dumps({"pid": os.getpid(), "queued": time.time()}), "utf-8")
+            while _ahead_of(folder):
+                time.sleep(0.2)
+            yield
+        except Exception as error:
+            record_failure(folder, error)
+            raise
+
+
+def _give_way(pid: int) -> None:
+    """Lower a job's priority, and so its workers', so that the pages stay quick while it uses every core."""
+    with suppress(psutil.Error, OSError):
+        psutil.Process(pid).nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", _NICENESS))
+        Path(f"/proc/{pid}/autogroup").write_text(str(_NICENESS))  # Linux shares out the cores by process session.
+
+
+def _ahead_of(folder: Path) -> int:
+    """How many live jobs were queued earlier. One runs at a time, since each uses every core."""
+    with workspace_lock():
+        if not (own := _ticket(folder)):
+            return 0
+        tickets = [_ticket(path.parent) for path in folder.parent.glob("*/job.json")]
+        return sum(ticket["queued"] < own["queued"] for ticket in tickets if ticket)
+
+
+def _ticket(folder: Path) -> dict | None:
+    """The job's process id and place in the queue. Only the lock proves that they still hold."""
+    path = folder / "job.json"
+    return json.loads(path.read_text("utf-8")) if _held(folder / ".job") and path.exists() else None
+
+
+def _held(lock: Path) -> bool:
+    """Call under the workspace lock, or two probes would take each other for the holder."""
+    if not lock.exists():
+        return False
+    try:
+        with FileLock(lock, timeout=0):
+            return False
+    except Timeout:
+        return True

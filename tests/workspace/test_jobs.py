@@ -1,0 +1,116 @@
+"""Detached jobs, as real processes."""
+
+import os
+import random
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from cts_core import Results
+from cts_core.data.simulated import write_cohort
+from cts_core.workspace import jobs, store
+from tests.watching import assert_same, cached, ended, gone, job_family, until
+
+pytestmark = pytest.mark.usefixtures("stopping")
+
+# The part of the dashboard's server that starts a job.
+SERVER = """import pathlib, sys, time
+from cts_core.workspace import jobs
+jobs.start(pathlib.Path(sys.argv[1]))
+time.sleep(600)"""
+
+
+def test_twenty_kills_lose_nothing(study, unbroken, home, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(jobs, "start", lambda folder: None)
+        stored = store.start_run(study)
+    dice, finished, states = random.Random(0), {}, set()
+    for attempt in range(10):
+        environment = os.environ | {"CTS_WORKERS": "2" if attempt % 4 == 1 else "1"}
+        server = subprocess.Popen([sys.executable, "-c", SERVER, stored.folder], env=environment)
+        until(lambda: stored.status().active)
+        time.sleep(dice.uniform(0, 0.3))
+        server.kill()
+        server.wait()
+        assert stored.status().active
+
+        wanted = len(finished) + dice.randrange(4)
+        until(lambda: len(cached(home)) >= wanted or not stored.status().active)  # noqa: B023
+        time.sleep(dice.uniform(0, 0.02))
+        with suppress(psutil.NoSuchProcess):
+            family = job_family(stored.folder)
+            family[0].kill()
+            until(lambda: gone(family))  # noqa: B023
+        states.add(ended(stored).state)
+        assert finished.items() <= cached(home).items()
+        finished = cached(home)
+
+    assert "interrupted" in states and states <= {"interrupted", "finished"}
+    stored.resume()
+    assert ended(stored).state == "finished"
+    assert finished.items() <= cached(home).items()
+    assert_same(Results(stored.folder), unbroken)
+
+
+def test_two_tabs_starting_one_study_get_one_job(endless):
+    with ThreadPoolExecutor(2) as tabs:
+        first, second = tabs.map(store.start_run, [endless, endless])
+    assert store.runs() == [first] == [second]
+    assert sum(str(first.folder) in child.cmdline() for child in psutil.Process().children() if not gone([child])) == 1
+
+
+def test_a_job_has_a_lower_priority_than_the_pages(endless):
+    job, *_ = job_family(store.start_run(endless).folder)
+    assert job.nice() >= max(10, psutil.Process().nice())
+
+
+def test_five_studies_take_turns_in_order(quick):
+    studies = [quick.with_(protocol={"fractions": [1.0], "seed": seed}) for seed in range(5)]
+    queue = [store.start_run(each) for each in studies]
+    assert queue[-1].status().state == "queued"
+    queue[3].cancel()
+
+    def one_at_a_time():
+        with jobs.workspace_lock():
+            states = [stored.status().state for stored in queue]
+        assert states.count("running") <= 1
+        return "running" not in states and "queued" not in states and states
+
+    assert until(one_at_a_time) == ["finished", "finished", "finished", "cancelled", "finished"]
+    ends = [(queue[place].folder / "status.json").stat().st_mtime for place in (0, 1, 2, 4)]
+    assert ends == sorted(ends)
+
+
+def test_a_cancel_during_pretraining_ends_every_process_and_lets_the_next_run(endless, quick, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("CTS_WORKERS", "2")
+        stored = store.start_run(endless)
+    waiting = store.start_run(quick)
+    until(lambda: stored.status().step == "Training on the source")
+    family = job_family(stored.folder)
+    assert len(family) > 2
+    stored.cancel()
+    assert stored.status().state == "cancelled"
+    until(lambda: gone(family))
+    assert ended(waiting).state == "finished"
+
+
+def test_a_cohort_deleted_during_its_run_stays_deleted(endless, home):
+    cohort = store.add_cohort("Doomed", lambda folder: write_cohort(folder, stays=400))
+    stored = store.start_run(endless.with_(cohort=cohort.cohort))
+    until(lambda: stored.status().step == "Training on the source")
+    family = job_family(stored.folder)
+    cohort.delete()
+    until(lambda: gone(family))
+    assert not list(home.glob("*/*"))
+
+
+def test_a_refused_study_says_why(quick):
+    status = ended(store.start_run(quick.with_(target={"outcomes": "mortalty"})))
+    assert status.state == "failed"
+    assert "Did you mean 'mortality'?" in status.message
