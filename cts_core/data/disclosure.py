@@ -1,6 +1,72 @@
-"""How few patients are too few to show in what leaves the hospital: a report or a model file."""
+"""The one rule for what leaves the hospital in a report or a model file.
+
+1. A count from 1 to 10 is hidden, and every other count is rounded.
+2. Shares and rates are computed from the rounded counts.
+3. No value or name from the data rests on fewer than five patients, however many stays they have.
+
+No exact count is ever printed, so hiding one cell never calls for hiding another.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
 
 SEVERAL = 5
-"""A category or code that fewer patients have may be free text or a name, and is never kept."""
+"""The fewest patients behind a median, a range, a category's name or a group's label."""
 LARGEST_HIDDEN = 10
 """Counts from 1 to this are hidden."""
+STAND_IN = 5
+"""What every hidden count becomes as a number, so that nothing computed from it can reveal it."""
+HIDDEN = "*"
+"""What a hidden count becomes as text."""
+
+
+def several(patients: ArrayLike) -> bool:
+    """Whether these rows, given by their patient ids, come from enough patients to be described."""
+    return len(pd.unique(np.asarray(patients))) >= SEVERAL
+
+
+def hidden(counts: ArrayLike) -> np.ndarray:
+    """Which counts are from 1 to 10. A mean count is taken to its nearest whole number."""
+    counts = np.asarray(counts, float)
+    return (counts >= 0.5) & (counts < LARGEST_HIDDEN + 0.5)
+
+
+def rounded(counts: ArrayLike) -> np.ndarray:
+    """The nearest of 0, 15, 20, 30, 40 and so on, or `STAND_IN` for a hidden count. Rounding twice changes nothing."""
+    counts = np.asarray(counts, float)
+    tens = np.floor(counts / 10 + 0.5) * 10
+    return np.select([hidden(counts), (counts > LARGEST_HIDDEN) & (counts < 17.5)], [STAND_IN, 15], tens)
+
+
+@dataclass(frozen=True)
+class Disclosure:
+    """How counts are shown: `PROTECTED` by the rule, or `EXACT` for use inside the hospital."""
+
+    protects: bool
+
+    def hides(self, counts: ArrayLike) -> np.ndarray:
+        return hidden(counts) & self.protects
+
+    def counts(self, counts: ArrayLike) -> np.ndarray:
+        return rounded(counts) if self.protects else np.asarray(counts, float)
+
+    def share(self, part: ArrayLike, whole: ArrayLike) -> np.ndarray:
+        """`part / whole`, from the counts as they are shown. NaN where one is hidden, or the whole is empty."""
+        part, whole = self.counts(part), self.counts(whole)
+        return part / np.where(self.hides(part) | self.hides(whole) | (whole == 0), np.nan, whole)
+
+    def text(self, count: float) -> str:
+        """A count as a cell or a label: "1,230" or "*"."""
+        return HIDDEN if self.hides(count) else f"{self.counts(count):,.0f}"
+
+    def words(self, count: float) -> str:
+        """A count within a sentence: "about 1,230" or "fewer than 11"."""
+        if self.hides(count):
+            return f"fewer than {LARGEST_HIDDEN + 1}"
+        return f"about {self.text(count)}" if self.protects and count else self.text(count)
+
+
+PROTECTED, EXACT = Disclosure(True), Disclosure(False)
