@@ -3,17 +3,19 @@
 import streamlit as st
 
 from cts_core.storage import APP_ROOT
-from cts_core.ui.widgets import remember
+from cts_core.ui import address, choices
+from cts_core.workspace import store
 
+# By title: the file, the icon, and what in the address the page shows.
 _PAGES = {
-    "Home": ("app.py", "home"),
-    "Cohorts": ("pages/1_Cohorts.py", "groups"),
-    "Train": ("pages/2_Train.py", "play_circle"),
-    "Compare": ("pages/3_Compare.py", "monitoring"),
-    "Drift": ("pages/4_Drift.py", "history"),
-    "Relevance": ("pages/5_Relevance.py", "grid_on"),
-    "Models": ("pages/6_Models.py", "deployed_code"),
-    "Report": ("pages/7_Report.py", "description"),
+    "Home": ("app.py", "home", None),
+    "Cohorts": ("pages/1_Cohorts.py", "groups", "cohort"),
+    "Train": ("pages/2_Train.py", "play_circle", "cohort"),
+    "Compare": ("pages/3_Compare.py", "monitoring", "run"),
+    "Drift": ("pages/4_Drift.py", "history", "run"),
+    "Relevance": ("pages/5_Relevance.py", "grid_on", "run"),
+    "Models": ("pages/6_Models.py", "deployed_code", "run"),
+    "Report": ("pages/7_Report.py", "description", "run"),
 }
 # Drawn here, because the browser would fetch a named icon for its tab from Google.
 _ICON = """<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 16 16">
@@ -30,7 +32,11 @@ def page(title: str, question: str) -> None:
     """Set a page up. Each page calls this itself, because a deep link runs it without app.py."""
     st.set_page_config(f"{title} · CTS", _ICON, "wide", initial_sidebar_state=230)
     st.html(_STYLE)
-    remember("page", title)
+    st.session_state["page"] = title
+    choices.belong_to(None)
+    # Links name the newest study and cohort outright. A page that added them itself would add a step to Back.
+    newest = {"run": store.runs(), "cohort": store.cohorts()}
+    st.session_state["newest"] = {name: stored[0].key for name, stored in newest.items() if stored}
     with st.sidebar:
         st.markdown("**Clinical Transfer Studies**")
         for name in _PAGES:
@@ -39,13 +45,15 @@ def page(title: str, question: str) -> None:
     st.title(question, anchor=False)
 
 
-def link(title: str, label: str) -> None:
-    """A link to the page with this title."""
-    st.page_link(_address(title), label=label, icon=f":material/{_PAGES[title][1]}:")
+def link(title: str, label: str, **keys: str | None) -> None:
+    """A link to the page with this title. It carries the address, with `keys` changed."""
+    icon = f":material/{_PAGES[title][1]}:"
+    st.page_link(_page(title), label=label, icon=icon, query_params=_carried(title, keys))
 
 
-def go(title: str) -> None:
-    st.switch_page(_address(title))
+def go(title: str, **keys: str | None) -> None:
+    """Turn to the page with this title, carrying the address with `keys` changed."""
+    st.switch_page(_page(title), query_params=_carried(title, keys))
 
 
 def empty(message: str, title: str, label: str) -> None:
@@ -54,5 +62,11 @@ def empty(message: str, title: str, label: str) -> None:
     link(title, label)
 
 
-def _address(title: str) -> st.Page:
+def _carried(title: str, keys: dict[str, str | None]) -> dict[str, str]:
+    shown = _PAGES[title][2]
+    newest = {name: key for name, key in st.session_state.get("newest", {}).items() if name == shown}
+    return newest | address.changed(**keys)
+
+
+def _page(title: str) -> st.Page:
     return st.Page(APP_ROOT / _PAGES[title][0], default=title == "Home")

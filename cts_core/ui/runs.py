@@ -9,9 +9,10 @@ from cts_core.report.exhibit import percent
 from cts_core.studies.results import Results
 from cts_core.studies.study import Study
 from cts_core.ui import stored
+from cts_core.ui.choices import belong_to, remember, sticky
 from cts_core.ui.frame import empty, go
 from cts_core.ui.text import explained, headcount, literal
-from cts_core.ui.widgets import file_name, remember, sticky
+from cts_core.ui.widgets import file_name
 from cts_core.workspace import store
 from cts_core.workspace.jobs import Status
 from cts_core.workspace.store import StoredRun
@@ -73,8 +74,7 @@ def start(study: Study, name: str, then: str = "Compare") -> None:
 
 
 def open_run(run: StoredRun, title: str = "Compare") -> None:
-    remember("run", run.key)
-    go(title)
+    go(title, run=run.key)
 
 
 def study_file_button(study: Study, name: str) -> None:
@@ -92,11 +92,19 @@ def _manage(run: StoredRun) -> None:
     with st.popover("Manage", icon=":material/edit:", key=f"manage:{run.key}"):
         stored.rename_field(run, run.rename)
         if st.button("Repeat with changes", icon=":material/replay:"):
-            remember("earlier study", run)
-            go("Train")
+            _repeat(run)
         study_file_button(run.study, run.name)
         if st.button("Delete this study", icon=":material/delete:"):
             stored.confirm_deletion(f"This removes the results and models of “{run.name}”.", run.delete)
+
+
+def _repeat(run: StoredRun) -> None:
+    """Open Train on the study's cohort, with the study's choices."""
+    if cohort := next((each for each in store.cohorts() if each.cohort.stays == run.study.cohort.stays), None):
+        belong_to(cohort.folder)
+        remember("earlier study", run.key)
+        go("Train", cohort=cohort.key)
+    st.warning("This study's cohort is not on the Cohorts page. Download the study file and change that instead.")
 
 
 @st.fragment(run_every=1)

@@ -9,23 +9,25 @@ import streamlit as st
 
 from cts_core.errors import InputError
 from cts_core.models.model import Model
+from cts_core.ui import address, choices
 from cts_core.ui.text import literal
-from cts_core.ui.widgets import sticky
 from cts_core.workspace import store
 from cts_core.workspace.store import Stored
 
 S = TypeVar("S", bound=Stored)
 
 
-def choose(label: str, everything: Sequence[S], key: str, address: bool = True) -> S:
-    """By default the first. With `address`, the choice is also in the page's address, and so survives a reload."""
-    by_key = {each.key: each for each in everything}
-    asked = st.query_params.get(key)
-    default = asked if asked in by_key else everything[0].key
-    chosen = sticky(st.selectbox, label, list(by_key), default, key, format_func=labels(everything).get)
-    if address and asked != chosen:
-        st.query_params[key] = chosen
-    return by_key[chosen]
+def choose(label: str, everything: Sequence[S], name: str, missing: str = "") -> S:
+    """The cohort or study that is `name` in the address, by default the first. Later choices on the page belong to it.
+
+    If the address asks for another, the page shows `missing` and stops.
+    """
+    missing = missing or f"The {label.lower()} at this address has been deleted. Choose another."
+    names = labels(everything)
+    key = address.select(label, {each.key: names[each.key] for each in everything}, name, missing)
+    chosen = next(each for each in everything if each.key == key)
+    choices.belong_to(chosen.folder)
+    return chosen
 
 
 def labels(everything: Sequence[Stored]) -> dict[str, str]:
@@ -62,6 +64,8 @@ def confirm_deletion(what: str, delete: Callable[[], None]) -> None:
     with st.container(horizontal=True):
         if st.button("Delete for good", type="primary"):
             delete()
+            left = {each.key for each in [*store.runs(), *store.cohorts()]}
+            address.put(**{name: None for name, key in address.current().items() if key not in left})
             st.cache_resource.clear()  # Patients must not linger in memory either.
             st.cache_data.clear()
             st.rerun()

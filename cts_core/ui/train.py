@@ -15,6 +15,7 @@ from cts_core.studies.design import Design
 from cts_core.studies.study import Protocol, Study, presets
 from cts_core.ui import stored
 from cts_core.ui.audit_forms import audit_panel
+from cts_core.ui.choices import recall, remember, sticky
 from cts_core.ui.forms import form
 from cts_core.ui.frame import empty, page
 from cts_core.ui.loading import design_of, tables_of
@@ -23,7 +24,6 @@ from cts_core.ui.text import bullets, explained, first_sentence, headcount, lite
 from cts_core.ui.train_choices import Choices, Unfinished
 from cts_core.ui.train_predictors import predictors_form, usual_predictors
 from cts_core.ui.train_source import Keys, SourceForm, early_periods
-from cts_core.ui.widgets import recall, remember, sticky
 from cts_core.workspace import store
 from cts_core.workspace.approaches import APPROACHES, Approach, approach_of
 from cts_core.workspace.store import StoredCohort
@@ -50,11 +50,9 @@ def train_page() -> None:
 
 
 def _form(cohorts: list[StoredCohort]) -> None:
-    earlier, key = _earlier(cohorts)
     _step("1. Your patients and outcome")
-    if earlier:
-        cohorts = [each for each in cohorts if each.cohort.stays == earlier.cohort.stays]
     chosen = stored.choose("Cohort", cohorts, "cohort")
+    earlier, key = _earlier()
     local = Choices(chosen.cohort, tables_of(chosen.cohort), f"{key}:{chosen.key}")
     target = _target(local, earlier)
 
@@ -109,10 +107,9 @@ def _step(title: str) -> None:
     st.subheader(title, anchor=False, divider="gray")
 
 
-def _earlier(cohorts: list[StoredCohort]) -> tuple[Study | None, str]:
+def _earlier() -> tuple[Study | None, str]:
     """The study that is being repeated with changes, if any, and a key for this form's widgets."""
-    run = recall("earlier study")
-    if not run or not any(each.cohort.stays == run.study.cohort.stays for each in cohorts):
+    if not (run := next((run for run in store.runs() if run.key == recall("earlier study")), None)):
         return None, "train"
     with st.container(horizontal=True, vertical_alignment="center", border=True):
         st.markdown(f"These are the choices of **{literal(run.name)}**. Change any: its own results are kept.")

@@ -13,13 +13,13 @@ from cts_core.models.card import Card
 from cts_core.models.model import Model, built_in
 from cts_core.studies.study import Protocol, Source, Study
 from cts_core.ui import stored
+from cts_core.ui.choices import recall, remember, sticky
 from cts_core.ui.frame import link
 from cts_core.ui.loading import tables_of
 from cts_core.ui.matching_form import matching_form
 from cts_core.ui.text import literal
 from cts_core.ui.train_choices import Choices, Unfinished
 from cts_core.ui.train_predictors import usual_predictors
-from cts_core.ui.widgets import recall, remember, sticky
 from cts_core.workspace import store
 from cts_core.workspace.approaches import SourceKind
 
@@ -71,7 +71,9 @@ class SourceForm:
             raise Unfinished("There is no other cohort yet. Your choices here are kept while you add one.")
         earlier = self._before("cohort")
         others.sort(key=lambda each: not earlier or each.cohort.stays != earlier.stays)
-        other = stored.choose("Source cohort", others, f"{self.local.key}:source cohort", address=False)
+        by_key, key = {each.key: each for each in others}, f"{self.local.key}:source cohort"
+        look = {"format_func": stored.labels(others).get}
+        other = by_key[sticky(st.selectbox, "Source cohort", list(by_key), others[0].key, key, **look)]
         choices = Choices(other.cohort, tables_of(other.cohort), f"{self.local.key}:{other.key}")
         where = choices.rows("Source patients", self._before("where") or {}, "All of them")
         outcomes = self._their_outcomes(choices, where)

@@ -1,14 +1,15 @@
 """Figures, tables and tabs, shown the same way on every page."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping
 
 import pandas as pd
 import streamlit as st
 
 from cts_core.data.export import to_csv
 from cts_core.report.exhibit import Exhibit
+from cts_core.ui import address, choices
+from cts_core.ui.choices import recall, sticky  # noqa: F401
 from cts_core.ui.text import explained, literal
 
 # Plotly's tool bar is left out: it has links to outside sites.
@@ -60,25 +61,8 @@ def tabs(contents: Mapping[str, Callable[[], object]], key: str) -> None:
                 content()
 
 
-def sticky(widget: Callable[..., Any], label: str, options: Sequence[Any], default: Any, key: str, **look: Any) -> Any:
-    """A choice that follows `default` until the user makes it, and then holds on every page while it is on offer."""
-    chosen = recall(key, default)
-    if isinstance(chosen, list):  # What the user took out must not come back because another entry went away.
-        offered = set(options)
-        chosen = chosen and ([each for each in chosen if each in offered] or default)
-    elif chosen not in options:
-        chosen = default
-    # The browser sends its values back with every redraw of a progress bar. So that none is taken for a choice, and
-    # no choice is overwritten on its way, a new default makes a new widget, and a value is sent only if it differs.
-    own = f"{key}:{default}:{recall('page')}"
-    if own not in st.session_state or st.session_state[own] != chosen:
-        st.session_state[own] = chosen
-    return widget(label, options, key=own, on_change=lambda: remember(key, st.session_state[own]), **look)
-
-
-def remember(key: str, value: Any) -> None:
-    st.session_state[f"chosen {key}"] = value
-
-
-def recall(key: str, default: Any = None) -> Any:
-    return st.session_state.get(f"chosen {key}", default)
+def remember(key: str, value: str) -> None:
+    if key == "cohort":  # Until the Cohorts page uses the address itself.
+        address.put(cohort=value)
+    else:
+        choices.remember(key, value)

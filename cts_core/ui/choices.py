@@ -1,0 +1,77 @@
+"""What the user has chosen, kept through a change of page, a reload and a restart.
+
+A choice belongs to the cohort or study on screen. It is saved in that one's folder, and so is deleted with it and never
+applies to another. A choice made with neither on screen lasts as long as the browser's tab.
+"""
+
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import streamlit as st
+from pydantic_core import to_json
+
+from cts_core.storage import replacing
+from cts_core.workspace import jobs
+
+_FILE = "choices.json"
+
+
+def belong_to(folder: Path | None) -> None:
+    """From here on, choices belong to the cohort or study in this folder."""
+    st.session_state["choices folder"] = folder
+
+
+def recall(key: str, default: Any = None) -> Any:
+    return _choices(st.session_state.get("choices folder")).get(key, default)
+
+
+def remember(key: str, value: Any) -> None:
+    """Keep a value. After a reload it comes back as JSON has it: a tuple as a list, a path as text."""
+    folder = st.session_state.get("choices folder")
+    _choices(folder)[key] = value
+    if folder:
+        with jobs.workspace_lock():
+            if folder.is_dir():  # It may have been deleted in another tab.
+                with replacing(folder / _FILE) as scratch:
+                    scratch.write_bytes(to_json(_saved(folder) | {key: value}))
+
+
+def kept(widget: Callable[..., Any], label: str, default: Any, key: str, **look: Any) -> Any:
+    """A text field, number, toggle or checkbox that follows `default` until the user changes it, and then holds."""
+    return _drawn(widget, [label], recall(key, default), default, key, look)
+
+
+def sticky(widget: Callable[..., Any], label: str, options: Sequence[Any], default: Any, key: str, **look: Any) -> Any:
+    """A choice among `options` that follows `default` until the user makes it, and then holds while it is on offer."""
+    chosen = recall(key, default)
+    if isinstance(chosen, list):  # What the user took out must not come back because another entry went away.
+        offered = set(options)
+        chosen = chosen and ([each for each in chosen if each in offered] or default)
+    elif chosen not in options:
+        chosen = default
+    return _drawn(widget, [label, options], chosen, default, key, look)
+
+
+def _drawn(widget: Callable[..., Any], args: list, chosen: Any, default: Any, key: str, look: dict[str, Any]) -> Any:
+    # The browser sends its values back with every redraw of a progress bar. So that none is taken for a choice, and
+    # no choice is overwritten on its way, a new default makes a new widget, and a value is sent only if it differs.
+    own = f"{key}:{default}:{st.session_state.get('page')}:{st.session_state.get('choices folder')}"
+    if own not in st.session_state or st.session_state[own] != chosen:
+        st.session_state[own] = chosen
+    return widget(*args, key=own, on_change=lambda: remember(key, st.session_state[own]), **look)
+
+
+def _choices(folder: Path | None) -> dict[str, Any]:
+    key = f"choices:{folder}"
+    if key not in st.session_state:
+        st.session_state[key] = _saved(folder) if folder else {}
+    return st.session_state[key]
+
+
+def _saved(folder: Path) -> dict[str, Any]:
+    try:
+        return json.loads((folder / _FILE).read_bytes())
+    except (FileNotFoundError, ValueError):
+        return {}
