@@ -73,7 +73,16 @@ class Tables:
     """Variables that are missing too often to be predictors."""
 
     withheld: tuple[str, ...] = ()
-    """Columns that a standard layout knows to be outcomes or bookkeeping, and so no predictors."""
+    """Columns that are no predictors: identifiers, and what a standard layout knows to be outcomes or bookkeeping."""
+
+    identifiers: tuple[str, ...] = ()
+    """Columns that name a stay or a patient, though the cohort gives them no role."""
+
+    unnamed_patient: str | None = None
+    """The one among them that seems to name patients with several stays, until the cohort says so."""
+
+    labels: dict[str, str] = field(default_factory=dict)
+    """What the file itself calls each variable, where its format holds such labels."""
 
     def __len__(self) -> int:
         return len(self.stays)

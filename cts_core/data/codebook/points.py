@@ -1,0 +1,75 @@
+"""A question about a column, and the cohort keys that settle it."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from cts_core.settings import Settings
+
+S = TypeVar("S", bound=Settings)
+
+
+@dataclass(frozen=True)
+class Answer:
+    """One way to settle an open point."""
+
+    label: str
+    """A phrase for a button, such as "It names the patient". It mentions no key of the study file."""
+    keys: dict[str, Any]
+    """Keys of `[cohort]`. Lists and tables add to what the cohort says already."""
+    outcome: str | None = None
+    """The outcome that these keys define, which the study then predicts in place of the column."""
+
+    def apply(self, cohort: S) -> S:
+        """The cohort with this answer given."""
+        return cohort.with_(**self._merged(cohort))
+
+    def lines(self, cohort: Settings) -> list[str]:
+        """The lines to put under `[cohort]`, in place of any that set the same keys."""
+        return [toml_line(key, value) for key, value in self._merged(cohort).items()]
+
+    def _merged(self, cohort: Settings) -> dict[str, Any]:
+        written = cohort.as_written()
+        return {key: _merge(written.get(key), value) for key, value in self.keys.items()}
+
+
+@dataclass(frozen=True)
+class OpenPoint:
+    """Something about a column that CTS cannot tell, and that could change a study's answer."""
+
+    column: str
+    kind: str
+    """A lasting tag: patient, identifier, missing-code, categories, outcome-values, impossible or long-file."""
+    cause: str
+    """What is doubtful. It holds no count and no patient's value, so a report may print it."""
+    answers: tuple[Answer, ...]
+    """The likeliest first."""
+    evidence: str = ""
+    """Counts and values, for the user's own screen."""
+
+    def advice(self, cohort: Settings, table: str = "cohort") -> str:
+        """Each answer with the lines that give it, for a study file in which the cohort is `[table]`."""
+        lines = [f"Settle it under [{table}] with one of:"]
+        for answer in self.answers:
+            then = f', and predict "{answer.outcome}" under `outcomes`' if answer.outcome else ""
+            lines += [f"    # {answer.label}{then}", *(f"    {line}" for line in answer.lines(cohort))]
+        return "\n".join(lines)
+
+
+def toml_line(key: str, value: object) -> str:
+    """`key = value` on one line, with tables written inline."""
+    quoted = key if key.isascii() and key.isidentifier() else json.dumps(key, ensure_ascii=False)
+    if isinstance(value, Mapping):
+        return f"{quoted} = {{ {', '.join(toml_line(*item) for item in value.items())} }}"
+    return f"{quoted} = {json.dumps(value, ensure_ascii=False)}"
+
+
+def _merge(old: Any, new: Any) -> Any:
+    if isinstance(old, list) and isinstance(new, list):
+        return [*old, *(item for item in new if item not in old)]
+    if isinstance(old, list) and old and isinstance(new, dict):
+        old = {"": old}  # Under `missing`, the empty name stands for every column.
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old | {key: _merge(old.get(key), value) for key, value in new.items()}
+    return new
