@@ -1,0 +1,224 @@
+"""The expression language of derived columns, inclusion rules and equations.
+
+    weight / (height / 100)**2
+    age >= 18 and disposition not in ("Expired", "Hospice")
+    starts_with(`main diagnosis`, "I21", "I22")
+
+An expression is parsed into a tree, and only the operations in `operations.py` are applied to it: nothing is executed
+as Python. Its value in a row depends on that row alone, and is blank where a value that it needs is blank."""
+
+import ast
+import re
+from collections.abc import Iterator
+from typing import Annotated
+
+import numpy as np
+import pandas as pd
+from pydantic import AfterValidator
+
+from cts_core.data import operations
+from cts_core.data.operations import FUNCTIONS, Values
+from cts_core.data.outcomes import spelling
+from cts_core.errors import InputError, unknown
+
+MAX_CHARACTERS = 10_000
+MAX_DEPTH = 200
+
+_WORD = r"[^\W\d][\w.]*"
+_TOKEN = re.compile(
+    rf"""\s*(?:(?P<quoted>`(?:[^`]|``)+`)|(?P<text>"(?:[^"]|"")*"|'(?:[^']|'')*')
+    |(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)|(?P<word>{_WORD})
+    |(?P<symbol>\*\*|[<>=!]=|<>|[-+*/^<>=≤≥≠(),\[\]])|(?P<other>\S))""",
+    re.VERBOSE,
+)
+_KEYWORDS = {"and": "and", "or": "or", "not": "not", "in": "in", "true": "1.0", "false": "0.0"}
+_SPELLINGS = {"^": "**", "=": "==", "<>": "!=", "≠": "!=", "≤": "<=", "≥": ">="}
+
+
+class Expression:
+    """A checked expression. Store its `text`; constructing it raises `InputError` if that is not in the language.
+
+    >>> Expression("weight / height**2").numbers(pd.DataFrame({"weight": [81.0], "height": [1.8]}))
+    array([25.])
+    """
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self._columns: dict[str, str] = {}  # By the placeholder that stands for each in the tree.
+        if len(text) > MAX_CHARACTERS:
+            raise InputError(f"The expression {self} has over {MAX_CHARACTERS:,} characters. Split it into several.")
+        try:
+            self._tree = _parse(" ".join(self._tokens()))
+        except InputError as mistake:
+            raise InputError(f"The expression {self} cannot be read. {mistake}") from None
+
+    def __str__(self) -> str:
+        return f"'{self.text}'" if len(self.text) <= 120 else f"'{self.text[:117]}...'"
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the columns that it reads, in order of appearance."""
+        return list(dict.fromkeys(self._columns.values()))
+
+    def evaluate(self, frame: pd.DataFrame) -> pd.Series:
+        """Its value in each row: numbers (1 or 0 for a condition), categories or dates.
+
+        The frame's columns are found in any letter case. What has no finite value, such as log(0), is blank."""
+        return self._apply(frame, lambda values: values)
+
+    def numbers(self, frame: pd.DataFrame) -> np.ndarray:
+        """Its value in each row as a float, with NaN for a blank."""
+        return self._apply(frame, operations.as_numbers).to_numpy(float)
+
+    def holds(self, frame: pd.DataFrame) -> np.ndarray:
+        """For a condition: 1 where it is true, 0 where it is false, and NaN where a blank leaves that open."""
+        return self._apply(frame, operations.as_truth).to_numpy(float)
+
+    def absent_values(self, frame: pd.DataFrame) -> list[tuple[str, list[str], bool]]:
+        """Values that a column of text is compared with and never has, which may be typing errors.
+
+        For each such comparison: the column, those values, and whether any other value of the comparison occurs."""
+        found = []
+        for column, constants, test in _lookups(self._tree):
+            values = self._value(column, frame)
+            if operations.is_text(values):
+                distinct = values.drop_duplicates()
+                occurs = {each: test(distinct, operations.constant(each, distinct.index)).max() for each in constants}
+                if absent := [spelling(each) for each in occurs if occurs[each] != 1]:
+                    found.append((str(values.name), absent, len(absent) < len(occurs)))
+        return found
+
+    def _apply(self, frame: pd.DataFrame, finish: operations.Unary) -> pd.Series:
+        try:
+            with np.errstate(all="ignore"):
+                return finish(self._value(self._tree, frame.reset_index(drop=True))).set_axis(frame.index)
+        except InputError as mistake:
+            raise InputError(f"The expression {self} cannot be computed. {mistake}") from None
+
+    def _tokens(self) -> Iterator[str]:
+        """The text with placeholders for names, so that Python's parser can supply the precedence of operators."""
+        text = self.text.strip()
+        for found in _TOKEN.finditer(text):
+            kind = str(found.lastgroup)
+            token = found[kind]
+            if kind in ("quoted", "text"):
+                token = token[1:-1].replace(token[0] * 2, token[0])
+            if kind == "other":
+                hint = "is never closed" if token in "`'\"" else "has no meaning. Put a name that holds it in backticks"
+                raise InputError(f"The {token} at position {found.end()} {hint}.")
+            elif kind == "text":
+                yield ascii(token)
+            elif kind == "number":
+                if not np.isfinite(float(token)):
+                    raise InputError(f"The number {token[:20]} is too large.")
+                yield repr(float(token))
+            elif kind == "symbol":
+                yield _SPELLINGS.get(token, token)
+            elif kind == "word" and token.casefold() in _KEYWORDS:
+                yield _KEYWORDS[token.casefold()]
+            elif kind == "word" and text[found.end() :].lstrip().startswith("("):
+                if token.casefold() not in FUNCTIONS:
+                    raise unknown("function", token, FUNCTIONS, "the language")
+                yield f"_{token.casefold()}"
+            else:
+                self._columns[placeholder := f"c{len(self._columns)}"] = token
+                yield placeholder
+
+    def _value(self, node: ast.expr, frame: pd.DataFrame) -> Values:
+        match node:
+            case ast.Constant(value=str() | float() as value):
+                return operations.constant(value, frame.index)
+            case ast.Name():
+                return operations.column(frame, self._columns[node.id])
+            case ast.Compare():  # 18 <= age < 65
+                pairs = zip([node.left, *node.comparators], node.ops, node.comparators, strict=False)
+                return operations.all_of(*(self._compare(left, op, right, frame) for left, op, right in pairs))
+        function, arguments = _call(node)
+        return function(*[self._value(each, frame) for each in arguments])
+
+    def _compare(self, left: ast.expr, op: ast.cmpop, right: ast.expr, frame: pd.DataFrame) -> Values:
+        others = [self._value(each, frame) for each in _listed(right)]
+        return operations.COMPARISONS[type(op)](self._value(left, frame), *others)
+
+
+def _checked(text: str) -> str:
+    return Expression(text).text
+
+
+ExpressionText = Annotated[str, AfterValidator(_checked)]
+"""The type of a setting that holds an expression: its text, checked when the settings are parsed."""
+
+
+def quote_name(name: str) -> str:
+    """A column's name as an expression: in backticks, unless it is a plain word."""
+    plain = re.fullmatch(_WORD, name) and name.casefold() not in _KEYWORDS
+    return name if plain else "`" + name.replace("`", "``") + "`"
+
+
+def quote_text(text: str) -> str:
+    """A category as an expression."""
+    return '"' + text.replace('"', '""') + '"'
+
+
+def _parse(code: str) -> ast.expr:
+    try:
+        tree = ast.parse(code, mode="eval").body
+    except (SyntaxError, RecursionError, MemoryError):
+        raise InputError(
+            "Check its brackets and operators. Text goes in quotes, and a name with spaces in backticks: `Heart rate`."
+        ) from None
+    _check(tree, 0)
+    return tree
+
+
+def _check(node: ast.expr, depth: int) -> None:
+    if depth > MAX_DEPTH:
+        raise InputError(f"It has over {MAX_DEPTH} operations in a row. Split it into several.")
+    match node:
+        case ast.Constant() | ast.Name():
+            parts = []
+        case ast.Compare():
+            parts = [node.left]
+            for op, right in zip(node.ops, node.comparators, strict=True):
+                ends_in_list = isinstance(op, ast.In | ast.NotIn) and right is node.comparators[-1]
+                parts += _listed(right) if ends_in_list else [right]
+        case _:
+            parts = _call(node)[1]
+    for part in parts:
+        _check(part, depth + 1)
+
+
+def _call(node: ast.expr) -> tuple[operations.Function, list[ast.expr]]:
+    """The operation at a node of the tree, and what it is applied to."""
+    match node:
+        case ast.BinOp(op=op) if type(op) in operations.OPERATORS:
+            return operations.OPERATORS[type(op)], [node.left, node.right]
+        case ast.UnaryOp(op=op):
+            return operations.OPERATORS[type(op)], [node.operand]
+        case ast.BoolOp(op=op):
+            return operations.OPERATORS[type(op)], node.values
+        case ast.Call(func=ast.Name(id=name), keywords=[]) if name.startswith("_"):
+            function, fewest, most, example = FUNCTIONS[name[1:]]
+            if not fewest <= len(node.args) <= most:
+                raise InputError(f"Write {name[1:]} as in {example}.")
+            return function, node.args
+    raise InputError("An operator is missing, or a list is out of place: it follows `in`. Decimals take a point: 1.5.")
+
+
+def _listed(node: ast.expr) -> list[ast.expr]:
+    return node.elts if isinstance(node, ast.Tuple | ast.List) and node.elts else [node]
+
+
+def _lookups(tree: ast.expr) -> Iterator[tuple[ast.Name, list[str | float], operations.Function]]:
+    """Each place where a column is searched for given values, with the test that finds them."""
+    for node in ast.walk(tree):
+        match node:
+            case ast.Compare(ast.Name() as column, [ast.Eq() | ast.NotEq() | ast.In() | ast.NotIn()], [right]):
+                others, test = _listed(right), operations.is_in
+            case ast.Call(ast.Name("_starts_with"), [ast.Name() as column, *others]):
+                test = operations.starts_with
+            case _:
+                continue
+
+        constants = [each.value for each in others if isinstance(each, ast.Constant)]
+        yield column, [each for each in constants if isinstance(each, str | float)], test
