@@ -2,13 +2,17 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
+from cts_core.data.derived import check_categories, per_stay
 from cts_core.data.dictionary import recognise
+from cts_core.data.expressions import ExpressionText
 from cts_core.data.outcomes import Outcome
+from cts_core.data.selection import as_list
 from cts_core.data.tables import Tables
 from cts_core.data.timeline import Timeline, static
 from cts_core.errors import InputError
@@ -34,6 +38,8 @@ class Rules(Settings):
     """Needed only if the dictionary does not know the column's name."""
     min_stay_hours: NonNegativeFloat | None = Field(None, title="Stay longer than (hours)")
     """Needs the cohort's `end` column."""
+    keep: Annotated[list[ExpressionText], as_list] = []
+    """Conditions that a stay must meet, each a step of the flow chart. A stay for which one is blank is left out."""
     max_missing_per_variable: float | None = Field(None, ge=0, lt=1)
     """A variable that is missing for a larger share of stays, within the window, is no predictor."""
     max_missing_per_stay: float | None = Field(None, ge=0, lt=1)
@@ -49,7 +55,7 @@ class Rules(Settings):
 
     def apply(self, tables: Tables, timeline: Timeline, predictors: Collection[str]) -> Tables:
         """The stays that meet every rule, with the count after each in `flow`."""
-        tables = replace(tables, flow=((ALL_STAYS, len(tables)),))
+        tables = everyone = replace(tables, flow=((ALL_STAYS, len(tables)),))
         for rule in (self._first, self._long_enough, self._of_age):
             try:
                 tables = rule(tables, timeline)
@@ -57,6 +63,7 @@ class Rules(Settings):
                 if not self.where_possible:
                     raise
                 tables = tables.noting(f"{lack} The rule was not applied.")
+        tables = self._meeting_conditions(tables, everyone)
         return self._complete(tables, timeline, predictors) if self.count_gaps else tables
 
     def trimmed(self, outcome: Outcome) -> Outcome:
@@ -103,6 +110,17 @@ class Rules(Settings):
         step = f"Aged {low:g} to {high:g}" if self.max_age else f"Aged {low:g} or over"
         # Someone of 65.5 is aged 65.
         return _keep(tables, step, (age >= low) & ((np.floor(age) if float(high).is_integer() else age) <= high))
+
+    def _meeting_conditions(self, tables: Tables, everyone: Tables) -> Tables:
+        """Spellings are checked against `everyone`, as an earlier rule may have left out all of a category."""
+        for text in self.keep:
+            condition = per_stay(text, tables)
+            met = condition.holds(tables.stays)
+            tables = tables.noting(*check_categories(condition, everyone))
+            if blank := np.isnan(met).sum():
+                tables = tables.noting(f"Stays left out by the rule {condition} because of a blank: {blank:,}.")
+            tables = _keep(tables, " ".join(text.split()), met == 1)
+        return tables
 
     def _complete(self, tables: Tables, timeline: Timeline, predictors: Collection[str]) -> Tables:
         known = tables.predictors(predictors, timeline.window_hours)

@@ -1,0 +1,89 @@
+"""Columns computed from others: the `[cohort.derived]` table of a study file."""
+
+from collections.abc import Collection, Iterable, Mapping
+
+from cts_core.data.expressions import Expression
+from cts_core.data.tables import Tables
+from cts_core.errors import InputError
+
+Derived = Mapping[str, str]
+"""Each new column's expression, which may use the columns above it."""
+
+
+def derive(tables: Tables, derived: Derived, check_values: bool = True) -> Tables:
+    """Add the derived columns to the stays.
+
+    With `check_values`, a comparison with categories that never occur is refused as a typing error. Turn it off to
+    score patients, who may be too few to have every category."""
+    for name, text in derived.items():
+        try:
+            if name.casefold() in _folded(tables.variables):
+                raise InputError("The cohort already has a column of that name. Choose another.")
+            expression = per_stay(text, tables)
+            values = expression.evaluate(tables.stays)
+            if check_values:
+                tables = tables.noting(*check_categories(expression, tables))
+        except InputError as mistake:
+            raise InputError(f"The column '{name}' cannot be derived. {mistake}") from None
+        given = tables.stays[[tables.find(column) for column in expression.columns]].notna().all(axis=1)
+        if undefined := (given & values.isna()).sum():
+            tables = tables.noting(f"Stays in which '{name}' has no finite value, and so is blank: {undefined:,}.")
+        tables = tables.with_columns({name: values})
+    return tables
+
+
+def per_stay(text: str, tables: Tables) -> Expression:
+    """The expression, if it reads no measurement over time."""
+    expression, series = Expression(text), _folded(tables.series) - _folded(tables.stays)
+    for name in expression.columns:
+        if name.casefold() in series:
+            raise InputError(f"'{name}' is measured over time, but {expression} needs one value for each stay.")
+    return expression
+
+
+def check_categories(expression: Expression, tables: Tables) -> list[str]:
+    """Refuse a comparison that can match no stay, and return a note for each that lists a value in vain."""
+    notes = []
+    for column, absent, others_occur in expression.absent_values(tables.stays):
+        listed = " or ".join(f"'{value}'" for value in absent)
+        if not others_occur:
+            commonest = ", ".join(f"'{value}'" for value in tables.stays[column].value_counts().index[:12])
+            raise InputError(f"No stay has {listed} in '{column}', as {expression} expects. It holds {commonest}.")
+        notes.append(f"No stay has {listed} in '{column}', which {expression} names. Check the spelling.")
+    return notes
+
+
+def ingredients(derived: Derived, names: Iterable[str]) -> list[str]:
+    """Every column, derived or not, that goes into computing these."""
+    wanted, found = _folded(names), {}
+    for name, text in reversed(list(derived.items())):
+        if name.casefold() in wanted:
+            found |= {column.casefold(): column for column in Expression(text).columns}
+            wanted |= found.keys()
+    return list(found.values())
+
+
+def needed(derived: Derived, names: Collection[str]) -> dict[str, str]:
+    """The part of the table that computes these variables, as a model must carry it."""
+    wanted = _folded([*names, *ingredients(derived, names)])
+    return {name: text for name, text in derived.items() if name.casefold() in wanted}
+
+
+def linked(derived: Derived, outcomes: Collection[str], unused: Collection[str]) -> dict[str, str]:
+    """The columns that a derivation ties to an outcome or to a column that is no predictor, each with the reason."""
+    found = {
+        column: f"the outcome '{outcome}' is derived from it"
+        for outcome in outcomes
+        for column in ingredients(derived, [outcome])
+    }
+    barred = _folded([*outcomes, *unused, *found])
+    for name in derived:
+        if name.casefold() not in barred:
+            for column in ingredients(derived, [name]):
+                if column.casefold() in barred:
+                    found[name] = f"it is derived from '{column}', which is no predictor"
+    return found
+
+
+def _folded(names: Iterable[str]) -> set[str]:
+    return {name.casefold() for name in names}
