@@ -1,10 +1,14 @@
 """Columns computed from others: the `[cohort.derived]` table of a study file."""
 
 from collections.abc import Collection, Iterable, Mapping
+from typing import TYPE_CHECKING
 
 from cts_core.data.expressions import Expression
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
+
+if TYPE_CHECKING:
+    from cts_core.data.cohort import Cohort
 
 Derived = Mapping[str, str]
 """Each new column's expression, which may use the columns above it."""
@@ -69,20 +73,33 @@ def needed(derived: Derived, names: Collection[str]) -> dict[str, str]:
     return {name: text for name, text in derived.items() if name.casefold() in wanted}
 
 
-def linked(derived: Derived, outcomes: Collection[str], unused: Collection[str]) -> dict[str, str]:
-    """The columns that a derivation ties to an outcome or to a column that is no predictor, each with the reason."""
-    found = {
-        column: f"the outcome '{outcome}' is derived from it"
-        for outcome in outcomes
-        for column in ingredients(derived, [outcome])
+def left_out(
+    cohort: "Cohort", tables: Tables, outcomes: Collection[str] = (), barred: Collection[str] = ()
+) -> dict[str, str]:
+    """The columns that a derivation keeps from being predictors, each with a sentence that says why.
+
+    These are what an outcome is derived from, and what is derived from an outcome or from an ignored or `barred`
+    column. Naming one under `variables` vouches for the latter kind, and under `trusted` for any."""
+    made_of = [name for definition in cohort.outcomes.values() for name in definition.made_of()]
+    hindsight = list(filter(None, [*outcomes, *made_of, cohort.end]))
+    reasons = {
+        column: f"'{outcome}', which is known only later, is derived from it"
+        for outcome in hindsight
+        for column in ingredients(cohort.derived, [outcome])
     }
-    barred = _folded([*outcomes, *unused, *found])
-    for name in derived:
-        if name.casefold() not in barred:
-            for column in ingredients(derived, [name]):
-                if column.casefold() in barred:
-                    found[name] = f"it is derived from '{column}', which is no predictor"
-    return found
+    unused = _folded([*hindsight, *reasons, *tables.withheld])
+    if not cohort.variables:
+        unused |= _folded([*cohort.ignore, *barred])
+    for name in cohort.derived:
+        for column in ingredients(cohort.derived, [name]):
+            if column.casefold() in unused:
+                reasons[name] = f"it is derived from '{column}', which is no predictor"
+    settled = _folded([*cohort.trusted, *cohort.ignore, *hindsight, *barred])
+    return {
+        tables.find(name): f"'{name}' is not a predictor, as {reason}. To use it all the same, list it under `trusted`."
+        for name, reason in reasons.items()
+        if name.casefold() not in settled
+    }
 
 
 def _folded(names: Iterable[str]) -> set[str]:
