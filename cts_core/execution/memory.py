@@ -30,10 +30,12 @@ def limit() -> float:
 
 
 def free() -> float:
+    """The bytes that are available now, within the limit."""
     return min(psutil.virtual_memory().available, limit() - psutil.Process().memory_info().rss)
 
 
 def require(size: float, purpose: str, remedy: str) -> None:
+    """Refuse the study if `purpose` needs more bytes than the limit. The message advises `remedy`."""
     if size > limit():
         raise InputError(
             f"This study cannot fit in memory: {purpose} would take about {size / 1e9:,.1f} GB, "

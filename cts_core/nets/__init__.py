@@ -1,1 +1,1 @@
-"""Neural networks and their one training loop. Only `gru`, `reservoir` and `timenet` do without torch."""
+"""Neural networks and their training loop. `gru`, `reservoir` and `timenet` use NumPy alone; the rest import torch."""

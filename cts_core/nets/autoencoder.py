@@ -1,4 +1,4 @@
-"""Pretraining TimeNet: a decoder must rebuild each series, backwards, from the encoder's final states alone."""
+"""Pretraining TimeNet: a decoder reconstructs each series, in reverse, from the encoder's final states alone."""
 
 from collections.abc import Callable, Sequence
 
@@ -26,7 +26,7 @@ def stretch(series: np.ndarray, first: np.ndarray, last: np.ndarray, length: int
 def excerpts(sets: Sequence[np.ndarray], rng: np.random.Generator) -> np.ndarray:
     """(batch, 16 to 128 steps): random stretches of random series, with every set equally likely.
 
-    Each gets a level and a size of its own. Archives scale every series to mean 0 and variance 1, and an
+    Half get a random offset and scale. Archives scale every series to mean 0 and variance 1, and an
     encoder that knew only those would forget the level, which is most of what a laboratory value says.
     """
     length = int(16 * 8 ** rng.random())
@@ -35,20 +35,20 @@ def excerpts(sets: Sequence[np.ndarray], rng: np.random.Generator) -> np.ndarray
         span = (series.shape[1] - 1) * np.minimum(rng.uniform(0.2, 1.3, count), 1)
         first = rng.random(count) * (series.shape[1] - 1 - span)
         parts.append(stretch(series[rng.integers(len(series), size=count)], first, first + span, length))
-    moved = rng.random((BATCH, 1)) < 0.5
-    size, level = rng.uniform(-1, 1, (BATCH, 1)), rng.normal(size=(BATCH, 1))
-    return (np.concatenate(parts) * np.where(moved, size, 1) + level * moved).astype(np.float32)
+    rescaled = rng.random((BATCH, 1)) < 0.5
+    scale, level = rng.uniform(-1, 1, (BATCH, 1)), rng.normal(size=(BATCH, 1))
+    return (np.concatenate(parts) * np.where(rescaled, scale, 1) + level * rescaled).astype(np.float32)
 
 
-def rebuilding_error(encoder: Weights, decoder: Weights, series: np.ndarray) -> Tensor:
+def reconstruction_error(encoder: Weights, decoder: Weights, series: np.ndarray) -> Tensor:
     """The mean squared error for (batch, steps)."""
     truth = torch.tensor(series.T, device=DEVICE)
-    read = truth[..., None].to(torch.bfloat16 if BFLOAT16 else torch.float32)
-    written = torch.zeros_like(read)
-    for reader, writer in zip(gru.layers(encoder), gru.layers(decoder), strict=True):
-        read = layer(reader, read)
-        written = layer(writer, written, start=read[-1])
-    return torch.nn.functional.mse_loss(written.float() @ decoder["output"] + decoder["output_bias"], truth.flip(0))
+    encoded = truth[..., None].to(torch.bfloat16 if BFLOAT16 else torch.float32)
+    decoded = torch.zeros_like(encoded)
+    for encoding, decoding in zip(gru.layers(encoder), gru.layers(decoder), strict=True):
+        encoded = layer(encoding, encoded)
+        decoded = layer(decoding, decoded, start=encoded[-1])
+    return torch.nn.functional.mse_loss(decoded.float() @ decoder["output"] + decoder["output_bias"], truth.flip(0))
 
 
 def pretrain(
@@ -59,7 +59,7 @@ def pretrain(
     start: gru.Weights | None = None,
     report: Callable[[int, float], object] = lambda step, error: None,
 ) -> tuple[gru.Weights, float]:
-    """The encoder that rebuilt the validation batches best, and its error there.
+    """The encoder with the lowest reconstruction error on the validation batches, and that error.
 
     There are no epochs or labels, so this is not `training.train`: `batch` gives new series at every step.
     """
@@ -75,13 +75,13 @@ def pretrain(
     best: tuple[gru.Weights, float] = {}, np.inf
     for step in range(1, steps + 1):
         adam.zero_grad()
-        rebuilding_error(encoder, decoder, batch(rng)).backward()
+        reconstruction_error(encoder, decoder, batch(rng)).backward()
         torch.nn.utils.clip_grad_norm_(weights, 0.5, foreach=True)
         adam.step()
         schedule.step()
         if step % 250 == 0 or step == steps:
             with torch.no_grad():
-                error = float(np.mean([rebuilding_error(encoder, decoder, x).item() for x in validation]))
+                error = float(np.mean([reconstruction_error(encoder, decoder, x).item() for x in validation]))
             report(step, error)
             if error < best[1]:
                 best = {name: value.detach().cpu().numpy().copy() for name, value in encoder.items()}, error
@@ -89,7 +89,7 @@ def pretrain(
 
 
 def pretrain_on_stays(grid: np.ndarray, held: np.ndarray, steps: int, seed: int, start: gru.Weights) -> gru.Weights:
-    """Go on from `start` with the channels of (stays, steps, channels), choosing the best by the `held` stays."""
+    """Continue pretraining `start` on the channels of (stays, steps, channels), validating on the `held` stays."""
 
     def batch(stays: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         # Many channels of a stay are empty and teach nothing, so they only fill up a batch.
@@ -98,6 +98,6 @@ def pretrain_on_stays(grid: np.ndarray, held: np.ndarray, steps: int, seed: int,
 
     rng = np.random.default_rng(seed)
     validation = [batch(np.flatnonzero(held), rng) for _ in range(VALIDATION_BATCHES)]
-    taught = np.flatnonzero(held if held.all() else ~held)
-    steps = min(steps, len(taught) * grid.shape[2] // BATCH + 1)
-    return pretrain(lambda rng: batch(taught, rng), validation, steps, seed, start)[0]
+    training_stays = np.flatnonzero(held if held.all() else ~held)
+    steps = min(steps, len(training_stays) * grid.shape[2] // BATCH + 1)
+    return pretrain(lambda rng: batch(training_stays, rng), validation, steps, seed, start)[0]

@@ -56,13 +56,13 @@ class Stepper:
         """Move `state` on by one step, in place, given (inputs, series)."""
         below, width = np.vstack([inputs, state[0, -1:]]), self.width
         for (w, u), own in zip(self.layers, state, strict=True):
-            driven, recalled = w @ below, u @ own
-            gates, new, h = driven[: 2 * width], recalled[2 * width :], own[:-1]
-            gates += recalled[: 2 * width]
+            from_input, from_state = w @ below, u @ own
+            gates, new, h = from_input[: 2 * width], from_state[2 * width :], own[:-1]
+            gates += from_state[: 2 * width]
             np.tanh(gates, out=gates)
             gates += 1
             new *= gates[:width]
-            new += driven[2 * width :]
+            new += from_input[2 * width :]
             np.tanh(new, out=new)
             h -= new
             h *= gates[width:]

@@ -14,28 +14,28 @@ from torch import Tensor
 def layer(weights: Sequence[Tensor], series: Tensor, start: Tensor | None = None) -> Tensor:
     """(steps, batch, width): one layer's states for (steps, batch, inputs), in the precision of `series`."""
     w, b, u, c = (each.to(series.dtype) for each in weights)
-    driven = torch.addmm(b, series.flatten(0, 1), w).unflatten(0, series.shape[:2])
-    return _Recurrence.apply(driven, u, c, series.new_zeros(series.shape[1], len(u)) if start is None else start)
+    from_input = torch.addmm(b, series.flatten(0, 1), w).unflatten(0, series.shape[:2])
+    return _Recurrence.apply(from_input, u, c, series.new_zeros(series.shape[1], len(u)) if start is None else start)
 
 
 def _tanh_(x: Tensor) -> Tensor:
-    # On a CPU torch's sigmoid is several times quicker than its tanh, but bfloat16 is too coarse for the detour.
+    # On a CPU torch's sigmoid is several times quicker than its tanh, but 2 sigmoid(2x) - 1 is inexact in bfloat16.
     return x.tanh_() if x.dtype == torch.bfloat16 else x.add_(x).sigmoid_().add_(x).sub_(1)
 
 
 class _Recurrence(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, driven: Tensor, u: Tensor, c: Tensor, start: Tensor) -> Tensor:
-        states = driven.new_empty(len(driven) + 1, *start.shape)
-        gates, new = torch.empty_like(driven), torch.empty_like(states[1:])
+    def forward(context: Any, from_input: Tensor, u: Tensor, c: Tensor, start: Tensor) -> Tensor:
+        states = from_input.new_empty(len(from_input) + 1, *start.shape)
+        gates, new = torch.empty_like(from_input), torch.empty_like(states[1:])
         states[0] = state = start
         width = len(u)
         # Slicing once for all steps costs less than slicing in each.
-        parts = (*driven.split(2 * width, -1), gates, gates[..., : 2 * width], *gates.chunk(3, -1), new, states[1:])
-        for drive_rz, drive_n, gate, rz, r, z, recalled, n, out in zip(*parts, strict=True):
+        parts = (*from_input.split(2 * width, -1), gates, gates[..., : 2 * width], *gates.chunk(3, -1), new, states[1:])
+        for input_rz, input_n, gate, rz, r, z, state_n, n, out in zip(*parts, strict=True):
             torch.addmm(c, state, u, out=gate)
-            rz.add_(drive_rz).sigmoid_()
-            _tanh_(torch.addcmul(drive_n, r, recalled, out=n))
+            rz.add_(input_rz).sigmoid_()
+            _tanh_(torch.addcmul(input_n, r, state_n, out=n))
             state = torch.lerp(n, state, z, out=out)
         context.save_for_backward(u, states, gates, new)
         return states[1:]
@@ -43,20 +43,20 @@ class _Recurrence(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, outer: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:  # type: ignore[override]
         u, states, gates, new = context.saved_tensors
-        r, z, recalled = gates.chunk(3, -1)
+        r, z, state_n = gates.chunk(3, -1)
         before, back = states[:-1], u.T.contiguous()
-        # How the state moves with each gate's argument, for all steps at once.
+        # The state's derivative by each gate's argument, for all steps at once.
         slopes = torch.empty_like(gates)
-        by_r, by_z, by_recalled = slopes.chunk(3, -1)
+        by_r, by_z, by_state_n = slopes.chunk(3, -1)
         by_new = torch.ops.aten.tanh_backward(1 - z, new)
-        torch.ops.aten.sigmoid_backward(by_new * recalled, r, grad_input=by_r)
+        torch.ops.aten.sigmoid_backward(by_new * state_n, r, grad_input=by_r)
         torch.ops.aten.sigmoid_backward(before - new, z, grad_input=by_z)
-        torch.mul(by_new, r, out=by_recalled)
+        torch.mul(by_new, r, out=by_state_n)
         total = outer.clone(memory_format=torch.contiguous_format)
         carried = torch.zeros_like(total[0])
         for own, slope, keep in reversed(list(zip(total, slopes, z, strict=True))):
             slope.unflatten(1, (3, -1)).mul_(own.add_(carried)[:, None])
             carried = (own * keep).addmm_(slope, back)
         du, dc = before.flatten(0, 1).T @ slopes.flatten(0, 1), slopes.sum((0, 1))
-        torch.mul(by_new, total, out=by_recalled)  # The input reaches n without passing the reset gate.
+        torch.mul(by_new, total, out=by_state_n)  # The input reaches n without passing the reset gate.
         return slopes, du, dc, carried

@@ -12,7 +12,7 @@ from cts_core.nets.training import DEVICE, Dropout, Forward, Weights
 
 
 def forward(averaged: bool) -> Forward:
-    """The output reads the top layer's final state, and perhaps its mean. Dropout spares recurrent connections."""
+    """The output reads the top layer's final state, and perhaps its mean. Recurrent connections get no dropout."""
 
     def run(weights: Weights, x: Tensor, dropout: Dropout) -> Tensor:
         # A recurrent step is already large enough to keep a core busy, so members are not stacked.
@@ -26,7 +26,7 @@ def forward(averaged: bool) -> Forward:
 
 
 def penalty(kind: Literal["l1", "l2"], strength: float, anchor: gru.Weights) -> Callable[[Weights], Tensor]:
-    """The distance of these weights from their anchors."""
+    """A penalty on the L1 or squared L2 distance of the weights from `anchor`, for those that it names."""
     fixed = {name: torch.tensor(value, device=DEVICE) for name, value in anchor.items()}
     size = torch.abs if kind == "l1" else torch.square
     return lambda weights: strength * torch.stack([size(weights[name] - fixed[name]).sum() for name in fixed]).sum()

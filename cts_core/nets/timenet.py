@@ -21,8 +21,8 @@ def untrained(seed: int = 0) -> gru.Weights:
 def encode(weights: gru.Weights, grid: np.ndarray) -> np.ndarray:
     """(stays, channels * 180): the three layers' final states for each channel of (stays, steps, channels).
 
-    Masks and carried values make most clinical series begin alike. Sorted, those with one beginning are neighbours,
-    and each distinct beginning is stepped only once. The result is exact, to rounding.
+    Masks and carried-forward values give most clinical series a common prefix. Sorting makes such series neighbours,
+    so that each distinct prefix is stepped only once. The result is exact, to rounding.
     """
     series = np.ascontiguousarray(grid.transpose(0, 2, 1), np.float32).reshape(-1, grid.shape[1])
     order = np.argsort(series.view(f"V{4 * series.shape[1]}")[:, 0])
@@ -31,13 +31,13 @@ def encode(weights: gru.Weights, grid: np.ndarray) -> np.ndarray:
     for start in range(0, len(series), gru.BLOCK):
         rows = order[start : start + gru.BLOCK]
         block = series[rows].T
-        parted = np.ones(block.shape, bool)
-        parted[:, 1:] = np.logical_or.accumulate(block[:, 1:] != block[:, :-1])
+        differs = np.ones(block.shape, bool)
+        differs[:, 1:] = np.logical_or.accumulate(block[:, 1:] != block[:, :-1])
         state, branch = stepper.start(1), np.zeros(block.shape[1], int)
-        for values, leads in zip(block, parted, strict=True):
-            if np.count_nonzero(leads) > state.shape[2]:
-                state, branch = state.take(branch[leads], axis=2), leads.cumsum() - 1
-            stepper.advance(state, values[None, leads])
+        for values, distinct in zip(block, differs, strict=True):
+            if np.count_nonzero(distinct) > state.shape[2]:
+                state, branch = state.take(branch[distinct], axis=2), distinct.cumsum() - 1
+            stepper.advance(state, values[None, distinct])
         final[rows] = state[:, :-1].reshape(LAYERS * WIDTH, -1).T[branch]
     return final.reshape(len(grid), grid.shape[2] * LAYERS * WIDTH)
 

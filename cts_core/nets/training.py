@@ -1,6 +1,7 @@
-"""The one training loop. It trains many networks of one shape at once, stacked on a leading axis.
+"""The training loop. It trains many networks of one shape at once, with their weights stacked on a leading axis.
 
-Each member has its own rows, batch order, dropout and stopping, so it ends as it would have alone.
+Each network, or member of the stack, has its own rows, batch order, dropout and early stopping, so its result is the
+same as if it were trained alone.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -15,12 +16,18 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.optim.adam import adam
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 # bfloat16 is several times quicker where the processor has it, and much slower where it is emulated.
-BFLOAT16 = torch.cuda.is_bf16_supported(False) if DEVICE.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
+if DEVICE.type == "cuda":
+    BFLOAT16 = torch.cuda.is_bf16_supported(including_emulation=False)
+else:
+    BFLOAT16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 _MASKS = 4099
+"""How many dropout masks are drawn in advance."""
 _HELD_ROWS = 512
+"""Validation rows that are scored at once."""
 
 Weights = dict[str, Tensor]
 Dropout = Callable[[Tensor], Tensor]
@@ -30,13 +37,15 @@ Forward = Callable[[Weights, Tensor, Dropout], Tensor]
 
 @dataclass(frozen=True, eq=False)
 class Member:
+    """One network to train, with its data."""
+
     weights: dict[str, np.ndarray]
     """The starting weights. Those whose name starts with "bias" escape weight decay."""
     x: np.ndarray
     y: np.ndarray
     """(rows, outcomes); a blank is left out of the loss."""
     held: np.ndarray
-    """Whether each row is kept back to decide when to stop."""
+    """Whether each row is held out as validation, for early stopping."""
     seed: int
     offset: float = 0.0
     """Added to the output in training only, to absorb a resampled event rate."""
@@ -44,6 +53,8 @@ class Member:
 
 @dataclass(frozen=True)
 class Schedule:
+    """The training settings that all members share."""
+
     rate: float = 1e-3
     batch: int = 128
     epochs: int = 50
@@ -53,7 +64,7 @@ class Schedule:
     penalty: Callable[[Weights], Tensor] | None = None
     """Added to the loss: a sum over members."""
     least_steps: int = 0
-    """Steps before stopping is considered. With a handful of held rows, untrained weights can look best."""
+    """Steps before stopping is considered. With a few validation rows, untrained weights can look best."""
     most_steps: float = np.inf
     """Training ends with the epoch that reaches them."""
     emphasis: np.ndarray | float = 1.0
@@ -63,7 +74,7 @@ class Schedule:
 class Trained(NamedTuple):
     weights: dict[str, np.ndarray]
     loss: float
-    """On the held rows, at the best epoch."""
+    """On the validation rows, at the best epoch."""
     epoch: int
 
 
@@ -115,7 +126,8 @@ class _Stack:
             for name in members[0].weights
         }
         self.moments = [{name: torch.zeros_like(value) for name, value in self.weights.items()} for _ in range(2)]
-        self.step = torch.zeros((), device=DEVICE)
+        self.adam_steps = {name: torch.zeros((), device=DEVICE) for name in self.weights}
+        self.step = 0
 
     def run(self) -> list[Trained]:
         best: dict[int, Trained] = {}
@@ -145,7 +157,7 @@ class _Stack:
             [self.random[member].integers(_MASKS, size=len(self.rows[member])) for member in self.active]
         )
         for rows, mask in zip(order.split(size, 1), masks.split(size, 1), strict=True):
-            # Dividing by the full batch size gives a short last batch no more say than its rows deserve.
+            # Dividing by the full batch size gives each row of a short last batch the same weight as any other.
             loss = self._losses(rows, _dropout(mask, self.schedule.dropout), offsets).sum() / (size * len(self.binary))
             if self.schedule.penalty:
                 loss = loss + self.schedule.penalty(self.weights)
@@ -153,20 +165,19 @@ class _Stack:
 
     @torch.no_grad()
     def _adam(self, gradients: Weights) -> None:
-        self.step += 1
+        """One step of torch's functional Adam. The `Adam` class would spend a second on importing the compiler."""
         biases = [name for name in self.weights if name.startswith("bias")]
-        for names, decay in (
-            (biases, 0.0),
-            ([name for name in self.weights if name not in biases], self.schedule.decay),
-        ):
-            if names:  # The kernel behind Adam(fused=True), without the optimiser's second-long import of the compiler.
-                tensors = [
-                    [each[name].contiguous() for name in names] for each in (self.weights, gradients, *self.moments)
-                ]
-                torch._fused_adam_(
-                    tensors[0], tensors[1], tensors[2], tensors[3], [], [self.step] * len(names), lr=self.schedule.rate,
-                    beta1=0.9, beta2=0.999, weight_decay=decay, eps=1e-8, amsgrad=False, maximize=False,
-                )  # fmt: skip
+        others = [name for name in self.weights if name not in biases]
+        for names, decay in ((biases, 0.0), (others, self.schedule.decay)):
+            weights, slopes, means, squares = (
+                [each[name].contiguous() for name in names] for each in (self.weights, gradients, *self.moments)
+            )
+            adam(
+                weights, slopes, means, squares, [], [self.adam_steps[name] for name in names], fused=True,
+                lr=self.schedule.rate, beta1=0.9, beta2=0.999, weight_decay=decay, eps=1e-8, amsgrad=False,
+                maximize=False,
+            )  # fmt: skip
+        self.step += 1
 
     @torch.no_grad()
     def _held_losses(self) -> list[float]:
@@ -191,7 +202,7 @@ class _Stack:
 
 
 def _dropout(rows: Tensor, rate: float) -> Dropout:
-    """Dropout that looks its masks up in a pool, since drawing them would cost more than the products do."""
+    """Dropout with masks drawn in advance, since drawing them at each step would cost more than the matrix products."""
     calls = count()
 
     def drop(x: Tensor) -> Tensor:
@@ -216,7 +227,7 @@ def _tensor(array: np.ndarray) -> Tensor:
 
 @contextmanager
 def _no_denormals() -> Iterator[None]:
-    """Decayed weights sink into denormal numbers, on which processors are many times slower."""
+    """Treat denormal numbers as zero. Weight decay produces them, and processors are many times slower on them."""
     torch.set_flush_denormal(True)
     try:
         yield
