@@ -10,12 +10,13 @@ from typing import Any
 import pandas as pd
 import tomli_w
 
+from cts_core.data.disclosure import LARGEST_HIDDEN, Disclosure
 from cts_core.data.selection import Where
 from cts_core.methods.base import Context
 from cts_core.report.clinical import FLATTERED
 from cts_core.report.document import Block, code, heading, paragraph, table
 from cts_core.report.exhibit import Exhibit, percent
-from cts_core.report.privacy import undated
+from cts_core.report.public.text import WITHHELD, undated
 from cts_core.stats.bootstrap import RESAMPLES
 from cts_core.stats.estimates import FEW_EVENTS
 from cts_core.storage import ASSETS
@@ -28,7 +29,6 @@ SIMULATED = "The data are simulated: nothing here is evidence about real patient
 CEILING = (
     "The source has seen the local patients' own outcomes, so its results are a ceiling that no hospital could reach."
 )
-_WITHHELD = "[withheld]"
 
 
 def sentences(text: str) -> list[str]:
@@ -121,8 +121,8 @@ def limits(results: Results) -> Iterator[str]:
     )
     binary = [outcome for outcome in results.outcomes if results.binary(outcome)]
     sizes = {outcome: results.test_size(outcome) for outcome in binary}
-    if scarce := [name for name, size in sizes.items() if min(size.events, size.stays - size.events) < 100]:
-        yield f"For {_quoted(scarce)}, fewer than 100 test stays have the rarer result, so estimates are imprecise."
+    if scarce := [name for name, size in sizes.items() if min(size.events, size.stays - size.events) <= 100]:
+        yield f"For {_quoted(scarce)}, about 100 test stays or fewer have the rarer result, so estimates are imprecise."
     if binary and protocol.fractions[0] < 1:
         yield FLATTERED
     if protocol.kind == "holdout":
@@ -136,6 +136,15 @@ def limits(results: Results) -> Iterator[str]:
     if same_patients(results):
         yield "The source outcomes are known for all local training patients, at every share."
     yield "A score for the best of several methods is a little optimistic, though the comparisons allow for the choice."
+
+
+def counts_statement(disclosure: Disclosure) -> str:
+    if not disclosure.protects:
+        return "Small counts are not hidden in this report. Check it before it leaves the hospital."
+    return (
+        f"Counts from 1 to {LARGEST_HIDDEN} are hidden. All others are rounded, and shares and rates are computed from "
+        "the rounded counts, so they may not add up."
+    )
 
 
 def unlabelled(results: Results) -> str:
@@ -228,7 +237,7 @@ def _impersonal(study: Study, where: Where) -> Where:
     cohorts = filter(None, [study.cohort, study.source.cohort if study.source else None])
     ids = {name.casefold() for cohort in cohorts for name in (cohort.id, cohort.patient) if name}
     return {
-        name: [_WITHHELD] if name.casefold() in ids or undated(str(values)) != str(values) else values
+        name: [WITHHELD] if name.casefold() in ids or undated(str(values)) != str(values) else values
         for name, values in where.items()
     }
 

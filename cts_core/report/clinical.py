@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 
 from cts_core.report import style
 from cts_core.report.exhibit import NOT_ESTIMABLE, Exhibit, estimated, percent
 from cts_core.report.performance import by_method, setting, side_by_side
+from cts_core.report.public import disclosure_of
 from cts_core.stats.curves import DECISIONS
 from cts_core.studies.results import Methods, Results
 from cts_core.studies.results.record import Group
@@ -25,14 +25,10 @@ def calibration(
     methods: Methods = None,
     period: str | None = None,
     group: Group | None = None,
-    least: int = 0,
 ) -> Exhibit:
-    """Neighbouring bins are joined until each has at `least` so many events, and as many stays without one."""
     binary = results.binary(outcome)
     x, y = ("Predicted risk", "Observed event rate") if binary else ("Predicted value", "Observed mean")
     rows, plot = results.calibration(outcome, fraction, methods, period, group), style.figure(x, y)
-    if least and len(rows):
-        rows = pd.concat([_joined(own, least).assign(method=name) for name, own in rows.groupby("method", sort=False)])
     for method, own in rows.groupby("method", sort=False):
         style.curve(plot, own["predicted"], own["observed"], own["low"], own["high"], method=method)
     if len(rows):
@@ -47,6 +43,8 @@ def calibration(
         "Test patients grouped by their prediction, with 95% bands: above the diagonal, the predictions are too low. "
         + setting(results, outcome, fraction, period)
     )
+    if binary and disclosure_of(results).protects:
+        caption += " Rates come from rounded counts, and the bands allow for that."
     if not binary:
         caption += " A method trained on absolute error aims at the median, which lies below a skewed outcome's mean."
     elif results.fraction(outcome, fraction, period) < 1:
@@ -98,12 +96,13 @@ def at_threshold(
 ) -> Exhibit:
     threshold = results.threshold(outcome) if threshold is None else threshold
     rows = results.at_threshold(outcome, threshold, fraction, methods, period, group)
-    table = by_method(results, rows, {name: DECISIONS[name].label for name in metrics})
+    names = {name: DECISIONS[name].label for name in metrics}
+    table = by_method(results, rows, names)
     caption = (
         f"{setting(results, outcome, fraction, period)} Sensitivity is the share of events that had an alert, and PPV "
         "the share of alerts that were followed by the event. Brackets hold 95% intervals."
     )
-    return Exhibit(f"Alerts at a risk of {percent(threshold)} or more", caption, table)
+    return Exhibit(f"Alerts at a risk of {percent(threshold)} or more", caption, table, rates=tuple(names.values()))
 
 
 def subgroups(
@@ -138,21 +137,4 @@ def subgroups(
     if names.keys() & DECISIONS:
         risk = results.threshold(outcome) if threshold is None else threshold
         caption += f" An alert is a risk of {percent(risk)} or more."
-    counts = ("Stays", "Events") if binary else ("Stays",)
-    return Exhibit(f"Results by {column}", caption, table, plot, True, counts, tuple(names.values()), ("Method",))
-
-
-def _joined(bins: pd.DataFrame, least: int) -> pd.DataFrame:
-    """Bins hold different patients, so the margins of their weighted mean add in squares."""
-    scarcer = np.c_[bins["events"].fillna(bins["n"]), (bins["n"] - bins["events"]).fillna(bins["n"])]
-    place, complete, held = [], 0, np.zeros(2)
-    for counts in scarcer:
-        place.append(complete)
-        if (held := held + counts).min() >= least:
-            complete, held = complete + 1, np.zeros(2)
-    joint = np.minimum(place, max(complete - 1, 0))
-    weight = bins["n"] / bins["n"].groupby(joint).transform("sum")
-    means = bins[["predicted", "observed"]].mul(weight, axis=0).groupby(joint).sum()
-    margins = bins[["low", "high"]].sub(bins["observed"], axis=0).mul(weight, axis=0).pow(2).groupby(joint).sum() ** 0.5
-    ends = (margins * [-1, 1]).add(means["observed"], axis=0)
-    return pd.concat([bins[["n", "events"]].groupby(joint).sum(min_count=1), means, ends], axis=1)
+    return Exhibit(f"Results by {column}", caption, table, plot, print_table=True)

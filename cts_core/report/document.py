@@ -9,7 +9,7 @@ from typing import Any
 
 import typst
 
-from cts_core.report import privacy
+from cts_core.data.disclosure import HIDDEN, LARGEST_HIDDEN
 from cts_core.report.exhibit import NOT_ESTIMABLE, Exhibit
 from cts_core.storage import ASSETS
 
@@ -17,6 +17,10 @@ Block = dict[str, Any]
 _NUMBER = re.compile(rf"[−\d<>*][^.]*(?:\.\d[^.]*)*|{NOT_ESTIMABLE}|")
 _UNUSUAL = re.compile(r"[^\n -~\xa0-\u017f\u0391-\u03a1\u03a3-\u03c9\u0400-\u045f]")
 _LONGEST_CELL = 600
+_HIDDEN_NOTE = (
+    f"{HIDDEN} Hidden: a count from 1 to {LARGEST_HIDDEN}, or a number that rests on such a count "
+    "or on too few patients."
+)
 
 
 def heading(text: str, level: int = 2) -> Block:
@@ -60,7 +64,7 @@ def table(exhibit: Exhibit) -> Block:
         "groups": [list(group) for _, group in groupby(rows, key=lambda row: row[0])],
         "numeric": [at > 0 and all(map(_NUMBER.fullmatch, cells)) for at, cells in enumerate(columns)],
         "widths": list(map(_width, header, columns)),
-        "note": privacy.NOTE * any(privacy.HIDDEN in cell.split() for row in rows for cell in row),
+        "note": _HIDDEN_NOTE if any(HIDDEN in cell.split() for row in rows for cell in row) else "",
     }
 
 

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
-from scipy.special import expit, logit
 
 from cts_core.data.periods import SOURCE, in_order
 from cts_core.methods.gbm import WEIGHTS, Adapted, Refitted, Transfer, Transported
 from cts_core.methods.rivals import Recalibrated
 from cts_core.report import style
 from cts_core.report.exhibit import Exhibit, estimated, percent
-from cts_core.report.privacy import small
+from cts_core.report.public import disclosure_of, over_periods
+from cts_core.report.public.cohort import with_intervals
 from cts_core.studies import drift
 from cts_core.studies.drift import finding
 from cts_core.studies.results import Methods, Results
@@ -38,10 +38,15 @@ def exhibits(results: Results) -> list[Exhibit]:
             own += [gap(results, outcome), weights(results, outcome), events(results, outcome)]
         if len(results.outcomes) > 1:
             own = [replace(each, title=f"{each.title}: {outcome}") for each in own]
-        own[0] = replace(own[0], caption=f"{finding(results, outcome).headline} {own[0].caption}")
+        own[0] = replace(own[0], caption=f"{_headline(results, outcome)} {own[0].caption}")
         found += own
     found += [characteristics(results, _PRINTED_CHARACTERISTICS), shift(results), missingness(results)]
     return [each for each in found if len(each.table)]
+
+
+def summary(results: Results, outcome: str) -> str:
+    """The finding, as the report's first page gives it."""
+    return over_periods(lambda exact: finding(exact, outcome).text, results)
 
 
 def metrics(results: Results, outcome: str) -> list[str]:
@@ -60,8 +65,8 @@ def scores(
     results: Results, outcome: str, metric: str | None = None, fraction: float | None = None, methods: Methods = None
 ) -> Exhibit:
     about = results.metrics(outcome)[results.metric(outcome, metric)]
-    rows = drift.by_period(results, outcome, metric, fraction)
-    plot, periods = _axes(results, about.label), drift.periods(results, outcome)
+    rows = over_periods(drift.by_period, results, outcome, metric, fraction)
+    plot, periods = _axes(results, about.label), over_periods(drift.periods, results, outcome)
     for method in (shown := methods or leading(results, outcome)):
         own = rows[rows["method"] == method]
         style.curve(plot, own["period"], own["estimate"], own["low"], own["high"], method=method)
@@ -86,7 +91,10 @@ def gap(results: Results, outcome: str, fraction: float | None = None) -> Exhibi
     title = "Refitting against keeping the source model"
     if not (new and old):
         return Exhibit(title, "", pd.DataFrame())
-    about, rows = results.metrics(outcome)[results.metric(outcome)], drift.gaps(results, outcome, new, old, fraction)
+    about, rows = (
+        results.metrics(outcome)[results.metric(outcome)],
+        over_periods(drift.gaps, results, outcome, new, old, fraction),
+    )
     name = f"Difference in {about.label if results.binary(outcome) else about.label.lower()}"
     plot = _axes(results, name)
     style.reference(plot, rows["period"], np.zeros(len(rows)))
@@ -104,7 +112,9 @@ def weights(results: Results, outcome: str, fraction: float | None = None) -> Ex
     rows, title = drift.weights(results, outcome, fraction), "What TransferGBM leans on"
     if rows.empty:
         return Exhibit(title, "", pd.DataFrame())
-    table = rows.pivot(index="period", columns="fact", values="value").reindex(drift.periods(results, outcome))
+    table = rows.pivot(index="period", columns="fact", values="value").reindex(
+        over_periods(drift.periods, results, outcome)
+    )
     plot = _axes(results, "Weight").update_yaxes(rangemode="tozero")
     for name, method in zip(WEIGHTS, (Adapted.name, Refitted.name), strict=True):
         style.curve(
@@ -118,18 +128,13 @@ def weights(results: Results, outcome: str, fraction: float | None = None) -> Ex
 
 
 def events(results: Results, outcome: str) -> Exhibit:
-    rows, binary = results.table("periods"), results.binary(outcome)
+    rows, binary = with_intervals(results.table("periods")), results.binary(outcome)
     rows = rows[rows["outcome"] == outcome]
     whole = (rows["side"] == "source") & (rows["period"] == SOURCE)
     rows = rows[~whole] if (rows["side"] == "source").sum() > 1 else rows
-    name, mean, reach = "Event rate (%)" if binary else "Mean", rows["mean"], 1.96 * rows["error"]
+    name = "Event rate (%)" if binary else "Mean"
     if binary:
-        spread = reach / (mean * (1 - mean))
-        rows = rows.assign(
-            mean=100 * mean, low=100 * expit(logit(mean) - spread), high=100 * expit(logit(mean) + spread)
-        )
-    else:
-        rows = rows.assign(low=mean - reach, high=mean + reach)
+        rows = rows.assign(**100 * rows[["mean", "low", "high"]])
     sides = rows["side"].map({"source": "Source", "target": "Local"})
     plot = style.figure("Period", name, categories=True)
     for side, own in rows.groupby(sides, sort=False):
@@ -141,7 +146,7 @@ def events(results: Results, outcome: str) -> Exhibit:
     table = pd.DataFrame({"Period": rows["period"], "Patients of": sides, **counts, **estimated(name, rows, "mean")})
     caption = "Among all whose outcome is known, for training or for testing. Bands are 95% intervals."
     title = "Event rate by period" if binary else "Mean outcome by period"
-    return Exhibit(title, caption, table, plot, True, tuple(counts), (name,) * binary, ("Patients of",))
+    return Exhibit(title, caption, table, plot, print_table=True, rates=(name,))
 
 
 def characteristics(results: Results, count: int = 12) -> Exhibit:
@@ -150,25 +155,19 @@ def characteristics(results: Results, count: int = 12) -> Exhibit:
     # Of a variable with two categories, one says it all.
     twin = (rows.groupby("variable")["level"].transform("nunique") == 2) & rows.duplicated(["variable", "period"])
     rows, share = rows[~twin], rows.loc[~twin, "level"] != ""
-    holders = rows["mean"] * rows["known"]
-    flag = share | rows["mean"].between(0, 1) & ((holders - holders.round()).abs() < 1e-3)
-    few = small(rows["known"]) | flag & (small(holders.round()) | small(rows["known"] - holders.round()))
-    rows = rows.assign(
-        name=rows["name"] + np.where(share, " (%)", ""), mean=(rows["mean"] * (1 + 99 * share)).mask(few)
-    )
+    rows = rows.assign(name=rows["name"] + np.where(share, " (%)", ""), mean=rows["mean"] * np.where(share, 100, 1))
     usual = rows["variable"].str.fullmatch(r"(?i)age|sex|gender")
     merit = (rows["difference"].abs().fillna(0) + 100 * rows["static"] + 1000 * usual).groupby(rows["name"]).max()
     table = _wide(rows, "mean", merit.nlargest(count).index).T
     stays = rows.groupby("period")["stays"].first()[table.index].rename(_unit(results))
-    names = tuple(table.columns)
     table = pd.concat([stays.index.to_series().rename("Period"), stays, table], axis=1).reset_index(drop=True)
     caption = (
         "Means, and the share in a category among those in whom it is known. A measurement counts with its latest "
-        "value. A cell that rests on very few patients is blank."
+        "value."
     )
-    return Exhibit(
-        "Patients by period", caption, table.loc[:, ~table.columns.duplicated()], counts=(stays.name,), rates=names
-    )
+    if disclosure_of(results).protects:
+        caption += " Shares come from rounded counts. A blank was not recorded, or rests on too few patients to show."
+    return Exhibit("Patients by period", caption, table.loc[:, ~table.columns.duplicated()])
 
 
 def shift(results: Results) -> Exhibit:
@@ -176,25 +175,27 @@ def shift(results: Results) -> Exhibit:
     reference, rows = rows["period"].iloc[0], rows[rows["period"] != rows["period"].iloc[0]]
     reference = "the source" if reference == "Source" else reference
     moved = rows["difference"].abs().groupby(rows["name"], sort=False).mean()
-    table = _wide(
-        rows.assign(difference=rows["difference"].mask(small(rows["known"]))),
-        "difference",
-        moved.dropna().sort_values(ascending=False).index,
-    )
+    table = _wide(rows, "difference", moved.dropna().sort_values(ascending=False).index)
     caption = (
         f"The variables that moved most, in standard deviations from {reference}. "
-        "Orange is higher and blue is lower; below 0.1 is slight. A blank means that it was hardly recorded."
+        "Orange is higher and blue is lower; below 0.1 is slight. A blank has too few values to show."
     )
     return _heatmap("How the variables shift", caption, table, "Standard deviations", diverging=True, limit=0.5)
 
 
 def missingness(results: Results) -> Exhibit:
     rows = _shift(results).drop_duplicates(["variable", "period"])
-    rows = rows.assign(name=rows["variable"], missing=(100 * rows["missing"]).round().mask(small(rows["stays"])))
+    rows = rows.assign(name=rows["variable"], missing=(100 * rows["missing"]).round())
     shares = rows.groupby("name", sort=False)["missing"]
     table = _wide(rows, "missing", (shares.max() - shares.min()).sort_values(ascending=False, kind="stable").index)
     caption = "The share of rows without each variable, for those in which it changed most. One can appear or vanish."
+    if disclosure_of(results).protects:
+        caption += " A blank rests on a hidden count."
     return _heatmap("What is missing, by period", caption, table, "Missing (%)", limit=max(20, rows["missing"].max()))
+
+
+def _headline(results: Results, outcome: str) -> str:
+    return over_periods(lambda exact: finding(exact, outcome).headline, results)
 
 
 def _shift(results: Results) -> pd.DataFrame:

@@ -2,14 +2,18 @@
 
 import re
 from bisect import bisect
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
+from cts_core.data.disclosure import HIDDEN, PROTECTED
+
 NOT_ESTIMABLE = "not estimable"
+COUNTS = ("Stays", "Patients", "Patient-days", "Events")
+"""The headings of columns that hold counts."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,12 +27,20 @@ class Exhibit:
     figure: go.Figure | None = None
     print_table: bool = False
     """Print the table under its figure. An exhibit without a figure always prints its table."""
-    counts: tuple[str, ...] = ()
-    """The columns that count patients, each a part of the one before, as in ("Stays", "Events")."""
     rates: tuple[str, ...] = ()
-    """The columns from which a hidden count could be worked out. The PDF hides them along with it."""
-    within: tuple[str, ...] = ()
-    """Rows that agree in these columns add up to a total that the reader may know."""
+    """The columns that are computed from counts, and are NaN where one of those is hidden."""
+
+    def with_hidden_marked(self) -> Self:
+        """For the PDF: the counts as text, with a star for each hidden one and for each rate that went with it."""
+        counts = [name for name in self.table.select_dtypes("number") if name in COUNTS]
+        if not (counts or self.rates):
+            return self
+        text = self.readable()
+        for name in counts:
+            text[name] = self.table[name].map(PROTECTED.text, "ignore").fillna("").to_numpy()
+        for name in self.rates:
+            text[name] = np.where(self.table[name].isna(), HIDDEN, text[name])
+        return replace(self, table=text, rates=())
 
     def readable(self) -> pd.DataFrame:
         """The table as text: numbers rounded, and each interval beside its estimate."""
@@ -70,10 +82,6 @@ def in_sentence(words: str) -> str:
 def significant(value: float) -> str:
     """To three digits."""
     return "" if np.isnan(value) else f"{float(f'{value:.3g}'):,.10g}".replace("-", "−")
-
-
-def exact(count: float) -> str:
-    return f"{count:,.0f}"
 
 
 def _cells(column: pd.Series) -> list[str]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cts_core.errors import InputError
 from cts_core.report.document import typeset
-from cts_core.report.privacy import Privacy
+from cts_core.report.public import public
 from cts_core.report.sections import SECTIONS, Sections
 from cts_core.storage import replacing
 from cts_core.studies.results import Results
@@ -31,7 +31,7 @@ def render_pdf(results: Results, report: Reporting | None = None, progress: Prog
     report, progress = report or results.study.report, progress or (lambda *step: None)
     if results.fits.empty:
         raise InputError("The study has no results yet. Run it, or wait for its first fits, and try again.")
-    sections = Sections(results, report, Privacy.of(results) if report.suppress_small_counts else Privacy())
+    sections = Sections(public(results) if report.suppress_small_counts else results, report)
     keys, written = sections.wanted, {}
     for done, key in enumerate(keys):
         progress(done, len(keys) + 1, SECTIONS[key])

@@ -1,12 +1,13 @@
 """Exhibits of how well each method predicts. Their arguments are those of `Results`' own tables."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import pandas as pd
 import plotly.graph_objects as go
 
 from cts_core.report import style
-from cts_core.report.exhibit import Exhibit, estimated, exact, in_sentence, percent
+from cts_core.report.exhibit import Exhibit, estimated, in_sentence, percent
+from cts_core.report.public import disclosure_of
 from cts_core.studies.results import Methods, Results
 
 SHARE = "Share of training patients"
@@ -56,9 +57,9 @@ def learning_curve(
     metric: str | None = None,
     methods: Methods = None,
     period: str | None = None,
-    count: Callable[[float], str] | None = exact,
+    counted: bool = True,
 ) -> Exhibit:
-    """`count` words the number of stays under each share; None leaves it out."""
+    """With `counted`, the number of stays is written under each share."""
     about = results.metrics(outcome)[results.metric(outcome, metric)]
     rows = results.learning_curve(outcome, metric, methods, period)
     sizes = rows.groupby("fraction")["n_labelled"].first()
@@ -68,8 +69,9 @@ def learning_curve(
         plot = style.forest(names, *ends, about.label, methods=rows["method"], guide=about.ideal)
         title, reading = about.label, f"{setting(results, outcome, sizes.index[0], period)} Lines are 95% intervals."
     else:
-        steps = [percent(fraction) + (f"\n{count(stays)}" if count else "") for fraction, stays in sizes.items()]
-        plot = style.figure(SHARE + " (and their stays)" * bool(count), about.label, categories=True)
+        count = disclosure_of(results).text
+        steps = [percent(fraction) + (f"\n{count(stays)}" if counted else "") for fraction, stays in sizes.items()]
+        plot = style.figure(f"{SHARE} (and their stays)" if counted else SHARE, about.label, categories=True)
         draw_curves(plot, rows, steps)
         if about.ideal is not None and steps:
             style.reference(plot, steps, [about.ideal] * len(steps), "Ideal")

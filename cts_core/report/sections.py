@@ -6,14 +6,17 @@ from functools import cached_property, partial
 
 import pandas as pd
 
+from cts_core.data.disclosure import Disclosure
 from cts_core.errors import unknown
 from cts_core.report import account, clinical, comparisons, drift, patients, performance, relevance
 from cts_core.report.document import Block, bullets, figure, heading, panel, paragraph, table
 from cts_core.report.exhibit import Exhibit, in_sentence, percent
-from cts_core.report.privacy import Privacy
+from cts_core.report.public import disclosure_of, withholds
+from cts_core.report.public.text import without_counts
 from cts_core.report.selection import Selection
 from cts_core.studies.results import Results
 from cts_core.studies.study import Reporting
+from cts_core.wording import joined
 
 SECTIONS = {
     "summary": "Summary",
@@ -42,13 +45,16 @@ class Sections:
 
     results: Results
     options: Reporting
-    privacy: Privacy
     printed: list[str] = field(default_factory=list)
     cited: list[str] = field(default_factory=list)
 
     @cached_property
     def chosen(self) -> Selection:
-        return Selection(self.results, self.privacy)
+        return Selection(self.results)
+
+    @property
+    def disclosure(self) -> Disclosure:
+        return disclosure_of(self.results)
 
     @property
     def wanted(self) -> list[str]:
@@ -78,9 +84,9 @@ class Sections:
             for outcome in outcomes:
                 verdict = results.verdict(outcome)
                 name = f"{outcome}: " * (len(outcomes) > 1)
-                yield panel(name + verdict.headline, verdict.sentences(self.privacy.words))
+                yield panel(name + verdict.headline, verdict.sentences())
         for outcome in outcomes[:IN_FULL] if results.periods else []:
-            yield paragraph(drift.finding(results, outcome).text, f"Over time ({outcome}).")
+            yield paragraph(drift.summary(results, outcome), f"Over time ({outcome}).")
         if len(outcomes) == 1:
             yield from self._show(self.chosen.curve(outcomes[0]))
             if len(results.fractions(outcomes[0])) == 1:
@@ -93,7 +99,8 @@ class Sections:
                 yield figure(mean.title, "The mean over the outcomes, for the leading methods, with 95% bands.", [mean])
         warnings = len(results.manifest["findings"])
         checks = f"The checks of the data raised {warnings} {'point' if warnings == 1 else 'points'}." * bool(warnings)
-        cautions = [account.SIMULATED * results.simulated, account.unlabelled(results), checks, self.privacy.statement]
+        counts = account.counts_statement(self.disclosure)
+        cautions = [account.SIMULATED * results.simulated, account.unlabelled(results), checks, counts]
         yield paragraph(" ".join(filter(None, cautions)), "Read with care.")
 
     def patients(self) -> Iterator[Block]:
@@ -101,11 +108,11 @@ class Sections:
         if len(steps):
             steps = steps[steps["side"] == "target"] if account.same_patients(self.results) else steps
             if steps["excluded"].any():
-                yield from self._show(patients.flow(steps, self.privacy))
+                yield from self._show(patients.flow(steps, self.disclosure))
             else:
                 yield paragraph("No stay was excluded.")
-            yield from self._show(patients.outcomes(self.results, self.privacy))
-            yield from self._show(patients.characteristics(described, steps, self.privacy))
+            yield from self._show(patients.outcomes(self.results))
+            yield from self._show(patients.characteristics(described, steps, self.disclosure))
 
     def methods(self) -> Iterator[Block]:
         return account.methods(self.results, self.cited)
@@ -117,22 +124,22 @@ class Sections:
         else:
             for outcome in scored:
                 yield from self._named(outcome, self._performance(outcome))
-        impossible = performance.impossible_fits(results)
-        reasons = impossible.table.assign(Reason=impossible.table["Reason"].map(self.privacy.prose))
-        yield from self._show(replace(impossible, table=reasons.drop_duplicates()))
+        if withheld := [outcome for outcome in results.outcomes if withholds(results, outcome)]:
+            yield paragraph(f"No score is shown for {joined(withheld)}: a count of the test set is hidden.")
+        yield from self._show(performance.impossible_fits(results))
 
     def clinical(self) -> Iterator[Block]:
-        outcomes = self.chosen.ample
-        if len(outcomes) < len(self.chosen.scored):
-            yield paragraph("An outcome with very few test events, or very few test stays without one, is left out.")
+        outcomes = self.chosen.scored
         if len(self.results.outcomes) <= IN_FULL:
             for outcome in outcomes:
                 yield from self._named(outcome, self._clinical(outcome))
             return
         binary = [outcome for outcome in outcomes if self.results.binary(outcome)]
-        yield from self._panels(lambda outcome: self.chosen.calibration(outcome, self.chosen.lead(outcome)), outcomes)
+        yield from self._panels(
+            lambda name: clinical.calibration(self.results, name, methods=self.chosen.lead(name)), outcomes
+        )
         yield from self._show(
-            _stacked({name: self.chosen.calibration_scores(name, self.chosen.lead(name)) for name in binary})
+            self._stacked({name: self.chosen.calibration_scores(name, self.chosen.lead(name)) for name in binary})
         )
         yield from self._panels(
             lambda name: clinical.net_benefit(self.results, name, methods=self.chosen.lead(name)), binary
@@ -141,15 +148,15 @@ class Sections:
         named = {
             f"{outcome} (risk {percent(self.results.threshold(outcome))})": each for outcome, each in alerts.items()
         }
-        yield from self._show(_stacked(named, "Alerts, with each outcome's event rate as its threshold"))
+        yield from self._show(self._stacked(named, "Alerts, with each outcome's event rate as its threshold"))
 
     def subgroups(self) -> Iterator[Block]:
-        results, outcomes = self.results, self.chosen.ample
+        results, outcomes = self.results, self.chosen.scored
         columns = self.options.subgroups or self.chosen.demographics
         for outcome in outcomes[:PANELS]:
             found = {column: self.chosen.subgroups(outcome, column) for column in columns}
             title = f"{results.label(self.chosen.lead(outcome)[0])} for {outcome}, by subgroup"
-            yield from self._show(_stacked(found, title, "Divided by"))
+            yield from self._show(self._stacked(found, title, "Divided by"))
         if columns and len(outcomes) > PANELS:
             yield paragraph("The other outcomes' subgroups are on the dashboard's Compare page.")
 
@@ -167,7 +174,8 @@ class Sections:
             "source and test set, mismatched units, differences between the groups, and too few events. "
             + ("It raised these points." if findings else "It found nothing, which does not prove the data sound.")
         )
-        if points := [*findings, *map(self.privacy.prose, manifest["notes"])]:
+        notes = map(without_counts, manifest["notes"]) if self.disclosure.protects else manifest["notes"]
+        if points := [*findings, *notes]:
             yield bullets(dict.fromkeys(points))
             yield paragraph("The numbers behind these points are left out here; “cts check” gives them.")
 
@@ -205,7 +213,7 @@ class Sections:
         if growing or not on_first_page:
             yield from self._show(self.chosen.scores(outcome))
         yield from self._show(replace(comparisons.differences(results, outcome), figure=None))
-        if binary and outcome in self.chosen.ample:
+        if binary:
             curves = (draw(results, outcome, methods=shown) for draw in (performance.roc, performance.precision_recall))
             yield from self._pair(outcome, *curves)
         yield from self._show(*(draw(results, outcome) for draw in self._details))
@@ -220,7 +228,7 @@ class Sections:
 
     def _clinical(self, outcome: str) -> Iterator[Block]:
         results, shown = self.results, self.chosen.shown(outcome)
-        calibration = self.chosen.calibration(outcome, shown)
+        calibration = clinical.calibration(results, outcome, methods=shown)
         if not results.binary(outcome):
             yield from self._show(calibration, self.chosen.calibration_scores(outcome, None))
             return
@@ -238,16 +246,16 @@ class Sections:
             yield from self._show(performance.by_outcome(results, metric=metric))
         yield from self._show(replace(performance.averages(results), figure=None))
         for draw in self._details:
-            yield from self._show(_stacked({outcome: draw(results, outcome) for outcome in scored[:PANELS]}))
+            yield from self._show(self._stacked({outcome: draw(results, outcome) for outcome in scored[:PANELS]}))
         for outcome in scored if len(scored) <= PANELS else []:
             verdict = results.verdict(outcome)
             yield heading(f"{outcome}: {verdict.headline}", 3)
-            yield bullets(verdict.sentences(self.privacy.words))
+            yield bullets(verdict.sentences())
 
     # Blocks
 
     def _show(self, *exhibits: Exhibit) -> Iterator[Block]:
-        for exhibit in (self.privacy.table(exhibit) for exhibit in exhibits if len(exhibit.table)):
+        for exhibit in (exhibit for exhibit in exhibits if len(exhibit.table)):
             numbers = exhibit.table.select_dtypes("number")
             if exhibit.figure and numbers.size and numbers.isna().all(axis=None):
                 yield paragraph("There are too few events or patients to estimate it.", f"{exhibit.title}.")
@@ -255,7 +263,18 @@ class Sections:
             if exhibit.figure:
                 yield figure(exhibit.title, exhibit.caption, [exhibit])
             if exhibit.print_table or not exhibit.figure:
-                yield table(replace(exhibit, caption="") if exhibit.figure else exhibit)
+                yield table(self._marked(replace(exhibit, caption="") if exhibit.figure else exhibit))
+
+    def _marked(self, exhibit: Exhibit) -> Exhibit:
+        return exhibit.with_hidden_marked() if self.disclosure.protects else exhibit
+
+    def _stacked(self, exhibits: dict[str, Exhibit], title: str = "", key: str = "Outcome") -> Exhibit:
+        """Tables with the same columns, one under the other."""
+        if not exhibits:
+            return Exhibit(title, "", pd.DataFrame())
+        first = next(iter(exhibits.values()))
+        rows = pd.concat({name: self._marked(exhibit).readable() for name, exhibit in exhibits.items()}, names=[key])
+        return Exhibit(title or first.title, first.caption, rows.reset_index(level=0).fillna(""))
 
     def _pair(self, outcome: str, left: Exhibit, right: Exhibit) -> Iterator[Block]:
         setting = performance.setting(self.results, outcome, None, None)
@@ -274,12 +293,3 @@ class Sections:
         if len(self.results.outcomes) > 1:
             yield heading(outcome)
         yield from blocks
-
-
-def _stacked(exhibits: dict[str, Exhibit], title: str = "", key: str = "Outcome") -> Exhibit:
-    """Like tables, one under the other."""
-    if not exhibits:
-        return Exhibit(title, "", pd.DataFrame())
-    first = next(iter(exhibits.values()))
-    rows = pd.concat({name: exhibit.readable() for name, exhibit in exhibits.items()}, names=[key])
-    return Exhibit(title or first.title, first.caption, rows.reset_index(level=0).fillna(""))

@@ -5,12 +5,8 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import pandas as pd
-
-from cts_core.data.disclosure import LARGEST_HIDDEN
 from cts_core.report import clinical, performance
 from cts_core.report.exhibit import Exhibit
-from cts_core.report.privacy import HIDDEN, Privacy, undated
 from cts_core.studies.results import Results
 
 _DEMOGRAPHIC = re.compile(r"(?i)(?<![a-z])(sex|gender|female|male|age|ethnicity|race|unit_?type|icu_?type)(?![a-z])")
@@ -19,18 +15,10 @@ _DEMOGRAPHIC = re.compile(r"(?i)(?<![a-z])(sex|gender|female|male|age|ethnicity|
 @dataclass(frozen=True)
 class Selection:
     results: Results
-    privacy: Privacy
 
     @cached_property
     def scored(self) -> list[str]:
         return [outcome for outcome in self.results.outcomes if self.results.estimates(outcome)]
-
-    @cached_property
-    def ample(self) -> list[str]:
-        """The scored outcomes whose curves and rates would not give a small count of events away."""
-        sizes = {outcome: self.results.test_size(outcome) for outcome in self.scored}
-        counts = {outcome: [size.stays, size.events, size.stays - size.events] for outcome, size in sizes.items()}
-        return [outcome for outcome in counts if not self.privacy.hidden(counts[outcome]).any()]
 
     @property
     def demographics(self) -> list[str]:
@@ -60,9 +48,7 @@ class Selection:
     def curve(self, outcome: str, counted: bool = True) -> Exhibit:
         single = len(self.results.fractions(outcome)) < 2
         shown = self.results.methods if single else self.shown(*([outcome] if counted else self.scored))
-        curve = performance.learning_curve(
-            self.results, outcome, methods=shown, count=self.privacy.count if counted else None
-        )
+        curve = performance.learning_curve(self.results, outcome, methods=shown, counted=counted)
         leading = " Only the leading methods are drawn." * (len(shown) < len(self.results.methods))
         return replace(curve, caption=curve.caption + leading)
 
@@ -70,32 +56,15 @@ class Selection:
         metrics = ["auroc", "auprc", "balanced_accuracy"] if self.results.binary(outcome) else ["mae", "rmse", "r2"]
         return performance.scores(self.results, outcome, metrics=metrics)
 
-    def calibration(self, outcome: str, methods: list[str]) -> Exhibit:
-        least = (LARGEST_HIDDEN + 1) * self.privacy.hides
-        return clinical.calibration(self.results, outcome, methods=methods, least=least)
-
     def calibration_scores(self, outcome: str, methods: list[str] | None) -> Exhibit:
         metrics = ["observed_expected", "calibration_slope", "brier"] if self.results.binary(outcome) else ["bias"]
         return replace(performance.scores(self.results, outcome, methods=methods, metrics=metrics), title="Calibration")
 
     def alerts(self, outcome: str, methods: list[str] | None) -> Exhibit:
-        alerts = clinical.at_threshold(self.results, outcome, methods=methods, metrics=["sensitivity", "ppv", "alerts"])
-        size, text = self.results.test_size(outcome), alerts.readable()
-        _, sensitivity, ppv, per_hundred = text
-        # With the totals, the rates give the true and false alerts, and the events and others without one.
-        hits, raised = alerts.table[sensitivity] * size.events, alerts.table[per_hundred] * size.stays / 100
-        cells = pd.concat([hits, size.events - hits, raised - hits, size.stays - size.events - raised + hits], axis=1)
-        text.loc[self.privacy.hidden(cells.round(2)).any(axis=1), [sensitivity, ppv, per_hundred]] = HIDDEN
-        return replace(alerts, table=text)
+        return clinical.at_threshold(self.results, outcome, methods=methods, metrics=["sensitivity", "ppv", "alerts"])
 
     def subgroups(self, outcome: str, column: str) -> Exhibit:
-        """The leading method's scores. Groups too small for any share a row, unnamed if a name could be a patient's."""
+        """The leading method's scores."""
         metrics = ["auroc", "observed_expected"] if self.results.binary(outcome) else None
         exhibit = clinical.subgroups(self.results, outcome, column, methods=self.lead(outcome), metrics=metrics)
-        rows = exhibit.table.drop(columns="Method").assign(Group=exhibit.table["Group"].map(undated))
-        few = rows[exhibit.rates[0]].isna() | self.privacy.hidden(rows["Stays"])
-        if few.any():
-            names = "; ".join(rows.loc[few, "Group"]) if _DEMOGRAPHIC.search(column) else "Smaller groups"
-            rest = {"Group": names, **rows.loc[few, list(exhibit.counts)].sum()}
-            rows = pd.concat([rows[~few], pd.DataFrame([rest])])
-        return self.privacy.table(replace(exhibit, table=rows, figure=None, rates=(), within=()))
+        return replace(exhibit, table=exhibit.table.drop(columns="Method"), figure=None)

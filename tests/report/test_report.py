@@ -117,7 +117,7 @@ def test_small_counts_are_shown_only_on_request(results):
 
 def test_a_chosen_subgroup_keeps_a_rare_name_and_count_out(results):
     text = printed(results, "subgroups", subgroups=["ward"])
-    assert re.search(r"north .* Smaller groups \* \* not estimable", text)
+    assert re.search(r"north .* Smaller groups \* (\*|0) not estimable", text)
     assert "Zebediah" not in text
 
 

@@ -1,4 +1,4 @@
-"""Exhibits, their redrawing, and the hiding of small counts."""
+"""Exhibits, and their redrawing for the PDF."""
 
 import re
 from xml.etree import ElementTree
@@ -6,12 +6,9 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from cts_core.report import clinical, comparisons, patients, performance, style
+from cts_core.report import clinical, comparisons, performance, style
 from cts_core.report.exhibit import Exhibit
-from cts_core.report.privacy import Privacy, hidden_parts
 from cts_core.report.svg import to_svg
 from tests.runs import write_run
 
@@ -80,13 +77,6 @@ def test_gains_are_against_the_best_local_method_that_could_be_fitted(results):
     assert comparisons.gains(results, "death").table["Compared with"].tolist() == ["XGBOOST", "LINEAR"]
 
 
-def test_joined_calibration_bins_keep_every_stay_and_hold_no_small_count(results):
-    apart, joined = (clinical.calibration(results, "death", methods=["da"], least=n).table for n in (0, 11))
-    assert apart["Events"].min() < 11 <= joined["Events"].min()
-    np.testing.assert_allclose(joined[["Stays", "Events"]].sum(), apart[["Stays", "Events"]].sum())
-    np.testing.assert_allclose(joined["Observed event rate"], joined["Events"] / joined["Stays"], rtol=1e-5)
-
-
 def test_user_text_is_inert_in_plotly_and_literal_in_the_pdf():
     line = style.figure(HOSTILE, categories=True)
     style.curve(line, ["007", "07"], [1, 2], name=HOSTILE)
@@ -121,40 +111,3 @@ def test_intervals_are_printed_beside_their_estimates():
         "n": ["12,000", "3"],
         "A": ["−0.123 (−0.200 to 0.000)", "not estimable"],
     }
-
-
-@given(st.lists(st.integers(0, 12) | st.integers(0, 500), min_size=1, max_size=15))
-def test_a_hidden_cell_could_be_any_small_count_given_the_total(counts):
-    counts = np.array(counts)
-    hidden = hidden_parts(counts[:, None])
-    assert not any(0 < count <= 10 for count in counts[~hidden])
-    if hidden.any() and counts[~hidden].any():
-        left, others = counts.sum() - counts[~hidden].sum(), hidden.sum() - 1
-        assert others >= 1
-        assert all(left - guess >= others for guess in range(1, 11))
-
-
-def test_a_small_remainder_hides_its_events_its_rate_and_the_figure():
-    table = pd.DataFrame({"Stays": [103, 204, 306], "Events": [99, 101, 152], "Rate": [0.96, 0.5, 0.5]})
-    exhibit = Exhibit("", "", table, style.figure(), counts=("Stays", "Events"), rates=("Rate",))
-    safe = Privacy(hides=True).table(exhibit)
-    assert safe.table.to_numpy().tolist() == [["100", "*", "*"], ["200", "*", "*"], ["310", "150", "0.500"]]
-    assert safe.figure is None
-    assert Privacy().table(exhibit) is exhibit
-
-
-def test_a_percentage_or_difference_does_not_undo_a_hidden_count():
-    steps = pd.DataFrame({"side": ["target", "source"], "outcome": "", "remaining": [200, 900]})
-    counts = {"target_n": 200, "target_count": [6, 194], "source_n": 900, "source_count": [400, 500]}
-    rows = pd.DataFrame({"variable": "sex", "level": ["female", "male"], "smd": [-1.1, 1.1]} | counts)
-    table = patients.characteristics(rows, steps, Privacy(hides=True)).table
-    assert table[["Local", "Source", "Difference"]].to_numpy().tolist() == [
-        ["*", "400 (44%)", "*"],
-        ["*", "500 (56%)", "*"],
-    ]
-
-
-def test_stored_messages_lose_counts_and_dates_but_not_names():
-    message = "'CD4 7' has 3 events (1.5%) in 1,200 stays by hour 24 since 2020-01-31; it needs at least 5."
-    expected = "'CD4 7' has * events (*) in * stays by hour 24 since [date]; it needs at least 5."
-    assert Privacy(hides=True).prose(message) == expected

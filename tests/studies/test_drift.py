@@ -14,6 +14,7 @@ from cts_core.errors import InputError
 from cts_core.methods.boosting import Boosting
 from cts_core.models.model import Model
 from cts_core.report import drift as report
+from cts_core.report.public import public
 from cts_core.studies import drift, shift
 from cts_core.studies.design import design
 from cts_core.studies.runner import run
@@ -159,7 +160,7 @@ def test_shift_and_missingness_equal_a_plain_count(aged):
 def test_cells_that_rest_on_few_patients_are_blank(tmp_path):
     stays = table(size=200).assign(rare=lambda rows: (rows.index % 200 < np.where(rows["year"] == 2019, 4, 40)) * 1)
     results = run(study(tmp_path, stays, ["transported-gbm"]), tmp_path / "out")
-    shares = report.characteristics(results).table.set_index("Period")["rare"]
+    shares = report.characteristics(public(results)).table.set_index("Period")["rare"]
     assert np.isnan(shares["2019"]) and shares["2020"] == pytest.approx(0.2)
 
 

@@ -1,0 +1,196 @@
+"""A run as the PDF may show it, under the rule of `data.disclosure`.
+
+The report hands its exhibits a `PublicResults` in place of `Results`. The tables are the same, but their counts are
+already rounded and their rates recomputed, so an exhibit cannot draw or print an exact count. Whatever is not listed
+here is refused: a new table reaches the PDF only once somebody has said how it is protected.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from inspect import signature
+from typing import Any, cast
+
+import pandas as pd
+
+from cts_core.data.disclosure import EXACT, LARGEST_HIDDEN, PROTECTED, SEVERAL, Disclosure, rounded
+from cts_core.report.public import cohort, scores
+from cts_core.report.public.text import WITHHELD, without_counts
+from cts_core.studies.results import Results
+from cts_core.studies.results.record import SIZES, DrawSize, Group, TestSize
+
+WITHOUT_COUNTS = {
+    *("outcomes", "methods", "periods", "preset", "simulated", "study", "manifest", "status", "subgroup_columns"),
+    *("label", "role", "binary", "metric", "metrics", "fraction", "fractions", "facts", "leading"),
+}
+"""What `Results` offers that holds no count, rate or score, and is passed on as it is."""
+
+SCORES: dict[str, scores.Protection] = {
+    **dict.fromkeys(["performance", "differences", "wilcoxon", "by_repeat", "delong"], scores.unchanged),
+    "learning_curve": scores.learning_curve,
+    "roc": scores.roc,
+    "precision_recall": scores.precision_recall,
+    "calibration": scores.calibration,
+    "net_benefit": scores.net_benefit,
+    "at_threshold": scores.at_threshold,
+}
+"""The tables of one outcome's scores, each with its protection. They are empty where a test count is hidden."""
+
+STORED: dict[str, Callable[[pd.DataFrame, Results], pd.DataFrame]] = {
+    **dict.fromkeys(["relevance_models", "relevance_variables", "relevance_states"], lambda rows, _: rows),
+    "flow": cohort.flow,
+    "characteristics": cohort.characteristics,
+    "periods": cohort.periods,
+    "shift": cohort.shift,
+}
+"""The tables of `Results.table`, each with its protection."""
+
+
+@dataclass(frozen=True)
+class PublicVerdict:
+    headline: str
+    choice: Any
+    lines: list[str]
+
+    def sentences(self) -> list[str]:
+        return self.lines
+
+
+_NO_VERDICT = PublicVerdict(
+    "Too few patients or events to show a score.",
+    None,
+    [
+        f"The test set has fewer than {LARGEST_HIDDEN + 1} patients, events, or stays without the event. That count is "
+        "hidden, and so are the scores, from which it could be worked out. The dashboard shows them.",
+    ],
+)
+
+
+class PublicResults:
+    """Stands in for `Results`, whose methods document the arguments and columns. Make one with `public`."""
+
+    def __init__(self, exact: Results) -> None:
+        self._exact = exact
+
+    def __getattr__(self, name: str) -> Any:
+        if name in WITHOUT_COUNTS:
+            return getattr(self._exact, name)
+        if name in SCORES:
+            return partial(self._scores, name)
+        raise AttributeError(f"The report may not read Results.{name} until {__name__} says how to protect it.")
+
+    def table(self, name: str) -> pd.DataFrame:
+        if name not in STORED:
+            raise KeyError(f"The report may not read the table '{name}' until {__name__} says how to protect it.")
+        rows = self._exact.table(name)
+        return STORED[name](rows, self._exact) if len(rows) else rows
+
+    def sizes(self, *arguments: Any, **options: Any) -> DrawSize:
+        return DrawSize(*rounded(self._exact.sizes(*arguments, **options)))
+
+    def test_size(self, *arguments: Any, **options: Any) -> TestSize:
+        return TestSize(*rounded(self._exact.test_size(*arguments, **options)))
+
+    def threshold(self, outcome: str) -> float:
+        size = self.sizes(outcome)
+        return min(float(f"{size.events / size.stays:.2g}"), 0.99) if size.events > 0 else 0.5
+
+    @cached_property
+    def fits(self) -> pd.DataFrame:
+        fits = self._exact.fits.drop(columns="threshold")
+        return self._without_rare_names(fits.assign(**{name: rounded(fits[name]) for name in SIZES}))
+
+    def fits_at(self, *arguments: Any, **options: Any) -> pd.DataFrame:
+        return self.fits.loc[self._exact.fits_at(*arguments, **options).index]
+
+    def problems(self, outcome: str | None = None) -> pd.DataFrame:
+        return self._without_rare_names(self._exact.problems(outcome))
+
+    def estimates(
+        self, outcome: str, fraction: float | None = None, metric: str | None = None, period: str | None = None
+    ) -> dict[str, Any]:
+        return {} if self.withholds(outcome, period) else self._exact.estimates(outcome, fraction, metric, period)
+
+    def over_outcomes(self, fraction: float | None = None, methods: Any = None, period: str | None = None) -> Any:
+        rows = self._exact.over_outcomes(fraction, methods, period)
+        return rows[:0] if any(self.withholds(outcome, period) for outcome in self.outcomes) else rows
+
+    def verdict(self, outcome: str) -> PublicVerdict:
+        if self.withholds(outcome):
+            return _NO_VERDICT
+        verdict = self._exact.verdict(outcome)
+        return PublicVerdict(verdict.headline, verdict.choice, verdict.sentences(PROTECTED.words))
+
+    def subgroups(
+        self,
+        outcome: str,
+        column: str,
+        fraction: float | None = None,
+        methods: Any = None,
+        period: str | None = None,
+        threshold: float | None = None,
+    ) -> pd.DataFrame:
+        rows = self._exact.subgroups(outcome, column, fraction, methods, period, threshold)
+        sizes = {level: self._exact.test_size(outcome, period, (column, level)) for level in rows["group"].unique()}
+        return scores.subgroups(rows, sizes)
+
+    def withholds(self, outcome: str, period: str | None = None, group: Group | None = None) -> bool:
+        """Whether these test patients get no score, because one of their counts is hidden."""
+        return scores.has_hidden_count(self._exact.test_size(outcome, period, group))
+
+    @cached_property
+    def rare_periods(self) -> list[str]:
+        """Those of too few local patients to be named."""
+        rows = self._exact.table("periods")
+        if rows.empty:
+            return []
+        most = rows[rows["side"] == "target"].groupby("period")["patients"].max()
+        return list(most.index[most.between(1, SEVERAL - 1)])
+
+    def _without_rare_names(self, rows: pd.DataFrame) -> pd.DataFrame:
+        periods = rows["period"].astype(object).mask(rows["period"].isin(self.rare_periods), WITHHELD)
+        return rows.assign(period=periods, problem=rows["problem"].astype(object).map(without_counts))
+
+    def _scores(self, name: str, *arguments: Any, **options: Any) -> pd.DataFrame:
+        method = getattr(self._exact, name)
+        call = signature(method).bind(*arguments, **options)
+        call.apply_defaults()
+        given = call.arguments
+        if "threshold" in given and given["threshold"] is None:
+            given["threshold"] = self.threshold(given["outcome"])
+        rows = method(**given)
+        size = self._exact.test_size(given["outcome"], given["period"], given.get("group"))
+        return rows[:0] if rows.empty or scores.has_hidden_count(size) else SCORES[name](rows, size)
+
+
+def public(results: Results) -> Results:
+    """The run with its small counts hidden, to pass to any exhibit."""
+    return cast(Results, PublicResults(results))
+
+
+def disclosure_of(results: Results) -> Disclosure:
+    """How an exhibit should write these results' counts."""
+    return PROTECTED if isinstance(results, PublicResults) else EXACT
+
+
+def withholds(results: Results, outcome: str) -> bool:
+    """Whether the outcome has no scores because a count of its test set is hidden."""
+    return isinstance(results, PublicResults) and results.withholds(outcome)
+
+
+def over_periods(analysis: Callable[..., Any], results: Results, *arguments: Any) -> Any:
+    """Call an analysis of `studies.drift`, and take the rare periods out of its text, list or table.
+
+    These read patients' rows, so they get the exact results. They give no count, and score no period with a hidden one.
+    """
+    if not isinstance(results, PublicResults):
+        return analysis(results, *arguments)
+    found, rare = analysis(results._exact, *arguments), results.rare_periods
+    if isinstance(found, pd.DataFrame):
+        return found[~found["period"].isin(rare)]
+    if isinstance(found, list):
+        return [period for period in found if period not in rare]
+    for period in rare:
+        found = re.sub(rf"(?<![\w.-]){re.escape(period)}(?![\w-]|\.\d)", WITHHELD, found)
+    return found

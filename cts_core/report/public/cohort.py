@@ -1,0 +1,127 @@
+"""The stored tables that describe the patients, without their exact counts. Each function takes the exact table."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logit
+
+from cts_core.data.disclosure import PROTECTED, SEVERAL, STAND_IN, hidden, rounded
+from cts_core.errors import InputError
+from cts_core.report.public.rates import protected_rate
+from cts_core.report.public.text import undated
+from cts_core.stats.subgroups import BLANK
+from cts_core.studies.results import Results
+
+OTHER_VALUES = "Other values"
+
+
+def side_totals(flow: pd.DataFrame) -> dict[str, float]:
+    """The stays of the target and of the source, before any outcome's own exclusions."""
+    return flow[flow["outcome"] == ""].groupby("side", sort=False)["remaining"].last().to_dict()
+
+
+def with_intervals(periods: pd.DataFrame) -> pd.DataFrame:
+    """The table of periods with a 95% interval for each mean: on the log-odds scale where it is an event rate."""
+    if "error" not in periods:
+        return periods
+    mean, margin = periods["mean"], 1.96 * periods["error"]
+    rate = mean.where(periods["events"].notna())
+    ends = {
+        name: expit(logit(rate) + side * margin / (rate * (1 - rate))).where(rate.notna(), mean + side * margin)
+        for name, side in [("low", -1), ("high", 1)]
+    }
+    return periods.drop(columns="error").assign(**ends)
+
+
+def flow(rows: pd.DataFrame, results: Results) -> pd.DataFrame:
+    counts = {name: rounded(rows[name]) for name in ("excluded", "remaining", "events")}
+    return rows[["side", "outcome"]].assign(step=rows["step"].map(undated), **counts)
+
+
+def characteristics(rows: pd.DataFrame, results: Results) -> pd.DataFrame:
+    """Categories too rare to be named share a row. A measurement or code that hardly anybody has is left out."""
+    totals = side_totals(results.table("flow"))
+    enough = pd.DataFrame({side: _enough(rows, side, results) for side in totals})
+    described = enough.any(axis=1)
+    listed = rows["variable"].isin([*results.subgroup_columns, *rows.loc[described, "variable"]])
+    rare = listed & ~described & ~rows["level"].isin(["", "1"])
+    sums = {f"{side}_{name}": how for side in totals for name, how in [("n", "first"), ("count", "sum")]}
+    rest = rows[rare].groupby("variable", sort=False, as_index=False).agg(sums).assign(level=OTHER_VALUES)
+    rows = pd.concat([rows[listed & ~rare], rest], ignore_index=True)
+    enough = enough[listed & ~rare].reset_index(drop=True).reindex(rows.index, fill_value=True)
+    category, shown, shares = rows["level"] != "", rows[["variable"]].assign(level=rows["level"].map(undated)), []
+    for side, total in totals.items():
+        known, count = rows[f"{side}_n"].fillna(0), rows[f"{side}_count"]
+        shown[f"{side}_n"], shown[f"{side}_missing"] = rounded(known), rounded(total - known)
+        shown[f"{side}_count"] = rounded(count.mask(~enough[side] & (count > 0), STAND_IN))
+        for name in ("median", "q1", "q3"):
+            shown[f"{side}_{name}"] = rows[f"{side}_{name}"].where(enough[side])
+        shares.append(PROTECTED.share(shown[f"{side}_count"], known))
+    shown["smd"] = rows["smd"].where(enough.all(axis=1)).mask(category, _standardised(shares[0], shares[-1]))
+    return shown
+
+
+def periods(rows: pd.DataFrame, results: Results) -> pd.DataFrame:
+    rows = with_intervals(rows[~rows["patients"].between(1, SEVERAL - 1)])
+    rates = rows["events"].notna()
+    rows.loc[rates] = protected_rate(rows[rates], rows.loc[rates, "stays"], "mean")
+    rows.loc[hidden(rows["stays"]), ["mean", "low", "high"]] = np.nan
+    counts = {name: rounded(rows[name]) for name in ("stays", "patients", "events")}
+    return rows[["outcome", "side", "period", "mean", "low", "high"]].assign(**counts)
+
+
+def shift(rows: pd.DataFrame, results: Results) -> pd.DataFrame:
+    """Means of whole numbers are sums of counts, as with a sex coded 1 and 2, so they are rounded as counts are."""
+    known, mean = rows["known"], rows["mean"]
+    base = np.floor(mean)
+    excess = (mean - base) * known
+    column = [rows["variable"], rows["level"]]
+    whole = ((excess - excess.round()).abs().fillna(0) < 1e-3).groupby(column).transform("all")
+    share = (rows["level"] != "") | (whole & mean.between(0, 1))
+    holders = known.where(~share, (mean * known).round())
+    patients = rows["patients"] if "patients" in rows else _patients_at_least(rows, holders, results)
+    few = hidden(known) | patients.between(0, SEVERAL, inclusive="neither")
+    few |= share & (hidden(excess) | hidden(known - excess))
+    coarse = base + (np.floor(excess / 10 + 0.5) * 10 / rounded(known)).clip(upper=1)
+    mean = mean.mask(whole, coarse).mask(share, PROTECTED.share(holders, known)).mask(few)
+    first = rows["period"] == rows["period"].iloc[0]
+    reference = mean.where(first).groupby(column).transform("first")
+    difference = ((rows["difference"] * 20).round() / 20).mask(share, _standardised(mean, reference))
+    shown = rows[["variable", "level", "static", "period"]].assign(
+        level=rows["level"].map(undated),
+        stays=rounded(rows["stays"]),
+        known=rounded(known),
+        mean=mean,
+        difference=difference.where(mean.notna() & reference.notna()).clip(-10, 10),
+        missing=np.where(hidden(known), np.nan, PROTECTED.share(rows["stays"] - known, rows["stays"])),
+    )
+    named = (~few & (patients > 0)).groupby(column).transform("any")
+    return shown[named & rows["period"].isin(periods(results.table("periods"), results)["period"])]
+
+
+def _enough(rows: pd.DataFrame, side: str, results: Results) -> pd.Series:
+    """Whether a category's name or a number's quartiles rest on enough of this side's patients."""
+    stays = rows[f"{side}_n"].where(rows["level"] == "", rows[f"{side}_count"])
+    patients = rows[f"{side}_patients"] if f"{side}_patients" in rows else _patients_at_least(rows, stays, results)
+    return (patients >= SEVERAL) & ~hidden(stays)
+
+
+def _patients_at_least(rows: pd.DataFrame, stays: pd.Series, results: Results) -> pd.Series:
+    """For a run in format 1, which counted stays alone: its test patients show who has a value or a category."""
+    cohort, tested = results.study.cohort, results.tested.drop_duplicates("id")
+    if not (cohort.patient or cohort.daily):
+        return stays
+    patients = stays / tested["patient"].value_counts().max()
+    for (variable, level), at in rows.groupby(["variable", "level"]).indices.items():
+        try:
+            groups = [name for name in results.groups(variable) if name == level or not level and name != BLANK]
+        except InputError:  # A measurement over time: the run keeps none.
+            continue
+        holders = [results.test_size(results.outcomes[0], None, (variable, name)).patients for name in groups]
+        patients.iloc[at] = stays.iloc[at].clip(upper=max([1, *holders]))
+    return patients
+
+
+def _standardised(share: np.ndarray | pd.Series, other: np.ndarray | pd.Series) -> np.ndarray:
+    """The standardised difference between two shares."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(share == other, 0, (share - other) / np.sqrt((share * (1 - share) + other * (1 - other)) / 2))

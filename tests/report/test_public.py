@@ -1,0 +1,221 @@
+"""What a reader of the PDF can work out about its hidden counts."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.optimize import Bounds, LinearConstraint, milp
+
+from cts_core import Cohort, Study, run
+from cts_core.data.disclosure import hidden, rounded
+from cts_core.report import clinical, drift, patients, performance
+from cts_core.report.public import public
+from cts_core.report.public.rates import protected_rate
+from cts_core.report.public.text import without_counts
+from cts_core.report.sections import Sections
+from cts_core.studies.study import Reporting
+from tests.runs import write_run
+
+YEARS, ROUTES = [2018, 2019, 2020, 2021], ["elective", "emergency", "transfer"]
+
+
+def cohort_of(cells, seed=0):
+    """`cells` counts the stays of each year and route. Only the route, and a code for it, depend on its rows' split."""
+    random = np.random.default_rng(seed)
+    stays = pd.DataFrame({"year": np.repeat(YEARS, cells.sum(axis=1))})
+    stays["route"] = np.concatenate([np.repeat(ROUTES, row) for row in cells])
+    stays["age"] = random.normal(60, 10, len(stays)).round(1)
+    return stays.assign(died=(random.random(len(stays)) < 0.3).astype(int), id=stays.index, patient=stays.index)
+
+
+def run_of(folder, stays, **cohort):
+    folder.mkdir(exist_ok=True)
+    stays.to_csv(folder / "stays.csv", index=False)
+    variables = [name for name in stays if name not in ("id", "patient", "year", "died")]
+    study = Study(
+        methods=["linear"],
+        cohort=Cohort(stays=folder / "stays.csv", id="id", period="year", variables=variables, **cohort),
+        target={"outcomes": ["died"]},
+        protocol={"kind": "by-period", "fractions": [1], "repeats": 1},
+    )
+    return run(study, folder / "run")
+
+
+def printed_tables(results, *keys, **options):
+    sections = Sections(public(results), Reporting(**options))
+    blocks = [block for key in keys for block in sections.write(key) if block["kind"] == "table"]
+    return {
+        block["title"]: pd.DataFrame([row for group in block["groups"] for row in group], columns=block["header"])
+        for block in blocks
+    }
+
+
+def could_be(cell):
+    """The least and the greatest count that print as this cell."""
+    if cell == "*":
+        return 1, 10
+    counts = np.arange(2000)
+    matches = counts[(rounded(counts) == float(cell)) & ~hidden(counts)]
+    assert len(matches), f"{cell} is not a rounded count"
+    return matches[0], matches[-1]
+
+
+def known_from(tables):
+    """Every printed count and share of years and routes, as bounds on sums of the cells."""
+    by_year, overall = tables["Patients by period"], tables["Characteristics"].set_index("Value")["Local"]
+    year, route = np.indices((len(YEARS), len(ROUTES))).reshape(2, -1)
+    facts = [(route == at, could_be(overall[name].split()[0])) for at, name in enumerate(ROUTES) if name in overall]
+    facts.append((year >= 0, could_be(tables["Stays and events"]["Local"][0].split()[0])))
+    for at, row in by_year.iterrows():
+        facts.append((year == at, could_be(row["Stays"])))
+        for place, name in enumerate(ROUTES):
+            if share := row.get(f"route: {name} (%)"):
+                count = float(share) / 100 * float(row["Stays"])
+                assert count == pytest.approx(round(count), abs=0.2)
+                facts.append(((year == at) & (route == place), could_be(round(count))))
+    sums, bounds = zip(*facts, strict=True)
+    return LinearConstraint(np.array(sums, float), *np.transpose(bounds))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_no_hidden_cell_can_be_solved_for(tmp_path, seed):
+    random = np.random.default_rng(seed)
+    cells = np.c_[random.integers(20, 70, (4, 2)), random.integers(1, 11, 4)]
+    cells[seed % 4, 2] += 15
+    tables = printed_tables(run_of(tmp_path / "real", cohort_of(cells)), "patients", "drift")
+    known, small = known_from(tables), hidden(cells).ravel()
+    assert ((known.lb <= known.A @ cells.ravel()) & (known.A @ cells.ravel() <= known.ub)).all()
+    # The reader is even told which cells are the small ones.
+    limits = Bounds(np.where(small, 1, 11), np.where(small, 10, np.inf))
+    for cell in np.eye(cells.size)[small]:
+        least, most = (milp(sign * cell, constraints=known, bounds=limits, integrality=1).x @ cell for sign in (1, -1))
+        assert most - least >= 3
+
+
+def test_cohorts_that_differ_in_their_hidden_cells_print_the_same(tmp_path):
+    cells = np.array([[41, 52, 7], [38, 60, 5], [44, 49, 10], [30, 47, 21]])
+    moved = np.array([[1, 2, -3], [-1, -2, 3], [0, 1, -1], [0, -1, 1]])
+    printed = []
+    for name, each in {"one": cells, "other": cells + moved}.items():
+        stays = cohort_of(each).assign(coded=lambda rows: np.where(rows["route"] == "transfer", 2, 1))
+        results = run_of(tmp_path / name, stays, numbers=["coded"])
+        tables = printed_tables(results, "patients", "drift")
+        tables["shift"] = drift.shift(public(results)).table.set_index("Variable").drop(index="coded", errors="ignore")
+        printed.append(tables)
+    by_period = printed[0]["Patients by period"]
+    assert by_period["route: transfer (%)"].tolist() == ["", "", "", "20"]
+    for title in ["Stays and events", "Characteristics", "Event rate by period", "shift"]:
+        pd.testing.assert_frame_equal(printed[0][title], printed[1][title])
+    pd.testing.assert_frame_equal(*(tables["Patients by period"].drop(columns="coded") for tables in printed))
+    assert not np.isclose((by_period["coded"].astype(float) - 1)[:3] * 100, cells[:3, 2], atol=0.3)[:2].any()
+
+
+@pytest.fixture(scope="module")
+def awkward(tmp_path_factory):
+    """One patient has 30 stays, a ward, a test and a year to himself. Smoking is blank in three stays."""
+    stays = cohort_of(np.full((4, 3), 70))
+    own = stays.index >= len(stays) - 30
+    stays = stays.assign(
+        patient=np.where(own, -1, stays["patient"]),
+        year=np.where(own, 2037, stays["year"]),
+        ward=np.where(own, "Zebediah", np.where(stays.index % 2, "north", "south")),
+        assay=np.where(own, 7431.5, np.nan),
+        smoker=np.where(stays.index < 3, None, np.where(stays.index < 803, "current", "never")),
+    )
+    return run_of(tmp_path_factory.mktemp("awkward"), stays, patient="patient", trusted=["ward", "assay"])
+
+
+def test_nothing_rests_on_one_patients_many_stays(awkward):
+    sections = Sections(public(awkward), Reporting(subgroups=["ward", "assay", "year"]))
+    blocks = [block for key in sections.wanted for block in sections.write(key)]
+    drawn = [text for block in blocks for text in re.findall(r">([^<]+)</text>", block.pop("svg", ""))]
+    text = re.sub(r"\w{16,}", "", str([blocks, drawn]))  # The digest could hold any digits.
+    assert "north" in text
+    assert not re.findall(r"Zebediah|7,?43[012]\b|2037", text)
+
+
+def test_a_few_blanks_do_not_hide_a_large_count(awkward):
+    row = printed_tables(awkward, "patients")["Characteristics"].set_index("Value").loc["current"]
+    assert row[["Local", "Local missing"]].tolist() == ["800 (95%)", "*"]
+
+
+@pytest.fixture(scope="module")
+def scored(tmp_path_factory):
+    return write_run(tmp_path_factory.mktemp("run"), {"linear": 1.0}, stays=1237, fractions=(0.1234, 1.0))
+
+
+def test_rates_in_tables_and_charts_are_ratios_of_rounded_counts(scored):
+    shown, size = public(scored), scored.test_size("death")
+    stays, events = rounded([size.stays, size.events])
+    assert (stays, events) != (size.stays, size.events)
+    alerts = clinical.at_threshold(shown, "death").table.iloc[0]
+    hits, raised = alerts["Sensitivity"] * events, alerts["Alerts per 100 patients"] * stays / 100
+    np.testing.assert_allclose([hits, raised, alerts["PPV"]], [*rounded([hits, raised]), hits / raised])
+    bins = clinical.calibration(shown, "death").table
+    assert bins["Events"].min() > 10
+    np.testing.assert_array_equal(bins[["Stays", "Events"]], rounded(bins[["Stays", "Events"]]))
+    np.testing.assert_allclose(bins["Observed event rate"], bins["Events"] / bins["Stays"])
+    benefit = clinical.net_benefit(shown, "death").table.iloc[0]
+    chance = performance.precision_recall(shown, "death").figure.data[-1].y[0]
+    np.testing.assert_allclose([benefit["Net benefit"], benefit["Acting on everyone"], chance], events / stays, 1e-5)
+    assert list(performance.learning_curve(shown, "death").figure.data[-1].x) == ["12.34%<br>620", "100%<br>5,000"]
+
+
+def test_protected_curves_stay_close_to_the_exact_ones(scored):
+    roc = public(scored).roc("death")
+    area = np.trapezoid(roc["sensitivity"], roc["false_positive_rate"])
+    assert area == pytest.approx(float(scored.estimates("death")["linear"].value), abs=0.01)
+    exact, shown = scored.net_benefit("death"), public(scored).net_benefit("death")
+    expected = np.interp(shown["threshold"], exact["threshold"], exact["estimate"])
+    np.testing.assert_allclose(shown["estimate"], expected, atol=0.005)
+
+
+def test_counts_that_round_alike_give_the_same_rate_and_interval():
+    events, stays = np.array([36, 44, 7]), np.array([204, 196, 200])
+    rows = pd.DataFrame({"estimate": events / stays}).eval("low = estimate - 0.03\nhigh = estimate + 0.03")
+    first, second, third = protected_rate(rows, stays).to_numpy()
+    np.testing.assert_array_equal(first, second)
+    assert first[1] < 36 / 204 < first[0] == 0.2 < 44 / 196 < first[2]
+    assert np.isnan(third).all()
+
+
+def test_a_group_with_ten_events_has_no_score(tmp_path):
+    results = write_run(tmp_path, {"linear": 1.0}, stays=600)
+    tested = results.tested.drop_duplicates("patient")
+    chosen = [*tested.query("truth == 1")["id"][:10], *tested.query("truth == 0")["id"][:40]]
+    units = np.where(results.tested["id"].isin(chosen), "east", "west")
+    pd.DataFrame({"id": results.tested["id"], "unit": units}).to_parquet(tmp_path / "subgroups.parquet")
+    assert clinical.subgroups(results, "death", "unit").table["AUROC"].notna().all()
+    east, west = printed_tables(results, "subgroups", subgroups=["unit"]).popitem()[1].to_numpy().tolist()
+    assert east[1:] == ["east", "50", "*", "not estimable", "not estimable"]
+    assert "not estimable" not in west
+
+
+def test_an_outcome_with_a_hidden_count_has_no_score(tmp_path):
+    results = write_run(tmp_path, {"linear": 1.0}, stays=40)
+    assert hidden(results.test_size("death").events)
+    assert len(results.performance("death")) and public(results).performance("death").empty
+    assert "Too few" in public(results).verdict("death").headline
+    assert not printed_tables(results, "performance", "clinical", "subgroups")
+
+
+def test_a_table_without_a_stated_protection_is_refused(scored):
+    for name in ["predictions", "tested", "scores", "held_out"]:
+        with pytest.raises(AttributeError, match="how to protect it"):
+            getattr(public(scored), name)
+    with pytest.raises(KeyError, match="how to protect it"):
+        public(scored).table("new")
+
+
+def test_the_dashboard_keeps_exact_counts(awkward):
+    assert patients.outcomes(awkward).table["Local"][0].startswith("840 stays")
+    table = patients.characteristics(awkward.table("characteristics"), awkward.table("flow")).table
+    assert table.set_index("Value").loc["never", "Local"] == "37 (4%)"
+
+
+def test_stored_messages_lose_counts_and_dates_but_not_names():
+    message = "'CD4 7' has 3 events (1.5%) in 1,200 stays by hour 24 since 2020-01-31; it needs at least 5."
+    assert (
+        without_counts(message) == "'CD4 7' has * events (*) in * stays by hour 24 since [date]; it needs at least 5."
+    )
