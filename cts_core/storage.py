@@ -1,17 +1,25 @@
 """Where things live on disk, and how they are written."""
 
 import os
+import shutil
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 import platformdirs
+
+from cts_core.errors import InputError
 
 _PACKAGE = Path(__file__).resolve().parent
 # A wheel carries app.py, pages/ and assets/ inside the package; a checkout has them beside it.
 APP_ROOT = _PACKAGE / "_app" if (_PACKAGE / "_app").is_dir() else _PACKAGE.parent
 ASSETS = APP_ROOT / "assets"
+PATIENCE = 5.0
+"""Seconds to wait for another program to close a file."""
+T = TypeVar("T")
 
 
 def home() -> Path:
@@ -20,6 +28,28 @@ def home() -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     folder.chmod(0o700)
     return folder
+
+
+def patiently(operation: Callable[[], T]) -> T:
+    """Repeat a file operation while it is denied. Windows cannot replace or delete a file that a reader has open."""
+    deadline = time.monotonic() + PATIENCE
+    while True:
+        try:
+            return operation()
+        except PermissionError:
+            if time.monotonic() >= deadline:
+                raise
+            time.sleep(0.02)
+
+
+def remove(path: Path) -> None:
+    """Delete a file or a folder, if it exists."""
+    try:
+        patiently(lambda: shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True))
+    except PermissionError as error:
+        raise InputError(
+            f"{error.filename} cannot be deleted: it is open in another program, or read-only. Close it, and try again."
+        ) from None
 
 
 @contextmanager
@@ -31,6 +61,6 @@ def replacing(path: Path) -> Iterator[Path]:
     scratch = Path(name)
     try:
         yield scratch
-        scratch.replace(path)
+        patiently(lambda: scratch.replace(path))
     finally:
         scratch.unlink(missing_ok=True)

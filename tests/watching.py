@@ -44,6 +44,12 @@ def cached(home):
     return {path: path.stat().st_ino for path in home.glob("cache/*/[!.]*")}
 
 
+def contents(folder, but=".*"):
+    """The bytes of every visible file under the folder."""
+    paths = (path for path in folder.rglob("[!.]*") if path.is_file() and not path.match(but))
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
 def assert_same(results, expected):
     pd.testing.assert_frame_equal(results.predictions, expected.predictions, check_exact=True)
     pd.testing.assert_frame_equal(results.scores, expected.scores, check_exact=True)

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import pkgutil
 import sys
 from collections.abc import Sequence
@@ -11,6 +12,9 @@ from cts_core.errors import InputError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # A redirected console on Windows lacks most characters, such as ≥.
+            stream.reconfigure(errors="backslashreplace")
     parser = argparse.ArgumentParser(prog="cts", description="Clinical Transfer Studies.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")

@@ -14,6 +14,7 @@ def add(commands: Any) -> None:
     parser.add_argument("study", type=Path, help="the study file (TOML)")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder for the results")
     parser.add_argument("--methods", metavar="A,B", help="use these methods instead of the file's list")
+    parser.add_argument("--replace", action="store_true", help="replace another study's finished results in DIR")
     parser.add_argument(
         "--cluster",
         metavar="ADDRESS",
@@ -36,17 +37,21 @@ def handle(options: argparse.Namespace) -> int:
 
     from cts_core.studies import drift
 
+    latest = jobs.Status()
     with tqdm(desc="Starting", bar_format="{desc}", disable=None, leave=False, dynamic_ncols=True) as bar:
 
         def show(status: jobs.Status) -> None:
+            nonlocal latest
+            latest = status
             left = f", about {tqdm.format_interval(status.seconds_left)} left" if status.seconds_left else ""
             bar.bar_format = f"{{desc}} |{{bar}}| {{n}}/{{total}} fits{left}" if status.total else "{desc}"
             bar.n, bar.total = status.done, status.total
             bar.set_description_str(status.step)
 
         results = _run(options, show)
-    if results.status["state"] == "cancelled":
-        print("Cancelled. The same command resumes the study.")
+    if latest.state == "cancelled":
+        kept = "The earlier results are unchanged. " if results.status["state"] == "finished" else ""
+        print(f"Cancelled. {kept}The same command resumes the study.")
         return 1
     for note in [*results.manifest["notes"], *(finding["message"] for finding in results.manifest["findings"])]:
         print(f"Note: {note}", file=sys.stderr)
@@ -70,4 +75,4 @@ def _run(options: argparse.Namespace, progress: Any = None) -> Any:
         if not (names := options.methods.replace(",", " ").split()):
             raise InputError("--methods is empty. Name at least one method, as in --methods da,linear.")
         study = study.with_(methods=names)
-    return run(study, options.out, progress, options.cluster)
+    return run(study, options.out, progress, options.cluster, replace=options.replace)

@@ -2,7 +2,6 @@
 
 import mmap
 import os
-import shutil
 import time
 import zlib
 from collections.abc import Callable
@@ -16,7 +15,7 @@ from cts_core import __version__
 from cts_core.data.cohort import Cohort
 from cts_core.execution.memory import setting
 from cts_core.parts import digest
-from cts_core.storage import home, replacing
+from cts_core.storage import home, remove, replacing
 
 T = TypeVar("T")
 _SEAL = 4
@@ -28,7 +27,8 @@ class Cache:
     """The entries derived from these cohorts and model files. They are the workspace's own, never from elsewhere."""
 
     def __init__(self, *origins: Cohort | Path) -> None:
-        self.folder = home() / "cache" / "+".join(sorted({_tag(origin) for origin in origins}))
+        tags = {_tag(path) for origin in origins for path in _files(origin)}
+        self.folder = home() / "cache" / "+".join(sorted(tags))
         self._opened = time.time() - 2  # File times can be coarser than the clock.
 
     def get(self, key: str) -> Any:
@@ -42,13 +42,17 @@ class Cache:
             with scratch.open("ab") as file:
                 file.write(seal)
 
-    def keep(self, key: str, compute: Callable[[], T]) -> T:
-        """The entry, computed if need be. Large arrays come mapped from disk, so that all workers share one copy."""
+    def keep(self, key: str, compute: Callable[[], T], mapped: bool = True) -> T:
+        """The entry, computed if need be.
+
+        If `mapped`, large arrays stay on disk and all workers share one copy. Windows cannot delete a mapped file,
+        so whatever outlives a run, such as a table that a page holds, must not be mapped.
+        """
         path = self._path(key)
         if not self._sound(key):
             self.put(key, compute())
             self.trim()
-        return joblib.load(path, mmap_mode="r" if path.stat().st_size > _LARGE else None)
+        return joblib.load(path, mmap_mode="r" if mapped and path.stat().st_size > _LARGE else None)
 
     def trim(self) -> None:
         """Bring the whole cache within its limit, the longest unused first. What is in use here is spared."""
@@ -56,8 +60,9 @@ class Cache:
         excess = sum(size for _, size, _ in entries) - limit()
         for used, size, path in sorted(entries):
             if excess > 0 and used < self._opened:
-                Path(path).unlink(missing_ok=True)
-                excess -= size
+                with suppress(PermissionError):  # On Windows, another study is using it.
+                    Path(path).unlink(missing_ok=True)
+                    excess -= size
 
     def _sound(self, key: str) -> bool:
         path = self._path(key)
@@ -83,13 +88,13 @@ def size() -> int:
 def clear() -> None:
     """Empty the cache. Cohorts and results stay, but a study that is run again is fitted again."""
     for folder in home().glob("cache/*"):
-        shutil.rmtree(folder)
+        remove(folder)
 
 
 def forget(origin: Cohort | Path) -> None:
-    """Remove all that was derived from the cohort or model file."""
-    for folder in home().glob(f"cache/*{_tag(origin)}*"):
-        shutil.rmtree(folder)
+    """Remove all that was derived from the cohort or the file."""
+    for folder in home().glob(f"cache/*{_tag(_files(origin)[0])}*"):
+        remove(folder)
 
 
 def _entries() -> list[tuple[float, int, str]]:
@@ -107,5 +112,10 @@ def _checksum(path: Path, end: int | None = None) -> bytes:
         return zlib.crc32(memoryview(content)[:end]).to_bytes(_SEAL)
 
 
-def _tag(origin: Cohort | Path) -> str:
-    return digest(str((origin if isinstance(origin, Path) else origin.stays).resolve()))[:16]
+def _files(origin: Cohort | Path) -> list[Path]:
+    return [origin] if isinstance(origin, Path) else [path for path in (origin.stays, origin.events) if path]
+
+
+def _tag(path: Path) -> str:
+    """Short, since a folder's name joins several and Windows limits a path to 260 characters."""
+    return digest(str(path.resolve()))[:10]

@@ -1,29 +1,30 @@
 """The one runner, behind the pages, the CLI and the API."""
 
+import dataclasses
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
-from cts_core.errors import InputError
 from cts_core.execution.cluster import Cluster
 from cts_core.execution.workers import Workers
 from cts_core.studies import shift
 from cts_core.studies.audit import audit, stop_on
 from cts_core.studies.describe import describe
 from cts_core.studies.design import design
-from cts_core.studies.output import Output, claim
+from cts_core.studies.folder import STATUS, RunFolder
+from cts_core.studies.identity import Identity
+from cts_core.studies.output import Output
 from cts_core.studies.results import Results
 from cts_core.studies.schedule import Schedule
-from cts_core.studies.status import Status, record_failure
+from cts_core.studies.status import Status
 from cts_core.studies.study import Study
 
 Progress = Callable[[Status], None]
 _TICK = 0.25
 """Seconds between two reports of progress."""
+_WRITING_SHARE = 0.03
+"""The share of the time that rewriting partial results may take, since it grows with the files."""
 
 
 class _Cancelled(Exception):
@@ -31,31 +32,43 @@ class _Cancelled(Exception):
 
 
 def run(
-    study: Study | str | Path, out: str | Path, progress: Progress | None = None, cluster: str | None = None
+    study: Study | str | Path,
+    out: str | Path,
+    progress: Progress | None = None,
+    cluster: str | None = None,
+    *,
+    replace: bool = False,
 ) -> Results:
-    """Run the study into the folder `out`. Running it again resumes it: no finished fit is repeated.
+    """Train and score a study. Running it again resumes it, and more methods, fractions or repeats extend it.
 
-    `cluster` is the address of a Dask scheduler. Its workers then make the fits, and receive patient data.
+    Finished results in `out` stay as they are until the new ones are complete, whatever stops the run.
+
+    Args:
+        study: A `Study`, or the path of a study file.
+        out: The folder for the results. Other files in it are left alone.
+        progress: Called with the `Status` a few times a second. The last one says how the run ended.
+        cluster: The address of a Dask scheduler. Its workers then make the fits, and receive patient data.
+        replace: Allow this study to take the place of another's finished results, or of its own on other data.
+
+    Returns:
+        The results in `out`. After a cancel, those are the earlier finished ones, or else the partial ones.
     """
-    study, folder = study if isinstance(study, Study) else Study.load(study), Path(out)
-    claim(folder, study)
-    try:
-        lock = FileLock(folder / ".lock").acquire(timeout=2)
-    except Timeout:
-        raise InputError(f"A study is already running in {folder}. Wait for it, or choose another folder.") from None
-    with lock:
-        _Run(study, folder, progress).run(cluster)
-    return Results(folder)
+    study, folder = study if isinstance(study, Study) else Study.load(study), RunFolder(Path(out))
+    with folder.claimed(study.files()):
+        _Run(study, folder, progress, replace).run(cluster)
+    return Results(folder.path)
 
 
 class _Run:
-    def __init__(self, study: Study, folder: Path, progress: Progress | None) -> None:
-        self.study, self.folder, self.progress = study, folder, progress
+    def __init__(self, study: Study, folder: RunFolder, progress: Progress | None, replace: bool) -> None:
+        self.study, self.folder, self.progress, self.replace = study, folder, progress, replace
         self.status, self.tick_at, self.write_at = Status(), 0.0, 0.0
+        self.first = not folder.finished()
+        self.recorded = self.first
+        """Whether the status goes to disk. A study that is refused leaves no mark on a finished one."""
 
     def run(self, cluster: str | None) -> None:
         try:
-            (self.folder / "cancel").unlink(missing_ok=True)
             self._report(step="Reading and checking the data")
             with Cluster(cluster) if cluster else Workers() as self.workers:
                 self._train()
@@ -65,19 +78,26 @@ class _Run:
             if isinstance(stop, KeyboardInterrupt):
                 raise
         except Exception as error:
-            message = record_failure(self.folder, error)
+            failure = Status.failed(error)
+            if self.recorded:
+                self.folder.report(failure)
             if isinstance(error, OSError | MemoryError):
-                raise OSError(message) from error
+                raise OSError(failure.message) from error
             raise
 
     def _train(self) -> None:
         self.workers.warm_up([each for name in self.study.methods for each in self.study.method(name).libraries])
         plan = design(self.study)
+        self.identity = Identity.of(plan)
+        if not (self.first or self.replace):
+            self.identity.require_extension_of(self.folder)
         stop_on(findings := audit(plan))
+        self.folder.prepare(self.study.target.outcomes, self.study.methods)
+        self.recorded = True
         self._report(step="Preparing features")
         self.schedule = Schedule(plan)
         results = self.workers.spread(self.schedule.tasks(), self._tick) if self.schedule.unfinished else ()
-        self.output = Output(self.folder, plan, self.schedule.cells)
+        self.output = Output(self.folder.draft, plan, self.schedule.cells)
         self.output.begin(findings, describe(plan) | shift.describe(plan))
         self._tick()
         for result in results:
@@ -86,13 +106,15 @@ class _Run:
 
     def _tick(self) -> None:
         """Show what is new, and heed a cancel."""
-        cancelled, now = (self.folder / "cancel").exists(), time.monotonic()
+        cancelled, now = self.folder.cancelled(), time.monotonic()
         if now < self.tick_at and not cancelled:
             return
         self.output.score()
         if (scored := time.monotonic()) >= self.write_at or cancelled:
             self.output.write()
-            self.write_at = scored + 30 * (time.monotonic() - scored)  # Rewriting takes longer as the files grow.
+            if self.first:
+                self.folder.preview()
+            self.write_at = scored + (time.monotonic() - scored) / _WRITING_SHARE
         done, total, seconds = self.schedule.progress()
         step = "Training on the source" if self.schedule.pretraining else "Training"
         self._report(step=step, done=done, total=total, seconds_left=seconds and seconds / self.workers.count)
@@ -103,12 +125,17 @@ class _Run:
     def _finish(self) -> None:
         self._report(step="Writing the results", done=self.status.total, seconds_left=None)
         self.output.finish()
-        Results(self.folder).prepare()
+        finished = dataclasses.replace(self.status, state="finished", step="Finished")
+        finished.write(self.folder.draft / STATUS)
+        Results(self.folder.draft).prepare()
         self.schedule.cache.trim()
+        self.folder.commit(self.identity.as_written())
+        self.recorded = False
         self._report(state="finished", step="Finished")
 
     def _report(self, **changes: Any) -> None:
-        self.status = replace(self.status, **changes)
-        self.status.write(self.folder)
+        self.status = dataclasses.replace(self.status, **changes)
+        if self.recorded:
+            self.folder.report(self.status)
         if self.progress:
             self.progress(self.status)

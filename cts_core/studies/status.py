@@ -2,13 +2,14 @@
 
 import errno
 import json
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
+
+from pydantic import TypeAdapter
 
 from cts_core.errors import InputError
-from cts_core.storage import replacing
+from cts_core.storage import patiently, replacing
 
 
 @dataclass(frozen=True)
@@ -30,22 +31,40 @@ class Status:
     def share_done(self) -> float:
         return self.done / self.total if self.total else 0.0
 
-    def write(self, folder: Path) -> None:
-        with replacing(folder / "status.json") as scratch:
-            scratch.write_text(json.dumps(asdict(self)), "utf-8")
+    @classmethod
+    def failed(cls, error: Exception) -> Self:
+        """The status of a run that this error stopped."""
+        resume = "run the study again: no finished fit is repeated."
+        if isinstance(error, MemoryError):
+            message = f"Memory ran out. Close other programs or set CTS_WORKERS lower, then {resume}"
+        elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            message = f"The disk is full. Free some space, then {resume}"
+        elif isinstance(error, InputError | OSError):
+            message = str(error)
+        else:
+            kind = type(error).__name__
+            message = f"An unexpected error stopped training ({kind}). A job's job.log has the details."
+        return cls("failed", "Stopped", message=message)
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            content = patiently(path.read_bytes)
+            if "state" in json.loads(content):
+                return TypeAdapter(cls).validate_json(content)
+        except (OSError, ValueError, TypeError):
+            pass
+        raise damaged(path)
+
+    def write(self, path: Path) -> None:
+        with replacing(path) as scratch:
+            scratch.write_text(self.to_json(), "utf-8")
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
 
 
-def record_failure(folder: Path, error: Exception) -> str:
-    """Say in the run's status why it stopped, and return that."""
-    resume = "run the study again: no finished fit is repeated."
-    if isinstance(error, MemoryError):
-        message = f"Memory ran out. Close other programs or set CTS_WORKERS lower, then {resume}"
-    elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-        message = f"The disk is full. Free some space, then {resume}"
-    elif isinstance(error, InputError | OSError):
-        message = str(error)
-    else:
-        message = f"An unexpected error stopped training ({type(error).__name__}). A job's job.log has the details."
-    with suppress(OSError):  # In place, since a full disk has no room for a second copy.
-        (folder / "status.json").write_text(json.dumps(asdict(Status("failed", "Stopped", message=message))), "utf-8")
-    return message
+def damaged(path: Path) -> InputError:
+    """The error for a file of a run that is missing or cannot be read."""
+    fault = "damaged" if path.exists() else "missing"
+    return InputError(f"{path} is {fault}. Restore it from a backup, or run the study again to write it anew.")

@@ -101,7 +101,7 @@ PAPERS = [
 
 def cohort(stays: int = STAYS) -> store.StoredCohort:
     """The workspace's simulated cohort of this size, written when it is first asked for."""
-    name = f"Simulated, {stays:,} stays"
+    name = store.DEMO_NAME.format(f"{stays:,}")
     stored = next((each for each in store.cohorts() if each.simulated and each.name == name), None)
     return stored or store.add_cohort(name, lambda folder: write_cohort(folder, stays), True, confirmed=True)
 

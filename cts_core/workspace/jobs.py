@@ -18,8 +18,10 @@ from pathlib import Path
 import psutil
 from filelock import FileLock, Timeout
 
-from cts_core.storage import home, replacing
-from cts_core.studies.status import Status, record_failure
+from cts_core.errors import InputError
+from cts_core.storage import home, patiently, replacing
+from cts_core.studies.folder import RunFolder
+from cts_core.studies.status import Status
 
 STUDY_FILE = "study.toml"
 _NICENESS = 10
@@ -38,7 +40,7 @@ def start(folder: Path) -> None:
         stop(folder)
         for stale in ("cancel", "job.json"):
             (folder / stale).unlink(missing_ok=True)
-        Status().write(folder)
+        RunFolder(folder).report(Status())
         # -P keeps a stray module in the working folder from shadowing a real one.
         command = [sys.executable, "-P", "-m", "cts_core", "run", str(folder / STUDY_FILE), "--out", str(folder)]
         with (folder / "job.log").open("wb") as log:
@@ -57,13 +59,13 @@ def start(folder: Path) -> None:
 
 
 def status(folder: Path) -> Status:
-    """Where the run in this folder stands now."""
+    """Where training in this folder stands now. While an extension trains, the finished results are still there."""
     with workspace_lock():
         alive = _held(folder / ".job") or _held(folder / ".lock")
         try:
-            written = Status(**json.loads((folder / "status.json").read_text("utf-8")))
-        except (FileNotFoundError, ValueError):
-            written = Status()
+            written = RunFolder(folder).progress()
+        except InputError as damage:
+            written = Status() if alive else Status.failed(damage)
         if not written.active:
             return written
         if not alive and (folder / "cancel").exists():
@@ -108,7 +110,7 @@ def serving(folder: Path) -> Iterator[None]:
                 time.sleep(0.2)
             yield
         except Exception as error:
-            record_failure(folder, error)
+            RunFolder(folder).report(Status.failed(error))
             raise
 
 
@@ -131,7 +133,7 @@ def _ahead_of(folder: Path) -> int:
 def _ticket(folder: Path) -> dict | None:
     """The job's process id and place in the queue. Only the lock proves that they still hold."""
     path = folder / "job.json"
-    return json.loads(path.read_text("utf-8")) if _held(folder / ".job") and path.exists() else None
+    return json.loads(patiently(path.read_bytes)) if _held(folder / ".job") and path.exists() else None
 
 
 def _held(lock: Path) -> bool:

@@ -1,6 +1,5 @@
 """The cohorts and runs that the dashboard keeps between visits, each in a folder of the workspace."""
 
-import json
 import os
 import re
 import secrets
@@ -12,34 +11,16 @@ from pathlib import Path
 from typing import Any
 
 from cts_core.data.cohort import Cohort
-from cts_core.errors import InputError
 from cts_core.execution import cache
-from cts_core.storage import home, replacing
+from cts_core.storage import home, remove, replacing
+from cts_core.studies.folder import RunFolder
+from cts_core.studies.identity import Identity, files_changed
 from cts_core.studies.study import Study
-from cts_core.workspace import jobs
+from cts_core.workspace import entries, jobs
+from cts_core.workspace.entries import Stored
 
-FORMAT = 1
-_ENTRY = "entry.json"
+DEMO_NAME = "Simulated, {} stays"
 _FILE_KEYS = ("stays", "events")
-
-
-@dataclass(frozen=True)
-class Stored:
-    folder: Path
-    name: str
-    created: datetime
-
-    @property
-    def key(self) -> str:
-        """A lasting identifier, safe in a path or an address."""
-        return self.folder.name
-
-    def _write(self, **fields: Any) -> None:
-        if not self.folder.is_dir():
-            raise InputError(f"'{self.name}' has been deleted.")
-        entry = {"format": FORMAT, "name": self.name, "created": self.created.isoformat(), **fields}
-        with replacing(self.folder / _ENTRY) as scratch:
-            scratch.write_text(json.dumps(entry, indent=1), "utf-8")
 
 
 @dataclass(frozen=True)
@@ -50,15 +31,56 @@ class StoredCohort(Stored):
     """Whether the user has agreed to the columns' roles."""
 
     def update(self, **changes: Any) -> "StoredCohort":
-        """Store a new `name`, `cohort` or `confirmed`."""
-        stored = replace(self, **changes)
-        values = stored.cohort.as_written()
-        values |= {key: _portable(Path(values[key]), self.folder) for key in _FILE_KEYS if key in values}
+        """Store a new `name`, `cohort` or `confirmed`. An upload that nothing needs any more is removed."""
         with jobs.workspace_lock():
-            stored._write(cohort=values, simulated=stored.simulated, confirmed=stored.confirmed)
-            if stored.cohort.stays != self.cohort.stays:
-                cache.forget(self.cohort)
+            earlier = find_cohort(self.key)  # Another tab may have changed it meanwhile.
+            stored = replace(earlier, **changes)
+            if stored.is_demo and stored.cohort.model_dump() != earlier.cohort.model_dump():
+                stored = replace(stored, name=f"{stored.name} (changed)")  # The next demo gets a cohort of its own.
+            stored._save()
+            _discard_unused(set(_files(earlier.cohort)) - set(_files(stored.cohort)))
         return stored
+
+    @property
+    def is_demo(self) -> bool:
+        """Whether the demo runs on this cohort."""
+        return self.simulated and bool(re.fullmatch(DEMO_NAME.format(r"[\d,]+"), self.name))
+
+    def replace_files(self, fill: Callable[[Path], Cohort], confirmed: bool = False) -> "StoredCohort":
+        """Give the cohort other files. The old ones are removed once no run needs them.
+
+        `fill` puts new files into the folder that it is given, and describes the cohort. If it raises, nothing
+        changes. The demo's cohort stays as it is, and a new one is returned in its place.
+        """
+        if self.is_demo:
+            copy = add_cohort(f"{self.name} (changed)", self._copy_to, simulated=True)
+            try:
+                return copy._replace_files(lambda folder: _moved(fill(folder), self.folder, folder), confirmed)
+            except BaseException:
+                copy.delete()
+                raise
+        return self._replace_files(fill, confirmed)
+
+    def _replace_files(self, fill: Callable[[Path], Cohort], confirmed: bool) -> "StoredCohort":
+        before = set(self.folder.glob("*/"))
+        try:
+            cohort = fill(self.folder)
+        except BaseException:
+            for upload in set(self.folder.glob("*/")) - before:
+                remove(upload)
+            raise
+        simulated = self.simulated and set(_files(cohort)) <= set(_files(self.cohort))
+        return self.update(cohort=cohort, simulated=simulated, confirmed=confirmed)
+
+    def _save(self) -> None:
+        values = self.cohort.as_written()
+        values |= {key: entries.portable(Path(values[key]), self.folder) for key in _FILE_KEYS if key in values}
+        self._write(cohort=values, simulated=self.simulated, confirmed=self.confirmed)
+
+    def _copy_to(self, folder: Path) -> Cohort:
+        for path in _files(self.cohort):
+            shutil.copy(path, folder)
+        return _moved(self.cohort, self.folder, folder)
 
     def runs(self) -> list["StoredRun"]:
         """The runs that learnt from this cohort: as the target, as the source, or through such a run's model."""
@@ -67,10 +89,18 @@ class StoredCohort(Stored):
     def delete(self) -> None:
         """Remove the cohort with its runs, their models, and all that was cached. Files opened by path stay."""
         with jobs.workspace_lock():
-            for run in self.runs():  # Newest first, so a model's borrowers stop before it goes.
-                run.delete()
+            runs = self.runs()
+            for run in runs:  # Newest first, so that no waiting job starts.
+                run.cancel()
+                jobs.stop(run.folder)
+            # What another program may hold open goes first, so that a refusal never costs the results alone.
             cache.forget(self.cohort)
-            _remove(self.folder)
+            for path in _files(self.cohort):
+                if path.is_relative_to(self.folder):
+                    remove(path)
+            for run in runs:
+                run.delete()
+            entries.delete(self.folder)
 
 
 @dataclass(frozen=True)
@@ -89,7 +119,13 @@ class StoredRun(Stored):
             jobs.start(self.folder)
 
     def cancel(self) -> None:
-        jobs.cancel(self.folder)
+        """Stop training. If it was extending finished results, the run is again as it was before."""
+        with jobs.workspace_lock():
+            jobs.cancel(self.folder)
+            if (folder := RunFolder(self.folder)).finished() and not self.status().active:
+                jobs.stop(self.folder)
+                replace(self, study=self._finished_study())._write_study()
+                folder.abandon()
 
     def rename(self, name: str) -> "StoredRun":
         renamed = replace(self, name=name)
@@ -101,9 +137,10 @@ class StoredRun(Stored):
         """Add fractions or methods, and train only those."""
         with jobs.workspace_lock():
             run = find_run(self.key)  # Another tab may have extended it meanwhile.
-            study = run.study.with_(
-                protocol=run.study.protocol.with_(fractions=[*run.study.protocol.fractions, *fractions]),
-                methods=list(dict.fromkeys([*run.study.methods, *methods])),
+            base = run._finished_study() if run.status().state == "failed" else run.study
+            study = base.with_(
+                protocol=base.protocol.with_(fractions=[*base.protocol.fractions, *fractions]),
+                methods=list(dict.fromkeys([*base.methods, *methods])),
             )
             if study.model_dump() != run.study.model_dump():
                 jobs.stop(self.folder)
@@ -118,23 +155,36 @@ class StoredRun(Stored):
             jobs.stop(self.folder)
             for model in self.folder.glob("models/*/*.cts"):
                 cache.forget(model)
-            _remove(self.folder)
+            entries.delete(self.folder)
+            _discard_unused(self.study.files())
+
+    def _finished_study(self) -> Study:
+        """The study without an extension that has not finished."""
+        folder = RunFolder(self.folder)
+        if not (folder.finished() and (finished := Identity.stored_in(folder))):
+            return self.study
+        protocol = self.study.protocol.with_(fractions=finished.study.protocol.fractions)
+        return self.study.with_(methods=finished.study.methods, protocol=protocol)
 
     def _write_study(self) -> None:
         with replacing(self.folder / jobs.STUDY_FILE) as scratch:
-            scratch.write_text(self.study.relocated(lambda path: _portable(path, self.folder)).to_toml(), "utf-8")
+            scratch.write_text(
+                self.study.relocated(lambda path: entries.portable(path, self.folder)).to_toml(), "utf-8"
+            )
 
 
 def add_cohort(
     name: str, fill: Callable[[Path], Cohort], simulated: bool = False, confirmed: bool = False
 ) -> StoredCohort:
     """Store a cohort. `fill` puts its files into the new folder that it is given, and describes them."""
-    folder = _new_folder("cohorts")
+    folder = entries.new_folder("cohorts")
     try:
-        return StoredCohort(folder, name, datetime.now(), fill(folder), simulated, confirmed).update()
+        stored = StoredCohort(folder, name, datetime.now(), fill(folder), simulated, confirmed)
+        stored._save()
     except BaseException:
-        shutil.rmtree(folder)
+        remove(folder)
         raise
+    return stored
 
 
 def save_upload(folder: Path, name: str, content: bytes) -> Path:
@@ -158,14 +208,18 @@ def models() -> list[Path]:
 
 
 def start_run(study: Study, name: str = "") -> StoredRun:
-    """Store a study and train it in the background. The same study again is the same run, resumed."""
+    """Store a study and train it in the background.
+
+    The same study again is the same run, resumed, unless that has finished and its files have changed since.
+    """
     study = study.relocated(os.path.abspath)
     with jobs.workspace_lock():
-        run = next((run for run in runs() if run.study.model_dump() == study.model_dump()), None)
+        same = (run for run in runs() if run.study.model_dump() == study.model_dump())
+        run = next((run for run in same if not _outdated(run)), None)
         if run is None:
             inherits = [each.key for each in cohorts() if _reads(study, *(lender.folder for lender in each.runs()))]
             name = name or ", ".join(study.target.outcomes)
-            run = StoredRun(_new_folder("runs"), name, datetime.now(), study, inherits)
+            run = StoredRun(entries.new_folder("runs"), name, datetime.now(), study, inherits)
             run._write_study()
         run.resume()
     return run
@@ -173,16 +227,16 @@ def start_run(study: Study, name: str = "") -> StoredRun:
 
 def cohorts() -> list[StoredCohort]:
     """The stored cohorts, newest first."""
-    return _readable("cohorts", find_cohort)
+    return entries.readable("cohorts", find_cohort)
 
 
 def runs() -> list[StoredRun]:
     """The stored runs, newest first."""
-    return _readable("runs", find_run)
+    return entries.readable("runs", find_run)
 
 
 def find_cohort(key: str) -> StoredCohort:
-    entry = _read("cohorts", key)
+    entry = entries.read("cohorts", key)
     values = entry["cohort"]
     values |= {key: os.path.normpath(entry["folder"] / values[key]) for key in _FILE_KEYS if key in values}
     entry["cohort"] = Cohort.parse(values, f"the stored cohort '{entry['name']}'")
@@ -190,63 +244,44 @@ def find_cohort(key: str) -> StoredCohort:
 
 
 def find_run(key: str) -> StoredRun:
-    entry = _read("runs", key)
+    entry = entries.read("runs", key)
     return StoredRun(**entry, study=Study.load(entry["folder"] / jobs.STUDY_FILE))
 
 
 def unreadable() -> list[str]:
     """Why some stored cohorts or runs are not listed: one message each."""
     problems: list[str] = []
-    _readable("cohorts", find_cohort, problems.append)
-    _readable("runs", find_run, problems.append)
+    entries.readable("cohorts", find_cohort, problems.append)
+    entries.readable("runs", find_run, problems.append)
     return problems
-
-
-def _readable(kind: str, find: Callable[[str], Any], complain: Callable[[str], None] = lambda _: None) -> list[Any]:
-    found = []
-    for entry in home().glob(f"{kind}/*/{_ENTRY}"):
-        try:
-            found.append(find(entry.parent.name))
-        except InputError as error:
-            complain(str(error))
-    return sorted(found, key=lambda stored: stored.created, reverse=True)
-
-
-def _read(kind: str, key: str) -> dict[str, Any]:
-    folder = home() / kind / key
-    if not (key.isalnum() and (folder / _ENTRY).is_file()):
-        raise InputError(f"This {kind[:-1]} is not in the workspace: it may have been deleted.")
-    try:
-        entry = json.loads((folder / _ENTRY).read_text("utf-8"))
-        version, created = entry.pop("format"), datetime.fromisoformat(entry["created"])
-    except (OSError, ValueError, KeyError):
-        raise InputError(f"{folder / _ENTRY} is damaged. Delete that folder and add the {kind[:-1]} again.") from None
-    if version != FORMAT:
-        raise InputError(f"{folder} has format {version}, but this CTS reads format {FORMAT}. Upgrade CTS to open it.")
-    return entry | {"folder": folder, "created": created}
 
 
 def _reads(study: Study, *places: Path) -> bool:
     return any(path.is_relative_to(place) for path in study.files() for place in places)
 
 
-def _new_folder(kind: str) -> Path:
-    folder = home() / kind / secrets.token_hex(6)
-    folder.mkdir(parents=True)
-    return folder
+def _outdated(run: StoredRun) -> bool:
+    folder = RunFolder(run.folder)
+    return folder.finished() and files_changed(run.study, folder)
 
 
-def _portable(path: Path, folder: Path) -> str:
-    """Relative inside the workspace, so that the workspace can be moved or restored elsewhere."""
-    return os.path.relpath(path, folder) if path.is_relative_to(home()) else str(path.absolute())
+def _files(cohort: Cohort) -> list[Path]:
+    return [path for key in _FILE_KEYS if (path := getattr(cohort, key))]
 
 
-def _remove(folder: Path) -> None:
-    """The entry goes last: what an interruption leaves behind stays listed, and can be deleted again."""
-    for path in folder.glob("*"):
-        if path.is_dir():
-            shutil.rmtree(path)
-        elif path.name not in (_ENTRY, jobs.STUDY_FILE):
-            path.unlink()
-    if folder.exists():
-        shutil.rmtree(folder)
+def _moved(cohort: Cohort, old: Path, new: Path) -> Cohort:
+    """The cohort with its files in the folder `old` taken from `new` instead."""
+    paths = {key: getattr(cohort, key) for key in _FILE_KEYS}
+    return cohort.with_(**{key: new / path.name for key, path in paths.items() if path and path.parent == old})
+
+
+def _discard_unused(paths: Iterable[Path]) -> None:
+    """Forget those of the files that no cohort or run reads, and remove them if they are a cohort's uploads."""
+    if not (unused := set(paths)):
+        return
+    unused -= {path for each in cohorts() for path in _files(each.cohort)}
+    unused -= {path for each in runs() for path in each.study.files()}
+    for path in unused:
+        cache.forget(path)
+        if path.is_relative_to(home() / "cohorts"):
+            remove(path)

@@ -78,3 +78,18 @@ def test_app_serves_the_packaged_dashboard_with_its_cluster(monkeypatch):
         main(["app", "--port", "8600", "--cluster", "tls://127.0.0.1:8786"])
     assert started.value.code[-2:] == [str(APP_ROOT / "app.py"), "--server.port=8600"]
     assert os.environ["CTS_CLUSTER"] == "tls://127.0.0.1:8786"
+
+
+def test_another_study_needs_replace(study_file, capsys):
+    assert main(["run", "study.toml", "--out", "out", "--methods", "linear"]) == 0
+    other = ["run", "study.toml", "--out", "out", "--methods", "decision-tree"]
+    assert main(other) == 2
+    assert "it leaves out linear" in capsys.readouterr().err
+    assert main([*other, "--replace"]) == 0
+    assert Results("out").methods == ["decision-tree"]
+
+
+def test_a_windows_1252_console_shows_what_it_can(study_file, monkeypatch):
+    monkeypatch.setattr(sys, "stderr", console := io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True))
+    assert main(["run", "größe≥65.toml", "--out", "out"]) == 2
+    assert "größe" in console.buffer.getvalue().decode("cp1252")

@@ -1,7 +1,6 @@
 """A run under faults, and with limits on the disk, the memory and the network."""
 
 import errno
-import json
 import os
 import socket
 from itertools import takewhile
@@ -12,7 +11,6 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
-from filelock import FileLock
 
 from cts_core import InputError, run
 from cts_core.execution import cache
@@ -156,29 +154,6 @@ def test_the_cache_keeps_to_its_limit_by_dropping_the_longest_unused(quick, home
     store.keep("fourth", lambda: bytes(1000))
     assert [key for key in ("oldest", "middle", "newest", "fourth") if store.get(key)] == ["newest", "fourth"]
     assert cache.size() <= cache.limit()
-
-
-def test_a_second_run_in_one_folder_is_refused(quick, tmp_path):
-    with FileLock(tmp_path / ".lock"), pytest.raises(InputError, match="already running"):
-        run(quick, tmp_path)
-
-
-@pytest.mark.parametrize("name", ["scores.csv", "tables/patients.parquet", "status.json"])
-def test_a_users_own_file_is_never_replaced(name, quick, tmp_path):
-    (tmp_path / "tables").mkdir()
-    (tmp_path / name).write_text("mine")
-    with pytest.raises(InputError, match="would replace"):
-        run(quick, tmp_path)
-    assert (tmp_path / name).read_text() == "mine"
-
-
-def test_a_run_cannot_replace_its_own_source_model(quick, tmp_path):
-    run(quick, tmp_path)
-    model = tmp_path / "models/mortality/linear.cts"
-    with pytest.raises(InputError, match="would replace"):
-        run(quick.with_(methods=["as-is"], source={"model": str(model)}), tmp_path)
-    assert model.exists()
-    assert json.loads((tmp_path / "status.json").read_text())["state"] == "finished"
 
 
 def test_a_study_and_its_report_attempt_no_connection(study, home, tmp_path, monkeypatch):

@@ -13,8 +13,9 @@ import pytest
 
 from cts_core import Results
 from cts_core.data.simulated import write_cohort
+from cts_core.execution import cache
 from cts_core.workspace import jobs, store
-from tests.watching import assert_same, cached, ended, gone, job_family, until
+from tests.watching import assert_same, cached, contents, ended, gone, job_family, until
 
 pytestmark = pytest.mark.usefixtures("stopping")
 
@@ -66,7 +67,10 @@ def test_two_tabs_starting_one_study_get_one_job(endless):
 
 def test_a_job_has_a_lower_priority_than_the_pages(endless):
     job, *_ = job_family(store.start_run(endless).folder)
-    assert job.nice() >= max(10, psutil.Process().nice())
+    if psutil.WINDOWS:
+        assert job.nice() == psutil.BELOW_NORMAL_PRIORITY_CLASS
+    else:
+        assert job.nice() >= max(10, psutil.Process().nice())
 
 
 def test_five_studies_take_turns_in_order(quick):
@@ -114,3 +118,23 @@ def test_a_refused_study_says_why(quick):
     status = ended(store.start_run(quick.with_(target={"outcomes": "mortalty"})))
     assert status.state == "failed"
     assert "Did you mean 'mortality'?" in status.message
+
+
+def test_an_extension_that_is_killed_and_then_cancelled_leaves_the_run_as_it_was(endless):
+    stored = store.start_run(endless.with_(methods=["linear"]))
+    assert ended(stored).state == "finished"
+    before = contents(stored.folder, but="job.*")
+    cache.clear()
+
+    extended = stored.extend(fractions=[0.25], methods=["da"])
+    until(lambda: extended.status().step == "Training on the source")
+    assert Results(stored.folder).status["state"] == "finished"
+    job_family(stored.folder)[0].kill()
+    assert ended(extended).state == "interrupted"
+    assert Results(stored.folder).methods == ["linear"]
+
+    extended.resume()
+    extended.cancel()
+    assert stored.status().state == "finished"
+    assert store.runs() == [stored]
+    assert contents(stored.folder, but="job.*") == before

@@ -1,13 +1,14 @@
 import json
 import shutil
+import sys
 
 import pytest
 
 from cts_core import Cohort, InputError, Results, Study, run
 from cts_core.data.simulated import write_cohort
 from cts_core.execution import cache
-from cts_core.workspace import jobs, store
-from tests.watching import cached
+from cts_core.workspace import demo, jobs, store
+from tests.watching import cached, contents
 
 
 @pytest.fixture(autouse=True)
@@ -46,6 +47,7 @@ def test_an_uploads_name_cannot_steer_its_path(name):
     assert stored.cohort.stays.read_bytes() == b"a\n1\n"
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows keeps a user's data folder private by other means")
 def test_only_the_owner_can_read_the_workspace(home):
     add("Cohort")
     assert home.stat().st_mode & 0o777 == 0o700
@@ -116,3 +118,81 @@ def test_the_same_model_file_is_kept_once():
     assert store.add_model("again.cts", b"one") == first
     assert store.add_model("theirs.cts", b"two") != first
     assert len(store.models()) == 2
+
+
+def test_changed_data_start_another_run_and_cannot_extend_the_first(tmp_path):
+    stored = store.add_cohort("By path", lambda _: write_cohort(tmp_path / "mine", stays=300))
+    first = store.start_run(study_of(stored))
+    assert store.start_run(study_of(stored)) == first
+    before = contents(first.folder)
+    write_cohort(tmp_path / "mine", stays=300, seed=1)
+    second = store.start_run(study_of(stored))
+    assert second != first and store.start_run(study_of(stored)) == second
+    with pytest.raises(InputError, match="are not the same"):
+        first.extend(fractions=[0.3])
+    first.cancel()
+    assert contents(first.folder) == before
+
+
+def with_events(stored, content):
+    return stored.replace_files(
+        lambda folder: stored.cohort.with_(events=store.save_upload(folder, "new.csv", content))
+    )
+
+
+def test_a_replaced_file_stays_only_while_a_run_needs_it(home):
+    stored = add("Cohort")
+    old, used = stored.cohort.events, store.start_run(study_of(stored))
+    changed = with_events(stored, old.read_bytes())
+    assert (changed.key, changed.confirmed, changed.runs()) == (stored.key, False, [used])
+    assert used.extend(fractions=[0.3]).status().state == "finished"
+    used.delete()
+    assert not old.exists() and cache.size() == 0
+
+    assert stored.update(name="From a stale tab").cohort == changed.cohort
+    changed.replace_files(lambda _: changed.cohort.with_(events=None))
+    assert [path.name for path in stored.folder.rglob("*.csv")] == ["stays.csv"]
+
+
+def test_a_file_opened_by_path_is_never_removed(tmp_path):
+    stored = store.add_cohort("By path", lambda _: write_cohort(tmp_path / "mine", stays=50))
+    stored.replace_files(lambda _: stored.cohort.with_(events=None))
+    assert stored.cohort.events.exists()
+
+
+@pytest.mark.parametrize("make", [lambda: add("Cohort"), lambda: demo.cohort(50)])
+def test_a_refused_file_changes_nothing(make, home):
+    def fill(folder):
+        store.save_upload(folder, "new.csv", b"a\n1\n")
+        raise InputError("Unreadable.")
+
+    stored = make()
+    before = contents(home / "cohorts")
+    with pytest.raises(InputError):
+        stored.replace_files(fill)
+    assert contents(home / "cohorts") == before
+
+
+def test_no_change_reaches_a_later_demo():
+    original = demo.cohort(50)
+    before = contents(original.folder)
+    copy = original.replace_files(lambda _: original.cohort.with_(events=None))
+    assert (copy.simulated, copy.cohort.stays.parent, copy.cohort.events) == (True, copy.folder, None)
+    assert not with_events(original, b"real patients").simulated
+    assert demo.cohort(50) == original and contents(original.folder) == before
+
+    original.update(cohort=original.cohort.with_(window_hours=3))
+    assert demo.cohort(50).cohort.window_hours == original.cohort.window_hours
+
+
+def test_a_cohort_that_cannot_be_deleted_keeps_its_runs(monkeypatch):
+    def held_open(path):
+        raise PermissionError(13, "In use", str(path))
+
+    stored = add("Cohort")
+    kept = store.start_run(study_of(stored))
+    monkeypatch.setattr("cts_core.storage.PATIENCE", 0)
+    monkeypatch.setattr(shutil, "rmtree", held_open)
+    with pytest.raises(InputError, match="open in another program"):
+        stored.delete()
+    assert stored.runs() == [kept] and stored.cohort.stays.exists() and len(Results(kept.folder).scores)

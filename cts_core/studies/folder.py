@@ -1,0 +1,231 @@
+"""A run's folder, in which a finished result is replaced only by a complete new one.
+
+A run writes into a hidden draft folder. Renaming the complete draft is the one step that commits it. Its files are
+then moved to their places, and if that is interrupted, whoever next opens the folder completes it. An inventory lists
+the files that runs wrote, and no other file is ever replaced or removed.
+"""
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from cts_core.errors import InputError
+from cts_core.parts import digest
+from cts_core.storage import patiently, remove, replacing
+from cts_core.studies.status import Status
+
+STATUS, MANIFEST, INVENTORY = "status.json", "run.json", "run-files.json"
+_CANCEL, _FITS, _RELEVANCE = "cancel", "fits.parquet", "relevance.csv"
+_RESULTS = {MANIFEST, _FITS, _RELEVANCE, "scores.csv", "predictions.parquet", "tested.parquet", "subgroups.parquet"}
+_FORMAT_1_TABLES = ["flow", "characteristics", "periods", "shift"]
+_FORMAT_1_TABLES += ["relevance_models", "relevance_states", "relevance_variables"]
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.draft = path / ".cts-draft"
+        self._committed = path / ".cts-ready"
+        self._attempt = path / ".cts-status"
+        """The status of a run that is to replace finished results, whose own status.json stays as it is."""
+        self._previewed: dict[str, tuple[int, int]] = {}
+
+    def finished(self) -> bool:
+        """Whether it holds finished results, even if some of their files are damaged."""
+        with suppress(InputError):
+            if Status.read(self.path / STATUS).state == "finished":
+                return True
+        return (self.path / _RELEVANCE).exists() and _RELEVANCE in self.files()  # Only a run's end writes it.
+
+    def files(self) -> set[str]:
+        """The files that runs wrote here, relative to the folder."""
+        listed = _read_json(self.path / INVENTORY).get("files")
+        if not isinstance(listed, list):
+            return self._format_1_files()
+        # The folder may come from someone else, so its inventory must not reach outside it.
+        return {name for name in map(str, listed) if not Path(name).anchor and ".." not in Path(name).parts}
+
+    def identity(self) -> dict[str, Any]:
+        """What `commit` was told about the study. Empty for a run of format 1."""
+        return _read_json(self.path / INVENTORY).get("identity") or {}
+
+    def manifest(self) -> dict[str, Any]:
+        """The content of run.json, unchecked. Empty if it cannot be read."""
+        return _read_json(self.path / MANIFEST)
+
+    def progress(self) -> Status:
+        """Where the latest run stands."""
+        self.settle()
+        with suppress(InputError):
+            return Status.read(self._attempt)
+        return Status.read(self.path / STATUS)
+
+    def report(self, status: Status) -> None:
+        """Record where the latest run stands. A reader that holds the file open never ends the run."""
+        path = self._attempt if self.finished() else self.path / STATUS
+        try:
+            status.write(path)
+        except OSError:
+            # In place: a full disk has no room for a second copy, and Windows lets an open file be written.
+            with suppress(OSError):
+                path.write_text(status.to_json(), "utf-8")
+
+    def cancelled(self) -> bool:
+        return (self.path / _CANCEL).exists()
+
+    def abandon(self) -> None:
+        """Drop every trace of a run that stopped before it could replace the finished results."""
+        for path in (self.draft, self._attempt, self.path / _CANCEL):
+            remove(path)
+
+    @contextmanager
+    def claimed(self, inputs: Iterable[Path]) -> Iterator[None]:
+        """Hold the folder for one run, which reads the files `inputs`."""
+        if self.path.is_file():
+            raise InputError(f"{self.path} is a file. Name a folder for the results.")
+        self.settle()
+        own = self.files()
+        self._refuse_to_replace({*_RESULTS, STATUS} if own else {*_RESULTS, STATUS, INVENTORY, _CANCEL})
+        if read := {(self.path / name).resolve() for name in own} & {path.resolve() for path in inputs}:
+            raise InputError(f"The results would replace {min(read)}, which the study reads. Choose another folder.")
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.path / ".lock").acquire(timeout=2)
+        except Timeout:
+            message = f"A study is already running in {self.path}. Wait for it, or choose another folder."
+            raise InputError(message) from None
+        with lock:
+            remove(self.path / _CANCEL)
+            if not own:
+                self._list({STATUS})
+            try:
+                yield
+            finally:
+                shutil.rmtree(self.draft, ignore_errors=True)
+
+    def prepare(self, outcomes: Iterable[str], methods: list[str]) -> None:
+        """Begin an empty draft, unless its models would replace someone's file."""
+        models = [model_path(Path(), outcome, method) for outcome in outcomes for method in methods]
+        self._refuse_to_replace(path.as_posix() for path in models)
+        self._list(own := self.files())
+        remove(self.draft)
+        (self.draft / "resamples").mkdir(parents=True)
+        for name in own:
+            if name.startswith("resamples/"):  # They are named by their content, and slow to draw again.
+                with suppress(FileNotFoundError):
+                    shutil.copyfile(self.path / name, self.draft / name)
+
+    def preview(self) -> None:
+        """Copy what is new in the draft to its place, for a folder that has no finished results to keep."""
+        stats = {name: (self.draft / name).stat() for name in _names_in(self.draft)}
+        stamps = {name: (stat.st_mtime_ns, stat.st_size) for name, stat in stats.items()}
+        if stamps == self._previewed:
+            return
+        self._refuse_to_replace(stamps)
+        self._remove(self.files() - {*stamps, STATUS})
+        self._list({*stamps, STATUS})
+        for name in sorted(stamps, key=lambda name: name == _FITS):  # Readers take a fit's other files for granted.
+            if stamps[name] != self._previewed.get(name):
+                scratch = shutil.copyfile(self.draft / name, self.draft / ".preview")
+                try:
+                    _move(scratch, self.path / name)
+                except PermissionError:  # Open in another program. The next preview tries again.
+                    return
+                self._previewed[name] = stamps[name]
+
+    def commit(self, identity: dict[str, Any]) -> None:
+        """Make the complete draft the folder's result."""
+        names = _names_in(self.draft)
+        self._refuse_to_replace(names)
+        _write_inventory(self.draft, names, identity)
+        for name in [*names, INVENTORY]:
+            with (self.draft / name).open("rb+") as file:
+                os.fsync(file.fileno())  # Or a power cut could leave empty files in place of the old ones.
+        patiently(partial(self.draft.rename, self._committed))
+        self.settle()
+
+    def settle(self) -> None:
+        """Move a committed result's files to their places, if any are still waiting."""
+        if not self._committed.exists():
+            return
+        try:
+            with FileLock(self.path / ".cts-lock"):
+                # The inventory moves last, so that until then every step can be repeated.
+                if names := _read_json(self._committed / INVENTORY).get("files"):
+                    self._remove(self.files() - set(names))
+                    remove(self._attempt)
+                    for name in [*sorted(_names_in(self._committed) - {INVENTORY}), INVENTORY]:
+                        _move(self._committed / name, self.path / name)
+                remove(self._committed)
+        except PermissionError as error:
+            raise InputError(
+                f"New results are ready, but {error.filename2 or error.filename} is open in another program, or "
+                "read-only. Close it, and try again: nothing is lost."
+            ) from None
+
+    def _refuse_to_replace(self, names: Iterable[str]) -> None:
+        if foreign := [name for name in set(names) - self.files() if (self.path / name).exists()]:
+            raise InputError(
+                f"The results would replace {self.path / min(foreign)}, which no run wrote. "
+                "Move that file, or choose another folder."
+            )
+
+    def _list(self, names: set[str]) -> None:
+        _write_inventory(self.path, names, self.identity())
+
+    def _remove(self, names: set[str]) -> None:
+        for path in (self.path / name for name in names):
+            if path.is_file() and path.resolve().is_relative_to(self.path.resolve()):
+                remove(path)
+                with suppress(OSError):  # Only an empty folder goes.
+                    path.parent.rmdir()
+
+    def _format_1_files(self) -> set[str]:
+        """Format 1 kept no inventory, so its files are known by their names."""
+        manifest = self.manifest()
+        if "data_digest" not in manifest and "seconds_left" not in _read_json(self.path / STATUS):
+            return set()
+        outcomes, methods = manifest.get("outcomes", []), manifest.get("methods", [])
+        names = {
+            *_RESULTS,
+            *(f"tables/{name}.parquet" for name in _FORMAT_1_TABLES),
+            *(model_path(Path(), outcome, method).as_posix() for outcome in outcomes for method in methods),
+            *(f"resamples/{path.name}" for path in self.path.glob(f"resamples/{'[0-9a-f]' * 32}.safetensors")),
+        }
+        return {STATUS, *(name for name in names if (self.path / name).is_file())}
+
+
+def model_path(folder: Path, outcome: str, method: str) -> Path:
+    """Where a run keeps a final model. An outcome's name is the user's text, so it must not steer the path."""
+    name = re.sub(r'[\x00-\x1f<>:"/\\|?*%]|^\.|[. ]$', lambda found: f"%{ord(found[0]):02X}", outcome)
+    return folder / "models" / (name if len(name.encode()) < 200 else digest(outcome)) / f"{method}.cts"
+
+
+def _names_in(folder: Path) -> set[str]:
+    return {path.relative_to(folder).as_posix() for path in folder.rglob("[!.]*") if path.is_file()}
+
+
+def _move(source: Path, destination: Path) -> None:
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    patiently(partial(source.replace, destination))
+
+
+def _write_inventory(folder: Path, names: set[str], identity: dict[str, Any]) -> None:
+    with replacing(folder / INVENTORY) as scratch:
+        scratch.write_text(json.dumps({"format": 2, "files": sorted(names), "identity": identity}, indent=1), "utf-8")
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(patiently(path.read_bytes))
+    except (OSError, ValueError):
+        return {}
+    return content if isinstance(content, dict) else {}

@@ -1,0 +1,148 @@
+"""Whether a study extends the finished one in a folder, or is another study that would replace it."""
+
+import hashlib
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from cts_core.data.reading.sources import files_in
+from cts_core.errors import InputError
+from cts_core.parts import digest
+from cts_core.studies.design import Design
+from cts_core.studies.folder import MANIFEST, RunFolder
+from cts_core.studies.study import Study
+from cts_core.wording import first_few
+
+_MAY_GROW = {"methods", "protocol.fractions", "protocol.repeats"}
+_NO_EFFECT = {"report", "preset", "settings"}
+"""A preset's values are part of the study, and settings are compared by method."""
+_MODEL_SUFFIXES = (".cts", ".safetensors")
+
+
+@dataclass(frozen=True)
+class Identity:
+    """What a run was computed from. Both sides of a comparison are read by today's code, with today's defaults."""
+
+    study: Study
+    files: dict[str, str]
+    """The digest of each file's content, by its path in the study."""
+    data: str
+    """The digest of the predictors and outcomes as they were read."""
+
+    @classmethod
+    def of(cls, design: Design) -> Self:
+        return cls(design.study, _contents(design.study), _data_digest(design))
+
+    @classmethod
+    def stored_in(cls, folder: RunFolder) -> Self | None:
+        """None if it cannot be read. Format 1 stored no digests of files."""
+        manifest = folder.manifest()
+        stored = folder.identity() or {"study": manifest.get("study"), "files": {}, "data": manifest.get("data_digest")}
+        with suppress(InputError, KeyError):
+            return cls(Study.parse(stored["study"]), stored["files"], stored["data"])
+        return None
+
+    def as_written(self) -> dict[str, Any]:
+        return {"study": self.study.as_written(), "files": self.files, "data": self.data}
+
+    def require_extension_of(self, folder: RunFolder) -> None:
+        """Refuse, unless this study's results will include all of the folder's finished ones."""
+        earlier = self.stored_in(folder)
+        if differences := self._differences(earlier, folder) if earlier else [f"its {MANIFEST} cannot be read"]:
+            raise InputError(
+                f"{folder.path} holds finished results that this study would erase: {'; '.join(differences)}. "
+                "Run it as a new study in another folder, or add --replace (in Python, replace=True)."
+            )
+
+    def _differences(self, earlier: Self, folder: RunFolder) -> list[str]:
+        old, new = earlier.study, self.study
+        before, now = _choices(old), _choices(new)
+        keys = {key for key in before.keys() | now.keys() if before.get(key) != now.get(key)} - _MAY_GROW
+        if self.data == earlier.data:  # The same predictors can be spelt either way.
+            keys = {key for key in keys if not key.endswith(("cohort.ignore", "cohort.variables"))}
+        shared = [name for name in old.methods if name in new.methods]
+        keys |= {f"settings.{name}" for name in shared if old.method(name) != new.method(name)}
+        missing = [name for name in old.methods if name not in new.methods]
+        missing += [f"the fraction {each:g}" for each in old.protocol.fractions if each not in new.protocol.fractions]
+
+        differences = []
+        if keys:
+            differences.append(f"it differs in {first_few(sorted(f'`{key}`' for key in keys))}")
+        elif changed := self._changed_files(earlier, folder):
+            differences.append(f"the data in {first_few([path.name for path in changed])} are not the same")
+        if missing:
+            differences.append(f"it leaves out {first_few(missing)}")
+        if new.protocol.repeats < old.protocol.repeats:
+            differences.append(f"it has fewer than {old.protocol.repeats} repeats")
+        return differences
+
+    def _changed_files(self, earlier: Self, folder: RunFolder) -> list[Path]:
+        if earlier.files:
+            before, now = _choices(earlier.study, earlier.files), _choices(self.study, self.files)
+            changed = {name for key in now if now[key] != before.get(key) for name in now[key]}
+            return [Path(path) for path, content in self.files.items() if f"{content}.cts" in changed]
+        # Format 1: a data file is the same if it reads the same, or if it has not been touched since.
+        models = {_content(path) for path in earlier.study.files() if path.suffix in _MODEL_SUFFIXES}
+        return [
+            path
+            for path in self.study.files()
+            if (
+                self.files[str(path)] not in models
+                if path.suffix in _MODEL_SUFFIXES
+                else self.data != earlier.data and _touched_since(path, folder)
+            )
+        ]
+
+
+def files_changed(study: Study, folder: RunFolder) -> bool:
+    """Whether the study's files may differ from those behind the folder's finished results. It parses no data."""
+    if stored := folder.identity().get("files"):
+        return set(_contents(study).values()) != set(stored.values())
+    return any(_touched_since(path, folder) for path in study.files())
+
+
+def _choices(study: Study, files: dict[str, str] | None = None) -> dict[str, set[str]]:
+    """The study's settings by dotted key, without regard to letter case, order or unset values.
+
+    A path gives way to its digest in `files`, or else to one name for all.
+    """
+    found, files = {}, files or {}
+    study = study.relocated(lambda path: f"{files.get(str(path), 'file')}.cts")
+    pending = list(study.model_dump(mode="json", exclude=_NO_EFFECT).items())
+    for key, value in pending:
+        if isinstance(value, dict):
+            pending += [(f"{key}.{name.casefold()}", each) for name, each in value.items()]
+        elif value not in (None, []) and not key.endswith("cohort.trusted"):  # Trust only silences the audit.
+            found[key] = {_spelling(each) for each in (value if isinstance(value, list) else [value])}
+    return found
+
+
+def _spelling(value: Any) -> str:
+    return f"{value:.12g}" if isinstance(value, float) else str(value).casefold()
+
+
+def _contents(study: Study) -> dict[str, str]:
+    return {str(path): _content(path) for path in study.files()}
+
+
+def _content(path: Path) -> str:
+    """The digest of a file, or of the files in a folder."""
+    digests = []
+    for file in filter(Path.is_file, files_in(path)):
+        with file.open("rb") as content:
+            digests.append(hashlib.file_digest(content, "sha256").digest())
+    return digest(digests)
+
+
+def _touched_since(path: Path, folder: RunFolder) -> bool:
+    try:
+        stats, written = [file.stat() for file in files_in(path)], (folder.path / MANIFEST).stat().st_mtime
+    except OSError:
+        return True
+    return any(max(stat.st_mtime, stat.st_ctime) > written for stat in stats)
+
+
+def _data_digest(design: Design) -> str:
+    sides = [side for side in (design.target, design.source) if side]
+    return digest([(side.key, side.outcomes) for side in sides])

@@ -1,0 +1,79 @@
+"""The folder of a stored cohort or run, and the entry.json that lists it."""
+
+import json
+import os
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from cts_core.errors import InputError
+from cts_core.storage import home, patiently, remove, replacing
+from cts_core.workspace import jobs
+
+FORMAT = 1
+_ENTRY = "entry.json"
+
+
+@dataclass(frozen=True)
+class Stored:
+    folder: Path
+    name: str
+    created: datetime
+
+    @property
+    def key(self) -> str:
+        """A lasting identifier, safe in a path or an address."""
+        return self.folder.name
+
+    def _write(self, **fields: Any) -> None:
+        if not self.folder.is_dir():
+            raise InputError(f"'{self.name}' has been deleted.")
+        entry = {"format": FORMAT, "name": self.name, "created": self.created.isoformat(), **fields}
+        with replacing(self.folder / _ENTRY) as scratch:
+            scratch.write_text(json.dumps(entry, indent=1), "utf-8")
+
+
+def readable(kind: str, find: Callable[[str], Any], complain: Callable[[str], None] = lambda _: None) -> list[Any]:
+    found = []
+    for entry in home().glob(f"{kind}/*/{_ENTRY}"):
+        try:
+            found.append(find(entry.parent.name))
+        except InputError as error:
+            complain(str(error))
+    return sorted(found, key=lambda stored: stored.created, reverse=True)
+
+
+def read(kind: str, key: str) -> dict[str, Any]:
+    folder = home() / kind / key
+    if not (key.isalnum() and (folder / _ENTRY).is_file()):
+        raise InputError(f"This {kind[:-1]} is not in the workspace: it may have been deleted.")
+    try:
+        entry = json.loads(patiently((folder / _ENTRY).read_bytes))
+        version, created = entry.pop("format"), datetime.fromisoformat(entry["created"])
+    except (OSError, ValueError, KeyError):
+        raise InputError(f"{folder / _ENTRY} is damaged. Delete that folder and add the {kind[:-1]} again.") from None
+    if version != FORMAT:
+        raise InputError(f"{folder} has format {version}, but this CTS reads format {FORMAT}. Upgrade CTS to open it.")
+    return entry | {"folder": folder, "created": created}
+
+
+def new_folder(kind: str) -> Path:
+    folder = home() / kind / secrets.token_hex(6)
+    folder.mkdir(parents=True)
+    return folder
+
+
+def portable(path: Path, folder: Path) -> str:
+    """Relative inside the workspace, so that the workspace can be moved or restored elsewhere."""
+    return os.path.relpath(path, folder) if path.is_relative_to(home()) else str(path.absolute())
+
+
+def delete(folder: Path) -> None:
+    """The entry goes last: what an interruption leaves behind stays listed, and can be deleted again."""
+    for path in folder.glob("*"):
+        if path.name not in (_ENTRY, jobs.STUDY_FILE):
+            remove(path)
+    remove(folder)

@@ -1,0 +1,103 @@
+"""Which studies may run into a folder of finished results."""
+
+import shutil
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from cts_core import InputError, Results, Study, run
+from cts_core.data.simulated import write_cohort
+from cts_core.studies.design import design
+from cts_core.studies.folder import RunFolder
+from cts_core.studies.identity import Identity
+from cts_core.workspace import store
+from tests.watching import contents
+
+PROTOCOL = {"fractions": [0.5, 1.0], "repeats": 2}
+TARGET = {"outcomes": "mortality", "where": {"hospital": "B"}}
+
+
+@pytest.fixture(scope="module")
+def first(tmp_path_factory):
+    cohort = write_cohort(tmp_path_factory.mktemp("cohort"), stays=400).with_(variables=["age", "lactate"])
+    return Study(methods=["linear"], cohort=cohort, target=TARGET, protocol=PROTOCOL)
+
+
+@pytest.fixture(scope="module")
+def folder(first, tmp_path_factory):
+    return RunFolder(run(first, tmp_path_factory.mktemp("out")).folder)
+
+
+def check(study, folder):
+    Identity.of(design(study)).require_extension_of(folder)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"methods": ["knn", "linear"], "settings": {"knn": {}}},
+        {"protocol": {"fractions": [1, 0.25, 0.5], "repeats": 3, "seed": 0, "kind": "holdout"}},
+        {"target": {"outcomes": ["Mortality"], "where": {"HOSPITAL": ["B"]}}},
+        {"report": {"title": "Another title"}},
+    ],
+)
+def test_more_of_a_study_or_another_spelling_extends_it(changes, first, folder):
+    check(first.with_(**changes), folder)
+
+
+def test_so_do_moved_files_explicit_defaults_and_the_same_predictors_by_exclusion(first, folder, tmp_path):
+    moved = first.relocated(lambda path: shutil.copy(path, tmp_path / f"renamed-{path.name}"))
+    check(moved.with_(settings={"linear": first.method("linear").model_dump()}), folder)
+    others = [name for name in first.cohort.load().variables if name not in first.cohort.variables]
+    values = first.cohort.as_written() | {"ignore": others}
+    del values["variables"]
+    check(first.with_(cohort=values), folder)
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        ({"target": TARGET | {"outcomes": "aki"}}, "differs in `target.outcomes`"),
+        ({"target": TARGET | {"where": {"hospital": "A"}}}, "differs in `target.where.hospital`"),
+        ({"protocol": PROTOCOL | {"seed": 1}}, "differs in `protocol.seed`"),
+        ({"protocol": PROTOCOL | {"fractions": [0.25, 1.0]}}, "leaves out the fraction 0.5"),
+        ({"protocol": PROTOCOL | {"repeats": 1}}, "fewer than 2 repeats"),
+        ({"methods": ["knn"]}, "leaves out linear"),
+        ({"settings": {"linear": {"features": "latest"}}}, "differs in `settings.linear`"),
+    ],
+)
+def test_another_study_is_refused_with_the_difference(changes, reason, first, folder):
+    before = contents(folder.path)
+    with pytest.raises(InputError, match=f"{reason}.*--replace"):
+        run(first.with_(**changes), folder.path)
+    assert contents(folder.path) == before
+
+
+def without_last_row(path):
+    path.write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[:-1]))
+
+
+def test_changed_data_are_refused(first, folder, tmp_path):
+    changed = first.relocated(lambda path: shutil.copy(path, tmp_path))
+    without_last_row(changed.cohort.events)
+    with pytest.raises(InputError, match="the data in events.csv are not the same"):
+        check(changed, folder)
+
+
+def test_every_run_of_format_1_can_be_extended_until_its_data_change(home):
+    with zipfile.ZipFile(Path(__file__).parents[1] / "formats/format-1.zip") as archive:
+        archive.extractall(home)
+    runs = {stored.name: stored for stored in store.runs()}
+    for path in home.glob("cohorts/*/*.csv"):
+        path.write_bytes(path.read_bytes())  # As after a restore: the files are newer than the runs.
+    for stored in runs.values():
+        check(stored.study, RunFolder(stored.folder))
+
+    study, out = runs["score"].study, runs["score"].folder
+    assert run(study.with_(methods=["recalibrated", "linear"]), out).methods == ["recalibrated", "linear"]
+    assert Results(out).status["state"] == "finished"
+
+    write_cohort(study.cohort.stays.parent, stays=500, seed=1)
+    with pytest.raises(InputError, match="are not the same"):
+        check(runs["amount"].study, RunFolder(runs["amount"].folder))
