@@ -43,7 +43,9 @@ def studies(data, scratch):
 
 def curves(study, seeds, out):
     """Mean scores over the seeds, and over the outcomes that share a metric."""
-    scores = pd.concat(run(study.with_(protocol=study.protocol.with_(seed=seed)), out).scores for seed in seeds)
+    scores = pd.concat(
+        run(study.with_(protocol=study.protocol.with_(seed=seed)), out, replace=True).scores for seed in seeds
+    )
     table = scores.pivot_table("estimate", ["metric", "method"], "fraction", observed=True)
     for metric in [each for each in ("auroc", "auprc", "mae", "observed_expected") if each in table.index]:
         print(table.loc[[metric]].round(3).to_string())

@@ -33,7 +33,7 @@ def features():
 def run(method):
     from cts_core import run
 
-    run(f"{method}.toml", "api")
+    run(f"{method}.toml", "api", replace=True)
 
 
 def intervals():

@@ -26,7 +26,7 @@ STEPS = {  # The command, and the calls in api.py and plain.py.
     "read": ("read events.csv", "read()", "read()"),
     "audit": ("check study.toml", "audit()", None),
     "features": (None, "features()", "features(*read())"),
-    "pretrain": ("run as-is.toml --out cli", "run('as-is')", "pretrain()"),
+    "pretrain": ("run as-is.toml --out cli --replace", "run('as-is')", "pretrain()"),
     "intervals": (None, "intervals()", "all_intervals()"),
     "relevance": (None, "relevance()", "relevance()"),
     "scoring": (f"predict {api.MODEL} stays.csv --events events.csv --out risks.csv", "scoring()", "scoring()"),
@@ -89,7 +89,7 @@ def one_size(stays, seed, steps, methods):
             print(f"{name:<20}Not timed. {reason}")
             continue
         kind = plain.COUNTERPARTS.get(name)
-        row(name, f"run {name}.toml --out cli", f"run({name!r})", reference(kind and f"study({kind!r})"))
+        row(name, f"run {name}.toml --out cli --replace", f"run({name!r})", reference(kind and f"study({kind!r})"))
 
 
 def main(arguments=()):

@@ -14,7 +14,9 @@ def add(commands: Any) -> None:
     parser.add_argument("study", type=Path, help="the study file (TOML)")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder for the results")
     parser.add_argument("--methods", metavar="A,B", help="use these methods instead of the file's list")
-    parser.add_argument("--replace", action="store_true", help="replace another study's finished results in DIR")
+    parser.add_argument(
+        "--replace", action="store_true", help="replace the finished results in DIR, instead of adding to them"
+    )
     parser.add_argument(
         "--cluster",
         metavar="ADDRESS",

@@ -31,9 +31,19 @@ class Cache:
         self.folder = home() / "cache" / "+".join(sorted(tags))
         self._opened = time.time() - 2  # File times can be coarser than the clock.
 
+    def __contains__(self, key: str) -> bool:
+        """Whether the entry is there and undamaged. Asking counts as using it."""
+        path = self._path(key)
+        if not path.is_file() or path.stat().st_size <= _SEAL:
+            return False
+        os.utime(path)
+        with path.open("rb") as file:
+            file.seek(-_SEAL, os.SEEK_END)
+            return file.read() == _checksum(path, -_SEAL)
+
     def get(self, key: str) -> Any:
         """The entry; None if it is absent or damaged."""
-        return joblib.load(self._path(key)) if self._sound(key) else None
+        return joblib.load(self._path(key)) if key in self else None
 
     def put(self, key: str, value: Any) -> None:
         with replacing(self._path(key)) as scratch:
@@ -49,7 +59,7 @@ class Cache:
         so whatever outlives a run, such as a table that a page holds, must not be mapped.
         """
         path = self._path(key)
-        if not self._sound(key):
+        if key not in self:
             self.put(key, compute())
             self.trim()
         return joblib.load(path, mmap_mode="r" if mapped and path.stat().st_size > _LARGE else None)
@@ -63,15 +73,6 @@ class Cache:
                 with suppress(PermissionError):  # On Windows, another study is using it.
                     Path(path).unlink(missing_ok=True)
                     excess -= size
-
-    def _sound(self, key: str) -> bool:
-        path = self._path(key)
-        if not path.is_file() or path.stat().st_size <= _SEAL:
-            return False
-        os.utime(path)
-        with path.open("rb") as file:
-            file.seek(-_SEAL, os.SEEK_END)
-            return file.read() == _checksum(path, -_SEAL)
 
     def _path(self, key: str) -> Path:
         return self.folder / f"{key}-{__version__}"

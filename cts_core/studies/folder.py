@@ -104,8 +104,6 @@ class RunFolder:
             raise InputError(message) from None
         with lock:
             remove(self.path / _CANCEL)
-            if not own:
-                self._list({STATUS})
             try:
                 yield
             finally:

@@ -46,16 +46,30 @@ class Identity:
     def as_written(self) -> dict[str, Any]:
         return {"study": self.study.as_written(), "files": self.files, "data": self.data}
 
-    def require_extension_of(self, folder: RunFolder) -> None:
-        """Refuse, unless this study's results will include all of the folder's finished ones."""
+    def extending(self, folder: RunFolder) -> Study:
+        """This study with all the methods, fractions and repeats of the folder's finished one, so that none is lost.
+
+        Raises `InputError` if they differ in anything else that decides a prediction.
+        """
         earlier = self.stored_in(folder)
-        if differences := self._differences(earlier, folder) if earlier else [f"its {MANIFEST} cannot be read"]:
+        difference = self._difference(earlier, folder) if earlier else f"their {MANIFEST} cannot be read"
+        if difference or not earlier:
             raise InputError(
-                f"{folder.path} holds finished results that this study would erase: {'; '.join(differences)}. "
+                f"{folder.path} holds finished results that this study would erase: {difference}. "
                 "Run it as a new study in another folder, or add --replace (in Python, replace=True)."
             )
+        old, new = earlier.study, self.study
+        if kept := [name for name in old.methods if name not in new.methods]:
+            settings = {name: values for name, values in new.settings.items() if name in new.methods}
+            settings |= {name: values for name, values in old.settings.items() if name in kept}
+            new = new.with_(methods=[*old.methods, *new.methods], settings=settings)
+        fractions, repeats = {*old.protocol.fractions, *new.protocol.fractions}, old.protocol.repeats
+        if len(fractions) > len(new.protocol.fractions) or repeats > new.protocol.repeats:
+            protocol = new.protocol.with_(fractions=sorted(fractions), repeats=max(repeats, new.protocol.repeats))
+            new = new.with_(protocol=protocol)
+        return new
 
-    def _differences(self, earlier: Self, folder: RunFolder) -> list[str]:
+    def _difference(self, earlier: Self, folder: RunFolder) -> str | None:
         old, new = earlier.study, self.study
         before, now = _choices(old), _choices(new)
         keys = {key for key in before.keys() | now.keys() if before.get(key) != now.get(key)} - _MAY_GROW
@@ -63,19 +77,11 @@ class Identity:
             keys = {key for key in keys if not key.endswith(("cohort.ignore", "cohort.variables"))}
         shared = [name for name in old.methods if name in new.methods]
         keys |= {f"settings.{name}" for name in shared if old.method(name) != new.method(name)}
-        missing = [name for name in old.methods if name not in new.methods]
-        missing += [f"the fraction {each:g}" for each in old.protocol.fractions if each not in new.protocol.fractions]
-
-        differences = []
         if keys:
-            differences.append(f"it differs in {first_few(sorted(f'`{key}`' for key in keys))}")
-        elif changed := self._changed_files(earlier, folder):
-            differences.append(f"the data in {first_few([path.name for path in changed])} are not the same")
-        if missing:
-            differences.append(f"it leaves out {first_few(missing)}")
-        if new.protocol.repeats < old.protocol.repeats:
-            differences.append(f"it has fewer than {old.protocol.repeats} repeats")
-        return differences
+            return f"it differs in {first_few(sorted(f'`{key}`' for key in keys))}"
+        if changed := self._changed_files(earlier, folder):
+            return f"the data in {first_few(path.name for path in changed)} are not the same"
+        return None
 
     def _changed_files(self, earlier: Self, folder: RunFolder) -> list[Path]:
         if earlier.files:

@@ -11,7 +11,7 @@ from cts_core.execution.workers import Workers
 from cts_core.studies import shift
 from cts_core.studies.audit import audit, stop_on
 from cts_core.studies.describe import describe
-from cts_core.studies.design import design
+from cts_core.studies.design import Design, design
 from cts_core.studies.folder import STATUS, RunFolder
 from cts_core.studies.identity import Identity
 from cts_core.studies.output import Output
@@ -39,7 +39,7 @@ def run(
     *,
     replace: bool = False,
 ) -> Results:
-    """Train and score a study. Running it again resumes it, and more methods, fractions or repeats extend it.
+    """Train and score a study. Running it again resumes it, and other methods, fractions or repeats are added to it.
 
     Finished results in `out` stay as they are until the new ones are complete, whatever stops the run.
 
@@ -48,7 +48,7 @@ def run(
         out: The folder for the results. Other files in it are left alone.
         progress: Called with the `Status` a few times a second. The last one says how the run ended.
         cluster: The address of a Dask scheduler. Its workers then make the fits, and receive patient data.
-        replace: Allow this study to take the place of another's finished results, or of its own on other data.
+        replace: Put this study alone in the place of finished results. Another study or other data need it.
 
     Returns:
         The results in `out`. After a cancel, those are the earlier finished ones, or else the partial ones.
@@ -87,12 +87,9 @@ class _Run:
 
     def _train(self) -> None:
         self.workers.warm_up([each for name in self.study.methods for each in self.study.method(name).libraries])
-        plan = design(self.study)
-        self.identity = Identity.of(plan)
-        if not (self.first or self.replace):
-            self.identity.require_extension_of(self.folder)
+        plan = self._design()
         stop_on(findings := audit(plan))
-        self.folder.prepare(self.study.target.outcomes, self.study.methods)
+        self.folder.prepare(plan.target.outcomes, plan.study.methods)
         self.recorded = True
         self._report(step="Preparing features")
         self.schedule = Schedule(plan)
@@ -103,6 +100,15 @@ class _Run:
         for result in results:
             self.schedule.finished(result)
             self._tick()
+
+    def _design(self) -> Design:
+        """The plan for the study, with whatever else of it the folder has finished."""
+        plan = design(self.study)
+        self.identity = Identity.of(plan)
+        if not (self.first or self.replace) and (whole := self.identity.extending(self.folder)) is not plan.study:
+            plan = design(whole)
+            self.identity = Identity.of(plan)
+        return plan
 
     def _tick(self) -> None:
         """Show what is new, and heed a cancel."""

@@ -82,11 +82,13 @@ def test_app_serves_the_packaged_dashboard_with_its_cluster(monkeypatch):
 
 def test_another_study_needs_replace(study_file, capsys):
     assert main(["run", "study.toml", "--out", "out", "--methods", "linear"]) == 0
-    other = ["run", "study.toml", "--out", "out", "--methods", "decision-tree"]
-    assert main(other) == 2
-    assert "it leaves out linear" in capsys.readouterr().err
-    assert main([*other, "--replace"]) == 0
-    assert Results("out").methods == ["decision-tree"]
+    assert main(["run", "study.toml", "--out", "out", "--methods", "naive-bayes"]) == 0
+    assert Results("out").methods == ["linear", "naive-bayes"]
+    study_file.write_text(Study.load(study_file).with_(methods=["linear"], target={"outcomes": "aki"}).to_toml())
+    assert main(["run", "study.toml", "--out", "out"]) == 2
+    assert "it differs in `target.outcomes`" in capsys.readouterr().err
+    assert main(["run", "study.toml", "--out", "out", "--replace"]) == 0
+    assert (Results("out").methods, Results("out").outcomes) == (["linear"], ["aki"])
 
 
 def test_a_windows_1252_console_shows_what_it_can(study_file, monkeypatch):

@@ -30,7 +30,7 @@ def folder(first, tmp_path_factory):
 
 
 def check(study, folder):
-    Identity.of(design(study)).require_extension_of(folder)
+    return Identity.of(design(study)).extending(folder)
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,15 @@ def test_more_of_a_study_or_another_spelling_extends_it(changes, first, folder):
     check(first.with_(**changes), folder)
 
 
-def test_so_do_moved_files_explicit_defaults_and_the_same_predictors_by_exclusion(first, folder, tmp_path):
+def test_what_a_study_leaves_out_is_kept(first, folder, tmp_path):
+    out = shutil.copytree(folder.path, tmp_path / "out")
+    results = run(first.with_(methods=["naive-bayes"], protocol={"fractions": [0.7], "repeats": 1}), out)
+    assert (results.methods, results.fractions()) == (["linear", "naive-bayes"], [0.5, 0.7, 1.0])
+    kept = results.scores.query("method == 'linear' and fraction != 0.7").reset_index(drop=True)
+    assert kept.equals(Results(folder.path).scores)
+
+
+def test_moved_files_explicit_defaults_and_predictors_by_exclusion_are_the_same_study(first, folder, tmp_path):
     moved = first.relocated(lambda path: shutil.copy(path, tmp_path / f"renamed-{path.name}"))
     check(moved.with_(settings={"linear": first.method("linear").model_dump()}), folder)
     others = [name for name in first.cohort.load().variables if name not in first.cohort.variables]
@@ -61,10 +69,7 @@ def test_so_do_moved_files_explicit_defaults_and_the_same_predictors_by_exclusio
         ({"target": TARGET | {"outcomes": "aki"}}, "differs in `target.outcomes`"),
         ({"target": TARGET | {"where": {"hospital": "A"}}}, "differs in `target.where.hospital`"),
         ({"protocol": PROTOCOL | {"seed": 1}}, "differs in `protocol.seed`"),
-        ({"protocol": PROTOCOL | {"fractions": [0.25, 1.0]}}, "leaves out the fraction 0.5"),
-        ({"protocol": PROTOCOL | {"repeats": 1}}, "fewer than 2 repeats"),
-        ({"methods": ["knn"]}, "leaves out linear"),
-        ({"settings": {"linear": {"features": "latest"}}}, "differs in `settings.linear`"),
+        ({"settings": {"linear": {"features": "portable"}}}, "differs in `settings.linear`"),
     ],
 )
 def test_another_study_is_refused_with_the_difference(changes, reason, first, folder):

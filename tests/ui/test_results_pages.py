@@ -90,7 +90,7 @@ def test_a_fraction_that_is_missing_can_be_added_to_the_same_study(stored, open_
 
 
 def test_an_interrupted_study_is_marked_and_can_be_resumed(stored, open_page):
-    jobs.Status("running").write(stored.folder)
+    jobs.Status("running").write(stored.folder / "status.json")
     page = open_page("3_Compare.py")
     assert words(page).startswith("So far")
     press(page, "Resume training")
