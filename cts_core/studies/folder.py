@@ -188,9 +188,12 @@ class RunFolder:
 
     def _format_1_files(self) -> set[str]:
         """Format 1 kept no inventory, so its files are known by their names."""
-        manifest = self.manifest()
-        if "data_digest" not in manifest and "seconds_left" not in _read_json(self.path / STATUS):
-            return set()
+        manifest, status = self.manifest(), _read_json(self.path / STATUS)
+        if "data_digest" not in manifest:
+            if "seconds_left" not in status:
+                return set()
+            if not status.get("total"):  # It stopped before its first result.
+                return {STATUS}
         outcomes, methods = manifest.get("outcomes", []), manifest.get("methods", [])
         names = {
             *_RESULTS,
