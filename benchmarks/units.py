@@ -28,24 +28,24 @@ def main():
         tables = cohort.read().sample(2000)
         tables = tables.predictors(tables.variables, 24)
         known = {name: reading for name, reading in readings(tables).items() if reading.unit}
-        for custom in ("US", "SI"):
+        for written_in in ("the published units", "the other usual units"):
             truth, matches = {}, {}
             for name, (variable, unit) in known.items():
-                truth[name] = variable.all_units[1] if custom == "SI" and variable.custom == "laboratory" else unit
+                others = [other for other in variable.units if other != unit]
+                truth[name] = others[0] if others and written_in != "the published units" else unit
                 scale, offset = conversion(variable, unit, variable, truth[name])
                 matches[name] = Match(to=name, scale=scale, offset=offset)
             written = replace(apply_matches(tables, matches), window_hours=24)
-            for size, groups in [(1, 300), (100, 20)]:
-                for group in range(groups):
-                    part = written.where(np.arange(len(written)) // size == group)
-                    for name, (variable, unit) in readings(part).items():
-                        if len(variable.units) > 1 and len(part.numbers(name)):
-                            verdict = "unclear" if unit is None else "right" if unit == truth[name] else "wrong"
-                            counts[size, custom, verdict] += 1
-                            wrong[size, custom, name] += verdict == "wrong"
-    for size, custom in dict.fromkeys(key[:2] for key in counts):
-        found = ", ".join(f"{counts[size, custom, each]:,} {each}" for each in ("right", "unclear", "wrong"))
-        print(f"Files of {size} stays in {custom} units: {found}")
+            for group in range(20):
+                part = written.where(np.arange(len(written)) // 100 == group)
+                for name, (variable, unit) in readings(part).items():
+                    if len(variable.units) > 1 and len(part.numbers(name)):
+                        verdict = "unknown" if unit is None else "right" if unit == truth[name] else "wrong"
+                        counts[written_in, verdict] += 1
+                        wrong[written_in, name] += verdict == "wrong"
+    for written_in in dict.fromkeys(key[0] for key in counts):
+        found = ", ".join(f"{counts[written_in, each]:,} {each}" for each in ("right", "unknown", "wrong"))
+        print(f"Files of 100 stays in {written_in}: {found}")
     print("Wrong:", dict(+wrong))
 
 

@@ -2,13 +2,17 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Self
+from typing import Literal, Self
 
+import numpy as np
 from pydantic import PositiveFloat
 
 from cts_core.data.daily import Daily
 from cts_core.data.definitions import AnyDefinition
+from cts_core.data.derived import derive, left_out
+from cts_core.data.expressions import ExpressionText
 from cts_core.data.files import Files
+from cts_core.data.identifiers import set_aside
 from cts_core.data.matching import join_units
 from cts_core.data.outcomes import Outcome, outcome
 from cts_core.data.recoding import Match
@@ -24,6 +28,8 @@ class Cohort(Files):
     """The prediction time, in hours since admission. Nothing later reaches a model."""
     period: str | None = None
     """The column with the year or date."""
+    site: str | None = None
+    """The column with the hospital or region."""
     ignore: list[str] = []
     """Variables to leave out of the predictors."""
     variables: list[str] = []
@@ -32,6 +38,8 @@ class Cohort(Files):
     """The column with each stay's length or date of discharge. It says who is still there at the prediction time."""
     end_unit: TimeUnit = "hours"
     """The unit of that column, if it holds numbers."""
+    derived: dict[str, ExpressionText] = {}
+    """Columns to compute, each from an expression over the columns of the file and those above it."""
     outcomes: dict[str, AnyDefinition] = {}
     """Outcomes to derive, by the name of the column that each becomes."""
     include: Rules = Rules()
@@ -44,6 +52,8 @@ class Cohort(Files):
     """What variables are called in the model or cohort that this one is used with."""
     trusted: list[str] = []
     """Variables about which the audit only warns."""
+    lookalikes: Literal["same patient", "different patients"] | None = None
+    """What stays are that look like one patient's, where no column names the patient."""
     daily: Daily | None = None
     """Predict kidney injury on every day of a stay."""
 
@@ -57,8 +67,10 @@ class Cohort(Files):
         for name, conversion in self.convert.items():
             tables = conversion.apply(self, tables, name)
         tables = clean(tables, self.units, self.window_hours)
+        tables = self._without_identifiers(tables)
         for name in self.match:
             tables.find(name, "`match`")
+        tables = derive(tables, self.derived)
         self.timeline.ends(tables)
         tables = self.define(tables)
         tables = self.include.apply(tables, self.timeline, self.predictors(tables))
@@ -66,6 +78,14 @@ class Cohort(Files):
             tables = self.daily.rows(tables, self.window_hours, self.timeline.ends(tables))
             tables = replace(tables, flow=(*tables.flow, ("Patient-days of these stays", len(tables))))
         return tables
+
+    def _without_identifiers(self, tables: Tables) -> Tables:
+        made_of = [name for definition in self.outcomes.values() for name in definition.made_of()]
+        vouched = filter(
+            None, [*self.numbers, self.period, self.site, self.end, self.admitted, self.include.order, *made_of]
+        )
+        named = bool(self.patient) or not np.array_equal(tables.patients, tables.stays.index)
+        return set_aside(tables, list(vouched), named, ask=self.include.first_stay)
 
     def define(self, tables: Tables) -> Tables:
         """Add a column for each defined outcome."""
@@ -82,12 +102,15 @@ class Cohort(Files):
     def excluded(self) -> set[str]:
         """The variables that are never predictors, as the study spells them."""
         made_of = [name for definition in self.outcomes.values() for name in definition.made_of()]
-        named = [*self.ignore, self.period, self.end, *self.outcomes, *made_of]
+        named = [*self.ignore, self.period, self.site, self.end, *self.outcomes, *made_of]
         return set(filter(None, named)) | (self.daily.excluded() if self.daily else set())
 
     def predictors(self, tables: Tables) -> list[str]:
         """The variables that the cohort offers as predictors, as the files spell them."""
-        excluded = {name.casefold() for name in [*self.excluded(), *tables.incomplete, *tables.withheld]}
+        excluded = {
+            name.casefold()
+            for name in [*self.excluded(), *tables.incomplete, *tables.withheld, *left_out(self, tables)]
+        }
         chosen = {name.casefold() for name in self.variables or tables.variables} - excluded
         return [name for name in tables.variables if name.casefold() in chosen]
 

@@ -15,6 +15,9 @@ _STATISTICS = {"mean", "avg", "average", "median", "min", "minimum", "lowest", "
 _MOMENTS = {"first", "last", "initial", "admission", "admit", "adm", "day1", "d1", "24h", "first24h"}
 _SYNONYMS = {"avg": "mean", "average": "mean", "minimum": "min", "lowest": "min", "maximum": "max", "highest": "max"}
 _Z_99 = 2.326
+# How many of a patient's standard deviations a cohort's median can lie from the dictionary's: where units compete,
+# and where there is one.
+_FURTHEST, _FURTHEST_ALONE = 1.8, 3.0
 _ROUNDING = 1e-6
 
 
@@ -29,10 +32,11 @@ class Variable:
     usual: tuple[float, float, float]
     possible: tuple[float, float]
     stated: dict[str, Any] = field(default_factory=dict)
-    custom: str | None = None
+    medians: dict[str, list[float]] = field(default_factory=dict)
+    adults: bool = False
+    zero: bool = False
     static: bool = False
     total: bool = False
-    guess: bool = True
     like: str | None = None
 
     @property
@@ -74,6 +78,17 @@ class Variable:
         """Whether no number is possible (or usual) in both units."""
         one, two = self.limits(unit, usual), self.limits(other, usual)
         return one[1] < two[0] or two[1] < one[0]
+
+    def fitting(self, median: float, few: bool = False) -> list[str]:
+        """The units in which a cohort could have this median. That of `few` patients can be any possible value."""
+        found = [unit for unit, (low, high) in self.medians.items() if low <= median <= high]
+        furthest = _FURTHEST_ALONE if len(self.units) == 1 else _FURTHEST
+        for unit in self.units:
+            if unit in self.medians and (unit in found or not few):
+                continue
+            if self.within(median, unit) if few and len(self.units) > 1 else self.surprise(median, unit) <= furthest:
+                found.append(unit)
+        return found
 
     def surprise(self, values: Any, unit: str) -> Any:
         """How many standard deviations from the usual median, taking each side as log-normal where it can be."""

@@ -10,7 +10,7 @@ import pandas as pd
 
 from cts_core.data.dictionary import conversion, dictionary, recognise
 from cts_core.data.disclosure import SEVERAL
-from cts_core.data.names import words
+from cts_core.data.names import flagged_sex, is_sex, words
 from cts_core.data.outcomes import meaning, spelling
 from cts_core.data.recoding import Match, apply_matches
 from cts_core.data.tables import Tables
@@ -21,7 +21,6 @@ Expected = Mapping[str, Mapping[str, Any]]
 """By variable, in plain data: `static` and `series` (either or both), `levels` (None for numbers), and for a
 variable of the dictionary its `measure` (key) and `unit`."""
 
-_SEX_NAMES = {"sex", "gender", "patientsex", "patientgender", "sexatbirth", "geschlecht", "sexe", "sexo", "geslacht"}
 _SEXES = {
     "male": {"m", "male", "man", "mannlich", "homme", "masculin", "masculino", "hombre"},
     "female": {"f", "w", "female", "woman", "weiblich", "femme", "feminin", "femenino", "mujer", "vrouw"},
@@ -77,11 +76,8 @@ def standardise(tables: Tables, confirmed: Mapping[str, Match] | None = None) ->
 def propose(tables: Tables, wanted: Expected, confirmed: Mapping[str, Match] | None = None) -> Proposal:
     """Match by name, then through the dictionary. Whatever is ambiguous is left out, with a note."""
     given = {name: match for name, match in _present(tables, confirmed or {}).items() if match.to in wanted}
-    pairs = _pair(tables, wanted, given)
-    # A column named as in a hospital's own model is likely to be in the same unit. The dictionary's names say nothing.
-    standardised = len(wanted) > 20 and wanted.keys() <= standard().keys()
-    likely = {name: wanted[to].get("unit") for name, to in pairs.items() if name.casefold() == to.casefold()}
-    known = readings(tables, {} if standardised else likely)
+    pairs = pair(tables, wanted, given)
+    known = readings(tables)
     matches, doubts = {}, []
     conversions: list[str] = []
     for name, to in pairs.items():
@@ -89,7 +85,7 @@ def propose(tables: Tables, wanted: Expected, confirmed: Mapping[str, Match] | N
         try:
             match = given.get(name) or _translate(tables, name, to, want, known.get(name), conversions)
         except InputError as doubt:
-            if name == to and not tables.is_numeric(name) and not want.get("measure") and not _is_sex(name):
+            if name == to and not tables.is_numeric(name) and not want.get("measure") and not is_sex(name):
                 raise  # The model's own column, with text among its numbers.
             doubts.append(f"{doubt} It was left out.")
             continue
@@ -106,27 +102,18 @@ def _present(tables: Tables, confirmed: Mapping[str, Match]) -> dict[str, Match]
     return {own[name.casefold()]: match for name, match in confirmed.items() if name.casefold() in own}
 
 
-def _is_sex(name: str) -> bool:
-    return "".join(words(name)) in _SEX_NAMES or _flagged_sex(name) is not None
-
-
-def _flagged_sex(name: str) -> str | None:
-    """'male', for a yes/no column named male, is_male or sex_male."""
-    rest = [word for word in words(name) if word not in {"is", "sex", "gender"}]
-    return rest[0] if rest in (["male"], ["female"]) else None
-
-
 def quantity(name: str) -> str | None:
     """The same for all names of one clinical variable."""
     named = recognise(name)
-    return named.variable.quantity if named else "sex" if _is_sex(name) else None
+    return named.variable.quantity if named else "sex" if is_sex(name) else None
 
 
 def _qualifiers(name: str) -> frozenset[str]:
     return named.qualifiers if (named := recognise(name)) else frozenset()
 
 
-def _pair(tables: Tables, wanted: Expected, given: Mapping[str, Match]) -> dict[str, str]:
+def pair(tables: Tables, wanted: Expected, given: Mapping[str, Match]) -> dict[str, str]:
+    """For each variable that has one, the wanted name that it stands for. Units and values are not looked at."""
     pairs = {name: match.to for name, match in given.items()}
     names = [name for name in tables.variables if name not in tables.stays or tables.stays[name].dtype.kind != "M"]
     for spelt in (str, str.casefold):
@@ -205,7 +192,7 @@ def _translate(
     same_name = name.casefold() == to.casefold()
     if want.get("levels") is not None or not tables.is_numeric(name):
         return Match(to=to, values=_recode(name, categories(tables, name), to, want.get("levels")))
-    if _is_sex(name) and not same_name:
+    if is_sex(name) and not same_name:
         raise InputError(f"'{name}' and '{to}' both give sex as a number, perhaps in different ways.")
     if same_name and not (reading and want.get("unit")):
         return Match(to=to)
@@ -233,14 +220,14 @@ def _suggests_other_unit(tables: Tables, name: str, reading: Reading, unit: str)
 
 def _recode(name: str, have: list[str], to: str, levels: list[str] | None) -> dict[str, str | float]:
     if levels is None:
-        if _is_sex(name) and (name.casefold() != to.casefold() or not _flagged_sex(name)) and have:
+        if is_sex(name) and (name.casefold() != to.casefold() or not flagged_sex(name)) and have:
             raise InputError(f"'{to}' gives sex as a number. Say what each value of '{name}' becomes under `match`.")
         try:
             return {value: float(meaning(value)) for value in have}
         except ValueError:
             raise InputError(f"'{name}' holds text where numbers are expected. Correct the column.") from None
     by_meaning = {meaning(level): level for level in levels}
-    if not _is_sex(name):
+    if not is_sex(name):
         return {value: value if value in levels else by_meaning.get(meaning(value), value) for value in have}
     by_sex = {_sex(to, level): level for level in levels}
     by_sex.pop(None, None)
@@ -255,7 +242,7 @@ def _recode(name: str, have: list[str], to: str, levels: list[str] | None) -> di
 
 
 def _sex(name: str, value: str) -> str | None:
-    if flagged := _flagged_sex(name):
+    if flagged := flagged_sex(name):
         return {"1": flagged, "0": "male" if flagged == "female" else "female"}.get(meaning(value))
     return next((sex for sex, spellings in _SEXES.items() if "".join(words(value)) in spellings), None)
 

@@ -13,9 +13,19 @@ _DISCHARGE = re.compile(r"discharg|disposition|entlass|\b(dischtime|disch|outtim
 _OUTCOME = re.compile(
     r"mortality|readmi|surviv|\b(death|deathtime|died|dead|deceased|dod|expired?|alive|outcome|label|follow ?up)\b"
 )
-_IDENTIFIER = re.compile(
-    r"\b(id|identifier|mrn|nhs|ssn|uuid|seqn|(patient|subject|record|encounter|case|stay) ?(id|no|nr|number|name))\b"
+_NUMBER = r" ?(id|no|nr|num|number|nummer|numero|key|code|name)"
+_PATIENT = r"(unique ?)?(patient(en)?|paciente|paziente|pacjenta?|subject|participant|person|proband|member|pat|pt)"
+_PATIENT_ID = re.compile(
+    rf"^{_PATIENT}({_NUMBER})?$|^(id|n|no|nr|num|numero)( de| del| du)? {_PATIENT}$"
+    r"|^(uniquepid|pid|u?subjid|ipp|nhc|bsn|cpr|personnummer)$|\b(mrn|ssn|nhs (no|number)|medical record)\b"
 )
+_IDENTIFIER = re.compile(
+    rf"\b(id|identifier|uuid|seqn|csn|(record|encounter|case|stay|fall|account|hospital){_NUMBER}|dossier)\b"
+    r"|^((first|last|full|family|given|sur|vor|nach) ?)?name$|^(nom|prenom|nombre|apellidos?|naam)$"
+    r"|\b(e ?mail|(tele)?phone|telefon|address|adresse)\b"
+)
+_CODE = re.compile(r"\b(id|code|type|typ|tipo|category|kategorie|source|race|ethnicity|ward|region|hospital|site)\b")
+_SEX = {"sex", "gender", "patientsex", "patientgender", "sexatbirth", "geschlecht", "sexe", "sexo", "geslacht"}
 
 
 def words(name: str) -> list[str]:
@@ -24,6 +34,7 @@ def words(name: str) -> list[str]:
     text = re.sub(r"[\u0300-\u036f]", "", text).replace("μ", "u").replace("%", " pct ").replace("×", "x")
     # 'HR (/min)' has a unit, where 'HR min' has a statistic.
     text = re.sub(r"(/ ?|per[ _]?)min(ute)?", " pm ", text)
+    text = re.sub(r"\bca ?(\+\+|2\+)", "ionised calcium ", text)
     return re.findall(r"[^\W_]+", text)
 
 
@@ -45,7 +56,26 @@ def is_outcome_like(name: str) -> bool:
 
 
 def is_identifier(name: str) -> bool:
-    return bool(_IDENTIFIER.search(" ".join(words(name))))
+    return is_patient_id(name) or bool(_IDENTIFIER.search(" ".join(words(name))))
+
+
+def is_patient_id(name: str) -> bool:
+    return bool(_PATIENT_ID.search(" ".join(words(name))))
+
+
+def is_code(name: str) -> bool:
+    """Whether the name suggests categories, even if its values are numbers."""
+    return bool(_CODE.search(" ".join(words(name))))
+
+
+def is_sex(name: str) -> bool:
+    return "".join(words(name)) in _SEX or flagged_sex(name) is not None
+
+
+def flagged_sex(name: str) -> str | None:
+    """'male', for a yes/no column named male, is_male or sex_male."""
+    rest = [word for word in words(name) if word not in {"is", "sex", "gender"}]
+    return rest[0] if rest in (["male"], ["female"]) else None
 
 
 def after_the_fact(name: str) -> bool:

@@ -1,14 +1,18 @@
 """A first guess at which column is which, for the user to confirm."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from cts_core.data.dictionary import recognise
 from cts_core.data.files import Files
+from cts_core.data.identifiers import find_patient
 from cts_core.data.layouts import is_layout
+from cts_core.data.names import is_patient_id
 from cts_core.data.reading import linking
 from cts_core.data.reading.names import fold, is_id_name
 from cts_core.data.reading.notes import Notes
@@ -18,15 +22,18 @@ from cts_core.data.reading.sheet import Column
 from cts_core.data.reading.sources import sources
 from cts_core.data.reading.structure import ROW_NAMES
 from cts_core.data.reading.table import Table
+from cts_core.errors import InputError
 
 # Each role's usual names as patterns over lower-case words, the likeliest first.
 _STAY = (r"stay", r"encounter|visit|episode|admission|hadm|case|record|csn")
-_PATIENT = (r"^(unique ?)?(patient|subject|person|pat|pt)( ?(id|no|nr|number|key|code))?$|\bmrn\b|uniquepid",)
-_ADMITTED = (r"in ?time|(icu|unit) ?adm", r"adm|arriv|start")
+_STAY_NUMBER = (r"^(stay|encounter|case|record|visit|fall)( ?n\w+)?$",)
+_ADMITTED = (r"in ?time|(icu|unit) ?adm", r"adm|arriv|start|aufnahme|ingres|entr[eé]e|opname")
+_BIRTH = (r"birth|\bdob\b|born|geb|naiss|nacim|nasc",)
 _TIME = (r"^(hours?|minutes?|time|t|h|min)$", r"chart|taken|collect|offset|iculos", r"hour|minute|time|date|second|day")
 _VARIABLE = (r"^(variable|parameter|lab ?name|label|test( name)?|analyte|name)$", r"^(item|code|concept|measure|lab)")
 _VALUE = (r"^(value|result|lab ?result)$", r"^(value ?num|numeric value|val)$|(result|measurement) value")
 _UNIT = (r"^((value |result )?units?|(value ?)?uom|unit of measure(ment)?)$",)
+_MOST_COLUMNS = 200
 _TIME_UNITS = {"minutes": r"\bmin|offset", "seconds": r"\bsec", "days": r"\bdays?\b"}
 
 
@@ -45,8 +52,8 @@ def guess_roles(stays: str | Path, events: str | Path | None = None, **options: 
         roles |= _shared_id(static, candidates, measured)
         roles |= _measurement_roles(measured, roles.get("events_id"))
         if (time := roles["time"]) and (measured.holds_dates(time) or measured.holds_times_of_day(time)):
-            roles["admitted"] = _named(filter(static.holds_dates, static.sheet.columns), _ADMITTED)
-    roles["patient"] = _named((c for c in static.sheet.columns if c is not roles["id"]), _PATIENT)
+            roles["admitted"] = _admission(static)
+    roles["patient"] = _patient(static, roles["id"])
 
     guess = {role: column.name for role, column in roles.items() if column}
     if fold(guess.get("events_id", "")) == fold(guess.get("id", "")):
@@ -74,9 +81,7 @@ def _id_candidates(table: Table) -> list[Column]:
 def _looks_like_id(table: Table, column: Column) -> bool:
     if len(column.entries) == len(table):
         first_and_text = column is table.sheet.columns[0] and not table.holds_numbers(column)
-        named = is_id_name(column.name) or _named(
-            [column], (*_PATIENT, r"^(stay|encounter|case|record|visit)( n\w+)?$")
-        )
+        named = is_id_name(column.name) or is_patient_id(column.name) or _named([column], _STAY_NUMBER)
         return bool(named or (first_and_text and not table.holds_dates(column)))
     return is_id_name(column.name) and (fold(column.name) == "id" or bool(_named([column], _STAY)))
 
@@ -93,6 +98,23 @@ def _shared_id(static: Table, candidates: list[Column], measured: Table) -> dict
     return {}
 
 
+def _patient(table: Table, id_: Column | None) -> Column | None:
+    columns = linking.others(table, [id_])
+    if named := next((column for column in columns if is_patient_id(column.name)), None):
+        return named
+    try:
+        return table.columns.get(find_patient(table.frame(columns[:_MOST_COLUMNS], "keep")) or "")
+    except InputError:  # Reading the cohort will say what is wrong.
+        return None
+
+
+def _admission(table: Table) -> Column | None:
+    """The date that is named so, or else the only one that every stay has, or the first of two such."""
+    dates = list(filter(table.holds_dates, table.sheet.columns))
+    complete = [c for c in dates if len(c.rows) == len(table) and not _named([c], _BIRTH)]
+    return _named(dates, _ADMITTED) or (complete[0] if 1 <= len(complete) <= 2 else None)
+
+
 def _measurement_roles(table: Table, link: Column | None) -> dict[str, Column | None]:
     columns = linking.others(table, [link])
     time = _named(columns, _TIME) or next(filter(table.holds_dates, columns), None)
@@ -103,10 +125,66 @@ def _measurement_roles(table: Table, link: Column | None) -> dict[str, Column | 
         if table.holds_numbers(variable) or not table.holds_numbers(value) or len(value.rows) < 0.9 * len(table):
             variable = None
     if not (variable and value):
+        variable, value = _names_and_results(table, columns)
+    if not (variable and value):
         return {"time": time}
-    # A column named 'unit' may just as well hold wards.
-    unit = _named((c for c in columns if matches(table.texts(c), f"^({UNIT})$").any()), _UNIT)
-    return {"time": time, "variable": variable, "value": value, "unit": unit}
+    return {"time": time, "variable": variable, "value": value, "unit": _unit(table, columns, variable)}
+
+
+def long_roles(files: Files, series: Collection[str]) -> dict[str, str]:
+    """`variable`, `value` and `unit`, if the measurements, read as these `series`, have a row for each result."""
+    if not files.events or files.has_layout():
+        return {}
+    table = Table(open_sheet(sources(files.events)[0], files, Notes(), "events_sheet", glance=True), files, Notes())
+    columns = [column for column in table.sheet.columns if column.name in series]
+    variable, value = _names_and_results(table, columns)
+    if not (variable and value):
+        return {}
+    roles = {"variable": variable, "value": value, "unit": _unit(table, columns, variable)}
+    return {role: column.name for role, column in roles.items() if column}
+
+
+def _names_and_results(table: Table, columns: list[Column]) -> tuple[Column | None, Column | None]:
+    """A column that names tests, and the one with their results: the first separates the second's distribution."""
+    filled = [c for c in columns if len(c.rows) >= 0.5 * len(table) and len(c.entries) > 1]
+    results = [c for c in filled if table.holds_numbers(c) and not _holds_codes(table, c) and not is_id_name(c.name)]
+    labels = [c for c in filled if c not in results and len(c.entries) <= len(table) / 3 and not _holds_units(table, c)]
+    # Beside a result there are at most its text and its reference limits. More columns of numbers are a wide file.
+    if not labels or not 1 <= len(results) <= 4:
+        return None, None
+    value = max(results, key=lambda column: len(column.entries))
+    numbers = table.spread(value, np.asarray(pd.to_numeric(_decimal_points(table, value), errors="coerce"), float))
+    ranks = pd.Series(numbers).rank()
+
+    def likelihood(label: Column) -> tuple[bool, float]:
+        known = np.array([recognise(text) is not None for text in table.texts(label).to_pylist()])
+        within = ranks.groupby(table.spread(label, np.arange(len(label.entries), dtype=float))).transform("mean")
+        by_chance = len(label.entries) / len(table)
+        separation = 1 - (ranks - within).var() / max(ranks.var(), 1e-9) - by_chance
+        return bool(known.sum() >= 2 and label.counts[known].sum() > len(label.rows) / 2), round(separation, 2)
+
+    variable = max(labels, key=likelihood)
+    named_tests, separation = likelihood(variable)
+    # A device can decide a flow, but a flow's name says what it measures.
+    return (variable, value) if named_tests or (separation >= 0.5 and not recognise(value.name)) else (None, None)
+
+
+def _decimal_points(table: Table, column: Column) -> pd.Series:
+    return table.texts(column).to_pandas().str.replace(",", ".")
+
+
+def _holds_codes(table: Table, column: Column) -> bool:
+    return bool(matches(table.texts(column), r"^\d{4,}$").all())
+
+
+def _holds_units(table: Table, column: Column) -> bool:
+    return bool(column.counts[matches(table.texts(column), f"^({UNIT})$")].sum() > len(column.rows) / 2)
+
+
+def _unit(table: Table, columns: list[Column], variable: Column) -> Column | None:
+    """A column named 'unit' may just as well hold wards, so its values decide."""
+    possible = [c for c in columns if c is not variable and matches(table.texts(c), f"^({UNIT})$").any()]
+    return _named(possible, _UNIT) or next((c for c in possible if _holds_units(table, c)), None)
 
 
 def _named(columns: Iterable[Column], patterns: Iterable[str]) -> Column | None:

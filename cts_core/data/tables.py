@@ -66,6 +66,9 @@ class Tables:
     implausible: dict[str, int] = field(default_factory=dict)
     """How many of a variable's values were impossible, and count as missing."""
 
+    doubtful_units: tuple[str, ...] = ()
+    """Variables that lost so many different values that their inferred unit is in doubt."""
+
     flow: tuple[tuple[str, int], ...] = ()
     """Each step of inclusion, with the stays left after it."""
 

@@ -19,10 +19,7 @@ OTHER = "other"
 
 _SAMPLE = 2000
 _MIXED_SHARE = 0.02
-# Evidence is counted in squared standard deviations, so that 4 is odds of about 7 to 1.
-_MARGIN, _CUSTOM, _EXPECTED = 4.0, 8.0, 12.0
-# A cohort's median lies about this many of a patient's standard deviations from the dictionary's.
-_BETWEEN_COHORTS = 0.4
+_MANY_IMPOSSIBLE = 0.1
 
 
 class Reading(NamedTuple):
@@ -31,62 +28,36 @@ class Reading(NamedTuple):
     """None where the values fit no unit, or several."""
 
 
-def readings(tables: Tables, expected: Mapping[str, str | None] | None = None) -> dict[str, Reading]:
+def readings(tables: Tables) -> dict[str, Reading]:
     """The numeric variables that the dictionary knows by name, each with its unit where that is clear.
 
-    `tables.units` decides first, then the name, then the values, helped by the file's other units and by
-    the unit that a column is `expected` to have."""
+    A unit is clear if `tables.units` or the name states it, or if it is the only one in clinical use that fits."""
     found: dict[str, Reading] = {}
-    misfits: dict[str, dict[str, float]] = {}
-    for name in tables.variables:
-        named, declared = recognise(name), tables.units.get(name)
-        if not named or declared == OTHER or not tables.is_numeric(name):
+    known = {name: named for name in tables.variables if (named := recognise(name)) and tables.is_numeric(name)}
+    ages = [_sample(tables, name) for name, named in known.items() if named.variable.key == "age"]
+    children = any(len(age) and np.median(age) < 16 for age in ages)
+    for name, (variable, stated, _) in known.items():
+        if (declared := tables.units.get(name)) == OTHER:
             continue
-        found[name] = Reading(named.variable, declared and named.variable.unit(declared))
-        if found[name].unit or not len(values := _sample(tables, name)):
-            continue
-        if named.unit:
-            found[name] = Reading(named.variable, named.unit if _holds(values, named.variable, named.unit) else None)
-        elif named.variable.guess and _is_raw(values, named.variable, name in tables.stays):
-            misfits[name] = _misfits(values, named.variable, min(len(values), len(tables)))
-
-    # An infant's height in cm is an adult's in inches.
-    ages = [_sample(tables, name) for name, reading in found.items() if reading.variable.key == "age"]
-    if any(len(age) and np.median(age) < 16 for age in ages):
-        misfits = {name: misfit for name, misfit in misfits.items() if found[name].variable.custom != "body"}
-
-    return found | _weigh(found, misfits, expected or {}, len(tables))
+        unit = declared and variable.unit(declared)
+        if not unit and len(values := _sample(tables, name)):
+            if stated:
+                unit = stated if _holds(values, variable, stated) else None
+            elif _is_raw(values, variable, name in tables.stays) and not (children and variable.adults):
+                unit = _only_fit(values, variable, min(len(values), len(tables)))
+        found[name] = Reading(variable, unit)
+    return found
 
 
-def _weigh(
-    found: Mapping[str, Reading],
-    misfits: Mapping[str, dict[str, float]],
-    expected: Mapping[str, str | None],
-    stays: int,
-) -> dict[str, Reading]:
-    """Decide each unit from its misfit and from the columns that are clear by themselves."""
-    clear = {name: unit or _clear_best(misfits.get(name, {})) for name, (_, unit) in found.items()}
-    clear = {name: unit for name, unit in clear.items() if found[name].variable.custom and unit}
-    as_expected = Counter(expected.get(name) in (None, unit) for name, unit in clear.items())
-    if as_expected[False] > max(as_expected[True] - 1, 0):  # The file comes from a laboratory with other customs.
-        expected = {}
-    decided = {}
-    for name, misfit in misfits.items():
-        variable = found[name].variable
-        units = list(variable.units)
-        peers = [other for other in clear if other != name and found[other].variable.custom == variable.custom]
-        first = sum(clear[other] == found[other].variable.all_units[0] for other in peers)
-        second = len(peers) - first
-        favour = dict.fromkeys(units, 0.0) | {expected.get(name) or "": _EXPECTED}
-        favour[units[0]] += 0 if variable.custom else _MARGIN
-        if max(first, second) > 3 * min(first, second):
-            # One patient's extreme value is likelier than one test in another unit than many others.
-            favour[units[second > first]] += _CUSTOM * min(abs(first - second), 1 + 3 / stays)
-        weighed = {unit: misfit[unit] - favour[unit] for unit in misfit}
-        # Converting a few patients' values takes more evidence than leaving them: some people do weigh 170 kg.
-        converts = min(weighed, key=weighed.__getitem__, default=None) != units[0]
-        decided[name] = Reading(variable, _clear_best(weighed, _MARGIN * (1 + converts / stays)))
-    return decided
+def _only_fit(values: np.ndarray, variable: Variable, stays: int) -> str | None:
+    """The unit in which a cohort could have these values, if there is just one."""
+    possible = np.any([variable.within(values, unit) for unit in variable.all_units], axis=0)
+    if not possible.any():
+        return None
+    # The lower of two middle values, since their mean may lie between two units.
+    median = np.quantile(values[possible], 0.5, method="lower")
+    fitting = variable.fitting(median, few=stays < 10)
+    return fitting[0] if len(fitting) == 1 and _holds(values, variable, fitting[0]) else None
 
 
 def _sample(tables: Tables, name: str) -> np.ndarray:
@@ -111,26 +82,6 @@ def _rivals(variable: Variable, unit: str) -> list[str]:
     return [other for other in variable.units if variable.apart(unit, other, usual=True)]
 
 
-def _misfits(values: np.ndarray, variable: Variable, stays: int) -> dict[str, float]:
-    """For each unit that the values could be in, how badly their median fits it."""
-    surprise = {unit: variable.surprise(values, unit) for unit in variable.units}
-    misfit, share = {}, {}
-    for unit in variable.units:
-        own = values[np.all([surprise[unit] <= surprise[other] for other in [unit, *_rivals(variable, unit)]], axis=0)]
-        own = own[variable.within(own, unit)]
-        if len(own) >= len(values) / 3 and (distance := variable.surprise(np.median(own), unit)) < 3 + 6 / stays:
-            misfit[unit], share[unit] = distance**2 / (_BETWEEN_COHORTS**2 + 1 / stays), len(own)
-    # A column that mixes two units counts as being in the commoner.
-    commonest = max(share, key=share.__getitem__, default=None)
-    return {unit: misfit[unit] for unit in misfit if commonest not in _rivals(variable, unit)}
-
-
-def _clear_best(misfit: Mapping[str, float], margin: float = _MARGIN) -> str | None:
-    ranked = sorted(misfit, key=misfit.__getitem__)
-    clear = len(ranked) == 1 or (len(ranked) > 1 and misfit[ranked[1]] - misfit[ranked[0]] >= margin)
-    return ranked[0] if clear else None
-
-
 class Repair(NamedTuple):
     values: np.ndarray
     """NaN where impossible."""
@@ -146,6 +97,8 @@ def repair(values: np.ndarray, variable: Variable, unit: str, known: np.ndarray 
     converted only where such values are common among the `known` ones (by default, all)."""
     low, high = variable.limits(unit)
     impossible = (values < low) | (values > high)
+    if variable.zero:
+        impossible &= values != 0
     if not impossible.any():
         return Repair(values, {})
     known = values if known is None else known
@@ -160,7 +113,8 @@ def repair(values: np.ndarray, variable: Variable, unit: str, known: np.ndarray 
             foreign = variable.within(values, other) & (likelier | impossible)
         else:
             continue
-        if foreign.any():
+        # A recurring 99 and nothing else is a code for a missing value, not a creatinine in µmol/L.
+        if foreign.any() and not (foreign.sum() >= 3 and np.isin(values[foreign], (99, 99.9, 999)).all()):
             repaired[foreign] = variable.from_reference(variable.to_reference(values[foreign], other), unit)
             converted[other] = foreign
     return Repair(repaired, converted, int(np.isnan(repaired[impossible]).sum()))
@@ -209,16 +163,20 @@ class Conversion(Settings):
 def clean(tables: Tables, declared: Mapping[str, str], window_hours: float | None = None) -> Tables:
     """Settle each known variable's unit, and repair its values. What comes after the window decides nothing."""
     units = tables.units | dict(_declared(tables, name, unit) for name, unit in declared.items())
+    tables = _top_coded_ages(tables, units)
     known = replace(tables, units=units, window_hours=window_hours)
     columns, notes, ids = {}, [], tables.stays.index
     converted: dict[str, dict[str, list[str]]] = {}
     implausible: Counter[str] = Counter()
+    doubtful = []
     value, stay = tables.events["value"].to_numpy(copy=True), tables.events["stay"].to_numpy()
     for name, (variable, unit) in readings(known).items():
         if unit is None:
             continue
         if name in units and not _holds(_sample(known, name), variable, unit):
             raise InputError(f"Most values of '{name}' are impossible in {unit}. Correct its entry under `units`.")
+        named = recognise(name)
+        inferred = name not in units and not (named and named.unit)
         units[name] = unit
         if name in tables.stays:
             before = tables.stays[name].to_numpy()
@@ -227,6 +185,10 @@ def clean(tables: Tables, declared: Mapping[str, str], window_hours: float | Non
             notes += repair_notes(name, before, after, variable, unit)
             converted[name] = {other: list(ids[foreign]) for other, foreign in after.converted.items()}
             implausible[name] += after.blanked
+            # A few recurring values are codes for a missing one. Many different ones are another unit or variable.
+            lost = np.sort(np.unique(before[np.isnan(after.values) & ~np.isnan(before)], return_counts=True)[1])
+            if inferred and lost[:-2].sum() > _MANY_IMPOSSIBLE * tables.stays[name].count():
+                doubtful.append(name)
         if (span := tables.span(name)).stop > span.start and name not in tables.levels:
             after = repair(value[span], variable, unit, known.numbers(name))
             notes += repair_notes(name, value[span], after, variable, unit)
@@ -241,8 +203,22 @@ def clean(tables: Tables, declared: Mapping[str, str], window_hours: float | Non
         units=units,
         converted={name: stays for name, stays in converted.items() if stays},
         implausible=dict(+implausible),
+        doubtful_units=tuple(doubtful),
         notes=(*tables.notes, *notes),
     )
+
+
+def _top_coded_ages(tables: Tables, units: Mapping[str, str]) -> Tables:
+    """MIMIC, and exports that follow it, hide an age over 89 by moving the birth back about 300 years."""
+    for name in tables.stays.select_dtypes("number"):
+        named = recognise(name)
+        if named and named.variable.key == "age" and (units.get(name) or named.unit or "years") == "years":
+            age = tables.stays[name]
+            hidden = age.between(295, 315)
+            if hidden.any() and age.between(125, 295, "neither").sum() < hidden.sum() / 10 and age.min() < 125:
+                note = f"'{name}' is about 300 in {hidden.sum():,} stays. That stands for over 89, and was read as 90."
+                tables = tables.with_columns({name: age.mask(hidden, 90.0)}).noting(note)
+    return tables
 
 
 def _declared(tables: Tables, name: str, text: str) -> tuple[str, str]:

@@ -70,14 +70,49 @@ def test_textbook_conversions(key, value, unit, wanted):
     assert value * scale + offset == pytest.approx(wanted, rel=0.01)
 
 
-def test_a_usual_cohort_shows_its_unit():
-    spread = np.random.default_rng(0).normal(size=300) / 2.33
-    for variable in (each for each in dictionary().values() if each.guess and each.usual[0] > 0):
+def test_a_usual_cohort_is_never_read_in_a_wrong_unit():
+    spread, known = np.random.default_rng(0).normal(size=300) / 2.33, []
+    for variable in (each for each in dictionary().values() if each.usual[0] > 0):
         low, middle, high = variable.usual
         values = middle * np.where(spread > 0, high / middle, middle / low) ** spread
-        for unit in variable.units:
-            tables = tables_of({variable.key: variable.from_reference(values, unit)})
-            assert readings(tables)[variable.key].unit == unit
+        for unit in [*variable.units, *variable.medians]:
+            found = readings(tables_of({variable.key: variable.from_reference(values, unit)}))[variable.key].unit
+            assert found in (unit, None), variable.key
+            known.append(found == unit)
+    assert np.mean(known) > 0.8
+
+
+@pytest.mark.parametrize(
+    ("name", "median", "spread", "unit"),
+    [
+        ("troponin_i", 8, 2.5, None),  # ng/L in an emergency department, or ng/mL after an infarct
+        ("creatinine", 9, 0.3, None),  # mg/L, or mg/dL on dialysis
+        ("creatinine", 85, 0.3, "µmol/L"),
+        ("bilirubin", 11, 0.4, None),  # mg/dL in newborns, or µmol/L
+        ("bilirubin", 2.8, 1.0, "mg/dL"),
+        ("haemoglobin", 8.3, 0.15, None),
+        ("haemoglobin", 13, 0.15, "g/dL"),
+        ("Ca++", 1.15, 0.1, "mmol/L"),
+        ("lymphocytes", 1.6, 0.5, None),
+        ("lymphocytes", 1600, 0.5, None),
+    ],
+)
+def test_a_unit_is_inferred_only_if_no_other_fits(name, median, spread, unit):
+    values = median * np.exp(spread * np.random.default_rng(0).normal(size=400))
+    cleaned = clean(tables_of({name: values}), {})
+    assert cleaned.units.get(name) == unit
+    assert unit or np.array_equal(cleaned.stays[name], values)
+
+
+def test_a_pressure_of_zero_is_kept_and_a_hidden_age_is_ninety():
+    tables = clean(tables_of({"sbp": [120, 0, 4, 135], "age": [70, 301.2, 45, 300]}), {})
+    assert_array_equal(tables.stays["sbp"], [120, 0, np.nan, 135])
+    assert_array_equal(tables.stays["age"], [70, 90, 45, 90])
+
+
+def test_a_code_of_99_is_not_converted_as_another_unit():
+    usual = np.random.default_rng(0).lognormal(0, 0.4, 200)
+    assert clean(tables_of({"creatinine": np.append(usual, [99] * 30)}), {}).stays["creatinine"].count() == 200
 
 
 def test_mixed_temperatures_and_an_impossible_rate(tmp_path):

@@ -107,7 +107,7 @@ def declared_missing(cohort: "Cohort", name: str) -> tuple[str, ...]:
 
 def _roles(cohort: "Cohort", tables: Tables, outcomes: Collection[str], predictors: Collection[str]) -> dict[str, Role]:
     roles: dict[str, Role] = {name.casefold(): "identifier" for name in tables.identifiers}
-    roles |= {name.casefold(): role for role in _NAMED_ROLES if (name := getattr(cohort, role, None))}
+    roles |= {name.casefold(): role for role in _NAMED_ROLES if (name := getattr(cohort, role))}
     usable = set(predictors) - {*tables.withheld, *tables.incomplete}
     roles |= {
         name.casefold(): "predictor" for name in tables.variables if name in usable and _type(tables, name) != "date"

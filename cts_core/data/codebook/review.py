@@ -1,17 +1,203 @@
 """Going through a cohort's columns for open points."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
-from cts_core.data.codebook.points import OpenPoint
+import numpy as np
+import pandas as pd
+
+from cts_core.data import names
+from cts_core.data.codebook.codes import cost_of_order, missing_codes
+from cts_core.data.codebook.points import Answer, OpenPoint
+from cts_core.data.dictionary import recognise
+from cts_core.data.outcomes import spelling
+from cts_core.data.roles import long_roles
 from cts_core.data.tables import Tables
+from cts_core.data.units import OTHER
+from cts_core.wording import joined
 
 if TYPE_CHECKING:
     from cts_core.data.cohort import Cohort
+
+_SAMPLE = 20_000
+_MOST_OUTCOME_CODES = 10
+_COSTLY_ORDER = 0.1
 
 
 def open_points(
     cohort: "Cohort", tables: Tables, outcomes: Collection[str] = (), predictors: Collection[str] | None = None
 ) -> list[OpenPoint]:
-    """Whatever is doubtful about these outcomes and predictors (by default, all that the cohort offers)."""
-    return []
+    """Whatever is doubtful about these outcomes and predictors (by default, all that the cohort offers).
+
+    `tables` are the loaded `cohort`, or some of its rows. A column has at most one point at a time. Points about
+    `trusted` columns are included, so that a report can say what was trusted."""
+    outcomes = [tables.find(name) for name in outcomes]
+    # A source's predictors may bear the target's names.
+    own = {match.to: tables.find(name) for name, match in cohort.match.items() if not match.values}
+    own |= {name: name for name in tables.variables if name not in outcomes}
+    offered = cohort.predictors(tables) if predictors is None else predictors
+    predictors = [own[name] for name in offered if name in own]
+    amounts = [name for name in outcomes if name not in cohort.outcomes and tables.is_numeric(name)]
+    numeric = [name for name in predictors if tables.is_numeric(name)]
+    found = [
+        *_long_file(cohort, tables),
+        *_patient(tables),
+        *_identifiers(cohort, tables),
+        *(point for name in amounts for point in _outcome_values(cohort, tables, name)),
+        *(point for name in [*amounts, *numeric] for point in _missing_codes(cohort, tables, name)),
+        *_impossible(tables, numeric),
+        *_categories(cohort, tables, numeric, outcomes),
+    ]
+    first: dict[str, OpenPoint] = {}
+    for point in found:
+        first.setdefault(point.column, point)
+    return list(first.values())
+
+
+def _listed(name: str, key: Collection[str]) -> bool:
+    return name.casefold() in map(str.casefold, key)
+
+
+def _leave_out(name: str) -> Answer:
+    return Answer("Leave it out", {"ignore": [name]})
+
+
+def _long_file(cohort: "Cohort", tables: Tables) -> Iterator[OpenPoint]:
+    if cohort.variable or (len(tables.series) > 4 and not tables.levels):
+        return
+    if roles := long_roles(cohort, tables.series):
+        variable, value = roles["variable"], roles["value"]
+        cause = f"'{value}' seems to hold the results of different tests, which '{variable}' names."
+        answers = (
+            Answer(f"Make a series for each '{variable}'", roles),
+            Answer("It is one measurement", {"trusted": [value]}),
+        )
+        yield OpenPoint(value, "long-file", f"{cause} They would be pooled into one series.", answers)
+
+
+def _patient(tables: Tables) -> Iterator[OpenPoint]:
+    if name := tables.unnamed_patient:
+        column = tables.stays[name]
+        yield OpenPoint(
+            name,
+            "patient",
+            f"'{name}' seems to name patients who have several stays. Unless it is the patient id, they are trained "
+            "on and tested on, which flatters every model.",
+            (
+                Answer("It names the patient", {"patient": name}),
+                Answer("Each row is another patient", {"trusted": [name]}),
+            ),
+            f"{column.count():,} stays share {column.nunique():,} values.",
+        )
+
+
+def _identifiers(cohort: "Cohort", tables: Tables) -> Iterator[OpenPoint]:
+    """Identifiers are left out unasked, unless the study lists one as a predictor."""
+    for name in tables.identifiers:
+        if _listed(name, cohort.variables) and not _listed(name, cohort.ignore) and tables.is_numeric(name):
+            answers = (_leave_out(name), Answer("It is a quantity", {"numbers": [name]}))
+            yield OpenPoint(
+                name, "identifier", f"'{name}' is listed as a predictor, but looks like an identifier.", answers
+            )
+
+
+def _values(cohort: "Cohort", tables: Tables, name: str) -> np.ndarray:
+    """Evenly spaced values from within the window."""
+    if name in tables.stays:
+        return tables.stays[name].to_numpy()
+    _, hour, value = tables.measurements(name)
+    step = len(value) // _SAMPLE + 1
+    return value[::step][hour[::step] <= (cohort.window_hours or np.inf)]
+
+
+def _missing_codes(cohort: "Cohort", tables: Tables, name: str) -> Iterator[OpenPoint]:
+    declared = (
+        {key.casefold(): codes for key, codes in cohort.missing.items()} if isinstance(cohort.missing, dict) else {}
+    )
+    if declared.get(name.casefold()) == []:
+        return
+    values = _values(cohort, tables, name)
+    codes = missing_codes(values)
+    if name not in tables.stays:  # Among measurements, 0 is a pump that is off or a heart that has stopped.
+        codes = [code for code in codes if code and np.mean(values == code) >= 0.002]
+    if codes:
+        written = [spelling(code) for code in codes]
+        # An empty list says that the column has no such codes, which cannot be said beside others.
+        real = {"trusted": [name]} if name.casefold() in declared else {"missing": {name: []}}
+        yield OpenPoint(
+            name,
+            "missing-code",
+            f"'{name}' has {joined(written)}, apart from its other values. Is that a code for 'not recorded'?",
+            (
+                Answer(f"{joined(written, 'or')} means not recorded", {"missing": {name: written}}),
+                Answer("They are real values", real),
+            ),
+            f"That is {np.isin(values, codes).mean():.1%} of its values.",
+        )
+
+
+def _outcome_values(cohort: "Cohort", tables: Tables, name: str) -> Iterator[OpenPoint]:
+    counts = tables.stays[name].value_counts().sort_index()
+    if not 3 <= len(counts) <= _MOST_OUTCOME_CODES or (counts.index % 1).any() or _listed(name, cohort.numbers):
+        return
+    values = [int(value) for value in counts.index]
+    codes = [int(code) for code in missing_codes(tables.stays[name].to_numpy())]
+    codes = codes or [value for value in values if value < 0 and {0, 1} <= set(values)]
+    answers = []
+    if codes:
+        written = list(map(str, codes))
+        answers.append(Answer(f"{joined(written, 'or')} means not recorded", {"missing": {name: written}}))
+    else:
+        for value in values[1:] if len(values) <= 4 else []:
+            answers.append(_event(name, f"is_{value}", f"{value} is the event, and the others are not", values=[value]))
+        answers.append(_event(name, f"above_{values[0]}", f"Anything above {values[0]} is the event", above=values[0]))
+    yield OpenPoint(
+        name,
+        "outcome-values",
+        f"The outcome '{name}' has the values {joined(map(str, values))}, which would be predicted as an amount. "
+        "Which value is the event, and what are the others?",
+        (*answers, Answer("It is an amount", {"numbers": [name]})),
+        f"Stays with each: {', '.join(f'{count:,}' for count in counts)}.",
+    )
+
+
+def _event(column: str, suffix: str, label: str, **which: object) -> Answer:
+    name = f"{column}_{suffix}"
+    return Answer(label, {"outcomes": {name: {"kind": "column", "column": column, **which}}}, name)
+
+
+def _impossible(tables: Tables, numeric: Collection[str]) -> Iterator[OpenPoint]:
+    """Many values were blanked on the strength of a unit that nobody stated."""
+    for name in tables.doubtful_units:
+        if name not in numeric or not (named := recognise(name)):
+            continue
+        unit = tables.units[name]
+        answers = (
+            Answer(f"It is in {unit}, and those values are errors", {"units": {name: unit}}),
+            Answer("Keep every value as it is", {"units": {name: OTHER}}),
+        )
+        cause = f"Many values of '{name}' would be lost, as no {named.variable.label.lower()} in {unit} is like them."
+        yield OpenPoint(name, "impossible", cause, answers, f"There are {tables.implausible[name]:,}.")
+
+
+def _categories(
+    cohort: "Cohort", tables: Tables, numeric: Collection[str], outcomes: Collection[str]
+) -> Iterator[OpenPoint]:
+    stays = tables.stays.iloc[:: len(tables) // _SAMPLE + 1]
+    codes = {name: pd.factorize(stays[name], sort=True)[0] for name in outcomes}
+    truths = [np.where(each < 0, np.nan, each) for each in codes.values()]
+    for name in numeric:
+        if name not in stays or _listed(name, cohort.numbers) or (recognise(name) and name in tables.units):
+            continue
+        values = stays[name].to_numpy()
+        if (values % 1 > 0).any() or not 3 <= len(pd.unique(values)) <= 61:
+            continue
+        cost = max((cost_of_order(values, truth) for truth in truths), default=0)
+        if cost >= (_COSTLY_ORDER / 2 if names.is_code(name) else _COSTLY_ORDER):
+            yield OpenPoint(
+                name,
+                "categories",
+                f"'{name}' would be read as a quantity, but seems to be numbered categories: the outcome differs "
+                "between its values, and not in their order.",
+                (Answer("They are categories", {"text": [name]}), Answer("It is a quantity", {"numbers": [name]})),
+            )
