@@ -183,14 +183,18 @@ class EventTime(Onset):
         return f"{event} {self._when(timeline)}"
 
     def _label(self, tables: Tables, timeline: Timeline) -> Labels:
-        horizon, onset = self._horizon(tables, timeline), timeline.hours(tables, self.column, self.unit)
+        start, stop = self._horizon(tables, timeline)
+        onset, latest = timeline.event_hours(tables, self.column, self.unit)
         recorded = ~np.isnan(onset) | static(tables, self.column).isna().to_numpy()
         if self.only_if:
             if not (flag := outcome(tables, self.only_if)).binary:
                 raise InputError(f"`only_if` needs a yes/no column, but '{self.only_if}' has many values.")
             recorded = (flag.values == 0) | (flag.eligible & ~np.isnan(onset))
             onset = np.where(flag.values == 1, onset, np.nan)
-        values, steps = self._from_onsets(onset, *horizon)
+        on_the_day = (onset <= start) & (latest > start)
+        values, steps = self._from_onsets(np.where(on_the_day, np.minimum(latest, stop), onset), start, stop)
+        if start > 0 and on_the_day.any():  # What happens on the day of admission comes after it.
+            steps.append((f"No event on the day of hour {start:g}, as its time of day is not known", ~on_the_day))
         return Labels(values, steps if recorded.all() else [("Outcome and its time recorded", recorded), *steps])
 
 

@@ -14,7 +14,8 @@ _ROUNDING = 1e-9
 def stages(stay: np.ndarray, hour: np.ndarray, mg_dl: np.ndarray) -> np.ndarray:
     """The stage, 0 to 3, at each measurement. They are sorted by stay and hour, with no two at one time.
 
-    The baseline is the lowest earlier value: within 48 hours for the rise of 0.3 mg/dL, and 7 days for the ratios."""
+    Injury is diagnosed against the lowest earlier value: within 48 hours for the rise of 0.3 mg/dL, and 7 days for the
+    ratio of 1.5. These limits do not apply to staging: the baseline holds until creatinine has come back to it."""
     lowest_48h, lowest_7d = np.full((2, len(stay)), np.inf)
     now, lag = np.arange(len(stay)), 0
     while len(now):
@@ -24,9 +25,25 @@ def stages(stay: np.ndarray, hour: np.ndarray, mg_dl: np.ndarray) -> np.ndarray:
         lowest_7d[now] = np.minimum(lowest_7d[now], mg_dl[now - lag])
         recent = now[hour[now] - hour[now - lag] <= 48 + _ROUNDING]
         lowest_48h[recent] = np.minimum(lowest_48h[recent], mg_dl[recent - lag])
-    ratio = mg_dl / lowest_7d + _ROUNDING
-    injured = (mg_dl - lowest_48h >= _RISE) | (ratio >= 1.5)
+    injured = (mg_dl - lowest_48h >= _RISE) | (mg_dl / lowest_7d + _ROUNDING >= 1.5)
+    injured, baseline = _until_recovery(stay, mg_dl, injured, lowest_7d)
+    ratio = mg_dl / baseline + _ROUNDING
     return np.select([(ratio >= 3) | (injured & (mg_dl >= 4 - _ROUNDING)), ratio >= 2, injured], [3, 2, 1], 0)
+
+
+def _until_recovery(
+    stay: np.ndarray, mg_dl: np.ndarray, injured: np.ndarray, baseline: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Carry each injury and its baseline on to the next measurement, for as long as creatinine stays raised."""
+    injured, baseline = injured.copy(), baseline.copy()
+    has_next = np.append(np.diff(stay) == 0, False)
+    now = np.flatnonzero(np.diff(stay, prepend=-1))  # Each stay's first measurement; all stays then step together.
+    while len(now := now[has_next[now]] + 1):
+        value, held = mg_dl[now], baseline[now - 1]
+        lasting = now[injured[now - 1] & ((value - held >= _RISE) | (value / held + _ROUNDING >= 1.5))]
+        injured[lasting] = True
+        baseline[lasting] = np.minimum(baseline[lasting], baseline[lasting - 1])
+    return injured, baseline
 
 
 def creatinine(tables: Tables, variable: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

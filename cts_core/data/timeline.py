@@ -39,6 +39,18 @@ class Timeline:
     def ends(self, tables: Tables) -> np.ndarray | None:
         return self.hours(tables, self.end, self.end_unit) if self.end else None
 
+    def event_hours(self, tables: Tables, name: str, unit: TimeUnit) -> tuple[np.ndarray, np.ndarray]:
+        """The earliest and the latest hour of each stay's event, which differ where only its day is known.
+
+        An event dated to the day on which the stay ends, as a death is, is timed by that end."""
+        hours, column = self.hours(tables, name, unit), static(tables, name).dropna()
+        if column.dtype.kind != "M" or (column != column.dt.normalize()).any():
+            return hours, hours
+        if (ends := self.ends(tables)) is None:
+            return hours, hours + 24
+        last_day = (ends > hours) & (ends < hours + 24)
+        return np.where(last_day, ends, hours), np.where(last_day, ends, hours + 24)
+
 
 def static(tables: Tables, name: str) -> pd.Series:
     if (found := tables.find(name)) not in tables.stays:

@@ -1,5 +1,6 @@
 """The sentence that defines an outcome: "At hour W, among patients still at risk, predict X between hours A and B"."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from cts_core.data.definitions import Definition
 from cts_core.data.matching import categories, quantity
 from cts_core.data.tables import Tables
 from cts_core.data.timeline import HOURS_IN
+from cts_core.data.units import OTHER
 from cts_core.errors import InputError
 from cts_core.studies.sides import load
 from cts_core.ui.text import explained, literal
@@ -66,7 +68,7 @@ def outcome_form(cohort: Cohort, tables: Tables, key: str) -> Cohort:
         if kind is None:
             return cohort
         key = f"{key}:{kind}"
-        entry, suggestion = _FIELDS[kind](own, measured, key)
+        entry, suggestion = _FIELDS[kind](replace(tables, stays=own), measured, key)
         if entry is None:
             return cohort
         changes: dict[str, Any] = {"window_hours": window}
@@ -79,10 +81,35 @@ def outcome_form(cohort: Cohort, tables: Tables, key: str) -> Cohort:
             return cohort
         changed = cohort.with_(outcomes=cohort.outcomes | {name: {"kind": kind, **entry}}, **changes)
         _preview(changed.outcomes[name], changed, tables)
-        if st.button("Add this outcome", type="primary", key=f"{key}:add"):
+        agreed = _earlier_outcomes_agreed(cohort, changed, tables, key)
+        if st.button("Add this outcome", type="primary", disabled=not agreed, key=f"{key}:add"):
             load(changed)  # A cohort that cannot be loaded is never handed back to be stored.
             return changed
     return cohort
+
+
+def _earlier_outcomes_agreed(cohort: Cohort, changed: Cohort, tables: Tables, key: str) -> bool:
+    """A cohort has one prediction time and one end. If a new outcome moves them, show what that does and ask."""
+    lines = []
+    for name, definition in cohort.outcomes.items():
+        before = definition.label(tables, cohort.timeline).column()
+        try:
+            after = definition.label(tables, changed.timeline).column()
+        except InputError:
+            raise InputError(
+                f"The outcome '{name}' cannot be predicted at this hour, and a cohort has one prediction time. "
+                "Remove that outcome first, or add the files again as another cohort."
+            ) from None
+        if changed.window_hours != cohort.window_hours or not np.array_equal(before, after, equal_nan=True):
+            sentence = literal(definition.sentence(changed.timeline))
+            lines.append(f"- **{literal(name)}** would become: {sentence} {_counted(after)} Now: {_counted(before)}")
+    if not lines:
+        return True
+    st.warning(
+        "A cohort has one prediction time and one column for the end of a stay, so this changes what is defined above. "
+        "To keep both, add the files again as another cohort.\n\n" + "\n".join(lines)
+    )
+    return st.checkbox("Change the earlier outcomes too", key=f"{key}:agreed:{changed.timeline}")
 
 
 def _without(cohort: Cohort, name: str) -> Cohort:
@@ -136,7 +163,7 @@ Entry = tuple[dict[str, Any] | None, str]
 """The definition's keys (None until enough is chosen), and a name to suggest."""
 
 
-def _kdigo(_: pd.DataFrame, measured: list[str], key: str) -> Entry:
+def _kdigo(_: Tables, measured: list[str], key: str) -> Entry:
     first, second = st.columns(2)
     stage = first.selectbox(
         "of at least stage",
@@ -150,22 +177,29 @@ def _kdigo(_: pd.DataFrame, measured: list[str], key: str) -> Entry:
     return {"variable": variable, "stage": stage} if variable else None, f"Kidney injury, stage {stage}"
 
 
-def _limit(places: Any, key: str) -> tuple[dict[str, Any], str]:
+def _limit(tables: Tables, name: str, places: Any, key: str) -> tuple[dict[str, Any], str]:
     side = places[0].selectbox("is", ["above", "at or above", "below", "at or below"], key=f"{key}:side")
     limit = places[1].number_input("this value, in the file's unit", value=None, format="%g", key=f"{key}:limit")
+    if len(values := tables.numbers(name)):
+        low, middle, high = (f"{float(f'{each:.3g}'):g}" for each in np.percentile(values, [5, 50, 95]))
+        unit = tables.units.get(name, OTHER)
+        in_unit = "The unit is not known." if unit == OTHER else f"The unit is **{literal(unit)}**."
+        places[1].markdown(f"{in_unit} The median is {middle}, and 9 in 10 values are from {low} to {high}.")
     if limit is None:
         return {}, ""
     return {side.split()[-1]: limit} | ({"inclusive": True} if side.startswith("at") else {}), f"{side} {limit:g}"
 
 
-def _threshold(_: pd.DataFrame, measured: list[str], key: str) -> Entry:
+def _threshold(tables: Tables, measured: list[str], key: str) -> Entry:
     first, *others = st.columns(3)
-    variable = first.selectbox("the first time that", measured, None, key=f"{key}:variable")
-    limit, words = _limit(others, key)
-    return {"variable": variable, **limit} if variable and limit else None, f"{variable} {words}"
+    if not (variable := first.selectbox("the first time that", measured, None, key=f"{key}:variable")):
+        return None, ""
+    limit, words = _limit(tables, variable, others, key)
+    return {"variable": variable, **limit} if limit else None, f"{variable} {words}"
 
 
-def _event(stays: pd.DataFrame, _: list[str], key: str) -> Entry:
+def _event(tables: Tables, _: list[str], key: str) -> Entry:
+    stays = tables.stays
     first, second, third = st.columns([2, 1, 2])
     about = "A date, or the time since admission. Blank where the event never happened."
     if not (column := first.selectbox("whose time is in", _times(stays), None, help=about, key=f"{key}:column")):
@@ -177,7 +211,8 @@ def _event(stays: pd.DataFrame, _: list[str], key: str) -> Entry:
     return entry | ({"only_if": flag} if flag else {}), f"{flag or column} event"
 
 
-def _stay(stays: pd.DataFrame, _: list[str], key: str) -> Entry:
+def _stay(tables: Tables, _: list[str], key: str) -> Entry:
+    stays = tables.stays
     first, second, third = st.columns([2, 1, 2])
     options = _times(stays)
     likely = 0 if options and names.is_stay_length(options[0]) else None
@@ -190,15 +225,16 @@ def _stay(stays: pd.DataFrame, _: list[str], key: str) -> Entry:
     return entry | ({"longer_than_days": days} if days else {}), f"Stay over {days:g} days" if days else "Days of stay"
 
 
-def _column(stays: pd.DataFrame, _: list[str], key: str) -> Entry:
+def _column(tables: Tables, _: list[str], key: str) -> Entry:
+    stays = tables.stays
     first, *others = st.columns(3)
     options = [name for name in stays if stays[name].dtype.kind != "M"]
     if not (column := first.selectbox("whether", options, None, key=f"{key}:column")):
         return None, ""
     if stays[column].dtype.kind == "f" and stays[column].nunique() > 12:
-        limit, words = _limit(others, key)
+        limit, words = _limit(tables, column, others, key)
         return {"column": column, **limit} if limit else None, f"{column} {words}"
-    levels = categories(Tables(stays, np.empty(0)), column)[:500]
+    levels = categories(tables, column)[:500]
     values = others[0].multiselect("is one of", levels, key=f"{key}:values:{column}")
     return {"column": column, "values": values} if values else None, f"{column} is {' or '.join(values)}"
 

@@ -49,13 +49,47 @@ def test_other_numbers_are_regression():
 
 def reference_stages(hours, hundredths):
     """The guideline, in whole numbers so that nothing is rounded."""
-    found = []
+    found, held = [], None
     for now, value in zip(hours, hundredths, strict=True):
         earlier = [(now - hour, old) for hour, old in zip(hours, hundredths, strict=True) if 0 < now - hour <= 168]
         one = any(2 * value >= 3 * old or (gap <= 48 and value - old >= 30) for gap, old in earlier)
-        three = any(value >= 3 * old for _, old in earlier) or (one and value >= 400)
-        found.append(3 if three else 2 if any(value >= 2 * old for _, old in earlier) else int(one))
+        baselines = [old for _, old in earlier] if one else []
+        if held and (value - held >= 30 or 2 * value >= 3 * held):
+            baselines = [held, *(old for _, old in earlier)]
+        held = min(baselines, default=None)
+        found.append(0 if not held else 3 if value >= min(3 * held, 400) else 2 if value >= 2 * held else 1)
     return found
+
+
+def test_seven_days_limit_the_diagnosis_but_not_the_stage():
+    def last_stage(days, values):
+        return kdigo.stages(np.zeros(len(days), int), 24.0 * np.array(days), np.array(values))[-1]
+
+    assert last_stage(range(15), np.linspace(1, 3.4, 15)) == 3
+    assert last_stage(range(61), np.linspace(1, 3.4, 61)) == 0  # Too slow to be acute.
+    assert last_stage([0, 1, 2, 20, 40], [1, 1.4, 1.1, 2, 3.4]) == 0  # The injury had passed.
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        ({"window_hours": 24, "end": "out"}, [1, NAN, NAN, 1, 0]),
+        ({"window_hours": 24}, [NAN, NAN, NAN, 1, 0]),
+        ({}, [1, 1, 1, 1, 0]),
+    ],
+)
+def test_an_event_dated_to_the_day_is_not_put_at_midnight(tmp_path, keys, expected):
+    (tmp_path / "stays.csv").write_text(
+        "in,out,on\n"
+        "2022-03-01 09:00,2022-03-02 20:00,2022-03-02\n"  # At hour 35, when the stay ends.
+        "2022-03-01 09:00,2022-03-01 20:00,2022-03-01\n"
+        "2022-03-01 09:00,2022-03-08 12:00,2022-03-02\n"  # Between hours 15 and 39.
+        "2022-03-01 09:00,2022-03-08 12:00,2022-03-05\n"
+        "2022-03-01 09:00,2022-03-08 12:00,\n"
+    )
+    outcomes = {"y": {"kind": "event", "column": "on"}}
+    cohort = Cohort(stays=tmp_path / "stays.csv", admitted="in", outcomes=outcomes, **keys)
+    assert_array_equal(cohort.load().stays["y"], expected)
 
 
 @given(st.lists(st.dictionaries(st.integers(-2, 25), st.integers(3, 45), max_size=10), min_size=1, max_size=4))

@@ -2,6 +2,7 @@
 
 MEDS has lives, not stays. A stay runs from an admission code to its discharge code."""
 
+import os
 from typing import Any
 
 import numpy as np
@@ -133,14 +134,22 @@ def _outcomes(rows: pd.DataFrame, stays: pd.DataFrame) -> dict[str, pd.Series]:
     return outcomes
 
 
+def _tasks(files: list[Source]) -> dict[str, list[Source]]:
+    """The label files by task. A task is named by its folder, or by its path where folders share a name."""
+    by_path: dict[tuple[str, ...], list[Source]] = {}
+    for file in files:
+        folders = tuple(part for part in file.path.parts[1:-1] if part not in ("train", "tuning", "held_out"))
+        by_path.setdefault(folders or (file.path.stem,), []).append(file)
+    if len({path[-1] for path in by_path}) == len(by_path):
+        return {path[-1]: parts for path, parts in by_path.items()}
+    shared = min(len(os.path.commonprefix(list(by_path))), min(map(len, by_path)) - 1)
+    return {"/".join(path[shared:]): parts for path, parts in by_path.items()}
+
+
 def _labels(files: list[Source], stays: pd.DataFrame, bundle: Bundle) -> dict[str, pd.Series]:
     """An outcome for each folder of label files. It moves `until`: nothing after a label's time may be used."""
-    tasks: dict[str, list[Source]] = {}
-    for file in files:
-        folders = [part for part in file.path.parts[1:-1] if part not in ("train", "tuning", "held_out")]
-        tasks.setdefault(folders[-1] if folders else file.path.stem, []).append(file)
     labels, until = {}, stays["until"]
-    for task, parts in tasks.items():
+    for task, parts in _tasks(files).items():
         rows = _read(parts, _LABEL, _LABEL_VALUES, bundle.name).sort_values("prediction_time")
         value = max(_LABEL_VALUES, key=lambda column: rows[column].count())
         first = rows.set_axis(_stay_at(rows, stays, "prediction_time")).drop(-1, errors="ignore")

@@ -182,6 +182,15 @@ def test_meds_labels_end_what_may_be_read(read):
     assert ["1-2", 30, "TEMP", 39] not in measured(tables)
 
 
+def test_meds_tasks_that_share_a_folder_name_stay_apart(read):
+    labels = pd.DataFrame({"subject_id": [1], "prediction_time": [at(124)], "boolean_value": [True]})
+    tasks = {
+        "labels/mortality/in_icu/first_24h/train/0.parquet": labels,
+        "labels/anemia/first_24h/train/0.parquet": labels.assign(boolean_value=False),
+    }
+    assert read("meds", tasks).stays.loc["1-2", ["mortality/in_icu/first_24h", "anemia/first_24h"]].tolist() == [1, 0]
+
+
 def test_meds_without_admissions_has_a_stay_for_each_subject(read):
     tables = read("meds", {"data/train/0.parquet": shard((1, 7, "TEMP", 37, None), (1, 9, "TEMP", 38, None))})
     assert [row[:2] for row in measured(tables)] == [["1-1", 0], ["1-1", 2], ["2-1", 0]]
