@@ -278,7 +278,7 @@ class Sections:
 
     def _pair(self, outcome: str, left: Exhibit, right: Exhibit) -> Iterator[Block]:
         setting = performance.setting(self.results, outcome, None, None)
-        caption = f"Left: {in_sentence(left.caption.removesuffix(setting))}Right: {in_sentence(right.caption)}"
+        caption = f"Left: {in_sentence(left.caption.replace(f' {setting}', ''))} Right: {in_sentence(right.caption)}"
         yield figure(f"{left.title} and {in_sentence(right.title)}", caption, [left, right])
 
     def _panels(self, draw: Callable[[str], Exhibit], outcomes: list[str]) -> Iterator[Block]:

@@ -114,12 +114,16 @@ def _sensitivities(size: TestSize) -> np.ndarray:
 
 
 def _without_small_bins(bins: pd.DataFrame) -> pd.DataFrame:
-    """Join neighbouring bins until none has a hidden count of events, or of stays without one."""
+    """Join neighbouring bins until none has a hidden count of events, or of stays without one.
+
+    Rounding to tens makes a curve of small bins zigzag, so bins get up to 30 of each, or a quarter of all.
+    """
     with_and_without = np.c_[bins["events"].fillna(bins["n"]), (bins["n"] - bins["events"]).fillna(bins["n"])]
+    least = np.clip(with_and_without.sum(axis=0).min() / 4, LARGEST_HIDDEN + 0.5, 30)
     place, complete, held = [], 0, np.zeros(2)
     for counts in with_and_without:
         place.append(complete)
-        if (held := held + counts).min() >= LARGEST_HIDDEN + 0.5:
+        if (held := held + counts).min() >= least:
             complete, held = complete + 1, np.zeros(2)
     joint = np.minimum(place, max(complete - 1, 0))
     weight = bins["n"] / bins["n"].groupby(joint).transform("sum")
