@@ -1,0 +1,134 @@
+"""Repeat patients whom no column names: stays that differ, yet are far more alike than strangers are."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from cts_core.data.copies import coded, copies, equal_pairs, independent, linked, standard_ranks
+
+_FEWEST_ROWS = 60
+_SHARE = 0.06
+"""The share of the stays that must be repeats. Fewer could not move a result much."""
+_LONG_RUN = 10
+_SEEDS, _PAIRS = 5, 20_000
+_NEIGHBOURS, _QUERIES = 40, 300
+
+
+class Lookalikes(NamedTuple):
+    how: str
+    """What gives them away, as a phrase that follows "stays"."""
+    share: float
+    """The share of the stays that have a lookalike."""
+    same_as: np.ndarray
+    """For each row, the first row of the same patient."""
+
+
+def lookalikes(frame: pd.DataFrame, complete: bool = True) -> Lookalikes | None:
+    """Look for repeat patients in a table with a row per stay.
+
+    Unless `complete`, the slowest search links only a sample of the rows, which is enough to tell that there are some.
+    """
+    if len(frame) < _FEWEST_ROWS or frame.shape[1] < 2:
+        return None
+    codes = independent(coded(frame), 0.95)
+    if codes.shape[1] < 3:
+        return None
+    found = [each for each in (_near_copies(codes, complete), _sharing_columns(codes), _in_runs(codes)) if each]
+    return max(found, key=lambda each: each.share, default=None)
+
+
+def _has_partner(same_as: np.ndarray) -> float:
+    return float(np.mean(np.bincount(same_as)[same_as] > 1))
+
+
+def _sharing_columns(codes: pd.DataFrame) -> Lookalikes | None:
+    """Stays that agree exactly on what does not change, such as date of birth, sex and height."""
+    codes = independent(codes)
+    values, pairs = codes.to_numpy(), len(codes) * (len(codes) - 1) / 2
+    agreeing = np.array([equal_pairs(column[column >= 0]) for column in values.T]) / pairs
+    seeds = [i for i in np.argsort(agreeing) if _SHARE * len(codes) / 2 <= agreeing[i] * pairs and agreeing[i] < 0.1]
+    for seed in seeds[:_SEEDS]:
+        one, two = _pairs_with_equal(values[:, seed])
+        chosen = _agreeing_together(((values[one] == values[two]) & (values[one] >= 0)), agreeing, seed)
+        stable = codes.iloc[:, sorted(chosen)]
+        if len(chosen) >= 3 and np.count_nonzero(stable.max() >= 20) >= 2:
+            same_as = copies(stable.where(stable >= 0))
+            # Large groups are hospitals or wards, described by several columns.
+            small = np.bincount(same_as)[same_as] <= max(10, min(len(codes) / 20, 50))
+            same_as = np.where(small, same_as, np.arange(len(codes)))
+            if (share := _has_partner(same_as)) >= _SHARE:
+                names = ", ".join(f"'{name}'" for name in stable.columns[::-1][:6])
+                return Lookalikes(
+                    f"agree exactly on {names}" + (" and more" if len(chosen) > 6 else ""), share, same_as
+                )
+    return None
+
+
+def _pairs_with_equal(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A random sample of the pairs of rows that have the same value."""
+    order = np.argsort(column, kind="stable")
+    order = order[column[order] >= 0]
+    later = np.searchsorted(column[order], column[order], "right") - np.arange(len(order)) - 1
+    ends = np.cumsum(later)
+    pair = np.random.default_rng(0).choice(ends[-1], min(ends[-1], _PAIRS), replace=False)
+    first = np.searchsorted(ends, pair, "right")
+    return order[first], order[first + ends[first] - pair]
+
+
+def _agreeing_together(equal: np.ndarray, agreeing: np.ndarray, seed: int) -> list[int]:
+    """Add columns for as long as the pairs that agree on all of them exceed chance more surely than before."""
+    chosen, expected, best = [seed], float(len(equal)), 0.0
+    while True:
+        observed = np.maximum(equal.sum(axis=0), 1e-9)
+        surprise = observed * np.log(observed / np.maximum(expected * agreeing, 1e-300))
+        surprise[chosen] = surprise[agreeing > 0.7] = 0
+        if surprise[column := int(surprise.argmax())] <= best:
+            return chosen if best > 10 else []
+        chosen.append(column)
+        equal, expected, best = equal[equal[:, column]], expected * agreeing[column], surprise[column]
+
+
+def _near_copies(codes: pd.DataFrame, complete: bool) -> Lookalikes | None:
+    """Stays with a neighbour much nearer than the density of their other neighbours predicts."""
+    ranks = standard_ranks(codes.loc[:, (codes.max() >= 15) & ((codes < 0).mean() < 0.3)])
+    rows = np.flatnonzero(ranks.isna().mean(axis=1) <= 0.25)
+    if ranks.shape[1] < 5 or len(rows) < _FEWEST_ROWS:
+        return None
+    points = ranks.fillna(0).to_numpy(np.float32)[rows]
+    queries = np.random.default_rng(0).permutation(len(rows))
+    one, two = _too_near(points, queries[:_QUERIES])
+    if (share := len(set(one)) / min(len(rows), _QUERIES)) < 2 * _SHARE:
+        return None
+    if complete:
+        blocks = np.array_split(queries, 1 + len(queries) // (_QUERIES + 1))
+        one, two = np.concatenate([_too_near(points, block) for block in blocks], axis=1)
+    return Lookalikes("are nearly the same in all their numbers", share, linked(len(codes), rows[one], rows[two]))
+
+
+def _too_near(points: np.ndarray, queries: np.ndarray) -> np.ndarray:
+    """The pairs (query, neighbour), as an array of shape (2, pairs)."""
+    lengths = np.square(points).sum(axis=1)
+    squared = lengths[queries, None] + lengths - 2 * points[queries] @ points.T
+    squared[np.arange(len(queries)), queries] = np.inf
+    nearest = np.argpartition(squared, _NEIGHBOURS, axis=1)[:, :_NEIGHBOURS]
+    distance = np.sqrt(np.take_along_axis(squared, nearest, axis=1).clip(1e-6))
+    half, farthest = np.median(distance, axis=1), distance.max(axis=1, keepdims=True)
+    # Twice as many strangers lie within the farthest distance as within the median one, which gives the dimension.
+    dimension = min(np.log(2) / max(np.median(np.log(farthest[:, 0] / half)), 1e-6), points.shape[1])
+    query, neighbour = np.nonzero(_NEIGHBOURS * (distance / farthest) ** dimension < 0.01)
+    return np.array([queries[query], nearest[query, neighbour]])
+
+
+def _in_runs(codes: pd.DataFrame) -> Lookalikes | None:
+    """Short runs of similar rows, as in a file sorted by patient. Sorting by a column or a hospital gives long ones."""
+    ranks = standard_ranks(codes).fillna(0).to_numpy()
+    near_and_far = [(ranks[lag:] * ranks[:-lag]).mean(axis=0) for lag in (1, _LONG_RUN)]
+    stable = near_and_far[0] - near_and_far[1].clip(0) > max(0.25, 4 / np.sqrt(len(codes)))
+    if np.count_nonzero(stable & (codes.max() >= 10)) < 3 or stable.mean() < 0.25:
+        return None
+    to_next, to_stranger = (np.square(ranks[lag:, stable] - ranks[:-lag, stable]).sum(axis=1) for lag in (1, _LONG_RUN))
+    # Generous, since linking two strangers costs little, and parting one patient's stays leaks.
+    (rows,) = np.nonzero(to_next < np.quantile(to_stranger, 0.15))
+    same_as = linked(len(codes), rows, rows + 1)
+    return Lookalikes("come in short runs of similar rows", _has_partner(same_as), same_as)

@@ -1,0 +1,38 @@
+"""How closely a number follows an outcome."""
+
+import numpy as np
+import pandas as pd
+
+
+def auroc(values: np.ndarray, truth: np.ndarray) -> float:
+    """The chance that a stay with the event has the higher value."""
+    codes = np.unique(values, return_inverse=True)[1]
+    events = np.bincount(codes, truth)
+    return auroc_of_counts(events, np.bincount(codes) - events)
+
+
+def auroc_of_counts(events: np.ndarray, others: np.ndarray) -> float:
+    """From the counts of both classes at each value, in ascending order."""
+    return float(events @ (np.cumsum(others) - others / 2) / max(events.sum() * others.sum(), 1))
+
+
+def chance_error(truth: np.ndarray) -> float:
+    """The standard error of the AUROC of a number that has nothing to do with the outcome."""
+    events = truth.sum()
+    return float(np.sqrt((len(truth) + 1) / max(12 * events * (len(truth) - events), 1)))
+
+
+def auroc_margin(events: int, others: int, area: float = 0.75) -> float:
+    """Half the width of a 95% interval, by Hanley and McNeil's formula."""
+    variance = area * (1 - area) + (events - 1) * (area / (2 - area) - area**2)
+    variance += (others - 1) * (2 * area**2 / (1 + area) - area**2)
+    return float(1.96 * np.sqrt(variance / (events * others)))
+
+
+def rank_correlation(one: np.ndarray, two: np.ndarray) -> tuple[float, int]:
+    """Spearman's correlation where `one` is known, and the number of such rows."""
+    known = ~np.isnan(one)
+    if known.sum() < 2:
+        return 0.0, 0
+    first, second = (pd.Series(values[known]).rank().to_numpy() - (known.sum() + 1) / 2 for values in (one, two))
+    return float(first @ second / max(np.sqrt((first @ first) * (second @ second)), 1e-12)), int(known.sum())
