@@ -46,7 +46,7 @@ def follow_up_times(stays: pd.DataFrame, truth: np.ndarray | None) -> Iterator[t
 
 
 def often_equal(one: np.ndarray, two: np.ndarray) -> bool:
-    """Two times coincide in everyone who was followed to the end without either event. Counts share only a few values."""
+    """Two times coincide in all who were followed to the end. Counts share only a few values."""
     equal = one == two
     return bool(equal.mean() >= 0.25 and len(np.unique(one[equal])) >= 20)
 
