@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from cts_core.data.cohort import Cohort
-from cts_core.data.dictionary import conversion
+from cts_core.data.dictionary import conversion, recognise
 from cts_core.data.recoding import Match, apply_matches
 from cts_core.data.units import readings
 
@@ -27,7 +27,9 @@ def main():
     for cohort in cohorts(Path(os.environ["CTS_DATA"])):
         tables = cohort.read().sample(2000)
         tables = tables.predictors(tables.variables, 24)
-        known = {name: reading for name, reading in readings(tables).items() if reading.unit}
+        known = {
+            name: reading for name, reading in readings(tables).items() if reading.unit and not recognise(name).unit
+        }
         for written_in in ("the published units", "the other usual units"):
             truth, matches = {}, {}
             for name, (variable, unit) in known.items():

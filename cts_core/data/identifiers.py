@@ -80,9 +80,10 @@ def is_identifier(name: str, values: pd.Series) -> bool:
         return True
     if np.mean(np.diff(values) > 0) > 0.95 and distinct > 0.98:
         return True
-    evenness = np.abs((numbers - numbers[0]) / np.ptp(numbers) - np.linspace(0, 1, len(numbers))).max()
-    evenly_spread = np.median(numbers) >= 1e4 and evenness < min(0.15, 1.8 / np.sqrt(len(numbers)))
-    return bool(evenly_spread or _digits(numbers) >= 7)
+    position = (numbers - numbers[0]) / np.ptp(numbers)
+    unevenness = np.abs(position - np.linspace(0, 1, len(numbers))).max()
+    evenly_spread = unevenness < min(0.15, 1.8 / np.sqrt(len(numbers))) and position.std() > 0.26
+    return bool((evenly_spread and np.median(numbers) >= 1e4) or _digits(numbers) >= 7)
 
 
 def _digits(numbers: np.ndarray) -> int:

@@ -14,7 +14,7 @@ from cts_core.data.names import flagged_sex, is_sex, words
 from cts_core.data.outcomes import meaning, spelling
 from cts_core.data.recoding import Match, apply_matches
 from cts_core.data.tables import Tables
-from cts_core.data.units import Reading, readings
+from cts_core.data.units import Reading, holds, readings
 from cts_core.errors import InputError
 
 Expected = Mapping[str, Mapping[str, Any]]
@@ -82,6 +82,8 @@ def propose(tables: Tables, wanted: Expected, confirmed: Mapping[str, Match] | N
     conversions: list[str] = []
     for name, to in pairs.items():
         want = wanted[to]
+        if name in given and given[name].converts and tables.is_numeric(name):
+            _check_conversion(tables.numbers(name), name, given[name], want)
         try:
             match = given.get(name) or _translate(tables, name, to, want, known.get(name), conversions)
         except InputError as doubt:
@@ -94,6 +96,17 @@ def propose(tables: Tables, wanted: Expected, confirmed: Mapping[str, Match] | N
         matches[name] = match
     found = {match.to for match in matches.values()}
     return Proposal(matches, [name for name in wanted if name not in found], conversions, doubts)
+
+
+def _check_conversion(values: np.ndarray, name: str, match: Match, want: Mapping[str, Any]) -> None:
+    """A match belongs to one pair of cohorts. Used with another, its conversion can ruin values that were right."""
+    if want.get("unit") and want.get("measure") in dictionary():
+        variable, unit = dictionary()[want["measure"]], want["unit"]
+        if not holds(values * match.scale + match.offset, variable, unit):
+            raise InputError(
+                f"The match of '{name}' multiplies it by {match.scale:g}, which makes most of its values impossible "
+                f"in {unit}. It may have been made for another cohort: correct or remove it under `match`."
+            )
 
 
 def _present(tables: Tables, confirmed: Mapping[str, Match]) -> dict[str, Match]:

@@ -42,7 +42,7 @@ def readings(tables: Tables) -> dict[str, Reading]:
         unit = declared and variable.unit(declared)
         if not unit and len(values := _sample(tables, name)):
             if stated:
-                unit = stated if _holds(values, variable, stated) else None
+                unit = stated if holds(values, variable, stated) else None
             elif _is_raw(values, variable, name in tables.stays) and not (children and variable.adults):
                 unit = _only_fit(values, variable, min(len(values), len(tables)))
         found[name] = Reading(variable, unit)
@@ -57,7 +57,7 @@ def _only_fit(values: np.ndarray, variable: Variable, stays: int) -> str | None:
     # The lower of two middle values, since their mean may lie between two units.
     median = np.quantile(values[possible], 0.5, method="lower")
     fitting = variable.fitting(median, few=stays < 10)
-    return fitting[0] if len(fitting) == 1 and _holds(values, variable, fitting[0]) else None
+    return fitting[0] if len(fitting) == 1 and holds(values, variable, fitting[0]) else None
 
 
 def _sample(tables: Tables, name: str) -> np.ndarray:
@@ -73,7 +73,8 @@ def _is_raw(values: np.ndarray, variable: Variable, static: bool) -> bool:
     return not (graded or centred)
 
 
-def _holds(values: np.ndarray, variable: Variable, unit: str) -> bool:
+def holds(values: np.ndarray, variable: Variable, unit: str) -> bool:
+    """Whether most of the values are possible in this unit, or there are too few to tell."""
     return len(values) < 10 or np.isnan(repair(values, variable, unit).values).mean() <= 0.5
 
 
@@ -173,7 +174,7 @@ def clean(tables: Tables, declared: Mapping[str, str], window_hours: float | Non
     for name, (variable, unit) in readings(known).items():
         if unit is None:
             continue
-        if name in units and not _holds(_sample(known, name), variable, unit):
+        if name in units and not holds(_sample(known, name), variable, unit):
             raise InputError(f"Most values of '{name}' are impossible in {unit}. Correct its entry under `units`.")
         named = recognise(name)
         inferred = name not in units and not (named and named.unit)

@@ -27,7 +27,13 @@ class Answer:
 
     def lines(self, cohort: Settings) -> list[str]:
         """The lines to put under `[cohort]`, in place of any that set the same keys."""
-        return [toml_line(key, value) for key, value in self._merged(cohort).items()]
+        written, lines = cohort.as_written(), []
+        for key, value in self._merged(cohort).items():
+            if isinstance(value, dict) and key not in written:  # Dotted keys let several answers add to one table.
+                lines += [f"{key}.{toml_line(*entry)}" for entry in value.items()]
+            else:
+                lines.append(toml_line(key, value))
+        return lines
 
     def _merged(self, cohort: Settings) -> dict[str, Any]:
         written = cohort.as_written()
