@@ -13,23 +13,24 @@ from cts_core.data.cohort import Cohort
 from cts_core.data.reading.format import Ambiguous
 from cts_core.data.tables import Tables
 from cts_core.execution import cache
+from cts_core.parts import digest
 from cts_core.report import patients
 from cts_core.report.exhibit import Exhibit
 from cts_core.storage import home
 from cts_core.studies import describe
-from cts_core.ui import stored
-from cts_core.ui.cohort_forms import inclusion_form, units_form
+from cts_core.ui import address, cohort_files, stored
+from cts_core.ui.codebook_form import codebook_form, review
+from cts_core.ui.cohort_forms import inclusion_form
 from cts_core.ui.daily_form import daily_form
+from cts_core.ui.expression_forms import derived_form, keep_form
 from cts_core.ui.frame import link, page
 from cts_core.ui.loading import BY_CONTENT, tables_of
 from cts_core.ui.outcome_form import outcome_form
 from cts_core.ui.roles_form import format_form, roles_form
 from cts_core.ui.text import bullets, counted, explained, literal
-from cts_core.ui.widgets import recall, remember, show, tabs
+from cts_core.ui.widgets import show, tabs
 from cts_core.workspace import store
 from cts_core.workspace.store import StoredCohort
-
-_FORMATS = "CSV, TSV, Excel or Parquet, zipped or not."
 
 
 def cohorts_page() -> None:
@@ -37,14 +38,18 @@ def cohorts_page() -> None:
     if not (cohorts := store.cohorts()):
         _add()
         return
+    asked = "add" in st.query_params  # By a link that promises an upload box.
     with st.container(horizontal=True, vertical_alignment="bottom"):
         chosen = stored.choose("Cohort", cohorts, "cohort")
         _manage(chosen)
-        adding = st.toggle("Add another cohort", key=f"adding:{chosen.key}")
+        adding = st.toggle("Add another cohort", asked, key=f"adding:{chosen.key}:{asked}")
     if adding:
         _add()
     elif chosen.confirmed:
         _understood(chosen)
+    elif cohort_files.is_renewing(chosen):
+        with _asking(chosen, "renewing"):
+            cohort_files.what_changed(chosen)
     else:
         st.info("Check what each column is, then confirm. If this is the wrong file, delete it under Manage.")
         _columns(chosen)
@@ -63,14 +68,9 @@ def _storage() -> None:
 
 
 def _add() -> None:
-    def keep(name: str, content: bytes) -> None:
-        added = store.add_cohort(
-            name.split(".")[0] or name, lambda folder: Cohort(stays=store.save_upload(folder, name, content))
-        )
-        remember("cohort", added.key)
-
     st.markdown("A **cohort** is a table with one row per stay: what was known about the patient, and the outcome.")
-    _uploader("The stays", f"{_FORMATS} Or an archive in the MEDS, YAIB, PhysioNet or MIMIC benchmark layout.", keep)
+    about = f"{cohort_files.FORMATS} Or an archive in the MEDS, YAIB, PhysioNet or MIMIC benchmark layout."
+    cohort_files.uploader("The stays", about, cohort_files.add_cohort)
     st.caption("Measurements over time can be added next. Files are kept on this computer until you delete them.")
     with st.expander("No file at hand?"):
         link("Home", "Run the demo, or get example files")
@@ -86,20 +86,8 @@ def _fetch_example() -> None:
     def fill(folder: Path) -> Cohort:
         return Cohort(stays=download.download_physionet2012(folder, bar.progress), window_hours=24)
 
-    remember("cohort", store.add_cohort("PhysioNet 2012", fill, confirmed=True).key)
+    address.put(cohort=store.add_cohort("PhysioNet 2012", fill, confirmed=True).key)
     st.rerun()
-
-
-def _uploader(label: str, about: str, keep: Callable[[str, bytes], None]) -> None:
-    """The file is kept at once, since a reload would lose it. A new key then empties the widget."""
-    key = f"upload:{label}:{recall('uploads', 0)}"
-
-    def arrived() -> None:
-        if file := st.session_state[key]:
-            keep(file.name, file.getvalue())
-            remember("uploads", recall("uploads", 0) + 1)
-
-    st.file_uploader(label, key=key, help=about, on_change=arrived)
 
 
 def _manage(chosen: StoredCohort) -> None:
@@ -134,35 +122,14 @@ def _columns(chosen: StoredCohort) -> None:
     cohort, key = chosen.cohort, f"roles:{chosen.key}"
     roles, measurements = st.container(), st.container()
     with st.expander("How the files are written"), explained():
-        cohort = format_form(cohort, f"{key}:{cohort.model_dump_json()}")
+        cohort = format_form(cohort, f"{key}:{digest(cohort.model_dump_json())}")
     with measurements:
-        _measurements(chosen)
+        cohort_files.measurements(chosen)
     confirm = st.container()
     with roles, _asking(chosen, key):
         cohort = roles_form(cohort, not chosen.confirmed, key)
         label = "Save the changes" if chosen.confirmed else "Confirm the columns"
         confirm.button(label, type="primary", on_click=partial(_save, chosen, cohort, True))
-
-
-def _measurements(chosen: StoredCohort) -> None:
-    def change(events: Path | None) -> None:
-        unset = dict.fromkeys(["time", "variable", "value", "unit", "events_id", "events_sheet"])
-        _save(chosen, chosen.cohort.with_(events=events, **unset), confirmed=False)
-
-    def keep(name: str, content: bytes) -> None:
-        change(store.save_upload(chosen.folder, name, content))
-
-    if chosen.cohort.events:
-        st.button(
-            "Use no measurements, or another file",
-            on_click=change,
-            args=[None],
-            type="tertiary",
-            icon=":material/close:",
-        )
-    else:
-        about = f"Vital signs and laboratory results: a row per measurement, or a column per variable. {_FORMATS}"
-        _uploader("Measurements over time, if you have them", about, keep)
 
 
 def _understood(chosen: StoredCohort) -> None:
@@ -173,26 +140,38 @@ def _understood(chosen: StoredCohort) -> None:
         if st.toggle("Change how the files are read"):
             _columns(chosen)
         return
+    codebook, points = review(cohort)
+    cohort_files.keep_codebook(chosen, codebook)
     with st.container(border=True):
         st.header(_summary(tables, chosen), anchor=False)
-        bullets([*_settings(cohort), *tables.notes])
+        bullets([*_settings(cohort, tables), *tables.notes])
+        if points:
+            st.warning(f"The codebook has {counted(len(points), 'question')} that could change a study's answer.")
         link("Train", "Next: train a study")
 
-    def edit(form: Callable[[Cohort, Tables, str], Cohort]) -> None:
-        if (changed := form(cohort, tables, f"{form.__name__}:{chosen.key}")).model_dump() != cohort.model_dump():
-            tables_of(changed)  # A change that cannot be applied is refused, not stored.
-            chosen.update(cohort=changed)
-            st.rerun()
+    def edit(*forms: Callable[[Cohort, Tables, str], Cohort]) -> None:
+        for form in forms:
+            _edit(chosen, tables, form)
 
     contents: dict[str, Callable[[], object]] = {
+        "Codebook": partial(edit, codebook_form),
         "Who is in it": lambda: show(_characteristics(cohort)),
-        "Columns": partial(_columns, chosen),
+        "Files and roles": partial(_columns, chosen),
+        "Derived columns": partial(edit, derived_form),
         "Define an outcome": partial(edit, outcome_form),
-        "Inclusion rules": partial(edit, inclusion_form),
-        "Units": partial(edit, units_form),
+        "Inclusion rules": partial(edit, inclusion_form, keep_form),
         **({"Daily prediction": partial(edit, daily_form)} if tables.series else {}),
+        "Newer export": partial(cohort_files.newer_export, chosen),
     }
     tabs(contents, f"cohort tabs:{chosen.key}")
+
+
+def _edit(chosen: StoredCohort, tables: Tables, form: Callable[[Cohort, Tables, str], Cohort]) -> None:
+    changed = form(chosen.cohort, tables, f"{form.__name__}:{chosen.key}")
+    if changed.model_dump() != chosen.cohort.model_dump():
+        tables_of(changed)  # A change that cannot be applied is refused, not stored.
+        chosen.update(cohort=changed)
+        st.rerun()
 
 
 def _summary(tables: Tables, chosen: StoredCohort) -> str:
@@ -202,10 +181,10 @@ def _summary(tables: Tables, chosen: StoredCohort) -> str:
     return f"{rows}, with {counted(tables.stays.shape[1], 'column')}{measured * bool(tables.series)}."
 
 
-def _settings(cohort: Cohort) -> Iterator[str]:
+def _settings(cohort: Cohort, tables: Tables) -> Iterator[str]:
     if cohort.window_hours:
         yield f"Predictions are made at hour {cohort.window_hours:g}: nothing measured later reaches a model."
-    if not cohort.patient and not cohort.has_layout():
+    if not cohort.patient and not cohort.has_layout() and pd.Index(tables.patients).is_unique:
         yield "No patient id is named, so every stay counts as a different patient."
 
 

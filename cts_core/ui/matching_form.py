@@ -8,6 +8,7 @@ from cts_core.data.matching import categories, expected, propose
 from cts_core.data.recoding import Match
 from cts_core.data.tables import Tables
 from cts_core.studies.audit.findings import listed
+from cts_core.ui.choices import recall, remember
 from cts_core.ui.text import explained, literal
 from cts_core.ui.widgets import table
 
@@ -15,20 +16,30 @@ _SAMPLE = 2000
 
 
 def matching_form(source: Cohort, source_tables: Tables, target: Cohort, target_tables: Tables, key: str) -> Cohort:
-    """The source cohort, with the matches that the user has confirmed. It changes only on a click."""
+    """The source cohort for this pair: `match` has what the user confirmed, and `ignore` also what they rejected.
+
+    It changes only on a click."""
+    rejected = [name for name in recall(f"{key}:rejected", []) if name in source.ignore]
+    offered = source.with_(ignore=[name for name in source.ignore if name not in rejected])
     theirs, ours = (
         tables.sample(_SAMPLE).predictors(cohort.predictors(tables), cohort.window_hours or target.window_hours)
-        for cohort, tables in ((source, source_tables), (target, target_tables))
+        for cohort, tables in ((offered, source_tables), (target, target_tables))
     )
     confirmed = {name: match for name, match in source.match.items() if match.to in ours.variables}
+
+    def decided(match: dict[str, Match], rejected: list[str]) -> Cohort:
+        remember(f"{key}:rejected", rejected)
+        return offered.with_(match=match, ignore=[*offered.ignore, *rejected])
+
     with explained():
-        proposal = propose(theirs, expected(ours), confirmed)
+        usable = theirs.predictors(set(theirs.variables) - set(rejected), theirs.window_hours)
+        proposal = propose(usable, expected(ours), confirmed)
         matches = {name: match.confirmed() for name, match in proposal.matches.items()}
         pending = [name for name, match in matches.items() if name not in confirmed and _changes(name, match)]
-        found = len(ours.variables) - len(proposal.missing)
+        found = len({match.to for name, match in matches.items() if name not in pending})
         st.markdown(
             f"**{found} of your {len(ours.variables)} predictors** are in the source."
-            + (f" For {len(pending)}, the name or unit differs: please check and confirm." if pending else "")
+            + (f" {len(pending)} more may be, under another name or unit: please check." if pending else "")
         )
         rows = [
             {
@@ -45,17 +56,23 @@ def matching_form(source: Cohort, source_tables: Tables, target: Cohort, target_
         if lacking := proposal.missing:
             st.caption(literal(f"Not found in the source: {listed(lacking, 20)}. You can match them yourself below."))
         if pending:
-            wrong = st.multiselect("Wrong matches, if any", pending, placeholder="None", key=f"{key}:wrong")
+            wrong = st.multiselect("Wrong matches, if any", pending, placeholder="None", key=f"{key}:wrong:{pending}")
             if st.button("Confirm these matches", type="primary", key=f"{key}:confirm"):
-                return source.with_(match=source.match | {name: matches[name] for name in pending if name not in wrong})
+                right = {name: matches[name] for name in pending if name not in wrong}
+                return decided(source.match | right, [*rejected, *wrong])
 
-    with st.expander("Match two columns yourself"):
+    with st.expander("Match two columns yourself, or undo a match"):
         if entry := _own_match(theirs, ours, key):
             ((name, match),) = entry.items()
             kept = {other: each for other, each in source.match.items() if each.to != match.to}
-            return source.with_(match=kept | {name: match})
-        if confirmed and st.button("Forget the confirmed matches", type="tertiary", key=f"{key}:forget"):
-            return source.with_(match={name: match for name, match in source.match.items() if name not in confirmed})
+            return decided(kept | entry, [other for other in rejected if other != name])
+        labels = {name: f"{name} → {match.to}" for name, match in confirmed.items()}
+        labels |= {name: f"{name} (rejected)" for name in rejected}
+        if labels:
+            undone = st.selectbox("Undo a decision", list(labels), None, labels.get, key=f"{key}:undo:{list(labels)}")
+            if st.button("Undo it", disabled=undone is None, key=f"{key}:undo"):
+                kept = {name: match for name, match in source.match.items() if name != undone}
+                return decided(kept, [name for name in rejected if name != undone])
     return source
 
 

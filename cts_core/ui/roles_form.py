@@ -11,6 +11,7 @@ from cts_core.data.reading.format import Format
 from cts_core.data.reading.opening import read_table
 from cts_core.data.reading.times import TimeUnit
 from cts_core.data.roles import guess_roles
+from cts_core.ui.choices import kept, sticky
 from cts_core.ui.forms import form
 from cts_core.ui.text import literal
 from cts_core.ui.widgets import table
@@ -19,6 +20,7 @@ _STAYS = {
     "id": ("Stay id", "Names each stay. Without one, stays are numbered by row."),
     "patient": ("Patient id", "If a patient can have several stays. It keeps each patient on one side of the test."),
     "period": ("Year or date", "Only needed to study drift over the years."),
+    "site": ("Hospital or region", "Only needed to test each of several sites in turn."),
     "admitted": ("Time of admission", "Only needed if measurements or outcomes have dates instead of hours."),
 }
 _MEASUREMENTS = {
@@ -49,38 +51,25 @@ def roles_form(cohort: Cohort, guess: bool, key: str) -> Cohort:
         st.info("These files are in a standard layout, so the roles of their columns are known.")
     roles = {} if layout else _roles(cohort, guess, key)
     over_time = layout or cohort.events is not None
-    window = st.number_input(
-        "Prediction time, in hours after admission",
-        min_value=0.5,
-        value=cohort.window_hours or (_USUAL_WINDOW if over_time and guess else None),
-        step=1.0,
-        format="%g",
-        key=f"{key}:window:{over_time}",
-        width=320,
-    )
+    start = cohort.window_hours or (_USUAL_WINDOW if over_time and guess else None)
+    look = {"min_value": 0.5, "value": None, "step": 1.0, "format": "%g", "width": 320}
+    label = "Prediction time, in hours after admission"
+    window = kept(st.number_input, label, start, f"{key}:window:{start}", **look)
     st.caption("When the prediction would be made at the bedside. Nothing measured later reaches a model.")
     return cohort.with_(**roles, window_hours=window)
 
 
 def format_form(cohort: Cohort, key: str) -> Cohort:
     """The few things about how files are written that reading cannot always tell."""
-    per_column = cohort.missing if isinstance(cohort.missing, dict) else {}
-    spellings = list(dict.fromkeys(sum(per_column.values(), []) or cohort.missing))
-    left, right = st.columns(2)
-    about = "Blank cells, N/A, NULL and the like are missing already."
-    typed = left.text_input(
-        "Values that mean missing",
-        "; ".join(spellings),
-        placeholder="for example: -1; 999",
-        help=about,
-        key=f"{key}:missing",
+    by_column = dict(cohort.missing) if isinstance(cohort.missing, dict) else {"": cohort.missing}
+    everywhere = "; ".join(by_column.pop("", []))
+    about = "Blank cells, N/A, NULL and the like are missing already. Give one column's own codes in the codebook."
+    look = {"placeholder": "for example: -1; 999", "help": about, "width": 420}
+    typed = _split(
+        kept(st.text_input, "Values that mean missing in every column", everywhere, f"{key}:missing", **look)
     )
-    only = right.text_input(
-        "Only in these columns", "; ".join(per_column), placeholder="all columns", key=f"{key}:missing in"
-    )
-    values = _split(typed)
     written = form(Format, key, cohort.model_dump(), _FORMAT)
-    return cohort.with_(**written, missing=dict.fromkeys(_split(only), values) or values)
+    return cohort.with_(**written, missing=by_column | ({"": typed} if typed else {}) if by_column else typed)
 
 
 def _roles(cohort: Cohort, guess: bool, key: str) -> dict[str, Any]:
@@ -88,7 +77,7 @@ def _roles(cohort: Cohort, guess: bool, key: str) -> dict[str, Any]:
     start = cohort.model_dump()
     if guess:
         guessed = _guess(cohort.stays, cohort.events, written | {"events_sheet": cohort.events_sheet})
-        start |= guessed
+        start |= guessed | {role: start[role] for role in guessed if role in cohort.model_fields_set and start[role]}
     stays = _preview("The stays", cohort.stays, written)
     if guess and not start["period"]:
         start["period"] = next((name for name in stays if name.casefold() == "year"), None)
@@ -100,11 +89,8 @@ def _roles(cohort: Cohort, guess: bool, key: str) -> dict[str, Any]:
     if roles["events_id"] == roles["id"]:
         roles["events_id"] = None
     if roles["time"] and measured[roles["time"]].dtype.kind != "M":
-        units = get_args(TimeUnit)
-        unit = st.radio(
-            "That time is counted in", units, units.index(start["time_unit"]), key=f"{key}:time unit", horizontal=True
-        )
-        roles["time_unit"] = unit
+        label, unit = "That time is counted in", start["time_unit"]
+        roles["time_unit"] = sticky(st.radio, label, get_args(TimeUnit), unit, f"{key}:time:{unit}", horizontal=True)
     return roles
 
 
@@ -116,19 +102,14 @@ def _preview(title: str, path: Path, written: dict[str, Any]) -> pd.DataFrame:
 
 
 def _choose(roles: dict[str, tuple[str, str]], head: pd.DataFrame, start: dict[str, Any], key: str) -> dict[str, Any]:
-    names, chosen = list(head.columns), {}
-    position = {name.casefold(): at for at, name in enumerate(names)}
+    spelt, chosen = {name.casefold(): name for name in head.columns}, {}
     for column, (role, (label, about)) in zip(st.columns(len(roles)), roles.items(), strict=True):
-        first = position.get((start[role] or "").casefold())
-        options = [None, *names]
-        chosen[role] = column.selectbox(
-            label, options, 0 if first is None else first + 1, _or_none, f"{key}:{role}:{first}", about
+        first = spelt.get((start[role] or "").casefold(), "")
+        look = {"format_func": lambda name: name or "(none)", "help": about}
+        chosen[role] = (
+            sticky(column.selectbox, label, ["", *head.columns], first, f"{key}:{role}:{first}", **look) or None
         )
     return chosen
-
-
-def _or_none(name: str | None) -> str:
-    return "(none)" if name is None else name
 
 
 def _split(typed: str) -> list[str]:

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from streamlit.testing.v1 import AppTest
 
+from cts_core.data.matching import standardise
 from cts_core.data.simulated import write_cohort
 from cts_core.studies.study import Study
 from tests.cohorts import cohort_of
@@ -11,14 +12,16 @@ def _editing(form):
     import streamlit as st
 
     from cts_core.studies.sides import load
-    from cts_core.ui import cohort_forms, matching_form, outcome_form
+    from cts_core.ui import codebook_form, cohort_forms, matching_form, outcome_form
 
     cohort = st.session_state["cohort"]
     if form == "matching_form":
         target = st.session_state["target"]
         changed = matching_form.matching_form(cohort, load(cohort), target, load(target), "k")
     else:
-        changed = getattr(outcome_form if form == "outcome_form" else cohort_forms, form)(cohort, load(cohort), "k")
+        changed = getattr({"outcome_form": outcome_form, "codebook_form": codebook_form}.get(form, cohort_forms), form)(
+            cohort, load(cohort), "k"
+        )
     if changed != cohort:
         st.session_state["cohort"] = changed
         st.rerun()
@@ -103,17 +106,17 @@ def test_rules_are_applied_or_refused(cohort):
 
 
 def test_units_and_codes_are_confirmed(tmp_path):
-    form = Form(_editing, "units_form", cohort=cohort_of(tmp_path, {"crp": [3, 40], "sex": [1, 2], "L7": [80, 90]}))
+    form = Form(_editing, "codebook_form", cohort=cohort_of(tmp_path, {"crp": [3, 40], "sex": [1, 2], "L7": [80, 90]}))
     for answers in [
-        ("crp", {"is in": "mg/L"}),
-        ("sex", {"where female is": "2"}),
-        ("L7", {"is": "creatinine", "in": "µmol/L"}),
+        ("crp", {"Its unit": "mg/L"}),
+        ("sex", {"Female is": "2"}),
+        ("L7", {"It measures": "creatinine", "Its unit": "µmol/L"}),
     ]:
-        form.set("Correct or add a column", answers[0])
+        form.set("Correct a column", answers[0])
         for label, value in answers[1].items():
             form.set(label, value)
         form.press("Save")
-    assert list(form.app.dataframe[0].value["Read as"]) == ["C-reactive protein", "Sex", "Creatinine"]
+    assert set(standardise(form["cohort"].load(), form["cohort"].match).variables) == {"sex", "crp", "creatinine"}
 
 
 @pytest.fixture
@@ -136,6 +139,18 @@ def test_matches_are_proposed_and_confirmed(two_cohorts):
     form.press("Add this match")
     found = {name: (match.to, match.scale) for name, match in form["cohort"].match.items()}
     assert found == {"creatinine": ("creatinine", 88.4), "hr": ("Puls", 1), "x": ("z", 1)}
+
+
+def test_a_rejected_match_does_not_count_and_each_decision_can_be_undone(two_cohorts):
+    form = Form(_editing, "matching_form", cohort=two_cohorts[0], target=two_cohorts[1])
+    form.set("Wrong matches, if any", ["creatinine"])
+    form.press("Confirm these matches")
+    assert (list(form["cohort"].match), form["cohort"].ignore) == (["hr"], ["creatinine"])
+    assert form.app.markdown[0].value == "**2 of your 4 predictors** are in the source."
+    for name in ("hr", "creatinine"):
+        form.set("Undo a decision", name)
+        form.press("Undo it")
+    assert not form["cohort"].match and not form["cohort"].ignore
 
 
 @pytest.mark.parametrize("remedy", ["Convert", "Mark as trusted"])

@@ -1,3 +1,4 @@
+import pandas as pd
 import pytest
 
 from cts_core.workspace import demo, store
@@ -57,9 +58,10 @@ def test_a_repeated_stay_id_is_named(page):
 
 def test_a_value_can_mean_missing_in_one_column_only(page):
     upload(page, "The stays", "ward.csv", b"chol,died\n0,0\n210,1\n190,0\n")
-    choose(page, "text_input", "Values that mean missing", "0")
-    choose(page, "text_input", "Only in these columns", "chol")
     press(page, "Confirm the columns")
+    choose(page, "selectbox", "Correct a column", "chol")
+    choose(page, "text_input", "Codes for a missing value", "0")
+    press(page, "Save")
     assert store.cohorts()[0].cohort.load().stays.isna().sum().to_dict() == {"chol": 1, "died": 0}
 
 
@@ -69,7 +71,8 @@ def test_every_tab_opens_and_stays_can_become_patient_days(home, open_page):
     for tab in [tab.label for tab in page.tabs]:
         page.session_state[f"cohort tabs:{stored.key}"] = tab
         assert not page.run().exception and not page.error
-    assert find(page.selectbox, "Creatinine").value == "creatinine"
+    page.session_state[f"cohort tabs:{stored.key}"] = "Daily prediction"
+    assert find(page.run().selectbox, "Creatinine").value == "creatinine"
     page.session_state[f"cohort tabs:{stored.key}"] = "Daily prediction"
     press(page, "Predict every day")
     assert "patient-days" in words(page)
@@ -88,3 +91,60 @@ def test_the_real_example_is_fetched_only_on_a_click_and_a_failure_leaves_nothin
     press(page, "Download PhysioNet 2012")
     assert len(asked) == 1 and "could not be downloaded (no network)" in words(page)
     assert not store.cohorts()
+
+
+def export(rows=120, **columns):
+    base = {"id": range(rows), "age": 30 + pd.RangeIndex(rows) % 50, "pain": pd.RangeIndex(rows) % 11}
+    frame = pd.DataFrame(base | {"old": 1.5, "died": pd.RangeIndex(rows) % 2}).assign(**columns)
+    frame.loc[::9, "pain"] = -9
+    return frame.dropna(axis=1, how="all").to_csv(index=False).encode()
+
+
+def test_an_open_point_comes_first_and_a_button_settles_it(page):
+    upload(page, "The stays", "st. mary 2.0.csv", export())
+    press(page, "Confirm the columns")
+    assert page.dataframe[0].value["Column"].iloc[0] == "pain" and "1 question" in words(page)
+    press(page, "-9 means not recorded")
+    (stored,) = store.cohorts()
+    assert (stored.name, stored.cohort.missing) == ("st. mary 2.0", {"pain": ["-9"]})
+    assert "question" not in words(page) and '"-9"' in (stored.folder / "codebook.json").read_text()
+
+
+def test_unconfirmed_roles_survive_a_reload(page, open_page):
+    upload(page, "The stays", "ward.csv", export())
+    choose(page, "selectbox", "Patient id", "pain")
+    assert find(open_page("1_Cohorts.py").selectbox, "Patient id").value == "pain"
+
+
+def test_a_newer_export_keeps_every_choice_and_asks_about_what_changed(page):
+    upload(page, "The stays", "march.csv", export())
+    press(page, "Confirm the columns")
+    (stored,) = store.cohorts()
+    stored.update(cohort=stored.cohort.with_(missing={"pain": ["-9"]}, ignore=["old"], include={"min_age": 40}))
+
+    def replace(content):
+        for step in (page.run, lambda: upload(page, "Newer stays", "april.csv", content)):
+            page.session_state[f"cohort tabs:{stored.key}"] = "Newer export"
+            step()
+        page.session_state[f"cohort tabs:{stored.key}"] = "Newer export"
+        press(page, "Replace with a newer export")
+
+    replace(export(150, age=None))
+    assert "Nothing was replaced" in words(page) and store.cohorts()[0].cohort.stays.name == "march.csv"
+    replace(export(150, old=None, fresh=2.5))
+    assert not store.cohorts()[0].confirmed
+    press(page, "That is right")
+    press(page, "Leave it out")
+    (newer,) = store.cohorts()
+    assert newer.confirmed and (newer.cohort.missing, newer.cohort.ignore) == ({"pain": ["-9"]}, ["fresh"])
+    assert page.header[0].value.startswith("120 stays") and not stored.cohort.stays.exists()
+
+
+def test_measurements_are_removed_only_after_a_question(page):
+    upload(page, "The stays", "ward.csv", demo.example_file("stays", 60))
+    upload(page, "Measurements", "labs.csv", demo.example_file("long", 60))
+    file = store.cohorts()[0].cohort.events
+    press(page, "Use no measurements")
+    assert file.exists()
+    press(page, "Remove them")
+    assert store.cohorts()[0].cohort.events is None and not file.exists()

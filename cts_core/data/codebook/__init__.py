@@ -4,7 +4,9 @@
 study's answer. An answer to a point is a set of ordinary `[cohort]` keys, so a settled point is never asked again."""
 
 from cts_core.data.codebook.entries import Codebook, Entry, describe
+from cts_core.data.codebook.listing import listing
 from cts_core.data.codebook.points import Answer, OpenPoint
+from cts_core.data.codebook.renewal import changes, renewed
 from cts_core.data.codebook.review import open_points
 
-__all__ = ["Answer", "Codebook", "Entry", "OpenPoint", "describe", "open_points"]
+__all__ = ["Answer", "Codebook", "Entry", "OpenPoint", "changes", "describe", "listing", "open_points", "renewed"]

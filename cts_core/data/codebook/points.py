@@ -46,7 +46,7 @@ class OpenPoint:
 
     column: str
     kind: str
-    """A lasting tag: patient, identifier, missing-code, categories, outcome-values, impossible or long-file."""
+    """A lasting tag: patient, identifier, missing-code, categories, outcome-values, impossible, long-file, changed."""
     cause: str
     """What is doubtful. It holds no count and no patient's value, so a report may print it."""
     answers: tuple[Answer, ...]

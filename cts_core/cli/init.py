@@ -1,0 +1,135 @@
+"""`cts init`: a first study file, with everything that CTS proposes about the columns."""
+
+import argparse
+import os
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cts_core.errors import InputError
+
+if TYPE_CHECKING:
+    from cts_core.data.cohort import Cohort
+
+_USUAL_WINDOW = 24
+_METHODS = ["linear", "xgboost"]
+_ABOUT = {
+    "id": "names each stay",
+    "patient": "keeps a patient's stays on one side of the test",
+    "admitted": "measurements are timed from this",
+    "events_id": "names the stay in the measurements",
+    "time": "when each measurement was taken",
+    "variable": "names the test",
+    "value": "holds its result",
+    "unit": "holds the result's unit",
+    "window_hours": "CHECK: the prediction time; nothing measured later reaches a model",
+}
+
+
+def add(commands: Any) -> None:
+    about = "Write a commented study file: the columns' roles as proposed, and every open point with its answers."
+    parser = commands.add_parser("init", help="write a first study file for your files", description=about)
+    parser.add_argument("stays", type=Path, help="the table with a row per stay, or a folder in a standard layout")
+    parser.add_argument("--events", type=Path, metavar="FILE", help="measurements over time")
+    parser.add_argument("--outcome", required=True, metavar="COLUMN", help="the column to predict")
+    parser.add_argument("--out", type=Path, default=Path("study.toml"), help="the file to write (default: study.toml)")
+    parser.set_defaults(handler=init)
+
+
+def init(options: argparse.Namespace) -> None:
+    from cts_core.data.cohort import Cohort
+    from cts_core.data.roles import guess_roles
+
+    if options.out.exists():
+        raise InputError(f"{options.out} exists already, and was left as it is. Name another file with --out.")
+    files = {key: path.absolute() for key in ("stays", "events") if (path := getattr(options, key))}
+    cohort = Cohort.parse(files | guess_roles(**files), "the options")
+    if options.events or cohort.has_layout():
+        cohort = cohort.with_(window_hours=_USUAL_WINDOW)
+    cohort, questions, codebook = _examine(cohort, options.outcome)
+    lines = _study_file(cohort, options.outcome, options.out.absolute().parent, questions, codebook)
+    options.out.parent.mkdir(parents=True, exist_ok=True)
+    options.out.write_text("\n".join(lines) + "\n", "utf-8")
+
+    print(f"Wrote {options.out}. Read it: the roles and `ignore` are proposals.")
+    if questions:
+        print("\nOpen points, which stop the study until the file settles them:")
+        print(*(f"- {question}" for question in questions), sep="\n")
+    print(f"\nNext: cts check {options.out}")
+
+
+def _examine(cohort: "Cohort", outcome: str) -> tuple["Cohort", list[str], list[str]]:
+    """The cohort with a proposed `ignore`, what would stop its study, and its codebook as lines of text."""
+    from cts_core.data import names
+    from cts_core.data.codebook import describe, listing
+    from cts_core.data.reading.format import Ambiguous
+    from cts_core.studies.audit import audit
+    from cts_core.studies.design import design
+    from cts_core.studies.sides import load
+    from cts_core.studies.study import Study
+
+    try:
+        tables = load(cohort)
+    except Ambiguous as question:
+        return cohort.with_(ignore=[]), [f"{question} The other columns are checked once this is settled."], []
+    column = tables.find(outcome, "--outcome")
+    offered = [name for name in cohort.predictors(tables) if name in tables.stays and name != column]
+    cohort = cohort.with_(ignore=[name for name in offered if names.after_the_fact(name)])
+    table = listing(describe(cohort, tables, [column])).drop(columns="Known at prediction")
+    table = table.loc[:, (table != "").any()]
+    widths = {heading: max(len(heading), table[heading].str.len().max()) for heading in table}
+    rows = [list(table), *table.to_numpy()]
+    codebook = ["  ".join(map(str.ljust, row, widths.values())).rstrip() for row in rows]
+    try:
+        findings = audit(design(Study(methods=_METHODS, cohort=cohort, target={"outcomes": [column]})))
+    except InputError as mistake:
+        return cohort, [str(mistake)], codebook
+    return cohort, [finding.message for finding in findings if finding.stops], codebook
+
+
+def _study_file(
+    cohort: "Cohort", outcome: str, folder: Path, questions: list[str], codebook: list[str]
+) -> Iterator[str]:
+    from cts_core.data.codebook.points import toml_line
+
+    yield "# Proposed by `cts init` from the names and values in your files. Check each line, then run `cts check`."
+    yield ""
+    yield toml_line("methods", _METHODS)
+    yield ""
+    yield "[cohort]"
+    for key, value in cohort.as_written().items():
+        if key != "ignore":
+            written = _relative(Path(value), folder) if key in ("stays", "events") else value
+            yield toml_line(key, written) + (f"  # {_ABOUT[key]}" if key in _ABOUT else "")
+    if not cohort.patient:
+        yield '# patient = "..."  # none was found: name the column if a patient can have several stays'
+    yield ""
+    yield "# CHECK: every other column is a predictor. Add whatever is not known at the time of prediction."
+    yield toml_line("ignore", cohort.ignore)
+    for question in questions:
+        yield ""
+        yield from _comment(f"OPEN POINT: {question}")
+    yield from ["", "[target]", toml_line("outcomes", [outcome]), ""]
+    yield '# To borrow, name a model, or other patients with `where` or [source.cohort], and add the method "auto".'
+    yield from ["# [source]", '# model = "icu-mortality"', ""]
+    yield from ["[protocol]", 'kind = "k-fold"  # every patient is tested once', "fractions = [0.25, 0.5, 1.0]"]
+    yield "repeats = 3"
+    if codebook:
+        yield from ["", "# The codebook, as these keys give it:", *(f"#   {_printable(line)}" for line in codebook)]
+
+
+def _comment(text: str) -> Iterator[str]:
+    """Prose is wrapped. Indented lines are TOML to uncomment, and stay whole."""
+    for line in text.splitlines():
+        parts = [line] if line.startswith(" ") else textwrap.wrap(line, 116)
+        yield from (f"# {_printable(part)}" for part in parts)
+
+
+def _printable(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def _relative(path: Path, folder: Path) -> str:
+    """With forward slashes, which every system reads. A file on another Windows drive has no relative path."""
+    return Path(os.path.relpath(path, folder)).as_posix() if path.drive == folder.drive else path.as_posix()
