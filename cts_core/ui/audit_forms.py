@@ -1,54 +1,60 @@
-"""The audit on the Train page: its findings, a button for each remedy, and who is in the study."""
+"""The audit on the Train page: a question with buttons for each finding, and who is in the study."""
 
+from dataclasses import asdict
 from typing import Any
 
 import pandas as pd
 import streamlit as st
 
+from cts_core.parts import digest
 from cts_core.report import patients
-from cts_core.studies.audit import Finding, audit
+from cts_core.studies.audit import Finding, Remedy, audit
 from cts_core.studies.describe import describe
 from cts_core.studies.design import design
 from cts_core.studies.study import Study
-from cts_core.ui.text import explained, literal
+from cts_core.ui.choices import recall, remember
+from cts_core.ui.text import counted, explained, literal
 from cts_core.ui.widgets import show
 
-Remedy = tuple[str, dict[str, Any]]
-"""What was done, in words, and the entries that it adds to the cohort."""
+_SCOPE: dict[str, Any] = {
+    "cohort": {"stays"},
+    "target": {"outcomes"},
+    "source": {"cohort": {"stays"}, "where": True, "score": True},
+}
+"""What an answer holds for: under another source, a conversion would be wrong."""
 
 
 def audit_panel(study: Study, key: str) -> tuple[Study, bool]:
-    """The study with the user's remedies, and whether it may start."""
-    # A remedy holds for one pair of cohorts and rows: under another source, a conversion would be wrong.
-    scope = study.model_dump_json(include={"cohort": {"stays"}, "source": {"cohort": {"stays"}, "where": True}})
-    remedies: list[Remedy] = st.session_state.setdefault(f"{key}:remedies", {}).setdefault(scope, [])
-    for _, entries in remedies:
-        study = _remedied(study, entries)
-    if remedies:
-        text, button = st.columns([5, 1], vertical_alignment="center")
-        text.caption(literal(" ".join(words for words, _ in remedies)))
-        button.button("Undo", f"{key}:undo", on_click=remedies.__delitem__, args=(-1,), type="tertiary")
+    """The study with the user's answers, and whether it may start."""
+    key = f"{key}:{digest(study.model_dump_json(include=_SCOPE))}"
+    answers = recall(key, [])
+    if answers:
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.caption(literal(" ".join(_in_words(**answer) for answer in answers)), width="content")
+            st.button("Undo", f"{key}:undo", on_click=remember, args=(key, answers[:-1]), type="tertiary")
 
     with explained():
+        for answer in answers:
+            study = Remedy(**answer["remedy"]).settle(study, answer["column"])
         what = study.model_dump_json(exclude={"protocol": {"fractions", "repeats"}, "report": True})
         findings, tables = _examine(what, study)
         stops = [finding for finding in findings if finding.stops]
-        for position, finding in enumerate(stops):
-            st.error(literal(f"{finding.public} {finding.evidence}"), icon=":material/block:")
-            _buttons(finding, remedies, f"{key}:stop:{position}")
+        for finding in stops:
+            with st.container(border=True):
+                st.error(literal(f"{finding.public} {finding.evidence}"), icon=":material/help:")
+                _buttons(finding, key)
         warnings = [finding for finding in findings if not finding.stops]
-        if not stops:
-            st.success("No leak and no unit mismatch was found that would stop this study.", icon=":material/check:")
-        if warnings:
-            to_decide = any(finding.variable and finding.advice for finding in warnings)
-            with st.expander(f"Worth knowing before you train ({len(warnings)})", to_decide):
-                for position, finding in enumerate(warnings):
-                    st.markdown(literal(f"{finding.public} {finding.evidence}"))
-                    if finding.advice:
-                        _buttons(finding, remedies, f"{key}:warning:{position}")
-        if st.toggle("Show who is in this study", key=f"{key}:who"):
-            show(patients.flow(tables["flow"]), key)
-            show(patients.characteristics(tables["characteristics"], tables["flow"]), key)
+        label = (
+            "Nothing else in the checks stops this study" if stops else "The checks found nothing that stops this study"
+        )
+        label += f" ({counted(len(warnings), 'note')})" if warnings else ""
+        with st.expander(label, any(each.remedies for each in warnings), icon=":material/check:"):
+            for finding in warnings:
+                st.markdown(literal(f"{finding.public} {finding.evidence}"))
+                _buttons(finding, key)
+            if st.toggle("Show who is in this study", key=f"{key}:who"):
+                show(patients.flow(tables["flow"]), key)
+                show(patients.characteristics(tables["characteristics"], tables["flow"]), key)
         return study, not stops
     return study, False
 
@@ -59,24 +65,18 @@ def _examine(what: str, _study: Study) -> tuple[list[Finding], dict[str, pd.Data
     return audit(plan), describe(plan)
 
 
-def _buttons(finding: Finding, remedies: list[Remedy], key: str) -> None:
-    if not (name := finding.variable):
+def _buttons(finding: Finding, key: str) -> None:
+    if not finding.remedies:
         return
-    offers: dict[str, Remedy] = {
-        "Convert": (f"'{name}' is converted.", finding.conversion),
-        "Leave it out": (f"'{name}' is left out.", {"ignore": [name]}),
-        "Mark as trusted": (f"'{name}' is trusted.", {"trusted": [name]}),
-    }
     with st.container(horizontal=True):
-        for label, remedy in offers.items():
-            if remedy[1]:
-                about = "It is right as it is, and known at the prediction time." if "trusted" in remedy[1] else None
-                st.button(label, f"{key}:{label}", about, remedies.append, (remedy,))
+        for remedy in finding.remedies:
+            own = f"{key}:{digest(finding.public, remedy.label)}"
+            st.button(literal(remedy.label), own, on_click=_answer, args=(key, finding.variable, remedy))
 
 
-def _remedied(study: Study, entries: dict[str, Any]) -> Study:
-    ((name, added),) = entries.items()
-    if name == "match" and study.source and (other := study.source.cohort):
-        return study.with_(source=study.source.with_(cohort=other.with_(match=other.match | added)))
-    had = getattr(study.cohort, name)
-    return study.with_(cohort=study.cohort.with_(**{name: had | added if isinstance(added, dict) else [*had, *added]}))
+def _answer(key: str, column: str | None, remedy: Remedy) -> None:
+    remember(key, [*recall(key, []), {"column": column, "remedy": asdict(remedy)}])
+
+
+def _in_words(column: str | None, remedy: dict[str, Any]) -> str:
+    return f"'{column}': {remedy['label']}." if column else f"{remedy['label']}."

@@ -8,7 +8,8 @@ from sklearn.metrics import roc_auc_score
 from cts_core import Model, run
 from cts_core.cli import main
 from cts_core.data.simulated import write_cohort
-from cts_core.studies.audit import audit, auroc_margin
+from cts_core.studies.audit import audit
+from cts_core.studies.audit.association import auroc_margin
 from cts_core.studies.describe import describe
 from cts_core.studies.design import design
 from cts_core.studies.study import Study
@@ -71,7 +72,9 @@ def test_giveaways_among_measurements_count_only_within_the_window(tmp_path):
 
 def test_a_numeric_outcome_in_another_unit_stops(tmp_path):
     stays = patients().assign(cost=lambda frame: np.exp(frame["x"]), near=lambda frame: frame["x"] + frame["age"] / 20)
-    assert stopped(study_of(tmp_path, stays, outcome="x")) == {"cost"}
+    assert stopped(study_of(tmp_path, stays, outcome="x", ignore=["age"])) == {"cost"}
+    (joint,) = (each for each in audit(design(study_of(tmp_path, stays, outcome="x", ignore=["cost"]))) if each.stops)
+    assert set(joint.variables) == {"near", "age"}
 
 
 def test_strong_predictors_and_noise_do_not_stop(tmp_path):
@@ -99,7 +102,7 @@ def test_suspect_names_warn(tmp_path):
     stays = patients().assign(serial=draw.permutation(N), los=draw.random(N), pre_icu_los=draw.random(N))
     stays = stays.assign(discharge_ward=draw.choice(["a", "b"], N), died_in_icu=draw.integers(0, 2, N))
     findings = audit(design(study_of(tmp_path, stays)))
-    assert {each.variable for each in findings} - {None} == {"serial", "los", "discharge_ward", "died_in_icu"}
+    assert {each.variable for each in findings} - {None} == {"los", "discharge_ward", "died_in_icu"}
     assert not any(each.stops for each in findings)
     assert stopped(study_of(tmp_path, stays, window_hours=24)) == {"los"}
 
@@ -119,8 +122,8 @@ def test_a_unit_mismatch_in_one_file_stops_until_the_advice_is_followed(tmp_path
     stays[name] = np.where(stays["site"] == "A", values * scale + offset, values)
     source = {"where": {"site": "A"}}
     (finding,) = (each for each in audit(design(study_of(tmp_path, stays, source=source))) if each.stops)
-    table, line = finding.advice.partition("add under ")[2].split(": ", 1)
-    fixed = study_of(tmp_path, stays, source=source, **tomllib.loads(f"{table}\n{line}")["cohort"])
+    line = finding.advice.partition("Convert: under [cohort]\n")[2].splitlines()[0]
+    fixed = study_of(tmp_path, stays, source=source, **tomllib.loads(line))
     assert not stopped(fixed)
     plan = design(fixed)
     assert plan.source.inputs.stays[name].median() == pytest.approx(plan.target.inputs.stays[name].median(), rel=0.2)
@@ -152,7 +155,7 @@ def test_a_source_chosen_by_the_year_of_a_date_can_be_converted(tmp_path):
     stays["creatinine"] = np.random.default_rng(1).lognormal(0, 0.5, N) * np.repeat([88.4, 1], N // 2)
     source = {"where": {"day": "2019"}}
     (finding,) = (each for each in audit(design(study_of(tmp_path, stays, source=source))) if each.stops)
-    assert not stopped(study_of(tmp_path, stays, source=source, **finding.conversion))
+    assert not stopped(study_of(tmp_path, stays, source=source, **finding.remedies[0].keys))
 
 
 def test_shift_and_shared_patients_warn(tmp_path):
@@ -212,16 +215,16 @@ def test_the_sepsis_study_stops_only_without_its_ignore_line(real_data):
     assert stopped(study.with_(cohort=study.cohort.with_(ignore=[]))) == {"sepsis_hour", "last_hour"}
 
 
-def test_other_codes_for_one_column_warn_until_matched(tmp_path):
+def test_other_codes_for_one_column_stop_until_matched(tmp_path):
     sex = np.random.default_rng(1).integers(0, 2, N)
 
     def study(**keys):
         theirs = cohort_of(tmp_path, patients(2).assign(sex=np.where(sex, "M", "F")), name="theirs", **keys)
         return study_of(tmp_path, patients(1).assign(sex=sex), source={"cohort": theirs})
 
-    assert "different values for 'sex'" in said(study())
+    assert stopped(study()) == {"sex"}
     matched = study(match={"sex": {"to": "sex", "values": {"F": 0, "M": 1}}})
-    assert "different values" not in said(matched)
+    assert not stopped(matched)
     assert list(design(matched).source.inputs.stays["sex"]) == list(sex)
 
 

@@ -1,10 +1,52 @@
-"""What the audit says."""
+"""What the audit says, and the answers that settle it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
+from cts_core.data.codebook import Answer
 from cts_core.errors import InputError
+from cts_core.studies.study import Study
+
+Table = Literal["cohort", "source", "source.cohort"]
+
+
+@dataclass(frozen=True)
+class Remedy(Answer):
+    """An answer whose keys go into any table of the study file."""
+
+    table: Table = "cohort"
+
+    def settings(self, study: Study) -> Any:
+        """The part of the study that it changes."""
+        settings: Any = study
+        for key in self.table.split("."):
+            settings = getattr(settings, key)
+        return settings
+
+    def settle(self, study: Study, column: str | None = None) -> Study:
+        """The study with this answer given to a finding about `column`."""
+        changed = self.apply(self.settings(study))
+        if self.table == "source.cohort":
+            assert study.source
+            changed = study.source.with_(cohort=changed)
+        values = study.with_(**{self.table.partition(".")[0]: changed}).as_written()
+        if self.outcome and column:
+            sides = {"cohort": ["target", "source"], "source.cohort": ["source"]}[self.table]
+            for side in filter(None, map(values.get, sides)):
+                if outcomes := side.get("outcomes"):
+                    side["outcomes"] = [self.outcome if _same(name, column) else name for name in outcomes]
+                elif self.table == "source.cohort":
+                    side["outcomes"] = [self.outcome]
+        return Study.parse(values)
+
+
+def leave_out(name: str, label: str = "Leave it out") -> Remedy:
+    return Remedy(label, {"ignore": [name]})
+
+
+def trust(*names: str, label: str = "Mark as trusted") -> Remedy:
+    return Remedy(label, {"trusted": list(names)})
 
 
 @dataclass(frozen=True)
@@ -16,22 +58,48 @@ class Finding:
     advice: str = ""
     """What to change in the study file."""
     variable: str | None = None
-    """The predictor that it is about, under the target's name."""
-    conversion: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """The entries that resolve a unit mismatch, by cohort key. `match` is the source cohort's."""
+    """The column that it is about, under the target's name."""
+    remedies: tuple[Remedy, ...] = ()
+    """The answers that settle it, the likeliest first."""
+    kind: str = ""
+    """A lasting tag for a finding that can stop a study, such as "follow-up" or "missing-code"."""
+    others: tuple[str, ...] = ()
+    """The columns that it is about together with `variable`."""
+    trusted: bool = False
+    """Whether it would stop the study, had the user not vouched for it."""
     message: str = field(init=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "message", " ".join(filter(None, [self.public, self.evidence, self.advice])))
 
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return (self.variable, *self.others) if self.variable else ()
+
+
+def study_lines(finding: Finding, study: Study) -> str:
+    """Each remedy with the lines that give it."""
+    lines = ["Settle it with one of:" if len(finding.remedies) > 1 else "To settle it:"]
+    for remedy in finding.remedies:
+        then = f', and predict "{remedy.outcome}" under `outcomes`' if remedy.outcome else ""
+        lines.append(f"    # {remedy.label}: under [{remedy.table}]{then}")
+        lines += [f"    {line}" for line in remedy.lines(remedy.settings(study))]
+    return "\n".join(lines)
+
 
 def stop_on(findings: Iterable[Finding]) -> None:
     """Raise one error that names everything that stops the study."""
     if stops := [f"- {finding.message}" for finding in findings if finding.stops]:
-        trust = "If you are sure that a column is right as it is, list it under `trusted` in [cohort]."
-        raise InputError("\n".join(["The audit stopped this study before training.", *stops, trust]))
+        lines = ["The audit stopped this study before training.", *stops]
+        if len(stops) > 1:
+            lines.append("Where two answers set the same key, put their entries together on one line.")
+        raise InputError("\n".join(lines))
 
 
 def listed(names: Iterable[str], most: int = 8) -> str:
     quoted = [f"'{name}'" for name in names]
     return ", ".join(quoted[:most]) + (" and others" if len(quoted) > most else "")
+
+
+def _same(one: str, two: str) -> bool:
+    return one.casefold() == two.casefold()

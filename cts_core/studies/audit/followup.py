@@ -7,6 +7,7 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 
+from cts_core.data.dictionary import recognise
 from cts_core.data.names import words
 from cts_core.studies.audit.association import auroc, chance_error
 
@@ -41,7 +42,9 @@ def follow_up_times(stays: pd.DataFrame, truth: np.ndarray | None) -> Iterator[t
     fine = [name for name in numbers if name not in found and len(pd.unique(numbers[name])) > 30][:_MOST_DATES]
     for start, end in permutations(fine, 2):
         days = numbers[end] - numbers[start]
-        if np.count_nonzero(days < 0) <= 0.005 * len(days) and (why := _evidence("", days.clip(0), truth)):
+        # An end never precedes its start, however close they come. Two measurements that come as close would cross.
+        close = np.count_nonzero(days <= 0.1 * np.nan_to_num(days).mean())
+        if close >= 15 * (1 + np.count_nonzero(days < 0)) and (why := _evidence("", days.clip(0), truth)):
             yield (end, start), why
 
 
@@ -52,7 +55,7 @@ def often_equal(one: np.ndarray, two: np.ndarray) -> bool:
 
 
 def _could_be_time(column: pd.Series) -> bool:
-    if column.dtype.kind != "f":
+    if column.dtype.kind != "f" or recognise(str(column.name)):
         return False
     return bool(column.nunique() >= _FEWEST and np.mean(column < 0) < 0.01 and column.max() > 1)
 
@@ -82,7 +85,9 @@ def _starts_at_zero(values: np.ndarray, truth: np.ndarray, strong: bool) -> bool
 
     A protective measurement, such as albumin, stays clear of zero, or else has a long tail of high values."""
     events, others = values[truth == 1], values[truth == 0]
-    if len(np.unique(events)) < min(len(events) / 2, 22) or np.mean(others == 0) > 0.05:
+    if events.min() > 0.15 * np.median(others) or len(np.unique(events)) < min(len(events) / 2, 22):
+        return False
+    if np.mean(others == 0) > 0.05:
         return False
     earliest, (middle, late) = np.quantile(events, 0.05), np.quantile(others, [0.5, 0.95])
     if earliest <= 0:

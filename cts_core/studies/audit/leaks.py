@@ -1,16 +1,20 @@
 """Predictors that know what nobody could know at the prediction time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from cts_core.data import names
 from cts_core.data.outcomes import Outcome
 from cts_core.data.tables import Tables
-from cts_core.studies.audit.findings import Finding
+from cts_core.studies.audit.association import auroc_of_counts, rank_correlation
+from cts_core.studies.audit.findings import Finding, leave_out, trust
+from cts_core.studies.audit.followup import follow_up_times, often_equal
+from cts_core.studies.audit.joint import Summary, joint_giveaway
 from cts_core.studies.sides import Side
+from cts_core.wording import joined
 
 # AUROC, or rank correlation for a numeric outcome. The best single clinical predictors reach about 0.95.
 _STOP_NUMBER, _STOP_CATEGORY, _STOP_CORRELATION, _WARN = 0.98, 0.96, 0.985, 0.93
@@ -20,16 +24,6 @@ _SURE = 4.0
 _FEWEST = 5
 _PER_CLASS = 600
 _MOST_CATEGORIES = 60
-_LEAVE_OUT = "Add it to `ignore`."
-
-
-class _Glance(NamedTuple):
-    """One number per stay, taken from a variable."""
-
-    variable: str
-    what: str
-    values: np.ndarray
-    ordered: bool = True
 
 
 class _Clue(NamedTuple):
@@ -40,45 +34,94 @@ class _Clue(NamedTuple):
 
 
 def leaks(side: Side) -> Iterator[Finding]:
-    """Giveaways and record lengths, judged on a sample of each outcome's events and non-events."""
+    """Giveaways, record lengths and follow-up times, judged on a sample of each outcome's events and non-events."""
     samples = {name: _sample(outcome) for name, outcome in side.outcomes.items()}
     chosen = np.any(list(samples.values()), axis=0)
-    inputs, record_end = side.inputs.where(chosen), side.tables.record_ends()[chosen]
-    beyond = record_end > (inputs.window_hours or np.inf)
-    rows = {name: np.flatnonzero(sample[chosen]) for name, sample in samples.items()}
+    inputs = side.inputs.where(chosen)
     truths = {name: side.outcomes[name].values[samples[name]] for name in samples}
     # Whatever is seen in fewer stays than this cannot give away even a part of an outcome.
     smallest = min(min(np.sum(truth == 1), np.sum(truth != 1)) or len(truth) for truth in truths.values())
+    summaries = list(_summaries(inputs, max(_FEWEST, smallest // 4)))
+    judged = {
+        name: [each._replace(values=each.values[sample[chosen]]) for each in summaries]
+        for name, sample in samples.items()
+    }
 
-    lengths: dict[str, str] = {}
     clues: dict[str, tuple[_Clue, str]] = {}
-    for glance in _glances(inputs, max(_FEWEST, smallest // 4)):
-        if glance.what in ("value", "highest value") and glance.ordered:
-            correlation, count = _rank_correlation(glance.values[beyond], record_end[beyond])
+    for name, truth in truths.items():
+        judge = _binary_clue if side.outcomes[name].binary else _numeric_clue
+        for summary in judged[name]:
+            clue = judge(summary, truth)
+            if clue and (summary.variable not in clues or clue[:2] > clues[summary.variable][0][:2]):
+                clues[summary.variable] = clue, name
+    giveaways = [_giveaway(name, *found) for name, found in clues.items()]
+    stops = [each for each in giveaways if each.stops]
+    stops += _record_lengths(inputs, summaries, side.tables.record_ends()[chosen])
+    stops += _follow_up_times(side, inputs, {name: sample[chosen] for name, sample in samples.items()}, truths)
+    yield from stops
+
+    known = {name for finding in stops for name in finding.variables}
+    for name, truth in truths.items():
+        binary = side.outcomes[name].binary
+        found = joint_giveaway([each for each in judged[name] if each.variable not in known], truth, binary)
+        if found:
+            verb = "together give away" if len(found[0]) > 1 else "gives away"
+            measure = "an AUROC" if binary else "a rank correlation"
+            evidence = f"A model of nothing else reaches {measure} of {found[1]:.3f} on other stays."
+            yield _stop("joint-giveaway", found[0], f"{verb} '{name}'.", evidence)
+    yield from (each for each in giveaways if not each.stops)
+
+
+def _stop(kind: str, columns: Sequence[str], what: str, evidence: str) -> Finding:
+    """`what` follows the columns' names."""
+    remedies = [leave_out(name, f"Leave out '{name}'" if len(columns) > 1 else "Leave it out") for name in columns]
+    known = "They are" if len(columns) > 1 else "It is"
+    remedies.append(trust(*columns, label=f"{known} known at the prediction time"))
+    public = " ".join([joined(f"'{name}'" for name in columns), what])
+    return Finding(True, public, evidence, "", columns[0], tuple(remedies), kind, tuple(columns[1:]))
+
+
+def _giveaway(name: str, clue: _Clue, outcome: str) -> Finding:
+    verb = "gives away" if clue.stops else "may give away"
+    finding = _stop("giveaway", [name], f"{verb} '{outcome}' by {clue.how}.", clue.evidence)
+    advice = "If it is recorded after the prediction time, add it to `ignore`."
+    return finding if clue.stops else replace(finding, stops=False, advice=advice)
+
+
+def _record_lengths(inputs: Tables, summaries: list[Summary], record_end: np.ndarray) -> Iterator[Finding]:
+    if not inputs.window_hours:
+        return
+    beyond, lengths = record_end > inputs.window_hours, {}
+    for summary in summaries:
+        if summary.what in ("value", "highest value") and summary.ordered:
+            correlation, count = rank_correlation(summary.values[beyond], record_end[beyond])
             if abs(correlation) >= _RECORD_CORRELATION and count >= 20:
-                lengths[glance.variable] = (
+                lengths[summary.variable] = (
                     f"Its rank correlation with the last measurement's hour is {correlation:.2f}."
                 )
-        for name, truth in truths.items():
-            judge = _binary_clue if side.outcomes[name].binary else _numeric_clue
-            clue = judge(glance._replace(values=glance.values[rows[name]]), truth)
-            if clue and (glance.variable not in clues or clue[:2] > clues[glance.variable][0][:2]):
-                clues[glance.variable] = clue, name
-    if inputs.window_hours:
-        for name in filter(names.is_stay_length, inputs.stays):
-            if inputs.is_numeric(name) and inputs.stays[name].nunique() > 2:
-                lengths.setdefault(name, "Its name says that it is a length of stay.")
+    for name in filter(names.is_stay_length, inputs.stays):
+        if inputs.is_numeric(name) and inputs.stays[name].nunique() > 2:
+            lengths.setdefault(name, "Its name says that it is a length of stay.")
+    what = f"holds the record's length, which is not known at hour {inputs.window_hours:g}."
+    yield from (_stop("record-length", [name], what, evidence) for name, evidence in lengths.items())
 
-    # One finding a column: a certain giveaway says more than its link to the record's length, and a doubtful one less.
-    lengths = {name: lengths[name] for name in lengths if name not in clues or not clues[name][0].stops}
-    clues = {name: clues[name] for name in clues if name not in lengths}
-    for name, evidence in lengths.items():
-        public = f"'{name}' holds the record's length, which is not known at hour {inputs.window_hours:g}."
-        yield Finding(True, public, evidence, _LEAVE_OUT, name)
-    for name, (clue, outcome) in clues.items():
-        verb = "gives away" if clue.stops else "may give away"
-        advice = _LEAVE_OUT if clue.stops else "If it is recorded after the prediction time, add it to `ignore`."
-        yield Finding(clue.stops, f"'{name}' {verb} '{outcome}' by {clue.how}.", clue.evidence, advice, name)
+
+def _follow_up_times(
+    side: Side, inputs: Tables, rows: dict[str, np.ndarray], truths: dict[str, np.ndarray]
+) -> Iterator[Finding]:
+    hindsight = "a time to the event or to the last contact, which is not known at the prediction time."
+    for name, truth in truths.items():
+        events = truth if side.outcomes[name].binary else None
+        for columns, evidence in follow_up_times(inputs.stays[rows[name]], events):
+            verb = "differ by what looks like" if len(columns) > 1 else "looks like"
+            yield _stop("follow-up", columns, f"{verb} {hindsight}", evidence)
+    # The time to another event equals this outcome's own time in everyone who had neither.
+    made_of = [name for each in side.cohort.outcomes.values() for name in each.made_of() if name]
+    numbers = side.tables.stays.select_dtypes("number")
+    for own in {side.tables.find(name) for name in made_of}.intersection(numbers):
+        for name, column in side.inputs.stays.select_dtypes("number").items():
+            if often_equal(column.to_numpy(), numbers[own].to_numpy()):
+                yield _stop("follow-up", [str(name)], f"looks like {hindsight}", f"It often equals '{own}'.")
 
 
 def _sample(outcome: Outcome) -> np.ndarray:
@@ -89,51 +132,46 @@ def _sample(outcome: Outcome) -> np.ndarray:
     return chosen
 
 
-def _glances(inputs: Tables, fewest: int) -> Iterator[_Glance]:
+def _summaries(inputs: Tables, fewest: int) -> Iterator[Summary]:
     for name, column in inputs.stays.items():
         if column.dtype.kind == "f":
-            yield _Glance(str(name), "value", column.to_numpy())
+            yield Summary(str(name), "value", column.to_numpy())
         else:
-            yield _Glance(str(name), "value", np.where(column.isna(), np.nan, column.array.codes), ordered=False)
+            yield Summary(str(name), "value", np.where(column.isna(), np.nan, column.array.codes), ordered=False)
     stay, value = inputs.events["stay"].to_numpy(), inputs.events["value"].to_numpy()
     for name in inputs.sizes.loc[lambda size: size >= fewest].index:
         highest, count = inputs.per_stay(name, np.maximum)
-        yield _Glance(name, "number of measurements", np.where(count > 0, count, np.nan))
+        yield Summary(name, "number of measurements", np.where(count > 0, count, np.nan))
         if name not in inputs.levels:
-            yield _Glance(name, "highest value", highest)
-            yield _Glance(name, "lowest value", inputs.per_stay(name, np.minimum)[0])
+            yield Summary(name, "highest value", highest)
+            yield Summary(name, "lowest value", inputs.per_stay(name, np.minimum)[0])
             continue
         span = inputs.span(name)
         for level in np.flatnonzero(np.bincount(value[span].astype(int)) >= fewest):
             holds = np.bincount(stay[span][value[span] == level], minlength=len(inputs)) > 0
-            yield _Glance(name, "entries", holds.astype(float), ordered=False)
+            yield Summary(name, "entries", holds.astype(float), ordered=False)
 
 
-def _auroc(events: np.ndarray, others: np.ndarray) -> float:
-    """From the counts of both classes at each value, in ascending order."""
-    return float(events @ (np.cumsum(others) - others / 2) / max(events.sum() * others.sum(), 1))
-
-
-def _binary_clue(glance: _Glance, truth: np.ndarray) -> _Clue | None:
+def _binary_clue(summary: Summary, truth: np.ndarray) -> _Clue | None:
     n_events, n_others = truth.sum(), len(truth) - truth.sum()
     if min(n_events, n_others) < _FEWEST:
         return None
-    distinct, codes = np.unique(glance.values, return_inverse=True)  # Blanks come last, as one value.
+    distinct, codes = np.unique(summary.values, return_inverse=True)  # Blanks come last, as one value.
     events = np.bincount(codes, truth)
     others = np.bincount(codes) - events
     has_blanks, few = np.isnan(distinct[-1]), len(distinct) <= _MOST_CATEGORIES
-    by_value, by_blank = f"its {glance.what}", "whether it is recorded"
+    by_value, by_blank = f"its {summary.what}", "whether it is recorded"
 
     options = []
     if has_blanks:
         area = 0.5 + abs(events[-1] / n_events - others[-1] / n_others) / 2
         options.append((area, _STOP_CATEGORY, by_blank))
-    if glance.ordered or len(distinct) == 2:
+    if summary.ordered or len(distinct) == 2:
         for shift in (0, 1) if has_blanks else (0,):  # A blank may stand for the highest value or the lowest.
-            area = _auroc(np.roll(events, shift), np.roll(others, shift))
+            area = auroc_of_counts(np.roll(events, shift), np.roll(others, shift))
             options.append((max(area, 1 - area), _STOP_CATEGORY if len(distinct) == 2 else _STOP_NUMBER, by_value))
-    if len(distinct) > 2 and (few or not glance.ordered) and glance.what == "value":
-        options.append((_held_out_auroc(codes, truth), _STOP_NUMBER if glance.ordered else _STOP_CATEGORY, by_value))
+    if len(distinct) > 2 and (few or not summary.ordered) and summary.what == "value":
+        options.append((_held_out_auroc(codes, truth), _STOP_NUMBER if summary.ordered else _STOP_CATEGORY, by_value))
     if not options:
         return None
     area, limit, how = max(options, key=lambda option: (option[0] >= option[1], round(option[0], 3)))
@@ -167,20 +205,12 @@ def _held_out_auroc(codes: np.ndarray, truth: np.ndarray) -> float:
     size = codes.max() + 1
     events, stays = (np.bincount(fold * size + codes, weights, 4 * size).reshape(4, size) for weights in (truth, None))
     order = np.argsort((events.sum(0) - events + 0.5 * truth.mean()) / (stays.sum(0) - stays + 0.5), axis=1)
-    return float(np.mean([_auroc(events[k, order[k]], (stays - events)[k, order[k]]) for k in range(4)]))
+    return float(np.mean([auroc_of_counts(events[k, order[k]], (stays - events)[k, order[k]]) for k in range(4)]))
 
 
-def _numeric_clue(glance: _Glance, truth: np.ndarray) -> _Clue | None:
-    correlation, count = _rank_correlation(glance.values, truth)
-    if not glance.ordered or count < max(20, len(truth) / 4) or abs(correlation) < _WARN:
+def _numeric_clue(summary: Summary, truth: np.ndarray) -> _Clue | None:
+    correlation, count = rank_correlation(summary.values, truth)
+    if not summary.ordered or count < max(20, len(truth) / 4) or abs(correlation) < _WARN:
         return None
     evidence = f"Their rank correlation is {correlation:.3f}."
-    return _Clue(abs(correlation) >= _STOP_CORRELATION, abs(correlation), f"its {glance.what}", evidence)
-
-
-def _rank_correlation(one: np.ndarray, two: np.ndarray) -> tuple[float, int]:
-    known = ~np.isnan(one)
-    if known.sum() < 2:
-        return 0.0, 0
-    first, second = (pd.Series(values[known]).rank().to_numpy() - (known.sum() + 1) / 2 for values in (one, two))
-    return float(first @ second / max(np.sqrt((first @ first) * (second @ second)), 1e-12)), int(known.sum())
+    return _Clue(abs(correlation) >= _STOP_CORRELATION, abs(correlation), f"its {summary.what}", evidence)

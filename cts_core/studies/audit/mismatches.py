@@ -1,17 +1,18 @@
 """Variables that source and target record in different units, or under different names."""
 
-import json
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
 
 import numpy as np
 
+from cts_core.data.codebook.points import toml_line
 from cts_core.data.dictionary import conversion
 from cts_core.data.matching import categories, expected, propose
 from cts_core.data.tables import Tables
 from cts_core.data.units import OTHER, Reading, readings
-from cts_core.studies.audit.findings import Finding, listed
+from cts_core.studies.audit.findings import Finding, Remedy, Table, leave_out, listed, trust
 from cts_core.studies.design import Design
 
 _FEWEST = 10
@@ -34,7 +35,7 @@ def unit_mismatches(design: Design, source: Tables, target: Tables) -> Iterator[
         unconfirmed = one_file and name in target.converted and name.casefold() not in confirmed
         if unconfirmed and (units := (_as_written(source, name), _as_written(target, name)))[0] != units[1]:
             entry = {"units": {name: target.units[name]}}
-            yield Finding(True, _in_units(name, *units), "", _advice("cohort", entry), name, entry)
+            yield _stop(name, _in_units(name, *units), "", entry)
             continue
         values = source.numbers(name), target.numbers(name)
         if min(map(len, values)) < (1 if name in known[0] and name in known[1] else _FEWEST):
@@ -46,7 +47,7 @@ def unit_mismatches(design: Design, source: Tables, target: Tables) -> Iterator[
         elif min(map(len, values)) >= _FEWEST and _scales_differ(*values):
             public = f"'{name}' is on different scales in source and target, as if its units differed."
             advice = "Convert it in the file" + " or give its `scale` under [source.cohort.match]" * (not one_file)
-            yield Finding(True, public, evidence, f"{advice}, or add it to `ignore`.", name)
+            yield _stop(name, public, evidence, advice=f"{advice}.")
 
 
 def _in_units(name: str, source: str, target: str) -> str:
@@ -92,41 +93,68 @@ def _convertible(design: Design, name: str, reading: Reading, units: tuple[str, 
     source, public = design.study.source, _in_units(name, *units)
     if not source.cohort:
         entry: dict = {"convert": {name: {"where": source.where, "unit": units[0], "to": units[1]}}}
-        return Finding(True, public, evidence, _advice("cohort", entry), name, entry)
+        return _stop(name, public, evidence, entry)
     scale, offset = conversion(reading.variable, units[0], reading.variable, units[1])
-    own = next((own for own, match in source.cohort.match.items() if match.to.casefold() == name.casefold()), name)
+    own = _own_name(design, name)
     if own in source.cohort.match and source.cohort.match[own].converts:
-        return Finding(True, public, evidence, "Correct its `scale` under [source.cohort.match].", name)
+        return _stop(name, public, evidence, advice="Correct its `scale` under [source.cohort.match].")
     entry = {"match": {own: {"to": name, "scale": scale} | ({"offset": offset} if offset else {})}}
-    return Finding(True, public, evidence, _advice("source.cohort", entry), name, entry)
+    return _stop(name, public, evidence, entry, "source.cohort")
 
 
-def _advice(table: str, entry: dict[str, dict]) -> str:
-    ((key, lines),) = entry.items()
-    return f"To confirm the conversion, add under [{table}.{key}]: {toml_line(*next(iter(lines.items())))}"
+def _own_name(design: Design, name: str) -> str:
+    """What the source cohort calls a variable of the target."""
+    assert design.source
+    matches = design.source.cohort.match.items()
+    return next((own for own, match in matches if match.to.casefold() == name.casefold()), None) or (
+        design.source.tables.find(name)
+    )
 
 
-def toml_line(key: str, value: object) -> str:
-    quoted = key if key.isascii() and key.isidentifier() else json.dumps(key, ensure_ascii=False)
-    if isinstance(value, dict):
-        return f"{quoted} = {{ {', '.join(toml_line(*item) for item in value.items())} }}"
-    return f"{quoted} = {json.dumps(value, ensure_ascii=False)}"
+def _stop(
+    name: str, public: str, evidence: str, conversion: dict | None = None, table: Table = "cohort", advice: str = ""
+) -> Finding:
+    convert = [Remedy("Convert", conversion, table=table)] if conversion else []
+    return Finding(True, public, evidence, advice, name, (*convert, leave_out(name), trust(name)), "mismatch")
 
 
-def other_codes(source: Tables, target: Tables) -> Iterator[Finding]:
-    """Columns of categories or codes that share a name but not their values, such as sex 0/1 and 1/2."""
-    differing = []
-    for name in target.stays.columns.intersection(source.stays.columns):
-        kinds = {side.is_numeric(name) for side in (source, target)}
-        counts = {side.stays[name].nunique() for side in (source, target)}
-        if 0 in counts or (kinds == {True} and counts != {2}):
+def other_codes(design: Design, source: Tables, target: Tables) -> Iterator[Finding]:
+    """Variables that share a name but not their values: bands and millimetres, or sex as 0/1 and as 1/2."""
+    advice = "If they mean the same, give the source's `values` under [source.cohort.match]."
+    for name in filter(set(source.variables).__contains__, target.variables):
+        numeric = source.is_numeric(name), target.is_numeric(name)
+        if all(numeric) and (name not in source.stays or source.stays[name].nunique() != 2):
             continue
-        theirs, ours = (set(categories(side, name)) for side in (source, target))
-        if len(kinds) == 2 or (theirs != ours if counts == {2} else not theirs & ours):
-            differing.append(name)
-    if differing:
-        advice = "If they mean the same, give the source's `values` under [source.cohort.match]."
-        yield Finding(False, f"Source and target use different values for {listed(differing)}.", advice=advice)
+        theirs, ours = (categories(side, name) for side in (source, target))
+        if not (theirs and ours):
+            continue
+        examples = [", ".join(values[:: 1 + len(values) // 5]) for values in (theirs, ours)]
+        evidence = f"The source has values such as {examples[0]}, and the target {examples[1]}."
+        if numeric[0] != numeric[1]:
+            kinds = ["numbers" if each else "categories" for each in numeric]
+            public = f"'{name}' holds {kinds[0]} in the source but {kinds[1]} in the target, so nothing carries over."
+            if numeric[1] and (values := _typical_of_bands(theirs, target.numbers(name))):
+                entry = {"match": {_own_name(design, name): {"to": name, "values": values}}}
+                yield _stop(name, public, evidence, entry, "source.cohort")
+            else:
+                yield _stop(name, public, evidence, advice=advice)
+        elif (len(ours) == 2 and theirs != ours) if all(numeric) else not set(theirs) & set(ours):
+            finding = _stop(name, f"Source and target use different values for '{name}'.", evidence, advice=advice)
+            # Wards and the like have names of their own in each hospital.
+            yield replace(finding, stops=len(theirs) == len(ours) > 1)
+
+
+def _typical_of_bands(bands: list[str], numbers: np.ndarray) -> dict[str, float]:
+    """For bands such as "<=20", "20-50" and "50+", the median of the numbers in each. Empty unless all are bands."""
+    typical = {}
+    for band in bands:
+        ends = [float(end.replace(",", ".")) for end in re.findall(r"\d+(?:[.,]\d+)?", band)]
+        if len(ends) == 1 and re.search("[<≤>≥+]", band):
+            ends = [-np.inf, *ends] if re.search("[<≤]", band) else [*ends, np.inf]
+        if len(ends) != 2 or not len(inside := numbers[(numbers >= ends[0]) & (numbers <= ends[1])]):
+            return {}
+        typical[band] = float(f"{np.median(inside):.2g}")
+    return typical
 
 
 def unconfirmed_matches(design: Design, source: Tables, target: Tables) -> Iterator[Finding]:

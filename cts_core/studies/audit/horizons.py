@@ -1,0 +1,68 @@
+"""Outcomes and rules that reach beyond the time for which patients were observed."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from cts_core.data.definitions import EventTime
+from cts_core.data.timeline import HOURS_IN
+from cts_core.studies.audit.findings import Finding, Remedy, trust
+from cts_core.studies.sides import Side
+
+_CENSORED_SHARE = 0.05
+_WITHIN_A_STAY = 14 * 24
+"""Up to this hour, an outcome that is predicted during a stay is taken to mean "before discharge"."""
+
+
+def censoring(side: Side) -> Iterator[Finding]:
+    """Patients whose follow-up ends before an outcome's horizon, and who would count as free of the event."""
+    timeline = side.cohort.timeline
+    for name, outcome in side.outcomes.items():
+        event = side.cohort.outcomes.get(name)
+        if not (isinstance(event, EventTime) and event.to_hour):
+            continue
+        column, unit = (event.column, event.unit) if event.only_if else (timeline.end, timeline.end_unit)
+        if not column:
+            continue
+        last_seen = timeline.hours(side.tables, column, unit)
+        # The margin allows for a five-year visit that was held a little early.
+        share = np.mean(((outcome.values == 0) & (last_seen < 0.95 * event.to_hour))[outcome.eligible])
+        if share < _CENSORED_SHARE:
+            continue
+        remedies = [trust(name, label="The event cannot happen after that, as for death in hospital")]
+        advice = 'Define it with kind = "time-to-event", which allows for that, or lower `to_hour`.'
+        if event.only_if and side.tables.is_numeric(side.tables.find(column)):
+            keys = {"kind": "time-to-event", "column": column, "unit": unit, "status": event.only_if, "values": [1]}
+            keys["horizon"] = float(f"{event.to_hour / HOURS_IN[unit]:.10g}")
+            timed = f"{name}_timed"
+            remedies.insert(0, Remedy("Analyse it as a time to event", {"outcomes": {timed: keys}}, timed))
+            advice = ""
+        yield Finding(
+            not timeline.window_hours or event.to_hour > _WITHIN_A_STAY,
+            f"For '{name}', patients whose follow-up ('{column}') ends before the horizon are censored, but would "
+            "count as having no event. Unless the risk ends with their follow-up, it comes out too low.",
+            f"That is {share:.0%} of the stays.",
+            advice,
+            name,
+            tuple(remedies),
+            "censoring",
+        )
+
+
+def hindsight(side: Side) -> Iterator[Finding]:
+    cohort = side.cohort
+    if (cohort.include.min_stay_hours or 0) > (cohort.window_hours or np.inf):
+        yield Finding(
+            False,
+            "The rule on stay length looks beyond the prediction time, so the model is not tested on all the patients "
+            "whom it would meet.",
+            advice="Lower `min_stay_hours` to the window.",
+        )
+    for name in side.outcomes:
+        definition = cohort.outcomes.get(name)
+        if definition and definition.kind == "event" and cohort.window_hours and not cohort.end:
+            yield Finding(
+                False,
+                f"For '{name}', patients who had left before the prediction time count as having no event.",
+                advice="Name the column with each stay's length or end as `end`.",
+            )
