@@ -18,6 +18,7 @@ from cts_core.ui.text import explained, literal
 from cts_core.ui.widgets import table
 
 _MOST_ASKED = 8
+_LATER = "An outcome, or known only later?"
 _TYPES = {"number": "A number", "category": "Categories or codes"}
 _ABOUT_A_COLUMN = ("missing", "text", "numbers", "units", "match", "ignore", "trusted")
 
@@ -55,6 +56,7 @@ def codebook_form(cohort: Cohort, tables: Tables, key: str) -> Cohort:
     remarks |= dict.fromkeys(asked, "Answer the question above")
     rows = listing(codebook)
     rows.insert(1, "To check", rows["Column"].map(remarks))
+    rows.loc[rows["To check"] == _LATER, "Known at prediction"] = "?"
     rows = rows.iloc[sorted(rows.index, key=lambda at: (rows["Column"][at] not in asked, not rows["To check"][at]))]
     table(rows.loc[:, (rows != "").any()])
     st.caption(
@@ -75,7 +77,7 @@ def _remark(name: str, entry: Entry, cohort: Cohort, tables: Tables) -> str:
     if entry.role != "predictor":
         return ""
     if entry.static and names.after_the_fact(name):
-        return "An outcome, or known only later?"
+        return _LATER
     if entry.measure and not entry.unit:
         return "Which unit?"
     if entry.type == "number" and entry.static and names.is_code(name) and name not in cohort.numbers:

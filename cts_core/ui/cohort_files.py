@@ -129,6 +129,7 @@ def what_changed(chosen: StoredCohort) -> None:
     if not (points := list(changes(before, now))):
         chosen.update(confirmed=True)
         path.unlink()
+        st.toast("The newer export has taken the place of the last one.")
         st.rerun()
     st.info("The newer export differs from the last one. Everything else has been kept.")
     if pressed := ask(points, f"changes:{chosen.key}"):

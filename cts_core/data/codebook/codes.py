@@ -70,8 +70,8 @@ def _far_ends(distinct: np.ndarray, counts: np.ndarray) -> list[int]:
 def _spikes(distinct: np.ndarray, counts: np.ndarray) -> list[int]:
     """Such as 999 among triglycerides, which is possible, but is many times commoner than the values around it."""
     spikes = []
-    for at in np.flatnonzero(np.isin(distinct, _NINES)) if len(distinct) >= 20 else []:
-        around = np.r_[counts[max(at - 5, 0) : at], counts[at + 1 : at + 6], counts[distinct == distinct[at] - 1]]
+    for at in np.flatnonzero(np.isin(distinct, [*_NINES, -1, -9, -99])) if len(distinct) >= 20 else []:
+        around = np.r_[counts[max(at - 5, 0) : at], counts[at + 1 : at + 6], counts[abs(distinct - distinct[at]) == 1]]
         if counts[at] >= max(8, counts.sum() / 100, 5 * around.max()):
             spikes.append(at)
     return spikes
@@ -85,8 +85,8 @@ def _zero(distinct: np.ndarray, counts: np.ndarray) -> list[int]:
     return [0] if lowest > high - low else []
 
 
-def cost_of_order(values: np.ndarray, truth: np.ndarray) -> float:
-    """How much of their link to the outcome whole numbers lose by being read in order; 0 unless beyond chance.
+def cost_of_order(values: np.ndarray, truth: np.ndarray, significance: float) -> float:
+    """How much of their link to the outcome whole numbers lose by being read in order; 0 unless that is significant.
 
     The link is the correlation of the outcome's ranks with their mean at each value. Read in order, those means can
     only rise or only fall."""
@@ -106,8 +106,9 @@ def cost_of_order(values: np.ndarray, truth: np.ndarray) -> float:
         position = np.cumsum(counts) / known.sum()
         fits.append(np.polynomial.Polynomial.fit(position, means, 4, w=np.sqrt(counts))(position))
     unexplained = min(counts @ (means - fit) ** 2 for fit in fits)
-    if chdtrc(len(distinct) - 2, unexplained) > 2e-4:
+    if chdtrc(len(distinct) - 2, unexplained) > significance:
         return 0.0
-    explained, by_chance = counts @ means**2, len(distinct) - 1
-    free, ordered = np.sqrt(np.maximum([explained - by_chance, explained - unexplained], 0) / known.sum())
+    ordered = counts @ means**2 - unexplained
+    by_chance = len(distinct) - 2
+    free, ordered = np.sqrt(np.maximum([ordered + unexplained - by_chance, ordered], 0) / known.sum())
     return float(free - ordered)

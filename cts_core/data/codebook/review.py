@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _SAMPLE = 20_000
 _MOST_OUTCOME_CODES = 10
-_COSTLY_ORDER = 0.1
+_COSTLY_ORDER = 0.05
 
 
 def open_points(
@@ -127,12 +127,12 @@ def _missing_codes(cohort: "Cohort", tables: Tables, name: str) -> Iterator[Open
         yield OpenPoint(
             name,
             "missing-code",
-            f"'{name}' has {joined(written)}, apart from its other values. Is that a code for 'not recorded'?",
+            f"'{name}' has {joined(written)}, which may be a code for 'not recorded' and not a real value.",
             (
                 Answer(f"{joined(written, 'or')} means not recorded", {"missing": {name: written}}),
                 Answer("They are real values", real),
             ),
-            f"That is {np.isin(values, codes).mean():.1%} of its values.",
+            f"It comes {np.isin(values, codes).sum():,} times among {np.count_nonzero(~np.isnan(values)):,} values.",
         )
 
 
@@ -192,8 +192,8 @@ def _categories(
         values = stays[name].to_numpy()
         if (values % 1 > 0).any() or not 3 <= len(pd.unique(values)) <= 61:
             continue
-        cost = max((cost_of_order(values, truth) for truth in truths), default=0)
-        if cost >= (_COSTLY_ORDER / 2 if names.is_code(name) else _COSTLY_ORDER):
+        significance = (0.02 if names.is_code(name) else 0.001) / max(len(truths), 1)
+        if any(cost_of_order(values, truth, significance) >= _COSTLY_ORDER for truth in truths):
             yield OpenPoint(
                 name,
                 "categories",

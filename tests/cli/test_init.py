@@ -1,0 +1,38 @@
+import numpy as np
+import pandas as pd
+
+from cts_core import Study
+from cts_core.cli import main
+
+
+def write_stays(folder):
+    draw = np.random.default_rng(0)
+    stays = {
+        "Fallnummer": range(7000, 7300),
+        "Patientennummer": np.arange(300) // 2,
+        "Alter": draw.integers(20, 90, 300),
+    }
+    stays |= {"Schmerz": np.where(np.arange(300) % 9, draw.integers(0, 11, 300), -9), "tot": draw.integers(0, 2, 300)}
+    pd.DataFrame(stays | {"Verweildauer": draw.integers(1, 30, 300)}).to_csv(folder / "stays.csv", index=False)
+    return ["init", str(folder / "stays.csv"), "--out", str(folder / "studies" / "study.toml"), "--outcome"]
+
+
+def test_the_file_holds_the_proposals_and_a_line_that_settles_each_open_point(tmp_path):
+    assert main([*write_stays(tmp_path), "tot"]) == 0
+    path = tmp_path / "studies" / "study.toml"
+    cohort = Study.load(path).cohort
+    assert (cohort.id, cohort.patient, cohort.ignore) == ("Fallnummer", "Patientennummer", ["Verweildauer"])
+    assert main(["check", str(path)]) == 2
+    path.write_text(
+        path.read_text("utf-8").replace('#     missing.Schmerz = ["-9"]', 'missing.Schmerz = ["-9"]'), "utf-8"
+    )
+    assert main(["check", str(path)]) == 0
+
+
+def test_nothing_is_written_for_a_wrong_outcome_or_over_a_file(tmp_path, capsys):
+    command, path = write_stays(tmp_path), tmp_path / "studies" / "study.toml"
+    assert main([*command, "tod"]) == 2 and "Did you mean 'tot'" in capsys.readouterr().err
+    assert not path.exists()
+    path.parent.mkdir()
+    path.write_text("mine")
+    assert main([*command, "tot"]) == 2 and path.read_text() == "mine"
