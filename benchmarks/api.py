@@ -41,7 +41,9 @@ def intervals():
 
     results = Results("results")
     results.scorer.store = None  # Or it would read the run's own resamples.
-    results.scorer.scores(results.predictions, results.fits)
+    for outcome in results.outcomes:
+        for held in results.points(outcome).values():
+            results.scorer.score(held)
 
 
 def relevance():
@@ -51,8 +53,8 @@ def relevance():
     from cts_core.models.relevance import measure
 
     fitted, design = Model.load(MODEL).fitted, plan()
-    labels = design.target.outcomes["mortality"].values[:, None]
-    everyone = Draw(Inputs.of(design.target.inputs, fitted.views()), labels, (True,), design.target.patients, 0)
+    outcomes = (design.target.outcomes["mortality"],)
+    everyone = Draw(Inputs.of(design.target.inputs, fitted.views()), outcomes, design.target.patients, 0)
     measure(fitted, everyone.take(design.splits[0].test))
 
 

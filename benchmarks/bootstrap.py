@@ -7,11 +7,11 @@ import time
 import tracemalloc
 
 import numpy as np
-import pandas as pd
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 from cts_core.evaluation.scoring import HeldOut, Scorer
+from cts_core.outcomes.binary import Binary
 from cts_core.stats.bootstrap import RESAMPLES
 
 # Test rows, event rate, repeats, and how many of the resamples the loop is timed on.
@@ -22,9 +22,8 @@ def compare(rows, rate, repeats, looped):
     random = np.random.default_rng(0)
     truth = (random.random(rows) < rate).astype(float)
     risks = expit(random.normal(size=(repeats, rows)) + truth - 2)
-    held = HeldOut(True, np.arange(rows), truth, np.arange(repeats), risks, risks > rate)
-    tested = pd.DataFrame({"outcome": "y", "period": "", "patient": np.arange(rows), "fold": 0, "truth": truth})
-    scorer = Scorer(tested, {"y": True}, 0)
+    held = HeldOut(Binary(truth), np.arange(rows), np.arange(repeats), risks, risks > rate)
+    scorer = Scorer(np.arange(rows))
 
     tracemalloc.start()
     scorer.score(held)

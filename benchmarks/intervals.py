@@ -18,6 +18,8 @@ from sklearn.linear_model import LogisticRegression
 from xgboost import XGBClassifier
 
 from cts_core.evaluation.scoring import HeldOut, Scorer
+from cts_core.outcomes.binary import Binary
+from cts_core.outcomes.continuous import Continuous
 from cts_core.stats.choice import choose
 from cts_core.stats.metrics import BINARY, CONTINUOUS
 from cts_core.studies.results.evidence import NEGLIGIBLE
@@ -101,7 +103,7 @@ class Trial:
         else:
             self.test_x, self.truth = self._patients(setting.test, setting.stays)
             self.fold, self.pools = np.zeros(len(self.truth), int), [np.arange(setting.pool)]
-        self.scorer = _scorer(self.truth, np.arange(len(self.truth)) // setting.stays, self.fold, self.binary, seed)
+        self.scorer = Scorer(np.arange(len(self.truth)) // setting.stays, seed)
         self.fits = [self._fit(pool, setting.repeats) for pool in self.pools]
 
     def estimate(self, seen):
@@ -116,7 +118,14 @@ class Trial:
         rows, repeats = np.arange(len(self.truth)), np.arange(self.setting.repeats)
         overlap = self.setting.fraction if self.setting.folds else 0
         return self.scorer.score(
-            HeldOut(self.binary, rows, self.truth, repeats, predictions, predictions >= cuts, overlap)
+            HeldOut(
+                (Binary if self.binary else Continuous)(self.truth),
+                rows,
+                repeats,
+                predictions,
+                predictions >= cuts,
+                overlap,
+            )
         )
 
     def targets(self, *learners):
@@ -154,11 +163,6 @@ class Trial:
 
 def _folds(truth, count, random):
     return np.argsort(np.lexsort((random.random(len(truth)), truth))) % count
-
-
-def _scorer(truth, patients, fold, binary, seed):
-    tested = pd.DataFrame({"outcome": "y", "period": "", "patient": patients, "fold": fold, "truth": truth})
-    return Scorer(tested, {"y": binary}, seed)
 
 
 def _restrict(fit, seen):
@@ -223,13 +227,13 @@ def coverage_with_trees(patients, trials):
         x, chance = cohort(random, patients)
         truth = (random.random(patients) < chance).astype(float)
         fold = _folds(truth, 5, random)
-        scorer, found = _scorer(truth, rows, fold, True, seed), []
+        scorer, found = Scorer(rows, seed), []
         for model in (trees, LogisticRegression(C=0.1)):
             risks, target = np.empty((1, patients)), 0
             for test in fold == np.arange(5)[:, None]:
                 risks[0, test] = model.fit(x[~test], truth[~test]).predict_proba(x[test])[:, 1]
                 target += true_auroc(model) / 5
-            scored = scorer.score(HeldOut(True, rows, truth, np.arange(1), risks, risks > 0.3, overlap=1))
+            scored = scorer.score(HeldOut(Binary(truth), rows, np.arange(1), risks, risks > 0.3, overlap=1))
             found.append((scored.estimate[0], target))
         (first, of_first), (second, of_second) = found
         checks = {

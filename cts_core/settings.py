@@ -1,10 +1,21 @@
 """The base of everything that a study file can say."""
 
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from cts_core.errors import InputError
+
+
+def spelt_as(name: str, names: list[str]) -> str:
+    """The first of the names that equals this one in any letter case, or else the name itself."""
+    return next((each for each in names if each.casefold() == name.casefold()), name)
+
+
+as_list = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+_distinct = AfterValidator(lambda names: list(dict.fromkeys(spelt_as(name, names) for name in names)))
+Names = Annotated[list[str], as_list, _distinct]
+"""One name or a list of them, each kept once."""
 
 
 class Settings(BaseModel):

@@ -7,7 +7,9 @@ import pandas as pd
 from scipy.special import expit
 
 from cts_core.data.export import to_csv
-from cts_core.evaluation.scoring import Scorer
+from cts_core.protocols import Protocol
+from cts_core.studies.manifest import Manifest
+from cts_core.studies.points import Points
 from cts_core.studies.results import Results
 
 ROLES = {"auto": "adapted", "da": "adapted", "as-is": "borrowed", "recalibrated": "recalibrated"}
@@ -27,6 +29,7 @@ def write_run(
     shift=None,
     source=None,
     preset=None,
+    pretrained=(),
     seed=0,
 ):
     """`noise` gives each method's error: a number, or a function of the fraction (None: the fit is impossible).
@@ -42,7 +45,7 @@ def write_run(
             rows = np.flatnonzero(period_of == period)
             signal = rate + 1.5 * random.normal(size=len(rows))
             truth = random.random(len(rows)) < expit(signal) if binary else 10 + signal + random.normal(size=len(rows))
-            stay = {"outcome": outcome, "period": period, "id": ids[rows], "truth": truth.astype(float)}
+            stay = {"outcome": outcome, "period": period, "site": "", "id": ids[rows], "truth": truth.astype(float)}
             tested.append(pd.DataFrame(stay | {"patient": rows // 2, "fold": 0}))
             for method, error in noise.items():
                 own = random.normal(size=len(rows))
@@ -54,7 +57,9 @@ def write_run(
                         sizes = {"n_labelled": count, "n_patients": count, "n_events": round(count * truth.mean())}
                         fit = {"fold": 0, "threshold": truth.mean(), "seconds": 0.5, "facts": '{"Weight": 0.5}'}
                         problem = "Too few events." if size is None else ""
-                        fits.append({"outcome": outcome, "period": period, "problem": problem} | key | sizes | fit)
+                        fits.append(
+                            {"outcome": outcome, "period": period, "site": "", "problem": problem} | key | sizes | fit
+                        )
                         if not problem:
                             drawn = own if method == "as-is" else 0.8 * own + 0.6 * random.normal(size=len(rows))
                             margin = (signal - rate + size * drawn) / (1 + size**2 / 2.25) + rate
@@ -67,11 +72,6 @@ def write_run(
     fits.to_parquet(folder / "fits.parquet")
     static = {"sex": random.choice(["F", "M", None], stays, p=[0.5, 0.49, 0.01]), "age": random.uniform(18, 95, stays)}
     pd.DataFrame({"id": ids} | static).to_parquet(folder / "subgroups.parquet")
-    if predictions:
-        predictions = pd.concat(predictions, ignore_index=True)
-        predictions.to_parquet(folder / "predictions.parquet")
-        scores = Scorer(tested, dict.fromkeys(outcomes, binary), seed, folder).scores(predictions, fits)
-        (folder / "scores.csv").write_text(to_csv(scores), "utf-8")
     study = {
         "methods": ["linear"],
         "preset": preset,
@@ -80,14 +80,25 @@ def write_run(
         "source": None if source is False else source or {"where": {"hospital": "A"}},
         "protocol": {"kind": "holdout" if periods == ("",) else "by-period", "repeats": repeats, "seed": seed},
     }
-    manifest = {
-        "format": 1,
-        "study": study,
-        "simulated": True,
-        "outcomes": {name: {"binary": binary, "event": None} for name in outcomes},
-        "source": {name: {"source": None if source is False else "patients"} for name in outcomes},
-        "methods": {name: {"label": name.upper(), "role": ROLES.get(name, "local")} for name in noise},
-    }
-    (folder / "run.json").write_text(json.dumps(manifest))
+    kind, has_source = "binary" if binary else "continuous", source is not False
+    manifest = Manifest(
+        study=study,
+        simulated=True,
+        outcomes={name: {"kind": kind, "settings": {"name": name, "event": None}} for name in outcomes},
+        sources={"": {"kind": "patients"}} if has_source else {},
+        methods={
+            name: {
+                "label": name.upper(),
+                "role": ROLES.get(name, "local") if has_source or name in pretrained else "local",
+            }
+            for name in noise
+        },
+    )
+    (folder / "run.json").write_text(manifest.model_dump_json())
+    if predictions:
+        predictions = pd.concat(predictions, ignore_index=True)
+        predictions.to_parquet(folder / "predictions.parquet")
+        scores = Points(manifest, Protocol(**study["protocol"]), tested, folder).scores(predictions, fits)
+        (folder / "scores.csv").write_text(to_csv(scores), "utf-8")
     (folder / "status.json").write_text(json.dumps({"state": "finished"}))
     return Results(folder)

@@ -36,24 +36,36 @@ def spelling(value: object) -> str:
     return f"{value:.15g}" if isinstance(value, float) else str(value).strip()
 
 
-def outcome(tables: Tables, name: str, event: str | bool | float | None = None) -> Outcome:
-    """Two values make a binary outcome, whose event is 1, yes, true or `event`. Other numbers are regression.
-
-    Call it on the whole cohort: in a subset, a measurement can happen to have two values."""
+def outcome_column(tables: Tables, name: str) -> pd.Series:
+    """The named column of the stays, checked for use as an outcome."""
     if (found := tables.find(name, "`outcomes`")) not in tables.stays:
         raise InputError(f"'{name}' is measured over time. Define an outcome from it under [cohort.outcomes].")
     column = tables.stays[found]
     if column.dtype.kind == "M":
         raise InputError(f"The outcome '{name}' holds dates. Define it as an event time under [cohort.outcomes].")
-    codes, distinct = pd.factorize(column, sort=True)
-    if not len(distinct):
+    if column.isna().all():
         raise InputError(f"The outcome '{name}' is blank for every stay. Check the column, or its definition.")
-    if len(distinct) > 2 and event is None and column.dtype.kind == "f":
-        return Outcome(name, False, column.to_numpy(float, copy=True))
+    return column
+
+
+def is_amount(column: pd.Series, event: object = None) -> bool:
+    """Whether the column holds more than two different numbers, none of which is named as the event."""
+    return event is None and column.dtype.kind == "f" and column.nunique() > 2
+
+
+def event_flags(column: pd.Series, event: object = None) -> tuple[np.ndarray, str]:
+    """1, 0 or NaN for each stay, and the column's own spelling of the event. By default that is 1, yes or true."""
+    codes, distinct = pd.factorize(column, sort=True)
     spelt = [spelling(value) for value in distinct]
-    event = _event(name, spelt, event)
+    event = _event(str(column.name), spelt, event)
     is_event = np.array([meaning(value) == meaning(event) for value in spelt], float)
-    return Outcome(name, True, np.where(codes < 0, np.nan, is_event[codes]), event)
+    return np.where(codes < 0, np.nan, is_event[codes]), event
+
+
+def outcome(tables: Tables, name: str, event: object = None) -> Outcome:  # TRANSITION
+    if is_amount(column := outcome_column(tables, name), event):
+        return Outcome(name, False, column.to_numpy(float, copy=True))
+    return Outcome(name, True, *event_flags(column, event))
 
 
 def meaning(value: object) -> str:

@@ -12,10 +12,10 @@ from cts_core.data.files import Files
 from cts_core.data.outcomes import meaning, spelling
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
+from cts_core.settings import as_list
 from cts_core.wording import first_few
 
 Value = str | bool | int | float
-as_list = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 _date_as_text = BeforeValidator(lambda value: str(value) if isinstance(value, date) else value)
 Where = dict[str, Annotated[list[Annotated[Value, _date_as_text]], as_list]]
 

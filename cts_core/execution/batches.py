@@ -26,8 +26,8 @@ class Fit:
 
 
 @dataclass(frozen=True, eq=False)
-class Made:
-    """What a fit gave."""
+class FitResult:
+    """The predictions of one fit for its test rows, or the `problem` that made it impossible."""
 
     problem: str = ""
     predictions: np.ndarray | None = None
@@ -41,7 +41,9 @@ class Made:
     relevance: Any = None
 
     def serves(self, fit: Fit) -> bool:
-        return bool(self.problem) or (self.kept >= fit.keep and self.explained >= fit.explain)
+        """Whether this cached result has all that the fit is to give."""
+        lacking = (fit.keep and not self.kept) or (fit.explain and not self.explained)
+        return bool(self.problem) or not lacking
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,32 +55,32 @@ class Batch:
     test: np.ndarray
     fits: list[Fit]
 
-    def __call__(self, shared: list[Draw], everyone: Draw) -> list[Made]:
+    def __call__(self, shared: list[Draw], everyone: Draw) -> list[FitResult]:
         started, test = time.perf_counter(), everyone.take(self.test)
         draws = dict(zip(self.fits, shared, strict=True))
         if self.method.learns:
             short = {fit: self.method.shortfall(draw, self.borrowed) for fit, draw in draws.items()}
         else:
             short = {}
-            draws = {fit: replace(draw, labels=np.full_like(draw.labels, np.nan)) for fit, draw in draws.items()}
-        made = {fit: Made(reason) for fit, reason in short.items() if reason}
+            draws = {fit: replace(draw, outcomes=(draw.outcome.blanked(),)) for fit, draw in draws.items()}
+        made = {fit: FitResult(reason) for fit, reason in short.items() if reason}
         draws = {fit: draw for fit, draw in draws.items() if fit not in made}
         results = self.method.fit_many(list(draws.values()), self.borrowed) if draws else []
         seconds = (time.perf_counter() - started) / max(len(draws), 1)
         for (fit, draw), result in zip(draws.items(), results, strict=True):
             if isinstance(result, CannotFit):
-                made[fit] = Made(str(result))
+                made[fit] = FitResult(str(result))
             else:
                 made[fit] = self._test(fit, draw, result, replace(test, seed=fit.seed), seconds)
         return [made[fit] for fit in self.fits]
 
-    def _test(self, fit: Fit, draw: Draw, fitted: Fitted, test: Draw, seconds: float) -> Made:
+    def _test(self, fit: Fit, draw: Draw, fitted: Fitted, test: Draw, seconds: float) -> FitResult:
         predictions = fitted.predict(test.inputs) if len(test) else np.empty(0)
         if not np.isfinite(predictions).all():
-            return Made("Training diverged: some predictions are not numbers.")
+            return FitResult("Training diverged: some predictions are not numbers.")
         # For calibrated risks, the event rate is the cut that gives the best balanced accuracy.
-        rate = draw.y if self.method.learns else fitted.predict(draw.inputs) if len(draw) else [np.nan]
-        return Made(
+        rate = draw.outcome.mean if self.method.learns else fitted.predict(draw.inputs) if len(draw) else np.nan
+        return FitResult(
             predictions=predictions,
             threshold=float(np.mean(rate)) if fitted.binary else np.nan,
             seconds=seconds,
@@ -90,7 +92,7 @@ class Batch:
         )
 
 
-def together(batches: list[Batch], everyone: Draw) -> dict[str, Made]:
+def together(batches: list[Batch], everyone: Draw) -> dict[str, FitResult]:
     """Fit them on the very same draws, so that each finds in `Draw.memo` what the others have computed.
 
     `everyone` is all the target's rows. A method is handed only the rows of its draws."""
@@ -99,6 +101,6 @@ def together(batches: list[Batch], everyone: Draw) -> dict[str, Made]:
 
 
 def pretrain(key: str, method: Method, draw: Draw) -> dict[str, Fitted | CannotFit]:
-    if draw.binary and method.shortfall(draw.outcome(0), {}):
+    if draw.outcomes and method.shortfall(draw.first_outcome_only(), {}):
         return {key: CannotFit("The source has too few patients, or too few with and without the event.")}
     return {key: attempt(method.fit, draw, {})}

@@ -26,8 +26,8 @@ _NETWORK = Scratch(features="rich", widths=(256, 128), dropout=0.5, strength=1e-
 
 _SAME, _SIMILAR, _OTHER, _RECURRENT = "same outcome", "similar outcome", "other outcome", "recurrent"
 _TRUST = {_SAME: 0.92, _SIMILAR: 0.75}
-"""The prior belief that a source's predictions are of use here. The rest goes to "they are not"."""
-_PULL, _FIRM_PULL = 80.0, 400.0
+"""The prior probability that a source's predictions are of use here. The rest goes to "they are not"."""
+_SHRINKAGE, _FIRM_SHRINKAGE = 80.0, 400.0
 _FEW_EVENTS, _MANY_EVENTS = 10, 50
 
 
@@ -58,13 +58,13 @@ class Auto(Method):
 
     def origins(self, context: Context) -> dict[str, Origin]:
         origins = {}
-        if context.source:
+        if context.offers:
             # A source trained on these very patients remembers them, so its predictions cannot be judged on them.
             comparable = not same_question(context) and not context.same_patients
             role = _OTHER if not comparable else _SAME if context.same_outcome else _SIMILAR
-            origins[role] = Origin(SourceEnsemble() if comparable or context.source != "patients" else Scratch())
+            origins[role] = Origin(SourceEnsemble() if comparable or "rows" not in context.offers else Scratch())
         if self.recurrent and context.series and not context.daily:
-            on_source = context.source == "patients"
+            on_source = "rows" in context.offers
             origins[_RECURRENT] = Origin(Pretraining(), RecurrentNetwork, "source" if on_source else "pool", True)
         return origins
 
@@ -78,7 +78,9 @@ class Auto(Method):
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
         role = next((role for role in (*_TRUST, _OTHER) if role in borrowed), _OTHER)
         if super().shortfall(draw, borrowed):
-            return Blend(draw.binary[0], (borrowed[role],), np.ones(1), found={"Weight of the source as it is": 1.0})
+            return Blend(
+                draw.outcome.binary, (borrowed[role],), np.ones(1), found={"Weight of the source as it is": 1.0}
+            )
         members = list(self._members(draw, borrowed, role))
         priors, doubt = np.array([(each.with_source, each.without) for each in members]).T, 1.0
         if role in _TRUST:  # With a handful of events, local members are mostly noise and can disprove nothing.
@@ -87,16 +89,16 @@ class Auto(Method):
             priors[0, 0] += 1 - earned
             doubt = (1 - _TRUST[role]) * earned
         margins = np.column_stack([each.held_out.ravel() for each in members])
-        pull = np.where(priors.any(axis=0), _PULL, _FIRM_PULL)
-        shares, intercept = stack(margins, draw.y, draw.binary[0], priors, pull, [1 - doubt, doubt])
+        shrinkage = np.where(priors.any(axis=0), _SHRINKAGE, _FIRM_SHRINKAGE)
+        shares, intercept = stack(margins, draw.outcome, priors, shrinkage, [1 - doubt, doubt])
         found = {f"Weight of {each.label}": float(share) for each, share in zip(members, shares, strict=True)}
         fitted = [each.fitted for each in members]
         if _RECURRENT in borrowed:  # It has no say, but lets this model be a source for task adaptation.
             fitted, shares = [*fitted, borrowed[_RECURRENT]], np.append(shares, 0)
-        return Blend(draw.binary[0], tuple(fitted), shares, intercept, found, Units.fit(draw))
+        return Blend(draw.outcome.binary, tuple(fitted), shares, intercept, found, Units.fit(draw))
 
     def _members(self, draw: Draw, borrowed: Borrowed, role: str) -> Iterator[_Member]:
-        binary, folds, source = draw.binary[0], draw.folds(_FOLDS), borrowed.get(role)
+        binary, folds, source = draw.outcome.binary, draw.folds(_FOLDS), borrowed.get(role)
         plenty = _events(draw) >= _MANY_EVENTS
         # With few events a network is mostly noise; for an amount it is among the best from the start.
         network = 0.45 if not binary else 0.2 if plenty else 0.0
@@ -110,8 +112,8 @@ class Auto(Method):
             yield _Member("deeper local trees", *_DEEP_TREES.cross_fit(draw, folds), 0, 0.25)
         regression = _REGRESSION.with_(sparse=plenty or not binary)
         yield _Member("local regression", *regression.cross_fit(draw, folds), linear / 2.5, linear)
-        if lent := source and next(source.find(Network), None):
-            tuned = DomainAdaptation(**lent.shape).cross_fit(draw, folds, lent)
+        if pretrained := source and next(source.find(Network), None):
+            tuned = DomainAdaptation(**pretrained.shape).cross_fit(draw, folds, pretrained)
             yield _Member("the fine-tuned network", *tuned, network / 2.5, network)
         else:
             yield _Member("the local network", *_NETWORK.cross_fit(draw, folds), network / 2.5, network)
@@ -122,4 +124,4 @@ class Auto(Method):
 
 def _events(draw: Draw) -> float:
     """How much the draw can teach: its rarer class, or half its stays for an amount."""
-    return min(draw.y.sum(), (1 - draw.y).sum()) if draw.binary[0] else len(draw) / 2
+    return min(rows.sum() for rows in draw.outcome.classes()) / (1 if draw.outcome.binary else 2)

@@ -1,9 +1,11 @@
 """What every method is: settings that turn labelled stays into a fitted predictor."""
 
+import sys
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
+from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
@@ -11,10 +13,13 @@ from scipy.special import expit
 
 from cts_core.errors import CannotFit
 from cts_core.features.base import Column, Inputs, View
-from cts_core.parts import Part
+from cts_core.outcomes import Outcome
+from cts_core.parts import Part, digest
 from cts_core.settings import Settings
 
 METHODS: dict[str, type["Method"]] = {}
+Offer = Literal["predictions", "weights", "rows", "coefficients"]
+"""What a source can give: its predictions, a model's inner parts, its patients' records, or an equation's terms."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,21 +27,30 @@ class Draw:
     """The stays that one fit may learn from. Stopping, tuning and calibration all come out of these."""
 
     inputs: Inputs
-    labels: np.ndarray
-    """(stays, outcomes). A target has one outcome; a source may have several, with blanks; a pool has none."""
-    binary: tuple[bool, ...]
-    """Whether each outcome is binary."""
+    outcomes: tuple[Outcome, ...]
+    """A target has one; a source may have several, with blanks; unlabelled stays have none."""
     patients: np.ndarray
     """A number per stay, equal for stays of one patient."""
     seed: int
     repeat: int = 0
 
     def __len__(self) -> int:
-        return len(self.labels)
+        return len(self.patients)
+
+    @property
+    def outcome(self) -> Outcome:
+        """The first outcome."""
+        return self.outcomes[0]
 
     @property
     def y(self) -> np.ndarray:
-        return self.labels[:, 0]
+        """(stays,): the first outcome's values."""
+        return self.outcome.values
+
+    @property
+    def labels(self) -> np.ndarray:
+        """(stays, outcomes)."""
+        return np.column_stack([outcome.values for outcome in self.outcomes])
 
     @cached_property
     def memo(self) -> dict[Any, Any]:
@@ -44,17 +58,17 @@ class Draw:
         return {}
 
     def take(self, rows: np.ndarray) -> Self:
-        return replace(self, inputs=self.inputs.take(rows), labels=self.labels[rows], patients=self.patients[rows])
+        outcomes = tuple(outcome.take(rows) for outcome in self.outcomes)
+        return replace(self, inputs=self.inputs.take(rows), outcomes=outcomes, patients=self.patients[rows])
 
-    def outcome(self, position: int) -> Self:
-        """The stays in which one of the outcomes is known, labelled with it alone."""
-        alone = replace(self, labels=self.labels[:, [position]], binary=(self.binary[position],))
-        return alone.take(np.flatnonzero(~np.isnan(alone.y)))
+    def first_outcome_only(self) -> Self:
+        """The stays in which the first outcome is known, labelled with it alone."""
+        return replace(self, outcomes=self.outcomes[:1]).take(np.flatnonzero(self.outcome.eligible))
 
     def folds(self, count: int) -> np.ndarray:
         """A fold number per stay, by patient and stratified by the first outcome."""
         patient = np.unique(self.patients, return_inverse=True)[1]
-        y = np.nan_to_num(self.y) if self.binary else np.zeros(len(self))
+        y = np.nan_to_num(self.y) if self.outcomes else np.zeros(len(self))
         stratum = np.bincount(patient, y) / np.bincount(patient)
         order = np.lexsort((np.random.default_rng(self.seed).random(len(stratum)), -stratum))
         return (np.argsort(order) % count)[patient]
@@ -67,10 +81,11 @@ class Fitted(Part):
     """False for one that holds patient rows, or anything that a model file cannot store."""
 
     binary: bool
+    """Whether it predicts the risk of an event, as opposed to an amount."""
 
     @abstractmethod
     def margin(self, inputs: Inputs) -> np.ndarray:
-        """(stays,): the log-odds of a binary outcome, or a continuous one in its own unit."""
+        """(stays,): the log-odds of the event, or the amount in its own unit."""
 
     def predict(self, inputs: Inputs) -> np.ndarray:
         """(stays,): risks, or values in the outcome's unit."""
@@ -93,10 +108,11 @@ class Fitted(Part):
 class Context:
     """What a study offers a method for one outcome."""
 
-    binary: bool
+    kind: type[Outcome]
     series: bool
     """Whether there are measurements over time."""
-    source: Literal["patients", "model", "score"] | None = None
+    offers: frozenset[Offer] = frozenset()
+    """What the source gives; nothing if there is no source."""
     source_binary: tuple[bool, ...] = ()
     """Whether each source outcome is binary. The target's own outcome comes first, if it is among them."""
     same_outcome: bool = False
@@ -105,6 +121,11 @@ class Context:
     """Whether the source is the local training pool, under other outcomes."""
     daily: bool = False
     """Whether the rows are patient-days."""
+
+    @property
+    def binary(self) -> bool:
+        """Whether the outcome is an event, so that predictions are risks."""
+        return self.kind.binary
 
 
 class Origin(NamedTuple):
@@ -137,6 +158,10 @@ class Method(Settings):
     """Its paragraph in the report's methods section; the first sentence is its help text."""
     role: ClassVar[Literal["local", "borrowed", "recalibrated", "adapted"]] = "local"
     """Which of the user's options it stands for. Local methods are the baselines."""
+    kinds: ClassVar[tuple[str, ...]] = ("binary", "continuous")
+    """The kinds of outcome that it supports."""
+    combines_sources: ClassVar[bool] = False
+    """True if one fit uses all of a study's sources. Their origins then come in `borrowed` as "role@source"."""
     pretrained: ClassVar[bool] = False
     """True if it brings weights from elsewhere, and so keeps its role in a study without a source."""
     learns: ClassVar[bool] = True
@@ -146,25 +171,31 @@ class Method(Settings):
     libraries: ClassVar[tuple[str, ...]] = ()
     """Its slow imports, which the workers can make while the data is being read."""
     revision: ClassVar[int] = 1
-    """Raise it when the numbers change, so that cached fits are not reused."""
+    """Raise it when the numbers change for a reason outside the method's code, so that cached fits are not reused."""
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
         if "name" in vars(cls):
             METHODS[cls.name] = cls
 
-    def obstacle(self, context: Context) -> str | None:
+    def cache_key(self) -> str:
+        """A digest of its settings and of the code that it is built from, the methods within it included."""
+        given = sorted(self.model_fields_set)
+        return digest(type(self).__name__, self.revision, _code(type(self).__module__), self.model_dump_json(), given)
+
+    def refusal(self, context: Context) -> str | None:
         """Why this method cannot run in such a study, as a sentence, if it cannot."""
+        if context.kind.kind not in self.kinds:
+            return f"It cannot predict {context.kind.words.noun}."
+        return self.obstacle(context)
+
+    def obstacle(self, context: Context) -> str | None:
+        """Override it to refuse a study for any other reason than the kind of outcome."""
         return None
 
     def shortfall(self, draw: Draw, borrowed: Borrowed) -> str | None:
         """Why this draw is too small to learn from, as a sentence, if it is."""
-        if not draw.binary[0]:
-            few = len(np.unique(draw.patients)) < 5
-            return "Too few patients at this fraction: training needs at least five." if few else None
-        if min(len(np.unique(draw.patients[draw.y == label])) for label in (0, 1)) < 2:
-            return "Too few events at this fraction: training needs two patients with the event and two without."
-        return None
+        return draw.outcome.shortfall(draw.patients)
 
     def origins(self, context: Context) -> dict[str, Origin]:
         return {}
@@ -183,6 +214,14 @@ class Method(Settings):
     def fit_many(self, draws: Sequence[Draw], borrowed: Borrowed) -> Sequence[Fitted | CannotFit]:
         """Fit the repeats of one fraction. Each result is what the draw would give alone."""
         return [attempt(self.fit, draw, borrowed) for draw in draws]
+
+
+@cache
+def _code(module: str) -> str:
+    """A digest of a method's own file, and of the packages whose code decides what any method computes."""
+    package, own = Path(__file__).parents[1], getattr(sys.modules.get(module), "__file__", None)
+    files = [path for name in ("methods", "nets", "features", "outcomes") for path in package.glob(f"{name}/*.py")]
+    return digest([path.read_bytes() for path in sorted({*files, Path(own or __file__)}) if path.is_file()])
 
 
 def attempt(step: Any, *arguments: Any) -> Any:

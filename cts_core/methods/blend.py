@@ -5,11 +5,12 @@ from dataclasses import field
 from typing import Self
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import softmax
 
 from cts_core.features.base import Inputs
 from cts_core.methods.base import Fitted
 from cts_core.methods.tabular import Units
+from cts_core.outcomes import Outcome
 
 
 class Blend(Fitted):
@@ -37,39 +38,32 @@ class Blend(Fitted):
 
 def stack(
     margins: np.ndarray,
-    y: np.ndarray,
-    binary: bool,
-    prior: np.ndarray,
-    pull: float | np.ndarray,
-    belief: Sequence[float] = (1,),
+    outcome: Outcome,
+    prior_weights: np.ndarray,
+    shrinkage: float | np.ndarray,
+    prior_probabilities: Sequence[float] = (1,),
 ) -> tuple[np.ndarray, float]:
     """Non-negative weights and an intercept for held-out `margins` of (stays, members).
 
-    Minimises the summed loss + pull / 2 * |weights - prior|^2, so a handful of events cannot swing the weights.
-    The solutions for several priors, given as rows, are averaged by the `belief` in each and by its fit.
-    The loss is log loss, or a smoothed absolute error in units of the outcome's mean deviation.
+    Minimises the outcome's summed loss + shrinkage / 2 * |weights - prior_weights|^2, so that a handful of events
+    cannot swing the weights. `prior_weights` may have several rows: their solutions are then averaged by their
+    posterior probability, which follows from `prior_probabilities` and from how well each fits.
     """
     from scipy.optimize import minimize
 
-    centre = margins.mean(axis=0)
-    origin, unit = (0.0, 1.0) if binary else (float(np.median(y)), float(np.abs(y - np.median(y)).mean()) or 1.0)
-    x, y = (margins - centre) / unit, (y - origin) / unit
+    centre, scaling, scaled = margins.mean(axis=0), outcome.scaling(), outcome.scaled()
+    x = (margins - centre) / scaling.spread
 
     def objective(point: np.ndarray, prior: np.ndarray) -> tuple[float, np.ndarray]:
-        margin, away = x @ point[:-1] + point[-1], point[:-1] - prior
-        if binary:
-            losses, slopes = np.logaddexp(0, margin) - y * margin, expit(margin) - y
-        else:
-            losses = np.hypot(margin - y, 0.05)
-            slopes = (margin - y) / losses
-        return losses.sum() + (pull * away**2).sum() / 2, np.append(x.T @ slopes + pull * away, slopes.sum())
+        (losses, slopes), away = scaled.smooth_loss(x @ point[:-1] + point[-1]), point[:-1] - prior
+        gradient = np.append(x.T @ slopes + shrinkage * away, slopes.sum())
+        return losses.sum() + (shrinkage * away**2).sum() / 2, gradient
 
     bounds = [(0, None)] * x.shape[1] + [(-30, 30)]
-    found = [
-        minimize(objective, np.append(each, 0), (each,), "L-BFGS-B", True, bounds=bounds)
-        for each in np.atleast_2d(prior)
+    solutions = [
+        minimize(objective, np.append(prior, 0), (prior,), "L-BFGS-B", True, bounds=bounds)
+        for prior in np.atleast_2d(prior_weights)
     ]
-    point = softmax(np.log(np.maximum(belief, 1e-300)) - [each.fun for each in found]) @ np.array(
-        [each.x for each in found]
-    )
-    return point[:-1], float(origin + unit * point[-1] - centre @ point[:-1])
+    posterior = softmax(np.log(np.maximum(prior_probabilities, 1e-300)) - [each.fun for each in solutions])
+    point = posterior @ np.array([each.x for each in solutions])
+    return point[:-1], float(scaling.centre + scaling.spread * point[-1] - centre @ point[:-1])

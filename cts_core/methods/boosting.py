@@ -12,7 +12,8 @@ from scipy import sparse
 from cts_core.features.base import Column, Inputs, View
 from cts_core.features.sparse import Latest, Trim, widespread
 from cts_core.methods.base import Borrowed, Draw, Fitted
-from cts_core.methods.tabular import Tabular, Units, base_margins
+from cts_core.methods.tabular import Tabular, Units
+from cts_core.outcomes import Outcome
 
 _CHECK_EVERY = 10
 
@@ -64,7 +65,6 @@ class Boosting(Tabular):
     name = "xgboost"
     label = "Local boosted trees"
     libraries = ("xgboost",)
-    revision = 2
     about = (
         "Gradient-boosted trees (XGBoost) on local patients alone. One booster is grown for each fold of the "
         "fraction's own patients, all stop when their joint held-out loss stops falling, and their mean is the model. "
@@ -95,7 +95,7 @@ class Boosting(Tabular):
         return Latest() if self.features == "latest" else super().view
 
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
-        draw = draw.outcome(0)
+        draw = draw.first_outcome_only()
         return self.cross_fit(draw, draw.folds(self.folds))[0]
 
     def cross_fit(
@@ -104,15 +104,16 @@ class Boosting(Tabular):
         """The fit, and each stay's margin from the booster that did not see it. Boosts from `parent`, if given."""
         import xgboost
 
-        features, units, binary = draw.inputs[self.view], Units.fit(draw), draw.binary[0]
+        features, units, binary = draw.inputs[self.view], Units.fit(draw), draw.outcome.binary
+        outcome = draw.outcome.scaled()
         usable = widespread(features, draw.patients) if sparse.issparse(features.values) else features.varying()
         usable = tuple(each for each in usable if each.detail != "is recorded")  # Trees split on a blank by themselves.
         columns = tuple(each for each in usable if only is None or each in only) or features.columns[:1]
-        x, y = features.select(columns), units.scale(draw.y)
+        x, y = features.select(columns), outcome.values
         trim = Trim.fit(x, columns) if self.trim else None
         x = _matrix(x, trim)
         start = units.scale(parent.margin(draw.inputs)) if parent else np.zeros(len(draw))
-        intercept = best_shift(start, y, binary) if parent else float(base_margins(draw)[0])
+        intercept = best_shift(start, outcome) if parent else outcome.null_margin()
         start = start + intercept
         options = self._options(binary, len(columns))
         whole = xgboost.QuantileDMatrix(x, max_bin=options["max_bin"], nthread=1)
@@ -133,12 +134,12 @@ class Boosting(Tabular):
                 margin[held] = booster.inplace_predict(
                     held_x, iteration_range=added, predict_type="margin", base_margin=margin[held]
                 )
-            if (now := loss(margin, y, binary)) < best:
+            if (now := outcome.loss(margin)) < best:
                 best, kept, held_out = now, added[1], margin.copy()
             elif added[1] - kept >= 2 * _CHECK_EVERY:
                 break
         boosters = tuple(bytes(booster[:kept].save_raw()) for booster, *_ in growing)
-        shift = best_shift(held_out, y, binary)  # Trees that stop early leave the mean risk too low.
+        shift = best_shift(held_out, outcome)  # Trees that stop early leave the mean risk too low.
         trees = Trees(binary, self.view, columns, boosters, units, intercept + shift, parent, trim)
         return trees, units.restore(held_out + shift)
 
@@ -162,13 +163,8 @@ def _matrix(x: Any, trim: Trim | None) -> Any:
     return sparse.csr_matrix(x) if sparse.issparse(x) else x  # XGBoost does not take SciPy's sparse arrays.
 
 
-def loss(margin: np.ndarray, y: np.ndarray, binary: bool) -> float:
-    """Mean log loss, or mean absolute error."""
-    return float(np.mean(np.logaddexp(0, (1 - 2 * y) * margin) if binary else np.abs(margin - y)))
-
-
-def best_shift(margin: np.ndarray, y: np.ndarray, binary: bool) -> float:
-    """The constant that lowers the loss most when added to the margins."""
+def best_shift(margin: np.ndarray, outcome: Outcome) -> float:
+    """The constant that lowers the outcome's loss most when added to the margins."""
     from scipy.optimize import minimize_scalar
 
-    return float(minimize_scalar(lambda shift: loss(margin + shift, y, binary), bounds=(-10, 10)).x)
+    return float(minimize_scalar(lambda shift: outcome.loss(margin + shift), bounds=(-10, 10)).x)

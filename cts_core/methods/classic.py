@@ -10,9 +10,8 @@ from scipy.special import logit
 
 from cts_core.features.base import Inputs, View
 from cts_core.features.scaling import Scaler
-from cts_core.methods.base import Borrowed, Context, Draw, Fitted
+from cts_core.methods.base import Borrowed, Draw, Fitted
 from cts_core.methods.blend import stack
-from cts_core.methods.boosting import loss
 from cts_core.methods.tabular import Tabular, Units
 
 _FOLDS = 3
@@ -44,18 +43,18 @@ class _Classic(Tabular):
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
         from sklearn.exceptions import ConvergenceWarning
 
-        features, units, binary = draw.inputs[self.view], Units.fit(draw), draw.binary[0]
-        scaler = Scaler.fit(features)
-        x, y, folds = scaler(features), units.scale(draw.y), draw.folds(_FOLDS)
+        features, units, binary = draw.inputs[self.view], Units.fit(draw), draw.outcome.binary
+        scaler, outcome = Scaler.fit(features), draw.outcome.scaled()
+        x, y, folds = scaler(features), outcome.values, draw.folds(_FOLDS)
 
         def trial(estimator: Any) -> tuple[float, Any, float, float]:
             score = np.empty(len(y))
             for held in (folds == fold for fold in np.unique(folds)):
                 score[held] = _score(estimator.fit(x[~held], y[~held]), x[held], binary)
             spread = score.std() or 1.0
-            (weight,), intercept = stack(score[:, None] / spread, y, binary, np.array([0.5]), 1.0)
+            (weight,), intercept = stack(score[:, None] / spread, outcome, np.array([0.5]), 1.0)
             weight = max(weight, 1e-3)  # At zero every patient would tie.
-            return loss(weight * score / spread + intercept, y, binary), estimator, weight / spread, intercept
+            return outcome.loss(weight * score / spread + intercept), estimator, weight / spread, intercept
 
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             _, best, slope, intercept = min(map(trial, self.candidates(x, binary, draw.seed)), key=lambda each: each[0])
@@ -156,9 +155,7 @@ class NaiveBayes(_Classic):
     name = "naive-bayes"
     label = "Naive Bayes"
     about = "Gaussian naive Bayes on local patients alone, which treats the features as independent." + _CALIBRATED
-
-    def obstacle(self, context: Context) -> str | None:
-        return None if context.binary else "Naive Bayes predicts events, not amounts."
+    kinds = ("binary",)
 
     def candidates(self, x: np.ndarray, binary: bool, seed: int) -> list[Any]:
         from sklearn.naive_bayes import GaussianNB

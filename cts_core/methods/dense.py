@@ -97,7 +97,7 @@ class Dense(Scaled):
         from cts_core.nets.training import Member
 
         y = Units.fit(draw).scale(draw.labels)
-        if not (self.smote and draw.binary == (True,)):
+        if not (self.smote and len(draw.outcomes) == 1 and draw.outcome.binary):
             return Member({}, x, y, held, draw.seed)
         made = balance(x[~held], draw.y[~held], scaler.columns, draw.seed)
         x, y = np.concatenate([made.x, x[held]]), np.concatenate([made.y[:, None], y[held]])
@@ -107,7 +107,7 @@ class Dense(Scaled):
         """New layers from `first` on, which start by predicting the average."""
         from cts_core.nets import dense
 
-        sizes = [inputs, *self.widths[first:], len(draw.binary)]
+        sizes = [inputs, *self.widths[first:], len(draw.outcomes)]
         weights = dense.initial(sizes, self.activation, self.start, np.random.default_rng(draw.seed), first)
         weights[f"bias{len(self.widths)}"] += base_margins(draw)
         return weights
@@ -148,7 +148,7 @@ class Dense(Scaled):
             for draw, rows, scaler in zip(draws, held, scalers, strict=True)
         ]
         members = {i: member for i, member in enumerate(results) if not isinstance(member, CannotFit)}
-        binary, (first_stage, last_stage) = draws[0].binary, self._stages()
+        binary, (first_stage, last_stage) = [each.binary for each in draws[0].outcomes], self._stages()
         if source:
             # The frozen layers' output never changes, so the new ones train on it alone.
             last = len(self.widths) - 1
@@ -181,7 +181,7 @@ class Scratch(Dense):
 
     def origins(self, context: Context) -> dict[str, Origin]:
         # As in the paper, the baseline takes the shape that the search chose on the source, but no weights.
-        return self.pretraining() if self.search and context.source == "patients" else {}
+        return self.pretraining() if self.search and "rows" in context.offers else {}
 
     def fit_many(self, draws: Sequence[Draw], borrowed: Borrowed) -> Sequence[Fitted | CannotFit]:
         if borrowed:
@@ -210,7 +210,7 @@ class FineTuned(Dense):
         return []
 
     def obstacle(self, context: Context) -> str | None:
-        if context.source not in ("patients", "model"):
+        if "weights" not in context.offers:
             return "It needs a source to pretrain on: other patients, another outcome or a model."
         return None
 

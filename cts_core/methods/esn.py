@@ -83,9 +83,9 @@ class Esn(OnSeries):
 
         _, reservoir, read = min((candidate(*each) for each in product(self.units, self.leaks)), key=lambda c: c[0])
         scale = np.hypot(read.std(axis=0), np.float32(0.05))
-        found = (logistic_path if draw.binary[0] else lasso_path)(read / scale, y, folds)
+        found = (logistic_path if draw.outcome.binary else lasso_path)(read / scale, y, folds)
         coefficients = (found.coefficients / scale).astype(np.float32)
-        return EchoState(draw.binary[0], view, scaler, reservoir, coefficients, found.intercept, units)
+        return EchoState(draw.outcome.binary, view, scaler, reservoir, coefficients, found.intercept, units)
 
 
 def _error(x: np.ndarray, y: np.ndarray, folds: np.ndarray) -> float:

@@ -12,11 +12,10 @@ from cts_core.features.sparse import Latest
 from cts_core.features.summaries import SUMMARIES
 from cts_core.methods.base import Borrowed, Context, Draw, Fitted, Method, Origin
 from cts_core.methods.blend import Blend, stack
-from cts_core.methods.boosting import Boosting, Trees, loss
+from cts_core.methods.boosting import Boosting, Trees
 from cts_core.methods.source import same_question
 from cts_core.methods.tabular import Units
 from cts_core.stats.bootstrap import Bootstrap
-from cts_core.stats.metrics import ranking
 
 SOURCE_SCORE = "Cross-validated score on the source"
 SOURCE_ERROR = "Standard error of that score"
@@ -25,7 +24,7 @@ WEIGHTS = ("Weight of the adapted trees", "Weight of the refitted trees")
 
 _FIRST_TRIALS = [(2, 0.1, 1.0), (4, 0.07, 1.0), (6, 0.07, 5.0)]
 _SEARCH_ROWS = 20_000
-_PRIOR, _PULL = np.array([0.7, 0.3]), 6.0
+_PRIOR, _SHRINKAGE = np.array([0.7, 0.3]), 6.0
 
 
 class SourceTrees(Fitted):
@@ -53,7 +52,6 @@ class _Searched(Method):
     """The settings of the source's trees. The adapted and refitted trees take over what was chosen."""
 
     libraries = ("xgboost",)
-    revision = 2
 
     features: Literal["default", "paper", "subwindows", "latest"] | None = None
     """How series are summarised, as for local boosted trees. Patient-days use the latest value unless you choose."""
@@ -70,11 +68,11 @@ class SourceGBM(_Searched):
         return [self._boosting(*_FIRST_TRIALS[0]).view]
 
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
-        draw = draw.outcome(0)
+        draw = draw.first_outcome_only()
         parts = -(-len(draw) // _SEARCH_ROWS)
         sample = draw.take(np.flatnonzero(draw.folds(parts) == 0)) if parts > 1 else draw
         tried = [(each, *each.cross_fit(sample, sample.folds(self.folds))) for each in self._trials(draw.seed)]
-        losses = np.array([loss(held_out, sample.y, trees.binary) for _, trees, held_out in tried])
+        losses = np.array([sample.outcome.loss(held_out) for *_, held_out in tried])
         # Losses within half a percent are a tie, which the shallowest trees win.
         close = [trial for trial, own in zip(tried, losses, strict=True) if own <= 1.005 * losses.min()]
         best, trees, held_out = min(close, key=lambda trial: trial[0].depth)
@@ -180,11 +178,11 @@ class Transfer(_FromSource):
 
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
         members, held_out = zip(*(self._grown(draw, borrowed, adapt) for adapt in (True, False)), strict=True)
-        if draw.binary[0] and self.stacking == "in-sample":
+        if draw.outcome.binary and self.stacking == "in-sample":
             blend = _in_sample(members, draw)
         else:
-            shares, intercept = stack(np.column_stack(held_out), draw.y, draw.binary[0], _PRIOR, _PULL)
-            blend = Blend(draw.binary[0], members, shares, intercept, units=Units.fit(draw))
+            shares, intercept = stack(np.column_stack(held_out), draw.outcome, _PRIOR, _SHRINKAGE)
+            blend = Blend(draw.outcome.binary, members, shares, intercept, units=Units.fit(draw))
         return replace(blend, found=dict(zip(WEIGHTS, blend.shares.tolist(), strict=True)))
 
 
@@ -198,8 +196,6 @@ def _in_sample(members: tuple[Trees, ...], draw: Draw) -> Blend:
 
 def _cross_validated(draw: Draw, held_out: np.ndarray) -> dict[str, float]:
     bootstrap = Bootstrap.draw(draw.patients, draw.seed, resamples=200)
-    if draw.binary[0]:
-        scores = bootstrap.apply(ranking(draw.y, held_out))[0]
-    else:
-        scores = bootstrap.apply(lambda weights: np.abs(held_out - draw.y) @ weights / weights.sum(0))
+    predictions = expit(held_out) if draw.outcome.binary else held_out
+    scores = bootstrap.apply(draw.outcome.statistic(predictions[None], np.zeros((1, len(draw)), bool)))[0, 0]
     return {SOURCE_SCORE: float(scores[0]), SOURCE_ERROR: float(np.nanstd(scores[1:]))}

@@ -18,6 +18,7 @@ from cts_core.methods.linear import logistic_path
 from cts_core.methods.rnn import FOLDS, Recurrent, RecurrentNetwork
 from cts_core.methods.tabular import Units
 from cts_core.nets import gru
+from cts_core.outcomes.binary import Binary
 
 _OWN_SHARE = 0.4
 """The weight of all the real outcomes against all the derived ones."""
@@ -60,13 +61,13 @@ class Pretraining(Recurrent):
 
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
         grid = draw.inputs[Grid()]
-        steps, own = grid.values.shape[1], draw.labels.shape[1]
+        steps, own = grid.values.shape[1], len(draw.outcomes)
         seen = steps if own else ceil(steps / 2)
         derived = np.hstack([traits(grid, slice(seen, None)), traits(grid, slice(seen if self.describing else 0))])
         if len(np.unique(draw.patients)) < FOLDS or not own + derived.shape[1]:
             raise CannotFit("There are too few patients or measurements to pretrain on.")
         count = derived.shape[1]
-        taught = replace(draw, labels=np.hstack([draw.labels, derived]), binary=draw.binary + (True,) * count)
+        taught = replace(draw, outcomes=(*draw.outcomes, *map(Binary, derived.T)))
         emphasis = np.r_[np.full(own, max(_OWN_SHARE * count / max(own, 1), 1)), np.ones(count)]
         scaler, brief = Scaler.fit(grid), self.with_(epochs=min(self.epochs, ceil(self.most_passes / len(draw))))
         return brief.from_scratch(taught, scaler, scaler(grid)[:, :seen], emphasis=emphasis)
@@ -76,8 +77,8 @@ class OnSome(Pretraining):
     outcomes: list[int]
 
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
-        binary = tuple(draw.binary[position] for position in self.outcomes)
-        return super().fit(replace(draw, labels=draw.labels[:, self.outcomes], binary=binary), borrowed)
+        chosen = tuple(draw.outcomes[position] for position in self.outcomes)
+        return super().fit(replace(draw, outcomes=chosen), borrowed)
 
 
 class HealthNet(Pretraining):
@@ -88,7 +89,7 @@ class HealthNet(Pretraining):
 
     def origins(self, context: Context) -> dict[str, Origin]:
         pretraining = self.pretraining()
-        if context.source not in ("patients", "model"):
+        if "weights" not in context.offers:
             return {_OTHER: Origin(pretraining, RecurrentNetwork, "pool")}
         return {_SAME if context.same_outcome else _OTHER: Origin(pretraining, RecurrentNetwork)}
 
@@ -121,7 +122,7 @@ class FineTuning(HealthNet):
 
         source = list(borrowed.values())[draw.repeat % len(borrowed)]
         x = source.scaler(draw.inputs[source.grid])
-        keep = _SAME in borrowed and source.binary and draw.binary[0] and len(source.output) == source.top
+        keep = _SAME in borrowed and source.binary and draw.outcome.binary and len(source.output) == source.top
         if self.probe:
             start = _probed(source, draw, gru.states(source.layers, x, source.averaged)[:, -1], keep)
         else:
@@ -131,12 +132,12 @@ class FineTuning(HealthNet):
                 else source.with_random_output(draw)
             )
         tuning = self.with_(rate=self.tuning_rate, epochs=self.tuning_epochs)
-        penalties: list[Any] = [recurrent.penalty(self.norm, *each) for each in self.pulls(source, len(draw))]
+        penalties: list[Any] = [recurrent.penalty(self.norm, *each) for each in self.penalties(source, len(draw))]
         return min(
             (tuning.train(start, draw, x, penalty=each) for each in penalties or [None]), key=lambda fit: fit.loss
         )
 
-    def pulls(self, source: RecurrentNetwork, stays: int) -> list[tuple[float, gru.Weights]]:
+    def penalties(self, source: RecurrentNetwork, stays: int) -> list[tuple[float, gru.Weights]]:
         """The penalties to try: each a strength, and the weights that it pulls towards."""
         return []
 
@@ -153,21 +154,21 @@ def _probed(source: RecurrentNetwork, draw: Draw, top: np.ndarray, keep: bool) -
         found = logistic_path(x, draw.y, folds, top @ output + bias)
     else:
         output, bias = np.zeros(source.top), 0.0
-        found = lasso(x, Units.fit(draw).scale(draw.y), folds, draw.binary[0], ridge=5)
+        found = lasso(x, Units.fit(draw).scale(draw.y), folds, draw.outcome.binary, ridge=5)
     change = basis @ found.coefficients
     return source.with_output(draw, output + change, bias + found.intercept - centre @ change)
 
 
 class Penalised(FineTuning):
     path: ClassVar[tuple[float, ...]]
-    """Strengths against the summed loss, so that more patients loosen the pull."""
+    """Strengths against the summed loss, so that more patients weaken the penalty."""
 
     strength: PositiveFloat | None = None
     """The penalty's size against the mean loss. Left blank, it is chosen on the fraction's held-back patients."""
     anchored: bool = True
     """Pull the feed-forward weights towards their pretrained values; otherwise towards zero, as in the paper."""
 
-    def pulls(self, source: RecurrentNetwork, stays: int) -> list[tuple[float, gru.Weights]]:
+    def penalties(self, source: RecurrentNetwork, stays: int) -> list[tuple[float, gru.Weights]]:
         names = [name for name in source.layers if name.startswith("input") and not name.endswith("bias")]
         anchor = {name: source.layers[name] * self.anchored for name in names}
         return [(each, anchor) for each in ([self.strength] if self.strength else np.divide(self.path, stays))]
@@ -187,7 +188,7 @@ class FewOutcomes(L1):
     count: ClassVar[int]
 
     def obstacle(self, context: Context) -> str | None:
-        if context.source != "patients" or len(context.source_binary) <= self.count:
+        if "rows" not in context.offers or len(context.source_binary) <= self.count:
             return f"It pretrains on {self.count} of the source's outcomes, so the source needs more than that."
         return super().obstacle(context)
 

@@ -184,7 +184,7 @@ class Lasso(Method):
         spread = np.sqrt(np.einsum("ij,ij->j", x, x) / len(x))
         scale = np.hypot(spread, _LEAST_SPREAD) if self.standardise else np.ones_like(spread)
         x /= scale
-        binary, y = draw.binary[0], units.scale(draw.y)
+        binary, y = draw.outcome.binary, units.scale(draw.y)
         logistic = binary and not self.squared_loss
         # The paper's squared error is not halved.
         penalty = self.penalty and self.penalty / (1 if logistic else 2)
@@ -194,7 +194,7 @@ class Lasso(Method):
         if binary and not logistic:
             # The held-out scores turn the result into a risk. Without evidence, the slope is that of the logit.
             usual = np.array([1 / y.var()])
-            (slope,), shift = stack(found.held_out[:, None], y, True, usual, usual**-2)
+            (slope,), shift = stack(found.held_out[:, None], draw.outcome, usual, usual**-2)
             coefficients, intercept = slope * coefficients, slope * intercept + shift
         columns = tuple(features.columns[position] for position in kept)
         return SparseHead(

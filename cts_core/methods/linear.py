@@ -130,9 +130,9 @@ class Linear(Scaled):
         x = _terms(scaler(features), self.bends)
         if self.sparse:
             centre = x.mean(axis=0)
-            found = lasso(x - centre, units.scale(draw.y), folds, draw.binary[0], ridge=5)
+            found = lasso(x - centre, units.scale(draw.y), folds, draw.outcome.binary, ridge=5)
             found = found._replace(intercept=float(found.intercept - centre @ found.coefficients))
-        elif not draw.binary[0]:
+        elif not draw.outcome.binary:
             grid = np.arange(1, 101) / 100 / units.spread if self.grid else 12
             found = lasso_path(x, units.scale(draw.y), folds, grid)
         elif self.grid or self.smote:
@@ -140,7 +140,7 @@ class Linear(Scaled):
         else:
             found = logistic_path(x, draw.y, folds)
         coefficients = found.coefficients.astype(np.float32)
-        fitted = Regression(draw.binary[0], view, scaler, coefficients, found.intercept, units, self.bends)
+        fitted = Regression(draw.outcome.binary, view, scaler, coefficients, found.intercept, units, self.bends)
         return fitted, units.restore(found.held_out)
 
     def _grid_search(self, x: np.ndarray, draw: Draw, folds: np.ndarray, scaler: Scaler) -> Solution:

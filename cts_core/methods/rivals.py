@@ -11,8 +11,9 @@ from cts_core.methods.blend import Blend, stack
 from cts_core.methods.boosting import Boosting, best_shift
 from cts_core.methods.source import Score, SourceEnsemble, same_question
 from cts_core.methods.tabular import Units
+from cts_core.outcomes import Outcome
 
-_PULL = 8.0
+_SHRINKAGE = 8.0
 """As if the slope were known beforehand to be 1, give or take 0.35."""
 
 
@@ -35,13 +36,13 @@ class Recalibrated(Method):
         return []
 
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
-        source, binary = borrowed["source"], draw.binary[0]
+        source, binary = borrowed["source"], draw.outcome.binary
         margin = source.margin(draw.inputs)
         if isinstance(source, Score) and source.points:  # Fewer points may be worse, as on the Glasgow Coma Scale.
-            (up, down), intercept = stack(np.column_stack([margin, -margin]), draw.y, binary, np.zeros(2), 1.0)
+            (up, down), intercept = stack(np.column_stack([margin, -margin]), draw.outcome, np.zeros(2), 1.0)
             slope = up - down
         else:
-            (slope,), intercept = stack(margin[:, None], draw.y, binary, np.ones(1), _PULL)
+            (slope,), intercept = stack(margin[:, None], draw.outcome, np.ones(1), _SHRINKAGE)
             if not slope:  # At zero every patient would tie, and the source's ranking would be lost.
                 slope, intercept = 1e-3, intercept - 1e-3 * margin.mean()
         found = {"Slope after recalibration": float(slope)}
@@ -54,7 +55,7 @@ class SourceRows(Fitted):
     shareable = False
 
     features: Features
-    y: np.ndarray
+    outcome: Outcome
     patients: np.ndarray
 
     def margin(self, inputs: Inputs) -> np.ndarray:
@@ -63,8 +64,8 @@ class SourceRows(Fitted):
 
 class KeepRows(Boosting):
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
-        draw = draw.outcome(0)
-        return SourceRows(draw.binary[0], draw.inputs[self.view], draw.y, draw.patients)
+        draw = draw.first_outcome_only()
+        return SourceRows(draw.outcome.binary, draw.inputs[self.view], draw.outcome, draw.patients)
 
 
 class Pooled(Boosting):
@@ -78,7 +79,7 @@ class Pooled(Boosting):
     role = "adapted"
 
     def obstacle(self, context: Context) -> str | None:
-        if context.source != "patients" or context.same_patients:
+        if "rows" not in context.offers or context.same_patients:
             return (
                 "It needs other patients' records as the source; a model, a score or another outcome cannot be pooled."
             )
@@ -88,11 +89,13 @@ class Pooled(Boosting):
         return {"rows": Origin(KeepRows(features=self.features), SourceRows)}
 
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
-        lent, own = borrowed["rows"], draw.inputs[self.view]
+        source, own = borrowed["rows"], draw.inputs[self.view]
         join = sparse.vstack if sparse.issparse(own.values) else np.vstack
-        features = Features(join([own.values, lent.features.select(own.columns)]), own.columns)
-        y, patients = np.append(draw.y, lent.y), np.append(draw.patients, -1 - lent.patients)
-        both = Draw(Inputs({self.view.key: features}, np.arange(len(y))), y[:, None], draw.binary, patients, draw.seed)
+        features = Features(join([own.values, source.features.select(own.columns)]), own.columns)
+        outcome = draw.outcome.concatenate([draw.outcome, source.outcome])
+        patients = np.append(draw.patients, -1 - source.patients)
+        both = Draw(Inputs({self.view.key: features}, np.arange(len(outcome))), (outcome,), patients, draw.seed)
         trees, held_out = self.cross_fit(both, both.folds(self.folds))
-        shift = best_shift(trees.units.scale(held_out[: len(draw)]), trees.units.scale(draw.y), trees.binary)
+        local = replace(draw.outcome, values=trees.units.scale(draw.y))
+        shift = best_shift(trees.units.scale(held_out[: len(draw)]), local)
         return replace(trees, intercept=trees.intercept + shift)

@@ -82,10 +82,10 @@ class RecurrentNetwork(Fitted):
             np.array(intercept, np.float32, ndmin=1),
         )
         shared = self.grid, self.scaler, self.layers, self.averaged
-        return RecurrentNetwork(draw.binary[0], *shared, output, bias, Units.fit(draw))
+        return RecurrentNetwork(draw.outcome.binary, *shared, output, bias, Units.fit(draw))
 
     def with_random_output(self, draw: Draw) -> "RecurrentNetwork":
-        coefficients = np.random.default_rng(draw.seed).uniform(-1, 1, (self.top, len(draw.binary))) / self.top**0.5
+        coefficients = np.random.default_rng(draw.seed).uniform(-1, 1, (self.top, len(draw.outcomes))) / self.top**0.5
         return self.with_output(draw, coefficients, base_margins(draw))
 
 
@@ -133,7 +133,8 @@ class Recurrent(OnSeries):
         held, weights = draw.folds(FOLDS) == fold, start.layers | {"output": start.output, "bias": start.bias}
         member = training.Member(weights, x, start.units.scale(draw.labels), held, draw.seed + fold)
         schedule = training.Schedule(self.rate, self.batch, self.epochs, self.patience, self.dropout, **extras)
-        (trained,) = training.train(recurrent.forward(start.averaged), [member], draw.binary, schedule)
+        binary = [outcome.binary for outcome in draw.outcomes]
+        (trained,) = training.train(recurrent.forward(start.averaged), [member], binary, schedule)
         output, bias = trained.weights.pop("output"), trained.weights.pop("bias")
         return replace(start, layers=trained.weights, output=output, bias=bias, loss=trained.loss)
 

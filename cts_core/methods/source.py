@@ -61,12 +61,12 @@ class SourceEnsemble(Tabular):
         # Both are held back more than a local model would be: fine detail travels badly.
         boosting = Boosting(features=self.features, depth=3, column_share=0.1, child_weight=3)
         dense = Scratch(features=self.features, strength=min(3e-3, 45 / len(draw)))
-        folds, known, first = draw.folds(_FOLDS), ~np.isnan(draw.y), draw.outcome(0)
+        folds, known, first = draw.folds(_FOLDS), draw.outcome.eligible, draw.first_outcome_only()
         trees, by_trees = boosting.cross_fit(first, folds[known])
         networks, by_networks = dense.cross_fit(draw, folds)
         # Holding back leaves the predictions timid, so their mean is calibrated on the source's own held-out rows.
         mean = np.column_stack([by_trees, by_networks[known, 0]]) @ _SHARES
-        (slope,), intercept = stack(mean[:, None], first.y, trees.binary, np.ones(1), 40)
+        (slope,), intercept = stack(mean[:, None], first.outcome, np.ones(1), 40)
         return Blend(trees.binary, (trees, networks), slope * _SHARES, intercept, units=Units.fit(first))
 
 
@@ -76,7 +76,7 @@ def gives_risks(source: Fitted) -> bool:
 
 def same_question(context: Context) -> str | None:
     """Why the source's predictions cannot stand for the target's, if they cannot."""
-    if not context.source:
+    if not context.offers:
         return "It needs a source: other patients, a model or a score."
     if len(context.source_binary) > 1 and not context.same_outcome:
         return "The source has several outcomes, and none of them is this one."

@@ -45,13 +45,7 @@ class Units(Part):
 
     @classmethod
     def fit(cls, draw: Draw) -> Self:
-        centre = np.nanmedian(draw.labels, axis=0)
-        spread = np.nanmean(np.abs(draw.labels - centre), axis=0)
-        least, most = np.nanmin(draw.labels, axis=0), np.nanmax(draw.labels, axis=0)
-        found = (centre, np.where(spread > 0, spread, 1), least, most)
-        return cls(
-            *(np.where(draw.binary, log_odds, each) for log_odds, each in zip((0, 1, -30, 30), found, strict=True))
-        )
+        return cls(*np.array([outcome.scaling() for outcome in draw.outcomes], float).T.copy())
 
     def scale(self, labels: np.ndarray) -> np.ndarray:
         return (labels - self.centre) / self.spread
@@ -62,7 +56,7 @@ class Units(Part):
 
 def base_margins(draw: Draw) -> np.ndarray:
     """The best constant output per outcome, in scaled units."""
-    return np.where(draw.binary, logit(np.nanmean(draw.labels, axis=0).clip(1e-4, 1 - 1e-4)), 0)
+    return np.array([outcome.null_margin() for outcome in draw.outcomes])
 
 
 class Balanced(NamedTuple):

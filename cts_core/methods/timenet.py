@@ -258,7 +258,7 @@ class Variant(Encoded):
         if episodes:
             history = _history(episodes.previous(draw.inputs), Units.fit(draw).scale(draw.y))
             features = Features(np.hstack([features.values, history]), features.columns + _HISTORY)
-        return Extended(draw.binary[0], self.head(draw, views[self.averages], features), episodes)
+        return Extended(draw.outcome.binary, self.head(draw, views[self.averages], features), episodes)
 
 
 _ALL = (

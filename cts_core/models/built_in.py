@@ -11,7 +11,7 @@ from safetensors.numpy import save
 
 from cts_core.data.matching import expected
 from cts_core.data.tables import Tables
-from cts_core.evaluation.scoring import Scorer
+from cts_core.evaluation import evaluate
 from cts_core.features.base import Features, Inputs, View
 from cts_core.features.grid import Grid
 from cts_core.features.summaries import SUMMARIES
@@ -24,19 +24,22 @@ from cts_core.models.card import RESEARCH_ONLY, Card
 from cts_core.models.drivers import typical
 from cts_core.models.model import Model
 from cts_core.models.open_cohorts import PHYSIONET_2012, PHYSIONET_2019, WINDOW, OpenCohort
+from cts_core.outcomes import Outcome
+from cts_core.outcomes.binary import Binary
+from cts_core.outcomes.continuous import Continuous
 
 
 class Recipe(NamedTuple):
     outcome: str
     column: str
     cohorts: tuple[str, ...]
-    binary: bool = True
+    kind: type[Outcome] = Binary
 
 
 RECIPES = {
     "icu-mortality": Recipe("death in hospital", "In-hospital_death", (PHYSIONET_2012,)),
     "icu-aki": Recipe("kidney injury in hours 24 to 48", "aki_day2", (PHYSIONET_2012, PHYSIONET_2019)),
-    "hospital-stay": Recipe("days in hospital", "Length_of_stay", (PHYSIONET_2012,), binary=False),
+    "hospital-stay": Recipe("days in hospital", "Length_of_stay", (PHYSIONET_2012,), Continuous),
     "icu-sepsis": Recipe("sepsis after hour 24", "sepsis_after_24h", (PHYSIONET_2019,)),
 }
 ABOUT = (
@@ -77,24 +80,24 @@ def train(recipe: Recipe, cohorts: Sequence[OpenCohort]) -> Model:
         columns = tuple(dict.fromkeys(column for part in parts for column in part.columns))
         features = Features(np.concatenate([part.select(columns) for part in parts]), columns)
         rows = np.arange(len(y) * len(habits))
-        return Draw(Inputs({view.key: features}, rows), y[rows % len(y), None], (recipe.binary,), rows % len(y), 0)
+        return Draw(Inputs({view.key: features}, rows), (recipe.kind(y[rows % len(y)]),), rows % len(y), 0)
 
     summaries = SUMMARIES["portable"]
     ensemble = SourceEnsemble(features="portable").fit(draw(taught, summaries, _as_recorded, _sparser, _one_value), {})
     grids = draw(taught, Grid(), _as_recorded, _sparser)
     recurrent = Pretraining().fit(grids.take(np.sort(random.permutation(len(grids))[:_RECURRENT_STAYS])), {})
-    fitted = Blend(recipe.binary, (ensemble, recurrent), np.array([1.0, 0.0]))
+    fitted = Blend(recipe.kind.binary, (ensemble, recurrent), np.array([1.0, 0.0]))
 
     y = np.concatenate([labels for _, labels in taught])
     card = Card(
         outcome=recipe.outcome,
-        binary=recipe.binary,
+        binary=recipe.kind.binary,
         method="built-in",
         about=ABOUT,
         window_hours=WINDOW,
         stays=len(y),
-        events=int(y.sum()) if recipe.binary else None,
-        threshold=round(float(y.mean()), 3) if recipe.binary else None,
+        events=int(y.sum()) if recipe.kind.binary else None,
+        threshold=round(float(y.mean()), 3) if recipe.kind.binary else None,
         performance=_performance(ensemble, draw(tested, summaries, _as_recorded)),
         limits=(RESEARCH_ONLY, *(open_cohorts.LIMITS[name] for name in recipe.cohorts)),
         credit=tuple(open_cohorts.CREDIT[name] for name in recipe.cohorts),
@@ -134,8 +137,5 @@ def _fewer_variables(tables: Tables, random: np.random.Generator) -> Tables:
 
 
 def _performance(fitted: Fitted, test: Draw) -> dict[str, tuple[float, float, float]]:
-    point = {"outcome": "", "method": "", "period": "", "fraction": 1.0, "repeat": 0, "fold": 0}
-    rows = pd.DataFrame(point | {"patient": test.patients, "truth": test.y, "prediction": fitted.predict(test.inputs)})
-    fits = pd.DataFrame([point | {"problem": "", "n_labelled": 0, "threshold": test.y.mean()}])
-    scores = Scorer(rows, {"": fitted.binary}, 0).scores(rows, fits).set_index("metric").round(3)
+    scores = evaluate(test.outcome, fitted.predict(test.inputs), test.patients).set_index("metric").round(3)
     return {name: tuple(scores.loc[name, ["estimate", "low", "high"]]) for name in _METRICS if name in scores.index}

@@ -12,7 +12,6 @@ import tomli_w
 
 from cts_core.data.disclosure import LARGEST_HIDDEN, Disclosure
 from cts_core.data.selection import Where
-from cts_core.methods.base import Context
 from cts_core.report.clinical import FLATTERED
 from cts_core.report.document import Block, code, heading, paragraph, table
 from cts_core.report.exhibit import Exhibit, percent
@@ -149,13 +148,7 @@ def counts_statement(disclosure: Disclosure) -> str:
 
 def unlabelled(results: Results) -> str:
     """Names the methods that saw more local stays than their share, if any did."""
-    stored = results.manifest["source"].values()
-    contexts = {Context(**each | {"source_binary": tuple(each["source_binary"])}) for each in stored}
-    methods = [
-        results.label(name)
-        for name in results.methods
-        if any(origin.on == "pool" for each in contexts for origin in results.study.method(name).origins(each).values())
-    ]
+    methods = [method.label for method in results.manifest.methods.values() if method.unlabelled]
     if not methods:
         return ""
     return (

@@ -34,7 +34,7 @@ def choose(
     local = {name: score for name, score in scores.items() if roles[name] == "local"}
     transfer = {name: score for name, score in scores.items() if name not in local}
     leader = best(scores)
-    if scores[leader].units < FEW_EVENTS:
+    if scores[leader].effective_size < FEW_EVENTS:
         return Choice("few events", leader)
     if len(scores) == 1:
         return Choice("alone", leader)

@@ -24,11 +24,13 @@ def shared_tail(differences: Sequence[Estimate], sides: int, alpha: float = ALPH
     varying = [difference for difference in differences if difference.error > 0]
     if len(varying) < 2:
         return alpha / 2
-    loadings = np.zeros((len(varying), len(varying[0].tests) + max(len(each.draws) for each in varying)))
+    loadings = np.zeros(
+        (len(varying), len(varying[0].bootstrap_deviations) + max(len(each.repeat_deviations) for each in varying))
+    )
     for row, each in zip(loadings, varying, strict=True):
         parts = (
-            _scaled(each.tests - each.tests.mean(), each.test_variance),
-            _scaled(each.draws[:, 0], each.draw_variance),
+            _scaled(each.bootstrap_deviations - each.bootstrap_deviations.mean(), each.test_variance),
+            _scaled(each.repeat_deviations[:, 0], each.draw_variance),
         )
         row[: sum(map(len, parts))] = np.concatenate(parts) / each.error
     strengths, directions = np.linalg.eigh(loadings @ loadings.T)
@@ -43,7 +45,7 @@ def corrected_p(difference: Estimate, tail: float) -> float:
     """Below alpha exactly when the interval with this tail excludes zero."""
     if not difference.error > 0:
         return float(difference.value == 0) if np.isfinite(difference.value) else np.nan
-    alone = 2 * stdtr(difference.freedom, -abs(difference.value) / difference.error)
+    alone = 2 * stdtr(difference.degrees_of_freedom, -abs(difference.value) / difference.error)
     return sidak(alone, np.log1p(-ALPHA) / np.log1p(-2 * tail))
 
 

@@ -22,15 +22,15 @@ DECISIONS = {
 }
 
 
-def roc(truth: np.ndarray, risk: np.ndarray) -> np.ndarray:
+def roc(truth: np.ndarray, risk: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The sensitivity at each false-positive rate of `GRID`."""
-    hits, false_alarms = _steps(truth, risk)
+    hits, false_alarms = _steps(truth, risk, weights)
     return np.interp(GRID, np.append(0, false_alarms / false_alarms[-1]), np.append(0, hits / hits[-1]))
 
 
-def precision_recall(truth: np.ndarray, risk: np.ndarray) -> np.ndarray:
+def precision_recall(truth: np.ndarray, risk: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The precision where each recall of `GRID` is first reached: the steps whose area is the AUPRC."""
-    hits, false_alarms = _steps(truth, risk)
+    hits, false_alarms = _steps(truth, risk, weights)
     reached = np.searchsorted(hits, np.maximum(GRID * hits[-1] - 1e-9, 1e-9))
     return hits[reached] / (hits + false_alarms)[reached]
 
@@ -80,9 +80,8 @@ def net_benefit(truth: np.ndarray, risk: np.ndarray, thresholds: np.ndarray) -> 
     return statistic
 
 
-def _steps(truth: np.ndarray, risk: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _steps(truth: np.ndarray, risk: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """True and false alerts as the threshold falls through each distinct risk."""
     order = np.argsort(-risk)
     last = np.append(np.flatnonzero(np.diff(risk[order])), len(risk) - 1)
-    hits = np.cumsum(truth[order])[last]
-    return hits, last + 1 - hits
+    return np.cumsum((weights * truth)[order])[last], np.cumsum((weights * (1 - truth))[order])[last]

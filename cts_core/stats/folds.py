@@ -15,7 +15,7 @@ _LOSSES = {"brier", "log_loss", "mae", "mse", "rmse", "r2"}
 _LEVELS = {"observed_expected", "bias"}
 
 
-def unseen_share(
+def overlap_share(
     truth: np.ndarray, predictions: np.ndarray, patients: int, fraction: float, metrics: Iterable[str]
 ) -> np.ndarray:
     """For each metric, the variance to add, as a share of the bootstrap's. `predictions` is (repeats, rows)."""

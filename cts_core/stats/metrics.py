@@ -86,15 +86,15 @@ METRICS = BINARY | CONTINUOUS
 def binary_metrics(truth: np.ndarray, risks: np.ndarray, alerts: np.ndarray) -> Statistic:
     """(fits, metrics, resamples), in the order of `BINARY`, from risks and alerts of shape (fits, rows)."""
     rankings = [ranking(truth, risk) for risk in risks]
-    slope, pull = zip(*(calibration_slope(truth, risk) for risk in risks), strict=True)
+    slope, influence = zip(*(calibration_slope(truth, risk) for risk in risks), strict=True)
     tiny = np.finfo(float).eps
     surprise = -np.log(np.clip(np.where(truth == 1, risks, 1 - risks), tiny, 1 - tiny))
     totals = summing(np.ones_like(truth), truth)
-    sums = summing(alerts * truth, alerts * (1 - truth), risks, (risks - truth) ** 2, surprise, np.array(pull))
+    sums = summing(alerts * truth, alerts * (1 - truth), risks, (risks - truth) ** 2, surprise, np.array(influence))
 
     def statistic(weights: np.ndarray) -> np.ndarray:
         rows, events = totals(weights)
-        hits, false_alarms, expected, squares, surprises, pulls = sums(weights)
+        hits, false_alarms, expected, squares, surprises, influences = sums(weights)
         auroc, auprc = np.stack([rank(weights) for rank in rankings], 1)
         recall, specificity = hits / events, 1 - false_alarms / (rows - events)
         values = {
@@ -108,7 +108,7 @@ def binary_metrics(truth: np.ndarray, risks: np.ndarray, alerts: np.ndarray) -> 
             "brier": squares / rows,
             "log_loss": surprises / rows,
             "observed_expected": events / np.where(expected > 0, expected, np.nan),
-            "calibration_slope": np.array(slope)[:, None] + pulls,
+            "calibration_slope": np.array(slope)[:, None] + influences,
         }
         return np.stack([values[name] for name in BINARY], 1)
 
@@ -165,9 +165,9 @@ def ranking(truth: np.ndarray, risk: np.ndarray) -> Statistic:
 
 
 def calibration_slope(truth: np.ndarray, risk: np.ndarray) -> tuple[float, np.ndarray]:
-    """The slope of a logistic regression of the outcome on the risk's log-odds, and each row's pull on it.
+    """The slope of a logistic regression of the outcome on the risk's log-odds, and each row's influence on it.
 
-    A resample's slope is this one plus its rows' pulls: one Newton step instead of a new fit.
+    A resample's slope is this one plus its rows' influences: one Newton step instead of a new fit.
     """
     odds = logit(np.clip(risk, 1e-9, 1 - 1e-9))
     events, others = odds[truth == 1], odds[truth == 0]
@@ -187,6 +187,6 @@ def calibration_slope(truth: np.ndarray, risk: np.ndarray) -> tuple[float, np.nd
         inverse = np.array([[steep, -mixed], [-mixed, level]]) / (level * steep - mixed**2)
         step = inverse @ (design @ (truth - fitted))
         if np.abs(step).max() < 1e-4:
-            pull = (inverse[1] @ design) * (truth - fitted) / spread
-            return coefficients[1] / spread, pull  # the pulls sum to the last step
+            influence = (inverse[1] @ design) * (truth - fitted) / spread
+            return coefficients[1] / spread, influence  # the influences sum to the last step
     return np.nan, np.zeros(len(risk))

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cts_core.data import codebook
 from cts_core.data.disclosure import SEVERAL
 from cts_core.data.rules import ALL_STAYS
 from cts_core.data.tables import Tables
+from cts_core.dataset import Dataset
 from cts_core.studies.design import Design
-from cts_core.studies.sides import Side
 
 _MOST_VARIABLES = 150
 _MOST_LEVELS = 10
@@ -18,23 +19,29 @@ _STATISTICS = ("n", "count", "mean", "sd", "median", "q1", "q3")
 
 
 def describe(design: Design) -> dict[str, pd.DataFrame]:
-    source = design.source.inputs if design.source else None
-    return {"flow": flow(design), "characteristics": characteristics(design.target.inputs, source)}
+    """The tables that every run stores. "characteristics" compares the target with the first source of patients."""
+    source = next((dataset.inputs for dataset in design.datasets[1:]), None)
+    target = design.target
+    columns = codebook.describe(target.cohort, target.tables, list(target.outcomes), target.inputs.variables)
+    return {
+        "flow": flow(design),
+        "characteristics": characteristics(target.inputs, source),
+        "codebook": codebook.listing(columns),
+    }
 
 
 def flow(design: Design) -> pd.DataFrame:
     """A row per step, with the stays that it left out and those that remain. Outcomes branch off at the end."""
     rows = []
-    for which, side in {"target": design.target, "source": design.source}.items():
-        if side is None:
-            continue
+    sources = {f"source {name}".strip(): each.dataset for name, each in design.sources.items() if each.dataset}
+    for which, side in {"target": design.target, **sources}.items():
         common = list(side.tables.flow or [(ALL_STAYS, len(side.tables))])
         if len(side.tables) != common[-1][1]:
             common.append((f"In the {which}", len(side.tables)))
         rows += _steps(which, "", common, common[0][1])
         for name, found in side.outcomes.items():
             rows += _steps(which, name, _eligibility(side, name), len(side.tables))
-            rows[-1]["events"] = np.nansum(found.values) if found.binary else np.nan
+            rows[-1]["events"] = found.events
     return pd.DataFrame(rows, columns=["side", "outcome", "step", "excluded", "remaining", "events"])
 
 
@@ -46,15 +53,16 @@ def _steps(side: str, name: str, steps: list[tuple[str, int]], start: int) -> li
     ]
 
 
-def _eligibility(side: Side, name: str) -> list[tuple[str, int]]:
+def _eligibility(side: Dataset, name: str) -> list[tuple[str, int]]:
     cohort, tables = side.cohort, side.tables
     column = tables.find(name)
     if column in cohort.outcomes and not cohort.daily:
         conditions = cohort.outcomes[column].label(tables, cohort.timeline).steps
     else:
         conditions = [("Outcome recorded", tables.stays[column].notna().to_numpy())]
-    if cohort.include.trim_longest and not side.outcomes[name].binary:
-        conditions.append((f"Not among the largest {cohort.include.trim_longest:.0%}", side.outcomes[name].eligible))
+    eligible = side.outcomes[name].eligible
+    if cohort.include.trim_longest and (tables.stays[column].notna() & ~eligible).any():
+        conditions.append((f"Not among the largest {cohort.include.trim_longest:.0%}", eligible))
     left = np.logical_and.accumulate([met for _, met in conditions]).sum(axis=1)
     return [(step, int(count)) for (step, _), count in zip(conditions, left, strict=True)]
 

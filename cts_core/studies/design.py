@@ -1,227 +1,166 @@
 """A study laid against its data. Every mistake that can be known before training is raised here."""
 
-from dataclasses import dataclass, replace
-from functools import reduce
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from cts_core.data.matching import align
-from cts_core.data.outcomes import meaning
-from cts_core.data.overlap import shared_patients
-from cts_core.data.periods import before, check_periods, in_order, periods_of
-from cts_core.data.selection import Value, matching
+from cts_core.data.selection import matching
+from cts_core.data.tables import Tables
+from cts_core.dataset import Dataset, with_events
 from cts_core.errors import InputError
+from cts_core.execution.loading import load
 from cts_core.methods import Method
-from cts_core.methods.base import Context, Fitted
-from cts_core.methods.source import Score
-from cts_core.models.model import Model
-from cts_core.models.seen import refuse_seen
-from cts_core.models.translation import translate
-from cts_core.studies import protocols
-from cts_core.studies.protocols import Split
-from cts_core.studies.sides import Side, known_from, load, side
-from cts_core.studies.study import Protocol, Source, Study
+from cts_core.methods.base import Context, Fitted, Origin
+from cts_core.outcomes import Outcome
+from cts_core.parts import digest
+from cts_core.protocols import Split
+from cts_core.sources import ResolvedSource
+from cts_core.sources.base import Local, Training
+from cts_core.studies.study import Study
+
+
+@dataclass(frozen=True, eq=False)
+class Arm:
+    """A method with the sources that it draws on: one curve of the results."""
+
+    name: str
+    """The method's name, or `method@source`."""
+    method: Method
+    sources: tuple[str, ...]
+
+    @property
+    def label(self) -> str:
+        source = self.name.partition("@")[2]
+        return f"{self.method.label} ({source})" if source else self.method.label
 
 
 @dataclass(frozen=True, eq=False)
 class Design:
     study: Study
-    target: Side
+    target: Dataset
     splits: list[Split]
-    source: Side | None = None
-    model: Model | None = None
-    """The source, if it is a model file."""
-    given: Fitted | None = None
-    """A source that needs no training: a model, reading the target's own columns, or a score."""
-    same_patients: bool = False
-    notes: tuple[str, ...] = ()
+    sources: dict[str, ResolvedSource]
+    """By name; that of a lone [source] is empty."""
 
-    def source_outcomes(self, outcome: str) -> list[str]:
-        """The source outcomes that are learnt for this target outcome, its own first."""
-        assert self.study.source
-        return sorted(self.study.source.outcomes or [outcome], key=lambda name: name != outcome)
-
-    def context(self, outcome: str) -> Context:
-        context = Context(self.target.outcomes[outcome].binary, bool(self.target.inputs.series))
-        context = replace(context, daily=bool(self.target.cohort.daily))
-        if self.model:
-            same = self.model.card.outcome.casefold() == outcome.casefold()
-            return replace(context, source="model", source_binary=(self.model.fitted.binary,), same_outcome=same)
-        if self.given:
-            return replace(context, source="score", source_binary=(self.given.binary,), same_outcome=True)
-        if not self.source:
-            return context
-        names = self.source_outcomes(outcome)
-        binary = tuple(self.source.outcomes[name].binary for name in names)
-        same = names[0] == outcome
-        return replace(
-            context, source="patients", source_binary=binary, same_outcome=same, same_patients=self.same_patients
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(
+            f"{name}: {note}" if name else note for name, source in self.sources.items() for note in source.notes
         )
 
-    def obstacle(self, method: Method, outcome: str) -> str | None:
-        """Why the method cannot run for this outcome, if it cannot."""
-        context = self.context(outcome)
-        if reason := method.obstacle(context):
-            return reason
-        for origin in method.origins(context).values():
-            if origin.on == "source" and self.given and not next(self.given.find(origin.kind), None):
+    @property
+    def datasets(self) -> list[Dataset]:
+        """The target, then each source that has patients."""
+        return [self.target, *(source.dataset for source in self.sources.values() if source.dataset)]
+
+    @property
+    def source(self) -> Dataset | None:  # TRANSITION
+        return self.datasets[1] if self.datasets[1:] else None
+
+    @property
+    def same_patients(self) -> bool:  # TRANSITION
+        return any(source.same_patients for source in self.sources.values())
+
+    @property
+    def data_digest(self) -> str:
+        """A fingerprint of the predictors and outcomes. Stored runs are compared by it, so its form must not change."""
+
+        def form(outcome: Outcome) -> tuple[Any, ...]:
+            truth, *details = outcome.columns().values()
+            return "Outcome", outcome.name, outcome.binary, truth, outcome.event, *details
+
+        return digest([(each.key, {name: form(o) for name, o in each.outcomes.items()}) for each in self.datasets])
+
+    @cached_property
+    def arms(self) -> list[Arm]:
+        return list({arm.name: arm for name in self.study.methods for arm in self.arms_of(name)}.values())
+
+    def arms_of(self, name: str, method: Method | None = None) -> list[Arm]:
+        """With named sources, a method that takes one source has an arm for each that it can use."""
+        method, (_, _, source) = method or self.study.method(name), name.partition("@")
+        if source:
+            return [Arm(name, method, (source,))]
+        if not self.study.sources or method.combines_sources:
+            return [Arm(name, method, tuple(self.sources))]
+        alone, outcomes = Arm(name, method, ()), self.target.outcomes
+        each = [Arm(f"{name}@{source}", method, (source,)) for source in self.sources]
+        borrowing = [arm for arm in each if any(self.borrows(arm, outcome) for outcome in outcomes)]
+        usable = [arm for arm in borrowing if not all(self.refusal(arm, outcome) for outcome in outcomes)]
+        return usable or borrowing[:1] or [alone]
+
+    def context(self, outcome: str, source: str | None = None) -> Context:
+        """What a method is offered for the outcome, with the named source or without any."""
+        target = self.target
+        local = Context(type(target.outcomes[outcome]), bool(target.inputs.series), daily=bool(target.cohort.daily))
+        return local if source is None else self.sources[source].context(local, outcome)
+
+    def refusal(self, arm: Arm, outcome: str) -> str | None:
+        """Why the arm cannot run for this outcome, if it cannot."""
+        for name in arm.sources or (None,):
+            if reason := arm.method.refusal(self.context(outcome, name)):
+                return reason
+        for origin, source in self.origins(arm, outcome).values():
+            if source and not source.holds(origin.kind):
                 return "The source holds no model of the kind that this method starts from."
         return None
 
+    def origins(self, arm: Arm, outcome: str) -> dict[str, tuple[Origin, ResolvedSource | None]]:
+        """By role, each model that the arm starts from, with the source that gives it, if one does."""
+        found: dict[str, tuple[Origin, ResolvedSource | None]] = {}
+        for name in arm.sources or (None,):
+            for role, origin in arm.method.origins(self.context(outcome, name)).items():
+                if name is None or origin.on == "pool":
+                    found[role] = origin, None
+                elif name and arm.method.combines_sources:
+                    found[f"{role}@{name}"] = origin, self.sources[name]
+                else:
+                    found[role] = origin, self.sources[name]
+        return found
+
+    def borrows(self, arm: Arm, outcome: str) -> list[ResolvedSource]:
+        """The sources from which the arm takes a model for this outcome."""
+        return list(dict.fromkeys(source for _, source in self.origins(arm, outcome).values() if source))
+
+    def starting_point(
+        self, origin: Origin, source: ResolvedSource | None, outcome: str, split: Split
+    ) -> Fitted | Training:
+        """One of `origins` in one split: the model itself, or what to fit it on."""
+        return source.model(origin.kind, outcome, split) if source else Training(self.target, split.train, [])
+
+    def obstacle(self, method: Any, outcome: str) -> str | None:  # TRANSITION
+        return self.refusal(self.arms_of(method.name, method)[0], outcome)
+
 
 def design(study: Study) -> Design:
-    source, protocol = study.source, study.protocol
-    barred = [*study.target.outcomes, *study.target.where, *protocol.test_where]
-    if source:
-        barred += [*source.outcomes, *source.where, *filter(None, [source.score])]
-    cohort = study.cohort.predicting(barred)
+    """Read the study's files, choose its rows, split them and resolve its sources. Raises `InputError`."""
+    protocol, sources = study.protocol, study.named_sources
+    reserved = [*study.target.outcomes, *study.target.where, *protocol.test_where]
+    reserved += [column for source in sources.values() for column in source.reserved_columns()]
+    cohort = study.cohort.predicting(reserved)
     tables = load(cohort)
 
-    chosen = matching(cohort, tables, study.target.where)
-    lent = matching(cohort, tables, source.where) if source and source.where and not source.cohort else None
-    if lent is not None and not study.target.where:
-        chosen = ~lent
+    chosen, taken = matching(cohort, tables, study.target.where), np.zeros(len(tables), bool)
+    for source in sources.values():
+        taken |= source.reserved_rows(cohort, tables)
+    if not study.target.where:
+        chosen = ~taken
     if not chosen.any():
         raise InputError("No stay is left for the target. Check `where` under [target] and [source].")
-    target = side(cohort, tables, chosen, _with_events(study.target.outcomes, study.target.event), barred)
-    periods = np.full(len(tables), "", object)
-    if protocol.kind == "by-period":
-        periods = periods_of(tables, cohort.period, protocol.period_unit)
-        lent_periods = [] if lent is None else in_order(periods[lent])
-        check_periods(cohort.period, in_order(periods[chosen]), lent_periods, protocol.replay)
-    splits = _splits(study, target, periods[chosen])
-    target = replace(
-        target, inputs=known_from(target.inputs, np.unique(np.concatenate([each.pool for each in splits])))
-    )
-    _check_outcomes(target, "target")
-    plan = Design(study, target, splits)
+    target = Dataset.select(cohort, tables, chosen, with_events(study.target.outcomes, study.target.event), reserved)
 
-    if source and source.model:
-        model = Model.load(source.model)
-        refuse_seen(model.card, target.tables, target.outcomes.values())
-        _check_event(model, target)
-        given, notes = translate(model, target.inputs, cohort.match)
-        plan = replace(plan, model=model, given=given, notes=notes)
-    elif source and source.score:
-        binary = next(iter(target.outcomes.values())).binary
-        plan = replace(plan, given=Score.of(target.tables, source.score, binary, splits[0].pool))
-    elif source:
-        outcomes = _with_events(source.outcomes or study.target.outcomes, study.target.event, source.event)
-        if source.cohort:
-            other = _other_cohort(study, source, target, outcomes, barred)
-        else:
-            other = side(cohort, tables, chosen if lent is None else lent, outcomes, barred)
-        plan = _with_source(plan, source, other)
-
-    for name in study.methods:
-        reasons = [plan.obstacle(study.method(name), outcome) for outcome in target.outcomes]
-        if all(reasons):
-            raise InputError(f"The method '{name}' cannot run in this study. {reasons[0]}")
-    return plan
-
-
-def _with_events(outcomes: list[str], *named: dict[str, Value]) -> dict[str, Value | None]:
-    events = {name.casefold(): event for each in named for name, event in each.items()}
-    return {name: events.get(name.casefold()) for name in outcomes}
-
-
-def _splits(study: Study, target: Side, periods: np.ndarray) -> list[Split]:
-    protocol, tables = study.protocol, target.tables
-    fixed = matching(target.cohort, tables, protocol.test_where) if protocol.test_where else None
-    splits = protocols.splits(protocol, tables.patients, next(iter(target.outcomes.values())).values, periods, fixed)
-    if not any(len(split.pool) and len(split.test) for split in splits):
+    protocol.check()
+    splits = protocol.splits(target, Tables(tables.stays[taken], tables.patients[taken]))
+    if not any(len(split.train) and len(split.test) for split in splits):
         raise InputError("The protocol leaves nobody to train on or nobody to test. Check the test rows and periods.")
-    return splits
+    target = target.drop_unseen(np.unique(np.concatenate([split.train for split in splits])))
+    target.check_outcomes("target")
 
-
-def _other_cohort(study: Study, source: Source, target: Side, outcomes: dict, barred: list[str]) -> Side:
-    assert source.cohort
-    cohort = source.cohort.with_(window_hours=source.cohort.window_hours or study.cohort.window_hours).predicting(
-        barred
-    )
-    tables = load(cohort)
-    other = side(cohort, tables, matching(cohort, tables, source.where), outcomes, barred)
-    inputs = align(other.inputs, target.inputs, cohort.match)
-    shared = (set(inputs.stays) & set(target.inputs.stays)) | (set(inputs.series) & set(target.inputs.series))
-    if not shared:
-        raise InputError(
-            f"The source shares no variable with the target. The source has: {', '.join(inputs.variables[:10])}. "
-            f"The target has: {', '.join(target.inputs.variables[:10])}. Match them under [source.cohort.match]."
-        )
-    return replace(other, inputs=inputs.predictors(shared, inputs.window_hours))
-
-
-def _with_source(plan: Design, source: Source, other: Side) -> Design:
-    """Add the source's rows to each split, without any stay of a tested patient."""
-    _check_outcomes(other, "source")
-    target, patients = plan.target, other.tables.patients
-    local = (
-        np.isin(patients, shared_patients(other.tables, target.tables))
-        if source.cohort
-        else np.ones(len(patients), bool)
-    )
-    # The target's own stays with its own outcome would lend labels beyond the fraction.
-    own = local & other.tables.stays.index.isin(target.tables.stays.index)
-    own &= not source.ceiling and bool(set(other.outcomes) & set(target.outcomes))
-    if own.all() if source.cohort else own.any():
-        raise InputError(
-            "The source has the target's own stays and outcome, so it would have seen every label. "
-            "Choose other rows or another outcome under [source]."
-        )
-    barred = np.zeros(len(target.tables), bool)
-    if source.exclude_target_events:
-        barred = np.any([each.values == 1 for each in target.outcomes.values() if each.binary], axis=0)
-    ids = pd.Index(patients)
-
-    def lent(split: Split) -> Split:
-        kept_out = np.concatenate([target.tables.patients[split.test], target.tables.patients[barred]])
-        return replace(split, source=np.flatnonzero(~(own | local & ids.isin(kept_out))))
-
-    splits = [lent(split) for split in plan.splits]
-    if plan.study.protocol.kind == "by-period":
-        splits = _one_source(plan.study.protocol, splits, other)
-    same = not source.cohort and other.tables.stays.index.equals(target.tables.stays.index)
-    inputs = (
-        target.inputs if same else known_from(other.inputs, np.unique(np.concatenate([each.source for each in splits])))
-    )
-    notes = ("Local stays that the source cohort holds too are left out of it.",) if own.any() else ()
-    return replace(plan, source=replace(other, inputs=inputs), splits=splits, same_patients=same, notes=notes)
-
-
-def _one_source(protocol: Protocol, splits: list[Split], other: Side) -> list[Split]:
-    """Every period meets the same source model. In a replay, it knows nothing of the periods that test it."""
-    rows = reduce(np.intersect1d, [split.source for split in splits if split.source is not None])
-    if protocol.replay and other.cohort.period:
-        rows = rows[before(periods_of(other.tables, other.cohort.period, protocol.period_unit)[rows], splits[0].period)]
-    if not len(rows):
-        raise InputError(
-            "No source stay is left once the tested patients, and in a replay the tested periods, are taken out. "
-            "Choose earlier periods under [source]."
-        )
-    return [replace(split, source=rows) for split in splits]
-
-
-def _check_event(model: Model, target: Side) -> None:
-    """A model of the other class would rank every patient backwards."""
-    event = model.card.event
-    for name, outcome in target.outcomes.items():
-        if event and outcome.event and name.casefold() == model.card.outcome.casefold():
-            values = {meaning(value) for value in target.tables.stays[target.tables.find(name)].dropna().unique()}
-            if meaning(event) in values - {meaning(outcome.event)}:
-                raise InputError(
-                    f"The source model predicts {name} = '{event}', but this study's event is '{outcome.event}'. "
-                    "Name the model's event under [target]."
-                )
-
-
-def _check_outcomes(side: Side, which: str) -> None:
-    for name, outcome in side.outcomes.items():
-        known = outcome.values[outcome.eligible]
-        if not len(known):
-            raise InputError(f"The outcome '{name}' is blank for every {which} stay. Check the column and `where`.")
-        if (known == known[0]).all():
-            raise InputError(
-                f"The outcome '{name}' has one class only among the {which} stays, so there is nothing to learn. "
-                "Choose another outcome or more rows."
-            )
+    local = Local(target, tables, chosen, study.target.event, reserved, protocol, splits)
+    plan = Design(study, target, splits, {name: source.resolve(local) for name, source in sources.items()})
+    for arm in plan.arms:
+        reasons = [plan.refusal(arm, outcome) for outcome in target.outcomes]
+        if all(reasons):
+            raise InputError(f"The method '{arm.name}' cannot run in this study. {reasons[0]}")
+    return plan

@@ -2,7 +2,6 @@
 
 import json
 import platform
-import re
 from collections import defaultdict
 from dataclasses import asdict
 from importlib.metadata import distributions
@@ -17,40 +16,22 @@ from threadpoolctl import ThreadpoolController
 
 from cts_core import __version__
 from cts_core.data.export import to_csv
+from cts_core.data.periods import periods_of
 from cts_core.data.simulated import ID_PREFIX
-from cts_core.errors import InputError
-from cts_core.evaluation.scoring import Point, Scorer
 from cts_core.methods.base import Fitted
 from cts_core.methods.source import ScoreColumn
 from cts_core.models import relevance
 from cts_core.models.card import Card, rows_digest
 from cts_core.models.model import Model
-from cts_core.parts import digest
 from cts_core.storage import replacing
-from cts_core.studies import protocols
-from cts_core.studies.design import Design
-from cts_core.studies.results.record import FITS, FORMAT, PREDICTIONS
+from cts_core.studies.design import Arm, Design
+from cts_core.studies.folder import model_path
+from cts_core.studies.manifest import FILE, Manifest, MethodEntry, OutcomeEntry, SourceEntry
+from cts_core.studies.points import FITS, KEYS, PREDICTIONS, TESTED, Point, Points
 from cts_core.studies.schedule import Cell
-from cts_core.studies.study import Study
 
 _LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "imbalanced-learn", "torch", "xgboost", "xgboost-cpu")
 _UNSHOWN = {"expected", "reading", "typical", "rows_digest", "source_digests"}
-_REPLACED = ("scores.csv", "relevance.csv", "predictions.parquet", "fits.parquet", "models/*/*.cts", "tables/*.parquet")
-"""What an earlier study may have left in the folder."""
-
-
-def claim(folder: Path, study: Study) -> None:
-    """Make the folder, unless running there would replace a file that no run wrote, or that the study reads."""
-    if folder.is_file():
-        raise InputError(f"{folder} is a file. Name a folder for the results.")
-    names = (*_REPLACED, "run.json", "status.json", "tested.parquet", "subgroups.parquet", "cancel")
-    at_stake = {path.resolve() for name in names for path in folder.glob(name)}
-    marks = {folder / "status.json": b'"seconds_left"', folder / "run.json": b'"data_digest"'}
-    if any(path.is_file() and mark in path.read_bytes() for path, mark in marks.items()):
-        at_stake &= {path.resolve() for path in study.files()}
-    if at_stake:
-        raise InputError(f"The results would replace {min(at_stake)}. Choose another folder for them.")
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
 
 
 class Output:
@@ -58,26 +39,21 @@ class Output:
 
     def __init__(self, folder: Path, design: Design, cells: list[Cell]) -> None:
         self.folder, self.design, self.cells = folder, design, cells
-        self.points: dict[Point, list[Cell]] = defaultdict(list)
+        self.cells_of: dict[Point, list[Cell]] = defaultdict(list)
         for cell in cells:
-            if cell.split.fold != protocols.EVERYONE:
-                self.points[Point(cell.outcome, cell.method.name, cell.split.period, cell.fraction)].append(cell)
-        self.tested = self._tested()
-        self.ids = pa.array(self.tested["id"], pa.string())
-        self.places = self.tested.groupby(["outcome", "period"]).indices
-        binary = {name: outcome.binary for name, outcome in design.target.outcomes.items()}
-        borrowed = {cell.method.name for cell in cells if cell.method.role == "borrowed"}
-        self.scorer = Scorer(self.tested, binary, design.study.protocol.seed, folder, borrowed)
+            if cell.split.purpose == "test":
+                self.cells_of[Point(cell.outcome, cell.arm.name, cell.split.domain, cell.fraction)].append(cell)
+        self.tested, self.manifest = self._tested(), _manifest(design)
+        self.points = Points(self.manifest, design.study.protocol, self.tested, folder)
+        stored = [name for name in self.tested if name not in ("outcome", "period", "patient", "fold")]
+        self.per_stay = pa.Table.from_pandas(self.tested[stored], preserve_index=False)
+        """What a prediction's row says about its stay."""
         self.published: dict[Point, tuple[pa.Table, pd.DataFrame, pd.DataFrame]] = {}
         self._written, self._threads = 0, ThreadpoolController()
-        self.simulated = bool(design.target.tables.stays.index.str.startswith(ID_PREFIX).all())
 
     def begin(self, findings: list[Any], tables: dict[str, pd.DataFrame]) -> None:
-        """Describe the run, and remove what an earlier study left here."""
-        for path in [path for name in (*_REPLACED, ".*.partial") for path in self.folder.glob(name)]:
-            path.unlink()
-        design, study = self.design, self.design.study
-        stays = design.target.tables.stays
+        """Describe the run."""
+        stays = self.design.target.tables.stays
         self._parquet("tested", self.tested)
         self._parquet(
             "subgroups",
@@ -86,43 +62,26 @@ class Output:
             .pipe(lambda frame: frame.loc[:, ~frame.columns.duplicated()]),
         )
         self._tables(tables)
-        outcomes, methods = design.target.outcomes, [study.method(name) for name in study.methods]
-        versions = {name: each.version for name in _LIBRARIES for each in distributions(name=name)}
-        sides = [side for side in (design.target, design.source) if side]
-        description = {
-            "format": FORMAT,
-            "study": study.relocated(Path.absolute).as_written(),
-            "outcomes": {name: {"binary": each.binary, "event": each.event} for name, each in outcomes.items()},
-            "source": {name: asdict(design.context(name)) for name in outcomes},
-            "source_card": design.model.card.model_dump(exclude=_UNSHOWN) if design.model else None,
-            "pretrained": [each.name for each in methods if each.pretrained],
-            "simulated": self.simulated,
-            "data_digest": digest([(side.key, side.outcomes) for side in sides]),
-            "versions": {"cts": __version__, "python": platform.python_version(), **versions},
-            "notes": list(design.notes),
-            "findings": [asdict(finding) for finding in findings],
-            "methods": {
-                each.name: {"label": each.label, "role": each.role, "about": each.about, "settings": each.model_dump()}
-                for each in methods
-            },
-        }
-        self._text("run.json", json.dumps(description, indent=1))
+        manifest = self.manifest.model_copy(update={"findings": tuple(map(asdict, findings))})
+        self._text(FILE, manifest.model_dump_json(indent=1))
 
     def score(self) -> None:
         """Score the points whose fits have all come in."""
-        for point, cells in self.points.items():
-            if point not in self.published and all(len(cell.made) == len(cell.rows) for cell in cells):
+        for point, cells in self.cells_of.items():
+            if point not in self.published and all(len(cell.results) == len(cell.rows) for cell in cells):
                 rows = [self._row(cell, repeat) for cell in cells for repeat in range(len(cell.rows))]
                 fits, predictions = pd.DataFrame(rows, columns=FITS), self._predictions(point)
                 with self._threads.limit(limits=1):  # The workers have the other cores.
-                    scores = self.scorer.scores(predictions.drop("id").to_pandas(), fits)
+                    scores = self.points.scores(
+                        predictions.select([*self.points.keys, "repeat", "prediction"]).to_pandas(), fits
+                    )
                 self.published[point] = predictions, fits, scores
 
     def write(self) -> None:
         """Bring the files up to date with the points that have been scored."""
         if len(self.published) == self._written:
             return
-        in_order = [self.published[point] for point in self.points if point in self.published]
+        in_order = [self.published[point] for point in self.cells_of if point in self.published]
         predictions, fits, scores = zip(*in_order, strict=True)
         self._parquet("fits", pd.concat(fits, ignore_index=True))
         with replacing(self.folder / "predictions.parquet") as scratch:
@@ -135,78 +94,78 @@ class Output:
         self.write()
         largest = self.design.study.protocol.fractions[-1]
         explained = [
-            (self._row(cell, repeat), cell.made[repeat].relevance)
+            (self._row(cell, repeat), cell.results[repeat].relevance)
             for cell in self.cells
             for repeat, fit in enumerate(cell.fits)
-            if fit.explain and not cell.made[repeat].problem
+            if fit.explain and not cell.results[repeat].problem
             if cell.method.learns or (not repeat and cell.fraction == largest)
         ]
         tables = relevance.summarise(explained)
         self._text("relevance.csv", to_csv(tables.pop("relevance")))
         self._tables(tables)
-        final = {(cell.outcome, cell.method.name): cell for cell in self.cells if cell.fits and cell.fits[0].keep}
+        final = {(cell.outcome, cell.arm.name): cell for cell in self.cells if cell.fits and cell.fits[0].keep}
         for (outcome, method), cell in final.items():
-            if fitted := cell.made[0].model:
+            if fitted := cell.results[0].model:
                 Model(fitted, self._card(cell, fitted)).save(model_path(self.folder, outcome, method))
 
     def _tested(self) -> pd.DataFrame:
-        tables, frames = self.design.target.tables, []
-        for name, outcome in self.design.target.outcomes.items():
+        target, frames = self.design.target, []
+        sites = periods_of(target.tables, target.cohort.site, "year")
+        for name, outcome in target.outcomes.items():
             for split in self.design.splits:
                 rows = split.test[outcome.eligible[split.test]]
-                columns = {"id": tables.stays.index[rows], "patient": tables.patients[rows], "fold": split.fold}
-                frames.append(
-                    pd.DataFrame({"outcome": name, "period": split.period, **columns, "truth": outcome.values[rows]})
-                )
-        return pd.concat(frames, ignore_index=True).astype(dict.fromkeys(["outcome", "period", "id", "patient"], str))
+                where = {"outcome": name, "period": "", "site": sites[rows]}
+                where[self.design.study.protocol.domain or "period"] = split.domain
+                who = {"id": target.tables.stays.index[rows], "patient": target.tables.patients[rows]}
+                frames.append(pd.DataFrame(where | who | {"fold": split.fold} | outcome.take(rows).columns()))
+        return pd.concat(frames, ignore_index=True).astype(dict.fromkeys(TESTED[:5], str))
 
     def _row(self, cell: Cell, repeat: int) -> dict[str, Any]:
-        target, rows, made = self.design.target, cell.rows[repeat], cell.made[repeat]
-        outcome = target.outcomes[cell.outcome]
-        where = cell.outcome, cell.method.name, cell.split.period, cell.fraction, repeat, cell.split.fold
-        events = outcome.values[rows].sum() if outcome.binary else np.nan
-        counts = len(rows), len(pd.unique(target.patients[rows])), events
-        values = *where, *counts, made.threshold, made.seconds, made.problem, json.dumps(made.facts)
+        target, rows, result = self.design.target, cell.rows[repeat], cell.results[repeat]
+        point = Point(cell.outcome, cell.arm.name, cell.split.domain, cell.fraction)
+        sizes = len(rows), len(pd.unique(target.patients[rows])), target.outcomes[cell.outcome].take(rows).events
+        found = result.threshold, result.seconds, result.problem, json.dumps(result.facts)
+        values = self.points.row(point, (repeat, cell.split.fold, *sizes, *found))
         return dict(zip(FITS, values, strict=True))
 
     def _predictions(self, point: Point) -> pa.Table:
         """A repeat counts only if all its folds could be fitted."""
-        cells, places = self.points[point], self.places.get((point.outcome, point.period), np.empty(0, int))
-        repeats = [each for each in range(len(cells[0].rows)) if not any(cell.made[each].problem for cell in cells)]
-        values = np.concatenate([np.empty(0), *(cell.made[each].predictions for each in repeats for cell in cells)])
-        places, same = np.tile(places, len(repeats)), np.zeros(len(values), np.int32)
-        columns = [
-            *(pa.DictionaryArray.from_arrays(same, [name]) for name in point[:3]),
-            np.full(len(values), point.fraction),
-            np.repeat(np.array(repeats, int), len(values) // max(len(repeats), 1)),
-            self.ids.take(places),
-            self.tested["truth"].to_numpy()[places],
-            values,
-        ]
-        return pa.table(columns, names=PREDICTIONS)
+        cells, places = self.cells_of[point], self.points.rows.get((point.outcome, point.domain), np.empty(0, int))
+        repeats = [each for each in range(len(cells[0].rows)) if not any(cell.results[each].problem for cell in cells)]
+        values = np.concatenate([np.empty(0), *(cell.results[each].predictions for each in repeats for cell in cells)])
+        stays, keys = (
+            self.per_stay.take(np.tile(places, len(repeats))),
+            dict(zip(KEYS, self.points.row(point, ()), strict=False)),
+        )
+        same = np.zeros(len(values), np.int32)
+        columns = {name: pa.DictionaryArray.from_arrays(same, [keys[name]]) for name in KEYS[:3]}
+        columns |= {"fraction": np.full(len(values), point.fraction), "prediction": values}
+        columns["repeat"] = np.repeat(np.array(repeats, int), len(places))
+        columns |= dict(zip(stays.column_names, stays.columns, strict=True))
+        return pa.table({name: columns[name] for name in dict.fromkeys([*PREDICTIONS, *columns])})
 
     def _card(self, cell: Cell, fitted: Fitted) -> Card:
         design, outcome = self.design, self.design.target.outcomes[cell.outcome]
-        point = Point(cell.outcome, cell.method.name, cell.split.period, design.study.protocol.fractions[-1])
+        point = Point(cell.outcome, cell.arm.name, cell.split.domain, design.study.protocol.fractions[-1])
+        sources = design.borrows(cell.arm, cell.outcome)
+        parent = next((source.card for source in sources if source.card), None)
         # A handed-on model reads its score among the predictors.
-        scores = [] if design.model else [view.name for view in fitted.find(ScoreColumn)]
-        lent, context = [], design.context(cell.outcome)
-        if design.source and any(each.on == "source" for each in cell.method.origins(context).values()):
-            outcomes = design.source.outcomes
-            lent = [rows_digest(design.source.tables, outcomes[name]) for name in design.source_outcomes(cell.outcome)]
+        scores = [] if parent else [view.name for view in fitted.find(ScoreColumn)]
+        datasets = [source.dataset for source in sources if source.dataset]
+        borrowed = [rows_digest(each.tables, learnt) for each in datasets for learnt in each.outcomes.values()]
         return Card.of(
             design.target.cohort,
             design.target.inputs.with_columns({name: design.target.tables.stays[name] for name in scores}),
             outcome,
-            cell.split.pool,
+            cell.split.train,
             cell.rows[0] if cell.method.learns else np.empty(0, int),
             method=cell.method.name,
             about=cell.method.about,
-            threshold=cell.made[0].threshold if outcome.binary else None,
+            threshold=cell.results[0].threshold if outcome.binary else None,
             scores=self.published[point][2],
-            simulated=self.simulated,
-            parent=design.model.card if design.model and cell.origins else None,
-            source_digests=lent,
+            simulated=self.manifest.simulated,
+            parent=parent,
+            source_digests=borrowed,
         )
 
     def _tables(self, tables: dict[str, pd.DataFrame]) -> None:
@@ -222,7 +181,41 @@ class Output:
             scratch.write_text(text, "utf-8", newline="")
 
 
-def model_path(folder: Path, outcome: str, method: str) -> Path:
-    """Where a run keeps a final model. An outcome's name is the user's text, so it must not steer the path."""
-    name = re.sub(r'[\x00-\x1f<>:"/\\|?*%]|^\.|[. ]$', lambda found: f"%{ord(found[0]):02X}", outcome)
-    return folder / "models" / (name if len(name.encode()) < 200 else digest(outcome)) / f"{method}.cts"
+def _manifest(design: Design) -> Manifest:
+    target = design.target
+    versions = {name: each.version for name in _LIBRARIES for each in distributions(name=name)}
+    return Manifest(
+        study=design.study.relocated(Path.absolute).as_written(),
+        outcomes={
+            name: OutcomeEntry(kind=each.kind, settings=each.settings()) for name, each in target.outcomes.items()
+        },
+        sources={
+            name: SourceEntry(
+                kind=source.settings.kind,
+                same_patients=source.same_patients,
+                card=source.card.model_dump(mode="json", exclude=_UNSHOWN) if source.card else None,
+            )
+            for name, source in design.sources.items()
+        },
+        methods={arm.name: _method_entry(design, arm) for arm in design.arms},
+        series=bool(target.inputs.series),
+        simulated=bool(target.tables.stays.index.str.startswith(ID_PREFIX).all()),
+        data_digest=design.data_digest,
+        versions={"cts": __version__, "python": platform.python_version(), **versions},
+        notes=design.notes,
+    )
+
+
+def _method_entry(design: Design, arm: Arm) -> MethodEntry:
+    method = arm.method
+    origins = [each for outcome in design.target.outcomes for each in design.origins(arm, outcome).values()]
+    fields, changed = type(method).model_fields, method.model_dump(mode="json", exclude_defaults=True)
+    return MethodEntry(
+        label=arm.label,
+        role=method.role if design.sources or method.pretrained else "local",
+        about=method.about,
+        settings=method.model_dump(mode="json"),
+        changed={key: (fields[key].description or key, value) for key, value in changed.items()},
+        sources=tuple(name for name, source in design.sources.items() if any(source is used for _, used in origins)),
+        unlabelled=any(origin.on == "pool" for origin, _ in origins),
+    )

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import count, product
-from pathlib import Path
 from queue import PriorityQueue
 from typing import Any
 
@@ -13,19 +12,18 @@ import numpy as np
 from scipy import sparse
 
 from cts_core.data.tables import Tables
+from cts_core.dataset import Dataset
 from cts_core.errors import CannotFit
 from cts_core.execution import memory
-from cts_core.execution.batches import Batch, Fit, Made, pretrain, together
+from cts_core.execution.batches import Batch, Fit, FitResult, pretrain, together
 from cts_core.execution.cache import Cache
 from cts_core.execution.workers import Task
 from cts_core.features.base import Features, Inputs, View
-from cts_core.methods.base import Borrowed, Draw, Method, Origin
-from cts_core.models.model import built_in
+from cts_core.methods.base import Borrowed, Draw, Fitted, Method
 from cts_core.parts import Part, digest
-from cts_core.studies import protocols
-from cts_core.studies.design import Design
-from cts_core.studies.protocols import Split, seed_for
-from cts_core.studies.sides import Side
+from cts_core.protocols.base import Split, seed_for
+from cts_core.sources.base import Training
+from cts_core.studies.design import Arm, Design
 
 _EXPLAINED_REPEATS = 3
 _QUICK_ROWS = 5000
@@ -42,7 +40,7 @@ class Cell:
     """The repeats of one outcome, method, split and fraction."""
 
     outcome: str
-    method: Method
+    arm: Arm
     split: Split
     fraction: float
     rows: list[np.ndarray]
@@ -51,8 +49,12 @@ class Cell:
     """The cache key of each model that it borrows."""
     fits: list[Fit] = field(default_factory=list)
     """Known once the borrowed models are."""
-    made: dict[int, Made] = field(default_factory=dict)
+    results: dict[int, FitResult] = field(default_factory=dict)
     """By repeat."""
+
+    @property
+    def method(self) -> Method:
+        return self.arm.method
 
     @cached_property
     def effort(self) -> float:
@@ -65,13 +67,8 @@ class Schedule:
 
     def __init__(self, design: Design) -> None:
         self.design, self.protocol = design, design.study.protocol
-        source = design.study.source
-        lent = (
-            [source.cohort, built_in().get(source.model, Path(source.model)) if source.model else None]
-            if source
-            else []
-        )
-        self.cache = Cache(design.study.cohort, *filter(None, lent))
+        owners = [owner for source in design.study.named_sources.values() for owner in source.cache_owners()]
+        self.cache = Cache(design.study.cohort, *owners)
         self.models: dict[str, Any] = {}
         """The borrowed models that are ready, or why they cannot be, by key."""
         self.pretraining: set[str] = set()
@@ -103,80 +100,63 @@ class Schedule:
                 self._release()
                 self.pretraining.remove(key)
             for cell, repeat in self._waiting.pop(key, []):
-                cell.made[repeat] = result
+                cell.results[repeat] = result
 
     def progress(self) -> tuple[int, int, float | None]:
         """The fits that are done, all fits, and the seconds that the rest would take one worker, once that is known."""
         spent: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(2))
         for cell in self.cells:
-            timed = [made.seconds for made in cell.made.values() if made.seconds and cell.effort]
+            timed = [each.seconds for each in cell.results.values() if each.seconds and cell.effort]
             spent[cell.method.name] += sum(timed), len(timed) * cell.effort
         pace = {name: seconds / effort for name, (seconds, effort) in spent.items() if effort}
-        done, total = sum(len(cell.made) for cell in self.cells), sum(len(cell.rows) for cell in self.cells)
+        done, total = sum(len(cell.results) for cell in self.cells), sum(len(cell.rows) for cell in self.cells)
         if self.pretraining or not pace:
             return done, total, None
         usual = sum(pace.values()) / len(pace)
         left = [
-            pace.get(cell.method.name, usual) * cell.effort * (len(cell.rows) - len(cell.made)) for cell in self.cells
+            pace.get(cell.method.name, usual) * cell.effort * (len(cell.rows) - len(cell.results))
+            for cell in self.cells
         ]
         return done, total, float(sum(left))
 
     def _check_size(self) -> None:
         protocol, study = self.protocol, self.design.study
-        repeats = sum(len(protocols.repeats(protocol, fraction)) for fraction in protocol.fractions)
+        repeats = sum(protocol.repeats_at(fraction) for fraction in protocol.fractions)
         tested = sum(len(split.test) for split in self.design.splits)
-        size = _PREDICTION_BYTES * tested * repeats * len(study.methods) * len(study.target.outcomes)
+        size = _PREDICTION_BYTES * tested * repeats * len(self.design.arms) * len(study.target.outcomes)
         memory.require(size, "its predictions", "Use fewer repeats, fractions, methods or outcomes")
 
     def _cells(self) -> Iterator[Cell]:
-        design, protocol = self.design, self.protocol
-        methods = [design.study.method(name) for name in dict.fromkeys(design.study.methods)]
-        for (name, outcome), split in product(design.target.outcomes.items(), design.splits):
-            pool = split.pool[outcome.eligible[split.pool]]
-            patients, y = design.target.tables.patients[pool], outcome.values[pool]
-            seeds = [seed_for(protocol.seed, name, split.period, split.fold, each) for each in range(protocol.repeats)]
-            shares = [protocols.entry_shares(patients, y, seed) if len(pool) else y for seed in seeds]
-            drawn = {
-                fraction: [pool[shares[repeat] <= fraction] for repeat in protocols.repeats(protocol, fraction)]
-                for fraction in protocol.fractions
-            }
-            if split.fold == protocols.EVERYONE:
-                drawn = {1.0: [pool]}
-            for method in methods:
-                reason = design.obstacle(method, name)
-                if (
-                    split.fold != protocols.EVERYONE
-                    and protocol.kind != "k-fold"
-                    and not outcome.eligible[split.test].any()
-                ):
-                    reason = "No test patient has a known outcome."
-                origins = {} if reason else method.origins(design.context(name))
-                keys = {role: self._origin(origin, name, split) for role, origin in origins.items()}
-                for fraction, rows in drawn.items():
-                    made = dict.fromkeys(range(len(rows)), Made(reason)) if reason else {}
-                    yield Cell(name, method, split, fraction, rows, keys, made=made)
-
-    def _origin(self, origin: Origin, outcome: str, split: Split) -> str:
-        """The key of a model to borrow. Fitting it joins the schedule unless it is given or cached."""
         design = self.design
-        if origin.on == "source" and design.given:
-            model = next(design.given.find(origin.kind))
-            self.models[key := model.digest()] = model
+        for (name, outcome), split in product(design.target.outcomes.items(), design.splits):
+            draws = self.protocol.draws(design.target, name, split)
+            tested = np.concatenate([each.test for each in design.splits if each.domain == split.domain])
+            for arm in design.arms:
+                reason = design.refusal(arm, name)
+                if not outcome.eligible[tested].any():
+                    reason = "No test patient has a known outcome."
+                origins = {} if reason else design.origins(arm, name)
+                keys = {
+                    role: self._origin(origin.method, design.starting_point(origin, source, name, split))
+                    for role, (origin, source) in origins.items()
+                }
+                for fraction, rows in draws.items():
+                    results = dict.fromkeys(range(len(rows)), FitResult(reason)) if reason else {}
+                    yield Cell(name, arm, split, fraction, rows, keys, results=results)
+
+    def _origin(self, method: Method, start: Fitted | Training) -> str:
+        """The key of a model to borrow. Fitting it joins the schedule unless it is given or cached."""
+        if isinstance(start, Fitted):
+            self.models[key := start.digest()] = start
             return key
-        side, rows, names = design.target, split.pool, []
-        if origin.on == "source":
-            assert design.source and split.source is not None
-            side, names = design.source, design.source_outcomes(outcome)
-            rows = split.source[np.any([side.outcomes[name].eligible[split.source] for name in names], axis=0)]
-        method, seed = origin.method, seed_for(self.protocol.seed, "source")
-        views = method.views({})
-        labels = [side.outcomes[name].values[rows] for name in names]
-        key = digest("origin", _identity(method, views), side.key, rows, labels, seed)
+        (dataset, rows, names), seed, views = start, seed_for(self.protocol.seed, "source"), method.views({})
+        labels = [dataset.outcomes[name].take(rows).columns() for name in names]
+        key = digest("origin", _identity(method, views), dataset.key, rows, labels, seed)
         if key not in self.models and key not in self.pretraining:
             if (model := self.cache.get(key)) is not None:
                 self.models[key] = model
             else:
-                draw = replace(self._everyone(side, names, views).take(rows), seed=seed)
+                draw = replace(self._everyone(dataset, names, views).take(rows), seed=seed)
                 self._offer((2 if self.pretraining else 0,), partial(pretrain, key, method), draw, len(rows))
                 self.pretraining.add(key)
         return key
@@ -199,7 +179,7 @@ class Schedule:
     def _urgency(self, cell: Cell) -> tuple[float, ...]:
         """The order of work: 0, one source model; 1, small fits, for a first curve; 2, the other source models;
         3, the rest, longest first, so that no core is left alone with a long task at the end."""
-        method = -cell.method.stacks, self.design.study.methods.index(cell.method.name)
+        method = -cell.method.stacks, self.design.arms.index(cell.arm)
         small = cell.fraction <= max(self.protocol.fractions[0], 0.05) and len(cell.rows[0]) <= _QUICK_ROWS
         return (1, *method, cell.fraction) if small or not cell.method.learns else (3, -cell.fraction, *method)
 
@@ -210,21 +190,23 @@ class Schedule:
         borrowed = {role: self.models[key] for role, key in cell.origins.items()}
         for role in [role for role, model in borrowed.items() if isinstance(model, CannotFit)]:
             model = borrowed.pop(role)
-            if not cell.method.origins(self.design.context(cell.outcome))[role].optional:
-                cell.made = dict.fromkeys(range(len(cell.rows)), Made(f"The source model cannot be made. {model}"))
-        if cell.made:
+            if not self.design.origins(cell.arm, cell.outcome)[role][0].optional:
+                cell.results = dict.fromkeys(
+                    range(len(cell.rows)), FitResult(f"The source model cannot be made. {model}")
+                )
+        if cell.results:
             return
         target, method, views = self.design.target, cell.method, _views(cell.method, borrowed)
         outcome = target.outcomes[cell.outcome]
         test = cell.split.test[outcome.eligible[cell.split.test]]
         whole = [digest(self._view(target, view)) for view in views if view.whole]
-        seen = digest(_identity(method, views), cell.origins, target.key, whole, outcome.values, test)
+        seen = digest(_identity(method, views), cell.origins, target.key, whole, outcome.columns(), test)
         missing = []
         for repeat, rows in enumerate(cell.rows):
             fit = self._fit(cell, seen, repeat, rows)
             cell.fits.append(fit)
-            if (made := self.cache.get(fit.key)) and made.serves(fit):
-                cell.made[repeat] = made
+            if (result := self.cache.get(fit.key)) and result.serves(fit):
+                cell.results[repeat] = result
             else:
                 missing += [] if fit.key in self._waiting else [fit]
                 self._waiting.setdefault(fit.key, []).append((cell, repeat))
@@ -237,27 +219,25 @@ class Schedule:
 
     def _fit(self, cell: Cell, seen: str, repeat: int, rows: np.ndarray) -> Fit:
         protocol, split = self.protocol, cell.split
-        last, tests = split is self.design.splits[-1], split.fold != protocols.EVERYONE
+        last, tests = split is self.design.splits[-1], split.purpose == "test"
         if not cell.method.learns:  # One fit stands for every fraction and repeat.
-            return Fit(digest(seen, split.pool), 0, split.pool, 0, last, tests)
-        seed = seed_for(protocol.seed, cell.outcome, split.period, split.fold, repeat, cell.fraction)
+            return Fit(digest(seen, split.train), 0, split.train, 0, last, tests)
+        seed = seed_for(protocol.seed, cell.outcome, split.domain, split.fold, repeat, cell.fraction)
         largest = cell.fraction == protocol.fractions[-1] or not tests
         # Stability needs repeats, so where the largest fraction runs once, the next one is explained too.
-        once = len(protocols.repeats(protocol, protocol.fractions[-1])) == 1
-        explained = 1 if split.period and len(self.design.splits) >= _EXPLAINED_REPEATS else _EXPLAINED_REPEATS
+        once = protocol.repeats_at(protocol.fractions[-1]) == 1
+        explained = 1 if split.domain and len(self.design.splits) >= _EXPLAINED_REPEATS else _EXPLAINED_REPEATS
         explain = tests and repeat < explained and cell.fraction in protocol.fractions[-2 if once else -1 :]
         return Fit(digest(seen, rows, seed, repeat), repeat, rows, seed, last and largest and not repeat, explain)
 
-    def _everyone(self, side: Side, outcomes: list[str], views: list[View]) -> Draw:
-        count = len(side.tables)
-        labels = np.array([side.outcomes[name].values for name in outcomes]).reshape(len(outcomes), count).T
-        inputs = Inputs({view.key: self._view(side, view) for view in views}, np.arange(count))
-        return Draw(inputs, labels, tuple(side.outcomes[name].binary for name in outcomes), side.patients, 0)
+    def _everyone(self, dataset: Dataset, outcomes: list[str], views: list[View]) -> Draw:
+        inputs = Inputs({view.key: self._view(dataset, view) for view in views}, np.arange(len(dataset.tables)))
+        return Draw(inputs, tuple(dataset.outcomes[name] for name in outcomes), dataset.patients, 0)
 
-    def _view(self, side: Side, view: View) -> Features:
-        tables = replace(side.tables, window_hours=side.inputs.window_hours) if view.whole else side.inputs
-        if (key := digest("features", side.key, view.key)) not in self._features:
-            # A whole view reads more than the side's key names.
+    def _view(self, dataset: Dataset, view: View) -> Features:
+        tables = replace(dataset.tables, window_hours=dataset.inputs.window_hours) if view.whole else dataset.inputs
+        if (key := digest("features", dataset.key, view.key)) not in self._features:
+            # A whole view reads more than the dataset's key names.
             seen = digest(key, tables.stays, tables.events, tables.levels) if view.whole else key
             self._features[key] = self.cache.keep(seen, partial(_compute, view, tables))
         return self._features[key]
@@ -277,10 +257,11 @@ def _row_bytes(inputs: Inputs) -> float:
 
 
 def _views(method: Method, borrowed: Borrowed) -> list[View]:
-    lent = [view for model in borrowed.values() if isinstance(model, Part) for view in model.find(View, nested=False)]
-    return list({view.key: view for view in [*method.views(borrowed), *lent]}.values())
+    inherited = [
+        view for model in borrowed.values() if isinstance(model, Part) for view in model.find(View, nested=False)
+    ]
+    return list({view.key: view for view in [*method.views(borrowed), *inherited]}.values())
 
 
 def _identity(method: Method, views: list[View]) -> tuple[Any, ...]:
-    given = sorted(method.model_fields_set)
-    return type(method).__name__, method.revision, method.model_dump_json(), given, [view.key for view in views]
+    return method.cache_key(), [view.key for view in views]

@@ -9,10 +9,13 @@ from scipy import sparse
 
 from cts_core.data.periods import SOURCE, in_order, periods_of
 from cts_core.data.tables import RARE
+from cts_core.dataset import Dataset
 from cts_core.features.base import Column
 from cts_core.features.sparse import Latest, Trim
+from cts_core.methods.base import Fitted
+from cts_core.outcomes import Outcome
+from cts_core.sources.base import Training
 from cts_core.studies.design import Design
-from cts_core.studies.sides import Side
 
 _KEPT = 500
 
@@ -26,19 +29,19 @@ def describe(design: Design) -> dict[str, pd.DataFrame]:
         deviations from the source, or from the first period where no patients are the source.
     """
     protocol, target = design.study.protocol, design.target
-    if protocol.kind != "by-period":
+    if protocol.domain != "period":
         return {}
     periods = periods_of(target.tables, target.cohort.period, protocol.period_unit)
     groups = {name: np.flatnonzero(periods == name) for name in in_order(periods)}
     rows = []
     for name, outcome in target.outcomes.items():
-        if (source := design.source) and (lent := design.splits[0].source) is not None:
-            own, y = periods_of(source.tables, source.cohort.period, protocol.period_unit), source.outcomes
-            values = y[design.source_outcomes(name)[0]]
-            for period, at in [(SOURCE, lent), *((each, lent[own[lent] == each]) for each in in_order(own[lent]))]:
-                rows.append((name, "source", period, *_counts(values.values[at], source.patients[at], values.binary)))
+        if training := _source_rows(design, name):
+            source, learnt, (first, *_) = training
+            own = periods_of(source.tables, source.cohort.period, protocol.period_unit)[learnt]
+            for period, at in [(SOURCE, learnt), *((each, learnt[own == each]) for each in in_order(own))]:
+                rows.append((name, "source", period, *_counts(source.outcomes[first].take(at), source.patients[at])))
         for period, at in groups.items():
-            rows.append((name, "target", period, *_counts(outcome.values[at], target.patients[at], outcome.binary)))
+            rows.append((name, "target", period, *_counts(outcome.take(at), target.patients[at])))
     columns = ["outcome", "side", "period", "stays", "patients", "events", "mean", "error"]
     return {
         "periods": pd.DataFrame(rows, columns=columns),
@@ -46,24 +49,32 @@ def describe(design: Design) -> dict[str, pd.DataFrame]:
     }
 
 
-def _studied(side: Side, rows: np.ndarray) -> np.ndarray:
+def _studied(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
     """Those of the rows in which some outcome is known."""
-    return rows[np.any([outcome.eligible[rows] for outcome in side.outcomes.values()], axis=0)]
+    return rows[np.any([outcome.eligible[rows] for outcome in dataset.outcomes.values()], axis=0)]
 
 
-def _counts(y: np.ndarray, patients: np.ndarray, binary: bool) -> tuple[float, ...]:
-    y, patients = y[~np.isnan(y)], patients[~np.isnan(y)]
-    if not len(y):
-        return 0, 0, 0 if binary else np.nan, np.nan, np.nan
-    error = np.linalg.norm(np.bincount(patients, y - y.mean())) / len(y)
-    return len(y), len(np.unique(patients)), y.sum() if binary else np.nan, y.mean(), float(error)
+def _source_rows(design: Design, outcome: str) -> Training | None:
+    """What the first source of patients learns from. Every period meets the same source model."""
+    models = (source.model(Fitted, outcome, design.splits[0]) for source in design.sources.values())
+    return next((each for each in models if isinstance(each, Training)), None)
+
+
+def _counts(outcome: Outcome, patients: np.ndarray) -> tuple[float, ...]:
+    outcome, patients = outcome.take(outcome.eligible), patients[outcome.eligible]
+    if not len(outcome):
+        return 0, 0, outcome.events, np.nan, np.nan
+    weights = outcome.weigh(np.ones((len(outcome), 1)))[:, 0]
+    error = np.linalg.norm(np.bincount(patients, weights * (outcome.values - outcome.mean))) / len(outcome)
+    return len(outcome), len(np.unique(patients)), outcome.events, outcome.mean, float(error)
 
 
 def _shift(design: Design, groups: dict[str, np.ndarray]) -> pd.DataFrame:
     target, source = Latest().compute(design.target.inputs), None
     columns = target.columns
-    if design.source and (lent := design.splits[0].source) is not None and not design.same_patients:
-        source = Latest().compute(design.source.inputs).take(_studied(design.source, lent))
+    training = _source_rows(design, next(iter(design.target.outcomes)))
+    if training and training.dataset.inputs is not design.target.inputs:
+        source = Latest().compute(training.dataset.inputs).take(training.rows)
         columns = tuple(dict.fromkeys([*columns, *source.columns]))
     names, variable = np.unique([column.variable for column in columns], return_inverse=True)
 
@@ -72,7 +83,7 @@ def _shift(design: Design, groups: dict[str, np.ndarray]) -> pd.DataFrame:
             yield SOURCE, source.select(columns)
         yield from ((name, target.take(rows).select(columns)) for name, rows in groups.items() if len(rows))
 
-    static = {*design.target.inputs.stays, *(design.source.inputs.stays if design.source else ())}
+    static = {name for dataset in design.datasets for name in dataset.inputs.stays}
     labels = pd.DataFrame({"variable": names[variable], "level": list(map(_level, columns))})
     labels["static"] = labels["variable"].isin(static)
     frames, reference = [], None

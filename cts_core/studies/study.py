@@ -1,22 +1,25 @@
 """A study: what to predict, borrowing from where, with which methods and how much data."""
 
 import os
+import re
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Self
 
 import tomli_w
-from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator, model_validator
 
 from cts_core.data.cohort import Cohort
-from cts_core.data.selection import Value, Where, as_list
+from cts_core.data.selection import Value, Where
 from cts_core.errors import InputError, unknown
 from cts_core.methods import METHODS, Method
-from cts_core.settings import Settings
+from cts_core.protocols import Protocol
+from cts_core.settings import Names, Settings, spelt_as
+from cts_core.sources import Source
+from cts_core.sources.patients import relocated_cohort
 from cts_core.storage import ASSETS
 
-_once = AfterValidator(lambda names: list(dict.fromkeys(_spelt_as(name, names) for name in names)))
-Names = Annotated[list[str], as_list, _once]
+_RECORDED = "recorded"
 
 
 class Target(Settings):
@@ -26,58 +29,6 @@ class Target(Settings):
     """The local patients, as column = value or list."""
     event: dict[str, Value] = {}
     """For an outcome whose two values are not 0/1, no/yes or false/true: the value that is the event."""
-
-
-class Source(Settings):
-    where: Where = {}
-    """The rows to borrow from."""
-    outcomes: Names = []
-    """The outcomes to borrow from; by default, the target's own."""
-    event: dict[str, Value] = {}
-    """As for the target."""
-    cohort: Cohort | None = None
-    """Another cohort to borrow from."""
-    model: str | None = None
-    """A model file, or the name of a built-in model."""
-    score: str | None = None
-    """A column that holds an existing risk score."""
-    ceiling: bool = False
-    """Allow a source with the target's own patients and outcome. It has seen every label: an upper bound only."""
-    exclude_target_events: bool = False
-    """Leave out source patients with a target event, as the HealthNet paper did. It reads labels beyond the budget."""
-
-    @model_validator(mode="after")
-    def _one_kind(self) -> Self:
-        kinds = [bool(self.where or self.outcomes or self.cohort or self.ceiling), bool(self.model), bool(self.score)]
-        if sum(kinds) != 1:
-            raise ValueError("[source] needs exactly one of: patients (where, outcomes, cohort), a model, or a score.")
-        return self
-
-
-class Protocol(Settings):
-    kind: Literal["holdout", "k-fold", "by-period"] = "holdout"
-    """How patients are divided between training and testing."""
-    fractions: list[Annotated[float, Field(gt=0, le=1)]] = Field([0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 1.0], min_length=1)
-    """The shares of the local training patients whose outcomes a method may use."""
-    repeats: int = Field(10, ge=1, le=1000)
-    """How many times each fraction is drawn."""
-    seed: int = Field(0, ge=0)
-    """Fixes every random choice."""
-    folds: int = Field(5, ge=2, le=100)
-    """The number of folds under k-fold."""
-    test_fraction: float = Field(0.3, gt=0, lt=1)
-    """The share of local patients that is kept for testing."""
-    test_where: Where = {}
-    """Fixes the test rows, as column = value or list."""
-    period_unit: Literal["year", "quarter", "month"] = "year"
-    """How dates are grouped into periods."""
-    replay: bool = False
-    """Under by-period: train on the periods so far and test on the next one, as a hospital would live it."""
-
-    @field_validator("fractions")
-    @classmethod
-    def _ascending(cls, fractions: list[float]) -> list[float]:
-        return sorted(set(fractions))
 
 
 class Reporting(Settings):
@@ -94,15 +45,21 @@ class Reporting(Settings):
 
 
 class Study(Settings):
-    """Everything that decides a run's numbers. It mirrors the study file key for key."""
+    """Everything that decides a run's numbers. It mirrors the study file key for key.
+
+    Build one from keywords, in which a dict stands for a table, or read one with `Study.load(path)`. It cannot be
+    changed: `study.with_(methods=["linear"])` gives a checked copy.
+    """
 
     methods: Names = Field(min_length=1)
     preset: str | None = None
     """A paper's own settings, which apply wherever the study is silent."""
     cohort: Cohort
     target: Target
-    source: Source | None = None
-    protocol: Protocol = Protocol()
+    source: SerializeAsAny[Source] | None = None
+    sources: dict[str, SerializeAsAny[Source]] = {}
+    """Several sources, by name, in place of `source`."""
+    protocol: SerializeAsAny[Protocol] = Protocol()  # type: ignore[abstract]
     settings: dict[str, dict[str, Any]] = {}
     """Changes to a method's defaults, by method name."""
     report: Reporting = Reporting()
@@ -116,32 +73,63 @@ class Study(Settings):
             raise unknown("preset", str(name), known, "CTS")
         return _merge(known[name], values)
 
-    @field_validator("source")
+    @field_validator("source", "sources", "protocol", mode="before")
     @classmethod
-    def _one_spelling(cls, source: Source | None, given: ValidationInfo) -> Source | None:
-        """Columns match in any letter case, so 'DIED' must not pass for another outcome than 'died'."""
-        if not (source and source.outcomes and (target := given.data.get("target"))):
-            return source
-        return source.with_(outcomes=[_spelt_as(name, target.outcomes) for name in source.outcomes])
+    def _as_its_kind(cls, value: Any, given: ValidationInfo) -> Any:
+        if given.field_name == "protocol":
+            return Protocol(**value) if isinstance(value, dict) else value  # type: ignore[abstract]
+        outcomes = target.outcomes if (target := given.data.get("target")) else []
+        if given.field_name == "sources" and isinstance(value, dict):
+            return {name: _source(each, outcomes) for name, each in value.items()}
+        return _source(value, outcomes)
 
     @model_validator(mode="after")
-    def _check_events(self) -> Self:
-        outcomes = [*self.target.outcomes, *(self.source.outcomes if self.source else [])]
-        for name in [*self.target.event, *(self.source.event if self.source else [])]:
-            if _spelt_as(name, outcomes) not in outcomes:
+    def _check_names(self, given: ValidationInfo) -> Self:
+        if self.source and self.sources:
+            raise ValueError("A study has [source] or [sources.NAME], not both. Give every source a name.")
+        for name in self.sources:
+            if not re.fullmatch(r"\w[\w -]{0,39}(?<! )", name) or spelt_as(name, list(self.sources)) != name:
+                raise ValueError(f"The source '{name}' needs a name of its own, of up to 40 letters, digits, - and _.")
+        outcomes = self.outcome_columns()
+        for name in self.target.event:
+            if spelt_as(name, outcomes) not in outcomes:
                 raise unknown("outcome", name, outcomes, "`outcomes`, though `event` names it")
+        if given.context != _RECORDED:
+            for name in [*self.methods, *self.settings]:
+                self.method(name)
         return self
 
-    @model_validator(mode="after")
-    def _check_methods(self) -> Self:
-        for name in [*self.methods, *self.settings]:
-            self.method(name)
-        return self
+    @classmethod
+    def recorded(cls, values: dict[str, Any]) -> Self:
+        """The study of a stored run, whose methods need not be installed."""
+        return cls.model_validate(values, context=_RECORDED)
+
+    @property
+    def named_sources(self) -> dict[str, Source]:
+        """Every source, by name. The name of a lone [source] is empty."""
+        return {"": self.source} if self.source else self.sources
+
+    @property
+    def is_ceiling(self) -> bool:
+        """Whether a source may have seen the target's labels, so that its results are only an upper bound."""
+        return any(source.is_ceiling for source in self.named_sources.values())
+
+    def outcome_columns(self) -> list[str]:
+        """The outcomes of the target and of its sources."""
+        borrowed = [name for source in self.named_sources.values() for name in source.named_outcomes()]
+        return [*self.target.outcomes, *borrowed]
+
+    def cohorts(self) -> list[Cohort]:
+        """The target's cohort, then those of its sources."""
+        return [self.cohort, *(cohort for source in self.named_sources.values() for cohort in source.cohorts())]
 
     def method(self, name: str) -> Method:
-        """The named method with this study's settings."""
+        """The method called `name` or `name@source`, with this study's settings."""
+        name, _, source = name.partition("@")
         if name not in METHODS:
             raise unknown("method", name, METHODS, "CTS")
+        if source and source not in self.sources:
+            raise unknown("source", source, self.sources, "[sources]")
         return METHODS[name].parse(self.settings.get(name, {}), f"[settings.{name}]")
 
     @classmethod
@@ -157,14 +145,14 @@ class Study(Settings):
     def relocated(self, move: Any) -> Self:
         """A copy in which `move` has been applied to the path of every file."""
         values = self.as_written()
-        source = values.get("source", {})
-        for cohort in filter(None, [values["cohort"], source.get("cohort")]):
-            cohort.update({key: str(move(Path(cohort[key]))) for key in ("stays", "events") if key in cohort})
-        if Path(source.get("model", "")).suffix:
-            source["model"] = str(move(Path(source["model"])))
+        values["cohort"] = relocated_cohort(self.cohort, move)
+        if self.source:
+            values["source"] = self.source.relocated(move)
+        if self.sources:
+            values["sources"] = {name: source.relocated(move) for name, source in self.sources.items()}
         for settings in values.get("settings", {}).values():
             settings.update({key: str(move(Path(settings[key]))) for key in settings.keys() & {"encoder"}})
-        return self.parse(values)
+        return self.recorded(values)
 
     def files(self) -> list[Path]:
         """The files that the study names."""
@@ -181,8 +169,10 @@ def presets() -> dict[str, dict[str, Any]]:
     return {path.stem: tomllib.loads(path.read_text("utf-8")) for path in sorted(ASSETS.glob("presets/*.toml"))}
 
 
-def _spelt_as(name: str, names: list[str]) -> str:
-    return next((each for each in names if each.casefold() == name.casefold()), name)
+def _source(value: Any, outcomes: list[str]) -> Any:
+    """Columns match in any letter case, so a source's 'DIED' must not pass for another outcome than 'died'."""
+    source = Source(**value) if isinstance(value, dict) else value  # type: ignore[abstract]
+    return source.spelt_like(outcomes) if isinstance(source, Source) else source
 
 
 def _merge(base: Any, over: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import zipfile
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,12 +11,13 @@ import pytest
 from cts_core import InputError, Model, Study, run
 from cts_core.data.simulated import PHENOTYPES, write_cohort
 from cts_core.features.base import Inputs
-from cts_core.methods import METHODS
+from cts_core.methods import METHODS, base
 from cts_core.methods.base import Draw
 from cts_core.studies.design import design
 
 pytestmark = pytest.mark.xdist_group("contract")
 NAMES = sorted(METHODS)
+OUTCOMES = ["mortality", "icu_days"]
 FEW = ["age", "sex", "admission", "heart_rate", "creatinine", "lactate", "consciousness", "norepinephrine"]
 MANY_OUTCOMES = {"source": {"where": {"hospital": "A"}, "outcomes": list(PHENOTYPES)[:6]}}
 NEEDS = {
@@ -23,7 +25,16 @@ NEEDS = {
     "hn-l1-k5": MANY_OUTCOMES,
     "timenet-eps": {"settings": {"timenet-eps": {"order": "year"}}},
 }
-"""The methods that read past the window on request are skipped here, and have tests of their own."""
+READS_ON = "It reads past the prediction time"
+REFUSALS = {
+    **{(name, outcome): READS_ON for name in ("timenet-all", "timenet-all-eps") for outcome in OUTCOMES},
+    ("naive-bayes", "icu_days"): "It cannot predict an amount",
+}
+"""Every refusal of these studies. The methods that read past the window on request have tests of their own."""
+
+
+def running(outcome):
+    return [name for name in NAMES if (name, outcome) not in REFUSALS]
 
 
 def study_of(cohort, name, outcome="mortality"):
@@ -34,13 +45,7 @@ def study_of(cohort, name, outcome="mortality"):
         source={"where": {"hospital": "A"}},
         protocol={"fractions": [1.0], "test_where": {"part": ["kept", "scrambled"]}},
     )
-    study = study.with_(**NEEDS.get(name, {}))
-    try:
-        design(study)
-    except InputError as refusal:
-        assert f"'{name}' cannot run" in str(refusal)
-        pytest.skip(str(refusal))
-    return study
+    return study.with_(**NEEDS.get(name, {}))
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +76,22 @@ def test_it_describes_itself(name):
     assert method.parse(method().model_dump(mode="json")).model_dump() == method().model_dump()
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize(("name", "outcome"), REFUSALS)
+def test_it_refuses_what_it_cannot_do_and_says_why(name, outcome, cohorts):
+    with pytest.raises(InputError, match=f"'{name}' cannot run in this study. {REFUSALS[name, outcome]}"):
+        design(study_of(cohorts[0], name, outcome))
+
+
+def test_the_cache_key_follows_the_settings_and_the_code_of_its_parts(monkeypatch):
+    auto = METHODS["auto"]
+    before, read = auto().cache_key(), Path.read_bytes
+    assert before == auto().cache_key() != auto(recurrent=False).cache_key()
+    monkeypatch.setattr(Path, "read_bytes", lambda path: read(path) + b"#" * (path.name == "boosting.py"))
+    monkeypatch.setattr(base, "_code", base._code.__wrapped__)
+    assert auto().cache_key() != before
+
+
+@pytest.mark.parametrize("name", running("mortality"))
 def test_risks_are_probabilities_that_owe_nothing_to_test_rows_or_the_future(name, cohorts, tmp_path):
     plain, changed, kept = cohorts
     first, second = (
@@ -93,7 +113,7 @@ def test_risks_are_probabilities_that_owe_nothing_to_test_rows_or_the_future(nam
             assert not any(b"sim-" in archive.read(entry) for entry in archive.namelist())
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", running("icu_days"))
 def test_amounts_come_in_the_outcomes_own_unit(name, cohorts, tmp_path):
     found = run(study_of(cohorts[0], name, "icu_days"), tmp_path).predictions
     error = (found["prediction"] - found["truth"]).abs().mean()
@@ -106,11 +126,12 @@ def test_a_stacked_fit_equals_the_same_fit_alone(name, cohorts):
     method = plan.study.method(name)
 
     def everyone(side, views):
-        labels = side.outcomes["mortality"].values[:, None]
-        return Draw(Inputs.of(side.inputs, views), labels, (True,), side.patients, 0)
+        return Draw(Inputs.of(side.inputs, views), (side.outcomes["mortality"],), side.patients, 0)
 
-    origins = method.origins(plan.context("mortality")).items()
-    borrowed = {role: each.method.fit(everyone(plan.source, each.method.views({})), {}) for role, each in origins}
+    origins = method.origins(plan.context("mortality", "")).items()
+    borrowed = {
+        role: each.method.fit(everyone(plan.sources[""].dataset, each.method.views({})), {}) for role, each in origins
+    }
     target = everyone(
         plan.target, method.views(borrowed) + [view for each in borrowed.values() for view in each.views()]
     )

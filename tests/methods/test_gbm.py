@@ -21,9 +21,12 @@ from cts_core.methods import METHODS
 from cts_core.methods.base import Context, Draw
 from cts_core.methods.gbm import SOURCE_ERROR, SOURCE_SCORE, WEIGHTS
 from cts_core.methods.source import Score, ScoreColumn
+from cts_core.outcomes.binary import Binary
+from cts_core.outcomes.continuous import Continuous
+from cts_core.sources.patients import Patients
 
 OLD, OTHER = {"a": 1.5, "b": -1.0, "c": 0.7}, {"d": 1.5, "e": -1.0, "a": -0.7}
-CONTEXT = Context(True, False, "patients", (True,), same_outcome=True)
+CONTEXT = Context(Binary, False, Patients.offers, (True,), same_outcome=True)
 
 
 def patients(count, seed, weights=OLD, intercept=-1.5, columns="abcde", binary=True):
@@ -33,7 +36,7 @@ def patients(count, seed, weights=OLD, intercept=-1.5, columns="abcde", binary=T
     y = random.random(count) < expit(margin) if binary else 10 + margin + random.standard_normal(count)
     tables = Tables(stays[list(columns)], np.arange(count).astype(str))
     inputs = Inputs.of(tables, [SUMMARIES["default"], Latest(), ScoreColumn(columns[0])])
-    return Draw(inputs, y[:, None].astype(float), (binary,), np.arange(count), seed)
+    return Draw(inputs, ((Binary if binary else Continuous)(y.astype(float)),), np.arange(count), seed)
 
 
 def borrow(method, source, context=CONTEXT):
@@ -75,7 +78,7 @@ def test_the_adapted_model_differs_from_its_source_and_learns_the_change(borrowe
 def test_a_code_that_few_patients_have_never_reaches_the_model():
     stays = pd.DataFrame({"code": pd.Categorical(["rare"] * 12 + ["usual"] * 88), "a": np.arange(100.0)})
     inputs = Inputs.of(Tables(stays, np.arange(100).astype(str)), [Latest()])
-    draw = Draw(inputs, (np.arange(100.0) % 2)[:, None], (True,), np.arange(100) // 3, 0)
+    draw = Draw(inputs, (Binary(np.arange(100.0) % 2),), np.arange(100) // 3, 0)
     assert fit("xgboost", draw, {}, features="latest").columns == (Column("code", "is usual"), Column("a"))
 
 
@@ -150,7 +153,7 @@ def test_pooling_helps_a_small_sample_and_keeps_no_rows(features):
 
 
 def test_a_continuous_outcome_is_adapted_too():
-    context = replace(CONTEXT, binary=False, source_binary=(False,))
+    context = replace(CONTEXT, kind=Continuous, source_binary=(False,))
     borrowed = borrow(METHODS["transfer-gbm"](trials=1), patients(1000, 0, binary=False), context)
     draw, test = (patients(400, seed, intercept=1.5, binary=False) for seed in (1, 2))
     old, new = (
@@ -184,11 +187,8 @@ def test_the_sampled_kernel_ranks_as_well_as_the_exact_one():
     def curved(seed):
         draw = patients(1500, seed)
         x = draw.inputs[Latest()].values.toarray()
-        return x, replace(
-            draw,
-            labels=(np.random.default_rng(seed + 9).random(1500) < expit(x[:, 0] ** 2 - 2 + x[:, 1] * x[:, 2]))[:, None]
-            * 1.0,
-        )
+        y = np.random.default_rng(seed + 9).random(1500) < expit(x[:, 0] ** 2 - 2 + x[:, 1] * x[:, 2])
+        return x, replace(draw, outcomes=(Binary(y.astype(float)),))
 
     (x, draw), (new, test) = curved(1), curved(2)
     exact = roc_auc_score(test.y, SVC(class_weight="balanced").fit(x, draw.y).decision_function(new))

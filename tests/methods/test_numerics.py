@@ -17,6 +17,7 @@ from cts_core.methods.blend import stack
 from cts_core.methods.linear import logistic_path
 from cts_core.methods.tabular import balance
 from cts_core.nets import dense, training
+from cts_core.outcomes.binary import Binary
 
 
 def sample(rows=400, columns=6, seed=0):
@@ -27,7 +28,7 @@ def sample(rows=400, columns=6, seed=0):
 
 def draw_of(x, y):
     features = Features(x, tuple(Column(f"x{i}") for i in range(x.shape[1])))
-    return Draw(Inputs({Summaries().key: features}, np.arange(len(x))), y[:, None], (True,), np.arange(len(x)), 0)
+    return Draw(Inputs({Summaries().key: features}, np.arange(len(x))), (Binary(y),), np.arange(len(x)), 0)
 
 
 @pytest.mark.parametrize("shape", [(400, 6), (60, 90)])
@@ -126,7 +127,7 @@ def test_the_stack_is_logistic_regression_without_a_pull_and_the_prior_with_a_st
     x, y = sample()
     margins, prior = x[:, :2] * [1, -1], np.array([0.3, 0.7])
     reference = LogisticRegression(C=np.inf, tol=1e-8).fit(margins, y)
-    weights, intercept = stack(margins, y, True, prior, 0)
+    weights, intercept = stack(margins, Binary(y.astype(float)), prior, 0)
     np.testing.assert_allclose([*weights, intercept], [*reference.coef_[0], *reference.intercept_], atol=1e-2)
-    np.testing.assert_allclose(stack(margins, y, True, prior, 1e6)[0], prior, atol=1e-3)
-    assert stack(x[:, :2], y, True, prior, 1)[0][1] == 0
+    np.testing.assert_allclose(stack(margins, Binary(y.astype(float)), prior, 1e6)[0], prior, atol=1e-3)
+    assert stack(x[:, :2], Binary(y.astype(float)), prior, 1)[0][1] == 0

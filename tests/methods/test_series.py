@@ -13,6 +13,9 @@ from cts_core.methods import METHODS, healthnet
 from cts_core.methods.base import Context, Draw
 from cts_core.methods.timenet import Episodes, TimeNetEncoder, TimeNetFeatures, WholeStayFeatures
 from cts_core.nets import timenet
+from cts_core.outcomes.binary import Binary
+from cts_core.outcomes.continuous import Continuous
+from cts_core.sources.patients import Patients
 from cts_core.studies.study import presets
 from tests.cohorts import tables_of
 
@@ -23,7 +26,8 @@ FEW = ["age", "lactate", "creatinine", "glucose", "systolic_pressure", "consciou
 def draw_of(tables, views, labels, binary=(True,)):
     patients = np.unique(tables.patients, return_inverse=True)[1]
     labels = np.asarray(labels, float).reshape(len(tables), len(binary))
-    return Draw(Inputs.of(tables, views), labels, binary, patients, 0)
+    outcomes = tuple((Binary if flag else Continuous)(y) for flag, y in zip(binary, labels.T, strict=True))
+    return Draw(Inputs.of(tables, views), outcomes, patients, 0)
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +66,7 @@ def test_derived_outcomes_are_measured_high_and_low():
 def test_without_a_source_it_pretrains_on_the_unlabelled_pool(simulated):
     stays, tables = simulated
     method = healthnet.AllLayers(**SMALL)
-    (origin,) = method.origins(Context(binary=True, series=True)).values()
+    (origin,) = method.origins(Context(Binary, series=True)).values()
     assert origin.on == "pool"
     pretrained = origin.method.fit(draw_of(tables, [Grid()], [], ()), {})
     draw = draw_of(tables, [Grid()], stays["diabetes"])
@@ -192,7 +196,7 @@ def test_a_saved_recurrent_network_is_a_source_for_another_hospital(cohort, tmp_
 
 def test_each_repeat_starts_from_its_own_choice_of_source_outcomes(cohort, tmp_path):
     method, source = METHODS["hn-l1-k2"](), {"outcomes": list(PHENOTYPES[:6])}
-    origins = method.origins(Context(True, True, "patients", (True,) * 6)).values()
+    origins = method.origins(Context(Binary, True, Patients.offers, (True,) * 6)).values()
     assert len({frozenset(origin.method.outcomes) for origin in origins}) > 1
     study = study_of(cohort, ["hn-l1-k2"], source=source, settings={"hn-l1-k2": SMALL | {"describing": False}})
     assert run(study, tmp_path).fits["problem"].tolist() == [""]

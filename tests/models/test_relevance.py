@@ -9,6 +9,7 @@ from cts_core.features.base import Column, Features, Inputs, View
 from cts_core.features.summaries import Summaries
 from cts_core.methods.base import Draw, Fitted
 from cts_core.models import relevance
+from cts_core.outcomes.binary import Binary
 from cts_core.report import relevance as exhibits
 
 METHODS = ["linear", "timenet", "hn-lr-1"]
@@ -70,7 +71,7 @@ class ColumnSum(Fitted):
 def measured(values, y, positions, patients=None):
     view, rows = Summaries(), np.arange(len(y))
     features = Features(values, tuple(Column(f"code {number}") for number in range(values.shape[1])))
-    draw = Draw(Inputs({view.key: features}, rows), y[:, None], (True,), rows if patients is None else patients, 0)
+    draw = Draw(Inputs({view.key: features}, rows), (Binary(y),), rows if patients is None else patients, 0)
     return relevance.measure(ColumnSum(True, view, positions), draw)
 
 

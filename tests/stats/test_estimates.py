@@ -10,22 +10,22 @@ from cts_core.stats.subgroups import groups
 from cts_core.stats.worth import crossings, patients_to_reach
 
 
-def estimate(value, error, seed, units=10**6):
+def estimate(value, error, seed, effective_size=10**6):
     """One repeat, whose test error is exactly this."""
     noise = np.random.default_rng(seed).normal(size=1000)
-    return Estimate.of(np.append(value, value + error * noise / noise.std())[None], units)
+    return Estimate.of(np.append(value, value + error * noise / noise.std())[None], effective_size)
 
 
 def test_without_test_noise_the_interval_is_students_over_repeats():
     values = np.array([3.0, 4.5, 4.0, 6.0])
-    found = Estimate.of(np.tile(values[:, None], 1001), units=500)
+    found = Estimate.of(np.tile(values[:, None], 1001), effective_size=500)
     assert found.interval() == pytest.approx(stats.t.interval(0.95, 3, values.mean(), stats.sem(values)))
 
 
 def test_test_noise_is_not_counted_again_as_a_difference_between_draws():
     random = np.random.default_rng(0)
     own = random.normal(size=(400, 1))
-    found = Estimate.of(np.hstack([own, own + random.normal(size=(400, 1000))]), units=10**6)
+    found = Estimate.of(np.hstack([own, own + random.normal(size=(400, 1000))]), effective_size=10**6)
     assert found.error == pytest.approx(400**-0.5, rel=0.1)
 
 
@@ -39,7 +39,7 @@ def test_differences_keep_their_pairing_and_allow_missing_repeats():
 
 
 def test_an_all_or_none_share_gets_the_exact_binomial_limit():
-    low, high = estimate(1.0, 0, 0, units=12).interval("share")
+    low, high = estimate(1.0, 0, 0, effective_size=12).interval("share")
     assert (low, high) == pytest.approx(tuple(stats.binomtest(12, 12).proportion_ci()))
 
 

@@ -121,9 +121,9 @@ def test_running_sums(rows):
 @given(seeds, st.sampled_from([1, 8]))
 def test_curves_enclose_their_metrics(seed, decimals):
     truth, risk = sample(seed, decimals=decimals)
-    area = np.trapezoid(curves.roc(truth, risk), curves.GRID)
+    area = np.trapezoid(curves.roc(truth, risk, np.ones(len(risk))), curves.GRID)
     assert area == pytest.approx(reference.roc_auc_score(truth, risk), abs=0.003)
-    area = curves.precision_recall(truth, risk)[1:].mean()
+    area = curves.precision_recall(truth, risk, np.ones(len(risk)))[1:].mean()
     assert area == pytest.approx(reference.average_precision_score(truth, risk), abs=0.01)
 
 

@@ -63,19 +63,22 @@ def aged(tmp_path_factory):
 def test_no_patient_is_on_both_sides_and_there_is_one_source(tmp_path, replay):
     plan = design(study(tmp_path, table(range(2018, 2022), 300), replay=replay))
     people, year = plan.target.tables.patients, plan.target.tables.stays["year"].to_numpy()
-    assert [split.period for split in plan.splits] == ["2019", "2020", "2021"][replay:]
+    assert [split.domain for split in plan.splits] == ["2019", "2020", "2021"][replay:]
     assert len(set(people[year == 2020]) & set(people[year == 2019])) > 5
     for split in plan.splits:
-        assert not set(people[split.test]) & {*people[split.pool], *plan.source.tables.patients[split.source]}
-        assert set(year[split.test]) == {int(split.period)}
-        assert set(year[split.pool]) == (set(range(2019, int(split.period))) if replay else {int(split.period)})
-        np.testing.assert_array_equal(split.source, plan.splits[0].source)
+        assert not set(people[split.test]) & {
+            *people[split.train],
+            *plan.sources[""].dataset.tables.patients[plan.sources[""].rows[split]],
+        }
+        assert set(year[split.test]) == {int(split.domain)}
+        assert set(year[split.train]) == (set(range(2019, int(split.domain))) if replay else {int(split.domain)})
+        np.testing.assert_array_equal(plan.sources[""].rows[split], plan.sources[""].rows[plan.splits[0]])
 
 
 def test_a_replays_source_never_lies_in_the_future(tmp_path):
     replay = study(tmp_path, table(size=300), replay=True).with_(source={"where": {"group": "x"}})
     plan = design(replay)
-    assert set(plan.source.tables.stays["year"].iloc[plan.splits[0].source]) == {2018}
+    assert set(plan.sources[""].dataset.tables.stays["year"].iloc[plan.sources[""].rows[plan.splits[0]]]) == {2018}
     with pytest.raises(InputError, match="Choose earlier periods"):
         design(replay.with_(source={"where": {"year": 2020}}))
 
@@ -90,7 +93,7 @@ def test_a_replays_source_never_lies_in_the_future(tmp_path):
 )
 def test_dates_are_grouped(tmp_path, unit, names):
     stays = table(["2018-05-17", "2020-01-30", "2019-10-14", "2019-09-30"], 100)
-    assert [split.period for split in design(study(tmp_path, stays, period_unit=unit)).splits] == names
+    assert [split.domain for split in design(study(tmp_path, stays, period_unit=unit)).splits] == names
 
 
 def test_periods_are_ordered_by_their_numbers():
@@ -144,7 +147,10 @@ def test_scores_by_period_equal_scikit_learns_and_mark_what_is_not_estimable(age
 
 def test_shift_and_missingness_equal_a_plain_count(aged):
     plan = design(aged.study)
-    source, stays = plan.source.tables.stays.iloc[plan.splits[0].source], plan.target.tables.stays
+    source, stays = (
+        plan.sources[""].dataset.tables.stays.iloc[plan.sources[""].rows[plan.splits[0]]],
+        plan.target.tables.stays,
+    )
     now, rows = stays[stays["year"] == 2020], shift.describe(plan)["shift"].query("period == '2020'")
     rows = rows.set_index(["variable", "level"])
     expected = (now["m2"].mean() - source["m2"].mean()) / np.sqrt((now["m2"].var() + source["m2"].var()) / 2)

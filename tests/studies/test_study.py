@@ -11,9 +11,10 @@ from scipy.special import expit
 
 from cts_core import InputError, Study, run
 from cts_core.cli import main
+from cts_core.outcomes.binary import Binary
+from cts_core.protocols.base import _entry_ranks
 from cts_core.storage import APP_ROOT, ASSETS
 from cts_core.studies.design import design
-from cts_core.studies.protocols import entry_shares
 from tests.cohorts import cohort_of
 
 
@@ -48,7 +49,17 @@ def test_a_run_leaves_the_documented_files(study, tmp_path):
         pd.read_parquet(tmp_path / "out/predictions.parquet"),
         pd.read_csv(tmp_path / "out/scores.csv"),
     )
-    assert list(predictions) == ["outcome", "method", "period", "fraction", "repeat", "id", "truth", "prediction"]
+    assert list(predictions) == [
+        "outcome",
+        "method",
+        "period",
+        "fraction",
+        "repeat",
+        "id",
+        "truth",
+        "prediction",
+        "site",
+    ]
     assert list(scores) == [
         "outcome",
         "method",
@@ -59,6 +70,7 @@ def test_a_run_leaves_the_documented_files(study, tmp_path):
         "estimate",
         "low",
         "high",
+        "site",
     ]
     assert list(pd.read_csv(tmp_path / "out/relevance.csv")) == ["outcome", "method", "variable", "relevance"]
     assert {path.name for path in tmp_path.glob("out/models/ill/*")} == {"da.cts", "as-is.cts", "linear.cts"}
@@ -109,9 +121,12 @@ def test_another_cohort_and_outcome_together(study, tmp_path):
 
 def test_pretraining_on_another_outcome_never_sees_a_test_patient(study):
     plan = design(study.with_(methods=["itl"], source={"outcomes": ["worse"]}, protocol={"kind": "k-fold"}))
-    assert plan.same_patients and "worse" not in plan.target.inputs.variables
+    assert plan.sources[""].same_patients and "worse" not in plan.target.inputs.variables
     for split in plan.splits:
-        assert not set(split.source) & set(split.test) and len(split.source) + len(split.test) == 400
+        assert (
+            not set(plan.sources[""].rows[split]) & set(split.test)
+            and len(plan.sources[""].rows[split]) + len(split.test) == 400
+        )
 
 
 def test_the_papers_preset_runs(study, tmp_path):
@@ -145,8 +160,8 @@ def test_mistakes_are_named_before_training(study, change, message):
 def test_an_outcome_is_one_outcome_in_any_letter_case(study):
     source = {"where": {"site": "there"}, "outcomes": ["Ill"]}
     plan = design(study.with_(target={"outcomes": ["ill", "ILL"], "event": {"ILL": 0}}, source=source))
-    assert list(plan.target.outcomes) == ["ill"] and plan.context("ill").same_outcome
-    assert plan.target.outcomes["ill"].event == plan.source.outcomes["ill"].event == "0"
+    assert list(plan.target.outcomes) == ["ill"] and plan.context("ill", "").same_outcome
+    assert plan.target.outcomes["ill"].event == plan.sources[""].dataset.outcomes["ill"].event == "0"
 
 
 def test_ids_may_be_listed_though_they_are_never_predictors(study):
@@ -156,8 +171,8 @@ def test_ids_may_be_listed_though_they_are_never_predictors(study):
 
 def test_a_registry_that_holds_the_local_stays_lends_none_of_their_labels(study, tmp_path):
     registry = cohort_of(tmp_path, pd.concat([pd.DataFrame(patients(seed=seed)) for seed in (0, 1)]), name="registry")
-    (split,) = design(study.with_(source={"cohort": registry})).splits
-    assert split.source.tolist() == [*range(400, 800)]
+    (rows,) = design(study.with_(source={"cohort": registry})).sources[""].rows.values()
+    assert rows.tolist() == [*range(400, 800)]
     with pytest.raises(InputError, match="seen every label"):
         design(study.with_(source={"cohort": study.cohort}))
 
@@ -166,7 +181,7 @@ def test_a_rule_on_gaps_needs_no_column_of_the_other_cohort(study, tmp_path):
     rule, stays = {"max_missing_per_stay": 0.5}, pd.DataFrame(patients(seed=1))
     other = cohort_of(tmp_path, stays[[*"abcd"]].assign(died=stays["ill"]), name="other", include=rule)
     plan = design(study.with_(cohort=study.cohort.with_(include=rule), source={"cohort": other, "outcomes": ["died"]}))
-    assert plan.source.inputs.variables == [*"abcd"]
+    assert plan.sources[""].dataset.inputs.variables == [*"abcd"]
 
 
 @pytest.mark.parametrize("spelt", [("no", "yes"), (0, 1), ("FALSE", "TRUE")])
@@ -188,7 +203,7 @@ def test_a_name_that_would_not_be_ignored_is_refused(study):
 
 
 def test_a_source_without_a_shared_variable_is_refused(study, tmp_path):
-    other = cohort_of(tmp_path, {"z": range(40), "ill": [0, 1] * 20}, name="other")
+    other = cohort_of(tmp_path, {"z": np.linspace(0, 1, 40), "ill": [0, 1] * 20}, name="other")
     with pytest.raises(InputError, match="shares no variable"):
         design(study.with_(source={"cohort": other}))
 
@@ -212,11 +227,11 @@ def test_a_study_file_round_trips_and_a_mistake_in_it_exits_with_2(study, tmp_pa
 def test_draws_are_stratified_whole_patients_in_any_row_order(seed, count, rate, fraction):
     random = np.random.default_rng(seed)
     ids, y = np.repeat(np.arange(count).astype(str).astype(object), 2), np.repeat(random.random(count) < rate, 2) * 1.0
-    shares, order = entry_shares(ids, y, seed), random.permutation(2 * count)
+    shares, order = _entry_ranks(ids, Binary(y), seed), random.permutation(2 * count)
     drawn = shares <= fraction
     assert (drawn[::2] == drawn[1::2]).all() and abs(drawn.sum() / 2 - fraction * count) <= 0.51
     assert abs(y[drawn].sum() - fraction * y.sum()) / 2 <= 1.01
-    np.testing.assert_array_equal(entry_shares(ids[order], y[order], seed), shares[order])
+    np.testing.assert_array_equal(_entry_ranks(ids[order], Binary(y[order]), seed), shares[order])
 
 
 def test_the_manual_lists_every_departure_that_the_report_prints():

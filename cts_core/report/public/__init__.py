@@ -22,7 +22,7 @@ from cts_core.studies.results.record import SIZES, DrawSize, Group, TestSize
 
 WITHOUT_COUNTS = {
     *("outcomes", "methods", "periods", "preset", "simulated", "study", "manifest", "status", "subgroup_columns"),
-    *("label", "role", "binary", "metric", "metrics", "fraction", "fractions", "facts", "leading"),
+    *("domains", "kind", "label", "role", "binary", "metric", "metrics", "fraction", "fractions", "facts", "leading"),
 }
 """What `Results` offers that holds no count, rate or score, and is passed on as it is."""
 

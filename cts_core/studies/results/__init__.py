@@ -9,7 +9,7 @@ Arguments that the tables share:
 `estimate` is the mean over repeats, and `low` and `high` are its 95% interval. What cannot be estimated is NaN.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import combinations, product
 from typing import Any
 
@@ -17,15 +17,16 @@ import numpy as np
 import pandas as pd
 
 from cts_core.errors import InputError, unknown
+from cts_core.evaluation import curves
 from cts_core.evaluation.scoring import HeldOut
-from cts_core.stats import curves
-from cts_core.stats.bootstrap import Statistic
+from cts_core.outcomes.binary import Binary
 from cts_core.stats.classic import DeLong, wilcoxon
 from cts_core.stats.comparisons import corrected_p, shared_tail, sidak
 from cts_core.stats.estimates import FEW_EVENTS, Estimate
 from cts_core.stats.metrics import BINARY, METRICS
+from cts_core.studies.points import SIZES
 from cts_core.studies.results.evidence import Worth
-from cts_core.studies.results.record import SIZES, Group, Record, remembered
+from cts_core.studies.results.record import Group, Record, remembered
 from cts_core.studies.results.verdict import Verdict
 
 Methods = Sequence[str] | None
@@ -109,7 +110,7 @@ class Results(Record):
         tail, rows = shared_tail(list(gaps.values()), sides=2), []
         for (method, other), gap in gaps.items():
             low, high = (METRICS[metric].possible(float(end)) for end in gap.interval(tail=tail))
-            ahead = METRICS[metric].sign * ((low > 0) - (high < 0)) * (gap.units >= FEW_EVENTS)
+            ahead = METRICS[metric].sign * ((low > 0) - (high < 0)) * (gap.effective_size >= FEW_EVENTS)
             p = corrected_p(gap, tail) if np.isfinite(low) else np.nan
             rows.append((method, other, float(gap.value), low, high, p, {1: method, -1: other, 0: ""}[ahead]))
         return pd.DataFrame(rows, columns=["method", "reference", *INTERVAL, "p_value", "better"])
@@ -122,7 +123,7 @@ class Results(Record):
         pairs, rows = self._pairs(list(estimates)), []
         for method, other in pairs:
             gap = estimates[method] - estimates[other]
-            p = min(1.0, wilcoxon(gap.value + gap.tests) * len(pairs))
+            p = min(1.0, wilcoxon(gap.value + gap.bootstrap_deviations) * len(pairs))
             rows.append((method, other, float(gap.value), p, NOT_FOR_DECISIONS))
         return pd.DataFrame(rows, columns=["method", "reference", "estimate", "p_value", "note"])
 
@@ -185,11 +186,8 @@ class Results(Record):
         group: Group | None = None,
     ) -> pd.DataFrame:
         """method, false_positive_rate, sensitivity: the mean curve over repeats."""
-        parts = [
-            (method, np.append(0, curves.GRID), np.append(0, _mean_curve(curves.roc, held)))
-            for method, held in self._risks(outcome, fraction, methods, period, group)
-        ]
-        return _stack(parts, ["method", "false_positive_rate", "sensitivity"])
+        tables = {method: curves.roc(held) for method, held in self._risks(outcome, fraction, methods, period, group)}
+        return _by_method(tables, ["false_positive_rate", "sensitivity"])
 
     def precision_recall(
         self,
@@ -200,11 +198,8 @@ class Results(Record):
         group: Group | None = None,
     ) -> pd.DataFrame:
         """method, recall, precision: the mean curve over repeats."""
-        parts = [
-            (method, curves.GRID, _mean_curve(curves.precision_recall, held))
-            for method, held in self._risks(outcome, fraction, methods, period, group)
-        ]
-        return _stack(parts, ["method", "recall", "precision"])
+        risks = self._risks(outcome, fraction, methods, period, group)
+        return _by_method({method: curves.precision_recall(held) for method, held in risks}, ["recall", "precision"])
 
     def calibration(
         self,
@@ -218,13 +213,9 @@ class Results(Record):
 
         `n` and `events` are means over repeats. For a continuous outcome, `events` is NaN.
         """
-        fraction = self.fraction(outcome, fraction, period)
-        parts = [
-            self._calibration(outcome, method, fraction, period, group)
-            for method, _ in self._estimable(outcome, fraction, methods, period, group)
-        ]
-        table = _stack(parts, ["method", "n", "events", "predicted", "observed", "low", "high"])
-        return table[table["n"] > 0].reset_index(drop=True)
+        estimable = self._estimable(outcome, fraction, methods, period, group)
+        tables = {method: self._calibration(held) for method, held in estimable}
+        return _by_method(tables, ["n", "events", "predicted", "observed", "low", "high"])
 
     def net_benefit(
         self,
@@ -235,12 +226,9 @@ class Results(Record):
         group: Group | None = None,
     ) -> pd.DataFrame:
         """method, threshold, estimate, low, high, treat_all: the decision curve. Treating nobody is zero."""
-        fraction = self.fraction(outcome, fraction, period)
-        parts = [
-            self._net_benefit(outcome, method, fraction, period, group)
-            for method, _ in self._risks(outcome, fraction, methods, period, group)
-        ]
-        return _stack(parts, ["method", "threshold", *INTERVAL, "treat_all"])
+        risks = self._risks(outcome, fraction, methods, period, group)
+        tables = {method: self._net_benefit(held, min(0.9, 5 * self.threshold(outcome))) for method, held in risks}
+        return _by_method(tables, ["threshold", *INTERVAL, "treat_all"])
 
     def at_threshold(
         self,
@@ -251,21 +239,16 @@ class Results(Record):
         period: str | None = None,
         group: Group | None = None,
     ) -> pd.DataFrame:
-        """method, metric (those of `curves.DECISIONS`; alerts are per 100), estimate, low, high.
+        """method, metric (sensitivity, specificity, ppv, npv, alerts per 100, net_benefit), estimate, low, high.
 
         An alert is a risk of at least `threshold`; None is `Results.threshold`.
         """
         threshold = self.threshold(outcome) if threshold is None else threshold
         if not 0 <= threshold < 1:
             raise InputError(f"The threshold is {threshold}. Give a risk from 0 to below 1, such as 0.1 for 10%.")
-        rows = []
-        for method, held in self._risks(outcome, fraction, methods, period, group):
-            scores = self.scorer.bootstrap(held.rows).apply(curves.decisions(held.truth, held.distinct, threshold))
-            estimate = self.scorer.estimate(held, scores, curves.DECISIONS)
-            for at, (name, metric) in enumerate(curves.DECISIONS.items()):
-                ends = estimate[at].interval(metric.scale)
-                rows.append((method, name, *np.array([estimate.value[at], *ends]) * (100 if name == "alerts" else 1)))
-        return pd.DataFrame(rows, columns=["method", "metric", *INTERVAL])
+        risks = self._risks(outcome, fraction, methods, period, group)
+        tables = {method: curves.at_threshold(self.scorer, held, threshold) for method, held in risks}
+        return _by_method(tables, ["metric", *INTERVAL])
 
     def subgroups(
         self,
@@ -281,8 +264,8 @@ class Results(Record):
         It has the outcome's metrics, and for a binary one those of `at_threshold`, which take the place of any
         with the same name. Where events are few, the numbers are NaN and `note` says so.
         """
-        fraction, binary, rows = self.fraction(outcome, fraction, period), self.binary(outcome), []
-        names = list(self.metrics(outcome) | (curves.DECISIONS if binary else {}))
+        fraction, kind, rows = self.fraction(outcome, fraction, period), self.kind(outcome), []
+        names = list(kind.metrics | kind.decisions)
         present = [method for method in self._chosen(methods) if self.held_out(outcome, method, fraction, period)]
         for level in self.groups(column):
             group = column, level
@@ -291,12 +274,10 @@ class Results(Record):
             for method, _ in self._estimable(outcome, fraction, present, period, group):
                 table = self._performance(outcome, method, fraction, period, group) or {}
                 found |= {(method, name): row[:3] for name, row in table.items()}
-            if binary:
-                alerts = self.at_threshold(outcome, threshold, fraction, present, period, group)
-                found |= {(method, name): row for method, name, *row in alerts.itertuples(index=False)}
+            alerts = self.at_threshold(outcome, threshold, fraction, present, period, group)
+            found |= {(method, name): row for method, name, *row in alerts.itertuples(index=False)}
             for key in product(present if size.stays else [], names):
-                few = NOT_ESTIMABLE if binary else "not estimable: too few patients"
-                note = "" if key in found else few
+                note = "" if key in found else f"not estimable: too few {kind.words.scarce}"
                 rows.append((level, size.stays, size.events, *key, *found.get(key, [np.nan] * 3), note))
         return pd.DataFrame(rows, columns=["group", "n", "events", "method", "metric", *INTERVAL, "note"])
 
@@ -339,48 +320,23 @@ class Results(Record):
         fraction = self.fraction(outcome, fraction, period)
         for method in self._chosen(methods):
             held = self.held_out(outcome, method, fraction, period, group)
-            if held and self.scorer.units(held) >= (FEW_EVENTS if group else 1):
+            if held and self.scorer.effective_size(held) >= (FEW_EVENTS if group else 1):
                 yield method, held
 
     def _risks(
         self, outcome: str, fraction: float | None, methods: Methods, period: str | None, group: Group | None
     ) -> Iterator[tuple[str, HeldOut]]:
-        """A continuous outcome has no risks, and so none of their tables."""
-        if self.binary(outcome):
+        """An outcome without decisions has none of their tables."""
+        if self.kind(outcome).decisions:
             yield from self._estimable(outcome, fraction, methods, period, group)
 
-    def _resample(self, held: HeldOut, statistics: Sequence[Statistic], name: str) -> Estimate:
-        scores = self.scorer.bootstrap(held.rows).apply(
-            lambda weights: np.stack([each(weights) for each in statistics])
-        )
-        return self.scorer.estimate(held, scores, [name])
+    @remembered
+    def _calibration(self, held: HeldOut) -> pd.DataFrame:
+        return curves.calibration(self.scorer, held)
 
     @remembered
-    def _calibration(
-        self, outcome: str, method: str, fraction: float, period: str | None, group: Group | None
-    ) -> tuple[Any, ...]:
-        held = self.held_out(outcome, method, fraction, period, group)
-        assert held
-        count = int(np.clip(self.scorer.units(held) // FEW_EVENTS, 3, 10))
-        bins, statistics = zip(*(curves.calibration(held.truth, each, count) for each in held.distinct), strict=True)
-        sizes, means = np.moveaxis(bins, 1, 0)
-        filled = np.maximum((sizes > 0).sum(0), 1)
-        n, observed = sizes.sum(0) / filled, self._resample(held, statistics, "observed")
-        low, high = observed.interval("share" if held.binary else "any", trials=n)
-        events = observed.value * n if held.binary else np.nan
-        return method, n, events, np.nansum(means, 0) / filled, observed.value, low, high
-
-    @remembered
-    def _net_benefit(
-        self, outcome: str, method: str, fraction: float, period: str | None, group: Group | None
-    ) -> tuple[Any, ...]:
-        held = self.held_out(outcome, method, fraction, period, group)
-        assert held
-        rate = held.truth.mean()
-        thresholds = np.linspace(0, min(0.9, 5 * self.threshold(outcome)), 31)
-        statistics = [curves.net_benefit(held.truth, risk, thresholds) for risk in held.distinct]
-        estimate = self._resample(held, statistics, "net_benefit")
-        return method, thresholds, estimate.value, *estimate.interval(), (rate - thresholds) / (1 - thresholds)
+    def _net_benefit(self, held: HeldOut, highest_threshold: float) -> pd.DataFrame:
+        return curves.net_benefit(self.scorer, held, np.linspace(0, highest_threshold, 31))
 
     def _areas(
         self, outcome: str, fraction: float | None, methods: Methods, period: str | None
@@ -388,17 +344,17 @@ class Results(Record):
         fraction = self.fraction(outcome, fraction, period)
         return {
             method: {
-                int(repeat): DeLong.of(held.truth, risk, self.scorer.patients[held.rows])
+                int(repeat): DeLong.of(held.outcome.values, risk, self.scorer.patients[held.rows])
                 for repeat, risk in zip(held.repeats, held.predictions, strict=True)
             }
             for method in self._chosen(methods)
-            if self.binary(outcome) and (held := self.held_out(outcome, method, fraction, period))
+            if self.kind(outcome) is Binary and (held := self.held_out(outcome, method, fraction, period))
         }
 
     def _pooled_outcomes(
         self, fraction: float | None, methods: Methods, period: str | None
     ) -> Iterator[tuple[str, float, list[str], HeldOut]]:
-        outcomes = [name for name in self.outcomes if self.binary(name) and self.fractions(name, period)]
+        outcomes = [name for name in self.outcomes if self.kind(name) is Binary and self.fractions(name, period)]
         outcomes = [name for name in outcomes if 0 < (size := self.test_size(name, period)).events < size.stays]
         if len(outcomes) < 2:
             return
@@ -408,10 +364,6 @@ class Results(Record):
                 yield method, share, outcomes, pooled
 
 
-def _mean_curve(curve: Callable[[np.ndarray, np.ndarray], np.ndarray], held: HeldOut) -> np.ndarray:
-    return np.mean([curve(held.truth, risk) for risk in held.distinct], 0)
-
-
-def _stack(parts: list[tuple[Any, ...]], columns: list[str]) -> pd.DataFrame:
-    frames = [pd.DataFrame(dict(zip(columns, part, strict=True))) for part in parts]
-    return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=columns)
+def _by_method(tables: dict[str, pd.DataFrame], columns: list[str]) -> pd.DataFrame:
+    frames = [table.assign(method=method)[["method", *columns]] for method, table in tables.items()]
+    return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=["method", *columns])

@@ -108,7 +108,7 @@ class Evidence:
 
     @property
     def _ceiling(self) -> bool:
-        return bool(self.run.study.source and self.run.study.source.ceiling)
+        return self.run.study.is_ceiling
 
     @remembered
     def _scores(self, fraction: float) -> Scores:
@@ -132,7 +132,7 @@ class Evidence:
     @property
     def _negligible(self) -> float:
         errors = (-float(score.value) for score in self._scores(self.fraction).values())
-        return NEGLIGIBLE if self._binary else NEGLIGIBLE * min(errors)
+        return self.run.kind(self.outcome).negligible(errors)
 
     @cached_property
     def _informative(self) -> bool:

@@ -8,27 +8,21 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 import pandas as pd
+from pydantic import ValidationError
 
-from cts_core.data.periods import in_order
 from cts_core.errors import InputError, unknown
-from cts_core.evaluation.scoring import COLUMNS, HeldOut, Point, Scored, Scorer
+from cts_core.evaluation.scoring import HeldOut, Scorer, Scores
+from cts_core.outcomes import OUTCOMES, Outcome
 from cts_core.stats.estimates import Estimate
-from cts_core.stats.metrics import BINARY, CONTINUOUS, Metric
+from cts_core.stats.metrics import Metric
 from cts_core.stats.subgroups import divides, groups
+from cts_core.studies.manifest import FILE, Manifest, Role
+from cts_core.studies.points import FITS, KEYS, PREDICTIONS, SCORES, SIZES, TESTED, Point, Points
 from cts_core.studies.study import Study
 
-FORMAT = 1
 Group = tuple[str, str]
 F = TypeVar("F", bound=Callable[..., Any])
-PREDICTIONS = [*Point._fields, "repeat", "id", "truth", "prediction"]
-SIZES = ["n_labelled", "n_patients", "n_events"]
-FITS = [*Point._fields, "repeat", "fold", *SIZES, "threshold", "seconds", "problem", "facts"]
-_EMPTY = {
-    "predictions": PREDICTIONS,
-    "tested": ["outcome", "period", "id", "patient", "fold", "truth"],
-    "subgroups": ["id"],
-    "fits": FITS,
-}
+_COLUMNS = {"predictions": PREDICTIONS, "tested": TESTED, "subgroups": ["id"], "fits": FITS}
 
 
 def remembered(method: F) -> F:
@@ -63,23 +57,18 @@ class Record:
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
-        try:
-            self.manifest: dict[str, Any] = json.loads((self.folder / "run.json").read_text("utf-8"))
-        except (OSError, ValueError):
-            raise InputError(f"{folder} holds no readable run. Give the folder that `cts run --out` wrote.") from None
-        if self.manifest.get("format") != FORMAT:
-            raise InputError(f"The run in {folder} is from another version of CTS. Update CTS, or run the study again.")
-        self.outcomes: list[str] = list(self.manifest["outcomes"])
-        self.methods: list[str] = list(self.manifest["methods"])
-        self.preset: str | None = self.manifest["study"].get("preset")
-        self.simulated: bool = self.manifest["simulated"]
-        has_source = any(context["source"] for context in self.manifest["source"].values())
-        self._borrowers: list[str] = self.methods if has_source else self.manifest.get("pretrained", [])
-        self.borrows = bool(self._borrowers)
+        self.manifest = Manifest.read(self.folder)
+        self.outcomes, self.methods = list(self.manifest.outcomes), list(self.manifest.methods)
+        self.preset: str | None = self.manifest.study.get("preset")
+        self.simulated = self.manifest.simulated
+        self.borrows = bool(self.manifest.sources) or any(self.role(method) != "local" for method in self.methods)
 
     @cached_property
     def study(self) -> Study:
-        return Study.parse(self.manifest["study"], str(self.folder / "run.json"))
+        try:
+            return Study.recorded(self.manifest.study)
+        except ValidationError:
+            raise InputError(f"The study in {self.folder / FILE} is damaged. Run the study again.") from None
 
     @property
     def status(self) -> dict[str, Any]:
@@ -88,7 +77,7 @@ class Record:
 
     @cached_property
     def scores(self) -> pd.DataFrame:
-        return self._csv("scores", COLUMNS, text=["outcome", "method", "period", "metric"])
+        return self._csv("scores", SCORES, text=["outcome", "method", "period", "site", "metric"])
 
     @cached_property
     def relevance(self) -> pd.DataFrame:
@@ -113,20 +102,24 @@ class Record:
         return self._parquet(f"tables/{name}")
 
     def label(self, method: str) -> str:
-        return self.manifest["methods"][method]["label"]
+        return self.manifest.methods[method].label
 
-    def role(self, method: str) -> str:
+    def role(self, method: str) -> Role:
         """Which of the user's options the method stands for: local, borrowed, recalibrated or adapted."""
-        return self.manifest["methods"][method]["role"] if method in self._borrowers else "local"
+        return self.manifest.methods[method].role
 
-    def binary(self, outcome: str) -> bool:
+    def kind(self, outcome: str) -> type[Outcome]:
+        """The outcome's kind, which knows its metrics and its wording."""
         if outcome not in self.outcomes:
             raise unknown("outcome", outcome, self.outcomes, "this run")
-        return self.manifest["outcomes"][outcome]["binary"]
+        return OUTCOMES[self.manifest.outcomes[outcome].kind]
+
+    def binary(self, outcome: str) -> bool:  # TRANSITION
+        return self.kind(outcome).binary
 
     def metrics(self, outcome: str) -> dict[str, Metric]:
         """The main one comes first."""
-        return BINARY if self.binary(outcome) else CONTINUOUS
+        return self.kind(outcome).metrics
 
     def metric(self, outcome: str, metric: str | None = None) -> str:
         """The metric, checked; by default the outcome's main one."""
@@ -136,9 +129,18 @@ class Record:
         return metric or next(iter(known))
 
     @cached_property
+    def domains(self) -> list[str]:
+        """The periods or sites into which the protocol divides the results, in order. `period=` takes any of them."""
+        return self.study.protocol.order(self.tested[self._domain].unique())
+
+    @property
     def periods(self) -> list[str]:
         """In order; empty unless the study is by period."""
-        return in_order(self.tested["period"].unique())
+        return self.domains if self._domain == "period" else []
+
+    @property
+    def _domain(self) -> str:
+        return self.study.protocol.domain or "period"
 
     @remembered
     def fractions(self, outcome: str | None = None, period: str | None = None) -> list[float]:
@@ -153,11 +155,11 @@ class Record:
     def fits_at(self, outcome: str | None, fraction: float | None = None, period: str | None = None) -> pd.DataFrame:
         """The rows of `fits`, where None is any."""
         if outcome is not None:
-            self.binary(outcome)
-        if period and period not in self.periods:
-            raise unknown("period", str(period), self.periods, "this run")
+            self.kind(outcome)
+        if period and period not in self.domains:
+            raise unknown(self._domain, str(period), self.domains, "this run")
         chosen = np.ones(len(self.fits), bool)
-        for column, value in {"outcome": outcome, "fraction": fraction, "period": period}.items():
+        for column, value in {"outcome": outcome, "fraction": fraction, self._domain: period}.items():
             if value:
                 chosen &= (self.fits[column] == value).to_numpy()
         return self.fits[chosen]
@@ -165,18 +167,20 @@ class Record:
     @remembered
     def sizes(self, outcome: str, fraction: float | None = None, period: str | None = None) -> DrawSize:
         fits = self.fits_at(outcome, self.fraction(outcome, fraction, period), period)
-        fits = fits[fits["period"].isin(self.averaged_periods(outcome, period) or [*self.periods, ""])]
+        fits = fits[fits[self._domain].isin(self.averaged_periods(outcome, period) or [*self.domains, ""])]
         stays, patients, events = fits[SIZES].astype(float).mean().round()
-        return DrawSize(stays, patients, events if self.binary(outcome) else np.nan)
+        return DrawSize(stays, patients, events)
 
     @remembered
     def test_size(self, outcome: str, period: str | None = None, group: Group | None = None) -> TestSize:
         tested = self.tested
-        periods = self.averaged_periods(outcome, period) or [*self.periods, ""]
-        chosen = ((tested["outcome"] == outcome) & tested["period"].isin(periods)).to_numpy()
-        tested = tested[chosen & self._members(group) if group else chosen]
-        events = int(tested["truth"].sum()) if self.binary(outcome) else np.nan
-        return TestSize(len(tested), tested["patient"].nunique(), events)
+        periods = self.averaged_periods(outcome, period) or [*self.domains, ""]
+        chosen = ((tested["outcome"] == outcome) & tested[self._domain].isin(periods)).to_numpy()
+        rows = np.flatnonzero(chosen & self._members(group) if group else chosen)
+        events = self._points.outcomes[outcome].take(rows).events
+        return TestSize(
+            len(rows), len(np.unique(self.scorer.patients[rows])), events if np.isnan(events) else int(events)
+        )
 
     @remembered
     def threshold(self, outcome: str) -> float:
@@ -185,9 +189,9 @@ class Record:
         return min(float(f"{size.events / size.stays:.2g}"), 0.99) if size.events > 0 else 0.5
 
     def problems(self, outcome: str | None = None) -> pd.DataFrame:
-        """outcome, method, period, fraction, problem, fits: the fits that could not be made, and why."""
+        """outcome, method, period, fraction, site, problem, fits: the fits that could not be made, and why."""
         fits = self.fits_at(outcome)
-        failed = fits[fits["problem"] != ""].groupby([*Point._fields, "problem"], observed=True, sort=False)
+        failed = fits[fits["problem"] != ""].groupby([*KEYS, "site", "problem"], observed=True, sort=False)
         return failed.size().reset_index(name="fits")
 
     def facts(self, outcome: str, period: str | None = None) -> pd.DataFrame:
@@ -211,11 +215,13 @@ class Record:
         """A column's levels or bands."""
         return list(self._grouped(column).categories)
 
-    @cached_property
+    @property
     def scorer(self) -> Scorer:
-        binary = {outcome: self.binary(outcome) for outcome in self.outcomes}
-        borrowed = [method for method in self.methods if self.role(method) == "borrowed"]
-        return Scorer(self.tested, binary, self.study.protocol.seed, self.folder, borrowed)
+        return self._points.scorer
+
+    @cached_property
+    def _points(self) -> Points:
+        return Points(self.manifest, self.study.protocol, self.tested, self.folder)
 
     @remembered
     def points(self, outcome: str) -> dict[Point, HeldOut]:
@@ -223,11 +229,11 @@ class Record:
             return {}
         predictions = self._parquet(
             "predictions",
-            columns=[*Point._fields, "repeat", "prediction"],
+            columns=[*self._points.keys, "repeat", "prediction"],
             filters=[("outcome", "==", outcome)] if len(self.outcomes) > 1 else None,
-            read_dictionary=["outcome", "method", "period"],
+            read_dictionary=self._points.keys[:3],
         )
-        return dict(self.scorer.points(predictions, self.fits))
+        return dict(self._points.held_out(predictions, self.fits))
 
     @remembered
     def held_out(
@@ -242,7 +248,7 @@ class Record:
     @remembered
     def scored(
         self, outcome: str, method: str, fraction: float, period: str | None = None, group: Group | None = None
-    ) -> Scored | None:
+    ) -> Scores | None:
         if group:
             held = self.held_out(outcome, method, fraction, period, group)
             return self.scorer.score(held) if held else None
@@ -256,7 +262,7 @@ class Record:
         ]
         repeats = [pd.DataFrame(score.by_repeat, held.repeats) for score, held in zip(scores, parts, strict=True)]
         by_repeat = (sum(repeats[1:], repeats[0]) / len(repeats)).dropna(how="all").to_numpy()
-        return Scored(Estimate.mean([score.estimate for score in scores]), by_repeat)
+        return Scores(self.study.protocol.combine([score.estimate for score in scores]), by_repeat)
 
     def estimates(
         self, outcome: str, fraction: float | None = None, metric: str | None = None, period: str | None = None
@@ -278,12 +284,12 @@ class Record:
     @remembered
     def averaged_periods(self, outcome: str, period: str | None) -> list[str]:
         """An average is over the periods in which every method could be scored."""
-        if period or not self.periods:
+        if period or not self.domains:
             return [period or ""]
-        points = [point for point, held in self.points(outcome).items() if self.scorer.units(held)]
-        found = {(point.method, point.period) for point in points}
+        points = [point for point, held in self.points(outcome).items() if self.scorer.effective_size(held)]
+        found = {(point.method, point.domain) for point in points}
         methods = {point.method for point in points}
-        return [each for each in self.periods if methods and all((method, each) in found for method in methods)]
+        return [each for each in self.domains if methods and all((method, each) in found for method in methods)]
 
     @cached_property
     def _static(self) -> pd.DataFrame:
@@ -305,7 +311,10 @@ class Record:
 
     def _parquet(self, name: str, **options: Any) -> pd.DataFrame:
         path = self.folder / f"{name}.parquet"
-        return pd.read_parquet(path, **options) if path.exists() else pd.DataFrame(columns=_EMPTY.get(name))
+        if not path.exists():
+            return pd.DataFrame(columns=_COLUMNS.get(name))
+        table = pd.read_parquet(path, **options)
+        return table if options else _with_site(table, _COLUMNS.get(name, []))
 
     def _csv(self, name: str, columns: list[str], text: list[str]) -> pd.DataFrame:
         path = self.folder / f"{name}.csv"
@@ -313,7 +322,13 @@ class Record:
             return pd.DataFrame(columns=columns)
         blanks = {column: [""] for column in columns if column not in text}
         table = pd.read_csv(path, dtype=dict.fromkeys(text, str), keep_default_na=False, na_values=blanks)
+        table = _with_site(table, columns)
         # The apostrophe that stops a spreadsheet from running a name is no part of the name.
         return table.assign(
             **{column: table[column].str.replace(r"^'(\s*[=+@-])", r"\1", regex=True) for column in text}
         )
+
+
+def _with_site(table: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
+    """Format 1 had no sites."""
+    return table.assign(site="") if "site" in columns and "site" not in table else table

@@ -160,7 +160,7 @@ class Verdict(Evidence):
             yield f"Testing on about {needed:,.0f} more {what}{among} would probably settle it."
         else:
             return
-        if self.run.study.protocol.kind == "holdout":
+        if not self.run.study.protocol.tests_everyone and not self.run.domains:
             yield "Cross-validation would test on every patient that you already have."
 
     def _other_sizes(self, choice: Choice, count: Count) -> Iterator[str]:

@@ -7,7 +7,9 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from cts_core.errors import InputError
-from cts_core.evaluation.scoring import Scorer
+from cts_core.protocols import Protocol
+from cts_core.studies.manifest import Manifest
+from cts_core.studies.points import Points
 from cts_core.studies.results import Results
 from tests.runs import write_run
 
@@ -43,7 +45,7 @@ def test_a_score_is_the_mean_over_repeats_with_their_spread_apart(results):
 
 def test_scoring_a_point_alone_and_afresh_changes_no_number(results):
     point = "outcome == '=007' and method == 'linear' and fraction == 0.1"
-    scorer = Scorer(results.tested, {"NA": True, "=007": True}, 0)
+    scorer = Points(results.manifest, results.study.protocol, results.tested, None)
     alone = scorer.scores(results.predictions.query(point), results.fits)
     pd.testing.assert_frame_equal(alone, results.scores.query(point).reset_index(drop=True), check_dtype=False)
 
@@ -54,7 +56,10 @@ def test_each_fold_alerts_at_its_own_threshold():
     )
     key = {"outcome": "y", "method": "m", "period": "", "fraction": 1.0, "repeat": 0}
     fits = pd.DataFrame(key | {"fold": [0, 1], "threshold": [0.2, 0.7], "n_labelled": 2, "problem": ""})
-    scores = Scorer(tested, {"y": True}, 0).scores(pd.DataFrame(key | {"prediction": [0.1, 0.2, 0.6, 0.8]}), fits)
+    manifest = Manifest(study={}, outcomes={"y": {"kind": "binary"}}, methods={"m": {"label": "M", "role": "local"}})
+    scores = Points(manifest, Protocol(), tested, None).scores(
+        pd.DataFrame(key | {"prediction": [0.1, 0.2, 0.6, 0.8]}), fits
+    )
     assert scores.set_index("metric").loc["accuracy", "estimate"] == 1
 
 

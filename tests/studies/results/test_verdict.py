@@ -1,4 +1,3 @@
-import json
 import re
 
 import numpy as np
@@ -64,8 +63,8 @@ def test_a_comparison_is_stated_once(tmp_path):
 
 
 def test_a_pretrained_method_is_transfer_even_without_a_source(tmp_path):
-    manifest = write_run(tmp_path, {"da": 0.3, "auto": 2, "linear": 2}, fractions=[1.0], source=False).manifest
-    (tmp_path / "run.json").write_text(json.dumps(manifest | {"pretrained": ["da"]}))
+    write_run(tmp_path, {"da": 0.3, "auto": 2, "linear": 2}, fractions=[1.0], source=False, pretrained=["da"])
+
     results = Results(tmp_path)
     assert results.verdict().headline.startswith("Transfer helps") and results.role("auto") == "local"
 

@@ -1,0 +1,128 @@
+"""The target or a source of patients, ready for study: its rows, its outcomes, and what a model may see of it."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from cts_core.data.cohort import Cohort
+from cts_core.data.derived import left_out
+from cts_core.data.disclosure import SEVERAL
+from cts_core.data.selection import Value
+from cts_core.data.tables import RARE, Tables
+from cts_core.errors import InputError
+from cts_core.outcomes import Outcome, read_outcome
+from cts_core.parts import digest
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    cohort: Cohort
+    tables: Tables
+    """The chosen rows, with every column and whole stays."""
+    inputs: Tables
+    """The same rows' predictors, cut at the window."""
+    outcomes: dict[str, Outcome]
+
+    @classmethod
+    def select(
+        cls,
+        cohort: Cohort,
+        tables: Tables,
+        chosen: np.ndarray,
+        outcomes: Mapping[str, Value | None],
+        reserved: Collection[str],
+    ) -> Self:
+        """The `chosen` rows of a cohort's tables.
+
+        `outcomes` gives each one's event, if named. The `reserved` columns are no predictors, if the cohort has them.
+        """
+        window = cohort.window_hours or tables.window_hours
+        # These need not be variables: ids are kept apart, and a reserved column may be the other cohort's.
+        exempt = {name.casefold() for name in (*reserved, cohort.id, cohort.patient) if name}
+        allowed = {tables.find(name) for name in cohort.variables or tables.variables if name.casefold() not in exempt}
+        for name in cohort.ignore:
+            if name.casefold() not in exempt:
+                tables.find(name)
+        never = {name.casefold() for name in (*reserved, *cohort.excluded())}
+        tied = left_out(cohort, tables, outcomes, reserved)
+        never |= {name.casefold() for name in tied}
+        rows = tables.where(chosen).noting(*tied.values())
+        inputs = rows.predictors({name for name in allowed if name.casefold() not in never}, window)
+        if window is None and (inputs.events["hour"] > 0).any():
+            raise InputError(
+                "The cohort has measurements over time but no prediction time, so a model would see the whole stay. "
+                "Set `window_hours`, for example to 24."
+            )
+        if not inputs.variables:
+            raise InputError("No predictor is left. Check `ignore`, `variables` and `window_hours`.")
+        found = {name: read_outcome(cohort, tables, name, event).take(chosen) for name, event in outcomes.items()}
+        return cls(cohort, rows, inputs, found)
+
+    @cached_property
+    def key(self) -> str:
+        """A digest of the predictors."""
+        inputs = self.inputs
+        return digest(inputs.stays, inputs.events, inputs.levels, inputs.window_hours, inputs.patients)
+
+    @cached_property
+    def patients(self) -> np.ndarray:
+        """A number per row, equal for one patient's stays."""
+        return pd.factorize(self.tables.patients)[0]
+
+    @property
+    def first_outcome(self) -> Outcome:
+        return next(iter(self.outcomes.values()))
+
+    def check_outcomes(self, which: str) -> None:
+        """Refuse an outcome from which nothing can be learnt. `which` is "target" or "source"."""
+        for name, outcome in self.outcomes.items():
+            known = outcome.values[outcome.eligible]
+            if not len(known):
+                raise InputError(f"The outcome '{name}' is blank for every {which} stay. Check the column and `where`.")
+            if (known == known[0]).all():
+                raise InputError(
+                    f"The outcome '{name}' has one class only among the {which} stays, so there is nothing to learn. "
+                    "Choose another outcome or more rows."
+                )
+
+    def drop_unseen(self, training: np.ndarray) -> Self:
+        """Drop the series that the `training` rows lack, and the categories that are rare among them.
+
+        So test rows never shape the features, and free text such as a name never reaches a model file."""
+        inputs = self.inputs
+        stays, patients = inputs.stays.copy(), self.patients[training]
+        for name in stays.select_dtypes("category"):
+            holders = pd.Series(patients).groupby(stays[name].array[training], observed=False).nunique()
+            stays[name] = stays[name].cat.set_categories(holders.index[holders >= SEVERAL].tolist())
+        in_training = np.zeros(len(inputs), bool)
+        in_training[training] = True
+        codes = inputs.events["variable"].array.codes[in_training[inputs.events["stay"].to_numpy()]]
+        unseen = set(np.array(inputs.series, object)[np.bincount(codes, minlength=len(inputs.series)) == 0])
+        inputs = _pool_rare_levels(replace(inputs, stays=stays), self.patients, in_training)
+        if unseen:
+            inputs = inputs.predictors(set(inputs.variables) - unseen, inputs.window_hours)
+        return replace(self, inputs=inputs)
+
+
+def with_events(outcomes: list[str], *named: Mapping[str, Value]) -> dict[str, Value | None]:
+    """Each outcome with its event, if one of these `event` tables names it. Later tables win."""
+    events = {name.casefold(): event for each in named for name, event in each.items()}
+    return {name: events.get(name.casefold()) for name in outcomes}
+
+
+def _pool_rare_levels(inputs: Tables, patient: np.ndarray, in_training: np.ndarray) -> Tables:
+    if not inputs.levels:
+        return inputs
+    stay, value, levels = inputs.events["stay"].to_numpy(), inputs.events["value"].to_numpy(copy=True), {}
+    for name, known in inputs.levels.items():
+        span = inputs.span(name)
+        codes = value[span].astype(int)
+        holders = np.unique((patient[stay[span]] * len(known) + codes)[in_training[stay[span]]]) % len(known)
+        common = np.bincount(holders, minlength=len(known)) >= SEVERAL
+        value[span] = np.where(common, np.cumsum(common) - 1, common.sum())[codes]
+        levels[name] = (*np.array(known, object)[common], RARE)
+    return replace(inputs, events=inputs.events.assign(value=value), levels=levels)

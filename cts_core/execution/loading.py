@@ -1,0 +1,24 @@
+"""Reading a cohort through the cache."""
+
+import hashlib
+
+from cts_core.data.cohort import Cohort
+from cts_core.data.tables import Tables
+from cts_core.execution import memory
+from cts_core.execution.cache import Cache
+from cts_core.parts import digest
+
+
+def load(cohort: Cohort) -> Tables:
+    """The cohort's tables, read once for any given file content and settings."""
+    contents = []
+    for path in cohort.paths():
+        if not path.is_file():
+            return cohort.load()  # The reader knows best what to say.
+        with path.open("rb") as file:
+            contents.append(hashlib.file_digest(file, "sha256").digest())
+    memory.require(3 * sum(path.stat().st_size for path in cohort.paths()), "its files", "Use fewer rows or columns")
+    # The choice of predictors changes the rows only under a rule on missing values.
+    choice = set() if cohort.include.count_gaps else {"ignore", "variables", "period"}
+    reading = cohort.model_dump_json(exclude={"trusted", "match", "lookalikes", *choice})
+    return Cache(cohort).keep(digest("tables", reading, contents), cohort.load, mapped=False)

@@ -1,0 +1,194 @@
+"""What every kind of outcome is: the observed results of some stays, and how to learn from and score against them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from cts_core.data.cohort import Cohort
+from cts_core.data.selection import Value
+from cts_core.data.tables import Tables
+from cts_core.stats.bootstrap import Statistic
+from cts_core.stats.metrics import Metric
+
+OUTCOMES: dict[str, type["Outcome"]] = {}
+"""The kinds, by the tag under which runs store them."""
+
+
+class Words(NamedTuple):
+    """How pages, reports and messages speak of a kind."""
+
+    noun: str
+    """Such as "an event"."""
+    prediction: str
+    """Such as "risk"."""
+    observed: str
+    """The mean outcome, such as "event rate"."""
+    measure: str
+    """The main metric within a sentence."""
+    scarce: str
+    """What a test can have too few of."""
+
+
+class Scaling(NamedTuple):
+    """Learners work on (margin - centre) / spread, and their margins are kept from `least` to `most`."""
+
+    centre: float
+    spread: float
+    least: float
+    most: float
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome(ABC):
+    """Subclass it and give it a `kind`. Its array fields have an entry per stay, and its other fields describe it.
+
+    A margin is a prediction before the link function: the log-odds of a risk, or an amount in its own unit.
+    """
+
+    kind: ClassVar[str]
+    binary: ClassVar[bool]
+    """Whether it is an event that happens or not, so that a prediction is a risk."""
+    words: ClassVar[Words]
+    metrics: ClassVar[dict[str, Metric]]
+    """The main one comes first."""
+    headline_metrics: ClassVar[tuple[str, ...]]
+    calibration_metrics: ClassVar[tuple[str, ...]]
+    """The first says whether predictions are too high or too low on average."""
+    decisions: ClassVar[dict[str, Metric]] = {}
+    """The metrics at an alert threshold. A kind without any has no ROC or decision curve either."""
+    chance: ClassVar[float | None] = None
+    """The main metric of a model that knows nothing, if that is the same in every cohort."""
+
+    values: np.ndarray
+    """One float per stay, and NaN where the stay is not eligible."""
+    name: str = ""
+    event: str | None = None
+    """The column's own spelling of the value that is the event."""
+
+    def __init_subclass__(cls) -> None:
+        if "kind" in vars(cls):
+            OUTCOMES[cls.kind] = cls
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    # Reading and storing
+
+    @classmethod
+    @abstractmethod
+    def read(cls, cohort: Cohort, tables: Tables, name: str, event: Value | None) -> Self | None:
+        """The outcome of this name among all the cohort's stays; None if it is of another kind."""
+
+    @property
+    def eligible(self) -> np.ndarray:
+        return ~np.isnan(self.values)
+
+    def take(self, rows: np.ndarray) -> Self:
+        """The outcome of some stays, given by position or by a mask."""
+        return self._map(lambda array: array[rows])
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        arrays = [part._arrays() for part in parts]
+        return replace(parts[0], **{name: np.concatenate([each[name] for each in arrays]) for name in arrays[0]})
+
+    def blanked(self) -> Self:
+        """The same stays, with nothing known about them."""
+        return self._map(lambda array: np.full(len(array), np.nan))
+
+    def columns(self) -> dict[str, np.ndarray]:
+        """What a run stores for each tested stay."""
+        return {"truth": self.values}
+
+    def settings(self) -> dict[str, Any]:
+        """What a run stores once."""
+        return {each.name: getattr(self, each.name) for each in fields(self) if each.name not in self._arrays()}
+
+    @classmethod
+    def from_columns(cls, columns: pd.DataFrame | Mapping[str, np.ndarray], **settings: Any) -> Self:
+        """The reverse of `columns` and `settings`."""
+        return cls(np.asarray(columns["truth"], float), **settings)
+
+    def _map(self, change: Callable[[np.ndarray], Any]) -> Self:
+        return replace(self, **{name: change(array) for name, array in self._arrays().items()})
+
+    def _arrays(self) -> dict[str, Any]:
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
+        return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
+
+    # Counting. From here on, every stay is taken to be eligible unless stated.
+
+    @property
+    @abstractmethod
+    def events(self) -> float:
+        """The number of events among the eligible stays; NaN for a kind without events."""
+
+    @property
+    def mean(self) -> float:
+        """The event rate or the mean amount among the eligible stays."""
+        return float(np.nanmean(self.values))
+
+    @abstractmethod
+    def classes(self) -> list[np.ndarray]:
+        """Masks of the groups of stays that training and testing each need enough of."""
+
+    def effective_size(self, patients: np.ndarray) -> int:
+        """The patients in the smallest class, who limit what can be learnt or shown."""
+        return min(len(np.unique(patients[rows])) for rows in self.classes())
+
+    @abstractmethod
+    def strata(self, patient_means: np.ndarray) -> np.ndarray:
+        """A small integer per patient, from the mean of their `values`. Subsets keep the strata in proportion."""
+
+    @abstractmethod
+    def shortfall(self, patients: np.ndarray) -> str | None:
+        """Why these stays are too few to learn from, as a sentence, if they are."""
+
+    # Learning
+
+    @abstractmethod
+    def scaling(self) -> Scaling:
+        """From the eligible stays."""
+
+    def scaled(self) -> Self:
+        """The outcome on the scale that learners work on."""
+        centre, spread, *_ = self.scaling()
+        return replace(self, values=(self.values - centre) / spread)
+
+    @abstractmethod
+    def null_margin(self) -> float:
+        """The best constant margin for the eligible stays, on the learners' scale."""
+
+    @abstractmethod
+    def loss(self, margin: np.ndarray) -> float:
+        """The mean loss that learners minimise."""
+
+    @abstractmethod
+    def smooth_loss(self, margin: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each stay's loss in a differentiable form, and its derivative with respect to the margin."""
+
+    # Scoring
+
+    @abstractmethod
+    def statistic(self, predictions: np.ndarray, alerts: np.ndarray) -> Statistic:
+        """(fits, `metrics`, resamples), from predictions and alerts of shape (fits, stays)."""
+
+    def weigh(self, weights: np.ndarray) -> np.ndarray:
+        """The weights, (stays, resamples), under which `values` stand for what happened to every stay."""
+        return weights
+
+    @classmethod
+    @abstractmethod
+    def negligible(cls, scores: Iterable[float]) -> float:
+        """The gain in the main metric that is too small to matter, among methods with these scores."""
+
+
+def read_outcome(cohort: Cohort, tables: Tables, name: str, event: Value | None = None) -> Outcome:
+    """A column or defined outcome as its kind. Pass all the cohort's stays: a subset of amounts may have two values."""
+    name = tables.find(name, "`outcomes`")
+    (outcome,) = (found for kind in OUTCOMES.values() if (found := kind.read(cohort, tables, name, event)) is not None)
+    return outcome

@@ -1,0 +1,71 @@
+"""An event that happens or does not."""
+
+from collections.abc import Iterable
+from typing import Self
+
+import numpy as np
+from scipy.special import expit, logit
+
+from cts_core.data.cohort import Cohort
+from cts_core.data.outcomes import event_flags, is_amount, outcome_column
+from cts_core.data.selection import Value
+from cts_core.data.tables import Tables
+from cts_core.outcomes.base import Outcome, Scaling, Words
+from cts_core.stats.bootstrap import Statistic
+from cts_core.stats.curves import DECISIONS
+from cts_core.stats.metrics import BINARY, binary_metrics
+
+
+class Binary(Outcome):
+    """`values` are 1 for the event and 0 otherwise. The link is the logit, and the loss is log loss."""
+
+    kind = "binary"
+    binary = True
+    words = Words("an event", "risk", "event rate", "AUROC", "events")
+    metrics = BINARY
+    headline_metrics = ("auroc", "auprc", "balanced_accuracy")
+    calibration_metrics = ("observed_expected", "calibration_slope", "brier")
+    decisions = DECISIONS
+    chance = 0.5
+
+    @classmethod
+    def read(cls, cohort: Cohort, tables: Tables, name: str, event: Value | None) -> Self | None:
+        column = outcome_column(tables, name)
+        if is_amount(column, event):
+            return None
+        values, spelt = event_flags(column, event)
+        return cls(values, name, spelt)
+
+    @property
+    def events(self) -> float:
+        return float(np.nansum(self.values))
+
+    def classes(self) -> list[np.ndarray]:
+        return [self.values == 0, self.values == 1]
+
+    def strata(self, patient_means: np.ndarray) -> np.ndarray:
+        return (patient_means > 0).astype(int)
+
+    def shortfall(self, patients: np.ndarray) -> str | None:
+        if self.effective_size(patients) < 2:
+            return "Too few events at this fraction: training needs two patients with the event and two without."
+        return None
+
+    def scaling(self) -> Scaling:
+        return Scaling(0, 1, -30, 30)
+
+    def null_margin(self) -> float:
+        return float(logit(np.clip(self.mean, 1e-4, 1 - 1e-4)))
+
+    def loss(self, margin: np.ndarray) -> float:
+        return float(np.mean(np.logaddexp(0, (1 - 2 * self.values) * margin)))
+
+    def smooth_loss(self, margin: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return np.logaddexp(0, margin) - self.values * margin, expit(margin) - self.values
+
+    def statistic(self, predictions: np.ndarray, alerts: np.ndarray) -> Statistic:
+        return binary_metrics(self.values, predictions, alerts)
+
+    @classmethod
+    def negligible(cls, scores: Iterable[float]) -> float:
+        return 0.02

@@ -1,0 +1,181 @@
+"""What every protocol is: the `[protocol]` table of a study file, which yields splits of row positions."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, field_validator
+
+from cts_core.data.selection import Where, matching
+from cts_core.data.tables import Tables
+from cts_core.dataset import Dataset
+from cts_core.errors import InputError, unknown
+from cts_core.outcomes import Outcome
+from cts_core.parts import digest
+from cts_core.settings import Settings
+from cts_core.stats.estimates import Estimate
+
+PROTOCOLS: dict[str, type["Protocol"]] = {}
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Row positions in the target. No patient is in both `train` and `test`."""
+
+    train: np.ndarray
+    """The rows from which each fraction is drawn."""
+    test: np.ndarray
+    domain: str = ""
+    """The period or site that it is scored under. The test rows of a domain's splits are scored together."""
+    fold: int = 0
+    purpose: Literal["test", "final"] = "test"
+    """A final split tests nobody: it fits the model that is saved, once, on all its rows."""
+
+    period = property(lambda self: self.domain)  # TRANSITION
+    pool = property(lambda self: self.train)  # TRANSITION
+
+
+class Protocol(Settings):
+    """Subclass it and give `kind` a default. `Protocol(kind=...)` gives an instance of the subclass.
+
+    The keys of the released protocols are all here, since a preset or a study file may hold some that its kind ignores.
+    """
+
+    domain: ClassVar[Literal["period", "site"] | None] = None
+    """What its results are divided by."""
+    limit: ClassVar[str] = ""
+    """What a reader of its results should bear in mind."""
+    tests_everyone: ClassVar[bool] = False
+
+    kind: str = "holdout"
+    """How patients are divided between training and testing."""
+    fractions: list[Annotated[float, Field(gt=0, le=1)]] = Field([0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 1.0], min_length=1)
+    """The shares of the local training patients whose outcomes a method may use."""
+    repeats: int = Field(10, ge=1, le=1000)
+    """How many times each fraction is drawn."""
+    seed: int = Field(0, ge=0)
+    """Fixes every random choice."""
+    folds: int = Field(5, ge=2, le=100)
+    """The number of folds under k-fold."""
+    test_fraction: float = Field(0.3, gt=0, lt=1)
+    """The share of local patients that is kept for testing."""
+    test_where: Where = {}
+    """Fixes the test rows, as column = value or list."""
+    period_unit: Literal["year", "quarter", "month"] = "year"
+    """How dates are grouped into periods."""
+    replay: bool = False
+    """Under by-period: train on the periods so far and test on the next one, as a hospital would live it."""
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        PROTOCOLS[cls.model_fields["kind"].default] = cls
+
+    def __new__(cls, **values: Any) -> "Protocol":
+        return super().__new__(_named(values) if cls is Protocol else cls)
+
+    @classmethod
+    def parse(cls, values: dict[str, Any], where: str = "the study") -> Self:
+        return super(Protocol, _named(values)).parse(values, where)  # type: ignore[return-value]
+
+    def model_post_init(self, _: object) -> None:
+        if self.kind != Protocol.model_fields["kind"].default:
+            self.model_fields_set.add("kind")  # So that a study file written from Python names it.
+
+    def check(self) -> None:
+        """Refuse keys that contradict the kind."""
+        if self.replay and (self.domain != "period" or self.test_where):
+            raise InputError('A replay tests whole periods in turn. It needs kind = "by-period", and no `test_where`.')
+
+    @field_validator("fractions")
+    @classmethod
+    def _ascending(cls, fractions: list[float]) -> list[float]:
+        return sorted(set(fractions))
+
+    @abstractmethod
+    def splits(self, target: Dataset, others: Tables) -> list[Split]:
+        """The last split gives the saved models. `others` are the cohort's rows that serve as a source."""
+
+    @abstractmethod
+    def describe(self, rows: Callable[[Where], str]) -> str:
+        """How patients were divided, as a sentence. `rows` words a choice of rows as "whose ward is A"."""
+
+    def repeats_at(self, fraction: float) -> int:
+        return self.repeats
+
+    def source_rows(self, splits: Sequence[Split], allowed: list[np.ndarray], source: Dataset) -> list[np.ndarray]:
+        """For each split, which of the source's `allowed` rows its model learns from."""
+        return allowed
+
+    def order(self, domains: Sequence[str]) -> list[str]:
+        """The distinct domains, in the order in which they are shown."""
+        return sorted(set(domains) - {""})
+
+    def combine(self, estimates: Sequence[Estimate]) -> Estimate:
+        """One estimate from those of the domains."""
+        return Estimate.mean(estimates)
+
+    def draws(self, target: Dataset, name: str, split: Split) -> dict[float, list[np.ndarray]]:
+        """By fraction, each repeat's labelled rows for the outcome. A repeat's subsets are nested and stratified."""
+        outcome = target.outcomes[name]
+        rows = split.train[outcome.eligible[split.train]]
+        if split.purpose == "final":
+            return {1.0: [rows]}
+        seeds = [seed_for(self.seed, name, split.domain, split.fold, repeat) for repeat in range(self.repeats)]
+        ranks = [_entry_ranks(target.tables.patients[rows], outcome.take(rows), seed) for seed in seeds]
+        return {
+            fraction: [rows[each <= fraction] for each in ranks[: self.repeats_at(fraction)]]
+            for fraction in self.fractions
+        }
+
+    def _set_aside(self, target: Dataset) -> np.ndarray:
+        """A mask of the rows that `test_where` names, or else of a random `test_fraction` of the patients."""
+        if self.test_where:
+            return matching(target.cohort, target.tables, self.test_where)
+        patient, keys = random_keys(target.tables.patients, self.seed)
+        return (np.argsort(np.argsort(keys)) < round(self.test_fraction * len(keys)))[patient]
+
+    def _who_is_set_aside(self, rows: Callable[[Where], str]) -> str:
+        if self.test_where:
+            return f"The local patients {rows(self.test_where)}"
+        return f"A random {100 * self.test_fraction:g}% of the local patients"
+
+
+def separate(target: Dataset, train: np.ndarray, test: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Two masks as row positions, with every stay of a tested patient taken out of `train`."""
+    return np.flatnonzero(train & ~np.isin(target.patients, target.patients[test])), np.flatnonzero(test)
+
+
+def seed_for(*names: object) -> int:
+    """A seed that depends on what is being drawn and on nothing else in the study."""
+    return int(digest(*names)[:7], 16)
+
+
+def random_keys(patients: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's patient number, and a random sort key per patient that depends only on the id and the seed."""
+    patient, ids = pd.factorize(patients)
+    return patient, pd.util.hash_array(np.asarray(ids, object), hash_key=digest(seed)[:16], categorize=False)
+
+
+def patient_means(patient: np.ndarray, outcome: Outcome) -> np.ndarray:
+    return pd.Series(outcome.values).groupby(patient).mean().to_numpy()
+
+
+def _entry_ranks(patients: np.ndarray, outcome: Outcome, seed: int) -> np.ndarray:
+    """For each row, the fraction from which on its patient is drawn."""
+    if not len(patients):
+        return np.empty(0)
+    patient, keys = random_keys(patients, seed)
+    stratum = outcome.strata(patient_means(patient, outcome))
+    within = pd.Series(keys).groupby(stratum).rank(method="first").to_numpy()
+    order = np.lexsort((keys, (within - 0.5) / np.bincount(stratum)[stratum]))
+    return ((np.argsort(order) + 0.5) / len(order))[patient]
+
+
+def _named(values: dict[str, Any]) -> type[Protocol]:
+    kind = str(values.get("kind", Protocol.model_fields["kind"].default))
+    if kind not in PROTOCOLS:
+        raise unknown("protocol", kind, PROTOCOLS, "CTS")
+    return PROTOCOLS[kind]

@@ -1,0 +1,56 @@
+"""Year by year, quarter by quarter or month by month."""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+
+import numpy as np
+import pandas as pd
+
+from cts_core.data.periods import before, check_periods, in_order, periods_of
+from cts_core.data.selection import Where
+from cts_core.data.tables import Tables
+from cts_core.dataset import Dataset
+from cts_core.errors import InputError
+from cts_core.protocols.base import Protocol, Split, separate
+
+
+class ByPeriod(Protocol):
+    domain = "period"
+
+    kind: str = "by-period"
+
+    def splits(self, target: Dataset, others: Tables) -> list[Split]:
+        column = target.cohort.period
+        periods = periods_of(target.tables, column, self.period_unit)
+        names = in_order(periods)
+        check_periods(column, names, in_order(periods_of(others, column, self.period_unit)), self.replay)
+        number = pd.Index(names).get_indexer(periods)
+        if self.replay:
+            masks = {name: ((number >= 0) & (number < at), number == at) for at, name in enumerate(names) if at}
+        else:
+            tested = self._set_aside(target)
+            never_tested = ~np.isin(target.patients, target.patients[tested])
+            masks = {name: ((number == at) & never_tested, (number == at) & tested) for at, name in enumerate(names)}
+        return [Split(*separate(target, train, test), domain=name) for name, (train, test) in masks.items()]
+
+    def source_rows(self, splits: Sequence[Split], allowed: list[np.ndarray], source: Dataset) -> list[np.ndarray]:
+        """Every period meets the same source model. In a replay, it knows nothing of the periods that test it."""
+        rows = reduce(np.intersect1d, allowed)
+        if self.replay and source.cohort.period:
+            periods = periods_of(source.tables, source.cohort.period, self.period_unit)
+            rows = rows[before(periods[rows], splits[0].domain)]
+        if not len(rows):
+            raise InputError(
+                "No source stay is left once the tested patients, and in a replay the tested periods, are taken out. "
+                "Choose earlier periods under [source]."
+            )
+        return [rows] * len(splits)
+
+    def order(self, domains: Sequence[str]) -> list[str]:
+        return in_order(domains)
+
+    def describe(self, rows: Callable[[Where], str]) -> str:
+        if self.replay:
+            return "Each period was predicted by models trained on the periods before it."
+        tested = self._who_is_set_aside(rows)
+        return f"{tested} were set aside for testing, and models were trained and tested within each period."

@@ -1,0 +1,23 @@
+"""One division into training and test patients."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from cts_core.data.selection import Where
+from cts_core.data.tables import Tables
+from cts_core.dataset import Dataset
+from cts_core.protocols.base import Protocol, Split, separate
+
+
+class Holdout(Protocol):
+    limit = "There is one division into training and test patients, and one fit with all the training patients."
+
+    def splits(self, target: Dataset, others: Tables) -> list[Split]:
+        return [Split(*separate(target, np.ones(len(target.tables), bool), self._set_aside(target)))]
+
+    def repeats_at(self, fraction: float) -> int:
+        return 1 if fraction == 1 else self.repeats
+
+    def describe(self, rows: Callable[[Where], str]) -> str:
+        return f"{self._who_is_set_aside(rows)} were set aside for testing."

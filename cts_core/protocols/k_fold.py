@@ -1,0 +1,34 @@
+"""Cross-validation by patient."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from cts_core.data.selection import Where
+from cts_core.data.tables import Tables
+from cts_core.dataset import Dataset
+from cts_core.errors import InputError
+from cts_core.protocols.base import Protocol, Split, patient_means, random_keys, separate
+
+
+class KFold(Protocol):
+    limit = "The folds' models share training patients. The intervals are widened for that, but only approximately."
+    tests_everyone = True
+
+    kind: str = "k-fold"
+
+    def splits(self, target: Dataset, others: Tables) -> list[Split]:
+        if self.test_where:
+            raise InputError("k-fold tests every patient, so `test_where` cannot apply. Remove it, or use holdout.")
+        patient, keys = random_keys(target.tables.patients, self.seed)
+        # Stratified, since pooling folds with unequal event rates drags AUROC down.
+        fold = (np.argsort(np.lexsort((keys, patient_means(patient, target.first_outcome)))) % self.folds)[patient]
+        everyone = np.ones(len(fold), bool)
+        folds = [Split(*separate(target, everyone, fold == number), fold=number) for number in range(self.folds)]
+        return [*folds, Split(*separate(target, everyone, ~everyone), fold=-1, purpose="final")]
+
+    def describe(self, rows: Callable[[Where], str]) -> str:
+        return (
+            f"The local patients were divided into {self.folds} folds, and each fold was predicted by models trained "
+            "on the others."
+        )

@@ -1,0 +1,52 @@
+"""A model file, or a built-in model, as the source."""
+
+from collections.abc import Callable
+from pathlib import Path, PureWindowsPath
+from typing import Any, Self
+
+from cts_core.data.cohort import Cohort
+from cts_core.data.outcomes import meaning
+from cts_core.data.selection import Where
+from cts_core.dataset import Dataset
+from cts_core.errors import InputError
+from cts_core.models.card import Card
+from cts_core.models.model import Model, built_in
+from cts_core.models.seen import refuse_seen
+from cts_core.models.translation import translate
+from cts_core.sources.base import Local, Pretrained, ResolvedSource, Source
+
+
+class ModelFile(Source):
+    kind = "model"
+    offers = frozenset({"predictions", "weights"})
+
+    model: str
+    """A model file, or the name of a built-in model."""
+
+    def cache_owners(self) -> list[Cohort | Path]:
+        return [built_in().get(self.model, Path(self.model))]
+
+    def relocated(self, move: Callable[[Path], Any]) -> Self:
+        return self.with_(model=str(move(Path(self.model)))) if Path(self.model).suffix else self
+
+    def describe(self, rows: Callable[[Where], str]) -> str:
+        return f"the model {PureWindowsPath(self.model).name}"
+
+    def resolve(self, local: Local) -> ResolvedSource:
+        model, target = Model.load(self.model), local.target
+        refuse_seen(model.card, target.tables, target.outcomes.values())
+        _check_event(model.card, target)
+        fitted, notes = translate(model, target.inputs, target.cohort.match)
+        return Pretrained(settings=self, notes=notes, card=model.card, fitted=fitted)
+
+
+def _check_event(card: Card, target: Dataset) -> None:
+    """A model of the other class would rank every patient backwards."""
+    for name, outcome in target.outcomes.items():
+        if card.event and outcome.event and name.casefold() == card.outcome.casefold():
+            values = {meaning(value) for value in target.tables.stays[outcome.name].dropna().unique()}
+            if meaning(card.event) in values - {meaning(outcome.event)}:
+                raise InputError(
+                    f"The source model predicts {name} = '{card.event}', but this study's event is '{outcome.event}'. "
+                    "Name the model's event under [target]."
+                )

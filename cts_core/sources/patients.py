@@ -1,0 +1,180 @@
+"""Patients as the source: other rows of the cohort, another cohort, or the same rows under other outcomes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import model_validator
+
+from cts_core.data.cohort import Cohort
+from cts_core.data.matching import align
+from cts_core.data.overlap import shared_patients
+from cts_core.data.selection import Value, Where, matching
+from cts_core.data.tables import Tables
+from cts_core.dataset import Dataset, with_events
+from cts_core.errors import InputError, unknown
+from cts_core.execution.loading import load
+from cts_core.methods.base import Context, Fitted
+from cts_core.protocols import Split
+from cts_core.settings import Names, spelt_as
+from cts_core.sources.base import Local, ResolvedSource, Source, Training
+from cts_core.wording import joined
+
+
+class Patients(Source):
+    kind = "patients"
+    offers = frozenset({"predictions", "weights", "rows"})
+
+    where: Where = {}
+    """The rows to borrow from."""
+    outcomes: Names = []
+    """The outcomes to borrow from; by default, the target's own."""
+    cohort: Cohort | None = None
+    """Another cohort to borrow from."""
+    event: dict[str, Value] = {}
+    """As for the target."""
+    ceiling: bool = False
+    """Allow a source with the target's own patients and outcome. It has seen every label: an upper bound only."""
+    exclude_target_events: bool = False
+    """Leave out source patients with a target event, as the HealthNet paper did. It reads labels beyond the budget."""
+
+    @model_validator(mode="after")
+    def _names_someone(self) -> Self:
+        if not (self.where or self.outcomes or self.cohort or self.ceiling):
+            raise ValueError("[source] needs exactly one of: patients (where, outcomes, cohort), a model, or a score.")
+        return self
+
+    @property
+    def is_ceiling(self) -> bool:
+        return self.ceiling
+
+    def reserved_columns(self) -> list[str]:
+        return [*self.outcomes, *self.where]
+
+    def reserved_rows(self, cohort: Cohort, tables: Tables) -> np.ndarray:
+        if self.where and not self.cohort:
+            return matching(cohort, tables, self.where)
+        return super().reserved_rows(cohort, tables)
+
+    def cohorts(self) -> list[Cohort]:
+        return [self.cohort] if self.cohort else []
+
+    def relocated(self, move: Callable[[Path], Any]) -> Self:
+        return self.with_(cohort=relocated_cohort(self.cohort, move)) if self.cohort else self
+
+    def spelt_like(self, outcomes: list[str]) -> Self:
+        known = [*outcomes, *self.outcomes]
+        for name in self.event:
+            if spelt_as(name, known) not in known:
+                raise unknown("outcome", name, known, "`outcomes`, though `event` names it")
+        return self.with_(outcomes=[spelt_as(name, outcomes) for name in self.outcomes]) if self.outcomes else self
+
+    def named_outcomes(self) -> list[str]:
+        return self.outcomes
+
+    def describe(self, rows: Callable[[Where], str]) -> str:
+        who = "another cohort's patients" if self.cohort else "the patients" if self.where else "the training patients"
+        if self.where:
+            who += f" {rows(self.where)}"
+        if len(self.outcomes) > 4:
+            return f"{who}, learning {len(self.outcomes)} outcomes"
+        return f"{who}, learning {joined(f'“{name}”' for name in self.outcomes)}" if self.outcomes else who
+
+    def resolve(self, local: Local) -> ResolvedSource:
+        target, source = local.target, self._dataset(local)
+        source.check_outcomes("source")
+        patients = pd.Index(source.tables.patients)
+        also_local = np.ones(len(patients), bool)
+        if self.cohort:
+            also_local = patients.isin(shared_patients(source.tables, target.tables))
+        leaking = self._with_target_labels(source, target, also_local)
+        with_events = target.tables.patients[self._with_target_events(target)]
+
+        def allowed(split: Split) -> np.ndarray:
+            kept_out = patients.isin(np.concatenate([target.tables.patients[split.test], with_events]))
+            return np.flatnonzero(~(leaking | (also_local & kept_out)))
+
+        rows = local.protocol.source_rows(local.splits, [allowed(split) for split in local.splits], source)
+        same = not self.cohort and source.tables.stays.index.equals(target.tables.stays.index)
+        source = replace(source, inputs=target.inputs) if same else source.drop_unseen(np.unique(np.concatenate(rows)))
+        return SourcePatients(
+            settings=self,
+            notes=("Local stays that the source cohort holds too are left out of it.",) if leaking.any() else (),
+            dataset=source,
+            same_patients=same,
+            rows=dict(zip(local.splits, rows, strict=True)),
+        )
+
+    def _dataset(self, local: Local) -> Dataset:
+        target = local.target
+        outcomes = with_events(self.outcomes or list(target.outcomes), local.events, self.event)
+        if not self.cohort:
+            chosen = self.reserved_rows(target.cohort, local.tables) if self.where else local.chosen
+            return Dataset.select(target.cohort, local.tables, chosen, outcomes, local.reserved)
+        window = self.cohort.window_hours or target.cohort.window_hours
+        cohort = self.cohort.with_(window_hours=window).predicting(local.reserved)
+        tables = load(cohort)
+        source = Dataset.select(cohort, tables, matching(cohort, tables, self.where), outcomes, local.reserved)
+        inputs = align(source.inputs, target.inputs, cohort.match)
+        shared = (set(inputs.stays) & set(target.inputs.stays)) | (set(inputs.series) & set(target.inputs.series))
+        if not shared:
+            raise InputError(
+                f"The source shares no variable with the target. The source has: {', '.join(inputs.variables[:10])}. "
+                f"The target has: {', '.join(target.inputs.variables[:10])}. Match them under [source.cohort.match]."
+            )
+        return replace(source, inputs=inputs.predictors(shared, inputs.window_hours))
+
+    def _with_target_labels(self, source: Dataset, target: Dataset, also_local: np.ndarray) -> np.ndarray:
+        """A mask of the target's own stays under its own outcome, which would give labels beyond the fraction."""
+        if self.ceiling or not source.outcomes.keys() & target.outcomes.keys():
+            return np.zeros(len(also_local), bool)
+        own = also_local & source.tables.stays.index.isin(target.tables.stays.index)
+        if own.all() if self.cohort else own.any():
+            raise InputError(
+                "The source has the target's own stays and outcome, so it would have seen every label. "
+                "Choose other rows or another outcome under [source]."
+            )
+        return own
+
+    def _with_target_events(self, target: Dataset) -> np.ndarray:
+        """A mask of the target's rows whose patients `exclude_target_events` keeps out. An amount has no events."""
+        found = np.zeros(len(target.tables), bool)
+        for outcome in target.outcomes.values():
+            if self.exclude_target_events and outcome.binary:
+                found |= outcome.values == 1
+        return found
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SourcePatients(ResolvedSource):
+    settings: Patients
+    dataset: Dataset
+    rows: dict[Split, np.ndarray]
+    """For each split, the rows that may be learnt from: none is a tested patient's."""
+
+    def outcomes(self, outcome: str) -> list[str]:
+        """The source outcomes that are learnt for this target outcome, its own first."""
+        return sorted(self.settings.outcomes or [outcome], key=lambda name: name != outcome)
+
+    def context(self, local: Context, outcome: str) -> Context:
+        names = self.outcomes(outcome)
+        return replace(
+            local,
+            offers=self.settings.offers,
+            source_binary=tuple(self.dataset.outcomes[name].binary for name in names),
+            same_outcome=names[0] == outcome,
+            same_patients=self.same_patients,
+        )
+
+    def model(self, kind: type[Fitted], outcome: str, split: Split) -> Training:
+        names, rows = self.outcomes(outcome), self.rows[split]
+        labelled = np.any([self.dataset.outcomes[name].eligible[rows] for name in names], axis=0)
+        return Training(self.dataset, rows[labelled], names)
+
+
+def relocated_cohort(cohort: Cohort, move: Callable[[Path], Any]) -> Cohort:
+    paths = {key: getattr(cohort, key) for key in ("stays", "events")}
+    return cohort.with_(**{key: str(move(Path(path))) for key, path in paths.items() if path})

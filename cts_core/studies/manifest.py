@@ -1,0 +1,127 @@
+"""A run's `run.json`: all that describes it, so that it reads the same whatever a later CTS calls its methods."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict
+
+from cts_core.errors import InputError
+from cts_core.outcomes import OUTCOMES
+
+FORMAT = 2
+FILE = "run.json"
+Role = Literal["local", "borrowed", "recalibrated", "adapted"]
+
+
+class _Entry(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class OutcomeEntry(_Entry):
+    kind: str
+    settings: dict[str, Any] = {}
+    """What `Outcome.settings` gave, such as the value that is the event."""
+
+
+class SourceEntry(_Entry):
+    kind: str
+    same_patients: bool = False
+    card: dict[str, Any] | None = None
+    """For a model file, what its card says about it."""
+
+
+class MethodEntry(_Entry):
+    label: str
+    role: Role
+    """Which of the user's options it stands for in this run. With nothing to borrow, every method is local."""
+    about: str = ""
+    settings: dict[str, Any] = {}
+    changed: dict[str, tuple[str, Any]] = {}
+    """The help text and value of each setting that differed from its default."""
+    sources: tuple[str, ...] = ()
+    """The names of the sources that it borrowed from."""
+    unlabelled: bool = False
+    """Whether it also learnt from all the local training stays, without their outcomes."""
+
+
+class Manifest(_Entry):
+    format: int = FORMAT
+    study: dict[str, Any]
+    """The study file's keys, with absolute paths."""
+    outcomes: dict[str, OutcomeEntry]
+    sources: dict[str, SourceEntry] = {}
+    methods: dict[str, MethodEntry]
+    series: bool = False
+    """Whether there were measurements over time."""
+    simulated: bool = False
+    data_digest: str = ""
+    versions: dict[str, str] = {}
+    notes: tuple[str, ...] = ()
+    findings: tuple[dict[str, Any], ...] = ()
+    """The audit's findings, each with its `message`, and its `public` text, which holds no count or value."""
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        """Raises `InputError` if the folder holds no run, a damaged one, or one from a newer CTS."""
+        path = folder / FILE
+        if not path.is_file():
+            raise InputError(f"{folder} holds no readable run. Give the folder that `cts run --out` wrote.")
+        try:
+            values = json.loads(path.read_text("utf-8"))
+            newer = values["format"] > FORMAT
+            manifest = (
+                None if newer else cls.model_validate(_from_format_1(values) if values["format"] == 1 else values)
+            )
+        except (OSError, ValueError, LookupError, TypeError, AttributeError):
+            raise InputError(f"{path} is damaged, or was not written by CTS. Run the study again.") from None
+        if manifest is None or any(outcome.kind not in OUTCOMES for outcome in manifest.outcomes.values()):
+            raise InputError(f"The run in {folder} is from another version of CTS. Update CTS, or run the study again.")
+        return manifest
+
+    def __getitem__(self, key: str) -> Any:  # TRANSITION
+        if key == "source":
+            same = any(each.same_patients for each in self.sources.values())
+            return {name: {"series": self.series, "same_patients": same} for name in self.outcomes}
+        if key == "outcomes":
+            return {
+                n: {"binary": OUTCOMES[o.kind].binary, "event": o.settings["event"]} for n, o in self.outcomes.items()
+            }
+        return self.model_dump()[key]
+
+    def get(self, key: str) -> Any:  # TRANSITION
+        return next((each.card for each in self.sources.values()), None)
+
+
+def _from_format_1(values: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 had a flag for the kind of outcome, at most one source, and left roles to be worked out."""
+    context = next(iter(values["source"].values()))
+    source, changed = context["source"], values["study"].get("settings", {})
+
+    def method(name: str, entry: dict[str, Any]) -> dict[str, Any]:
+        if name == "auto":
+            unlabelled = entry["settings"]["recurrent"] and context["series"] and not context["daily"]
+            unlabelled = unlabelled and source != "patients"
+        else:
+            unlabelled = name.startswith("timenet") or (name.startswith("hn-") and source not in ("patients", "model"))
+        return entry | {
+            "role": entry["role"] if source or name in values["pretrained"] else "local",
+            "changed": {key: (key, value) for key, value in changed.get(name, {}).items()},
+            "sources": [""] if source and entry["role"] != "local" else [],
+            "unlabelled": unlabelled,
+        }
+
+    only = {"kind": source, "same_patients": context["same_patients"], "card": values["source_card"]}
+    return values | {
+        "format": FORMAT,
+        "outcomes": {
+            name: {
+                "kind": "binary" if each["binary"] else "continuous",
+                "settings": {"name": name, "event": each["event"]},
+            }
+            for name, each in values["outcomes"].items()
+        },
+        "sources": {"": only} if source else {},
+        "methods": {name: method(name, entry) for name, entry in values["methods"].items()},
+        "series": context["series"],
+    }
