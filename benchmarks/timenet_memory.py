@@ -27,7 +27,15 @@ def write_study(folder, stays):
     files = {"stays": "stays.parquet", "events": "events.parquet"}
     study = Study(
         methods=["timenet"],
-        cohort={**files, "id": "id", "time": "hour", "variable": "variable", "value": "value", "window_hours": HOURS},
+        cohort={
+            **files,
+            "ignore": [],
+            "id": "id",
+            "time": "hour",
+            "variable": "variable",
+            "value": "value",
+            "window_hours": HOURS,
+        },
         target={"outcomes": ["died"]},
         protocol={"fractions": [1.0], "test_fraction": 0.15},
     )

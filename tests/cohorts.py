@@ -21,4 +21,4 @@ def cohort_of(folder, stays, events=(), name="stays", **keys):
     if len(events):
         files |= {"events": folder / f"{name}-events.csv", "time": "hour", "variable": "variable", "value": "value"}
         pd.DataFrame(events, columns=["id", "hour", "variable", "value"]).to_csv(files["events"], index=False)
-    return Cohort.parse(files | keys)
+    return Cohort.parse(files | {"ignore": []} | keys)

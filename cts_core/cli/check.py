@@ -19,7 +19,9 @@ def check(options: argparse.Namespace) -> None:
     from cts_core.studies.design import design
     from cts_core.studies.study import Study
 
-    plan = design(Study.load(options.study))
+    study = Study.load(options.study)
+    study.cohort.require_predictors()
+    plan = design(study)
     sides = [side for side in (plan.target, plan.source) if side]
     findings, tables = audit(plan), describe(plan)
     for name, definition in plan.target.cohort.outcomes.items():

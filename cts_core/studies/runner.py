@@ -54,6 +54,9 @@ def run(
         The results in `out`. After a cancel, those are the earlier finished ones, or else the partial ones.
     """
     study, folder = study if isinstance(study, Study) else Study.load(study), RunFolder(Path(out))
+    earlier = None if replace or study.cohort.names_predictors else Identity.stored_in(folder)
+    if not earlier or earlier.study.cohort.names_predictors:  # A study stored by format 1 may leave them unnamed.
+        study.cohort.require_predictors()
     with folder.claimed(study.files()):
         _Run(study, folder, progress, replace).run(cluster)
     return Results(folder.path)

@@ -73,6 +73,16 @@ def _confirm_removal(chosen: StoredCohort) -> None:
             st.rerun()
 
 
+def data_dictionary(chosen: StoredCohort) -> None:
+    """An upload box for the data dictionary of a REDCap export."""
+
+    def keep(name: str, content: bytes) -> None:
+        _replace(chosen, lambda folder: chosen.cohort.with_(data_dictionary=store.save_upload(folder, name, content)))
+
+    about = "It gives the fields their labels, and the coded answers their words. A new one replaces the last."
+    uploader("REDCap's data dictionary, if the stays come from REDCap", about, keep)
+
+
 def _replace(chosen: StoredCohort, fill: Callable[[Path], Cohort]) -> StoredCohort:
     replaced = chosen.replace_files(fill)
     address.put(cohort=replaced.key)  # The demo's cohort is copied, not changed.

@@ -123,6 +123,7 @@ def _columns(chosen: StoredCohort) -> None:
     roles, measurements = st.container(), st.container()
     with st.expander("How the files are written"), explained():
         cohort = format_form(cohort, f"{key}:{digest(cohort.model_dump_json())}")
+        cohort_files.data_dictionary(chosen)
     with measurements:
         cohort_files.measurements(chosen)
     confirm = st.container()

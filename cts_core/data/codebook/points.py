@@ -54,14 +54,6 @@ class OpenPoint:
     evidence: str = ""
     """Counts and values, for the user's own screen."""
 
-    def advice(self, cohort: Settings, table: str = "cohort") -> str:
-        """Each answer with the lines that give it, for a study file in which the cohort is `[table]`."""
-        lines = [f"Settle it under [{table}] with one of:"]
-        for answer in self.answers:
-            then = f', and predict "{answer.outcome}" under `outcomes`' if answer.outcome else ""
-            lines += [f"    # {answer.label}{then}", *(f"    {line}" for line in answer.lines(cohort))]
-        return "\n".join(lines)
-
 
 def toml_line(key: str, value: object) -> str:
     """`key = value` on one line, with tables written inline."""
