@@ -12,9 +12,10 @@ from cts_core.errors import InputError
 def add(commands: Any) -> None:
     about = "Print a table as it was understood, as clean CSV. What was decided or counted goes to stderr."
     parser = commands.add_parser("read", help="print a table as it was understood", description=about)
-    parser.add_argument("file", type=Path, help="CSV, TSV, gzip, xlsx or Parquet; or a folder or archive in a layout")
+    parser.add_argument("file", type=Path, help="CSV, Excel, Parquet, SPSS, Stata or SAS; or a cohort in a layout")
     parser.add_argument("--events", action="store_true", help="of a layout, print the measurements, not the stays")
-    parser.add_argument("--sheet", help="the sheet of a workbook")
+    parser.add_argument("--sheet", help="the sheet of a workbook, or a repeating instrument of a REDCap export")
+    parser.add_argument("--data-dictionary", type=Path, metavar="FILE", help="that of a REDCap export")
     parser.add_argument("--dates", choices=["day-first", "month-first"], help="how to read 05/03/2021")
     parser.add_argument("--decimal", choices=["point", "comma"], help="how to read 1,234")
     parser.add_argument("--encoding", help="an encoding other than UTF-8, UTF-16 or Windows-1252")

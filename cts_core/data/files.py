@@ -4,20 +4,26 @@ from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from cts_core.data.layouts import is_layout, read_layout
 from cts_core.data.layouts.bundle import Bundle
-from cts_core.data.reading import linking
+from cts_core.data.reading import linking, redcap
 from cts_core.data.reading.format import Format
+from cts_core.data.reading.moments import joined_columns, moment_columns
 from cts_core.data.reading.names import fold
 from cts_core.data.reading.notes import Notes
 from cts_core.data.reading.opening import check_names, open_sheet
 from cts_core.data.reading.sheet import Column
 from cts_core.data.reading.sources import Source, files_in, sources
 from cts_core.data.reading.table import Table
-from cts_core.data.reading.times import TimeUnit, moment_columns, since_admission
+from cts_core.data.reading.times import TimeUnit, since_admission
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
 from cts_core.wording import first_few
+
+FILE_KEYS = ("stays", "events", "data_dictionary")
+"""The keys of a cohort that hold paths."""
 
 
 class Files(Format):
@@ -48,7 +54,7 @@ class Files(Format):
 
     def paths(self) -> list[Path]:
         """Every file that reading may open."""
-        return [file for path in (self.stays, self.events) if path for file in files_in(path)]
+        return [file for key in FILE_KEYS if (path := getattr(self, key)) for file in files_in(path)]
 
     def has_layout(self) -> bool:
         """Whether the files are in a standard layout, in which no column needs naming."""
@@ -79,8 +85,15 @@ class Files(Format):
         id_, patient, admitted = (stays[name] if name else None for name in (self.id, self.patient, self.admitted))
         ids = linking.stay_ids(stays, id_)
         columns = linking.others(stays, [id_, patient])
-        tables = Tables(stays.frame(columns).set_axis(ids), linking.patient_ids(stays, patient, ids))
+        frame = stays.frame(columns).assign(**joined_columns(stays)).set_axis(ids)
+        withheld = tuple(name for name in stays.sheet.withheld if name in frame)
+        if withheld:
+            notes.say(f"Not predictors, as REDCap keeps identifiers or a form's status there: {first_few(withheld)}.")
+        tables = Tables(frame, linking.patient_ids(stays, patient, ids), withheld=withheld, labels=stays.sheet.labels)
+        if stays.sheet.repeating and self.time:
+            events_file = events_file or stays_file
         if events_file is None:
+            redcap.note_unread(stays.sheet, notes)
             return tables
 
         if not self.id or not self.time or bool(self.variable) != bool(self.value):
@@ -89,11 +102,16 @@ class Files(Format):
                 "A long file needs both `variable` and `value` as well."
             )
         events = Table(open_sheet(events_file, self, notes, "events_sheet"), self, notes, text)
+        if not any(map(events.find, stays.sheet.repeating)):
+            redcap.note_unread(stays.sheet, notes)
         link, time = events[self.events_id or self.id], events[self.time]
         stay = linking.link(events, link, ids)
         unit = self.time_unit if "time_unit" in self.model_fields_set else None
         hour = since_admission(events, time, stay, stays, admitted, unit)
         roles = [link, *moment_columns(events, time), *(events.find(name) for name in (self.id, self.patient) if name)]
+        for other in redcap.other_dates(events, time) if stays.sheet.repeating else ():
+            hour = np.where(np.isnan(hour), since_admission(events, other, stay, stays, admitted, unit), hour)
+            roles += moment_columns(events, other)
         if self.variable and self.value:
             named = [events[self.variable], events[self.value], *([events[self.unit]] if self.unit else [])]
             variables = linking.long(events, *named)
@@ -102,7 +120,8 @@ class Files(Format):
             _refuse_long(events)
             variables = linking.wide(events, roles)
         measured, levels = linking.measurements(events, variables, stay, hour)
-        return replace(tables, events=measured, levels=levels)
+        labels, withheld = tables.labels | events.sheet.labels, (*withheld, *events.sheet.withheld)
+        return replace(tables, events=measured, levels=levels, labels=labels, withheld=withheld)
 
 
 def _note_unread(events: Table, used: list[Column | None]) -> None:

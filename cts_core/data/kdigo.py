@@ -68,12 +68,14 @@ def _unit(tables: Tables, name: str) -> str:
     entry, named = dictionary()["creatinine"], recognise(name)
     if named and named.variable is not entry:
         raise InputError(f"KDIGO stages need creatinine, but '{name}' is {named.variable.label.lower()}.")
-    if (unit := tables.units.get(name)) in entry.all_units:
-        return str(unit)
+    if unit := entry.unit(tables.units.get(name, "")):
+        return unit
     # The user has said that it is creatinine, whatever its name.
     values = tables.measurements(name)[2]
-    median = np.median(values) if len(values) else 1.0
-    unit = min(entry.units, key=lambda unit: entry.surprise(median, unit))
-    if not entry.within(median, unit):
+    fitting = entry.fitting(float(np.median(values)) if len(values) else 1.0)
+    if not fitting:
         raise InputError(f"The values of '{name}' are not serum creatinine in mg/dL or µmol/L. Check the column.")
-    return unit
+    if len(fitting) > 1:
+        fix = "State it under `units`" if named else f"Name it with its unit in the file: 'creatinine ({fitting[-1]})'"
+        raise InputError(f"KDIGO stages depend on the unit of '{name}', which could be {' or '.join(fitting)}. {fix}.")
+    return fitting[0]

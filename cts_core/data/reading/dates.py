@@ -12,9 +12,15 @@ from cts_core.data.reading.numbers import matches
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = rf"(?:{'|'.join(_MONTHS)})[a-z]{{0,6}}"
+# Hours ahead of UTC. CST and BST are taken for Chicago and London: elsewhere they have no summer time beside them.
+_ZONES = {
+    **{"z": 0, "utc": 0, "gmt": 0, "bst": 1, "wet": 0, "west": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3},
+    **{"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7},
+    **{"jst": 9, "kst": 9, "aest": 10, "aedt": 11, "nzst": 12, "nzdt": 13},
+}
 _TIME = (
-    r"(?:(?:,? +|[t:_])(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))? ?(?P<half>[ap]m)?"
-    r" ?(?P<zone>z|utc|gmt|(?P<sign>[+-])(?P<zone_hour>\d\d)(?::?(?P<zone_minute>\d\d))?)?)?"
+    r"(?:(?:,? +|[t:_])(?P<hour>\d\d?)[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d(?:[.,]\d+)?))? ?(?P<half>[ap]m)?"
+    rf" ?(?P<zone>{'|'.join(_ZONES)}|(?P<sign>[+-])(?P<zone_hour>\d\d)(?::?(?P<zone_minute>\d\d))?)?)?"
 )
 # Each spelling, and whether it leaves open which of its two small numbers is the day.
 _SPELLINGS = {
@@ -42,7 +48,7 @@ class Dates:
 
 def look_like_dates(texts: pa.Array) -> np.ndarray:
     any_spelling = re.sub(r"\?P<\w+>", "?:", "|".join(_SPELLINGS))
-    return matches(texts, rf"(?i)^(?:{any_spelling})(?:$|[ t:_,].*:)")
+    return matches(texts, rf"(?i)^(?:{any_spelling})(?:$|[ t:_,].*[:.])")
 
 
 def read_dates(texts: pa.Array) -> Dates:
@@ -85,7 +91,9 @@ def _clock(parts: pa.StructArray) -> np.ndarray:
     exists = (minute < 60) & (second < 61) & (hour * 60 + minute <= 24 * 60)
     hour = np.where(_given(parts, "half"), hour % 12 + 12 * matches(parts.field("half"), "pm"), hour)
     lead = _number(parts, "zone_hour") * 60 + _number(parts, "zone_minute")
-    seconds = (hour * 60 + minute - np.where(matches(parts.field("sign"), "-"), -lead, lead)) * 60 + second
+    lead = np.where(matches(parts.field("sign"), "-"), -lead, lead)
+    named = pc.index_in(parts.field("zone"), pa.array(_ZONES.keys())).fill_null(0).to_numpy()
+    seconds = (hour * 60 + minute - lead - 60 * np.array(list(_ZONES.values()))[named]) * 60 + second
     return np.where(exists, np.round(seconds * 1e6).astype("timedelta64[us]"), np.timedelta64("NaT"))
 
 

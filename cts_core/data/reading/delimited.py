@@ -5,17 +5,16 @@ import io
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-import charset_normalizer
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from cts_core.data.reading.notes import Notes
 from cts_core.data.reading.sheet import Batches, Sheet, make_sheet
-from cts_core.data.reading.sources import Source, check_width
+from cts_core.data.reading.sources import check_width
 from cts_core.data.reading.structure import SAMPLE_ROWS, find_header, note_title, tidy
 from cts_core.errors import InputError
 
@@ -36,24 +35,8 @@ class _Record:
         return not "".join(self.cells).strip()
 
 
-def to_utf8(content: bytes, name: str, encoding: str | None) -> bytes:
-    """Decoded in the first of the usual encodings that fits. Nearly anything fits the last."""
-    encodings = [encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
-    fitting = charset_normalizer.from_bytes(content, cp_isolation=encodings, threshold=9, preemptive_behaviour=False)
-    if fitting:
-        best = min(fitting, key=lambda fit: (fit.encoding == "cp1252", fit.encoding != "utf_8"))
-        content = content if best.encoding == "utf_8" and not best.bom else str(best).encode()
-    if not fitting or b"\0" in content:
-        raise InputError(
-            f"{name} is not a workbook or Parquet, and has bytes that are no text in "
-            f'{encoding or "UTF-8, UTF-16 or Windows-1252"}. Save it as "CSV UTF-8", or name its `encoding`.'
-        )
-    return content.rstrip(b"\x1a")
-
-
-def read_delimited(source: Source, text: bytes, encoding: str | None, notes: Notes) -> Sheet:
-    """`text` is the source's content as UTF-8."""
-    name = str(source)
+def read_delimited(name: str, text: bytes, read_again: Callable[[], bytes], notes: Notes) -> Sheet:
+    """`text` is the file's content as UTF-8, and `read_again` gives it once more."""
     separator, sample = _separator(text)
     if not sample:
         raise InputError(f"{name} is empty. It needs a header and a row for each record.")
@@ -66,7 +49,7 @@ def read_delimited(source: Source, text: bytes, encoding: str | None, notes: Not
 
     def records() -> Iterator[_Record]:
         """The rows below the header. Only a message needs them, so the file is read again and not kept."""
-        found = _records(to_utf8(source.read(), name, encoding), separator, name)
+        found = _records(read_again(), separator, name)
         return (record for record in found if record.line > header.line)
 
     widths = {len(record.cells) for record in below}

@@ -1,6 +1,7 @@
 """What a user can say about how files are written, and the questions that ask for it."""
 
 import json
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -23,9 +24,11 @@ class Format(Settings):
     dates: Literal["day-first", "month-first"] | None = None
     """The order of day and month, where the file does not show whether 05/03/2021 is in March or in May."""
     sheet: str | None = None
-    """The sheet to read, in a workbook that has several."""
+    """The sheet to read, in a workbook that has several; or the repeating instrument of a REDCap export."""
     encoding: str | None = None
     """The text encoding, if it is not UTF-8, UTF-16 or Windows-1252; for example cp1251."""
+    data_dictionary: Path | None = None
+    """The data dictionary of a REDCap export, for its labels, choices and identifiers."""
 
 
 class Ambiguous(InputError):

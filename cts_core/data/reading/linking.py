@@ -136,14 +136,17 @@ def measurements(
     usable = (stay >= 0) & ~np.isnan(hour)
     rank = _ranks(stay, hour)
     found, levels = {}, {}
-    for variable in variables:
-        cells = variable.cells
-        values = table.typed(cells, "count", variable.within)
+    typed = (
+        (name, variable.cells, values)
+        for variable in variables
+        for name, values in table.variables(variable.cells, "count", variable.within).items()
+    )
+    for name, cells, values in typed:
         if isinstance(values, pd.Categorical):
-            levels[cells.name] = tuple(values.categories)
+            levels[name] = tuple(values.categories)
             values = np.where(values.codes < 0, np.nan, values.codes)
         elif values.dtype.kind == "M":
-            table.notes.say(f"'{cells.name}' in {table.name} holds dates, not measurements, and was left out.")
+            table.notes.say(f"'{name}' in {table.name} holds dates, not measurements, and was left out.")
             continue
         rows, codes = cells.rows, cells.codes
         if np.isnan(values).any() or not usable.all():
@@ -152,7 +155,7 @@ def measurements(
         if rank is not None:
             order = np.argsort(rank[rows], kind="stable")
             rows, codes = rows[order], codes[order]
-        found[cells.name] = rows, codes, values
+        found[name] = rows, codes, values
     if crowded := [name for name, categories in levels.items() if len(categories) > _MANY_CATEGORIES]:
         table.notes.say(f"Read as text with over {_MANY_CATEGORIES} different values: {first_few(crowded)}.")
     return _events(found, stay, hour), levels

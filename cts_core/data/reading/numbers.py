@@ -10,10 +10,12 @@ UNIT = (
     r"%|°\s?[CF]?|[$€£]|[kmμµ]?g|[cm]m|m[lL]|mmHg|cmH2O|kPa|bpm|fL|pg|lbs?|years?|yrs?|days?|hours?|min|sec"
     r"|[A-Za-zμµ]{0,6}/[A-Za-zμµ][\w/²]{0,11}"
 )
+# How laboratories mark a result.
+_FLAG = r"[(\[]?(?:HH?|LL?|(?i:high|low|crit|critical|abn|abnormal))[)\]]?[*!]*|[*!↑↓]+"
 _PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _PARTS = (
     r"^(?P<limit>[<>]=?|[≤≥])? ?(?P<currency>[$€£])?(?P<figure>[+-]?[.,]?\d(?:[\d.,'’ ]*[\d.])?(?:[eE][+-]?\d+)?)"
-    rf" ?(?P<unit>{UNIT})?$"
+    rf" ?(?P<unit>{UNIT})? ?(?P<flag>{_FLAG})?$"
 )
 
 
@@ -27,6 +29,8 @@ class Numbers:
     """The same for a decimal comma."""
     is_limit: np.ndarray
     """Whether it is written like `<10`."""
+    is_flagged: np.ndarray
+    """Whether it is written like `6.9 H`."""
     is_code: np.ndarray
     """Whether it would lose digits as a number: leading zeros, or more than fifteen."""
     unit: np.ndarray
@@ -54,10 +58,12 @@ def read_numbers(texts: pa.Array) -> Numbers:
 
     is_limit, unit = np.zeros(len(texts), bool), np.zeros(len(texts), np.int32)
     is_limit[others] = pc.binary_length(parts.field("limit")).to_numpy() > 0
+    is_flagged = np.zeros(len(texts), bool)
+    is_flagged[others] = pc.binary_length(parts.field("flag")).to_numpy() > 0
     written = parts.field("unit").to_pandas() + parts.field("currency").to_pandas()
     units, positions = np.unique(["", *written.str.lower().str.removesuffix("s")], return_inverse=True)
     unit[others] = positions[1:]
-    return Numbers(point, comma, is_limit, matches(texts, r"^(0\d+|\d{16,})$"), unit, units.tolist())
+    return Numbers(point, comma, is_limit, is_flagged, matches(texts, r"^(0\d+|\d{16,})$"), unit, units.tolist())
 
 
 def _value(figures: pa.Array, decimal: str, thousands: str) -> np.ndarray:

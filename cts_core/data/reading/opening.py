@@ -1,20 +1,27 @@
 """One table from one file, whatever its format."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cts_core.data.reading.delimited import first_rows, read_delimited, to_utf8
+from cts_core.data.reading import redcap
+from cts_core.data.reading.decoding import to_utf8
+from cts_core.data.reading.delimited import first_rows, read_delimited
 from cts_core.data.reading.format import Format
+from cts_core.data.reading.labels import labelled
 from cts_core.data.reading.names import fold, is_id_name
 from cts_core.data.reading.notes import Notes
 from cts_core.data.reading.parquet import read_parquet
+from cts_core.data.reading.printouts import plain_table
 from cts_core.data.reading.sheet import Sheet
 from cts_core.data.reading.sources import Source, sources
+from cts_core.data.reading.statistical import is_statistical, read_statistical
 from cts_core.data.reading.structure import ROW_NAMES
 from cts_core.data.reading.table import Table
+from cts_core.data.reading.web_page import is_markup, read_web_page
 from cts_core.data.reading.workbook import read_workbook
 from cts_core.errors import InputError, unknown
 from cts_core.wording import first_few
@@ -26,7 +33,7 @@ def read_table(path: str | Path, **options: Any) -> pd.DataFrame:
     """One file as it is understood. The options are those of `Format`.
 
     Columns are float64, datetime64 or category. Text keeps its spelling, and ids stay text.
-    `attrs["notes"]` says what was decided or counted."""
+    `attrs["notes"]` says what was decided or counted, and `attrs["labels"]` what the file calls its columns."""
     form, notes = Format.parse(options, "the options"), Notes()
     sheet = open_sheet(only_file(Path(path)), form, notes)
     ids = [column.name for column in sheet.columns if is_id_name(column.name) or column.name == ROW_NAMES]
@@ -34,6 +41,8 @@ def read_table(path: str | Path, **options: Any) -> pd.DataFrame:
     frame = table.frame(sheet.columns, "keep")
     if ROW_NAMES in frame and len(frame.columns) > 1 and _counts_rows(frame[ROW_NAMES]):
         del frame[ROW_NAMES]
+    redcap.note_unread(sheet, notes)
+    frame.attrs["labels"] = sheet.labels
     frame.attrs["notes"] = tuple(notes)
     return frame
 
@@ -47,14 +56,44 @@ def only_file(path: Path) -> Source:
 
 
 def open_sheet(source: Source, form: Format, notes: Notes, sheet_key: str = "sheet", glance: bool = False) -> Sheet:
-    """The content tells the format; the file's name may not. At a `glance`, rows after the first may be left out."""
-    content = source.read()
+    """The table of stays or, with the key "events_sheet", of measurements. One file can hold both.
+
+    At a `glance`, rows after the first may be left out."""
+    sheet = _read(source, form, notes, sheet_key, glance)
+    withheld = redcap.bookkeeping(sheet)
+    if form.data_dictionary:
+        described, unusable = redcap.read_dictionary(
+            _read(only_file(form.data_dictionary), Format(encoding=form.encoding), notes)
+        )
+        if sheet_key == "sheet" and not any(column.name in described for column in sheet.columns):
+            raise InputError(
+                f"{form.data_dictionary.name} describes no column of {sheet.name}. Export the raw data, not the "
+                "labels, from the same project; or leave out the data dictionary."
+            )
+        sheet, withheld = labelled(sheet, described, form, notes), withheld + unusable
+    if redcap.has_repeats(sheet):
+        part = redcap.records if sheet_key == "sheet" else redcap.repeats
+        sheet = part(sheet, getattr(form, sheet_key))
+    return replace(sheet, withheld=tuple(column.name for column in sheet.columns if column.name in withheld))
+
+
+def _read(source: Source, form: Format, notes: Notes, sheet_key: str = "sheet", glance: bool = False) -> Sheet:
+    """The content tells the format; the file's name may not."""
+    name, content = str(source), source.read()
     if content.startswith(b"PAR1"):
-        return read_parquet(str(source), content, notes)
+        return read_parquet(name, content, notes)
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        return read_workbook(str(source), content, getattr(form, sheet_key), sheet_key, notes)
-    content = to_utf8(content, str(source), form.encoding)
-    return read_delimited(source, first_rows(content, _GLANCE) if glance else content, form.encoding, notes)
+        return read_workbook(name, content, getattr(form, sheet_key), sheet_key, notes)
+    if is_statistical(content):
+        return read_statistical(name, content, form, notes)
+    content = plain_table(to_utf8(content, name, form.encoding, notes))
+    if is_markup(content):
+        return read_web_page(name, content, notes)
+
+    def read_again() -> bytes:
+        return plain_table(to_utf8(source.read(), name, form.encoding, Notes()))
+
+    return read_delimited(name, first_rows(content, _GLANCE) if glance else content, read_again, notes)
 
 
 def check_names(form: Format, known: list[str], where: str) -> None:

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -34,6 +34,13 @@ class Column:
         codes, used = pd.factorize(self.codes[cells])
         return type(self)(name or self.name, self.rows[cells], codes.astype(np.int32), self.entries[used])
 
+    def take(self, rows: np.ndarray, length: int) -> Self:
+        """The column of a table whose rows are these of its own `length` rows, where -1 gives a blank."""
+        codes = np.full(length + 1, -1, np.int32)
+        codes[self.rows] = self.codes
+        filled = np.flatnonzero(codes[rows] >= 0).astype(np.int32)
+        return replace(self, rows=filled, codes=codes[rows][filled]).part(np.arange(len(filled)))
+
     def first(self, chosen: np.ndarray) -> tuple[int, int]:
         """The row and the entry of the first cell that holds one of the chosen entries."""
         cell = chosen[self.codes].argmax()
@@ -60,6 +67,12 @@ class Sheet:
     """From such a position to words like 'line 7 of stays.csv'. It may be slow: only errors ask."""
     separator: str = ""
     """Empty for a format that stores numbers as numbers."""
+    labels: dict[str, str] = field(default_factory=dict)
+    """What the file itself calls its columns, in a format that says so."""
+    withheld: tuple[str, ...] = ()
+    """Columns that the file itself shows to be identifiers or bookkeeping."""
+    repeating: tuple[str, ...] = ()
+    """Columns of the same file that have several values for one of these rows, and so are not among its own."""
 
     def __len__(self) -> int:
         return len(self.origins)

@@ -30,6 +30,9 @@ _TOTAL = (
 def find_header(rows: Sequence[Sequence[str]]) -> int:
     """The position of the header among the first rows, none of them empty. The rows above it are a title."""
     named = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    header = next((at for at, row in enumerate(rows) if not row[0].startswith("#")), 0)
+    if header and _is_header(rows[header], rows[header + 1 :]):
+        return header
     header = 0
     while header + 1 < len(rows) and rows[header][0].startswith("# ") and named[header] < max(named[header:]):
         header += 1
@@ -79,6 +82,8 @@ def tidy(sheet: Sheet, header: str) -> Sheet:
                     f"{sheet.place(column.rows[0])}. Name the column, or correct that row."
                 )
             name = ROW_NAMES
+        if name == "Complete?" and fold(name) in columns:  # REDCap ends every instrument with one.
+            name = f"{name} (column {position})"
         if fold(name) in columns:
             raise InputError(f"The name '{name}' comes twice in the header ({header}). Rename or remove one column.")
         columns[fold(name)] = replace(column, name=name)

@@ -13,10 +13,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cts_core.data.reading.dates import Dates, read_dates
+from cts_core.data.reading.decimals import customary_marks, needed_marks
 from cts_core.data.reading.format import Ambiguous, Format
 from cts_core.data.reading.names import find, fold, is_date_name, is_id_name, match
 from cts_core.data.reading.notes import Notes, shortened
 from cts_core.data.reading.numbers import matches
+from cts_core.data.reading.pressures import read_pressures
 from cts_core.data.reading.sheet import Column, Sheet
 from cts_core.data.reading.vocabulary import Vocabulary
 from cts_core.errors import InputError
@@ -66,8 +68,25 @@ class Table:
         return column.spread(values, len(self))
 
     def frame(self, columns: Iterable[Column], mixed: Mixed = "ask") -> pd.DataFrame:
-        typed = {column.name: self.spread(column, self.typed(column, mixed)) for column in columns}
+        typed = {
+            name: self.spread(column, values)
+            for column in columns
+            for name, values in self.variables(column, mixed).items()
+        }
         return pd.DataFrame(typed, index=pd.RangeIndex(len(self)))
+
+    def variables(self, column: Column, mixed: Mixed, within: str = "") -> dict[str, Any]:
+        """The column's typed entries under its name; or, for pressures such as 120/80, two variables."""
+        is_pressure = self._cells.is_pressure[column.entries]
+        if self._mostly(column, is_pressure) and fold(column.name) not in self._as_text:
+            present = self._present(column, within)
+            parts = read_pressures(self.texts(column), column.counts * present)
+            named = {f"{column.name} {part}": np.where(present, values, np.nan) for part, values in parts.items()}
+            if named and not any(map(self.find, named)):
+                self._count("pressures were read as a systolic and a diastolic variable", column, is_pressure)
+                self._count("words among numbers were read as missing", column, present & ~is_pressure)
+                return named
+        return {column.name: self.typed(column, mixed, within)}
 
     def typed(self, column: Column, mixed: Mixed, within: str = "") -> Any:
         """Numbers, dates or categories. `within` names the column that this one is a part of."""
@@ -82,6 +101,8 @@ class Table:
         elif self.holds_dates(column):
             return self.clock(column, within).values
         else:
+            if self._mostly(column, like_dates := self._cells.is_date[column.entries]):
+                self._count("what looks like dates could not be read as such, and was kept as text", column, like_dates)
             is_numeric = self._is_numeric(column, written, mixed)
         return self._numbers(column, present) if is_numeric else self._categories(column, present, mixed != "keep")
 
@@ -111,7 +132,8 @@ class Table:
         """The entries of a column in which a word is a mistake, such as a time, and the unit beside each."""
         numbers, entries = self._cells.numbers, column.entries
         written = self._present(column, general=False) & self.written(column)
-        if (wrong := written & (~self._cells.is_number[entries] | numbers.is_limit[entries])).any():
+        plain = self._cells.is_number[entries] & ~numbers.is_limit[entries] & ~numbers.is_flagged[entries]
+        if (wrong := written & ~plain).any():
             raise InputError(f"'{column.name}' must hold numbers, but has {self._example(column, wrong)}. Correct it.")
         return self._values(column, written), np.array(numbers.units)[numbers.unit[entries]]
 
@@ -187,9 +209,14 @@ class Table:
     def _is_numeric(self, column: Column, written: np.ndarray, mixed: Mixed) -> bool:
         numbers, entries, counts = self._cells.numbers, column.entries, column.counts
         numeric = written & self._cells.is_number[entries]
-        exact, words = numeric & ~numbers.is_limit[entries], written & ~numeric
+        exact, words = numeric & ~numbers.is_limit[entries] & ~numbers.is_flagged[entries], written & ~numeric
         if mixed != "count" and (codes := numeric & numbers.is_code[entries]).any():
             self._count("columns with leading zeros or very long numbers were kept as text", column, codes)
+            return False
+        if mixed != "count" and self._holds_diagnoses(column, written):
+            if mixed == "ask" and "icd" not in fold(column.name):
+                raise self._numbers_or_codes(column, "writes one number in two ways, as 250.0 and 250.00")
+            self._count("columns of diagnosis codes were kept as text", column, written)
             return False
         if not words.any():
             if (
@@ -202,21 +229,30 @@ class Table:
                     "format. If it is, export it as a date.",
                     {"it is a number": {"numbers": [*self.form.numbers, column.name]}},
                 )
-            # Several limits and nothing else are bands, such as <65 and >=65.
+            # Several limits and nothing else are bands, such as <65 and >=65; 1H and 1L alone are codes.
             return exact.any() or numeric.sum() == 1 or mixed == "count"
         if counts[exact].sum() < counts[words].sum() and exact.sum() <= max(20, words.sum()):
             return False
         if mixed == "ask" and not is_id_name(column.name):
-            raise Ambiguous(
-                f"The column '{column.name}' holds numbers, but also {self._example(column, words)}. What is it?",
-                {
-                    "numbers; words are missing values": {"numbers": [*self.form.numbers, column.name]},
-                    "categories or codes": {"text": [*self.form.text, column.name]},
-                },
-            )
+            raise self._numbers_or_codes(column, f"holds numbers, but also {self._example(column, words)}")
         if mixed == "keep":
             self._count("columns of numbers with words among them were kept as text", column, words)
         return mixed == "count"
+
+    def _numbers_or_codes(self, column: Column, doubt: str) -> Ambiguous:
+        answers = {
+            "numbers; words are missing values": {"numbers": [*self.form.numbers, column.name]},
+            "categories or codes": {"text": [*self.form.text, column.name]},
+        }
+        return Ambiguous(f"The column '{column.name}' {doubt}. What is it?", answers)
+
+    def _holds_diagnoses(self, column: Column, written: np.ndarray) -> bool:
+        """Whether it holds codes of ICD-9, by its name or as it tells 250.0 from 250.00."""
+        if not self._cells.is_icd9[column.entries][written].all():
+            return False
+        dotted = written & matches(self.texts(column), r"\.")
+        values = self._cells.numbers.point[column.entries][dotted]
+        return "icd" in fold(column.name) or len(np.unique(values)) < len(set(self.texts(column).filter(dotted)))
 
     def _numbers(self, column: Column, present: np.ndarray) -> np.ndarray:
         """The entries as numbers. Whatever is not read as it stands is counted."""
@@ -225,8 +261,15 @@ class Table:
         read = ~np.isnan(values)
         self._count("words among numbers were read as missing", column, present & ~read)
         self._count("values given as a limit were read as the limit itself", column, read & numbers.is_limit[entries])
+        flagged = read & numbers.is_flagged[entries]
+        self._count("a laboratory's flags beside numbers were dropped", column, flagged)
         if (with_unit := read & (numbers.unit[entries] > 0)).any():
-            other = with_unit & (numbers.unit[entries] != numbers.unit[column.first(with_unit)[1]])
+            unit, bare = numbers.unit[column.first(with_unit)[1]], read & ~with_unit
+            other = with_unit & (numbers.unit[entries] != unit)
+            if numbers.units[unit] == "ml":  # Beside 500 mL, 2 L is no low result.
+                other |= bare & flagged
+            if numbers.units[unit] == "%" and np.median(values[with_unit]) > 5:  # Beside 45%, 0.6 may be 60%.
+                other |= bare & (values > 0) & (values < 1)
             if other.any():
                 raise InputError(
                     f"'{column.name}' is written in several units: {self._example(column, with_unit)} and "
@@ -247,16 +290,11 @@ class Table:
 
     def _decimal(self, column: Column, present: np.ndarray, unclear: np.ndarray) -> str:
         """The decimal mark of a column with a number like 1,234. The column decides, else the file, else custom."""
-        point, comma = self._cells.numbers.point[column.entries], self._cells.numbers.comma[column.entries]
-        with_point, separator = np.abs(point[unclear]) < np.abs(comma[unclear]), self.sheet.separator
-        marks = self._marks(column.entries[present])
+        numbers, entries, separator = self._cells.numbers, column.entries, self.sheet.separator
+        marks = needed_marks(numbers, entries[present])
         if not marks and separator and len(self._file_marks) == 1:
             marks = self._file_marks
-        if not marks and with_point.all() and separator != ";":
-            marks = {"point"}
-        if not marks and not with_point.any():
-            beside_hundreds = (np.abs(point[present & ~unclear]) >= 100).any()  # Beside 950, 1,234 is over a thousand.
-            marks = {"point"} if beside_hundreds else {"comma"} if separator == ";" else set()
+        marks = marks or customary_marks(numbers, entries[unclear], entries[present & ~unclear], separator)
         if len(marks) != 1:
             raise Ambiguous(
                 f"'{column.name}' holds {self._example(column, unclear)}. Which is the decimal mark in this file?",
@@ -264,14 +302,10 @@ class Table:
             )
         return next(iter(marks))
 
-    def _marks(self, entries: np.ndarray) -> set[str]:
-        """The decimal marks without which some of these entries would be no numbers."""
-        point, comma = ~np.isnan(self._cells.numbers.point[entries]), ~np.isnan(self._cells.numbers.comma[entries])
-        return {mark for mark, only in (("point", point & ~comma), ("comma", comma & ~point)) if only.any()}
-
     @cached_property
     def _file_marks(self) -> set[str]:
-        marks = set().union(*(self._marks(column.entries) for column in filter(self.holds_numbers, self.sheet.columns)))
+        numeric = filter(self.holds_numbers, self.sheet.columns)
+        marks = set().union(*(needed_marks(self._cells.numbers, column.entries) for column in numeric))
         # Between commas, "1,2" is likelier a list of codes than a sign of how the other columns are written.
         return marks - {"comma"} if self.sheet.separator == "," else marks
 

@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cts_core.data.reading.dates import read_times_of_day
 from cts_core.data.reading.format import Ambiguous
+from cts_core.data.reading.moments import moment_columns, moments
 from cts_core.data.reading.sheet import Column
-from cts_core.data.reading.table import Clock, Table
+from cts_core.data.reading.table import Table
 from cts_core.errors import InputError
 
 TimeUnit = Literal["hours", "minutes", "seconds", "days"]
@@ -38,17 +38,6 @@ def elapsed(table: Table, column: Column, unit: TimeUnit = "hours") -> np.ndarra
     units, which = np.unique(written_units, return_inverse=True)
     per_hour = np.array([_PER_HOUR[_WRITTEN_UNITS.get(written, unit)] for written in units])[which]
     return table.spread(column, values / per_hour)
-
-
-def moment_columns(table: Table, column: Column) -> list[Column]:
-    """The column, or a date and a time of day if it is one of two neighbours that hold those."""
-    columns = table.sheet.columns
-    at = columns.index(column)
-    for date, time in ((at, at + 1), (at - 1, at), (at + 1, at)):
-        pair = [columns[position] for position in (date, time) if 0 <= position < len(columns)]
-        if len(pair) == 2 and table.holds_dates(pair[0]) and table.holds_times_of_day(pair[1]):
-            return [column] if table.clock(pair[0]).has_time else pair
-    return [column]
 
 
 def since_admission(
@@ -81,7 +70,7 @@ def since_admission(
 
 
 def _from_timestamps(events: Table, time: Column, stay: np.ndarray, stays: Table, admitted: Column) -> np.ndarray:
-    taken, start = _moments(events, time), _moments(stays, admitted)
+    taken, start = moments(events, time), moments(stays, admitted)
     if taken.has_zone != start.has_zone:
         raise InputError(
             f"Only one of '{time.name}' in {events.name} and '{admitted.name}' in {stays.name} gives a time zone. "
@@ -96,17 +85,6 @@ def _from_timestamps(events: Table, time: Column, stay: np.ndarray, stays: Table
     if early := np.count_nonzero((stay >= 0) & (hour < 0)):
         events.notes.say(f"Rows of {events.name} from before admission, which are kept: {early:,}.")
     return hour
-
-
-def _moments(table: Table, column: Column) -> Clock:
-    """With a value for each row."""
-    date, *rest = moment_columns(table, column)
-    clock = table.clock(date)
-    values = table.spread(date, clock.values)
-    for time in rest:
-        table.notes.say(f"In {table.name}, '{date.name}' and '{time.name}' were read as one date and time.")
-        values = values + table.spread(time, read_times_of_day(table.texts(time)))
-    return Clock(values, clock.has_time or bool(rest), clock.has_zone)
 
 
 def _ask_for_admission(events: Table, time: Column, stays: Table) -> Column:

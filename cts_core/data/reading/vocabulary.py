@@ -9,10 +9,13 @@ import pyarrow.compute as pc
 from cts_core.data.reading.dates import look_like_dates
 from cts_core.data.reading.names import fold
 from cts_core.data.reading.numbers import Numbers, matches, read_numbers
+from cts_core.data.reading.pressures import PRESSURE
 
 _MISSING = r"(?i)^(n/a|n\.a\.?|#n/a|<na>|[(\[]?null[)\]]?|nan|nat|\?+|\\N|#(div/0!|value!|ref!|num!|null!|name\?))$"
 # Any of these can be a real category or name: NA is sodium, and None a kind of oxygen support.
-_NO_FIGURE = r"(?i)^(na|none|missing|unknown|not (available|recorded|done|measured)|n/?d|[-–—._*]+|[+-]?inf(inity)?)$"
+_NO_FIGURE = (
+    r"(?i)^(na|none|missing|unknown|not (available|recorded|done|measured)|n/?d|[-–—._*]+|\.[a-z]|[+-]?inf(inity)?)$"
+)
 
 
 class Vocabulary:
@@ -33,6 +36,14 @@ class Vocabulary:
     @cached_property
     def is_date(self) -> np.ndarray:
         return look_like_dates(self.texts)
+
+    @cached_property
+    def is_pressure(self) -> np.ndarray:
+        return matches(self.texts, PRESSURE)
+
+    @cached_property
+    def is_icd9(self) -> np.ndarray:
+        return matches(self.texts, r"^(\d{3}|V\d\d|E\d{3})(\.\d\d?|\d\d?)?$")
 
     @cached_property
     def is_missing(self) -> np.ndarray:

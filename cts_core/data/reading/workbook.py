@@ -32,15 +32,19 @@ def read_workbook(name: str, content: bytes, chosen: str | None, key: str, notes
     except python_calamine.CalamineError as error:
         raise InputError(f"{name} cannot be opened as a workbook ({error}). Save it again, or as CSV.") from None
     name = name if len(book.sheet_names) == 1 else f"{name}, sheet {sheet.name}"
-    check_width(sheet.width, name)
+    return from_grid(name, rows, notes, rows_above=(sheet.start or (0, 0))[0])
 
+
+def from_grid(name: str, rows: list[list[Any]], notes: Notes, rows_above: int = 0) -> Sheet:
+    """The table among rows of equal length, which may begin with a title."""
+    check_width(len(rows[0]) if rows else 0, name)
     sample = {at: cells for at, row in enumerate(rows[:SAMPLE_ROWS]) if "".join(cells := list(map(_text, row))).strip()}
     if not sample:
         raise InputError(f"{name} is empty. It needs a header and a row for each record.")
     position = find_header(list(sample.values()))
     note_title(list(sample.values())[:position], name, notes)
     header = list(sample)[position]
-    first = (sheet.start or (0, 0))[0] + header + 1
+    first = rows_above + header + 1
     columns = [pa.array(map(_text, cells), pa.string()) for cells in zip(*rows[header + 1 :], strict=True)]
     body = make_sheet(
         name, sample[header], [[columns]] if columns else [], lambda at: f"row {first + at + 1} of {name}"

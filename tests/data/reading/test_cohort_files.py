@@ -102,6 +102,33 @@ def test_units_of_time(files, name, cell):
     assert files(events=f"stay_id,{name},hr\n7,{cell},80\n").read().events["hour"].tolist() == [1.5]
 
 
+@pytest.mark.parametrize(
+    "order",
+    [
+        ["Aufnahmedatum", "Aufnahmezeit", "Entlassdatum", "Entlasszeit"],
+        ["Aufnahmezeit", "Aufnahmedatum", "Entlasszeit", "Entlassdatum"],
+        ["Aufnahmedatum", "Entlassdatum", "Aufnahmezeit", "Entlasszeit"],
+    ],
+)
+def test_a_stays_dates_get_their_own_times_of_day(files, order):
+    row = {"Aufnahmedatum": "22.02.2023", "Aufnahmezeit": "11:56", "Entlassdatum": "25.02.2023", "Entlasszeit": "02:56"}
+    stays = files(";".join(order) + "\n" + ";".join(map(row.get, order)), guess=False).read().stays
+    assert (stays["Entlassdatum"] - stays["Aufnahmedatum"]).tolist() == [pd.Timedelta(hours=63)]
+
+
+def test_a_pressure_is_two_numbers_among_stays_and_measurements(files):
+    events = "id,hour,variable,value\n1,1,NIBP,90/60 (70)\n1,2,NIBP,refused\n"
+    tables = files("id,bp\n1,120/80\n2,135 / 85 mmHg\n", events).read()
+    assert tables.stays.to_dict("list") == {"bp systolic": [120, 135], "bp diastolic": [80, 85]}
+    assert sorted(measured(tables)) == [["1", 1, "NIBP diastolic", 60], ["1", 1, "NIBP systolic", 90]]
+
+
+def test_numbers_that_may_be_diagnoses_are_asked_about(files):
+    with pytest.raises(Ambiguous, match="two ways"):
+        files("id,dx\n1,250.0\n2,250.00\n").read()
+    assert files("id,icd9\n1,428.0\n2,486\n").read().stays["icd9"].tolist() == ["428.0", "486"]
+
+
 def test_numbers_from_another_start_need_their_unit(files):
     cohort = files("id,start\n1,1600000000\n", "id,time,hr\n1,1600005400,80\n", guess=False, id="id", time="time")
     with pytest.raises(InputError, match="over a year"):

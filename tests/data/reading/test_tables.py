@@ -89,6 +89,16 @@ SAVED = {
     "title with a comma": "Cohort export, March 2021\n" + CLEAN,
     "padded title": "Cohort export,,,,\nExported,2021-03-01,,,\n,,,,\n" + CLEAN,
     "comments": "# Exported: 2021-03-01\n# Source: ICU\n" + CLEAN,
+    "comments as wide as the table": "#Id,Name,Born,Cost,Died\n#1,1,1,1,1\n" + CLEAN,
+    "sqlcmd": CLEAN.replace("\n", "\n--,----,----,----,----\n", 1) + "\n(3 rows affected)\n",
+    "psql": CLEAN.replace(",", " | ").replace("\n", "\n---+---+---+---+---\n", 1) + "(3 rows)\n\n",
+    "fixed widths": rows(
+        lambda line, at: (
+            "".join(f"{cell:12}" for cell in line.split(",")) + "\n" * (not at) + "----------- " * 5 * (not at)
+        )
+    )
+    + "\n(3 rows affected)\n\nCompletion time: 2021-03-05T10:00:00\n",
+    "web page": "<html><table>" + rows(lambda line, at: "<tr><td>" + line.replace(",", "<td>")) + "</table>",
     "separator hint": "sep=;\n" + CLEAN.replace(",", ";"),
     "empty rows": CLEAN.replace("\n07", "\n\n,,,,\n  \n , ,\n07") + ",,,,\n",
     "empty columns": rows(lambda line, at: "," + line.replace(",", ",,", 1) + ","),
@@ -130,6 +140,41 @@ def test_a_workbook_with_several_tables_asks_which(read):
 
 def test_another_encoding_can_be_named(read):
     assert read("n,имя\n1,Иван\n".encode("cp1251"), encoding="cp1251")["имя"].tolist() == ["Иван"]
+
+
+def test_text_in_an_old_encoding_is_shown_as_it_was_read(read):
+    content = "id;płeć\n1;mężczyzna\n".encode("cp1250")
+    assert "'mê¿czyzna'" in read(content).attrs["notes"][0]
+    assert "'mężczyzna'" in read(content, encoding="cp1250").attrs["notes"][0]
+    assert not read("id;x\n1;wÄw\n").attrs["notes"]
+
+
+@pytest.mark.parametrize("flagged", ["6.9 H", "6.9H", "6.9 (H)", "6.9 HH", "6.9*", "6.9 ↑", "6.9 High", "6,9 L"])
+def test_a_laboratorys_flag_leaves_the_number(column, flagged):
+    assert column("4.1", flagged).tolist() == [4.1, 6.9]
+
+
+@pytest.mark.parametrize("cells", [("45%", "0.6"), ("500 mL", "2 L")])
+def test_numbers_on_two_scales_are_refused(column, cells):
+    with pytest.raises(InputError, match="several units"):
+        column(*cells)
+
+
+@pytest.mark.parametrize("cells", [("1H", "1L"), ("20/40", "20/20"), ("7/10", "3/10"), ("428.0", "250.00", "250.0")])
+def test_what_only_looks_like_flags_pressures_or_numbers_stays_text(column, cells):
+    assert tuple(column(*cells)) == cells
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("05-MAR-21 02.30.00.000000000 PM", "2021-03-05 14:30"),
+        ("2021-03-13 20:00 EST", "2021-03-14 01:00"),
+        ("2021-07-01 20:00:00 CEST", "2021-07-01 18:00"),
+    ],
+)
+def test_times_as_databases_write_them(column, written, meant):
+    assert column(written)[0] == pd.Timestamp(meant)
 
 
 def test_row_names_that_are_no_count_are_kept(read):

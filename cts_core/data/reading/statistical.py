@@ -1,0 +1,90 @@
+"""The data files of SPSS, Stata and SAS."""
+
+import io
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from cts_core.data.reading.format import Format
+from cts_core.data.reading.labels import Described, labelled, without_codes
+from cts_core.data.reading.notes import Notes
+from cts_core.data.reading.sheet import Column, Sheet, make_sheet
+from cts_core.data.reading.sources import check_size, check_width
+from cts_core.data.reading.structure import tidy
+from cts_core.errors import InputError
+
+# How each kind of file begins, with its program and pyreadstat's function for it.
+_KINDS = {
+    rb"\$FL[23]@\(#\)": ("SPSS", "read_sav"),
+    rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01": ("Stata", "read_dta"),
+    rb"\x00{12}\xc2\xea\x81\x60": ("SAS", "read_sas7bdat"),
+    rb"HEADER RECORD\*{7}LIB": ("SAS", "read_xport"),
+}
+
+
+def is_statistical(content: bytes) -> bool:
+    return any(re.match(start, content) for start in _KINDS)
+
+
+def read_statistical(name: str, content: bytes, form: Format, notes: Notes) -> Sheet:
+    import pyreadstat
+
+    program, function = next(kind for start, kind in _KINDS.items() if re.match(start, content))
+    read = getattr(pyreadstat, function)
+    # SPSS marks ordinary numbers as missing. They are read as they stand, so that they can be counted.
+    options = {"encoding": form.encoding} | ({"user_missing": True} if program == "SPSS" else {})
+    try:
+        about = read(io.BytesIO(content), metadataonly=True, **options)[1]
+        check_width(about.number_columns, name)
+        check_size((about.number_rows or 0) * about.number_columns * 8, name)
+        frame, about = read(io.BytesIO(content), **options)
+    except InputError:
+        raise
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, OverflowError) as error:
+        raise InputError(
+            f"{name} cannot be read as a file of {program} ({error}). Save it again, or as CSV. "
+            "If its text is at fault, name its `encoding`."
+        ) from None
+
+    cells = [_cells(frame[column], about.readstat_variable_types[column]) for column in frame]
+    sheet = make_sheet(name, list(frame), [[cells]] if cells else [], lambda row: f"row {row + 1} of {name}")
+    columns = [
+        without_codes(sheet, column, _within(sheet, column, about.missing_ranges[column.name]), notes)
+        if column.name in about.missing_ranges
+        else column
+        for column in sheet.columns
+    ]
+    described = {
+        column: Described(label or "", _by_spelling(about.variable_value_labels.get(column, {})))
+        for column, label in about.column_names_to_labels.items()
+    }
+    return labelled(tidy(replace(sheet, columns=columns), name), described, form, notes)
+
+
+def _cells(values: pd.Series, stored_as: str) -> pa.Array:
+    # Stata's 36.6 has single precision, and would become 36.599998.
+    single = stored_as == "float" and values.dtype.kind == "f"
+    return pa.array(values.astype("float32") if single else values, from_pandas=True)
+
+
+def _within(sheet: Sheet, column: Column, ranges: list[dict[str, Any]]) -> np.ndarray:
+    texts = sheet.texts.take(column.entries).to_pandas()
+    numbers, found = pd.to_numeric(texts, errors="coerce"), np.zeros(len(texts), bool)
+    for each in ranges:
+        found |= np.asarray(
+            texts == each["lo"] if isinstance(each["lo"], str) else numbers.between(each["lo"], each["hi"])
+        )
+    return found
+
+
+def _by_spelling(labels: dict[Any, str]) -> dict[str, str]:
+    """Value labels by their codes as a sheet spells them."""
+    return {
+        code if isinstance(code, str) else f"{code:.15g}": words.strip()
+        for code, words in labels.items()
+        if words.strip()
+    }
