@@ -1,5 +1,6 @@
 import io
 import os
+import subprocess
 import sys
 
 import pytest
@@ -74,6 +75,7 @@ def test_the_cache_is_cleared_and_results_stay(study_file, home, capsys):
 def test_app_serves_the_packaged_dashboard_with_its_cluster(monkeypatch):
     monkeypatch.setenv("CTS_CLUSTER", "")
     monkeypatch.setattr(os, "execv", lambda _, command: sys.exit(command))
+    monkeypatch.setattr(subprocess, "call", sys.exit)  # As on Windows.
     with pytest.raises(SystemExit) as started:
         main(["app", "--port", "8600", "--cluster", "tls://127.0.0.1:8786"])
     assert started.value.code[-2:] == [str(APP_ROOT / "app.py"), "--server.port=8600"]
