@@ -64,9 +64,9 @@ def _examine(cohort: "Cohort", outcome: str) -> tuple["Cohort", list[str], list[
     from cts_core.data import names
     from cts_core.data.codebook import describe, listing
     from cts_core.data.reading.format import Ambiguous
+    from cts_core.execution.loading import load
     from cts_core.studies.audit import audit
     from cts_core.studies.design import design
-    from cts_core.studies.sides import load
     from cts_core.studies.study import Study
 
     try:
@@ -92,6 +92,7 @@ def _study_file(
     cohort: "Cohort", outcome: str, folder: Path, questions: list[str], codebook: list[str]
 ) -> Iterator[str]:
     from cts_core.data.codebook.points import toml_line
+    from cts_core.data.files import FILE_KEYS
 
     yield "# Proposed by `cts init` from the names and values in your files. Check each line, then run `cts check`."
     yield ""
@@ -100,7 +101,7 @@ def _study_file(
     yield "[cohort]"
     for key, value in cohort.as_written().items():
         if key != "ignore":
-            written = _relative(Path(value), folder) if key in ("stays", "events") else value
+            written = _relative(Path(value), folder) if key in FILE_KEYS else value
             yield toml_line(key, written) + (f"  # {_ABOUT[key]}" if key in _ABOUT else "")
     if not cohort.patient:
         yield '# patient = "..."  # none was found: name the column if a patient can have several stays'

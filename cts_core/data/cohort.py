@@ -14,7 +14,6 @@ from cts_core.data.expressions import ExpressionText
 from cts_core.data.files import Files
 from cts_core.data.identifiers import set_aside
 from cts_core.data.matching import join_units
-from cts_core.data.outcomes import Outcome, outcome
 from cts_core.data.recoding import Match
 from cts_core.data.rules import Rules
 from cts_core.data.tables import Tables
@@ -130,6 +129,3 @@ class Cohort(Files):
     def predicting(self, columns: Iterable[str]) -> Self:
         """The cohort for a study that uses these columns as outcomes or to choose rows: their blanks are no gaps."""
         return self.with_(ignore=[*self.ignore, *columns]) if self.include.count_gaps else self
-
-    def outcome(self, tables: Tables, name: str, event: str | bool | float | None = None) -> Outcome:
-        return self.include.trimmed(outcome(tables, name, event))

@@ -19,6 +19,6 @@ def load(cohort: Cohort) -> Tables:
             contents.append(hashlib.file_digest(file, "sha256").digest())
     memory.require(3 * sum(path.stat().st_size for path in cohort.paths()), "its files", "Use fewer rows or columns")
     # The choice of predictors changes the rows only under a rule on missing values.
-    choice = set() if cohort.include.count_gaps else {"ignore", "variables", "period"}
+    choice = set() if cohort.include.count_gaps else {"ignore", "variables"}
     reading = cohort.model_dump_json(exclude={"trusted", "match", "lookalikes", *choice})
     return Cache(cohort).keep(digest("tables", reading, contents), cohort.load, mapped=False)

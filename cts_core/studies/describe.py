@@ -26,7 +26,7 @@ def describe(design: Design) -> dict[str, pd.DataFrame]:
     return {
         "flow": flow(design),
         "characteristics": characteristics(target.inputs, source),
-        "codebook": codebook.listing(columns),
+        "codebook": codebook.listing(columns.for_sharing()),
     }
 
 

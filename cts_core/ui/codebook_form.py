@@ -95,7 +95,9 @@ def _corrected(cohort: Cohort, tables: Tables, name: str, entry: Entry, key: str
     first, second, third = st.columns(3, vertical_alignment="bottom")
     changed = cohort
     if entry.type in _TYPES and name not in cohort.derived:
-        kind = first.selectbox("It holds", list(_TYPES), list(_TYPES).index(entry.type), _TYPES.get, key=f"{key}:type")
+        kind = first.selectbox(
+            "It holds", list(_TYPES), list(_TYPES).index(entry.type), _TYPES.__getitem__, key=f"{key}:type"
+        )
         if kind != entry.type or (entry.role == "identifier" and first.checkbox("It is a quantity", key=f"{key}:real")):
             declared = {"numbers" if kind == "number" else "text": [name]}
             changed = Answer("", declared).apply(_without(changed, name, ("text", "numbers", "units")))
@@ -136,14 +138,16 @@ def _meaning(name: str, tables: Tables, entry: Entry, key: str) -> dict[str, Any
     first, second, third = st.columns(3)
     if named := recognise(name):
         spelt = {unit: unit for unit in named.variable.all_units} | {OTHER: f"It is not {named.variable.label.lower()}"}
-        look = {"placeholder": entry.unit or "unknown", "key": f"{key}:unit"}
-        unit = first.selectbox("Its unit", list(spelt), None, spelt.get, **look)
+        look: dict[str, Any] = {"placeholder": entry.unit or "unknown", "key": f"{key}:unit"}
+        unit = first.selectbox("Its unit", list(spelt), None, spelt.__getitem__, **look)
         return {"units": {name: unit}} if unit else {}
     labels = {each.key: each.label for each in dictionary().values()} | {"sex": "Sex"}
     options = sorted(labels, key=labels.__getitem__)
     likely = options.index("sex") if quantity(name) == "sex" else None
     about = "Only needed so that a built-in model can read it."
-    if not (measure := first.selectbox("It measures", options, likely, labels.get, key=f"{key}:measure", help=about)):
+    if not (
+        measure := first.selectbox("It measures", options, likely, labels.__getitem__, key=f"{key}:measure", help=about)
+    ):
         return {}
     if measure == "sex":
         levels = categories(tables, name)[:20]

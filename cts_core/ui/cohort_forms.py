@@ -7,7 +7,7 @@ import streamlit as st
 from cts_core.data.cohort import Cohort
 from cts_core.data.rules import Rules, age_columns
 from cts_core.data.tables import Tables
-from cts_core.studies.sides import load
+from cts_core.execution.loading import load
 from cts_core.ui.outcome_form import end_fields, steps_table
 from cts_core.ui.text import explained, literal
 from cts_core.ui.widgets import table

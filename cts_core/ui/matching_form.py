@@ -69,7 +69,9 @@ def matching_form(source: Cohort, source_tables: Tables, target: Cohort, target_
         labels = {name: f"{name} → {match.to}" for name, match in confirmed.items()}
         labels |= {name: f"{name} (rejected)" for name in rejected}
         if labels:
-            undone = st.selectbox("Undo a decision", list(labels), None, labels.get, key=f"{key}:undo:{list(labels)}")
+            undone = st.selectbox(
+                "Undo a decision", list(labels), None, labels.__getitem__, key=f"{key}:undo:{list(labels)}"
+            )
             if st.button("Undo it", disabled=undone is None, key=f"{key}:undo"):
                 kept = {name: match for name, match in source.match.items() if name != undone}
                 return decided(kept, [name for name in rejected if name != undone])

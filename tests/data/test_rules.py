@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from cts_core.errors import InputError
+from cts_core.outcomes import read_outcome
 from tests.cohorts import cohort_of
 
 STAYS = {
@@ -54,5 +55,5 @@ def test_completeness_counts_predictors_within_the_window(tmp_path):
 def test_the_trim_blanks_the_longest_and_leaves_events_alone(tmp_path):
     cohort = cohort_of(tmp_path, {"los": np.arange(100), "died": np.arange(100) // 99}, include={"trim_longest": 0.02})
     tables = cohort.load()
-    assert list(np.flatnonzero(~cohort.outcome(tables, "los").eligible)) == [98, 99]
-    assert cohort.outcome(tables, "died").eligible.all()
+    assert list(np.flatnonzero(~read_outcome(cohort, tables, "los").eligible)) == [98, 99]
+    assert read_outcome(cohort, tables, "died").eligible.all()

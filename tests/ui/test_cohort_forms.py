@@ -11,7 +11,7 @@ from tests.cohorts import cohort_of
 def _editing(form):
     import streamlit as st
 
-    from cts_core.studies.sides import load
+    from cts_core.execution.loading import load
     from cts_core.ui import codebook_form, cohort_forms, matching_form, outcome_form
 
     cohort = st.session_state["cohort"]

@@ -35,6 +35,8 @@ def _high_codes(distinct: np.ndarray, counts: np.ndarray) -> list[int]:
         recurs = count >= max(3, counts.sum() / 1000) and gap >= 3 * np.diff(distinct[:at][-10:]).mean()
         if code < 10:
             recurs &= gap >= spread or count > counts[at - 1]
+        else:  # Ages that stop at 98 or 99 end in a few values like these.
+            recurs &= gap > spread / 5 or (gap >= 5 and count >= max(8, counts.sum() / 30))
         if recurs or (code >= 99 and gap > 3 * spread):
             return list(range(at, len(distinct)))
     return []
@@ -72,8 +74,9 @@ def _spikes(distinct: np.ndarray, counts: np.ndarray) -> list[int]:
     spikes = []
     for at in np.flatnonzero(np.isin(distinct, [*_NINES, -1, -9, -99])) if len(distinct) >= 20 else []:
         around = np.r_[counts[max(at - 5, 0) : at], counts[at + 1 : at + 6], counts[abs(distinct - distinct[at]) == 1]]
-        if counts[at] >= max(8, counts.sum() / 100, 5 * around.max()):
-            spikes.append(at)
+        share = 1 / 30 if distinct[at] == distinct[-1] == 99 else 1 / 100  # Ages are often capped at 99.
+        if counts[at] >= max(8, share * counts.sum(), 5 * around.max()):
+            spikes.append(int(at))
     return spikes
 
 

@@ -57,6 +57,12 @@ class Codebook(Settings):
     def predictors(self) -> dict[str, Entry]:
         return {name: entry for name, entry in self.columns.items() if entry.role == "predictor"}
 
+    def for_sharing(self) -> "Codebook":
+        """Without the unused or rare measurements, whose names come from a file's rows and may be free text."""
+        return Codebook(
+            columns={name: entry for name, entry in self.columns.items() if entry.static or entry.blank is not None}
+        )
+
     def expected(self) -> dict[str, dict[str, Any]]:
         """The predictors in the form that `matching.propose` takes."""
         return {
@@ -146,7 +152,7 @@ def _extent(tables: Tables, name: str, patient: np.ndarray) -> dict[str, float]:
     holders = np.count_nonzero(np.bincount(patient[rows]))
     if holders < SEVERAL:
         return {}
-    extent = {"blank": round(1 - np.count_nonzero(np.bincount(rows)) / len(tables), 2)}
+    extent: dict[str, float] = {"blank": round(1 - np.count_nonzero(np.bincount(rows)) / len(tables), 2)}
     if tables.is_numeric(name) and holders >= 2 * SEVERAL:
         for end, sign in (("low", 1), ("high", -1)):
             extremes = np.full(patient.max() + 1, np.inf)

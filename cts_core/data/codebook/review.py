@@ -123,7 +123,7 @@ def _missing_codes(cohort: "Cohort", tables: Tables, name: str) -> Iterator[Open
     if codes:
         written = [spelling(code) for code in codes]
         # An empty list says that the column has no such codes, which cannot be said beside others.
-        real = {"trusted": [name]} if name.casefold() in declared else {"missing": {name: []}}
+        real: dict = {"trusted": [name]} if name.casefold() in declared else {"missing": {name: []}}
         yield OpenPoint(
             name,
             "missing-code",

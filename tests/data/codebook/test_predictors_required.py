@@ -4,6 +4,7 @@ import pytest
 
 from cts_core import Cohort, Study, run
 from cts_core.errors import InputError
+from cts_core.report.codebook import codebook
 from tests.data.codebook.test_open_points import clean_cohort
 
 
@@ -19,3 +20,5 @@ def test_a_new_study_must_name_its_predictors_but_a_stored_one_still_extends(tmp
         run(study, tmp_path / "out")
     extended = run(study.with_(protocol=protocol | {"fractions": [0.5]}), tmp_path / "out")
     assert set(extended.scores["fraction"]) == {0.5, 1.0}
+    printed = codebook(extended.table("codebook")).table.set_index("Column")
+    assert (printed.loc["y", "Role"], printed.loc["c1", "Categories"]) == ("Outcome", "u, v")
