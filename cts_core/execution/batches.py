@@ -1,4 +1,4 @@
-"""What a worker does. It needs no disk and no study, and gives its results by cache key."""
+"""Fitting and predicting, as a worker does it: with no disk and no study. Results are returned by cache key."""
 
 import time
 from dataclasses import dataclass, field, replace
@@ -15,14 +15,16 @@ from cts_core.models import relevance
 class Fit:
     """One fit to make."""
 
-    key: str
     repeat: int
     rows: np.ndarray
+    """The labelled rows."""
     seed: int
     keep: bool
     """Whether it is the study's final model."""
     explain: bool
     """Whether its relevance is measured."""
+    key: str = ""
+    """Its cache key, which the scheduler adds once the borrowed models are known."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +38,7 @@ class FitResult:
     facts: dict[str, float] = field(default_factory=dict)
     kept: bool = False
     model: Fitted | None = None
-    """If it was to be kept, and can be shared."""
+    """Only if it was to be kept, and holds no patient rows."""
     explained: bool = False
     relevance: Any = None
 
@@ -48,31 +50,31 @@ class FitResult:
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """Repeats of one method, outcome, split and fraction that are fitted at once."""
+    """Some repeats of one method, outcome, split and fraction, which are fitted in one call of `fit_many`."""
 
     method: Method
     borrowed: Borrowed
     test: np.ndarray
     fits: list[Fit]
 
-    def __call__(self, shared: list[Draw], everyone: Draw) -> list[FitResult]:
-        started, test = time.perf_counter(), everyone.take(self.test)
-        draws = dict(zip(self.fits, shared, strict=True))
-        if self.method.learns:
-            short = {fit: self.method.shortfall(draw, self.borrowed) for fit, draw in draws.items()}
-        else:
-            short = {}
-            draws = {fit: replace(draw, outcomes=(draw.outcome.blanked(),)) for fit, draw in draws.items()}
-        made = {fit: FitResult(reason) for fit, reason in short.items() if reason}
-        draws = {fit: draw for fit, draw in draws.items() if fit not in made}
-        results = self.method.fit_many(list(draws.values()), self.borrowed) if draws else []
-        seconds = (time.perf_counter() - started) / max(len(draws), 1)
-        for (fit, draw), result in zip(draws.items(), results, strict=True):
-            if isinstance(result, CannotFit):
-                made[fit] = FitResult(str(result))
+    def run(self, draws: list[Draw], test: Draw) -> dict[str, FitResult]:
+        """Fit on the draws, one for each of `fits`, and predict the test rows."""
+        started, results, possible = time.perf_counter(), {}, {}
+        for fit, draw in zip(self.fits, draws, strict=True):
+            if not self.method.learns:
+                possible[fit] = replace(draw, outcomes=(draw.outcome.blanked(),))
+            elif reason := self.method.shortfall(draw, self.borrowed):
+                results[fit.key] = FitResult(reason)
             else:
-                made[fit] = self._test(fit, draw, result, replace(test, seed=fit.seed), seconds)
-        return [made[fit] for fit in self.fits]
+                possible[fit] = draw
+        models = self.method.fit_many(list(possible.values()), self.borrowed) if possible else []
+        seconds = (time.perf_counter() - started) / max(len(possible), 1)
+        for (fit, draw), model in zip(possible.items(), models, strict=True):
+            if isinstance(model, CannotFit):
+                results[fit.key] = FitResult(str(model))
+            else:
+                results[fit.key] = self._test(fit, draw, model, replace(test, seed=fit.seed), seconds)
+        return results
 
     def _test(self, fit: Fit, draw: Draw, fitted: Fitted, test: Draw, seconds: float) -> FitResult:
         predictions = fitted.predict(test.inputs) if len(test) else np.empty(0)
@@ -92,15 +94,16 @@ class Batch:
         )
 
 
-def together(batches: list[Batch], everyone: Draw) -> dict[str, FitResult]:
-    """Fit them on the very same draws, so that each finds in `Draw.memo` what the others have computed.
+def fit_batches(batches: list[Batch], stays: Draw) -> dict[str, FitResult]:
+    """Fit batches that have the same rows. They get the same `Draw` objects, and so can share work through `memo`.
 
-    `everyone` is all the target's rows. A method is handed only the rows of its draws."""
-    draws = [replace(everyone.take(fit.rows), seed=fit.seed, repeat=fit.repeat) for fit in batches[0].fits]
-    return {fit.key: made for batch in batches for fit, made in zip(batch.fits, batch(draws, everyone), strict=True)}
+    `stays` is all the target's rows. A method is handed only the rows of its draws."""
+    draws = [replace(stays.take(fit.rows), seed=fit.seed, repeat=fit.repeat) for fit in batches[0].fits]
+    return {key: result for batch in batches for key, result in batch.run(draws, stays.take(batch.test)).items()}
 
 
 def pretrain(key: str, method: Method, draw: Draw) -> dict[str, Fitted | CannotFit]:
+    """Fit a model that other fits will borrow."""
     if draw.outcomes and method.shortfall(draw.first_outcome_only(), {}):
         return {key: CannotFit("The source has too few patients, or too few with and without the event.")}
     return {key: attempt(method.fit, draw, {})}

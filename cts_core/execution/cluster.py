@@ -1,22 +1,21 @@
-"""The same tasks on a Dask cluster. Workers need CTS and nothing else: only the coordinator reads and writes files."""
+"""Running tasks on a Dask cluster. Its workers need only CTS: this process alone reads and writes files."""
 
 import copy
 import logging
 import time
 import warnings
-from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError
-from contextlib import suppress
+from collections.abc import Callable
+from concurrent.futures import CancelledError, Executor, Future
+from dataclasses import replace
 from importlib.metadata import version
-from typing import Any, Self
+from typing import Any
 from urllib.parse import urlsplit
-
-import joblib
 
 from cts_core import __version__
 from cts_core.errors import InputError
-from cts_core.execution.workers import Parallel, Task, Workers
+from cts_core.execution.workers import Task, Workers, perform
 from cts_core.features.base import Features
+from cts_core.methods.base import Draw
 
 _PATIENCE = 5
 """Seconds to wait for the scheduler, and then for its first worker."""
@@ -24,20 +23,15 @@ _RESTART = 60
 """Seconds to wait for a worker to come back, once all have been lost."""
 
 
-class _Remote(Parallel):
-    def _initialize_backend(self) -> int:
-        """Given a single worker, joblib would do the work here instead."""
-        return max(2, super()._initialize_backend())
-
-
 class Cluster(Workers):
+    """The workers of the Dask scheduler at `address`."""
+
     def __init__(self, address: str) -> None:
         super().__init__()
         self.address = address if "://" in address else f"tcp://{address}"
-        self._shared: dict[Features, Any] = {}
-        self._check_at = 0.0
+        self._sent: dict[Features, Any] = {}
 
-    def __enter__(self) -> Self:
+    def _open(self) -> Executor:
         try:
             parts = urlsplit(self.address)
             assert parts.scheme in ("tcp", "tls") and parts.hostname and parts.port
@@ -54,9 +48,10 @@ class Cluster(Workers):
                 f"DASK_DISTRIBUTED__COMM__TLS__{end}" for end in ("CA_FILE", "CLIENT__CERT", "CLIENT__KEY")
             )
             raise InputError(f"The cluster at {self.address} needs certificates. Name their files in {names}.")
-        logging.getLogger("distributed").setLevel(logging.CRITICAL)  # Its failures are explained below.
+        for name in ("distributed", "distributed.client"):
+            logging.getLogger(name).setLevel(logging.CRITICAL)  # Its failures are explained below.
         self.enter_context(warnings.catch_warnings())
-        warnings.filterwarnings("ignore", r"Sending large graph|\d+ tasks")
+        warnings.filterwarnings("ignore", "Sending large graph")
         try:
             self.client = self.enter_context(Client(self.address, timeout=_PATIENCE, set_as_default=False))
             self.client.wait_for_workers(1, _PATIENCE)
@@ -67,49 +62,54 @@ class Cluster(Workers):
         if versions != {__version__}:
             raise InputError(f"Every worker of the cluster needs CTS {__version__}. Install it, and restart them.")
         self.count = sum(self.client.nthreads().values())
-        return self
+        return self.client.get_executor(pure=False)
 
     def warm_up(self, libraries: list[str]) -> None:
         """A cluster's workers outlive a study, and keep their imports."""
 
-    def spread(self, tasks: Iterator[Task | None], tick: Callable[[], None]) -> Iterator[Any]:
+    def _wait(self, tick: Callable[[], None]) -> Any:
+        from distributed import KilledWorker
         from distributed.comm import CommClosedError
 
+        last_seen = time.monotonic()
+
         def check_and_tick() -> None:
-            if time.monotonic() > self._check_at:
-                self._check()
+            """Dask gives a dead worker's tasks to another, but would wait for ever if none is left."""
+            nonlocal last_seen
+            if time.monotonic() > last_seen + 1:
+                if self.client.nthreads():
+                    last_seen = time.monotonic()
+                elif time.monotonic() > last_seen + 1 + _RESTART:
+                    raise CancelledError
             tick()
 
         try:
-            yield from super().spread(tasks, check_and_tick)
+            return super()._wait(check_and_tick)
         except Exception as error:
-            if isinstance(error, CancelledError | CommClosedError) or self.client.status != "running":
-                raise self._lost() from error
+            if isinstance(error, CancelledError | CommClosedError | KilledWorker) or self.client.status != "running":
+                advice = "Once it is back, run the study again to resume it."
+                problem = f"The cluster at {self.address} lost its scheduler or too many workers."
+                raise OSError(f"{problem} {advice}") from error
             raise
-
-    def _check(self) -> None:
-        """Dask gives a dead worker's tasks to another, but joblib would wait for ever on one that is beyond help."""
-        self._check_at = time.monotonic() + 1
-        states = {future.status for future in list(self.client.futures.values())}
-        with suppress(OSError):
-            if self.client.status == "running" and not states & {"error", "cancelled"}:
-                self.client.wait_for_workers(1, _RESTART)
-                return
-        raise self._lost()
-
-    def _lost(self) -> OSError:
-        advice = "Once it is back, run the study again to resume it."
-        return OSError(f"The cluster at {self.address} lost its scheduler or too many workers. {advice}")
-
-    def _parallel(self) -> Parallel:
-        with joblib.parallel_config("dask", client=self.client):
-            return _Remote(-1, return_as="generator_unordered", batch_size=1)
 
     def _room(self) -> float:
         return float("inf")
 
-    def _share(self, features: Features) -> Any:
-        """Send them once. The scheduler keeps them, as it would not if scattered, so they outlive any worker."""
-        if features not in self._shared:
-            self._shared[features] = self.client.submit(copy.copy, features, pure=False)
-        return self._shared[features]
+    def _submit(self, task: Task) -> Future:
+        """Send each set of features once. They are a task's result, not scattered, so that they outlive any worker."""
+        if not isinstance(task.data, Draw):
+            return super()._submit(task)
+        features = task.data.inputs.features
+        for each in set(features.values()) - self._sent.keys():
+            self._sent[each] = self.client.submit(copy.copy, each, pure=False)
+        assert self.executor
+        references = {key: self._sent[each] for key, each in features.items()}
+        return self.executor.submit(_perform_with, _with_features(task, {}), references)
+
+
+def _perform_with(task: Task, features: dict[str, Features]) -> Any:
+    return perform(_with_features(task, features))
+
+
+def _with_features(task: Task, features: dict[str, Features]) -> Task:
+    return replace(task, data=replace(task.data, inputs=replace(task.data.inputs, features=features)))

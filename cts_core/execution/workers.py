@@ -1,121 +1,156 @@
-"""Spreading tasks over the cores: a process per core, with one thread each."""
+"""Running tasks on this computer: a process per core, with one thread each, so that the numbers never vary."""
 
 import gc
 import importlib
+import mmap
 import os
 import signal
-import threading
 import time
-import warnings
-from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, Executor, Future
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import count
+from queue import Empty, PriorityQueue, SimpleQueue
+from threading import Thread
 from typing import Any, Self
-from unittest.mock import patch
 
 import joblib
+import loky
+import numpy as np
 import psutil
-from joblib.externals.loky import process_executor
-from threadpoolctl import threadpool_limits
 
 from cts_core.execution import memory
-from cts_core.features.base import Features
-from cts_core.methods.base import Draw
+from cts_core.threads import ONE_THREAD, one_thread
 
 _WORKER_BYTES = 600e6
 """What a worker takes before it has any data: mostly its libraries."""
-_ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
-"""For a library that a task is the first to load."""
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    work: Callable[[Draw], Any]
-    stays: Draw
-    """What `work` is called with. It stands apart so that its features need not travel with every task."""
-    size: float
-    """About how many bytes the work takes."""
+    """The call `work(data)`. The two stand apart so that a cluster can send data once for many tasks."""
 
-
-class Parallel(joblib.Parallel):
-    """Calls `tick` while it waits for a result, which joblib has no option for."""
-
-    tick: Callable[[], None] = staticmethod(lambda: None)
-
-    def _wait_retrieval(self) -> bool:
-        self.tick()
-        return super()._wait_retrieval()
+    work: Callable[[Any], Any]
+    data: Any
+    size: float = 0.0
+    """About how many bytes the call takes."""
+    priority: tuple[float, ...] = ()
+    """The lowest starts first."""
 
 
 class Workers(ExitStack):
-    """This computer's cores. Leaving the context abandons whatever is still running."""
+    """Runs tasks by priority, as many at once as fit in memory. Leaving the context abandons the unfinished ones."""
+
+    executor: Executor | None = None
+    """None if there is one worker, which is then this process."""
 
     def __init__(self) -> None:
         super().__init__()
-        cores = min(joblib.cpu_count(only_physical_cores=True), memory.free() / 2 // _WORKER_BYTES)
+        cores = min(loky.cpu_count(only_physical_cores=True), memory.free() / 2 // _WORKER_BYTES)
         self.count = max(1, int(memory.setting("CTS_WORKERS", max(cores, 1))))
+        self._waiting: PriorityQueue[tuple[tuple[float, ...], int, Task]] = PriorityQueue()
+        self._order, self._unfinished = count(), 0
+        self._events: SimpleQueue[Future | str] = SimpleQueue()
+        self._finished: SimpleQueue[Future] = SimpleQueue()
 
     def __enter__(self) -> Self:
-        self.enter_context(warnings.catch_warnings())
-        warnings.filterwarnings("ignore", r"\d+ tasks", module="joblib")  # That abandoned tasks were abandoned.
+        self.executor = self._open()
+        if self.executor:
+            dispatcher = Thread(target=self._dispatch, daemon=True)
+            dispatcher.start()
+            self.callback(dispatcher.join)
+            self.callback(self._events.put, "stop")
         return self
 
     def warm_up(self, libraries: list[str]) -> None:
-        """Have the first workers make their imports while the data is being read."""
-        if self.count > 1:
-            self._start(self._parallel(), [joblib.delayed(_import)(libraries)] * min(self.count, 4))
+        """Have the first workers import these, so that they are ready by the time the data has been read."""
+        if self.executor:
+            for _ in range(min(self.count, 4)):
+                self.executor.submit(_import, libraries)
 
-    def spread(self, tasks: Iterator[Task | None], tick: Callable[[], None]) -> Iterator[Any]:
-        """Start the tasks now, and give their results as they come. A task of None means that more will follow."""
-        running: dict[int, float] = {}
-        room, pause = self._room(), joblib.delayed(time.sleep)(0.05)
+    def add(self, tasks: Iterable[Task]) -> None:
+        """Queue the tasks. Worker processes start on them at once."""
+        for task in sorted(tasks, key=lambda task: task.priority):
+            self._waiting.put((task.priority, next(self._order), task))
+            self._unfinished += 1
+        self._events.put("added")
 
-        def calls() -> Iterator[Any]:
-            for number, task in enumerate(tasks):
-                while task and running and task.size + sum(list(running.values())) > room:
-                    yield pause  # Fewer at once, while more would not fit in memory.
-                if task:
-                    running[number] = task.size
-                yield self._call(number, task) if task else pause
+    def results(self, tick: Callable[[], None]) -> Iterator[Any]:
+        """Each task's result as it comes, with those of tasks added meanwhile. `tick` is called while waiting."""
+        while self._unfinished:
+            result = self._wait(tick) if self.executor else perform(self._waiting.get()[-1])
+            self._unfinished -= 1
+            yield result
 
-        def results(outputs: Iterator[Any]) -> Iterator[Any]:
+    def _wait(self, tick: Callable[[], None]) -> Any:
+        while True:
             try:
-                for number, result in filter(None, outputs):
-                    del running[number]
-                    yield result
-            except process_executor.BrokenProcessPool as error:
+                return self._finished.get(timeout=0.05).result()
+            except BrokenExecutor as error:
                 cause = "for lack of memory (set CTS_WORKERS lower) or because the cache was cleared"
                 raise OSError(f"A worker ended early, usually {cause}. Run the study again to resume it.") from error
+            except Empty:
+                pass
+            tick()
 
-        parallel = self._parallel()
-        parallel.tick = tick
-        return results(self._start(parallel, calls()))
+    def _dispatch(self) -> None:
+        """Submit tasks as others finish. It has a thread, so that workers stay busy while the caller is scoring."""
+        running: dict[Future, float] = {}
+        room = None
+        try:
+            while (event := self._events.get()) != "stop":
+                room = room or self._room()  # Measured with the first tasks, once the data is in memory.
+                if isinstance(event, Future):
+                    del running[event]
+                    self._finished.put(event)
+                while len(running) < 2 * self.count and not self._waiting.empty():  # Each worker has one in reserve.
+                    entry = self._waiting.get()
+                    task = entry[-1]
+                    if running and task.size + sum(running.values()) > room:
+                        self._waiting.put(entry)
+                        break
+                    future = self._submit(task)
+                    running[future] = task.size
+                    future.add_done_callback(self._events.put)
+        except Exception as error:
+            failed: Future = Future()
+            failed.set_exception(error)
+            self._finished.put(failed)
 
-    def _start(self, parallel: Parallel, calls: Any) -> Generator[Any, None, None]:
-        return self.enter_context(closing(parallel(calls)))
-
-    def _parallel(self) -> Parallel:
-        with joblib.parallel_config("loky", inner_max_num_threads=1, initializer=_set_up, initargs=(os.getpid(),)):
-            # Large features are mapped from the cache already, so joblib need write no copy of them elsewhere.
-            return Parallel(self.count, return_as="generator_unordered", batch_size=1, max_nbytes=None)
+    def _open(self) -> Executor | None:
+        if self.count == 1:
+            return None
+        # Unlike the standard library's pool, loky's does not run the user's script again in each worker.
+        pool = loky.ProcessPoolExecutor(
+            self.count,
+            job_reducers={np.memmap: _by_file_name},
+            result_reducers={},
+            initializer=_end_with_parent,
+            initargs=(os.getpid(),),
+            env=ONE_THREAD | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"},  # Or a large fit would restart its worker.
+        )
+        self.callback(pool.shutdown, kill_workers=True)
+        return pool
 
     def _room(self) -> float:
         return memory.free() - self.count * _WORKER_BYTES
 
-    def _call(self, number: int, task: Task) -> Any:
-        inputs = task.stays.inputs
-        features = {key: self._share(each) for key, each in inputs.features.items()}
-        bare = replace(task.stays, inputs=replace(inputs, features={}))
-        return joblib.delayed(_perform)(number, task.work, bare, features)
-
-    def _share(self, features: Features) -> Any:
-        return features
+    def _submit(self, task: Task) -> Future:
+        assert self.executor
+        return self.executor.submit(perform, task)
 
 
-def _perform(number: int, work: Callable[[Draw], Any], bare: Draw, features: dict[str, Features]) -> tuple[int, Any]:
-    """One thread gives the same numbers however many workers there are."""
-    with threadpool_limits(1), patch.dict(os.environ, _ONE_THREAD), joblib.parallel_config("sequential"):
-        return number, work(replace(bare, inputs=replace(bare.inputs, features=features)))
+def perform(task: Task) -> Any:
+    with one_thread(), joblib.parallel_config("sequential"):
+        return task.work(task.data)
+
+
+def _by_file_name(array: np.memmap) -> Any:
+    """Pickle an array that is mapped from the cache as its place in the file, so that all workers share one copy."""
+    if not isinstance(array.base, mmap.mmap):  # A slice or a copy, whose `offset` is not its own.
+        return np.asarray(array).__reduce__()
+    return np.memmap, (array.filename, array.dtype, "r", array.offset, array.shape, "F" if np.isfortran(array) else "C")
 
 
 def _import(libraries: list[str]) -> None:
@@ -126,9 +161,8 @@ def _import(libraries: list[str]) -> None:
     gc.enable()
 
 
-def _set_up(parent: int) -> None:
+def _end_with_parent(parent: int) -> None:
     """Make this worker end with its parent, and no sooner. After `kill -9`, it would otherwise go on computing."""
-    process_executor._MAX_MEMORY_LEAK_SIZE = float("inf")  # loky takes a large fit for a leak, and starts afresh.
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
 
     def watch() -> None:
@@ -139,4 +173,4 @@ def _set_up(parent: int) -> None:
         finally:
             os._exit(1)
 
-    threading.Thread(target=watch, daemon=True).start()
+    Thread(target=watch, daemon=True).start()

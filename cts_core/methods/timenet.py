@@ -1,5 +1,6 @@
 """TimeNet: a frozen encoder describes each channel, and a lasso picks from the descriptions."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import compress
 from pathlib import Path
@@ -18,6 +19,7 @@ from cts_core.features.scaling import Scaler
 from cts_core.methods.base import Borrowed, Context, Draw, Fitted, Method, Origin
 from cts_core.methods.lasso import Lasso, SparseHead
 from cts_core.methods.rnn import OnSeries
+from cts_core.methods.slow_view import Piece, SlowView
 from cts_core.methods.tabular import Units
 from cts_core.nets import gru, timenet
 from cts_core.parts import digest
@@ -29,7 +31,23 @@ _MOST_WINDOWS = 60
 _HISTORY = (Column("Previous stay's outcome", "is known"), Column("Previous stay's outcome", "is the event"))
 
 
-class TimeNetFeatures(View):
+class EncodedChannel(View):
+    """The 180 numbers of the scaler's single channel."""
+
+    scaler: Scaler
+    weights: gru.Weights
+
+    def compute(self, tables: Tables) -> Features:
+        values = timenet.encode(self.weights, self.scaler(Grid().compute(tables)))
+        return Features(values, _encoded(self.scaler.columns))
+
+
+def _encoded(channels: Iterable[Column]) -> tuple[Column, ...]:
+    numbers = range(1, _FEATURES + 1)
+    return tuple(Column(each.variable, f"{each.detail}, TimeNet {number}") for each in channels for number in numbers)
+
+
+class TimeNetFeatures(SlowView):
     """180 numbers for each channel that is measured over time, after the static columns as they are."""
 
     scaler: Scaler
@@ -37,9 +55,7 @@ class TimeNetFeatures(View):
 
     def compute(self, tables: Tables) -> Features:
         grid, series = Grid().compute(tables), measured_over_time(self.scaler.columns)
-        columns = list(compress(self.scaler.columns, ~series))
-        for variable, detail in compress(self.scaler.columns, series):
-            columns += [Column(variable, f"{detail}, TimeNet {number + 1}") for number in range(_FEATURES)]
+        columns = (*compress(self.scaler.columns, ~series), *_encoded(compress(self.scaler.columns, series)))
         values, static = np.empty((len(tables), len(columns)), np.float32), np.count_nonzero(~series)
         for rows in np.array_split(np.arange(len(tables)), len(tables) * len(series) // _SERIES_AT_ONCE + 1):
             x = self.scaler(grid.take(rows))
@@ -47,7 +63,26 @@ class TimeNetFeatures(View):
                 x[:, 0, ~series],
                 timenet.encode(self.weights, x[..., series]),
             )
-        return Features(values, tuple(columns))
+        return Features(values, columns)
+
+    def pieces(self) -> list[Piece]:
+        """The static columns, then each channel. Folds scale many channels alike, and so share those pieces."""
+        series, pieces = measured_over_time(self.scaler.columns), []
+        if not series.all():
+            static = self._scaler_of(np.flatnonzero(~series))
+            pieces.append(Piece(TimeNetFeatures(static, self.weights), _variables(static)))
+        for position in np.flatnonzero(series):
+            channel = self._scaler_of(np.array([position]))
+            pieces.append(Piece(EncodedChannel(channel, self.weights), _variables(channel)))
+        return pieces
+
+    def _scaler_of(self, positions: np.ndarray) -> Scaler:
+        columns = tuple(self.scaler.columns[position] for position in positions)
+        return Scaler(columns, self.scaler.centre[positions], self.scaler.gain[positions])
+
+
+def _variables(scaler: Scaler) -> frozenset[str]:
+    return frozenset(column.variable for column in scaler.columns)
 
 
 class WholeStayFeatures(TimeNetFeatures):
@@ -57,10 +92,14 @@ class WholeStayFeatures(TimeNetFeatures):
     def whole(self) -> bool:
         return True
 
+    def pieces(self) -> list[Piece]:
+        """It cannot be divided by channel, since all of a stay's measurements decide how many windows it has."""
+        return [Piece(self, _variables(self.scaler))]
+
     def compute(self, tables: Tables) -> Features:
-        window, variables = tables.window_hours, {column.variable for column in self.scaler.columns}
+        window = tables.window_hours
         assert window
-        tables = tables.predictors(variables, None)
+        tables = tables.predictors(_variables(self.scaler), None)
         windows = np.floor(2 * tables.record_ends() / window - 1).clip(1, _MOST_WINDOWS)
         first = self._window(tables, 0, window)
         for number in range(1, int(windows.max())):

@@ -95,13 +95,15 @@ class _Run:
         self.folder.prepare(plan.target.outcomes, plan.study.methods)
         self.recorded = True
         self._report(step="Preparing features")
-        self.schedule = Schedule(plan)
-        results = self.workers.spread(self.schedule.tasks(), self._tick) if self.schedule.unfinished else ()
-        self.output = Output(self.folder.draft, plan, self.schedule.cells)
+        schedule = Schedule(plan)
+        self.scheduler = schedule.scheduler
+        self.workers.add(self.scheduler.new_tasks())
+        self.output = Output(self.folder.draft, plan, schedule.cells)
         self.output.begin(findings, describe(plan) | shift.describe(plan))
         self._tick()
-        for result in results:
-            self.schedule.finished(result)
+        for result in self.workers.results(self._tick):
+            self.scheduler.record(result)
+            self.workers.add(self.scheduler.new_tasks())
             self._tick()
 
     def _design(self) -> Design:
@@ -124,8 +126,8 @@ class _Run:
             if self.first:
                 self.folder.preview()
             self.write_at = scored + (time.monotonic() - scored) / _WRITING_SHARE
-        done, total, seconds = self.schedule.progress()
-        step = "Training on the source" if self.schedule.pretraining else "Training"
+        done, total, seconds = self.scheduler.progress()
+        step = self.scheduler.step()
         self._report(step=step, done=done, total=total, seconds_left=seconds and seconds / self.workers.count)
         self.tick_at = time.monotonic() + _TICK
         if cancelled:
@@ -137,7 +139,7 @@ class _Run:
         finished = dataclasses.replace(self.status, state="finished", step="Finished")
         finished.write(self.folder.draft / STATUS)
         Results(self.folder.draft).prepare()
-        self.schedule.cache.trim()
+        self.scheduler.cache.trim()
         self.folder.commit(self.identity.as_written())
         self.recorded = False
         self._report(state="finished", step="Finished")

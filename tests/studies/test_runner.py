@@ -3,23 +3,18 @@
 import errno
 import os
 import socket
-from itertools import takewhile
 from pathlib import Path
 
 import joblib
-import numpy as np
 import pandas as pd
 import psutil
 import pytest
 
 from cts_core import InputError, run
-from cts_core.execution import cache
-from cts_core.execution.workers import Task, Workers
-from cts_core.features.base import Inputs
-from cts_core.methods.base import Draw
+from cts_core.execution import cache, scheduler
 from cts_core.report.pdf import render_pdf
-from cts_core.studies import schedule
 from cts_core.studies.design import design
+from cts_core.studies.schedule import Schedule
 from cts_core.workspace import jobs
 from tests.watching import assert_same, cached, gone, until
 
@@ -43,13 +38,13 @@ def test_two_workers_give_the_numbers_of_one(study, unbroken, home, tmp_path, mo
 
 def test_small_local_fits_do_not_wait_for_every_source_model(study, home):
     plan = design(study.with_(methods=["da", "transported-gbm", "linear"], settings={}))
-    tasks = takewhile(bool, schedule.Schedule(plan).tasks())
+    tasks = sorted(Schedule(plan).scheduler.new_tasks(), key=lambda task: task.priority)
     order = [task.work.func.__name__ for task in tasks]
-    assert order == ["pretrain", *["together"] * 3, "pretrain", *["together"] * 4]
+    assert order == ["pretrain", *["fit_batches"] * 3, "pretrain", *["fit_batches"] * 4]
 
 
 def test_a_stack_split_to_save_memory_gives_the_same_numbers(study, unbroken, home, tmp_path, monkeypatch):
-    monkeypatch.setattr(schedule, "_STACK_BYTES", 1)
+    monkeypatch.setattr(scheduler, "_STACK_BYTES", 1)
     pd.testing.assert_frame_equal(run(study, tmp_path).predictions, unbroken.predictions, atol=1e-5)  # To rounding.
 
 
@@ -112,22 +107,6 @@ def test_a_killed_worker_is_explained(endless, tmp_path, monkeypatch):
     with pytest.raises(OSError, match="A worker ended early"):
         run(endless, tmp_path, lambda status: status.total and [worker.kill() for worker in workers()[:1]])
     assert jobs.status(tmp_path).state == "failed"
-
-
-def test_tasks_that_would_not_fit_together_take_turns(monkeypatch):
-    monkeypatch.setenv("CTS_WORKERS", "2")
-    nobody = Draw(Inputs({}, np.arange(0)), np.empty((0, 1)), (True,), np.arange(0), 0)
-    taken = []
-
-    def tasks():
-        for number in range(3):
-            taken.append(number)
-            yield Task(len, nobody, size=1e15)
-
-    with Workers() as pool:
-        for done, _ in enumerate(pool.spread(tasks(), lambda: None), 1):
-            assert len(taken) <= done + 2  # The next one may have started, with one more waiting for it.
-    assert done == 3
 
 
 @pytest.mark.parametrize(

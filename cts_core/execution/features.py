@@ -1,0 +1,99 @@
+"""The features of a dataset, kept in the cache. Slow views are computed by the workers, piece by piece."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from cts_core.data.tables import Tables
+from cts_core.dataset import Dataset
+from cts_core.execution import memory
+from cts_core.execution.cache import Cache
+from cts_core.execution.workers import Task
+from cts_core.features.base import Features, Inputs, View
+from cts_core.methods.slow_view import Piece, SlowView
+from cts_core.parts import digest
+
+_SAMPLE = 32
+"""The stays from which the size of a view's features is projected."""
+_COPIES = 4
+"""How many times over a piece is held: as input, as computed, as sent and as received."""
+
+
+class FeatureStore:
+    def __init__(self, cache: Cache, dataset: Dataset) -> None:
+        self._cache, self._key, self._predictors = cache, dataset.key, dataset.inputs
+        self._whole = replace(dataset.tables, window_hours=dataset.inputs.window_hours)
+        self._loaded: dict[str, Features] = {}
+        self._tasks: dict[str, dict[str, Task]] = {}
+        self._extracts: dict[tuple[bool, frozenset[str]], Tables] = {}
+
+    def key(self, view: View) -> str:
+        """The cache key of the view's features."""
+        return digest("features", self._whole_key if view.whole else self._key, view.key)
+
+    def tasks(self, view: View) -> dict[str, Task]:
+        """The tasks, by cache key, for the pieces of a slow view that were not cached when it was first asked for."""
+        if view.key not in self._tasks:
+            self._tasks[view.key] = {}
+            if isinstance(view, SlowView) and self.key(view) not in self._cache:
+                pieces = {self.key(piece.view): piece for piece in view.pieces()}
+                size = _COPIES * self._size(view) / len(pieces)
+                self._tasks[view.key] = {
+                    key: Task(partial(_compute, key, piece.view), self._extract(piece), size)
+                    for key, piece in pieces.items()
+                    if key not in self._cache
+                }
+        return self._tasks[view.key]
+
+    def inputs(self, views: Sequence[View]) -> Inputs:
+        """All the stays under these views. Whatever is not cached is computed here."""
+        for view in views:
+            if view.key not in self._loaded:
+                self._loaded[view.key] = self._cache.keep(self.key(view), partial(self._assemble, view))
+        return Inputs({view.key: self._loaded[view.key] for view in views}, np.arange(len(self._predictors)))
+
+    @cached_property
+    def _whole_key(self) -> str:
+        return digest(self._key, self._whole.stays, self._whole.events, self._whole.levels)
+
+    def _tables(self, view: View) -> Tables:
+        return self._whole if view.whole else self._predictors
+
+    def _assemble(self, view: View) -> Features:
+        if not isinstance(view, SlowView):
+            self._size(view)
+            return view.compute(self._tables(view))
+        pieces = view.pieces()
+        parts = [self._cache.get(self.key(piece.view)) or piece.view.compute(self._extract(piece)) for piece in pieces]
+        return Features(np.hstack([part.values for part in parts]), sum((part.columns for part in parts), ()))
+
+    def _size(self, view: View) -> float:
+        """The bytes of the view's features. The study is refused if they and one fit's copy would not fit in memory."""
+        tables = self._tables(view)
+        sample = tables.where(np.arange(len(tables)) % (1 + len(tables) // _SAMPLE) == 0)
+        size = len(tables) * row_bytes(Inputs.of(sample, [view]))
+        memory.require(2 * size, "its features", "Use fewer variables or stays, a shorter window, or other methods")
+        return size
+
+    def _extract(self, piece: Piece) -> Tables:
+        """The piece's variables alone. It may go to a cluster, so stays and patients are numbered, not named."""
+        if (key := (piece.view.whole, piece.variables)) not in self._extracts:
+            tables = self._tables(piece.view)
+            own = tables.predictors(piece.variables, None)
+            stays, patients = own.stays.reset_index(drop=True), pd.factorize(own.patients)[0]
+            self._extracts[key] = Tables(stays, patients, own.events, own.levels, tables.window_hours)
+        return self._extracts[key]
+
+
+def row_bytes(inputs: Inputs) -> float:
+    """The bytes that one stay's features take."""
+    arrays = [features.values for features in inputs.features.values()]
+    return sum((2 * each.data.nbytes if sparse.issparse(each) else each.nbytes) / each.shape[0] for each in arrays)
+
+
+def _compute(key: str, view: View, tables: Tables) -> dict[str, Features]:
+    return {key: view.compute(tables)}

@@ -1,0 +1,222 @@
+"""Turning the fits that a study needs into tasks: borrowed models first, then slow features, then the fits.
+
+Whatever is cached is settled at once, and each result is cached as it arrives, which is how a run resumes.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from cts_core.dataset import Dataset
+from cts_core.errors import CannotFit
+from cts_core.execution.batches import Batch, Fit, FitResult, fit_batches, pretrain
+from cts_core.execution.cache import Cache
+from cts_core.execution.features import FeatureStore, row_bytes
+from cts_core.execution.workers import Task
+from cts_core.features.base import View
+from cts_core.methods.base import Borrowed, Draw, Method
+from cts_core.parts import Part, digest
+
+# The order of work. One borrowed model and the small fits come first, to give a learning curve early.
+FIRST_MODEL, SMALL_FITS, PREREQUISITES, LARGE_FITS = range(4)
+
+_STACK_BYTES = 250e6
+"""The most features that are fitted as one stack."""
+_COPIES = 3
+"""How many times over a fit holds its rows' features: as drawn, as prepared, and in its library's own form."""
+
+
+@dataclass(eq=False, kw_only=True)
+class FitGroup:
+    """The repeats of one method on one outcome, which differ only in their labelled rows and seeds."""
+
+    outcome: str
+    method: Method
+    fits: list[Fit]
+    test: np.ndarray
+    """The rows to predict."""
+    origins: dict[str, str]
+    """The cache key of each model that the method borrows, by its role."""
+    optional: set[str]
+    """The roles that the method can do without."""
+    priority: tuple[float, ...]
+    results: dict[int, FitResult] = field(default_factory=dict)
+    """Those so far, by repeat."""
+
+    @property
+    def effort(self) -> float:
+        """Roughly proportional to the time of one repeat, for a given method."""
+        return 500 + len(self.fits[0].rows) if self.method.learns else 0
+
+    def fail(self, reason: str) -> None:
+        self.results = dict.fromkeys(range(len(self.fits)), FitResult(reason))
+
+
+@dataclass(frozen=True, eq=False)
+class _Uncached:
+    """The fits of a group that have to be made, once these pieces of features have been."""
+
+    group: FitGroup
+    batch: Batch
+    views: list[View]
+    pieces: set[str]
+
+
+class Scheduler:
+    """Is told what to fit on the `target`, hands out the tasks that can start, and takes in their results."""
+
+    def __init__(self, cache: Cache, target: Dataset) -> None:
+        self.cache, self._target = cache, target
+        self._stores: dict[Dataset, FeatureStore] = {}
+        self._groups: list[FitGroup] = []
+        self._models: dict[str, Any] = {}
+        """The borrowed models that are ready, or why they cannot be, by key."""
+        self._pretraining: set[str] = set()
+        self._pieces: set[str] = set()
+        self._pieces_left: set[str] = set()
+        self._awaiting_models: list[FitGroup] = []
+        self._awaiting_features: list[_Uncached] = []
+        self._awaiting_fit: dict[str, list[tuple[FitGroup, int]]] = {}
+        """Who is to be given each fit that is under way, and as which repeat."""
+        self._tasks: list[Task] = []
+
+    def add_model(self, model: Part) -> str:
+        """Offer a fitted model for borrowing. Returns its key."""
+        self._models[key := model.digest()] = model
+        return key
+
+    def add_pretraining(self, method: Method, data: Dataset, outcomes: list[str], rows: np.ndarray, seed: int) -> str:
+        """Have a model fitted for borrowing, unless it is cached. Returns its key."""
+        views, labels = method.views({}), [data.outcomes[name].take(rows).columns() for name in outcomes]
+        key = digest("origin", method.cache_key(), [view.key for view in views], data.key, rows, labels, seed)
+        if key in self._models or key in self._pretraining:
+            return key
+        if (model := self.cache.get(key)) is not None:
+            self._models[key] = model
+            return key
+        draw = replace(self._all_rows(data, outcomes, views).take(rows), seed=seed)
+        size = _COPIES * len(rows) * row_bytes(draw.inputs)
+        priority = PREREQUISITES if self._pretraining else FIRST_MODEL
+        self._tasks.append(Task(partial(pretrain, key, method), draw, size, (priority,)))
+        self._pretraining.add(key)
+        return key
+
+    def add_fits(self, group: FitGroup) -> None:
+        """Have the group's results filled in, unless it has failed already."""
+        self._groups.append(group)
+        if not group.results:
+            self._awaiting_models.append(group)
+
+    def new_tasks(self) -> list[Task]:
+        """The tasks that have become able to start since the last call."""
+        groups, self._awaiting_models = self._awaiting_models, []
+        for group in groups:
+            if self._pretraining.isdisjoint(group.origins.values()):
+                self._look_up(group)
+            else:
+                self._awaiting_models.append(group)
+        ready = [each for each in self._awaiting_features if self._pieces_left.isdisjoint(each.pieces)]
+        self._awaiting_features = [each for each in self._awaiting_features if self._pieces_left & each.pieces]
+        tasks, self._tasks = self._tasks, []
+        return [*tasks, *self._fitting_tasks(ready)]
+
+    def record(self, results: dict[str, Any]) -> None:
+        """Take in what a task gave."""
+        for key, result in results.items():
+            self.cache.put(key, result)
+            self._pieces_left.discard(key)
+            if key in self._pretraining:
+                self._pretraining.remove(key)
+                self._models[key] = result
+            for group, repeat in self._awaiting_fit.pop(key, []):
+                group.results[repeat] = result
+
+    def step(self) -> str:
+        """What is going on, for the user."""
+        if self._pieces_left:
+            return f"Computing features ({1 - len(self._pieces_left) / len(self._pieces):.0%})"
+        return "Training on the source" if self._pretraining else "Training"
+
+    def progress(self) -> tuple[int, int, float | None]:
+        """The fits that are done, all fits, and the seconds that the rest would take one worker, once that is known."""
+        spent: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(2))
+        for group in self._groups:
+            timed = [each.seconds for each in group.results.values() if each.seconds and group.effort]
+            spent[group.method.name] += sum(timed), len(timed) * group.effort
+        pace = {name: seconds / effort for name, (seconds, effort) in spent.items() if effort}
+        done, total = sum(len(group.results) for group in self._groups), sum(len(group.fits) for group in self._groups)
+        if self._pretraining or self._pieces_left or not pace:
+            return done, total, None
+        usual = sum(pace.values()) / len(pace)
+        left = [
+            pace.get(group.method.name, usual) * group.effort * (len(group.fits) - len(group.results))
+            for group in self._groups
+        ]
+        return done, total, float(sum(left))
+
+    def _look_up(self, group: FitGroup) -> None:
+        """With its borrowed models ready, settle the group's cached fits, and ask for the features of the rest."""
+        borrowed = {}
+        for role, key in group.origins.items():
+            if not isinstance(self._models[key], CannotFit):
+                borrowed[role] = self._models[key]
+            elif role not in group.optional:
+                group.fail(f"The source model cannot be made. {self._models[key]}")
+        if group.results:
+            return
+        store, views = self._store(self._target), _views(group.method, borrowed)
+        features, labels = [store.key(view) for view in views], self._target.outcomes[group.outcome].columns()
+        common = digest(group.method.cache_key(), group.origins, self._target.key, features, labels, group.test)
+        missing = []
+        for repeat, fit in enumerate(group.fits):
+            key = digest(common, fit.rows, fit.seed, fit.repeat)
+            if (result := self.cache.get(key)) and result.serves(fit):
+                group.results[repeat] = result
+                continue
+            if key not in self._awaiting_fit:
+                missing.append(replace(fit, key=key))
+            self._awaiting_fit.setdefault(key, []).append((group, repeat))
+        if missing:
+            pieces = {key: task for view in views for key, task in store.tasks(view).items()}
+            for key, task in pieces.items():
+                if key not in self._pieces:
+                    self._pieces.add(key)
+                    self._pieces_left.add(key)
+                    self._tasks.append(replace(task, priority=(PREREQUISITES,)))
+            batch = Batch(group.method, borrowed, group.test, missing)
+            self._awaiting_features.append(_Uncached(group, batch, views, set(pieces)))
+
+    def _fitting_tasks(self, ready: list[_Uncached]) -> Iterator[Task]:
+        """A task per batch, but one for all that borrow the same models on the same rows: they may share work."""
+        tasks: dict[Any, tuple[FitGroup, Draw, list[Batch]]] = {}
+        for each in ready:
+            group, method, fits = each.group, each.group.method, each.batch.fits
+            stays = self._all_rows(self._target, [group.outcome], each.views)
+            fit_bytes = len(fits[0].rows) * row_bytes(stays.inputs)
+            at_once = max(1, int(_STACK_BYTES // (1 + fit_bytes))) if method.stacks else 1
+            for start in range(0, len(fits), at_once):
+                batch = replace(each.batch, fits=fits[start : start + at_once])
+                may_share = group.origins and method.learns and not method.stacks
+                inputs = id(fits[start].rows), *group.origins.values(), *stays.inputs.features
+                tasks.setdefault(inputs if may_share else batch, (group, stays, []))[-1].append(batch)
+        for group, stays, batches in tasks.values():
+            size = _COPIES * sum(len(fit.rows) for fit in batches[0].fits) * row_bytes(stays.inputs)
+            yield Task(partial(fit_batches, batches), stays, size, group.priority)
+
+    def _all_rows(self, data: Dataset, outcomes: list[str], views: list[View]) -> Draw:
+        return Draw(self._store(data).inputs(views), tuple(data.outcomes[name] for name in outcomes), data.patients, 0)
+
+    def _store(self, data: Dataset) -> FeatureStore:
+        if data not in self._stores:
+            self._stores[data] = FeatureStore(self.cache, data)
+        return self._stores[data]
+
+
+def _views(method: Method, borrowed: Borrowed) -> list[View]:
+    """The method's own views, and those that its borrowed models read."""
+    theirs = [view for model in borrowed.values() if isinstance(model, Part) for view in model.find(View, nested=False)]
+    return list({view.key: view for view in [*method.views(borrowed), *theirs]}.values())
