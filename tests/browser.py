@@ -17,7 +17,7 @@ from playwright.sync_api import expect, sync_playwright
 from cts_core.storage import APP_ROOT
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-LAPTOP = {"width": 1366, "height": 768}
+LAPTOP = {"width": 1280, "height": 720}
 PATIENCE = 300_000
 _QUIET = [
     "--disable-gpu",
@@ -94,6 +94,9 @@ class Visitor:
         self._click(self.page.get_by_test_id("stSidebar").get_by_role("link", name=title))
         expect(self.page).to_have_title(f"{title} · CTS", timeout=PATIENCE)
         self.settle()
+
+    def follow(self, name):
+        self._click(self.main.get_by_role("link", name=name).first)
 
     def press(self, name):
         self._click(self.page.get_by_role("button", name=name).and_(self.page.locator(":enabled")).first)

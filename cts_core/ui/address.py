@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 import streamlit as st
 
+from cts_core.ui.choices import showing
 from cts_core.ui.text import literal
 
 _NAMES = ("run", "cohort", "model")
@@ -39,18 +40,16 @@ def select(label: str, labels: Mapping[str, str], name: str, missing: str) -> st
     if asked is None:
         put(**{name: next(iter(labels))})
         st.rerun()
-    # A browser keeps a widget's labels and value as long as its key stays the same.
-    own = f"address:{name}:{asked}:{labels.get(asked)}"
     shown = asked if asked in labels else None
-    if st.session_state.get(own, "") != shown:
-        st.session_state[own] = shown
+    key = f"address:{name}:{asked}:{labels.get(asked)}"  # A browser keeps the old label until the key changes.
     with st.container():
-        st.selectbox(
-            label,
-            list(labels),
-            format_func=labels.__getitem__,
-            key=own,
-            on_change=lambda: put(**{name: st.session_state[own]}),
+        showing(
+            st.selectbox,
+            [label, list(labels)],
+            shown,
+            key,
+            lambda chosen: put(**{name: chosen}),
+            format_func=labels.get,
         )
         if shown is None:
             st.warning(literal(missing))

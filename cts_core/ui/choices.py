@@ -6,6 +6,7 @@ applies to another. A choice made with neither on screen lasts as long as the br
 
 import json
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,18 +30,17 @@ def recall(key: str, default: Any = None) -> Any:
 
 def remember(key: str, value: Any) -> None:
     """Keep a value. After a reload it comes back as JSON has it: a tuple as a list, a path as text."""
-    folder = st.session_state.get("choices folder")
-    _choices(folder)[key] = value
-    if folder:
-        with jobs.workspace_lock():
-            if folder.is_dir():  # It may have been deleted in another tab.
-                with replacing(folder / _FILE) as scratch:
-                    scratch.write_bytes(to_json(_saved(folder) | {key: value}))
+    _change(lambda choices: choices | {key: value})
+
+
+def forget(key: str) -> None:
+    """Drop this choice, and those whose keys begin with it and a colon."""
+    _change(lambda choices: {name: value for name, value in choices.items() if not f"{name}:".startswith(f"{key}:")})
 
 
 def kept(widget: Callable[..., Any], label: str, default: Any, key: str, **look: Any) -> Any:
     """A text field, number, toggle or checkbox that follows `default` until the user changes it, and then holds."""
-    return _drawn(widget, [label], recall(key, default), default, key, look)
+    return showing(widget, [label], recall(key, default), f"{key}:{default}", partial(remember, key), **look)
 
 
 def sticky(widget: Callable[..., Any], label: str, options: Sequence[Any], default: Any, key: str, **look: Any) -> Any:
@@ -51,16 +51,30 @@ def sticky(widget: Callable[..., Any], label: str, options: Sequence[Any], defau
         chosen = chosen and ([each for each in chosen if each in offered] or default)
     elif chosen not in options:
         chosen = default
-    return _drawn(widget, [label, options], chosen, default, key, look)
+    return showing(widget, [label, options], chosen, f"{key}:{default}", partial(remember, key), **look)
 
 
-def _drawn(widget: Callable[..., Any], args: list, chosen: Any, default: Any, key: str, look: dict[str, Any]) -> Any:
+def showing(
+    widget: Callable[..., Any], arguments: list, value: Any, key: str, changed: Callable[[Any], object], /, **look: Any
+) -> Any:
+    """Draw a widget with this value. `changed` gets the user's new value before the page is redrawn."""
     # The browser sends its values back with every redraw of a progress bar. So that none is taken for a choice, and
-    # no choice is overwritten on its way, a new default makes a new widget, and a value is sent only if it differs.
-    own = f"{key}:{default}:{st.session_state.get('page')}:{st.session_state.get('choices folder')}"
-    if own not in st.session_state or st.session_state[own] != chosen:
-        st.session_state[own] = chosen
-    return widget(*args, key=own, on_change=lambda: remember(key, st.session_state[own]), **look)
+    # no choice is overwritten on its way, a new default needs a new key, and a value is sent only if it differs.
+    own = f"{key}:{st.session_state.get('page')}:{st.session_state.get('choices folder')}"
+    if own not in st.session_state or st.session_state[own] != value:
+        st.session_state[own] = value
+    return widget(*arguments, key=own, on_change=lambda: changed(st.session_state[own]), **look)
+
+
+def _change(edit: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
+    """Edit this tab's choices and the saved ones, which another tab may have added to."""
+    folder = st.session_state.get("choices folder")
+    st.session_state[f"choices:{folder}"] = edit(_choices(folder))
+    if folder:
+        with jobs.workspace_lock():
+            if folder.is_dir():  # It may have been deleted in another tab.
+                with replacing(folder / _FILE) as scratch:
+                    scratch.write_bytes(to_json(edit(_saved(folder))))
 
 
 def _choices(folder: Path | None) -> dict[str, Any]:

@@ -13,14 +13,16 @@ from cts_core.stats.metrics import METRICS
 from cts_core.studies.results import Results
 from cts_core.studies.results.record import remembered
 from cts_core.studies.results.verdict import Verdict
+from cts_core.ui.choices import sticky
 from cts_core.ui.frame import link, page
 from cts_core.ui.runs import choose_outcome, choose_run, fraction_slider
-from cts_core.ui.text import bullets, explained, first_sentence, headcount, literal
-from cts_core.ui.widgets import show, sticky, tabs
+from cts_core.ui.text import bullets, explained, first_sentence, for_page, headcount, literal
+from cts_core.ui.widgets import show, show_all, tabs
 from cts_core.workspace import store
 
 _SLIDER_STOPS = {0.01, 0.02, 0.05, 0.1, 0.15, 0.25, 0.5, 0.75, 1.0}
 _MAIN_METRICS = ("auroc", "auprc", "observed_expected", "brier", "mae", "rmse", "r2", "bias")
+_TOO_FEW = "The methods shown have too few events, or no fit, at this share. Try a larger one."
 _OVER_PERIODS = "Average over all periods"
 
 
@@ -34,10 +36,14 @@ class _View:
     methods: tuple[str, ...]
     period: str | None
 
-    def show(self, exhibit: Callable[..., Exhibit], **choices: Any) -> None:
-        show(remembered(exhibit)(self.results, self.outcome, methods=self.methods, period=self.period, **choices))
+    def exhibit(self, make: Callable[..., Exhibit], **choices: Any) -> Exhibit:
+        return remembered(make)(self.results, self.outcome, methods=self.methods, period=self.period, **choices)
+
+    def show(self, make: Callable[..., Exhibit], **choices: Any) -> None:
+        show(self.exhibit(make, **choices))
 
 
+@explained()
 def compare_page() -> None:
     page("Compare", "Does transfer help me, and how sure is that?")
     if results := choose_run():
@@ -50,7 +56,7 @@ def compare_page() -> None:
 @explained()
 def _comparison(results: Results, outcome: str) -> None:
     verdict = results.verdict(outcome)
-    so_far = "So far: " * (results.status["state"] != "finished")
+    so_far = "" if results.status["state"] == "finished" else "So far: "
     with st.container(border=True, key="verdict"):
         st.header(so_far + literal(verdict.headline), anchor=False)
         words, picture = st.columns([2, 3], gap="medium")
@@ -76,7 +82,7 @@ def _choose_view(results: Results, outcome: str) -> _View:
         metric = sticky(st.selectbox, "Metric", metrics, metrics[0], "metric", format_func=_metric)
         period = _choose_period(results)
     with right:
-        leading, key = remembered(Results.leading)(results, outcome), f"methods:{results.folder.name}"
+        leading, key = remembered(Results.leading)(results, outcome), "methods"
         look = {"format_func": results.label, "help": glossary, "placeholder": "The leading methods", "wrap": True}
         chosen = sticky(st.multiselect, "Methods shown", results.methods, leading, key, **look) or leading
     return _View(results, outcome, metric, tuple(name for name in results.methods if name in chosen), period)
@@ -110,7 +116,7 @@ def _at_one_fraction(view: _View) -> None:
         **({"ROC and precision-recall": _curves} if results.binary(outcome) else {}),
         "Calibration": _calibration,
         **({"Alerts": _alerts} if results.binary(outcome) else {}),
-        "Subgroups": _subgroups,
+        **({"Subgroups": _subgroups} if results.subgroup_columns else {}),
         **({"All outcomes": _all_outcomes} if len(results.outcomes) > 1 else {}),
         "Details": _details,
     }
@@ -118,14 +124,15 @@ def _at_one_fraction(view: _View) -> None:
 
 
 def _untrained(results: Results, outcome: str, fraction: float) -> None:
+    run = store.find_run(results.folder.name)  # Its study includes what is still being added to the results.
     if problems := results.fits_at(outcome, fraction)["problem"].unique().tolist():
         st.warning(literal(f"Nothing could be trained with {percent(fraction)}. {' '.join(problems)}"))
-    elif fraction in results.study.protocol.fractions:
+    elif fraction in run.study.protocol.fractions:
         st.info(f"Training has not reached {percent(fraction)} yet.")
     else:
         st.info(f"This study has not been trained with {percent(fraction)}. Adding it repeats no finished fit.")
         if st.button(f"Train {percent(fraction)} only", type="primary"):
-            store.find_run(results.folder.name).extend(fractions=[fraction])
+            run.extend(fractions=[fraction])
             st.rerun()
 
 
@@ -136,9 +143,8 @@ def _scores(view: _View, fraction: float) -> None:
 
 
 def _curves(view: _View, fraction: float) -> None:
-    for column, curve in zip(st.columns(2), (performance.roc, performance.precision_recall), strict=True):
-        with column:
-            view.show(curve, fraction=fraction)
+    curves = [view.exhibit(curve, fraction=fraction) for curve in (performance.roc, performance.precision_recall)]
+    show_all(curves, _TOO_FEW, across=2)
 
 
 def _calibration(view: _View, fraction: float) -> None:
@@ -148,8 +154,8 @@ def _calibration(view: _View, fraction: float) -> None:
 
 
 def _alerts(view: _View, fraction: float) -> None:
-    view.show(clinical.at_threshold, fraction=fraction, threshold=_choose_threshold(view))
-    view.show(clinical.net_benefit, fraction=fraction)
+    at_threshold = view.exhibit(clinical.at_threshold, fraction=fraction, threshold=_choose_threshold(view))
+    show_all([at_threshold, view.exhibit(clinical.net_benefit, fraction=fraction)], _TOO_FEW)
 
 
 def _choose_threshold(view: _View) -> float:
@@ -161,9 +167,7 @@ def _choose_threshold(view: _View) -> float:
 
 
 def _subgroups(view: _View, fraction: float) -> None:
-    if not (columns := view.results.subgroup_columns):
-        st.info("The cohort has no column by which to divide the test patients.")
-        return
+    columns = view.results.subgroup_columns
     usual = next((name for name in columns if name.casefold() in ("sex", "gender")), columns[0])
     best = view.results.verdict(view.outcome).method
     left, middle, right = st.columns([1, 1, 2], gap="medium")
@@ -174,13 +178,15 @@ def _subgroups(view: _View, fraction: float) -> None:
         method = sticky(st.selectbox, "Method", view.methods, first, "subgroup method", format_func=view.results.label)
     with right:
         threshold = _choose_threshold(view) if view.results.binary(view.outcome) else None
-    replace(view, methods=(method,)).show(clinical.subgroups, column=column, fraction=fraction, threshold=threshold)
+    view = replace(view, methods=(method,))
+    scores = view.exhibit(clinical.subgroups, column=column, fraction=fraction, threshold=threshold)
+    show_all([scores], "No group has enough patients and events for a score. Divide the patients by something else.")
 
 
 def _all_outcomes(view: _View, fraction: float) -> None:
-    show(performance.by_outcome(view.results, fraction, view.metric, view.methods, view.period))
+    each = performance.by_outcome(view.results, fraction, view.metric, view.methods, view.period)
     metric = "auprc" if view.metric == "auprc" else "auroc"
-    show(performance.averages(view.results, fraction, metric, view.methods, view.period))
+    show_all([each, performance.averages(view.results, fraction, metric, view.methods, view.period)], _TOO_FEW)
 
 
 def _details(view: _View, fraction: float) -> None:
@@ -193,7 +199,7 @@ def _details(view: _View, fraction: float) -> None:
     manifest = view.results.manifest
     if remarks := [*manifest["notes"], *(finding["message"] for finding in manifest["findings"])]:
         st.subheader("Noted before training", anchor=False)
-        bullets(remarks)
+        bullets(map(for_page, remarks))
 
 
 def _metric(name: str) -> str:

@@ -7,12 +7,14 @@ import streamlit as st
 from cts_core.report import drift
 from cts_core.studies.results import Results
 from cts_core.studies.results.record import remembered
+from cts_core.ui.choices import sticky
 from cts_core.ui.frame import empty, link, page
 from cts_core.ui.runs import choose_fraction, choose_outcome, choose_run, start
 from cts_core.ui.text import bullets, explained, literal
-from cts_core.ui.widgets import show, sticky, tabs
+from cts_core.ui.widgets import show_all, tabs
 
 
+@explained()
 def drift_page() -> None:
     page("Drift", "Is the model ageing, and what repairs it?")
     if not (results := choose_run()):
@@ -48,7 +50,7 @@ def _offer_replay(results: Results) -> None:
     about = "A new study: update on the periods so far and test on the next one, as your hospital would have lived it."
     if st.button("Replay the periods in order", icon=":material/fast_forward:", help=about, type="tertiary"):
         protocol = results.study.protocol.with_(replay=True, fractions=[1.0], repeats=2, test_where={})
-        start(results.study.with_(protocol=protocol), f"Replay: {', '.join(results.outcomes)}", then="Drift")
+        start(results.study.with_(protocol=protocol), f"Replay: {', '.join(results.outcomes)}")
 
 
 @st.fragment
@@ -58,26 +60,20 @@ def _scores(results: Results, outcome: str) -> None:
     with left:
         fraction = choose_fraction(results, outcome)
     with right:
-        leading, key = remembered(drift.leading)(results, outcome), f"drift methods:{results.folder.name}"
+        leading, key = remembered(drift.leading)(results, outcome), "drift methods"
         look = {"format_func": results.label, "placeholder": "The leading methods"}
         methods = tuple(sticky(st.multiselect, "Methods shown", results.methods, leading, key, **look) or leading)
     scores = [
         remembered(drift.scores)(results, outcome, name, fraction, methods) for name in drift.metrics(results, outcome)
     ]
     others = [remembered(exhibit)(results, outcome, fraction) for exhibit in (drift.gap, drift.weights)]
-    exhibits = [each for each in [*scores, *others] if len(each.table)]
-    for first in range(0, len(exhibits), 2):
-        for column, exhibit in zip(st.columns(2, gap="large"), exhibits[first : first + 2], strict=False):
-            with column:
-                show(exhibit)
+    show_all([*scores, *others], "No period has enough events for a score.", across=2)
 
 
 def _patients(results: Results, outcome: str) -> None:
-    show(drift.events(results, outcome))
-    show(drift.characteristics(results))
+    show_all([drift.events(results, outcome), drift.characteristics(results)], "The periods are not described yet.")
 
 
 def _variables(results: Results, outcome: str) -> None:
-    for column, exhibit in zip(st.columns(2, gap="large"), (drift.shift, drift.missingness), strict=True):
-        with column:
-            show(remembered(exhibit)(results))
+    exhibits = [remembered(exhibit)(results) for exhibit in (drift.shift, drift.missingness)]
+    show_all(exhibits, "No variable could be compared between the periods.", across=2)

@@ -22,6 +22,8 @@ _ICON = """<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 16 16">
 <path d="M2 13Q4 4 14 3" fill="none" stroke="#1f7fc4" stroke-width="3" stroke-linecap="round"/></svg>"""
 _STYLE = """<style>
 [data-testid="stMainBlockContainer"] { padding: 1.5rem 2.5rem 4rem; max-width: 80rem; }
+[data-testid="stMain"] h1 { padding: 0.5rem 0; }
+[data-testid="stRadio"] [role="radiogroup"][aria-orientation="horizontal"] { row-gap: 0; }
 [data-testid="stCaptionContainer"] { opacity: 0.8; }
 [data-testid="stHeader"] { background: transparent; pointer-events: none; }
 [data-testid="stHeader"] button { pointer-events: auto; }
@@ -33,6 +35,7 @@ def page(title: str, question: str) -> None:
     st.set_page_config(f"{title} · CTS", _ICON, "wide", initial_sidebar_state=230)
     st.html(_STYLE)
     st.session_state["page"] = title
+    st.session_state["dialog open"] = False
     choices.belong_to(None)
     # Links name the newest study and cohort outright. A page that added them itself would add a step to Back.
     newest = {"run": store.runs(), "cohort": store.cohorts()}

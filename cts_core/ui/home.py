@@ -39,7 +39,7 @@ def home_page() -> None:
     with right:
         st.subheader("Use your own patients", anchor=False)
         st.markdown("One table with a row per stay is enough. It stays on this computer.")
-        link("Cohorts", "Upload a cohort")
+        link("Cohorts", "Upload a cohort", add="1")
         with st.popover("Example files", icon=":material/download:", type="tertiary"):
             for layout, label in _EXAMPLES.items():
                 content = partial(demo.example_file, layout)
@@ -57,9 +57,14 @@ def _run(experiment: demo.Experiment, stays: int) -> None:
 
 
 def _studies() -> None:
-    if not (runs := store.runs()):
-        return
-    st.header("Your studies", anchor=False)
+    if runs := store.runs():
+        st.header("Your studies", anchor=False)
+        training = any(run.status().active for run in runs[:_RECENT])
+        st.fragment(_recent, run_every=2 if training else None)()
+
+
+def _recent() -> None:
+    runs = store.runs()
     names = stored.labels(runs)
     with st.container(gap=None):
         for run in runs[:_RECENT]:
@@ -68,7 +73,7 @@ def _studies() -> None:
                 if st.button(
                     literal(names[run.key]), f"open:{run.key}", type="tertiary", icon=":material/folder_open:"
                 ):
-                    open_run(run, "Drift" if run.study.protocol.kind == "by-period" else "Compare")
+                    open_run(run)
                 st.caption(f":{_STATES.get(state, 'orange')}-badge[{state}] {run.created:%d %b %Y, %H:%M}")
     if len(runs) > _RECENT:
         link("Compare", f"All {len(runs)} studies")

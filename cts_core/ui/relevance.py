@@ -1,15 +1,20 @@
 """The Relevance page."""
 
+from functools import partial
+
 import streamlit as st
 
 from cts_core.report import relevance
 from cts_core.studies.results import Results
+from cts_core.studies.results.record import remembered
+from cts_core.ui.choices import sticky
 from cts_core.ui.frame import page
 from cts_core.ui.runs import choose_outcome, choose_run
-from cts_core.ui.text import literal
-from cts_core.ui.widgets import show, sticky, tabs
+from cts_core.ui.text import explained, literal
+from cts_core.ui.widgets import is_blank, show, tabs
 
 
+@explained()
 def relevance_page() -> None:
     page("Relevance", "What does it rely on?")
     if not (results := choose_run()):
@@ -23,20 +28,21 @@ def relevance_page() -> None:
 
 
 @st.fragment
+@explained()
 def _answer(results: Results, methods: list[str]) -> None:
     with st.container(horizontal=True):
         outcome = choose_outcome(results)
         method = sticky(st.selectbox, "Method", methods, methods[0], "explained method", format_func=results.label)
     st.markdown(f"#### {literal(relevance.finding(results, outcome, method))}", anchors=False)
-    contents = {"This outcome": lambda: show(relevance.bars(results, outcome, method))}
+    exhibits = {"This outcome": relevance.bars(results, outcome, method)}
     if len(results.outcomes) > 1:
-        contents["All outcomes"] = lambda: show(relevance.heatmap(results, method))
+        exhibits["All outcomes"] = remembered(relevance.heatmap)(results, method)
     if len(methods) > 1:
-        contents["All methods"] = lambda: show(relevance.by_method(results, outcome))
-    contents["Stability"] = lambda: show(relevance.overview(results, outcome))
+        exhibits["All methods"] = remembered(relevance.by_method)(results, outcome)
+    exhibits["Stability"] = relevance.overview(results, outcome)
     if frozen := relevance.state_methods(results):
         chosen = method if method in frozen else frozen[0]
-        contents["HealthNet's weights"] = lambda: show(relevance.state_weights(results, chosen))
-    if not (sparsity := relevance.sparsity(results)).table.empty:
-        contents["Sparsity"] = lambda: show(sparsity)
-    tabs(contents, "relevance tab")
+        exhibits["HealthNet's weights"] = remembered(relevance.state_weights)(results, chosen)
+    exhibits["Sparsity"] = remembered(relevance.sparsity)(results)
+    if contents := {name: partial(show, exhibit) for name, exhibit in exhibits.items() if not is_blank(exhibit)}:
+        tabs(contents, "relevance tab")

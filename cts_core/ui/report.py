@@ -8,12 +8,14 @@ from cts_core.report.pdf import render_pdf
 from cts_core.report.sections import SECTIONS
 from cts_core.studies.results import Results
 from cts_core.studies.study import Reporting
+from cts_core.ui.choices import kept, sticky
 from cts_core.ui.frame import page
 from cts_core.ui.runs import choose_run
-from cts_core.ui.text import bullets
-from cts_core.ui.widgets import file_name
+from cts_core.ui.text import bullets, explained
+from cts_core.ui.widgets import file_name, make_and_download
 
 
+@explained()
 def report_page() -> None:
     page("Report", "What do I give the committee?")
     if not (results := choose_run()) or results.fits.empty:
@@ -23,46 +25,28 @@ def report_page() -> None:
         bullets(f"{outcome}: {results.verdict(outcome).headline}" for outcome in results.outcomes)
         button = st.container()
     report = _reporting(results)
-    if results.status["state"] != "finished":
-        button.warning("This study has not finished, and every page of its report will say so.")
-    button.download_button(
-        "Download the PDF",
-        partial(render_pdf, results, report),
-        file_name(report.title, ".pdf"),
-        "application/pdf",
-        on_click="ignore",
-        type="primary",
-        icon=":material/download:",
-    )
+    with button:
+        if results.status["state"] != "finished":
+            st.warning("This study has not finished, and every page of its report will say so.")
+        if not report.sections:  # In a study file, no sections means all of them.
+            st.info("Choose at least one of the “Sections” below.")
+        name, make = file_name(report.title, ".pdf"), partial(render_pdf, results, report)
+        make_and_download("Download the PDF", make, name, type="primary", disabled=not report.sections)
 
 
 def _reporting(results: Results) -> Reporting:
     saved = results.study.report
-
-    def kept(name: str) -> dict:
-        return {"key": f"report:{results.folder.name}:{name}", "persist_state": "session"}
-
     left, right = st.columns(2)
-    title = left.text_input("Title", saved.title, **kept("title"))
-    authors = right.text_input("Authors", saved.authors, placeholder="Who signs the report", **kept("authors"))
-    sections = st.pills(
-        "Sections",
-        list(SECTIONS),
-        selection_mode="multi",
-        default=saved.sections or list(SECTIONS),
-        format_func=SECTIONS.__getitem__,
-        help="One that the study has nothing for is left out. TRIPOD+AI is the journals' checklist for such studies.",
-        **kept("sections"),
-    )
+    title = kept(left.text_input, "Title", saved.title, "report:title")
+    authors = kept(right.text_input, "Authors", saved.authors, "report:authors", placeholder="Who signs the report")
+    about = "One that the study has nothing for is left out. TRIPOD+AI is the journals' checklist for such studies."
+    look = {"selection_mode": "multi", "format_func": SECTIONS.__getitem__, "help": about}
+    sections = sticky(st.pills, "Sections", list(SECTIONS), saved.sections or list(SECTIONS), "report:sections", **look)
     columns = results.subgroup_columns
-    subgroups = st.multiselect(
-        "Subgroups",
-        columns,
-        [name for name in saved.subgroups if name in columns],
-        placeholder="Sex, age and the like, where the cohort has them",
-        **kept("subgroups"),
-    )
-    hide = st.toggle("Hide counts from 1 to 10", saved.suppress_small_counts, **kept("hide"))
+    usual = [name for name in saved.subgroups if name in columns]
+    blank = "Sex, age and the like, where the cohort has them"
+    subgroups = sticky(st.multiselect, "Subgroups", columns, usual, "report:subgroups", placeholder=blank)
+    hide = kept(st.toggle, "Hide counts from 1 to 10", saved.suppress_small_counts, "report:hide")
     st.caption("A count that small could identify a patient. Leave this on if the report will leave your team.")
     return saved.with_(
         title=title.strip() or saved.title,

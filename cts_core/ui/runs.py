@@ -6,25 +6,29 @@ from pathlib import Path
 import streamlit as st
 
 from cts_core.report.exhibit import percent
+from cts_core.studies.folder import RunFolder
 from cts_core.studies.results import Results
 from cts_core.studies.study import Study
-from cts_core.ui import stored
-from cts_core.ui.choices import belong_to, remember, sticky
+from cts_core.ui import address, stored
+from cts_core.ui.choices import belong_to, forget, remember, sticky
 from cts_core.ui.frame import empty, go
-from cts_core.ui.text import explained, headcount, literal
-from cts_core.ui.widgets import file_name
+from cts_core.ui.text import explained, headcount, literal, show_mistake
+from cts_core.ui.widgets import file_name, make_and_download
 from cts_core.workspace import store
 from cts_core.workspace.jobs import Status
 from cts_core.workspace.store import StoredRun
 
 FRACTION_HELP = "The share of your training patients whose outcomes a method may learn from. Test patients are apart."
+REPEATED = "repeated study"
+"""The choice, kept with a cohort, that holds the key of the study from which Train starts."""
 _SECONDS_BETWEEN_REDRAWS = 2.5
 
 
 def choose_run() -> Results | None:
     """The chosen study's results so far, or None after saying why there are none."""
     if not (runs := store.runs()):
-        empty("There is no study yet. Train one, or try the demo on the home page.", "Train", "Train a study")
+        gone = "The study at this address has been deleted." if "run" in address.current() else "There is no study yet."
+        empty(f"{gone} Train one, or try the demo on the home page.", "Train", "Train a study")
         return None
     with st.container(horizontal=True, vertical_alignment="bottom"):
         run = stored.choose("Study", runs, "run")
@@ -37,7 +41,7 @@ def choose_run() -> Results | None:
     if not (run.folder / "fits.parquet").exists():
         return None
     with explained():
-        results = _results(run.folder, stamp)
+        results = _results(run.folder, stamp, status.state)
         if results.simulated:
             st.markdown(
                 ":orange-badge[Simulated data] :small[The patients are made up: this says nothing of real care.]"
@@ -59,7 +63,8 @@ def choose_fraction(results: Results, outcome: str | None = None) -> float:
         return fractions[0]
     fraction = fraction_slider(fractions, fractions[-1])
     size = results.sizes(outcome or results.outcomes[0], fraction)
-    st.caption(f"{percent(fraction)} is {headcount(size.stays, size.events)}{' a period' * bool(results.periods)}.")
+    each = " a period" if results.periods else ""
+    st.caption(f"{percent(fraction)} is {headcount(size.stays, size.events)}{each}.")
     return fraction
 
 
@@ -68,24 +73,19 @@ def fraction_slider(fractions: list[float], default: float) -> float:
     return sticky(st.select_slider, label, fractions, default, "fraction", format_func=percent, help=FRACTION_HELP)
 
 
-def start(study: Study, name: str, then: str = "Compare") -> None:
+def start(study: Study, name: str, then: str | None = None) -> None:
     """Train in the background, and turn to the page on which the results will appear."""
     open_run(store.start_run(study, name), then)
 
 
-def open_run(run: StoredRun, title: str = "Compare") -> None:
-    go(title, run=run.key)
+def open_run(run: StoredRun, title: str | None = None) -> None:
+    """Turn to a page with this study on it: by default, the page that answers its question."""
+    go(title or ("Drift" if run.study.protocol.kind == "by-period" else "Compare"), run=run.key)
 
 
 def study_file_button(study: Study, name: str) -> None:
-    st.download_button(
-        "Download the study file",
-        study.to_toml(),
-        file_name(name, ".toml"),
-        help="All the choices, as text. `cts run` repeats the study from it.",
-        on_click="ignore",
-        icon=":material/download:",
-    )
+    about = "All the choices, as text. `cts run` repeats the study from it."
+    make_and_download("Download the study file", lambda: study.to_toml().encode(), file_name(name, ".toml"), help=about)
 
 
 def _manage(run: StoredRun) -> None:
@@ -100,9 +100,13 @@ def _manage(run: StoredRun) -> None:
 
 def _repeat(run: StoredRun) -> None:
     """Open Train on the study's cohort, with the study's choices."""
-    if cohort := next((each for each in store.cohorts() if each.cohort.stays == run.study.cohort.stays), None):
+    stays = run.study.cohort.stays  # The cohort may have been given a newer file since.
+    if cohort := next(
+        (each for each in store.cohorts() if each.cohort.stays == stays or each.folder in stays.parents), None
+    ):
         belong_to(cohort.folder)
-        remember("earlier study", run.key)
+        forget(REPEATED)
+        remember(REPEATED, run.key)
         go("Train", cohort=cohort.key)
     st.warning("This study's cohort is not on the Cohorts page. Download the study file and change that instead.")
 
@@ -111,13 +115,17 @@ def _repeat(run: StoredRun) -> None:
 def _progress(run: StoredRun, shown: tuple[int, ...], drawn_at: float) -> None:
     status = run.status()
     rested = time.monotonic() - drawn_at > _SECONDS_BETWEEN_REDRAWS
-    if not status.active or (rested and _stamp(run.folder) != shown):
+    outdated = not status.active or (rested and _stamp(run.folder) != shown)
+    if outdated and not st.session_state["dialog open"]:
         st.rerun()
-    parts = [status.step, f"{status.done:,} of {status.total:,} fits" * bool(status.total), _left(status.seconds_left)]
+    fits = f"{status.done:,} of {status.total:,} fits" if status.total else ""
+    parts = [status.step, fits, _left(status.seconds_left)]
     with st.container(horizontal=True, vertical_alignment="center", border=True):
         st.progress(min(status.share_done, 1.0), literal(" · ".join(filter(None, parts))))
-        st.button("Cancel", on_click=run.cancel, help="Finished fits are kept, and you can resume later.")
-    st.caption("Curves fill in as fits finish. Training goes on if you close this tab.")
+        st.button("Cancel", on_click=run.cancel, help="Finished fits are kept, and are not repeated later.")
+    extending = RunFolder(run.folder).finished()
+    now = "The earlier results stay until the new ones are complete" if extending else "Curves fill in as fits finish"
+    st.caption(f"{now}. Training goes on if you close this tab.")
 
 
 def _left(seconds: float | None) -> str:
@@ -130,10 +138,13 @@ def _left(seconds: float | None) -> str:
 
 def _stopped(run: StoredRun, status: Status) -> None:
     if status.state == "failed":
-        st.error(literal(status.message), icon=":material/error:")
+        show_mistake(status.message)
     else:
         st.warning(literal(status.message or "Training was cancelled. Finished fits are kept."))
-    st.button("Try again" if status.state == "failed" else "Resume training", on_click=run.resume, type="primary")
+    with st.container(horizontal=True):
+        st.button("Try again" if status.state == "failed" else "Resume training", on_click=run.resume, type="primary")
+        if RunFolder(run.folder).finished():
+            st.button("Keep the finished results", on_click=run.cancel, help="Drops what was being added to them.")
 
 
 def _stamp(folder: Path) -> tuple[int, ...]:
@@ -150,5 +161,6 @@ def _changed(path: Path) -> int:
 
 
 @st.cache_resource(max_entries=4, show_spinner=False)
-def _results(folder: Path, stamp: tuple[int, ...]) -> Results:
+def _results(folder: Path, stamp: tuple[int, ...], state: str) -> Results:
+    """`stamp` and `state` only renew the cached object, whose remembered answers depend on both."""
     return Results(folder)

@@ -15,7 +15,7 @@ from streamlit import net_util
 
 from cts_core import ui
 from cts_core.errors import InputError
-from cts_core.ui.text import literal
+from cts_core.ui.text import show_mistake
 
 _OWN_CONTENT_ONLY = b"default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:"
 
@@ -54,6 +54,14 @@ async def lifespan(_app: st.App) -> AsyncIterator[None]:
 
 def explain(error: Exception) -> bool:
     """In place of a traceback. Streamlit has already written that to the server's log."""
-    unexpected = "Something unexpected went wrong. Your data are safe; the window that started CTS has the details."
-    st.error(literal(error) if isinstance(error, InputError | OSError) else unexpected, icon=":material/error:")
+    if isinstance(error, InputError):
+        show_mistake(error)
+    elif isinstance(error, OSError) and error.strerror:
+        where = f" ({error.filename})" if error.filename else ""
+        show_mistake(
+            f"A file could not be read or written: {error.strerror.lower()}{where}. "
+            "Check that the disk has room and that no other program has the file open, then try again."
+        )
+    else:
+        show_mistake("Something unexpected went wrong. Your data are safe; the window that started CTS says more.")
     return True

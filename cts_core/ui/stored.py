@@ -1,5 +1,6 @@
 """Choosing, renaming and deleting what the workspace holds."""
 
+import gc
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,7 +11,7 @@ import streamlit as st
 from cts_core.errors import InputError
 from cts_core.models.model import Model
 from cts_core.ui import address, choices
-from cts_core.ui.text import literal
+from cts_core.ui.text import explained, literal
 from cts_core.workspace import store
 from cts_core.workspace.store import Stored
 
@@ -58,16 +59,20 @@ def receive_model(name: str, content: bytes) -> Path:
     return path
 
 
-@st.dialog("Delete for good?")
+@st.dialog("Delete for good?", on_dismiss="rerun")
+@explained()
 def confirm_deletion(what: str, delete: Callable[[], None]) -> None:
+    st.session_state["dialog open"] = True  # Redrawing the page would close it, so arriving results wait.
     st.markdown(f"{literal(what)} This cannot be undone.")
     with st.container(horizontal=True):
         if st.button("Delete for good", type="primary"):
+            # Patients must not linger in memory, and Windows cannot delete a file that a cached table still maps.
+            st.cache_resource.clear()
+            st.cache_data.clear()
+            gc.collect()
             delete()
             left = {each.key for each in [*store.runs(), *store.cohorts()]}
             address.put(**{name: None for name, key in address.current().items() if key not in left})
-            st.cache_resource.clear()  # Patients must not linger in memory either.
-            st.cache_data.clear()
             st.rerun()
         if st.button("Keep it"):
             st.rerun()

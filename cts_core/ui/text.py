@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import streamlit as st
 
 from cts_core.errors import InputError
+from cts_core.ui.controls import naming_controls
 
 # Links, emoji codes and arrows are recognised after unescaping, so an invisible joiner has to break them up.
 _RECOGNISED = re.compile(r"(?i)(?<=:)(?=//|[\w+/-]+:)|(?<=www)(?=\.)|(?<=\w)(?=@)|(?<=[-<>~])(?=[-=>])")
@@ -21,7 +22,7 @@ def literal(text: object) -> str:
 
 
 def counted(count: float, noun: str) -> str:
-    return f"{count:,.0f} {noun}{'s' * (round(count) != 1)}"
+    return f"1 {noun}" if round(count) == 1 else f"{count:,.0f} {noun}s"
 
 
 def headcount(stays: float, events: float = math.nan) -> str:
@@ -44,4 +45,13 @@ def explained() -> Iterator[None]:
     try:
         yield
     except InputError as mistake:
-        st.error(literal(mistake), icon=":material/error:")
+        show_mistake(mistake)
+
+
+def show_mistake(mistake: object) -> None:
+    st.error(literal(for_page(mistake)), icon=":material/error:")
+
+
+def for_page(message: object) -> str:
+    """The message with the page's controls in place of the study file's keys."""
+    return naming_controls(str(message), st.session_state.get("page", ""))

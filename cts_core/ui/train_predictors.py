@@ -1,6 +1,6 @@
 """The Train page's list of predictors, which the user has to see and confirm."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import pandas as pd
 import streamlit as st
@@ -8,16 +8,17 @@ import streamlit as st
 from cts_core.data.cohort import Cohort
 from cts_core.data.names import after_the_fact, is_identifier
 from cts_core.parts import digest
-from cts_core.ui.text import literal
+from cts_core.ui.choices import recall, remember, showing
+from cts_core.ui.text import counted, literal
 from cts_core.ui.train_choices import Choices, Unfinished
-from cts_core.ui.widgets import remember, sticky, table
+from cts_core.ui.widgets import table
 from cts_core.workspace import store
 
 _MOST_PILLS = 150
 
 
 def usual_predictors(local: Choices) -> list[str]:
-    """Not what is named as hindsight, nor what earlier studies predicted, nor what the last one left out."""
+    """All but what is named as known only afterwards, what earlier studies predicted, and what the last left out."""
     studies = [run.study for run in store.runs() if run.study.cohort.stays == local.cohort.stays]
     outcomes = [side.outcomes for study in studies for side in (study.target, study.source) if side]
     past = set().union(*outcomes, *(study.cohort.ignore for study in studies[:1]))
@@ -31,35 +32,61 @@ def predictors_form(local: Choices, start: Collection[str], barred: Collection[s
     never = {*barred, *stays.select_dtypes("datetime")}
     offered = [name for name in cohort.predictors(local.tables) if name not in never]
     when = f"by hour {cohort.window_hours:g}" if cohort.window_hours else "when the prediction is made"
-    st.markdown(
-        f"The highlighted ones are **predictors**. Switch off whatever is not known {when}, such as other outcomes or "
-        "diagnoses at discharge: a model that sees the future looks excellent, and fails at the bedside."
+    st.session_state["predictors key"] = f"{local.key}:predictors"
+    switched = recall(st.session_state["predictors key"], {})
+    kept = [name for name in offered if switched.get(name, name in start)]
+    st.caption(
+        f"Switch off whatever is not known {when}, such as diagnoses at discharge: "
+        "a model that sees the future fails at the bedside."
     )
-    groups = {
-        "Columns of the stays": [name for name in offered if name in stays],
-        f"Measurements, as known {when}": [name for name in offered if name not in stays],
-    }
-    kept = {name for label, names in groups.items() if names for name in _choose(label, names, set(start), local.key)}
+    _choose("Columns of the stays", [name for name in offered if name in stays], kept)
+    _choose(f"Measurements, as known {when}", [name for name in offered if name not in stays], kept)
     if not kept:
         raise Unfinished("Choose at least one predictor.")
-    label = f"I confirm that these {len(kept):,} predictors are known {when}"
-    if not st.checkbox(label, key=f"{local.key}:confirmed:{digest(sorted(kept))}", persist_state="session"):
+    if not _confirmed(kept, when, f"{local.key}:confirmed:{when}"):
         return None
     return cohort.with_(ignore=[name for name in dict.fromkeys([*offered, *local.cohort.ignore]) if name not in kept])
 
 
-def _choose(label: str, names: list[str], start: set[str], key: str) -> list[str]:
-    key = f"{key}:{label}"
+def leave_out(name: str) -> None:
+    """Switch a predictor off, as a click on it does."""
+    _switch([name], on=())
+
+
+def _switch(names: Iterable[str], on: Collection[str]) -> None:
+    key = st.session_state["predictors key"]
+    remember(key, recall(key, {}) | {name: name in on for name in names})
+
+
+def _choose(label: str, names: list[str], kept: list[str]) -> None:
+    if not names:
+        return
+    on, off = set(names).intersection(kept), set(names).difference(kept)
+    key = f"{st.session_state['predictors key']}:{label}:{digest(names)}"
     if len(names) > _MOST_PILLS:
-        usual = [name for name in names if name not in start]
-        dropped = set(sticky(st.multiselect, f"{label}: leave out", names, usual, f"{key}:left out", wrap=True))
-        kept = [name for name in names if name not in dropped]
-        table(pd.DataFrame({"Predictors": kept}))
-        return kept
-    look = {"selection_mode": "multi", "format_func": literal, "wrap": True}
-    kept = sticky(st.pills, label, names, [name for name in names if name in start], key, **look)
-    with st.container(horizontal=True, vertical_alignment="center"):
-        st.caption(f"{len(kept)} of {len(names)} are on.", width="content")
-        st.button("All on", f"{key}:all", on_click=remember, args=[key, names], type="tertiary")
-        st.button("All off", f"{key}:none", on_click=remember, args=[key, []], type="tertiary")
-    return kept
+
+        def leave(left_out: list[str]) -> None:
+            _switch(off.symmetric_difference(left_out), on=off)
+
+        showing(st.multiselect, [f"{label}: leave out", names], [n for n in names if n in off], key, leave, wrap=True)
+        table(pd.DataFrame({"Predictors": [name for name in names if name in on]}))
+        return
+
+    def keep(chosen: list[str]) -> None:
+        _switch(on.symmetric_difference(chosen), on=chosen)
+
+    with st.container(gap=None):
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.caption(f"{label}: {len(on)} of {len(names)} are on.", width="content")
+            st.button("All on", f"{key}:all", on_click=_switch, args=[names, names], type="tertiary")
+            st.button("All off", f"{key}:none", on_click=_switch, args=[names, ()], type="tertiary")
+        look = {"selection_mode": "multi", "format_func": literal, "wrap": True, "label_visibility": "collapsed"}
+        showing(st.pills, [label, names], [name for name in names if name in on], key, keep, **look)
+
+
+def _confirmed(kept: list[str], when: str, key: str) -> bool:
+    """A confirmation holds when a predictor is taken out, and lapses when one is added."""
+    confirmed = set(kept) <= set(recall(key, []))
+    label = f"I confirm that what is switched on ({counted(len(kept), 'predictor')}) is known {when}"
+    showing(st.checkbox, [label], confirmed, f"{key}:box", lambda ticked: remember(key, kept if ticked else []))
+    return confirmed

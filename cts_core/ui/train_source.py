@@ -9,16 +9,17 @@ import numpy as np
 import streamlit as st
 
 from cts_core.data.periods import in_order, periods_of
+from cts_core.errors import InputError
 from cts_core.models.card import Card
 from cts_core.models.model import Model, built_in
 from cts_core.studies.study import Protocol, Source, Study
 from cts_core.ui import stored
-from cts_core.ui.choices import recall, remember, sticky
+from cts_core.ui.choices import kept, recall, remember, sticky
 from cts_core.ui.frame import link
 from cts_core.ui.loading import tables_of
 from cts_core.ui.matching_form import matching_form
 from cts_core.ui.text import literal
-from cts_core.ui.train_choices import Choices, Unfinished
+from cts_core.ui.train_choices import Choices, Keys, Unfinished, with_earlier_answers
 from cts_core.ui.train_predictors import usual_predictors
 from cts_core.workspace import store
 from cts_core.workspace.approaches import SourceKind
@@ -32,7 +33,6 @@ _KINDS = {
     "score": "An existing score",
     "nothing": "No source",
 }
-Keys = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,9 @@ class SourceForm:
     earlier: Source | None
 
     def ask(self, kinds: Sequence[SourceKind]) -> Keys | None:
-        usual = [kind for kind in kinds if kind != "rows" or self.target["where"]]
-        default = self._earlier_kind() if self._earlier_kind() in kinds else (usual or kinds)[0]
-        look = {"format_func": _KINDS.get, "horizontal": True, "label_visibility": "collapsed"}
-        kind = sticky(st.radio, "Source", kinds, default, f"{self.local.key}:source:{kinds}", **look)
+        default = self._earlier_kind() if self._earlier_kind() in kinds else self._likeliest(kinds)
+        look = {"format_func": _KINDS.get, "horizontal": True}
+        kind = sticky(st.radio, "Borrow from", kinds, default, f"{self.local.key}:source:{kinds}", **look)
         return getattr(self, kind.replace("-", "_"))()
 
     def nothing(self) -> None:
@@ -59,24 +58,32 @@ class SourceForm:
             column: [value for value in choices.values(column) if value not in ours]
             for column, ours in self.target["where"].items()
         }
-        where = choices.rows("Source patients", self._before("where") or rest, everyone=None)
+        with st.container(horizontal=True):
+            where = choices.rows("Source patients", self._before("where") or rest, everyone=None)
+            outcomes = self._their_outcomes(choices, where)
         if not self.target["where"]:
             st.caption("Every other stay counts as yours.")
-        return {"where": where, **self._their_outcomes(choices, where)}
+        return {"where": where, **outcomes}
 
     def cohort(self) -> Keys:
-        others = [each for each in store.cohorts() if each.confirmed and each.cohort.stays != self.local.cohort.stays]
-        if not others:
-            link("Cohorts", "Upload the other cohort")
+        if not (others := self._other_cohorts()):
+            link("Cohorts", "Upload the other cohort", add="1")
             raise Unfinished("There is no other cohort yet. Your choices here are kept while you add one.")
         earlier = self._before("cohort")
-        others.sort(key=lambda each: not earlier or each.cohort.stays != earlier.stays)
         by_key, key = {each.key: each for each in others}, f"{self.local.key}:source cohort"
+        default = next((each for each in others if earlier and each.cohort.stays == earlier.stays), others[0]).key
         look = {"format_func": stored.labels(others).get}
-        other = by_key[sticky(st.selectbox, "Source cohort", list(by_key), others[0].key, key, **look)]
-        choices = Choices(other.cohort, tables_of(other.cohort), f"{self.local.key}:{other.key}")
-        where = choices.rows("Source patients", self._before("where") or {}, "All of them")
-        outcomes = self._their_outcomes(choices, where)
+        with st.container(horizontal=True):
+            other = by_key[sticky(st.selectbox, "Source cohort", list(by_key), default, key, **look)]
+            cohort, key = other.cohort, f"{self.local.key}:{other.key}"
+            if earlier and cohort.stays == earlier.stays:
+                cohort = with_earlier_answers(cohort, earlier).with_(match=earlier.match)
+            # Matches belong to this pair of cohorts: stored with the source, they would apply to its other studies.
+            if (confirmed := recall(f"matches:{other.key}")) is not None:
+                cohort = cohort.with_(match=confirmed)
+            choices = Choices(cohort, tables_of(cohort), key)
+            where = choices.rows("Source patients", self._before("where") or {}, "All of them")
+            outcomes = self._their_outcomes(choices, where)
         # Outcomes and the like are no predictors, and so need no match.
         ours = [
             name
@@ -84,11 +91,11 @@ class SourceForm:
             if name not in [*self.target["outcomes"], *self.target["where"]]
         ]
         target = self.local.cohort.with_(variables=ours)
-        matched = matching_form(other.cohort, choices.tables, target, self.local.tables, f"{choices.key}:match")
-        if matched.model_dump() != other.cohort.model_dump():
-            other.update(cohort=matched)
+        matched = matching_form(cohort, choices.tables, target, self.local.tables, f"{key}:match")
+        if matched.match != cohort.match:
+            remember(f"matches:{other.key}", matched.as_written().get("match", {}))
             st.rerun()
-        return {"cohort": other.cohort, "where": where, **outcomes}
+        return {"cohort": cohort, "where": where, **outcomes}
 
     def outcomes(self) -> Keys:
         choices = replace(self.local, key=f"{self.local.key}:source outcomes")
@@ -116,17 +123,17 @@ class SourceForm:
         about = "A .cts file from the Models page, here or at another hospital. Opening it runs no code."
         upload = st.file_uploader("Model file", key=f"{key}:upload", help=about)
         if upload and recall(f"{key}:received") != upload.file_id:
-            remember(key, stored.receive_model(upload.name, upload.getvalue()))
+            remember(key, str(stored.receive_model(upload.name, upload.getvalue())))
             remember(f"{key}:received", upload.file_id)
-        if not (paths := store.models()):
+        if not (paths := [str(path) for path in store.models()]):
             raise Unfinished("Upload a model file.")
-        default = next((path for path in paths if str(path) == self._before("model")), paths[0])
-        names = {
-            path: f"{path.name} ({len(paths) - at})" if len(paths) > 1 else path.name for at, path in enumerate(paths)
-        }
+        default = self._before("model") if self._before("model") in paths else paths[0]
+        names = {path: Path(path).name for path in paths}
+        if len(paths) > 1:  # Uploads may share a name.
+            names = {path: f"{names[path]} ({len(paths) - at})" for at, path in enumerate(paths)}
         path = sticky(st.selectbox, "Model", paths, default, key, format_func=names.get)
         _introduce(_card(path))
-        return {"model": str(path)}
+        return {"model": path}
 
     def score(self) -> Keys:
         numbers = self.local.tables.stays.select_dtypes("number")
@@ -139,6 +146,31 @@ class SourceForm:
         if name is None:
             raise Unfinished("Choose the column that holds the existing score.")
         return {"score": name}
+
+    def _likeliest(self, kinds: Sequence[SourceKind]) -> SourceKind:
+        """The first kind that this cohort suggests. The built-in models are for intensive care, with measurements."""
+        if self.target["where"] and "rows" in kinds and kinds[0] != "outcomes":
+            return "rows"
+        suggested = {
+            "outcomes": kinds[0] == "outcomes",
+            "cohort": "cohort" in kinds and self._has_outcome_elsewhere(),
+            "built-in": bool(self.local.tables.series),
+            "nothing": True,
+        }
+        return next((kind for kind in kinds if suggested.get(kind)), kinds[0])
+
+    def _other_cohorts(self) -> list[store.StoredCohort]:
+        return [each for each in store.cohorts() if each.confirmed and each.cohort.stays != self.local.cohort.stays]
+
+    def _has_outcome_elsewhere(self) -> bool:
+        """Whether the newest other cohort, which would be proposed, holds real patients with these outcomes."""
+        others = self._other_cohorts()
+        if not others or others[0].simulated:
+            return False
+        try:
+            return set(self.target["outcomes"]) <= set(tables_of(others[0].cohort).stays)
+        except InputError:
+            return False
 
     def _their_outcomes(self, choices: Choices, where: dict[str, list]) -> Keys:
         same = [name for name in self.target["outcomes"] if name in choices.tables.stays]
@@ -170,23 +202,24 @@ def early_periods(local: Choices, earlier: Study | None) -> tuple[Keys, Keys]:
     periods = periods_of(local.tables, column, unit)
     if len(names := in_order(periods)) < 2:
         raise Unfinished(f"All stays are from one {unit}. A study of drift needs stays from at least two.")
-    spelt = periods if unit != "quarter" else periods_of(local.tables, column, "month")  # `where` knows no quarters.
-    lent = earlier.source.where.get(column, []) if earlier and earlier.source else []
-    usual = in_order(periods[np.isin(spelt, [str(value) for value in lent])]) or names[: max(len(names) // 4, 1)]
+    written = periods if unit != "quarter" else periods_of(local.tables, column, "month")  # `where` knows no quarters.
+    taken = list(map(str, earlier.source.where.get(column, []))) if earlier and earlier.source else []
+    usual = in_order(periods[np.isin(written, taken)]) or names[: max(len(names) // 4, 1)]
     label = f"The original model learns from {literal(names[0])} up to and including"
     last = sticky(st.selectbox, label, names[:-1], usual[-1], f"{local.key}:last period")
     about = "Update on the periods so far and test on the next, as a hospital would have lived it."
-    replay = st.toggle("Replay period by period", before.replay, f"{local.key}:replay", about, persist_state="session")
+    replay = kept(st.toggle, "Replay period by period", before.replay, f"{local.key}:replay", help=about)
     early = np.isin(periods, names[: names.index(last) + 1])
-    return {"where": {column: in_order(spelt[early])}}, {"kind": "by-period", "period_unit": unit, "replay": replay}
+    return {"where": {column: in_order(written[early])}}, {"kind": "by-period", "period_unit": unit, "replay": replay}
 
 
 @st.cache_data(max_entries=16, show_spinner=False)
-def _card(name: str | Path) -> Card:
+def _card(name: str) -> Card:
     return Model.load(name).card
 
 
 def _introduce(card: Card) -> None:
     when = f" at hour {card.window_hours:g}" if card.window_hours else ""
-    learnt = f", and learnt from {card.stays:,} {'simulated ' * card.simulated}stays" if card.stays else ""
+    stays = "simulated stays" if card.simulated else "stays"
+    learnt = f", and learnt from {card.stays:,} {stays}" if card.stays else ""
     st.caption(literal(f"It predicts {card.outcome}{when}{learnt}. {' '.join(card.limits)}"))

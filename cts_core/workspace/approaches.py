@@ -33,7 +33,7 @@ APPROACHES = {
     "auto": Approach(
         "Recommended",
         "Blends the source with local models, leaning on whichever works best on your patients.",
-        ("rows", "built-in", "cohort", "outcomes", "file", "score", "nothing"),
+        ("rows", "cohort", "built-in", "outcomes", "file", "score", "nothing"),
         ("auto", "as-is", "recalibrated"),
         ("linear", "xgboost"),
     ),

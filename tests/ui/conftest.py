@@ -7,13 +7,15 @@ from cts_core.storage import APP_ROOT
 
 @pytest.fixture
 def open_page():
-    """Run a page as a deep link does: without app.py having run before it."""
+    """Run a page as a deep link does: without app.py having run before it. Opening it again is a reload."""
     st.cache_resource.clear()
     st.cache_data.clear()
 
-    def open_page(file):
+    def open_page(file, **address):
         app = AppTest.from_file(str(APP_ROOT / "app.py"), default_timeout=300)
-        app = (app if file == "app.py" else app.switch_page(f"pages/{file}")).run()
+        app = app if file == "app.py" else app.switch_page(f"pages/{file}")
+        app.query_params = address
+        app.run()
         assert not app.exception
         return app
 

@@ -5,13 +5,16 @@ from contextlib import ExitStack
 
 import pandas as pd
 import pytest
+from playwright.sync_api import expect
 from pypdf import PdfReader
 from sklearn.metrics import roc_auc_score
 
 from cts_core.data.simulated import simulate, write_cohort
 from cts_core.studies.results import Results
-from cts_core.workspace import store
-from tests.browser import CHROMIUM, Visitor, chromium, serving
+from cts_core.studies.runner import run
+from cts_core.studies.study import Study
+from cts_core.workspace import demo, jobs, store
+from tests.browser import CHROMIUM, PATIENCE, Visitor, chromium, serving
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on the PATH")
 SI_UNITS = {
@@ -88,6 +91,7 @@ def test_one_semicolon_file_in_si_units_borrows_a_built_in_model_and_scores_new_
     user = visit(home, "Cohorts", "dark")
     user.add_cohort(tmp_path / "ward.csv")
     user.turn_to("Train")
+    user.tick("A built-in model")
     user.pick("Built-in model", "Death in hospital")
     shorten(user)
     user.start_training()
@@ -138,8 +142,8 @@ def test_two_hospitals_files_give_a_model_that_a_second_workspace_borrows(visit,
     other.start_training()
     other.wait_for_training()
     other.check()
-    (run,) = tmp_path.glob("second workspace/runs/*")
-    assert {"da", "as-is"} <= set(Results(run).estimates("mortality"))
+    (folder,) = tmp_path.glob("second workspace/runs/*")
+    assert {"da", "as-is"} <= set(Results(folder).estimates("mortality"))
 
 
 def test_uploaded_phenotypes_reach_the_heatmap_and_a_pdf_despite_a_reload(visit, home, tmp_path):
@@ -178,6 +182,38 @@ def test_uploaded_phenotypes_reach_the_heatmap_and_a_pdf_despite_a_reload(visit,
     user.type("Title", "Phenotypes in Zürich")
     report = pdf_text(user.download("Download the PDF", tmp_path / "report.pdf"))
     assert "Phenotypes in Zürich" in report and "Echo-state network" in report
+
+
+def test_reload_and_back_keep_the_study_and_what_was_just_typed_reaches_the_pdf(visit, home, tmp_path, monkeypatch):
+    monkeypatch.setattr(jobs, "start", lambda folder: run(Study.load(folder / jobs.STUDY_FILE), folder))
+    cohort = demo.cohort(300).cohort.with_(variables=["age", "sex"])
+    for name, outcome in {"Older": "mortality", "Newer": "aki"}.items():
+        protocol = {"fractions": [1], "repeats": 1}
+        store.start_run(Study(methods=["linear"], cohort=cohort, target={"outcomes": outcome}, protocol=protocol), name)
+
+    def shows(title, study):
+        expect(user.page).to_have_title(f"{title} · CTS", timeout=PATIENCE)
+        expect(user.main.get_by_role("combobox", name="Study")).to_have_value(study, timeout=PATIENCE / 10)
+        user.settle()
+
+    user = visit(home)
+    user.turn_to("Compare")
+    user.pick("Study", "Older")
+    user.page.reload()
+    shows("Compare", "Older")
+    user.follow("Get the report")
+    shows("Report", "Older")
+    user.main.get_by_label("Authors").fill("The ward's team")
+    report = pdf_text(user.download("Download the PDF", tmp_path / "report.pdf"))
+    assert "The ward's team" in report and "mortality" in report
+    user.page.reload()
+    expect(user.main.get_by_label("Authors")).to_have_value("The ward's team", timeout=PATIENCE / 10)
+    for title, study in [("Compare", "Older"), ("Compare", "Newer")]:
+        user.page.go_back()
+        shows(title, study)
+    user.page.go_back()
+    user.sees("Your studies")
+    user.check()
 
 
 def test_eight_years_lead_to_the_drift_finding(visit, home, tmp_path):

@@ -70,7 +70,7 @@ def test_every_tab_and_metric_shows_something(stored, open_page, outcome):
     for label in [tab.label for tab in page.tabs]:
         page.session_state["compare tabs"] = label
         assert not page.run().exception and not page.error
-        assert [tab.label for tab in page.tabs if tab.get("download_button")] == [label]
+        assert [tab.label for tab in page.tabs if tab.get("download_button") or tab.info] == [label]
 
 
 def test_the_slider_shows_the_scores_of_its_fraction(stored, open_page):
@@ -107,6 +107,54 @@ def test_a_study_can_be_renamed_reopened_and_deleted(stored, open_page):
     press(page, "Delete this study")
     press(page, "Delete for good")
     assert not stored.folder.exists() and "There is no study yet" in words(page)
+
+
+@pytest.fixture
+def newer(stored):
+    return store.start_run(
+        stored.study.with_(methods=["linear"], protocol={"fractions": [0.5, 1], "repeats": 1}), "New"
+    )
+
+
+@pytest.mark.parametrize("file", ["3_Compare.py", "4_Drift.py", "5_Relevance.py", "7_Report.py"])
+def test_the_address_chooses_the_study_and_every_link_carries_it(stored, newer, open_page, file):
+    page = open_page(file, run=stored.key)
+    assert find(page.selectbox, "Study").value == stored.key
+    assert all(f"run={stored.key}" in link.proto.query_string for link in page.get("page_link"))
+    choose(page, "selectbox", "Study", newer.key)
+    assert page.query_params == {"run": newer.key}
+    assert all(f"run={newer.key}" in link.proto.query_string for link in page.get("page_link"))
+
+    stored.delete()
+    page = open_page(file, run=stored.key)
+    assert words(page).startswith("**Clinical") and "study at this address has been deleted" in words(page)
+    assert find(page.selectbox, "Study").value is None and not page.button
+
+
+def test_the_share_and_the_authors_belong_to_their_study_and_survive_a_reload(stored, newer, open_page):
+    page = open_page("3_Compare.py", run=stored.key)
+    choose(page, "select_slider", "Share", 0.5)
+    choose(page, "selectbox", "Study", newer.key)
+    assert find(page.select_slider, "Share").value == 1
+    assert find(open_page("3_Compare.py", run=stored.key).select_slider, "Share").value == 0.5
+
+    choose(open_page("7_Report.py", run=stored.key), "text_input", "Authors", "Ward 7")
+    authors = [find(open_page("7_Report.py", run=each.key).text_input, "Authors").value for each in (stored, newer)]
+    assert authors == ["Ward 7", ""]
+
+
+def test_no_sections_is_no_report(stored, open_page):
+    page = open_page("7_Report.py")
+    choose(page, "pills", "Sections", [])
+    assert find(page.button, "Download the PDF").disabled and "at least one" in words(page)
+
+
+def test_a_study_stops_saying_that_it_is_unfinished(stored, open_page):
+    jobs.Status("running").write(stored.folder / "status.json")
+    pages = [open_page("3_Compare.py"), open_page("7_Report.py")]
+    stored.resume()
+    for page in pages:
+        assert "So far" not in words(page.run()) and "not finished" not in words(page)
 
 
 def test_training_can_be_cancelled_from_the_page(home, open_page):

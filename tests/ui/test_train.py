@@ -3,9 +3,11 @@ import pytest
 
 from cts_core.data.cohort import Cohort
 from cts_core.data.simulated import PHENOTYPES, simulate
+from cts_core.errors import InputError
 from cts_core.methods import METHODS
 from cts_core.studies.design import design
-from cts_core.studies.study import presets
+from cts_core.studies.study import Study, presets
+from cts_core.ui.train_amount import parse_shares
 from cts_core.workspace import demo, jobs, store
 from cts_core.workspace.approaches import APPROACHES
 from tests.ui.widgets import choose, find, press, words
@@ -19,7 +21,9 @@ def _no_training(home, monkeypatch):
 @pytest.fixture
 def page(open_page):
     demo.cohort(300)
-    return open_page("2_Train.py")
+    page = open_page("2_Train.py")
+    choose(page, "multiselect", "Your patients: hospital", ["B"])
+    return page
 
 
 def keep(name, table):
@@ -40,13 +44,7 @@ def start(page):
     return store.runs()[0].study
 
 
-def at_hospital_b(page):
-    choose(page, "selectbox", "Your patients", "hospital")
-    choose(page, "multiselect", "Your patients: hospital", ["B"])
-
-
 def test_the_default_is_the_recommended_method_with_fair_baselines(page):
-    at_hospital_b(page)
     assert find(page.button, "Start training").disabled
     study = start(page)
     assert (study.target.outcomes, study.source.where) == (["mortality"], {"hospital": ["A"]})
@@ -59,8 +57,8 @@ def test_the_default_is_the_recommended_method_with_fair_baselines(page):
 def test_every_approach_starts_a_study_that_can_run(page, name, paper):
     approach = APPROACHES[name]
     choose(page, "radio", "Approach", approach.label)
-    if name == "da":
-        at_hospital_b(page)
+    if name != "da":
+        choose(page, "selectbox", "Your patients", "")
     if approach.sources[0] == "outcomes":
         choose(page, "multiselect", "Outcomes to learn from", list(PHENOTYPES[:2]))
     choose(page, "toggle", "Use the paper's own settings", paper)
@@ -85,11 +83,13 @@ def test_it_says_why_a_cohort_cannot_use_an_approach(open_page, name, reason):
 def test_the_confirmed_predictors_are_exactly_what_a_model_sees(open_page):
     keep("ward", one_table())
     page = open_page("2_Train.py")
-    choose(page, "radio", "Source", "nothing")
+    choose(page, "radio", "Borrow from", "nothing")
     assert find(page.pills, "Columns").value == ["age", "weight", "sex", "aki"]
     choose(page, "checkbox", "I confirm", True)
-    choose(page, "pills", "Columns", ["age", "weight", "sex"])
+    choose(page, "pills", "Columns", ["age", "weight", "sex", "icu_days"])
     assert find(page.button, "Start training").disabled
+    choose(page, "pills", "Columns", ["age", "weight", "sex"])
+    assert not find(page.button, "Start training").disabled
 
     choose(page, "multiselect", "Outcomes to predict", ["weight"])
     assert find(page.pills, "Columns").value == ["age", "sex"]
@@ -99,7 +99,7 @@ def test_the_confirmed_predictors_are_exactly_what_a_model_sees(open_page):
 def test_a_giveaway_blocks_the_start_until_it_is_left_out(open_page):
     keep("ward", one_table().assign(flag=lambda table: table["mortality"] * 5))
     page = open_page("2_Train.py")
-    choose(page, "radio", "Source", "nothing")
+    choose(page, "radio", "Borrow from", "nothing")
     choose(page, "checkbox", "I confirm", True)
     assert "flag" in page.error[0].value and find(page.button, "Start training").disabled
     press(page, "Leave it out")
@@ -112,7 +112,7 @@ def test_the_user_names_the_event_of_an_outcome_in_words(open_page):
     page = open_page("2_Train.py")
     assert "which value of mortality is the event" in words(page)
     choose(page, "selectbox", "Which value", "morgue")
-    choose(page, "radio", "Source", "nothing")
+    choose(page, "radio", "Borrow from", "nothing")
     assert start(page).target.event == {"mortality": "morgue"}
 
 
@@ -120,7 +120,7 @@ def test_another_cohort_and_another_outcome_together(open_page):
     other, _ = keep("elsewhere", one_table(1)), keep("ward", one_table())
     page = open_page("2_Train.py")
     choose(page, "radio", "Approach", APPROACHES["itl"].label)
-    choose(page, "radio", "Source", "cohort")
+    choose(page, "radio", "Borrow from", "cohort")
     choose(page, "multiselect", "Their outcomes", ["aki"])
     source = start(page).source
     assert (source.cohort.stays, source.outcomes) == (other.cohort.stays, ["aki"])
@@ -129,20 +129,19 @@ def test_another_cohort_and_another_outcome_together(open_page):
 def test_a_score_column_as_the_source_is_no_predictor(open_page):
     keep("ward", one_table().assign(saps=lambda table: table["age"] // 2))
     page = open_page("2_Train.py")
-    choose(page, "radio", "Source", "score")
+    choose(page, "radio", "Borrow from", "score")
     choose(page, "selectbox", "Column with the score", "saps")
     assert "saps" not in find(page.pills, "Columns").options
     assert start(page).source.score == "saps"
 
 
 def test_a_file_that_is_no_model_is_refused_and_not_kept(page):
-    choose(page, "radio", "Source", "file")
+    choose(page, "radio", "Borrow from", "file")
     choose(page, "file_uploader", "Model file", ("model.cts", b"not a model", "application/zip"))
     assert "model.cts" in words(page) and page.error and not store.models()
 
 
 def test_the_slider_and_settings_reach_the_study(page):
-    at_hospital_b(page)
     choose(page, "select_slider", "Share of your training patients", (0.25, 0.5))
     choose(page, "number_input", "Repeats", 2)
     choose(page, "selectbox", "Change a method's own settings", "linear")
@@ -154,7 +153,6 @@ def test_the_slider_and_settings_reach_the_study(page):
 
 
 def test_the_settings_form_shows_every_method_without_changing_it(page):
-    at_hospital_b(page)
     chosen = list(
         METHODS.keys() & {name for name in METHODS if METHODS[name].label in find(page.multiselect, "Methods").options}
     )
@@ -162,6 +160,89 @@ def test_the_settings_form_shows_every_method_without_changing_it(page):
     for name in filter(lambda name: METHODS[name].model_fields, chosen):
         choose(page, "selectbox", "Change a method's own settings", name)
     assert len(chosen) > 20 and start(page).settings == {}
+
+
+def test_several_hospitals_ask_for_yours_and_propose_the_others(open_page):
+    keep("three", one_table().assign(Centre=["north", "south", "west"] * 100))
+    page = open_page("2_Train.py")
+    assert "Your patients: Centre is" in words(page) and not page.radio
+    choose(page, "multiselect", "Your patients: Centre", ["south"])
+    assert start(page).source.where == {"Centre": ["north", "west"]}
+
+
+def test_a_lone_table_is_not_proposed_an_intensive_care_model(open_page):
+    keep("ward", one_table())
+    assert find(open_page("2_Train.py").radio, "Borrow from").value == "nothing"
+    keep("clinic", one_table(1))
+    assert find(open_page("2_Train.py").radio, "Borrow from").value == "cohort"
+
+
+def test_every_choice_survives_leaving_and_a_reload_and_goes_with_the_cohort(open_page, home):
+    cohort = keep("ward", one_table())
+    page = open_page("2_Train.py")
+    for kind, label, value in [
+        ("number_input", "Repeats", 2),
+        ("number_input", "Folds", 4),
+        ("number_input", "Seed", 9),
+        ("text_input", "Fractions", "2%, 25%, 50%, 100%"),
+        ("select_slider", "Share", (0.02, 0.5)),
+        ("multiselect", "Methods", ["linear"]),
+        ("pills", "Columns", ["age", "sex"]),
+        ("checkbox", "I confirm", True),
+        ("text_input", "Name of the study", "Mine"),
+    ]:
+        choose(page, kind, label, value)
+    page.switch_page("pages/3_Compare.py").run().switch_page("pages/2_Train.py").run()
+    assert find(page.number_input, "Seed").value == 9 and page.query_params == {"cohort": cohort.key}
+
+    press(open_page("2_Train.py"), "Start training")
+    (run,) = store.runs()
+    protocol = run.study.protocol
+    assert (protocol.repeats, protocol.folds, protocol.seed, protocol.fractions) == (2, 4, 9, [0.02, 0.25, 0.5])
+    assert (run.name, run.study.methods) == ("Mine", ["linear"])
+    assert design(run.study).target.inputs.variables == ["age", "sex"]
+
+    page = open_page("2_Train.py")
+    choose(page, "text_input", "Name of the study", "Mine again")
+    press(page, "Start training")
+    assert [each.name for each in store.runs()] == ["Mine again"]
+    cohort.delete()
+    assert not list(home.rglob("choices.json"))
+
+
+@pytest.mark.parametrize("text", ["25%, 50%", "25 50", "0.5; .25", "25 %,50"])
+def test_shares_are_read_as_people_type_them(text):
+    assert parse_shares(text) == [0.25, 0.5]
+
+
+@pytest.mark.parametrize("text", ["half", "0", "150%", "0,25", "nan", "-5%"])
+def test_other_shares_are_refused_by_the_name_of_their_field(text):
+    with pytest.raises(InputError, match="“Fractions”"):
+        parse_shares(text)
+
+
+def test_a_setting_out_of_range_names_its_field(open_page):
+    keep("ward", one_table())
+    page = open_page("2_Train.py")
+    choose(page, "number_input", "Repeats", 0)
+    assert page.error[0].value == "“Repeats” needs a whole number (at least 1, at most 1000)."
+    choose(page, "number_input", "Repeats", 1)
+    assert not page.error
+
+
+def test_a_repeat_keeps_trusted_columns_and_conversions_without_storing_them_in_the_cohorts(open_page):
+    other = keep("elsewhere", one_table(1).assign(weight=lambda table: table["weight"] * 2))
+    ward = keep("ward", one_table())
+    source = {"cohort": other.cohort.with_(match={"weight": {"to": "weight", "scale": 0.5}})}
+    cohort = ward.cohort.with_(trusted=["age"], ignore=["icu_days"])
+    first = store.start_run(Study(methods=["linear"], cohort=cohort, target={"outcomes": "mortality"}, source=source))
+    page = open_page("3_Compare.py", run=first.key)
+    press(page, "Repeat with changes")
+    page = open_page("2_Train.py", cohort=ward.key)
+    choose(page, "number_input", "Seed", 7)
+    again = start(page)
+    assert (again.protocol.seed, again.cohort.trusted, again.source.cohort.match["weight"].scale) == (7, ["age"], 0.5)
+    assert not any(each.cohort.match or each.cohort.trusted for each in store.cohorts())
 
 
 @pytest.mark.parametrize("experiment", [demo.DEMO, *demo.PAPERS], ids=lambda each: each.title)

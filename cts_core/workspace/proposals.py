@@ -1,0 +1,68 @@
+"""What the Train page proposes for a cohort, from its columns' names and positions. The user sees and can change it."""
+
+import re
+
+import pandas as pd
+
+from cts_core.data.cohort import Cohort
+from cts_core.data.names import after_the_fact, is_outcome_like, words
+
+MOST_GROUPS = 250
+_SITE = re.compile(
+    r"(\w+ )?(hospital|hosp|site|cent(er|re)|clinic|facility|institution|region|country|cohort|klinik|zentrum|standort)"
+    r" ?(id|no|nr|number|name|code)?"
+)
+_BODY_SITE = {"tumor", "tumour", "primary", "surgical", "infection", "access", "biopsy", "wound", "injection", "in"}
+_EVENT = re.compile(
+    r"\b(event|status|target|class|disease|recur\w*|relapse|complication|verstorben|y"
+    r"|(day|month|year) ?\d+|\d+ ?(h|d|y|hours?|days?|months?|years?))\b"
+)
+_DEMOGRAPHIC = {"age", "sex", "gender", "male", "female", "race", "ethnicity", "height", "weight", "bmi", "year"}
+
+
+def site_column(stays: pd.DataFrame) -> str | None:
+    """The column that tells several hospitals apart, if one is named so."""
+    for name in stays:
+        parts = words(name)
+        if not _SITE.fullmatch(" ".join(parts)) or _BODY_SITE.intersection(parts) or after_the_fact(name):
+            continue
+        if 1 < stays[name].nunique() <= min(MOST_GROUPS, len(stays) / 10):
+            return name
+    return None
+
+
+def possible_outcomes(cohort: Cohort, stays: pd.DataFrame) -> list[str]:
+    """The columns that can be predicted: the likeliest first, and age, sex and the like last."""
+    two_valued = {name for name in stays if stays[name].nunique() == 2}
+    site = site_column(stays)
+
+    def rank(name: str) -> int:
+        if name in cohort.outcomes:
+            return 0
+        if name in two_valued and is_outcome_like(name):
+            return 1
+        if name == site or _is_demographic(name):
+            return 6
+        if name in two_valued and _EVENT.search(" ".join(words(name))):
+            return 2
+        if after_the_fact(name):
+            return 3
+        return 4 if name in two_valued else 5
+
+    names = [name for name in stays if name in two_valued or stays[name].dtype.kind == "f"]
+    # Among columns whose names say nothing, outcomes tend to stand last in a table.
+    return sorted(names, key=lambda name: (rank(name), -names.index(name) if rank(name) in (2, 4) else 0))
+
+
+def likeliest_outcome(cohort: Cohort, stays: pd.DataFrame) -> str | None:
+    """One that the user has defined, or a yes/no column that is named like an outcome."""
+    for name in possible_outcomes(cohort, stays)[:1]:
+        named = is_outcome_like(name) or _EVENT.search(" ".join(words(name)))
+        if name in cohort.outcomes or (named and stays[name].nunique() == 2 and not _is_demographic(name)):
+            return name
+    return None
+
+
+def _is_demographic(name: str) -> bool:
+    parts = words(name)
+    return bool(_DEMOGRAPHIC.intersection(parts)) and not _EVENT.search(" ".join(parts))
