@@ -9,7 +9,6 @@ import streamlit as st
 
 from cts_core.report import clinical, comparisons, performance
 from cts_core.report.exhibit import Exhibit, percent
-from cts_core.stats.metrics import METRICS
 from cts_core.studies.results import Results
 from cts_core.studies.results.record import remembered
 from cts_core.studies.results.verdict import Verdict
@@ -21,7 +20,6 @@ from cts_core.ui.widgets import show, show_all, tabs
 from cts_core.workspace import store
 
 _SLIDER_STOPS = {0.01, 0.02, 0.05, 0.1, 0.15, 0.25, 0.5, 0.75, 1.0}
-_MAIN_METRICS = ("auroc", "auprc", "observed_expected", "brier", "mae", "rmse", "r2", "bias")
 _TOO_FEW = "The methods shown have too few events, or no fit, at this share. Try a larger one."
 _OVER_PERIODS = "Average over all periods"
 
@@ -73,13 +71,15 @@ def _comparison(results: Results, outcome: str) -> None:
 
 def _choose_view(results: Results, outcome: str) -> _View:
     glossary = "\n\n".join(
-        f"**{literal(method['label'])}**: {literal(first_sentence(method['about']))}"
-        for method in results.manifest["methods"].values()
+        f"**{literal(method.label)}**: {literal(first_sentence(method.about))}"
+        for method in results.manifest.methods.values()
     )
     left, right = st.columns([1, 4])
     with left:
-        metrics = list(results.metrics(outcome))
-        metric = sticky(st.selectbox, "Metric", metrics, metrics[0], "metric", format_func=_metric)
+        metrics = {name: metric.label for name, metric in results.metrics(outcome).items()}
+        metric = sticky(
+            st.selectbox, "Metric", list(metrics), results.metric(outcome), "metric", format_func=metrics.get
+        )
         period = _choose_period(results)
     with right:
         leading, key = remembered(Results.leading)(results, outcome), "methods"
@@ -105,22 +105,39 @@ def _at_one_fraction(view: _View) -> None:
     if fraction not in trained:
         _untrained(results, outcome, fraction)
         return
-    learnt, tested = results.sizes(outcome, fraction, view.period), results.test_size(outcome, view.period)
-    st.markdown(
-        f"**{literal(results.verdict(outcome, fraction, view.period).headline)}** "
-        f"At {percent(fraction)}, each model learnt from some patients ({headcount(learnt.stays, learnt.events)}) "
-        f"and was tested on others ({headcount(tested.stays, tested.events)})."
-    )
+    headline = results.verdict(outcome, fraction, view.period).headline
+    st.markdown(f"**{literal(headline)}** {_who_was_tested(view, fraction)}")
+    alerts = results.kind(outcome).decisions
     contents = {
         "Scores": _scores,
-        **({"ROC and precision-recall": _curves} if results.binary(outcome) else {}),
+        **({"ROC and precision-recall": _curves} if alerts else {}),
         "Calibration": _calibration,
-        **({"Alerts": _alerts} if results.binary(outcome) else {}),
+        **({"Alerts": _alerts} if alerts else {}),
         **({"Subgroups": _subgroups} if results.subgroup_columns else {}),
         **({"All outcomes": _all_outcomes} if len(results.outcomes) > 1 else {}),
         "Details": _details,
     }
     tabs({name: partial(content, view, fraction) for name, content in contents.items()}, "compare tabs")
+
+
+def _who_was_tested(view: _View, fraction: float) -> str:
+    size, tested = (
+        view.results.sizes(view.outcome, fraction, view.period),
+        view.results.test_size(view.outcome, view.period),
+    )
+    learnt, test = headcount(size.stays, size.events), headcount(tested.stays, tested.events)
+    protocol = view.results.study.protocol
+    if protocol.tests_everyone:
+        return (
+            f"All your patients ({test}) were tested in turn, each by a model that had not seen them. "
+            f"At {percent(fraction)}, each model learnt from some of the rest ({learnt})."
+        )
+    if protocol.domain and not view.period:
+        return (
+            f"At {percent(fraction)}, each model learnt from some patients (on average {learnt}) and was tested on "
+            f"others (over all {protocol.domain}s, {test})."
+        )
+    return f"At {percent(fraction)}, each model learnt from some patients ({learnt}) and was tested on others ({test})."
 
 
 def _untrained(results: Results, outcome: str, fraction: float) -> None:
@@ -137,7 +154,7 @@ def _untrained(results: Results, outcome: str, fraction: float) -> None:
 
 
 def _scores(view: _View, fraction: float) -> None:
-    main = [name for name in _MAIN_METRICS if name in view.results.metrics(view.outcome)]
+    main = view.results.kind(view.outcome).headline_metrics
     view.show(performance.scores, fraction=fraction, metrics=tuple(dict.fromkeys([*main, view.metric])))
     view.show(comparisons.differences, fraction=fraction, metric=view.metric)
 
@@ -149,8 +166,7 @@ def _curves(view: _View, fraction: float) -> None:
 
 def _calibration(view: _View, fraction: float) -> None:
     view.show(clinical.calibration, fraction=fraction)
-    metrics = ("observed_expected", "calibration_slope", "brier") if view.results.binary(view.outcome) else ("bias",)
-    view.show(performance.scores, fraction=fraction, metrics=metrics)
+    view.show(performance.scores, fraction=fraction, metrics=view.results.kind(view.outcome).calibration_metrics)
 
 
 def _alerts(view: _View, fraction: float) -> None:
@@ -177,7 +193,7 @@ def _subgroups(view: _View, fraction: float) -> None:
         first = best if best in view.methods else view.methods[0]
         method = sticky(st.selectbox, "Method", view.methods, first, "subgroup method", format_func=view.results.label)
     with right:
-        threshold = _choose_threshold(view) if view.results.binary(view.outcome) else None
+        threshold = _choose_threshold(view) if view.results.kind(view.outcome).decisions else None
     view = replace(view, methods=(method,))
     scores = view.exhibit(clinical.subgroups, column=column, fraction=fraction, threshold=threshold)
     show_all([scores], "No group has enough patients and events for a score. Divide the patients by something else.")
@@ -197,10 +213,6 @@ def _details(view: _View, fraction: float) -> None:
     view.show(comparisons.delong, fraction=fraction)
     show(comparisons.wilcoxon(view.results, view.outcome, fraction, view.metric, view.period))
     manifest = view.results.manifest
-    if remarks := [*manifest["notes"], *(finding["message"] for finding in manifest["findings"])]:
+    if remarks := [*manifest.notes, *(finding["message"] for finding in manifest.findings)]:
         st.subheader("Noted before training", anchor=False)
         bullets(map(for_page, remarks))
-
-
-def _metric(name: str) -> str:
-    return METRICS[name].label

@@ -21,6 +21,7 @@ from cts_core.workspace.store import StoredRun
 FRACTION_HELP = "The share of your training patients whose outcomes a method may learn from. Test patients are apart."
 REPEATED = "repeated study"
 """The choice, kept with a cohort, that holds the key of the study from which Train starts."""
+_PAGE_FOR_DOMAIN: dict[str | None, str] = {"period": "Drift"}
 _SECONDS_BETWEEN_REDRAWS = 2.5
 
 
@@ -63,7 +64,7 @@ def choose_fraction(results: Results, outcome: str | None = None) -> float:
         return fractions[0]
     fraction = fraction_slider(fractions, fractions[-1])
     size = results.sizes(outcome or results.outcomes[0], fraction)
-    each = " a period" if results.periods else ""
+    each = f" a {domain}" if (domain := results.study.protocol.domain) else ""
     st.caption(f"{percent(fraction)} is {headcount(size.stays, size.events)}{each}.")
     return fraction
 
@@ -80,7 +81,7 @@ def start(study: Study, name: str, then: str | None = None) -> None:
 
 def open_run(run: StoredRun, title: str | None = None) -> None:
     """Turn to a page with this study on it: by default, the page that answers its question."""
-    go(title or ("Drift" if run.study.protocol.kind == "by-period" else "Compare"), run=run.key)
+    go(title or _PAGE_FOR_DOMAIN.get(run.study.protocol.domain, "Compare"), run=run.key)
 
 
 def study_file_button(study: Study, name: str) -> None:
@@ -148,7 +149,7 @@ def _stopped(run: StoredRun, status: Status) -> None:
 
 
 def _stamp(folder: Path) -> tuple[int, ...]:
-    """It changes whenever the run has published something."""
+    """The times at which the run's files last changed."""
     paths = [folder / name for name in ("run.json", "fits.parquet", "scores.csv", "relevance.csv", "tables")]
     return tuple(_changed(path) for path in paths)
 

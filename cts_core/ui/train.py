@@ -5,6 +5,7 @@ import os
 import streamlit as st
 
 from cts_core.data.selection import matching
+from cts_core.sources import Source
 from cts_core.studies.study import Study
 from cts_core.ui import stored
 from cts_core.ui.audit_forms import audit_panel
@@ -15,11 +16,12 @@ from cts_core.ui.runs import REPEATED, open_run, study_file_button
 from cts_core.ui.text import bullets, explained, literal
 from cts_core.ui.train_amount import fractions_form, protocol_form, typed_fractions
 from cts_core.ui.train_choices import Choices, Keys, Unfinished, with_earlier_answers
-from cts_core.ui.train_methods import approach_form, approach_taken, methods_form, preset_form, settings_form
+from cts_core.ui.train_methods import approach_form, methods_form, preset_form, settings_form
+from cts_core.ui.train_periods import early_periods
 from cts_core.ui.train_predictors import predictors_form, usual_predictors
-from cts_core.ui.train_source import SourceForm, early_periods
+from cts_core.ui.train_source import SourceForm
 from cts_core.workspace import proposals, store
-from cts_core.workspace.approaches import Approach
+from cts_core.workspace.approaches import Approach, approach_of
 from cts_core.workspace.store import StoredCohort
 
 _SMALL_COHORT = 1000
@@ -57,22 +59,21 @@ def _form(cohorts: list[StoredCohort]) -> None:
     approach = approach_form(local, earlier)
     preset = preset_form(approach, local, earlier)
     periods: Keys = {}
-    source: Keys | None
-    if approach.sources == ("periods",):
+    source: Source | None
+    if approach.domain == "period":
         source, periods = early_periods(local, earlier)
     else:
         source = SourceForm(local, target, earlier.source if earlier else None).ask(approach.sources)
     values = {"cohort": cohort, "target": target, "source": source, "preset": preset}
-    if earlier and earlier.source and earlier.source.model == (source or {}).get("model"):
-        # The earlier study's matches are to its source model, and would be wrong for another.
+    if earlier and earlier.source and source and earlier.source.as_written() == source.as_written():
+        # The earlier study's matches are to its source, and would be wrong for another.
         values["cohort"] = cohort.with_(match=earlier.cohort.match | cohort.match)
         local = Choices(values["cohort"], local.tables, key)
     values |= _training(values, local, approach, periods, earlier)
 
     _step("4. Predictors")
-    borrowed = source or {}
     barred = [*target["outcomes"], *target["where"], *values["protocol"].test_where]
-    barred += [*borrowed.get("outcomes", []), *borrowed.get("where", []), borrowed.get("score")]
+    barred += source.reserved_columns() if source else []
     predictors = earlier.cohort.predictors(local.tables) if earlier else usual_predictors(local)
     if confirmed := predictors_form(local, predictors, barred):
         study, ready = audit_panel(Study.parse(values | {"cohort": confirmed}), f"{key}:audit")
@@ -92,6 +93,8 @@ def _repeated() -> tuple[Study | None, str]:
     with st.container(horizontal=True, vertical_alignment="center", border=True):
         st.markdown(f"This starts from the choices of **{literal(run.name)}**. Change any: its own results are kept.")
         st.button("Start afresh", on_click=forget, args=[REPEATED])
+    if run.study.sources:
+        st.warning("That study has several sources, and this form takes one. To keep them, change its study file.")
     return run.study, f"{REPEATED}:form"
 
 
@@ -115,7 +118,7 @@ def _training(values: Keys, local: Choices, approach: Approach, periods: Keys, e
     key = f"{local.key}:{approach.label}:{preset}"
     (left, right), sizes, more = st.columns([2, 3], gap="medium"), st.container(), st.expander("More settings")
     # Changes to an earlier study apply to it only as long as it keeps its approach and its paper's settings.
-    base = earlier if earlier and earlier.preset == preset and approach is approach_taken(earlier) else None
+    base = earlier if earlier and earlier.preset == preset and approach is approach_of(earlier) else None
     outline = values | {"methods": ["linear"]}
     start = base or Study.parse(outline)
     protocol = start.protocol

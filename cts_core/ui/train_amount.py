@@ -2,14 +2,15 @@
 
 import re
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import streamlit as st
 
 from cts_core.errors import InputError
+from cts_core.protocols import Protocol
 from cts_core.report.exhibit import percent
 from cts_core.studies.design import Design
-from cts_core.studies.study import Protocol
 from cts_core.ui.choices import kept, recall, remember, showing, sticky
 from cts_core.ui.forms import form
 from cts_core.ui.runs import FRACTION_HELP
@@ -17,18 +18,30 @@ from cts_core.ui.text import headcount
 from cts_core.ui.train_choices import Choices, Keys
 
 _FEWEST_STAYS = 20
+
+
+class _Testing(NamedTuple):
+    """One answer to "Test the models"."""
+
+    label: str
+    kind: str
+    """The protocol's."""
+    settings: tuple[str, ...] = ()
+    """The keys that only it needs."""
+    asks_for_rows: bool = False
+
+
 _TESTING = {
-    "holdout": "On patients set aside",
-    "k-fold": "On every patient in turn (cross-validation)",
-    "chosen": "On certain patients",
+    "holdout": _Testing("On patients set aside", "holdout", ("test_fraction",)),
+    "k-fold": _Testing("On every patient in turn (cross-validation)", "k-fold", ("folds",)),
+    "chosen": _Testing("On certain patients", "holdout", asks_for_rows=True),
 }
 
 
-def protocol_form(start: Protocol, local: Choices, periods: Keys, key: str) -> Protocol:
-    """`periods` has the keys that a study of drift has settled already."""
-    division = periods or _division(start, local, key)
-    size = [] if division.get("test_where") else ["folds" if division["kind"] == "k-fold" else "test_fraction"]
-    return start.with_(**division, **form(Protocol, f"{key}:protocol", start.model_dump(), [*size, "repeats", "seed"]))
+def protocol_form(start: Protocol, local: Choices, settled: Keys, key: str) -> Protocol:
+    """`settled` has the keys of a protocol that the approach has chosen already, as a study of drift does."""
+    division, own = (settled, ("test_fraction",)) if settled else _division(start, local, key)
+    return start.with_(**division, **form(Protocol, f"{key}:protocol", start.model_dump(), [*own, "repeats", "seed"]))
 
 
 def typed_fractions(key: str) -> list[float]:
@@ -53,15 +66,14 @@ def fractions_form(plan: Design, keep_all: bool, key: str) -> tuple[list[float],
 
     Unless `keep_all`, the range starts at a fraction that leaves enough stays to learn from.
     """
-    outcome, planned = next(iter(plan.target.outcomes.values())), plan.study.protocol.fractions
-    pools = [outcome.values[split.pool] for split in plan.splits if len(split.test)]
-    stays = np.mean([np.count_nonzero(~np.isnan(pool)) for pool in pools])
-    events = np.mean([np.nansum(pool) for pool in pools]) if outcome.binary else np.nan
+    planned = plan.study.protocol.fractions
+    pools = [plan.target.first_outcome.take(split.train) for split in plan.splits if len(split.test)]
+    stays, events = np.mean([(pool.eligible.sum(), pool.events) for pool in pools], axis=0)
     enough = [each for each in planned if keep_all or each * stays >= _FEWEST_STAYS] or planned[-1:]
     key, usual = f"{key}:fractions:{planned}", (enough[0], enough[-1])
     low, high = showing(
         st.select_slider,
-        ["Share of your training patients", sorted({*planned, *Protocol().fractions}), usual],
+        ["Share of your training patients", sorted({*planned, *Protocol.parse({}).fractions}), usual],
         tuple(recall(key, usual)),
         f"{key}:{usual}",
         lambda ends: remember(key, ends),
@@ -70,17 +82,19 @@ def fractions_form(plan: Design, keep_all: bool, key: str) -> tuple[list[float],
     )
     fractions = sorted({low, high, *(each for each in planned if low <= each <= high)})
     sizes = "; ".join(f"**{percent(each)}** ({headcount(each * stays, each * events)})" for each in fractions)
-    each_period = " in each period" if plan.study.protocol.kind == "by-period" else ""
-    return fractions, f"To show what more patients would buy, every method learns{each_period} from about: {sizes}."
+    within = f" in each {domain}" if (domain := plan.study.protocol.domain) else ""
+    return fractions, f"To show what more patients would buy, every method learns{within} from about: {sizes}."
 
 
-def _division(start: Protocol, local: Choices, key: str) -> Keys:
-    default = "chosen" if start.test_where else "k-fold" if start.kind == "k-fold" else "holdout"
+def _division(start: Protocol, local: Choices, key: str) -> tuple[Keys, tuple[str, ...]]:
+    """The keys that say who is tested, and the names of the settings that are left to ask for."""
+    taken = (start.kind, bool(start.test_where))
+    default = next((name for name, each in _TESTING.items() if (each.kind, each.asks_for_rows) == taken), "holdout")
     about = "Cross-validation tests on everyone, which a small cohort needs, and takes longer."
-    look = {"format_func": _TESTING.get, "horizontal": True, "help": about}
-    kind = sticky(st.radio, "Test the models", list(_TESTING), default, f"{key}:kind", **look)
-    if kind != "chosen":
-        return {"kind": kind, "test_where": {}}
-    with st.container(horizontal=True):
-        tested = replace(local, key=f"{key}:tested").rows("Test patients", start.test_where, everyone=None)
-    return {"kind": "holdout", "test_where": tested}
+    look = {"format_func": lambda name: _TESTING[name].label, "horizontal": True, "help": about}
+    testing = _TESTING[sticky(st.radio, "Test the models", list(_TESTING), default, f"{key}:kind", **look)]
+    tested = {}
+    if testing.asks_for_rows:
+        with st.container(horizontal=True):
+            tested = replace(local, key=f"{key}:tested").rows("Test patients", start.test_where, everyone=None)
+    return {"kind": testing.kind, "test_where": tested}, testing.settings

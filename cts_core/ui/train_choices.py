@@ -7,9 +7,10 @@ from typing import Any
 import streamlit as st
 
 from cts_core.data.cohort import Cohort
-from cts_core.data.outcomes import outcome, spelling
+from cts_core.data.outcomes import spelling
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
+from cts_core.outcomes import read_outcome
 from cts_core.ui.choices import sticky
 from cts_core.ui.text import literal
 from cts_core.workspace import proposals
@@ -43,7 +44,7 @@ def with_earlier_answers(cohort: Cohort, earlier: Cohort) -> Cohort:
 
 @dataclass(frozen=True)
 class Choices:
-    """Widgets over one cohort. They start at what an earlier study chose, and `key` keeps them apart."""
+    """The widgets that choose rows and outcomes of one cohort. `key` is the prefix under which their values are kept."""
 
     cohort: Cohort
     tables: Tables
@@ -100,7 +101,7 @@ class Choices:
         if self.tables.stays[name].nunique() != 2:
             return False
         try:
-            outcome(self.tables, name)
+            read_outcome(self.cohort, self.tables, name)
         except InputError:
             return True
         return False

@@ -15,13 +15,9 @@ from cts_core.ui.train_choices import Choices, Keys, Unfinished
 from cts_core.workspace.approaches import APPROACHES, Approach, approach_of
 
 
-def approach_taken(study: Study) -> Approach:
-    return APPROACHES[approach_of(study.methods, study.protocol.kind == "by-period")]
-
-
 def approach_form(local: Choices, earlier: Study | None) -> Approach:
     offered = {each.label: each for each in APPROACHES.values()}
-    default = (approach_taken(earlier) if earlier else APPROACHES["auto"]).label
+    default = (approach_of(earlier) if earlier else APPROACHES["auto"]).label
     glossary = "\n\n".join(f"**{label}**: {each.about}" for label, each in offered.items())
     look = {"horizontal": True, "help": glossary}
     approach = offered[sticky(st.radio, "Approach", list(offered), default, f"{local.key}:approach", **look)]
@@ -33,7 +29,7 @@ def approach_form(local: Choices, earlier: Study | None) -> Approach:
 
 def preset_form(approach: Approach, local: Choices, earlier: Study | None) -> str | None:
     """The name of the paper's settings, if the user wants them."""
-    before = earlier.preset if earlier and approach is approach_taken(earlier) else None
+    before = earlier.preset if earlier and approach is approach_of(earlier) else None
     if not (preset := before or approach.preset):
         return None
     about = "Repeats the published experiment on your patients. The usual settings are quicker, and safer to decide on."
@@ -43,14 +39,17 @@ def preset_form(approach: Approach, local: Choices, earlier: Study | None) -> st
 
 def methods_form(plan: Design, approach: Approach, base: Study | None, preset: str | None, key: str) -> list[str]:
     def obstacle(name: str) -> str | None:
-        reasons = [plan.obstacle((base or plan.study).method(name), outcome) for outcome in plan.target.outcomes]
+        arms = plan.arms_of(name, (base or plan.study).method(name))
+        reasons = [plan.refusal(arm, outcome) for arm in arms for outcome in plan.target.outcomes]
         return reasons[0] if all(reasons) else None
 
     obstacles, own = {name: obstacle(name) for name in METHODS}, approach.methods[0]
     if obstacles[own]:
         raise Unfinished(f"{approach.label} cannot be used with these choices. {obstacles[own]}")
     usual = [*approach.methods, *approach.baselines]
-    if not all(plan.context(outcome).same_outcome for outcome in plan.target.outcomes) and plan.same_patients:
+    contexts = [plan.context(outcome, source) for outcome in plan.target.outcomes for source in plan.sources]
+    if contexts and all(each.same_patients for each in contexts) and not all(each.same_outcome for each in contexts):
+        # A model of another outcome is no fair stand-in for one of this outcome.
         usual = [name for name in usual if METHODS[name].role not in ("borrowed", "recalibrated")]
     wanted = base.methods if base else [own, *presets()[preset]["methods"]] if preset else usual
     possible = [name for name in dict.fromkeys([*wanted, *METHODS]) if not obstacles[name]]
@@ -62,7 +61,7 @@ def methods_form(plan: Design, approach: Approach, base: Study | None, preset: s
     chosen = sticky(st.multiselect, "Methods", possible, default, key, **look)
     if not chosen:
         raise Unfinished("Choose at least one method.")
-    if plan.study.source and not any(METHODS[name].role == "local" for name in chosen):
+    if plan.sources and not any(METHODS[name].role == "local" for name in chosen):
         st.warning(
             "Without a method that learns from your patients alone, the study cannot say whether transfer helps."
         )

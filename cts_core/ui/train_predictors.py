@@ -20,7 +20,7 @@ _MOST_PILLS = 150
 def usual_predictors(local: Choices) -> list[str]:
     """All but what is named as known only afterwards, what earlier studies predicted, and what the last left out."""
     studies = [run.study for run in store.runs() if run.study.cohort.stays == local.cohort.stays]
-    outcomes = [side.outcomes for study in studies for side in (study.target, study.source) if side]
+    outcomes = [study.outcome_columns() for study in studies]
     past = set().union(*outcomes, *(study.cohort.ignore for study in studies[:1]))
     offered = local.cohort.predictors(local.tables)
     return [name for name in offered if not (name in past or after_the_fact(name) or is_identifier(name))]

@@ -1,20 +1,21 @@
 """The Train page's question of where to borrow from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import streamlit as st
 
-from cts_core.data.periods import in_order, periods_of
 from cts_core.errors import InputError
 from cts_core.models.card import Card
 from cts_core.models.model import Model, built_in
-from cts_core.studies.study import Protocol, Source, Study
+from cts_core.sources import Source
+from cts_core.sources.model import ModelFile
+from cts_core.sources.patients import Patients
+from cts_core.sources.score import ExistingScore
 from cts_core.ui import stored
-from cts_core.ui.choices import kept, recall, remember, sticky
+from cts_core.ui.choices import recall, remember, sticky
 from cts_core.ui.frame import link
 from cts_core.ui.loading import tables_of
 from cts_core.ui.matching_form import matching_form
@@ -24,30 +25,22 @@ from cts_core.ui.train_predictors import usual_predictors
 from cts_core.workspace import store
 from cts_core.workspace.approaches import SourceKind
 
-_KINDS = {
-    "rows": "Other patients in this cohort",
-    "cohort": "Another cohort",
-    "outcomes": "Other outcomes of my patients",
-    "built-in": "A built-in model",
-    "file": "A model file",
-    "score": "An existing score",
-    "nothing": "No source",
-}
-
 
 @dataclass(frozen=True)
 class SourceForm:
-    """Each method but `ask` is one kind of source, and returns the keys of `[source]`."""
+    """Asks for one source. Each kind in `_KINDS` has a method here that returns the keys of `[source]`."""
 
     local: Choices
     target: Keys
     earlier: Source | None
 
-    def ask(self, kinds: Sequence[SourceKind]) -> Keys | None:
-        default = self._earlier_kind() if self._earlier_kind() in kinds else self._likeliest(kinds)
-        look = {"format_func": _KINDS.get, "horizontal": True}
+    def ask(self, kinds: Sequence[SourceKind]) -> Source | None:
+        before = [kind for kind in kinds if self.earlier and _KINDS[kind].describes(self.earlier)]
+        default = before[0] if before else self._likeliest(kinds)
+        look = {"format_func": lambda kind: _KINDS[kind].label, "horizontal": True}
         kind = sticky(st.radio, "Borrow from", kinds, default, f"{self.local.key}:source:{kinds}", **look)
-        return getattr(self, kind.replace("-", "_"))()
+        keys = _KINDS[kind].ask(self)
+        return Source.parse(keys) if keys else None
 
     def nothing(self) -> None:
         st.caption("Only your own patients are learnt from.")
@@ -77,10 +70,11 @@ class SourceForm:
             other = by_key[sticky(st.selectbox, "Source cohort", list(by_key), default, key, **look)]
             cohort, key = other.cohort, f"{self.local.key}:{other.key}"
             if earlier and cohort.stays == earlier.stays:
-                cohort = with_earlier_answers(cohort, earlier).with_(match=earlier.match)
+                cohort = with_earlier_answers(cohort, earlier).with_(match=earlier.match, ignore=earlier.ignore)
             # Matches belong to this pair of cohorts: stored with the source, they would apply to its other studies.
-            if (confirmed := recall(f"matches:{other.key}")) is not None:
-                cohort = cohort.with_(match=confirmed)
+            decided = recall(f"{key}:decided", {})
+            if decided:
+                cohort = cohort.with_(match=decided["match"], ignore=[*other.cohort.ignore, *decided["rejected"]])
             choices = Choices(cohort, tables_of(cohort), key)
             where = choices.rows("Source patients", self._before("where") or {}, "All of them")
             outcomes = self._their_outcomes(choices, where)
@@ -92,8 +86,9 @@ class SourceForm:
         ]
         target = self.local.cohort.with_(variables=ours)
         matched = matching_form(cohort, choices.tables, target, self.local.tables, f"{key}:match")
-        if matched.match != cohort.match:
-            remember(f"matches:{other.key}", matched.as_written().get("match", {}))
+        if (matched.match, set(matched.ignore)) != (cohort.match, set(cohort.ignore)):
+            rejected = [name for name in matched.ignore if name not in other.cohort.ignore]
+            remember(f"{key}:decided", {"match": matched.as_written().get("match", {}), "rejected": rejected})
             st.rerun()
         return {"cohort": cohort, "where": where, **outcomes}
 
@@ -185,32 +180,39 @@ class SourceForm:
     def _before(self, name: str) -> Any:
         return getattr(self.earlier, name, None)
 
-    def _earlier_kind(self) -> str | None:
-        if model := self._before("model"):
-            return "built-in" if model in built_in() else "file"
-        kinds = {"score": "score", "cohort": "cohort", "where": "rows", "outcomes": "outcomes"}
-        return next((kind for name, kind in kinds.items() if self._before(name)), None)
+
+class _Kind(NamedTuple):
+    """One answer to "Borrow from"."""
+
+    label: str
+    ask: Callable[[SourceForm], Keys | None]
+    describes: Callable[[Source], object]
+    """Whether an earlier study's source is of this kind."""
 
 
-def early_periods(local: Choices, earlier: Study | None) -> tuple[Keys, Keys]:
-    """For a study of drift: the keys of `[source]`, and those of `[protocol]`."""
-    column, before = local.tables.find(str(local.cohort.period)), earlier.protocol if earlier else Protocol()
-    unit = "year"
-    if local.tables.stays[column].dtype.kind == "M":
-        units = ["year", "quarter", "month"]
-        unit = sticky(st.radio, "Group dates by", units, before.period_unit, f"{local.key}:unit", horizontal=True)
-    periods = periods_of(local.tables, column, unit)
-    if len(names := in_order(periods)) < 2:
-        raise Unfinished(f"All stays are from one {unit}. A study of drift needs stays from at least two.")
-    written = periods if unit != "quarter" else periods_of(local.tables, column, "month")  # `where` knows no quarters.
-    taken = list(map(str, earlier.source.where.get(column, []))) if earlier and earlier.source else []
-    usual = in_order(periods[np.isin(written, taken)]) or names[: max(len(names) // 4, 1)]
-    label = f"The original model learns from {literal(names[0])} up to and including"
-    last = sticky(st.selectbox, label, names[:-1], usual[-1], f"{local.key}:last period")
-    about = "Update on the periods so far and test on the next, as a hospital would have lived it."
-    replay = kept(st.toggle, "Replay period by period", before.replay, f"{local.key}:replay", help=about)
-    early = np.isin(periods, names[: names.index(last) + 1])
-    return {"where": {column: in_order(written[early])}}, {"kind": "by-period", "period_unit": unit, "replay": replay}
+_KINDS = {
+    "rows": _Kind(
+        "Other patients in this cohort",
+        SourceForm.rows,
+        lambda source: isinstance(source, Patients) and source.where and not source.cohort,
+    ),
+    "cohort": _Kind("Another cohort", SourceForm.cohort, lambda source: source.cohorts()),
+    "outcomes": _Kind(
+        "Other outcomes of my patients",
+        SourceForm.outcomes,
+        lambda source: isinstance(source, Patients) and not (source.where or source.cohort),
+    ),
+    "built-in": _Kind(
+        "A built-in model",
+        SourceForm.built_in,
+        lambda source: isinstance(source, ModelFile) and source.model in built_in(),
+    ),
+    "file": _Kind(
+        "A model file", SourceForm.file, lambda source: isinstance(source, ModelFile) and source.model not in built_in()
+    ),
+    "score": _Kind("An existing score", SourceForm.score, lambda source: isinstance(source, ExistingScore)),
+    "nothing": _Kind("No source", SourceForm.nothing, lambda source: False),
+}
 
 
 @st.cache_data(max_entries=16, show_spinner=False)

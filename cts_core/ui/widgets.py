@@ -12,8 +12,7 @@ import streamlit as st
 
 from cts_core.data.export import to_csv
 from cts_core.report.exhibit import Exhibit
-from cts_core.ui import address, choices
-from cts_core.ui.choices import recall, sticky  # noqa: F401
+from cts_core.ui import choices
 from cts_core.ui.text import explained, literal
 
 # Plotly's tool bar is left out: it has links to outside sites.
@@ -100,10 +99,3 @@ def tabs(contents: Mapping[str, Callable[[], object]], key: str) -> None:
         if tab.open:
             with tab, explained():
                 content()
-
-
-def remember(key: str, value: str) -> None:
-    if key == "cohort":  # Until the Cohorts page uses the address itself.
-        address.put(cohort=value)
-    else:
-        choices.remember(key, value)

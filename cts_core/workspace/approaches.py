@@ -1,13 +1,15 @@
 """The ways of borrowing that the Train page offers, each with its fair baselines."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
 from cts_core.methods import METHODS
 from cts_core.methods.base import Context
+from cts_core.outcomes.binary import Binary
+from cts_core.sources.patients import Patients
+from cts_core.studies.study import Study
 
-SourceKind = Literal["rows", "cohort", "outcomes", "built-in", "file", "score", "periods", "nothing"]
+SourceKind = Literal["rows", "cohort", "outcomes", "built-in", "file", "score", "nothing"]
 
 
 @dataclass(frozen=True)
@@ -20,13 +22,15 @@ class Approach:
     """Its own method first."""
     baselines: tuple[str, ...]
     preset: str | None = None
+    domain: str | None = None
+    """What its protocol divides the results by."""
 
     def obstacle(self, series: bool, periods: bool) -> str | None:
         """Why a cohort cannot use it whatever the source, if it cannot."""
-        if self.sources == ("periods",) and not periods:
+        if self.domain == "period" and not periods:
             return "It needs a column with the year or date, named on the Cohorts page."
-        best = Context(True, series, source="patients", source_binary=(True,), same_outcome=True)
-        return METHODS[self.methods[0]]().obstacle(best)  # type: ignore[abstract]
+        best = Context(Binary, series, Patients.offers, (True,), same_outcome=True)
+        return METHODS[self.methods[0]]().refusal(best)  # type: ignore[abstract]
 
 
 APPROACHES = {
@@ -80,16 +84,16 @@ APPROACHES = {
     "drift": Approach(
         "Drift over years",
         "A model of the early years is carried through the later ones, with and without repair.",
-        ("periods",),
+        (),
         ("transfer-gbm", "transported-gbm", "adapted-gbm", "recalibrated"),
         ("refitted-gbm",),
         "transfer-gbm",
+        "period",
     ),
 }
 
 
-def approach_of(methods: Collection[str], by_period: bool) -> str:
+def approach_of(study: Study) -> Approach:
     """The approach that an earlier study took."""
-    if by_period:
-        return "drift"
-    return next((key for key, each in APPROACHES.items() if key != "drift" and each.methods[0] in methods), "auto")
+    possible = [each for each in APPROACHES.values() if each.domain == study.protocol.domain] or [APPROACHES["auto"]]
+    return next((each for each in possible if each.methods[0] in study.methods), possible[0])

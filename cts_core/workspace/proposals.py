@@ -49,7 +49,7 @@ def possible_outcomes(cohort: Cohort, stays: pd.DataFrame) -> list[str]:
             return 3
         return 4 if name in two_valued else 5
 
-    names = [name for name in stays if name in two_valued or stays[name].dtype.kind == "f"]
+    names = [name for name in stays if name in two_valued or name in cohort.outcomes or stays[name].dtype.kind == "f"]
     # Among columns whose names say nothing, outcomes tend to stand last in a table.
     return sorted(names, key=lambda name: (rank(name), -names.index(name) if rank(name) in (2, 4) else 0))
 

@@ -59,7 +59,7 @@ def test_every_approach_starts_a_study_that_can_run(page, name, paper):
     choose(page, "radio", "Approach", approach.label)
     if name != "da":
         choose(page, "selectbox", "Your patients", "")
-    if approach.sources[0] == "outcomes":
+    if approach.sources[:1] == ("outcomes",):
         choose(page, "multiselect", "Outcomes to learn from", list(PHENOTYPES[:2]))
     choose(page, "toggle", "Use the paper's own settings", paper)
     study = start(page)
@@ -261,8 +261,6 @@ def test_an_experiment_is_one_click_and_can_be_repeated_with_changes(open_page, 
     assert again.model_dump(include={"methods", "protocol", "settings", "preset", "target"}) == expected.model_dump(
         include={"methods", "protocol", "settings", "preset", "target"}
     )
-    for ours, theirs in zip(
-        *[(plan.target, plan.source or plan.target) for plan in map(design, (again, expected))], strict=True
-    ):
+    for ours, theirs in zip(design(again).datasets, design(expected).datasets, strict=True):
         pd.testing.assert_frame_equal(ours.inputs.stays, theirs.inputs.stays)
         assert ours.inputs.series == theirs.inputs.series and list(ours.outcomes) == list(theirs.outcomes)
