@@ -154,7 +154,8 @@ def _untrained(results: Results, outcome: str, fraction: float) -> None:
 
 
 def _scores(view: _View, fraction: float) -> None:
-    main = view.results.kind(view.outcome).headline_metrics
+    kind = view.results.kind(view.outcome)
+    main = [*kind.headline_metrics, kind.calibration_metrics[0]]
     view.show(performance.scores, fraction=fraction, metrics=tuple(dict.fromkeys([*main, view.metric])))
     view.show(comparisons.differences, fraction=fraction, metric=view.metric)
 

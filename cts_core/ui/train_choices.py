@@ -44,7 +44,7 @@ def with_earlier_answers(cohort: Cohort, earlier: Cohort) -> Cohort:
 
 @dataclass(frozen=True)
 class Choices:
-    """The widgets that choose rows and outcomes of one cohort. `key` is the prefix under which their values are kept."""
+    """The widgets that choose rows and outcomes of one cohort. Their values are kept under the prefix `key`."""
 
     cohort: Cohort
     tables: Tables
