@@ -8,6 +8,8 @@ from contextlib import suppress
 import pandas as pd
 import psutil
 
+from cts_core.studies.folder import RunFolder
+
 PATIENCE = 300
 """Seconds after which something is taken to hang."""
 
@@ -48,6 +50,14 @@ def contents(folder, but=".*"):
     """The bytes of every visible file under the folder."""
     paths = (path for path in folder.rglob("[!.]*") if path.is_file() and not path.match(but))
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
+def drop_inventory(folder):
+    """Make a run's folder like one of format 1, which had no inventory and fewer files."""
+    written = RunFolder(folder).files()
+    (folder / "run-files.json").unlink()
+    for name in written - RunFolder(folder).files():
+        (folder / name).unlink()
 
 
 def assert_same(results, expected):

@@ -13,6 +13,7 @@ import joblib
 
 from cts_core import __version__
 from cts_core.data.cohort import Cohort
+from cts_core.data.files import FILE_KEYS
 from cts_core.execution.memory import setting
 from cts_core.parts import digest
 from cts_core.storage import home, remove, replacing
@@ -114,7 +115,7 @@ def _checksum(path: Path, end: int | None = None) -> bytes:
 
 
 def _files(origin: Cohort | Path) -> list[Path]:
-    return [origin] if isinstance(origin, Path) else [path for path in (origin.stays, origin.events) if path]
+    return [origin] if isinstance(origin, Path) else [path for key in FILE_KEYS if (path := getattr(origin, key))]
 
 
 def _tag(path: Path) -> str:

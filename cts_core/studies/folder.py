@@ -9,24 +9,27 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
 
 from cts_core.errors import InputError
 from cts_core.parts import digest
 from cts_core.storage import patiently, remove, replacing
-from cts_core.studies.status import Status
+from cts_core.studies.manifest import FILE as MANIFEST
+from cts_core.studies.status import Status, damaged
 
-STATUS, MANIFEST, INVENTORY = "status.json", "run.json", "run-files.json"
+T = TypeVar("T")
+STATUS, INVENTORY = "status.json", "run-files.json"
 _CANCEL, _FITS, _RELEVANCE = "cancel", "fits.parquet", "relevance.csv"
 _RESULTS = {MANIFEST, _FITS, _RELEVANCE, "scores.csv", "predictions.parquet", "tested.parquet", "subgroups.parquet"}
-_FORMAT_1_TABLES = ["flow", "characteristics", "periods", "shift"]
-_FORMAT_1_TABLES += ["relevance_models", "relevance_states", "relevance_variables"]
+_FORMAT_1_RESULTS = {*_RESULTS, "tables/flow.parquet", "tables/characteristics.parquet"}
+_FORMAT_1_EXTRA_TABLES = ["periods", "shift", "relevance_models", "relevance_states", "relevance_variables"]
 
 
 class RunFolder:
@@ -56,6 +59,21 @@ class RunFolder:
     def identity(self) -> dict[str, Any]:
         """What `commit` was told about the study. Empty for a run of format 1."""
         return _read_json(self.path / INVENTORY).get("identity") or {}
+
+    def read(self, name: str, reader: Callable[[Path], T]) -> T | None:
+        """What `reader` makes of a file, or None if the run has not written it. Damage raises `InputError`."""
+        self.settle()
+        path = self.path / name
+        try:
+            return patiently(partial(reader, path))
+        except FileNotFoundError:
+            if not (name in self.files() and self.finished()):
+                return None
+        except PermissionError:
+            raise InputError(f"{path} cannot be read: another program has it open, or it is not yours.") from None
+        except (OSError, ValueError, LookupError):
+            pass
+        raise damaged(path)
 
     def manifest(self) -> dict[str, Any]:
         """The content of run.json, unchecked. Empty if it cannot be read."""
@@ -189,19 +207,21 @@ class RunFolder:
     def _format_1_files(self) -> set[str]:
         """Format 1 kept no inventory, so its files are known by their names."""
         manifest, status = self.manifest(), _read_json(self.path / STATUS)
-        if "data_digest" not in manifest:
+        if not manifest.get("data_digest"):
             if "seconds_left" not in status:
                 return set()
             if not status.get("total"):  # It stopped before its first result.
                 return {STATUS}
-        outcomes, methods = manifest.get("outcomes", []), manifest.get("methods", [])
-        names = {
-            *_RESULTS,
-            *(f"tables/{name}.parquet" for name in _FORMAT_1_TABLES),
-            *(model_path(Path(), outcome, method).as_posix() for outcome in outcomes for method in methods),
+        outcomes, methods = (manifest.get(key) for key in ("outcomes", "methods"))
+        models = product(outcomes, methods) if isinstance(outcomes, dict) and isinstance(methods, dict) else ()
+        possible = {
+            *_FORMAT_1_RESULTS,
+            *(f"tables/{name}.parquet" for name in _FORMAT_1_EXTRA_TABLES),
+            *(model_path(Path(), outcome, method).as_posix() for outcome, method in models),
             *(f"resamples/{path.name}" for path in self.path.glob(f"resamples/{'[0-9a-f]' * 32}.safetensors")),
         }
-        return {STATUS, *(name for name in names if (self.path / name).is_file())}
+        certain = _FORMAT_1_RESULTS if status.get("state") == "finished" else set()
+        return {STATUS, *certain, *(name for name in possible if (self.path / name).is_file())}
 
 
 def model_path(folder: Path, outcome: str, method: str) -> Path:

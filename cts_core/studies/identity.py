@@ -10,7 +10,8 @@ from cts_core.data.reading.sources import files_in
 from cts_core.errors import InputError
 from cts_core.parts import digest
 from cts_core.studies.design import Design
-from cts_core.studies.folder import MANIFEST, RunFolder
+from cts_core.studies.folder import RunFolder
+from cts_core.studies.manifest import FILE as MANIFEST
 from cts_core.studies.study import Study
 from cts_core.wording import first_few
 
@@ -32,15 +33,15 @@ class Identity:
 
     @classmethod
     def of(cls, design: Design) -> Self:
-        return cls(design.study, _contents(design.study), _data_digest(design))
+        return cls(design.study, _contents(design.study), design.data_digest)
 
     @classmethod
     def stored_in(cls, folder: RunFolder) -> Self | None:
         """None if it cannot be read. Format 1 stored no digests of files."""
         manifest = folder.manifest()
         stored = folder.identity() or {"study": manifest.get("study"), "files": {}, "data": manifest.get("data_digest")}
-        with suppress(InputError, KeyError):
-            return cls(Study.parse(stored["study"]), stored["files"], stored["data"])
+        with suppress(ValueError, KeyError):
+            return cls(Study.recorded(stored["study"]), stored["files"], stored["data"])
         return None
 
     def as_written(self) -> dict[str, Any]:
@@ -147,8 +148,3 @@ def _touched_since(path: Path, folder: RunFolder) -> bool:
     except OSError:
         return True
     return any(max(stat.st_mtime, stat.st_ctime) > written for stat in stats)
-
-
-def _data_digest(design: Design) -> str:
-    sides = [side for side in (design.target, design.source) if side]
-    return digest([(side.key, side.outcomes) for side in sides])

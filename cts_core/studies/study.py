@@ -19,6 +19,10 @@ from cts_core.sources import Source
 from cts_core.sources.patients import relocated_cohort
 from cts_core.storage import ASSETS
 
+_BACKSLASHES = (
+    " Between double quotes a backslash has a special meaning. "
+    r"""Write a Windows path in single quotes, as 'C:\data\stays.csv', or with slashes, as "C:/data/stays.csv"."""
+)
 _RECORDED = "recorded"
 
 
@@ -136,11 +140,19 @@ class Study(Settings):
     def load(cls, path: str | Path) -> Self:
         """Read a study file. Its paths are relative to the file."""
         path = Path(path)
+        text = ""
         try:
-            values = tomllib.loads(path.read_text("utf-8-sig"))
+            values = tomllib.loads(text := path.read_text("utf-8-sig"))
         except (OSError, ValueError) as error:
-            raise InputError(f"The study file {path} cannot be read as UTF-8 TOML: {error}.") from None
-        return cls.parse(values, str(path)).relocated(lambda file: os.path.abspath(path.parent / file))  # noqa: PTH100
+            advice = _BACKSLASHES if re.search(r'"[^"\n]*\\', text) else ""
+            raise InputError(f"The study file {path} cannot be read as UTF-8 TOML: {error}.{advice}") from None
+
+        def beside(file: Path) -> str:
+            if re.search(r"[\b\t\n\f\r]", str(file)):  # As from "C:\new\table.csv".
+                raise InputError(f"In {path}, a path has become {str(file)!r}.{_BACKSLASHES}")
+            return os.path.abspath(path.parent / file)  # noqa: PTH100
+
+        return cls.parse(values, str(path)).relocated(beside)
 
     def relocated(self, move: Any) -> Self:
         """A copy in which `move` has been applied to the path of every file."""

@@ -68,7 +68,7 @@ def new_folder(kind: str) -> Path:
 
 def portable(path: Path, folder: Path) -> str:
     """Relative inside the workspace, so that the workspace can be moved or restored elsewhere."""
-    return os.path.relpath(path, folder) if path.is_relative_to(home()) else str(path.absolute())
+    return Path(os.path.relpath(path, folder)).as_posix() if path.is_relative_to(home()) else str(path.absolute())
 
 
 def delete(folder: Path) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from cts_core.data.cohort import Cohort
+from cts_core.data.files import FILE_KEYS
 from cts_core.execution import cache
 from cts_core.storage import home, remove, replacing
 from cts_core.studies.folder import RunFolder
@@ -20,7 +21,6 @@ from cts_core.workspace import entries, jobs
 from cts_core.workspace.entries import Stored
 
 DEMO_NAME = "Simulated, {} stays"
-_FILE_KEYS = ("stays", "events")
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class StoredCohort(Stored):
 
     def _save(self) -> None:
         values = self.cohort.as_written()
-        values |= {key: entries.portable(Path(values[key]), self.folder) for key in _FILE_KEYS if key in values}
+        values |= {key: entries.portable(Path(values[key]), self.folder) for key in FILE_KEYS if key in values}
         self._write(cohort=values, simulated=self.simulated, confirmed=self.confirmed)
 
     def _copy_to(self, folder: Path) -> Cohort:
@@ -238,7 +238,7 @@ def runs() -> list[StoredRun]:
 def find_cohort(key: str) -> StoredCohort:
     entry = entries.read("cohorts", key)
     values = entry["cohort"]
-    values |= {key: os.path.normpath(entry["folder"] / values[key]) for key in _FILE_KEYS if key in values}
+    values |= {key: os.path.normpath(entry["folder"] / values[key]) for key in FILE_KEYS if key in values}
     entry["cohort"] = Cohort.parse(values, f"the stored cohort '{entry['name']}'")
     return StoredCohort(**entry)
 
@@ -266,12 +266,12 @@ def _outdated(run: StoredRun) -> bool:
 
 
 def _files(cohort: Cohort) -> list[Path]:
-    return [path for key in _FILE_KEYS if (path := getattr(cohort, key))]
+    return [path for key in FILE_KEYS if (path := getattr(cohort, key))]
 
 
 def _moved(cohort: Cohort, old: Path, new: Path) -> Cohort:
     """The cohort with its files in the folder `old` taken from `new` instead."""
-    paths = {key: getattr(cohort, key) for key in _FILE_KEYS}
+    paths = {key: getattr(cohort, key) for key in FILE_KEYS}
     return cohort.with_(**{key: new / path.name for key, path in paths.items() if path and path.parent == old})
 
 

@@ -14,7 +14,7 @@ from cts_core.execution import cache
 from cts_core.studies.folder import RunFolder
 from cts_core.studies.output import Output
 from cts_core.workspace import jobs
-from tests.watching import contents
+from tests.watching import contents, drop_inventory
 
 
 @pytest.fixture(scope="module")
@@ -122,7 +122,7 @@ def test_a_first_run_shows_its_results_while_it_trains(larger, tmp_path, monkeyp
 @pytest.mark.parametrize("inventory", [True, False], ids=["format 2", "format 1"])
 def test_replacing_a_study_removes_its_files_and_no_others(inventory, small, out):
     if not inventory:
-        (out / "run-files.json").unlink()
+        drop_inventory(out)
     mine = ["models/mortality/my copy.cts", "tables/mine.parquet", "resamples/mine.safetensors", "notes.txt"]
     for name in mine:
         (out / name).write_text("mine")

@@ -1,7 +1,9 @@
 """A run's folder: its files, and the scored points in them."""
 
+import io
 import json
 from collections.abc import Callable
+from dataclasses import asdict
 from functools import cached_property, wraps
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast
@@ -16,8 +18,10 @@ from cts_core.outcomes import OUTCOMES, Outcome
 from cts_core.stats.estimates import Estimate
 from cts_core.stats.metrics import Metric
 from cts_core.stats.subgroups import divides, groups
+from cts_core.studies.folder import STATUS, RunFolder
 from cts_core.studies.manifest import FILE, Manifest, Role
 from cts_core.studies.points import FITS, KEYS, PREDICTIONS, SCORES, SIZES, TESTED, Point, Points
+from cts_core.studies.status import Status, damaged
 from cts_core.studies.study import Study
 
 Group = tuple[str, str]
@@ -57,7 +61,11 @@ class Record:
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
+        self._files = RunFolder(self.folder)
+        self._files.settle()
         self.manifest = Manifest.read(self.folder)
+        if self._files.identity().get("data", self.manifest.data_digest) != self.manifest.data_digest:
+            raise self._mismatch()
         self.outcomes, self.methods = list(self.manifest.outcomes), list(self.manifest.methods)
         self.preset: str | None = self.manifest.study.get("preset")
         self.simulated = self.manifest.simulated
@@ -72,8 +80,11 @@ class Record:
 
     @property
     def status(self) -> dict[str, Any]:
-        """state, step, done, total, seconds_left, message: as they are now."""
-        return json.loads((self.folder / "status.json").read_text("utf-8"))
+        """state, step, done, total, seconds_left, message: as they are now.
+
+        Finished results stay finished while a run that will replace them is under way.
+        """
+        return asdict(Status.read(self.folder / STATUS))
 
     @cached_property
     def scores(self) -> pd.DataFrame:
@@ -90,7 +101,11 @@ class Record:
 
     @cached_property
     def fits(self) -> pd.DataFrame:
-        return self._parquet("fits")
+        fits = self._parquet("fits")
+        known = fits["method"].isin(self.methods)  # The run may have been extended since it was opened.
+        if len(fits) and not (known.any() and fits["outcome"].isin(self.outcomes).all()):
+            raise self._mismatch()
+        return fits if known.all() else fits[known].reset_index(drop=True)
 
     @cached_property
     def tested(self) -> pd.DataFrame:
@@ -233,7 +248,11 @@ class Record:
             filters=[("outcome", "==", outcome)] if len(self.outcomes) > 1 else None,
             read_dictionary=self._points.keys[:3],
         )
-        return dict(self._points.held_out(predictions, self.fits))
+        points, fits = self._points, self.fits
+        try:
+            return dict(points.held_out(predictions, fits))
+        except (KeyError, ValueError):
+            raise self._mismatch() from None
 
     @remembered
     def held_out(
@@ -310,25 +329,35 @@ class Record:
         return np.asarray(self._grouped(column) == level)
 
     def _parquet(self, name: str, **options: Any) -> pd.DataFrame:
-        path = self.folder / f"{name}.parquet"
-        if not path.exists():
-            return pd.DataFrame(columns=_COLUMNS.get(name))
-        table = pd.read_parquet(path, **options)
-        return table if options else _with_site(table, _COLUMNS.get(name, []))
+        columns = options.get("columns", _COLUMNS.get(name, []))
+        return self._table(f"{name}.parquet", columns, lambda path: pd.read_parquet(path, **options))
 
     def _csv(self, name: str, columns: list[str], text: list[str]) -> pd.DataFrame:
-        path = self.folder / f"{name}.csv"
-        if not path.exists():
-            return pd.DataFrame(columns=columns)
-        blanks = {column: [""] for column in columns if column not in text}
-        table = pd.read_csv(path, dtype=dict.fromkeys(text, str), keep_default_na=False, na_values=blanks)
-        table = _with_site(table, columns)
+        def read(path: Path) -> pd.DataFrame:
+            if not (content := path.read_bytes()).endswith(b"\n"):
+                raise ValueError("Cut short.")
+            blanks = {column: [""] for column in columns if column not in text}
+            kinds = dict.fromkeys(text, str)
+            return pd.read_csv(io.BytesIO(content), dtype=kinds, keep_default_na=False, na_values=blanks)
+
+        table = self._table(f"{name}.csv", columns, read)
         # The apostrophe that stops a spreadsheet from running a name is no part of the name.
         return table.assign(
             **{column: table[column].str.replace(r"^'(\s*[=+@-])", r"\1", regex=True) for column in text}
         )
 
+    def _table(self, name: str, columns: list[str], read: Callable[[Path], pd.DataFrame]) -> pd.DataFrame:
+        """Empty if the run has not written it."""
+        if (table := self._files.read(name, read)) is None:
+            return pd.DataFrame(columns=columns)
+        if "site" in columns and "site" not in table:  # Format 1 had no sites.
+            table = table.assign(site="")
+        if not set(columns) <= set(table):
+            raise damaged(self.folder / name)
+        return table
 
-def _with_site(table: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
-    """Format 1 had no sites."""
-    return table.assign(site="") if "site" in columns and "site" not in table else table
+    def _mismatch(self) -> InputError:
+        return InputError(
+            f"{self.folder / FILE} and the tables beside it are not from the same run. "
+            "If the results have just been replaced, open them again; otherwise run the study again."
+        )
