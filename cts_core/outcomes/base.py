@@ -31,6 +31,12 @@ class Words(NamedTuple):
     """The main metric within a sentence."""
     scarce: str
     """What a test can have too few of."""
+    negligible: str = "0.02 in"
+    """What `Outcome.negligible` gives, before the main metric's name: such as "2% of the"."""
+    scoring: str = ""
+    """What the report's methods should say about how it is predicted and scored."""
+    calibration: str = ""
+    """What to bear in mind when reading its calibration curve."""
 
 
 class Scaling(NamedTuple):

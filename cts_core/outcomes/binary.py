@@ -21,7 +21,15 @@ class Binary(Outcome):
 
     kind = "binary"
     binary = True
-    words = Words("an event", "risk", "event rate", "AUROC", "events")
+    words = Words(
+        "an event",
+        "risk",
+        "event rate",
+        "AUROC",
+        "events",
+        scoring="Models give a risk between 0 and 1. Balanced accuracy counts a risk as an alert when it reaches the "
+        "event rate of the fit's own training patients.",
+    )
     metrics = BINARY
     headline_metrics = ("auroc", "auprc", "balanced_accuracy")
     calibration_metrics = ("observed_expected", "calibration_slope", "brier")

@@ -22,7 +22,15 @@ class Continuous(Outcome):
 
     kind = "continuous"
     binary = False
-    words = Words("an amount", "value", "mean", "mean absolute error", "patients")
+    words = Words(
+        "an amount",
+        "value",
+        "mean",
+        "mean absolute error",
+        "patients",
+        negligible="2% of the",
+        calibration="A method trained on absolute error aims at the median, which lies below a skewed outcome's mean.",
+    )
     metrics = CONTINUOUS
     headline_metrics = ("mae", "rmse", "r2")
     calibration_metrics = ("bias",)

@@ -102,6 +102,12 @@ class Protocol(Settings):
     def describe(self, rows: Callable[[Where], str]) -> str:
         """How patients were divided, as a sentence. `rows` words a choice of rows as "whose ward is A"."""
 
+    def describe_training(self) -> str:
+        """Whom the models of one period or site learn from, to follow "50% of"."""
+        if self.replay:
+            return "the patients of the periods so far, and are tested on the next"
+        return f"the {self.domain}'s own training patients" if self.domain else "the training patients"
+
     def repeats_at(self, fraction: float) -> int:
         return self.repeats
 

@@ -6,16 +6,22 @@ import pandas as pd
 
 from cts_core.report import style
 from cts_core.report.exhibit import NOT_ESTIMABLE, Exhibit, estimated, percent
-from cts_core.report.performance import by_method, setting, side_by_side
+from cts_core.report.performance import by_method, events_column, side_by_side, which_fits
 from cts_core.report.public import disclosure_of
 from cts_core.stats.curves import DECISIONS
 from cts_core.studies.results import Methods, Results
 from cts_core.studies.results.record import Group
 
-FLATTERED = (
+STRATIFIED_DRAWS = (
     "Every training draw has the event rate of the whole training pool, which flatters calibration at small shares: "
     "a hospital's own few patients could have quite another rate."
 )
+ALERT_METRICS = ["sensitivity", "ppv", "alerts"]
+
+
+def main_metrics(results: Results, outcome: str) -> list[str]:
+    """The outcome's main metric, and the one that says whether predictions are too high or too low on average."""
+    return [results.metric(outcome), results.kind(outcome).calibration_metrics[0]]
 
 
 def calibration(
@@ -26,29 +32,30 @@ def calibration(
     period: str | None = None,
     group: Group | None = None,
 ) -> Exhibit:
-    binary = results.binary(outcome)
-    x, y = ("Predicted risk", "Observed event rate") if binary else ("Predicted value", "Observed mean")
+    words = results.kind(outcome).words
+    x, y = f"Predicted {words.prediction}", f"Observed {words.observed}"
     rows, plot = results.calibration(outcome, fraction, methods, period, group), style.figure(x, y)
     for method, own in rows.groupby("method", sort=False):
-        style.curve(plot, own["predicted"], own["observed"], own["low"], own["high"], method=method)
+        style.method_curve(plot, results, method, own["predicted"], own["observed"], own["low"], own["high"])
+    events = events_column(rows["events"])
     if len(rows):
         values = rows[["predicted", "observed"]]
-        ends = [0 if binary else values.min(axis=None), values.max(axis=None)]
+        ends = [0 if events else values.min(axis=None), values.max(axis=None)]
         style.reference(plot, ends, ends, "Perfect calibration")
-    sizes = {"Stays": rows["n"], "Events": rows["events"]} if binary else {"Stays": rows["n"]}
+    sizes = {"Stays": rows["n"], **events}
     table = pd.DataFrame(
         {"Method": rows["method"].map(results.label), **sizes, x: rows["predicted"], **estimated(y, rows, "observed")}
     )
     caption = (
         "Test patients grouped by their prediction, with 95% bands: above the diagonal, the predictions are too low. "
-        + setting(results, outcome, fraction, period)
+        + which_fits(results, outcome, fraction, period)
     )
-    if binary and disclosure_of(results).protects:
+    if events and disclosure_of(results).protects:
         caption += " Rates come from rounded counts, and the bands allow for that."
-    if not binary:
-        caption += " A method trained on absolute error aims at the median, which lies below a skewed outcome's mean."
-    elif results.fraction(outcome, fraction, period) < 1:
-        caption += f" {FLATTERED}"
+    if words.calibration:
+        caption += f" {words.calibration}"
+    if events and results.fraction(outcome, fraction, period) < 1:
+        caption += f" {STRATIFIED_DRAWS}"
     return Exhibit("Calibration", caption, table, plot)
 
 
@@ -63,7 +70,9 @@ def net_benefit(
     rows = results.net_benefit(outcome, fraction, methods, period, group)
     plot = style.figure("Risk at which you would act", "Net benefit")
     for method, own in rows.groupby("method", sort=False):
-        style.curve(plot, own["threshold"], own["estimate"], own["low"], own["high"], method=method, markers=False)
+        style.method_curve(
+            plot, results, method, own["threshold"], own["estimate"], own["low"], own["high"], markers=False
+        )
     if len(rows):
         everyone = rows.drop_duplicates("threshold")
         style.reference(plot, everyone["threshold"], everyone["treat_all"], "Act on all, or on none")
@@ -78,7 +87,7 @@ def net_benefit(
             "Acting on everyone": rows["treat_all"],
         }
     )
-    caption = f"{DECISIONS['net_benefit'].about} A method is useful where it is above both dotted lines. " + setting(
+    caption = f"{DECISIONS['net_benefit'].about} A method is useful where it is above both dotted lines. " + which_fits(
         results, outcome, fraction, period
     )
     return Exhibit("Net benefit", caption, table, plot)
@@ -99,8 +108,8 @@ def at_threshold(
     names = {name: DECISIONS[name].label for name in metrics}
     table = by_method(results, rows, names)
     caption = (
-        f"{setting(results, outcome, fraction, period)} Sensitivity is the share of events that had an alert, and PPV "
-        "the share of alerts that were followed by the event. Brackets hold 95% intervals."
+        f"{which_fits(results, outcome, fraction, period)} Sensitivity is the share of events that had an alert, "
+        "and PPV the share of alerts that were followed by the event. Brackets hold 95% intervals."
     )
     return Exhibit(f"Alerts at a risk of {percent(threshold)} or more", caption, table, rates=tuple(names.values()))
 
@@ -116,25 +125,28 @@ def subgroups(
     metrics: Sequence[str] | None = None,
 ) -> Exhibit:
     """The figure shows the first of the `metrics`."""
-    binary, known = results.binary(outcome), results.metrics(outcome) | DECISIONS
-    usual = ["auroc", "observed_expected", "sensitivity", "ppv", "alerts"] if binary else ["mae", "bias"]
+    kind = results.kind(outcome)
+    known = kind.metrics | kind.decisions
+    usual = [*main_metrics(results, outcome), *(name for name in ALERT_METRICS if name in kind.decisions)]
     names = {name: known[name].label for name in metrics or usual}
     rows = results.subgroups(outcome, column, fraction, methods, period, threshold)
     wide = side_by_side(rows, ["group", "method", "n", "events"], "metric", names)
-    table = wide.assign(method=wide["method"].map(results.label)).drop(columns=[] if binary else ["events"])
+    table = wide.assign(method=wide["method"].map(results.label)).drop(
+        columns=[] if events_column(wide["events"]) else ["events"]
+    )
     table = table.rename(columns={"group": "Group", "method": "Method", "n": "Stays", "events": "Events"})
     first = next(iter(names.values()))
     ends = wide[first], wide[f"{first} low"], wide[f"{first} high"]
     rows_named = [
-        f"{level}: {method}" + f" ({NOT_ESTIMABLE})" * pd.isna(score)
+        f"{level}: {method} ({NOT_ESTIMABLE})" if pd.isna(score) else f"{level}: {method}"
         for level, method, score in table[["Group", "Method", first]].to_numpy()
     ]
     plot = style.forest(rows_named, *ends, first, methods=wide["method"])
     caption = (
-        f"{setting(results, outcome, fraction, period)} Intervals are 95% and do not allow for the number of groups. "
-        f"A group with few {'events' if binary else 'patients'} is not estimable."
+        f"{which_fits(results, outcome, fraction, period)} Intervals are 95% and do not allow for the number of "
+        f"groups. A group with few {kind.words.scarce} is not estimable."
     )
-    if names.keys() & DECISIONS:
+    if names.keys() & kind.decisions:
         risk = results.threshold(outcome) if threshold is None else threshold
         caption += f" An alert is a risk of {percent(risk)} or more."
     return Exhibit(f"Results by {column}", caption, table, plot, print_table=True)

@@ -5,8 +5,9 @@ import pandas as pd
 
 from cts_core.report import style
 from cts_core.report.exhibit import Exhibit, estimated, in_sentence, percent
-from cts_core.report.performance import SHARE, draw_curves, setting
+from cts_core.report.performance import SHARE, draw_curves, which_fits
 from cts_core.studies.results import NOT_FOR_DECISIONS, Methods, Results
+from cts_core.wording import joined
 
 
 def differences(
@@ -20,7 +21,7 @@ def differences(
 ) -> Exhibit:
     about = results.metrics(outcome)[results.metric(outcome, metric)]
     rows = results.differences(outcome, fraction, metric, methods, period, reference)
-    table = _pairs(results, rows).assign(**estimated("Difference", rows), **{"Corrected p": _p(rows)})
+    table = _pairs(results, rows).assign(**estimated("Difference", rows), **{"Corrected p": _p_values(rows)})
     if about.sign:
         table["Better"] = _better(results, rows)
     names = [f"{first}\nminus {second}" for first, second in table[["Method", "Compared with"]].to_numpy()]
@@ -28,7 +29,7 @@ def differences(
     plot = style.forest(names, *ends, f"Difference in {in_sentence(about.label)}", methods=rows["method"], guide=0)
     reading = {1: "Above zero favours the first method. ", -1: "Below zero favours the first method. ", 0: ""}
     caption = (
-        f"{setting(results, outcome, fraction, period)} Both methods are scored on the same test patients. "
+        f"{which_fits(results, outcome, fraction, period)} Both methods are scored on the same test patients. "
         f"{reading[about.sign]}The 95% intervals allow for all the comparisons shown, so they differ "
         "from the verdict's; one that includes zero leaves the question open."
     )
@@ -47,7 +48,7 @@ def gains(results: Results, outcome: str, metric: str | None = None, methods: Me
     rows = rows[rows["method"].isin(methods or results.methods)]
     steps = [percent(fraction) for fraction in rows["fraction"].unique()]
     plot = style.figure(SHARE, f"Difference in {in_sentence(about.label)}", categories=True, height=360)
-    draw_curves(plot, rows)
+    draw_curves(plot, results, rows)
     style.reference(plot, steps, [0] * len(steps), "The best local method")
     table = _pairs(results, rows).assign(**estimated("Difference", rows), Better=_better(results, rows))
     table.insert(0, SHARE, rows["fraction"].map(percent))
@@ -70,9 +71,10 @@ def verdicts(results: Results) -> Exhibit:
             gain = [main.gain, main.low, main.high]
         rows.append((outcome, verdict.headline, pair, *gain))
     table = pd.DataFrame(rows, columns=["Outcome", "Verdict", "Comparison", "Gain", "Gain low", "Gain high"])
+    measures = joined(dict.fromkeys(results.kind(outcome).words.measure for outcome in results.outcomes), "or")
     caption = (
-        "With the largest share of the local training patients. The gain is a rise in AUROC or, for a number, a fall "
-        "in mean absolute error. Its 95% interval allows for the choice among methods."
+        f"With the largest share of the local training patients. The gain is the improvement in {measures}. "
+        "Its 95% interval allows for the choice among methods."
     )
     return Exhibit("The verdict for each outcome", caption, table)
 
@@ -90,23 +92,23 @@ def by_repeat(
         }
     )
     caption = (
-        f"{setting(results, outcome, fraction, period)} Each repeat has its own random start, which for an echo-state "
-        "network is its reservoir. Brackets hold DeLong's 95% intervals."
+        f"{which_fits(results, outcome, fraction, period)} Each repeat has its own random start, which for an "
+        "echo-state network is its reservoir. Brackets hold DeLong's 95% intervals."
     )
-    return Exhibit("AUROC by repeat", caption, _noted(table, rows))
+    return Exhibit("AUROC by repeat", caption, _with_notes(table, rows))
 
 
 def delong(
     results: Results, outcome: str, fraction: float | None = None, methods: Methods = None, period: str | None = None
 ) -> Exhibit:
     rows = results.delong(outcome, fraction, methods, period)
-    table = _pairs(results, rows).assign(**{"Difference in AUROC": rows["estimate"], "Corrected p": _p(rows)})
+    table = _pairs(results, rows).assign(**{"Difference in AUROC": rows["estimate"], "Corrected p": _p_values(rows)})
     table.insert(0, "Repeat", rows["repeat"] + 1)
     caption = (
-        f"{setting(results, outcome, fraction, period)} It compares two fitted models, not two methods in general. "
+        f"{which_fits(results, outcome, fraction, period)} It compares two fitted models, not two methods in general. "
         "The p-values have the Dunn-Šidák correction within each repeat."
     )
-    return Exhibit("DeLong's test", caption, _noted(table, rows))
+    return Exhibit("DeLong's test", caption, _with_notes(table, rows))
 
 
 def wilcoxon(
@@ -116,9 +118,9 @@ def wilcoxon(
     label = results.metrics(outcome)[results.metric(outcome, metric)].label
     rows = results.wilcoxon(outcome, fraction, metric, period)
     table = _pairs(results, rows).assign(
-        **{f"Difference in {in_sentence(label)}": rows["estimate"], "Bonferroni p": _p(rows)}
+        **{f"Difference in {in_sentence(label)}": rows["estimate"], "Bonferroni p": _p_values(rows)}
     )
-    caption = f"{NOT_FOR_DECISIONS} {setting(results, outcome, fraction, period)}"
+    caption = f"{NOT_FOR_DECISIONS} {which_fits(results, outcome, fraction, period)}"
     return Exhibit("The paper's Wilcoxon test", caption, table)
 
 
@@ -136,8 +138,8 @@ def _against_best_local(results: Results, outcome: str, fraction: float, metric:
     rows = results.differences(outcome, fraction, metric)
     roles = rows[["method", "reference"]].map(results.role)
     rows = rows[(roles["method"] != "local") & (roles["reference"] == "local")]
-    merit = rows["estimate"] * results.metrics(outcome)[results.metric(outcome, metric)].sign
-    return rows.loc[merit.groupby(rows["method"], sort=False).idxmin()].assign(fraction=fraction)
+    advantage = rows["estimate"] * results.metrics(outcome)[results.metric(outcome, metric)].sign
+    return rows.loc[advantage.groupby(rows["method"], sort=False).idxmin()].assign(fraction=fraction)
 
 
 def _better(results: Results, rows: pd.DataFrame) -> list[str]:
@@ -148,9 +150,9 @@ def _pairs(results: Results, rows: pd.DataFrame) -> pd.DataFrame:
     return rows[["method", "reference"]].map(results.label).set_axis(["Method", "Compared with"], axis=1)
 
 
-def _p(rows: pd.DataFrame) -> list[str]:
+def _p_values(rows: pd.DataFrame) -> list[str]:
     return ["" if pd.isna(p) else "<0.001" if p < 0.001 else f"{p:.3f}" for p in rows["p_value"]]
 
 
-def _noted(table: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
+def _with_notes(table: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
     return table.assign(Note=rows["problem"]) if any(rows["problem"]) else table

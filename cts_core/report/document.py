@@ -52,7 +52,7 @@ def figure(title: str, caption: str, exhibits: Sequence[Exhibit], titles: Sequen
 
 
 def table(exhibit: Exhibit) -> Block:
-    """Rows that begin alike form a group, which is named once."""
+    """An exhibit's table. Neighbouring rows with the same first cell form a group, which is named once."""
     text = exhibit.readable()
     header, rows = list(map(str, text)), [[cell[:_LONGEST_CELL] for cell in row] for row in text.to_numpy()]
     columns = list(zip(*rows, strict=True))
@@ -81,7 +81,7 @@ def typeset(document: dict[str, Any]) -> bytes:
 
 
 def _legible(part: Any) -> Any:
-    """Beyond Latin, Greek and Cyrillic it depends on the computer's fonts. A code is better than an empty box."""
+    """Replace each character that no installed font has with its code point, which says more than an empty box."""
     if isinstance(part, str):
         return _UNUSUAL.sub(lambda found: _printable(found[0]), part)
     if isinstance(part, dict):

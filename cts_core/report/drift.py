@@ -11,7 +11,9 @@ from cts_core.data.periods import SOURCE, in_order
 from cts_core.methods.gbm import WEIGHTS, Adapted, Refitted, Transfer, Transported
 from cts_core.methods.rivals import Recalibrated
 from cts_core.report import style
-from cts_core.report.exhibit import Exhibit, estimated, percent
+from cts_core.report.clinical import main_metrics
+from cts_core.report.exhibit import Exhibit, estimated, in_sentence, percent
+from cts_core.report.performance import events_column
 from cts_core.report.public import disclosure_of, over_periods
 from cts_core.report.public.cohort import with_intervals
 from cts_core.studies import drift
@@ -50,8 +52,9 @@ def summary(results: Results, outcome: str) -> str:
 
 
 def metrics(results: Results, outcome: str) -> list[str]:
-    """The main score comes first, and the level of the predictions second."""
-    return ["auroc", "observed_expected", "balanced_accuracy"] if results.binary(outcome) else ["mae", "bias"]
+    """Those that are drawn by period: the main one, then the one for calibration."""
+    others = [name for name in ["balanced_accuracy"] if name in results.metrics(outcome)]
+    return [*main_metrics(results, outcome), *others]
 
 
 def leading(results: Results, outcome: str) -> list[str]:
@@ -66,18 +69,18 @@ def scores(
 ) -> Exhibit:
     about = results.metrics(outcome)[results.metric(outcome, metric)]
     rows = over_periods(drift.by_period, results, outcome, metric, fraction)
-    plot, periods = _axes(results, about.label), over_periods(drift.periods, results, outcome)
+    plot, periods = _axes(about.label), over_periods(drift.periods, results, outcome)
     for method in (shown := methods or leading(results, outcome)):
         own = rows[rows["method"] == method]
-        style.curve(plot, own["period"], own["estimate"], own["low"], own["high"], method=method)
+        style.method_curve(plot, results, method, own["period"], own["estimate"], own["low"], own["high"])
     if about.ideal is not None:
         style.reference(plot, periods, [about.ideal] * len(periods), "Ideal")
     elif results.metric(outcome, metric) == results.metric(outcome) and (own := drift.source_score(results, outcome)):
         style.reference(plot, periods, [own[0]] * len(periods), "Source trees, on the source")
     plot.update_xaxes(categoryarray=list(map(style.literal, periods)))
     table = {"Period": rows["period"], "Method": rows["method"].map(results.label), **estimated(about.label, rows)}
-    caption = f"{about.about} {_setting(results, outcome, fraction)} Bands are 95% intervals.{_gaps(rows)}"
-    trained = not (results.study.source and results.study.source.model)
+    caption = f"{about.about} {_which_fits(results, outcome, fraction)} Bands are 95% intervals.{_not_estimable(rows)}"
+    trained = any("rows" in source.offers for source in results.study.named_sources.values())
     if {Transported.name, Recalibrated.name} <= set(shown) and results.metric(outcome, metric) == "auroc" and trained:
         caption += " Recalibration keeps a model's ranking; it starts from the source's trees and networks together."
     return Exhibit(f"{about.label} by period", caption, pd.DataFrame(table | {"Note": rows["note"]}), plot)
@@ -95,14 +98,14 @@ def gap(results: Results, outcome: str, fraction: float | None = None) -> Exhibi
         results.metrics(outcome)[results.metric(outcome)],
         over_periods(drift.gaps, results, outcome, new, old, fraction),
     )
-    name = f"Difference in {about.label if results.binary(outcome) else about.label.lower()}"
-    plot = _axes(results, name)
+    name = f"Difference in {in_sentence(about.label)}"
+    plot = _axes(name)
     style.reference(plot, rows["period"], np.zeros(len(rows)))
-    style.curve(plot, rows["period"], rows["estimate"], rows["low"], rows["high"], method=new)
+    style.method_curve(plot, results, new, rows["period"], rows["estimate"], rows["low"], rows["high"])
     caption = (
         f"“{results.label(new)}” minus “{results.label(old)}”, on the same test patients. "
-        f"{'Above' if about.sign > 0 else 'Below'} zero, refitting is better. {_setting(results, outcome, fraction)} "
-        f"The band holds each period's own 95% interval.{_gaps(rows)}"
+        f"{'Above' if about.sign > 0 else 'Below'} zero, refitting is better. "
+        f"{_which_fits(results, outcome, fraction)} The band holds each period's own 95% interval.{_not_estimable(rows)}"
     )
     table = pd.DataFrame({"Period": rows["period"], **estimated(name, rows), "Note": rows["note"]})
     return Exhibit(title, caption, table, plot.update_layout(showlegend=False))
@@ -115,25 +118,26 @@ def weights(results: Results, outcome: str, fraction: float | None = None) -> Ex
     table = rows.pivot(index="period", columns="fact", values="value").reindex(
         over_periods(drift.periods, results, outcome)
     )
-    plot = _axes(results, "Weight").update_yaxes(rangemode="tozero")
+    plot = _axes("Weight").update_yaxes(rangemode="tozero")
     for name, method in zip(WEIGHTS, (Adapted.name, Refitted.name), strict=True):
         style.curve(
             plot, table.index, table[name], method=method, name=name.removeprefix("Weight of the ").capitalize()
         )
     caption = (
         "The weight of the adapted and of the refitted trees, averaged over draws. The more it leans on the refitted "
-        f"ones, the less the source still helps. {_setting(results, outcome, fraction)}"
+        f"ones, the less the source still helps. {_which_fits(results, outcome, fraction)}"
     )
     return Exhibit(title, caption, table[list(WEIGHTS)].rename_axis(index="Period", columns=None).reset_index(), plot)
 
 
 def events(results: Results, outcome: str) -> Exhibit:
-    rows, binary = with_intervals(results.table("periods")), results.binary(outcome)
+    rows, observed = with_intervals(results.table("periods")), results.kind(outcome).words.observed.capitalize()
     rows = rows[rows["outcome"] == outcome]
     whole = (rows["side"] == "source") & (rows["period"] == SOURCE)
     rows = rows[~whole] if (rows["side"] == "source").sum() > 1 else rows
-    name = "Event rate (%)" if binary else "Mean"
-    if binary:
+    name, events = observed, events_column(rows["events"])
+    if events:
+        name += " (%)"
         rows = rows.assign(**100 * rows[["mean", "low", "high"]])
     sides = rows["side"].map({"source": "Source", "target": "Local"})
     plot = style.figure("Period", name, categories=True)
@@ -142,24 +146,26 @@ def events(results: Results, outcome: str) -> Exhibit:
         style.curve(plot, own["period"], own["mean"], own["low"], own["high"], name=str(side), hue=hue)
     order = sorted(in_order(rows["period"]), key=lambda period: period != SOURCE)
     plot.update_xaxes(categoryarray=list(map(style.literal, order)))
-    counts = {_unit(results): rows["stays"], **({"Events": rows["events"]} if binary else {})}
+    counts = {_count_heading(results): rows["stays"], **events}
     table = pd.DataFrame({"Period": rows["period"], "Patients of": sides, **counts, **estimated(name, rows, "mean")})
     caption = "Among all whose outcome is known, for training or for testing. Bands are 95% intervals."
-    title = "Event rate by period" if binary else "Mean outcome by period"
-    return Exhibit(title, caption, table, plot, print_table=True, rates=(name,))
+    return Exhibit(f"{observed} by period", caption, table, plot, print_table=True, rates=(name,))
 
 
 def characteristics(results: Results, count: int = 12) -> Exhibit:
-    """Who the patients are in each period: the stays' own columns first, then what moved most."""
+    """Who the patients are in each period: age and sex, then the other static columns, then what changed most."""
     rows = _shift(results)
     # Of a variable with two categories, one says it all.
-    twin = (rows.groupby("variable")["level"].transform("nunique") == 2) & rows.duplicated(["variable", "period"])
-    rows, share = rows[~twin], rows.loc[~twin, "level"] != ""
+    second_of_two = (rows.groupby("variable")["level"].transform("nunique") == 2) & rows.duplicated(
+        ["variable", "period"]
+    )
+    rows, share = rows[~second_of_two], rows.loc[~second_of_two, "level"] != ""
     rows = rows.assign(name=rows["name"] + np.where(share, " (%)", ""), mean=rows["mean"] * np.where(share, 100, 1))
     usual = rows["variable"].str.fullmatch(r"(?i)age|sex|gender")
-    merit = (rows["difference"].abs().fillna(0) + 100 * rows["static"] + 1000 * usual).groupby(rows["name"]).max()
-    table = _wide(rows, "mean", merit.nlargest(count).index).T
-    stays = rows.groupby("period")["stays"].first()[table.index].rename(_unit(results))
+    ranked = rows.assign(usual=usual, moved=rows["difference"].abs().fillna(0)).groupby("name")
+    names = ranked[["usual", "static", "moved"]].max().sort_values(["usual", "static", "moved"], ascending=False).index
+    table = _wide(rows, "mean", names[:count]).T
+    stays = rows.groupby("period")["stays"].first()[table.index].rename(_count_heading(results))
     table = pd.concat([stays.index.to_series().rename("Period"), stays, table], axis=1).reset_index(drop=True)
     caption = (
         "Means, and the share in a category among those in whom it is known. A measurement counts with its latest "
@@ -216,21 +222,19 @@ def _heatmap(title: str, caption: str, table: pd.DataFrame, scale: str, **look: 
     return Exhibit(title, caption, table.rename_axis(index="Variable", columns=None).reset_index(), plot)
 
 
-def _axes(results: Results, y: str) -> go.Figure:
-    return style.figure("Period tested" if results.study.protocol.replay else "Period", y, categories=True)
+def _axes(y: str) -> go.Figure:
+    return style.figure("Period tested", y, categories=True)
 
 
-def _unit(results: Results) -> str:
+def _count_heading(results: Results) -> str:
     return "Patient-days" if results.study.cohort.daily else "Stays"
 
 
-def _setting(results: Results, outcome: str, fraction: float | None) -> str:
+def _which_fits(results: Results, outcome: str, fraction: float | None) -> str:
     share = percent(results.fraction(outcome, fraction))
-    if results.study.protocol.replay:
-        return f"Updates learn from {share} of the patients of the periods so far, and are tested on the next."
-    return f"Updates learn from {share} of the period's own training patients."
+    return f"Updates learn from {share} of {results.study.protocol.describe_training()}."
 
 
-def _gaps(rows: pd.DataFrame) -> str:
+def _not_estimable(rows: pd.DataFrame) -> str:
     empty = rows.groupby("period", sort=False)["note"].agg(lambda notes: notes.str.startswith("not estimable").all())
     return f" Not estimable: {', '.join(empty.index[empty])}." if empty.any() else ""

@@ -13,7 +13,10 @@ from cts_core.report.public import disclosure_of
 from cts_core.report.public.cohort import side_totals
 from cts_core.studies.results import Results
 
-SIDES = {"target": "Local", "source": "Source"}
+
+def side_label(side: str) -> str:
+    """From "target", "source" or "source NAME" to a heading."""
+    return "Local" if side == "target" else side.replace("source", "Source", 1)
 
 
 def flow(steps: pd.DataFrame, disclosure: Disclosure = EXACT) -> Exhibit:
@@ -21,18 +24,18 @@ def flow(steps: pd.DataFrame, disclosure: Disclosure = EXACT) -> Exhibit:
     branches = steps.loc[steps["outcome"] != "", ["side", "outcome"]].drop_duplicates().to_numpy().tolist()
     if not 0 < len(branches) <= 3:
         branches = [[side, ""] for side in steps["side"].unique()]
-    chains = {}
+    chains, several_outcomes = {}, len({outcome for _, outcome in branches}) > 1
     for side, outcome in branches:
-        name = SIDES[side] + f", {outcome}" * (len({name for _, name in branches}) > 1)
+        name = f"{side_label(side)}, {outcome}" if several_outcomes else side_label(side)
         chains[name] = steps[(steps["side"] == side) & steps["outcome"].isin(["", outcome])]
     longest = max(map(len, chains.values()), default=0)
     plot = style.figure(height=20 + 140 * longest).update_layout(showlegend=False, hovermode=False)
     for column, (side, chain) in enumerate(chains.items()):
-        _chain(plot, column, side, chain, disclosure, letters=84 // len(chains))
+        _draw_steps(plot, column, side, chain, disclosure, letters=84 // len(chains))
     plot.update_xaxes(visible=False, range=[0, len(chains)]).update_yaxes(visible=False, range=[longest - 0.6, -0.4])
     table = pd.DataFrame(
         {
-            "Patients": steps["side"].map(SIDES),
+            "Patients": steps["side"].map(side_label),
             "Outcome": steps["outcome"],
             "Step": steps["step"],
             "Excluded": steps["excluded"].map(disclosure.text, "ignore"),
@@ -51,13 +54,12 @@ def outcomes(results: Results) -> Exhibit:
     last = results.table("flow").query("outcome != ''").groupby(["outcome", "side"], sort=False).tail(1)
     sizes: dict[str, dict[str, str]] = {}
     for row in last.itertuples():
-        sizes.setdefault(row.outcome, {})[SIDES[row.side]] = with_events(row.remaining, row.events, disclosure)
+        sizes.setdefault(row.outcome, {})[side_label(row.side)] = with_events(row.remaining, row.events, disclosure)
     for outcome in results.outcomes:
         tested = results.test_size(outcome)
         sizes.setdefault(outcome, {})["Tested"] = with_events(tested.stays, tested.events, disclosure)
-    table = (
-        pd.DataFrame.from_dict(sizes, "index").reindex(columns=["Local", "Tested", "Source"]).dropna(how="all", axis=1)
-    )
+    table = pd.DataFrame.from_dict(sizes, "index")
+    table = table[sorted(table, key=lambda heading: heading.startswith("Source"))]
     caption = "The stays in which each outcome is known, and their events. The tested stays are among the local ones."
     return Exhibit("Stays and events", caption, table.rename_axis("Outcome").reset_index())
 
@@ -81,8 +83,8 @@ def characteristics(rows: pd.DataFrame, steps: pd.DataFrame, disclosure: Disclos
             line, known = {"Variable": variable, "Value": str(row["level"])}, row.fillna(0)
             for side, total in totals.items():
                 missing = known.get(f"{side}_missing", total - known[f"{side}_n"])
-                line[SIDES[side]] = _described(row, side, total, disclosure)
-                line[f"{SIDES[side]} missing"] = "" if at else _share(float(disclosure.share(missing, total)))
+                line[side_label(side)] = _described(row, side, total, disclosure)
+                line[f"{side_label(side)} missing"] = "" if at else _share(float(disclosure.share(missing, total)))
             if "source" in totals:
                 line["Difference"] = "" if pd.isna(row["smd"]) else f"{row['smd']:z.2f}".replace("-", "−")
             lines.append(line)
@@ -90,6 +92,8 @@ def characteristics(rows: pd.DataFrame, steps: pd.DataFrame, disclosure: Disclos
         "Median (quartiles), or stays (percentage), whether or not the outcome is known. "
         "A measurement over time counts with each stay's mean before the prediction."
     )
+    if steps["side"].nunique() > 2:
+        caption += f" Of the sources, this shows “{steps['side'].unique()[1].removeprefix('source ')}”."
     if "source" in totals:
         caption += " The difference is standardised: beyond 0.1 either way, the two groups differ noticeably."
     table = pd.DataFrame(lines)
@@ -114,7 +118,9 @@ def _share(share: float) -> str:
     return "<1%" if 0 < share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
 
 
-def _chain(plot: go.Figure, left: int, side: str, steps: pd.DataFrame, disclosure: Disclosure, letters: int) -> None:
+def _draw_steps(
+    plot: go.Figure, left: int, side: str, steps: pd.DataFrame, disclosure: Disclosure, letters: int
+) -> None:
     middle, line = left + 0.5, {"color": style.GREY, "width": 1.2}
     labels: list[tuple[float, float, str]] = []
     for at, step in enumerate(steps.itertuples()):

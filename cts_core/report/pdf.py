@@ -12,13 +12,23 @@ from cts_core.studies.results import Results
 from cts_core.studies.study import Reporting
 
 Progress = Callable[[int, int, str], object]
-"""Told the steps done, the steps in all, and the name of the next."""
+"""Called with the number of steps done, the number of all steps, and the name of the next one."""
 
 
 def write_pdf(
     results: Results, path: str | Path, report: Reporting | None = None, progress: Progress | None = None
 ) -> None:
-    """`report` sets the title, authors and sections; by default they are the study's."""
+    """Write a run's report.
+
+    Args:
+        results: The run. It may be unfinished, and every page then says so.
+        path: The file to write, which must end in .pdf. An existing one is replaced only by a complete report.
+        report: The title, authors, sections and subgroups, and whether to hide small counts. By default, the study's.
+        progress: Called before each section.
+
+    Raises:
+        InputError: If the path is not a PDF's, a section is unknown, or the run has no results yet.
+    """
     path = Path(path)
     if path.suffix.lower() != ".pdf" or path.is_dir():
         raise InputError(f"{path} is not the name of a PDF file. Give one that ends in .pdf.")
@@ -28,6 +38,7 @@ def write_pdf(
 
 
 def render_pdf(results: Results, report: Reporting | None = None, progress: Progress | None = None) -> bytes:
+    """The PDF that `write_pdf` would write."""
     report, progress = report or results.study.report, progress or (lambda *step: None)
     if results.fits.empty:
         raise InputError("The study has no results yet. Run it, or wait for its first fits, and try again.")
@@ -37,11 +48,10 @@ def render_pdf(results: Results, report: Reporting | None = None, progress: Prog
         progress(done, len(keys) + 1, SECTIONS[key])
         written[key] = sections.write(key)
     progress(len(keys), len(keys) + 1, "Typesetting")
-    source = results.study.source
     warnings = {
         "SIMULATED DATA": results.simulated,
         "UNFINISHED STUDY: RESULTS MAY CHANGE": results.status["state"] != "finished",
-        "CEILING: THE SOURCE HAS SEEN THE LOCAL OUTCOMES": source and source.ceiling,
+        "CEILING: THE SOURCE HAS SEEN THE LOCAL OUTCOMES": results.study.is_ceiling,
         "SMALL COUNTS ARE NOT HIDDEN": not report.suppress_small_counts,
     }
     content = typeset(
@@ -49,7 +59,7 @@ def render_pdf(results: Results, report: Reporting | None = None, progress: Prog
             "title": report.title,
             "authors": report.authors,
             "warning": " · ".join(text for text, applies in warnings.items() if applies),
-            "footer": f"Clinical Transfer Studies {results.manifest['versions']['cts']}. Not a medical device.",
+            "footer": f"Clinical Transfer Studies {results.manifest.versions['cts']}. Not a medical device.",
             "summary": written.pop("summary", []),
             "body": [block for blocks in written.values() for block in blocks] + sections.references(),
         }

@@ -13,10 +13,10 @@ from cts_core.studies.results import Methods, Results
 SHARE = "Share of training patients"
 
 
-def setting(results: Results, outcome: str, fraction: float | None, period: str | None) -> str:
+def which_fits(results: Results, outcome: str, fraction: float | None, period: str | None) -> str:
     """The sentence of a caption that says which fits it shows."""
     share = percent(results.fraction(outcome, fraction, period))
-    when = f", in {period}" if period else ", over all periods" if results.periods else ""
+    when = f", in {period}" if period else f", over all {results.study.protocol.domain}s" if results.domains else ""
     return f"With {share} of the local training patients{when}."
 
 
@@ -31,18 +31,23 @@ def side_by_side(rows: pd.DataFrame, index: list[str], across: str, names: dict[
     return pd.DataFrame(lines.values(), columns=columns)
 
 
+def events_column(events: pd.Series) -> dict[str, pd.Series]:
+    """The column "Events" of a table, unless the outcome has no events."""
+    return {"Events": events} if events.notna().any() else {}
+
+
 def by_method(results: Results, rows: pd.DataFrame, names: dict[str, str]) -> pd.DataFrame:
     """A row per method, with the named metrics side by side."""
     return side_by_side(rows.assign(Method=rows["method"].map(results.label)), ["Method"], "metric", names)
 
 
-def draw_curves(plot: go.Figure, rows: pd.DataFrame, steps: list[str] | None = None) -> go.Figure:
+def draw_curves(plot: go.Figure, results: Results, rows: pd.DataFrame, steps: list[str] | None = None) -> go.Figure:
     """Add each method's curve over the fractions. They are evenly spaced, and named by `steps` or as percentages."""
     fractions = sorted(rows["fraction"].unique())
     steps = steps or [percent(fraction) for fraction in fractions]
     for method, own in rows.groupby("method", sort=False):
         own = own.set_index("fraction").reindex(fractions)
-        style.curve(plot, steps, own["estimate"], own["low"], own["high"], method=method)
+        style.method_curve(plot, results, method, steps, own["estimate"], own["low"], own["high"])
     # One very wide band, usually at the smallest share, must not flatten all the curves.
     reach = 2 * (rows["high"] - rows["low"]).median()
     low, high = rows["estimate"].min() - reach, rows["estimate"].max() + reach
@@ -67,12 +72,12 @@ def learning_curve(
         names = rows["method"].map(results.label)
         ends = rows["estimate"], rows["low"], rows["high"]
         plot = style.forest(names, *ends, about.label, methods=rows["method"], guide=about.ideal)
-        title, reading = about.label, f"{setting(results, outcome, sizes.index[0], period)} Lines are 95% intervals."
+        title, reading = about.label, f"{which_fits(results, outcome, sizes.index[0], period)} Lines are 95% intervals."
     else:
         count = disclosure_of(results).text
         steps = [percent(fraction) + (f"\n{count(stays)}" if counted else "") for fraction, stays in sizes.items()]
         plot = style.figure(f"{SHARE} (and their stays)" if counted else SHARE, about.label, categories=True)
-        draw_curves(plot, rows, steps)
+        draw_curves(plot, results, rows, steps)
         if about.ideal is not None and steps:
             style.reference(plot, steps, [about.ideal] * len(steps), "Ideal")
         title = f"{about.label} as local data grow"
@@ -82,7 +87,7 @@ def learning_curve(
             "Method": rows["method"].map(results.label),
             SHARE: rows["fraction"].map(percent),
             "Stays": rows["n_labelled"],
-            **({"Events": rows["n_events"]} if results.binary(outcome) else {}),
+            **events_column(rows["n_events"]),
             **estimated(about.label, rows),
             "Lowest draw": rows["lowest"],
             "Highest draw": rows["highest"],
@@ -122,7 +127,7 @@ def scores(
     rows = results.performance(outcome, fraction, methods, period)
     table = by_method(results, rows, {name: metric.label for name, metric in shown.items()})
     terms = " ".join(f"{metric.label}: {in_sentence(metric.about)}" for metric in shown.values())
-    caption = f"{setting(results, outcome, fraction, period)} Brackets hold 95% intervals. {terms}"
+    caption = f"{which_fits(results, outcome, fraction, period)} Brackets hold 95% intervals. {terms}"
     return Exhibit("Scores on the test patients", caption, table)
 
 
@@ -133,7 +138,7 @@ def roc(
     table, plot = _curves(results, rows, "False-positive rate (1 − specificity)", "Sensitivity")
     style.reference(plot, [0, 1], [0, 1], "Chance")
     caption = "Events caught against false alerts, as the threshold falls: nearer the top left is better."
-    return Exhibit("ROC curve", f"{caption} {setting(results, outcome, fraction, period)}", table, plot)
+    return Exhibit("ROC curve", f"{caption} {which_fits(results, outcome, fraction, period)}", table, plot)
 
 
 def precision_recall(
@@ -145,7 +150,7 @@ def precision_recall(
         size = results.test_size(outcome, period)
         style.reference(plot, [0, 1], [size.events / size.stays] * 2, "Chance")
     caption = "The share of alerts that are right, against the share of events caught: higher is better."
-    return Exhibit("Precision-recall curve", f"{caption} {setting(results, outcome, fraction, period)}", table, plot)
+    return Exhibit("Precision-recall curve", f"{caption} {which_fits(results, outcome, fraction, period)}", table, plot)
 
 
 def by_outcome(
@@ -189,22 +194,25 @@ def averages(
     )
     table, plot = table.rename(columns={"fraction": SHARE, "method": "Method"}), None
     if rows["fraction"].nunique() > 1:
-        plot = draw_curves(style.figure(SHARE, kinds["macro"], categories=True), rows[rows["average"] == "macro"])
+        plot = draw_curves(
+            style.figure(SHARE, kinds["macro"], categories=True), results, rows[rows["average"] == "macro"]
+        )
     return Exhibit(f"{label} over all outcomes", caption, table, plot, print_table=True)
 
 
 def impossible_fits(results: Results, outcome: str | None = None) -> Exhibit:
-    """A row per share and reason, naming the methods and periods that it affects."""
-    rows = results.problems(outcome).astype(object)
+    """A row per share and reason, naming the methods and the periods or sites that it affects."""
+    rows, domain = results.problems(outcome).astype(object), results.study.protocol.domain
     rows["method"] = rows["method"].map(results.label)
-    listed = rows.groupby(["outcome", "fraction", "problem"], sort=False)[["method", "period"]]
+    affected = {domain: f"{domain.capitalize()}s", "method": "Methods"} if domain else {"method": "Methods"}
+    listed = rows.groupby(["outcome", "fraction", "problem"], sort=False)[list(affected)]
     found = listed.agg(lambda names: ", ".join(dict.fromkeys(names))).reset_index()
-    found = found.sort_values(["outcome", "fraction"], kind="stable").assign(
-        fraction=lambda t: t["fraction"].map(percent)
-    )
-    columns = {"outcome": "Outcome", "fraction": SHARE, "period": "Periods", "method": "Methods", "problem": "Reason"}
-    unneeded = ["outcome"] * bool(outcome or len(results.outcomes) == 1) + ["period"] * (not results.periods)
-    table = found[[name for name in columns if name not in unneeded]].rename(columns=columns)
+    found = found.sort_values(["outcome", "fraction"], kind="stable")
+    found["fraction"] = found["fraction"].map(percent)
+    columns = {"outcome": "Outcome", "fraction": SHARE, **affected, "problem": "Reason"}
+    if outcome or len(results.outcomes) == 1:
+        del columns["outcome"]
+    table = found[list(columns)].rename(columns=columns)
     caption = "A score is the average of the draws that could be fitted; where there is none, it is left out."
     return Exhibit("Fits that could not be made", caption, table)
 
@@ -213,5 +221,5 @@ def _curves(results: Results, rows: pd.DataFrame, x: str, y: str) -> tuple[pd.Da
     rows = rows.set_axis(["Method", x, y], axis=1)
     plot = style.figure(x, y).update_layout(xaxis_range=[-0.01, 1.01], yaxis_range=[-0.01, 1.01])
     for method, own in rows.groupby("Method", sort=False):
-        style.curve(plot, own[x], own[y], method=method, markers=False)
+        style.method_curve(plot, results, method, own[x], own[y], markers=False)
     return rows.assign(Method=rows["Method"].map(results.label)), plot

@@ -22,7 +22,7 @@ _CAVEAT = "It shows what a model uses, not what causes the outcome, and variable
 
 
 def methods(results: Results) -> list[str]:
-    """Those with relevance. First the one whose weights give it, as in the paper; otherwise the study's order."""
+    """The methods that have relevance: those with a signal first, and among them those that take it from weights."""
     models = results.table("relevance_models")
     if models.empty:
         return []
@@ -31,14 +31,14 @@ def methods(results: Results) -> list[str]:
 
 
 def finding(results: Results, outcome: str, method: str) -> str:
-    """The answer, in a sentence or two."""
+    """Which variables the method relies on most, and how stable that is, in a sentence or two."""
     models, label = _rows(results, "models", outcome, method), results.label(method)
     if models.empty:
         return f"{label} could not be fitted and tested for {outcome}, so it has no relevance."
     model = models.iloc[0]
     if not model["signal"]:
         return f"No signal: {label} does not predict {outcome} clearly better than chance, so no variable is ranked."
-    if not (names := _foremost(results, outcome, method)):
+    if not (names := _most_relevant(results, outcome, method)):
         return f"{label} predicts {outcome}, but no single variable is needed: others stand in for each."
     steadiness = {"steady": "much the same", "fairly steady": "a broadly similar", "unsteady": "a quite different"}
     repeated = steadiness.get(_steadiness(model["stability"]))
@@ -48,23 +48,25 @@ def finding(results: Results, outcome: str, method: str) -> str:
 
 
 def heatmap(results: Results, method: str) -> Exhibit:
-    """Outcome by variable."""
+    """One method's relevance of each variable, with a column per outcome."""
     rows, models = _rows(results, "variables", method=method), _rows(results, "models", method=method)
-    table = _across(rows, "outcome")
+    table = _pivoted(rows, "outcome")
     silent = models.loc[~models["signal"], "outcome"].tolist()
     shown = table.rename(columns={name: f"{name} (no signal)" for name in silent})
     caption = f"{_HOW[models['kind'].iloc[0]]}, from 0 to 1 within each outcome. {_CAVEAT}"
     if silent:
         caption += f" No signal for {', '.join(silent)}: the model is not clearly better than chance."
-    return _map(f"Relevance by outcome: {results.label(method)}", caption, shown)
+    return _heatmap(f"Relevance by outcome: {results.label(method)}", caption, shown)
 
 
 def by_method(results: Results, outcome: str) -> Exhibit:
-    """Method by variable."""
-    table, models = _across(_rows(results, "variables", outcome), "method"), _rows(results, "models", outcome)
-    names = {row.method: results.label(row.method) + " (no signal)" * (not row.signal) for row in models.itertuples()}
+    """One outcome's relevance of each variable, with a column per method."""
+    table, models = _pivoted(_rows(results, "variables", outcome), "method"), _rows(results, "models", outcome)
+    names = {
+        row.method: results.label(row.method) + ("" if row.signal else " (no signal)") for row in models.itertuples()
+    }
     caption = f"Each method's relevance, from 0 to 1. A variable that all rely on is the surer finding. {_CAVEAT}"
-    return _map(f"Relevance by method: {outcome}", caption, table.rename(columns=names))
+    return _heatmap(f"Relevance by method: {outcome}", caption, table.rename(columns=names))
 
 
 def bars(results: Results, outcome: str, method: str) -> Exhibit:
@@ -92,7 +94,7 @@ def overview(results: Results, outcome: str | None = None, method: str | None = 
         {
             "Outcome": model.outcome,
             "Method": results.label(model.method),
-            "Relies most on": ", ".join(_foremost(results, model.outcome, model.method))
+            "Relies most on": ", ".join(_most_relevant(results, model.outcome, model.method))
             if model.signal
             else "no signal",
             "Over repeats": _steadiness(model.stability) if model.signal else "",
@@ -108,21 +110,23 @@ def overview(results: Results, outcome: str | None = None, method: str | None = 
 
 
 def state_methods(results: Results) -> list[str]:
-    """The methods that weigh a frozen network's states, the one with the fewest first."""
+    """The methods that fit weights to the hidden states of a frozen network."""
     states = results.table("relevance_states")
     return [] if states.empty else sorted(states["method"].unique())
 
 
 def state_weights(results: Results, method: str) -> Exhibit:
     rows = _rows(results, "states", method=method)
-    table = _across(rows.assign(variable=rows["state"], relevance=rows["weight"].abs()), "outcome")
+    table = _pivoted(rows.assign(variable=rows["state"], relevance=rows["weight"].abs()), "outcome")
     caption = (
         f"The absolute weight that each outcome gives to the frozen network's states, per standard deviation. "
         f"The {min(len(table), _STATES)} largest of the {len(table)} states in use are shown. "
         "A state that several outcomes use is a general feature; it stands for no single clinical variable."
     )
     figure = style.heatmap(table.head(_STATES), "Weight")
-    return Exhibit(f"Weights on the hidden states: {results.label(method)}", caption, _flat(table, "State"), figure)
+    return Exhibit(
+        f"Weights on the hidden states: {results.label(method)}", caption, _with_index_column(table, "State"), figure
+    )
 
 
 def sparsity(results: Results) -> Exhibit:
@@ -159,7 +163,7 @@ def _rows(results: Results, name: str, outcome: str | None = None, method: str |
     return rows
 
 
-def _foremost(results: Results, outcome: str, method: str) -> list[str]:
+def _most_relevant(results: Results, outcome: str, method: str) -> list[str]:
     rows = _rows(results, "variables", outcome, method)
     return rows.loc[rows["relevance"] >= 0.2, "variable"].head(3).tolist()
 
@@ -170,20 +174,20 @@ def _steadiness(stability: float) -> str:
     return "steady" if stability >= 0.8 else "fairly steady" if stability >= 0.5 else "unsteady"
 
 
-def _across(rows: pd.DataFrame, columns: str) -> pd.DataFrame:
+def _pivoted(rows: pd.DataFrame, columns: str) -> pd.DataFrame:
     """Variables by outcome or method, the most relevant first."""
     table = rows.pivot_table("relevance", "variable", columns, fill_value=0, sort=False)
     return table.iloc[np.lexsort((-table.sum(axis=1), -table.max(axis=1)))]
 
 
-def _map(title: str, caption: str, table: pd.DataFrame) -> Exhibit:
+def _heatmap(title: str, caption: str, table: pd.DataFrame) -> Exhibit:
     used = table[table.any(axis=1)].head(_ROWS)
     if used.empty:
         return Exhibit(title, caption, pd.DataFrame())
     if len(used) < len(table):
         caption += f" The {len(used)} most relevant of {len(table):,} variables are drawn."
-    return Exhibit(title, caption, _flat(table, "Variable"), style.heatmap(used, "Relevance", limit=1))
+    return Exhibit(title, caption, _with_index_column(table, "Variable"), style.heatmap(used, "Relevance", limit=1))
 
 
-def _flat(table: pd.DataFrame, name: str) -> pd.DataFrame:
-    return table.rename_axis(index=name + " " * (name in table), columns=None).reset_index()
+def _with_index_column(table: pd.DataFrame, name: str) -> pd.DataFrame:
+    return table.rename_axis(index=f"{name} " if name in table else name, columns=None).reset_index()

@@ -1,6 +1,6 @@
 """What the report says, section by section."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
@@ -10,10 +10,12 @@ from cts_core.data.disclosure import Disclosure
 from cts_core.errors import unknown
 from cts_core.report import account, clinical, comparisons, drift, patients, performance, relevance
 from cts_core.report.document import Block, bullets, figure, heading, panel, paragraph, table
-from cts_core.report.exhibit import Exhibit, in_sentence, percent
+from cts_core.report.exhibit import Exhibit, percent
+from cts_core.report.layout import PANELS, Layout
 from cts_core.report.public import disclosure_of, withholds
 from cts_core.report.public.text import without_counts
 from cts_core.report.selection import Selection
+from cts_core.report.study_file import how_to_repeat
 from cts_core.studies.results import Results
 from cts_core.studies.study import Reporting
 from cts_core.wording import joined
@@ -34,7 +36,6 @@ SECTIONS = {
 }
 IN_FULL = 2
 """Up to this many outcomes have every exhibit to themselves; more share tables and panels."""
-PANELS = 6
 _ON_FIRST_PAGE = 18
 _FOR_THE_AUTHORS = "to be supplied by the authors"
 
@@ -52,6 +53,10 @@ class Sections:
     def chosen(self) -> Selection:
         return Selection(self.results)
 
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.results)
+
     @property
     def disclosure(self) -> Disclosure:
         return disclosure_of(self.results)
@@ -65,8 +70,10 @@ class Sections:
 
     def write(self, key: str) -> list[Block]:
         blocks = list(getattr(self, key)())
-        self.printed += [key] * bool(blocks)
-        return [heading(SECTIONS[key], 1), *blocks] if blocks else []
+        if not blocks:
+            return []
+        self.printed.append(key)
+        return [heading(SECTIONS[key], 1), *blocks]
 
     def references(self) -> list[Block]:
         papers = account.read_asset("papers")
@@ -78,41 +85,50 @@ class Sections:
         yield paragraph(account.question(results))
         if len(outcomes) > IN_FULL:
             verdicts = comparisons.verdicts(results)
-            rest = " The section on performance has the other outcomes." * (len(outcomes) > _ON_FIRST_PAGE)
+            rest = " The section on performance has the other outcomes." if len(outcomes) > _ON_FIRST_PAGE else ""
             yield table(replace(verdicts, caption=verdicts.caption + rest, table=verdicts.table[:_ON_FIRST_PAGE]))
         else:
             for outcome in outcomes:
                 verdict = results.verdict(outcome)
-                name = f"{outcome}: " * (len(outcomes) > 1)
+                name = f"{outcome}: " if len(outcomes) > 1 else ""
                 yield panel(name + verdict.headline, verdict.sentences())
         for outcome in outcomes[:IN_FULL] if results.periods else []:
             yield paragraph(drift.summary(results, outcome), f"Over time ({outcome}).")
         if len(outcomes) == 1:
-            yield from self._show(self.chosen.curve(outcomes[0]))
+            yield from self.layout.show(self.chosen.curve(outcomes[0]))
             if len(results.fractions(outcomes[0])) == 1:
-                yield from self._show(self.chosen.scores(outcomes[0]))
+                yield from self.layout.show(self.chosen.scores(outcomes[0]))
         elif len(outcomes) == IN_FULL:
-            yield from self._panels(lambda outcome: self.chosen.curve(outcome, counted=False), outcomes)
+            yield from self.layout.panels(lambda outcome: self.chosen.curve(outcome, counted=False), outcomes)
         elif len(outcomes) <= _ON_FIRST_PAGE / 2 and self.chosen.scored:
             mean = performance.averages(results, methods=self.chosen.shown(*self.chosen.scored))
             if mean.figure:
                 yield figure(mean.title, "The mean over the outcomes, for the leading methods, with 95% bands.", [mean])
-        warnings = len(results.manifest["findings"])
-        checks = f"The checks of the data raised {warnings} {'point' if warnings == 1 else 'points'}." * bool(warnings)
-        counts = account.counts_statement(self.disclosure)
-        cautions = [account.SIMULATED * results.simulated, account.unlabelled(results), checks, counts]
-        yield paragraph(" ".join(filter(None, cautions)), "Read with care.")
+        yield paragraph(" ".join(self._cautions()), "Read with care.")
+
+    def _cautions(self) -> Iterator[str]:
+        if self.results.simulated:
+            yield account.SIMULATED
+        if note := account.unlabelled(self.results):
+            yield note
+        if points := len(self.results.manifest.findings):
+            yield f"The checks of the data raised {points} {'point' if points == 1 else 'points'}."
+        yield account.counts_statement(self.disclosure)
 
     def patients(self) -> Iterator[Block]:
-        steps, described = self.results.table("flow"), self.results.table("characteristics")
-        if len(steps):
-            steps = steps[steps["side"] == "target"] if account.same_patients(self.results) else steps
-            if steps["excluded"].any():
-                yield from self._show(patients.flow(steps, self.disclosure))
-            else:
-                yield paragraph("No stay was excluded.")
-            yield from self._show(patients.outcomes(self.results))
-            yield from self._show(patients.characteristics(described, steps, self.disclosure))
+        steps, sources = self.results.table("flow"), self.results.manifest.sources
+        if steps.empty:
+            return
+        # A source of the local patients themselves would only repeat their numbers.
+        repeated = steps["side"].isin([f"source {name}".strip() for name in sources if sources[name].same_patients])
+        if steps.loc[~repeated, "excluded"].any():
+            yield from self.layout.show(patients.flow(steps[~repeated], self.disclosure))
+        else:
+            yield paragraph("No stay was excluded.")
+        if repeated[steps["side"] != "target"].head(1).any():  # Only the first source is compared with the target.
+            steps = steps[steps["side"] == "target"]
+        described = patients.characteristics(self.results.table("characteristics"), steps, self.disclosure)
+        yield from self.layout.show(patients.outcomes(self.results), described)
 
     def methods(self) -> Iterator[Block]:
         return account.methods(self.results, self.cited)
@@ -123,58 +139,62 @@ class Sections:
             yield from self._overview()
         else:
             for outcome in scored:
-                yield from self._named(outcome, self._performance(outcome))
+                yield from self.layout.named(outcome, self._performance(outcome))
         if withheld := [outcome for outcome in results.outcomes if withholds(results, outcome)]:
             yield paragraph(f"No score is shown for {joined(withheld)}: a count of the test set is hidden.")
-        yield from self._show(performance.impossible_fits(results))
+        yield from self.layout.show(performance.impossible_fits(results))
 
     def clinical(self) -> Iterator[Block]:
         outcomes = self.chosen.scored
         if len(self.results.outcomes) <= IN_FULL:
             for outcome in outcomes:
-                yield from self._named(outcome, self._clinical(outcome))
+                yield from self.layout.named(outcome, self._clinical(outcome))
             return
-        binary = [outcome for outcome in outcomes if self.results.binary(outcome)]
-        yield from self._panels(
-            lambda name: clinical.calibration(self.results, name, methods=self.chosen.lead(name)), outcomes
+        risks = [outcome for outcome in outcomes if self.results.kind(outcome).decisions]
+        yield from self.layout.panels(
+            lambda name: clinical.calibration(self.results, name, methods=self.chosen.recommended(name)), outcomes
         )
-        yield from self._show(
-            self._stacked({name: self.chosen.calibration_scores(name, self.chosen.lead(name)) for name in binary})
+        yield from self.layout.show(
+            self.layout.stacked(
+                {name: self.chosen.calibration_scores(name, self.chosen.recommended(name)) for name in risks}
+            )
         )
-        yield from self._panels(
-            lambda name: clinical.net_benefit(self.results, name, methods=self.chosen.lead(name)), binary
+        yield from self.layout.panels(
+            lambda name: clinical.net_benefit(self.results, name, methods=self.chosen.recommended(name)), risks
         )
-        alerts = {outcome: self.chosen.alerts(outcome, self.chosen.lead(outcome)) for outcome in binary}
+        alerts = {outcome: self.chosen.alerts(outcome, self.chosen.recommended(outcome)) for outcome in risks}
         named = {
             f"{outcome} (risk {percent(self.results.threshold(outcome))})": each for outcome, each in alerts.items()
         }
-        yield from self._show(self._stacked(named, "Alerts, with each outcome's event rate as its threshold"))
+        yield from self.layout.show(
+            self.layout.stacked(named, "Alerts, with each outcome's event rate as its threshold")
+        )
 
     def subgroups(self) -> Iterator[Block]:
         results, outcomes = self.results, self.chosen.scored
         columns = self.options.subgroups or self.chosen.demographics
         for outcome in outcomes[:PANELS]:
             found = {column: self.chosen.subgroups(outcome, column) for column in columns}
-            title = f"{results.label(self.chosen.lead(outcome)[0])} for {outcome}, by subgroup"
-            yield from self._show(self._stacked(found, title, "Divided by"))
+            title = f"{results.label(self.chosen.recommended(outcome)[0])} for {outcome}, by subgroup"
+            yield from self.layout.show(self.layout.stacked(found, title, "Divided by"))
         if columns and len(outcomes) > PANELS:
             yield paragraph("The other outcomes' subgroups are on the dashboard's Compare page.")
 
     def drift(self) -> Iterator[Block]:
-        return self._show(*drift.exhibits(self.results))
+        return self.layout.show(*drift.exhibits(self.results))
 
     def relevance(self) -> Iterator[Block]:
-        return self._show(*relevance.exhibits(self.results))
+        return self.layout.show(*relevance.exhibits(self.results))
 
     def audit(self) -> Iterator[Block]:
         manifest = self.results.manifest
-        findings = [finding["public"] for finding in manifest["findings"]]
+        findings = [finding["public"] for finding in manifest.findings]
         yield paragraph(
             "Before training, CTS looked for predictors that give the outcome away, identifiers, patients shared by "
             "source and test set, mismatched units, differences between the groups, and too few events. "
             + ("It raised these points." if findings else "It found nothing, which does not prove the data sound.")
         )
-        notes = map(without_counts, manifest["notes"]) if self.disclosure.protects else manifest["notes"]
+        notes = map(without_counts, manifest.notes) if self.disclosure.protects else manifest.notes
         if points := [*findings, *notes]:
             yield bullets(dict.fromkeys(points))
             yield paragraph("The numbers behind these points are left out here; “cts check” gives them.")
@@ -183,7 +203,7 @@ class Sections:
         yield bullets(account.limits(self.results))
 
     def repeat(self) -> Iterator[Block]:
-        return account.repeating(self.results)
+        return how_to_repeat(self.results)
 
     def tripod(self) -> Iterator[Block]:
         yield paragraph(
@@ -202,94 +222,54 @@ class Sections:
     # One outcome in full
 
     def _performance(self, outcome: str) -> Iterator[Block]:
-        results, shown, binary = self.results, self.chosen.shown(outcome), self.results.binary(outcome)
+        results, shown = self.results, self.chosen.shown(outcome)
         growing = len(results.fractions(outcome)) > 1
         on_first_page = "summary" in self.printed and len(results.outcomes) == 1
         if not on_first_page:
-            yield from self._show(self.chosen.curve(outcome))
+            yield from self.layout.show(self.chosen.curve(outcome))
         if growing:
-            yield from self._show(performance.curve_table(results, outcome))
-            yield from self._show(replace(comparisons.gains(results, outcome, methods=shown), print_table=True))
+            yield from self.layout.show(performance.curve_table(results, outcome))
+            yield from self.layout.show(replace(comparisons.gains(results, outcome, methods=shown), print_table=True))
         if growing or not on_first_page:
-            yield from self._show(self.chosen.scores(outcome))
-        yield from self._show(replace(comparisons.differences(results, outcome), figure=None))
-        if binary:
+            yield from self.layout.show(self.chosen.scores(outcome))
+        yield from self.layout.show(replace(comparisons.differences(results, outcome), figure=None))
+        if results.kind(outcome).decisions:
             curves = (draw(results, outcome, methods=shown) for draw in (performance.roc, performance.precision_recall))
-            yield from self._pair(outcome, *curves)
-        yield from self._show(*(draw(results, outcome) for draw in self._details))
+            yield from self.layout.pair(outcome, *curves)
+        yield from self.layout.show(*(draw(results, outcome) for draw in self._details))
 
     @property
     def _details(self) -> list[Callable[[Results, str], Exhibit]]:
         protocol = self.results.study.protocol
-        # DeLong's test speaks of single fitted models, so it suits a study without a learning curve.
-        single = protocol.kind == "k-fold" and protocol.fractions == [1.0]
-        found = [comparisons.by_repeat, comparisons.delong] * single
-        return [*found, comparisons.wilcoxon, partial(comparisons.borrowed, methods=self.chosen.borrowers)]
+        # DeLong's test compares single fitted models, so it suits a study without a learning curve.
+        single = protocol.tests_everyone and not protocol.domain and protocol.fractions == [1.0]
+        found = [comparisons.by_repeat, comparisons.delong] if single else []
+        return [*found, comparisons.wilcoxon, partial(comparisons.borrowed, methods=self.chosen.with_facts)]
 
     def _clinical(self, outcome: str) -> Iterator[Block]:
         results, shown = self.results, self.chosen.shown(outcome)
         calibration = clinical.calibration(results, outcome, methods=shown)
-        if not results.binary(outcome):
-            yield from self._show(calibration, self.chosen.calibration_scores(outcome, None))
+        if not results.kind(outcome).decisions:
+            yield from self.layout.show(calibration, self.chosen.calibration_scores(outcome, None))
             return
-        yield from self._pair(outcome, calibration, clinical.net_benefit(results, outcome, methods=shown))
-        yield from self._show(self.chosen.calibration_scores(outcome, None), self.chosen.alerts(outcome, None))
+        yield from self.layout.pair(outcome, calibration, clinical.net_benefit(results, outcome, methods=shown))
+        yield from self.layout.show(self.chosen.calibration_scores(outcome, None), self.chosen.alerts(outcome, None))
 
     # Many outcomes together
 
     def _overview(self) -> Iterator[Block]:
         results, scored = self.results, self.chosen.scored
         if len(results.outcomes) > _ON_FIRST_PAGE or "summary" not in self.printed:
-            yield from self._show(comparisons.verdicts(results))
-        yield from self._panels(lambda outcome: self.chosen.curve(outcome, counted=False), scored)
+            yield from self.layout.show(comparisons.verdicts(results))
+        yield from self.layout.panels(lambda outcome: self.chosen.curve(outcome, counted=False), scored)
         for metric in dict.fromkeys(map(results.metric, scored)):
-            yield from self._show(performance.by_outcome(results, metric=metric))
-        yield from self._show(replace(performance.averages(results), figure=None))
+            yield from self.layout.show(performance.by_outcome(results, metric=metric))
+        yield from self.layout.show(replace(performance.averages(results), figure=None))
         for draw in self._details:
-            yield from self._show(self._stacked({outcome: draw(results, outcome) for outcome in scored[:PANELS]}))
+            yield from self.layout.show(
+                self.layout.stacked({outcome: draw(results, outcome) for outcome in scored[:PANELS]})
+            )
         for outcome in scored if len(scored) <= PANELS else []:
             verdict = results.verdict(outcome)
             yield heading(f"{outcome}: {verdict.headline}", 3)
             yield bullets(verdict.sentences())
-
-    # Blocks
-
-    def _show(self, *exhibits: Exhibit) -> Iterator[Block]:
-        for exhibit in (exhibit for exhibit in exhibits if len(exhibit.table)):
-            numbers = exhibit.table.select_dtypes("number")
-            if exhibit.figure and numbers.size and numbers.isna().all(axis=None):
-                yield paragraph("There are too few events or patients to estimate it.", f"{exhibit.title}.")
-                continue
-            if exhibit.figure:
-                yield figure(exhibit.title, exhibit.caption, [exhibit])
-            if exhibit.print_table or not exhibit.figure:
-                yield table(self._marked(replace(exhibit, caption="") if exhibit.figure else exhibit))
-
-    def _marked(self, exhibit: Exhibit) -> Exhibit:
-        return exhibit.with_hidden_marked() if self.disclosure.protects else exhibit
-
-    def _stacked(self, exhibits: dict[str, Exhibit], title: str = "", key: str = "Outcome") -> Exhibit:
-        """Tables with the same columns, one under the other."""
-        if not exhibits:
-            return Exhibit(title, "", pd.DataFrame())
-        first = next(iter(exhibits.values()))
-        rows = pd.concat({name: self._marked(exhibit).readable() for name, exhibit in exhibits.items()}, names=[key])
-        return Exhibit(title or first.title, first.caption, rows.reset_index(level=0).fillna(""))
-
-    def _pair(self, outcome: str, left: Exhibit, right: Exhibit) -> Iterator[Block]:
-        setting = performance.setting(self.results, outcome, None, None)
-        caption = f"Left: {in_sentence(left.caption.replace(f' {setting}', ''))} Right: {in_sentence(right.caption)}"
-        yield figure(f"{left.title} and {in_sentence(right.title)}", caption, [left, right])
-
-    def _panels(self, draw: Callable[[str], Exhibit], outcomes: list[str]) -> Iterator[Block]:
-        drawn = {outcome: exhibit for outcome in outcomes[:PANELS] if len((exhibit := draw(outcome)).table)}
-        if drawn:
-            kinds = {exhibit.title: exhibit.caption for exhibit in drawn.values()}
-            rest = " The other outcomes are on the dashboard's Compare page." * (len(outcomes) > PANELS)
-            sentences = dict.fromkeys(part for caption in kinds.values() for part in account.sentences(caption))
-            yield figure("; ".join(kinds), " ".join(sentences) + rest, list(drawn.values()), list(drawn))
-
-    def _named(self, outcome: str, blocks: Iterable[Block]) -> Iterator[Block]:
-        if len(self.results.outcomes) > 1:
-            yield heading(outcome)
-        yield from blocks

@@ -18,6 +18,7 @@ class Selection:
 
     @cached_property
     def scored(self) -> list[str]:
+        """The outcomes that have a score to show."""
         return [outcome for outcome in self.results.outcomes if self.results.estimates(outcome)]
 
     @property
@@ -26,13 +27,13 @@ class Selection:
         return list(filter(_DEMOGRAPHIC.search, columns))[: 4 if len(self.results.outcomes) < 3 else 2]
 
     @cached_property
-    def borrowers(self) -> list[str]:
-        """The methods whose choices are printed. Several outcomes leave room for one."""
+    def with_facts(self) -> list[str]:
+        """The methods that report what they borrowed or chose. With several outcomes there is room for only one."""
         facts = self.results.facts(self.results.outcomes[0])
         methods = [method for method in self.results.methods if method in set(facts["method"])]
         return methods if len(self.results.outcomes) == 1 else methods[:1]
 
-    def lead(self, outcome: str) -> list[str]:
+    def recommended(self, outcome: str) -> list[str]:
         """The recommended method, or failing that the one with the best estimate."""
         choice = self.results.verdict(outcome).choice
         return [choice.method] if choice else list(self.results.estimates(outcome))[:1]
@@ -42,29 +43,30 @@ class Selection:
         methods = self.results.methods
         if len(methods) <= 6:
             return methods
-        votes = Counter(name for each in outcomes for name in [*self.lead(each), *self.results.leading(each)])
+        votes = Counter(name for each in outcomes for name in [*self.recommended(each), *self.results.leading(each)])
         return [method for method in methods if method in dict(votes.most_common(6))]
 
     def curve(self, outcome: str, counted: bool = True) -> Exhibit:
         single = len(self.results.fractions(outcome)) < 2
         shown = self.results.methods if single else self.shown(*([outcome] if counted else self.scored))
         curve = performance.learning_curve(self.results, outcome, methods=shown, counted=counted)
-        leading = " Only the leading methods are drawn." * (len(shown) < len(self.results.methods))
-        return replace(curve, caption=curve.caption + leading)
+        if len(shown) < len(self.results.methods):
+            return replace(curve, caption=f"{curve.caption} Only the leading methods are drawn.")
+        return curve
 
     def scores(self, outcome: str) -> Exhibit:
-        metrics = ["auroc", "auprc", "balanced_accuracy"] if self.results.binary(outcome) else ["mae", "rmse", "r2"]
+        metrics = self.results.kind(outcome).headline_metrics
         return performance.scores(self.results, outcome, metrics=metrics)
 
     def calibration_scores(self, outcome: str, methods: list[str] | None) -> Exhibit:
-        metrics = ["observed_expected", "calibration_slope", "brier"] if self.results.binary(outcome) else ["bias"]
+        metrics = self.results.kind(outcome).calibration_metrics
         return replace(performance.scores(self.results, outcome, methods=methods, metrics=metrics), title="Calibration")
 
     def alerts(self, outcome: str, methods: list[str] | None) -> Exhibit:
-        return clinical.at_threshold(self.results, outcome, methods=methods, metrics=["sensitivity", "ppv", "alerts"])
+        return clinical.at_threshold(self.results, outcome, methods=methods, metrics=clinical.ALERT_METRICS)
 
     def subgroups(self, outcome: str, column: str) -> Exhibit:
-        """The leading method's scores."""
-        metrics = ["auroc", "observed_expected"] if self.results.binary(outcome) else None
-        exhibit = clinical.subgroups(self.results, outcome, column, methods=self.lead(outcome), metrics=metrics)
+        """The recommended method's scores in each group."""
+        metrics = clinical.main_metrics(self.results, outcome)
+        exhibit = clinical.subgroups(self.results, outcome, column, methods=self.recommended(outcome), metrics=metrics)
         return replace(exhibit, table=exhibit.table.drop(columns="Method"), figure=None)

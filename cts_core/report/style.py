@@ -11,11 +11,12 @@ import plotly.graph_objects as go
 from numpy.typing import ArrayLike
 
 from cts_core.methods import METHODS
+from cts_core.studies.results import Results
 
 GREY = "#8A8A8A"
 # Okabe and Ito's palette, extended and shifted to keep ten colours apart under simulated protanopia and deuteranopia.
 # There are more methods than that, so those that seldom meet share a colour, and differ in their markers.
-_SHARING = {
+_METHODS_BY_COLOUR = {
     "#D55E00": ("auto", "knn"),
     "#0F6FD4": ("da", "transfer-gbm", "esn", "hn-l2"),
     "#109663": ("xgboost", "refitted-gbm"),
@@ -27,9 +28,13 @@ _SHARING = {
     "#AFAF5D": ("pooled", "hn-lr-1", "naive-bayes"),
     "#AD2C76": ("timenet", "decision-tree", "svm"),
 }
-PALETTE = list(_SHARING)
+PALETTE = list(_METHODS_BY_COLOUR)
 _SYMBOLS = ["circle", "square", "diamond", "triangle-up", "triangle-down", "x", "cross", "star", "pentagon", "hexagon"]
-_PLACES = {method: (hue, turn) for hue, sharing in enumerate(_SHARING.values()) for turn, method in enumerate(sharing)}
+_PLACES = {
+    method: (hue, turn)
+    for hue, sharing in enumerate(_METHODS_BY_COLOUR.values())
+    for turn, method in enumerate(sharing)
+}
 _SEQUENTIAL = ["#F2F6FA", "#9CC7E6", "#1F7FC4", "#123F6B"]
 _DIVERGING = ["#1F6FB0", "#F4F4F4", "#C85200"]
 
@@ -41,12 +46,12 @@ def literal(text: object) -> str:
 
 
 def label(method: str) -> str:
-    """A method as a clinician knows it."""
+    """The label of one of today's methods. A finished run has its own: `Results.label`."""
     return METHODS[method].label if method in METHODS else method
 
 
 def colour(method: str) -> str:
-    return _look(method)[0]
+    return _colour_and_marker(method)[0]
 
 
 def figure(x: str = "", y: str = "", *, categories: bool = False, height: int = 420) -> go.Figure:
@@ -77,11 +82,12 @@ def curve(
     name: str | None = None,
     hue: str | None = None,
     markers: bool = True,
+    dashed: bool = False,
 ) -> None:
-    """Add a line and its band, in a method's look or under a `name` and `hue` of its own. Blanks leave gaps."""
+    """Add a line and its band, with a method's colour and marker or with a `hue` of its own. Blanks leave gaps."""
     x, y = _positions(x), np.asarray(y, float)
-    usual, symbol = _look(method) if method else (PALETTE[1], "circle")
-    hue, name = hue or usual, literal(name or label(method))
+    usual, symbol = _colour_and_marker(method) if method else (PALETTE[1], "circle")
+    hue, name = hue or usual, literal(name or method)
     shared: dict[str, Any] = {"name": name, "legendgroup": name}
     bars, hover = None, "%{x}: %{y:.3~f}"
     if low is not None and high is not None:
@@ -97,16 +103,27 @@ def curve(
         bars = _whiskers(np.where(alone, y, np.nan), low, high, hue) if alone.any() else None
         shared["customdata"] = np.c_[low, high]
         hover += " (%{customdata[0]:.3~f} to %{customdata[1]:.3~f})"
-    baseline = method in METHODS and METHODS[method].role == "local"
     plot.add_scatter(
         x=x,
         y=y,
         mode="lines+markers" if markers else "lines",
-        line={"color": hue, "width": 2.2, "dash": "dash" if baseline else "solid"},
+        line={"color": hue, "width": 2.2, "dash": "dash" if dashed else "solid"},
         marker={"color": hue, "symbol": symbol, "size": 7},
         error_y=bars,
         hovertemplate=hover,
         **shared,
+    )
+
+
+def method_curve(plot: go.Figure, results: Results, method: str, *values: ArrayLike, markers: bool = True) -> None:
+    """A `curve` under the label that the run gave the method, dashed if the method borrowed nothing."""
+    curve(
+        plot,
+        *values,
+        method=method,
+        name=results.label(method),
+        markers=markers,
+        dashed=results.role(method) == "local",
     )
 
 
@@ -133,7 +150,7 @@ def forest(
     owners = np.array([""] * len(rows) if methods is None else list(methods))
     for method in dict.fromkeys(owners):
         own = owners == method
-        hue, symbol = _look(method) if method else (PALETTE[1], "circle")
+        hue, symbol = _colour_and_marker(method) if method else (PALETTE[1], "circle")
         plot.add_scatter(
             x=estimate[own],
             y=rows[own],
@@ -167,7 +184,7 @@ def bars(
 def heatmap(
     values: pd.DataFrame, scale: str, *, diverging: bool = False, limit: float | None = None, x: str = ""
 ) -> go.Figure:
-    """The frame as it reads, first row on top. Colours run from 0 (or from -limit, if diverging) to `limit`."""
+    """The table as coloured cells, first row on top. Colours run from 0 (or from -limit, if diverging) to `limit`."""
     z = values.to_numpy(float, na_value=np.nan)
     limit = limit or float(np.abs(z[np.isfinite(z)]).max(initial=0)) or 1.0
     plot = figure(x, categories=True, height=130 + 23 * len(z))
@@ -188,8 +205,8 @@ def heatmap(
     return plot.update_layout(xaxis=every, yaxis=every | {"autorange": "reversed"}, showlegend=False)
 
 
-def _look(method: str) -> tuple[str, str]:
-    """The colour and the marker. A method that is not listed gets them from its name."""
+def _colour_and_marker(method: str) -> tuple[str, str]:
+    """A method that is not listed gets them from its name."""
     hue, turn = _PLACES.get(method) or divmod(zlib.crc32(method.encode()) % 100, 10)
     return PALETTE[hue], _SYMBOLS[(hue + 3 * turn) % len(_SYMBOLS)]
 

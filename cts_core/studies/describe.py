@@ -15,7 +15,7 @@ from cts_core.studies.design import Design
 
 _MOST_VARIABLES = 150
 _MOST_LEVELS = 10
-_STATISTICS = ("n", "count", "mean", "sd", "median", "q1", "q3")
+_STATISTICS = ("n", "patients", "count", "mean", "sd", "median", "q1", "q3")
 
 
 def describe(design: Design) -> dict[str, pd.DataFrame]:
@@ -68,7 +68,15 @@ def _eligibility(side: Dataset, name: str) -> list[tuple[str, int]]:
 
 
 def characteristics(target: Tables, source: Tables | None = None) -> pd.DataFrame:
-    """A row per number or category, with the standardised difference. A series counts by each stay's mean."""
+    """A row per number or category, with the standardised difference. A series counts by each stay's mean.
+
+    `n` and `count` are stays: those with a value, and those in the category. `patients` counts the patients in the
+    category or, for a number, with a value.
+    """
+    patients = {
+        "target": pd.factorize(target.patients)[0],
+        "source": pd.factorize(source.patients)[0] if source else [],
+    }
     series = target.sizes.loc[lambda size: size.rank(method="first", ascending=False) <= _MOST_VARIABLES].index
     rows, theirs = [], set(source.variables if source else [])
     for name in dict.fromkeys([*target.stays.columns[:_MOST_VARIABLES], *series]):
@@ -77,7 +85,10 @@ def characteristics(target: Tables, source: Tables | None = None) -> pd.DataFram
             for which, side in {"target": target, "source": source if name in theirs else None}.items():
                 alike = side and side.is_numeric(name) == target.is_numeric(name)
                 values = _values(side, name, level) if side and alike else np.empty(0)
-                row |= {f"{which}_{key}": value for key, value in _summary(values, bool(level), side)}
+                known = ~np.isnan(values)
+                row |= {f"{which}_{key}": value for key, value in _summary(values[known], bool(level), side)}
+                holders = np.flatnonzero(values == 1 if level else known)
+                row[f"{which}_patients"] = np.count_nonzero(np.bincount(np.take(patients[which], holders).astype(int)))
             rows.append(row)
     columns = ["variable", "level", *(f"{which}_{key}" for which in ("target", "source") for key in _STATISTICS)]
     table = pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(columns[2:], float))
@@ -98,13 +109,14 @@ def _levels(tables: Tables, name: str) -> list[str]:
 
 
 def _values(tables: Tables, name: str, level: str) -> np.ndarray:
-    """One number per stay that has one; for a category, whether the stay is in it."""
+    """A number per stay, NaN if it has none; for a category, whether the stay is in it."""
     if name in tables.stays:
-        column = tables.stays[name].dropna()
-        return (column == (1 if tables.is_numeric(name) else level)).to_numpy() if level else column.to_numpy()
+        column = tables.stays[name]
+        values = (column == (1 if tables.is_numeric(name) else level)).where(column.notna()) if level else column
+        return values.to_numpy(float, na_value=np.nan)
     if not level:
         total, count = tables.per_stay(name, np.add)
-        return total[count > 0] / count[count > 0]
+        return total / np.where(count > 0, count, np.nan)
     levels, events = tables.levels.get(name), tables.events.iloc[tables.span(name)]
     position = 1 if levels is None else levels.index(level) if level in levels else -1
     return np.bincount(events["stay"][events["value"] == position], minlength=len(tables)) > 0

@@ -8,17 +8,20 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri, pdtr
 
+from cts_core.data.disclosure import LARGEST_HIDDEN
 from cts_core.data.periods import SOURCE, before
 from cts_core.errors import InputError
 from cts_core.methods.gbm import SOURCE_ERROR, SOURCE_SCORE, WEIGHTS
 from cts_core.stats.comparisons import Contest
-from cts_core.stats.estimates import ALPHA, FEW_EVENTS, Estimate
+from cts_core.stats.estimates import ALPHA, Estimate
 from cts_core.stats.metrics import METRICS
 from cts_core.studies.results import NOT_ESTIMABLE, Results
 
 _CALIBRATED = np.log(1.1)
 """Observed and expected within a tenth of each other are no drift, however sure the difference."""
 _NEGLIGIBLE = 0.01
+_FEWEST = LARGEST_HIDDEN + 1
+"""The test patients of each class that a period needs. With fewer, its score would reveal a hidden count."""
 _TAIL = ALPHA / 2 / 4
 """Four looks share one chance of a false alarm: level and ranking, each in the latest period and the later half."""
 
@@ -48,7 +51,7 @@ def estimable(results: Results, outcome: str, period: str) -> bool:
     """Whether the period's test patients have enough events, and enough without."""
     tested = results.tested[(results.tested["outcome"] == outcome) & (results.tested["period"] == period)]
     kinds = [tested[tested["truth"] == label] for label in (0, 1)] if results.binary(outcome) else [tested]
-    return all(kind["patient"].nunique() >= FEW_EVENTS for kind in kinds)
+    return all(kind["patient"].nunique() >= _FEWEST for kind in kinds)
 
 
 def periods(results: Results, outcome: str) -> list[str]:
@@ -125,7 +128,7 @@ def finding(results: Results, outcome: str | None = None, fraction: float | None
     case = _Case(results, outcome, old, results.fraction(outcome, fraction))
     left_out = [period for period in every if not estimable(results, outcome, period)]
     if len(left_out) == len(every):
-        needed = f"{FEW_EVENTS} test patients" + (" with the event, and as many without" * case.binary)
+        needed = f"{_FEWEST} test patients" + (" with the event, and as many without" * case.binary)
         advice = f"A period needs at least {needed}. Use longer periods, a larger test share, or more patients."
         return Finding("No period has enough test patients to show whether the model is ageing.", (advice,))
     if not case.scored:

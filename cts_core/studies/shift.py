@@ -25,8 +25,9 @@ def describe(design: Design) -> dict[str, pd.DataFrame]:
 
     periods: outcome, side, period, stays, patients, events, mean, error. The source has a row for each of its
         periods, and one for all of them. `error` is the standard error of the mean outcome, by patient.
-    shift: variable, level, static, period, stays, known, mean, difference, missing. `difference` is in standard
-        deviations from the source, or from the first period where no patients are the source.
+    shift: variable, level, static, period, stays, known, patients, mean, difference, missing. `patients` have the
+        category or the number. `difference` is in standard deviations from the source, or from the first period where
+        no patients are the source.
     """
     protocol, target = design.study.protocol, design.target
     if protocol.domain != "period":
@@ -78,16 +79,18 @@ def _shift(design: Design, groups: dict[str, np.ndarray]) -> pd.DataFrame:
         columns = tuple(dict.fromkeys([*columns, *source.columns]))
     names, variable = np.unique([column.variable for column in columns], return_inverse=True)
 
-    def parts() -> Iterator[tuple[str, Any]]:
-        if source:
-            yield SOURCE, source.select(columns)
-        yield from ((name, target.take(rows).select(columns)) for name, rows in groups.items() if len(rows))
+    def parts() -> Iterator[tuple[str, Any, np.ndarray]]:
+        if source and training:
+            yield SOURCE, source.select(columns), training.dataset.patients[training.rows]
+        for name, rows in groups.items():
+            if len(rows):
+                yield name, target.take(rows).select(columns), design.target.patients[rows]
 
     static = {name for dataset in design.datasets for name in dataset.inputs.stays}
     labels = pd.DataFrame({"variable": names[variable], "level": list(map(_level, columns))})
     labels["static"] = labels["variable"].isin(static)
     frames, reference = [], None
-    for period, x in parts():
+    for period, x, patients in parts():
         known, mean, variance = _moments(x, columns, variable)
         reference = reference or (mean, variance)
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -96,6 +99,7 @@ def _shift(design: Design, groups: dict[str, np.ndarray]) -> pd.DataFrame:
             )
         found = {
             "known": known,
+            "patients": _patients_per_column(x, patients),
             "mean": mean,
             "difference": difference.clip(-10, 10),
             "missing": 1 - known / x.shape[0],
@@ -112,6 +116,11 @@ def _shift(design: Design, groups: dict[str, np.ndarray]) -> pd.DataFrame:
 
 def _level(column: Column) -> str:
     return column.detail.partition(" ")[2]
+
+
+def _patients_per_column(x: Any, patients: np.ndarray) -> np.ndarray:
+    entries = np.ones(x.nnz, bool), (np.repeat(patients, np.diff(x.indptr)), x.indices)
+    return np.diff(sparse.csc_array(entries, (patients.max(initial=0) + 1, x.shape[1])).indptr)
 
 
 def _moments(x: Any, columns: tuple[Column, ...], variable: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from scipy.optimize import Bounds, LinearConstraint, milp
 
-from cts_core import Cohort, Study, run
+from cts_core import Cohort, Results, Study, run
 from cts_core.data.disclosure import hidden, rounded
 from cts_core.report import clinical, drift, patients, performance
 from cts_core.report.public import public
@@ -126,7 +126,11 @@ def awkward(tmp_path_factory):
     return run_of(tmp_path_factory.mktemp("awkward"), stays, patient="patient", trusted=["ward", "assay"])
 
 
-def test_nothing_rests_on_one_patients_many_stays(awkward):
+@pytest.mark.parametrize("format_1", [False, True])
+def test_nothing_rests_on_one_patients_many_stays(awkward, format_1):
+    awkward = Results(awkward.folder)
+    if format_1:  # It counted stays alone.
+        del awkward.table("characteristics")["target_patients"], awkward.table("shift")["patients"]
     sections = Sections(public(awkward), Reporting(subgroups=["ward", "assay", "year"]))
     blocks = [block for key in sections.wanted for block in sections.write(key)]
     drawn = [text for block in blocks for text in re.findall(r">([^<]+)</text>", block.pop("svg", ""))]

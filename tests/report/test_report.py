@@ -15,10 +15,13 @@ from pypdf import PdfReader
 from cts_core import Cohort, Results, Study, run
 from cts_core.cli import main
 from cts_core.errors import InputError
+from cts_core.outcomes import OUTCOMES
+from cts_core.outcomes.binary import Binary
 from cts_core.report import account, document
 from cts_core.report.exhibit import Exhibit
 from cts_core.report.pdf import render_pdf
 from cts_core.report.sections import SECTIONS
+from cts_core.report.study_file import study_file
 from cts_core.studies.study import Reporting
 
 OUTCOME = "décès $x^2$ #emph[y]"
@@ -134,14 +137,21 @@ def test_the_appendix_leaves_to_the_authors_what_is_not_printed(results):
 
 
 def test_the_printed_study_file_repeats_the_study(results):
-    again = Study.parse(tomllib.loads(account.study_file(results.study)))
+    again = Study.parse(tomllib.loads(study_file(results.study)))
     assert again == results.study.relocated(lambda path: path.name)
 
 
 def test_ids_and_dates_that_choose_rows_are_withheld(results):
     chosen = {"test_where": {"ID": ["MRN000003"], "admitted": ["2031-03-19"], "sex": ["male"]}}
-    printed = tomllib.loads(account.study_file(results.study.with_(protocol=chosen)))
+    printed = tomllib.loads(study_file(results.study.with_(protocol=chosen)))
     assert printed["protocol"]["test_where"] == {"ID": ["[withheld]"], "admitted": ["[withheld]"], "sex": ["male"]}
+
+
+def test_a_rule_that_names_an_id_or_a_date_is_withheld(results):
+    rules = ["id != 'MRN000003'", "admitted > '2031-03-19'", "sex == 'male'"]
+    study = results.study.with_(cohort=results.study.cohort.with_(include={"keep": rules}))
+    kept = tomllib.loads(study_file(study))["cohort"]["include"]["keep"]
+    assert kept == ["[withheld]", "admitted > '[date]'", "sex == 'male'"]
 
 
 def test_a_small_exclusion_cannot_be_had_by_subtraction(tmp_path):
@@ -205,11 +215,45 @@ def test_a_ceiling_is_labelled(tmp_path):
 def test_the_use_of_unlabelled_stays_is_noted(results, tmp_path):
     path = shutil.copytree(results.folder, tmp_path / "run") / "run.json"
     manifest = json.loads(path.read_text())
-    manifest["methods"]["hn-tune"] = {"label": "HealthNet"}
-    manifest["source"][OUTCOME] |= {"source": None, "series": True}
+    manifest["methods"]["hn-tune"] = {"label": "HealthNet", "role": "adapted", "unlabelled": True}
     path.write_text(json.dumps(manifest))
     assert "Unlabelled local stays were used: “HealthNet”" in " ".join(account.limits(Results(path.parent)))
     assert account.unlabelled(results) == ""
+
+
+def test_a_run_is_described_by_its_manifest_not_by_todays_methods(results, tmp_path):
+    path = shutil.copytree(results.folder, tmp_path / "run") / "run.json"
+    manifest = json.loads(path.read_text())
+    old = {"label": "Old regression", "about": "As it was.", "changed": {"gone": ["A setting since removed.", True]}}
+    manifest["methods"]["linear"] |= old
+    path.write_text(json.dumps(manifest))
+    text = printed(Results(path.parent), "summary", "methods", "clinical")
+    assert "As it was." in text and "A setting since removed. yes Old regression" in text
+    assert results.label("linear") not in text
+
+
+def test_a_new_kind_of_outcome_is_reported_in_its_own_words(results, tmp_path, monkeypatch):
+    class Horizon(Binary):
+        words = Binary.words._replace(prediction="five-year risk", scoring="Censored stays are weighted.")
+        headline_metrics = ("auroc", "brier")
+
+    monkeypatch.setitem(OUTCOMES, "horizon", Horizon)
+    path = shutil.copytree(results.folder, tmp_path / "run") / "run.json"
+    path.write_text(path.read_text().replace('"kind": "binary"', '"kind": "horizon"'))
+    text = printed(Results(path.parent), "methods", "performance", "clinical")
+    for words in ["Predicted as a five-year risk", "Censored stays are weighted.", "Method AUROC Brier", "Net benefit"]:
+        assert words in text
+
+
+def test_several_sources_are_each_named_and_counted(tmp_path):
+    sources = {
+        "men": {"where": {"hospital": "A", "sex": "male"}},
+        "women": {"where": {"hospital": "A", "sex": "female"}},
+    }
+    study = study_of(tmp_path, 500, methods=["as-is"], source=None, sources=sources, protocol={"fractions": [1]})
+    text = printed(run(study, tmp_path / "run"), "patients", "methods")
+    for words in ["Local Tested Source men Source women", "this shows “men”", "whose sex is female, as “women”"]:
+        assert words in text
 
 
 def test_changed_settings_are_in_the_methods(tmp_path):

@@ -17,12 +17,13 @@ import pandas as pd
 from cts_core.data.disclosure import EXACT, LARGEST_HIDDEN, PROTECTED, SEVERAL, Disclosure, rounded
 from cts_core.report.public import cohort, scores
 from cts_core.report.public.text import WITHHELD, without_counts
+from cts_core.studies.points import SIZES
 from cts_core.studies.results import Results
-from cts_core.studies.results.record import SIZES, DrawSize, Group, TestSize
+from cts_core.studies.results.record import DrawSize, Group, TestSize
 
 WITHOUT_COUNTS = {
     *("outcomes", "methods", "periods", "preset", "simulated", "study", "manifest", "status", "subgroup_columns"),
-    *("domains", "kind", "label", "role", "binary", "metric", "metrics", "fraction", "fractions", "facts", "leading"),
+    *("kind", "label", "role", "metric", "metrics", "fraction", "fractions", "facts", "leading"),
 }
 """What `Results` offers that holds no count, rate or score, and is passed on as it is."""
 
@@ -140,17 +141,26 @@ class PublicResults:
         return scores.has_hidden_count(self._exact.test_size(outcome, period, group))
 
     @cached_property
-    def rare_periods(self) -> list[str]:
-        """Those of too few local patients to be named."""
+    def rare_domains(self) -> list[str]:
+        """The periods or sites with too few local patients to be named."""
         rows = self._exact.table("periods")
-        if rows.empty:
-            return []
-        most = rows[rows["side"] == "target"].groupby("period")["patients"].max()
+        if len(rows):
+            most = rows[rows["side"] == "target"].groupby("period")["patients"].max()
+        else:
+            most = self._exact.tested.groupby(self._domain)["patient"].nunique().drop(index="", errors="ignore")
         return list(most.index[most.between(1, SEVERAL - 1)])
 
+    @property
+    def domains(self) -> list[str]:
+        return [name for name in self._exact.domains if name not in self.rare_domains]
+
+    @property
+    def _domain(self) -> str:
+        return self.study.protocol.domain or "period"
+
     def _without_rare_names(self, rows: pd.DataFrame) -> pd.DataFrame:
-        periods = rows["period"].astype(object).mask(rows["period"].isin(self.rare_periods), WITHHELD)
-        return rows.assign(period=periods, problem=rows["problem"].astype(object).map(without_counts))
+        names = rows[self._domain].astype(object).mask(rows[self._domain].isin(self.rare_domains), WITHHELD)
+        return rows.assign(**{self._domain: names}, problem=rows["problem"].astype(object).map(without_counts))
 
     def _scores(self, name: str, *arguments: Any, **options: Any) -> pd.DataFrame:
         method = getattr(self._exact, name)
@@ -186,7 +196,7 @@ def over_periods(analysis: Callable[..., Any], results: Results, *arguments: Any
     """
     if not isinstance(results, PublicResults):
         return analysis(results, *arguments)
-    found, rare = analysis(results._exact, *arguments), results.rare_periods
+    found, rare = analysis(results._exact, *arguments), results.rare_domains
     if isinstance(found, pd.DataFrame):
         return found[~found["period"].isin(rare)]
     if isinstance(found, list):

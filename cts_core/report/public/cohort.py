@@ -7,7 +7,7 @@ from scipy.special import expit, logit
 from cts_core.data.disclosure import PROTECTED, SEVERAL, STAND_IN, hidden, rounded
 from cts_core.errors import InputError
 from cts_core.report.public.rates import protected_rate
-from cts_core.report.public.text import undated
+from cts_core.report.public.text import impersonal, undated
 from cts_core.stats.subgroups import BLANK
 from cts_core.studies.results import Results
 
@@ -15,8 +15,9 @@ OTHER_VALUES = "Other values"
 
 
 def side_totals(flow: pd.DataFrame) -> dict[str, float]:
-    """The stays of the target and of the source, before any outcome's own exclusions."""
-    return flow[flow["outcome"] == ""].groupby("side", sort=False)["remaining"].last().to_dict()
+    """The stays of the "target" and of the first "source", before any outcome's own exclusions."""
+    totals = flow[flow["outcome"] == ""].groupby("side", sort=False)["remaining"].last()
+    return dict(zip(["target", "source"], totals, strict=False))
 
 
 def with_intervals(periods: pd.DataFrame) -> pd.DataFrame:
@@ -34,7 +35,9 @@ def with_intervals(periods: pd.DataFrame) -> pd.DataFrame:
 
 def flow(rows: pd.DataFrame, results: Results) -> pd.DataFrame:
     counts = {name: rounded(rows[name]) for name in ("excluded", "remaining", "events")}
-    return rows[["side", "outcome"]].assign(step=rows["step"].map(undated), **counts)
+    return rows[["side", "outcome"]].assign(
+        step=rows["step"].map(lambda step: impersonal(results.study, step)), **counts
+    )
 
 
 def characteristics(rows: pd.DataFrame, results: Results) -> pd.DataFrame:

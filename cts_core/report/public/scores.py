@@ -10,8 +10,9 @@ from cts_core.data.disclosure import LARGEST_HIDDEN, SEVERAL, hidden, rounded
 from cts_core.report.public.rates import protected_rate
 from cts_core.report.public.text import undated
 from cts_core.stats.curves import DECISIONS
+from cts_core.studies.points import SIZES
 from cts_core.studies.results import INTERVAL
-from cts_core.studies.results.record import SIZES, TestSize
+from cts_core.studies.results.record import TestSize
 
 Protection = Callable[[pd.DataFrame, TestSize], pd.DataFrame]
 """From an exact table and the exact size of its test set, to what may be printed."""

@@ -1,0 +1,64 @@
+"""Exhibits as blocks of the document: alone, in pairs, in panels, or as one table."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import pandas as pd
+
+from cts_core.report import account, performance
+from cts_core.report.document import Block, figure, heading, paragraph, table
+from cts_core.report.exhibit import Exhibit, in_sentence
+from cts_core.report.public import disclosure_of
+from cts_core.studies.results import Results
+
+PANELS = 6
+"""The most outcomes in one figure."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    results: Results
+
+    def show(self, *exhibits: Exhibit) -> Iterator[Block]:
+        """Each exhibit's figure, table or both. One without rows is left out."""
+        for exhibit in (exhibit for exhibit in exhibits if len(exhibit.table)):
+            numbers = exhibit.table.select_dtypes("number")
+            if exhibit.figure and numbers.size and numbers.isna().all(axis=None):
+                yield paragraph("There are too few events or patients to estimate it.", f"{exhibit.title}.")
+                continue
+            if exhibit.figure:
+                yield figure(exhibit.title, exhibit.caption, [exhibit])
+            if exhibit.print_table or not exhibit.figure:
+                yield table(self._marked(replace(exhibit, caption="") if exhibit.figure else exhibit))
+
+    def _marked(self, exhibit: Exhibit) -> Exhibit:
+        return exhibit.with_hidden_marked() if disclosure_of(self.results).protects else exhibit
+
+    def stacked(self, exhibits: dict[str, Exhibit], title: str = "", key: str = "Outcome") -> Exhibit:
+        """Tables with the same columns, one under the other."""
+        if not exhibits:
+            return Exhibit(title, "", pd.DataFrame())
+        first = next(iter(exhibits.values()))
+        rows = pd.concat({name: self._marked(exhibit).readable() for name, exhibit in exhibits.items()}, names=[key])
+        return Exhibit(title or first.title, first.caption, rows.reset_index(level=0).fillna(""))
+
+    def pair(self, outcome: str, left: Exhibit, right: Exhibit) -> Iterator[Block]:
+        """Two figures of the same fits, side by side."""
+        setting = performance.which_fits(self.results, outcome, None, None)
+        caption = f"Left: {in_sentence(left.caption.replace(f' {setting}', ''))} Right: {in_sentence(right.caption)}"
+        yield figure(f"{left.title} and {in_sentence(right.title)}", caption, [left, right])
+
+    def panels(self, draw: Callable[[str], Exhibit], outcomes: list[str]) -> Iterator[Block]:
+        """One figure, with a panel for each outcome."""
+        drawn = {outcome: exhibit for outcome in outcomes[:PANELS] if len((exhibit := draw(outcome)).table)}
+        if drawn:
+            kinds = {exhibit.title: exhibit.caption for exhibit in drawn.values()}
+            rest = " The other outcomes are on the dashboard's Compare page." if len(outcomes) > PANELS else ""
+            sentences = dict.fromkeys(part for caption in kinds.values() for part in account.sentences(caption))
+            yield figure("; ".join(kinds), " ".join(sentences) + rest, list(drawn.values()), list(drawn))
+
+    def named(self, outcome: str, blocks: Iterable[Block]) -> Iterator[Block]:
+        """The blocks, under the outcome's name if the study has others."""
+        if len(self.results.outcomes) > 1:
+            yield heading(outcome)
+        yield from blocks
