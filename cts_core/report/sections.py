@@ -9,6 +9,7 @@ import pandas as pd
 from cts_core.data.disclosure import Disclosure
 from cts_core.errors import unknown
 from cts_core.report import account, clinical, comparisons, drift, patients, performance, relevance
+from cts_core.report.codebook import codebook
 from cts_core.report.document import Block, bullets, figure, heading, panel, paragraph, table
 from cts_core.report.exhibit import Exhibit, percent
 from cts_core.report.layout import PANELS, Layout
@@ -32,6 +33,7 @@ SECTIONS = {
     "audit": "Checks of the data",
     "limits": "Limits",
     "repeat": "Repeating the study",
+    "codebook": "Appendix: Codebook",
     "tripod": "Appendix: TRIPOD+AI",
 }
 IN_FULL = 2
@@ -204,6 +206,9 @@ class Sections:
 
     def repeat(self) -> Iterator[Block]:
         return how_to_repeat(self.results)
+
+    def codebook(self) -> Iterator[Block]:
+        return self.layout.show(codebook(self.results.table("codebook")))
 
     def tripod(self) -> Iterator[Block]:
         yield paragraph(
