@@ -105,7 +105,8 @@ def gap(results: Results, outcome: str, fraction: float | None = None) -> Exhibi
     caption = (
         f"“{results.label(new)}” minus “{results.label(old)}”, on the same test patients. "
         f"{'Above' if about.sign > 0 else 'Below'} zero, refitting is better. "
-        f"{_which_fits(results, outcome, fraction)} The band holds each period's own 95% interval.{_not_estimable(rows)}"
+        f"{_which_fits(results, outcome, fraction)} The band holds each period's own 95% interval."
+        f"{_not_estimable(rows)}"
     )
     table = pd.DataFrame({"Period": rows["period"], **estimated(name, rows), "Note": rows["note"]})
     return Exhibit(title, caption, table, plot.update_layout(showlegend=False))

@@ -16,7 +16,7 @@ import pandas as pd
 
 from cts_core.data.disclosure import EXACT, LARGEST_HIDDEN, PROTECTED, SEVERAL, Disclosure, rounded
 from cts_core.report.public import cohort, scores
-from cts_core.report.public.text import WITHHELD, undated, without_counts
+from cts_core.report.public.text import WITHHELD, without_counts
 from cts_core.studies.points import SIZES
 from cts_core.studies.results import Results
 from cts_core.studies.results.record import DrawSize, Group, TestSize
@@ -40,7 +40,7 @@ SCORES: dict[str, scores.Protection] = {
 
 STORED: dict[str, Callable[[pd.DataFrame, Results], pd.DataFrame]] = {
     **dict.fromkeys(["relevance_models", "relevance_variables", "relevance_states"], lambda rows, _: rows),
-    "codebook": lambda rows, _: rows.assign(Categories=rows["Categories"].map(undated)),
+    "codebook": lambda rows, _: rows.drop(columns="Categories"),  # "characteristics" names those that it may.
     "flow": cohort.flow,
     "characteristics": cohort.characteristics,
     "periods": cohort.periods,
