@@ -10,7 +10,7 @@ from cts_core.data.expressions import Expression, quote_name, quote_text
 from cts_core.data.outcomes import spelling
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
-from cts_core.studies.sides import load
+from cts_core.execution.loading import load
 from cts_core.ui.text import bullets, explained, literal
 from cts_core.ui.widgets import table
 

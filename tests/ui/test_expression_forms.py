@@ -7,7 +7,7 @@ from tests.ui.test_cohort_forms import Form
 def _editing(form):
     import streamlit as st
 
-    from cts_core.studies.sides import load
+    from cts_core.execution.loading import load
     from cts_core.ui import expression_forms
 
     cohort = st.session_state["cohort"]

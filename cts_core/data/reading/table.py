@@ -13,17 +13,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cts_core.data.reading.dates import Dates, read_dates
-from cts_core.data.reading.decimals import customary_marks, needed_marks
 from cts_core.data.reading.format import Ambiguous, Format
 from cts_core.data.reading.names import find, fold, is_date_name, is_id_name, match
 from cts_core.data.reading.notes import Notes, shortened
 from cts_core.data.reading.numbers import matches
 from cts_core.data.reading.pressures import read_pressures
+from cts_core.data.reading.quantities import needed_marks, plain_values, read_quantities
 from cts_core.data.reading.sheet import Column, Sheet
 from cts_core.data.reading.vocabulary import Vocabulary
 from cts_core.errors import InputError
 
-_FAR_OUT = 1000
 _COMPACT_DATE = re.compile(r"(19|2[0-2])\d\d[01]\d[0-3]\d")
 
 Mixed = Literal["ask", "keep", "count"]
@@ -46,7 +45,7 @@ class Table:
         self.sheet, self.form, self.notes = sheet, form, notes
         self.name = sheet.name
         self.columns = {column.name: column for column in sheet.columns}
-        self._cells = Vocabulary(sheet.texts, form.missing)
+        self.cells = Vocabulary(sheet.texts, form.missing)
         self._as_text = set(map(fold, [*form.text, *text]))
         self._as_numbers = set(map(fold, form.numbers))
         self._read_dates: dict[Column, Dates] = {}
@@ -77,15 +76,18 @@ class Table:
 
     def variables(self, column: Column, mixed: Mixed, within: str = "") -> dict[str, Any]:
         """The column's typed entries under its name; or, for pressures such as 120/80, two variables."""
-        is_pressure = self._cells.is_pressure[column.entries]
+        is_pressure = self.cells.is_pressure[column.entries]
         if self._mostly(column, is_pressure) and fold(column.name) not in self._as_text:
             present = self._present(column, within)
             parts = read_pressures(self.texts(column), column.counts * present)
-            named = {f"{column.name} {part}": np.where(present, values, np.nan) for part, values in parts.items()}
+            named = {f"{column.name} {part}": values for part, values in parts.items()}
             if named and not any(map(self.find, named)):
-                self._count("pressures were read as a systolic and a diastolic variable", column, is_pressure)
-                self._count("words among numbers were read as missing", column, present & ~is_pressure)
-                return named
+                self.count("pressures were read as a systolic and a diastolic variable", column, is_pressure)
+                self.count("words among numbers were read as missing", column, present & ~is_pressure)
+                return {
+                    name: np.where(present & ~self.cells.is_declared(name, values), values, np.nan)
+                    for name, values in named.items()
+                }
         return {column.name: self.typed(column, mixed, within)}
 
     def typed(self, column: Column, mixed: Mixed, within: str = "") -> Any:
@@ -101,41 +103,43 @@ class Table:
         elif self.holds_dates(column):
             return self.clock(column, within).values
         else:
-            if self._mostly(column, like_dates := self._cells.is_date[column.entries]):
-                self._count("what looks like dates could not be read as such, and was kept as text", column, like_dates)
+            if self._mostly(column, like_dates := self.cells.is_date[column.entries]):
+                self.count("what looks like dates could not be read as such, and was kept as text", column, like_dates)
             is_numeric = self._is_numeric(column, written, mixed)
-        return self._numbers(column, present) if is_numeric else self._categories(column, present, mixed != "keep")
+        return (
+            read_quantities(self, column, present) if is_numeric else self._categories(column, present, mixed != "keep")
+        )
 
     def written(self, column: Column) -> np.ndarray:
         """Which entries of a column of numbers or dates are not a usual way to say that there is none."""
-        return self._cells.is_written[column.entries]
+        return self.cells.is_written[column.entries]
 
     def names(self, column: Column) -> pd.Categorical:
         """The entries as names of things: never numbers, and missing only in the usual ways."""
-        return self._categories(column, ~self._cells.is_missing[column.entries], merge=True)
+        return self._categories(column, ~self.cells.is_missing[column.entries], merge=True)
 
     def ids(self, column: Column) -> pd.api.extensions.ExtensionArray:
         """The entries as ids, spelled as they are: 007, 07 and 7 are three."""
         texts = self.texts(column)
-        among_numbers = self._cells.is_number[column.entries].any()
-        absent = ~self.written(column) if among_numbers else self._cells.is_missing[column.entries]
+        among_numbers = self.cells.is_number[column.entries].any()
+        absent = ~self.written(column) if among_numbers else self.cells.is_missing[column.entries]
         if matches(texts, r"^\d+\.0$")[~absent].all():  # Whole numbers that passed through a program as decimals.
             texts = pc.replace_substring_regex(texts, r"\.0$", "")
         if (rounded := matches(texts, r"^\d[.,]\d+E\+\d\d$")).any():
             raise InputError(
-                f"A spreadsheet has rounded the ids in '{column.name}', as in {self._example(column, rounded)}. "
+                f"A spreadsheet has rounded the ids in '{column.name}', as in {self.example(column, rounded)}. "
                 "Export the file again with that column as text."
             )
         return pd.array(pc.if_else(absent, None, texts), "str")
 
     def strict_numbers(self, column: Column) -> tuple[np.ndarray, np.ndarray]:
         """The entries of a column in which a word is a mistake, such as a time, and the unit beside each."""
-        numbers, entries = self._cells.numbers, column.entries
+        numbers, entries = self.cells.numbers, column.entries
         written = self._present(column, general=False) & self.written(column)
-        plain = self._cells.is_number[entries] & ~numbers.is_limit[entries] & ~numbers.is_flagged[entries]
+        plain = self.cells.is_number[entries] & ~numbers.is_limit[entries] & ~numbers.is_flagged[entries]
         if (wrong := written & ~plain).any():
-            raise InputError(f"'{column.name}' must hold numbers, but has {self._example(column, wrong)}. Correct it.")
-        return self._values(column, written), np.array(numbers.units)[numbers.unit[entries]]
+            raise InputError(f"'{column.name}' must hold numbers, but has {self.example(column, wrong)}. Correct it.")
+        return plain_values(self, column, written), np.array(numbers.units)[numbers.unit[entries]]
 
     def flags(self, column: Column) -> np.ndarray:
         """Each row's label as a number, where true is 1 and false 0."""
@@ -145,12 +149,12 @@ class Table:
         return self.spread(column, self.strict_numbers(column)[0])
 
     def holds_numbers(self, column: Column) -> bool:
-        return self._mostly(column, self._cells.is_number[column.entries])
+        return self._mostly(column, self.cells.is_number[column.entries])
 
     def holds_dates(self, column: Column) -> bool:
         """Whether most of its cells are dates. 20210305 is one only under a name that says so."""
         compact = is_date_name(column.name) and any(map(_COMPACT_DATE.match, self.texts(column)[:5].to_pylist()))
-        if not (compact or self._mostly(column, self._cells.is_date[column.entries])):
+        if not (compact or self._mostly(column, self.cells.is_date[column.entries])):
             return False
         dates = self._dates(column)
         return self._mostly(column, ~(np.isnat(dates.day_first) & np.isnat(dates.month_first)))
@@ -166,27 +170,27 @@ class Table:
         not_day_first, not_month_first = written & np.isnat(dates.day_first), written & np.isnat(dates.month_first)
         if (wrong := not_day_first & not_month_first).any():
             raise InputError(
-                f"'{column.name}' must hold dates, but has {self._example(column, wrong)}. "
+                f"'{column.name}' must hold dates, but has {self.example(column, wrong)}. "
                 "Correct it, or list it under `missing`."
             )
         if not_day_first.any() and not_month_first.any():
             raise InputError(
-                f"'{column.name}' has the day first in {self._example(column, not_month_first)}, but the month first "
-                f"in {self._example(column, not_day_first)}. Write all its dates in one way."
+                f"'{column.name}' has the day first in {self.example(column, not_month_first)}, but the month first "
+                f"in {self.example(column, not_day_first)}. Write all its dates in one way."
             )
         order = "month-first" if not_day_first.any() else "day-first"
         if (unclear := written & (dates.day_first != dates.month_first)).any():
             if not not_day_first.any() and not not_month_first.any():
                 order = self.form.dates or self._order(column, unclear)
-            self._count(f"dates were read with the {order.replace('-', ' ')}", column, unclear)
+            self.count(f"dates were read with the {order.replace('-', ' ')}", column, unclear)
         zoned = written & dates.has_zone
         if zoned.any() and (local := written & ~dates.has_zone).any():
             raise InputError(
-                f"'{column.name}' has a time zone in {self._example(column, zoned)}, but none in "
-                f"{self._example(column, local)}. Write all its times in one way."
+                f"'{column.name}' has a time zone in {self.example(column, zoned)}, but none in "
+                f"{self.example(column, local)}. Write all its times in one way."
             )
-        self._count("times with a zone were converted to UTC", column, zoned)
-        self._count("two-digit years were read as the latest such year so far", column, written & dates.has_short_year)
+        self.count("times with a zone were converted to UTC", column, zoned)
+        self.count("two-digit years were read as the latest such year so far", column, written & dates.has_short_year)
         values = dates.day_first if order == "day-first" else dates.month_first
         # Databases write a bare date with 00:00:00.
         midnights = written.sum() > 2 and (values == values.astype("datetime64[D]"))[written].all()
@@ -195,11 +199,11 @@ class Table:
 
     def _present(self, column: Column, within: str = "", general: bool = True) -> np.ndarray:
         """The entries that are not missing, in a usual way or in the user's. `general`: also by the list for all."""
-        missing = self._cells.is_missing[column.entries]
+        missing = self.cells.is_missing[column.entries]
         for name in {fold(column.name), fold(within or column.name), "" if general else None}:
-            if name in self._cells.declared:
-                declared = self._cells.declared[name][column.entries]
-                self._count("values named as missing were read so", column, declared & ~missing)
+            if name in self.cells.declared:
+                declared = self.cells.declared[name][column.entries]
+                self.count("values named as missing were read so", column, declared & ~missing)
                 missing = missing | declared
         return ~missing
 
@@ -207,25 +211,23 @@ class Table:
         return bool(chosen.any() and 2 * column.counts[chosen].sum() >= column.counts[self.written(column)].sum())
 
     def _is_numeric(self, column: Column, written: np.ndarray, mixed: Mixed) -> bool:
-        numbers, entries, counts = self._cells.numbers, column.entries, column.counts
-        numeric = written & self._cells.is_number[entries]
+        numbers, entries, counts = self.cells.numbers, column.entries, column.counts
+        numeric = written & self.cells.is_number[entries]
         exact, words = numeric & ~numbers.is_limit[entries] & ~numbers.is_flagged[entries], written & ~numeric
         if mixed != "count" and (codes := numeric & numbers.is_code[entries]).any():
-            self._count("columns with leading zeros or very long numbers were kept as text", column, codes)
+            self.count("columns with leading zeros or very long numbers were kept as text", column, codes)
             return False
         if mixed != "count" and self._holds_diagnoses(column, written):
             if mixed == "ask" and "icd" not in fold(column.name):
                 raise self._numbers_or_codes(column, "writes one number in two ways, as 250.0 and 250.00")
-            self._count("columns of diagnosis codes were kept as text", column, written)
+            self.count("columns of diagnosis codes were kept as text", column, written)
             return False
         if not words.any():
-            if (
-                mixed == "ask"
-                and is_date_name(column.name)
-                and (np.abs(numbers.point[entries] - 40_000) < 20_000).any()
-            ):
+            serial = is_date_name(column.name) & (np.abs(numbers.point[entries] - 40_000) < 20_000)
+            self.count("numbers under the name of a date may be dates that lost their format", column, serial)
+            if mixed == "ask" and serial.any():
                 raise Ambiguous(
-                    f"'{column.name}' holds {self._example(column, exact)}, which looks like a date that lost its "
+                    f"'{column.name}' holds {self.example(column, exact)}, which looks like a date that lost its "
                     "format. If it is, export it as a date.",
                     {"it is a number": {"numbers": [*self.form.numbers, column.name]}},
                 )
@@ -234,9 +236,9 @@ class Table:
         if counts[exact].sum() < counts[words].sum() and exact.sum() <= max(20, words.sum()):
             return False
         if mixed == "ask" and not is_id_name(column.name):
-            raise self._numbers_or_codes(column, f"holds numbers, but also {self._example(column, words)}")
+            raise self._numbers_or_codes(column, f"holds numbers, but also {self.example(column, words)}")
         if mixed == "keep":
-            self._count("columns of numbers with words among them were kept as text", column, words)
+            self.count("columns of numbers with words among them were kept as text", column, words)
         return mixed == "count"
 
     def _numbers_or_codes(self, column: Column, doubt: str) -> Ambiguous:
@@ -248,64 +250,17 @@ class Table:
 
     def _holds_diagnoses(self, column: Column, written: np.ndarray) -> bool:
         """Whether it holds codes of ICD-9, by its name or as it tells 250.0 from 250.00."""
-        if not self._cells.is_icd9[column.entries][written].all():
+        if not self.cells.is_icd9[column.entries][written].all():
             return False
         dotted = written & matches(self.texts(column), r"\.")
-        values = self._cells.numbers.point[column.entries][dotted]
+        values = self.cells.numbers.point[column.entries][dotted]
         return "icd" in fold(column.name) or len(np.unique(values)) < len(set(self.texts(column).filter(dotted)))
 
-    def _numbers(self, column: Column, present: np.ndarray) -> np.ndarray:
-        """The entries as numbers. Whatever is not read as it stands is counted."""
-        numbers, entries = self._cells.numbers, column.entries
-        values = self._values(column, present)
-        read = ~np.isnan(values)
-        self._count("words among numbers were read as missing", column, present & ~read)
-        self._count("values given as a limit were read as the limit itself", column, read & numbers.is_limit[entries])
-        flagged = read & numbers.is_flagged[entries]
-        self._count("a laboratory's flags beside numbers were dropped", column, flagged)
-        if (with_unit := read & (numbers.unit[entries] > 0)).any():
-            unit, bare = numbers.unit[column.first(with_unit)[1]], read & ~with_unit
-            other = with_unit & (numbers.unit[entries] != unit)
-            if numbers.units[unit] == "ml":  # Beside 500 mL, 2 L is no low result.
-                other |= bare & flagged
-            if numbers.units[unit] == "%" and np.median(values[with_unit]) > 5:  # Beside 45%, 0.6 may be 60%.
-                other |= bare & (values > 0) & (values < 1)
-            if other.any():
-                raise InputError(
-                    f"'{column.name}' is written in several units: {self._example(column, with_unit)} and "
-                    f"{self._example(column, other)}. Convert them to one unit, or list it under `text`."
-                )
-            self._count("units beside numbers were dropped", column, with_unit)
-        size = np.abs(values)
-        if (sized := size > 0).sum() > 1 and size[sized].max() > _FAR_OUT * size[sized].min():
-            usual = np.quantile(size[sized], 0.65, weights=column.counts[sized], method="inverted_cdf")
-            self._count(f"some values are over {_FAR_OUT:,} times the usual size", column, size > _FAR_OUT * usual)
-        return values
-
-    def _values(self, column: Column, present: np.ndarray) -> np.ndarray:
-        point, comma = self._cells.numbers.point[column.entries], self._cells.numbers.comma[column.entries]
-        unclear = present & (point != comma) & ~np.isnan(point) & ~np.isnan(comma)
-        by_comma = unclear.any() and (self.form.decimal or self._decimal(column, present, unclear)) == "comma"
-        return np.where(present, np.where(np.isnan(point) | (unclear & by_comma), comma, point), np.nan)
-
-    def _decimal(self, column: Column, present: np.ndarray, unclear: np.ndarray) -> str:
-        """The decimal mark of a column with a number like 1,234. The column decides, else the file, else custom."""
-        numbers, entries, separator = self._cells.numbers, column.entries, self.sheet.separator
-        marks = needed_marks(numbers, entries[present])
-        if not marks and separator and len(self._file_marks) == 1:
-            marks = self._file_marks
-        marks = marks or customary_marks(numbers, entries[unclear], entries[present & ~unclear], separator)
-        if len(marks) != 1:
-            raise Ambiguous(
-                f"'{column.name}' holds {self._example(column, unclear)}. Which is the decimal mark in this file?",
-                {"a point, as in 1,234.5": {"decimal": "point"}, "a comma, as in 1.234,5": {"decimal": "comma"}},
-            )
-        return next(iter(marks))
-
     @cached_property
-    def _file_marks(self) -> set[str]:
+    def decimal_marks(self) -> set[str]:
+        """The decimal marks that the file's columns show."""
         numeric = filter(self.holds_numbers, self.sheet.columns)
-        marks = set().union(*(needed_marks(self._cells.numbers, column.entries) for column in numeric))
+        marks = set().union(*(needed_marks(self.cells.numbers, column.entries) for column in numeric))
         # Between commas, "1,2" is likelier a list of codes than a sign of how the other columns are written.
         return marks - {"comma"} if self.sheet.separator == "," else marks
 
@@ -323,7 +278,7 @@ class Table:
             orders |= {"month-first"} if (month_first & ~day_first).any() else set()
         if len(orders) != 1:
             raise Ambiguous(
-                f"'{column.name}' holds dates such as {self._example(column, unclear)}. Is the day or the month first?",
+                f"'{column.name}' holds dates such as {self.example(column, unclear)}. Is the day or the month first?",
                 {"the day is first": {"dates": "day-first"}, "the month is first": {"dates": "month-first"}},
             )
         return orders.pop()
@@ -340,14 +295,16 @@ class Table:
         codes, respelled = np.full(len(present), -1), np.zeros(len(present), bool)
         codes[present] = [position[key] for key in keys]
         respelled[present] = [usual[key] != text for key, text in zip(keys, texts, strict=True)]
-        self._count("spellings that differ only in letter case were read as one", column, respelled)
+        self.count("spellings that differ only in letter case were read as one", column, respelled)
         return pd.Categorical.from_codes(codes, pd.Index([usual[key] for key in position], dtype="str"))
 
-    def _count(self, rule: str, column: Column, chosen: np.ndarray) -> None:
+    def count(self, rule: str, column: Column, chosen: np.ndarray) -> None:
+        """Note that a rule was applied to the chosen entries."""
         if chosen.any():
             example = self.sheet.texts[column.entries[chosen.argmax()]].as_py()
             self.notes.count(f"In {self.name}, {rule}", column.name, column.counts[chosen].sum(), example)
 
-    def _example(self, column: Column, chosen: np.ndarray) -> str:
+    def example(self, column: Column, chosen: np.ndarray) -> str:
+        """The first of the chosen entries with its place, for a message."""
         row, entry = column.first(chosen)
         return f"'{shortened(self.sheet.texts[entry].as_py())}' ({self.sheet.place(row)})"

@@ -68,3 +68,8 @@ class Vocabulary:
                 equal = np.isin(value, numbers.point[~numbers.is_limit]) & ~self.numbers.is_limit
                 declared[fold(name)] = same | equal
         return declared
+
+    def is_declared(self, name: str, values: np.ndarray) -> np.ndarray:
+        """Which of a variable's numbers are listed under `missing`, for one that has no cells of its own."""
+        codes = [code for key, listed in self._spellings.items() if fold(key) in ("", fold(name)) for code in listed]
+        return np.isin(values, read_numbers(pa.array(codes, pa.large_string())).point)

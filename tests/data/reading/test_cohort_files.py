@@ -123,6 +123,11 @@ def test_a_pressure_is_two_numbers_among_stays_and_measurements(files):
     assert sorted(measured(tables)) == [["1", 1, "NIBP diastolic", 60], ["1", 1, "NIBP systolic", 90]]
 
 
+def test_a_missing_code_can_be_named_for_one_half_of_a_pressure(files):
+    stays = files("id,bp\n1,120/80\n2,90/0\n", missing={"bp diastolic": ["0"]}).read().stays
+    np.testing.assert_array_equal(stays, [[120, 80], [90, np.nan]])
+
+
 def test_numbers_that_may_be_diagnoses_are_asked_about(files):
     with pytest.raises(Ambiguous, match="two ways"):
         files("id,dx\n1,250.0\n2,250.00\n").read()
