@@ -59,7 +59,8 @@ def check_categories(expression: Expression, tables: Tables) -> list[str]:
 
 def ingredients(derived: Derived, names: Iterable[str]) -> list[str]:
     """Every column, derived or not, that goes into computing these."""
-    wanted, found = _folded(names), {}
+    wanted = _folded(names)
+    found: dict[str, str] = {}
     for name, text in reversed(list(derived.items())):
         if name.casefold() in wanted:
             found |= {column.casefold(): column for column in Expression(text).columns}

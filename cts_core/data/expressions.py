@@ -17,7 +17,7 @@ import pandas as pd
 from pydantic import AfterValidator
 
 from cts_core.data import operations
-from cts_core.data.operations import FUNCTIONS, Values
+from cts_core.data.operations import FUNCTIONS
 from cts_core.data.outcomes import spelling
 from cts_core.errors import InputError, unknown
 
@@ -124,7 +124,7 @@ class Expression:
                 self._columns[placeholder := f"c{len(self._columns)}"] = token
                 yield placeholder
 
-    def _value(self, node: ast.expr, frame: pd.DataFrame) -> Values:
+    def _value(self, node: ast.expr, frame: pd.DataFrame) -> pd.Series:
         match node:
             case ast.Constant(value=str() | float() as value):
                 return operations.constant(value, frame.index)
@@ -136,7 +136,7 @@ class Expression:
         function, arguments = _call(node)
         return function(*[self._value(each, frame) for each in arguments])
 
-    def _compare(self, left: ast.expr, op: ast.cmpop, right: ast.expr, frame: pd.DataFrame) -> Values:
+    def _compare(self, left: ast.expr, op: ast.cmpop, right: ast.expr, frame: pd.DataFrame) -> pd.Series:
         others = [self._value(each, frame) for each in _listed(right)]
         return operations.COMPARISONS[type(op)](self._value(left, frame), *others)
 
@@ -211,6 +211,7 @@ def _listed(node: ast.expr) -> list[ast.expr]:
 
 def _lookups(tree: ast.expr) -> Iterator[tuple[ast.Name, list[str | float], operations.Function]]:
     """Each place where a column is searched for given values, with the test that finds them."""
+    test: operations.Function
     for node in ast.walk(tree):
         match node:
             case ast.Compare(ast.Name() as column, [ast.Eq() | ast.NotEq() | ast.In() | ast.NotIn()], [right]):

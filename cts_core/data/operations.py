@@ -14,21 +14,20 @@ import pandas as pd
 from cts_core.data.outcomes import spelling
 from cts_core.errors import InputError, unknown
 
-Values = pd.Series
-Unary = Callable[[Values], Values]
-Function = Callable[..., Values]
+Unary = Callable[[pd.Series], pd.Series]
+Function = Callable[..., pd.Series]
 
 _YES_NO = {"yes": 1.0, "true": 1.0, "y": 1.0, "no": 0.0, "false": 0.0, "n": 0.0}
 _DAY = pd.Timedelta(days=1)
 
 
-def constant(value: str | float, index: pd.Index) -> Values:
+def constant(value: str | float, index: pd.Index) -> pd.Series:
     if isinstance(value, str):
         return pd.Series(pd.Categorical.from_codes(np.zeros(len(index), np.int8), pd.Index([value])), index)
     return pd.Series(value, index, float)
 
 
-def column(frame: pd.DataFrame, name: str) -> Values:
+def column(frame: pd.DataFrame, name: str) -> pd.Series:
     alike = [name] if name in frame else [known for known in frame.columns if known.casefold() == name.casefold()]
     if len(alike) != 1:
         raise InputError(f"{unknown('column', name, frame.columns, 'the data')} Text goes in quotes.")
@@ -38,15 +37,15 @@ def column(frame: pd.DataFrame, name: str) -> Values:
     return values.astype(float if pd.api.types.is_numeric_dtype(values) else "category")
 
 
-def is_text(values: Values) -> bool:
+def is_text(values: pd.Series) -> bool:
     return isinstance(values.dtype, pd.CategoricalDtype)
 
 
-def _is_date(values: Values) -> bool:
+def _is_date(values: pd.Series) -> bool:
     return values.dtype.kind == "M"
 
 
-def _per_value(values: Values, function: Callable[[str], Any]) -> Values:
+def _per_value(values: pd.Series, function: Callable[[str], Any]) -> pd.Series:
     """A function of each value as lower-case text, computed once for each distinct value."""
     codes, distinct = pd.factorize(values)
     results = pd.Series([function(spelling(each).casefold()) for each in distinct])
@@ -57,26 +56,26 @@ def _number(text: str) -> float:
     return _YES_NO.get(text, pd.to_numeric(text, errors="coerce"))
 
 
-def _all_converted(values: Values, converted: Values, wanted: str) -> Values:
+def _all_converted(values: pd.Series, converted: pd.Series, wanted: str) -> pd.Series:
     if len(others := values[converted.isna() & values.notna()]):
         what = f"'{spelling(others.iloc[0])}'" + (f" in '{values.name}'" if values.name else "")
         raise InputError(f"{what} is not {wanted}.")
     return converted
 
 
-def as_numbers(values: Values) -> Values:
+def as_numbers(values: pd.Series) -> pd.Series:
     """Categories count as numbers if each is one, or is yes or no."""
     if values.dtype.kind == "f":
         return values
     return _all_converted(values, _per_value(values, _number).astype(float), "a number")
 
 
-def as_truth(values: Values) -> Values:
+def as_truth(values: pd.Series) -> pd.Series:
     numbers = values if values.dtype.kind == "f" else _per_value(values, _number).astype(float)
     return _all_converted(values, numbers.where(numbers.isin([0, 1])), "yes or no. Compare it, with ==, < or `in`")
 
 
-def _as_dates(values: Values) -> Values:
+def _as_dates(values: pd.Series) -> pd.Series:
     if _is_date(values):
         return values
     dates = pd.to_datetime(_per_value(values, str.upper), format="ISO8601", errors="coerce", utc=True)
@@ -85,13 +84,13 @@ def _as_dates(values: Values) -> Values:
     )
 
 
-def _condition(true: Any, *operands: Values) -> Values:
+def _condition(true: Any, *operands: pd.Series) -> pd.Series:
     known = np.logical_and.reduce([each.notna().to_numpy() for each in operands])
     return pd.Series(np.where(known, true, np.nan), operands[0].index, float)
 
 
 def _numeric(function: Callable[..., Any]) -> Function:
-    def apply(*operands: Values) -> Values:
+    def apply(*operands: pd.Series) -> pd.Series:
         numbers = [as_numbers(each) for each in operands]
         result = function(*[each.to_numpy() for each in numbers])
         return _condition(np.where(np.isfinite(result), result, np.nan), *numbers)  # NaN**0 would be 1.
@@ -99,14 +98,14 @@ def _numeric(function: Callable[..., Any]) -> Function:
     return apply
 
 
-def _subtract(left: Values, right: Values) -> Values:
+def _subtract(left: pd.Series, right: pd.Series) -> pd.Series:
     if _is_date(left) or _is_date(right):
         return ((_as_dates(left) - _as_dates(right)) / _DAY).rename(None)
     return _numeric(np.subtract)(left, right)
 
 
 def _ordered(compare: Callable[[Any, Any], Any]) -> Function:
-    def apply(left: Values, right: Values) -> Values:
+    def apply(left: pd.Series, right: pd.Series) -> pd.Series:
         if left.isna().all() or right.isna().all():  # A column with no values has no type either.
             return constant(np.nan, left.index)
         if _is_date(left) or _is_date(right):
@@ -118,7 +117,7 @@ def _ordered(compare: Callable[[Any, Any], Any]) -> Function:
     return apply
 
 
-def _equal(left: Values, right: Values) -> Values:
+def _equal(left: pd.Series, right: pd.Series) -> pd.Series:
     if is_text(left) and is_text(right):
         same = _per_value(left, str).to_numpy(object) == _per_value(right, str).to_numpy(object)
     elif is_text(left) and left.name and not _is_date(right):  # Among codes such as 1, 2 and 2b, 2b is just not 2.
@@ -128,11 +127,11 @@ def _equal(left: Values, right: Values) -> Values:
     return _condition(same, left, right)
 
 
-def is_in(values: Values, *listed: Values) -> Values:
+def is_in(values: pd.Series, *listed: pd.Series) -> pd.Series:
     return _any_of(*(_equal(values, each) for each in listed))
 
 
-def starts_with(codes: Values, *prefixes: Values) -> Values:
+def starts_with(codes: pd.Series, *prefixes: pd.Series) -> pd.Series:
     """Dots are ignored, as I21.4 and I214 are one diagnosis."""
     if not all(is_text(each) and each.name is None and len(each.cat.categories) == 1 for each in prefixes):
         raise InputError('The prefixes of starts_with go in quotes, as in starts_with(code, "410").')
@@ -140,21 +139,21 @@ def starts_with(codes: Values, *prefixes: Values) -> Values:
     return _per_value(codes, lambda code: float(code.replace(".", "").startswith(wanted))).astype(float)
 
 
-def _not(values: Values) -> Values:
+def _not(values: pd.Series) -> pd.Series:
     return (1 - as_truth(values)).rename(None)
 
 
-def all_of(*conditions: Values) -> Values:
+def all_of(*conditions: pd.Series) -> pd.Series:
     """False if any is false, whatever is blank."""
     truths = np.array([as_truth(each) for each in conditions])
     return pd.Series(np.where((truths == 0).any(axis=0), 0.0, truths.min(axis=0)), conditions[0].index)
 
 
-def _any_of(*conditions: Values) -> Values:
+def _any_of(*conditions: pd.Series) -> pd.Series:
     return _not(all_of(*map(_not, conditions)))
 
 
-def _choose(condition: Values, yes: Values, no: Values) -> Values:
+def _choose(condition: pd.Series, yes: pd.Series, no: pd.Series) -> pd.Series:
     truth = as_truth(condition)
     if _is_date(yes) or _is_date(no):
         yes, no = _as_dates(yes), _as_dates(no)
@@ -164,7 +163,7 @@ def _choose(condition: Values, yes: Values, no: Values) -> Values:
     return chosen if chosen.dtype.kind in "fM" else chosen.astype("category")
 
 
-def _is_blank(values: Values) -> Values:
+def _is_blank(values: pd.Series) -> pd.Series:
     return values.isna().astype(float).rename(None)
 
 

@@ -114,7 +114,8 @@ def _split(sheet: Sheet) -> tuple[np.ndarray, list[Column], list[Column]]:
     structure = [_column(sheet, names) for names in (_INSTANCE, _INSTRUMENT, _EVENT, _SURVEY)]
     in_instance = np.zeros(len(sheet), bool)
     in_instance[structure[0].rows if structure[0] else []] = True
-    once, repeated = [ids], []
+    once = [ids]
+    repeated: list[Column] = []
     for column in sheet.columns[1:]:
         if column not in structure:
             record = ids.codes[column.rows].astype(np.int64)
