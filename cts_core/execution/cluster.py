@@ -26,6 +26,8 @@ _RESTART = 60
 class Cluster(Workers):
     """The workers of the Dask scheduler at `address`."""
 
+    _room = float("inf")  # Dask looks after its workers' memory.
+
     def __init__(self, address: str) -> None:
         super().__init__()
         self.address = address if "://" in address else f"tcp://{address}"
@@ -91,9 +93,6 @@ class Cluster(Workers):
                 problem = f"The cluster at {self.address} lost its scheduler or too many workers."
                 raise OSError(f"{problem} {advice}") from error
             raise
-
-    def _room(self) -> float:
-        return float("inf")
 
     def _submit(self, task: Task) -> Future:
         """Send each set of features once. They are a task's result, not scattered, so that they outlive any worker."""

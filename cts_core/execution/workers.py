@@ -6,12 +6,13 @@ import mmap
 import os
 import signal
 import time
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future
+from bisect import insort
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import count
-from queue import Empty, PriorityQueue, SimpleQueue
+from functools import cached_property
+from queue import Empty, SimpleQueue
 from threading import Thread
 from typing import Any, Self
 
@@ -49,18 +50,16 @@ class Workers(ExitStack):
         super().__init__()
         cores = min(loky.cpu_count(only_physical_cores=True), memory.free() / 2 // _WORKER_BYTES)
         self.count = max(1, int(memory.setting("CTS_WORKERS", max(cores, 1))))
-        self._waiting: PriorityQueue[tuple[tuple[float, ...], int, Task]] = PriorityQueue()
-        self._order, self._unfinished = count(), 0
-        self._events: SimpleQueue[Future | str] = SimpleQueue()
+        self._waiting: list[Task] = []
+        self._unfinished = 0
+        self._events: SimpleQueue[list[Task] | Future | None] = SimpleQueue()
         self._finished: SimpleQueue[Future] = SimpleQueue()
 
     def __enter__(self) -> Self:
         self.executor = self._open()
-        if self.executor:
-            dispatcher = Thread(target=self._dispatch, daemon=True)
-            dispatcher.start()
-            self.callback(dispatcher.join)
-            self.callback(self._events.put, "stop")
+        if self.executor:  # A thread keeps the workers busy while the caller scores. Its failure counts as a task's.
+            self.enter_context(ThreadPoolExecutor(1)).submit(self._dispatch).add_done_callback(self._finished.put)
+            self.callback(self._events.put, None)
         return self
 
     def warm_up(self, libraries: list[str]) -> None:
@@ -69,19 +68,20 @@ class Workers(ExitStack):
             for _ in range(min(self.count, 4)):
                 self.executor.submit(_import, libraries)
 
-    def add(self, tasks: Iterable[Task]) -> None:
+    def add(self, tasks: list[Task]) -> None:
         """Queue the tasks. Worker processes start on them at once."""
-        for task in sorted(tasks, key=lambda task: task.priority):
-            self._waiting.put((task.priority, next(self._order), task))
-            self._unfinished += 1
-        self._events.put("added")
+        self._unfinished += len(tasks)
+        (self._events.put if self.executor else self._queue)(tasks)
 
     def results(self, tick: Callable[[], None]) -> Iterator[Any]:
         """Each task's result as it comes, with those of tasks added meanwhile. `tick` is called while waiting."""
         while self._unfinished:
-            result = self._wait(tick) if self.executor else perform(self._waiting.get()[-1])
             self._unfinished -= 1
-            yield result
+            yield self._wait(tick) if self.executor else perform(self._waiting.pop(0))
+
+    def _queue(self, tasks: list[Task]) -> None:
+        for task in tasks:
+            insort(self._waiting, task, key=lambda each: each.priority)
 
     def _wait(self, tick: Callable[[], None]) -> Any:
         while True:
@@ -91,32 +91,23 @@ class Workers(ExitStack):
                 cause = "for lack of memory (set CTS_WORKERS lower) or because the cache was cleared"
                 raise OSError(f"A worker ended early, usually {cause}. Run the study again to resume it.") from error
             except Empty:
-                pass
-            tick()
+                tick()
 
     def _dispatch(self) -> None:
-        """Submit tasks as others finish. It has a thread, so that workers stay busy while the caller is scoring."""
+        """Submit tasks as they are added and as others finish, so that each worker has one in reserve."""
         running: dict[Future, float] = {}
-        room = None
-        try:
-            while (event := self._events.get()) != "stop":
-                room = room or self._room()  # Measured with the first tasks, once the data is in memory.
-                if isinstance(event, Future):
-                    del running[event]
-                    self._finished.put(event)
-                while len(running) < 2 * self.count and not self._waiting.empty():  # Each worker has one in reserve.
-                    entry = self._waiting.get()
-                    task = entry[-1]
-                    if running and task.size + sum(running.values()) > room:
-                        self._waiting.put(entry)
-                        break
-                    future = self._submit(task)
-                    running[future] = task.size
-                    future.add_done_callback(self._events.put)
-        except Exception as error:
-            failed: Future = Future()
-            failed.set_exception(error)
-            self._finished.put(failed)
+        while (event := self._events.get()) is not None:
+            if isinstance(event, Future):
+                del running[event]
+                self._finished.put(event)
+            else:
+                self._queue(event)
+            while self._waiting and len(running) < 2 * self.count:
+                if self._waiting[0].size + sum(running.values()) > self._room and running:
+                    break
+                task = self._waiting.pop(0)
+                running[future := self._submit(task)] = task.size
+                future.add_done_callback(self._events.put)
 
     def _open(self) -> Executor | None:
         if self.count == 1:
@@ -133,7 +124,9 @@ class Workers(ExitStack):
         self.callback(pool.shutdown, kill_workers=True)
         return pool
 
+    @cached_property
     def _room(self) -> float:
+        """The bytes that tasks may take, as found before the first one starts."""
         return memory.free() - self.count * _WORKER_BYTES
 
     def _submit(self, task: Task) -> Future:

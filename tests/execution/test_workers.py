@@ -20,7 +20,7 @@ from tests.watching import PATIENCE, gone, until
 
 
 def results(workers, *tasks, tick=lambda: None):
-    workers.add(tasks)
+    workers.add(list(tasks))
     return list(workers.results(tick))
 
 
@@ -56,7 +56,7 @@ def pair():
 def test_one_worker_is_this_process_and_follows_the_priorities():
     with Workers() as workers:
         assert results(workers, Task(lambda _: os.getpid(), None)) == [os.getpid()]
-        workers.add(Task(str, name, priority=(rank,)) for name, rank in zip("abcd", [3, 1, 3, 0], strict=True))
+        workers.add([Task(str, name, priority=(rank,)) for name, rank in zip("abcd", [3, 1, 3, 0], strict=True)])
         order = []
         for name in workers.results(lambda: None):
             order.append(name)
@@ -74,7 +74,7 @@ def test_a_task_has_one_thread_and_leaves_the_environment_as_it_was(pair, monkey
 
 
 def test_workers_go_through_the_queue_while_the_caller_is_busy(pair, tmp_path):
-    pair.add(Task(Path.touch, tmp_path / str(number)) for number in range(20))
+    pair.add([Task(Path.touch, tmp_path / str(number)) for number in range(20)])
     until(lambda: len(list(tmp_path.iterdir())) == 20)
     assert len(results(pair)) == 20
 
@@ -143,7 +143,7 @@ def test_a_script_needs_no_main_guard_and_its_workers_end_with_it(tmp_path):
         "import loky, os, time\n"
         "from cts_core.execution.workers import Task, Workers\n"
         "def work(_):\n"
-        "    print(os.getpid(), flush=True)\n"
+        "    os.write(1, f'{os.getpid()}\\n'.encode())\n"
         "    time.sleep(3600)\n"
         "print('started', flush=True)\n"
         "with Workers() as workers:\n"
