@@ -12,7 +12,7 @@ from cts_core.studies.study import Study
 
 
 def plain_search(plan):
-    for side in (plan.target, plan.source):
+    for side in plan.datasets:
         (outcome,) = side.outcomes.values()
         grouped = side.inputs.events.groupby(["stay", "variable"], observed=True)["value"]
         columns = grouped.agg(["min", "max", "count"]).unstack().reindex(range(len(side.inputs)))[outcome.eligible]

@@ -97,7 +97,7 @@ def twins_in_the_source(made):
 
     def test(plan, found):
         split = plan.splits[0]
-        lent = plan.source.rows[split]
+        lent = plan.sources[""].rows[split]
         return np.isin(twins[lent[lent < len(twins)]], split.test).sum() <= 0.05 * np.isin(twins, split.test).sum()
 
     return test

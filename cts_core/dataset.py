@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 
 from cts_core.data.cohort import Cohort
+from cts_core.data.copies import as_one_patient, copies_among, profile
 from cts_core.data.derived import left_out
 from cts_core.data.disclosure import SEVERAL
+from cts_core.data.lookalikes import compared, lookalikes
 from cts_core.data.selection import Value
 from cts_core.data.tables import RARE, Tables
 from cts_core.errors import InputError
@@ -26,6 +28,8 @@ class Dataset:
     inputs: Tables
     """The same rows' predictors, cut at the window."""
     outcomes: dict[str, Outcome]
+    patient_ids: np.ndarray
+    """Each row's patient as the files name them. In `tables` and `inputs`, copies of a stay have one patient."""
 
     @classmethod
     def select(
@@ -60,7 +64,10 @@ class Dataset:
         if not inputs.variables:
             raise InputError("No predictor is left. Check `ignore`, `variables` and `window_hours`.")
         found = {name: read_outcome(cohort, tables, name, event).take(chosen) for name, event in outcomes.items()}
-        return cls(cohort, rows, inputs, found)
+        patients = as_one_patient(rows.patients, copies_among(profile(inputs), rows.patients))
+        if cohort.lookalikes == "same patient" and (alike := lookalikes(compared(inputs, rows))):
+            patients = as_one_patient(patients, alike.same_as)
+        return cls(cohort, replace(rows, patients=patients), replace(inputs, patients=patients), found, rows.patients)
 
     @cached_property
     def key(self) -> str:

@@ -22,7 +22,6 @@ def check(options: argparse.Namespace) -> None:
     study = Study.load(options.study)
     study.cohort.require_predictors()
     plan = design(study)
-    sides = [side for side in (plan.target, plan.source) if side]
     findings, tables = audit(plan), describe(plan)
     for name, definition in plan.target.cohort.outcomes.items():
         print(f"{name}: {definition.sentence(plan.target.cohort.timeline)}\n")
@@ -30,7 +29,7 @@ def check(options: argparse.Namespace) -> None:
     if options.table:
         table = patients.characteristics(tables["characteristics"], tables["flow"])
         print(f"\n{table.readable().to_string(index=False)}\n{table.caption}")
-    notes = dict.fromkeys([*(note for side in sides for note in side.tables.notes), *plan.notes])
+    notes = dict.fromkeys([*(note for each in plan.datasets for note in each.tables.notes), *plan.notes])
     for heading, lines in {"Notes": notes, "Warnings": [each.message for each in findings if not each.stops]}.items():
         if lines:
             print(f"\n{heading}", *(f"- {line}" for line in lines), sep="\n")

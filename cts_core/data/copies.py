@@ -1,7 +1,5 @@
 """Stays that agree on more than chance allows, and so belong on one side of every split."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array
@@ -12,12 +10,13 @@ from cts_core.data.tables import Tables
 
 _BY_CHANCE = 0.2
 """The largest share of the agreeing stays that chance may explain."""
-_FINEST = 60
+_FINEST, _MOST_SERIES = 60, 12
 
 
 def profile(inputs: Tables) -> pd.DataFrame:
-    """A row per stay: its columns, and the sum of each series."""
-    sums = pd.DataFrame({name: inputs.per_stay(name, np.add)[0] for name in inputs.series if name not in inputs.stays})
+    """A row per stay: its columns, and the sum of each of the commonest numeric series."""
+    series = inputs.sizes.drop([*inputs.levels, *inputs.stays], errors="ignore").nlargest(_MOST_SERIES).index
+    sums = pd.DataFrame({name: inputs.per_stay(name, np.add)[0] for name in series})
     return pd.concat([inputs.stays.reset_index(drop=True), sums], axis=1)
 
 
@@ -33,8 +32,6 @@ def copies(frame: pd.DataFrame) -> np.ndarray:
     Equal rows are copies only if their values are too rare to coincide. So patients who share an age and a sex stay
     apart, as do rows that are mostly blank."""
     own = np.arange(len(frame))
-    if not frame.shape[1] or not pd.util.hash_pandas_object(frame, index=False).duplicated().any():
-        return own
     codes = coded(frame)
     hashes = np.column_stack([pd.util.hash_array(codes[name].to_numpy() + (i << 32)) for i, name in enumerate(codes)])
     _, first, pattern, size = np.unique(hashes.sum(1), return_index=True, return_inverse=True, return_counts=True)
@@ -51,6 +48,17 @@ def copies(frame: pd.DataFrame) -> np.ndarray:
     if _pairs_by_chance(codes, hashes, rare) > _BY_CHANCE * equal_pairs(pattern[rare]):
         return own
     return np.where(rare, first[pattern], own)
+
+
+def copies_among(frame: pd.DataFrame, patients: np.ndarray) -> np.ndarray:
+    """As `copies`, where each row's patient is known. That one patient's rows are equal says nothing about others'."""
+    if not frame.shape[1]:
+        return np.arange(len(frame))
+    rows = pd.DataFrame({"values": pd.util.hash_pandas_object(frame, index=False).to_numpy(), "patient": patients})
+    same_as, distinct = np.arange(len(frame)), np.flatnonzero(~rows.duplicated())
+    if rows["values"].iloc[distinct].duplicated().any():
+        same_as[distinct] = distinct[copies(frame.iloc[distinct])]
+    return same_as
 
 
 def independent(codes: pd.DataFrame, explained: float = 0.5) -> pd.DataFrame:
@@ -110,9 +118,7 @@ def linked(count: int, one: np.ndarray, two: np.ndarray) -> np.ndarray:
     return np.unique(group, return_index=True)[1][group]
 
 
-def as_one_patient(tables: Tables, same_as: np.ndarray) -> Tables:
-    """Give each stay the patient of the row named in `same_as`, along with that patient's other stays."""
-    if (same_as == np.arange(len(tables))).all():
-        return tables
-    patient, ids = pd.factorize(tables.patients)
-    return replace(tables, patients=np.asarray(ids, object)[linked(len(ids), patient, patient[same_as])[patient]])
+def as_one_patient(patients: np.ndarray, same_as: np.ndarray) -> np.ndarray:
+    """Patient ids in which each stay is one patient's with the row named in `same_as`, and with their other stays."""
+    patient, ids = pd.factorize(patients)
+    return np.asarray(ids, object)[linked(len(ids), patient, patient[same_as])[patient]]

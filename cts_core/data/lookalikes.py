@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cts_core.data.copies import coded, copies, equal_pairs, independent, linked, standard_ranks
+from cts_core.data.tables import Tables
 
 _FEWEST_ROWS = 60
 _SHARE = 0.06
@@ -22,6 +23,11 @@ class Lookalikes(NamedTuple):
     """The share of the stays that have a lookalike."""
     same_as: np.ndarray
     """For each row, the first row of the same patient."""
+
+
+def compared(inputs: Tables, tables: Tables) -> pd.DataFrame:
+    """What a patient is recognised by: the predictors that have one value a stay, and dates such as that of birth."""
+    return pd.concat([inputs.stays, tables.stays.select_dtypes("datetime")], axis=1)
 
 
 def lookalikes(frame: pd.DataFrame, complete: bool = True) -> Lookalikes | None:

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from cts_core.data.copies import copies_among
 from cts_core.data.matching import quantity
 from cts_core.data.outcomes import meaning
 from cts_core.data.tables import Tables
@@ -36,14 +37,14 @@ def shared_patients(source: Tables, target: Tables) -> np.ndarray:
     return ids[identical & (identical.sum() > by_chance + 3 * np.sqrt(by_chance + 1))].to_numpy(object)
 
 
-def twins(source: Tables, target: Tables) -> np.ndarray:
-    """Which target stays have the very values of a source stay, whatever their ids, if too many for chance."""
-    one, two = _comparable(source.stays, target.stays)
-    if not one.shape[1]:
-        return np.zeros(len(target), bool)
-    theirs, ours = (pd.util.hash_pandas_object(pd.DataFrame(values), index=False) for values in (one, two))
-    found = ours.isin(theirs).to_numpy()
-    return found & (found.mean() > 0.02 + 4 * max(ours.duplicated().mean(), theirs.duplicated().mean()))
+def twins(source: pd.DataFrame, target: pd.DataFrame, patients: np.ndarray) -> np.ndarray:
+    """For each source row, a target row that it is a copy of in the columns that both have; otherwise -1.
+
+    `patients` are those of the target's rows, and then of the source's."""
+    shared = [name for name in target if name in source and source[name].dtype.kind == target[name].dtype.kind]
+    both = pd.concat([target[shared], source[shared]], ignore_index=True)
+    same_as = copies_among(both, patients)[len(target) :]
+    return np.where(same_as < len(target), same_as, -1)
 
 
 def _first_rows(tables: Tables) -> pd.Series:

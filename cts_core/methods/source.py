@@ -37,21 +37,29 @@ class Score(Fitted):
     """Whether it only ranks patients, as SAPS does, and so gives no risk until it is recalibrated."""
     centre: float
     spread: float
+    percent: bool = False
+    reverse: bool = False
 
     @classmethod
-    def of(cls, tables: Tables, name: str, binary: bool, rows: np.ndarray) -> Self:
+    def of(cls, tables: Tables, name: str, binary: bool, scale: str | None = None, reverse: bool = False) -> Self:
+        """`scale` is "risk", "percent" or "points". No outcome is read, so every stay may be passed."""
         column = tables.stays.get(name := tables.find(name))
-        if column is None or column.dtype.kind != "f" or column.iloc[rows].nunique() < 2:
+        if column is None or column.dtype.kind != "f" or column.nunique() < 2:
             raise InputError(f"The score '{name}' must be a column of the stays that holds differing numbers.")
-        known = column.iloc[rows].dropna()
-        points = binary and not known.between(0, 1).all()
-        return cls(binary, ScoreColumn(name), points, float(known.median()), float(known.std()))
+        points = scale == "points" if scale else binary and not column.dropna().between(0, 1).all()
+        centre, spread = float(column.median()), float(column.std())
+        return cls(binary, ScoreColumn(name), points, centre, spread, scale == "percent", reverse)
 
     def margin(self, inputs: Inputs) -> np.ndarray:
+        # Studies and scoring leave out stays without a score. The centre serves where a variable's effect is shown.
         score = np.nan_to_num(inputs[self.view].values[:, 0].astype(float), nan=self.centre)
+        if not self.binary:
+            return score
         if self.points:
-            return ((score - self.centre) / self.spread).clip(-5, 5)
-        return logit(score.clip(1e-5, 1 - 1e-5)) if self.binary else score
+            margin = ((score - self.centre) / self.spread).clip(-5, 5)
+        else:
+            margin = logit((score / 100 if self.percent else score).clip(1e-5, 1 - 1e-5))
+        return -margin if self.reverse else margin
 
 
 class SourceEnsemble(Tabular):

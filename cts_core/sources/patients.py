@@ -10,8 +10,9 @@ import pandas as pd
 from pydantic import model_validator
 
 from cts_core.data.cohort import Cohort
+from cts_core.data.copies import linked, profile
 from cts_core.data.matching import align
-from cts_core.data.overlap import shared_patients
+from cts_core.data.overlap import shared_patients, twins
 from cts_core.data.selection import Value, Where, matching
 from cts_core.data.tables import Tables
 from cts_core.dataset import Dataset, with_events
@@ -86,26 +87,32 @@ class Patients(Source):
     def resolve(self, local: Local) -> ResolvedSource:
         target, source = local.target, self._dataset(local)
         source.check_outcomes("source")
-        patients = pd.Index(source.tables.patients)
-        also_local = np.ones(len(patients), bool)
+        same = not self.cohort and source.tables.stays.index.equals(target.tables.stays.index)
+        also_local = np.ones(len(source.tables), bool)
         if self.cohort:
-            also_local = patients.isin(shared_patients(source.tables, target.tables))
-        leaking = self._with_target_labels(source, target, also_local)
-        with_events = target.tables.patients[self._with_target_events(target)]
+            named = (replace(each.tables, patients=each.patient_ids) for each in (source, target))
+            also_local = pd.Index(source.patient_ids).isin(shared_patients(*named))
+        own = self._with_target_labels(source, target, also_local)
+        ours, theirs, twin = _people(source, target, also_local, look_for_twins=not same)
+        # A twin would give its label beyond the fraction too. Where the source is little else, only the tested go.
+        leaking = own | twin if self._shares_labels(source, target) and twin.mean() < 0.8 else own
+        with_events = ours[self._with_target_events(target)]
 
         def allowed(split: Split) -> np.ndarray:
-            kept_out = patients.isin(np.concatenate([target.tables.patients[split.test], with_events]))
-            return np.flatnonzero(~(leaking | (also_local & kept_out)))
+            return np.flatnonzero(~(leaking | np.isin(theirs, np.concatenate([ours[split.test], with_events]))))
 
         rows = local.protocol.source_rows(local.splits, [allowed(split) for split in local.splits], source)
-        same = not self.cohort and source.tables.stays.index.equals(target.tables.stays.index)
+        if not all(map(len, rows)):
+            raise InputError("No source stay is left without the tested patients. Choose other rows under [source].")
         source = replace(source, inputs=target.inputs) if same else source.drop_unseen(np.unique(np.concatenate(rows)))
         return SourcePatients(
             settings=self,
-            notes=("Local stays that the source cohort holds too are left out of it.",) if leaking.any() else (),
+            notes=("Local stays that the source cohort holds too are left out of it.",) if own.any() else (),
             dataset=source,
             same_patients=same,
             rows=dict(zip(local.splits, rows, strict=True)),
+            local=np.isin(theirs, ours),
+            twins=twin,
         )
 
     def _dataset(self, local: Local) -> Dataset:
@@ -127,9 +134,12 @@ class Patients(Source):
             )
         return replace(source, inputs=inputs.predictors(shared, inputs.window_hours))
 
+    def _shares_labels(self, source: Dataset, target: Dataset) -> bool:
+        return not self.ceiling and bool(source.outcomes.keys() & target.outcomes.keys())
+
     def _with_target_labels(self, source: Dataset, target: Dataset, also_local: np.ndarray) -> np.ndarray:
         """A mask of the target's own stays under its own outcome, which would give labels beyond the fraction."""
-        if self.ceiling or not source.outcomes.keys() & target.outcomes.keys():
+        if not self._shares_labels(source, target):
             return np.zeros(len(also_local), bool)
         own = also_local & source.tables.stays.index.isin(target.tables.stays.index)
         if own.all() if self.cohort else own.any():
@@ -154,6 +164,10 @@ class SourcePatients(ResolvedSource):
     dataset: Dataset
     rows: dict[Split, np.ndarray]
     """For each split, the rows that may be learnt from: none is a tested patient's."""
+    local: np.ndarray
+    """A mask of the rows whose patient is in the target too."""
+    twins: np.ndarray
+    """A mask of the rows that are copies of a target stay under another patient's id."""
 
     def outcomes(self, outcome: str) -> list[str]:
         """The source outcomes that are learnt for this target outcome, its own first."""
@@ -173,6 +187,30 @@ class SourcePatients(ResolvedSource):
         names, rows = self.outcomes(outcome), self.rows[split]
         labelled = np.any([self.dataset.outcomes[name].eligible[rows] for name in names], axis=0)
         return Training(self.dataset, rows[labelled], names)
+
+
+def _people(
+    source: Dataset, target: Dataset, also_local: np.ndarray, look_for_twins: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A number per target row and per source row that is equal for one person, and a mask of the source's twins.
+
+    One person's rows share a patient within a side, an id that holds on both sides, or all their values."""
+    count = len(target.tables)
+    ours, theirs = target.patients, source.patients + count
+    by_id = pd.Series(ours, target.patient_ids).groupby(level=0).first().reindex(source.patient_ids[also_local])
+    known = by_id.notna().to_numpy()
+    size = count + len(theirs)
+    pairs = np.array([by_id.to_numpy()[known], theirs[also_local][known]], int)
+    person, twin = linked(size, *pairs), np.zeros(len(theirs), bool)
+    if look_for_twins:
+        # The target's inputs have lost their rare categories by now, and a converted number has changed.
+        whole = replace(target.inputs, stays=target.tables.stays[target.inputs.stays.columns])
+        converted = [match.to for match in source.cohort.match.values() if match.converts]
+        values = profile(source.inputs).drop(columns=converted, errors="ignore")
+        row = twins(values, profile(whole), person[np.concatenate([ours, theirs])])
+        twin = (row >= 0) & (person[ours[row]] != person[theirs])
+        person = linked(size, *np.hstack([pairs, [ours[row[twin]], theirs[twin]]]))
+    return person[ours], person[theirs], twin
 
 
 def relocated_cohort(cohort: Cohort, move: Callable[[Path], Any]) -> Cohort:

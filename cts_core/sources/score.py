@@ -1,8 +1,13 @@
 """A column of existing scores as the source."""
 
 from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
 
 from cts_core.data.selection import Where
+from cts_core.data.tables import Tables
+from cts_core.errors import InputError
 from cts_core.methods.source import Score
 from cts_core.sources.base import Local, Pretrained, ResolvedSource, Source
 
@@ -13,14 +18,26 @@ class ExistingScore(Source):
 
     score: str
     """A column that holds an existing risk score."""
+    scale: Literal["risk", "percent", "points"] | None = None
+    """By default, a score from 0 to 1 is a risk, and any other is points, which only rank the patients."""
+    reverse: bool = False
+    """A higher score means a lower risk, as with a chance of survival."""
 
     def reserved_columns(self) -> list[str]:
         return [self.score]
 
+    def uncovered(self, tables: Tables) -> tuple[str, np.ndarray]:
+        name = tables.find(self.score, "`score`")
+        if name not in tables.stays:
+            return super().uncovered(tables)
+        return f"the score '{name}'", tables.stays[name].isna().to_numpy()
+
     def describe(self, rows: Callable[[Where], str]) -> str:
-        return f"the existing score “{self.score}”"
+        return f"the existing score “{self.score}”" + (", reversed" if self.reverse else "")
 
     def resolve(self, local: Local) -> ResolvedSource:
-        target = local.target
-        fitted = Score.of(target.tables, self.score, target.first_outcome.binary, local.splits[0].train)
+        tables, binary = local.target.tables, local.target.first_outcome.binary
+        if not binary and (self.scale or self.reverse):
+            raise InputError("`scale` and `reverse` are for the risk of an event. Remove them from [source].")
+        fitted = Score.of(tables, self.score, binary, self.scale, self.reverse)
         return Pretrained(settings=self, fitted=fitted)

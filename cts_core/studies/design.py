@@ -1,11 +1,12 @@
 """A study laid against its data. Every mistake that can be known before training is raised here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from cts_core.data.rules import ALL_STAYS
 from cts_core.data.selection import matching
 from cts_core.data.tables import Tables
 from cts_core.dataset import Dataset, with_events
@@ -146,6 +147,14 @@ def design(study: Study) -> Design:
         taken |= source.reserved_rows(cohort, tables)
     if not study.target.where:
         chosen = ~taken
+    for source in sources.values():
+        needed, lacking = source.uncovered(tables)
+        if not (kept := ~(lacking & chosen)).all():
+            if not (chosen & kept).any():
+                raise InputError(f"No stay of the target has {needed}. Check the column and `where`.")
+            # Every method is then tested on the same patients.
+            tables = _leaving_out(tables, kept, needed)
+            chosen, taken = chosen[kept], taken[kept]
     if not chosen.any():
         raise InputError("No stay is left for the target. Check `where` under [target] and [source].")
     target = Dataset.select(cohort, tables, chosen, with_events(study.target.outcomes, study.target.event), reserved)
@@ -164,3 +173,9 @@ def design(study: Study) -> Design:
         if all(reasons):
             raise InputError(f"The method '{arm.name}' cannot run in this study. {reasons[0]}")
     return plan
+
+
+def _leaving_out(tables: Tables, kept: np.ndarray, needed: str) -> Tables:
+    flow = (*(tables.flow or [(ALL_STAYS, len(tables))]), (f"Has {needed}", int(kept.sum())))
+    note = f"Stays that lack {needed} are left out for every method: {np.count_nonzero(~kept):,}."
+    return replace(tables.where(kept), flow=flow).noting(note)

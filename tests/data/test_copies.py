@@ -4,7 +4,6 @@ import pytest
 
 from cts_core.data.copies import as_one_patient, copies
 from cts_core.data.lookalikes import lookalikes
-from tests.cohorts import tables_of
 
 
 def measured(seed, count, columns=8):
@@ -31,9 +30,7 @@ def test_strangers_who_coincide_are_no_copies(seed):
 
 
 def test_a_copy_brings_its_patients_other_stays_along():
-    tables = tables_of({"x": range(4)}, ids="abcd")
-    tables.patients[:] = ["p", "q", "q", "r"]
-    assert list(as_one_patient(tables, np.array([0, 0, 2, 3])).patients) == ["p", "p", "p", "r"]
+    assert list(as_one_patient(np.array(list("pqqr")), np.array([0, 0, 2, 3]))) == list("pppr")
 
 
 @pytest.mark.parametrize("kind", ["jitter", "stable columns", "runs"])

@@ -126,7 +126,9 @@ def test_a_unit_mismatch_in_one_file_stops_until_the_advice_is_followed(tmp_path
     fixed = study_of(tmp_path, stays, source=source, **tomllib.loads(line))
     assert not stopped(fixed)
     plan = design(fixed)
-    assert plan.source.inputs.stays[name].median() == pytest.approx(plan.target.inputs.stays[name].median(), rel=0.2)
+    assert plan.datasets[1].inputs.stays[name].median() == pytest.approx(
+        plan.target.inputs.stays[name].median(), rel=0.2
+    )
 
 
 def test_another_cohorts_units_and_names_need_confirming(tmp_path):
@@ -147,7 +149,7 @@ def test_another_cohorts_units_and_names_need_confirming(tmp_path):
     assert stopped(study(match={"creatinine": "Creatinine", "dose": {"to": "dose", "scale": 0.001}})) == {"Creatinine"}
     match = {"creatinine": {"to": "Creatinine", "scale": 88.4}, "dose": {"to": "dose", "scale": 0.001}, "hr": "Puls"}
     assert not stopped(study(match=match))
-    assert "Puls" in design(study(match=match)).source.inputs.variables
+    assert "Puls" in design(study(match=match)).datasets[1].inputs.variables
 
 
 def test_a_source_chosen_by_the_year_of_a_date_can_be_converted(tmp_path):
@@ -165,7 +167,9 @@ def test_shift_and_shared_patients_warn(tmp_path):
     assert "differ markedly in 'x'." in said(study)
     assert "kept out" in said(study)
     theirs["id"] = range(len(theirs))
-    assert "exact twin" in said(study_of(tmp_path, ours, source={"cohort": cohort_of(tmp_path, theirs, name="theirs")}))
+    assert "exact twins" in said(
+        study_of(tmp_path, ours, source={"cohort": cohort_of(tmp_path, theirs, name="theirs")})
+    )
 
 
 def test_the_promised_interval_is_about_the_real_one():
@@ -225,7 +229,7 @@ def test_other_codes_for_one_column_stop_until_matched(tmp_path):
     assert stopped(study()) == {"sex"}
     matched = study(match={"sex": {"to": "sex", "values": {"F": 0, "M": 1}}})
     assert not stopped(matched)
-    assert list(design(matched).source.inputs.stays["sex"]) == list(sex)
+    assert list(design(matched).datasets[1].inputs.stays["sex"]) == list(sex)
 
 
 def test_impossible_values_and_mixed_units_do_not_corrupt_a_fit(tmp_path):

@@ -1,21 +1,27 @@
 """The checks made before training. What could change the answer stops the study; the rest warns."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from cts_core.data.codebook import open_points
+from cts_core.data.tables import Tables
+from cts_core.dataset import Dataset
+from cts_core.sources.patients import SourcePatients
+from cts_core.sources.score import ExistingScore
 from cts_core.studies.audit.cautions import few_events, shift, suspect_names
 from cts_core.studies.audit.findings import Finding, Remedy, Table, stop_on, study_lines
 from cts_core.studies.audit.horizons import censoring, hindsight
 from cts_core.studies.audit.leaks import leaks
 from cts_core.studies.audit.mismatches import other_codes, unconfirmed_matches, unit_mismatches
-from cts_core.studies.audit.omissions import omissions
+from cts_core.studies.audit.omissions import losses, omissions
 from cts_core.studies.audit.repeats import repeat_patients, shared_with_source
+from cts_core.studies.audit.scores import score_faults
 from cts_core.studies.design import Design
 
 __all__ = ["Finding", "Remedy", "audit", "stop_on"]
 
 _SAMPLE = 2000
+_ELSEWHERE = "In the source cohort:"
 
 
 def audit(design: Design) -> list[Finding]:
@@ -27,8 +33,7 @@ def audit(design: Design) -> list[Finding]:
     Returns:
         Every finding, those that stop the study first. `stop_on` raises one error for all of those.
     """
-    cohorts = [side.cohort for side in (design.target, design.source) if side]
-    trusted = {name.casefold() for cohort in cohorts for name in cohort.trusted}
+    trusted = {name.casefold() for dataset in design.datasets for name in dataset.cohort.trusted}
     found: dict[str, Finding] = {}
     asked: set[str] = set()
     mentioned: set[str] = set()
@@ -49,37 +54,57 @@ def audit(design: Design) -> list[Finding]:
 
 
 def _findings(design: Design) -> Iterator[Finding]:
-    target = design.target.inputs.sample(_SAMPLE)
-    yield from _open_points(design)
-    yield from repeat_patients(design)
-    yield from censoring(design.target)
-    yield from leaks(design.target)
-    if design.source:
-        yield from leaks(design.source)
-    if design.source and design.study.source and not design.same_patients:
-        source = design.source.inputs.sample(_SAMPLE)
-        yield from unit_mismatches(design, source, target)
-        if design.study.source.cohort:
-            yield from other_codes(design, source, target)
-            yield from unconfirmed_matches(design, source, target)
-            yield from shared_with_source(design)
-        yield from shift(design, source, target)
-    yield from suspect_names(target)
-    yield from omissions(design)
-    yield from hindsight(design.target)
+    target = design.target
+    scores = {name: each.settings for name, each in design.sources.items() if isinstance(each.settings, ExistingScore)}
+    yield from _open_points(target, "cohort", [target.tables.find(each.score) for each in scores.values()])
+    yield from repeat_patients(target)
+    yield from censoring(target)
+    yield from leaks(target)
+    for name, score in scores.items():
+        yield from _of_source(name, score_faults(score, target))
+    sample = target.inputs.sample(_SAMPLE)
+    for name, source in design.sources.items():
+        if isinstance(source, SourcePatients):
+            yield from _of_source(name, _source_patients(source, target, sample))
+    yield from suspect_names(sample)
+    yield from omissions(target)
+    yield from hindsight(target)
     yield from few_events(design)
 
 
-def _open_points(design: Design) -> Iterator[Finding]:
+def _source_patients(source: SourcePatients, target: Dataset, sample: Tables) -> Iterator[Finding]:
+    dataset, own_cohort = source.dataset, bool(source.settings.cohort)
+    yield from _open_points(dataset, "source.cohort" if own_cohort else "cohort")
+    yield from censoring(dataset, "source.cohort" if own_cohort else "cohort")
+    yield from leaks(dataset)
+    if source.same_patients:
+        return
+    theirs = dataset.inputs.sample(_SAMPLE)
+    yield from unit_mismatches(source, target.cohort, theirs, sample)
+    if own_cohort:
+        yield from other_codes(dataset, theirs, sample)
+        yield from unconfirmed_matches(dataset, target, theirs, sample)
+        yield from (replace(each, public=f"{_ELSEWHERE} {each.public}") for each in losses(dataset))
+    yield from shared_with_source(source)
+    yield from shift(dataset, target, theirs, sample)
+
+
+def _of_source(name: str, findings: Iterable[Finding]) -> Iterator[Finding]:
+    """Say which of several sources is meant."""
+    for finding in findings:
+        remedies = tuple(replace(remedy, source=name) for remedy in finding.remedies)
+        advice = finding.advice.replace("[source.", f"[sources.{name}.")
+        yield (
+            replace(finding, public=f"{name}: {finding.public}", advice=advice, remedies=remedies) if name else finding
+        )
+
+
+def _open_points(dataset: Dataset, table: Table, scores: Iterable[str] = ()) -> Iterator[Finding]:
     """The codebook's questions about the columns that this study uses."""
-    source = design.study.source
-    for side in filter(None, [design.target, design.source]):
-        table: Table = "source.cohort" if side is design.source and source and source.cohort else "cohort"
-        used = [*side.inputs.variables, *([side.tables.find(source.score)] if source and source.score else [])]
-        for point in open_points(side.cohort, side.tables, side.outcomes, used):
-            remedies = tuple(Remedy(each.label, each.keys, each.outcome, table) for each in point.answers)
-            cause = point.cause if table == "cohort" else f"In the source cohort: {point.cause}"
-            yield Finding(True, cause, point.evidence, "", point.column, remedies, point.kind)
+    for point in open_points(dataset.cohort, dataset.tables, dataset.outcomes, [*dataset.inputs.variables, *scores]):
+        remedies = tuple(Remedy(each.label, each.keys, each.outcome, table) for each in point.answers)
+        cause = point.cause if table == "cohort" else f"{_ELSEWHERE} {point.cause}"
+        yield Finding(True, cause, point.evidence, "", point.column, remedies, point.kind)
 
 
 def _trusted(finding: Finding) -> Finding:

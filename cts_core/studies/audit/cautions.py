@@ -6,6 +6,7 @@ import numpy as np
 
 from cts_core.data import names
 from cts_core.data.tables import Tables
+from cts_core.dataset import Dataset
 from cts_core.studies.audit.association import auroc_margin
 from cts_core.studies.audit.findings import Finding, leave_out, listed, trust
 from cts_core.studies.describe import characteristics
@@ -24,8 +25,8 @@ def suspect_names(inputs: Tables) -> Iterator[Finding]:
             yield Finding(False, public, "", advice, name, (leave_out(name), trust(name)))
 
 
-def shift(design: Design, source: Tables, target: Tables) -> Iterator[Finding]:
-    assert design.source
+def shift(borrowed: Dataset, local: Dataset, source: Tables, target: Tables) -> Iterator[Finding]:
+    """`source` and `target` are samples of their inputs."""
     table = characteristics(target, source).dropna(subset="source_n")
     # Twice the standard error is taken off, so that a small cohort's noise is not called a difference.
     noise = 2 * np.sqrt(1 / table["target_n"] + 1 / table["source_n"])
@@ -40,9 +41,9 @@ def shift(design: Design, source: Tables, target: Tables) -> Iterator[Finding]:
         yield Finding(False, f"One of source and target records {listed(uneven)} far more often than the other.")
     if absent:
         yield Finding(False, f"The source lacks {listed(absent)}.")
-    for name, ours in design.target.outcomes.items():
-        if ours.binary and (learnt := design.source.outcomes.get(name)):
-            rates = np.nanmean(learnt.values), np.nanmean(ours.values)
+    for name, ours in local.outcomes.items():
+        if ours.binary and (learnt := borrowed.outcomes.get(name)):
+            rates = learnt.mean, ours.mean
             odds = [rate / (1 - rate) for rate in rates]
             if max(odds) > 2 * min(odds):
                 public = (
@@ -54,7 +55,7 @@ def shift(design: Design, source: Tables, target: Tables) -> Iterator[Finding]:
 def few_events(design: Design) -> Iterator[Finding]:
     periods: dict[str, list[np.ndarray]] = {}
     for split in design.splits:
-        periods.setdefault(split.period, []).append(split.test)
+        periods.setdefault(split.domain, []).append(split.test)
     for name, outcome in design.target.outcomes.items():
         truths = [outcome.values[np.concatenate(tests)] for tests in periods.values()]
         truths = [truth[~np.isnan(truth)] for truth in truths]

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import getitem
 from typing import Any, Literal
 
 from cts_core.data.codebook import Answer
@@ -16,28 +18,33 @@ class Remedy(Answer):
     """An answer whose keys go into any table of the study file."""
 
     table: Table = "cohort"
+    source: str = ""
+    """The source whose table it is, in a study with several."""
+
+    @property
+    def path(self) -> list[str]:
+        """The keys that lead to its table."""
+        first, *rest = self.table.split(".")
+        return ["sources", self.source, *rest] if first == "source" and self.source else [first, *rest]
 
     def settings(self, study: Study) -> Any:
         """The part of the study that it changes."""
-        settings: Any = study
-        for key in self.table.split("."):
-            settings = getattr(settings, key)
-        return settings
+        if self.table == "cohort":
+            return study.cohort
+        source = study.named_sources[self.source]
+        return source if self.table == "source" else source.cohorts()[0]
 
     def settle(self, study: Study, column: str | None = None) -> Study:
         """The study with this answer given to a finding about `column`."""
-        changed = self.apply(self.settings(study))
-        if self.table == "source.cohort":
-            assert study.source
-            changed = study.source.with_(cohort=changed)
-        values = study.with_(**{self.table.partition(".")[0]: changed}).as_written()
+        values = study.as_written()
+        *above, key = self.path
+        parent = reduce(getitem, above, values)
+        parent[key] = self.apply(self.settings(study)).as_written()
         if self.outcome and column:
-            sides = {"cohort": ["target", "source"], "source.cohort": ["source"]}[self.table]
-            for side in filter(None, map(values.get, sides)):
-                if outcomes := side.get("outcomes"):
-                    side["outcomes"] = [self.outcome if _same(name, column) else name for name in outcomes]
-                elif self.table == "source.cohort":
-                    side["outcomes"] = [self.outcome]
+            # The new outcome takes the column's place wherever this cohort's outcomes are named.
+            side = parent if above else values["target"]
+            outcomes = side.get("outcomes") or values["target"]["outcomes"]
+            side["outcomes"] = [self.outcome if name.casefold() == column.casefold() else name for name in outcomes]
         return Study.parse(values)
 
 
@@ -82,7 +89,7 @@ def study_lines(finding: Finding, study: Study) -> str:
     lines = ["Settle it with one of:" if len(finding.remedies) > 1 else "To settle it:"]
     for remedy in finding.remedies:
         then = f', and predict "{remedy.outcome}" under `outcomes`' if remedy.outcome else ""
-        lines.append(f"    # {remedy.label}: under [{remedy.table}]{then}")
+        lines.append(f"    # {remedy.label}: under [{'.'.join(remedy.path)}]{then}")
         lines += [f"    {line}" for line in remedy.lines(remedy.settings(study))]
     return "\n".join(lines)
 
@@ -99,7 +106,3 @@ def stop_on(findings: Iterable[Finding]) -> None:
 def listed(names: Iterable[str], most: int = 8) -> str:
     quoted = [f"'{name}'" for name in names]
     return ", ".join(quoted[:most]) + (" and others" if len(quoted) > most else "")
-
-
-def _same(one: str, two: str) -> bool:
-    return one.casefold() == two.casefold()

@@ -6,36 +6,36 @@ import numpy as np
 
 from cts_core.data.definitions import EventTime
 from cts_core.data.timeline import HOURS_IN
-from cts_core.studies.audit.findings import Finding, Remedy, trust
-from cts_core.studies.sides import Side
+from cts_core.dataset import Dataset
+from cts_core.studies.audit.findings import Finding, Remedy, Table, trust
 
 _CENSORED_SHARE = 0.05
 _WITHIN_A_STAY = 14 * 24
 """Up to this hour, an outcome that is predicted during a stay is taken to mean "before discharge"."""
 
 
-def censoring(side: Side) -> Iterator[Finding]:
+def censoring(dataset: Dataset, table: Table = "cohort") -> Iterator[Finding]:
     """Patients whose follow-up ends before an outcome's horizon, and who would count as free of the event."""
-    timeline = side.cohort.timeline
-    for name, outcome in side.outcomes.items():
-        event = side.cohort.outcomes.get(name)
+    timeline = dataset.cohort.timeline
+    for name, outcome in dataset.outcomes.items():
+        event = dataset.cohort.outcomes.get(name)
         if not (isinstance(event, EventTime) and event.to_hour):
             continue
         column, unit = (event.column, event.unit) if event.only_if else (timeline.end, timeline.end_unit)
         if not column:
             continue
-        last_seen = timeline.hours(side.tables, column, unit)
+        last_seen = timeline.hours(dataset.tables, column, unit)
         # The margin allows for a five-year visit that was held a little early.
         share = np.mean(((outcome.values == 0) & (last_seen < 0.95 * event.to_hour))[outcome.eligible])
         if share < _CENSORED_SHARE:
             continue
         remedies = [trust(name, label="The event cannot happen after that, as for death in hospital")]
         advice = 'Define it with kind = "time-to-event", which allows for that, or lower `to_hour`.'
-        if event.only_if and side.tables.is_numeric(side.tables.find(column)):
+        if event.only_if and dataset.tables.is_numeric(dataset.tables.find(column)):
             keys = {"kind": "time-to-event", "column": column, "unit": unit, "status": event.only_if, "values": [1]}
             keys["horizon"] = float(f"{event.to_hour / HOURS_IN[unit]:.10g}")
             timed = f"{name}_timed"
-            remedies.insert(0, Remedy("Analyse it as a time to event", {"outcomes": {timed: keys}}, timed))
+            remedies.insert(0, Remedy("Analyse it as a time to event", {"outcomes": {timed: keys}}, timed, table))
             advice = ""
         yield Finding(
             not timeline.window_hours or event.to_hour > _WITHIN_A_STAY,
@@ -49,8 +49,8 @@ def censoring(side: Side) -> Iterator[Finding]:
         )
 
 
-def hindsight(side: Side) -> Iterator[Finding]:
-    cohort = side.cohort
+def hindsight(dataset: Dataset) -> Iterator[Finding]:
+    cohort = dataset.cohort
     if (cohort.include.min_stay_hours or 0) > (cohort.window_hours or np.inf):
         yield Finding(
             False,
@@ -58,7 +58,7 @@ def hindsight(side: Side) -> Iterator[Finding]:
             "whom it would meet.",
             advice="Lower `min_stay_hours` to the window.",
         )
-    for name in side.outcomes:
+    for name in dataset.outcomes:
         definition = cohort.outcomes.get(name)
         if definition and definition.kind == "event" and cohort.window_hours and not cohort.end:
             yield Finding(

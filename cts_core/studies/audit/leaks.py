@@ -9,11 +9,11 @@ import numpy as np
 from cts_core.data import names
 from cts_core.data.outcomes import Outcome
 from cts_core.data.tables import Tables
+from cts_core.dataset import Dataset
 from cts_core.studies.audit.association import auroc_of_counts, rank_correlation
 from cts_core.studies.audit.findings import Finding, leave_out, trust
 from cts_core.studies.audit.followup import follow_up_times, often_equal
 from cts_core.studies.audit.joint import Summary, joint_giveaway
-from cts_core.studies.sides import Side
 from cts_core.wording import joined
 
 # AUROC, or rank correlation for a numeric outcome. The best single clinical predictors reach about 0.95.
@@ -33,12 +33,12 @@ class _Clue(NamedTuple):
     evidence: str
 
 
-def leaks(side: Side) -> Iterator[Finding]:
+def leaks(dataset: Dataset) -> Iterator[Finding]:
     """Giveaways, record lengths and follow-up times, judged on a sample of each outcome's events and non-events."""
-    samples = {name: _sample(outcome) for name, outcome in side.outcomes.items()}
+    samples = {name: _sample(outcome) for name, outcome in dataset.outcomes.items()}
     chosen = np.any(list(samples.values()), axis=0)
-    inputs = side.inputs.where(chosen)
-    truths = {name: side.outcomes[name].values[samples[name]] for name in samples}
+    inputs = dataset.inputs.where(chosen)
+    truths = {name: dataset.outcomes[name].values[samples[name]] for name in samples}
     # Whatever is seen in fewer stays than this cannot give away even a part of an outcome.
     smallest = min(min(np.sum(truth == 1), np.sum(truth != 1)) or len(truth) for truth in truths.values())
     summaries = list(_summaries(inputs, max(_FEWEST, smallest // 4)))
@@ -49,20 +49,20 @@ def leaks(side: Side) -> Iterator[Finding]:
 
     clues: dict[str, tuple[_Clue, str]] = {}
     for name, truth in truths.items():
-        judge = _binary_clue if side.outcomes[name].binary else _numeric_clue
+        judge = _binary_clue if dataset.outcomes[name].binary else _numeric_clue
         for summary in judged[name]:
             clue = judge(summary, truth)
             if clue and (summary.variable not in clues or clue[:2] > clues[summary.variable][0][:2]):
                 clues[summary.variable] = clue, name
     giveaways = [_giveaway(name, *found) for name, found in clues.items()]
     stops = [each for each in giveaways if each.stops]
-    stops += _record_lengths(inputs, summaries, side.tables.record_ends()[chosen])
-    stops += _follow_up_times(side, inputs, {name: sample[chosen] for name, sample in samples.items()}, truths)
+    stops += _record_lengths(inputs, summaries, dataset.tables.record_ends()[chosen])
+    stops += _follow_up_times(dataset, inputs, {name: sample[chosen] for name, sample in samples.items()}, truths)
     yield from stops
 
     known = {name for finding in stops for name in finding.variables}
     for name, truth in truths.items():
-        binary = side.outcomes[name].binary
+        binary = dataset.outcomes[name].binary
         found = joint_giveaway([each for each in judged[name] if each.variable not in known], truth, binary)
         if found:
             verb = "together give away" if len(found[0]) > 1 else "gives away"
@@ -107,19 +107,19 @@ def _record_lengths(inputs: Tables, summaries: list[Summary], record_end: np.nda
 
 
 def _follow_up_times(
-    side: Side, inputs: Tables, rows: dict[str, np.ndarray], truths: dict[str, np.ndarray]
+    dataset: Dataset, inputs: Tables, rows: dict[str, np.ndarray], truths: dict[str, np.ndarray]
 ) -> Iterator[Finding]:
     hindsight = "a time to the event or to the last contact, which is not known at the prediction time."
     for name, truth in truths.items():
-        events = truth if side.outcomes[name].binary else None
+        events = truth if dataset.outcomes[name].binary else None
         for columns, evidence in follow_up_times(inputs.stays[rows[name]], events):
             verb = "differ by what looks like" if len(columns) > 1 else "looks like"
             yield _stop("follow-up", columns, f"{verb} {hindsight}", evidence)
     # The time to another event equals this outcome's own time in everyone who had neither.
-    made_of = [name for each in side.cohort.outcomes.values() for name in each.made_of() if name]
-    numbers = side.tables.stays.select_dtypes("number")
-    for own in {side.tables.find(name) for name in made_of}.intersection(numbers):
-        for name, column in side.inputs.stays.select_dtypes("number").items():
+    made_of = [name for each in dataset.cohort.outcomes.values() for name in each.made_of() if name]
+    numbers = dataset.tables.stays.select_dtypes("number")
+    for own in {dataset.tables.find(name) for name in made_of}.intersection(numbers):
+        for name, column in dataset.inputs.stays.select_dtypes("number").items():
             if often_equal(column.to_numpy(), numbers[own].to_numpy()):
                 yield _stop("follow-up", [str(name)], f"looks like {hindsight}", f"It often equals '{own}'.")
 

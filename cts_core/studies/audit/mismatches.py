@@ -8,25 +8,26 @@ from itertools import product
 import numpy as np
 
 from cts_core.data.codebook.points import toml_line
+from cts_core.data.cohort import Cohort
 from cts_core.data.dictionary import conversion
 from cts_core.data.matching import categories, expected, propose
 from cts_core.data.tables import Tables
 from cts_core.data.units import OTHER, Reading, readings
+from cts_core.dataset import Dataset
+from cts_core.sources.patients import SourcePatients
 from cts_core.studies.audit.findings import Finding, Remedy, Table, leave_out, listed, trust
-from cts_core.studies.design import Design
 
 _FEWEST = 10
 
 
-def unit_mismatches(design: Design, source: Tables, target: Tables) -> Iterator[Finding]:
-    """`source` and `target` are samples of the two sides' inputs."""
-    assert design.study.source
-    one_file = design.study.source.cohort is None
-    declared = {target.find(name): unit for name, unit in design.study.cohort.units.items() if name in target.variables}
+def unit_mismatches(patients: SourcePatients, cohort: Cohort, source: Tables, target: Tables) -> Iterator[Finding]:
+    """`source` and `target` are samples of the two sides' inputs, and `cohort` is the target's."""
+    one_file = patients.settings.cohort is None
+    declared = {target.find(name): unit for name, unit in cohort.units.items() if name in target.variables}
     # In one file the units were settled for all rows together, so each side is asked again.
     others = {name: unit for name, unit in declared.items() if unit == OTHER}
     known = [readings(replace(side, units=others) if one_file else side) for side in (source, target)]
-    confirmed = {name.casefold() for name in design.study.cohort.units}
+    confirmed = {name.casefold() for name in cohort.units}
     theirs = set(source.variables)
     often = target.sizes.loc[lambda size: size >= _FEWEST].index
     for name in dict.fromkeys([*target.stays, *known[1], *often]):
@@ -43,7 +44,7 @@ def unit_mismatches(design: Design, source: Tables, target: Tables) -> Iterator[
         medians = float(np.median(values[0])), float(np.median(values[1]))
         evidence = f"The medians are {medians[0]:.4g} in the source and {medians[1]:.4g} in the target."
         if name in known[0] and name in known[1] and (pair := _units(known[0][name], known[1][name], *medians)):
-            yield _convertible(design, name, known[1][name], pair, evidence)
+            yield _convertible(patients, name, known[1][name], pair, evidence)
         elif min(map(len, values)) >= _FEWEST and _scales_differ(*values):
             public = f"'{name}' is on different scales in source and target, as if its units differed."
             advice = "Convert it in the file" + " or give its `scale` under [source.cohort.match]" * (not one_file)
@@ -88,27 +89,25 @@ def _scales_differ(source: np.ndarray, target: np.ndarray) -> bool:
     return bool(ratios[1] >= 8 and ratios.max() / ratios.min() <= 3)
 
 
-def _convertible(design: Design, name: str, reading: Reading, units: tuple[str, str], evidence: str) -> Finding:
-    assert design.study.source
-    source, public = design.study.source, _in_units(name, *units)
+def _convertible(
+    patients: SourcePatients, name: str, reading: Reading, units: tuple[str, str], evidence: str
+) -> Finding:
+    source, public = patients.settings, _in_units(name, *units)
     if not source.cohort:
         entry: dict = {"convert": {name: {"where": source.where, "unit": units[0], "to": units[1]}}}
         return _stop(name, public, evidence, entry)
     scale, offset = conversion(reading.variable, units[0], reading.variable, units[1])
-    own = _own_name(design, name)
+    own = _own_name(patients.dataset, name)
     if own in source.cohort.match and source.cohort.match[own].converts:
         return _stop(name, public, evidence, advice="Correct its `scale` under [source.cohort.match].")
     entry = {"match": {own: {"to": name, "scale": scale} | ({"offset": offset} if offset else {})}}
     return _stop(name, public, evidence, entry, "source.cohort")
 
 
-def _own_name(design: Design, name: str) -> str:
+def _own_name(borrowed: Dataset, name: str) -> str:
     """What the source cohort calls a variable of the target."""
-    assert design.source
-    matches = design.source.cohort.match.items()
-    return next((own for own, match in matches if match.to.casefold() == name.casefold()), None) or (
-        design.source.tables.find(name)
-    )
+    matched = [own for own, match in borrowed.cohort.match.items() if match.to.casefold() == name.casefold()]
+    return matched[0] if matched else borrowed.tables.find(name)
 
 
 def _stop(
@@ -118,7 +117,7 @@ def _stop(
     return Finding(True, public, evidence, advice, name, (*convert, leave_out(name), trust(name)), "mismatch")
 
 
-def other_codes(design: Design, source: Tables, target: Tables) -> Iterator[Finding]:
+def other_codes(borrowed: Dataset, source: Tables, target: Tables) -> Iterator[Finding]:
     """Variables that share a name but not their values: bands and millimetres, or sex as 0/1 and as 1/2."""
     advice = "If they mean the same, give the source's `values` under [source.cohort.match]."
     for name in filter(set(source.variables).__contains__, target.variables):
@@ -134,7 +133,7 @@ def other_codes(design: Design, source: Tables, target: Tables) -> Iterator[Find
             kinds = ["numbers" if each else "categories" for each in numeric]
             public = f"'{name}' holds {kinds[0]} in the source but {kinds[1]} in the target, so nothing carries over."
             if numeric[1] and (values := _typical_of_bands(theirs, target.numbers(name))):
-                entry = {"match": {_own_name(design, name): {"to": name, "values": values}}}
+                entry = {"match": {_own_name(borrowed, name): {"to": name, "values": values}}}
                 yield _stop(name, public, evidence, entry, "source.cohort")
             else:
                 yield _stop(name, public, evidence, advice=advice)
@@ -157,11 +156,10 @@ def _typical_of_bands(bands: list[str], numbers: np.ndarray) -> dict[str, float]
     return typical
 
 
-def unconfirmed_matches(design: Design, source: Tables, target: Tables) -> Iterator[Finding]:
+def unconfirmed_matches(borrowed: Dataset, local: Dataset, source: Tables, target: Tables) -> Iterator[Finding]:
     """Target variables that the source cohort seems to have under another name."""
-    assert design.source
-    cohort, tables = design.source.cohort, design.source.tables.sample(len(source))
-    ours = {name.casefold() for name in design.target.tables.variables}
+    cohort, tables = borrowed.cohort, borrowed.tables.sample(len(source))
+    ours = {name.casefold() for name in local.tables.variables}
     if strays := [match.to for match in cohort.match.values() if match.to.casefold() not in ours]:
         yield Finding(
             False, f"The source's matches to {listed(strays)} are not used, as the target has no such column."

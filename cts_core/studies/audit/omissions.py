@@ -4,50 +4,47 @@ import re
 from collections.abc import Iterator
 
 from cts_core.data.dictionary import recognise
+from cts_core.dataset import Dataset
 from cts_core.studies.audit.findings import Finding, listed
-from cts_core.studies.design import Design
-from cts_core.studies.sides import Side
 
 # Reading's notes have the form "what happened: where and how often". Only the first part is free of patients' values.
 _LOSS = re.compile(r"left out|not read|were read as missing|is blank|Not predictors|as the limit")
 
 
-def omissions(design: Design) -> Iterator[Finding]:
-    yield from _losses(design.target, "")
-    if design.source and design.source.cohort != design.target.cohort:
-        yield from _losses(design.source, "In the source cohort: ")
-    inputs = design.target.inputs
+def omissions(target: Dataset) -> Iterator[Finding]:
+    yield from losses(target)
+    inputs = target.inputs
     for name in inputs.variables:
         if (named := recognise(name)) and named.unit and name not in inputs.units and inputs.is_numeric(name):
             public = f"The values of '{name}' do not fit the unit in its name, so their range was not checked."
             yield Finding(False, public, advice="State its unit under `units`.", variable=name)
-    for name, outcome in design.target.outcomes.items():
+    for name, outcome in target.outcomes.items():
         if count := (~outcome.eligible).sum():
             public = f"Stays in which '{name}' is blank, or that are not at risk of it, are left out."
             yield Finding(False, public, f"There are {count:,} of {len(outcome.eligible):,}.")
 
 
-def _losses(side: Side, where: str) -> Iterator[Finding]:
-    tables, used = side.tables, {*side.inputs.variables, *side.outcomes, *side.cohort.match}
+def losses(dataset: Dataset) -> Iterator[Finding]:
+    tables, used = dataset.tables, {*dataset.inputs.variables, *dataset.outcomes, *dataset.cohort.match}
     for name in filter(used.__contains__, tables.converted):
         counts = [f"{unit} in {len(stays):,} of the stays" for unit, stays in tables.converted[name].items()]
         evidence = f"Values were converted to {tables.units[name]} from {' and '.join(counts)}."
-        yield Finding(False, f"{where}'{name}' mixed units.", evidence)
+        yield Finding(False, f"'{name}' mixed units.", evidence)
     if repaired := sorted(filter(used.__contains__, tables.implausible), key=lambda name: -tables.implausible[name]):
         evidence = f"How many: {', '.join(f'{name} {tables.implausible[name]:,}' for name in repaired)}."
-        yield Finding(False, f"{where}Implausible values of {listed(repaired, 30)} count as missing.", evidence)
+        yield Finding(False, f"Implausible values of {listed(repaired, 30)} count as missing.", evidence)
     for note in tables.notes:
         what, _, details = note.partition(": ")
         if _LOSS.search(what):
             named = [
                 name for name in tables.variables if re.search(rf"(^|, ){re.escape(name)}(,| \(|\.$| and )", details)
             ]
-            public = where + what.removesuffix(".") + (f": {listed(named)}." if named else ".")
+            public = what.removesuffix(".") + (f": {listed(named)}." if named else ".")
             yield Finding(False, public, f"In detail: {details}" if re.search(r"\b\d", details) else "")
-    if dates := [name for name in side.cohort.predictors(tables) if _is_unused_date(side, name)]:
-        yield Finding(False, f"{where}Dates are no predictors, so these are left out: {listed(dates)}.")
+    if dates := [name for name in dataset.cohort.predictors(tables) if _is_unused_date(dataset, name)]:
+        yield Finding(False, f"Dates are no predictors, so these are left out: {listed(dates)}.")
 
 
-def _is_unused_date(side: Side, name: str) -> bool:
-    admitted = (side.cohort.admitted or "").casefold()
-    return name in side.tables.stays and side.tables.stays[name].dtype.kind == "M" and name.casefold() != admitted
+def _is_unused_date(dataset: Dataset, name: str) -> bool:
+    admitted = (dataset.cohort.admitted or "").casefold()
+    return name in dataset.tables.stays and dataset.tables.stays[name].dtype.kind == "M" and name.casefold() != admitted

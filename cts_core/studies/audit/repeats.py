@@ -2,21 +2,23 @@
 
 from collections.abc import Iterator
 
-import numpy as np
 import pandas as pd
 
-from cts_core.data.lookalikes import lookalikes
-from cts_core.data.overlap import shared_patients, twins
+from cts_core.data.lookalikes import compared, lookalikes
+from cts_core.dataset import Dataset
+from cts_core.sources.patients import SourcePatients
 from cts_core.studies.audit.findings import Finding, Remedy
-from cts_core.studies.design import Design
 
 
-def repeat_patients(design: Design) -> Iterator[Finding]:
-    """Stays that look like one patient's, in a cohort that names no patient."""
-    target = design.target
+def repeat_patients(target: Dataset) -> Iterator[Finding]:
+    """Copies, and stays that look like one patient's in a cohort that names no patient."""
+    if count := len(pd.unique(target.patient_ids)) - len(pd.unique(target.patients)):
+        alike = "copies or lookalikes" if target.cohort.lookalikes == "same patient" else "exact copies"
+        public = f"Some stays are {alike} of others. They count as one patient's, and stay on one side of every split."
+        yield Finding(False, public, f"That makes {count:,} fewer patients.")
     if target.cohort.patient or target.tables.unnamed_patient or target.cohort.lookalikes == "same patient":
         return
-    stays = pd.concat([target.inputs.stays, target.tables.stays.select_dtypes("datetime")], axis=1)
+    stays = compared(target.inputs, target.tables)
     if not (found := lookalikes(stays[~pd.Index(target.tables.patients).duplicated()], complete=False)):
         return
     public = (
@@ -35,15 +37,14 @@ def repeat_patients(design: Design) -> Iterator[Finding]:
     yield Finding(True, public, evidence, advice, remedies=remedies, kind="patient")
 
 
-def shared_with_source(design: Design) -> Iterator[Finding]:
-    assert design.source
-    source, target = design.source.tables, design.target.tables
-    tested = np.unique(np.concatenate([split.test for split in design.splits]))
-    shared = pd.Index(target.patients).isin(shared_patients(source, target))
-    if count := len(set(target.patients[tested][shared[tested]])):
-        public = "Some tested patients are in the source cohort too, and are kept out of it."
+def shared_with_source(source: SourcePatients) -> Iterator[Finding]:
+    if source.settings.cohort and (count := len(set(source.dataset.patients[source.local & ~source.twins]))):
+        public = "Some local patients are in the source cohort too, and are kept out of it when they are tested."
         yield Finding(False, public, f"There are {count:,}.")
-    if count := (twins(source, target) & ~shared)[tested].sum():
-        public = "Some tested stays have an exact twin in the source under another id, which flatters transfer."
-        advice = "If they are the same patients, give both cohorts one `patient` column or take them out of the source."
-        yield Finding(False, public, f"There are {count:,}.", advice)
+    if count := source.twins.sum():
+        public = "Some source stays are exact twins of local stays under another id. "
+        if any(source.twins[rows].any() for rows in source.rows.values()):
+            public += "Those of tested patients are left out, but the others give the source local outcomes to learn."
+        else:
+            public += "They are left out of the source."
+        yield Finding(False, public, f"There are {count:,} of {len(source.twins):,}.")

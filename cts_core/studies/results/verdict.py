@@ -227,6 +227,9 @@ class Verdict(Evidence):
             yield f"Scores are averages over {'all' if used == periods else f'{used} of the'} {periods} periods."
         if self.choice and self.fraction < 1 and run.study.protocol.repeats == 1:
             yield "With one repeat, the intervals leave out how much one draw of patients differs from another."
+        for finding in run.manifest["findings"]:
+            if finding.get("trusted"):
+                yield f"This holds only if a check raised a false alarm: {finding['public']}"
         if run.status["state"] != "finished":
             yield "The study has not finished, so this may change."
 

@@ -1,0 +1,100 @@
+"""An existing score that runs backwards, is on another scale than the outcome, or holds codes."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from cts_core.data.outcomes import spelling
+from cts_core.dataset import Dataset
+from cts_core.sources.score import ExistingScore
+from cts_core.studies.audit.association import auroc, chance_error, rank_correlation
+from cts_core.studies.audit.findings import Finding, Remedy, trust
+from cts_core.wording import joined
+
+_SURE = 2.0
+"""Standard errors below chance. A score that knows anything almost never falls that low."""
+_FAR_OFF = 10
+
+
+def score_faults(source: ExistingScore, target: Dataset) -> Iterator[Finding]:
+    """Judged against the first outcome, which is the one that the score is taken to predict."""
+    name, outcome = target.tables.find(source.score), target.first_outcome
+    score, truth = target.tables.stays[name].to_numpy()[outcome.eligible], outcome.values[outcome.eligible]
+    if outcome.binary:
+        yield from _codes(name, score, source) or _risk(name, score, truth, source)
+    else:
+        yield from _amount(name, score, truth)
+
+
+def _stop(name: str, what: str, evidence: str, *remedies: Remedy, advice: str = "") -> Finding:
+    return Finding(True, f"The score '{name}' {what}", evidence, advice, name, remedies, "score")
+
+
+def _stating(label: str, **keys: Any) -> Remedy:
+    return Remedy(label, keys, table="source")
+
+
+def _codes(name: str, score: np.ndarray, source: ExistingScore) -> list[Finding]:
+    """A few values beyond the range of a risk would turn all the others into points."""
+    top = 100 if source.scale == "percent" else 1
+    inside = (score >= 0) & (score <= top)
+    risks = source.scale or (inside.mean() > 0.5 and len(np.unique(score[inside])) >= 10)
+    outside = [spelling(value) for value in np.unique(score[~inside]).tolist()]
+    if source.scale == "points" or not (risks and outside) or (not source.scale and len(outside) > 3):
+        return []
+    remedies = [_stating("It is points, not a risk", scale="points")]
+    if len(outside) <= 3:
+        remedies.insert(0, Remedy(f"{joined(outside, 'or')} means not recorded", {"missing": {name: outside}}))
+    evidence = f"They are {(~inside).mean():.1%} of its values, such as {outside[0]}."
+    return [_stop(name, f"has values that no risk from 0 to {top} can have.", evidence, *remedies)]
+
+
+def _risk(name: str, score: np.ndarray, truth: np.ndarray, source: ExistingScore) -> Iterator[Finding]:
+    area = auroc(-score if source.reverse else score, truth)
+    backwards = area < 0.5 - _SURE * chance_error(truth)
+    reverse = source.reverse != backwards
+    risk = 1 - score / 100 if reverse else score / 100
+    percent = not source.scale and score.min() >= 0 and 1 < score.max() <= 100 and _fits_as_risk(risk, score, truth)
+    if backwards:
+        keys = {"reverse": reverse}
+        remedies = [_stating("Reverse it" if reverse else "Do not reverse it", **keys), trust(name)]
+        if percent:
+            remedies.insert(0, _stating("Reverse it, and read it as percent", scale="percent", **keys))
+        what = "runs backwards: the patients with the event get the lower risks, as from a chance of survival."
+        yield _stop(name, what, f"Its AUROC is {area:.2f}.", *remedies)
+    elif percent:
+        evidence = f"Its mean is {score.mean():.1f}, and {truth.mean():.1%} of the patients have the event."
+        remedies = [_stating("It is in percent", scale="percent"), _stating("It is points, not a risk", scale="points")]
+        yield _stop(name, "looks like a risk in percent, but would be read as points.", evidence, *remedies)
+    elif source.scale != "points" and (source.scale or (score.min() >= 0 and score.max() <= 1)):
+        scaled = score / 100 if source.scale == "percent" else score
+        expected, observed = (1 - scaled if reverse else scaled).sum(), truth.sum()
+        if max(expected, observed) > max(_FAR_OFF * min(expected, observed), 20):
+            other = "risk" if source.scale == "percent" else "percent"
+            rescale = _stating("It is in percent" if other == "percent" else "It runs from 0 to 1", scale=other)
+            remedies = [rescale] if (expected > observed) == (other == "percent") else []
+            remedies += [_stating("It is points, not a risk", scale="points"), trust(name)]
+            evidence = f"It expects {expected:,.1f} events, and there are {observed:,.0f}."
+            yield _stop(name, f"is over {_FAR_OFF} times off as a risk, as if on another scale.", evidence, *remedies)
+
+
+def _fits_as_risk(risk: np.ndarray, score: np.ndarray, truth: np.ndarray) -> bool:
+    """Points, such as SOFA's, are whole numbers. Read as percent, they differ less than the patients' risks do."""
+    ratio = truth.mean() / max(risk.mean(), 1e-9)
+    if (score % 1).any():
+        return bool(1 / 5 < ratio < 5)
+    slope = np.cov(risk, truth)[0, 1] / max(risk.var(), 1e-12)
+    return bool(1 / 2.5 < ratio < 2.5 and slope < 1.5 * ratio and risk.std() > 0.45 * min(risk.mean(), 1 - risk.mean()))
+
+
+def _amount(name: str, score: np.ndarray, truth: np.ndarray) -> Iterator[Finding]:
+    correlation, count = rank_correlation(score, truth)
+    advice = "Correct it under [cohort.derived], and name that column as the score."
+    ratios = np.array([np.abs(score).mean(), score.std()]) / np.array([np.abs(truth).mean(), truth.std()])
+    if correlation < -_SURE / np.sqrt(max(count, 1)):
+        evidence = f"Their rank correlation is {correlation:.2f}."
+        yield _stop(name, "falls where the outcome rises.", evidence, trust(name), advice=advice)
+    elif ratios.min() > 3 or ratios.max() < 1 / 5:
+        evidence = f"Its mean is {score.mean():.3g}, and the outcome's {truth.mean():.3g}."
+        yield _stop(name, "seems to be in another unit than the outcome.", evidence, trust(name), advice=advice)
