@@ -166,3 +166,9 @@ def test_each_real_patient_alone_is_never_read_in_a_wrong_unit(real_data):
         present = [name for name in one.variables if name in one.series or one.stays[name].notna().all()]
         seen, mapped = seen + len(present), mapped + len(set(alone) & set(present))
     assert mapped / seen > 0.6
+
+
+def test_a_match_made_for_another_pair_is_refused():
+    donor = tables_of({"scr": np.linspace(0.6, 2.5, 40)})
+    with pytest.raises(InputError, match="made for another cohort"):
+        propose(donor, standard(), {"scr": Match(to="creatinine", scale=88.4)})

@@ -148,3 +148,11 @@ def test_measurements_are_removed_only_after_a_question(page):
     assert file.exists()
     press(page, "Remove them")
     assert store.cohorts()[0].cohort.events is None and not file.exists()
+
+
+def test_a_cohort_shows_its_new_name_and_a_link_can_ask_for_the_upload_box(page):
+    upload(page, "The stays", "ward.csv", export())
+    choose(page, "text_input", "Name", "North")
+    assert find(page.selectbox, "Cohort").options == ["North"]
+    page.query_params["add"] = "1"
+    assert find(page.run().get("file_uploader"), "The stays")

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cts_core.data import names
-from cts_core.data.codebook.codes import cost_of_order, missing_codes
+from cts_core.data.codebook.codes import MOST_CATEGORIES, cost_of_order, missing_codes
 from cts_core.data.codebook.points import Answer, OpenPoint
 from cts_core.data.dictionary import recognise
 from cts_core.data.outcomes import spelling
@@ -186,14 +186,19 @@ def _categories(
     stays = tables.stays.iloc[:: len(tables) // _SAMPLE + 1]
     codes = {name: pd.factorize(stays[name], sort=True)[0] for name in outcomes}
     truths = [np.where(each < 0, np.nan, each) for each in codes.values()]
-    for name in numeric:
-        if name not in stays or _listed(name, cohort.numbers) or (recognise(name) and name in tables.units):
-            continue
-        values = stays[name].to_numpy()
-        if (values % 1 > 0).any() or not 3 <= len(pd.unique(values)) <= 61:
-            continue
-        significance = (0.02 if names.is_code(name) else 0.001) / max(len(truths), 1)
-        if any(cost_of_order(values, truth, significance) >= _COSTLY_ORDER for truth in truths):
+    candidates = [
+        name
+        for name in numeric
+        if name in stays
+        and name not in tables.units
+        and not _listed(name, cohort.numbers)
+        and _are_few_whole(stays[name])
+    ]
+    # The more that is tested, the stricter each test, so that a wide cohort is not stopped by chance.
+    tests = max(len(truths), 1) * max(len(candidates) / 8, 1)
+    for name in candidates:
+        significance = 0.02 if names.is_code(name) else 0.001
+        if any(cost_of_order(stays[name].to_numpy(), truth, significance / tests) >= _COSTLY_ORDER for truth in truths):
             yield OpenPoint(
                 name,
                 "categories",
@@ -201,3 +206,7 @@ def _categories(
                 "between its values, and not in their order.",
                 (Answer("They are categories", {"text": [name]}), Answer("It is a quantity", {"numbers": [name]})),
             )
+
+
+def _are_few_whole(column: pd.Series) -> bool:
+    return not (column.to_numpy() % 1 > 0).any() and 3 <= column.nunique() <= MOST_CATEGORIES
