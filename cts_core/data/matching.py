@@ -14,7 +14,7 @@ from cts_core.data.names import flagged_sex, is_sex, words
 from cts_core.data.outcomes import meaning, spelling
 from cts_core.data.recoding import Match, apply_matches
 from cts_core.data.tables import Tables
-from cts_core.data.units import Reading, holds, readings
+from cts_core.data.units import Reading, readings
 from cts_core.errors import InputError
 
 Expected = Mapping[str, Mapping[str, Any]]
@@ -102,7 +102,7 @@ def _check_conversion(values: np.ndarray, name: str, match: Match, want: Mapping
     """A match belongs to one pair of cohorts. Used with another, its conversion can ruin values that were right."""
     if want.get("unit") and want.get("measure") in dictionary():
         variable, unit = dictionary()[want["measure"]], want["unit"]
-        if not holds(values * match.scale + match.offset, variable, unit):
+        if len(values) >= 10 and variable.within(values * match.scale + match.offset, unit).mean() < 0.5:
             raise InputError(
                 f"The match of '{name}' multiplies it by {match.scale:g}, which makes most of its values impossible "
                 f"in {unit}. It may have been made for another cohort: correct or remove it under `match`."
