@@ -1,7 +1,7 @@
 """The data files of SPSS, Stata and SAS."""
 
-import io
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,14 +9,16 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from cts_core.data.reading import readstat_process
 from cts_core.data.reading.format import Format
 from cts_core.data.reading.labels import Described, labelled, without_codes
 from cts_core.data.reading.notes import Notes
 from cts_core.data.reading.sheet import Column, Sheet, make_sheet
-from cts_core.data.reading.sources import check_size, check_width
+from cts_core.data.reading.sources import MAX_BYTES, check_size, check_width
 from cts_core.data.reading.structure import tidy
 from cts_core.errors import InputError
 
+_CELL_BYTES = 8
 # How each kind of file begins, with its program and pyreadstat's function for it.
 _KINDS = {
     rb"\$FL[23]@\(#\)": ("SPSS", "read_sav"),
@@ -31,24 +33,18 @@ def is_statistical(content: bytes) -> bool:
 
 
 def read_statistical(name: str, content: bytes, form: Format, notes: Notes) -> Sheet:
-    import pyreadstat
-
     program, function = next(kind for start, kind in _KINDS.items() if re.match(start, content))
-    read = getattr(pyreadstat, function)
     # SPSS marks ordinary numbers as missing. They are read as they stand, so that they can be counted.
     options = {"encoding": form.encoding} | ({"user_missing": True} if program == "SPSS" else {})
     try:
-        about = read(io.BytesIO(content), metadataonly=True, **options)[1]
-        check_width(about.number_columns, name)
-        check_size((about.number_rows or 0) * about.number_columns * 8, name)
-        frame, about = read(io.BytesIO(content), **options)
-    except InputError:
-        raise
-    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, OverflowError) as error:
+        frame, about = readstat_process.read(function, content, options, MAX_BYTES // _CELL_BYTES)
+    except ValueError as error:
         raise InputError(
             f"{name} cannot be read as a file of {program} ({error}). Save it again, or as CSV. "
             "If its text is at fault, name its `encoding`."
         ) from None
+    check_width(about.number_columns, name)
+    check_size((about.number_rows or 0) * about.number_columns * _CELL_BYTES, name)
 
     cells = [_cells(frame[column], about.readstat_variable_types[column]) for column in frame]
     sheet = make_sheet(name, list(frame), [[cells]] if cells else [], lambda row: f"row {row + 1} of {name}")
@@ -65,10 +61,10 @@ def read_statistical(name: str, content: bytes, form: Format, notes: Notes) -> S
     return labelled(tidy(replace(sheet, columns=columns), name), described, form, notes)
 
 
-def _cells(values: pd.Series, stored_as: str) -> pa.Array:
+def _cells(values: Sequence[Any], stored_as: str) -> pa.Array:
+    cells = pa.array(values, from_pandas=True)
     # Stata's 36.6 has single precision, and would become 36.599998.
-    single = stored_as == "float" and values.dtype.kind == "f"
-    return pa.array(values.astype("float32") if single else values, from_pandas=True)
+    return cells.cast(pa.float32()) if stored_as == "float" and pa.types.is_floating(cells.type) else cells
 
 
 def _within(sheet: Sheet, column: Column, ranges: list[dict[str, Any]]) -> np.ndarray:

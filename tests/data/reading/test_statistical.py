@@ -62,3 +62,11 @@ def test_a_file_that_is_cut_short_is_named(tmp_path, kind):
     path.write_bytes(path.read_bytes()[:300])
     with pytest.raises(InputError, match="stays cannot be read as a file of"):
         read_table(path)
+
+
+def test_a_crash_of_the_library_is_a_message(tmp_path, monkeypatch):
+    pyreadstat.write_sav(FRAME, tmp_path / "stays.sav")
+    (tmp_path / "pyreadstat.py").write_text("import os; os._exit(139)")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with pytest.raises(InputError, match="it is damaged"):
+        read_table(tmp_path / "stays.sav")
