@@ -9,7 +9,9 @@ import pandas as pd
 from cts_core.data import names
 from cts_core.data.codebook.codes import MOST_CATEGORIES, cost_of_order, missing_codes
 from cts_core.data.codebook.points import Answer, OpenPoint
+from cts_core.data.derived import ingredients
 from cts_core.data.dictionary import recognise
+from cts_core.data.expressions import Expression
 from cts_core.data.outcomes import spelling
 from cts_core.data.roles import long_roles
 from cts_core.data.tables import Tables
@@ -37,14 +39,22 @@ def open_points(
     own |= {name: name for name in tables.variables if name not in outcomes}
     offered = cohort.predictors(tables) if predictors is None else predictors
     predictors = [own[name] for name in offered if name in own]
-    amounts = [name for name in outcomes if name not in cohort.outcomes and tables.is_numeric(name)]
-    numeric = [name for name in predictors if tables.is_numeric(name)]
+    # Answers apply while a file is read, so they are asked about a derived column's ingredients, not about itself.
+    read = {
+        name for name in tables.variables if name not in cohort.outcomes | cohort.derived and tables.is_numeric(name)
+    }
+    amounts, numeric = ([name for name in used if name in read] for used in (outcomes, predictors))
+    behind = [name for name in _ingredients(cohort, tables, [*outcomes, *predictors]) if name in read]
     found = [
         *_long_file(cohort, tables),
         *_patient(tables),
         *_identifiers(cohort, tables),
         *(point for name in amounts for point in _outcome_values(cohort, tables, name)),
-        *(point for name in [*amounts, *numeric] for point in _missing_codes(cohort, tables, name)),
+        *(
+            point
+            for name in dict.fromkeys([*amounts, *numeric, *behind])
+            for point in _missing_codes(cohort, tables, name)
+        ),
         *_impossible(tables, numeric),
         *_categories(cohort, tables, numeric, outcomes),
     ]
@@ -52,6 +62,16 @@ def open_points(
     for point in found:
         first.setdefault(point.column, point)
     return list(first.values())
+
+
+def _ingredients(cohort: "Cohort", tables: Tables, used: list[str]) -> list[str]:
+    """The columns from which the used ones are defined or derived, and those by which stays are kept."""
+    direct = [
+        column for name in used if name in cohort.outcomes for column in cohort.outcomes[name].made_of() if column
+    ]
+    direct += [column for text in cohort.include.keep for column in Expression(text).columns]
+    wanted = {name.casefold() for name in [*direct, *ingredients(cohort.derived, [*used, *direct])]}
+    return [name for name in tables.stays if name.casefold() in wanted]
 
 
 def _listed(name: str, key: Collection[str]) -> bool:

@@ -90,6 +90,20 @@ def test_an_outcome_with_a_missing_code_is_binary_once_that_is_said(review):
 
 
 @pytest.mark.parametrize(
+    "keys",
+    [
+        {"derived": {"ratio": "c2 / c3"}, "variables": ["ratio"]},
+        {"include": {"keep": "c3 > 160"}, "variables": ["c0"]},
+        {"outcomes": {"y": {"kind": "column", "column": "c3", "above": 175}}, "variables": ["c0"]},
+    ],
+)
+def test_a_code_is_found_in_a_column_that_is_only_an_ingredient(review, keys):
+    frame = every(10, clean_cohort(5), "c3", 999)
+    cohort, (point,) = review(frame.drop(columns=list(keys.get("outcomes", []))), **keys)
+    assert point.column == "c3" and settled(cohort, point.answers[0])
+
+
+@pytest.mark.parametrize(
     ("values", "codes"),
     [
         ([0, 1] * 40 + [9] * 4, [9]),
