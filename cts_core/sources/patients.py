@@ -11,6 +11,7 @@ from pydantic import model_validator
 
 from cts_core.data.cohort import Cohort
 from cts_core.data.copies import linked, profile
+from cts_core.data.files import FILE_KEYS
 from cts_core.data.matching import align
 from cts_core.data.overlap import shared_patients, twins
 from cts_core.data.selection import Value, Where, matching
@@ -214,5 +215,5 @@ def _people(
 
 
 def relocated_cohort(cohort: Cohort, move: Callable[[Path], Any]) -> Cohort:
-    paths = {key: getattr(cohort, key) for key in ("stays", "events")}
+    paths = {key: getattr(cohort, key) for key in FILE_KEYS}
     return cohort.with_(**{key: str(move(Path(path))) for key, path in paths.items() if path})
