@@ -87,14 +87,8 @@ class Dataset:
     def check_outcomes(self, which: str) -> None:
         """Refuse an outcome from which nothing can be learnt. `which` is "target" or "source"."""
         for name, outcome in self.outcomes.items():
-            known = outcome.values[outcome.eligible]
-            if not len(known):
-                raise InputError(f"The outcome '{name}' is blank for every {which} stay. Check the column and `where`.")
-            if (known == known[0]).all():
-                raise InputError(
-                    f"The outcome '{name}' has one class only among the {which} stays, so there is nothing to learn. "
-                    "Choose another outcome or more rows."
-                )
+            if problem := outcome.problem():
+                raise InputError(f"Among the {which} stays, the outcome '{name}' {problem}.")
 
     def drop_unseen(self, training: np.ndarray) -> Self:
         """Drop the series that the `training` rows lack, and the categories that are rare among them.

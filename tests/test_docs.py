@@ -15,6 +15,8 @@ from cts_core.cli import main
 from cts_core.data.simulated import write_cohort
 from cts_core.methods import METHODS
 from cts_core.parts import PARTS
+from cts_core.protocols import PROTOCOLS
+from cts_core.sources import SOURCES
 from cts_core.studies.runner import run
 from cts_core.studies.study import Study
 
@@ -41,6 +43,8 @@ def example(tmp_path_factory):
 
 @every_page
 @patch.dict(METHODS)  # A page may add a method.
+@patch.dict(PROTOCOLS)
+@patch.dict(SOURCES)
 @patch.dict(PARTS)
 def test_examples_run(page, example, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(example, tmp_path / "reader"))

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import PositiveFloat
+from pydantic import Field, PositiveFloat
 
 from cts_core.data.daily import Daily
-from cts_core.data.definitions import AnyDefinition
+from cts_core.data.definitions import EventTime, FromColumn, Kdigo, LengthOfStay, Threshold
 from cts_core.data.derived import derive, left_out
 from cts_core.data.expressions import ExpressionText
 from cts_core.data.files import Files
+from cts_core.data.follow_up import TimeToEvent
 from cts_core.data.identifiers import set_aside
 from cts_core.data.matching import join_units
 from cts_core.data.recoding import Match
@@ -20,6 +21,10 @@ from cts_core.data.tables import Tables
 from cts_core.data.timeline import Timeline, TimeUnit
 from cts_core.data.units import Conversion, clean
 from cts_core.errors import InputError
+
+AnyDefinition = Annotated[
+    FromColumn | EventTime | Threshold | Kdigo | LengthOfStay | TimeToEvent, Field(discriminator="kind")
+]
 
 
 class Cohort(Files):

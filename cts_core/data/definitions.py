@@ -1,14 +1,14 @@
 """Outcomes that the user defines: "At hour W, among patients still at risk, predict X between hours A and B"."""
 
 from abc import abstractmethod
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import NonNegativeFloat, PositiveFloat, model_validator
 
 from cts_core.data import kdigo
-from cts_core.data.outcomes import meaning, outcome, spelling
+from cts_core.data.outcomes import event_flags, is_amount, meaning, outcome_column, spelling
 from cts_core.data.tables import Tables
 from cts_core.data.timeline import Timeline, TimeUnit, static
 from cts_core.errors import InputError, unknown
@@ -102,18 +102,13 @@ class FromColumn(Limits, Definition):
     def _label(self, tables: Tables, timeline: Timeline) -> Labels:
         column = static(tables, self.column)
         if self.values:
-            codes, distinct = pd.factorize(column)
-            meanings = [meaning(value) for value in distinct]
-            for value in self.values:
-                if meaning(value) not in meanings:
-                    raise unknown("value", spelling(value), map(spelling, distinct), f"the column '{self.column}'")
-            values = np.isin(meanings, [meaning(value) for value in self.values])[codes]
+            values = among(column, self.values)
         elif self.limited:
             if column.dtype.kind != "f":
                 raise InputError(f"'{self.column}' does not hold numbers. Choose `values` in place of a limit.")
             values = self.crossed(column.to_numpy())
         else:
-            values = outcome(tables, self.column).values
+            values = column.to_numpy() if is_amount(outcome_column(tables, self.column)) else event_flags(column)[0]
         return Labels(values, [("Outcome recorded", column.notna().to_numpy())])
 
 
@@ -187,10 +182,11 @@ class EventTime(Onset):
         onset, latest = timeline.event_hours(tables, self.column, self.unit)
         recorded = ~np.isnan(onset) | static(tables, self.column).isna().to_numpy()
         if self.only_if:
-            if not (flag := outcome(tables, self.only_if)).binary:
+            if is_amount(column := outcome_column(tables, self.only_if)):
                 raise InputError(f"`only_if` needs a yes/no column, but '{self.only_if}' has many values.")
-            recorded = (flag.values == 0) | (flag.eligible & ~np.isnan(onset))
-            onset = np.where(flag.values == 1, onset, np.nan)
+            flag = event_flags(column)[0]
+            recorded = (flag == 0) | ((flag == 1) & ~np.isnan(onset))
+            onset = np.where(flag == 1, onset, np.nan)
         on_the_day = (onset <= start) & (latest > start)
         values, steps = self._from_onsets(np.where(on_the_day, np.minimum(latest, stop), onset), start, stop)
         if start > 0 and on_the_day.any():  # What happens on the day of admission comes after it.
@@ -250,4 +246,11 @@ class Kdigo(Measured):
         return Labels(values, [baseline, *steps])
 
 
-AnyDefinition = Annotated[FromColumn | EventTime | Threshold | Kdigo | LengthOfStay, Field(discriminator="kind")]
+def among(column: pd.Series, values: list[str | bool | int | float]) -> np.ndarray:
+    """Whether each stay has one of the values, however it is written. A value that none has is a mistake."""
+    codes, distinct = pd.factorize(column)
+    meanings = [meaning(value) for value in distinct]
+    for value in values:
+        if meaning(value) not in meanings:
+            raise unknown("value", spelling(value), map(spelling, distinct), f"the column '{column.name}'")
+    return np.isin(meanings, [meaning(value) for value in values])[codes] & (codes >= 0)

@@ -10,8 +10,8 @@ from cts_core.data.tables import Tables
 from cts_core.errors import InputError
 from cts_core.wording import first_few
 
-_YES = {"1", "yes", "true", "y", "t"}
-_NO = {"0", "no", "false", "n", "f"}
+_YES = {"1", "yes", "true", "y", "t", "ja", "oui", "si", "sí", "sì", "sim", "tak"}
+_NO = {"0", "no", "false", "n", "f", "nein", "nee", "nej", "non", "não", "nie"}
 
 
 @dataclass(frozen=True, eq=False)

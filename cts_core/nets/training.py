@@ -49,6 +49,8 @@ class Member:
     seed: int
     offset: float = 0.0
     """Added to the output in training only, to absorb a resampled event rate."""
+    sample_weights: np.ndarray | float = 1.0
+    """(rows, outcomes): each label's weight in the loss."""
 
 
 @dataclass(frozen=True)
@@ -114,7 +116,9 @@ class _Stack:
         xs = [torch.from_numpy(np.require(member.x, requirements="W")).to(DEVICE, dtype) for member in members]
         self.x = torch.cat([*xs, torch.zeros_like(xs[0][:1])])
         y = np.concatenate([*(member.y for member in members), np.full((1, len(binary)), np.nan)], dtype=np.float32)
-        self.y, self.known = _tensor(np.nan_to_num(y)), _tensor(~np.isnan(y) * schedule.emphasis).float()
+        known = ~np.isnan(y) * np.broadcast_to(schedule.emphasis, y.shape)
+        known[:-1] *= np.concatenate([np.broadcast_to(member.sample_weights, member.y.shape) for member in members])
+        self.y, self.known = _tensor(np.nan_to_num(y)), _tensor(known).float()
         starts = np.cumsum([0, *(len(member.x) for member in members)])
         self.rows = [start + np.flatnonzero(~member.held) for start, member in zip(starts, members, strict=False)]
         self.held = [start + np.flatnonzero(member.held) for start, member in zip(starts, members, strict=False)]

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -139,6 +140,19 @@ class Outcome(ABC):
         return float(np.nanmean(self.values))
 
     @abstractmethod
+    def summary(self) -> str:
+        """The eligible stays' results in a few words, such as "31 events (12.4%)"."""
+
+    def problem(self) -> str | None:
+        """Why nothing can be learnt from the eligible stays, if so, as the words that follow "The outcome"."""
+        known = self.values[self.eligible]
+        if not len(known):
+            return "is blank for every stay. Check the column and `where`"
+        if (known == known[0]).all():
+            return "has one class only, so there is nothing to learn. Choose another outcome or more rows"
+        return None
+
+    @abstractmethod
     def classes(self) -> list[np.ndarray]:
         """Masks of the groups of stays that training and testing each need enough of."""
 
@@ -155,6 +169,17 @@ class Outcome(ABC):
         """Why these stays are too few to learn from, as a sentence, if they are."""
 
     # Learning
+
+    @cached_property
+    def sample_weights(self) -> np.ndarray:
+        """Each stay's weight in a loss; 0 if it is not eligible."""
+        weights = np.zeros(len(self))
+        weights[self.eligible] = self.take(self.eligible).weigh(np.ones((self.eligible.sum(), 1)))[:, 0]
+        return weights
+
+    def auxiliary(self) -> tuple["Outcome", ...]:
+        """Further outcomes of the same stays, which a learner can be taught alongside this one."""
+        return ()
 
     @abstractmethod
     def scaling(self) -> Scaling:
@@ -196,5 +221,7 @@ class Outcome(ABC):
 def read_outcome(cohort: Cohort, tables: Tables, name: str, event: Value | None = None) -> Outcome:
     """A column or defined outcome as its kind. Pass all the cohort's stays: a subset of amounts may have two values."""
     name = tables.find(name, "`outcomes`")
-    (outcome,) = (found for kind in OUTCOMES.values() if (found := kind.read(cohort, tables, name, event)) is not None)
+    defined = cohort.outcomes.get(name)
+    kinds = [OUTCOMES[defined.kind]] if defined and defined.kind in OUTCOMES else OUTCOMES.values()
+    (outcome,) = (found for kind in kinds if (found := kind.read(cohort, tables, name, event)) is not None)
     return outcome

@@ -48,6 +48,9 @@ class Binary(Outcome):
     def events(self) -> float:
         return float(np.nansum(self.values))
 
+    def summary(self) -> str:
+        return f"{self.events:,.0f} events ({self.mean:.1%})"
+
     def classes(self) -> list[np.ndarray]:
         return [self.values == 0, self.values == 1]
 
@@ -66,10 +69,11 @@ class Binary(Outcome):
         return float(logit(np.clip(self.mean, 1e-4, 1 - 1e-4)))
 
     def loss(self, margin: np.ndarray) -> float:
-        return float(np.mean(np.logaddexp(0, (1 - 2 * self.values) * margin)))
+        return float(np.mean(self.sample_weights * np.logaddexp(0, (1 - 2 * self.values) * margin)))
 
     def smooth_loss(self, margin: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return np.logaddexp(0, margin) - self.values * margin, expit(margin) - self.values
+        y, weights = self.values, self.sample_weights
+        return weights * (np.logaddexp(0, margin) - y * margin), weights * (expit(margin) - y)
 
     def statistic(self, predictions: np.ndarray, alerts: np.ndarray) -> Statistic:
         return binary_metrics(self.values, predictions, alerts)

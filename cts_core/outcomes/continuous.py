@@ -49,6 +49,9 @@ class Continuous(Outcome):
     def events(self) -> float:
         return np.nan
 
+    def summary(self) -> str:
+        return f"median {np.nanmedian(self.values):.3g}"
+
     def classes(self) -> list[np.ndarray]:
         return [self.eligible]
 

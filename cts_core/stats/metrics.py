@@ -80,7 +80,13 @@ CONTINUOUS = {
     "r2": Metric("R²", "The share of the variation that is explained: 0 is as good as the mean.", "higher", "any"),
     "bias": Metric("Mean error", "Predicted minus observed: above 0, the predictions run high.", "nearer", "any", 0),
 }
-METRICS = BINARY | CONTINUOUS
+TIME_TO_EVENT = {
+    "auroc": BINARY["auroc"],
+    "c_index": Metric(
+        "Harrell's C", "How often the patient whose event comes first has the higher risk.", "higher", "share"
+    ),
+} | BINARY
+METRICS = TIME_TO_EVENT | CONTINUOUS
 
 
 def binary_metrics(truth: np.ndarray, risks: np.ndarray, alerts: np.ndarray) -> Statistic:

@@ -9,13 +9,14 @@ import streamlit as st
 
 from cts_core.data import names
 from cts_core.data.cohort import Cohort
-from cts_core.data.definitions import Definition
 from cts_core.data.matching import categories, quantity
 from cts_core.data.tables import Tables
 from cts_core.data.timeline import HOURS_IN
 from cts_core.data.units import OTHER
 from cts_core.errors import InputError
-from cts_core.studies.sides import load
+from cts_core.execution.loading import load
+from cts_core.outcomes import Outcome, read_outcome
+from cts_core.ui import follow_up_form
 from cts_core.ui.text import explained, literal
 from cts_core.ui.widgets import table
 
@@ -23,6 +24,7 @@ _KINDS = {
     "kdigo": "kidney injury (KDIGO)",
     "threshold": "a measurement crossing a limit",
     "event": "an event with a known time",
+    "time-to-event": "the risk of an event within a time, with follow-up",
     "stay": "the length of stay",
     "column": "certain values of a column",
 }
@@ -34,7 +36,7 @@ def outcome_form(cohort: Cohort, tables: Tables, key: str) -> Cohort:
         text, button = st.columns([6, 1], vertical_alignment="center")
         text.markdown(f"**{literal(name)}**: {literal(definition.sentence(cohort.timeline))}")
         if name in tables.stays:
-            text.caption(_counted(tables.stays[name].to_numpy()))
+            text.caption(_counted(cohort, tables, name))
         if button.button("Remove", key=f"{key}:remove:{name}", type="tertiary"):
             return _without(cohort, name)
     if cohort.daily:
@@ -80,7 +82,7 @@ def outcome_form(cohort: Cohort, tables: Tables, key: str) -> Cohort:
             st.caption("An outcome of this name is defined above. For another, change the name.")
             return cohort
         changed = cohort.with_(outcomes=cohort.outcomes | {name: {"kind": kind, **entry}}, **changes)
-        _preview(changed.outcomes[name], changed, tables)
+        _preview(name, changed, tables)
         agreed = _earlier_outcomes_agreed(cohort, changed, tables, key)
         if st.button("Add this outcome", type="primary", disabled=not agreed, key=f"{key}:add"):
             load(changed)  # A cohort that cannot be loaded is never handed back to be stored.
@@ -102,7 +104,8 @@ def _earlier_outcomes_agreed(cohort: Cohort, changed: Cohort, tables: Tables, ke
             ) from None
         if changed.window_hours != cohort.window_hours or not np.array_equal(before, after, equal_nan=True):
             sentence = literal(definition.sentence(changed.timeline))
-            lines.append(f"- **{literal(name)}** would become: {sentence} {_counted(after)} Now: {_counted(before)}")
+            counts = f"{_counted(changed, tables, name)} Now: {_counted(cohort, tables, name)}"
+            lines.append(f"- **{literal(name)}** would become: {sentence} {counts}")
     if not lines:
         return True
     st.warning(
@@ -239,16 +242,25 @@ def _column(tables: Tables, _: list[str], key: str) -> Entry:
     return {"column": column, "values": values} if values else None, f"{column} is {' or '.join(values)}"
 
 
-_FIELDS = {"kdigo": _kdigo, "threshold": _threshold, "event": _event, "stay": _stay, "column": _column}
+_FIELDS = {
+    "time-to-event": follow_up_form.fields,
+    "kdigo": _kdigo,
+    "threshold": _threshold,
+    "event": _event,
+    "stay": _stay,
+    "column": _column,
+}
 
 
-def _preview(definition: Definition, cohort: Cohort, tables: Tables) -> None:
+def _preview(name: str, cohort: Cohort, tables: Tables) -> None:
+    definition = cohort.outcomes[name]
     try:
         labels = definition.label(tables, cohort.timeline)
     except InputError as mistake:
         text = str(mistake).replace("Set `window_hours`", "Fill in the hour").replace("`to_hour`", "the last hour")
         raise InputError(f"This outcome cannot be defined. {text}") from None
-    st.markdown(f"**{literal(definition.sentence(cohort.timeline))}**  \n{_counted(labels.column())}")
+    st.markdown(f"**{literal(definition.sentence(cohort.timeline))}**  \n{_counted(cohort, tables, name)}")
+    follow_up_form.preview(_outcome(cohort, tables, name))
     steps, left = [step for step, _ in labels.steps], np.logical_and.accumulate([met for _, met in labels.steps])
     table(steps_table([("In the cohort", len(tables)), *zip(steps, left.sum(axis=1), strict=True)]))
 
@@ -258,10 +270,12 @@ def steps_table(steps: list[tuple[str, int]]) -> pd.DataFrame:
     return frame.assign(**{"Left out": (-frame["Stays"].diff()).astype("Int64")})
 
 
-def _counted(values: np.ndarray) -> str:
-    known = values[~np.isnan(values)]
-    if not len(known):
-        return "No stay is at risk."
-    if np.isin(known, [0, 1]).all():
-        return f"{len(known):,} stays at risk, {known.sum():,.0f} events ({known.mean():.1%})."
-    return f"{len(known):,} stays at risk, median {np.median(known):.3g}."
+def _outcome(cohort: Cohort, tables: Tables, name: str) -> Outcome | None:
+    """The defined outcome, unless no stay is at risk."""
+    column = cohort.outcomes[name].label(tables, cohort.timeline).column()
+    return None if np.isnan(column).all() else read_outcome(cohort, tables.with_columns({name: column}), name)
+
+
+def _counted(cohort: Cohort, tables: Tables, name: str) -> str:
+    outcome = _outcome(cohort, tables, name)
+    return f"{outcome.eligible.sum():,} stays at risk, {outcome.summary()}." if outcome else "No stay is at risk."
