@@ -30,6 +30,8 @@ _CANCEL, _FITS, _RELEVANCE = "cancel", "fits.parquet", "relevance.csv"
 _RESULTS = {MANIFEST, _FITS, _RELEVANCE, "scores.csv", "predictions.parquet", "tested.parquet", "subgroups.parquet"}
 _FORMAT_1_RESULTS = {*_RESULTS, "tables/flow.parquet", "tables/characteristics.parquet"}
 _FORMAT_1_EXTRA_TABLES = ["periods", "shift", "relevance_models", "relevance_states", "relevance_variables"]
+_UNSAFE = r'(?i)[\x00-\x1f<>:"/\\|?*%]|^\.|[. ]$|^(?=(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)).'
+"""What cannot stand in a folder's name on some system. Windows keeps names such as PRN for devices."""
 
 
 class RunFolder:
@@ -178,7 +180,8 @@ class RunFolder:
                 if names := _read_json(self._committed / INVENTORY).get("files"):
                     self._remove(self.files() - set(names))
                     remove(self._attempt)
-                    for name in [*sorted(_names_in(self._committed) - {INVENTORY}), INVENTORY]:
+                    waiting = _names_in(self._committed)
+                    for name in sorted(waiting, key=lambda name: (name == INVENTORY, name == STATUS)):
                         _move(self._committed / name, self.path / name)
                 remove(self._committed)
         except PermissionError as error:
@@ -226,7 +229,7 @@ class RunFolder:
 
 def model_path(folder: Path, outcome: str, method: str) -> Path:
     """Where a run keeps a final model. An outcome's name is the user's text, so it must not steer the path."""
-    name = re.sub(r'[\x00-\x1f<>:"/\\|?*%]|^\.|[. ]$', lambda found: f"%{ord(found[0]):02X}", outcome)
+    name = re.sub(_UNSAFE, lambda found: f"%{ord(found[0]):02X}", outcome)
     return folder / "models" / (name if len(name.encode()) < 200 else digest(outcome)) / f"{method}.cts"
 
 

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from cts_core.data.reading.sources import files_in
 from cts_core.errors import InputError
+from cts_core.models.model import Model
 from cts_core.parts import digest
 from cts_core.studies.design import Design
 from cts_core.studies.folder import RunFolder
@@ -135,6 +136,9 @@ def _contents(study: Study) -> dict[str, str]:
 
 def _content(path: Path) -> str:
     """The digest of a file, or of the files in a folder."""
+    if path.suffix == ".cts":
+        with suppress(InputError):  # Extending the run that made a model renews its card, but not the model.
+            return Model.load(path).card.id
     digests = []
     for file in filter(Path.is_file, files_in(path)):
         with file.open("rb") as content:

@@ -92,7 +92,7 @@ class _Run:
         self.workers.warm_up([each for name in self.study.methods for each in self.study.method(name).libraries])
         plan = self._design()
         stop_on(findings := audit(plan))
-        self.folder.prepare(plan.target.outcomes, plan.study.methods)
+        self.folder.prepare(plan.target.outcomes, [arm.name for arm in plan.arms])
         self.recorded = True
         self._report(step="Preparing features")
         schedule = Schedule(plan)

@@ -124,7 +124,9 @@ class StoredRun(Stored):
             jobs.cancel(self.folder)
             if (folder := RunFolder(self.folder)).finished() and not self.status().active:
                 jobs.stop(self.folder)
-                replace(self, study=self._finished_study())._write_study()
+                run = find_run(self.key)
+                if (earlier := run._finished_study()).model_dump() != run.study.model_dump():
+                    replace(run, study=earlier)._write_study()
                 folder.abandon()
 
     def rename(self, name: str) -> "StoredRun":

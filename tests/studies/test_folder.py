@@ -11,7 +11,7 @@ from filelock import FileLock
 
 from cts_core import InputError, Results, run, storage
 from cts_core.execution import cache
-from cts_core.studies.folder import RunFolder
+from cts_core.studies.folder import RunFolder, model_path
 from cts_core.studies.output import Output
 from cts_core.workspace import jobs
 from tests.watching import contents, drop_inventory
@@ -190,3 +190,8 @@ def test_results_wait_for_a_file_that_a_spreadsheet_holds_open(larger, out, monk
             run(larger, out)
     assert jobs.status(out).state == "finished"
     assert set(Results(out).scores["fraction"]) == {0.5, 1.0}
+
+
+@pytest.mark.parametrize(("outcome", "name"), [("../a:b", "%2E.%2Fa%3Ab"), ("PRN", "%50RN"), ("control", "control")])
+def test_any_outcome_gives_a_folder_that_every_system_allows(outcome, name):
+    assert model_path(Path(), outcome, "linear") == Path("models", name, "linear.cts")

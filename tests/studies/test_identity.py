@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from cts_core import InputError, Results, Study, run
+from cts_core import InputError, Model, Results, Study, run
 from cts_core.data.simulated import write_cohort
 from cts_core.studies.design import design
 from cts_core.studies.folder import RunFolder
@@ -77,6 +77,19 @@ def test_another_study_is_refused_with_the_difference(changes, reason, first, fo
     with pytest.raises(InputError, match=f"{reason}.*--replace"):
         run(first.with_(**changes), folder.path)
     assert contents(folder.path) == before
+
+
+def test_a_borrowed_model_is_known_by_what_it_computes(first, folder, tmp_path):
+    path = Path(shutil.copy(folder.path / "models/mortality/linear.cts", tmp_path))
+    borrower = first.with_(methods=["as-is"], target=TARGET | {"where": {"hospital": "A"}}, source={"model": str(path)})
+    out = RunFolder(run(borrower, tmp_path / "out").folder)
+    model = Model.load(path)
+    Model(model.fitted, model.card.with_(created="2001-01-01")).save(path)
+    check(borrower, out)
+    other = run(first.with_(protocol=PROTOCOL | {"seed": 1}), tmp_path / "other")
+    shutil.copy(other.folder / "models/mortality/linear.cts", path)
+    with pytest.raises(InputError, match="the data in linear.cts are not the same"):
+        check(borrower, out)
 
 
 def without_last_row(path):

@@ -2,11 +2,12 @@ import json
 import shutil
 import sys
 
+import psutil
 import pytest
 
 from cts_core import Cohort, InputError, Results, Study, run
 from cts_core.data.simulated import write_cohort
-from cts_core.execution import cache
+from cts_core.execution import cache, loading
 from cts_core.workspace import demo, jobs, store
 from tests.watching import cached, contents
 
@@ -196,3 +197,14 @@ def test_a_cohort_that_cannot_be_deleted_keeps_its_runs(monkeypatch):
     with pytest.raises(InputError, match="open in another program"):
         stored.delete()
     assert stored.runs() == [kept] and stored.cohort.stays.exists() and len(Results(kept.folder).scores)
+
+
+def test_a_cohort_that_a_page_holds_in_memory_can_be_deleted(home, monkeypatch):
+    """Windows cannot delete a mapped file."""
+    monkeypatch.setattr(cache, "_LARGE", 0)
+    stored = add("Cohort")
+    held = loading.load(stored.cohort)
+    if psutil.LINUX:
+        assert not [each for each in psutil.Process().memory_maps() if str(home) in each.path]
+    stored.delete()
+    assert len(held) == 300 and not list(home.glob("*/*"))
