@@ -81,25 +81,25 @@ class Identity:
         keys |= {f"settings.{name}" for name in shared if old.method(name) != new.method(name)}
         if keys:
             return f"it differs in {first_few(sorted(f'`{key}`' for key in keys))}"
-        if changed := self._changed_files(earlier, folder):
-            return f"the data in {first_few(path.name for path in changed)} are not the same"
+        changed = self._changed_files(earlier) if earlier.files else self._changed_since_format_1(earlier, folder)
+        if changed:
+            doubt = "" if earlier.files else ", or this version of CTS reads them differently"
+            return f"the data in {first_few(path.name for path in changed)} are not the same{doubt}"
         return None
 
-    def _changed_files(self, earlier: Self, folder: RunFolder) -> list[Path]:
-        if earlier.files:
-            before, now = _choices(earlier.study, earlier.files), _choices(self.study, self.files)
-            changed = {name for key in now if now[key] != before.get(key) for name in now[key]}
-            return [Path(path) for path, content in self.files.items() if f"{content}.cts" in changed]
-        # Format 1: a data file is the same if it reads the same, or if it has not been touched since.
-        models = {_content(path) for path in earlier.study.files() if path.suffix in _MODEL_SUFFIXES}
+    def _changed_files(self, earlier: Self) -> list[Path]:
+        before, now = _choices(earlier.study, earlier.files), _choices(self.study, self.files)
+        changed = {name for key in now if now[key] != before.get(key) for name in now[key]}
+        return [Path(path) for path, content in self.files.items() if f"{content}.cts" in changed]
+
+    def _changed_since_format_1(self, earlier: Self, folder: RunFolder) -> list[Path]:
+        """With no digests to go by, a file is the same if it is untouched since the run, or if it reads the same."""
+        names = {path.parts[-2:] for path in earlier.study.files()}  # The whole workspace may have moved.
         return [
             path
             for path in self.study.files()
-            if (
-                self.files[str(path)] not in models
-                if path.suffix in _MODEL_SUFFIXES
-                else self.data != earlier.data and _touched_since(path, folder)
-            )
+            if path.parts[-2:] not in names or _touched_since(path, folder)
+            if self.data != earlier.data or path.suffix in _MODEL_SUFFIXES
         ]
 
 

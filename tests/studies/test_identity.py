@@ -84,7 +84,7 @@ def test_a_borrowed_model_is_known_by_what_it_computes(first, folder, tmp_path):
     borrower = first.with_(methods=["as-is"], target=TARGET | {"where": {"hospital": "A"}}, source={"model": str(path)})
     out = RunFolder(run(borrower, tmp_path / "out").folder)
     model = Model.load(path)
-    Model(model.fitted, model.card.with_(created="2001-01-01")).save(path)
+    Model(model.fitted, model.card.with_(about="Reworded.")).save(path)
     check(borrower, out)
     other = run(first.with_(protocol=PROTOCOL | {"seed": 1}), tmp_path / "other")
     shutil.copy(other.folder / "models/mortality/linear.cts", path)
@@ -103,19 +103,23 @@ def test_changed_data_are_refused(first, folder, tmp_path):
         check(changed, folder)
 
 
-def test_every_run_of_format_1_can_be_extended_until_its_data_change(home):
+def test_every_run_of_format_1_can_be_extended_until_its_data_change(home, tmp_path):
+    older = write_cohort(tmp_path / "older", stays=500, seed=2)
     with zipfile.ZipFile(Path(__file__).parents[1] / "formats/format-1.zip") as archive:
         archive.extractall(home)
     runs = {stored.name: stored for stored in store.runs()}
-    for path in home.glob("cohorts/*/*.csv"):
-        path.write_bytes(path.read_bytes())  # As after a restore: the files are newer than the runs.
     for stored in runs.values():
         check(stored.study, RunFolder(stored.folder))
-
     study, out = runs["score"].study, runs["score"].folder
     assert run(study.with_(methods=["recalibrated", "linear"]), out).methods == ["recalibrated", "linear"]
     assert Results(out).status["state"] == "finished"
 
+    study, folder = runs["amount"].study, RunFolder(runs["amount"].folder)
+    with pytest.raises(InputError, match="are not the same"):
+        check(study.with_(cohort=study.cohort.with_(stays=older.stays, events=older.events)), folder)
+    for path in study.files():
+        path.write_bytes(path.read_bytes())  # As after a restore: the files are newer than the runs.
+    check(study, folder)
     write_cohort(study.cohort.stays.parent, stays=500, seed=1)
     with pytest.raises(InputError, match="are not the same"):
-        check(runs["amount"].study, RunFolder(runs["amount"].folder))
+        check(study, folder)
