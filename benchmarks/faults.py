@@ -130,7 +130,8 @@ def follow_up_time(made):
 @fault
 def dates_as_numbers(made):
     days, start = _follow_up(made), made.rng.choice([11000, 43000]) + made.rng.integers(0, 5000, len(made))
-    return stop_about(made.add(start), made.add(start + days))
+    names = made.add(start), made.add(start + days)
+    return either(stop_about(*names), lambda plan, found: not set(names) <= set(plan.target.inputs.variables))
 
 
 @fault

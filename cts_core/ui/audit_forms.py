@@ -14,6 +14,7 @@ from cts_core.studies.design import design
 from cts_core.studies.study import Study
 from cts_core.ui.choices import recall, remember
 from cts_core.ui.text import counted, explained, literal
+from cts_core.ui.train_predictors import leave_out
 from cts_core.ui.widgets import show
 
 _SCOPE: dict[str, Any] = {
@@ -75,7 +76,10 @@ def _buttons(finding: Finding, key: str) -> None:
 
 
 def _answer(key: str, column: str | None, remedy: Remedy) -> None:
-    remember(key, [*recall(key, []), {"column": column, "remedy": asdict(remedy)}])
+    if remedy.table == "cohort" and set(remedy.keys) == {"ignore"}:
+        leave_out(*remedy.keys["ignore"])  # Its switch in the list of predictors then shows it, and undoes it.
+    else:
+        remember(key, [*recall(key, []), {"column": column, "remedy": asdict(remedy)}])
 
 
 def _in_words(column: str | None, remedy: dict[str, Any]) -> str:

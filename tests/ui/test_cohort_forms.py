@@ -167,11 +167,8 @@ def test_a_stop_is_resolved_and_undone(two_cohorts, remedy):
     assert form["result"] == (study, False)
 
 
-def test_a_leak_is_left_out(cohort):
-    leaky = cohort.with_(ignore=[name for name in cohort.ignore if name != "icu_days"])
-    form = Form(_auditing, study=Study(methods=["linear"], cohort=leaky, target={"outcomes": ["mortality"]}))
-    form.press("Leave it out")
+def test_the_audit_shows_who_is_in_the_study(cohort):
+    form = Form(_auditing, study=Study(methods=["linear"], cohort=cohort, target={"outcomes": ["mortality"]}))
     assert form["result"][1]
-    assert "icu_days" in form["result"][0].cohort.ignore
     form.set("Show who is in this study", True)
     assert [each.value for each in form.app.subheader] == ["Flow of stays", "Characteristics"]

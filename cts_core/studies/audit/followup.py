@@ -22,6 +22,7 @@ _DURATION = re.compile(
 )
 _BEFOREHAND = re.compile(r"\b(pre|prior|previous|past|before|since|ago|age|onset|history|planned|expected|seit|vor)\b")
 _FEWEST = 10
+_STRONG = 0.75
 _MOST_DATES = 40
 
 
@@ -43,8 +44,8 @@ def follow_up_times(stays: pd.DataFrame, truth: np.ndarray | None) -> Iterator[t
     for start, end in permutations(fine, 2):
         days = numbers[end] - numbers[start]
         # An end never precedes its start, however close they come. Two measurements that come as close would cross.
-        close = np.count_nonzero(days <= 0.1 * np.nan_to_num(days).mean())
-        if close >= 15 * (1 + np.count_nonzero(days < 0)) and (why := _evidence("", days.clip(0), truth)):
+        close = np.count_nonzero(days <= 0.2 * np.nan_to_num(days).mean())
+        if close >= 3 + 50 * np.count_nonzero(days < 0) and (why := _evidence("", days.clip(0), truth)):
             yield (end, start), why
 
 
@@ -75,22 +76,28 @@ def _evidence(name: str, values: np.ndarray, truth: np.ndarray | None) -> str | 
     shorter = f"It is lower in the stays with the event (AUROC {area:.2f})"
     if _DURATION.search(spelt) and not earlier and area >= max(0.58, 0.5 + 2.5 * error):
         return f"{shorter}, and is named like a time."
-    if area >= max(0.64, 0.5 + 3.5 * error) and _starts_at_zero(values, truth, strong=area >= 0.78):
+    if area < max(0.56, 0.5 + 3 * error) or (area < _STRONG and _is_uniform(values)):
+        return None
+    if _shaped_like_time(values[truth == 1], values[truth == 0], area):
         return f"{shorter}, and runs down to zero as a time to an event does."
     return None
 
 
-def _starts_at_zero(values: np.ndarray, truth: np.ndarray, strong: bool) -> bool:
-    """Events begin soon after time zero, and a study's end bounds the longest time.
+def _shaped_like_time(events: np.ndarray, others: np.ndarray, area: float) -> bool:
+    """Events begin soon after time zero, and the end of the study cuts off the longest times.
 
-    A protective measurement, such as albumin, stays clear of zero, or else has a long tail of high values."""
-    events, others = values[truth == 1], values[truth == 0]
-    if events.min() > 0.15 * np.median(others) or len(np.unique(events)) < min(len(events) / 2, 22):
+    A protective measurement stays clear of zero, as albumin does, or has a long tail of high values."""
+    if len(np.unique(events)) < min(len(events) / 2, 22) or np.mean(others == 0) > 0.05:
         return False
-    if np.mean(others == 0) > 0.05:
-        return False
-    earliest, (middle, late) = np.quantile(events, 0.05), np.quantile(others, [0.5, 0.95])
-    if earliest <= 0:
-        return bool(0 < late <= 4.5 * middle)
-    below, above = np.log(np.median(events) / earliest), np.log(np.quantile(events, 0.95) / np.median(events))
-    return bool(earliest <= (0.3 if strong else 0.18) * middle and late <= 4.5 * middle and below >= 1.05 * above)
+    middle, late, last = np.quantile(others, [0.5, 0.95, 0.995])
+    early = np.quantile(events, 0.05) / middle
+    if late <= 2.3 * middle and last <= 1.25 * late:
+        return bool(events.min() <= 0.15 * middle and early <= (0.35 if area >= _STRONG else 0.22))
+    # With a long tail, only events that are commonest at the very start tell a time from a dose.
+    return bool(late <= 5 * middle and early <= 0.08 and area >= 0.65)
+
+
+def _is_uniform(values: np.ndarray) -> bool:
+    """As a percentile is. Events thin out the longer times."""
+    spread = (np.sort(values) - values.min()) / np.ptp(values)
+    return bool(np.abs(spread - np.linspace(0, 1, len(values))).max() < 0.01 + 1.3 / np.sqrt(len(values)))

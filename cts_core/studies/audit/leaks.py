@@ -22,7 +22,7 @@ _RECORD_CORRELATION = 0.9
 # Standard errors above chance: among thousands of columns and a handful of events, one will fit by luck.
 _SURE = 4.0
 _FEWEST = 5
-_PER_CLASS = 600
+_PER_CLASS, _FOLLOW_UP_SAMPLE = 600, 4000
 _MOST_CATEGORIES = 60
 
 
@@ -57,7 +57,7 @@ def leaks(dataset: Dataset) -> Iterator[Finding]:
     giveaways = [_giveaway(name, *found) for name, found in clues.items()]
     stops = [each for each in giveaways if each.stops]
     stops += _record_lengths(inputs, summaries, dataset.tables.record_ends()[chosen])
-    stops += _follow_up_times(dataset, inputs, {name: sample[chosen] for name, sample in samples.items()}, truths)
+    stops += _follow_up_times(dataset)
     yield from stops
 
     known = {name for finding in stops for name in finding.variables}
@@ -106,13 +106,12 @@ def _record_lengths(inputs: Tables, summaries: list[Summary], record_end: np.nda
     yield from (_stop("record-length", [name], what, evidence) for name, evidence in lengths.items())
 
 
-def _follow_up_times(
-    dataset: Dataset, inputs: Tables, rows: dict[str, np.ndarray], truths: dict[str, np.ndarray]
-) -> Iterator[Finding]:
+def _follow_up_times(dataset: Dataset) -> Iterator[Finding]:
     hindsight = "a time to the event or to the last contact, which is not known at the prediction time."
-    for name, truth in truths.items():
-        events = truth if dataset.outcomes[name].binary else None
-        for columns, evidence in follow_up_times(inputs.stays[rows[name]], events):
+    for outcome in dataset.outcomes.values():
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(outcome.eligible))[:_FOLLOW_UP_SAMPLE]
+        events = outcome.values[rows] if outcome.binary else None
+        for columns, evidence in follow_up_times(dataset.inputs.stays.iloc[rows], events):
             verb = "differ by what looks like" if len(columns) > 1 else "looks like"
             yield _stop("follow-up", columns, f"{verb} {hindsight}", evidence)
     # The time to another event equals this outcome's own time in everyone who had neither.
