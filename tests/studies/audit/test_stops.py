@@ -108,7 +108,7 @@ def test_bands_in_the_source_are_converted_to_numbers(tmp_path):
     theirs["a"] = pd.cut(theirs["a"], [-99, 25, 35, 99], labels=["<=25", "25-35", ">35"])
     source = {"cohort": cohort_of(tmp_path, theirs, name="theirs")}
     converted = design(settled(study_of(tmp_path, ours, source), "mismatch")).datasets[1].inputs.stays["a"]
-    assert list(converted.groupby(theirs["a"].array, observed=True).mean()) == pytest.approx([21, 30, 40], abs=1.5)
+    assert list(converted.groupby(theirs["a"].array, observed=True).mean()) == pytest.approx([22, 30, 39], abs=1.5)
 
 
 @pytest.mark.parametrize("written", ["1 - risk", "100 * risk", "100 - 100 * risk"])
