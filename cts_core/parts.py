@@ -11,20 +11,32 @@ import pandas as pd
 
 P = TypeVar("P")
 PARTS: dict[str, type["Part"]] = {}
+"""By tag."""
+PLUGIN = "plugin:"
 
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
 class Part(ABC):  # noqa: B024
-    """Every subclass is a frozen dataclass, known to the model file by its class name.
+    """Every subclass is a frozen dataclass, known to the model file by its `tag` and `revision`.
 
     Fields hold numbers, text, None, bytes (an XGBoost model), arrays, columns, other parts, and tuples
-    or dicts of these. Class and field names are part of the model file's format.
+    or dicts of these. Field names are part of the model file's format, so a new field needs a default.
     """
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
 
+    tag: ClassVar[str]
+    """Its lasting name in model files. A class that sets none, as a plugin's may, gets its name after `PLUGIN`."""
+    revision: ClassVar[int] = 1
+    """Raise it when the same fields would give other numbers. A model file of the earlier revision is then refused
+    instead of silently giving other predictions, and a view's cached features are not reused."""
+
     def __init_subclass__(cls) -> None:
-        PARTS[cls.__name__] = dataclass(frozen=True, eq=False)(cls)
+        if "tag" not in vars(cls):
+            cls.tag = PLUGIN + cls.__name__
+        elif PARTS.get(cls.tag, cls).__module__ != cls.__module__:
+            raise TypeError(f"The tag '{cls.tag}' belongs to a class in {PARTS[cls.tag].__module__}. Choose another.")
+        PARTS[cls.tag] = dataclass(frozen=True, eq=False)(cls)
 
     def find(self, kind: type[P], nested: bool = True) -> Iterator[P]:
         """This part and all within it that are of this kind, outermost first; if `nested`, also within those."""
@@ -75,7 +87,8 @@ def digest(*things: Any) -> str:
             categorical = isinstance(thing.dtype, pd.CategoricalDtype)
             feed((thing.cat.categories, thing.array.codes) if categorical else thing.to_numpy())
         elif hasattr(thing, "__dataclass_fields__"):
-            feed((type(thing).__name__, *(getattr(thing, each.name) for each in fields(thing))))
+            name = thing.tag if isinstance(thing, Part) else type(thing).__name__
+            feed((name, *(getattr(thing, each.name) for each in fields(thing))))
         elif isinstance(thing, dict):
             feed(list(thing.items()))
         elif type(thing) in (tuple, list):

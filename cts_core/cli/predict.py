@@ -1,6 +1,7 @@
-"""`cts predict`: score new patients."""
+"""`cts predict`: score new patients. Each stay gets a prediction, or the problem that stands in the way of one."""
 
 import argparse
+import re
 import sys
 import tomllib
 from pathlib import Path
@@ -17,7 +18,11 @@ def add(commands: Any) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="the CSV file to write")
     parser.add_argument("--drivers", type=int, default=0, metavar="N", help="add the N main drivers of each prediction")
     parser.add_argument(
-        "--set", action="append", default=[], metavar="KEY=VALUE", help="a key of [cohort], as in: --set decimal=comma"
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="a key of [cohort], as in: units.creatinine=umol/L, match.Krea=creatinine, trusted=lactate, decimal=comma",
     )
     parser.set_defaults(handler=handle)
 
@@ -40,14 +45,28 @@ def handle(options: argparse.Namespace) -> None:
         print(note, file=sys.stderr)
     if scored.missing:
         print(f"Missing from the files, and taken as not measured: {', '.join(scored.missing)}.", file=sys.stderr)
+    if (unscored := scored.table["problem"] != "").any():
+        print(
+            f"No prediction for {unscored.sum():,} of {len(unscored):,} stays. The column 'problem' gives each reason; "
+            f"the commonest is that {scored.table['problem'][unscored].mode().iloc[0]}.",
+            file=sys.stderr,
+        )
 
 
 def _keys(settings: list[str]) -> dict[str, Any]:
     """Each setting is a line of TOML, in which a plain word needs no quotes."""
-    lines = []
-    for key, _, value in (setting.partition("=") for setting in settings):
-        lines.append(f"{key} = {value}" if value.lstrip().startswith(tuple("[{\"'")) else f"{key} = '{value.strip()}'")
+    lines, trusted = [], []
     try:
-        return tomllib.loads("\n".join(lines))
+        for key, _, value in (setting.partition("=") for setting in settings):
+            written = value if value.lstrip().startswith(tuple("[{\"'")) else f"'{value.strip()}'"
+            table, dot, column = key.strip().partition(".")
+            if table == "trusted":  # It may be given once for each column.
+                names = tomllib.loads(f"names = {written}")["names"]
+                trusted += names if isinstance(names, list) else [names]
+            elif dot and table in ("units", "match") and not re.fullmatch(r"[\w.-]+|[\"'].*", column, re.ASCII):
+                lines.append(f"{table}.'{column}' = {written}")
+            else:
+                lines.append(f"{key} = {written}")
+        return tomllib.loads("\n".join(lines)) | ({"trusted": trusted} if trusted else {})
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"--set takes KEY=VALUE, as in --set units.creatinine=umol/L: {error}.") from None

@@ -164,7 +164,7 @@ class Conversion(Settings):
 def clean(tables: Tables, declared: Mapping[str, str], window_hours: float | None = None) -> Tables:
     """Settle each known variable's unit, and repair its values. What comes after the window decides nothing."""
     units = tables.units | dict(_declared(tables, name, unit) for name, unit in declared.items())
-    tables = _top_coded_ages(tables, units)
+    tables = read_top_coded_ages(tables, units)
     known = replace(tables, units=units, window_hours=window_hours)
     columns, notes, ids = {}, [], tables.stays.index
     converted: dict[str, dict[str, list[str]]] = {}
@@ -209,7 +209,7 @@ def clean(tables: Tables, declared: Mapping[str, str], window_hours: float | Non
     )
 
 
-def _top_coded_ages(tables: Tables, units: Mapping[str, str]) -> Tables:
+def read_top_coded_ages(tables: Tables, units: Mapping[str, str]) -> Tables:
     """MIMIC, and exports that follow it, hide an age over 89 by moving the birth back about 300 years."""
     for name in tables.stays.select_dtypes("number"):
         named = recognise(name)

@@ -2,9 +2,9 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from scipy import sparse
@@ -12,17 +12,42 @@ from scipy import sparse
 from cts_core.data.tables import Tables
 from cts_core.parts import Part
 
+Kind = Literal["number", "recorded", "statistic", "category", "given", "count", "mask"]
 
-class Column(NamedTuple):
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    """One feature. Its variable and label identify it, and its other fields say what it means."""
+
     variable: str
     """The clinical variable, under the file's own name."""
     detail: str = ""
-    """What was taken from it, such as "median", "count" or "is female"."""
+    """A label for what was taken from it, such as "median", "count" or "is female"."""
+    kind: Kind = field(default="number", compare=False)
+    """A `number` of the stay, or whether that is `recorded`; a `statistic` of a series; whether, or how much of the
+    time, the variable has a `category`; whether a drug is `given`; a `count`; or the `mask` of the measured steps."""
+    level: str | None = field(default=None, compare=False)
+    """The category, in lower case, that the feature flags or counts."""
+
+    @property
+    def is_value(self) -> bool:
+        """Whether it holds a patient's value, as opposed to a flag or a count."""
+        return self.kind in ("number", "statistic")
+
+    @property
+    def is_flag(self) -> bool:
+        return self.kind in ("recorded", "category", "given")
 
     @property
     def blank(self) -> float:
         """The value for a stay in which the variable was never seen."""
-        return 0.0 if self.detail.startswith(("count", "is ")) else np.nan
+        return np.nan if self.is_value else 0.0
+
+
+def category(variable: str, level: object, suffix: str = "") -> Column:
+    """The flag of one of a variable's categories."""
+    level = str(level).casefold()
+    return Column(variable, f"is {level}{suffix}", "category", level)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,9 +55,11 @@ class Features:
     values: Any
     """float32, (stays, columns) or (stays, steps, columns); or a CSR array, whose gaps are missing values."""
     columns: tuple[Column, ...]
+    patients: np.ndarray | None = None
+    """A number per stay, equal for stays of one patient. Without it, each stay is a patient."""
 
     def take(self, rows: np.ndarray) -> Self:
-        return replace(self, values=self.values[rows])
+        return replace(self, values=self.values[rows], patients=None if self.patients is None else self.patients[rows])
 
     def select(self, columns: Sequence[Column]) -> Any:
         """These columns in this order, so that a model reads any cohort by name. Absent ones are blank."""
@@ -61,9 +88,6 @@ class Features:
 class View(Part):
     """A way of turning stays into numbers. A stay's numbers depend on that stay alone."""
 
-    revision: ClassVar[int] = 1
-    """Raise it when the numbers change, so that cached features are not reused."""
-
     @property
     def whole(self) -> bool:
         """True for the rare view that the user has asked to read past the predictors, such as a score column."""
@@ -84,6 +108,8 @@ class Inputs:
     features: Mapping[str, Features]
     """By view key."""
     rows: np.ndarray
+    patients: np.ndarray | None = None
+    """The patient of each of these rows, which the features then carry."""
 
     @classmethod
     def of(cls, tables: Tables, views: Sequence[View]) -> Self:
@@ -93,7 +119,7 @@ class Inputs:
         return len(self.rows)
 
     def __getitem__(self, view: View) -> Features:
-        return self.features[view.key].take(self.rows)
+        return replace(self.features[view.key].take(self.rows), patients=self.patients)
 
     def take(self, rows: np.ndarray) -> Self:
-        return replace(self, rows=self.rows[rows])
+        return replace(self, rows=self.rows[rows], patients=None if self.patients is None else self.patients[rows])

@@ -6,10 +6,9 @@ from math import ceil
 import numpy as np
 
 from cts_core.data.tables import Tables
-from cts_core.features.base import Column, Features, View
+from cts_core.features.base import Column, Features, View, category
 from cts_core.features.summaries import static_columns
 
-VALUE, MASK = "value", "count, as 0 or 1"
 MOST_STEPS = 72
 
 
@@ -21,6 +20,8 @@ class Grid(View):
     ends at hour k + 1, which it includes; the first also takes whatever came before admission.
     """
 
+    tag = "Grid"
+
     steps: int | None = None
     """By default one an hour, with wider steps in a window of more than three days."""
     interpolate: bool = False
@@ -30,7 +31,7 @@ class Grid(View):
         window = tables.window_hours or 24
         steps = self.steps or min(ceil(window), MOST_STEPS)
         static = dict(static_columns(tables.stays))
-        count = len(static) + sum(1 + len(tables.levels.get(name, [VALUE])) for name in tables.series)
+        count = len(static) + sum(1 + len(tables.levels.get(name, ["value"])) for name in tables.series)
         channels, columns = np.empty((count, len(tables), steps), np.float32), list(static)
         for channel, values in zip(channels, static.values(), strict=False):
             channel[:] = values.clip(-1e15, 1e15)[:, None]
@@ -51,17 +52,17 @@ class Grid(View):
             if levels:
                 seen.flat[cell[first]] = value[rows][first + count - 1]
                 latest = _carry(seen)[0]
-                yield from ((Column(name, f"is {level.casefold()}"), latest == i) for i, level in enumerate(levels))
+                yield from ((category(name, level), latest == i) for i, level in enumerate(levels))
             else:
                 seen.flat[cell[first]] = np.add.reduceat(value[rows].clip(-1e15, 1e15), first) / count
-                yield Column(name, VALUE), _join(seen) if self.interpolate else _carry(seen)[0]
-            yield Column(name, MASK), ~np.isnan(seen)
+                yield Column(name, "value", "statistic"), _join(seen) if self.interpolate else _carry(seen)[0]
+            yield Column(name, "count, as 0 or 1", "mask"), ~np.isnan(seen)
 
 
 def measured_over_time(columns: tuple[Column, ...]) -> np.ndarray:
     """Which of a grid's channels are series, as opposed to static columns."""
-    series = {column.variable for column in columns if column.detail == MASK}
-    return np.array([name in series and detail not in ("", "is recorded") for name, detail in columns], bool)
+    series = {column.variable for column in columns if column.kind == "mask"}
+    return np.array([each.variable in series and each.kind not in ("number", "recorded") for each in columns], bool)
 
 
 def _carry(seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -6,7 +6,9 @@ from typing import Self
 
 import numpy as np
 
+from cts_core.data.disclosure import several
 from cts_core.features.base import Column, Features
+from cts_core.features.support import extremes, few_have
 from cts_core.parts import Part
 
 _BOUND = 3.0
@@ -15,6 +17,8 @@ _SAMPLE = 2000
 
 class Imputer(Part):
     """scikit-learn's iterative imputer, as the sequence of regressions that it applies."""
+
+    tag = "Imputer"
 
     start: np.ndarray
     targets: np.ndarray
@@ -54,8 +58,11 @@ class Imputer(Part):
 class Scaler(Part):
     """Centres on the median, scales by a robust spread and squashes into (-3, 3); a blank becomes 0.
 
-    An impossible value so weighs no more than an extreme one. A column that did not vary in training stays 0.
+    An impossible value so weighs no more than an extreme one. A column that did not vary in training stays 0,
+    and so does one whose values rest on fewer than five patients.
     """
+
+    tag = "Scaler"
 
     columns: tuple[Column, ...]
     centre: np.ndarray
@@ -66,10 +73,21 @@ class Scaler(Part):
     def fit(cls, features: Features, iterative: bool = False, seed: int = 0) -> Self:
         rows = features.values.reshape(-1, len(features.columns))
         # Evenly spaced rows pin the quantiles well enough; blanks sort last.
-        sample = np.sort(rows[np.linspace(0, len(rows) - 1, min(len(rows), _SAMPLE), dtype=int)].T, axis=1)
+        chosen = np.linspace(0, len(rows) - 1, min(len(rows), _SAMPLE), dtype=int)
+        stays = chosen // (len(rows) // len(features.values))
+        rows, patients = rows[chosen], stays if features.patients is None else features.patients[stays]
+        is_value = np.array([column.is_value for column in features.columns], bool)
+        rows[:, is_value & few_have(rows, patients)] = np.nan
+        sample = np.sort(rows.T, axis=1)
         last = np.maximum((~np.isnan(sample)).sum(axis=1) - 1, 0)
         positions = np.rint(last[:, None] * [0, 0.1, 0.5, 0.9, 1]).astype(int)
         least, low, centre, high, most = np.nan_to_num(np.take_along_axis(sample, positions, axis=1)).T
+        for column in np.flatnonzero(is_value & (high == low) & (most > least)):
+            if np.isin(sample[column, : last[column] + 1], (0, 1)).all():
+                continue
+            least[column], most[column] = extremes(rows[:, column], patients)
+            if not several(patients[np.abs(rows[:, column] - centre[column]) > 0]):
+                least[column] = most[column]
         # 2.56 standard deviations lie between a normal's 10th and 90th percentile. Rare flags have no such spread.
         spread = np.where(high > low, (high - low) / 2.56, (most - least) / 2)
         gain = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-12)

@@ -7,12 +7,15 @@ from scipy import sparse
 
 from cts_core.data.disclosure import SEVERAL
 from cts_core.data.tables import RARE, Tables
-from cts_core.features.base import Column, Features, View
+from cts_core.features.base import Column, Features, View, category
+from cts_core.features.support import few_have, first_of_several
 from cts_core.parts import Part
 
 
 class Latest(View):
     """Static numbers, the last value of each measurement, and a count of each category. What a stay lacks is a gap."""
+
+    tag = "Latest"
 
     def compute(self, tables: Tables) -> Features:
         columns: list[Column] = []
@@ -23,16 +26,31 @@ class Latest(View):
 class Trim(Part):
     """Blanks what lies outside each column's 1st and 99th percentile in training. Flags and counts are left alone."""
 
+    tag = "Trim"
+
     low: np.ndarray
     high: np.ndarray
 
     @classmethod
-    def fit(cls, x: Any, columns: tuple[Column, ...]) -> Self:
-        by_column = np.split((own := x.tocsc()).data, own.indptr[1:-1]) if sparse.issparse(x) else x.T
+    def fit(cls, x: Any, columns: tuple[Column, ...], patients: np.ndarray | None = None) -> Self:
+        """With `patients`, the limits may be stored: each moves inwards until several patients reach it."""
+        if sparse.issparse(x):
+            own = x.tocsc()
+            by_column = zip(*(np.split(each, own.indptr[1:-1]) for each in (own.indices, own.data)), strict=True)
+        else:
+            by_column = ((np.arange(len(x)), values) for values in x.T)  # type: ignore[assignment]
         limits = np.tile(np.array([-np.inf, np.inf], np.float32), (len(columns), 1))
-        for limit, column, values in zip(limits, columns, by_column, strict=True):
-            if np.isnan(column.blank) and len(known := np.sort(values[~np.isnan(values)])):
-                limit[:] = known[[len(known) // 100, -1 - len(known) // 100]]
+        for limit, column, (rows, values) in zip(limits, columns, by_column, strict=True):
+            known = np.flatnonzero(~np.isnan(values))
+            if not column.is_value or len(known) < 100:
+                continue
+            ascending = known[np.argsort(values[known])]
+            for end, order in enumerate((ascending, ascending[::-1])):
+                position = len(order) // 100
+                if patients is not None:
+                    position = max(position, first_of_several(patients[rows[order]]))
+                if position < len(order) / 2:
+                    limit[end] = values[order[position]]
         return cls(*np.ascontiguousarray(limits.T))
 
     def __call__(self, x: Any) -> Any:
@@ -43,12 +61,18 @@ class Trim(Part):
 
 
 def widespread(features: Features, patients: np.ndarray) -> tuple[Column, ...]:
-    """The columns that several patients have. A rarer one teaches nothing, and its name could point to a patient."""
-    x, patient = features.values, np.unique(patients, return_inverse=True)[1].astype(np.int32)
+    """The columns that vary and that several patients have.
+
+    A rarer one teaches nothing, and its name, or a tree's split on its values, could point to a patient."""
+    x = features.values
+    if not sparse.issparse(x):
+        rare = {column for column, few in zip(features.columns, few_have(x, patients), strict=True) if few}
+        return tuple(column for column in features.varying() if column not in rare)
+    patient = np.unique(patients, return_inverse=True)[1].astype(np.int32)
     rows_of = sparse.csr_array((np.ones(len(patient), bool), (patient, np.arange(len(patient), dtype=np.int32))))
     has = rows_of @ sparse.csr_array((np.ones(x.nnz, bool), x.indices, x.indptr), x.shape)
     columns = (features.columns[at] for at in np.flatnonzero(np.bincount(has.indices) >= SEVERAL))
-    return tuple(column for column in columns if column.detail != f"count {RARE}")  # It differs by cohort.
+    return tuple(column for column in columns if column.level != RARE)  # It differs by cohort.
 
 
 def _static(tables: Tables, columns: list[Column]) -> sparse.csr_array:
@@ -56,7 +80,7 @@ def _static(tables: Tables, columns: list[Column]) -> sparse.csr_array:
     for name, column in tables.stays.items():
         rows = np.flatnonzero(column.notna()).astype(np.int32)
         if column.dtype == "category":
-            own = [Column(str(name), f"is {str(level).casefold()}") for level in column.cat.categories]
+            own = [category(str(name), level) for level in column.cat.categories]
             entries = np.ones(len(rows)), (rows, column.array.codes[rows])
         else:
             own = [Column(str(name))]
@@ -71,8 +95,11 @@ def _measured(tables: Tables, columns: list[Column]) -> sparse.csr_array:
     starts = np.empty(len(tables.series), np.int32)
     for code, name in enumerate(tables.series):
         starts[code] = len(columns) - first
-        details = [f"count {level.casefold()}" for level in tables.levels[name]] if name in tables.levels else ["last"]
-        columns += [Column(name, detail) for detail in details]
+        if name in tables.levels:
+            levels = map(str.casefold, tables.levels[name])
+            columns += [Column(name, f"count {level}", "count", level) for level in levels]
+        else:
+            columns.append(Column(name, "last", "statistic"))
     code, stay, value = events["variable"].array.codes, events["stay"].to_numpy(), events["value"].to_numpy(np.float32)
     text = events["variable"].cat.categories.isin(list(tables.levels))[code]
     kept = text | np.r_[(np.diff(code) != 0) | (np.diff(stay) != 0), True][: len(code)]

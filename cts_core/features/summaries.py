@@ -1,21 +1,25 @@
 """One row of numbers per stay: its static columns, and statistics of each measured series."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from cts_core.data.tables import Tables
-from cts_core.features.base import Column, Features, View
+from cts_core.features.base import Column, Features, Kind, View, category
 
 Span = tuple[float, float]
 WHOLE: Span = (0.0, 1.0)
 _QUANTILES = {"lowest": 0.0, "5th percentile": 0.05, "median": 0.5, "95th percentile": 0.95, "highest": 1.0}
+_KINDS: dict[str, Kind] = {"count": "count", "is given": "given"}
 _PAPER = ("5th percentile", "median", "95th percentile", "IQR")
 
 
 class Summaries(View):
+    tag = "Summaries"
+
     statistics: tuple[str, ...] = (*_PAPER, "first", "last", "lowest", "highest", "count")
     spans: tuple[Span, ...] = (WHOLE,)
     """The parts of the window to summarise, as shares of it."""
@@ -39,11 +43,11 @@ class Summaries(View):
                     share = (hour[rows] / (tables.window_hours or 24)).clip(0, 1)
                     rows = own.start + np.flatnonzero((share >= span[0]) & (share <= span[1]))
                     suffix = f", {span[0]:.0%} to {span[1]:.0%} of the window"
-                series = _Series(stay[rows], hour[rows], value[rows])
+                series = Series(stay[rows], hour[rows], value[rows])
                 levels = tables.levels.get(name)
-                found = series.by_level(levels) if levels else {each: series[each] for each in statistics}
-                for detail, per_stay in found.items():
-                    column = Column(name, detail + suffix)
+                found = series.by_level(name, levels) if levels else series.summarise(name, statistics)
+                for column, per_stay in found.items():
+                    column = replace(column, detail=column.detail + suffix)
                     values = np.full(len(tables), column.blank, np.float32)
                     values[series.stays] = per_stay
                     yield column, values
@@ -54,13 +58,13 @@ def static_columns(stays: pd.DataFrame) -> Iterator[tuple[Column, np.ndarray]]:
     for name, values in stays.items():
         if isinstance(values.dtype, pd.CategoricalDtype):
             for code, level in enumerate(values.cat.categories):
-                yield Column(name, f"is {str(level).casefold()}"), values.array.codes == code
+                yield category(name, level), values.array.codes == code
         else:
             yield Column(name), values.to_numpy()
-            yield Column(name, "is recorded"), values.notna().to_numpy()
+            yield Column(name, "is recorded", "recorded"), values.notna().to_numpy()
 
 
-class _Series:
+class Series:
     """One variable's measurements, sorted by stay and hour. Statistics have a value per stay that has any."""
 
     def __init__(self, stay: np.ndarray, hour: np.ndarray, value: np.ndarray) -> None:
@@ -118,11 +122,14 @@ class _Series:
                 return (self.quantile(1) == 1) & (self.mean((self.value != 0) & (self.value != 1)) == 0)
         return self.quantile(_QUANTILES[statistic])
 
-    def by_level(self, levels: tuple[str, ...]) -> dict[str, np.ndarray]:
-        found = {"count": self.count}
+    def summarise(self, name: str, statistics: tuple[str, ...]) -> dict[Column, np.ndarray]:
+        return {Column(name, each, _KINDS.get(each, "statistic")): self[each] for each in statistics}
+
+    def by_level(self, name: str, levels: tuple[str, ...]) -> dict[Column, np.ndarray]:
+        found = self.summarise(name, ("count",))
         for code, level in enumerate(levels):
-            found[f"is {level.casefold()}, share"] = self.mean(self.value == code)
-            found[f"is {level.casefold()}, last"] = self["last"] == code
+            found[category(name, level, ", share")] = self.mean(self.value == code)
+            found[category(name, level, ", last")] = self["last"] == code
         return found
 
 

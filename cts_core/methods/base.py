@@ -34,6 +34,10 @@ class Draw:
     seed: int
     repeat: int = 0
 
+    def __post_init__(self) -> None:
+        # The features carry the patients, so that whatever is fitted on them can count patients rather than stays.
+        object.__setattr__(self, "inputs", replace(self.inputs, patients=self.patients))
+
     def __len__(self) -> int:
         return len(self.patients)
 

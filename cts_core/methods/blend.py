@@ -14,6 +14,8 @@ from cts_core.outcomes import Outcome
 
 
 class Blend(Fitted):
+    tag = "Blend"
+
     members: tuple[Fitted, ...]
     shares: np.ndarray
     intercept: float = 0.0

@@ -21,6 +21,8 @@ _CHECK_EVERY = 10
 class Trees(Fitted):
     """The mean of some boosters, on top of a constant or of another model's margin."""
 
+    tag = "Trees"
+
     view: View
     columns: tuple[Column, ...]
     boosters: tuple[bytes, ...]
@@ -106,11 +108,11 @@ class Boosting(Tabular):
 
         features, units, binary = draw.inputs[self.view], Units.fit(draw), draw.outcome.binary
         outcome = draw.outcome.scaled()
-        usable = widespread(features, draw.patients) if sparse.issparse(features.values) else features.varying()
-        usable = tuple(each for each in usable if each.detail != "is recorded")  # Trees split on a blank by themselves.
+        usable = widespread(features, draw.patients)
+        usable = tuple(each for each in usable if each.kind != "recorded")  # Trees split on a blank by themselves.
         columns = tuple(each for each in usable if only is None or each in only) or features.columns[:1]
         x, y = features.select(columns), outcome.values
-        trim = Trim.fit(x, columns) if self.trim else None
+        trim = Trim.fit(x, columns, draw.patients) if self.trim else None
         x = _matrix(x, trim)
         start = units.scale(parent.margin(draw.inputs)) if parent else np.zeros(len(draw))
         intercept = best_shift(start, outcome) if parent else outcome.null_margin()

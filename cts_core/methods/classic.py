@@ -21,6 +21,8 @@ _CALIBRATED = " Its output is calibrated on predictions held out by patient with
 class Learner(Fitted):
     """A scikit-learn estimator cannot go into a model file, and some hold their training rows."""
 
+    tag = "Learner"
+
     shareable = False
 
     view: View

@@ -34,6 +34,8 @@ _SPACE: dict[str, list[Any]] = {
 
 
 class Network(Fitted):
+    tag = "Network"
+
     view: View
     scaler: Scaler
     layers: dict[str, np.ndarray]

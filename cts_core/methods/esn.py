@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from cts_core.features.base import Inputs, View
-from cts_core.features.grid import MASK, Grid, measured_over_time
+from cts_core.features.grid import Grid, measured_over_time
 from cts_core.features.scaling import Scaler
 from cts_core.methods.base import Borrowed, Draw, Fitted
 from cts_core.methods.linear import lasso_path, logistic_path
@@ -18,6 +18,8 @@ from cts_core.nets.reservoir import Reservoir
 
 
 class EchoState(Fitted):
+    tag = "EchoState"
+
     grid: View
     scaler: Scaler
     reservoir: Reservoir
@@ -72,7 +74,7 @@ class Esn(OnSeries):
         grid, y = draw.inputs[view], units.scale(draw.y)
         scaler = Scaler.fit(grid)
         if not self.masks:
-            scaler = replace(scaler, gain=scaler.gain * np.array([each.detail != MASK for each in grid.columns]))
+            scaler = replace(scaler, gain=scaler.gain * np.array([each.kind != "mask" for each in grid.columns]))
         x, series = scaler(grid), measured_over_time(grid.columns)
         live = int(series.sum())
 

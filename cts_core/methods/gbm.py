@@ -30,6 +30,8 @@ _PRIOR, _SHRINKAGE = np.array([0.7, 0.3]), 6.0
 class SourceTrees(Fitted):
     """SourceGBM: its trees, and the settings that were chosen for them."""
 
+    tag = "SourceTrees"
+
     trees: Trees
     settings: dict[str, Any]
     found: dict[str, float]
@@ -43,6 +45,8 @@ class SourceTrees(Fitted):
 
 class ProbabilityBlend(Blend):
     """The paper's stack: a logistic regression on its members' risks, not on their log-odds."""
+
+    tag = "ProbabilityBlend"
 
     def margin(self, inputs: Inputs) -> np.ndarray:
         return self.shares @ [member.predict(inputs) for member in self.members] + self.intercept

@@ -10,7 +10,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from cts_core.errors import CannotFit
 from cts_core.features.base import Column, Features, Inputs, View
-from cts_core.features.grid import VALUE, Grid
+from cts_core.features.grid import Grid
 from cts_core.features.scaling import Scaler
 from cts_core.methods.base import Borrowed, Context, Draw, Fitted, Origin
 from cts_core.methods.lasso import Lasso, lasso
@@ -35,7 +35,7 @@ def traits(grid: Features, steps: slice) -> np.ndarray:
     found, part = [], grid.values[:, steps]
     for position, column in enumerate(grid.columns):
         channel = part[..., position]
-        if column.detail not in (VALUE, ""):
+        if not column.is_value:
             found.append(channel.any(axis=1))
             continue
         measured = part[..., position + 1] > 0  # A number's mask comes next.
@@ -220,6 +220,8 @@ class L2(Penalised):
 
 
 class FrozenNetwork(Fitted):
+    tag = "FrozenNetwork"
+
     network: RecurrentNetwork
     standardised: dict[str, float]
     """The output layer's weights in use, per standard deviation of each state."""

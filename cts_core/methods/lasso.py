@@ -140,6 +140,8 @@ class _Fit:
 
 
 class SparseHead(Fitted):
+    tag = "SparseHead"
+
     view: View
     columns: tuple[Column, ...]
     """Those with a weight."""

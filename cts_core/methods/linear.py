@@ -88,6 +88,8 @@ def lasso_path(x: np.ndarray, y: np.ndarray, folds: np.ndarray, penalties: np.nd
 
 
 class Regression(Fitted):
+    tag = "Regression"
+
     view: View
     scaler: Scaler
     coefficients: np.ndarray

@@ -52,6 +52,8 @@ class Recalibrated(Method):
 class SourceRows(Fitted):
     """No model: the source's own rows, on their way to being pooled."""
 
+    tag = "SourceRows"
+
     shareable = False
 
     features: Features

@@ -29,6 +29,8 @@ class OnSeries(Method):
 class HiddenStates(View):
     """A frozen network's states, from the bottom layer up. They mix all variables, so their columns name none."""
 
+    tag = "HiddenStates"
+
     grid: View
     scaler: Scaler
     layers: gru.Weights
@@ -48,6 +50,8 @@ class HiddenStates(View):
 
 
 class RecurrentNetwork(Fitted):
+    tag = "RecurrentNetwork"
+
     grid: View
     scaler: Scaler
     layers: gru.Weights

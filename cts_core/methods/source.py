@@ -19,6 +19,8 @@ _SHARES = np.array([0.6, 0.4])
 
 
 class ScoreColumn(View):
+    tag = "ScoreColumn"
+
     name: str
 
     @property
@@ -31,6 +33,8 @@ class ScoreColumn(View):
 
 class Score(Fitted):
     """An existing score as a source: risks, predictions in the outcome's unit, or points."""
+
+    tag = "Score"
 
     view: ScoreColumn
     points: bool

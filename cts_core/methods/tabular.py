@@ -5,11 +5,14 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 from scipy.special import logit
 
+from cts_core.data.disclosure import SEVERAL
 from cts_core.errors import CannotFit
 from cts_core.features.base import Column, View
 from cts_core.features.scaling import Scaler
 from cts_core.features.summaries import SUMMARIES
+from cts_core.features.support import extremes
 from cts_core.methods.base import Borrowed, Draw, Method
+from cts_core.outcomes.base import Scaling
 from cts_core.parts import Part
 
 
@@ -38,6 +41,8 @@ class Scaled(Tabular):
 class Units(Part):
     """Puts continuous outcomes on a common scale for training, and predictions back within the range seen."""
 
+    tag = "Units"
+
     centre: np.ndarray
     spread: np.ndarray
     least: np.ndarray
@@ -45,13 +50,25 @@ class Units(Part):
 
     @classmethod
     def fit(cls, draw: Draw) -> Self:
-        return cls(*np.array([outcome.scaling() for outcome in draw.outcomes], float).T.copy())
+        scalings = [_without_own_values(outcome.scaling(), outcome.values, draw.patients) for outcome in draw.outcomes]
+        return cls(*np.array(scalings, float).T.copy())
 
     def scale(self, labels: np.ndarray) -> np.ndarray:
         return (labels - self.centre) / self.spread
 
     def restore(self, outputs: np.ndarray) -> np.ndarray:
         return (outputs * self.spread + self.centre).clip(self.least, self.most)
+
+
+def _without_own_values(scaling: Scaling, values: np.ndarray, patients: np.ndarray) -> Scaling:
+    """Where the limits are the outcomes of two patients, estimate them from several instead."""
+    known = values[~np.isnan(values)]
+    if not len(known) or (scaling.least, scaling.most) != (known.min(), known.max()):
+        return scaling
+    least, most = extremes(values, patients)
+    # The fewer the patients, the further a mean over the most extreme ones falls short of the very extremes.
+    room = scaling.spread * 2 * SEVERAL / len(known)
+    return scaling._replace(least=max(least - room, 0 if known.min() >= 0 else -np.inf), most=most + room)
 
 
 def base_margins(draw: Draw) -> np.ndarray:
@@ -77,7 +94,7 @@ def balance(x: np.ndarray, y: np.ndarray, columns: tuple[Column, ...], seed: int
     offset = -float(logit(y.mean()))
     if commoner // 2 > rarer:
         options = {"sampling_strategy": 0.5, "k_neighbors": min(5, rarer - 1), "random_state": seed}
-        flags = [i for i, column in enumerate(columns) if column.detail.startswith("is ") and np.ptp(x[:, i]) > 0]
+        flags = [i for i, column in enumerate(columns) if column.is_flag and np.ptp(x[:, i]) > 0]
         x, y = (SMOTENC(flags, **options) if 0 < len(flags) < len(columns) else SMOTE(**options)).fit_resample(x, y)
     x, y = RandomUnderSampler(random_state=seed).fit_resample(x, y)
     return Balanced(x.astype(np.float32), y, offset)

@@ -13,7 +13,7 @@ from scipy.special import expit
 
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
-from cts_core.features.base import Column, Features, Inputs, View
+from cts_core.features.base import Column, Features, Inputs, View, category
 from cts_core.features.grid import Grid, measured_over_time
 from cts_core.features.scaling import Scaler
 from cts_core.methods.base import Borrowed, Context, Draw, Fitted, Method, Origin
@@ -28,11 +28,13 @@ _FEATURES = timenet.LAYERS * timenet.WIDTH
 _SERIES_AT_ONCE = 400_000
 _MOST_WINDOWS = 60
 # No view has these columns, so a head reads them as 0 until `Extended` fills them in.
-_HISTORY = (Column("Previous stay's outcome", "is known"), Column("Previous stay's outcome", "is the event"))
+_HISTORY = tuple(category("Previous stay's outcome", level) for level in ("known", "the event"))
 
 
 class EncodedChannel(View):
     """The 180 numbers of the scaler's single channel."""
+
+    tag = "EncodedChannel"
 
     scaler: Scaler
     weights: gru.Weights
@@ -49,6 +51,8 @@ def _encoded(channels: Iterable[Column]) -> tuple[Column, ...]:
 
 class TimeNetFeatures(SlowView):
     """180 numbers for each channel that is measured over time, after the static columns as they are."""
+
+    tag = "TimeNetFeatures"
 
     scaler: Scaler
     weights: gru.Weights
@@ -88,6 +92,8 @@ def _variables(scaler: Scaler) -> frozenset[str]:
 class WholeStayFeatures(TimeNetFeatures):
     """The mean over all windows of a stay, each half a window after the last. It reads past the prediction time."""
 
+    tag = "WholeStayFeatures"
+
     @property
     def whole(self) -> bool:
         return True
@@ -116,6 +122,8 @@ class WholeStayFeatures(TimeNetFeatures):
 
 class Episodes(View):
     """Each stay's patient, as a number, and its place in time by the named column."""
+
+    tag = "Episodes"
 
     order: str
 
@@ -146,6 +154,8 @@ class Episodes(View):
 class Extended(Fitted):
     """A head that reads more than one stay's window, and so cannot score new patients as a model file does."""
 
+    tag = "Extended"
+
     shareable = False
 
     head: SparseHead
@@ -172,6 +182,8 @@ def _history(previous: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
 
 class TimeNetEncoder(Fitted):
     """An encoder with the scaling of a pool's channels. It predicts nothing itself."""
+
+    tag = "TimeNetEncoder"
 
     scaler: Scaler
     layers: gru.Weights

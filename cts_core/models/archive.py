@@ -1,8 +1,9 @@
 """The model file: a zip of a JSON manifest, safetensors and XGBoost's own format. Reading it runs no code."""
 
+import hashlib
 import json
 import zipfile
-from dataclasses import fields
+from dataclasses import astuple, fields
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,14 @@ import safetensors.numpy
 
 from cts_core.errors import InputError
 from cts_core.features.base import Column
+from cts_core.features.sparse import Trim
+from cts_core.models.migration import card_from_format_1, column_from_format_1, tag_from_format_1
 from cts_core.parts import PARTS, Part
 from cts_core.storage import replacing
 
-FORMAT = 1
+FORMAT = 2
 MOST_BYTES = 500_000_000
+_MANIFEST, _ARRAYS = "manifest.json", "arrays.safetensors"
 
 
 def write(path: Path, card: dict[str, Any], part: Part) -> None:
@@ -29,7 +33,7 @@ def write(path: Path, card: dict[str, Any], part: Part) -> None:
                 return {"same": numbers[id(item)]}
             values = {each.name: encode(getattr(item, each.name)) for each in fields(item)}
             numbers[id(item)] = len(numbers)
-            return {"part": type(item).__name__, "fields": values}
+            return {"part": item.tag, "revision": item.revision, "fields": values}
         if isinstance(item, np.ndarray):
             arrays[name := str(len(arrays))] = np.array(item, order="C")
             return {"array": name}
@@ -37,23 +41,25 @@ def write(path: Path, card: dict[str, Any], part: Part) -> None:
             boosters.append(item)
             return {"booster": len(boosters) - 1}
         if isinstance(item, Column):
-            return {"column": list(item)}
+            return {"column": astuple(item)}
         if isinstance(item, dict):
             return {"mapping": {key: encode(value) for key, value in item.items()}}
         if isinstance(item, tuple | list):
             return [encode(each) for each in item]
         return item.item() if isinstance(item, np.generic) else item
 
-    manifest = json.dumps({"format": FORMAT, "card": card, "model": encode(part)}, ensure_ascii=False)
-    entries = {"manifest.json": manifest.encode(), "arrays.safetensors": safetensors.numpy.save(arrays)}
+    model = encode(part)
+    entries = {_ARRAYS: safetensors.numpy.save(arrays)}
     entries |= {f"booster{number}.ubj": raw for number, raw in enumerate(boosters)}
+    manifest = {"format": FORMAT, "card": card, "model": model, "sha256": _checksums(entries)}
+    entries = {_MANIFEST: json.dumps(manifest, ensure_ascii=False).encode()} | entries
     with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         for name, content in entries.items():
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, compresslevel=1)
 
 
 def read(path: Path) -> tuple[dict[str, Any], Any]:
-    """The card and the model. Whatever else is wrong with the file is raised as it comes."""
+    """The card, in the current format, and the model. Whatever else is wrong with the file is raised as it comes."""
     if not zipfile.is_zipfile(path):
         raise InputError(
             f"{path.name} is not a CTS model file, or it is cut short. Pickles are never opened, since they can "
@@ -62,32 +68,62 @@ def read(path: Path) -> tuple[dict[str, Any], Any]:
     with zipfile.ZipFile(path) as archive:
         if sum(entry.file_size for entry in archive.infolist()) > MOST_BYTES:
             raise InputError(f"{path.name} unpacks to more than {MOST_BYTES // 10**6} MB, the limit for a model file.")
-        manifest = json.loads(archive.read("manifest.json"))
+        manifest = json.loads(archive.read(_MANIFEST))
         if manifest["format"] > FORMAT:
             raise InputError(f"{path.name} was saved by a newer version of CTS. Upgrade CTS to open it.")
-        arrays = safetensors.numpy.load(archive.read("arrays.safetensors"))
-        boosters = {name: archive.read(name) for name in archive.namelist() if name.endswith(".ubj")}
+        entries = {name: archive.read(name) for name in archive.namelist() if name == _ARRAYS or name.endswith(".ubj")}
+    format_1 = manifest["format"] == 1
+    if not format_1 and manifest["sha256"] != _checksums(entries):
+        raise ValueError("The weights are not those that were saved.")
+    arrays = safetensors.numpy.load(entries[_ARRAYS])
     parts: list[Part] = []
 
     def decode(item: Any) -> Any:
         match item:
             case {"part": name, "fields": values}:
-                if name not in PARTS:
-                    raise InputError(f"{path.name} holds a kind of model that this version lacks. Upgrade CTS.")
-                parts.append(PARTS[name](**{key: decode(value) for key, value in values.items()}))
+                kind = _kind(path, tag_from_format_1(name) if format_1 else name, item.get("revision", 1))
+                parts.append(kind(**{key: decode(value) for key, value in values.items()}))
                 return parts[-1]
             case {"same": number}:
                 return parts[number]
             case {"array": name}:
                 return arrays[name]
             case {"booster": number}:
-                return boosters[f"booster{number}.ubj"]
+                return _whole(entries[f"booster{number}.ubj"])
             case {"column": names}:
-                return Column(*names)
+                return column_from_format_1(*names) if format_1 else Column(*names)
             case {"mapping": values}:
                 return {key: decode(value) for key, value in values.items()}
             case list():
                 return tuple(map(decode, item))
         return item
 
-    return manifest["card"], decode(manifest["model"])
+    model = decode(manifest["model"])
+    open_ended = [id(limits) for trim in model.find(Trim) for limits in (trim.low, trim.high)]
+    for array in arrays.values():
+        if np.isnan(array).any() or (np.isinf(array).any() and id(array) not in open_ended):
+            raise ValueError("Some weights are not numbers.")
+    return card_from_format_1(manifest["card"]) if format_1 else manifest["card"], model
+
+
+def _kind(path: Path, tag: str, revision: int) -> type[Part]:
+    """The class of a stored part, if it still computes what it did when the model was trained."""
+    if tag not in PARTS or revision > PARTS[tag].revision:
+        raise InputError(f"{path.name} holds a kind of model that this version lacks. Upgrade CTS.")
+    if revision < PARTS[tag].revision:
+        raise InputError(
+            f"{path.name} was trained with an earlier CTS, whose '{tag}' gave other numbers, so its predictions would "
+            "change. Score with the version that made it, or train the model again."
+        )
+    return PARTS[tag]
+
+
+def _whole(booster: bytes) -> bytes:
+    """XGBoost may crash on trees that are cut short. Its document is one object, of which the version comes last."""
+    if not (booster.startswith(b"{") and booster.endswith(b"}") and b"version" in booster[-64:]):
+        raise ValueError("The trees are cut short.")
+    return booster
+
+
+def _checksums(entries: dict[str, bytes]) -> dict[str, str]:
+    return {name: hashlib.sha256(content).hexdigest() for name, content in entries.items()}

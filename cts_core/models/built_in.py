@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 from safetensors.numpy import save
 
-from cts_core.data.matching import expected
+from cts_core.data.codebook import Codebook, Entry
+from cts_core.data.cohort import Cohort
 from cts_core.data.tables import Tables
 from cts_core.evaluation import evaluate
 from cts_core.features.base import Features, Inputs, View
@@ -20,10 +21,10 @@ from cts_core.methods.blend import Blend
 from cts_core.methods.healthnet import Pretraining
 from cts_core.methods.source import SourceEnsemble
 from cts_core.models import open_cohorts, seen
-from cts_core.models.card import RESEARCH_ONLY, Card
-from cts_core.models.drivers import typical
+from cts_core.models.card import RESEARCH_ONLY, Card, describe_inputs
 from cts_core.models.model import Model
 from cts_core.models.open_cohorts import PHYSIONET_2012, PHYSIONET_2019, WINDOW, OpenCohort
+from cts_core.models.reference import Reference
 from cts_core.outcomes import Outcome
 from cts_core.outcomes.binary import Binary
 from cts_core.outcomes.continuous import Continuous
@@ -89,7 +90,16 @@ def train(recipe: Recipe, cohorts: Sequence[OpenCohort]) -> Model:
     fitted = Blend(recipe.kind.binary, (ensemble, recurrent), np.array([1.0, 0.0]))
 
     y = np.concatenate([labels for _, labels in taught])
-    card = Card(
+    entries: dict[str, Entry] = {}
+    usual: dict[str, float | str | None] = {}
+    for tables, _ in taught:
+        described = describe_inputs(Cohort(stays=Path()), tables, tables.variables, WINDOW)
+        # It has learnt to do without any variable, so how often each was measured says nothing about its needs.
+        entries |= {name: entry.with_(blank=None) for name, entry in described["codebook"].columns.items()}
+        usual |= {name: each for name, each in described["typical"].items() if each is not None}
+    codebook = Codebook(columns=entries)
+    return Model.new(
+        fitted,
         outcome=recipe.outcome,
         binary=recipe.kind.binary,
         method="built-in",
@@ -101,11 +111,12 @@ def train(recipe: Recipe, cohorts: Sequence[OpenCohort]) -> Model:
         performance=_performance(ensemble, draw(tested, summaries, _as_recorded)),
         limits=(RESEARCH_ONLY, *(open_cohorts.LIMITS[name] for name in recipe.cohorts)),
         credit=tuple(open_cohorts.CREDIT[name] for name in recipe.cohorts),
-        expected={name: each for tables, _ in taught for name, each in expected(tables).items()},
-        typical={name: each for tables, _ in taught for name, each in typical(tables).items() if each is not None},
+        tested="On patients whom it was not trained on.",
+        codebook=codebook,
+        reference=Reference.from_dictionary(codebook, usual, built_in=True),
+        typical=usual,
         open_cohorts=recipe.cohorts,
     )
-    return Model(fitted, card)
 
 
 def _as_recorded(tables: Tables, random: np.random.Generator) -> Tables:

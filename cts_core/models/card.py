@@ -1,25 +1,35 @@
-"""What a model says about itself. It holds no patient row, id or date."""
+"""What a model says about itself. It holds no patient's row, id or date."""
 
-from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from pydantic import model_validator
 
+from cts_core.data.codebook import Codebook, describe
 from cts_core.data.cohort import Cohort
-from cts_core.data.disclosure import LARGEST_HIDDEN
-from cts_core.data.matching import expected
-from cts_core.data.outcomes import Outcome
+from cts_core.data.derived import ingredients, needed
+from cts_core.data.dictionary import dictionary
+from cts_core.data.disclosure import PROTECTED, hidden, rounded
+from cts_core.data.expressions import ExpressionText
 from cts_core.data.tables import Tables
 from cts_core.models.drivers import typical
+from cts_core.models.reference import Reference
+from cts_core.outcomes import Outcome
 from cts_core.parts import digest
 from cts_core.settings import Settings
 
 RESEARCH_ONLY = "For research, not a medical device."
-ROLES = {"id", "admitted", "time", "time_unit", "variable", "value", "unit", "events_id"}
+_READING = {"id", "admitted", "time", "time_unit", "variable", "value", "unit", "events_id", "missing", "numbers"}
+_TYPICAL_SAMPLE = 2000
 
 
 class Card(Settings):
+    id: str = ""
+    """A digest of the fitted model, by which two copies are known to give the same predictions."""
+    created: str | None = None
+    """The day on which it was trained. Format 1 recorded neither this nor the version."""
+    cts_version: str | None = None
     outcome: str
     binary: bool
     event: str | None = None
@@ -27,16 +37,23 @@ class Card(Settings):
     about: str
     window_hours: float | None = None
     stays: int | None = None
-    """How many labelled stays it was trained on. Like `events`, it is left out when from 1 to 10."""
+    """How many labelled stays it was trained on. Like `events`, it is rounded, and left out when from 1 to 10."""
     events: int | None = None
     threshold: float | None = None
     performance: dict[str, tuple[float, float | None, float | None]] = {}
-    """By metric, the estimate and its 95% interval on held-out patients."""
+    """By metric, the estimate and its 95% interval."""
+    tested: str = ""
+    """How that performance was measured, or why there is none."""
     limits: tuple[str, ...] = (RESEARCH_ONLY,)
     credit: tuple[str, ...] = ()
     simulated: bool = False
-    expected: dict[str, dict[str, Any]]
-    """The variables that it reads, with their units and categories."""
+    codebook: Codebook
+    """Its predictors, and the columns that they are derived from."""
+    derived: dict[str, ExpressionText] = {}
+    reference: Reference
+    """What its training patients were like, against which new ones are checked."""
+    tolerance: float = 0.35
+    """The change in log-odds, or in a predicted amount, below which it does not matter that a value is unknown."""
     typical: dict[str, float | str | None] = {}
     """Each variable's median or commonest category, against which a prediction is explained."""
     reading: dict[str, Any] = {}
@@ -48,40 +65,67 @@ class Card(Settings):
     source_digests: tuple[str, ...] = ()
     """The same for the cohorts that it borrowed from, however many hands the model has passed through."""
 
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if not self.codebook.predictors or self.codebook.columns.keys() != self.reference.profiles.keys():
+            raise ValueError("The card does not describe the model's variables.")
+        for name, entry in self.codebook.columns.items():
+            known = dictionary().get(entry.measure or "")
+            if entry.measure and (not known or entry.unit not in [None, *known.all_units]):
+                raise ValueError(f"The card gives '{name}' a meaning or unit that is not in the dictionary.")
+        Cohort.model_validate({"stays": "", **self.reading})
+        return self
+
     @property
     def digests(self) -> list[str]:
         return list(filter(None, [self.rows_digest, *self.source_digests]))
 
-    @classmethod
-    def of(
-        cls, cohort: Cohort, inputs: Tables, outcome: Outcome, pool: np.ndarray, rows: np.ndarray,
-        scores: pd.DataFrame, parent: Self | None, source_digests: Iterable[str] = (), **described: Any,
-    ) -> Self:  # fmt: skip
-        """For a model trained on these `rows` of the `pool`. It inherits its `parent`'s limits and credit."""
-        events = int(outcome.values[rows].sum()) if outcome.binary else None
-        if events is not None and min(events, len(rows) - events) <= LARGEST_HIDDEN:
-            events, described["threshold"] = None, float(f"{described['threshold']:.1g}")
-        known = scores.set_index("metric")[["estimate", "low", "high"]].dropna(subset="estimate").astype(float)
-        known = known[np.isfinite(known["estimate"])].round(3).replace([np.inf, -np.inf, np.nan], None)
-        described["simulated"] |= bool(parent and parent.simulated)
-        return cls(
-            outcome=outcome.name,
-            binary=outcome.binary,
-            event=outcome.event,
-            window_hours=inputs.window_hours,
-            stays=len(rows) if len(rows) > LARGEST_HIDDEN else None,
-            events=events,
-            performance={metric: tuple(row) for metric, *row in known.itertuples()},
-            expected=expected(inputs),
-            typical=typical(inputs.where(np.isin(np.arange(len(inputs)), pool[:: 1 + len(pool) // 2000]))),
-            reading=cohort.model_dump(
-                mode="json", include=ROLES | {"missing", "daily"}, exclude_unset=True, exclude_none=True
-            ),
-            rows_digest=rows_digest(inputs, outcome) if len(rows) else "",
-            source_digests=(*source_digests, *(parent.digests if parent else ())),
-            **(parent.model_dump(include={"limits", "credit", "open_cohorts"}) if parent else {}),
-            **described,
-        )
+    def inheritance(self) -> dict[str, Any]:
+        """The fields that pass to a model which starts from this one."""
+        return self.model_dump(include={"limits", "credit", "open_cohorts"})
+
+
+def describe_inputs(cohort: Cohort, tables: Tables, variables: list[str], window_hours: float | None) -> dict[str, Any]:
+    """The card's fields on what a model reads, from its training stays with all their columns and whole records."""
+    derived = needed(cohort.derived, variables)
+    columns = [tables.find(name) for name in ingredients(derived, variables)]
+    seen = tables.predictors(variables, window_hours).with_columns({name: tables.stays[name] for name in columns})
+    entries = describe(cohort, seen, predictors=seen.variables).columns
+    codebook = Codebook(
+        columns={
+            name: entries[name].with_(role="predictor" if name in variables else "unused") for name in seen.variables
+        }
+    )
+    sample = seen.where(np.arange(len(seen)) % (1 + len(seen) // _TYPICAL_SAMPLE) == 0)
+    return {
+        "window_hours": window_hours,
+        "codebook": codebook,
+        "derived": derived,
+        "reference": Reference.of(seen, codebook, tables.record_ends()),
+        "typical": typical(sample.predictors(sample.variables, None), codebook),
+        "reading": cohort.model_dump(mode="json", include=_READING | {"daily"}, exclude_unset=True, exclude_none=True),
+    }
+
+
+def describe_labels(learnt: Outcome) -> dict[str, Any]:
+    """The card's fields on the outcomes that a model learnt from, under the rule of disclosure."""
+    stays = len(learnt)
+    if not stays or hidden(stays):
+        return {}
+    fields: dict[str, Any] = {"stays": int(rounded(stays))}
+    if not learnt.binary:
+        return fields | {"tolerance": float(f"{learnt.scaling().spread / 5:.1g}")}
+    if not hidden([learnt.events, stays - learnt.events]).any():
+        rate = float(PROTECTED.share(learnt.events, stays))
+        fields |= {"events": int(rounded(learnt.events)), "threshold": float(f"{rate:.3g}")}
+    return fields
+
+
+def describe_scores(scores: pd.DataFrame) -> dict[str, tuple[float, float | None, float | None]]:
+    """The card's `performance`, from a table with `metric`, `estimate`, `low` and `high`."""
+    known = scores.set_index("metric")[["estimate", "low", "high"]].astype(float)
+    known = known[np.isfinite(known["estimate"])].round(3).replace([np.inf, -np.inf, np.nan], None)
+    return {metric: tuple(row) for metric, *row in known.itertuples()}
 
 
 def rows_digest(tables: Tables, outcome: Outcome) -> str:

@@ -6,8 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from cts_core.data.codebook import Codebook
 from cts_core.data.disclosure import LARGEST_HIDDEN
 from cts_core.data.tables import Tables, make_events
+from cts_core.models.reference import recorded
 
 Typical = Mapping[str, float | str | None]
 """By variable, its median or commonest category; None for one that most stays lack."""
@@ -15,23 +17,27 @@ Typical = Mapping[str, float | str | None]
 _AT_ONCE = 10_000
 
 
-def typical(tables: Tables) -> dict[str, float | str | None]:
+def typical(tables: Tables, codebook: Codebook) -> dict[str, float | str | None]:
+    """The typical value of each variable. A category is one of those that the codebook names."""
     found: dict[str, float | str | None] = {}
-    stay, value = tables.events["stay"].to_numpy(), tables.events["value"].to_numpy()
+    value = tables.events["value"].to_numpy()
     for name in tables.variables:
         if name in tables.stays:
             known = tables.stays[name].dropna()
-            holders = len(known)
         else:
             span, levels = tables.span(name), tables.levels.get(name)
             known = pd.Series(
                 value[span] if levels is None else pd.Categorical.from_codes(value[span].astype(int), levels)
             )
-            holders = int(np.count_nonzero(np.diff(stay[span], prepend=-1)))
-        if holders < max(len(tables) / 2, LARGEST_HIDDEN + 1):  # The median of a few would be one patient's value.
+        has = recorded(tables, name)
+        # The median of a few would be one patient's value.
+        if has.mean() < 0.5 or len(pd.unique(tables.patients[has])) <= LARGEST_HIDDEN:
             found[name] = None
+        elif known.dtype.kind == "f":
+            found[name] = float(known.median())
         else:
-            found[name] = float(known.median()) if known.dtype.kind == "f" else str(known.mode().iloc[0])
+            named = known[known.isin(codebook.columns[name].categories or ())]
+            found[name] = str(named.mode().iloc[0]) if len(named) else None
     return found
 
 

@@ -1,6 +1,5 @@
 """Reading the patients that a model is asked about."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,31 +12,31 @@ from cts_core.data.reading.names import fold
 from cts_core.data.reading.notes import Notes
 from cts_core.data.reading.opening import open_sheet
 from cts_core.data.reading.sources import sources
-from cts_core.data.recoding import Match
 from cts_core.data.roles import guess_roles
 from cts_core.data.tables import Tables
+from cts_core.data.units import read_top_coded_ages
 from cts_core.models.card import Card
 
 
 def new_patients(
     card: Card, stays: str | Path | Cohort, events: str | Path | None, keys: dict[str, Any]
-) -> tuple[Tables, Mapping[str, Match]]:
-    """Every stay in the files, since outcomes and inclusion rules concern training only; and the user's matches."""
+) -> tuple[Tables, Cohort]:
+    """Every stay in the files, since outcomes and inclusion rules concern training only; and how it was read."""
     if isinstance(stays, Cohort):
         cohort = stays.with_(**keys)
     else:
         cohort = Cohort.parse({"stays": stays, "events": events, **keys}, "the options")
         cohort = cohort.with_(**_reading(card, cohort, keys) | keys)
-    categories = [
-        name for name, variable in card.expected.items() if variable.get("levels") and name not in cohort.match
-    ]
-    tables = cohort.read(text=categories)
+    categories = [name for name, entry in card.codebook.columns.items() if entry.type == "category"]
+    mapped = [name for name, match in cohort.match.items() if match.to in categories]
+    tables = cohort.read(text=[*(name for name in categories if name not in cohort.match), *mapped])
     for name, conversion in cohort.convert.items():
         tables = conversion.apply(cohort, tables, name)
-    tables = replace(tables, units=tables.units | {tables.find(name): unit for name, unit in cohort.units.items()})
+    stated = {tables.find(name, "`units`"): unit for name, unit in cohort.units.items()}
+    tables = read_top_coded_ages(replace(tables, units=tables.units | stated), stated)
     if daily := cohort.with_(daily=card.reading.get("daily")).daily:
         tables = daily.rows(tables, card.window_hours)
-    return tables, cohort.match
+    return tables, cohort
 
 
 def _reading(card: Card, cohort: Cohort, keys: dict[str, Any]) -> dict[str, Any]:
@@ -53,16 +52,19 @@ def _reading(card: Card, cohort: Cohort, keys: dict[str, Any]) -> dict[str, Any]
     roles = ["id", *(["admitted", "time", "variable", "value", "unit", "events_id"] if cohort.events else [])]
     own = {role: card.reading[role] for role in roles if role in card.reading}
     alike = all(fold(name) in headers for name in own.values()) and (not cohort.events or "time" in own)
-    missing = card.reading.get("missing", [])
-    if isinstance(missing, dict):
-        missing = {name: spellings for name, spellings in missing.items() if fold(name) in headers}
-    if alike and ("variable" in own or not cohort.events or headers & set(map(fold, card.expected)) - _static(card)):
+    columns = [name for name in card.codebook.columns if fold(name) in headers]
+    # Under other ids or times, the model's own columns still have its own codes for a missing value.
+    codes = {
+        "missing": {name: list(card.codebook.columns[name].missing) for name in columns},
+        "numbers": [name for name in card.reading.get("numbers", []) if fold(name) in headers],
+    }
+    if alike and ("variable" in own or not cohort.events or set(map(fold, columns)) - _static(card)):
         unit = {"time_unit": card.reading["time_unit"]} if "time_unit" in card.reading else {}
         guessed = {} if own else _guess(card, cohort.stays, None, keys)
-        return guessed | own | unit | {"missing": missing}
-    # Under other ids or times, the model's own columns still have its own codes for a missing value.
-    own_columns = _static(card) and _static(card) <= headers
-    return _guess(card, cohort.stays, cohort.events, keys) | ({"missing": missing} if own_columns else {})
+        if isinstance(missing := card.reading.get("missing", []), dict):
+            missing = {name: spellings for name, spellings in missing.items() if not name or fold(name) in headers}
+        return guessed | own | unit | codes | {"missing": missing}
+    return _guess(card, cohort.stays, cohort.events, keys) | codes
 
 
 def _guess(card: Card, stays: Path, events: Path | None, keys: dict[str, Any]) -> dict[str, str]:
@@ -76,7 +78,7 @@ def _guess(card: Card, stays: Path, events: Path | None, keys: dict[str, Any]) -
 
 
 def _static(card: Card) -> set[str]:
-    return {fold(name) for name, variable in card.expected.items() if variable["static"]}
+    return {fold(name) for name, entry in card.codebook.columns.items() if entry.static}
 
 
 def _format(keys: dict[str, Any]) -> dict[str, Any]:

@@ -1,71 +1,51 @@
 """A model that can be saved, handed on, and asked about new patients."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from cts_core import __version__
 from cts_core.data.cohort import Cohort
-from cts_core.data.matching import Proposal, propose
-from cts_core.data.recoding import Match, apply_matches
-from cts_core.data.tables import RARE, Tables
+from cts_core.data.tables import Tables
 from cts_core.errors import InputError, unknown
 from cts_core.features.base import Inputs
 from cts_core.methods.base import Fitted
-from cts_core.methods.source import ScoreColumn
-from cts_core.models import archive, drivers
+from cts_core.models import archive
 from cts_core.models.card import Card
 from cts_core.models.intake import new_patients
+from cts_core.models.scoring import Scored, score
 from cts_core.storage import ASSETS
+from cts_core.threads import one_thread
+
+_ID_LENGTH = 12
 
 
 def built_in() -> dict[str, Path]:
+    """The file of each built-in model, by name."""
     return {path.stem: path for path in sorted(ASSETS.glob("models/*.cts"))}
 
 
 @dataclass(frozen=True, eq=False)
-class Scored:
-    """New patients as a model sees them."""
-
-    model: "Model"
-    seen: Tables
-    """The patients under the model's names and units, cut at its window."""
-    table: pd.DataFrame
-    """`id` and `prediction`."""
-    names: dict[str, str]
-    """The file's name for each of the model's variables that it has."""
-    missing: list[str]
-    """The model's variables that the file lacks. They count as not measured."""
-    unused: list[str]
-    """The file's variables that the model does not read."""
-    notes: list[str]
-
-    def effects(self, rows: np.ndarray | None = None) -> pd.DataFrame:
-        """By id and variable, how much higher the prediction is than if that variable were typical."""
-        seen = self.seen if rows is None else self.seen.where(np.isin(np.arange(len(self.seen)), rows))
-        effects = drivers.effects(self.model.apply, seen, self.model.card.typical)
-        return pd.DataFrame(effects, seen.stays.index, [self.names[name] for name in seen.variables])
-
-    def drivers(self, count: int = 3) -> pd.DataFrame:
-        """The table, with the variables that move each prediction most and by how much."""
-        effects, table = self.effects(), self.table.copy()
-        for rank, column in enumerate(np.argsort(-effects.abs().to_numpy(), axis=1).T[:count], 1):
-            table[f"driver_{rank}"] = effects.columns[column]
-            table[f"effect_{rank}"] = effects.to_numpy()[np.arange(len(table)), column]
-        return table
-
-
-@dataclass(frozen=True, eq=False)
 class Model:
+    """A fitted predictor with its card, which says what it predicts and which patients it can vouch for."""
+
     fitted: Fitted
     card: Card
 
     @classmethod
+    def new(cls, fitted: Fitted, **fields: Any) -> Self:
+        """A model that has just been trained, with a card of these fields, its id, the date and the CTS version."""
+        made = {"id": fitted.digest()[:_ID_LENGTH], "created": date.today().isoformat(), "cts_version": __version__}
+        return cls(fitted, Card(**fields, **made))
+
+    @classmethod
     def load(cls, name: str | Path) -> Self:
-        """Open a model file, or a built-in model by its name."""
+        """Open a model file, or a built-in model by its name. A damaged file raises `InputError`."""
         path = built_in().get(str(name), Path(name))
         if not path.is_file():
             if path.suffix:
@@ -73,51 +53,57 @@ class Model:
             raise unknown("built-in model", str(name), built_in(), "CTS")
         try:
             card, fitted = archive.read(path)
-            if not isinstance(fitted, Fitted):
-                raise TypeError
-            return cls(fitted, Card.model_validate(card))
-        except (InputError, OSError):
+            if not isinstance(fitted, Fitted) or not fitted.views():
+                raise TypeError("The file holds no predictor.")
+            return cls(fitted, Card.model_validate(card | {"id": card.get("id") or fitted.digest()[:_ID_LENGTH]}))
+        except (InputError, PermissionError):
             raise
         except Exception as error:  # The file comes from elsewhere, so anything at all can be wrong with it.
             raise InputError(f"{path.name} is damaged, or is not a CTS model file. Ask for a new copy.") from error
 
     def save(self, path: str | Path) -> None:
+        """Write the model file, in the current format."""
         archive.write(Path(path), self.card.model_dump(mode="json"), self.fitted)
 
     def predict(self, stays: str | Path | Cohort, events: str | Path | None = None, **keys: Any) -> pd.DataFrame:
-        """`id` and `prediction` for each stay in the files. `keys` are any of `[cohort]` that the files need."""
+        """Score the patients in a file.
+
+        Args:
+            stays: The file with a row per stay, or a `Cohort`.
+            events: The file of their measurements over time, if any.
+            keys: Any keys of `[cohort]` that the files need, such as `units`, `match` and `trusted`.
+
+        Returns:
+            A row per stay: its `id`, and either its `prediction` or the `problem` that stands in the way of one.
+
+        Raises:
+            InputError: The files cannot be read, or do not fit the model. The message says how to map them.
+        """
         return self.score(stays, events, **keys).table
 
     def score(self, stays: str | Path | Cohort, events: str | Path | None = None, **keys: Any) -> Scored:
-        """As `predict`, with what is missing and what drives each prediction."""
-        tables, confirmed = new_patients(self.card, stays, events, keys)
-        proposal = self.match(tables, confirmed)
-        seen = apply_matches(tables, proposal.matches)
-        seen = seen.predictors(seen.variables, self.card.window_hours)
-        table = pd.DataFrame({"id": tables.stays.index, "prediction": self.apply(seen)})
-        names = {match.to: name for name, match in proposal.matches.items()}
-        unused = [name for name in tables.variables if name not in proposal.matches]
-        return Scored(self, seen, table, names, proposal.missing, unused, [*seen.notes, *proposal.notes])
+        """As `predict`, but the result also says how the files were read and what drives each prediction."""
+        tables, cohort = new_patients(self.card, stays, events, keys)
+        times_stated = "time_unit" in keys or bool(cohort.admitted) or cohort.has_layout()
+        return score(self, tables, cohort, times_stated)
 
     def apply(self, tables: Tables) -> np.ndarray:
-        """Predictions for stays that already have the model's names, units and window."""
-        return self.fitted.predict(Inputs.of(tables, self.fitted.views()))
+        """Predictions for stays that already have the model's names, units and window. Nothing is checked."""
+        return self._compute(self.fitted.predict, tables)
 
-    def match(self, tables: Tables, confirmed: Mapping[str, Match]) -> Proposal:
-        """Which of these variables stands for which of the model's."""
-        proposal = propose(tables, self.card.expected, confirmed)
-        if not proposal.matches:
-            raise InputError(
-                f"The model shares no variable with these patients. It reads: {', '.join(proposal.missing[:60])}. "
-                f"The files have: {', '.join(tables.variables[:60])}. " + " ".join(proposal.notes)
-            )
-        if lacking := [view.name for view in self.fitted.find(ScoreColumn) if view.name in proposal.missing]:
-            raise InputError(
-                f"The model builds on the score '{lacking[0]}', which is not among these patients' variables. "
-                "Add that column, or use a model that was trained without it."
-            )
-        for name, match in proposal.matches.items():
-            if RARE in (levels := self.card.expected[match.to].get("levels") or ()):
-                values = {own: level if level in levels else RARE for own, level in match.values.items()}
-                proposal.matches[name] = match.with_(values=values)
-        return proposal
+    def margin(self, tables: Tables) -> np.ndarray:
+        """As `apply`, with risks as log-odds."""
+        return self._compute(self.fitted.margin, tables)
+
+    def _compute(self, step: Callable[[Inputs], np.ndarray], tables: Tables) -> np.ndarray:
+        damaged = "The model file is damaged: its parts do not give a prediction. Ask for a new copy."
+        try:
+            with one_thread():
+                values = step(Inputs.of(tables, self.fitted.views()))
+        except InputError:
+            raise
+        except (ValueError, TypeError, LookupError, AttributeError) as error:
+            raise InputError(damaged) from error
+        if values.shape != (len(tables),) or not np.isfinite(values).all():
+            raise InputError(damaged)
+        return values

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -82,7 +81,7 @@ class _Shuffler:
         groups, margins = [np.empty(0, int), *groups], []
         for first in range(0, len(groups), self.together):
             some = groups[first : first + self.together]
-            features = {key: replace(each, values=self._copies(key, some)) for key, each in self.features.items()}
+            features = {key: Features(self._copies(key, some), each.columns) for key, each in self.features.items()}
             margins.append(self.fitted.margin(Inputs(features, np.arange(len(some) * len(self.y)))))
         agreement = _agreement(np.concatenate(margins).astype(np.float32).reshape(len(groups), -1), self.y)
         return agreement[0] - agreement[1:]

@@ -12,6 +12,8 @@ BLOCK_CELLS = 1 << 16
 class Reservoir(Part):
     """state = (1 - leak) * state + leak * tanh(recurrent @ state + inward @ input + bias), from 0 for each stay."""
 
+    tag = "Reservoir"
+
     inward: np.ndarray
     """(units, inputs)"""
     recurrent: np.ndarray

@@ -25,7 +25,7 @@ def performance(card: Card) -> Exhibit:
 def variables(card: Card) -> Exhibit:
     rows = [
         (name, "Over time" if each["series"] else "Once", each.get("unit") or ", ".join(each.get("levels") or []))
-        for name, each in card.expected.items()
+        for name, each in card.codebook.expected().items()
     ]
     return Exhibit(
         "What it reads",

@@ -18,12 +18,9 @@ from cts_core import __version__
 from cts_core.data.export import to_csv
 from cts_core.data.periods import periods_of
 from cts_core.data.simulated import ID_PREFIX
-from cts_core.methods.base import Fitted
-from cts_core.methods.source import ScoreColumn
 from cts_core.models import relevance
-from cts_core.models.card import Card, rows_digest
-from cts_core.models.model import Model
 from cts_core.storage import replacing
+from cts_core.studies.cards import Cards
 from cts_core.studies.design import Arm, Design
 from cts_core.studies.folder import model_path
 from cts_core.studies.manifest import FILE, Manifest, MethodEntry, OutcomeEntry, SourceEntry
@@ -31,7 +28,7 @@ from cts_core.studies.points import FITS, KEYS, PREDICTIONS, TESTED, Point, Poin
 from cts_core.studies.schedule import Cell
 
 _LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "imbalanced-learn", "torch", "xgboost", "xgboost-cpu")
-_UNSHOWN = {"expected", "reading", "typical", "rows_digest", "source_digests"}
+_UNSHOWN = {"codebook", "reference", "derived", "reading", "typical", "rows_digest", "source_digests"}
 
 
 class Output:
@@ -103,10 +100,12 @@ class Output:
         tables = relevance.summarise(explained)
         self._text("relevance.csv", to_csv(tables.pop("relevance")))
         self._tables(tables)
+        scores = {point: published[2] for point, published in self.published.items()}
+        cards = Cards(self.design, scores, self.manifest.simulated)
         final = {(cell.outcome, cell.arm.name): cell for cell in self.cells if cell.fits and cell.fits[0].keep}
         for (outcome, method), cell in final.items():
             if fitted := cell.results[0].model:
-                Model(fitted, self._card(cell, fitted)).save(model_path(self.folder, outcome, method))
+                cards.model(cell, fitted).save(model_path(self.folder, outcome, method))
 
     def _tested(self) -> pd.DataFrame:
         target, frames = self.design.target, []
@@ -143,30 +142,6 @@ class Output:
         columns["repeat"] = np.repeat(np.array(repeats, int), len(places))
         columns |= dict(zip(stays.column_names, stays.columns, strict=True))
         return pa.table({name: columns[name] for name in dict.fromkeys([*PREDICTIONS, *columns])})
-
-    def _card(self, cell: Cell, fitted: Fitted) -> Card:
-        design, outcome = self.design, self.design.target.outcomes[cell.outcome]
-        point = Point(cell.outcome, cell.arm.name, cell.split.domain, design.study.protocol.fractions[-1])
-        sources = design.borrows(cell.arm, cell.outcome)
-        parent = next((source.card for source in sources if source.card), None)
-        # A handed-on model reads its score among the predictors.
-        scores = [] if parent else [view.name for view in fitted.find(ScoreColumn)]
-        datasets = [source.dataset for source in sources if source.dataset]
-        borrowed = [rows_digest(each.tables, learnt) for each in datasets for learnt in each.outcomes.values()]
-        return Card.of(
-            design.target.cohort,
-            design.target.inputs.with_columns({name: design.target.tables.stays[name] for name in scores}),
-            outcome,
-            cell.split.train,
-            cell.rows[0] if cell.method.learns else np.empty(0, int),
-            method=cell.method.name,
-            about=cell.method.about,
-            threshold=cell.results[0].threshold if outcome.binary else None,
-            scores=self.published[point][2],
-            simulated=self.manifest.simulated,
-            parent=parent,
-            source_digests=borrowed,
-        )
 
     def _tables(self, tables: dict[str, pd.DataFrame]) -> None:
         for name, table in tables.items():

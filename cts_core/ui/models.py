@@ -10,10 +10,11 @@ from cts_core.models.model import Model, built_in
 from cts_core.report import models as exhibits
 from cts_core.report import style
 from cts_core.ui import stored
+from cts_core.ui.choices import sticky
 from cts_core.ui.frame import empty, link, page
 from cts_core.ui.scoring import scoring_panel
 from cts_core.ui.text import bullets, explained, literal
-from cts_core.ui.widgets import file_name, show, sticky, tabs
+from cts_core.ui.widgets import file_name, show, tabs
 from cts_core.workspace import store
 
 _OWN, _BUILT_IN, _RECEIVED = "From my studies", "Built in", "From another hospital"

@@ -18,7 +18,7 @@ from cts_core.workspace import store
 def scoring_panel(model: Model) -> None:
     left, right = st.columns(2)
     stays = left.file_uploader("New patients, a row each", help="One patient is enough. No outcome is needed.")
-    over_time = any(variable["series"] for variable in model.card.expected.values())
+    over_time = any(variable["series"] for variable in model.card.codebook.expected().values())
     events = right.file_uploader("Their measurements over time", help="Optional.") if over_time else None
     if not stays:
         return
@@ -58,7 +58,7 @@ def _unit_form(scored: Scored, model: Model, answers: dict[str, Any]) -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         own = st.selectbox("My column", scored.unused)
         name = st.selectbox("is the model's", scored.missing)
-        unit = model.card.expected[name].get("unit")
+        unit = model.card.codebook.expected()[name].get("unit")
         if st.button(literal(f"Match them; mine is in {unit}" if unit else "Match them")):
             answers["match"] = answers.get("match", {}) | {own: name}
             st.rerun()

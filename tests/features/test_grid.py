@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cts_core.features.base import Column
-from cts_core.features.grid import MASK, VALUE, Grid
+from cts_core.features.grid import Grid
 from tests.cohorts import tables_of
 
 measurements = st.lists(
@@ -15,7 +15,7 @@ measurements = st.lists(
 )
 
 
-def channel(grid, events, variable="hr", detail=VALUE, **changes):
+def channel(grid, events, variable="hr", detail="value", **changes):
     tables = replace(tables_of({"age": [50, 60, np.nan]}, events), **changes).predictors(["age", "hr", "gcs"], 6)
     return grid.compute(tables).select([Column(variable, detail)])[..., 0]
 
@@ -32,7 +32,7 @@ def hourly_means(events):
 def test_values_and_masks_match_pandas(events):
     means = hourly_means(events)
     np.testing.assert_allclose(channel(Grid(), events), means.ffill(axis=1), rtol=1e-6)
-    np.testing.assert_array_equal(channel(Grid(), events, detail=MASK), means.notna())
+    np.testing.assert_array_equal(channel(Grid(), events, detail="count, as 0 or 1"), means.notna())
 
 
 @given(measurements)

@@ -7,7 +7,7 @@ from scipy.stats import skew
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
 
-from cts_core.features.base import Column, Features
+from cts_core.features.base import Column, Features, category
 from cts_core.features.scaling import Imputer, Scaler
 from cts_core.features.summaries import SUMMARIES, Summaries
 from tests.cohorts import tables_of
@@ -32,7 +32,8 @@ measurements = st.tuples(st.integers(0, 3), st.integers(0, 24), st.sampled_from(
 
 def frame(view, tables):
     features = view.compute(tables)
-    return pd.DataFrame(features.values, columns=pd.MultiIndex.from_tuples(features.columns))
+    names = pd.MultiIndex.from_tuples((column.variable, column.detail) for column in features.columns)
+    return pd.DataFrame(features.values, columns=names)
 
 
 @given(st.lists(measurements, min_size=1, max_size=40))
@@ -58,7 +59,7 @@ def test_subwindows_and_skew():
 
 def test_absent_columns_are_blank_by_their_kind():
     features = Features(np.ones((1, 1), np.float32), (Column("age"),))
-    wanted = [Column("pH", "median"), Column("age"), Column("pH", "count"), Column("sex", "is male")]
+    wanted = [Column("pH", "median"), Column("age"), Column("pH", "count", "count"), category("sex", "male")]
     np.testing.assert_array_equal(features.select(wanted), [[np.nan, 1, 0, 0]])
 
 

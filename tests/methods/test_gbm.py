@@ -166,7 +166,7 @@ def test_a_continuous_outcome_is_adapted_too():
 @given(seed=st.integers(0, 1000), rows=st.integers(1, 400))
 def test_the_trim_blanks_the_outer_percents_in_both_layouts(seed, rows):
     x = np.random.default_rng(seed).standard_normal((rows, 2)).astype(np.float32)
-    columns = (Column("a"), Column("b", "count"))
+    columns = (Column("a"), Column("b", "count", "count"))
     dense, compact = Trim.fit(x, columns)(x), Trim.fit(sparse.csr_array(x), columns)(sparse.csr_array(x))
     np.testing.assert_array_equal(dense, compact.toarray())
     assert np.isnan(dense).sum(0).tolist() == [2 * (rows // 100), 0]

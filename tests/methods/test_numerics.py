@@ -111,7 +111,7 @@ def test_trees_predict_as_xgboost_does():
 def test_smote_balances_keeps_flags_whole_and_reports_its_shift():
     x, y = sample()
     x[:, 5] = x[:, 5] > 0
-    made = balance(x, y, (*(Column(f"x{i}") for i in range(5)), Column("sex", "is male")), seed=0)
+    made = balance(x, y, (*(Column(f"x{i}") for i in range(5)), Column("sex", "is male", "category")), seed=0)
     assert made.y.mean() == 0.5 and made.y.sum() == (y == 0).sum() // 2
     assert set(made.x[:, 5]) == {0, 1}
     assert expit(-made.offset) == pytest.approx(y.mean())

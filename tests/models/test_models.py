@@ -88,13 +88,13 @@ def test_the_command_names_what_is_missing_and_the_main_driver(shared, tmp_path,
     (tmp_path / "new.csv").write_text("id,age,creatinine\n007,55,4.0\n")
     command = ["predict", str(shared[1]), str(tmp_path / "new.csv"), "--out", str(tmp_path / "risks.csv")]
     assert main(command) == 0 and "sex" in capsys.readouterr().err
-    assert list(pd.read_csv(tmp_path / "risks.csv")) == ["id", "prediction"]
+    assert list(pd.read_csv(tmp_path / "risks.csv")) == ["id", "prediction", "problem"]
     assert main([*command, "--drivers", "1"]) == 0
     (row,) = pd.read_csv(tmp_path / "risks.csv", dtype={"id": str}).itertuples()
     assert (row.id, row.driver_1) == ("007", "creatinine") and 0.3 < row.effect_1 < row.prediction
 
     (tmp_path / "new.csv").write_text("id,shoe size\n1,44\n")
-    assert main(command) == 2 and "shares no variable" in capsys.readouterr().err
+    assert main(command) == 2 and "do not fit the model" in capsys.readouterr().err
     assert main([*command[:3], "--out", command[2]]) == 2 and "overwrite" in capsys.readouterr().err
 
 
@@ -140,13 +140,15 @@ def test_a_model_is_refused_on_the_stays_that_it_borrowed_from(shared, tmp_path)
     first, path = shared
     second = first.with_(cohort=cohort_of(tmp_path, hospital(2).drop(columns=["name", "vendor", "ward"])))
     for source in ({"model": str(path)}, {"cohort": first.cohort}):
-        run(second.with_(methods=["transported-gbm"], source=source), tmp_path / "out")
+        run(second.with_(methods=["transported-gbm"], source=source), tmp_path / "out", replace=True)
         with pytest.raises(InputError, match="trained on these very stays"):
             design(first.with_(source={"model": str(tmp_path / "out/models/died/transported-gbm.cts")}))
 
 
 def test_a_code_for_missing_holds_in_a_file_without_ids(tmp_path):
-    cohort = cohort_of(tmp_path, hospital(0), variables=["age", "creatinine"], missing=["99"])
+    stays = hospital(0)
+    stays.loc[::10, "age"] = 99
+    cohort = cohort_of(tmp_path, stays, variables=["age", "creatinine"], missing=["99"])
     run(Study(methods=["linear"], cohort=cohort, target={"outcomes": ["died"]}, protocol=ONCE), tmp_path / "out")
     (tmp_path / "new.csv").write_text("age,creatinine\n99,1.5\n,1.5\n89,1.5\n")
     coded, blank, old = Model.load(tmp_path / "out/models/died/linear.cts").predict(tmp_path / "new.csv")["prediction"]
@@ -154,10 +156,10 @@ def test_a_code_for_missing_holds_in_a_file_without_ids(tmp_path):
 
 
 def test_a_lone_patients_first_column_is_not_taken_for_an_id(shared, tmp_path):
-    for first in ("gender,age\nmale,55", "ward,age\neast,55"):
+    for first in ("gender,age,creatinine\nmale,55,1", "ward,age,creatinine\neast,55,1"):
         (tmp_path / "one.csv").write_text(first)
         scored = Model.load(shared[1]).score(tmp_path / "one.csv")
-        assert scored.table["id"].tolist() == ["1"] and len(scored.names) == 2
+        assert scored.table["id"].tolist() == ["1"] and len(scored.names) == 3
 
 
 @pytest.mark.parametrize("points", [False, True])
@@ -165,9 +167,8 @@ def test_a_score_column_is_a_source_and_no_predictor(tmp_path, points):
     stays = hospital(4).drop(columns=["name", "creatinine", "ward"])
     stays["vendor"] *= 100 if points else 1
     cohort, methods = cohort_of(tmp_path, stays), ["as-is", "recalibrated", "auto", "linear"]
-    study = Study(
-        methods=methods, cohort=cohort, target={"outcomes": ["died"]}, source={"score": "vendor"}, protocol=ONCE
-    )
+    source = {"score": "vendor", "scale": "points"} if points else {"score": "vendor"}
+    study = Study(methods=methods, cohort=cohort, target={"outcomes": ["died"]}, source=source, protocol=ONCE)
     results = run(study, tmp_path / "out")
     auroc = results.scores.query("metric == 'auroc'").set_index("method")["estimate"]
     assert min(auroc["auto"], auroc["recalibrated"]) > auroc["linear"] + 0.05

@@ -1,0 +1,173 @@
+"""Putting new patients into a model's names, units and categories.
+
+No unit is inferred from the values, so what one patient's numbers mean never depends on who else is in the file."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from cts_core.data.codebook import Codebook, Entry
+from cts_core.data.derived import derive
+from cts_core.data.dictionary import Variable, conversion, dictionary, recognise
+from cts_core.data.expressions import Expression
+from cts_core.data.matching import categories, pair, propose
+from cts_core.data.outcomes import meaning
+from cts_core.data.recoding import Match, apply_matches
+from cts_core.data.tables import RARE, Tables, take_events
+from cts_core.data.units import OTHER, Repair, repair
+from cts_core.errors import InputError, unknown
+from cts_core.models.card import Card
+from cts_core.models.reference import recorded
+
+_NO_OTHERS = np.empty(0)
+
+
+@dataclass(frozen=True, eq=False)
+class Aligned:
+    tables: Tables
+    """The whole records under the model's names and units. Impossible values and unknown categories are still there."""
+    names: dict[str, str]
+    """The file's name for each of the model's variables that it has."""
+    stated: set[str]
+    """The model's variables whose unit the user or the column's name has stated."""
+    doubts: list[str]
+    """Why a column that may be one of the model's was left out."""
+
+
+def align(card: Card, tables: Tables, confirmed: Mapping[str, Match]) -> Aligned:
+    """Match the columns of `tables`, as read, to the model's. A unit is the model's unless it is stated."""
+    codebook = card.codebook
+    entries = {name: entry for name, entry in codebook.columns.items() if entry.type != "date"}
+    wanted = Codebook(columns={name: entry.with_(role="predictor") for name, entry in entries.items()}).expected()
+    given = {tables.find(name, "`match`"): _to_own_spelling(match, codebook) for name, match in confirmed.items()}
+    # The reader cannot tell the type of an empty column.
+    filled = tables.predictors([name for name in tables.variables if recorded(tables, name).any()], None)
+    given = {name: match for name, match in given.items() if name in filled.variables}
+    units, stated = {}, set()
+    for name, to in pair(filled, wanted, given).items():
+        entry, unit = entries[to], _stated_unit(filled, name, entries[to], to)
+        stated |= {to} if unit else set()
+        if name in given:
+            given[name] = _completed(given[name], filled, name, entry, unit)
+        elif named := recognise(name):
+            # Urea and BUN are one quantity, but the model's unit of one says nothing about the other's.
+            units[name] = unit or (named.variable.key == entry.measure and entry.unit) or OTHER
+    proposal = propose(replace(filled, units=units), wanted, given)
+    matches = {name: match.with_(measure=None, unit=None) for name, match in proposal.matches.items()}
+    for name in filled.variables:
+        if name not in matches and name in entries and entries[name].type == "number" and not filled.is_numeric(name):
+            raise InputError(f"'{name}' holds text where the model expects numbers. Correct the column.")
+
+    aligned = _each_value(apply_matches(filled, matches), codebook, _convert_certain).noting(*proposal.conversions)
+    names = {match.to: name for name, match in matches.items()}
+    dates = {name: tables.stays[name] for name in codebook.columns.keys() - entries.keys() if name in tables.stays}
+    aligned = _with_derived(card, aligned.with_columns(dates), {name for name in entries if name in tables.stays})
+    names |= {name: name for name in aligned.variables if name not in names}
+    return Aligned(aligned.predictors(aligned.variables, None), names, stated, proposal.doubts)
+
+
+def as_in_training(card: Card, tables: Tables) -> Tables:
+    """The predictors at the prediction time, with impossible values blank and unknown categories pooled."""
+    seen = _each_value(tables.predictors(card.codebook.predictors, card.window_hours), card.codebook, _blank_impossible)
+    matches = {}
+    for name in seen.variables:
+        known = card.codebook.columns[name].categories
+        values = {} if known is None else {each: each if each in known else RARE for each in categories(seen, name)}
+        matches[name] = Match(to=name, values=values)
+    pooled = any(RARE in match.values.values() for match in matches.values())
+    return apply_matches(seen, matches) if pooled else seen
+
+
+def _to_own_spelling(match: Match, codebook: Codebook) -> Match:
+    spelt = {name.casefold(): name for name in codebook.columns}
+    if match.to.casefold() not in spelt:
+        raise unknown("variable", match.to, codebook.columns, "the model, as `match` expects")
+    return match if match.to in codebook.columns else match.with_(to=spelt[match.to.casefold()])
+
+
+def _variable(name: str, entry: Entry) -> Variable | None:
+    """What the file's column measures: the model's variable, unless its own name says a kindred one."""
+    wanted, named = dictionary().get(entry.measure or ""), recognise(name)
+    return named.variable if wanted and named and named.variable.quantity == wanted.quantity else wanted
+
+
+def _stated_unit(tables: Tables, name: str, entry: Entry, to: str) -> str | None:
+    variable, text = _variable(name, entry), tables.units.get(name)
+    if text in (None, OTHER):
+        return named.unit if (named := recognise(name)) and named.variable is variable else None
+    if not (variable and entry.unit):
+        raise InputError(
+            f"The model does not know the unit of '{to}', so it cannot convert '{name}' from {text}. Give the factor "
+            f'instead: match.{name} = {{ to = "{to}", scale = ... }}.'
+        )
+    if not (unit := variable.unit(text)):
+        raise InputError(f"'{text}' is not a known unit of '{name}'. Choose from: {', '.join(variable.all_units)}.")
+    return unit
+
+
+def _completed(match: Match, tables: Tables, name: str, entry: Entry, unit: str | None) -> Match:
+    """The user's match, with what it leaves unsaid: the stated unit's factor, and other spellings of a category."""
+    if entry.categories is not None:
+        spelt = {meaning(level): level for level in entry.categories}
+        chosen = {meaning(old): spelt.get(meaning(new), str(new)) for old, new in match.values.items()}
+        values = {each: (spelt | chosen).get(meaning(each), each) for each in categories(tables, name)}
+        return match.with_(values=values)
+    if not (match.values or tables.is_numeric(name)):
+        raise InputError(f"'{name}' holds text, and '{match.to}' numbers. Say what each value becomes, under `match`.")
+    variable = _variable(name, entry)
+    if match.converts or match.values or not (unit and variable and entry.measure and entry.unit):
+        return match
+    scale, offset = conversion(variable, unit, dictionary()[entry.measure], entry.unit)
+    return match.with_(scale=scale, offset=offset)
+
+
+def _with_derived(card: Card, tables: Tables, in_file: set[str]) -> Tables:
+    """Compute each derived column whose ingredients the file has. Otherwise the file's own column stands, if any."""
+    spelt = {name.casefold(): name for name in card.codebook.columns}
+    for name, text in card.derived.items():
+        columns = [spelt[column.casefold()] for column in Expression(text).columns]
+        if all(column in tables.stays or column in in_file for column in columns):
+            stays = tables.stays.drop(columns=name, errors="ignore")
+            for column in set(columns) - set(stays):  # It is in the file, and empty.
+                numeric = card.codebook.columns[column].type == "number"
+                stays[column] = np.nan if numeric else pd.Categorical([None] * len(stays), pd.Index([], dtype=str))
+            cleaned = _each_value(replace(tables, stays=stays), card.codebook, _blank_impossible)
+            tables = tables.with_columns({name: derive(cleaned, {name: text}, check_values=False).stays[name]})
+    return tables
+
+
+def _convert_certain(name: str, values: np.ndarray, repaired: Repair) -> tuple[np.ndarray, str | None]:
+    """Convert a value that is possible in one other unit only, such as a temperature of 98.6."""
+    note = f"Values of '{name}' that can only be in {' or '.join(repaired.converted)} were converted."
+    return np.where(np.isnan(repaired.values), values, repaired.values), note if repaired.converted else None
+
+
+def _blank_impossible(name: str, values: np.ndarray, repaired: Repair) -> tuple[np.ndarray, str | None]:
+    note = f"Impossible values of '{name}', which count as not measured: {repaired.blanked:,}."
+    return repaired.values, note if repaired.blanked else None
+
+
+def _each_value(
+    tables: Tables, codebook: Codebook, step: Callable[[str, np.ndarray, Repair], tuple[np.ndarray, str | None]]
+) -> Tables:
+    """Apply a step to every variable with a known unit. Each value is judged alone, whatever the others are."""
+    columns, notes, value = {}, [], tables.events["value"].to_numpy(copy=True)
+    for name in tables.variables:
+        entry = codebook.columns[name]
+        if not (entry.measure and entry.unit):
+            continue
+        variable, span = dictionary()[entry.measure], tables.span(name)
+        static = tables.stays[name].to_numpy(float) if name in tables.stays else _NO_OTHERS
+        values = np.concatenate([static, value[span]])
+        values, note = step(name, values, repair(values, variable, entry.unit, _NO_OTHERS))
+        value[span] = values[len(static) :]
+        if name in tables.stays:
+            columns[name] = values[: len(static)]
+        notes += [note] if note else []
+    if not notes:
+        return tables
+    kept = pd.notna(value)
+    events = take_events(tables.events, kept, value=value[kept])
+    return replace(tables.with_columns(columns), events=events).noting(*notes)

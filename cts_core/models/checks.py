@@ -1,0 +1,163 @@
+"""Checking patients against a model's codebook: which rows it cannot vouch for, and whether the file fits at all.
+
+The checks take stays that already have the model's names and units, as `alignment.align` gives them. With
+`times_stated`, the unit of their times is not questioned."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy.special import bdtrc
+
+from cts_core.data.codebook import Entry
+from cts_core.data.dictionary import dictionary
+from cts_core.data.tables import Tables
+from cts_core.models.card import Card
+from cts_core.models.reference import Profile, completeness, moments, recorded, stay_values, unnamed
+from cts_core.wording import first_few
+
+_BY_CHANCE = 1e-4
+_ORDINARY = 0.01
+"""What this share of the training stays had is ordinary."""
+_OTHER_SCALE = 3
+_OTHER_TIME_UNIT = 15
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """One reason why a model cannot vouch for some stays."""
+
+    kind: Literal["range", "scale", "category", "score", "gap", "incomplete", "time"]
+    variable: str | None
+    """Under the model's name; None if it concerns the whole stay."""
+    rows: np.ndarray
+    """Whether each stay has it."""
+    text: str
+
+
+def check_rows(card: Card, tables: Tables, times_stated: bool = False) -> list[Problem]:
+    """The problems of single stays, given with their whole records. No stay's result depends on another stay."""
+    seen = tables.predictors(tables.variables, card.window_hours)
+    found = [each for name in seen.variables for each in _values(card, seen, name)]
+    share = completeness(seen, card.codebook, card.typical)
+    too_few = (share < card.reference.least_complete) | (share == 0)
+    found.append(Problem("incomplete", None, too_few, "too few of the model's variables have a value"))
+    if any(entry.series for entry in card.codebook.predictors.values()):
+        found += _times(card, seen, tables.record_ends(), times_stated)
+    return [problem for problem in found if problem.rows.any()]
+
+
+def check_file(card: Card, tables: Tables, times_stated: bool = False) -> list[Problem]:
+    """The problems that only show across stays: each value could be right, but together they are unlike training."""
+    seen, everyone = tables.predictors(tables.variables, card.window_hours), np.ones(len(tables), bool)
+    found = []
+    for name in seen.variables:
+        entry, profile = card.codebook.columns[name], card.reference.profiles[name]
+        if entry.categories is not None:
+            others = unnamed(seen, name, entry.categories)
+            if _exceeds(others.sum(), len(seen), 2 * profile.rare + 0.05):
+                found.append(Problem("category", name, others, _unknown(name, entry)))
+        elif profile.quartiles and (text := _other_scale(name, stay_values(seen, name), entry, profile.quartiles)):
+            found.append(Problem("scale", name, everyone, text))
+    ends, usual = tables.record_ends(), card.reference.record_hours
+    ends = ends[ends > 0]
+    if usual and card.window_hours and not times_stated:
+        short = np.count_nonzero(ends < min(usual, card.window_hours) / 4)
+        if _exceeds(short, len(ends), 0.5) and np.median(ends) < usual / _OTHER_TIME_UNIT:
+            text = f"the records end around hour {np.median(ends):.2g}, and the model's around hour {usual:g}"
+            found.append(Problem("time", None, everyone, f"{text}: the times may be in a longer unit"))
+    return found
+
+
+def never_recorded(card: Card, tables: Tables) -> list[str]:
+    """The predictors that no stay has, although most training stays did and chance cannot explain it."""
+    return [
+        name
+        for name, entry in card.codebook.predictors.items()
+        if entry.blank is not None and entry.blank < 0.5 and max(entry.blank, 0.01) ** len(tables) < _BY_CHANCE
+        if not recorded(tables, name).any()
+    ]
+
+
+def reasons(problems: Sequence[Problem], size: int) -> np.ndarray:
+    """Each stay's problems as one text, which is empty where it has none."""
+    texts = np.full(size, "", object)
+    for problem in problems:
+        texts[problem.rows] += problem.text + "; "
+    return np.array([text.removesuffix("; ") for text in texts], object)
+
+
+def fitting_units(values: np.ndarray, entry: Entry, median: float) -> list[str]:
+    """The other units in which these values would come close to the model's `median`, the closest first."""
+    if not (entry.measure and entry.unit and len(values)):
+        return []
+    variable, middle = dictionary()[entry.measure], np.median(values)
+    folds = {
+        unit: _fold(variable.from_reference(variable.to_reference(middle, unit), entry.unit), median)
+        for unit in variable.all_units
+    }
+    return sorted((unit for unit in folds if folds[unit] < folds[entry.unit] ** 0.5), key=folds.__getitem__)
+
+
+def _values(card: Card, seen: Tables, name: str) -> Iterator[Problem]:
+    entry, profile = card.codebook.columns[name], card.reference.profiles[name]
+    if entry.categories is not None:
+        if profile.rare < _ORDINARY:
+            yield Problem("category", name, unnamed(seen, name, entry.categories), _unknown(name, entry))
+    elif profile.codes:
+        values, (one, other) = stay_values(seen, name), profile.codes
+        wrong = ~np.isnan(values) & ~np.isin(values, profile.codes)
+        yield Problem("category", name, wrong, f"{name} is neither {one:g} nor {other:g}")
+    elif profile.limits:
+        values, (low, high) = stay_values(seen, name), profile.limits
+        outside = ((values < low) | (values > high)) & ~_excused(values, entry, profile)
+        limits = f"{round(low, 5) + 0:g} to {round(high, 5):g} {entry.unit or ''}".strip()
+        yield Problem("range", name, outside, f"{name} is outside the model's range of {limits}")
+
+
+def _excused(values: np.ndarray, entry: Entry, profile: Profile) -> np.ndarray:
+    """Where a value lies outside the range as it did in training: a code for a blank, or the 0 of an arrest."""
+    if not (entry.measure and entry.unit):
+        return np.zeros(len(values), bool)
+    variable = dictionary()[entry.measure]
+    coded = (values <= 0) & ~variable.within(values, entry.unit) & profile.zero_is_blank
+    return coded | ((values == 0) & bool(variable.zero))
+
+
+def _times(card: Card, seen: Tables, ends: np.ndarray, stated: bool) -> Iterator[Problem]:
+    reference, counts = card.reference, moments(seen)
+    if reference.unmeasured < _ORDINARY:
+        yield Problem("incomplete", None, ends == -np.inf, "nothing was measured over time")
+    if window := card.window_hours:
+        too_late = (counts == 0) & (ends > window) & (reference.unmeasured < 10 * _ORDINARY)
+        yield Problem("time", None, too_late, f"all the measurements lie after hour {window:g}")
+        stretched = (ends > _OTHER_TIME_UNIT * max(window, reference.record_hours or 0)) & ~too_late
+        text = f"nearly all the measurements lie after hour {window:g}: the times may be in a shorter unit"
+        yield Problem("time", None, stretched & (counts < reference.moments / 2) & (not stated), text)
+
+
+def _other_scale(name: str, values: np.ndarray, entry: Entry, quartiles: tuple[float, float, float]) -> str | None:
+    """Sicker patients move a median too, so it must move as a change of unit would, and take most values along."""
+    values, (first, usual, third) = values[values > 0], quartiles
+    beyond = max(np.count_nonzero(values < first), np.count_nonzero(values > third))
+    if beyond < 0.7 * len(values) or not _exceeds(beyond, len(values), 0.25):
+        return None
+    median = np.median(values)
+    fold = _fold(median, usual)
+    if fold < 1.5 or (fold < _OTHER_SCALE and not fitting_units(values, entry, usual)):
+        return None
+    return f"{name} has a median of {median:.3g}, and {usual:.3g} {entry.unit or ''}".strip() + " in training"
+
+
+def _unknown(name: str, entry: Entry) -> str:
+    return f"{name} has a category that the model does not know (it knows {first_few(entry.categories or (), 8)})"
+
+
+def _exceeds(count: int, total: int, share: float) -> bool:
+    """Whether `count` of `total` is more than chance would give at this share."""
+    return count > 0 and share < 1 and bdtrc(int(count) - 1, total, share) < _BY_CHANCE
+
+
+def _fold(value: float, other: float) -> float:
+    return max(value / other, other / value) if min(value, other) > 0 else np.inf

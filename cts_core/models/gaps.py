@@ -1,0 +1,57 @@
+"""Gaps that a model never met in training. It cannot vouch for a stay whose prediction hangs on such a value."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from cts_core.data.tables import Tables, make_events
+from cts_core.models.card import Card
+from cts_core.models.checks import Problem, never_recorded
+from cts_core.models.reference import recorded
+
+Margin = Callable[[Tables], np.ndarray]
+
+_MOST_CATEGORIES = 8
+_SAMPLE = 50
+
+
+def check_row_gaps(card: Card, seen: Tables, margin: Margin, among: np.ndarray) -> Iterator[Problem]:
+    """Which stays `among` these lack a variable that every training stay had, and that moves their prediction."""
+    for name in card.codebook.predictors:
+        if card.reference.profiles[name].complete and (rows := among & ~recorded(seen, name)).any():
+            rows[rows.copy()] = _matters(card, seen.where(rows), name, margin)
+            if rows.any():
+                yield Problem("gap", name, rows, f"{name} is missing, which it never was in training")
+
+
+def check_file_gaps(card: Card, seen: Tables, margin: Margin) -> Iterator[Problem]:
+    """The variables that the whole file lacks, which most training stays had and which move most predictions."""
+    for name in never_recorded(card, seen):
+        if _matters(card, seen.sample(_SAMPLE), name, margin).mean() > 0.5:
+            yield Problem("gap", name, np.ones(len(seen), bool), f"{name} is missing, and the model relies on it")
+
+
+def _matters(card: Card, tables: Tables, name: str, margin: Margin) -> np.ndarray:
+    """Whether some ordinary value of the variable would move each stay's prediction by more than the tolerance."""
+    entry, profile = card.codebook.columns[name], card.reference.profiles[name]
+    values: tuple[float | str, ...] = (entry.categories or ())[:_MOST_CATEGORIES] or profile.codes or ()
+    if not values and entry.low is not None and entry.high is not None:
+        # Quartiles leave out zeros, and there are none for a variable that can be negative.
+        values = profile.quartiles[::2] if profile.quartiles and entry.low > 0 else (entry.low, entry.high)
+    if not values:
+        return np.zeros(len(tables), bool)
+    margins = np.array([margin(_filled(tables, name, value, entry.static)) for value in values])
+    return np.abs(margins - margin(tables)).max(axis=0) > card.tolerance
+
+
+def _filled(tables: Tables, name: str, value: float | str, static: bool) -> Tables:
+    """Stays that lack the variable, each given this value."""
+    size, text = len(tables), isinstance(value, str)
+    if static:
+        return tables.with_columns({name: pd.Categorical([value] * size) if text else value})
+    added = make_events(np.arange(size), np.zeros(size), [name] * size, np.full(size, 0.0 if text else value))
+    events = pd.concat([tables.events, added])
+    levels = tables.levels | {name: (str(value),)} if text else tables.levels
+    return replace(tables, events=make_events(**{column: events[column] for column in events}), levels=levels)

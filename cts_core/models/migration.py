@@ -1,0 +1,56 @@
+"""Bringing a model file of format 1 up to date as it is opened. The file itself is left as it is."""
+
+import re
+from typing import Any
+
+from cts_core.data.codebook import Codebook, Entry
+from cts_core.data.codebook.entries import declared_missing
+from cts_core.data.cohort import Cohort
+from cts_core.features.base import Column, Kind
+from cts_core.models.reference import Reference
+from cts_core.parts import PARTS, PLUGIN
+
+_KINDS: dict[str, Kind] = {
+    "": "number",
+    "is recorded": "recorded",
+    "is given": "given",
+    "count": "count",
+    "count, as 0 or 1": "mask",
+}
+
+
+def card_from_format_1(card: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 knew each variable's unit, categories and typical value. The dictionary supplies the ranges."""
+    card = dict(card)
+    codebook = Codebook(columns={name: _entry(name, each, card) for name, each in card.pop("expected").items()})
+    reference = Reference.from_dictionary(codebook, card["typical"], card["method"] == "built-in")
+    tested = "On patients whom it was not trained on."
+    if card["method"] != "built-in":
+        tested = "The method's score at its study's largest fraction of the data, on patients held out of training."
+    return card | {"codebook": codebook, "reference": reference, "tested": tested}
+
+
+def _entry(name: str, variable: dict[str, Any], card: dict[str, Any]) -> Entry:
+    kind = "number" if variable["levels"] is None else "category"
+    same = {key: variable[key] for key in ("static", "series", "measure", "unit")}
+    missing = declared_missing(Cohort(stays="", missing=card["reading"].get("missing", [])), name)
+    return Entry(type=kind, missing=missing, categories=variable["levels"], **same)
+
+
+def tag_from_format_1(name: str) -> str:
+    """Format 1 stored class names. CTS's own have become their tags."""
+    return name if name in PARTS else PLUGIN + name
+
+
+def column_from_format_1(variable: str, detail: str) -> Column:
+    """Format 1 left a feature's kind to be read from its label."""
+    if ", TimeNet " in detail or not variable:
+        return Column(variable, detail)
+    label = re.sub(r", \d+% to \d+% of the window$", "", detail)
+    if label in _KINDS:
+        return Column(variable, detail, _KINDS[label])
+    if label.startswith("count "):
+        return Column(variable, detail, "count", label.removeprefix("count "))
+    if label.startswith("is "):
+        return Column(variable, detail, "category", re.sub(r"^is |, (share|last)$", "", label))
+    return Column(variable, detail, "statistic")

@@ -1,0 +1,206 @@
+"""What a model's training patients were like, so that new ones can be checked against them."""
+
+from collections.abc import Mapping
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from cts_core.data.codebook import Codebook, Entry
+from cts_core.data.dictionary import dictionary
+from cts_core.data.disclosure import SEVERAL, several
+from cts_core.data.tables import Tables
+from cts_core.features.summaries import Series
+from cts_core.settings import Settings
+
+# A value is out of range at this many standard deviations, with each tail of the training values taken as log-normal.
+_FAR = 4.5
+_Z_99, _Z_75 = 2.326, 0.674
+_FEWEST_FOR_A_RANGE = 20
+_ADULT, _YOUNGEST_IN_ADULT_CARE = 16, 14
+
+
+class Profile(Settings):
+    """One variable in training. A series is represented by each stay's median."""
+
+    limits: tuple[float, float] | None = None
+    """The values that the model accepts: well beyond those of training, and so no patient's own."""
+    quartiles: tuple[float, float, float] | None = None
+    """Of the positive values, if the variable is never negative."""
+    codes: tuple[float, float] | None = None
+    """The only two values of a flag."""
+    complete: bool = False
+    """Whether every training stay had a value."""
+    rare: float = 0.0
+    """The share of stays with a category too rare to be named."""
+    zero_is_blank: bool = False
+    """Whether impossible values, such as 0 or -1, were common enough in training to count as not recorded."""
+
+
+class Reference(Settings):
+    """The training patients as a whole. Nothing in it rests on fewer than five of them."""
+
+    profiles: dict[str, Profile]
+    least_complete: float
+    """The lowest `completeness` that the model accepts."""
+    unmeasured: float = 0.0
+    """The share of stays without any measurement by the prediction time."""
+    record_hours: float | None = None
+    """The median hour of a stay's last measurement."""
+    moments: float = 8
+    """The median number of different times at which a stay was measured by the prediction time."""
+
+    @classmethod
+    def of(cls, tables: Tables, codebook: Codebook, ends: np.ndarray) -> Self:
+        """Describe training stays that are cut at the window. `ends` has the hour at which each uncut record ends."""
+        profiles = {name: _profile(tables, name, entry) for name, entry in codebook.columns.items()}
+        lowest = np.quantile(completeness(tables, codebook, {}), 0.01)
+        described = {"profiles": profiles, "least_complete": _rounded(min(0.6 * lowest, 0.45))}
+        counts = moments(tables)
+        if several(tables.patients[counts > 0]):
+            described["record_hours"] = _rounded(np.median(ends[counts > 0]))
+            described["moments"] = _rounded(np.median(counts[counts > 0]))
+        return cls(unmeasured=_share(counts == 0, tables), **described)
+
+    @classmethod
+    def from_dictionary(cls, codebook: Codebook, typical: Mapping[str, object], built_in: bool) -> Self:
+        """For a model of whose training only the typical values are known, with ranges from the dictionary.
+
+        A built-in model has learnt from adults, and from stays with most of their variables taken away."""
+        profiles = {name: _assumed(entry, typical.get(name), built_in) for name, entry in codebook.columns.items()}
+        return cls(profiles=profiles, least_complete=0.08 if built_in else 0.3, unmeasured=0 if built_in else 0.05)
+
+
+def stay_values(tables: Tables, name: str) -> np.ndarray:
+    """A numeric variable's value in each stay: the median of a series, and NaN where there is none."""
+    values = tables.stays[name].to_numpy(float, copy=True) if name in tables.stays else np.full(len(tables), np.nan)
+    if len(events := tables.events.iloc[tables.span(name)]):
+        series = Series(*(events[column].to_numpy() for column in ("stay", "hour", "value")))
+        values[series.stays] = series.quantile(0.5)
+    return values
+
+
+def recorded(tables: Tables, name: str) -> np.ndarray:
+    """Whether each stay has a value of the variable."""
+    has = tables.stays[name].notna().to_numpy(copy=True) if name in tables.stays else np.zeros(len(tables), bool)
+    has[tables.events["stay"].to_numpy()[tables.span(name)]] = True
+    return has
+
+
+def unnamed(tables: Tables, name: str, categories: tuple[str, ...]) -> np.ndarray:
+    """Whether each stay has a value of the variable that is not among these categories."""
+    found = np.zeros(len(tables), bool)
+    if name in tables.stays:
+        found |= (tables.stays[name].notna() & ~tables.stays[name].isin(categories)).to_numpy()
+    if name in tables.levels:
+        events = tables.events.iloc[tables.span(name)]
+        others = ~np.isin(tables.levels[name], categories)
+        found[events["stay"].to_numpy()[others[events["value"].to_numpy(int)]]] = True
+    return found
+
+
+def completeness(tables: Tables, codebook: Codebook, typical: Mapping[str, object]) -> np.ndarray:
+    """Each stay's share of the predictors, each weighted by how often training stays had it."""
+    had, total = np.zeros(len(tables)), 0.0
+    for name, entry in codebook.predictors.items():
+        assumed = 0.1 if typical.get(name) is None else 1.0  # Only what most training stays had has a typical value.
+        weight = assumed if entry.blank is None else 1 - entry.blank
+        had += weight * recorded(tables, name)
+        total += weight
+    return had / (total or 1)
+
+
+def moments(tables: Tables) -> np.ndarray:
+    """At how many different times each stay was measured."""
+    hour, hours = pd.factorize(tables.events["hour"].to_numpy())
+    pairs = pd.unique(tables.events["stay"].to_numpy(np.int64) * len(hours) + hour)
+    return np.bincount(pairs // max(len(hours), 1), minlength=len(tables))
+
+
+def _profile(tables: Tables, name: str, entry: Entry) -> Profile:
+    complete = bool(recorded(tables, name).all())
+    if entry.type != "number":
+        rare = 0.0 if entry.categories is None else _share(unnamed(tables, name, entry.categories), tables)
+        return Profile(complete=complete, rare=rare)
+    values = stay_values(tables, name)
+    known = ~np.isnan(values)
+    values, patients = values[known], tables.patients[known]
+    found = {"complete": complete, "zero_is_blank": tables.implausible.get(name, 0) >= SEVERAL}
+    distinct = pd.unique(values)
+    if entry.static and len(distinct) == 2 and all(several(patients[values == each]) for each in distinct):
+        return Profile(codes=sorted(distinct), **found)
+    if (values >= 0).all():
+        limits, quartiles = _positive_range(values, patients)
+    else:
+        limits, quartiles = _range(values, patients), None
+    if entry.measure == "age" and entry.unit == "years" and limits and np.quantile(values, 0.01) >= _ADULT:
+        limits = max(limits[0], _YOUNGEST_IN_ADULT_CARE), limits[1]
+    return Profile(limits=_possible(limits, entry), quartiles=quartiles, **found)
+
+
+def _range(values: np.ndarray, patients: np.ndarray) -> tuple[float, float] | None:
+    """Each tail, extended from the median through the fifth patient from its end."""
+    by_patient = pd.Series(values).groupby(patients, sort=False).agg(["min", "max"])
+    if len(by_patient) < _FEWEST_FOR_A_RANGE:
+        return None
+    low, high = by_patient["min"].nsmallest(SEVERAL).iloc[-1], by_patient["max"].nlargest(SEVERAL).iloc[-1]
+    median, stretch = np.median(values), _FAR / -ndtri(SEVERAL / (len(by_patient) + 1))
+    # Where most values are equal, one tail is empty and borrows from the other.
+    below, above = np.maximum([median - low, high - median], (high - low) / 4)
+    return median - stretch * below, median + stretch * above
+
+
+def _positive_range(
+    values: np.ndarray, patients: np.ndarray
+) -> tuple[tuple[float, float] | None, tuple[float, ...] | None]:
+    positive = values > 0
+    if (logs := _range(np.log(values[positive]), patients[positive])) is None:
+        return None, None
+    quartiles = np.quantile(values[positive], [0.25, 0.5, 0.75])
+    low, high = _at_least_twofold(*np.exp(np.minimum(logs, 600)), quartiles[1])
+    # A count, or a value that came close to 0, may well be 0 though none in training was.
+    reaches_zero = values.min() <= 1.5 * np.diff(np.unique(values)).min(initial=values.max() / 2)
+    reaches_zero |= low < quartiles[1] / 300
+    return (0 if reaches_zero else low, high), tuple(_rounded(each, 3) for each in quartiles)
+
+
+def _at_least_twofold(low: float, high: float, median: float) -> tuple[float, float]:
+    """A narrow variable, such as sodium or the year, must not turn a patient away for a value that is merely new."""
+    return min(low, median / 2), max(high, median * 2)
+
+
+def _possible(limits: tuple[float, float] | None, entry: Entry) -> tuple[float, float] | None:
+    """The limits in round numbers, within what the dictionary holds possible."""
+    low, high = (-np.inf, np.inf) if limits is None else map(_rounded, limits)
+    if entry.measure and entry.unit:
+        least, most = dictionary()[entry.measure].limits(entry.unit)
+        low, high = max(low, least), min(high, most)
+    return (low, high) if -np.inf < low < high < np.inf else None
+
+
+def _assumed(entry: Entry, typical: object, built_in: bool) -> Profile:
+    if entry.type != "number":
+        return Profile(rare=0.0 if built_in or len(entry.categories or ()) == 2 else 0.05)
+    median = typical if isinstance(typical, float) and typical > 0 else None
+    if not (entry.measure and entry.unit):
+        return Profile(quartiles=median and (median / 2, median, median * 2))
+    variable = dictionary()[entry.measure]
+    low, middle, high = variable.from_reference(variable.usual, entry.unit)
+    if middle <= 0:
+        return Profile(limits=_possible(None, entry), zero_is_blank=True)
+    median, tails = median or middle, np.array([max(low, 0), high]) / middle
+    first, third = median * tails ** (_Z_75 / _Z_99)
+    least, most = _at_least_twofold(*(np.sort([median, middle]) * tails ** (_FAR / _Z_99)), median)
+    if built_in and entry.measure == "age":
+        least = _YOUNGEST_IN_ADULT_CARE
+    limits = _possible((-np.inf if low <= 0 or variable.total else least, most), entry)
+    return Profile(limits=limits, quartiles=(first, median, third), zero_is_blank=True)
+
+
+def _share(chosen: np.ndarray, tables: Tables) -> float:
+    return round(float(chosen.mean()), 2) if several(tables.patients[chosen]) else 0.0
+
+
+def _rounded(value: float, digits: int = 2) -> float:
+    return float(f"{value:.{digits}g}")

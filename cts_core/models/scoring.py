@@ -1,0 +1,137 @@
+"""Scoring new patients: every row and the file as a whole are checked, and only what passes gets a prediction."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from cts_core.data.cohort import Cohort
+from cts_core.data.matching import categories
+from cts_core.data.tables import Tables
+from cts_core.methods.source import Score
+from cts_core.models import drivers
+from cts_core.models.alignment import Aligned, align, as_in_training
+from cts_core.models.checks import Problem, check_file, check_rows, reasons
+from cts_core.models.gaps import check_file_gaps, check_row_gaps
+from cts_core.models.reference import recorded, stay_values
+from cts_core.models.refusal import Misfit, explain
+from cts_core.models.translation import score_name
+
+if TYPE_CHECKING:
+    from cts_core.models.model import Model
+
+_FEWEST_FOR_A_PATTERN = 5
+_FEW_VALUES = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """New patients as a model sees them."""
+
+    model: "Model"
+    seen: Tables
+    """The patients under the model's names and units, cut at its window."""
+    table: pd.DataFrame
+    """`id`, `prediction` and `problem`. Each stay has one of the last two, and the other is blank."""
+    names: dict[str, str]
+    """The file's name for each of the model's variables that it has."""
+    missing: list[str]
+    """The model's variables that the file lacks. They count as not measured."""
+    columns: dict[str, list[str]]
+    """The file's variables, each with its distinct values if they are few."""
+    notes: list[str]
+
+    @property
+    def unused(self) -> list[str]:
+        """The file's variables that the model does not read."""
+        return [name for name in self.columns if name not in self.names.values()]
+
+    def effects(self, rows: np.ndarray | None = None) -> pd.DataFrame:
+        """By id and variable, how much higher the prediction is than if that variable were typical.
+
+        `rows` are positions in `table`; by default, all. A stay without a prediction has blank effects."""
+        chosen = np.ones(len(self.seen), bool) if rows is None else np.isin(np.arange(len(self.seen)), rows)
+        effects = drivers.effects(self.model.apply, self.seen.where(chosen), self.model.card.typical)
+        effects[self.table["prediction"].isna().to_numpy()[chosen]] = np.nan
+        return pd.DataFrame(effects, self.seen.stays.index[chosen], [self.names[name] for name in self.seen.variables])
+
+    def drivers(self, count: int = 3) -> pd.DataFrame:
+        """The table, with the `count` variables that move each prediction most, and by how much."""
+        effects, table = self.effects(), self.table.copy()
+        for rank, column in enumerate(np.argsort(-effects.abs().to_numpy(), axis=1).T[:count], 1):
+            table[f"driver_{rank}"] = effects.columns[column].where(table["prediction"].notna())
+            table[f"effect_{rank}"] = effects.to_numpy()[np.arange(len(table)), column]
+        return table
+
+
+def score(model: "Model", tables: Tables, cohort: Cohort, times_stated: bool = False) -> Scored:
+    """Score `tables`, which were read as `cohort` says, or raise `Misfit`.
+
+    `cohort.match` maps their columns, and `cohort.trusted` waives the checks on some. With `times_stated`, the
+    unit of the measurements' times is not questioned."""
+    card = model.card
+    aligned = align(card, tables, cohort.match)
+    seen = as_in_training(card, aligned.tables)
+    of_rows = [*_check_scores(model, seen), *check_rows(card, aligned.tables, times_stated)]
+    of_file = check_file(card, aligned.tables, times_stated)
+    of_file = [each for each in of_file if not (each.kind == "scale" and each.variable in aligned.stated)]
+    # Of a stay that is nearly empty, that is all there is to say.
+    filled = reasons([each for each in of_rows if each.kind == "incomplete"], len(seen)) == ""
+    if filled.any():
+        of_rows += check_row_gaps(card, seen, model.margin, filled)
+        of_file += check_file_gaps(card, seen, model.margin)
+    of_rows, of_file = (_unless_trusted(each, aligned, cohort.trusted) for each in (of_rows, of_file))
+
+    problems = reasons(of_rows, len(seen))
+    sound, columns = problems == "", _columns(tables)
+    of_file += [each for each in of_rows if _is_pattern(each, aligned.tables)]
+    if of_file or not sound.any():
+        raise Misfit(explain(card, aligned, of_file or of_rows), aligned.names, columns)
+    predictions = np.full(len(seen), np.nan)
+    predictions[sound] = model.apply(seen.where(sound))
+    table = pd.DataFrame({"id": seen.stays.index, "prediction": predictions, "problem": problems.astype(str)})
+    missing = [name for name in card.codebook.predictors if name not in aligned.names]
+    return Scored(model, seen, table, aligned.names, missing, columns, [*seen.notes, *aligned.doubts])
+
+
+def _check_scores(model: "Model", seen: Tables) -> list[Problem]:
+    """A model that builds on an existing score needs that score, and a risk must be one."""
+    found = {}
+    for part in model.fitted.find(Score):
+        for name in model.card.codebook.predictors.keys() & {score_name(part)}:
+            values = stay_values(seen, name)
+            # A model of format 1 was trained with blank scores filled in, and keeps its predictions for them.
+            if model.card.cts_version or name not in seen.variables:
+                found[f"{name} is missing, and the model builds on that score"] = name, np.isnan(values)
+            if part.binary and not part.points:
+                most, example = (100, 25) if part.percent else (1, 0.25)
+                text = f"{name} is not a risk from 0 to {most}, such as {example} for 25%"
+                found[text] = name, (values < 0) | (values > most)
+    return [Problem("score", name, rows, text) for text, (name, rows) in found.items() if rows.any()]
+
+
+def _unless_trusted(problems: list[Problem], aligned: Aligned, trusted: Collection[str]) -> list[Problem]:
+    folded = {name.casefold() for name in trusted}
+    waived = {name for name, own in aligned.names.items() if own.casefold() in folded}
+    return [
+        each
+        for each in problems
+        if each.kind == "score" or not (each.variable in waived or (each.variable or "").casefold() in folded)
+    ]
+
+
+def _is_pattern(problem: Problem, tables: Tables) -> bool:
+    """Whether most of the stays that could have the problem do. The others' values are then in doubt as well."""
+    about_values = problem.variable and problem.kind in ("range", "category")
+    could = np.count_nonzero(recorded(tables, problem.variable or "")) if about_values else len(tables)
+    return np.count_nonzero(problem.rows) >= max(_FEWEST_FOR_A_PATTERN, could / 2)
+
+
+def _columns(tables: Tables) -> dict[str, list[str]]:
+    found = {}
+    for name in tables.variables:
+        few = name in tables.levels or (name in tables.stays and tables.stays[name].nunique() <= _FEW_VALUES)
+        found[name] = categories(tables, name)[:_FEW_VALUES] if few else []
+    return found

@@ -1,0 +1,80 @@
+"""Making a study's final fits into models, each with a card that states only what holds for that fit."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cts_core.data.disclosure import hidden
+from cts_core.evaluation import evaluate
+from cts_core.methods.base import Fitted
+from cts_core.methods.source import Score
+from cts_core.models.card import describe_inputs, describe_labels, describe_scores, rows_digest
+from cts_core.models.model import Model
+from cts_core.models.translation import score_name
+from cts_core.studies.design import Design
+from cts_core.studies.points import Point
+from cts_core.studies.schedule import Cell
+
+
+class Cards:
+    """`scores` has the study's table of scores for each point."""
+
+    def __init__(self, design: Design, scores: Mapping[Point, pd.DataFrame], simulated: bool) -> None:
+        self.design, self.scores, self.simulated = design, scores, simulated
+        self._described: dict[Any, dict[str, Any]] = {}
+
+    def model(self, cell: Cell, fitted: Fitted) -> Model:
+        """The model of the cell's first repeat."""
+        target, outcome = self.design.target, self.design.target.outcomes[cell.outcome]
+        sources = self.design.borrows(cell.arm, cell.outcome)
+        parent = next((source.card for source in sources if source.card), None)
+        datasets = [source.dataset for source in sources if source.dataset]
+        borrowed = [rows_digest(each.tables, learnt) for each in datasets for learnt in each.outcomes.values()]
+        labels = describe_labels(outcome.take(cell.rows[0] if cell.method.learns else np.empty(0, int)))
+        if outcome.binary and not cell.method.learns and np.isfinite(cell.results[0].threshold):
+            labels["threshold"] = float(f"{cell.results[0].threshold:.2g}")  # The mean risk, which counts nobody.
+        return Model.new(
+            fitted,
+            outcome=outcome.name,
+            binary=outcome.binary,
+            event=outcome.event,
+            method=cell.method.name,
+            about=cell.method.about,
+            simulated=self.simulated or bool(parent and parent.simulated),
+            rows_digest=rows_digest(target.inputs, outcome) if cell.method.learns else "",
+            source_digests=(*borrowed, *(parent.digests if parent else ())),
+            **self._inputs(cell, fitted),
+            **labels,
+            **self._performance(cell, labels.get("threshold")),
+            **(parent.inheritance() if parent else {}),
+        )
+
+    def _inputs(self, cell: Cell, fitted: Fitted) -> dict[str, Any]:
+        target = self.design.target
+        scores = [name for name in map(score_name, fitted.find(Score)) if name in target.tables.stays]
+        variables = list(dict.fromkeys([*target.inputs.variables, *scores]))
+        if (key := (cell.split, *variables)) not in self._described:
+            training = target.tables.where(np.isin(np.arange(len(target.tables)), cell.split.train))
+            self._described[key] = describe_inputs(target.cohort, training, variables, target.inputs.window_hours)
+        return self._described[key]
+
+    def _performance(self, cell: Cell, threshold: float | None) -> dict[str, Any]:
+        target, outcome = self.design.target, self.design.target.outcomes[cell.outcome]
+        rows = cell.split.train if cell.split.purpose == "final" else cell.split.test
+        rows = rows[outcome.eligible[rows]]
+        tested = outcome.take(rows)
+        counts = [np.count_nonzero(members) for members in tested.classes()]
+        if not min(counts) or hidden(counts).any():
+            return {"tested": "Too few patients were tested for a score to be shared."}
+        if cell.split.purpose == "test":
+            predictions, seed = cell.results[0].predictions, self.design.study.protocol.seed
+            assert predictions is not None
+            scores = evaluate(tested, predictions, target.patients[rows], None, threshold, seed)
+            how = "This very model, on patients of its own hospital whom it was not trained on."
+        elif (scores := self.scores.get(Point(cell.outcome, cell.arm.name, cell.split.domain, 1.0))) is not None:
+            how = "It learnt from every patient, so these are the scores of the same method in cross-validation."
+        else:
+            return {"tested": "It learnt from every patient, and its study did not test a model of that size."}
+        return {"performance": describe_scores(scores[scores["metric"].isin(list(outcome.metrics))]), "tested": how}
