@@ -53,7 +53,7 @@ def check_categories(expression: Expression, tables: Tables) -> list[str]:
         if not others_occur:
             commonest = ", ".join(f"'{value}'" for value in tables.stays[column].value_counts().index[:12])
             raise InputError(f"No stay has {listed} in '{column}', as {expression} expects. It holds {commonest}.")
-        notes.append(f"No stay has {listed} in '{column}', which {expression} names. Check the spelling.")
+        notes.append(f"No stay was chosen or left out by {listed}, as none has it. Check its spelling: {column}.")
     return notes
 
 
@@ -84,7 +84,7 @@ def left_out(
     made_of = [name for definition in cohort.outcomes.values() for name in definition.made_of()]
     hindsight = list(filter(None, [*outcomes, *made_of, cohort.end]))
     reasons = {
-        column: f"'{outcome}', which is known only later, is derived from it"
+        column: f"'{outcome}', which is known only later, is derived from them"
         for outcome in hindsight
         for column in ingredients(cohort.derived, [outcome])
     }
@@ -94,10 +94,10 @@ def left_out(
     for name in cohort.derived:
         for column in ingredients(cohort.derived, [name]):
             if column.casefold() in unused:
-                reasons[name] = f"it is derived from '{column}', which is no predictor"
+                reasons[name] = f"they are derived from '{column}', which is no predictor"
     settled = _folded([*cohort.trusted, *cohort.ignore, *hindsight, *barred])
     return {
-        tables.find(name): f"'{name}' is not a predictor, as {reason}. To use it all the same, list it under `trusted`."
+        tables.find(name): f"Not predictors, as {reason}: {name}."
         for name, reason in reasons.items()
         if name.casefold() not in settled
     }

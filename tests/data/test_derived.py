@@ -35,7 +35,7 @@ def test_each_condition_is_a_step_and_its_columns_stay_predictors(cohort):
     tables = cohort.load()
     assert tables.flow[1:] == tuple(zip(conditions, [2, 1, 1], strict=True))
     assert sum(note.endswith("because of a blank: 1.") for note in tables.notes) == 2
-    assert any(note.startswith("No stay has 'Hospise'") for note in tables.notes)
+    assert any(note.startswith("No stay was chosen or left out by 'Hospise'") for note in tables.notes)
     assert "went" in cohort.predictors(tables)
 
 

@@ -66,6 +66,6 @@ def without_codes(sheet: Sheet, column: Column, missing: np.ndarray, notes: Note
     if not missing.any():
         return column
     example = sheet.texts[column.entries[missing.argmax()]].as_py()
-    rule = f"In {sheet.name}, codes that the file marks as missing were read so"
+    rule = f"In {sheet.name}, codes that the file gives for no answer were read as missing"
     notes.count(rule, column.name, column.counts[missing].sum(), example)
     return column.part(~missing[column.codes])

@@ -61,8 +61,8 @@ def repeats(sheet: Sheet, instrument: str | None) -> Sheet:
 def note_unread(sheet: Sheet, notes: Notes) -> None:
     if sheet.repeating:
         notes.say(
-            f"{sheet.name} is a REDCap export, read with a row for each record. The fields that repeat are read only "
-            f"if the same file is also given as the measurements: {first_few(sheet.repeating)}."
+            f"{sheet.name} is a REDCap export, read with a row for each record. The fields that repeat are not read "
+            f"unless the same file is also given as the measurements: {first_few(sheet.repeating)}."
         )
 
 

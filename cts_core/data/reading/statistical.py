@@ -47,7 +47,8 @@ def read_statistical(name: str, content: bytes, form: Format, notes: Notes) -> S
     check_size((about.number_rows or 0) * about.number_columns * _CELL_BYTES, name)
 
     cells = [_cells(frame[column], about.readstat_variable_types[column]) for column in frame]
-    sheet = make_sheet(name, list(frame), [[cells]] if cells else [], lambda row: f"row {row + 1} of {name}")
+    names = [column or "" for column in frame]  # pyreadstat calls a blank name None.
+    sheet = make_sheet(name, names, [[cells]] if cells else [], lambda row: f"row {row + 1} of {name}")
     columns = [
         without_codes(sheet, column, _within(sheet, column, about.missing_ranges[column.name]), notes)
         if column.name in about.missing_ranges
@@ -55,7 +56,7 @@ def read_statistical(name: str, content: bytes, form: Format, notes: Notes) -> S
         for column in sheet.columns
     ]
     described = {
-        column: Described(label or "", _by_spelling(about.variable_value_labels.get(column, {})))
+        column or "": Described(label or "", _by_spelling(about.variable_value_labels.get(column, {})))
         for column, label in about.column_names_to_labels.items()
     }
     return labelled(tidy(replace(sheet, columns=columns), name), described, form, notes)
