@@ -323,6 +323,8 @@ def test_a_mistake_gets_one_message(results, tmp_path, capsys, monkeypatch, opti
 
 
 def test_a_run_without_fits_is_refused(results, tmp_path):
-    folder = shutil.copytree(results.folder, tmp_path / "run", ignore=shutil.ignore_patterns("fits.parquet"))
+    folder = shutil.copytree(results.folder, tmp_path / "run", ignore=shutil.ignore_patterns("*.parquet", "*.csv"))
+    status = folder / "status.json"
+    status.write_text(json.dumps(json.loads(status.read_text()) | {"state": "cancelled"}))
     with pytest.raises(InputError, match="no results yet"):
         render_pdf(Results(folder))
