@@ -21,7 +21,6 @@ from cts_core.workspace import store
 
 _SLIDER_STOPS = {0.01, 0.02, 0.05, 0.1, 0.15, 0.25, 0.5, 0.75, 1.0}
 _TOO_FEW = "The methods shown have too few events, or no fit, at this share. Try a larger one."
-_OVER_PERIODS = "Average over all periods"
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ def _choose_view(results: Results, outcome: str) -> _View:
         metric = sticky(
             st.selectbox, "Metric", list(metrics), results.metric(outcome), "metric", format_func=metrics.get
         )
-        period = _choose_period(results)
+        period = _choose_domain(results)
     with right:
         leading, key = remembered(Results.leading)(results, outcome), "methods"
         look = {"format_func": results.label, "help": glossary, "placeholder": "The leading methods", "wrap": True}
@@ -88,11 +87,12 @@ def _choose_view(results: Results, outcome: str) -> _View:
     return _View(results, outcome, metric, tuple(name for name in results.methods if name in chosen), period)
 
 
-def _choose_period(results: Results) -> str | None:
-    if not results.periods:
+def _choose_domain(results: Results) -> str | None:
+    """One of the periods or sites into which the protocol divides its results; None for all of them."""
+    if not (domain := results.study.protocol.domain):
         return None
-    period = sticky(st.selectbox, "Period", [_OVER_PERIODS, *results.periods], _OVER_PERIODS, "period")
-    return None if period == _OVER_PERIODS else period
+    look = {"format_func": lambda name: name or f"Average over all {domain}s"}
+    return sticky(st.selectbox, domain.capitalize(), ["", *results.domains], "", "domain", **look) or None
 
 
 @st.fragment

@@ -6,6 +6,7 @@ from cts_core.data.cohort import Cohort
 from cts_core.data.daily import Daily
 from cts_core.data.matching import quantity
 from cts_core.data.tables import Tables
+from cts_core.ui.choices import sticky
 from cts_core.ui.forms import form
 
 
@@ -18,13 +19,15 @@ def daily_form(cohort: Cohort, tables: Tables, key: str) -> Cohort:
     if cohort.daily:
         return cohort.with_(daily=None) if st.button("Go back to one prediction a stay") else cohort
     numeric = [name for name in tables.series if tables.is_numeric(name)]
-    likely = next((at for at, name in enumerate(numeric) if quantity(name) == "creatinine"), None)
+    likely = next((name for name in numeric if quantity(name) == "creatinine"), None)
     first, second, third = st.columns(3)
     about = {name: field.description for name, field in Daily.model_fields.items()}
     chosen = {
-        "creatinine": first.selectbox("Creatinine", numeric, likely, key=f"{key}:creatinine", help=about["creatinine"]),
-        "drugs": second.multiselect("Drugs", tables.series, key=f"{key}:drugs", help=about["drugs"]),
-        "trends": third.multiselect("Trends", numeric, key=f"{key}:trends", help=about["trends"]),
+        "creatinine": sticky(
+            first.selectbox, "Creatinine", numeric, likely, f"{key}:creatinine", index=None, help=about["creatinine"]
+        ),
+        "drugs": sticky(second.multiselect, "Drugs", tables.series, [], f"{key}:drugs", help=about["drugs"]),
+        "trends": sticky(third.multiselect, "Trends", numeric, [], f"{key}:trends", help=about["trends"]),
         **form(Daily, key, only=["last_day", "onset_day_only"]),
     }
     wanted = st.button("Predict every day", disabled=not chosen["creatinine"])

@@ -43,8 +43,8 @@ def labels(everything: Sequence[Stored]) -> dict[str, str]:
 
 def rename_field(stored: Stored, rename: Callable[[str], Any]) -> None:
     key = f"name:{stored.key}"
-    st.text_input(
-        "Name", stored.name, 120, key=key, on_change=lambda: rename(st.session_state[key].strip() or stored.name)
+    choices.showing(
+        st.text_input, ["Name"], stored.name, key, lambda name: rename(name.strip() or stored.name), max_chars=120
     )
 
 

@@ -13,7 +13,7 @@ from cts_core.ui.choices import forget, kept, recall
 from cts_core.ui.frame import empty, page
 from cts_core.ui.loading import design_of, tables_of
 from cts_core.ui.runs import REPEATED, open_run, study_file_button
-from cts_core.ui.text import bullets, explained, literal
+from cts_core.ui.text import bullets, explained, for_page, literal
 from cts_core.ui.train_amount import fractions_form, protocol_form, typed_fractions
 from cts_core.ui.train_choices import Choices, Keys, Unfinished, with_earlier_answers
 from cts_core.ui.train_methods import approach_form, methods_form, preset_form, settings_form
@@ -36,7 +36,7 @@ def train_page() -> None:
         try:
             _form(cohorts)
         except Unfinished as gap:
-            st.info(literal(gap), icon=":material/arrow_upward:")
+            st.info(literal(for_page(gap)), icon=":material/arrow_upward:")
 
 
 def _form(cohorts: list[StoredCohort]) -> None:
