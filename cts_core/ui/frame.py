@@ -1,10 +1,13 @@
 """What every page has: its title, its question, and the way to the others."""
 
+from collections.abc import Sequence
+
 import streamlit as st
 
 from cts_core.storage import APP_ROOT
 from cts_core.ui import address, choices
 from cts_core.workspace import store
+from cts_core.workspace.entries import Stored
 
 # By title: the file, the icon, and what in the address the page shows.
 _PAGES = {
@@ -24,6 +27,7 @@ _STYLE = """<style>
 [data-testid="stMainBlockContainer"] { padding: 1.5rem 2.5rem 4rem; max-width: 80rem; }
 [data-testid="stMain"] h1 { padding: 0.5rem 0; }
 [data-testid="stRadio"] [role="radiogroup"][aria-orientation="horizontal"] { row-gap: 0; }
+[data-testid="stElementContainer"]:has(script) { display: none; }
 [data-testid="stCaptionContainer"] { opacity: 0.8; }
 [data-testid="stHeader"] { background: transparent; pointer-events: none; }
 [data-testid="stHeader"] button { pointer-events: auto; }
@@ -38,7 +42,7 @@ def page(title: str, question: str) -> None:
     st.session_state["dialog open"] = False
     choices.belong_to(None)
     # Links name the newest study and cohort outright. A page that added them itself would add a step to Back.
-    newest = {"run": store.runs(), "cohort": store.cohorts()}
+    newest: dict[str, Sequence[Stored]] = {"run": store.runs(), "cohort": store.cohorts()}
     st.session_state["newest"] = {name: stored[0].key for name, stored in newest.items() if stored}
     with st.sidebar:
         st.markdown("**Clinical Transfer Studies**")

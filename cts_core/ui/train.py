@@ -64,7 +64,7 @@ def _form(cohorts: list[StoredCohort]) -> None:
         source, periods = early_periods(local, earlier)
     else:
         source = SourceForm(local, target, earlier.source if earlier else None).ask(approach.sources)
-    values = {"cohort": cohort, "target": target, "source": source, "preset": preset}
+    values: Keys = {"cohort": cohort, "target": target, "source": source, "preset": preset}
     if earlier and earlier.source and source and earlier.source.as_written() == source.as_written():
         # The earlier study's matches are to its source, and would be wrong for another.
         values["cohort"] = cohort.with_(match=earlier.cohort.match | cohort.match)

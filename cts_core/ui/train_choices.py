@@ -19,7 +19,7 @@ from cts_core.workspace.proposals import MOST_GROUPS
 Keys = dict[str, Any]
 """Part of a study file."""
 # The keys of a cohort that the checks on Train can set, for one study and not in the stored cohort.
-_ANSWERS = ("trusted", "units", "convert", "missing", "text", "numbers", "patient")
+_ANSWERS = ("trusted", "units", "convert", "missing", "text", "numbers", "patient", "outcomes", "lookalikes")
 
 
 class Unfinished(Exception):

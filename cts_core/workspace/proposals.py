@@ -14,7 +14,8 @@ _SITE = re.compile(
 )
 _BODY_SITE = {"tumor", "tumour", "primary", "surgical", "infection", "access", "biopsy", "wound", "injection", "in"}
 _EVENT = re.compile(
-    r"\b(event|status|target|class|disease|recur\w*|relapse|complication|verstorben|y"
+    # Within a longer name, as in "smoking status" or "kidney disease", the first few are usually predictors.
+    r"^(status|target|class|disease|y)$|\b(event|recur\w*|relapse|complication|verstorben"
     r"|(day|month|year) ?\d+|\d+ ?(h|d|y|hours?|days?|months?|years?))\b"
 )
 _DEMOGRAPHIC = {"age", "sex", "gender", "male", "female", "race", "ethnicity", "height", "weight", "bmi", "year"}

@@ -143,6 +143,14 @@ def test_the_share_and_the_authors_belong_to_their_study_and_survive_a_reload(st
     assert authors == ["Ward 7", ""]
 
 
+def test_cross_validation_does_not_read_as_more_patients_than_there_are(stored, open_page):
+    protocol = {"kind": "k-fold", "folds": 2, "fractions": [1], "repeats": 1}
+    folded = store.start_run(stored.study.with_(methods=["linear"], protocol=protocol))
+    text, size = words(open_page("3_Compare.py")), Results(folded.folder).test_size("mortality")
+    assert f"All your patients ({size.stays} stays, {size.events} events) were tested in turn" in text
+    assert f"on all {size.patients} local patients" in text and "tested on others" not in text
+
+
 def test_no_sections_is_no_report(stored, open_page):
     page = open_page("7_Report.py")
     choose(page, "pills", "Sections", [])

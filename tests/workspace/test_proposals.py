@@ -17,8 +17,8 @@ def test_an_event_that_is_named_like_an_outcome_is_proposed(name):
 
 
 def test_where_names_say_nothing_the_last_event_is_listed_first_but_not_chosen():
-    stays = pd.DataFrame({"age": AMOUNT, "chol": AMOUNT, "smoker": FLAG, "num": FLAG, "sex": FLAG})
-    assert possible_outcomes(COHORT, stays) == ["num", "smoker", "chol", "age", "sex"]
+    stays = pd.DataFrame({"age": AMOUNT, "chol": AMOUNT, "smoking_status": FLAG, "num": FLAG, "sex": FLAG})
+    assert possible_outcomes(COHORT, stays) == ["num", "smoking_status", "chol", "age", "sex"]
     assert likeliest_outcome(COHORT, stays) is None
 
 

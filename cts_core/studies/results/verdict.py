@@ -94,7 +94,9 @@ class Verdict(Evidence):
             return f"{text} ({count(int(events))} event{'' if count(int(events)) == '1' else 's'}{among})"
 
         local = patients("local", *self.run.sizes(self.outcome, self.fraction, self.period))
-        test = patients("test", *self.run.test_size(self.outcome, self.period))
+        size = self.run.test_size(self.outcome, self.period)
+        in_turn = self.run.study.protocol.tests_everyone  # They include those who were learnt from, in other folds.
+        test = f"all {patients('local', *size)}, tested in turn" if in_turn else patients("test", *size)
         value, low, high = self._intervals(choice.method)[self._metric]
         interval = f" (95% interval {self._number(low)} to {self._number(high)})" if np.isfinite(low) else ""
         yield (
