@@ -13,7 +13,6 @@ import streamlit as st
 from cts_core.data.export import to_csv
 from cts_core.report.exhibit import Exhibit
 from cts_core.ui import choices
-from cts_core.ui.choices import sticky  # noqa: F401
 from cts_core.ui.text import explained, literal
 
 # Plotly's tool bar is left out: it has links to outside sites.
