@@ -30,7 +30,7 @@ def dataset(quick):
     stays = {"age": random.normal(size=count), "sex": random.choice(["f", "m"], count)}
     tables = tables_of(stays, events, ids=[f"secret-{stay}" for stay in range(count)])
     tables = replace(tables, levels={"rhythm": ("sinus", "other")})
-    return Dataset(quick.cohort, tables, tables.predictors(tables.variables, 8), {})
+    return Dataset(quick.cohort, tables, tables.predictors(tables.variables, 8), {}, tables.patients)
 
 
 @pytest.fixture
