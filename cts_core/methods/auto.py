@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cts_core.features.base import View
-from cts_core.methods.base import Borrowed, Context, Draw, Fitted, Method, Origin
+from cts_core.methods.base import WITH_CENSORING, Borrowed, Context, Draw, Fitted, Method, Origin
 from cts_core.methods.blend import Blend, stack
 from cts_core.methods.boosting import Boosting
 from cts_core.methods.dense import DomainAdaptation, Network, Scratch
@@ -41,6 +41,7 @@ class _Member(NamedTuple):
 
 
 class Auto(Method):
+    kinds = WITH_CENSORING
     name = "auto"
     label = "Recommended blend"
     about = (

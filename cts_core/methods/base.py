@@ -18,6 +18,8 @@ from cts_core.parts import Part, digest
 from cts_core.settings import Settings
 
 METHODS: dict[str, type["Method"]] = {}
+WITH_CENSORING = ("binary", "continuous", "time-to-event")
+"""The kinds of outcome for a method that honours `Outcome.sample_weights`."""
 Offer = Literal["predictions", "weights", "rows", "coefficients"]
 """What a source can give: its predictions, a model's inner parts, its patients' records, or an equation's terms."""
 
@@ -56,6 +58,11 @@ class Draw:
         """(stays, outcomes)."""
         return np.column_stack([outcome.values for outcome in self.outcomes])
 
+    @property
+    def sample_weights(self) -> np.ndarray:
+        """(stays, outcomes): each label's weight in a loss. It differs from 1 under censoring."""
+        return np.column_stack([outcome.sample_weights for outcome in self.outcomes])
+
     @cached_property
     def memo(self) -> dict[Any, Any]:
         """Where methods that are handed this very draw leave work that they have in common."""
@@ -64,6 +71,10 @@ class Draw:
     def take(self, rows: np.ndarray) -> Self:
         outcomes = tuple(outcome.take(rows) for outcome in self.outcomes)
         return replace(self, inputs=self.inputs.take(rows), outcomes=outcomes, patients=self.patients[rows])
+
+    def with_auxiliary(self) -> Self:
+        """With the first outcome's auxiliary ones after the others, for a learner that has an output for each."""
+        return replace(self, outcomes=(*self.outcomes, *self.outcome.auxiliary()))
 
     def first_outcome_only(self) -> Self:
         """The stays in which the first outcome is known, labelled with it alone."""

@@ -11,9 +11,11 @@ from scipy import sparse
 
 from cts_core.features.base import Column, Inputs, View
 from cts_core.features.sparse import Latest, Trim, widespread
-from cts_core.methods.base import Borrowed, Draw, Fitted
+from cts_core.methods.base import WITH_CENSORING, Borrowed, Draw, Fitted
+from cts_core.methods.discrete_time import DiscreteTime
 from cts_core.methods.tabular import Tabular, Units
 from cts_core.outcomes import Outcome
+from cts_core.outcomes.time_to_event import TimeToEvent
 
 _CHECK_EVERY = 10
 
@@ -64,13 +66,14 @@ def device() -> str:
 
 
 class Boosting(Tabular):
+    kinds = WITH_CENSORING
     name = "xgboost"
     label = "Local boosted trees"
     libraries = ("xgboost",)
     about = (
         "Gradient-boosted trees (XGBoost) on local patients alone. One booster is grown for each fold of the "
         "fraction's own patients, all stop when their joint held-out loss stops falling, and their mean is the model. "
-        "The loss is log loss, or absolute error for a continuous outcome."
+        "The loss is log loss, absolute error for a continuous outcome, or a discrete-time loss for a time to an event."
     )
 
     features: Literal["default", "rich", "portable", "paper", "subwindows", "latest"] = "default"  # type: ignore[assignment]
@@ -119,24 +122,26 @@ class Boosting(Tabular):
         start = start + intercept
         options = self._options(binary, len(columns))
         whole = xgboost.QuantileDMatrix(x, max_bin=options["max_bin"], nthread=1)
+        timed = DiscreteTime(outcome) if isinstance(outcome, TimeToEvent) else None
         growing = []
         for fold in np.unique(folds):
             rows, held = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
             own = xgboost.QuantileDMatrix(
                 x[rows], y[rows], base_margin=start[rows], ref=whole, max_bin=options["max_bin"], nthread=1
             )
-            growing.append((xgboost.Booster(options | {"seed": draw.seed + int(fold)}, [own]), own, held, x[held]))
+            booster = xgboost.Booster(options | {"seed": draw.seed + int(fold)}, [own])
+            growing.append((booster, own, timed.objective(rows) if timed else None, held, x[held]))
 
         margin, best, kept, held_out = start.copy(), np.inf, 0, start
         for grown in range(0, self.rounds, _CHECK_EVERY):
             added = (grown, min(grown + _CHECK_EVERY, self.rounds))
-            for booster, own, held, held_x in growing:
+            for booster, own, objective, held, held_x in growing:
                 for number in range(*added):
-                    booster.update(own, number)
+                    booster.update(own, number, objective)
                 margin[held] = booster.inplace_predict(
                     held_x, iteration_range=added, predict_type="margin", base_margin=margin[held]
                 )
-            if (now := outcome.loss(margin)) < best:
+            if (now := (timed or outcome).loss(margin)) < best:
                 best, kept, held_out = now, added[1], margin.copy()
             elif added[1] - kept >= 2 * _CHECK_EVERY:
                 break

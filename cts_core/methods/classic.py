@@ -8,9 +8,10 @@ import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 from scipy.special import logit
 
+from cts_core.errors import CannotFit
 from cts_core.features.base import Inputs, View
 from cts_core.features.scaling import Scaler
-from cts_core.methods.base import Borrowed, Draw, Fitted
+from cts_core.methods.base import WITH_CENSORING, Borrowed, Draw, Fitted
 from cts_core.methods.blend import stack
 from cts_core.methods.tabular import Tabular, Units
 
@@ -49,18 +50,31 @@ class _Classic(Tabular):
         scaler, outcome = Scaler.fit(features), draw.outcome.scaled()
         x, y, folds = scaler(features), outcome.values, draw.folds(_FOLDS)
 
+        weights = outcome.sample_weights
+
         def trial(estimator: Any) -> tuple[float, Any, float, float]:
             score = np.empty(len(y))
             for held in (folds == fold for fold in np.unique(folds)):
-                score[held] = _score(estimator.fit(x[~held], y[~held]), x[held], binary)
+                score[held] = _score(_fit(estimator, x[~held], y[~held], weights[~held]), x[held], binary)
             spread = score.std() or 1.0
             (weight,), intercept = stack(score[:, None] / spread, outcome, np.array([0.5]), 1.0)
             weight = max(weight, 1e-3)  # At zero every patient would tie.
             return outcome.loss(weight * score / spread + intercept), estimator, weight / spread, intercept
 
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            _, best, slope, intercept = min(map(trial, self.candidates(x, binary, draw.seed)), key=lambda each: each[0])
-            return Learner(binary, self.view, scaler, best.fit(x, y), float(slope), intercept, units)
+            _, best, slope, intercept = min(
+                map(trial, self.candidates(x[weights > 0], binary, draw.seed)), key=lambda each: each[0]
+            )
+            return Learner(binary, self.view, scaler, _fit(best, x, y, weights), float(slope), intercept, units)
+
+
+def _fit(estimator: Any, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Any:
+    if (weights == 1).all():
+        return estimator.fit(x, y)
+    known, step = weights > 0, f"{estimator.steps[-1][0]}__" if hasattr(estimator, "steps") else ""
+    if len(np.unique(y[known])) < 2:
+        raise CannotFit("Too few events at this fraction: each fold needs patients with and without the event.")
+    return estimator.fit(x[known], y[known], **{f"{step}sample_weight": weights[known]})
 
 
 def _score(estimator: Any, x: np.ndarray, binary: bool) -> np.ndarray:
@@ -75,6 +89,7 @@ def _score(estimator: Any, x: np.ndarray, binary: bool) -> np.ndarray:
 
 
 class DecisionTree(_Classic):
+    kinds = WITH_CENSORING
     name = "decision-tree"
     label = "Decision tree"
     about = "A single decision tree on local patients alone, with its depth chosen by cross-validation." + _CALIBRATED
@@ -91,6 +106,7 @@ class DecisionTree(_Classic):
 
 
 class RandomForest(_Classic):
+    kinds = WITH_CENSORING
     name = "random-forest"
     label = "Random forest"
     about = "A random forest on local patients alone." + _CALIBRATED
@@ -126,6 +142,7 @@ class Neighbours(_Classic):
 
 
 class SupportVectors(_Classic):
+    kinds = WITH_CENSORING
     name = "svm"
     label = "Support vector machine"
     about = (
@@ -157,7 +174,7 @@ class NaiveBayes(_Classic):
     name = "naive-bayes"
     label = "Naive Bayes"
     about = "Gaussian naive Bayes on local patients alone, which treats the features as independent." + _CALIBRATED
-    kinds = ("binary",)
+    kinds = ("binary", "time-to-event")
 
     def candidates(self, x: np.ndarray, binary: bool, seed: int) -> list[Any]:
         from sklearn.naive_bayes import GaussianNB

@@ -10,7 +10,7 @@ from pydantic import Field, PositiveInt
 from cts_core.errors import CannotFit
 from cts_core.features.base import Inputs, View
 from cts_core.features.scaling import Scaler
-from cts_core.methods.base import Borrowed, Context, Draw, Fitted, Origin, attempt
+from cts_core.methods.base import WITH_CENSORING, Borrowed, Context, Draw, Fitted, Origin, attempt
 from cts_core.methods.blend import Blend
 from cts_core.methods.tabular import Scaled, Units, balance, base_margins
 
@@ -60,6 +60,7 @@ class Network(Fitted):
 
 
 class Dense(Scaled):
+    kinds = WITH_CENSORING
     stacks = True
     libraries = ("torch",)
 
@@ -100,7 +101,7 @@ class Dense(Scaled):
 
         y = Units.fit(draw).scale(draw.labels)
         if not (self.smote and len(draw.outcomes) == 1 and draw.outcome.binary):
-            return Member({}, x, y, held, draw.seed)
+            return Member({}, x, y, held, draw.seed, sample_weights=draw.sample_weights)
         made = balance(x[~held], draw.y[~held], scaler.columns, draw.seed)
         x, y = np.concatenate([made.x, x[held]]), np.concatenate([made.y[:, None], y[held]])
         return Member({}, x, y, np.arange(len(x)) >= len(made.x), draw.seed, made.offset)
@@ -135,7 +136,7 @@ class Dense(Scaled):
         for network, rows in zip(networks, held, strict=True):
             if isinstance(network, CannotFit):
                 raise network
-            held_out[rows] = network.margins(draw.inputs.take(np.flatnonzero(rows)))
+            held_out[rows] = network.margins(draw.inputs.take(np.flatnonzero(rows)))[:, : len(draw.outcomes)]
         return Blend.mean(networks), held_out
 
     def _fit_stack(
@@ -143,6 +144,7 @@ class Dense(Scaled):
     ) -> list[Any]:
         """A network, or the reason why there is none, for each draw."""
         held = held or [draw.folds(5) == 0 for draw in draws]
+        draws = [draw.with_auxiliary() for draw in draws]
         view = source.view if source else self.view
         scalers = [source.scaler if source else self.scaler(draw) for draw in draws]
         results = [
@@ -178,7 +180,8 @@ class Scratch(Dense):
     about = (
         "A fully connected network trained on local patients alone. It has the shape and schedule of the fine-tuned "
         "networks and differs only in starting from random weights. It is trained by Adam on log loss (absolute error "
-        "for a continuous outcome) and stopped early on a fifth of its own training patients."
+        "for a continuous outcome; for a time to an event, by four times up to the horizon, weighted for censoring) "
+        "and stopped early on a fifth of its own training patients."
     )
 
     def origins(self, context: Context) -> dict[str, Origin]:
@@ -214,7 +217,7 @@ class FineTuned(Dense):
     def obstacle(self, context: Context) -> str | None:
         if "weights" not in context.offers:
             return "It needs a source to pretrain on: other patients, another outcome or a model."
-        return None
+        return super().obstacle(context)
 
     def fit_many(self, draws: Sequence[Draw], borrowed: Borrowed) -> Sequence[Fitted | CannotFit]:
         source: Network = borrowed["network"]

@@ -11,7 +11,8 @@ from cts_core.features.base import Inputs, View
 from cts_core.features.grid import Grid, measured_over_time
 from cts_core.features.scaling import Scaler
 from cts_core.methods.base import Borrowed, Draw, Fitted
-from cts_core.methods.linear import lasso_path, logistic_path
+from cts_core.methods.linear import lasso_path
+from cts_core.methods.ridge import logistic_path
 from cts_core.methods.rnn import OnSeries
 from cts_core.methods.tabular import Units
 from cts_core.nets.reservoir import Reservoir
@@ -76,16 +77,18 @@ class Esn(OnSeries):
         if not self.masks:
             scaler = replace(scaler, gain=scaler.gain * np.array([each.kind != "mask" for each in grid.columns]))
         x, series = scaler(grid), measured_over_time(grid.columns)
+        known = draw.outcome.sample_weights > 0
         live = int(series.sum())
 
         def candidate(size: int, leak: float) -> tuple[float, Reservoir, np.ndarray]:
             reservoir = Reservoir.random(live, size, self.radius, self.scaling, leak, self.seed + draw.repeat)
             read = _readout(reservoir, x, series)
-            return _error(read, y, folds), reservoir, read
+            return _error(read[known], y[known], folds[known]), reservoir, read
 
         _, reservoir, read = min((candidate(*each) for each in product(self.units, self.leaks)), key=lambda c: c[0])
         scale = np.hypot(read.std(axis=0), np.float32(0.05))
-        found = (logistic_path if draw.outcome.binary else lasso_path)(read / scale, y, folds)
+        read = read / scale
+        found = logistic_path(read, draw.outcome, folds) if draw.outcome.binary else lasso_path(read, y, folds)
         coefficients = (found.coefficients / scale).astype(np.float32)
         return EchoState(draw.outcome.binary, view, scaler, reservoir, coefficients, found.intercept, units)
 

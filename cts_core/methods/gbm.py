@@ -10,7 +10,7 @@ from scipy.special import expit
 from cts_core.features.base import Inputs, View
 from cts_core.features.sparse import Latest
 from cts_core.features.summaries import SUMMARIES
-from cts_core.methods.base import Borrowed, Context, Draw, Fitted, Method, Origin
+from cts_core.methods.base import WITH_CENSORING, Borrowed, Context, Draw, Fitted, Method, Origin
 from cts_core.methods.blend import Blend, stack
 from cts_core.methods.boosting import Boosting, Trees
 from cts_core.methods.source import same_question
@@ -55,6 +55,7 @@ class ProbabilityBlend(Blend):
 class _Searched(Method):
     """The settings of the source's trees. The adapted and refitted trees take over what was chosen."""
 
+    kinds = WITH_CENSORING
     libraries = ("xgboost",)
 
     features: Literal["default", "paper", "subwindows", "latest"] | None = None
@@ -194,7 +195,7 @@ def _in_sample(members: tuple[Trees, ...], draw: Draw) -> Blend:
     from sklearn.linear_model import LogisticRegression
 
     risks = expit(np.column_stack([member.margin(draw.inputs) for member in members]))
-    regression = LogisticRegression().fit(risks, draw.y)
+    regression = LogisticRegression().fit(risks, draw.y, draw.outcome.sample_weights)
     return ProbabilityBlend(True, members, regression.coef_[0], float(regression.intercept_[0]))
 
 

@@ -14,7 +14,7 @@ from cts_core.features.grid import Grid
 from cts_core.features.scaling import Scaler
 from cts_core.methods.base import Borrowed, Context, Draw, Fitted, Origin
 from cts_core.methods.lasso import Lasso, lasso
-from cts_core.methods.linear import logistic_path
+from cts_core.methods.ridge import logistic_path
 from cts_core.methods.rnn import FOLDS, Recurrent, RecurrentNetwork
 from cts_core.methods.tabular import Units
 from cts_core.nets import gru
@@ -151,10 +151,17 @@ def _probed(source: RecurrentNetwork, draw: Draw, top: np.ndarray, keep: bool) -
     x, folds = (top - centre) @ basis, draw.folds(3)
     if keep:
         output, bias = source.output[:, 0], source.bias[0]
-        found = logistic_path(x, draw.y, folds, top @ output + bias)
+        found = logistic_path(x, draw.outcome, folds, top @ output + bias)
     else:
         output, bias = np.zeros(source.top), 0.0
-        found = lasso(x, Units.fit(draw).scale(draw.y), folds, draw.outcome.binary, ridge=5)
+        found = lasso(
+            x,
+            Units.fit(draw).scale(draw.y),
+            folds,
+            draw.outcome.binary,
+            ridge=5,
+            sample_weights=draw.outcome.sample_weights,
+        )
     change = basis @ found.coefficients
     return source.with_output(draw, output + change, bias + found.intercept - centre @ change)
 

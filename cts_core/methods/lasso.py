@@ -38,6 +38,7 @@ def lasso(
     penalty: float | None = None,
     ridge: float = 0.0,
     tolerance: float = 0.05,
+    sample_weights: np.ndarray | None = None,
 ) -> Solution:
     """Minimise the mean loss + penalty * (|w|_1 + ridge / 2 * |w|^2); the loss is log loss or half the squared error.
 
@@ -46,6 +47,8 @@ def lasso(
     A fit is done when no gradient is further than `tolerance` times the penalty from its optimal value.
     """
     used = (folds[:, None] != np.arange(-1, folds.max() + 1)).astype(np.float32)  # The first column is the full fit.
+    weights = np.ones(len(x), np.float32) if sample_weights is None else sample_weights.astype(np.float32)
+    used *= weights[:, None]
     shares = used / used.sum(axis=0)
     fits = [_Fit.empty(x, y, share, logistic, ridge) for share in shares.T]
     gradients = _gradients(x, fits)
@@ -59,7 +62,7 @@ def lasso(
                 break
             gradients[moved] = _gradients(x, [fits[i] for i in moved])
         held_out = np.array([fit.margin for fit in fits])[folds + 1, np.arange(len(x))]
-        if (loss := _losses(held_out, y, logistic).sum()) < least or penalty is not None:
+        if (loss := (weights * _losses(held_out, y, logistic)).sum()) < least or penalty is not None:
             best, least, worse = Solution(fits[0].weights.copy(), fits[0].intercept, held_out, float(each)), loss, 0
         elif (worse := worse + 1) == 2 or loss > least + 2:
             break
@@ -190,7 +193,8 @@ class Lasso(Method):
         logistic = binary and not self.squared_loss
         # The paper's squared error is not halved.
         penalty = self.penalty and self.penalty / (1 if logistic else 2)
-        found = lasso(x, y, draw.folds(5 if len(x) < 2000 else 3), logistic, penalty, self.ridge)
+        folds = draw.folds(5 if len(x) < 2000 else 3)
+        found = lasso(x, y, folds, logistic, penalty, self.ridge, sample_weights=draw.outcome.sample_weights)
         kept = np.flatnonzero(found.coefficients)
         coefficients, intercept = found.coefficients[kept] / scale[kept], found.intercept
         if binary and not logistic:

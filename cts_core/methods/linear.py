@@ -1,77 +1,17 @@
-"""Logistic regression and the lasso."""
+"""Regression on local patients: logistic, the lasso, or Cox's."""
 
 import warnings
 
 import numpy as np
-from scipy.special import expit, logit
 
 from cts_core.features.base import Inputs, View
 from cts_core.features.scaling import Scaler
-from cts_core.methods.base import Borrowed, Draw, Fitted
+from cts_core.methods import cox
+from cts_core.methods.base import WITH_CENSORING, Borrowed, Draw, Fitted
 from cts_core.methods.lasso import Solution, lasso
+from cts_core.methods.ridge import logistic_path, softplus
 from cts_core.methods.tabular import Scaled, Units, balance
-
-_PENALTIES = 10.0 ** np.arange(3.5, -1.1, -0.5)
-
-
-def logistic_path(
-    x: np.ndarray,
-    y: np.ndarray,
-    folds: np.ndarray,
-    offset: np.ndarray | None = None,
-    penalties: np.ndarray = _PENALTIES,
-) -> Solution:
-    """Minimise the summed log loss + penalty / 2 * |w|^2, with the penalty chosen by cross-validation.
-
-    The folds and the full fit are solved as one problem, from strong penalties to weak, on the principal
-    axes of `x`, where rescaling alone makes the problem well conditioned.
-    """
-    from scipy.optimize import minimize
-
-    centre = x.mean(axis=0)
-    axes, variances = _principal_axes(x - centre)
-    z = np.column_stack([(x - centre) @ axes, np.ones(len(x), np.float32)])
-    shift = np.zeros((len(x), 1), np.float32) if offset is None else offset[:, None].astype(np.float32)
-    used = (folds[:, None] != np.arange(folds.max() + 2)).astype(np.float32)  # The last column is the full fit.
-    sign = (1 - 2 * y[:, None]).astype(np.float32)
-    curvature = np.append(variances, len(x))[:, None] * y.var()
-    weights = np.zeros((z.shape[1], used.shape[1]))
-    weights[-1] = logit(y.mean()) - shift.mean()
-
-    def objective(flat: np.ndarray, ridge: np.ndarray, scale: np.ndarray) -> tuple[float, np.ndarray]:
-        w = flat.reshape(weights.shape) * scale
-        wrong = sign * (z @ w.astype(np.float32) + shift)
-        loss = (_softplus(wrong) * used).sum(dtype=float) + (ridge * w**2).sum() / 2
-        return loss, ((z.T @ (expit(wrong) * sign * used) + ridge * w) * scale).ravel()
-
-    best, solution, worse = np.inf, None, 0
-    for penalty in penalties:
-        ridge = np.append(np.full(len(variances), penalty), 1e-3)[:, None]
-        scale = (curvature + ridge) ** -0.5
-        options = {"ftol": 1e-6, "gtol": 1e-2, "maxcor": 5, "maxiter": 200}
-        found = minimize(objective, (weights / scale).ravel(), (ridge, scale), "L-BFGS-B", True, options=options)
-        weights = found.x.reshape(weights.shape) * scale
-        held_out = (z @ weights.astype(np.float32) + shift)[np.arange(len(x)), folds]
-        if (loss := _softplus(sign[:, 0] * held_out).sum()) < best:
-            coefficients = axes @ weights[:-1, -1]
-            best, worse = loss, 0
-            solution = Solution(coefficients, float(weights[-1, -1] - centre @ coefficients), held_out, float(penalty))
-        elif (worse := worse + 1) == 2 or loss > best + 2:
-            break
-    assert solution is not None
-    return solution
-
-
-def _softplus(x: np.ndarray) -> np.ndarray:
-    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
-
-
-def _principal_axes(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    wide = x.shape[1] > len(x)
-    variances, vectors = np.linalg.eigh(x @ x.T if wide else x.T @ x)
-    kept = variances > max(variances[-1] * 1e-6, 1e-6)
-    variances, vectors = variances[kept], vectors[:, kept]
-    return (x.T @ vectors / np.sqrt(variances) if wide else vectors), variances
+from cts_core.outcomes.time_to_event import TimeToEvent
 
 
 def lasso_path(x: np.ndarray, y: np.ndarray, folds: np.ndarray, penalties: np.ndarray | int = 12) -> Solution:
@@ -102,16 +42,33 @@ class Regression(Fitted):
         return self.units.restore(x @ self.coefficients + self.intercept)
 
 
+class CoxRegression(Fitted):
+    tag = "CoxRegression"
+
+    view: View
+    scaler: Scaler
+    coefficients: np.ndarray
+    """(features, causes): for the event and, if there are any, for the competing events."""
+    baseline: np.ndarray
+    """(intervals, causes): the cumulative baseline hazard within each interval up to the horizon."""
+    bends: bool = False
+
+    def margin(self, inputs: Inputs) -> np.ndarray:
+        return cox.log_odds(_terms(self.scaler(inputs[self.view]), self.bends) @ self.coefficients, self.baseline)
+
+
 def _terms(x: np.ndarray, bends: bool) -> np.ndarray:
     return np.hstack([np.maximum(x, 0), np.minimum(x, 0)]) if bends else x
 
 
 class Linear(Scaled):
+    kinds = WITH_CENSORING
     name = "linear"
     label = "Local regression"
     about = (
-        "Penalised regression on local patients alone. It is logistic with a ridge penalty for a binary outcome and "
-        "the lasso for a continuous one. The penalty is chosen by cross-validation among the fraction's own patients."
+        "Penalised regression on local patients alone. It is logistic with a ridge penalty for a binary outcome, "
+        "the lasso for a continuous one, and a cause-specific Cox model with a ridge penalty for a time to an event. "
+        "The penalty is chosen by cross-validation among the fraction's own patients."
     )
 
     grid: bool = False
@@ -124,12 +81,15 @@ class Linear(Scaled):
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
         return self.cross_fit(draw, draw.folds(3))[0]
 
-    def cross_fit(self, draw: Draw, folds: np.ndarray, view: View | None = None) -> tuple[Regression, np.ndarray]:
+    def cross_fit(self, draw: Draw, folds: np.ndarray, view: View | None = None) -> tuple[Fitted, np.ndarray]:
         """The fit, and each stay's margin from a fit without its fold."""
         view, units = view or self.view, Units.fit(draw)
         features = draw.inputs[view]
         scaler = Scaler.fit(features, self.imputation == "iterative", draw.seed)
         x = _terms(scaler(features), self.bends)
+        if isinstance(draw.outcome, TimeToEvent):
+            by_cause, baseline, held_out = cox.cause_specific(x, draw.outcome, folds)
+            return CoxRegression(True, view, scaler, by_cause, baseline, self.bends), held_out
         if self.sparse:
             centre = x.mean(axis=0)
             found = lasso(x - centre, units.scale(draw.y), folds, draw.outcome.binary, ridge=5)
@@ -140,7 +100,7 @@ class Linear(Scaled):
         elif self.grid or self.smote:
             found = self._grid_search(x, draw, folds, scaler)
         else:
-            found = logistic_path(x, draw.y, folds)
+            found = logistic_path(x, draw.outcome, folds)
         coefficients = found.coefficients.astype(np.float32)
         fitted = Regression(draw.outcome.binary, view, scaler, coefficients, found.intercept, units, self.bends)
         return fitted, units.restore(found.held_out)
@@ -168,5 +128,5 @@ class Linear(Scaled):
             for place, setting in enumerate(grid):
                 coefficients, intercept = solve(rows, *setting)
                 held_out[place, folds == fold] = x[folds == fold] @ coefficients + intercept
-        best = int(_softplus((1 - 2 * draw.y) * held_out).sum(axis=1).argmin())
+        best = int(softplus((1 - 2 * draw.y) * held_out).sum(axis=1).argmin())
         return Solution(*solve(sample(folds >= 0), *grid[best]), held_out[best], 1 / grid[best][0])

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from cts_core.features.base import Features, Inputs, View
-from cts_core.methods.base import Borrowed, Context, Draw, Fitted, Method, Origin
+from cts_core.methods.base import WITH_CENSORING, Borrowed, Context, Draw, Fitted, Method, Origin
 from cts_core.methods.blend import Blend, stack
 from cts_core.methods.boosting import Boosting, best_shift
 from cts_core.methods.source import Score, SourceEnsemble, same_question
@@ -18,6 +18,7 @@ _SHRINKAGE = 8.0
 
 
 class Recalibrated(Method):
+    kinds = WITH_CENSORING
     name = "recalibrated"
     label = "Source, recalibrated"
     about = (

@@ -11,7 +11,7 @@ from cts_core.data.tables import Tables
 from cts_core.features.base import Column, Features, Inputs, View
 from cts_core.features.grid import Grid
 from cts_core.features.scaling import Scaler
-from cts_core.methods.base import Borrowed, Context, Draw, Fitted, Method
+from cts_core.methods.base import WITH_CENSORING, Borrowed, Context, Draw, Fitted, Method
 from cts_core.methods.blend import Blend
 from cts_core.methods.tabular import Units, base_margins
 from cts_core.nets import gru
@@ -20,6 +20,8 @@ FOLDS = 5
 
 
 class OnSeries(Method):
+    kinds = WITH_CENSORING
+
     def obstacle(self, context: Context) -> str | None:
         if not context.series:
             return "It reads measurements over time, and this cohort has none before the prediction time."
@@ -135,7 +137,8 @@ class Recurrent(OnSeries):
         from cts_core.nets import recurrent, training
 
         held, weights = draw.folds(FOLDS) == fold, start.layers | {"output": start.output, "bias": start.bias}
-        member = training.Member(weights, x, start.units.scale(draw.labels), held, draw.seed + fold)
+        y = start.units.scale(draw.labels)
+        member = training.Member(weights, x, y, held, draw.seed + fold, sample_weights=draw.sample_weights)
         schedule = training.Schedule(self.rate, self.batch, self.epochs, self.patience, self.dropout, **extras)
         binary = [outcome.binary for outcome in draw.outcomes]
         (trained,) = training.train(recurrent.forward(start.averaged), [member], binary, schedule)
@@ -159,4 +162,4 @@ class Rnn(Recurrent):
         grid = draw.inputs[Grid()]
         scaler = Scaler.fit(grid)
         x, count = scaler(grid), min(self.networks, len(np.unique(draw.patients)))
-        return Blend.mean([self.from_scratch(draw, scaler, x, fold) for fold in range(count)])
+        return Blend.mean([self.from_scratch(draw.with_auxiliary(), scaler, x, fold) for fold in range(count)])

@@ -8,7 +8,7 @@ from scipy.special import logit
 from cts_core.data.tables import Tables
 from cts_core.errors import CannotFit, InputError
 from cts_core.features.base import Column, Features, Inputs, View
-from cts_core.methods.base import Borrowed, Context, Draw, Fitted, Method, Origin
+from cts_core.methods.base import WITH_CENSORING, Borrowed, Context, Draw, Fitted, Method, Origin
 from cts_core.methods.blend import Blend, stack
 from cts_core.methods.boosting import Boosting
 from cts_core.methods.dense import Scratch
@@ -98,6 +98,7 @@ def same_question(context: Context) -> str | None:
 
 
 class AsIs(Method):
+    kinds = WITH_CENSORING
     name = "as-is"
     label = "Source as it is"
     about = (

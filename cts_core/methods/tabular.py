@@ -11,8 +11,9 @@ from cts_core.features.base import Column, View
 from cts_core.features.scaling import Scaler
 from cts_core.features.summaries import SUMMARIES
 from cts_core.features.support import extremes
-from cts_core.methods.base import Borrowed, Draw, Method
+from cts_core.methods.base import Borrowed, Context, Draw, Method
 from cts_core.outcomes.base import Scaling
+from cts_core.outcomes.time_to_event import TimeToEvent
 from cts_core.parts import Part
 
 
@@ -33,6 +34,11 @@ class Scaled(Tabular):
     """How blanks are filled; either way from training rows only."""
     smote: bool = False
     """Balance the classes by SMOTE and undersampling. Risks are corrected back to the true event rate."""
+
+    def obstacle(self, context: Context) -> str | None:
+        if self.smote and issubclass(context.kind, TimeToEvent):
+            return "SMOTE needs to know who had the event, which censoring hides. Switch it off."
+        return None
 
     def scaler(self, draw: Draw) -> Scaler:
         return Scaler.fit(draw.inputs[self.view], self.imputation == "iterative", draw.seed)

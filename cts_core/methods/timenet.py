@@ -22,6 +22,7 @@ from cts_core.methods.rnn import OnSeries
 from cts_core.methods.slow_view import Piece, SlowView
 from cts_core.methods.tabular import Units
 from cts_core.nets import gru, timenet
+from cts_core.outcomes.time_to_event import TimeToEvent
 from cts_core.parts import digest
 
 _FEATURES = timenet.LAYERS * timenet.WIDTH
@@ -294,6 +295,8 @@ class Variant(Encoded):
                 "It reads past the prediction time, so it suits only outcomes that describe the whole stay. "
                 f"If yours do, set `whole_stay_labels = true` under [settings.{self.name}]."
             )
+        if self.remembers and issubclass(context.kind, TimeToEvent):
+            return "It reads the previous stay's outcome, which censoring hides."
         if self.remembers and not self.order:
             return f"It needs the order of a patient's stays. Name that column as `order` under [settings.{self.name}]."
         return super().obstacle(context)

@@ -17,7 +17,8 @@ from cts_core.studies.design import design
 
 pytestmark = pytest.mark.xdist_group("contract")
 NAMES = sorted(METHODS)
-OUTCOMES = ["mortality", "icu_days"]
+OUTCOMES = ["mortality", "icu_days", "death"]
+DEATH = {"kind": "time-to-event", "column": "days", "unit": "days", "status": "ended", "values": ["died"], "horizon": 7}
 FEW = ["age", "sex", "admission", "heart_rate", "creatinine", "lactate", "consciousness", "norepinephrine"]
 MANY_OUTCOMES = {"source": {"where": {"hospital": "A"}, "outcomes": list(PHENOTYPES)[:6]}}
 NEEDS = {
@@ -29,6 +30,8 @@ READS_ON = "It reads past the prediction time"
 REFUSALS = {
     **{(name, outcome): READS_ON for name in ("timenet-all", "timenet-all-eps") for outcome in OUTCOMES},
     ("naive-bayes", "icu_days"): "It cannot predict an amount",
+    ("knn", "death"): "It cannot predict the time to an event",
+    ("timenet-eps", "death"): "It reads the previous stay's outcome",
 }
 """Every refusal of these studies. The methods that read past the window on request have tests of their own."""
 
@@ -40,7 +43,7 @@ def running(outcome):
 def study_of(cohort, name, outcome="mortality"):
     study = Study(
         methods=[name],
-        cohort=cohort.with_(variables=FEW, window_hours=12),
+        cohort=cohort.with_(variables=FEW, window_hours=12, outcomes={"death": DEATH} if outcome == "death" else {}),
         target={"outcomes": [outcome], "where": {"hospital": "B"}},
         source={"where": {"hospital": "A"}},
         protocol={"fractions": [1.0], "test_where": {"part": ["kept", "scrambled"]}},
@@ -55,6 +58,9 @@ def cohorts(tmp_path_factory):
     stays, events = pd.read_csv(plain.stays), pd.read_csv(plain.events, dtype={plain.value: str})
     lot = pd.factorize(stays["patient_id"])[0] % 6
     stays["part"] = np.where(stays["hospital"] == "B", np.array(["kept", "scrambled", *["train"] * 4])[lot], "train")
+    died, lost = np.random.default_rng(1).uniform(1, [[7], [16]], (2, len(stays)))
+    died[stays["mortality"] == 0] = np.inf
+    stays = stays.assign(days=np.minimum(died, lost).round(2), ended=np.where(died < lost, "died", "lost"))
     stays.to_csv(plain.stays, index=False)
 
     random, scrambled = np.random.default_rng(0), stays["part"] == "scrambled"
@@ -118,6 +124,14 @@ def test_amounts_come_in_the_outcomes_own_unit(name, cohorts, tmp_path):
     found = run(study_of(cohorts[0], name, "icu_days"), tmp_path).predictions
     error = (found["prediction"] - found["truth"]).abs().mean()
     assert error < 1.6 * (found["truth"] - found["truth"].median()).abs().mean()
+
+
+@pytest.mark.parametrize("name", running("death"))
+def test_risks_by_a_horizon_allow_for_censoring(name, cohorts, tmp_path):
+    found = run(study_of(cohorts[0], name, "death"), tmp_path).predictions
+    uncensored = pd.read_csv(cohorts[0].stays).query("hospital == 'B'")["mortality"].mean()
+    assert found["truth"].isna().any() and found["prediction"].between(0, 1).all()
+    assert 0.5 < found["prediction"].mean() / uncensored < 2
 
 
 @pytest.mark.parametrize("name", [name for name in NAMES if METHODS[name].stacks])

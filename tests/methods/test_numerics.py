@@ -14,7 +14,7 @@ from cts_core.features.summaries import Summaries
 from cts_core.methods import METHODS
 from cts_core.methods.base import Draw
 from cts_core.methods.blend import stack
-from cts_core.methods.linear import logistic_path
+from cts_core.methods.ridge import logistic_path
 from cts_core.methods.tabular import balance
 from cts_core.nets import dense, training
 from cts_core.outcomes.binary import Binary
@@ -35,7 +35,7 @@ def draw_of(x, y):
 def test_the_logistic_path_equals_scikit_learns(shape):
     x, y = sample(*shape)
     folds = np.arange(len(y)) % 3
-    found = logistic_path(x, y, folds)
+    found = logistic_path(x, Binary(y), folds)
     reference = LogisticRegression(C=1 / found.penalty, tol=1e-8, max_iter=1000)
     np.testing.assert_allclose(
         x @ found.coefficients + found.intercept, reference.fit(x, y).decision_function(x), atol=0.05

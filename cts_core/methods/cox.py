@@ -1,0 +1,82 @@
+"""Cause-specific Cox regression with a ridge penalty, which predicts the absolute risk by the horizon."""
+
+import numpy as np
+from scipy.special import logit
+
+from cts_core.data.disclosure import SEVERAL
+from cts_core.data.follow_up import CENSORED, COMPETING, EVENT
+from cts_core.methods.ridge import ridge_path
+from cts_core.outcomes.time_to_event import TimeToEvent
+from cts_core.stats.survival import RiskSets
+
+_MOST_INTERVALS = 10
+
+
+def cause_specific(x: np.ndarray, outcome: TimeToEvent, folds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """One model for the event and, if there are competing events, one for them. Follow-up is cut at the horizon.
+
+    Returns the coefficients (features, causes), the baseline hazards (intervals, causes), and each stay's log-odds
+    of the event from the fit without its fold. Each penalty is chosen by the cross-validated partial likelihood.
+    """
+    time, status = outcome.cut()
+    causes = [EVENT, COMPETING] if (status == COMPETING).any() else [EVENT]
+    edges = _edges(time[status != CENSORED]) if COMPETING in causes else np.empty(0)
+    used = folds[:, None] != np.arange(folds.max() + 2)  # The last column is the full fit.
+    coefficients, predictors, baselines = [], [], []
+    for cause in causes:
+        likelihood = _PartialLikelihood(time, status == cause, folds)
+        solution, predictor = ridge_path(x, folds, likelihood, 0.0, (status == cause).mean())
+        coefficients.append(solution.coefficients)
+        predictors.append(predictor - solution.intercept)
+        baselines.append(likelihood.baseline(predictors[-1], used, edges))
+    predictor, baseline = np.stack(predictors, -1), np.stack(baselines, -1)
+    held_out = log_odds(predictor[np.arange(len(x)), folds], baseline[:, folds])
+    return np.column_stack(coefficients), baseline[:, -1], held_out
+
+
+def log_odds(predictor: np.ndarray, baseline: np.ndarray) -> np.ndarray:
+    """Of the first cause by the horizon, from linear predictors (stays, causes) and hazards (intervals, causes).
+
+    Within an interval, the causes' hazards are taken to keep their proportion."""
+    relative, free, risk = np.exp(predictor.astype(float)), np.ones(len(predictor)), np.zeros(len(predictor))
+    for hazards in baseline:
+        own = hazards * relative
+        total = own.sum(axis=1)
+        risk += free * -np.expm1(-total) * own[:, 0] / np.maximum(total, 1e-300)
+        free = free * np.exp(-total)
+    return logit(risk.clip(1e-9, 1 - 1e-9))
+
+
+def _edges(times: np.ndarray) -> np.ndarray:
+    """Intervals with equally many events, and several in each, so that a baseline tells of no one patient."""
+    count = int(np.clip(len(times) // (2 * SEVERAL), 1, _MOST_INTERVALS))
+    return np.quantile(times, np.arange(1, count) / count)
+
+
+class _PartialLikelihood:
+    """Breslow's, for all folds at once: linear predictors and the rows that are `used` are (stays, fits)."""
+
+    def __init__(self, time: np.ndarray, event: np.ndarray, folds: np.ndarray) -> None:
+        self.sets, self.event, self.folds = RiskSets(time, event), event[:, None], folds
+
+    def loss(self, predictor: np.ndarray, used: np.ndarray) -> tuple[float, np.ndarray]:
+        relative, events, at_risk = self._sums(predictor, used)
+        loss = (events * np.log(at_risk)).sum() - (predictor * self.event * used).sum(dtype=float)
+        return loss, (relative * self.sets.accrued(events / at_risk) - self.event * used).astype(np.float32)
+
+    def held_out_loss(self, predictor: np.ndarray) -> float:
+        """What each fold adds to the loss of the fit that left it out (Verweij and van Houwelingen)."""
+        predictor = predictor[:, :-1]
+        used = self.folds[:, None] != np.arange(predictor.shape[1])
+        return self.loss(predictor, np.ones_like(used))[0] - self.loss(predictor, used)[0]
+
+    def baseline(self, predictor: np.ndarray, used: np.ndarray, edges: np.ndarray) -> np.ndarray:
+        """(intervals, fits): the baseline's cumulative hazard within each interval."""
+        _, events, at_risk = self._sums(predictor, used)
+        hazards = np.zeros((len(edges) + 1, used.shape[1]))
+        np.add.at(hazards, np.searchsorted(edges, self.sets.times), events / at_risk)
+        return hazards
+
+    def _sums(self, predictor: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        relative = np.exp(predictor.clip(-50, 50), dtype=float) * used
+        return relative, self.sets.at(self.event * used * 1.0), np.maximum(self.sets.at_risk(relative), 1e-300)

@@ -1,0 +1,39 @@
+"""A discrete-time loss for boosted trees: one margin, with an intercept for each of several times."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from cts_core.outcomes import Outcome
+
+
+class DiscreteTime:
+    """The mean log loss of the event by the horizon and by the outcome's auxiliary times, weighted for censoring.
+
+    It is a proportional-odds model. An early event counts at every time, and a patient who is lost counts until then.
+    """
+
+    def __init__(self, outcome: Outcome) -> None:
+        times = (outcome, *outcome.auxiliary())
+        self.labels = np.array([each.values for each in times], np.float32)
+        self.weights = np.array([each.sample_weights / len(times) for each in times], np.float32)
+        self.intercepts = np.array([[each.null_margin() - outcome.null_margin()] for each in times], np.float32)
+
+    def objective(self, rows: np.ndarray) -> Callable[[np.ndarray, Any], tuple[np.ndarray, np.ndarray]]:
+        """XGBoost's custom objective for these training rows."""
+        labels, weights = self.labels[:, rows], self.weights[:, rows]
+
+        def derivatives(margin: np.ndarray, _: Any) -> tuple[np.ndarray, np.ndarray]:
+            risk = expit(margin + self.intercepts)
+            return (weights * (risk - labels)).sum(0), (weights * risk * (1 - risk)).sum(0)
+
+        return derivatives
+
+    def loss(self, margin: np.ndarray) -> float:
+        """Of all the stays' held-out margins. The earlier times' intercepts first take a Newton step towards them."""
+        risk = expit(margin + self.intercepts)
+        step = (self.weights * (self.labels - risk)).sum(1) / ((self.weights * risk * (1 - risk)).sum(1) + 1)
+        self.intercepts[:, 0] += step - step[0]
+        return float((self.weights * np.logaddexp(0, (1 - 2 * self.labels) * (margin + self.intercepts))).sum())

@@ -1,0 +1,106 @@
+"""Ridge-penalised regression for any likelihood, with the penalty chosen by cross-validation."""
+
+from typing import Protocol
+
+import numpy as np
+from scipy.special import expit, logit
+
+from cts_core.methods.lasso import Solution
+from cts_core.outcomes import Outcome
+
+PENALTIES = 10.0 ** np.arange(3.5, -1.1, -0.5)
+
+
+class Likelihood(Protocol):
+    """Margins are (stays, fits): a fit without each fold, then the full fit."""
+
+    def loss(self, margins: np.ndarray, used: np.ndarray, /) -> tuple[float, np.ndarray]:
+        """The summed loss of the rows that each fit uses, and its gradient with respect to the margins."""
+
+    def held_out_loss(self, margins: np.ndarray, /) -> float: ...
+
+
+def ridge_path(
+    x: np.ndarray,
+    folds: np.ndarray,
+    likelihood: Likelihood,
+    intercept: float,
+    information: float,
+    penalties: np.ndarray = PENALTIES,
+) -> tuple[Solution, np.ndarray]:
+    """Minimise the summed loss + penalty / 2 * |w|^2. Returns the best penalty's solution, and its fits' margins.
+
+    The folds and the full fit are solved as one problem, from strong penalties to weak, on the principal axes of `x`,
+    where rescaling alone makes it well conditioned. `information` is the usual second derivative of a row's loss.
+    """
+    from scipy.optimize import minimize
+
+    centre = x.mean(axis=0)
+    axes, variances = _principal_axes(x - centre)
+    z = np.column_stack([(x - centre) @ axes, np.ones(len(x), np.float32)])
+    used = (folds[:, None] != np.arange(folds.max() + 2)).astype(np.float32)
+    curvature = np.append(variances, len(x))[:, None] * information
+    weights = np.zeros((z.shape[1], used.shape[1]))
+    weights[-1] = intercept
+
+    def objective(flat: np.ndarray, ridge: np.ndarray, scale: np.ndarray) -> tuple[float, np.ndarray]:
+        w = flat.reshape(weights.shape) * scale
+        loss, slopes = likelihood.loss(z @ w.astype(np.float32), used)
+        return loss + (ridge * w**2).sum() / 2, ((z.T @ slopes + ridge * w) * scale).ravel()
+
+    least, best, worse = np.inf, None, 0
+    for penalty in penalties:
+        ridge = np.append(np.full(len(variances), penalty), 1e-3)[:, None]
+        scale = (curvature + ridge) ** -0.5
+        options = {"ftol": 1e-6, "gtol": 1e-2, "maxcor": 5, "maxiter": 200}
+        found = minimize(objective, (weights / scale).ravel(), (ridge, scale), "L-BFGS-B", True, options=options)
+        weights = found.x.reshape(weights.shape) * scale
+        margins = z @ weights.astype(np.float32)
+        if (loss := likelihood.held_out_loss(margins)) < least:
+            coefficients, held_out = axes @ weights[:-1, -1], margins[np.arange(len(x)), folds]
+            solution = Solution(coefficients, float(weights[-1, -1] - centre @ coefficients), held_out, float(penalty))
+            least, best, worse = loss, (solution, margins), 0
+        elif (worse := worse + 1) == 2 or loss > least + 2:
+            break
+    assert best is not None
+    return best
+
+
+def logistic_path(
+    x: np.ndarray,
+    outcome: Outcome,
+    folds: np.ndarray,
+    offset: np.ndarray | None = None,
+    penalties: np.ndarray = PENALTIES,
+) -> Solution:
+    """Logistic regression by `ridge_path`. The `offset` is added to every margin, the held-out ones included."""
+    shift = np.zeros(len(x), np.float32) if offset is None else offset.astype(np.float32)
+    likelihood, intercept = _LogLoss(outcome, folds, shift), logit(outcome.mean) - shift.mean()
+    solution, _ = ridge_path(x, folds, likelihood, intercept, outcome.values.var(), penalties)
+    return solution._replace(held_out=solution.held_out + shift)
+
+
+class _LogLoss:
+    def __init__(self, outcome: Outcome, folds: np.ndarray, offset: np.ndarray) -> None:
+        self.sign = (1 - 2 * outcome.values[:, None]).astype(np.float32)
+        self.weights = outcome.sample_weights[:, None].astype(np.float32)
+        self.offset, self.own = offset[:, None], (np.arange(len(folds)), folds)
+
+    def loss(self, margins: np.ndarray, used: np.ndarray) -> tuple[float, np.ndarray]:
+        wrong, used = self.sign * (margins + self.offset), used * self.weights
+        return (softplus(wrong) * used).sum(dtype=float), expit(wrong) * self.sign * used
+
+    def held_out_loss(self, margins: np.ndarray) -> float:
+        return (softplus((self.sign * (margins + self.offset))[self.own]) * self.weights[:, 0]).sum()
+
+
+def softplus(x: np.ndarray) -> np.ndarray:
+    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+
+
+def _principal_axes(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    wide = x.shape[1] > len(x)
+    variances, vectors = np.linalg.eigh(x @ x.T if wide else x.T @ x)
+    kept = variances > max(variances[-1] * 1e-6, 1e-6)
+    variances, vectors = variances[kept], vectors[:, kept]
+    return (x.T @ vectors / np.sqrt(variances) if wide else vectors), variances
