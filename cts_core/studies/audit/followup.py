@@ -1,8 +1,9 @@
 """Telling a time to the event or to the last contact from a predictor."""
 
 import re
-from collections.abc import Iterator
-from itertools import permutations
+from collections.abc import Collection, Iterator
+from itertools import permutations, product
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,35 +22,56 @@ _DURATION = re.compile(
     r"|tiempo|tempo|dias|meses|giorni|mesi|tijd|dagen|maanden|czas|dni|время|дни)\b|时间|時間|天数|日数"
 )
 _BEFOREHAND = re.compile(r"\b(pre|prior|previous|past|before|since|ago|age|onset|history|planned|expected|seit|vor)\b")
+_TIME = "a time to the event or to the last contact, which is not known at the prediction time."
 _FEWEST = 10
 _STRONG = 0.75
 _MOST_DATES = 40
 
 
-def follow_up_times(stays: pd.DataFrame, truth: np.ndarray | None) -> Iterator[tuple[tuple[str, ...], str]]:
-    """The columns that hold a follow-up time, alone or as a start and an end, each with the evidence.
+class Hindsight(NamedTuple):
+    columns: tuple[str, ...]
+    what: str
+    """What follows their names in a sentence."""
+    evidence: str
 
-    `truth` is 1 for the stays with the event and 0 for the others; None for an outcome without events."""
+
+def follow_up(
+    stays: pd.DataFrame, predictors: Collection[str], truth: np.ndarray | None, known: Collection[str] = ()
+) -> Iterator[Hindsight]:
+    """The predictors that hold a follow-up time, alone or as a start and an end, or an event during follow-up.
+
+    `truth` is 1 for the stays with the event and 0 for the others; None for an outcome without events. The `known`
+    columns are the times of which outcomes are made."""
     numbers = {str(name): column.to_numpy() for name, column in stays.items() if _could_be_time(column)}
-    found = {name: why for name, values in numbers.items() if (why := _evidence(name, values, truth))}
-    for name, values in numbers.items():
-        twin = next((other for other in found if other != name and often_equal(values, numbers[other])), None)
-        if name in found:
-            yield (name,), found[name]
-        elif twin:
-            yield (name,), f"It often equals '{twin}'."
+    times = {name: why for name, values in numbers.items() if (why := _evidence(name, values, truth))}
+    times |= {name: "" for name in known if name in numbers}
+    for time, name in product(list(times), numbers):
+        if name != time and _often_equal(numbers[name], numbers[time]):
+            times.setdefault(name, f"It often equals '{time}'.")
+            yield from _statuses(stays[list(predictors)], numbers[name] != numbers[time], name, time)
+    yield from (Hindsight((name,), f"looks like {_TIME}", why) for name, why in times.items() if name in predictors)
     if truth is None:
         return
-    fine = [name for name in numbers if name not in found and len(pd.unique(numbers[name])) > 30][:_MOST_DATES]
-    for start, end in permutations(fine, 2):
+    fine = [name for name in numbers if name in predictors and name not in times and stays[name].nunique() > 30]
+    for start, end in permutations(fine[:_MOST_DATES], 2):
         days = numbers[end] - numbers[start]
         # An end never precedes its start, however close they come. Two measurements that come as close would cross.
         close = np.count_nonzero(days <= 0.2 * np.nan_to_num(days).mean())
         if close >= 3 + 50 * np.count_nonzero(days < 0) and (why := _evidence("", days.clip(0), truth)):
-            yield (end, start), why
+            yield Hindsight((end, start), f"differ by what looks like {_TIME}", why)
 
 
-def often_equal(one: np.ndarray, two: np.ndarray) -> bool:
+def _statuses(predictors: pd.DataFrame, differ: np.ndarray, one: str, two: str) -> Iterator[Hindsight]:
+    """The times to two events differ just in those who had the earlier one, such as a relapse before death."""
+    for name, column in predictors.items():
+        if column.nunique() == 2 and differ.sum() >= _FEWEST:
+            area = auroc(pd.factorize(column)[0], differ.astype(float))
+            if max(area, 1 - area) >= 0.9:
+                what = "looks like an event during follow-up, which is not known at the prediction time."
+                yield Hindsight((str(name),), what, f"It says whether '{one}' and '{two}' differ.")
+
+
+def _often_equal(one: np.ndarray, two: np.ndarray) -> bool:
     """Two times coincide in all who were followed to the end. Counts share only a few values."""
     equal = one == two
     return bool(equal.mean() >= 0.25 and len(np.unique(one[equal])) >= 20)
@@ -78,6 +100,8 @@ def _evidence(name: str, values: np.ndarray, truth: np.ndarray | None) -> str | 
         return f"{shorter}, and is named like a time."
     if area < max(0.56, 0.5 + 3 * error) or (area < _STRONG and _is_uniform(values)):
         return None
+    if truth[values >= np.quantile(values, 0.9)].mean() > 0.55 * truth.mean():
+        return None  # Those who are followed longest have mostly reached the end of the study.
     if _shaped_like_time(values[truth == 1], values[truth == 0], area):
         return f"{shorter}, and runs down to zero as a time to an event does."
     return None

@@ -12,7 +12,7 @@ from cts_core.data.tables import Tables
 from cts_core.dataset import Dataset
 from cts_core.studies.audit.association import auroc_of_counts, rank_correlation
 from cts_core.studies.audit.findings import Finding, leave_out, trust
-from cts_core.studies.audit.followup import follow_up_times, often_equal
+from cts_core.studies.audit.followup import follow_up
 from cts_core.studies.audit.joint import Summary, joint_giveaway
 from cts_core.wording import joined
 
@@ -107,20 +107,13 @@ def _record_lengths(inputs: Tables, summaries: list[Summary], record_end: np.nda
 
 
 def _follow_up_times(dataset: Dataset) -> Iterator[Finding]:
-    hindsight = "a time to the event or to the last contact, which is not known at the prediction time."
+    definitions = dataset.cohort.outcomes.values()
+    made_of = {dataset.tables.find(name) for each in definitions for name in each.made_of() if name}
     for outcome in dataset.outcomes.values():
         rows = np.random.default_rng(0).permutation(np.flatnonzero(outcome.eligible))[:_FOLLOW_UP_SAMPLE]
         events = outcome.values[rows] if outcome.binary else None
-        for columns, evidence in follow_up_times(dataset.inputs.stays.iloc[rows], events):
-            verb = "differ by what looks like" if len(columns) > 1 else "looks like"
-            yield _stop("follow-up", columns, f"{verb} {hindsight}", evidence)
-    # The time to another event equals this outcome's own time in everyone who had neither.
-    made_of = [name for each in dataset.cohort.outcomes.values() for name in each.made_of() if name]
-    numbers = dataset.tables.stays.select_dtypes("number")
-    for own in {dataset.tables.find(name) for name in made_of}.intersection(numbers):
-        for name, column in dataset.inputs.stays.select_dtypes("number").items():
-            if often_equal(column.to_numpy(), numbers[own].to_numpy()):
-                yield _stop("follow-up", [str(name)], f"looks like {hindsight}", f"It often equals '{own}'.")
+        for found in follow_up(dataset.tables.stays.iloc[rows], dataset.inputs.stays.columns, events, made_of):
+            yield _stop("follow-up", *found)
 
 
 def _sample(outcome: Outcome) -> np.ndarray:

@@ -73,6 +73,15 @@ def test_a_protective_measurement_is_no_follow_up_time(tmp_path):
     )
 
 
+def test_an_event_during_follow_up_stops_though_its_time_is_left_out(tmp_path):
+    stays, risk = patients()
+    stays["t"], stays["y"] = follow_up(risk)
+    stays["r"] = (stays["b"] > 0.5).astype(int)
+    stays["u"] = np.ceil(stays["t"] / (1 + stays["r"]))
+    assert {each.variable for each in stops(study_of(tmp_path, stays))} == {"t", "u", "r"}
+    assert settled(study_of(tmp_path, stays, ignore=["t", "u"]), "follow-up").cohort.ignore[-1] == "r"
+
+
 def test_two_day_counts_stop_together(tmp_path):
     stays, risk = patients()
     days, stays["y"] = follow_up(risk)
