@@ -82,11 +82,18 @@ class RunFolder:
         return _read_json(self.path / MANIFEST)
 
     def progress(self) -> Status:
-        """Where the latest run stands."""
+        """Where the latest run stands. Raises `InputError` if finished results have visibly been damaged."""
         self.settle()
         with suppress(InputError):
             return Status.read(self._attempt)
-        return Status.read(self.path / STATUS)
+        status = Status.read(self.path / STATUS)
+        if status.state == "finished":
+            if not self.manifest():
+                raise damaged(self.path / MANIFEST)
+            for name in sorted(self.files()):
+                if not (name.startswith("resamples/") or (self.path / name).is_file()):
+                    raise damaged(self.path / name)
+        return status
 
     def report(self, status: Status) -> None:
         """Record where the latest run stands. A reader that holds the file open never ends the run."""

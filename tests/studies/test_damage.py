@@ -1,6 +1,7 @@
 """Damage to a run's folder is named, and running the study again repairs it."""
 
 import shutil
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -50,11 +51,11 @@ def read_everything(folder):
     ("name", "damage"),
     [
         ("status.json", empty),
-        ("predictions.parquet", lambda path: path.unlink()),
+        ("predictions.parquet", Path.unlink),
         ("predictions.parquet", foreign),
-        ("fits.parquet", lambda path: path.unlink()),
+        ("fits.parquet", Path.unlink),
         ("tested.parquet", cut),
-        ("tables/flow.parquet", lambda path: path.unlink()),
+        ("tables/flow.parquet", Path.unlink),
         ("scores.csv", cut),
         ("relevance.csv", empty),
     ],
@@ -98,9 +99,11 @@ def test_missing_predictions_give_no_report(out, capsys):
     assert not (out / "report.pdf").exists()
 
 
-def test_the_dashboard_is_told_of_an_empty_status(out):
-    empty(out / "status.json")
-    assert "status.json is damaged" in jobs.status(out).message
+@pytest.mark.parametrize(("name", "damage"), [("status.json", empty), ("run.json", cut), ("fits.parquet", Path.unlink)])
+def test_the_dashboard_is_told_of_damage_so_that_it_offers_a_rerun(name, damage, out):
+    damage(out / name)
+    status = jobs.status(out)
+    assert status.state == "failed" and name in status.message
 
 
 @pytest.mark.parametrize("path", [r"C:\Users\me\stays.csv", r"data\stays.csv", r"C:\new\table.csv"])
