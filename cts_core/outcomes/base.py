@@ -143,6 +143,10 @@ class Outcome(ABC):
     def summary(self) -> str:
         """The eligible stays' results in a few words, such as "31 events (12.4%)"."""
 
+    def incidence(self, points: int = 50) -> pd.DataFrame:
+        """How events accrue over follow-up, for a kind that knows when they happen; otherwise empty."""
+        return pd.DataFrame()
+
     def problem(self) -> str | None:
         """Why nothing can be learnt from the eligible stays, if so, as the words that follow "The outcome"."""
         known = self.values[self.eligible]

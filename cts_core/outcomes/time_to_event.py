@@ -162,10 +162,10 @@ class TimeToEvent(Binary):
         return statistic
 
     def incidence(self, points: int = 50) -> pd.DataFrame:
-        """time, at_risk, event, competing: the cumulative incidences (Aalen-Johansen) from 0 to the horizon."""
+        """unit, time, at_risk, event, competing: the Aalen-Johansen estimates from 0 to the horizon."""
         known = self.take(self.eligible)
         grid, (time, status) = np.linspace(0, self.horizon, points + 1), known.cut()
-        table = {"time": grid, "at_risk": len(time) - np.searchsorted(np.sort(known.time), grid)}
+        table = {"unit": self.unit, "time": grid, "at_risk": len(time) - np.searchsorted(np.sort(known.time), grid)}
         for name, code in {"event": EVENT, "competing": COMPETING}.items():
             steps = np.bincount(np.searchsorted(grid, time), known.sample_weights * (status == code), len(grid))
             table[name] = np.cumsum(steps) / len(time)

@@ -2,22 +2,29 @@
 
 import pandas as pd
 
+from cts_core.data.disclosure import EXACT, Disclosure
 from cts_core.report import style
 from cts_core.report.exhibit import Exhibit
 
 _TICKS = 5
 
 
-def incidence(curve: pd.DataFrame, unit: str) -> Exhibit:
-    """From `TimeToEvent.incidence`. The numbers at risk stand under the time axis."""
+def incidence(curve: pd.DataFrame, outcome: str = "", disclosure: Disclosure = EXACT) -> Exhibit:
+    """From `Outcome.incidence`. The numbers at risk stand under the time axis."""
+    unit = curve["unit"].iloc[0]
     names = {"event": "Event"} | ({"competing": "Competing event"} if curve["competing"].any() else {})
-    plot = style.figure(f"Follow-up in {unit}, and stays at risk", "Cumulative incidence (%)", height=300)
+    plot = style.figure(f"Follow-up in {unit} (stays at risk)", "Cumulative incidence (%)", height=300)
     for (column, name), colour in zip(names.items(), (style.PALETTE[0], style.GREY), strict=False):
         plot.add_scatter(x=curve["time"], y=100 * curve[column], name=name, mode="lines", line_color=colour)
     ticks = curve.iloc[:: max(1, (len(curve) - 1) // _TICKS)]
-    labels = [f"{time:.4g}<br>({at_risk:,.0f})" for time, at_risk in zip(ticks["time"], ticks["at_risk"], strict=True)]
+    labels = [
+        f"{time:.4g} ({disclosure.text(at_risk)})"
+        for time, at_risk in zip(ticks["time"], ticks["at_risk"], strict=True)
+    ]
     plot.update_xaxes(tickvals=ticks["time"], ticktext=labels).update_yaxes(rangemode="tozero")
     table = {f"Follow-up ({unit})": ticks["time"], "Stays": ticks["at_risk"]}
     table |= {f"{name} (%)": 100 * ticks[column] for column, name in names.items()}
     caption = "The share with the event by each time, allowing for patients lost to follow-up (Aalen-Johansen)."
-    return Exhibit("Cumulative incidence", caption, pd.DataFrame(table), plot)
+    return Exhibit(
+        f"Cumulative incidence of {outcome}" if outcome else "Cumulative incidence", caption, pd.DataFrame(table), plot
+    )

@@ -12,6 +12,7 @@ from cts_core.report import account, clinical, comparisons, drift, patients, per
 from cts_core.report.codebook import codebook
 from cts_core.report.document import Block, bullets, figure, heading, panel, paragraph, table
 from cts_core.report.exhibit import Exhibit, percent
+from cts_core.report.incidence import incidence
 from cts_core.report.layout import PANELS, Layout
 from cts_core.report.public import disclosure_of, withholds
 from cts_core.report.public.text import without_counts
@@ -131,6 +132,9 @@ class Sections:
             steps = steps[steps["side"] == "target"]
         described = patients.characteristics(self.results.table("characteristics"), steps, self.disclosure)
         yield from self.layout.show(patients.outcomes(self.results), described)
+        if len(curves := self.results.table("incidence")):
+            for outcome, curve in curves.groupby("outcome", sort=False):
+                yield from self.layout.show(incidence(curve, outcome, self.disclosure))
 
     def methods(self) -> Iterator[Block]:
         return account.methods(self.results, self.cited)

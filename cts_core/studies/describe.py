@@ -26,6 +26,7 @@ def describe(design: Design) -> dict[str, pd.DataFrame]:
     return {
         "flow": flow(design),
         "characteristics": characteristics(target.inputs, source),
+        "incidence": pd.concat(each.incidence().assign(outcome=name) for name, each in target.outcomes.items()),
         "codebook": codebook.listing(columns.for_sharing()),
     }
 

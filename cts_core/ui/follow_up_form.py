@@ -9,7 +9,6 @@ from cts_core.data.matching import categories
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
 from cts_core.outcomes import Outcome
-from cts_core.outcomes.time_to_event import TimeToEvent
 from cts_core.report.incidence import incidence
 from cts_core.ui.widgets import show
 
@@ -40,10 +39,10 @@ def fields(tables: Tables, _: list[str], key: str) -> tuple[dict[str, Any] | Non
 
 def preview(outcome: Outcome | None) -> None:
     """The cumulative incidence of an outcome that has one, or a refusal if too few are followed."""
-    if isinstance(outcome, TimeToEvent):
+    if outcome and len(curve := outcome.incidence()):
         if problem := outcome.problem():
             raise InputError(f"This outcome {problem}.")
-        show(incidence(outcome.incidence(), outcome.unit))
+        show(incidence(curve))
 
 
 def _timed(tables: Tables, label: str, key: str) -> dict[str, Any] | None:

@@ -43,6 +43,7 @@ STORED: dict[str, Callable[[pd.DataFrame, Results], pd.DataFrame]] = {
     "codebook": lambda rows, _: rows.drop(columns="Categories"),  # "characteristics" names those that it may.
     "flow": cohort.flow,
     "characteristics": cohort.characteristics,
+    "incidence": cohort.incidence,
     "periods": cohort.periods,
     "shift": cohort.shift,
 }

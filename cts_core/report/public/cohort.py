@@ -33,6 +33,14 @@ def with_intervals(periods: pd.DataFrame) -> pd.DataFrame:
     return periods.drop(columns="error").assign(**ends)
 
 
+def incidence(rows: pd.DataFrame, results: Results) -> pd.DataFrame:
+    """Every tenth time only, with each incidence as a share of rounded counts: a full curve has a step per patient."""
+    rows = rows[rows.groupby("outcome").cumcount() % 10 == 0]
+    stays = rows.groupby("outcome")["at_risk"].transform("first")
+    shares = {name: PROTECTED.share(rows[name] * stays, stays) for name in ("event", "competing")}
+    return rows.assign(at_risk=rounded(rows["at_risk"]), **shares)
+
+
 def flow(rows: pd.DataFrame, results: Results) -> pd.DataFrame:
     counts = {name: rounded(rows[name]) for name in ("excluded", "remaining", "events")}
     return rows[["side", "outcome"]].assign(
