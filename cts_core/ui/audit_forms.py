@@ -41,9 +41,8 @@ def audit_panel(study: Study, key: str) -> tuple[Study, bool]:
         findings, tables = _examine(what, study)
         stops = [finding for finding in findings if finding.stops]
         for finding in stops:
-            with st.container(border=True):
-                st.error(literal(f"{finding.public} {finding.evidence}"), icon=":material/help:")
-                _buttons(finding, key)
+            st.error(literal(f"{finding.public} {finding.evidence}"), icon=":material/help:")
+            _buttons(finding, key)
         warnings = [finding for finding in findings if not finding.stops]
         label = (
             "Nothing else in the checks stops this study" if stops else "The checks found nothing that stops this study"

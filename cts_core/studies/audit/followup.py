@@ -57,7 +57,9 @@ def follow_up(
         days = numbers[end] - numbers[start]
         # An end never precedes its start, however close they come. Two measurements that come as close would cross.
         close = np.count_nonzero(days <= 0.2 * np.nan_to_num(days).mean())
-        if close >= 3 + 50 * np.count_nonzero(days < 0) and (why := _evidence("", days.clip(0), truth)):
+        if close >= max(4, len(days) / 100, 50 * np.count_nonzero(days < 0)) and (
+            why := _evidence("", days.clip(0), truth)
+        ):
             yield Hindsight((end, start), f"differ by what looks like {_TIME}", why)
 
 
@@ -98,7 +100,7 @@ def _evidence(name: str, values: np.ndarray, truth: np.ndarray | None) -> str | 
     shorter = f"It is lower in the stays with the event (AUROC {area:.2f})"
     if _DURATION.search(spelt) and not earlier and area >= max(0.58, 0.5 + 2.5 * error):
         return f"{shorter}, and is named like a time."
-    if area < max(0.56, 0.5 + 3 * error) or (area < _STRONG and _is_uniform(values)):
+    if area < max(0.56, 0.5 + 3 * error) or (area < 0.7 and _is_uniform(values)):
         return None
     if truth[values >= np.quantile(values, 0.9)].mean() > 0.55 * truth.mean():
         return None  # Those who are followed longest have mostly reached the end of the study.
@@ -118,7 +120,7 @@ def _shaped_like_time(events: np.ndarray, others: np.ndarray, area: float) -> bo
     if late <= 2.3 * middle and last <= 1.25 * late:
         return bool(events.min() <= 0.15 * middle and early <= (0.35 if area >= _STRONG else 0.22))
     # With a long tail, only events that are commonest at the very start tell a time from a dose.
-    return bool(late <= 5 * middle and early <= 0.08 and area >= 0.65)
+    return bool(late <= 5 * middle and events.min() <= 0.025 * middle and early <= 0.08 and area >= 0.65)
 
 
 def _is_uniform(values: np.ndarray) -> bool:
