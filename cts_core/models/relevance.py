@@ -33,6 +33,7 @@ class Measured(NamedTuple):
 
 def measure(fitted: Fitted, test: Draw) -> Measured | None:
     """Runs in a worker, on a fit's held-out stays; the result is cached with the fit."""
+    test = test.take(np.flatnonzero(np.any(test.outcome.classes(), axis=0)))  # A censored stay has no result to rank.
     if len(np.unique(test.y)) < 2:
         return None
     judged = test.take(_sample(test, 10 * _STAYS))

@@ -53,24 +53,29 @@ def outcomes(results: Results) -> Exhibit:
     disclosure = disclosure_of(results)
     last = results.table("flow").query("outcome != ''").groupby(["outcome", "side"], sort=False).tail(1)
     sizes: dict[str, dict[str, str]] = {}
+    censored = set(results.table("incidence").get("outcome", ()))  # There, events over stays is no risk.
     for row in last.itertuples():
-        sizes.setdefault(row.outcome, {})[side_label(row.side)] = with_events(row.remaining, row.events, disclosure)
+        sizes.setdefault(row.outcome, {})[side_label(row.side)] = with_events(
+            row.remaining, row.events, disclosure, row.outcome not in censored
+        )
     for outcome in results.outcomes:
         tested = results.test_size(outcome)
-        sizes.setdefault(outcome, {})["Tested"] = with_events(tested.stays, tested.events, disclosure)
+        sizes.setdefault(outcome, {})["Tested"] = with_events(
+            tested.stays, tested.events, disclosure, outcome not in censored
+        )
     table = pd.DataFrame.from_dict(sizes, "index")
     table = table[sorted(table, key=lambda heading: heading.startswith("Source"))]
     caption = "The stays in which each outcome is known, and their events. The tested stays are among the local ones."
     return Exhibit("Stays and events", caption, table.rename_axis("Outcome").reset_index())
 
 
-def with_events(stays: float, events: float, disclosure: Disclosure) -> str:
+def with_events(stays: float, events: float, disclosure: Disclosure, rate: bool = True) -> str:
     """For example, "4,308 stays, 185 events (4.3%)"."""
     text = f"{disclosure.text(stays)} stays"
     if np.isnan(events):
         return text
     share = float(disclosure.share(events, stays))
-    if np.isnan(share):
+    if np.isnan(share) or not rate:
         return f"{text}, {disclosure.text(events)} events"
     return f"{text}, {disclosure.text(events)} events ({_share(share) if disclosure.protects else f'{share:.1%}'})"
 
