@@ -9,7 +9,7 @@ as Python. Its value in a row depends on that row alone, and is blank where a va
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Annotated
 
 import numpy as np
@@ -48,7 +48,8 @@ class Expression:
         if len(text) > MAX_CHARACTERS:
             raise InputError(f"The expression {self} has over {MAX_CHARACTERS:,} characters. Split it into several.")
         try:
-            self._tree = _parse(" ".join(self._tokens()))
+            self._code = list(self._tokens())
+            self._tree = _parse(" ".join(self._code))
         except InputError as mistake:
             raise InputError(f"The expression {self} cannot be read. {mistake}") from None
 
@@ -87,6 +88,17 @@ class Expression:
                 if absent := [spelling(each) for each in occurs if occurs[each] != 1]:
                     found.append((str(values.name), absent, len(absent) < len(occurs)))
         return found
+
+    def substituted(self, replacements: Mapping[str, str]) -> str:
+        """Its text with an expression in the place of each of these columns."""
+
+        def swap(found: re.Match[str], token: str) -> str:
+            if not (token in self._columns and (new := replacements.get(self._columns[token]))):
+                return found[0]
+            space = found[0].removesuffix(found[0].lstrip())
+            return space + (new if _TOKEN.fullmatch(new) or found[0] == found.string else f"({new})")
+
+        return "".join(map(swap, _TOKEN.finditer(self.text.strip()), self._code))
 
     def _apply(self, frame: pd.DataFrame, finish: operations.Unary) -> pd.Series:
         try:

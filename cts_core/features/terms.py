@@ -1,0 +1,123 @@
+"""The terms of an equation as features.
+
+A term reads a column of the stays by its name, and a measured series by a statistic up to the prediction time, as in
+`creatinine (highest)`."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from cts_core.data.expressions import Expression, quote_name
+from cts_core.data.tables import Tables
+from cts_core.errors import InputError
+from cts_core.features.base import Column, Features, View
+from cts_core.features.summaries import WHOLE, Summaries
+
+LEVELS = ("first", "last", "lowest", "highest", "mean", "median", "5th percentile", "95th percentile")
+"""The statistics that are values of the variable."""
+DIFFERENCES = ("change", "slope", "spread", "IQR", "total")
+"""Those that scale with its unit, but know nothing of that unit's zero."""
+_OTHERS = ("count", "last hour", "skew", "is given")
+_DETAIL = re.compile(r"(?P<statistic>.+?)(?:, (?P<start>\d+)% to (?P<end>\d+)% of the window)?")
+_OF_CATEGORY = re.compile(r"is .*, (share|last)")
+
+
+class Terms(View):
+    """A float64 column for each expression, which is blank where a value that it needs is."""
+
+    tag = "Terms"
+
+    texts: tuple[str, ...]
+    reads: dict[str, Column]
+    """What each name in the expressions stands for: a column of the stays, or a statistic of a series."""
+
+    @classmethod
+    def of(cls, texts: Iterable[str], tables: Tables) -> Self:
+        """The terms as these tables can give them. Raises `InputError` for a name that they lack."""
+        texts = tuple(texts)
+        names = dict.fromkeys(name for text in texts for name in Expression(text).columns)
+        return cls(texts, {name: locate(name, tables) for name in names})
+
+    @property
+    def whole(self) -> bool:
+        return True
+
+    @property
+    def variables(self) -> list[str]:
+        return list(dict.fromkeys(column.variable for column in self.reads.values()))
+
+    @cached_property
+    def expressions(self) -> list[Expression]:
+        return [Expression(text) for text in self.texts]
+
+    def compute(self, tables: Tables) -> Features:
+        frame = self.frame(tables)
+        values = np.empty((len(tables), len(self.texts)))
+        for position, term in enumerate(self.expressions):
+            values[:, position] = term.numbers(frame[term.columns])
+        # A feature has one variable, so a term of several counts towards the first.
+        columns = (Column(self.reads[term.columns[0]].variable, term.text) for term in self.expressions)
+        return Features(values, tuple(columns))
+
+    def frame(self, tables: Tables) -> pd.DataFrame:
+        """A column for each name. A variable that the tables lack is blank."""
+        found = {}
+        for name, column in self.reads.items():
+            if column.detail:
+                found[name] = _summarise(column, tables)
+            elif column.variable in tables.stays:
+                found[name] = tables.stays[column.variable].array
+        return pd.DataFrame(found, range(len(tables))).reindex(columns=list(self.reads))
+
+
+def name_of(column: Column) -> str:
+    """How a term names a column of the stays or a statistic of a series."""
+    return quote_name(f"{column.variable} ({column.detail})" if column.detail else column.variable)
+
+
+def split_name(name: str) -> tuple[str, str]:
+    """The variable and the statistic in a name like "creatinine (highest)". The statistic is empty for any other."""
+    for opening in re.finditer(r" \((?=.*\)$)", name):
+        detail = name[opening.end() : -1]
+        if statistic_of(detail) in (*LEVELS, *DIFFERENCES, *_OTHERS) or _OF_CATEGORY.fullmatch(statistic_of(detail)):
+            return name[: opening.start()], detail
+    return name, ""
+
+
+def statistic_of(detail: str) -> str:
+    """Such as "mean", from "mean, 50% to 100% of the window"."""
+    return parts["statistic"] if (parts := _DETAIL.fullmatch(detail)) else ""
+
+
+def locate(name: str, tables: Tables) -> Column:
+    """What a name in a term stands for. A column of the stays comes first, should it be named like a statistic."""
+    variable, detail = split_name(name)
+    if not detail or name.casefold() in {each.casefold() for each in tables.stays}:
+        if (own := tables.find(name, "the equation")) in tables.stays:
+            return Column(own)
+        raise InputError(
+            f"'{own}' is measured over time, so the equation must say which value it takes. Write it in backticks, as "
+            f"{name_of(Column(own, 'last'))}, with one of: {', '.join(LEVELS[:6])}."
+        )
+    if (own := tables.find(variable, "the equation")) not in tables.series:
+        raise InputError(f"'{own}' has one value for each stay, so the equation cannot take its {detail}.")
+    is_value = statistic_of(detail) in (*LEVELS, *DIFFERENCES, "last hour", "skew")
+    return Column(own, detail, "statistic" if is_value else "count")
+
+
+def _summarise(column: Column, tables: Tables) -> np.ndarray:
+    parts = _DETAIL.fullmatch(column.detail)
+    assert parts
+    span = (int(parts["start"]) / 100, int(parts["end"]) / 100) if parts["start"] else WHOLE
+    statistic = "count" if _OF_CATEGORY.fullmatch(parts["statistic"]) else parts["statistic"]
+    own = replace(tables, events=tables.events.iloc[tables.span(column.variable)], incomplete=())
+    features = Summaries((statistic,), (span,)).compute(own.predictors([column.variable], tables.window_hours))
+    # Features are float32. Rounding to its digits keeps a recorded 1.2 from passing the test "> 1.2".
+    values = features.select([column])[:, 0].astype(float)
+    scale = 10.0 ** (6 - np.floor(np.log10(np.abs(values), out=np.zeros_like(values), where=np.abs(values) > 1e-30)))
+    return np.round(values * scale) / scale

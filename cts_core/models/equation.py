@@ -1,0 +1,186 @@
+"""An equation as a paper prints it: the keys of `[source.equation]`, and the files that hold them."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import numpy as np
+import pandas as pd
+import tomli_w
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
+from scipy.special import expit
+
+from cts_core.data.expressions import Expression, ExpressionText
+from cts_core.data.follow_up import UNITS
+from cts_core.errors import InputError, unknown
+from cts_core.features.terms import Terms, split_name
+from cts_core.methods.equation import FittedEquation, Link
+from cts_core.settings import Settings
+from cts_core.storage import ASSETS
+
+MOST_TERMS = 5000
+Coefficients = Annotated[dict[ExpressionText, float], Field(max_length=MOST_TERMS)]
+_LINK_OF_KEY = {
+    "baseline_survival": "cox",
+    "baseline_hazards": "cox",
+    "competing_terms": "cox",
+    "recalibration": "cox",
+    "limits": "identity",
+}
+
+
+class Example(Settings):
+    """A worked patient, as the paper gives one."""
+
+    values: dict[str, float | str]
+    result: float
+    """The risk from 0 to 1, or the amount."""
+
+
+class Recalibration(Settings):
+    intercept: float
+    slope: float
+
+
+class Equation(Settings):
+    """A regression equation in its own names and units.
+
+    >>> Equation(link="logit", intercept=-3, terms={"age / 10": 0.5}).predict({"age": 60})
+    0.5
+    """
+
+    title: str = ""
+    reference: str = ""
+    """Where it was published, or how it was fitted."""
+    link: Link
+    intercept: float | None = None
+    baseline_survival: float | None = Field(None, gt=0, lt=1)
+    """For a Cox model: the survival at the horizon, where the terms sum to 0."""
+    centre: float = 0.0
+    """What is subtracted from the sum of the terms, such as its mean in the paper's cohort."""
+    horizon: PositiveFloat | None = None
+    """The time by which it gives the risk, in `unit`. A study with another horizon refuses it."""
+    unit: str = "years"
+    terms: Coefficients = Field(min_length=1)
+    """Each expression's coefficient."""
+    competing_terms: Coefficients = {}
+    """For a cause-specific Cox model: the terms of the competing events."""
+    baseline_hazards: list[tuple[NonNegativeFloat, NonNegativeFloat]] = []
+    """With those: for each interval up to the horizon, the cumulative hazards of the event and the competing events."""
+    recalibration: Recalibration | None = None
+    """For a Cox model: applied to the log-odds of its risk."""
+    limits: tuple[float, float] | None = None
+    """The least and the greatest amount that it predicts."""
+    units: dict[str, str] = {}
+    """The unit in which it expects a variable."""
+    meanings: dict[str, str] = {}
+    """What a variable is, for whoever has to find its column."""
+    example: Example | None = None
+    """The equation is refused unless it reproduces this."""
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        for key, link in _LINK_OF_KEY.items():
+            if getattr(self, key) and self.link != link:
+                raise ValueError(f"`{key}` belongs to the link '{link}', not '{self.link}'. Correct one of the two.")
+        if self.link != "cox" and self.intercept is None:
+            raise ValueError(
+                "The equation needs its `intercept`. If none was published, give 0 and use `recalibrated`."
+            )
+        if self.link == "cox" and (self.intercept or bool(self.baseline_survival) == bool(self.baseline_hazards)):
+            raise ValueError("A Cox equation has no `intercept`. It needs `baseline_survival`, at the horizon.")
+        if self.competing_terms and not self.baseline_hazards:
+            raise ValueError("`competing_terms` need `baseline_hazards` in the place of `baseline_survival`.")
+        if self.limits and self.limits[0] > self.limits[1]:
+            raise ValueError("`limits` are the least amount and then the greatest.")
+        if self.unit not in UNITS:
+            raise unknown("unit of time", self.unit, UNITS, "CTS")
+        for text in self.texts:
+            if not Expression(text).columns:
+                raise ValueError(f"The term '{text}' reads no column. A constant belongs in `intercept` or `centre`.")
+        for name in self.units.keys() - {*self.variables, *self.names}:
+            raise unknown("variable", name, self.variables, "the equation's terms, though `units` names it")
+        if self.example and (mismatch := self.mismatch(self.example)):
+            raise ValueError(mismatch)
+        return self
+
+    @classmethod
+    def load(cls, name: str | Path) -> Self:
+        """Read a shipped equation by its name, or a file with a `[source.equation]` table."""
+        path = shipped().get(str(name), Path(name))
+        if not path.suffix:
+            raise unknown("equation", str(name), shipped(), "CTS")
+        try:
+            return cls.from_toml(path.read_text("utf-8-sig"), path.name)
+        except (OSError, UnicodeError) as error:
+            raise InputError(f"The equation file {path} cannot be read as UTF-8 text: {error}.") from None
+
+    @classmethod
+    def from_toml(cls, text: str, where: str) -> Self:
+        try:
+            keys = dict(tomllib.loads(text)["source"]["equation"])
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"{where} is not a TOML file with a [source.equation] table.") from None
+        return cls.parse(keys, where)
+
+    def to_toml(self) -> str:
+        return tomli_w.dumps({"source": {"equation": self.as_written()}})
+
+    @property
+    def texts(self) -> list[str]:
+        return list(self.terms | self.competing_terms)
+
+    @property
+    def names(self) -> list[str]:
+        """The names in its terms."""
+        return list(dict.fromkeys(name for text in self.texts for name in Expression(text).columns))
+
+    @property
+    def variables(self) -> list[str]:
+        """The same, with a series once for all its statistics."""
+        return list(dict.fromkeys(split_name(name)[0] for name in self.names))
+
+    def fitted(self, view: Terms) -> FittedEquation:
+        """As a predictor, whose `view` gives the values of `texts`."""
+        causes = [self.terms, self.competing_terms] if self.baseline_hazards else [self.terms]
+        coefficients = np.array([[cause.get(text, 0.0) for cause in causes] for text in self.texts])
+        baseline: Any = [[-np.log(self.baseline_survival)]] if self.baseline_survival else self.baseline_hazards
+        again = self.recalibration
+        return FittedEquation(
+            self.link != "identity",
+            view,
+            self.link,
+            coefficients,
+            (self.intercept or 0.0) - self.centre,
+            np.array(baseline, float) if baseline else None,
+            (again.intercept, again.slope) if again else (0.0, 1.0),
+            self.limits,
+        )
+
+    def term_values(self, values: Mapping[str, float | str | None]) -> np.ndarray:
+        """Each of `texts` for one patient, whose `values` are in the equation's own names and units."""
+        patient = pd.DataFrame([{name: np.nan if value is None else value for name, value in values.items()}])
+        return np.array([Expression(text).numbers(patient)[0] for text in self.texts])
+
+    def predict(self, values: Mapping[str, float | str | None]) -> float:
+        """One such patient's risk or amount; NaN if a term is blank."""
+        fitted = self.fitted(Terms(tuple(self.texts), {}))
+        margin = fitted.margin_of(self.term_values(values)[None])[0]
+        return float(expit(margin) if fitted.binary else margin)
+
+    def mismatch(self, example: Example) -> str | None:
+        """How the equation fails a worked example, beyond what the rounding of both can explain."""
+        found, digits = self.predict(example.values), len(np.format_float_positional(example.result).partition(".")[2])
+        last_digit = 10.0 ** -(digits if self.link == "identity" else max(digits, 2))
+        if abs(found - example.result) <= last_digit / 2 + 0.01 * abs(example.result):
+            return None
+        return (
+            f"The equation gives {found:.4g} for its worked example, not {example.result:g}. "
+            "Check the coefficients' signs, the units and the intercept or baseline."
+        )
+
+
+def shipped() -> dict[str, Path]:
+    """The file of each published equation that comes with CTS, by name."""
+    return {path.stem: path for path in sorted(ASSETS.glob("equations/*.toml"))}

@@ -1,0 +1,211 @@
+"""A published equation as the source."""
+
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path, PureWindowsPath
+from typing import Any, Self
+
+import numpy as np
+from pydantic import field_validator, model_validator
+
+from cts_core.data.derived import ingredients
+from cts_core.data.dictionary import conversion, recognise
+from cts_core.data.expressions import Expression, ExpressionText, quote_name, quote_text
+from cts_core.data.follow_up import COMPETING, UNITS
+from cts_core.data.selection import Where
+from cts_core.data.tables import Tables
+from cts_core.data.units import OTHER
+from cts_core.dataset import Dataset
+from cts_core.errors import InputError, unknown
+from cts_core.features.base import Column
+from cts_core.features.terms import DIFFERENCES, LEVELS, Terms, locate, name_of, split_name, statistic_of
+from cts_core.models.equation import Equation
+from cts_core.outcomes import Outcome
+from cts_core.outcomes.time_to_event import TimeToEvent
+from cts_core.settings import Settings
+from cts_core.sources.base import Local, Pretrained, ResolvedSource, Source
+from cts_core.wording import first_few
+
+
+class Reading(Settings):
+    """Where the cohort has one of an equation's variables."""
+
+    value: ExpressionText
+    """A column, or an expression over columns."""
+    unit: str | None = None
+    """Its unit, if the cohort does not know it."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, values: Any) -> Any:
+        return {"value": values} if isinstance(values, str) else values
+
+
+class PublishedEquation(Source):
+    kind = "equation"
+    offers = frozenset({"predictions", "coefficients"})
+
+    equation: Equation | str
+    """Its keys, the name of one that comes with CTS, or a file that holds one."""
+    columns: dict[str, Reading] = {}
+    """The equation's variables that the cohort has under another name, or must compute."""
+
+    @field_validator("equation", mode="before")
+    @classmethod
+    def _from_keys(cls, value: Any) -> Any:
+        return Equation.parse(value, "the equation") if isinstance(value, dict) else value
+
+    @cached_property
+    def published(self) -> Equation:
+        return Equation.load(self.equation) if isinstance(self.equation, str) else self.equation
+
+    def relocated(self, move: Callable[[Path], Any]) -> Self:
+        if isinstance(self.equation, str) and Path(self.equation).suffix:
+            return self.with_(equation=str(move(Path(self.equation))))
+        return self
+
+    def describe(self, rows: Callable[[Where], str]) -> str:
+        name = PureWindowsPath(self.equation).name if isinstance(self.equation, str) else self.equation.title
+        return f"the equation “{name}”" if name else "a published equation"
+
+    def uncovered(self, tables: Tables) -> tuple[str, np.ndarray]:
+        blank = np.isnan(self.terms(tables)[0].compute(tables).values).any(axis=1)
+        return "a value for every term of the equation", blank
+
+    def resolve(self, local: Local) -> ResolvedSource:
+        target = local.target
+        terms, notes = self.terms(local.tables)
+        _refuse_hindsight(terms, target)
+        for outcome in target.outcomes.values():
+            notes += _check_outcome(self.published, outcome)
+        _refuse_other_spellings(terms, local.tables, target.cohort.trusted)
+        values = terms.compute(target.tables.predictors(terms.variables, target.inputs.window_hours)).values
+        if constant := [text for text, column in zip(terms.texts, values.T, strict=True) if not np.ptp(column)]:
+            notes.append(f"These terms are the same for every patient. Check their coding: {first_few(constant)}.")
+        if others := [name for name in terms.variables if name not in target.inputs.variables]:
+            notes.append(f"The equation takes these as known at the prediction time too: {first_few(others)}.")
+        return Pretrained(settings=self, notes=tuple(notes), fitted=self.published.fitted(terms))
+
+    def terms(self, tables: Tables) -> tuple[Terms, list[str]]:
+        """The equation's terms in the cohort's own names and units, and a note on each conversion."""
+        equation, notes = self.published, []
+        for name in self.columns.keys() - {*equation.variables, *equation.names}:
+            raise unknown("variable", name, equation.variables, "the equation, though `columns` names it")
+        replacements = {}
+        for name in equation.names:
+            replacements[name], note = self._read(name, tables)
+            notes += [note] if note else []
+        texts = [Expression(text).substituted(replacements) for text in equation.texts]
+        return Terms.of(texts, tables), list(dict.fromkeys(notes))
+
+    def _read(self, name: str, tables: Tables) -> tuple[str, str | None]:
+        """The expression that gives one of the equation's names, in the unit that it expects."""
+        variable, detail = split_name(name)
+        reading = self.columns.get(name) or self.columns.get(variable) or Reading(value=quote_name(name))
+        read = Expression(reading.value).columns
+        is_column = len(read) == 1 and reading.value.strip() in (read[0], quote_name(read[0]), f"`{read[0]}`")
+        text, unit, own = reading.value, reading.unit, variable
+        if is_column:
+            renames_series = detail and name not in self.columns and variable in self.columns
+            column = _locate(f"{read[0]} ({detail})" if renames_series else read[0], tables, variable)
+            text, own, detail = name_of(column), column.variable, column.detail
+            unit = unit or tables.units.get(own)
+        wanted = self.published.units.get(name) or self.published.units.get(variable)
+        has_unit = not detail or statistic_of(detail) in (*LEVELS, *DIFFERENCES)
+        # Whoever writes an expression without a unit has put it in the equation's.
+        if not (wanted and has_unit and (is_column or unit)):
+            return text, None
+        scale, offset = _conversion(own, unit, variable, wanted)
+        if (scale, offset) == (1, 0):
+            return text, None
+        text = f"{text if is_column else f'({text})'} * {scale!r}"
+        if offset and statistic_of(detail) not in DIFFERENCES:
+            text += f" + {offset!r}"
+        return text, f"'{own}' was converted from {unit} to {wanted} for the equation."
+
+
+def _locate(name: str, tables: Tables, variable: str) -> Column:
+    try:
+        return locate(name, tables)
+    except InputError as mistake:
+        if split_name(name)[0].casefold() in {each.casefold() for each in tables.variables}:
+            raise
+        raise InputError(f"{mistake} Under `columns`, say where the cohort has '{variable}'.") from None
+
+
+def _conversion(column: str, unit: str | None, variable: str, wanted: str) -> tuple[float, float]:
+    """The scale and offset that put a column into the unit in which the equation expects its variable."""
+    if unit is None or unit == OTHER:
+        raise InputError(
+            f"The equation expects '{variable}' in {wanted}, but the unit of '{column}' is not known. State it under "
+            f'`columns`: {variable} = {{ value = "{quote_name(column)}", unit = "{wanted}" }}.'
+        )
+    if unit.casefold() == wanted.casefold():
+        return 1, 0
+    ours, theirs = recognise(column) or recognise(variable), recognise(variable) or recognise(column)
+    if ours and theirs and ours.variable.quantity == theirs.variable.quantity:
+        have, want = ours.variable.unit(unit), theirs.variable.unit(wanted)
+        if have and want:
+            return conversion(ours.variable, have, theirs.variable, want)
+    raise InputError(
+        f"The equation expects '{variable}' in {wanted}, and '{column}' cannot be converted to that from {unit}. "
+        f'Check the column, or give the factor under `columns`: {variable} = "{quote_name(column)} * 10".'
+    )
+
+
+def _refuse_hindsight(terms: Terms, target: Dataset) -> None:
+    cohort, tables = target.cohort, target.tables
+    made_of = [name for definition in cohort.outcomes.values() for name in definition.made_of()]
+    outcomes = [*target.outcomes, *cohort.outcomes, *(cohort.daily.excluded() if cohort.daily else ())]
+    later = list(filter(None, [*outcomes, *made_of, cohort.end]))
+    behind = {name.casefold() for name in ingredients(cohort.derived, later)} - set(map(str.casefold, cohort.trusted))
+    barred = {name.casefold() for name in (*later, *tables.withheld)} | behind
+    for name in terms.variables:
+        for part in (name, *ingredients(cohort.derived, [name])):
+            if part.casefold() in barred:
+                raise InputError(
+                    f"The equation reads '{part}', which is an outcome, a part of one or an identifier. It may read "
+                    "only what is known at the prediction time. Remove that term, or map it to another column."
+                )
+        if name in tables.stays and tables.stays[name].dtype.kind == "M":
+            raise InputError(f"The equation reads the date '{name}'. Compute a number from it under [cohort.derived].")
+    if target.inputs.window_hours is None:
+        for name in {column.variable for column in terms.reads.values() if column.detail}:
+            if (tables.events["hour"].iloc[tables.span(name)] > 0).any():
+                raise InputError(f"The equation reads '{name}' over time, so set the prediction time: `window_hours`.")
+
+
+def _refuse_other_spellings(terms: Terms, tables: Tables, trusted: list[str]) -> None:
+    """A category that no stay has is misspelt, unless the terms name all the cohort's own but one, the reference."""
+    frame, written = terms.frame(tables), " ".join(terms.texts).casefold().replace("'", '"')
+    for term in terms.expressions:
+        for name, absent, _ in term.absent_values(frame[term.columns]):
+            unnamed = [each for each in frame[name].dropna().unique() if quote_text(each.casefold()) not in written]
+            if len(unnamed) > 1 and name.casefold() not in map(str.casefold, trusted):
+                raise InputError(
+                    f"No stay has '{absent[0]}' in '{name}', as {term} expects. It holds {first_few(unnamed)}. "
+                    "Use that spelling, or name the column under `trusted` if no patient here is of that category."
+                )
+
+
+def _check_outcome(equation: Equation, outcome: Outcome) -> list[str]:
+    """Refuse an outcome that the equation cannot predict, and return what to bear in mind about any other."""
+    if (equation.link == "identity") == outcome.binary:
+        gives, links = ("an amount", "'logit' or 'cox'") if outcome.binary else ("a risk", "'identity'")
+        raise InputError(
+            f"An equation with the link '{equation.link}' gives {gives}, but the outcome '{outcome.name}' is "
+            f"{outcome.words.noun}. It needs the link {links}."
+        )
+    if not isinstance(outcome, TimeToEvent):
+        if equation.link == "cox" or equation.horizon:
+            return [f"The equation gives the risk by a horizon. '{outcome.name}' must be known at that very time."]
+        return []
+    ours = outcome.horizon * UNITS[outcome.unit]
+    if equation.horizon and not np.isclose(equation.horizon * UNITS[equation.unit], ours, rtol=0.015):
+        raise InputError(
+            f"The equation gives the risk by {equation.horizon:g} {equation.unit}, but the horizon of "
+            f"'{outcome.name}' is {outcome.horizon:g} {outcome.unit}. Use the equation's horizon."
+        )
+    if (outcome.status == COMPETING).any() and not equation.baseline_hazards:
+        return ["The equation has no model of the competing events. Unless it allows for them, its risks run too high."]
+    return []
