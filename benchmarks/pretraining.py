@@ -57,7 +57,7 @@ def clinical(data):
         methods=["timenet", "timenet-untrained", "timenet-clinical"],
         cohort=physionet2012(data),
         target={"outcomes": ["In-hospital_death"]},
-        protocol={"fractions": [0.05, 1.0], "repeats": 3},
+        protocol={"kind": "holdout", "fractions": [0.05, 1.0], "repeats": 3},
     )
     with tempfile.TemporaryDirectory() as folder:
         results = run(study, folder)

@@ -72,7 +72,7 @@ def one_size(stays, seed, steps, methods):
         cohort=write_cohort(Path.cwd(), stays, seed),
         target={"outcomes": "mortality", "where": {"hospital": "B"}},
         source={"where": {"hospital": "A"}},
-        protocol={"fractions": plain.FRACTIONS, "repeats": plain.REPEATS, "seed": seed},
+        protocol={"kind": "holdout", "fractions": plain.FRACTIONS, "repeats": plain.REPEATS, "seed": seed},
     )
     reference = cache(lambda call: call and python("plain", call))
     print(f"\n{stays:,} simulated stays, seed {seed}\n{'':<20}{'CLI':>19}{'API':>19}{'plain':>19}{'plain/API':>10}")

@@ -44,7 +44,7 @@ def study(tmp_path_factory):
         cohort=write_cohort(tmp_path_factory.mktemp("cohort"), stays=600),
         target={"outcomes": "mortality"},
         source={"where": {"hospital": "A"}},
-        protocol={"fractions": [0.3, 0.6, 1.0], "repeats": 3},
+        protocol={"kind": "holdout", "fractions": [0.3, 0.6, 1.0], "repeats": 3},
         settings={"da": {"epochs": 4}},
     )
 

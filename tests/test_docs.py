@@ -34,7 +34,7 @@ def example(tmp_path_factory):
         cohort=write_cohort(folder, stays=400),
         target={"outcomes": "mortality", "where": {"hospital": "B"}},
         source={"where": {"hospital": "A"}},
-        protocol={"fractions": [0.5, 1.0], "repeats": 2},
+        protocol={"kind": "holdout", "fractions": [0.5, 1.0], "repeats": 2},
     )
     (folder / "study.toml").write_text(study.relocated(lambda path: path.name).to_toml())
     run(study, folder / "results")

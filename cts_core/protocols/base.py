@@ -19,6 +19,9 @@ from cts_core.settings import Settings
 from cts_core.stats.estimates import Estimate
 
 PROTOCOLS: dict[str, type["Protocol"]] = {}
+ENOUGH_TO_TEST = 100
+"""The test patients in an outcome's smallest class that a validation is usually taken to need."""
+_CROSS_VALIDATION_REPEATS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +36,11 @@ class Split:
     fold: int = 0
     purpose: Literal["test", "final"] = "test"
     """A final split tests nobody: it fits the model that is saved, once, on all its rows."""
+
+    @property
+    def unlabelled(self) -> np.ndarray:
+        """The rows whose predictors describe the local patients to a model that learns nothing from them."""
+        return self.train if len(self.train) else self.test
 
     period = property(lambda self: self.domain)  # TRANSITION
     pool = property(lambda self: self.train)  # TRANSITION
@@ -51,7 +59,7 @@ class Protocol(Settings):
     tests_everyone: ClassVar[bool] = False
 
     kind: str = "holdout"
-    """How patients are divided between training and testing."""
+    """How patients are divided between training and testing. If left out, it is chosen to test enough of them."""
     fractions: list[Annotated[float, Field(gt=0, le=1)]] = Field([0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 1.0], min_length=1)
     """The shares of the local training patients whose outcomes a method may use."""
     repeats: int = Field(10, ge=1, le=1000)
@@ -60,7 +68,7 @@ class Protocol(Settings):
     """Fixes every random choice."""
     folds: int = Field(5, ge=2, le=100)
     """The number of folds under k-fold."""
-    test_fraction: float = Field(0.3, gt=0, lt=1)
+    test_fraction: float = Field(0.3, gt=0, le=1)
     """The share of local patients that is kept for testing."""
     test_where: Where = {}
     """Fixes the test rows, as column = value or list."""
@@ -88,6 +96,49 @@ class Protocol(Settings):
         """Refuse keys that contradict the kind."""
         if self.replay and (self.domain != "period" or self.test_where):
             raise InputError('A replay tests whole periods in turn. It needs kind = "by-period", and no `test_where`.')
+
+    @property
+    def validates(self) -> bool:
+        """Whether nothing is learnt from the local patients, so that none is kept for training."""
+        return self.test_fraction == 1
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the study leaves it to CTS how patients are divided."""
+        return not self.model_fields_set & {"kind", "test_fraction", "test_where"}
+
+    def for_validation(self) -> "Protocol":
+        """For a study whose methods learn nothing: every patient is tested, once."""
+        return self.with_(test_fraction=1.0, fractions=[1.0], repeats=1)
+
+    def for_learning(self, target: Dataset) -> "Protocol":
+        """For any other study. An open protocol becomes holdout if that tests enough patients, and else k-fold."""
+        if self.validates:
+            raise InputError(
+                "With `test_fraction` = 1 nobody is left to train on, which only suits methods that learn nothing. "
+                'Remove it, or test every patient with kind = "k-fold".'
+            )
+        if not self.is_open:
+            return self
+        tested = self._set_aside(target)
+        sizes = [
+            outcome.take(rows := tested & outcome.eligible).effective_size(target.patients[rows])
+            for outcome in target.outcomes.values()
+        ]
+        return self.with_(kind="holdout") if min(sizes) >= ENOUGH_TO_TEST else self._cross_validation()
+
+    def continuing(self, earlier: "Protocol") -> "Protocol":
+        """For a study that extends a finished one: an open protocol goes on testing the same patients."""
+        if not self.is_open or earlier.domain:
+            return self
+        if earlier.validates or earlier.tests_everyone:
+            return self._cross_validation()
+        return self.with_(kind=earlier.kind)
+
+    def _cross_validation(self) -> "Protocol":
+        """Each repeat costs a fit for every fold, so there are fewer by default."""
+        repeats = self.repeats if "repeats" in self.model_fields_set else _CROSS_VALIDATION_REPEATS
+        return self.with_(kind="k-fold", repeats=repeats)
 
     @field_validator("fractions")
     @classmethod
@@ -146,6 +197,8 @@ class Protocol(Settings):
     def _who_is_set_aside(self, rows: Callable[[Where], str]) -> str:
         if self.test_where:
             return f"The local patients {rows(self.test_where)}"
+        if self.validates:
+            return "All eligible local patients"
         return f"A random {100 * self.test_fraction:g}% of the local patients"
 
 

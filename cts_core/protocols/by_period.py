@@ -25,7 +25,10 @@ class ByPeriod(Protocol):
         names = in_order(periods)
         check_periods(column, names, in_order(periods_of(others, column, self.period_unit)), self.replay)
         number = pd.Index(names).get_indexer(periods)
-        if self.replay:
+        if self.validates:
+            tested, nobody = self._set_aside(target), np.zeros(len(number), bool)
+            masks = {name: (nobody, (number == at) & tested) for at, name in enumerate(names)}
+        elif self.replay:
             masks = {name: ((number >= 0) & (number < at), number == at) for at, name in enumerate(names) if at}
         else:
             tested = self._set_aside(target)
@@ -50,6 +53,8 @@ class ByPeriod(Protocol):
         return in_order(domains)
 
     def describe(self, rows: Callable[[Where], str]) -> str:
+        if self.validates:
+            return f"{self._who_is_set_aside(rows)} were tested, period by period."
         if self.replay:
             return "Each period was predicted by models trained on the periods before it."
         tested = self._who_is_set_aside(rows)

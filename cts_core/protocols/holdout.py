@@ -14,10 +14,13 @@ class Holdout(Protocol):
     limit = "There is one division into training and test patients, and one fit with all the training patients."
 
     def splits(self, target: Dataset, others: Tables) -> list[Split]:
-        return [Split(*separate(target, np.ones(len(target.tables), bool), self._set_aside(target)))]
+        may_train = np.full(len(target.tables), not self.validates)
+        return [Split(*separate(target, may_train, self._set_aside(target)))]
 
     def repeats_at(self, fraction: float) -> int:
         return 1 if fraction == 1 else self.repeats
 
     def describe(self, rows: Callable[[Where], str]) -> str:
+        if self.validates:
+            return f"{self._who_is_set_aside(rows)} were tested."
         return f"{self._who_is_set_aside(rows)} were set aside for testing."

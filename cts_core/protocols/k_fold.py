@@ -17,6 +17,10 @@ class KFold(Protocol):
 
     kind: str = "k-fold"
 
+    def for_validation(self) -> Protocol:
+        """With nothing to learn, there is no need for folds."""
+        return self.with_(kind="holdout").for_validation()
+
     def splits(self, target: Dataset, others: Tables) -> list[Split]:
         if self.test_where:
             raise InputError("k-fold tests every patient, so `test_where` cannot apply. Remove it, or use holdout.")

@@ -52,7 +52,9 @@ def methods(results: Results, cited: list[str]) -> Iterator[Block]:
     yield heading("Design")
     yield paragraph(f"{question(results)} {SIMULATED}" if results.simulated else question(results))
     yield paragraph(" ".join(_outcomes(results)), "Outcomes.")
-    yield paragraph(f"{_protocol(study)} {unlabelled(results)}", "Training and testing.")
+    yield paragraph(
+        f"{_protocol(study)} {unlabelled(results)}", "Testing." if study.protocol.validates else "Training and testing."
+    )
     yield paragraph(" ".join(_predictors(results)), "Predictors.")
     for name, source in manifest.sources.items():
         if card := source.card:
@@ -82,10 +84,15 @@ def methods(results: Results, cited: list[str]) -> Iterator[Block]:
         yield table(Exhibit("Changed settings", caption, changed))
 
     yield heading("Statistics")
-    yield paragraph(
+    meaning = (
         "A score is the mean over repeats: it estimates how a method does on average, in patients like the local "
         f"ones, when trained on that many of them. Its 95% interval combines {RESAMPLES:,} bootstrap resamples of the "
-        "test patients with the variation between draws. All methods share the same resamples, so comparisons are "
+        "test patients with the variation between draws."
+    )
+    if study.protocol.validates:
+        meaning = f"A score's 95% interval comes from {RESAMPLES:,} bootstrap resamples of the patients."
+    yield paragraph(
+        f"{meaning} All methods share the same resamples, so comparisons are "
         "paired, and their intervals and p-values allow for the number of methods compared. Intervals use the t "
         "distribution, on the log-odds scale for a share and the log scale for a ratio or an error."
     )
@@ -127,7 +134,7 @@ def limits(results: Results) -> Iterator[str]:
         yield f"For {_quoted(scarce)}, about 100 test stays or fewer have the rarer result, so estimates are imprecise."
     if sizes and protocol.fractions[0] < 1:
         yield STRATIFIED_DRAWS
-    if protocol.limit:
+    if protocol.limit and not protocol.validates:
         yield protocol.limit
     if len(results.outcomes) > 1:
         yield "Each outcome has its own verdict, and intervals do not allow for the number of outcomes."
@@ -135,7 +142,8 @@ def limits(results: Results) -> Iterator[str]:
         yield note
     if any(source.same_patients for source in results.manifest.sources.values()):
         yield "The source outcomes are known for all local training patients, at every share."
-    yield "A score for the best of several methods is a little optimistic, though the comparisons allow for the choice."
+    if len(results.methods) > 1:
+        yield "The best of several methods scores a little too well, though the comparisons allow for the choice."
 
 
 def counts_statement(disclosure: Disclosure) -> str:
@@ -199,6 +207,8 @@ def _outcomes(results: Results) -> Iterator[str]:
 def _protocol(study: Study) -> str:
     protocol = study.protocol
     division, shares = protocol.describe(partial(rows_in_words, study)), joined(map(percent, protocol.fractions))
+    if protocol.validates:
+        return f"{division} No model learnt from their outcomes."
     repeats = "once" if protocol.repeats == 1 else f"{protocol.repeats} times"
     whole = " (100% once)" if 1 in protocol.fractions and protocol.repeats_at(1) < protocol.repeats else ""
     return (
@@ -215,6 +225,8 @@ def _predictors(results: Results) -> Iterator[str]:
         yield "Nothing measured after the time of prediction reaches a model."
     if results.manifest.series:
         yield "Unless a method reads the series themselves, each measurement over time is summarised per stay."
+    if results.study.protocol.validates:
+        return
     yield (
         "Categories become indicators. Trees handle missing values themselves; other models fill them in and scale "
         "the predictors, by rules learnt from training patients alone."

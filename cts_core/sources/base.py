@@ -91,6 +91,10 @@ class Source(Settings):
         """A mask of the rows of the target's cohort that it takes. By default the target is the rest."""
         return np.zeros(len(tables), bool)
 
+    def learns_from_target(self, cohort: Cohort, tables: Tables, chosen: np.ndarray) -> bool:
+        """Whether its model is fitted on the target's own rows, which are `chosen`. Then not all can be tested."""
+        return bool((self.reserved_rows(cohort, tables) & chosen).any())
+
     def uncovered(self, tables: Tables) -> tuple[str, np.ndarray]:
         """What a stay needs for this source to predict it, as in "Has ...", and a mask of the stays that lack it."""
         return "", np.zeros(len(tables), bool)

@@ -61,6 +61,11 @@ class Patients(Source):
             return matching(cohort, tables, self.where)
         return super().reserved_rows(cohort, tables)
 
+    def learns_from_target(self, cohort: Cohort, tables: Tables, chosen: np.ndarray) -> bool:
+        if self.cohort:
+            return self.cohort.stays == cohort.stays and not self.where
+        return not self.where or super().learns_from_target(cohort, tables, chosen)
+
     def cohorts(self) -> list[Cohort]:
         return [self.cohort] if self.cohort else []
 

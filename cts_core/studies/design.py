@@ -40,6 +40,7 @@ class Arm:
 @dataclass(frozen=True, eq=False)
 class Design:
     study: Study
+    """With the protocol that was chosen for it."""
     target: Dataset
     splits: list[Split]
     sources: dict[str, ResolvedSource]
@@ -160,10 +161,16 @@ def design(study: Study) -> Design:
     target = Dataset.select(cohort, tables, chosen, with_events(study.target.outcomes, study.target.event), reserved)
 
     protocol.check()
+    learns = any(study.method(name).learns for name in study.methods)
+    if learns or any(source.learns_from_target(cohort, tables, chosen) for source in sources.values()):
+        protocol = protocol.for_learning(target)
+    else:
+        protocol = protocol.for_validation()
+    study = study.with_(protocol=protocol)
     splits = protocol.splits(target, Tables(tables.stays[taken], tables.patients[taken]))
-    if not any(len(split.train) and len(split.test) for split in splits):
+    if not any(len(split.test) and (len(split.train) or protocol.validates) for split in splits):
         raise InputError("The protocol leaves nobody to train on or nobody to test. Check the test rows and periods.")
-    target = target.drop_unseen(np.unique(np.concatenate([split.train for split in splits])))
+    target = target.drop_unseen(np.unique(np.concatenate([split.unlabelled for split in splits])))
     target.check_outcomes("target")
 
     local = Local(target, tables, chosen, study.target.event, reserved, protocol, splits)

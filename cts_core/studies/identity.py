@@ -2,7 +2,7 @@
 
 import hashlib
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,6 +17,7 @@ from cts_core.studies.study import Study
 from cts_core.wording import first_few
 
 _MAY_GROW = {"methods", "protocol.fractions", "protocol.repeats"}
+_DIVISION = {"protocol.kind", "protocol.test_fraction", "protocol.folds"}
 _NO_EFFECT = {"report", "preset", "settings"}
 """A preset's values are part of the study, and settings are compared by method."""
 _MODEL_SUFFIXES = (".cts", ".safetensors")
@@ -48,19 +49,22 @@ class Identity:
     def as_written(self) -> dict[str, Any]:
         return {"study": self.study.as_written(), "files": self.files, "data": self.data}
 
-    def extending(self, folder: RunFolder) -> Study:
+    def extending(self, folder: RunFolder, written: Study) -> Study:
         """This study with all the methods, fractions and repeats of the folder's finished one, so that none is lost.
 
+        `written` is this study before its protocol was chosen: the choice may differ once the two are joined.
         Raises `InputError` if they differ in anything else that decides a prediction.
         """
-        earlier = self.stored_in(folder)
-        difference = self._difference(earlier, folder) if earlier else f"their {MANIFEST} cannot be read"
+        earlier, new, difference = self.stored_in(folder), written, f"their {MANIFEST} cannot be read"
+        if earlier:
+            new = written.with_(protocol=written.protocol.continuing(earlier.study.protocol))
+            difference = replace(self, study=new)._difference(earlier, folder) or ""
         if difference or not earlier:
             raise InputError(
                 f"{folder.path} holds finished results that this study would erase: {difference}. "
                 "Run it as a new study in another folder, or add --replace (in Python, replace=True)."
             )
-        old, new = earlier.study, self.study
+        old = earlier.study
         if kept := [name for name in old.methods if name not in new.methods]:
             settings = {name: values for name, values in new.settings.items() if name in new.methods}
             settings |= {name: values for name, values in old.settings.items() if name in kept}
@@ -75,6 +79,8 @@ class Identity:
         old, new = earlier.study, self.study
         before, now = _choices(old), _choices(new)
         keys = {key for key in before.keys() | now.keys() if before.get(key) != now.get(key)} - _MAY_GROW
+        if old.protocol.validates and old.protocol.domain == new.protocol.domain:  # It divided nobody.
+            keys -= _DIVISION
         if self.data == earlier.data:  # The same predictors can be spelt either way.
             keys = {key for key in keys if not key.endswith(("cohort.ignore", "cohort.variables"))}
         shared = [name for name in old.methods if name in new.methods]

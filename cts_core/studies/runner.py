@@ -110,7 +110,10 @@ class _Run:
         """The plan for the study, with whatever else of it the folder has finished."""
         plan = design(self.study)
         self.identity = Identity.of(plan)
-        if not (self.first or self.replace) and (whole := self.identity.extending(self.folder)) is not plan.study:
+        if (
+            not (self.first or self.replace)
+            and (whole := self.identity.extending(self.folder, self.study)) != self.study
+        ):
             plan = design(whole)
             self.identity = Identity.of(plan)
         return plan

@@ -96,7 +96,7 @@ class Schedule:
         protocol = self.protocol
         last, tests = split is self.design.splits[-1], split.purpose == "test"
         if not method.learns:  # One fit stands for every fraction and repeat.
-            return [Fit(0, split.train, 0, keep=last, explain=tests)] * len(draws)
+            return [Fit(0, split.unlabelled, 0, keep=last, explain=tests)] * len(draws)
         final = last and (fraction == protocol.fractions[-1] or not tests)
         explained = self._explained_repeats(split, fraction) if tests else 0
         seeds = [

@@ -15,7 +15,7 @@ from cts_core.storage import APP_ROOT
 @pytest.fixture
 def study_file(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    cohort, protocol = write_cohort(tmp_path, stays=300), {"fractions": [0.5, 1.0], "repeats": 2}
+    cohort, protocol = write_cohort(tmp_path, stays=300), {"kind": "holdout", "fractions": [0.5, 1.0], "repeats": 2}
     study = Study(methods=["fcnn"], cohort=cohort, target={"outcomes": "mortality"}, protocol=protocol)
     (tmp_path / "study.toml").write_text(study.relocated(lambda path: path.name).to_toml())
     return tmp_path / "study.toml"
@@ -33,7 +33,9 @@ def test_run_shows_progress_and_ends_with_the_verdict(study_file, capsys, monkey
 
 
 def test_impossible_fits_are_explained(study_file, capsys):
-    study = Study.load(study_file).with_(methods=["linear"], protocol={"fractions": [0.005], "repeats": 1})
+    study = Study.load(study_file).with_(
+        methods=["linear"], protocol={"kind": "holdout", "fractions": [0.005], "repeats": 1}
+    )
     study_file.write_text(study.to_toml())
     assert main(["run", "study.toml", "--out", "out"]) == 0
     printed = capsys.readouterr()

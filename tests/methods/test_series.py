@@ -155,7 +155,7 @@ def cohort(tmp_path_factory):
 
 
 def study_of(cohort, methods, **keys):
-    keys = {"target": {"outcomes": ["mortality"]}, "protocol": {"fractions": [1.0]}} | keys
+    keys = {"target": {"outcomes": ["mortality"]}, "protocol": {"kind": "holdout", "fractions": [1.0]}} | keys
     return Study(cohort=cohort, methods=methods, **keys)
 
 

@@ -51,7 +51,7 @@ def test_they_are_a_source_for_every_kind_of_transfer(tmp_path):
         cohort=write_cohort(tmp_path, stays=500),
         target={"outcomes": ["mortality"]},
         source={"model": "icu-mortality"},
-        protocol={"fractions": [1.0]},
+        protocol={"kind": "holdout", "fractions": [1.0]},
     )
     scores = run(study, tmp_path / "out").scores.query("metric == 'auroc'")
     assert (scores["estimate"] > 0.6).sum() == len(methods)

@@ -17,7 +17,7 @@ from cts_core.studies.design import design
 from tests.cohorts import cohort_of
 
 pytestmark = pytest.mark.xdist_group("models")
-ONCE = {"fractions": [1.0]}
+ONCE = {"kind": "holdout", "fractions": [1.0]}
 
 
 def hospital(seed, count=700):

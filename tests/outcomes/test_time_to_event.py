@@ -107,7 +107,9 @@ def test_learners_give_unbiased_absolute_risks_and_models_that_repeat_them(tmp_p
     stays = simulate(4000, 7).rename_axis("id").reset_index()
     cohort = cohort_of(tmp_path, stays, outcomes={"y": KEYS | {"competing": ["dead"]}}, variables=["x", "z"])
     methods = ["linear", "xgboost", "fcnn"]
-    study = Study(methods=methods, cohort=cohort, target={"outcomes": "y"}, protocol={"fractions": [1.0]})
+    study = Study(
+        methods=methods, cohort=cohort, target={"outcomes": "y"}, protocol={"kind": "holdout", "fractions": [1.0]}
+    )
     predictions = run(study, tmp_path / "run").predictions
     censored = (predictions["status"] == 0) & (predictions["time"] < 5)
     assert censored.any() and predictions["truth"].isna().equals(censored)

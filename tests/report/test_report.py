@@ -58,7 +58,7 @@ def study_of(folder, stays=1200, blanks=0, **changes):
         "methods": ["recalibrated", "as-is", "linear"],
         "target": {"outcomes": [OUTCOME], "where": {"hospital": "B"}},
         "source": {"where": {"hospital": "A"}},
-        "protocol": {"fractions": [0.005, 0.3, 1.0], "repeats": 2},
+        "protocol": {"kind": "holdout", "fractions": [0.005, 0.3, 1.0], "repeats": 2},
     }
     return Study(cohort=cohort, **usual | changes)
 
@@ -166,7 +166,8 @@ def test_a_small_exclusion_cannot_be_had_by_subtraction(tmp_path):
 
 def test_few_test_events_are_neither_printed_nor_drawn(tmp_path):
     results = run(
-        study_of(tmp_path, 130, methods=["linear"], source=None, protocol={"fractions": [1]}), tmp_path / "run"
+        study_of(tmp_path, 130, methods=["linear"], source=None, protocol={"kind": "holdout", "fractions": [1]}),
+        tmp_path / "run",
     )
     assert 0 < results.test_size(OUTCOME).events <= 10
     text = " ".join(pages(render_pdf(results)))
@@ -178,7 +179,11 @@ def test_many_outcomes_of_both_kinds_share_tables(tmp_path):
     target = {"outcomes": [OUTCOME, "days", "sign1", "sign2"], "where": {"hospital": "B"}}
     results = run(
         study_of(
-            tmp_path, methods=["linear"], source=None, target=target, protocol={"fractions": [0.5, 1], "repeats": 2}
+            tmp_path,
+            methods=["linear"],
+            source=None,
+            target=target,
+            protocol={"kind": "holdout", "fractions": [0.5, 1], "repeats": 2},
         ),
         tmp_path / "run",
     )
@@ -205,7 +210,11 @@ def test_every_page_carries_its_warning(results, tmp_path, file, change, warning
 
 def test_a_ceiling_is_labelled(tmp_path):
     study = study_of(
-        tmp_path, 300, methods=["transported-gbm", "linear"], source={"ceiling": True}, protocol={"fractions": [1]}
+        tmp_path,
+        300,
+        methods=["transported-gbm", "linear"],
+        source={"ceiling": True},
+        protocol={"kind": "holdout", "fractions": [1]},
     )
     text = printed(run(study, tmp_path / "run"), "limits")
     assert "CEILING" in text
@@ -250,7 +259,9 @@ def test_several_sources_are_each_named_and_counted(tmp_path):
         "men": {"where": {"hospital": "A", "sex": "male"}},
         "women": {"where": {"hospital": "A", "sex": "female"}},
     }
-    study = study_of(tmp_path, 500, methods=["as-is"], source=None, sources=sources, protocol={"fractions": [1]})
+    study = study_of(
+        tmp_path, 500, methods=["as-is"], source=None, sources=sources, protocol={"kind": "holdout", "fractions": [1]}
+    )
     text = printed(run(study, tmp_path / "run"), "patients", "methods")
     for words in ["Local Tested Source men Source women", "this shows “men”", "whose sex is female, as “women”"]:
         assert words in text
@@ -262,7 +273,7 @@ def test_changed_settings_are_in_the_methods(tmp_path):
         400,
         methods=["linear"],
         source=None,
-        protocol={"fractions": [1]},
+        protocol={"kind": "holdout", "fractions": [1]},
         settings={"linear": {"features": "paper"}},
     )
     assert re.search(

@@ -13,7 +13,7 @@ from tests.cohorts import cohort_of
 
 every_kind = pytest.mark.parametrize("kind", sorted(SOURCES))
 NEEDS = {"as-is": "predictions", "recalibrated": "predictions", "adapted-gbm": "weights", "pooled": "rows"}
-ONCE = {"fractions": [1.0], "repeats": 1}
+ONCE = {"kind": "holdout", "fractions": [1.0], "repeats": 1}
 
 
 def patients(seed):

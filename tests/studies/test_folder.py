@@ -19,12 +19,12 @@ from tests.watching import contents, drop_inventory
 
 @pytest.fixture(scope="module")
 def small(quick):
-    return quick.with_(protocol={"fractions": [1.0], "repeats": 1})
+    return quick.with_(protocol={"kind": "holdout", "fractions": [1.0], "repeats": 1})
 
 
 @pytest.fixture(scope="module")
 def larger(small):
-    return small.with_(protocol={"fractions": [0.5, 1.0], "repeats": 1})
+    return small.with_(protocol={"kind": "holdout", "fractions": [0.5, 1.0], "repeats": 1})
 
 
 @pytest.fixture(scope="module")

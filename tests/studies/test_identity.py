@@ -14,7 +14,7 @@ from cts_core.studies.identity import Identity
 from cts_core.workspace import store
 from tests.watching import contents
 
-PROTOCOL = {"fractions": [0.5, 1.0], "repeats": 2}
+PROTOCOL = {"kind": "holdout", "fractions": [0.5, 1.0], "repeats": 2}
 TARGET = {"outcomes": "mortality", "where": {"hospital": "B"}}
 
 
@@ -30,14 +30,14 @@ def folder(first, tmp_path_factory):
 
 
 def check(study, folder):
-    return Identity.of(design(study)).extending(folder)
+    return Identity.of(design(study)).extending(folder, study)
 
 
 @pytest.mark.parametrize(
     "changes",
     [
         {"methods": ["knn", "linear"], "settings": {"knn": {}}},
-        {"protocol": {"fractions": [1, 0.25, 0.5], "repeats": 3, "seed": 0, "kind": "holdout"}},
+        {"protocol": {"kind": "holdout", "fractions": [1, 0.25, 0.5], "repeats": 3, "seed": 0, "kind": "holdout"}},
         {"target": {"outcomes": ["Mortality"], "where": {"HOSPITAL": ["B"]}}},
         {"report": {"title": "Another title"}},
     ],
@@ -48,7 +48,9 @@ def test_more_of_a_study_or_another_spelling_extends_it(changes, first, folder):
 
 def test_what_a_study_leaves_out_is_kept(first, folder, tmp_path):
     out = shutil.copytree(folder.path, tmp_path / "out")
-    results = run(first.with_(methods=["naive-bayes"], protocol={"fractions": [0.7], "repeats": 1}), out)
+    results = run(
+        first.with_(methods=["naive-bayes"], protocol={"kind": "holdout", "fractions": [0.7], "repeats": 1}), out
+    )
     assert (results.methods, results.fractions()) == (["linear", "naive-bayes"], [0.5, 0.7, 1.0])
     kept = results.scores.query("method == 'linear' and fraction != 0.7").reset_index(drop=True)
     assert kept.equals(Results(folder.path).scores)

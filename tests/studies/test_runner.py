@@ -146,6 +146,8 @@ def test_a_study_and_its_report_attempt_no_connection(study, home, tmp_path, mon
         monkeypatch.setattr(socket.socket, name, refuse)
     for name in ("getaddrinfo", "gethostbyname"):
         monkeypatch.setattr(socket, name, refuse)
-    results = run(study.with_(methods=[*study.methods, "xgboost"], protocol={"fractions": [1.0]}), tmp_path)
+    results = run(
+        study.with_(methods=[*study.methods, "xgboost"], protocol={"kind": "holdout", "fractions": [1.0]}), tmp_path
+    )
     assert render_pdf(results).startswith(b"%PDF")
     assert attempts == []

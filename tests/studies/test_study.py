@@ -39,7 +39,7 @@ def study(tmp_path):
         cohort=cohort_of(tmp_path, patients(), ignore=["worse"]),
         target={"outcomes": ["ill"]},
         source={"where": {"site": "there"}},
-        protocol={"fractions": [0.01, 0.5, 1], "repeats": 2},
+        protocol={"kind": "holdout", "fractions": [0.01, 0.5, 1], "repeats": 2},
     )
 
 
@@ -89,7 +89,9 @@ def test_warm_and_cold_caches_agree_and_additions_change_no_other_number(study, 
     cold = run(study, tmp_path / "first").predictions
     pd.testing.assert_frame_equal(run(study, tmp_path / "again").predictions, cold)
     monkeypatch.setenv("CTS_HOME", str(tmp_path / "other"))
-    larger = study.with_(methods=["fcnn", *study.methods], protocol={"fractions": [0.01, 0.3, 0.5, 1], "repeats": 2})
+    larger = study.with_(
+        methods=["fcnn", *study.methods], protocol={"kind": "holdout", "fractions": [0.01, 0.3, 0.5, 1], "repeats": 2}
+    )
     found = run(larger, tmp_path / "larger").predictions.query("method != 'fcnn' and fraction != 0.3")
     np.testing.assert_array_equal(found["prediction"], cold["prediction"])
 

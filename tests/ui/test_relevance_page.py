@@ -18,7 +18,7 @@ def test_the_page_leads_with_the_answer_and_every_tab_opens(home, tmp_path, open
         methods=["linear", "hn-lr-1"],
         cohort=cohort.with_(variables=[MARKUP, "sodium", "sex"]),
         target={"outcomes": ["mortality", "coin"]},
-        protocol={"fractions": [0.5, 1.0], "repeats": 2},
+        protocol={"kind": "holdout", "fractions": [0.5, 1.0], "repeats": 2},
         settings={"hn-lr-1": {"widths": [16], "epochs": 2}},
     )
     store.start_run(study, "Study")

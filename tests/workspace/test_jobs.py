@@ -74,7 +74,7 @@ def test_a_job_has_a_lower_priority_than_the_pages(endless):
 
 
 def test_five_studies_take_turns_in_order(quick):
-    studies = [quick.with_(protocol={"fractions": [1.0], "seed": seed}) for seed in range(5)]
+    studies = [quick.with_(protocol={"kind": "holdout", "fractions": [1.0], "seed": seed}) for seed in range(5)]
     queue = [store.start_run(each) for each in studies]
     assert queue[-1].status().state == "queued"
     queue[3].cancel()

@@ -22,7 +22,7 @@ def add(name, seed=0):
 
 
 def study_of(stored, **keys):
-    protocol = {"fractions": [0.5], "repeats": 2}
+    protocol = {"kind": "holdout", "fractions": [0.5], "repeats": 2}
     return Study(
         cohort=stored.cohort, target={"outcomes": "mortality"}, protocol=protocol, **{"methods": "linear"} | keys
     )

@@ -10,7 +10,7 @@ from tests.data.codebook.test_open_points import clean_cohort
 
 def test_a_new_study_must_name_its_predictors_but_a_stored_one_still_extends(tmp_path):
     clean_cohort(0, 200).to_csv(tmp_path / "stays.csv", index=False)
-    cohort, protocol = Cohort(stays=tmp_path / "stays.csv"), {"fractions": [1.0], "repeats": 1}
+    cohort, protocol = Cohort(stays=tmp_path / "stays.csv"), {"kind": "holdout", "fractions": [1.0], "repeats": 1}
     study = Study(methods=["linear"], cohort=cohort, target={"outcomes": ["y"]}, protocol=protocol)
     with pytest.raises(InputError, match=r"ignore = \[\]"):
         run(study, tmp_path / "out")
