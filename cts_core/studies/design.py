@@ -149,7 +149,7 @@ def design(study: Study) -> Design:
     if not study.target.where:
         chosen = ~taken
     for source in sources.values():
-        needed, lacking = source.uncovered(tables)
+        needed, lacking = source.uncovered(replace(tables, window_hours=cohort.window_hours or tables.window_hours))
         if not (kept := ~(lacking & chosen)).all():
             if not (chosen & kept).any():
                 raise InputError(f"No stay of the target has {needed}. Check the column and `where`.")

@@ -1,7 +1,7 @@
 """The fits that a study's design calls for, and their order. `execution.scheduler` turns them into tasks."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -77,7 +77,7 @@ class Schedule:
                         optional={role for role, (origin, _) in origins.items() if origin.optional},
                         priority=self._priority(arm, fraction, len(rows[0])),
                         arm=arm,
-                        split=split,
+                        split=replace(split, train=split.unlabelled),  # TRANSITION: until the cards ask for them.
                         fraction=fraction,
                         rows=rows,
                     )
