@@ -37,7 +37,7 @@ def check(study, folder):
     "changes",
     [
         {"methods": ["knn", "linear"], "settings": {"knn": {}}},
-        {"protocol": {"kind": "holdout", "fractions": [1, 0.25, 0.5], "repeats": 3, "seed": 0, "kind": "holdout"}},
+        {"protocol": {"kind": "holdout", "fractions": [1, 0.25, 0.5], "repeats": 3, "seed": 0}},
         {"target": {"outcomes": ["Mortality"], "where": {"HOSPITAL": ["B"]}}},
         {"report": {"title": "Another title"}},
     ],
