@@ -11,7 +11,7 @@ import pandas as pd
 from cts_core.data.cohort import Cohort
 from cts_core.data.copies import as_one_patient, copies_among, profile
 from cts_core.data.derived import left_out
-from cts_core.data.disclosure import SEVERAL
+from cts_core.data.disclosure import SEVERAL, several
 from cts_core.data.lookalikes import compared, lookalikes
 from cts_core.data.selection import Value
 from cts_core.data.tables import RARE, Tables
@@ -91,7 +91,7 @@ class Dataset:
                 raise InputError(f"Among the {which} stays, the outcome '{name}' {problem}.")
 
     def drop_unseen(self, training: np.ndarray) -> Self:
-        """Drop the series that the `training` rows lack, and the categories that are rare among them.
+        """Drop the series and the categories that fewer than five of the `training` rows' patients have.
 
         So test rows never shape the features, and free text such as a name never reaches a model file."""
         inputs = self.inputs
@@ -101,8 +101,11 @@ class Dataset:
             stays[name] = stays[name].cat.set_categories(holders.index[holders >= SEVERAL].tolist())
         in_training = np.zeros(len(inputs), bool)
         in_training[training] = True
-        codes = inputs.events["variable"].array.codes[in_training[inputs.events["stay"].to_numpy()]]
-        unseen = set(np.array(inputs.series, object)[np.bincount(codes, minlength=len(inputs.series)) == 0])
+        stay, unseen = inputs.events["stay"].to_numpy(), set()
+        for name in inputs.series:
+            measured = pd.unique(stay[inputs.span(name)])
+            if name not in stays and not several(self.patients[measured[in_training[measured]]]):
+                unseen.add(name)
         inputs = _pool_rare_levels(replace(inputs, stays=stays), self.patients, in_training)
         if unseen:
             inputs = inputs.predictors(set(inputs.variables) - unseen, inputs.window_hours)

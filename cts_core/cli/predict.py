@@ -41,6 +41,7 @@ def handle(options: argparse.Namespace) -> None:
     table = scored.drivers(options.drivers) if options.drivers > 0 else scored.table
     with replacing(options.out) as scratch:
         scratch.write_text(to_csv(table), "utf-8", newline="")
+    print(f"Each prediction is {scored.model.card.predicts}, by model {scored.model.card.id}.", file=sys.stderr)
     for note in scored.notes:
         print(note, file=sys.stderr)
     if scored.missing:

@@ -46,26 +46,31 @@ def align(card: Card, tables: Tables, confirmed: Mapping[str, Match]) -> Aligned
     filled = tables.predictors([name for name in tables.variables if recorded(tables, name).any()], None)
     given = {name: match for name, match in given.items() if name in filled.variables}
     units, stated = {}, set()
-    for name, to in pair(filled, wanted, given).items():
+    pairs = pair(filled, wanted, given)
+    for name, to in pairs.items():
         entry, unit = entries[to], _stated_unit(filled, name, entries[to], to)
         stated |= {to} if unit else set()
         if name in given:
             given[name] = _completed(given[name], filled, name, entry, unit)
+        elif name.casefold() == to.casefold() and entry.type == "number" and not filled.is_numeric(name):
+            _refuse_words(filled, name)
         elif named := recognise(name):
             # Urea and BUN are one quantity, but the model's unit of one says nothing about the other's.
             units[name] = unit or (named.variable.key == entry.measure and entry.unit) or OTHER
     proposal = propose(replace(filled, units=units), wanted, given)
     matches = {name: match.with_(measure=None, unit=None) for name, match in proposal.matches.items()}
-    for name in filled.variables:
-        if name not in matches and name in entries and entries[name].type == "number" and not filled.is_numeric(name):
-            raise InputError(f"'{name}' holds text where the model expects numbers. Correct the column.")
+    doubts = [
+        f"'{name}' may be the model's '{to}', but its unit or coding is unclear. Match it, or it is left out."
+        for name, to in pairs.items()
+        if name not in matches
+    ]
 
     aligned = _each_value(apply_matches(filled, matches), codebook, _convert_certain).noting(*proposal.conversions)
     names = {match.to: name for name, match in matches.items()}
     dates = {name: tables.stays[name] for name in codebook.columns.keys() - entries.keys() if name in tables.stays}
     aligned = _with_derived(card, aligned.with_columns(dates), {name for name in entries if name in tables.stays})
     names |= {name: name for name in aligned.variables if name not in names}
-    return Aligned(aligned.predictors(aligned.variables, None), names, stated, proposal.doubts)
+    return Aligned(aligned.predictors(aligned.variables, None), names, stated, doubts)
 
 
 def as_in_training(card: Card, tables: Tables) -> Tables:
@@ -85,6 +90,17 @@ def _to_own_spelling(match: Match, codebook: Codebook) -> Match:
     if match.to.casefold() not in spelt:
         raise unknown("variable", match.to, codebook.columns, "the model, as `match` expects")
     return match if match.to in codebook.columns else match.with_(to=spelt[match.to.casefold()])
+
+
+def _refuse_words(tables: Tables, name: str) -> None:
+    """Among the model's numbers, only a yes or a no can stand for one."""
+    if words := [each for each in categories(tables, name) if meaning(each) not in ("0", "1")]:
+        numbers = pd.to_numeric(pd.Series(words), errors="coerce").notna().tolist()
+        word = words[numbers.index(False)] if False in numbers else words[0]
+        raise InputError(
+            f"'{name}' holds text, such as '{word}', where the model expects numbers. Correct the column, or say what "
+            "each value becomes under `match`."
+        )
 
 
 def _variable(name: str, entry: Entry) -> Variable | None:

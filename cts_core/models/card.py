@@ -33,8 +33,12 @@ class Card(Settings):
     outcome: str
     binary: bool
     event: str | None = None
+    horizon: str | None = None
+    """For a time to an event, the time by which the risk is given, such as "5 years"."""
     method: str
     about: str
+    parent: str | None = None
+    """What it borrowed from: a model with its id, an equation, a score or other patients."""
     window_hours: float | None = None
     stays: int | None = None
     """How many labelled stays it was trained on. Like `events`, it is rounded, and left out when from 1 to 10."""
@@ -75,6 +79,13 @@ class Card(Settings):
                 raise ValueError(f"The card gives '{name}' a meaning or unit that is not in the dictionary.")
         Cohort.model_validate({"stays": "", **self.reading})
         return self
+
+    @property
+    def predicts(self) -> str:
+        """What a prediction is, within a sentence."""
+        if not self.binary:
+            return f"“{self.outcome}”"
+        return f"the risk of “{self.outcome}”" + (f" within {self.horizon}" if self.horizon else "")
 
     @property
     def digests(self) -> list[str]:
@@ -119,6 +130,12 @@ def describe_labels(learnt: Outcome) -> dict[str, Any]:
         rate = float(PROTECTED.share(learnt.events, stays))
         fields |= {"events": int(rounded(learnt.events)), "threshold": float(f"{rate:.3g}")}
     return fields
+
+
+def horizon_of(outcome: Outcome) -> str | None:
+    """The card's `horizon` for a model of this outcome."""
+    settings = outcome.settings()
+    return f"{settings['horizon']:g} {settings['unit']}".strip() if "horizon" in settings else None
 
 
 def describe_scores(scores: pd.DataFrame) -> dict[str, tuple[float, float | None, float | None]]:

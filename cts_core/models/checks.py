@@ -20,7 +20,10 @@ from cts_core.wording import first_few
 _BY_CHANCE = 1e-4
 _ORDINARY = 0.01
 """What this share of the training stays had is ordinary."""
-_OTHER_SCALE = 3
+_MONITORED = 3
+"""A stay measured at this many times has a series, as opposed to single values."""
+_OTHER_SCALE, _OTHER_SCALE_IF_RARELY_TESTED = 3, 100
+"""Hospitals differ in whom they test, which moves the median of a rare test a long way."""
 _OTHER_TIME_UNIT = 15
 
 
@@ -39,12 +42,13 @@ class Problem:
 def check_rows(card: Card, tables: Tables, times_stated: bool = False) -> list[Problem]:
     """The problems of single stays, given with their whole records. No stay's result depends on another stay."""
     seen = tables.predictors(tables.variables, card.window_hours)
-    found = [each for name in seen.variables for each in _values(card, seen, name)]
+    counts = moments(seen)
+    found = [each for name in seen.variables for each in _values(card, seen, name, counts >= _MONITORED)]
     share = completeness(seen, card.codebook, card.typical)
     too_few = (share < card.reference.least_complete) | (share == 0)
     found.append(Problem("incomplete", None, too_few, "too few of the model's variables have a value"))
     if any(entry.series for entry in card.codebook.predictors.values()):
-        found += _times(card, seen, tables.record_ends(), times_stated)
+        found += _times(card, counts, tables.record_ends(), times_stated)
     return [problem for problem in found if problem.rows.any()]
 
 
@@ -56,12 +60,15 @@ def check_file(card: Card, tables: Tables, times_stated: bool = False) -> list[P
         entry, profile = card.codebook.columns[name], card.reference.profiles[name]
         if entry.categories is not None:
             others = unnamed(seen, name, entry.categories)
-            if _exceeds(others.sum(), len(seen), 2 * profile.rare + 0.05):
+            # Where training had no rare categories, each such stay has a problem of its own.
+            if profile.rare >= _ORDINARY and _exceeds(others.sum(), len(seen), 2 * profile.rare + 0.05):
                 found.append(Problem("category", name, others, _unknown(name, entry)))
-        elif profile.quartiles and (text := _other_scale(name, stay_values(seen, name), entry, profile.quartiles)):
-            found.append(Problem("scale", name, everyone, text))
+        elif profile.quartiles:
+            factor = _OTHER_SCALE_IF_RARELY_TESTED if card.typical.get(name) is None else _OTHER_SCALE
+            if text := _other_scale(name, stay_values(seen, name), entry, profile.quartiles, factor):
+                found.append(Problem("scale", name, everyone, text))
     ends, usual = tables.record_ends(), card.reference.record_hours
-    ends = ends[ends > 0]
+    ends = ends[(ends > 0) & (moments(seen) >= _MONITORED)]
     if usual and card.window_hours and not times_stated:
         short = np.count_nonzero(ends < min(usual, card.window_hours) / 4)
         if _exceeds(short, len(ends), 0.5) and np.median(ends) < usual / _OTHER_TIME_UNIT:
@@ -88,6 +95,11 @@ def reasons(problems: Sequence[Problem], size: int) -> np.ndarray:
     return np.array([text.removesuffix("; ") for text in texts], object)
 
 
+def span(limits: tuple[float, float]) -> str:
+    """A range in words, without the hair's breadth by which the dictionary widens its limits."""
+    return " to ".join(f"{round(limit, 5) + 0:,.6g}" for limit in limits)
+
+
 def fitting_units(values: np.ndarray, entry: Entry, median: float) -> list[str]:
     """The other units in which these values would come close to the model's `median`, the closest first."""
     if not (entry.measure and entry.unit and len(values)):
@@ -100,7 +112,7 @@ def fitting_units(values: np.ndarray, entry: Entry, median: float) -> list[str]:
     return sorted((unit for unit in folds if folds[unit] < folds[entry.unit] ** 0.5), key=folds.__getitem__)
 
 
-def _values(card: Card, seen: Tables, name: str) -> Iterator[Problem]:
+def _values(card: Card, seen: Tables, name: str, monitored: np.ndarray) -> Iterator[Problem]:
     entry, profile = card.codebook.columns[name], card.reference.profiles[name]
     if entry.categories is not None:
         if profile.rare < _ORDINARY:
@@ -111,22 +123,27 @@ def _values(card: Card, seen: Tables, name: str) -> Iterator[Problem]:
         yield Problem("category", name, wrong, f"{name} is neither {one:g} nor {other:g}")
     elif profile.limits:
         values, (low, high) = stay_values(seen, name), profile.limits
-        outside = ((values < low) | (values > high)) & ~_excused(values, entry, profile)
-        limits = f"{round(low, 5) + 0:g} to {round(high, 5):g} {entry.unit or ''}".strip()
+        outside = ((values < low) | (values > high)) & ~_excused(values, entry, profile, monitored)
+        limits = f"{span(profile.limits)} {entry.unit or ''}".strip()
         yield Problem("range", name, outside, f"{name} is outside the model's range of {limits}")
 
 
-def _excused(values: np.ndarray, entry: Entry, profile: Profile) -> np.ndarray:
-    """Where a value lies outside the range as it did in training: a code for a blank, or the 0 of an arrest."""
+def _excused(values: np.ndarray, entry: Entry, profile: Profile, monitored: np.ndarray) -> np.ndarray:
+    """Where a value lies outside the range as some did in training, and is treated as they were.
+
+    That is the 0 of an arrest, a code such as -1, and among repeated measurements a reading that is impossibly low in
+    any unit, as when ionised calcium is filed under total calcium."""
     if not (entry.measure and entry.unit):
         return np.zeros(len(values), bool)
     variable = dictionary()[entry.measure]
-    coded = (values <= 0) & ~variable.within(values, entry.unit) & profile.zero_is_blank
-    return coded | ((values == 0) & bool(variable.zero))
+    other_unit = np.any([variable.within(values, unit, usual=True) for unit in variable.all_units], axis=0)
+    stray = (values <= 0) | (monitored & entry.series & ~other_unit)
+    blank = (values < variable.limits(entry.unit)[0]) & stray & profile.has_errors
+    return blank | ((values == 0) & bool(variable.zero))
 
 
-def _times(card: Card, seen: Tables, ends: np.ndarray, stated: bool) -> Iterator[Problem]:
-    reference, counts = card.reference, moments(seen)
+def _times(card: Card, counts: np.ndarray, ends: np.ndarray, stated: bool) -> Iterator[Problem]:
+    reference = card.reference
     if reference.unmeasured < _ORDINARY:
         yield Problem("incomplete", None, ends == -np.inf, "nothing was measured over time")
     if window := card.window_hours:
@@ -137,7 +154,9 @@ def _times(card: Card, seen: Tables, ends: np.ndarray, stated: bool) -> Iterator
         yield Problem("time", None, stretched & (counts < reference.moments / 2) & (not stated), text)
 
 
-def _other_scale(name: str, values: np.ndarray, entry: Entry, quartiles: tuple[float, float, float]) -> str | None:
+def _other_scale(
+    name: str, values: np.ndarray, entry: Entry, quartiles: tuple[float, ...], factor: float
+) -> str | None:
     """Sicker patients move a median too, so it must move as a change of unit would, and take most values along."""
     values, (first, usual, third) = values[values > 0], quartiles
     beyond = max(np.count_nonzero(values < first), np.count_nonzero(values > third))
@@ -145,7 +164,7 @@ def _other_scale(name: str, values: np.ndarray, entry: Entry, quartiles: tuple[f
         return None
     median = np.median(values)
     fold = _fold(median, usual)
-    if fold < 1.5 or (fold < _OTHER_SCALE and not fitting_units(values, entry, usual)):
+    if fold < 1.5 or (fold < factor and not fitting_units(values, entry, usual)):
         return None
     return f"{name} has a median of {median:.3g}, and {usual:.3g} {entry.unit or ''}".strip() + " in training"
 

@@ -21,7 +21,7 @@ def check_row_gaps(card: Card, seen: Tables, margin: Margin, among: np.ndarray) 
     """Which stays `among` these lack a variable that every training stay had, and that moves their prediction."""
     for name in card.codebook.predictors:
         if card.reference.profiles[name].complete and (rows := among & ~recorded(seen, name)).any():
-            rows[rows.copy()] = _matters(card, seen.where(rows), name, margin)
+            rows[rows.copy()] = _sway(card, seen.where(rows), name, margin) > card.tolerance
             if rows.any():
                 yield Problem("gap", name, rows, f"{name} is missing, which it never was in training")
 
@@ -29,21 +29,22 @@ def check_row_gaps(card: Card, seen: Tables, margin: Margin, among: np.ndarray) 
 def check_file_gaps(card: Card, seen: Tables, margin: Margin) -> Iterator[Problem]:
     """The variables that the whole file lacks, which most training stays had and which move most predictions."""
     for name in never_recorded(card, seen):
-        if _matters(card, seen.sample(_SAMPLE), name, margin).mean() > 0.5:
+        # An error in every prediction is tolerated less than one in a few.
+        if np.median(_sway(card, seen.sample(_SAMPLE), name, margin)) > card.tolerance / 2:
             yield Problem("gap", name, np.ones(len(seen), bool), f"{name} is missing, and the model relies on it")
 
 
-def _matters(card: Card, tables: Tables, name: str, margin: Margin) -> np.ndarray:
-    """Whether some ordinary value of the variable would move each stay's prediction by more than the tolerance."""
+def _sway(card: Card, tables: Tables, name: str, margin: Margin) -> np.ndarray:
+    """How far an ordinary value of the variable, in place of the gap, could move each stay's margin."""
     entry, profile = card.codebook.columns[name], card.reference.profiles[name]
     values: tuple[float | str, ...] = (entry.categories or ())[:_MOST_CATEGORIES] or profile.codes or ()
     if not values and entry.low is not None and entry.high is not None:
         # Quartiles leave out zeros, and there are none for a variable that can be negative.
         values = profile.quartiles[::2] if profile.quartiles and entry.low > 0 else (entry.low, entry.high)
     if not values:
-        return np.zeros(len(tables), bool)
+        return np.zeros(len(tables))
     margins = np.array([margin(_filled(tables, name, value, entry.static)) for value in values])
-    return np.abs(margins - margin(tables)).max(axis=0) > card.tolerance
+    return np.abs(margins - margin(tables)).max(axis=0)
 
 
 def _filled(tables: Tables, name: str, value: float | str, static: bool) -> Tables:

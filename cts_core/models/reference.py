@@ -34,8 +34,8 @@ class Profile(Settings):
     """Whether every training stay had a value."""
     rare: float = 0.0
     """The share of stays with a category too rare to be named."""
-    zero_is_blank: bool = False
-    """Whether impossible values, such as 0 or -1, were common enough in training to count as not recorded."""
+    has_errors: bool = False
+    """Whether training had several impossible values, such as 0 or -1, which counted as not recorded."""
 
 
 class Reference(Settings):
@@ -69,7 +69,9 @@ class Reference(Settings):
 
         A built-in model has learnt from adults, and from stays with most of their variables taken away."""
         profiles = {name: _assumed(entry, typical.get(name), built_in) for name, entry in codebook.columns.items()}
-        return cls(profiles=profiles, least_complete=0.08 if built_in else 0.3, unmeasured=0 if built_in else 0.05)
+        if built_in:
+            return cls(profiles=profiles, least_complete=0.08, record_hours=40)
+        return cls(profiles=profiles, least_complete=0.3, unmeasured=0.05)
 
 
 def stay_values(tables: Tables, name: str) -> np.ndarray:
@@ -126,7 +128,7 @@ def _profile(tables: Tables, name: str, entry: Entry) -> Profile:
     values = stay_values(tables, name)
     known = ~np.isnan(values)
     values, patients = values[known], tables.patients[known]
-    found = {"complete": complete, "zero_is_blank": tables.implausible.get(name, 0) >= SEVERAL}
+    found = {"complete": complete, "has_errors": tables.implausible.get(name, 0) >= SEVERAL}
     distinct = pd.unique(values)
     if entry.static and len(distinct) == 2 and all(several(patients[values == each]) for each in distinct):
         return Profile(codes=sorted(distinct), **found)
@@ -188,14 +190,14 @@ def _assumed(entry: Entry, typical: object, built_in: bool) -> Profile:
     variable = dictionary()[entry.measure]
     low, middle, high = variable.from_reference(variable.usual, entry.unit)
     if middle <= 0:
-        return Profile(limits=_possible(None, entry), zero_is_blank=True)
+        return Profile(limits=_possible(None, entry), has_errors=True)
     median, tails = median or middle, np.array([max(low, 0), high]) / middle
     first, third = median * tails ** (_Z_75 / _Z_99)
     least, most = _at_least_twofold(*(np.sort([median, middle]) * tails ** (_FAR / _Z_99)), median)
     if built_in and entry.measure == "age":
         least = _YOUNGEST_IN_ADULT_CARE
     limits = _possible((-np.inf if low <= 0 or variable.total else least, most), entry)
-    return Profile(limits=limits, quartiles=(first, median, third), zero_is_blank=True)
+    return Profile(limits=limits, quartiles=(first, median, third), has_errors=True)
 
 
 def _share(chosen: np.ndarray, tables: Tables) -> float:

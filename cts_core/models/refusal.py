@@ -46,6 +46,8 @@ class Misfit(InputError):
 
 def explain(card: Card, aligned: Aligned, problems: Sequence[Problem]) -> list[tuple[str, list[Answer]]]:
     """Each problem as a sentence, with its answers. Of several problems with one variable, the first is enough."""
+    if any(each.kind == "time" and each.rows.mean() > 0.5 for each in problems):  # The gaps follow from that.
+        problems = [each for each in problems if each.kind not in ("gap", "incomplete")]
     first = {(each.variable or each.kind): each for each in reversed(problems)}
     points = [
         (_cause(card, aligned, each), _answers(card, aligned, each)) for each in problems if each in first.values()

@@ -4,33 +4,40 @@ import numpy as np
 import pandas as pd
 
 from cts_core.models.card import Card
-from cts_core.models.model import Scored
+from cts_core.models.checks import span
+from cts_core.models.scoring import Scored
+from cts_core.outcomes import OUTCOMES
 from cts_core.report import style
 from cts_core.report.exhibit import Exhibit
-from cts_core.stats.metrics import BINARY, CONTINUOUS
 
 _DRIVERS = 8
 
 
 def performance(card: Card) -> Exhibit:
-    metrics = BINARY | CONTINUOUS
+    metrics = {name: metric for kind in OUTCOMES.values() for name, metric in kind.metrics.items()}
     rows = [(metrics[name].label, *score) for name, score in card.performance.items() if name in metrics]
     return Exhibit(
         "How it did where it was made",
-        "On patients that it was not trained on, with 95% intervals. It may do worse elsewhere.",
+        f"{card.tested} The intervals are 95%. It may do worse elsewhere.",
         pd.DataFrame(rows, columns=["Metric", "Score", "Score low", "Score high"]),
     )
 
 
 def variables(card: Card) -> Exhibit:
-    rows = [
-        (name, "Over time" if each["series"] else "Once", each.get("unit") or ", ".join(each.get("levels") or []))
-        for name, each in card.codebook.expected().items()
-    ]
+    rows = []
+    for name, entry in card.codebook.columns.items():
+        profile = card.reference.profiles[name]
+        accepted = ", ".join(entry.categories or [f"{code:g}" for code in profile.codes or ()])
+        if profile.limits:
+            accepted = span(profile.limits)
+        recorded = card.derived.get(name) or ("Over time" if entry.series else "Once")
+        blank = "Never" if profile.complete else "" if entry.blank is None else f"{entry.blank:.0%}"
+        rows.append((name, recorded, entry.unit or "", accepted, blank))
     return Exhibit(
         "What it reads",
-        "Your columns are matched to these by name and unit. One that you lack counts as not measured.",
-        pd.DataFrame(rows, columns=["Variable", "Recorded", "Unit or categories"]),
+        "Your columns are matched to these by name, and are taken to be in these units unless you say otherwise. A "
+        "patient with a value that is not accepted gets no prediction; for a series, the stay's median counts.",
+        pd.DataFrame(rows, columns=["Variable", "Recorded", "Unit", "Accepted", "Missing in training"]),
     )
 
 

@@ -9,7 +9,7 @@ from cts_core.data.outcomes import meaning
 from cts_core.data.selection import Where
 from cts_core.dataset import Dataset
 from cts_core.errors import InputError
-from cts_core.models.card import Card
+from cts_core.models.card import Card, horizon_of
 from cts_core.models.model import Model, built_in
 from cts_core.models.seen import refuse_seen
 from cts_core.models.translation import translate
@@ -37,6 +37,8 @@ class ModelFile(Source):
         refuse_seen(model.card, target.tables, target.outcomes.values())
         _check_event(model.card, target)
         fitted, notes = translate(model, target.inputs, target.cohort.match)
+        if (own := model.card.horizon) and any(horizon_of(each) != own for each in target.outcomes.values()):
+            notes += (f"The source model gives the risk within {own}. For any other time it must be recalibrated.",)
         return Pretrained(settings=self, notes=notes, card=model.card, fitted=fitted)
 
 

@@ -10,9 +10,10 @@ from cts_core.data.disclosure import hidden
 from cts_core.evaluation import evaluate
 from cts_core.methods.base import Fitted
 from cts_core.methods.source import Score
-from cts_core.models.card import describe_inputs, describe_labels, describe_scores, rows_digest
+from cts_core.models.card import describe_inputs, describe_labels, describe_scores, horizon_of, rows_digest
 from cts_core.models.model import Model
 from cts_core.models.translation import score_name
+from cts_core.sources.base import ResolvedSource
 from cts_core.studies.design import Design
 from cts_core.studies.points import Point
 from cts_core.studies.schedule import Cell
@@ -40,8 +41,10 @@ class Cards:
             outcome=outcome.name,
             binary=outcome.binary,
             event=outcome.event,
+            horizon=horizon_of(outcome),
             method=cell.method.name,
             about=cell.method.about,
+            parent=", ".join(map(_origin, sources)) or None,
             simulated=self.simulated or bool(parent and parent.simulated),
             rows_digest=rows_digest(target.inputs, outcome) if cell.method.learns else "",
             source_digests=(*borrowed, *(parent.digests if parent else ())),
@@ -56,7 +59,9 @@ class Cards:
         scores = [name for name in map(score_name, fitted.find(Score)) if name in target.tables.stays]
         variables = list(dict.fromkeys([*target.inputs.variables, *scores]))
         if (key := (cell.split, *variables)) not in self._described:
-            training = target.tables.where(np.isin(np.arange(len(target.tables)), cell.split.train))
+            # A method that learns nothing may have no training rows, and then vouches for those that it was tested on.
+            rows = cell.split.train if len(cell.split.train) else cell.split.test
+            training = target.tables.where(np.isin(np.arange(len(target.tables)), rows))
             self._described[key] = describe_inputs(target.cohort, training, variables, target.inputs.window_hours)
         return self._described[key]
 
@@ -78,3 +83,10 @@ class Cards:
         else:
             return {"tested": "It learnt from every patient, and its study did not test a model of that size."}
         return {"performance": describe_scores(scores[scores["metric"].isin(list(outcome.metrics))]), "tested": how}
+
+
+def _origin(source: ResolvedSource) -> str:
+    """A source in words that may leave the hospital."""
+    if source.dataset:
+        return "other patients"
+    return source.settings.describe(lambda where: "") + (f" ({source.card.id})" if source.card else "")

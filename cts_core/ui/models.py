@@ -1,90 +1,139 @@
-"""The Models page: choosing a model, reading its card, and handing it on."""
+"""The Models page: choosing a model, scoring patients with it, reading its card, and handing it on."""
 
 from pathlib import Path
 from urllib.parse import unquote
 
 import streamlit as st
 
+from cts_core.errors import InputError
 from cts_core.models.card import Card
 from cts_core.models.model import Model, built_in
+from cts_core.parts import digest
 from cts_core.report import models as exhibits
 from cts_core.report import style
-from cts_core.ui import stored
-from cts_core.ui.choices import sticky
+from cts_core.studies.folder import model_path
+from cts_core.studies.results import Results
+from cts_core.ui import address, stored
+from cts_core.ui.choices import showing
 from cts_core.ui.frame import empty, link, page
+from cts_core.ui.patient_form import patient_form
 from cts_core.ui.scoring import scoring_panel
 from cts_core.ui.text import bullets, explained, literal
-from cts_core.ui.widgets import file_name, show, tabs
+from cts_core.ui.widgets import file_name, show
 from cts_core.workspace import store
 
-_OWN, _BUILT_IN, _RECEIVED = "From my studies", "Built in", "From another hospital"
+# In the address, a model is one of these words, alone for the first of its kind or followed by a dot and a digest.
+_KINDS = {"own": "From my studies", "built-in": "Built in", "received": "From another hospital"}
 
 
 def models_page() -> None:
     page("Models", "Can I score new patients, or hand it to another hospital?")
-    choosers = {_OWN: _own, _BUILT_IN: _built_in, _RECEIVED: _received}
-    first = _OWN if any(_trained(run) for run in store.runs()) else _BUILT_IN
-    kind = sticky(st.radio, "Which model?", list(choosers), first, "model kind", horizontal=True)
+    kind = address.current().get("model", "").partition(".")[0]
+    if kind not in _KINDS:
+        kind = "own" if "run" in address.current() or any(map(_trained, store.runs())) else "built-in"
+    look = {"format_func": _KINDS.get, "horizontal": True}
+    showing(st.radio, ["Which model?", list(_KINDS)], kind, "model kind", lambda new: address.put(model=new), **look)
     with explained():
-        if path := choosers[kind]():
-            model = _load(path)
-            _summary(model.card)
-            contents = {
-                "Score new patients": lambda: scoring_panel(model),
-                "Model card": lambda: _card(model.card),
-                "Hand it on": lambda: _export(path, model.card),
-            }
-            tabs(contents, "model tab")
+        if not (path := {"own": _own, "built-in": _built_in, "received": _received}[kind]()):
+            return
+        model = _load(path)
+        _summary(model.card)
+        contents = {
+            "Score new patients": lambda: scoring_panel(model),
+            "One patient": lambda: patient_form(model),
+            "Model card": lambda: _card(model.card),
+            "Hand it on": lambda: _export(path, model.card),
+        }
+        # All are drawn, since Streamlit forgets the uploads and fields of a tab that is not.
+        for tab, content in zip(st.tabs(list(contents), key="model tab"), contents.values(), strict=True):
+            with tab, explained():
+                content()
+
+
+def _key(kind: str, path: Path) -> str:
+    return f"{kind}.{digest(path.parent.name, path.name)[:10]}"
+
+
+def _select(kind: str, labels: dict[Path, str]) -> Path | None:
+    """The model in the address, by default the first."""
+    paths = {_key(kind, path): path for path in labels}
+    asked = address.current().get("model", kind)
+    key = next(iter(paths)) if asked == kind else asked if asked in paths else None
+    look = {"format_func": lambda each: labels[paths[each]]}
+    own = f"model:{digest(list(labels.values()), list(paths))}"
+    showing(st.selectbox, ["Model", list(paths)], key, own, lambda new: address.put(model=new), **look)
+    if key is None:
+        st.warning("The model at this address no longer exists. Choose another.")
+    return paths.get(key or "")
 
 
 def _trained(run: store.StoredRun) -> list[Path]:
-    return sorted(
-        run.folder.glob("models/*/*.cts"), key=lambda path: (path.parent.name, path.stem != "auto", path.stem)
-    )
+    return sorted(run.folder.glob("models/*/*.cts"), key=lambda path: (path.parent, path.stem != "auto", path.stem))
 
 
 def _own() -> Path | None:
-    if not (runs := [run for run in store.runs() if _trained(run)]):
+    if not any(map(_trained, runs := store.runs())):
         empty("A study leaves its models here when it finishes.", "Train", "Train a study")
         return None
     with st.container(horizontal=True):
-        paths = _trained(stored.choose("Study", runs, "run"))
-        return st.selectbox(
-            "Model", paths, format_func=lambda path: f"{unquote(path.parent.name)}: {style.label(path.stem)}"
-        )
+        asked = address.current().get("run")
+        run = stored.choose("Study", [run for run in runs if run.key == asked or _trained(run)], "run")
+        if not (paths := _trained(run)):
+            st.info("This study has left no model: it has not finished, or its methods keep patients' rows.")
+            return None
+        best = _recommended(run.folder, max(path.stat().st_mtime_ns for path in paths))
+        labels = {
+            path: f"{unquote(path.parent.name)}: {style.label(path.stem)}" + (" (recommended)" if path in best else "")
+            for path in [*(path for path in best if path in paths), *paths]
+        }
+        return _select("own", labels)
+
+
+@st.cache_data(max_entries=8, show_spinner=False)
+def _recommended(folder: Path, changed: int) -> list[Path]:
+    """The model that each outcome's verdict recommends."""
+    try:
+        results = Results(folder)
+        methods = {outcome: results.verdict(outcome).method for outcome in results.outcomes}
+    except InputError:  # Damaged results are named on the other pages, and leave the models usable.
+        return []
+    return [model_path(folder, outcome, method) for outcome, method in methods.items() if method]
 
 
 def _built_in() -> Path | None:
-    return st.selectbox("Model", built_in().values(), format_func=lambda path: _load(path).card.outcome.capitalize())
+    paths = sorted(built_in().values(), key=lambda path: path.stem != "icu-mortality")
+    return _select("built-in", {path: _load(path).card.outcome.capitalize() for path in paths})
 
 
 def _received() -> Path | None:
     upload = st.file_uploader("A model file (.cts)", help="Opening it runs no code. It can also be a source in Train.")
     if upload and st.session_state.get("model received") != upload.file_id:
-        stored.receive_model(upload.name, upload.getvalue())
+        address.put(model=_key("received", stored.receive_model(upload.name, upload.getvalue())))
         st.session_state["model received"] = upload.file_id
+        st.rerun()
     if not (paths := store.models()):
         return None
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        path = st.selectbox("Model", paths, format_func=lambda path: f"{path.stem} ({len(paths) - paths.index(path)})")
-        if st.button("Delete", icon=":material/delete:"):
+        path = _select("received", {path: f"{path.stem} ({len(paths) - at})" for at, path in enumerate(paths)})
+        if path and st.button("Delete", icon=":material/delete:"):
             stored.confirm_deletion(f"This removes the model file “{path.name}”.", path.unlink)
     return path
 
 
 def _summary(card: Card) -> None:
     when = f"at hour {card.window_hours:g}" if card.window_hours else "from one row per patient"
-    learnt = f" It learnt from {card.stays:,} stays" if card.stays else ""
-    learnt += f", {card.events:,} with the event." if card.stays and card.events else "." * bool(learnt)
-    what = f"the risk of “{card.outcome}”" if card.binary else f"“{card.outcome}”"
-    st.markdown(f"**This model predicts {literal(what)} {when}.**{learnt}")
+    events = f", {card.events:,} with the event" if card.events else ""
+    learnt = f" It learnt from about {card.stays:,} stays{events}." if card.stays else ""
+    st.markdown(f"**This model predicts {literal(card.predicts)}, {when}.**{learnt}")
     if card.simulated:
         st.caption(":orange-badge[Simulated data] It learnt from made-up patients: never use it on real ones.")
 
 
 def _card(card: Card) -> None:
+    made = f", trained on {card.created} with CTS {card.cts_version}" if card.created else ""
+    st.caption(literal(f"Model {card.id}{made}." + (f" It borrows from {card.parent}." if card.parent else "")))
     st.markdown(literal(card.about))
-    bullets([*card.limits, *card.credit])
+    bullets([*card.limits, *card.credit, *([] if card.performance else [card.tested])])
     show(exhibits.performance(card))
     show(exhibits.variables(card))
 
@@ -95,7 +144,7 @@ def _export(path: Path, card: Card) -> None:
         "with it, or adapt it to them. A model still reflects the patients that it learnt from, so share it under "
         "your hospital's rules."
     )
-    name = file_name(f"{card.outcome} {card.method}", ".cts")
+    name = file_name(f"{card.outcome} {card.method} {card.id}", ".cts")
     st.download_button("Download the model file", path.read_bytes, name, type="primary", on_click="ignore")
     link("Train", "Use a model as the source of a study")
 

@@ -1,71 +1,85 @@
-"""Scoring new patients on the Models page. Their files are read and not kept."""
+"""Scoring a file of new patients on the Models page. It is read and not kept."""
 
 import tempfile
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import streamlit as st
 
 from cts_core.data.reading.format import Ambiguous
-from cts_core.models.model import Model, Scored
+from cts_core.errors import InputError
+from cts_core.models.model import Model
+from cts_core.models.refusal import Misfit
+from cts_core.models.scoring import Scored
 from cts_core.report import models as exhibits
 from cts_core.storage import home
-from cts_core.ui.text import bullets, literal
+from cts_core.ui.mapping_form import answer_buttons, mapping_form
+from cts_core.ui.text import bullets, counted, literal
 from cts_core.ui.widgets import download, show
 from cts_core.workspace import store
+
+_MOST_POINTS = 8
 
 
 def scoring_panel(model: Model) -> None:
     left, right = st.columns(2)
     stays = left.file_uploader("New patients, a row each", help="One patient is enough. No outcome is needed.")
-    over_time = any(variable["series"] for variable in model.card.codebook.expected().values())
+    over_time = any(entry.series for entry in model.card.codebook.columns.values())
     events = right.file_uploader("Their measurements over time", help="Optional.") if over_time else None
     if not stays:
         return
-    answers = st.session_state.setdefault(f"answers {stays.file_id}", {})
+    # What the user says about a file holds for that file and that model only.
+    uploads = [upload for upload in (stays, events) if upload]
+    files = (model.card.id, *(upload.file_id for upload in uploads))
+    answers = st.session_state.setdefault(f"answers {files}", {})
+    if answers:
+        st.button("Undo my answers about these files", on_click=answers.clear, type="tertiary", icon=":material/undo:")
     try:
-        scored = _scored(model, [upload for upload in (stays, events) if upload], answers)
+        scored = _scored(model, uploads, answers, (*files, repr(answers)))
     except Ambiguous as doubt:
         st.warning(literal(doubt.question))
         for label, changes in doubt.answers.items():
             st.button(literal(label), on_click=answers.update, args=(changes,))
         return
+    except Misfit as misfit:
+        st.warning("These patients do not fit the model as they stand, so none was scored.", icon=":material/block:")
+        for number, (cause, options) in enumerate(misfit.points[:_MOST_POINTS]):
+            st.markdown(literal(cause))
+            answer_buttons(options, answers, f"point {number}")
+        with st.expander("Match a column, or change its unit or codes", expanded=True):
+            mapping_form(model.card, misfit.names, misfit.columns, answers)
+        return
 
+    if unscored := np.count_nonzero(scored.table["problem"] != ""):
+        of_all = f"{unscored:,} of {counted(len(scored.table), 'stay')}"
+        st.warning(f"The model cannot vouch for {of_all}. Those have no prediction, and their reason is in the table.")
     if scored.missing:
-        known = f"{len(scored.names)} of the model's {len(scored.names) + len(scored.missing)} variables"
-        st.warning(literal(f"The files have {known}. These count as not measured: {', '.join(scored.missing)}."))
-    with st.expander("How the files were read"):
-        bullets(
-            [*scored.notes, *(f"“{own}” is read as “{name}”." for name, own in scored.names.items() if own != name)]
-        )
-        _unit_form(scored, model, answers)
+        st.info(literal(f"Not in the files, and so taken as not measured: {', '.join(scored.missing)}."))
     _predictions(scored, model.card.binary)
+    with st.expander("How the files were read"):
+        renamed = [f"“{own}” is read as “{name}”." for name, own in scored.names.items() if own != name]
+        bullets([*scored.notes, *renamed, "Every other value is taken to be in the unit on the model's card."])
+        mapping_form(model.card, scored.names, scored.columns, answers)
 
 
-def _scored(model: Model, uploads: list[Any], answers: dict[str, Any]) -> Scored:
-    key = (model, [upload.file_id for upload in uploads], repr(answers))
+def _scored(model: Model, uploads: list[Any], answers: dict[str, Any], key: tuple[str, ...]) -> Scored:
+    """The result or the refusal is kept, so that no other click reads the files again."""
     if st.session_state.get("scored", (None,))[0] != key:
         with st.spinner("Scoring"), tempfile.TemporaryDirectory(dir=home()) as folder:
             paths = [store.save_upload(Path(folder), upload.name, upload.getvalue()) for upload in uploads]
-            st.session_state["scored"] = key, model.score(*paths, **answers)
-    return st.session_state["scored"][1]
-
-
-def _unit_form(scored: Scored, model: Model, answers: dict[str, Any]) -> None:
-    """For a variable that was left out because its name or unit is unclear."""
-    if not (scored.missing and scored.unused):
-        return
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        own = st.selectbox("My column", scored.unused)
-        name = st.selectbox("is the model's", scored.missing)
-        unit = model.card.codebook.expected()[name].get("unit")
-        if st.button(literal(f"Match them; mine is in {unit}" if unit else "Match them")):
-            answers["match"] = answers.get("match", {}) | {own: name}
-            st.rerun()
+            try:
+                st.session_state["scored"] = key, model.score(*paths, **answers)
+            except InputError as refusal:
+                st.session_state["scored"] = key, refusal
+    if isinstance(result := st.session_state["scored"][1], InputError):
+        raise result
+    return result
 
 
 def _predictions(scored: Scored, binary: bool) -> None:
-    left, right = st.columns([2, 3])
+    table, problems = scored.table, (scored.table["problem"] != "").any()
+    left, right = st.columns([3, 2] if problems else [2, 3], gap="large")
     with left:
         st.subheader("Risks" if binary else "Predictions", anchor=False)
         value = (
@@ -73,11 +87,12 @@ def _predictions(scored: Scored, binary: bool) -> None:
             if binary
             else st.column_config.NumberColumn("Prediction", format="%.2f")
         )
-        shown = scored.table.assign(prediction=scored.table["prediction"] * (100 if binary else 1))
-        st.dataframe(shown, hide_index=True, column_config={"id": "Stay", "prediction": value})
-        download(scored.table, "risks" if binary else "predictions")
+        shown = table.assign(prediction=table["prediction"] * (100 if binary else 1))
+        columns = {"id": "Stay", "prediction": value, "problem": "Problem" if problems else None}
+        shown = shown.sort_values("problem", key=lambda texts: texts == "", kind="stable")
+        st.dataframe(shown, hide_index=True, column_config=columns, placeholder="")
+        download(table, "risks" if binary else "predictions")
     with right:
-        ids = scored.table["id"].tolist()
-        highest = int(scored.table["prediction"].argmax())
-        row = st.selectbox("Explain the stay", range(len(ids)), highest, format_func=ids.__getitem__)
-        show(exhibits.drivers(scored, row, binary))
+        rows = table["prediction"].dropna().sort_values(ascending=False).index.tolist()
+        row = st.selectbox("Explain the stay", rows, format_func=table["id"].tolist().__getitem__)
+        show(exhibits.drivers(scored, row, binary), "file")

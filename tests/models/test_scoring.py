@@ -1,0 +1,214 @@
+"""Every file and row is checked against the model's codebook."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.special import expit
+
+from cts_core import InputError, Model, Study, run
+from cts_core.cli import main
+from cts_core.models.alignment import align
+from cts_core.models.checks import check_file, check_rows
+from cts_core.models.intake import new_patients
+from cts_core.models.refusal import Misfit
+from tests.cohorts import cohort_of
+
+pytestmark = pytest.mark.xdist_group("scoring")
+ONCE = {"fractions": [1.0], "repeats": 1}
+
+
+def patients(seed, count=60):
+    random = np.random.default_rng(seed)
+    stays = pd.DataFrame(
+        {
+            "id": [f"p{seed}-{row}" for row in range(count)],
+            "age": random.integers(25, 90, count).astype(float),
+            "smoker": random.choice(["Y", "N"], count),
+            "ward": random.choice(["east", "west"], count),
+            "shock": random.integers(0, 2, count),
+            "creatinine": random.lognormal(0, 0.4, count).round(2),
+            "crp": random.lognormal(3.6, 0.8, count).round(1),
+            "marker": random.lognormal(5, 0.6, count).round(),
+            "weight": random.normal(80, 13, count).round(),
+            "noise": random.normal(0, 1, count).round(2),
+        }
+    )
+    logs = np.log(stays[["creatinine", "crp", "marker"]]) @ [2, 0.7, 1]
+    risk = expit(logs - 9 + (stays["age"] - 55) / 20 + stays["shock"] + (stays["smoker"] == "Y"))
+    stays["crp"] = stays["crp"].mask(random.random(count) < 0.2)
+    return stays.assign(died=(random.random(count) < risk).astype(int), vendor=risk.round(3))
+
+
+def train(folder, stays, events=(), method="linear", source=None, **keys):
+    cohort = cohort_of(folder, stays, events, **keys)
+    study = Study(methods=[method], cohort=cohort, target={"outcomes": ["died"]}, source=source, protocol=ONCE)
+    run(study, folder / "out")
+    return Model.load(folder / f"out/models/died/{method}.cts")
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return train(tmp_path_factory.mktemp("model"), patients(0, 900), ignore=["vendor"])
+
+
+@pytest.fixture(scope="module")
+def predict(model, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("new")
+
+    def predict(stays, events=None, by=model, **keys):
+        stays.to_csv(folder / "stays.csv", index=False)
+        if events is not None:
+            events.to_csv(folder / "events.csv", index=False)
+        return by.predict(folder / "stays.csv", None if events is None else folder / "events.csv", **keys)
+
+    return predict
+
+
+def test_similar_patients_with_ordinary_gaps_are_scored(predict):
+    stays = patients(1, 3000)
+    table = predict(stays)
+    assert list(table) == ["id", "prediction", "problem"]
+    assert (table["prediction"].isna() == (table["problem"] != "")).all()
+    assert table["prediction"].notna().mean() > 0.995
+    assert predict(stays.head(1).drop(columns=["crp", "noise"]))["prediction"].notna().all()
+    sicker = stays[stays["vendor"] > 0.7]
+    assert predict(sicker)["prediction"].notna().mean() > 0.99
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "reason"),
+    [
+        ("creatinine", 97, "creatinine is outside"),
+        ("age", 3, "age is outside"),
+        ("marker", -9, "marker is outside"),
+        ("marker", 0.15, "marker is outside"),
+        ("ward", "north", "ward has a category"),
+        ("shock", 2, "shock is neither 0 nor 1"),
+        ("creatinine", np.nan, "creatinine is missing"),
+        (["age", "smoker", "shock", "creatinine", "crp", "marker", "weight"], np.nan, "too few"),
+    ],
+)
+def test_a_row_that_the_model_cannot_vouch_for_gets_its_reason_and_spoils_no_other(predict, column, value, reason):
+    stays = patients(2)
+    sound = predict(stays)
+    stays.loc[3, column] = value
+    table = predict(stays)
+    assert np.isnan(table.loc[3, "prediction"]) and reason in table.loc[3, "problem"]
+    pd.testing.assert_frame_equal(table.drop(3), sound.drop(3), atol=1e-6)
+    with pytest.raises(Misfit, match=f"(?i){reason}"):
+        predict(stays.loc[[3]])
+
+
+@pytest.mark.parametrize(
+    ("column", "factor", "unit"),
+    [("age", 12, "months"), ("creatinine", 88.42, "µmol/L"), ("crp", 0.1, "mg/dL"), ("weight", 2.20462, "lb")],
+)
+def test_another_unit_is_refused_and_the_first_answer_puts_it_right(tmp_path, predict, column, factor, unit):
+    units = {"crp": "mg/L", "weight": "kg", "creatinine": "mg/dL"}
+    by, stays = train(tmp_path, patients(0, 400), ignore=["vendor"], units=units), patients(3)
+    other = stays.assign(**{column: stays[column] * factor})
+    with pytest.raises(Misfit) as refusal:
+        predict(other, by=by)
+    ((_, answers),) = refusal.value.points
+    assert answers[0].keys == {"units": {column: unit}}
+    expected = predict(stays, by=by)["prediction"]
+    np.testing.assert_allclose(predict(other, by=by, **answers[0].keys)["prediction"], expected, atol=1e-3)
+    renamed = predict(other.rename(columns={column: "x"}), by=by, match={"x": column}, units={"x": unit})
+    np.testing.assert_allclose(renamed["prediction"], expected, atol=1e-3)
+
+
+def test_the_command_refuses_a_file_and_takes_the_mapping(model, predict, tmp_path, capsys):
+    stays, out = patients(4), tmp_path / "risks.csv"
+    other = stays.assign(marker=stays["marker"] / 1000, ward=stays["ward"].str[0], smoker=stays["smoker"] == "Y")
+    other.rename(columns={"creatinine": "Lab 7"}).to_csv(tmp_path / "other.csv", index=False)
+    model.save(tmp_path / "model.cts")
+    command = ["predict", str(tmp_path / "model.cts"), str(tmp_path / "other.csv"), "--out", str(out)]
+    assert main(command) == 2 and not out.exists()
+    message = capsys.readouterr().err
+    assert all(
+        text in message for text in ("marker has a median", "The file has e, w", "creatinine is missing", "Lab 7")
+    )
+    maps = ['marker={to="marker", scale=1000}', 'ward={to="ward", values={e="east", w="west"}}', "Lab 7=creatinine"]
+    assert main([*command, *(f"--set=match.{each}" for each in maps)]) == 0
+    np.testing.assert_allclose(pd.read_csv(out)["prediction"], predict(stays)["prediction"], atol=1e-5)
+
+
+def test_a_column_that_the_model_relies_on_must_be_there_unless_waived(predict):
+    stays = patients(5).drop(columns="crp")
+    with pytest.raises(Misfit, match="crp is missing, and the model relies on it"):
+        predict(stays)
+    assert predict(stays, trusted=["crp"])["prediction"].notna().all()
+    with pytest.raises(InputError, match="such as 'high'"):
+        predict(patients(5).assign(marker="high"))
+
+
+@settings(max_examples=8)
+@given(st.lists(st.tuples(st.sampled_from([0.6, 9, 45, 300]), st.sampled_from([36, 98.6, 0.37])), max_size=3))
+def test_a_patients_risk_does_not_depend_on_who_else_is_in_the_file(predict, others):
+    built_in = Model.load("icu-mortality")
+    rows = [(str(row), 70, 110, 4.5, *values) for row, values in enumerate([(9, 101.3), *others])]
+    stays = pd.DataFrame(rows, columns=["id", "age", "heart_rate", "lactate", "creatinine", "temperature"])
+    alone, together = predict(stays.head(1), by=built_in), predict(stays, by=built_in)
+    assert together.loc[0, "prediction"] == pytest.approx(alone.loc[0, "prediction"], abs=1e-6)
+
+
+def test_a_built_in_model_refuses_children_and_an_age_alone(predict):
+    built_in = Model.load("icu-mortality")
+    with pytest.raises(Misfit, match="age is outside"):
+        predict(pd.DataFrame({"id": [1], "age": 2, "heart_rate": 130, "creatinine": 0.4}), by=built_in)
+    with pytest.raises(Misfit, match="Too few"):
+        predict(pd.DataFrame({"id": [1, 2], "age": 70}), by=built_in)
+
+
+def test_times_in_another_unit_or_after_the_window_are_caught(tmp_path, predict):
+    def monitored(seed, count):
+        stays, random = patients(seed, count)[["id", "age", "died"]], np.random.default_rng(seed)
+        events = stays.merge(pd.DataFrame({"hour": np.arange(0, 40, 3.0)}), how="cross")
+        rate = random.normal(80 + 5 * events["died"], 12).round()
+        return stays, events[["id", "hour"]].assign(variable="heart_rate", value=rate)
+
+    by, (stays, events) = train(tmp_path, *monitored(0, 300), window_hours=24), monitored(1, 40)
+    expected = predict(stays, events, by)
+    assert expected["prediction"].notna().all()
+    for unit, factor in (("minutes", 60), ("days", 1 / 24)):
+        other = events.assign(hour=events["hour"] * factor)
+        with pytest.raises(Misfit, match=f"time_unit={unit}"):
+            predict(stays, other, by)
+        np.testing.assert_allclose(predict(stays, other, by, time_unit=unit)["prediction"], expected["prediction"], 0.2)
+    first = events["id"] == stays.loc[0, "id"]
+    late = predict(stays, events.assign(hour=events["hour"] + 30 * first), by)
+    assert "after hour 24" in late.loc[0, "problem"] and late["prediction"].isna().sum() == 1
+    assert "nothing was measured" in predict(stays, events[~first], by).loc[0, "problem"]
+
+
+def test_a_model_of_a_risk_refuses_percentages_and_blanks(tmp_path, predict):
+    columns = ["id", "age", "weight", "vendor", "died"]
+    by = train(tmp_path, patients(0, 400)[columns], method="recalibrated", source={"score": "vendor"})
+    stays = patients(6)[columns]
+    with pytest.raises(Misfit, match="vendor"):
+        predict(stays.assign(vendor=100 * stays["vendor"]), by=by)
+    stays.loc[:1, "vendor"] = np.nan, 1.2
+    table = predict(stays, by=by, trusted=["vendor"])
+    assert table["prediction"].isna().tolist()[:3] == [True, True, False]
+
+
+def test_derived_columns_are_computed_from_checked_ingredients(tmp_path, predict):
+    keys = {"derived": {"ratio": "marker / weight"}, "variables": ["ratio", "age"]}
+    by, stays = train(tmp_path, patients(0, 400), **keys), patients(7)
+    given = stays.assign(ratio=stays["marker"] / stays["weight"])[["id", "age", "ratio"]]
+    pd.testing.assert_frame_equal(predict(stays, by=by), predict(given, by=by), atol=1e-6)
+    with pytest.raises(Misfit, match="marker"):
+        predict(stays.assign(marker=stays["marker"] * 1000), by=by)
+
+
+def test_the_checks_are_plain_functions(model, tmp_path):
+    stays = patients(8)
+    stays.assign(crp=stays["crp"] * 6, age=stays["age"].mask(stays.index == 0, 2)).to_csv(
+        tmp_path / "a.csv", index=False
+    )
+    tables = align(model.card, new_patients(model.card, tmp_path / "a.csv", None, {})[0], {}).tables
+    assert [(each.kind, each.variable) for each in check_file(model.card, tables)] == [("scale", "crp")]
+    (age,) = (each for each in check_rows(model.card, tables) if each.variable == "age")
+    assert np.flatnonzero(age.rows).tolist() == [0]
