@@ -18,8 +18,8 @@ def auroc_of_counts(events: np.ndarray, others: np.ndarray) -> float:
 
 def chance_error(truth: np.ndarray) -> float:
     """The standard error of the AUROC of a number that has nothing to do with the outcome."""
-    events = truth.sum()
-    return float(np.sqrt((len(truth) + 1) / max(12 * events * (len(truth) - events), 1)))
+    pairs = truth.sum() * (len(truth) - truth.sum())
+    return float(np.sqrt((len(truth) + 1) / (12 * pairs))) if pairs else np.inf
 
 
 def auroc_margin(events: int, others: int, area: float = 0.75) -> float:

@@ -57,7 +57,7 @@ def follow_up(
         days = numbers[end] - numbers[start]
         # An end never precedes its start, however close they come. Two measurements that come as close would cross.
         close = np.count_nonzero(days <= 0.2 * np.nan_to_num(days).mean())
-        if close >= max(4, len(days) / 100, 50 * np.count_nonzero(days < 0)) and (
+        if close >= max(4, len(days) / 100, 50 * int(np.count_nonzero(days < 0))) and (
             why := _evidence("", days.clip(0), truth)
         ):
             yield Hindsight((end, start), f"differ by what looks like {_TIME}", why)
@@ -82,7 +82,7 @@ def _often_equal(one: np.ndarray, two: np.ndarray) -> bool:
 def _could_be_time(column: pd.Series) -> bool:
     if column.dtype.kind != "f" or recognise(str(column.name)):
         return False
-    return bool(column.nunique() >= _FEWEST and np.mean(column < 0) < 0.01 and column.max() > 1)
+    return bool(column.nunique() >= _FEWEST and np.mean(column < 0) < 0.01 and column.max() > 1.5)
 
 
 def _evidence(name: str, values: np.ndarray, truth: np.ndarray | None) -> str | None:

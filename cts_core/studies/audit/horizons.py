@@ -33,9 +33,14 @@ def censoring(dataset: Dataset, table: Table = "cohort") -> Iterator[Finding]:
         advice = 'Define it with kind = "time-to-event", which allows for that, or lower `to_hour`.'
         if event.only_if and dataset.tables.is_numeric(dataset.tables.find(column)):
             keys = {"kind": "time-to-event", "column": column, "unit": unit, "status": event.only_if, "values": [1]}
-            keys["horizon"] = float(f"{event.to_hour / HOURS_IN[unit]:.10g}")
+            horizon = float(f"{event.to_hour / HOURS_IN[unit]:.10g}")
             timed = f"{name}_timed"
-            remedies.insert(0, Remedy("Analyse it as a time to event", {"outcomes": {timed: keys}}, timed, table))
+            remedies.insert(
+                0,
+                Remedy(
+                    "Analyse it as a time to event", {"outcomes": {timed: keys | {"horizon": horizon}}}, timed, table
+                ),
+            )
             advice = ""
         yield Finding(
             not timeline.window_hours or event.to_hour > _WITHIN_A_STAY,

@@ -33,6 +33,7 @@ def joint_giveaway(summaries: Iterable[Summary], truth: np.ndarray, binary: bool
     # Terms are chosen on one half and judged on the other, and then the other way round.
     half = np.zeros(len(truth), bool)
     half[np.argsort(truth, kind="stable")[::2]] = True
+    candidates: list[tuple[tuple[str, ...], np.ndarray]]
     candidates = [((each.variable,), term) for each in summaries for term in _terms(each, truth, half)]
     if len(candidates) < 2:
         return None

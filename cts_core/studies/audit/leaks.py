@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from cts_core.data import names
-from cts_core.data.outcomes import Outcome
 from cts_core.data.tables import Tables
 from cts_core.dataset import Dataset
-from cts_core.studies.audit.association import auroc_of_counts, rank_correlation
+from cts_core.outcomes import Outcome
+from cts_core.studies.audit.association import auroc, auroc_of_counts, chance_error, rank_correlation
 from cts_core.studies.audit.findings import Finding, leave_out, trust
 from cts_core.studies.audit.followup import follow_up
 from cts_core.studies.audit.joint import Summary, joint_giveaway
@@ -35,7 +35,7 @@ class _Clue(NamedTuple):
 
 def leaks(dataset: Dataset) -> Iterator[Finding]:
     """Giveaways, record lengths and follow-up times, judged on a sample of each outcome's events and non-events."""
-    samples = {name: _sample(outcome) for name, outcome in dataset.outcomes.items()}
+    samples = {name: _sample(outcome, dataset.patients) for name, outcome in dataset.outcomes.items()}
     chosen = np.any(list(samples.values()), axis=0)
     inputs = dataset.inputs.where(chosen)
     truths = {name: dataset.outcomes[name].values[samples[name]] for name in samples}
@@ -58,6 +58,9 @@ def leaks(dataset: Dataset) -> Iterator[Finding]:
     stops = [each for each in giveaways if each.stops]
     stops += _record_lengths(inputs, summaries, dataset.tables.record_ends()[chosen])
     stops += _follow_up_times(dataset)
+    for name, truth in truths.items():
+        if dataset.outcomes[name].binary:
+            stops += _other_outcomes(judged[name], name, truth)
     yield from stops
 
     known = {name for finding in stops for name in finding.variables}
@@ -106,6 +109,17 @@ def _record_lengths(inputs: Tables, summaries: list[Summary], record_end: np.nda
     yield from (_stop("record-length", [name], what, evidence) for name, evidence in lengths.items())
 
 
+def _other_outcomes(summaries: list[Summary], outcome: str, truth: np.ndarray) -> Iterator[Finding]:
+    """A yes or no that is named like an outcome, such as death, and that would lift the model."""
+    for each in summaries:
+        known = ~np.isnan(each.values)
+        if each.what == "value" and names.is_outcome_like(each.variable) and len(set(each.values[known])) == 2:
+            area = 0.5 + abs(auroc(each.values[known], truth[known]) - 0.5)
+            if area >= max(0.6, 0.5 + _SURE * chance_error(truth[known])):
+                what = f"is by its name another outcome, and goes with '{outcome}'."
+                yield _stop("other-outcome", [each.variable], what, f"On its own it reaches an AUROC of {area:.2f}.")
+
+
 def _follow_up_times(dataset: Dataset) -> Iterator[Finding]:
     definitions = dataset.cohort.outcomes.values()
     made_of = {dataset.tables.find(name) for each in definitions for name in each.made_of() if name}
@@ -116,11 +130,14 @@ def _follow_up_times(dataset: Dataset) -> Iterator[Finding]:
             yield _stop("follow-up", *found)
 
 
-def _sample(outcome: Outcome) -> np.ndarray:
+def _sample(outcome: Outcome, patients: np.ndarray) -> np.ndarray:
+    """One stay a patient in each class, or a value that a patient's stays share would seem to predict."""
     groups = [outcome.values == 0, outcome.values == 1] if outcome.binary else [outcome.eligible]
     chosen = np.zeros(len(outcome.values), bool)
     for group in groups:
-        chosen[np.random.default_rng(0).permutation(np.flatnonzero(group))[: 2 * _PER_CLASS // len(groups)]] = True
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(group))
+        firsts = np.sort(np.unique(patients[rows], return_index=True)[1])
+        chosen[rows[firsts][: 2 * _PER_CLASS // len(groups)]] = True
     return chosen
 
 

@@ -80,10 +80,12 @@ def _risk(name: str, score: np.ndarray, truth: np.ndarray, source: ExistingScore
 
 
 def _fits_as_risk(risk: np.ndarray, score: np.ndarray, truth: np.ndarray) -> bool:
-    """Points, such as SOFA's, are whole numbers. Read as percent, they differ less than the patients' risks do."""
+    """Points, such as SOFA's, are small whole numbers. Read as percent, they differ less than the risks do."""
     ratio = truth.mean() / max(risk.mean(), 1e-9)
     if (score % 1).any():
         return bool(1 / 5 < ratio < 5)
+    if score.max() <= 25:
+        return False
     slope = np.cov(risk, truth)[0, 1] / max(risk.var(), 1e-12)
     return bool(1 / 2.5 < ratio < 2.5 and slope < 1.5 * ratio and risk.std() > 0.45 * min(risk.mean(), 1 - risk.mean()))
 

@@ -82,6 +82,12 @@ def test_an_event_during_follow_up_stops_though_its_time_is_left_out(tmp_path):
     assert settled(study_of(tmp_path, stays, ignore=["t", "u"]), "follow-up").cohort.ignore[-1] == "r"
 
 
+def test_another_outcome_stops_if_it_goes_with_this_one(tmp_path):
+    stays, _ = patients()
+    assert not stops(study_of(tmp_path, stays.assign(died=stays["b"] > 0.5)))
+    settled(study_of(tmp_path, stays.assign(died=stays["b"] + stays["y"] > 1)), "other-outcome")
+
+
 def test_two_day_counts_stop_together(tmp_path):
     stays, risk = patients()
     days, stays["y"] = follow_up(risk)
