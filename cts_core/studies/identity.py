@@ -144,7 +144,7 @@ def _content(path: Path) -> str:
     """The digest of a file, or of the files in a folder."""
     if path.suffix == ".cts":
         with suppress(InputError):  # Extending the run that made a model renews its card, but not the model.
-            return Model.load(path).fitted.digest()
+            return Model.load(path).card.id
     digests = []
     for file in filter(Path.is_file, files_in(path)):
         with file.open("rb") as content:
