@@ -15,6 +15,6 @@ def tables_of(cohort: Cohort) -> Tables:
     return sides.load(cohort)
 
 
-@st.cache_resource(max_entries=2, hash_funcs=BY_CONTENT, show_spinner="Dividing the patients")
+@st.cache_resource(max_entries=3, hash_funcs=BY_CONTENT, show_spinner="Dividing the patients")
 def design_of(study: Study) -> design.Design:
     return design.design(study)

@@ -4,7 +4,6 @@ import os
 
 import streamlit as st
 
-from cts_core.data.selection import matching
 from cts_core.sources import Source
 from cts_core.studies.study import Study
 from cts_core.ui import stored
@@ -23,8 +22,6 @@ from cts_core.ui.train_source import SourceForm
 from cts_core.workspace import proposals, store
 from cts_core.workspace.approaches import Approach, approach_of
 from cts_core.workspace.store import StoredCohort
-
-_SMALL_COHORT = 1000
 
 
 def train_page() -> None:
@@ -121,10 +118,10 @@ def _training(values: Keys, local: Choices, approach: Approach, periods: Keys, e
     base = earlier if earlier and earlier.preset == preset and approach is approach_of(earlier) else None
     outline = values | {"methods": ["linear"]}
     start = base or Study.parse(outline)
-    protocol = start.protocol
-    small = matching(local.cohort, local.tables, values["target"]["where"]).sum() < _SMALL_COHORT
-    if small and not (base or preset or periods):  # Setting patients aside would leave too few events to tell.
-        protocol = protocol.with_(kind="k-fold", repeats=3)
+    # The form is laid out for methods that learn. If none is chosen, the study tests every patient by itself.
+    protocol = Study.parse(outline).protocol if start.protocol.validates else start.protocol
+    if protocol.is_open and not periods:
+        protocol = design_of(Study.parse(outline | {"protocol": protocol})).study.protocol
     with more:
         protocol = protocol_form(protocol, local, periods, key)
         if typed := typed_fractions(key):
@@ -134,9 +131,12 @@ def _training(values: Keys, local: Choices, approach: Approach, periods: Keys, e
         bullets(plan.notes)
     with left:
         fractions, sentence = fractions_form(plan, keep_all=bool(base or preset or typed), key=key)
-    sizes.caption(sentence)
     with right:
         methods = methods_form(plan, approach, base, preset, key)
+    learns = any(plan.study.method(name).learns for name in methods)
+    if not learns and design_of(plan.study.with_(methods=methods)).study.protocol.validates:
+        sentence = "These methods learn nothing from your patients, so all are tested, and the share does not apply."
+    sizes.caption(sentence)
     with more:
         settings = settings_form(methods, start.settings, key)
     return {"protocol": protocol.with_(fractions=fractions), "methods": methods, "settings": settings}

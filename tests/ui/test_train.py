@@ -135,6 +135,13 @@ def test_a_score_column_as_the_source_is_no_predictor(open_page):
     assert start(page).source.score == "saps"
 
 
+def test_a_source_as_it_is_says_that_it_tests_everyone_and_does(page):
+    choose(page, "multiselect", "Methods", ["as-is"])
+    assert "so all are tested" in words(page)
+    plan = design(start(page))
+    assert sum(len(split.test) for split in plan.splits) == len(plan.target.tables)
+
+
 def test_a_file_that_is_no_model_is_refused_and_not_kept(page):
     choose(page, "radio", "Borrow from", "file")
     choose(page, "file_uploader", "Model file", ("model.cts", b"not a model", "application/zip"))
@@ -257,6 +264,7 @@ def test_an_experiment_is_one_click_and_can_be_repeated_with_changes(open_page, 
     page.switch_page("pages/2_Train.py")
     choose(page, "number_input", "Seed", 7)
     again, expected = start(page), first.study.with_(protocol=first.study.protocol.with_(seed=7))
+    expected = design(expected).study  # The form names the protocol that the first study left open.
     assert len(store.runs()) == 2
     assert again.model_dump(include={"methods", "protocol", "settings", "preset", "target"}) == expected.model_dump(
         include={"methods", "protocol", "settings", "preset", "target"}
