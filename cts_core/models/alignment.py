@@ -113,6 +113,8 @@ def _stated_unit(tables: Tables, name: str, entry: Entry, to: str) -> str | None
     variable, text = _variable(name, entry), tables.units.get(name)
     if text in (None, OTHER):
         return named.unit if (named := recognise(name)) and named.variable is variable else None
+    if text == entry.unit and not variable:
+        return text
     if not (variable and entry.unit):
         raise InputError(
             f"The model does not know the unit of '{to}', so it cannot convert '{name}' from {text}. Give the factor "

@@ -23,7 +23,9 @@ def new_patients(
 ) -> tuple[Tables, Cohort]:
     """Every stay in the files, since outcomes and inclusion rules concern training only; and how it was read."""
     if isinstance(stays, Cohort):
-        cohort = stays.with_(**keys)
+        # What a study's cohort matches and trusts concerns its source and its audit.
+        own = {name: match for name, match in stays.match.items() if match.to in card.codebook.columns}
+        cohort = stays.with_(**{"match": own, "trusted": []} | keys)
     else:
         cohort = Cohort.parse({"stays": stays, "events": events, **keys}, "the options")
         cohort = cohort.with_(**_reading(card, cohort, keys) | keys)

@@ -123,7 +123,8 @@ def _received() -> Path | None:
 def _summary(card: Card) -> None:
     when = f"at hour {card.window_hours:g}" if card.window_hours else "from one row per patient"
     events = f", {card.events:,} with the event" if card.events else ""
-    learnt = f" It learnt from about {card.stays:,} stays{events}." if card.stays else ""
+    about = "about " if card.created else ""  # Format 1 did not round its counts.
+    learnt = f" It learnt from {about}{card.stays:,} stays{events}." if card.stays else ""
     st.markdown(f"**This model predicts {literal(card.predicts)}, {when}.**{learnt}")
     if card.simulated:
         st.caption(":orange-badge[Simulated data] It learnt from made-up patients: never use it on real ones.")

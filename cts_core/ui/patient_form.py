@@ -1,5 +1,7 @@
 """One patient, typed in, with the prediction and its drivers. Nothing that is typed is stored."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import streamlit as st
@@ -23,7 +25,7 @@ Typed = tuple[float | str | None, str | None]
 
 def patient_form(model: Model) -> None:
     card = model.card
-    left, right = st.columns(2, gap="large")
+    left, right = st.columns([3, 2], gap="large")
     with left, st.form(f"patient {card.id}", border=False):
         names = _asked(card)
         typed = _fields(card, names[:_SHOWN])
@@ -39,7 +41,7 @@ def patient_form(model: Model) -> None:
         try:
             scored = score(model, _tables(typed), Cohort(stays=""))
         except Misfit as misfit:
-            st.warning("The model cannot vouch for this patient. Check these values and their units.")
+            st.warning("The model cannot vouch for this patient. Fill in or correct what is named here.")
             bullets(cause for cause, _ in misfit.points)
             return
         value = scored.table["prediction"].item()
@@ -53,12 +55,15 @@ def patient_form(model: Model) -> None:
 
 
 def _asked(card: Card) -> list[str]:
-    """What is known once first, then what training stays had most often."""
+    """What most training stays had comes first, and of that, what is known once."""
     entries = {name: entry for name, entry in card.codebook.columns.items() if name not in card.derived}
     named = [name for name, entry in entries.items() if entry.type == "number" or entry.categories]
 
-    def order(name: str) -> tuple[bool, bool, float]:
-        return card.typical.get(name) is None, entries[name].series, entries[name].blank or 0
+    place = {key: number for number, key in enumerate(dictionary())}  # It begins with the vital signs.
+
+    def order(name: str) -> tuple[bool, bool, int]:
+        entry = entries[name]
+        return card.typical.get(name) is None, entry.series, place.get(entry.measure or "", 0) if entry.series else 0
 
     return sorted(named, key=order)[:_MOST]
 
@@ -66,7 +71,7 @@ def _asked(card: Card) -> list[str]:
 def _fields(card: Card, names: list[str]) -> dict[str, Typed]:
     typed = {}
     for start in range(0, len(names), 2):
-        for column, name in zip(st.columns(2), names[start : start + 2], strict=False):
+        for column, name in zip(st.columns(2, vertical_alignment="bottom"), names[start : start + 2], strict=False):
             with column:
                 entry, key = card.codebook.columns[name], f"patient {card.id}:{name}"
                 typed[name] = _field(name, entry, card.reference.profiles[name].codes, key)
@@ -83,9 +88,10 @@ def _field(name: str, entry: Entry, codes: tuple[float, float] | None, key: str)
         label += f" ({entry.unit})" if entry.unit and entry.unit not in label else ""
         return st.number_input(literal(label), value=None, format="%g", key=key), None
     units = list(dict.fromkeys([entry.unit, *variable.units]))
-    left, right = st.columns(2, gap="xxsmall", vertical_alignment="bottom")
-    value = left.number_input(literal(label), value=None, format="%g", key=key)
-    return value, right.selectbox(literal(f"Unit of {label}"), units, key=f"{key}:unit", label_visibility="hidden")
+    row = st.container(horizontal=True, gap="xxsmall", vertical_alignment="bottom", wrap=False)
+    value = row.number_input(literal(label), value=None, format="%g", key=key)
+    look: dict[str, Any] = {"key": f"{key}:unit", "label_visibility": "collapsed", "width": 112}
+    return value, row.selectbox(literal(f"Unit of {label}"), units, **look)
 
 
 def _tables(typed: dict[str, Typed]) -> Tables:

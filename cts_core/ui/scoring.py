@@ -53,7 +53,9 @@ def scoring_panel(model: Model) -> None:
 
     if unscored := np.count_nonzero(scored.table["problem"] != ""):
         of_all = f"{unscored:,} of {counted(len(scored.table), 'stay')}"
-        st.warning(f"The model cannot vouch for {of_all}. Those have no prediction, and their reason is in the table.")
+        reasons = scored.table["problem"].value_counts().drop("").head(3)
+        lines = [f"- {counted(count, 'stay')}: {literal(reason)}" for reason, count in reasons.items()]
+        st.warning("\n".join([f"No prediction for {of_all}, since the model cannot vouch for them.", *lines]))
     if scored.missing:
         st.info(literal(f"Not in the files, and so taken as not measured: {', '.join(scored.missing)}."))
     _predictions(scored, model.card.binary)
