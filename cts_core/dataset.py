@@ -64,9 +64,7 @@ class Dataset:
         if not inputs.variables:
             raise InputError("No predictor is left. Check `ignore`, `variables` and `window_hours`.")
         found = {name: read_outcome(cohort, tables, name, event).take(chosen) for name, event in outcomes.items()}
-        patients = as_one_patient(rows.patients, copies_among(profile(inputs), rows.patients))
-        if cohort.lookalikes == "same patient" and (alike := lookalikes(compared(inputs, rows))):
-            patients = as_one_patient(patients, alike.same_as)
+        patients = _patients(cohort, rows, inputs, reserved)
         return cls(cohort, replace(rows, patients=patients), replace(inputs, patients=patients), found, rows.patients)
 
     @cached_property
@@ -110,6 +108,20 @@ class Dataset:
         if unseen:
             inputs = inputs.predictors(set(inputs.variables) - unseen, inputs.window_hours)
         return replace(self, inputs=inputs)
+
+
+def _patients(cohort: Cohort, tables: Tables, inputs: Tables, reserved: Collection[str]) -> np.ndarray:
+    """The patient ids, with copies of a stay as one patient's. Outcomes play no part: that would bias the split."""
+    patients = as_one_patient(tables.patients, copies_among(profile(inputs), tables.patients))
+    # A few coarse predictors cannot show copies, but the file's other columns can.
+    made_of = [name for definition in cohort.outcomes.values() for name in definition.made_of() if name]
+    unfit = {name.casefold() for name in (*reserved, *tables.identifiers, *cohort.outcomes, *made_of)}
+    columns = [name for name in tables.stays if name.casefold() not in unfit]
+    if len(columns) > inputs.stays.shape[1]:
+        patients = as_one_patient(patients, copies_among(tables.stays[columns], patients))
+    if cohort.lookalikes == "same patient" and (alike := lookalikes(compared(inputs, tables))):
+        patients = as_one_patient(patients, alike.same_as)
+    return patients
 
 
 def with_events(outcomes: list[str], *named: Mapping[str, Value]) -> dict[str, Value | None]:

@@ -15,6 +15,7 @@ from cts_core.data.expressions import ExpressionText
 from cts_core.data.tables import Tables
 from cts_core.models.drivers import typical
 from cts_core.models.reference import Reference
+from cts_core.models.sketch import Sketch
 from cts_core.outcomes import Outcome
 from cts_core.parts import digest
 from cts_core.settings import Settings
@@ -68,6 +69,8 @@ class Card(Settings):
     """One digest of all its cohort's stay ids and outcomes together, by which that cohort is known again."""
     source_digests: tuple[str, ...] = ()
     """The same for the cohorts that it borrowed from, however many hands the model has passed through."""
+    sketches: tuple[Sketch, ...] = ()
+    """Noisy tables that recognise a group of the stays that it, or a model that it started from, has learnt from."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

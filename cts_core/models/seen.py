@@ -1,6 +1,6 @@
 """Refusing to test a model on the patients that it was trained on."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
@@ -11,17 +11,62 @@ from cts_core.data.outcomes import Outcome
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
 from cts_core.models.card import Card, rows_digest
+from cts_core.models.sketch import Overlap
 from cts_core.storage import ASSETS
 
 SKETCHES = ASSETS / "models" / "open-cohorts.safetensors"
+_REASON = "so its scores here would be too good to be true. Choose another source, or other patients."
 _BITS = 2**19
 _READINGS = 4
 
 
-def refuse_seen(card: Card, tables: Tables, outcomes: Iterable[Outcome]) -> None:
-    reason = "so its scores here would be too good to be true. Choose another source, or other patients."
+def training_stays(card: Card, *versions: Tables) -> Overlap | None:
+    """Which of these stays the model, or one that it started from, has learnt from.
+
+    Args:
+        card: The model's card.
+        versions: The stays under the model's names and units, and optionally the same stays under others, such as
+            their own. Sort them by time if you can: known stays are placed only where they lie together.
+
+    Returns:
+        About how many they are, and a mask of those that can be placed. None if the model cannot tell, because its
+        file is of format 1 or the stays lack a variable that it recognises them by.
+    """
+    found = []
+    for known in card.sketches:
+        answers = [known.overlap(each.predictors(known.variables, card.window_hours)) for each in versions]
+        if told := [each for each in answers if each is not None]:
+            found.append(max(told, key=lambda overlap: overlap.stays))
+    if not found:
+        return None
+    rows = np.logical_or.reduce([each.rows for each in found])
+    return Overlap(max(int(rows.sum()), *(each.stays for each in found)), rows)
+
+
+def refuse_seen(
+    card: Card, tables: Tables, translated: Tables, outcomes: Collection[Outcome], tested: np.ndarray
+) -> tuple[str, ...]:
+    """Raise `InputError` if the model has learnt from these stays. Returns a note if that cannot be told.
+
+    `translated` are the same stays under the model's names, and `tested` is a mask."""
     if any(rows_digest(tables, outcome) in card.digests for outcome in outcomes):
-        raise InputError(f"The source model was trained on these very stays and this outcome, {reason}")
+        raise InputError(f"The source model was trained on these very stays and this outcome, {_REASON}")
+    _refuse_open_cohorts(card, tables)
+    # A model of another outcome may know the training patients. One of this outcome would bring their labels along.
+    if not any(outcome.name.casefold() == card.outcome.casefold() for outcome in outcomes):
+        tables, translated = tables.where(tested), translated.where(tested)
+    overlap = training_stays(card, translated, tables)
+    if overlap and overlap.stays:
+        count = float(f"{overlap.stays:.2g}")
+        raise InputError(
+            f"The source model was trained on about {count:,.0f} of these {len(tables):,} stays, {_REASON}"
+        )
+    if overlap is None and not card.open_cohorts:
+        return ("Whether the source model has learnt from some of these patients could not be checked.",)
+    return ()
+
+
+def _refuse_open_cohorts(card: Card, tables: Tables) -> None:
     if not card.open_cohorts:
         return
     marks, sketches = _marks(tables), load_file(SKETCHES)
@@ -31,8 +76,8 @@ def refuse_seen(card: Card, tables: Tables, outcomes: Iterable[Outcome]) -> None
         for each in marks:
             # A good part of the stays, and far more than chance: other patients must never be refused.
             hits, expected = bits[each].sum(), chance * len(each)
-            if hits > max(expected + 0.3 * (len(each) - expected), expected + 6 * np.sqrt(expected), 8):
-                raise InputError(f"The source model was trained on {name}, which this cohort is part of, {reason}")
+            if hits > max(expected + 0.1 * (len(each) - expected), expected + 6 * np.sqrt(expected), 8):
+                raise InputError(f"The source model was trained on {name}, which these stays are part of, {_REASON}")
 
 
 def sketch(tables: Tables) -> np.ndarray:

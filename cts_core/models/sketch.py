@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
 from cts_core.data.copies import coded, independent
 from cts_core.data.outcomes import meaning
@@ -26,7 +27,7 @@ _SURE = 3.7
 class Overlap(NamedTuple):
     """The stays of a cohort that a model has learnt from."""
 
-    count: int
+    stays: int
     """About how many there are; 0 unless there is no doubt that there are some."""
     rows: np.ndarray
     """A mask of those that can be placed: runs of neighbouring rows that it knows, with a margin on either side.
@@ -39,7 +40,7 @@ class Sketch(Settings):
     """Whose values are hashed; of a series, the first."""
     with_ids: bool
     """Whether the stay's id is hashed with them, because they are too coarse to tell patients apart."""
-    bits: str
+    bits: str = Field(pattern="^([A-Za-z0-9+/]{4})+([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?$", repr=False)
     """In base 64."""
 
     @classmethod
@@ -55,16 +56,17 @@ class Sketch(Settings):
         marks = _hashes(values[list(variables)], inputs, with_ids).sum(axis=1)
         bits = np.zeros(max(_FEWEST_BITS, 2 ** int(np.ceil(np.log2(_BITS_PER_STAY * len(inputs))))), bool)
         bits[marks[rows] % len(bits)] = True
-        # All the models of a cohort flip the same bits, so that having several of them does not average the noise away.
-        bits ^= np.random.default_rng(int(digest(np.sort(marks)), 16)).random(len(bits)) < _FLIP
+        # The same stays always get the same noise, so that having several of their models does not average it away.
+        bits ^= np.random.default_rng(int(digest(np.sort(marks[rows])), 16)).random(len(bits)) < _FLIP
         return cls(variables=variables, with_ids=with_ids, bits=base64.b64encode(np.packbits(bits).tobytes()).decode())
 
     def overlap(self, tables: Tables) -> Overlap | None:
         """Among stays that have the model's names and units; None if they lack a variable that is needed to tell."""
-        if not set(self.variables) <= set(tables.variables):
+        values = _first_values(tables, [name for name in self.variables if name in tables.variables])
+        if values.shape[1] < len(self.variables) or not (self.variables or self.with_ids):
             return None
         bits = np.unpackbits(np.frombuffer(base64.b64decode(self.bits), np.uint8)).astype(bool)
-        hashes = _hashes(_first_values(tables, list(self.variables)), tables, self.with_ids)
+        hashes = _hashes(values, tables, self.with_ids)
         slots = hashes.sum(axis=1) % len(bits)
         # Stays with the same values count once.
         first = np.sort(np.unique(slots, return_index=True)[1])
@@ -115,7 +117,8 @@ def _hashes(values: pd.DataFrame, tables: Tables, with_ids: bool) -> np.ndarray:
 
 def _runs(evidence: np.ndarray) -> list[tuple[int, int]]:
     """The stretches whose log likelihood ratios add up to more than strangers reach in one cohort of 10,000."""
-    evidence, runs = evidence.copy(), []
+    evidence = evidence.copy()
+    runs: list[tuple[int, int]] = []
     while True:
         total = np.append(0, np.cumsum(evidence))
         gain = total - np.minimum.accumulate(total)

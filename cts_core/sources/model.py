@@ -4,15 +4,18 @@ from collections.abc import Callable
 from pathlib import Path, PureWindowsPath
 from typing import Any, Self
 
+import numpy as np
+
 from cts_core.data.cohort import Cohort
 from cts_core.data.outcomes import meaning
+from cts_core.data.recoding import apply_matches
 from cts_core.data.selection import Where
 from cts_core.dataset import Dataset
 from cts_core.errors import InputError
 from cts_core.models.card import Card, horizon_of
 from cts_core.models.model import Model, built_in
 from cts_core.models.seen import refuse_seen
-from cts_core.models.translation import translate
+from cts_core.models.translation import Translated, translate
 from cts_core.sources.base import Local, Pretrained, ResolvedSource, Source
 
 
@@ -34,11 +37,13 @@ class ModelFile(Source):
 
     def resolve(self, local: Local) -> ResolvedSource:
         model, target = Model.load(self.model), local.target
-        refuse_seen(model.card, target.tables, target.outcomes.values())
         _check_event(model.card, target)
         fitted, notes = translate(model, target.inputs, target.cohort.match)
         if (own := model.card.horizon) and any(horizon_of(each) != own for each in target.outcomes.values()):
             notes += (f"The source model gives the risk within {own}. For any other time it must be recalibrated.",)
+        translated = apply_matches(target.inputs, next(fitted.find(Translated)).matches)
+        tested = np.isin(np.arange(len(translated)), np.concatenate([split.test for split in local.splits]))
+        notes += refuse_seen(model.card, target.tables, translated, target.outcomes.values(), tested)
         return Pretrained(settings=self, notes=notes, card=model.card, fitted=fitted)
 
 

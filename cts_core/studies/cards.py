@@ -12,8 +12,10 @@ from cts_core.methods.base import Fitted
 from cts_core.methods.source import Score
 from cts_core.models.card import describe_inputs, describe_labels, describe_scores, horizon_of, rows_digest
 from cts_core.models.model import Model
+from cts_core.models.sketch import Sketch
 from cts_core.models.translation import score_name
 from cts_core.sources.base import ResolvedSource
+from cts_core.sources.patients import SourcePatients
 from cts_core.studies.design import Design
 from cts_core.studies.points import Point
 from cts_core.studies.schedule import Cell
@@ -24,6 +26,7 @@ class Cards:
 
     def __init__(self, design: Design, scores: Mapping[Point, pd.DataFrame], simulated: bool) -> None:
         self.design, self.scores, self.simulated = design, scores, simulated
+        self._sketched: dict[Any, Sketch] = {}
         self._described: dict[Any, dict[str, Any]] = {}
 
     def model(self, cell: Cell, fitted: Fitted) -> Model:
@@ -48,11 +51,28 @@ class Cards:
             simulated=self.simulated or bool(parent and parent.simulated),
             rows_digest=rows_digest(target.inputs, outcome) if cell.method.learns else "",
             source_digests=(*borrowed, *(parent.digests if parent else ())),
+            sketches=(
+                *self._sketches(cell),
+                *(each for source in sources if source.card for each in source.card.sketches),
+            ),
             **self._inputs(cell, fitted),
             **labels,
             **self._performance(cell, labels.get("threshold")),
             **(parent.inheritance() if parent else {}),
         )
+
+    def _sketches(self, cell: Cell) -> list[Sketch]:
+        """Of all the rows that it could draw on, so that a study's models have the same ones."""
+        design = self.design
+        split = next(each for each in design.splits if each.test is cell.split.test)
+        pools = {design.target: split.train} if cell.method.learns else {}
+        for source in design.borrows(cell.arm, cell.outcome):
+            if isinstance(source, SourcePatients):
+                pools[source.dataset] = source.rows[split]
+        for dataset, rows in pools.items():
+            if (dataset, split) not in self._sketched:
+                self._sketched[dataset, split] = Sketch.of(dataset.inputs, rows)
+        return list(dict.fromkeys(self._sketched[dataset, split] for dataset in pools))
 
     def _inputs(self, cell: Cell, fitted: Fitted) -> dict[str, Any]:
         target = self.design.target

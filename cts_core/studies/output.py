@@ -28,7 +28,7 @@ from cts_core.studies.points import FITS, KEYS, PREDICTIONS, TESTED, Point, Poin
 from cts_core.studies.schedule import Cell
 
 _LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "imbalanced-learn", "torch", "xgboost", "xgboost-cpu")
-_UNSHOWN = {"codebook", "reference", "derived", "reading", "typical", "rows_digest", "source_digests"}
+_UNSHOWN = {"codebook", "reference", "derived", "reading", "typical", "rows_digest", "source_digests", "sketches"}
 
 
 class Output:

@@ -24,7 +24,7 @@ SKETCH = Sketch.of(tables_of(TRAINED), np.arange(1000))
 def test_scattered_training_patients_are_counted_under_new_ids():
     order = np.random.default_rng(1).permutation(1000)
     stays = {name: values[order] for name, values in mixed(TRAINED, cohort(1, 700), slice(300)).items()}
-    assert SKETCH.overlap(tables_of(stays)).count == pytest.approx(300, abs=90)
+    assert SKETCH.overlap(tables_of(stays)).stays == pytest.approx(300, abs=90)
 
 
 def test_a_run_of_training_patients_is_placed():
@@ -38,22 +38,21 @@ def test_strangers_with_the_same_ids_are_not_taken_for_them(coarse):
     trained = tables_of(cohort(0, 1000, coarse))
     sketch = Sketch.of(trained, np.arange(1000))
     assert sketch.with_ids == coarse
-    assert sketch.overlap(trained).count > 850
-    assert not any(sketch.overlap(tables_of(cohort(seed, 1000, coarse))).count for seed in range(1, 20))
+    assert sketch.overlap(trained).stays > 850
+    assert not any(sketch.overlap(tables_of(cohort(seed, 1000, coarse))).stays for seed in range(1, 20))
 
 
 def test_no_single_patient_can_be_told():
-    assert not any(SKETCH.overlap(tables_of({k: v[[row]] for k, v in TRAINED.items()})).count for row in range(20))
-    # A quarter of the training patients look like strangers, so all of them together are no more than three in four.
-    bits = np.unpackbits(np.frombuffer(base64.b64decode(SKETCH.bits), np.uint8))
-    nobody = np.unpackbits(np.frombuffer(base64.b64decode(Sketch.of(tables_of(TRAINED), np.arange(0)).bits), np.uint8))
-    assert nobody.mean() == pytest.approx(0.25, abs=0.02)
-    assert bits[bits != nobody].mean() == pytest.approx(0.75, abs=0.04)
+    assert not any(SKETCH.overlap(tables_of({k: v[[row]] for k, v in TRAINED.items()})).stays for row in range(20))
+    # A quarter of the bits are set with nobody in the table, and a quarter of the patients find theirs unset.
+    empty = Sketch.of(tables_of(TRAINED), np.arange(0))
+    assert np.unpackbits(np.frombuffer(base64.b64decode(empty.bits), np.uint8)).mean() == pytest.approx(0.25, abs=0.02)
+    assert SKETCH.overlap(tables_of(TRAINED)).stays == pytest.approx(1000, abs=90)  # The estimate assumes as much.
 
 
 def test_units_converted_there_and_back_are_recognised():
     stays = {name: values * 88.4 * (1 / 88.4) if name in "abc" else values for name, values in TRAINED.items()}
-    assert SKETCH.overlap(tables_of(stays)).count > 900
+    assert SKETCH.overlap(tables_of(stays)).stays > 900
 
 
 def test_it_cannot_tell_without_its_variables():

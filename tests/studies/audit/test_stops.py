@@ -10,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from cts_core import Study, run
 from cts_core.cli import main
+from cts_core.errors import InputError
 from cts_core.features.base import Inputs
 from cts_core.studies.audit import audit
 from cts_core.studies.audit.association import auroc
@@ -29,7 +30,9 @@ def patients(seed=0, count=N):
 
 def study_of(folder, stays, source=None, outcome="y", **keys):
     values = {"methods": ["linear"], "cohort": cohort_of(folder, stays, **keys), "target": {"outcomes": [outcome]}}
-    return Study.parse(values | {"protocol": {"fractions": [1.0]}} | ({"source": source} if source else {}))
+    return Study.parse(
+        values | {"protocol": {"kind": "holdout", "fractions": [1.0]}} | ({"source": source} if source else {})
+    )
 
 
 def stops(study):
@@ -171,6 +174,12 @@ def test_copies_stay_on_one_side_of_every_split(tmp_path, kind):
     assert list(plan.target.inputs.patients) == 2 * list(stays["id"])  # The inner folds go by these.
 
 
+def test_copies_are_known_by_the_columns_that_are_no_predictors_too(tmp_path):
+    stays = patients()[0].assign(a=lambda frame: frame["a"].round())
+    twice = pd.concat([stays, stays.assign(id="copy of " + stays["id"])])
+    assert len(set(design(study_of(tmp_path, twice, variables=["a"])).target.patients)) == N
+
+
 @pytest.mark.parametrize("one_file", [False, True])
 @pytest.mark.parametrize("strangers", [0, 300])
 def test_twins_are_kept_out_of_the_source(tmp_path, one_file, strangers):
@@ -203,3 +212,18 @@ def test_a_run_says_what_was_trusted_and_what_was_left_out(tmp_path, capsys):
     assert "false alarm: 'z' gives away 'y'" in printed.out
     assert "read as missing: 'b'" in printed.err and "left out: 'when'" in printed.err
     assert not any("clotted" in each["public"] for each in run(study, tmp_path / "out").manifest["findings"])
+
+
+def test_a_model_that_has_seen_some_of_the_patients_is_refused(tmp_path):
+    old, new = patients()[0], patients(1)[0]
+    run(study_of(tmp_path, old.assign(z=old["b"] > 0), ignore=["z"]), tmp_path / "out")
+    source = {"model": str(tmp_path / "out" / "models" / "y" / "linear.cts")}
+    assert not design(study_of(tmp_path, new, source)).notes[1:]
+    for stays in (pd.concat([old, new[:1]]), pd.concat([old[:300], new]).sample(frac=1, random_state=0)):
+        with pytest.raises(InputError, match="trained on about"):
+            design(study_of(tmp_path, stays.assign(id=range(len(stays))), source))
+    # For another outcome it matters only that it has not seen the tested patients.
+    other = study_of(tmp_path, old.assign(z=old["b"] > 0), source, outcome="z", ignore=["y"])
+    design(other)
+    with pytest.raises(InputError, match="trained on about"):
+        design(other.with_(protocol={"kind": "k-fold"}))
