@@ -7,12 +7,13 @@ if TYPE_CHECKING:
     from cts_core.data.cohort import Cohort
     from cts_core.errors import InputError
     from cts_core.models.model import Model
+    from cts_core.studies.planning import forecast, plan
     from cts_core.studies.results import Results
     from cts_core.studies.runner import run
     from cts_core.studies.study import Study
 
 __version__ = "0.2.0"
-__all__ = ["Cohort", "InputError", "Model", "Results", "Study", "run"]
+__all__ = ["Cohort", "InputError", "Model", "Results", "Study", "forecast", "plan", "run"]
 
 _HOMES = {
     "Cohort": "data.cohort",
@@ -20,6 +21,8 @@ _HOMES = {
     "Model": "models.model",
     "Results": "studies.results",
     "Study": "studies.study",
+    "forecast": "studies.planning",
+    "plan": "studies.planning",
     "run": "studies.runner",
 }
 

@@ -1,0 +1,104 @@
+"""What more labelled patients would buy, from a study's learning curve."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from cts_core.errors import InputError, unknown
+from cts_core.stats.estimates import ALPHA, Estimate
+from cts_core.stats.extrapolation import extend
+from cts_core.studies.results import Results
+
+MULTIPLES = (1.5, 2, 3, 5, 10)
+TRUSTED_MULTIPLE = 3
+"""Beyond this many times the patients that were learnt from, a forecast is a guess."""
+_FEWEST_SIZES = 4
+_FEWEST_TESTED = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    outcome: str
+    method: str
+    metric: str
+    curve: pd.DataFrame
+    """patients, estimate, low, high, basis ("measured", "extended" or "guess")."""
+    doubts: tuple[str, ...]
+    """Why the whole extension is a guess, if it is."""
+
+
+def forecast(
+    results: Results, outcome: str | None = None, method: str | None = None, patients: Sequence[int] = ()
+) -> Forecast:
+    """Extend a method's learning curve beyond the patients that the study had, with a 95% range.
+
+    Args:
+        results: A study that was trained at two fractions or more.
+        outcome: By default, the first.
+        method: By default, the best at the largest fraction among those that learn from local patients.
+        patients: The numbers of training patients to forecast for; by default, up to ten times the study's.
+
+    Returns:
+        The measured points and the extended ones, in the outcome's main metric.
+    """
+    outcome = outcome or results.outcomes[0]
+    name = results.metric(outcome)
+    metric, method = results.metrics(outcome)[name], _method(results, outcome, method)
+    points = {
+        results.sizes(outcome, fraction).patients: score * metric.sign
+        for fraction in results.fractions(outcome)
+        if (score := results.estimates(outcome, fraction).get(method))
+    }
+    if len(points) < 2:
+        raise InputError(
+            f"“{results.label(method)}” has a score at fewer than two sizes, so there is no curve to extend. "
+            "Train the study at more fractions, such as 10%, 25%, 50% and 100%."
+        )
+    sizes, scores = np.array(list(points)), list(points.values())
+    wanted = np.unique(list(patients) or [float(f"{times * sizes[-1]:.2g}") for times in MULTIPLES])
+    if len(patients) and wanted[0] <= sizes[-1]:
+        raise InputError(f"The study has measured up to {sizes[-1]:,.0f} training patients. Ask for more than that.")
+    wanted, doubts = wanted[wanted > sizes[-1]], tuple(_doubts(sizes, scores))
+    quantiles = np.quantile(metric.sign * extend(sizes, scores, wanted), [0.5, ALPHA / 2, 1 - ALPHA / 2], axis=1)
+    quantiles = quantiles.clip(0, 1 if metric.scale == "share" else None)
+    extended = pd.DataFrame(quantiles.T, columns=["estimate", "low", "high"]).assign(
+        patients=wanted, basis=np.where(bool(doubts) | (wanted > 1.05 * TRUSTED_MULTIPLE * sizes[-1]), "guess", "extended")
+    )
+    measured = results.learning_curve(outcome, methods=[method]).dropna(subset="estimate")
+    curve = pd.concat([measured.assign(patients=measured["n_patients"], basis="measured"), extended], ignore_index=True)
+    return Forecast(outcome, method, name, curve[["patients", "estimate", "low", "high", "basis"]], doubts)
+
+
+def learners(results: Results, outcome: str) -> list[str]:
+    """The methods whose score depends on the local patients, best first."""
+    sign = results.metrics(outcome)[results.metric(outcome)].sign
+    scores = {name: each for name, each in results.estimates(outcome).items() if results.role(name) != "borrowed"}
+    return sorted(scores, key=lambda name: -sign * float(scores[name].value))
+
+
+def _method(results: Results, outcome: str, method: str | None) -> str:
+    if not (known := learners(results, outcome)):
+        raise InputError("No method of this study learnt from local patients, so there is no curve to extend.")
+    if method and method not in known:
+        raise unknown("method", method, known, "those of this run that learnt from local patients")
+    return method or known[0]
+
+
+def _doubts(sizes: np.ndarray, scores: list[Estimate]) -> Iterator[str]:
+    if len(sizes) < _FEWEST_SIZES or sizes[-1] < _FEWEST_SIZES * sizes[0]:
+        yield "The curve has too few points to show its shape: it needs four, over a fourfold range of sizes."
+    elif not _foresees_last(sizes, scores):
+        yield "Extended from the smaller sizes alone, the curve misses the score that was measured at the largest."
+    if scores[-1].effective_size < _FEWEST_TESTED:
+        yield "Too few patients or events were tested to measure the curve well."
+    if not (scores[-1] - scores[0]).interval()[0] > 0:
+        yield "The score has not clearly improved so far, so the curve cannot show when it would."
+
+
+def _foresees_last(sizes: np.ndarray, scores: list[Estimate]) -> bool:
+    # Resample by resample, so that the luck of the test patients, which both share, cancels.
+    misses = extend(sizes[:-1], scores[:-1], sizes[-1:])[0] - scores[-1].plausible(len(sizes))
+    low, high = np.quantile(misses, [ALPHA / 2, 1 - ALPHA / 2])
+    return bool(low <= 0 <= high)

@@ -1,0 +1,3 @@
+from cts_core.ui.plan import plan_page
+
+plan_page()
