@@ -1,7 +1,7 @@
 """What every protocol is: the `[protocol]` table of a study file, which yields splits of row positions."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -13,6 +13,7 @@ from cts_core.data.selection import Where, matching
 from cts_core.data.tables import Tables
 from cts_core.dataset import Dataset
 from cts_core.errors import InputError, unknown
+from cts_core.evaluation.scoring import HeldOut, Scorer, Scores
 from cts_core.outcomes import Outcome
 from cts_core.parts import digest
 from cts_core.settings import Settings
@@ -57,6 +58,12 @@ class Protocol(Settings):
     limit: ClassVar[str] = ""
     """What a reader of its results should bear in mind."""
     tests_everyone: ClassVar[bool] = False
+    may_lack: ClassVar[float] = 0
+    """The share of the tested stays in whose domains a method may have no fit, and still get an overall score.
+
+    With 0, overall scores are over the domains in which every method could be scored."""
+    default_source: ClassVar[dict[str, Any]] = {}
+    """The [source] table of a study that has none."""
 
     kind: str = "holdout"
     """How patients are divided between training and testing. If left out, it is chosen to test enough of them."""
@@ -67,7 +74,7 @@ class Protocol(Settings):
     seed: int = Field(0, ge=0)
     """Fixes every random choice."""
     folds: int = Field(5, ge=2, le=100)
-    """The number of folds under k-fold."""
+    """The number of folds under k-fold, and within each site under by-site."""
     test_fraction: float = Field(0.3, gt=0, le=1)
     """The share of local patients that is kept for testing."""
     test_where: Where = {}
@@ -172,7 +179,16 @@ class Protocol(Settings):
 
     def combine(self, estimates: Sequence[Estimate]) -> Estimate:
         """One estimate from those of the domains."""
-        return Estimate.mean(estimates)
+        return Estimate.mean(estimates)  # TRANSITION: until the results call `pool`.
+
+    def pool(self, parts: Mapping[str, HeldOut], scorer: Scorer) -> Scores:
+        """A method's overall scores, from its predictions in each domain. By default, the mean of their scores."""
+        scores = [scorer.score(held) for held in parts.values()]
+        repeats = [
+            pd.DataFrame(each.by_repeat, held.repeats) for each, held in zip(scores, parts.values(), strict=True)
+        ]
+        by_repeat = (sum(repeats[1:], repeats[0]) / len(repeats)).dropna(how="all").to_numpy()
+        return Scores(Estimate.mean([each.estimate for each in scores]), by_repeat)
 
     def draws(self, target: Dataset, name: str, split: Split) -> dict[float, list[np.ndarray]]:
         """By fraction, each repeat's labelled rows for the outcome. A repeat's subsets are nested and stratified."""
@@ -205,6 +221,13 @@ class Protocol(Settings):
 def separate(target: Dataset, train: np.ndarray, test: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Two masks as row positions, with every stay of a tested patient taken out of `train`."""
     return np.flatnonzero(train & ~np.isin(target.patients, target.patients[test])), np.flatnonzero(test)
+
+
+def stratified_folds(target: Dataset, chosen: np.ndarray, folds: int, seed: int) -> np.ndarray:
+    """The fold of each chosen row, by patient. Stratified, since pooling folds with unequal rates drags AUROC down."""
+    patient, keys = random_keys(target.tables.patients[chosen], seed)
+    order = np.lexsort((keys, patient_means(patient, target.first_outcome.take(chosen))))
+    return (np.argsort(order) % folds)[patient]
 
 
 def seed_for(*names: object) -> int:

@@ -8,7 +8,7 @@ from cts_core.data.selection import Where
 from cts_core.data.tables import Tables
 from cts_core.dataset import Dataset
 from cts_core.errors import InputError
-from cts_core.protocols.base import Protocol, Split, patient_means, random_keys, separate
+from cts_core.protocols.base import Protocol, Split, separate, stratified_folds
 
 
 class KFold(Protocol):
@@ -24,10 +24,8 @@ class KFold(Protocol):
     def splits(self, target: Dataset, others: Tables) -> list[Split]:
         if self.test_where:
             raise InputError("k-fold tests every patient, so `test_where` cannot apply. Remove it, or use holdout.")
-        patient, keys = random_keys(target.tables.patients, self.seed)
-        # Stratified, since pooling folds with unequal event rates drags AUROC down.
-        fold = (np.argsort(np.lexsort((keys, patient_means(patient, target.first_outcome)))) % self.folds)[patient]
-        everyone = np.ones(len(fold), bool)
+        everyone = np.ones(len(target.tables), bool)
+        fold = stratified_folds(target, everyone, self.folds, self.seed)
         folds = [Split(*separate(target, everyone, fold == number), fold=number) for number in range(self.folds)]
         return [*folds, Split(*separate(target, everyone, ~everyone), fold=-1, purpose="final")]
 

@@ -131,6 +131,15 @@ class ResolvedSource(ABC):
     same_patients: bool = False
     """Whether it is the target's own training patients, under other outcomes."""
 
+    @property
+    def learnt_from(self) -> Dataset | None:
+        """The patients from whom its models are fitted, if they are fitted here."""
+        return self.dataset
+
+    def obstacle(self, split: Split) -> str | None:
+        """Why its model cannot be adapted to the split's training rows, if it cannot."""
+        return None
+
     @abstractmethod
     def context(self, local: Context, outcome: str) -> Context:
         """The context of a study without a source, with what this one adds for the outcome."""

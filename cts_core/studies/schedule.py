@@ -60,7 +60,9 @@ class Schedule:
             test = split.test[outcome.eligible[split.test]]
             for arm in design.arms:
                 reason = design.refusal(arm, name)
-                if not outcome.eligible[tested].any():
+                for source in design.borrows(arm, name) if arm.method.learns and not reason else []:
+                    reason = reason or source.obstacle(split)
+                if split.purpose == "test" and not outcome.eligible[tested].any():
                     reason = "No test patient has a known outcome."
                 origins = {} if reason else design.origins(arm, name)
                 keys = {

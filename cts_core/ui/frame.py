@@ -19,6 +19,7 @@ _PAGES = {
     "Relevance": ("pages/5_Relevance.py", "grid_on", "run"),
     "Models": ("pages/6_Models.py", "deployed_code", "run"),
     "Report": ("pages/7_Report.py", "description", "run"),
+    "Plan": ("pages/8_Plan.py", "calculate", None),
 }
 # Drawn here, because the browser would fetch a named icon for its tab from Google.
 _ICON = """<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 16 16">

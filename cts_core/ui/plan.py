@@ -65,7 +65,9 @@ def _assumptions() -> dict[str, float]:
 
 def _number(name: str, label: str, usual: Any, least: Any, most: Any, step: float, **look: Any) -> float:
     look = {"help": Assumptions.model_fields[name].description, "format": "%g"} | look
-    return kept(st.number_input, label, usual, f"plan:{name}:{usual}", min_value=least, max_value=most, step=step, **look)
+    return kept(
+        st.number_input, label, usual, f"plan:{name}:{usual}", min_value=least, max_value=most, step=step, **look
+    )
 
 
 @explained()

@@ -14,6 +14,8 @@ from tests.cohorts import cohort_of
 every_kind = pytest.mark.parametrize("kind", sorted(SOURCES))
 NEEDS = {"as-is": "predictions", "recalibrated": "predictions", "adapted-gbm": "weights", "pooled": "rows"}
 ONCE = {"kind": "holdout", "fractions": [1.0], "repeats": 1}
+PROTOCOL = {"sites": {"kind": "by-site"}}
+"""What a kind needs of the protocol, if anything."""
 
 
 def patients(seed):
@@ -26,7 +28,8 @@ def patients(seed):
 
 @pytest.fixture(scope="module")
 def local(tmp_path_factory):
-    cohort = cohort_of(tmp_path_factory.mktemp("local"), patients(0), variables=["x", "z"])
+    stays = patients(0).assign(hospital=["A", "B"] * 250)
+    cohort = cohort_of(tmp_path_factory.mktemp("local"), stays, variables=["x", "z"], site="hospital")
     return Study(methods=["linear"], cohort=cohort, target={"outcomes": "ill"}, protocol=ONCE)
 
 
@@ -39,6 +42,7 @@ def keys(local, tmp_path_factory):
         "patients": {"cohort": cohort.as_written()},
         "model": {"model": str(folder / "run" / "models" / "ill" / "xgboost.cts")},
         "score": {"score": "vendor"},
+        "sites": {"other_sites": True},
     }
 
 
@@ -63,7 +67,7 @@ def test_keys_of_no_kind_or_of_two_are_refused(keys, message, local):
 @every_kind
 @pytest.mark.parametrize("method", NEEDS)
 def test_a_method_runs_exactly_if_the_source_offers_what_it_needs(kind, method, local, keys):
-    study = local.with_(source=keys[kind], methods=[method])
+    study = local.with_(source=keys[kind], methods=[method], protocol=ONCE | PROTOCOL.get(kind, {}))
     if NEEDS[method] in SOURCES[kind].offers:
         plan = design(study)
         assert plan.borrows(plan.arms[0], "ill") == [plan.sources[""]]
@@ -73,7 +77,7 @@ def test_a_method_runs_exactly_if_the_source_offers_what_it_needs(kind, method, 
 
 
 def test_several_sources_are_compared_on_the_same_patients_as_each_alone(local, keys, tmp_path):
-    methods = ["recalibrated", "pooled", "linear"]
+    methods, keys = ["recalibrated", "pooled", "linear"], {kind: keys[kind] for kind in keys if kind not in PROTOCOL}
     together = run(local.with_(sources=keys, methods=methods), tmp_path / "together")
     assert together.methods == [*(f"recalibrated@{kind}" for kind in keys), "pooled@patients", "linear"]
     assert together.label("recalibrated@score") == f"{METHODS['recalibrated'].label} (score)"

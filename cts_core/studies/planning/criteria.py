@@ -136,7 +136,9 @@ def plan(**assumptions: float | None) -> Plan:
     # Validation counts the events by the horizon, and development all of them.
     rates = criteria["purpose"].map({DEVELOP: given.events_per_patient, VALIDATE: given.rate or nan})
     if develop:
-        notes.append("These are the least for a regression. Boosted trees and networks usually need several times more.")
+        notes.append(
+            "These are the least for a regression. Boosted trees and networks usually need several times more."
+        )
     return Plan(given, criteria.assign(events=(criteria["patients"] * rates).round()), tuple(notes))
 
 

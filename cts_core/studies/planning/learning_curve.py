@@ -64,7 +64,8 @@ def forecast(
     quantiles = np.quantile(metric.sign * extend(sizes, scores, wanted), [0.5, ALPHA / 2, 1 - ALPHA / 2], axis=1)
     quantiles = quantiles.clip(0, 1 if metric.scale == "share" else None)
     extended = pd.DataFrame(quantiles.T, columns=["estimate", "low", "high"]).assign(
-        patients=wanted, basis=np.where(bool(doubts) | (wanted > 1.05 * TRUSTED_MULTIPLE * sizes[-1]), "guess", "extended")
+        patients=wanted,
+        basis=np.where(bool(doubts) | (wanted > 1.05 * TRUSTED_MULTIPLE * sizes[-1]), "guess", "extended"),
     )
     measured = results.learning_curve(outcome, methods=[method]).dropna(subset="estimate")
     curve = pd.concat([measured.assign(patients=measured["n_patients"], basis="measured"), extended], ignore_index=True)

@@ -1,0 +1,121 @@
+"""Each hospital or region in turn, as the new site of a model from elsewhere."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from cts_core.data.periods import in_order, periods_of
+from cts_core.data.selection import Where
+from cts_core.data.tables import Tables
+from cts_core.dataset import Dataset
+from cts_core.errors import InputError
+from cts_core.evaluation.scoring import HeldOut, Scorer, Scores
+from cts_core.protocols.base import Protocol, Split, separate, stratified_folds
+from cts_core.stats.meta_analysis import Pooled
+
+MOST_SITES = 500
+FEWEST_EVENTS, FEWEST_STAYS = 5, 20
+"""With fewer, a site's score has no usable standard error, so it is pooled together with other small sites."""
+
+
+class BySite(Protocol):
+    domain = "site"
+    limit = (
+        "The range for a new site assumes that it is like the tested ones, and is rough with fewer than ten of them. "
+        "Differences between methods are for the tested sites."
+    )
+    tests_everyone = True
+    may_lack = 0.2
+    default_source = {"other_sites": True}
+
+    kind: str = "by-site"
+    fractions: list[Annotated[float, Field(gt=0, le=1)]] = Field([0.25, 0.5, 1.0], min_length=1)
+    """The shares of a site's own training patients whose outcomes a method may use."""
+    repeats: int = Field(1, ge=1, le=1000)
+    """How many times each fraction is drawn. Every site and fold has a draw of its own anyway."""
+
+    def check(self) -> None:
+        super().check()
+        if self.test_where:
+            raise InputError("by-site tests every patient, so `test_where` cannot apply. Remove it.")
+
+    def splits(self, target: Dataset, others: Tables) -> list[Split]:
+        sites, splits = sites_of(target), []
+        for name in _checked(target.cohort.site, in_order(sites)):
+            here = sites == name
+            if self.validates:
+                splits.append(Split(np.empty(0, int), np.flatnonzero(here), name))
+                continue
+            fold = np.full(len(sites), -1)
+            fold[here] = stratified_folds(target, here, self.folds, self.seed)
+            splits += [Split(*separate(target, here, fold == each), name, each) for each in range(fold.max() + 1)]
+        return [*splits, Split(np.arange(len(sites)), np.empty(0, int), fold=-1, purpose="final")]
+
+    def source_rows(self, splits: Sequence[Split], allowed: list[np.ndarray], source: Dataset) -> list[np.ndarray]:
+        """Every site meets the same model of a given source."""
+        return [reduce(np.intersect1d, allowed)] * len(splits)
+
+    def order(self, domains: Sequence[str]) -> list[str]:
+        return in_order(domains)
+
+    def pool(self, parts: Mapping[str, HeldOut], scorer: Scorer) -> Scores:
+        """A random-effects meta-analysis of the sites. A repeat's score has the same weights."""
+        units = {names: HeldOut.pool([parts[name] for name in names]) for names in _units(parts, scorer)}
+        scores = {names: scorer.score(held) for names, held in units.items() if held}
+        metrics = next(iter(parts.values())).outcome.metrics
+        estimates = {names: each.estimate for names, each in scores.items()}
+        pooled = Pooled.across(estimates, [metric.scale for metric in metrics.values()])
+        repeats = min(len(each.by_repeat) for each in scores.values())
+        apart = np.nan_to_num([each.by_repeat[:repeats] - each.estimate.value for each in scores.values()])
+        weights = np.array([model.weights for model in pooled.models])
+        return Scores(pooled, pooled.value + np.einsum("ms,srm->rm", weights, apart))
+
+    def describe(self, rows: Callable[[Where], str]) -> str:
+        folds = f" Methods that learn from local patients were cross-validated within the site, in {self.folds} folds."
+        return (
+            f"Each site was tested in turn.{'' if self.validates else folds} The sites' scores were pooled with random "
+            "effects (restricted maximum likelihood, Hartung-Knapp intervals): shares such as the AUROC as log-odds, "
+            "and ratios and errors as logarithms."
+        )
+
+
+def sites_of(dataset: Dataset) -> np.ndarray:
+    """Each stay's site as text; empty where it is unknown."""
+    return periods_of(dataset.tables, dataset.cohort.site, "year")
+
+
+def _checked(column: str | None, names: list[str]) -> list[str]:
+    if not column:
+        raise InputError("The by-site protocol needs `site` under [cohort]: the column with the hospital or region.")
+    if len(names) < 2:
+        raise InputError(
+            f"The stays of [target] are from {'one site' if names else 'no known site'} in '{column}', and by-site "
+            "needs two or more. Include the other sites, or name another column as `site`."
+        )
+    if len(names) > MOST_SITES:
+        raise InputError(
+            f"'{column}' names {len(names):,} sites, and at most {MOST_SITES} are compared. "
+            "Name the column with the hospital or region as `site`."
+        )
+    return names
+
+
+def _units(parts: Mapping[str, HeldOut], scorer: Scorer) -> list[tuple[str, ...]]:
+    """The sites that are scored as one: each large site, and the small ones together.
+
+    Leaving small sites out would drop just those with no events, and so bias observed/expected. If they are still too
+    small together, the next smallest site joins them.
+    """
+    sizes = {name: np.array([scorer.effective_size(held), len(held.rows)]) for name, held in parts.items()}
+
+    def enough(names: list[str]) -> float:
+        return float(min(sum(sizes[name] for name in names) / np.array([FEWEST_EVENTS, FEWEST_STAYS])))
+
+    small: list[str] = []
+    for name in sorted(parts, key=lambda name: enough([name])):
+        if enough([name]) < 1 or (small and enough(small) < 1):
+            small.append(name)
+    return [(name,) for name in parts if name not in small] + ([tuple(in_order(small))] if small else [])

@@ -1,0 +1,75 @@
+"""The cohort's other sites as the source, for each site in turn."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from cts_core.data.selection import Where
+from cts_core.dataset import Dataset
+from cts_core.errors import InputError
+from cts_core.methods.base import Context, Fitted
+from cts_core.protocols import Split
+from cts_core.protocols.by_site import sites_of
+from cts_core.sources.base import Local, ResolvedSource, Source, Training
+from cts_core.sources.patients import Patients
+
+
+class OtherSites(Source):
+    kind = "sites"
+    offers = Patients.offers
+
+    other_sites: Literal[True]
+    """Under by-site, borrow from all sites but the tested one. It is the source of a study that names none."""
+
+    def describe(self, rows: Callable[[Where], str]) -> str:
+        return "the other sites, for each site in turn"
+
+    def resolve(self, local: Local) -> ResolvedSource:
+        if local.protocol.domain != "site":
+            raise InputError('`other_sites` needs kind = "by-site" under [protocol].')
+        sites, patients = sites_of(local.target), local.target.patients
+        # A stay without a site may well be from the tested one.
+        rows = {
+            name: np.flatnonzero((sites != "") & ~np.isin(patients, patients[sites == name]))
+            for name in set(sites) - {""}
+        }
+        if not any(map(len, rows.values())):
+            raise InputError(
+                "Every patient has a stay at every site, so no model could be tested on patients whom it has not seen. "
+                "Check `patient` and `site` under [cohort]."
+            )
+        notes = []
+        if blank := np.count_nonzero(sites == ""):
+            notes.append(f"Stays without a site are not tested, and only teach the saved model: {blank:,}.")
+        if any(len(own) < np.count_nonzero((sites != "") & (sites != name)) for name, own in rows.items()):
+            notes.append(
+                "A patient who was seen at several sites is left out of the source when one of them is tested."
+            )
+        return SiteRows(settings=self, notes=tuple(notes), target=local.target, rows=rows)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SiteRows(ResolvedSource):
+    """It has no `dataset` of its own: its patients are the target's, and are described and audited as those."""
+
+    target: Dataset
+    rows: dict[str, np.ndarray]
+    """By site, the target's rows that its source model learns from."""
+
+    @property
+    def learnt_from(self) -> Dataset:
+        return self.target
+
+    def context(self, local: Context, outcome: str) -> Context:
+        return replace(local, offers=self.settings.offers, source_binary=(local.binary,), same_outcome=True)
+
+    def obstacle(self, split: Split) -> str | None:
+        if split.purpose == "final":
+            return "The source's model has learnt from every site, so none is left to adapt it to."
+        return None
+
+    def model(self, kind: type[Fitted], outcome: str, split: Split) -> Training:
+        rows = split.train if split.purpose == "final" else self.rows[split.domain]
+        return Training(self.target, rows[self.target.outcomes[outcome].eligible[rows]], [outcome])

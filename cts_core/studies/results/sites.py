@@ -1,0 +1,97 @@
+"""A study by site: each site's score, their pooled score, and whether the model travels."""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+
+import numpy as np
+import pandas as pd
+
+from cts_core.stats.estimates import ALPHA
+from cts_core.stats.meta_analysis import FEWEST_SITES, Pooled
+from cts_core.studies.results.record import Record
+
+ACROSS_SITES = [
+    *("outcome", "method", "fraction", "metric", "estimate", "low", "high", "new_low", "new_high", "tau2"),
+    *("i2", "p_value", "sites"),
+]
+BY_SITE = ["site", "n", "events", "estimate", "low", "high", "weight", "together"]
+_CALIBRATED = 0.8, 1.25
+_LOSS = 2.5
+"""The loss at a new site that matters, in negligible gains: 0.05 of AUROC."""
+_LARGER_ERROR = 1.25
+_RELIABLE_SITES = 10
+
+
+def across_sites(run: Record, outcomes: Sequence[str], fraction: float | None, methods: Sequence[str]) -> pd.DataFrame:
+    """See `Results.across_sites`."""
+    rows = []
+    for outcome, method in product(outcomes, methods):
+        for share in [fraction] if fraction else run.fractions(outcome):
+            if (scored := run.scored(outcome, method, share)) and isinstance(pooled := scored.estimate, Pooled):
+                metrics = run.metrics(outcome)
+                for (name, ends), model in zip(scored.intervals(metrics).items(), pooled.models, strict=True):
+                    spread = *model.new_site(metrics[name].scale), model.tau2, model.i2, model.p_value
+                    sites = sum(len(names) for names, weight in zip(pooled.sites, model.weights, strict=True) if weight)
+                    rows.append((outcome, method, share, name, *ends, *spread, sites))
+    return pd.DataFrame(rows, columns=ACROSS_SITES)
+
+
+def by_site(run: Record, outcome: str, method: str, fraction: float, metric: str) -> pd.DataFrame:
+    """See `Results.by_site`."""
+    metrics, overall, shares = run.metrics(outcome), run.scored(outcome, method, fraction), {}
+    if overall and isinstance(pooled := overall.estimate, Pooled):
+        weights = pooled.models[list(metrics).index(metric)].weights
+        for names, weight in zip(pooled.sites, weights, strict=True):
+            shares |= dict.fromkeys(names, (weight, len(names) > 1))
+    rows = []
+    for site in run.domains if run.study.protocol.domain == "site" else []:
+        scored, size = run.scored(outcome, method, fraction, site), run.test_size(outcome, site)
+        ends = scored.intervals(metrics)[metric] if scored else [np.nan] * 3
+        rows.append((site, size.stays, size.events, *ends, *shares.get(site, (0.0, False))))
+    return pd.DataFrame(rows, columns=BY_SITE)
+
+
+def travel(run: Record, outcome: str, fraction: float) -> Iterator[str]:
+    """Whether each borrowed model can be expected to work at a new site, in words. It holds no count of patients."""
+    borrowed = [method for method in run.methods if run.role(method) == "borrowed"]
+    table = across_sites(run, [outcome], fraction, borrowed)
+    for method, rows in table.groupby("method", sort=False):
+        name = f"“{run.label(str(method))}”" if len(borrowed) > 1 else "the borrowed model"
+        yield from _travel(run, outcome, name, rows.set_index("metric"))
+
+
+def _travel(run: Record, outcome: str, name: str, rows: pd.DataFrame) -> Iterator[str]:
+    kind = run.kind(outcome)
+    main, level = rows.loc[run.metric(outcome)], rows.loc[kind.calibration_metrics[0]]
+    if np.isnan(main["new_low"]):
+        yield f"Whether {name} travels cannot be told: that takes {FEWEST_SITES} sites with enough {kind.words.scarce}."
+        return
+    if kind.chance is None:
+        holds, calibrated = main["new_high"] <= _LARGER_ERROR * main["estimate"], True
+    else:
+        holds = main["new_low"] >= max(main["estimate"] - _LOSS * kind.negligible([]), kind.chance)
+        calibrated = _CALIBRATED[0] <= level["new_low"] and level["new_high"] <= _CALIBRATED[1]
+    subject = name[0].upper() + name[1:]
+    if kind.chance and main["low"] <= kind.chance:
+        answer = f"{subject} is not shown to beat chance at a typical site"
+    elif holds and calibrated:
+        answer = f"{subject} travels"
+    elif holds:
+        answer = f"{subject} ranks patients alike everywhere, but check its risks at each site, and recalibrate them"
+    elif min(main["p_value"], level["p_value"]) < ALPHA:
+        answer = f"{subject} does not travel reliably, so test it at each site before use"
+    else:
+        answer = f"The sites are too few or too small to show that {name} travels"
+    label = run.metrics(outcome)[kind.calibration_metrics[0]].label.lower()
+    rough = " So few sites make these ranges rough." if main["sites"] < _RELIABLE_SITES else ""
+    yield (
+        f"{answer}. Judging by {main['sites']:.0f} sites, a new one can expect its {kind.words.measure} to be "
+        f"{_range(main)}, and its {label} {_range(level)}.{rough}"
+    )
+
+
+def _range(row: pd.Series) -> str:
+    ends = row["new_low"], row["new_high"]
+    return " to ".join(
+        f"{end:z.2f}" if 0.1 <= max(map(abs, ends)) < 10 else f"{float(f'{end:.3g}'):,g}" for end in ends
+    )
