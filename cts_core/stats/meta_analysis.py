@@ -5,8 +5,8 @@ from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
-from scipy.optimize import minimize_scalar
-from scipy.special import chdtrc, expit, logit, stdtrit
+from scipy.optimize import brentq, minimize_scalar
+from scipy.special import chdtrc, expit, logit, ndtr, softmax
 
 from cts_core.stats.estimates import ALPHA, Estimate
 from cts_core.stats.metrics import Scale
@@ -25,16 +25,19 @@ _LINKS = {
 class RandomEffects:
     """The model in which each site's true value is drawn from one normal distribution."""
 
-    mean: float
-    error: float
-    tau2: float
-    """The variance of the sites' true values."""
-    i2: float
-    """The share of a typical site's variance that is real rather than chance."""
-    p_value: float
-    """Of Cochran's test that the sites are alike."""
+    values: np.ndarray
+    variances: np.ndarray
+    """Of the sites that have a value."""
     weights: np.ndarray
     """Each site's share of the mean; 0 for one without a value."""
+    mean: float = np.nan
+    error: float = np.nan
+    tau2: float = np.nan
+    """The variance of the sites' true values."""
+    i2: float = np.nan
+    """The share of a typical site's variance that is real rather than chance."""
+    p_value: float = np.nan
+    """Of Cochran's test that the sites are alike."""
 
     @classmethod
     def fit(cls, values: np.ndarray, variances: np.ndarray) -> Self:
@@ -42,7 +45,7 @@ class RandomEffects:
         known, weights = np.isfinite(values) & np.isfinite(variances), np.zeros(len(values))
         y, v, count = values[known], variances[known].clip(1e-24), int(known.sum())
         if count < 2:
-            return cls(*([y[0], np.sqrt(v[0])] if count else [np.nan, np.nan]), np.nan, np.nan, np.nan, 1.0 * known)
+            return cls(y, v, 1.0 * known, *y, *np.sqrt(v))
         tau2 = _reml(y, v)
         precision = 1 / (v + tau2)
         weights[known] = precision / precision.sum()
@@ -53,11 +56,11 @@ class RandomEffects:
         cochran = within @ (y - within @ y / within.sum()) ** 2
         typical = (count - 1) / max(within.sum() - within @ within / within.sum(), 1e-300)
         error = np.sqrt(factor / precision.sum())
-        return cls(mean, error, tau2, tau2 / (tau2 + typical), chdtrc(count - 1, cochran), weights)
+        return cls(y, v, weights, mean, error, tau2, tau2 / (tau2 + typical), chdtrc(count - 1, cochran))
 
     @property
     def sites(self) -> int:
-        return int(np.count_nonzero(self.weights))
+        return len(self.values)
 
     @property
     def degrees_of_freedom(self) -> float:
@@ -65,12 +68,24 @@ class RandomEffects:
         return self.sites - 1 if self.sites >= FEWEST_SITES else np.inf
 
     def new_site(self, scale: Scale = "any") -> np.ndarray:
-        """The 95% prediction interval of Higgins, Thompson and Spiegelhalter, taken back from the scale's link."""
+        """The 95% prediction interval for a new site's true value, taken back from the scale's link.
+
+        It averages over the spreads between sites that the data allow, under a flat prior. The usual interval puts in
+        the estimated spread, which is often 0 by chance, and then holds as few as 84% of new sites in simulations.
+        """
         if self.sites < FEWEST_SITES:
             return np.full(2, np.nan)
-        reach = stdtrit(self.sites - 2, [ALPHA / 2, 1 - ALPHA / 2]) * np.sqrt(self.tau2 + self.error**2)
+        taus = max(np.ptp(self.values), self.error) * np.geomspace(1e-5, 1e4, 800)
+        deviance, means, variances = _given(taus, self.values, self.variances)
+        shares, spreads = softmax(np.log(taus) - deviance / 2), np.sqrt(taus**2 + variances)
+
+        def excess(end: float, wanted: float) -> float:
+            return shares @ ndtr((end - means) / spreads) - wanted
+
+        limits = self.mean - taus[-1], self.mean + taus[-1]
+        ends = [brentq(excess, *limits, (tail,), 1e-9 * self.error) for tail in (ALPHA / 2, 1 - ALPHA / 2)]
         with np.errstate(over="ignore"):
-            return _LINKS[scale][1](self.mean + reach)
+            return _LINKS[scale][1](ends)
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,14 +170,20 @@ def _linked(score: Estimate, scale: Scale) -> tuple[float, float, float]:
         return link(value), variance / slope**2, slope
 
 
+def _given(tau: np.ndarray, y: np.ndarray, v: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each standard deviation between sites: the restricted deviance, the pooled mean, and its variance."""
+    precision = 1 / (v + np.square(tau)[..., None])
+    total = precision.sum(-1)
+    mean = precision @ y / total
+    squares = (precision * (y - mean[..., None]) ** 2).sum(-1)
+    return np.log(total) - np.log(precision).sum(-1) + squares, mean, 1 / total
+
+
 def _reml(y: np.ndarray, v: np.ndarray) -> float:
     """The restricted maximum likelihood estimate of the variance between sites."""
 
     def deviance(tau: np.ndarray) -> np.ndarray:
-        precision = 1 / (v + np.square(tau)[..., None])
-        total = precision.sum(-1)
-        squares = (precision * (y - (precision @ y / total)[..., None]) ** 2).sum(-1)
-        return np.log(total) - np.log(precision).sum(-1) + squares
+        return _given(tau, y, v)[0]
 
     if not np.ptp(y):
         return 0.0

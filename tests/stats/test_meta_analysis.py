@@ -49,9 +49,16 @@ def test_a_share_is_pooled_as_log_odds_with_the_hartung_knapp_interval():
     pooled = Pooled.across(parts, ["share"])[0]
     assert logit(pooled.value) == pytest.approx(y.mean(), rel=1e-4)
     assert logit(pooled.interval("share")) == pytest.approx(stats.ttest_1samp(y, 0).confidence_interval(), rel=1e-4)
-    reach = stats.t.ppf(0.975, 10) * np.sqrt(y.var(ddof=1) - 0.1**2 + stats.sem(y) ** 2)
-    assert pooled.models[0].new_site("share") == pytest.approx(expit(y.mean() + np.array([-reach, reach])), rel=1e-4)
+    assert pooled.models[0].new_site("share") == pytest.approx(expit(pooled.models[0].new_site()))
     assert (pooled * -1).interval() == pytest.approx(-np.array(pooled.interval())[::-1])
+
+
+@pytest.mark.parametrize("count", [3, 4, 12, 300])
+def test_among_exactly_known_sites_the_range_is_a_t_interval(count):
+    y = sites(0, count)[0]
+    scale = np.sqrt(count * y.var() / (count - 2) * (1 + 1 / count))
+    expected = stats.t.interval(0.95, count - 2, y.mean(), scale)
+    assert RandomEffects.fit(y, np.full(count, 1e-10)).new_site() == pytest.approx(expected, rel=2e-3)
 
 
 def test_a_difference_of_pooled_scores_stays_paired():
@@ -76,7 +83,7 @@ def test_two_sites_give_no_range_for_a_third():
     assert np.isnan(RandomEffects.fit(*sites(0, 2)).new_site()).all()
 
 
-@pytest.mark.parametrize("count", [16, 30])
-def test_the_range_holds_a_new_site_about_95_times_in_100(count):
-    ranges = np.array([RandomEffects.fit(*sites(seed, count)).new_site() for seed in range(400)])
-    assert 0.92 <= np.diff(stats.norm.cdf(ranges, 1, 0.3)).mean() <= 0.97
+@pytest.mark.parametrize(("count", "tau"), [(10, 0.2), (10, 0.6), (30, 0.1)])
+def test_the_range_holds_a_new_site_about_95_times_in_100(count, tau):
+    ranges = np.array([RandomEffects.fit(*sites(seed, count, tau)).new_site() for seed in range(300)])
+    assert 0.92 <= np.diff(stats.norm.cdf(ranges, 1, tau)).mean() <= 0.97
