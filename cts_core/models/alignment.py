@@ -2,7 +2,7 @@
 
 No unit is inferred from the values, so what one patient's numbers mean never depends on who else is in the file."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -73,12 +73,14 @@ def align(card: Card, tables: Tables, confirmed: Mapping[str, Match]) -> Aligned
     return Aligned(aligned.predictors(aligned.variables, None), names, stated, doubts)
 
 
-def as_in_training(card: Card, tables: Tables) -> Tables:
-    """The predictors at the prediction time, with impossible values blank and unknown categories pooled."""
+def as_in_training(card: Card, tables: Tables, verbatim: Collection[str] = ()) -> Tables:
+    """The predictors at the prediction time, with impossible values blank and unknown categories pooled.
+
+    The `verbatim` variables keep all their categories, since an equation may ask for a rare one by name."""
     seen = _each_value(tables.predictors(card.codebook.predictors, card.window_hours), card.codebook, _blank_impossible)
     matches = {}
     for name in seen.variables:
-        known = card.codebook.columns[name].categories
+        known = None if name in verbatim else card.codebook.columns[name].categories
         values = {} if known is None else {each: each if each in known else RARE for each in categories(seen, name)}
         matches[name] = Match(to=name, values=values)
     pooled = any(RARE in match.values.values() for match in matches.values())

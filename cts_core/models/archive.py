@@ -103,7 +103,7 @@ def read(path: Path) -> tuple[dict[str, Any], Any]:
     for array in arrays.values():
         if np.isnan(array).any() or (np.isinf(array).any() and id(array) not in open_ended):
             raise ValueError("Some weights are not numbers.")
-    return card_from_format_1(manifest["card"]) if format_1 else manifest["card"], model
+    return card_from_format_1(manifest["card"], model) if format_1 else manifest["card"], model
 
 
 def _kind(path: Path, tag: str, revision: int) -> type[Part]:

@@ -1,5 +1,6 @@
 """What a model says about itself. It holds no patient's row, id or date."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -103,6 +104,7 @@ def describe_inputs(cohort: Cohort, tables: Tables, variables: list[str], window
     """The card's fields on what a model reads, from its training stays with all their columns and whole records."""
     derived = needed(cohort.derived, variables)
     columns = [tables.find(name) for name in ingredients(derived, variables)]
+    tables = replace(tables, incomplete=(), withheld=())  # An equation may read what is no predictor.
     seen = tables.predictors(variables, window_hours).with_columns({name: tables.stays[name] for name in columns})
     entries = describe(cohort, seen, predictors=seen.variables).columns
     codebook = Codebook(

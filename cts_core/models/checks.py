@@ -44,8 +44,7 @@ def check_rows(card: Card, tables: Tables, times_stated: bool = False) -> list[P
     seen = tables.predictors(tables.variables, card.window_hours)
     counts = moments(seen)
     found = [each for name in seen.variables for each in _values(card, seen, name, counts >= _MONITORED)]
-    share = completeness(seen, card.codebook, card.typical)
-    too_few = (share < card.reference.least_complete) | (share == 0)
+    too_few = completeness(seen, card.codebook, card.typical) < card.reference.least_complete
     found.append(Problem("incomplete", None, too_few, "too few of the model's variables have a value"))
     if any(entry.series for entry in card.codebook.predictors.values()):
         found += _times(card, counts, tables.record_ends(), times_stated)

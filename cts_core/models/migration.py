@@ -7,7 +7,10 @@ from cts_core.data.codebook import Codebook, Entry
 from cts_core.data.codebook.entries import declared_missing
 from cts_core.data.cohort import Cohort
 from cts_core.features.base import Column, Kind
+from cts_core.methods.base import Fitted
+from cts_core.methods.source import ScoreColumn
 from cts_core.models.reference import Reference
+from cts_core.models.translation import variables_read
 from cts_core.parts import PARTS, PLUGIN
 
 _KINDS: dict[str, Kind] = {
@@ -19,11 +22,15 @@ _KINDS: dict[str, Kind] = {
 }
 
 
-def card_from_format_1(card: dict[str, Any]) -> dict[str, Any]:
+def card_from_format_1(card: dict[str, Any], fitted: Fitted) -> dict[str, Any]:
     """Format 1 knew each variable's unit, categories and typical value. The dictionary supplies the ranges."""
     card = dict(card)
-    codebook = Codebook(columns={name: _entry(name, each, card) for name, each in card.pop("expected").items()})
+    expected = card.pop("expected")
+    names = [name for name in variables_read(fitted, list(expected)) if name in expected]
+    codebook = Codebook(columns={name: _entry(name, expected[name], card) for name in names})
     reference = Reference.from_dictionary(codebook, card["typical"], card["method"] == "built-in")
+    if all(isinstance(view, ScoreColumn) for view in fitted.views()):  # It was trained with blank scores filled in.
+        reference = reference.with_(least_complete=0)
     tested = "On patients whom it was not trained on."
     if card["method"] != "built-in":
         tested = "The method's score at its study's largest fraction of the data, on patients held out of training."

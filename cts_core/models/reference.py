@@ -56,7 +56,7 @@ class Reference(Settings):
         """Describe training stays that are cut at the window. `ends` has the hour at which each uncut record ends."""
         profiles = {name: _profile(tables, name, entry) for name, entry in codebook.columns.items()}
         lowest = np.quantile(completeness(tables, codebook, {}), 0.01)
-        described = {"profiles": profiles, "least_complete": _rounded(min(0.6 * lowest, 0.45))}
+        described = {"profiles": profiles, "least_complete": _rounded(np.clip(0.6 * lowest, 1e-6, 0.45))}
         counts = moments(tables)
         if several(tables.patients[counts > 0]):
             described["record_hours"] = _rounded(np.median(ends[counts > 0]))
@@ -136,6 +136,7 @@ def _profile(tables: Tables, name: str, entry: Entry) -> Profile:
         limits, quartiles = _positive_range(values, patients)
     else:
         limits, quartiles = _range(values, patients), None
+    limits = limits and _with_room_for_the_sickest(limits, entry)
     if entry.measure == "age" and entry.unit == "years" and limits and np.quantile(values, 0.01) >= _ADULT:
         limits = max(limits[0], _YOUNGEST_IN_ADULT_CARE), limits[1]
     return Profile(limits=_possible(limits, entry), quartiles=quartiles, **found)
@@ -172,6 +173,22 @@ def _at_least_twofold(low: float, high: float, median: float) -> tuple[float, fl
     return min(low, median / 2), max(high, median * 2)
 
 
+def _with_room_for_the_sickest(limits: tuple[float, float], entry: Entry) -> tuple[float, float]:
+    """Widen each limit of a known clinical variable up to twofold, but not into what is usual in another unit."""
+    if not (entry.measure and entry.unit):
+        return limits
+    variable, (low, high) = dictionary()[entry.measure], limits
+    least, most = min(low / 2, low * 2), max(high * 2, high / 2)
+    own = variable.limits(entry.unit, usual=True)
+    for unit in variable.all_units:
+        other = variable.limits(unit, usual=True)
+        if other[1] > own[1]:
+            most = min(most, max(high, other[0]))
+        elif other[1] < own[1]:
+            least = max(least, min(low, other[1]))
+    return least, most
+
+
 def _possible(limits: tuple[float, float] | None, entry: Entry) -> tuple[float, float] | None:
     """The limits in round numbers, within what the dictionary holds possible."""
     low, high = (-np.inf, np.inf) if limits is None else map(_rounded, limits)
@@ -194,6 +211,7 @@ def _assumed(entry: Entry, typical: object, built_in: bool) -> Profile:
     median, tails = median or middle, np.array([max(low, 0), high]) / middle
     first, third = median * tails ** (_Z_75 / _Z_99)
     least, most = _at_least_twofold(*(np.sort([median, middle]) * tails ** (_FAR / _Z_99)), median)
+    least, most = _with_room_for_the_sickest((least, most), entry)
     if built_in and entry.measure == "age":
         least = _YOUNGEST_IN_ADULT_CARE
     limits = _possible((-np.inf if low <= 0 or variable.total else least, most), entry)

@@ -1,6 +1,6 @@
 """Scoring new patients: every row and the file as a whole are checked, and only what passes gets a prediction."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -10,14 +10,15 @@ import pandas as pd
 from cts_core.data.cohort import Cohort
 from cts_core.data.matching import categories
 from cts_core.data.tables import Tables
+from cts_core.methods.equation import FittedEquation
 from cts_core.methods.source import Score
 from cts_core.models import drivers
 from cts_core.models.alignment import Aligned, align, as_in_training
 from cts_core.models.checks import Problem, check_file, check_rows, reasons
 from cts_core.models.gaps import check_file_gaps, check_row_gaps
-from cts_core.models.reference import recorded, stay_values
+from cts_core.models.reference import moments, recorded, stay_values
 from cts_core.models.refusal import Misfit, explain
-from cts_core.models.translation import score_name
+from cts_core.models.translation import blanks, named_variables, score_name
 
 if TYPE_CHECKING:
     from cts_core.models.model import Model
@@ -73,8 +74,12 @@ def score(model: "Model", tables: Tables, cohort: Cohort, times_stated: bool = F
     unit of the measurements' times is not questioned."""
     card = model.card
     aligned = align(card, tables, cohort.match)
-    seen = as_in_training(card, aligned.tables)
-    of_rows = [*_check_scores(model, seen), *check_rows(card, aligned.tables, times_stated)]
+    equations = [part.view for part in model.fitted.find(FittedEquation)]
+    seen = as_in_training(card, aligned.tables, [name for view in equations for name in named_variables(view) or ()])
+    of_rows = [
+        *_check_scores(model, seen),
+        *check_rows(card, aligned.tables, times_stated),
+    ]
     of_file = check_file(card, aligned.tables, times_stated)
     of_file = [each for each in of_file if not (each.kind == "scale" and each.variable in aligned.stated)]
     # Of a stay that is nearly empty, that is all there is to say.
@@ -93,23 +98,40 @@ def score(model: "Model", tables: Tables, cohort: Cohort, times_stated: bool = F
     predictions[sound] = model.apply(seen.where(sound))
     table = pd.DataFrame({"id": seen.stays.index, "prediction": predictions, "problem": problems.astype(str)})
     missing = [name for name in card.codebook.predictors if name not in aligned.names]
-    return Scored(model, seen, table, aligned.names, missing, columns, [*seen.notes, *aligned.doubts])
+    return Scored(
+        model,
+        seen,
+        table,
+        aligned.names,
+        missing,
+        columns,
+        [*seen.notes, *_cautions(model, seen, sound), *aligned.doubts],
+    )
 
 
-def _check_scores(model: "Model", seen: Tables) -> list[Problem]:
-    """A model that builds on an existing score needs that score, and a risk must be one."""
-    found = {}
-    for part in model.fitted.find(Score):
-        for name in model.card.codebook.predictors.keys() & {score_name(part)}:
-            values = stay_values(seen, name)
-            # A model of format 1 was trained with blank scores filled in, and keeps its predictions for them.
-            if model.card.cts_version or name not in seen.variables:
-                found[f"{name} is missing, and the model builds on that score"] = name, np.isnan(values)
-            if part.binary and not part.points:
-                most, example = (100, 25) if part.percent else (1, 0.25)
-                text = f"{name} is not a risk from 0 to {most}, such as {example} for 25%"
-                found[text] = name, (values < 0) | (values > most)
-    return [Problem("score", name, rows, text) for text, (name, rows) in found.items() if rows.any()]
+def _cautions(model: "Model", seen: Tables, scored: np.ndarray) -> Iterator[str]:
+    """What a reader should know about some of the stays that did get a prediction."""
+    card = model.card
+    for name in {score_name(part) for part in model.fitted.find(Score)}:
+        if blank := np.count_nonzero(scored & ~recorded(seen, name)):
+            yield f"Stays without '{name}', for which the model takes its median, as it did in training: {blank:,}."
+    if card.created and card.method != "built-in" and card.reference.record_hours:
+        usual = card.reference.moments
+        if sparse := np.count_nonzero(scored & (moments(seen) < usual / 5)):
+            yield f"Stays measured far less often than in training (about {usual:g} times), so less sure: {sparse:,}."
+
+
+def _check_scores(model: "Model", seen: Tables) -> Iterator[Problem]:
+    """A model that builds on a score or an equation needs its values, and a risk must be one."""
+    for what, rows in blanks(model.fitted, seen).items():
+        # A model of format 1 was trained with blank scores filled in, and keeps its predictions for them.
+        if model.card.created or rows.all():
+            yield Problem("score", None, rows, f"{what} has no value")
+    risks = {score_name(part): part for part in model.fitted.find(Score) if part.binary and not part.points}
+    for name, part in risks.items():
+        values, (most, example) = stay_values(seen, name), (100, 25) if part.percent else (1, 0.25)
+        if (rows := (values < 0) | (values > most)).any():
+            yield Problem("score", name, rows, f"{name} is not a risk from 0 to {most}, such as {example} for 25%")
 
 
 def _unless_trusted(problems: list[Problem], aligned: Aligned, trusted: Collection[str]) -> list[Problem]:

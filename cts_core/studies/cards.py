@@ -9,11 +9,10 @@ import pandas as pd
 from cts_core.data.disclosure import hidden
 from cts_core.evaluation import evaluate
 from cts_core.methods.base import Fitted
-from cts_core.methods.source import Score
 from cts_core.models.card import describe_inputs, describe_labels, describe_scores, horizon_of, rows_digest
 from cts_core.models.model import Model
 from cts_core.models.sketch import Sketch
-from cts_core.models.translation import score_name
+from cts_core.models.translation import variables_read
 from cts_core.sources.base import ResolvedSource
 from cts_core.sources.patients import SourcePatients
 from cts_core.studies.design import Design
@@ -76,8 +75,8 @@ class Cards:
 
     def _inputs(self, cell: Cell, fitted: Fitted) -> dict[str, Any]:
         target = self.design.target
-        scores = [name for name in map(score_name, fitted.find(Score)) if name in target.tables.stays]
-        variables = list(dict.fromkeys([*target.inputs.variables, *scores]))
+        known = set(target.tables.variables)
+        variables = [name for name in variables_read(fitted, target.inputs.variables) if name in known]
         if (key := (cell.split, *variables)) not in self._described:
             # A method that learns nothing may have no training rows, and then vouches for those that it was tested on.
             rows = cell.split.train if len(cell.split.train) else cell.split.test

@@ -147,6 +147,9 @@ def _export(path: Path, card: Card) -> None:
     )
     name = file_name(f"{card.outcome} {card.method} {card.id}", ".cts")
     st.download_button("Download the model file", path.read_bytes, name, type="primary", on_click="ignore")
+    if (equation := path.with_suffix(".toml")).is_file():
+        name = file_name(f"{card.outcome} equation {card.id}", ".toml")
+        st.download_button("Download it as an equation", equation.read_bytes, name, on_click="ignore")
     link("Train", "Use a model as the source of a study")
 
 

@@ -36,7 +36,7 @@ def model_of(folder, stays, protocol, method="linear", outcome="died", events=()
 
 
 def test_the_card_gives_the_score_of_that_very_model_with_its_id_date_and_version(tmp_path):
-    results, model = model_of(tmp_path, hospital(), {"fractions": [0.5], "repeats": 3})
+    results, model = model_of(tmp_path, hospital(), {"kind": "holdout", "fractions": [0.5], "repeats": 3})
     own, card = results.predictions.query("repeat == 0"), model.card
     assert card.performance["auroc"][0] == pytest.approx(roc_auc_score(own["truth"], own["prediction"]), abs=1e-3)
     assert card.id == model.fitted.digest()[:12] and card.cts_version == __version__

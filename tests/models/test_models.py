@@ -181,6 +181,9 @@ def test_a_score_column_is_a_source_and_no_predictor(tmp_path, points):
     other = hospital(5)[["age", "vendor", "died"]]
     elsewhere = study.with_(methods=["as-is"], source=handed_on)
     run(elsewhere.with_(cohort=cohort_of(tmp_path, other.rename(columns=str.upper), name="other")), tmp_path / "again")
+    gaps = other.assign(vendor=other["vendor"].mask(other.index < 20))
+    with pytest.raises(InputError, match="needs the score 'vendor', which 20 of"):
+        design(elsewhere.with_(cohort=cohort_of(tmp_path, gaps, name="other")))
     with pytest.raises(InputError, match="builds on the score 'vendor'"):
         design(elsewhere.with_(cohort=cohort_of(tmp_path, other.drop(columns="vendor"), name="other")))
 

@@ -212,3 +212,16 @@ def test_the_checks_are_plain_functions(model, tmp_path):
     assert [(each.kind, each.variable) for each in check_file(model.card, tables)] == [("scale", "crp")]
     (age,) = (each for each in check_rows(model.card, tables) if each.variable == "age")
     assert np.flatnonzero(age.rows).tolist() == [0]
+
+
+def test_a_model_of_a_score_or_an_equation_needs_what_it_reads_and_nothing_else(tmp_path, predict):
+    stays = patients(9)
+    by = train(tmp_path, patients(0, 400), method="recalibrated", source={"score": "vendor"})
+    assert predict(stays[["id", "vendor"]], by=by)["prediction"].notna().all()
+
+    equation = {"link": "logit", "intercept": -5, "terms": {"age": 0.04, "log(crp)": 0.7}}
+    (tmp_path / "equation").mkdir()
+    by = train(tmp_path / "equation", patients(0, 400), method="as-is", source={"equation": equation})
+    table = predict(stays[["id", "age", "crp"]], by=by)
+    np.testing.assert_allclose(table["prediction"], expit(-5 + 0.04 * stays["age"] + 0.7 * np.log(stays["crp"])))
+    assert table["problem"][stays["crp"].isna()].str.contains("log\\(crp\\) has no value").all()
