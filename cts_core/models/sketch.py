@@ -1,8 +1,8 @@
 """A noisy table of bits by which a model recognises a group of its training patients, but no single one.
 
 Each training stay sets one bit, chosen by a hash of its values. Then every bit is flipped with a chance of one in four
-(randomised response). A trained stay thus finds its bit set three times in four and a stranger about once in three, so
-one patient's bit shifts the odds by a factor of at most 3, while some dozens of them together leave no doubt."""
+(randomised response). A trained stay thus finds its bit set three times in four and a stranger about once in four, so
+one patient's bit shifts the odds by a factor of at most 3, while fifty of them together leave no doubt."""
 
 import base64
 from typing import NamedTuple, Self
@@ -18,7 +18,7 @@ from cts_core.parts import digest
 from cts_core.settings import Settings
 
 _FLIP = 0.25
-_BITS_PER_STAY, _FEWEST_BITS = 8, 4096
+_BITS_PER_STAY, _FEWEST_BITS = 16, 4096
 _MOST_VARIABLES = 8
 _SURE = 3.7
 """Standard errors above chance: one cohort of strangers in 10,000 gets there."""
