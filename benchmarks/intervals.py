@@ -20,9 +20,8 @@ from xgboost import XGBClassifier
 from cts_core.evaluation.scoring import HeldOut, Scorer
 from cts_core.outcomes.binary import Binary
 from cts_core.outcomes.continuous import Continuous
-from cts_core.stats.choice import choose
+from cts_core.stats.comparisons import BestDifference
 from cts_core.stats.metrics import BINARY, CONTINUOUS
-from cts_core.studies.results.evidence import NEGLIGIBLE
 
 WIDTH = 24
 NODES, MASS = np.polynomial.hermite_e.hermegauss(31)
@@ -74,7 +73,6 @@ EQUAL = [
     (Setting("hold-out, 150 patients, 5 repeats", fraction=0.05, repeats=5), 1, 1),
     (Setting("hold-out, 150 patients, 3 repeats", fraction=0.05, repeats=3), 3, 3),
     (Setting("hold-out, 150 events", pool=10000), 5, 1),
-    (Setting("hold-out, 150 events", pool=10000), 0, 4),
     (Setting("5-fold, 200 patients", pool=200, folds=5, rate=0.3), 1, 1),
     (Setting("5-fold, 200 patients", pool=200, folds=5, rate=0.3), 3, 3),
 ]
@@ -259,7 +257,8 @@ def verdicts(setting, transfer, local, trials, gain=False):
             for name in roles
         ]
         scores = {name: trial.estimate(each).estimate[0] for name, each in zip(roles, seen, strict=True)}
-        winner = choose(scores, roles, NEGLIGIBLE, lambda _: False).winner
+        sides = ({name: scores[name] for name in roles if roles[name] == role} for role in ("adapted", "local"))
+        winner = BestDifference(*sides).winner
         first, last = trial.targets(seen[0], seen[-1]) if gain else [{"auroc": 0}] * 2
         found.append((winner is not None, winner == "0", first["auroc"] - last["auroc"]))
     return np.mean(found, 0)

@@ -4,11 +4,17 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
+from cts_core.data.disclosure import LARGEST_HIDDEN
 from cts_core.evaluation.scoring import HeldOut, Scorer
 from cts_core.stats import curves
 from cts_core.stats.bootstrap import Statistic
-from cts_core.stats.estimates import FEW_EVENTS
+from cts_core.stats.calibration import SmoothCurve, log_odds
+from cts_core.stats.estimates import FEW_EVENTS, Estimate
+
+_CURVE_POINTS = 41
+_HISTOGRAM_BINS = 20
 
 
 def roc(held: HeldOut) -> pd.DataFrame:
@@ -35,6 +41,30 @@ def calibration(scorer: Scorer, held: HeldOut) -> pd.DataFrame:
     return pd.DataFrame(table | {"low": low, "high": high})[n > 0]
 
 
+def calibration_curve(scorer: Scorer, held: HeldOut) -> pd.DataFrame:
+    """predicted, observed, low, high: a smooth curve with its pointwise band. Empty if it cannot be fitted."""
+    outcome, (least, most) = held.outcome, _span(held)
+    predicted = np.linspace(least, most, _CURVE_POINTS if most > least else 1)
+    if outcome.binary:
+        fits = [SmoothCurve.of_risks(outcome.values, risk, outcome.sample_weights) for risk in held.distinct]
+        margins, inverse_link = log_odds(predicted), expit
+    else:
+        fits = [SmoothCurve.of_amounts(outcome.values, amount) for amount in held.distinct]
+        margins, inverse_link = predicted, np.asarray
+    curve = scorer.resample(held, _stacked([fit.at(margins) for fit in fits]), ["observed"])
+    observed, low, high = map(inverse_link, (curve.value, *curve.interval()))
+    return pd.DataFrame({"predicted": predicted, "observed": observed, "low": low, "high": high}).dropna()
+
+
+def histogram(held: HeldOut) -> pd.DataFrame:
+    """start, end, n: the stays by their prediction. The first and last bins also hold those beyond them."""
+    least, most = _span(held)
+    edges = np.linspace(0 if held.outcome.binary else least, most, _HISTOGRAM_BINS + 1)
+    bins = np.searchsorted(edges[1:-1], held.distinct.ravel(), "right")
+    counts = np.bincount(bins, minlength=_HISTOGRAM_BINS) / len(held.distinct)
+    return pd.DataFrame({"start": edges[:-1], "end": edges[1:], "n": counts})
+
+
 def net_benefit(scorer: Scorer, held: HeldOut, thresholds: np.ndarray) -> pd.DataFrame:
     """threshold, estimate, low, high, treat_all: the decision curve, for ascending thresholds."""
     statistics = [curves.net_benefit(held.outcome.values, risk, thresholds) for risk in held.distinct]
@@ -45,15 +75,32 @@ def net_benefit(scorer: Scorer, held: HeldOut, thresholds: np.ndarray) -> pd.Dat
     )
 
 
+def decisions(scorer: Scorer, held: HeldOut, threshold: float) -> dict[str, Estimate]:
+    """The outcome's `decisions`, alerting at this risk or more."""
+    names = held.outcome.decisions
+    estimate = scorer.resample(held, curves.decisions(held.outcome.values, held.distinct, threshold), names)
+    return {name: estimate[at] for at, name in enumerate(names)}
+
+
 def at_threshold(scorer: Scorer, held: HeldOut, threshold: float) -> pd.DataFrame:
-    """metric, estimate, low, high: the outcome's `decisions`, alerting at this risk or more. Alerts are per 100."""
-    decisions = held.outcome.decisions
-    estimate = scorer.resample(held, curves.decisions(held.outcome.values, held.distinct, threshold), decisions)
-    rows = []
-    for at, (name, metric) in enumerate(decisions.items()):
-        interval = np.array([estimate.value[at], *estimate[at].interval(metric.scale)])
-        rows.append((name, *(100 * interval if name == "alerts" else interval)))
+    """metric, estimate, low, high: the `decisions` as a table."""
+    rows = [
+        (name, *unit_of(name) * np.array([each.value, *each.interval(held.outcome.decisions[name].scale)]))
+        for name, each in decisions(scorer, held, threshold).items()
+    ]
     return pd.DataFrame(rows, columns=["metric", "estimate", "low", "high"])
+
+
+def unit_of(metric: str) -> int:
+    """Tables give alerts per 100 patients, and every other metric as it is."""
+    return 100 if metric == "alerts" else 1
+
+
+def _span(held: HeldOut) -> tuple[float, float]:
+    """The range of the predictions, less the few at each end, which support no curve and could identify a patient."""
+    tail = min(max(0.005, LARGEST_HIDDEN / len(held.rows)), 0.25)
+    least, most = (float(f"{end:.3g}") for end in np.quantile(held.distinct, [tail, 1 - tail]))
+    return least, most
 
 
 def _mean_curve(curve: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray], held: HeldOut) -> np.ndarray:

@@ -37,7 +37,7 @@ class HeldOut:
     predictions: np.ndarray
     """(repeats, rows)."""
     alerts: np.ndarray
-    """(repeats, rows): whether the risk reaches the threshold that its fit took from its training data."""
+    """(repeats, rows): whether the risk reaches the study's threshold, or else its fit's own."""
     overlap: float = 0
     """Under cross-validation, the fraction of the other folds' test patients that each fit learned from."""
 
@@ -88,6 +88,9 @@ class Scores(NamedTuple):
     """Of every metric, in the order of the outcome's `metrics`."""
     by_repeat: np.ndarray
     """(repeats, metrics)."""
+
+    def by_metric(self, metrics: Iterable[str]) -> dict[str, Estimate]:
+        return {name: self.estimate[at] for at, name in enumerate(metrics)}
 
     def intervals(self, metrics: dict[str, Metric]) -> dict[str, tuple[float, float, float]]:
         """Each metric's estimate, low and high."""

@@ -28,11 +28,11 @@ class Binary(Outcome):
         "AUROC",
         "events",
         scoring="Models give a risk between 0 and 1. Balanced accuracy counts a risk as an alert when it reaches the "
-        "event rate of the fit's own training patients.",
+        "study's threshold or, if it has none, the event rate that the model expects.",
     )
     metrics = BINARY
     headline_metrics = ("auroc", "auprc", "balanced_accuracy")
-    calibration_metrics = ("observed_expected", "calibration_slope", "brier")
+    calibration_metrics = ("observed_expected", "calibration_intercept", "calibration_slope", "ici", "brier")
     decisions = DECISIONS
     chance = 0.5
 

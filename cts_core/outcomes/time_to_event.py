@@ -142,7 +142,7 @@ class TimeToEvent(Binary):
 
     def statistic(self, predictions: np.ndarray, alerts: np.ndarray) -> Statistic:
         """Those of a binary outcome under censoring weights that each resample estimates afresh, and Harrell's C."""
-        at_horizon, (time, status) = binary_metrics(self.values, predictions, alerts), self.cut()
+        at_horizon, (time, status) = binary_metrics(self.values, predictions, alerts, self.sample_weights), self.cut()
         by_time = {"c_index": survival.concordance}
         if self.censored.any():
             by_time["calibration_slope"] = survival.hazard_slope

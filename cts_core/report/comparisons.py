@@ -61,19 +61,19 @@ def gains(results: Results, outcome: str, metric: str | None = None, methods: Me
 
 
 def verdicts(results: Results) -> Exhibit:
-    """Each outcome's verdict, with the comparison that decided it."""
+    """Each outcome's verdict, with the gain from transfer."""
     rows = []
     for outcome in results.outcomes:
         verdict = results.verdict(outcome)
         pair, gain = "", [np.nan] * 3
-        if verdict.choice and (main := verdict.choice.main):
-            pair = f"{results.label(main.challenger)} against {results.label(main.holder)}"
+        if verdict.choice and (main := verdict.choice.transfer):
+            pair = f"{results.label(main.method)} against {results.label(main.reference)}"
             gain = [main.gain, main.low, main.high]
         rows.append((outcome, verdict.headline, pair, *gain))
     table = pd.DataFrame(rows, columns=["Outcome", "Verdict", "Comparison", "Gain", "Gain low", "Gain high"])
     measures = joined(dict.fromkeys(results.kind(outcome).words.measure for outcome in results.outcomes), "or")
     caption = (
-        f"With the largest share of the local training patients. The gain is the improvement in {measures}. "
+        f"With the largest share of the local training patients. The gain is transfer's improvement in {measures}. "
         "Its 95% interval allows for the choice among methods."
     )
     return Exhibit("The verdict for each outcome", caption, table)

@@ -1,68 +1,124 @@
-"""The rule behind the verdict: from the methods' scores at one size, to one of the user's options."""
+"""The rule behind the verdict: from what is known of each method at one size, to the one to use, or to none."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from typing import Literal
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
-from cts_core.stats.comparisons import Contest, best
-from cts_core.stats.estimates import FEW_EVENTS, Estimate
+from cts_core.stats.comparisons import BestDifference, best
+from cts_core.stats.estimates import ALPHA, FEW_EVENTS, Estimate
 
-Finding = Literal["helps", "harms", "does not help", "leader", "tie", "open", "few events", "alone"]
+EFFORT = ["borrowed", "recalibrated", "local", "adapted"]
+"""The roles of methods, from the one that asks least of a hospital."""
+NO_MODEL = ""
+"""Names the alternative to every method: acting on all or on none, or predicting the median."""
+_TIED = 0.4
+"""Options count as tied within this share of a negligible gain."""
+
+Obstacle = Literal["few events", "chance", "miscalibrated", "no benefit"]
+Certainty = Literal["best", "not worse", "open"]
+TransferEffect = Literal["helps", "harms", "does not help", "open"]
+
+
+class Interval(NamedTuple):
+    estimate: float
+    low: float
+    high: float
+
+
+class Negligible(NamedTuple):
+    """The gains that are too small to matter."""
+
+    score: float
+    benefit: float
+
+
+@dataclass(frozen=True)
+class Option:
+    """A method as the rule sees it. Higher is better throughout."""
+
+    role: str
+    score: Estimate
+    """The outcome's main metric."""
+    skill: Estimate
+    """How far the score is above that of a model that knows nothing."""
+    benefit: Estimate
+    """The gain over having no model: in net benefit around the threshold, or in absolute error."""
+    benefit_at_threshold: float
+    faults: Mapping[str, Interval]
+    """The measures of calibration that are off."""
 
 
 @dataclass(frozen=True)
 class Choice:
-    finding: Finding
-    """The first three are about transfer; a leader or a tie is among methods of one kind."""
     method: str
-    """The one to use, or with an open finding the best so far."""
-    main: Contest | None = None
-    """Transfer against local training; where the study has only one of them, the best method against the rest."""
-    adapting: Contest | None = None
-    """Adapting the source model against using it as it is, or merely recalibrated."""
+    """The one to use or, where there is an obstacle, the one that came nearest."""
+    obstacle: Obstacle | None
+    """Why no method is fit for use, if none is."""
+    regret: BestDifference | None = None
+    """The benefit of the best alternative, less that of following the advice."""
+    certainty: Certainty = "open"
+    """Whether the advice is shown to be the best, or to lose nothing that matters."""
+    transfer: BestDifference | None = None
+    """The score of the best transfer method, less that of the best local one."""
+    transfer_effect: TransferEffect | None = None
 
     @property
     def winner(self) -> str | None:
-        """The method that has been shown to be ahead, if one has."""
-        return self.main.winner if self.main else None
+        """The method that has been shown to be ahead of other methods, if one has."""
+        alone = not self.regret or self.regret.methods.keys() == {NO_MODEL}
+        return self.method if self.certainty == "best" and not (self.obstacle or alone) else None
 
 
-def choose(
-    scores: Mapping[str, Estimate], roles: Mapping[str, str], negligible: float, miscalibrated: Callable[[str], bool]
-) -> Choice:
-    """Higher scores are better, and a gain under `negligible` is too small to matter."""
-    local = {name: score for name, score in scores.items() if roles[name] == "local"}
-    transfer = {name: score for name, score in scores.items() if name not in local}
-    leader = best(scores)
-    if scores[leader].effective_size < FEW_EVENTS:
-        return Choice("few events", leader)
-    if len(scores) == 1:
-        return Choice("alone", leader)
-    if local and transfer:
-        main = Contest(transfer, local)
-        if main.low > 0:
-            # A simpler option is no option if local training matches it.
-            ahead = {name: score for name, score in transfer.items() if score.value > local[main.holder].value}
-            return _simplest(Choice("helps", leader, main), ahead, roles, negligible, miscalibrated)
-        if main.high < negligible:
-            return Choice("harms" if main.high < 0 else "does not help", main.holder, main)
-        return Choice("open", leader, main)
-    main = Contest({leader: scores[leader]}, {name: score for name, score in scores.items() if name != leader})
-    choice = Choice("leader" if main.low > 0 else "tie" if main.high < negligible else "open", leader, main)
-    return _simplest(choice, transfer, roles, negligible, miscalibrated) if transfer else choice
+def choose(options: Mapping[str, Option], negligible: Negligible) -> Choice:
+    """Of the options that are fit for use and tied with the most beneficial, the one that asks least."""
+    scores, benefits = ({name: getattr(each, key) for name, each in options.items()} for key in ("score", "benefit"))
+    if scores[best(scores)].effective_size < FEW_EVENTS:
+        return Choice(best(scores), "few events")
+    tail = ALPHA / 2 / len(options)
+    if not (skilled := {name: each for name, each in options.items() if each.skill.value > each.skill.margin(tail)}):
+        return Choice(best(scores), "chance")
+
+    # Other methods take their level from the local patients, so a fault in theirs is a reason to prefer another.
+    usable = {name: each for name, each in skilled.items() if not (each.role == "borrowed" and each.faults)}
+    fit = {name: each for name, each in usable.items() if each.benefit_at_threshold > _TIED * negligible.benefit}
+    transfer = _transfer(options, negligible.score)
+    unusable = {name: scores[name] for name in skilled if name not in usable}
+    if unusable and not fit and all(each.role != "recalibrated" for each in options.values()):
+        return Choice(best(unusable), "miscalibrated", None, "open", *transfer)
+
+    method = _simplest(fit, negligible) if fit else best({name: benefits[name] for name in usable or skilled})
+    rivals = {name: benefits[name] for name in options if name in usable or name not in skilled}
+    rivals[NO_MODEL] = benefits[method] * 0
+    advice = method if fit else NO_MODEL
+    advised = {advice: rivals.pop(advice)}
+    # The comparison of transfer with local training can name a winner too, so this one spends half the error.
+    regret = BestDifference(rivals or {method: benefits[method]}, advised, ALPHA / 2)
+    certainty: Certainty = "best" if regret.high < 0 else "not worse" if regret.high < negligible.benefit else "open"
+    return Choice(method, None if fit else "no benefit", regret, certainty, *transfer)
 
 
-def _simplest(
-    choice: Choice,
-    scores: Mapping[str, Estimate],
-    roles: Mapping[str, str],
-    negligible: float,
-    miscalibrated: Callable[[str], bool],
-) -> Choice:
-    """Of the options within half a negligible gain of the best, the one that asks least of the user."""
-    effort = ["borrowed", "recalibrated", "adapted"]
-    near = [name for name in scores if scores[choice.method].value - scores[name].value <= negligible / 2]
-    method = min(near, key=lambda name: (miscalibrated(name), effort.index(roles[name]), -scores[name].value))
-    adapted = {name: score for name, score in scores.items() if roles[name] == "adapted"}
-    simpler = {name: score for name, score in scores.items() if name not in adapted}
-    return replace(choice, method=method, adapting=Contest(adapted, simpler) if adapted and simpler else None)
+def _simplest(options: Mapping[str, Option], negligible: Negligible) -> str:
+    leader = options[best({name: each.benefit for name, each in options.items()})]
+    tied = [
+        name
+        for name, each in options.items()
+        if leader.benefit.value - each.benefit.value <= _TIED * negligible.benefit
+        and leader.score.value - each.score.value <= negligible.score
+    ]
+    return min(
+        tied,
+        key=lambda name: (bool(options[name].faults), EFFORT.index(options[name].role), -options[name].benefit.value),
+    )
+
+
+def _transfer(options: Mapping[str, Option], negligible: float) -> tuple[BestDifference | None, TransferEffect | None]:
+    local = {name: each.score for name, each in options.items() if each.role == "local"}
+    borrowing = {name: each.score for name, each in options.items() if name not in local}
+    if not (local and borrowing):
+        return None, None
+    gain = BestDifference(borrowing, local)
+    if gain.low > 0:
+        return gain, "helps"
+    if gain.high < 0:
+        return gain, "harms"
+    return gain, "does not help" if gain.high < negligible else "open"

@@ -55,40 +55,42 @@ def sidak(p: float, tests: float) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class Contest:
-    """An interval for (truly best challenger - truly best holder), where higher scores are better.
+class BestDifference:
+    """An interval for the truly best of `methods` less the truly best of `references`, where higher scores are better.
 
-    The lower limit asks some challenger to beat every holder. Only "some" gives extra chances, so only the
-    number of challengers is corrected for; the upper limit is the mirror image.
+    The lower limit asks some method to beat every reference. Only "some" gives extra chances, so only the
+    number of methods is corrected for; the upper limit is the mirror image.
     """
 
-    challengers: Mapping[str, Estimate]
-    holders: Mapping[str, Estimate]
+    methods: Mapping[str, Estimate]
+    references: Mapping[str, Estimate]
     alpha: float = ALPHA
 
     @property
-    def challenger(self) -> str:
-        return best(self.challengers)
+    def method(self) -> str:
+        return best(self.methods)
+
+    challenger = method  # TRANSITION
 
     @property
-    def holder(self) -> str:
-        return best(self.holders)
+    def reference(self) -> str:
+        return best(self.references)
 
     @property
     def gain(self) -> float:
-        return float(self.challengers[self.challenger].value - self.holders[self.holder].value)
+        return float(self.methods[self.method].value - self.references[self.reference].value)
 
     @cached_property
     def low(self) -> float:
-        return max(min(float(lead.value - lead.margin(tail)) for lead, tail in row) for row in self._attacks)
+        return max(min(float(lead.value - lead.margin(tail)) for lead, tail in row) for row in self._method_leads)
 
     @cached_property
     def high(self) -> float:
-        return -max(min(float(lead.value - lead.margin(tail)) for lead, tail in row) for row in self._defences)
+        return -max(min(float(lead.value - lead.margin(tail)) for lead, tail in row) for row in self._reference_leads)
 
     @property
     def winner(self) -> str | None:
-        return self.challenger if self.low > 0 else self.holder if self.high < 0 else None
+        return self.method if self.low > 0 else self.reference if self.high < 0 else None
 
     def growth_needed(self, negligible: float) -> float:
         """How many times larger the test set must be to settle it, four times in five, if the scores are as seen.
@@ -96,16 +98,19 @@ class Contest:
         It is settled once the interval lies above zero or below `negligible`. Infinite where the
         differences between draws alone keep it open: more repeats are needed then.
         """
-        ways = [(row, 0.0) for row in self._attacks] + [(row, negligible) for row in self._defences]
+        ways = [(row, 0.0) for row in self._method_leads] + [(row, negligible) for row in self._reference_leads]
         return min(max(_growth(lead, tail, slack) for lead, tail in row) for row, slack in ways)
 
     @cached_property
-    def _attacks(self) -> list[list[tuple[Estimate, float]]]:
-        return _leads(self.challengers, self.holders, self.alpha)
+    def _method_leads(self) -> list[list[tuple[Estimate, float]]]:
+        return _leads(self.methods, self.references, self.alpha)
 
     @cached_property
-    def _defences(self) -> list[list[tuple[Estimate, float]]]:
-        return _leads(self.holders, self.challengers, self.alpha)
+    def _reference_leads(self) -> list[list[tuple[Estimate, float]]]:
+        return _leads(self.references, self.methods, self.alpha)
+
+
+Contest = BestDifference  # TRANSITION
 
 
 def _leads(

@@ -80,6 +80,30 @@ def net_benefit(truth: np.ndarray, risk: np.ndarray, thresholds: np.ndarray) -> 
     return statistic
 
 
+def benefit(truth: np.ndarray, risk: np.ndarray, threshold: float, rate: float) -> Statistic:
+    """(2, resamples): the net benefit beyond the better of acting on all and on none, where `rate` have the event.
+
+    The first is at the threshold. The second is the mean from half to twice its odds, which is far less noisy.
+    """
+    odds = threshold / (1 - threshold) * 2.0 ** np.linspace(-1, 1, 9)
+    thresholds = odds / (1 + odds)
+    thresholds[4] = threshold  # Exactly, for a score that takes this very value.
+    curve, column = net_benefit(truth, risk, np.append(0, thresholds)), thresholds[:, None]
+
+    def statistic(weights: np.ndarray) -> np.ndarray:
+        values = curve(weights)
+        gains = values[1:] - np.where(column < rate, (values[0] - column) / (1 - column), 0)
+        return np.stack([gains[4], gains.mean(0)])
+
+    return statistic
+
+
+def against_median(truth: np.ndarray, predictions: np.ndarray) -> Statistic:
+    """(fits, 1, resamples): how much smaller the absolute error of `predictions` (fits, rows) is than the median's."""
+    gains = summing(np.abs(truth - np.median(truth)) - np.abs(truth - predictions))
+    return lambda weights: (gains(weights)[0] / weights.sum(0))[:, None]
+
+
 def _steps(truth: np.ndarray, risk: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """True and false alerts as the threshold falls through each distinct risk."""
     order = np.argsort(-risk)

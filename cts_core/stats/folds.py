@@ -12,7 +12,7 @@ import numpy as np
 PARAMETERS = 30
 """The effective number of parameters that a learner is taken to have."""
 _LOSSES = {"brier", "log_loss", "mae", "mse", "rmse", "r2"}
-_LEVELS = {"observed_expected", "bias"}
+_LEVELS = {"observed_expected", "calibration_intercept", "bias"}
 
 
 def overlap_share(

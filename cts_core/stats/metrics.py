@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy.special import expit, logit
 
 from cts_core.stats.bootstrap import Statistic, accumulate, summing, tally
+from cts_core.stats.calibration import calibration_index, calibration_intercept, calibration_slope
 
 Scale = Literal["share", "positive", "any"]
 
@@ -66,6 +66,15 @@ BINARY = {
     "calibration_slope": Metric(
         "Calibration slope", "Below 1 the risks are too extreme; above 1, too cautious.", "nearer", "any", 1
     ),
+    "calibration_intercept": Metric(
+        "Calibration intercept", "Below 0 the risks are too high on average; above 0, too low.", "nearer", "any", 0
+    ),
+    "ici": Metric(
+        "Integrated calibration index",
+        "How far a risk is, on average, from the rate observed in patients with that risk.",
+        "lower",
+        "share",
+    ),
 }
 CONTINUOUS = {
     "mae": Metric(
@@ -89,18 +98,33 @@ TIME_TO_EVENT = {
 METRICS = TIME_TO_EVENT | CONTINUOUS
 
 
-def binary_metrics(truth: np.ndarray, risks: np.ndarray, alerts: np.ndarray) -> Statistic:
-    """(fits, metrics, resamples), in the order of `BINARY`, from risks and alerts of shape (fits, rows)."""
+def binary_metrics(
+    truth: np.ndarray, risks: np.ndarray, alerts: np.ndarray, sample_weights: np.ndarray | float = 1.0
+) -> Statistic:
+    """(fits, metrics, resamples), in the order of `BINARY`, from risks and alerts of shape (fits, rows).
+
+    `sample_weights` are the weights of the rows as they are, under which the intercept and the index are fitted.
+    """
+    intercept, shifts = zip(*(calibration_intercept(truth, risk, sample_weights) for risk in risks), strict=True)
+    indices = [calibration_index(truth, risk, sample_weights) for risk in risks]
     rankings = [ranking(truth, risk) for risk in risks]
     slope, influence = zip(*(calibration_slope(truth, risk) for risk in risks), strict=True)
     tiny = np.finfo(float).eps
     surprise = -np.log(np.clip(np.where(truth == 1, risks, 1 - risks), tiny, 1 - tiny))
     totals = summing(np.ones_like(truth), truth)
-    sums = summing(alerts * truth, alerts * (1 - truth), risks, (risks - truth) ** 2, surprise, np.array(influence))
+    sums = summing(
+        alerts * truth,
+        alerts * (1 - truth),
+        risks,
+        (risks - truth) ** 2,
+        surprise,
+        np.array(influence),
+        np.array(shifts),
+    )
 
     def statistic(weights: np.ndarray) -> np.ndarray:
         rows, events = totals(weights)
-        hits, false_alarms, expected, squares, surprises, influences = sums(weights)
+        hits, false_alarms, expected, squares, surprises, influences, shift = sums(weights)
         auroc, auprc = np.stack([rank(weights) for rank in rankings], 1)
         recall, specificity = hits / events, 1 - false_alarms / (rows - events)
         values = {
@@ -115,6 +139,8 @@ def binary_metrics(truth: np.ndarray, risks: np.ndarray, alerts: np.ndarray) -> 
             "log_loss": surprises / rows,
             "observed_expected": events / np.where(expected > 0, expected, np.nan),
             "calibration_slope": np.array(slope)[:, None] + influences,
+            "calibration_intercept": np.array(intercept)[:, None] + shift,
+            "ici": np.stack([index(weights) for index in indices]),
         }
         return np.stack([values[name] for name in BINARY], 1)
 
@@ -168,31 +194,3 @@ def ranking(truth: np.ndarray, risk: np.ndarray) -> Statistic:
         return np.stack([auroc, np.einsum("lr,lr->r", events, np.divide(hits, alerts, out=alerts)) / hits[-1]])
 
     return statistic
-
-
-def calibration_slope(truth: np.ndarray, risk: np.ndarray) -> tuple[float, np.ndarray]:
-    """The slope of a logistic regression of the outcome on the risk's log-odds, and each row's influence on it.
-
-    A resample's slope is this one plus its rows' influences: one Newton step instead of a new fit.
-    """
-    odds = logit(np.clip(risk, 1e-9, 1 - 1e-9))
-    events, others = odds[truth == 1], odds[truth == 0]
-    if not len(events) or not len(others) or events.min() >= others.max() or events.max() <= others.min():
-        return np.nan, np.zeros(len(risk))  # the classes do not overlap, so no slope is finite
-    spread = odds.std()
-    design = np.stack([np.ones(len(odds)), (odds - odds.mean()) / spread])
-    coefficients, step, best = np.array([logit(truth.mean()), 0]), np.zeros(2), -np.inf
-    for _ in range(100):
-        fitted = expit((coefficients + step) @ design)
-        likelihood = np.log(np.maximum(np.abs(1 - truth - fitted), 1e-300)).sum()
-        if likelihood < best - 1e-9:
-            step /= 2
-            continue
-        coefficients, best = coefficients + step, likelihood
-        (level, mixed), (_, steep) = (design * (fitted * (1 - fitted))) @ design.T
-        inverse = np.array([[steep, -mixed], [-mixed, level]]) / (level * steep - mixed**2)
-        step = inverse @ (design @ (truth - fitted))
-        if np.abs(step).max() < 1e-4:
-            influence = (inverse[1] @ design) * (truth - fitted) / spread
-            return coefficients[1] / spread, influence  # the influences sum to the last step
-    return np.nan, np.zeros(len(risk))

@@ -18,7 +18,7 @@ from cts_core.wording import first_few
 
 _MAY_GROW = {"methods", "protocol.fractions", "protocol.repeats"}
 _DIVISION = {"protocol.kind", "protocol.test_fraction", "protocol.folds"}
-_NO_EFFECT = {"report", "preset", "settings"}
+_NO_EFFECT: dict[str, Any] = {"report": True, "preset": True, "settings": True, "target": {"threshold"}}
 """A preset's values are part of the study, and settings are compared by method."""
 _MODEL_SUFFIXES = (".cts", ".safetensors")
 

@@ -11,6 +11,7 @@ from cts_core.evaluation.scoring import HeldOut, Scorer
 from cts_core.outcomes import OUTCOMES
 from cts_core.protocols import Protocol
 from cts_core.studies.manifest import Manifest
+from cts_core.studies.study import Target
 
 KEYS = ["outcome", "method", "period", "fraction"]
 SIZES = ["n_labelled", "n_patients", "n_events"]
@@ -48,6 +49,7 @@ class Points:
             for name, entry in manifest.outcomes.items()
         }
         """Each over all of `tested`, of which only its own rows have a meaning."""
+        self._target = Target.parse(manifest.study["target"])
         self._fold = tested["fold"].to_numpy()
 
     def row(self, point: Point, values: Sequence[Any]) -> tuple[Any, ...]:
@@ -77,7 +79,9 @@ class Points:
             repeats, predicted = repeat[at[:, 0]].astype(int), values[at]
             thresholds = np.full(repeat_and_fold[own].max(0) + 1, np.nan)
             thresholds[tuple(repeat_and_fold[own].T)] = threshold[own]
-            alerts = predicted >= thresholds[repeats][:, self._fold[rows]]
+            alerts = predicted >= (
+                self._target.threshold_for(point.outcome) or thresholds[repeats][:, self._fold[rows]]
+            )
             learns = self.manifest.methods[point.method].role != "borrowed"
             overlap = point.fraction if learns and np.ptp(self._fold[rows]) else 0
             yield point, HeldOut(self.outcomes[point.outcome].take(rows), rows, repeats, predicted, alerts, overlap)

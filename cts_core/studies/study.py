@@ -33,6 +33,29 @@ class Target(Settings):
     """The local patients, as column = value or list."""
     event: dict[str, Value] = {}
     """For an outcome whose two values are not 0/1, no/yes or false/true: the value that is the event."""
+    threshold: float | dict[str, float] | None = None
+    """The risk from which on you would act, or one for each outcome. By default it is the event rate."""
+
+    def threshold_for(self, outcome: str) -> float | None:
+        """The user's own alert threshold for the outcome, if there is one."""
+        if isinstance(self.threshold, dict):
+            return self.threshold.get(spelt_as(outcome, list(self.threshold)))
+        return self.threshold
+
+    def with_threshold(self, risk: float, outcome: str | None = None) -> Self:
+        """A copy with this threshold for one outcome, or for all."""
+        if outcome is None:
+            return self.with_(threshold=risk)
+        others = {name: each for name in self.outcomes if (each := self.threshold_for(name))}
+        return self.with_(threshold=others | {outcome: risk})
+
+    @field_validator("threshold", mode="before")
+    @classmethod
+    def _check_risks(cls, given: Any) -> Any:
+        for risk in given.values() if isinstance(given, dict) else [given]:
+            if risk is not None and not (isinstance(risk, int | float) and 0 < risk < 1):
+                raise ValueError(f"The threshold is {risk!r}. Give a risk between 0 and 1, such as 0.1 for 10%.")
+        return given
 
 
 class Reporting(Settings):
@@ -40,6 +63,8 @@ class Reporting(Settings):
     """The report's title."""
     authors: str = ""
     """Who signs the report."""
+    hospital: str = ""
+    """Where the local patients are from, as the verdict should name it."""
     sections: list[str] = []
     """The sections to print; by default, all that the study has."""
     subgroups: list[str] = []
@@ -98,6 +123,9 @@ class Study(Settings):
         for name in self.target.event:
             if spelt_as(name, outcomes) not in outcomes:
                 raise unknown("outcome", name, outcomes, "`outcomes`, though `event` names it")
+        for name in self.target.threshold if isinstance(self.target.threshold, dict) else []:
+            if spelt_as(name, self.target.outcomes) not in self.target.outcomes:
+                raise unknown("outcome", name, self.target.outcomes, "`outcomes`, though `threshold` names it")
         if given.context != _RECORDED:
             for name in [*self.methods, *self.settings]:
                 self.method(name)

@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 from benchmarks import intervals
-from cts_core.stats.comparisons import CAUTION, Contest, corrected_p, shared_tail
+from cts_core.stats.comparisons import CAUTION, BestDifference, corrected_p, shared_tail
 from cts_core.stats.estimates import Estimate
 from cts_core.stats.subgroups import groups
 from cts_core.stats.worth import crossings, patients_to_reach
@@ -55,21 +55,23 @@ def test_a_corrected_p_agrees_with_its_interval():
 
 
 def test_a_lead_that_wins_alone_does_not_win_as_the_best_of_many():
-    lucky, holder = {"lucky": estimate(2.3, 1, 0)}, {"holder": estimate(0, 0, 0)}
-    assert Contest(lucky, holder).winner == "lucky"
-    assert Contest(lucky | {str(seed): estimate(1, 1, seed) for seed in range(1, 6)}, holder).winner is None
-    assert Contest(lucky | {str(seed): estimate(-9, 1, seed) for seed in range(1, 6)}, holder).winner == "lucky"
+    lucky, reference = {"lucky": estimate(2.3, 1, 0)}, {"reference": estimate(0, 0, 0)}
+    assert BestDifference(lucky, reference).winner == "lucky"
+    assert BestDifference(lucky | {str(seed): estimate(1, 1, seed) for seed in range(1, 6)}, reference).winner is None
+    assert (
+        BestDifference(lucky | {str(seed): estimate(-9, 1, seed) for seed in range(1, 6)}, reference).winner == "lucky"
+    )
 
 
 def test_the_growth_needed_is_the_textbook_sample_size():
-    contest = Contest({"a": estimate(0.03, 0.02, 0)}, {"b": estimate(0, 0, 0)}, alpha=0.05 / CAUTION)
-    assert contest.growth_needed(0.02) == pytest.approx(((1.96 + 0.8416) * 0.02 / 0.03) ** 2, rel=1e-3)
+    gain = BestDifference({"a": estimate(0.03, 0.02, 0)}, {"b": estimate(0, 0, 0)}, alpha=0.05 / CAUTION)
+    assert gain.growth_needed(0.02) == pytest.approx(((1.96 + 0.8416) * 0.02 / 0.03) ** 2, rel=1e-3)
 
 
 def test_a_method_that_copies_its_rival_leaves_the_others_open():
     copied = estimate(0.8, 0.02, 0)
-    contest = Contest({"copy": copied, "other": estimate(0.79, 0.02, 1)}, {"original": copied})
-    assert (contest.gain, contest.low, contest.winner) == (0, 0, None) and 1 < contest.growth_needed(0.02) < np.inf
+    gain = BestDifference({"copy": copied, "other": estimate(0.79, 0.02, 1)}, {"original": copied})
+    assert (gain.gain, gain.low, gain.winner) == (0, 0, None) and 1 < gain.growth_needed(0.02) < np.inf
 
 
 def test_reading_a_curve_interpolates_in_log_size_and_never_extrapolates():

@@ -10,8 +10,9 @@ from sklearn.linear_model import LogisticRegression
 
 from cts_core.stats import bootstrap, curves
 from cts_core.stats.bootstrap import Bootstrap, accumulate
+from cts_core.stats.calibration import calibration_slope
 from cts_core.stats.classic import DeLong
-from cts_core.stats.metrics import BINARY, CONTINUOUS, binary_metrics, calibration_slope, continuous_metrics
+from cts_core.stats.metrics import BINARY, CONTINUOUS, binary_metrics, continuous_metrics
 
 seeds = st.integers(0, 10_000)
 

@@ -7,25 +7,25 @@ here is refused: a new table reaches the PDF only once somebody has said how it 
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property, partial
 from inspect import signature
 from typing import Any, cast
 
 import pandas as pd
 
-from cts_core.data.disclosure import EXACT, LARGEST_HIDDEN, PROTECTED, SEVERAL, Disclosure, rounded
+from cts_core.data.disclosure import EXACT, PROTECTED, SEVERAL, Disclosure, rounded
 from cts_core.report.public import cohort, scores
 from cts_core.report.public.text import WITHHELD, without_counts
+from cts_core.report.public.verdict import PublicVerdict
 from cts_core.studies.points import SIZES
 from cts_core.studies.results import Results
 from cts_core.studies.results.record import DrawSize, Group, TestSize
 
 WITHOUT_COUNTS = {
     *("outcomes", "methods", "periods", "preset", "simulated", "study", "manifest", "status", "subgroup_columns"),
-    *("kind", "label", "role", "metric", "metrics", "fraction", "fractions", "facts", "leading"),
+    *("kind", "label", "role", "metric", "metrics", "fraction", "fractions", "facts", "leading", "threshold"),
 }
-"""What `Results` offers that holds no count, rate or score, and is passed on as it is."""
+"""What `Results` offers that holds no exact count, rate or score, and is passed on as it is."""
 
 SCORES: dict[str, scores.Protection] = {
     **dict.fromkeys(["performance", "differences", "wilcoxon", "by_repeat", "delong"], scores.unchanged),
@@ -33,6 +33,8 @@ SCORES: dict[str, scores.Protection] = {
     "roc": scores.roc,
     "precision_recall": scores.precision_recall,
     "calibration": scores.calibration,
+    "calibration_curve": scores.calibration_curve,
+    "histogram": scores.histogram,
     "net_benefit": scores.net_benefit,
     "at_threshold": scores.at_threshold,
 }
@@ -48,26 +50,6 @@ STORED: dict[str, Callable[[pd.DataFrame, Results], pd.DataFrame]] = {
     "shift": cohort.shift,
 }
 """The tables of `Results.table`, each with its protection."""
-
-
-@dataclass(frozen=True)
-class PublicVerdict:
-    headline: str
-    choice: Any
-    lines: list[str]
-
-    def sentences(self) -> list[str]:
-        return self.lines
-
-
-_NO_VERDICT = PublicVerdict(
-    "Too few patients or events to show a score.",
-    None,
-    [
-        f"The test set has fewer than {LARGEST_HIDDEN + 1} patients, events, or stays without the event. That count is "
-        "hidden, and so are the scores, from which it could be worked out. The dashboard shows them.",
-    ],
-)
 
 
 class PublicResults:
@@ -95,10 +77,6 @@ class PublicResults:
     def test_size(self, *arguments: Any, **options: Any) -> TestSize:
         return TestSize(*rounded(self._exact.test_size(*arguments, **options)))
 
-    def threshold(self, outcome: str) -> float:
-        size = self.sizes(outcome)
-        return min(float(f"{size.events / size.stays:.2g}"), 0.99) if size.events > 0 else 0.5
-
     @cached_property
     def fits(self) -> pd.DataFrame:
         fits = self._exact.fits.drop(columns="threshold")
@@ -120,10 +98,7 @@ class PublicResults:
         return rows[:0] if any(self.withholds(outcome, period) for outcome in self.outcomes) else rows
 
     def verdict(self, outcome: str) -> PublicVerdict:
-        if self.withholds(outcome):
-            return _NO_VERDICT
-        verdict = self._exact.verdict(outcome)
-        return PublicVerdict(verdict.headline, verdict.choice, verdict.sentences(PROTECTED.words))
+        return PublicVerdict.of(self._exact.verdict(outcome))
 
     def subgroups(
         self,
@@ -137,6 +112,19 @@ class PublicResults:
         rows = self._exact.subgroups(outcome, column, fraction, methods, period, threshold)
         sizes = {level: self._exact.test_size(outcome, period, (column, level)) for level in rows["group"].unique()}
         return scores.subgroups(rows, sizes)
+
+    def subgroup_gaps(
+        self,
+        outcome: str,
+        column: str,
+        fraction: float | None = None,
+        methods: Any = None,
+        period: str | None = None,
+        threshold: float | None = None,
+    ) -> pd.DataFrame:
+        rows = self._exact.subgroup_gaps(outcome, column, fraction, methods, period, threshold)
+        levels = {*rows["group"], *rows["reference"]}
+        return scores.subgroup_gaps(rows, [name for name in levels if self.withholds(outcome, period, (column, name))])
 
     def withholds(self, outcome: str, period: str | None = None, group: Group | None = None) -> bool:
         """Whether these test patients get no score, because one of their counts is hidden."""
@@ -169,8 +157,6 @@ class PublicResults:
         call = signature(method).bind(*arguments, **options)
         call.apply_defaults()
         given = call.arguments
-        if "threshold" in given and given["threshold"] is None:
-            given["threshold"] = self.threshold(given["outcome"])
         rows = method(**given)
         size = self._exact.test_size(given["outcome"], given["period"], given.get("group"))
         return rows[:0] if rows.empty or scores.has_hidden_count(size) else SCORES[name](rows, size)

@@ -61,6 +61,19 @@ def calibration(rows: pd.DataFrame, size: TestSize) -> pd.DataFrame:
     return rows.assign(n=rounded(rows["n"]), events=rounded(rows["events"]))
 
 
+def calibration_curve(rows: pd.DataFrame, size: TestSize) -> pd.DataFrame:
+    """Like the slope, it is a regression on all the test patients, with at most four coefficients and no count.
+
+    It ends short of the ten highest and the ten lowest predictions.
+    """
+    return rows
+
+
+def histogram(rows: pd.DataFrame, size: TestSize) -> pd.DataFrame:
+    """The counts are rounded, and not divided by outcome. The last bin is open, so it shows nobody's own risk."""
+    return rows.assign(n=rounded(rows["n"]))
+
+
 def net_benefit(rows: pd.DataFrame, size: TestSize) -> pd.DataFrame:
     """The curve starts at the event rate, so it is redrawn for the rate that the rounded counts give.
 
@@ -102,6 +115,12 @@ def subgroups(rows: pd.DataFrame, sizes: dict[str, TestSize]) -> pd.DataFrame:
     rest = rows[few].groupby(["method", "metric"], sort=False, as_index=False)[["n", "events"]].sum(min_count=1)
     rows = pd.concat([rows[~few], rest.assign(group=SMALLER_GROUPS)], ignore_index=True)
     return rows.assign(group=rows["group"].map(undated), n=rounded(rows["n"]), events=rounded(rows["events"]), note="")
+
+
+def subgroup_gaps(rows: pd.DataFrame, withheld: list[str]) -> pd.DataFrame:
+    """Only differences between scores that `subgroups` shows: none of alerts, and none with a `withheld` group."""
+    rows = rows[~(rows["metric"].isin(DECISIONS) | rows["group"].isin(withheld) | rows["reference"].isin(withheld))]
+    return rows.assign(group=rows["group"].map(undated), reference=rows["reference"].map(undated))
 
 
 def _per_method(rows: pd.DataFrame, change: Callable[[pd.DataFrame], pd.DataFrame]) -> pd.DataFrame:

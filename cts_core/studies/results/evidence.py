@@ -1,39 +1,22 @@
-"""What a run shows for one outcome and one amount of local data. `Verdict` puts it into words."""
+"""What a run shows for one outcome and one amount of local data, as values. `Verdict` puts them into words."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
-from cts_core.stats.choice import Choice, choose
-from cts_core.stats.comparisons import Contest
-from cts_core.stats.estimates import ALPHA, Estimate
-from cts_core.stats.metrics import METRICS
-from cts_core.stats.worth import crossings, envelope, patients_to_reach, with_range
-from cts_core.studies.results.record import Record, remembered
+from cts_core.evaluation import options
+from cts_core.evaluation.scoring import HeldOut
+from cts_core.outcomes import Outcome
+from cts_core.protocols.base import ENOUGH_TO_TEST
+from cts_core.stats.choice import Choice, Interval, Negligible, Option, choose
+from cts_core.studies.results.record import DrawSize, Period, Record, TestSize, remembered
+from cts_core.studies.results.transfer import LearningCurves, Scores, Worth
 
-NEGLIGIBLE = 0.02
-"""A gain too small to matter: in AUROC, or as a share of the mean absolute error."""
-CALIBRATED = 0.8, 1.25
-"""Observed/expected and the calibration slope are acceptable in this range."""
-
-Answer = Literal["as-is", "recalibrate", "adapt", "local", "undecided"]
-Scores = dict[str, Estimate]
+Answer = Literal["as-is", "recalibrate", "adapt", "local", "none", "undecided"]
 _ANSWERS: dict[str, Answer] = {"borrowed": "as-is", "recalibrated": "recalibrate", "adapted": "adapt", "local": "local"}
-
-
-class Worth(NamedTuple):
-    """The local patients who, without transfer, match `patients` with it.
-
-    0 stands for fewer than the smallest size measured, and infinity for more than the largest.
-    """
-
-    fraction: float
-    patients: float
-    matched: float
-    low: float
-    high: float
+_WITHOUT_METHOD: dict[str, Answer] = {"few events": "undecided", "miscalibrated": "recalibrate"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,157 +24,144 @@ class Evidence:
     run: Record
     outcome: str
     fraction: float
-    period: str | None = None
+    period: Period = None
+
+    @property
+    def kind(self) -> type[Outcome]:
+        return self.run.kind(self.outcome)
+
+    @property
+    def threshold(self) -> float:
+        return self.run.threshold(self.outcome)
+
+    @property
+    def periods(self) -> list[str]:
+        """The periods or sites that are judged; empty if the study has none."""
+        return self.run.averaged_periods(self.outcome, self.period) if self.run.domains else []
+
+    @property
+    def tested(self) -> TestSize:
+        return self.run.test_size(self.outcome, self.period)
+
+    @property
+    def trained(self) -> DrawSize:
+        return self.run.sizes(self.outcome, self.fraction, self.period)
+
+    @cached_property
+    def options(self) -> dict[str, Option]:
+        """The methods that have a score, and that a hospital could use."""
+        found = {}
+        for method in self._scores(self.fraction):
+            scores = self.run.scored(self.outcome, method, self.fraction, self.period)
+            if scores and (held := self.held_out(method)):
+                found[method] = options.option(self.run.scorer, held, scores, self.run.role(method), self.threshold)
+        return found
+
+    @cached_property
+    def negligible(self) -> Negligible:
+        held = self.held_out(next(iter(self.options)))
+        assert held
+        return options.negligible(held.outcome, self.options.values())
 
     @cached_property
     def choice(self) -> Choice | None:
         """None while no method has a score."""
-        if not (scores := self._scores(self.fraction)):
-            return None
-        roles = {method: self.run.role(method) for method in scores}
-        return choose(scores, roles, self._negligible, lambda method: bool(self._faults(method)))
+        return choose(self.options, self.negligible) if self.options else None
 
-    @cached_property
+    @property
     def answer(self) -> Answer:
-        if not (choice := self.choice) or not self._informative or (choice.finding == "open" and self._both):
+        if not (choice := self.choice):
             return "undecided"
-        answer = _ANSWERS[self.run.role(choice.method)]
-        return "recalibrate" if answer == "as-is" and self._faults(choice.method) else answer
+        if choice.obstacle:
+            return _WITHOUT_METHOD.get(choice.obstacle, "none")
+        return _ANSWERS[self.run.role(choice.method)]
 
     @property
     def method(self) -> str | None:
-        """The recommended method."""
-        return self.choice.method if self.choice and self.answer != "undecided" else None
+        """The method to use now; None if none is fit for use."""
+        return self.choice.method if self.choice and not self.choice.obstacle else None
 
     @property
     def winner(self) -> str | None:
-        """The method that has been shown to be ahead, allowing for the choice among methods."""
-        return self.choice.winner if self.choice and self._informative else None
+        """The method that has been shown to be ahead of the others, allowing for the choice among methods."""
+        return self.choice.winner if self.choice else None
 
     @cached_property
     def events_needed(self) -> float | None:
-        """The further test events (patients, for a continuous outcome) that would settle an open comparison.
+        """The further test events (patients, for an amount) that would settle advice that is still open.
 
         Infinite where more repeats are needed instead.
         """
-        if not (self.choice and self.choice.main and self.choice.finding == "open" and self._informative):
+        if not (self.choice and self.choice.regret and self.choice.certainty == "open"):
             return None
-        size = self.run.test_size(self.outcome, self.period)
-        have = size.events if self._binary else size.patients
-        return rounded(np.ceil(max(have * (self.choice.main.growth_needed(self._negligible) - 1), 1)))
+        have = self.tested.patients if np.isnan(self.tested.events) else self.tested.events
+        return two_digits(np.ceil(max(have * (self.choice.regret.growth_needed(self.negligible.benefit) - 1), 1)))
 
     @cached_property
+    def curves(self) -> LearningCurves:
+        """Empty unless some method predicts better than chance."""
+        curves = LearningCurves({}, {}, {})
+        if self.choice and self.choice.obstacle not in ("few events", "chance"):
+            for fraction in self.run.fractions(self.outcome, self.period):
+                curves.patients[fraction] = max(self.run.sizes(self.outcome, fraction, self.period).patients, 1)
+                for method, score in self._scores(fraction).items():
+                    side = curves.local if self.run.role(method) == "local" else curves.transfer
+                    side.setdefault(fraction, {})[method] = score
+        return curves
+
+    @property
     def worth(self) -> list[Worth]:
-        """At each fraction with a transfer method, if the local learning curve has two points or more."""
-        transfer, local = self._curves
-        if len(local) < 2:
-            return []
-        sizes, curve = self._patients(list(local)), np.array(list(local.values()))
-        return [
-            Worth(fraction, self._patients([fraction])[0], *with_range(patients_to_reach(sizes, curve, score)))
-            for fraction, score in transfer.items()
-        ]
+        return self.curves.worth
 
-    @cached_property
+    @property
+    def typical_worth(self) -> Worth:
+        """That at this fraction. The largest has no larger local model to match, so there the smallest stands in."""
+        return next((each for each in self.worth[:-1] if each.fraction == self.fraction), self.worth[0])
+
+    @property
+    def trusted(self) -> list[str]:
+        """What the audit found that would have stopped the study, had the user not vouched for it."""
+        return [finding["public"] for finding in self.run.manifest.findings if finding.get("trusted")]
+
+    @property
     def crossings(self) -> list[float]:
-        """The numbers of patients at which the best transfer and the best local method change places."""
-        sizes, gains = self._gains
-        return crossings(sizes, gains[:, 0]) if len(sizes) else []
+        return self.curves.crossings
 
-    @property
-    def _binary(self) -> bool:
-        return self.run.binary(self.outcome)
+    def held_out(self, method: str) -> HeldOut | None:
+        return self.run.held_out(self.outcome, method, self.fraction, self.period)
 
-    @property
-    def _metric(self) -> str:
-        return self.run.metric(self.outcome)
-
-    @property
-    def _ceiling(self) -> bool:
-        return self.run.study.is_ceiling
+    @remembered
+    def intervals(self, method: str) -> dict[str, Interval]:
+        """The method's every metric."""
+        scored = self.run.scored(self.outcome, method, self.fraction, self.period)
+        return {name: Interval(*ends) for name, ends in scored.intervals(self.kind.metrics).items()} if scored else {}
 
     @remembered
     def _scores(self, fraction: float) -> Scores:
         """Higher is better. A source that has seen every label is not an option that anybody has."""
+        sign = self.kind.metrics[self.run.metric(self.outcome)].sign
         return {
-            method: estimate * METRICS[self._metric].sign
+            method: estimate * sign
             for method, estimate in self.run.estimates(self.outcome, fraction, None, self.period).items()
-            if self.run.role(method) == "local" or not self._ceiling
+            if not self._is_ceiling(method)
         }
 
-    def _sides(self, fraction: float) -> tuple[Scores, Scores]:
-        """The transfer methods and the local ones."""
-        scores = self._scores(fraction)
-        local = {method: score for method, score in scores.items() if self.run.role(method) == "local"}
-        return {method: score for method, score in scores.items() if method not in local}, local
-
-    @property
-    def _both(self) -> bool:
-        return all(self._sides(self.fraction))
-
-    @property
-    def _negligible(self) -> float:
-        errors = (-float(score.value) for score in self._scores(self.fraction).values())
-        return self.run.kind(self.outcome).negligible(errors)
-
-    @cached_property
-    def _informative(self) -> bool:
-        """Whether there are events enough, and some method ranks patients better than chance."""
-        if not self.choice or self.choice.finding == "few events":
-            return False
-        scores = self._scores(self.fraction).values()
-        return not self._binary or any(each.interval("share", ALPHA / 2 / len(scores))[0] > 0.5 for each in scores)
-
-    @remembered
-    def _intervals(self, method: str) -> dict[str, tuple[float, float, float]]:
-        scored = self.run.scored(self.outcome, method, self.fraction, self.period)
-        return scored.intervals(self.run.metrics(self.outcome)) if scored else {}
-
-    def _faults(self, method: str) -> dict[str, tuple[float, float, float]]:
-        """The measures of calibration that are both certainly and materially off."""
-        return {
-            metric: (value, low, high)
-            for metric, (value, low, high) in self._intervals(method).items()
-            if METRICS[metric].ideal == 1 and (high < 1 and value < CALIBRATED[0] or low > 1 and value > CALIBRATED[1])
-        }
-
-    def _patients(self, fractions: list[float]) -> np.ndarray:
-        return np.array([max(self.run.sizes(self.outcome, each, self.period).patients, 1) for each in fractions])
-
-    @cached_property
-    def _curves(self) -> tuple[dict[float, np.ndarray], dict[float, np.ndarray]]:
-        """The best transfer score and the best local one, by fraction."""
-        curves: tuple[dict[float, np.ndarray], dict[float, np.ndarray]] = {}, {}
-        for at, fraction in enumerate(self.run.fractions(self.outcome, self.period) if self._informative else []):
-            for side, scores in enumerate(self._sides(fraction)):
-                if scores:
-                    curves[side][fraction] = envelope(scores, seed=2 * at + side)
-        return curves
-
-    @property
-    def _shared(self) -> list[float]:
-        transfer, local = self._curves
-        return [fraction for fraction in transfer if fraction in local]
-
-    @cached_property
-    def _gains(self) -> tuple[np.ndarray, np.ndarray]:
-        transfer, local = self._curves
-        return self._patients(self._shared), np.array([transfer[each] - local[each] for each in self._shared])
-
-    @cached_property
-    def _elsewhere(self) -> dict[float, Contest]:
-        """The other fractions with a clear winner. Each is one more chance to err, so they share one alpha."""
-        contests = {each: Contest(*self._sides(each), ALPHA / len(self._shared)) for each in self._shared}
-        return {each: result for each, result in contests.items() if each != self.fraction and result.winner}
-
-    @property
-    def _losers(self) -> list[str]:
-        """The transfer methods that are clearly worse than the best local one."""
-        transfer, local = self._sides(self.fraction)
-        alpha = ALPHA / max(len(transfer), 1)
-        return [name for name, score in transfer.items() if local and Contest({name: score}, local, alpha).high < 0]
+    def _is_ceiling(self, method: str) -> bool:
+        sources = self.run.study.named_sources
+        used = self.run.manifest.methods[method].sources or sources
+        return self.run.role(method) != "local" and any(sources[name].is_ceiling for name in used if name in sources)
 
 
-def rounded(number: float) -> float:
-    """Two digits: no more are known."""
+def latest_periods(run: Record, outcome: str) -> tuple[str, ...] | None:
+    """Advice is for now, so it rests on as few of the latest periods as hold enough events. None without periods."""
+    scored = run.averaged_periods(outcome, None) if run.periods else []
+    for count in range(1, len(scored)):
+        stays, patients, events = run.test_size(outcome, latest := tuple(scored[-count:]))
+        if (patients if np.isnan(events) else min(events, stays - events)) >= ENOUGH_TO_TEST:
+            return latest
+    return None
+
+
+def two_digits(number: float) -> float:
+    """No more are known."""
     return float(f"{number:.2g}")

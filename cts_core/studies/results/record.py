@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
+from cts_core.data.disclosure import rounded
 from cts_core.errors import InputError, unknown
 from cts_core.evaluation.scoring import HeldOut, Scorer, Scores
 from cts_core.outcomes import OUTCOMES, Outcome
@@ -22,9 +23,11 @@ from cts_core.studies.folder import STATUS, RunFolder
 from cts_core.studies.manifest import FILE, Manifest, Role
 from cts_core.studies.points import FITS, KEYS, PREDICTIONS, SCORES, SIZES, TESTED, Point, Points
 from cts_core.studies.status import Status, damaged
-from cts_core.studies.study import Study
+from cts_core.studies.study import Study, Target
 
 Group = tuple[str, str]
+Period = str | tuple[str, ...] | None
+"""One period or site, several to be averaged, or all."""
 F = TypeVar("F", bound=Callable[..., Any])
 _COLUMNS = {"predictions": PREDICTIONS, "tested": TESTED, "subgroups": ["id"], "fits": FITS}
 
@@ -57,13 +60,19 @@ class TestSize(NamedTuple):
 
 
 class Record:
-    """Each file is read once, when first needed. Open the folder again to see a running study's progress."""
+    """Each file is read once, when first needed. Open the folder again to see a running study's progress.
 
-    def __init__(self, folder: str | Path) -> None:
+    A `threshold`, or one for each outcome, takes the place of the study's own in every table and in the verdict.
+    """
+
+    def __init__(self, folder: str | Path, threshold: float | dict[str, float] | None = None) -> None:
         self.folder = Path(folder)
         self._files = RunFolder(self.folder)
         self._files.settle()
         self.manifest = Manifest.read(self.folder)
+        if threshold is not None:
+            target = Target.parse(self.manifest.study["target"]).with_(threshold=threshold).as_written()
+            self.manifest = self.manifest.model_copy(update={"study": self.manifest.study | {"target": target}})
         if self._files.identity().get("data", self.manifest.data_digest) != self.manifest.data_digest:
             raise self._mismatch()
         self.outcomes, self.methods = list(self.manifest.outcomes), list(self.manifest.methods)
@@ -158,36 +167,38 @@ class Record:
         return self.study.protocol.domain or "period"
 
     @remembered
-    def fractions(self, outcome: str | None = None, period: str | None = None) -> list[float]:
+    def fractions(self, outcome: str | None = None, period: Period = None) -> list[float]:
         """Those at which some method has been fitted, ascending."""
         fits = self.fits_at(outcome, None, period)
         return sorted(fits.loc[fits["problem"] == "", "fraction"].unique().tolist())
 
-    def fraction(self, outcome: str, fraction: float | None = None, period: str | None = None) -> float:
+    def fraction(self, outcome: str, fraction: float | None = None, period: Period = None) -> float:
         """The fraction; by default the largest that has been scored."""
         return fraction or max(self.fractions(outcome, period), default=self.study.protocol.fractions[-1])
 
-    def fits_at(self, outcome: str | None, fraction: float | None = None, period: str | None = None) -> pd.DataFrame:
+    def fits_at(self, outcome: str | None, fraction: float | None = None, period: Period = None) -> pd.DataFrame:
         """The rows of `fits`, where None is any."""
         if outcome is not None:
             self.kind(outcome)
-        if period and period not in self.domains:
-            raise unknown(self._domain, str(period), self.domains, "this run")
         chosen = np.ones(len(self.fits), bool)
-        for column, value in {"outcome": outcome, "fraction": fraction, self._domain: period}.items():
+        if named := _named(period):
+            for name in (name for name in named if name not in self.domains):
+                raise unknown(self._domain, str(name), self.domains, "this run")
+            chosen &= self.fits[self._domain].isin(named).to_numpy()
+        for column, value in {"outcome": outcome, "fraction": fraction}.items():
             if value:
                 chosen &= (self.fits[column] == value).to_numpy()
         return self.fits[chosen]
 
     @remembered
-    def sizes(self, outcome: str, fraction: float | None = None, period: str | None = None) -> DrawSize:
+    def sizes(self, outcome: str, fraction: float | None = None, period: Period = None) -> DrawSize:
         fits = self.fits_at(outcome, self.fraction(outcome, fraction, period), period)
         fits = fits[fits[self._domain].isin(self.averaged_periods(outcome, period) or [*self.domains, ""])]
         stays, patients, events = fits[SIZES].astype(float).mean().round()
         return DrawSize(stays, patients, events)
 
     @remembered
-    def test_size(self, outcome: str, period: str | None = None, group: Group | None = None) -> TestSize:
+    def test_size(self, outcome: str, period: Period = None, group: Group | None = None) -> TestSize:
         tested = self.tested
         periods = self.averaged_periods(outcome, period) or [*self.domains, ""]
         chosen = ((tested["outcome"] == outcome) & tested[self._domain].isin(periods)).to_numpy()
@@ -199,9 +210,17 @@ class Record:
 
     @remembered
     def threshold(self, outcome: str) -> float:
-        """A risk at which to start alerting: the event rate among the training patients, to two digits."""
-        size = self.sizes(outcome)
-        return min(float(f"{size.events / size.stays:.2g}"), 0.99) if size.events > 0 else 0.5
+        """The risk from which on a prediction is an alert: the user's own, or else about the event rate.
+
+        That rate comes from rounded counts, so that a report can print it and still agree with the dashboard.
+        """
+        if own := self.study.target.threshold_for(outcome):
+            return own
+        rows = np.flatnonzero(self.tested["outcome"] == outcome)
+        events = 0.0
+        if self.kind(outcome).decisions and len(rows):
+            events = self._points.outcomes[outcome].take(rows).mean * len(rows)
+        return min(float(f"{rounded(events) / rounded(len(rows)):.2g}"), 0.99) if events >= 0.5 else 0.5
 
     def problems(self, outcome: str | None = None) -> pd.DataFrame:
         """outcome, method, period, fraction, site, problem, fits: the fits that could not be made, and why."""
@@ -209,7 +228,7 @@ class Record:
         failed = fits[fits["problem"] != ""].groupby([*KEYS, "site", "problem"], observed=True, sort=False)
         return failed.size().reset_index(name="fits")
 
-    def facts(self, outcome: str, period: str | None = None) -> pd.DataFrame:
+    def facts(self, outcome: str, period: Period = None) -> pd.DataFrame:
         """method, fraction, fact, value: what the fits chose or found, such as what was borrowed, on average."""
         fits = self.fits_at(outcome, None, period)
         rows = [
@@ -256,7 +275,7 @@ class Record:
 
     @remembered
     def held_out(
-        self, outcome: str, method: str, fraction: float, period: str | None = None, group: Group | None = None
+        self, outcome: str, method: str, fraction: float, period: Period = None, group: Group | None = None
     ) -> HeldOut | None:
         if group:
             held = self.held_out(outcome, method, fraction, period)
@@ -266,7 +285,7 @@ class Record:
 
     @remembered
     def scored(
-        self, outcome: str, method: str, fraction: float, period: str | None = None, group: Group | None = None
+        self, outcome: str, method: str, fraction: float, period: Period = None, group: Group | None = None
     ) -> Scores | None:
         if group:
             held = self.held_out(outcome, method, fraction, period, group)
@@ -284,7 +303,7 @@ class Record:
         return Scores(self.study.protocol.combine([score.estimate for score in scores]), by_repeat)
 
     def estimates(
-        self, outcome: str, fraction: float | None = None, metric: str | None = None, period: str | None = None
+        self, outcome: str, fraction: float | None = None, metric: str | None = None, period: Period = None
     ) -> dict[str, Estimate]:
         """By method, for comparisons of your own: estimates can be subtracted and averaged, and stay paired."""
         at = list(self.metrics(outcome)).index(self.metric(outcome, metric))
@@ -294,17 +313,17 @@ class Record:
             name: each.estimate[at] for name, each in scores.items() if each and np.isfinite(each.estimate.value[at])
         }
 
-    def _parts(self, outcome: str, method: str, fraction: float, period: str | None) -> list[HeldOut]:
+    def _parts(self, outcome: str, method: str, fraction: float, period: Period) -> list[HeldOut]:
         """A point in each of the periods, or nothing: an average over fewer would not be comparable."""
         points = self.points(outcome)
         wanted = [Point(outcome, method, each, fraction) for each in self.averaged_periods(outcome, period)]
         return [points[point] for point in wanted] if all(point in points for point in wanted) else []
 
     @remembered
-    def averaged_periods(self, outcome: str, period: str | None) -> list[str]:
+    def averaged_periods(self, outcome: str, period: Period) -> list[str]:
         """An average is over the periods in which every method could be scored."""
         if period or not self.domains:
-            return [period or ""]
+            return _named(period) or [""]
         points = [point for point, held in self.points(outcome).items() if self.scorer.effective_size(held)]
         found = {(point.method, point.domain) for point in points}
         methods = {point.method for point in points}
@@ -361,3 +380,9 @@ class Record:
             f"{self.folder / FILE} and the tables beside it are not from the same run. "
             "If the results have just been replaced, open them again; otherwise run the study again."
         )
+
+
+def _named(period: Period) -> list[str]:
+    if isinstance(period, tuple):
+        return list(period)
+    return [period] if period else []

@@ -120,7 +120,7 @@ def test_periods_are_averaged(tmp_path):
     mean = auroc(results.performance("death")).iloc[0]
     assert mean.estimate == pytest.approx(np.mean([row.estimate for row in each]))
     assert mean.high - mean.low < min(row.high - row.low for row in each)
-    assert "averages over all 2 periods" in str(results.verdict())
+    assert "rests on the latest of the 2 periods" in str(results.verdict())
 
 
 @pytest.mark.parametrize(

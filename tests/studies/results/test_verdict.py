@@ -10,21 +10,24 @@ from tests.runs import write_run
 @pytest.mark.parametrize(
     ("noise", "options", "headline", "method"),
     [
-        ({"as-is": 0.3, "auto": 0.3, "linear": 2}, {}, "Transfer helps. Use the source model as it is.", "as-is"),
-        ({"as-is": 0.3, "linear": 2}, {"shift": {"as-is": 1}}, "Transfer helps. Recalibrate", "as-is"),
+        ({"as-is": 0.2, "auto": 0.2, "linear": 2}, {}, "Use the source model as it is.", "as-is"),
+        ({"as-is": 0, "linear": 0}, {}, "Use the source model as it is.", "as-is"),
+        ({"as-is": 0.3}, {}, "Use the source model as it is.", "as-is"),
+        ({"as-is": 0.3}, {"shift": {"as-is": 0.6}}, "No option is fit for use as it is. Recalibrate", None),
+        ({"as-is": 0.3, "linear": 1}, {"shift": {"as-is": 0.6}}, "Train locally", "linear"),
         ({"as-is": 0.2, "recalibrated": 0.2, "linear": 2}, {"shift": {"as-is": 1}}, "Recalibrate", "recalibrated"),
-        ({"as-is": 1.5, "auto": 0.3, "linear": 2}, {}, "Transfer helps. Adapt", "auto"),
-        ({"as-is": 2, "da": 2, "linear": 0.3}, {}, "Transfer harms. Train locally.", "linear"),
-        ({"auto": 0, "linear": 0}, {}, "Transfer does not help. Train locally.", "linear"),
-        ({"auto": 1, "linear": 1}, {"stays": 200}, "Too few events to tell whether", None),
-        ({"auto": 0.1, "linear": 9}, {"stays": 300, "rate": -5.5}, "Too few events to tell.", None),
+        ({"as-is": 1.5, "auto": 0.3, "linear": 2}, {}, "Adapt the source model: use “AUTO”.", "auto"),
+        ({"as-is": 2, "da": 2, "linear": 0.3}, {}, "Train locally", "linear"),
+        ({"auto": 0, "linear": 0}, {}, "Train locally", "linear"),
+        ({"auto": 0.1, "linear": 9}, {"stays": 300, "rate": -5.5}, "too few events to tell.", None),
         ({"auto": 500, "linear": 500}, {}, "better than chance", None),
-        ({"auto": 0.3, "linear": 2}, {"binary": False}, "Transfer helps. Adapt", "auto"),
-        ({"auto": 2, "linear": 0.3}, {"binary": False}, "Transfer harms.", "linear"),
-        ({"auto": 0.3, "linear": 2}, {"source": False}, "Train locally: “AUTO” does best.", "auto"),
-        ({"auto": 0.3, "as-is": 2}, {}, "Adapt the source model: “AUTO” does best.", "auto"),
-        ({"as-is": 1, "linear": None}, {}, "nothing is compared", "as-is"),
-        ({"linear": None}, {}, "No method could be fitted", None),
+        ({"auto": 0.3, "linear": 2}, {"binary": False}, "Adapt", "auto"),
+        ({"auto": 2, "linear": 0.3}, {"binary": False}, "Train locally", "linear"),
+        ({"linear": 500}, {"binary": False}, "No option is fit for use", None),
+        ({"as-is": 0.3}, {"binary": False, "shift": {"as-is": 1}}, "Recalibrate the source model first", None),
+        ({"auto": 0.3, "linear": 2}, {"source": False}, "Train locally: use “AUTO”.", "auto"),
+        ({"as-is": 0.5, "linear": None}, {}, "Use the source model as it is.", "as-is"),
+        ({"linear": None}, {}, "no method could be fitted", None),
         ({"da": 0, "linear": 1, "xgboost": 3}, {"source": {"ceiling": True}}, "Train locally", "linear"),
         ({"da": 0}, {"source": {"ceiling": True}}, "No verdict", None),
     ],
@@ -42,7 +45,7 @@ def test_worth_and_crossing_recover_the_planted_sizes(tmp_path):
     verdict = results.verdict()
     worth = verdict.worth[0]
     assert 250 < worth.low < 500 < worth.high < 1250 and verdict.crossings == pytest.approx([500], rel=0.3)
-    assert verdict.headline == "Transfer harms with this many patients. Train locally."
+    assert (verdict.answer, verdict.remark) == ("local", "Transfer harms.")
     assert "Transfer clearly helps with 50" in str(verdict) and "Local training catches up at about" in str(verdict)
     assert results.verdict("death", 0.01).answer == "as-is"
 
@@ -54,19 +57,14 @@ def test_a_blend_that_is_only_the_source_model_is_called_so(tmp_path):
 
 def test_events_are_counted_in_stays_where_patients_return(tmp_path):
     verdict = write_run(tmp_path, {"linear": 1}, stays=400, fractions=[1.0]).verdict()
-    assert re.search(r"200 test patients \(\d+ events in 400 stays\)", str(verdict))
-
-
-def test_a_comparison_is_stated_once(tmp_path):
-    verdict = write_run(tmp_path, {"auto": 0.3, "as-is": 2}, fractions=[1.0]).verdict()
-    assert str(verdict).count("changes the AUROC") == 1
+    assert re.search(r"200 patients, \d+ events in 400 stays", str(verdict))
 
 
 def test_a_pretrained_method_is_transfer_even_without_a_source(tmp_path):
     write_run(tmp_path, {"da": 0.3, "auto": 2, "linear": 2}, fractions=[1.0], source=False, pretrained=["da"])
 
     results = Results(tmp_path)
-    assert results.verdict().headline.startswith("Transfer helps") and results.role("auto") == "local"
+    assert results.verdict().choice.transfer_effect == "helps" and results.role("auto") == "local"
 
 
 def test_worth_is_not_extrapolated(tmp_path):
@@ -84,10 +82,10 @@ def test_the_events_needed_do_settle_an_open_comparison(tmp_path):
     noise = {"auto": 1.0, "linear": 1.25}
     small = write_run(tmp_path / "small", noise, stays=600, fractions=[1.0])
     needed = small.verdict().events_needed
-    assert small.verdict().answer == "undecided" and f"about {needed:,.0f} more events" in str(small.verdict())
-    main, growth = small.verdict().choice.main, 1 + needed / small.test_size("death").events
+    assert small.verdict().choice.certainty == "open" and f"about {needed:,.0f} more events" in str(small.verdict())
+    main, growth = small.verdict().choice.regret, 1 + needed / small.test_size("death").events
     # The margin shrinks with the root of the events, to a size that the nearer end of the question clears.
-    assert (main.gain - main.low) / np.sqrt(growth) == pytest.approx(0.71 * max(main.gain, 0.02 - main.gain), rel=0.1)
+    assert (main.gain - main.low) / np.sqrt(growth) == pytest.approx(0.73 * (0.005 - main.gain), rel=0.1)
 
 
 def test_every_observed_count_can_be_hidden(tmp_path):
@@ -95,3 +93,40 @@ def test_every_observed_count_can_be_hidden(tmp_path):
     for fraction in (0.0014, 1.0):
         text = " ".join(results.verdict("death", fraction).sentences(lambda n: "few" if n <= 10 else str(n)))
         assert "few" in text and not re.search(r"(?<![\d.,])([1-9]|10) (local |test )?(patients|events|or fewer)", text)
+
+
+def test_advice_is_given_while_the_comparison_is_open(tmp_path):
+    verdict = write_run(tmp_path, {"auto": 1, "linear": 1}, stays=300, fractions=[1.0]).verdict()
+    assert verdict.method and not verdict.winner and "This choice is not certain" in str(verdict)
+
+
+def test_the_users_threshold_decides_whether_anything_is_fit(tmp_path):
+    assert write_run(tmp_path, {"linear": 2}, fractions=[1.0]).verdict().method == "linear"
+    verdict = Results(tmp_path, threshold=0.9).verdict()
+    assert verdict.answer == "none" and "at a risk of 90%, “LINEAR” does no better than acting" in verdict.headline
+
+
+def test_it_leads_with_the_question_and_at_most_four_figures(tmp_path):
+    results = write_run(tmp_path, {"as-is": 0.3, "recalibrated": 0.3, "linear": 2}, shift={"as-is": 0.7})
+    verdict, events = results.verdict(), results.test_size("death").events
+    assert verdict.question().startswith(
+        f"Predicting “death” (tested on 1,000 patients, {events} events in 2,000 stays)"
+    )
+    ratio = results.performance("death", methods=["as-is"]).set_index("metric")["estimate"]["observed_expected"]
+    assert int(re.search(r"risks are (\d+)% too high", verdict.remark)[1]) == pytest.approx(100 / ratio - 100, abs=2.5)
+    alerts = results.at_threshold("death", methods=[verdict.method]).set_index("metric")["estimate"]
+    assert len(verdict.figures()) == 4
+    assert verdict.figures()[2].value == f"Finds {100 * alerts['sensitivity']:.0f} of 100 events"
+
+
+def test_a_trusted_finding_stands_beside_the_advice(tmp_path):
+    manifest = write_run(tmp_path, {"linear": 1}, fractions=[1.0]).manifest
+    findings = ({"public": "'x' gives the outcome away.", "trusted": True},)
+    (tmp_path / "run.json").write_text(manifest.model_copy(update={"findings": findings}).model_dump_json())
+    verdict = Results(tmp_path).verdict()
+    assert "failed a check" in verdict.remark and "'x' gives the outcome away." in str(verdict)
+
+
+def test_a_study_by_period_is_judged_on_its_latest_periods(tmp_path):
+    verdict = write_run(tmp_path, {"linear": 1}, stays=1500, fractions=[1.0], periods=[*"1234"]).verdict()
+    assert verdict.periods == ["3", "4"] and verdict.tested.events >= 100

@@ -1,0 +1,59 @@
+"""Held-out predictions as an option for `stats.choice`: how they rank, how they are calibrated, and what they gain."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from cts_core.evaluation.scoring import HeldOut, Scorer, Scores
+from cts_core.outcomes import Outcome
+from cts_core.stats import curves
+from cts_core.stats.choice import Interval, Negligible, Option
+from cts_core.stats.estimates import ALPHA, Estimate
+
+NEGLIGIBLE_BENEFIT = 0.005
+"""In true alerts per patient. Where the event is rare, it is `NEGLIGIBLE_SHARE` of the events instead."""
+NEGLIGIBLE_SHARE = 0.05
+CALIBRATED = {"observed_expected": (0.85, ALPHA), "calibration_slope": (0.8, ALPHA / 2)}
+"""A ratio is off if it is outside this value and its inverse, and differs from 1 with this one-sided error."""
+_SHIFTED = 2 / 3
+"""Amounts are off if their mean error is this share of their absolute error: more than skewness explains."""
+
+
+def option(scorer: Scorer, held: HeldOut, scores: Scores, role: str, threshold: float) -> Option:
+    """`scores` are those of `held`, or their average over its periods or sites."""
+    outcome = held.outcome
+    estimates = scores.by_metric(outcome.metrics)
+    main, metric = next(iter(outcome.metrics.items()))
+    score = estimates[main] * metric.sign
+    if outcome.decisions:
+        gains = [curves.benefit(outcome.values, risk, threshold, outcome.mean) for risk in held.distinct]
+        gain = scorer.resample(held, lambda weights: np.stack([each(weights) for each in gains]), ["net_benefit"])
+        at_threshold, benefit = gain[0], gain[1]
+    else:
+        at_threshold = benefit = scorer.resample(held, curves.against_median(outcome.values, held.distinct), [main])[0]
+    skill = benefit if outcome.chance is None else replace(score, value=score.value - outcome.chance)
+    return Option(role, score, skill, benefit, float(at_threshold.value), _faults(outcome, estimates))
+
+
+def negligible(outcome: Outcome, options: Iterable[Option]) -> Negligible:
+    """The gains that are too small to matter among these options."""
+    score = outcome.negligible(abs(float(each.score.value)) for each in options)
+    if not outcome.decisions:
+        return Negligible(score, score)
+    return Negligible(score, min(NEGLIGIBLE_BENEFIT, NEGLIGIBLE_SHARE * outcome.mean))
+
+
+def _faults(outcome: Outcome, estimates: dict[str, Estimate]) -> dict[str, Interval]:
+    faults = {}
+    for name in outcome.calibration_metrics:
+        estimate, scale = estimates[name], outcome.metrics[name].scale
+        interval = Interval(float(estimate.value), *map(float, estimate.interval(scale)))
+        if name in CALIBRATED:
+            least, tail = CALIBRATED[name]
+            low, high = estimate.interval(scale, tail)
+            if (high < 1 and estimate.value < least) or (low > 1 and estimate.value > 1 / least):
+                faults[name] = interval
+        elif name == "bias" and abs(estimate.value) > max(_SHIFTED * estimates["mae"].value, estimate.margin()):
+            faults[name] = interval
+    return faults

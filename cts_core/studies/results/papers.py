@@ -1,0 +1,70 @@
+"""The tables of the papers' own tests. The package describes the arguments that they share."""
+
+from itertools import combinations
+
+import pandas as pd
+
+from cts_core.outcomes.binary import Binary
+from cts_core.stats.classic import DeLong, wilcoxon
+from cts_core.stats.comparisons import sidak
+from cts_core.studies.results.record import Period
+from cts_core.studies.results.scores import Methods, ScoreTables
+
+NOT_FOR_DECISIONS = (
+    "Not for decisions: this test counts every bootstrap resample as a new patient, "
+    "so it finds differences between equally good methods."
+)
+
+
+class PaperTables(ScoreTables):
+    def wilcoxon(
+        self, outcome: str, fraction: float | None = None, metric: str | None = None, period: Period = None
+    ) -> pd.DataFrame:
+        """method, reference, estimate, p_value (Bonferroni), note. Empty unless the preset is "da-itl"."""
+        estimates = self.estimates(outcome, fraction, metric, period) if self.preset == "da-itl" else {}
+        pairs, rows = self._pairs(list(estimates)), []
+        for method, other in pairs:
+            gap = estimates[method] - estimates[other]
+            p = min(1.0, wilcoxon(gap.value + gap.bootstrap_deviations) * len(pairs))
+            rows.append((method, other, float(gap.value), p, NOT_FOR_DECISIONS))
+        return pd.DataFrame(rows, columns=["method", "reference", "estimate", "p_value", "note"])
+
+    def by_repeat(
+        self, outcome: str, fraction: float | None = None, methods: Methods = None, period: Period = None
+    ) -> pd.DataFrame:
+        """method, repeat (from 0), auroc, low, high (DeLong), seconds (summed over folds), problem."""
+        fraction = self.fraction(outcome, fraction, period)
+        fits = self.fits_at(outcome, fraction, period)
+        seconds = fits.groupby(["method", "repeat"], observed=True)["seconds"].sum()
+        rows = [
+            (method, repeat, area.value, *area.interval(), seconds[method, repeat], area.problem)
+            for method, areas in self._areas(outcome, fraction, methods, period).items()
+            for repeat, area in areas.items()
+        ]
+        return pd.DataFrame(rows, columns=["method", "repeat", "auroc", "low", "high", "seconds", "problem"])
+
+    def delong(
+        self, outcome: str, fraction: float | None = None, methods: Methods = None, period: Period = None
+    ) -> pd.DataFrame:
+        """repeat, method, reference, estimate (difference in AUROC), p_value (Dunn-Sidak, within a repeat), problem."""
+        areas = self._areas(outcome, fraction, methods, period)
+        pairs, rows = list(combinations(areas, 2)), []
+        for method, other in pairs:
+            for repeat in areas[method].keys() & areas[other].keys():
+                gap = areas[method][repeat] - areas[other][repeat]
+                rows.append((repeat, method, other, gap.value, sidak(gap.p, len(pairs)), gap.problem))
+        table = pd.DataFrame(rows, columns=["repeat", "method", "reference", "estimate", "p_value", "problem"])
+        return table.sort_values("repeat", kind="stable", ignore_index=True)
+
+    def _areas(
+        self, outcome: str, fraction: float | None, methods: Methods, period: Period
+    ) -> dict[str, dict[int, DeLong]]:
+        fraction = self.fraction(outcome, fraction, period)
+        return {
+            method: {
+                int(repeat): DeLong.of(held.outcome.values, risk, self.scorer.patients[held.rows])
+                for repeat, risk in zip(held.repeats, held.predictions, strict=True)
+            }
+            for method in self._chosen(methods)
+            if self.kind(outcome) is Binary and (held := self.held_out(outcome, method, fraction, period))
+        }

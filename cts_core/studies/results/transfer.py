@@ -1,0 +1,95 @@
+"""What the learning curves say about transfer: what it is worth in local patients, and at which sizes it helps."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from cts_core.stats.comparisons import BestDifference
+from cts_core.stats.estimates import ALPHA, Estimate
+from cts_core.stats.worth import crossings, envelope, patients_to_reach, with_range
+
+Scores = dict[str, Estimate]
+
+
+class Worth(NamedTuple):
+    """The local patients who, without transfer, match `patients` with it.
+
+    0 stands for fewer than the smallest size measured, and infinity for more than the largest.
+    """
+
+    fraction: float
+    patients: float
+    matched: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True, eq=False)
+class LearningCurves:
+    """Each field is by fraction, ascending. Higher scores are better."""
+
+    patients: dict[float, float]
+    transfer: dict[float, Scores]
+    local: dict[float, Scores]
+
+    @cached_property
+    def worth(self) -> list[Worth]:
+        """At each fraction with a transfer method, if the local learning curve has two points or more."""
+        transfer, local = self._envelopes
+        if len(local) < 2:
+            return []
+        sizes, curve = self.sizes(list(local)), np.array(list(local.values()))
+        return [
+            Worth(fraction, self.patients[fraction], *with_range(patients_to_reach(sizes, curve, score)))
+            for fraction, score in transfer.items()
+        ]
+
+    @cached_property
+    def shared(self) -> list[float]:
+        """The fractions at which both kinds of method have a score."""
+        return [fraction for fraction in self.transfer if fraction in self.local]
+
+    @cached_property
+    def gains(self) -> np.ndarray:
+        """(`shared`, 1 + resamples): the best transfer score less the best local one."""
+        transfer, local = self._envelopes
+        return np.array([transfer[each] - local[each] for each in self.shared])
+
+    @cached_property
+    def crossings(self) -> list[float]:
+        """The numbers of patients at which the best transfer and the best local method change places."""
+        return crossings(self.sizes(self.shared), self.gains[:, 0]) if self.shared else []
+
+    @cached_property
+    def catching_up(self) -> tuple[float, float, float]:
+        """The patients with whom the kind that starts behind reaches the other, with the 95% range."""
+        behind = -self.gains if self.gains[0, 0] > 0 else self.gains
+        return with_range(patients_to_reach(self.sizes(self.shared), behind, np.zeros(behind.shape[1])))
+
+    @cached_property
+    def clear(self) -> dict[float, BestDifference]:
+        """The fractions at which transfer clearly helps or harms. Each is a chance to err, so they share one alpha."""
+        alpha = ALPHA / max(len(self.shared), 1)
+        gains = {each: BestDifference(self.transfer[each], self.local[each], alpha) for each in self.shared}
+        return {fraction: gain for fraction, gain in gains.items() if gain.winner}
+
+    def losers(self, fraction: float) -> list[str]:
+        """The transfer methods that are clearly worse than the best local one."""
+        if fraction not in self.shared:
+            return []
+        transfer, local = self.transfer[fraction], self.local[fraction]
+        alpha = ALPHA / len(transfer)
+        return [name for name, score in transfer.items() if BestDifference({name: score}, local, alpha).high < 0]
+
+    def sizes(self, fractions: list[float]) -> np.ndarray:
+        return np.array([self.patients[each] for each in fractions])
+
+    @cached_property
+    def _envelopes(self) -> list[dict[float, np.ndarray]]:
+        """The best transfer score and the best local one, by fraction."""
+        return [
+            {each: envelope(curve[each], seed=2 * at + side) for at, each in enumerate(self.patients) if each in curve}
+            for side, curve in enumerate([self.transfer, self.local])
+        ]
