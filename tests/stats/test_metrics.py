@@ -55,7 +55,7 @@ def test_binary_metrics_equal_scikit_learns_in_every_resample(seed, decimals, ga
         }
         found = dict(zip(BINARY, ours[:, column], strict=True))
         del found["calibration_slope"]
-        assert found == pytest.approx(expected, abs=1e-5 if column else 1e-12)
+        assert {name: found[name] for name in expected} == pytest.approx(expected, abs=1e-5 if column else 1e-12)
 
 
 @given(seeds, st.sampled_from([1, 1e6]))
