@@ -54,8 +54,8 @@ def test_binary_metrics_equal_scikit_learns_in_every_resample(seed, decimals, ga
             "observed_expected": y.sum() / risk.sum(),
         }
         found = dict(zip(BINARY, ours[:, column], strict=True))
-        del found["calibration_slope"]
-        assert {name: found[name] for name in expected} == pytest.approx(expected, abs=1e-5 if column else 1e-12)
+        tolerance = 1e-5 if column else 1e-12  # Resamples are scored in single precision.
+        assert {name: found[name] for name in expected} == pytest.approx(expected, abs=tolerance, rel=tolerance)
 
 
 @given(seeds, st.sampled_from([1, 1e6]))

@@ -56,7 +56,11 @@ def test_each_fold_alerts_at_its_own_threshold():
     )
     key = {"outcome": "y", "method": "m", "period": "", "fraction": 1.0, "repeat": 0}
     fits = pd.DataFrame(key | {"fold": [0, 1], "threshold": [0.2, 0.7], "n_labelled": 2, "problem": ""})
-    manifest = Manifest(study={"target": {"outcomes": ["y"]}}, outcomes={"y": {"kind": "binary"}}, methods={"m": {"label": "M", "role": "local"}})
+    manifest = Manifest(
+        study={"target": {"outcomes": ["y"]}},
+        outcomes={"y": {"kind": "binary"}},
+        methods={"m": {"label": "M", "role": "local"}},
+    )
     scores = Points(manifest, Protocol(), tested, None).scores(
         pd.DataFrame(key | {"prediction": [0.1, 0.2, 0.6, 0.8]}), fits
     )
