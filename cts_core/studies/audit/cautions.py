@@ -59,7 +59,7 @@ def few_events(design: Design) -> Iterator[Finding]:
     for name, outcome in design.target.outcomes.items():
         truths = [outcome.values[np.concatenate(tests)] for tests in periods.values()]
         truths = [truth[~np.isnan(truth)] for truth in truths]
-        where = "in a typical period" if len(truths) > 1 else "in the test"
+        where = "in the test of a typical period or site" if len(truths) > 1 else "in the test"
         truth = sorted(truths, key=np.sum)[len(truths) // 2]
         events, others = int(truth.sum()), int(len(truth) - truth.sum())
         if not outcome.binary and len(truth) < _ENOUGH_EVENTS:

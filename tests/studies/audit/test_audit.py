@@ -242,7 +242,7 @@ def test_impossible_values_and_mixed_units_do_not_corrupt_a_fit(tmp_path):
         study = study_of(tmp_path, frame, name=name).with_(protocol={"fractions": [1.0]})
         held_out = run(study, tmp_path / f"{name}-run").predictions["prediction"]
         model = Model.load(tmp_path / f"{name}-run" / "models" / "y" / "linear.cts")
-        found[name] = np.append(held_out, model.predict(study.cohort.stays)["prediction"])
+        found[name] = np.append(held_out, model.predict(tmp_path / "clean.csv")["prediction"])
     np.testing.assert_allclose(found["dirty"], found["clean"], atol=1e-4)
     assert "°F in 115 of the stays" in said(study)
     assert "resp 16" in said(study)
