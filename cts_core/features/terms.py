@@ -4,10 +4,11 @@ A term reads a column of the stays by its name, and a measured series by a stati
 `creatinine (highest)`."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -66,12 +67,15 @@ class Terms(View):
 
     def frame(self, tables: Tables) -> pd.DataFrame:
         """A column for each name. A variable that the tables lack is blank."""
-        found = {}
+        found: dict[str, Any] = {}
+        series: dict[str, dict[str, Column]] = defaultdict(dict)
         for name, column in self.reads.items():
             if column.detail:
-                found[name] = _summarise(column, tables)
+                series[column.variable][name] = column
             elif column.variable in tables.stays:
                 found[name] = tables.stays[column.variable].array
+        for columns in series.values():
+            found |= zip(columns, _summarise(list(columns.values()), tables).T, strict=True)
         return pd.DataFrame(found, range(len(tables))).reindex(columns=list(self.reads))
 
 
@@ -94,6 +98,12 @@ def statistic_of(detail: str) -> str:
     return parts["statistic"] if (parts := _DETAIL.fullmatch(detail)) else ""
 
 
+def converted(detail: str, scale: float, offset: float) -> tuple[float, float]:
+    """The scale and offset for a statistic of a variable whose values are converted by these."""
+    statistic = statistic_of(detail)
+    return (scale, offset) if statistic in ("", *LEVELS) else (scale, 0.0) if statistic in DIFFERENCES else (1.0, 0.0)
+
+
 def locate(name: str, tables: Tables) -> Column:
     """What a name in a term stands for. A column of the stays comes first, should it be named like a statistic."""
     variable, detail = split_name(name)
@@ -110,14 +120,15 @@ def locate(name: str, tables: Tables) -> Column:
     return Column(own, detail, "statistic" if is_value else "count")
 
 
-def _summarise(column: Column, tables: Tables) -> np.ndarray:
-    parts = _DETAIL.fullmatch(column.detail)
-    assert parts
-    span = (int(parts["start"]) / 100, int(parts["end"]) / 100) if parts["start"] else WHOLE
-    statistic = "count" if _OF_CATEGORY.fullmatch(parts["statistic"]) else parts["statistic"]
-    own = replace(tables, events=tables.events.iloc[tables.span(column.variable)], incomplete=())
-    features = Summaries((statistic,), (span,)).compute(own.predictors([column.variable], tables.window_hours))
+def _summarise(columns: list[Column], tables: Tables) -> np.ndarray:
+    """(stays, columns), for statistics of one series."""
+    details = [parts for column in columns if (parts := _DETAIL.fullmatch(column.detail))]
+    spans = {(int(each["start"]) / 100, int(each["end"]) / 100) if each["start"] else WHOLE for each in details}
+    statistics = {each["statistic"] for each in details if not _OF_CATEGORY.fullmatch(each["statistic"])}
+    variable = columns[0].variable
+    own = replace(tables, events=tables.events.iloc[tables.span(variable)], incomplete=())
+    features = Summaries(tuple(statistics), tuple(spans)).compute(own.predictors([variable], tables.window_hours))
     # Features are float32. Rounding to its digits keeps a recorded 1.2 from passing the test "> 1.2".
-    values = features.select([column])[:, 0].astype(float)
+    values = features.select(columns).astype(float)
     scale = 10.0 ** (6 - np.floor(np.log10(np.abs(values), out=np.zeros_like(values), where=np.abs(values) > 1e-30)))
     return np.round(values * scale) / scale

@@ -12,23 +12,26 @@ from cts_core.stats.survival import RiskSets
 _MOST_INTERVALS = 10
 
 
-def cause_specific(x: np.ndarray, outcome: TimeToEvent, folds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def cause_specific(
+    x: np.ndarray, outcome: TimeToEvent, folds: np.ndarray, offsets: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """One model for the event and, if there are competing events, one for them. Follow-up is cut at the horizon.
 
     Returns the coefficients (features, causes), the baseline hazards (intervals, causes), and each stay's log-odds
     of the event from the fit without its fold. Each penalty is chosen by the cross-validated partial likelihood.
+    The `offsets`, (stays, 2), are added to the linear predictors of the two causes.
     """
     time, status = outcome.cut()
     causes = [EVENT, COMPETING] if (status == COMPETING).any() else [EVENT]
     edges = _edges(time[status != CENSORED]) if COMPETING in causes else np.empty(0)
     used = folds[:, None] != np.arange(folds.max() + 2)  # The last column is the full fit.
     coefficients, predictors, baselines = [], [], []
-    for cause in causes:
-        likelihood = _PartialLikelihood(time, status == cause, folds)
+    for cause, offset in zip(causes, np.zeros((2, len(x))) if offsets is None else offsets.T, strict=False):
+        likelihood = _PartialLikelihood(time, status == cause, folds, offset)
         solution, predictor = ridge_path(x, folds, likelihood, 0.0, (status == cause).mean())
         coefficients.append(solution.coefficients)
-        predictors.append(predictor - solution.intercept)
-        baselines.append(likelihood.baseline(predictors[-1], used, edges))
+        predictors.append(predictor - solution.intercept + likelihood.offset)
+        baselines.append(likelihood.baseline(predictor - solution.intercept, used, edges))
     predictor, baseline = np.stack(predictors, -1), np.stack(baselines, -1)
     held_out = log_odds(predictor[np.arange(len(x)), folds], baseline[:, folds])
     return np.column_stack(coefficients), baseline[:, -1], held_out
@@ -56,8 +59,9 @@ def _edges(times: np.ndarray) -> np.ndarray:
 class _PartialLikelihood:
     """Breslow's, for all folds at once: linear predictors and the rows that are `used` are (stays, fits)."""
 
-    def __init__(self, time: np.ndarray, event: np.ndarray, folds: np.ndarray) -> None:
+    def __init__(self, time: np.ndarray, event: np.ndarray, folds: np.ndarray, offset: np.ndarray | float = 0) -> None:
         self.sets, self.event, self.folds = RiskSets(time, event), event[:, None], folds
+        self.offset = np.reshape(offset, (-1, 1)).astype(np.float32)
 
     def loss(self, predictor: np.ndarray, used: np.ndarray) -> tuple[float, np.ndarray]:
         relative, events, at_risk = self._sums(predictor, used)
@@ -78,5 +82,5 @@ class _PartialLikelihood:
         return hazards
 
     def _sums(self, predictor: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        relative = np.exp(predictor.clip(-50, 50), dtype=float) * used
+        relative = np.exp((predictor + self.offset).clip(-50, 50), dtype=float) * used
         return relative, self.sets.at(self.event * used * 1.0), np.maximum(self.sets.at_risk(relative), 1e-300)

@@ -18,7 +18,7 @@ from cts_core.data.units import OTHER
 from cts_core.dataset import Dataset
 from cts_core.errors import InputError, unknown
 from cts_core.features.base import Column
-from cts_core.features.terms import DIFFERENCES, LEVELS, Terms, locate, name_of, split_name, statistic_of
+from cts_core.features.terms import Terms, converted, locate, name_of, split_name
 from cts_core.models.equation import Equation
 from cts_core.outcomes import Outcome
 from cts_core.outcomes.time_to_event import TimeToEvent
@@ -111,15 +111,14 @@ class PublishedEquation(Source):
             text, own, detail = name_of(column), column.variable, column.detail
             unit = unit or tables.units.get(own)
         wanted = self.published.units.get(name) or self.published.units.get(variable)
-        has_unit = not detail or statistic_of(detail) in (*LEVELS, *DIFFERENCES)
         # Whoever writes an expression without a unit has put it in the equation's.
-        if not (wanted and has_unit and (is_column or unit)):
+        if not (wanted and (is_column or unit)):
             return text, None
-        scale, offset = _conversion(own, unit, variable, wanted)
+        scale, offset = converted(detail, *_conversion(own, unit, variable, wanted))
         if (scale, offset) == (1, 0):
             return text, None
         text = f"{text if is_column else f'({text})'} * {scale!r}"
-        if offset and statistic_of(detail) not in DIFFERENCES:
+        if offset:
             text += f" + {offset!r}"
         return text, f"'{own}' was converted from {unit} to {wanted} for the equation."
 

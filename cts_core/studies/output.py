@@ -22,6 +22,7 @@ from cts_core.models import relevance
 from cts_core.storage import replacing
 from cts_core.studies.cards import Cards
 from cts_core.studies.design import Arm, Design
+from cts_core.studies.equations import Equations
 from cts_core.studies.folder import model_path
 from cts_core.studies.manifest import FILE, Manifest, MethodEntry, OutcomeEntry, SourceEntry
 from cts_core.studies.points import FITS, KEYS, PREDICTIONS, TESTED, Point, Points
@@ -102,10 +103,13 @@ class Output:
         self._tables(tables)
         scores = {point: published[2] for point, published in self.published.items()}
         cards = Cards(self.design, scores, self.manifest.simulated)
+        equations = Equations(self.design, self.folder)
         final = {(cell.outcome, cell.arm.name): cell for cell in self.cells if cell.fits and cell.fits[0].keep}
         for (outcome, method), cell in final.items():
             if fitted := cell.results[0].model:
                 cards.model(cell, fitted).save(model_path(self.folder, outcome, method))
+                equations.add(cell, fitted)
+        self._tables({"equations": equations.table()})
 
     def _tested(self) -> pd.DataFrame:
         target, frames = self.design.target, []

@@ -48,6 +48,11 @@ def study_of(cohort, name, outcome="mortality"):
         source={"where": {"hospital": "A"}},
         protocol={"fractions": [1.0], "test_where": {"part": ["kept", "scrambled"]}},
     )
+    if name == "revised":
+        link = {"mortality": "logit", "icu_days": "identity", "death": "cox"}[outcome]
+        constant = {"baseline_survival": 0.98} if link == "cox" else {"intercept": -2}
+        terms = {"if_blank(age, 60)": 0.02, "if_blank(`heart_rate (highest)`, 90)": 0.005}
+        return study.with_(source={"equation": {"link": link, "terms": terms} | constant})
     return study.with_(**NEEDS.get(name, {}))
 
 

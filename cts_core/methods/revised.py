@@ -1,0 +1,107 @@
+"""Revising an equation: every coefficient is fitted again, and shrunk towards the published one."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from cts_core.features.base import View
+from cts_core.features.support import few_have
+from cts_core.methods import cox
+from cts_core.methods.base import WITH_CENSORING, Borrowed, Context, Draw, Fitted, Method, Origin
+from cts_core.methods.equation import FittedEquation
+from cts_core.methods.lasso import Solution
+from cts_core.methods.ridge import PENALTIES, logistic_path, ridge_path
+from cts_core.methods.source import AsIs
+from cts_core.outcomes import Outcome
+from cts_core.outcomes.time_to_event import TimeToEvent
+
+_FOLDS = 5
+RowLoss = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+"""From margins of (stays, fits): each one's loss, and its derivative."""
+
+
+class Revised(Method):
+    kinds = WITH_CENSORING
+    name = "revised"
+    label = "Equation, revised"
+    about = (
+        "The equation's own terms with coefficients from local patients, shrunk towards the published ones. A ridge "
+        "penalty on the changes, per standard deviation of each term, is chosen by cross-validation; the intercept or "
+        "baseline hazard is fitted freely. Competing events get a cause-specific model of their own on the same terms."
+    )
+    role = "adapted"
+
+    def obstacle(self, context: Context) -> str | None:
+        return None if "coefficients" in context.offers else "It needs an equation as its source."
+
+    def origins(self, context: Context) -> dict[str, Origin]:
+        return {"source": Origin(AsIs(), FittedEquation)} if context.offers else {}
+
+    def views(self, borrowed: Borrowed) -> list[View]:
+        return []
+
+    def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
+        published: FittedEquation = borrowed["source"]
+        outcome, folds, terms = draw.outcome, draw.folds(_FOLDS), draw.inputs[published.view].values
+        mean = terms.mean(axis=0)
+        # A term in which only a few patients differ keeps its coefficient, since a change would tell of them.
+        fixed = few_have(np.where(terms != np.median(terms, axis=0), terms, np.nan), draw.patients)
+        gain = np.divide(1, terms.std(axis=0), out=np.zeros(len(mean)), where=~fixed)
+        x, offsets = ((terms - mean) * gain).astype(np.float32), (terms - mean) @ published.coefficients
+        revised = replace(published, recalibration=(0.0, 1.0), limits=None)
+        if published.link == "cox" and isinstance(outcome, TimeToEvent):
+            offsets, before = (np.pad(each, [(0, 0), (0, 1)])[:, :2] for each in (offsets, published.coefficients))
+            changes, baseline, _ = cox.cause_specific(x, outcome, folds, offsets)
+            coefficients = before[:, : changes.shape[1]] + changes * gain[:, None]
+            centres = mean @ coefficients
+            baseline = baseline * np.exp(centres[0] - centres)
+            return replace(revised, coefficients=coefficients, intercept=-float(centres[0]), baseline=baseline)
+        found = _PATHS[published.link](x, outcome, folds, offsets[:, 0])
+        coefficients = published.coefficients[:, :1] + (found.coefficients * gain)[:, None]
+        centre = float(mean @ coefficients[:, 0])
+        if published.link == "cox":
+            return replace(revised, coefficients=coefficients, intercept=-centre, baseline=np.exp([[found.intercept]]))
+        return replace(revised, coefficients=coefficients, intercept=found.intercept - centre)
+
+
+def _least_squares_path(x: np.ndarray, outcome: Outcome, folds: np.ndarray, offset: np.ndarray) -> Solution:
+    residual = outcome.values - offset
+    level, spread = residual.mean(), residual.std() or 1.0
+    y = ((residual - level) / spread)[:, None]
+    likelihood = _ByRow(lambda margins: ((margins - y) ** 2 / 2, margins - y), folds)
+    # A row tells several times as much about an amount as about an event.
+    found, _ = ridge_path(x, folds, likelihood, 0.0, 1.0, 10 * PENALTIES)
+    return found._replace(coefficients=found.coefficients * spread, intercept=float(found.intercept * spread + level))
+
+
+def _log_log_path(x: np.ndarray, outcome: Outcome, folds: np.ndarray, offset: np.ndarray) -> Solution:
+    """Cox's model where only the result at the horizon is known: the margin is the log of the cumulative hazard."""
+    event = outcome.values[:, None] == 1
+
+    def loss(margins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        hazard = np.exp((margins + offset[:, None]).clip(-30, 6))
+        return np.where(event, -np.log(-np.expm1(-hazard)), hazard), np.where(event, -hazard / np.expm1(hazard), hazard)
+
+    return ridge_path(x, folds, _ByRow(loss, folds), np.log(-np.log1p(-outcome.mean)), outcome.mean)[0]
+
+
+_PATHS: dict[str, Callable[[np.ndarray, Outcome, np.ndarray, np.ndarray], Solution]] = {
+    "logit": logistic_path,
+    "cox": _log_log_path,
+    "identity": _least_squares_path,
+}
+
+
+class _ByRow:
+    """A likelihood that is a sum over the stays."""
+
+    def __init__(self, row_loss: RowLoss, folds: np.ndarray) -> None:
+        self.row_loss, self.own = row_loss, (np.arange(len(folds)), folds)
+
+    def loss(self, margins: np.ndarray, used: np.ndarray) -> tuple[float, np.ndarray]:
+        losses, slopes = self.row_loss(margins)
+        return (losses * used).sum(), (slopes * used).astype(np.float32)
+
+    def held_out_loss(self, margins: np.ndarray) -> float:
+        return self.row_loss(margins)[0][self.own].sum()

@@ -1,0 +1,220 @@
+"""A fitted regression as an equation in the cohort's own names and units, which gives the same predictions."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from cts_core.data.expressions import Expression, quote_text
+from cts_core.data.recoding import Match
+from cts_core.data.tables import RARE
+from cts_core.features.base import Column, View
+from cts_core.features.summaries import Summaries
+from cts_core.features.terms import Terms, converted, name_of
+from cts_core.methods.base import Fitted
+from cts_core.methods.blend import Blend
+from cts_core.methods.equation import FittedEquation, Link
+from cts_core.methods.linear import CoxRegression, Regression
+from cts_core.models.equation import Equation
+from cts_core.models.translation import Translated
+
+_BOUND = 3.0
+"""Where `Scaler` levels off."""
+
+
+class Term(NamedTuple):
+    text: str
+    coefficients: np.ndarray
+    """One for each cause."""
+    column: Column | None = None
+    """The feature that it was fitted as, if it was."""
+    label: str = ""
+    step: float = 1.0
+    """The change in the term for which a ratio is shown."""
+    usual: float | None = None
+    """For a number, the median, from which that change is made."""
+
+
+@dataclass(frozen=True)
+class Formula:
+    """An equation, with what a reader needs to know about each term."""
+
+    link: Link
+    terms: list[Term]
+    constant: np.ndarray
+    """What is added to the sum of the terms, for each cause."""
+    baseline: np.ndarray | None = None
+    recalibration: tuple[float, float] = (0.0, 1.0)
+    limits: tuple[float, float] | None = None
+
+    def recalibrated(self, intercept: float, slope: float, limits: tuple[float, float] | None = None) -> "Formula":
+        """With its margin times the slope, plus the intercept, and then kept within the limits."""
+        if self.link == "cox":
+            return replace(self, recalibration=(intercept + slope * self.recalibration[0], slope * self.recalibration[1]))
+        if self.limits:
+            least, most = np.clip(np.sort(intercept + slope * np.array(self.limits)), *limits or (-np.inf, np.inf))
+            limits = least, most
+        terms = [term._replace(coefficients=slope * term.coefficients) for term in self.terms]
+        return replace(self, terms=terms, constant=intercept + slope * self.constant, limits=limits)
+
+    def equation(self, **keys: Any) -> Equation:
+        """As `[source.equation]` has it, with any further `keys`."""
+        for cause, key in zip(range(len(self.constant)), ("terms", "competing_terms"), strict=False):
+            sums = pd.Series([term.coefficients[cause] for term in self.terms], [term.text for term in self.terms])
+            keys[key] = sums.groupby(level=0, sort=False).sum().map(_rounded).to_dict()
+        if self.baseline is None:
+            keys["intercept"] = _rounded(self.constant[0])
+        else:
+            keys["centre"] = _rounded(-self.constant[0])
+            hazards = self.baseline * np.exp(self.constant - self.constant[0])
+            if len(self.constant) == 1:
+                keys["baseline_survival"] = float(np.exp(-hazards.sum()).clip(1e-300, 1 - 1e-15))
+            else:
+                keys["baseline_hazards"] = [[_rounded(each) for each in interval] for interval in hazards]
+        if self.recalibration != (0, 1):
+            keys["recalibration"] = dict(zip(("intercept", "slope"), map(_rounded, self.recalibration), strict=True))
+        if self.limits and self.link == "identity":
+            keys["limits"] = [_rounded(each) for each in self.limits]
+        return Equation.parse({"link": self.link, **keys}, "the fitted equation")
+
+
+def formula_of(fitted: Fitted) -> Formula | None:
+    """None unless it is a regression on summaries or an equation, or a recalibration of one."""
+    formula = None
+    match fitted:
+        case Blend(members=(member,)) if formula := formula_of(member):
+            limits = (fitted.units.least.item(), fitted.units.most.item()) if fitted.units else None
+            formula = formula.recalibrated(fitted.intercept, float(fitted.shares[0]), limits)
+        case FittedEquation():
+            formula = _of_equation(fitted)
+        case Regression() | CoxRegression() if any(fitted.view.find(Summaries)) and not fitted.scaler.imputer:
+            formula = _of_regression(fitted)
+    return formula if formula and formula.terms else None
+
+
+def _of_equation(fitted: FittedEquation) -> Formula:
+    view, constant = next(fitted.view.find(Terms)), np.full(fitted.coefficients.shape[1], fitted.intercept)
+    replacements = {}
+    for name, column in view.reads.items():
+        text, scale, offset = _read(fitted.view, replace(column, variable=_own_name(fitted.view, column.variable)))
+        replacements[name] = text if (scale, offset) == (1, 0) else f"{text} * {scale!r} + {offset!r}"
+    texts = [term.substituted(replacements) for term in view.expressions]
+    terms = [Term(text, each, label=text) for text, each in zip(texts, fitted.coefficients, strict=True)]
+    return _folded(Formula(fitted.link, terms, constant, fitted.baseline, fitted.recalibration, fitted.limits))
+
+
+def _of_regression(fitted: Regression | CoxRegression) -> Formula:
+    scaler = fitted.scaler
+    # (sides, features, causes): the slopes above and below the median.
+    slopes = fitted.coefficients.astype(float).reshape(1 + fitted.bends, len(scaler.columns), -1)
+    terms, constant = [], np.zeros(slopes.shape[-1])
+    features = zip(scaler.columns, scaler.centre.tolist(), scaler.gain.tolist(), slopes.swapaxes(0, 1), strict=True)
+    for _, group in groupby(features, lambda feature: feature[0].variable):
+        levels = []
+        for column, centre, gain, slope in group:
+            if column.kind == "recorded" or (column.level and column.detail == f"is {column.level}"):
+                squashed = _BOUND * np.tanh((np.array([[0.0], [1.0]]) - centre) * gain / _BOUND)
+                without, with_it = squashed * np.where(squashed > 0, slope[0], slope[-1])
+                name = _read(fitted.view, Column(column.variable))[0]
+                if column.level:
+                    constant += without
+                    levels.append((centre, Term(name, with_it - without, column)))
+                else:
+                    constant += with_it
+                    terms.append(Term(f"is_blank({name})", without - with_it, column, f"{column.variable} is blank"))
+            elif gain:
+                terms += _number(fitted.view, column, centre, gain, slope, scaler.columns)
+        if levels:
+            reference = max(levels, key=lambda level: level[0])[1]
+            constant += reference.coefficients
+            terms += _categories([term for _, term in levels], reference)
+    terms = [term for term in terms if term.coefficients.any()]
+    if isinstance(fitted, CoxRegression):
+        return _folded(Formula("cox", terms, constant, fitted.baseline))
+    formula, units = Formula("logit" if fitted.binary else "identity", terms, constant + fitted.intercept), fitted.units
+    limits = units.least.item(), units.most.item()
+    return _folded(formula).recalibrated(units.centre.item(), units.spread.item(), limits)
+
+
+def _number(
+    view: View, column: Column, centre: float, gain: float, slopes: np.ndarray, columns: tuple[Column, ...]
+) -> Iterator[Term]:
+    """The squashed value, stretched so that one `step` from the median changes the term by just that step."""
+    name, scale, offset = _read(view, column)
+    if column.level == RARE:  # Whatever is none of the named categories.
+        alike = [replace(column, detail=column.detail.replace(RARE, str(each.level))) for each in columns]
+        named = {_read(view, each)[0] for each in alike if each in columns and each != column}
+        count = Column(column.variable, "count" + "".join(column.detail.rpartition(", ")[1:]) * ("%" in column.detail))
+        name = "(" + " - ".join([f"({_read(view, replace(count, kind='count'))[0]} > 0)", *sorted(named)]) + ")"
+    centre, width = _rounded((centre - offset) / scale, 7), _rounded(_BOUND / gain / abs(scale), 7)
+    step = min(1.0, 10.0 ** np.floor(np.log10(width)))
+    stretch = _rounded(step / np.tanh(step / width), 5)
+    shifted = f"({name} {'+' if centre < 0 else '-'} {abs(centre):.7g})" if centre else name
+    text, label = f"{stretch:.5g} * tanh({shifted} / {width:.7g})", f"{column.variable} {column.detail}".strip()
+    coefficients = slopes * np.sign(scale) * _BOUND / stretch
+    if len(slopes) == 1:
+        yield Term(f"if_blank({text}, 0)", coefficients[0], column, label, step, centre)
+        return
+    for side, each in zip(("max", "min")[:: int(np.sign(scale))], coefficients, strict=True):
+        where = "above" if side == "max" else "below"
+        yield Term(f"if_blank({side}({text}, 0), 0)", each, column, f"{label}, {where} its median", step, centre)
+
+
+def _categories(flags: list[Term], reference: Term) -> Iterator[Term]:
+    """A term for each category against the reference, and one for all that the model does not know."""
+    name, (variable, base) = reference.text, _variable_and_level(reference)
+    for flag in flags:
+        if flag is not reference:
+            level = _variable_and_level(flag)[1]
+            text, label = f"if_blank({name} == {quote_text(level)}, 0)", f"{variable} is {level}, against {base}"
+            yield Term(text, flag.coefficients - reference.coefficients, flag.column, label)
+    known = ", ".join(quote_text(_variable_and_level(flag)[1]) for flag in flags)
+    label = f"{variable} is blank or another category, against {base}"
+    yield Term(f"if_blank({name} not in ({known}), 1)", -reference.coefficients, reference.column, label)
+
+
+def _variable_and_level(flag: Term) -> tuple[str, str]:
+    assert flag.column and flag.column.level
+    return flag.column.variable, flag.column.level
+
+
+def _own_name(view: View, variable: str) -> str:
+    """What the cohort calls one of the innermost view's variables; empty if it lacks it."""
+    if not isinstance(view, Translated):
+        return variable
+    inner = _own_name(view.view, variable)
+    return next((name for name, match in view.matches.items() if match["to"] == inner), "")
+
+
+def _read(view: View, column: Column) -> tuple[str, float, float]:
+    """An expression for one of the cohort's columns, and the scale and offset that give it the model's unit."""
+    text, variable, scale, offset = name_of(column), column.variable, 1.0, 0.0
+    while isinstance(view, Translated):
+        if variable not in view.matches:
+            return "0" if column.detail and not column.is_value else "(0 / 0)", 1.0, 0.0
+        match = Match.model_validate(view.matches[variable])
+        if recoded := {old: new for old, new in match.values.items() if old != new and not column.detail}:
+            own, text = text, "(0 / 0)" if all(isinstance(new, float) for new in recoded.values()) else text
+            for old, new in recoded.items():
+                text = f"if({own} == {quote_text(old)}, {quote_text(new) if isinstance(new, str) else new}, {text})"
+        scale, offset = scale * match.scale, offset * match.scale + match.offset
+        variable, view = match.to, view.view
+    return text, *converted(column.detail, scale, offset)
+
+
+def _folded(formula: Formula) -> Formula:
+    """With the terms whose variables the cohort lacks taken into the constant."""
+    terms, constant = [], formula.constant
+    for term in formula.terms:
+        if (expression := Expression(term.text)).columns:
+            terms.append(term)
+        else:
+            constant = constant + term.coefficients * expression.numbers(pd.DataFrame(index=[0]))[0]
+    return replace(formula, terms=terms, constant=constant)
+
+
+def _rounded(value: float, digits: int = 9) -> float:
+    return float(f"{value:.{digits}g}") + 0.0

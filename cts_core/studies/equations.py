@@ -1,0 +1,96 @@
+"""Writing a study's regressions as equations: a file beside each model, and a table of them all."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cts_core import __version__
+from cts_core.data.units import OTHER
+from cts_core.errors import InputError
+from cts_core.features.base import Column, Features, Inputs
+from cts_core.features.support import few_have
+from cts_core.features.terms import Terms, converted
+from cts_core.methods.base import Fitted
+from cts_core.methods.linear import CoxRegression, Regression
+from cts_core.models.as_equation import Formula, formula_of
+from cts_core.models.equation import MOST_TERMS, Equation
+from cts_core.models.translation import Translated
+from cts_core.outcomes.time_to_event import TimeToEvent
+from cts_core.storage import replacing
+from cts_core.studies.design import Design
+from cts_core.studies.folder import model_path
+from cts_core.studies.schedule import Cell
+
+_CHECKED = 200
+"""The stays on which the equation of a model from elsewhere is compared with it."""
+_CONSTANTS = {"link", "intercept", "centre", "baseline_survival", "baseline_hazards", "recalibration", "limits"}
+
+
+def equation_path(folder: Path, outcome: str, method: str) -> Path:
+    """Where a run keeps a final model's equation, if it has one."""
+    return model_path(folder, outcome, method).with_suffix(".toml")
+
+
+class Equations:
+    """`rows` become the run's table "equations": a row for each term of each model that is a regression."""
+
+    def __init__(self, design: Design, folder: Path) -> None:
+        self.target, self.folder = design.target, folder
+        self.rows: list[dict[str, Any]] = []
+        self._features: dict[str, Features] = {}
+
+    def add(self, cell: Cell, fitted: Fitted) -> None:
+        formula = formula_of(fitted)
+        if not formula or len(formula.terms) > MOST_TERMS or not (equation := self._equation(cell, formula, fitted)):
+            return
+        with replacing(equation_path(self.folder, cell.outcome, cell.arm.name)) as scratch:
+            scratch.write_text(equation.to_toml(), "utf-8")
+        rare, constants = self._rare(cell, fitted), equation.model_dump_json(include=_CONSTANTS)
+        for term in formula.terms:
+            column = term.column
+            has_unit = column and term.usual is not None and converted(column.detail, 2, 0)[0] == 2
+            self.rows.append(
+                {"outcome": cell.outcome, "method": cell.arm.name, "label": term.label, "term": term.text}
+                | dict(zip(("coefficient", "competing"), [*term.coefficients, np.nan], strict=False))
+                | {"step": term.step, "median": np.nan if term.usual is None else term.usual}
+                | {"unit": equation.units.get(column.variable, "") if column and has_unit else ""}
+                | {"rare": column in rare, "constants": constants}
+            )
+
+    def table(self) -> pd.DataFrame:
+        return pd.DataFrame(self.rows)
+
+    def _equation(self, cell: Cell, formula: Formula, fitted: Fitted) -> Equation | None:
+        """None for a borrowed model that reads the cohort in a way that terms cannot, as with another window."""
+        tables, outcome, derived = self.target.tables, self.target.outcomes[cell.outcome], self.target.cohort.derived
+        window = self.target.inputs.window_hours
+        try:
+            view = Terms.of(dict.fromkeys(term.text for term in formula.terms), tables)
+        except InputError:
+            return None
+        reference = f"Written by CTS {__version__}."
+        if any(column.detail for column in view.reads.values()) and window:
+            reference += f" Measurements are summarised up to hour {window:g}."
+        keys: dict[str, Any] = {"title": f"{cell.arm.label}, for {cell.outcome}", "reference": reference}
+        keys["units"] = {name: unit for name in view.variables if (unit := tables.units.get(name, OTHER)) != OTHER}
+        keys["meanings"] = {name: f"Derived as {derived[name]}" for name in view.variables if name in derived}
+        if isinstance(outcome, TimeToEvent):
+            keys |= {"horizon": outcome.horizon, "unit": outcome.unit}
+        equation = formula.equation(**{key: value for key, value in keys.items() if value})
+        if any(fitted.find(Translated)):
+            sample, again = self.target.inputs.sample(_CHECKED), equation.fitted(view)
+            found, expected = (each.predict(Inputs.of(sample, each.views())) for each in (again, fitted))
+            return equation if np.allclose(found, expected, rtol=1e-4, atol=1e-5) else None
+        return equation
+
+    def _rare(self, cell: Cell, fitted: Fitted) -> set[Column]:
+        """The features of a local regression in which fewer than five of its patients differ from the rest."""
+        if not isinstance(fitted, Regression | CoxRegression) or isinstance(fitted.view, Translated):
+            return set()
+        if (key := fitted.view.key) not in self._features:
+            self._features[key] = fitted.view.compute(self.target.inputs)
+        x = fitted.scaler(self._features[key].take(cell.rows[0]))
+        few = few_have(np.where(x != 0, x, np.nan), self.target.patients[cell.rows[0]])
+        return {column for column, is_rare in zip(fitted.scaler.columns, few, strict=True) if is_rare}
