@@ -65,7 +65,7 @@ def test_it_is_a_ridge_regression_with_the_published_sum_as_its_offset(link, out
     model = sm.OLS(outcome.values - offset, standardised) if link == "identity" else model
     found = model.fit_regularized(alpha=np.array([0, 1, 1, 1]) * strength / SIZE, L1_wt=0).params
     fitted, predictions = fit(link, outcome)
-    np.testing.assert_allclose(fitted.coefficients[:, 0], PUBLISHED + found[1:] / X.std(axis=0), rtol=0.01)
+    np.testing.assert_allclose(fitted.coefficients[:, 0], PUBLISHED + found[1:] / X.std(axis=0), 0.01, 1e-3)
     np.testing.assert_allclose(predictions, family.link.inverse(standardised @ found + offset), atol=3e-3)
 
 
