@@ -53,7 +53,9 @@ class Formula:
     def recalibrated(self, intercept: float, slope: float, limits: tuple[float, float] | None = None) -> "Formula":
         """With its margin times the slope, plus the intercept, and then kept within the limits."""
         if self.link == "cox":
-            return replace(self, recalibration=(intercept + slope * self.recalibration[0], slope * self.recalibration[1]))
+            return replace(
+                self, recalibration=(intercept + slope * self.recalibration[0], slope * self.recalibration[1])
+            )
         if self.limits:
             least, most = np.clip(np.sort(intercept + slope * np.array(self.limits)), *limits or (-np.inf, np.inf))
             limits = least, most

@@ -9,7 +9,9 @@ from cts_core.data.expressions import Expression, quote_name
 from cts_core.errors import InputError
 
 MOST_LINES = 300
-_SIGNS = str.maketrans(dict.fromkeys("−–—‐‑", "-") | {"×": "*", "·": ".", "²": "**2", "³": "**3"} | dict.fromkeys("\xa0\u2009\u202f", " "))
+_SIGNS = str.maketrans(
+    dict.fromkeys("−–—‐‑", "-") | {"×": "*", "·": ".", "²": "**2", "³": "**3"} | dict.fromkeys("\xa0\u2009\u202f", " ")
+)
 _NUMBER = r"[-+]? ?(?:\d+(?:[.,]\d+)?|[.,]\d+)(?:[eE][-+]?\d+)?"
 _CELL = re.compile(rf"({_NUMBER})[*†‡]*(?: *[(\[±].*)?")
 """A number, perhaps with a footnote's mark and then its interval or standard error."""

@@ -35,7 +35,8 @@ def equation(results: Results, outcome: str, method: str, most: int | None = Non
         table["Term"] = shown["term"]
     caption = _formula(constants)
     if shown["median"].notna().any():
-        caption += " A number's effect is given at its median and levels off towards the extremes (tanh); a blank counts as the median."
+        caption += " A number's effect is given at its median, and levels off towards the extremes (tanh)."
+        caption += " A blank counts as the median."
     if withheld := rows["coefficient"].isna().sum():
         caption += f" Terms that rest on fewer than five patients are not printed: {withheld}."
     if len(shown) < len(rows) - withheld:
@@ -66,7 +67,8 @@ def _formula(constants: dict[str, Any]) -> str:
     else:
         text = f"{total} Risk by the horizon = 1 − {_digits(constants['baseline_survival'])} ^ {relative}."
     if again := constants["recalibration"]:
-        text += f" Its log-odds is then multiplied by {_digits(again['slope'])}, and {_digits(again['intercept'])} is added."
+        slope, intercept = _digits(again["slope"]), _digits(again["intercept"])
+        text += f" Its log-odds is then multiplied by {slope}, and {intercept} is added."
     return text
 
 

@@ -14,12 +14,15 @@ TERMS = {"age": 0.04, "min(nodes, 19)": -0.3, "size > 50": 1.25}
     "text",
     [
         "Intercept\t-4.2\nage\t0.04\nmin(nodes, 19)\t-0.3\nsize > 50\t1.25",
-        "Term\tOR\tβ\tp\nConstant\t\t−4,2\t\nage\t1,04\t0,04\t<0,001\nmin(nodes, 19)\t0,74\t–0,3\t0,2\nsize > 50\t3,5\t1,25*\t0,01",
+        "Term\tOR\tβ\tp\nConstant\t\t−4,2\t\nage\t1,04\t0,04\t<0,001\n"
+        "min(nodes, 19)\t0,74\t–0,3\t0,2\nsize > 50\t3,5\t1,25*\t0,01",
         'term,coefficient\n(Intercept),-4.2\nage,0.04\n"min(nodes, 19)",-0.3\nsize > 50,1.25\n',
         "intercept, -4.2\nage, 0,04\nmin(nodes, 19),-0,3\nsize > 50, 1.25",
         "Variable;Koeffizient\r\nIntercept;-4,2\r\nage;0,04\r\nmin(nodes, 19);-0,3\r\nsize > 50;1,25",
-        "Predictor Estimate SE\n(Intercept) -4.2 0.5\nage 4e-2\nmin(nodes, 19) − 0.3 (−0.5 to −0.1) 0.1\nsize > 50 1,25 0,2",
-        "| Term | Beta |\n|---|---|\n| _cons | -4.2 |\n| age | .04 |\n| min(nodes, 19) | -0.3 (0.1) |\n| size > 50 | 1.25 |",
+        "Predictor Estimate SE\n(Intercept) -4.2 0.5\nage 4e-2\n"
+        "min(nodes, 19) − 0.3 (−0.5 to −0.1) 0.1\nsize > 50 1,25 0,2",
+        "| Term | Beta |\n|---|---|\n| _cons | -4.2 |\n| age | .04 |\n"
+        "| min(nodes, 19) | -0.3 (0.1) |\n| size > 50 | 1.25 |",
         'intercept = -4.2\n"age" = 0.04\n"min(nodes, 19)" = -0.3\n"size > 50" = 1.25',
     ],
 )
@@ -71,7 +74,15 @@ def test_any_text_gives_terms_or_a_message(text):
 def test_the_shipped_equations_reproduce_their_papers_worked_example(group, total, risk):
     """Goff et al. 2014, Table A. The paper cuts its sums to two decimals, which makes 5.38% into 5.3%."""
     equation = Equation.load(f"pooled-cohort-{group}")
-    patient = {"age": 55, "cholesterol": 213, "hdl": 50, "sbp": 120, "treated_hypertension": 0, "smoker": 0, "diabetes": 0}
+    patient = {
+        "age": 55,
+        "cholesterol": 213,
+        "hdl": 50,
+        "sbp": 120,
+        "treated_hypertension": 0,
+        "smoker": 0,
+        "diabetes": 0,
+    }
     assert equation.term_values(patient) @ list(equation.terms.values()) == pytest.approx(total, abs=0.01)
     assert round(100 * (1 - equation.baseline_survival ** np.exp(total - equation.centre)), 1) == risk
     assert 100 * equation.predict(patient) == pytest.approx(risk, abs=0.09) and len(shipped()) == 4

@@ -13,6 +13,7 @@ from tests.cohorts import cohort_of
 
 every_kind = pytest.mark.parametrize("kind", sorted(SOURCES))
 NEEDS = {"as-is": "predictions", "recalibrated": "predictions", "adapted-gbm": "weights", "pooled": "rows"}
+NEEDS |= {"revised": "coefficients"}
 ONCE = {"kind": "holdout", "fractions": [1.0], "repeats": 1}
 PROTOCOL = {"sites": {"kind": "by-site"}}
 """What a kind needs of the protocol, if anything."""
@@ -42,6 +43,7 @@ def keys(local, tmp_path_factory):
         "patients": {"cohort": cohort.as_written()},
         "model": {"model": str(folder / "run" / "models" / "ill" / "xgboost.cts")},
         "score": {"score": "vendor"},
+        "equation": {"equation": {"link": "logit", "intercept": -1, "terms": {"x": 1.5}}},
         "sites": {"other_sites": True},
     }
 

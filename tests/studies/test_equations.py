@@ -27,7 +27,11 @@ PUBLISHED = {
 
 def cohort_in(folder, seed=0, size=400, change=lambda stays: stays, **keys):
     random = np.random.default_rng(seed)
-    age, pulse, creatinine = random.normal(62, 12, size).round(), random.normal(85, 15, size), random.lognormal(0, 0.3, size)
+    age, pulse, creatinine = (
+        random.normal(62, 12, size).round(),
+        random.normal(85, 15, size),
+        random.lognormal(0, 0.3, size),
+    )
     ward, diabetes = random.choice(["A", "B", 'C "2"'], size, p=[0.5, 0.3, 0.2]), 1 * (random.random(size) < 0.3)
     risk = 0.05 * (age - 62) + 0.03 * (pulse - 85) + 0.8 * (ward == "B") + 0.7 * diabetes + creatinine - 1
     times = random.exponential([60 * np.exp(-risk), np.full(size, 90), np.full(size, 120)])
@@ -104,7 +108,9 @@ def test_a_recalibrated_model_file_is_written_in_the_local_names_and_units(cohor
 
 
 def test_the_printed_ratios_are_those_between_two_patients_and_rare_terms_stay_out_of_the_report(cohort, tmp_path):
-    results = run(study_of(cohort.with_(variables=["age", "ward", "diabetes", "rare"]), "ill", methods=["linear"]), tmp_path)
+    results = run(
+        study_of(cohort.with_(variables=["age", "ward", "diabetes", "rare"]), "ill", methods=["linear"]), tmp_path
+    )
     table = equations.equation(results, "ill", "linear").table.set_index("Predictor")
     equation = Equation.load(equation_path(tmp_path, "ill", "linear"))
     age = float(table.loc["age", "Per"].removeprefix("1 years, at "))
