@@ -1,0 +1,113 @@
+"""Exhibits of a study by site. They are empty for any other study."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+
+from cts_core.report import style
+from cts_core.report.exhibit import Exhibit, estimated, interval, percent, significant
+from cts_core.report.public import disclosure_of
+from cts_core.studies.results import Results
+
+_MOST_ROWS = 30
+_ENDS = ["estimate", "low", "high"]
+
+
+def exhibits(results: Results, outcome: str, method: str, fraction: float | None = None) -> Iterator[Exhibit]:
+    """The pooled scores, then forest plots of the main metric and of calibration."""
+    yield pooled(results, outcome, fraction)
+    for metric in _main_metrics(results, outcome)[:2]:
+        yield forest(results, outcome, method, metric, fraction)
+
+
+def travelling(results: Results, outcome: str) -> str:
+    """The method whose sites are shown first: the borrowed model as it is, or else the leading one."""
+    borrowed = [method for method in results.methods if results.role(method) == "borrowed"]
+    return (borrowed or results.leading(outcome, 1))[0]
+
+
+def pooled(results: Results, outcome: str, fraction: float | None = None) -> Exhibit:
+    fraction, metrics = results.fraction(outcome, fraction), results.metrics(outcome)
+    rows = results.across_sites(outcome, fraction)
+    rows = rows[rows["metric"].isin(_main_metrics(results, outcome))]
+    table = pd.DataFrame(
+        {
+            "Method": rows["method"].map(results.label),
+            "Score": [metrics[name].label for name in rows["metric"]],
+            **estimated("Typical site", rows),
+            "A new site": list(map(_range, rows["new_low"], rows["new_high"])),
+            "I²": ["" if np.isnan(share) else f"{share:.0%}" for share in rows["i2"]],
+            "τ²": list(map(significant, rows["tau2"])),
+            "Sites": rows["sites"].astype(int),
+        }
+    )
+    caption = (
+        "The typical site's score has a 95% interval. A new site's true score lies in its range 95 times in 100. I² is "
+        "the share of the differences between sites that is more than chance, and τ² their variance: in log-odds for a "
+        f"share such as the AUROC, and in logarithms for a ratio or an error.{_training(results, fraction)}"
+    )
+    return Exhibit("Pooled over the sites", caption, table)
+
+
+def forest(results: Results, outcome: str, method: str, metric: str, fraction: float | None = None) -> Exhibit:
+    """Each site's score, the pooled score, and the range for a new site."""
+    fraction, about = results.fraction(outcome, fraction), results.metrics(outcome)[metric]
+    rows, title = results.by_site(outcome, method, fraction, metric), f"{about.label} at each site"
+    overall = results.across_sites(outcome, fraction, [method]).query("metric == @metric")
+    if rows.empty:
+        return Exhibit(title, "", pd.DataFrame())
+    table = pd.DataFrame({"Site": rows["site"], "Stays": rows["n"], "Events": rows["events"]}).dropna(axis=1, how="all")
+    table = table.assign(**estimated(about.label, rows), Weight=rows["weight"], **{"Pooled as one": rows["together"]})
+    drawn = rows.loc[rows["n"].nlargest(_MOST_ROWS).index.sort_values()]
+    caption = f"“{results.label(method)}”, with 95% intervals."
+    if results.role(method) != "borrowed":
+        caption += _training(results, fraction)
+    if rows["together"].any():
+        caption += " Sites marked † are pooled as one, since some are too small to be weighed alone."
+    if len(drawn) < len(rows):
+        caption += f" The {_MOST_ROWS} largest of {len(rows)} sites are drawn, and all are pooled."
+    return Exhibit(title, caption, table, _plot(results, drawn, overall, method, about.label, about.ideal))
+
+
+def _plot(
+    results: Results, rows: pd.DataFrame, overall: pd.DataFrame, method: str, label: str, ideal: float | None
+) -> go.Figure:
+    count = disclosure_of(results).text
+    names = [
+        f"{site[:30]}{' †' if together else ''} ({count(n)} stays{'' if np.isnan(events) else f', {count(events)} events'})"
+        for site, n, events, together in rows[["site", "n", "events", "together"]].to_numpy()
+    ]
+    summary = {}
+    for row in overall.dropna(subset="estimate").to_dict("records"):
+        summary[f"Typical site: {interval(*(row[end] for end in _ENDS))}"] = [row[end] for end in _ENDS]
+        if np.isfinite(row["new_low"]):
+            summary[f"A new site: {_range(row['new_low'], row['new_high'])}"] = [
+                row[end] for end in ("estimate", "new_low", "new_high")
+            ]
+    ends = np.vstack([rows[_ENDS].to_numpy(float), *summary.values()])
+    guide = ideal if ideal is not None or not summary else ends[-1, 0]
+    plot = style.forest([*names, *summary], *ends.T, label, methods=[method] * len(ends), guide=guide)
+    plot.update_traces(marker_size=[8] * len(names) + [14] * len(summary), selector={"mode": "markers"})
+    # The interval of a tiny site would squeeze all others into a point.
+    steady = ends[np.r_[~rows["together"].to_numpy(bool), np.ones(len(summary), bool)]]
+    if np.isfinite(steady).any():
+        least, most = np.nanmin(steady), np.nanmax(steady)
+        least, most = np.nanmin([least, *ends[:, 0], guide or least]), np.nanmax([most, *ends[:, 0], guide or most])
+        plot.update_xaxes(range=[least - 0.05 * (most - least), most + 0.05 * (most - least)])
+    return plot
+
+
+def _main_metrics(results: Results, outcome: str) -> list[str]:
+    return [results.metric(outcome), *results.kind(outcome).calibration_metrics]
+
+
+def _training(results: Results, fraction: float) -> str:
+    if results.study.protocol.validates:
+        return ""
+    return f" Methods that learn locally had {percent(fraction)} of the site's training patients."
+
+
+def _range(low: float, high: float) -> str:
+    return "too few sites" if np.isnan(low) else f"{significant(low)} to {significant(high)}"
