@@ -74,11 +74,10 @@ def forest(results: Results, outcome: str, method: str, metric: str, fraction: f
 def _plot(
     results: Results, rows: pd.DataFrame, overall: pd.DataFrame, method: str, label: str, ideal: float | None
 ) -> go.Figure:
-    count = disclosure_of(results).text
-    names = [
-        f"{site[:30]}{' †' if together else ''} ({count(n)} stays{'' if np.isnan(events) else f', {count(events)} events'})"
-        for site, n, events, together in rows[["site", "n", "events", "together"]].to_numpy()
-    ]
+    count, names = disclosure_of(results).text, []
+    for site, stays, events, together in rows[["site", "n", "events", "together"]].to_numpy():
+        size = f"{count(stays)} stays" + ("" if np.isnan(events) else f", {count(events)} events")
+        names.append(f"{site[:30]}{' †' if together else ''} ({size})")
     summary = {}
     for row in overall.dropna(subset="estimate").to_dict("records"):
         summary[f"Typical site: {interval(*(row[end] for end in _ENDS))}"] = [row[end] for end in _ENDS]

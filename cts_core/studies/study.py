@@ -139,6 +139,8 @@ class Study(Settings):
     @property
     def named_sources(self) -> dict[str, Source]:
         """Every source, by name. The name of a lone [source] is empty."""
+        if not (self.source or self.sources) and self.protocol.default_source:
+            return {"": Source.parse(self.protocol.default_source)}
         return {"": self.source} if self.source else self.sources
 
     @property

@@ -13,7 +13,14 @@ from cts_core.studies.design import design
 from tests.cohorts import cohort_of
 
 SIZES = {**{f"H{number}": 400 for number in range(1, 7)}, "tiny": 3, "spared": 30}
-FOLLOW_UP = {"kind": "time-to-event", "column": "years", "unit": "years", "status": "ended", "values": [1], "horizon": 2}
+FOLLOW_UP = {
+    "kind": "time-to-event",
+    "column": "years",
+    "unit": "years",
+    "status": "ended",
+    "values": [1],
+    "horizon": 2,
+}
 
 
 def patients(sizes=SIZES, shifts=(0,)):
@@ -63,7 +70,8 @@ def test_the_pooled_score_follows_from_the_sites_own(tmp_path):
     results = run(study_of(tmp_path, stays, source={"score": "vendor"}), tmp_path / "run")
     for metric, link in {"auroc": logit, "observed_expected": np.log}.items():
         own = results.scores.query("metric == @metric")
-        model = RandomEffects.fit(link(own["estimate"].to_numpy()), ((link(own["high"]) - link(own["low"])) / 4) ** 2)
+        value, low, high = link(own[["estimate", "low", "high"]].to_numpy()).T
+        model = RandomEffects.fit(value, ((high - low) / 4) ** 2)
         pooled = results.across_sites().set_index("metric").loc[metric]
         assert (link(pooled["estimate"]), pooled["tau2"]) == pytest.approx((model.mean, model.tau2), abs=0.005)
     observed = stays.groupby("hospital")[["ill", "vendor"]].sum()

@@ -14,7 +14,7 @@ from typing import Any, cast
 import pandas as pd
 
 from cts_core.data.disclosure import EXACT, PROTECTED, SEVERAL, Disclosure, rounded
-from cts_core.report.public import cohort, scores
+from cts_core.report.public import cohort, scores, sites
 from cts_core.report.public.text import WITHHELD, without_counts
 from cts_core.report.public.verdict import PublicVerdict
 from cts_core.studies.points import SIZES
@@ -96,6 +96,13 @@ class PublicResults:
     def over_outcomes(self, fraction: float | None = None, methods: Any = None, period: str | None = None) -> Any:
         rows = self._exact.over_outcomes(fraction, methods, period)
         return rows[:0] if any(self.withholds(outcome, period) for outcome in self.outcomes) else rows
+
+    def across_sites(self, *arguments: Any, **options: Any) -> pd.DataFrame:
+        rows = self._exact.across_sites(*arguments, **options)
+        return rows[~rows["outcome"].isin([outcome for outcome in self.outcomes if self.withholds(outcome)])]
+
+    def by_site(self, *arguments: Any, **options: Any) -> pd.DataFrame:
+        return sites.by_site(self._exact.by_site(*arguments, **options), self.rare_domains)
 
     def verdict(self, outcome: str) -> PublicVerdict:
         return PublicVerdict.of(self._exact.verdict(outcome))

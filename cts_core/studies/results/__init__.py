@@ -5,6 +5,7 @@ Arguments that the tables share:
     methods   None is all of them. A method with no fit there has no rows.
     metric    None is the outcome's main one: AUROC, or the mean absolute error.
     period    None, in a study by period, averages scores over the periods, and pools the rows of curves and subgroups.
+              In a study by site it names a site, and None pools the sites with random effects.
     group     (column, level), as `Results.groups` names them: only those test patients.
 `estimate` is the mean over repeats, and `low` and `high` are its 95% interval. What cannot be estimated is NaN.
 """
@@ -16,6 +17,7 @@ from cts_core.studies.results.evidence import latest_periods
 from cts_core.studies.results.papers import NOT_FOR_DECISIONS, PaperTables
 from cts_core.studies.results.record import Period, remembered
 from cts_core.studies.results.scores import INTERVAL, Methods
+from cts_core.studies.results.sites import SiteTables
 from cts_core.studies.results.transfer import Worth
 from cts_core.studies.results.verdict import Verdict
 
@@ -23,7 +25,7 @@ NOT_ESTIMABLE = "not estimable: too few events"
 __all__ = ["INTERVAL", "NOT_ESTIMABLE", "NOT_FOR_DECISIONS", "Methods", "Results"]
 
 
-class Results(ClinicalTables, PaperTables):
+class Results(ClinicalTables, PaperTables, SiteTables):
     """What a study found. It reads lazily, and can be opened while the study runs."""
 
     @remembered

@@ -10,6 +10,7 @@ from cts_core.stats.choice import NO_MODEL, Choice
 from cts_core.stats.comparisons import best
 from cts_core.stats.estimates import FEW_EVENTS
 from cts_core.studies.results.phrases import Phrases, about
+from cts_core.studies.results.sites import travel
 from cts_core.wording import joined
 
 _TRANSFER = {
@@ -23,9 +24,14 @@ _TRANSFER = {
 def reasons(say: Phrases) -> list[str]:
     parts = []
     if choice := say.evidence.choice:
-        parts = [step(say, choice) for step in (_performance, _calibration, _certainty, _settling, _transfer)]
+        parts = [step(say, choice) for step in (_travel, _performance, _calibration, _certainty, _settling, _transfer)]
         parts += [_other_sizes(say, choice), _worth(say), _crossing(say)]
     return [sentence for part in [*parts, _caveats(say)] for sentence in part]
+
+
+def _travel(say: Phrases, choice: Choice) -> Iterator[str]:
+    if not say.evidence.period and choice.obstacle != "few events":
+        yield from travel(say.evidence.run, say.evidence.outcome, say.evidence.fraction)
 
 
 def _performance(say: Phrases, choice: Choice) -> Iterator[str]:
@@ -202,7 +208,8 @@ def _domains(say: Phrases) -> Iterator[str]:
         latest = f"{used} of the {total} {noun}s" if used > 1 else f"of the {total} {noun}s"
         yield f"Advice is for now, so it rests on the latest {latest}."
     elif not say.evidence.period and total > 1:
-        yield f"Scores are averages over {'all' if used == total else f'{used} of the'} {total} {noun}s."
+        how = "averages" if run.periods else "pooled"
+        yield f"Scores are {how} over {'all' if used == total else f'{used} of the'} {total} {noun}s."
 
 
 def _span(low: float, high: float, least: str, most: str) -> str:

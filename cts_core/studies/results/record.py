@@ -281,7 +281,7 @@ class Record:
             held = self.held_out(outcome, method, fraction, period)
             return held.take(chosen) if held and (chosen := self._members(group)[held.rows]).any() else None
         parts = self._parts(outcome, method, fraction, period)
-        return HeldOut.pool(parts) if parts else None
+        return HeldOut.pool(list(parts.values())) if parts else None
 
     @remembered
     def scored(
@@ -291,16 +291,11 @@ class Record:
             held = self.held_out(outcome, method, fraction, period, group)
             return self.scorer.score(held) if held else None
         parts = self._parts(outcome, method, fraction, period)
-        if len(parts) < 2:
-            return self.scorer.score(parts[0]) if parts else None
-        scores = [
-            score
-            for part in self.averaged_periods(outcome, period)
-            if (score := self.scored(outcome, method, fraction, part))
-        ]
-        repeats = [pd.DataFrame(score.by_repeat, held.repeats) for score, held in zip(scores, parts, strict=True)]
-        by_repeat = (sum(repeats[1:], repeats[0]) / len(repeats)).dropna(how="all").to_numpy()
-        return Scores(self.study.protocol.combine([score.estimate for score in scores]), by_repeat)
+        if not parts:
+            return None
+        if len(self.averaged_periods(outcome, period)) == 1:
+            return self.scorer.score(*parts.values())
+        return self.study.protocol.pool(parts, self.scorer)
 
     def estimates(
         self, outcome: str, fraction: float | None = None, metric: str | None = None, period: Period = None
@@ -313,17 +308,21 @@ class Record:
             name: each.estimate[at] for name, each in scores.items() if each and np.isfinite(each.estimate.value[at])
         }
 
-    def _parts(self, outcome: str, method: str, fraction: float, period: Period) -> list[HeldOut]:
-        """A point in each of the periods, or nothing: an average over fewer would not be comparable."""
-        points = self.points(outcome)
-        wanted = [Point(outcome, method, each, fraction) for each in self.averaged_periods(outcome, period)]
-        return [points[point] for point in wanted] if all(point in points for point in wanted) else []
+    def _parts(self, outcome: str, method: str, fraction: float, period: Period) -> dict[str, HeldOut]:
+        """The method's point in each period or site. Empty if it lacks too many to be compared with the others."""
+        points, wanted = self.points(outcome), self.averaged_periods(outcome, period)
+        parts = {each: points[point] for each in wanted if (point := Point(outcome, method, each, fraction)) in points}
+        stays = {each: len(self._points.rows.get((outcome, each), ())) for each in wanted}
+        lacking = sum(stays[each] for each in wanted if each not in parts)
+        return parts if lacking <= self.study.protocol.may_lack * sum(stays.values()) else {}
 
     @remembered
     def averaged_periods(self, outcome: str, period: Period) -> list[str]:
-        """An average is over the periods in which every method could be scored."""
+        """An average is over the periods in which every method could be scored, unless the protocol keeps them all."""
         if period or not self.domains:
             return _named(period) or [""]
+        if self.study.protocol.may_lack:
+            return self.domains
         points = [point for point, held in self.points(outcome).items() if self.scorer.effective_size(held)]
         found = {(point.method, point.domain) for point in points}
         methods = {point.method for point in points}

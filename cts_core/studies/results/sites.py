@@ -9,6 +9,7 @@ import pandas as pd
 from cts_core.stats.estimates import ALPHA
 from cts_core.stats.meta_analysis import FEWEST_SITES, Pooled
 from cts_core.studies.results.record import Record
+from cts_core.studies.results.scores import Methods, ScoreTables
 
 ACROSS_SITES = [
     *("outcome", "method", "fraction", "metric", "estimate", "low", "high", "new_low", "new_high", "tau2"),
@@ -22,10 +23,47 @@ _LARGER_ERROR = 1.25
 _RELIABLE_SITES = 10
 
 
-def across_sites(run: Record, outcomes: Sequence[str], fraction: float | None, methods: Sequence[str]) -> pd.DataFrame:
-    """See `Results.across_sites`."""
+class SiteTables(ScoreTables):
+    """They are empty unless the study is by site."""
+
+    def across_sites(
+        self, outcome: str | None = None, fraction: float | None = None, methods: Methods = None
+    ) -> pd.DataFrame:
+        """outcome, method, fraction, metric, estimate, low, high, new_low, new_high, tau2, i2, p_value, sites.
+
+        The score at a typical site, the 95% range of a new site's, and how much the sites differ. Here None is every
+        outcome and every fraction.
+        """
+        return _pooled(self, [outcome] if outcome else self.outcomes, fraction, self._chosen(methods))
+
+    def by_site(
+        self, outcome: str, method: str, fraction: float | None = None, metric: str | None = None
+    ) -> pd.DataFrame:
+        """site, n, events, estimate, low, high, weight, together: a method's score at each site.
+
+        `weight` is the site's share of the pooled score. Small sites are pooled `together`, and have one weight.
+        """
+        (method,), fraction, metric = (
+            self._chosen([method]),
+            self.fraction(outcome, fraction),
+            self.metric(outcome, metric),
+        )
+        metrics, overall, shares = self.metrics(outcome), self.scored(outcome, method, fraction), {}
+        if overall and isinstance(pooled := overall.estimate, Pooled):
+            weights = pooled.models[list(metrics).index(metric)].weights
+            for names, weight in zip(pooled.sites, weights, strict=True):
+                shares |= dict.fromkeys(names, (weight, len(names) > 1))
+        rows = []
+        for site in self.domains if self.study.protocol.domain == "site" else []:
+            scored, size = self.scored(outcome, method, fraction, site), self.test_size(outcome, site)
+            ends = scored.intervals(metrics)[metric] if scored else [np.nan] * 3
+            rows.append((site, size.stays, size.events, *ends, *shares.get(site, (0.0, False))))
+        return pd.DataFrame(rows, columns=BY_SITE)
+
+
+def _pooled(run: Record, outcomes: Sequence[str], fraction: float | None, methods: Sequence[str]) -> pd.DataFrame:
     rows = []
-    for outcome, method in product(outcomes, methods):
+    for outcome, method in product(outcomes if run.study.protocol.domain == "site" else [], methods):
         for share in [fraction] if fraction else run.fractions(outcome):
             if (scored := run.scored(outcome, method, share)) and isinstance(pooled := scored.estimate, Pooled):
                 metrics = run.metrics(outcome)
@@ -36,25 +74,10 @@ def across_sites(run: Record, outcomes: Sequence[str], fraction: float | None, m
     return pd.DataFrame(rows, columns=ACROSS_SITES)
 
 
-def by_site(run: Record, outcome: str, method: str, fraction: float, metric: str) -> pd.DataFrame:
-    """See `Results.by_site`."""
-    metrics, overall, shares = run.metrics(outcome), run.scored(outcome, method, fraction), {}
-    if overall and isinstance(pooled := overall.estimate, Pooled):
-        weights = pooled.models[list(metrics).index(metric)].weights
-        for names, weight in zip(pooled.sites, weights, strict=True):
-            shares |= dict.fromkeys(names, (weight, len(names) > 1))
-    rows = []
-    for site in run.domains if run.study.protocol.domain == "site" else []:
-        scored, size = run.scored(outcome, method, fraction, site), run.test_size(outcome, site)
-        ends = scored.intervals(metrics)[metric] if scored else [np.nan] * 3
-        rows.append((site, size.stays, size.events, *ends, *shares.get(site, (0.0, False))))
-    return pd.DataFrame(rows, columns=BY_SITE)
-
-
 def travel(run: Record, outcome: str, fraction: float) -> Iterator[str]:
     """Whether each borrowed model can be expected to work at a new site, in words. It holds no count of patients."""
     borrowed = [method for method in run.methods if run.role(method) == "borrowed"]
-    table = across_sites(run, [outcome], fraction, borrowed)
+    table = _pooled(run, [outcome], fraction, borrowed)
     for method, rows in table.groupby("method", sort=False):
         name = f"“{run.label(str(method))}”" if len(borrowed) > 1 else "the borrowed model"
         yield from _travel(run, outcome, name, rows.set_index("metric"))
