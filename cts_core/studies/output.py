@@ -26,6 +26,7 @@ from cts_core.studies.equations import Equations
 from cts_core.studies.folder import model_path
 from cts_core.studies.manifest import FILE, Manifest, MethodEntry, OutcomeEntry, SourceEntry
 from cts_core.studies.points import FITS, KEYS, PREDICTIONS, TESTED, Point, Points
+from cts_core.studies.results import Results
 from cts_core.studies.schedule import Cell
 
 _LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "imbalanced-learn", "torch", "xgboost", "xgboost-cpu")
@@ -102,7 +103,7 @@ class Output:
         self._text("relevance.csv", to_csv(tables.pop("relevance")))
         self._tables(tables)
         scores = {point: published[2] for point, published in self.published.items()}
-        cards = Cards(self.design, scores, self.manifest.simulated)
+        cards = Cards(self.design, scores | self._across_sites(), self.manifest.simulated)
         equations = Equations(self.design, self.folder)
         final = {(cell.outcome, cell.arm.name): cell for cell in self.cells if cell.fits and cell.fits[0].keep}
         for (outcome, method), cell in final.items():
@@ -110,6 +111,16 @@ class Output:
                 cards.model(cell, fitted).save(model_path(self.folder, outcome, method))
                 equations.add(cell, fitted)
         self._tables({"equations": equations.table()})
+
+    def _across_sites(self) -> dict[Point, pd.DataFrame]:
+        """Write the pooled scores, if there are sites to pool. Returns those that describe a saved model."""
+        if self.design.study.protocol.domain != "site":
+            return {}
+        self._text("across_sites.csv", to_csv(pooled := Results(self.folder).across_sites()))
+        # A method that learns was scored with one site's patients, and its saved model has those of all sites.
+        unchanged = pooled[pooled["method"].isin([arm.name for arm in self.design.arms if not arm.method.learns])]
+        last = unchanged.drop_duplicates(["outcome", "method", "metric"], keep="last").groupby(["outcome", "method"])
+        return {Point(str(outcome), str(method), "", 1.0): rows for (outcome, method), rows in last}
 
     def _tested(self) -> pd.DataFrame:
         target, frames = self.design.target, []

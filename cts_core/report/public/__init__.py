@@ -43,6 +43,9 @@ SCORES: dict[str, scores.Protection] = {
 STORED: dict[str, Callable[[pd.DataFrame, Results], pd.DataFrame]] = {
     **dict.fromkeys(["relevance_models", "relevance_variables", "relevance_states"], lambda rows, _: rows),
     "codebook": lambda rows, _: rows.drop(columns="Categories"),  # "characteristics" names those that it may.
+    "equations": lambda rows, _: rows.assign(
+        **{name: rows[name].mask(rows["rare"]) for name in ("label", "term", "coefficient", "competing", "median")}
+    ),
     "flow": cohort.flow,
     "characteristics": cohort.characteristics,
     "incidence": cohort.incidence,
