@@ -13,6 +13,7 @@ def add(commands: Any) -> None:
     parser.add_argument("--authors", help="who signs the report")
     parser.add_argument("--sections", type=_names, metavar="A,B", help="print only these, such as summary,limits")
     parser.add_argument("--subgroups", type=_names, metavar="A,B", help="divide the results by these columns")
+    parser.add_argument("--threshold", type=float, metavar="RISK", help="alert from this risk on, such as 0.2 for 20%%")
     hiding = {"dest": "suppress_small_counts", "action": "store_false", "default": None}
     parser.add_argument("--show-small-counts", **hiding, help="print counts from 1 to 10, which could identify someone")
     parser.set_defaults(handler=handle)
@@ -24,7 +25,7 @@ def handle(options: argparse.Namespace) -> None:
     from cts_core.report.pdf import write_pdf
     from cts_core.studies.results import Results
 
-    results = Results(options.folder)
+    results = Results(options.folder, options.threshold)
     report = results.study.report
     changes = {name: value for name in type(report).model_fields if (value := getattr(options, name, None)) is not None}
     with tqdm(bar_format="{percentage:3.0f}% |{bar:24}| {desc}", delay=0.01, mininterval=0, miniters=0) as bar:

@@ -99,8 +99,9 @@ def methods(results: Results, cited: list[str]) -> Iterator[Block]:
     words = list(dict.fromkeys(results.kind(outcome).words for outcome in results.outcomes))
     margins = joined(dict.fromkeys(f"{each.negligible} {each.measure}" for each in words), "or")
     yield paragraph(
-        "The verdict sets the best transfer method against the best local one, allowing for having chosen both. "
-        f"It takes a gain under {margins} as too small to matter. A verdict or a subgroup needs {FEW_EVENTS} or more "
+        "The verdict names the method with the most net benefit around the threshold (for an amount, the least error), "
+        "or a simpler one that does about as well. A method must beat both chance and having no model, and a borrowed "
+        f"one must be calibrated. A gain under {margins} is taken as too small to matter. A verdict or a subgroup needs {FEW_EVENTS} or more "
         "patients: where there are events, that many with the event and as many without."
     )
     yield from (paragraph(each.scoring) for each in words if each.scoring)

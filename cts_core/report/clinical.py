@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
 from cts_core.report import style
@@ -16,6 +17,7 @@ STRATIFIED_DRAWS = (
     "Every training draw has the event rate of the whole training pool, which flatters calibration at small shares: "
     "a hospital's own few patients could have quite another rate."
 )
+_CALIBRATION = ["predicted", "observed", "low", "high"]
 ALERT_METRICS = ["sensitivity", "ppv", "alerts"]
 
 
@@ -35,11 +37,16 @@ def calibration(
     words = results.kind(outcome).words
     x, y = f"Predicted {words.prediction}", f"Observed {words.observed}"
     rows, plot = results.calibration(outcome, fraction, methods, period, group), style.figure(x, y)
+    smooth = results.calibration_curve(outcome, fraction, methods, period, group)
     for method, own in rows.groupby("method", sort=False):
-        style.method_curve(plot, results, method, own["predicted"], own["observed"], own["low"], own["high"])
+        curve = smooth[smooth["method"] == method]
+        if len(curve) > 1:
+            style.method_curve(plot, results, method, *(curve[name] for name in _CALIBRATION), markers=False)
+        else:
+            style.method_curve(plot, results, method, *(own[name] for name in _CALIBRATION))
     events = events_column(rows["events"])
     if len(rows):
-        values = rows[["predicted", "observed"]]
+        values = pd.concat([rows, smooth])[["predicted", "observed"]]
         ends = [0 if events else values.min(axis=None), values.max(axis=None)]
         style.reference(plot, ends, ends, "Perfect calibration")
     sizes = {"Stays": rows["n"], **events}
@@ -47,16 +54,40 @@ def calibration(
         {"Method": rows["method"].map(results.label), **sizes, x: rows["predicted"], **estimated(y, rows, "observed")}
     )
     caption = (
-        "Test patients grouped by their prediction, with 95% bands: above the diagonal, the predictions are too low. "
+        "What was observed at each prediction, smoothed, with 95% bands: above the diagonal, predictions are too low. "
         + which_fits(results, outcome, fraction, period)
     )
-    if events and disclosure_of(results).protects:
-        caption += " Rates come from rounded counts, and the bands allow for that."
     if words.calibration:
         caption += f" {words.calibration}"
     if events and results.fraction(outcome, fraction, period) < 1:
         caption += f" {STRATIFIED_DRAWS}"
     return Exhibit("Calibration", caption, table, plot)
+
+
+def histogram(
+    results: Results,
+    outcome: str,
+    fraction: float | None = None,
+    methods: Methods = None,
+    period: str | None = None,
+    group: Group | None = None,
+) -> Exhibit:
+    kind = results.kind(outcome)
+    x, rows = f"Predicted {kind.words.prediction}", results.histogram(outcome, fraction, methods, period, group)
+    plot = style.figure(x, "Stays", height=260)
+    for method, own in rows.groupby("method", sort=False):
+        edges = np.repeat([*own["start"], own["end"].iloc[-1]], 2)
+        style.method_curve(plot, results, method, edges, np.r_[0, np.repeat(own["n"], 2), 0], markers=False)
+    if kind.decisions and len(rows):
+        style.reference(plot, [results.threshold(outcome)] * 2, [0, rows["n"].max()], "Threshold")
+    table = {"Method": rows["method"].map(results.label), "From": rows["start"], "To": rows["end"], "Stays": rows["n"]}
+    caption = (
+        f"How many stays have each {kind.words.prediction}. The outer bins include the few beyond them. "
+        + which_fits(results, outcome, fraction, period)
+    )
+    if disclosure_of(results).protects:
+        caption += " Counts are rounded, and hidden ones are drawn alike."
+    return Exhibit(f"{x}s", caption, pd.DataFrame(table), plot)
 
 
 def net_benefit(
@@ -125,10 +156,7 @@ def subgroups(
     metrics: Sequence[str] | None = None,
 ) -> Exhibit:
     """The figure shows the first of the `metrics`."""
-    kind = results.kind(outcome)
-    known = kind.metrics | kind.decisions
-    usual = [*main_metrics(results, outcome), *(name for name in ALERT_METRICS if name in kind.decisions)]
-    names = {name: known[name].label for name in metrics or usual}
+    kind, names = results.kind(outcome), _subgroup_metrics(results, outcome, metrics)
     rows = results.subgroups(outcome, column, fraction, methods, period, threshold)
     wide = side_by_side(rows, ["group", "method", "n", "events"], "metric", names)
     table = wide.assign(method=wide["method"].map(results.label)).drop(
@@ -150,3 +178,30 @@ def subgroups(
         risk = results.threshold(outcome) if threshold is None else threshold
         caption += f" An alert is a risk of {percent(risk)} or more."
     return Exhibit(f"Results by {column}", caption, table, plot, print_table=True)
+
+
+def subgroup_gaps(
+    results: Results,
+    outcome: str,
+    column: str,
+    fraction: float | None = None,
+    methods: Methods = None,
+    period: str | None = None,
+    metrics: Sequence[str] | None = None,
+) -> Exhibit:
+    rows = results.subgroup_gaps(outcome, column, fraction, methods, period)
+    wide = side_by_side(rows, ["group", "reference", "method"], "metric", _subgroup_metrics(results, outcome, metrics))
+    table = wide.assign(method=wide["method"].map(results.label))
+    caption = (
+        "Each group's score less that of the largest group. An interval that includes zero shows no gap, and a wide "
+        "one does not rule a gap out. The 95% intervals allow for the number of groups, but not of measures."
+    )
+    headings = {"group": "Group", "reference": "Compared with", "method": "Method"}
+    return Exhibit(f"Gaps by {column}", caption, table.rename(columns=headings))
+
+
+def _subgroup_metrics(results: Results, outcome: str, metrics: Sequence[str] | None) -> dict[str, str]:
+    """The labels of these metrics, or of the usual ones."""
+    kind = results.kind(outcome)
+    usual = [*main_metrics(results, outcome), *(name for name in ALERT_METRICS if name in kind.decisions)]
+    return {name: (kind.metrics | kind.decisions)[name].label for name in metrics or usual}

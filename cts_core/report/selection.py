@@ -65,6 +65,11 @@ class Selection:
     def alerts(self, outcome: str, methods: list[str] | None) -> Exhibit:
         return clinical.at_threshold(self.results, outcome, methods=methods, metrics=clinical.ALERT_METRICS)
 
+    def subgroup_gaps(self, outcome: str, column: str) -> Exhibit:
+        metrics = clinical.main_metrics(self.results, outcome)
+        gaps = clinical.subgroup_gaps(self.results, outcome, column, methods=self.recommended(outcome), metrics=metrics)
+        return replace(gaps, table=gaps.table.drop(columns="Method"))
+
     def subgroups(self, outcome: str, column: str) -> Exhibit:
         """The recommended method's scores in each group."""
         metrics = clinical.main_metrics(self.results, outcome)

@@ -38,6 +38,8 @@ class Cards:
         labels = describe_labels(outcome.take(cell.rows[0] if cell.method.learns else np.empty(0, int)))
         if outcome.binary and not cell.method.learns and np.isfinite(cell.results[0].threshold):
             labels["threshold"] = float(f"{cell.results[0].threshold:.2g}")  # The mean risk, which counts nobody.
+        if outcome.decisions and (own := self.design.study.target.threshold_for(cell.outcome)):
+            labels["threshold"] = own
         return Model.new(
             fitted,
             outcome=outcome.name,

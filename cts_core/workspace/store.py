@@ -135,11 +135,15 @@ class StoredRun(Stored):
             renamed._write(inherits=self.inherits)
         return renamed
 
-    def extend(self, fractions: Iterable[float] = (), methods: Iterable[str] = ()) -> "StoredRun":
-        """Add fractions or methods, and train only those."""
+    def extend(
+        self, fractions: Iterable[float] = (), methods: Iterable[str] = (), thresholds: dict[str, float] | None = None
+    ) -> "StoredRun":
+        """Add fractions or methods, and train only those. New alert `thresholds`, by outcome, need no training."""
         with jobs.workspace_lock():
             run = find_run(self.key)  # Another tab may have extended it meanwhile.
             base = run._finished_study() if run.status().state == "failed" else run.study
+            for outcome, risk in (thresholds or {}).items():
+                base = base.with_(target=base.target.with_threshold(risk, outcome))
             study = base.with_(
                 protocol=base.protocol.with_(fractions=[*base.protocol.fractions, *fractions]),
                 methods=list(dict.fromkeys([*base.methods, *methods])),
