@@ -101,7 +101,8 @@ def methods(results: Results, cited: list[str]) -> Iterator[Block]:
     yield paragraph(
         "The verdict names the method with the most net benefit around the threshold (for an amount, the least error), "
         "or a simpler one that does about as well. A method must beat both chance and having no model, and a borrowed "
-        f"one must be calibrated. A gain under {margins} is taken as too small to matter. A verdict or a subgroup needs {FEW_EVENTS} or more "
+        f"one must be calibrated. A gain under {margins} is taken as too small to matter. "
+        f"A verdict or a subgroup needs {FEW_EVENTS} or more "
         "patients: where there are events, that many with the event and as many without."
     )
     yield from (paragraph(each.scoring) for each in words if each.scoring)
