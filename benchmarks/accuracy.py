@@ -66,9 +66,10 @@ def built_in(data, scratch):
         "icu-sepsis": "sepsis",
         "hospital-stay": "hospital_days",
     }.items():
-        model, truth = Model.load(name), stays[outcome]
+        model = Model.load(name)
         for form, files in forms.items():
-            found = model.predict(*files)["prediction"]
+            found = model.predict(*files)["prediction"].dropna()
+            truth, form = stays[outcome][found.index], f"{form}, {len(found):,} of {len(stays):,} scored"
             if model.card.binary:
                 print(f"{name}, {outcome}, {form}: AUROC {roc_auc_score(truth, found):.3f}")
             else:

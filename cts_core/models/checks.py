@@ -172,9 +172,9 @@ def _unknown(name: str, entry: Entry) -> str:
     return f"{name} has a category that the model does not know (it knows {first_few(entry.categories or (), 8)})"
 
 
-def _exceeds(count: int, total: int, share: float) -> bool:
+def _exceeds(count: int | np.integer, total: int, share: float) -> bool:
     """Whether `count` of `total` is more than chance would give at this share."""
-    return count > 0 and share < 1 and bdtrc(int(count) - 1, total, share) < _BY_CHANCE
+    return bool(count > 0 and share < 1 and bdtrc(int(count) - 1, total, share) < _BY_CHANCE)
 
 
 def _fold(value: float, other: float) -> float:

@@ -161,16 +161,16 @@ def _positive_range(
     if (logs := _range(np.log(values[positive]), patients[positive])) is None:
         return None, None
     quartiles = np.quantile(values[positive], [0.25, 0.5, 0.75])
-    low, high = _at_least_twofold(*np.exp(np.minimum(logs, 600)), quartiles[1])
+    low, high = _at_least_twofold(np.exp(np.minimum(logs, 600)), quartiles[1])
     # A count, or a value that came close to 0, may well be 0 though none in training was.
     reaches_zero = values.min() <= 1.5 * np.diff(np.unique(values)).min(initial=values.max() / 2)
     reaches_zero |= low < quartiles[1] / 300
     return (0 if reaches_zero else low, high), tuple(_rounded(each, 3) for each in quartiles)
 
 
-def _at_least_twofold(low: float, high: float, median: float) -> tuple[float, float]:
+def _at_least_twofold(limits: np.ndarray, median: float) -> tuple[float, float]:
     """A narrow variable, such as sodium or the year, must not turn a patient away for a value that is merely new."""
-    return min(low, median / 2), max(high, median * 2)
+    return min(limits[0], median / 2), max(limits[1], median * 2)
 
 
 def _with_room_for_the_sickest(limits: tuple[float, float], entry: Entry) -> tuple[float, float]:
@@ -210,7 +210,7 @@ def _assumed(entry: Entry, typical: object, built_in: bool) -> Profile:
         return Profile(limits=_possible(None, entry), has_errors=True)
     median, tails = median or middle, np.array([max(low, 0), high]) / middle
     first, third = median * tails ** (_Z_75 / _Z_99)
-    least, most = _at_least_twofold(*(np.sort([median, middle]) * tails ** (_FAR / _Z_99)), median)
+    least, most = _at_least_twofold(np.sort([median, middle]) * tails ** (_FAR / _Z_99), median)
     least, most = _with_room_for_the_sickest((least, most), entry)
     if built_in and entry.measure == "age":
         least = _YOUNGEST_IN_ADULT_CARE

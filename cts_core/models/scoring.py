@@ -145,10 +145,11 @@ def _unless_trusted(problems: list[Problem], aligned: Aligned, trusted: Collecti
 
 
 def _is_pattern(problem: Problem, tables: Tables) -> bool:
-    """Whether most of the stays that could have the problem do. The others' values are then in doubt as well."""
-    about_values = problem.variable and problem.kind in ("range", "category")
-    could = np.count_nonzero(recorded(tables, problem.variable or "")) if about_values else len(tables)
-    return np.count_nonzero(problem.rows) >= max(_FEWEST_FOR_A_PATTERN, could / 2)
+    """Whether most values of a variable, or most times, are wrong. That puts the rest in doubt; gaps do not."""
+    if problem.kind == "gap" or (problem.variable is None and problem.kind != "time"):
+        return False
+    could = recorded(tables, problem.variable).sum() if problem.variable else len(tables)
+    return bool(problem.rows.sum() >= max(_FEWEST_FOR_A_PATTERN, could / 2))
 
 
 def _columns(tables: Tables) -> dict[str, list[str]]:

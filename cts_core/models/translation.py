@@ -95,7 +95,7 @@ def variables_read(fitted: Fitted, predictors: list[str]) -> list[str]:
 
 def score_name(score: Score) -> str:
     """The column that a score is read from."""
-    (name,) = named_variables(score.view) or ()
+    (name,) = named_variables(score.view) or []
     return name
 
 

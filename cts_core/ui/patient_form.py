@@ -81,7 +81,8 @@ def _fields(card: Card, names: list[str]) -> dict[str, Typed]:
 def _field(name: str, entry: Entry, codes: tuple[float, float] | None, key: str) -> Typed:
     variable = dictionary().get(entry.measure or "")
     label = entry.label or (variable.label if variable and variable.key == name else name)
-    if options := entry.categories or codes:
+    options: tuple[Any, ...] | None = entry.categories or codes
+    if options:
         spelt = str if entry.categories else "{:g}".format
         return st.selectbox(literal(label), options, None, spelt, key, placeholder=""), None
     if not (variable and entry.unit and len(variable.units) > 1):

@@ -74,4 +74,6 @@ def test_they_carry_over_to_other_hospitals(real_data):
     stays = pd.read_csv(real_data / "eicu/stays.csv")
     risks = Model.load("icu-aki").predict(real_data / "eicu/stays.csv", real_data / "eicu/hourly.csv.gz")
     assert risks["id"].tolist() == stays["stay_id"].astype(str).tolist()
-    assert roc_auc_score(stays["acute_renal_failure"], risks["prediction"]) > 0.7
+    scored = risks["problem"] == ""
+    assert scored.mean() > 0.97
+    assert roc_auc_score(stays["acute_renal_failure"][scored], risks["prediction"][scored]) > 0.7
