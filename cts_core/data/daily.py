@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from cts_core.data.kdigo import onset
+from cts_core.data.kdigo import Baseline, onset
 from cts_core.data.tables import Tables, make_events
 from cts_core.errors import InputError
 from cts_core.settings import Settings
@@ -33,6 +33,8 @@ class Daily(Settings):
     """Measurements, such as blood pressure, that also get their slope over the last 24 hours."""
     onset_day_only: bool = False
     """As in the paper: at 48 hours, only onset on the second day counts, and onset on the first drops the row."""
+    baseline: Baseline = "lowest"
+    """The lowest creatinine of the last 7 days; or, as in the paper, the last before admission or else the first."""
 
     def excluded(self) -> set[str]:
         return set(OUTCOMES)
@@ -68,7 +70,7 @@ class Daily(Settings):
     def _labels(self, tables: Tables, days: "_Days") -> dict[str, np.ndarray]:
         """Blank from the onset on, before the first creatinine, and where the horizon passes the last day."""
         first = tables.earliest(*tables.measurements(_series(tables, self.creatinine))[:2])[days.stay]
-        onsets = {stage: onset(tables, self.creatinine, stage) for stage in (1, 2, 3)}
+        onsets = {stage: onset(tables, self.creatinine, stage, self.baseline) for stage in (1, 2, 3)}
         labels = {}
         for name, (stage, horizon) in OUTCOMES.items():
             begins, until = onsets[stage][days.stay], days.hour + horizon

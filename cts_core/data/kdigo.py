@@ -1,5 +1,7 @@
 """Acute kidney injury by the creatinine criteria of KDIGO (Kidney Int Suppl 2012;2:1)."""
 
+from typing import Literal
+
 import numpy as np
 
 from cts_core.data.dictionary import dictionary, recognise
@@ -10,12 +12,15 @@ from cts_core.errors import InputError
 _RISE = 0.3 - 5e-4
 _ROUNDING = 1e-9
 
+Baseline = Literal["lowest", "admission"]
 
-def stages(stay: np.ndarray, hour: np.ndarray, mg_dl: np.ndarray) -> np.ndarray:
+
+def stages(stay: np.ndarray, hour: np.ndarray, mg_dl: np.ndarray, against: Baseline = "lowest") -> np.ndarray:
     """The stage, 0 to 3, at each measurement. They are sorted by stay and hour, with no two at one time.
 
     Injury is diagnosed against the lowest earlier value: within 48 hours for the rise of 0.3 mg/dL, and 7 days for the
-    ratio of 1.5. These limits do not apply to staging: the baseline holds until creatinine has come back to it."""
+    ratio of 1.5. These limits do not apply to staging: the baseline holds until creatinine has come back to it.
+    Against "admission", ratios are instead to the last value up to hour 0, or else to the stay's first."""
     lowest_48h, lowest_7d = np.full((2, len(stay)), np.inf)
     now, lag = np.arange(len(stay)), 0
     while len(now):
@@ -25,10 +30,18 @@ def stages(stay: np.ndarray, hour: np.ndarray, mg_dl: np.ndarray) -> np.ndarray:
         lowest_7d[now] = np.minimum(lowest_7d[now], mg_dl[now - lag])
         recent = now[hour[now] - hour[now - lag] <= 48 + _ROUNDING]
         lowest_48h[recent] = np.minimum(lowest_48h[recent], mg_dl[recent - lag])
-    injured = (mg_dl - lowest_48h >= _RISE) | (mg_dl / lowest_7d + _ROUNDING >= 1.5)
-    injured, baseline = _until_recovery(stay, mg_dl, injured, lowest_7d)
+    baseline = lowest_7d if against == "lowest" else _on_admission(stay, hour, mg_dl)
+    injured = (mg_dl - lowest_48h >= _RISE) | (mg_dl / baseline + _ROUNDING >= 1.5)
+    if against == "lowest":
+        injured, baseline = _until_recovery(stay, mg_dl, injured, baseline)
     ratio = mg_dl / baseline + _ROUNDING
     return np.select([(ratio >= 3) | (injured & (mg_dl >= 4 - _ROUNDING)), ratio >= 2, injured], [3, 2, 1], 0)
+
+
+def _on_admission(stay: np.ndarray, hour: np.ndarray, mg_dl: np.ndarray) -> np.ndarray:
+    """At each measurement, its stay's latest value so far from before admission, or else the stay's first."""
+    is_baseline = (hour <= 0) | (np.diff(stay, prepend=-1) != 0)
+    return mg_dl[np.maximum.accumulate(np.where(is_baseline, np.arange(len(stay)), 0))]
 
 
 def _until_recovery(
@@ -57,10 +70,10 @@ def creatinine(tables: Tables, variable: str) -> tuple[np.ndarray, np.ndarray, n
     return stay[opens], hour[opens], np.bincount(moment, value) / np.bincount(moment)
 
 
-def onset(tables: Tables, variable: str, stage: int) -> np.ndarray:
+def onset(tables: Tables, variable: str, stage: int, against: Baseline = "lowest") -> np.ndarray:
     """The hour at which each stay first reaches the stage; infinity if it never does."""
     stay, hour, mg_dl = creatinine(tables, variable)
-    reached = stages(stay, hour, mg_dl) >= stage
+    reached = stages(stay, hour, mg_dl, against) >= stage
     return tables.earliest(stay[reached], hour[reached])
 
 

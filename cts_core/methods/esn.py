@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from itertools import product
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field, PositiveFloat
@@ -11,11 +11,14 @@ from cts_core.features.base import Inputs, View
 from cts_core.features.grid import Grid, measured_over_time
 from cts_core.features.scaling import Scaler
 from cts_core.methods.base import Borrowed, Draw, Fitted
+from cts_core.methods.blend import stack
+from cts_core.methods.lasso import Solution
 from cts_core.methods.linear import lasso_path
 from cts_core.methods.ridge import logistic_path
 from cts_core.methods.rnn import OnSeries
 from cts_core.methods.tabular import Units
 from cts_core.nets.reservoir import Reservoir
+from cts_core.outcomes import Outcome
 
 
 class EchoState(Fitted):
@@ -46,8 +49,8 @@ class Esn(OnSeries):
     name = "esn"
     label = "Echo-state network"
     about = (
-        "A fixed, random recurrent network that echoes the recent measurements, under a penalised linear readout of "
-        "the last input and the final state. Series are cut at the prediction time and then interpolated, and the "
+        "A fixed, random recurrent network that echoes the recent measurements, under a linear readout of the last "
+        "input and the final state. Series are cut at the prediction time and then interpolated, and the "
         "state starts from zero for each stay. Size and leak rate are chosen by cross-validation among the fraction's "
         "own patients. Each repeat draws new weights."
     )
@@ -64,6 +67,8 @@ class Esn(OnSeries):
     """How many points each series is interpolated to. Left blank, one an hour."""
     masks: bool = True
     """Also feed in when each variable was measured."""
+    readout: Literal["penalised", "least-squares"] = "penalised"
+    """A penalised regression, or as in the paper plain least squares, whose result is then converted to a risk."""
     seed: int = Field(0, ge=0)
     """The first repeat's reservoir seed; each further repeat takes the next."""
 
@@ -88,9 +93,32 @@ class Esn(OnSeries):
         _, reservoir, read = min((candidate(*each) for each in product(self.units, self.leaks)), key=lambda c: c[0])
         scale = np.hypot(read.std(axis=0), np.float32(0.05))
         read = read / scale
-        found = logistic_path(read, draw.outcome, folds) if draw.outcome.binary else lasso_path(read, y, folds)
+        if self.readout == "least-squares":
+            found = least_squares(read, draw.outcome.scaled(), folds)
+        elif draw.outcome.binary:
+            found = logistic_path(read, draw.outcome, folds)
+        else:
+            found = lasso_path(read, y, folds)
         coefficients = (found.coefficients / scale).astype(np.float32)
         return EchoState(draw.outcome.binary, view, scaler, reservoir, coefficients, found.intercept, units)
+
+
+def least_squares(x: np.ndarray, outcome: Outcome, folds: np.ndarray) -> Solution:
+    """Ordinary least squares. For an event, held-out scores then rescale it to log-odds, which keeps its ranking."""
+    y, root = outcome.values, np.sqrt(outcome.sample_weights)
+    design, held_out = np.column_stack([x, np.ones(len(x))]), np.empty(len(x))
+
+    def solve(rows: np.ndarray) -> np.ndarray:
+        return np.linalg.lstsq(design[rows] * root[rows, None], y[rows] * root[rows], rcond=1e-6)[0]
+
+    for fold in np.unique(folds):
+        held_out[folds == fold] = design[folds == fold] @ solve(folds != fold)
+    weights, slope, shift = solve(folds >= 0), 1.0, 0.0
+    if outcome.binary:
+        usual = np.array([1 / y.var()])  # Without evidence, the slope is that of the logit.
+        (slope,), shift = stack(held_out[:, None], outcome, usual, usual**-2)
+        slope = max(slope, 1e-3)  # At zero every patient would tie.
+    return Solution(slope * weights[:-1], float(slope * weights[-1] + shift), slope * held_out + shift, 0.0)
 
 
 def _error(x: np.ndarray, y: np.ndarray, folds: np.ndarray) -> float:

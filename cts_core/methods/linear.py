@@ -1,14 +1,16 @@
-"""Regression on local patients: logistic, the lasso, or Cox's."""
+"""Regression on local patients: logistic, median, the lasso, or Cox's."""
 
 import warnings
 
 import numpy as np
+from pydantic import Field
 
 from cts_core.features.base import Inputs, View
 from cts_core.features.scaling import Scaler
 from cts_core.methods import cox
 from cts_core.methods.base import WITH_CENSORING, Borrowed, Draw, Fitted
 from cts_core.methods.lasso import Solution, lasso
+from cts_core.methods.median import median_path
 from cts_core.methods.ridge import logistic_path, softplus
 from cts_core.methods.tabular import Scaled, Units, balance
 from cts_core.outcomes.time_to_event import TimeToEvent
@@ -42,6 +44,15 @@ class Regression(Fitted):
         return self.units.restore(x @ self.coefficients + self.intercept)
 
 
+class SparseRegression(Regression):
+    """A regression that was asked to drop features, and says how many it kept."""
+
+    tag = "SparseRegression"
+
+    def facts(self) -> dict[str, float]:
+        return {"Features offered": len(self.coefficients), "Features used": int(np.count_nonzero(self.coefficients))}
+
+
 class CoxRegression(Fitted):
     tag = "CoxRegression"
 
@@ -66,9 +77,9 @@ class Linear(Scaled):
     name = "linear"
     label = "Local regression"
     about = (
-        "Penalised regression on local patients alone. It is logistic with a ridge penalty for a binary outcome, "
-        "the lasso for a continuous one, and a cause-specific Cox model with a ridge penalty for a time to an event. "
-        "The penalty is chosen by cross-validation among the fraction's own patients."
+        "Penalised regression on local patients alone. By default it is logistic for a binary outcome, median "
+        "regression (least absolute error) for a continuous one, and a cause-specific Cox model for a time to an "
+        "event, each with a ridge penalty. The penalty is chosen by cross-validation among the fraction's own patients."
     )
 
     grid: bool = False
@@ -76,7 +87,11 @@ class Linear(Scaled):
     bends: bool = False
     """Let each slope change at the median, since too high and too low are often both a risk."""
     sparse: bool = False
-    """Use the elastic net, which drops most features, in place of the ridge or the lasso."""
+    """Use the elastic net, which drops most features, in place of the ridge. For an amount it fits the mean."""
+    ridge: float = Field(5.0, ge=0)
+    """With `sparse`: the ridge penalty as a multiple of the lasso's; 0 for the pure lasso."""
+    squared_loss: bool = False
+    """For an amount: fit the mean by the lasso, not the median. Totals come out right, but absolute error is larger."""
 
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
         return self.cross_fit(draw, draw.folds(3))[0]
@@ -92,17 +107,20 @@ class Linear(Scaled):
             return CoxRegression(True, view, scaler, by_cause, baseline, self.bends), held_out
         if self.sparse:
             centre = x.mean(axis=0)
-            found = lasso(x - centre, units.scale(draw.y), folds, draw.outcome.binary, ridge=5)
+            found = lasso(x - centre, units.scale(draw.y), folds, draw.outcome.binary, ridge=self.ridge)
             found = found._replace(intercept=float(found.intercept - centre @ found.coefficients))
-        elif not draw.outcome.binary:
+        elif not draw.outcome.binary and (self.grid or self.squared_loss):
             grid = np.arange(1, 101) / 100 / units.spread if self.grid else 12
             found = lasso_path(x, units.scale(draw.y), folds, grid)
+        elif not draw.outcome.binary:
+            found = median_path(x, units.scale(draw.y), folds)
         elif self.grid or self.smote:
             found = self._grid_search(x, draw, folds, scaler)
         else:
             found = logistic_path(x, draw.outcome, folds)
         coefficients = found.coefficients.astype(np.float32)
-        fitted = Regression(draw.outcome.binary, view, scaler, coefficients, found.intercept, units, self.bends)
+        kind = SparseRegression if self.sparse else Regression
+        fitted = kind(draw.outcome.binary, view, scaler, coefficients, found.intercept, units, self.bends)
         return fitted, units.restore(found.held_out)
 
     def _grid_search(self, x: np.ndarray, draw: Draw, folds: np.ndarray, scaler: Scaler) -> Solution:

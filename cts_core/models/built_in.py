@@ -35,13 +35,19 @@ class Recipe(NamedTuple):
     column: str
     cohorts: tuple[str, ...]
     kind: type[Outcome] = Binary
+    limits: tuple[str, ...] = ()
+    """What a reader must know about the outcome, beside the limits of its cohorts."""
 
 
+SEPSIS_LABEL = (
+    "PhysioNet 2019 labels a stay septic from six hours before onset, so “sepsis after hour 24” means onset after "
+    "hour 30. Stays with an earlier onset were left out."
+)
 RECIPES = {
     "icu-mortality": Recipe("death in hospital", "In-hospital_death", (PHYSIONET_2012,)),
     "icu-aki": Recipe("kidney injury in hours 24 to 48", "aki_day2", (PHYSIONET_2012, PHYSIONET_2019)),
     "hospital-stay": Recipe("days in hospital", "Length_of_stay", (PHYSIONET_2012,), Continuous),
-    "icu-sepsis": Recipe("sepsis after hour 24", "sepsis_after_24h", (PHYSIONET_2019,)),
+    "icu-sepsis": Recipe("sepsis after hour 24", "sepsis_after_24h", (PHYSIONET_2019,), limits=(SEPSIS_LABEL,)),
 }
 ABOUT = (
     "Boosted trees and dense networks on the first 24 hours in intensive care. Each stay was learnt three times: as "
@@ -109,7 +115,7 @@ def train(recipe: Recipe, cohorts: Sequence[OpenCohort]) -> Model:
         events=int(y.sum()) if recipe.kind.binary else None,
         threshold=round(float(y.mean()), 3) if recipe.kind.binary else None,
         performance=_performance(ensemble, draw(tested, summaries, _as_recorded)),
-        limits=(RESEARCH_ONLY, *(open_cohorts.LIMITS[name] for name in recipe.cohorts)),
+        limits=(RESEARCH_ONLY, *(open_cohorts.LIMITS[name] for name in recipe.cohorts), *recipe.limits),
         credit=tuple(open_cohorts.CREDIT[name] for name in recipe.cohorts),
         tested="On patients whom it was not trained on.",
         codebook=codebook,

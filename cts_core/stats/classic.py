@@ -66,6 +66,16 @@ class DeLong:
         return float(self.value == 0) if self.error == 0 else float(2 * ndtr(-abs(self.value) / self.error))
 
 
+def rank_sum(first: np.ndarray, second: np.ndarray) -> float:
+    """The two-sided p of Wilcoxon's rank-sum test, by the normal approximation.
+
+    On bootstrap scores it counts each resample as a new patient, so it is not for decisions.
+    """
+    from scipy import stats  # Slow to import, and only one preset needs it.
+
+    return float(stats.ranksums(first, second).pvalue)
+
+
 def wilcoxon(differences: np.ndarray) -> float:
     """The signed-rank test's two-sided p, by the normal approximation.
 

@@ -28,7 +28,7 @@ def daily_form(cohort: Cohort, tables: Tables, key: str) -> Cohort:
         ),
         "drugs": sticky(second.multiselect, "Drugs", tables.series, [], f"{key}:drugs", help=about["drugs"]),
         "trends": sticky(third.multiselect, "Trends", numeric, [], f"{key}:trends", help=about["trends"]),
-        **form(Daily, key, only=["last_day", "onset_day_only"]),
+        **form(Daily, key, only=["last_day", "baseline", "onset_day_only"]),
     }
     wanted = st.button("Predict every day", disabled=not chosen["creatinine"])
     return cohort.with_(daily=chosen) if wanted else cohort
