@@ -16,6 +16,8 @@ from cts_core.methods.tabular import Tabular
 
 
 class Level(Fitted):
+    shareable = False
+
     value: float
 
     def margin(self, inputs):

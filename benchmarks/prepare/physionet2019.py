@@ -27,6 +27,6 @@ def prepare(downloads: Path) -> dict[str, pd.DataFrame]:
 
 
 def sepsis_after_24h(stays: pd.DataFrame) -> pd.Series:
-    """Blank unless the record runs past hour 24 with no label by then."""
+    """Blank unless the record runs past hour 24 with no label by then. The label starts six hours before onset."""
     at_risk = (stays["last_hour"] > 24) & ~(stays["sepsis_hour"] <= 24)
     return stays["sepsis_hour"].notna().astype(float).where(at_risk)

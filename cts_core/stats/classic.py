@@ -76,16 +76,6 @@ def rank_sum(first: np.ndarray, second: np.ndarray) -> float:
     return float(stats.ranksums(first, second).pvalue)
 
 
-def wilcoxon(differences: np.ndarray) -> float:
-    """The signed-rank test's two-sided p, by the normal approximation.
-
-    On bootstrap scores it counts each resample as a new patient, so it is not for decisions.
-    """
-    from scipy import stats  # Slow to import, and only one preset needs it.
-
-    return float(stats.wilcoxon(differences, method="asymptotic").pvalue) if differences.any() else 1.0
-
-
 def _below(values: np.ndarray, others: np.ndarray) -> np.ndarray:
     """The share of `others` below each value, with ties as halves."""
     others = np.sort(others)

@@ -237,6 +237,6 @@ def test_draws_are_stratified_whole_patients_in_any_row_order(seed, count, rate,
 
 
 def test_the_manual_lists_every_departure_that_the_report_prints():
-    manual = (APP_ROOT / "docs/methods.md").read_text("utf-8")
+    manual = (APP_ROOT / "docs/papers.md").read_text("utf-8")
     for paper in tomllib.loads((ASSETS / "papers.toml").read_text("utf-8")).values():
         assert all(" | ".join(row) in manual for row in paper["departures"])

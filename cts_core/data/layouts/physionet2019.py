@@ -11,6 +11,9 @@ from cts_core.data.tables import Tables
 NAME = "PhysioNet 2019"
 SIGN = r"[^/]+\.psv"
 _STATIC = ("Age", "Gender", "Unit1", "Unit2", "HospAdmTime")
+_EARLY_LABEL = (
+    "PhysioNet 2019 labels a stay septic from six hours before onset, so 'sepsis_after_24h' means onset after hour 30."
+)
 
 
 def read(bundle: Bundle) -> Tables:
@@ -21,12 +24,13 @@ def read(bundle: Bundle) -> Tables:
     hour = elapsed(table, time)
 
     static = list(filter(None, map(table.find, _STATIC)))
-    hindsight = {}
+    hindsight, notes = {}, []
     if ids.str.fullmatch(r"p[01]\d{5}").all():  # The publisher numbers the second hospital's stays from p100001.
         hindsight["hospital"] = pd.Categorical(np.where(ids.str.startswith("p0"), "A", "B"))
     if label:
         labels = table.flags(label)
         hindsight |= hourly_label("sepsis", stay, hour, labels, len(ids))
+        notes.append(_EARLY_LABEL)
     stays = pd.DataFrame({c.name: per_stay(table, c, stay, len(ids)) for c in static} | hindsight, ids)
     events, levels = linking.measurements(table, linking.wide(table, [time, label, *static]), stay, hour)
-    return Tables(stays, ids.to_numpy(object), events, levels, withheld=tuple(hindsight))
+    return Tables(stays, ids.to_numpy(object), events, levels, withheld=tuple(hindsight)).noting(*notes)

@@ -5,7 +5,7 @@ from itertools import combinations
 import pandas as pd
 
 from cts_core.outcomes.binary import Binary
-from cts_core.stats.classic import DeLong, wilcoxon
+from cts_core.stats.classic import DeLong, rank_sum
 from cts_core.stats.comparisons import sidak
 from cts_core.studies.results.record import Period
 from cts_core.studies.results.scores import Methods, ScoreTables
@@ -14,18 +14,24 @@ NOT_FOR_DECISIONS = (
     "Not for decisions: this test counts every bootstrap resample as a new patient, "
     "so it finds differences between equally good methods."
 )
+# The paper's seven fractions, by its five metrics for an event and two for an amount.
+_EVENT_COMPARISONS, _AMOUNT_COMPARISONS = 35, 14
 
 
 class PaperTables(ScoreTables):
     def wilcoxon(
         self, outcome: str, fraction: float | None = None, metric: str | None = None, period: Period = None
     ) -> pd.DataFrame:
-        """method, reference, estimate, p_value (Bonferroni), note. Empty unless the preset is "da-itl"."""
+        """method, reference, estimate, p_value, note. Empty unless the preset is "da-itl".
+
+        The rank-sum test, with Bonferroni's correction for the paper's 35 comparisons, or 14 for an amount.
+        """
         estimates = self.estimates(outcome, fraction, metric, period) if self.preset == "da-itl" else {}
-        pairs, rows = self._pairs(list(estimates)), []
-        for method, other in pairs:
+        scores = {method: each.value + each.bootstrap_deviations for method, each in estimates.items()}
+        comparisons, rows = _AMOUNT_COMPARISONS if "mae" in self.metrics(outcome) else _EVENT_COMPARISONS, []
+        for method, other in self._pairs(list(estimates)):
             gap = estimates[method] - estimates[other]
-            p = min(1.0, wilcoxon(gap.value + gap.bootstrap_deviations) * len(pairs))
+            p = min(1.0, rank_sum(scores[method], scores[other]) * comparisons)
             rows.append((method, other, float(gap.value), p, NOT_FOR_DECISIONS))
         return pd.DataFrame(rows, columns=["method", "reference", "estimate", "p_value", "note"])
 

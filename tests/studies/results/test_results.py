@@ -1,9 +1,11 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import mannwhitneyu
 from sklearn.metrics import roc_auc_score
 
 from cts_core.errors import InputError
@@ -74,6 +76,19 @@ def test_differences_are_paired_and_name_the_better_method(results):
     assert row.low > 0 and row.p_value < 0.05 and row.better == "auto"
     errors = results.differences("NA", metric="brier", reference="linear").iloc[0]
     assert errors.high < 0 and errors.better == "auto"
+
+
+def test_wilcoxon_is_the_rank_sum_test_over_the_papers_35_comparisons(results, monkeypatch):
+    deviations = np.random.default_rng(0).normal(size=1000)
+    shifts = dict(zip(results.methods, 0.15 * np.arange(len(results.methods)), strict=True))
+    like = next(iter(results.estimates("NA").values()))
+    estimates = {name: replace(like, value=each, bootstrap_deviations=deviations) for name, each in shifts.items()}
+    monkeypatch.setattr(results, "estimates", lambda *_: estimates)
+    table = results.wilcoxon("NA")
+    for row in table.itertuples():
+        test = mannwhitneyu(deviations + shifts[row.method], deviations + shifts[row.reference], use_continuity=False)
+        assert row.p_value == pytest.approx(35 * test.pvalue)
+    assert len(table) == 2
 
 
 def test_wilcoxon_is_only_for_its_preset_and_carries_a_warning(results, tmp_path):
