@@ -8,7 +8,7 @@ import pandas as pd
 
 from cts_core.data.disclosure import Disclosure
 from cts_core.errors import unknown
-from cts_core.report import account, clinical, comparisons, drift, patients, performance, relevance
+from cts_core.report import account, clinical, comparisons, drift, equations, patients, performance, relevance
 from cts_core.report.codebook import codebook
 from cts_core.report.document import Block, bullets, figure, heading, panel, paragraph, table
 from cts_core.report.exhibit import Exhibit, percent
@@ -34,12 +34,15 @@ SECTIONS = {
     "audit": "Checks of the data",
     "limits": "Limits",
     "repeat": "Repeating the study",
+    "equations": "Appendix: Equations",
     "codebook": "Appendix: Codebook",
     "tripod": "Appendix: TRIPOD+AI",
 }
 IN_FULL = 2
 """Up to this many outcomes have every exhibit to themselves; more share tables and panels."""
 _ON_FIRST_PAGE = 18
+_TERMS = 80
+"""The most terms of an equation that are printed."""
 _FOR_THE_AUTHORS = "to be supplied by the authors"
 
 
@@ -210,6 +213,13 @@ class Sections:
 
     def repeat(self) -> Iterator[Block]:
         return how_to_repeat(self.results)
+
+    def equations(self) -> Iterator[Block]:
+        outcomes = self.results.outcomes
+        most = _TERMS if len(outcomes) <= IN_FULL else _TERMS // 4
+        for outcome in outcomes:
+            for method in equations.methods_with_equation(self.results, outcome):
+                yield from self.layout.show(equations.equation(self.results, outcome, method, most))
 
     def codebook(self) -> Iterator[Block]:
         return self.layout.show(codebook(self.results.table("codebook")))

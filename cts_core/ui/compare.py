@@ -8,11 +8,13 @@ from typing import Any
 import streamlit as st
 
 from cts_core.report import clinical, comparisons, performance
+from cts_core.report.equations import methods_with_equation
 from cts_core.report.exhibit import Exhibit, percent
 from cts_core.studies.results import Results
 from cts_core.studies.results.record import remembered
 from cts_core.studies.results.verdict import Verdict
 from cts_core.ui.choices import sticky
+from cts_core.ui.equations import equations_panel
 from cts_core.ui.frame import link, page
 from cts_core.ui.runs import choose_outcome, choose_run, fraction_slider
 from cts_core.ui.text import bullets, explained, first_sentence, for_page, headcount, literal
@@ -115,6 +117,7 @@ def _at_one_fraction(view: _View) -> None:
         **({"Alerts": _alerts} if alerts else {}),
         **({"Subgroups": _subgroups} if results.subgroup_columns else {}),
         **({"All outcomes": _all_outcomes} if len(results.outcomes) > 1 else {}),
+        **({"Equations": _equations} if methods_with_equation(results, outcome) else {}),
         "Details": _details,
     }
     tabs({name: partial(content, view, fraction) for name, content in contents.items()}, "compare tabs")
@@ -157,7 +160,9 @@ def _scores(view: _View, fraction: float) -> None:
     kind = view.results.kind(view.outcome)
     main = [*kind.headline_metrics, kind.calibration_metrics[0]]
     view.show(performance.scores, fraction=fraction, metrics=tuple(dict.fromkeys([*main, view.metric])))
-    view.show(comparisons.differences, fraction=fraction, metric=view.metric)
+    shown = {name.partition("@")[0] for name in view.methods}
+    with_each_source = tuple(name for name in view.results.methods if name.partition("@")[0] in shown)
+    replace(view, methods=with_each_source).show(comparisons.differences, fraction=fraction, metric=view.metric)
 
 
 def _curves(view: _View, fraction: float) -> None:
@@ -204,6 +209,10 @@ def _all_outcomes(view: _View, fraction: float) -> None:
     each = performance.by_outcome(view.results, fraction, view.metric, view.methods, view.period)
     metric = "auprc" if view.metric == "auprc" else "auroc"
     show_all([each, performance.averages(view.results, fraction, metric, view.methods, view.period)], _TOO_FEW)
+
+
+def _equations(view: _View, fraction: float) -> None:
+    equations_panel(view.results, view.outcome)
 
 
 def _details(view: _View, fraction: float) -> None:

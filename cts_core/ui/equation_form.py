@@ -104,8 +104,12 @@ class EquationForm:
             else:
                 # Among ratios, a positive constant is the baseline odds.
                 given, is_odds = pasted.intercept, scale != scales[0] and (pasted.intercept or 0) > 0
-                about = "On the scale of the coefficients. If none was published, enter 0 and use the recalibrated model."
-                keys = {"intercept": self._number("Intercept", float(np.log(given)) if given and is_odds else given, about)}
+                about = (
+                    "On the scale of the coefficients. If none was published, enter 0 and use the recalibrated model."
+                )
+                keys = {
+                    "intercept": self._number("Intercept", float(np.log(given)) if given and is_odds else given, about)
+                }
         return Equation.parse({"link": link, "terms": terms, **keys}, "the equation")
 
     def _number(self, label: str, default: float | None, about: str) -> float:
@@ -184,7 +188,9 @@ class EquationForm:
         key, value = f"{key}:{column}", quote_name(column)
         if not (is_series or column in tables.stays):
             about = "Of the measurements up to the prediction time."
-            statistic = sticky(st.selectbox, "Which value", LEVELS, None, f"{key}:value", index=None, help=about, width=170)
+            statistic = sticky(
+                st.selectbox, "Which value", LEVELS, None, f"{key}:value", index=None, help=about, width=170
+            )
             if statistic is None:
                 raise Unfinished(f"Say which value of {column} the equation takes.")
             value = name_of(Column(column, statistic))
@@ -209,20 +215,22 @@ class EquationForm:
 
 
 def _with_units(value: str, variable: str, column: str, stated: str | None, tables: Tables, key: str) -> Keys:
-    """A column's reading. Where several units are in use, it has the column's `unit` and the one that is `wanted`."""
+    """A column's reading. For a variable with a unit, it has the column's `unit` and the one that is `wanted`."""
     named, ours = recognise(variable) or recognise(column), tables.units.get(column)
     units = named.variable.all_units if named and tables.is_numeric(column) else list(filter(None, [stated]))
-    if not units or (len(units) == 1 and named):
-        return {"value": value} | ({"unit": stated} if stated and not ours else {})
+    if not units:
+        return {"value": value}
+    usual = units[0] if named and len(named.variable.units) == 1 else None  # Such as years, for an age.
     look = {"index": None, "width": 170}
-    wanted = stated or sticky(st.selectbox, "Unit in the equation", units, named and named.unit, f"{key}:theirs", **look)
+    default = (named and named.unit) or usual
+    wanted = stated or sticky(st.selectbox, "Unit in the equation", units, default, f"{key}:theirs", **look)
     offered = list(dict.fromkeys([ours, *units] if ours else units))
-    unit = sticky(st.selectbox, "Unit in your data", offered, ours, f"{key}:ours", **look)
+    unit = sticky(st.selectbox, "Unit in your data", offered, ours or usual, f"{key}:ours", **look)
     if stated:
         st.caption(literal(f"The equation takes {stated}."))
     if not (wanted and unit):
         raise Unfinished(f"Choose the units of “{variable}”.")
-    return {"value": value, "unit": unit, "wanted": wanted}
+    return {"value": value, "wanted": wanted} | ({} if unit == ours else {"unit": unit})
 
 
 def _likeliest(variable: str, columns: list[str]) -> str | None:

@@ -18,7 +18,7 @@ from cts_core.ui.train_choices import Choices, Keys, Unfinished, with_earlier_an
 from cts_core.ui.train_methods import approach_form, methods_form, preset_form, settings_form
 from cts_core.ui.train_periods import early_periods
 from cts_core.ui.train_predictors import predictors_form, usual_predictors
-from cts_core.ui.train_source import SourceForm
+from cts_core.ui.train_source import sources_form
 from cts_core.workspace import proposals, store
 from cts_core.workspace.approaches import Approach, approach_of
 from cts_core.workspace.store import StoredCohort
@@ -56,27 +56,33 @@ def _form(cohorts: list[StoredCohort]) -> None:
     approach = approach_form(local, earlier)
     preset = preset_form(approach, local, earlier)
     periods: Keys = {}
-    source: Source | None
+    before = earlier.named_sources if earlier else {}
     if approach.domain == "period":
         source, periods = early_periods(local, earlier)
+        sources: dict[str, Source] = {"": source}
     else:
-        source = SourceForm(local, target, earlier.source if earlier else None).ask(approach.sources)
-    values: Keys = {"cohort": cohort, "target": target, "source": source, "preset": preset}
-    if earlier and earlier.source and source and earlier.source.as_written() == source.as_written():
-        # The earlier study's matches are to its source, and would be wrong for another.
+        sources = sources_form(local, target, before, approach.sources)
+    values: Keys = {"cohort": cohort, "target": target, "preset": preset}
+    values |= {"sources": sources} if len(sources) > 1 else {"source": sources.get("")}
+    if earlier and before and all(_is_among(each, sources) for each in before.values()):
+        # The earlier study's matches are to its sources, and would be wrong for another.
         values["cohort"] = cohort.with_(match=earlier.cohort.match | cohort.match)
         local = Choices(values["cohort"], local.tables, key)
     values |= _training(values, local, approach, periods, earlier)
 
     _step("4. Predictors")
     barred = [*target["outcomes"], *target["where"], *values["protocol"].test_where]
-    barred += source.reserved_columns() if source else []
+    barred += [column for each in sources.values() for column in each.reserved_columns()]
     predictors = earlier.cohort.predictors(local.tables) if earlier else usual_predictors(local)
     if confirmed := predictors_form(local, predictors, barred):
         study, ready = audit_panel(Study.parse(values | {"cohort": confirmed}), f"{key}:audit")
         _start(study, ready, f"{', '.join(target['outcomes'])} in {chosen.name}: {approach.label}"[:120], key)
     else:
         st.button("Start training", type="primary", disabled=True, help="Confirm the predictors first.")
+
+
+def _is_among(source: Source, sources: dict[str, Source]) -> bool:
+    return any(source.as_written() == each.as_written() for each in sources.values())
 
 
 def _step(title: str) -> None:
@@ -90,8 +96,6 @@ def _repeated() -> tuple[Study | None, str]:
     with st.container(horizontal=True, vertical_alignment="center", border=True):
         st.markdown(f"This starts from the choices of **{literal(run.name)}**. Change any: its own results are kept.")
         st.button("Start afresh", on_click=forget, args=[REPEATED])
-    if run.study.sources:
-        st.warning("That study has several sources, and this form takes one. To keep them, change its study file.")
     return run.study, f"{REPEATED}:form"
 
 

@@ -51,7 +51,8 @@ def methods_form(plan: Design, approach: Approach, base: Study | None, preset: s
     if contexts and all(each.same_patients for each in contexts) and not all(each.same_outcome for each in contexts):
         # A model of another outcome is no fair stand-in for one of this outcome.
         usual = [name for name in usual if METHODS[name].role not in ("borrowed", "recalibrated")]
-    wanted = base.methods if base else [own, *presets()[preset]["methods"]] if preset else usual
+    earlier = [name.partition("@")[0] for name in base.methods] if base else []
+    wanted = earlier if base else [own, *presets()[preset]["methods"]] if preset else usual
     possible = [name for name in dict.fromkeys([*wanted, *METHODS]) if not obstacles[name]]
     default = [name for name in possible if name in wanted]
     key = f"{key}:methods"

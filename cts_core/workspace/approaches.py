@@ -9,7 +9,7 @@ from cts_core.outcomes.binary import Binary
 from cts_core.sources.patients import Patients
 from cts_core.studies.study import Study
 
-SourceKind = Literal["rows", "cohort", "outcomes", "built-in", "file", "score", "nothing"]
+SourceKind = Literal["rows", "cohort", "outcomes", "built-in", "file", "equation", "score", "nothing"]
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,8 @@ APPROACHES = {
     "auto": Approach(
         "Recommended",
         "Blends the source with local models, leaning on whichever works best on your patients.",
-        ("rows", "cohort", "built-in", "outcomes", "file", "score", "nothing"),
-        ("auto", "as-is", "recalibrated"),
+        ("rows", "cohort", "built-in", "outcomes", "file", "equation", "score", "nothing"),
+        ("auto", "as-is", "recalibrated", "revised"),
         ("linear", "xgboost"),
     ),
     "da": Approach(

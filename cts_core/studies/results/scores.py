@@ -68,8 +68,9 @@ class ScoreTables(Record):
     ) -> pd.DataFrame:
         """method, reference, estimate (method minus reference), low, high, p_value, better (a name, or "").
 
-        Every transfer method against every local one; all pairs if there is only one kind; or all against
-        `reference`. The intervals hold together with 95% confidence, and the p-values are corrected to match.
+        Every transfer method against every local one, and against itself with each other source; all pairs if there is
+        only one kind; or all against `reference`.
+        The intervals hold together with 95% confidence, and the p-values are corrected to match.
         """
         metric = self.metric(outcome, metric)
         estimates = self.estimates(outcome, fraction, metric, period)
@@ -123,7 +124,10 @@ class ScoreTables(Record):
             references = [each for each in self._chosen([reference]) if each in scored]
             return list(product([method for method in shown if method != reference], references))
         local = [method for method in shown if self.role(method) == "local"]
-        return list(product([method for method in shown if method not in local], local)) or list(combinations(shown, 2))
+        if not 0 < len(local) < len(shown):
+            return list(combinations(shown, 2))
+        between_sources = [(a, b) for a, b in combinations(shown, 2) if a.partition("@")[0] == b.partition("@")[0]]
+        return [*product([method for method in shown if method not in local], local), *between_sources]
 
     @remembered
     def _performance(
