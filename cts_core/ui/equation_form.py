@@ -153,7 +153,7 @@ class EquationForm:
 
     def _columns(self, equation: Equation) -> tuple[Keys, dict[str, str]]:
         """`[source.columns]`, and the equation's `units`. Every variable is shown before a gap is reported."""
-        st.markdown("**Where your cohort has its variables**")
+        st.caption("Where your cohort has its variables:")
         columns, units, gaps = {}, dict(equation.units), []
         for variable in equation.variables:
             with st.container(horizontal=True, vertical_alignment="bottom"):

@@ -18,7 +18,7 @@ from cts_core.ui.train_choices import Choices, Keys, Unfinished, with_earlier_an
 from cts_core.ui.train_methods import approach_form, methods_form, preset_form, settings_form
 from cts_core.ui.train_periods import early_periods
 from cts_core.ui.train_predictors import predictors_form, usual_predictors
-from cts_core.ui.train_source import sources_form
+from cts_core.ui.train_several import sources_form
 from cts_core.workspace import proposals, store
 from cts_core.workspace.approaches import Approach, approach_of
 from cts_core.workspace.store import StoredCohort

@@ -1,6 +1,6 @@
 """The Train page's question of where to borrow from."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ from cts_core.sources.model import ModelFile
 from cts_core.sources.patients import Patients
 from cts_core.sources.score import ExistingScore
 from cts_core.ui import stored
-from cts_core.ui.choices import forget, kept, recall, remember, sticky
+from cts_core.ui.choices import recall, remember, sticky
 from cts_core.ui.equation_form import EquationForm
 from cts_core.ui.frame import link
 from cts_core.ui.loading import tables_of
@@ -26,44 +26,6 @@ from cts_core.ui.train_choices import Choices, Keys, Unfinished, with_earlier_an
 from cts_core.ui.train_predictors import usual_predictors
 from cts_core.workspace import store
 from cts_core.workspace.approaches import SourceKind
-
-_MOST_SOURCES = 6
-
-
-def sources_form(
-    local: Choices, target: Keys, earlier: Mapping[str, Source], kinds: Sequence[SourceKind]
-) -> dict[str, Source]:
-    """The sources by name, as `Study.named_sources` has them: a lone one has no name."""
-    counter, before = f"{local.key}:sources", list(earlier.items())
-    count = recall(counter, max(len(before), 1)) if len(kinds) > 1 else 1
-    found: dict[str, Source] = {}
-    for number in range(count):
-        name, source = before[number] if number < len(before) else ("", None)
-        choices = replace(local, key=f"{counter}:{number}") if number else local
-        if count == 1:
-            source = SourceForm(choices, target, source).ask(kinds)
-            found = {"": source} if source else {}
-            break
-        with st.container(border=True):
-            with st.container(horizontal=True, vertical_alignment="bottom"):
-                look = {"max_chars": 40, "width": 260, "help": "The results carry this name."}
-                usual = name or f"source {number + 1}"
-                name = kept(
-                    st.text_input, f"Name of source {number + 1}", usual, f"{choices.key}:called", **look
-                ).strip()
-                if number == count - 1 and st.button("Remove this source", type="tertiary", icon=":material/close:"):
-                    forget(choices.key)
-                    remember(counter, count - 1)
-                    st.rerun()
-            source = SourceForm(choices, target, source).ask([kind for kind in kinds if kind != "nothing"])
-        if not name or name in found:
-            raise Unfinished("Give each source a name of its own.")
-        found |= {name: source} if source else {}
-    if found and count < _MOST_SOURCES:
-        about = "The sources are compared with each other on the same patients."
-        look = {"type": "tertiary", "icon": ":material/add:", "help": about}
-        st.button("Add another source", on_click=remember, args=[counter, count + 1], **look)
-    return found
 
 
 @dataclass(frozen=True)

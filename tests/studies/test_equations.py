@@ -9,6 +9,7 @@ from cts_core import Study, run
 from cts_core.features.base import Inputs
 from cts_core.models.equation import Equation
 from cts_core.report import equations
+from cts_core.report.public import public
 from cts_core.studies.design import design
 from cts_core.studies.equations import equation_path
 from tests.cohorts import cohort_of
@@ -81,7 +82,7 @@ def test_each_regression_reads_back_with_the_same_predictions(outcome, cohort, t
     assert equations.methods_with_equation(results, outcome) == methods
     for method in methods:
         assert_reads_back(study, results, method)
-        assert len(equations.equation(results, outcome, method).table) >= 3
+        assert len(equations.equation(public(results), outcome, method).table) >= 3
 
 
 @pytest.mark.parametrize("settings", [{"bends": True, "features": "rich"}, {"features": "subwindows"}])
@@ -119,4 +120,6 @@ def test_the_printed_ratios_are_those_between_two_patients_and_rare_terms_stay_o
     for row, change in changes.items():
         one, other = equation.predict(usual | change), equation.predict(usual)
         assert float(table.loc[row, "Odds ratio"]) == pytest.approx(one / (1 - one) * (1 - other) / other, abs=6e-4)
+    printed = equations.equation(public(results), "ill", "linear")
+    assert "rare" in table.index and "rare" not in printed.table.to_string() and "not printed: 1" in printed.caption
     assert "annex" not in equation.to_toml()
