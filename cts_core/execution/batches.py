@@ -95,11 +95,12 @@ class Batch:
 
 
 def fit_batches(batches: list[Batch], stays: Draw) -> dict[str, FitResult]:
-    """Fit batches that have the same rows. They get the same `Draw` objects, and so can share work through `memo`.
+    """Fit batches that have the same training and test rows. They get the same `Draw` objects, and so can share work.
 
     `stays` is all the target's rows. A method is handed only the rows of its draws."""
     draws = [replace(stays.take(fit.rows), seed=fit.seed, repeat=fit.repeat) for fit in batches[0].fits]
-    return {key: result for batch in batches for key, result in batch.run(draws, stays.take(batch.test)).items()}
+    test = stays.take(batches[0].test)
+    return {key: result for batch in batches for key, result in batch.run(draws, test).items()}
 
 
 def pretrain(key: str, method: Method, draw: Draw) -> dict[str, Fitted | CannotFit]:

@@ -115,6 +115,11 @@ class Inputs:
     def of(cls, tables: Tables, views: Sequence[View]) -> Self:
         return cls({view.key: view.compute(tables) for view in views}, np.arange(len(tables)))
 
+    @cached_property
+    def margins(self) -> dict[Part, np.ndarray]:
+        """What models have predicted for these very stays; see `Fitted.shared_margin`."""
+        return {}
+
     def __len__(self) -> int:
         return len(self.rows)
 

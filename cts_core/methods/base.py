@@ -38,7 +38,8 @@ class Draw:
 
     def __post_init__(self) -> None:
         # The features carry the patients, so that whatever is fitted on them can count patients rather than stays.
-        object.__setattr__(self, "inputs", replace(self.inputs, patients=self.patients))
+        if self.inputs.patients is not self.patients:
+            object.__setattr__(self, "inputs", replace(self.inputs, patients=self.patients))
 
     def __len__(self) -> int:
         return len(self.patients)
@@ -78,6 +79,8 @@ class Draw:
 
     def first_outcome_only(self) -> Self:
         """The stays in which the first outcome is known, labelled with it alone."""
+        if len(self.outcomes) == 1 and self.outcome.eligible.all():
+            return self
         return replace(self, outcomes=self.outcomes[:1]).take(np.flatnonzero(self.outcome.eligible))
 
     def folds(self, count: int) -> np.ndarray:
@@ -101,6 +104,12 @@ class Fitted(Part):
     @abstractmethod
     def margin(self, inputs: Inputs) -> np.ndarray:
         """(stays,): the log-odds of the event, or the amount in its own unit."""
+
+    def shared_margin(self, inputs: Inputs) -> np.ndarray:
+        """`margin`, computed once however many models build on this one. The result must not be changed."""
+        if self not in inputs.margins:
+            inputs.margins[self] = self.margin(inputs)
+        return inputs.margins[self]
 
     def predict(self, inputs: Inputs) -> np.ndarray:
         """(stays,): risks, or values in the outcome's unit."""
@@ -183,6 +192,8 @@ class Method(Settings):
     """False if it uses no local labels."""
     stacks: ClassVar[bool] = False
     """True if `fit_many` is quicker than fitting one by one."""
+    shares_work: ClassVar[bool] = False
+    """True if it is fitted in one task with the others that say so, since they use one another's `Draw.memo`."""
     libraries: ClassVar[tuple[str, ...]] = ()
     """Its slow imports, which the workers can make while the data is being read."""
     revision: ClassVar[int] = 1

@@ -31,7 +31,7 @@ class Blend(Fitted):
         margin = np.full(len(inputs), self.intercept)
         for share, member in zip(self.shares, self.members, strict=True):
             if share:
-                margin += share * member.margin(inputs)
+                margin += share * member.shared_margin(inputs)
         return margin.clip(self.units.least, self.units.most) if self.units else margin
 
     def facts(self) -> dict[str, float]:

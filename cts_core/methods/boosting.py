@@ -18,6 +18,7 @@ from cts_core.outcomes import Outcome
 from cts_core.outcomes.time_to_event import TimeToEvent
 
 _CHECK_EVERY = 10
+_QUANTILES_A_BIN = 8
 
 
 class Trees(Fitted):
@@ -46,7 +47,7 @@ class Trees(Fitted):
         x = _matrix(inputs[self.view].select(self.columns), self.trim)
         margin = np.full(len(inputs), self.intercept)
         if self.parent:
-            margin += self.units.scale(self.parent.margin(inputs))
+            margin += self.units.scale(self.parent.shared_margin(inputs))
         zero = np.zeros(len(inputs), np.float32)
         for booster in self._loaded:
             margin += booster.inplace_predict(x, predict_type="margin", base_margin=zero) / len(self.boosters)
@@ -70,6 +71,7 @@ class Boosting(Tabular):
     name = "xgboost"
     label = "Local boosted trees"
     libraries = ("xgboost",)
+    shares_work = True
     about = (
         "Gradient-boosted trees (XGBoost) on local patients alone. One booster is grown for each fold of the "
         "fraction's own patients, all stop when their joint held-out loss stops falling, and their mean is the model. "
@@ -90,6 +92,10 @@ class Boosting(Tabular):
     """Shrinks each leaf's value."""
     column_share: float = Field(0.25, gt=0, le=1)
     """The share of features that each tree may use; never fewer than eight of them."""
+    row_share: float = Field(0.8, gt=0, le=1)
+    """The share of the training stays that each tree learns from."""
+    bins: int = Field(32, ge=2, le=256)
+    """The most groups into which a feature's values are divided."""
     rounds: PositiveInt = 1000
     """The most trees in a booster."""
     folds: int = Field(4, ge=2)
@@ -107,6 +113,15 @@ class Boosting(Tabular):
         self, draw: Draw, folds: np.ndarray, parent: Fitted | None = None, only: Collection[Column] | None = None
     ) -> tuple[Trees, np.ndarray]:
         """The fit, and each stay's margin from the booster that did not see it. Boosts from `parent`, if given."""
+        settings = self.model_dump_json(include=set(Boosting.model_fields))
+        key = settings, folds.tobytes(), parent, None if only is None else tuple(only)
+        if key not in draw.memo:
+            draw.memo[key] = self._cross_fit(draw, folds, parent, only)
+        return draw.memo[key]
+
+    def _cross_fit(
+        self, draw: Draw, folds: np.ndarray, parent: Fitted | None, only: Collection[Column] | None
+    ) -> tuple[Trees, np.ndarray]:
         import xgboost
 
         features, units, binary = draw.inputs[self.view], Units.fit(draw), draw.outcome.binary
@@ -117,18 +132,17 @@ class Boosting(Tabular):
         x, y = features.select(columns), outcome.values
         trim = Trim.fit(x, columns, draw.patients) if self.trim else None
         x = _matrix(x, trim)
-        start = units.scale(parent.margin(draw.inputs)) if parent else np.zeros(len(draw))
+        start = units.scale(parent.shared_margin(draw.inputs)) if parent else np.zeros(len(draw))
         intercept = best_shift(start, outcome) if parent else outcome.null_margin()
         start = start + intercept
         options = self._options(binary, len(columns))
-        whole = xgboost.QuantileDMatrix(x, max_bin=options["max_bin"], nthread=1)
+        binning = {"max_bin": self.bins, "nthread": 1}
+        cuts, known = xgboost.QuantileDMatrix(_quantiles(x, _QUANTILES_A_BIN * self.bins), **binning), _known(x)
         timed = DiscreteTime(outcome) if isinstance(outcome, TimeToEvent) else None
         growing = []
         for fold in np.unique(folds):
             rows, held = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
-            own = xgboost.QuantileDMatrix(
-                x[rows], y[rows], base_margin=start[rows], ref=whole, max_bin=options["max_bin"], nthread=1
-            )
+            own = xgboost.QuantileDMatrix(known[rows], y[rows], base_margin=start[rows], ref=cuts, **binning)
             booster = xgboost.Booster(options | {"seed": draw.seed + int(fold)}, [own])
             growing.append((booster, own, timed.objective(rows) if timed else None, held, x[held]))
 
@@ -158,8 +172,8 @@ class Boosting(Tabular):
             "min_child_weight": self.child_weight * (1 if binary else 10),  # A stay weighs 1 here, p(1 - p) there.
             "lambda": self.ridge,
             "colsample_bytree": min(1, max(self.column_share, 8 / columns)),
-            "subsample": 0.8,
-            "max_bin": 32,
+            "subsample": self.row_share,
+            "max_bin": self.bins,
             "device": device(),
             "nthread": 1,
         }
@@ -168,6 +182,25 @@ class Boosting(Tabular):
 def _matrix(x: Any, trim: Trim | None) -> Any:
     x = trim(x) if trim else x
     return sparse.csr_matrix(x) if sparse.issparse(x) else x  # XGBoost does not take SciPy's sparse arrays.
+
+
+def _quantiles(x: Any, count: int) -> Any:
+    """So many rows with the same quantiles in each column. Sorting finds them 30 times as fast as XGBoost's sketch."""
+    if sparse.issparse(x) or len(x) <= count:
+        return x
+    last = np.maximum((~np.isnan(x)).sum(axis=0) - 1, 0)  # Blanks sort last.
+    positions = np.rint(last[:, None] * np.linspace(0, 1, count)).astype(int)
+    return np.take_along_axis(np.sort(x.T, axis=1), positions, axis=1).T
+
+
+def _known(x: Any) -> sparse.csr_matrix:
+    """The values that are not blank, zeros included. XGBoost bins them twice as fast in this form."""
+    if sparse.issparse(x):
+        return x
+    known = ~np.isnan(x)
+    at, ends = np.flatnonzero(known), np.cumsum(known.sum(axis=1))
+    columns = np.tile(np.arange(x.shape[1], dtype=np.int32), len(x))
+    return sparse.csr_matrix((x.take(at), columns.take(at), np.append(0, ends)), x.shape)
 
 
 def best_shift(margin: np.ndarray, outcome: Outcome) -> float:
