@@ -127,7 +127,8 @@ def test_two_hospitals_files_give_a_model_that_a_second_workspace_borrows(visit,
     matched = store.runs()[0].study.source.cohort.match["creat"]
     assert (matched.to, round(matched.scale)) == ("Creatinine (µmol/L)", 88)
     user.turn_to("Models")
-    user.pick("Model", "mortality: Domain adaptation")
+    recommended = Results(store.runs()[0].folder).verdict().method == "da"
+    user.pick("Model", "mortality: Domain adaptation" + (" (recommended)" if recommended else ""))
     user.tab("Hand it on")
     model = user.download("Download the model file", tmp_path / "ward.cts")
 
