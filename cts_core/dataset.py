@@ -39,10 +39,12 @@ class Dataset:
         chosen: np.ndarray,
         outcomes: Mapping[str, Value | None],
         reserved: Collection[str],
+        scored: bool = False,
     ) -> Self:
         """The `chosen` rows of a cohort's tables.
 
         `outcomes` gives each one's event, if named. The `reserved` columns are no predictors, if the cohort has them.
+        Stays that are only `scored`, by a column of their own, need no predictor.
         """
         window = cohort.window_hours or tables.window_hours
         # These need not be variables: ids are kept apart, and a reserved column may be the other cohort's.
@@ -61,7 +63,7 @@ class Dataset:
                 "The cohort has measurements over time but no prediction time, so a model would see the whole stay. "
                 "Set `window_hours`, for example to 24."
             )
-        if not inputs.variables:
+        if not inputs.variables and not scored:
             raise InputError("No predictor is left. Check `ignore`, `variables` and `window_hours`.")
         found = {name: read_outcome(cohort, tables, name, event).take(chosen) for name, event in outcomes.items()}
         patients = _patients(cohort, rows, inputs, reserved)

@@ -8,6 +8,9 @@ from typing import Any
 
 from cts_core.errors import InputError
 
+ALARM = 3
+"""The exit status under --fail-on-alarm. A mistake in the input gives 2."""
+
 
 def add(commands: Any) -> None:
     parser = commands.add_parser("run", help="run a study, or resume it", description=__doc__)
@@ -16,6 +19,11 @@ def add(commands: Any) -> None:
     parser.add_argument("--methods", metavar="A,B", help="use these methods instead of the file's list")
     parser.add_argument(
         "--replace", action="store_true", help="replace the finished results in DIR, instead of adding to them"
+    )
+    parser.add_argument(
+        "--fail-on-alarm",
+        action="store_true",
+        help=f"in a study by period, exit with status {ALARM} if an alarm is on in the latest period",
     )
     parser.add_argument(
         "--cluster",
@@ -57,15 +65,21 @@ def handle(options: argparse.Namespace) -> int:
         return 1
     for note in [*results.manifest["notes"], *(finding["message"] for finding in results.manifest["findings"])]:
         print(f"Note: {note}", file=sys.stderr)
-    for (outcome, problem), fits in results.problems().groupby(["outcome", "problem"], observed=True, sort=False):
+    # A model in use is not fitted, and its finding says which periods could not be judged.
+    problems = results.problems()[: 0 if results.study.protocol.monitors else None]
+    for (outcome, problem), fits in problems.groupby(["outcome", "problem"], observed=True, sort=False):
         shares = ", ".join(f"{100 * fraction:g}%" for fraction in sorted(set(fits["fraction"])))
         methods = ", ".join(dict.fromkeys(fits["method"]))
         print(f"Note: for '{outcome}', fits of {methods} were impossible at {shares}. {problem}", file=sys.stderr)
+    alarm = False
     for outcome in results.outcomes:
-        print(f"{outcome}: {results.verdict(outcome)}\n")
-        if results.periods:
-            print(f"{outcome}, over time: {drift.finding(results, outcome)}\n")
-    return 0
+        if results.study.protocol.domain == "period" and drift.assess(results, outcome).method:
+            found = drift.finding(results, outcome)
+            alarm = alarm or found.alarm
+            print(f"{outcome}, over time: {found.status}. {found}\n")
+        else:
+            print(f"{outcome}: {results.verdict(outcome)}\n")
+    return ALARM if alarm and options.fail_on_alarm else 0
 
 
 def _run(options: argparse.Namespace, progress: Any = None) -> Any:
@@ -77,4 +91,10 @@ def _run(options: argparse.Namespace, progress: Any = None) -> Any:
         if not (names := options.methods.replace(",", " ").split()):
             raise InputError("--methods is empty. Name at least one method, as in --methods da,linear.")
         study = study.with_(methods=names)
+    watches = study.protocol.domain == "period" and any(study.method(name).role == "borrowed" for name in study.methods)
+    if options.fail_on_alarm and not watches:
+        raise InputError(
+            'This study raises no alarms, so --fail-on-alarm would never fail. It needs kind = "by-period" under '
+            "[protocol], and `as-is` among its methods."
+        )
     return run(study, options.out, progress, options.cluster, replace=options.replace)

@@ -43,8 +43,6 @@ def outcome_column(tables: Tables, name: str) -> pd.Series:
     column = tables.stays[found]
     if column.dtype.kind == "M":
         raise InputError(f"The outcome '{name}' holds dates. Define it as an event time under [cohort.outcomes].")
-    if column.isna().all():
-        raise InputError(f"The outcome '{name}' is blank for every stay. Check the column, or its definition.")
     return column
 
 
@@ -59,7 +57,7 @@ def event_flags(column: pd.Series, event: object = None) -> tuple[np.ndarray, st
     spelt = [spelling(value) for value in distinct]
     event = _event(str(column.name), spelt, event)
     is_event = np.array([meaning(value) == meaning(event) for value in spelt], float)
-    return np.where(codes < 0, np.nan, is_event[codes]), event
+    return np.append(is_event, np.nan)[codes], event
 
 
 def outcome(tables: Tables, name: str, event: object = None) -> Outcome:  # TRANSITION
@@ -82,6 +80,8 @@ def _event(name: str, values: list[str], named: object) -> str:
             f"The outcome '{name}' has {len(values)} values ({listed}), but an event needs two. List stray ones "
             "under `missing`, or say which values count under [cohort.outcomes]."
         )
+    if not meanings:  # No outcome has arrived yet.
+        return "1" if named is None else spelling(named)
     if named is not None:
         wanted = meaning(named)
         if wanted not in meanings:

@@ -39,8 +39,8 @@ def before(periods: np.ndarray, period: str) -> np.ndarray:
     return pd.Index(periods).isin([name for name in in_order(periods) if _position(name) < _position(period)])
 
 
-def check_periods(column: str | None, target: list[str], source: list[str], replay: bool) -> None:
-    """Refuse periods that cannot show a change over time."""
+def check_periods(column: str | None, target: list[str]) -> None:
+    """Refuse periods that are missing, too many, or in no order."""
     if not column:
         raise InputError("The by-period protocol needs `period` under [cohort]: the column with the year or date.")
     if not target:
@@ -50,12 +50,6 @@ def check_periods(column: str | None, target: list[str], source: list[str], repl
             f"'{column}' makes {len(target):,} periods, and at most {MOST_PERIODS} are compared. "
             "Name a column of years or dates, or choose a longer `period_unit`."
         )
-    if len(target) == 1 and (replay or not set(source) - set(target)):
-        needed = "two periods after the source's" if replay else "two periods, the earlier of which can be the source"
-        raise InputError(
-            f"'{column}' has a single period here ({target[0]}). {'A replay' if replay else 'A study of drift'} needs "
-            f"at least {needed}. Add stays from other years, or group dates by quarter or month with `period_unit`."
-        )
     # "2019 Q3" and "wave 2" sort by their numbers; "Q3 2019", "2019 Mar" and "early" do not.
     shapes = {_NUMBER.sub("#", name).casefold() for name in target}
     dated = all(re.match(r"\D*\d{4}", name) or len(_NUMBER.findall(name)) == 1 for name in target)
@@ -63,6 +57,16 @@ def check_periods(column: str | None, target: list[str], source: list[str], repl
         raise InputError(
             f"The order of the periods in '{column}' ({', '.join(target[:4])}) cannot be told from their names. "
             "Use dates, years, numbers, or names that start with the year, such as 2019Q3."
+        )
+
+
+def check_several(column: str | None, target: list[str], source: list[str], replay: bool) -> None:
+    """Refuse a single period where there must be an earlier one to learn from."""
+    if len(target) == 1 and (replay or not set(source) - set(target)):
+        needed = "two periods after the source's" if replay else "two periods, the earlier of which can be the source"
+        raise InputError(
+            f"'{column}' has a single period here ({target[0]}). {'A replay' if replay else 'A study of drift'} needs "
+            f"at least {needed}. Add stays from other years, or group dates by quarter or month with `period_unit`."
         )
 
 

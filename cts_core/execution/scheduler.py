@@ -18,8 +18,9 @@ from cts_core.execution.cache import Cache
 from cts_core.execution.features import FeatureStore, row_bytes
 from cts_core.execution.workers import Task
 from cts_core.features.base import View
-from cts_core.methods.base import Borrowed, Draw, Method
+from cts_core.methods.base import Borrowed, Draw, Fitted, Method
 from cts_core.parts import Part, digest
+from cts_core.threads import one_thread
 
 # The order of work. One borrowed model and the small fits come first, to give a learning curve early.
 FIRST_MODEL, SMALL_FITS, PREREQUISITES, LARGE_FITS = range(4)
@@ -134,6 +135,13 @@ class Scheduler:
                 self._models[key] = result
             for group, repeat in self._awaiting_fit.pop(key, []):
                 group.results[repeat] = result
+
+    def applied(self, key: str) -> tuple[Fitted, np.ndarray] | None:
+        """A borrowed model, once all tasks are done, with its prediction for every stay. None if it was not made."""
+        if not isinstance(model := self._models[key], Fitted):
+            return None
+        with one_thread():
+            return model, model.predict(self._store(self._target).inputs(model.views()))
 
     def step(self) -> str:
         """What is going on, for the user."""

@@ -110,6 +110,11 @@ class Protocol(Settings):
         return self.test_fraction == 1
 
     @property
+    def monitors(self) -> bool:
+        """Whether it watches a model in use: period by period, with nothing learnt."""
+        return self.validates and self.domain == "period"
+
+    @property
     def is_open(self) -> bool:
         """Whether the study leaves it to CTS how patients are divided."""
         return not self.model_fields_set & {"kind", "test_fraction", "test_where"}

@@ -1,16 +1,19 @@
 """Year by year, quarter by quarter or month by month."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import reduce
 
 import numpy as np
 import pandas as pd
+from pydantic import Field, field_validator
 
-from cts_core.data.periods import before, check_periods, in_order, periods_of
+from cts_core.data.outcomes import spelling
+from cts_core.data.periods import MOST_PERIODS, before, check_periods, check_several, in_order, periods_of
 from cts_core.data.selection import Where
 from cts_core.data.tables import Tables
 from cts_core.dataset import Dataset
-from cts_core.errors import InputError
+from cts_core.errors import InputError, unknown
 from cts_core.protocols.base import Protocol, Split, separate
 
 
@@ -18,12 +21,32 @@ class ByPeriod(Protocol):
     domain = "period"
 
     kind: str = "by-period"
+    baseline: list[str] = []
+    """The periods with which later ones are compared. By default, the model's card and the earlier periods."""
+    outcome_lag: int = Field(0, ge=0, le=MOST_PERIODS)
+    """How many more periods must be in the data before a period's outcomes are final."""
+
+    @field_validator("baseline", mode="before")
+    @classmethod
+    def _as_text(cls, periods: object) -> list[str]:
+        return [spelling(each) for each in (periods if isinstance(periods, list | tuple) else [periods])]
+
+    def baseline_among(self, periods: list[str]) -> list[str]:
+        """The periods that `baseline` names, in order. "2024" stands for all of its quarters or months."""
+        chosen: set[str] = set()
+        for name in self.baseline:
+            if not (within := [each for each in periods if re.match(rf"{re.escape(name)}(?![\d.])", each)]):
+                raise unknown("period", name, periods, "the target, though `baseline` names it")
+            chosen.update(within)
+        return in_order(chosen)
 
     def splits(self, target: Dataset, others: Tables) -> list[Split]:
         column = target.cohort.period
         periods = periods_of(target.tables, column, self.period_unit)
         names = in_order(periods)
-        check_periods(column, names, in_order(periods_of(others, column, self.period_unit)), self.replay)
+        check_periods(column, names)
+        if not self.validates:  # A model in use is watched from its first period on.
+            check_several(column, names, in_order(periods_of(others, column, self.period_unit)), self.replay)
         number = pd.Index(names).get_indexer(periods)
         if self.validates:
             tested, nobody = self._set_aside(target), np.zeros(len(number), bool)

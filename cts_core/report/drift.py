@@ -8,8 +8,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from cts_core.data.periods import SOURCE, in_order
-from cts_core.methods.gbm import WEIGHTS, Adapted, Refitted, Transfer, Transported
-from cts_core.methods.rivals import Recalibrated
+from cts_core.methods.gbm import WEIGHTS
 from cts_core.report import style
 from cts_core.report.clinical import main_metrics
 from cts_core.report.exhibit import Exhibit, estimated, in_sentence, percent
@@ -42,7 +41,8 @@ def exhibits(results: Results) -> list[Exhibit]:
             own = [replace(each, title=f"{each.title}: {outcome}") for each in own]
         own[0] = replace(own[0], caption=f"{_headline(results, outcome)} {own[0].caption}")
         found += own
-    found += [characteristics(results, _PRINTED_CHARACTERISTICS), shift(results), missingness(results)]
+    if len(results.table("shift")):
+        found += [characteristics(results, _PRINTED_CHARACTERISTICS), shift(results), missingness(results)]
     return [each for each in found if len(each.table)]
 
 
@@ -58,8 +58,9 @@ def metrics(results: Results, outcome: str) -> list[str]:
 
 
 def leading(results: Results, outcome: str) -> list[str]:
-    """At most five methods: the unchanged source model, TransferGBM, and the best of each way to update."""
-    first = [drift.unchanged_method(results), Transfer.name, *results.leading(outcome, 4), *results.methods]
+    """At most five methods: the unchanged source model, a stack of updates, and the best of each way to update."""
+    stacks = drift.weights(results, outcome)["method"]
+    first = [drift.unchanged_method(results), *stacks, *results.leading(outcome, 4), *results.methods]
     chosen = [method for method in dict.fromkeys(first) if method in results.methods][:5]
     return [method for method in results.methods if method in chosen]
 
@@ -76,21 +77,21 @@ def scores(
     if about.ideal is not None:
         style.reference(plot, periods, [about.ideal] * len(periods), "Ideal")
     elif results.metric(outcome, metric) == results.metric(outcome) and (own := drift.source_score(results, outcome)):
-        style.reference(plot, periods, [own[0]] * len(periods), "Source trees, on the source")
+        style.reference(plot, periods, [own.value] * len(periods), "The source model, where it was made")
     plot.update_xaxes(categoryarray=list(map(style.literal, periods)))
     table = {"Period": rows["period"], "Method": rows["method"].map(results.label), **estimated(about.label, rows)}
     caption = f"{about.about} {_which_fits(results, outcome, fraction)} Bands are 95% intervals.{_not_estimable(rows)}"
     trained = any("rows" in source.offers for source in results.study.named_sources.values())
-    if {Transported.name, Recalibrated.name} <= set(shown) and results.metric(outcome, metric) == "auroc" and trained:
+    recalibrated = any(results.role(method) == "recalibrated" for method in shown)
+    if trained and recalibrated and about.ideal is None and drift.source_score(results, outcome):
         caption += " Recalibration keeps a model's ranking; it starts from the source's trees and networks together."
     return Exhibit(f"{about.label} by period", caption, pd.DataFrame(table | {"Note": rows["note"]}), plot)
 
 
 def gap(results: Results, outcome: str, fraction: float | None = None) -> Exhibit:
     """The paper's measure of drift: what starting afresh gains over keeping the old model."""
-    local = [method for method in results.methods if results.role(method) == "local"]
-    new = Refitted.name if Refitted.name in local else next(iter(local), None)
-    old = Transported.name if Transported.name in results.methods else drift.unchanged_method(results)
+    local = (method for method in results.leading(outcome, len(results.methods)) if results.role(method) == "local")
+    new, old = next(local, None), drift.unchanged_method(results)
     title = "Refitting against keeping the source model"
     if not (new and old):
         return Exhibit(title, "", pd.DataFrame())
@@ -113,17 +114,16 @@ def gap(results: Results, outcome: str, fraction: float | None = None) -> Exhibi
 
 
 def weights(results: Results, outcome: str, fraction: float | None = None) -> Exhibit:
-    rows, title = drift.weights(results, outcome, fraction), "What TransferGBM leans on"
-    if rows.empty:
-        return Exhibit(title, "", pd.DataFrame())
+    if (rows := drift.weights(results, outcome, fraction)).empty:
+        return Exhibit("What the update leans on", "", pd.DataFrame())
+    rows = rows[rows["method"] == rows["method"].iloc[0]]
+    title = f"What {results.label(rows['method'].iloc[0])} leans on"
     table = rows.pivot(index="period", columns="fact", values="value").reindex(
         over_periods(drift.periods, results, outcome)
     )
     plot = _axes("Weight").update_yaxes(rangemode="tozero")
-    for name, method in zip(WEIGHTS, (Adapted.name, Refitted.name), strict=True):
-        style.curve(
-            plot, table.index, table[name], method=method, name=name.removeprefix("Weight of the ").capitalize()
-        )
+    for name, hue in zip(WEIGHTS, style.PALETTE[3:1:-1], strict=True):
+        style.curve(plot, table.index, table[name], hue=hue, name=name.removeprefix("Weight of the ").capitalize())
     caption = (
         "The weight of the adapted and of the refitted trees, averaged over draws. The more it leans on the refitted "
         f"ones, the less the source still helps. {_which_fits(results, outcome, fraction)}"
@@ -232,6 +232,8 @@ def _count_heading(results: Results) -> str:
 
 
 def _which_fits(results: Results, outcome: str, fraction: float | None) -> str:
+    if results.study.protocol.monitors:
+        return "Every patient with a known outcome counts."
     share = percent(results.fraction(outcome, fraction))
     return f"Updates learn from {share} of {results.study.protocol.describe_training()}."
 

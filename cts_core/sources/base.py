@@ -99,6 +99,10 @@ class Source(Settings):
         """What a stay needs for this source to predict it, as in "Has ...", and a mask of the stays that lack it."""
         return "", np.zeros(len(tables), bool)
 
+    def has_learnt_from(self, cohort: Cohort, tables: Tables) -> np.ndarray:
+        """A mask of the stays that it is known to have been trained on, in a cohort that has periods."""
+        return np.zeros(len(tables), bool)
+
     def cohorts(self) -> list[Cohort]:
         """The other cohorts that it reads."""
         return []

@@ -1,20 +1,24 @@
 """A model file, or a built-in model, as the source."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from cts_core.data.cohort import Cohort
 from cts_core.data.outcomes import meaning
 from cts_core.data.recoding import apply_matches
 from cts_core.data.selection import Where
+from cts_core.data.tables import Tables, make_events
+from cts_core.data.timeline import static
 from cts_core.dataset import Dataset
 from cts_core.errors import InputError
 from cts_core.models.card import Card, horizon_of
 from cts_core.models.model import Model, built_in
-from cts_core.models.seen import refuse_seen
+from cts_core.models.seen import refuse_seen, training_stays
 from cts_core.models.translation import Translated, translate
 from cts_core.sources.base import Local, Pretrained, ResolvedSource, Source
 
@@ -34,6 +38,20 @@ class ModelFile(Source):
 
     def describe(self, rows: Callable[[Where], str]) -> str:
         return f"the model {PureWindowsPath(self.model).name}"
+
+    def has_learnt_from(self, cohort: Cohort, tables: Tables) -> np.ndarray:
+        model, learnt = Model.load(self.model), super().has_learnt_from(cohort, tables)
+        if not (model.card.sketches and cohort.period):
+            return learnt
+        # Known stays can be placed only where they lie together, as they do in time.
+        order = np.argsort(pd.factorize(static(tables, cohort.period), sort=True)[0], kind="stable")
+        stays = tables.predictors(cohort.predictors(tables), tables.window_hours)
+        events = make_events(**stays.events.assign(stay=np.argsort(order)[stays.events["stay"]]))
+        stays = replace(stays, stays=stays.stays.iloc[order], patients=stays.patients[order], events=events)
+        matches = next(translate(model, stays, cohort.match)[0].find(Translated)).matches
+        if overlap := training_stays(model.card, apply_matches(stays, matches), stays):
+            learnt[order] = overlap.rows
+        return learnt
 
     def resolve(self, local: Local) -> ResolvedSource:
         model, target = Model.load(self.model), local.target

@@ -70,8 +70,6 @@ class BestDifference:
     def method(self) -> str:
         return best(self.methods)
 
-    challenger = method  # TRANSITION
-
     @property
     def reference(self) -> str:
         return best(self.references)
@@ -108,9 +106,6 @@ class BestDifference:
     @cached_property
     def _reference_leads(self) -> list[list[tuple[Estimate, float]]]:
         return _leads(self.references, self.methods, self.alpha)
-
-
-Contest = BestDifference  # TRANSITION
 
 
 def _leads(

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,8 @@ from cts_core.sources import ResolvedSource
 from cts_core.sources.base import Local, Training
 from cts_core.studies.study import Study
 
+_UNSEEN = "had no part in training the source model"
+
 
 @dataclass(frozen=True, eq=False)
 class Arm:
@@ -37,6 +39,16 @@ class Arm:
         return f"{self.method.label} ({source})" if source else self.method.label
 
 
+class Loaded(NamedTuple):
+    """The cohort before the stays that a source cannot predict are left out."""
+
+    tables: Tables
+    chosen: np.ndarray
+    """A mask of the target's rows."""
+    taken: np.ndarray
+    """A mask of the rows that serve as a source."""
+
+
 @dataclass(frozen=True, eq=False)
 class Design:
     study: Study
@@ -45,6 +57,7 @@ class Design:
     splits: list[Split]
     sources: dict[str, ResolvedSource]
     """By name; that of a lone [source] is empty."""
+    loaded: Loaded
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -148,20 +161,27 @@ def design(study: Study) -> Design:
         taken |= source.reserved_rows(cohort, tables)
     if not study.target.where:
         chosen = ~taken
-    for source in sources.values():
-        needed, lacking = source.uncovered(replace(tables, window_hours=cohort.window_hours or tables.window_hours))
-        if not (kept := ~(lacking & chosen)).all():
+    loaded = Loaded(tables, chosen, taken)
+    cut = replace(tables, window_hours=cohort.window_hours or tables.window_hours)
+    gaps = [source.uncovered(cut) for source in sources.values()]
+    if protocol.domain == "period":  # An export of all the years also holds those on which a model was trained.
+        gaps += [(_UNSEEN, source.has_learnt_from(cohort, cut)) for source in sources.values()]
+    left = np.ones(len(tables), bool)
+    for needed, lacking in gaps:
+        if not (kept := ~(lacking[left] & chosen)).all():
             if not (chosen & kept).any():
-                raise InputError(f"No stay of the target has {needed}. Check the column and `where`.")
+                raise InputError(f"No stay of the target has {needed}. Check the columns and `where`.")
             # Every method is then tested on the same patients.
             tables = _leaving_out(tables, kept, needed)
-            chosen, taken = chosen[kept], taken[kept]
+            chosen, taken, left[left] = chosen[kept], taken[kept], kept
     if not chosen.any():
         raise InputError("No stay is left for the target. Check `where` under [target] and [source].")
-    target = Dataset.select(cohort, tables, chosen, with_events(study.target.outcomes, study.target.event), reserved)
+    learns = any(study.method(name).learns for name in study.methods)
+    scored = not learns and all("rows" not in source.offers for source in sources.values())
+    outcomes = with_events(study.target.outcomes, study.target.event)
+    target = Dataset.select(cohort, tables, chosen, outcomes, reserved, scored)
 
     protocol.check()
-    learns = any(study.method(name).learns for name in study.methods)
     if learns or any(source.learns_from_target(cohort, tables, chosen) for source in sources.values()):
         protocol = protocol.for_learning(target)
     else:
@@ -171,10 +191,11 @@ def design(study: Study) -> Design:
     if not any(len(split.test) and (len(split.train) or protocol.validates) for split in splits):
         raise InputError("The protocol leaves nobody to train on or nobody to test. Check the test rows and periods.")
     target = target.drop_unseen(np.unique(np.concatenate([split.unlabelled for split in splits])))
-    target.check_outcomes("target")
+    if not protocol.monitors:  # The inputs of a model in use are watched before any outcome is known.
+        target.check_outcomes("target")
 
     local = Local(target, tables, chosen, study.target.event, reserved, protocol, splits)
-    plan = Design(study, target, splits, {name: source.resolve(local) for name, source in sources.items()})
+    plan = Design(study, target, splits, {name: source.resolve(local) for name, source in sources.items()}, loaded)
     for arm in plan.arms:
         reasons = [plan.refusal(arm, outcome) for outcome in target.outcomes]
         if all(reasons):
@@ -184,5 +205,5 @@ def design(study: Study) -> Design:
 
 def _leaving_out(tables: Tables, kept: np.ndarray, needed: str) -> Tables:
     flow = (*(tables.flow or [(ALL_STAYS, len(tables))]), (f"Has {needed}", int(kept.sum())))
-    note = f"Stays that lack {needed} are left out for every method: {np.count_nonzero(~kept):,}."
+    note = f"For every method, a stay is left out unless it has {needed}: {np.count_nonzero(~kept):,}."
     return replace(tables.where(kept), flow=flow).noting(note)

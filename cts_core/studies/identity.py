@@ -6,11 +6,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+import pandas as pd
+
 from cts_core.data.reading.sources import files_in
 from cts_core.errors import InputError
 from cts_core.models.model import Model
 from cts_core.parts import digest
 from cts_core.studies.design import Design
+from cts_core.studies.drift.monitor import STAYS
 from cts_core.studies.folder import RunFolder
 from cts_core.studies.manifest import FILE as MANIFEST
 from cts_core.studies.study import Study
@@ -32,10 +35,12 @@ class Identity:
     """The digest of each file's content, by its path in the study."""
     data: str
     """The digest of the predictors and outcomes as they were read."""
+    stays: pd.Index | None = None
+    """The ids of the target's stays, for a study that is about to run."""
 
     @classmethod
     def of(cls, design: Design) -> Self:
-        return cls(design.study, _contents(design.study), design.data_digest)
+        return cls(design.study, _contents(design.study), design.data_digest, design.loaded.tables.stays.index)
 
     @classmethod
     def stored_in(cls, folder: RunFolder) -> Self | None:
@@ -88,6 +93,12 @@ class Identity:
         if keys:
             return f"it differs in {first_few(sorted(f'`{key}`' for key in keys))}"
         changed = self._changed_files(earlier) if earlier.files else self._changed_since_format_1(earlier, folder)
+        if changed and old.protocol.monitors and not set(changed) - _cohort_files(new):
+            # A newer export takes the place of the last one, and erases nothing if it has all of that one's stays.
+            watched = folder.read(f"tables/{STAYS}.parquet", pd.read_parquet)
+            if watched is not None:
+                lost = (~watched["id"].isin(self.stays)).sum()
+                return f"the new export lacks {lost:,} of the stays that were watched before" if lost else None
         if changed:
             doubt = "" if earlier.files else ", or this version of CTS reads them differently"
             return f"the data in {first_few(path.name for path in changed)} are not the same{doubt}"
@@ -114,6 +125,10 @@ def files_changed(study: Study, folder: RunFolder) -> bool:
     if stored := folder.identity().get("files"):
         return set(_contents(study).values()) != set(stored.values())
     return any(_touched_since(path, folder) for path in study.files())
+
+
+def _cohort_files(study: Study) -> set[Path]:
+    return set(study.with_(source=None, sources={}, methods=["as-is"], settings={}).files())
 
 
 def _choices(study: Study, files: dict[str, str] | None = None) -> dict[str, set[str]]:

@@ -12,6 +12,7 @@ from cts_core.studies import shift
 from cts_core.studies.audit import audit, stop_on
 from cts_core.studies.describe import describe
 from cts_core.studies.design import Design, design
+from cts_core.studies.drift.monitor import Monitor
 from cts_core.studies.folder import STATUS, RunFolder
 from cts_core.studies.identity import Identity
 from cts_core.studies.output import Output
@@ -91,11 +92,12 @@ class _Run:
     def _train(self) -> None:
         self.workers.warm_up([each for name in self.study.methods for each in self.study.method(name).libraries])
         plan = self._design()
-        stop_on(findings := audit(plan))
+        self.monitor = Monitor(plan)
+        stop_on(findings := self.monitor.excusing(audit(plan)))
         self.folder.prepare(plan.target.outcomes, [arm.name for arm in plan.arms])
         self.recorded = True
         self._report(step="Preparing features")
-        schedule = Schedule(plan)
+        self.schedule = schedule = Schedule(plan)
         self.scheduler = schedule.scheduler
         self.workers.add(self.scheduler.new_tasks())
         self.output = Output(self.folder.draft, plan, schedule.cells)
@@ -139,6 +141,7 @@ class _Run:
     def _finish(self) -> None:
         self._report(step="Writing the results", done=self.status.total, seconds_left=None)
         self.output.finish()
+        self.monitor.write(self.folder.draft, self.schedule)
         finished = dataclasses.replace(self.status, state="finished", step="Finished")
         finished.write(self.folder.draft / STATUS)
         Results(self.folder.draft).prepare()

@@ -62,9 +62,11 @@ class Schedule:
                 reason = design.refusal(arm, name)
                 for source in design.borrows(arm, name) if arm.method.learns and not reason else []:
                     reason = reason or source.obstacle(split)
+                origins = {} if reason else design.origins(arm, name)
                 if split.purpose == "test" and not outcome.eligible[tested].any():
                     reason = "No test patient has a known outcome."
-                origins = {} if reason else design.origins(arm, name)
+                    # An unchanged model is needed all the same, to watch its predictions.
+                    origins = origins if split.domain and not arm.method.learns else {}
                 keys = {
                     role: self._origin(origin.method, design.starting_point(origin, source, name, split))
                     for role, (origin, source) in origins.items()

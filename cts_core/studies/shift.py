@@ -44,10 +44,10 @@ def describe(design: Design) -> dict[str, pd.DataFrame]:
         for period, at in groups.items():
             rows.append((name, "target", period, *_counts(outcome.take(at), target.patients[at])))
     columns = ["outcome", "side", "period", "stays", "patients", "events", "mean", "error"]
-    return {
-        "periods": pd.DataFrame(rows, columns=columns),
-        "shift": _shift(design, {name: _studied(target, at) for name, at in groups.items()}),
-    }
+    if not protocol.monitors:  # The patients of a model in use are described before their outcomes arrive.
+        groups = {name: _studied(target, at) for name, at in groups.items()}
+    tables = {"periods": pd.DataFrame(rows, columns=columns)}
+    return tables | {"shift": _shift(design, groups)} if target.inputs.variables else tables
 
 
 def _studied(dataset: Dataset, rows: np.ndarray) -> np.ndarray:

@@ -35,7 +35,6 @@ def test_other_events_are_named(column, event):
         ([1, 2], None, "Say which is the event"),
         (["alive", "dead"], "died", "never 'died'"),
         (["yes", "no", "unknown"], None, "3 values"),
-        ([NAN, NAN], None, "blank for every stay"),
     ],
 )
 def test_an_unclear_outcome_is_explained(column, event, complaint):

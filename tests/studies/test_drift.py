@@ -117,12 +117,17 @@ def test_periods_that_cannot_show_drift_are_explained(tmp_path, years, options, 
         design(study(tmp_path, table(list(years), 20), **options))
 
 
-def test_a_changed_event_rate_is_found_and_worded(aged):
-    finding = drift.finding(aged)
+def test_a_changed_event_rate_is_found_and_worded(tmp_path):
+    results = run(study(tmp_path, table(level=1.2)), tmp_path / "out")
+    finding = drift.finding(results)
+    assert finding.advice == results.verdict().headline
     assert (finding.calibration, finding.discrimination) == ("changed", "none seen")
     assert finding.headline.startswith("The 2018 model now predicts ")
     assert finding.headline.endswith("of the events that occur; updating it repairs most of that.")
-    assert "Left out for too few events: 2021, 2022." in finding.details
+    assert drift.alarms(results)[["period", "kind"]].to_numpy().tolist() == [
+        ["2019", "calibration"],
+        ["2020", "calibration"],
+    ]
 
 
 def test_events_that_stop_are_not_called_no_drift(tmp_path):
@@ -130,8 +135,8 @@ def test_events_that_stop_are_not_called_no_drift(tmp_path):
     stays.loc[stays["year"] == 2021, "event"] = 0
     stays = stays[(stays["year"] != 2020) | (stays.index % 50 == 0)]  # Few events, as expected of few patients.
     finding = drift.finding(run(study(tmp_path, stays, ["transported-gbm"]), tmp_path / "out"))
-    assert finding.headline.startswith("The 2018 model expects far more events than were recorded in 2021. ")
-    assert "Left out for too few events: 2020, 2021." in finding.details
+    assert finding.headline.startswith("The 2018 model expects far more events than were recorded in 2021.")
+    assert finding.advice == "Check how the outcome is recorded."
 
 
 def test_scores_by_period_equal_scikit_learns_and_mark_what_is_not_estimable(aged):
@@ -198,12 +203,12 @@ def test_a_replay_finds_lost_discrimination_and_the_command_prints_it(tmp_path, 
     (tmp_path / "study.toml").write_text(study(tmp_path, table(turn=0.8), replay=True).to_toml())
     assert not main(["run", str(tmp_path / "study.toml"), "--out", str(tmp_path / "out")])
     printed = " ".join(capsys.readouterr().out.split())
-    assert "now ranks patients less well than it did; an update does better." in printed.replace("It also", "now")
+    assert "ranking worse. The 2018 model now ranks patients less well than it did. Adapt" in printed
 
 
 def test_a_continuous_outcome_drifts_in_its_own_unit(tmp_path):
     results = run(study(tmp_path, table(size=500, level=2), outcome="amount"), tmp_path / "out")
-    assert "too low on average; updating it repairs most of that" in drift.finding(results).headline
+    assert "lower than it did; updating it repairs most of that" in drift.finding(results).headline
     assert report.exhibits(results)[1].title == "Mean error by period"
 
 
@@ -212,7 +217,7 @@ def test_without_a_source_model_or_enough_events_the_finding_says_so(tmp_path):
     assert "cannot show one ageing" in drift.finding(alone).headline
     assert len(report.exhibits(alone)) == 7
     few = run(study(tmp_path, table(size=60), test_fraction=0.1), tmp_path / "few")
-    assert drift.finding(few).headline.startswith("No period has enough test patients")
+    assert drift.finding(few).status == "too early to say"
     assert report.scores(few, "event").table["AUROC"].isna().all()
 
 

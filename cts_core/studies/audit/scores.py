@@ -21,6 +21,8 @@ def score_faults(source: ExistingScore, target: Dataset) -> Iterator[Finding]:
     """Judged against the first outcome, which is the one that the score is taken to predict."""
     name, outcome = target.tables.find(source.score), target.first_outcome
     score, truth = target.tables.stays[name].to_numpy()[outcome.eligible], outcome.values[outcome.eligible]
+    if not len(truth):  # A score in use is watched before any outcome is known.
+        return
     if outcome.binary:
         yield from _codes(name, score, source) or _risk(name, score, truth, source)
     else:

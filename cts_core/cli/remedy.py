@@ -1,0 +1,40 @@
+"""`cts remedy`: replay the ways to repair a watched model, and save the best as a new model."""
+
+import argparse
+import shutil
+from pathlib import Path
+from typing import Any
+
+from cts_core.errors import InputError
+
+
+def add(commands: Any) -> None:
+    parser = commands.add_parser("remedy", help="repair a watched model after an alarm", description=__doc__)
+    parser.add_argument("folder", type=Path, metavar="DIR", help="the folder that `cts run` wrote for the model in use")
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="another folder, for the replay")
+    parser.add_argument("--save", type=Path, metavar="FILE.cts", help="copy the best model to this new file")
+    parser.add_argument("--outcome", help="by default, the study's first")
+    parser.add_argument("--methods", metavar="A,B", help="try only these updates")
+    parser.set_defaults(handler=handle)
+
+
+def handle(options: argparse.Namespace) -> None:
+    from cts_core.studies import drift
+    from cts_core.studies.results import Results
+    from cts_core.studies.runner import run
+
+    if options.save and (options.save.exists() or not options.save.parent.is_dir()):
+        raise InputError(f"{options.save} exists already, or its folder does not. Give the new model another path.")
+    if options.out.resolve() == options.folder.resolve():
+        raise InputError("The replay is a study of its own. Name another folder after --out.")
+    study = drift.remedy_study(Results(options.folder), options.outcome)
+    if options.methods:
+        study = study.with_(methods=[study.methods[0], *options.methods.replace(",", " ").split()])
+    print(f"Replaying {', '.join(study.methods[1:])}.", flush=True)
+    replay = run(study, options.out)
+    print(replay.verdict())
+    if not (best := drift.best_remedy(replay)):
+        print("No update is better than the model as it is, so none was saved.")
+        return
+    method, path = best
+    print(f"The new model ({replay.label(method)}) is {shutil.copyfile(path, options.save) if options.save else path}")

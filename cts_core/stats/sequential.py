@@ -1,0 +1,204 @@
+"""Tests that can be looked at after every period: a risk-adjusted CUSUM of a model's calibration or discrimination.
+
+After each period, every stretch of periods that ends with it is compared with the reference. The evidence is the
+largest log likelihood ratio, over those stretches, of "changed by at least the design change" against "unchanged".
+With a known reference this is Page's CUSUM. Here the reference's own sampling error is added to each stretch's.
+A change of less than half the design change never builds up evidence, however many patients there are.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+LIMIT = 6.8
+"""The evidence that raises an alarm. `benchmarks/monitoring.py` measures the false alarms that it allows."""
+_DOUBT = 4.5
+"""The evidence from which a model is no longer called unchanged."""
+_RECOVERY = 3.0
+"""The evidence of a return to the reference that ends an alarm."""
+_PLACEMENT_VARIANCE = 0.1
+"""Stands for one more patient in each class, so that a period with very few events never looks exact."""
+
+
+class Reading(NamedTuple):
+    """A metric in one period, or pooled over several."""
+
+    value: float
+    variance: float
+    weight: float = 1.0
+    """What it counts for when periods are pooled."""
+
+
+class Look(NamedTuple):
+    """What was known after one period."""
+
+    alarm: bool
+    evidence: float
+    start: int
+    """The first period of the stretch that has changed or, without an alarm, of the latest periods."""
+    reading: Reading
+    """Pooled from `start` on."""
+    reference: Reading
+    clear: bool
+    """Whether there have been enough patients for the design change to show, and no evidence is building up."""
+
+
+def observed_expected(truth: np.ndarray, risk: np.ndarray, weights: np.ndarray, patient: np.ndarray) -> Reading:
+    """Its variance is that of correct risks, widened for censoring `weights` and for patients with several stays."""
+    expected, residual = risk.sum(), weights * truth - risk
+    variance = (risk * (np.square(weights).sum() / weights.sum() - risk)).sum()
+    clustering = _sum_of_squares(residual, patient) / max(np.square(residual).sum(), 1e-12)
+    return Reading((weights * truth).sum() / expected, variance * max(clustering, 1) / expected**2, expected)
+
+
+def auroc(truth: np.ndarray, risk: np.ndarray, weights: np.ndarray, patient: np.ndarray) -> Reading | None:
+    """With DeLong's variance, by patient. None unless both classes are present."""
+    events, others = weights * truth, weights * (1 - truth)
+    if not (events.any() and others.any()):
+        return None
+    rank = np.unique(risk, return_inverse=True)[1]
+
+    def below(group: np.ndarray) -> np.ndarray:
+        mass = np.bincount(rank, group) / group.sum()
+        return (np.cumsum(mass) - mass / 2)[rank]
+
+    outranked, outranking = below(others), 1 - below(events)
+    value = events @ outranked / events.sum()
+    influence = events * (outranked - value) / events.sum() + others * (outranking - value) / others.sum()
+    sizes = np.array([np.count_nonzero(events), np.count_nonzero(others)])
+    variance = _sum_of_squares(influence, patient) + _PLACEMENT_VARIANCE * np.sum(1 / sizes**2)
+    return Reading(value, variance, sizes.prod() / sizes.sum())
+
+
+def bias(truth: np.ndarray, predictions: np.ndarray, weights: np.ndarray, patient: np.ndarray) -> Reading | None:
+    return _mean(predictions - truth, patient)
+
+
+def mae(truth: np.ndarray, predictions: np.ndarray, weights: np.ndarray, patient: np.ndarray) -> Reading | None:
+    return _mean(np.abs(predictions - truth), patient)
+
+
+@dataclass(frozen=True)
+class Chart:
+    """How one metric is watched."""
+
+    read: Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], Reading | None]
+    """From a period's outcomes, predictions, weights and patient numbers."""
+    change: float
+    """The design change: in the metric's unit, or for a ratio as a factor."""
+    directions: tuple[int, ...]
+    """Whether a rise (1), a fall (-1) or both are a fault."""
+    ratio: bool = False
+    """Whether it is a ratio of counts, whose 2/3 power is nearly normal."""
+    in_errors: bool = False
+    """Whether `change` is a share of the mean absolute error."""
+    ideal: float | None = None
+    """What it is compared with by default, if that is not the model's own past."""
+
+    def watch(
+        self, readings: Sequence[Reading], reference: Reading | None, fixed: bool = False, error: float = 1.0
+    ) -> list[Look | None]:
+        """A look after each period, which depends on no later one. It is None while there is nothing to compare with.
+
+        Args:
+            readings: One for each period, in order.
+            reference: What is known of the metric beforehand, if anything.
+            fixed: Compare with that alone. Otherwise the sound periods before a stretch join the reference.
+            error: The model's usual mean absolute error.
+        """
+        values, variances, weights = np.array(readings, float).reshape(-1, 3).T
+        terms = np.column_stack([values * weights, variances * weights**2, weights])
+        change = -_anscombe(self.change) if self.ratio else self.change * (error if self.in_errors else 1)
+        sound = np.full(len(terms), not fixed)
+        looks: list[Look | None] = []
+        earliest, onset, direction = int(reference is None), None, 0
+        for now in range(len(terms)):
+            if now < earliest:
+                looks.append(None)
+                continue
+            # Row j of each is for the stretch from period j to now.
+            stretch = _pooled(np.cumsum(terms[now::-1], axis=0)[::-1])
+            before = _joined(reference, (terms * sound[:, None])[:now])
+            deviation, variance = self._deviation(stretch, before)
+            evidence = np.array([_evidence(each * deviation, variance, change) for each in self.directions])
+            evidence[:, :earliest] = -np.inf
+            side, start = map(int, np.unravel_index(evidence.argmax(), evidence.shape))
+            if onset is not None and evidence[self.directions.index(direction), onset:].min() < -_RECOVERY:
+                earliest = onset + int(evidence[self.directions.index(direction), onset:].argmin())
+                onset, evidence[:, :earliest] = None, -np.inf
+                side, start = map(int, np.unravel_index(evidence.argmax(), evidence.shape))
+            if evidence[side, start] >= LIMIT:
+                onset, direction = start, self.directions[side]
+            if onset is None:
+                enough = variance[earliest:] <= (change / 2) ** 2
+                shown = earliest + int(np.flatnonzero(enough)[-1] if enough.any() else variance[earliest:].argmin())
+            else:
+                sound[onset : now + 1], enough, shown = False, np.ones(1, bool), onset
+            readings_shown = (Reading(*map(float, each[:, shown])) for each in (stretch, before))
+            found = onset is not None, max(float(evidence[side, start]), 0), shown
+            looks.append(
+                Look(*found, next(readings_shown), next(readings_shown), bool(enough.any() and found[1] < _DOUBT))
+            )
+        return looks
+
+    def _deviation(self, stretch: np.ndarray, reference: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        variance = np.maximum(stretch[1] + reference[1], 1e-18)
+        if not self.ratio:
+            return stretch[0] - reference[0], variance
+        usual = np.maximum(reference[0], 1e-9)
+        return _anscombe(stretch[0] / usual), variance / usual
+
+
+CHARTS = {
+    "observed_expected": Chart(observed_expected, 0.7, (1, -1), ratio=True, ideal=1.0),
+    "auroc": Chart(auroc, 0.08, (-1,)),
+    # A model of absolute errors aims at the median, so its mean error is not 0 even when nothing has changed.
+    "bias": Chart(bias, 0.4, (1, -1), in_errors=True),
+    "mae": Chart(mae, 0.2, (1,), in_errors=True),
+}
+"""By metric."""
+
+
+def pooled(readings: Sequence[Reading]) -> Reading:
+    """One reading for several periods together."""
+    values, variances, weights = np.array(readings, float).T
+    return Reading(*map(float, _pooled(np.array([[values @ weights, variances @ weights**2, weights.sum()]]))[:, 0]))
+
+
+def _pooled(sums: np.ndarray) -> np.ndarray:
+    """The fields of `Reading` as rows, from sums of weighted values, of weighted variances and of weights."""
+    values, variances, weights = sums.T
+    known = np.where(weights > 0, weights, 1)
+    return np.array([values / known, np.where(weights > 0, variances / known**2, np.inf), weights])
+
+
+def _joined(reference: Reading | None, terms: np.ndarray) -> np.ndarray:
+    """Column j is the reference together with the periods before j, each by its precision."""
+    earlier = _pooled(np.cumsum(np.vstack([np.zeros(3), terms]), axis=0))
+    if reference is None:
+        return earlier
+    share = reference.variance / np.maximum(reference.variance + earlier[1], 1e-18)
+    return np.array([reference.value + share * (earlier[0] - reference.value), (1 - share) * reference.variance, share])
+
+
+def _evidence(deviation: np.ndarray, variance: np.ndarray, change: float) -> np.ndarray:
+    likeliest = np.maximum(deviation, change)
+    return likeliest * (deviation - likeliest / 2) / variance
+
+
+def _anscombe(ratio: np.ndarray | float) -> np.ndarray:
+    return 1.5 * (np.power(ratio, 2 / 3) - 1)
+
+
+def _mean(values: np.ndarray, patient: np.ndarray) -> Reading | None:
+    if (count := len(np.unique(patient))) < 5:
+        return None
+    # Widened like Student's t, since a small period's own variance is uncertain.
+    variance = _sum_of_squares(values - values.mean(), patient) / len(values) ** 2 * (1 + 8 / (count - 1))
+    return Reading(values.mean(), variance, len(values))
+
+
+def _sum_of_squares(values: np.ndarray, patient: np.ndarray) -> float:
+    return float(np.square(np.bincount(patient, values)).sum())

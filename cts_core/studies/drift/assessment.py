@@ -1,0 +1,133 @@
+"""Where a model stands after the latest period, as values. `wording` puts them into sentences."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from cts_core.data.periods import SOURCE
+from cts_core.stats.sequential import CHARTS
+from cts_core.studies.drift.inputs import CHANGES, FEED_FAULTS
+from cts_core.studies.drift.monitor import list_alarms
+from cts_core.studies.drift.performance import CHECKS, Watched, references
+from cts_core.studies.drift.scores import card, facts, periods, unchanged_method
+from cts_core.studies.results import Results
+from cts_core.studies.results.record import remembered
+
+Status = Literal["fine", "inputs changed", "risks off", "ranking worse", "too early to say"]
+Remedy = Literal["mend the feed", "recalibrate", "update", "review the patients"]
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """The checks of one outcome's unchanged source model. `monitor` describes the tables."""
+
+    method: str | None
+    """The method that is that model, if the study has one."""
+    checks: pd.DataFrame
+    changes: pd.DataFrame
+    monitored: pd.DataFrame
+
+    @property
+    def period(self) -> str:
+        """The latest one."""
+        return self.checks["period"].iloc[-1] if len(self.checks) else ""
+
+    def check(self, kind: str, period: str | None = None) -> pd.Series:
+        """The row of `checks` for "inputs", "calibration" or "discrimination"; by default in the latest period."""
+        rows = self.checks[(self.checks["kind"] == kind) & (self.checks["period"] == (period or self.period))]
+        return rows.iloc[0] if len(rows) else pd.Series({"state": "unknown", "since": ""}).reindex(CHECKS)
+
+    def changed(self, period: str | None = None) -> pd.DataFrame:
+        """The period's rows of `changes`."""
+        return self.changes[self.changes["period"] == (period or self.period)]
+
+    def remedy(self, period: str | None = None) -> Remedy | None:
+        """What the period's alarms call for. A feed is mended first, since no update repairs a fault in it."""
+        changed = self.changed(period)
+        faults = changed[changed["kind"].isin(FEED_FAULTS)]
+        if faults["matters"].any():
+            return "mend the feed"
+        level, ranking = self.check("calibration", period), self.check("discrimination", period)
+        # A mean absolute error also grows when only the level is off.
+        if ranking["state"] == "alarm" and not (level["state"] == "alarm" and CHARTS[ranking["metric"]].in_errors):
+            return "update"
+        if level["state"] == "alarm":
+            return "recalibrate"
+        if len(changed):
+            return "mend the feed" if len(faults) else "review the patients"
+        return None
+
+    def status(self, period: str | None = None) -> Status:
+        """It is fine only if calibration and discrimination could be checked."""
+        if remedy := self.remedy(period):
+            return _STATUS[remedy]
+        # A score in points has no calibration to check.
+        points = len(self.monitored) and self.monitored["mean"].isna().all()
+        kinds = ["discrimination"] if points else ["calibration", "discrimination"]
+        return "fine" if all(self.check(kind, period)["state"] == "clear" for kind in kinds) else "too early to say"
+
+    def first_alarm(self, kind: str) -> str:
+        """The period in which the present alarm of this kind was raised."""
+        rows = self.checks[self.checks["kind"] == kind]
+        return rows["period"].iloc[np.flatnonzero(np.r_[True, rows["state"] != "alarm"])[-1]]
+
+
+_STATUS: dict[Remedy, Status] = {
+    "mend the feed": "inputs changed",
+    "review the patients": "inputs changed",
+    "recalibrate": "risks off",
+    "update": "ranking worse",
+}
+
+
+def assess(results: Results, outcome: str | None = None) -> Assessment:
+    """The checks of a study by period, for one outcome; by default the first."""
+    return _assess(results, outcome or results.outcomes[0])
+
+
+def alarms(results: Results) -> pd.DataFrame:
+    """period, kind, variable, outcome: the rows of alarms.csv."""
+    found = {outcome: assess(results, outcome) for outcome in results.outcomes}
+    checks = pd.concat([each.checks.assign(outcome=name) for name, each in found.items()])
+    return list_alarms(checks, pd.concat([each.changes.assign(outcome=name) for name, each in found.items()]))
+
+
+@remembered
+def _assess(results: Results, outcome: str) -> Assessment:
+    names, stored = periods(results, outcome), results.table("monitored")
+    if len(stored) and outcome in set(stored["outcome"]):
+        tables = [results.table(name) for name in ("checks", "changes", "monitored")]
+        checks, changes, monitored = (table[table["outcome"] == outcome] for table in tables)
+        return Assessment(monitored["method"].iloc[0], checks, changes, monitored)
+    method = unchanged_method(results)
+    checks = _from_predictions(results, outcome, method, names) if method else pd.DataFrame(columns=CHECKS)
+    return Assessment(method, checks, _blanks(results), pd.DataFrame())
+
+
+def _from_predictions(results: Results, outcome: str, method: str, names: list[str]) -> pd.DataFrame:
+    """For a run in format 1, or one that is not finished: the same checks, on its test patients alone."""
+    kind, rows = results.kind(outcome), results.predictions
+    rows = rows[(rows["outcome"] == outcome) & (rows["method"] == method)].drop_duplicates("id")
+    if rows.empty:
+        return pd.DataFrame(columns=CHECKS)
+    table = results.table("periods")
+    source = table.loc[(table["outcome"] == outcome) & (table["period"] == SOURCE), ["stays", "events"]]
+    learnt = card(results, method) | (source.iloc[0].to_dict() if len(source) else {})
+    return Watched(
+        kind.from_columns(rows, **results.manifest.outcomes[outcome].settings),
+        rows["prediction"].to_numpy(float),
+        results.tested.drop_duplicates("id").set_index("id")["patient"][rows["id"]].to_numpy(),
+        {name: np.flatnonzero(rows["period"] == name) for name in names},
+        references=references(kind, facts(results, outcome, method), learnt),
+    ).checks()
+
+
+def _blanks(results: Results) -> pd.DataFrame:
+    """Such a run has no checks of its inputs, but its table of shift shows the variables that have vanished."""
+    rows = results.table("shift").reindex(columns=["period", "variable", "stays", "missing"])
+    rows = rows.drop_duplicates(["period", "variable"])
+    rows = rows.assign(now=rows["missing"], usual=rows.groupby("variable")["missing"].transform("first"))
+    rows = rows[(rows["now"] - rows["usual"] > 0.5) & (rows["stays"] >= 20)]
+    return rows.assign(kind="blank", effect=np.nan, matters=True)[list(CHANGES)]

@@ -1,0 +1,76 @@
+"""From an alarm to a new model: a replay of the updates on the periods since the change, and the best of them."""
+
+from pathlib import Path
+
+import numpy as np
+
+from cts_core.data.periods import in_order, periods_of
+from cts_core.errors import InputError
+from cts_core.methods import METHODS
+from cts_core.studies.design import design
+from cts_core.studies.drift.assessment import Assessment, assess
+from cts_core.studies.drift.inputs import FEED_FAULTS
+from cts_core.studies.folder import model_path
+from cts_core.studies.results import Results
+from cts_core.studies.study import Study
+from cts_core.wording import first_few
+
+_UPDATES = ("recalibrated", "revised", "transfer-gbm", "auto")
+"""Those that the source allows are tried."""
+_FEWEST_PERIODS, _MOST_PERIODS = 3, 12
+
+
+def remedy_study(results: Results, outcome: str | None = None) -> Study:
+    """The study that replays the remedies: each learns from the periods so far, and is tested on the next.
+
+    It takes the periods with complete outcomes since the change began: the latest 12 at most, and if possible 3.
+
+    Raises:
+        InputError: The feed must be mended first, or fewer than two periods have their outcomes.
+    """
+    outcome = outcome or results.outcomes[0]
+    state, study = assess(results, outcome), results.study
+    if state.method is None:
+        raise InputError("This study holds no unchanged source model to repair. Add the method `as-is`.")
+    if len(faults := (changed := state.changed())[changed["kind"].isin(FEED_FAULTS) & changed["matters"]]):
+        raise InputError(
+            f"The feed of {first_few(faults['variable'], 3)} is faulty, and a new model would learn that fault. Mend "
+            "the export, or if the change is meant to stay, choose a baseline after it."
+        )
+    plan, wanted = design(study), _periods(state)
+    tables, column, unit = plan.loaded.tables, plan.target.cohort.period or "", study.protocol.period_unit
+    written = periods_of(tables, column, "month" if unit == "quarter" else unit)  # `where` knows no quarters.
+    where = study.target.where | {column: in_order(written[np.isin(periods_of(tables, column, unit), wanted)])}
+    source = state.method.partition("@")[2]
+    names = [f"{name}@{source}" if source else name for name in _UPDATES if name in METHODS]
+    updates = [name for name in names if not plan.refusal(plan.arms_of(name)[0], outcome)]
+    return study.with_(
+        methods=[state.method, *updates],
+        target=study.target.with_(outcomes=[outcome], where=where, event=_events(study, outcome)),
+        protocol={"kind": "by-period", "replay": True, "period_unit": unit, "fractions": [1.0], "repeats": 1}
+        | {"seed": study.protocol.seed},
+    )
+
+
+def best_remedy(replay: Results, outcome: str | None = None) -> tuple[str, Path] | None:
+    """The method that a replay's verdict chooses, and its model file. None if that is to change nothing."""
+    outcome = outcome or replay.outcomes[0]
+    if not (method := replay.verdict(outcome).method) or replay.role(method) == "borrowed":
+        return None
+    path = model_path(replay.folder, outcome, method)
+    return (method, path) if path.is_file() else None
+
+
+def _periods(state: Assessment) -> list[str]:
+    rows = state.monitored
+    due = list(rows.loc[rows["due"], "period"] if len(rows) else state.checks.dropna(subset="own")["period"].unique())
+    if len(due) < 2:
+        raise InputError("A replay needs two periods with complete outcomes. Try again with a later export.")
+    alarmed = [state.check(kind) for kind in ("calibration", "discrimination")]
+    start = max((due.index(check["since"]) for check in alarmed if check["state"] == "alarm"), default=0)
+    return due[-int(np.clip(len(due) - start, _FEWEST_PERIODS, _MOST_PERIODS)) :]
+
+
+def _events(study: Study, outcome: str) -> dict:
+    kept = {outcome.casefold(), *(name.casefold() for name in study.outcome_columns()[len(study.target.outcomes) :])}
+    return {name: event for name, event in study.target.event.items() if name.casefold() in kept}
