@@ -100,7 +100,7 @@ def test_shared_work_changes_no_prediction(borrowed):
     for name in ("transfer-gbm", "adapted-gbm", "refitted-gbm"):
         shared, alone = fit(name, together, borrowed), fit(name, replace(together), borrowed)
         np.testing.assert_array_equal(shared.predict(test.inputs), alone.predict(test.inputs))
-    assert len(together.memo) == 2
+    assert len({trees for trees, _ in together.memo.values()}) == 2
 
 
 @pytest.mark.parametrize("features", ["default", "latest"])
