@@ -23,6 +23,7 @@ SOURCE_ERROR = "Standard error of that score"
 WEIGHTS = ("Weight of the adapted trees", "Weight of the refitted trees")
 
 _FIRST_TRIALS = [(2, 0.1, 1.0), (4, 0.07, 1.0), (6, 0.07, 5.0)]
+_XGBOOST_DEFAULTS = {"ridge": 1.0, "row_share": 1.0, "column_share": 1.0, "bins": 256}
 _SEARCH_ROWS = 20_000
 _PRIOR, _SHRINKAGE = np.array([0.7, 0.3]), 6.0
 
@@ -66,6 +67,13 @@ class _Searched(Method):
     """How many settings of depth (2 to 10), rate (0.01 to 0.1) and child weight (1 to 10) are tried on the source."""
     folds: int = Field(4, ge=2, le=20)
     """The folds, by patient, that choose the settings and the number of trees."""
+    regularised: bool = True
+    """Shrink leaves strongly, sample rows and features, and use 32 bins. Otherwise XGBoost's own defaults apply."""
+
+    @property
+    def _untuned(self) -> dict[str, Any]:
+        """The settings of boosting that no search chooses."""
+        return {"trim": self.trim, **({} if self.regularised else _XGBOOST_DEFAULTS)}
 
 
 class SourceGBM(_Searched):
@@ -93,7 +101,7 @@ class SourceGBM(_Searched):
 
     def _boosting(self, depth: Any, rate: float, child_weight: Any) -> Boosting:
         features = self.features or "default"
-        return Boosting(features=features, trim=self.trim, depth=depth, rate=rate, child_weight=child_weight)
+        return Boosting(features=features, depth=depth, rate=rate, child_weight=child_weight, **self._untuned)
 
 
 class _FromSource(_Searched):
@@ -102,7 +110,7 @@ class _FromSource(_Searched):
 
     def origins(self, context: Context) -> dict[str, Origin]:
         features = self.features or ("latest" if context.daily else "default")
-        method = SourceGBM(features=features, trim=self.trim, trials=self.trials, folds=self.folds)
+        method = SourceGBM(**self.model_dump(include=set(_Searched.model_fields)) | {"features": features})
         # One model when it is trained here. From a model file: all of it, and the trees within it.
         return {"source": Origin(method), "trees": Origin(method, Trees)}
 
@@ -115,7 +123,7 @@ class _FromSource(_Searched):
         schemes = {each.key: name for name, each in [*SUMMARIES.items(), ("latest", Latest())]}
         settings: dict[str, Any] = next((part.settings for part in borrowed["source"].find(SourceTrees)), {})
         features = schemes.get(view.key, self.features or "default")
-        return Boosting.parse({**settings, "features": features, "trim": self.trim, "folds": self.folds})
+        return Boosting.parse({**settings, **self._untuned, "features": features, "folds": self.folds})
 
     def _grown(self, draw: Draw, borrowed: Borrowed, adapt: bool) -> tuple[Trees, np.ndarray]:
         """The adapted or the refitted trees, with each stay's held-out margin."""
