@@ -58,9 +58,8 @@ class SiteRows(ResolvedSource):
     rows: dict[str, np.ndarray]
     """By site, the target's rows that its source model learns from."""
 
-    @property
-    def learnt_from(self) -> Dataset:
-        return self.target
+    def learns_from(self, split: Split) -> dict[Dataset, np.ndarray]:
+        return {self.target: split.train if split.purpose == "final" else self.rows[split.domain]}
 
     def context(self, local: Context, outcome: str) -> Context:
         return replace(local, offers=self.settings.offers, source_binary=(local.binary,), same_outcome=True)
@@ -71,5 +70,5 @@ class SiteRows(ResolvedSource):
         return None
 
     def model(self, kind: type[Fitted], outcome: str, split: Split) -> Training:
-        rows = split.train if split.purpose == "final" else self.rows[split.domain]
+        rows = self.learns_from(split)[self.target]
         return Training(self.target, rows[self.target.outcomes[outcome].eligible[rows]], [outcome])

@@ -189,6 +189,9 @@ class SourcePatients(ResolvedSource):
             same_patients=self.same_patients,
         )
 
+    def learns_from(self, split: Split) -> dict[Dataset, np.ndarray]:
+        return {self.dataset: self.rows[split]}
+
     def model(self, kind: type[Fitted], outcome: str, split: Split) -> Training:
         names, rows = self.outcomes(outcome), self.rows[split]
         labelled = np.any([self.dataset.outcomes[name].eligible[rows] for name in names], axis=0)

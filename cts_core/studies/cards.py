@@ -13,8 +13,8 @@ from cts_core.models.card import describe_inputs, describe_labels, describe_scor
 from cts_core.models.model import Model
 from cts_core.models.sketch import Sketch
 from cts_core.models.translation import variables_read
+from cts_core.protocols import Split
 from cts_core.sources.base import ResolvedSource
-from cts_core.sources.patients import SourcePatients
 from cts_core.studies.design import Design
 from cts_core.studies.points import Point
 from cts_core.studies.schedule import Cell
@@ -33,7 +33,8 @@ class Cards:
         target, outcome = self.design.target, self.design.target.outcomes[cell.outcome]
         sources = self.design.borrows(cell.arm, cell.outcome)
         parent = next((source.card for source in sources if source.card), None)
-        datasets = [source.dataset for source in sources if source.dataset]
+        split = next(each for each in self.design.splits if each.test is cell.split.test)
+        datasets = [dataset for source in sources for dataset in source.learns_from(split)]
         borrowed = [rows_digest(each.tables, learnt) for each in datasets for learnt in each.outcomes.values()]
         labels = describe_labels(outcome.take(cell.rows[0] if cell.method.learns else np.empty(0, int)))
         if outcome.binary and not cell.method.learns and np.isfinite(cell.results[0].threshold):
@@ -48,12 +49,12 @@ class Cards:
             horizon=horizon_of(outcome),
             method=cell.method.name,
             about=cell.method.about,
-            parent=", ".join(map(_origin, sources)) or None,
+            parent=", ".join(_origin(source, split) for source in sources) or None,
             simulated=self.simulated or bool(parent and parent.simulated),
             rows_digest=rows_digest(target.inputs, outcome) if cell.method.learns else "",
             source_digests=(*borrowed, *(parent.digests if parent else ())),
             sketches=(
-                *self._sketches(cell),
+                *self._sketches(cell, split),
                 *(each for source in sources if source.card for each in source.card.sketches),
             ),
             **self._inputs(cell, fitted),
@@ -62,14 +63,12 @@ class Cards:
             **(parent.inheritance() if parent else {}),
         )
 
-    def _sketches(self, cell: Cell) -> list[Sketch]:
+    def _sketches(self, cell: Cell, split: Split) -> list[Sketch]:
         """Of all the rows that it could draw on, so that a study's models have the same ones."""
         design = self.design
-        split = next(each for each in design.splits if each.test is cell.split.test)
         pools = {design.target: split.train} if cell.method.learns else {}
         for source in design.borrows(cell.arm, cell.outcome):
-            if isinstance(source, SourcePatients):
-                pools[source.dataset] = source.rows[split]
+            pools |= source.learns_from(split)
         for dataset, rows in pools.items():
             if (dataset, split) not in self._sketched:
                 self._sketched[dataset, split] = Sketch.of(dataset.inputs, rows)
@@ -101,13 +100,15 @@ class Cards:
             how = "This very model, on patients of its own hospital whom it was not trained on."
         elif (scores := self.scores.get(Point(cell.outcome, cell.arm.name, cell.split.domain, 1.0))) is not None:
             how = "It learnt from every patient, so these are the scores of the same method in cross-validation."
+            if not cell.method.learns and self.design.study.protocol.domain:
+                how = "The pooled scores of the study's sites, each tested with a model that had not learnt from it."
         else:
             return {"tested": "It learnt from every patient, and its study did not test a model of that size."}
         return {"performance": describe_scores(scores[scores["metric"].isin(list(outcome.metrics))]), "tested": how}
 
 
-def _origin(source: ResolvedSource) -> str:
+def _origin(source: ResolvedSource, split: Split) -> str:
     """A source in words that may leave the hospital."""
-    if source.dataset:
+    if source.learns_from(split):
         return "other patients"
     return source.settings.describe(lambda where: "") + (f" ({source.card.id})" if source.card else "")

@@ -115,7 +115,9 @@ def test_other_kinds_of_outcome_borrow_from_the_other_sites(outcome, tmp_path):
     main = results.across_sites().set_index(["method", "metric"]).loc["as-is", results.metric(outcome)]
     assert 0.7 < main["estimate"] < 0.9 and main["sites"] == 4 and "Judging by 4 sites" in str(results.verdict())
     saved = list((tmp_path / "run" / "models" / outcome).iterdir())
-    assert [path.stem for path in saved] == ["as-is"] and Model.load(saved[0]).card.performance
+    assert [path.stem for path in saved] == ["as-is"]
+    card = Model.load(saved[0]).card
+    assert card.performance and "pooled" in card.tested and card.source_digests and card.sketches
 
 
 @pytest.mark.parametrize(
