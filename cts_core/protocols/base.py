@@ -182,10 +182,6 @@ class Protocol(Settings):
         """The distinct domains, in the order in which they are shown."""
         return sorted(set(domains) - {""})
 
-    def combine(self, estimates: Sequence[Estimate]) -> Estimate:
-        """One estimate from those of the domains."""
-        return Estimate.mean(estimates)  # TRANSITION: until the results call `pool`.
-
     def pool(self, parts: Mapping[str, HeldOut], scorer: Scorer) -> Scores:
         """A method's overall scores, from its predictions in each domain. By default, the mean of their scores."""
         scores = [scorer.score(held) for held in parts.values()]

@@ -135,10 +135,9 @@ class ResolvedSource(ABC):
     same_patients: bool = False
     """Whether it is the target's own training patients, under other outcomes."""
 
-    @property
-    def learnt_from(self) -> Dataset | None:
-        """The patients from whom its models are fitted, if they are fitted here."""
-        return self.dataset
+    def learns_from(self, split: Split) -> dict[Dataset, np.ndarray]:
+        """The rows on which its models for the split may be fitted. Empty if it needs no training."""
+        return {}
 
     def obstacle(self, split: Split) -> str | None:
         """Why its model cannot be adapted to the split's training rows, if it cannot."""

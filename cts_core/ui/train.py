@@ -19,8 +19,9 @@ from cts_core.ui.train_methods import approach_form, methods_form, preset_form, 
 from cts_core.ui.train_periods import early_periods
 from cts_core.ui.train_predictors import predictors_form, usual_predictors
 from cts_core.ui.train_several import sources_form
-from cts_core.workspace import proposals, store
-from cts_core.workspace.approaches import Approach, approach_of
+from cts_core.ui.train_sites import each_site, site_column
+from cts_core.workspace import store
+from cts_core.workspace.approaches import ACROSS_SITES, Approach, approach_of
 from cts_core.workspace.store import StoredCohort
 
 
@@ -49,16 +50,18 @@ def _form(cohorts: list[StoredCohort]) -> None:
         earlier, key = _repeated()
     cohort = with_earlier_answers(chosen.cohort, earlier.cohort) if earlier else chosen.cohort
     local = Choices(cohort, tables_of(cohort), key)
+    if across := each_site(local, earlier):
+        local, cohort = across, across.cohort
     with row:
-        target = _target(local, earlier)
+        target = _target(local, earlier, everyone=bool(across))
 
     _step("2. What to try, and what to borrow from")
-    approach = approach_form(local, earlier)
+    approach = ACROSS_SITES if across else approach_form(local, earlier)
     preset = preset_form(approach, local, earlier)
-    periods: Keys = {}
+    division: Keys = {"kind": "by-site"} if across else {}
     before = earlier.named_sources if earlier else {}
     if approach.domain == "period":
-        source, periods = early_periods(local, earlier)
+        source, division = early_periods(local, earlier)
         sources: dict[str, Source] = {"": source}
     else:
         sources = sources_form(local, target, before, approach.sources)
@@ -68,7 +71,7 @@ def _form(cohorts: list[StoredCohort]) -> None:
         # The earlier study's matches are to its sources, and would be wrong for another.
         values["cohort"] = cohort.with_(match=earlier.cohort.match | cohort.match)
         local = Choices(values["cohort"], local.tables, key)
-    values |= _training(values, local, approach, periods, earlier)
+    values |= _training(values, local, approach, division, earlier)
 
     _step("4. Predictors")
     barred = [*target["outcomes"], *target["where"], *values["protocol"].test_where]
@@ -99,19 +102,21 @@ def _repeated() -> tuple[Study | None, str]:
     return run.study, f"{REPEATED}:form"
 
 
-def _target(local: Choices, earlier: Study | None) -> Keys:
+def _target(local: Choices, earlier: Study | None, everyone: bool) -> Keys:
     if earlier:
         where, outcomes, events = earlier.target.where, earlier.target.outcomes, earlier.target.event
     else:
         # Which hospital is the user's own cannot be guessed: only the column is proposed.
-        site = local.tables.find(local.cohort.site) if local.cohort.site else proposals.site_column(local.tables.stays)
+        site = site_column(local)
         where, outcomes, events = {site: []} if site else {}, local.likeliest_outcome(), {}
     predicted = local.outcomes("Outcomes to predict", outcomes, events)
+    if everyone:
+        return {"where": where if earlier and earlier.protocol.domain == "site" else {}, **predicted}
     where = local.rows("Your patients", where, "All in this cohort", barred=predicted["outcomes"])
     return {"where": where, **predicted}
 
 
-def _training(values: Keys, local: Choices, approach: Approach, periods: Keys, earlier: Study | None) -> Keys:
+def _training(values: Keys, local: Choices, approach: Approach, division: Keys, earlier: Study | None) -> Keys:
     """The `protocol`, `methods` and `settings` of a study that has these other `values`."""
     about_source = st.container()
     _step("3. How much data, and which methods")
@@ -120,14 +125,14 @@ def _training(values: Keys, local: Choices, approach: Approach, periods: Keys, e
     (left, right), sizes, more = st.columns([2, 3], gap="medium"), st.container(), st.expander("More settings")
     # Changes to an earlier study apply to it only as long as it keeps its approach and its paper's settings.
     base = earlier if earlier and earlier.preset == preset and approach is approach_of(earlier) else None
-    outline = values | {"methods": ["linear"]}
+    outline = values | {"methods": ["linear"], "protocol": division}
     start = base or Study.parse(outline)
     # The form is laid out for methods that learn. If none is chosen, the study tests every patient by itself.
     protocol = Study.parse(outline).protocol if start.protocol.validates else start.protocol
-    if protocol.is_open and not periods:
+    if protocol.is_open and not division:
         protocol = design_of(Study.parse(outline | {"protocol": protocol})).study.protocol
     with more:
-        protocol = protocol_form(protocol, local, periods, key)
+        protocol = protocol_form(protocol, local, division, key)
         if typed := typed_fractions(key):
             protocol = protocol.with_(fractions=typed)
     plan = design_of(Study.parse(outline | {"protocol": protocol}))

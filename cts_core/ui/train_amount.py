@@ -40,7 +40,10 @@ _TESTING = {
 
 def protocol_form(start: Protocol, local: Choices, settled: Keys, key: str) -> Protocol:
     """`settled` has the keys of a protocol that the approach has chosen already, as a study of drift does."""
-    division, own = (settled, ("test_fraction",)) if settled else _division(start, local, key)
+    if settled:
+        division, own = settled, ("folds",) if start.with_(**settled).tests_everyone else ("test_fraction",)
+    else:
+        division, own = _division(start, local, key)
     return start.with_(**division, **form(Protocol, f"{key}:protocol", start.model_dump(), [*own, "repeats", "seed"]))
 
 

@@ -17,7 +17,8 @@ from cts_core.workspace.approaches import APPROACHES, Approach, approach_of
 
 def approach_form(local: Choices, earlier: Study | None) -> Approach:
     offered = {each.label: each for each in APPROACHES.values()}
-    default = (approach_of(earlier) if earlier else APPROACHES["auto"]).label
+    before = approach_of(earlier).label if earlier else ""
+    default = before if before in offered else APPROACHES["auto"].label
     glossary = "\n\n".join(f"**{label}**: {each.about}" for label, each in offered.items())
     look = {"horizontal": True, "help": glossary}
     approach = offered[sticky(st.radio, "Approach", list(offered), default, f"{local.key}:approach", **look)]
@@ -62,7 +63,7 @@ def methods_form(plan: Design, approach: Approach, base: Study | None, preset: s
     chosen = sticky(st.multiselect, "Methods", possible, default, key, **look)
     if not chosen:
         raise Unfinished("Choose at least one method.")
-    if plan.sources and not any(METHODS[name].role == "local" for name in chosen):
+    if plan.sources and approach.baselines and not any(METHODS[name].role == "local" for name in chosen):
         st.warning(
             "Without a method that learns from your patients alone, the study cannot say whether transfer helps."
         )

@@ -13,6 +13,7 @@ from cts_core.models.model import Model, built_in
 from cts_core.sources import Source
 from cts_core.sources.equation import PublishedEquation
 from cts_core.sources.model import ModelFile
+from cts_core.sources.other_sites import OtherSites
 from cts_core.sources.patients import Patients
 from cts_core.sources.score import ExistingScore
 from cts_core.ui import stored
@@ -46,6 +47,10 @@ class SourceForm:
 
     def nothing(self) -> None:
         st.caption("Only your own patients are learnt from.")
+
+    def sites(self) -> Keys:
+        st.caption("For each site, a model is trained on all the others.")
+        return {"other_sites": True}
 
     def rows(self) -> Keys:
         choices = replace(self.local, key=f"{self.local.key}:source rows:{self.target['where']}")
@@ -153,6 +158,7 @@ class SourceForm:
         if self.target["where"] and "rows" in kinds and kinds[0] != "outcomes":
             return "rows"
         suggested = {
+            "sites": True,
             "outcomes": kinds[0] == "outcomes",
             "cohort": "cohort" in kinds and self._has_outcome_elsewhere(),
             "built-in": bool(self.local.tables.series),
@@ -202,6 +208,7 @@ _KINDS = {
         SourceForm.rows,
         lambda source: isinstance(source, Patients) and source.where and not source.cohort,
     ),
+    "sites": _Kind("The other sites", SourceForm.sites, lambda source: isinstance(source, OtherSites)),
     "cohort": _Kind("Another cohort", SourceForm.cohort, lambda source: source.cohorts()),
     "outcomes": _Kind(
         "Other outcomes of my patients",

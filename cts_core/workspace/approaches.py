@@ -9,7 +9,7 @@ from cts_core.outcomes.binary import Binary
 from cts_core.sources.patients import Patients
 from cts_core.studies.study import Study
 
-SourceKind = Literal["rows", "cohort", "outcomes", "built-in", "file", "equation", "score", "nothing"]
+SourceKind = Literal["rows", "sites", "cohort", "outcomes", "built-in", "file", "equation", "score", "nothing"]
 
 
 @dataclass(frozen=True)
@@ -91,9 +91,19 @@ APPROACHES = {
         "period",
     ),
 }
+ACROSS_SITES = Approach(
+    "Across sites",
+    "Each site is tested with a model from elsewhere, as it is and after recalibration.",
+    ("sites", "equation", "score", "file", "built-in", "cohort"),
+    ("as-is", "recalibrated"),
+    (),
+    domain="site",
+)
+"""It follows from the choice of patients, so it is not offered with the others."""
 
 
 def approach_of(study: Study) -> Approach:
     """The approach that an earlier study took."""
-    possible = [each for each in APPROACHES.values() if each.domain == study.protocol.domain] or [APPROACHES["auto"]]
+    known = [*APPROACHES.values(), ACROSS_SITES]
+    possible = [each for each in known if each.domain == study.protocol.domain] or [APPROACHES["auto"]]
     return next((each for each in possible if each.methods[0] in study.methods), possible[0])

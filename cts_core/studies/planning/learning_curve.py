@@ -62,12 +62,16 @@ def forecast(
         raise InputError(f"The study has measured up to {sizes[-1]:,.0f} training patients. Ask for more than that.")
     wanted, doubts = wanted[wanted > sizes[-1]], tuple(_doubts(sizes, scores))
     quantiles = np.quantile(metric.sign * extend(sizes, scores, wanted), [0.5, ALPHA / 2, 1 - ALPHA / 2], axis=1)
+    measured = results.learning_curve(outcome, methods=[method]).dropna(subset="estimate")
+    if results.domains:  # The sites differ too, which resampling their patients does not show.
+        last = measured.iloc[-1]
+        quantiles[1] = np.fmin(quantiles[1], quantiles[0] + last["low"] - last["estimate"])
+        quantiles[2] = np.fmax(quantiles[2], quantiles[0] + last["high"] - last["estimate"])
     quantiles = quantiles.clip(0, 1 if metric.scale == "share" else None)
     extended = pd.DataFrame(quantiles.T, columns=["estimate", "low", "high"]).assign(
         patients=wanted,
         basis=np.where(bool(doubts) | (wanted > 1.05 * TRUSTED_MULTIPLE * sizes[-1]), "guess", "extended"),
     )
-    measured = results.learning_curve(outcome, methods=[method]).dropna(subset="estimate")
     curve = pd.concat([measured.assign(patients=measured["n_patients"], basis="measured"), extended], ignore_index=True)
     return Forecast(outcome, method, name, curve[["patients", "estimate", "low", "high", "basis"]], doubts)
 

@@ -83,17 +83,31 @@ def travel(run: Record, outcome: str, fraction: float) -> Iterator[str]:
         yield from _travel(run, outcome, name, rows.set_index("metric"))
 
 
-def _travel(run: Record, outcome: str, name: str, rows: pd.DataFrame) -> Iterator[str]:
+def varies(run: Record, outcome: str, fraction: float, method: str) -> bool:
+    """Whether the sites clearly differ in how the method does, and by enough to matter."""
+    rows = _pooled(run, [outcome], fraction, [method]).set_index("metric")
+    return (
+        any(row["p_value"] < ALPHA and not holds for row, holds in _demands(run, outcome, rows)) if len(rows) else False
+    )
+
+
+def _demands(run: Record, outcome: str, rows: pd.DataFrame) -> list[tuple[pd.Series, bool]]:
+    """The pooled main metric and calibration, each with whether its whole range for a new site is good enough."""
     kind = run.kind(outcome)
     main, level = rows.loc[run.metric(outcome)], rows.loc[kind.calibration_metrics[0]]
+    if kind.chance is None:
+        return [(main, main["new_high"] <= _LARGER_ERROR * main["estimate"]), (level, True)]
+    least = max(main["estimate"] - _LOSS * kind.negligible([]), kind.chance)
+    calibrated = _CALIBRATED[0] <= level["new_low"] and level["new_high"] <= _CALIBRATED[1]
+    return [(main, main["new_low"] >= least), (level, calibrated)]
+
+
+def _travel(run: Record, outcome: str, name: str, rows: pd.DataFrame) -> Iterator[str]:
+    kind = run.kind(outcome)
+    (main, holds), (level, calibrated) = _demands(run, outcome, rows)
     if np.isnan(main["new_low"]):
         yield f"Whether {name} travels cannot be told: that takes {FEWEST_SITES} sites with enough {kind.words.scarce}."
         return
-    if kind.chance is None:
-        holds, calibrated = main["new_high"] <= _LARGER_ERROR * main["estimate"], True
-    else:
-        holds = main["new_low"] >= max(main["estimate"] - _LOSS * kind.negligible([]), kind.chance)
-        calibrated = _CALIBRATED[0] <= level["new_low"] and level["new_high"] <= _CALIBRATED[1]
     subject = name[0].upper() + name[1:]
     if kind.chance and main["low"] <= kind.chance:
         answer = f"{subject} is not shown to beat chance at a typical site"
