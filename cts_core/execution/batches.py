@@ -81,7 +81,9 @@ class Batch:
         if not np.isfinite(predictions).all():
             return FitResult("Training diverged: some predictions are not numbers.")
         # For calibrated risks, the event rate is the cut that gives the best balanced accuracy.
-        rate = draw.outcome.mean if self.method.learns else fitted.predict(draw.inputs) if len(draw) else np.nan
+        rate: np.ndarray | float = np.nan
+        if len(draw):
+            rate = draw.outcome.mean if self.method.learns else fitted.predict(draw.inputs)
         return FitResult(
             predictions=predictions,
             threshold=float(np.mean(rate)) if fitted.binary else np.nan,
