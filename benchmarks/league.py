@@ -12,6 +12,7 @@ import os
 import subprocess
 import tempfile
 import time
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,6 +27,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.league_tasks import draws, tasks
 from cts_core import Study
+from cts_core.errors import CannotFit
 from cts_core.features.base import Inputs
 from cts_core.methods.base import Draw
 from cts_core.studies.design import design
@@ -60,7 +62,8 @@ class Entrant:
         self.method, self.borrowed, self.first_local = arm.method, {}, (table["part"] == "source").sum()
         for role, (origin, source) in plan.origins(arm, "y").items():
             dataset, rows, _ = plan.starting_point(origin, source, "y", split)
-            self.borrowed[role] = origin.method.fit(everyone(dataset, origin.method.views({})).take(rows), {})
+            with suppress(CannotFit):  # The source may be too large to pool.
+                self.borrowed[role] = origin.method.fit(everyone(dataset, origin.method.views({})).take(rows), {})
         self.source_seconds = time.process_time() - started
         views = [*self.method.views(self.borrowed), *(view for each in self.borrowed.values() for view in each.views())]
         self.local = everyone(plan.target, views)

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 SMALL, LARGE, MOST_LOCAL = 600, 8000, 2500
-GUSTO = "age sex Killip sysbp pulse miloc pmi height weight htn dia smk pan fam prevcvd prevcabg ste ttr".split()
+GUSTO = ["age", "sex", "Killip", "sysbp", "pulse", "miloc", "pmi", "height", "weight", "htn", "dia", "smk", "pan"]
+GUSTO += ["fam", "prevcvd", "prevcabg", "ste", "ttr"]
 DEFINED_BY = {"diabetes": ["hba1c", "glucose"], "hypertension": ["sbp", "dbp", "bp_medication"]}
 
 
@@ -112,7 +113,8 @@ def draws(table, repeats):
     """By size and repeat, the labelled local rows: stratified, with at least two events."""
     local = table[table["part"] == "train"]
     found = {("all", 0): local.index.to_numpy()}
-    for size, repeat in ((size, repeat) for size in (50, 400) for repeat in range(repeats if size < len(local) else 1)):
+    wanted = [(size, repeat) for size in (50, 400) for repeat in range(repeats if size < len(local) else 1)]
+    for size, repeat in wanted:
         events = max(2, round(min(size, len(local)) * local["y"].mean()))
         shuffled = local.sample(frac=1, random_state=repeat)
         rows = pd.concat([shuffled[shuffled["y"] == 1].head(events), shuffled[shuffled["y"] == 0].head(size - events)])

@@ -1,17 +1,20 @@
 """The recommended method: a blend that follows whichever option is best at each fraction."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cts_core.features.base import View
+from cts_core.methods.additive import Additive
 from cts_core.methods.base import WITH_CENSORING, Borrowed, Context, Draw, Fitted, Method, Origin
 from cts_core.methods.blend import Blend, stack
 from cts_core.methods.boosting import Boosting
 from cts_core.methods.dense import DomainAdaptation, Network, Scratch
 from cts_core.methods.healthnet import Pretraining
 from cts_core.methods.linear import Linear
+from cts_core.methods.rivals import KeepRows, Pooled, SourceRows
 from cts_core.methods.rnn import RecurrentNetwork
 from cts_core.methods.source import SourceEnsemble, gives_risks, same_question
 from cts_core.methods.tabular import Units
@@ -23,12 +26,17 @@ _DEEP_TREES = Boosting(depth=6, rate=0.05, column_share=0.15, child_weight=1.5, 
 _CORRECTION = Boosting(features="rich", depth=3, column_share=0.1, ridge=20)
 _REGRESSION = Linear(features="rich", bends=True)
 _NETWORK = Scratch(features="rich", widths=(256, 128), dropout=0.5, strength=1e-3, rate=5e-4)
+_POOLED = Pooled(depth=3, rate=0.1, column_share=0.1)
+_MOST_POOLED = 700_000
+"""Feature values. Pooling a larger source costs much, and gives what correcting its model gives."""
 
-_SAME, _SIMILAR, _OTHER, _RECURRENT = "same outcome", "similar outcome", "other outcome", "recurrent"
+_SAME, _SIMILAR, _OTHER, _RECURRENT, _ROWS = "same outcome", "similar outcome", "other outcome", "recurrent", "rows"
 _TRUST = {_SAME: 0.92, _SIMILAR: 0.75}
-"""The prior probability that a source's predictions are of use here. The rest goes to "they are not"."""
+"""The prior probability that a source's predictions are of use here."""
 _SHRINKAGE, _FIRM_SHRINKAGE = 80.0, 400.0
-_FEW_EVENTS, _MANY_EVENTS = 10, 50
+_FEW_EVENTS, _SOME_EVENTS, _MANY_EVENTS = 10, 25, 50
+_TOTAL_WEIGHT = 1.1
+"""Each member is shrunk by itself, so their mean is too timid."""
 
 
 class _Member(NamedTuple):
@@ -36,91 +44,124 @@ class _Member(NamedTuple):
     fitted: Fitted
     held_out: np.ndarray
     with_source: float
-    """Its prior weight if the source is of use."""
+    """Its prior weight if the source is of use, and there are many local events."""
     without: float
+    """Its prior weight if the source is of no use."""
+    at_first: float = 0
+    """Its prior weight if the source is of use, and there are no local events yet."""
 
 
 class Auto(Method):
-    kinds = WITH_CENSORING
     name = "auto"
     label = "Recommended blend"
     about = (
-        "A blend of the source and local models, weighted by how each does on your own patients. Its members are the "
-        "source's model, boosted trees that correct it, local trees, local regression, a dense network (fine-tuned if "
-        "the source has one) and, where there are series, a regression on a pretrained recurrent network's states. "
+        "A blend of the source and local models, weighted by how each does on your own patients. Its members are each "
+        "source's model, boosted trees and a regression that correct them, trees on the pooled patients if the source "
+        "is small, local trees, local regression, a dense network (fine-tuned if the source has one) and, where there "
+        "are series, a regression on a pretrained recurrent network's states. "
         "Their weights are fitted to out-of-fold predictions within the fraction. They are never negative and are "
-        "pulled towards a fixed prior, so that a handful of events cannot swing them, unless the source proves useless."
+        "shrunk towards a fixed prior, so that a handful of events cannot swing them, unless the source proves useless."
     )
     role = "adapted"
+    kinds = WITH_CENSORING
+    combines_sources = True
     libraries = ("torch", "xgboost")
 
     recurrent: bool = True
     """Include the recurrent member where there are measurements over time."""
 
     def origins(self, context: Context) -> dict[str, Origin]:
-        origins = {}
+        origins, has_rows = {}, "rows" in context.offers
         if context.offers:
             # A source trained on these very patients remembers them, so its predictions cannot be judged on them.
             comparable = not same_question(context) and not context.same_patients
             role = _OTHER if not comparable else _SAME if context.same_outcome else _SIMILAR
-            origins[role] = Origin(SourceEnsemble() if comparable or "rows" not in context.offers else Scratch())
+            origins[role] = Origin(Scratch() if has_rows and not comparable else SourceEnsemble())
+            if has_rows and role == _SAME:
+                origins[_ROWS] = Origin(KeepRows(most_values=_MOST_POOLED), SourceRows, optional=True)
         if self.recurrent and context.series and not context.daily:
-            on_source = "rows" in context.offers
-            origins[_RECURRENT] = Origin(Pretraining(), RecurrentNetwork, "source" if on_source else "pool", True)
+            origins[_RECURRENT] = Origin(Pretraining(), RecurrentNetwork, "source" if has_rows else "pool", True)
         return origins
 
     def views(self, borrowed: Borrowed) -> list[View]:
-        return [_RICH_TREES.view, _PLAIN_TREES.view, *([borrowed[_RECURRENT].frozen] if _RECURRENT in borrowed else [])]
+        return [_RICH_TREES.view, _PLAIN_TREES.view, *(each.frozen for each in _first(borrowed, _RECURRENT))]
 
     def shortfall(self, draw: Draw, borrowed: Borrowed) -> str | None:
-        usable = any(gives_risks(borrowed[role]) for role in _TRUST if role in borrowed)
+        usable = any(map(gives_risks, _in_role(borrowed, *_TRUST).values()))
         return None if usable else super().shortfall(draw, borrowed)
 
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
-        role = next((role for role in (*_TRUST, _OTHER) if role in borrowed), _OTHER)
+        sources = _in_role(borrowed, *_TRUST)
         if super().shortfall(draw, borrowed):
-            return Blend(
-                draw.outcome.binary, (borrowed[role],), np.ones(1), found={"Weight of the source as it is": 1.0}
+            usable = {key: source for key, source in sources.items() if gives_risks(source)}
+            found = {f"Weight of {_as_it_is(key)}": 1 / len(usable) for key in usable}
+            return replace(Blend.mean(list(usable.values())), found=found)
+        members, doubt = list(self._members(draw, borrowed)), 1.0
+        with_source, without, at_first = np.array([each[3:] for each in members]).T
+        if sources:  # With a handful of events, local members are mostly noise and can disprove nothing.
+            events = _events(draw)
+            earned = events / (events + _SOME_EVENTS)
+            with_source = (
+                earned * _TOTAL_WEIGHT * with_source / with_source.sum() + (1 - earned) * at_first / at_first.sum()
             )
-        members = list(self._members(draw, borrowed, role))
-        priors, doubt = np.array([(each.with_source, each.without) for each in members]).T, 1.0
-        if role in _TRUST:  # With a handful of events, local members are mostly noise and can disprove nothing.
-            earned = _events(draw) / (_events(draw) + _FEW_EVENTS)
-            priors[0] *= earned
-            priors[0, 0] += 1 - earned
-            doubt = (1 - _TRUST[role]) * earned
-        margins = np.column_stack([each.held_out.ravel() for each in members])
+            doubt = (1 - _TRUST[_SAME if _in_role(borrowed, _SAME) else _SIMILAR]) * events / (events + _FEW_EVENTS)
+        margins, priors = np.column_stack([each.held_out.ravel() for each in members]), np.array([with_source, without])
         shrinkage = np.where(priors.any(axis=0), _SHRINKAGE, _FIRM_SHRINKAGE)
         shares, intercept = stack(margins, draw.outcome, priors, shrinkage, [1 - doubt, doubt])
         found = {f"Weight of {each.label}": float(share) for each, share in zip(members, shares, strict=True)}
-        fitted = [each.fitted for each in members]
-        if _RECURRENT in borrowed:  # It has no say, but lets this model be a source for task adaptation.
-            fitted, shares = [*fitted, borrowed[_RECURRENT]], np.append(shares, 0)
-        return Blend(draw.outcome.binary, tuple(fitted), shares, intercept, found, Units.fit(draw))
+        # The recurrent network has no say, but lets this model be a source for task adaptation.
+        fitted = (*(each.fitted for each in members), *_first(borrowed, _RECURRENT))
+        shares = np.pad(shares, (0, len(fitted) - len(members)))
+        return Blend(draw.outcome.binary, fitted, shares, intercept, found, Units.fit(draw))
 
-    def _members(self, draw: Draw, borrowed: Borrowed, role: str) -> Iterator[_Member]:
-        binary, folds, source = draw.outcome.binary, draw.folds(_FOLDS), borrowed.get(role)
-        plenty = _events(draw) >= _MANY_EVENTS
+    def _members(self, draw: Draw, borrowed: Borrowed) -> Iterator[_Member]:
+        binary, folds, plenty = draw.outcome.binary, draw.folds(_FOLDS), _events(draw) >= _MANY_EVENTS
         # With few events a network is mostly noise; for an amount it is among the best from the start.
         network = 0.45 if not binary else 0.2 if plenty else 0.0
         linear = 0.55 - network if binary else 0.05
-        if source and role in _TRUST:
-            yield _Member("the source as it is", source, source.margin(draw.inputs), 0.25, 0)
-            yield _Member("the corrected source", *_CORRECTION.cross_fit(draw, folds, source), 0.3, 0)
-            yield _Member("local trees", *_PLAIN_TREES.cross_fit(draw, folds), 0.3, 0.55)
+        if _in_role(borrowed, *_TRUST):
+            yield from self._borrowing(draw, borrowed, folds)
+            yield _Member("local trees", *_PLAIN_TREES.cross_fit(draw, folds), 0.25, 0.55)
         else:
             yield _Member("local trees", *_RICH_TREES.cross_fit(draw, folds), 0, 0.25)
             yield _Member("deeper local trees", *_DEEP_TREES.cross_fit(draw, folds), 0, 0.25)
         regression = _REGRESSION.with_(sparse=plenty or not binary)
         yield _Member("local regression", *regression.cross_fit(draw, folds), linear / 2.5, linear)
-        if pretrained := source and next(source.find(Network), None):
+        networks = (each for source in _in_role(borrowed, *_TRUST, _OTHER).values() for each in source.find(Network))
+        if not (pretrained := next(networks, None)):
+            yield _Member("the local network", *_NETWORK.cross_fit(draw, folds), network / 2.5, network)
+        elif network or not _in_role(borrowed, *_TRUST):
             tuned = DomainAdaptation(**pretrained.shape).cross_fit(draw, folds, pretrained)
             yield _Member("the fine-tuned network", *tuned, network / 2.5, network)
-        else:
-            yield _Member("the local network", *_NETWORK.cross_fit(draw, folds), network / 2.5, network)
-        if _RECURRENT in borrowed:
-            states = Linear(sparse=not binary).cross_fit(draw, folds, borrowed[_RECURRENT].frozen)
+        for recurrent in _first(borrowed, _RECURRENT):
+            states = Linear(sparse=not binary).cross_fit(draw, folds, recurrent.frozen)
             yield _Member("the pretrained recurrent network", *states, 0.03, 0.05)
+
+    def _borrowing(self, draw: Draw, borrowed: Borrowed, folds: np.ndarray) -> Iterator[_Member]:
+        """The members that rest on the sources' predictions or rows."""
+        sources = _in_role(borrowed, *_TRUST)
+        for key, source in sources.items():
+            yield _Member(_as_it_is(key), source, source.margin(draw.inputs), 0.1 / len(sources), 0, 0.7 / len(sources))
+        # Points are on a scale of their own, and so are corrected only where there is nothing else.
+        parent = Blend.mean(list(filter(gives_risks, sources.values())) or list(sources.values()))
+        yield _Member("the source corrected by trees", *_CORRECTION.cross_fit(draw, folds, parent), 0.25, 0)
+        if draw.outcome.binary:
+            yield _Member("the source corrected by regression", *Additive().cross_fit(draw, folds, parent), 0.15, 0)
+        for rows in _first(borrowed, _ROWS):
+            yield _Member("trees on the pooled patients", *_POOLED.pool(draw, rows), 0.25, 0, 0.3)
+
+
+def _in_role(borrowed: Borrowed, *roles: str) -> dict[str, Any]:
+    return {key: model for key, model in borrowed.items() if key.partition("@")[0] in roles}
+
+
+def _first(borrowed: Borrowed, role: str) -> list[Any]:
+    """The first model in this role, in a list that is empty if there is none."""
+    return list(_in_role(borrowed, role).values())[:1]
+
+
+def _as_it_is(key: str) -> str:
+    return f"{key.partition('@')[2] or 'the source'} as it is"
 
 
 def _events(draw: Draw) -> float:

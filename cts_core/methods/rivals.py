@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from cts_core.errors import CannotFit
 from cts_core.features.base import Features, Inputs, View
 from cts_core.methods.base import WITH_CENSORING, Borrowed, Context, Draw, Fitted, Method, Origin
 from cts_core.methods.blend import Blend, stack
@@ -66,8 +67,13 @@ class SourceRows(Fitted):
 
 
 class KeepRows(Boosting):
+    most_values: int | None = None
+    """Give up on a source with more feature values than this."""
+
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
         draw = draw.first_outcome_only()
+        if self.most_values and len(draw) * len(draw.inputs[self.view].columns) > self.most_values:
+            raise CannotFit("The source is too large to pool.")
         return SourceRows(draw.outcome.binary, draw.inputs[self.view], draw.outcome, draw.patients)
 
 
@@ -92,7 +98,11 @@ class Pooled(Boosting):
         return {"rows": Origin(KeepRows(features=self.features), SourceRows)}
 
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
-        source, own = borrowed["rows"], draw.inputs[self.view]
+        return self.pool(draw, borrowed["rows"])[0]
+
+    def pool(self, draw: Draw, source: SourceRows) -> tuple[Fitted, np.ndarray]:
+        """The fit, and each local stay's margin from the booster that did not see it."""
+        own = draw.inputs[self.view]
         join = sparse.vstack if sparse.issparse(own.values) else np.vstack
         features = Features(join([own.values, source.features.select(own.columns)]), own.columns)
         outcome = draw.outcome.concatenate([draw.outcome, source.outcome])
@@ -101,4 +111,4 @@ class Pooled(Boosting):
         trees, held_out = self.cross_fit(both, both.folds(self.folds))
         local = replace(draw.outcome, values=trees.units.scale(draw.y))
         shift = best_shift(trees.units.scale(held_out[: len(draw)]), local)
-        return replace(trees, intercept=trees.intercept + shift)
+        return replace(trees, intercept=trees.intercept + shift), held_out[: len(draw)] + shift * trees.units.spread

@@ -8,6 +8,7 @@ from scipy.special import logit
 from cts_core.data.tables import Tables
 from cts_core.errors import CannotFit, InputError
 from cts_core.features.base import Column, Features, Inputs, View
+from cts_core.methods.additive import Additive
 from cts_core.methods.base import WITH_CENSORING, Borrowed, Context, Draw, Fitted, Method, Origin
 from cts_core.methods.blend import Blend, stack
 from cts_core.methods.boosting import Boosting
@@ -15,7 +16,7 @@ from cts_core.methods.dense import Scratch
 from cts_core.methods.tabular import Tabular, Units
 
 _FOLDS = 4
-_SHARES = np.array([0.6, 0.4])
+_SHARES, _REGRESSION_SHARE = np.array([0.65, 0.35]), 0.3
 
 
 class ScoreColumn(View):
@@ -67,7 +68,7 @@ class Score(Fitted):
 
 
 class SourceEnsemble(Tabular):
-    """Boosted trees and dense networks, whose errors under a change of hospital differ."""
+    """Boosted trees, dense networks and, for an event, a regression, whose errors under a change of hospital differ."""
 
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
         # Both are held back more than a local model would be: fine detail travels badly.
@@ -79,7 +80,12 @@ class SourceEnsemble(Tabular):
         # Holding back leaves the predictions timid, so their mean is calibrated on the source's own held-out rows.
         mean = np.column_stack([by_trees, by_networks[known, 0]]) @ _SHARES
         (slope,), intercept = stack(mean[:, None], first.outcome, np.ones(1), 40)
-        return Blend(trees.binary, (trees, networks), slope * _SHARES, intercept, units=Units.fit(first))
+        members, shares = [trees, networks], slope * _SHARES
+        if first.outcome.binary:  # Its penalty has calibrated it already.
+            members.append(Additive(features=self.features, adaptive=True).cross_fit(first, folds[known])[0])
+            shares = np.append((1 - _REGRESSION_SHARE) * shares, _REGRESSION_SHARE)
+            intercept *= 1 - _REGRESSION_SHARE
+        return Blend(trees.binary, tuple(members), shares, intercept, units=Units.fit(first))
 
 
 def gives_risks(source: Fitted) -> bool:
@@ -102,8 +108,8 @@ class AsIs(Method):
     name = "as-is"
     label = "Source as it is"
     about = (
-        "The source's model, used without any local outcome. Trained here, it is a weighted mean of boosted trees "
-        "and dense networks; a model file or a score is used as it stands."
+        "The source's model, used without any local outcome. Trained here, it is a weighted mean of boosted trees, "
+        "dense networks and a regression; a model file or a score is used as it stands."
     )
     role = "borrowed"
     learns = False

@@ -37,7 +37,7 @@ def test_it_keeps_a_good_source_and_recalibrates_it(tmp_path):
     assert auroc.loc[0.002, "auto"] == pytest.approx(auroc.loc[0.002, "as-is"])
     calibration = scores.loc["observed_expected", 0.3]
     assert calibration["as-is"] < 0.7 and 0.8 < calibration["auto"] < 1.25
-    assert facts["Weight of the source as it is"] > 0.2
+    assert sum(weight for member, weight in facts.items() if "source" in member) > 0.4
 
 
 @pytest.mark.parametrize("sign", [0, -1], ids=["useless", "misleading"])
@@ -46,3 +46,23 @@ def test_it_does_not_backfire_on_a_bad_source(tmp_path, sign):
     auroc = scores.loc["auroc", 0.3]
     assert auroc["auto"] > auroc.max() - 0.02 and min(facts.values()) >= 0
     assert not sign or facts["Weight of the source as it is"] < 0.05
+
+
+def test_it_stacks_several_sources_and_leans_on_those_that_help(tmp_path):
+    random = np.random.default_rng(0)
+    one, two, useless, x = random.normal(size=(4, 3000))
+    scores = {"one": expit(one - 1), "two": expit(two - 1), "useless": expit(useless - 1)}
+    stays = scores | {"x": x, "ill": random.random(3000) < expit(one + two - 1)}
+    study = Study(
+        methods=["auto", "as-is"],
+        cohort=cohort_of(tmp_path, stays),
+        target={"outcomes": ["ill"]},
+        sources={name: {"score": name} for name in scores},
+        protocol={"fractions": [1.0]},
+    )
+    results = run(study, tmp_path / "out")
+    auroc = results.performance("ill").query("metric == 'auroc'").set_index("method")["estimate"]
+    assert auroc["auto"] > auroc.drop("auto").max() + 0.04
+    weights = results.facts("ill").set_index("fact")["value"]
+    assert min(weights["Weight of one as it is"], weights["Weight of two as it is"]) > 0.2
+    assert weights["Weight of useless as it is"] < 0.05
