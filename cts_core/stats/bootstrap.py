@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
@@ -26,11 +26,7 @@ class Bootstrap:
     @classmethod
     def draw(cls, patients: np.ndarray, seed: int, resamples: int = RESAMPLES) -> Self:
         known, patient = np.unique(patients, return_inverse=True)
-        random, size = np.random.default_rng([seed, resamples]), len(known)
-        counts = np.empty((resamples, size), np.uint8)
-        for resample in counts:
-            resample[:] = np.bincount(random.integers(size, size=size), minlength=size)
-        return cls(np.ascontiguousarray(counts.T), patient)
+        return cls(_counts(len(known), seed, resamples), patient)
 
     def take(self, rows: np.ndarray) -> Self:
         """The same resamples, seen through some of the rows."""
@@ -52,6 +48,17 @@ class Bootstrap:
     @cached_property
     def _whole(self) -> np.ndarray:
         return self.counts[self.patient].astype(np.float32)
+
+
+@lru_cache(maxsize=1)
+def _counts(patients: int, seed: int, resamples: int) -> np.ndarray:
+    """They hold no data, and the run, its cards and its verdict all ask for the same ones."""
+    random, counts = np.random.default_rng([seed, resamples]), np.empty((resamples, patients), np.uint8)
+    for resample in counts:
+        resample[:] = np.bincount(random.integers(patients, size=patients), minlength=patients)
+    counts = np.ascontiguousarray(counts.T)
+    counts.flags.writeable = False
+    return counts
 
 
 def summing(*terms: np.ndarray) -> Statistic:

@@ -23,26 +23,33 @@ def key_figures(say: Phrases, method: str, alerts: pd.DataFrame) -> Iterator[Key
     if evidence.kind.decisions:
         ratio = "{:.2f} ({:.2f} to {:.2f})".format
         yield KeyFigure("Ranks patients", _known(ratio(*scores["auroc"])), "AUROC: 0.5 is chance, 1 is perfect")
-        yield KeyFigure("Events per event predicted", _known(ratio(*scores["observed_expected"])), "1 is right")
+        yield KeyFigure(
+            "Events per event predicted", _known(ratio(*scores["observed_expected"])), "Below 1, the risks are too high"
+        )
         rates = alerts.set_index("metric")["estimate"].reindex(["sensitivity", "alerts"])
         if rates.notna().all():
             found = f"Finds {100 * rates['sensitivity']:.0f} of 100 events"
             yield KeyFigure(
-                f"At a risk of {say.threshold}", found, f"by alerting {rates['alerts']:.0f} of 100 patients"
+                f"At a risk of {say.threshold}", found, f"It alerts on {rates['alerts']:.0f} of 100 patients"
             )
     else:
         error, bias = (_known("{} ({} to {})".format(*map(say.score, scores[name]))) for name in ("mae", "bias"))
         gain = float(evidence.options[method].benefit.value)
         share = gain / max(scores["mae"].estimate + gain, 1e-12)
-        yield KeyFigure("Is off by", error, "on average, in the outcome's unit")
-        yield KeyFigure("Runs high by", bias, "0 is right, and below it is low")
-        yield KeyFigure("Error", f"{abs(share):.0%} {'less' if share >= 0 else 'more'}", "than guessing the median")
+        yield KeyFigure("Is off by", error, "On average, in the outcome's unit")
+        yield KeyFigure("Runs high by", bias, "Below 0, the predictions are too low")
+        yield KeyFigure(
+            "Against no model",
+            f"{abs(share):.0%} {'less' if share >= 0 else 'more'} error",
+            "Compared with predicting the median for all",
+        )
     if evidence.worth and evidence.run.role(method) != "local":
         worth = evidence.typical_worth
         least, most = (say.count(int(size)) for size in evidence.curves.sizes(list(evidence.curves.local))[[0, -1]])
-        matched = {0: f"Under {least}", np.inf: f"Over {most}"}.get(worth.matched) or f"About {about(worth.matched)}"
-        note = f"is what {say.count(int(worth.patients))} are worth with it"
-        yield KeyFigure("Borrowing", f"{matched} patients".replace("er about", "er"), note)
+        ends = {0: f"{least} or fewer", np.inf: f"{most} or more"}
+        matched = ends.get(worth.matched) or f"about {about(worth.matched)}"
+        label = f"With borrowing, {say.count(int(worth.patients))} patients are worth"
+        yield KeyFigure(label, matched.capitalize(), "The patients that training locally needs to do as well")
 
 
 def _known(text: str) -> str:

@@ -105,7 +105,7 @@ class Verdict(Evidence):
         return reasons(Phrases(self, count))
 
     def __str__(self) -> str:
-        figures = [f"  {label}: {value} ({note})" for label, value, note in self.figures()]
+        figures = [f"  {label}: {value}. {note}." for label, value, note in self.figures()]
         why = [f"- {sentence}" for sentence in self.sentences()]
         advice = f"{self.headline} {self.remark}".strip()
         return "\n".join([advice, f"{self.question()}.", *figures, *([f"{WHY}:"] if why else []), *why])
