@@ -19,6 +19,7 @@ from cts_core.report.public.text import without_counts
 from cts_core.report.selection import Selection
 from cts_core.report.study_file import how_to_repeat
 from cts_core.studies.results import Results
+from cts_core.studies.results.verdict import WHY
 from cts_core.studies.study import Reporting
 from cts_core.wording import joined
 
@@ -97,7 +98,9 @@ class Sections:
             for outcome in outcomes:
                 verdict = results.verdict(outcome)
                 name = f"{outcome}: " if len(outcomes) > 1 else ""
-                yield panel(name + verdict.headline, verdict.sentences())
+                figures = [f"{label}: {value}. {note}." for label, value, note in verdict.figures()]
+                yield panel(name + verdict.headline, [f"{verdict.question()}. {verdict.remark}".strip(), *figures])
+                yield paragraph(" ".join(verdict.sentences()), f"{WHY}.")
         for outcome in outcomes[:IN_FULL] if results.periods else []:
             yield paragraph(drift.summary(results, outcome), f"Over time ({outcome}).")
         if len(outcomes) == 1:
@@ -175,9 +178,7 @@ class Sections:
         named = {
             f"{outcome} (risk {percent(self.results.threshold(outcome))})": each for outcome, each in alerts.items()
         }
-        yield from self.layout.show(
-            self.layout.stacked(named, "Alerts, with each outcome's event rate as its threshold")
-        )
+        yield from self.layout.show(self.layout.stacked(named, "Alerts, at each outcome's threshold"))
 
     def subgroups(self) -> Iterator[Block]:
         results, outcomes = self.results, self.chosen.scored
@@ -186,6 +187,10 @@ class Sections:
             found = {column: self.chosen.subgroups(outcome, column) for column in columns}
             title = f"{results.label(self.chosen.recommended(outcome)[0])} for {outcome}, by subgroup"
             yield from self.layout.show(self.layout.stacked(found, title, "Divided by"))
+            gaps = {column: self.chosen.subgroup_gaps(outcome, column) for column in columns}
+            yield from self.layout.show(
+                self.layout.stacked(gaps, f"Gaps between subgroups for {outcome}", "Divided by")
+            )
         if columns and len(outcomes) > PANELS:
             yield paragraph("The other outcomes' subgroups are on the dashboard's Compare page.")
 
@@ -199,7 +204,7 @@ class Sections:
         manifest = self.results.manifest
         findings = [finding["public"] for finding in manifest.findings]
         yield paragraph(
-            "Before training, CTS looked for predictors that give the outcome away, identifiers, patients shared by "
+            "First, CTS looked for predictors that give the outcome away, identifiers, patients shared by "
             "source and test set, mismatched units, differences between the groups, and too few events. "
             + ("It raised these points." if findings else "It found nothing, which does not prove the data sound.")
         )
@@ -268,10 +273,12 @@ class Sections:
     def _clinical(self, outcome: str) -> Iterator[Block]:
         results, shown = self.results, self.chosen.shown(outcome)
         calibration = clinical.calibration(results, outcome, methods=shown)
+        histogram = clinical.histogram(results, outcome, methods=self.chosen.recommended(outcome))
         if not results.kind(outcome).decisions:
-            yield from self.layout.show(calibration, self.chosen.calibration_scores(outcome, None))
+            yield from self.layout.show(calibration, histogram, self.chosen.calibration_scores(outcome, None))
             return
         yield from self.layout.pair(outcome, calibration, clinical.net_benefit(results, outcome, methods=shown))
+        yield from self.layout.show(histogram)
         yield from self.layout.show(self.chosen.calibration_scores(outcome, None), self.chosen.alerts(outcome, None))
 
     # Many outcomes together

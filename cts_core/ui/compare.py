@@ -12,7 +12,7 @@ from cts_core.report.equations import methods_with_equation
 from cts_core.report.exhibit import Exhibit, percent
 from cts_core.studies.results import Results
 from cts_core.studies.results.record import remembered
-from cts_core.studies.results.verdict import Verdict
+from cts_core.studies.results.verdict import WHY, Verdict
 from cts_core.ui.choices import sticky
 from cts_core.ui.equations import equations_panel
 from cts_core.ui.frame import link, page
@@ -54,13 +54,20 @@ def compare_page() -> None:
 @st.fragment
 @explained()
 def _comparison(results: Results, outcome: str) -> None:
+    answer = st.container(border=True, key="verdict")
+    if results.kind(outcome).decisions:
+        results = _with_threshold(results, outcome)
     verdict = results.verdict(outcome)
     so_far = "" if results.status["state"] == "finished" else "So far: "
-    with st.container(border=True, key="verdict"):
+    with answer:
         st.header(so_far + literal(verdict.headline), anchor=False)
+        st.markdown(literal(f"{verdict.question()}. {verdict.remark}"))
         words, picture = st.columns([2, 3], gap="medium")
+        with st.expander(WHY):
+            bullets(remembered(Verdict.sentences)(verdict))
     with words:
-        bullets(remembered(Verdict.sentences)(verdict))
+        for label, value, note in remembered(Verdict.figures)(verdict):
+            st.markdown(f"{literal(label)}: **{literal(value)}**  \n:small[:gray[{literal(note)}]]")
         link("Report", "Get the report")
         link(*(("Drift", "See the drift") if results.periods else ("Models", "Score new patients")))
     if results.fractions(outcome):
@@ -68,6 +75,23 @@ def _comparison(results: Results, outcome: str) -> None:
         with picture:
             view.show(performance.learning_curve, metric=view.metric)
         _at_one_fraction(view)
+
+
+def _with_threshold(results: Results, outcome: str) -> Results:
+    """The results at the risk that the user chooses, who can make it the study's own."""
+    usual = results.threshold(outcome)
+    risks = sorted({usual, 0.001, 0.002, 0.005, *(step / 100 for step in range(1, 100))})
+    about = "You would act on a patient whose risk is at least this. The advice and every table follow it."
+    slider, button = st.columns([3, 1], gap="medium", vertical_alignment="center")
+    with slider:
+        key = f"threshold:{outcome}"
+        risk = sticky(st.select_slider, "Alert at a risk of", risks, usual, key, format_func=percent, help=about)
+    if risk == usual:
+        return results
+    if button.button(f"Keep {percent(risk)} for this study", help="The report and the models' cards then use it too."):
+        store.find_run(results.folder.name).extend(thresholds={outcome: risk})
+        st.rerun()
+    return results.with_threshold(risk, outcome)
 
 
 def _choose_view(results: Results, outcome: str) -> _View:
@@ -101,9 +125,12 @@ def _choose_domain(results: Results) -> str | None:
 @explained()
 def _at_one_fraction(view: _View) -> None:
     results, outcome = view.results, view.outcome
-    st.header("With this much local data", anchor=False, divider="gray")
+    validates = results.study.protocol.validates
+    st.header("In detail" if validates else "With this much local data", anchor=False, divider="gray")
     planned, trained = results.study.protocol.fractions, results.fractions(outcome, view.period)
-    fraction = fraction_slider(sorted(_SLIDER_STOPS | set(planned)), max(trained, default=planned[-1]))
+    fraction = 1.0
+    if not validates:
+        fraction = fraction_slider(sorted(_SLIDER_STOPS | set(planned)), max(trained, default=planned[-1]))
     if fraction not in trained:
         _untrained(results, outcome, fraction)
         return
@@ -130,6 +157,8 @@ def _who_was_tested(view: _View, fraction: float) -> str:
     )
     learnt, test = headcount(size.stays, size.events), headcount(tested.stays, tested.events)
     protocol = view.results.study.protocol
+    if protocol.validates:
+        return f"Every eligible patient was tested ({test})."
     if protocol.tests_everyone:
         return (
             f"All your patients ({test}) were tested in turn, each by a model that had not seen them. "
@@ -172,37 +201,29 @@ def _curves(view: _View, fraction: float) -> None:
 
 def _calibration(view: _View, fraction: float) -> None:
     view.show(clinical.calibration, fraction=fraction)
+    view.show(clinical.histogram, fraction=fraction)
     view.show(performance.scores, fraction=fraction, metrics=view.results.kind(view.outcome).calibration_metrics)
 
 
 def _alerts(view: _View, fraction: float) -> None:
-    at_threshold = view.exhibit(clinical.at_threshold, fraction=fraction, threshold=_choose_threshold(view))
+    at_threshold = view.exhibit(clinical.at_threshold, fraction=fraction)
     show_all([at_threshold, view.exhibit(clinical.net_benefit, fraction=fraction)], _TOO_FEW)
-
-
-def _choose_threshold(view: _View) -> float:
-    usual = view.results.threshold(view.outcome)
-    risks = sorted({usual, 0.001, 0.002, 0.005, *(step / 100 for step in range(1, 100))})
-    about = "A patient whose predicted risk is at least this raises an alert. It starts at the event rate."
-    key = f"threshold:{view.outcome}"
-    return sticky(st.select_slider, "Alert at a risk of", risks, usual, key, format_func=percent, help=about)
 
 
 def _subgroups(view: _View, fraction: float) -> None:
     columns = view.results.subgroup_columns
     usual = next((name for name in columns if name.casefold() in ("sex", "gender")), columns[0])
     best = view.results.verdict(view.outcome).method
-    left, middle, right = st.columns([1, 1, 2], gap="medium")
+    left, middle, _ = st.columns([1, 1, 2], gap="medium")
     with left:
         column = sticky(st.selectbox, "Divide patients by", columns, usual, "subgroup")
     with middle:
         first = best if best in view.methods else view.methods[0]
         method = sticky(st.selectbox, "Method", view.methods, first, "subgroup method", format_func=view.results.label)
-    with right:
-        threshold = _choose_threshold(view) if view.results.kind(view.outcome).decisions else None
     view = replace(view, methods=(method,))
-    scores = view.exhibit(clinical.subgroups, column=column, fraction=fraction, threshold=threshold)
+    scores = view.exhibit(clinical.subgroups, column=column, fraction=fraction)
     show_all([scores], "No group has enough patients and events for a score. Divide the patients by something else.")
+    view.show(clinical.subgroup_gaps, column=column, fraction=fraction)
 
 
 def _all_outcomes(view: _View, fraction: float) -> None:

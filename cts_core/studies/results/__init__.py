@@ -28,12 +28,22 @@ __all__ = ["INTERVAL", "NOT_ESTIMABLE", "NOT_FOR_DECISIONS", "Methods", "Results
 class Results(ClinicalTables, PaperTables, SiteTables):
     """What a study found. It reads lazily, and can be opened while the study runs."""
 
+    _variant: "Results | None" = None
+    """What `with_threshold` last gave. Only one is kept, as each holds the predictions."""
+
     @remembered
     def verdict(self, outcome: str | None = None, fraction: float | None = None, period: Period = None) -> Verdict:
         """Which option to use now, or that none is fit for use. A study by period is judged on its latest periods."""
         outcome = outcome or self.outcomes[0]
         period = period or latest_periods(self, outcome)
         return Verdict(self, outcome, self.fraction(outcome, fraction, period), period)
+
+    def with_threshold(self, risk: float, outcome: str | None = None) -> "Results":
+        """The same run with this alert threshold, for one outcome or for all. Nothing is trained or stored."""
+        target = self.study.target.with_threshold(risk, outcome)
+        if not (self._variant and self._variant.study.target == target):
+            self._variant = Results(self.folder, target.threshold)
+        return self._variant
 
     def worth(self, outcome: str, period: Period = None) -> pd.DataFrame:
         """fraction, patients, matched, low, high: the local patients who match the best transfer method without it.
