@@ -39,9 +39,12 @@ def _performance(say: Phrases, choice: Choice) -> Iterator[str]:
     value, low, high = evidence.intervals(choice.method)[run.metric(evidence.outcome)]
     interval = f" (95% interval {say.score(low)} to {say.score(high)})" if np.isfinite(low) else ""
     text = f"The {evidence.kind.words.measure} of {name} is {say.score(value)}{interval}"
+    protocol = run.study.protocol
+    if protocol.tests_everyone and not protocol.validates:  # They include those who were learnt from, in other folds.
+        text += f" on all {say.count(evidence.tested.patients)} local patients, tested in turn"
     if run.role(choice.method) != "borrowed":
-        each = f" a {run.study.protocol.domain}" if len(evidence.periods) > 1 else ""
-        text += f", with local data to learn from ({say.patients(*evidence.trained)}{each})"
+        each = f" a {protocol.domain}" if len(evidence.periods) > 1 else ""
+        text += f", after learning from local data ({say.patients(*evidence.trained)}{each})"
     yield f"{text}."
     if choice.obstacle == "chance" and evidence.kind.chance and low > evidence.kind.chance:
         yield "As the best of several methods, it may be this far above chance by luck."
