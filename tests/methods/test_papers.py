@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from scipy.special import expit, ndtr
+import xgboost
+from scipy.special import expit, logit, ndtr
 from sklearn.linear_model import LinearRegression, LogisticRegression, QuantileRegressor
 
 from cts_core import Model
@@ -10,7 +11,7 @@ from cts_core.data import kdigo
 from cts_core.features.base import Column, Features, Inputs
 from cts_core.methods import METHODS
 from cts_core.methods import linear as regression
-from cts_core.methods.base import Draw
+from cts_core.methods.base import Context, Draw
 from cts_core.methods.esn import least_squares
 from cts_core.methods.median import median_path
 from cts_core.models.built_in import RECIPES
@@ -98,6 +99,24 @@ def test_the_experiment_on_source_outcomes_keeps_the_papers_other_settings():
         assert preset("healthnet-outcomes", method).model_dump() == tuned
     assert preset("healthnet-outcomes", "timenet") == preset("timenet", "timenet")
     assert presets()["healthnet-outcomes"]["source"] == presets()["healthnet"]["source"]
+
+
+def test_the_papers_trees_are_xgboosts_own():
+    (x, y), method = events(400, 12), preset("transfer-gbm", "refitted-gbm")
+    x = x.round(1)  # More values than 32 bins hold, and few enough for each to have one of 256.
+    method = method.with_(features="default", trim=False, trials=1, folds=2)
+    source = method.origins(Context(Binary, False))["source"].method
+    draw = draw_of(source.views({})[0], x, Binary(y))
+    trained = source.fit(draw, {})
+    refitted = method.fit(draw, {"source": trained, "trees": trained.trees})
+    rows, start = draw.folds(2) != 0, np.full(400, logit(y.mean()))
+    taught = xgboost.QuantileDMatrix(x[rows], y[rows], base_margin=start[rows], ref=xgboost.QuantileDMatrix(x))
+    tuned = {"objective": "binary:logistic", "max_depth": 2, "eta": 0.1, "nthread": 1}
+    for trees in (trained.trees, refitted):
+        booster = xgboost.Booster(model_file=bytearray(trees.boosters[0]))
+        reference = xgboost.train(tuned, taught, booster.num_boosted_rounds())
+        ours, theirs = (each.inplace_predict(x, base_margin=start) for each in (booster, reference))
+        np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
 
 def test_the_rank_sum_test_equals_the_textbook_formula():
