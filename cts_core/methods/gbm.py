@@ -128,11 +128,9 @@ class _FromSource(_Searched):
     def _grown(self, draw: Draw, borrowed: Borrowed, adapt: bool) -> tuple[Trees, np.ndarray]:
         """The adapted or the refitted trees, with each stay's held-out margin."""
         boosting, parent = self._boosting(borrowed), borrowed["source"] if adapt else None
-        if (key := (boosting, parent)) not in draw.memo:
-            trees = next(borrowed["trees"].find(Trees))
-            common = set(trees.columns) if adapt and trees.view.key == boosting.view.key else None
-            draw.memo[key] = boosting.cross_fit(draw, draw.folds(self.folds), parent, common)
-        return draw.memo[key]
+        trees = next(borrowed["trees"].find(Trees))
+        common = set(trees.columns) if adapt and trees.view.key == boosting.view.key else None
+        return boosting.cross_fit(draw, draw.folds(self.folds), parent, common)
 
 
 class Transported(_FromSource):

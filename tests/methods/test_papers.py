@@ -8,6 +8,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, QuantileR
 
 from cts_core import Model
 from cts_core.data import kdigo
+from cts_core.data.daily import Daily
 from cts_core.features.base import Column, Features, Inputs
 from cts_core.methods import METHODS
 from cts_core.methods import linear as regression
@@ -19,6 +20,7 @@ from cts_core.outcomes.binary import Binary
 from cts_core.outcomes.continuous import Continuous
 from cts_core.stats.classic import rank_sum
 from cts_core.studies.study import presets
+from tests.cohorts import tables_of
 
 
 def preset(name, method):
@@ -142,6 +144,13 @@ def test_kidney_injury_against_the_papers_baseline():
     wanted = [stage(record[:count]) for record in records for count in range(1, 6)]
     measured = np.repeat(np.arange(200), 5), np.concatenate(hours).astype(float), values.ravel() / 100
     assert list(kdigo.stages(*measured, "admission")) == wanted != list(kdigo.stages(*measured))
+
+
+@pytest.mark.parametrize(("baseline", "injured"), [("lowest", 1), ("admission", 0)])
+def test_patient_days_use_the_baseline_that_is_asked_for(baseline, injured):
+    falls_and_returns = [(0, hour, "creatinine", value) for hour, value in [(1, 1.0), (20, 0.6), (90, 1.0)]]
+    days = Daily(creatinine="creatinine", baseline=baseline).rows(tables_of({"age": [70]}, falls_and_returns))
+    assert list(days.stays["aki_stage1_24h"]) == [0, 0, injured]
 
 
 def test_the_sepsis_model_says_that_its_label_precedes_onset():
