@@ -23,7 +23,7 @@ def equation(results: Results, outcome: str, method: str, most: int | None = Non
     rows = rows[(rows["outcome"] == outcome) & (rows["method"] == method)]
     constants, shown = json.loads(rows["constants"].iloc[0]), rows[rows["coefficient"].notna()][:most]
     link, fitted_here = constants["link"], (shown["label"] != shown["term"]).any()
-    table = {"Predictor" if fitted_here else "Term": shown["label"]}
+    table = {"Predictor" if fitted_here else "Term": shown["label"].map(_typeset)}
     if shown["median"].notna().any():
         table["Per"] = [_step(*row) for row in shown[["step", "unit", "median"]].itertuples(index=False)]
     for cause, suffix in (("coefficient", ""), ("competing", ", competing")):
@@ -32,7 +32,7 @@ def equation(results: Results, outcome: str, method: str, most: int | None = Non
             table[_RATIOS[link] + suffix] = change.map(significant) if link == "identity" else change.map(_ratio)
             table["Coefficient" + suffix] = shown[cause].map(_digits)
     if fitted_here:
-        table["Term"] = shown["term"]
+        table["Term"] = shown["term"].map(_typeset)
     caption = _formula(constants)
     if shown["median"].notna().any():
         caption += " A number's effect is given at its median, and levels off towards the extremes (tanh)."
@@ -72,12 +72,20 @@ def _formula(constants: dict[str, Any]) -> str:
     return text
 
 
+def _typeset(term: str) -> str:
+    """In the report a star marks a hidden count. The page's form reads these signs too."""
+    return term.replace("**", "^").replace("*", "×")
+
+
 def _step(step: float, unit: str, median: float) -> str:
+    unit = "year" if (step, unit) == (1, "years") else unit
     return "" if np.isnan(median) else f"{step:g} {unit}".strip() + f", at {significant(median)}"
 
 
 def _ratio(change: float) -> str:
     ratio = np.exp(min(change, 700))
+    if abs(change) < 0.01:
+        return f"{ratio:.5f}"
     return f"{ratio:.3f}" if 0.01 <= ratio < 10 else f"{ratio:.3g}"
 
 

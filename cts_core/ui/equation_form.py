@@ -204,9 +204,11 @@ class EquationForm:
         reading = [Expression(text) for text in equation.texts if variable in Expression(text).columns]
         compared = any(re.search(r"""["'=]| in """, re.sub("`[^`]*`", "", term.text)) for term in reading)
         is_text = not self.local.tables.is_numeric(column)
-        if compared or set(values) <= {"0", "1"} or (not is_text and stays[column].nunique() > _FEW_VALUES):
+        is_itself = set(values) <= {"0", "1"} and variable.casefold() == column.casefold()
+        if compared or is_itself or (not is_text and stays[column].nunique() > _FEW_VALUES):
             return []
         default = [value for value in values if value.casefold() in ("yes", "true", "y")]
+        default += ["1"] * (values == ["0", "1"])
         look = {"placeholder": "Choose" if is_text else "Use the number itself", "width": 350}
         chosen = sticky(st.multiselect, "Counts as 1 when it is", values, default, f"{key}:ones", **look)
         if is_text and not chosen:

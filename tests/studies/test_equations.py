@@ -114,7 +114,7 @@ def test_the_printed_ratios_are_those_between_two_patients_and_rare_terms_stay_o
     )
     table = equations.equation(results, "ill", "linear").table.set_index("Predictor")
     equation = Equation.load(equation_path(tmp_path, "ill", "linear"))
-    age = float(table.loc["age", "Per"].removeprefix("1 years, at "))
+    age = float(table.loc["age", "Per"].removeprefix("1 year, at "))
     usual = {"age": age, "ward": "A", "diabetes": 0, "rare": 0}
     changes = {"age": {"age": age + 1}, "diabetes": {"diabetes": 1}, "ward is b, against a": {"ward": "B"}}
     for row, change in changes.items():
