@@ -3,8 +3,9 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from cts_core import InputError, Study
+from cts_core import InputError, Model, Study, run
 from cts_core.features.base import Inputs
+from cts_core.studies.audit import audit
 from cts_core.studies.design import design
 from tests.cohorts import cohort_of
 
@@ -114,3 +115,23 @@ def test_patients_with_a_blank_term_are_left_out_and_counted(tmp_path):
 def test_mistakes_are_refused(equation, outcome, message, tmp_path):
     with pytest.raises(InputError, match=message):
         design(study_of(tmp_path, equation, None, outcome, outcomes={"death": DEATH}, derived={"weeks": "days / 7"}))
+
+
+def test_the_audit_checks_columns_that_only_the_equation_reads(tmp_path):
+    frame = patients()
+    frame["bill"], frame["grade"] = frame["died"] * 50 + frame["stay"], np.where(frame["id"] % 9, frame["stay"], -999)
+    assert not any(each.stops for each in audit(design(study_of(tmp_path, frame=frame))))
+    findings = audit(design(study_of(tmp_path, LOGIT | {"terms": {"bill": 0.1, "grade": 0.1}}, frame)))
+    stops = {each.variable: each for each in findings if each.stops}
+    assert stops.keys() == {"bill", "grade"} and "-999" in stops["grade"].message
+    assert "remove its terms" in stops["bill"].advice and "ignore" not in stops["bill"].advice
+
+
+def test_a_saved_equation_scores_new_patients_but_none_with_a_blank_term(tmp_path):
+    results = run(study_of(tmp_path), tmp_path / "run")
+    new = patients()[:20].assign(id=range(1000, 1020)).drop(columns=["died", "days", "stay"])
+    new.loc[0, "creatinine"] = np.nan
+    new.to_csv(tmp_path / "new.csv", index=False)
+    scored = Model.load(results.folder / "models" / "died" / "as-is.cts").predict(tmp_path / "new.csv")
+    np.testing.assert_allclose(scored["prediction"], expit(total(new) - 4))
+    assert "creatinine" in scored["problem"][0]

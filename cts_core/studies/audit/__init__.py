@@ -9,6 +9,7 @@ from cts_core.dataset import Dataset
 from cts_core.sources.patients import SourcePatients
 from cts_core.sources.score import ExistingScore
 from cts_core.studies.audit.cautions import few_events, shift, suspect_names
+from cts_core.studies.audit.equations import equation_variables, for_equations, with_variables
 from cts_core.studies.audit.findings import Finding, Remedy, Table, stop_on, study_lines
 from cts_core.studies.audit.horizons import censoring, hindsight
 from cts_core.studies.audit.leaks import leaks
@@ -56,10 +57,13 @@ def audit(design: Design) -> list[Finding]:
 def _findings(design: Design) -> Iterator[Finding]:
     target = design.target
     scores = {name: each.settings for name, each in design.sources.items() if isinstance(each.settings, ExistingScore)}
-    yield from _open_points(target, "cohort", [target.tables.find(each.score) for each in scores.values()])
+    in_equations = equation_variables(design)
+    read = with_variables(target, in_equations)
+    points = _open_points(read, "cohort", [target.tables.find(each.score) for each in scores.values()])
+    yield from for_equations(points, in_equations)
     yield from repeat_patients(target)
     yield from censoring(target)
-    yield from leaks(target)
+    yield from for_equations(leaks(read), in_equations)
     for name, score in scores.items():
         yield from _of_source(name, score_faults(score, target))
     sample = target.inputs.sample(_SAMPLE)

@@ -1,0 +1,33 @@
+"""The columns that an equation reads are checked like predictors, though they need not be any."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from cts_core.dataset import Dataset
+from cts_core.features.terms import Terms
+from cts_core.sources.base import Pretrained
+from cts_core.studies.audit.findings import Finding
+from cts_core.studies.design import Design
+
+
+def equation_variables(design: Design) -> set[str]:
+    models = [source.fitted for source in design.sources.values() if isinstance(source, Pretrained)]
+    return {name for model in models for view in model.views() if isinstance(view, Terms) for name in view.variables}
+
+
+def with_variables(target: Dataset, variables: set[str]) -> Dataset:
+    """The target as if these were among its predictors."""
+    inputs = target.inputs
+    if variables <= set(inputs.variables):
+        return target
+    return replace(target, inputs=target.tables.predictors({*inputs.variables, *variables}, inputs.window_hours))
+
+
+def for_equations(findings: Iterable[Finding], variables: set[str]) -> Iterator[Finding]:
+    """Leaving a column out of the predictors does not take it out of an equation, and so settles nothing."""
+    for finding in findings:
+        remedies = tuple(each for each in finding.remedies if not variables & set(each.keys.get("ignore", ())))
+        if len(remedies) < len(finding.remedies):
+            advice = f"{finding.advice} The equation reads it: to do without it, remove its terms.".strip()
+            finding = replace(finding, advice=advice, remedies=remedies)
+        yield finding
