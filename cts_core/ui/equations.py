@@ -1,5 +1,7 @@
 """A study's regressions as equations, on the Compare page."""
 
+from typing import Any
+
 import streamlit as st
 
 from cts_core.report import equations
@@ -13,7 +15,11 @@ def equations_panel(results: Results, outcome: str) -> None:
     """One of the final models that are regressions, with its file."""
     methods = equations.methods_with_equation(results, outcome)
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        look = {"format_func": results.label, "width": 400, "help": "Its final model, whatever the share above."}
+        look: dict[str, Any] = {
+            "format_func": results.label,
+            "width": 400,
+            "help": "Its final model, whatever the share above.",
+        }
         method = sticky(st.selectbox, "Equation of", methods, methods[0], "equation", **look)
         if (path := equation_path(results.folder, outcome, method)).is_file():
             about = "Another hospital can borrow it on Train, as “An equation”, and gets the same predictions."

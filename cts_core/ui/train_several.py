@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import streamlit as st
 
@@ -33,7 +34,7 @@ def sources_form(
                 found[name] = source
     if len(found) == count < _MOST:
         about = "The sources are compared with each other on the same patients."
-        look = {"type": "tertiary", "icon": ":material/add:", "help": about}
+        look: dict[str, Any] = {"type": "tertiary", "icon": ":material/add:", "help": about}
         st.button("Add another source", on_click=remember, args=[counter, count + 1], **look)
     return found if len(found) > 1 else dict(zip([""], found.values(), strict=False))
 
