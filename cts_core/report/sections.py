@@ -8,7 +8,7 @@ import pandas as pd
 
 from cts_core.data.disclosure import Disclosure
 from cts_core.errors import unknown
-from cts_core.report import account, clinical, comparisons, drift, equations, patients, performance, relevance
+from cts_core.report import account, clinical, comparisons, drift, equations, patients, performance, relevance, sites
 from cts_core.report.codebook import codebook
 from cts_core.report.document import Block, bullets, figure, heading, panel, paragraph, table
 from cts_core.report.exhibit import Exhibit, percent
@@ -30,6 +30,7 @@ SECTIONS = {
     "performance": "Performance",
     "clinical": "Calibration and clinical use",
     "subgroups": "Subgroups",
+    "sites": "Across sites",
     "drift": "Change over time",
     "relevance": "What the models rely on",
     "audit": "Checks of the data",
@@ -193,6 +194,10 @@ class Sections:
             )
         if columns and len(outcomes) > PANELS:
             yield paragraph("The other outcomes' subgroups are on the dashboard's Compare page.")
+
+    def sites(self) -> Iterator[Block]:
+        for outcome in self.chosen.scored[:PANELS] if self.results.study.protocol.domain == "site" else []:
+            yield from self.layout.named(outcome, self.layout.show(*sites.exhibits(self.results, outcome)))
 
     def drift(self) -> Iterator[Block]:
         return self.layout.show(*drift.exhibits(self.results))

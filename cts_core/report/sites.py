@@ -15,11 +15,11 @@ _MOST_ROWS = 30
 _ENDS = ["estimate", "low", "high"]
 
 
-def exhibits(results: Results, outcome: str, method: str, fraction: float | None = None) -> Iterator[Exhibit]:
+def exhibits(results: Results, outcome: str) -> Iterator[Exhibit]:
     """The pooled scores, then forest plots of the main metric and of calibration."""
-    yield pooled(results, outcome, fraction)
+    yield pooled(results, outcome)
     for metric in _main_metrics(results, outcome)[:2]:
-        yield forest(results, outcome, method, metric, fraction)
+        yield forest(results, outcome, travelling(results, outcome), metric)
 
 
 def travelling(results: Results, outcome: str) -> str:
@@ -87,7 +87,8 @@ def _plot(
             ]
     ends = np.vstack([rows[_ENDS].to_numpy(float), *summary.values()])
     guide = ideal if ideal is not None or not summary else ends[-1, 0]
-    plot = style.forest([*names, *summary], *ends.T, label, methods=[method] * len(ends), guide=guide)
+    middle, low, high = ends.T
+    plot = style.forest([*names, *summary], middle, low, high, label, methods=[method] * len(ends), guide=guide)
     plot.update_traces(marker_size=[8] * len(names) + [14] * len(summary), selector={"mode": "markers"})
     # The interval of a tiny site would squeeze all others into a point.
     steady = ends[np.r_[~rows["together"].to_numpy(bool), np.ones(len(summary), bool)]]

@@ -1,6 +1,6 @@
 """Random-effects pooling of the sites' scores: REML, the Hartung-Knapp interval, and the range for a new site."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Self
 
@@ -13,7 +13,7 @@ from cts_core.stats.metrics import Scale
 
 FEWEST_SITES = 3
 """With fewer, the spread between sites cannot be estimated well enough to give a range."""
-_LINKS = {
+_LINKS: dict[Scale, tuple[Callable, Callable, Callable]] = {
     "share": (logit, expit, lambda value: value * (1 - value)),
     "positive": (np.log, np.exp, lambda value: value),
     "any": (np.positive, np.positive, np.ones_like),
@@ -125,9 +125,9 @@ class Pooled(Estimate):
         )
 
     @classmethod
-    def combine(
+    def combine(  # type: ignore[override]
         cls, parts: Sequence[Estimate], weights: Sequence[float] | np.ndarray, effective_size: float
-    ) -> Estimate:  # type: ignore[override]
+    ) -> Estimate:
         return Estimate.combine(parts, weights, effective_size)
 
     def __mul__(self, factor: float) -> Self:

@@ -17,6 +17,7 @@ from cts_core.ui.choices import sticky
 from cts_core.ui.equations import equations_panel
 from cts_core.ui.frame import link, page
 from cts_core.ui.runs import choose_outcome, choose_run, fraction_slider
+from cts_core.ui.sites import sites_tab
 from cts_core.ui.text import bullets, explained, first_sentence, for_page, headcount, literal
 from cts_core.ui.widgets import show, show_all, tabs
 from cts_core.workspace import store
@@ -117,7 +118,7 @@ def _choose_domain(results: Results) -> str | None:
     """One of the periods or sites into which the protocol divides its results; None for all of them."""
     if not (domain := results.study.protocol.domain):
         return None
-    look = {"format_func": lambda name: name or f"Average over all {domain}s"}
+    look = {"format_func": lambda name: name or f"Over all {domain}s"}
     return sticky(st.selectbox, domain.capitalize(), ["", *results.domains], "", "domain", **look) or None
 
 
@@ -138,6 +139,7 @@ def _at_one_fraction(view: _View) -> None:
     st.markdown(f"**{literal(headline)}** {_who_was_tested(view, fraction)}")
     alerts = results.kind(outcome).decisions
     contents = {
+        **({"Sites": _sites} if results.study.protocol.domain == "site" else {}),
         "Scores": _scores,
         **({"ROC and precision-recall": _curves} if alerts else {}),
         "Calibration": _calibration,
@@ -183,6 +185,10 @@ def _untrained(results: Results, outcome: str, fraction: float) -> None:
         if st.button(f"Train {percent(fraction)} only", type="primary"):
             run.extend(fractions=[fraction])
             st.rerun()
+
+
+def _sites(view: _View, fraction: float) -> None:
+    sites_tab(view.results, view.outcome, view.methods, view.metric, fraction)
 
 
 def _scores(view: _View, fraction: float) -> None:

@@ -40,6 +40,7 @@ _TESTING = {
 
 def protocol_form(start: Protocol, local: Choices, settled: Keys, key: str) -> Protocol:
     """`settled` has the keys of a protocol that the approach has chosen already, as a study of drift does."""
+    own: tuple[str, ...]
     if settled:
         division, own = settled, ("folds",) if start.with_(**settled).tests_everyone else ("test_fraction",)
     else:

@@ -92,7 +92,7 @@ def test_pages_are_numbered_and_figures_are_vectors(content):
 
 def test_it_has_every_section_that_applies(content):
     contents = pages(content)[1]
-    assert [key for key, heading in SECTIONS.items() if heading not in contents] == ["drift"]
+    assert [key for key, heading in SECTIONS.items() if heading not in contents] == ["sites", "drift"]
 
 
 def test_scores_are_the_stored_ones(results, content):

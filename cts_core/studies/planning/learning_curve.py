@@ -57,7 +57,7 @@ def forecast(
             "Train the study at more fractions, such as 10%, 25%, 50% and 100%."
         )
     sizes, scores = np.array(list(points)), list(points.values())
-    wanted = np.unique(list(patients) or [float(f"{times * sizes[-1]:.2g}") for times in MULTIPLES])
+    wanted = np.unique(list(patients) or [round(float(f"{times * sizes[-1]:.2g}")) for times in MULTIPLES])
     if len(patients) and wanted[0] <= sizes[-1]:
         raise InputError(f"The study has measured up to {sizes[-1]:,.0f} training patients. Ask for more than that.")
     wanted, doubts = wanted[wanted > sizes[-1]], tuple(_doubts(sizes, scores))

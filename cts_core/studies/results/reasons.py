@@ -31,7 +31,7 @@ def reasons(say: Phrases) -> list[str]:
 
 def _travel(say: Phrases, choice: Choice) -> Iterator[str]:
     if not say.evidence.period and choice.obstacle != "few events":
-        yield from travel(say.evidence.run, say.evidence.outcome, say.evidence.fraction)
+        yield from map(" ".join, travel(say.evidence.run, say.evidence.outcome, say.evidence.fraction).values())
 
 
 def _performance(say: Phrases, choice: Choice) -> Iterator[str]:

@@ -48,7 +48,8 @@ class SiteTables(ScoreTables):
             self.fraction(outcome, fraction),
             self.metric(outcome, metric),
         )
-        metrics, overall, shares = self.metrics(outcome), self.scored(outcome, method, fraction), {}
+        metrics, overall = self.metrics(outcome), self.scored(outcome, method, fraction)
+        shares: dict[str, tuple[float, bool]] = {}
         if overall and isinstance(pooled := overall.estimate, Pooled):
             weights = pooled.models[list(metrics).index(metric)].weights
             for names, weight in zip(pooled.sites, weights, strict=True):
@@ -74,13 +75,15 @@ def _pooled(run: Record, outcomes: Sequence[str], fraction: float | None, method
     return pd.DataFrame(rows, columns=ACROSS_SITES)
 
 
-def travel(run: Record, outcome: str, fraction: float) -> Iterator[str]:
-    """Whether each borrowed model can be expected to work at a new site, in words. It holds no count of patients."""
+def travel(run: Record, outcome: str, fraction: float) -> dict[str, list[str]]:
+    """For each borrowed model, a sentence on whether it travels, and one on what a new site can expect, if known."""
     borrowed = [method for method in run.methods if run.role(method) == "borrowed"]
     table = _pooled(run, [outcome], fraction, borrowed)
+    found = {}
     for method, rows in table.groupby("method", sort=False):
         name = f"“{run.label(str(method))}”" if len(borrowed) > 1 else "the borrowed model"
-        yield from _travel(run, outcome, name, rows.set_index("metric"))
+        found[str(method)] = list(_travel(run, outcome, name, rows.set_index("metric")))
+    return found
 
 
 def varies(run: Record, outcome: str, fraction: float, method: str) -> bool:
@@ -121,8 +124,9 @@ def _travel(run: Record, outcome: str, name: str, rows: pd.DataFrame) -> Iterato
         answer = f"The sites are too few or too small to show that {name} travels"
     label = run.metrics(outcome)[kind.calibration_metrics[0]].label.lower()
     rough = " So few sites make these ranges rough." if main["sites"] < _RELIABLE_SITES else ""
+    yield f"{answer}."
     yield (
-        f"{answer}. Judging by {main['sites']:.0f} sites, a new one can expect its {kind.words.measure} to be "
+        f"Judging by {main['sites']:.0f} sites, a new one can expect its {kind.words.measure} to be "
         f"{_range(main)}, and its {label} {_range(level)}.{rough}"
     )
 

@@ -11,6 +11,7 @@ from cts_core.studies.results.evidence import Evidence
 from cts_core.studies.results.figures import KeyFigure, key_figures
 from cts_core.studies.results.phrases import EXACTLY, Count, Phrases
 from cts_core.studies.results.reasons import reasons
+from cts_core.studies.results.sites import travel, varies
 from cts_core.wording import joined
 
 WHY = "Why, and how sure"
@@ -52,6 +53,9 @@ class Verdict(Evidence):
         if not (choice := self.choice):
             return self._without_scores
         name = say.name(choice.method)
+        if self.answer == "as-is" and not self.period and varies(self.run, self.outcome, self.fraction, choice.method):
+            model = name if len(self.run.study.named_sources) > 1 else "the source model"
+            return f"Use {model} only after checking it at the site: sites differ, and some may need to recalibrate."
         if not choice.obstacle:
             action, several = _ACTIONS[self.answer], len(self.run.study.named_sources) > 1
             return f"{action}." if self.answer == "as-is" and not several else f"{action}: use {name}."
@@ -78,6 +82,8 @@ class Verdict(Evidence):
             return ""
         if self.method and (faults := say.faults(self.method)):
             return f"Its {faults}: recalibrate them before quoting them to a patient."
+        if self.answer == "as-is" and not self.period and (found := travel(self.run, self.outcome, self.fraction)):
+            return " ".join(found[choice.method][1:] or found[choice.method])
         borrowed = {name: each for name, each in self.options.items() if each.role == "borrowed"}
         if borrowed and all(each.faults for each in borrowed.values()):
             nearest = max(borrowed, key=lambda name: float(borrowed[name].score.value))
