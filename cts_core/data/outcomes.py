@@ -1,7 +1,4 @@
-"""A column of the stays, understood as something to predict."""
-
-from dataclasses import dataclass, replace
-from typing import Self
+"""What the values of an outcome's column mean: an event, its absence, or an amount."""
 
 import numpy as np
 import pandas as pd
@@ -12,23 +9,6 @@ from cts_core.wording import first_few
 
 _YES = {"1", "yes", "true", "y", "t", "ja", "oui", "si", "sí", "sì", "sim", "tak"}
 _NO = {"0", "no", "false", "n", "f", "nein", "nee", "nej", "non", "não", "nie"}
-
-
-@dataclass(frozen=True, eq=False)
-class Outcome:
-    name: str
-    binary: bool
-    values: np.ndarray
-    """One float per stay: 0 or 1 if binary, and NaN where the stay is not eligible."""
-    event: str | None = None
-    """For a binary outcome, the column's own spelling of the value that became 1."""
-
-    @property
-    def eligible(self) -> np.ndarray:
-        return ~np.isnan(self.values)
-
-    def where(self, chosen: np.ndarray) -> Self:
-        return replace(self, values=self.values[chosen])
 
 
 def spelling(value: object) -> str:
@@ -60,12 +40,6 @@ def event_flags(column: pd.Series, event: object = None) -> tuple[np.ndarray, st
     return np.append(is_event, np.nan)[codes], event
 
 
-def outcome(tables: Tables, name: str, event: object = None) -> Outcome:  # TRANSITION
-    if is_amount(column := outcome_column(tables, name), event):
-        return Outcome(name, False, column.to_numpy(float, copy=True))
-    return Outcome(name, True, *event_flags(column, event))
-
-
 def meaning(value: object) -> str:
     """The same for every way of writing one value: any letter case, and 1, yes or true."""
     value = spelling(value).casefold()
@@ -93,5 +67,5 @@ def _event(name: str, values: list[str], named: object) -> str:
         raise InputError(f"The outcome '{name}' is {listed} for every stay, so there is nothing to predict.")
     raise InputError(
         f"The outcome '{name}' has the values {listed}. Say which is the event, as in "
-        f'event = {{ "{name}" = "{values[-1]}" }} beside `outcomes`.'
+        f'event = {{ "{name}" = "..." }} beside `outcomes`.'
     )

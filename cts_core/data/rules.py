@@ -11,7 +11,6 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat
 from cts_core.data.derived import check_categories, per_stay
 from cts_core.data.dictionary import recognise
 from cts_core.data.expressions import ExpressionText
-from cts_core.data.outcomes import Outcome
 from cts_core.data.selection import as_list
 from cts_core.data.tables import Tables
 from cts_core.data.timeline import Timeline, static
@@ -65,12 +64,6 @@ class Rules(Settings):
                 tables = tables.noting(f"{lack} The rule was not applied.")
         tables = self._meeting_conditions(tables, everyone)
         return self._complete(tables, timeline, predictors) if self.count_gaps else tables
-
-    def trimmed(self, outcome: Outcome) -> Outcome:
-        if outcome.binary or self.trim_longest is None:
-            return outcome
-        longest = np.nanquantile(outcome.values, 1 - self.trim_longest)
-        return replace(outcome, values=np.where(outcome.values <= longest, outcome.values, np.nan))
 
     def _first(self, tables: Tables, timeline: Timeline) -> Tables:
         if not self.first_stay:

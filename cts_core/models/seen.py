@@ -7,11 +7,11 @@ import pandas as pd
 from safetensors.numpy import load_file
 
 from cts_core.data.matching import standardise
-from cts_core.data.outcomes import Outcome
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
 from cts_core.models.card import Card, rows_digest
 from cts_core.models.sketch import Overlap
+from cts_core.outcomes import Outcome
 from cts_core.storage import ASSETS
 
 SKETCHES = ASSETS / "models" / "open-cohorts.safetensors"

@@ -101,7 +101,8 @@ class Outcome(ABC):
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
         arrays = [part._arrays() for part in parts]
-        return replace(parts[0], **{name: np.concatenate([each[name] for each in arrays]) for name in arrays[0]})
+        joined: dict[str, Any] = {name: np.concatenate([each[name] for each in arrays]) for name in arrays[0]}
+        return replace(parts[0], **joined)
 
     def blanked(self) -> Self:
         """The same stays, with nothing known about them."""

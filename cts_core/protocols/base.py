@@ -43,9 +43,6 @@ class Split:
         """The rows whose predictors describe the local patients to a model that learns nothing from them."""
         return self.train if len(self.train) else self.test
 
-    period = property(lambda self: self.domain)  # TRANSITION
-    pool = property(lambda self: self.train)  # TRANSITION
-
 
 class Protocol(Settings):
     """Subclass it and give `kind` a default. `Protocol(kind=...)` gives an instance of the subclass.

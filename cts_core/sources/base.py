@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from pydantic import model_validator
 
 from cts_core.data.cohort import Cohort
 from cts_core.data.selection import Value, Where
@@ -53,6 +54,8 @@ class Source(Settings):
     kind: ClassVar[str]
     """The tag under which runs store it."""
     offers: ClassVar[frozenset[Offer]]
+    refinements: ClassVar[tuple[str, ...]] = ()
+    """Its keys that a source of another kind ignores."""
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
@@ -66,9 +69,14 @@ class Source(Settings):
     def parse(cls, values: dict[str, Any], where: str = "the study") -> Self:
         return super(Source, _with_keys(values)).parse(values, where)  # type: ignore[return-value]
 
-    def __getattr__(self, name: str) -> Any:  # TRANSITION
-        old = {"cohort": None, "model": None, "score": None, "where": {}, "outcomes": [], "ceiling": False}
-        return old[name] if name in old else super().__getattr__(name)  # type: ignore[misc]
+    @model_validator(mode="before")
+    @classmethod
+    def _without_idle_keys(cls, values: Any) -> Any:
+        """A preset cannot know the kind of source, so keys that only refine another kind have no effect."""
+        if not isinstance(values, dict):
+            return values
+        idle = {key for each in SOURCES.values() for key in each.model_fields if not _chooses(key, values.get(key))}
+        return {key: value for key, value in values.items() if key in cls.model_fields or key not in idle}
 
     @abstractmethod
     def resolve(self, local: Local) -> "ResolvedSource":
@@ -177,7 +185,7 @@ class Pretrained(ResolvedSource):
 def _with_keys(values: dict[str, Any]) -> type[Source]:
     """The kind that has all the keys that are given. A key that no kind has is left for that kind to report."""
     known = {key for each in SOURCES.values() for key in each.model_fields}
-    given = {key for key, value in values.items() if value is not None and key in known}
+    given = {key for key, value in values.items() if _chooses(key, value) and key in known}
     fitting = [each for each in SOURCES.values() if given <= each.model_fields.keys()]
     if fitting and values.keys() - known:
         return fitting[0]
@@ -185,6 +193,11 @@ def _with_keys(values: dict[str, Any]) -> type[Source]:
     if len(fitting) != 1 or not given:
         raise InputError(f"[source] needs exactly one of: {joined(map(_keys, SOURCES.values()), 'or')}.")
     return fitting[0]
+
+
+def _chooses(key: str, value: Any) -> bool:
+    """Whether the key, with this value, says which kind of source is meant."""
+    return bool(value) and not any(key in each.refinements for each in SOURCES.values())
 
 
 def _keys(kind: type[Source]) -> str:

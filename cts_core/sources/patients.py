@@ -29,6 +29,7 @@ from cts_core.wording import joined
 class Patients(Source):
     kind = "patients"
     offers = frozenset({"predictions", "weights", "rows"})
+    refinements = ("event", "exclude_target_events")
 
     where: Where = {}
     """The rows to borrow from."""

@@ -71,14 +71,6 @@ class Design:
         return [self.target, *(source.dataset for source in self.sources.values() if source.dataset)]
 
     @property
-    def source(self) -> Dataset | None:  # TRANSITION
-        return self.datasets[1] if self.datasets[1:] else None
-
-    @property
-    def same_patients(self) -> bool:  # TRANSITION
-        return any(source.same_patients for source in self.sources.values())
-
-    @property
     def data_digest(self) -> str:
         """A fingerprint of the predictors and outcomes. Stored runs are compared by it, so its form must not change."""
 
@@ -143,9 +135,6 @@ class Design:
     ) -> Fitted | Training:
         """One of `origins` in one split: the model itself, or what to fit it on."""
         return source.model(origin.kind, outcome, split) if source else Training(self.target, split.train, [])
-
-    def obstacle(self, method: Any, outcome: str) -> str | None:  # TRANSITION
-        return self.refusal(self.arms_of(method.name, method)[0], outcome)
 
 
 def design(study: Study) -> Design:

@@ -79,19 +79,6 @@ class Manifest(_Entry):
             raise InputError(f"The run in {folder} is from another version of CTS. Update CTS, or run the study again.")
         return manifest
 
-    def __getitem__(self, key: str) -> Any:  # TRANSITION
-        if key == "source":
-            same = any(each.same_patients for each in self.sources.values())
-            return {name: {"series": self.series, "same_patients": same} for name in self.outcomes}
-        if key == "outcomes":
-            return {
-                n: {"binary": OUTCOMES[o.kind].binary, "event": o.settings["event"]} for n, o in self.outcomes.items()
-            }
-        return self.model_dump()[key]
-
-    def get(self, key: str) -> Any:  # TRANSITION
-        return next((each.card for each in self.sources.values()), None)
-
 
 def _from_format_1(values: dict[str, Any]) -> dict[str, Any]:
     """Format 1 had a flag for the kind of outcome, at most one source, and left roles to be worked out."""

@@ -4,7 +4,8 @@ import streamlit as st
 
 from cts_core.data.cohort import Cohort
 from cts_core.data.tables import Tables
-from cts_core.studies import design, sides
+from cts_core.execution import loading
+from cts_core.studies import design
 from cts_core.studies.study import Study
 
 BY_CONTENT: dict = {kind: lambda settings: settings.model_dump_json() for kind in (Cohort, Study)}
@@ -12,7 +13,7 @@ BY_CONTENT: dict = {kind: lambda settings: settings.model_dump_json() for kind i
 
 @st.cache_resource(max_entries=3, hash_funcs=BY_CONTENT, show_spinner="Reading the cohort")
 def tables_of(cohort: Cohort) -> Tables:
-    return sides.load(cohort)
+    return loading.load(cohort)
 
 
 @st.cache_resource(max_entries=3, hash_funcs=BY_CONTENT, show_spinner="Dividing the patients")

@@ -8,12 +8,16 @@ from numpy.testing import assert_array_equal
 from cts_core.data import kdigo
 from cts_core.data.cohort import Cohort
 from cts_core.data.definitions import Kdigo
-from cts_core.data.outcomes import outcome
 from cts_core.errors import InputError
+from cts_core.outcomes import read_outcome
 from cts_core.studies.study import Study
 from tests.cohorts import cohort_of, tables_of
 
 NAN = np.nan
+
+
+def outcome(tables, name, event=None):
+    return read_outcome(Cohort(stays="stays.csv"), tables, name, event)
 
 
 @pytest.mark.parametrize("column", [[0, 1, None], ["no", "YES", None], ["False", "true", None], ["N", "Y", None]])

@@ -67,6 +67,11 @@ def test_keys_of_no_kind_or_of_two_are_refused(keys, message, local):
 
 
 @every_kind
+def test_a_preset_that_refines_a_source_of_patients_goes_with_any_kind(kind, local, keys):
+    assert type(local.with_(preset="healthnet", source=keys[kind]).source) is SOURCES[kind]
+
+
+@every_kind
 @pytest.mark.parametrize("method", NEEDS)
 def test_a_method_runs_exactly_if_the_source_offers_what_it_needs(kind, method, local, keys):
     study = local.with_(source=keys[kind], methods=[method], protocol=ONCE | PROTOCOL.get(kind, {}))

@@ -138,9 +138,6 @@ class Record:
             raise unknown("outcome", outcome, self.outcomes, "this run")
         return OUTCOMES[self.manifest.outcomes[outcome].kind]
 
-    def binary(self, outcome: str) -> bool:  # TRANSITION
-        return self.kind(outcome).binary
-
     def metrics(self, outcome: str) -> dict[str, Metric]:
         """The main one comes first."""
         return self.kind(outcome).metrics

@@ -211,7 +211,7 @@ def test_a_run_says_what_was_trusted_and_what_was_left_out(tmp_path, capsys):
     printed = capsys.readouterr()
     assert "false alarm: 'z' gives away 'y'" in printed.out
     assert "read as missing: 'b'" in printed.err and "left out: 'when'" in printed.err
-    assert not any("clotted" in each["public"] for each in run(study, tmp_path / "out").manifest["findings"])
+    assert not any("clotted" in each["public"] for each in run(study, tmp_path / "out").manifest.findings)
 
 
 def test_a_model_that_has_seen_some_of_the_patients_is_refused(tmp_path):
