@@ -90,7 +90,9 @@ class _Run:
             raise
 
     def _train(self) -> None:
-        self.workers.warm_up([each for name in self.study.methods for each in self.study.method(name).libraries])
+        methods = [self.study.method(name) for name in self.study.methods]
+        pretrains = any("rows" in source.offers for source in self.study.named_sources.values())
+        self.workers.warm_up([each for method in methods if method.learns or pretrains for each in method.libraries])
         plan = self._design()
         self.monitor = Monitor(plan)
         stop_on(findings := self.monitor.excusing(audit(plan)))

@@ -24,7 +24,9 @@ def key_figures(say: Phrases, method: str, alerts: pd.DataFrame) -> Iterator[Key
         ratio = "{:.2f} ({:.2f} to {:.2f})".format
         yield KeyFigure("Ranks patients", _known(ratio(*scores["auroc"])), "AUROC: 0.5 is chance, 1 is perfect")
         yield KeyFigure(
-            "Events per event predicted", _known(ratio(*scores["observed_expected"])), "Below 1, the risks are too high"
+            "Events per event predicted",
+            _known(ratio(*scores["observed_expected"])),
+            "1 is right; less would mean that the risks are too high",
         )
         rates = alerts.set_index("metric")["estimate"].reindex(["sensitivity", "alerts"])
         if rates.notna().all():
@@ -37,14 +39,15 @@ def key_figures(say: Phrases, method: str, alerts: pd.DataFrame) -> Iterator[Key
         gain = float(evidence.options[method].benefit.value)
         share = gain / max(scores["mae"].estimate + gain, 1e-12)
         yield KeyFigure("Is off by", error, "On average, in the outcome's unit")
-        yield KeyFigure("Runs high by", bias, "Below 0, the predictions are too low")
+        yield KeyFigure("Runs high by", bias, "0 is right; less would mean that predictions are too low")
         yield KeyFigure(
             "Against no model",
             f"{abs(share):.0%} {'less' if share >= 0 else 'more'} error",
             "Compared with predicting the median for all",
         )
-    if evidence.worth and evidence.run.role(method) != "local":
-        worth = evidence.typical_worth
+    borrows = evidence.worth and evidence.run.role(method) != "local"
+    # It stands here without its range, so only where all of that range shows a gain.
+    if borrows and (worth := evidence.typical_worth).low > worth.patients:
         least, most = (say.count(int(size)) for size in evidence.curves.sizes(list(evidence.curves.local))[[0, -1]])
         ends = {0: f"{least} or fewer", np.inf: f"{most} or more"}
         matched = ends.get(worth.matched) or f"about {about(worth.matched)}"
