@@ -27,6 +27,8 @@ FIRST_MODEL, SMALL_FITS, PREREQUISITES, LARGE_FITS = range(4)
 
 _STACK_BYTES = 250e6
 """The most features that are fitted as one stack."""
+_TASK_ROWS = 3000
+"""Small repeats of the methods that share work go into one task, up to so many rows in all."""
 _COPIES = 3
 """How many times over a fit holds its rows' features: as drawn, as prepared, and in its library's own form."""
 
@@ -121,7 +123,10 @@ class Scheduler:
             else:
                 self._awaiting_models.append(group)
         ready = [each for each in self._awaiting_features if self._pieces_left.isdisjoint(each.pieces)]
-        self._awaiting_features = [each for each in self._awaiting_features if self._pieces_left & each.pieces]
+        if any(group.method.shares_work for group in self._awaiting_models):  # Those that share work start together.
+            ready = [each for each in ready if not each.group.method.shares_work]
+        started = set(ready)
+        self._awaiting_features = [each for each in self._awaiting_features if each not in started]
         tasks, self._tasks = self._tasks, []
         return [*tasks, *self._fitting_tasks(ready)]
 
@@ -199,21 +204,35 @@ class Scheduler:
             self._awaiting_features.append(_Uncached(group, batch, views, set(pieces)))
 
     def _fitting_tasks(self, ready: list[_Uncached]) -> Iterator[Task]:
-        """A task per batch, but one for all that borrow the same models on the same rows: they may share work."""
-        tasks: dict[Any, tuple[FitGroup, Draw, list[Batch]]] = {}
+        """A task per batch, but one for all on the same rows that may have work in common."""
+        tasks: dict[Any, list[_Uncached]] = defaultdict(list)
         for each in ready:
             group, method, fits = each.group, each.group.method, each.batch.fits
-            stays = self._all_rows(self._target, [group.outcome], each.views)
-            fit_bytes = len(fits[0].rows) * row_bytes(stays.inputs)
-            at_once = max(1, int(_STACK_BYTES // (1 + fit_bytes))) if method.stacks else 1
+            at_once = self._repeats_at_once(each)
             for start in range(0, len(fits), at_once):
                 batch = replace(each.batch, fits=fits[start : start + at_once])
-                may_share = group.origins and method.learns and not method.stacks
-                inputs = id(fits[start].rows), *group.origins.values(), *stays.inputs.features
-                tasks.setdefault(inputs if may_share else batch, (group, stays, []))[-1].append(batch)
-        for group, stays, batches in tasks.values():
-            size = _COPIES * sum(len(fit.rows) for fit in batches[0].fits) * row_bytes(stays.inputs)
-            yield Task(partial(fit_batches, batches), stays, size, group.priority)
+                rows = tuple(id(fit.rows) for fit in batch.fits)
+                if method.shares_work:
+                    key: Any = rows
+                elif group.origins and method.learns and not method.stacks:
+                    key = rows, *group.origins.values(), *(view.key for view in each.views)
+                else:
+                    key = batch
+                tasks[key].append(replace(each, batch=batch))
+        for together in tasks.values():
+            first, batches = together[0], [each.batch for each in together]
+            views = [view for each in together for view in each.views]
+            stays = self._all_rows(self._target, [first.group.outcome], views)
+            size = _COPIES * sum(len(fit.rows) for fit in first.batch.fits) * row_bytes(stays.inputs)
+            yield Task(partial(fit_batches, batches), stays, size, first.group.priority)
+
+    def _repeats_at_once(self, uncached: _Uncached) -> int:
+        method, rows = uncached.group.method, len(uncached.batch.fits[0].rows)
+        if method.stacks:
+            fit_bytes = rows * row_bytes(self._store(self._target).inputs(uncached.views))
+            return max(1, int(_STACK_BYTES // (1 + fit_bytes)))
+        # Repeats have the same test rows, for which a borrowed model then predicts only once.
+        return max(1, _TASK_ROWS // (1 + rows)) if method.shares_work else 1
 
     def _all_rows(self, data: Dataset, outcomes: list[str], views: list[View]) -> Draw:
         return Draw(self._store(data).inputs(views), tuple(data.outcomes[name] for name in outcomes), data.patients, 0)

@@ -46,7 +46,7 @@ class Additive(Tabular):
         if isinstance(draw.outcome, TimeToEvent) and not parent:
             by_cause, baseline, held_out = cox.cause_specific(terms, draw.outcome, folds)
             return CoxRegression(True, self.view, scaler, by_side(by_cause), baseline, True), held_out
-        offset, penalties = (parent.margin(draw.inputs), _FIRM_PENALTIES) if parent else (None, PENALTIES)
+        offset, penalties = (parent.shared_margin(draw.inputs), _FIRM_PENALTIES) if parent else (None, PENALTIES)
         found = logistic_path(terms, draw.outcome, folds, offset, penalties)
         fitted = Regression(
             True, self.view, scaler, by_side(found.coefficients), found.intercept, Units.fit(draw), True

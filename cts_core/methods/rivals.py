@@ -27,6 +27,7 @@ class Recalibrated(Method):
         "level and spread of its predictions change. With few events the slope stays near 1."
     )
     role = "recalibrated"
+    shares_work = True
 
     def obstacle(self, context: Context) -> str | None:
         return same_question(context)
@@ -39,7 +40,7 @@ class Recalibrated(Method):
 
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
         source, binary = borrowed["source"], draw.outcome.binary
-        margin = source.margin(draw.inputs)
+        margin = source.shared_margin(draw.inputs)
         if isinstance(source, Score) and source.points:  # Fewer points may be worse, as on the Glasgow Coma Scale.
             (up, down), intercept = stack(np.column_stack([margin, -margin]), draw.outcome, np.zeros(2), 1.0)
             slope = up - down

@@ -13,7 +13,7 @@ from cts_core.methods.base import Draw, Fitted
 
 WEIGHTS, SHUFFLING = "weights", "shuffling"
 LEADING = 5
-_STAYS = 500
+_STAYS, _FEWEST_STAYS = 500, 200
 _GROUPS = 128
 _CELLS = 4_000_000
 """The most feature values in one call to a model."""
@@ -38,7 +38,9 @@ def measure(fitted: Fitted, test: Draw) -> Measured | None:
         return None
     judged = test.take(_sample(test, 10 * _STAYS))
     evidence = float(_agreement(fitted.margin(judged.inputs)[None], judged.y)[0] * np.sqrt(len(judged) - 1))
-    sample, weights = test.take(_sample(test, _STAYS)), fitted.weights()
+    # Beyond two patients without the event for each with it, more hardly sharpen a ranking.
+    enough = 3 * test.outcome.effective_size(test.patients)
+    sample, weights = test.take(_sample(test, min(max(enough, _FEWEST_STAYS), _STAYS))), fitted.weights()
     states = {column.detail: weight for column, weight in (weights or {}).items() if not column.variable}
     features = {view.key: sample.inputs[view] for view in fitted.views()}
     variables = list(dict.fromkeys(column.variable for each in features.values() for column in each.columns))

@@ -4,6 +4,7 @@ Each network, or member of the stack, has its own rows, batch order, dropout and
 same as if it were trained alone.
 """
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -20,7 +21,9 @@ from torch.optim.adam import adam
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 # bfloat16 is several times quicker where the processor has it, and much slower where it is emulated.
-if DEVICE.type == "cuda":
+if os.environ.get("CTS_BFLOAT16") == "0":
+    BFLOAT16 = False
+elif DEVICE.type == "cuda":
     BFLOAT16 = torch.cuda.is_bf16_supported(including_emulation=False)
 else:
     BFLOAT16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from cts_core.data.cohort import Cohort
 from cts_core.data.simulated import PHENOTYPES, YEARS, write_cohort
-from cts_core.studies.study import Study
+from cts_core.studies.study import Study, presets
 from cts_core.workspace import store
 
 STAYS = 3000
@@ -21,6 +21,16 @@ _OTHER_PHENOTYPES = {
     "target": {"outcomes": _PHENOTYPES},
     "source": {"outcomes": [name for name in PHENOTYPES if name not in _PHENOTYPES][:20]},
 }
+
+
+def _scaled_down(preset: str) -> dict[str, Any]:
+    """A HealthNet preset with 100 units in place of 300, which learn at ten times the paper's rate."""
+    smaller = {"widths": [100], "rate": 1e-3, "tuning_rate": 1e-3}
+    settings = {
+        method: {key: smaller[key] for key in smaller if key in own}
+        for method, own in presets()[preset]["settings"].items()
+    }
+    return {"preset": preset, "settings": settings, **_OTHER_PHENOTYPES}
 
 
 class Experiment(NamedTuple):
@@ -63,13 +73,13 @@ PAPERS = [
     ),
     Experiment(
         "HealthNet",
-        "Twenty phenotypes as the source for three others. It can take 20 minutes on two cores.",
-        {"preset": "healthnet", **_OTHER_PHENOTYPES},
+        "Twenty phenotypes as the source for three others. With smaller, quicker networks than the paper's.",
+        _scaled_down("healthnet"),
     ),
     Experiment(
         "How many source outcomes?",
-        "HealthNet from two, five or twenty phenotypes, against TimeNet.",
-        {"preset": "healthnet-outcomes", **_OTHER_PHENOTYPES},
+        "HealthNet from two, five or twenty phenotypes, against TimeNet. With the same smaller networks.",
+        _scaled_down("healthnet-outcomes"),
     ),
     Experiment(
         "TransferGBM",
