@@ -88,8 +88,10 @@ def _plot(
     ends = np.vstack([rows[_ENDS].to_numpy(float), *summary.values()])
     guide = ideal if ideal is not None or not summary else ends[-1, 0]
     middle, low, high = ends.T
-    plot = style.forest([*names, *summary], middle, low, high, label, methods=[method] * len(ends), guide=guide)
-    plot.update_traces(marker_size=[8] * len(names) + [14] * len(summary), selector={"mode": "markers"})
+    owners = [method] * len(names) + [""] * len(summary)
+    plot = style.forest([*names, *summary], middle, low, high, label, methods=owners, guide=guide)
+    if summary:
+        plot.data[1].update(marker={"symbol": "diamond", "size": 14}, error_x={"thickness": 3})
     # The interval of a tiny site would squeeze all others into a point.
     steady = ends[np.r_[~rows["together"].to_numpy(bool), np.ones(len(summary), bool)]]
     if np.isfinite(steady).any():

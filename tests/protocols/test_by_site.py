@@ -3,10 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from pypdf import PdfReader
 from scipy.special import expit, logit
 
 from cts_core import InputError, Model, Study, run
 from cts_core.report import sites
+from cts_core.report.pdf import write_pdf
 from cts_core.report.public import public
 from cts_core.stats.meta_analysis import RandomEffects
 from cts_core.studies.design import design
@@ -96,7 +98,10 @@ def test_small_sites_stay_in_and_leave_the_pooled_score_alone(results):
     assert pooled["estimate"].tolist() == pytest.approx([rows["estimate"][:6].mean()] * 2, abs=0.01)
 
 
-def test_the_report_neither_names_a_tiny_site_nor_counts_exactly(results):
+def test_the_report_neither_names_a_tiny_site_nor_counts_exactly(results, tmp_path):
+    write_pdf(results, tmp_path / "report.pdf", results.study.report.with_(sections=["summary", "sites"]))
+    printed = " ".join(page.extract_text() for page in PdfReader(tmp_path / "report.pdf").pages)
+    assert "A new site" in printed and "H6" in printed and "tiny" not in printed
     forest = sites.forest(public(results), "ill", "as-is", "auroc")
     assert "tiny" not in forest.table.to_string() + forest.figure.to_json()
     assert (forest.table[["Stays", "Events"]] % 5 == 0).all(axis=None)
