@@ -17,6 +17,7 @@ def add(commands: Any) -> None:
     parser.add_argument("study", type=Path, help="the study file (TOML)")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder for the results")
     parser.add_argument("--methods", metavar="A,B", help="use these methods instead of the file's list")
+    parser.add_argument("--threshold", type=float, metavar="RISK", help="alert from this risk on, such as 0.2 for 20%%")
     parser.add_argument(
         "--replace", action="store_true", help="replace the finished results in DIR, instead of adding to them"
     )
@@ -97,4 +98,6 @@ def _run(options: argparse.Namespace, progress: Any = None) -> Any:
             'This study raises no alarms, so --fail-on-alarm would never fail. It needs kind = "by-period" under '
             "[protocol], and `as-is` among its methods."
         )
+    if options.threshold is not None:
+        study = study.with_(target=study.target.with_threshold(options.threshold))
     return run(study, options.out, progress, options.cluster, replace=options.replace)

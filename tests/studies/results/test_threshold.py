@@ -5,6 +5,7 @@ import pytest
 from sklearn.metrics import recall_score, roc_auc_score
 
 from cts_core import InputError, Model, Results, run
+from cts_core.cli import main
 from cts_core.report.public import public
 from tests.protocols.test_choosing import stays_of, study_of
 from tests.runs import write_run
@@ -19,6 +20,13 @@ def test_a_threshold_is_added_to_finished_results_and_used_throughout(tmp_path):
         assert table.set_index("metric")["estimate"][name] == pytest.approx(expected)
     assert public(results).threshold("died") == Model.load(out / "models/died/as-is.cts").card.threshold == 0.45
     assert "At a risk of 45%" in str(results.verdict()) and "At a risk of 10%" in str(Results(out, 0.1).verdict())
+
+
+def test_the_command_line_takes_a_threshold(tmp_path, capsys):
+    (tmp_path / "study.toml").write_text(study_of(tmp_path).to_toml())
+    command = ["run", str(tmp_path / "study.toml"), "--out", str(tmp_path / "run"), "--threshold"]
+    assert not main([*command, "0.3"]) and "At a risk of 30%" in capsys.readouterr().out
+    assert main([*command, "30"]) == 2 and "0.1 for 10%" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(("given", "message"), [(20, "0.1 for 10%"), ("20%", "0.1 for 10%"), ({"dead": 0.2}, "'dead'")])
