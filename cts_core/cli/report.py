@@ -14,6 +14,13 @@ def add(commands: Any) -> None:
     parser.add_argument("--sections", type=_names, metavar="A,B", help="print only these, such as summary,limits")
     parser.add_argument("--subgroups", type=_names, metavar="A,B", help="divide the results by these columns")
     parser.add_argument("--threshold", type=float, metavar="RISK", help="alert from this risk on, such as 0.2 for 20%%")
+    parser.add_argument(
+        "--committee",
+        nargs="?",
+        const="",
+        metavar="OUTCOME",
+        help="for a study by period, write only two pages on the model in use",
+    )
     hiding = {"dest": "suppress_small_counts", "action": "store_false", "default": None}
     parser.add_argument("--show-small-counts", **hiding, help="print counts from 1 to 10, which could identify someone")
     parser.set_defaults(handler=handle)
@@ -22,12 +29,17 @@ def add(commands: Any) -> None:
 def handle(options: argparse.Namespace) -> None:
     from tqdm import tqdm
 
+    from cts_core.report.committee import write_committee_pdf
     from cts_core.report.pdf import write_pdf
     from cts_core.studies.results import Results
 
     results = Results(options.folder, options.threshold)
     report = results.study.report
     changes = {name: value for name in type(report).model_fields if (value := getattr(options, name, None)) is not None}
+    if options.committee is not None:
+        write_committee_pdf(results, options.out, options.committee, report.with_(**changes))
+        print(f"Wrote {options.out}")
+        return
     with tqdm(bar_format="{percentage:3.0f}% |{bar:24}| {desc}", delay=0.01, mininterval=0, miniters=0) as bar:
 
         def show(done: int, total: int, step: str) -> None:

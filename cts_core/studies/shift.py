@@ -87,7 +87,7 @@ def _shift(design: Design, groups: dict[str, np.ndarray]) -> pd.DataFrame:
                 yield name, target.take(rows).select(columns), design.target.patients[rows]
 
     static = {name for dataset in design.datasets for name in dataset.inputs.stays}
-    labels = pd.DataFrame({"variable": names[variable], "level": list(map(_level, columns))})
+    labels = pd.DataFrame({"variable": names[variable], "level": [column.level or "" for column in columns]})
     labels["static"] = labels["variable"].isin(static)
     frames, reference = [], None
     for period, x, patients in parts():
@@ -112,10 +112,6 @@ def _shift(design: Design, groups: dict[str, np.ndarray]) -> pd.DataFrame:
     kept = moved.nlargest(_KEPT).index.union((gaps.max() - gaps.min()).nlargest(_KEPT // 10).index)
     comparable = table["level"] != RARE  # Each side has its own rare categories.
     return table[table.index.isin(kept) & comparable].reset_index(drop=True)
-
-
-def _level(column: Column) -> str:
-    return column.detail.partition(" ")[2]
 
 
 def _patients_per_column(x: Any, patients: np.ndarray) -> np.ndarray:

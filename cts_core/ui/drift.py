@@ -4,53 +4,130 @@ from functools import partial
 
 import streamlit as st
 
-from cts_core.report import drift
+from cts_core.data.files import FILE_KEYS
+from cts_core.report import drift, monitoring
+from cts_core.report.committee import render_committee_pdf
+from cts_core.studies.drift import assess, best_remedy, remedy_study
 from cts_core.studies.results import Results
 from cts_core.studies.results.record import remembered
+from cts_core.studies.results.verdict import WHY
 from cts_core.ui.choices import sticky
 from cts_core.ui.frame import empty, link, page
 from cts_core.ui.runs import choose_fraction, choose_outcome, choose_run, start
 from cts_core.ui.text import bullets, explained, literal
-from cts_core.ui.widgets import show_all, tabs
+from cts_core.ui.train_choices import with_earlier_answers
+from cts_core.ui.watch_form import watch_form
+from cts_core.ui.widgets import file_name, make_and_download, show_all, tabs
+from cts_core.workspace import store
+
+_BADGES = {"fine": "green", "too early to say": "gray"}
 
 
 @explained()
 def drift_page() -> None:
     page("Drift", "Is the model ageing, and what repairs it?")
-    if not (results := choose_run()):
+    if "watch" in st.query_params:
+        watch_form()
         return
-    if not results.periods:
-        message = (
-            "This study is not divided into periods. To see drift, give your cohort a column with the year or date, "
-            "and train a study with the early years as the source."
-        )
-        empty(message, "Train", "Train a study over the years")
-        return
-    outcome = choose_outcome(results)
-    _finding(results, outcome)
-    contents = {"Scores": _scores, "Patients": _patients, "Variables": _variables}
-    tabs({name: partial(content, results, outcome) for name, content in contents.items()}, "drift tabs")
+    results = choose_run()
+    if results and results.study.protocol.domain == "period":
+        _study(results)
+    elif results or not store.runs():
+        if results:
+            message = (
+                "This study is not divided into periods. To see drift, train one with the early years as the source."
+            )
+            empty(message, "Train", "Train a study over the years")
+        link("Drift", "Watch a model that is in use", watch="1")
+
+
+def _study(results: Results) -> None:
+    outcome, protocol = choose_outcome(results), results.study.protocol
+    if protocol.monitors and results.status["state"] != "finished":
+        return  # A status is given only once every check has been made.
+    _newer_export(results)
+    _answer(results, outcome)
+    charts = remembered(monitoring.charts)(results, outcome)
+    show_all(charts, "There is nothing to draw yet.", across=2)
+    contents = {"Checks": _checks, "Updates": _scores, "Patients": _patients, "Variables": _variables}
+    absent = {"Checks": assess(results, outcome).checks.empty, "Updates": protocol.monitors}
+    absent |= dict.fromkeys(["Patients", "Variables"], results.table("shift").empty)
+    names = [name for name in contents if not absent[name]]
+    names.sort(key=lambda name: name != "Updates")
+    tabs({name: partial(contents[name], results, outcome) for name in names}, "drift tabs")
 
 
 @explained()
-def _finding(results: Results, outcome: str) -> None:
-    finding, protocol = remembered(drift.finding)(results, outcome), results.study.protocol
-    with st.container(border=True, key="verdict"):
+def _answer(results: Results, outcome: str) -> None:
+    finding, state = remembered(drift.finding)(results, outcome), assess(results, outcome)
+    with st.container(border=True, key="verdict", gap="xsmall"):
+        st.caption(literal(monitoring.question(results, outcome)))
+        if len(state.checks):
+            st.badge(finding.status.capitalize(), color=_BADGES.get(finding.status, "red"))  # type: ignore[arg-type]
         st.header(literal(finding.headline), anchor=False)
-        bullets(finding.details)
-        with st.container(horizontal=True, gap="medium", vertical_alignment="center"):
-            link("Report", "Get the report")
-            if protocol.replay:
-                st.caption("A replay: each update knew only the periods before the one that tested it.")
-            elif len(results.periods) > 1:
-                _offer_replay(results)
+        st.markdown(literal(finding.advice))
+        if figures := monitoring.figures(results, outcome):
+            for column, figure in zip(st.columns(4), figures, strict=False):
+                label, value, note = map(literal, figure)
+                column.markdown(f":small[{label}]  \n**{value}**  \n:gray[:small[{note}]]")
+        with st.container(horizontal=True, gap="small", vertical_alignment="center"):
+            _actions(results, outcome)
+        with st.expander(WHY, expanded=state.checks.empty):
+            bullets(finding.details)
+            st.caption(monitoring.method_note(results, outcome))
 
 
-def _offer_replay(results: Results) -> None:
-    about = "A new study: update on the periods so far and test on the next one, as your hospital would have lived it."
-    if st.button("Replay the periods in order", icon=":material/fast_forward:", help=about, type="tertiary"):
-        protocol = results.study.protocol.with_(replay=True, fractions=[1.0], repeats=2, test_where={})
-        start(results.study.with_(protocol=protocol), f"Replay: {', '.join(results.outcomes)}")
+def _actions(results: Results, outcome: str) -> None:
+    protocol, state = results.study.protocol, assess(results, outcome)
+    if protocol.replay:
+        if results.status["state"] == "finished" and (best := best_remedy(results, outcome)):
+            about = "The best update in this replay, in which each knew only the periods before the one that tested it."
+            name = file_name(f"{outcome} {best[0]} {state.period}", ".cts")
+            make_and_download("Download the new model", best[1].read_bytes, name, type="primary", help=about)
+    elif protocol.monitors and state.remedy() in ("recalibrate", "update"):
+        about = "Replays the updates on the periods since the change, and saves the best as a new model."
+        if st.button("Try the remedies", icon=":material/healing:", type="primary", help=about):
+            with explained():
+                start(remedy_study(results, outcome), f"Remedies: {outcome}, up to {state.period}")
+    elif not protocol.monitors and len(results.periods) > 1:
+        about = "A new study: update on the periods so far and test on the next, as your hospital would have lived it."
+        if st.button("Replay the periods in order", icon=":material/fast_forward:", help=about):
+            replay = protocol.with_(replay=True, fractions=[1.0], repeats=2, test_where={})
+            start(results.study.with_(protocol=replay), f"Replay: {', '.join(results.outcomes)}")
+    if len(state.monitored):
+        make = partial(render_committee_pdf, results, outcome)
+        make_and_download("Two pages for the committee", make, file_name(f"{outcome} {state.period}", ".pdf"))
+    link("Drift", "Watch another model" if protocol.monitors else "Watch a model in use", watch="1")
+
+
+def _newer_export(results: Results) -> None:
+    """If the cohort has been given other files since, offer to check those with the same choices."""
+    study, stays = results.study, results.study.cohort.stays
+    stored = next(
+        (each for each in store.cohorts() if each.cohort.stays == stays or each.folder in stays.parents), None
+    )
+    if not (stored and study.protocol.monitors):
+        return
+    files = [path for key in FILE_KEYS if (path := getattr(stored.cohort, key))]
+    checked = (results.folder / "run.json").stat().st_mtime
+    if all(path in study.files() and (not path.exists() or path.stat().st_mtime <= checked) for path in files):
+        return
+    with st.container(horizontal=True, vertical_alignment="center", border=True):
+        st.markdown(f"**{literal(stored.name)}** has a newer export. The status below is that of the earlier one.")
+        if st.button("Check the newer export", type="primary"):
+            cohort = with_earlier_answers(stored.cohort, study.cohort)
+            run = next(each for each in store.runs() if each.folder == results.folder)
+            start(study.with_(cohort=cohort.with_(ignore=study.cohort.ignore, match=study.cohort.match)), run.name)
+
+
+def _checks(results: Results, outcome: str) -> None:
+    tables = [monitoring.changed_inputs(results, outcome), monitoring.statuses(results, outcome)]
+    shown = [each.title for each in remembered(monitoring.charts)(results, outcome)]
+    charts = [each(results, outcome) for each in (monitoring.evidence, monitoring.predictions, monitoring.alert_rate)]
+    if any(len(each.table) for each in tables):
+        show_all(tables, "")
+    if charts := [each for each in charts if len(each.table) and each.title not in shown]:
+        show_all(charts, "", across=2)
 
 
 @st.fragment

@@ -36,12 +36,13 @@ class SourceForm:
     local: Choices
     target: Keys
     earlier: Source | None
+    question: str = "Borrow from"
 
     def ask(self, kinds: Sequence[SourceKind]) -> Source | None:
         before = [kind for kind in kinds if self.earlier and _KINDS[kind].describes(self.earlier)]
         default = before[0] if before else self._likeliest(kinds)
         look = {"format_func": lambda kind: _KINDS[kind].label, "horizontal": True}
-        kind = sticky(st.radio, "Borrow from", kinds, default, f"{self.local.key}:source:{kinds}", **look)
+        kind = sticky(st.radio, self.question, kinds, default, f"{self.local.key}:source:{kinds}", **look)
         keys = _KINDS[kind].ask(self)
         return Source.parse(keys) if keys else None
 

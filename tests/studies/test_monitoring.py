@@ -82,7 +82,7 @@ def test_blank_predictors_call_for_mending_the_feed_and_not_for_recalibration(tm
     stays.loc[since(stays, "2021-04"), ["marker", "second"]] = np.nan
     results = watch(tmp_path, stays, model)
     found = drift.finding(results)
-    assert found.calibration == "changed" and found.advice.startswith("Mend the feed of marker, second")
+    assert found.calibration == "changed" and found.advice.startswith("Mend the feed of “marker”, “second”")
     assert "ecalibrat" not in found.text
     with pytest.raises(InputError, match="would learn that fault"):
         drift.remedy_study(results)

@@ -6,6 +6,8 @@ from cts_core.storage import APP_ROOT
 from cts_core.studies.runner import run
 from cts_core.studies.study import Study
 from cts_core.workspace import jobs, store
+from tests.monitoring import months, watching
+from tests.ui.widgets import choose
 
 
 @pytest.fixture
@@ -21,8 +23,10 @@ def study(home, tmp_path, monkeypatch):
     )
 
 
-def opened():
-    page = AppTest.from_file(APP_ROOT / "pages/4_Drift.py", default_timeout=60).run()
+def opened(**address):
+    page = AppTest.from_file(APP_ROOT / "pages/4_Drift.py", default_timeout=60)
+    page.query_params.update(address)
+    page.run()
     assert not page.exception and not page.error
     return page
 
@@ -56,3 +60,34 @@ def test_a_study_without_periods_says_what_is_needed(study):
     assert "no study yet" in opened().info[0].value
     store.start_run(study.with_(protocol={"fractions": [1.0]}, methods=["transported-gbm"]))
     assert "not divided into periods" in opened().info[0].value
+
+
+def press(page, label):
+    page = next(each for each in page.button if each.label == label).click().run()
+    assert not page.exception and not page.error
+    return opened()
+
+
+def test_a_model_in_use_is_watched_from_export_to_export_and_then_repaired(study, monkeypatch):
+    monkeypatch.setattr("cts_core.studies.drift.remedies._UPDATES", ("recalibrated",))
+    stays = months(10, 600, since=6, ratio=0.45)
+
+    def export(count):
+        def fill(folder):
+            (folder / str(count)).mkdir()
+            return watching(folder / str(count), stays[: 600 * count], {"score": "risk"}).cohort
+
+        return fill
+
+    cohort = store.add_cohort("Ward", export(6), confirmed=True)
+    page = opened(watch="1")
+    choose(page, "radio", "What is in use", "score")
+    choose(page, "selectbox", "Column with the score", "risk")
+    page = press(page, "Check the model")
+    assert page.header[0].value == "No drift is detectable."
+    cohort.replace_files(export(10), confirmed=True)
+    page = press(opened(), "Check the newer export")
+    assert "times as many events as occur" in page.header[0].value
+    assert {"Calibration by period", "Each period"} <= titles(page)
+    page = press(page, "Try the remedies")
+    assert "Download the new model" in [each.label for each in page.button]

@@ -14,7 +14,7 @@ from typing import Any, cast
 import pandas as pd
 
 from cts_core.data.disclosure import EXACT, PROTECTED, SEVERAL, Disclosure, rounded
-from cts_core.report.public import cohort, scores, sites
+from cts_core.report.public import cohort, monitoring, scores, sites
 from cts_core.report.public.text import WITHHELD, without_counts
 from cts_core.report.public.verdict import PublicVerdict
 from cts_core.studies.points import SIZES
@@ -51,6 +51,9 @@ STORED: dict[str, Callable[[pd.DataFrame, Results], pd.DataFrame]] = {
     "incidence": cohort.incidence,
     "periods": cohort.periods,
     "shift": cohort.shift,
+    "monitored": monitoring.monitored,
+    "checks": monitoring.checks,
+    "changes": monitoring.changes,
 }
 """The tables of `Results.table`, each with its protection."""
 
@@ -144,7 +147,9 @@ class PublicResults:
     def rare_domains(self) -> list[str]:
         """The periods or sites with too few local patients to be named."""
         rows = self._exact.table("periods")
-        if len(rows):
+        if self.study.protocol.monitors and len(watched := self._exact.table("monitored")):
+            most = watched.groupby("period")["patients"].max()  # With or without an outcome.
+        elif len(rows):
             most = rows[rows["side"] == "target"].groupby("period")["patients"].max()
         else:
             most = self._exact.tested.groupby(self._domain)["patient"].nunique().drop(index="", errors="ignore")

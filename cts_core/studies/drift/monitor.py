@@ -4,7 +4,8 @@ Unlike the scores, these checks use every stay that the model has not learnt fro
 
     checks     `performance.CHECKS`, with `outcome`, and with rows of the kind "inputs" too.
     changes    outcome, period, variable, kind, now, usual, effect, matters: each input alarm, by its effect.
-    monitored  outcome, period, stays, predicted, known, events, due, baseline, mean, alerts, threshold, method.
+    monitored  outcome, period, stays, patients, predicted, known, events, due, baseline, mean, alerts, threshold,
+               method.
 """
 
 from dataclasses import dataclass, replace
@@ -50,7 +51,9 @@ ALARMS, STAYS = ["period", "kind", "variable", "outcome"], "monitored_stays"
 
 _MOST_SERIES = 300
 _MATTERS = 0.15
-"""The effect that matters, as a share of the predictions' own mean deviation. Only a faulty feed alarms with less."""
+"""The effect that matters, as a share of the predictions' own mean deviation."""
+_SLIGHT, _FEW_STAYS = 0.03, 0.2
+"""A faulty feed alarms with less, unless its effect is this slight and it touches under this share of the stays."""
 _ABOUT_VALUES = ("missing-code", "impossible", "categories", "mismatch", "score")
 """The kinds of audit finding that a faulty feed can cause."""
 
@@ -154,7 +157,8 @@ class Monitor:
             elif not (scores or change.kind == "blank" and card):
                 continue
             matters = bool(np.isnan(moved) or moved > _MATTERS * spread)
-            if matters or (change.kind in FEED_FAULTS and moved > 0):
+            widespread = change.kind == "scale" or not change.now - change.usual < _FEW_STAYS
+            if matters or (change.kind in FEED_FAULTS and (widespread or moved > _SLIGHT * spread)):
                 rows.append((*change, moved, matters))
         rows.sort(key=lambda row: -np.nan_to_num(row[-2]))
         rows += [(*change, np.nan, True) for change in self._prediction_changes(watched, threshold)]
@@ -180,6 +184,7 @@ class Monitor:
         for period, at in watched.rows.items():
             predictions, outcome = pd.Series(watched.predictions[at]), watched.outcome.take(at)
             row: dict[str, Any] = {"period": period, "stays": len(stays[period]), "predicted": len(at)}
+            row["patients"] = len(pd.unique(self._periods.patients[stays[period]]))
             row |= {"known": int(outcome.eligible.sum()), "events": outcome.events, "due": period in due}
             row |= {
                 "baseline": period in watched.baseline,

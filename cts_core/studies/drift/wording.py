@@ -144,12 +144,12 @@ class _Words:
     def _advice(self) -> str:
         remedy, changed = self.state.remedy(), self.state.changed()
         if remedy == "mend the feed":
-            names = first_few(changed.loc[changed["kind"].isin(FEED_FAULTS), "variable"], 3)
+            names = _quoted_names(changed.loc[changed["kind"].isin(FEED_FAULTS), "variable"])
             return f"Mend the feed of {names} first: no update of the model repairs that."
-        if not self.results.study.protocol.monitors:  # Where updates were tried, the verdict chooses among them.
-            return self.results.verdict(self.outcome, self.fraction).headline
         if remedy == "recalibrate" and self.state.check("calibration")["value"] == 0:
             return "Check how the outcome is recorded."
+        if not self.results.study.protocol.monitors:  # Where updates were tried, the verdict chooses among them.
+            return self.results.verdict(self.outcome, self.fraction).headline
         if remedy:
             return _ADVICE[remedy]
         return "Keep using it." if self.state.status() == "fine" else "Check again with the next export."
@@ -159,7 +159,7 @@ class _Words:
         named = changed[~changed["variable"].isin([PREDICTIONS, ALERT_RATE])]
         if named.empty:
             return f"{self._name}'s predictions are distributed differently in {self.state.period}."
-        return f"{self._name}'s inputs have changed in {self.state.period}: {first_few(named['variable'], 3)}."
+        return f"{self._name}'s inputs have changed in {self.state.period}: {_quoted_names(named['variable'])}."
 
     def _inputs(self) -> list[str]:
         if (changed := self.state.changed()).empty:
@@ -237,7 +237,8 @@ class _Words:
     def _standing(self, check: pd.Series) -> str:
         if check["state"] == "alarm":
             return f" The alarm has been on since {self.state.first_alarm(check['kind'])}."
-        return " That cannot rule out a change." if check["state"] == "unknown" else ""
+        doubtful = check["state"] == "unknown" and check["until"] == self.state.period
+        return " That cannot rule out a change." if doubtful else ""
 
     @property
     def _reference(self) -> str:
@@ -272,6 +273,10 @@ class _Words:
 
     def _span(self, check: pd.Series) -> str:
         return span(check["since"], check["until"])
+
+
+def _quoted_names(names: pd.Series) -> str:
+    return first_few((f"“{name}”" for name in names), 3)
 
 
 def _listed(names: list[str]) -> str:

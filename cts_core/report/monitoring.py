@@ -1,0 +1,194 @@
+"""Exhibits of a model in use: its key figures, its checks period by period, and the inputs that have changed."""
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+
+from cts_core.report import style
+from cts_core.report.exhibit import Exhibit
+from cts_core.report.public import disclosure_of
+from cts_core.stats.sequential import CHARTS, LIMIT
+from cts_core.studies.drift import Assessment, assess
+from cts_core.studies.drift.inputs import ALERT_RATE, PREDICTIONS
+from cts_core.studies.drift.wording import CHANGE_WORDS, interval, span
+from cts_core.studies.results import Results
+from cts_core.studies.results.figures import KeyFigure
+from cts_core.wording import first_few, joined
+
+_ALARM_COLOUR = style.PALETTE[0]
+_LABELS = {
+    "auroc": "Ranks patients",
+    "observed_expected": "Events per event predicted",
+    "mae": "Is off by",
+    "bias": "Runs high by",
+}
+
+
+def question(results: Results, outcome: str) -> str:
+    """The model, the outcome and the periods. It names no patient and no value of a column."""
+    state, study = assess(results, outcome), results.study
+    names = results.manifest.methods[state.method].sources if state.method else ()
+    sources = [
+        "the source's model" if "rows" in source.offers else source.describe(str)
+        for source in (study.named_sources[name] for name in names)
+    ]
+    place = f" at {study.report.hospital}" if study.report.hospital else ""
+    when = f", {span(state.checks['period'].iloc[0], state.period)}" if state.period else ""
+    return f"Does {joined(sources or ['a model'])} still predict “{outcome}”{place}{when}?"
+
+
+def figures(results: Results, outcome: str) -> list[KeyFigure]:
+    """At most four: the latest period's patients and inputs, then calibration and discrimination."""
+    state, count, found = assess(results, outcome), disclosure_of(results).words, []
+    if len(state.monitored):
+        latest, changed = state.monitored.iloc[-1], _named(state.changed())
+        known = f"{count(latest['known'])} with an outcome" if latest["known"] else "no outcome yet"
+        events = f", {count(latest['events'])} events" if latest["events"] > 0 else ""
+        found.append(KeyFigure(f"Stays in {state.period}", count(latest["stays"]), known + events))
+        if len(changed):
+            found.append(KeyFigure("Inputs changed", str(len(changed)), first_few(changed["variable"], 2)))
+        elif state.check("inputs")["state"] == "unknown":
+            found.append(KeyFigure("Inputs changed", "Not known", "nothing to compare with"))
+        else:
+            found.append(KeyFigure("Inputs changed", "None", "by enough to matter"))
+    for kind in ("calibration", "discrimination") if len(state.checks) else ():
+        check = state.check(kind)
+        if np.isnan(check["value"]):
+            found.append(KeyFigure(_LABELS[check["metric"]], "Not known", "too few outcomes"))
+        else:
+            value = "{:z.2f} ({:z.2f} to {:z.2f})".format(*interval(check))
+            usual = "1 is right" if check["reference"] == 1 else f"was {check['reference']:z.2f}"
+            found.append(
+                KeyFigure(_LABELS[check["metric"]], value, f"{span(check['since'], check['until'])} ({usual})")
+            )
+    return found
+
+
+def charts(results: Results, outcome: str) -> list[Exhibit]:
+    """The two that say most: calibration and discrimination or, until there are outcomes, the predictions."""
+    found = [check_chart(results, outcome, kind) for kind in ("calibration", "discrimination")]
+    found += [predictions(results, outcome), alert_rate(results, outcome)]
+    return [each for each in found if len(each.table)][:2]
+
+
+def check_chart(results: Results, outcome: str, kind: str) -> Exhibit:
+    state = assess(results, outcome)
+    rows = state.checks[state.checks["kind"] == kind]
+    if rows["own"].isna().all():
+        return Exhibit(kind.capitalize(), "", pd.DataFrame())
+    about = results.metrics(outcome)[rows["metric"].iloc[0]]
+    estimate, low, high = np.array([interval(row, "own", "own_error") for _, row in rows.iterrows()]).T
+    plot, alarm = _axes(about.label), (rows["state"] == "alarm").to_numpy()
+    style.curve(plot, rows["period"], estimate, low, high, name="Each period")
+    if np.isfinite(reference := rows["reference"].iloc[-1]):
+        style.reference(plot, rows["period"], np.full(len(rows), reference), "Reference")
+    _mark(plot, rows["period"], estimate, alarm)
+    table = {"Period": rows["period"], about.label: estimate, f"{about.label} low": low, f"{about.label} high": high}
+    caption = f"{about.about} The band is each period's 95% interval; an alarm weighs several periods together."
+    return Exhibit(f"{kind.capitalize()} by period", caption, pd.DataFrame(table | {"Alarm": alarm}), plot)
+
+
+def evidence(results: Results, outcome: str) -> Exhibit:
+    rows = assess(results, outcome).checks.dropna(subset="evidence")
+    plot = _axes("Evidence of a change").update_yaxes(rangemode="tozero")
+    for (kind, own), hue in zip(rows.groupby("kind"), style.PALETTE[1:], strict=False):
+        style.curve(plot, own["period"], own["evidence"].clip(upper=3 * LIMIT), name=str(kind).capitalize(), hue=hue)
+    periods = rows.sort_values("until", kind="stable")["period"].unique()
+    style.reference(plot, periods, np.full(len(periods), LIMIT), "Alarm")
+    caption = f"The CUSUM's log likelihood ratio, drawn up to {3 * LIMIT:.0f}. An alarm is raised at {LIMIT}."
+    table = rows[["period", "kind", "evidence"]].set_axis(["Period", "Check", "Evidence"], axis=1)
+    return Exhibit("How the evidence builds up", caption, table, plot)
+
+
+def predictions(results: Results, outcome: str) -> Exhibit:
+    state, name = assess(results, outcome), f"Mean {results.kind(outcome).words.prediction}"
+    return _by_period(state, name, state.monitored.get("mean"), PREDICTIONS, "With or without an outcome.")
+
+
+def alert_rate(results: Results, outcome: str) -> Exhibit:
+    rows = (state := assess(results, outcome)).monitored
+    if rows.empty:
+        return Exhibit("Alerts", "", rows)
+    rates = pd.Series(100 * disclosure_of(results).share(rows["alerts"], rows["predicted"]), rows.index)
+    caption = f"An alert is a risk of {100 * rows['threshold'].iloc[0]:.3g}% or more."
+    return _by_period(state, "Alerts per 100 stays", rates, ALERT_RATE, caption)
+
+
+def changed_inputs(results: Results, outcome: str, most: int | None = None) -> Exhibit:
+    """The latest period's, those that move the predictions most first."""
+    state, kind = assess(results, outcome), results.kind(outcome)
+    rows = _named(state.changed())
+    began = state.changes.groupby("variable")["period"].first()
+    moves, scale = ("Moves a risk by (points in 100)", 100) if kind.decisions else ("Moves a prediction by", 1)
+    table = {"Variable": rows["variable"], "Change": rows["kind"].map(CHANGE_WORDS)}
+    table |= {"First seen": rows["variable"].map(began), moves: rows["effect"] * scale}
+    if not disclosure_of(results).protects:
+        table["What was seen"] = pd.Series([_seen(row) for _, row in rows.iterrows()], rows.index, str)
+    caption = "How far a variable moves a prediction is the mean over the stays, against giving it its usual values."
+    rest = f" {len(rows) - most} more have changed." if most and len(rows) > most else ""
+    return Exhibit(f"Inputs that have changed in {state.period}", caption + rest, pd.DataFrame(table)[:most])
+
+
+def statuses(results: Results, outcome: str, last: int | None = None) -> Exhibit:
+    """A row for each period, the latest first."""
+    state = assess(results, outcome)
+    if (rows := state.monitored[::-1][:last]).empty:
+        return Exhibit("Each period", "", rows)
+    status = [("baseline" if row.baseline else state.status(row.period)).capitalize() for row in rows.itertuples()]
+    table = {"Period": rows["period"], "Status": status, "Stays": rows["stays"]}
+    if rows["events"].notna().any():
+        table["Events"] = rows["events"]
+    table["Outcomes"] = np.where(rows["due"], "complete", "awaited")
+    rounded = " Counts are rounded." if disclosure_of(results).protects else ""
+    return Exhibit(
+        "Each period", f"A status rests on that period and the earlier ones alone.{rounded}", pd.DataFrame(table)
+    )
+
+
+def method_note(results: Results, outcome: str) -> str:
+    """How the alarms are raised, in a paragraph."""
+    if CHARTS[results.metric(outcome)].in_errors:
+        sizes = "a mean error that moves by 40% of the mean absolute error, or an absolute error that grows by 20%"
+    else:
+        sizes = f"observed events at 0.7 or 1.3 times those expected, or a fall of {CHARTS['auroc'].change} in AUROC"
+    return (
+        f"Outcomes are followed by a risk-adjusted CUSUM that looks for {sizes}. A change of less than half that size "
+        "is taken not to matter. A period counts once its outcomes are as complete as usual. Inputs are checked in "
+        "every period, with or without outcomes. The limits are set so that a model which has not changed gives a "
+        "false alarm in under 5% of three-year stretches of monthly checks."
+    )
+
+
+def _by_period(state: Assessment, name: str, values: pd.Series | None, variable: str, caption: str) -> Exhibit:
+    if values is None or values.isna().all():
+        return Exhibit(name, "", pd.DataFrame())
+    periods, plot = state.monitored["period"], _axes(name).update_yaxes(rangemode="tozero")
+    alarm = periods.isin(state.changes.loc[state.changes["variable"] == variable, "period"]).to_numpy()
+    style.curve(plot, periods, values, name="Each period")
+    _mark(plot, periods, values.to_numpy(), alarm)
+    return Exhibit(f"{name} by period", caption, pd.DataFrame({"Period": periods, name: values, "Alarm": alarm}), plot)
+
+
+def _mark(plot: go.Figure, periods: pd.Series, values: np.ndarray, alarm: np.ndarray) -> None:
+    if (alarm & np.isfinite(values)).any():
+        marker = {"color": _ALARM_COLOUR, "symbol": "diamond", "size": 11}
+        names = [style.literal(name) for name in periods[alarm]]
+        plot.add_scatter(x=names, y=values[alarm], mode="markers", marker=marker, name="Alarm", hoverinfo="skip")
+    plot.update_xaxes(categoryarray=list(map(style.literal, periods)))
+
+
+def _axes(y: str) -> go.Figure:
+    return style.figure("Period", y, categories=True, height=320)
+
+
+def _named(changes: pd.DataFrame) -> pd.DataFrame:
+    return changes[~changes["variable"].isin([PREDICTIONS, ALERT_RATE])]
+
+
+def _seen(change: pd.Series) -> str:
+    if np.isnan(change["now"]):
+        return ""
+    if change["kind"] in ("scale", "shift"):
+        return f"median {change['now']:.3g}, usually {change['usual']:.3g}"
+    what = "blank" if change["kind"] in ("blank", "recorded") else "of the values"
+    return f"{change['now']:.0%} {what}, usually {change['usual']:.0%}"

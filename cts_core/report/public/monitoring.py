@@ -1,0 +1,37 @@
+"""The stored checks of a model in use, without exact counts. Each function takes the exact table."""
+
+import numpy as np
+import pandas as pd
+
+from cts_core.data.disclosure import SEVERAL, hidden, rounded
+from cts_core.studies.drift.wording import shareable
+from cts_core.studies.results import Results
+
+
+def monitored(rows: pd.DataFrame, results: Results) -> pd.DataFrame:
+    counts = {name: rounded(rows[name]) for name in ("stays", "patients", "predicted", "known", "events", "alerts")}
+    mean = rows["mean"].map(lambda value: float(f"{value:.2g}")).mask(hidden(rows["predicted"]))
+    return _named(rows.assign(**counts, mean=mean), results)
+
+
+def checks(rows: pd.DataFrame, results: Results) -> pd.DataFrame:
+    """A score is blank where it rests on a hidden count. The alarms stay, but not the evidence, which sums events."""
+
+    def few(first: str, last: str) -> np.ndarray:
+        spans = rows[["outcome", first, last]].fillna("").itertuples(index=False)
+        return np.array([not (since and shareable(results, outcome, since, until)) for outcome, since, until in spans])
+
+    shown = rows.assign(evidence=np.nan)
+    shown.loc[few("period", "period"), ["own", "own_error"]] = np.nan
+    shown.loc[few("since", "until"), ["value", "error"]] = np.nan
+    return _named(shown.round({"own": 2, "value": 2, "reference": 2, "own_error": 3, "error": 3}), results)
+
+
+def changes(rows: pd.DataFrame, results: Results) -> pd.DataFrame:
+    return _named(rows.assign(now=np.nan, usual=np.nan), results)
+
+
+def _named(rows: pd.DataFrame, results: Results) -> pd.DataFrame:
+    """Without the periods that hold too few patients to be named."""
+    sizes = results.table("monitored").groupby("period")["patients"].max()
+    return rows[rows["period"].isin(sizes.index[sizes >= SEVERAL])]
