@@ -5,9 +5,9 @@ import streamlit as st
 from cts_core.data.names import after_the_fact
 from cts_core.data.periods import in_order, periods_of
 from cts_core.studies.study import Study
-from cts_core.ui import stored
+from cts_core.ui import address, stored
 from cts_core.ui.audit_forms import audit_panel
-from cts_core.ui.choices import kept, sticky
+from cts_core.ui.choices import belong_to, kept, sticky
 from cts_core.ui.frame import empty
 from cts_core.ui.loading import tables_of
 from cts_core.ui.runs import start, study_file_button
@@ -31,7 +31,11 @@ def watch_form() -> None:
 
 def _form(cohorts: list[store.StoredCohort]) -> None:
     with st.container(horizontal=True):
-        chosen = stored.choose("Cohort", cohorts, "cohort", "Choose a cohort that has a column for the date.")
+        by_key, names = {each.key: each for each in cohorts}, stored.labels(cohorts)
+        last = address.current().get("cohort")
+        default = last if last in by_key else cohorts[0].key
+        chosen = by_key[sticky(st.selectbox, "Cohort", list(by_key), default, "watch:cohort", format_func=names.get)]
+        belong_to(chosen.folder)
         local = Choices(chosen.cohort, tables_of(chosen.cohort), "watch")
         target = local.outcomes("Outcome that the model predicts", local.likeliest_outcome(), {})
         target["where"] = local.rows("Your patients", {}, "All in this cohort", barred=target["outcomes"])
