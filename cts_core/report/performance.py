@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
@@ -11,6 +12,7 @@ from cts_core.report.public import disclosure_of
 from cts_core.studies.results import Methods, Results
 
 SHARE = "Share of training patients"
+_MOST_LABELS = 6
 
 
 def which_fits(results: Results, outcome: str, fraction: float | None, period: str | None) -> str:
@@ -43,19 +45,60 @@ def by_method(results: Results, rows: pd.DataFrame, names: dict[str, str]) -> pd
     return side_by_side(rows.assign(Method=rows["method"].map(results.label)), ["Method"], "metric", names)
 
 
-def draw_curves(plot: go.Figure, results: Results, rows: pd.DataFrame, steps: list[str] | None = None) -> go.Figure:
-    """Add each method's curve over the fractions. They are evenly spaced, and named by `steps` or as percentages."""
-    fractions = sorted(rows["fraction"].unique())
-    steps = steps or [percent(fraction) for fraction in fractions]
-    for method, own in rows.groupby("method", sort=False):
+def first_methods(results: Results, outcome: str) -> list[str]:
+    """At most three to draw: the advised one, the best without and with transfer, the source model, the next best."""
+    choice, leading = results.verdict(outcome).choice, results.leading(outcome)
+    local, borrowed = ([name for name in leading if results.role(name) == role] for role in ("local", "borrowed"))
+    compared = [choice.transfer.reference, choice.transfer.method] if choice and choice.transfer else local[:1]
+    wanted = [*([choice.method] if choice else []), *compared, *borrowed[:1], *results.leading(outcome, 3)]
+    return [name for name in results.methods if name in list(dict.fromkeys(wanted))[:3]]
+
+
+def draw_curves(
+    plot: go.Figure,
+    results: Results,
+    rows: pd.DataFrame,
+    steps: list[str] | None = None,
+    guide: tuple[str, float] | None = None,
+) -> go.Figure:
+    """Add each method's curve over the fractions, and a level `guide` with its name.
+
+    The fractions are evenly spaced, and named by `steps` or as percentages.
+    """
+    fractions, ends = sorted(rows["fraction"].unique()), {}
+    steps = [style.literal(step) for step in steps or map(percent, fractions)]
+    drawn = rows.dropna(subset="estimate").groupby("method", sort=False)
+    if not len(drawn):
+        return plot
+    for turn, (method, own) in enumerate(drawn):
+        # Side by side, so that the intervals do not hide each other.
+        x = np.arange(len(steps)) + (turn - (len(drawn) - 1) / 2) * min(0.016 * len(steps), 0.5 / len(drawn))
         own = own.set_index("fraction").reindex(fractions)
-        style.method_curve(plot, results, method, steps, own["estimate"], own["low"], own["high"])
-    # One very wide band, usually at the smallest share, must not flatten all the curves.
+        style.method_curve(plot, results, method, x, own["estimate"], own["low"], own["high"], band=False)
+        last = np.flatnonzero(own["estimate"].notna())[-1]
+        ends[results.label(method)] = x[last], own["estimate"].iloc[last], style.colour(method)
+    plot.update_traces(hovertemplate="%{y:.3~f} (%{customdata[0]:.3~f} to %{customdata[1]:.3~f})")
+    span = [-0.3, len(steps) - 0.6]
+    if guide:
+        style.reference(plot, span, [guide[1]] * 2, guide[0])
+        ends[guide[0]] = span[1], guide[1], style.GREY
+    plot.update_layout(
+        xaxis={"tickvals": list(range(len(steps))), "ticktext": steps, "range": span, "showgrid": False},
+        yaxis_range=_range(rows, [guide[1]] if guide else []),
+    )
+    if len(drawn) <= _MOST_LABELS:
+        style.label_ends(plot, ends)
+    return plot
+
+
+def _range(rows: pd.DataFrame, guides: list[float]) -> list[float]:
+    """One very wide interval, usually at the smallest share, must not flatten all the curves."""
     reach = 2 * (rows["high"] - rows["low"]).median()
-    low, high = rows["estimate"].min() - reach, rows["estimate"].max() + reach
-    if rows["low"].min() < low or rows["high"].max() > high:
-        plot.update_yaxes(range=[max(low, rows["low"].min() - reach / 20), min(high, rows["high"].max() + reach / 20)])
-    return plot.update_xaxes(categoryarray=[style.literal(step) for step in steps])
+    least, most = rows["estimate"].min(), rows["estimate"].max()
+    low = np.nanmin([least, np.maximum(least - reach, rows["low"].min()), *guides])
+    high = np.nanmax([most, np.minimum(most + reach, rows["high"].max()), *guides])
+    margin = 0.04 * (high - low) or 0.01
+    return [low - margin, high + margin]
 
 
 def learning_curve(
@@ -78,12 +121,10 @@ def learning_curve(
     else:
         count = disclosure_of(results).text
         steps = [percent(fraction) + (f"\n{count(stays)}" if counted else "") for fraction, stays in sizes.items()]
-        plot = style.figure(f"{SHARE} (and their stays)" if counted else SHARE, about.label, categories=True)
-        draw_curves(plot, results, rows, steps)
-        if about.ideal is not None and steps:
-            style.reference(plot, steps, [about.ideal] * len(steps), "Ideal")
+        plot = style.figure(f"{SHARE} (and their stays)" if counted else SHARE, about.label, height=320)
+        draw_curves(plot, results, rows, steps, None if about.ideal is None else ("Ideal", about.ideal))
         title = f"{about.label} as local data grow"
-        reading = "Bands are 95% intervals of the average over draws. Dashed methods use local patients only."
+        reading = "Whiskers are 95% intervals. Dashed lines use local patients only."
     table = pd.DataFrame(
         {
             "Method": rows["method"].map(results.label),
@@ -198,9 +239,7 @@ def averages(
     )
     table, plot = table.rename(columns={"fraction": SHARE, "method": "Method"}), None
     if rows["fraction"].nunique() > 1:
-        plot = draw_curves(
-            style.figure(SHARE, kinds["macro"], categories=True), results, rows[rows["average"] == "macro"]
-        )
+        plot = draw_curves(style.figure(SHARE, kinds["macro"]), results, rows[rows["average"] == "macro"])
     return Exhibit(f"{label} over all outcomes", caption, table, plot, print_table=True)
 
 

@@ -39,12 +39,9 @@ class Selection:
         return [choice.method] if choice else list(self.results.estimates(outcome))[:1]
 
     def shown(self, *outcomes: str) -> list[str]:
-        """The methods in a figure: more than six curves cannot be told apart."""
-        methods = self.results.methods
-        if len(methods) <= 6:
-            return methods
-        votes = Counter(name for each in outcomes for name in [*self.recommended(each), *self.results.leading(each)])
-        return [method for method in methods if method in dict(votes.most_common(6))]
+        """The methods in a figure: those that the Compare page draws first, or the commonest over several outcomes."""
+        votes = Counter(name for each in outcomes for name in performance.first_methods(self.results, each))
+        return [method for method in self.results.methods if method in dict(votes.most_common(3))]
 
     def curve(self, outcome: str, counted: bool = True) -> Exhibit:
         single = len(self.results.fractions(outcome)) < 2

@@ -1,8 +1,9 @@
 """How every figure looks. Colours are mid-toned and backgrounds clear, so one figure suits both themes."""
 
 import html
+import textwrap
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -22,11 +23,11 @@ _METHODS_BY_COLOUR = {
     "#109663": ("xgboost", "refitted-gbm"),
     "#E69F00": ("linear", "adapted-gbm"),
     "#BC75B7": ("fcnn", "rnn"),
-    "#66A4F9": ("itl", "hn-l1", "random-forest", "timenet-clinical"),
-    "#AAAAAA": ("as-is", "transported-gbm", "hn-lr-2", "timenet-untrained"),
+    "#66A4F9": ("itl", "hn-l1", "random-forest", "timenet-clinical", "pooled"),
+    "#AAAAAA": ("transported-gbm", "hn-lr-2", "timenet-untrained"),
     "#5A35FF": ("recalibrated", "hn-tune"),
-    "#AFAF5D": ("pooled", "hn-lr-1", "naive-bayes"),
-    "#AD2C76": ("timenet", "decision-tree", "svm"),
+    "#AFAF5D": ("revised", "hn-lr-1", "naive-bayes"),
+    "#AD2C76": ("timenet", "decision-tree", "svm", "as-is"),
 }
 PALETTE = list(_METHODS_BY_COLOUR)
 _SYMBOLS = ["circle", "square", "diamond", "triangle-up", "triangle-down", "x", "cross", "star", "pentagon", "hexagon"]
@@ -36,6 +37,8 @@ _PLACES = {
     for turn, method in enumerate(sharing)
 }
 _SEQUENTIAL = ["#F2F6FA", "#9CC7E6", "#1F7FC4", "#123F6B"]
+_LABEL_WIDTH = 20
+"""In characters."""
 _DIVERGING = ["#1F6FB0", "#F4F4F4", "#C85200"]
 
 
@@ -47,7 +50,10 @@ def literal(text: object) -> str:
 
 def label(method: str) -> str:
     """The label of one of today's methods. A finished run has its own: `Results.label`."""
-    return METHODS[method].label if method in METHODS else method
+    name, _, source = method.partition("@")
+    if name not in METHODS:
+        return method
+    return f"{METHODS[name].label} ({source})" if source else METHODS[name].label
 
 
 def colour(method: str) -> str:
@@ -83,8 +89,12 @@ def curve(
     hue: str | None = None,
     markers: bool = True,
     dashed: bool = False,
+    band: bool = True,
 ) -> None:
-    """Add a line and its band, with a method's colour and marker or with a `hue` of its own. Blanks leave gaps."""
+    """Add a line, with a method's colour and marker or with a `hue` of its own. Blanks leave gaps.
+
+    Its intervals are a band, or else a whisker at each point.
+    """
     x, y = _positions(x), np.asarray(y, float)
     usual, symbol = _colour_and_marker(method) if method else (PALETTE[1], "circle")
     hue, name = hue or usual, literal(name or method)
@@ -93,7 +103,7 @@ def curve(
     if low is not None and high is not None:
         low, high = np.asarray(low, float), np.asarray(high, float)
         known = np.flatnonzero(np.isfinite(low + high))
-        stretches = np.split(known, np.flatnonzero(np.diff(known) > 1) + 1)
+        stretches = np.split(known, np.flatnonzero(np.diff(known) > 1) + 1) if band else list(known[:, None])
         for rows in (stretch for stretch in stretches if len(stretch) > 1):
             outline = {"x": np.r_[x[rows], x[rows[::-1]]], "y": np.r_[high[rows], low[rows[::-1]]]}
             fill = {"fill": "toself", "fillcolor": hue, "opacity": 0.11, "zorder": -1, "line": {"width": 0}}
@@ -115,16 +125,30 @@ def curve(
     )
 
 
-def method_curve(plot: go.Figure, results: Results, method: str, *values: ArrayLike, markers: bool = True) -> None:
+def method_curve(plot: go.Figure, results: Results, method: str, *values: ArrayLike, **look: Any) -> None:
     """A `curve` under the label that the run gave the method, dashed if the method borrowed nothing."""
-    curve(
-        plot,
-        *values,
-        method=method,
-        name=results.label(method),
-        markers=markers,
-        dashed=results.role(method) == "local",
-    )
+    curve(plot, *values, method=method, name=results.label(method), dashed=results.role(method) == "local", **look)
+
+
+def label_ends(plot: go.Figure, ends: Mapping[str, tuple[float, float, str]]) -> None:
+    """Name lines in the right margin, in place of a legend. `ends` has each one's last x and y and colour, by name.
+
+    Both axes must have their range.
+    """
+    (_, right), (bottom, top) = plot.layout.xaxis.range, plot.layout.yaxis.range
+    names = sorted(ends, key=lambda name: ends[name][1])
+    texts = [textwrap.wrap(name, _LABEL_WIDTH, max_lines=3, placeholder="…") or [""] for name in names]
+    line = (top - bottom) * 17 / (plot.layout.height - 90)
+    heights = line * np.array([len(text) + 0.4 for text in texts])
+    places = _apart(np.array([ends[name][1] for name in names]), heights, bottom, top)
+    look = {"xref": "paper", "x": 1, "xanchor": "left", "align": "left", "showarrow": False, "font": {"size": 13}}
+    for name, place in zip(names, places, strict=True):
+        x, y, hue = ends[name]
+        leader = {"color": hue, "width": 1.2, "dash": "dot"}
+        plot.add_scatter(x=[x, right], y=[y, place], mode="lines", line=leader, hoverinfo="skip", showlegend=False)
+    labels = [{"text": literal("\n".join(text)), "y": place, **look} for text, place in zip(texts, places, strict=True)]
+    margin = 15 + 7 * max(len(each) for text in texts for each in text)
+    plot.update_layout(annotations=labels, showlegend=False, margin={"r": margin, "t": 10})
 
 
 def reference(plot: go.Figure, x: ArrayLike, y: ArrayLike, name: str = "") -> None:
@@ -206,9 +230,19 @@ def heatmap(
 
 
 def _colour_and_marker(method: str) -> tuple[str, str]:
-    """A method that is not listed gets them from its name."""
-    hue, turn = _PLACES.get(method) or divmod(zlib.crc32(method.encode()) % 100, 10)
-    return PALETTE[hue], _SYMBOLS[(hue + 3 * turn) % len(_SYMBOLS)]
+    """A method that is not listed gets them from its name. Its source changes the marker only."""
+    name, _, source = method.partition("@")
+    hue, turn = _PLACES.get(name) or divmod(zlib.crc32(name.encode()) % 100, 10)
+    return PALETTE[hue], _SYMBOLS[(hue + 3 * turn + zlib.crc32(source.encode())) % len(_SYMBOLS)]
+
+
+def _apart(wanted: np.ndarray, heights: np.ndarray, bottom: float, top: float) -> np.ndarray:
+    """Where labels of these heights neither overlap nor stick out, near the ascending places `wanted`."""
+    stacked = np.cumsum(heights) - heights / 2
+    slack = wanted - stacked
+    # Halfway between pushing crowded labels up and pushing them down.
+    slack = (np.maximum.accumulate(slack) + np.minimum.accumulate(slack[::-1])[::-1]) / 2
+    return stacked + np.clip(slack, bottom, max(top - heights.sum(), bottom))
 
 
 def _positions(x: ArrayLike) -> np.ndarray:

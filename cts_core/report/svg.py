@@ -1,6 +1,6 @@
 """Redraw Plotly figures as vector SVG with matplotlib: Plotly's own export needs a browser.
 
-It knows what `style` produces: scatter, bar and heatmap traces on one pair of axes.
+It knows what `style` produces: scatter, bar and heatmap traces on one pair of axes, and labels at their right.
 """
 
 import html
@@ -17,6 +17,7 @@ import plotly.graph_objects as go
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
+from matplotlib.text import Annotation
 from matplotlib.ticker import MaxNLocator
 
 # Lengths are in inches. Margins are estimated from the labels, since a layout engine would draw everything twice.
@@ -57,6 +58,8 @@ def to_svg(plots: Sequence[go.Figure], titles: Sequence[str] = ()) -> str:
 
 def _sheet(plots: Sequence[go.Figure], titles: Sequence[str]) -> Figure:
     layouts = [plot.layout.to_plotly_json() for plot in plots]
+    if len(plots) > 1:  # Panels have no room for labels at the lines' ends.
+        layouts = [each | {"showlegend": True} if each.pop("annotations", None) else each for each in layouts]
     traces = [[trace.to_plotly_json() for trace in plot.data] for plot in plots]
     named_rows = any("ticktext" in layout.get("yaxis", {}) for layout in layouts)
     columns = min(len(plots), 2 if named_rows or len(plots) == 4 else 3)
@@ -105,6 +108,8 @@ def _draw(axes: Axes, layout: Spec, traces: list[Spec]) -> dict[str, Any]:
         artist = redraw(axes, positions(trace, "x"), positions(trace, "y"), trace)
         if layout.get("showlegend") and trace.get("showlegend", True) and trace.get("name"):
             entries[_shortened(_plain(trace["name"]), 90)] = artist
+    for label in layout.get("annotations", []):
+        axes.annotate(_plain(label["text"]), (1.005, label["y"]), xycoords=("axes fraction", "data"), va="center")
     for side in "xy":
         _axis(axes, side, layout.get(f"{side}axis", {}), list(names[side]))
     return entries
@@ -185,7 +190,8 @@ def _margins(axes: Axes, width: float) -> tuple[float, float, float]:
         axis.get_major_formatter().format_ticks(list(axis.get_majorticklocs())) for axis in (axes.xaxis, axes.yaxis)
     )
     left = 0.22 + _longest(up) + _LINE * bool(axes.get_ylabel())
-    right = 0.8 if axes.child_axes else 0.14
+    labels = [text.get_text() for text in axes.texts if isinstance(text, Annotation)]
+    right = 0.8 if axes.child_axes else 0.14 + _longest(labels)
     if isinstance(numbers := axes.xaxis.get_major_locator(), MaxNLocator):
         numbers.set_params(nbins=min(8, int(2.2 * width)))
     if isinstance(numbers, MaxNLocator) or len(across) * (_longest(across) + 0.02) < width - left - right:

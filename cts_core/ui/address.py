@@ -10,11 +10,11 @@ import streamlit as st
 from cts_core.ui.choices import showing
 from cts_core.ui.text import literal
 
-_NAMES = ("run", "cohort", "model")
+_NAMES = ("run", "cohort", "model", "have")
 
 
 def current() -> dict[str, str]:
-    """The keys in the address, by name: `run`, `cohort` and `model`."""
+    """The keys in the address, by name: `run`, `cohort`, `model`, and `have` for the way in from Home."""
     return {name: st.query_params[name] for name in _NAMES if name in st.query_params}
 
 

@@ -18,7 +18,7 @@ from cts_core.report import patients
 from cts_core.report.exhibit import Exhibit
 from cts_core.storage import home
 from cts_core.studies import describe
-from cts_core.ui import address, cohort_files, stored
+from cts_core.ui import address, cohort_files, stored, ways_in
 from cts_core.ui.codebook_form import codebook_form, review
 from cts_core.ui.cohort_forms import inclusion_form
 from cts_core.ui.daily_form import daily_form
@@ -69,6 +69,8 @@ def _storage() -> None:
 
 def _add() -> None:
     st.markdown("A **cohort** is a table with one row per stay: what was known about the patient, and the outcome.")
+    if needs := ways_in.taken().needs:
+        st.info(needs)
     about = f"{cohort_files.FORMATS} Or an archive in the MEDS, YAIB, PhysioNet or MIMIC benchmark layout."
     cohort_files.uploader("The stays", about, cohort_files.add_cohort)
     st.caption("Measurements over time can be added next. Files are kept on this computer until you delete them.")
@@ -148,7 +150,7 @@ def _understood(chosen: StoredCohort) -> None:
         bullets([*_settings(cohort, tables), *tables.notes])
         if points:
             st.warning(f"The codebook has {counted(len(points), 'question')} that could change a study's answer.")
-        link("Train", "Next: train a study")
+        ways_in.next_step()
 
     def edit(*forms: Callable[[Cohort, Tables, str], Cohort]) -> None:
         for form in forms:

@@ -1,51 +1,29 @@
-"""The Compare page: does transfer help me, by how much, and how sure is that?"""
+"""The Compare page: the question, the advice, one chart and the key figures. The details follow in tabs."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
-from cts_core.report import clinical, comparisons, performance
-from cts_core.report.equations import methods_with_equation
-from cts_core.report.exhibit import Exhibit, percent
+from cts_core.report import clinical, performance, sites
+from cts_core.report.exhibit import percent
 from cts_core.studies.results import Results
 from cts_core.studies.results.record import remembered
 from cts_core.studies.results.verdict import WHY, Verdict
-from cts_core.ui.choices import sticky
-from cts_core.ui.equations import equations_panel
+from cts_core.ui.choices import remember, showing, sticky
+from cts_core.ui.compare_tabs import View, detail_tabs
 from cts_core.ui.frame import link, page
 from cts_core.ui.runs import choose_outcome, choose_run, fraction_slider
-from cts_core.ui.sites import sites_tab
-from cts_core.ui.text import bullets, explained, first_sentence, for_page, headcount, literal
-from cts_core.ui.widgets import show, show_all, tabs
+from cts_core.ui.text import bullets, explained, first_sentence, headcount, literal
+from cts_core.ui.widgets import chart, download, is_blank, key_figure, show
 from cts_core.workspace import store
 
 _SLIDER_STOPS = {0.01, 0.02, 0.05, 0.1, 0.15, 0.25, 0.5, 0.75, 1.0}
-_TOO_FEW = "The methods shown have too few events, or no fit, at this share. Try a larger one."
-
-
-@dataclass(frozen=True)
-class _View:
-    """What the user has chosen to look at."""
-
-    results: Results
-    outcome: str
-    metric: str
-    methods: tuple[str, ...]
-    period: str | None
-
-    def exhibit(self, make: Callable[..., Exhibit], **choices: Any) -> Exhibit:
-        return remembered(make)(self.results, self.outcome, methods=self.methods, period=self.period, **choices)
-
-    def show(self, make: Callable[..., Exhibit], **choices: Any) -> None:
-        show(self.exhibit(make, **choices))
 
 
 @explained()
 def compare_page() -> None:
-    page("Compare", "Does transfer help me, and how sure is that?")
+    page("Compare", "Which model should I use?")
     if results := choose_run():
         outcome = choose_outcome(results)
         _comparison(results, outcome)
@@ -55,128 +33,132 @@ def compare_page() -> None:
 @st.fragment
 @explained()
 def _comparison(results: Results, outcome: str) -> None:
-    answer = st.container(border=True, key="verdict")
-    if results.kind(outcome).decisions:
-        results = _with_threshold(results, outcome)
-    verdict = results.verdict(outcome)
-    so_far = "" if results.status["state"] == "finished" else "So far: "
-    with answer:
-        st.header(so_far + literal(verdict.headline), anchor=False)
-        st.markdown(literal(f"{verdict.question()}. {verdict.remark}"))
-        words, picture = st.columns([2, 3], gap="medium")
-        with st.expander(WHY):
-            bullets(remembered(Verdict.sentences)(verdict))
-    with words:
-        for label, value, note in remembered(Verdict.figures)(verdict):
-            st.markdown(f"{literal(label)}: **{literal(value)}**  \n:small[:gray[{literal(note)}]]")
+    with st.container(border=True, key="verdict", gap="xsmall"):
+        advice, (picture, side) = st.container(gap=None), st.columns([5, 2], gap="medium")
+        why = st.expander(WHY, key="why", on_change="rerun")
+    figures, actions = side.container(gap="xsmall"), side.container(gap=None)
+    has_scores = any(results.estimates(outcome, fraction) for fraction in results.fractions(outcome))
+    with actions:
+        if has_scores and results.kind(outcome).decisions:
+            results = _with_threshold(results, outcome)
         link("Report", "Get the report")
-        link(*(("Drift", "See the drift") if results.periods else ("Models", "Score new patients")))
-    if results.fractions(outcome):
-        view = _choose_view(results, outcome)
-        with picture:
-            view.show(performance.learning_curve, metric=view.metric)
-        _at_one_fraction(view)
+        if results.periods:
+            link("Drift", "See the drift")
+        elif any(results.folder.glob("models/*/*.cts")):
+            link("Models", "Score new patients")
+    verdict = results.verdict(outcome)
+    with advice:
+        _advice(verdict)
+    if verdict.remark:  # Across sites it is long, and is about the chart.
+        (figures if results.study.protocol.domain == "site" else advice).markdown(literal(verdict.remark))
+    if has_scores:
+        with picture, st.container(gap="xsmall"):
+            view = _choose_view(results, outcome)
+            drawn, slider = st.container(), st.container(gap=None)
+            with slider:
+                if fraction := _choose_fraction(view):
+                    st.markdown(literal(_about_share(view, fraction)))
+            _first_chart(view, drawn)
+        with figures:
+            for figure in remembered(Verdict.figures)(verdict):
+                key_figure(*figure)
+    if why.open:
+        with why:
+            bullets(remembered(Verdict.sentences)(verdict) or ["There are no results to judge yet."])
+    if has_scores and fraction:
+        detail_tabs(view, fraction)
+
+
+def _advice(verdict: Verdict) -> None:
+    so_far = "" if verdict.run.status["state"] == "finished" else "So far: "
+    st.markdown(literal(f"{verdict.question()}."))
+    st.header(so_far + literal(verdict.headline), anchor=False)
 
 
 def _with_threshold(results: Results, outcome: str) -> Results:
     """The results at the risk that the user chooses, who can make it the study's own."""
     usual = results.threshold(outcome)
     risks = sorted({usual, 0.001, 0.002, 0.005, *(step / 100 for step in range(1, 100))})
-    about = "You would act on a patient whose risk is at least this. The advice and every table follow it."
-    slider, button = st.columns([3, 1], gap="medium", vertical_alignment="center")
-    with slider:
+    with st.popover("Change the risk for an alert", icon=":material/notifications:", type="tertiary"):
+        st.caption("You would act on a patient whose risk is at least this. The advice and every table follow it.")
         key = f"threshold:{outcome}"
-        risk = sticky(st.select_slider, "Alert at a risk of", risks, usual, key, format_func=percent, help=about)
-    if risk == usual:
-        return results
-    if button.button(f"Keep {percent(risk)} for this study", help="The report and the models' cards then use it too."):
-        store.find_run(results.folder.name).extend(thresholds={outcome: risk})
-        st.rerun()
+        risk = sticky(st.select_slider, "Alert at a risk of", risks, usual, key, format_func=percent)
+        if risk == usual:
+            return results
+        if st.button(f"Keep {percent(risk)} for this study", help="The report and the models' cards then use it too."):
+            store.find_run(results.folder.name).extend(thresholds={outcome: risk})
+            st.rerun()
     return results.with_threshold(risk, outcome)
 
 
-def _choose_view(results: Results, outcome: str) -> _View:
+def _first_chart(view: View, place: DeltaGenerator) -> None:
+    """Draw in `place` the chart that says most about this sort of study, and here its caption."""
+    results, outcome = view.results, view.outcome
+    if results.study.protocol.domain == "site" and not view.period:
+        exhibit = remembered(sites.forest)(results, outcome, view.travelling, view.metric)
+    elif _is_one_point(results, outcome):
+        exhibit = view.exhibit(clinical.calibration)
+    else:
+        exhibit = view.exhibit(performance.learning_curve, metric=view.metric)
+    if is_blank(exhibit):
+        place.info("There are too few events here for this chart.")
+        return
+    with place:
+        chart(exhibit, "first")
+    with st.container(horizontal=True, wrap=False):
+        st.caption(literal(f"{exhibit.title}. {exhibit.caption}"), wrap=True)
+        download(exhibit.table, exhibit.title, "first")
+
+
+def _is_one_point(results: Results, outcome: str) -> bool:
+    """Whether a chart of a metric would hold one score and nothing to compare it with."""
+    return len(results.methods) == len(results.fractions(outcome)) == 1 and results.study.protocol.domain != "site"
+
+
+def _choose_view(results: Results, outcome: str) -> View:
+    metric, methods = results.metric(outcome), remembered(performance.first_methods)(results, outcome)
+    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+        if not _is_one_point(results, outcome):
+            labels = {name: each.label for name, each in results.metrics(outcome).items()}
+            main, more = st.container(width="content"), st.popover("Methods, metrics", type="tertiary")
+            with more:
+                methods = _choose_methods(results, methods) if len(results.methods) > 1 else methods
+                metric = sticky(st.selectbox, "Any metric", list(labels), metric, "metric", format_func=labels.get)
+            offered = list(dict.fromkeys([*results.kind(outcome).headline_metrics, metric]))
+            look = {"format_func": labels.get, "required": True, "label_visibility": "collapsed"}
+            showing(main.segmented_control, ["Metric", offered], metric, "main", partial(remember, "metric"), **look)
+        return View(results, outcome, metric, tuple(methods), _choose_domain(results))
+
+
+def _choose_methods(results: Results, first: list[str]) -> list[str]:
     glossary = "\n\n".join(
         f"**{literal(method.label)}**: {literal(first_sentence(method.about))}"
         for method in results.manifest.methods.values()
     )
-    left, right = st.columns([1, 4])
-    with left:
-        metrics = {name: metric.label for name, metric in results.metrics(outcome).items()}
-        metric = sticky(
-            st.selectbox, "Metric", list(metrics), results.metric(outcome), "metric", format_func=metrics.get
-        )
-        period = _choose_domain(results)
-    with right:
-        leading, key = remembered(Results.leading)(results, outcome), "methods"
-        look = {"format_func": results.label, "help": glossary, "placeholder": "The leading methods", "wrap": True}
-        chosen = sticky(st.multiselect, "Methods shown", results.methods, leading, key, **look) or leading
-    return _View(results, outcome, metric, tuple(name for name in results.methods if name in chosen), period)
+    look = {"format_func": lambda name: literal(results.label(name)), "help": glossary, "selection_mode": "multi"}
+    chosen = sticky(st.pills, "Methods shown", results.methods, first, "methods", **look) or first
+    return [name for name in results.methods if name in chosen]
 
 
 def _choose_domain(results: Results) -> str | None:
     """One of the periods or sites into which the protocol divides its results; None for all of them."""
     if not (domain := results.study.protocol.domain):
         return None
-    look = {"format_func": lambda name: name or f"Over all {domain}s"}
+    look = {"format_func": lambda name: name or f"All {domain}s", "label_visibility": "collapsed", "width": 150}
     return sticky(st.selectbox, domain.capitalize(), ["", *results.domains], "", "domain", **look) or None
 
 
-@st.fragment
-@explained()
-def _at_one_fraction(view: _View) -> None:
-    results, outcome = view.results, view.outcome
-    validates = results.study.protocol.validates
-    st.header("In detail" if validates else "With this much local data", anchor=False, divider="gray")
-    planned, trained = results.study.protocol.fractions, results.fractions(outcome, view.period)
-    fraction = 1.0
-    if not validates:
-        fraction = fraction_slider(sorted(_SLIDER_STOPS | set(planned)), max(trained, default=planned[-1]))
-    if fraction not in trained:
-        _untrained(results, outcome, fraction)
-        return
-    headline = results.verdict(outcome, fraction, view.period).headline
-    st.markdown(f"**{literal(headline)}** {_who_was_tested(view, fraction)}")
-    alerts = results.kind(outcome).decisions
-    contents = {
-        **({"Sites": _sites} if results.study.protocol.domain == "site" else {}),
-        "Scores": _scores,
-        **({"ROC and precision-recall": _curves} if alerts else {}),
-        "Calibration": _calibration,
-        **({"Alerts": _alerts} if alerts else {}),
-        **({"Subgroups": _subgroups} if results.subgroup_columns else {}),
-        **({"All outcomes": _all_outcomes} if len(results.outcomes) > 1 else {}),
-        **({"Equations": _equations} if methods_with_equation(results, outcome) else {}),
-        "Details": _details,
-    }
-    tabs({name: partial(content, view, fraction) for name, content in contents.items()}, "compare tabs")
-
-
-def _who_was_tested(view: _View, fraction: float) -> str:
-    size, tested = (
-        view.results.sizes(view.outcome, fraction, view.period),
-        view.results.test_size(view.outcome, view.period),
-    )
-    learnt, test = headcount(size.stays, size.events), headcount(tested.stays, tested.events)
-    protocol = view.results.study.protocol
-    if protocol.validates:
-        return f"Every eligible patient was tested ({test})."
-    if protocol.tests_everyone:
-        return (
-            f"All your patients ({test}) were tested in turn, each by a model that had not seen them. "
-            f"At {percent(fraction)}, each model learnt from some of the rest ({learnt})."
-        )
-    if protocol.domain and not view.period:
-        return (
-            f"At {percent(fraction)}, each model learnt from some patients (on average {learnt}) and was tested on "
-            f"others (over all {protocol.domain}s, {test})."
-        )
-    return f"At {percent(fraction)}, each model learnt from some patients ({learnt}) and was tested on others ({test})."
-
-
-def _untrained(results: Results, outcome: str, fraction: float) -> None:
+def _choose_fraction(view: View) -> float | None:
+    """The share that the details are about; None, after saying why, if it has no results."""
+    results = view.results
+    if results.study.protocol.validates:
+        return 1.0
+    planned, trained = results.study.protocol.fractions, results.fractions(view.outcome, view.period)
+    fraction = fraction_slider(sorted(_SLIDER_STOPS | set(planned)), max(trained, default=planned[-1]))
+    if fraction in trained:
+        return fraction
     run = store.find_run(results.folder.name)  # Its study includes what is still being added to the results.
-    if problems := results.fits_at(outcome, fraction)["problem"].unique().tolist():
+    if problems := results.fits_at(view.outcome, fraction)["problem"].unique().tolist():
         st.warning(literal(f"Nothing could be trained with {percent(fraction)}. {' '.join(problems)}"))
     elif fraction in run.study.protocol.fractions:
         st.info(f"Training has not reached {percent(fraction)} yet.")
@@ -185,71 +167,27 @@ def _untrained(results: Results, outcome: str, fraction: float) -> None:
         if st.button(f"Train {percent(fraction)} only", type="primary"):
             run.extend(fractions=[fraction])
             st.rerun()
+    return None
 
 
-def _sites(view: _View, fraction: float) -> None:
-    sites_tab(view.results, view.outcome, view.methods, view.metric, fraction)
-
-
-def _scores(view: _View, fraction: float) -> None:
-    kind = view.results.kind(view.outcome)
-    main = [*kind.headline_metrics, kind.calibration_metrics[0]]
-    view.show(performance.scores, fraction=fraction, metrics=tuple(dict.fromkeys([*main, view.metric])))
-    shown = {name.partition("@")[0] for name in view.methods}
-    with_each_source = tuple(name for name in view.results.methods if name.partition("@")[0] in shown)
-    replace(view, methods=with_each_source).show(comparisons.differences, fraction=fraction, metric=view.metric)
-
-
-def _curves(view: _View, fraction: float) -> None:
-    curves = [view.exhibit(curve, fraction=fraction) for curve in (performance.roc, performance.precision_recall)]
-    show_all(curves, _TOO_FEW, across=2)
-
-
-def _calibration(view: _View, fraction: float) -> None:
-    view.show(clinical.calibration, fraction=fraction)
-    view.show(clinical.histogram, fraction=fraction)
-    view.show(performance.scores, fraction=fraction, metrics=view.results.kind(view.outcome).calibration_metrics)
-
-
-def _alerts(view: _View, fraction: float) -> None:
-    at_threshold = view.exhibit(clinical.at_threshold, fraction=fraction)
-    show_all([at_threshold, view.exhibit(clinical.net_benefit, fraction=fraction)], _TOO_FEW)
-
-
-def _subgroups(view: _View, fraction: float) -> None:
-    columns = view.results.subgroup_columns
-    usual = next((name for name in columns if name.casefold() in ("sex", "gender")), columns[0])
-    best = view.results.verdict(view.outcome).method
-    left, middle, _ = st.columns([1, 1, 2], gap="medium")
-    with left:
-        column = sticky(st.selectbox, "Divide patients by", columns, usual, "subgroup")
-    with middle:
-        first = best if best in view.methods else view.methods[0]
-        method = sticky(st.selectbox, "Method", view.methods, first, "subgroup method", format_func=view.results.label)
-    view = replace(view, methods=(method,))
-    scores = view.exhibit(clinical.subgroups, column=column, fraction=fraction)
-    show_all([scores], "No group has enough patients and events for a score. Divide the patients by something else.")
-    view.show(clinical.subgroup_gaps, column=column, fraction=fraction)
-
-
-def _all_outcomes(view: _View, fraction: float) -> None:
-    each = performance.by_outcome(view.results, fraction, view.metric, view.methods, view.period)
-    metric = "auprc" if view.metric == "auprc" else "auroc"
-    show_all([each, performance.averages(view.results, fraction, metric, view.methods, view.period)], _TOO_FEW)
-
-
-def _equations(view: _View, fraction: float) -> None:
-    equations_panel(view.results, view.outcome)
-
-
-def _details(view: _View, fraction: float) -> None:
-    show(remembered(comparisons.gains)(view.results, view.outcome, view.metric, view.methods))
-    view.show(comparisons.borrowed)
-    view.show(performance.scores, fraction=fraction)
-    view.show(comparisons.by_repeat, fraction=fraction)
-    view.show(comparisons.delong, fraction=fraction)
-    show(comparisons.wilcoxon(view.results, view.outcome, fraction, view.metric, view.period))
-    manifest = view.results.manifest
-    if remarks := [*manifest.notes, *(finding["message"] for finding in manifest.findings)]:
-        st.subheader("Noted before training", anchor=False)
-        bullets(map(for_page, remarks))
+def _about_share(view: View, fraction: float) -> str:
+    """Who was learnt from and who was tested, and the advice if that is not the one at the top of the page."""
+    results, protocol = view.results, view.results.study.protocol
+    size, tested = results.sizes(view.outcome, fraction, view.period), results.test_size(view.outcome, view.period)
+    learnt, test = headcount(size.stays, size.events), headcount(tested.stays, tested.events)
+    at = f"At {percent(fraction)}, each model learnt from"
+    if protocol.validates:
+        who = f"Every eligible patient was tested ({test})."
+    elif protocol.tests_everyone:
+        who = (
+            f"All your patients ({test}) were tested in turn, each by a model that had not seen them. "
+            f"{at} some of the rest ({learnt})."
+        )
+    elif protocol.domain and not view.period:
+        who = (
+            f"{at} some patients (on average {learnt}) and was tested on others (over all {protocol.domain}s, {test})."
+        )
+    else:
+        who = f"{at} some patients ({learnt}) and was tested on others ({test})."
+    here = results.verdict(view.outcome, fraction, view.period).headline
+    return who if here == results.verdict(view.outcome).headline else f"{who} The advice would then be: {here}"

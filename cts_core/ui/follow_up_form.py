@@ -21,6 +21,7 @@ def fields(tables: Tables, _: list[str], key: str) -> tuple[dict[str, Any] | Non
     if not (entry := _timed(tables, "Follow-up ends at", key)):
         return None, ""
     first, second, third = st.columns(3)
+    counted_in: str | None
     if tables.stays[entry["column"]].dtype.kind == "M":
         dates = [name for name in tables.stays if tables.stays[name].dtype.kind == "M" and name != entry["column"]]
         entry["since"], counted_in = first.selectbox("counted from", dates, None, key=f"{key}:since"), "days"

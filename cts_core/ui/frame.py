@@ -32,6 +32,11 @@ _STYLE = """<style>
 [data-testid="stCaptionContainer"] { opacity: 0.8; }
 [data-testid="stHeader"] { background: transparent; pointer-events: none; }
 [data-testid="stHeader"] button { pointer-events: auto; }
+[class*="st-key-card-"] { position: relative; padding: 0.6rem; }
+[class*="st-key-card-"] [data-testid="stElementContainer"] { position: static; }
+[class*="st-key-card-"] a::after { content: ""; position: absolute; inset: 0; z-index: 1; }
+[class*="st-key-card-"] a, [class*="st-key-study-"] a { padding-left: 0; }
+[class*="st-key-card-"] a * { white-space: normal; line-height: 1.3; }
 </style>"""
 
 
@@ -53,9 +58,9 @@ def page(title: str, question: str) -> None:
     st.title(question, anchor=False)
 
 
-def link(title: str, label: str, **keys: str | None) -> None:
-    """A link to the page with this title. It carries the address, with `keys` changed."""
-    icon = f":material/{_PAGES[title][1]}:"
+def link(title: str, label: str, icon: str | None = None, /, **keys: str | None) -> None:
+    """A link to the page with this title, by default with its icon. It carries the address, with `keys` changed."""
+    icon = f":material/{icon or _PAGES[title][1]}:"
     st.page_link(_page(title), label=label, icon=icon, query_params=_carried(title, keys))
 
 

@@ -1,4 +1,4 @@
-"""The home page: what CTS is for, the demo, and the way back to earlier studies."""
+"""The home page: a way in from whatever the user has, their studies with the answers, the demo and the four papers."""
 
 from functools import partial
 
@@ -6,8 +6,10 @@ import streamlit as st
 
 from cts_core.ui import stored
 from cts_core.ui.frame import link, page
-from cts_core.ui.runs import open_run, start
+from cts_core.ui.runs import answer, page_of, start
 from cts_core.ui.text import literal
+from cts_core.ui.ways_in import WAYS_IN
+from cts_core.ui.widgets import preload_charts
 from cts_core.workspace import demo, store
 
 _EXAMPLES: dict[demo.Example, str] = {
@@ -15,39 +17,62 @@ _EXAMPLES: dict[demo.Example, str] = {
     "long": "Measurements: a row for each",
     "wide": "Measurements: a column per variable",
 }
-_STATES = {"finished": "green", "running": "blue", "queued": "blue", "failed": "red"}
-_RECENT = 8
+_PAPERS = {
+    "**Reusing a network in intensive care** (Mutnuri et al., 2024)": ["Domain adaptation", "Inductive transfer"],
+    "**Transfer for time series** (Gupta et al., 2020)": ["TimeNet", "HealthNet", "How many source outcomes?"],
+    "**Repairing a model that drifts** (Zhang et al., 2022)": ["TransferGBM", "Five learners, year by year"],
+    "**Predicting dialysis** (Verplancke et al., 2010)": ["Echo-state network"],
+}
+_STATES = {"running": "blue", "queued": "blue", "failed": "red"}
+_RECENT = 6
 
 
 def home_page() -> None:
     page("Home", "Borrow a model, adapt it, or train your own?")
     st.markdown(
-        "With few patients, a model from elsewhere may beat one of your own, or it may not. Reusing what was learnt "
-        "elsewhere, the **source**, is called **transfer**. CTS tries both ways on your patients, says which is "
-        "better and how sure that is, and writes the report."
+        "CTS tries each on your patients and says which is best, and how sure that is. **Start from what you have:**"
     )
     for problem in store.unreadable():
         st.warning(literal(problem))
-    left, right = st.columns(2, border=True)
+    _ways_in()
+    left, right = st.columns(2, gap="large")
     with left:
-        st.subheader("See it work", anchor=False)
+        studies = st.container(gap="xsmall")
+        stays = _demo()
+    with right, st.container(gap="xsmall"):
+        _papers(stays)
+    with studies:  # Last, since their answers take a moment.
+        _studies()
+    preload_charts()
+
+
+def _ways_in() -> None:
+    own = next((each.key for each in store.cohorts() if each.confirmed and not each.simulated), None)
+    for column, (name, way) in zip(st.columns(len(WAYS_IN), gap="xsmall"), WAYS_IN.items(), strict=True):
+        with column, st.container(border=True, height="stretch", gap="xxsmall", key=f"card-{name}"):
+            if way.needs and not own:
+                link("Cohorts", f"**{way.label}**", way.icon, have=name, add="1")
+            else:
+                link(way.page, f"**{way.label}**", way.icon, have=name, cohort=own, **way.keys)
+            st.caption(way.question)
+
+
+def _demo() -> int:
+    """The number of stays to simulate, for the demo and for the papers."""
+    with st.container(gap="xsmall"):
+        st.header("See it work", anchor=False)
         st.markdown(f"{demo.DEMO.about} The patients are simulated.")
         with st.container(horizontal=True, vertical_alignment="bottom"):
             wanted = st.button("Run the demo", type="primary", icon=":material/play_arrow:")
             about = "The size of the simulated cohort, over both hospitals. Larger takes longer."
-            stays = st.number_input("Simulated stays", 300, 100_000, demo.STAYS, 500, help=about, width=170)
-    with right:
-        st.subheader("Use your own patients", anchor=False)
-        st.markdown("One table with a row per stay is enough. It stays on this computer.")
-        link("Cohorts", "Upload a cohort", add="1")
-        with st.popover("Example files", icon=":material/download:", type="tertiary"):
-            for layout, label in _EXAMPLES.items():
-                content = partial(demo.example_file, layout)
-                st.download_button(label, content, f"simulated-{layout}.csv", "text/csv", on_click="ignore")
+            stays = st.number_input("Simulated stays", 300, 100_000, demo.STAYS, 500, help=about, width=150)
+            with st.popover("Example files", icon=":material/download:", type="tertiary"):
+                for layout, label in _EXAMPLES.items():
+                    content = partial(demo.example_file, layout)
+                    st.download_button(label, content, f"simulated-{layout}.csv", "text/csv", on_click="ignore")
     if wanted:
         _run(demo.DEMO, stays)
-    _studies()
-    _papers(stays)
+    return stays
 
 
 def _run(experiment: demo.Experiment, stays: int) -> None:
@@ -66,26 +91,22 @@ def _studies() -> None:
 def _recent() -> None:
     runs = store.runs()
     names = stored.labels(runs)
-    with st.container(gap=None):
-        for run in runs[:_RECENT]:
-            state = run.status().state
-            with st.container(horizontal=True, vertical_alignment="center"):
-                if st.button(
-                    literal(names[run.key]), f"open:{run.key}", type="tertiary", icon=":material/folder_open:"
-                ):
-                    open_run(run)
-                st.caption(f":{_STATES.get(state, 'orange')}-badge[{state}] {run.created:%d %b %Y, %H:%M}")
+    for run in runs[:_RECENT]:
+        state = run.status().state
+        with st.container(gap=None, key=f"study-{run.key}"):
+            link(page_of(run), f"**{literal(names[run.key])}**", "folder_open", run=run.key, have=None)
+            said = literal(answer(run)) if state == "finished" else f":{_STATES.get(state, 'orange')}-badge[{state}]"
+            st.markdown(f"{said} :gray[:small[{run.created:%d %b %Y}]]")
     if len(runs) > _RECENT:
         link("Compare", f"All {len(runs)} studies")
 
 
 def _papers(stays: int) -> None:
-    st.header("The published experiments", anchor=False)
-    st.caption("Each follows its paper, on the simulated cohort. Some take several minutes.")
-    for position, experiment in enumerate(demo.PAPERS):
-        if position % 4 == 0:
-            columns = st.columns(4)
-        with columns[position % 4]:
-            if st.button(experiment.title, icon=":material/play_arrow:", width="stretch"):
-                _run(experiment, stays)
-            st.caption(experiment.about)
+    st.header("The four papers", anchor=False)
+    st.caption("Repeat a paper's experiment on the simulated patients. Some take several minutes.")
+    for paper, titles in _PAPERS.items():
+        st.markdown(paper)
+        with st.container(horizontal=True, gap="xsmall"):
+            for experiment in (each for each in demo.PAPERS if each.title in titles):
+                if st.button(experiment.title, icon=":material/play_arrow:", help=experiment.about):
+                    _run(experiment, stays)

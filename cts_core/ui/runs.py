@@ -5,7 +5,9 @@ from pathlib import Path
 
 import streamlit as st
 
-from cts_core.report.exhibit import percent
+from cts_core.errors import InputError
+from cts_core.report import drift
+from cts_core.report.exhibit import in_sentence, percent
 from cts_core.studies.folder import RunFolder
 from cts_core.studies.results import Results
 from cts_core.studies.study import Study
@@ -21,7 +23,6 @@ from cts_core.workspace.store import StoredRun
 FRACTION_HELP = "The share of your training patients whose outcomes a method may learn from. Test patients are apart."
 REPEATED = "repeated study"
 """The choice, kept with a cohort, that holds the key of the study from which Train starts."""
-_PAGE_FOR_DOMAIN: dict[str | None, str] = {"period": "Drift"}
 _SECONDS_BETWEEN_REDRAWS = 2.5
 
 
@@ -34,6 +35,7 @@ def choose_run() -> Results | None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         run = stored.choose("Study", runs, "run")
         _manage(run)
+        label = st.container(width="content")
     status, stamp = run.status(), _stamp(run.folder)
     if status.active:
         _progress(run, stamp, time.monotonic())
@@ -44,8 +46,8 @@ def choose_run() -> Results | None:
     with explained():
         results = _results(run.folder, stamp, status.state)
         if results.simulated:
-            st.markdown(
-                ":orange-badge[Simulated data] :small[The patients are made up: this says nothing of real care.]"
+            label.markdown(
+                ":orange-badge[Simulated data]", help="The patients are made up: this says nothing of real care."
             )
         return results
     return None
@@ -81,7 +83,17 @@ def start(study: Study, name: str, then: str | None = None) -> None:
 
 def open_run(run: StoredRun, title: str | None = None) -> None:
     """Turn to a page with this study on it: by default, the page that answers its question."""
-    go(title or _PAGE_FOR_DOMAIN.get(run.study.protocol.domain, "Compare"), run=run.key)
+    go(title or page_of(run), run=run.key, have=None)
+
+
+def page_of(run: StoredRun) -> str:
+    """The title of the page that answers the study's question."""
+    return "Drift" if run.study.protocol.domain == "period" else "Compare"
+
+
+def answer(run: StoredRun) -> str:
+    """The line with which a finished study's page begins."""
+    return _answer(run.folder, _stamp(run.folder))
 
 
 def study_file_button(study: Study, name: str) -> None:
@@ -159,6 +171,17 @@ def _changed(path: Path) -> int:
         return path.stat().st_mtime_ns
     except FileNotFoundError:
         return 0
+
+
+@st.cache_data(max_entries=100, show_spinner=False)
+def _answer(folder: Path, stamp: tuple[int, ...]) -> str:
+    try:
+        results = _results(folder, stamp, "finished")
+        outcome = results.outcomes[0]
+        said = drift.finding(results, outcome) if results.periods else results.verdict(outcome)
+    except InputError:
+        return "Its results cannot be read. Open it to see why."
+    return f"For {outcome}: {in_sentence(said.headline)}" if len(results.outcomes) > 1 else said.headline
 
 
 @st.cache_resource(max_entries=4, show_spinner=False)

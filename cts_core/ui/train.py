@@ -6,7 +6,7 @@ import streamlit as st
 
 from cts_core.sources import Source
 from cts_core.studies.study import Study
-from cts_core.ui import stored
+from cts_core.ui import stored, ways_in
 from cts_core.ui.audit_forms import audit_panel
 from cts_core.ui.choices import forget, kept, recall
 from cts_core.ui.frame import empty, page
@@ -20,6 +20,7 @@ from cts_core.ui.train_periods import early_periods
 from cts_core.ui.train_predictors import predictors_form, usual_predictors
 from cts_core.ui.train_several import sources_form
 from cts_core.ui.train_sites import each_site, site_column
+from cts_core.ui.widgets import preload_charts
 from cts_core.workspace import store
 from cts_core.workspace.approaches import ACROSS_SITES, Approach, approach_of
 from cts_core.workspace.store import StoredCohort
@@ -35,6 +36,7 @@ def train_page() -> None:
             _form(cohorts)
         except Unfinished as gap:
             st.info(literal(for_page(gap)), icon=":material/arrow_upward:")
+    preload_charts()
 
 
 def _form(cohorts: list[StoredCohort]) -> None:
@@ -64,7 +66,7 @@ def _form(cohorts: list[StoredCohort]) -> None:
         source, division = early_periods(local, earlier)
         sources: dict[str, Source] = {"": source}
     else:
-        sources = sources_form(local, target, before, approach.sources)
+        sources = sources_form(local, target, before, ways_in.offered(approach))
     values: Keys = {"cohort": cohort, "target": target, "preset": preset}
     values |= {"sources": sources} if len(sources) > 1 else {"source": sources.get("")}
     if earlier and before and all(_is_among(each, sources) for each in before.values()):

@@ -8,20 +8,22 @@ from cts_core.methods import METHODS
 from cts_core.report import style
 from cts_core.studies.design import Design
 from cts_core.studies.study import Study, presets
+from cts_core.ui import ways_in
 from cts_core.ui.choices import kept, recall, remember, sticky
 from cts_core.ui.forms import form
 from cts_core.ui.text import first_sentence, literal
 from cts_core.ui.train_choices import Choices, Keys, Unfinished
-from cts_core.workspace.approaches import APPROACHES, Approach, approach_of
+from cts_core.workspace.approaches import APPROACHES, VALIDATION, Approach, approach_of
 
 
 def approach_form(local: Choices, earlier: Study | None) -> Approach:
-    offered = {each.label: each for each in APPROACHES.values()}
+    offered = {each.label: each for each in [APPROACHES["auto"], VALIDATION, *APPROACHES.values()]}
     before = approach_of(earlier).label if earlier else ""
-    default = before if before in offered else APPROACHES["auto"].label
+    default = before if before in offered else ways_in.taken().approach.label
     glossary = "\n\n".join(f"**{label}**: {each.about}" for label, each in offered.items())
     look = {"horizontal": True, "help": glossary}
-    approach = offered[sticky(st.radio, "Approach", list(offered), default, f"{local.key}:approach", **look)]
+    key = f"{local.key}:approach{ways_in.taken().label}"  # An earlier choice must not override a new way in.
+    approach = offered[sticky(st.radio, "Approach", list(offered), default, key, **look)]
     if reason := approach.obstacle(bool(local.tables.series), bool(local.cohort.period)):
         raise Unfinished(f"{approach.label} cannot be used with this cohort. {reason}")
     st.caption(approach.about)

@@ -5,6 +5,8 @@ import json
 import re
 import secrets
 from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -26,12 +28,16 @@ def show(exhibit: Exhibit, key: str = "") -> None:
     key = f"{key}:{exhibit.title}"
     st.subheader(literal(exhibit.title), anchor=False)
     if exhibit.figure is not None:
-        st.plotly_chart(exhibit.figure, key=f"figure:{key}", config=_CHART, alt=exhibit.title)
+        chart(exhibit, key)
     if exhibit.figure is None or exhibit.print_table:
         table(exhibit.readable())
     with st.container(horizontal=True, wrap=False):
         st.caption(literal(exhibit.caption), wrap=True)
         download(exhibit.table, exhibit.title, key)
+
+
+def chart(exhibit: Exhibit, key: str) -> None:
+    st.plotly_chart(exhibit.figure, key=f"figure:{key}", config=_CHART, alt=exhibit.title)
 
 
 def show_all(exhibits: Iterable[Exhibit], otherwise: str, across: int = 1) -> None:
@@ -51,6 +57,22 @@ def is_blank(exhibit: Exhibit) -> bool:
     if rows.empty or exhibit.figure is None:
         return rows.empty
     return not exhibit.figure.data or bool(estimates and rows[estimates].isna().all(axis=None))
+
+
+def preload_charts() -> None:
+    """Have the browser load Plotly while this page is being read. It is most of the wait for a first chart."""
+    imports = "".join(f'import("./static/js/{name}");' for name in chart_scripts())
+    st.html(f"<script>setTimeout(() => {{{imports}}}, 500)</script>", unsafe_allow_javascript=True)
+
+
+@cache
+def chart_scripts() -> list[str]:
+    """The files in which Streamlit ships Plotly. Their names change with its version."""
+    return [path.name for path in Path(st.__file__).parent.glob("static/static/js/PlotlyChart.*.js")]
+
+
+def key_figure(label: str, value: str, note: str) -> None:
+    st.markdown(f":small[{literal(label)}]  \n**{literal(value)}**  \n:gray[:small[{literal(note)}]]")
 
 
 def table(frame: pd.DataFrame) -> None:

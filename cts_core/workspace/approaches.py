@@ -91,6 +91,13 @@ APPROACHES = {
         "period",
     ),
 }
+VALIDATION = Approach(
+    "Check a model as it is",
+    "A published equation, a score or a model file is tested on all your patients. Nothing is learnt from them.",
+    ("equation", "score", "file", "built-in"),
+    ("as-is",),
+    (),
+)
 ACROSS_SITES = Approach(
     "Across sites",
     "Each site is tested with a model from elsewhere, as it is and after recalibration.",
@@ -104,6 +111,11 @@ ACROSS_SITES = Approach(
 
 def approach_of(study: Study) -> Approach:
     """The approach that an earlier study took."""
+    sources = study.named_sources.values()
+    if study.methods == ["as-is"] and not (
+        study.protocol.domain or any(isinstance(each, Patients) for each in sources)
+    ):
+        return VALIDATION
     known = [*APPROACHES.values(), ACROSS_SITES]
     possible = [each for each in known if each.domain == study.protocol.domain] or [APPROACHES["auto"]]
     return next((each for each in possible if each.methods[0] in study.methods), possible[0])

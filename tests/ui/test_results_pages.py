@@ -65,8 +65,9 @@ def test_every_tab_and_metric_shows_something(stored, open_page, outcome):
     page = open_page("3_Compare.py")
     choose(page, "selectbox", "Outcome", outcome)
     for metric, about in Results(stored.folder).metrics(outcome).items():
-        choose(page, "selectbox", "Metric", metric)
+        choose(page, "selectbox", "Any metric", metric)
         assert f"{about.label} as local data grow" in words(page) and not page.error
+        assert find(page.segmented_control, "Metric").value == metric
     for label in [tab.label for tab in page.tabs]:
         page.session_state["compare tabs"] = label
         assert not page.run().exception and not page.error

@@ -1,0 +1,149 @@
+"""The Compare page's details, at one share of the training patients. A tab that cannot apply is left out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import streamlit as st
+
+from cts_core.report import clinical, comparisons, performance, sites
+from cts_core.report.equations import methods_with_equation
+from cts_core.report.exhibit import Exhibit
+from cts_core.studies.results import Results
+from cts_core.studies.results.record import remembered
+from cts_core.ui.choices import sticky
+from cts_core.ui.equations import equations_panel
+from cts_core.ui.text import bullets, for_page
+from cts_core.ui.widgets import show, show_all, tabs
+
+_TOO_FEW = "The methods shown have too few events, or no fit, at this share. Try a larger one."
+
+
+@dataclass(frozen=True)
+class View:
+    """What the user has chosen to look at."""
+
+    results: Results
+    outcome: str
+    metric: str
+    methods: tuple[str, ...]
+    period: str | None
+
+    @property
+    def travelling(self) -> str:
+        """The method whose sites are drawn first."""
+        usual = remembered(sites.travelling)(self.results, self.outcome)
+        return usual if usual in self.methods else self.methods[0]
+
+    def exhibit(self, make: Callable[..., Exhibit], **choices: Any) -> Exhibit:
+        return remembered(make)(self.results, self.outcome, methods=self.methods, period=self.period, **choices)
+
+    def show(self, make: Callable[..., Exhibit], **choices: Any) -> None:
+        show(self.exhibit(make, **choices))
+
+    def with_every_method(self) -> "View":
+        """For tables, which have room for them all."""
+        return replace(self, methods=tuple(self.results.methods))
+
+
+def detail_tabs(view: View, fraction: float) -> None:
+    results, outcome = view.results, view.outcome
+    if not results.estimates(outcome, fraction, None, view.period):
+        st.info("There are too few events here for any score.")
+        return
+    alerts = results.kind(outcome).decisions
+    offered = [
+        ("Sites", _sites, results.study.protocol.domain == "site"),
+        ("Scores", _scores, True),
+        ("Calibration", _calibration, True),
+        ("Alerts", _alerts, alerts),
+        ("ROC and precision-recall", _curves, alerts),
+        ("Subgroups", _subgroups, results.subgroup_columns),
+        ("All outcomes", _all_outcomes, len(results.outcomes) > 1),
+        ("Equations", _equations, methods_with_equation(results, outcome)),
+        ("Details", _details, True),
+    ]
+    tabs({name: partial(content, view, fraction) for name, content, applies in offered if applies}, "compare tabs")
+
+
+def _sites(view: View, fraction: float) -> None:
+    results, outcome = view.results, view.outcome
+    show(remembered(sites.pooled)(results, outcome, fraction))
+    method = _choose_method(view, view.travelling, "site method")
+    metrics = dict.fromkeys([view.metric, results.kind(outcome).calibration_metrics[0]])
+    if (method, fraction, view.period) == (view.travelling, results.fraction(outcome), None):
+        del metrics[view.metric]  # It is the page's first chart.
+    for metric in metrics:
+        show(remembered(sites.forest)(results, outcome, method, metric, fraction))
+
+
+def _scores(view: View, fraction: float) -> None:
+    kind = view.results.kind(view.outcome)
+    metrics = dict.fromkeys([*kind.headline_metrics, kind.calibration_metrics[0], view.metric])
+    view.with_every_method().show(performance.scores, fraction=fraction, metrics=tuple(metrics))
+    shown = {name.partition("@")[0] for name in view.methods}
+    with_each_source = tuple(name for name in view.results.methods if name.partition("@")[0] in shown)
+    replace(view, methods=with_each_source).show(comparisons.differences, fraction=fraction, metric=view.metric)
+
+
+def _calibration(view: View, fraction: float) -> None:
+    show_all([view.exhibit(each, fraction=fraction) for each in (clinical.calibration, clinical.histogram)], _TOO_FEW)
+    metrics = view.results.kind(view.outcome).calibration_metrics
+    view.with_every_method().show(performance.scores, fraction=fraction, metrics=metrics)
+
+
+def _alerts(view: View, fraction: float) -> None:
+    at_threshold = view.with_every_method().exhibit(clinical.at_threshold, fraction=fraction)
+    show_all([at_threshold, view.exhibit(clinical.net_benefit, fraction=fraction)], _TOO_FEW)
+
+
+def _curves(view: View, fraction: float) -> None:
+    curves = [view.exhibit(curve, fraction=fraction) for curve in (performance.roc, performance.precision_recall)]
+    show_all(curves, _TOO_FEW, across=2)
+
+
+def _subgroups(view: View, fraction: float) -> None:
+    columns = view.results.subgroup_columns
+    usual = next((name for name in columns if name.casefold() in ("sex", "gender")), columns[0])
+    with st.container(horizontal=True):
+        column = sticky(st.selectbox, "Divide patients by", columns, usual, "subgroup", width=320)
+        method = _choose_method(view, view.results.verdict(view.outcome).method, "subgroup method")
+    view = replace(view, methods=(method,))
+    scores = view.exhibit(clinical.subgroups, column=column, fraction=fraction)
+    show_all([scores], "No group has enough patients and events for a score. Divide the patients by something else.")
+    view.show(clinical.subgroup_gaps, column=column, fraction=fraction)
+
+
+def _choose_method(view: View, usual: str | None, key: str) -> str:
+    methods = view.results.methods
+    if len(methods) == 1:
+        return methods[0]
+    return sticky(
+        st.selectbox, "Method", methods, usual or view.methods[0], key, format_func=view.results.label, width=320
+    )
+
+
+def _all_outcomes(view: View, fraction: float) -> None:
+    each = performance.by_outcome(view.results, fraction, view.metric, view.methods, view.period)
+    metric = "auprc" if view.metric == "auprc" else "auroc"
+    show_all([each, performance.averages(view.results, fraction, metric, view.methods, view.period)], _TOO_FEW)
+
+
+def _equations(view: View, fraction: float) -> None:
+    equations_panel(view.results, view.outcome)
+
+
+def _details(view: View, fraction: float) -> None:
+    if len(view.results.fractions(view.outcome)) > 1:
+        show(remembered(comparisons.gains)(view.results, view.outcome, view.metric, view.methods))
+    view = view.with_every_method()
+    view.show(comparisons.borrowed)
+    view.show(performance.scores, fraction=fraction)
+    view.show(comparisons.by_repeat, fraction=fraction)
+    view.show(comparisons.delong, fraction=fraction)
+    show(comparisons.wilcoxon(view.results, view.outcome, fraction, view.metric, view.period))
+    manifest = view.results.manifest
+    if remarks := [*manifest.notes, *(finding["message"] for finding in manifest.findings)]:
+        st.subheader("Noted before training", anchor=False)
+        bullets(map(for_page, remarks))
