@@ -46,10 +46,8 @@ def gains(results: Results, outcome: str, metric: str | None = None, methods: Me
     found = [_against_best_local(results, outcome, fraction, metric) for fraction in results.fractions(outcome)]
     rows = pd.concat(found or [_against_best_local(results, outcome, 1.0, metric)], ignore_index=True)
     rows = rows[rows["method"].isin(methods or results.methods)]
-    steps = [percent(fraction) for fraction in rows["fraction"].unique()]
-    plot = style.figure(SHARE, f"Difference in {in_sentence(about.label)}", categories=True, height=360)
-    draw_curves(plot, results, rows)
-    style.reference(plot, steps, [0] * len(steps), "The best local method")
+    plot = style.figure(SHARE, f"Difference in {in_sentence(about.label)}", height=360)
+    draw_curves(plot, results, rows, guide=("The best local method", 0))
     table = _pairs(results, rows).assign(**estimated("Difference", rows), Better=_better(results, rows))
     table.insert(0, SHARE, rows["fraction"].map(percent))
     side = "Above" if about.sign > 0 else "Below"

@@ -35,7 +35,7 @@ def compare_page() -> None:
 def _comparison(results: Results, outcome: str) -> None:
     with st.container(border=True, key="verdict", gap="xsmall"):
         advice, (picture, side) = st.container(gap=None), st.columns([5, 2], gap="medium")
-        why = st.expander(WHY, key="why", on_change="rerun")
+        why = st.container()
     figures, actions = side.container(gap="xsmall"), side.container(gap=None)
     has_scores = any(results.estimates(outcome, fraction) for fraction in results.fractions(outcome))
     with actions:
@@ -62,9 +62,9 @@ def _comparison(results: Results, outcome: str) -> None:
         with figures:
             for figure in remembered(Verdict.figures)(verdict):
                 key_figure(*figure)
-    if why.open:
-        with why:
-            bullets(remembered(Verdict.sentences)(verdict) or ["There are no results to judge yet."])
+    if sentences := remembered(Verdict.sentences)(verdict):
+        with why.expander(WHY):
+            bullets(sentences)
     if has_scores and fraction:
         detail_tabs(view, fraction)
 

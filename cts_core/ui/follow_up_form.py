@@ -14,11 +14,13 @@ from cts_core.ui.widgets import show
 
 _UNITS = ["days", "weeks", "months", "years", "hours"]
 _MOST_STATUSES = 12
+_EVENT = "Follow-up ends at", "with the status in", "where the event is"
+_COMPETING = "Its follow-up ends at", "with its status in", "where that event is"
 
 
 def fields(tables: Tables, _: list[str], key: str) -> tuple[dict[str, Any] | None, str]:
     """The definition's keys (None until enough is chosen), and a name to suggest."""
-    if not (entry := _timed(tables, "Follow-up ends at", key)):
+    if not (entry := _timed(tables, _EVENT, key)):
         return None, ""
     first, second, third = st.columns(3)
     counted_in: str | None
@@ -31,7 +33,7 @@ def fields(tables: Tables, _: list[str], key: str) -> tuple[dict[str, Any] | Non
     horizon = second.number_input("Predict the risk within", 0.01, value=None, step=1.0, format="%g", key=f"{key}:by")
     unit = third.selectbox("Unit of that time", _UNITS, _UNITS.index("years"), key=f"{key}:horizon unit")
     entry["competing"] = _competing(tables, entry, key)
-    if not (horizon and counted_in and entry.get("since", True)):
+    if not (horizon and counted_in and entry.get("since", True)) or None in entry["competing"]:
         return None, ""
     counted_in = unit if "since" in entry else counted_in
     entry |= {"unit": counted_in, "horizon": round(horizon * UNITS[unit] / UNITS[counted_in], 9)}
@@ -46,21 +48,22 @@ def preview(outcome: Outcome | None) -> None:
         show(incidence(curve))
 
 
-def _timed(tables: Tables, label: str, key: str) -> dict[str, Any] | None:
+def _timed(tables: Tables, labels: tuple[str, str, str], key: str) -> dict[str, Any] | None:
     stays, (first, second, third) = tables.stays, st.columns(3)
     times = [name for name in stays if stays[name].dtype.kind in "fM" and stays[name].nunique() > 2]
     about = "The time or date of the event or, for everyone else, of the last contact."
-    column = first.selectbox(label, times, None, help=about, key=f"{key}:column")
+    column = first.selectbox(labels[0], times, None, help=about, key=f"{key}:column")
     statuses = [name for name in stays if 1 < stays[name].nunique() <= _MOST_STATUSES and name != column]
-    status = second.selectbox("with the status in", statuses, None, key=f"{key}:status")
+    status = second.selectbox(labels[1], statuses, None, key=f"{key}:status")
     if not (column and status):
         return None
     about = "Any other status is censored: the patient had no event up to then, and later is not known."
-    values = third.multiselect("where the event is", categories(tables, status), help=about, key=f"{key}:is:{status}")
+    values = third.multiselect(labels[2], categories(tables, status), help=about, key=f"{key}:is:{status}")
     return {"column": column, "status": status, "values": values} if values else None
 
 
 def _competing(tables: Tables, entry: dict[str, Any], key: str) -> list[Any]:
+    """Statuses, and an event with its own columns. That is None until it is complete."""
     others = [value for value in categories(tables, entry["status"]) if value not in entry["values"]]
     about = "What rules the event out, such as death from another cause. It is not the same as being lost to follow-up."
     found: list[Any] = []
@@ -69,5 +72,5 @@ def _competing(tables: Tables, entry: dict[str, Any], key: str) -> list[Any]:
             "Competing events", others, help=about, placeholder="None", key=f"{key}:rivals:{others}"
         )
     if st.toggle("A competing event has columns of its own", help=about, key=f"{key}:separate"):
-        found += filter(None, [_timed(tables, "Its follow-up ends at", f"{key}:rival")])
+        found.append(_timed(tables, _COMPETING, f"{key}:rival"))
     return found

@@ -101,8 +101,8 @@ def test_an_interrupted_study_is_marked_and_can_be_resumed(stored, open_page):
 def test_a_study_can_be_renamed_reopened_and_deleted(stored, open_page):
     choose(open_page("3_Compare.py"), "text_input", "Name", "Ward 7")
     page = open_page("app.py")
-    press(page, "Ward 7")
-    assert find(page.selectbox, "Study").value == stored.key
+    assert f"run={stored.key}" in find(page.get("page_link"), "**Ward 7").proto.query_string
+    assert Results(stored.folder).verdict("mortality").headline[1:] in words(page)
 
     page = open_page("3_Compare.py")
     press(page, "Delete this study")
