@@ -12,7 +12,7 @@ from cts_core.studies.results.record import remembered
 from cts_core.studies.results.verdict import WHY, Verdict
 from cts_core.ui.choices import remember, showing, sticky
 from cts_core.ui.compare_tabs import View, detail_tabs
-from cts_core.ui.frame import link, page
+from cts_core.ui.frame import empty, link, page
 from cts_core.ui.runs import choose_outcome, choose_run, fraction_slider
 from cts_core.ui.text import bullets, explained, first_sentence, headcount, literal
 from cts_core.ui.widgets import chart, download, is_blank, key_figure, show
@@ -26,8 +26,15 @@ def compare_page() -> None:
     page("Compare", "Which model should I use?")
     if results := choose_run():
         outcome = choose_outcome(results)
-        _comparison(results, outcome)
+        (_model_in_use if results.study.protocol.monitors else _comparison)(results, outcome)
         show(performance.impossible_fits(results, outcome))
+
+
+def _model_in_use(results: Results, outcome: str) -> None:
+    """It gets no verdict here: that would advise recalibrating a model whose inputs are broken."""
+    empty("This study watches a model in use. Its scores are below.", "Drift", "See its status, and what to do")
+    if results.fractions(outcome):
+        detail_tabs(_choose_view(results, outcome), 1.0)
 
 
 @st.fragment

@@ -66,7 +66,9 @@ def test_a_learning_curve_draws_the_scores_in_order_with_gaps(results):
     plot = performance.learning_curve(results, "death", "auprc", ["linear", "da"]).figure
     linear, da = (trace for trace in plot.data if trace.showlegend is not False)
     stored = results.scores.query("outcome == 'death' and metric == 'auprc' and method == 'da'")
-    assert list(plot.layout.xaxis.categoryarray) == list(da.x) == ["10%<br>500", "100%<br>5,000"]
+    assert list(plot.layout.xaxis.ticktext) == ["10%<br>500", "100%<br>5,000"]
+    assert da.x.round().tolist() == [0, 1] and (linear.x < da.x).all()
+    assert {label.text for label in plot.layout.annotations} == {linear.name, da.name} and not plot.layout.showlegend
     np.testing.assert_allclose(da.y, stored["estimate"])
     assert np.isnan(linear.y[0])
     assert linear.error_y.array[1] > 0
