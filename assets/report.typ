@@ -20,7 +20,7 @@
 #set heading(numbering: "1.1")
 #show heading: set text(fill: ink)
 #show heading.where(level: 1): set block(above: 1.7em, below: 0.8em)
-#show heading.where(level: 3): set heading(numbering: none)
+#show heading.where(level: 2): set text(11.5pt)
 #show figure: set block(above: 1.3em, below: 1.3em)
 #show figure.where(kind: table): set block(breakable: true)
 #show figure.where(kind: table): set figure.caption(position: top)
@@ -55,6 +55,19 @@
   if part.note != "" { block(width: 100%, above: 0.5em, align(left, text(fill: faint, part.note))) }
 }
 
+// A column for each figure, with its label, value and note in rows that line up.
+#let key-figures(figures) = {
+  set par(leading: 0.4em)
+  grid(
+    columns: (1fr,) * figures.len(),
+    inset: (x: 6pt, y: 2.5pt),
+    stroke: (x, _) => if x > 0 { (left: 0.5pt + rule) },
+    ..figures.map(each => align(bottom, text(9.5pt, each.at(0)))),
+    ..figures.map(each => text(12pt, fill: ink, strong(each.at(1)))),
+    ..figures.map(each => text(8.5pt, fill: faint, each.at(2))),
+  )
+}
+
 #let draw(part) = (
   heading: () => heading(level: part.level, part.text),
   text: () => if part.lead == "" { par(part.text) } else { par[#strong(part.lead) #part.text] },
@@ -64,6 +77,14 @@
     #block(sticky: true, text(12pt, fill: ink, strong(part.title)))
     #list(spacing: 0.7em, ..part.items)
   ],
+  answer: () => block(width: 100%, breakable: false, below: 1.2em)[
+    #par(text(11.5pt, part.question))
+    #block(fill: tint, inset: 10pt, width: 100%, radius: 3pt, spacing: 0.9em)[
+      #text(14pt, fill: ink, strong(part.advice))
+      #if part.remark != "" { block(above: 0.75em, part.remark) }
+    ]
+    #if part.figures != () { key-figures(part.figures) }
+  ],
   table: () => block(
     breakable: part.groups.map(array.len).sum() > 6,
     figure(cells(part, if part.header.len() > 8 { 7.5pt } else if part.header.len() > 5 { 8.5pt } else { 9pt }), kind: table, caption: caption(part)),
@@ -72,25 +93,36 @@
 ).at(part.kind)()
 
 #let opening = {
-  block(below: 0.9em, text(if report.title.len() > 80 { 15pt } else { 20pt }, fill: ink, strong(report.title)))
-  if report.authors != "" { par(text(11.5pt, report.authors)) }
+  block(below: 0.8em, text(if report.title.len() > 80 { 15pt } else { 20pt }, fill: ink, strong(report.title)))
+  if report.authors != "" { block(spacing: 0.7em, text(11.5pt, report.authors)) }
+  if "byline" in report { block(spacing: 0.7em, text(9.5pt, fill: faint, report.byline)) }
   line(length: 100%, stroke: 0.8pt + ink)
-  set heading(numbering: none)
-  report.summary.map(draw).join()
 }
 
-#if report.summary == () { opening } else {
-  // The summary is one page, however long the user's names are.
+// One page, however long the user's names are.
+#let one-page(content) = {
+  set heading(numbering: none, outlined: false)
+  show heading: set text(11.5pt)
+  show heading: set block(above: 1.2em, below: 0.7em)
   layout(room => {
-    let fitted(zoom) = block(width: room.width / zoom, opening)
-    let zooms = range(100, 45, step: -4).map(percent => percent / 100)
+    let fitted(zoom) = block(width: room.width / zoom, content)
+    let zooms = range(100, 45, step: -3).map(percent => percent / 100)
     let zoom = zooms.find(zoom => measure(fitted(zoom)).height * zoom <= room.height)
-    if zoom in (1, none) { opening } else { place(scale(zoom * 100%, origin: top + left, fitted(zoom))) }
+    if zoom in (1, none) { content } else { place(scale(zoom * 100%, origin: top + left, fitted(zoom))) }
   })
   pagebreak(weak: true)
 }
 
+#if report.summary == () { opening } else {
+  for (number, parts) in report.summary.split((kind: "page")).enumerate() {
+    one-page({
+      if number == 0 { opening }
+      parts.map(draw).join()
+    })
+  }
+}
+
 #if report.body.filter(part => part.kind == "heading" and part.level == 1).len() > 2 {
-  outline(depth: 1)
+  outline(depth: 1, title: if report.summary == () [Contents] else [Appendix])
 }
 #report.body.map(draw).join()

@@ -37,6 +37,10 @@ class Definition(Settings):
     @abstractmethod
     def _what(self, timeline: Timeline) -> str: ...
 
+    def period_at_risk(self) -> str:
+        """Words without which the outcome's name would be incomplete, such as "within 5 years"."""
+        return ""
+
     def made_of(self) -> list[str | None]:
         """The columns that would give the outcome away. Measurements before the window do not."""
         return []

@@ -78,11 +78,17 @@ class TimeToEvent(Timed, Definition):
     def sentence(self, timeline: Timeline) -> str:
         return super().sentence(timeline).replace("At admission", "At the start of follow-up", 1)
 
+    def period_at_risk(self) -> str:
+        length, unit = self.horizon, str(self.unit)
+        if unit == "days" and length % 365.25 == 0:
+            length, unit = length / 365.25, "years"
+        return f"within {length:g} {unit.removesuffix('s') if length == 1 else unit}"
+
     def _what(self, timeline: Timeline) -> str:
         rivals = [_is(self.status, self._competing_values)] if self._competing_values else []
         rivals += [_is(each.status, each.values) for each in self._competing_columns]
         competing = f", with {joined(rivals)} as a competing event" if rivals else ""
-        within = f"within {self.horizon:g} {self.unit.removesuffix('s') if self.horizon == 1 else self.unit}"
+        within = self.period_at_risk()
         return f"the risk of {_is(self.status, self.values)} {within}, followed up by {self.column}{competing}"
 
     def _label(self, tables: Tables, timeline: Timeline) -> Labels:

@@ -9,10 +9,9 @@ from typing import Any
 
 import pandas as pd
 
-from cts_core.data.disclosure import LARGEST_HIDDEN, Disclosure
 from cts_core.report.clinical import STRATIFIED_DRAWS
 from cts_core.report.document import Block, heading, paragraph, table
-from cts_core.report.exhibit import Exhibit, percent
+from cts_core.report.exhibit import Exhibit, in_sentence, percent
 from cts_core.report.study_file import changed_settings, rows_in_words
 from cts_core.stats.bootstrap import RESAMPLES
 from cts_core.stats.estimates import FEW_EVENTS
@@ -25,6 +24,7 @@ SIMULATED = "The data are simulated: nothing here is evidence about real patient
 CEILING = (
     "The source has seen the local patients' own outcomes, so its results are a ceiling that no hospital could reach."
 )
+_DAILY = "Each patient-day is scored, and counts as a stay in the results."
 
 
 def sentences(text: str) -> list[str]:
@@ -41,8 +41,18 @@ def question(results: Results) -> str:
     if study.target.where:
         parts.append(f"The local patients are those {rows_in_words(study, study.target.where)}.")
     parts += _sources(results)
+    return " ".join(parts)
+
+
+def in_brief(results: Results) -> str:
+    """For the summary: what counts as the outcome, and who was tested."""
+    study = results.study
+    parts = list(_definitions(results)) if len(results.outcomes) <= 2 else []
+    if (window := study.cohort.window_hours) and not (study.cohort.daily or study.cohort.outcomes):
+        parts.append(f"Predictions are made at hour {window:g} of a stay.")
+    parts += sentences(study.protocol.describe(partial(rows_in_words, study)))[:1]
     if study.cohort.daily:
-        parts.append("Each patient-day is scored, and counts as a stay in the results.")
+        parts.append(_DAILY)
     return " ".join(parts)
 
 
@@ -50,7 +60,7 @@ def methods(results: Results, cited: list[str]) -> Iterator[Block]:
     """The section on methods. Each paper that it cites is added to `cited`, whose order gives the numbers."""
     study, manifest = results.study, results.manifest
     yield heading("Design")
-    yield paragraph(f"{question(results)} {SIMULATED}" if results.simulated else question(results))
+    yield paragraph(f"{question(results)} {_DAILY}" if study.cohort.daily else question(results))
     yield paragraph(" ".join(_outcomes(results)), "Outcomes.")
     yield paragraph(
         f"{_protocol(study)} {unlabelled(results)}", "Testing." if study.protocol.validates else "Training and testing."
@@ -63,10 +73,13 @@ def methods(results: Results, cited: list[str]) -> Iterator[Block]:
 
     yield heading("Models")
     papers = read_asset("papers")
+    trains_a_source = any("rows" in source.offers for source in study.named_sources.values())
     said: dict[str, str] = {}  # Each sentence so far, and the first method that had it.
     for name, method in manifest.methods.items():
         # The methods of a family share most of their description.
         opening, *rest = sentences(method.about)
+        if method.role == "borrowed" and not trains_a_source:  # The rest says how a source model is trained.
+            rest = []
         text, shared = [opening, *rest], [each for each in rest if each in said]
         if len(shared) > 1:
             text = [*(each for each in text if each not in shared), f"The rest is as for “{said[shared[0]]}”."]
@@ -91,10 +104,14 @@ def methods(results: Results, cited: list[str]) -> Iterator[Block]:
     )
     if study.protocol.validates:
         meaning = f"A score's 95% interval comes from {RESAMPLES:,} bootstrap resamples of the patients."
+    if len(manifest.methods) > 1:
+        meaning += (
+            " All methods share the same resamples, so comparisons are paired, and their intervals and p-values allow "
+            "for the number of methods compared."
+        )
     yield paragraph(
-        f"{meaning} All methods share the same resamples, so comparisons are "
-        "paired, and their intervals and p-values allow for the number of methods compared. Intervals use the t "
-        "distribution, on the log-odds scale for a share and the log scale for a ratio or an error."
+        f"{meaning} Intervals use the t distribution, on the log-odds scale for a share and the log scale for a ratio "
+        "or an error."
     )
     words = list(dict.fromkeys(results.kind(outcome).words for outcome in results.outcomes))
     margins = joined(dict.fromkeys(f"{each.negligible} {each.measure}" for each in words), "or")
@@ -134,7 +151,7 @@ def limits(results: Results) -> Iterator[str]:
     sizes = {outcome: size for outcome in results.outcomes if pd.notna((size := results.test_size(outcome)).events)}
     if scarce := [name for name, size in sizes.items() if min(size.events, size.stays - size.events) <= 100]:
         yield f"For {_quoted(scarce)}, about 100 test stays or fewer have the rarer result, so estimates are imprecise."
-    if sizes and protocol.fractions[0] < 1:
+    if sizes and protocol.fractions[0] < 1 and not protocol.validates:
         yield STRATIFIED_DRAWS
     if protocol.limit and not protocol.validates:
         yield protocol.limit
@@ -146,15 +163,8 @@ def limits(results: Results) -> Iterator[str]:
         yield "The source outcomes are known for all local training patients, at every share."
     if len(results.methods) > 1:
         yield "The best of several methods scores a little too well, though the comparisons allow for the choice."
-
-
-def counts_statement(disclosure: Disclosure) -> str:
-    if not disclosure.protects:
-        return "Small counts are not hidden in this report. Check it before it leaves the hospital."
-    return (
-        f"Counts from 1 to {LARGEST_HIDDEN} are hidden. All others are rounded, and shares and rates are computed from "
-        "the rounded counts, so they may not add up."
-    )
+    if points := len(results.manifest.findings):
+        yield f"The checks of the data raised {points} {'point' if points == 1 else 'points'}, listed in the appendix."
 
 
 def unlabelled(results: Results) -> str:
@@ -189,21 +199,27 @@ def _sources(results: Results) -> Iterator[str]:
         yield "It has no source of other patients or outcomes to borrow from."
     for name, source in study.named_sources.items():
         origin = source.describe(partial(rows_in_words, study))
-        yield f"It borrows from {origin}, as “{name}”." if name else f"It borrows from {origin}."
+        verb = "uses" if study.protocol.validates else "borrows from"
+        yield f"It {verb} {origin}, as “{name}”." if name else f"It {verb} {origin}."
     if study.is_ceiling:
         yield CEILING
 
 
 def _outcomes(results: Results) -> Iterator[str]:
-    cohort, predicted = results.study.cohort, {name: results.kind(name).words.prediction for name in results.outcomes}
+    predicted = {name: results.kind(name).words.prediction for name in results.outcomes}
     for prediction in dict.fromkeys(predicted.values()):
         yield f"Predicted as a {prediction}: {_quoted(name for name in predicted if predicted[name] == prediction)}."
+    yield from _definitions(results)
+    yield "A stay whose outcome is blank is not eligible for it."
+
+
+def _definitions(results: Results) -> Iterator[str]:
+    cohort = results.study.cohort
     for name, outcome in results.manifest.outcomes.items():
         if name in cohort.outcomes:
-            yield f"{name} is defined thus: “{cohort.outcomes[name].sentence(cohort.timeline)}”"
+            yield f"For “{name}”: {in_sentence(cohort.outcomes[name].sentence(cohort.timeline))}"
         elif (event := outcome.settings.get("event")) not in (None, "1", "yes"):
             yield f"The event in {name} is “{event}”."
-    yield "A stay whose outcome is blank is not eligible for it."
 
 
 def _protocol(study: Study) -> str:
@@ -211,8 +227,10 @@ def _protocol(study: Study) -> str:
     division, shares = protocol.describe(partial(rows_in_words, study)), joined(map(percent, protocol.fractions))
     if protocol.validates:
         return f"{division} No model learnt from their outcomes."
-    repeats = "once" if protocol.repeats == 1 else f"{protocol.repeats} times"
-    whole = " (100% once)" if 1 in protocol.fractions and protocol.repeats_at(1) < protocol.repeats else ""
+    repeats = {None: "small shares more often than large ones", 1: "once"}.get(
+        protocol.repeats, f"{protocol.repeats} times"
+    )
+    whole = " (100% once)" if 1 in protocol.fractions and protocol.repeats_at(1) < (protocol.repeats or 0) else ""
     return (
         f"{division} No patient is on both sides of a test. Methods were given the outcomes of {shares} of the "
         f"training patients, {repeats}{whole}. Draws are stratified by outcome, nested, and the same for every method. "
@@ -227,6 +245,7 @@ def _predictors(results: Results) -> Iterator[str]:
         yield "Nothing measured after the time of prediction reaches a model."
     if results.manifest.series:
         yield "Unless a method reads the series themselves, each measurement over time is summarised per stay."
+        yield "The table of characteristics describes it by each stay's mean before the prediction."
     if results.study.protocol.validates:
         return
     yield (

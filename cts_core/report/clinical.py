@@ -38,6 +38,9 @@ def calibration(
     x, y = f"Predicted {words.prediction}", f"Observed {words.observed}"
     rows, plot = results.calibration(outcome, fraction, methods, period, group), style.figure(x, y)
     smooth = results.calibration_curve(outcome, fraction, methods, period, group)
+    # A single point would only repeat the ratio of observed to expected.
+    points = pd.concat([rows["method"].value_counts(), smooth["method"].value_counts()], axis=1).max(axis=1)
+    rows = rows[rows["method"].map(points) > 1]
     for method, own in rows.groupby("method", sort=False):
         curve = smooth[smooth["method"] == method]
         if len(curve) > 1:

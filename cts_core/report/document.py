@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import groupby
-from typing import Any
+from typing import Any, Literal
 
 import typst
 
@@ -17,6 +17,9 @@ Block = dict[str, Any]
 _NUMBER = re.compile(rf"[−\d<>*][^.]*(?:\.\d[^.]*)*|{NOT_ESTIMABLE}|")
 _UNUSUAL = re.compile(r"[^\n -~\xa0-\u017f\u0391-\u03a1\u03a3-\u03c9\u0400-\u045f]")
 _LONGEST_CELL = 600
+_PICTURE = b"""#set page(width: auto, height: auto, margin: 2mm)
+#if sys.inputs.warning != "" { text(8.5pt, strong(sys.inputs.warning)) }
+#image(bytes(sys.inputs.svg), format: "svg")"""
 _HIDDEN_NOTE = (
     f"{HIDDEN} Hidden: a count from 1 to {LARGEST_HIDDEN}, or a number that rests on such a count "
     "or on too few patients."
@@ -41,6 +44,16 @@ def code(text: str) -> Block:
 
 def panel(title: str, items: Iterable[str]) -> Block:
     return {"kind": "panel", "title": title, "items": list(items)}
+
+
+def answer(question: str, advice: str, remark: str, figures: Iterable[tuple[str, str, str]]) -> Block:
+    """Each of the key `figures` is a label, a value and a note on how to read it."""
+    return {"kind": "answer", "question": question, "advice": advice, "remark": remark, "figures": list(figures)}
+
+
+def new_page() -> Block:
+    """Divides the summary into pages, each of which shrinks to fit."""
+    return {"kind": "page"}
 
 
 def figure(title: str, caption: str, exhibits: Sequence[Exhibit], titles: Sequence[str] = ()) -> Block:
@@ -78,6 +91,12 @@ def _width(name: str, cells: Sequence[str]) -> float:
 def typeset(document: dict[str, Any]) -> bytes:
     """An archival PDF (PDF/A), with its fonts and figures inside."""
     return _compile((ASSETS / "report.typ").read_bytes(), report=json.dumps(_legible(document)))
+
+
+def picture(svg: str, warning: str, kind: Literal["pdf", "png"]) -> bytes:
+    """A figure by itself, under the warning that the report's pages carry. The PNG has 300 dots an inch."""
+    inputs = _legible({"svg": svg, "warning": warning})
+    return typst.compile(_PICTURE, font_paths=_fonts(), sys_inputs=inputs, format=kind, ppi=300)
 
 
 def _legible(part: Any) -> Any:

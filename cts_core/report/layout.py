@@ -1,7 +1,7 @@
 """Exhibits as blocks of the document: alone, in pairs, in panels, or as one table."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
@@ -11,17 +11,32 @@ from cts_core.report.exhibit import Exhibit, in_sentence
 from cts_core.report.public import disclosure_of
 from cts_core.studies.results import Results
 
+IN_FULL = 2
+"""Up to this many outcomes have every exhibit to themselves; more share tables and panels."""
 PANELS = 6
 """The most outcomes in one figure."""
 
 
 @dataclass(frozen=True)
 class Layout:
+    """It shows nothing twice, so a section need not know what the summary has printed."""
+
     results: Results
+    _shown: set[tuple[str, str]] = field(default_factory=set)
+
+    def _new(self, exhibits: Iterable[Exhibit]) -> list[Exhibit]:
+        """Those that have rows and have not been shown, which they now count as."""
+        keyed = {(each.title, each.table.to_csv()): each for each in exhibits if len(each.table)}
+        new = [each for key, each in keyed.items() if key not in self._shown]
+        self._shown.update(keyed)
+        return new
 
     def show(self, *exhibits: Exhibit) -> Iterator[Block]:
         """Each exhibit's figure, table or both. One without rows is left out."""
-        for exhibit in (exhibit for exhibit in exhibits if len(exhibit.table)):
+        return self._blocks(self._new(exhibits))
+
+    def _blocks(self, exhibits: Iterable[Exhibit]) -> Iterator[Block]:
+        for exhibit in exhibits:
             numbers = exhibit.table.select_dtypes("number")
             if exhibit.figure and numbers.size and numbers.isna().all(axis=None):
                 yield paragraph("There are too few events or patients to estimate it.", f"{exhibit.title}.")
@@ -42,8 +57,12 @@ class Layout:
         rows = pd.concat({name: self._marked(exhibit).readable() for name, exhibit in exhibits.items()}, names=[key])
         return Exhibit(title or first.title, first.caption, rows.reset_index(level=0).fillna(""))
 
-    def pair(self, outcome: str, left: Exhibit, right: Exhibit) -> Iterator[Block]:
-        """Two figures of the same fits, side by side."""
+    def pair(self, outcome: str, *exhibits: Exhibit) -> Iterator[Block]:
+        """Two figures of the same fits, side by side; or the only one that there is."""
+        if len(new := self._new(exhibits)) < 2:
+            yield from self._blocks(new)
+            return
+        left, right = new
         setting = performance.which_fits(self.results, outcome, None, None)
         caption = f"Left: {in_sentence(left.caption.replace(f' {setting}', ''))} Right: {in_sentence(right.caption)}"
         yield figure(f"{left.title} and {in_sentence(right.title)}", caption, [left, right])
@@ -51,7 +70,7 @@ class Layout:
     def panels(self, draw: Callable[[str], Exhibit], outcomes: list[str]) -> Iterator[Block]:
         """One figure, with a panel for each outcome."""
         drawn = {outcome: exhibit for outcome in outcomes[:PANELS] if len((exhibit := draw(outcome)).table)}
-        if drawn:
+        if self._new(drawn.values()):
             kinds = {exhibit.title: exhibit.caption for exhibit in drawn.values()}
             rest = " The other outcomes are on the dashboard's Compare page." if len(outcomes) > PANELS else ""
             sentences = dict.fromkeys(part for caption in kinds.values() for part in account.sentences(caption))
@@ -59,6 +78,6 @@ class Layout:
 
     def named(self, outcome: str, blocks: Iterable[Block]) -> Iterator[Block]:
         """The blocks, under the outcome's name if the study has others."""
-        if len(self.results.outcomes) > 1:
+        if (blocks := list(blocks)) and len(self.results.outcomes) > 1:
             yield heading(outcome)
         yield from blocks

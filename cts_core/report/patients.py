@@ -10,8 +10,10 @@ from cts_core.data.disclosure import EXACT, HIDDEN, Disclosure
 from cts_core.report import style
 from cts_core.report.exhibit import Exhibit, significant
 from cts_core.report.public import disclosure_of
-from cts_core.report.public.cohort import side_totals
+from cts_core.report.public.cohort import group_totals, side_totals
 from cts_core.studies.results import Results
+
+_HEADINGS = {"target": "Local", "event": "With the event", "nonevent": "Without it", "source": "Source"}
 
 
 def side_label(side: str) -> str:
@@ -65,12 +67,18 @@ def outcomes(results: Results) -> Exhibit:
         )
     table = pd.DataFrame.from_dict(sizes, "index")
     table = table[sorted(table, key=lambda heading: heading.startswith("Source"))]
-    caption = "The stays in which each outcome is known, and their events. The tested stays are among the local ones."
+    caption = "The stays that are eligible for the outcome."
+    if table["Tested"].equals(table.get("Local")):
+        table = table.drop(columns="Tested")
+    else:
+        caption += " The tested stays are among the local ones."
+    if censored:
+        caption += " Events are counted up to the horizon. Some patients were lost earlier, so their share is no risk."
     return Exhibit("Stays and events", caption, table.rename_axis("Outcome").reset_index())
 
 
-def with_events(stays: float, events: float, disclosure: Disclosure, rate: bool = True) -> str:
-    """For example, "4,308 stays, 185 events (4.3%)"."""
+def with_events(stays: float, events: float, disclosure: Disclosure, rate: bool = False) -> str:
+    """For example, "4,308 stays, 185 events (4.3%)". Where patients are lost to follow-up, that `rate` is no risk."""
     text = f"{disclosure.text(stays)} stays"
     if np.isnan(events):
         return text
@@ -80,29 +88,44 @@ def with_events(stays: float, events: float, disclosure: Disclosure, rate: bool 
     return f"{text}, {disclosure.text(events)} events ({_share(share) if disclosure.protects else f'{share:.1%}'})"
 
 
-def characteristics(rows: pd.DataFrame, steps: pd.DataFrame, disclosure: Disclosure = EXACT) -> Exhibit:
-    """`steps` is the flow, which has each side's total."""
-    totals, lines = side_totals(steps), []
+def characteristics(
+    rows: pd.DataFrame, steps: pd.DataFrame, disclosure: Disclosure = EXACT, by_outcome: bool = False
+) -> Exhibit:
+    """`steps` is the flow, with each side's total. `by_outcome` adds the local stays with and without the event."""
+    sides, groups = side_totals(steps), group_totals(rows) if by_outcome else {}
+    totals, lines = {"target": sides["target"], **groups, **sides}, []
     for variable, own in rows.groupby("variable", sort=False):
+        unit = own["unit"].iloc[0] if "unit" in own else ""
         for at, (_, row) in enumerate(own.iterrows()):
-            line, known = {"Variable": variable, "Value": str(row["level"])}, row.fillna(0)
-            for side, total in totals.items():
-                missing = known.get(f"{side}_missing", total - known[f"{side}_n"])
-                line[side_label(side)] = _described(row, side, total, disclosure)
-                line[f"{side_label(side)} missing"] = "" if at else _share(float(disclosure.share(missing, total)))
-            if "source" in totals:
+            line = {"Variable": f"{variable} ({unit})" if unit else variable, "Value": str(row["level"])}
+            line |= {_HEADINGS[part]: _described(row, part, total, disclosure) for part, total in totals.items()}
+            if "source" in sides:
                 line["Difference"] = "" if pd.isna(row["smd"]) else f"{row['smd']:z.2f}".replace("-", "−")
+            line["Missing"] = "" if at else _missing(row.fillna(0), sides, disclosure)
             lines.append(line)
-    caption = (
-        "Median (quartiles), or stays (percentage), whether or not the outcome is known. "
-        "A measurement over time counts with each stay's mean before the prediction."
-    )
+    caption = "Median (quartiles), or stays (percentage)."
+    if groups:
+        events, others = (disclosure.words(total) for total in groups.values())
+        caption += (
+            f" The local stays are divided by “{rows['divided_by'].iloc[0]}”: {events} with the event and {others} "
+            "without. Those whose result is not known are in neither group."
+        )
     if steps["side"].nunique() > 2:
         caption += f" Of the sources, this shows “{steps['side'].unique()[1].removeprefix('source ')}”."
-    if "source" in totals:
-        caption += " The difference is standardised: beyond 0.1 either way, the two groups differ noticeably."
+    if "source" in sides:
+        caption += (
+            " The difference, local less source, is standardised: beyond 0.1 either way, they differ noticeably. "
+            "Missing values are given as local / source."
+        )
     table = pd.DataFrame(lines)
     return Exhibit("Characteristics", caption, table.loc[:, (table != "").any()])
+
+
+def _missing(row: pd.Series, sides: dict[str, float], disclosure: Disclosure) -> str:
+    """Each side's share of stays without a value; nothing if none lacks one."""
+    counts = {side: row.get(f"{side}_missing", total - row[f"{side}_n"]) for side, total in sides.items()}
+    shares = (_share(float(disclosure.share(count, sides[side]))) for side, count in counts.items())
+    return " / ".join(shares) if any(counts.values()) else ""
 
 
 def _described(row: pd.Series, side: str, total: float, disclosure: Disclosure) -> str:

@@ -22,10 +22,15 @@ _CAVEAT = "It shows what a model uses, not what causes the outcome, and variable
 
 
 def methods(results: Results) -> list[str]:
-    """The methods that have relevance: those with a signal first, and among them those that take it from weights."""
-    models = results.table("relevance_models")
+    """The methods that have relevance: those with a signal first, and among them those that take it from weights.
+
+    One that reads a single variable, such as an existing score, has nothing to rank.
+    """
+    models, variables = results.table("relevance_models"), results.table("relevance_variables")
     if models.empty:
         return []
+    read = variables.groupby("method")["variable"].nunique()
+    models = models[~models["method"].isin(read.index[read == 1])]
     summary = models.assign(summed=models["kind"] == WEIGHTS).groupby("method", sort=False)[["signal", "summed"]].any()
     return list(summary.sort_values(["signal", "summed"], ascending=False, kind="stable").index)
 
@@ -150,7 +155,7 @@ def exhibits(results: Results) -> list[Exhibit]:
     if len(outcomes) > 1:
         found = [overview(results, method=method), heatmap(results, method)]
     else:
-        found = [overview(results), *([by_method(results, outcomes[0])] if len(chosen) > 1 else [])]
+        found = [by_method(results, outcomes[0])] if len(chosen) > 1 else []
     found += [bars(results, outcome, method) for outcome in outcomes[:2]]
     found += [state_weights(results, each) for each in state_methods(results)[:1]]
     return [exhibit for exhibit in [*found, sparsity(results)] if not exhibit.table.empty]

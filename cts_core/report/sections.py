@@ -7,17 +7,18 @@ from functools import cached_property, partial
 import pandas as pd
 
 from cts_core.data.disclosure import Disclosure
-from cts_core.errors import unknown
+from cts_core.errors import InputError, unknown
 from cts_core.report import account, clinical, comparisons, drift, equations, patients, performance, relevance, sites
 from cts_core.report.codebook import codebook
-from cts_core.report.document import Block, bullets, figure, heading, panel, paragraph, table
+from cts_core.report.document import Block, bullets, heading, paragraph, table
 from cts_core.report.exhibit import Exhibit, percent
 from cts_core.report.incidence import incidence
-from cts_core.report.layout import PANELS, Layout
+from cts_core.report.layout import IN_FULL, PANELS, Layout
 from cts_core.report.public import disclosure_of, withholds
 from cts_core.report.public.text import without_counts
 from cts_core.report.selection import Selection
 from cts_core.report.study_file import how_to_repeat
+from cts_core.report.summary import ON_FIRST_PAGE, Summary
 from cts_core.studies.results import Results
 from cts_core.studies.results.verdict import WHY
 from cts_core.studies.study import Reporting
@@ -25,6 +26,7 @@ from cts_core.wording import joined
 
 SECTIONS = {
     "summary": "Summary",
+    "limits": "Limits",
     "patients": "Patients",
     "methods": "Methods",
     "performance": "Performance",
@@ -34,18 +36,15 @@ SECTIONS = {
     "drift": "Change over time",
     "relevance": "What the models rely on",
     "audit": "Checks of the data",
-    "limits": "Limits",
     "repeat": "Repeating the study",
-    "equations": "Appendix: Equations",
-    "codebook": "Appendix: Codebook",
-    "tripod": "Appendix: TRIPOD+AI",
+    "equations": "Equations",
+    "codebook": "Codebook",
+    "tripod": "TRIPOD+AI",
 }
-IN_FULL = 2
-"""Up to this many outcomes have every exhibit to themselves; more share tables and panels."""
-_ON_FIRST_PAGE = 18
+FOR_THE_COMMITTEE = ("summary", "limits")
+"""These fill the first two pages. All other sections are the appendix."""
 _TERMS = 80
 """The most terms of an equation that are printed."""
-_FOR_THE_AUTHORS = "to be supplied by the authors"
 
 
 @dataclass
@@ -65,23 +64,30 @@ class Sections:
     def layout(self) -> Layout:
         return Layout(self.results)
 
+    @cached_property
+    def front(self) -> Summary:
+        return Summary(self.results, self.chosen, self.layout)
+
     @property
     def disclosure(self) -> Disclosure:
         return disclosure_of(self.results)
 
     @property
     def wanted(self) -> list[str]:
-        for key in self.options.sections:
+        chosen = SECTIONS if self.options.sections is None else self.options.sections
+        if not chosen:
+            raise InputError("No section of the report is chosen. Name at least one, or leave “sections” out for all.")
+        for key in chosen:
             if key not in SECTIONS:
                 raise unknown("section", key, SECTIONS, "the report")
-        return [key for key in SECTIONS if key in (self.options.sections or SECTIONS)]
+        return [key for key in SECTIONS if key in chosen]
 
     def write(self, key: str) -> list[Block]:
         blocks = list(getattr(self, key)())
         if not blocks:
             return []
         self.printed.append(key)
-        return [heading(SECTIONS[key], 1), *blocks]
+        return blocks if key == "summary" else [heading(SECTIONS[key], 1), *blocks]
 
     def references(self) -> list[Block]:
         papers = account.read_asset("papers")
@@ -89,41 +95,10 @@ class Sections:
         return [heading("References", 1), *entries] if entries else []
 
     def summary(self) -> Iterator[Block]:
-        results, outcomes = self.results, self.results.outcomes
-        yield paragraph(account.question(results))
-        if len(outcomes) > IN_FULL:
-            verdicts = comparisons.verdicts(results)
-            rest = " The section on performance has the other outcomes." if len(outcomes) > _ON_FIRST_PAGE else ""
-            yield table(replace(verdicts, caption=verdicts.caption + rest, table=verdicts.table[:_ON_FIRST_PAGE]))
-        else:
-            for outcome in outcomes:
-                verdict = results.verdict(outcome)
-                name = f"{outcome}: " if len(outcomes) > 1 else ""
-                figures = [f"{label}: {value}. {note}." for label, value, note in verdict.figures()]
-                yield panel(name + verdict.headline, [f"{verdict.question()}. {verdict.remark}".strip(), *figures])
-                yield paragraph(" ".join(verdict.sentences()), f"{WHY}.")
-        for outcome in outcomes[:IN_FULL] if results.periods else []:
-            yield paragraph(drift.summary(results, outcome), f"Over time ({outcome}).")
-        if len(outcomes) == 1:
-            yield from self.layout.show(self.chosen.curve(outcomes[0]))
-            if len(results.fractions(outcomes[0])) == 1:
-                yield from self.layout.show(self.chosen.scores(outcomes[0]))
-        elif len(outcomes) == IN_FULL:
-            yield from self.layout.panels(lambda outcome: self.chosen.curve(outcome, counted=False), outcomes)
-        elif len(outcomes) <= _ON_FIRST_PAGE / 2 and self.chosen.scored:
-            mean = performance.averages(results, methods=self.chosen.shown(*self.chosen.scored))
-            if mean.figure:
-                yield figure(mean.title, "The mean over the outcomes, for the leading methods, with 95% bands.", [mean])
-        yield paragraph(" ".join(self._cautions()), "Read with care.")
+        return self.front.pages()
 
-    def _cautions(self) -> Iterator[str]:
-        if self.results.simulated:
-            yield account.SIMULATED
-        if note := account.unlabelled(self.results):
-            yield note
-        if points := len(self.results.manifest.findings):
-            yield f"The checks of the data raised {points} {'point' if points == 1 else 'points'}."
-        yield account.counts_statement(self.disclosure)
+    def limits(self) -> Iterator[Block]:
+        yield bullets(account.limits(self.results))
 
     def patients(self) -> Iterator[Block]:
         steps, sources = self.results.table("flow"), self.results.manifest.sources
@@ -137,7 +112,8 @@ class Sections:
             yield paragraph("No stay was excluded.")
         if repeated[steps["side"] != "target"].head(1).any():  # Only the first source is compared with the target.
             steps = steps[steps["side"] == "target"]
-        described = patients.characteristics(self.results.table("characteristics"), steps, self.disclosure)
+        rows = self.results.table("characteristics")
+        described = patients.characteristics(rows, steps, self.disclosure, by_outcome=True)
         yield from self.layout.show(patients.outcomes(self.results), described)
         if len(curves := self.results.table("incidence")):
             for outcome, curve in curves.groupby("outcome", sort=False):
@@ -209,7 +185,7 @@ class Sections:
         manifest = self.results.manifest
         findings = [finding["public"] for finding in manifest.findings]
         yield paragraph(
-            "First, CTS looked for predictors that give the outcome away, identifiers, patients shared by "
+            "CTS looked for predictors that give the outcome away, identifiers, patients shared by "
             "source and test set, mismatched units, differences between the groups, and too few events. "
             + ("It raised these points." if findings else "It found nothing, which does not prove the data sound.")
         )
@@ -217,9 +193,6 @@ class Sections:
         if points := [*findings, *notes]:
             yield bullets(dict.fromkeys(points))
             yield paragraph("The numbers behind these points are left out here; “cts check” gives them.")
-
-    def limits(self) -> Iterator[Block]:
-        yield bullets(account.limits(self.results))
 
     def repeat(self) -> Iterator[Block]:
         return how_to_repeat(self.results)
@@ -232,7 +205,7 @@ class Sections:
                 yield from self.layout.show(equations.equation(self.results, outcome, method, most))
 
     def codebook(self) -> Iterator[Block]:
-        return self.layout.show(codebook(self.results.table("codebook")))
+        return self.layout.show(codebook(self.results.table("codebook"), self.results.table("characteristics")))
 
     def tripod(self) -> Iterator[Block]:
         yield paragraph(
@@ -243,56 +216,56 @@ class Sections:
         rows = []
         for number, topic, keys, rest in account.read_asset("tripod")["items"]:
             places = ", ".join(SECTIONS[key] for key in keys if key in self.printed)
-            remainder = f"{_FOR_THE_AUTHORS}: {rest}" if places and rest else "" if places else _FOR_THE_AUTHORS
-            rows.append((number, topic, places, remainder))
-        columns = ["Item", "Topic", "In this report", "Still needed"]
+            rows.append((number, topic, places, rest if places else "all of it"))
+        columns = ["Item", "Topic", "In this report", "To be supplied by the authors"]
         yield table(Exhibit("TRIPOD+AI items", "The topics are paraphrased.", pd.DataFrame(rows, columns=columns)))
 
     # One outcome in full
 
     def _performance(self, outcome: str) -> Iterator[Block]:
         results, shown = self.results, self.chosen.shown(outcome)
-        growing = len(results.fractions(outcome)) > 1
-        on_first_page = "summary" in self.printed and len(results.outcomes) == 1
-        if not on_first_page:
-            yield from self.layout.show(self.chosen.curve(outcome))
-        if growing:
+        yield from self.layout.show(self.front.scores(outcome), self._further_scores(outcome))
+        if len(results.fractions(outcome)) > 1:
+            if len(results.outcomes) == 1 or "summary" not in self.printed:  # Or else the summary has it in a panel.
+                yield from self.layout.show(self.chosen.curve(outcome))
             yield from self.layout.show(performance.curve_table(results, outcome))
-            yield from self.layout.show(replace(comparisons.gains(results, outcome, methods=shown), print_table=True))
-        if growing or not on_first_page:
-            yield from self.layout.show(self.chosen.scores(outcome))
-        yield from self.layout.show(replace(comparisons.differences(results, outcome), figure=None))
+            yield from self.layout.show(comparisons.gains(results, outcome, methods=shown))
+        differences = comparisons.differences(results, outcome, reference=self.chosen.recommended(outcome)[0])
+        yield from self.layout.show(replace(differences, figure=None))
         if results.kind(outcome).decisions:
             curves = (draw(results, outcome, methods=shown) for draw in (performance.roc, performance.precision_recall))
             yield from self.layout.pair(outcome, *curves)
         yield from self.layout.show(*(draw(results, outcome) for draw in self._details))
+
+    def _further_scores(self, outcome: str) -> Exhibit:
+        kind, skipped = self.results.kind(outcome), self.front.metrics(outcome)
+        if self.results.study.protocol.validates:  # It needs a threshold that was learnt.
+            skipped.append("balanced_accuracy")
+        metrics = [name for name in (*kind.calibration_metrics, *kind.headline_metrics) if name not in skipped]
+        scores = performance.scores(self.results, outcome, metrics=metrics)
+        note = " For it, each fit chose a threshold of its own." if metrics[-1:] == ["balanced_accuracy"] else ""
+        return replace(scores, title="Further scores", caption=scores.caption + note)
 
     @property
     def _details(self) -> list[Callable[[Results, str], Exhibit]]:
         protocol = self.results.study.protocol
         # DeLong's test compares single fitted models, so it suits a study without a learning curve.
         single = protocol.tests_everyone and not protocol.domain and protocol.fractions == [1.0]
-        found = [comparisons.by_repeat, comparisons.delong] if single else []
+        found = [comparisons.by_repeat, comparisons.delong] if single and not protocol.validates else []
         return [*found, comparisons.wilcoxon, partial(comparisons.borrowed, methods=self.chosen.with_facts)]
 
     def _clinical(self, outcome: str) -> Iterator[Block]:
-        results, shown = self.results, self.chosen.shown(outcome)
-        calibration = clinical.calibration(results, outcome, methods=shown)
-        histogram = clinical.histogram(results, outcome, methods=self.chosen.recommended(outcome))
-        if not results.kind(outcome).decisions:
-            yield from self.layout.show(calibration, histogram, self.chosen.calibration_scores(outcome, None))
-            return
-        yield from self.layout.pair(outcome, calibration, clinical.net_benefit(results, outcome, methods=shown))
-        yield from self.layout.show(histogram)
-        yield from self.layout.show(self.chosen.calibration_scores(outcome, None), self.chosen.alerts(outcome, None))
+        yield from self.front.at_the_bedside(outcome)
+        if self.results.kind(outcome).decisions:
+            yield from self.layout.show(self.chosen.alerts(outcome, None))
 
     # Many outcomes together
 
     def _overview(self) -> Iterator[Block]:
         results, scored = self.results, self.chosen.scored
-        if len(results.outcomes) > _ON_FIRST_PAGE or "summary" not in self.printed:
+        if len(results.outcomes) > ON_FIRST_PAGE or "summary" not in self.printed:
             yield from self.layout.show(comparisons.verdicts(results))
-        yield from self.layout.panels(lambda outcome: self.chosen.curve(outcome, counted=False), scored)
+        yield from self.front.curves()
         for metric in dict.fromkeys(map(results.metric, scored)):
             yield from self.layout.show(performance.by_outcome(results, metric=metric))
         yield from self.layout.show(replace(performance.averages(results), figure=None))
@@ -301,6 +274,4 @@ class Sections:
                 self.layout.stacked({outcome: draw(results, outcome) for outcome in scored[:PANELS]})
             )
         for outcome in scored if len(scored) <= PANELS else []:
-            verdict = results.verdict(outcome)
-            yield heading(f"{outcome}: {verdict.headline}", 3)
-            yield bullets(verdict.sentences())
+            yield from self.front.why(outcome, f"{WHY}: {outcome}")

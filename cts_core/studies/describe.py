@@ -19,13 +19,21 @@ _STATISTICS = ("n", "patients", "count", "mean", "sd", "median", "q1", "q3")
 
 
 def describe(design: Design) -> dict[str, pd.DataFrame]:
-    """The tables that every run stores. "characteristics" compares the target with the first source of patients."""
+    """The tables that every run stores.
+
+    "characteristics" compares the target with the first source of patients, and divides it by the first outcome that
+    has events.
+    """
     source = next((dataset.inputs for dataset in design.datasets[1:]), None)
     target = design.target
     columns = codebook.describe(target.cohort, target.tables, list(target.outcomes), target.inputs.variables)
+    divided_by = next((name for name, each in target.outcomes.items() if len(each.classes()) == 2), "")
+    groups = dict(zip(["nonevent", "event"], target.outcomes[divided_by].classes(), strict=True)) if divided_by else {}
+    described = characteristics(target.inputs, source, groups)
+    units = {name: entry.unit for name, entry in columns.columns.items()}
     return {
         "flow": flow(design),
-        "characteristics": characteristics(target.inputs, source),
+        "characteristics": described.assign(unit=described["variable"].map(units).fillna(""), divided_by=divided_by),
         "incidence": pd.concat(each.incidence().assign(outcome=name) for name, each in target.outcomes.items()),
         "codebook": codebook.listing(columns.for_sharing()),
     }
@@ -68,12 +76,16 @@ def _eligibility(side: Dataset, name: str) -> list[tuple[str, int]]:
     return [(step, int(count)) for (step, _), count in zip(conditions, left, strict=True)]
 
 
-def characteristics(target: Tables, source: Tables | None = None) -> pd.DataFrame:
+def characteristics(
+    target: Tables, source: Tables | None = None, groups: dict[str, np.ndarray] | None = None
+) -> pd.DataFrame:
     """A row per number or category, with the standardised difference. A series counts by each stay's mean.
 
     `n` and `count` are stays: those with a value, and those in the category. `patients` counts the patients in the
-    category or, for a number, with a value.
+    category or, for a number, with a value. `groups` are masks of the target's stays: each gets the same columns as
+    the target, and its `total`.
     """
+    groups = groups or {}
     patients = {
         "target": pd.factorize(target.patients)[0],
         "source": pd.factorize(source.patients)[0] if source else [],
@@ -86,13 +98,16 @@ def characteristics(target: Tables, source: Tables | None = None) -> pd.DataFram
             for which, side in {"target": target, "source": source if name in theirs else None}.items():
                 alike = side and side.is_numeric(name) == target.is_numeric(name)
                 values = _values(side, name, level) if side and alike else np.empty(0)
-                known = ~np.isnan(values)
-                row |= {f"{which}_{key}": value for key, value in _summary(values[known], bool(level), side)}
-                holders = np.flatnonzero(values == 1 if level else known)
-                row[f"{which}_patients"] = np.count_nonzero(np.bincount(np.take(patients[which], holders).astype(int)))
+                parts = {which: np.ones(len(values), bool)} | (groups if which == "target" else {})
+                for part, members in parts.items():
+                    known = members & ~np.isnan(values)
+                    row |= {f"{part}_{key}": value for key, value in _summary(values[known], bool(level), side)}
+                    holders = np.take(patients[which], np.flatnonzero(known & (values == 1) if level else known))
+                    row[f"{part}_patients"] = np.count_nonzero(np.bincount(holders.astype(int)))
             rows.append(row)
-    columns = ["variable", "level", *(f"{which}_{key}" for which in ("target", "source") for key in _STATISTICS)]
+    columns = ["variable", "level", *(f"{part}_{key}" for part in ("target", "source", *groups) for key in _STATISTICS)]
     table = pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(columns[2:], float))
+    table = table.assign(**{f"{part}_total": members.sum() for part, members in groups.items()})
     spread = np.sqrt((table["target_sd"] ** 2 + table["source_sd"] ** 2) / 2)
     difference = table["target_mean"] - table["source_mean"]
     return table.assign(smd=(difference / spread).where(difference != 0, 0.0))

@@ -65,7 +65,7 @@ class Reporting(Settings):
     """Who signs the report."""
     hospital: str = ""
     """Where the local patients are from, as the verdict should name it."""
-    sections: list[str] = []
+    sections: list[str] | None = None
     """The sections to print; by default, all that the study has."""
     subgroups: list[str] = []
     """The columns by which performance is broken down; by default, sex and age if the cohort has them."""

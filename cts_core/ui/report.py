@@ -4,6 +4,7 @@ from functools import partial
 
 import streamlit as st
 
+from cts_core.report.archive import render_archive
 from cts_core.report.pdf import render_pdf
 from cts_core.report.sections import SECTIONS
 from cts_core.studies.results import Results
@@ -21,17 +22,21 @@ def report_page() -> None:
     if not (results := choose_run()) or results.fits.empty:
         return
     with st.container(border=True):
-        st.markdown("A PDF with the verdict on its first page, then the evidence. It holds no patient row, id or date.")
+        st.markdown("Two pages for the committee, then an appendix. It holds no patient's row, id or date.")
         bullets(f"{outcome}: {results.verdict(outcome).headline}" for outcome in results.outcomes)
-        button = st.container()
+        notices, buttons = st.container(), st.container(horizontal=True)
     report = _reporting(results)
-    with button:
+    with notices:
         if results.status["state"] != "finished":
             st.warning("This study has not finished, and every page of its report will say so.")
-        if not report.sections:  # In a study file, no sections means all of them.
+        if not report.sections:
             st.info("Choose at least one of the “Sections” below.")
+    with buttons:
         name, make = file_name(report.title, ".pdf"), partial(render_pdf, results, report)
         make_and_download("Download the PDF", make, name, type="primary", disabled=not report.sections)
+        name, make = file_name(report.title, ".zip"), partial(render_archive, results, report)
+        about = "For a manuscript: the report's tables as CSV, its figures as PDF and PNG, and their captions."
+        make_and_download("Download the tables and figures", make, name, help=about, disabled=not report.sections)
 
 
 def _reporting(results: Results) -> Reporting:

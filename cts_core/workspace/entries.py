@@ -60,6 +60,10 @@ def read(kind: str, key: str) -> dict[str, Any]:
     return entry | {"folder": folder, "created": created}
 
 
+def is_entry(folder: Path) -> bool:
+    return (folder / _ENTRY).is_file()
+
+
 def new_folder(kind: str) -> Path:
     folder = home() / kind / secrets.token_hex(6)
     folder.mkdir(parents=True)

@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from cts_core.data.cohort import Cohort
@@ -252,6 +252,17 @@ def find_cohort(key: str) -> StoredCohort:
 def find_run(key: str) -> StoredRun:
     entry = entries.read("runs", key)
     return StoredRun(**entry, study=Study.load(entry["folder"] / jobs.STUDY_FILE))
+
+
+def names(folder: Path, study: Study) -> tuple[str, str]:
+    """What a run and its cohort are called: their names here, or else those of the folder and of the file of stays."""
+    folder, stays = folder.resolve(), study.cohort.stays
+    run = entries.is_entry(folder) and next((each for each in runs() if each.folder == folder), None)
+    if not run:
+        return folder.name, PureWindowsPath(stays).name  # That splits at either kind of slash.
+    stays = run.study.cohort.stays  # The cohort may have been given a newer file since.
+    own = (each.name for each in cohorts() if each.cohort.stays == stays or each.folder in stays.parents)
+    return run.name, next(own, stays.name)
 
 
 def unreadable() -> list[str]:

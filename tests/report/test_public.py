@@ -141,7 +141,7 @@ def test_nothing_rests_on_one_patients_many_stays(awkward, format_1):
 
 def test_a_few_blanks_do_not_hide_a_large_count(awkward):
     row = printed_tables(awkward, "patients")["Characteristics"].set_index("Value").loc["current"]
-    assert row[["Local", "Local missing"]].tolist() == ["800 (95%)", "*"]
+    assert row[["Local", "Missing"]].tolist() == ["800 (95%)", "*"]
 
 
 @pytest.fixture(scope="module")

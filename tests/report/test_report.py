@@ -6,6 +6,8 @@ import re
 import shutil
 import socket
 import tomllib
+from datetime import date
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
@@ -17,9 +19,11 @@ from cts_core.cli import main
 from cts_core.errors import InputError
 from cts_core.outcomes import OUTCOMES
 from cts_core.outcomes.binary import Binary
-from cts_core.report import account, document
+from cts_core.report import account, document, patients
+from cts_core.report.archive import write_archive
 from cts_core.report.exhibit import Exhibit
-from cts_core.report.pdf import render_pdf
+from cts_core.report.pdf import compose, render_pdf
+from cts_core.report.public import public
 from cts_core.report.sections import SECTIONS
 from cts_core.report.study_file import study_file
 from cts_core.studies.study import Reporting
@@ -76,11 +80,81 @@ def content(results):
         return render_pdf(results, Reporting(title='Étude *Ω* #read("x") Жизнь', authors="@ICU _group_"))
 
 
-def test_the_summary_is_one_page_with_the_verdict(results, content):
-    first, second, *_ = pages(content)
-    assert results.verdict().headline in first
-    assert "Read with care" in first
-    assert second.startswith("Contents")
+def test_two_pages_for_the_committee_come_before_the_appendix(results, content):
+    first, second, third, *_ = pages(content)
+    verdict, today = public(results).verdict(OUTCOME), date.today()
+    byline = f"Study: run · Cohort: stays.csv · Report of {today.day} {today:%B %Y}"
+    parts = [byline, verdict.question(), verdict.headline, verdict.figures()[0].value, "Figure 1.", "Why, and how sure"]
+    assert sorted(parts, key=first.index) == parts
+    assert all(words in second for words in ["Who was studied", "Calibration and net benefit", "Limits"])
+    assert third.startswith("Appendix")
+
+
+def test_nothing_is_shown_twice_and_a_section_alone_is_complete(results):
+    def titles(*sections):
+        whole = compose(results, Reporting(sections=list(sections)))
+        return [block["title"] for block in whole["summary"] + whole["body"] if "caption" in block]
+
+    together, alone = (titles(*first, "patients", "performance", "clinical") for first in (["summary"], []))
+    assert len(set(together)) == len(together)
+    assert set(alone) == set(together)
+
+
+def test_characteristics_are_divided_by_outcome(results):
+    stays = pd.read_csv(results.study.cohort.stays).query("hospital == 'B'")
+    rows = patients.characteristics(results.table("characteristics"), results.table("flow"), by_outcome=True).table
+    for heading, own in [("With the event", stays[stays[OUTCOME] == 1]), ("Without it", stays[stays[OUTCOME] == 0])]:
+        women = own["sex"] == "female"
+        assert rows.set_index("Value").at["female", heading] == f"{women.sum()} ({women.mean():.0%})"
+        median = rows.set_index("Variable").at[COLUMN, heading].split()[0].replace("−", "-")
+        assert float(median) == pytest.approx(own[COLUMN].median(), rel=0.01)
+
+
+def test_the_codebook_names_only_the_categories_that_may_be_shown(results):
+    text = printed(results, "codebook")
+    assert "north, south" in text and "Zebediah" not in text
+
+
+def test_the_archive_holds_what_the_report_prints_and_no_more(results, tmp_path):
+    report = Reporting(sections=["patients"], title="Ours")
+    write_archive(results, tmp_path / "paper.zip", report)
+    with ZipFile(tmp_path / "paper.zip") as archive:
+        files = {name: archive.read(name) for name in archive.namelist()}
+    assert list(files) == [
+        *("figure-01-flow-of-stays.pdf", "figure-01-flow-of-stays.png"),
+        *("table-01-stays-and-events.csv", "table-02-characteristics.csv", "captions.txt"),
+    ]
+    text = " ".join(pages(render_pdf(results, report)))
+    rows = pd.read_csv(io.BytesIO(files["table-02-characteristics.csv"]), dtype=str, keep_default_na=False)
+    assert all(cell in text for cell in rows.to_numpy().ravel())
+    assert rows.set_index("Value").at["Other values", "Local"] == "*"
+    assert "560 stays" in pages(files["figure-01-flow-of-stays.pdf"])[0]
+    assert files["figure-01-flow-of-stays.png"].startswith(b"\x89PNG")
+    assert "Table 2. Characteristics. Median" in files["captions.txt"].decode()
+
+
+def test_a_validation_names_its_horizon_and_never_speaks_of_training(tmp_path):
+    random = np.random.default_rng(0)
+    age = random.normal(60, 10, 500).round()
+    hazard = np.exp((age - 60) / 12) / 4000
+    onset, lost = random.exponential(1 / hazard), random.exponential(5000, 500)
+    stays = {"age": age, "days": np.minimum(onset, lost).round() + 1, "ill": (onset < lost).astype(int)}
+    pd.DataFrame(stays | {"risk": 1 - np.exp(-1826 * hazard)}).to_csv(tmp_path / "stays.csv", index=False)
+    relapse = {"kind": "time-to-event", "column": "days", "unit": "days", "status": "ill", "horizon": 1826.25}
+    cohort = Cohort(stays=tmp_path / "stays.csv", variables=["age"], outcomes={"relapse": relapse})
+    study = Study(methods=["as-is"], cohort=cohort, target={"outcomes": ["relapse"]}, source={"score": "risk"})
+    text = printed(run(study, tmp_path / "run"), *(key for key in SECTIONS if key != "tripod"))
+    assert "Predicting “relapse” within 5 years" in text
+    assert re.search(r"age \(years\) \d", text)
+    assert not re.findall(r"(?i).{20}(?:train|relies most on|events \(\d+%).{20}", text)
+
+
+def test_a_calibration_plot_of_one_point_is_left_out(results, monkeypatch):
+    bins = results.calibration(OUTCOME).drop_duplicates("method")
+    monkeypatch.setattr(results, "calibration", lambda *_: bins)
+    monkeypatch.setattr(results, "calibration_curve", lambda *_: bins[:0])
+    text = printed(results, "clinical", suppress_small_counts=False)
+    assert "Figure 1. Net benefit." in text and "Perfect calibration" not in text
 
 
 def test_pages_are_numbered_and_figures_are_vectors(content):
@@ -91,8 +165,13 @@ def test_pages_are_numbered_and_figures_are_vectors(content):
 
 
 def test_it_has_every_section_that_applies(content):
-    contents = pages(content)[1]
-    assert [key for key, heading in SECTIONS.items() if heading not in contents] == ["sites", "drift"]
+    contents = pages(content)[2]
+    assert [key for key, heading in SECTIONS.items() if heading not in contents] == [
+        "summary",
+        "limits",
+        "sites",
+        "drift",
+    ]
 
 
 def test_scores_are_the_stored_ones(results, content):
@@ -132,7 +211,7 @@ def test_impossible_fits_and_flattered_calibration_are_explained(results, conten
 
 def test_the_appendix_leaves_to_the_authors_what_is_not_printed(results):
     text = printed(results, "tripod")
-    assert text.count("to be supplied by the authors") == 52
+    assert text.count("all of it") == 52
     assert "Summary" not in text
 
 
@@ -250,7 +329,7 @@ def test_a_new_kind_of_outcome_is_reported_in_its_own_words(results, tmp_path, m
     path = shutil.copytree(results.folder, tmp_path / "run") / "run.json"
     path.write_text(path.read_text().replace('"kind": "binary"', '"kind": "horizon"'))
     text = printed(Results(path.parent), "methods", "performance", "clinical")
-    for words in ["Predicted as a five-year risk", "Censored stays are weighted.", "Method AUROC Brier", "Net benefit"]:
+    for words in ["Predicted as a five-year risk", "Censored stays are weighted.", "Brier score", "Net benefit"]:
         assert words in text
 
 
@@ -263,7 +342,7 @@ def test_several_sources_are_each_named_and_counted(tmp_path):
         tmp_path, 500, methods=["as-is"], source=None, sources=sources, protocol={"kind": "holdout", "fractions": [1]}
     )
     text = printed(run(study, tmp_path / "run"), "patients", "methods")
-    for words in ["Local Tested Source men Source women", "this shows “men”", "whose sex is female, as “women”"]:
+    for words in ["Local Source men Source women", "this shows “men”", "whose sex is female, as “women”"]:
         assert words in text
 
 
@@ -318,12 +397,16 @@ def test_the_command_shows_progress_and_takes_options(results, tmp_path, capsys)
     assert main(["report", str(results.folder), "--out", str(out), "--title", "Ours", "--sections", "limits"]) == 0
     assert "100%" in capsys.readouterr().err
     (only,) = pages(out.read_bytes())
-    assert only.startswith("Ours 1 Limits")
+    assert re.match("Ours Study: .* 1 Limits", only)
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [(["--sections", "limit"], "Did you mean 'limits'?"), (["--out", "stays.csv"], "ends in .pdf")],
+    [
+        (["--sections", "limit"], "Did you mean 'limits'?"),
+        (["--out", "stays.csv"], "ends in .pdf"),
+        (["--sections", ""], "No section"),
+    ],
 )
 def test_a_mistake_gets_one_message(results, tmp_path, capsys, monkeypatch, options, message):
     monkeypatch.chdir(tmp_path)
@@ -331,6 +414,11 @@ def test_a_mistake_gets_one_message(results, tmp_path, capsys, monkeypatch, opti
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
     assert not list(tmp_path.iterdir())
+
+
+def test_sections_that_do_not_apply_give_no_empty_report(results):
+    with pytest.raises(InputError, match="nothing to print"):
+        printed(results, "drift")
 
 
 def test_a_run_without_fits_is_refused(results, tmp_path):

@@ -20,6 +20,12 @@ def side_totals(flow: pd.DataFrame) -> dict[str, float]:
     return dict(zip(["target", "source"], totals, strict=False))
 
 
+def group_totals(characteristics: pd.DataFrame) -> dict[str, float]:
+    """The local stays with the "event" and those without ("nonevent"), if the run divided them so."""
+    names = [name for name in ("event", "nonevent") if f"{name}_total" in characteristics]
+    return {name: characteristics[f"{name}_total"].max() for name in names}
+
+
 def with_intervals(periods: pd.DataFrame) -> pd.DataFrame:
     """The table of periods with a 95% interval for each mean: on the log-odds scale where it is an event rate."""
     if "error" not in periods:
@@ -50,25 +56,30 @@ def flow(rows: pd.DataFrame, results: Results) -> pd.DataFrame:
 
 def characteristics(rows: pd.DataFrame, results: Results) -> pd.DataFrame:
     """Categories too rare to be named share a row. A measurement or code that hardly anybody has is left out."""
-    totals = side_totals(results.table("flow"))
+    sides, groups = side_totals(results.table("flow")), group_totals(rows)
+    if hidden(list(groups.values())).any():
+        groups = {}
+    totals, labels = sides | groups, [name for name in ("unit", "divided_by") if name in rows]
     enough = pd.DataFrame({side: _enough(rows, side, results) for side in totals})
     described = enough.any(axis=1)
     listed = rows["variable"].isin([*results.subgroup_columns, *rows.loc[described, "variable"]])
     rare = listed & ~described & ~rows["level"].isin(["", "1"])
     sums = {f"{side}_{name}": how for side in totals for name, how in [("n", "first"), ("count", "sum")]}
-    rest = rows[rare].groupby("variable", sort=False, as_index=False).agg(sums).assign(level=OTHER_VALUES)
+    rest = rows[rare].groupby("variable", sort=False, as_index=False).agg(sums | dict.fromkeys(labels, "first"))
+    rest = rest.assign(level=OTHER_VALUES)
     rows = pd.concat([rows[listed & ~rare], rest], ignore_index=True)
     enough = enough[listed & ~rare].reset_index(drop=True).reindex(rows.index, fill_value=True)
-    category, shown, shares = rows["level"] != "", rows[["variable"]].assign(level=rows["level"].map(undated)), []
+    shown, shares = rows[["variable", *labels]].assign(level=rows["level"].map(undated)), {}
     for side, total in totals.items():
         known, count = rows[f"{side}_n"].fillna(0), rows[f"{side}_count"]
         shown[f"{side}_n"], shown[f"{side}_missing"] = rounded(known), rounded(total - known)
         shown[f"{side}_count"] = rounded(count.mask(~enough[side] & (count > 0), STAND_IN))
         for name in ("median", "q1", "q3"):
             shown[f"{side}_{name}"] = rows[f"{side}_{name}"].where(enough[side])
-        shares.append(PROTECTED.share(shown[f"{side}_count"], known))
-    shown["smd"] = rows["smd"].where(enough.all(axis=1)).mask(category, _standardised(shares[0], shares[-1]))
-    return shown
+        shares[side] = PROTECTED.share(shown[f"{side}_count"], known)
+    between_shares = _standardised(shares["target"], shares.get("source", shares["target"]))
+    shown["smd"] = rows["smd"].where(enough[list(sides)].all(axis=1)).mask(rows["level"] != "", between_shares)
+    return shown.assign(**{f"{name}_total": float(rounded(total)) for name, total in groups.items()})
 
 
 def periods(rows: pd.DataFrame, results: Results) -> pd.DataFrame:

@@ -44,7 +44,9 @@ class Verdict(Evidence):
         borrowing = (
             f", {'using' if study.protocol.validates else 'borrowing from'} {joined(sources)}" if sources else ""
         )
-        return f"Predicting “{self.outcome}”{self._place(rows)} (tested on {tested}){borrowing}"
+        defined = study.cohort.outcomes.get(self.outcome)
+        what = f"“{self.outcome}” {defined.period_at_risk() if defined else ''}".strip()
+        return f"Predicting {what}{self._place(rows)} (tested on {tested}){borrowing}"
 
     @property
     def headline(self) -> str:

@@ -1,0 +1,127 @@
+"""The two pages that a committee reads: the answer, then the evidence for it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from cts_core.report import account, clinical, comparisons, drift, patients, performance, sites
+from cts_core.report.document import Block, answer, bullets, figure, heading, new_page, paragraph, table
+from cts_core.report.exhibit import Exhibit
+from cts_core.report.layout import IN_FULL, Layout
+from cts_core.report.public import over_periods
+from cts_core.report.selection import Selection
+from cts_core.studies.results import Results
+from cts_core.studies.results.verdict import WHY
+
+ON_FIRST_PAGE = 18
+"""The most outcomes whose verdicts fit on the first page."""
+
+
+@dataclass(frozen=True)
+class Summary:
+    results: Results
+    chosen: Selection
+    layout: Layout
+
+    def pages(self) -> Iterator[Block]:
+        outcomes = self.results.outcomes
+        if len(outcomes) > IN_FULL:
+            yield from self._verdicts()
+        else:
+            yield from map(self._answer, outcomes)
+        if len(outcomes) == 1:
+            yield from self._chart(outcomes[0])
+            yield from self.why(outcomes[0], WHY)
+        elif len(outcomes) <= IN_FULL:
+            yield from self.curves()
+        yield new_page()
+        yield from self._patients()
+        if len(outcomes) == 1:
+            yield from self._evidence(outcomes[0])
+        elif len(outcomes) <= IN_FULL:
+            for outcome in outcomes:
+                yield from self.why(outcome, f"{WHY}: {outcome}")
+
+    def why(self, outcome: str, title: str) -> Iterator[Block]:
+        results = self.results
+        sentences = [] if results.study.protocol.monitors else results.verdict(outcome).sentences()
+        if results.periods:
+            sentences = [*self._finding(outcome)[2:], *sentences]
+        if sentences:
+            yield heading(title)
+            yield bullets(sentences)
+
+    def metrics(self, outcome: str) -> list[str]:
+        """The few by which a committee judges a method."""
+        slope = ["calibration_slope"] if "calibration_slope" in self.results.metrics(outcome) else []
+        return [*clinical.main_metrics(self.results, outcome), *slope]
+
+    def scores(self, outcome: str) -> Exhibit:
+        return performance.scores(self.results, outcome, metrics=self.metrics(outcome))
+
+    def curves(self) -> Iterator[Block]:
+        """Every outcome's methods, in a panel each."""
+        return self.layout.panels(lambda outcome: self.chosen.curve(outcome, counted=False), self.chosen.scored)
+
+    def _answer(self, outcome: str) -> Block:
+        verdict = self.results.verdict(outcome)
+        advice, remark = verdict.headline, verdict.remark
+        if self.results.periods:
+            change, remedy = self._finding(outcome)[:2]
+            advice, remark = remedy or advice, change
+        return answer(verdict.question(), advice, remark, verdict.figures())
+
+    def _finding(self, outcome: str) -> list[str]:
+        """Of a study by period: what has changed, what to do, and then the details."""
+
+        def lines(exact: Results) -> str:
+            found = drift.finding(exact, outcome)
+            return "\n".join([found.headline, found.advice, *found.details])
+
+        return over_periods(lines, self.results).split("\n")
+
+    def _verdicts(self) -> Iterator[Block]:
+        results, scored = self.results, self.chosen.scored
+        yield paragraph(account.question(results))
+        verdicts = comparisons.verdicts(results)
+        rest = " The section on performance has the other outcomes." if len(results.outcomes) > ON_FIRST_PAGE else ""
+        yield table(replace(verdicts, caption=verdicts.caption + rest, table=verdicts.table[:ON_FIRST_PAGE]))
+        if scored and len(results.outcomes) <= ON_FIRST_PAGE / 2:
+            mean = performance.averages(results, methods=self.chosen.shown(*scored))
+            if mean.figure:
+                yield figure(mean.title, "The mean over the outcomes, for the leading methods, with 95% bands.", [mean])
+
+    def _chart(self, outcome: str) -> Iterator[Block]:
+        """The one that bears most on the question."""
+        results = self.results
+        if outcome not in self.chosen.scored:
+            return iter(())
+        if results.periods:
+            return self.layout.show(drift.scores(results, outcome, methods=self.chosen.shown(outcome)))
+        if results.domains:
+            method = sites.travelling(results, outcome)
+            return self.layout.show(sites.forest(results, outcome, method, results.metric(outcome)))
+        if len(results.fractions(outcome)) > 1:
+            return self.layout.show(self.chosen.curve(outcome))
+        return self.at_the_bedside(outcome)
+
+    def _patients(self) -> Iterator[Block]:
+        yield heading("Who was studied")
+        yield paragraph(account.in_brief(self.results))
+        if len(self.results.table("flow")):
+            yield from self.layout.show(patients.outcomes(self.results))
+
+    def _evidence(self, outcome: str) -> Iterator[Block]:
+        if outcome in self.chosen.scored:
+            yield heading("How the options did" if len(self.results.methods) > 1 else "How it did")
+            yield from self.layout.show(self.scores(outcome))
+            yield from self.at_the_bedside(outcome)
+            if len(self.results.methods) == 1 and self.results.kind(outcome).decisions:
+                yield from self.layout.show(self.chosen.alerts(outcome, None))
+
+    def at_the_bedside(self, outcome: str) -> Iterator[Block]:
+        """Calibration, beside net benefit if the outcome has alerts."""
+        results, shown = self.results, self.chosen.shown(outcome)
+        exhibits = [clinical.calibration(results, outcome, methods=shown)]
+        if results.kind(outcome).decisions:
+            exhibits.append(clinical.net_benefit(results, outcome, methods=shown))
+        return self.layout.pair(outcome, *exhibits)
