@@ -1,4 +1,4 @@
-"""`cts report`: write a run's results as a PDF."""
+"""`cts report`: write a run's results as a PDF, or its tables and figures as a ZIP archive."""
 
 import argparse
 from pathlib import Path
@@ -8,7 +8,8 @@ from typing import Any
 def add(commands: Any) -> None:
     parser = commands.add_parser("report", help="write a run's results as a PDF", description=__doc__)
     parser.add_argument("folder", type=Path, metavar="DIR", help="the folder that `cts run` wrote")
-    parser.add_argument("--out", type=Path, required=True, metavar="FILE.pdf", help="the report to write")
+    about = "the report to write; or FILE.zip, for its tables and figures as separate files"
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE.pdf", help=about)
     parser.add_argument("--title", help="use this title instead of the study file's")
     parser.add_argument("--authors", help="who signs the report")
     parser.add_argument("--sections", type=_names, metavar="A,B", help="print only these, such as summary,limits")
@@ -29,6 +30,7 @@ def add(commands: Any) -> None:
 def handle(options: argparse.Namespace) -> None:
     from tqdm import tqdm
 
+    from cts_core.report.archive import write_archive
     from cts_core.report.committee import write_committee_pdf
     from cts_core.report.pdf import write_pdf
     from cts_core.studies.results import Results
@@ -47,7 +49,8 @@ def handle(options: argparse.Namespace) -> None:
             bar.set_description_str(step, refresh=False)
             bar.update(done - bar.n)
 
-        write_pdf(results, options.out, report.with_(**changes), show)
+        write = write_archive if options.out.suffix.lower() == ".zip" else write_pdf
+        write(results, options.out, report.with_(**changes), show)
     print(f"Wrote {options.out}")
 
 

@@ -11,7 +11,8 @@ import pandas as pd
 
 from cts_core.data.export import to_csv
 from cts_core.report.document import Block, picture
-from cts_core.report.pdf import Progress, compose, write
+from cts_core.report.frame import write
+from cts_core.report.pdf import Progress, compose
 from cts_core.studies.results import Results
 from cts_core.studies.study import Reporting
 

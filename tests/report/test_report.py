@@ -20,7 +20,6 @@ from cts_core.errors import InputError
 from cts_core.outcomes import OUTCOMES
 from cts_core.outcomes.binary import Binary
 from cts_core.report import account, document, patients
-from cts_core.report.archive import write_archive
 from cts_core.report.exhibit import Exhibit
 from cts_core.report.pdf import compose, render_pdf
 from cts_core.report.public import public
@@ -116,8 +115,8 @@ def test_the_codebook_names_only_the_categories_that_may_be_shown(results):
 
 
 def test_the_archive_holds_what_the_report_prints_and_no_more(results, tmp_path):
-    report = Reporting(sections=["patients"], title="Ours")
-    write_archive(results, tmp_path / "paper.zip", report)
+    report = Reporting(sections=["patients"])
+    assert main(["report", str(results.folder), "--out", str(tmp_path / "paper.zip"), "--sections", "patients"]) == 0
     with ZipFile(tmp_path / "paper.zip") as archive:
         files = {name: archive.read(name) for name in archive.namelist()}
     assert list(files) == [
