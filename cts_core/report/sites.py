@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
+from cts_core.protocols.by_site import FEWEST_STAYS
 from cts_core.report import style
 from cts_core.report.exhibit import Exhibit, estimated, interval, percent, significant
 from cts_core.report.public import disclosure_of
@@ -65,7 +66,8 @@ def forest(results: Results, outcome: str, method: str, metric: str, fraction: f
     if results.role(method) != "borrowed":
         caption += _training(results, fraction)
     if rows["together"].any():
-        caption += " Sites marked † are pooled as one, since some are too small to be weighed alone."
+        caption += " Sites marked † are pooled as one, since some are too small to be weighed alone. The smallest"
+        caption += " may lie off the scale."
     if len(drawn) < len(rows):
         caption += f" The {_MOST_ROWS} largest of {len(rows)} sites are drawn, and all are pooled."
     return Exhibit(title, caption, table, _plot(results, drawn, overall, method, about.label, about.ideal))
@@ -76,7 +78,7 @@ def _plot(
 ) -> go.Figure:
     count, names = disclosure_of(results).text, []
     for site, stays, events, together in rows[["site", "n", "events", "together"]].to_numpy():
-        size = f"{count(stays)} stays" + ("" if np.isnan(events) else f", {count(events)} events")
+        size = f"n = {count(stays)}" + ("" if np.isnan(events) else f", events = {count(events)}")
         names.append(f"{site[:30]}{' †' if together else ''} ({size})")
     summary = {}
     for row in overall.dropna(subset="estimate").to_dict("records"):
@@ -92,11 +94,10 @@ def _plot(
     plot = style.forest([*names, *summary], middle, low, high, label, methods=owners, guide=guide)
     if summary:
         plot.data[1].update(marker={"symbol": "diamond", "size": 14}, error_x={"thickness": 3})
-    # The interval of a tiny site would squeeze all others into a point.
-    steady = ends[np.r_[~rows["together"].to_numpy(bool), np.ones(len(summary), bool)]]
-    if np.isfinite(steady).any():
-        least, most = np.nanmin(steady), np.nanmax(steady)
-        least, most = np.nanmin([least, *ends[:, 0], guide or least]), np.nanmax([most, *ends[:, 0], guide or most])
+    # The score of a tiny site would squeeze all others into a point.
+    steady = np.append(ends[np.r_[rows["n"] >= FEWEST_STAYS, [True] * len(summary)].astype(bool)], guide or np.nan)
+    if len(steady := steady[np.isfinite(steady)]) > 1:
+        least, most = steady.min(), steady.max()
         plot.update_xaxes(range=[least - 0.05 * (most - least), most + 0.05 * (most - least)])
     return plot
 

@@ -291,7 +291,7 @@ class Record:
         if not parts:
             return None
         if len(self.averaged_periods(outcome, period)) == 1:
-            return self.scorer.score(*parts.values())
+            return self.scorer.score(next(iter(parts.values())))
         return self.study.protocol.pool(parts, self.scorer)
 
     def estimates(
