@@ -95,7 +95,9 @@ def _plot(
     if summary:
         plot.data[1].update(marker={"symbol": "diamond", "size": 14}, error_x={"thickness": 3})
     # The score of a tiny site would squeeze all others into a point.
-    steady = np.append(ends[np.r_[rows["n"] >= FEWEST_STAYS, [True] * len(summary)].astype(bool)], guide or np.nan)
+    alone = rows.loc[~rows["together"].astype(bool), _ENDS].to_numpy(float)
+    points = rows.loc[rows["n"] >= FEWEST_STAYS, "estimate"]
+    steady = np.r_[alone.ravel(), ends[len(rows) :].ravel(), points, guide or np.nan]
     if len(steady := steady[np.isfinite(steady)]) > 1:
         least, most = steady.min(), steady.max()
         plot.update_xaxes(range=[least - 0.05 * (most - least), most + 0.05 * (most - least)])

@@ -116,8 +116,10 @@ def _travel(run: Record, outcome: str, name: str, rows: pd.DataFrame) -> Iterato
         answer = f"{subject} is not shown to beat chance at a typical site"
     elif holds and calibrated:
         answer = f"{subject} travels"
+    elif holds and (level["p_value"] < ALPHA or not _CALIBRATED[0] <= level["estimate"] <= _CALIBRATED[1]):
+        answer = f"{subject} ranks patients alike everywhere, but its risks need checking at each site"
     elif holds:
-        answer = f"{subject} ranks patients alike everywhere, but check its risks at each site, and recalibrate them"
+        answer = f"{subject} ranks patients alike everywhere. Its risks are right on average, and may be off at a site"
     elif min(main["p_value"], level["p_value"]) < ALPHA:
         answer = f"{subject} does not travel reliably, so test it at each site before use"
     else:
