@@ -8,7 +8,7 @@ draws from the cohort's own training patients.
 """
 
 import argparse
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -21,6 +21,8 @@ from cts_core.evaluation.scoring import HeldOut, Scorer
 from cts_core.outcomes.binary import Binary
 from cts_core.outcomes.continuous import Continuous
 from cts_core.stats.comparisons import BestDifference
+from cts_core.protocols import PROTOCOLS
+from cts_core.protocols.repeats import useful_repeats
 from cts_core.stats.metrics import BINARY, CONTINUOUS
 
 WIDTH = 24
@@ -52,7 +54,17 @@ class Setting:
         return np.full(WIDTH, np.sqrt(2 / WIDTH) * ndtri(self.auroc))
 
 
+def by_default(setting):
+    """The setting with as many repeats as a study would draw if it named no number."""
+    pool, tested = (setting.folds - 1, 1) if setting.folds else (setting.pool, setting.test)
+    most = PROTOCOLS["k-fold" if setting.folds else "holdout"].most_repeats
+    repeats = useful_repeats(setting.fraction, pool, tested, most)
+    return replace(setting, name=f"{setting.name}, {setting.fraction:.0%}, default repeats: {repeats}", repeats=repeats)
+
+
 COVERAGE = [
+    *(by_default(Setting("hold-out", pool=1000, test=430, fraction=each)) for each in (0.25, 0.5, 0.75)),
+    *(by_default(Setting("5-fold", pool=300, folds=5, rate=0.3, fraction=each)) for each in (0.5, 0.75)),
     Setting("hold-out, all patients"),
     Setting("hold-out, 30 test events", test=600, rate=0.05),
     Setting("hold-out, 60 patients, 10 repeats", fraction=0.02, repeats=10),

@@ -115,7 +115,6 @@ def _study_file(
     yield '# To borrow, name a model, or other patients with `where` or [source.cohort], and add the method "auto".'
     yield from ["# [source]", '# model = "icu-mortality"', ""]
     yield from ["[protocol]", 'kind = "k-fold"  # every patient is tested once', "fractions = [0.25, 0.5, 1.0]"]
-    yield "repeats = 3"
     if codebook:
         yield from ["", "# The codebook, as these keys give it:", *(f"#   {_printable(line)}" for line in codebook)]
 

@@ -16,13 +16,15 @@ from cts_core.errors import InputError, unknown
 from cts_core.evaluation.scoring import HeldOut, Scorer, Scores
 from cts_core.outcomes import Outcome
 from cts_core.parts import digest
+from cts_core.protocols.repeats import useful_repeats
 from cts_core.settings import Settings
 from cts_core.stats.estimates import Estimate
 
 PROTOCOLS: dict[str, type["Protocol"]] = {}
+Draws = dict[float, list[np.ndarray]]
+"""By fraction, each repeat's rows."""
 ENOUGH_TO_TEST = 100
 """The test patients in an outcome's smallest class that a validation is usually taken to need."""
-_CROSS_VALIDATION_REPEATS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +61,8 @@ class Protocol(Settings):
     """The share of the tested stays in whose domains a method may have no fit, and still get an overall score.
 
     With 0, overall scores are over the domains in which every method could be scored."""
+    most_repeats: ClassVar[int] = 10
+    """The most draws of a fraction, where the study does not give their number."""
     default_source: ClassVar[dict[str, Any]] = {}
     """The [source] table of a study that has none."""
 
@@ -66,8 +70,8 @@ class Protocol(Settings):
     """How patients are divided between training and testing. If left out, it is chosen to test enough of them."""
     fractions: list[Annotated[float, Field(gt=0, le=1)]] = Field([0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 1.0], min_length=1)
     """The shares of the local training patients whose outcomes a method may use."""
-    repeats: int = Field(10, ge=1, le=1000)
-    """How many times each fraction is drawn."""
+    repeats: int | None = Field(None, ge=1, le=1000)
+    """How many times each fraction is drawn. Left blank, it is as often as narrows the fraction's interval."""
     seed: int = Field(0, ge=0)
     """Fixes every random choice."""
     folds: int = Field(5, ge=2, le=100)
@@ -134,20 +138,26 @@ class Protocol(Settings):
             outcome.take(rows := tested & outcome.eligible).effective_size(target.patients[rows])
             for outcome in target.outcomes.values()
         ]
-        return self.with_(kind="holdout") if min(sizes) >= ENOUGH_TO_TEST else self._cross_validation()
+        return self.with_(kind="holdout" if min(sizes) >= ENOUGH_TO_TEST else "k-fold")
 
     def continuing(self, earlier: "Protocol") -> "Protocol":
         """For a study that extends a finished one: an open protocol goes on testing the same patients."""
         if not self.is_open or earlier.domain:
             return self
         if earlier.validates or earlier.tests_everyone:
-            return self._cross_validation()
+            return self.with_(kind="k-fold")
         return self.with_(kind=earlier.kind)
 
-    def _cross_validation(self) -> "Protocol":
-        """Each repeat costs a fit for every fold, so there are fewer by default."""
-        repeats = self.repeats if "repeats" in self.model_fields_set else _CROSS_VALIDATION_REPEATS
-        return self.with_(kind="k-fold", repeats=repeats)
+    def including(self, earlier: "Protocol") -> "Protocol":
+        """With the fractions and the draws of an earlier protocol of the same kind, as well as its own."""
+        both = self
+        if not set(earlier.fractions) <= set(self.fractions):
+            both = both.with_(fractions=[*earlier.fractions, *self.fractions])
+        if earlier.repeats in (1, self.repeats):
+            return both
+        if self.repeats == 1:
+            return both.with_(repeats=earlier.repeats)
+        return both.with_(repeats=max(each.repeats or earlier.most_repeats for each in (self, earlier)))
 
     @field_validator("fractions")
     @classmethod
@@ -168,8 +178,13 @@ class Protocol(Settings):
             return "the patients of the periods so far, and are tested on the next"
         return f"the {self.domain}'s own training patients" if self.domain else "the training patients"
 
-    def repeats_at(self, fraction: float) -> int:
-        return self.repeats
+    def repeats_at(self, fraction: float, splits: Sequence[Split] = ()) -> int:
+        """How often the fraction is drawn in each of a study's splits. Without them, the most that it could be."""
+        tests = [split for split in splits if split.purpose == "test"]
+        if self.repeats or not tests:
+            return self.repeats or self.most_repeats
+        pool, tested = sum(len(split.train) for split in tests), sum(len(split.test) for split in tests)
+        return useful_repeats(fraction, pool, tested, self.most_repeats)
 
     def source_rows(self, splits: Sequence[Split], allowed: list[np.ndarray], source: Dataset) -> list[np.ndarray]:
         """For each split, which of the source's `allowed` rows its model learns from."""
@@ -188,18 +203,16 @@ class Protocol(Settings):
         by_repeat = (sum(repeats[1:], repeats[0]) / len(repeats)).dropna(how="all").to_numpy()
         return Scores(Estimate.mean([each.estimate for each in scores]), by_repeat)
 
-    def draws(self, target: Dataset, name: str, split: Split) -> dict[float, list[np.ndarray]]:
-        """By fraction, each repeat's labelled rows for the outcome. A repeat's subsets are nested and stratified."""
+    def draws(self, target: Dataset, name: str, split: Split, splits: Sequence[Split] = ()) -> Draws:
+        """The labelled rows for the outcome in one of the `splits`. A repeat's subsets are nested and stratified."""
         outcome = target.outcomes[name]
         rows = split.train[outcome.eligible[split.train]]
         if split.purpose == "final":
             return {1.0: [rows]}
-        seeds = [seed_for(self.seed, name, split.domain, split.fold, repeat) for repeat in range(self.repeats)]
+        repeats = {fraction: self.repeats_at(fraction, splits) for fraction in self.fractions}
+        seeds = [seed_for(self.seed, name, split.domain, split.fold, each) for each in range(max(repeats.values()))]
         ranks = [_entry_ranks(target.tables.patients[rows], outcome.take(rows), seed) for seed in seeds]
-        return {
-            fraction: [rows[each <= fraction] for each in ranks[: self.repeats_at(fraction)]]
-            for fraction in self.fractions
-        }
+        return {fraction: [rows[each <= fraction] for each in ranks[:count]] for fraction, count in repeats.items()}
 
     def _set_aside(self, target: Dataset) -> np.ndarray:
         """A mask of the rows that `test_where` names, or else of a random `test_fraction` of the patients."""

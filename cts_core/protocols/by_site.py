@@ -29,13 +29,12 @@ class BySite(Protocol):
     )
     tests_everyone = True
     may_lack = 0.2
+    most_repeats = 1  # Every site and fold has a draw of its own.
     default_source = {"other_sites": True}
 
     kind: str = "by-site"
     fractions: list[Annotated[float, Field(gt=0, le=1)]] = Field([0.25, 0.5, 1.0], min_length=1)
     """The shares of a site's own training patients whose outcomes a method may use."""
-    repeats: int = Field(1, ge=1, le=1000)
-    """How many times each fraction is drawn. Every site and fold has a draw of its own anyway."""
 
     def check(self) -> None:
         super().check()

@@ -1,6 +1,6 @@
 """One division into training and test patients."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -17,8 +17,8 @@ class Holdout(Protocol):
         may_train = np.full(len(target.tables), not self.validates)
         return [Split(*separate(target, may_train, self._set_aside(target)))]
 
-    def repeats_at(self, fraction: float) -> int:
-        return 1 if fraction == 1 else self.repeats
+    def repeats_at(self, fraction: float, splits: Sequence[Split] = ()) -> int:
+        return 1 if fraction == 1 else super().repeats_at(fraction, splits)
 
     def describe(self, rows: Callable[[Where], str]) -> str:
         if self.validates:

@@ -14,6 +14,7 @@ from cts_core.protocols.base import Protocol, Split, separate, stratified_folds
 class KFold(Protocol):
     limit = "The folds' models share training patients. The intervals are widened for that, but only approximately."
     tests_everyone = True
+    most_repeats = 3  # Every fold has a draw of its own.
 
     kind: str = "k-fold"
 

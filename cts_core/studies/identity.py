@@ -16,6 +16,7 @@ from cts_core.studies.design import Design
 from cts_core.studies.drift.monitor import STAYS
 from cts_core.studies.folder import RunFolder
 from cts_core.studies.manifest import FILE as MANIFEST
+from cts_core.studies.manifest import recorded_study
 from cts_core.studies.study import Study
 from cts_core.wording import first_few
 
@@ -46,8 +47,9 @@ class Identity:
     def stored_in(cls, folder: RunFolder) -> Self | None:
         """None if it cannot be read. Format 1 stored no digests of files."""
         manifest = folder.manifest()
-        stored = folder.identity() or {"study": manifest.get("study"), "files": {}, "data": manifest.get("data_digest")}
-        with suppress(ValueError, KeyError):
+        with suppress(ValueError, KeyError, TypeError, AttributeError):
+            stored = folder.identity()
+            stored = stored or {"study": recorded_study(manifest), "files": {}, "data": manifest.get("data_digest")}
             return cls(Study.recorded(stored["study"]), stored["files"], stored["data"])
         return None
 
@@ -74,11 +76,7 @@ class Identity:
             settings = {name: values for name, values in new.settings.items() if name in new.methods}
             settings |= {name: values for name, values in old.settings.items() if name in kept}
             new = new.with_(methods=[*old.methods, *new.methods], settings=settings)
-        fractions, repeats = {*old.protocol.fractions, *new.protocol.fractions}, old.protocol.repeats
-        if len(fractions) > len(new.protocol.fractions) or repeats > new.protocol.repeats:
-            protocol = new.protocol.with_(fractions=sorted(fractions), repeats=max(repeats, new.protocol.repeats))
-            new = new.with_(protocol=protocol)
-        return new
+        return new.with_(protocol=new.protocol.including(old.protocol))
 
     def _difference(self, earlier: Self, folder: RunFolder) -> str | None:
         old, new = earlier.study, self.study

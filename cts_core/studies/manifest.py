@@ -80,6 +80,12 @@ class Manifest(_Entry):
         return manifest
 
 
+def recorded_study(values: dict[str, Any]) -> dict[str, Any]:
+    """The study in a run.json. Format 1 drew every fraction ten times, unless the study said otherwise."""
+    study = values["study"]
+    return study | {"protocol": {"repeats": 10} | study.get("protocol", {})} if values["format"] == 1 else study
+
+
 def _from_format_1(values: dict[str, Any]) -> dict[str, Any]:
     """Format 1 had a flag for the kind of outcome, at most one source, and left roles to be worked out."""
     context = next(iter(values["source"].values()))
@@ -101,6 +107,7 @@ def _from_format_1(values: dict[str, Any]) -> dict[str, Any]:
     only = {"kind": source, "same_patients": context["same_patients"], "card": values["source_card"]}
     return values | {
         "format": FORMAT,
+        "study": recorded_study(values),
         "outcomes": {
             name: {
                 "kind": "binary" if each["binary"] else "continuous",

@@ -1,7 +1,7 @@
 """The fits that a study's design calls for, and their order. `execution.scheduler` turns them into tasks."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
@@ -47,7 +47,7 @@ class Schedule:
 
     def _check_size(self) -> None:
         protocol, study = self.protocol, self.design.study
-        repeats = sum(protocol.repeats_at(fraction) for fraction in protocol.fractions)
+        repeats = sum(protocol.repeats_at(fraction, self.design.splits) for fraction in protocol.fractions)
         tested = sum(len(split.test) for split in self.design.splits)
         size = _PREDICTION_BYTES * tested * repeats * len(self.design.arms) * len(study.target.outcomes)
         memory.require(size, "its predictions", "Use fewer repeats, fractions, methods or outcomes")
@@ -55,7 +55,7 @@ class Schedule:
     def _cells(self) -> Iterator[Cell]:
         design = self.design
         for (name, outcome), split in product(design.target.outcomes.items(), design.splits):
-            draws = self.protocol.draws(design.target, name, split)
+            draws = self.protocol.draws(design.target, name, split, design.splits)
             tested = np.concatenate([each.test for each in design.splits if each.domain == split.domain])
             test = split.test[outcome.eligible[split.test]]
             for arm in design.arms:
@@ -81,7 +81,7 @@ class Schedule:
                         optional={role for role, (origin, _) in origins.items() if origin.optional},
                         priority=self._priority(arm, fraction, len(rows[0])),
                         arm=arm,
-                        split=replace(split, train=split.unlabelled),  # TRANSITION: until the cards ask for them.
+                        split=split,
                         fraction=fraction,
                         rows=rows,
                     )
@@ -102,7 +102,7 @@ class Schedule:
         if not method.learns:  # One fit stands for every fraction and repeat.
             return [Fit(0, split.unlabelled, 0, keep=last, explain=tests)] * len(draws)
         final = last and (fraction == protocol.fractions[-1] or not tests)
-        explained = self._explained_repeats(split, fraction) if tests else 0
+        explained = self._explained_repeats(fraction) if tests else 0
         seeds = [
             seed_for(protocol.seed, outcome, split.domain, split.fold, each, fraction) for each in range(len(draws))
         ]
@@ -111,13 +111,14 @@ class Schedule:
             for repeat, rows in enumerate(draws)
         ]
 
-    def _explained_repeats(self, split: Split, fraction: float) -> int:
-        """How many repeats have their relevance measured: a few, at the largest fraction."""
-        fractions = self.protocol.fractions
-        # Stability needs repeats, so where the largest fraction runs once, the next one is explained too.
-        if fraction not in fractions[-2 if self.protocol.repeats_at(fractions[-1]) == 1 else -1 :]:
-            return 0
-        return 1 if split.domain and len(self.design.splits) >= _EXPLAINED_REPEATS else _EXPLAINED_REPEATS
+    def _explained_repeats(self, fraction: float) -> int:
+        """How many of a split's repeats have their relevance measured: a few fits in all, at the largest fraction."""
+        fractions, splits = self.protocol.fractions, self.design.splits
+        if sum(split.purpose == "test" for split in splits) >= _EXPLAINED_REPEATS:
+            return 1 if fraction == fractions[-1] else 0
+        # Stability needs repeats, so the largest fraction that has them is explained too.
+        repeated = [each for each in fractions if self.protocol.repeats_at(each, splits) > 1]
+        return _EXPLAINED_REPEATS if fraction in (fractions[-1], *repeated[-1:]) else 0
 
     def _priority(self, arm: Arm, fraction: float, rows: int) -> tuple[float, ...]:
         """Small fits go from small to large. The rest go longest first, so that no long task is left to the end."""
