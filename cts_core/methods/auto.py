@@ -66,6 +66,7 @@ class Auto(Method):
     kinds = WITH_CENSORING
     combines_sources = True
     libraries = ("torch", "xgboost")
+    shares_work = True
 
     recurrent: bool = True
     """Include the recurrent member where there are measurements over time."""
@@ -121,7 +122,8 @@ class Auto(Method):
         linear = 0.55 - network if binary else 0.05
         if _in_role(borrowed, *_TRUST):
             yield from self._borrowing(draw, borrowed, folds)
-            yield _Member("local trees", *_PLAIN_TREES.cross_fit(draw, folds), 0.25, 0.55)
+            trees = Boosting() if plenty else _PLAIN_TREES  # The first is the baseline's own, so it is grown once.
+            yield _Member("local trees", *trees.cross_fit(draw, folds), 0.25, 0.55)
         else:
             yield _Member("local trees", *_RICH_TREES.cross_fit(draw, folds), 0, 0.25)
             yield _Member("deeper local trees", *_DEEP_TREES.cross_fit(draw, folds), 0, 0.25)
@@ -141,7 +143,8 @@ class Auto(Method):
         """The members that rest on the sources' predictions or rows."""
         sources = _in_role(borrowed, *_TRUST)
         for key, source in sources.items():
-            yield _Member(_as_it_is(key), source, source.margin(draw.inputs), 0.1 / len(sources), 0, 0.7 / len(sources))
+            margin = source.shared_margin(draw.inputs)
+            yield _Member(_as_it_is(key), source, margin, 0.1 / len(sources), 0, 0.7 / len(sources))
         # Points are on a scale of their own, and so are corrected only where there is nothing else.
         parent = Blend.mean(list(filter(gives_risks, sources.values())) or list(sources.values()))
         yield _Member("the source corrected by trees", *_CORRECTION.cross_fit(draw, folds, parent), 0.25, 0)

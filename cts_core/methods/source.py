@@ -17,6 +17,8 @@ from cts_core.methods.tabular import Tabular, Units
 
 _FOLDS = 4
 _SHARES, _REGRESSION_SHARE = np.array([0.65, 0.35]), 0.3
+_MOST_FOR_REGRESSION = 2_000_000
+"""Feature values. On a large source with many features, the regression trails the trees and only dilutes them."""
 
 
 class ScoreColumn(View):
@@ -68,7 +70,7 @@ class Score(Fitted):
 
 
 class SourceEnsemble(Tabular):
-    """Boosted trees, dense networks and, for an event, a regression, whose errors under a change of hospital differ."""
+    """Boosted trees, dense networks and often a regression, whose errors under a change of hospital differ."""
 
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
         # Both are held back more than a local model would be: fine detail travels badly.
@@ -81,7 +83,8 @@ class SourceEnsemble(Tabular):
         mean = np.column_stack([by_trees, by_networks[known, 0]]) @ _SHARES
         (slope,), intercept = stack(mean[:, None], first.outcome, np.ones(1), 40)
         members, shares = [trees, networks], slope * _SHARES
-        if first.outcome.binary:  # Its penalty has calibrated it already.
+        if first.outcome.binary and len(first) * len(trees.columns) <= _MOST_FOR_REGRESSION:
+            # Its penalty has calibrated it already.
             members.append(Additive(features=self.features, adaptive=True).cross_fit(first, folds[known])[0])
             shares = np.append((1 - _REGRESSION_SHARE) * shares, _REGRESSION_SHARE)
             intercept *= 1 - _REGRESSION_SHARE
@@ -109,7 +112,8 @@ class AsIs(Method):
     label = "Source as it is"
     about = (
         "The source's model, used without any local outcome. Trained here, it is a weighted mean of boosted trees, "
-        "dense networks and a regression; a model file or a score is used as it stands."
+        "dense networks and, unless the source is very large, a regression; "
+        "a model file or a score is used as it stands."
     )
     role = "borrowed"
     learns = False
