@@ -27,6 +27,8 @@ _CORRECTION = Boosting(features="rich", depth=3, column_share=0.1, ridge=20)
 _REGRESSION = Linear(features="rich", bends=True)
 _NETWORK = Scratch(features="rich", widths=(256, 128), dropout=0.5, strength=1e-3, rate=5e-4)
 _POOLED = Pooled(depth=3, rate=0.1, column_share=0.1)
+_BRIEF_PRETRAINING = Pretraining(depth=1, widths=(96,), batch=128, rate=1e-2, most_passes=40_000)
+"""Beside a source's predictions the recurrent member has little say, and a third of the work serves as well."""
 _MOST_POOLED = 700_000
 """Feature values. Pooling a larger source costs much, and gives what correcting its model gives."""
 
@@ -81,7 +83,8 @@ class Auto(Method):
             if has_rows and role == _SAME:
                 origins[_ROWS] = Origin(KeepRows(most_values=_MOST_POOLED), SourceRows, optional=True)
         if self.recurrent and context.series and not context.daily:
-            origins[_RECURRENT] = Origin(Pretraining(), RecurrentNetwork, "source" if has_rows else "pool", True)
+            pretraining = _BRIEF_PRETRAINING if origins.keys() & _TRUST.keys() else Pretraining()
+            origins[_RECURRENT] = Origin(pretraining, RecurrentNetwork, "source" if has_rows else "pool", True)
         return origins
 
     def views(self, borrowed: Borrowed) -> list[View]:

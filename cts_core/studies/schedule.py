@@ -18,6 +18,8 @@ from cts_core.studies.design import Arm, Design
 _EXPLAINED_REPEATS = 3
 _SMALL_ROWS = 5000
 """The most rows of a fit that is made early, for a first learning curve."""
+_QUICK_ROWS = 2000
+"""The most rows for which the largest fraction, on which the verdict rests, is fitted before all others."""
 _PREDICTION_BYTES = 100
 """What one prediction takes on its way from a fit to the results."""
 
@@ -79,7 +81,7 @@ class Schedule:
                         test=test,
                         origins=keys,
                         optional={role for role, (origin, _) in origins.items() if origin.optional},
-                        priority=self._priority(arm, fraction, len(rows[0])),
+                        priority=self._priority(arm, split, fraction, len(rows[0])),
                         arm=arm,
                         split=split,
                         fraction=fraction,
@@ -120,8 +122,10 @@ class Schedule:
         repeated = [each for each in fractions if self.protocol.repeats_at(each, splits) > 1]
         return _EXPLAINED_REPEATS if fraction in (fractions[-1], *repeated[-1:]) else 0
 
-    def _priority(self, arm: Arm, fraction: float, rows: int) -> tuple[float, ...]:
-        """Small fits go from small to large. The rest go longest first, so that no long task is left to the end."""
+    def _priority(self, arm: Arm, split: Split, fraction: float, rows: int) -> tuple[float, ...]:
+        """A quick verdict, then small fits from small to large, then the longest first, so that none ends alone."""
         method = 0 if arm.method.stacks else 1, self.design.arms.index(arm)
+        if fraction == self.protocol.fractions[-1] and split.purpose == "test" and rows <= _QUICK_ROWS:
+            return SMALL_FITS, -1, *method
         small = fraction <= max(self.protocol.fractions[0], 0.05) and rows <= _SMALL_ROWS
         return (SMALL_FITS, *method, fraction) if small or not arm.method.learns else (LARGE_FITS, -fraction, *method)
