@@ -20,9 +20,9 @@ from xgboost import XGBClassifier
 from cts_core.evaluation.scoring import HeldOut, Scorer
 from cts_core.outcomes.binary import Binary
 from cts_core.outcomes.continuous import Continuous
-from cts_core.stats.comparisons import BestDifference
 from cts_core.protocols import PROTOCOLS
 from cts_core.protocols.repeats import useful_repeats
+from cts_core.stats.comparisons import BestDifference
 from cts_core.stats.metrics import BINARY, CONTINUOUS
 
 WIDTH = 24
