@@ -40,7 +40,7 @@ def test_small_local_fits_do_not_wait_for_every_source_model(study, home):
     plan = design(study.with_(methods=["da", "transported-gbm", "linear"], settings={}))
     tasks = sorted(Schedule(plan).scheduler.new_tasks(), key=lambda task: task.priority)
     order = [task.work.func.__name__ for task in tasks]
-    assert order == ["pretrain", *["fit_batches"] * 3, "pretrain", *["fit_batches"] * 4]
+    assert order == ["pretrain", *["fit_batches"] * 4, "pretrain", *["fit_batches"] * 3]
 
 
 def test_a_stack_split_to_save_memory_gives_the_same_numbers(study, unbroken, home, tmp_path, monkeypatch):
