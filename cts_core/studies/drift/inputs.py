@@ -122,8 +122,8 @@ def against_card(card: Card, model: Fitted, tables: Tables, periods: Periods) ->
     for period, rows in periods.rows.items():
         stays = _take(aligned, rows[:: len(rows) // (2 * _SAMPLE) + 1])
         for name in never_recorded(card, stays):
-            if name in own:
-                yield Change(period, own[name], "blank", 1.0, card.codebook.columns[name].blank or 0.0)
+            if name in own or not card.open_cohorts:  # A built-in model has learnt to do without most variables.
+                yield Change(period, own.get(name, name), "blank", 1.0, card.codebook.columns[name].blank or 0.0)
         for problem in check_file(card, stays, times_stated=True):
             if problem.variable in own:
                 yield Change(period, own[problem.variable], "category" if problem.kind == "category" else "scale")
