@@ -2,7 +2,8 @@
 
 A month has 400 patients and 40 events, and the model's AUROC is 0.80. It is a score without a card, so its AUROC is
 compared with its own earlier months. A change begins in month 13. The rival tests each month alone, with a critical
-value under Bonferroni's correction, and with the lower one that gives exactly the CUSUM's rate of false alarms.
+value under Bonferroni's correction, and with the one that gives exactly the CUSUM's rate of false alarms. It is told
+that the first 12 months are sound.
 """
 
 import argparse
@@ -39,8 +40,10 @@ def by_outcomes(risk, events):
     checks = Watched(Binary(events), risk, np.arange(len(risk)), ROWS).checks()
     level, ranking = (rows for _, rows in checks.groupby("kind"))
     areas = [sequential.Reading(value, error**2) for value, error in ranking[["own", "own_error"]].to_numpy()]
-    earlier = [sequential.pooled(areas[: max(month, 1)]) for month in range(MONTHS)]
-    fall = [(old.value - new.value) / np.sqrt(old.variance + new.variance) for old, new in zip(earlier, areas, strict=True)]
+    earlier = [sequential.pooled(areas[: np.clip(month, 1, ONSET)]) for month in range(MONTHS)]
+    fall = [
+        (old.value - new.value) / np.sqrt(old.variance + new.variance) for old, new in zip(earlier, areas, strict=True)
+    ]
     off = 1.5 * np.abs(level["own"] ** (2 / 3) - 1) / level["own_error"]
     return (checks["state"] == "alarm").to_numpy().reshape(2, MONTHS).any(axis=0), np.maximum(off, fall).to_numpy()
 
@@ -98,7 +101,9 @@ def large():
         work = Path(name)
         stays[600_000:].to_csv(work / "first.csv", index=False)
         stays[:600_000].to_csv(work / "stays.csv", index=False)
-        (work / "first.toml").write_text(f'methods = ["linear"]\n{head.format("first.csv")}[protocol]\nfractions = [1.0]')
+        (work / "first.toml").write_text(
+            f'methods = ["linear"]\n{head.format("first.csv")}[protocol]\nfractions = [1.0]'
+        )
         protocol = '[protocol]\nkind = "by-period"\nperiod_unit = "month"'
         source = '[source]\nmodel = "first/models/died/linear.cts"\n'
         (work / "watch.toml").write_text(f'methods = ["as-is"]\n{head.format("stays.csv")}{source}{protocol}')

@@ -110,7 +110,7 @@ class Chart:
         """
         values, variances, weights = np.array(readings, float).reshape(-1, 3).T
         terms = np.column_stack([values * weights, variances * weights**2, weights])
-        change = -_anscombe(self.change) if self.ratio else self.change * (error if self.in_errors else 1)
+        change = -float(_anscombe(self.change)) if self.ratio else self.change * (error if self.in_errors else 1)
         sound = np.full(len(terms), not fixed)
         looks: list[Look | None] = []
         earliest, onset, direction = int(reference is None), None, 0

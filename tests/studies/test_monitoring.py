@@ -93,6 +93,10 @@ def test_the_card_shows_a_fault_in_the_very_first_month(tmp_path, model):
     assert set(alarms(watch(tmp_path, stays, model)).query("kind == 'inputs'")["variable"]) == {"marker", "second"}
 
 
+def test_a_column_that_has_left_the_export_is_named(tmp_path, model):
+    assert alarms(watch(tmp_path, months(1).drop(columns="second"), model))["variable"].tolist() == ["second"]
+
+
 def test_a_new_code_or_category_raises_an_alarm_and_stops_nothing(tmp_path, model):
     stays = months(4)
     stays.loc[since(stays, "2021-04") & (stays.index % 8 == 0), "marker"] = -999

@@ -30,7 +30,7 @@ _LEAST_SHARE, _LEAST_BLANKS, _LEAST_DISTANCE = 0.3, 0.5, 0.12
 """The smallest changes that count: Cohen's h for a share and for blanks, and Kuiper's distance for numbers."""
 _REFERENCE_PERIODS = 12
 """Only the first periods are the reference, so that a slow change cannot take it along."""
-_SAMPLE = 1000
+_SAMPLE, _LARGEST_REFERENCE = 1000, 20_000
 
 
 class Change(NamedTuple):
@@ -76,7 +76,7 @@ class Periods:
             if not (len(rows) and len(reference)):
                 continue
             if usual is None or len(reference) != len(last):
-                last, usual = reference, self._sample(values, reference, converted)
+                last, usual = reference, self._sample(values, _at_most(reference, _LARGEST_REFERENCE), converted)
             now = self._sample(values, rows, converted)
             if change := _compare(now, usual, categories, _ALPHA / comparisons / 3):
                 found.append(Change(period, name, *change))
@@ -84,9 +84,9 @@ class Periods:
 
     def _sample(self, values: np.ndarray, rows: np.ndarray, converted: np.ndarray | None) -> "_Sample":
         known = rows[~np.isnan(values[rows])]
-        patients = (len(pd.unique(self.patients[each])) for each in (rows, known))
+        patients, with_value = (len(pd.unique(self.patients[each])) for each in (rows, known))
         other_unit = converted[known].mean() if converted is not None and len(known) else 0.0
-        return _Sample(np.sort(values[known]), 1 - len(known) / len(rows), *patients, other_unit)
+        return _Sample(np.sort(values[known]), 1 - len(known) / len(rows), patients, with_value, other_unit)
 
 
 class _Sample(NamedTuple):
@@ -120,7 +120,7 @@ def against_card(card: Card, model: Fitted, tables: Tables, periods: Periods) ->
     own |= {match["to"]: name for name, match in matches.items()}
     aligned = apply_matches(tables, matches)
     for period, rows in periods.rows.items():
-        stays = _take(aligned, rows[:: len(rows) // (2 * _SAMPLE) + 1])
+        stays = _take(aligned, _at_most(rows, 2 * _SAMPLE))
         for name in never_recorded(card, stays):
             if name in own or not card.open_cohorts:  # A built-in model has learnt to do without most variables.
                 yield Change(period, own.get(name, name), "blank", 1.0, card.codebook.columns[name].blank or 0.0)
@@ -145,7 +145,7 @@ def effect(model: Fitted, tables: Tables, change: Change, rows: np.ndarray, refe
 
     Each stay is given the value of a reference stay: one of the same rank or, for blanks, a random one."""
     random, name = np.random.default_rng(0), change.variable
-    stays, donors = (_take(tables, each[:: len(each) // _SAMPLE + 1]) for each in (rows, reference))
+    stays, donors = (_take(tables, _at_most(each, _SAMPLE)) for each in (rows, reference))
     has, theirs = recorded(stays, name), recorded(donors, name)
     if change.kind in ("blank", "recorded"):
         donor = random.integers(len(donors), size=len(stays))
@@ -193,8 +193,8 @@ def _compare(now: _Sample, usual: _Sample, categories: bool, alpha: float) -> tu
         stretched = len(levels) > 20 and third > first and not 0.4 < (high - low) / (third - first) < 2.5
         return "scale" if moved or stretched else "shift", middle, median
     least, most = np.quantile(usual.values, [0.01, 0.99])
-    outlying = [np.mean(np.abs(each.values - (least + most) / 2) > 2 * (most - least)) for each in (now, usual)]
-    return ("range", *outlying) if outlying[0] > outlying[1] and differs(*outlying) else None
+    far, ever = (np.mean(np.abs(each.values - (least + most) / 2) > 2 * (most - least)) for each in (now, usual))
+    return ("range", far, ever) if far > ever and differs(far, ever) else None
 
 
 def _values(tables: Tables, name: str) -> np.ndarray:
@@ -207,6 +207,11 @@ def _values(tables: Tables, name: str) -> np.ndarray:
     values, events = np.full(len(tables), np.nan), tables.events.iloc[tables.span(name)]
     values[events["stay"].to_numpy()] = events["value"].to_numpy()
     return values
+
+
+def _at_most(rows: np.ndarray, count: int) -> np.ndarray:
+    """A random sample. Every so many rows would not do, as a file can alternate between kinds of patient."""
+    return rows if len(rows) <= count else np.random.default_rng(0).choice(rows, count, replace=False)
 
 
 def _take(tables: Tables, rows: np.ndarray) -> Tables:

@@ -17,7 +17,7 @@ from cts_core.wording import first_few, joined
 
 Change = Literal["changed", "none seen", "unknown"]
 CHANGE_WORDS = {
-    "blank": "Gone blank",
+    "blank": "Blank or impossible",
     "scale": "On another scale",
     "range": "With values far out of range",
     "category": "With new categories",
