@@ -108,7 +108,9 @@
     let fitted(zoom) = block(width: room.width / zoom, content)
     let zooms = range(100, 45, step: -3).map(percent => percent / 100)
     let zoom = zooms.find(zoom => measure(fitted(zoom)).height * zoom <= room.height)
-    if zoom in (1, none) { content } else { place(scale(zoom * 100%, origin: top + left, fitted(zoom))) }
+    if zoom in (1, none) { content } else { 
+      place(scale(zoom * 100%, origin: top + left, block(height: room.height / zoom, fitted(zoom))))
+    }
   })
   pagebreak(weak: true)
 }

@@ -226,7 +226,7 @@ def _protocol(study: Study) -> str:
     protocol = study.protocol
     division, shares = protocol.describe(partial(rows_in_words, study)), joined(map(percent, protocol.fractions))
     if protocol.validates:
-        return f"{division} No model learnt from their outcomes."
+        return f"{division} No model learnt from the patients on whom it was tested."
     repeats = {None: "small shares more often than large ones", 1: "once"}.get(
         protocol.repeats, f"{protocol.repeats} times"
     )

@@ -129,6 +129,11 @@ def borrowed(results: Results, outcome: str, methods: Methods = None, period: st
     wide = rows.pivot_table("value", ["method", "fact"], "fraction", sort=False).sort_index(axis=1)
     table = wide.rename(columns=percent).rename(index=results.label, level=0).rename_axis(["Method", "Quantity"])
     caption = f"Averages over draws. Each column is a {SHARE.lower()}."
+    if rows["fact"].str.startswith("Weight of").any():
+        caption += (
+            " Weights multiply the members' log-odds (for an amount, their predictions), so they need not add up to 1: "
+            "a larger sum spreads the predictions out, and a smaller one draws them towards the average."
+        )
     return Exhibit("What the methods borrowed and chose", caption, table.rename_axis(columns=None).reset_index())
 
 

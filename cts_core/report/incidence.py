@@ -18,7 +18,7 @@ def incidence(curve: pd.DataFrame, outcome: str = "", disclosure: Disclosure = E
         plot.add_scatter(x=curve["time"], y=100 * curve[column], name=name, mode="lines", line_color=colour)
     ticks = curve.iloc[:: max(1, (len(curve) - 1) // _TICKS)]
     labels = [
-        f"{time:.4g} ({disclosure.text(at_risk)})"
+        f"{round(time) if time >= 100 else time:.4g} ({disclosure.text(at_risk)})"
         for time, at_risk in zip(ticks["time"], ticks["at_risk"], strict=True)
     ]
     plot.update_xaxes(tickvals=ticks["time"], ticktext=labels).update_yaxes(rangemode="tozero")

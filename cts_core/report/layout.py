@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
-from cts_core.report import account, performance
+from cts_core.report import account
 from cts_core.report.document import Block, figure, heading, paragraph, table
 from cts_core.report.exhibit import Exhibit, in_sentence
 from cts_core.report.public import disclosure_of
@@ -37,8 +37,7 @@ class Layout:
 
     def _blocks(self, exhibits: Iterable[Exhibit]) -> Iterator[Block]:
         for exhibit in exhibits:
-            numbers = exhibit.table.select_dtypes("number")
-            if exhibit.figure and numbers.size and numbers.isna().all(axis=None):
+            if _unknown(exhibit):
                 yield paragraph("There are too few events or patients to estimate it.", f"{exhibit.title}.")
                 continue
             if exhibit.figure:
@@ -57,15 +56,16 @@ class Layout:
         rows = pd.concat({name: self._marked(exhibit).readable() for name, exhibit in exhibits.items()}, names=[key])
         return Exhibit(title or first.title, first.caption, rows.reset_index(level=0).fillna(""))
 
-    def pair(self, outcome: str, *exhibits: Exhibit) -> Iterator[Block]:
-        """Two figures of the same fits, side by side; or the only one that there is."""
-        if len(new := self._new(exhibits)) < 2:
+    def pair(self, *exhibits: Exhibit) -> Iterator[Block]:
+        """Two figures side by side, with what both captions say said once. Otherwise, as `show`."""
+        if len(new := self._new(exhibits)) != 2 or any(map(_unknown, new)):
             yield from self._blocks(new)
             return
-        left, right = new
-        setting = performance.which_fits(self.results, outcome, None, None)
-        caption = f"Left: {in_sentence(left.caption.replace(f' {setting}', ''))} Right: {in_sentence(right.caption)}"
-        yield figure(f"{left.title} and {in_sentence(right.title)}", caption, [left, right])
+        left, right = (account.sentences(each.caption) for each in new)
+        shared = [sentence for sentence in left if sentence in right]
+        own = (in_sentence(" ".join(each for each in side if each not in shared)) for side in (left, right))
+        caption = " ".join(["Left: {} Right: {}".format(*own), *shared])
+        yield figure(f"{new[0].title} and {in_sentence(new[1].title)}", caption, new)
 
     def panels(self, draw: Callable[[str], Exhibit], outcomes: list[str]) -> Iterator[Block]:
         """One figure, with a panel for each outcome."""
@@ -81,3 +81,9 @@ class Layout:
         if (blocks := list(blocks)) and len(self.results.outcomes) > 1:
             yield heading(outcome)
         yield from blocks
+
+
+def _unknown(exhibit: Exhibit) -> bool:
+    """Whether it is a figure in which nothing could be estimated."""
+    numbers = exhibit.table.select_dtypes("number")
+    return bool(exhibit.figure and numbers.size and numbers.isna().all(axis=None))

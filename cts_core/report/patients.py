@@ -55,7 +55,9 @@ def outcomes(results: Results) -> Exhibit:
     disclosure = disclosure_of(results)
     last = results.table("flow").query("outcome != ''").groupby(["outcome", "side"], sort=False).tail(1)
     sizes: dict[str, dict[str, str]] = {}
-    censored = set(results.table("incidence").get("outcome", ()))  # There, events over stays is no risk.
+    curves = results.table("incidence")
+    # Where patients are lost to follow-up, events over stays is no risk. The last cumulative incidence is.
+    censored = dict(zip(curves.get("outcome", ()), curves.get("event", ()), strict=True))
     for row in last.itertuples():
         sizes.setdefault(row.outcome, {})[side_label(row.side)] = with_events(
             row.remaining, row.events, disclosure, row.outcome not in censored
@@ -73,7 +75,8 @@ def outcomes(results: Results) -> Exhibit:
     else:
         caption += " The tested stays are among the local ones."
     if censored:
-        caption += " Events are counted up to the horizon. Some patients were lost earlier, so their share is no risk."
+        table["Local risk"] = pd.Series(censored).map(_share)
+        caption += " Events and the risk are those by the horizon. The risk allows for patients who were lost earlier."
     return Exhibit("Stays and events", caption, table.rename_axis("Outcome").reset_index())
 
 

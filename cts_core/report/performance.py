@@ -192,8 +192,9 @@ def precision_recall(
     rows = results.precision_recall(outcome, fraction, methods, period)
     table, plot = _curves(results, rows, "Sensitivity (recall)", "PPV (precision)")
     if len(rows):
-        size = results.test_size(outcome, period)
-        style.reference(plot, [0, 1], [size.events / size.stays] * 2, "Chance")
+        # Acting on everyone at no cost gains the risk, which is not events over stays if some patients are lost.
+        risk = results.net_benefit(outcome, fraction, methods, period)["treat_all"].iloc[0]
+        style.reference(plot, [0, 1], [risk] * 2, "Chance")
     caption = "The share of alerts that are right, against the share of events caught: higher is better."
     return Exhibit("Precision-recall curve", f"{caption} {which_fits(results, outcome, fraction, period)}", table, plot)
 

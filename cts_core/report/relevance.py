@@ -76,7 +76,7 @@ def by_method(results: Results, outcome: str) -> Exhibit:
 
 def bars(results: Results, outcome: str, method: str) -> Exhibit:
     rows, models = _rows(results, "variables", outcome, method), _rows(results, "models", outcome, method)
-    title, caption = f"What {results.label(method)} relies on: {outcome}", finding(results, outcome, method)
+    title, caption = f"What “{results.label(method)}” relies on: {outcome}", finding(results, outcome, method)
     if not rows["relevance"].any():
         return Exhibit(title, caption, pd.DataFrame())
     model, top = models.iloc[0], rows[rows["relevance"] > 0].head(_BARS)

@@ -234,16 +234,16 @@ class Sections:
         yield from self.layout.show(replace(differences, figure=None))
         if results.kind(outcome).decisions:
             curves = (draw(results, outcome, methods=shown) for draw in (performance.roc, performance.precision_recall))
-            yield from self.layout.pair(outcome, *curves)
+            yield from self.layout.pair(*curves)
         yield from self.layout.show(*(draw(results, outcome) for draw in self._details))
 
     def _further_scores(self, outcome: str) -> Exhibit:
         kind, skipped = self.results.kind(outcome), self.front.metrics(outcome)
-        if self.results.study.protocol.validates:  # It needs a threshold that was learnt.
+        if self.results.study.protocol.validates:  # It serves to compare with the papers' methods.
             skipped.append("balanced_accuracy")
         metrics = [name for name in (*kind.calibration_metrics, *kind.headline_metrics) if name not in skipped]
         scores = performance.scores(self.results, outcome, metrics=metrics)
-        note = " For it, each fit chose a threshold of its own." if metrics[-1:] == ["balanced_accuracy"] else ""
+        note = " See “Statistics” for its threshold." if metrics[-1:] == ["balanced_accuracy"] else ""
         return replace(scores, title="Further scores", caption=scores.caption + note)
 
     @property

@@ -51,10 +51,6 @@ class Selection:
             return replace(curve, caption=f"{curve.caption} Only the leading methods are drawn.")
         return curve
 
-    def scores(self, outcome: str) -> Exhibit:
-        metrics = self.results.kind(outcome).headline_metrics
-        return performance.scores(self.results, outcome, metrics=metrics)
-
     def calibration_scores(self, outcome: str, methods: list[str] | None) -> Exhibit:
         metrics = self.results.kind(outcome).calibration_metrics
         return replace(performance.scores(self.results, outcome, methods=methods, metrics=metrics), title="Calibration")

@@ -68,6 +68,8 @@ def forest(results: Results, outcome: str, method: str, metric: str, fraction: f
     if rows["together"].any():
         caption += " Sites marked † are pooled as one, since some are too small to be weighed alone. The smallest"
         caption += " may lie off the scale."
+    if drawn["estimate"].isna().any():
+        caption += " A site without a point has too few patients or events for its score to be shown."
     if len(drawn) < len(rows):
         caption += f" The {_MOST_ROWS} largest of {len(rows)} sites are drawn, and all are pooled."
     return Exhibit(title, caption, table, _plot(results, drawn, overall, method, about.label, about.ideal))

@@ -29,7 +29,8 @@ def how_to_repeat(results: Results) -> Iterator[Block]:
     facts["Versions"] = ", ".join(f"{name} {version}" for name, version in manifest.versions.items())
     for method in manifest.methods.values():
         settings = (f"{key} = {value}" for key, value in method.settings.items() if value is not None)
-        facts[method.label] = _without_folders("; ".join(settings), method.settings) or "No settings"
+        if text := _without_folders("; ".join(settings), method.settings):
+            facts[method.label] = text
     caption = "The digest is a fingerprint of the predictors and outcomes. Each method's settings include its defaults."
     yield table(Exhibit("Data, software and settings", caption, pd.DataFrame(facts.items(), columns=["Item", "Value"])))
 

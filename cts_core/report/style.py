@@ -128,6 +128,10 @@ def curve(
 def method_curve(plot: go.Figure, results: Results, method: str, *values: ArrayLike, **look: Any) -> None:
     """A `curve` under the label that the run gave the method, dashed if the method borrowed nothing."""
     curve(plot, *values, method=method, name=results.label(method), dashed=results.role(method) == "local", **look)
+    name, _, source = method.partition("@")
+    if source:  # One method has one colour, so its further sources differ in their lines.
+        turn = [each for each in results.methods if each.startswith(f"{name}@")].index(method)
+        plot.data[-1].line.dash = ("solid", "dashdot", "dot")[turn % 3]
 
 
 def label_ends(plot: go.Figure, ends: Mapping[str, tuple[float, float, str]]) -> None:

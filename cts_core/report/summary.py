@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from cts_core.report import account, clinical, comparisons, drift, patients, performance, sites
+from cts_core.report import account, clinical, comparisons, drift, equations, patients, performance, sites
 from cts_core.report.document import Block, answer, bullets, figure, heading, new_page, paragraph, table
 from cts_core.report.exhibit import Exhibit
 from cts_core.report.layout import IN_FULL, Layout
@@ -14,6 +14,7 @@ from cts_core.studies.results.verdict import WHY
 
 ON_FIRST_PAGE = 18
 """The most outcomes whose verdicts fit on the first page."""
+_FEW_TERMS = 12
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,10 @@ class Summary:
 
     def why(self, outcome: str, title: str) -> Iterator[Block]:
         results = self.results
-        sentences = [] if results.study.protocol.monitors else results.verdict(outcome).sentences()
+        verdict = results.verdict(outcome)
+        sentences = [] if results.study.protocol.monitors else verdict.sentences()
+        if verdict.remark and len(results.outcomes) <= IN_FULL:  # It stands under the advice.
+            sentences = [each.replace(f" {verdict.remark}", "") for each in sentences]
         if results.periods:
             sentences = [*self._finding(outcome)[2:], *sentences]
         if sentences:
@@ -96,7 +100,8 @@ class Summary:
         if outcome not in self.chosen.scored:
             return iter(())
         if results.periods:
-            return self.layout.show(drift.scores(results, outcome, methods=self.chosen.shown(outcome)))
+            by_period = (drift.scores(results, outcome, name) for name in clinical.main_metrics(results, outcome))
+            return self.layout.pair(*by_period)
         if results.domains:
             method = sites.travelling(results, outcome)
             return self.layout.show(sites.forest(results, outcome, method, results.metric(outcome)))
@@ -108,15 +113,28 @@ class Summary:
         yield heading("Who was studied")
         yield paragraph(account.in_brief(self.results))
         if len(self.results.table("flow")):
-            yield from self.layout.show(patients.outcomes(self.results))
+            counts = patients.outcomes(self.results)
+            if len(counts.table) > len(self.results.outcomes) + 1:  # A source's many outcomes wait for the appendix.
+                own = counts.table[counts.table["Outcome"].isin(self.results.outcomes)]
+                counts = replace(counts, table=own.dropna(axis=1, how="all"))
+            yield from self.layout.show(counts)
 
     def _evidence(self, outcome: str) -> Iterator[Block]:
         if outcome in self.chosen.scored:
             yield heading("How the options did" if len(self.results.methods) > 1 else "How it did")
             yield from self.layout.show(self.scores(outcome))
             yield from self.at_the_bedside(outcome)
-            if len(self.results.methods) == 1 and self.results.kind(outcome).decisions:
-                yield from self.layout.show(self.chosen.alerts(outcome, None))
+            if len(self.results.methods) == 1:
+                yield from self._only_method(outcome, self.results.methods[0])
+
+    def _only_method(self, outcome: str, method: str) -> Iterator[Block]:
+        """With nothing to compare, there is room for its alerts, and for its equation if that is short."""
+        if self.results.kind(outcome).decisions:
+            yield from self.layout.show(self.chosen.alerts(outcome, None))
+        if method in equations.methods_with_equation(self.results, outcome):
+            equation = equations.equation(self.results, outcome, method)
+            if len(equation.table) <= _FEW_TERMS and self.results.study.protocol.validates:
+                yield from self.layout.show(equation)
 
     def at_the_bedside(self, outcome: str) -> Iterator[Block]:
         """Calibration, beside net benefit if the outcome has alerts."""
@@ -124,4 +142,4 @@ class Summary:
         exhibits = [clinical.calibration(results, outcome, methods=shown)]
         if results.kind(outcome).decisions:
             exhibits.append(clinical.net_benefit(results, outcome, methods=shown))
-        return self.layout.pair(outcome, *exhibits)
+        return self.layout.pair(*exhibits)

@@ -65,6 +65,8 @@ def _sheet(plots: Sequence[go.Figure], titles: Sequence[str]) -> Figure:
     columns = min(len(plots), 2 if named_rows or len(plots) == 4 else 3)
     rows, width = -(-len(plots) // columns), WIDTH / columns
     height = min(layouts[0].get("height", 420) / 172, _TALLEST) if columns == 1 else {2: 2.6, 3: 2.1}[columns]
+    if "annotations" in layouts[0]:  # On a page, such a chart is kept low so that it fits under the answer.
+        height = max(height, 2.5)
 
     sheet = Figure()
     panels = [sheet.add_axes((0, 0, 1, 1)) for _ in plots]
@@ -195,7 +197,7 @@ def _margins(axes: Axes, width: float) -> tuple[float, float, float]:
     if isinstance(numbers := axes.xaxis.get_major_locator(), MaxNLocator):
         numbers.set_params(nbins=min(8, int(2.2 * width)))
     if isinstance(numbers, MaxNLocator) or len(across) * (_longest(across) + 0.02) < width - left - right:
-        return left, 0.44 + 0.16 * max((label.count("\n") for label in across), default=0), right
+        return left, 0.46 + 0.2 * max((label.count("\n") for label in across), default=0), right
     axes.tick_params("x", labelrotation=45, labelrotation_mode="xtick")
     return max(left, 0.75 * _longest(across[:1])), 0.2 + _LINE * bool(axes.get_xlabel()) + 0.7 * _longest(across), right
 

@@ -22,7 +22,7 @@ def relevance_page() -> None:
     if methods := relevance.methods(results):
         _answer(results, methods)
     elif results.status["state"] == "finished":
-        st.info("No model of this study could be both fitted and tested, so there is nothing to show.")
+        st.info("There is nothing to rank: no model that reads several variables could be both fitted and tested.")
     else:
         st.info("Relevance appears here when training has finished.")
 

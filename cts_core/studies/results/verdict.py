@@ -44,6 +44,8 @@ class Verdict(Evidence):
         borrowing = (
             f", {'using' if study.protocol.validates else 'borrowing from'} {joined(sources)}" if sources else ""
         )
+        if isinstance(self.period, tuple):
+            tested += f", in the latest {f'{len(self.period)} periods' if len(self.period) > 1 else 'period'}"
         defined = study.cohort.outcomes.get(self.outcome)
         what = f"“{self.outcome}” {defined.period_at_risk() if defined else ''}".strip()
         return f"Predicting {what}{self._place(rows)} (tested on {tested}){borrowing}"
