@@ -34,7 +34,10 @@ def sentences(text: str) -> list[str]:
 def question(results: Results) -> str:
     """What was predicted, for whom, and borrowing from where."""
     study, names = results.study, results.outcomes
-    what = _quoted(names) if len(names) <= 6 else f"{len(names)} outcomes"
+    horizons = {name: each.period_at_risk() for name, each in study.cohort.outcomes.items()}
+    what = joined(f"“{name}” {horizons.get(name, '')}".strip() for name in names)
+    if len(names) > 6:
+        what = f"{len(names)} outcomes"
     window = study.cohort.window_hours
     when = ", on each day of a stay" if study.cohort.daily else f", at hour {window:g} of a stay" if window else ""
     parts = [f"The study predicts {what}{when}."]

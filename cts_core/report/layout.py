@@ -17,11 +17,13 @@ PANELS = 6
 """The most outcomes in one figure."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Layout:
     """It shows nothing twice, so a section need not know what the summary has printed."""
 
     results: Results
+    repeats: int = 0
+    """How many exhibits it has left out for that reason."""
     _shown: set[tuple[str, str]] = field(default_factory=set)
 
     def _new(self, exhibits: Iterable[Exhibit]) -> list[Exhibit]:
@@ -29,6 +31,7 @@ class Layout:
         keyed = {(each.title, each.table.to_csv()): each for each in exhibits if len(each.table)}
         new = [each for key, each in keyed.items() if key not in self._shown]
         self._shown.update(keyed)
+        self.repeats += len(keyed) - len(new)
         return new
 
     def show(self, *exhibits: Exhibit) -> Iterator[Block]:

@@ -97,6 +97,7 @@ def characteristics(
     """`steps` is the flow, with each side's total. `by_outcome` adds the local stays with and without the event."""
     sides, groups = side_totals(steps), group_totals(rows) if by_outcome else {}
     totals, lines = {"target": sides["target"], **groups, **sides}, []
+    missing = "Missing, local / source" if "source" in sides else "Missing"
     for variable, own in rows.groupby("variable", sort=False):
         unit = own["unit"].iloc[0] if "unit" in own else ""
         for at, (_, row) in enumerate(own.iterrows()):
@@ -104,7 +105,7 @@ def characteristics(
             line |= {_HEADINGS[part]: _described(row, part, total, disclosure) for part, total in totals.items()}
             if "source" in sides:
                 line["Difference"] = "" if pd.isna(row["smd"]) else f"{row['smd']:z.2f}".replace("-", "−")
-            line["Missing"] = "" if at else _missing(row.fillna(0), sides, disclosure)
+            line[missing] = "" if at else _missing(row.fillna(0), sides, disclosure)
             lines.append(line)
     caption = "Median (quartiles), or stays (percentage)."
     if groups:
@@ -116,10 +117,7 @@ def characteristics(
     if steps["side"].nunique() > 2:
         caption += f" Of the sources, this shows “{steps['side'].unique()[1].removeprefix('source ')}”."
     if "source" in sides:
-        caption += (
-            " The difference, local less source, is standardised: beyond 0.1 either way, they differ noticeably. "
-            "Missing values are given as local / source."
-        )
+        caption += " The difference, local less source, is standardised: beyond 0.1 either way, they differ noticeably."
     table = pd.DataFrame(lines)
     return Exhibit("Characteristics", caption, table.loc[:, (table != "").any()])
 

@@ -1,6 +1,7 @@
 """What the models rely on."""
 
 import json
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -147,16 +148,16 @@ def sparsity(results: Results) -> Exhibit:
     return Exhibit("Sparsity", caption, table.reset_index())
 
 
-def exhibits(results: Results) -> list[Exhibit]:
-    """For the PDF: at most four figures, however large the study."""
+def exhibits(results: Results, preferred: Sequence[str] = ()) -> list[Exhibit]:
+    """For the PDF: at most three figures, however large the study. They show a `preferred` method, if it has any."""
     if not (chosen := methods(results)):
         return []
-    method, outcomes = chosen[0], results.outcomes
+    method, outcomes = next((name for name in preferred if name in chosen), chosen[0]), results.outcomes
     if len(outcomes) > 1:
         found = [overview(results, method=method), heatmap(results, method)]
     else:
         found = [by_method(results, outcomes[0])] if len(chosen) > 1 else []
-    found += [bars(results, outcome, method) for outcome in outcomes[:2]]
+        found.append(bars(results, outcomes[0], method))
     found += [state_weights(results, each) for each in state_methods(results)[:1]]
     return [exhibit for exhibit in [*found, sparsity(results)] if not exhibit.table.empty]
 

@@ -53,7 +53,8 @@ class Sections:
 
     results: Results
     options: Reporting
-    printed: list[str] = field(default_factory=list)
+    printed: dict[str, str] = field(default_factory=dict)
+    """The heading under which each section's content stands."""
     cited: list[str] = field(default_factory=list)
 
     @cached_property
@@ -83,10 +84,13 @@ class Sections:
         return [key for key in SECTIONS if key in chosen]
 
     def write(self, key: str) -> list[Block]:
+        repeats = self.layout.repeats
         blocks = list(getattr(self, key)())
         if not blocks:
+            if self.layout.repeats > repeats:
+                self.printed[key] = SECTIONS["summary"]
             return []
-        self.printed.append(key)
+        self.printed[key] = SECTIONS[key]
         return blocks if key == "summary" else [heading(SECTIONS[key], 1), *blocks]
 
     def references(self) -> list[Block]:
@@ -144,9 +148,7 @@ class Sections:
             lambda name: clinical.calibration(self.results, name, methods=self.chosen.recommended(name)), outcomes
         )
         yield from self.layout.show(
-            self.layout.stacked(
-                {name: self.chosen.calibration_scores(name, self.chosen.recommended(name)) for name in risks}
-            )
+            self.layout.stacked({name: self.chosen.scores(name, self.chosen.recommended(name)) for name in risks})
         )
         yield from self.layout.panels(
             lambda name: clinical.net_benefit(self.results, name, methods=self.chosen.recommended(name)), risks
@@ -179,7 +181,7 @@ class Sections:
         return self.layout.show(*drift.exhibits(self.results))
 
     def relevance(self) -> Iterator[Block]:
-        return self.layout.show(*relevance.exhibits(self.results))
+        return self.layout.show(*relevance.exhibits(self.results, self.chosen.recommended(self.results.outcomes[0])))
 
     def audit(self) -> Iterator[Block]:
         manifest = self.results.manifest
@@ -215,7 +217,7 @@ class Sections:
         )
         rows = []
         for number, topic, keys, rest in account.read_asset("tripod")["items"]:
-            places = ", ".join(SECTIONS[key] for key in keys if key in self.printed)
+            places = ", ".join(dict.fromkeys(self.printed[key] for key in keys if key in self.printed))
             rows.append((number, topic, places, rest if places else "all of it"))
         columns = ["Item", "Topic", "In this report", "To be supplied by the authors"]
         yield table(Exhibit("TRIPOD+AI items", "The topics are paraphrased.", pd.DataFrame(rows, columns=columns)))
@@ -224,7 +226,7 @@ class Sections:
 
     def _performance(self, outcome: str) -> Iterator[Block]:
         results, shown = self.results, self.chosen.shown(outcome)
-        yield from self.layout.show(self.front.scores(outcome), self._further_scores(outcome))
+        yield from self.layout.show(self.chosen.scores(outcome), self.chosen.further_scores(outcome))
         if len(results.fractions(outcome)) > 1:
             if len(results.outcomes) == 1 or "summary" not in self.printed:  # Or else the summary has it in a panel.
                 yield from self.layout.show(self.chosen.curve(outcome))
@@ -236,15 +238,6 @@ class Sections:
             curves = (draw(results, outcome, methods=shown) for draw in (performance.roc, performance.precision_recall))
             yield from self.layout.pair(*curves)
         yield from self.layout.show(*(draw(results, outcome) for draw in self._details))
-
-    def _further_scores(self, outcome: str) -> Exhibit:
-        kind, skipped = self.results.kind(outcome), self.front.metrics(outcome)
-        if self.results.study.protocol.validates:  # It serves to compare with the papers' methods.
-            skipped.append("balanced_accuracy")
-        metrics = [name for name in (*kind.calibration_metrics, *kind.headline_metrics) if name not in skipped]
-        scores = performance.scores(self.results, outcome, metrics=metrics)
-        note = " See “Statistics” for its threshold." if metrics[-1:] == ["balanced_accuracy"] else ""
-        return replace(scores, title="Further scores", caption=scores.caption + note)
 
     @property
     def _details(self) -> list[Callable[[Results, str], Exhibit]]:
@@ -264,7 +257,7 @@ class Sections:
     def _overview(self) -> Iterator[Block]:
         results, scored = self.results, self.chosen.scored
         if len(results.outcomes) > ON_FIRST_PAGE or "summary" not in self.printed:
-            yield from self.layout.show(comparisons.verdicts(results))
+            yield from self.layout.show(self.front.verdicts())
         yield from self.front.curves()
         for metric in dict.fromkeys(map(results.metric, scored)):
             yield from self.layout.show(performance.by_outcome(results, metric=metric))

@@ -51,9 +51,22 @@ class Selection:
             return replace(curve, caption=f"{curve.caption} Only the leading methods are drawn.")
         return curve
 
-    def calibration_scores(self, outcome: str, methods: list[str] | None) -> Exhibit:
-        metrics = self.results.kind(outcome).calibration_metrics
-        return replace(performance.scores(self.results, outcome, methods=methods, metrics=metrics), title="Calibration")
+    def main_metrics(self, outcome: str) -> list[str]:
+        """The few by which a committee judges a method."""
+        slope = ["calibration_slope"] if "calibration_slope" in self.results.metrics(outcome) else []
+        return [*clinical.main_metrics(self.results, outcome), *slope]
+
+    def scores(self, outcome: str, methods: list[str] | None = None) -> Exhibit:
+        return performance.scores(self.results, outcome, methods=methods, metrics=self.main_metrics(outcome))
+
+    def further_scores(self, outcome: str) -> Exhibit:
+        kind, skipped = self.results.kind(outcome), self.main_metrics(outcome)
+        if self.results.study.protocol.validates:  # It serves to compare with the papers' methods.
+            skipped.append("balanced_accuracy")
+        metrics = [name for name in (*kind.calibration_metrics, *kind.headline_metrics) if name not in skipped]
+        scores = performance.scores(self.results, outcome, metrics=metrics)
+        note = " See “Statistics” for its threshold." if metrics[-1:] == ["balanced_accuracy"] else ""
+        return replace(scores, title="Further scores", caption=scores.caption + note)
 
     def alerts(self, outcome: str, methods: list[str] | None) -> Exhibit:
         return clinical.at_threshold(self.results, outcome, methods=methods, metrics=clinical.ALERT_METRICS)

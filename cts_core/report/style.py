@@ -149,7 +149,8 @@ def label_ends(plot: go.Figure, ends: Mapping[str, tuple[float, float, str]]) ->
     for name, place in zip(names, places, strict=True):
         x, y, hue = ends[name]
         leader = {"color": hue, "width": 1.2, "dash": "dot"}
-        plot.add_scatter(x=[x, right], y=[y, place], mode="lines", line=leader, hoverinfo="skip", showlegend=False)
+        unlisted = {"hoverinfo": "skip", "showlegend": False, "meta": "leader"}
+        plot.add_scatter(x=[x, right], y=[y, place], mode="lines", line=leader, **unlisted)
     labels = [{"text": literal("\n".join(text)), "y": place, **look} for text, place in zip(texts, places, strict=True)]
     margin = 15 + 7 * max(len(each) for text in texts for each in text)
     plot.update_layout(annotations=labels, showlegend=False, margin={"r": margin, "t": 10})

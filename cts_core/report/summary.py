@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from cts_core.report import account, clinical, comparisons, drift, equations, patients, performance, sites
 from cts_core.report.document import Block, answer, bullets, figure, heading, new_page, paragraph, table
-from cts_core.report.exhibit import Exhibit
+from cts_core.report.exhibit import Exhibit, in_sentence
 from cts_core.report.layout import IN_FULL, Layout
 from cts_core.report.public import over_periods
 from cts_core.report.selection import Selection
@@ -41,38 +41,50 @@ class Summary:
         elif len(outcomes) <= IN_FULL:
             for outcome in outcomes:
                 yield from self.why(outcome, f"{WHY}: {outcome}")
+        else:
+            yield from self.curves()
 
     def why(self, outcome: str, title: str) -> Iterator[Block]:
         results = self.results
         verdict = results.verdict(outcome)
         sentences = [] if results.study.protocol.monitors else verdict.sentences()
-        if verdict.remark and len(results.outcomes) <= IN_FULL:  # It stands under the advice.
+        if verdict.remark and not results.periods:  # It stands under the advice.
             sentences = [each.replace(f" {verdict.remark}", "") for each in sentences]
-        if results.periods:
-            sentences = [*self._finding(outcome)[2:], *sentences]
+        if results.periods and (details := self._finding(outcome)[2:]):
+            sentences = [f"The source model over time: {in_sentence(' '.join(details))}", *sentences]
         if sentences:
             yield heading(title)
             yield bullets(sentences)
-
-    def metrics(self, outcome: str) -> list[str]:
-        """The few by which a committee judges a method."""
-        slope = ["calibration_slope"] if "calibration_slope" in self.results.metrics(outcome) else []
-        return [*clinical.main_metrics(self.results, outcome), *slope]
-
-    def scores(self, outcome: str) -> Exhibit:
-        return performance.scores(self.results, outcome, metrics=self.metrics(outcome))
 
     def curves(self) -> Iterator[Block]:
         """Every outcome's methods, in a panel each."""
         return self.layout.panels(lambda outcome: self.chosen.curve(outcome, counted=False), self.chosen.scored)
 
+    def verdicts(self) -> Exhibit:
+        """A row for each outcome: the advice, the advised method's score, and the gain from transfer if it is known."""
+        results, gains = self.results, comparisons.verdicts(self.results)
+        scores = [
+            "".join(f"{results.metrics(name)[results.metric(name)].label} {each.value}" for each in figures[:1])
+            for name, figures in ((name, results.verdict(name).figures()) for name in results.outcomes)
+        ]
+        advice = [" ".join(self._advice(name)) for name in results.outcomes]
+        rows = gains.table.drop(columns=["Verdict", "Comparison"]).dropna(axis=1, how="all")
+        rows.insert(1, "Advice", advice)
+        rows.insert(2, "Score", scores)
+        caption = "The score is that of the advised method, or of the one that came nearest, with its 95% interval."
+        return replace(gains, table=rows, caption=f"{caption} {gains.caption}" if "Gain" in rows else caption)
+
     def _answer(self, outcome: str) -> Block:
         verdict = self.results.verdict(outcome)
-        advice, remark = verdict.headline, verdict.remark
-        if self.results.periods:
-            change, remedy = self._finding(outcome)[:2]
-            advice, remark = remedy or advice, change
-        return answer(verdict.question(), advice, remark, verdict.figures())
+        return answer(verdict.question(), *self._advice(outcome), verdict.figures())
+
+    def _advice(self, outcome: str) -> tuple[str, str]:
+        """What to do, and what most needs saying beside it."""
+        verdict = self.results.verdict(outcome)
+        if not self.results.periods:
+            return verdict.headline, verdict.remark
+        change, remedy = self._finding(outcome)[:2]
+        return remedy or verdict.headline, change
 
     def _finding(self, outcome: str) -> list[str]:
         """Of a study by period: what has changed, what to do, and then the details."""
@@ -86,13 +98,13 @@ class Summary:
     def _verdicts(self) -> Iterator[Block]:
         results, scored = self.results, self.chosen.scored
         yield paragraph(account.question(results))
-        verdicts = comparisons.verdicts(results)
+        verdicts = self.verdicts()
         rest = " The section on performance has the other outcomes." if len(results.outcomes) > ON_FIRST_PAGE else ""
         yield table(replace(verdicts, caption=verdicts.caption + rest, table=verdicts.table[:ON_FIRST_PAGE]))
         if scored and len(results.outcomes) <= ON_FIRST_PAGE / 2:
             mean = performance.averages(results, methods=self.chosen.shown(*scored))
             if mean.figure:
-                yield figure(mean.title, "The mean over the outcomes, for the leading methods, with 95% bands.", [mean])
+                yield figure(mean.title, "The mean over the yes/no outcomes, with 95% intervals.", [mean])
 
     def _chart(self, outcome: str) -> Iterator[Block]:
         """The one that bears most on the question."""
@@ -122,7 +134,7 @@ class Summary:
     def _evidence(self, outcome: str) -> Iterator[Block]:
         if outcome in self.chosen.scored:
             yield heading("How the options did" if len(self.results.methods) > 1 else "How it did")
-            yield from self.layout.show(self.scores(outcome))
+            yield from self.layout.show(self.chosen.scores(outcome))
             yield from self.at_the_bedside(outcome)
             if len(self.results.methods) == 1:
                 yield from self._only_method(outcome, self.results.methods[0])

@@ -58,9 +58,10 @@ def to_svg(plots: Sequence[go.Figure], titles: Sequence[str] = ()) -> str:
 
 def _sheet(plots: Sequence[go.Figure], titles: Sequence[str]) -> Figure:
     layouts = [plot.layout.to_plotly_json() for plot in plots]
+    traces = [[trace.to_plotly_json() for trace in plot.data] for plot in plots]
     if len(plots) > 1:  # Panels have no room for labels at the lines' ends.
         layouts = [each | {"showlegend": True} if each.pop("annotations", None) else each for each in layouts]
-    traces = [[trace.to_plotly_json() for trace in plot.data] for plot in plots]
+        traces = [[trace for trace in own if trace.get("meta") != "leader"] for own in traces]
     named_rows = any("ticktext" in layout.get("yaxis", {}) for layout in layouts)
     columns = min(len(plots), 2 if named_rows or len(plots) == 4 else 3)
     rows, width = -(-len(plots) // columns), WIDTH / columns

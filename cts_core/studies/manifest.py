@@ -90,6 +90,8 @@ def _from_format_1(values: dict[str, Any]) -> dict[str, Any]:
     """Format 1 had a flag for the kind of outcome, at most one source, and left roles to be worked out."""
     context = next(iter(values["source"].values()))
     source, changed = context["source"], values["study"].get("settings", {})
+    if values["study"].get("report", {}).get("sections") == []:  # It meant all of them.
+        del values["study"]["report"]["sections"]
 
     def method(name: str, entry: dict[str, Any]) -> dict[str, Any]:
         if name == "auto":

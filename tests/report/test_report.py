@@ -7,6 +7,7 @@ import shutil
 import socket
 import tomllib
 from datetime import date
+from pathlib import Path
 from zipfile import ZipFile
 
 import numpy as np
@@ -19,13 +20,14 @@ from cts_core.cli import main
 from cts_core.errors import InputError
 from cts_core.outcomes import OUTCOMES
 from cts_core.outcomes.binary import Binary
-from cts_core.report import account, document, patients
+from cts_core.report import account, document, patients, performance
 from cts_core.report.exhibit import Exhibit
 from cts_core.report.pdf import compose, render_pdf
 from cts_core.report.public import public
 from cts_core.report.sections import SECTIONS
 from cts_core.report.study_file import study_file
 from cts_core.studies.study import Reporting
+from cts_core.workspace import store
 
 OUTCOME = "décès $x^2$ #emph[y]"
 COLUMN = "Μάζα <b>тела</b>"
@@ -142,8 +144,11 @@ def test_a_validation_names_its_horizon_and_never_speaks_of_training(tmp_path):
     relapse = {"kind": "time-to-event", "column": "days", "unit": "days", "status": "ill", "horizon": 1826.25}
     cohort = Cohort(stays=tmp_path / "stays.csv", variables=["age"], outcomes={"relapse": relapse})
     study = Study(methods=["as-is"], cohort=cohort, target={"outcomes": ["relapse"]}, source={"score": "risk"})
-    text = printed(run(study, tmp_path / "run"), *(key for key in SECTIONS if key != "tripod"))
+    results = run(study, tmp_path / "run")
+    text = printed(results, *(key for key in SECTIONS if key != "tripod"))
     assert "Predicting “relapse” within 5 years" in text
+    chance = performance.precision_recall(results, "relapse").figure.data[-1].y[0]
+    assert chance == pytest.approx(results.table("incidence")["event"].iloc[-1], abs=0.005)
     assert re.search(r"age \(years\) \d", text)
     assert not re.findall(r"(?i).{20}(?:train|relies most on|events \(\d+%).{20}", text)
 
@@ -267,6 +272,7 @@ def test_many_outcomes_of_both_kinds_share_tables(tmp_path):
     )
     first, *rest = pages(render_pdf(results))
     assert all(outcome in first for outcome in results.outcomes)
+    assert f"AUROC {results.verdict(OUTCOME).figures()[0].value}" in first
     for words in ["Macro AUROC", "Mean absolute error by outcome", "Net benefit"]:
         assert words in " ".join(rest)
 
@@ -418,6 +424,21 @@ def test_a_mistake_gets_one_message(results, tmp_path, capsys, monkeypatch, opti
 def test_sections_that_do_not_apply_give_no_empty_report(results):
     with pytest.raises(InputError, match="nothing to print"):
         printed(results, "drift")
+
+
+def test_in_a_run_of_format_1_no_sections_still_means_all(tmp_path):
+    shutil.unpack_archive(Path(__file__).parents[1] / "formats" / "format-1.zip", tmp_path)
+    path = min(tmp_path.glob("runs/*/run.json"))
+    manifest = json.loads(path.read_text())
+    manifest["study"]["report"] = {"sections": []}
+    path.write_text(json.dumps(manifest))
+    assert Results(path.parent).study.report.sections is None
+
+
+def test_a_stored_run_is_reported_under_the_names_that_the_dashboard_shows(home):
+    shutil.unpack_archive(Path(__file__).parents[1] / "formats" / "format-1.zip", home)
+    stored, (cohort,) = store.runs()[0].rename("Second try"), store.cohorts()
+    assert f"Study: Second try · Cohort: {cohort.name} ·" in printed(Results(stored.folder), "limits")
 
 
 def test_a_run_without_fits_is_refused(results, tmp_path):
