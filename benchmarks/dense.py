@@ -32,7 +32,7 @@ def stacked(repeats):
         )
         for seed, draw in enumerate(repeats)
     ]
-    schedule = training.Schedule(epochs=EPOCHS, patience=EPOCHS)
+    schedule = training.TrainingSettings(epochs=EPOCHS, patience=EPOCHS)
     return [each.loss for each in training.train(dense.forward("relu", range(4)), members, [True], schedule)]
 
 

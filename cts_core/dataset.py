@@ -13,6 +13,7 @@ from cts_core.data.copies import as_one_patient, copies_among, profile
 from cts_core.data.derived import left_out
 from cts_core.data.disclosure import SEVERAL, several
 from cts_core.data.lookalikes import compared, lookalikes
+from cts_core.data.periods import periods_of
 from cts_core.data.selection import Value
 from cts_core.data.tables import RARE, Tables
 from cts_core.errors import InputError
@@ -39,12 +40,12 @@ class Dataset:
         chosen: np.ndarray,
         outcomes: Mapping[str, Value | None],
         reserved: Collection[str],
-        scored: bool = False,
+        needs_predictors: bool = True,
     ) -> Self:
         """The `chosen` rows of a cohort's tables.
 
         `outcomes` gives each one's event, if named. The `reserved` columns are no predictors, if the cohort has them.
-        Stays that are only `scored`, by a column of their own, need no predictor.
+        `needs_predictors` is false where a score or an equation is only validated, since those read their own columns.
         """
         window = cohort.window_hours or tables.window_hours
         # These need not be variables: ids are kept apart, and a reserved column may be the other cohort's.
@@ -63,7 +64,7 @@ class Dataset:
                 "The cohort has measurements over time but no prediction time, so a model would see the whole stay. "
                 "Set `window_hours`, for example to 24."
             )
-        if not inputs.variables and not scored:
+        if needs_predictors and not inputs.variables:
             raise InputError("No predictor is left. Check `ignore`, `variables` and `window_hours`.")
         found = {name: read_outcome(cohort, tables, name, event).take(chosen) for name, event in outcomes.items()}
         patients = _patients(cohort, rows, inputs, reserved)
@@ -79,6 +80,11 @@ class Dataset:
     def patients(self) -> np.ndarray:
         """A number per row, equal for one patient's stays."""
         return pd.factorize(self.tables.patients)[0]
+
+    @cached_property
+    def sites(self) -> np.ndarray:
+        """Each row's site as text; empty where it is unknown."""
+        return periods_of(self.tables, self.cohort.site, "year")
 
     @property
     def first_outcome(self) -> Outcome:

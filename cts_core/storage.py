@@ -64,3 +64,9 @@ def replacing(path: Path) -> Iterator[Path]:
         patiently(lambda: scratch.replace(path))
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    """Replace the file in one step with this text, in UTF-8 and with its line endings as they are."""
+    with replacing(path) as scratch:
+        scratch.write_text(text, "utf-8", newline="")

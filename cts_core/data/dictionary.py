@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cts_core.data.names import words
+from cts_core.rounding import significant
 from cts_core.storage import ASSETS
 
 _FILLERS = {"serum", "plasma", "blood", "level", "value", "result", "lab", "vital", "unk", "per", "at", "on", "of"}
@@ -153,4 +154,4 @@ def recognise(name: str) -> Named | None:
 def conversion(variable: Variable, unit: str, to_variable: Variable, to_unit: str) -> tuple[float, float]:
     """The scale and offset that turn a value in one unit into the other."""
     (scale, offset), (to_scale, to_offset) = variable.factor(unit), to_variable.factor(to_unit)
-    return float(f"{to_scale / scale:.10g}"), float(f"{to_offset - offset * to_scale / scale:.10g}")
+    return significant(to_scale / scale, 10), significant(to_offset - offset * to_scale / scale, 10)

@@ -1,6 +1,6 @@
 """What held-out predictions show across thresholds, as tables. Curves are means over repeats."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -8,8 +8,9 @@ from scipy.special import expit
 
 from cts_core.data.disclosure import LARGEST_HIDDEN
 from cts_core.evaluation.scoring import HeldOut, Scorer
+from cts_core.rounding import significant
 from cts_core.stats import curves
-from cts_core.stats.bootstrap import Statistic
+from cts_core.stats.bootstrap import stacking
 from cts_core.stats.calibration import SmoothCurve, log_odds
 from cts_core.stats.estimates import FEW_EVENTS, Estimate
 
@@ -34,7 +35,7 @@ def calibration(scorer: Scorer, held: HeldOut) -> pd.DataFrame:
     bins, statistics = zip(*(curves.calibration(outcome.values, each, count) for each in held.distinct), strict=True)
     sizes, means = np.moveaxis(bins, 1, 0)
     filled = np.maximum((sizes > 0).sum(0), 1)
-    n, observed = sizes.sum(0) / filled, scorer.resample(held, _stacked(statistics), ["observed"])
+    n, observed = sizes.sum(0) / filled, scorer.resample(held, stacking(statistics), ["observed"])
     low, high = observed.interval("share" if outcome.binary else "any", trials=n)
     events = observed.value * n if outcome.binary else np.nan
     table = {"n": n, "events": events, "predicted": np.nansum(means, 0) / filled, "observed": observed.value}
@@ -51,7 +52,7 @@ def calibration_curve(scorer: Scorer, held: HeldOut) -> pd.DataFrame:
     else:
         fits = [SmoothCurve.of_amounts(outcome.values, amount) for amount in held.distinct]
         margins, inverse_link = predicted, np.asarray
-    curve = scorer.resample(held, _stacked([fit.at(margins) for fit in fits]), ["observed"])
+    curve = scorer.resample(held, stacking([fit.at(margins) for fit in fits]), ["observed"])
     observed, low, high = map(inverse_link, (curve.value, *curve.interval()))
     return pd.DataFrame({"predicted": predicted, "observed": observed, "low": low, "high": high}).dropna()
 
@@ -68,7 +69,7 @@ def histogram(held: HeldOut) -> pd.DataFrame:
 def net_benefit(scorer: Scorer, held: HeldOut, thresholds: np.ndarray) -> pd.DataFrame:
     """threshold, estimate, low, high, treat_all: the decision curve, for ascending thresholds."""
     statistics = [curves.net_benefit(held.outcome.values, risk, thresholds) for risk in held.distinct]
-    estimate = scorer.resample(held, _stacked(statistics), ["net_benefit"])
+    estimate = scorer.resample(held, stacking(statistics), ["net_benefit"])
     (low, high), treat_all = estimate.interval(), (held.outcome.mean - thresholds) / (1 - thresholds)
     return pd.DataFrame(
         {"threshold": thresholds, "estimate": estimate.value, "low": low, "high": high, "treat_all": treat_all}
@@ -99,14 +100,9 @@ def unit_of(metric: str) -> int:
 def _span(held: HeldOut) -> tuple[float, float]:
     """The range of the predictions, less the few at each end, which support no curve and could identify a patient."""
     tail = min(max(0.005, LARGEST_HIDDEN / len(held.rows)), 0.25)
-    least, most = (float(f"{end:.3g}") for end in np.quantile(held.distinct, [tail, 1 - tail]))
+    least, most = (significant(end, 3) for end in np.quantile(held.distinct, [tail, 1 - tail]))
     return least, most
 
 
 def _mean_curve(curve: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray], held: HeldOut) -> np.ndarray:
-    weights = held.outcome.weigh(np.ones((len(held.rows), 1)))[:, 0]
-    return np.mean([curve(held.outcome.values, risk, weights) for risk in held.distinct], 0)
-
-
-def _stacked(statistics: Sequence[Statistic]) -> Statistic:
-    return lambda weights: np.stack([statistic(weights) for statistic in statistics])
+    return np.mean([curve(held.outcome.values, risk, held.outcome.sample_weights) for risk in held.distinct], 0)

@@ -3,11 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-import numpy as np
-
 from cts_core.evaluation.scoring import HeldOut, Scorer, Scores
 from cts_core.outcomes import Outcome
 from cts_core.stats import curves
+from cts_core.stats.bootstrap import stacking
 from cts_core.stats.choice import Interval, Negligible, Option
 from cts_core.stats.estimates import ALPHA, Estimate
 
@@ -28,7 +27,7 @@ def option(scorer: Scorer, held: HeldOut, scores: Scores, role: str, threshold: 
     score = estimates[main] * metric.sign
     if outcome.decisions:
         gains = [curves.benefit(outcome.values, risk, threshold, outcome.mean) for risk in held.distinct]
-        gain = scorer.resample(held, lambda weights: np.stack([each(weights) for each in gains]), ["net_benefit"])
+        gain = scorer.resample(held, stacking(gains), ["net_benefit"])
         at_threshold, benefit = gain[0], gain[1]
     else:
         at_threshold = benefit = scorer.resample(held, curves.against_median(outcome.values, held.distinct), [main])[0]

@@ -11,7 +11,8 @@ from cts_core.features.base import Column, Features
 from cts_core.features.support import extremes, few_have
 from cts_core.parts import Part
 
-_BOUND = 3.0
+BOUND = 3.0
+"""Where scaled values level off."""
 _SAMPLE = 2000
 
 
@@ -97,12 +98,12 @@ class Scaler(Part):
     def __call__(self, features: Features) -> np.ndarray:
         x = self._squashed(features)
         if self.imputer:
-            return self.imputer(x).clip(-_BOUND, _BOUND) * (self.gain > 0)
+            return self.imputer(x).clip(-BOUND, BOUND) * (self.gain > 0)
         return np.fmax(x, 0) + np.fmin(x, 0)  # Blanks to 0 without branching, several times quicker than a mask.
 
     def _squashed(self, features: Features) -> np.ndarray:
         x = features.select(self.columns) - self.centre
-        x *= self.gain / _BOUND
+        x *= self.gain / BOUND
         np.tanh(x, out=x)
-        x *= _BOUND
+        x *= BOUND
         return x

@@ -33,7 +33,9 @@ class Summaries(View):
 
     def _series_columns(self, tables: Tables) -> Iterator[tuple[Column, np.ndarray]]:
         stay, hour, value = (tables.events[name].to_numpy() for name in ("stay", "hour", "value"))
-        parts = [(span, self.statistics) for span in self.spans] + [((0.5, 1.0), self.late)] * bool(self.late)
+        parts = [(span, self.statistics) for span in self.spans]
+        if self.late:
+            parts.append(((0.5, 1.0), self.late))
         for name in tables.series:
             own = tables.span(name)
             for span, statistics in parts:

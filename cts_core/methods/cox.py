@@ -59,9 +59,9 @@ def _edges(times: np.ndarray) -> np.ndarray:
 class _PartialLikelihood:
     """Breslow's, for all folds at once: linear predictors and the rows that are `used` are (stays, fits)."""
 
-    def __init__(self, time: np.ndarray, event: np.ndarray, folds: np.ndarray, offset: np.ndarray | float = 0) -> None:
+    def __init__(self, time: np.ndarray, event: np.ndarray, folds: np.ndarray, offset: np.ndarray) -> None:
         self.sets, self.event, self.folds = RiskSets(time, event), event[:, None], folds
-        self.offset = np.reshape(offset, (-1, 1)).astype(np.float32)
+        self.offset = offset[:, None].astype(np.float32)
 
     def loss(self, predictor: np.ndarray, used: np.ndarray) -> tuple[float, np.ndarray]:
         relative, events, at_risk = self._sums(predictor, used)

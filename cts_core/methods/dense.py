@@ -102,9 +102,9 @@ class Dense(Scaled):
         y = Units.fit(draw).scale(draw.labels)
         if not (self.smote and len(draw.outcomes) == 1 and draw.outcome.binary):
             return Member({}, x, y, held, draw.seed, sample_weights=draw.sample_weights)
-        made = balance(x[~held], draw.y[~held], scaler.columns, draw.seed)
-        x, y = np.concatenate([made.x, x[held]]), np.concatenate([made.y[:, None], y[held]])
-        return Member({}, x, y, np.arange(len(x)) >= len(made.x), draw.seed, made.offset)
+        balanced = balance(x[~held], draw.y[~held], scaler.columns, draw.seed)
+        x, y = np.concatenate([balanced.x, x[held]]), np.concatenate([balanced.y[:, None], y[held]])
+        return Member({}, x, y, np.arange(len(x)) >= len(balanced.x), draw.seed, balanced.offset)
 
     def _fresh(self, draw: Draw, inputs: int, first: int) -> dict[str, np.ndarray]:
         """New layers from `first` on, which start by predicting the average."""
@@ -123,7 +123,9 @@ class Dense(Scaled):
             return self.strength * sum(value.abs().sum() for name, value in weights.items() if "weight" in name)
 
         decay, penalty = (2 * self.strength, None) if self.penalty == "l2" else (0, lasso)
-        schedule = training.Schedule(self.rate, self.batch, self.epochs, self.patience, self.dropout, decay, penalty)
+        schedule = training.TrainingSettings(
+            self.rate, self.batch, self.epochs, self.patience, self.dropout, decay, penalty
+        )
         schedule = replace(schedule, least_steps=steps, most_steps=self.most_steps)
         forward = dense.forward(self.activation, range(first, len(self.widths) + 1))
         return training.train(forward, members, binary, schedule)

@@ -128,8 +128,8 @@ def _error(x: np.ndarray, y: np.ndarray, folds: np.ndarray) -> float:
     for fold in np.unique(folds):
         held = folds == fold
         centred, mean = x - x[~held].mean(axis=0), y[~held].mean()
-        taught = centred[~held]
-        variances, axes = np.linalg.eigh((taught.T @ taught).astype(float))
-        weights = axes @ (((y[~held] - mean) @ taught @ axes)[:, None] / (variances.clip(0)[:, None] + ridges))
+        training = centred[~held]
+        variances, axes = np.linalg.eigh((training.T @ training).astype(float))
+        weights = axes @ (((y[~held] - mean) @ training @ axes)[:, None] / (variances.clip(0)[:, None] + ridges))
         errors += ((centred[held] @ weights + mean - y[held, None]) ** 2).sum(axis=0)
     return float(errors.min())

@@ -67,10 +67,10 @@ class Pretraining(Recurrent):
         if len(np.unique(draw.patients)) < FOLDS or not own + derived.shape[1]:
             raise CannotFit("There are too few patients or measurements to pretrain on.")
         count = derived.shape[1]
-        taught = replace(draw, outcomes=(*draw.outcomes, *map(Binary, derived.T)))
+        labelled = replace(draw, outcomes=(*draw.outcomes, *map(Binary, derived.T)))
         emphasis = np.r_[np.full(own, max(_OWN_SHARE * count / max(own, 1), 1)), np.ones(count)]
         scaler, brief = Scaler.fit(grid), self.with_(epochs=min(self.epochs, ceil(self.most_passes / len(draw))))
-        return brief.from_scratch(taught, scaler, scaler(grid)[:, :seen], emphasis=emphasis)
+        return brief.from_scratch(labelled, scaler, scaler(grid)[:, :seen], emphasis=emphasis)
 
 
 class OnSome(Pretraining):
@@ -138,7 +138,7 @@ class FineTuning(HealthNet):
         )
 
     def penalties(self, source: RecurrentNetwork, stays: int) -> list[tuple[float, gru.Weights]]:
-        """The penalties to try: each a strength, and the weights that it pulls towards."""
+        """The penalties to try: each a strength, and the weights towards which it shrinks."""
         return []
 
 

@@ -45,7 +45,7 @@ class HiddenStates(View):
         states = gru.states(self.layers, self.scaler(grid), self.averaged)
         width = len(self.layers["hidden0"])
         columns = tuple(
-            Column("", f"layer {layer + 1}, unit {unit % width + 1}" + ", mean" * (unit >= width))
+            Column("", f"layer {layer + 1}, unit {unit % width + 1}" + (", mean" if unit >= width else ""))
             for layer, unit in np.ndindex(states.shape[1:])
         )
         return Features(states.reshape(len(states), len(columns)), columns)
@@ -139,7 +139,7 @@ class Recurrent(OnSeries):
         held, weights = draw.folds(FOLDS) == fold, start.layers | {"output": start.output, "bias": start.bias}
         y = start.units.scale(draw.labels)
         member = training.Member(weights, x, y, held, draw.seed + fold, sample_weights=draw.sample_weights)
-        schedule = training.Schedule(self.rate, self.batch, self.epochs, self.patience, self.dropout, **extras)
+        schedule = training.TrainingSettings(self.rate, self.batch, self.epochs, self.patience, self.dropout, **extras)
         binary = [outcome.binary for outcome in draw.outcomes]
         (trained,) = training.train(recurrent.forward(start.averaged), [member], binary, schedule)
         output, bias = trained.weights.pop("output"), trained.weights.pop("bias")

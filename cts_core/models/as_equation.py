@@ -12,6 +12,7 @@ from cts_core.data.expressions import Expression, quote_text
 from cts_core.data.recoding import Match
 from cts_core.data.tables import RARE
 from cts_core.features.base import Column, View
+from cts_core.features.scaling import BOUND
 from cts_core.features.summaries import Summaries
 from cts_core.features.terms import Terms, converted, name_of
 from cts_core.methods.base import Fitted
@@ -20,9 +21,7 @@ from cts_core.methods.equation import FittedEquation, Link
 from cts_core.methods.linear import CoxRegression, Regression
 from cts_core.models.equation import Equation
 from cts_core.models.translation import Translated
-
-_BOUND = 3.0
-"""Where `Scaler` levels off."""
+from cts_core.rounding import significant
 
 
 class Term(NamedTuple):
@@ -118,7 +117,7 @@ def _of_regression(fitted: Regression | CoxRegression) -> Formula:
         levels = []
         for column, centre, gain, slope in group:
             if column.kind == "recorded" or (column.level and column.detail == f"is {column.level}"):
-                squashed = _BOUND * np.tanh((np.array([[0.0], [1.0]]) - centre) * gain / _BOUND)
+                squashed = BOUND * np.tanh((np.array([[0.0], [1.0]]) - centre) * gain / BOUND)
                 without, with_it = squashed * np.where(squashed > 0, slope[0], slope[-1])
                 name = _read(fitted.view, Column(column.variable))[0]
                 if column.level:
@@ -149,20 +148,21 @@ def _number(
     if column.level == RARE:  # Whatever is none of the named categories.
         alike = [replace(column, detail=column.detail.replace(RARE, str(each.level))) for each in columns]
         named = {_read(view, each)[0] for each in alike if each in columns and each != column}
-        count = Column(column.variable, "count" + "".join(column.detail.rpartition(", ")[1:]) * ("%" in column.detail))
-        name = "(" + " - ".join([f"({_read(view, replace(count, kind='count'))[0]} > 0)", *sorted(named)]) + ")"
-    centre, width = _rounded((centre - offset) / scale, 7), _rounded(_BOUND / gain / abs(scale), 7)
+        span = ", " + column.detail.rpartition(", ")[2] if "%" in column.detail else ""
+        count = Column(column.variable, f"count{span}", "count")
+        name = "(" + " - ".join([f"({_read(view, count)[0]} > 0)", *sorted(named)]) + ")"
+    centre, width = _rounded((centre - offset) / scale, 7), _rounded(BOUND / gain / abs(scale), 7)
     step = min(1.0, 10.0 ** np.floor(np.log10(width)))
     stretch = _rounded(step / np.tanh(step / width), 5)
     shifted = f"({name} {'+' if centre < 0 else '-'} {abs(centre):.7g})" if centre else name
     text, label = f"{stretch:.5g} * tanh({shifted} / {width:.7g})", f"{column.variable} {column.detail}".strip()
-    coefficients = slopes * np.sign(scale) * _BOUND / stretch
+    coefficients = slopes * np.sign(scale) * BOUND / stretch
     if len(slopes) == 1:
         yield Term(f"if_blank({text}, 0)", coefficients[0], column, label, step, centre)
         return
-    for side, each in zip(("max", "min")[:: int(np.sign(scale))], coefficients, strict=True):
-        where = "above" if side == "max" else "below"
-        yield Term(f"if_blank({side}({text}, 0), 0)", each, column, f"{label}, {where} its median", step, centre)
+    for function, each in zip(("max", "min")[:: int(np.sign(scale))], coefficients, strict=True):
+        where = "above" if function == "max" else "below"
+        yield Term(f"if_blank({function}({text}, 0), 0)", each, column, f"{label}, {where} its median", step, centre)
 
 
 def _categories(flags: list[Term], reference: Term) -> Iterator[Term]:
@@ -219,4 +219,4 @@ def _folded(formula: Formula) -> Formula:
 
 
 def _rounded(value: float, digits: int = 9) -> float:
-    return float(f"{value:.{digits}g}") + 0.0
+    return significant(value, digits) + 0.0  # Adding zero turns -0.0 into 0.0.

@@ -73,12 +73,12 @@ def build(data: Path, out: Path, names: Sequence[str] = tuple(RECIPES)) -> Itera
 
 def train(recipe: Recipe, cohorts: Sequence[OpenCohort]) -> Model:
     random = np.random.default_rng(0)
-    taught: Labelled = []
+    training: Labelled = []
     tested: Labelled = []
     for cohort in cohorts:
         y = cohort.tables.stays[recipe.column].to_numpy(float)
         held = random.random(len(y)) < _HELD_OUT
-        for part, chosen in ((taught, ~held & ~np.isnan(y)), (tested, held & ~np.isnan(y))):
+        for part, chosen in ((training, ~held & ~np.isnan(y)), (tested, held & ~np.isnan(y))):
             part.append((cohort.inputs.where(chosen), y[chosen]))
 
     def draw(stays: Labelled, view: View, *habits: Callable[..., Tables]) -> Draw:
@@ -90,15 +90,17 @@ def train(recipe: Recipe, cohorts: Sequence[OpenCohort]) -> Model:
         return Draw(Inputs({view.key: features}, rows), (recipe.kind(y[rows % len(y)]),), rows % len(y), 0)
 
     summaries = SUMMARIES["portable"]
-    ensemble = SourceEnsemble(features="portable").fit(draw(taught, summaries, _as_recorded, _sparser, _one_value), {})
-    grids = draw(taught, Grid(), _as_recorded, _sparser)
+    ensemble = SourceEnsemble(features="portable").fit(
+        draw(training, summaries, _as_recorded, _sparser, _one_value), {}
+    )
+    grids = draw(training, Grid(), _as_recorded, _sparser)
     recurrent = Pretraining().fit(grids.take(np.sort(random.permutation(len(grids))[:_RECURRENT_STAYS])), {})
     fitted = Blend(recipe.kind.binary, (ensemble, recurrent), np.array([1.0, 0.0]))
 
-    y = np.concatenate([labels for _, labels in taught])
+    y = np.concatenate([labels for _, labels in training])
     entries: dict[str, Entry] = {}
     usual: dict[str, float | str | None] = {}
-    for tables, _ in taught:
+    for tables, _ in training:
         described = describe_inputs(Cohort(stays=Path()), tables, tables.variables, WINDOW)
         # It has learnt to do without any variable, so how often each was measured says nothing about its needs.
         entries |= {name: entry.with_(blank=None) for name, entry in described["codebook"].columns.items()}

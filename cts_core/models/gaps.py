@@ -21,7 +21,7 @@ def check_row_gaps(card: Card, seen: Tables, margin: Margin, among: np.ndarray) 
     """Which stays `among` these lack a variable that every training stay had, and that moves their prediction."""
     for name in card.codebook.predictors:
         if card.reference.profiles[name].complete and (rows := among & ~recorded(seen, name)).any():
-            rows[rows.copy()] = _sway(card, seen.where(rows), name, margin) > card.tolerance
+            rows[rows.copy()] = _largest_effect(card, seen.where(rows), name, margin) > card.tolerance
             if rows.any():
                 yield Problem("gap", name, rows, f"{name} is missing, which it never was in training")
 
@@ -30,11 +30,11 @@ def check_file_gaps(card: Card, seen: Tables, margin: Margin) -> Iterator[Proble
     """The variables that the whole file lacks, which most training stays had and which move most predictions."""
     for name in never_recorded(card, seen):
         # An error in every prediction is tolerated less than one in a few.
-        if np.median(_sway(card, seen.sample(_SAMPLE), name, margin)) > card.tolerance / 2:
+        if np.median(_largest_effect(card, seen.sample(_SAMPLE), name, margin)) > card.tolerance / 2:
             yield Problem("gap", name, np.ones(len(seen), bool), f"{name} is missing, and the model relies on it")
 
 
-def _sway(card: Card, tables: Tables, name: str, margin: Margin) -> np.ndarray:
+def _largest_effect(card: Card, tables: Tables, name: str, margin: Margin) -> np.ndarray:
     """How far an ordinary value of the variable, in place of the gap, could move each stay's margin."""
     entry, profile = card.codebook.columns[name], card.reference.profiles[name]
     values: tuple[float | str, ...] = (entry.categories or ())[:_MOST_CATEGORIES] or profile.codes or ()

@@ -40,8 +40,8 @@ class Model:
     @classmethod
     def new(cls, fitted: Fitted, **fields: Any) -> Self:
         """A model that has just been trained, with a card of these fields, its id, the date and the CTS version."""
-        made = {"id": fitted.digest()[:_ID_LENGTH], "created": date.today().isoformat(), "cts_version": __version__}
-        return cls(fitted, Card(**fields, **made))
+        stamp = {"id": fitted.digest()[:_ID_LENGTH], "created": date.today().isoformat(), "cts_version": __version__}
+        return cls(fitted, Card(**fields, **stamp))
 
     @classmethod
     def load(cls, name: str | Path) -> Self:

@@ -21,8 +21,11 @@ _SIGNAL = 2.58
 """A standard score that chance passes once in 200 times."""
 
 
-class Measured(NamedTuple):
+class Relevance(NamedTuple):
+    """What one fit relies on, measured on its held-out stays."""
+
     kind: str
+    """`WEIGHTS` or `SHUFFLING`."""
     by_variable: dict[str, float]
     states: dict[str, float]
     """The weights of hidden states, if the model is a sparse head on them."""
@@ -31,13 +34,13 @@ class Measured(NamedTuple):
     """How far the predictions rank the held-out patients better than chance, as a standard score."""
 
 
-def measure(fitted: Fitted, test: Draw) -> Measured | None:
+def measure(fitted: Fitted, test: Draw) -> Relevance | None:
     """Runs in a worker, on a fit's held-out stays; the result is cached with the fit."""
     test = test.take(np.flatnonzero(np.any(test.outcome.classes(), axis=0)))  # A censored stay has no result to rank.
     if len(np.unique(test.y)) < 2:
         return None
     judged = test.take(_sample(test, 10 * _STAYS))
-    evidence = float(_agreement(fitted.margin(judged.inputs)[None], judged.y)[0] * np.sqrt(len(judged) - 1))
+    evidence = float(_spearman(fitted.margin(judged.inputs)[None], judged.y)[0] * np.sqrt(len(judged) - 1))
     # Beyond two patients without the event for each with it, more hardly sharpen a ranking.
     enough = 3 * test.outcome.effective_size(test.patients)
     sample, weights = test.take(_sample(test, min(max(enough, _FEWEST_STAYS), _STAYS))), fitted.weights()
@@ -48,9 +51,9 @@ def measure(fitted: Fitted, test: Draw) -> Measured | None:
         sums = defaultdict(float, dict.fromkeys(filter(None, variables), 0.0))
         for column, weight in weights.items():
             sums[column.variable] += abs(weight)
-        return Measured(WEIGHTS, dict(sums), {}, len(sample), evidence)
+        return Relevance(WEIGHTS, dict(sums), {}, len(sample), evidence)
     drops = _Shuffler(fitted, features, variables, sample.y).drops
-    return Measured(
+    return Relevance(
         SHUFFLING, dict(zip(variables, _search(drops, len(variables)), strict=True)), states, len(sample), evidence
     )
 
@@ -62,7 +65,7 @@ def _sample(test: Draw, most: int) -> np.ndarray:
     return np.sort(rows.groupby("label").cumcount().sort_values(kind="stable").index[:most])
 
 
-def _agreement(margins: np.ndarray, y: np.ndarray) -> np.ndarray:
+def _spearman(margins: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Spearman's correlation of each row with the outcome. For a binary one it rises in step with the AUROC."""
     ranks = pd.DataFrame(np.vstack([y, margins])).rank(axis=1).to_numpy() - (len(y) + 1) / 2
     lengths = np.linalg.norm(ranks, axis=1)
@@ -86,7 +89,7 @@ class _Shuffler:
             some = groups[first : first + self.together]
             features = {key: Features(self._copies(key, some), each.columns) for key, each in self.features.items()}
             margins.append(self.fitted.margin(Inputs(features, np.arange(len(some) * len(self.y)))))
-        agreement = _agreement(np.concatenate(margins).astype(np.float32).reshape(len(groups), -1), self.y)
+        agreement = _spearman(np.concatenate(margins).astype(np.float32).reshape(len(groups), -1), self.y)
         return agreement[0] - agreement[1:]
 
     def _copies(self, key: str, groups: list[np.ndarray]) -> Any:
@@ -118,9 +121,9 @@ def _search(drops: Callable[[list[np.ndarray]], np.ndarray], count: int) -> list
     return found.tolist()
 
 
-def summarise(measured: Sequence[tuple[dict[str, Any], Measured | None]]) -> dict[str, pd.DataFrame]:
+def summarise(measured: Sequence[tuple[dict[str, Any], Relevance | None]]) -> dict[str, pd.DataFrame]:
     """From (a row of the fits table, what `measure` gave) to tables. "relevance" becomes relevance.csv."""
-    grouped: dict[tuple[str, str], dict[float, list[tuple[Any, Measured]]]] = defaultdict(lambda: defaultdict(list))
+    grouped: dict[tuple[str, str], dict[float, list[tuple[Any, Relevance]]]] = defaultdict(lambda: defaultdict(list))
     for row, each in measured:
         if each:
             grouped[row["outcome"], row["method"]][row["fraction"]].append(((row["period"], row["fold"]), each))
@@ -152,7 +155,7 @@ def summarise(measured: Sequence[tuple[dict[str, Any], Measured | None]]) -> dic
     }
 
 
-def _by_variable(fits: list[Measured], repeats: list[Measured], signal: bool) -> tuple[pd.DataFrame, float]:
+def _by_variable(fits: list[Relevance], repeats: list[Relevance], signal: bool) -> tuple[pd.DataFrame, float]:
     """Relevance from 0 to 1, with its range and lead over repeats; and the mean correlation between repeats."""
     mean = pd.DataFrame([each.by_variable for each in fits]).fillna(0).mul([each.stays for each in fits], axis=0).sum()
     others = pd.DataFrame([each.by_variable for each in repeats], columns=mean.index, dtype=float).fillna(0).T

@@ -12,6 +12,7 @@ from cts_core.errors import InputError
 from cts_core.models.card import Card, rows_digest
 from cts_core.models.sketch import Overlap
 from cts_core.outcomes import Outcome
+from cts_core.rounding import significant
 from cts_core.storage import ASSETS
 
 SKETCHES = ASSETS / "models" / "open-cohorts.safetensors"
@@ -57,7 +58,7 @@ def refuse_seen(
         tables, translated = tables.where(tested), translated.where(tested)
     overlap = training_stays(card, translated, tables)
     if overlap and overlap.stays:
-        count = float(f"{overlap.stays:.2g}")
+        count = significant(overlap.stays, 2)
         raise InputError(
             f"The source model was trained on about {count:,.0f} of these {len(tables):,} stays, {_REASON}"
         )

@@ -57,7 +57,7 @@ class Member:
 
 
 @dataclass(frozen=True)
-class Schedule:
+class TrainingSettings:
     """The training settings that all members share."""
 
     rate: float = 1e-3
@@ -83,7 +83,9 @@ class Trained(NamedTuple):
     epoch: int
 
 
-def train(forward: Forward, members: Sequence[Member], binary: Sequence[bool], schedule: Schedule) -> list[Trained]:
+def train(
+    forward: Forward, members: Sequence[Member], binary: Sequence[bool], schedule: TrainingSettings
+) -> list[Trained]:
     """Adam on log loss for binary outcomes and absolute error for others; returns each member's best epoch."""
     steps = [ceil((~member.held).sum() / schedule.batch) for member in members]
     trained: dict[int, Trained] = {}
@@ -111,7 +113,9 @@ def no_dropout(x: Tensor) -> Tensor:
 class _Stack:
     """The members that are still training."""
 
-    def __init__(self, forward: Forward, members: list[Member], binary: Sequence[bool], schedule: Schedule) -> None:
+    def __init__(
+        self, forward: Forward, members: list[Member], binary: Sequence[bool], schedule: TrainingSettings
+    ) -> None:
         self.forward, self.schedule = forward, schedule
         self.binary = torch.tensor(binary, device=DEVICE)
         dtype = torch.bfloat16 if BFLOAT16 else torch.float32

@@ -16,6 +16,7 @@ from cts_core.data.selection import Value
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
 from cts_core.outcomes.binary import Binary
+from cts_core.rounding import significant
 from cts_core.stats import survival
 from cts_core.stats.bootstrap import Statistic, summing
 from cts_core.stats.metrics import BINARY, TIME_TO_EVENT, binary_metrics
@@ -116,7 +117,7 @@ class TimeToEvent(Binary):
             enough = np.sort(self.time[self.eligible])[-max(survival.FOLLOWED, self.eligible.sum() // 20) :][0]
             return (
                 f"is followed to its horizon of {self.horizon:g} {self.unit} in too few patients. Check the unit, or "
-                f"choose a horizon of up to about {float(f'{enough:.2g}'):g} {self.unit}"
+                f"choose a horizon of up to about {significant(enough, 2):g} {self.unit}"
             )
         return super().problem()
 

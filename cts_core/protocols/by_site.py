@@ -7,7 +7,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from cts_core.data.periods import in_order, periods_of
+from cts_core.data.periods import in_order
 from cts_core.data.selection import Where
 from cts_core.data.tables import Tables
 from cts_core.dataset import Dataset
@@ -42,7 +42,7 @@ class BySite(Protocol):
             raise InputError("by-site tests every patient, so `test_where` cannot apply. Remove it.")
 
     def splits(self, target: Dataset, others: Tables) -> list[Split]:
-        sites, splits = sites_of(target), []
+        sites, splits = target.sites, []
         for name in _checked(target.cohort.site, in_order(sites)):
             here = sites == name
             if self.validates:
@@ -62,8 +62,8 @@ class BySite(Protocol):
 
     def pool(self, parts: Mapping[str, HeldOut], scorer: Scorer) -> Scores:
         """A random-effects meta-analysis of the sites. A repeat's score has the same weights."""
-        units = {names: HeldOut.pool([parts[name] for name in names]) for names in _units(parts, scorer)}
-        scores = {names: scorer.score(held) for names, held in units.items() if held}
+        groups = {names: HeldOut.pool([parts[name] for name in names]) for names in _site_groups(parts, scorer)}
+        scores = {names: scorer.score(held) for names, held in groups.items() if held}
         metrics = next(iter(parts.values())).outcome.metrics
         estimates = {names: each.estimate for names, each in scores.items()}
         pooled = Pooled.across(estimates, [metric.scale for metric in metrics.values()])
@@ -79,11 +79,6 @@ class BySite(Protocol):
             "effects (restricted maximum likelihood, Hartung-Knapp intervals): shares such as the AUROC as log-odds, "
             "and ratios and errors as logarithms."
         )
-
-
-def sites_of(dataset: Dataset) -> np.ndarray:
-    """Each stay's site as text; empty where it is unknown."""
-    return periods_of(dataset.tables, dataset.cohort.site, "year")
 
 
 def _checked(column: str | None, names: list[str]) -> list[str]:
@@ -102,7 +97,7 @@ def _checked(column: str | None, names: list[str]) -> list[str]:
     return names
 
 
-def _units(parts: Mapping[str, HeldOut], scorer: Scorer) -> list[tuple[str, ...]]:
+def _site_groups(parts: Mapping[str, HeldOut], scorer: Scorer) -> list[tuple[str, ...]]:
     """The sites that are scored as one: each large site, and the small ones together.
 
     Leaving small sites out would drop just those with no events, and so bias observed/expected. If they are still too

@@ -27,7 +27,7 @@ from cts_core.sources.base import Local, Pretrained, ResolvedSource, Source
 from cts_core.wording import first_few
 
 
-class Reading(Settings):
+class ColumnMapping(Settings):
     """Where the cohort has one of an equation's variables."""
 
     value: ExpressionText
@@ -47,7 +47,7 @@ class PublishedEquation(Source):
 
     equation: Equation | str
     """Its keys, the name of one that comes with CTS, or a file that holds one."""
-    columns: dict[str, Reading] = {}
+    columns: dict[str, ColumnMapping] = {}
     """The equation's variables that the cohort has under another name, or must compute."""
 
     @field_validator("equation", mode="before")
@@ -101,10 +101,10 @@ class PublishedEquation(Source):
     def _read(self, name: str, tables: Tables) -> tuple[str, str | None]:
         """The expression that gives one of the equation's names, in the unit that it expects."""
         variable, detail = split_name(name)
-        reading = self.columns.get(name) or self.columns.get(variable) or Reading(value=quote_name(name))
-        read = Expression(reading.value).columns
-        is_column = len(read) == 1 and reading.value.strip() in (read[0], quote_name(read[0]), f"`{read[0]}`")
-        text, unit, own = reading.value, reading.unit, variable
+        mapping = self.columns.get(name) or self.columns.get(variable) or ColumnMapping(value=quote_name(name))
+        read = Expression(mapping.value).columns
+        is_column = len(read) == 1 and mapping.value.strip() in (read[0], quote_name(read[0]), f"`{read[0]}`")
+        text, unit, own = mapping.value, mapping.unit, variable
         if is_column:
             renames_series = detail and name not in self.columns and variable in self.columns
             column = _locate(f"{read[0]} ({detail})" if renames_series else read[0], tables, variable)

@@ -11,7 +11,6 @@ from cts_core.dataset import Dataset
 from cts_core.errors import InputError
 from cts_core.methods.base import Context, Fitted
 from cts_core.protocols import Split
-from cts_core.protocols.by_site import sites_of
 from cts_core.sources.base import Local, ResolvedSource, Source, Training
 from cts_core.sources.patients import Patients
 
@@ -29,7 +28,7 @@ class OtherSites(Source):
     def resolve(self, local: Local) -> ResolvedSource:
         if local.protocol.domain != "site":
             raise InputError('`other_sites` needs kind = "by-site" under [protocol].')
-        sites, patients = sites_of(local.target), local.target.patients
+        sites, patients = local.target.sites, local.target.patients
         # A stay without a site may well be from the tested one.
         rows = {
             name: np.flatnonzero((sites != "") & ~np.isin(patients, patients[sites == name]))

@@ -204,7 +204,7 @@ def _people(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A number per target row and per source row that is equal for one person, and a mask of the source's twins.
 
-    One person's rows share a patient within a side, an id that holds on both sides, or all their values."""
+    One person's rows share a patient within a cohort, an id that holds in both cohorts, or all their values."""
     count = len(target.tables)
     ours, theirs = target.patients, source.patients + count
     by_id = pd.Series(ours, target.patient_ids).groupby(level=0).first().reindex(source.patient_ids[also_local])

@@ -1,6 +1,6 @@
 """The patient-level bootstrap, as a matrix of weights, so that all resamples are scored at once."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Self
@@ -59,6 +59,11 @@ def _counts(patients: int, seed: int, resamples: int) -> np.ndarray:
     counts = np.ascontiguousarray(counts.T)
     counts.flags.writeable = False
     return counts
+
+
+def stacking(statistics: Sequence[Statistic]) -> Statistic:
+    """Several statistics as one, along a new first axis."""
+    return lambda weights: np.stack([statistic(weights) for statistic in statistics])
 
 
 def summing(*terms: np.ndarray) -> Statistic:

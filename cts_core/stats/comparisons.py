@@ -109,14 +109,14 @@ class BestDifference:
 
 
 def _leads(
-    side: Mapping[str, Estimate], others: Mapping[str, Estimate], alpha: float
+    group: Mapping[str, Estimate], others: Mapping[str, Estimate], alpha: float
 ) -> list[list[tuple[Estimate, float]]]:
-    """For each contender of a side, its lead over each of the others, with the tail for that lead's lower limit.
+    """For each contender of a group, its lead over each of the others, with the tail for that lead's lower limit.
 
-    A method that is clearly behind the best of its own side is no contender, and so costs no power.
+    A method that is clearly behind the best of its own group is no contender, and so costs no power.
     """
-    first = side[best(side)]
-    contenders = [each for each in side.values() if (gap := first - each).value <= gap.margin()]
+    first = group[best(group)]
+    contenders = [each for each in group.values() if (gap := first - each).value <= gap.margin()]
     leads = [[each - other for other in others.values()] for each in contenders]
     spent = alpha * CAUTION if len(others) == 1 else alpha
     tails = [shared_tail(column, 1, spent) for column in zip(*leads, strict=True)]

@@ -11,14 +11,14 @@ _LEAST_MISFIT = 0.05
 """No curve is an exact power law: each point may be off by this share of the whole rise, however well measured."""
 
 
-def extend(sizes: np.ndarray, scores: Sequence[Estimate], wanted: np.ndarray, seed: int = 0) -> np.ndarray:
+def extend(sizes: np.ndarray, scores: Sequence[Estimate], wanted: np.ndarray) -> np.ndarray:
     """(wanted, resamples): scores that a method may well reach with the `wanted` numbers of patients.
 
     `scores`, of which higher is better, were measured at two or more ascending `sizes`. Each resample of them draws an
     exponent by its likelihood, and goes on from its last score. More patients are taken never to do harm.
     """
-    random = np.random.default_rng(seed)
-    curves = np.array([score.plausible(seed + at) for at, score in enumerate(scores)], float)
+    random = np.random.default_rng(0)
+    curves = np.array([score.plausible(seed=at) for at, score in enumerate(scores)], float)
     # The test patients move all points alike, so only what is left of a point's error bends the curve.
     rise = np.ptp([score.value for score in scores])
     precision = 1 / ((curves - curves[-1]).var(1) + (_LEAST_MISFIT * rise) ** 2 + 1e-30)

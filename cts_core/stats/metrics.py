@@ -110,21 +110,21 @@ def binary_metrics(
     rankings = [ranking(truth, risk) for risk in risks]
     slope, influence = zip(*(calibration_slope(truth, risk) for risk in risks), strict=True)
     tiny = np.finfo(float).eps
-    surprise = -np.log(np.clip(np.where(truth == 1, risks, 1 - risks), tiny, 1 - tiny))
+    log_losses = -np.log(np.clip(np.where(truth == 1, risks, 1 - risks), tiny, 1 - tiny))
     totals = summing(np.ones_like(truth), truth)
     sums = summing(
         alerts * truth,
         alerts * (1 - truth),
         risks,
         (risks - truth) ** 2,
-        surprise,
+        log_losses,
         np.array(influence),
         np.array(shifts),
     )
 
     def statistic(weights: np.ndarray) -> np.ndarray:
         rows, events = totals(weights)
-        hits, false_alarms, expected, squares, surprises, influences, shift = sums(weights)
+        hits, false_alarms, expected, squares, summed_losses, influences, shift = sums(weights)
         auroc, auprc = np.stack([rank(weights) for rank in rankings], 1)
         recall, specificity = hits / events, 1 - false_alarms / (rows - events)
         values = {
@@ -136,7 +136,7 @@ def binary_metrics(
             "recall": recall,
             "specificity": specificity,
             "brier": squares / rows,
-            "log_loss": surprises / rows,
+            "log_loss": summed_losses / rows,
             "observed_expected": events / np.where(expected > 0, expected, np.nan),
             "calibration_slope": np.array(slope)[:, None] + influences,
             "calibration_intercept": np.array(intercept)[:, None] + shift,

@@ -5,6 +5,8 @@ import re
 import numpy as np
 import pandas as pd
 
+from cts_core.rounding import significant
+
 BLANK, OTHER = "Not recorded", "All others"
 MOST_LEVELS = 12
 AGES = [45, 65, 80]
@@ -24,7 +26,7 @@ def groups(column: pd.Series) -> pd.Categorical:
     numeric = pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
     if numeric and known.nunique() > MOST_LEVELS:
         adults = re.search(r"(?<![a-z])age(?![a-z])", str(column.name).lower()) and 45 <= known.median() < 80
-        cuts = AGES if adults else sorted({float(f"{cut:.4g}") for cut in known.quantile([0.25, 0.5, 0.75])})
+        cuts = AGES if adults else sorted({significant(cut, 4) for cut in known.quantile([0.25, 0.5, 0.75])})
         between = [f"{low:g} to under {high:g}" for low, high in zip(cuts, cuts[1:], strict=False)]
         labels = [f"Under {cuts[0]:g}", *between, f"{cuts[-1]:g} or more"]
         named = pd.Series(np.array(labels, object)[np.searchsorted(cuts, known.to_numpy(float), "right")], known.index)

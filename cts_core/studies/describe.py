@@ -1,6 +1,5 @@
 """Who is in a study: the flow of stays, and the source beside the target."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -43,33 +42,33 @@ def flow(design: Design) -> pd.DataFrame:
     """A row per step, with the stays that it left out and those that remain. Outcomes branch off at the end."""
     rows = []
     sources = {f"source {name}".strip(): each.dataset for name, each in design.sources.items() if each.dataset}
-    for which, side in {"target": design.target, **sources}.items():
-        common = list(side.tables.flow or [(ALL_STAYS, len(side.tables))])
-        if len(side.tables) != common[-1][1]:
-            common.append((f"In the {which}", len(side.tables)))
+    for which, dataset in {"target": design.target, **sources}.items():
+        common = list(dataset.tables.flow or [(ALL_STAYS, len(dataset.tables))])
+        if len(dataset.tables) != common[-1][1]:
+            common.append((f"In the {which}", len(dataset.tables)))
         rows += _steps(which, "", common, common[0][1])
-        for name, found in side.outcomes.items():
-            rows += _steps(which, name, _eligibility(side, name), len(side.tables))
+        for name, found in dataset.outcomes.items():
+            rows += _steps(which, name, _eligibility(dataset, name), len(dataset.tables))
             rows[-1]["events"] = found.events
     return pd.DataFrame(rows, columns=["side", "outcome", "step", "excluded", "remaining", "events"])
 
 
-def _steps(side: str, name: str, steps: list[tuple[str, int]], start: int) -> list[dict[str, Any]]:
+def _steps(which: str, name: str, steps: list[tuple[str, int]], start: int) -> list[dict[str, Any]]:
     before = [start, *(remaining for _, remaining in steps)]
     return [
-        {"side": side, "outcome": name, "step": step, "excluded": max(had - remaining, 0), "remaining": remaining}
+        {"side": which, "outcome": name, "step": step, "excluded": max(had - remaining, 0), "remaining": remaining}
         for had, (step, remaining) in zip(before, steps, strict=False)
     ]
 
 
-def _eligibility(side: Dataset, name: str) -> list[tuple[str, int]]:
-    cohort, tables = side.cohort, side.tables
+def _eligibility(dataset: Dataset, name: str) -> list[tuple[str, int]]:
+    cohort, tables = dataset.cohort, dataset.tables
     column = tables.find(name)
     if column in cohort.outcomes and not cohort.daily:
         conditions = cohort.outcomes[column].label(tables, cohort.timeline).steps
     else:
         conditions = [("Outcome recorded", tables.stays[column].notna().to_numpy())]
-    eligible = side.outcomes[name].eligible
+    eligible = dataset.outcomes[name].eligible
     if cohort.include.trim_longest and (tables.stays[column].notna() & ~eligible).any():
         conditions.append((f"Not among the largest {cohort.include.trim_longest:.0%}", eligible))
     left = np.logical_and.accumulate([met for _, met in conditions]).sum(axis=1)
@@ -95,13 +94,14 @@ def characteristics(
     for name in dict.fromkeys([*target.stays.columns[:_MOST_VARIABLES], *series]):
         for level in _levels(target, name):
             row: dict[str, Any] = {"variable": name, "level": level}
-            for which, side in {"target": target, "source": source if name in theirs else None}.items():
-                alike = side and side.is_numeric(name) == target.is_numeric(name)
-                values = _values(side, name, level) if side and alike else np.empty(0)
+            for which, tables in {"target": target, "source": source if name in theirs else None}.items():
+                alike = tables and tables.is_numeric(name) == target.is_numeric(name)
+                values = _values(tables, name, level) if tables and alike else np.empty(0)
                 parts = {which: np.ones(len(values), bool)} | (groups if which == "target" else {})
                 for part, members in parts.items():
                     known = members & ~np.isnan(values)
-                    row |= {f"{part}_{key}": value for key, value in _summary(values[known], bool(level), side)}
+                    if tables:
+                        row |= {f"{part}_{key}": value for key, value in _summary(values[known], bool(level)).items()}
                     holders = np.take(patients[which], np.flatnonzero(known & (values == 1) if level else known))
                     row[f"{part}_patients"] = np.count_nonzero(np.bincount(holders.astype(int)))
             rows.append(row)
@@ -138,10 +138,11 @@ def _values(tables: Tables, name: str, level: str) -> np.ndarray:
     return np.bincount(events["stay"][events["value"] == position], minlength=len(tables)) > 0
 
 
-def _summary(values: np.ndarray, category: bool, side: Tables | None) -> Iterator[tuple[str, float]]:
-    if side:
-        yield "n", len(values)
-    if len(values):
-        yield from [("mean", values.mean()), ("sd", values.std(ddof=int(not category and len(values) > 1)))]
-        quartiles = () if category else zip(("q1", "median", "q3"), np.quantile(values, [0.25, 0.5, 0.75]), strict=True)
-        yield from [("count", values.sum())] if category else quartiles
+def _summary(values: np.ndarray, category: bool) -> dict[str, float]:
+    if not len(values):
+        return {"n": 0}
+    common = {"n": len(values), "mean": values.mean()}
+    if category:
+        return common | {"sd": values.std(), "count": values.sum()}
+    q1, median, q3 = np.quantile(values, [0.25, 0.5, 0.75])
+    return common | {"sd": values.std(ddof=1) if len(values) > 1 else 0.0, "q1": q1, "median": median, "q3": q3}

@@ -166,9 +166,9 @@ def design(study: Study) -> Design:
     if not chosen.any():
         raise InputError("No stay is left for the target. Check `where` under [target] and [source].")
     learns = any(study.method(name).learns for name in study.methods)
-    scored = not learns and all("rows" not in source.offers for source in sources.values())
+    trains = learns or any("rows" in source.offers for source in sources.values())
     outcomes = with_events(study.target.outcomes, study.target.event)
-    target = Dataset.select(cohort, tables, chosen, outcomes, reserved, scored)
+    target = Dataset.select(cohort, tables, chosen, outcomes, reserved, needs_predictors=trains)
 
     protocol.check()
     if learns or any(source.learns_from_target(cohort, tables, chosen) for source in sources.values()):

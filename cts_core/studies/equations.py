@@ -17,8 +17,7 @@ from cts_core.methods.linear import CoxRegression, Regression
 from cts_core.models.as_equation import Formula, formula_of
 from cts_core.models.equation import MOST_TERMS, Equation
 from cts_core.models.translation import Translated
-from cts_core.outcomes.time_to_event import TimeToEvent
-from cts_core.storage import replacing
+from cts_core.storage import write_text
 from cts_core.studies.design import Design
 from cts_core.studies.folder import model_path
 from cts_core.studies.schedule import Cell
@@ -45,8 +44,7 @@ class Equations:
         formula = formula_of(fitted)
         if not formula or len(formula.terms) > MOST_TERMS or not (equation := self._equation(cell, formula, fitted)):
             return
-        with replacing(equation_path(self.folder, cell.outcome, cell.arm.name)) as scratch:
-            scratch.write_text(equation.to_toml(), "utf-8")
+        write_text(equation_path(self.folder, cell.outcome, cell.arm.name), equation.to_toml())
         rare, constants = self._rare(cell, fitted), equation.model_dump_json(include=_CONSTANTS)
         for term in formula.terms:
             column = term.column
@@ -76,8 +74,7 @@ class Equations:
         keys: dict[str, Any] = {"title": f"{cell.arm.label}, for {cell.outcome}", "reference": reference}
         keys["units"] = {name: unit for name in view.variables if (unit := tables.units.get(name, OTHER)) != OTHER}
         keys["meanings"] = {name: f"Derived as {derived[name]}" for name in view.variables if name in derived}
-        if isinstance(outcome, TimeToEvent):
-            keys |= {"horizon": outcome.horizon, "unit": outcome.unit}
+        keys |= {key: outcome.settings().get(key) for key in ("horizon", "unit")}
         equation = formula.equation(**{key: value for key, value in keys.items() if value})
         if any(fitted.find(Translated)):
             sample, again = self.target.inputs.sample(_CHECKED), equation.fitted(view)

@@ -20,7 +20,7 @@ from filelock import FileLock, Timeout
 
 from cts_core.errors import InputError
 from cts_core.parts import digest
-from cts_core.storage import patiently, remove, replacing
+from cts_core.storage import patiently, remove, write_text
 from cts_core.studies.manifest import FILE as MANIFEST
 from cts_core.studies.status import Status, damaged
 
@@ -250,8 +250,7 @@ def _move(source: Path, destination: Path) -> None:
 
 
 def _write_inventory(folder: Path, names: set[str], identity: dict[str, Any]) -> None:
-    with replacing(folder / INVENTORY) as scratch:
-        scratch.write_text(json.dumps({"format": 2, "files": sorted(names), "identity": identity}, indent=1), "utf-8")
+    write_text(folder / INVENTORY, json.dumps({"format": 2, "files": sorted(names), "identity": identity}, indent=1))
 
 
 def _read_json(path: Path) -> dict[str, Any]:

@@ -16,10 +16,9 @@ from threadpoolctl import ThreadpoolController
 
 from cts_core import __version__
 from cts_core.data.export import to_csv
-from cts_core.data.periods import periods_of
 from cts_core.data.simulated import ID_PREFIX
 from cts_core.models import relevance
-from cts_core.storage import replacing
+from cts_core.storage import replacing, write_text
 from cts_core.studies.cards import Cards
 from cts_core.studies.design import Arm, Design
 from cts_core.studies.equations import Equations
@@ -62,7 +61,7 @@ class Output:
         )
         self._tables(tables)
         manifest = self.manifest.model_copy(update={"findings": tuple(map(asdict, findings))})
-        self._text(FILE, manifest.model_dump_json(indent=1))
+        write_text(self.folder / FILE, manifest.model_dump_json(indent=1))
 
     def score(self) -> None:
         """Score the points whose fits have all come in."""
@@ -85,7 +84,7 @@ class Output:
         self._parquet("fits", pd.concat(fits, ignore_index=True))
         with replacing(self.folder / "predictions.parquet") as scratch:
             pq.write_table(pa.concat_tables(predictions), scratch, use_dictionary=PREDICTIONS[:-1], store_schema=False)
-        self._text("scores.csv", to_csv(pd.concat([each for each in scores if len(each)] or scores[:1])))
+        write_text(self.folder / "scores.csv", to_csv(pd.concat([each for each in scores if len(each)] or scores[:1])))
         self._written = len(in_order)
 
     def finish(self) -> None:
@@ -100,7 +99,7 @@ class Output:
             if cell.method.learns or (not repeat and cell.fraction == largest)
         ]
         tables = relevance.summarise(explained)
-        self._text("relevance.csv", to_csv(tables.pop("relevance")))
+        write_text(self.folder / "relevance.csv", to_csv(tables.pop("relevance")))
         self._tables(tables)
         scores = {point: published[2] for point, published in self.published.items()}
         cards = Cards(self.design, scores | self._across_sites(), self.manifest.simulated)
@@ -116,7 +115,7 @@ class Output:
         """Write the pooled scores, if there are sites to pool. Returns those that describe a saved model."""
         if self.design.study.protocol.domain != "site":
             return {}
-        self._text("across_sites.csv", to_csv(pooled := Results(self.folder).across_sites()))
+        write_text(self.folder / "across_sites.csv", to_csv(pooled := Results(self.folder).across_sites()))
         # A method that learns was scored with one site's patients, and its saved model has those of all sites.
         unchanged = pooled[pooled["method"].isin([arm.name for arm in self.design.arms if not arm.method.learns])]
         last = unchanged.drop_duplicates(["outcome", "method", "metric"], keep="last").groupby(["outcome", "method"])
@@ -124,11 +123,10 @@ class Output:
 
     def _tested(self) -> pd.DataFrame:
         target, frames = self.design.target, []
-        sites = periods_of(target.tables, target.cohort.site, "year")
         for name, outcome in target.outcomes.items():
             for split in self.design.splits:
                 rows = split.test[outcome.eligible[split.test]]
-                where = {"outcome": name, "period": "", "site": sites[rows]}
+                where = {"outcome": name, "period": "", "site": target.sites[rows]}
                 where[self.design.study.protocol.domain or "period"] = split.domain
                 who = {"id": target.tables.stays.index[rows], "patient": target.tables.patients[rows]}
                 frames.append(pd.DataFrame(where | who | {"fold": split.fold} | outcome.take(rows).columns()))
@@ -165,10 +163,6 @@ class Output:
     def _parquet(self, name: str, table: pd.DataFrame) -> None:
         with replacing(self.folder / f"{name}.parquet") as scratch:
             table.to_parquet(scratch)
-
-    def _text(self, name: str, text: str) -> None:
-        with replacing(self.folder / name) as scratch:
-            scratch.write_text(text, "utf-8", newline="")
 
 
 def _manifest(design: Design) -> Manifest:

@@ -65,8 +65,8 @@ def _counts(outcome: Outcome, patients: np.ndarray) -> tuple[float, ...]:
     outcome, patients = outcome.take(outcome.eligible), patients[outcome.eligible]
     if not len(outcome):
         return 0, 0, outcome.events, np.nan, np.nan
-    weights = outcome.weigh(np.ones((len(outcome), 1)))[:, 0]
-    error = np.linalg.norm(np.bincount(patients, weights * (outcome.values - outcome.mean))) / len(outcome)
+    residuals = outcome.sample_weights * (outcome.values - outcome.mean)
+    error = np.linalg.norm(np.bincount(patients, residuals)) / len(outcome)
     return len(outcome), len(np.unique(patients)), outcome.events, outcome.mean, float(error)
 
 
@@ -110,7 +110,7 @@ def _shift(design: Design, groups: dict[str, np.ndarray]) -> pd.DataFrame:
     moved = table["difference"].abs().groupby(level=0).max().fillna(0) + np.where(labels["static"], np.inf, 0)
     gaps = table["missing"].groupby(level=0)
     kept = moved.nlargest(_KEPT).index.union((gaps.max() - gaps.min()).nlargest(_KEPT // 10).index)
-    comparable = table["level"] != RARE  # Each side has its own rare categories.
+    comparable = table["level"] != RARE  # Each cohort has its own rare categories.
     return table[table.index.isin(kept) & comparable].reset_index(drop=True)
 
 

@@ -1,4 +1,4 @@
-"""Where a run stands: its status.json."""
+"""The progress of a run, as the dashboard and the command line show it."""
 
 import errno
 import json
@@ -9,7 +9,7 @@ from typing import Literal, Self
 from pydantic import TypeAdapter
 
 from cts_core.errors import InputError
-from cts_core.storage import patiently, replacing
+from cts_core.storage import patiently, write_text
 
 
 @dataclass(frozen=True)
@@ -57,8 +57,7 @@ class Status:
         raise damaged(path)
 
     def write(self, path: Path) -> None:
-        with replacing(path) as scratch:
-            scratch.write_text(self.to_json(), "utf-8")
+        write_text(path, self.to_json())
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))

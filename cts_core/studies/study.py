@@ -3,6 +3,7 @@
 import os
 import re
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
@@ -78,6 +79,14 @@ class Study(Settings):
 
     Build one from keywords, in which a dict stands for a table, or read one with `Study.load(path)`. It cannot be
     changed: `study.with_(methods=["linear"])` gives a checked copy.
+
+    Args:
+        cohort: The files, and what their columns are.
+        target: The outcomes to predict, and the local patients.
+        methods: The names of the methods to compare.
+        source: What to borrow from: other patients, a model file, an equation or a score.
+        protocol: How patients are divided for testing, and the fractions of them to train on.
+        report: The report's title, authors and sections.
     """
 
     methods: Names = Field(min_length=1)
@@ -184,7 +193,7 @@ class Study(Settings):
 
         return cls.parse(values, str(path)).relocated(beside)
 
-    def relocated(self, move: Any) -> Self:
+    def relocated(self, move: Callable[[Path], Any]) -> Self:
         """A copy in which `move` has been applied to the path of every file."""
         values = self.as_written()
         values["cohort"] = relocated_cohort(self.cohort, move)

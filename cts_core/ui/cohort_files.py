@@ -11,7 +11,7 @@ from cts_core.data.codebook import Codebook, changes, renewed
 from cts_core.data.cohort import Cohort
 from cts_core.data.reading.format import Ambiguous
 from cts_core.errors import InputError
-from cts_core.storage import replacing
+from cts_core.storage import write_text
 from cts_core.ui import address
 from cts_core.ui.codebook_form import ask, review
 from cts_core.ui.loading import tables_of
@@ -94,8 +94,7 @@ def _replace(chosen: StoredCohort, fill: Callable[[Path], Cohort]) -> StoredCoho
 def keep_codebook(chosen: StoredCohort, codebook: Codebook, name: str = _CODEBOOK) -> None:
     path, content = chosen.folder / name, codebook.model_dump_json(indent=1)
     if not path.is_file() or path.read_text("utf-8") != content:
-        with replacing(path) as scratch:
-            scratch.write_text(content, "utf-8")
+        write_text(path, content)
 
 
 def newer_export(chosen: StoredCohort) -> None:

@@ -16,6 +16,7 @@ from cts_core.data.units import OTHER
 from cts_core.errors import InputError
 from cts_core.execution.loading import load
 from cts_core.outcomes import Outcome, read_outcome
+from cts_core.rounding import significant
 from cts_core.ui import follow_up_form
 from cts_core.ui.text import explained, literal
 from cts_core.ui.widgets import table
@@ -184,7 +185,7 @@ def _limit(tables: Tables, name: str, places: Any, key: str) -> tuple[dict[str, 
     side = places[0].selectbox("is", ["above", "at or above", "below", "at or below"], key=f"{key}:side")
     limit = places[1].number_input("this value, in the file's unit", value=None, format="%g", key=f"{key}:limit")
     if len(values := tables.numbers(name)):
-        low, middle, high = (f"{float(f'{each:.3g}'):g}" for each in np.percentile(values, [5, 50, 95]))
+        low, middle, high = (f"{significant(each, 3):g}" for each in np.percentile(values, [5, 50, 95]))
         unit = tables.units.get(name, OTHER)
         in_unit = "The unit is not known." if unit == OTHER else f"The unit is **{literal(unit)}**."
         places[1].markdown(f"{in_unit} The median is {middle}, and 9 in 10 values are from {low} to {high}.")

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from cts_core.errors import InputError
-from cts_core.storage import home, patiently, remove, replacing
+from cts_core.storage import home, patiently, remove, write_text
 from cts_core.workspace import jobs
 
 FORMAT = 1
@@ -32,8 +32,7 @@ class Stored:
         if not self.folder.is_dir():
             raise InputError(f"'{self.name}' has been deleted.")
         entry = {"format": FORMAT, "name": self.name, "created": self.created.isoformat(), **fields}
-        with replacing(self.folder / _ENTRY) as scratch:
-            scratch.write_text(json.dumps(entry, indent=1), "utf-8")
+        write_text(self.folder / _ENTRY, json.dumps(entry, indent=1))
 
 
 def readable(kind: str, find: Callable[[str], Any], complain: Callable[[str], None] = lambda _: None) -> list[Any]:

@@ -19,7 +19,7 @@ import psutil
 from filelock import FileLock, Timeout
 
 from cts_core.errors import InputError
-from cts_core.storage import home, patiently, replacing
+from cts_core.storage import home, patiently, write_text
 from cts_core.studies.folder import RunFolder
 from cts_core.studies.status import Status
 
@@ -104,8 +104,7 @@ def serving(folder: Path) -> Iterator[None]:
     """The job's own side: wait for its turn, and record a failure."""
     with FileLock(folder / ".job", timeout=1):  # A second job on one folder ends here.
         try:
-            with replacing(folder / "job.json") as scratch:
-                scratch.write_text(json.dumps({"pid": os.getpid(), "queued": time.time()}), "utf-8")
+            write_text(folder / "job.json", json.dumps({"pid": os.getpid(), "queued": time.time()}))
             while _ahead_of(folder):
                 time.sleep(0.2)
             yield

@@ -13,7 +13,7 @@ from typing import Any
 from cts_core.data.cohort import Cohort
 from cts_core.data.files import FILE_KEYS
 from cts_core.execution import cache
-from cts_core.storage import home, remove, replacing
+from cts_core.storage import home, remove, replacing, write_text
 from cts_core.studies.folder import RunFolder
 from cts_core.studies.identity import Identity, files_changed
 from cts_core.studies.study import Study
@@ -173,10 +173,8 @@ class StoredRun(Stored):
         return self.study.with_(methods=finished.study.methods, protocol=protocol)
 
     def _write_study(self) -> None:
-        with replacing(self.folder / jobs.STUDY_FILE) as scratch:
-            scratch.write_text(
-                self.study.relocated(lambda path: entries.portable(path, self.folder)).to_toml(), "utf-8"
-            )
+        portable = self.study.relocated(lambda path: entries.portable(path, self.folder))
+        write_text(self.folder / jobs.STUDY_FILE, portable.to_toml())
 
 
 def add_cohort(

@@ -52,7 +52,7 @@ def test_training_ends_with_the_epoch_that_reaches_the_most_steps():
         dense.forward("relu", range(2)),
     )
     capped, short, free = (
-        training.train(forward, [member], [True], training.Schedule(batch=64, **limit))[0]
+        training.train(forward, [member], [True], training.TrainingSettings(batch=64, **limit))[0]
         for limit in ({"most_steps": 9}, {"epochs": 3}, {})
     )
     assert capped[1:] == short[1:] and free.epoch > capped.epoch == 3
@@ -63,7 +63,7 @@ def test_the_training_loop_equals_a_plain_torch_loop(monkeypatch):
     x, y = sample(256 + 64)
     start = dense.initial([6, 8, 1], "relu", "he-uniform", np.random.default_rng(0))
     member = training.Member(start, x, y[:, None], np.arange(len(x)) >= 256, seed=0)
-    schedule = training.Schedule(rate=0.01, batch=256, epochs=15, dropout=0, decay=0.01)
+    schedule = training.TrainingSettings(rate=0.01, batch=256, epochs=15, dropout=0, decay=0.01)
     (trained,) = training.train(dense.forward("relu", range(2)), [member], [True], schedule)
 
     network = nn.Sequential(nn.Linear(6, 8), nn.ReLU(), nn.Linear(8, 1))

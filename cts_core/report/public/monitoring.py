@@ -4,13 +4,14 @@ import numpy as np
 import pandas as pd
 
 from cts_core.data.disclosure import SEVERAL, hidden, rounded
+from cts_core.rounding import significant
 from cts_core.studies.drift.wording import shareable
 from cts_core.studies.results import Results
 
 
 def monitored(rows: pd.DataFrame, results: Results) -> pd.DataFrame:
     counts = {name: rounded(rows[name]) for name in ("stays", "patients", "predicted", "known", "events", "alerts")}
-    mean = rows["mean"].map(lambda value: float(f"{value:.2g}")).mask(hidden(rows["predicted"]))
+    mean = rows["mean"].map(lambda value: significant(value, 2)).mask(hidden(rows["predicted"]))
     return _named(rows.assign(**counts, mean=mean), results)
 
 

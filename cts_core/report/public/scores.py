@@ -9,6 +9,7 @@ from scipy.special import expit, logit
 from cts_core.data.disclosure import LARGEST_HIDDEN, SEVERAL, hidden, rounded
 from cts_core.report.public.rates import protected_rate
 from cts_core.report.public.text import undated
+from cts_core.rounding import significant
 from cts_core.stats.curves import DECISIONS
 from cts_core.studies.points import SIZES
 from cts_core.studies.results import INTERVAL
@@ -84,7 +85,7 @@ def net_benefit(rows: pd.DataFrame, size: TestSize) -> pd.DataFrame:
     shown = float(rounded(rate * size.stays) / rounded(size.stays))
     with np.errstate(divide="ignore"):
         rows = rows.assign(threshold=expit(logit(rows["threshold"]) + logit(shown) - logit(rate)))
-    thresholds = np.arange(0, rows["threshold"].max(), float(f"{min(0.9, 5 * shown) / 30:.1g}"))
+    thresholds = np.arange(0, rows["threshold"].max(), significant(min(0.9, 5 * shown) / 30, 1))
 
     def redrawn(own: pd.DataFrame) -> pd.DataFrame:
         curves = {name: np.interp(thresholds, own["threshold"], own[name]) * shown / rate for name in INTERVAL}

@@ -7,6 +7,7 @@ from typing import Any, Self
 import pandas as pd
 from pydantic import Field, model_validator
 
+from cts_core.rounding import significant
 from cts_core.settings import Settings
 from cts_core.stats import sample_size as size
 from cts_core.stats.sample_size import Risks
@@ -198,4 +199,4 @@ def _for_amount(given: Assumptions) -> tuple[Criteria, Criteria, list[str]]:
 
 
 def _known(what: str, width: float) -> str:
-    return f"{what} is known to ±{float(f'{width / 2:.3g}'):,g}"
+    return f"{what} is known to ±{significant(width / 2, 3):,g}"

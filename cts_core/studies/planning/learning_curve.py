@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cts_core.errors import InputError, unknown
+from cts_core.rounding import significant
 from cts_core.stats.estimates import ALPHA, Estimate
 from cts_core.stats.extrapolation import extend
 from cts_core.studies.results import Results
@@ -57,7 +58,7 @@ def forecast(
             "Train the study at more fractions, such as 10%, 25%, 50% and 100%."
         )
     sizes, scores = np.array(list(points)), list(points.values())
-    wanted = np.unique(list(patients) or [round(float(f"{times * sizes[-1]:.2g}")) for times in MULTIPLES])
+    wanted = np.unique(list(patients) or [round(significant(times * sizes[-1], 2)) for times in MULTIPLES])
     if len(patients) and wanted[0] <= sizes[-1]:
         raise InputError(f"The study has measured up to {sizes[-1]:,.0f} training patients. Ask for more than that.")
     wanted, doubts = wanted[wanted > sizes[-1]], tuple(_doubts(sizes, scores))
@@ -103,7 +104,7 @@ def _doubts(sizes: np.ndarray, scores: list[Estimate]) -> Iterator[str]:
 
 
 def _foresees_last(sizes: np.ndarray, scores: list[Estimate]) -> bool:
-    # Resample by resample, so that the luck of the test patients, which both share, cancels.
+    # Resample by resample, so that the sampling error of the test patients, which both share, cancels.
     misses = extend(sizes[:-1], scores[:-1], sizes[-1:])[0] - scores[-1].plausible(len(sizes))
     low, high = np.quantile(misses, [ALPHA / 2, 1 - ALPHA / 2])
     return bool(low <= 0 <= high)

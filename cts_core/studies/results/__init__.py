@@ -1,23 +1,14 @@
-"""Every table that follows from a run's predictions.
-
-Arguments that the tables share:
-    fraction  None is the largest that has been scored.
-    methods   None is all of them. A method with no fit there has no rows.
-    metric    None is the outcome's main one: AUROC, or the mean absolute error.
-    period    None, in a study by period, averages scores over the periods, and pools the rows of curves and subgroups.
-              In a study by site it names a site, and None pools the sites with random effects.
-    group     (column, level), as `Results.groups` names them: only those test patients.
-`estimate` is the mean over repeats, and `low` and `high` are its 95% interval. What cannot be estimated is NaN.
-"""
+"""Every table that follows from a run's predictions."""
 
 import pandas as pd
 
 from cts_core.studies.results.clinical import ClinicalTables
 from cts_core.studies.results.evidence import latest_periods
 from cts_core.studies.results.papers import NOT_FOR_DECISIONS, PaperTables
-from cts_core.studies.results.record import Period, remembered
+from cts_core.studies.results.record import Period
 from cts_core.studies.results.scores import INTERVAL, Methods
 from cts_core.studies.results.sites import SiteTables
+from cts_core.studies.results.stored import remembered
 from cts_core.studies.results.transfer import Worth
 from cts_core.studies.results.verdict import Verdict
 
@@ -26,14 +17,42 @@ __all__ = ["INTERVAL", "NOT_ESTIMABLE", "NOT_FOR_DECISIONS", "Methods", "Results
 
 
 class Results(ClinicalTables, PaperTables, SiteTables):
-    """What a study found. It reads lazily, and can be opened while the study runs."""
+    """What a study found. `run` returns one, and `Results(folder)` opens a stored run, even while it is running.
+
+    Each file is read once, when first needed, so open the folder again to see a running study's progress.
+
+    Args:
+        folder: The run's folder.
+        threshold: An alert threshold, or one for each outcome, in place of the study's own.
+
+    The methods that return a table share these arguments:
+        outcome: One of `outcomes`.
+        fraction: The share of the local training patients. By default, the largest that has been scored.
+        methods: By default, all. A method with no fit at that fraction has no rows.
+        metric: By default the outcome's main one: AUROC, or the mean absolute error.
+        period: One of `periods` or `sites`. By default scores are averaged over the periods, or pooled over the
+            sites with random effects, and curves and subgroups use all their rows together.
+        group: A column and one of its `groups`, to use only those test patients.
+
+    In every table, `estimate` is the mean over repeats, and `low` and `high` are its 95% interval. What cannot be
+    estimated is NaN.
+    """
 
     _variant: "Results | None" = None
     """What `with_threshold` last gave. Only one is kept, as each holds the predictions."""
 
     @remembered
     def verdict(self, outcome: str | None = None, fraction: float | None = None, period: Period = None) -> Verdict:
-        """Which option to use now, or that none is fit for use. A study by period is judged on its latest periods."""
+        """Which option to use now, or that none is fit for use.
+
+        Args:
+            outcome: By default, the first.
+            fraction: By default, the largest that has been scored.
+            period: By default, a study by period is judged on its latest periods.
+
+        Returns:
+            The `answer`, the `method` to use, and the `headline`. `str` gives the whole text.
+        """
         outcome = outcome or self.outcomes[0]
         period = period or latest_periods(self, outcome)
         return Verdict(self, outcome, self.fraction(outcome, fraction, period), period)
@@ -46,9 +65,10 @@ class Results(ClinicalTables, PaperTables, SiteTables):
         return self._variant
 
     def worth(self, outcome: str, period: Period = None) -> pd.DataFrame:
-        """fraction, patients, matched, low, high: the local patients who match the best transfer method without it.
+        """How many local patients are needed, without transfer, to match the best transfer method.
 
-        Nothing is extrapolated: 0 stands for fewer than were measured, and infinity for more.
+        Columns: fraction, patients, matched, low, high. Nothing is extrapolated: 0 stands for fewer than were
+        measured, and infinity for more.
         """
         return pd.DataFrame(
             Verdict(self, outcome, self.fraction(outcome, None, period), period).worth, columns=Worth._fields

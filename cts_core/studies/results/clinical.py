@@ -1,4 +1,4 @@
-"""The tables of curves, alerts and subgroups. The package describes the arguments that they share."""
+"""The tables of curves, alerts and subgroups. `Results` describes the arguments that they share."""
 
 from collections.abc import Iterator, Sequence
 from itertools import product
@@ -11,8 +11,9 @@ from cts_core.evaluation import curves
 from cts_core.evaluation.scoring import HeldOut
 from cts_core.stats.comparisons import shared_tail
 from cts_core.stats.estimates import FEW_EVENTS, Estimate
-from cts_core.studies.results.record import Group, Period, remembered
+from cts_core.studies.results.record import Group, Period
 from cts_core.studies.results.scores import INTERVAL, Methods, ScoreTables
+from cts_core.studies.results.stored import remembered
 
 
 class ClinicalTables(ScoreTables):
@@ -24,7 +25,7 @@ class ClinicalTables(ScoreTables):
         period: Period = None,
         group: Group | None = None,
     ) -> pd.DataFrame:
-        """method, false_positive_rate, sensitivity: the mean curve over repeats."""
+        """Each method's ROC curve, averaged over repeats. Columns: method, false_positive_rate, sensitivity."""
         tables = {method: curves.roc(held) for method, held in self._risks(outcome, fraction, methods, period, group)}
         return _by_method(tables, ["false_positive_rate", "sensitivity"])
 
@@ -36,7 +37,7 @@ class ClinicalTables(ScoreTables):
         period: Period = None,
         group: Group | None = None,
     ) -> pd.DataFrame:
-        """method, recall, precision: the mean curve over repeats."""
+        """Each method's precision-recall curve, averaged over repeats. Columns: method, recall, precision."""
         risks = self._risks(outcome, fraction, methods, period, group)
         return _by_method({method: curves.precision_recall(held) for method, held in risks}, ["recall", "precision"])
 
@@ -48,9 +49,10 @@ class ClinicalTables(ScoreTables):
         period: Period = None,
         group: Group | None = None,
     ) -> pd.DataFrame:
-        """method, n, events, predicted, observed, low, high: up to ten bins of equal size, lowest predictions first.
+        """The observed against the predicted outcome, in up to ten bins of equal size, lowest predictions first.
 
-        `n` and `events` are means over repeats. For a continuous outcome, `events` is NaN.
+        Columns: method, n, events, predicted, observed, low, high. `n` and `events` are means over repeats. For a
+        continuous outcome, `events` is NaN.
         """
         estimable = self._estimable(outcome, fraction, methods, period, group)
         tables = {method: self._calibration(held) for method, held in estimable}
@@ -64,7 +66,7 @@ class ClinicalTables(ScoreTables):
         period: Period = None,
         group: Group | None = None,
     ) -> pd.DataFrame:
-        """method, predicted, observed, low, high: a smooth calibration curve, with its pointwise 95% band."""
+        """A smooth calibration curve with its pointwise 95% band. Columns: method, predicted, observed, low, high."""
         estimable = self._estimable(outcome, fraction, methods, period, group)
         tables = {method: self._calibration_curve(held) for method, held in estimable}
         return _by_method(tables, ["predicted", "observed", "low", "high"])
@@ -77,7 +79,7 @@ class ClinicalTables(ScoreTables):
         period: Period = None,
         group: Group | None = None,
     ) -> pd.DataFrame:
-        """method, start, end, n: how many stays have each prediction, as a mean over repeats."""
+        """How many stays have each prediction, as a mean over repeats. Columns: method, start, end, n."""
         estimable = self._estimable(outcome, fraction, methods, period, group)
         return _by_method({method: curves.histogram(held) for method, held in estimable}, ["start", "end", "n"])
 
@@ -89,7 +91,7 @@ class ClinicalTables(ScoreTables):
         period: Period = None,
         group: Group | None = None,
     ) -> pd.DataFrame:
-        """method, threshold, estimate, low, high, treat_all: the decision curve. Treating nobody is zero."""
+        """The decision curve (treating nobody is 0). Columns: method, threshold, estimate, low, high, treat_all."""
         risks = self._risks(outcome, fraction, methods, period, group)
         highest = max(min(0.9, 5 * self.threshold(outcome)), self.threshold(outcome))
         tables = {method: self._net_benefit(held, highest) for method, held in risks}
@@ -104,9 +106,10 @@ class ClinicalTables(ScoreTables):
         period: Period = None,
         group: Group | None = None,
     ) -> pd.DataFrame:
-        """method, metric (sensitivity, specificity, ppv, npv, alerts per 100, net_benefit), estimate, low, high.
+        """Sensitivity, specificity, PPV, NPV, alerts per 100 patients and net benefit at an alert threshold.
 
-        An alert is a risk of at least `threshold`; None is `Results.threshold`.
+        Columns: method, metric, estimate, low, high. An alert is a risk of at least `threshold`, which is by default
+        `Results.threshold`.
         """
         threshold = self.threshold(outcome) if threshold is None else threshold
         if not 0 <= threshold < 1:
@@ -124,10 +127,11 @@ class ClinicalTables(ScoreTables):
         period: Period = None,
         threshold: float | None = None,
     ) -> pd.DataFrame:
-        """group, n, events, method, metric, estimate, low, high, note: every level of a column, blanks included.
+        """The scores in every level of `column`, blanks included.
 
-        It has the outcome's metrics, and for a binary one those of `at_threshold`, which take the place of any
-        with the same name. Where events are few, the numbers are NaN and `note` says so.
+        Columns: group, n, events, method, metric, estimate, low, high, note. It has the outcome's metrics, and for a
+        binary one those of `at_threshold`, which take the place of any with the same name. Where events are few, the
+        numbers are NaN and `note` says so.
         """
         fraction, kind, rows = self.fraction(outcome, fraction, period), self.kind(outcome), []
         names = list(kind.metrics | kind.decisions)
@@ -155,10 +159,10 @@ class ClinicalTables(ScoreTables):
         period: Period = None,
         threshold: float | None = None,
     ) -> pd.DataFrame:
-        """group, reference, method, metric, estimate (group minus reference), low, high.
+        """Each level of `column` against its largest, the reference. Levels with few events are left out.
 
-        The reference is the largest group. Groups with few events are left out. For one method and metric, the
-        intervals hold together with 95% confidence.
+        Columns: group, reference, method, metric, estimate (group minus reference), low, high. For one method and
+        metric, the intervals hold together with 95% confidence.
         """
         kind, rows = self.kind(outcome), []
         threshold = self.threshold(outcome) if threshold is None else threshold

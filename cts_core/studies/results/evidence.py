@@ -10,9 +10,11 @@ from cts_core.evaluation import options
 from cts_core.evaluation.scoring import HeldOut
 from cts_core.outcomes import Outcome
 from cts_core.protocols.base import ENOUGH_TO_TEST
+from cts_core.rounding import significant
 from cts_core.stats.choice import Choice, Interval, Negligible, Option, choose
-from cts_core.studies.results.record import DrawSize, Period, Record, TestSize, remembered
-from cts_core.studies.results.transfer import LearningCurves, Scores, Worth
+from cts_core.studies.results.record import DrawSize, Period, Record, TestSize
+from cts_core.studies.results.stored import remembered
+from cts_core.studies.results.transfer import ByMethod, LearningCurves, Worth
 
 Answer = Literal["as-is", "recalibrate", "adapt", "local", "none", "undecided"]
 _ANSWERS: dict[str, Answer] = {"borrowed": "as-is", "recalibrated": "recalibrate", "adapted": "adapt", "local": "local"}
@@ -95,7 +97,8 @@ class Evidence:
         if not (self.choice and self.choice.regret and self.choice.certainty == "open"):
             return None
         have = self.tested.patients if np.isnan(self.tested.events) else self.tested.events
-        return two_digits(np.ceil(max(have * (self.choice.regret.growth_needed(self.negligible.benefit) - 1), 1)))
+        growth = self.choice.regret.growth_needed(self.negligible.benefit)
+        return significant(np.ceil(max(have * (growth - 1), 1)), 2)
 
     @cached_property
     def curves(self) -> LearningCurves:
@@ -105,8 +108,8 @@ class Evidence:
             for fraction in self.run.fractions(self.outcome, self.period):
                 curves.patients[fraction] = max(self.run.sizes(self.outcome, fraction, self.period).patients, 1)
                 for method, score in self._scores(fraction).items():
-                    side = curves.local if self.run.role(method) == "local" else curves.transfer
-                    side.setdefault(fraction, {})[method] = score
+                    curve = curves.local if self.run.role(method) == "local" else curves.transfer
+                    curve.setdefault(fraction, {})[method] = score
         return curves
 
     @property
@@ -137,7 +140,7 @@ class Evidence:
         return {name: Interval(*ends) for name, ends in scored.intervals(self.kind.metrics).items()} if scored else {}
 
     @remembered
-    def _scores(self, fraction: float) -> Scores:
+    def _scores(self, fraction: float) -> ByMethod:
         """Higher is better. A source that has seen every label is not an option that anybody has."""
         sign = self.kind.metrics[self.run.metric(self.outcome)].sign
         return {
@@ -160,8 +163,3 @@ def latest_periods(run: Record, outcome: str) -> tuple[str, ...] | None:
         if (patients if np.isnan(events) else min(events, stays - events)) >= ENOUGH_TO_TEST:
             return latest
     return None
-
-
-def two_digits(number: float) -> float:
-    """No more are known."""
-    return float(f"{number:.2g}")

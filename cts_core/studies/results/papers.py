@@ -1,4 +1,4 @@
-"""The tables of the papers' own tests. The package describes the arguments that they share."""
+"""The tables of the papers' own tests. `Results` describes the arguments that they share."""
 
 from itertools import combinations
 
@@ -22,9 +22,10 @@ class PaperTables(ScoreTables):
     def wilcoxon(
         self, outcome: str, fraction: float | None = None, metric: str | None = None, period: Period = None
     ) -> pd.DataFrame:
-        """method, reference, estimate, p_value, note. Empty unless the preset is "da-itl".
+        """The rank-sum test of the "da-itl" preset; empty under any other.
 
-        The rank-sum test, with Bonferroni's correction for the paper's 35 comparisons, or 14 for an amount.
+        Columns: method, reference, estimate, p_value, note. The p-values have Bonferroni's correction for the paper's
+        35 comparisons, or 14 for an amount.
         """
         estimates = self.estimates(outcome, fraction, metric, period) if self.preset == "da-itl" else {}
         scores = {method: each.value + each.bootstrap_deviations for method, each in estimates.items()}
@@ -38,7 +39,10 @@ class PaperTables(ScoreTables):
     def by_repeat(
         self, outcome: str, fraction: float | None = None, methods: Methods = None, period: Period = None
     ) -> pd.DataFrame:
-        """method, repeat (from 0), auroc, low, high (DeLong), seconds (summed over folds), problem."""
+        """Each repeat's AUROC with DeLong's interval.
+
+        Columns: method, repeat (from 0), auroc, low, high, seconds (summed over folds), problem.
+        """
         fraction = self.fraction(outcome, fraction, period)
         fits = self.fits_at(outcome, fraction, period)
         seconds = fits.groupby(["method", "repeat"], observed=True)["seconds"].sum()
@@ -52,7 +56,10 @@ class PaperTables(ScoreTables):
     def delong(
         self, outcome: str, fraction: float | None = None, methods: Methods = None, period: Period = None
     ) -> pd.DataFrame:
-        """repeat, method, reference, estimate (difference in AUROC), p_value (Dunn-Sidak, within a repeat), problem."""
+        """DeLong's test of every pair of methods, within each repeat.
+
+        Columns: repeat, method, reference, estimate (the difference in AUROC), p_value (Dunn-Sidak), problem.
+        """
         areas = self._areas(outcome, fraction, methods, period)
         pairs, rows = list(combinations(areas, 2)), []
         for method, other in pairs:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cts_core.rounding import significant
 from cts_core.stats.choice import Interval
 from cts_core.stats.comparisons import BestDifference
-from cts_core.studies.results.evidence import Evidence, two_digits
+from cts_core.studies.results.evidence import Evidence
 from cts_core.wording import joined
 
 Count = Callable[[int], str]
@@ -59,7 +60,7 @@ class Phrases:
 
     def benefit(self, value: float) -> str:
         """A gain in net benefit per 1,000 patients, or in absolute error, without its unit."""
-        return f"{two_digits(1000 * value) + 0:g}" if self.evidence.kind.decisions else self.score(value)
+        return f"{significant(1000 * value, 2) + 0:g}" if self.evidence.kind.decisions else self.score(value)
 
     @property
     def benefit_unit(self) -> str:
@@ -85,7 +86,7 @@ class Phrases:
 
 
 def about(number: float) -> str:
-    return f"{two_digits(number):,.0f}"
+    return f"{significant(number, 2):,.0f}"
 
 
 def _fault(metric: str, interval: Interval) -> str:
@@ -95,5 +96,5 @@ def _fault(metric: str, interval: Interval) -> str:
     if metric == "bias":
         return "too high" if value > 0 else "too low"
     if value <= 0.5:
-        return f"{two_digits(1 / value):g} times too high" if value > 0 else "too high"
+        return f"{significant(1 / value, 2):g} times too high" if value > 0 else "too high"
     return f"{5 * round(20 * abs(1 / value - 1))}% too {'high' if value < 1 else 'low'}"

@@ -132,8 +132,8 @@ def _transfer(say: Phrases, choice: Choice) -> Iterator[str]:
 
 def _other_sizes(say: Phrases, choice: Choice) -> Iterator[str]:
     curves = say.evidence.curves
-    for effect, side in [("helps", 1), ("harms", -1)]:
-        clear = {at: gain for at, gain in curves.clear.items() if side * gain.gain > 0 and at != say.evidence.fraction}
+    for effect, sign in [("helps", 1), ("harms", -1)]:
+        clear = {at: gain for at, gain in curves.clear.items() if sign * gain.gain > 0 and at != say.evidence.fraction}
         if clear and choice.transfer_effect != effect:
             sizes = {fraction: say.count(int(curves.patients[fraction])) for fraction in clear}
             most = max(clear, key=lambda each: abs(clear[each].gain))

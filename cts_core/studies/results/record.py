@@ -1,48 +1,24 @@
-"""A run's folder: its files, and the scored points in them."""
+"""The points of a run's learning curves: their sizes, held-out predictions and scores."""
 
-import io
 import json
-from collections.abc import Callable
-from dataclasses import asdict
-from functools import cached_property, wraps
-from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, cast
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from pydantic import ValidationError
 
 from cts_core.data.disclosure import rounded
-from cts_core.errors import InputError, unknown
+from cts_core.errors import unknown
 from cts_core.evaluation.scoring import HeldOut, Scorer, Scores
-from cts_core.outcomes import OUTCOMES, Outcome
+from cts_core.rounding import significant
 from cts_core.stats.estimates import Estimate
-from cts_core.stats.metrics import Metric
 from cts_core.stats.subgroups import divides, groups
-from cts_core.studies.folder import STATUS, RunFolder
-from cts_core.studies.manifest import FILE, Manifest, Role
-from cts_core.studies.points import FITS, KEYS, PREDICTIONS, SCORES, SIZES, TESTED, Point, Points
-from cts_core.studies.status import Status, damaged
-from cts_core.studies.study import Study, Target
+from cts_core.studies.points import KEYS, SIZES, Point, Points
+from cts_core.studies.results.stored import StoredTables, remembered
 
 Group = tuple[str, str]
 Period = str | tuple[str, ...] | None
 """One period or site, several to be averaged, or all."""
-F = TypeVar("F", bound=Callable[..., Any])
-_COLUMNS = {"predictions": PREDICTIONS, "tested": TESTED, "subgroups": ["id"], "fits": FITS}
-
-
-def remembered(method: F) -> F:
-    """Like `functools.cache`, but the answers go when the object does: they derive from patient data."""
-
-    @wraps(method)
-    def recall(self: Any, *arguments: Any, **options: Any) -> Any:
-        memory, key = vars(self).setdefault("_memory", {}), (method, arguments, *options.items())
-        if key not in memory:
-            memory[key] = method(self, *arguments, **options)
-        return memory[key]
-
-    return cast(F, recall)
 
 
 class DrawSize(NamedTuple):
@@ -59,95 +35,8 @@ class TestSize(NamedTuple):
     events: float
 
 
-class Record:
-    """Each file is read once, when first needed. Open the folder again to see a running study's progress.
-
-    A `threshold`, or one for each outcome, takes the place of the study's own in every table and in the verdict.
-    """
-
-    def __init__(self, folder: str | Path, threshold: float | dict[str, float] | None = None) -> None:
-        self.folder = Path(folder)
-        self._files = RunFolder(self.folder)
-        self._files.settle()
-        self.manifest = Manifest.read(self.folder)
-        if threshold is not None:
-            target = Target.parse(self.manifest.study["target"]).with_(threshold=threshold).as_written()
-            self.manifest = self.manifest.model_copy(update={"study": self.manifest.study | {"target": target}})
-        if self._files.identity().get("data", self.manifest.data_digest) != self.manifest.data_digest:
-            raise self._mismatch()
-        self.outcomes, self.methods = list(self.manifest.outcomes), list(self.manifest.methods)
-        self.preset: str | None = self.manifest.study.get("preset")
-        self.simulated = self.manifest.simulated
-        self.borrows = bool(self.manifest.sources) or any(self.role(method) != "local" for method in self.methods)
-
-    @cached_property
-    def study(self) -> Study:
-        try:
-            return Study.recorded(self.manifest.study)
-        except ValidationError:
-            raise InputError(f"The study in {self.folder / FILE} is damaged. Run the study again.") from None
-
-    @property
-    def status(self) -> dict[str, Any]:
-        """state, step, done, total, seconds_left, message: as they are now.
-
-        Finished results stay finished while a run that will replace them is under way.
-        """
-        return asdict(Status.read(self.folder / STATUS))
-
-    @cached_property
-    def scores(self) -> pd.DataFrame:
-        return self._csv("scores", SCORES, text=["outcome", "method", "period", "site", "metric"])
-
-    @cached_property
-    def relevance(self) -> pd.DataFrame:
-        names = ["outcome", "method", "variable"]
-        return self._csv("relevance", [*names, "relevance"], text=names)
-
-    @cached_property
-    def predictions(self) -> pd.DataFrame:
-        return self._parquet("predictions")
-
-    @cached_property
-    def fits(self) -> pd.DataFrame:
-        fits = self._parquet("fits")
-        known = fits["method"].isin(self.methods)  # The run may have been extended since it was opened.
-        if len(fits) and not (known.any() and fits["outcome"].isin(self.outcomes).all()):
-            raise self._mismatch()
-        return fits if known.all() else fits[known].reset_index(drop=True)
-
-    @cached_property
-    def tested(self) -> pd.DataFrame:
-        return self._parquet("tested")
-
-    @remembered
-    def table(self, name: str) -> pd.DataFrame:
-        """A table that the run stored, such as "flow"; empty if it has none of that name."""
-        return self._parquet(f"tables/{name}")
-
-    def label(self, method: str) -> str:
-        return self.manifest.methods[method].label
-
-    def role(self, method: str) -> Role:
-        """Which of the user's options the method stands for: local, borrowed, recalibrated or adapted."""
-        return self.manifest.methods[method].role
-
-    def kind(self, outcome: str) -> type[Outcome]:
-        """The outcome's kind, which knows its metrics and its wording."""
-        if outcome not in self.outcomes:
-            raise unknown("outcome", outcome, self.outcomes, "this run")
-        return OUTCOMES[self.manifest.outcomes[outcome].kind]
-
-    def metrics(self, outcome: str) -> dict[str, Metric]:
-        """The main one comes first."""
-        return self.kind(outcome).metrics
-
-    def metric(self, outcome: str, metric: str | None = None) -> str:
-        """The metric, checked; by default the outcome's main one."""
-        known = self.metrics(outcome)
-        if metric and metric not in known:
-            raise unknown("metric", metric, known, f"the results for '{outcome}'")
-        return metric or next(iter(known))
+class Record(StoredTables):
+    """Selects predictions by outcome, method, fraction, period and subgroup, and scores them."""
 
     @cached_property
     def domains(self) -> list[str]:
@@ -158,6 +47,11 @@ class Record:
     def periods(self) -> list[str]:
         """In order; empty unless the study is by period."""
         return self.domains if self._domain == "period" else []
+
+    @property
+    def sites(self) -> list[str]:
+        """In order; empty unless the study is by site."""
+        return self.domains if self._domain == "site" else []
 
     @property
     def _domain(self) -> str:
@@ -189,6 +83,7 @@ class Record:
 
     @remembered
     def sizes(self, outcome: str, fraction: float | None = None, period: Period = None) -> DrawSize:
+        """The stays, patients and events that one fit learnt from, on average."""
         fits = self.fits_at(outcome, self.fraction(outcome, fraction, period), period)
         fits = fits[fits[self._domain].isin(self.averaged_periods(outcome, period) or [*self.domains, ""])]
         stays, patients, events = fits[SIZES].astype(float).mean().round()
@@ -196,6 +91,7 @@ class Record:
 
     @remembered
     def test_size(self, outcome: str, period: Period = None, group: Group | None = None) -> TestSize:
+        """The stays, patients and events that were tested."""
         tested = self.tested
         periods = self.averaged_periods(outcome, period) or [*self.domains, ""]
         chosen = ((tested["outcome"] == outcome) & tested[self._domain].isin(periods)).to_numpy()
@@ -217,16 +113,16 @@ class Record:
         events = 0.0
         if self.kind(outcome).decisions and len(rows):
             events = self._points.outcomes[outcome].take(rows).mean * len(rows)
-        return min(float(f"{rounded(events) / rounded(len(rows)):.2g}"), 0.99) if events >= 0.5 else 0.5
+        return min(significant(rounded(events) / rounded(len(rows)), 2), 0.99) if events >= 0.5 else 0.5
 
     def problems(self, outcome: str | None = None) -> pd.DataFrame:
-        """outcome, method, period, fraction, site, problem, fits: the fits that could not be made, and why."""
+        """The fits that could not be made, and why. Columns: outcome, method, period, fraction, site, problem, fits."""
         fits = self.fits_at(outcome)
         failed = fits[fits["problem"] != ""].groupby([*KEYS, "site", "problem"], observed=True, sort=False)
         return failed.size().reset_index(name="fits")
 
     def facts(self, outcome: str, period: Period = None) -> pd.DataFrame:
-        """method, fraction, fact, value: what the fits chose or found, such as what was borrowed, on average."""
+        """What the fits chose or found on average, such as weights. Columns: method, fraction, fact, value."""
         fits = self.fits_at(outcome, None, period)
         rows = [
             (method, fraction, *fact)
@@ -256,6 +152,7 @@ class Record:
 
     @remembered
     def points(self, outcome: str) -> dict[Point, HeldOut]:
+        """The held-out predictions at every point of the outcome's learning curves."""
         if not self.fractions(outcome):
             return {}
         predictions = self._parquet(
@@ -274,6 +171,7 @@ class Record:
     def held_out(
         self, outcome: str, method: str, fraction: float, period: Period = None, group: Group | None = None
     ) -> HeldOut | None:
+        """The method's predictions for the tested stays, in every repeat; None if it has none."""
         if group:
             held = self.held_out(outcome, method, fraction, period)
             return held.take(chosen) if held and (chosen := self._members(group)[held.rows]).any() else None
@@ -284,6 +182,7 @@ class Record:
     def scored(
         self, outcome: str, method: str, fraction: float, period: Period = None, group: Group | None = None
     ) -> Scores | None:
+        """Every metric of those predictions, combined over periods or sites as the protocol says."""
         if group:
             held = self.held_out(outcome, method, fraction, period, group)
             return self.scorer.score(held) if held else None
@@ -342,40 +241,6 @@ class Record:
         if level not in self.groups(column):
             raise unknown("group", level, self.groups(column), f"'{column}'")
         return np.asarray(self._grouped(column) == level)
-
-    def _parquet(self, name: str, **options: Any) -> pd.DataFrame:
-        columns = options.get("columns", _COLUMNS.get(name, []))
-        return self._table(f"{name}.parquet", columns, lambda path: pd.read_parquet(path, **options))
-
-    def _csv(self, name: str, columns: list[str], text: list[str]) -> pd.DataFrame:
-        def read(path: Path) -> pd.DataFrame:
-            if not (content := path.read_bytes()).endswith(b"\n"):
-                raise ValueError("Cut short.")
-            blanks = {column: [""] for column in columns if column not in text}
-            kinds = dict.fromkeys(text, str)
-            return pd.read_csv(io.BytesIO(content), dtype=kinds, keep_default_na=False, na_values=blanks)
-
-        table = self._table(f"{name}.csv", columns, read)
-        # The apostrophe that stops a spreadsheet from running a name is no part of the name.
-        return table.assign(
-            **{column: table[column].str.replace(r"^'(\s*[=+@-])", r"\1", regex=True) for column in text}
-        )
-
-    def _table(self, name: str, columns: list[str], read: Callable[[Path], pd.DataFrame]) -> pd.DataFrame:
-        """Empty if the run has not written it."""
-        if (table := self._files.read(name, read)) is None:
-            return pd.DataFrame(columns=columns)
-        if "site" in columns and "site" not in table:  # Format 1 had no sites.
-            table = table.assign(site="")
-        if not set(columns) <= set(table):
-            raise damaged(self.folder / name)
-        return table
-
-    def _mismatch(self) -> InputError:
-        return InputError(
-            f"{self.folder / FILE} and the tables beside it are not from the same run. "
-            "If the results have just been replaced, open them again; otherwise run the study again."
-        )
 
 
 def _named(period: Period) -> list[str]:

@@ -1,4 +1,4 @@
-"""The tables of scores and of their differences. The package describes the arguments that they share."""
+"""The tables of scores and of their differences. `Results` describes the arguments that they share."""
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations, product
@@ -14,7 +14,8 @@ from cts_core.stats.comparisons import corrected_p, shared_tail
 from cts_core.stats.estimates import FEW_EVENTS, Estimate
 from cts_core.stats.metrics import BINARY, METRICS
 from cts_core.studies.points import SIZES
-from cts_core.studies.results.record import Group, Period, Record, remembered
+from cts_core.studies.results.record import Group, Period, Record
+from cts_core.studies.results.stored import remembered
 
 Methods = Sequence[str] | None
 INTERVAL = ["estimate", "low", "high"]
@@ -25,10 +26,11 @@ class ScoreTables(Record):
     def learning_curve(
         self, outcome: str, metric: str | None = None, methods: Methods = None, period: Period = None
     ) -> pd.DataFrame:
-        """method, fraction, n_labelled, n_patients, n_events, estimate, low, high, repeats, spread, lowest, highest.
+        """One metric at every fraction.
 
-        The last three show how much one draw differs from another: the standard deviation and range of the
-        repeats' scores. The sizes are of one draw (stays, patients, events).
+        Columns: method, fraction, n_labelled, n_patients, n_events, estimate, low, high, repeats, spread, lowest,
+        highest. The sizes are those of one draw. The last three show how much one draw differs from another: the
+        standard deviation and range of the repeats' scores.
         """
         metric, rows = self.metric(outcome, metric), []
         for method, fraction in product(self._chosen(methods), self.fractions(outcome, period)):
@@ -39,7 +41,7 @@ class ScoreTables(Record):
     def performance(
         self, outcome: str, fraction: float | None = None, methods: Methods = None, period: Period = None
     ) -> pd.DataFrame:
-        """method, metric, estimate, low, high, repeats, spread, lowest, highest: every metric at one fraction."""
+        """Every metric at one fraction. Columns: method, metric, estimate, low, high, then as in `learning_curve`."""
         fraction = self.fraction(outcome, fraction, period)
         tables = {
             method: self._performance(outcome, method, fraction, period) or {} for method in self._chosen(methods)
@@ -66,11 +68,11 @@ class ScoreTables(Record):
         period: Period = None,
         reference: str | None = None,
     ) -> pd.DataFrame:
-        """method, reference, estimate (method minus reference), low, high, p_value, better (a name, or "").
+        """Paired differences between methods, whose intervals hold together with 95% confidence.
 
-        Every transfer method against every local one, and against itself with each other source; all pairs if there is
-        only one kind; or all against `reference`.
-        The intervals hold together with 95% confidence, and the p-values are corrected to match.
+        Columns: method, reference, estimate (method minus reference), low, high, p_value (corrected to match), better
+        (a method's name, or empty). Every transfer method is compared with every local one, and with itself under each
+        other source. If there is only one kind, all pairs are; with `reference`, all methods against that one.
         """
         metric = self.metric(outcome, metric)
         estimates = self.estimates(outcome, fraction, metric, period)
@@ -78,19 +80,21 @@ class ScoreTables(Record):
         tail, rows = shared_tail(list(gaps.values()), sides=2), []
         for (method, other), gap in gaps.items():
             low, high = (METRICS[metric].possible(float(end)) for end in gap.interval(tail=tail))
-            ahead = METRICS[metric].sign * ((low > 0) - (high < 0)) * (gap.effective_size >= FEW_EVENTS)
+            sign, better = METRICS[metric].sign, ""
+            if sign and gap.effective_size >= FEW_EVENTS and (low > 0 or high < 0):
+                better = method if sign * low > 0 else other
             p = corrected_p(gap, tail) if np.isfinite(low) else np.nan
-            rows.append((method, other, float(gap.value), low, high, p, {1: method, -1: other, 0: ""}[ahead]))
+            rows.append((method, other, float(gap.value), low, high, p, better))
         return pd.DataFrame(rows, columns=["method", "reference", *INTERVAL, "p_value", "better"])
 
     def over_outcomes(
         self, fraction: float | None = None, methods: Methods = None, period: Period = None
     ) -> pd.DataFrame:
-        """method, fraction, metric (auroc, auprc), average (micro, macro, weighted), estimate, low, high, outcomes.
+        """AUROC and AUPRC averaged over the binary outcomes, if there are several; by default at every fraction.
 
-        Over the binary outcomes, if there are several; here None is every fraction. Micro pools all predictions,
-        macro is the plain mean, and weighted counts each outcome by its test events. A method has rows only
-        where it was scored on all of them.
+        Columns: method, fraction, metric, average, estimate, low, high, outcomes. The "micro" average pools all
+        predictions, "macro" is the plain mean, and "weighted" counts each outcome by its test events. A method has rows
+        only where it was scored on all the outcomes.
         """
         rows: list[tuple[Any, ...]] = []
         for method, share, outcomes, pooled in self._pooled_outcomes(fraction, methods, period):

@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
+from cts_core.rounding import significant
 from cts_core.stats.estimates import ALPHA
 from cts_core.stats.meta_analysis import FEWEST_SITES, Pooled
 from cts_core.studies.results.record import Record
@@ -24,30 +25,28 @@ _RELIABLE_SITES = 10
 
 
 class SiteTables(ScoreTables):
-    """They are empty unless the study is by site."""
+    """The tables that are empty unless the study is by site."""
 
     def across_sites(
         self, outcome: str | None = None, fraction: float | None = None, methods: Methods = None
     ) -> pd.DataFrame:
-        """outcome, method, fraction, metric, estimate, low, high, new_low, new_high, tau2, i2, p_value, sites.
+        """The score at a typical site, the 95% range of a new site's, and how much the sites differ.
 
-        The score at a typical site, the 95% range of a new site's, and how much the sites differ. Here None is every
-        outcome and every fraction.
+        Columns: outcome, method, fraction, metric, estimate, low, high, new_low, new_high, tau2, i2, p_value, sites.
+        By default it has every outcome and every fraction.
         """
         return _pooled(self, [outcome] if outcome else self.outcomes, fraction, self._chosen(methods))
 
     def by_site(
         self, outcome: str, method: str, fraction: float | None = None, metric: str | None = None
     ) -> pd.DataFrame:
-        """site, n, events, estimate, low, high, weight, together: a method's score at each site.
+        """A method's score at each site.
 
-        `weight` is the site's share of the pooled score. Small sites are pooled `together`, and have one weight.
+        Columns: site, n, events, estimate, low, high, weight, together. `weight` is the site's share of the pooled
+        score. Small sites are pooled `together`, and have one weight.
         """
-        (method,), fraction, metric = (
-            self._chosen([method]),
-            self.fraction(outcome, fraction),
-            self.metric(outcome, metric),
-        )
+        (method,) = self._chosen([method])
+        fraction, metric = self.fraction(outcome, fraction), self.metric(outcome, metric)
         metrics, overall = self.metrics(outcome), self.scored(outcome, method, fraction)
         shares: dict[str, tuple[float, bool]] = {}
         if overall and isinstance(pooled := overall.estimate, Pooled):
@@ -55,7 +54,7 @@ class SiteTables(ScoreTables):
             for names, weight in zip(pooled.sites, weights, strict=True):
                 shares |= dict.fromkeys(names, (weight, len(names) > 1))
         rows = []
-        for site in self.domains if self.study.protocol.domain == "site" else []:
+        for site in self.sites:
             scored, size = self.scored(outcome, method, fraction, site), self.test_size(outcome, site)
             ends = scored.intervals(metrics)[metric] if scored else [np.nan] * 3
             rows.append((site, size.stays, size.events, *ends, *shares.get(site, (0.0, False))))
@@ -64,10 +63,11 @@ class SiteTables(ScoreTables):
 
 def _pooled(run: Record, outcomes: Sequence[str], fraction: float | None, methods: Sequence[str]) -> pd.DataFrame:
     rows = []
-    for outcome, method in product(outcomes if run.study.protocol.domain == "site" else [], methods):
+    for outcome, method in product(outcomes if run.sites else [], methods):
         for share in [fraction] if fraction else run.fractions(outcome):
-            if (scored := run.scored(outcome, method, share)) and isinstance(pooled := scored.estimate, Pooled):
-                metrics = run.metrics(outcome)
+            scored = run.scored(outcome, method, share)
+            if scored and isinstance(scored.estimate, Pooled):
+                metrics, pooled = run.metrics(outcome), scored.estimate
                 for (name, ends), model in zip(scored.intervals(metrics).items(), pooled.models, strict=True):
                     spread = *model.new_site(metrics[name].scale), model.tau2, model.i2, model.p_value
                     sites = sum(len(names) for names, weight in zip(pooled.sites, model.weights, strict=True) if weight)
@@ -136,5 +136,5 @@ def _travel(run: Record, outcome: str, name: str, rows: pd.DataFrame) -> Iterato
 def _range(row: pd.Series) -> str:
     ends = row["new_low"], row["new_high"]
     return " to ".join(
-        f"{end:z.2f}" if 0.1 <= max(map(abs, ends)) < 10 else f"{float(f'{end:.3g}'):,g}" for end in ends
+        f"{end:z.2f}" if 0.1 <= max(map(abs, ends)) < 10 else f"{significant(end, 3):,g}" for end in ends
     )

@@ -10,7 +10,8 @@ from cts_core.stats.comparisons import BestDifference
 from cts_core.stats.estimates import ALPHA, Estimate
 from cts_core.stats.worth import crossings, envelope, patients_to_reach, with_range
 
-Scores = dict[str, Estimate]
+ByMethod = dict[str, Estimate]
+"""The score of each method."""
 
 
 class Worth(NamedTuple):
@@ -31,8 +32,8 @@ class LearningCurves:
     """Each field is by fraction, ascending. Higher scores are better."""
 
     patients: dict[float, float]
-    transfer: dict[float, Scores]
-    local: dict[float, Scores]
+    transfer: dict[float, ByMethod]
+    local: dict[float, ByMethod]
 
     @cached_property
     def worth(self) -> list[Worth]:
@@ -90,6 +91,10 @@ class LearningCurves:
     def _envelopes(self) -> list[dict[float, np.ndarray]]:
         """The best transfer score and the best local one, by fraction."""
         return [
-            {each: envelope(curve[each], seed=2 * at + side) for at, each in enumerate(self.patients) if each in curve}
-            for side, curve in enumerate([self.transfer, self.local])
+            {
+                each: envelope(curve[each], seed=2 * at + offset)
+                for at, each in enumerate(self.patients)
+                if each in curve
+            }
+            for offset, curve in enumerate([self.transfer, self.local])
         ]
