@@ -37,6 +37,9 @@ _TRUST = {_SAME: 0.92, _SIMILAR: 0.75}
 """The prior probability that a source's predictions are of use here."""
 _SHRINKAGE, _FIRM_SHRINKAGE = 80.0, 400.0
 _FEW_EVENTS, _SOME_EVENTS, _MANY_EVENTS = 10, 25, 50
+_MANY_STAYS = 2400
+"""From here on, the members that start from the source take fewer, longer steps, and the blend does as well."""
+_LONG_STEPS = {"batch": 256, "rate": 2e-3, "patience": 2}
 _TOTAL_WEIGHT = 1.1
 """Each member is shrunk by itself, so their mean is too timid."""
 
@@ -123,7 +126,7 @@ class Auto(Method):
         # With few events a network is mostly noise; for an amount it is among the best from the start.
         network = 0.45 if not binary else 0.2 if plenty else 0.0
         linear = 0.55 - network if binary else 0.05
-        if _in_role(borrowed, *_TRUST):
+        if sources := _in_role(borrowed, *_TRUST):
             yield from self._borrowing(draw, borrowed, folds)
             trees = Boosting() if plenty else _PLAIN_TREES  # The first is the baseline's own, so it is grown once.
             yield _Member("local trees", *trees.cross_fit(draw, folds), 0.25, 0.55)
@@ -135,8 +138,9 @@ class Auto(Method):
         networks = (each for source in _in_role(borrowed, *_TRUST, _OTHER).values() for each in source.find(Network))
         if not (pretrained := next(networks, None)):
             yield _Member("the local network", *_NETWORK.cross_fit(draw, folds), network / 2.5, network)
-        elif network or not _in_role(borrowed, *_TRUST):
-            tuned = DomainAdaptation(**pretrained.shape).cross_fit(draw, folds, pretrained)
+        elif network or not sources:
+            settings = pretrained.shape | (_LONG_STEPS if len(draw) >= _MANY_STAYS and sources else {})
+            tuned = DomainAdaptation(**settings).cross_fit(draw, folds, pretrained)
             yield _Member("the fine-tuned network", *tuned, network / 2.5, network)
         for recurrent in _first(borrowed, _RECURRENT):
             states = Linear(sparse=not binary).cross_fit(draw, folds, recurrent.frozen)
@@ -150,7 +154,8 @@ class Auto(Method):
             yield _Member(_as_it_is(key), source, margin, 0.1 / len(sources), 0, 0.7 / len(sources))
         # Points are on a scale of their own, and so are corrected only where there is nothing else.
         parent = Blend.mean(list(filter(gives_risks, sources.values())) or list(sources.values()))
-        yield _Member("the source corrected by trees", *_CORRECTION.cross_fit(draw, folds, parent), 0.25, 0)
+        correction = _CORRECTION.with_(rate=0.12) if len(draw) >= _MANY_STAYS else _CORRECTION
+        yield _Member("the source corrected by trees", *correction.cross_fit(draw, folds, parent), 0.25, 0)
         if draw.outcome.binary:
             yield _Member("the source corrected by regression", *Additive().cross_fit(draw, folds, parent), 0.15, 0)
         for rows in _first(borrowed, _ROWS):
