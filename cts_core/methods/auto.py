@@ -39,7 +39,6 @@ _SHRINKAGE, _FIRM_SHRINKAGE = 80.0, 400.0
 _FEW_EVENTS, _SOME_EVENTS, _MANY_EVENTS = 10, 25, 50
 _MANY_STAYS = 2400
 """From here on, the members that start from the source take fewer, longer steps, and the blend does as well."""
-_LONG_STEPS = {"batch": 256, "rate": 2e-3, "patience": 2}
 _TOTAL_WEIGHT = 1.1
 """Each member is shrunk by itself, so their mean is too timid."""
 
@@ -139,9 +138,10 @@ class Auto(Method):
         if not (pretrained := next(networks, None)):
             yield _Member("the local network", *_NETWORK.cross_fit(draw, folds), network / 2.5, network)
         elif network or not sources:
-            settings = pretrained.shape | (_LONG_STEPS if len(draw) >= _MANY_STAYS and sources else {})
-            tuned = DomainAdaptation(**settings).cross_fit(draw, folds, pretrained)
-            yield _Member("the fine-tuned network", *tuned, network / 2.5, network)
+            tuning = DomainAdaptation(**pretrained.shape)
+            if binary and sources:  # It has little say then, and is the slowest member.
+                tuning = tuning.with_(rate=2e-3, patience=2, batch=256 if len(draw) >= _MANY_STAYS else 128)
+            yield _Member("the fine-tuned network", *tuning.cross_fit(draw, folds, pretrained), network / 2.5, network)
         for recurrent in _first(borrowed, _RECURRENT):
             states = Linear(sparse=not binary).cross_fit(draw, folds, recurrent.frozen)
             yield _Member("the pretrained recurrent network", *states, 0.03, 0.05)
