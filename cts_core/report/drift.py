@@ -16,7 +16,7 @@ from cts_core.report.performance import events_column
 from cts_core.report.public import disclosure_of, over_periods
 from cts_core.report.public.cohort import with_intervals
 from cts_core.studies import drift
-from cts_core.studies.drift import finding
+from cts_core.studies.drift import Conclusion, finding
 from cts_core.studies.results import Methods, Results
 
 __all__ = ["exhibits", "finding"]
@@ -39,16 +39,22 @@ def exhibits(results: Results) -> list[Exhibit]:
             own += [gap(results, outcome), weights(results, outcome), events(results, outcome)]
         if len(results.outcomes) > 1:
             own = [replace(each, title=f"{each.title}: {outcome}") for each in own]
-        own[0] = replace(own[0], caption=f"{_headline(results, outcome)} {own[0].caption}")
+        own[0] = replace(own[0], caption=f"{shown_finding(results, outcome).headline} {own[0].caption}")
         found += own
     if len(results.table("shift")):
         found += [characteristics(results, _PRINTED_CHARACTERISTICS), shift(results), missingness(results)]
     return [each for each in found if len(each.table)]
 
 
-def summary(results: Results, outcome: str) -> str:
-    """The finding, as the report's first page gives it."""
-    return over_periods(lambda exact: finding(exact, outcome).text, results)
+def shown_finding(results: Results, outcome: str) -> Conclusion:
+    """`finding`, without the names of the periods that these results withhold."""
+
+    def lines(exact: Results) -> str:
+        found = finding(exact, outcome)
+        return "\n".join([found.headline, found.advice, *found.details])
+
+    headline, advice, *details = over_periods(lines, results).split("\n")
+    return Conclusion(headline, tuple(details), advice=advice)
 
 
 def metrics(results: Results, outcome: str) -> list[str]:
@@ -199,10 +205,6 @@ def missingness(results: Results) -> Exhibit:
     if disclosure_of(results).protects:
         caption += " A blank rests on a hidden count."
     return _heatmap("What is missing, by period", caption, table, "Missing (%)", limit=max(20, rows["missing"].max()))
-
-
-def _headline(results: Results, outcome: str) -> str:
-    return over_periods(lambda exact: finding(exact, outcome).headline, results)
 
 
 def _shift(results: Results) -> pd.DataFrame:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from cts_core.errors import InputError
-from cts_core.report.document import typeset
+from cts_core.report.document import Block, typeset
 from cts_core.report.frame import frame, write
 from cts_core.report.public import public
 from cts_core.report.sections import FOR_THE_COMMITTEE, SECTIONS, Sections
@@ -44,12 +44,13 @@ def compose(results: Results, report: Reporting | None = None, progress: Progres
     if results.fits.empty:
         raise InputError("The study has no results yet. Run it, or wait for its first fits, and try again.")
     sections = Sections(public(results) if report.suppress_small_counts else results, report)
-    keys, summary, body = sections.wanted, [], []
+    keys = sections.wanted
+    parts: dict[str, list[Block]] = {"summary": [], "body": []}
     for done, key in enumerate(keys):
         progress(done, len(keys), SECTIONS[key])
-        part = summary if key in FOR_THE_COMMITTEE and "summary" in keys else body
-        part += sections.write(key)
+        parts["summary" if key in FOR_THE_COMMITTEE and "summary" in keys else "body"] += sections.write(key)
     if not sections.printed:
         raise InputError("This study has nothing to print in the chosen sections. Choose others, such as the summary.")
     progress(len(keys), len(keys), "Typesetting")
-    return frame(results, report) | {"summary": summary, "body": body + sections.references()}
+    parts["body"] += sections.references()
+    return {**frame(results, report), **parts}

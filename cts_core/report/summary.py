@@ -7,7 +7,6 @@ from cts_core.report import account, clinical, comparisons, drift, equations, pa
 from cts_core.report.document import Block, answer, bullets, figure, heading, new_page, paragraph, table
 from cts_core.report.exhibit import Exhibit, in_sentence
 from cts_core.report.layout import IN_FULL, Layout
-from cts_core.report.public import over_periods
 from cts_core.report.selection import Selection
 from cts_core.studies.results import Results
 from cts_core.studies.results.verdict import WHY
@@ -15,6 +14,14 @@ from cts_core.studies.results.verdict import WHY
 ON_FIRST_PAGE = 18
 """The most outcomes whose verdicts fit on the first page."""
 _FEW_TERMS = 12
+
+
+def advice(results: Results, outcome: str) -> tuple[str, str]:
+    """What to do, and what most needs saying beside it: in a study by period, what has changed."""
+    if results.periods and (found := drift.shown_finding(results, outcome)).advice:
+        return found.advice, found.headline
+    verdict = results.verdict(outcome)
+    return verdict.headline, verdict.remark
 
 
 @dataclass(frozen=True)
@@ -46,12 +53,11 @@ class Summary:
 
     def why(self, outcome: str, title: str) -> Iterator[Block]:
         results = self.results
-        verdict = results.verdict(outcome)
-        sentences = [] if results.study.protocol.monitors else verdict.sentences()
-        if verdict.remark and not results.periods:  # It stands under the advice.
-            sentences = [each.replace(f" {verdict.remark}", "") for each in sentences]
-        if results.periods and (details := self._finding(outcome)[2:]):
-            sentences = [f"The source model over time: {in_sentence(' '.join(details))}", *sentences]
+        sentences = [] if results.study.protocol.monitors else results.verdict(outcome).sentences()
+        if remark := advice(results, outcome)[1]:  # It stands under the advice.
+            sentences = [each.replace(f" {remark}", "") for each in sentences]
+        if results.periods and (found := drift.shown_finding(results, outcome)).advice and found.details:
+            sentences = [f"The source model over time: {in_sentence(' '.join(found.details))}", *sentences]
         if sentences:
             yield heading(title)
             yield bullets(sentences)
@@ -63,37 +69,19 @@ class Summary:
     def verdicts(self) -> Exhibit:
         """A row for each outcome: the advice, the advised method's score, and the gain from transfer if it is known."""
         results, gains = self.results, comparisons.verdicts(self.results)
-        scores = [
-            "".join(f"{results.metrics(name)[results.metric(name)].label} {each.value}" for each in figures[:1])
-            for name, figures in ((name, results.verdict(name).figures()) for name in results.outcomes)
-        ]
-        advice = [" ".join(self._advice(name)) for name in results.outcomes]
         rows = gains.table.drop(columns=["Verdict", "Comparison"]).dropna(axis=1, how="all")
-        rows.insert(1, "Advice", advice)
-        rows.insert(2, "Score", scores)
+        rows.insert(1, "Advice", [" ".join(advice(results, name)) for name in results.outcomes])
+        rows.insert(2, "Score", list(map(self._score, results.outcomes)))
         caption = "The score is that of the advised method, or of the one that came nearest, with its 95% interval."
         return replace(gains, table=rows, caption=f"{caption} {gains.caption}" if "Gain" in rows else caption)
 
+    def _score(self, outcome: str) -> str:
+        figures, metric = self.results.verdict(outcome).figures(), self.results.metric(outcome)
+        return f"{self.results.metrics(outcome)[metric].label} {figures[0].value}" if figures else ""
+
     def _answer(self, outcome: str) -> Block:
         verdict = self.results.verdict(outcome)
-        return answer(verdict.question(), *self._advice(outcome), verdict.figures())
-
-    def _advice(self, outcome: str) -> tuple[str, str]:
-        """What to do, and what most needs saying beside it."""
-        verdict = self.results.verdict(outcome)
-        if not self.results.periods:
-            return verdict.headline, verdict.remark
-        change, remedy = self._finding(outcome)[:2]
-        return remedy or verdict.headline, change
-
-    def _finding(self, outcome: str) -> list[str]:
-        """Of a study by period: what has changed, what to do, and then the details."""
-
-        def lines(exact: Results) -> str:
-            found = drift.finding(exact, outcome)
-            return "\n".join([found.headline, found.advice, *found.details])
-
-        return over_periods(lines, self.results).split("\n")
+        return answer(verdict.question(), *advice(self.results, outcome), verdict.figures())
 
     def _verdicts(self) -> Iterator[Block]:
         results, scored = self.results, self.chosen.scored
