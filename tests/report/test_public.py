@@ -163,7 +163,7 @@ def test_rates_in_tables_and_charts_are_ratios_of_rounded_counts(scored):
     benefit = clinical.net_benefit(shown, "death").table.iloc[0]
     chance = performance.precision_recall(shown, "death").figure.data[-1].y[0]
     np.testing.assert_allclose([benefit["Net benefit"], benefit["Acting on everyone"], chance], events / stays, 1e-5)
-    assert list(performance.learning_curve(shown, "death").figure.data[-1].x) == ["12.34%<br>620", "100%<br>5,000"]
+    assert performance.learning_curve(shown, "death").figure.layout.xaxis.ticktext == ("12.34%<br>620", "100%<br>5,000")
 
 
 def test_protected_curves_stay_close_to_the_exact_ones(scored):
