@@ -19,6 +19,7 @@ from cts_core.data.tables import RARE, Tables
 from cts_core.errors import InputError
 from cts_core.outcomes import Outcome, read_outcome
 from cts_core.parts import digest
+from cts_core.settings import casefolded
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,14 +50,13 @@ class Dataset:
         """
         window = cohort.window_hours or tables.window_hours
         # These need not be variables: ids are kept apart, and a reserved column may be the other cohort's.
-        exempt = {name.casefold() for name in (*reserved, cohort.id, cohort.patient) if name}
+        exempt = casefolded(reserved, [cohort.id, cohort.patient])
         allowed = {tables.find(name) for name in cohort.variables or tables.variables if name.casefold() not in exempt}
         for name in cohort.ignore:
             if name.casefold() not in exempt:
                 tables.find(name)
-        never = {name.casefold() for name in (*reserved, *cohort.excluded())}
         tied = left_out(cohort, tables, outcomes, reserved)
-        never |= {name.casefold() for name in tied}
+        never = casefolded(reserved, cohort.excluded(), tied)
         rows = tables.where(chosen).noting(*tied.values())
         inputs = rows.predictors({name for name in allowed if name.casefold() not in never}, window)
         if window is None and (inputs.events["hour"] > 0).any():
@@ -123,7 +123,7 @@ def _patients(cohort: Cohort, tables: Tables, inputs: Tables, reserved: Collecti
     patients = as_one_patient(tables.patients, copies_among(profile(inputs), tables.patients))
     # A few coarse predictors cannot show copies, but the file's other columns can.
     made_of = [name for definition in cohort.outcomes.values() for name in definition.made_of() if name]
-    unfit = {name.casefold() for name in (*reserved, *tables.identifiers, *cohort.outcomes, *made_of)}
+    unfit = casefolded(reserved, tables.identifiers, cohort.outcomes, made_of)
     columns = [name for name in tables.stays if name.casefold() not in unfit]
     if len(columns) > inputs.stays.shape[1]:
         patients = as_one_patient(patients, copies_among(tables.stays[columns], patients))

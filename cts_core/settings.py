@@ -1,5 +1,6 @@
 """The base of everything that a study file can say."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
@@ -10,6 +11,11 @@ from cts_core.errors import InputError
 def spelt_as(name: str, names: list[str]) -> str:
     """The first of the names that equals this one in any letter case, or else the name itself."""
     return next((each for each in names if each.casefold() == name.casefold()), name)
+
+
+def casefolded(*names: Iterable[str | None]) -> set[str]:
+    """All these names in the form in which letter case does not matter. None, for a key left unset, is dropped."""
+    return {name.casefold() for each in names for name in each if name is not None}
 
 
 as_list = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])

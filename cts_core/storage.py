@@ -30,7 +30,7 @@ def home() -> Path:
     return folder
 
 
-def patiently(operation: Callable[[], T]) -> T:
+def retrying(operation: Callable[[], T]) -> T:
     """Repeat a file operation while it is denied. Windows cannot replace or delete a file that a reader has open."""
     deadline = time.monotonic() + PATIENCE
     while True:
@@ -45,7 +45,7 @@ def patiently(operation: Callable[[], T]) -> T:
 def remove(path: Path) -> None:
     """Delete a file or a folder, if it exists."""
     try:
-        patiently(lambda: shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True))
+        retrying(lambda: shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True))
     except PermissionError as error:
         raise InputError(
             f"{error.filename} cannot be deleted: it is open in another program, or read-only. Close it, and try again."
@@ -61,7 +61,7 @@ def replacing(path: Path) -> Iterator[Path]:
     scratch = Path(name)
     try:
         yield scratch
-        patiently(lambda: scratch.replace(path))
+        retrying(lambda: scratch.replace(path))
     finally:
         scratch.unlink(missing_ok=True)
 

@@ -29,17 +29,17 @@ def handle(options: argparse.Namespace) -> None:
     from cts_core.nets import autoencoder, timenet
 
     rng = np.random.default_rng(options.seed)
-    taught, held = (
+    training, held = (
         [read_series(file) for path in options.series for file in listed(path, role)]
         for role in ("train", "validation")
     )
-    if not taught:
+    if not training:
         raise InputError("No set has the role 'train' in index.csv. Give that role to the sets to learn from.")
     if not held:  # A tenth of each set chooses the best weights.
-        parts = [np.split(rng.permutation(series), [len(series) // 10 or 1]) for series in taught]
-        held, taught = [part[0] for part in parts], [part[1] for part in parts]
+        parts = [np.split(rng.permutation(series), [len(series) // 10 or 1]) for series in training]
+        held, training = [part[0] for part in parts], [part[1] for part in parts]
     weights, error = autoencoder.pretrain(
-        lambda rng: autoencoder.excerpts(taught, rng),
+        lambda rng: autoencoder.excerpts(training, rng),
         [autoencoder.excerpts(held, rng) for _ in range(autoencoder.VALIDATION_BATCHES)],
         options.steps,
         options.seed,

@@ -67,7 +67,9 @@ def handle(options: argparse.Namespace) -> int:
     for note in [*results.manifest.notes, *(finding["message"] for finding in results.manifest.findings)]:
         print(f"Note: {note}", file=sys.stderr)
     # A model in use is not fitted, and its finding says which periods could not be judged.
-    problems = results.problems()[: 0 if results.study.protocol.monitors else None]
+    problems = results.problems()
+    if results.study.protocol.monitors:
+        problems = problems.iloc[:0]
     for (outcome, problem), fits in problems.groupby(["outcome", "problem"], observed=True, sort=False):
         shares = ", ".join(f"{100 * fraction:g}%" for fraction in sorted(set(fits["fraction"])))
         methods = ", ".join(dict.fromkeys(fits["method"]))

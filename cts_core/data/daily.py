@@ -107,15 +107,13 @@ def _ranges(start: np.ndarray, stop: np.ndarray) -> tuple[np.ndarray, np.ndarray
     """All of range(start[i], stop[i]) in a row, each number beside its i."""
     lengths = np.maximum(stop - start, 0)
     owner = np.repeat(np.arange(len(start), dtype=np.int32), lengths)
-    return owner, np.arange(len(owner), dtype=np.int32) + (start - (np.cumsum(lengths) - lengths).astype(np.int32))[
-        owner
-    ]
+    offsets = start - (np.cumsum(lengths) - lengths).astype(np.int32)
+    return owner, np.arange(len(owner), dtype=np.int32) + offsets[owner]
 
 
 def _carried(tables: Tables, drugs: list[str], days: _Days) -> Rows:
     events = tables.events
-    code, stay = events["variable"].array.codes, events["stay"].to_numpy()
-    hour, value = events["hour"].to_numpy(), events["value"].to_numpy()
+    code, (stay, hour, value) = events["variable"].array.codes, tables.event_arrays()
     names = events["variable"].cat.categories
     text, drug = names.isin(list(tables.levels))[code], names.isin(drugs)[code]
 

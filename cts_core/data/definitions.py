@@ -9,6 +9,7 @@ from pydantic import NonNegativeFloat, PositiveFloat, model_validator
 
 from cts_core.data import kdigo
 from cts_core.data.outcomes import event_flags, is_amount, meaning, outcome_column, spelling
+from cts_core.data.selection import Value
 from cts_core.data.tables import Tables
 from cts_core.data.timeline import Timeline, TimeUnit, static
 from cts_core.errors import InputError, unknown
@@ -79,14 +80,14 @@ class Limits(Settings):
         return (values >= above) | (values <= below) if self.inclusive else (values > above) | (values < below)
 
     def _limits(self) -> str:
-        sides = {"above": self.above, "below": self.below}
-        return " or ".join(f"{'at or ' * self.inclusive}{side} {at:g}" for side, at in sides.items() if at is not None)
+        limits, prefix = {"above": self.above, "below": self.below}, "at or " if self.inclusive else ""
+        return " or ".join(f"{prefix}{word} {limit:g}" for word, limit in limits.items() if limit is not None)
 
 
 class FromColumn(Limits, Definition):
     kind: Literal["column"] = "column"
     column: str
-    values: list[str | bool | int | float] = []
+    values: list[Value] = []
     """The values that count as the event."""
 
     @model_validator(mode="after")
@@ -198,7 +199,7 @@ class EventTime(Onset):
         return Labels(values, steps if recorded.all() else [("Outcome and its time recorded", recorded), *steps])
 
 
-class Measured(Onset):
+class MeasuredOnset(Onset):
     """An onset that only a measurement can show."""
 
     variable: str
@@ -217,7 +218,7 @@ class Measured(Onset):
         return np.bincount(stay[(hour > start) & (hour <= stop)], minlength=len(tables)) > 0
 
 
-class Threshold(Limits, Measured):
+class Threshold(Limits, MeasuredOnset):
     kind: Literal["threshold"] = "threshold"
 
     @model_validator(mode="after")
@@ -235,7 +236,7 @@ class Threshold(Limits, Measured):
         return self._from_measurements(tables, timeline, tables.earliest(stay[crossed], hour[crossed]))
 
 
-class Kdigo(Measured):
+class Kdigo(MeasuredOnset):
     kind: Literal["kdigo"] = "kdigo"
     stage: Literal[1, 2, 3] = 1
     """The event is reaching at least this stage."""
@@ -250,7 +251,7 @@ class Kdigo(Measured):
         return Labels(values, [baseline, *steps])
 
 
-def among(column: pd.Series, values: list[str | bool | int | float]) -> np.ndarray:
+def among(column: pd.Series, values: list[Value]) -> np.ndarray:
     """Whether each stay has one of the values, however it is written. A value that none has is a mistake."""
     codes, distinct = pd.factorize(column)
     meanings = [meaning(value) for value in distinct]

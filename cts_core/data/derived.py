@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from cts_core.data.expressions import Expression
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
+from cts_core.settings import casefolded
 
 if TYPE_CHECKING:
     from cts_core.data.cohort import Cohort
@@ -21,7 +22,7 @@ def derive(tables: Tables, derived: Derived, check_values: bool = True) -> Table
     score patients, who may be too few to have every category."""
     for name, text in derived.items():
         try:
-            if name.casefold() in _folded(tables.variables):
+            if name.casefold() in casefolded(tables.variables):
                 raise InputError("The cohort already has a column of that name. Choose another.")
             expression = per_stay(text, tables)
             values = expression.evaluate(tables.stays)
@@ -38,7 +39,7 @@ def derive(tables: Tables, derived: Derived, check_values: bool = True) -> Table
 
 def per_stay(text: str, tables: Tables) -> Expression:
     """The expression, if it reads no measurement over time."""
-    expression, series = Expression(text), _folded(tables.series) - _folded(tables.stays)
+    expression, series = Expression(text), casefolded(tables.series) - casefolded(tables.stays)
     for name in expression.columns:
         if name.casefold() in series:
             raise InputError(f"'{name}' is measured over time, but {expression} needs one value for each stay.")
@@ -59,7 +60,7 @@ def check_categories(expression: Expression, tables: Tables) -> list[str]:
 
 def ingredients(derived: Derived, names: Iterable[str]) -> list[str]:
     """Every column, derived or not, that goes into computing these."""
-    wanted = _folded(names)
+    wanted = casefolded(names)
     found: dict[str, str] = {}
     for name, text in reversed(list(derived.items())):
         if name.casefold() in wanted:
@@ -70,7 +71,7 @@ def ingredients(derived: Derived, names: Iterable[str]) -> list[str]:
 
 def needed(derived: Derived, names: Collection[str]) -> dict[str, str]:
     """The part of the table that computes these variables, as a model must carry it."""
-    wanted = _folded([*names, *ingredients(derived, names)])
+    wanted = casefolded(names, ingredients(derived, names))
     return {name: text for name, text in derived.items() if name.casefold() in wanted}
 
 
@@ -88,20 +89,16 @@ def left_out(
         for outcome in hindsight
         for column in ingredients(cohort.derived, [outcome])
     }
-    unused = _folded([*hindsight, *reasons, *tables.withheld])
+    unused = casefolded(hindsight, reasons, tables.withheld)
     if not cohort.variables:
-        unused |= _folded([*cohort.ignore, *barred])
+        unused |= casefolded(cohort.ignore, barred)
     for name in cohort.derived:
         for column in ingredients(cohort.derived, [name]):
             if column.casefold() in unused:
                 reasons[name] = f"they are derived from '{column}', which is no predictor"
-    settled = _folded([*cohort.trusted, *cohort.ignore, *hindsight, *barred])
+    settled = casefolded(cohort.trusted, cohort.ignore, hindsight, barred)
     return {
         tables.find(name): f"Not predictors, as {reason}: {name}."
         for name, reason in reasons.items()
         if name.casefold() not in settled
     }
-
-
-def _folded(names: Iterable[str]) -> set[str]:
-    return {name.casefold() for name in names}

@@ -144,7 +144,9 @@ def recognise(name: str) -> Named | None:
         for split in range(min(len(kept), 8), 0, -1):
             if not (variable := _by_name().get(_compact(kept[:split]))):
                 continue
-            rest = kept[split + (kept[split:-1][:1] == ["in"]) :]
+            rest = kept[split:]
+            if len(rest) > 1 and rest[0] == "in":  # As in 'weight in kg'. Alone, 'in' means inches.
+                rest = rest[1:]
             unit = variable.unit(" ".join(rest))
             if unit or not _compact(rest) or _by_name().get(_compact(rest)) is variable:
                 return Named(variable, unit, frozenset(_SYNONYMS.get(part, part) for part in dropped))

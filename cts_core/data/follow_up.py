@@ -8,6 +8,7 @@ from pydantic import Field, PositiveFloat, model_validator
 
 from cts_core.data.definitions import Definition, Labels, Step, among
 from cts_core.data.outcomes import event_flags, meaning, spelling
+from cts_core.data.selection import Value
 from cts_core.data.tables import Tables
 from cts_core.data.timeline import HOURS_IN, Timeline, static
 from cts_core.errors import InputError
@@ -17,7 +18,6 @@ from cts_core.wording import joined
 CENSORED, EVENT, COMPETING = 0, 1, 2
 UNITS = {**HOURS_IN, "weeks": 7 * 24.0, "months": 365.25 * 2, "years": 365.25 * 24}
 """Each unit of follow-up, in hours."""
-Values = Annotated[list[str | bool | int | float], as_list]
 
 
 class FollowUp(NamedTuple):
@@ -35,7 +35,7 @@ class Timed(Settings):
     """The time to the event or to the last contact, or the date of it."""
     status: str
     """The column that says how follow-up ended."""
-    values: Values = []
+    values: Annotated[list[Value], as_list] = []
     """The values of the status that are the event; by default 1, yes or true. Any other is censored."""
 
     def happened(self, tables: Tables) -> np.ndarray:
@@ -55,7 +55,7 @@ class TimeToEvent(Timed, Definition):
     """The risk is that of the event by this time."""
     since: str | None = None
     """Where follow-up is a date, the date to count from; by default, the cohort's admission."""
-    competing: Annotated[list[str | bool | int | float | Timed], as_list] = Field(default=[])
+    competing: Annotated[list[Value | Timed], as_list] = Field(default=[])
     """What rules the event out, such as death: values of the status, or events with columns of their own."""
 
     @model_validator(mode="after")
@@ -65,7 +65,7 @@ class TimeToEvent(Timed, Definition):
         return self
 
     @property
-    def _competing_values(self) -> list[str | bool | int | float]:
+    def _competing_values(self) -> list[Value]:
         return [each for each in self.competing if not isinstance(each, Timed)]
 
     @property
@@ -141,5 +141,5 @@ class TimeToEvent(Timed, Definition):
             )
 
 
-def _is(status: str, values: list[str | bool | int | float]) -> str:
+def _is(status: str, values: list[Value]) -> str:
     return f"{status} = {' or '.join(map(spelling, values))}" if values else status

@@ -16,6 +16,7 @@ from cts_core.data.recoding import Match, apply_matches
 from cts_core.data.tables import Tables
 from cts_core.data.units import Reading, readings
 from cts_core.errors import InputError
+from cts_core.settings import casefolded
 
 Expected = Mapping[str, Mapping[str, Any]]
 """By variable, in plain data: `static` and `series` (either or both), `levels` (None for numbers), and for a
@@ -137,7 +138,8 @@ def pair(tables: Tables, wanted: Expected, given: Mapping[str, Match]) -> dict[s
     offers: dict[str | None, list[str]] = defaultdict(list)
     needs = defaultdict(list)
     for name in names:
-        offers[quantity(name)] += [name] * (name not in pairs)
+        if name not in pairs:
+            offers[quantity(name)].append(name)
     for to in wanted:
         needs[quantity(to)].append(to)
     for key, targets in needs.items():
@@ -171,7 +173,8 @@ def join_units(tables: Tables) -> Tables:
     for group in _in_several_units(tables):
         to = max(group, key=lambda name: tables.span(name).stop - tables.span(name).start)
         for name in group:
-            if name != to and (one := recognise(name)) and one.unit and (two := recognise(to)) and two.unit:
+            one, two = recognise(name), recognise(to)
+            if name != to and one and one.unit and two and two.unit:
                 scale, offset = conversion(one.variable, one.unit, two.variable, two.unit)
                 matches[name] = Match(to=to, scale=scale, offset=offset)
                 notes.append(f"'{name}' was converted and joined to '{to}'.")
@@ -266,7 +269,7 @@ def align(source: Tables, target: Tables, confirmed: Mapping[str, Match]) -> Tab
     No unit is converted unless confirmed; the audit stops a study that would mix two."""
     wanted = {name.casefold(): name for name in target.variables}
     given = {name: match for name, match in _present(source, confirmed).items() if match.to.casefold() in wanted}
-    taken = {match.to.casefold() for match in given.values()}
+    taken = casefolded(match.to for match in given.values())
     matches, ours = {}, set(target.variables)
     for name in source.variables:
         if name not in given and name.casefold() in taken:

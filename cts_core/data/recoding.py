@@ -60,7 +60,7 @@ def apply_matches(tables: Tables, matches: Mapping[str, Match | Mapping[str, Any
     columns: dict[str, Any] = {}
     pieces: dict[str, list[tuple[np.ndarray, np.ndarray, Any]]] = defaultdict(list)
     notes: list[str] = []
-    stay, hour, value = (tables.events[column].to_numpy() for column in ("stay", "hour", "value"))
+    stay, hour, value = tables.event_arrays()
     series = set(tables.series)
     for name, entry in matches.items():
         match = Match.model_validate(entry)

@@ -95,9 +95,8 @@ class Rules(Settings):
         if len(names) != 1 or static(tables, names[0]).dtype.kind != "f":
             raise _NoColumn("The rule on age needs one column of ages as numbers, named as `age` beside the rule.")
         age = static(tables, names[0]).to_numpy()
-        if (named := recognise(names[0])) and (
-            unit := tables.units.get(tables.find(names[0]))
-        ) in named.variable.stated:
+        named, unit = recognise(names[0]), tables.units.get(tables.find(names[0]))
+        if named and unit in named.variable.stated:
             age = named.variable.to_reference(age, unit)
         low, high = self.min_age or 0, self.max_age or np.inf
         step = f"Aged {low:g} to {high:g}" if self.max_age else f"Aged {low:g} or over"

@@ -126,14 +126,18 @@ class Tables:
         code = variable.codes.dtype.type(variable.categories.get_loc(name))
         return slice(int(variable.codes.searchsorted(code)), int(variable.codes.searchsorted(code, "right")))
 
+    def event_arrays(self, name: str | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The stay, hour and value of every measurement, or of those of one variable."""
+        span = slice(None) if name is None else self.span(name)
+        stay, hour, value = (self.events[column].to_numpy()[span] for column in ("stay", "hour", "value"))
+        return stay, hour, value
+
     def measurements(self, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The stay, hour and value of each measurement of a numeric variable."""
+        """As `event_arrays`, for a variable that the user has named and that must be a number measured over time."""
         name = self.find(name)
         if name not in self.events["variable"].cat.categories or name in self.levels:
             raise InputError(f"'{name}' is not a number measured over time. Name one from the file of measurements.")
-        span = self.span(name)
-        stay, hour, value = (self.events[column].to_numpy()[span] for column in ("stay", "hour", "value"))
-        return stay, hour, value
+        return self.event_arrays(name)
 
     def numbers(self, name: str) -> np.ndarray:
         """All the values that a numeric variable takes within the window."""

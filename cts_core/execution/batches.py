@@ -2,13 +2,12 @@
 
 import time
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
 from cts_core.errors import CannotFit
 from cts_core.methods.base import Borrowed, Draw, Fitted, Method, attempt
-from cts_core.models import relevance
+from cts_core.models.relevance import Relevance, measure
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +39,7 @@ class FitResult:
     model: Fitted | None = None
     """Only if it was to be kept, and holds no patient rows."""
     explained: bool = False
-    relevance: Any = None
+    relevance: Relevance | None = None
 
     def serves(self, fit: Fit) -> bool:
         """Whether this cached result has all that the fit is to give."""
@@ -92,7 +91,7 @@ class Batch:
             kept=fit.keep,
             model=fitted if fit.keep and all(part.shareable for part in fitted.find(Fitted)) else None,
             explained=fit.explain,
-            relevance=relevance.measure(fitted, test) if fit.explain else None,
+            relevance=measure(fitted, test) if fit.explain else None,
         )
 
 

@@ -41,7 +41,7 @@ class Grid(View):
         return Features(np.ascontiguousarray(channels.transpose(1, 2, 0)), tuple(columns))
 
     def _series(self, tables: Tables, steps: int, window: float) -> Iterator[tuple[Column, np.ndarray]]:
-        stay, hour, value = (tables.events[name].to_numpy() for name in ("stay", "hour", "value"))
+        stay, hour, value = tables.event_arrays()
         for name in tables.series:
             rows = tables.span(name)
             step = (np.ceil(hour[rows] * (steps / window) - 1e-9) - 1).clip(0, steps - 1).astype(int)

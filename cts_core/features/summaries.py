@@ -32,7 +32,7 @@ class Summaries(View):
         return Features(np.ascontiguousarray(values.T), tuple(named))
 
     def _series_columns(self, tables: Tables) -> Iterator[tuple[Column, np.ndarray]]:
-        stay, hour, value = (tables.events[name].to_numpy() for name in ("stay", "hour", "value"))
+        stay, hour, value = tables.event_arrays()
         parts = [(span, self.statistics) for span in self.spans]
         if self.late:
             parts.append(((0.5, 1.0), self.late))

@@ -18,6 +18,7 @@ from cts_core.data.tables import Tables
 from cts_core.errors import InputError
 from cts_core.features.base import Column, Features, View
 from cts_core.features.summaries import WHOLE, Summaries
+from cts_core.settings import casefolded
 
 LEVELS = ("first", "last", "lowest", "highest", "mean", "median", "5th percentile", "95th percentile")
 """The statistics that are values of the variable."""
@@ -107,7 +108,7 @@ def converted(detail: str, scale: float, offset: float) -> tuple[float, float]:
 def locate(name: str, tables: Tables) -> Column:
     """What a name in a term stands for. A column of the stays comes first, should it be named like a statistic."""
     variable, detail = split_name(name)
-    if not detail or name.casefold() in {each.casefold() for each in tables.stays}:
+    if not detail or name.casefold() in casefolded(tables.stays):
         if (own := tables.find(name, "the equation")) in tables.stays:
             return Column(own)
         raise InputError(

@@ -95,9 +95,8 @@ def _marks(tables: Tables) -> list[np.ndarray]:
     frames = [pd.DataFrame({"age": age, "id": tables.stays.index.str.casefold()})]
     if "heart_rate" in tables.series:
         stay, _, value = tables.measurements("heart_rate")
-        first = pd.DataFrame({"stay": stay, "value": value.round()}).assign(
-            order=lambda all: all.groupby("stay").cumcount()
-        )
+        first = pd.DataFrame({"stay": stay, "value": value.round()})
+        first["order"] = first.groupby("stay").cumcount()
         first = first[first["order"] < _READINGS].pivot(index="stay", columns="order", values="value").dropna()
         frames.append(first.assign(age=age[first.index]))
     return [np.unique(pd.util.hash_pandas_object(frame, index=False).to_numpy() % _BITS) for frame in frames]

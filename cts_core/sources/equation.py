@@ -22,7 +22,7 @@ from cts_core.features.terms import Terms, converted, locate, name_of, split_nam
 from cts_core.models.equation import Equation
 from cts_core.outcomes import Outcome
 from cts_core.outcomes.time_to_event import TimeToEvent
-from cts_core.settings import Settings
+from cts_core.settings import Settings, casefolded
 from cts_core.sources.base import Local, Pretrained, ResolvedSource, Source
 from cts_core.wording import first_few
 
@@ -127,7 +127,7 @@ def _locate(name: str, tables: Tables, variable: str) -> Column:
     try:
         return locate(name, tables)
     except InputError as mistake:
-        if split_name(name)[0].casefold() in {each.casefold() for each in tables.variables}:
+        if split_name(name)[0].casefold() in casefolded(tables.variables):
             raise
         raise InputError(f"{mistake} Under `columns`, say where the cohort has '{variable}'.") from None
 
@@ -157,8 +157,8 @@ def _refuse_hindsight(terms: Terms, target: Dataset) -> None:
     made_of = [name for definition in cohort.outcomes.values() for name in definition.made_of()]
     outcomes = [*target.outcomes, *cohort.outcomes, *(cohort.daily.excluded() if cohort.daily else ())]
     later = list(filter(None, [*outcomes, *made_of, cohort.end]))
-    behind = {name.casefold() for name in ingredients(cohort.derived, later)} - set(map(str.casefold, cohort.trusted))
-    barred = {name.casefold() for name in (*later, *tables.withheld)} | behind
+    behind = casefolded(ingredients(cohort.derived, later)) - casefolded(cohort.trusted)
+    barred = casefolded(later, tables.withheld) | behind
     for name in terms.variables:
         for part in (name, *ingredients(cohort.derived, [name])):
             if part.casefold() in barred:
@@ -180,7 +180,7 @@ def _refuse_other_spellings(terms: Terms, tables: Tables, trusted: list[str]) ->
     for term in terms.expressions:
         for name, absent, _ in term.absent_values(frame[term.columns]):
             unnamed = [each for each in frame[name].dropna().unique() if quote_text(each.casefold()) not in written]
-            if len(unnamed) > 1 and name.casefold() not in map(str.casefold, trusted):
+            if len(unnamed) > 1 and name.casefold() not in casefolded(trusted):
                 raise InputError(
                     f"No stay has '{absent[0]}' in '{name}', as {term} expects. It holds {first_few(unnamed)}. "
                     "Use that spelling, or name the column under `trusted` if no patient here is of that category."

@@ -20,7 +20,7 @@ from filelock import FileLock, Timeout
 
 from cts_core.errors import InputError
 from cts_core.parts import digest
-from cts_core.storage import patiently, remove, write_text
+from cts_core.storage import remove, retrying, write_text
 from cts_core.studies.manifest import FILE as MANIFEST
 from cts_core.studies.status import Status, damaged
 
@@ -67,7 +67,7 @@ class RunFolder:
         self.settle()
         path = self.path / name
         try:
-            return patiently(partial(reader, path))
+            return retrying(partial(reader, path))
         except FileNotFoundError:
             if not (name in self.files() and self.finished()):
                 return None
@@ -174,7 +174,7 @@ class RunFolder:
         for name in [*names, INVENTORY]:
             with (self.draft / name).open("rb+") as file:
                 os.fsync(file.fileno())  # Or a power cut could leave empty files in place of the old ones.
-        patiently(partial(self.draft.rename, self._committed))
+        retrying(partial(self.draft.rename, self._committed))
         self.settle()
 
     def settle(self) -> None:
@@ -246,7 +246,7 @@ def _names_in(folder: Path) -> set[str]:
 
 def _move(source: Path, destination: Path) -> None:
     destination.parent.mkdir(parents=True, exist_ok=True)
-    patiently(partial(source.replace, destination))
+    retrying(partial(source.replace, destination))
 
 
 def _write_inventory(folder: Path, names: set[str], identity: dict[str, Any]) -> None:
@@ -255,7 +255,7 @@ def _write_inventory(folder: Path, names: set[str], identity: dict[str, Any]) ->
 
 def _read_json(path: Path) -> dict[str, Any]:
     try:
-        content = json.loads(patiently(path.read_bytes))
+        content = json.loads(retrying(path.read_bytes))
     except (OSError, ValueError):
         return {}
     return content if isinstance(content, dict) else {}

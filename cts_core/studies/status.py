@@ -9,7 +9,7 @@ from typing import Literal, Self
 from pydantic import TypeAdapter
 
 from cts_core.errors import InputError
-from cts_core.storage import patiently, write_text
+from cts_core.storage import retrying, write_text
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Status:
     @classmethod
     def read(cls, path: Path) -> Self:
         try:
-            content = patiently(path.read_bytes)
+            content = retrying(path.read_bytes)
             if "state" in json.loads(content):
                 return TypeAdapter(cls).validate_json(content)
         except (OSError, ValueError, TypeError):

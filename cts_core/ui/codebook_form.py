@@ -13,6 +13,7 @@ from cts_core.data.matching import categories, quantity
 from cts_core.data.recoding import Match
 from cts_core.data.tables import Tables
 from cts_core.data.units import OTHER
+from cts_core.settings import casefolded
 from cts_core.ui.loading import BY_CONTENT, tables_of
 from cts_core.ui.text import explained, literal
 from cts_core.ui.widgets import table
@@ -26,7 +27,7 @@ _ABOUT_A_COLUMN = ("missing", "text", "numbers", "units", "match", "ignore", "tr
 @st.cache_resource(max_entries=4, hash_funcs=BY_CONTENT, show_spinner="Going through the columns")
 def review(cohort: Cohort) -> tuple[Codebook, list[OpenPoint]]:
     """The cohort's codebook, and the points that are still open."""
-    tables, trusted = tables_of(cohort), {name.casefold() for name in cohort.trusted}
+    tables, trusted = tables_of(cohort), casefolded(cohort.trusted)
     points = [point for point in open_points(cohort, tables) if point.column.casefold() not in trusted]
     return describe(cohort, tables), points
 

@@ -142,7 +142,7 @@ class EquationForm:
                     st.caption(f"The paper gives {equation.example.result:{'.1%' if is_risk else 'g'}}.")
                 return equation
             look = {"format": "%g", "width": 170, "value": None}
-            label = "The paper's result" + " (%)" * is_risk
+            label = "The paper's result" + (" (%)" if is_risk else "")
             if (result := kept(st.number_input, label, None, f"{self.key}:result", **look)) is None:
                 return equation
             example = Example(values=values, result=round(result / 100, 10) if is_risk else result)
@@ -177,7 +177,9 @@ class EquationForm:
         options = [name for name in (tables.series if is_series else tables.variables) if name not in barred]
         look = {"index": None, "width": 260, "help": literal(equation.meanings.get(variable, "")) or None}
         default = _likeliest(variable, options)
-        column = sticky(st.selectbox, literal(variable), options + [_FORMULA] * (not is_series), default, key, **look)
+        column = sticky(
+            st.selectbox, literal(variable), options + ([] if is_series else [_FORMULA]), default, key, **look
+        )
         if column is None:
             raise Unfinished(f"Choose the column for “{variable}”.")
         if column == _FORMULA:
@@ -208,7 +210,7 @@ class EquationForm:
         if compared or is_itself or (not is_text and stays[column].nunique() > _FEW_VALUES):
             return []
         default = [value for value in values if value.casefold() in ("yes", "true", "y")]
-        default += ["1"] * (values == ["0", "1"])
+        default += ["1"] if values == ["0", "1"] else []
         look = {"placeholder": "Choose" if is_text else "Use the number itself", "width": 350}
         chosen = sticky(st.multiselect, "Counts as 1 when it is", values, default, f"{key}:ones", **look)
         if is_text and not chosen:

@@ -111,10 +111,8 @@ ACROSS_SITES = Approach(
 
 def approach_of(study: Study) -> Approach:
     """The approach that an earlier study took."""
-    sources = study.named_sources.values()
-    if study.methods == ["as-is"] and not (
-        study.protocol.domain or any(isinstance(each, Patients) for each in sources)
-    ):
+    pretrains = any("rows" in source.offers for source in study.named_sources.values())
+    if tuple(study.methods) == VALIDATION.methods and not (study.protocol.domain or pretrains):
         return VALIDATION
     known = [*APPROACHES.values(), ACROSS_SITES]
     possible = [each for each in known if each.domain == study.protocol.domain] or [APPROACHES["auto"]]

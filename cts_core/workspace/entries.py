@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from cts_core.errors import InputError
-from cts_core.storage import home, patiently, remove, write_text
+from cts_core.storage import home, remove, retrying, write_text
 from cts_core.workspace import jobs
 
 FORMAT = 1
@@ -50,7 +50,7 @@ def read(kind: str, key: str) -> dict[str, Any]:
     if not (key.isalnum() and (folder / _ENTRY).is_file()):
         raise InputError(f"This {kind[:-1]} is not in the workspace: it may have been deleted.")
     try:
-        entry = json.loads(patiently((folder / _ENTRY).read_bytes))
+        entry = json.loads(retrying((folder / _ENTRY).read_bytes))
         version, created = entry.pop("format"), datetime.fromisoformat(entry["created"])
     except (OSError, ValueError, KeyError):
         raise InputError(f"{folder / _ENTRY} is damaged. Delete that folder and add the {kind[:-1]} again.") from None

@@ -19,7 +19,7 @@ import psutil
 from filelock import FileLock, Timeout
 
 from cts_core.errors import InputError
-from cts_core.storage import home, patiently, write_text
+from cts_core.storage import home, retrying, write_text
 from cts_core.studies.folder import RunFolder
 from cts_core.studies.status import Status
 
@@ -132,7 +132,7 @@ def _ahead_of(folder: Path) -> int:
 def _ticket(folder: Path) -> dict | None:
     """The job's process id and place in the queue. Only the lock proves that they still hold."""
     path = folder / "job.json"
-    return json.loads(patiently(path.read_bytes)) if _held(folder / ".job") and path.exists() else None
+    return json.loads(retrying(path.read_bytes)) if _held(folder / ".job") and path.exists() else None
 
 
 def _held(lock: Path) -> bool:

@@ -88,9 +88,8 @@ def _stays(rows: pd.DataFrame, bundle: Bundle) -> pd.DataFrame:
     if kind:
         starts = timed.loc[timed["kind"] == kind, ["subject_id", "time"]].drop_duplicates()
         unchosen = [other for other in admissions if other != kind]
-        bundle.notes.say(
-            f"A stay starts at each {kind}." + (f" `admitted` can name {first_few(unchosen)}." * bool(unchosen))
-        )
+        others = f" `admitted` can name {first_few(unchosen)}." if unchosen else ""
+        bundle.notes.say(f"A stay starts at each {kind}.{others}")
     else:
         starts = timed.groupby("subject_id", as_index=False)["time"].min()
         bundle.notes.say("Each subject is one stay, from the first event on. `admitted` can name a code to start at.")

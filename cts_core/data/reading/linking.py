@@ -17,7 +17,7 @@ _MANY_CATEGORIES = 100
 
 
 @dataclass(frozen=True)
-class Variable:
+class VariableCells:
     """One variable's filled cells, and the column of the file that they stand in, if it has others too."""
 
     cells: Column
@@ -92,12 +92,12 @@ def others(table: Table, besides: Collection[Column | None]) -> list[Column]:
     return [column for column in table.sheet.columns if column not in besides and column.name != ROW_NAMES]
 
 
-def wide(table: Table, besides: Collection[Column | None]) -> Iterator[Variable]:
+def wide(table: Table, besides: Collection[Column | None]) -> Iterator[VariableCells]:
     """The variables of a table with a column for each."""
-    return map(Variable, others(table, besides))
+    return map(VariableCells, others(table, besides))
 
 
-def long(table: Table, variable: Column, value: Column, unit: Column | None = None) -> Iterator[Variable]:
+def long(table: Table, variable: Column, value: Column, unit: Column | None = None) -> Iterator[VariableCells]:
     """The variables of a table with a row for each measurement. Each unit makes a variable of its own."""
     names = table.spread(variable, table.names(variable))
     codes, labels = names.codes, list(names.categories)
@@ -111,7 +111,7 @@ def long(table: Table, variable: Column, value: Column, unit: Column | None = No
     if blank := len(table) - len(value.rows):
         table.notes.say(f"Rows of {table.name} left out because they have no value: {blank:,}.")
     for label, start, end in zip(labels, ends, ends[1:], strict=False):
-        yield Variable(value.part(order[start:end], label), value.name)
+        yield VariableCells(value.part(order[start:end], label), value.name)
 
 
 def _with_units(names: pd.Categorical, units: pd.Categorical) -> tuple[np.ndarray, list[str]]:
@@ -128,7 +128,7 @@ def _with_units(names: pd.Categorical, units: pd.Categorical) -> tuple[np.ndarra
 
 
 def measurements(
-    table: Table, variables: Iterable[Variable], stay: np.ndarray, hour: np.ndarray
+    table: Table, variables: Iterable[VariableCells], stay: np.ndarray, hour: np.ndarray
 ) -> tuple[pd.DataFrame, dict[str, tuple[str, ...]]]:
     """`Tables.events` and `Tables.levels`, given each row's stay (-1 leaves it out) and hour."""
     if untimed := np.count_nonzero((stay >= 0) & np.isnan(hour)):
