@@ -7,8 +7,9 @@ import streamlit as st
 from cts_core.data.files import FILE_KEYS
 from cts_core.report import drift, monitoring
 from cts_core.report.committee import render_committee_pdf
-from cts_core.studies.drift import assess, best_remedy, remedy_study
+from cts_core.studies.drift import assess, best_remedy, is_remedy, remedy_study
 from cts_core.studies.results import Results
+from cts_core.studies.results.figures import KeyFigure
 from cts_core.studies.results.record import remembered
 from cts_core.studies.results.verdict import WHY
 from cts_core.ui.choices import sticky
@@ -45,6 +46,10 @@ def _study(results: Results) -> None:
     outcome, protocol = choose_outcome(results), results.study.protocol
     if protocol.monitors and results.status["state"] != "finished":
         return  # A status is given only once every check has been made.
+    if is_remedy(results.study):
+        _remedies(results, outcome)
+        _scores(results, outcome)
+        return
     _newer_export(results)
     _answer(results, outcome)
     charts = remembered(monitoring.charts)(results, outcome)
@@ -66,10 +71,7 @@ def _answer(results: Results, outcome: str) -> None:
             st.badge(finding.status.capitalize(), color=_BADGES.get(finding.status, "red"))  # type: ignore[arg-type]
         st.header(literal(finding.headline), anchor=False)
         st.markdown(literal(finding.advice))
-        if figures := monitoring.figures(results, outcome):
-            for column, figure in zip(st.columns(4), figures, strict=False):
-                label, value, note = map(literal, figure)
-                column.markdown(f":small[{label}]  \n**{value}**  \n:gray[:small[{note}]]")
+        _figures(monitoring.figures(results, outcome))
         with st.container(horizontal=True, gap="small", vertical_alignment="center"):
             _actions(results, outcome)
         with st.expander(WHY, expanded=state.checks.empty):
@@ -77,13 +79,36 @@ def _answer(results: Results, outcome: str) -> None:
             st.caption(monitoring.method_note(results, outcome))
 
 
+def _remedies(results: Results, outcome: str) -> None:
+    verdict, finished = results.verdict(outcome), results.status["state"] == "finished"
+    with st.container(border=True, key="verdict", gap="xsmall"):
+        st.caption(literal(f"Which remedy predicts “{outcome}” best, in a replay of the latest periods?"))
+        st.header(("" if finished else "So far: ") + literal(verdict.headline), anchor=False)
+        st.markdown(literal(verdict.remark))
+        _figures(verdict.figures())
+        _new_model(results, outcome)
+        with st.expander(WHY):
+            bullets(verdict.sentences())
+
+
+def _figures(figures: list[KeyFigure]) -> None:
+    for column, figure in zip(st.columns(4), figures, strict=False):
+        label, value, note = map(literal, figure)
+        column.markdown(f":small[{label}]  \n**{value}**  \n:gray[:small[{note}]]")
+
+
+def _new_model(replay: Results, outcome: str) -> None:
+    if replay.status["state"] == "finished" and (best := best_remedy(replay, outcome)):
+        method, path = best
+        about = "The best update in this replay. It is also on the Models page, and its card names its parent."
+        name = file_name(f"{outcome} {method} {replay.periods[-1]}", ".cts")
+        make_and_download("Download the new model", path.read_bytes, name, type="primary", help=about)
+
+
 def _actions(results: Results, outcome: str) -> None:
     protocol, state = results.study.protocol, assess(results, outcome)
     if protocol.replay:
-        if results.status["state"] == "finished" and (best := best_remedy(results, outcome)):
-            about = "The best update in this replay, in which each knew only the periods before the one that tested it."
-            name = file_name(f"{outcome} {best[0]} {state.period}", ".cts")
-            make_and_download("Download the new model", best[1].read_bytes, name, type="primary", help=about)
+        _new_model(results, outcome)
     elif protocol.monitors and state.remedy() in ("recalibrate", "update"):
         about = "Replays the updates on the periods since the change, and saves the best as a new model."
         if st.button("Try the remedies", icon=":material/healing:", type="primary", help=about):

@@ -41,6 +41,11 @@ class Change(NamedTuple):
     usual: float = np.nan
     """The share of blanks, of new categories or of outlying values; or else the median."""
 
+    @property
+    def touched(self) -> float:
+        """The share of the stays that a fault of the feed concerns."""
+        return 1.0 if self.kind == "scale" or np.isnan(self.now) else self.now - self.usual
+
 
 @dataclass(frozen=True, eq=False)
 class Periods:

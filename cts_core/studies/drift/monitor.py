@@ -147,8 +147,8 @@ class Monitor:
         scores, read = {score_name(each) for each in model.find(Score)}, _reads(model)
         first = next((rows for rows in watched.rows.values() if len(rows)), np.empty(0, int))
         spread = np.abs(watched.predictions[first] - watched.predictions[first].mean()).mean()
-        rows = []
-        for change in changes.values():
+        rows, alarmed = [], set()
+        for change in sorted(changes.values(), key=lambda each: self._names.index(each.period)):
             moved = np.nan
             if read is None or change.variable in read:
                 changed = [period for period, variable in changes if variable == change.variable]
@@ -157,8 +157,10 @@ class Monitor:
             elif not (scores or change.kind == "blank" and card):
                 continue
             matters = bool(np.isnan(moved) or moved > _MATTERS * spread)
-            widespread = change.kind == "scale" or not change.now - change.usual < _FEW_STAYS
-            if matters or (change.kind in FEED_FAULTS and (widespread or moved > _SLIGHT * spread)):
+            slight = moved == 0 or (moved <= _SLIGHT * spread and change.touched < _FEW_STAYS)
+            # An alarm stays on for as long as its change does, though the effect is measured with some noise.
+            if matters or (change.kind in FEED_FAULTS and not slight) or (change.variable, change.kind) in alarmed:
+                alarmed.add((change.variable, change.kind))
                 rows.append((*change, moved, matters))
         rows.sort(key=lambda row: -np.nan_to_num(row[-2]))
         rows += [(*change, np.nan, True) for change in self._prediction_changes(watched, threshold)]

@@ -52,6 +52,11 @@ def remedy_study(results: Results, outcome: str | None = None) -> Study:
     )
 
 
+def is_remedy(study: Study) -> bool:
+    """Whether it replays chosen periods, and so compares updates without looking for a change."""
+    return study.protocol.replay and study.cohort.period in study.target.where
+
+
 def best_remedy(replay: Results, outcome: str | None = None) -> tuple[str, Path] | None:
     """The method that a replay's verdict chooses, and its model file. None if that is to change nothing."""
     outcome = outcome or replay.outcomes[0]
