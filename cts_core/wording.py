@@ -1,6 +1,7 @@
-"""Lists within a sentence."""
+"""Lists within a sentence, and lines of a study file."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Mapping
 
 
 def joined(words: Iterable[str], last: str = "and") -> str:
@@ -13,3 +14,11 @@ def first_few(words: Iterable[str], most: int = 8) -> str:
     """For example, "a, b and 7 more"."""
     words = list(words)
     return ", ".join(words[:most]) + (f" and {len(words) - most:,} more" if len(words) > most else "")
+
+
+def toml_line(key: str, value: object) -> str:
+    """`key = value` on one line, with tables written inline."""
+    quoted = key if key.isascii() and key.isidentifier() else json.dumps(key, ensure_ascii=False)
+    if isinstance(value, Mapping):
+        return f"{quoted} = {{ {', '.join(toml_line(*item) for item in value.items())} }}"
+    return f"{quoted} = {json.dumps(value, ensure_ascii=False)}"

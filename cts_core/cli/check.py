@@ -14,13 +14,14 @@ def add(commands: Any) -> None:
 
 def check(options: argparse.Namespace) -> None:
     from cts_core.report import patients
-    from cts_core.studies.audit import audit, stop_on
+    from cts_core.studies.audit import audit, require_predictors, stop_on
+    from cts_core.studies.audit.omissions import is_warning
     from cts_core.studies.describe import describe
     from cts_core.studies.design import design
     from cts_core.studies.study import Study
 
     study = Study.load(options.study)
-    study.cohort.require_predictors()
+    require_predictors(study)
     plan = design(study)
     findings, tables = audit(plan), describe(plan)
     for name, definition in plan.target.cohort.outcomes.items():
@@ -29,9 +30,10 @@ def check(options: argparse.Namespace) -> None:
     if options.table:
         table = patients.characteristics(tables["characteristics"], tables["flow"])
         print(f"\n{table.readable().to_string(index=False)}\n{table.caption}")
-    notes = dict.fromkeys([*(note for each in plan.datasets for note in each.tables.notes), *plan.notes])
+    read = [note for each in plan.datasets for note in each.tables.notes if not is_warning(note)]
+    notes = dict.fromkeys([*read, *plan.notes])
     for heading, lines in {"Notes": notes, "Warnings": [each.message for each in findings if not each.stops]}.items():
         if lines:
             print(f"\n{heading}", *(f"- {line}" for line in lines), sep="\n")
-    stop_on(findings)
+    stop_on(findings, plan.study)
     print("\nNothing stops this study.")

@@ -70,14 +70,6 @@ class Cohort(Files):
         """Whether the user has said which columns are known at the prediction time."""
         return bool(self.variables) or "ignore" in self.model_fields_set
 
-    def require_predictors(self) -> None:
-        """Refuse to take every column as a predictor unasked: one that is recorded later flatters every model."""
-        if not self.names_predictors:
-            raise InputError(
-                "The study does not say which columns are known at the time of prediction. Under [cohort], list them "
-                "as `variables`, or list the others as `ignore`. Write `ignore = []` to vouch for every column."
-            )
-
     def load(self) -> Tables:
         """The stays that meet the rules, with all their measurements and the defined outcomes."""
         tables = join_units(self.read())

@@ -99,8 +99,9 @@ def find_patient(stays: pd.DataFrame, candidates: Collection[str] | None = None)
     distinct = {name: stays[name].nunique() for name in candidates}
     repeating = [name for name in candidates if distinct[name] < stays[name].count()]
     repeating.sort(key=lambda name: (not names.is_patient_id(name), not names.is_identifier(name), -distinct[name]))
-    if repeating and names.is_patient_id(repeating[0]):
-        return repeating[0]
+    by_name = [name for name in repeating if names.is_patient_id(name) or names.words(name) == ["id"]]
+    if by_name and distinct[by_name[0]] >= min(_FEWEST_VALUES, len(stays) / 10):
+        return by_name[0]
     repeating = [name for name in repeating if _in_small_groups(stays[name])][:_MOST_CANDIDATES]
     if not repeating:
         return None

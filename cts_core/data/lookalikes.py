@@ -40,8 +40,8 @@ def lookalikes(frame: pd.DataFrame, complete: bool = True) -> Lookalikes | None:
     codes = independent(coded(frame), 0.95)
     if codes.shape[1] < 3:
         return None
-    found = [each for each in (_near_copies(codes, complete), _sharing_columns(codes), _in_runs(codes)) if each]
-    return max(found, key=lambda each: each.share, default=None)
+    found = _near_copies(codes, complete), _sharing_columns(codes), _in_runs(codes) or _equal_to_next(codes)
+    return max(filter(None, found), key=lambda each: each.share, default=None)
 
 
 def _has_partner(same_as: np.ndarray) -> float:
@@ -138,3 +138,20 @@ def _in_runs(codes: pd.DataFrame) -> Lookalikes | None:
     (rows,) = np.nonzero(to_next < np.quantile(to_stranger, 0.15))
     same_as = linked(len(codes), rows, rows + 1)
     return Lookalikes("come in short runs of similar rows", _has_partner(same_as), same_as)
+
+
+def _equal_to_next(codes: pd.DataFrame) -> Lookalikes | None:
+    """Short runs of rows with one age and sex, say: too few columns to know a patient by, but for the order."""
+    values = codes.to_numpy()
+    near, far = ((values[lag:] == values[:-lag]) & (values[lag:] >= 0) for lag in (1, _LONG_RUN))
+    excess = (near.mean(axis=0) - far.mean(axis=0)) / np.maximum(1 - far.mean(axis=0), 0.2)
+    steps = np.sign(np.diff(values, axis=0))
+    unsorted = np.abs(steps.sum(axis=0)) < 0.3 * np.abs(steps).sum(axis=0)
+    stable = (excess > max(0.25, 5 / np.sqrt(len(codes)))) & unsorted
+    if stable.sum() < 2 or values[:, stable].max() < 20 or far[:, stable].all(axis=1).mean() > 0.03:
+        return None
+    (rows,) = np.nonzero(near[:, stable].all(axis=1))
+    same_as = linked(len(codes), rows, rows + 1)
+    names = ", ".join(f"'{name}'" for name in codes.columns[stable][:6])
+    share = _has_partner(same_as)
+    return Lookalikes(f"agree with the next row on {names}", share, same_as) if share >= 4 * _SHARE else None

@@ -13,10 +13,12 @@ _DISCHARGE = re.compile(r"discharg|disposition|entlass|\b(dischtime|disch|outtim
 _OUTCOME = re.compile(
     r"mortality|readmi|surviv|\b(death|deathtime|died|dead|deceased|dod|expired?|alive|outcome|label|follow ?up)\b"
 )
+_SURVIVAL = re.compile(r"\b(alive|living|surviv\w*|cens\w*|free|u(e)?berleb\w*|lebt|vivant|vivo)\b")
 _NUMBER = r" ?(id|no|nr|num|number|nummer|numero|key|code|name)"
 _PATIENT = r"(unique ?)?(patient(en)?|paciente|paziente|pacjenta?|subject|participant|person|proband|member|pat|pt)"
+# A bare "pt" is more often a prothrombin time or a tumour's stage.
 _PATIENT_ID = re.compile(
-    rf"^{_PATIENT}({_NUMBER})?$|^(id|n|no|nr|num|numero)( de| del| du)? {_PATIENT}$"
+    rf"^(?!pt$){_PATIENT}({_NUMBER})?$|^(id|n|no|nr|num|numero)( de| del| du)? {_PATIENT}$"
     r"|^(uniquepid|pid|u?subjid|ipp|nhc|bsn|cpr|personnummer)$|\b(mrn|ssn|nhs (no|number)|medical record)\b"
 )
 _IDENTIFIER = re.compile(
@@ -53,6 +55,11 @@ def is_discharge_field(name: str) -> bool:
 
 def is_outcome_like(name: str) -> bool:
     return _says(_OUTCOME, name)
+
+
+def is_survival(name: str) -> bool:
+    """Whether an outcome of this name may be 1 for those who are alive, or censored."""
+    return _says(_SURVIVAL, name)
 
 
 def is_identifier(name: str) -> bool:

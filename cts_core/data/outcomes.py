@@ -1,12 +1,15 @@
 """What the values of an outcome's column mean: an event, its absence, or an amount."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
-from cts_core.wording import first_few
+from cts_core.wording import first_few, toml_line
 
+_MOST_CHOICES = 6
 _YES = {"1", "yes", "true", "y", "t", "ja", "oui", "si", "sí", "sì", "sim", "tak"}
 _NO = {"0", "no", "false", "n", "f", "nein", "nee", "nej", "non", "não", "nie"}
 
@@ -52,7 +55,7 @@ def _event(name: str, values: list[str], named: object) -> str:
     if len(meanings) > 2:
         raise InputError(
             f"The outcome '{name}' has {len(values)} values ({listed}), but an event needs two. List stray ones "
-            "under `missing`, or say which values count under [cohort.outcomes]."
+            "under `missing`, or say which values count under [cohort.outcomes]." + _choices(name, meanings)
         )
     if not meanings:  # No outcome has arrived yet.
         return "1" if named is None else spelling(named)
@@ -65,7 +68,23 @@ def _event(name: str, values: list[str], named: object) -> str:
         return meanings.get("1", "1")
     if len(meanings) == 1:
         raise InputError(f"The outcome '{name}' is {listed} for every stay, so there is nothing to predict.")
+    lines = (toml_line("event", {name: value}) for value in values)
     raise InputError(
-        f"The outcome '{name}' has the values {listed}. Say which is the event, as in "
-        f'event = {{ "{name}" = "..." }} beside `outcomes`.'
+        f"The outcome '{name}' has the values {listed}. Say which is the event, with one of these under [target]:"
+        + "".join(f"\n    {line}" for line in lines)
     )
+
+
+def _choices(name: str, meanings: dict[str, str]) -> str:
+    """Lines of a study file that make an event of a column with a few values."""
+    strays = [value for key, value in meanings.items() if key not in ("0", "1")]
+    if len(meanings) > _MOST_CHOICES:
+        return ""
+    if len(strays) == len(meanings) - 2:
+        return f"\n    # Only a yes and a no are recorded: under [cohort]\n    missing.{toml_line(name, strays)}"
+    lines = [""]
+    for value in meanings.values():
+        new = re.sub(r"\W+", "_", f"{name}_is_{value}")
+        lines.append(f"""# '{value}' is the event: under [cohort], and predict "{new}" under `outcomes`""")
+        lines.append("outcomes." + toml_line(new, {"kind": "column", "column": name, "values": [value]}))
+    return "\n    ".join(lines)

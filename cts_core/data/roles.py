@@ -33,7 +33,8 @@ _TIME = (r"^(hours?|minutes?|time|t|h|min)$", r"chart|taken|collect|offset|iculo
 _VARIABLE = (r"^(variable|parameter|lab ?name|label|test( name)?|analyte|name)$", r"^(item|code|concept|measure|lab)")
 _VALUE = (r"^(value|result|lab ?result)$", r"^(value ?num|numeric value|val)$|(result|measurement) value")
 _UNIT = (r"^((value |result )?units?|(value ?)?uom|unit of measure(ment)?)$",)
-_MOST_COLUMNS = 200
+_MOST_COLUMNS, _FEWEST_PATIENTS = 200, 20
+_MOSTLY_DISTINCT = 0.9
 _TIME_UNITS = {"minutes": r"\bmin|offset", "seconds": r"\bsec", "days": r"\bdays?\b"}
 
 
@@ -68,7 +69,7 @@ def _id_candidates(table: Table) -> list[Column]:
     """The columns that could be the stay id, the likeliest first.
 
     One that is named like it comes first even with a repeat, so that the repeat is reported and not trained on."""
-    columns = [c for c in table.sheet.columns if len(c.entries) > 0.9 * len(table) or is_id_name(c.name)]
+    columns = [c for c in table.sheet.columns if len(c.entries) > _MOSTLY_DISTINCT * len(table) or is_id_name(c.name)]
 
     def likelihood(column: Column) -> tuple[bool, ...]:
         named = is_id_name(column.name) and column.name != ROW_NAMES
@@ -83,6 +84,10 @@ def _looks_like_id(table: Table, column: Column) -> bool:
         first_and_text = column is table.sheet.columns[0] and not table.holds_numbers(column)
         named = is_id_name(column.name) or is_patient_id(column.name) or _named([column], _STAY_NUMBER)
         return bool(named or (first_and_text and not table.holds_dates(column)))
+    return _named_like_stay(column) and len(column.entries) > _MOSTLY_DISTINCT * len(table)
+
+
+def _named_like_stay(column: Column) -> bool:
     return is_id_name(column.name) and (fold(column.name) == "id" or bool(_named([column], _STAY)))
 
 
@@ -100,8 +105,13 @@ def _shared_id(static: Table, candidates: list[Column], measured: Table) -> dict
 
 def _patient(table: Table, id_: Column | None) -> Column | None:
     columns = linking.others(table, [id_])
-    if named := next((column for column in columns if is_patient_id(column.name)), None):
-        return named
+    # A few values in many rows are a category, such as inpatient and outpatient, whatever the name.
+    many = [column for column in columns if len(column.entries) >= min(_FEWEST_PATIENTS, len(table) / 10)]
+    named = [column for column in many if is_patient_id(column.name)]
+    if not id_:  # An id that comes on many rows holds them together as a patient's does.
+        named += filter(_named_like_stay, many)
+    if named:
+        return named[0]
     try:
         return table.columns.get(find_patient(table.frame(columns[:_MOST_COLUMNS], "keep")) or "")
     except InputError:  # Reading the cohort will say what is wrong.

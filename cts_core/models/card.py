@@ -1,6 +1,7 @@
 """What a model says about itself. It holds no patient's row, id or date."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from cts_core.data.disclosure import PROTECTED, hidden, rounded
 from cts_core.data.expressions import ExpressionText
 from cts_core.data.tables import Tables
 from cts_core.models.drivers import typical
-from cts_core.models.reference import Reference
+from cts_core.models.reference import Reference, profile_of
 from cts_core.models.sketch import Sketch
 from cts_core.outcomes import Outcome
 from cts_core.parts import digest
@@ -23,7 +24,7 @@ from cts_core.settings import Settings
 
 RESEARCH_ONLY = "For research, not a medical device."
 _READING = {"id", "admitted", "time", "time_unit", "variable", "value", "unit", "events_id", "missing", "numbers"}
-_TYPICAL_SAMPLE = 2000
+_TYPICAL_SAMPLE, _BORROWED_SAMPLE = 2000, 3000
 
 
 class Card(Settings):
@@ -121,6 +122,22 @@ def describe_inputs(cohort: Cohort, tables: Tables, variables: list[str], window
         "typical": typical(sample.predictors(sample.variables, None), codebook),
         "reading": cohort.model_dump(mode="json", include=_READING | {"daily"}, exclude_unset=True, exclude_none=True),
     }
+
+
+def widened(described: dict[str, Any], others: Tables) -> dict[str, Any]:
+    """The fields of `describe_inputs`, for a model that has also learnt the categories and ranges of `others`."""
+    entries, profiles = dict(described["codebook"].columns), dict(described["reference"].profiles)
+    shared = [name for name in others.variables if name in entries]
+    others = others.sample(_BORROWED_SAMPLE).predictors(shared, described["window_hours"])
+    for name, theirs in describe(Cohort(stays=Path()), others, predictors=shared).columns.items():
+        ours, own_limits = entries[name], profiles[name].limits
+        if ours.categories is not None and theirs.categories:
+            entries[name] = ours.with_(categories=sorted({*ours.categories, *theirs.categories}))
+        elif own_limits and theirs.type == "number" and (limits := profile_of(others, name, ours).limits):
+            both = min(own_limits[0], limits[0]), max(own_limits[1], limits[1])
+            profiles[name] = profiles[name].with_(limits=both)
+    reference = described["reference"].with_(profiles=profiles)
+    return described | {"codebook": Codebook(columns=entries), "reference": reference}
 
 
 def describe_labels(learnt: Outcome) -> dict[str, Any]:

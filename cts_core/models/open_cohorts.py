@@ -44,6 +44,7 @@ def load(folder: Path) -> dict[str, OpenCohort]:
     keys: dict[str, dict[str, Any]] = {
         PHYSIONET_2012: {"stays": early / "stays.csv", "events": early / "events.parquet", "id": "RecordID"}
         | {"time": "minute", "time_unit": "minutes", "variable": "Parameter", "value": "Value", "missing": ["-1"]}
+        | {"units": {"TroponinI": "ng/mL"}}  # Its median would fit ng/L as well.
         | {"ignore": ["Survival", "Length_of_stay", "In-hospital_death", "aki_day2", "SAPS-I", "SOFA"]},
         PHYSIONET_2019: {"stays": late / "stays.csv", "events": late / "hourly.csv.gz", "id": "stay_id", "time": "hour"}
         | {"outcomes": injury, "ignore": ["sepsis_hour", "last_hour", "sepsis_after_24h"]},

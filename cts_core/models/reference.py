@@ -54,7 +54,7 @@ class Reference(Settings):
     @classmethod
     def of(cls, tables: Tables, codebook: Codebook, ends: np.ndarray) -> Self:
         """Describe training stays that are cut at the window. `ends` has the hour at which each uncut record ends."""
-        profiles = {name: _profile(tables, name, entry) for name, entry in codebook.columns.items()}
+        profiles = {name: profile_of(tables, name, entry) for name, entry in codebook.columns.items()}
         lowest = np.quantile(completeness(tables, codebook, {}), 0.01)
         described = {"profiles": profiles, "least_complete": _rounded(np.clip(0.6 * lowest, 1e-6, 0.45))}
         counts = moments(tables)
@@ -120,7 +120,8 @@ def moments(tables: Tables) -> np.ndarray:
     return np.bincount(pairs // max(len(hours), 1), minlength=len(tables))
 
 
-def _profile(tables: Tables, name: str, entry: Entry) -> Profile:
+def profile_of(tables: Tables, name: str, entry: Entry) -> Profile:
+    """What one variable is like among these stays."""
     complete = bool(recorded(tables, name).all())
     if entry.type != "number":
         rare = 0.0 if entry.categories is None else _share(unnamed(tables, name, entry.categories), tables)

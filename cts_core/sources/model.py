@@ -57,7 +57,7 @@ class ModelFile(Source):
         model, target = Model.load(self.model), local.target
         _check_event(model.card, target)
         fitted, notes = translate(model, target.inputs, target.cohort.match)
-        if (own := model.card.horizon) and any(horizon_of(each) != own for each in target.outcomes.values()):
+        if (own := model.card.horizon) and not all(map(horizon_of, target.outcomes.values())):
             notes += (f"The source model gives the risk within {own}. For any other time it must be recalibrated.",)
         translated = apply_matches(target.inputs, next(fitted.find(Translated)).matches)
         tested = np.isin(np.arange(len(translated)), np.concatenate([split.test for split in local.splits]))

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from cts_core.data.disclosure import hidden
+from cts_core.dataset import Dataset
 from cts_core.evaluation import evaluate
 from cts_core.methods.base import Fitted
-from cts_core.models.card import describe_inputs, describe_labels, describe_scores, horizon_of, rows_digest
+from cts_core.models.card import describe_inputs, describe_labels, describe_scores, horizon_of, rows_digest, widened
 from cts_core.models.model import Model
 from cts_core.models.sketch import Sketch
 from cts_core.models.translation import variables_read
@@ -34,7 +35,7 @@ class Cards:
         sources = self.design.borrows(cell.arm, cell.outcome)
         parent = next((source.card for source in sources if source.card), None)
         split = next(each for each in self.design.splits if each.test is cell.split.test)
-        datasets = [dataset for source in sources for dataset in source.learns_from(split)]
+        datasets = {dataset: rows for source in sources for dataset, rows in source.learns_from(split).items()}
         borrowed = [rows_digest(each.tables, learnt) for each in datasets for learnt in each.outcomes.values()]
         labels = describe_labels(outcome.take(cell.rows[0] if cell.method.learns else np.empty(0, int)))
         if outcome.binary and not cell.method.learns and np.isfinite(cell.results[0].threshold):
@@ -57,7 +58,7 @@ class Cards:
                 *self._sketches(cell, split),
                 *(each for source in sources if source.card for each in source.card.sketches),
             ),
-            **self._inputs(cell, fitted),
+            **self._inputs(cell, fitted, datasets),
             **labels,
             **self._performance(cell, labels.get("threshold")),
             **(parent.inheritance() if parent else {}),
@@ -74,15 +75,18 @@ class Cards:
                 self._sketched[dataset, split] = Sketch.of(dataset.inputs, rows)
         return list(dict.fromkeys(self._sketched[dataset, split] for dataset in pools))
 
-    def _inputs(self, cell: Cell, fitted: Fitted) -> dict[str, Any]:
+    def _inputs(self, cell: Cell, fitted: Fitted, borrowed: dict[Dataset, np.ndarray]) -> dict[str, Any]:
         target = self.design.target
         known = set(target.tables.variables)
         variables = [name for name in variables_read(fitted, target.inputs.variables) if name in known]
-        if (key := (cell.split, *variables)) not in self._described:
+        if (key := (cell.split, *borrowed, *variables)) not in self._described:
             # A method that learns nothing may have no training rows, and then vouches for those that it was tested on.
             rows = cell.split.train if len(cell.split.train) else cell.split.test
             training = target.tables.where(np.isin(np.arange(len(target.tables)), rows))
-            self._described[key] = describe_inputs(target.cohort, training, variables, target.inputs.window_hours)
+            described = describe_inputs(target.cohort, training, variables, target.inputs.window_hours)
+            for dataset, rows in borrowed.items():
+                described = widened(described, dataset.inputs.where(np.isin(np.arange(len(dataset.inputs)), rows)))
+            self._described[key] = described
         return self._described[key]
 
     def _performance(self, cell: Cell, threshold: float | None) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Any
 from cts_core.execution.cluster import Cluster
 from cts_core.execution.workers import Workers
 from cts_core.studies import shift
-from cts_core.studies.audit import audit, stop_on
+from cts_core.studies.audit import audit, require_predictors, stop_on
 from cts_core.studies.describe import describe
 from cts_core.studies.design import Design, design
 from cts_core.studies.drift.monitor import Monitor
@@ -57,7 +57,7 @@ def run(
     study, folder = study if isinstance(study, Study) else Study.load(study), RunFolder(Path(out))
     earlier = None if replace or study.cohort.names_predictors else Identity.stored_in(folder)
     if not earlier or earlier.study.cohort.names_predictors:  # A study stored by format 1 may leave them unnamed.
-        study.cohort.require_predictors()
+        require_predictors(study)
     with folder.claimed(study.files()):
         _Run(study, folder, progress, replace).run(cluster)
     return Results(folder.path)
@@ -95,7 +95,7 @@ class _Run:
         self.workers.warm_up([each for method in methods if method.learns or pretrains for each in method.libraries])
         plan = self._design()
         self.monitor = Monitor(plan)
-        stop_on(findings := self.monitor.excusing(audit(plan)))
+        stop_on(findings := self.monitor.excusing(audit(plan)), plan.study)
         self.folder.prepare(plan.target.outcomes, [arm.name for arm in plan.arms])
         self.recorded = True
         self._report(step="Preparing features")

@@ -1,11 +1,10 @@
 """A question about a column, and the cohort keys that settle it."""
 
-import json
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from cts_core.settings import Settings
+from cts_core.wording import toml_line
 
 S = TypeVar("S", bound=Settings)
 
@@ -26,18 +25,25 @@ class Answer:
         return cohort.with_(**self._merged(cohort))
 
     def lines(self, cohort: Settings) -> list[str]:
-        """The lines to put under `[cohort]`, in place of any that set the same keys."""
-        written, lines = cohort.as_written(), []
-        for key, value in self._merged(cohort).items():
-            if isinstance(value, dict) and key not in written:  # Dotted keys let several answers add to one table.
+        """The lines to put under `[cohort]`, in place of any that set the keys in `replaces`."""
+        restated, lines = self.replaces(cohort), []
+        for key, value in self.keys.items():
+            if key in restated:
+                lines.append(toml_line(key, self._merged(cohort)[key]))
+            elif isinstance(value, dict):  # Dotted keys let several answers add to one table.
                 lines += [f"{key}.{toml_line(*entry)}" for entry in value.items()]
             else:
                 lines.append(toml_line(key, value))
         return lines
 
+    def replaces(self, cohort: Settings) -> list[str]:
+        """The keys that the cohort sets already, which TOML cannot set twice. A new outcome has a table of its own."""
+        written = cohort.as_written()
+        return [key for key in self.keys if key in written and key != "outcomes"]
+
     def _merged(self, cohort: Settings) -> dict[str, Any]:
         written = cohort.as_written()
-        return {key: _merge(written.get(key), value) for key, value in self.keys.items()}
+        return {key: merge(written.get(key), value) for key, value in self.keys.items()}
 
 
 @dataclass(frozen=True)
@@ -55,19 +61,12 @@ class OpenPoint:
     """Counts and values, for the user's own screen."""
 
 
-def toml_line(key: str, value: object) -> str:
-    """`key = value` on one line, with tables written inline."""
-    quoted = key if key.isascii() and key.isidentifier() else json.dumps(key, ensure_ascii=False)
-    if isinstance(value, Mapping):
-        return f"{quoted} = {{ {', '.join(toml_line(*item) for item in value.items())} }}"
-    return f"{quoted} = {json.dumps(value, ensure_ascii=False)}"
-
-
-def _merge(old: Any, new: Any) -> Any:
+def merge(old: Any, new: Any) -> Any:
+    """Lists and tables add up; any other value replaces the old one."""
     if isinstance(old, list) and isinstance(new, list):
         return [*old, *(item for item in new if item not in old)]
     if isinstance(old, list) and old and isinstance(new, dict):
         old = {"": old}  # Under `missing`, the empty name stands for every column.
     if isinstance(old, dict) and isinstance(new, dict):
-        return old | {key: _merge(old.get(key), value) for key, value in new.items()}
+        return old | {key: merge(old.get(key), value) for key, value in new.items()}
     return new

@@ -215,9 +215,9 @@ def _categories(
         and _are_few_whole(stays[name])
     ]
     # The more that is tested, the stricter each test, so that a wide cohort is not stopped by chance.
-    tests = max(len(truths), 1) * max(len(candidates) / 8, 1)
+    tests = max(len(truths), 1) * max(len(candidates), 1)
     for name in candidates:
-        significance = 0.02 if names.is_code(name) else 0.001
+        significance = 0.5 if names.is_code(name) else 0.03
         if any(cost_of_order(stays[name].to_numpy(), truth, significance / tests) >= _COSTLY_ORDER for truth in truths):
             yield OpenPoint(
                 name,

@@ -6,20 +6,22 @@ from dataclasses import replace
 from cts_core.data.codebook import open_points
 from cts_core.data.tables import Tables
 from cts_core.dataset import Dataset
+from cts_core.errors import InputError
 from cts_core.sources.patients import SourcePatients
 from cts_core.sources.score import ExistingScore
 from cts_core.studies.audit.cautions import few_events, shift, suspect_names
 from cts_core.studies.audit.equations import equation_variables, for_equations, with_variables
 from cts_core.studies.audit.findings import Finding, Remedy, Table, stop_on, study_lines
-from cts_core.studies.audit.horizons import censoring, hindsight
+from cts_core.studies.audit.horizons import censoring, hindsight, other_horizons
 from cts_core.studies.audit.leaks import leaks
 from cts_core.studies.audit.mismatches import other_codes, unconfirmed_matches, unit_mismatches
 from cts_core.studies.audit.omissions import losses, omissions
 from cts_core.studies.audit.repeats import repeat_patients, shared_with_source
 from cts_core.studies.audit.scores import score_faults
-from cts_core.studies.design import Design
+from cts_core.studies.design import Design, design
+from cts_core.studies.study import Study
 
-__all__ = ["Finding", "Remedy", "audit", "stop_on"]
+__all__ = ["Finding", "Remedy", "audit", "require_predictors", "stop_on"]
 
 _SAMPLE = 2000
 _ELSEWHERE = "In the source cohort:"
@@ -54,16 +56,36 @@ def audit(design: Design) -> list[Finding]:
     return sorted(found.values(), key=lambda finding: not finding.stops)
 
 
+def require_predictors(study: Study) -> None:
+    """Stop a study that has neither `variables` nor `ignore`, with one message that holds its other stops too."""
+    if study.cohort.names_predictors:
+        return
+    public = "The study does not say which columns are known at the time of prediction."
+    advice = (
+        "Under [cohort], list them as `variables`, or list the others as `ignore`. Write `ignore = []` to vouch for "
+        "every column."
+    )
+    try:
+        others = audit(design(study))
+    except InputError as mistake:
+        others = [Finding(True, str(mistake))]
+    stop_on([Finding(True, public, advice=advice), *others], study)
+
+
 def _findings(design: Design) -> Iterator[Finding]:
     target = design.target
     scores = {name: each.settings for name, each in design.sources.items() if isinstance(each.settings, ExistingScore)}
     in_equations = equation_variables(design)
     read = with_variables(target, in_equations)
     points = _open_points(read, "cohort", [target.tables.find(each.score) for each in scores.values()])
-    yield from for_equations(points, in_equations)
+    points = list(for_equations(points, in_equations))
+    yield from (point for point in points if point.kind != "categories")
     yield from repeat_patients(target)
     yield from censoring(target)
     yield from for_equations(leaks(read), in_equations)
+    # How to read a column matters only if it gives nothing away.
+    yield from (point for point in points if point.kind == "categories")
+    yield from other_horizons(design)
     for name, score in scores.items():
         yield from _of_source(name, score_faults(score, target))
     sample = target.inputs.sample(_SAMPLE)

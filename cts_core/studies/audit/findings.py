@@ -1,14 +1,15 @@
 """What the audit says, and the answers that settle it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import getitem
 from typing import Any, Literal
 
-from cts_core.data.codebook import Answer
+from cts_core.data.codebook.points import Answer, merge
 from cts_core.errors import InputError
 from cts_core.studies.study import Study
+from cts_core.wording import joined
 
 Table = Literal["cohort", "source", "source.cohort"]
 
@@ -87,20 +88,40 @@ class Finding:
 def study_lines(finding: Finding, study: Study) -> str:
     """Each remedy with the lines that give it."""
     lines = ["Settle it with one of:" if len(finding.remedies) > 1 else "To settle it:"]
-    for remedy in finding.remedies:
-        then = f', and predict "{remedy.outcome}" under `outcomes`' if remedy.outcome else ""
-        lines.append(f"    # {remedy.label}: under [{'.'.join(remedy.path)}]{then}")
-        lines += [f"    {line}" for line in remedy.lines(remedy.settings(study))]
-    return "\n".join(lines)
+    return "\n".join([*lines, *(line for remedy in finding.remedies for line in _lines(remedy, study))])
 
 
-def stop_on(findings: Iterable[Finding]) -> None:
+def _lines(remedy: Remedy, study: Study) -> list[str]:
+    settings, where = remedy.settings(study), f"under [{'.'.join(remedy.path)}]"
+    if replaced := remedy.replaces(settings):
+        where += f", in place of its {joined(f'`{key}`' for key in replaced)}"
+    if remedy.outcome:
+        where += f', and predict "{remedy.outcome}" under `outcomes`'
+    return [f"    {line}" for line in (f"# {remedy.label}: {where}", *remedy.lines(settings))]
+
+
+def joint_lines(findings: Iterable[Finding], study: Study) -> list[str]:
+    """One line for the first answers that set the same key, since TOML refuses a key that comes twice."""
+    alike: dict[tuple[str, ...], list[Remedy]] = {}
+    for remedy in (finding.remedies[0] for finding in findings if finding.stops and finding.remedies):
+        for key, value in remedy.keys.items():
+            if isinstance(value, list) or key in remedy.replaces(remedy.settings(study)):
+                alike.setdefault((*remedy.path, key), []).append(replace(remedy, keys={key: value}))
+    lines = []
+    for (*_, key), remedies in alike.items():
+        if len(remedies) > 1:
+            keys = {key: reduce(merge, (remedy.keys[key] for remedy in remedies))}
+            lines += _lines(replace(remedies[0], label="The first answers together", keys=keys), study)
+    return ["A key can be set only once, so answers that share one go on one line.", *lines] if lines else []
+
+
+def stop_on(findings: Iterable[Finding], study: Study) -> None:
     """Raise one error that names everything that stops the study."""
-    if stops := [f"- {finding.message}" for finding in findings if finding.stops]:
-        lines = ["The audit stopped this study before training.", *stops]
-        if len(stops) > 1:
-            lines.append("Where two answers set the same key, put their entries together on one line.")
-        raise InputError("\n".join(lines))
+    if stops := [finding for finding in findings if finding.stops]:
+        lines = [f"- {finding.message}" for finding in stops]
+        raise InputError(
+            "\n".join(["The audit stopped this study before training.", *lines, *joint_lines(stops, study)])
+        )
 
 
 def listed(names: Iterable[str], most: int = 8) -> str:

@@ -18,13 +18,15 @@ _FOLLOW_UP = re.compile(
     r"|last (contact|seen)|nachbeob\w*|beobachtungs\w*|u(e)?berlebens(zeit|dauer)|suivi|seguim\w*|obserwacji|takip)\b"
 )
 _DURATION = re.compile(
-    r"time\b|zeit\b|dauer\b|\b(t|days?|weeks?|months?|years|duration|tage|wochen|monate|jahre|temps|jours|mois|duree"
+    r"time\d?\b|zeit\b|dauer\b|\b(t|t?stop|days?|weeks?|months?|years|duration|tage|wochen|monate|jahre|temps|jours|mois|duree"
     r"|tiempo|tempo|dias|meses|giorni|mesi|tijd|dagen|maanden|czas|dni|время|дни)\b|时间|時間|天数|日数"
 )
-_BEFOREHAND = re.compile(r"\b(pre|prior|previous|past|before|since|ago|age|onset|history|planned|expected|seit|vor)\b")
+_BEFOREHAND = re.compile(r"\b(pre|prior|previous|past|before|since|ago|onset|history|planned|expected|seit|vor)\b")
+_OTHER_DURATION = re.compile(r"\b(age|educ\w*|school\w*|per|exercise|activity|sleep\w*)\b")
+_ONLY_TIME = {"time", "t", "days", "months"}
 _TIME = "a time to the event or to the last contact, which is not known at the prediction time."
-_FEWEST = 10
-_STRONG = 0.75
+_FEWEST, _FEWEST_VALUES = 10, 4
+_STRONG, _STRONG_IF_REVERSED = 0.75, 0.68
 _MOST_DATES = 40
 
 
@@ -36,14 +38,18 @@ class Hindsight(NamedTuple):
 
 
 def follow_up(
-    stays: pd.DataFrame, predictors: Collection[str], truth: np.ndarray | None, known: Collection[str] = ()
+    stays: pd.DataFrame,
+    predictors: Collection[str],
+    truth: np.ndarray | None,
+    known: Collection[str] = (),
+    survival: bool = False,
 ) -> Iterator[Hindsight]:
     """The predictors that hold a follow-up time, alone or as a start and an end, or an event during follow-up.
 
     `truth` is 1 for the stays with the event and 0 for the others; None for an outcome without events. The `known`
-    columns are the times of which outcomes are made."""
+    columns are the times of which outcomes are made. With `survival`, a 1 may well mean that the patient is alive."""
     numbers = {str(name): column.to_numpy() for name, column in stays.items() if _could_be_time(column)}
-    times = {name: why for name, values in numbers.items() if (why := _evidence(name, values, truth))}
+    times = {name: why for name, values in numbers.items() if (why := _evidence(name, values, truth, survival))}
     times |= {name: "" for name in known if name in numbers}
     for time, name in product(list(times), numbers):
         if name != time and _often_equal(numbers[name], numbers[time]):
@@ -52,13 +58,15 @@ def follow_up(
     yield from (Hindsight((name,), f"looks like {_TIME}", why) for name, why in times.items() if name in predictors)
     if truth is None:
         return
+    # An age at the last contact, less the age at entry, is a follow-up time too.
+    numbers |= {str(name): column.to_numpy() for name, column in stays.items() if _is_age(column)}
     fine = [name for name in numbers if name in predictors and name not in times and stays[name].nunique() > 30]
     for start, end in permutations(fine[:_MOST_DATES], 2):
         days = numbers[end] - numbers[start]
         # An end never precedes its start, however close they come. Two measurements that come as close would cross.
         close = np.count_nonzero(days <= 0.2 * np.nan_to_num(days).mean())
         if close >= max(4, len(days) / 100, 50 * int(np.count_nonzero(days < 0))) and (
-            why := _evidence("", days.clip(0), truth)
+            why := _evidence("", days.clip(0), truth, survival)
         ):
             yield Hindsight((end, start), f"differ by what looks like {_TIME}", why)
 
@@ -82,23 +90,34 @@ def _often_equal(one: np.ndarray, two: np.ndarray) -> bool:
 def _could_be_time(column: pd.Series) -> bool:
     if column.dtype.kind != "f" or recognise(str(column.name)):
         return False
-    return bool(column.nunique() >= _FEWEST and np.mean(column < 0) < 0.01 and column.max() > 1.5)
+    return bool(column.nunique() >= _FEWEST_VALUES and np.mean(column < 0) < 0.01 and column.max() > 1.5)
 
 
-def _evidence(name: str, values: np.ndarray, truth: np.ndarray | None) -> str | None:
+def _is_age(column: pd.Series) -> bool:
+    named = recognise(str(column.name))
+    return bool(column.dtype.kind == "f" and named and named.variable.key == "age")
+
+
+def _evidence(name: str, values: np.ndarray, truth: np.ndarray | None, survival: bool) -> str | None:
     spelt = " ".join(words(name))
     earlier = _BEFOREHAND.search(spelt)
     if _FOLLOW_UP.search(spelt) and not earlier:
         return "Its name says so."
-    if truth is None:
+    if truth is None or len(np.unique(values)) < _FEWEST:
         return None
     known = ~np.isnan(values)
     values, truth = values[known], truth[known]
     if min(truth.sum(), (1 - truth).sum()) < _FEWEST:
         return None
-    area, error = auroc(-values, truth), chance_error(truth)
-    shorter = f"It is lower in the stays with the event (AUROC {area:.2f})"
-    if _DURATION.search(spelt) and not earlier and area >= max(0.58, 0.5 + 2.5 * error):
+    area, error, which = auroc(-values, truth), chance_error(truth), "with"
+    if area < 0.5:  # Files also code the survivors, or the censored, as 1. Unless a name says so, it takes more.
+        area, truth, which = 1 - area, 1 - truth, "without"
+        if not (survival or spelt in _ONLY_TIME):
+            spelt, error = "", max(error, (_STRONG_IF_REVERSED - 0.5) / 3)
+    shorter = f"It is lower in the stays {which} the event (AUROC {area:.2f})"
+    named = _DURATION.search(spelt) and not (earlier or _OTHER_DURATION.search(spelt))
+    # Weeks of gestation, or a clotting time, never come near zero.
+    if named and area >= max(0.58, 0.5 + 2.5 * error) and values.min() <= 0.4 * np.median(values):
         return f"{shorter}, and is named like a time."
     if area < max(0.56, 0.5 + 3 * error) or (area < 0.7 and _is_uniform(values)):
         return None

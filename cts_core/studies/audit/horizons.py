@@ -1,15 +1,21 @@
 """Outcomes and rules that reach beyond the time for which patients were observed."""
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 
 from cts_core.data.definitions import EventTime
+from cts_core.data.follow_up import UNITS
 from cts_core.data.timeline import HOURS_IN
 from cts_core.dataset import Dataset
+from cts_core.models.card import horizon_of
 from cts_core.studies.audit.findings import Finding, Remedy, Table, trust
+from cts_core.studies.design import Design
 
 _CENSORED_SHARE = 0.05
+_SAME_HORIZON = 0.015
+"""So that 30 days pass for a month."""
 _WITHIN_A_STAY = 14 * 24
 """Up to this hour, an outcome that is predicted during a stay is taken to mean "before discharge"."""
 
@@ -52,6 +58,33 @@ def censoring(dataset: Dataset, table: Table = "cohort") -> Iterator[Finding]:
             tuple(remedies),
             "censoring",
         )
+
+
+def other_horizons(design: Design) -> Iterator[Finding]:
+    """A source's risks by one time, taken as they are for risks by another."""
+    for arm, (name, outcome) in product(design.arms, design.target.outcomes.items()):
+        if arm.method.learns or not (ours := horizon_of(outcome)):
+            continue
+        for source in design.borrows(arm, name):
+            theirs = source.card.horizon if source.card else None
+            if source.dataset and name in source.dataset.outcomes:
+                theirs = horizon_of(source.dataset.outcomes[name])
+            if theirs and not np.isclose(_hours(theirs), _hours(ours), rtol=_SAME_HORIZON):
+                horizon = float(ours.split()[0]) * _hours(theirs) / _hours(ours)
+                yield Finding(
+                    True,
+                    f"The source gives the risk within {theirs}, but the horizon of '{name}' is {ours}, so its risks "
+                    "cannot be used as they are.",
+                    advice=f"Write `horizon = {horizon:g}` under [cohort.outcomes.{name}], or take '{arm.name}' out of "
+                    "`methods`: the methods that learn allow for the difference.",
+                    kind="horizon",
+                )
+
+
+def _hours(horizon: str) -> float:
+    """From a time such as "5 years"."""
+    number, _, unit = horizon.partition(" ")
+    return float(number) * UNITS.get(unit, 1)
 
 
 def hindsight(dataset: Dataset) -> Iterator[Finding]:

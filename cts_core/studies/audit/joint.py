@@ -15,6 +15,7 @@ from cts_core.studies.audit.association import auroc, rank_correlation
 _STOP_AUROC, _STOP_CORRELATION = 0.98, 0.99
 _MOST_TERMS, _MOST_CANDIDATES, _MOST_LEVELS = 5, 1500, 12
 _FEWEST = 15
+_OTHER_SETS = 3
 
 
 class Summary(NamedTuple):
@@ -26,7 +27,21 @@ class Summary(NamedTuple):
     ordered: bool = True
 
 
-def joint_giveaway(summaries: Iterable[Summary], truth: np.ndarray, binary: bool) -> tuple[list[str], float] | None:
+def widely_shared(summaries: list[Summary], truth: np.ndarray, found: list[str]) -> bool:
+    """Whether set after set of other variables does nearly as well as those `found`.
+
+    A leak sits in a few columns. A diagnosis that shows in every measurement, as in a cell's shape, is merely easy."""
+    for _ in range(_OTHER_SETS):
+        summaries = [each for each in summaries if each.variable not in found]
+        if not (again := joint_giveaway(summaries, truth, True, slack=0.01)):
+            return False
+        found = again[0]
+    return True
+
+
+def joint_giveaway(
+    summaries: Iterable[Summary], truth: np.ndarray, binary: bool, slack: float = 0.0
+) -> tuple[list[str], float] | None:
     """The variables and their held-out AUROC, or rank correlation for an amount; None if no few suffice."""
     if (min(truth.sum(), (1 - truth).sum()) if binary else len(truth) / 4) < _FEWEST:
         return None
@@ -52,7 +67,7 @@ def joint_giveaway(summaries: Iterable[Summary], truth: np.ndarray, binary: bool
         first = held_out(terms, half)
         return first if first < limit - 0.01 else (first + held_out(terms, ~half)) / 2
 
-    limit = _STOP_AUROC if binary else _STOP_CORRELATION
+    limit = (_STOP_AUROC if binary else _STOP_CORRELATION) - slack
     for start in ([], _best_pair(x[half], truth[half]), [len(names) - 1, one, two]):
         terms = _forward(x[half], truth[half], binary, start)
         if (reached := strength(terms)) < limit:

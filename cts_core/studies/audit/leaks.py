@@ -11,9 +11,9 @@ from cts_core.data.tables import Tables
 from cts_core.dataset import Dataset
 from cts_core.outcomes import Outcome
 from cts_core.studies.audit.association import auroc, auroc_of_counts, chance_error, rank_correlation
-from cts_core.studies.audit.findings import Finding, leave_out, trust
+from cts_core.studies.audit.findings import Finding, leave_out, listed, trust
 from cts_core.studies.audit.followup import follow_up
-from cts_core.studies.audit.joint import Summary, joint_giveaway
+from cts_core.studies.audit.joint import Summary, joint_giveaway, widely_shared
 from cts_core.wording import joined
 
 # AUROC, or rank correlation for a numeric outcome. The best single clinical predictors reach about 0.95.
@@ -66,12 +66,16 @@ def leaks(dataset: Dataset) -> Iterator[Finding]:
     known = {name for finding in stops for name in finding.variables}
     for name, truth in truths.items():
         binary = dataset.outcomes[name].binary
-        found = joint_giveaway([each for each in judged[name] if each.variable not in known], truth, binary)
-        if found:
+        candidates = [each for each in judged[name] if each.variable not in known]
+        if found := joint_giveaway(candidates, truth, binary):
             verb = "together give away" if len(found[0]) > 1 else "gives away"
             measure = "an AUROC" if binary else "a rank correlation"
             evidence = f"A model of nothing else reaches {measure} of {found[1]:.3f} on other stays."
-            yield _stop("joint-giveaway", found[0], f"{verb} '{name}'.", evidence)
+            stop = _stop("joint-giveaway", found[0], f"{verb} '{name}'.", evidence)
+            if binary and widely_shared(candidates, truth, found[0]):
+                public = f"Many different predictors all but settle '{name}'. That is sound only if all precede it."
+                stop = Finding(False, public, evidence.replace("nothing else", f"{listed(found[0])} alone"))
+            yield stop
     yield from (each for each in giveaways if not each.stops)
 
 
@@ -126,7 +130,8 @@ def _follow_up_times(dataset: Dataset) -> Iterator[Finding]:
     for outcome in dataset.outcomes.values():
         rows = np.random.default_rng(0).permutation(np.flatnonzero(outcome.eligible))[:_FOLLOW_UP_SAMPLE]
         events = outcome.values[rows] if outcome.binary else None
-        for found in follow_up(dataset.tables.stays.iloc[rows], dataset.inputs.stays.columns, events, made_of):
+        stays, survival = dataset.tables.stays.iloc[rows], f"{outcome.name} {outcome.event}"
+        for found in follow_up(stays, dataset.inputs.stays.columns, events, made_of, names.is_survival(survival)):
             yield _stop("follow-up", *found)
 
 
@@ -203,7 +208,7 @@ def _binary_clue(summary: Summary, truth: np.ndarray) -> _Clue | None:
                 and without / n_others < with_event / n_events / 200
             ):
                 share = f"It marks {with_event / n_events:.0%} of the events, and next to no other stay."
-                return _Clue(False, area, how, share)
+                return _Clue(True, area, how, share)
     return None
 
 

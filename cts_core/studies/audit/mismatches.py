@@ -7,7 +7,6 @@ from itertools import product
 
 import numpy as np
 
-from cts_core.data.codebook.points import toml_line
 from cts_core.data.cohort import Cohort
 from cts_core.data.dictionary import conversion
 from cts_core.data.matching import categories, expected, propose
@@ -16,6 +15,7 @@ from cts_core.data.units import OTHER, Reading, readings
 from cts_core.dataset import Dataset
 from cts_core.sources.patients import SourcePatients
 from cts_core.studies.audit.findings import Finding, Remedy, Table, leave_out, listed, trust
+from cts_core.wording import toml_line
 
 _FEWEST = 10
 

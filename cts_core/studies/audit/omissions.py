@@ -9,6 +9,12 @@ from cts_core.studies.audit.findings import Finding, listed
 
 # Reading's notes have the form "what happened: where and how often". Only the first part is free of patients' values.
 _LOSS = re.compile(r"left out|not read|were read as missing|is blank|Not predictors|as the limit")
+_ENCODING = re.compile(r".* was read as [^,]+(?=, which gives words)")
+
+
+def is_warning(note: str) -> bool:
+    """Whether the audit reports this note on how the files were read."""
+    return bool(_ENCODING.match(note) or _LOSS.search(note.partition(": ")[0]))
 
 
 def omissions(target: Dataset) -> Iterator[Finding]:
@@ -35,12 +41,16 @@ def losses(dataset: Dataset) -> Iterator[Finding]:
         yield Finding(False, f"Implausible values of {listed(repaired, 30)} count as missing.", evidence)
     for note in tables.notes:
         what, _, details = note.partition(": ")
-        if _LOSS.search(what):
+        if decoded := _ENCODING.match(note):  # The words may be patients' names.
+            yield Finding(False, f"{decoded[0]}.", note[decoded.end() :].replace(", which", "That", 1))
+        elif _LOSS.search(what):
             named = [
                 name for name in tables.variables if re.search(rf"(^|, ){re.escape(name)}(,| \(|\.$| and )", details)
             ]
             public = what.removesuffix(".") + (f": {listed(named)}." if named else ".")
-            yield Finding(False, public, f"In detail: {details}" if re.search(r"\b\d", details) else "")
+            says_more = details and (not named or re.search(r"\b\d", details))
+            label = "How many" if re.fullmatch(r"[\d,]+\.", details) else "In detail"
+            yield Finding(False, public, f"{label}: {details}" if says_more else "")
     if dates := [name for name in dataset.cohort.predictors(tables) if _is_unused_date(dataset, name)]:
         yield Finding(False, f"Dates are no predictors, so these are left out: {listed(dates)}.")
 
