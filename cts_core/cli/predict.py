@@ -30,6 +30,7 @@ def add(commands: Any) -> None:
 def handle(options: argparse.Namespace) -> None:
     from cts_core.data.export import to_csv
     from cts_core.models.model import Model
+    from cts_core.models.refusal import as_option, do_without
     from cts_core.storage import replacing
 
     inputs = [Path(path).resolve() for path in (options.model, options.stays, options.events) if path]
@@ -52,6 +53,9 @@ def handle(options: argparse.Namespace) -> None:
             f"the commonest is that {scored.table['problem'][unscored].mode().iloc[0]}.",
             file=sys.stderr,
         )
+    if scored.gaps:
+        waivers = " ".join(as_option(do_without(name)) for name in scored.gaps)
+        print(f"To score stays despite such gaps, with less certain predictions, add: {waivers}", file=sys.stderr)
 
 
 def _keys(settings: list[str]) -> dict[str, Any]:

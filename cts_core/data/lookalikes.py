@@ -14,6 +14,8 @@ _SHARE = 0.06
 _LONG_RUN = 10
 _SEEDS, _PAIRS = 5, 20_000
 _NEIGHBOURS, _QUERIES = 40, 300
+_MOST_CELLS = 5_000_000
+"""So many distances are held at a time."""
 
 
 class Lookalikes(NamedTuple):
@@ -115,10 +117,13 @@ def _near_copies(codes: pd.DataFrame, complete: bool) -> Lookalikes | None:
 def _too_near(points: np.ndarray, queries: np.ndarray) -> np.ndarray:
     """The pairs (query, neighbour), as an array of shape (2, pairs)."""
     lengths = np.square(points).sum(axis=1)
-    squared = lengths[queries, None] + lengths - 2 * points[queries] @ points.T
-    squared[np.arange(len(queries)), queries] = np.inf
-    nearest = np.argpartition(squared, _NEIGHBOURS, axis=1)[:, :_NEIGHBOURS]
-    distance = np.sqrt(np.take_along_axis(squared, nearest, axis=1).clip(1e-6))
+    nearest, distance = np.empty((len(queries), _NEIGHBOURS), int), np.empty((len(queries), _NEIGHBOURS), np.float32)
+    step = max(1, _MOST_CELLS // len(points))
+    for block in (slice(start, start + step) for start in range(0, len(queries), step)):
+        squared = lengths[queries[block], None] + lengths - 2 * points[queries[block]] @ points.T
+        squared[np.arange(len(squared)), queries[block]] = np.inf
+        nearest[block] = np.argpartition(squared, _NEIGHBOURS, axis=1)[:, :_NEIGHBOURS]
+        distance[block] = np.sqrt(np.take_along_axis(squared, nearest[block], axis=1).clip(1e-6))
     half, farthest = np.median(distance, axis=1), distance.max(axis=1, keepdims=True)
     # Twice as many strangers lie within the farthest distance as within the median one, which gives the dimension.
     dimension = min(np.log(2) / max(np.median(np.log(farthest[:, 0] / half)), 1e-6), points.shape[1])

@@ -31,7 +31,7 @@ class Misfit(InputError):
         self.points, self.names, self.columns = points, names, columns
         lines = ["These patients do not fit the model, so none was scored."]
         for cause, answers in points[:_MOST_SHOWN]:
-            lines += [f"- {cause}", *(f"    {answer.label}: {_options(answer)}" for answer in answers)]
+            lines += [f"- {cause}", *(f"    {answer.label}: {as_option(answer)}" for answer in answers)]
         if len(points) > _MOST_SHOWN:
             lines.append(f"- And {len(points) - _MOST_SHOWN} more.")
         if unused := [name for name in columns if name not in names.values()]:
@@ -53,6 +53,10 @@ def explain(card: Card, aligned: Aligned, problems: Sequence[Problem]) -> list[t
         (_cause(card, aligned, each), _answers(card, aligned, each)) for each in problems if each in first.values()
     ]
     return points + [(doubt, []) for doubt in aligned.doubts]
+
+
+def do_without(name: str) -> Answer:
+    return Answer(f"Score them without {name}", {"trusted": [name]})
 
 
 def _cause(card: Card, aligned: Aligned, problem: Problem) -> str:
@@ -77,7 +81,7 @@ def _answers(card: Card, aligned: Aligned, problem: Problem) -> list[Answer]:
         return []
     entry, profile, own = card.codebook.columns[name], card.reference.profiles[name], aligned.names.get(name, name)
     if problem.kind == "gap":
-        return [Answer(f"Score them without {name}", {"trusted": [name]})]
+        return [do_without(name)]
     if problem.kind == "score":
         return []
     answers = []
@@ -88,7 +92,7 @@ def _answers(card: Card, aligned: Aligned, problem: Problem) -> list[Answer]:
     return [*answers, Answer(f"{own} is right as it stands", {"trusted": [own]})]
 
 
-def _options(answer: Answer) -> str:
+def as_option(answer: Answer) -> str:
     """The answer as an option of `cts predict`, in quotes that every shell reads alike."""
     ((key, value),) = answer.keys.items()
     if isinstance(value, dict):

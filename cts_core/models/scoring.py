@@ -43,6 +43,8 @@ class Scored:
     columns: dict[str, list[str]]
     """The file's variables, each with its distinct values if they are few."""
     notes: list[str]
+    gaps: list[str]
+    """The variables for want of which some stays got no prediction. Under `trusted`, they are done without."""
 
     @property
     def unused(self) -> list[str]:
@@ -106,6 +108,7 @@ def score(model: "Model", tables: Tables, cohort: Cohort, times_stated: bool = F
         missing,
         columns,
         [*seen.notes, *_cautions(model, seen, sound), *aligned.doubts],
+        [each.variable for each in of_rows if each.kind == "gap" and each.variable],
     )
 
 

@@ -10,7 +10,7 @@ import streamlit as st
 from cts_core.data.reading.format import Ambiguous
 from cts_core.errors import InputError
 from cts_core.models.model import Model
-from cts_core.models.refusal import Misfit
+from cts_core.models.refusal import Misfit, do_without
 from cts_core.models.scoring import Scored
 from cts_core.report import models as exhibits
 from cts_core.storage import home
@@ -19,7 +19,7 @@ from cts_core.ui.text import bullets, counted, literal
 from cts_core.ui.widgets import download, show
 from cts_core.workspace import store
 
-_MOST_POINTS = 8
+_MOST_POINTS, _MOST_GAPS = 8, 4
 
 
 def scoring_panel(model: Model) -> None:
@@ -56,6 +56,7 @@ def scoring_panel(model: Model) -> None:
         reasons = scored.table["problem"].value_counts().drop("").head(3)
         lines = [f"- {counted(count, 'stay')}: {literal(reason)}" for reason, count in reasons.items()]
         st.warning("\n".join([f"No prediction for {of_all}, since the model cannot vouch for them.", *lines]))
+        answer_buttons([do_without(name) for name in scored.gaps[:_MOST_GAPS]], answers, "gaps")
     if scored.missing:
         st.info(literal(f"Not in the files, and so taken as not measured: {', '.join(scored.missing)}."))
     _predictions(scored, model.card.binary)
