@@ -34,7 +34,7 @@ _VARIABLE = (r"^(variable|parameter|lab ?name|label|test( name)?|analyte|name)$"
 _VALUE = (r"^(value|result|lab ?result)$", r"^(value ?num|numeric value|val)$|(result|measurement) value")
 _UNIT = (r"^((value |result )?units?|(value ?)?uom|unit of measure(ment)?)$",)
 _MOST_COLUMNS, _FEWEST_PATIENTS = 200, 20
-_MOSTLY_DISTINCT = 0.9
+_MOSTLY_DISTINCT, _FEW_REPEATS = 0.9, 5
 _TIME_UNITS = {"minutes": r"\bmin|offset", "seconds": r"\bsec", "days": r"\bdays?\b"}
 
 
@@ -84,7 +84,8 @@ def _looks_like_id(table: Table, column: Column) -> bool:
         first_and_text = column is table.sheet.columns[0] and not table.holds_numbers(column)
         named = is_id_name(column.name) or is_patient_id(column.name) or _named([column], _STAY_NUMBER)
         return bool(named or (first_and_text and not table.holds_dates(column)))
-    return _named_like_stay(column) and len(column.entries) > _MOSTLY_DISTINCT * len(table)
+    repeats = len(column.rows) - len(column.entries)
+    return _named_like_stay(column) and repeats < max(_FEW_REPEATS, (1 - _MOSTLY_DISTINCT) * len(table))
 
 
 def _named_like_stay(column: Column) -> bool:

@@ -1,6 +1,7 @@
 """What a model's training patients were like, so that new ones can be checked against them."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -54,6 +55,7 @@ class Reference(Settings):
     @classmethod
     def of(cls, tables: Tables, codebook: Codebook, ends: np.ndarray) -> Self:
         """Describe training stays that are cut at the window. `ends` has the hour at which each uncut record ends."""
+        tables = replace(tables, patients=pd.factorize(tables.patients)[0])  # Numbers group far faster than text.
         profiles = {name: profile_of(tables, name, entry) for name, entry in codebook.columns.items()}
         lowest = np.quantile(completeness(tables, codebook, {}), 0.01)
         described = {"profiles": profiles, "least_complete": _rounded(np.clip(0.6 * lowest, 1e-6, 0.45))}

@@ -26,7 +26,7 @@ _OTHER_DURATION = re.compile(r"\b(age|educ\w*|school\w*|per|exercise|activity|sl
 _ONLY_TIME = {"time", "t", "days", "months"}
 _TIME = "a time to the event or to the last contact, which is not known at the prediction time."
 _FEWEST, _FEWEST_VALUES = 10, 4
-_STRONG, _STRONG_IF_REVERSED = 0.75, 0.68
+_STRONG = 0.75
 _MOST_DATES = 40
 
 
@@ -110,10 +110,9 @@ def _evidence(name: str, values: np.ndarray, truth: np.ndarray | None, survival:
     if min(truth.sum(), (1 - truth).sum()) < _FEWEST:
         return None
     area, error, which = auroc(-values, truth), chance_error(truth), "with"
-    if area < 0.5:  # Files also code the survivors, or the censored, as 1. Unless a name says so, it takes more.
+    # Files also code the survivors, or the censored, as 1. By shape alone, many a marker of risk would pass for that.
+    if area < 0.5 and (survival or spelt in _ONLY_TIME):
         area, truth, which = 1 - area, 1 - truth, "without"
-        if not (survival or spelt in _ONLY_TIME):
-            spelt, error = "", max(error, (_STRONG_IF_REVERSED - 0.5) / 3)
     shorter = f"It is lower in the stays {which} the event (AUROC {area:.2f})"
     named = _DURATION.search(spelt) and not (earlier or _OTHER_DURATION.search(spelt))
     # Weeks of gestation, or a clotting time, never come near zero.

@@ -20,5 +20,5 @@ def test_a_new_study_must_name_its_predictors_but_a_stored_one_still_extends(tmp
         run(study, tmp_path / "out")
     extended = run(study.with_(protocol=protocol | {"fractions": [0.5]}), tmp_path / "out")
     assert set(extended.scores["fraction"]) == {0.5, 1.0}
-    printed = codebook(extended.table("codebook")).table.set_index("Column")
+    printed = codebook(extended.table("codebook"), extended.table("characteristics")).table.set_index("Column")
     assert (printed.loc["y", "Role"], printed.loc["c1", "Categories"]) == ("Outcome", "u, v")

@@ -105,12 +105,15 @@ def test_follow_up_stops_in_other_guises(tmp_path):
     stays, risk = patients()
     days, died = follow_up(risk)
     age = DRAW.normal(65, 12, N).round()
+    alive = study_of(tmp_path, stays.drop(columns="y").assign(alive=1 - died, ζ=days), outcome="alive")
+    assert settled(alive, "follow-up").cohort.ignore == ["ζ"]
     for columns in (
-        {"y": 1 - died, "ζ": days},
+        {"y": 1 - died, "time": days},
         {"y": died, "age": age, "ζ": (age + days / 365).round(1)},
         {"y": died, "followup": np.ceil(days / 365)},
     ):
-        assert settled(study_of(tmp_path, stays.assign(**columns)), "follow-up").cohort.ignore == list(columns)[-1:]
+        (stop,) = stops(study_of(tmp_path, stays.assign(**columns)))
+        assert stop.variable == list(columns)[-1]
 
 
 def test_weeks_of_gestation_are_no_follow_up(tmp_path):

@@ -162,7 +162,7 @@ def test_stays_without_a_score_are_left_out_and_counted(tmp_path):
     plan = design(study_of(tmp_path, stays.assign(s=risk[:450]), {"score": "s"}))
     assert list(plan.target.tables.stays.index) == list(stays["id"][:450])
     assert flow(plan).set_index("step")["excluded"]["Has the score 's'"] == 150
-    assert any("lack the score 's' are left out" in each.public and "150" in each.message for each in audit(plan))
+    assert any("unless it has the score 's'" in each.public and "150" in each.message for each in audit(plan))
 
 
 @pytest.mark.parametrize("kind", ["holdout", "k-fold"])
