@@ -19,8 +19,8 @@ from pypdf import PdfReader
 from tests.browser import CHROMIUM, Visitor, chromium, serving
 
 PAGES = {
-    "Home": "The published experiments",
-    "Cohorts": "Characteristics",
+    "Home": "The four papers",
+    "Cohorts": "Next: train a study",
     "Train": "Your patients",
     "Compare": "Paired differences",
     "Drift": "not divided into periods",
@@ -66,8 +66,8 @@ def slider_times(user):
 
 
 def metric_times(user):
-    metrics = ["AUPRC", "Brier score", "AUROC"] * 2
-    return [answer_time(user, f"{name} as local data grow", user.pick, "Metric", name) for name in metrics]
+    metrics = ["AUPRC", "Balanced accuracy", "AUROC"] * 2
+    return [answer_time(user, f"{name} as local data grow", user.choose, name) for name in metrics]
 
 
 def responses(user):
@@ -88,11 +88,17 @@ def responses(user):
     report("The slider", slider_times(user), 0.3)
     report("The metric", metric_times(user), 0.3)
     user.check()
+    first_chart(user, "")
+    first_chart(user, "Report")
 
+
+def first_chart(user, start):
+    """Home and Train load Plotly while they are being read. The other pages do not."""
     newcomer = Visitor(user.page.context.browser, user.address)
-    newcomer.open("Report")
+    newcomer.open(start)
+    newcomer.page.wait_for_timeout(3000)  # As long as a glance at the page.
     seconds = answer_time(newcomer, PAGES["Compare"], newcomer.turn_to, "Compare")
-    print(f"  Opening Compare in a browser that has yet to load Plotly: {seconds:.2f} s")
+    print(f"  A new browser's first chart, coming from {start or 'Home'}: {seconds:.2f} s (target 1 s)")
     newcomer.page.close()
 
 

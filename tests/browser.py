@@ -28,20 +28,31 @@ _QUIET = [
     "--disable-sync",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",  # A stray request is recorded, and goes nowhere.
 ]
+_WITH_OTHER_PUBLISHER = """
+import functools, runpy
+from cts_core.data import download
+download.ADDRESS = {!r}
+download.download_physionet2012 = functools.partial(download.download_physionet2012, address=download.ADDRESS)
+runpy.run_module("streamlit", run_name="__main__")
+"""
 
 
 @contextmanager
-def serving(home):
-    """Yield the address of a dashboard on this workspace. It is started from elsewhere, as an installed one is."""
+def serving(home, physionet=None):
+    """Yield the address of a dashboard on this workspace. It is started from elsewhere, as an installed one is.
+
+    It takes `physionet` for the address of the open cohort.
+    """
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     home.mkdir(parents=True, exist_ok=True)
     options = ["--server.port", str(port), "--server.headless", "true"]
+    program = ["-c", _WITH_OTHER_PUBLISHER.format(physionet)] if physionet else ["-m", "streamlit"]
     with (home / "server.log").open("a") as log:
         server = subprocess.Popen(
-            [sys.executable, "-m", "streamlit", "run", APP_ROOT / "app.py", *options],
+            [sys.executable, *program, "run", APP_ROOT / "app.py", *options],
             cwd=home,
-            env=os.environ | {"CTS_HOME": str(home)},
+            env=os.environ | {"CTS_HOME": str(home), "no_proxy": "127.0.0.1"},
             stdout=log,
             stderr=log,
         )
@@ -95,6 +106,28 @@ class Visitor:
         expect(self.page).to_have_title(f"{title} · CTS", timeout=PATIENCE)
         self.settle()
 
+    def holds(self, text, **values):
+        """The text, and the fields' values, are on the page now, after a reload, and after Back and Forward."""
+        address = self.page.url
+        self._shows(text, values)
+        self.page.reload()
+        self._shows(text, values)
+        self.page.go_back()
+        self.settle()
+        self.check()
+        assert self.page.url != address
+        self.page.go_forward()
+        self._shows(text, values)
+        assert self.page.url == address
+
+    def _shows(self, text, values):
+        self.sees(text)
+        self.settle()
+        for label, value in values.items():
+            field = self.main.get_by_label(label).and_(self.main.locator("input, textarea")).first
+            expect(field).to_have_value(value, timeout=PATIENCE / 10)
+        self.check()
+
     def follow(self, name):
         self._click(self.main.get_by_role("link", name=name).first)
 
@@ -104,6 +137,10 @@ class Visitor:
     def tick(self, text):
         """A checkbox, toggle or radio option."""
         self._click(self.main.locator("label").filter(has_text=text).first)
+
+    def choose(self, name):
+        """One of a row of buttons, such as the metrics."""
+        self._click(self.page.get_by_test_id("stButtonGroup").get_by_text(name, exact=True).first)
 
     def tab(self, name):
         self._click(self.page.get_by_role("tab", name=name))
@@ -125,6 +162,10 @@ class Visitor:
         field.fill(str(text))
         field.press("Enter")
         self.settle()
+
+    def fill(self, label, text):
+        """Type without pressing Enter, so that the next click has to take the text along."""
+        self.page.locator(f':is(input, textarea)[aria-label="{label}"]').fill(str(text))
 
     def slide(self, label, position):
         """Click the slider's track, at a position from 0 to 1."""
@@ -160,7 +201,7 @@ class Visitor:
 
     def add_cohort(self, stays, measurements=None):
         """From the Cohorts page, accepting the guessed roles."""
-        if self.main.get_by_text("Add another cohort").count():
+        if not self.main.get_by_text("is a table with one row per stay").count():
             self.tick("Add another cohort")
         self.upload("The stays", stays)
         self.sees("Confirm the columns")
@@ -168,7 +209,7 @@ class Visitor:
             self.upload("Measurements over time", measurements)
             self.sees("Stay id in this file")
         self.press("Confirm the columns")
-        self.sees("Next: train a study")
+        self.sees("Next: ")
 
     def start_training(self):
         self.tick("I confirm")

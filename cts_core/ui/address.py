@@ -36,10 +36,8 @@ def select(label: str, labels: Mapping[str, str], name: str, missing: str) -> st
 
     If the address asks for a key that is not on offer, the page shows `missing` and stops: it never opens another.
     """
-    asked = current().get(name)
-    if asked is None:
-        put(**{name: next(iter(labels))})
-        st.rerun()
+    # The default is not written to the address: that would add a step to Back, again each time that it was taken.
+    asked = current().get(name) or next(iter(labels))
     shown = asked if asked in labels else None
     key = f"address:{name}:{asked}:{labels.get(asked)}"  # A browser keeps the old label until the key changes.
     with st.container():

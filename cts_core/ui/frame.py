@@ -30,7 +30,7 @@ _STYLE = """<style>
 [data-testid="stRadio"] [role="radiogroup"][aria-orientation="horizontal"] { row-gap: 0; }
 [data-testid="stElementContainer"]:has(script) { display: none; }
 [data-testid="stCaptionContainer"] { opacity: 0.8; }
-[data-testid="stHeader"] { background: transparent; pointer-events: none; }
+[data-testid="stHeader"], [data-testid="stToolbar"] { background: transparent; pointer-events: none; }
 [data-testid="stHeader"] button { pointer-events: auto; }
 [class*="st-key-card-"] { position: relative; padding: 0.6rem; }
 [class*="st-key-card-"] [data-testid="stElementContainer"] { position: static; }

@@ -5,10 +5,11 @@ from typing import Any
 import streamlit as st
 
 from cts_core.report import planning
+from cts_core.storage import home
 from cts_core.studies.planning import Assumptions, forecast, plan
 from cts_core.studies.planning.criteria import DEVELOP, VALIDATE
 from cts_core.studies.planning.learning_curve import learners
-from cts_core.ui.choices import kept, sticky
+from cts_core.ui.choices import belong_to, kept, sticky
 from cts_core.ui.frame import page
 from cts_core.ui.runs import choose_outcome, choose_run
 from cts_core.ui.text import bullets, explained, literal
@@ -25,6 +26,7 @@ def plan_page() -> None:
 
 @explained()
 def _from_assumptions() -> None:
+    belong_to(home())  # There is no cohort or study to keep them with.
     found = plan(**_assumptions())
     for column, (purpose, heading) in zip(st.columns(2, gap="medium", border=True), _HEADINGS.items(), strict=True):
         with column:

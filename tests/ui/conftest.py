@@ -1,8 +1,11 @@
+from contextlib import ExitStack
+
 import pytest
 import streamlit as st
 from streamlit.testing.v1 import AppTest
 
 from cts_core.storage import APP_ROOT
+from tests.browser import Visitor, chromium, serving
 
 
 @pytest.fixture
@@ -20,3 +23,22 @@ def open_page():
         return app
 
     return open_page
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def visit(browser):
+    with ExitStack() as stack:
+
+        def visit(home, title="", theme="light", **server):
+            user = Visitor(browser, stack.enter_context(serving(home, **server)), theme)
+            stack.callback(user.page.close)
+            user.open(title)
+            return user
+
+        yield visit

@@ -1,7 +1,6 @@
 """What people come to do, each in Chromium from an empty workspace, on simulated patients."""
 
 import http.client
-from contextlib import ExitStack
 
 import pandas as pd
 import pytest
@@ -14,7 +13,7 @@ from cts_core.studies.results import Results
 from cts_core.studies.runner import run
 from cts_core.studies.study import Study
 from cts_core.workspace import demo, jobs, store
-from tests.browser import CHROMIUM, PATIENCE, Visitor, chromium, serving
+from tests.browser import CHROMIUM, PATIENCE
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on the PATH")
 SI_UNITS = {
@@ -27,25 +26,6 @@ SI_UNITS = {
     "systolic_pressure": ("Systolic blood pressure", 1),
 }
 US_UNITS = {"creatinine": ("creat", 1), "urea_nitrogen": ("BUN", 1), "lactate": ("lactate", 1), "heart_rate": ("HR", 1)}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def visit(browser):
-    with ExitStack() as stack:
-
-        def visit(home, title="", theme="light"):
-            user = Visitor(browser, stack.enter_context(serving(home)), theme)
-            stack.callback(user.page.close)
-            user.open(title)
-            return user
-
-        yield visit
 
 
 def one_row_a_stay(stays, seed, units, outcome="mortality"):
@@ -71,7 +51,7 @@ def pdf_text(path):
 
 def test_the_demo_reaches_a_verdict_and_a_pdf_in_five_clicks(visit, home, tmp_path):
     user = visit(home)
-    user.type("Simulated stays", 600)
+    user.fill("Simulated stays", 500)
     user.press("Run the demo")
     user.wait_for_training()
     user.sees("AUROC as local data grow")
@@ -79,24 +59,29 @@ def test_the_demo_reaches_a_verdict_and_a_pdf_in_five_clicks(visit, home, tmp_pa
     user.check()
     user.turn_to("Report")
     report = pdf_text(user.download("Download the PDF", tmp_path / "report.pdf"))
-    assert user.clicks <= 5
+    assert user.clicks <= 5 and "500 simulated stays" in store.runs()[0].name
     assert verdict in report and "SIMULATED DATA" in report
 
 
-def test_one_semicolon_file_in_si_units_borrows_a_built_in_model_and_scores_new_patients(visit, home, tmp_path):
+def test_few_labels_in_a_semicolon_file_borrow_a_built_in_model_and_score_new_patients(visit, home, tmp_path):
     ward, new = one_row_a_stay(300, 1, SI_UNITS), one_row_a_stay(300, 2, SI_UNITS)
+    ward["mortality"] = ward["mortality"].where(ward.index < 220).astype("Int64")
     ward.to_csv(tmp_path / "ward.csv", sep=";", decimal=",", index=False, encoding="cp1252")
     new.drop(columns="mortality").to_csv(tmp_path / "new.csv", sep=";", decimal=",", index=False)
 
-    user = visit(home, "Cohorts", "dark")
+    user = visit(home, theme="dark")
+    user.follow("Few labelled patients")
+    user.holds("leave the outcome blank")
     user.add_cohort(tmp_path / "ward.csv")
-    user.turn_to("Train")
+    user.holds("300 stays")
+    user.follow("Next: train a study")
     user.tick("A built-in model")
     user.pick("Built-in model", "Death in hospital")
     shorten(user)
+    user.holds("It predicts", Fractions="0.5, 1")
     user.start_training()
     user.wait_for_training()
-    user.check()
+    user.holds(user.verdict())
     assert Results(store.runs()[0].folder).estimates("mortality")["as-is"].value > 0.6
 
     user.turn_to("Models")
@@ -113,17 +98,21 @@ def test_two_hospitals_files_give_a_model_that_a_second_workspace_borrows(visit,
     one_row_a_stay(300, 4, SI_UNITS).to_csv(tmp_path / "ward.csv", index=False)
     one_row_a_stay(300, 5, US_UNITS).to_csv(tmp_path / "island.csv", index=False)
 
-    user = visit(home, "Cohorts")
+    user = visit(home)
+    user.follow("Another hospital's data")
+    user.holds("the other hospital's table first")
     user.add_cohort(tmp_path / "city.csv")
     user.add_cohort(tmp_path / "ward.csv")
-    user.turn_to("Train")
+    user.holds("300 stays")
+    user.follow("Next: train a study")
     user.tick("Domain adaptation (DA)")
     user.tick("Another cohort")
     user.press("Confirm these matches")
     shorten(user)
+    user.holds("only those sources are offered", **{"Source cohort": "city"})
     user.start_training()
     user.wait_for_training()
-    user.check()
+    user.holds(user.verdict())
     matched = store.runs()[0].study.source.cohort.match["creat"]
     assert (matched.to, round(matched.scale)) == ("Creatinine (µmol/L)", 88)
     user.turn_to("Models")

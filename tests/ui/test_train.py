@@ -200,7 +200,7 @@ def test_every_choice_survives_leaving_and_a_reload_and_goes_with_the_cohort(ope
     ]:
         choose(page, kind, label, value)
     page.switch_page("pages/3_Compare.py").run().switch_page("pages/2_Train.py").run()
-    assert find(page.number_input, "Seed").value == 9 and page.query_params == {"cohort": cohort.key}
+    assert find(page.number_input, "Seed").value == 9 and find(page.selectbox, "Cohort").value == cohort.key
 
     press(open_page("2_Train.py"), "Start training")
     (run,) = store.runs()
