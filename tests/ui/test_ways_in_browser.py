@@ -43,9 +43,9 @@ def test_a_published_cox_model_is_checked_on_an_outcome_defined_with_follow_up(v
     user.holds("400 stays at risk")
 
     user.follow("Next: enter the model")
-    user.fill("Table of coefficients", terms := "age 0.045")
+    user.fill("Table of coefficients", terms := "age 1.046")
     user.main.get_by_role("heading", level=1).click()
-    user.tick("Coefficients")
+    user.tick("Hazard ratios")
     user.type("Baseline survival", 0.98)
     user.holds("Where your cohort has its variables", **{"Table of coefficients": terms, "Baseline survival": "0.98"})
     user.tick("I confirm")
