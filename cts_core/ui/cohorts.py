@@ -150,7 +150,7 @@ def _understood(chosen: StoredCohort) -> None:
         bullets([*_settings(cohort, tables), *tables.notes])
         if points:
             st.warning(f"The codebook has {counted(len(points), 'question')} that could change a study's answer.")
-        ways_in.next_step()
+        ways_in.next_step(chosen.key)
 
     def edit(*forms: Callable[[Cohort, Tables, str], Cohort]) -> None:
         for form in forms:

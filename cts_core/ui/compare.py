@@ -13,7 +13,7 @@ from cts_core.studies.results.verdict import WHY, Verdict
 from cts_core.ui.choices import remember, showing, sticky
 from cts_core.ui.compare_tabs import View, detail_tabs
 from cts_core.ui.frame import empty, link, page
-from cts_core.ui.runs import choose_outcome, choose_run, fraction_slider
+from cts_core.ui.runs import choose_outcome, choose_run, fraction_slider, start
 from cts_core.ui.text import bullets, explained, first_sentence, headcount, literal
 from cts_core.ui.widgets import chart, download, is_blank, key_figure, show
 from cts_core.workspace import store
@@ -58,6 +58,9 @@ def _comparison(results: Results, outcome: str) -> None:
         _advice(verdict)
     if verdict.remark:  # Across sites it is long, and is about the chart.
         (figures if results.study.protocol.domain == "site" else advice).markdown(literal(verdict.remark))
+    if verdict.answer == "recalibrate" and not verdict.method:
+        with advice:
+            _offer_recalibration(results)
     if has_scores:
         with picture, st.container(gap="xsmall"):
             view = _choose_view(results, outcome)
@@ -80,6 +83,13 @@ def _advice(verdict: Verdict) -> None:
     so_far = "" if verdict.run.status["state"] == "finished" else "So far: "
     st.markdown(literal(f"{verdict.question()}."))
     st.header(so_far + literal(verdict.headline), anchor=False)
+
+
+def _offer_recalibration(results: Results) -> None:
+    if st.button("Try recalibrating it", type="primary", help="Starts a new study. This one's results are kept."):
+        run = store.find_run(results.folder.name)
+        methods = list(dict.fromkeys([*run.study.methods, "recalibrated"]))
+        start(run.study.with_(methods=methods), f"{run.name}, recalibrated")
 
 
 def _with_threshold(results: Results, outcome: str) -> Results:

@@ -70,10 +70,10 @@ def taken() -> WayIn:
     return WAYS_IN.get(address.current().get("have", ""), WayIn("", "", ""))
 
 
-def next_step() -> None:
-    """The link from a confirmed cohort onwards."""
+def next_step(cohort: str) -> None:
+    """The link onwards from the confirmed cohort with this key."""
     way = taken()
-    link(way.page, f"Next: {way.step}", **way.keys)
+    link(way.page, f"Next: {way.step}", cohort=cohort, **way.keys)
 
 
 def offered(approach: Approach) -> tuple[SourceKind, ...]:

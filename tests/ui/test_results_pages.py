@@ -1,5 +1,8 @@
+import json
 import shutil
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from cts_core.storage import APP_ROOT
@@ -150,6 +153,37 @@ def test_cross_validation_does_not_read_as_more_patients_than_there_are(stored, 
     text, size = words(open_page("3_Compare.py")), Results(folded.folder).test_size("mortality")
     assert f"All your patients ({size.stays} stays, {size.events} events) were tested in turn" in text
     assert f"on all {size.patients} local patients" in text and "tested on others" not in text
+
+
+def test_compare_draws_three_methods_at_first_and_others_on_request(stored, open_page):
+    def drawn():
+        labels = json.loads(page.get("plotly_chart")[0].proto.spec)["layout"]["annotations"]
+        return {label["text"].replace("<br>", " ") for label in labels}
+
+    results = Results(stored.extend(methods=["as-is", "recalibrated"]).folder)
+    page = open_page("3_Compare.py")
+    assert len(drawn()) == 3 and {results.label(results.verdict().choice.method), results.label("linear")} <= drawn()
+    choose(page, "pills", "Methods shown", results.methods)
+    assert drawn() == set(map(results.label, results.methods))
+    choose(page, "segmented_control", "Metric", "balanced_accuracy")
+    assert "Balanced accuracy as local data grow" in words(open_page("3_Compare.py"))
+
+
+def test_a_validation_shows_calibration_and_offers_the_recalibration_that_it_advises(
+    home, open_page, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(jobs, "start", train_here)
+    random = np.random.default_rng(0)
+    risk = random.beta(1.5, 3, 600)
+    table = {"age": random.integers(40, 90, 600), "vendor": risk, "died": 1 * (random.random(600) < risk / 2)}
+    pd.DataFrame(table).to_csv(tmp_path / "stays.csv", index=False)
+    cohort = {"stays": tmp_path / "stays.csv", "variables": ["age"]}
+    store.start_run(Study(methods=["as-is"], cohort=cohort, target={"outcomes": "died"}, source={"score": "vendor"}))
+    page = open_page("3_Compare.py")
+    assert "Perfect calibration" in page.get("plotly_chart")[0].proto.spec
+    assert [slider.label for slider in page.select_slider] == ["Alert at a risk of"]
+    press(page, "Try recalibrating it")
+    assert words(open_page("3_Compare.py")).startswith("Recalibrate the source model: use")
 
 
 def test_no_sections_is_no_report(stored, open_page):

@@ -19,9 +19,9 @@ pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on the PAT
 
 
 def test_a_published_cox_model_is_checked_on_an_outcome_defined_with_follow_up(visit, home, tmp_path):
-    random = np.random.default_rng(0)
-    age, lost = random.integers(40, 90, 400), random.uniform(24, 200, 400)
-    event = random.exponential(60 / (-np.log(0.98) * np.exp(0.045 * age)))
+    age, lost = np.repeat(range(40, 90, 5), 40), np.random.default_rng(0).uniform(24, 200, 400)
+    survival = np.tile((np.arange(40) + 0.5) / 40, 10)  # Evenly spread at each age, so the model is right here too.
+    event = 60 * np.log(survival) / (np.log(0.98) * 1.046**age)
     table = {"age": age, "months": np.ceil(np.minimum(event, lost)), "relapsed": 1 * (event < lost)}
     pd.DataFrame(table).to_csv(tmp_path / "clinic.csv", index=False)
 
