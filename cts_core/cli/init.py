@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cts_core.errors import InputError
+from cts_core.wording import toml_line
 
 if TYPE_CHECKING:
     from cts_core.data.cohort import Cohort
@@ -63,15 +64,15 @@ def _examine(cohort: "Cohort", outcome: str) -> tuple["Cohort", list[str], list[
     """The cohort with a proposed `ignore`, what would stop its study, and its codebook as lines of text."""
     from cts_core.data import names
     from cts_core.data.codebook import describe, listing
-    from cts_core.data.reading.format import Ambiguous
     from cts_core.execution.loading import load
     from cts_core.studies.audit import audit
+    from cts_core.studies.audit.findings import joint_lines
     from cts_core.studies.design import design
     from cts_core.studies.study import Study
 
     try:
         tables = load(cohort)
-    except Ambiguous as question:
+    except InputError as question:
         return cohort.with_(ignore=[]), [f"{question} The other columns are checked once this is settled."], []
     column = tables.find(outcome, "--outcome")
     offered = [name for name in cohort.predictors(tables) if name in tables.stays and name != column]
@@ -82,16 +83,19 @@ def _examine(cohort: "Cohort", outcome: str) -> tuple["Cohort", list[str], list[
     rows = [list(table), *table.to_numpy()]
     codebook = ["  ".join(map(str.ljust, row, widths.values())).rstrip() for row in rows]
     try:
-        findings = audit(design(Study(methods=_METHODS, cohort=cohort, target={"outcomes": [column]})))
+        study = Study(methods=_METHODS, cohort=cohort, target={"outcomes": [column]})
+        findings = audit(design(study))
     except InputError as mistake:
         return cohort, [str(mistake)], codebook
-    return cohort, [finding.message for finding in findings if finding.stops], codebook
+    questions = [finding.message for finding in findings if finding.stops]
+    if joint := joint_lines(findings, study):
+        questions.append("\n".join(joint))
+    return cohort, questions, codebook
 
 
 def _study_file(
     cohort: "Cohort", outcome: str, folder: Path, questions: list[str], codebook: list[str]
 ) -> Iterator[str]:
-    from cts_core.data.codebook.points import toml_line
     from cts_core.data.files import FILE_KEYS
 
     yield "# Proposed by `cts init` from the names and values in your files. Check each line, then run `cts check`."
@@ -108,15 +112,21 @@ def _study_file(
     yield ""
     yield "# CHECK: every other column is a predictor. Add whatever is not known at the time of prediction."
     yield toml_line("ignore", cohort.ignore)
-    for question in questions:
-        yield ""
-        yield from _comment(f"OPEN POINT: {question}")
-    yield from ["", "[target]", toml_line("outcomes", [outcome]), ""]
+    # Each answer stands in its own table, so that removing its `#` is enough.
+    of_target = [question for question in questions if "under [target]" in question]
+    yield from _open_points([question for question in questions if question not in of_target])
+    yield from ["", "[target]", toml_line("outcomes", [outcome]), *_open_points(of_target), ""]
     yield '# To borrow, name a model, or other patients with `where` or [source.cohort], and add the method "auto".'
     yield from ["# [source]", '# model = "icu-mortality"', ""]
     yield from ["[protocol]", 'kind = "k-fold"  # every patient is tested once', "fractions = [0.25, 0.5, 1.0]"]
     if codebook:
         yield from ["", "# The codebook, as these keys give it:", *(f"#   {_printable(line)}" for line in codebook)]
+
+
+def _open_points(questions: list[str]) -> Iterator[str]:
+    for question in questions:
+        yield ""
+        yield from _comment(f"OPEN POINT: {question}")
 
 
 def _comment(text: str) -> Iterator[str]:

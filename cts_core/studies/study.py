@@ -184,6 +184,8 @@ class Study(Settings):
             values = tomllib.loads(text := path.read_text("utf-8-sig"))
         except (OSError, ValueError) as error:
             advice = _BACKSLASHES if re.search(r'"[^"\n]*\\', text) else ""
+            if re.match("Cannot (overwrite|declare|mutate|redefine)", str(error)):
+                advice = " A key can be set only once: keep one line, with the entries of both."
             raise InputError(f"The study file {path} cannot be read as UTF-8 TOML: {error}.{advice}") from None
 
         def beside(file: Path) -> str:

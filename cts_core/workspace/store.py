@@ -14,6 +14,7 @@ from cts_core.data.cohort import Cohort
 from cts_core.data.files import FILE_KEYS
 from cts_core.execution import cache
 from cts_core.storage import home, remove, replacing, write_text
+from cts_core.studies.audit import require_predictors
 from cts_core.studies.folder import RunFolder
 from cts_core.studies.identity import Identity, files_changed
 from cts_core.studies.study import Study
@@ -116,6 +117,10 @@ class StoredRun(Stored):
         """Queue whatever has not been fitted yet."""
         with jobs.workspace_lock():
             self._write(inherits=self.inherits)
+            stored = find_run(self.key).study
+            if not (stored.cohort.names_predictors or Identity.stored_in(RunFolder(self.folder))):
+                # Format 1 took every column, and `start_run` has since refused such a study.
+                replace(self, study=stored.with_(cohort=stored.cohort.with_(ignore=[])))._write_study()
             jobs.start(self.folder)
 
     def cancel(self) -> None:
@@ -221,6 +226,7 @@ def start_run(study: Study, name: str = "") -> StoredRun:
         same = (run for run in runs() if run.study.model_dump() == study.model_dump())
         run = next((run for run in same if not _outdated(run)), None)
         if run is None:
+            require_predictors(study)
             inherits = [each.key for each in cohorts() if _reads(study, *(lender.folder for lender in each.runs()))]
             name = name or ", ".join(study.target.outcomes)
             run = StoredRun(entries.new_folder("runs"), name, datetime.now(), study, inherits)

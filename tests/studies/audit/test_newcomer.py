@@ -169,3 +169,14 @@ def test_a_model_knows_its_sources_categories_and_says_how_to_score_despite_a_ga
     main(command)
     main([*command, *capsys.readouterr().err.split("add: ")[1].split()])
     assert pd.read_csv(tmp_path / "risks.csv")["prediction"].isna().tolist()[:4] == [0, 1, 0, 0]
+
+
+def test_init_puts_the_line_for_the_event_where_it_can_be_uncommented(tmp_path, capsys):
+    stays, study = patients()[0], tmp_path / "study.toml"
+    stays.assign(y=stays["y"] + 1).to_csv(tmp_path / "stays.csv", index=False)
+    main(["init", str(tmp_path / "stays.csv"), "--outcome", "y", "--out", str(study)])
+    study.write_text(study.read_text().replace('#     event = { y = "2" }', 'event = { y = "2" }'))
+    assert main(["check", str(study)]) == 0
+
+    study.write_text(study.read_text().replace("ignore = []", 'ignore = []\nignore = ["a"]'))
+    assert main(["check", str(study)]) == 2 and "keep one line" in capsys.readouterr().err
