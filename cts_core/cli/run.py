@@ -76,12 +76,14 @@ def handle(options: argparse.Namespace) -> int:
         print(f"Note: for '{outcome}', fits of {methods} were impossible at {shares}. {problem}", file=sys.stderr)
     alarm = False
     for outcome in results.outcomes:
-        if results.study.protocol.domain == "period" and drift.assess(results, outcome).method:
+        state = drift.assess(results, outcome) if results.study.protocol.domain == "period" else None
+        if state and state.method:
             found = drift.finding(results, outcome)
             alarm = alarm or found.alarm
             print(f"{outcome}, over time: {found.status}. {found}\n")
-        else:
-            print(f"{outcome}: {results.verdict(outcome)}\n")
+            if results.study.protocol.monitors or state.remedy() == "mend the feed":
+                continue  # The verdict would be a second piece of advice.
+        print(f"{outcome}: {results.verdict(outcome)}\n")
     return ALARM if alarm and options.fail_on_alarm else 0
 
 
