@@ -8,7 +8,7 @@ from cts_core.methods.base import Borrowed, Draw, Fitted
 from cts_core.methods.blend import Blend
 from cts_core.methods.linear import CoxRegression, Regression
 from cts_core.methods.ridge import PENALTIES, logistic_path
-from cts_core.methods.tabular import Tabular, Units
+from cts_core.methods.tabular import OutcomeScaler, Tabular
 from cts_core.outcomes.time_to_event import TimeToEvent
 
 _FLAG, _BEND = 0.6, 0.5
@@ -49,7 +49,7 @@ class Additive(Tabular):
         offset, penalties = (parent.shared_margin(draw.inputs), _FIRM_PENALTIES) if parent else (None, PENALTIES)
         found = logistic_path(terms, draw.outcome, folds, offset, penalties)
         fitted = Regression(
-            True, self.view, scaler, by_side(found.coefficients), found.intercept, Units.fit(draw), True
+            True, self.view, scaler, by_side(found.coefficients), found.intercept, OutcomeScaler.fit(draw), True
         )
         return Blend(True, (parent, fitted), np.ones(2)) if parent else fitted, found.held_out
 

@@ -14,10 +14,10 @@ from cts_core.methods.boosting import Boosting
 from cts_core.methods.dense import DomainAdaptation, Network, Scratch
 from cts_core.methods.healthnet import Pretraining
 from cts_core.methods.linear import Linear
-from cts_core.methods.rivals import KeepRows, Pooled, SourceRows
+from cts_core.methods.rivals import KeepRows, PooledTrees, SourceRows
 from cts_core.methods.rnn import RecurrentNetwork
 from cts_core.methods.source import SourceEnsemble, gives_risks, same_question
-from cts_core.methods.tabular import Units
+from cts_core.methods.tabular import OutcomeScaler
 
 _FOLDS = 4
 _RICH_TREES = Boosting(features="rich", column_share=0.1, child_weight=0.5)
@@ -26,7 +26,7 @@ _DEEP_TREES = Boosting(depth=6, rate=0.05, column_share=0.15, child_weight=1.5, 
 _CORRECTION = Boosting(features="rich", depth=3, column_share=0.1, ridge=20)
 _REGRESSION = Linear(features="rich", bends=True)
 _NETWORK = Scratch(features="rich", widths=(256, 128), dropout=0.5, strength=1e-3, rate=5e-4)
-_POOLED = Pooled(depth=3, rate=0.1, column_share=0.1)
+_POOLED = PooledTrees(depth=3, rate=0.1, column_share=0.1)
 _BRIEF_PRETRAINING = Pretraining(depth=1, widths=(96,), batch=128, rate=1e-2, most_passes=40_000)
 """Beside a source's predictions the recurrent member has little say, and a third of the work serves as well."""
 _MOST_POOLED = 700_000
@@ -118,7 +118,7 @@ class Auto(Method):
         # The recurrent network has no say, but lets this model be a source for task adaptation.
         fitted = (*(each.fitted for each in members), *_first(borrowed, _RECURRENT))
         shares = np.pad(shares, (0, len(fitted) - len(members)))
-        return Blend(draw.outcome.binary, fitted, shares, intercept, found, Units.fit(draw))
+        return Blend(draw.outcome.binary, fitted, shares, intercept, found, OutcomeScaler.fit(draw))
 
     def _members(self, draw: Draw, borrowed: Borrowed) -> Iterator[_Member]:
         binary, folds, plenty = draw.outcome.binary, draw.folds(_FOLDS), _events(draw) >= _MANY_EVENTS

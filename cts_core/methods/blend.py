@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from cts_core.features.base import Inputs
 from cts_core.methods.base import Fitted
-from cts_core.methods.tabular import Units
+from cts_core.methods.tabular import OutcomeScaler
 from cts_core.outcomes import Outcome
 
 
@@ -20,7 +20,7 @@ class Blend(Fitted):
     shares: np.ndarray
     intercept: float = 0.0
     found: dict[str, float] = field(default_factory=dict)
-    units: Units | None = None
+    units: OutcomeScaler | None = None
     """Keeps predictions within the range that was seen in training."""
 
     @classmethod

@@ -13,7 +13,7 @@ from cts_core.features.base import Column, Inputs, View
 from cts_core.features.sparse import Latest, Trim, widespread
 from cts_core.methods.base import WITH_CENSORING, Borrowed, Draw, Fitted
 from cts_core.methods.discrete_time import DiscreteTime
-from cts_core.methods.tabular import Tabular, Units
+from cts_core.methods.tabular import OutcomeScaler, Tabular
 from cts_core.outcomes import Outcome
 from cts_core.outcomes.time_to_event import TimeToEvent
 
@@ -29,7 +29,7 @@ class Trees(Fitted):
     view: View
     columns: tuple[Column, ...]
     boosters: tuple[bytes, ...]
-    units: Units
+    units: OutcomeScaler
     intercept: float
     parent: Fitted | None = None
     trim: Trim | None = None
@@ -124,7 +124,7 @@ class Boosting(Tabular):
     ) -> tuple[Trees, np.ndarray]:
         import xgboost
 
-        features, units, binary = draw.inputs[self.view], Units.fit(draw), draw.outcome.binary
+        features, units, binary = draw.inputs[self.view], OutcomeScaler.fit(draw), draw.outcome.binary
         outcome = draw.outcome.scaled()
         usable = widespread(features, draw.patients)
         usable = tuple(each for each in usable if each.kind != "recorded")  # Trees split on a blank by themselves.

@@ -13,7 +13,7 @@ from cts_core.features.base import Inputs, View
 from cts_core.features.scaling import Scaler
 from cts_core.methods.base import WITH_CENSORING, Borrowed, Draw, Fitted
 from cts_core.methods.blend import stack
-from cts_core.methods.tabular import Tabular, Units
+from cts_core.methods.tabular import OutcomeScaler, Tabular
 
 _FOLDS = 3
 _CALIBRATED = " Its output is calibrated on predictions held out by patient within the fraction."
@@ -31,7 +31,7 @@ class Learner(Fitted):
     estimator: Any
     slope: float
     intercept: float
-    units: Units
+    units: OutcomeScaler
 
     def margin(self, inputs: Inputs) -> np.ndarray:
         score = _score(self.estimator, self.scaler(inputs[self.view]), self.binary)
@@ -46,7 +46,7 @@ class _Classic(Tabular):
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
         from sklearn.exceptions import ConvergenceWarning
 
-        features, units, binary = draw.inputs[self.view], Units.fit(draw), draw.outcome.binary
+        features, units, binary = draw.inputs[self.view], OutcomeScaler.fit(draw), draw.outcome.binary
         scaler, outcome = Scaler.fit(features), draw.outcome.scaled()
         x, y, folds = scaler(features), outcome.values, draw.folds(_FOLDS)
 

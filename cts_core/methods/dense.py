@@ -12,7 +12,7 @@ from cts_core.features.base import Inputs, View
 from cts_core.features.scaling import Scaler
 from cts_core.methods.base import WITH_CENSORING, Borrowed, Context, Draw, Fitted, Origin, attempt
 from cts_core.methods.blend import Blend
-from cts_core.methods.tabular import Scaled, Units, balance, base_margins
+from cts_core.methods.tabular import OutcomeScaler, Scaled, balance, base_margins
 
 if TYPE_CHECKING:
     from cts_core.nets.training import Member, Trained
@@ -39,7 +39,7 @@ class Network(Fitted):
     view: View
     scaler: Scaler
     layers: dict[str, np.ndarray]
-    units: Units
+    units: OutcomeScaler
     shape: dict[str, Any]
     """The settings that a search can choose."""
     loss: float
@@ -99,7 +99,7 @@ class Dense(Scaled):
     def _member(self, draw: Draw, held: np.ndarray, scaler: Scaler, x: np.ndarray) -> "Member":
         from cts_core.nets.training import Member
 
-        y = Units.fit(draw).scale(draw.labels)
+        y = OutcomeScaler.fit(draw).scale(draw.labels)
         if not (self.smote and len(draw.outcomes) == 1 and draw.outcome.binary):
             return Member({}, x, y, held, draw.seed, sample_weights=draw.sample_weights)
         balanced = balance(x[~held], draw.y[~held], scaler.columns, draw.seed)
@@ -172,7 +172,9 @@ class Dense(Scaled):
         whole = [replace(member, weights=start) for member, start in zip(members.values(), starts, strict=True)]
         shape = self.model_dump(include=set(_SPACE))
         for i, trained in zip(members, last_stage._train(whole, binary, 0 if source else _LEAST_STEPS), strict=True):
-            results[i] = Network(binary[0], view, scalers[i], trained.weights, Units.fit(draws[i]), shape, trained.loss)
+            results[i] = Network(
+                binary[0], view, scalers[i], trained.weights, OutcomeScaler.fit(draws[i]), shape, trained.loss
+            )
         return results
 
 

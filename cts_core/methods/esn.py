@@ -16,7 +16,7 @@ from cts_core.methods.lasso import Solution
 from cts_core.methods.linear import lasso_path
 from cts_core.methods.ridge import logistic_path
 from cts_core.methods.rnn import OnSeries
-from cts_core.methods.tabular import Units
+from cts_core.methods.tabular import OutcomeScaler
 from cts_core.nets.reservoir import Reservoir
 from cts_core.outcomes import Outcome
 
@@ -29,7 +29,7 @@ class EchoState(Fitted):
     reservoir: Reservoir
     coefficients: np.ndarray
     intercept: float
-    units: Units
+    units: OutcomeScaler
 
     def margin(self, inputs: Inputs) -> np.ndarray:
         x = self.scaler(inputs[self.grid])
@@ -76,7 +76,7 @@ class Esn(OnSeries):
         return [Grid(self.points, interpolate=True)]
 
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
-        (view,), units, folds = self.views(borrowed), Units.fit(draw), draw.folds(3)
+        (view,), units, folds = self.views(borrowed), OutcomeScaler.fit(draw), draw.folds(3)
         grid, y = draw.inputs[view], units.scale(draw.y)
         scaler = Scaler.fit(grid)
         if not self.masks:

@@ -14,7 +14,7 @@ from cts_core.methods.base import WITH_CENSORING, Borrowed, Context, Draw, Fitte
 from cts_core.methods.blend import Blend, stack
 from cts_core.methods.boosting import Boosting, Trees
 from cts_core.methods.source import same_question
-from cts_core.methods.tabular import Units
+from cts_core.methods.tabular import OutcomeScaler
 from cts_core.stats.bootstrap import Bootstrap
 
 SOURCE_SCORE = "Cross-validated score on the source"
@@ -193,7 +193,7 @@ class Transfer(_FromSource):
             blend = _in_sample(members, draw)
         else:
             shares, intercept = stack(np.column_stack(held_out), draw.outcome, _PRIOR, _SHRINKAGE)
-            blend = Blend(draw.outcome.binary, members, shares, intercept, units=Units.fit(draw))
+            blend = Blend(draw.outcome.binary, members, shares, intercept, units=OutcomeScaler.fit(draw))
         return replace(blend, found=dict(zip(WEIGHTS, blend.shares.tolist(), strict=True)))
 
 

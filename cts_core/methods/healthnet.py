@@ -16,7 +16,7 @@ from cts_core.methods.base import Borrowed, Context, Draw, Fitted, Origin
 from cts_core.methods.lasso import Lasso, lasso
 from cts_core.methods.ridge import logistic_path
 from cts_core.methods.rnn import FOLDS, Recurrent, RecurrentNetwork
-from cts_core.methods.tabular import Units
+from cts_core.methods.tabular import OutcomeScaler
 from cts_core.nets import gru
 from cts_core.outcomes.binary import Binary
 
@@ -156,7 +156,7 @@ def _probed(source: RecurrentNetwork, draw: Draw, top: np.ndarray, keep: bool) -
         output, bias = np.zeros(source.top), 0.0
         found = lasso(
             x,
-            Units.fit(draw).scale(draw.y),
+            OutcomeScaler.fit(draw).scale(draw.y),
             folds,
             draw.outcome.binary,
             ridge=5,

@@ -11,7 +11,7 @@ from scipy.special import expit, logit
 from cts_core.features.base import Column, Features, Inputs, View
 from cts_core.methods.base import Draw, Fitted, Method
 from cts_core.methods.blend import stack
-from cts_core.methods.tabular import Units
+from cts_core.methods.tabular import OutcomeScaler
 
 ROWS = 1024
 """Rows handled at a time, where a copy of all would double the memory."""
@@ -153,7 +153,7 @@ class SparseHead(Fitted):
     """The standard deviation of each in training."""
     offered: int
     intercept: float
-    units: Units
+    units: OutcomeScaler
     penalty: float
 
     def score(self, inputs: Inputs) -> np.ndarray:
@@ -183,7 +183,7 @@ class Lasso(Method):
 
     def head(self, draw: Draw, view: View, features: Features) -> SparseHead:
         """Fit on `features`, which are the draw's own copy and are overwritten."""
-        x, units = features.values, Units.fit(draw)
+        x, units = features.values, OutcomeScaler.fit(draw)
         centre = x.mean(axis=0)
         x -= centre
         spread = np.sqrt(np.einsum("ij,ij->j", x, x) / len(x))

@@ -12,7 +12,7 @@ from cts_core.methods.base import WITH_CENSORING, Borrowed, Draw, Fitted
 from cts_core.methods.lasso import Solution, lasso
 from cts_core.methods.median import median_path
 from cts_core.methods.ridge import logistic_path, softplus
-from cts_core.methods.tabular import Scaled, Units, balance
+from cts_core.methods.tabular import OutcomeScaler, Scaled, balance
 from cts_core.outcomes.time_to_event import TimeToEvent
 
 
@@ -36,7 +36,7 @@ class Regression(Fitted):
     scaler: Scaler
     coefficients: np.ndarray
     intercept: float
-    units: Units
+    units: OutcomeScaler
     bends: bool = False
 
     def margin(self, inputs: Inputs) -> np.ndarray:
@@ -98,7 +98,7 @@ class Linear(Scaled):
 
     def cross_fit(self, draw: Draw, folds: np.ndarray, view: View | None = None) -> tuple[Fitted, np.ndarray]:
         """The fit, and each stay's margin from a fit without its fold."""
-        view, units = view or self.view, Units.fit(draw)
+        view, units = view or self.view, OutcomeScaler.fit(draw)
         features = draw.inputs[view]
         scaler = Scaler.fit(features, self.imputation == "iterative", draw.seed)
         x = _terms(scaler(features), self.bends)

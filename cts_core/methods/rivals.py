@@ -11,7 +11,7 @@ from cts_core.methods.base import WITH_CENSORING, Borrowed, Context, Draw, Fitte
 from cts_core.methods.blend import Blend, stack
 from cts_core.methods.boosting import Boosting, best_shift
 from cts_core.methods.source import Score, SourceEnsemble, same_question
-from cts_core.methods.tabular import Units
+from cts_core.methods.tabular import OutcomeScaler
 from cts_core.outcomes import Outcome
 
 _SHRINKAGE = 8.0
@@ -49,7 +49,7 @@ class Recalibrated(Method):
             if not slope:  # At zero every patient would tie, and the source's ranking would be lost.
                 slope, intercept = 1e-3, intercept - 1e-3 * margin.mean()
         found = {"Slope after recalibration": float(slope)}
-        return Blend(binary, (source,), np.array([slope]), intercept, found, units=Units.fit(draw))
+        return Blend(binary, (source,), np.array([slope]), intercept, found, units=OutcomeScaler.fit(draw))
 
 
 class SourceRows(Fitted):
@@ -78,7 +78,7 @@ class KeepRows(Boosting):
         return SourceRows(draw.outcome.binary, draw.inputs[self.view], draw.outcome, draw.patients)
 
 
-class Pooled(Boosting):
+class PooledTrees(Boosting):
     name = "pooled"
     label = "Source and local pooled"
     about = (

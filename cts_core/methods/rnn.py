@@ -13,7 +13,7 @@ from cts_core.features.grid import Grid
 from cts_core.features.scaling import Scaler
 from cts_core.methods.base import WITH_CENSORING, Borrowed, Context, Draw, Fitted, Method
 from cts_core.methods.blend import Blend
-from cts_core.methods.tabular import Units, base_margins
+from cts_core.methods.tabular import OutcomeScaler, base_margins
 from cts_core.nets import gru
 
 FOLDS = 5
@@ -61,7 +61,7 @@ class RecurrentNetwork(Fitted):
     output: np.ndarray
     """(features, outcomes). It reads the last so many states: the top layer's, or all."""
     bias: np.ndarray
-    units: Units
+    units: OutcomeScaler
     loss: float = 0.0
     """On the patients held back in training."""
 
@@ -82,13 +82,13 @@ class RecurrentNetwork(Fitted):
         return self.units.restore(self.states(inputs).values[:, -len(self.output) :] @ self.output + self.bias)[:, 0]
 
     def with_output(self, draw: Draw, coefficients: np.ndarray, intercept: np.ndarray | float) -> "RecurrentNetwork":
-        """The same layers under an output layer for the draw's outcomes, in the scale of `Units.fit(draw)`."""
+        """The same layers under an output layer for the draw's outcomes, in the scale of `OutcomeScaler.fit(draw)`."""
         output, bias = (
             coefficients.reshape(len(coefficients), -1).astype(np.float32),
             np.array(intercept, np.float32, ndmin=1),
         )
         shared = self.grid, self.scaler, self.layers, self.averaged
-        return RecurrentNetwork(draw.outcome.binary, *shared, output, bias, Units.fit(draw))
+        return RecurrentNetwork(draw.outcome.binary, *shared, output, bias, OutcomeScaler.fit(draw))
 
     def with_random_output(self, draw: Draw) -> "RecurrentNetwork":
         coefficients = np.random.default_rng(draw.seed).uniform(-1, 1, (self.top, len(draw.outcomes))) / self.top**0.5
@@ -125,7 +125,7 @@ class Recurrent(OnSeries):
         for width in self.widths:
             layers = gru.initial(x.shape[2], width, self.depth, np.random.default_rng([draw.seed, fold]))
             bare = RecurrentNetwork(
-                False, Grid(), scaler, layers, self.averaged, np.empty(0), np.empty(0), Units.fit(draw)
+                False, Grid(), scaler, layers, self.averaged, np.empty(0), np.empty(0), OutcomeScaler.fit(draw)
             )
             tried.append(self.train(bare.with_random_output(draw), draw, x, fold, **extras))
         return min(tried, key=lambda network: network.loss)

@@ -13,7 +13,7 @@ from cts_core.methods.base import WITH_CENSORING, Borrowed, Context, Draw, Fitte
 from cts_core.methods.blend import Blend, stack
 from cts_core.methods.boosting import Boosting
 from cts_core.methods.dense import Scratch
-from cts_core.methods.tabular import Tabular, Units
+from cts_core.methods.tabular import OutcomeScaler, Tabular
 
 _FOLDS = 4
 _SHARES, _REGRESSION_SHARE = np.array([0.65, 0.35]), 0.3
@@ -88,7 +88,7 @@ class SourceEnsemble(Tabular):
             members.append(Additive(features=self.features, adaptive=True).cross_fit(first, folds[known])[0])
             shares = np.append((1 - _REGRESSION_SHARE) * shares, _REGRESSION_SHARE)
             intercept *= 1 - _REGRESSION_SHARE
-        return Blend(trees.binary, tuple(members), shares, intercept, units=Units.fit(first))
+        return Blend(trees.binary, tuple(members), shares, intercept, units=OutcomeScaler.fit(first))
 
 
 def gives_risks(source: Fitted) -> bool:

@@ -44,7 +44,7 @@ class Scaled(Tabular):
         return Scaler.fit(draw.inputs[self.view], self.imputation == "iterative", draw.seed)
 
 
-class Units(Part):
+class OutcomeScaler(Part):
     """Puts continuous outcomes on a common scale for training, and predictions back within the range seen."""
 
     tag = "Units"

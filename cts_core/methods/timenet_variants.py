@@ -13,7 +13,7 @@ from cts_core.features.base import Column, Features, Inputs, View, category
 from cts_core.methods.base import Borrowed, Context, Draw, Fitted
 from cts_core.methods.lasso import SparseHead
 from cts_core.methods.slow_view import Piece
-from cts_core.methods.tabular import Units
+from cts_core.methods.tabular import OutcomeScaler
 from cts_core.methods.timenet import Encoded, TimeNetFeatures, variables_of
 from cts_core.outcomes.time_to_event import TimeToEvent
 
@@ -146,7 +146,7 @@ class Variant(Encoded):
         views = self.views(borrowed)
         features, episodes = draw.inputs[views[0]], Episodes(str(self.order)) if self.remembers else None
         if episodes:
-            history = _history(episodes.previous(draw.inputs), Units.fit(draw).scale(draw.y))
+            history = _history(episodes.previous(draw.inputs), OutcomeScaler.fit(draw).scale(draw.y))
             features = Features(np.hstack([features.values, history]), features.columns + _HISTORY)
         return Extended(
             draw.outcome.binary, self.head(draw, views[1] if self.averages else views[0], features), episodes

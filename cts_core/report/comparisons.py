@@ -19,7 +19,7 @@ def differences(
     period: str | None = None,
     reference: str | None = None,
 ) -> Exhibit:
-    about = results.metrics(outcome)[results.metric(outcome, metric)]
+    about = results.about(outcome, metric)
     rows = results.differences(outcome, fraction, metric, methods, period, reference)
     table = _pairs(results, rows).assign(**estimated("Difference", rows), **{"Corrected p": _p_values(rows)})
     if about.sign:
@@ -41,8 +41,8 @@ def gains(results: Results, outcome: str, metric: str | None = None, methods: Me
 
     A metric for which neither higher nor lower is better has no best, and gives way to the outcome's main one.
     """
-    metric = metric if results.metrics(outcome)[results.metric(outcome, metric)].sign else None
-    about = results.metrics(outcome)[results.metric(outcome, metric)]
+    metric = metric if results.about(outcome, metric).sign else None
+    about = results.about(outcome, metric)
     found = [_against_best_local(results, outcome, fraction, metric) for fraction in results.fractions(outcome)]
     rows = pd.concat(found or [_against_best_local(results, outcome, 1.0, metric)], ignore_index=True)
     rows = rows[rows["method"].isin(methods or results.methods)]
@@ -50,9 +50,9 @@ def gains(results: Results, outcome: str, metric: str | None = None, methods: Me
     draw_curves(plot, results, rows, guide=("The best local method", 0))
     table = _pairs(results, rows).assign(**estimated("Difference", rows), Better=_better(results, rows))
     table.insert(0, SHARE, rows["fraction"].map(percent))
-    side = "Above" if about.sign > 0 else "Below"
+    direction = "Above" if about.sign > 0 else "Below"
     caption = (
-        f"Paired differences in {in_sentence(about.label)}. {side} zero, transfer is ahead. "
+        f"Paired differences in {in_sentence(about.label)}. {direction} zero, transfer is ahead. "
         "The 95% intervals allow for all pairs of methods at one share, but not for looking at several shares."
     )
     return Exhibit("Transfer against the best local method", caption, table, plot)
@@ -113,7 +113,7 @@ def wilcoxon(
     results: Results, outcome: str, fraction: float | None = None, metric: str | None = None, period: str | None = None
 ) -> Exhibit:
     """Its table is empty unless the study follows the paper that used this test."""
-    label = results.metrics(outcome)[results.metric(outcome, metric)].label
+    label = results.about(outcome, metric).label
     rows = results.wilcoxon(outcome, fraction, metric, period)
     table = _pairs(results, rows).assign(
         **{f"Difference in {in_sentence(label)}": rows["estimate"], "Bonferroni p": _p_values(rows)}
@@ -141,7 +141,7 @@ def _against_best_local(results: Results, outcome: str, fraction: float, metric:
     rows = results.differences(outcome, fraction, metric)
     roles = rows[["method", "reference"]].map(results.role)
     rows = rows[(roles["method"] != "local") & (roles["reference"] == "local")]
-    advantage = rows["estimate"] * results.metrics(outcome)[results.metric(outcome, metric)].sign
+    advantage = rows["estimate"] * results.about(outcome, metric).sign
     return rows.loc[advantage.groupby(rows["method"], sort=False).idxmin()].assign(fraction=fraction)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cts_core.report.exhibit import Exhibit, significant
+from cts_core.report.exhibit import Exhibit, three_digits
 from cts_core.studies.results import Results
 
 _RATIOS = {"logit": "Odds ratio", "cox": "Hazard ratio", "identity": "Difference"}
@@ -29,7 +29,7 @@ def equation(results: Results, outcome: str, method: str, most: int | None = Non
     for cause, suffix in (("coefficient", ""), ("competing", ", competing")):
         if shown[cause].notna().any():
             change = shown[cause] * shown["step"]
-            table[_RATIOS[link] + suffix] = change.map(significant) if link == "identity" else change.map(_ratio)
+            table[_RATIOS[link] + suffix] = change.map(three_digits) if link == "identity" else change.map(_ratio)
             table["Coefficient" + suffix] = shown[cause].map(_digits)
     if fitted_here:
         table["Term"] = shown["term"].map(_typeset)
@@ -52,7 +52,7 @@ def _formula(constants: dict[str, Any]) -> str:
         start, limits = _digits(constants["intercept"]), constants["limits"]
         if constants["link"] == "logit":
             return f"{total} Risk = 1 / (1 + exp(−({start} + sum)))."
-        within = f", kept from {significant(limits[0])} to {significant(limits[1])}" if limits else ""
+        within = f", kept from {three_digits(limits[0])} to {three_digits(limits[1])}" if limits else ""
         return f"{total} Prediction = {start} + sum{within}."
     centre = constants["centre"]
     relative = f"exp(sum {'−' if centre > 0 else '+'} {_digits(abs(centre))})" if centre else "exp(sum)"
@@ -79,7 +79,7 @@ def _typeset(term: str) -> str:
 
 def _step(step: float, unit: str, median: float) -> str:
     unit = "year" if (step, unit) == (1, "years") else unit
-    return "" if np.isnan(median) else f"{step:g} {unit}".strip() + f", at {significant(median)}"
+    return "" if np.isnan(median) else f"{step:g} {unit}".strip() + f", at {three_digits(median)}"
 
 
 def _ratio(change: float) -> str:

@@ -10,6 +10,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from cts_core.data.disclosure import HIDDEN, PROTECTED
+from cts_core.rounding import significant
 
 NOT_ESTIMABLE = "not estimable"
 COUNTS = ("Stays", "Patients", "Patient-days", "Events")
@@ -79,9 +80,9 @@ def in_sentence(words: str) -> str:
     return re.sub(r"^(?!Brier)[A-Z](?=[a-z ])", lambda capital: capital[0].lower(), words)
 
 
-def significant(value: float) -> str:
-    """To three digits."""
-    return "" if np.isnan(value) else f"{float(f'{value:.3g}'):,.10g}".replace("-", "−")
+def three_digits(value: float) -> str:
+    """As text with three significant digits; empty for a blank."""
+    return "" if np.isnan(value) else f"{significant(value, 3):,.10g}".replace("-", "−")
 
 
 def _cells(column: pd.Series) -> list[str]:
@@ -93,7 +94,7 @@ def _cells(column: pd.Series) -> list[str]:
     known = values[np.isfinite(values)]
     decimals = 0 if (known % 1 == 0).all() else _decimals(np.abs(known).max())
     if decimals < 3 and (np.abs(known[known != 0]) < 10**-decimals).any():
-        return [significant(value) for value in values]  # The rows are of different kinds.
+        return [three_digits(value) for value in values]  # The rows are of different kinds.
     return [_number(value, decimals) for value in values]
 
 

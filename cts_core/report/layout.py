@@ -66,7 +66,7 @@ class Layout:
             return
         left, right = (account.sentences(each.caption) for each in new)
         shared = [sentence for sentence in left if sentence in right]
-        own = (in_sentence(" ".join(each for each in side if each not in shared)) for side in (left, right))
+        own = (in_sentence(" ".join(each for each in caption if each not in shared)) for caption in (left, right))
         caption = " ".join(["Left: {} Right: {}".format(*own), *shared])
         yield figure(f"{new[0].title} and {in_sentence(new[1].title)}", caption, new)
 

@@ -8,7 +8,7 @@ import plotly.graph_objects as go
 
 from cts_core.data.disclosure import EXACT, HIDDEN, Disclosure
 from cts_core.report import style
-from cts_core.report.exhibit import Exhibit, significant
+from cts_core.report.exhibit import Exhibit, three_digits
 from cts_core.report.public import disclosure_of
 from cts_core.report.public.cohort import group_totals, side_totals
 from cts_core.studies.results import Results
@@ -135,7 +135,7 @@ def _described(row: pd.Series, side: str, total: float, disclosure: Disclosure) 
         count = np.nan_to_num(row[f"{side}_count"])
         share = float(disclosure.share(count, total))
         return disclosure.text(count) if np.isnan(share) else f"{disclosure.text(count)} ({_share(share)})"
-    median, first, third = (significant(row[f"{side}_{name}"]) for name in ("median", "q1", "q3"))
+    median, first, third = (three_digits(row[f"{side}_{name}"]) for name in ("median", "q1", "q3"))
     if median:
         return f"{median} ({first} to {third})"
     return HIDDEN if row[f"{side}_n"] > 0 else ""

@@ -110,7 +110,7 @@ def learning_curve(
     counted: bool = True,
 ) -> Exhibit:
     """With `counted`, the number of stays is written under each share."""
-    about = results.metrics(outcome)[results.metric(outcome, metric)]
+    about = results.about(outcome, metric)
     rows = results.learning_curve(outcome, metric, methods, period)
     sizes = rows.groupby("fraction")["n_labelled"].first()
     if len(sizes) == 1:
@@ -143,7 +143,7 @@ def learning_curve(
 
 def curve_table(results: Results, outcome: str) -> Exhibit:
     """The learning curve of the main metric, share by share, with how much single draws differ."""
-    label = results.metrics(outcome)[results.metric(outcome)].label
+    label = results.about(outcome).label
     rows = results.learning_curve(outcome).sort_values("fraction", kind="stable")
     drawn = rows["repeats"] > 1
     table = pd.DataFrame(

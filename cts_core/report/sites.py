@@ -8,7 +8,7 @@ import plotly.graph_objects as go
 
 from cts_core.protocols.by_site import FEWEST_STAYS
 from cts_core.report import style
-from cts_core.report.exhibit import Exhibit, estimated, interval, percent, significant
+from cts_core.report.exhibit import Exhibit, estimated, interval, percent, three_digits
 from cts_core.report.public import disclosure_of
 from cts_core.studies.results import Results
 
@@ -40,7 +40,7 @@ def pooled(results: Results, outcome: str, fraction: float | None = None) -> Exh
             **estimated("Typical site", rows),
             "A new site": list(map(_range, rows["new_low"], rows["new_high"])),
             "I²": ["" if np.isnan(share) else f"{share:.0%}" for share in rows["i2"]],
-            "τ²": list(map(significant, rows["tau2"])),
+            "τ²": list(map(three_digits, rows["tau2"])),
             "Sites": rows["sites"].astype(int),
         }
     )
@@ -117,4 +117,4 @@ def _training(results: Results, fraction: float) -> str:
 
 
 def _range(low: float, high: float) -> str:
-    return "too few sites" if np.isnan(low) else f"{significant(low)} to {significant(high)}"
+    return "too few sites" if np.isnan(low) else f"{three_digits(low)} to {three_digits(high)}"

@@ -12,9 +12,8 @@ from cts_core.data.selection import Where
 from cts_core.report.document import Block, code, paragraph, table
 from cts_core.report.exhibit import Exhibit
 from cts_core.report.public.text import WITHHELD, impersonal
-from cts_core.studies.results import Results
+from cts_core.studies.results import Results, verdict
 from cts_core.studies.study import Study
-from cts_core.wording import joined
 
 
 def how_to_repeat(results: Results) -> Iterator[Block]:
@@ -58,8 +57,8 @@ def changed_settings(results: Results) -> pd.DataFrame:
 
 
 def rows_in_words(study: Study, where: Where) -> str:
-    """For example, "whose ward is A or B"."""
-    return joined(f"whose {name} is {joined(map(str, values), 'or')}" for name, values in _where(study, where).items())
+    """As the verdict words a choice of rows, with ids and dates withheld."""
+    return verdict.rows_in_words(_where(study, where))
 
 
 def _without_patients(study: Study, table: dict[str, Any]) -> dict[str, Any]:

@@ -76,7 +76,7 @@ def _sheet(plots: Sequence[go.Figure], titles: Sequence[str]) -> Figure:
         entries |= _draw(axes, layout, own)
     longest = max(map(len, entries), default=0)
     across = max(1, int(WIDTH // (longest * _CHARACTER + 0.6)))
-    legend = -(-len(entries) // across) * _LINE + 0.08 * bool(entries)
+    legend = -(-len(entries) // across) * _LINE + (0.08 if entries else 0)
 
     margins = [_margins(axes, width) for axes in panels]
     height += max(bottom for _, bottom, _ in margins) - 0.42
@@ -96,14 +96,14 @@ def _sheet(plots: Sequence[go.Figure], titles: Sequence[str]) -> Figure:
 
 def _draw(axes: Axes, layout: Spec, traces: list[Spec]) -> dict[str, Any]:
     """Draw the traces, and return the legend's entries."""
-    ordered = {side: layout.get(f"{side}axis", {}).get("categoryarray", []) for side in "xy"}
-    names = {side: {str(name): at for at, name in enumerate(order)} for side, order in ordered.items()}
+    ordered = {xy: layout.get(f"{xy}axis", {}).get("categoryarray", []) for xy in "xy"}
+    names = {xy: {str(name): at for at, name in enumerate(order)} for xy, order in ordered.items()}
 
-    def positions(trace: Spec, side: str) -> np.ndarray:
-        values = np.asarray(trace[side])
-        if values.dtype.kind in "iuf" and layout.get(f"{side}axis", {}).get("type") != "category":
+    def positions(trace: Spec, xy: str) -> np.ndarray:
+        values = np.asarray(trace[xy])
+        if values.dtype.kind in "iuf" and layout.get(f"{xy}axis", {}).get("type") != "category":
             return values
-        return np.array([names[side].setdefault(str(value), len(names[side])) for value in values])
+        return np.array([names[xy].setdefault(str(value), len(names[xy])) for value in values])
 
     entries = {}
     for trace in sorted(traces, key=lambda trace: trace.get("legendrank", 1000)):
@@ -113,8 +113,8 @@ def _draw(axes: Axes, layout: Spec, traces: list[Spec]) -> dict[str, Any]:
             entries[_shortened(_plain(trace["name"]), 90)] = artist
     for label in layout.get("annotations", []):
         axes.annotate(_plain(label["text"]), (1.005, label["y"]), xycoords=("axes fraction", "data"), va="center")
-    for side in "xy":
-        _axis(axes, side, layout.get(f"{side}axis", {}), list(names[side]))
+    for xy in "xy":
+        _axis(axes, xy, layout.get(f"{xy}axis", {}), list(names[xy]))
     return entries
 
 
@@ -166,19 +166,19 @@ def _whiskers(axes: Axes, x: np.ndarray, y: np.ndarray, trace: Spec) -> None:
             lines(at, middle - below, middle + error["array"], color=error.get("color"), linewidth=1, zorder=3)
 
 
-def _axis(axes: Axes, side: str, spec: Spec, names: list[str]) -> None:
-    axis = getattr(axes, f"{side}axis")
+def _axis(axes: Axes, xy: str, spec: Spec, names: list[str]) -> None:
+    axis = getattr(axes, f"{xy}axis")
     axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     if names or "ticktext" in spec:
         text = [_shortened(_plain(name), 42) for name in spec.get("ticktext", names)]
-        every = 1 + len(text) // (60 if side == "y" else 45)
+        every = 1 + len(text) // (60 if xy == "y" else 45)
         axis.set_ticks(list(spec.get("tickvals", range(len(names))))[::every], text[::every])
     if "range" in spec:
-        axes.set(**{f"{side}lim": spec["range"]})
+        axes.set(**{f"{xy}lim": spec["range"]})
     if spec.get("autorange") == "reversed":
         axis.set_inverted(True)
     if spec.get("rangemode") == "tozero":
-        axes.set(**{f"{side}lim": (0, None)})
+        axes.set(**{f"{xy}lim": (0, None)})
     axis.set_label_text(_title(spec))
     axis.grid(spec.get("showgrid", True))
     if not spec.get("visible", True):
@@ -192,7 +192,7 @@ def _margins(axes: Axes, width: float) -> tuple[float, float, float]:
     across, up = (
         axis.get_major_formatter().format_ticks(list(axis.get_majorticklocs())) for axis in (axes.xaxis, axes.yaxis)
     )
-    left = 0.22 + _longest(up) + _LINE * bool(axes.get_ylabel())
+    left = 0.22 + _longest(up) + (_LINE if axes.get_ylabel() else 0)
     labels = [text.get_text() for text in axes.texts if isinstance(text, Annotation)]
     right = 0.8 if axes.child_axes else 0.14 + _longest(labels)
     if isinstance(numbers := axes.xaxis.get_major_locator(), MaxNLocator):
@@ -200,7 +200,8 @@ def _margins(axes: Axes, width: float) -> tuple[float, float, float]:
     if isinstance(numbers, MaxNLocator) or len(across) * (_longest(across) + 0.02) < width - left - right:
         return left, 0.46 + 0.2 * max((label.count("\n") for label in across), default=0), right
     axes.tick_params("x", labelrotation=45, labelrotation_mode="xtick")
-    return max(left, 0.75 * _longest(across[:1])), 0.2 + _LINE * bool(axes.get_xlabel()) + 0.7 * _longest(across), right
+    bottom = 0.2 + (_LINE if axes.get_xlabel() else 0) + 0.7 * _longest(across)
+    return max(left, 0.75 * _longest(across[:1])), bottom, right
 
 
 def _longest(labels: Sequence[str]) -> float:

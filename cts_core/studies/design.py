@@ -166,9 +166,10 @@ def design(study: Study) -> Design:
     if not chosen.any():
         raise InputError("No stay is left for the target. Check `where` under [target] and [source].")
     learns = any(study.method(name).learns for name in study.methods)
-    trains = learns or any("rows" in source.offers for source in sources.values())
     outcomes = with_events(study.target.outcomes, study.target.event)
-    target = Dataset.select(cohort, tables, chosen, outcomes, reserved, needs_predictors=trains)
+    target = Dataset.select(
+        cohort, tables, chosen, outcomes, reserved, needs_predictors=learns or study.trains_a_source
+    )
 
     protocol.check()
     if learns or any(source.learns_from_target(cohort, tables, chosen) for source in sources.values()):

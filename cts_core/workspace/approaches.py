@@ -111,8 +111,7 @@ ACROSS_SITES = Approach(
 
 def approach_of(study: Study) -> Approach:
     """The approach that an earlier study took."""
-    pretrains = any("rows" in source.offers for source in study.named_sources.values())
-    if tuple(study.methods) == VALIDATION.methods and not (study.protocol.domain or pretrains):
+    if tuple(study.methods) == VALIDATION.methods and not (study.protocol.domain or study.trains_a_source):
         return VALIDATION
     known = [*APPROACHES.values(), ACROSS_SITES]
     possible = [each for each in known if each.domain == study.protocol.domain] or [APPROACHES["auto"]]

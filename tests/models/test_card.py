@@ -16,7 +16,7 @@ from cts_core.features.base import Column, Features
 from cts_core.features.scaling import Scaler
 from cts_core.features.sparse import Trim
 from cts_core.methods.boosting import Trees
-from cts_core.methods.tabular import Units
+from cts_core.methods.tabular import OutcomeScaler
 from tests.cohorts import cohort_of
 
 ONCE = {"fractions": [1.0], "repeats": 1}
@@ -71,7 +71,7 @@ def test_one_patients_many_stays_leave_no_name_or_value_in_the_file(tmp_path, me
     model = model_of(tmp_path, stays, protocol, method, "days", events, settings, **keys)[1]
     text = zipfile.Path(tmp_path / f"out/models/days/{method}.cts", "manifest.json").read_text("utf-8").casefold()
     assert not any(secret in text for secret in ("unique", "private", "frequent", "4321", "8765", "987.1"))
-    stored = [each for part in model.fitted.find((Scaler, Trim, Units)) for each in vars(part).values()]
+    stored = [each for part in model.fitted.find((Scaler, Trim, OutcomeScaler)) for each in vars(part).values()]
     numbers = np.concatenate([each for each in stored if isinstance(each, np.ndarray)])
     for trees in model.fitted.find(Trees):
         for raw in trees.boosters:

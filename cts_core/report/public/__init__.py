@@ -23,7 +23,7 @@ from cts_core.studies.results.record import DrawSize, Group, TestSize
 
 WITHOUT_COUNTS = {
     *("outcomes", "methods", "periods", "preset", "simulated", "study", "manifest", "status", "subgroup_columns"),
-    *("kind", "label", "role", "metric", "metrics", "fraction", "fractions", "facts", "leading", "threshold"),
+    *("kind", "label", "role", "metric", "metrics", "about", "fraction", "fractions", "facts", "leading", "threshold"),
 }
 """What `Results` offers that holds no exact count, rate or score, and is passed on as it is."""
 
@@ -158,6 +158,10 @@ class PublicResults:
     @property
     def domains(self) -> list[str]:
         return [name for name in self._exact.domains if name not in self.rare_domains]
+
+    @property
+    def sites(self) -> list[str]:
+        return [WITHHELD if name in self.rare_domains else name for name in self._exact.sites]
 
     @property
     def _domain(self) -> str:

@@ -33,8 +33,8 @@ def with_intervals(periods: pd.DataFrame) -> pd.DataFrame:
     mean, margin = periods["mean"], 1.96 * periods["error"]
     rate = mean.where(periods["events"].notna())
     ends = {
-        name: expit(logit(rate) + side * margin / (rate * (1 - rate))).where(rate.notna(), mean + side * margin)
-        for name, side in [("low", -1), ("high", 1)]
+        name: expit(logit(rate) + sign * margin / (rate * (1 - rate))).where(rate.notna(), mean + sign * margin)
+        for name, sign in [("low", -1), ("high", 1)]
     }
     return periods.drop(columns="error").assign(**ends)
 

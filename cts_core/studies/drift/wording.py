@@ -202,7 +202,7 @@ class _Words:
         return f"; {how} repairs {amount} of that"
 
     def _ranking_claim(self) -> str:
-        ranks = self.results.metrics(self.outcome)[self.results.metric(self.outcome)].sign > 0
+        ranks = self.results.about(self.outcome).sign > 0
         return f"{self._name} now {'ranks patients less well' if ranks else 'errs by more'} than it did."
 
     def _level(self, check: pd.Series) -> str:

@@ -79,7 +79,7 @@ def forecast(
 
 def learners(results: Results, outcome: str) -> list[str]:
     """The methods whose score depends on the local patients, best first."""
-    sign = results.metrics(outcome)[results.metric(outcome)].sign
+    sign = results.about(outcome).sign
     scores = {name: each for name, each in results.estimates(outcome).items() if results.role(name) != "borrowed"}
     return sorted(scores, key=lambda name: -sign * float(scores[name].value))
 

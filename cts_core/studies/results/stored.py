@@ -131,6 +131,10 @@ class StoredTables:
             raise unknown("metric", metric, known, f"the results for '{outcome}'")
         return metric or next(iter(known))
 
+    def about(self, outcome: str, metric: str | None = None) -> Metric:
+        """A metric's label, meaning and direction; by default those of the outcome's main one."""
+        return self.metrics(outcome)[self.metric(outcome, metric)]
+
     def _parquet(self, name: str, **options: Any) -> pd.DataFrame:
         columns = options.get("columns", _COLUMNS.get(name, []))
         return self._table(f"{name}.parquet", columns, lambda path: pd.read_parquet(path, **options))

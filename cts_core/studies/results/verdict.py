@@ -88,7 +88,7 @@ class Verdict(Evidence):
             return f"Its {faults}: recalibrate them before quoting them to a patient."
         if self.answer == "as-is" and not self.period and (found := travel(self.run, self.outcome, self.fraction)):
             return " ".join(found[choice.method][1:] or found[choice.method])
-        if self.method and not self.period and self.run.study.protocol.domain == "site":
+        if self.method and not self.period and self.run.sites:
             return "Each site did this with its own patients, and a new site should too."
         borrowed = {name: each for name, each in self.options.items() if each.role == "borrowed"}
         if borrowed and all(each.faults for each in borrowed.values()):
