@@ -10,7 +10,7 @@ import numpy as np
 from cts_core.data.cohort import Cohort
 from cts_core.data.dictionary import conversion, recognise
 from cts_core.data.recoding import Match, apply_matches
-from cts_core.data.units import readings
+from cts_core.data.units import known_units
 
 
 def cohorts(folder):
@@ -28,7 +28,7 @@ def main():
         tables = cohort.read().sample(2000)
         tables = tables.predictors(tables.variables, 24)
         known = {
-            name: reading for name, reading in readings(tables).items() if reading.unit and not recognise(name).unit
+            name: reading for name, reading in known_units(tables).items() if reading.unit and not recognise(name).unit
         }
         for written_in in ("the published units", "the other usual units"):
             truth, matches = {}, {}
@@ -40,7 +40,7 @@ def main():
             written = replace(apply_matches(tables, matches), window_hours=24)
             for group in range(20):
                 part = written.where(np.arange(len(written)) // 100 == group)
-                for name, (variable, unit) in readings(part).items():
+                for name, (variable, unit) in known_units(part).items():
                     if len(variable.units) > 1 and len(part.numbers(name)):
                         verdict = "unknown" if unit is None else "right" if unit == truth[name] else "wrong"
                         counts[written_in, verdict] += 1

@@ -122,8 +122,7 @@ def _patients(cohort: Cohort, tables: Tables, inputs: Tables, reserved: Collecti
     """The patient ids, with copies of a stay as one patient's. Outcomes play no part: that would bias the split."""
     patients = as_one_patient(tables.patients, copies_among(profile(inputs), tables.patients))
     # A few coarse predictors cannot show copies, but the file's other columns can.
-    made_of = [name for definition in cohort.outcomes.values() for name in definition.made_of() if name]
-    unfit = casefolded(reserved, tables.identifiers, cohort.outcomes, made_of)
+    unfit = casefolded(reserved, tables.identifiers, cohort.outcomes, cohort.outcome_ingredients)
     columns = [name for name in tables.stays if name.casefold() not in unfit]
     if len(columns) > inputs.stays.shape[1]:
         patients = as_one_patient(patients, copies_among(tables.stays[columns], patients))

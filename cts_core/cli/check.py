@@ -13,9 +13,9 @@ def add(commands: Any) -> None:
 
 
 def check(options: argparse.Namespace) -> None:
+    from cts_core.data.caveat import Caveat
     from cts_core.report import patients
     from cts_core.studies.audit import audit, require_predictors, stop_on
-    from cts_core.studies.audit.omissions import is_warning
     from cts_core.studies.describe import describe
     from cts_core.studies.design import design
     from cts_core.studies.study import Study
@@ -30,7 +30,7 @@ def check(options: argparse.Namespace) -> None:
     if options.table:
         table = patients.characteristics(tables["characteristics"], tables["flow"])
         print(f"\n{table.readable().to_string(index=False)}\n{table.caption}")
-    read = [note for each in plan.datasets for note in each.tables.notes if not is_warning(note)]
+    read = [note for each in plan.datasets for note in each.tables.notes if not isinstance(note, Caveat)]
     notes = dict.fromkeys([*read, *plan.notes])
     for heading, lines in {"Notes": notes, "Warnings": [each.message for each in findings if not each.stops]}.items():
         if lines:

@@ -31,7 +31,7 @@ def handle(options: argparse.Namespace) -> None:
     from cts_core.data.export import to_csv
     from cts_core.models.model import Model
     from cts_core.models.refusal import as_option, do_without
-    from cts_core.storage import replacing
+    from cts_core.storage import write_text
 
     inputs = [Path(path).resolve() for path in (options.model, options.stays, options.events) if path]
     if options.out.resolve() in inputs:
@@ -40,8 +40,7 @@ def handle(options: argparse.Namespace) -> None:
         raise InputError(f"--out names the folder {options.out}. Name a file, such as risks.csv.")
     scored = Model.load(options.model).score(options.stays, options.events, **_keys(options.set))
     table = scored.drivers(options.drivers) if options.drivers > 0 else scored.table
-    with replacing(options.out) as scratch:
-        scratch.write_text(to_csv(table), "utf-8", newline="")
+    write_text(options.out, to_csv(table))
     print(f"Each prediction is {scored.model.card.predicts}, by model {scored.model.card.id}.", file=sys.stderr)
     for note in scored.notes:
         print(note, file=sys.stderr)

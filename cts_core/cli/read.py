@@ -48,12 +48,12 @@ def _understand(path: Path, events: bool, given: dict[str, Any]) -> Any:
     from cts_core.data.files import Files
     from cts_core.data.layouts import is_layout
     from cts_core.data.reading.format import Format
+    from cts_core.data.reading.input_files import input_files
     from cts_core.data.reading.opening import check_names, read_table
-    from cts_core.data.reading.sources import sources
     from cts_core.data.tables import Tables
     from cts_core.data.units import clean
 
-    if not is_layout(sources(path)):
+    if not is_layout(input_files(path)):
         frame = read_table(path, **given)
         check_names(Format(**given), list(frame), path.name)
         # The table is printed as it stands; what a study would do about impossible values is only said.

@@ -12,7 +12,7 @@ from cts_core.data.definitions import EventTime, FromColumn, Kdigo, LengthOfStay
 from cts_core.data.derived import derive, left_out
 from cts_core.data.expressions import ExpressionText
 from cts_core.data.files import Files
-from cts_core.data.follow_up import TimeToEvent
+from cts_core.data.follow_up import TimeToEventDefinition
 from cts_core.data.identifiers import set_aside
 from cts_core.data.matching import join_units
 from cts_core.data.recoding import Match
@@ -21,13 +21,29 @@ from cts_core.data.tables import Tables
 from cts_core.data.timeline import Timeline, TimeUnit
 from cts_core.data.units import Conversion, clean
 from cts_core.errors import InputError
+from cts_core.settings import casefolded
 
 AnyDefinition = Annotated[
-    FromColumn | EventTime | Threshold | Kdigo | LengthOfStay | TimeToEvent, Field(discriminator="kind")
+    FromColumn | EventTime | Threshold | Kdigo | LengthOfStay | TimeToEventDefinition, Field(discriminator="kind")
 ]
 
 
 class Cohort(Files):
+    """A cohort's files, and what their columns are. It mirrors the `[cohort]` table of a study file key for key.
+
+    >>> cohort = Cohort(stays="stays.csv", patient="mrn", ignore=["discharged_to"])
+
+    Nothing is read until `load`, or until a study runs. It cannot be changed: `with_` gives a checked copy.
+
+    Args:
+        stays: The file with one row per stay, or a folder or archive in a standard layout.
+        events: The file of measurements over time, if any. It needs `id`, `time` and `window_hours`.
+        variables: The columns that are known at the prediction time. A study needs either this or `ignore`.
+        ignore: The columns that are not. An empty list vouches for every column.
+
+    Every other key is described where it is declared: here, in `Files` and in `Format`.
+    """
+
     window_hours: PositiveFloat | None = None
     """The prediction time, in hours since admission. Nothing later reaches a model."""
     period: str | None = None
@@ -66,6 +82,11 @@ class Cohort(Files):
         return Timeline(self.window_hours, self.admitted, self.end, self.end_unit)
 
     @property
+    def outcome_ingredients(self) -> list[str]:
+        """The columns from which its outcomes are defined, and which would therefore give them away."""
+        return [name for definition in self.outcomes.values() for name in definition.made_of()]
+
+    @property
     def names_predictors(self) -> bool:
         """Whether the user has said which columns are known at the prediction time."""
         return bool(self.variables) or "ignore" in self.model_fields_set
@@ -89,19 +110,16 @@ class Cohort(Files):
         return tables
 
     def _without_identifiers(self, tables: Tables) -> Tables:
-        made_of = [name for definition in self.outcomes.values() for name in definition.made_of()]
-        vouched = filter(
-            None, [*self.numbers, self.period, self.site, self.end, self.admitted, self.include.order, *made_of]
-        )
+        roles = filter(None, [self.period, self.site, self.end, self.admitted, self.include.order])
         named = bool(self.patient) or not np.array_equal(tables.patients, tables.stays.index)
-        return set_aside(tables, list(vouched), named, ask=self.include.first_stay)
+        return set_aside(tables, [*self.numbers, *roles, *self.outcome_ingredients], named, ask=self.include.first_stay)
 
     def define(self, tables: Tables) -> Tables:
         """Add a column for each defined outcome."""
         columns = {}
         for name, definition in self.outcomes.items():
             try:
-                if name.casefold() in {known.casefold() for known in tables.variables}:
+                if name.casefold() in casefolded(tables.variables):
                     raise InputError("The cohort already has a column of that name. Choose another.")
                 columns[name] = definition.label(tables, self.timeline).column()
             except InputError as mistake:
@@ -110,17 +128,13 @@ class Cohort(Files):
 
     def excluded(self) -> set[str]:
         """The variables that are never predictors, as the study spells them."""
-        made_of = [name for definition in self.outcomes.values() for name in definition.made_of()]
-        named = [*self.ignore, self.period, self.site, self.end, *self.outcomes, *made_of]
+        named = [*self.ignore, self.period, self.site, self.end, *self.outcomes, *self.outcome_ingredients]
         return set(filter(None, named)) | (self.daily.excluded() if self.daily else set())
 
     def predictors(self, tables: Tables) -> list[str]:
         """The variables that the cohort offers as predictors, as the files spell them."""
-        excluded = {
-            name.casefold()
-            for name in [*self.excluded(), *tables.incomplete, *tables.withheld, *left_out(self, tables)]
-        }
-        chosen = {name.casefold() for name in self.variables or tables.variables} - excluded
+        excluded = casefolded(self.excluded(), tables.incomplete, tables.withheld, left_out(self, tables))
+        chosen = casefolded(self.variables or tables.variables) - excluded
         return [name for name in tables.variables if name.casefold() in chosen]
 
     def predicting(self, columns: Iterable[str]) -> Self:

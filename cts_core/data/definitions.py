@@ -42,7 +42,7 @@ class Definition(Settings):
         """Words without which the outcome's name would be incomplete, such as "within 5 years"."""
         return ""
 
-    def made_of(self) -> list[str | None]:
+    def made_of(self) -> list[str]:
         """The columns that would give the outcome away. Measurements before the window do not."""
         return []
 
@@ -96,7 +96,7 @@ class FromColumn(Limits, Definition):
             raise ValueError("An outcome from a column takes `values` or limits (`above`, `below`), not both.")
         return self
 
-    def made_of(self) -> list[str | None]:
+    def made_of(self) -> list[str]:
         return [self.column]
 
     def _what(self, timeline: Timeline) -> str:
@@ -127,7 +127,7 @@ class LengthOfStay(Definition):
     longer_than_days: PositiveFloat | None = None
     """Predict whether the stay is longer than this. Without it, the length itself is predicted, in days."""
 
-    def made_of(self) -> list[str | None]:
+    def made_of(self) -> list[str]:
         return [self.column]
 
     def _what(self, timeline: Timeline) -> str:
@@ -175,8 +175,8 @@ class EventTime(Onset):
     only_if: str | None = None
     """A yes/no column, where the time is filled in for everyone: death, say, with the time of discharge."""
 
-    def made_of(self) -> list[str | None]:
-        return [self.column, self.only_if]
+    def made_of(self) -> list[str]:
+        return [self.column, self.only_if] if self.only_if else [self.column]
 
     def _what(self, timeline: Timeline) -> str:
         event = f"{self.only_if} (timed by {self.column})" if self.only_if else f"the event timed by {self.column}"

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING
 
+from cts_core.data.caveat import Caveat
 from cts_core.data.expressions import Expression
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
@@ -32,7 +33,9 @@ def derive(tables: Tables, derived: Derived, check_values: bool = True) -> Table
             raise InputError(f"The column '{name}' cannot be derived. {mistake}") from None
         given = tables.stays[[tables.find(column) for column in expression.columns]].notna().all(axis=1)
         if undefined := (given & values.isna()).sum():
-            tables = tables.noting(f"Stays in which '{name}' has no finite value, and so is blank: {undefined:,}.")
+            tables = tables.noting(
+                Caveat.counting(f"Stays in which '{name}' has no finite value, and so is blank", undefined)
+            )
         tables = tables.with_columns({name: values})
     return tables
 
@@ -48,13 +51,14 @@ def per_stay(text: str, tables: Tables) -> Expression:
 
 def check_categories(expression: Expression, tables: Tables) -> list[str]:
     """Refuse a comparison that can match no stay, and return a note for each that lists a value in vain."""
-    notes = []
+    notes: list[str] = []
     for column, absent, others_occur in expression.absent_values(tables.stays):
         listed = " or ".join(f"'{value}'" for value in absent)
         if not others_occur:
             commonest = ", ".join(f"'{value}'" for value in tables.stays[column].value_counts().index[:12])
             raise InputError(f"No stay has {listed} in '{column}', as {expression} expects. It holds {commonest}.")
-        notes.append(f"No stay was chosen or left out by {listed}, as none has it. Check its spelling: {column}.")
+        summary = f"No stay was chosen or left out by {listed}, as none has it. Check its spelling"
+        notes.append(Caveat.naming(summary, [column]))
     return notes
 
 
@@ -82,8 +86,7 @@ def left_out(
 
     These are what an outcome is derived from, and what is derived from an outcome or from an ignored or `barred`
     column. Naming one under `variables` vouches for the latter kind, and under `trusted` for any."""
-    made_of = [name for definition in cohort.outcomes.values() for name in definition.made_of()]
-    hindsight = list(filter(None, [*outcomes, *made_of, cohort.end]))
+    hindsight = list(filter(None, [*outcomes, *cohort.outcome_ingredients, cohort.end]))
     reasons = {
         column: f"'{outcome}', which is known only later, is derived from them"
         for outcome in hindsight
@@ -98,7 +101,7 @@ def left_out(
                 reasons[name] = f"they are derived from '{column}', which is no predictor"
     settled = casefolded(cohort.trusted, cohort.ignore, hindsight, barred)
     return {
-        tables.find(name): f"Not predictors, as {reason}: {name}."
+        tables.find(name): Caveat.naming(f"Not predictors, as {reason}", [name])
         for name, reason in reasons.items()
         if name.casefold() not in settled
     }

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from cts_core.data.reading.input_files import input_files
 from cts_core.data.reading.opening import read_table
-from cts_core.data.reading.sources import sources
 from cts_core.errors import InputError
 from cts_core.storage import replacing
 
@@ -59,6 +59,6 @@ def _fetch(address: str, path: Path, progress: Callable[[float], object]) -> Non
 def _check(path: Path) -> None:
     """A hospital's proxy may answer with a page of its own."""
     if path.suffix == ".gz":
-        sources(path)
+        input_files(path)
     elif "RecordID" not in read_table(path):
         raise ValueError("the reply is not the published file")

@@ -6,21 +6,21 @@ from pathlib import Path
 
 import numpy as np
 
+from cts_core.data.caveat import Caveat
 from cts_core.data.layouts import is_layout, read_layout
 from cts_core.data.layouts.bundle import Bundle
 from cts_core.data.reading import linking, redcap
 from cts_core.data.reading.format import Format
+from cts_core.data.reading.input_files import InputFile, files_in, input_files
 from cts_core.data.reading.moments import joined_columns, moment_columns
 from cts_core.data.reading.names import fold
 from cts_core.data.reading.notes import Notes
 from cts_core.data.reading.opening import check_names, open_sheet
-from cts_core.data.reading.sheet import Column
-from cts_core.data.reading.sources import Source, files_in, sources
+from cts_core.data.reading.sheet import SheetColumn
 from cts_core.data.reading.table import Table
 from cts_core.data.reading.times import TimeUnit, since_admission
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
-from cts_core.wording import first_few
 
 FILE_KEYS = ("stays", "events", "data_dictionary")
 """The keys of a cohort that hold paths."""
@@ -58,7 +58,7 @@ class Files(Format):
 
     def has_layout(self) -> bool:
         """Whether the files are in a standard layout, in which no column needs naming."""
-        return any(is_layout(sources(path)) for path in (self.stays, self.events) if path)
+        return any(is_layout(input_files(path)) for path in (self.stays, self.events) if path)
 
     def read(self, text: Collection[str] = ()) -> Tables:
         """The stays and their measurements.
@@ -66,7 +66,7 @@ class Files(Format):
         Columns in `text`, if the files have them, are categories. A model passes those that it knows, so that a
         code is read the same in a file of one row as among thousands."""
         notes = Notes()
-        stays, events = sources(self.stays), sources(self.events) if self.events else []
+        stays, events = input_files(self.stays), input_files(self.events) if self.events else []
         if is_layout(stays) or is_layout(events):
             name = self.stays.name if is_layout(stays) or not self.events else self.events.name
             tables = read_layout(Bundle(name, stays + events, self, notes, text, self.admitted))
@@ -79,7 +79,7 @@ class Files(Format):
         return replace(tables, notes=tuple(notes))
 
     def _read_tables(
-        self, stays_file: Source, events_file: Source | None, notes: Notes, text: Collection[str]
+        self, stays_file: InputFile, events_file: InputFile | None, notes: Notes, text: Collection[str]
     ) -> Tables:
         stays = Table(open_sheet(stays_file, self, notes), self, notes, text)
         id_, patient, admitted = (stays[name] if name else None for name in (self.id, self.patient, self.admitted))
@@ -88,7 +88,7 @@ class Files(Format):
         frame = stays.frame(columns).assign(**joined_columns(stays)).set_axis(ids)
         withheld = tuple(name for name in stays.sheet.withheld if name in frame)
         if withheld:
-            notes.say(f"Not predictors, as REDCap keeps identifiers or a form's status there: {first_few(withheld)}.")
+            notes.say(Caveat.naming("Not predictors, as REDCap keeps identifiers or a form's status there", withheld))
         tables = Tables(frame, linking.patient_ids(stays, patient, ids), withheld=withheld, labels=stays.sheet.labels)
         if stays.sheet.repeating and self.time:
             events_file = events_file or stays_file
@@ -124,9 +124,9 @@ class Files(Format):
         return replace(tables, events=measured, levels=levels, labels=labels, withheld=withheld)
 
 
-def _note_unread(events: Table, used: list[Column | None]) -> None:
+def _note_unread(events: Table, used: list[SheetColumn | None]) -> None:
     if unread := [column.name for column in linking.others(events, used)]:
-        events.notes.say(f"Columns of {events.name} that were not read: {first_few(unread)}.")
+        events.notes.say(Caveat.naming(f"Columns of {events.name} that were not read", unread))
 
 
 def _refuse_long(events: Table) -> None:

@@ -47,7 +47,7 @@ class Timed(Settings):
         return event_flags(column)[0] == 1
 
 
-class TimeToEvent(Timed, Definition):
+class TimeToEventDefinition(Timed, Definition):
     kind: Literal["time-to-event"] = "time-to-event"
     unit: Literal["seconds", "minutes", "hours", "days", "weeks", "months", "years"]
     """The unit of the follow-up and of the horizon."""
@@ -72,7 +72,7 @@ class TimeToEvent(Timed, Definition):
     def _competing_columns(self) -> list[Timed]:
         return [each for each in self.competing if isinstance(each, Timed)]
 
-    def made_of(self) -> list[str | None]:
+    def made_of(self) -> list[str]:
         return [name for each in (self, *self._competing_columns) for name in (each.column, each.status)]
 
     def sentence(self, timeline: Timeline) -> str:

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from cts_core.data import names
+from cts_core.data.caveat import Caveat
 from cts_core.data.dictionary import recognise
 from cts_core.data.disclosure import SEVERAL
 from cts_core.data.tables import Tables
 from cts_core.data.units import OTHER
-from cts_core.wording import first_few
+from cts_core.settings import casefolded
 
 _FEWEST_VALUES = 20
 _FEW_REPEATS = 0.05
@@ -27,7 +28,7 @@ def set_aside(tables: Tables, vouched: Collection[str], patient_named: bool, ask
     The `vouched` columns have another role, or were declared to be quantities. With `ask`, even a few repeated
     stays make an open point."""
     measured = [name for name, unit in tables.units.items() if unit != OTHER]
-    exempt = {name.casefold() for name in (*vouched, *tables.withheld, *measured)}
+    exempt = casefolded(vouched, tables.withheld, measured)
     candidates = [name for name in _many_valued(tables.stays) if name.casefold() not in exempt]
     patient = None if patient_named else find_patient(tables.stays, candidates)
     patients = _patients(tables, patient) if patient else tables.patients
@@ -36,7 +37,7 @@ def set_aside(tables: Tables, vouched: Collection[str], patient_named: bool, ask
     if not found:
         return tables
     tables = replace(tables, identifiers=found, withheld=(*tables.withheld, *found))
-    tables = tables.noting(f"Not predictors, as they identify a stay or a patient: {first_few(found)}.")
+    tables = tables.noting(Caveat.naming("Not predictors, as they identify a stay or a patient", found))
     if not patient:
         return tables
     if ask or pd.Index(patients).duplicated().mean() > _FEW_REPEATS:

@@ -14,7 +14,7 @@ from cts_core.data.names import flagged_sex, is_sex, words
 from cts_core.data.outcomes import meaning, spelling
 from cts_core.data.recoding import Match, apply_matches
 from cts_core.data.tables import Tables
-from cts_core.data.units import Reading, readings
+from cts_core.data.units import VariableUnit, known_units
 from cts_core.errors import InputError
 from cts_core.settings import casefolded
 
@@ -46,7 +46,7 @@ class Proposal:
 
 def expected(tables: Tables) -> dict[str, dict[str, Any]]:
     """What it takes to read other patients as these were read."""
-    known, series = readings(tables), set(tables.series)
+    known, series = known_units(tables), set(tables.series)
     return {
         name: {
             "static": name in tables.stays,
@@ -78,7 +78,7 @@ def propose(tables: Tables, wanted: Expected, confirmed: Mapping[str, Match] | N
     """Match by name, then through the dictionary. Whatever is ambiguous is left out, with a note."""
     given = {name: match for name, match in _present(tables, confirmed or {}).items() if match.to in wanted}
     pairs = pair(tables, wanted, given)
-    known = readings(tables)
+    known = known_units(tables)
     matches, doubts = {}, []
     conversions: list[str] = []
     for name, to in pairs.items():
@@ -203,7 +203,7 @@ def _common(tables: Tables, name: str) -> list[str]:
 
 
 def _translate(
-    tables: Tables, name: str, to: str, want: Mapping[str, Any], reading: Reading | None, notes: list[str]
+    tables: Tables, name: str, to: str, want: Mapping[str, Any], reading: VariableUnit | None, notes: list[str]
 ) -> Match:
     same_name = name.casefold() == to.casefold()
     if want.get("levels") is not None or not tables.is_numeric(name):
@@ -226,7 +226,7 @@ def _translate(
     return match
 
 
-def _suggests_other_unit(tables: Tables, name: str, reading: Reading, unit: str) -> bool:
+def _suggests_other_unit(tables: Tables, name: str, reading: VariableUnit, unit: str) -> bool:
     variable, values = reading.variable, tables.numbers(name)
     if not len(values):
         return False

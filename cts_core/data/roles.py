@@ -14,12 +14,12 @@ from cts_core.data.identifiers import find_patient
 from cts_core.data.layouts import is_layout
 from cts_core.data.names import is_patient_id
 from cts_core.data.reading import linking
+from cts_core.data.reading.input_files import input_files
 from cts_core.data.reading.names import fold, is_id_name
 from cts_core.data.reading.notes import Notes
 from cts_core.data.reading.numbers import UNIT, matches
 from cts_core.data.reading.opening import open_sheet
-from cts_core.data.reading.sheet import Column
-from cts_core.data.reading.sources import sources
+from cts_core.data.reading.sheet import SheetColumn
 from cts_core.data.reading.structure import ROW_NAMES
 from cts_core.data.reading.table import Table
 from cts_core.errors import InputError
@@ -41,15 +41,15 @@ _TIME_UNITS = {"minutes": r"\bmin|offset", "seconds": r"\bsec", "days": r"\bdays
 def guess_roles(stays: str | Path, events: str | Path | None = None, **options: Any) -> dict[str, str]:
     """Settings of `Files` that name columns. A role with no likely column is left out; a layout needs none."""
     files = Files.parse({"stays": stays, "events": events, **options}, "the options")
-    stays_files, events_files = sources(files.stays), sources(files.events) if files.events else []
+    stays_files, events_files = input_files(files.stays), input_files(files.events) if files.events else []
     if is_layout(stays_files) or is_layout(events_files):
         return {}
     notes = Notes()
     static = Table(open_sheet(stays_files[0], files, notes), files, notes)
     candidates = _id_candidates(static)
-    roles: dict[str, Column | None] = {"id": next((c for c in candidates if _looks_like_id(static, c)), None)}
+    roles: dict[str, SheetColumn | None] = {"id": next((c for c in candidates if _looks_like_id(static, c)), None)}
     if events_files:
-        measured = Table(open_sheet(events_files[0], files, notes, "events_sheet", glance=True), files, notes)
+        measured = Table(open_sheet(events_files[0], files, notes, "events_sheet", head_only=True), files, notes)
         roles |= _shared_id(static, candidates, measured)
         roles |= _measurement_roles(measured, roles.get("events_id"))
         if (time := roles["time"]) and (measured.holds_dates(time) or measured.holds_times_of_day(time)):
@@ -65,13 +65,13 @@ def guess_roles(stays: str | Path, events: str | Path | None = None, **options: 
     return guess
 
 
-def _id_candidates(table: Table) -> list[Column]:
+def _id_candidates(table: Table) -> list[SheetColumn]:
     """The columns that could be the stay id, the likeliest first.
 
     One that is named like it comes first even with a repeat, so that the repeat is reported and not trained on."""
     columns = [c for c in table.sheet.columns if len(c.entries) > _MOSTLY_DISTINCT * len(table) or is_id_name(c.name)]
 
-    def likelihood(column: Column) -> tuple[bool, ...]:
+    def likelihood(column: SheetColumn) -> tuple[bool, ...]:
         named = is_id_name(column.name) and column.name != ROW_NAMES
         of_stays = named and bool(_named([column], _STAY))
         return len(column.entries) == len(table) and named, of_stays, named, column.name != ROW_NAMES
@@ -79,7 +79,7 @@ def _id_candidates(table: Table) -> list[Column]:
     return sorted(columns, key=likelihood, reverse=True)
 
 
-def _looks_like_id(table: Table, column: Column) -> bool:
+def _looks_like_id(table: Table, column: SheetColumn) -> bool:
     if len(column.entries) == len(table):
         first_and_text = column is table.sheet.columns[0] and not table.holds_numbers(column)
         named = is_id_name(column.name) or is_patient_id(column.name) or _named([column], _STAY_NUMBER)
@@ -88,11 +88,11 @@ def _looks_like_id(table: Table, column: Column) -> bool:
     return _named_like_stay(column) and repeats < max(_FEW_REPEATS, (1 - _MOSTLY_DISTINCT) * len(table))
 
 
-def _named_like_stay(column: Column) -> bool:
+def _named_like_stay(column: SheetColumn) -> bool:
     return is_id_name(column.name) and (fold(column.name) == "id" or bool(_named([column], _STAY)))
 
 
-def _shared_id(static: Table, candidates: list[Column], measured: Table) -> dict[str, Column]:
+def _shared_id(static: Table, candidates: list[SheetColumn], measured: Table) -> dict[str, SheetColumn]:
     """A column that both files have, or else two whose values agree."""
     for column in candidates:
         if same := measured.find(column.name):
@@ -104,7 +104,7 @@ def _shared_id(static: Table, candidates: list[Column], measured: Table) -> dict
     return {}
 
 
-def _patient(table: Table, id_: Column | None) -> Column | None:
+def _patient(table: Table, id_: SheetColumn | None) -> SheetColumn | None:
     columns = linking.others(table, [id_])
     # A few values in many rows are a category, such as inpatient and outpatient, whatever the name.
     many = [column for column in columns if len(column.entries) >= min(_FEWEST_PATIENTS, len(table) / 10)]
@@ -119,14 +119,14 @@ def _patient(table: Table, id_: Column | None) -> Column | None:
         return None
 
 
-def _admission(table: Table) -> Column | None:
+def _admission(table: Table) -> SheetColumn | None:
     """The date that is named so, or else the only one that every stay has, or the first of two such."""
     dates = list(filter(table.holds_dates, table.sheet.columns))
     complete = [c for c in dates if len(c.rows) == len(table) and not _named([c], _BIRTH)]
     return _named(dates, _ADMITTED) or (complete[0] if 1 <= len(complete) <= 2 else None)
 
 
-def _measurement_roles(table: Table, link: Column | None) -> dict[str, Column | None]:
+def _measurement_roles(table: Table, link: SheetColumn | None) -> dict[str, SheetColumn | None]:
     columns = linking.others(table, [link])
     time = _named(columns, _TIME) or next(filter(table.holds_dates, columns), None)
     columns = [c for c in columns if c is not time and not table.holds_dates(c) and not table.holds_times_of_day(c)]
@@ -146,7 +146,9 @@ def long_roles(files: Files, series: Collection[str]) -> dict[str, str]:
     """`variable`, `value` and `unit`, if the measurements, read as these `series`, have a row for each result."""
     if not files.events or files.has_layout():
         return {}
-    table = Table(open_sheet(sources(files.events)[0], files, Notes(), "events_sheet", glance=True), files, Notes())
+    table = Table(
+        open_sheet(input_files(files.events)[0], files, Notes(), "events_sheet", head_only=True), files, Notes()
+    )
     columns = [column for column in table.sheet.columns if column.name in series]
     variable, value = _names_and_results(table, columns)
     if not (variable and value):
@@ -155,7 +157,7 @@ def long_roles(files: Files, series: Collection[str]) -> dict[str, str]:
     return {role: column.name for role, column in roles.items() if column}
 
 
-def _names_and_results(table: Table, columns: list[Column]) -> tuple[Column | None, Column | None]:
+def _names_and_results(table: Table, columns: list[SheetColumn]) -> tuple[SheetColumn | None, SheetColumn | None]:
     """A column that names tests, and the one with their results: the first separates the second's distribution."""
     filled = [c for c in columns if len(c.rows) >= 0.5 * len(table) and len(c.entries) > 1]
     results = [c for c in filled if table.holds_numbers(c) and not _holds_codes(table, c) and not is_id_name(c.name)]
@@ -167,7 +169,7 @@ def _names_and_results(table: Table, columns: list[Column]) -> tuple[Column | No
     numbers = table.spread(value, np.asarray(pd.to_numeric(_decimal_points(table, value), errors="coerce"), float))
     ranks = pd.Series(numbers).rank()
 
-    def likelihood(label: Column) -> tuple[bool, float]:
+    def likelihood(label: SheetColumn) -> tuple[bool, float]:
         known = np.array([recognise(text) is not None for text in table.texts(label).to_pylist()])
         within = ranks.groupby(table.spread(label, np.arange(len(label.entries), dtype=float))).transform("mean")
         by_chance = len(label.entries) / len(table)
@@ -180,25 +182,25 @@ def _names_and_results(table: Table, columns: list[Column]) -> tuple[Column | No
     return (variable, value) if named_tests or (separation >= 0.5 and not recognise(value.name)) else (None, None)
 
 
-def _decimal_points(table: Table, column: Column) -> pd.Series:
+def _decimal_points(table: Table, column: SheetColumn) -> pd.Series:
     return table.texts(column).to_pandas().str.replace(",", ".")
 
 
-def _holds_codes(table: Table, column: Column) -> bool:
+def _holds_codes(table: Table, column: SheetColumn) -> bool:
     return bool(matches(table.texts(column), r"^\d{4,}$").all())
 
 
-def _holds_units(table: Table, column: Column) -> bool:
+def _holds_units(table: Table, column: SheetColumn) -> bool:
     return bool(column.counts[matches(table.texts(column), f"^({UNIT})$")].sum() > len(column.rows) / 2)
 
 
-def _unit(table: Table, columns: list[Column], variable: Column) -> Column | None:
+def _unit(table: Table, columns: list[SheetColumn], variable: SheetColumn) -> SheetColumn | None:
     """A column named 'unit' may just as well hold wards, so its values decide."""
     possible = [c for c in columns if c is not variable and matches(table.texts(c), f"^({UNIT})$").any()]
     return _named(possible, _UNIT) or next((c for c in possible if _holds_units(table, c)), None)
 
 
-def _named(columns: Iterable[Column], patterns: Iterable[str]) -> Column | None:
+def _named(columns: Iterable[SheetColumn], patterns: Iterable[str]) -> SheetColumn | None:
     names = {column: _words(column.name) for column in columns}
     return next((c for pattern in patterns for c, name in names.items() if re.search(pattern, name)), None)
 

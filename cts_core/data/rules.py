@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
+from cts_core.data.caveat import Caveat
 from cts_core.data.derived import check_categories, per_stay
 from cts_core.data.dictionary import recognise
 from cts_core.data.expressions import ExpressionText
@@ -110,7 +111,9 @@ class Rules(Settings):
             met = condition.holds(tables.stays)
             tables = tables.noting(*check_categories(condition, everyone))
             if blank := np.isnan(met).sum():
-                tables = tables.noting(f"Stays left out by the rule {condition} because of a blank: {blank:,}.")
+                tables = tables.noting(
+                    Caveat.counting(f"Stays left out by the rule {condition} because of a blank", blank)
+                )
             tables = _keep(tables, " ".join(text.split()), met == 1)
         return tables
 
@@ -128,7 +131,8 @@ class Rules(Settings):
             else:
                 gaps, counted = gaps + missing, counted + 1
         if incomplete:
-            note = f"Not predictors, as they are missing for over {limit:.0%} of stays: {', '.join(incomplete)}."
+            summary = f"Not predictors, as they are missing for over {limit:.0%} of stays"
+            note = Caveat.detailed(summary, ", ".join(incomplete), incomplete)
             tables = replace(tables, incomplete=tuple(incomplete)).noting(note)
         if (share := self.max_missing_per_stay) is None:
             return tables

@@ -22,17 +22,19 @@ _MIXED_SHARE = 0.02
 _MANY_IMPOSSIBLE = 0.1
 
 
-class Reading(NamedTuple):
+class VariableUnit(NamedTuple):
+    """What a column measures, and in which unit."""
+
     variable: Variable
     unit: str | None
     """None where the values fit no unit, or several."""
 
 
-def readings(tables: Tables) -> dict[str, Reading]:
+def known_units(tables: Tables) -> dict[str, VariableUnit]:
     """The numeric variables that the dictionary knows by name, each with its unit where that is clear.
 
     A unit is clear if `tables.units` or the name states it, or if it is the only one in clinical use that fits."""
-    found: dict[str, Reading] = {}
+    found: dict[str, VariableUnit] = {}
     known = {name: named for name in tables.variables if (named := recognise(name)) and tables.is_numeric(name)}
     ages = [_sample(tables, name) for name, named in known.items() if named.variable.key == "age"]
     children = any(len(age) and np.median(age) < 16 for age in ages)
@@ -45,7 +47,7 @@ def readings(tables: Tables) -> dict[str, Reading]:
                 unit = stated if holds(values, variable, stated) else None
             elif _is_raw(values, variable, name in tables.stays) and not (children and variable.adults):
                 unit = _only_fit(values, variable, min(len(values), len(tables)))
-        found[name] = Reading(variable, unit)
+        found[name] = VariableUnit(variable, unit)
     return found
 
 
@@ -171,7 +173,7 @@ def clean(tables: Tables, declared: Mapping[str, str], window_hours: float | Non
     implausible: Counter[str] = Counter()
     doubtful = []
     value, stay = tables.events["value"].to_numpy(copy=True), tables.events["stay"].to_numpy()
-    for name, (variable, unit) in readings(known).items():
+    for name, (variable, unit) in known_units(known).items():
         if unit is None:
             continue
         if name in units and not holds(_sample(known, name), variable, unit):

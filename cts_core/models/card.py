@@ -20,6 +20,7 @@ from cts_core.models.reference import Reference, profile_of
 from cts_core.models.sketch import Sketch
 from cts_core.outcomes import Outcome
 from cts_core.parts import digest
+from cts_core.rounding import significant
 from cts_core.settings import Settings
 
 RESEARCH_ONLY = "For research, not a medical device."
@@ -147,10 +148,10 @@ def describe_labels(learnt: Outcome) -> dict[str, Any]:
         return {}
     fields: dict[str, Any] = {"stays": int(rounded(stays))}
     if not learnt.binary:
-        return fields | {"tolerance": float(f"{learnt.scaling().spread / 5:.1g}")}
+        return fields | {"tolerance": significant(learnt.scaling().spread / 5, 1)}
     if not hidden([learnt.events, stays - learnt.events]).any():
         rate = float(PROTECTED.share(learnt.events, stays))
-        fields |= {"events": int(rounded(learnt.events)), "threshold": float(f"{rate:.3g}")}
+        fields |= {"events": int(rounded(learnt.events)), "threshold": significant(rate, 3)}
     return fields
 
 

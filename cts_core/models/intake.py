@@ -8,10 +8,10 @@ from cts_core.data.cohort import Cohort
 from cts_core.data.layouts import is_layout
 from cts_core.data.matching import quantity
 from cts_core.data.reading.format import Format
+from cts_core.data.reading.input_files import input_files
 from cts_core.data.reading.names import fold
 from cts_core.data.reading.notes import Notes
 from cts_core.data.reading.opening import open_sheet
-from cts_core.data.reading.sources import sources
 from cts_core.data.roles import guess_roles
 from cts_core.data.tables import Tables
 from cts_core.data.units import read_top_coded_ages
@@ -43,11 +43,11 @@ def new_patients(
 
 def _reading(card: Card, cohort: Cohort, keys: dict[str, Any]) -> dict[str, Any]:
     """The model's own keys for files like its own, and guessed ones for others."""
-    files = [sources(path) for path in (cohort.stays, cohort.events) if path]
+    files = [input_files(path) for path in (cohort.stays, cohort.events) if path]
     if any(map(is_layout, files)):
         return {}
     sheets = [
-        open_sheet(each[0], cohort, Notes(), key, glance=True)
+        open_sheet(each[0], cohort, Notes(), key, head_only=True)
         for each, key in zip(files, ("sheet", "events_sheet"), strict=False)
     ]
     headers = {fold(column.name) for sheet in sheets for column in sheet.columns}

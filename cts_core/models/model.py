@@ -18,7 +18,7 @@ from cts_core.methods.base import Fitted
 from cts_core.models import archive
 from cts_core.models.card import Card
 from cts_core.models.intake import new_patients
-from cts_core.models.scoring import Scored, score
+from cts_core.models.scoring import Predictions, score
 from cts_core.storage import ASSETS
 from cts_core.threads import one_thread
 
@@ -81,7 +81,7 @@ class Model:
         """
         return self.score(stays, events, **keys).table
 
-    def score(self, stays: str | Path | Cohort, events: str | Path | None = None, **keys: Any) -> Scored:
+    def score(self, stays: str | Path | Cohort, events: str | Path | None = None, **keys: Any) -> Predictions:
         """As `predict`, but the result also says how the files were read and what drives each prediction."""
         tables, cohort = new_patients(self.card, stays, events, keys)
         times_stated = "time_unit" in keys or bool(cohort.admitted) or cohort.has_layout()

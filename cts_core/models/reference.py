@@ -13,6 +13,7 @@ from cts_core.data.dictionary import dictionary
 from cts_core.data.disclosure import SEVERAL, several
 from cts_core.data.tables import Tables
 from cts_core.features.summaries import Series
+from cts_core.rounding import significant
 from cts_core.settings import Settings
 
 # A value is out of range at this many standard deviations, with each tail of the training values taken as log-normal.
@@ -58,11 +59,11 @@ class Reference(Settings):
         tables = replace(tables, patients=pd.factorize(tables.patients)[0])  # Numbers group far faster than text.
         profiles = {name: profile_of(tables, name, entry) for name, entry in codebook.columns.items()}
         lowest = np.quantile(completeness(tables, codebook, {}), 0.01)
-        described = {"profiles": profiles, "least_complete": _rounded(np.clip(0.6 * lowest, 1e-6, 0.45))}
+        described = {"profiles": profiles, "least_complete": significant(np.clip(0.6 * lowest, 1e-6, 0.45), 2)}
         counts = moments(tables)
         if several(tables.patients[counts > 0]):
-            described["record_hours"] = _rounded(np.median(ends[counts > 0]))
-            described["moments"] = _rounded(np.median(counts[counts > 0]))
+            described["record_hours"] = significant(np.median(ends[counts > 0]), 2)
+            described["moments"] = significant(np.median(counts[counts > 0]), 2)
         return cls(unmeasured=_share(counts == 0, tables), **described)
 
     @classmethod
@@ -168,7 +169,7 @@ def _positive_range(
     # A count, or a value that came close to 0, may well be 0 though none in training was.
     reaches_zero = values.min() <= 1.5 * np.diff(np.unique(values)).min(initial=values.max() / 2)
     reaches_zero |= low < quartiles[1] / 300
-    return (0 if reaches_zero else low, high), tuple(_rounded(each, 3) for each in quartiles)
+    return (0 if reaches_zero else low, high), tuple(significant(each, 3) for each in quartiles)
 
 
 def _at_least_twofold(limits: np.ndarray, median: float) -> tuple[float, float]:
@@ -194,7 +195,7 @@ def _with_room_for_the_sickest(limits: tuple[float, float], entry: Entry) -> tup
 
 def _possible(limits: tuple[float, float] | None, entry: Entry) -> tuple[float, float] | None:
     """The limits in round numbers, within what the dictionary holds possible."""
-    low, high = (-np.inf, np.inf) if limits is None else map(_rounded, limits)
+    low, high = (-np.inf, np.inf) if limits is None else (significant(each, 2) for each in limits)
     if entry.measure and entry.unit:
         least, most = dictionary()[entry.measure].limits(entry.unit)
         low, high = max(low, least), min(high, most)
@@ -223,7 +224,3 @@ def _assumed(entry: Entry, typical: object, built_in: bool) -> Profile:
 
 def _share(chosen: np.ndarray, tables: Tables) -> float:
     return round(float(chosen.mean()), 2) if several(tables.patients[chosen]) else 0.0
-
-
-def _rounded(value: float, digits: int = 2) -> float:
-    return float(f"{value:.{digits}g}")

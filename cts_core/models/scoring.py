@@ -19,6 +19,7 @@ from cts_core.models.gaps import check_file_gaps, check_row_gaps
 from cts_core.models.reference import moments, recorded, stay_values
 from cts_core.models.refusal import Misfit, explain
 from cts_core.models.translation import blanks, named_variables, score_name
+from cts_core.settings import casefolded
 
 if TYPE_CHECKING:
     from cts_core.models.model import Model
@@ -28,7 +29,7 @@ _FEW_VALUES = 12
 
 
 @dataclass(frozen=True, eq=False)
-class Scored:
+class Predictions:
     """New patients as a model sees them."""
 
     model: "Model"
@@ -69,7 +70,7 @@ class Scored:
         return table
 
 
-def score(model: "Model", tables: Tables, cohort: Cohort, times_stated: bool = False) -> Scored:
+def score(model: "Model", tables: Tables, cohort: Cohort, times_stated: bool = False) -> Predictions:
     """Score `tables`, which were read as `cohort` says, or raise `Misfit`.
 
     `cohort.match` maps their columns, and `cohort.trusted` waives the checks on some. With `times_stated`, the
@@ -100,7 +101,7 @@ def score(model: "Model", tables: Tables, cohort: Cohort, times_stated: bool = F
     predictions[sound] = model.apply(seen.where(sound))
     table = pd.DataFrame({"id": seen.stays.index, "prediction": predictions, "problem": problems.astype(str)})
     missing = [name for name in card.codebook.predictors if name not in aligned.names]
-    return Scored(
+    return Predictions(
         model,
         seen,
         table,
@@ -138,7 +139,7 @@ def _check_scores(model: "Model", seen: Tables) -> Iterator[Problem]:
 
 
 def _unless_trusted(problems: list[Problem], aligned: Aligned, trusted: Collection[str]) -> list[Problem]:
-    folded = {name.casefold() for name in trusted}
+    folded = casefolded(trusted)
     waived = {name for name, own in aligned.names.items() if own.casefold() in folded}
     return [
         each

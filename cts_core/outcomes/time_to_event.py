@@ -8,9 +8,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from cts_core.data import follow_up
 from cts_core.data.cohort import Cohort
-from cts_core.data.follow_up import CENSORED, COMPETING, EVENT
+from cts_core.data.follow_up import CENSORED, COMPETING, EVENT, TimeToEventDefinition
 from cts_core.data.periods import periods_of
 from cts_core.data.selection import Value
 from cts_core.data.tables import Tables
@@ -59,7 +58,7 @@ class TimeToEvent(Binary):
 
     @classmethod
     def read(cls, cohort: Cohort, tables: Tables, name: str, event: Value | None) -> Self | None:
-        if not isinstance(definition := cohort.outcomes.get(name), follow_up.TimeToEvent):
+        if not isinstance(definition := cohort.outcomes.get(name), TimeToEventDefinition):
             return None
         if cohort.daily:
             raise InputError(f"'{name}' is a time to an event, which patient-days cannot have. Remove one of the two.")

@@ -5,7 +5,7 @@ import pandas as pd
 
 from cts_core.models.card import Card
 from cts_core.models.checks import span
-from cts_core.models.scoring import Scored
+from cts_core.models.scoring import Predictions
 from cts_core.outcomes import OUTCOMES
 from cts_core.report import style
 from cts_core.report.exhibit import Exhibit
@@ -41,7 +41,7 @@ def variables(card: Card) -> Exhibit:
     )
 
 
-def drivers(scored: Scored, row: int, binary: bool) -> Exhibit:
+def drivers(scored: Predictions, row: int, binary: bool) -> Exhibit:
     effects = scored.effects(np.array([row])).iloc[0] * (100 if binary else 1)
     effects = effects[effects.abs().nlargest(_DRIVERS).index]
     axis = "Change in risk, in percentage points" if binary else "Change in the prediction"

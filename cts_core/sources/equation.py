@@ -154,9 +154,8 @@ def _conversion(column: str, unit: str | None, variable: str, wanted: str) -> tu
 
 def _refuse_hindsight(terms: Terms, target: Dataset) -> None:
     cohort, tables = target.cohort, target.tables
-    made_of = [name for definition in cohort.outcomes.values() for name in definition.made_of()]
     outcomes = [*target.outcomes, *cohort.outcomes, *(cohort.daily.excluded() if cohort.daily else ())]
-    later = list(filter(None, [*outcomes, *made_of, cohort.end]))
+    later = list(filter(None, [*outcomes, *cohort.outcome_ingredients, cohort.end]))
     behind = casefolded(ingredients(cohort.derived, later)) - casefolded(cohort.trusted)
     barred = casefolded(later, tables.withheld) | behind
     for name in terms.variables:

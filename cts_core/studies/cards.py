@@ -15,6 +15,7 @@ from cts_core.models.model import Model
 from cts_core.models.sketch import Sketch
 from cts_core.models.translation import variables_read
 from cts_core.protocols import Split
+from cts_core.rounding import significant
 from cts_core.sources.base import ResolvedSource
 from cts_core.studies.design import Design
 from cts_core.studies.points import Point
@@ -39,7 +40,7 @@ class Cards:
         borrowed = [rows_digest(each.tables, learnt) for each in datasets for learnt in each.outcomes.values()]
         labels = describe_labels(outcome.take(cell.rows[0] if cell.method.learns else np.empty(0, int)))
         if outcome.binary and not cell.method.learns and np.isfinite(cell.results[0].threshold):
-            labels["threshold"] = float(f"{cell.results[0].threshold:.2g}")  # The mean risk, which counts nobody.
+            labels["threshold"] = significant(cell.results[0].threshold, 2)  # The mean risk, which counts nobody.
         if outcome.decisions and (own := self.design.study.target.threshold_for(cell.outcome)):
             labels["threshold"] = own
         return Model.new(

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cts_core.data.caveat import Caveat
 from cts_core.data.rules import ALL_STAYS
 from cts_core.data.selection import matching
 from cts_core.data.tables import Tables
@@ -195,5 +196,5 @@ def design(study: Study) -> Design:
 
 def _leaving_out(tables: Tables, kept: np.ndarray, needed: str) -> Tables:
     flow = (*(tables.flow or [(ALL_STAYS, len(tables))]), (f"Has {needed}", int(kept.sum())))
-    note = f"For every method, a stay is left out unless it has {needed}: {np.count_nonzero(~kept):,}."
+    note = Caveat.counting(f"For every method, a stay is left out unless it has {needed}", np.count_nonzero(~kept))
     return replace(tables.where(kept), flow=flow).noting(note)

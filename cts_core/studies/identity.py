@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from cts_core.data.reading.sources import files_in
+from cts_core.data.reading.input_files import files_in
 from cts_core.errors import InputError
 from cts_core.models.model import Model
 from cts_core.parts import digest

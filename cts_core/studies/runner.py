@@ -91,8 +91,8 @@ class _Run:
 
     def _train(self) -> None:
         methods = [self.study.method(name) for name in self.study.methods]
-        pretrains = any("rows" in source.offers for source in self.study.named_sources.values())
-        self.workers.warm_up([each for method in methods if method.learns or pretrains for each in method.libraries])
+        trained = [method for method in methods if method.learns or self.study.trains_a_source]
+        self.workers.warm_up([library for method in trained for library in method.libraries])
         plan = self._design()
         self.monitor = Monitor(plan)
         stop_on(findings := self.monitor.excusing(audit(plan)), plan.study)
@@ -114,10 +114,10 @@ class _Run:
         """The plan for the study, with whatever else of it the folder has finished."""
         plan = design(self.study)
         self.identity = Identity.of(plan)
-        if (
-            not (self.first or self.replace)
-            and (whole := self.identity.extending(self.folder, self.study)) != self.study
-        ):
+        if self.first or self.replace:
+            return plan
+        whole = self.identity.extending(self.folder, self.study)
+        if whole != self.study:
             plan = design(whole)
             self.identity = Identity.of(plan)
         return plan

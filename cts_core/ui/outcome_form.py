@@ -119,7 +119,7 @@ def _earlier_outcomes_agreed(cohort: Cohort, changed: Cohort, tables: Tables, ke
 def _without(cohort: Cohort, name: str) -> Cohort:
     lists = {field: [each for each in getattr(cohort, field) if each != name] for field in ("ignore", "variables")}
     # What it was made of stays out of the predictors: it is still hindsight.
-    lists["ignore"] += [each for each in cohort.outcomes[name].made_of() if each and each not in cohort.ignore]
+    lists["ignore"] += [each for each in cohort.outcomes[name].made_of() if each not in cohort.ignore]
     return cohort.with_(outcomes={other: each for other, each in cohort.outcomes.items() if other != name}, **lists)
 
 

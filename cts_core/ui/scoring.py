@@ -11,7 +11,7 @@ from cts_core.data.reading.format import Ambiguous
 from cts_core.errors import InputError
 from cts_core.models.model import Model
 from cts_core.models.refusal import Misfit, do_without
-from cts_core.models.scoring import Scored
+from cts_core.models.scoring import Predictions
 from cts_core.report import models as exhibits
 from cts_core.storage import home
 from cts_core.ui.mapping_form import answer_buttons, mapping_form
@@ -66,7 +66,7 @@ def scoring_panel(model: Model) -> None:
         mapping_form(model.card, scored.names, scored.columns, answers)
 
 
-def _scored(model: Model, uploads: list[Any], answers: dict[str, Any], key: tuple[str, ...]) -> Scored:
+def _scored(model: Model, uploads: list[Any], answers: dict[str, Any], key: tuple[str, ...]) -> Predictions:
     """The result or the refusal is kept, so that no other click reads the files again."""
     if st.session_state.get("scored", (None,))[0] != key:
         with st.spinner("Scoring"), tempfile.TemporaryDirectory(dir=home()) as folder:
@@ -80,7 +80,7 @@ def _scored(model: Model, uploads: list[Any], answers: dict[str, Any], key: tupl
     return result
 
 
-def _predictions(scored: Scored, binary: bool) -> None:
+def _predictions(scored: Predictions, binary: bool) -> None:
     table, problems = scored.table, (scored.table["problem"] != "").any()
     left, right = st.columns([3, 2] if problems else [2, 3], gap="large")
     with left:

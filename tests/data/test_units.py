@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from cts_core.data.dictionary import conversion, dictionary, recognise
-from cts_core.data.units import clean, readings
+from cts_core.data.units import clean, known_units
 from cts_core.errors import InputError
 from tests.cohorts import cohort_of, tables_of
 
@@ -76,7 +76,7 @@ def test_a_usual_cohort_is_never_read_in_a_wrong_unit():
         low, middle, high = variable.usual
         values = middle * np.where(spread > 0, high / middle, middle / low) ** spread
         for unit in [*variable.units, *variable.medians]:
-            found = readings(tables_of({variable.key: variable.from_reference(values, unit)}))[variable.key].unit
+            found = known_units(tables_of({variable.key: variable.from_reference(values, unit)}))[variable.key].unit
             assert found in (unit, None), variable.key
             known.append(found == unit)
     assert np.mean(known) > 0.8

@@ -10,6 +10,7 @@ from cts_core.data.dictionary import recognise
 from cts_core.data.disclosure import SEVERAL
 from cts_core.data.tables import Tables
 from cts_core.data.units import OTHER
+from cts_core.rounding import significant
 from cts_core.settings import Settings
 
 if TYPE_CHECKING:
@@ -134,8 +135,7 @@ def _recorded(tables: Tables, name: str) -> tuple[np.ndarray, np.ndarray]:
         column = tables.stays[name]
         rows = np.flatnonzero(column.notna())
         return rows, (column.to_numpy() if column.dtype.kind == "f" else column.array.codes)[rows]
-    span = tables.span(name)
-    stay, hour, value = (tables.events[column].to_numpy()[span] for column in ("stay", "hour", "value"))
+    stay, hour, value = tables.event_arrays(name)
     known = hour <= (tables.window_hours or np.inf)
     return stay[known], value[known]
 
@@ -157,5 +157,5 @@ def _extent(tables: Tables, name: str, patient: np.ndarray) -> dict[str, float]:
         for end, sign in (("low", 1), ("high", -1)):
             extremes = np.full(patient.max() + 1, np.inf)
             np.minimum.at(extremes, patient[rows], sign * np.asarray(values, float))
-            extent[end] = float(f"{sign * np.partition(extremes, SEVERAL - 1)[SEVERAL - 1]:.4g}")
+            extent[end] = significant(sign * np.partition(extremes, SEVERAL - 1)[SEVERAL - 1], 4)
     return extent

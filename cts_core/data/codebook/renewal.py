@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 from cts_core.data.codebook.entries import Codebook
 from cts_core.data.codebook.points import Answer, OpenPoint
 from cts_core.data.layouts import is_layout
+from cts_core.data.reading.input_files import input_files
 from cts_core.data.reading.names import fold
 from cts_core.data.reading.notes import Notes
 from cts_core.data.reading.opening import open_sheet
-from cts_core.data.reading.sources import sources
 from cts_core.wording import first_few
 
 if TYPE_CHECKING:
@@ -35,9 +35,9 @@ def renewed(cohort: "Cohort", **files: Path) -> "Cohort":
 
 
 def _headers(cohort: "Cohort") -> set[str]:
-    files = {key: sources(path) for key, path in (("sheet", cohort.stays), ("events_sheet", cohort.events)) if path}
+    files = {key: input_files(path) for key, path in (("sheet", cohort.stays), ("events_sheet", cohort.events)) if path}
     sheets = [
-        open_sheet(each[0], cohort, Notes(), key, glance=True) for key, each in files.items() if not is_layout(each)
+        open_sheet(each[0], cohort, Notes(), key, head_only=True) for key, each in files.items() if not is_layout(each)
     ]
     return {fold(column.name) for sheet in sheets for column in sheet.columns}
 

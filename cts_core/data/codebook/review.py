@@ -16,6 +16,7 @@ from cts_core.data.outcomes import spelling
 from cts_core.data.roles import long_roles
 from cts_core.data.tables import Tables
 from cts_core.data.units import OTHER
+from cts_core.settings import casefolded
 from cts_core.wording import joined
 
 if TYPE_CHECKING:
@@ -66,16 +67,14 @@ def open_points(
 
 def _ingredients(cohort: "Cohort", tables: Tables, used: list[str]) -> list[str]:
     """The columns from which the used ones are defined or derived, and those by which stays are kept."""
-    direct = [
-        column for name in used if name in cohort.outcomes for column in cohort.outcomes[name].made_of() if column
-    ]
+    direct = [column for name in used if name in cohort.outcomes for column in cohort.outcomes[name].made_of()]
     direct += [column for text in cohort.include.keep for column in Expression(text).columns]
-    wanted = {name.casefold() for name in [*direct, *ingredients(cohort.derived, [*used, *direct])]}
+    wanted = casefolded(direct, ingredients(cohort.derived, [*used, *direct]))
     return [name for name in tables.stays if name.casefold() in wanted]
 
 
 def _listed(name: str, key: Collection[str]) -> bool:
-    return name.casefold() in map(str.casefold, key)
+    return name.casefold() in casefolded(key)
 
 
 def _leave_out(name: str) -> Answer:

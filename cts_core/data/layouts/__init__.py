@@ -4,7 +4,7 @@ from types import ModuleType
 
 from cts_core.data.layouts import meds, mimic3, physionet2012, physionet2019, yaib
 from cts_core.data.layouts.bundle import Bundle, named
-from cts_core.data.reading.sources import Source
+from cts_core.data.reading.input_files import InputFile
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
 from cts_core.wording import first_few
@@ -13,7 +13,7 @@ from cts_core.wording import first_few
 _LAYOUTS = (meds, yaib, mimic3, physionet2019, physionet2012)
 
 
-def is_layout(files: list[Source]) -> bool:
+def is_layout(files: list[InputFile]) -> bool:
     """Whether these files, which one path led to, are a cohort and not just one table."""
     return len(files) > 1 or bool(files and len(files[0].path.parts) > 1 and _recognised(files))
 
@@ -33,5 +33,5 @@ def read_layout(bundle: Bundle) -> Tables:
     return found[0].read(bundle)
 
 
-def _recognised(files: list[Source]) -> list[ModuleType]:
+def _recognised(files: list[InputFile]) -> list[ModuleType]:
     return [layout for layout in _LAYOUTS if named(files, layout.SIGN)]

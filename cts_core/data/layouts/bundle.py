@@ -11,15 +11,15 @@ import numpy as np
 import pandas as pd
 
 from cts_core.data.reading.format import Format
+from cts_core.data.reading.input_files import InputFile, check_size
 from cts_core.data.reading.notes import Notes
 from cts_core.data.reading.opening import open_sheet
-from cts_core.data.reading.sheet import Column, Sheet, stack
-from cts_core.data.reading.sources import Source, check_size
+from cts_core.data.reading.sheet import Sheet, SheetColumn, stack
 from cts_core.data.reading.table import Table
 from cts_core.errors import InputError
 
 
-def named(files: list[Source], pattern: str) -> list[Source]:
+def named(files: list[InputFile], pattern: str) -> list[InputFile]:
     """The files whose path ends in this way, or in this way and .gz."""
     ending = re.compile(rf"(?i)(^|/)({pattern})(\.gz)?$")
     return [file for file in files if ending.search(str(file.path))]
@@ -28,7 +28,7 @@ def named(files: list[Source], pattern: str) -> list[Source]:
 @dataclass(frozen=True)
 class Bundle:
     name: str
-    files: list[Source]
+    files: list[InputFile]
     form: Format
     notes: Notes
     text: Collection[str] = ()
@@ -37,10 +37,10 @@ class Bundle:
     def table(self, sheet: Sheet) -> Table:
         return Table(sheet, self.form, self.notes, self.text)
 
-    def open(self, file: Source) -> Table:
+    def open(self, file: InputFile) -> Table:
         return self.table(open_sheet(file, self.form, self.notes))
 
-    def ids(self, files: list[Source]) -> pd.Index:
+    def ids(self, files: list[InputFile]) -> pd.Index:
         """The ids of stays that each have a file, named after the stay."""
         ids = pd.Index([str(file).partition(".")[0] for file in files], name="id")
         if ids.has_duplicates:
@@ -51,7 +51,7 @@ class Bundle:
             )
         return ids
 
-    def open_all(self, files: list[Source], required: Collection[str]) -> tuple[Table, np.ndarray]:
+    def open_all(self, files: list[InputFile], required: Collection[str]) -> tuple[Table, np.ndarray]:
         """The rows of many small files as one table, and for each row the position of its file."""
         bodies: dict[bytes, list[tuple[int, bytes]]] = defaultdict(list)
         size = 0
@@ -67,7 +67,7 @@ class Bundle:
         return table, np.concatenate([owners for _, owners in parts]).astype(np.int32)
 
     def _together(
-        self, files: list[Source], header: bytes, bodies: list[tuple[int, bytes]]
+        self, files: list[InputFile], header: bytes, bodies: list[tuple[int, bytes]]
     ) -> Iterator[tuple[Sheet, np.ndarray]]:
         """Files with one header are read as one, which is far quicker. Halving finds any odd one."""
         first = files[bodies[0][0]]
@@ -90,7 +90,7 @@ class Bundle:
         yield from self._together(files, header, bodies[len(bodies) // 2 :])
 
 
-def per_stay(table: Table, cells: Column, stay: np.ndarray, stays: int, within: str = "") -> Any:
+def per_stay(table: Table, cells: SheetColumn, stay: np.ndarray, stays: int, within: str = "") -> Any:
     """Each stay's first value, typed, of something that does not change. `stay` is that of each row."""
     cells = cells.part(np.flatnonzero(stay[cells.rows] >= 0)) if (stay < 0).any() else cells
     values = table.typed(cells, "ask", within)

@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from cts_core.data.caveat import Caveat
 from cts_core.data.layouts.bundle import Bundle, named
 from cts_core.data.reading import linking
+from cts_core.data.reading.input_files import InputFile, check_size
 from cts_core.data.reading.names import match
 from cts_core.data.reading.parquet import damaged, from_batches, open_parquet
-from cts_core.data.reading.sources import Source, check_size
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
 from cts_core.wording import first_few
@@ -59,7 +60,7 @@ def read(bundle: Bundle) -> Tables:
     return Tables(frame, patients.to_numpy(object), events, levels, withheld=tuple(hindsight))
 
 
-def _read(files: list[Source], required: dict[str, Any], optional: dict[str, Any], name: str) -> pd.DataFrame:
+def _read(files: list[InputFile], required: dict[str, Any], optional: dict[str, Any], name: str) -> pd.DataFrame:
     """The columns that the standard defines. Any others are a dataset's own, and are not read."""
     schema = pa.schema(required | optional)
     parts = [schema.empty_table()]
@@ -96,7 +97,7 @@ def _stays(rows: pd.DataFrame, bundle: Bundle) -> pd.DataFrame:
     if starts.empty:
         raise InputError(f"{bundle.name} has no event with a time, so no stay.")
     if left_out := rows["subject_id"].nunique() - starts["subject_id"].nunique():
-        bundle.notes.say(f"Subjects left out because they have no stay: {left_out:,}.")
+        bundle.notes.say(Caveat.counting("Subjects left out because they have no stay", left_out))
 
     stays = starts.sort_values(["subject_id", "time"], ignore_index=True).rename(columns={"time": "start"})
     stays["until"] = pd.Timestamp.max.as_unit("us")
@@ -133,9 +134,9 @@ def _outcomes(rows: pd.DataFrame, stays: pd.DataFrame) -> dict[str, pd.Series]:
     return outcomes
 
 
-def _tasks(files: list[Source]) -> dict[str, list[Source]]:
+def _tasks(files: list[InputFile]) -> dict[str, list[InputFile]]:
     """The label files by task. A task is named by its folder, or by its path where folders share a name."""
-    by_path: dict[tuple[str, ...], list[Source]] = {}
+    by_path: dict[tuple[str, ...], list[InputFile]] = {}
     for file in files:
         folders = tuple(part for part in file.path.parts[1:-1] if part not in ("train", "tuning", "held_out"))
         by_path.setdefault(folders or (file.path.stem,), []).append(file)
@@ -145,7 +146,7 @@ def _tasks(files: list[Source]) -> dict[str, list[Source]]:
     return {"/".join(path[shared:]): parts for path, parts in by_path.items()}
 
 
-def _labels(files: list[Source], stays: pd.DataFrame, bundle: Bundle) -> dict[str, pd.Series]:
+def _labels(files: list[InputFile], stays: pd.DataFrame, bundle: Bundle) -> dict[str, pd.Series]:
     """An outcome for each folder of label files. It moves `until`: nothing after a label's time may be used."""
     labels, until = {}, stays["until"]
     for task, parts in _tasks(files).items():
@@ -156,10 +157,11 @@ def _labels(files: list[Source], stays: pd.DataFrame, bundle: Bundle) -> dict[st
         labels[task] = first[value]
         labels[f"{task}_hour"] = (first["prediction_time"] - stays["start"]) / _HOUR
         until = until.mask(first["prediction_time"] < until, first["prediction_time"])
-        bundle.notes.say(
+        note = (
             f"The outcome '{task}' is each stay's first label ({first[value].count():,} of {len(rows):,} labels). "
             "Measurements after its prediction time were left out."
         )
+        bundle.notes.say(Caveat(note))
     stays["until"] = until
     return labels
 
@@ -191,7 +193,7 @@ def _measurements(rows: pd.DataFrame, stays: pd.DataFrame, bundle: Bundle) -> tu
         "fall outside every stay": ~hindsight & (stay < 0),
     }.items():
         if left_out.any():
-            bundle.notes.say(f"Events left out because they {reason}: {left_out.sum():,}.")
+            bundle.notes.say(Caveat.counting(f"Events left out because they {reason}", left_out.sum()))
     kept = ~hindsight & (stay >= 0)
     rows, stay = rows[kept], stay[kept]
     hour = (rows["time"].to_numpy() - stays["start"].to_numpy()[stay]) / _HOUR

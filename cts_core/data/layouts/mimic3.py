@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cts_core.data.caveat import Caveat
 from cts_core.data.layouts.bundle import Bundle, hourly_label, named, per_stay
 from cts_core.data.reading import linking
 from cts_core.data.reading.table import Table
@@ -39,7 +40,7 @@ def read(bundle: Bundle) -> Tables:
         absent = first_few([f"{name}.csv" for name in ids[at < 0]]) or "any episode"
         raise InputError(f"{bundle.name} does not hold {absent}. Name the folder of one task, with all its files.")
     if len(episodes) > len(ids):
-        bundle.notes.say(f"Episodes left out because no list file names them: {len(episodes) - len(ids):,}.")
+        bundle.notes.say(Caveat.counting("Episodes left out because no list file names them", len(episodes) - len(ids)))
 
     stays = pd.DataFrame(_labels(listing, stay, len(ids)), pd.Index(ids.str.removesuffix("_timeseries"), name="id"))
     splits = np.array([str(file).rpartition("_")[0] or file.path.parent.name for file in lists])

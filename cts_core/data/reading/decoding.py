@@ -5,6 +5,7 @@ from collections import Counter
 
 import charset_normalizer
 
+from cts_core.data.caveat import Caveat
 from cts_core.data.reading.notes import Notes, shortened
 from cts_core.errors import InputError
 
@@ -33,7 +34,9 @@ def _show_words(text: str, name: str, encoding: str, notes: Notes) -> None:
     words = Counter(word for word in re.split(r"[\t\r\n ,;|\"]+", text[:_SAMPLE]) if not word.isascii())
     if words:
         shown = ", ".join(f"'{shortened(word)}'" for word, _ in words.most_common(4))
-        notes.say(
-            f"{name} was read as {encoding}, which gives words such as {shown}. If they are garbled, name the file's "
-            "`encoding`: cp1250 (Central European), cp1251 (Cyrillic), gbk (Chinese), cp932 (Japanese) or another."
+        summary = f"{name} was read as {encoding}"  # The words themselves may be patients' names.
+        rest = (
+            f"gives words such as {shown}. If they are garbled, name the file's `encoding`: cp1250 (Central European), "
+            "cp1251 (Cyrillic), gbk (Chinese), cp932 (Japanese) or another."
         )
+        notes.say(Caveat(f"{summary}, which {rest}", summary, f"That {rest}"))

@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from cts_core.data.reading.input_files import check_width
 from cts_core.data.reading.notes import Notes
 from cts_core.data.reading.sheet import Batches, Sheet, make_sheet
-from cts_core.data.reading.sources import check_width
 from cts_core.data.reading.structure import SAMPLE_ROWS, find_header, note_title, tidy
 from cts_core.errors import InputError
 

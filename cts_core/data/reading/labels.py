@@ -10,7 +10,7 @@ import pyarrow as pa
 from cts_core.data.reading.format import Format
 from cts_core.data.reading.names import fold
 from cts_core.data.reading.notes import Notes
-from cts_core.data.reading.sheet import Column, Sheet
+from cts_core.data.reading.sheet import Sheet, SheetColumn
 from cts_core.wording import first_few
 
 _NO_ANSWER = re.compile(
@@ -61,11 +61,11 @@ def labelled(sheet: Sheet, described: Mapping[str, Described], form: Format, not
     return replace(sheet, columns=columns, texts=pa.concat_arrays(texts), labels=sheet.labels | labels)
 
 
-def without_codes(sheet: Sheet, column: Column, missing: np.ndarray, notes: Notes) -> Column:
+def without_codes(sheet: Sheet, column: SheetColumn, missing: np.ndarray, notes: Notes) -> SheetColumn:
     """The column without the entries that the file itself marks as `missing`."""
     if not missing.any():
         return column
     example = sheet.texts[column.entries[missing.argmax()]].as_py()
     rule = f"In {sheet.name}, codes that the file gives for no answer were read as missing"
-    notes.count(rule, column.name, column.counts[missing].sum(), example)
+    notes.count(rule, column.name, column.counts[missing].sum(), example, lossy=True)
     return column.part(~missing[column.codes])

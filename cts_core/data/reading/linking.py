@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from cts_core.data.caveat import Caveat
 from cts_core.data.reading.notes import Notes
-from cts_core.data.reading.sheet import Column
+from cts_core.data.reading.sheet import SheetColumn
 from cts_core.data.reading.structure import ROW_NAMES
 from cts_core.data.reading.table import Table
 from cts_core.errors import InputError
@@ -20,11 +21,11 @@ _MANY_CATEGORIES = 100
 class VariableCells:
     """One variable's filled cells, and the column of the file that they stand in, if it has others too."""
 
-    cells: Column
+    cells: SheetColumn
     within: str = ""
 
 
-def stay_ids(table: Table, column: Column | None) -> pd.Index:
+def stay_ids(table: Table, column: SheetColumn | None) -> pd.Index:
     """The id of each row, which every row must have to itself. Without a column, it is the row's number."""
     if not len(table):
         raise InputError(f"{table.name} has a header but no rows.")
@@ -44,7 +45,7 @@ def stay_ids(table: Table, column: Column | None) -> pd.Index:
     return ids
 
 
-def patient_ids(table: Table, column: Column | None, stays: pd.Index) -> np.ndarray:
+def patient_ids(table: Table, column: SheetColumn | None, stays: pd.Index) -> np.ndarray:
     if column is None:
         return stays.to_numpy(object)
     patients = pd.Series(table.spread(column, table.ids(column)))
@@ -53,7 +54,7 @@ def patient_ids(table: Table, column: Column | None, stays: pd.Index) -> np.ndar
     return patients.fillna(pd.Series("stay " + stays)).to_numpy(object)
 
 
-def link(table: Table, column: Column, stays: pd.Index) -> np.ndarray:
+def link(table: Table, column: SheetColumn, stays: pd.Index) -> np.ndarray:
     """The position among `stays` of each row's stay; -1, and counted, where there is none."""
     ids = pd.Index(table.ids(column))
     positions = stays.get_indexer(ids).astype(np.int32)
@@ -68,10 +69,8 @@ def link(table: Table, column: Column, stays: pd.Index) -> np.ndarray:
             f"is a stay's id ({first_few(list(stays[:3]))}). Check that both files name their stays in the same way."
         )
     if (stay < 0).any():
-        table.notes.say(
-            f"Rows of {table.name} left out because their stay is not in the cohort: {(stay < 0).sum():,} "
-            f"(unknown stays: {len(unknown):,})."
-        )
+        summary = f"Rows of {table.name} left out because their stay is not in the cohort"
+        table.notes.say(Caveat.detailed(summary, f"{(stay < 0).sum():,} (unknown stays: {len(unknown):,})"))
     return stay
 
 
@@ -87,17 +86,19 @@ def _refuse_respelled_ids(table: Table, unknown: pd.Index, unmatched: pd.Index) 
         )
 
 
-def others(table: Table, besides: Collection[Column | None]) -> list[Column]:
+def others(table: Table, besides: Collection[SheetColumn | None]) -> list[SheetColumn]:
     """The columns that hold variables."""
     return [column for column in table.sheet.columns if column not in besides and column.name != ROW_NAMES]
 
 
-def wide(table: Table, besides: Collection[Column | None]) -> Iterator[VariableCells]:
+def wide(table: Table, besides: Collection[SheetColumn | None]) -> Iterator[VariableCells]:
     """The variables of a table with a column for each."""
     return map(VariableCells, others(table, besides))
 
 
-def long(table: Table, variable: Column, value: Column, unit: Column | None = None) -> Iterator[VariableCells]:
+def long(
+    table: Table, variable: SheetColumn, value: SheetColumn, unit: SheetColumn | None = None
+) -> Iterator[VariableCells]:
     """The variables of a table with a row for each measurement. Each unit makes a variable of its own."""
     names = table.spread(variable, table.names(variable))
     codes, labels = names.codes, list(names.categories)
@@ -107,9 +108,9 @@ def long(table: Table, variable: Column, value: Column, unit: Column | None = No
     order = np.argsort(codes, kind="stable")
     ends = np.cumsum(np.bincount(codes.astype(np.int32) + 1, minlength=len(labels) + 1))
     if ends[0]:
-        table.notes.say(f"Rows of {table.name} left out because they name no variable: {ends[0]:,}.")
+        table.notes.say(Caveat.counting(f"Rows of {table.name} left out because they name no variable", ends[0]))
     if blank := len(table) - len(value.rows):
-        table.notes.say(f"Rows of {table.name} left out because they have no value: {blank:,}.")
+        table.notes.say(Caveat.counting(f"Rows of {table.name} left out because they have no value", blank))
     for label, start, end in zip(labels, ends, ends[1:], strict=False):
         yield VariableCells(value.part(order[start:end], label), value.name)
 
@@ -132,7 +133,7 @@ def measurements(
 ) -> tuple[pd.DataFrame, dict[str, tuple[str, ...]]]:
     """`Tables.events` and `Tables.levels`, given each row's stay (-1 leaves it out) and hour."""
     if untimed := np.count_nonzero((stay >= 0) & np.isnan(hour)):
-        table.notes.say(f"Rows of {table.name} left out because their time is not known: {untimed:,}.")
+        table.notes.say(Caveat.counting(f"Rows of {table.name} left out because their time is not known", untimed))
     usable = (stay >= 0) & ~np.isnan(hour)
     rank = _ranks(stay, hour)
     found, levels = {}, {}
@@ -146,7 +147,7 @@ def measurements(
             levels[name] = tuple(values.categories)
             values = np.where(values.codes < 0, np.nan, values.codes)
         elif values.dtype.kind == "M":
-            table.notes.say(f"'{name}' in {table.name} holds dates, not measurements, and was left out.")
+            table.notes.say(Caveat(f"'{name}' in {table.name} holds dates, not measurements, and was left out."))
             continue
         rows, codes = cells.rows, cells.codes
         if np.isnan(values).any() or not usable.all():

@@ -7,14 +7,14 @@ import numpy as np
 
 from cts_core.data.reading.dates import read_times_of_day
 from cts_core.data.reading.names import fold
-from cts_core.data.reading.sheet import Column
+from cts_core.data.reading.sheet import SheetColumn
 from cts_core.data.reading.table import Clock, Table
 
 _TIME_OF_DAY = re.compile(r"(?i)time|zeit|uhr|heure|h?ora\b|tijd|tid\b|godz|tm\b")
 _SHARED_LETTERS = 3
 
 
-def pairs(table: Table) -> dict[Column, Column]:
+def pairs(table: Table) -> dict[SheetColumn, SheetColumn]:
     """For each column of bare dates that has one, the column with their time of day.
 
     The two are neighbours, or are named alike, as `admit_date` and `admit_time` are. The likest names pair first."""
@@ -27,7 +27,7 @@ def pairs(table: Table) -> dict[Column, Column]:
         if (position in near or _TIME_OF_DAY.search(time.name)) and table.holds_times_of_day(time)
         for at in dated
     ]
-    found: dict[Column, Column] = {}
+    found: dict[SheetColumn, SheetColumn] = {}
     for shared, _, at, position in sorted(candidates, reverse=True):
         date, time = columns[at], columns[position]
         related = abs(position - at) == 1 or (shared and _TIME_OF_DAY.search(time.name))
@@ -36,14 +36,14 @@ def pairs(table: Table) -> dict[Column, Column]:
     return found
 
 
-def moment_columns(table: Table, column: Column) -> list[Column]:
+def moment_columns(table: Table, column: SheetColumn) -> list[SheetColumn]:
     """The column, or a date and a time of day if it is one of such a pair."""
     if not (table.holds_dates(column) or table.holds_times_of_day(column)):
         return [column]
     return next(([date, time] for date, time in pairs(table).items() if column in (date, time)), [column])
 
 
-def moments(table: Table, column: Column) -> Clock:
+def moments(table: Table, column: SheetColumn) -> Clock:
     """Each row's date and time. Where the time of day has a column and is blank, the moment is not known."""
     date, *rest = moment_columns(table, column)
     clock = table.clock(date)
@@ -61,7 +61,7 @@ def joined_columns(table: Table) -> dict[str, np.ndarray]:
     return columns
 
 
-def _joined(table: Table, date: Column, time: Column) -> np.ndarray:
+def _joined(table: Table, date: SheetColumn, time: SheetColumn) -> np.ndarray:
     table.notes.say(f"In {table.name}, '{date.name}' and '{time.name}' were read as one date and time.")
     return table.spread(date, table.clock(date).values) + table.spread(time, read_times_of_day(table.texts(time)))
 

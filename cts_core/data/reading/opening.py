@@ -11,13 +11,13 @@ from cts_core.data.reading import redcap
 from cts_core.data.reading.decoding import to_utf8
 from cts_core.data.reading.delimited import first_rows, read_delimited
 from cts_core.data.reading.format import Format
+from cts_core.data.reading.input_files import InputFile, input_files
 from cts_core.data.reading.labels import labelled
 from cts_core.data.reading.names import fold, is_id_name
 from cts_core.data.reading.notes import Notes
 from cts_core.data.reading.parquet import read_parquet
 from cts_core.data.reading.printouts import plain_table
 from cts_core.data.reading.sheet import Sheet
-from cts_core.data.reading.sources import Source, sources
 from cts_core.data.reading.statistical import is_statistical, read_statistical
 from cts_core.data.reading.structure import ROW_NAMES
 from cts_core.data.reading.table import Table
@@ -26,7 +26,7 @@ from cts_core.data.reading.workbook import read_workbook
 from cts_core.errors import InputError, unknown
 from cts_core.wording import first_few
 
-_GLANCE = 5000
+_HEAD_ROWS = 5000
 
 
 def read_table(path: str | Path, **options: Any) -> pd.DataFrame:
@@ -47,19 +47,21 @@ def read_table(path: str | Path, **options: Any) -> pd.DataFrame:
     return frame
 
 
-def only_file(path: Path) -> Source:
-    found = sources(path)
+def only_file(path: Path) -> InputFile:
+    found = input_files(path)
     if len(found) != 1:
         names = first_few([str(source) for source in found]) or "nothing"
         raise InputError(f"{path.name} must be or hold one table, but holds {names}.")
     return found[0]
 
 
-def open_sheet(source: Source, form: Format, notes: Notes, sheet_key: str = "sheet", glance: bool = False) -> Sheet:
+def open_sheet(
+    source: InputFile, form: Format, notes: Notes, sheet_key: str = "sheet", head_only: bool = False
+) -> Sheet:
     """The table of stays or, with the key "events_sheet", of measurements. One file can hold both.
 
-    At a `glance`, rows after the first may be left out."""
-    sheet = _read(source, form, notes, sheet_key, glance)
+    With `head_only`, rows after the first may be left out."""
+    sheet = _read(source, form, notes, sheet_key, head_only)
     withheld = redcap.bookkeeping(sheet)
     if form.data_dictionary:
         described, unusable = redcap.read_dictionary(
@@ -77,7 +79,7 @@ def open_sheet(source: Source, form: Format, notes: Notes, sheet_key: str = "she
     return replace(sheet, withheld=tuple(column.name for column in sheet.columns if column.name in withheld))
 
 
-def _read(source: Source, form: Format, notes: Notes, sheet_key: str = "sheet", glance: bool = False) -> Sheet:
+def _read(source: InputFile, form: Format, notes: Notes, sheet_key: str = "sheet", head_only: bool = False) -> Sheet:
     """The content tells the format; the file's name may not."""
     name, content = str(source), source.read()
     if content.startswith(b"PAR1"):
@@ -93,7 +95,7 @@ def _read(source: Source, form: Format, notes: Notes, sheet_key: str = "sheet", 
     def read_again() -> bytes:
         return plain_table(to_utf8(source.read(), name, form.encoding, Notes()))
 
-    return read_delimited(name, first_rows(content, _GLANCE) if glance else content, read_again, notes)
+    return read_delimited(name, first_rows(content, _HEAD_ROWS) if head_only else content, read_again, notes)
 
 
 def check_names(form: Format, known: list[str], where: str) -> None:

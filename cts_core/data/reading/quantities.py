@@ -6,7 +6,7 @@ import numpy as np
 
 from cts_core.data.reading.format import Ambiguous
 from cts_core.data.reading.numbers import Numbers
-from cts_core.data.reading.sheet import Column
+from cts_core.data.reading.sheet import SheetColumn
 from cts_core.errors import InputError
 
 if TYPE_CHECKING:
@@ -15,13 +15,14 @@ if TYPE_CHECKING:
 _FAR_OUT = 1000
 
 
-def read_quantities(table: "Table", column: Column, present: np.ndarray) -> np.ndarray:
+def read_quantities(table: "Table", column: SheetColumn, present: np.ndarray) -> np.ndarray:
     """The entries as numbers. Whatever is not read as it stands is counted."""
     numbers, entries = table.cells.numbers, column.entries
     values = plain_values(table, column, present)
     read = ~np.isnan(values)
-    table.count("words among numbers were read as missing", column, present & ~read)
-    table.count("values given as a limit were read as the limit itself", column, read & numbers.is_limit[entries])
+    table.count("words among numbers were read as missing", column, present & ~read, lossy=True)
+    limits = read & numbers.is_limit[entries]
+    table.count("values given as a limit were read as the limit itself", column, limits, lossy=True)
     flagged = read & numbers.is_flagged[entries]
     table.count("a laboratory's flags beside numbers were dropped", column, flagged)
     if (with_unit := read & (numbers.unit[entries] > 0)).any():
@@ -44,7 +45,7 @@ def read_quantities(table: "Table", column: Column, present: np.ndarray) -> np.n
     return values
 
 
-def plain_values(table: "Table", column: Column, present: np.ndarray) -> np.ndarray:
+def plain_values(table: "Table", column: SheetColumn, present: np.ndarray) -> np.ndarray:
     """The `present` entries as numbers, under the column's decimal mark."""
     point, comma = table.cells.numbers.point[column.entries], table.cells.numbers.comma[column.entries]
     unclear = present & (point != comma) & ~np.isnan(point) & ~np.isnan(comma)
@@ -52,7 +53,7 @@ def plain_values(table: "Table", column: Column, present: np.ndarray) -> np.ndar
     return np.where(present, np.where(np.isnan(point) | (unclear & by_comma), comma, point), np.nan)
 
 
-def _decimal(table: "Table", column: Column, present: np.ndarray, unclear: np.ndarray) -> str:
+def _decimal(table: "Table", column: SheetColumn, present: np.ndarray, unclear: np.ndarray) -> str:
     """The decimal mark of a column with a number like 1,234. The column decides, else the file, else custom."""
     numbers, entries, separator = table.cells.numbers, column.entries, table.sheet.separator
     marks = needed_marks(numbers, entries[present])

@@ -6,10 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from cts_core.data.caveat import Caveat
 from cts_core.data.reading.labels import Described
 from cts_core.data.reading.names import fold, match
 from cts_core.data.reading.notes import Notes
-from cts_core.data.reading.sheet import Column, Sheet
+from cts_core.data.reading.sheet import Sheet, SheetColumn
 from cts_core.data.reading.table import Table
 from cts_core.errors import InputError
 from cts_core.wording import first_few
@@ -60,13 +61,14 @@ def repeats(sheet: Sheet, instrument: str | None) -> Sheet:
 
 def note_unread(sheet: Sheet, notes: Notes) -> None:
     if sheet.repeating:
-        notes.say(
+        summary = (
             f"{sheet.name} is a REDCap export, read with a row for each record. The fields that repeat are not read "
-            f"unless the same file is also given as the measurements: {first_few(sheet.repeating)}."
+            "unless the same file is also given as the measurements"
         )
+        notes.say(Caveat.naming(summary, sheet.repeating))
 
 
-def other_dates(table: Table, time: Column) -> list[Column]:
+def other_dates(table: Table, time: SheetColumn) -> list[SheetColumn]:
     """The dates of the other instruments, given one's: each column that is the only date in all of its rows."""
     dated = list(filter(table.holds_dates, table.sheet.columns)) if table.holds_dates(time) else []
     dates_in_row = np.bincount(np.concatenate([time.rows[:0], *(column.rows for column in dated)]))
@@ -105,7 +107,7 @@ def read_dictionary(sheet: Sheet) -> tuple[dict[str, Described], list[str]]:
     return described, withheld
 
 
-def _split(sheet: Sheet) -> tuple[np.ndarray, list[Column], list[Column]]:
+def _split(sheet: Sheet) -> tuple[np.ndarray, list[SheetColumn], list[SheetColumn]]:
     """Each row's record, the columns with one value in a record, and the others."""
     ids = sheet.columns[0]
     if len(ids.rows) < len(sheet):
@@ -115,7 +117,7 @@ def _split(sheet: Sheet) -> tuple[np.ndarray, list[Column], list[Column]]:
     in_instance = np.zeros(len(sheet), bool)
     in_instance[structure[0].rows if structure[0] else []] = True
     once = [ids]
-    repeated: list[Column] = []
+    repeated: list[SheetColumn] = []
     for column in sheet.columns[1:]:
         if column not in structure:
             record = ids.codes[column.rows].astype(np.int64)
@@ -133,11 +135,11 @@ def _rows_of(sheet: Sheet, instrument: str) -> np.ndarray:
     return column.rows[column.codes == names.index(match(instrument, names, sheet.name, "repeating instrument"))]
 
 
-def _filled(columns: list[Column], rows: np.ndarray, length: int) -> list[Column]:
+def _filled(columns: list[SheetColumn], rows: np.ndarray, length: int) -> list[SheetColumn]:
     return [taken for column in columns if len((taken := column.take(rows, length)).rows)]
 
 
-def _column(sheet: Sheet, names: tuple[str, str]) -> Column | None:
+def _column(sheet: Sheet, names: tuple[str, str]) -> SheetColumn | None:
     return next((column for column in sheet.columns if column.name in names), None)
 
 

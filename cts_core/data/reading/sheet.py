@@ -16,7 +16,7 @@ from cts_core.data.reading.names import squeeze
 
 
 @dataclass(frozen=True, eq=False)
-class Column:
+class SheetColumn:
     """The filled cells of a column. Cell `i` is in row `rows[i]` and reads `sheet.texts[entries[codes[i]]]`."""
 
     name: str
@@ -58,7 +58,7 @@ class Column:
 @dataclass(frozen=True, eq=False)
 class Sheet:
     name: str
-    columns: list[Column]
+    columns: list[SheetColumn]
     texts: pa.Array
     """The distinct cells of every column, trimmed, one column after another."""
     origins: np.ndarray
@@ -80,7 +80,7 @@ class Sheet:
     def place(self, row: int) -> str:
         return self.locate(int(self.origins[row]))
 
-    def cell(self, column: Column, row: int) -> str:
+    def cell(self, column: SheetColumn, row: int) -> str:
         cell = np.searchsorted(column.rows, row)
         filled = cell < len(column.rows) and column.rows[cell] == row
         return self.texts[column.entries[column.codes[cell]]].as_py() if filled else ""
@@ -107,7 +107,7 @@ def make_sheet(name: str, names: Sequence[str], parts: Sequence[Batches], locate
     pieces.reverse()  # Each column's are let go as soon as they are joined.
     for column_name in names:
         rows, codes, distinct = _joined(pieces.pop(), every_row)
-        columns.append(Column(column_name, rows, codes, np.arange(size, size + len(distinct))))
+        columns.append(SheetColumn(column_name, rows, codes, np.arange(size, size + len(distinct))))
         vocabulary.append(_as_text(distinct))
         size += len(distinct)
     return _without_blanks(Sheet(name, columns, _trimmed(pa.concat_arrays(vocabulary)), every_row, locate))
@@ -118,16 +118,16 @@ def stack(name: str, sheets: Sequence[Sheet]) -> Sheet:
     if len(sheets) == 1:
         return replace(sheets[0], name=name)
     starts = np.cumsum([0, *map(len, sheets)])
-    parts: dict[str, list[Column]] = {}
+    parts: dict[str, list[SheetColumn]] = {}
     texts = 0
     for sheet, start in zip(sheets, starts, strict=False):
         for column in sheet.columns:
             above = parts.setdefault(squeeze(column.name), [])
             rows, codes = column.rows + int(start), column.codes + sum(len(part.entries) for part in above)
-            above.append(Column(column.name, rows, codes, column.entries + texts))
+            above.append(SheetColumn(column.name, rows, codes, column.entries + texts))
         texts += len(sheet.texts)
     columns = [
-        Column(
+        SheetColumn(
             same[0].name, *(np.concatenate([getattr(c, part) for c in same]) for part in ("rows", "codes", "entries"))
         )
         for same in parts.values()

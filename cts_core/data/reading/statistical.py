@@ -11,10 +11,10 @@ import pyarrow as pa
 
 from cts_core.data.reading import readstat_process
 from cts_core.data.reading.format import Format
+from cts_core.data.reading.input_files import MAX_BYTES, check_size, check_width
 from cts_core.data.reading.labels import Described, labelled, without_codes
 from cts_core.data.reading.notes import Notes
-from cts_core.data.reading.sheet import Column, Sheet, make_sheet
-from cts_core.data.reading.sources import MAX_BYTES, check_size, check_width
+from cts_core.data.reading.sheet import Sheet, SheetColumn, make_sheet
 from cts_core.data.reading.structure import tidy
 from cts_core.errors import InputError
 
@@ -68,7 +68,7 @@ def _cells(values: Sequence[Any], stored_as: str) -> pa.Array:
     return cells.cast(pa.float32()) if stored_as == "float" and pa.types.is_floating(cells.type) else cells
 
 
-def _within(sheet: Sheet, column: Column, ranges: list[dict[str, Any]]) -> np.ndarray:
+def _within(sheet: Sheet, column: SheetColumn, ranges: list[dict[str, Any]]) -> np.ndarray:
     texts = sheet.texts.take(column.entries).to_pandas()
     numbers, found = pd.to_numeric(texts, errors="coerce"), np.zeros(len(texts), bool)
     for each in ranges:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from cts_core.data.reading.names import fold
 from cts_core.data.reading.notes import Notes, shortened
 from cts_core.data.reading.numbers import UNIT
-from cts_core.data.reading.sheet import Column, Sheet
+from cts_core.data.reading.sheet import Sheet, SheetColumn
 from cts_core.errors import InputError
 
 ROW_NAMES = "row name"
@@ -69,7 +69,7 @@ def note_title(rows: Sequence[Sequence[str]], name: str, notes: Notes) -> None:
 
 def tidy(sheet: Sheet, header: str) -> Sheet:
     """The sheet with clean names and no empty unnamed column, if every row is data. `header` says where that is."""
-    columns: dict[str, Column] = {}
+    columns: dict[str, SheetColumn] = {}
     for position, column in enumerate(sheet.columns, 1):
         name = " ".join(unicodedata.normalize("NFC", column.name).split()).lstrip("\ufeff")
         name = re.sub(r"^'(?=[=+\-@])", "", name)

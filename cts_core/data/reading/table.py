@@ -19,7 +19,7 @@ from cts_core.data.reading.notes import Notes, shortened
 from cts_core.data.reading.numbers import matches
 from cts_core.data.reading.pressures import read_pressures
 from cts_core.data.reading.quantities import needed_marks, plain_values, read_quantities
-from cts_core.data.reading.sheet import Column, Sheet
+from cts_core.data.reading.sheet import Sheet, SheetColumn
 from cts_core.data.reading.vocabulary import Vocabulary
 from cts_core.errors import InputError
 
@@ -48,25 +48,25 @@ class Table:
         self.cells = Vocabulary(sheet.texts, form.missing)
         self._as_text = set(map(fold, [*form.text, *text]))
         self._as_numbers = set(map(fold, form.numbers))
-        self._read_dates: dict[Column, Dates] = {}
+        self._read_dates: dict[SheetColumn, Dates] = {}
 
     def __len__(self) -> int:
         return len(self.sheet)
 
-    def __getitem__(self, name: str) -> Column:
+    def __getitem__(self, name: str) -> SheetColumn:
         """The column of that name, in any letter case."""
         return self.columns[match(name, self.columns, self.name)]
 
-    def find(self, name: str) -> Column | None:
+    def find(self, name: str) -> SheetColumn | None:
         return self.columns.get(find(name, self.columns) or "")
 
-    def texts(self, column: Column) -> pa.Array:
+    def texts(self, column: SheetColumn) -> pa.Array:
         return self.sheet.texts.take(column.entries)
 
-    def spread(self, column: Column, values: Any) -> Any:
+    def spread(self, column: SheetColumn, values: Any) -> Any:
         return column.spread(values, len(self))
 
-    def frame(self, columns: Iterable[Column], mixed: Mixed = "ask") -> pd.DataFrame:
+    def frame(self, columns: Iterable[SheetColumn], mixed: Mixed = "ask") -> pd.DataFrame:
         typed = {
             name: self.spread(column, values)
             for column in columns
@@ -74,7 +74,7 @@ class Table:
         }
         return pd.DataFrame(typed, index=pd.RangeIndex(len(self)))
 
-    def variables(self, column: Column, mixed: Mixed, within: str = "") -> dict[str, Any]:
+    def variables(self, column: SheetColumn, mixed: Mixed, within: str = "") -> dict[str, Any]:
         """The column's typed entries under its name; or, for pressures such as 120/80, two variables."""
         is_pressure = self.cells.is_pressure[column.entries]
         if self._mostly(column, is_pressure) and fold(column.name) not in self._as_text:
@@ -83,14 +83,14 @@ class Table:
             named = {f"{column.name} {part}": values for part, values in parts.items()}
             if named and not any(map(self.find, named)):
                 self.count("pressures were read as a systolic and a diastolic variable", column, is_pressure)
-                self.count("words among numbers were read as missing", column, present & ~is_pressure)
+                self.count("words among numbers were read as missing", column, present & ~is_pressure, lossy=True)
                 return {
                     name: np.where(present & ~self.cells.is_declared(name, values), values, np.nan)
                     for name, values in named.items()
                 }
         return {column.name: self.typed(column, mixed, within)}
 
-    def typed(self, column: Column, mixed: Mixed, within: str = "") -> Any:
+    def typed(self, column: SheetColumn, mixed: Mixed, within: str = "") -> Any:
         """Numbers, dates or categories. `within` names the column that this one is a part of."""
         name, present = fold(column.name), self._present(column, within)
         written = present & self.written(column)
@@ -110,15 +110,15 @@ class Table:
             read_quantities(self, column, present) if is_numeric else self._categories(column, present, mixed != "keep")
         )
 
-    def written(self, column: Column) -> np.ndarray:
+    def written(self, column: SheetColumn) -> np.ndarray:
         """Which entries of a column of numbers or dates are not a usual way to say that there is none."""
         return self.cells.is_written[column.entries]
 
-    def names(self, column: Column) -> pd.Categorical:
+    def names(self, column: SheetColumn) -> pd.Categorical:
         """The entries as names of things: never numbers, and missing only in the usual ways."""
         return self._categories(column, ~self.cells.is_missing[column.entries], merge=True)
 
-    def ids(self, column: Column) -> pd.api.extensions.ExtensionArray:
+    def ids(self, column: SheetColumn) -> pd.api.extensions.ExtensionArray:
         """The entries as ids, spelled as they are: 007, 07 and 7 are three."""
         texts = self.texts(column)
         among_numbers = self.cells.is_number[column.entries].any()
@@ -132,7 +132,7 @@ class Table:
             )
         return pd.array(pc.if_else(absent, None, texts), "str")
 
-    def strict_numbers(self, column: Column) -> tuple[np.ndarray, np.ndarray]:
+    def strict_numbers(self, column: SheetColumn) -> tuple[np.ndarray, np.ndarray]:
         """The entries of a column in which a word is a mistake, such as a time, and the unit beside each."""
         numbers, entries = self.cells.numbers, column.entries
         written = self._present(column, general=False) & self.written(column)
@@ -141,17 +141,17 @@ class Table:
             raise InputError(f"'{column.name}' must hold numbers, but has {self.example(column, wrong)}. Correct it.")
         return plain_values(self, column, written), np.array(numbers.units)[numbers.unit[entries]]
 
-    def flags(self, column: Column) -> np.ndarray:
+    def flags(self, column: SheetColumn) -> np.ndarray:
         """Each row's label as a number, where true is 1 and false 0."""
         texts, written = self.texts(column), self.written(column)
         if matches(texts, "(?i)^(true|false)$")[written].all():
             return self.spread(column, np.where(written, matches(texts, "(?i)^true$"), np.nan))
         return self.spread(column, self.strict_numbers(column)[0])
 
-    def holds_numbers(self, column: Column) -> bool:
+    def holds_numbers(self, column: SheetColumn) -> bool:
         return self._mostly(column, self.cells.is_number[column.entries])
 
-    def holds_dates(self, column: Column) -> bool:
+    def holds_dates(self, column: SheetColumn) -> bool:
         """Whether most of its cells are dates. 20210305 is one only under a name that says so."""
         compact = is_date_name(column.name) and any(map(_COMPACT_DATE.match, self.texts(column)[:5].to_pylist()))
         if not (compact or self._mostly(column, self.cells.is_date[column.entries])):
@@ -159,12 +159,12 @@ class Table:
         dates = self._dates(column)
         return self._mostly(column, ~(np.isnat(dates.day_first) & np.isnat(dates.month_first)))
 
-    def holds_times_of_day(self, column: Column) -> bool:
+    def holds_times_of_day(self, column: SheetColumn) -> bool:
         return self._mostly(
             column, matches(self.texts(column), r"(?i)^([01]?\d|2[0-3])(:\d\d){1,2}(\.\d+)? ?([ap]m)?$")
         )
 
-    def clock(self, column: Column, within: str = "") -> Clock:
+    def clock(self, column: SheetColumn, within: str = "") -> Clock:
         """The entries as dates. One order of day and month holds for the whole column."""
         written, dates = self._present(column, within) & self.written(column), self._dates(column)
         not_day_first, not_month_first = written & np.isnat(dates.day_first), written & np.isnat(dates.month_first)
@@ -197,7 +197,7 @@ class Table:
         has_time = dates.has_time[written].any() and not midnights
         return Clock(np.where(written, values, np.datetime64("NaT")), has_time, zoned.any())
 
-    def _present(self, column: Column, within: str = "", general: bool = True) -> np.ndarray:
+    def _present(self, column: SheetColumn, within: str = "", general: bool = True) -> np.ndarray:
         """The entries that are not missing, in a usual way or in the user's. `general`: also by the list for all."""
         missing = self.cells.is_missing[column.entries]
         for name in {fold(column.name), fold(within or column.name), "" if general else None}:
@@ -207,10 +207,10 @@ class Table:
                 missing = missing | declared
         return ~missing
 
-    def _mostly(self, column: Column, chosen: np.ndarray) -> bool:
+    def _mostly(self, column: SheetColumn, chosen: np.ndarray) -> bool:
         return bool(chosen.any() and 2 * column.counts[chosen].sum() >= column.counts[self.written(column)].sum())
 
-    def _is_numeric(self, column: Column, written: np.ndarray, mixed: Mixed) -> bool:
+    def _is_numeric(self, column: SheetColumn, written: np.ndarray, mixed: Mixed) -> bool:
         numbers, entries, counts = self.cells.numbers, column.entries, column.counts
         numeric = written & self.cells.is_number[entries]
         exact, words = numeric & ~numbers.is_limit[entries] & ~numbers.is_flagged[entries], written & ~numeric
@@ -241,14 +241,14 @@ class Table:
             self.count("columns of numbers with words among them were kept as text", column, words)
         return mixed == "count"
 
-    def _numbers_or_codes(self, column: Column, doubt: str) -> Ambiguous:
+    def _numbers_or_codes(self, column: SheetColumn, doubt: str) -> Ambiguous:
         answers = {
             "numbers; words are missing values": {"numbers": [*self.form.numbers, column.name]},
             "categories or codes": {"text": [*self.form.text, column.name]},
         }
         return Ambiguous(f"The column '{column.name}' {doubt}. What is it?", answers)
 
-    def _holds_diagnoses(self, column: Column, written: np.ndarray) -> bool:
+    def _holds_diagnoses(self, column: SheetColumn, written: np.ndarray) -> bool:
         """Whether it holds codes of ICD-9, by its name or as it tells 250.0 from 250.00."""
         if not self.cells.is_icd9[column.entries][written].all():
             return False
@@ -264,12 +264,12 @@ class Table:
         # Between commas, "1,2" is likelier a list of codes than a sign of how the other columns are written.
         return marks - {"comma"} if self.sheet.separator == "," else marks
 
-    def _dates(self, column: Column) -> Dates:
+    def _dates(self, column: SheetColumn) -> Dates:
         if column not in self._read_dates:
             self._read_dates[column] = read_dates(self.texts(column))
         return self._read_dates[column]
 
-    def _order(self, column: Column, unclear: np.ndarray) -> str:
+    def _order(self, column: SheetColumn, unclear: np.ndarray) -> str:
         """The order of day and month that the file's other columns show."""
         orders = set()
         for dates in map(self._dates, filter(self.holds_dates, self.sheet.columns)):
@@ -283,7 +283,7 @@ class Table:
             )
         return orders.pop()
 
-    def _categories(self, column: Column, present: np.ndarray, merge: bool) -> pd.Categorical:
+    def _categories(self, column: SheetColumn, present: np.ndarray, merge: bool) -> pd.Categorical:
         """With `merge`, spellings that differ only in letter case are one category, under the commonest of them."""
         texts = [unicodedata.normalize("NFC", text) for text in self.texts(column).filter(present).to_pylist()]
         texts = [" ".join(text.split()) for text in texts] if merge else texts
@@ -298,13 +298,13 @@ class Table:
         self.count("spellings that differ only in letter case were read as one", column, respelled)
         return pd.Categorical.from_codes(codes, pd.Index([usual[key] for key in position], dtype="str"))
 
-    def count(self, rule: str, column: Column, chosen: np.ndarray) -> None:
+    def count(self, rule: str, column: SheetColumn, chosen: np.ndarray, lossy: bool = False) -> None:
         """Note that a rule was applied to the chosen entries."""
         if chosen.any():
             example = self.sheet.texts[column.entries[chosen.argmax()]].as_py()
-            self.notes.count(f"In {self.name}, {rule}", column.name, column.counts[chosen].sum(), example)
+            self.notes.count(f"In {self.name}, {rule}", column.name, column.counts[chosen].sum(), example, lossy)
 
-    def example(self, column: Column, chosen: np.ndarray) -> str:
+    def example(self, column: SheetColumn, chosen: np.ndarray) -> str:
         """The first of the chosen entries with its place, for a message."""
         row, entry = column.first(chosen)
         return f"'{shortened(self.sheet.texts[entry].as_py())}' ({self.sheet.place(row)})"

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from cts_core.data.reading.format import Ambiguous
 from cts_core.data.reading.moments import moment_columns, moments
-from cts_core.data.reading.sheet import Column
+from cts_core.data.reading.sheet import SheetColumn
 from cts_core.data.reading.table import Table
 from cts_core.errors import InputError
 
@@ -22,7 +22,7 @@ _LAST_SECOND = 24 - 1 / 3600
 _A_YEAR = 365 * 24
 
 
-def elapsed(table: Table, column: Column, unit: TimeUnit = "hours") -> np.ndarray:
+def elapsed(table: Table, column: SheetColumn, unit: TimeUnit = "hours") -> np.ndarray:
     """Each row's hours, from numbers or from durations such as 36:15."""
     parts = pc.extract_regex(table.texts(column), _DURATION)
     is_duration = parts.is_valid().to_numpy(zero_copy_only=False)
@@ -41,7 +41,12 @@ def elapsed(table: Table, column: Column, unit: TimeUnit = "hours") -> np.ndarra
 
 
 def since_admission(
-    events: Table, time: Column, stay: np.ndarray, stays: Table, admitted: Column | None, unit: TimeUnit | None
+    events: Table,
+    time: SheetColumn,
+    stay: np.ndarray,
+    stays: Table,
+    admitted: SheetColumn | None,
+    unit: TimeUnit | None,
 ) -> np.ndarray:
     """Each row's hours since its stay's admission, whether the file counts from there or gives the time of day."""
     if events.holds_dates(moment_columns(events, time)[0]):
@@ -69,7 +74,9 @@ def since_admission(
     return hour
 
 
-def _from_timestamps(events: Table, time: Column, stay: np.ndarray, stays: Table, admitted: Column) -> np.ndarray:
+def _from_timestamps(
+    events: Table, time: SheetColumn, stay: np.ndarray, stays: Table, admitted: SheetColumn
+) -> np.ndarray:
     taken, start = moments(events, time), moments(stays, admitted)
     if taken.has_zone != start.has_zone:
         raise InputError(
@@ -87,7 +94,7 @@ def _from_timestamps(events: Table, time: Column, stay: np.ndarray, stays: Table
     return hour
 
 
-def _ask_for_admission(events: Table, time: Column, stays: Table) -> Column:
+def _ask_for_admission(events: Table, time: SheetColumn, stays: Table) -> SheetColumn:
     found = f"'{time.name}' in {events.name} tells the date or the time of day"
     dated = [column.name for column in stays.sheet.columns if stays.holds_dates(column)]
     if not dated:

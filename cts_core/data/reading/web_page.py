@@ -2,9 +2,9 @@
 
 import re
 
+from cts_core.data.reading.input_files import check_size, check_width
 from cts_core.data.reading.notes import Notes
 from cts_core.data.reading.sheet import Sheet
-from cts_core.data.reading.sources import check_size, check_width
 from cts_core.data.reading.workbook import from_grid
 from cts_core.errors import InputError
 

@@ -9,10 +9,10 @@ import pyarrow as pa
 import python_calamine
 
 from cts_core.data.reading.format import Ambiguous
+from cts_core.data.reading.input_files import check_width, open_zip, undamaged
 from cts_core.data.reading.names import match
 from cts_core.data.reading.notes import Notes
 from cts_core.data.reading.sheet import Sheet, make_sheet
-from cts_core.data.reading.sources import check_width, open_zip, undamaged
 from cts_core.data.reading.structure import SAMPLE_ROWS, find_header, note_title, tidy
 from cts_core.errors import InputError
 

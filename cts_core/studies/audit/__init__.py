@@ -7,6 +7,7 @@ from cts_core.data.codebook import open_points
 from cts_core.data.tables import Tables
 from cts_core.dataset import Dataset
 from cts_core.errors import InputError
+from cts_core.settings import casefolded
 from cts_core.sources.patients import SourcePatients
 from cts_core.sources.score import ExistingScore
 from cts_core.studies.audit.cautions import few_events, shift, suspect_names
@@ -36,12 +37,12 @@ def audit(design: Design) -> list[Finding]:
     Returns:
         Every finding, those that stop the study first. `stop_on` raises one error for all of those.
     """
-    trusted = {name.casefold() for dataset in design.datasets for name in dataset.cohort.trusted}
+    trusted = casefolded(*(dataset.cohort.trusted for dataset in design.datasets))
     found: dict[str, Finding] = {}
     asked: set[str] = set()
     mentioned: set[str] = set()
     for finding in _findings(design):
-        columns = {name.casefold() for name in finding.variables}
+        columns = casefolded(finding.variables)
         # One question a column at a time: settling it often removes the next.
         if columns & (asked if finding.stops else mentioned):
             continue

@@ -22,8 +22,9 @@ def chance_error(truth: np.ndarray) -> float:
     return float(np.sqrt((len(truth) + 1) / (12 * pairs))) if pairs else np.inf
 
 
-def auroc_margin(events: int, others: int, area: float = 0.75) -> float:
-    """Half the width of a 95% interval, by Hanley and McNeil's formula."""
+def auroc_margin(events: int, others: int) -> float:
+    """Half the width of the 95% interval of a typical AUROC, by Hanley and McNeil's formula."""
+    area = 0.75
     variance = area * (1 - area) + (events - 1) * (area / (2 - area) - area**2)
     variance += (others - 1) * (2 * area**2 / (1 + area) - area**2)
     return float(1.96 * np.sqrt(variance / (events * others)))

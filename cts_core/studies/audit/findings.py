@@ -43,9 +43,9 @@ class Remedy(Answer):
         parent[key] = self.apply(self.settings(study)).as_written()
         if self.outcome and column:
             # The new outcome takes the column's place wherever this cohort's outcomes are named.
-            side = parent if above else values["target"]
-            outcomes = side.get("outcomes") or values["target"]["outcomes"]
-            side["outcomes"] = [self.outcome if name.casefold() == column.casefold() else name for name in outcomes]
+            table = parent if above else values["target"]
+            outcomes = table.get("outcomes") or values["target"]["outcomes"]
+            table["outcomes"] = [self.outcome if name.casefold() == column.casefold() else name for name in outcomes]
         return Study.parse(values)
 
 

@@ -10,6 +10,7 @@ from cts_core.data.follow_up import UNITS
 from cts_core.data.timeline import HOURS_IN
 from cts_core.dataset import Dataset
 from cts_core.models.card import horizon_of
+from cts_core.rounding import significant
 from cts_core.studies.audit.findings import Finding, Remedy, Table, trust
 from cts_core.studies.design import Design
 
@@ -39,7 +40,7 @@ def censoring(dataset: Dataset, table: Table = "cohort") -> Iterator[Finding]:
         advice = 'Define it with kind = "time-to-event", which allows for that, or lower `to_hour`.'
         if event.only_if and dataset.tables.is_numeric(dataset.tables.find(column)):
             keys = {"kind": "time-to-event", "column": column, "unit": unit, "status": event.only_if, "values": [1]}
-            horizon = float(f"{event.to_hour / HOURS_IN[unit]:.10g}")
+            horizon = significant(event.to_hour / HOURS_IN[unit], 10)
             timed = f"{name}_timed"
             remedies.insert(
                 0,

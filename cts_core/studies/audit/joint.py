@@ -18,7 +18,7 @@ _FEWEST = 15
 _OTHER_SETS = 3
 
 
-class Summary(NamedTuple):
+class StaySummary(NamedTuple):
     """One number per stay, taken from a variable."""
 
     variable: str
@@ -27,7 +27,7 @@ class Summary(NamedTuple):
     ordered: bool = True
 
 
-def widely_shared(summaries: list[Summary], truth: np.ndarray, found: list[str]) -> bool:
+def widely_shared(summaries: list[StaySummary], truth: np.ndarray, found: list[str]) -> bool:
     """Whether set after set of other variables does nearly as well as those `found`.
 
     A leak sits in a few columns. A diagnosis that shows in every measurement, as in a cell's shape, is merely easy."""
@@ -40,7 +40,7 @@ def widely_shared(summaries: list[Summary], truth: np.ndarray, found: list[str])
 
 
 def joint_giveaway(
-    summaries: Iterable[Summary], truth: np.ndarray, binary: bool, slack: float = 0.0
+    summaries: Iterable[StaySummary], truth: np.ndarray, binary: bool, slack: float = 0.0
 ) -> tuple[list[str], float] | None:
     """The variables and their held-out AUROC, or rank correlation for an amount; None if no few suffice."""
     if (min(truth.sum(), (1 - truth).sum()) if binary else len(truth) / 4) < _FEWEST:
@@ -79,7 +79,7 @@ def joint_giveaway(
     return None
 
 
-def _terms(summary: Summary, truth: np.ndarray, train: np.ndarray) -> Iterator[np.ndarray]:
+def _terms(summary: StaySummary, truth: np.ndarray, train: np.ndarray) -> Iterator[np.ndarray]:
     values, blank = summary.values, np.isnan(summary.values)
     distinct, counts = np.unique(values[~blank], return_counts=True)
     if 0.02 < blank.mean() < 0.98:

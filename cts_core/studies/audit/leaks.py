@@ -13,13 +13,13 @@ from cts_core.outcomes import Outcome
 from cts_core.studies.audit.association import auroc, auroc_of_counts, chance_error, rank_correlation
 from cts_core.studies.audit.findings import Finding, leave_out, listed, trust
 from cts_core.studies.audit.followup import follow_up
-from cts_core.studies.audit.joint import Summary, joint_giveaway, widely_shared
+from cts_core.studies.audit.joint import StaySummary, joint_giveaway, widely_shared
 from cts_core.wording import joined
 
 # AUROC, or rank correlation for a numeric outcome. The best single clinical predictors reach about 0.95.
 _STOP_NUMBER, _STOP_CATEGORY, _STOP_CORRELATION, _WARN = 0.98, 0.96, 0.985, 0.93
 _RECORD_CORRELATION = 0.9
-# Standard errors above chance: among thousands of columns and a handful of events, one will fit by luck.
+# Standard errors above chance: among thousands of columns and a handful of events, one will fit by chance.
 _SURE = 4.0
 _FEWEST = 5
 _PER_CLASS, _FOLLOW_UP_SAMPLE = 600, 4000
@@ -95,7 +95,7 @@ def _giveaway(name: str, clue: _Clue, outcome: str) -> Finding:
     return finding if clue.stops else replace(finding, stops=False, advice=advice)
 
 
-def _record_lengths(inputs: Tables, summaries: list[Summary], record_end: np.ndarray) -> Iterator[Finding]:
+def _record_lengths(inputs: Tables, summaries: list[StaySummary], record_end: np.ndarray) -> Iterator[Finding]:
     if not inputs.window_hours:
         return
     beyond, lengths = record_end > inputs.window_hours, {}
@@ -113,7 +113,7 @@ def _record_lengths(inputs: Tables, summaries: list[Summary], record_end: np.nda
     yield from (_stop("record-length", [name], what, evidence) for name, evidence in lengths.items())
 
 
-def _other_outcomes(summaries: list[Summary], outcome: str, truth: np.ndarray) -> Iterator[Finding]:
+def _other_outcomes(summaries: list[StaySummary], outcome: str, truth: np.ndarray) -> Iterator[Finding]:
     """A yes or no that is named like an outcome, such as death, and that would lift the model."""
     for each in summaries:
         known = ~np.isnan(each.values)
@@ -125,8 +125,7 @@ def _other_outcomes(summaries: list[Summary], outcome: str, truth: np.ndarray) -
 
 
 def _follow_up_times(dataset: Dataset) -> Iterator[Finding]:
-    definitions = dataset.cohort.outcomes.values()
-    made_of = {dataset.tables.find(name) for each in definitions for name in each.made_of() if name}
+    made_of = {dataset.tables.find(name) for name in dataset.cohort.outcome_ingredients}
     for outcome in dataset.outcomes.values():
         rows = np.random.default_rng(0).permutation(np.flatnonzero(outcome.eligible))[:_FOLLOW_UP_SAMPLE]
         events = outcome.values[rows] if outcome.binary else None
@@ -146,27 +145,27 @@ def _sample(outcome: Outcome, patients: np.ndarray) -> np.ndarray:
     return chosen
 
 
-def _summaries(inputs: Tables, fewest: int) -> Iterator[Summary]:
+def _summaries(inputs: Tables, fewest: int) -> Iterator[StaySummary]:
     for name, column in inputs.stays.items():
         if column.dtype.kind == "f":
-            yield Summary(str(name), "value", column.to_numpy())
+            yield StaySummary(str(name), "value", column.to_numpy())
         else:
-            yield Summary(str(name), "value", np.where(column.isna(), np.nan, column.array.codes), ordered=False)
+            yield StaySummary(str(name), "value", np.where(column.isna(), np.nan, column.array.codes), ordered=False)
     stay, value = inputs.events["stay"].to_numpy(), inputs.events["value"].to_numpy()
     for name in inputs.sizes.loc[lambda size: size >= fewest].index:
         highest, count = inputs.per_stay(name, np.maximum)
-        yield Summary(name, "number of measurements", np.where(count > 0, count, np.nan))
+        yield StaySummary(name, "number of measurements", np.where(count > 0, count, np.nan))
         if name not in inputs.levels:
-            yield Summary(name, "highest value", highest)
-            yield Summary(name, "lowest value", inputs.per_stay(name, np.minimum)[0])
+            yield StaySummary(name, "highest value", highest)
+            yield StaySummary(name, "lowest value", inputs.per_stay(name, np.minimum)[0])
             continue
         span = inputs.span(name)
         for level in np.flatnonzero(np.bincount(value[span].astype(int)) >= fewest):
             holds = np.bincount(stay[span][value[span] == level], minlength=len(inputs)) > 0
-            yield Summary(name, "entries", holds.astype(float), ordered=False)
+            yield StaySummary(name, "entries", holds.astype(float), ordered=False)
 
 
-def _binary_clue(summary: Summary, truth: np.ndarray) -> _Clue | None:
+def _binary_clue(summary: StaySummary, truth: np.ndarray) -> _Clue | None:
     n_events, n_others = truth.sum(), len(truth) - truth.sum()
     if min(n_events, n_others) < _FEWEST:
         return None
@@ -197,10 +196,11 @@ def _binary_clue(summary: Summary, truth: np.ndarray) -> _Clue | None:
         stops = area >= limit and area - 0.5 >= _SURE * error
         return _Clue(bool(stops), area, how, f"On its own it reaches an AUROC of {area:.3f}.")
     if few or has_blanks:
-        groups = [(events[-1], others[-1], by_blank), (n_events - events[-1], n_others - others[-1], by_blank)]
-        groups = groups * int(has_blanks) + [
-            (events[at], others[at], by_value) for at in np.flatnonzero(few & (events >= 20))
-        ]
+        groups = []
+        if has_blanks:
+            groups += [(events[-1], others[-1], by_blank), (n_events - events[-1], n_others - others[-1], by_blank)]
+        if few:
+            groups += [(events[at], others[at], by_value) for at in np.flatnonzero(events >= 20)]
         for with_event, without, how in groups:
             if (
                 with_event >= max(20, n_events / 4)
@@ -222,7 +222,7 @@ def _held_out_auroc(codes: np.ndarray, truth: np.ndarray) -> float:
     return float(np.mean([auroc_of_counts(events[k, order[k]], (stays - events)[k, order[k]]) for k in range(4)]))
 
 
-def _numeric_clue(summary: Summary, truth: np.ndarray) -> _Clue | None:
+def _numeric_clue(summary: StaySummary, truth: np.ndarray) -> _Clue | None:
     correlation, count = rank_correlation(summary.values, truth)
     if not summary.ordered or count < max(20, len(truth) / 4) or abs(correlation) < _WARN:
         return None

@@ -11,8 +11,10 @@ from cts_core.data.cohort import Cohort
 from cts_core.data.dictionary import conversion
 from cts_core.data.matching import categories, expected, propose
 from cts_core.data.tables import Tables
-from cts_core.data.units import OTHER, Reading, readings
+from cts_core.data.units import OTHER, VariableUnit, known_units
 from cts_core.dataset import Dataset
+from cts_core.rounding import significant
+from cts_core.settings import casefolded
 from cts_core.sources.patients import SourcePatients
 from cts_core.studies.audit.findings import Finding, Remedy, Table, leave_out, listed, trust
 from cts_core.wording import toml_line
@@ -21,13 +23,13 @@ _FEWEST = 10
 
 
 def unit_mismatches(patients: SourcePatients, cohort: Cohort, source: Tables, target: Tables) -> Iterator[Finding]:
-    """`source` and `target` are samples of the two sides' inputs, and `cohort` is the target's."""
+    """`source` and `target` are samples of the two cohorts' inputs, and `cohort` is the target's."""
     one_file = patients.settings.cohort is None
     declared = {target.find(name): unit for name, unit in cohort.units.items() if name in target.variables}
-    # In one file the units were settled for all rows together, so each side is asked again.
+    # In one file the units were settled for all rows together, so source and target are each asked again.
     others = {name: unit for name, unit in declared.items() if unit == OTHER}
-    known = [readings(replace(side, units=others) if one_file else side) for side in (source, target)]
-    confirmed = {name.casefold() for name in cohort.units}
+    known = [known_units(replace(tables, units=others) if one_file else tables) for tables in (source, target)]
+    confirmed = casefolded(cohort.units)
     theirs = set(source.variables)
     often = target.sizes.loc[lambda size: size >= _FEWEST].index
     for name in dict.fromkeys([*target.stays, *known[1], *often]):
@@ -47,7 +49,7 @@ def unit_mismatches(patients: SourcePatients, cohort: Cohort, source: Tables, ta
             yield _convertible(patients, name, known[1][name], pair, evidence)
         elif min(map(len, values)) >= _FEWEST and _scales_differ(*values):
             public = f"'{name}' is on different scales in source and target, as if its units differed."
-            advice = "Convert it in the file" + " or give its `scale` under [source.cohort.match]" * (not one_file)
+            advice = "Convert it in the file" + ("" if one_file else " or give its `scale` under [source.cohort.match]")
             yield _stop(name, public, evidence, advice=f"{advice}.")
 
 
@@ -55,15 +57,17 @@ def _in_units(name: str, source: str, target: str) -> str:
     return f"'{name}' is in different units: {source} in the source and {target} in the target."
 
 
-def _as_written(side: Tables, name: str) -> str:
-    """The unit that most of this side's stays had in the file."""
-    measured = side.stays[name].notna().to_numpy() if name in side.stays else side.per_stay(name, np.add)[1] > 0
-    ids = side.stays.index[measured]
-    foreign = (unit for unit, stays in side.converted[name].items() if ids.isin(stays).sum() > len(ids) / 2)
-    return next(foreign, side.units[name])
+def _as_written(tables: Tables, name: str) -> str:
+    """The unit that most of these stays had in the file."""
+    measured = tables.stays[name].notna().to_numpy() if name in tables.stays else tables.per_stay(name, np.add)[1] > 0
+    ids = tables.stays.index[measured]
+    foreign = (unit for unit, stays in tables.converted[name].items() if ids.isin(stays).sum() > len(ids) / 2)
+    return next(foreign, tables.units[name])
 
 
-def _units(source: Reading, target: Reading, source_median: float, target_median: float) -> tuple[str, str] | None:
+def _units(
+    source: VariableUnit, target: VariableUnit, source_median: float, target_median: float
+) -> tuple[str, str] | None:
     """Two different units in which the medians agree better than they do as they stand."""
     variable = target.variable
     if min(source_median, target_median) <= 0:
@@ -73,7 +77,7 @@ def _units(source: Reading, target: Reading, source_median: float, target_median
         scale, offset = conversion(variable, pair[0], variable, pair[1])
         return abs(np.log(max(source_median * scale + offset, 1e-12) / target_median))
 
-    best = min(product(*([side.unit] if side.unit else variable.units for side in (source, target))), key=gap)
+    best = min(product(*([each.unit] if each.unit else variable.units for each in (source, target))), key=gap)
     as_it_stands = gap((best[1], best[1]))
     if source.unit and target.unit:
         return (best[0], best[1]) if gap(best) < as_it_stands - 1e-6 else None
@@ -81,7 +85,7 @@ def _units(source: Reading, target: Reading, source_median: float, target_median
 
 
 def _scales_differ(source: np.ndarray, target: np.ndarray) -> bool:
-    """Positive measurements of one shape, of which one side's are many times the other's."""
+    """Positive measurements of one shape, of which one cohort's are many times the other's."""
     low, high = sorted((np.quantile(values, [0.1, 0.5, 0.9]) for values in (source, target)), key=lambda q: q[1])
     if min(low[0], high[0]) <= 0 or min(len(np.unique(source)), len(np.unique(target))) < 6:
         return False
@@ -90,7 +94,7 @@ def _scales_differ(source: np.ndarray, target: np.ndarray) -> bool:
 
 
 def _convertible(
-    patients: SourcePatients, name: str, reading: Reading, units: tuple[str, str], evidence: str
+    patients: SourcePatients, name: str, reading: VariableUnit, units: tuple[str, str], evidence: str
 ) -> Finding:
     source, public = patients.settings, _in_units(name, *units)
     if not source.cohort:
@@ -124,7 +128,7 @@ def other_codes(borrowed: Dataset, source: Tables, target: Tables) -> Iterator[F
         numeric = source.is_numeric(name), target.is_numeric(name)
         if all(numeric) and (name not in source.stays or source.stays[name].nunique() != 2):
             continue
-        theirs, ours = (categories(side, name) for side in (source, target))
+        theirs, ours = (categories(tables, name) for tables in (source, target))
         if not (theirs and ours):
             continue
         examples = [", ".join(values[:: 1 + len(values) // 5]) for values in (theirs, ours)]
@@ -152,14 +156,14 @@ def _typical_of_bands(bands: list[str], numbers: np.ndarray) -> dict[str, float]
             ends = [-np.inf, *ends] if re.search("[<≤]", band) else [*ends, np.inf]
         if len(ends) != 2 or not len(inside := numbers[(numbers >= ends[0]) & (numbers <= ends[1])]):
             return {}
-        typical[band] = float(f"{np.median(inside):.2g}")
+        typical[band] = significant(np.median(inside), 2)
     return typical
 
 
 def unconfirmed_matches(borrowed: Dataset, local: Dataset, source: Tables, target: Tables) -> Iterator[Finding]:
     """Target variables that the source cohort seems to have under another name."""
     cohort, tables = borrowed.cohort, borrowed.tables.sample(len(source))
-    ours = {name.casefold() for name in local.tables.variables}
+    ours = casefolded(local.tables.variables)
     if strays := [match.to for match in cohort.match.values() if match.to.casefold() not in ours]:
         yield Finding(
             False, f"The source's matches to {listed(strays)} are not used, as the target has no such column."

@@ -3,18 +3,10 @@
 import re
 from collections.abc import Iterator
 
+from cts_core.data.caveat import Caveat
 from cts_core.data.dictionary import recognise
 from cts_core.dataset import Dataset
 from cts_core.studies.audit.findings import Finding, listed
-
-# Reading's notes have the form "what happened: where and how often". Only the first part is free of patients' values.
-_LOSS = re.compile(r"left out|not read|were read as missing|is blank|Not predictors|as the limit")
-_ENCODING = re.compile(r".* was read as [^,]+(?=, which gives words)")
-
-
-def is_warning(note: str) -> bool:
-    """Whether the audit reports this note on how the files were read."""
-    return bool(_ENCODING.match(note) or _LOSS.search(note.partition(": ")[0]))
 
 
 def omissions(target: Dataset) -> Iterator[Finding]:
@@ -40,17 +32,11 @@ def losses(dataset: Dataset) -> Iterator[Finding]:
         evidence = f"How many: {', '.join(f'{name} {tables.implausible[name]:,}' for name in repaired)}."
         yield Finding(False, f"Implausible values of {listed(repaired, 30)} count as missing.", evidence)
     for note in tables.notes:
-        what, _, details = note.partition(": ")
-        if decoded := _ENCODING.match(note):  # The words may be patients' names.
-            yield Finding(False, f"{decoded[0]}.", note[decoded.end() :].replace(", which", "That", 1))
-        elif _LOSS.search(what):
-            named = [
-                name for name in tables.variables if re.search(rf"(^|, ){re.escape(name)}(,| \(|\.$| and )", details)
-            ]
-            public = what.removesuffix(".") + (f": {listed(named)}." if named else ".")
-            says_more = details and (not named or re.search(r"\b\d", details))
-            label = "How many" if re.fullmatch(r"[\d,]+\.", details) else "In detail"
-            yield Finding(False, public, f"{label}: {details}" if says_more else "")
+        if isinstance(note, Caveat):
+            named = [name for name in tables.variables if name in note.columns]
+            public = f"{note.summary}: {listed(named)}." if named else f"{note.summary}."
+            says_more = not named or re.search(r"\b\d", note.evidence)
+            yield Finding(False, public, note.evidence if says_more else "")
     if dates := [name for name in dataset.cohort.predictors(tables) if _is_unused_date(dataset, name)]:
         yield Finding(False, f"Dates are no predictors, so these are left out: {listed(dates)}.")
 

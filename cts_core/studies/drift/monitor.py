@@ -27,6 +27,7 @@ from cts_core.methods.source import Score, gives_risks
 from cts_core.models.card import Card
 from cts_core.models.translation import Translated, score_name
 from cts_core.protocols.by_period import ByPeriod
+from cts_core.rounding import significant
 from cts_core.sources.base import Pretrained, ResolvedSource, Training
 from cts_core.stats.sequential import CHARTS, Reading
 from cts_core.studies.audit import Finding
@@ -179,7 +180,7 @@ class Monitor:
     def _threshold(self, watched: Watched, card: Card | None) -> float:
         """The card's, or else the mean risk in the first period."""
         first = next(rows for rows in watched.rows.values() if len(rows))
-        return (card and card.threshold) or float(f"{watched.predictions[first].mean():.2g}")
+        return (card and card.threshold) or significant(watched.predictions[first].mean(), 2)
 
     def _summary(self, watched: Watched, threshold: float) -> pd.DataFrame:
         due, rows, stays = watched.due(), [], self._all_rows

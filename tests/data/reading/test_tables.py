@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from cts_core.data.export import to_csv
-from cts_core.data.reading import delimited, sources
+from cts_core.data.reading import delimited, input_files
 from cts_core.data.reading.format import Ambiguous
 from cts_core.data.reading.opening import read_table
 from cts_core.errors import InputError
@@ -319,7 +319,7 @@ def test_limits(read, monkeypatch):
     with pytest.raises(InputError, match="XFD1048576"):
         read(content.getvalue())
 
-    monkeypatch.setattr(sources, "MAX_BYTES", 10_000)
+    monkeypatch.setattr(input_files, "MAX_BYTES", 10_000)
     large = "a,b\n" + "1,2\n" * 5_000
     understated = gzip.compress(large.encode()) + gzip.compress(b"3,4\n")
     for name, content in {"a.csv": large, "a.gz": understated, "a.zip": zipped(a=large)}.items():

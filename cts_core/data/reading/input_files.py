@@ -25,7 +25,7 @@ _DAMAGE = (OSError, EOFError, RuntimeError, ValueError, zlib.error, zipfile.BadZ
 
 
 @dataclass(frozen=True)
-class Source:
+class InputFile:
     """One file, not yet read."""
 
     path: PurePosixPath
@@ -44,14 +44,14 @@ class Source:
             return _gunzip(content, str(self)) if content.startswith(b"\x1f\x8b") else content
 
 
-def sources(path: Path) -> list[Source]:
+def input_files(path: Path) -> list[InputFile]:
     """The file itself, or all that a folder or an archive holds. Archives in a folder are opened too."""
     if not path.exists():
         raise InputError(f"There is no file or folder {path}. Check its name and place.")
     found = []
     for file in files_in(path):
         name = PurePosixPath(file.relative_to(path.parent).as_posix())
-        source = Source(name, file.stat().st_size, file.read_bytes)
+        source = InputFile(name, file.stat().st_size, file.read_bytes)
         if not (packed := _ARCHIVE.fullmatch(file.name)):
             found.append(source)
         elif file == path or not file.with_name(packed[1]).is_dir():  # Else it lies beside its unpacked self.
@@ -114,7 +114,7 @@ def _gunzip(packed: bytes, name: str) -> bytes:
     return b"".join(blocks)
 
 
-def _members(archive: Source) -> list[Source]:
+def _members(archive: InputFile) -> list[InputFile]:
     """An archive's files. Nothing is ever unpacked to disk."""
     name, members = str(archive), []
     check_size(archive.size, name)
@@ -125,7 +125,7 @@ def _members(archive: Source) -> list[Source]:
             if path.anchor or ".." in path.parts:
                 raise _points_outside(member, name)
             if all(map(_visible, path.parts)):
-                members.append(Source(archive.path.joinpath(*path.parts), size, load))
+                members.append(InputFile(archive.path.joinpath(*path.parts), size, load))
     return sorted(members, key=lambda member: str(member.path))
 
 
