@@ -157,6 +157,11 @@ class Study(Settings):
         """Whether a source may have seen the target's labels, so that its results are only an upper bound."""
         return any(source.is_ceiling for source in self.named_sources.values())
 
+    @property
+    def trains_a_source(self) -> bool:
+        """Whether a source gives patients, on whom the study must first train the model that it borrows."""
+        return any("rows" in source.offers for source in self.named_sources.values())
+
     def outcome_columns(self) -> list[str]:
         """The outcomes of the target and of its sources."""
         borrowed = [name for source in self.named_sources.values() for name in source.named_outcomes()]

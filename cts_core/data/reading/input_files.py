@@ -51,15 +51,15 @@ def input_files(path: Path) -> list[InputFile]:
     found = []
     for file in files_in(path):
         name = PurePosixPath(file.relative_to(path.parent).as_posix())
-        source = InputFile(name, file.stat().st_size, file.read_bytes)
+        found_file = InputFile(name, file.stat().st_size, file.read_bytes)
         if not (packed := _ARCHIVE.fullmatch(file.name)):
-            found.append(source)
+            found.append(found_file)
         elif file == path or not file.with_name(packed[1]).is_dir():  # Else it lies beside its unpacked self.
-            found += _members(source)
+            found += _members(found_file)
         _check_total(len(found), 0, path.name)
     if not found:
         raise InputError(f"{path.name} holds no files.")
-    _check_total(len(found), sum(source.size for source in found), path.name)
+    _check_total(len(found), sum(each.size for each in found), path.name)
     return found
 
 

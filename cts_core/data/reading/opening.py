@@ -50,18 +50,16 @@ def read_table(path: str | Path, **options: Any) -> pd.DataFrame:
 def only_file(path: Path) -> InputFile:
     found = input_files(path)
     if len(found) != 1:
-        names = first_few([str(source) for source in found]) or "nothing"
+        names = first_few([str(file) for file in found]) or "nothing"
         raise InputError(f"{path.name} must be or hold one table, but holds {names}.")
     return found[0]
 
 
-def open_sheet(
-    source: InputFile, form: Format, notes: Notes, sheet_key: str = "sheet", head_only: bool = False
-) -> Sheet:
+def open_sheet(file: InputFile, form: Format, notes: Notes, sheet_key: str = "sheet", head_only: bool = False) -> Sheet:
     """The table of stays or, with the key "events_sheet", of measurements. One file can hold both.
 
     With `head_only`, rows after the first may be left out."""
-    sheet = _read(source, form, notes, sheet_key, head_only)
+    sheet = _read(file, form, notes, sheet_key, head_only)
     withheld = redcap.bookkeeping(sheet)
     if form.data_dictionary:
         described, unusable = redcap.read_dictionary(
@@ -79,9 +77,9 @@ def open_sheet(
     return replace(sheet, withheld=tuple(column.name for column in sheet.columns if column.name in withheld))
 
 
-def _read(source: InputFile, form: Format, notes: Notes, sheet_key: str = "sheet", head_only: bool = False) -> Sheet:
+def _read(file: InputFile, form: Format, notes: Notes, sheet_key: str = "sheet", head_only: bool = False) -> Sheet:
     """The content tells the format; the file's name may not."""
-    name, content = str(source), source.read()
+    name, content = str(file), file.read()
     if content.startswith(b"PAR1"):
         return read_parquet(name, content, notes)
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
@@ -93,7 +91,7 @@ def _read(source: InputFile, form: Format, notes: Notes, sheet_key: str = "sheet
         return read_web_page(name, content, notes)
 
     def read_again() -> bytes:
-        return plain_table(to_utf8(source.read(), name, form.encoding, Notes()))
+        return plain_table(to_utf8(file.read(), name, form.encoding, Notes()))
 
     return read_delimited(name, first_rows(content, _HEAD_ROWS) if head_only else content, read_again, notes)
 

@@ -1,7 +1,6 @@
 """A file's columns, each typed over all of its values."""
 
 import re
-import unicodedata
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cts_core.data.reading.categories import read_categories
 from cts_core.data.reading.dates import Dates, read_dates
 from cts_core.data.reading.format import Ambiguous, Format
 from cts_core.data.reading.names import find, fold, is_date_name, is_id_name, match
@@ -107,7 +107,9 @@ class Table:
                 self.count("what looks like dates could not be read as such, and was kept as text", column, like_dates)
             is_numeric = self._is_numeric(column, written, mixed)
         return (
-            read_quantities(self, column, present) if is_numeric else self._categories(column, present, mixed != "keep")
+            read_quantities(self, column, present)
+            if is_numeric
+            else read_categories(self, column, present, mixed != "keep")
         )
 
     def written(self, column: SheetColumn) -> np.ndarray:
@@ -116,7 +118,7 @@ class Table:
 
     def names(self, column: SheetColumn) -> pd.Categorical:
         """The entries as names of things: never numbers, and missing only in the usual ways."""
-        return self._categories(column, ~self.cells.is_missing[column.entries], merge=True)
+        return read_categories(self, column, ~self.cells.is_missing[column.entries], merge=True)
 
     def ids(self, column: SheetColumn) -> pd.api.extensions.ExtensionArray:
         """The entries as ids, spelled as they are: 007, 07 and 7 are three."""
@@ -282,21 +284,6 @@ class Table:
                 {"the day is first": {"dates": "day-first"}, "the month is first": {"dates": "month-first"}},
             )
         return orders.pop()
-
-    def _categories(self, column: SheetColumn, present: np.ndarray, merge: bool) -> pd.Categorical:
-        """With `merge`, spellings that differ only in letter case are one category, under the commonest of them."""
-        texts = [unicodedata.normalize("NFC", text) for text in self.texts(column).filter(present).to_pylist()]
-        texts = [" ".join(text.split()) for text in texts] if merge else texts
-        keys = [fold(text).rstrip(".") for text in texts] if merge else texts
-        plain = [text.lower() == key for text, key in zip(texts, keys, strict=True)]
-        by_rarity = sorted(zip(column.counts[present].tolist(), plain, texts, keys, strict=True))
-        usual = {key: text for _, _, text, key in by_rarity}
-        position = {key: code for code, key in enumerate(sorted(usual))}
-        codes, respelled = np.full(len(present), -1), np.zeros(len(present), bool)
-        codes[present] = [position[key] for key in keys]
-        respelled[present] = [usual[key] != text for key, text in zip(keys, texts, strict=True)]
-        self.count("spellings that differ only in letter case were read as one", column, respelled)
-        return pd.Categorical.from_codes(codes, pd.Index([usual[key] for key in position], dtype="str"))
 
     def count(self, rule: str, column: SheetColumn, chosen: np.ndarray, lossy: bool = False) -> None:
         """Note that a rule was applied to the chosen entries."""

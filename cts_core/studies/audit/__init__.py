@@ -78,8 +78,8 @@ def _findings(design: Design) -> Iterator[Finding]:
     scores = {name: each.settings for name, each in design.sources.items() if isinstance(each.settings, ExistingScore)}
     in_equations = equation_variables(design)
     read = with_variables(target, in_equations)
-    points = _open_points(read, "cohort", [target.tables.find(each.score) for each in scores.values()])
-    points = list(for_equations(points, in_equations))
+    score_columns = [target.tables.find(each.score) for each in scores.values()]
+    points = list(for_equations(_open_points(read, "cohort", score_columns), in_equations))
     yield from (point for point in points if point.kind != "categories")
     yield from repeat_patients(target)
     yield from censoring(target)
