@@ -73,10 +73,6 @@
   text: () => if part.lead == "" { par(part.text) } else { par[#strong(part.lead) #part.text] },
   list: () => list(..part.items),
   code: () => block(fill: luma(246), inset: 8pt, width: 100%, raw(part.text, block: true)),
-  panel: () => block(fill: tint, inset: 10pt, width: 100%, radius: 3pt)[
-    #block(sticky: true, text(12pt, fill: ink, strong(part.title)))
-    #list(spacing: 0.7em, ..part.items)
-  ],
   answer: () => block(width: 100%, breakable: false, below: 1.2em)[
     #par(text(11.5pt, part.question))
     #block(fill: tint, inset: 10pt, width: 100%, radius: 3pt, spacing: 0.9em)[
@@ -95,7 +91,7 @@
 #let opening = {
   block(below: 0.8em, text(if report.title.len() > 80 { 15pt } else { 20pt }, fill: ink, strong(report.title)))
   if report.authors != "" { block(spacing: 0.7em, text(11.5pt, report.authors)) }
-  if "byline" in report { block(spacing: 0.7em, text(9.5pt, fill: faint, report.byline)) }
+  block(spacing: 0.7em, text(9.5pt, fill: faint, report.byline))
   line(length: 100%, stroke: 0.8pt + ink)
 }
 

@@ -1,16 +1,16 @@
 """Two pages on a model in use, for the safety committee."""
 
 from collections.abc import Iterator
-from datetime import date
 from pathlib import Path
 
 from cts_core.errors import InputError
 from cts_core.report import monitoring
-from cts_core.report.document import Block, bullets, figure, heading, panel, paragraph, typeset
+from cts_core.report.document import Block, answer, bullets, figure, heading, new_page, paragraph, typeset
+from cts_core.report.drift import shown_finding
 from cts_core.report.exhibit import Exhibit
+from cts_core.report.frame import frame, write
 from cts_core.report.layout import Layout
-from cts_core.report.public import over_periods, public
-from cts_core.storage import replacing
+from cts_core.report.public import public
 from cts_core.studies import drift
 from cts_core.studies.results import Results
 from cts_core.studies.study import Reporting
@@ -22,11 +22,7 @@ def write_committee_pdf(
     results: Results, path: str | Path, outcome: str | None = None, report: Reporting | None = None
 ) -> None:
     """Write what `render_committee_pdf` gives to a file whose name ends in .pdf."""
-    if (path := Path(path)).suffix.lower() != ".pdf" or path.is_dir():
-        raise InputError(f"{path} is not the name of a PDF file. Give one that ends in .pdf.")
-    content = render_committee_pdf(results, outcome, report)
-    with replacing(path) as scratch:
-        scratch.write_bytes(content)
+    write(path, ".pdf", lambda: render_committee_pdf(results, outcome, report))
 
 
 def render_committee_pdf(results: Results, outcome: str | None = None, report: Reporting | None = None) -> bytes:
@@ -47,34 +43,32 @@ def render_committee_pdf(results: Results, outcome: str | None = None, report: R
         )
     status = drift.finding(results, outcome).status
     shown = public(results) if report.suppress_small_counts else results
-    warnings = {"SIMULATED DATA": results.simulated, "SMALL COUNTS ARE NOT HIDDEN": not report.suppress_small_counts}
-    return typeset(
-        {
-            "title": f"Model in use: {status}",
-            "authors": " · ".join(filter(None, [report.authors, date.today().isoformat()])),
-            "warning": " · ".join(text for text, applies in warnings.items() if applies),
-            "footer": f"Clinical Transfer Studies {results.manifest.versions['cts']}. Not a medical device.",
-            "summary": list(_answer(shown, outcome)),
-            "body": list(_grounds(shown, outcome)),
-        }
-    )
+    summary = list(pages(Layout(shown), outcome))
+    return typeset({**frame(results, report), "title": f"Model in use: {status}", "summary": summary, "body": []})
 
 
-def _answer(results: Results, outcome: str) -> Iterator[Block]:
-    layout = Layout(results)
-    yield paragraph(monitoring.question(results, outcome))
-    yield panel(_said(results, outcome, "headline"), [_said(results, outcome, "advice")])
-    yield bullets(f"{each.label}: {each.value}; {each.note}." for each in monitoring.figures(results, outcome))
+def pages(layout: Layout, outcome: str) -> Iterator[Block]:
+    """The two pages, which are also the summary of the full report on a model in use."""
+    yield from _answer(layout, outcome)
+    yield new_page()
+    yield from _grounds(layout, outcome)
+
+
+def _answer(layout: Layout, outcome: str) -> Iterator[Block]:
+    results = layout.results
+    found, figures = shown_finding(results, outcome), monitoring.figures(results, outcome)
+    yield answer(monitoring.question(results, outcome), found.advice, found.headline, figures)
     if charts := monitoring.charts(results, outcome):
         caption = "Diamonds mark the periods with an alarm. Bands are 95% intervals, and a gap has too few outcomes."
         yield figure("; ".join(each.title for each in charts), caption, charts)
     yield from layout.show(monitoring.changed_inputs(results, outcome, _MOST_INPUTS))
     yield heading("Why, and how sure")
-    yield bullets(over_periods(lambda exact: "\n".join(drift.finding(exact, outcome).details), results).splitlines())
+    yield bullets(found.details)
 
 
-def _grounds(results: Results, outcome: str) -> Iterator[Block]:
-    yield from Layout(results).show(monitoring.statuses(results, outcome, _LAST_PERIODS))
+def _grounds(layout: Layout, outcome: str) -> Iterator[Block]:
+    results = layout.results
+    yield from layout.show(monitoring.statuses(results, outcome, _LAST_PERIODS))
     watched: list[Exhibit] = [monitoring.predictions(results, outcome), monitoring.alert_rate(results, outcome)]
     first_page = [each.title for each in monitoring.charts(results, outcome)]
     if watched := [each for each in watched if len(each.table) and each.title not in first_page]:
@@ -84,8 +78,4 @@ def _grounds(results: Results, outcome: str) -> Iterator[Block]:
         "A model that changes care also changes outcomes: if alerts prevent events, its risks will seem too high. The "
         "checks concern all patients together, and can miss a fault in a small group."
     )
-    yield paragraph(limits, "Limits.")
-
-
-def _said(results: Results, outcome: str, part: str) -> str:
-    return over_periods(lambda exact: getattr(drift.finding(exact, outcome), part), results)
+    yield paragraph(limits, "What the checks can miss.")

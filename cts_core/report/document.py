@@ -42,10 +42,6 @@ def code(text: str) -> Block:
     return {"kind": "code", "text": text}
 
 
-def panel(title: str, items: Iterable[str]) -> Block:
-    return {"kind": "panel", "title": title, "items": list(items)}
-
-
 def answer(question: str, advice: str, remark: str, figures: Iterable[tuple[str, str, str]]) -> Block:
     """Each of the key `figures` is a label, a value and a note on how to read it."""
     return {"kind": "answer", "question": question, "advice": advice, "remark": remark, "figures": list(figures)}

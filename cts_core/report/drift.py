@@ -155,7 +155,7 @@ def events(results: Results, outcome: str) -> Exhibit:
     plot.update_xaxes(categoryarray=list(map(style.literal, order)))
     counts = {_count_heading(results): rows["stays"], **events}
     table = pd.DataFrame({"Period": rows["period"], "Patients of": sides, **counts, **estimated(name, rows, "mean")})
-    caption = "Among all whose outcome is known, for training or for testing. Bands are 95% intervals."
+    caption = "Among all whose outcome is known. Bands are 95% intervals."
     return Exhibit(f"{observed} by period", caption, table, plot, print_table=True, rates=(name,))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from cts_core.report import account, clinical, comparisons, drift, equations, patients, performance, sites
+from cts_core.report import account, clinical, committee, comparisons, drift, equations, patients, performance, sites
 from cts_core.report.document import Block, answer, bullets, figure, heading, new_page, paragraph, table
 from cts_core.report.exhibit import Exhibit, in_sentence
 from cts_core.report.layout import IN_FULL, Layout
@@ -32,6 +32,9 @@ class Summary:
 
     def pages(self) -> Iterator[Block]:
         outcomes = self.results.outcomes
+        if self.results.study.protocol.monitors and len(outcomes) == 1 and len(self.results.table("monitored")):
+            yield from committee.pages(self.layout, outcomes[0])
+            return
         if len(outcomes) > IN_FULL:
             yield from self._verdicts()
         else:

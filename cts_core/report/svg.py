@@ -23,6 +23,7 @@ from matplotlib.ticker import MaxNLocator
 # Lengths are in inches. Margins are estimated from the labels, since a layout engine would draw everything twice.
 WIDTH = 6.7
 _CHARACTER, _LINE, _TALLEST = 0.056, 0.18, 7.6
+_SLANTED = 0.15  # The least room for a slanted label.
 _MARKERS = {"circle": "o", "square": "s", "diamond": "D", "triangle-up": "^", "triangle-down": "v", "x": "X"}
 _MARKERS |= {"cross": "P", "star": "*", "pentagon": "p", "hexagon": "h"}
 _DASHES = {"solid": "-", "dash": "--", "dot": ":", "dashdot": "-."}
@@ -178,7 +179,7 @@ def _axis(axes: Axes, xy: str, spec: Spec, names: list[str]) -> None:
     if spec.get("autorange") == "reversed":
         axis.set_inverted(True)
     if spec.get("rangemode") == "tozero":
-        axes.set(**{f"{xy}lim": (0, None)})
+        axes.set(**{f"{xy}lim": (0, 1.05 * axis.get_view_interval()[1])})
     axis.set_label_text(_title(spec))
     axis.grid(spec.get("showgrid", True))
     if not spec.get("visible", True):
@@ -199,6 +200,9 @@ def _margins(axes: Axes, width: float) -> tuple[float, float, float]:
         numbers.set_params(nbins=min(8, int(2.2 * width)))
     if isinstance(numbers, MaxNLocator) or len(across) * (_longest(across) + 0.02) < width - left - right:
         return left, 0.46 + 0.2 * max((label.count("\n") for label in across), default=0), right
+    every = 1 + int(len(across) * _SLANTED // (width - left - right))
+    if not axes.child_axes:  # A heat map, which has a colour bar, names every column.
+        axes.set_xticks(axes.get_xticks()[::every], across[::every])
     axes.tick_params("x", labelrotation=45, labelrotation_mode="xtick")
     bottom = 0.2 + (_LINE if axes.get_xlabel() else 0) + 0.7 * _longest(across)
     return max(left, 0.75 * _longest(across[:1])), bottom, right

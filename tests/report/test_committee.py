@@ -6,9 +6,12 @@ import pytest
 from pypdf import PdfReader
 
 from cts_core.cli import main
-from cts_core.report import monitoring
+from cts_core.report import committee, monitoring
+from cts_core.report.layout import Layout
+from cts_core.report.pdf import compose
 from cts_core.report.public import public
 from cts_core.studies.runner import run
+from cts_core.studies.study import Reporting
 from tests.monitoring import months, watching
 
 
@@ -29,6 +32,11 @@ def test_the_committee_gets_two_pages_that_name_no_tiny_period(watched, tmp_path
     assert "Model in use: risks off" in first and "Recalibrate the model" in first
     assert "How alarms are raised" in second
     assert "2022-12" not in first + second and "403" not in first + second
+
+
+def test_they_are_also_the_summary_of_the_full_report(watched):
+    summary = compose(watched, Reporting(sections=["summary"]))["summary"]
+    assert summary == list(committee.pages(Layout(public(watched)), "died"))
 
 
 def test_a_period_with_few_events_has_no_public_score(watched):

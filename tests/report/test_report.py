@@ -377,7 +377,7 @@ def test_periods_too_small_to_score_get_words_not_empty_figures(tmp_path):
 
 
 def typeset(*blocks, summary=()):
-    frame = {"title": "T", "authors": "", "warning": "", "footer": "", "summary": summary, "body": blocks}
+    frame = {"title": "T", "authors": "", "byline": "", "warning": "", "footer": "", "summary": summary, "body": blocks}
     return pages(document.typeset(frame))
 
 
