@@ -21,12 +21,20 @@ from cts_core.workspace import demo
 RECOMMENDED = ["auto", "as-is", "recalibrated", "linear", "xgboost"]
 
 
-def timed(title, study, folder):
+def timed(title, study, folder, until_verdict=False):
     """Run the study as `cts run` does, in a workspace of its own."""
     folder.mkdir()
     (folder / "study.toml").write_text(study.relocated(Path.absolute).to_toml(), "utf-8")
-    cost = measure([*CTS, "run", folder / "study.toml", "--out", folder / "out"], folder / "home")
-    print(f"{title:<52}{cost}", flush=True)
+    scores = folder / "out/scores.csv"
+
+    def verdict():
+        """Whether every method has its score at the largest fraction, so that Compare gives its advice."""
+        return scores.exists() and pd.read_csv(scores).query("fraction == 1")["method"].nunique() == len(study.methods)
+
+    command = [*CTS, "run", folder / "study.toml", "--out", folder / "out"]
+    cost = measure(command, folder / "home", verdict if until_verdict else None)
+    seen = f"  verdict after {cost.first_seen or cost.seconds:.1f} s" if until_verdict else ""
+    print(f"{title:<52}{cost}{seen}", flush=True)
     return cost
 
 
@@ -55,8 +63,9 @@ def small(shared, work):
     (files := work / "files").mkdir()
     cohort = write_cohort(files, 2500)
     study = demo.study(demo.DEMO, cohort).with_(methods=RECOMMENDED, protocol={})
-    timed("1,000 simulated patients, one table", study.with_(cohort=cohort.with_(events=None)), work / "table")
-    timed("1,000 simulated patients, with measurements", study, work / "series")
+    one_table = cohort.with_(events=None, time=None, variable=None, value=None, window_hours=None)
+    timed("1,000 simulated patients, one table", study.with_(cohort=one_table), work / "table", until_verdict=True)
+    timed("1,000 simulated patients, with measurements", study, work / "series", until_verdict=True)
 
 
 def networks(shared, work):
