@@ -23,11 +23,11 @@ _METHODS_BY_COLOUR = {
     "#109663": ("xgboost", "refitted-gbm"),
     "#E69F00": ("linear", "adapted-gbm"),
     "#BC75B7": ("fcnn", "rnn"),
-    "#66A4F9": ("itl", "hn-l1", "random-forest", "timenet-clinical", "revised"),
+    "#66A4F9": ("as-is", "hn-l1", "random-forest", "timenet-clinical"),
     "#AAAAAA": ("transported-gbm", "hn-lr-2", "timenet-untrained"),
     "#5A35FF": ("recalibrated", "hn-tune"),
     "#AFAF5D": ("pooled", "hn-lr-1", "naive-bayes"),
-    "#AD2C76": ("timenet", "decision-tree", "svm", "as-is"),
+    "#AD2C76": ("timenet", "decision-tree", "svm", "itl", "revised"),
 }
 PALETTE = list(_METHODS_BY_COLOUR)
 _SYMBOLS = ["circle", "square", "diamond", "triangle-up", "triangle-down", "x", "cross", "star", "pentagon", "hexagon"]

@@ -7,9 +7,9 @@ import streamlit as st
 from cts_core.data.files import FILE_KEYS
 from cts_core.report import drift, monitoring
 from cts_core.report.committee import render_committee_pdf
+from cts_core.report.exhibit import Exhibit
 from cts_core.studies.drift import assess, best_remedy, is_remedy, remedy_study
 from cts_core.studies.results import Results
-from cts_core.studies.results.figures import KeyFigure
 from cts_core.studies.results.record import remembered
 from cts_core.studies.results.verdict import WHY
 from cts_core.ui.choices import sticky
@@ -18,7 +18,7 @@ from cts_core.ui.runs import choose_fraction, choose_outcome, choose_run, start
 from cts_core.ui.text import bullets, explained, literal
 from cts_core.ui.train_choices import with_earlier_answers
 from cts_core.ui.watch_form import watch_form
-from cts_core.ui.widgets import file_name, make_and_download, show_all, tabs
+from cts_core.ui.widgets import file_name, key_figure, make_and_download, show, show_all, tabs
 from cts_core.workspace import store
 
 _BADGES = {"fine": "green", "too early to say": "gray"}
@@ -51,9 +51,10 @@ def _study(results: Results) -> None:
         _scores(results, outcome)
         return
     _newer_export(results)
-    _answer(results, outcome)
     charts = remembered(monitoring.charts)(results, outcome)
-    show_all(charts, "There is nothing to draw yet.", across=2)
+    _answer(results, outcome, charts[:1])
+    for chart in charts[1:]:
+        show(chart)
     contents = {"Checks": _checks, "Updates": _scores, "Patients": _patients, "Variables": _variables}
     absent = {"Checks": assess(results, outcome).checks.empty, "Updates": protocol.monitors}
     absent |= dict.fromkeys(["Patients", "Variables"], results.table("shift").empty)
@@ -63,7 +64,7 @@ def _study(results: Results) -> None:
 
 
 @explained()
-def _answer(results: Results, outcome: str) -> None:
+def _answer(results: Results, outcome: str, charts: list[Exhibit]) -> None:
     finding, state = remembered(drift.finding)(results, outcome), assess(results, outcome)
     with st.container(border=True, key="verdict", gap="xsmall"):
         st.caption(literal(monitoring.question(results, outcome)))
@@ -71,8 +72,12 @@ def _answer(results: Results, outcome: str) -> None:
             st.badge(finding.status.capitalize(), color=_BADGES.get(finding.status, "red"))  # type: ignore[arg-type]
         st.header(literal(finding.headline), anchor=False)
         st.markdown(literal(finding.advice))
-        _figures(monitoring.figures(results, outcome))
-        with st.container(horizontal=True, gap="small", vertical_alignment="center"):
+        picture, side = st.columns([5, 2], gap="medium")
+        with picture, st.container(gap=None):
+            show_all(charts, "There is nothing to draw yet.")
+        with side, st.container(gap="xsmall"):
+            for figure in monitoring.figures(results, outcome):
+                key_figure(*figure)
             _actions(results, outcome)
         with st.expander(WHY, expanded=state.checks.empty):
             bullets(finding.details)
@@ -85,16 +90,12 @@ def _remedies(results: Results, outcome: str) -> None:
         st.caption(literal(f"Which remedy predicts “{outcome}” best, in a replay of the latest periods?"))
         st.header(("" if finished else "So far: ") + literal(verdict.headline), anchor=False)
         st.markdown(literal(verdict.remark))
-        _figures(verdict.figures())
+        with st.container(horizontal=True, gap="large"):
+            for figure in verdict.figures():
+                key_figure(*figure)
         _new_model(results, outcome)
         with st.expander(WHY):
             bullets(verdict.sentences())
-
-
-def _figures(figures: list[KeyFigure]) -> None:
-    for column, figure in zip(st.columns(4), figures, strict=False):
-        label, value, note = map(literal, figure)
-        column.markdown(f":small[{label}]  \n**{value}**  \n:gray[:small[{note}]]")
 
 
 def _new_model(replay: Results, outcome: str) -> None:

@@ -1,5 +1,6 @@
 """The Relevance page."""
 
+from dataclasses import replace
 from functools import partial
 
 import streamlit as st
@@ -32,9 +33,12 @@ def relevance_page() -> None:
 def _answer(results: Results, methods: list[str]) -> None:
     with st.container(horizontal=True):
         outcome = choose_outcome(results)
-        method = sticky(st.selectbox, "Method", methods, methods[0], "explained method", format_func=results.label)
-    st.markdown(f"#### {literal(relevance.finding(results, outcome, method))}", anchors=False)
-    exhibits = {"This outcome": relevance.bars(results, outcome, method)}
+        advised = results.verdict(outcome).method
+        usual = advised if advised in methods else methods[0]
+        method = sticky(st.selectbox, "Method", methods, usual, "explained method", format_func=results.label)
+    finding, bars = relevance.finding(results, outcome, method), relevance.bars(results, outcome, method)
+    st.markdown(f"#### {literal(finding)}", anchors=False)
+    exhibits = {"This outcome": replace(bars, caption=bars.caption.removeprefix(finding))}
     if len(results.outcomes) > 1:
         exhibits["All outcomes"] = remembered(relevance.heatmap)(results, method)
     if len(methods) > 1:
