@@ -13,6 +13,7 @@ from cts_core.data.copies import as_one_patient, copies_among, profile
 from cts_core.data.derived import left_out
 from cts_core.data.disclosure import SEVERAL, several
 from cts_core.data.lookalikes import compared, lookalikes
+from cts_core.data.outcomes import if_blank_is_no
 from cts_core.data.periods import periods_of
 from cts_core.data.selection import Value
 from cts_core.data.tables import RARE, Tables
@@ -94,7 +95,9 @@ class Dataset:
         """Refuse an outcome from which nothing can be learnt. `which` is "target" or "source"."""
         for name, outcome in self.outcomes.items():
             if problem := outcome.problem():
-                raise InputError(f"Among the {which} stays, the outcome '{name}' {problem}.")
+                column = self.tables.stays.get(outcome.name)
+                advice = "" if column is None else if_blank_is_no(column)
+                raise InputError(f"Among the {which} stays, the outcome '{name}' {problem}.{advice}")
 
     def drop_unseen(self, training: np.ndarray) -> Self:
         """Drop the series and the categories that fewer than five of the `training` rows' patients have.

@@ -38,7 +38,7 @@ def event_flags(column: pd.Series, event: object = None) -> tuple[np.ndarray, st
     """1, 0 or NaN for each stay, and the column's own spelling of the event. By default that is 1, yes or true."""
     codes, distinct = pd.factorize(column, sort=True)
     spelt = [spelling(value) for value in distinct]
-    event = _event(str(column.name), spelt, event)
+    event = _event(column, spelt, event)
     is_event = np.array([meaning(value) == meaning(event) for value in spelt], float)
     return np.append(is_event, np.nan)[codes], event
 
@@ -49,7 +49,19 @@ def meaning(value: object) -> str:
     return "1" if value in _YES else "0" if value in _NO else value
 
 
-def _event(name: str, values: list[str], named: object) -> str:
+def if_blank_is_no(column: pd.Series) -> str:
+    """For a column that is only ever ticked or left blank: how to make an event of it. Otherwise nothing."""
+    if column.nunique() != 1 or column.notna().all() or meaning(column.dropna().iloc[0]) == "0":
+        return ""
+    new = re.sub(r"\W+", "_", f"{column.name}_recorded")
+    return (
+        f' If a blank means no, predict "{new}" under `outcomes`, and add under [cohort]:\n'
+        f"    derived.{toml_line(new, f'not is_blank(`{column.name}`)')}"
+    )
+
+
+def _event(column: pd.Series, values: list[str], named: object) -> str:
+    name = str(column.name)
     meanings = {meaning(value): value for value in values}
     listed = first_few(f"'{value}'" for value in values)
     if len(meanings) > 2:
@@ -67,7 +79,9 @@ def _event(name: str, values: list[str], named: object) -> str:
     if set(meanings) <= {"0", "1"}:
         return meanings.get("1", "1")
     if len(meanings) == 1:
-        raise InputError(f"The outcome '{name}' is {listed} for every stay, so there is nothing to predict.")
+        raise InputError(
+            f"The outcome '{name}' is {listed} for every stay, so there is nothing to predict." + if_blank_is_no(column)
+        )
     lines = (toml_line("event", {name: value}) for value in values)
     raise InputError(
         f"The outcome '{name}' has the values {listed}. Say which is the event, with one of these under [target]:"

@@ -109,7 +109,7 @@ def score(model: "Model", tables: Tables, cohort: Cohort, times_stated: bool = F
         missing,
         columns,
         [*seen.notes, *_cautions(model, seen, sound), *aligned.doubts],
-        [each.variable for each in of_rows if each.kind == "gap" and each.variable],
+        list(dict.fromkeys(each.variable for each in of_rows if each.variable and _is_gap(each, seen))),
     )
 
 
@@ -146,6 +146,13 @@ def _unless_trusted(problems: list[Problem], aligned: Aligned, trusted: Collecti
         for each in problems
         if each.kind == "score" or not (each.variable in waived or (each.variable or "").casefold() in folded)
     ]
+
+
+def _is_gap(problem: Problem, seen: Tables) -> bool:
+    """A value that is missing, or so impossible that it would count as missing, such as a cholesterol of 0."""
+    if problem.kind == "range" and problem.variable in seen.variables:
+        return not recorded(seen, problem.variable)[problem.rows].any()
+    return problem.kind == "gap"
 
 
 def _is_pattern(problem: Problem, tables: Tables) -> bool:

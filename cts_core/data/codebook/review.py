@@ -157,7 +157,12 @@ def _missing_codes(cohort: "Cohort", tables: Tables, name: str) -> Iterator[Open
 
 def _outcome_values(cohort: "Cohort", tables: Tables, name: str) -> Iterator[OpenPoint]:
     counts = tables.stays[name].value_counts().sort_index()
-    if not 3 <= len(counts) <= _MOST_OUTCOME_CODES or (counts.index % 1).any() or _listed(name, cohort.numbers):
+    if len(counts) < 3 or _listed(name, cohort.numbers):
+        return
+    if (counts.index % 1).any():
+        yield from _filled_in(name, counts)
+        return
+    if len(counts) > _MOST_OUTCOME_CODES:
         return
     values = [int(value) for value in counts.index]
     codes = [int(code) for code in missing_codes(tables.stays[name].to_numpy())]
@@ -177,6 +182,25 @@ def _outcome_values(cohort: "Cohort", tables: Tables, name: str) -> Iterator[Ope
         "Which value is the event, and what are the others?",
         (*answers, Answer("It is an amount", {"numbers": [name]})),
         f"Stays with each: {', '.join(f'{count:,}' for count in counts)}.",
+    )
+
+
+def _filled_in(name: str, counts: pd.Series) -> Iterator[OpenPoint]:
+    """An event whose blanks someone has filled with a mean or a model's guess."""
+    others = counts.drop([0, 1], errors="ignore")
+    if len(others) != len(counts) - 2 or others.sum() > counts.sum() / 4:
+        return
+    answers = [_event(name, "is_1", "1 is the event, and the others are not", values=[1])]
+    if len(others) <= _MOST_OUTCOME_CODES:
+        answers.insert(
+            0, Answer("The others were not recorded", {"missing": {name: list(map(spelling, others.index))}})
+        )
+    yield OpenPoint(
+        name,
+        "outcome-values",
+        f"The outcome '{name}' is mostly 0 or 1, but has other values too, and so would be predicted as an amount.",
+        (*answers, Answer("It is an amount", {"numbers": [name]})),
+        f"There are {others.sum():,}, such as {spelling(others.idxmax())}.",
     )
 
 

@@ -151,7 +151,8 @@ def _separator(text: bytes) -> tuple[str, list[_Record]]:
     hint = re.match(rb'"?sep=([\t;|,])"?[\r\n]', start)  # As Excel reads it.
     one_column_of_decimals = re.fullmatch(rb"[^,\r\n]+([\r\n]+-?\d+(,\d+)?)+\s*", text[: 1 << 12].rstrip(b",-"))
     samples = {}
-    for separator in hint[1].decode() if hint else ";" if one_column_of_decimals else _SEPARATORS:
+    present = [separator for separator in _SEPARATORS if separator.encode() in start] or _SEPARATORS[:1]
+    for separator in hint[1].decode() if hint else ";" if one_column_of_decimals else present:
         records = (record for record in _records(start, separator) if not record.is_empty)
         whole = (record for record in records if record.end < len(start) or len(start) == len(text) or record.line == 1)
         samples[separator] = list(itertools.islice(whole, bool(hint), SAMPLE_ROWS))

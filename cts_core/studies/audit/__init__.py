@@ -11,6 +11,7 @@ from cts_core.settings import casefolded
 from cts_core.sources.patients import SourcePatients
 from cts_core.sources.score import ExistingScore
 from cts_core.studies.audit.cautions import few_events, shift, suspect_names
+from cts_core.studies.audit.disagreement import reversed_outcomes, separate_ranges
 from cts_core.studies.audit.equations import equation_variables, for_equations, with_variables
 from cts_core.studies.audit.findings import Finding, Remedy, Table, stop_on, study_lines
 from cts_core.studies.audit.horizons import censoring, hindsight, other_horizons
@@ -18,7 +19,7 @@ from cts_core.studies.audit.leaks import leaks
 from cts_core.studies.audit.mismatches import other_codes, unconfirmed_matches, unit_mismatches
 from cts_core.studies.audit.omissions import losses, omissions
 from cts_core.studies.audit.repeats import repeat_patients, shared_with_source
-from cts_core.studies.audit.scores import score_faults
+from cts_core.studies.audit.scores import only_points, score_faults
 from cts_core.studies.design import Design, design
 from cts_core.studies.study import Study
 
@@ -89,6 +90,7 @@ def _findings(design: Design) -> Iterator[Finding]:
     yield from other_horizons(design)
     for name, score in scores.items():
         yield from _of_source(name, score_faults(score, target))
+    yield from only_points(design)
     sample = target.inputs.sample(_SAMPLE)
     for name, source in design.sources.items():
         if isinstance(source, SourcePatients):
@@ -110,6 +112,8 @@ def _source_patients(source: SourcePatients, target: Dataset, sample: Tables) ->
     yield from unit_mismatches(source, target.cohort, theirs, sample)
     if own_cohort:
         yield from other_codes(dataset, theirs, sample)
+        yield from separate_ranges(theirs, sample)
+        yield from reversed_outcomes(dataset, target)
         yield from unconfirmed_matches(dataset, target, theirs, sample)
         yield from (replace(each, public=f"{_ELSEWHERE} {each.public}") for each in losses(dataset))
     yield from shared_with_source(source)

@@ -180,3 +180,35 @@ def test_init_puts_the_line_for_the_event_where_it_can_be_uncommented(tmp_path, 
 
     study.write_text(study.read_text().replace("ignore = []", 'ignore = []\nignore = ["a"]'))
     assert main(["check", str(study)]) == 2 and "keep one line" in capsys.readouterr().err
+
+
+def test_a_source_in_pounds_or_with_its_outcome_reversed_stops(tmp_path):
+    ours, theirs = (patients(seed)[0].assign(b=lambda frame: 80 + 15 * frame["b"]) for seed in (0, 1))
+
+    def study(**changes):
+        return study_of(tmp_path, ours, {"cohort": cohort_of(tmp_path, theirs.assign(**changes), name="theirs")})
+
+    assert not stops(study(b=theirs["b"] + 15))
+    assert settled(study(b=theirs["b"] * 2.2), "mismatch").cohort.ignore == ["b"]
+    source = design(settled(study(y=1 - theirs["y"]), "reversed-outcome")).datasets[1]
+    np.testing.assert_array_equal(source.outcomes["y"].values, theirs["y"])
+
+
+def test_an_event_with_a_few_filled_in_values_is_no_amount(tmp_path):
+    stays, _ = patients()
+    study = settled(study_of(tmp_path, stays.assign(y=stays["y"].mask(stays.index < 20, 0.31))), "outcome-values")
+    assert design(study).target.outcomes["y"].events == stays["y"][20:].sum()
+
+
+@pytest.mark.parametrize("tick", ["x", "1"])
+def test_an_outcome_that_is_ticked_or_blank_is_settled_by_its_line(cts, tick):
+    stays, _ = patients()
+    stays["y"] = np.where(stays["y"], tick, "")
+    assert cts(stays, "ignore = []\n" + "\n".join(lines(cts(stays)[1])), "y_recorded")[0] == 0
+
+
+def test_a_score_in_points_needs_a_method_that_makes_risks_of_it(tmp_path):
+    stays, _ = patients()
+    study = study_of(tmp_path, stays.assign(sofa=(8 + 3 * stays["a"]).round().clip(0)), {"score": "sofa"})
+    assert "`recalibrated`" in stops(study.with_(methods=["as-is"]))[0].message
+    assert not stops(study.with_(methods=["as-is", "recalibrated"]))
