@@ -76,7 +76,7 @@ def handle(options: argparse.Namespace) -> int:
         print(f"Note: for '{outcome}', fits of {methods} were impossible at {shares}. {problem}", file=sys.stderr)
     alarm = False
     for outcome in results.outcomes:
-        state = drift.assess(results, outcome) if results.study.protocol.domain == "period" else None
+        state = drift.assess(results, outcome) if results.study.protocol.over_time else None
         if state and state.method:
             found = drift.finding(results, outcome)
             alarm = alarm or found.alarm
@@ -96,7 +96,7 @@ def _run(options: argparse.Namespace, progress: Any = None) -> Any:
         if not (names := options.methods.replace(",", " ").split()):
             raise InputError("--methods is empty. Name at least one method, as in --methods da,linear.")
         study = study.with_(methods=names)
-    watches = study.protocol.domain == "period" and any(study.method(name).role == "borrowed" for name in study.methods)
+    watches = study.protocol.over_time and any(study.method(name).role == "borrowed" for name in study.methods)
     if options.fail_on_alarm and not watches:
         raise InputError(
             'This study raises no alarms, so --fail-on-alarm would never fail. It needs kind = "by-period" under '

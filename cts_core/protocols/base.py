@@ -102,8 +102,18 @@ class Protocol(Settings):
 
     def check(self) -> None:
         """Refuse keys that contradict the kind."""
-        if self.replay and (self.domain != "period" or self.test_where):
+        if self.replay and (not self.over_time or self.test_where):
             raise InputError('A replay tests whole periods in turn. It needs kind = "by-period", and no `test_where`.')
+
+    @property
+    def over_time(self) -> bool:
+        """Whether its results are divided by period, so that they can show drift."""
+        return self.domain == "period"
+
+    @property
+    def across_sites(self) -> bool:
+        """Whether its results are divided by site, so that they can show how a model travels."""
+        return self.domain == "site"
 
     @property
     def validates(self) -> bool:
@@ -113,7 +123,7 @@ class Protocol(Settings):
     @property
     def monitors(self) -> bool:
         """Whether it watches a model in use: period by period, with nothing learnt."""
-        return self.validates and self.domain == "period"
+        return self.validates and self.over_time
 
     @property
     def is_open(self) -> bool:

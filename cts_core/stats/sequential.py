@@ -22,7 +22,7 @@ _PLACEMENT_VARIANCE = 0.1
 """Stands for one more patient in each class, so that a period with very few events never looks exact."""
 
 
-class Reading(NamedTuple):
+class PeriodScore(NamedTuple):
     """A metric in one period, or pooled over several."""
 
     value: float
@@ -31,29 +31,29 @@ class Reading(NamedTuple):
     """What it counts for when periods are pooled."""
 
 
-class Look(NamedTuple):
+class ChartState(NamedTuple):
     """What was known after one period."""
 
     alarm: bool
     evidence: float
     start: int
     """The first period of the stretch that has changed or, without an alarm, of the latest periods."""
-    reading: Reading
+    reading: PeriodScore
     """Pooled from `start` on."""
-    reference: Reading
+    reference: PeriodScore
     clear: bool
     """Whether there have been enough patients for the design change to show, and no evidence is building up."""
 
 
-def observed_expected(truth: np.ndarray, risk: np.ndarray, weights: np.ndarray, patient: np.ndarray) -> Reading:
+def observed_expected(truth: np.ndarray, risk: np.ndarray, weights: np.ndarray, patient: np.ndarray) -> PeriodScore:
     """Its variance is that of correct risks, widened for censoring `weights` and for patients with several stays."""
     expected, residual = risk.sum(), weights * truth - risk
     variance = (risk * (np.square(weights).sum() / weights.sum() - risk)).sum()
     clustering = _sum_of_squares(residual, patient) / max(np.square(residual).sum(), 1e-12)
-    return Reading((weights * truth).sum() / expected, variance * max(clustering, 1) / expected**2, expected)
+    return PeriodScore((weights * truth).sum() / expected, variance * max(clustering, 1) / expected**2, expected)
 
 
-def auroc(truth: np.ndarray, risk: np.ndarray, weights: np.ndarray, patient: np.ndarray) -> Reading | None:
+def auroc(truth: np.ndarray, risk: np.ndarray, weights: np.ndarray, patient: np.ndarray) -> PeriodScore | None:
     """With DeLong's variance, by patient. None unless both classes are present."""
     events, others = weights * truth, weights * (1 - truth)
     if not (events.any() and others.any()):
@@ -69,14 +69,14 @@ def auroc(truth: np.ndarray, risk: np.ndarray, weights: np.ndarray, patient: np.
     influence = events * (outranked - value) / events.sum() + others * (outranking - value) / others.sum()
     sizes = np.array([np.count_nonzero(events), np.count_nonzero(others)])
     variance = _sum_of_squares(influence, patient) + _PLACEMENT_VARIANCE * np.sum(1 / sizes**2)
-    return Reading(value, variance, sizes.prod() / sizes.sum())
+    return PeriodScore(value, variance, sizes.prod() / sizes.sum())
 
 
-def bias(truth: np.ndarray, predictions: np.ndarray, weights: np.ndarray, patient: np.ndarray) -> Reading | None:
+def bias(truth: np.ndarray, predictions: np.ndarray, weights: np.ndarray, patient: np.ndarray) -> PeriodScore | None:
     return _mean(predictions - truth, patient)
 
 
-def mae(truth: np.ndarray, predictions: np.ndarray, weights: np.ndarray, patient: np.ndarray) -> Reading | None:
+def mae(truth: np.ndarray, predictions: np.ndarray, weights: np.ndarray, patient: np.ndarray) -> PeriodScore | None:
     return _mean(np.abs(predictions - truth), patient)
 
 
@@ -84,7 +84,7 @@ def mae(truth: np.ndarray, predictions: np.ndarray, weights: np.ndarray, patient
 class Chart:
     """How one metric is watched."""
 
-    read: Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], Reading | None]
+    read: Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], PeriodScore | None]
     """From a period's outcomes, predictions, weights and patient numbers."""
     change: float
     """The design change: in the metric's unit, or for a ratio as a factor."""
@@ -98,8 +98,8 @@ class Chart:
     """What it is compared with by default, if that is not the model's own past."""
 
     def watch(
-        self, readings: Sequence[Reading], reference: Reading | None, fixed: bool = False, error: float = 1.0
-    ) -> list[Look | None]:
+        self, readings: Sequence[PeriodScore], reference: PeriodScore | None, fixed: bool = False, error: float = 1.0
+    ) -> list[ChartState | None]:
         """A look after each period, which depends on no later one. It is None while there is nothing to compare with.
 
         Args:
@@ -112,7 +112,7 @@ class Chart:
         terms = np.column_stack([values * weights, variances * weights**2, weights])
         change = -float(_anscombe(self.change)) if self.ratio else self.change * (error if self.in_errors else 1)
         sound = np.full(len(terms), not fixed)
-        looks: list[Look | None] = []
+        looks: list[ChartState | None] = []
         earliest, onset, direction = int(reference is None), None, 0
         for now in range(len(terms)):
             if now < earliest:
@@ -136,10 +136,10 @@ class Chart:
                 shown = earliest + int(np.flatnonzero(enough)[-1] if enough.any() else variance[earliest:].argmin())
             else:
                 sound[onset : now + 1], enough, shown = False, np.ones(1, bool), onset
-            readings_shown = (Reading(*map(float, each[:, shown])) for each in (stretch, before))
+            readings_shown = (PeriodScore(*map(float, each[:, shown])) for each in (stretch, before))
             found = onset is not None, max(float(evidence[side, start]), 0), shown
             looks.append(
-                Look(*found, next(readings_shown), next(readings_shown), bool(enough.any() and found[1] < _DOUBT))
+                ChartState(*found, next(readings_shown), next(readings_shown), bool(enough.any() and found[1] < _DOUBT))
             )
         return looks
 
@@ -161,20 +161,22 @@ CHARTS = {
 """By metric."""
 
 
-def pooled(readings: Sequence[Reading]) -> Reading:
+def pooled(readings: Sequence[PeriodScore]) -> PeriodScore:
     """One reading for several periods together."""
     values, variances, weights = np.array(readings, float).T
-    return Reading(*map(float, _pooled(np.array([[values @ weights, variances @ weights**2, weights.sum()]]))[:, 0]))
+    return PeriodScore(
+        *map(float, _pooled(np.array([[values @ weights, variances @ weights**2, weights.sum()]]))[:, 0])
+    )
 
 
 def _pooled(sums: np.ndarray) -> np.ndarray:
-    """The fields of `Reading` as rows, from sums of weighted values, of weighted variances and of weights."""
+    """The fields of `PeriodScore` as rows, from sums of weighted values, of weighted variances and of weights."""
     values, variances, weights = sums.T
     known = np.where(weights > 0, weights, 1)
     return np.array([values / known, np.where(weights > 0, variances / known**2, np.inf), weights])
 
 
-def _joined(reference: Reading | None, terms: np.ndarray) -> np.ndarray:
+def _joined(reference: PeriodScore | None, terms: np.ndarray) -> np.ndarray:
     """Column j is the reference together with the periods before j, each by its precision."""
     earlier = _pooled(np.cumsum(np.vstack([np.zeros(3), terms]), axis=0))
     if reference is None:
@@ -192,12 +194,12 @@ def _anscombe(ratio: np.ndarray | float) -> np.ndarray:
     return 1.5 * (np.power(ratio, 2 / 3) - 1)
 
 
-def _mean(values: np.ndarray, patient: np.ndarray) -> Reading | None:
+def _mean(values: np.ndarray, patient: np.ndarray) -> PeriodScore | None:
     if (count := len(np.unique(patient))) < 5:
         return None
     # Widened like Student's t, since a small period's own variance is uncertain.
     variance = _sum_of_squares(values - values.mean(), patient) / len(values) ** 2 * (1 + 8 / (count - 1))
-    return Reading(values.mean(), variance, len(values))
+    return PeriodScore(values.mean(), variance, len(values))
 
 
 def _sum_of_squares(values: np.ndarray, patient: np.ndarray) -> float:

@@ -154,7 +154,7 @@ def design(study: Study) -> Design:
     loaded = Loaded(tables, chosen, taken)
     cut = replace(tables, window_hours=cohort.window_hours or tables.window_hours)
     gaps = [source.uncovered(cut) for source in sources.values()]
-    if protocol.domain == "period":  # An export of all the years also holds those on which a model was trained.
+    if protocol.over_time:  # An export of all the years also holds those on which a model was trained.
         gaps += [(_UNSEEN, source.has_learnt_from(cohort, cut)) for source in sources.values()]
     left = np.ones(len(tables), bool)
     for needed, lacking in gaps:

@@ -113,7 +113,7 @@ class Output:
 
     def _across_sites(self) -> dict[Point, pd.DataFrame]:
         """Write the pooled scores, if there are sites to pool. Returns those that describe a saved model."""
-        if self.design.study.protocol.domain != "site":
+        if not self.design.study.protocol.across_sites:
             return {}
         write_text(self.folder / "across_sites.csv", to_csv(pooled := Results(self.folder).across_sites()))
         # A method that learns was scored with one site's patients, and its saved model has those of all sites.

@@ -30,7 +30,7 @@ def describe(design: Design) -> dict[str, pd.DataFrame]:
         no patients are the source.
     """
     protocol, target = design.study.protocol, design.target
-    if protocol.domain != "period":
+    if not protocol.over_time:
         return {}
     periods = periods_of(target.tables, target.cohort.period, protocol.period_unit)
     groups = {name: np.flatnonzero(periods == name) for name in in_order(periods)}

@@ -178,10 +178,10 @@ def _edit(chosen: StoredCohort, tables: Tables, form: Callable[[Cohort, Tables, 
 
 
 def _summary(tables: Tables, chosen: StoredCohort) -> str:
-    row = "simulated " * chosen.simulated + ("patient-day" if chosen.cohort.daily else "stay")
+    row = ("simulated " if chosen.simulated else "") + ("patient-day" if chosen.cohort.daily else "stay")
     rows = f"{counted(len(tables), row)} of {counted(len(pd.unique(tables.patients)), 'patient')}"
     measured = f" and {counted(len(tables.events), 'measurement')} of {counted(len(tables.series), 'variable')}"
-    return f"{rows}, with {counted(tables.stays.shape[1], 'column')}{measured * bool(tables.series)}."
+    return f"{rows}, with {counted(tables.stays.shape[1], 'column')}{measured if tables.series else ''}."
 
 
 def _settings(cohort: Cohort, tables: Tables) -> Iterator[str]:

@@ -11,7 +11,7 @@ from cts_core.report import clinical, comparisons, performance, sites
 from cts_core.report.equations import methods_with_equation
 from cts_core.report.exhibit import Exhibit
 from cts_core.studies.results import Results
-from cts_core.studies.results.record import remembered
+from cts_core.studies.results.stored import remembered
 from cts_core.ui.choices import sticky
 from cts_core.ui.equations import equations_panel
 from cts_core.ui.text import bullets, for_page
@@ -54,7 +54,7 @@ def detail_tabs(view: View, fraction: float) -> None:
         return
     alerts = results.kind(outcome).decisions
     offered = [
-        ("Sites", _sites, results.study.protocol.domain == "site"),
+        ("Sites", _sites, results.study.protocol.across_sites),
         ("Scores", _scores, True),
         ("Calibration", _calibration, True),
         ("Alerts", _alerts, alerts),

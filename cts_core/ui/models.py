@@ -131,8 +131,8 @@ def _summary(card: Card) -> None:
 
 
 def _card(card: Card) -> None:
-    made = f", trained on {card.created} with CTS {card.cts_version}" if card.created else ""
-    st.caption(literal(f"Model {card.id}{made}." + (f" It borrows from {card.parent}." if card.parent else "")))
+    trained = f", trained on {card.created} with CTS {card.cts_version}" if card.created else ""
+    st.caption(literal(f"Model {card.id}{trained}." + (f" It borrows from {card.parent}." if card.parent else "")))
     st.markdown(literal(card.about))
     bullets([*card.limits, *card.credit, *([] if card.performance else [card.tested])])
     show(exhibits.performance(card))

@@ -88,7 +88,7 @@ def open_run(run: StoredRun, title: str | None = None) -> None:
 
 def page_of(run: StoredRun) -> str:
     """The title of the page that answers the study's question."""
-    return "Drift" if run.study.protocol.domain == "period" else "Compare"
+    return "Drift" if run.study.protocol.over_time else "Compare"
 
 
 def answer(run: StoredRun) -> str:

@@ -113,7 +113,7 @@ def _target(local: Choices, earlier: Study | None, everyone: bool) -> Keys:
         where, outcomes, events = {site: []} if site else {}, local.likeliest_outcome(), {}
     predicted = local.outcomes("Outcomes to predict", outcomes, events)
     if everyone:
-        return {"where": where if earlier and earlier.protocol.domain == "site" else {}, **predicted}
+        return {"where": where if earlier and earlier.protocol.across_sites else {}, **predicted}
     where = local.rows("Your patients", where, "All in this cohort", barred=predicted["outcomes"])
     return {"where": where, **predicted}
 

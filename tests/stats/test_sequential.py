@@ -6,9 +6,9 @@ from sklearn.metrics import roc_auc_score
 
 from cts_core.stats import sequential, two_sample
 from cts_core.stats.classic import DeLong
-from cts_core.stats.sequential import CHARTS, LIMIT, Reading
+from cts_core.stats.sequential import CHARTS, LIMIT, PeriodScore
 
-EXACTLY_RIGHT = Reading(1.0, 0.0)
+EXACTLY_RIGHT = PeriodScore(1.0, 0.0)
 
 
 def month(random, size=400, ratio=1.0):
@@ -42,7 +42,7 @@ def test_with_a_known_reference_it_is_pages_cusum():
     for value in values:
         total = max(0, total + change * (0.8 - value - change / 2) / 0.04**2)
         expected.append(total)
-    looks = CHARTS["auroc"].watch([Reading(value, 0.04**2) for value in values], Reading(0.8, 0), fixed=True)
+    looks = CHARTS["auroc"].watch([PeriodScore(value, 0.04**2) for value in values], PeriodScore(0.8, 0), fixed=True)
     assert 0 < max(expected) < LIMIT
     np.testing.assert_allclose([look.evidence for look in looks], expected, atol=1e-9)
 
@@ -59,20 +59,24 @@ def test_false_alarms_are_rare_and_a_change_is_found_soon():
 @pytest.mark.parametrize("seed", range(5))
 def test_no_look_depends_on_a_later_period(seed):
     random = np.random.default_rng(seed)
-    readings = [Reading(value, 0.001, 30) for value in np.repeat([0.8, 0.65, 0.8], 6) + 0.03 * random.normal(size=18)]
+    readings = [
+        PeriodScore(value, 0.001, 30) for value in np.repeat([0.8, 0.65, 0.8], 6) + 0.03 * random.normal(size=18)
+    ]
     whole = CHARTS["auroc"].watch(readings, None)
     assert all(CHARTS["auroc"].watch(readings[:count], None) == whole[:count] for count in range(1, 18))
     assert whole[11].alarm and not whole[17].alarm
 
 
 def test_a_small_change_raises_no_alarm_however_sure_it_is():
-    assert not any(alarms("observed_expected", [Reading(0.93, 1e-8)] * 60, EXACTLY_RIGHT))
-    assert not any(alarms("auroc", [Reading(0.78, 1e-8)] * 60, Reading(0.8, 1e-8)))
+    assert not any(alarms("observed_expected", [PeriodScore(0.93, 1e-8)] * 60, EXACTLY_RIGHT))
+    assert not any(alarms("auroc", [PeriodScore(0.78, 1e-8)] * 60, PeriodScore(0.8, 1e-8)))
 
 
 def test_an_uncertain_reference_is_not_taken_for_exact():
-    readings = [Reading(0.73, 0.001)] * 36
-    assert any(alarms("auroc", readings, Reading(0.8, 0))) and not any(alarms("auroc", readings, Reading(0.8, 0.04**2)))
+    readings = [PeriodScore(0.73, 0.001)] * 36
+    assert any(alarms("auroc", readings, PeriodScore(0.8, 0))) and not any(
+        alarms("auroc", readings, PeriodScore(0.8, 0.04**2))
+    )
 
 
 def test_kuipers_statistic_is_the_sum_of_the_two_one_sided_distances():

@@ -16,15 +16,17 @@ from cts_core.settings import Settings
 if TYPE_CHECKING:
     from cts_core.data.cohort import Cohort
 
-Role = Literal["predictor", "outcome", "id", "patient", "site", "period", "admitted", "end", "identifier", "unused"]
+ColumnRole = Literal[
+    "predictor", "outcome", "id", "patient", "site", "period", "admitted", "end", "identifier", "unused"
+]
 
-_NAMED_ROLES: tuple[Role, ...] = ("id", "patient", "site", "period", "admitted", "end")
+_NAMED_ROLES: tuple[ColumnRole, ...] = ("id", "patient", "site", "period", "admitted", "end")
 
 
 class Entry(Settings):
     """One column, or one variable measured over time. Nothing in it rests on fewer than five patients."""
 
-    role: Role = "predictor"
+    role: ColumnRole = "predictor"
     type: Literal["number", "category", "date"] = "number"
     static: bool = True
     """Whether it is a column of the stays."""
@@ -112,8 +114,10 @@ def declared_missing(cohort: "Cohort", name: str) -> tuple[str, ...]:
     return tuple(code for key, codes in lists.items() if key.casefold() in ("", name.casefold()) for code in codes)
 
 
-def _roles(cohort: "Cohort", tables: Tables, outcomes: Collection[str], predictors: Collection[str]) -> dict[str, Role]:
-    roles: dict[str, Role] = {name.casefold(): "identifier" for name in tables.identifiers}
+def _roles(
+    cohort: "Cohort", tables: Tables, outcomes: Collection[str], predictors: Collection[str]
+) -> dict[str, ColumnRole]:
+    roles: dict[str, ColumnRole] = {name.casefold(): "identifier" for name in tables.identifiers}
     roles |= {name.casefold(): role for role in _NAMED_ROLES if (name := getattr(cohort, role))}
     usable = set(predictors) - {*tables.withheld, *tables.incomplete}
     roles |= {

@@ -160,10 +160,6 @@ class PublicResults:
         return [name for name in self._exact.domains if name not in self.rare_domains]
 
     @property
-    def sites(self) -> list[str]:
-        return [WITHHELD if name in self.rare_domains else name for name in self._exact.sites]
-
-    @property
     def _domain(self) -> str:
         return self.study.protocol.domain or "period"
 

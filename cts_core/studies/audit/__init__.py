@@ -13,7 +13,7 @@ from cts_core.sources.score import ExistingScore
 from cts_core.studies.audit.cautions import few_events, shift, suspect_names
 from cts_core.studies.audit.disagreement import reversed_outcomes, separate_ranges
 from cts_core.studies.audit.equations import equation_variables, for_equations, with_variables
-from cts_core.studies.audit.findings import Finding, Remedy, Table, stop_on, study_lines
+from cts_core.studies.audit.findings import Finding, Remedy, StudyTable, stop_on, study_lines
 from cts_core.studies.audit.horizons import censoring, hindsight, other_horizons
 from cts_core.studies.audit.leaks import leaks
 from cts_core.studies.audit.mismatches import other_codes, unconfirmed_matches, unit_mismatches
@@ -130,7 +130,7 @@ def _of_source(name: str, findings: Iterable[Finding]) -> Iterator[Finding]:
         )
 
 
-def _open_points(dataset: Dataset, table: Table, scores: Iterable[str] = ()) -> Iterator[Finding]:
+def _open_points(dataset: Dataset, table: StudyTable, scores: Iterable[str] = ()) -> Iterator[Finding]:
     """The codebook's questions about the columns that this study uses."""
     for point in open_points(dataset.cohort, dataset.tables, dataset.outcomes, [*dataset.inputs.variables, *scores]):
         remedies = tuple(Remedy(each.label, each.keys, each.outcome, table) for each in point.answers)

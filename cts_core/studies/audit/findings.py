@@ -11,14 +11,14 @@ from cts_core.errors import InputError
 from cts_core.studies.study import Study
 from cts_core.wording import joined
 
-Table = Literal["cohort", "source", "source.cohort"]
+StudyTable = Literal["cohort", "source", "source.cohort"]
 
 
 @dataclass(frozen=True)
 class Remedy(Answer):
     """An answer whose keys go into any table of the study file."""
 
-    table: Table = "cohort"
+    table: StudyTable = "cohort"
     source: str = ""
     """The source whose table it is, in a study with several."""
 

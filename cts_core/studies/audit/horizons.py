@@ -11,7 +11,7 @@ from cts_core.data.timeline import HOURS_IN
 from cts_core.dataset import Dataset
 from cts_core.models.card import horizon_of
 from cts_core.rounding import significant
-from cts_core.studies.audit.findings import Finding, Remedy, Table, trust
+from cts_core.studies.audit.findings import Finding, Remedy, StudyTable, trust
 from cts_core.studies.design import Design
 
 _CENSORED_SHARE = 0.05
@@ -21,7 +21,7 @@ _WITHIN_A_STAY = 14 * 24
 """Up to this hour, an outcome that is predicted during a stay is taken to mean "before discharge"."""
 
 
-def censoring(dataset: Dataset, table: Table = "cohort") -> Iterator[Finding]:
+def censoring(dataset: Dataset, table: StudyTable = "cohort") -> Iterator[Finding]:
     """Patients whose follow-up ends before an outcome's horizon, and who would count as free of the event."""
     timeline = dataset.cohort.timeline
     for name, outcome in dataset.outcomes.items():

@@ -16,7 +16,7 @@ from cts_core.dataset import Dataset
 from cts_core.rounding import significant
 from cts_core.settings import casefolded
 from cts_core.sources.patients import SourcePatients
-from cts_core.studies.audit.findings import Finding, Remedy, Table, leave_out, listed, trust
+from cts_core.studies.audit.findings import Finding, Remedy, StudyTable, leave_out, listed, trust
 from cts_core.wording import toml_line
 
 _FEWEST = 10
@@ -115,7 +115,12 @@ def _own_name(borrowed: Dataset, name: str) -> str:
 
 
 def _stop(
-    name: str, public: str, evidence: str, conversion: dict | None = None, table: Table = "cohort", advice: str = ""
+    name: str,
+    public: str,
+    evidence: str,
+    conversion: dict | None = None,
+    table: StudyTable = "cohort",
+    advice: str = "",
 ) -> Finding:
     convert = [Remedy("Convert", conversion, table=table)] if conversion else []
     return Finding(True, public, evidence, advice, name, (*convert, leave_out(name), trust(name)), "mismatch")

@@ -13,10 +13,10 @@ from cts_core.studies.drift.monitor import list_alarms
 from cts_core.studies.drift.performance import CHECKS, Watched, references
 from cts_core.studies.drift.scores import card, facts, periods, unchanged_method
 from cts_core.studies.results import Results
-from cts_core.studies.results.record import remembered
+from cts_core.studies.results.stored import remembered
 
-Status = Literal["fine", "inputs changed", "risks off", "ranking worse", "too early to say"]
-Remedy = Literal["mend the feed", "recalibrate", "update", "review the patients"]
+ModelStatus = Literal["fine", "inputs changed", "risks off", "ranking worse", "too early to say"]
+Action = Literal["mend the feed", "recalibrate", "update", "review the patients"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,7 @@ class Assessment:
         """The period's rows of `changes`."""
         return self.changes[self.changes["period"] == (period or self.period)]
 
-    def remedy(self, period: str | None = None) -> Remedy | None:
+    def remedy(self, period: str | None = None) -> Action | None:
         """What the period's alarms call for. A feed is mended first, since no update repairs a fault in it."""
         changed = self.changed(period)
         faults = changed[changed["kind"].isin(FEED_FAULTS)]
@@ -59,7 +59,7 @@ class Assessment:
             return "mend the feed" if len(faults) else "review the patients"
         return None
 
-    def status(self, period: str | None = None) -> Status:
+    def status(self, period: str | None = None) -> ModelStatus:
         """It is fine only if calibration and discrimination could be checked."""
         if remedy := self.remedy(period):
             return _STATUS[remedy]
@@ -74,7 +74,7 @@ class Assessment:
         return rows["period"].iloc[np.flatnonzero(np.r_[True, rows["state"] != "alarm"])[-1]]
 
 
-_STATUS: dict[Remedy, Status] = {
+_STATUS: dict[Action, ModelStatus] = {
     "mend the feed": "inputs changed",
     "review the patients": "inputs changed",
     "recalibrate": "risks off",

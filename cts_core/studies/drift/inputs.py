@@ -17,7 +17,7 @@ from cts_core.models.reference import recorded, stay_values
 from cts_core.models.translation import Translated
 from cts_core.stats.two_sample import distributions_differ, kuiper, shares_differ
 
-Kind = Literal["blank", "scale", "range", "category", "recorded", "shift"]
+ChangeKind = Literal["blank", "scale", "range", "category", "recorded", "shift"]
 FEED_FAULTS = ("blank", "scale", "range", "category")
 """The kinds of change that point to the export or the laboratory, and not to the patients."""
 PREDICTIONS, ALERT_RATE = "(predictions)", "(alert rate)"
@@ -36,7 +36,7 @@ _SAMPLE, _LARGEST_REFERENCE = 1000, 20_000
 class Change(NamedTuple):
     period: str
     variable: str
-    kind: Kind
+    kind: ChangeKind
     now: float = np.nan
     usual: float = np.nan
     """The share of blanks, of new categories or of outlying values; or else the median."""
@@ -170,7 +170,7 @@ def effect(model: Fitted, tables: Tables, change: Change, rows: np.ndarray, refe
     return float(np.abs(now - mended).mean())
 
 
-def _compare(now: _Sample, usual: _Sample, categories: bool, alpha: float) -> tuple[Kind, float, float] | None:
+def _compare(now: _Sample, usual: _Sample, categories: bool, alpha: float) -> tuple[ChangeKind, float, float] | None:
     """The first change that is found, the most specific first."""
 
     def differs(share: np.ndarray | float, other: np.ndarray | float) -> bool:

@@ -29,7 +29,7 @@ from cts_core.models.translation import Translated, score_name
 from cts_core.protocols.by_period import ByPeriod
 from cts_core.rounding import significant
 from cts_core.sources.base import Pretrained, ResolvedSource, Training
-from cts_core.stats.sequential import CHARTS, Reading
+from cts_core.stats.sequential import CHARTS, PeriodScore
 from cts_core.studies.audit import Finding
 from cts_core.studies.design import Design
 from cts_core.studies.drift.inputs import (
@@ -76,7 +76,7 @@ class Monitor:
 
     def write(self, folder: Path, schedule: Schedule) -> None:
         """Add the tables and alarms.csv to a run whose fits are done."""
-        if self.design.study.protocol.domain != "period":
+        if not self.design.study.protocol.over_time:
             return
         found = [tables for name in self.design.target.outcomes if (tables := self._watch(name, schedule))]
         tables = (
@@ -174,7 +174,7 @@ class Monitor:
         comparisons = len(self._tables.variables) + 2
         found = [each._replace(kind="shift") for each in periods.changes(PREDICTIONS, watched.predictions, comparisons)]
         if np.isfinite(threshold):
-            found += alert_changes((watched.predictions >= threshold) * 1.0, ALERT_RATE, periods, comparisons)
+            found += alert_changes((watched.predictions >= threshold).astype(float), ALERT_RATE, periods, comparisons)
         return found
 
     def _threshold(self, watched: Watched, card: Card | None) -> float:
@@ -250,7 +250,7 @@ def list_alarms(checks: pd.DataFrame, changes: pd.DataFrame) -> pd.DataFrame:
     return rows.iloc[np.argsort(place, kind="stable")].reset_index(drop=True)
 
 
-def _level_in_training(model: Fitted, training: Training) -> dict[str, Reading]:
+def _level_in_training(model: Fitted, training: Training) -> dict[str, PeriodScore]:
     """The reference for the calibration of a model that was trained in this study."""
     dataset, rows, (name, *_) = training
     learnt = np.isin(np.arange(len(dataset.inputs)), rows) & dataset.outcomes[name].eligible

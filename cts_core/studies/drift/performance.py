@@ -9,7 +9,7 @@ import pandas as pd
 
 from cts_core.methods.gbm import SOURCE_ERROR, SOURCE_SCORE
 from cts_core.outcomes import Outcome
-from cts_core.stats.sequential import CHARTS, Look, Reading, mae, pooled
+from cts_core.stats.sequential import CHARTS, ChartState, PeriodScore, mae, pooled
 
 CHECKS = ["period", "kind", "state", "metric", "since", "until", "value", "error", "reference", "evidence"]
 CHECKS += ["own", "own_error"]
@@ -32,7 +32,7 @@ class Watched:
     baseline: list[str] = field(default_factory=list)
     lag: int = 0
     """How many periods later the outcomes of a period are final."""
-    references: Mapping[str, Reading] = field(default_factory=dict)
+    references: Mapping[str, PeriodScore] = field(default_factory=dict)
     """By metric, what the model's card or its source says."""
     usual_known: float | None = None
     """The share of stays that had an outcome in earlier periods, which trained the model."""
@@ -78,11 +78,11 @@ class Watched:
         readings = {period: found for period in usable if (found := chart.read(*self._arrays(period)))}
         after = names.index(self.baseline[-1]) + 1 if self.baseline else 0
         judged = [period for period in names[after:] if period in readings]
-        reference = self.references.get(metric) or (None if chart.ideal is None else Reading(chart.ideal, 0.0))
+        reference = self.references.get(metric) or (None if chart.ideal is None else PeriodScore(chart.ideal, 0.0))
         if self.baseline:
             own = [readings[period] for period in self.baseline if period in readings]
             reference, judged = (pooled(own), judged) if own else (None, [])
-        looks: dict[str, Look | None] = {}
+        looks: dict[str, ChartState | None] = {}
         if judged:
             error = mae(*self._arrays(next(iter(readings)))) if chart.in_errors else None
             fixed = bool(self.baseline) or chart.ideal is not None
@@ -105,7 +105,7 @@ class Watched:
                 }
             elif final not in due and latest["state"] == "clear":  # An alarm stands until outcomes end it.
                 latest = latest | {"state": "unknown"}
-            alone = readings.get(period, Reading(np.nan, np.nan))
+            alone = readings.get(period, PeriodScore(np.nan, np.nan))
             yield latest | {
                 "period": period,
                 "kind": kind,
@@ -120,16 +120,16 @@ class Watched:
         return known.values, self.predictions[rows], known.sample_weights, pd.factorize(self.patients[rows])[0]
 
 
-def references(kind: type[Outcome], facts: Mapping[str, float], card: Mapping[str, Any]) -> dict[str, Reading]:
+def references(kind: type[Outcome], facts: Mapping[str, float], card: Mapping[str, Any]) -> dict[str, PeriodScore]:
     """By metric, what a model's fit says of it, or its card's `performance`, `stays` and `events`."""
     main, level, found = next(iter(kind.metrics)), kind.calibration_metrics[0], {}
     if SOURCE_SCORE in facts:
-        found[main] = Reading(facts[SOURCE_SCORE], facts[SOURCE_ERROR] ** 2)
+        found[main] = PeriodScore(facts[SOURCE_SCORE], facts[SOURCE_ERROR] ** 2)
     for metric, (value, low, high) in (card.get("performance") or {}).items():
         if metric in (main, level) and low is not None and high is not None:
-            found[metric] = Reading(value, ((high - low) / 2 / 1.96) ** 2)
+            found[metric] = PeriodScore(value, ((high - low) / 2 / 1.96) ** 2)
     if ideal := CHARTS[level].ideal:
         # A model inherits the sampling error of its own event rate, and that is no drift.
         stays, events = card.get("stays"), card.get("events")
-        found[level] = Reading(ideal, 1 / events - 1 / stays if stays and events else 0.0)
+        found[level] = PeriodScore(ideal, 1 / events - 1 / stays if stays and events else 0.0)
     return found

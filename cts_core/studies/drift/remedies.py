@@ -7,6 +7,7 @@ import numpy as np
 from cts_core.data.periods import in_order, periods_of
 from cts_core.errors import InputError
 from cts_core.methods import METHODS
+from cts_core.settings import casefolded
 from cts_core.studies.design import design
 from cts_core.studies.drift.assessment import Assessment, assess
 from cts_core.studies.drift.inputs import FEED_FAULTS
@@ -32,7 +33,8 @@ def remedy_study(results: Results, outcome: str | None = None) -> Study:
     state, study = assess(results, outcome), results.study
     if state.method is None:
         raise InputError("This study holds no unchanged source model to repair. Add the method `as-is`.")
-    if len(faults := (changed := state.changed())[changed["kind"].isin(FEED_FAULTS) & changed["matters"]]):
+    changed = state.changed()
+    if len(faults := changed[changed["kind"].isin(FEED_FAULTS) & changed["matters"]]):
         raise InputError(
             f"The feed of {first_few(faults['variable'], 3)} is faulty, and a new model would learn that fault. Mend "
             "the export, or if the change is meant to stay, choose a baseline after it."
@@ -77,5 +79,5 @@ def _periods(state: Assessment) -> list[str]:
 
 
 def _events(study: Study, outcome: str) -> dict:
-    kept = {outcome.casefold(), *(name.casefold() for name in study.outcome_columns()[len(study.target.outcomes) :])}
+    kept = casefolded([outcome], study.outcome_columns()[len(study.target.outcomes) :])
     return {name: event for name, event in study.target.event.items() if name.casefold() in kept}

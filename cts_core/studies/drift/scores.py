@@ -10,10 +10,10 @@ from cts_core.errors import InputError
 from cts_core.methods.gbm import SOURCE_SCORE, WEIGHTS
 from cts_core.stats.estimates import Estimate
 from cts_core.stats.metrics import METRICS
-from cts_core.stats.sequential import Reading
+from cts_core.stats.sequential import PeriodScore
 from cts_core.studies.drift.performance import references
 from cts_core.studies.results import Results
-from cts_core.studies.results.record import remembered
+from cts_core.studies.results.stored import remembered
 
 FEWEST = LARGEST_HIDDEN + 1
 """The test patients of each class that a period needs. With fewer, its score would reveal a hidden count."""
@@ -30,12 +30,11 @@ def estimable(results: Results, outcome: str, period: str) -> bool:
 def periods(results: Results, outcome: str) -> list[str]:
     """Every period that was to be tested, those in which the outcome is never known included."""
     results.kind(outcome)
-    if results.study.protocol.domain != "period":
+    if not results.study.protocol.over_time:
         raise InputError('This run is not divided into periods. Run a study with kind = "by-period" under [protocol].')
     table = results.table("periods")
-    return list(table.loc[(table["outcome"] == outcome) & (table["side"] == "target"), "period"])[
-        results.study.protocol.replay :
-    ]
+    names = list(table.loc[(table["outcome"] == outcome) & (table["side"] == "target"), "period"])
+    return names[1:] if results.study.protocol.replay else names  # A replay only trains on the first.
 
 
 def unchanged_method(results: Results) -> str | None:
@@ -44,7 +43,7 @@ def unchanged_method(results: Results) -> str | None:
     return min(borrowed, key=lambda method: SOURCE_SCORE not in facts(results, None, method), default=None)
 
 
-def source_score(results: Results, outcome: str) -> Reading | None:
+def source_score(results: Results, outcome: str) -> PeriodScore | None:
     """That model's AUROC or mean absolute error on its card, or in cross-validation on the source, if it is known."""
     old = unchanged_method(results) or ""
     return references(results.kind(outcome), facts(results, outcome, old), card(results, old)).get(

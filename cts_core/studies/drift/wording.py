@@ -9,13 +9,13 @@ import pandas as pd
 from cts_core.data.periods import SOURCE, before
 from cts_core.stats.estimates import Estimate
 from cts_core.stats.sequential import CHARTS
-from cts_core.studies.drift.assessment import Assessment, Status, assess
+from cts_core.studies.drift.assessment import Assessment, ModelStatus, assess
 from cts_core.studies.drift.inputs import ALERT_RATE, FEED_FAULTS, PREDICTIONS
 from cts_core.studies.drift.scores import FEWEST, card, estimable, periods, source_score
 from cts_core.studies.results import Results
 from cts_core.wording import first_few, joined
 
-Change = Literal["changed", "none seen", "unknown"]
+Detection = Literal["changed", "none seen", "unknown"]
 CHANGE_WORDS = {
     "blank": "Blank or impossible",
     "scale": "On another scale",
@@ -24,7 +24,7 @@ CHANGE_WORDS = {
     "recorded": "Recorded more often",
     "shift": "Distributed differently",
 }
-_AS_CHANGE: dict[str, Change] = {"alarm": "changed", "clear": "none seen", "unknown": "unknown"}
+_AS_CHANGE: dict[str, Detection] = {"alarm": "changed", "clear": "none seen", "unknown": "unknown"}
 _QUANTITIES = {"observed_expected": "ratio of observed to expected events", "bias": "mean error"}
 _ADVICE = {
     "recalibrate": "Recalibrate the model on the recent patients.",
@@ -39,12 +39,12 @@ class Conclusion:
 
     headline: str
     details: tuple[str, ...] = ()
-    calibration: Change = "unknown"
+    calibration: Detection = "unknown"
     """Whether the level of the source model's predictions is now off."""
-    discrimination: Change = "unknown"
+    discrimination: Detection = "unknown"
     """Whether it does worse than its reference: in AUROC, or in mean absolute error."""
-    inputs: Change = "unknown"
-    status: Status = "too early to say"
+    inputs: Detection = "unknown"
+    status: ModelStatus = "too early to say"
     advice: str = ""
     """What to do, in one sentence."""
 

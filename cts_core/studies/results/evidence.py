@@ -16,9 +16,9 @@ from cts_core.studies.results.record import DrawSize, Period, Record, TestSize
 from cts_core.studies.results.stored import remembered
 from cts_core.studies.results.transfer import ByMethod, LearningCurves, Worth
 
-Answer = Literal["as-is", "recalibrate", "adapt", "local", "none", "undecided"]
-_ANSWERS: dict[str, Answer] = {"borrowed": "as-is", "recalibrated": "recalibrate", "adapted": "adapt", "local": "local"}
-_WITHOUT_METHOD: dict[str, Answer] = {"few events": "undecided", "miscalibrated": "recalibrate"}
+Advice = Literal["as-is", "recalibrate", "adapt", "local", "none", "undecided"]
+_ANSWERS: dict[str, Advice] = {"borrowed": "as-is", "recalibrated": "recalibrate", "adapted": "adapt", "local": "local"}
+_WITHOUT_METHOD: dict[str, Advice] = {"few events": "undecided", "miscalibrated": "recalibrate"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +71,7 @@ class Evidence:
         return choose(self.options, self.negligible) if self.options else None
 
     @property
-    def answer(self) -> Answer:
+    def answer(self) -> Advice:
         if not (choice := self.choice):
             return "undecided"
         if choice.obstacle:
