@@ -39,7 +39,7 @@ def by_outcomes(risk, events):
     """For each month, whether the CUSUM's alarm is on, and the rival's larger z of calibration and discrimination."""
     checks = Watched(Binary(events), risk, np.arange(len(risk)), ROWS).checks()
     level, ranking = (rows for _, rows in checks.groupby("kind"))
-    areas = [sequential.Reading(value, error**2) for value, error in ranking[["own", "own_error"]].to_numpy()]
+    areas = [sequential.PeriodScore(value, error**2) for value, error in ranking[["own", "own_error"]].to_numpy()]
     earlier = [sequential.pooled(areas[: np.clip(month, 1, ONSET)]) for month in range(MONTHS)]
     fall = [
         (old.value - new.value) / np.sqrt(old.variance + new.variance) for old, new in zip(earlier, areas, strict=True)
