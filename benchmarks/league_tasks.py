@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-SMALL, LARGE, MOST_LOCAL = 600, 8000, 2500
+SMALL, LARGE, MAX_LOCAL = 600, 8000, 2500
 GUSTO = ["age", "sex", "Killip", "sysbp", "pulse", "miloc", "pmi", "height", "weight", "htn", "dia", "smk", "pan"]
 GUSTO += ["fam", "prevcvd", "prevcabg", "ste", "ttr"]
 DEFINED_BY = {"diabetes": ["hba1c", "glucose"], "hypertension": ["sbp", "dbp", "bp_medication"]}
@@ -22,7 +22,7 @@ def task(table, outcome, local, source=None, size=LARGE):
     other = table.eval(source).to_numpy() if source else ~own
     table = table.drop(columns=local.split()[0]).assign(part=np.where(own, "train", "source"))
     table = table[(own | other) & table["y"].notna()].sample(frac=1, random_state=0)
-    ours, theirs = table[table["part"] == "train"].head(2 * MOST_LOCAL), table[table["part"] == "source"].head(size)
+    ours, theirs = table[table["part"] == "train"].head(2 * MAX_LOCAL), table[table["part"] == "source"].head(size)
     ours = ours.assign(part=np.where(ours.groupby("y").cumcount() % 2, "test", "train"))
     return pd.concat([theirs, ours], ignore_index=True)
 

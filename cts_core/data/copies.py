@@ -10,12 +10,12 @@ from cts_core.data.tables import Tables
 
 _BY_CHANCE = 0.2
 """The largest share of the agreeing stays that chance may explain."""
-_FINEST, _MOST_SERIES = 60, 12
+_FINEST, _MAX_SERIES = 60, 12
 
 
 def profile(inputs: Tables) -> pd.DataFrame:
     """A row per stay: its columns, and the sum of each of the commonest numeric series."""
-    series = inputs.sizes.drop([*inputs.levels, *inputs.stays], errors="ignore").nlargest(_MOST_SERIES).index
+    series = inputs.sizes.drop([*inputs.levels, *inputs.stays], errors="ignore").nlargest(_MAX_SERIES).index
     sums = pd.DataFrame({name: inputs.per_stay(name, np.add)[0] for name in series})
     return pd.concat([inputs.stays.reset_index(drop=True), sums], axis=1)
 

@@ -14,12 +14,12 @@ from cts_core.data.tables import Tables
 from cts_core.data.units import OTHER
 from cts_core.settings import casefolded
 
-_FEWEST_VALUES = 20
+_MIN_VALUES = 20
 _FEW_REPEATS = 0.05
 """Up to this share of repeated stays cannot move a result, so they are kept together without a question."""
-_MOST_STAYS = 30
+_MAX_STAYS = 30
 """A value that more stays share is a category, such as a ward."""
-_MOST_CANDIDATES, _MOST_COMPARED, _MOST_PAIRS = 20, 80, 1500
+_MAX_CANDIDATES, _MAX_COMPARED, _MAX_PAIRS = 20, 80, 1500
 
 
 def set_aside(tables: Tables, vouched: Collection[str], patient_named: bool, ask: bool = False) -> Tables:
@@ -49,12 +49,12 @@ def _many_valued(stays: pd.DataFrame) -> list[str]:
     """The columns of text or of whole numbers that have too many values to be grades."""
     numbers = stays.select_dtypes("number")
     values = numbers.to_numpy()
-    whole = ~(values % 1 > 0).any(axis=0) & (np.fmax.reduce(values, axis=0, initial=0) >= _FEWEST_VALUES / 2)
+    whole = ~(values % 1 > 0).any(axis=0) & (np.fmax.reduce(values, axis=0, initial=0) >= _MIN_VALUES / 2)
     possible = {*numbers.columns[whole], *stays.select_dtypes("category")}
     return [
         name
         for name in stays
-        if name in possible and stays[name].nunique() >= (SEVERAL if names.is_identifier(name) else _FEWEST_VALUES)
+        if name in possible and stays[name].nunique() >= (SEVERAL if names.is_identifier(name) else _MIN_VALUES)
     ]
 
 
@@ -101,14 +101,14 @@ def find_patient(stays: pd.DataFrame, candidates: Collection[str] | None = None)
     repeating = [name for name in candidates if distinct[name] < stays[name].count()]
     repeating.sort(key=lambda name: (not names.is_patient_id(name), not names.is_identifier(name), -distinct[name]))
     by_name = [name for name in repeating if names.is_patient_id(name) or names.words(name) == ["id"]]
-    if by_name and distinct[by_name[0]] >= min(_FEWEST_VALUES, len(stays) / 10):
+    if by_name and distinct[by_name[0]] >= min(_MIN_VALUES, len(stays) / 10):
         return by_name[0]
-    repeating = [name for name in repeating if _in_small_groups(stays[name])][:_MOST_CANDIDATES]
+    repeating = [name for name in repeating if _in_small_groups(stays[name])][:_MAX_CANDIDATES]
     if not repeating:
         return None
     serial = [name for name in candidates if distinct[name] == len(stays)]
     # Exact copies make every column's repeats agree. The audit keeps those together by itself.
-    others = stays.drop(columns=serial).select_dtypes(["number", "category"]).iloc[:, :_MOST_COMPARED]
+    others = stays.drop(columns=serial).select_dtypes(["number", "category"]).iloc[:, :_MAX_COMPARED]
     rows = np.random.default_rng(0).permutation(np.flatnonzero(~others.duplicated()))
     others = others.iloc[rows]
     scores = {
@@ -121,7 +121,7 @@ def find_patient(stays: pd.DataFrame, candidates: Collection[str] | None = None)
 
 def _in_small_groups(column: pd.Series) -> bool:
     counts = column.value_counts()
-    return bool(column.count() >= len(column) / 2 and counts[counts > _MOST_STAYS].sum() < 0.3 * counts.sum())
+    return bool(column.count() >= len(column) / 2 and counts[counts > _MAX_STAYS].sum() < 0.3 * counts.sum())
 
 
 def _agreement(column: pd.Series, others: pd.DataFrame) -> float:
@@ -137,15 +137,15 @@ def _agreement(column: pd.Series, others: pd.DataFrame) -> float:
     # A few pairs from each value, so that one common value does not speak for all.
     place = pd.Series(codes[order][:-1]).groupby(codes[order][:-1]).cumcount().to_numpy()
     same = np.flatnonzero(equal & (place < max(2, 200 // np.count_nonzero(equal & (place == 0)))))
-    same, neighbours = (pairs[:: len(pairs) // _MOST_PAIRS + 1] for pairs in (same, np.flatnonzero(~equal)))
+    same, neighbours = (pairs[:: len(pairs) // _MAX_PAIRS + 1] for pairs in (same, np.flatnonzero(~equal)))
 
     gains, sureness = {}, {}
     for name, other in others.items():
         numeric = other.dtype.kind == "f"
         values = other.to_numpy() if numeric else np.where(other.isna(), np.nan, other.array.codes)
-        known = np.sort(values[:_MOST_PAIRS][~np.isnan(values[:_MOST_PAIRS])])
+        known = np.sort(values[:_MAX_PAIRS][~np.isnan(values[:_MAX_PAIRS])])
         near, far = (_distances(values[order[at]], values[order[at + 1]], known, numeric) for at in (same, neighbours))
-        chance = _distances(values[: _MOST_PAIRS + 1][1:], values[: _MOST_PAIRS + 1][:-1], known, numeric)
+        chance = _distances(values[: _MAX_PAIRS + 1][1:], values[: _MAX_PAIRS + 1][:-1], known, numeric)
         if min(len(near), len(far), len(chance)) < SEVERAL or not far.std() or far.mean() < 0.6 * chance.mean():
             continue
         gains[name] = 1 - near.mean() / far.mean()

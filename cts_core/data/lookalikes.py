@@ -8,13 +8,13 @@ import pandas as pd
 from cts_core.data.copies import coded, copies, equal_pairs, independent, linked, standard_ranks
 from cts_core.data.tables import Tables
 
-_FEWEST_ROWS = 60
+_MIN_ROWS = 60
 _SHARE = 0.06
 """The share of the stays that must be repeats. Fewer could not move a result much."""
 _LONG_RUN = 10
 _SEEDS, _PAIRS = 5, 20_000
 _NEIGHBOURS, _QUERIES = 40, 300
-_MOST_CELLS = 5_000_000
+_MAX_CELLS = 5_000_000
 """So many distances are held at a time."""
 
 
@@ -37,7 +37,7 @@ def lookalikes(frame: pd.DataFrame, complete: bool = True) -> Lookalikes | None:
 
     Unless `complete`, the slowest search links only a sample of the rows, which is enough to tell that there are some.
     """
-    if len(frame) < _FEWEST_ROWS or frame.shape[1] < 2:
+    if len(frame) < _MIN_ROWS or frame.shape[1] < 2:
         return None
     codes = independent(coded(frame), 0.95)
     if codes.shape[1] < 3:
@@ -101,7 +101,7 @@ def _near_copies(codes: pd.DataFrame, complete: bool) -> Lookalikes | None:
     """Stays with a neighbour much nearer than the density of their other neighbours predicts."""
     ranks = standard_ranks(codes.loc[:, (codes.max() >= 15) & ((codes < 0).mean() < 0.3)])
     rows = np.flatnonzero(ranks.isna().mean(axis=1) <= 0.25)
-    if ranks.shape[1] < 5 or len(rows) < _FEWEST_ROWS:
+    if ranks.shape[1] < 5 or len(rows) < _MIN_ROWS:
         return None
     points = ranks.fillna(0).to_numpy(np.float32)[rows]
     queries = np.random.default_rng(0).permutation(len(rows))
@@ -118,7 +118,7 @@ def _too_near(points: np.ndarray, queries: np.ndarray) -> np.ndarray:
     """The pairs (query, neighbour), as an array of shape (2, pairs)."""
     lengths = np.square(points).sum(axis=1)
     nearest, distance = np.empty((len(queries), _NEIGHBOURS), int), np.empty((len(queries), _NEIGHBOURS), np.float32)
-    step = max(1, _MOST_CELLS // len(points))
+    step = max(1, _MAX_CELLS // len(points))
     for block in (slice(start, start + step) for start in range(0, len(queries), step)):
         squared = lengths[queries[block], None] + lengths - 2 * points[queries[block]] @ points.T
         squared[np.arange(len(squared)), queries[block]] = np.inf

@@ -9,7 +9,7 @@ from cts_core.data.tables import Tables
 from cts_core.errors import InputError
 from cts_core.wording import first_few, toml_line
 
-_MOST_CHOICES = 6
+_MAX_CHOICES = 6
 _YES = {"1", "yes", "true", "y", "t", "ja", "oui", "si", "sí", "sì", "sim", "tak"}
 _NO = {"0", "no", "false", "n", "f", "nein", "nee", "nej", "non", "não", "nie"}
 
@@ -92,7 +92,7 @@ def _event(column: pd.Series, values: list[str], named: object) -> str:
 def _choices(name: str, meanings: dict[str, str]) -> str:
     """Lines of a study file that make an event of a column with a few values."""
     strays = [value for key, value in meanings.items() if key not in ("0", "1")]
-    if len(meanings) > _MOST_CHOICES:
+    if len(meanings) > _MAX_CHOICES:
         return ""
     if len(strays) == len(meanings) - 2:
         return f"\n    # Only a yes and a no are recorded: under [cohort]\n    missing.{toml_line(name, strays)}"

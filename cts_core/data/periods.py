@@ -13,7 +13,7 @@ from cts_core.errors import InputError
 
 SOURCE = "source"
 """Stands for all the source's rows where a period is expected."""
-MOST_PERIODS = 240
+MAX_PERIODS = 240
 _NUMBER = re.compile(r"((?:^-)?\d+(?:\.\d+)?)")
 
 
@@ -45,9 +45,9 @@ def check_periods(column: str | None, target: list[str]) -> None:
         raise InputError("The by-period protocol needs `period` under [cohort]: the column with the year or date.")
     if not target:
         raise InputError(f"The period column '{column}' is blank for every target stay. Name another under [cohort].")
-    if len(target) > MOST_PERIODS:
+    if len(target) > MAX_PERIODS:
         raise InputError(
-            f"'{column}' makes {len(target):,} periods, and at most {MOST_PERIODS} are compared. "
+            f"'{column}' makes {len(target):,} periods, and at most {MAX_PERIODS} are compared. "
             "Name a column of years or dates, or choose a longer `period_unit`."
         )
     # "2019 Q3" and "wave 2" sort by their numbers; "Q3 2019", "2019 Mar" and "early" do not.

@@ -33,7 +33,7 @@ _TIME = (r"^(hours?|minutes?|time|t|h|min)$", r"chart|taken|collect|offset|iculo
 _VARIABLE = (r"^(variable|parameter|lab ?name|label|test( name)?|analyte|name)$", r"^(item|code|concept|measure|lab)")
 _VALUE = (r"^(value|result|lab ?result)$", r"^(value ?num|numeric value|val)$|(result|measurement) value")
 _UNIT = (r"^((value |result )?units?|(value ?)?uom|unit of measure(ment)?)$",)
-_MOST_COLUMNS, _FEWEST_PATIENTS = 200, 20
+_MAX_COLUMNS, _MIN_PATIENTS = 200, 20
 _MOSTLY_DISTINCT, _FEW_REPEATS = 0.9, 5
 _TIME_UNITS = {"minutes": r"\bmin|offset", "seconds": r"\bsec", "days": r"\bdays?\b"}
 
@@ -107,14 +107,14 @@ def _shared_id(static: Table, candidates: list[SheetColumn], measured: Table) ->
 def _patient(table: Table, id_: SheetColumn | None) -> SheetColumn | None:
     columns = linking.others(table, [id_])
     # A few values in many rows are a category, such as inpatient and outpatient, whatever the name.
-    many = [column for column in columns if len(column.entries) >= min(_FEWEST_PATIENTS, len(table) / 10)]
+    many = [column for column in columns if len(column.entries) >= min(_MIN_PATIENTS, len(table) / 10)]
     named = [column for column in many if is_patient_id(column.name)]
     if not id_:  # An id that comes on many rows holds them together as a patient's does.
         named += filter(_named_like_stay, many)
     if named:
         return named[0]
     try:
-        return table.columns.get(find_patient(table.frame(columns[:_MOST_COLUMNS], "keep")) or "")
+        return table.columns.get(find_patient(table.frame(columns[:_MAX_COLUMNS], "keep")) or "")
     except InputError:  # Reading the cohort will say what is wrong.
         return None
 

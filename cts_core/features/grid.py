@@ -9,7 +9,7 @@ from cts_core.data.tables import Tables
 from cts_core.features.base import Column, Features, View, category
 from cts_core.features.summaries import static_columns
 
-MOST_STEPS = 72
+MAX_STEPS = 72
 
 
 class Grid(View):
@@ -29,7 +29,7 @@ class Grid(View):
 
     def compute(self, tables: Tables) -> Features:
         window = tables.window_hours or 24
-        steps = self.steps or min(ceil(window), MOST_STEPS)
+        steps = self.steps or min(ceil(window), MAX_STEPS)
         static = dict(static_columns(tables.stays))
         count = len(static) + sum(1 + len(tables.levels.get(name, ["value"])) for name in tables.series)
         channels, columns = np.empty((count, len(tables), steps), np.float32), list(static)

@@ -29,7 +29,7 @@ _NETWORK = Scratch(features="rich", widths=(256, 128), dropout=0.5, strength=1e-
 _POOLED = PooledTrees(depth=3, rate=0.1, column_share=0.1)
 _BRIEF_PRETRAINING = Pretraining(depth=1, widths=(96,), batch=128, rate=1e-2, most_passes=40_000)
 """Beside a source's predictions the recurrent member has little say, and a third of the work serves as well."""
-_MOST_POOLED = 700_000
+_MAX_POOLED = 700_000
 """Feature values. Pooling a larger source costs much, and gives what correcting its model gives."""
 
 _SAME, _SIMILAR, _OTHER, _RECURRENT, _ROWS = "same outcome", "similar outcome", "other outcome", "recurrent", "rows"
@@ -83,7 +83,7 @@ class Auto(Method):
             role = _OTHER if not comparable else _SAME if context.same_outcome else _SIMILAR
             origins[role] = Origin(Scratch() if has_rows and not comparable else SourceEnsemble())
             if has_rows and role == _SAME:
-                origins[_ROWS] = Origin(KeepRows(most_values=_MOST_POOLED), SourceRows, optional=True)
+                origins[_ROWS] = Origin(KeepRows(most_values=_MAX_POOLED), SourceRows, optional=True)
         if self.recurrent and context.series and not context.daily:
             pretraining = _BRIEF_PRETRAINING if origins.keys() & _TRUST.keys() else Pretraining()
             origins[_RECURRENT] = Origin(pretraining, RecurrentNetwork, "source" if has_rows else "pool", True)

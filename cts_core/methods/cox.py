@@ -9,7 +9,7 @@ from cts_core.methods.ridge import ridge_path
 from cts_core.outcomes.time_to_event import TimeToEvent
 from cts_core.stats.survival import RiskSets
 
-_MOST_INTERVALS = 10
+_MAX_INTERVALS = 10
 
 
 def cause_specific(
@@ -52,7 +52,7 @@ def log_odds(predictor: np.ndarray, baseline: np.ndarray) -> np.ndarray:
 
 def _edges(times: np.ndarray) -> np.ndarray:
     """Intervals with equally many events, and several in each, so that a baseline tells of no one patient."""
-    count = int(np.clip(len(times) // (2 * SEVERAL), 1, _MOST_INTERVALS))
+    count = int(np.clip(len(times) // (2 * SEVERAL), 1, _MAX_INTERVALS))
     return np.quantile(times, np.arange(1, count) / count)
 
 

@@ -17,7 +17,7 @@ from cts_core.methods.tabular import OutcomeScaler, Tabular
 
 _FOLDS = 4
 _SHARES, _REGRESSION_SHARE = np.array([0.65, 0.35]), 0.3
-_MOST_FOR_REGRESSION = 2_000_000
+_MAX_FOR_REGRESSION = 2_000_000
 """Feature values. On a large source with many features, the regression trails the trees and only dilutes them."""
 
 
@@ -83,7 +83,7 @@ class SourceEnsemble(Tabular):
         mean = np.column_stack([by_trees, by_networks[known, 0]]) @ _SHARES
         (slope,), intercept = stack(mean[:, None], first.outcome, np.ones(1), 40)
         members, shares = [trees, networks], slope * _SHARES
-        if first.outcome.binary and len(first) * len(trees.columns) <= _MOST_FOR_REGRESSION:
+        if first.outcome.binary and len(first) * len(trees.columns) <= _MAX_FOR_REGRESSION:
             # Its penalty has calibrated it already.
             members.append(Additive(features=self.features, adaptive=True).cross_fit(first, folds[known])[0])
             shares = np.append((1 - _REGRESSION_SHARE) * shares, _REGRESSION_SHARE)

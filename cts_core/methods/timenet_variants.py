@@ -17,7 +17,7 @@ from cts_core.methods.tabular import OutcomeScaler
 from cts_core.methods.timenet import Encoded, TimeNetFeatures, variables_of
 from cts_core.outcomes.time_to_event import TimeToEvent
 
-_MOST_WINDOWS = 60
+_MAX_WINDOWS = 60
 # No view has these columns, so a head reads them as 0 until `Extended` fills them in.
 _HISTORY = tuple(category("Previous stay's outcome", level) for level in ("known", "the event"))
 
@@ -39,7 +39,7 @@ class WholeStayFeatures(TimeNetFeatures):
         window = tables.window_hours
         assert window
         tables = tables.predictors(variables_of(self.scaler), None)
-        windows = np.floor(2 * tables.record_ends() / window - 1).clip(1, _MOST_WINDOWS)
+        windows = np.floor(2 * tables.record_ends() / window - 1).clip(1, _MAX_WINDOWS)
         first = self._window(tables, 0, window)
         for number in range(1, int(windows.max())):
             later = self._window(tables.where(windows > number), number * window / 2, window)

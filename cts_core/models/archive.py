@@ -18,7 +18,7 @@ from cts_core.parts import PARTS, Part
 from cts_core.storage import replacing
 
 FORMAT = 2
-MOST_BYTES = 500_000_000
+MAX_BYTES = 500_000_000
 _MANIFEST, _ARRAYS = "manifest.json", "arrays.safetensors"
 
 
@@ -66,8 +66,8 @@ def read(path: Path) -> tuple[dict[str, Any], Any]:
             "run code. Ask for the .cts file that CTS exported."
         )
     with zipfile.ZipFile(path) as archive:
-        if sum(entry.file_size for entry in archive.infolist()) > MOST_BYTES:
-            raise InputError(f"{path.name} unpacks to more than {MOST_BYTES // 10**6} MB, the limit for a model file.")
+        if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
+            raise InputError(f"{path.name} unpacks to more than {MAX_BYTES // 10**6} MB, the limit for a model file.")
         manifest = json.loads(archive.read(_MANIFEST))
         if manifest["format"] > FORMAT:
             raise InputError(f"{path.name} was saved by a newer version of CTS. Upgrade CTS to open it.")

@@ -19,8 +19,8 @@ from cts_core.methods.equation import FittedEquation, Link
 from cts_core.settings import Settings
 from cts_core.storage import ASSETS
 
-MOST_TERMS = 5000
-Coefficients = Annotated[dict[ExpressionText, float], Field(max_length=MOST_TERMS)]
+MAX_TERMS = 5000
+Coefficients = Annotated[dict[ExpressionText, float], Field(max_length=MAX_TERMS)]
 _LINK_OF_KEY = {
     "baseline_survival": "cox",
     "baseline_hazards": "cox",

@@ -13,7 +13,7 @@ from cts_core.models.reference import recorded
 
 Margin = Callable[[Tables], np.ndarray]
 
-_MOST_CATEGORIES = 8
+_MAX_CATEGORIES = 8
 _SAMPLE = 50
 
 
@@ -37,7 +37,7 @@ def check_file_gaps(card: Card, seen: Tables, margin: Margin) -> Iterator[Proble
 def _largest_effect(card: Card, tables: Tables, name: str, margin: Margin) -> np.ndarray:
     """How far an ordinary value of the variable, in place of the gap, could move each stay's margin."""
     entry, profile = card.codebook.columns[name], card.reference.profiles[name]
-    values: tuple[float | str, ...] = (entry.categories or ())[:_MOST_CATEGORIES] or profile.codes or ()
+    values: tuple[float | str, ...] = (entry.categories or ())[:_MAX_CATEGORIES] or profile.codes or ()
     if not values and entry.low is not None and entry.high is not None:
         # Quartiles leave out zeros, and there are none for a variable that can be negative.
         values = profile.quartiles[::2] if profile.quartiles and entry.low > 0 else (entry.low, entry.high)

@@ -8,7 +8,7 @@ import numpy as np
 from cts_core.data.expressions import Expression, quote_name
 from cts_core.errors import InputError
 
-MOST_LINES = 300
+MAX_LINES = 300
 _SIGNS = str.maketrans(
     dict.fromkeys("−–—‐‑", "-") | {"×": "*", "·": ".", "²": "**2", "³": "**3"} | dict.fromkeys("\xa0\u2009\u202f", " ")
 )
@@ -52,8 +52,8 @@ def read_pasted(text: str) -> Pasted:
     {'Age / 10': 0.45}
     """
     lines = [line.translate(_SIGNS).rstrip() for line in text.splitlines() if line.strip(" \t|:-")]
-    if len(lines) > MOST_LINES:
-        raise InputError(f"The table has over {MOST_LINES} lines. Paste only the terms and their coefficients.")
+    if len(lines) > MAX_LINES:
+        raise InputError(f"The table has over {MAX_LINES} lines. Paste only the terms and their coefficients.")
     rows = [_cells(line) for line in lines]
     column, ratios = 1, None
     if rows and not any(map(_CELL.fullmatch, rows[0][1:])):

@@ -19,7 +19,7 @@ from cts_core.settings import Settings
 # A value is out of range at this many standard deviations, with each tail of the training values taken as log-normal.
 _FAR = 4.5
 _Z_99, _Z_75 = 2.326, 0.674
-_FEWEST_FOR_A_RANGE = 20
+_MIN_FOR_A_RANGE = 20
 _ADULT, _YOUNGEST_IN_ADULT_CARE = 16, 14
 
 
@@ -149,7 +149,7 @@ def profile_of(tables: Tables, name: str, entry: Entry) -> Profile:
 def _range(values: np.ndarray, patients: np.ndarray) -> tuple[float, float] | None:
     """Each tail, extended from the median through the fifth patient from its end."""
     by_patient = pd.Series(values).groupby(patients, sort=False).agg(["min", "max"])
-    if len(by_patient) < _FEWEST_FOR_A_RANGE:
+    if len(by_patient) < _MIN_FOR_A_RANGE:
         return None
     low, high = by_patient["min"].nsmallest(SEVERAL).iloc[-1], by_patient["max"].nlargest(SEVERAL).iloc[-1]
     median, stretch = np.median(values), _FAR / -ndtri(SEVERAL / (len(by_patient) + 1))

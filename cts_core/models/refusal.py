@@ -14,8 +14,8 @@ from cts_core.models.checks import Problem, fitting_units
 from cts_core.models.reference import stay_values
 from cts_core.wording import first_few
 
-_MOST_SHOWN = 8
-_MOST_UNITS = 2
+_MAX_SHOWN = 8
+_MAX_UNITS = 2
 
 
 class Misfit(InputError):
@@ -30,10 +30,10 @@ class Misfit(InputError):
     ) -> None:
         self.points, self.names, self.columns = points, names, columns
         lines = ["These patients do not fit the model, so none was scored."]
-        for cause, answers in points[:_MOST_SHOWN]:
+        for cause, answers in points[:_MAX_SHOWN]:
             lines += [f"- {cause}", *(f"    {answer.label}: {as_option(answer)}" for answer in answers)]
-        if len(points) > _MOST_SHOWN:
-            lines.append(f"- And {len(points) - _MOST_SHOWN} more.")
+        if len(points) > _MAX_SHOWN:
+            lines.append(f"- And {len(points) - _MAX_SHOWN} more.")
         if unused := [name for name in columns if name not in names.values()]:
             lines.append(f"Columns that are empty, or not among the model's: {first_few(unused, 30)}.")
         lines.append(
@@ -87,7 +87,7 @@ def _answers(card: Card, aligned: Aligned, problem: Problem) -> list[Answer]:
     answers = []
     if problem.kind != "category" and profile.quartiles and name not in aligned.stated:
         values = stay_values(aligned.tables, name)[problem.rows]
-        units = fitting_units(values[values > 0], entry, profile.quartiles[1])[:_MOST_UNITS]
+        units = fitting_units(values[values > 0], entry, profile.quartiles[1])[:_MAX_UNITS]
         answers = [Answer(f"{own} is in {unit}", {"units": {own: unit}}) for unit in units]
     return [*answers, Answer(f"{own} is right as it stands", {"trusted": [own]})]
 

@@ -13,7 +13,7 @@ from cts_core.methods.base import Draw, Fitted
 
 WEIGHTS, SHUFFLING = "weights", "shuffling"
 LEADING = 5
-_STAYS, _FEWEST_STAYS = 500, 200
+_STAYS, _MIN_STAYS = 500, 200
 _GROUPS = 128
 _CELLS = 4_000_000
 """The most feature values in one call to a model."""
@@ -43,7 +43,7 @@ def measure(fitted: Fitted, test: Draw) -> Relevance | None:
     evidence = float(_spearman(fitted.margin(judged.inputs)[None], judged.y)[0] * np.sqrt(len(judged) - 1))
     # Beyond two patients without the event for each with it, more hardly sharpen a ranking.
     enough = 3 * test.outcome.effective_size(test.patients)
-    sample, weights = test.take(_sample(test, min(max(enough, _FEWEST_STAYS), _STAYS))), fitted.weights()
+    sample, weights = test.take(_sample(test, min(max(enough, _MIN_STAYS), _STAYS))), fitted.weights()
     states = {column.detail: weight for column, weight in (weights or {}).items() if not column.variable}
     features = {view.key: sample.inputs[view] for view in fitted.views()}
     variables = list(dict.fromkeys(column.variable for each in features.values() for column in each.columns))

@@ -24,7 +24,7 @@ from cts_core.settings import casefolded
 if TYPE_CHECKING:
     from cts_core.models.model import Model
 
-_FEWEST_FOR_A_PATTERN = 5
+_MIN_FOR_A_PATTERN = 5
 _FEW_VALUES = 12
 
 
@@ -160,7 +160,7 @@ def _is_pattern(problem: Problem, tables: Tables) -> bool:
     if problem.kind == "gap" or (problem.variable is None and problem.kind != "time"):
         return False
     could = recorded(tables, problem.variable).sum() if problem.variable else len(tables)
-    return bool(problem.rows.sum() >= max(_FEWEST_FOR_A_PATTERN, could / 2))
+    return bool(problem.rows.sum() >= max(_MIN_FOR_A_PATTERN, could / 2))
 
 
 def _columns(tables: Tables) -> dict[str, list[str]]:

@@ -18,8 +18,8 @@ from cts_core.parts import digest
 from cts_core.settings import Settings
 
 _FLIP = 0.25
-_BITS_PER_STAY, _FEWEST_BITS = 16, 4096
-_MOST_VARIABLES = 8
+_BITS_PER_STAY, _MIN_BITS = 16, 4096
+_MAX_VARIABLES = 8
 _SURE = 3.7
 """Standard errors above chance: one cohort of strangers in 10,000 gets there."""
 
@@ -50,11 +50,11 @@ class Sketch(Settings):
         codes = independent(coded(values))
         agreeing = codes.apply(lambda column: np.square(column.value_counts(normalize=True)).sum()).sort_values()
         # As few as tell stays apart, since the cohort that is checked must have them all.
-        matches = len(inputs) * agreeing.to_numpy(float)[:_MOST_VARIABLES].cumprod()
-        variables = tuple(agreeing.index[: min(np.count_nonzero(matches > 0.005) + 1, _MOST_VARIABLES)])
+        matches = len(inputs) * agreeing.to_numpy(float)[:_MAX_VARIABLES].cumprod()
+        variables = tuple(agreeing.index[: min(np.count_nonzero(matches > 0.005) + 1, _MAX_VARIABLES)])
         with_ids = not (matches <= 0.005).any()
         marks = _hashes(values[list(variables)], inputs, with_ids).sum(axis=1)
-        bits = np.zeros(max(_FEWEST_BITS, 2 ** int(np.ceil(np.log2(_BITS_PER_STAY * len(inputs))))), bool)
+        bits = np.zeros(max(_MIN_BITS, 2 ** int(np.ceil(np.log2(_BITS_PER_STAY * len(inputs))))), bool)
         bits[marks[rows] % len(bits)] = True
         # The same stays always get the same noise, so that having several of their models does not average it away.
         bits ^= np.random.default_rng(int(digest(np.sort(marks[rows])), 16)).random(len(bits)) < _FLIP

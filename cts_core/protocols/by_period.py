@@ -9,7 +9,7 @@ import pandas as pd
 from pydantic import Field, field_validator
 
 from cts_core.data.outcomes import spelling
-from cts_core.data.periods import MOST_PERIODS, before, check_periods, check_several, in_order, periods_of
+from cts_core.data.periods import MAX_PERIODS, before, check_periods, check_several, in_order, periods_of
 from cts_core.data.selection import Where
 from cts_core.data.tables import Tables
 from cts_core.dataset import Dataset
@@ -23,7 +23,7 @@ class ByPeriod(Protocol):
     kind: str = "by-period"
     baseline: list[str] = []
     """The periods with which later ones are compared. By default, the model's card and the earlier periods."""
-    outcome_lag: int = Field(0, ge=0, le=MOST_PERIODS)
+    outcome_lag: int = Field(0, ge=0, le=MAX_PERIODS)
     """How many more periods must be in the data before a period's outcomes are final."""
 
     @field_validator("baseline", mode="before")

@@ -16,8 +16,8 @@ from cts_core.evaluation.scoring import HeldOut, Scorer, Scores
 from cts_core.protocols.base import Protocol, Split, separate, stratified_folds
 from cts_core.stats.meta_analysis import Pooled
 
-MOST_SITES = 500
-FEWEST_EVENTS, FEWEST_STAYS = 5, 20
+MAX_SITES = 500
+MIN_EVENTS, MIN_STAYS = 5, 20
 """With fewer, a site's score has no usable standard error, so it is pooled together with other small sites."""
 
 
@@ -89,9 +89,9 @@ def _checked(column: str | None, names: list[str]) -> list[str]:
             f"The stays of [target] are from {'one site' if names else 'no known site'} in '{column}', and by-site "
             "needs two or more. Include the other sites, or name another column as `site`."
         )
-    if len(names) > MOST_SITES:
+    if len(names) > MAX_SITES:
         raise InputError(
-            f"'{column}' names {len(names):,} sites, and at most {MOST_SITES} are compared. "
+            f"'{column}' names {len(names):,} sites, and at most {MAX_SITES} are compared. "
             "Name the column with the hospital or region as `site`."
         )
     return names
@@ -106,7 +106,7 @@ def _site_groups(parts: Mapping[str, HeldOut], scorer: Scorer) -> list[tuple[str
     sizes = {name: np.array([scorer.effective_size(held), len(held.rows)]) for name, held in parts.items()}
 
     def enough(names: list[str]) -> float:
-        return float(min(sum(sizes[name] for name in names) / np.array([FEWEST_EVENTS, FEWEST_STAYS])))
+        return float(min(sum(sizes[name] for name in names) / np.array([MIN_EVENTS, MIN_STAYS])))
 
     small: list[str] = []
     for name in sorted(parts, key=lambda name: enough([name])):

@@ -76,12 +76,11 @@ def methods(results: Results, cited: list[str]) -> Iterator[Block]:
 
     yield heading("Models")
     papers = read_asset("papers")
-    trains_a_source = any("rows" in source.offers for source in study.named_sources.values())
     said: dict[str, str] = {}  # Each sentence so far, and the first method that had it.
     for name, method in manifest.methods.items():
         # The methods of a family share most of their description.
         opening, *rest = sentences(method.about)
-        if method.role == "borrowed" and not trains_a_source:  # The rest says how a source model is trained.
+        if method.role == "borrowed" and not study.trains_a_source:  # The rest says how a source model is trained.
             rest = []
         text, shared = [opening, *rest], [each for each in rest if each in said]
         if len(shared) > 1:

@@ -5,7 +5,7 @@ import pandas as pd
 from cts_core.report.exhibit import Exhibit
 from cts_core.wording import first_few
 
-_MOST_ROWS = 150
+_MAX_ROWS = 150
 
 
 def codebook(listing: pd.DataFrame, characteristics: pd.DataFrame) -> Exhibit:
@@ -18,8 +18,8 @@ def codebook(listing: pd.DataFrame, characteristics: pd.DataFrame) -> Exhibit:
         named = listing["Column"].map(levels[levels.map(lambda each: each != ["1"])])
         listing = listing.assign(Categories=named.map(lambda each: first_few(each, 6), "ignore").fillna(""))
     caption = "What each column was taken to be. Predictors were declared to be known at the time of prediction."
-    if len(listing) > _MOST_ROWS:
-        caption += f" The first {_MOST_ROWS} of {len(listing):,} columns are shown."
-    rows = listing.drop(columns="Known at prediction", errors="ignore")[:_MOST_ROWS]
+    if len(listing) > _MAX_ROWS:
+        caption += f" The first {_MAX_ROWS} of {len(listing):,} columns are shown."
+    rows = listing.drop(columns="Known at prediction", errors="ignore")[:_MAX_ROWS]
     rows = rows.replace({"Role": {"Not used": "Not a predictor"}})  # It may still define an outcome, or choose rows.
     return Exhibit("Columns of the cohort", caption, rows.loc[:, (rows != "").any()])

@@ -15,7 +15,7 @@ from cts_core.studies import drift
 from cts_core.studies.results import Results
 from cts_core.studies.study import Reporting
 
-_LAST_PERIODS, _MOST_INPUTS = 12, 6
+_LAST_PERIODS, _MAX_INPUTS = 12, 6
 
 
 def write_committee_pdf(
@@ -61,7 +61,7 @@ def _answer(layout: Layout, outcome: str) -> Iterator[Block]:
     if charts := monitoring.charts(results, outcome):
         caption = "Diamonds mark the periods with an alarm. Bands are 95% intervals, and a gap has too few outcomes."
         yield figure("; ".join(each.title for each in charts), caption, charts)
-    yield from layout.show(monitoring.changed_inputs(results, outcome, _MOST_INPUTS))
+    yield from layout.show(monitoring.changed_inputs(results, outcome, _MAX_INPUTS))
     yield heading("Why, and how sure")
     yield bullets(found.details)
 

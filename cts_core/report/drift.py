@@ -74,7 +74,7 @@ def leading(results: Results, outcome: str) -> list[str]:
 def scores(
     results: Results, outcome: str, metric: str | None = None, fraction: float | None = None, methods: Methods = None
 ) -> Exhibit:
-    about = results.metrics(outcome)[results.metric(outcome, metric)]
+    about = results.about(outcome, metric)
     rows = over_periods(drift.by_period, results, outcome, metric, fraction)
     plot, periods = _axes(about.label), over_periods(drift.periods, results, outcome)
     for method in (shown := methods or leading(results, outcome)):
@@ -87,7 +87,7 @@ def scores(
     plot.update_xaxes(categoryarray=list(map(style.literal, periods)))
     table = {"Period": rows["period"], "Method": rows["method"].map(results.label), **estimated(about.label, rows)}
     caption = f"{about.about} {_which_fits(results, outcome, fraction)} Bands are 95% intervals.{_not_estimable(rows)}"
-    trained = any("rows" in source.offers for source in results.study.named_sources.values())
+    trained = results.study.trains_a_source
     recalibrated = any(results.role(method) == "recalibrated" for method in shown)
     if trained and recalibrated and about.ideal is None and drift.source_score(results, outcome):
         caption += " Recalibration keeps a model's ranking; it starts from the source's trees and networks together."
@@ -102,7 +102,7 @@ def gap(results: Results, outcome: str, fraction: float | None = None) -> Exhibi
     if not (new and old):
         return Exhibit(title, "", pd.DataFrame())
     about, rows = (
-        results.metrics(outcome)[results.metric(outcome)],
+        results.about(outcome),
         over_periods(drift.gaps, results, outcome, new, old, fraction),
     )
     name = f"Difference in {in_sentence(about.label)}"

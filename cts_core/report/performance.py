@@ -12,7 +12,7 @@ from cts_core.report.public import disclosure_of
 from cts_core.studies.results import Methods, Results
 
 SHARE = "Share of training patients"
-_MOST_LABELS = 6
+_MAX_LABELS = 6
 
 
 def which_fits(results: Results, outcome: str, fraction: float | None, period: str | None) -> str:
@@ -86,7 +86,7 @@ def draw_curves(
         xaxis={"tickvals": list(range(len(steps))), "ticktext": steps, "range": span, "showgrid": False},
         yaxis_range=_range(rows, [guide[1]] if guide else []),
     )
-    if len(drawn) <= _MOST_LABELS:
+    if len(drawn) <= _MAX_LABELS:
         style.label_ends(plot, ends)
     return plot
 

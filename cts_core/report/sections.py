@@ -174,7 +174,7 @@ class Sections:
             yield paragraph("The other outcomes' subgroups are on the dashboard's Compare page.")
 
     def sites(self) -> Iterator[Block]:
-        for outcome in self.chosen.scored[:PANELS] if self.results.study.protocol.domain == "site" else []:
+        for outcome in self.chosen.scored[:PANELS] if self.results.study.protocol.across_sites else []:
             yield from self.layout.named(outcome, self.layout.show(*sites.exhibits(self.results, outcome)))
 
     def drift(self) -> Iterator[Block]:

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from cts_core.protocols.by_site import FEWEST_STAYS
+from cts_core.protocols.by_site import MIN_STAYS
 from cts_core.report import style
 from cts_core.report.exhibit import Exhibit, estimated, interval, percent, three_digits
 from cts_core.report.public import disclosure_of
 from cts_core.studies.results import Results
 
-_MOST_ROWS = 30
+_MAX_ROWS = 30
 _ENDS = ["estimate", "low", "high"]
 
 
@@ -61,7 +61,7 @@ def forest(results: Results, outcome: str, method: str, metric: str, fraction: f
         return Exhibit(title, "", pd.DataFrame())
     table = pd.DataFrame({"Site": rows["site"], "Stays": rows["n"], "Events": rows["events"]}).dropna(axis=1, how="all")
     table = table.assign(**estimated(about.label, rows), Weight=rows["weight"], **{"Pooled as one": rows["together"]})
-    drawn = rows.loc[rows["n"].nlargest(_MOST_ROWS).index.sort_values()]
+    drawn = rows.loc[rows["n"].nlargest(_MAX_ROWS).index.sort_values()]
     caption = f"“{results.label(method)}”, with 95% intervals."
     if results.role(method) != "borrowed":
         caption += _training(results, fraction)
@@ -71,7 +71,7 @@ def forest(results: Results, outcome: str, method: str, metric: str, fraction: f
     if drawn["estimate"].isna().any():
         caption += " A site without a point has too few patients or events for its score to be shown."
     if len(drawn) < len(rows):
-        caption += f" The {_MOST_ROWS} largest of {len(rows)} sites are drawn, and all are pooled."
+        caption += f" The {_MAX_ROWS} largest of {len(rows)} sites are drawn, and all are pooled."
     return Exhibit(title, caption, table, _plot(results, drawn, overall, method, about.label, about.ideal))
 
 
@@ -98,7 +98,7 @@ def _plot(
         plot.data[1].update(marker={"symbol": "diamond", "size": 14}, error_x={"thickness": 3})
     # The score of a tiny site would squeeze all others into a point.
     alone = rows.loc[~rows["together"].astype(bool), _ENDS].to_numpy(float)
-    points = rows.loc[rows["n"] >= FEWEST_STAYS, "estimate"]
+    points = rows.loc[rows["n"] >= MIN_STAYS, "estimate"]
     steady = np.r_[alone.ravel(), ends[len(rows) :].ravel(), points, guide or np.nan]
     if len(steady := steady[np.isfinite(steady)]) > 1:
         least, most = steady.min(), steady.max()

@@ -13,7 +13,7 @@ from cts_core.stats.metrics import Scale
 ALPHA = 0.05
 FEW_EVENTS = 10
 """With fewer events than this, or fewer patients without one, a subgroup or a verdict is not estimable."""
-MOST_OVERLAP = 0.5
+MAX_OVERLAP = 0.5
 """The most that is added to a difference, as a share of its resampled variance: more overcovers in simulations."""
 REPEAT_RESAMPLES = 50
 """The resamples that are kept repeat by repeat: enough to tell test noise from real differences between draws."""
@@ -99,7 +99,7 @@ class Estimate:
             part.overlap_variance * np.sqrt(seen / np.maximum(part.bootstrap_deviations.var(-1), 1e-30))
             for part in (self, other)
         ]
-        return replace(difference, overlap_variance=np.minimum(np.maximum(*left), MOST_OVERLAP * seen))
+        return replace(difference, overlap_variance=np.minimum(np.maximum(*left), MAX_OVERLAP * seen))
 
     def __mul__(self, factor: float) -> Self:
         return self.combine([self], [factor], self.effective_size)

@@ -11,7 +11,7 @@ from scipy.special import chdtrc, expit, logit, ndtr, softmax
 from cts_core.stats.estimates import ALPHA, Estimate
 from cts_core.stats.metrics import Scale
 
-FEWEST_SITES = 3
+MIN_SITES = 3
 """With fewer, the spread between sites cannot be estimated well enough to give a range."""
 _LINKS: dict[Scale, tuple[Callable, Callable, Callable]] = {
     "share": (logit, expit, lambda value: value * (1 - value)),
@@ -65,7 +65,7 @@ class RandomEffects:
     @property
     def degrees_of_freedom(self) -> float:
         """With one, no model could be shown to beat chance. So two sites get the plain normal interval."""
-        return self.sites - 1 if self.sites >= FEWEST_SITES else np.inf
+        return self.sites - 1 if self.sites >= MIN_SITES else np.inf
 
     def new_site(self, scale: Scale = "any") -> np.ndarray:
         """The 95% prediction interval for a new site's true value, taken back from the scale's link.
@@ -73,7 +73,7 @@ class RandomEffects:
         It averages over the spreads between sites that the data allow, under a flat prior. The usual interval puts in
         the estimated spread, which is often 0 by chance, and then holds as few as 84% of new sites in simulations.
         """
-        if self.sites < FEWEST_SITES:
+        if self.sites < MIN_SITES:
             return np.full(2, np.nan)
         taus = max(np.ptp(self.values), self.error) * np.geomspace(1e-5, 1e4, 800)
         deviance, means, variances = _given(taus, self.values, self.variances)

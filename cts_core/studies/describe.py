@@ -12,8 +12,8 @@ from cts_core.data.tables import Tables
 from cts_core.dataset import Dataset
 from cts_core.studies.design import Design
 
-_MOST_VARIABLES = 150
-_MOST_LEVELS = 10
+_MAX_VARIABLES = 150
+_MAX_LEVELS = 10
 _STATISTICS = ("n", "patients", "count", "mean", "sd", "median", "q1", "q3")
 
 
@@ -89,9 +89,9 @@ def characteristics(
         "target": pd.factorize(target.patients)[0],
         "source": pd.factorize(source.patients)[0] if source else [],
     }
-    series = target.sizes.loc[lambda size: size.rank(method="first", ascending=False) <= _MOST_VARIABLES].index
+    series = target.sizes.loc[lambda size: size.rank(method="first", ascending=False) <= _MAX_VARIABLES].index
     rows, theirs = [], set(source.variables if source else [])
-    for name in dict.fromkeys([*target.stays.columns[:_MOST_VARIABLES], *series]):
+    for name in dict.fromkeys([*target.stays.columns[:_MAX_VARIABLES], *series]):
         for level in _levels(target, name):
             row: dict[str, Any] = {"variable": name, "level": level}
             for which, tables in {"target": target, "source": source if name in theirs else None}.items():
@@ -116,10 +116,10 @@ def characteristics(
 def _levels(tables: Tables, name: str) -> list[str]:
     """The categories to count; one empty one for a number."""
     if name in tables.stays and not tables.is_numeric(name):
-        return sorted(map(str, tables.stays[name].value_counts().loc[lambda count: count > 0].index[:_MOST_LEVELS]))
+        return sorted(map(str, tables.stays[name].value_counts().loc[lambda count: count > 0].index[:_MAX_LEVELS]))
     if name in tables.levels and name not in tables.stays:
         holders = tables.events.iloc[tables.span(name)].groupby("value")["stay"].nunique()
-        return sorted(tables.levels[name][int(at)] for at in holders[holders >= SEVERAL].nlargest(_MOST_LEVELS).index)
+        return sorted(tables.levels[name][int(at)] for at in holders[holders >= SEVERAL].nlargest(_MAX_LEVELS).index)
     values = tables.numbers(name)
     return ["1"] if len(values) and ((values == 0) | (values == 1)).all() else [""]
 

@@ -15,7 +15,7 @@ from cts_core.features.terms import Terms, converted
 from cts_core.methods.base import Fitted
 from cts_core.methods.linear import CoxRegression, Regression
 from cts_core.models.as_equation import Formula, formula_of
-from cts_core.models.equation import MOST_TERMS, Equation
+from cts_core.models.equation import MAX_TERMS, Equation
 from cts_core.models.translation import Translated
 from cts_core.storage import write_text
 from cts_core.studies.design import Design
@@ -42,7 +42,7 @@ class Equations:
 
     def add(self, cell: Cell, fitted: Fitted) -> None:
         formula = formula_of(fitted)
-        if not formula or len(formula.terms) > MOST_TERMS or not (equation := self._equation(cell, formula, fitted)):
+        if not formula or len(formula.terms) > MAX_TERMS or not (equation := self._equation(cell, formula, fitted)):
             return
         write_text(equation_path(self.folder, cell.outcome, cell.arm.name), equation.to_toml())
         rare, constants = self._rare(cell, fitted), equation.model_dump_json(include=_CONSTANTS)

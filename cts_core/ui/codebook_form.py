@@ -18,7 +18,7 @@ from cts_core.ui.loading import BY_CONTENT, tables_of
 from cts_core.ui.text import explained, literal
 from cts_core.ui.widgets import table
 
-_MOST_ASKED = 8
+_MAX_ASKED = 8
 _LATER = "An outcome, or known only later?"
 _TYPES = {"number": "A number", "category": "Categories or codes"}
 _ABOUT_A_COLUMN = ("missing", "text", "numbers", "units", "match", "ignore", "trusted")
@@ -35,15 +35,15 @@ def review(cohort: Cohort) -> tuple[Codebook, list[OpenPoint]]:
 def ask(points: Sequence[OpenPoint], key: str) -> tuple[OpenPoint, Answer] | None:
     """Each point as a question with a button per answer. Returns the one that was pressed."""
     pressed = None
-    for point in points[:_MOST_ASKED]:
+    for point in points[:_MAX_ASKED]:
         with st.container(border=True):
             st.markdown(f":orange[:material/help:] {literal(f'{point.cause} {point.evidence}')}")
             with st.container(horizontal=True):
                 for answer in point.answers:
                     if st.button(literal(answer.label), f"{key}:{point.column}:{answer.label}"):
                         pressed = point, answer
-    if len(points) > _MOST_ASKED:
-        st.caption(f"{len(points) - _MOST_ASKED:,} more will follow.")
+    if len(points) > _MAX_ASKED:
+        st.caption(f"{len(points) - _MAX_ASKED:,} more will follow.")
     return pressed
 
 

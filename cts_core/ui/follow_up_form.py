@@ -13,7 +13,7 @@ from cts_core.report.incidence import incidence
 from cts_core.ui.widgets import show
 
 _UNITS = ["days", "weeks", "months", "years", "hours"]
-_MOST_STATUSES = 12
+_MAX_STATUSES = 12
 _EVENT = "Follow-up ends at", "with the status in", "where the event is"
 _COMPETING = "Its follow-up ends at", "with its status in", "where that event is"
 
@@ -53,7 +53,7 @@ def _timed(tables: Tables, labels: tuple[str, str, str], key: str) -> dict[str, 
     times = [name for name in stays if stays[name].dtype.kind in "fM" and stays[name].nunique() > 2]
     about = "The time or date of the event or, for everyone else, of the last contact."
     column = first.selectbox(labels[0], times, None, help=about, key=f"{key}:column")
-    statuses = [name for name in stays if 1 < stays[name].nunique() <= _MOST_STATUSES and name != column]
+    statuses = [name for name in stays if 1 < stays[name].nunique() <= _MAX_STATUSES and name != column]
     status = second.selectbox(labels[1], statuses, None, key=f"{key}:status")
     if not (column and status):
         return None

@@ -19,7 +19,7 @@ from cts_core.ui.text import bullets, counted, literal
 from cts_core.ui.widgets import download, show
 from cts_core.workspace import store
 
-_MOST_POINTS, _MOST_GAPS = 8, 4
+_MAX_POINTS, _MAX_GAPS = 8, 4
 
 
 def scoring_panel(model: Model) -> None:
@@ -44,7 +44,7 @@ def scoring_panel(model: Model) -> None:
         return
     except Misfit as misfit:
         st.warning("These patients do not fit the model as they stand, so none was scored.", icon=":material/block:")
-        for number, (cause, options) in enumerate(misfit.points[:_MOST_POINTS]):
+        for number, (cause, options) in enumerate(misfit.points[:_MAX_POINTS]):
             st.markdown(literal(cause))
             answer_buttons(options, answers, f"point {number}")
         with st.expander("Match a column, or change its unit or codes", expanded=True):
@@ -56,7 +56,7 @@ def scoring_panel(model: Model) -> None:
         reasons = scored.table["problem"].value_counts().drop("").head(3)
         lines = [f"- {counted(count, 'stay')}: {literal(reason)}" for reason, count in reasons.items()]
         st.warning("\n".join([f"No prediction for {of_all}, since the model cannot vouch for them.", *lines]))
-        answer_buttons([do_without(name) for name in scored.gaps[:_MOST_GAPS]], answers, "gaps")
+        answer_buttons([do_without(name) for name in scored.gaps[:_MAX_GAPS]], answers, "gaps")
     if scored.missing:
         st.info(literal(f"Not in the files, and so taken as not measured: {', '.join(scored.missing)}."))
     _predictions(scored, model.card.binary)

@@ -17,7 +17,7 @@ from cts_core.ui.runs import FRACTION_HELP
 from cts_core.ui.text import headcount
 from cts_core.ui.train_choices import Choices, Keys
 
-_FEWEST_STAYS = 20
+_MIN_STAYS = 20
 
 
 class _Testing(NamedTuple):
@@ -73,7 +73,7 @@ def fractions_form(plan: Design, keep_all: bool, key: str) -> tuple[list[float],
     planned = plan.study.protocol.fractions
     pools = [plan.target.first_outcome.take(split.train) for split in plan.splits if len(split.test)]
     stays, events = np.mean([(pool.eligible.sum(), pool.events) for pool in pools], axis=0)
-    enough = [each for each in planned if keep_all or each * stays >= _FEWEST_STAYS] or planned[-1:]
+    enough = [each for each in planned if keep_all or each * stays >= _MIN_STAYS] or planned[-1:]
     key, usual = f"{key}:fractions:{planned}", (enough[0], enough[-1])
     low, high = showing(
         st.select_slider,

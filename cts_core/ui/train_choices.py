@@ -14,7 +14,7 @@ from cts_core.outcomes import read_outcome
 from cts_core.ui.choices import sticky
 from cts_core.ui.text import literal
 from cts_core.workspace import proposals
-from cts_core.workspace.proposals import MOST_GROUPS
+from cts_core.workspace.proposals import MAX_GROUPS
 
 Keys = dict[str, Any]
 """Part of a study file."""
@@ -56,7 +56,7 @@ class Choices:
         """A `where`, as two boxes side by side in the caller's row. `everyone` words the choice of all rows, if any."""
         stays = self.tables.stays
         columns = [name for name in stays if stays[name].dtype.kind != "M" and name not in barred]
-        columns = [name for name in columns if 1 < len(self.values(name)) <= MOST_GROUPS]
+        columns = [name for name in columns if 1 < len(self.values(name)) <= MAX_GROUPS]
         columns.sort(key=lambda name: stays[name].dtype.kind == "f")
         first = next((name for name in earlier if name in columns), "")
         words = {"": everyone or "Choose a column"} | {name: f"By {name}" for name in columns}
@@ -76,7 +76,7 @@ class Choices:
 
     def values(self, column: str) -> list[str]:
         distinct = self.tables.stays[column].dropna().unique()
-        return [spelling(value) for value in sorted(distinct[: MOST_GROUPS + 1])]
+        return [spelling(value) for value in sorted(distinct[: MAX_GROUPS + 1])]
 
     def outcomes(
         self, label: str, earlier: list[str], events: dict[str, Any], barred: Collection[str] = ()

@@ -14,7 +14,7 @@ from cts_core.ui.train_choices import Choices, Unfinished
 from cts_core.ui.widgets import table
 from cts_core.workspace import store
 
-_MOST_PILLS = 150
+_MAX_PILLS = 150
 
 
 def usual_predictors(local: Choices) -> list[str]:
@@ -63,7 +63,7 @@ def _choose(label: str, names: list[str], kept: list[str]) -> None:
         return
     on, off = set(names).intersection(kept), set(names).difference(kept)
     key = f"{st.session_state['predictors key']}:{label}:{digest(names)}"
-    if len(names) > _MOST_PILLS:
+    if len(names) > _MAX_PILLS:
 
         def leave(left_out: list[str]) -> None:
             _switch(off.symmetric_difference(left_out), on=off)

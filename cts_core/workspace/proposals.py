@@ -7,7 +7,7 @@ import pandas as pd
 from cts_core.data.cohort import Cohort
 from cts_core.data.names import after_the_fact, is_outcome_like, words
 
-MOST_GROUPS = 250
+MAX_GROUPS = 250
 _SITE = re.compile(
     r"(\w+ )?(hospital|hosp|site|cent(er|re)|clinic|facility|institution|region|country|cohort|klinik|zentrum|standort)"
     r" ?(id|no|nr|number|name|code)?"
@@ -27,7 +27,7 @@ def site_column(stays: pd.DataFrame) -> str | None:
         parts = words(name)
         if not _SITE.fullmatch(" ".join(parts)) or _BODY_SITE.intersection(parts) or after_the_fact(name):
             continue
-        if 1 < stays[name].nunique() <= min(MOST_GROUPS, len(stays) / 10):
+        if 1 < stays[name].nunique() <= min(MAX_GROUPS, len(stays) / 10):
             return name
     return None
 

@@ -212,6 +212,6 @@ def test_bad_files_get_a_clear_refusal(shared, tmp_path, monkeypatch):
         write(bad)
         with pytest.raises(InputError, match=message):
             Model.load(bad)
-    monkeypatch.setattr(archive, "MOST_BYTES", 1000)
+    monkeypatch.setattr(archive, "MAX_BYTES", 1000)
     with pytest.raises(InputError, match="the limit"):
         Model.load(shared[1])

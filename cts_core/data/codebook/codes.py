@@ -7,7 +7,7 @@ _NEGATIVE_CODES = [-1, -2, -3, -4, -5, -6, -7, -8, -9, -9.9, -66, -77, -88, -98,
 _NEGATIVE_CODES += [-777, -888, -998, -999, -999.9, -8888, -9999, -99999]
 _NINES = [99, 99.9, 99.99, 999, 999.9, 999.99, 9999, 9999.9, 99999, 999999, 9999999]
 _HIGH_CODES = [*_NINES, 7, 8, 9, 9.9, 9.99, 77, 88, 97, 98, 777, 888, 997, 998, 7777, 8888, 9997, 9998, 77777, 88888]
-MOST_CATEGORIES = 60
+MAX_CATEGORIES = 60
 
 
 def missing_codes(values: np.ndarray) -> list[float]:
@@ -98,7 +98,7 @@ def cost_of_order(values: np.ndarray, truth: np.ndarray, significance: float) ->
 
     known = ~(np.isnan(values) | np.isnan(truth))
     distinct, codes, counts = np.unique(values[known], return_inverse=True, return_counts=True)
-    if not 3 <= len(distinct) <= min(MOST_CATEGORIES, known.sum() / 10) or (distinct % 1).any():
+    if not 3 <= len(distinct) <= min(MAX_CATEGORIES, known.sum() / 10) or (distinct % 1).any():
         return 0.0
     ranks = pd.Series(truth[known]).rank().to_numpy()
     if not ranks.std():

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cts_core.data import names
-from cts_core.data.codebook.codes import MOST_CATEGORIES, cost_of_order, missing_codes
+from cts_core.data.codebook.codes import MAX_CATEGORIES, cost_of_order, missing_codes
 from cts_core.data.codebook.points import Answer, OpenPoint
 from cts_core.data.derived import ingredients
 from cts_core.data.dictionary import recognise
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from cts_core.data.cohort import Cohort
 
 _SAMPLE = 20_000
-_MOST_OUTCOME_CODES = 10
+_MAX_OUTCOME_CODES = 10
 _COSTLY_ORDER = 0.05
 
 
@@ -162,7 +162,7 @@ def _outcome_values(cohort: "Cohort", tables: Tables, name: str) -> Iterator[Ope
     if (counts.index % 1).any():
         yield from _filled_in(name, counts)
         return
-    if len(counts) > _MOST_OUTCOME_CODES:
+    if len(counts) > _MAX_OUTCOME_CODES:
         return
     values = [int(value) for value in counts.index]
     codes = [int(code) for code in missing_codes(tables.stays[name].to_numpy())]
@@ -191,7 +191,7 @@ def _filled_in(name: str, counts: pd.Series) -> Iterator[OpenPoint]:
     if len(others) != len(counts) - 2 or others.sum() > counts.sum() / 4:
         return
     answers = [_event(name, "is_1", "1 is the event, and the others are not", values=[1])]
-    if len(others) <= _MOST_OUTCOME_CODES:
+    if len(others) <= _MAX_OUTCOME_CODES:
         answers.insert(
             0, Answer("The others were not recorded", {"missing": {name: list(map(spelling, others.index))}})
         )
@@ -252,4 +252,4 @@ def _categories(
 
 
 def _are_few_whole(column: pd.Series) -> bool:
-    return not (column.to_numpy() % 1 > 0).any() and 3 <= column.nunique() <= MOST_CATEGORIES
+    return not (column.to_numpy() % 1 > 0).any() and 3 <= column.nunique() <= MAX_CATEGORIES

@@ -11,7 +11,7 @@ from cts_core.dataset import Dataset
 from cts_core.studies.audit.association import auroc, chance_error
 from cts_core.studies.audit.findings import Finding, Remedy, leave_out, trust
 
-_FEWEST_VALUES = 20
+_MIN_VALUES = 20
 _YEARS = 1900, 2100
 _SAMPLE = 4000
 _BACKWARDS, _SURE = 0.4, 3
@@ -24,7 +24,7 @@ def separate_ranges(source: Tables, target: Tables) -> Iterator[Finding]:
         if not (source.is_numeric(name) and target.is_numeric(name)) or (name in source.units and name in target.units):
             continue
         values = source.numbers(name), target.numbers(name)
-        if min(len(np.unique(each)) for each in values) < _FEWEST_VALUES:
+        if min(len(np.unique(each)) for each in values) < _MIN_VALUES:
             continue
         theirs, ours = (np.quantile(each, [0.1, 0.9]) for each in values)
         years = all(_YEARS[0] < end < _YEARS[1] for end in (*theirs, *ours))

@@ -25,9 +25,9 @@ _BEFOREHAND = re.compile(r"\b(pre|prior|previous|past|before|since|ago|onset|his
 _OTHER_DURATION = re.compile(r"\b(age|educ\w*|school\w*|per|exercise|activity|sleep\w*)\b")
 _ONLY_TIME = {"time", "t", "days", "months"}
 _TIME = "a time to the event or to the last contact, which is not known at the prediction time."
-_FEWEST, _FEWEST_VALUES = 10, 4
+_FEWEST, _MIN_VALUES = 10, 4
 _STRONG = 0.75
-_MOST_DATES = 40
+_MAX_DATES = 40
 
 
 class Hindsight(NamedTuple):
@@ -61,7 +61,7 @@ def follow_up(
     # An age at the last contact, less the age at entry, is a follow-up time too.
     numbers |= {str(name): column.to_numpy() for name, column in stays.items() if _is_age(column)}
     fine = [name for name in numbers if name in predictors and name not in times and stays[name].nunique() > 30]
-    for start, end in permutations(fine[:_MOST_DATES], 2):
+    for start, end in permutations(fine[:_MAX_DATES], 2):
         days = numbers[end] - numbers[start]
         # An end never precedes its start, however close they come. Two measurements that come as close would cross.
         close = np.count_nonzero(days <= 0.2 * np.nan_to_num(days).mean())
@@ -90,7 +90,7 @@ def _often_equal(one: np.ndarray, two: np.ndarray) -> bool:
 def _could_be_time(column: pd.Series) -> bool:
     if column.dtype.kind != "f" or recognise(str(column.name)):
         return False
-    return bool(column.nunique() >= _FEWEST_VALUES and np.mean(column < 0) < 0.01 and column.max() > 1.5)
+    return bool(column.nunique() >= _MIN_VALUES and np.mean(column < 0) < 0.01 and column.max() > 1.5)
 
 
 def _is_age(column: pd.Series) -> bool:

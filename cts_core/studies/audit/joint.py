@@ -13,7 +13,7 @@ from cts_core.studies.audit.association import auroc, rank_correlation
 
 # Held out. Honest clinical models of a few variables stay well below both.
 _STOP_AUROC, _STOP_CORRELATION = 0.98, 0.99
-_MOST_TERMS, _MOST_CANDIDATES, _MOST_LEVELS = 5, 1500, 12
+_MAX_TERMS, _MAX_CANDIDATES, _MAX_LEVELS = 5, 1500, 12
 _FEWEST = 15
 _OTHER_SETS = 3
 
@@ -53,7 +53,7 @@ def joint_giveaway(
     if len(candidates) < 2:
         return None
     names, x = [name for name, _ in candidates], _standard(np.column_stack([term for _, term in candidates]))
-    strongest = np.argsort(-np.abs(x[half].T @ _standard(truth[half])))[:_MOST_CANDIDATES]
+    strongest = np.argsort(-np.abs(x[half].T @ _standard(truth[half])))[:_MAX_CANDIDATES]
     names, x = [names[i] for i in strongest], x[:, strongest]
     one, two = _best_product(x[half], truth[half])
     names, x = [*names, names[one] + names[two]], np.column_stack([x, _standard(x[:, one] * x[:, two])])
@@ -85,7 +85,7 @@ def _terms(summary: StaySummary, truth: np.ndarray, train: np.ndarray) -> Iterat
     if 0.02 < blank.mean() < 0.98:
         yield blank
     if not summary.ordered:
-        yield from (values == level for level in distinct[np.argsort(-counts)[:_MOST_LEVELS]])
+        yield from (values == level for level in distinct[np.argsort(-counts)[:_MAX_LEVELS]])
         return
     if len(distinct) < 2:
         return
@@ -129,7 +129,7 @@ def _best_product(x: np.ndarray, y: np.ndarray) -> tuple[int, int]:
 def _forward(x: np.ndarray, y: np.ndarray, binary: bool, terms: list[int]) -> list[int]:
     """Add the term with the highest score statistic until there are enough."""
     terms = list(terms)
-    while len(terms) < min(_MOST_TERMS, x.shape[1]):
+    while len(terms) < min(_MAX_TERMS, x.shape[1]):
         design = np.column_stack([np.ones(len(x)), x[:, terms]])
         fitted = design @ _fit(design, y, binary)
         fitted, weight = (expit(fitted), expit(fitted) * expit(-fitted) + 1e-3) if binary else (fitted, np.ones(len(y)))

@@ -23,7 +23,7 @@ _RECORD_CORRELATION = 0.9
 _SURE = 4.0
 _FEWEST = 5
 _PER_CLASS, _FOLLOW_UP_SAMPLE = 600, 4000
-_MOST_CATEGORIES = 60
+_MAX_CATEGORIES = 60
 
 
 class _Clue(NamedTuple):
@@ -172,7 +172,7 @@ def _binary_clue(summary: StaySummary, truth: np.ndarray) -> _Clue | None:
     distinct, codes = np.unique(summary.values, return_inverse=True)  # Blanks come last, as one value.
     events = np.bincount(codes, truth)
     others = np.bincount(codes) - events
-    has_blanks, few = np.isnan(distinct[-1]), len(distinct) <= _MOST_CATEGORIES
+    has_blanks, few = np.isnan(distinct[-1]), len(distinct) <= _MAX_CATEGORIES
     by_value, by_blank = f"its {summary.what}", "whether it is recorded"
 
     options = []

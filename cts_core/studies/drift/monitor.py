@@ -50,7 +50,7 @@ from cts_core.threads import one_thread
 
 ALARMS, STAYS = ["period", "kind", "variable", "outcome"], "monitored_stays"
 
-_MOST_SERIES = 300
+_MAX_SERIES = 300
 _MATTERS = 0.15
 """The effect that matters, as a share of the predictions' own mean deviation."""
 _SLIGHT, _FEW_STAYS = 0.03, 0.2
@@ -206,7 +206,7 @@ class Monitor:
     def _tables(self) -> Tables:
         """All the cohort's stays, with the variables that a source model may read."""
         target, tables = self.design.target, self.design.loaded.tables
-        names = {*target.inputs.stays, *target.inputs.sizes.nlargest(_MOST_SERIES).index, *tables.incomplete}
+        names = {*target.inputs.stays, *target.inputs.sizes.nlargest(_MAX_SERIES).index, *tables.incomplete}
         for source in self.design.sources.values():
             if isinstance(source, Pretrained):
                 names |= _reads(source.fitted) or set()

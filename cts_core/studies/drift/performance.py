@@ -14,7 +14,7 @@ from cts_core.stats.sequential import CHARTS, ChartState, PeriodScore, mae, pool
 CHECKS = ["period", "kind", "state", "metric", "since", "until", "value", "error", "reference", "evidence"]
 CHECKS += ["own", "own_error"]
 
-_COMPLETE, _FEWEST_KNOWN = 0.9, 0.25
+_COMPLETE, _MIN_KNOWN = 0.9, 0.25
 _HEAVIEST = 10
 """The most patients that one who was followed to the horizon may stand for."""
 
@@ -48,7 +48,7 @@ class Watched:
         for period, rows in list(self.rows.items())[: max(len(self.rows) - self.lag, 0)]:
             known = self.outcome.take(rows[self.outcome.eligible[rows]])
             share = len(known) / max(len(rows), 1)
-            if share < _FEWEST_KNOWN * min(complete, default=1):
+            if share < _MIN_KNOWN * min(complete, default=1):
                 continue
             usual = float(np.median(complete)) if complete else first
             if share < _COMPLETE and period not in self.baseline:

@@ -18,7 +18,7 @@ from cts_core.wording import first_few
 
 _UPDATES = ("recalibrated", "revised", "transfer-gbm", "auto")
 """Those that the source allows are tried."""
-_FEWEST_PERIODS, _MOST_PERIODS = 3, 12
+_MIN_PERIODS, _MAX_PERIODS = 3, 12
 
 
 def remedy_study(results: Results, outcome: str | None = None) -> Study:
@@ -75,7 +75,7 @@ def _periods(state: Assessment) -> list[str]:
         raise InputError("A replay needs two periods with complete outcomes. Try again with a later export.")
     alarmed = [state.check(kind) for kind in ("calibration", "discrimination")]
     start = max((due.index(check["since"]) for check in alarmed if check["state"] == "alarm"), default=0)
-    return due[-int(np.clip(len(due) - start, _FEWEST_PERIODS, _MOST_PERIODS)) :]
+    return due[-int(np.clip(len(due) - start, _MIN_PERIODS, _MAX_PERIODS)) :]
 
 
 def _events(study: Study, outcome: str) -> dict:

@@ -16,7 +16,7 @@ DEVELOP, VALIDATE = "develop", "validate"
 _OVERFITTING = "Overfitting shrinks the effects by at most 10%"
 _OPTIMISM = "R² is overstated by at most 0.05"
 _NET_BENEFIT_WIDTH = _MEAN_ERROR_WIDTH = 0.2
-_FEWEST_EVENTS = 100
+_MIN_EVENTS = 100
 
 Criteria = dict[str, float]
 
@@ -172,8 +172,8 @@ def _for_event(given: Assumptions, rate: float) -> tuple[Criteria, Criteria, lis
             size.for_net_benefit(rate, *risks.alerts(threshold), threshold, _NET_BENEFIT_WIDTH)
         ),
     }
-    if max(validate.values()) * min(rate, 1 - rate) < _FEWEST_EVENTS:
-        notes.append(f"A calibration curve needs {_FEWEST_EVENTS} events or more, and as many patients without one.")
+    if max(validate.values()) * min(rate, 1 - rate) < _MIN_EVENTS:
+        notes.append(f"A calibration curve needs {_MIN_EVENTS} events or more, and as many patients without one.")
     if given.horizon:
         notes.append("Validation counts the patients whose status at the horizon is known: add those lost before it.")
     return develop, validate, notes

@@ -15,8 +15,8 @@ from cts_core.studies.results import Results
 MULTIPLES = (1.5, 2, 3, 5, 10)
 TRUSTED_MULTIPLE = 3
 """Beyond this many times the patients that were learnt from, a forecast is a guess."""
-_FEWEST_SIZES = 4
-_FEWEST_TESTED = 30
+_MIN_SIZES = 4
+_MIN_TESTED = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,11 +93,11 @@ def _method(results: Results, outcome: str, method: str | None) -> str:
 
 
 def _doubts(sizes: np.ndarray, scores: list[Estimate]) -> Iterator[str]:
-    if len(sizes) < _FEWEST_SIZES or sizes[-1] < _FEWEST_SIZES * sizes[0]:
+    if len(sizes) < _MIN_SIZES or sizes[-1] < _MIN_SIZES * sizes[0]:
         yield "The curve has too few points to show its shape: it needs four, over a fourfold range of sizes."
     elif not _foresees_last(sizes, scores):
         yield "Extended from the smaller sizes alone, the curve misses the score that was measured at the largest."
-    if scores[-1].effective_size < _FEWEST_TESTED:
+    if scores[-1].effective_size < _MIN_TESTED:
         yield "Too few patients or events were tested to measure the curve well."
     if not (scores[-1] - scores[0]).interval()[0] > 0:
         yield "The score has not clearly improved so far, so the curve cannot show when it would."

@@ -8,7 +8,7 @@ import pandas as pd
 
 from cts_core.rounding import significant
 from cts_core.stats.estimates import ALPHA
-from cts_core.stats.meta_analysis import FEWEST_SITES, Pooled
+from cts_core.stats.meta_analysis import MIN_SITES, Pooled
 from cts_core.studies.results.record import Record
 from cts_core.studies.results.scores import Methods, ScoreTables
 
@@ -109,7 +109,7 @@ def _travel(run: Record, outcome: str, name: str, rows: pd.DataFrame) -> Iterato
     kind = run.kind(outcome)
     (main, holds), (level, calibrated) = _demands(run, outcome, rows)
     if np.isnan(main["new_low"]):
-        yield f"Whether {name} travels cannot be told: that takes {FEWEST_SITES} sites with enough {kind.words.scarce}."
+        yield f"Whether {name} travels cannot be told: that takes {MIN_SITES} sites with enough {kind.words.scarce}."
         return
     subject = name[0].upper() + name[1:]
     if kind.chance and main["low"] <= kind.chance:
