@@ -67,15 +67,19 @@ class SourceForm:
         return {"where": where, **outcomes}
 
     def cohort(self) -> Keys:
-        if not (others := self._other_cohorts()):
-            link("Cohorts", "Upload the other cohort", add="1")
-            raise Unfinished("There is no other cohort yet. Your choices here are kept while you add one.")
-        earlier = self._before("cohort")
+        others, earlier = self._other_cohorts(), self._before("cohort")
         by_key, key = {each.key: each for each in others}, f"{self.local.key}:source cohort"
-        default = next((each for each in others if earlier and each.cohort.stays == earlier.stays), others[0]).key
-        look = {"format_func": stored.labels(others).get}
-        with st.container(horizontal=True):
-            other = by_key[sticky(st.selectbox, "Source cohort", list(by_key), default, key, **look)]
+        proposed = [each for each in others if earlier and each.cohort.stays == earlier.stays]
+        proposed += [each for each in others if not each.simulated]
+        default, look = proposed[0].key if proposed else None, {"format_func": stored.labels(others).get, "index": None}
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            chosen = sticky(st.selectbox, "Source cohort", list(by_key), default, key, **look) if others else None
+            if chosen is None:
+                link("Cohorts", "Upload the other cohort", add="1")
+                raise Unfinished(
+                    "There is no other cohort to borrow from yet. Your choices are kept while you add one."
+                )
+            other = by_key[chosen]
             cohort, key = other.cohort, f"{self.local.key}:{other.key}"
             if earlier and cohort.stays == earlier.stays:
                 cohort = with_earlier_answers(cohort, earlier).with_(match=earlier.match, ignore=earlier.ignore)

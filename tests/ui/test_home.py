@@ -42,6 +42,13 @@ def test_a_published_model_is_checked_as_it_is_whatever_was_chosen_before(ward, 
     assert approach_of(store.runs()[0].study) is VALIDATION and "have" not in page.query_params
 
 
+def test_the_demos_patients_are_never_proposed_as_the_other_hospital(ward, open_page):
+    demo.cohort(300)
+    choose(page := open_page("2_Train.py", have="source", cohort=ward.key), "selectbox", "Your patients", "")
+    assert find(page.radio, "Borrow from").value == "cohort" and find(page.selectbox, "Source cohort").value is None
+    assert leads_to(page, "Upload the other cohort")[1]["have"] == "source"
+
+
 def test_every_experiment_is_under_one_of_the_four_papers(home, open_page):
     page = open_page("app.py")
     assert words(page).count(" et al., ") == 4

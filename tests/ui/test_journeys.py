@@ -109,7 +109,7 @@ def test_two_hospitals_files_give_a_model_that_a_second_workspace_borrows(visit,
     user.tick("Another cohort")
     user.press("Confirm these matches")
     shorten(user)
-    user.holds("only those sources are offered", **{"Source cohort": "city"})
+    user.holds("of your 9 predictors", **{"Source cohort": "city"})
     user.start_training()
     user.wait_for_training()
     user.holds(user.verdict())
