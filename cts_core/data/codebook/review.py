@@ -226,7 +226,9 @@ def _impossible(tables: Tables, numeric: Collection[str]) -> Iterator[OpenPoint]
 def _categories(
     cohort: "Cohort", tables: Tables, numeric: Collection[str], outcomes: Collection[str]
 ) -> Iterator[OpenPoint]:
-    stays = tables.stays.iloc[:: len(tables) // _SAMPLE + 1]
+    # One stay a patient, or the quirks of a few patients would pass for the effects of their values.
+    stays = tables.stays[~pd.Index(tables.patients).duplicated()]
+    stays = stays.iloc[:: len(stays) // _SAMPLE + 1]
     codes = {name: pd.factorize(stays[name], sort=True)[0] for name in outcomes}
     truths = [np.where(each < 0, np.nan, each) for each in codes.values()]
     candidates = [

@@ -50,6 +50,9 @@ def follow_up(
     columns are the times of which outcomes are made. With `survival`, a 1 may well mean that the patient is alive."""
     numbers = {str(name): column.to_numpy() for name, column in stays.items() if _could_be_time(column)}
     times = {name: why for name, values in numbers.items() if (why := _evidence(name, values, truth, survival))}
+    spelt = {"".join(words(str(name))).removeprefix("t"): str(name) for name in stays}
+    if "start" in spelt and spelt.get("stop") in numbers:  # Rows that are intervals of follow-up, as for a Cox model.
+        times.setdefault(spelt["stop"], f"It ends the intervals that '{spelt['start']}' begins.")
     times |= {name: "" for name in known if name in numbers}
     for time, name in product(list(times), numbers):
         if name != time and _often_equal(numbers[name], numbers[time]):

@@ -110,6 +110,7 @@ def test_follow_up_stops_in_other_guises(tmp_path):
     for columns in (
         {"y": 1 - died, "time": days},
         {"y": died, "age": age, "ζ": (age + days / 365).round(1)},
+        {"y": died, "start": np.zeros(N), "stop": DRAW.integers(1, 900, N)},
         {"y": died, "followup": np.ceil(days / 365)},
     ):
         (stop,) = stops(study_of(tmp_path, stays.assign(**columns)))
@@ -212,3 +213,9 @@ def test_a_score_in_points_needs_a_method_that_makes_risks_of_it(tmp_path):
     study = study_of(tmp_path, stays.assign(sofa=(8 + 3 * stays["a"]).round().clip(0)), {"score": "sofa"})
     assert "`recalibrated`" in stops(study.with_(methods=["as-is"]))[0].message
     assert not stops(study.with_(methods=["as-is", "recalibrated"]))
+
+
+def test_a_quantity_is_not_taken_for_categories_because_its_patients_repeat(tmp_path):
+    draw, who = np.random.default_rng(0), np.arange(N) // 6
+    stays = patients()[0].assign(who=who, k=draw.integers(1, 9, N)[who], y=draw.integers(2, size=N)[who])
+    assert not stops(study_of(tmp_path, stays, patient="who"))
