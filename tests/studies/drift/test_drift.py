@@ -192,8 +192,8 @@ def test_the_report_has_every_exhibit(aged):
 
 
 def test_a_stable_cohort_shows_no_drift_and_each_booster_is_grown_once(tmp_path, home, monkeypatch):
-    grown, cross_fit = [], Boosting.cross_fit
-    monkeypatch.setattr(Boosting, "cross_fit", lambda *arguments: grown.append(1) or cross_fit(*arguments))
+    grown, cross_fit = [], Boosting._cross_fit
+    monkeypatch.setattr(Boosting, "_cross_fit", lambda *arguments: grown.append(1) or cross_fit(*arguments))
     finding = drift.finding(run(study(tmp_path, table(), GBM), tmp_path / "out"))
     assert finding.headline == "No drift is detectable."
     assert len(grown) == 1 + 2 * 2
