@@ -39,7 +39,7 @@ def test_impossible_fits_are_explained(study_file, capsys):
     study_file.write_text(study.to_toml())
     assert main(["run", "study.toml", "--out", "out"]) == 0
     printed = capsys.readouterr()
-    assert "linear were impossible at 0.5%. Too few" in printed.err and "No method could be fitted" in printed.out
+    assert "linear were impossible at 0.5%. Too few" in printed.err and "no method could be fitted" in printed.out
 
 
 @pytest.mark.parametrize(
