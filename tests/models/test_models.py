@@ -158,7 +158,7 @@ def test_a_code_for_missing_holds_in_a_file_without_ids(tmp_path):
 def test_a_lone_patients_first_column_is_not_taken_for_an_id(shared, tmp_path):
     for first in ("gender,age,creatinine\nmale,55,1", "ward,age,creatinine\neast,55,1"):
         (tmp_path / "one.csv").write_text(first)
-        scored = Model.load(shared[1]).score(tmp_path / "one.csv")
+        scored = Model.load(shared[1]).score(tmp_path / "one.csv", trusted=["ward", "sex", "gender"])
         assert scored.table["id"].tolist() == ["1"] and len(scored.names) == 3
 
 

@@ -73,7 +73,7 @@ def test_a_run_leaves_the_documented_files(study, tmp_path):
         "site",
     ]
     assert list(pd.read_csv(tmp_path / "out/relevance.csv")) == ["outcome", "method", "variable", "relevance"]
-    assert {path.name for path in tmp_path.glob("out/models/ill/*")} == {"da.cts", "as-is.cts", "linear.cts"}
+    assert {path.name for path in tmp_path.glob("out/models/ill/*.cts")} == {"da.cts", "as-is.cts", "linear.cts"}
     assert predictions.groupby(["method", "fraction"])["repeat"].nunique().to_dict() == {
         ("as-is", 0.01): 2,
         **{(method, 0.5): 2 for method in study.methods},
@@ -190,7 +190,7 @@ def test_a_rule_on_gaps_needs_no_column_of_the_other_cohort(study, tmp_path):
 @pytest.mark.parametrize("value", [True, 1, "yes"])
 def test_yes_chooses_rows_however_it_is_written(study, tmp_path, spelt, value):
     cohort = cohort_of(tmp_path, patients() | {"lent": [spelt[0]] * 300 + [spelt[1]] * 100})
-    assert len(design(study.with_(cohort=cohort, source={"where": {"lent": value}})).source.tables) == 100
+    assert len(design(study.with_(cohort=cohort, source={"where": {"lent": value}})).datasets[1].tables) == 100
 
 
 def test_a_bare_toml_date_chooses_rows(study, tmp_path):
