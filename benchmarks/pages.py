@@ -132,9 +132,8 @@ def sepsis(user, folder, data):
     hourly.unlink()
     with timed("Choosing the study, and its audit"):
         user.turn_to("Train")
-        user.pick("Your patients", "By hospital")
+        user.sees("sepsis_after_24h")
         user.pick("Your patients: hospital is", "B")
-        user.pick("Outcomes to predict", "sepsis_after_24h")
         user.tick("Domain adaptation (DA)")
         user.tick("I confirm")
         user.sees("Name of the study")
