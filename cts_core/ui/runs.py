@@ -8,6 +8,7 @@ import streamlit as st
 from cts_core.errors import InputError
 from cts_core.report import drift
 from cts_core.report.exhibit import in_sentence, percent
+from cts_core.studies.drift import is_remedy
 from cts_core.studies.folder import RunFolder
 from cts_core.studies.results import Results
 from cts_core.studies.study import Study
@@ -178,7 +179,8 @@ def _answer(folder: Path, stamp: tuple[int, ...]) -> str:
     try:
         results = _results(folder, stamp, "finished")
         outcome = results.outcomes[0]
-        said = drift.finding(results, outcome) if results.periods else results.verdict(outcome)
+        drifts = results.periods and not is_remedy(results.study)
+        said = drift.finding(results, outcome) if drifts else results.verdict(outcome)
     except InputError:
         return "Its results cannot be read. Open it to see why."
     return f"For {outcome}: {in_sentence(said.headline)}" if len(results.outcomes) > 1 else said.headline

@@ -19,6 +19,7 @@ from cts_core.ui.text import explained, literal
 
 # Plotly's tool bar is left out: it has links to outside sites.
 _CHART = {"displayModeBar": False}
+PRELOADED = ("PlotlyChart", "DataFrame", "Selectbox", "Slider", "ButtonGroup")
 
 
 def show(exhibit: Exhibit, key: str = "") -> None:
@@ -60,15 +61,16 @@ def is_blank(exhibit: Exhibit) -> bool:
 
 
 def preload_charts() -> None:
-    """Have the browser load Plotly while this page is being read. It is most of the wait for a first chart."""
+    """Have the browser load Compare's widgets while this page is being read, so that the first chart comes sooner."""
     imports = "".join(f'import("./static/js/{name}");' for name in chart_scripts())
     st.html(f"<script>setTimeout(() => {{{imports}}}, 500)</script>", unsafe_allow_javascript=True)
 
 
 @cache
 def chart_scripts() -> list[str]:
-    """The files in which Streamlit ships Plotly. Their names change with its version."""
-    return [path.name for path in Path(st.__file__).parent.glob("static/static/js/PlotlyChart.*.js")]
+    """The files in which Streamlit ships those widgets. Their names change with its version."""
+    folder = Path(st.__file__).parent / "static/static/js"
+    return [path.name for widget in PRELOADED for path in folder.glob(f"{widget}.*.js")]
 
 
 def key_figure(label: str, value: str, note: str) -> None:

@@ -1,10 +1,11 @@
 from urllib.parse import parse_qsl
 
+import pandas as pd
 import pytest
 
 from cts_core.data.simulated import write_cohort
 from cts_core.ui.ways_in import WAYS_IN
-from cts_core.ui.widgets import chart_scripts
+from cts_core.ui.widgets import PRELOADED, chart_scripts
 from cts_core.workspace import demo, jobs, store
 from cts_core.workspace.approaches import VALIDATION, approach_of
 from tests.ui.widgets import choose, find, press, words
@@ -13,7 +14,14 @@ from tests.ui.widgets import choose, find, press, words
 @pytest.fixture
 def ward(home, monkeypatch):
     monkeypatch.setattr(jobs, "start", lambda folder: None)
-    return store.add_cohort("Ward", lambda folder: write_cohort(folder, 200).with_(events=None), confirmed=True)
+
+    def fill(folder):
+        cohort = write_cohort(folder, 200).with_(events=None)
+        stays = pd.read_csv(cohort.stays)
+        stays.assign(vendor=stays["age"] / 400).to_csv(cohort.stays, index=False)
+        return cohort
+
+    return store.add_cohort("Ward", fill, confirmed=True)
 
 
 def leads_to(page, label):
@@ -36,7 +44,7 @@ def test_a_published_model_is_checked_as_it_is_whatever_was_chosen_before(ward, 
     page = open_page("2_Train.py", have="equation")
     assert find(page.radio, "Borrow from").value == "equation"
     choose(page, "radio", "Borrow from", "score")
-    choose(page, "selectbox", "Column with the score", "age")
+    choose(page, "selectbox", "Column with the score", "vendor")
     choose(page, "checkbox", "I confirm", True)
     press(page, "Start training")
     assert approach_of(store.runs()[0].study) is VALIDATION and "have" not in page.query_params
@@ -55,5 +63,5 @@ def test_every_experiment_is_under_one_of_the_four_papers(home, open_page):
     assert {each.title for each in demo.PAPERS} <= {button.label for button in page.button}
 
 
-def test_the_charts_script_is_found_to_be_loaded_early():
-    assert chart_scripts()
+def test_the_scripts_to_be_loaded_early_are_found():
+    assert {name.partition(".")[0] for name in chart_scripts()} == set(PRELOADED)
