@@ -106,7 +106,7 @@ class Output:
         equations = Equations(self.design, self.folder)
         final = {(cell.outcome, cell.arm.name): cell for cell in self.cells if cell.fits and cell.fits[0].keep}
         for (outcome, method), cell in final.items():
-            if fitted := cell.results[0].model:
+            if (fitted := cell.results[0].model) and fitted.views():  # A card must describe some variable.
                 cards.model(cell, fitted).save(model_path(self.folder, outcome, method))
                 equations.add(cell, fitted)
         self._tables({"equations": equations.table()})
