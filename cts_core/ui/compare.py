@@ -8,10 +8,10 @@ from streamlit.delta_generator import DeltaGenerator
 from cts_core.report import clinical, performance, sites
 from cts_core.report.exhibit import percent
 from cts_core.studies.results import Results
-from cts_core.studies.results.record import remembered
+from cts_core.studies.results.stored import remembered
 from cts_core.studies.results.verdict import WHY, Verdict
 from cts_core.ui.choices import remember, showing, sticky
-from cts_core.ui.compare_tabs import View, detail_tabs
+from cts_core.ui.compare_tabs import Shown, detail_tabs
 from cts_core.ui.frame import empty, link, page
 from cts_core.ui.runs import choose_outcome, choose_run, fraction_slider, start
 from cts_core.ui.text import bullets, explained, first_sentence, headcount, literal
@@ -57,7 +57,7 @@ def _comparison(results: Results, outcome: str) -> None:
     with advice:
         _advice(verdict)
     if verdict.remark:  # Across sites it is long, and is about the chart.
-        (figures if results.study.protocol.domain == "site" else advice).markdown(literal(verdict.remark))
+        (figures if results.study.protocol.across_sites else advice).markdown(literal(verdict.remark))
     if verdict.answer == "recalibrate" and not verdict.method:
         with advice:
             _offer_recalibration(results)
@@ -108,10 +108,10 @@ def _with_threshold(results: Results, outcome: str) -> Results:
     return results.with_threshold(risk, outcome)
 
 
-def _first_chart(view: View, place: DeltaGenerator) -> None:
+def _first_chart(view: Shown, place: DeltaGenerator) -> None:
     """Draw in `place` the chart that says most about this sort of study, and here its caption."""
     results, outcome = view.results, view.outcome
-    if results.study.protocol.domain == "site" and not view.period:
+    if results.study.protocol.across_sites and not view.period:
         exhibit = remembered(sites.forest)(results, outcome, view.travelling, view.metric)
     elif _is_one_point(results, outcome):
         exhibit = view.exhibit(clinical.calibration)
@@ -129,10 +129,10 @@ def _first_chart(view: View, place: DeltaGenerator) -> None:
 
 def _is_one_point(results: Results, outcome: str) -> bool:
     """Whether a chart of a metric would hold one score and nothing to compare it with."""
-    return len(results.methods) == len(results.fractions(outcome)) == 1 and results.study.protocol.domain != "site"
+    return len(results.methods) == len(results.fractions(outcome)) == 1 and not results.study.protocol.across_sites
 
 
-def _choose_view(results: Results, outcome: str) -> View:
+def _choose_view(results: Results, outcome: str) -> Shown:
     metric, methods = results.metric(outcome), remembered(performance.first_methods)(results, outcome)
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
         if not _is_one_point(results, outcome):
@@ -144,7 +144,7 @@ def _choose_view(results: Results, outcome: str) -> View:
             offered = list(dict.fromkeys([*results.kind(outcome).headline_metrics, metric]))
             look = {"format_func": labels.get, "required": True, "label_visibility": "collapsed"}
             showing(main.segmented_control, ["Metric", offered], metric, "main", partial(remember, "metric"), **look)
-        return View(results, outcome, metric, tuple(methods), _choose_domain(results))
+        return Shown(results, outcome, metric, tuple(methods), _choose_domain(results))
 
 
 def _choose_methods(results: Results, first: list[str]) -> list[str]:
@@ -165,7 +165,7 @@ def _choose_domain(results: Results) -> str | None:
     return sticky(st.selectbox, domain.capitalize(), ["", *results.domains], "", "domain", **look) or None
 
 
-def _choose_fraction(view: View) -> float | None:
+def _choose_fraction(view: Shown) -> float | None:
     """The share that the details are about; None, after saying why, if it has no results."""
     results = view.results
     if results.study.protocol.validates:
@@ -187,7 +187,7 @@ def _choose_fraction(view: View) -> float | None:
     return None
 
 
-def _about_share(view: View, fraction: float) -> str:
+def _about_share(view: Shown, fraction: float) -> str:
     """Who was learnt from and who was tested, and the advice if that is not the one at the top of the page."""
     results, protocol = view.results, view.results.study.protocol
     size, tested = results.sizes(view.outcome, fraction, view.period), results.test_size(view.outcome, view.period)

@@ -21,7 +21,7 @@ _TOO_FEW = "The methods shown have too few events, or no fit, at this share. Try
 
 
 @dataclass(frozen=True)
-class View:
+class Shown:
     """What the user has chosen to look at."""
 
     results: Results
@@ -42,12 +42,12 @@ class View:
     def show(self, make: Callable[..., Exhibit], **choices: Any) -> None:
         show(self.exhibit(make, **choices))
 
-    def with_every_method(self) -> "View":
+    def with_every_method(self) -> "Shown":
         """For tables, which have room for them all."""
         return replace(self, methods=tuple(self.results.methods))
 
 
-def detail_tabs(view: View, fraction: float) -> None:
+def detail_tabs(view: Shown, fraction: float) -> None:
     results, outcome = view.results, view.outcome
     if not results.estimates(outcome, fraction, None, view.period):
         st.info("There are too few events here for any score.")
@@ -67,7 +67,7 @@ def detail_tabs(view: View, fraction: float) -> None:
     tabs({name: partial(content, view, fraction) for name, content, applies in offered if applies}, "compare tabs")
 
 
-def _sites(view: View, fraction: float) -> None:
+def _sites(view: Shown, fraction: float) -> None:
     results, outcome = view.results, view.outcome
     show(remembered(sites.pooled)(results, outcome, fraction))
     method = _choose_method(view, view.travelling, "site method")
@@ -78,7 +78,7 @@ def _sites(view: View, fraction: float) -> None:
         show(remembered(sites.forest)(results, outcome, method, metric, fraction))
 
 
-def _scores(view: View, fraction: float) -> None:
+def _scores(view: Shown, fraction: float) -> None:
     kind = view.results.kind(view.outcome)
     metrics = dict.fromkeys([*kind.headline_metrics, kind.calibration_metrics[0], view.metric])
     view.with_every_method().show(performance.scores, fraction=fraction, metrics=tuple(metrics))
@@ -87,23 +87,23 @@ def _scores(view: View, fraction: float) -> None:
     replace(view, methods=with_each_source).show(comparisons.differences, fraction=fraction, metric=view.metric)
 
 
-def _calibration(view: View, fraction: float) -> None:
+def _calibration(view: Shown, fraction: float) -> None:
     show_all([view.exhibit(each, fraction=fraction) for each in (clinical.calibration, clinical.histogram)], _TOO_FEW)
     metrics = view.results.kind(view.outcome).calibration_metrics
     view.with_every_method().show(performance.scores, fraction=fraction, metrics=metrics)
 
 
-def _alerts(view: View, fraction: float) -> None:
+def _alerts(view: Shown, fraction: float) -> None:
     at_threshold = view.with_every_method().exhibit(clinical.at_threshold, fraction=fraction)
     show_all([at_threshold, view.exhibit(clinical.net_benefit, fraction=fraction)], _TOO_FEW)
 
 
-def _curves(view: View, fraction: float) -> None:
+def _curves(view: Shown, fraction: float) -> None:
     curves = [view.exhibit(curve, fraction=fraction) for curve in (performance.roc, performance.precision_recall)]
     show_all(curves, _TOO_FEW, across=2)
 
 
-def _subgroups(view: View, fraction: float) -> None:
+def _subgroups(view: Shown, fraction: float) -> None:
     columns = view.results.subgroup_columns
     usual = next((name for name in columns if name.casefold() in ("sex", "gender")), columns[0])
     with st.container(horizontal=True):
@@ -115,7 +115,7 @@ def _subgroups(view: View, fraction: float) -> None:
     view.show(clinical.subgroup_gaps, column=column, fraction=fraction)
 
 
-def _choose_method(view: View, usual: str | None, key: str) -> str:
+def _choose_method(view: Shown, usual: str | None, key: str) -> str:
     methods = view.results.methods
     if len(methods) == 1:
         return methods[0]
@@ -124,17 +124,17 @@ def _choose_method(view: View, usual: str | None, key: str) -> str:
     )
 
 
-def _all_outcomes(view: View, fraction: float) -> None:
+def _all_outcomes(view: Shown, fraction: float) -> None:
     each = performance.by_outcome(view.results, fraction, view.metric, view.methods, view.period)
     metric = "auprc" if view.metric == "auprc" else "auroc"
     show_all([each, performance.averages(view.results, fraction, metric, view.methods, view.period)], _TOO_FEW)
 
 
-def _equations(view: View, fraction: float) -> None:
+def _equations(view: Shown, fraction: float) -> None:
     equations_panel(view.results, view.outcome)
 
 
-def _details(view: View, fraction: float) -> None:
+def _details(view: Shown, fraction: float) -> None:
     if len(view.results.fractions(view.outcome)) > 1:
         show(remembered(comparisons.gains)(view.results, view.outcome, view.metric, view.methods))
     view = view.with_every_method()

@@ -10,7 +10,7 @@ from cts_core.report.committee import render_committee_pdf
 from cts_core.report.exhibit import Exhibit
 from cts_core.studies.drift import assess, best_remedy, is_remedy, remedy_study
 from cts_core.studies.results import Results
-from cts_core.studies.results.record import remembered
+from cts_core.studies.results.stored import remembered
 from cts_core.studies.results.verdict import WHY
 from cts_core.ui.choices import sticky
 from cts_core.ui.frame import empty, link, page
@@ -31,7 +31,7 @@ def drift_page() -> None:
         watch_form()
         return
     results = choose_run()
-    if results and results.study.protocol.domain == "period":
+    if results and results.study.protocol.over_time:
         _study(results)
     elif results or not store.runs():
         if results:

@@ -7,7 +7,7 @@ import streamlit as st
 
 from cts_core.report import relevance
 from cts_core.studies.results import Results
-from cts_core.studies.results.record import remembered
+from cts_core.studies.results.stored import remembered
 from cts_core.ui.choices import sticky
 from cts_core.ui.frame import page
 from cts_core.ui.runs import choose_outcome, choose_run
