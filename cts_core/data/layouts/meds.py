@@ -157,11 +157,8 @@ def _labels(files: list[InputFile], stays: pd.DataFrame, bundle: Bundle) -> dict
         labels[task] = first[value]
         labels[f"{task}_hour"] = (first["prediction_time"] - stays["start"]) / _HOUR
         until = until.mask(first["prediction_time"] < until, first["prediction_time"])
-        note = (
-            f"The outcome '{task}' is each stay's first label ({first[value].count():,} of {len(rows):,} labels). "
-            "Measurements after its prediction time were left out."
-        )
-        bundle.notes.say(Caveat(note))
+        summary = f"The outcome '{task}' is each stay's first label, and measurements after its time were left out"
+        bundle.notes.say(Caveat.detailed(summary, f"{first[value].count():,} of {len(rows):,} labels"))
     stays["until"] = until
     return labels
 
