@@ -1,12 +1,13 @@
 """The dashboard in Chromium: the demo's first curve, opening each page, the slider, the metric and the PDF.
 
-With CTS_DATA set it also does the main job: the sepsis CSV files are uploaded, trained, compared and exported.
+With CTS_DATA set it also does the main job: the sepsis CSV files are uploaded, trained, compared, extended and exported.
 Times run from the user's click to the frame in which the answer is drawn.
 """
 
 import argparse
 import gzip
 import os
+import re
 import sys
 import tempfile
 import time
@@ -151,7 +152,37 @@ def sepsis(user, folder, data):
         user.wait_for_training()
     print(f"  Verdict: {user.verdict()}")
     responses(user)
+    extend_and_cancel(user, folder / "sepsis")
     export(user, folder / "sepsis.pdf")
+
+
+def extend_and_cancel(user, home):
+    """A cancelled extension leaves every result as it was, and a finished one only adds to them."""
+
+    def results():
+        names = ("*.csv", "*.parquet", "models/*/*")
+        return {path: path.read_bytes() for name in names for path in home.glob(f"runs/*/{name}")}
+
+    def extend():
+        user.slide("Share of your", 0.5)
+        user.press(re.compile("Train .* only"))
+        user.main.get_by_role("button", name="Cancel").wait_for()
+
+    user.turn_to("Compare")
+    before, verdict = results(), user.verdict()
+    extend()
+    user.press("Cancel")
+    user.page.reload()
+    user.sees("as local data grow")
+    assert results() == before
+    extend()
+    user.wait_for_training()
+    user.page.reload()
+    user.slide("Share of your", 1.0)
+    assert user.verdict() == verdict and results().keys() == before.keys()
+    (scores,) = (path for path in before if path.name == "scores.csv")
+    assert set(before[scores].splitlines()) < set(scores.read_bytes().splitlines())
+    print(f"  Extended, cancelled, reloaded and extended again: all {len(before)} files and every score are kept.")
 
 
 def main(arguments=()):
