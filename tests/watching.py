@@ -29,7 +29,7 @@ def ended(stored):
 
 def job_family(folder):
     """The job's process, then all that it has started."""
-    job = psutil.Process(json.loads((folder / "job.json").read_text())["pid"])
+    job = psutil.Process(json.loads((folder / "job.json").read_bytes())["pid"])
     return [job, *job.children(recursive=True)]
 
 

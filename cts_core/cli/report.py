@@ -1,6 +1,7 @@
 """`cts report`: write a run's results as a PDF, or its tables and figures as a ZIP archive."""
 
 import argparse
+import math
 from pathlib import Path
 from typing import Any
 
@@ -42,10 +43,11 @@ def handle(options: argparse.Namespace) -> None:
         write_committee_pdf(results, options.out, options.committee, report.with_(**changes))
         print(f"Wrote {options.out}")
         return
-    with tqdm(bar_format="{percentage:3.0f}% |{bar:24}| {desc}", delay=0.01, mininterval=0, miniters=0) as bar:
+    # The bar waits for the first step, so that a refusal is the only line printed.
+    with tqdm(bar_format="{percentage:3.0f}% |{bar:24}| {desc}", delay=math.inf, mininterval=0, miniters=0) as bar:
 
         def show(done: int, total: int, step: str) -> None:
-            bar.total = total
+            bar.total, bar.delay = total, 0
             bar.set_description_str(step, refresh=False)
             bar.update(done - bar.n)
 

@@ -80,7 +80,6 @@ class Cards:
         target = self.design.target
         known = set(target.tables.variables)
         variables = [name for name in variables_read(fitted, target.inputs.variables) if name in known]
-        variables = variables or target.inputs.variables  # A constant reads none, and is still for patients like these.
         if (key := (cell.split, *borrowed, *variables)) not in self._described:
             # A method that learns nothing may have no training rows, and then vouches for those that it was tested on.
             rows = cell.split.train if len(cell.split.train) else cell.split.test

@@ -22,7 +22,7 @@ pytestmark = pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.
 def pinned(fixture, home):
     with zipfile.ZipFile(fixture) as archive:
         archive.extractall(home)
-    return json.loads((home / "pinned.json").read_text())
+    return json.loads((home / "pinned.json").read_bytes())
 
 
 def test_the_workspace_lists_everything(pinned):

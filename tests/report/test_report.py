@@ -286,7 +286,7 @@ def test_many_outcomes_of_both_kinds_share_tables(tmp_path):
 )
 def test_every_page_carries_its_warning(results, tmp_path, file, change, warning):
     path = shutil.copytree(results.folder, tmp_path / "run") / f"{file}.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    path.write_text(json.dumps(json.loads(path.read_bytes()) | change))
     text = pages(render_pdf(Results(path.parent), Reporting(sections=["methods", "tripod"])))
     assert len(text) > 1
     assert all(warning in page for page in text)
@@ -307,7 +307,7 @@ def test_a_ceiling_is_labelled(tmp_path):
 
 def test_the_use_of_unlabelled_stays_is_noted(results, tmp_path):
     path = shutil.copytree(results.folder, tmp_path / "run") / "run.json"
-    manifest = json.loads(path.read_text())
+    manifest = json.loads(path.read_bytes())
     manifest["methods"]["hn-tune"] = {"label": "HealthNet", "role": "adapted", "unlabelled": True}
     path.write_text(json.dumps(manifest))
     assert "Unlabelled local stays were used: “HealthNet”" in " ".join(account.limits(Results(path.parent)))
@@ -316,7 +316,7 @@ def test_the_use_of_unlabelled_stays_is_noted(results, tmp_path):
 
 def test_a_run_is_described_by_its_manifest_not_by_todays_methods(results, tmp_path):
     path = shutil.copytree(results.folder, tmp_path / "run") / "run.json"
-    manifest = json.loads(path.read_text())
+    manifest = json.loads(path.read_bytes())
     old = {"label": "Old regression", "about": "As it was.", "changed": {"gone": ["A setting since removed.", True]}}
     manifest["methods"]["linear"] |= old
     path.write_text(json.dumps(manifest))
@@ -429,7 +429,7 @@ def test_sections_that_do_not_apply_give_no_empty_report(results):
 def test_in_a_run_of_format_1_no_sections_still_means_all(tmp_path):
     shutil.unpack_archive(Path(__file__).parents[1] / "formats" / "format-1.zip", tmp_path)
     path = min(tmp_path.glob("runs/*/run.json"))
-    manifest = json.loads(path.read_text())
+    manifest = json.loads(path.read_bytes())
     manifest["study"]["report"] = {"sections": []}
     path.write_text(json.dumps(manifest))
     assert Results(path.parent).study.report.sections is None
@@ -444,6 +444,6 @@ def test_a_stored_run_is_reported_under_the_names_that_the_dashboard_shows(home)
 def test_a_run_without_fits_is_refused(results, tmp_path):
     folder = shutil.copytree(results.folder, tmp_path / "run", ignore=shutil.ignore_patterns("*.parquet", "*.csv"))
     status = folder / "status.json"
-    status.write_text(json.dumps(json.loads(status.read_text()) | {"state": "cancelled"}))
+    status.write_text(json.dumps(json.loads(status.read_bytes()) | {"state": "cancelled"}))
     with pytest.raises(InputError, match="no results yet"):
         render_pdf(Results(folder))

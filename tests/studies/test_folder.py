@@ -144,7 +144,7 @@ def test_a_users_own_file_is_never_replaced(name, small, tmp_path):
 
 def test_an_inventory_cannot_name_a_file_outside_its_folder(larger, out, tmp_path):
     (outside := tmp_path / "outside.txt").write_text("mine")
-    inventory = json.loads((out / "run-files.json").read_text())
+    inventory = json.loads((out / "run-files.json").read_bytes())
     inventory["files"] += ["../outside.txt", str(outside)]
     (out / "run-files.json").write_text(json.dumps(inventory))
     run(larger, out)

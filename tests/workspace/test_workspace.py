@@ -66,7 +66,7 @@ def test_a_failed_upload_leaves_nothing(home):
 
 def test_a_newer_or_damaged_entry_is_explained_and_hides_no_other():
     newer, damaged, sound = add("Newer"), add("Damaged"), add("Sound")
-    entry = json.loads((newer.folder / "entry.json").read_text())
+    entry = json.loads((newer.folder / "entry.json").read_bytes())
     (newer.folder / "entry.json").write_text(json.dumps(entry | {"format": 2}))
     (damaged.folder / "entry.json").write_text("{")
     assert store.cohorts() == [sound]
