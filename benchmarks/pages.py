@@ -1,6 +1,6 @@
 """The dashboard in Chromium: the demo's first curve, opening each page, the slider, the metric and the PDF.
 
-With CTS_DATA set it also does the main job: the sepsis CSV files are uploaded, trained, compared, extended and exported.
+With CTS_DATA set, the sepsis CSV files are also uploaded, trained, compared, extended and exported.
 Times run from the user's click to the frame in which the answer is drawn.
 """
 

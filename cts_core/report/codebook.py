@@ -16,7 +16,8 @@ def codebook(listing: pd.DataFrame, characteristics: pd.DataFrame) -> Exhibit:
     if len(listing) and "Categories" not in listing:
         levels = characteristics[characteristics["level"] != ""].groupby("variable")["level"].agg(list)
         named = listing["Column"].map(levels[levels.map(lambda each: each != ["1"])])
-        listing = listing.assign(Categories=named.map(lambda each: first_few(each, 6), "ignore").astype("str").fillna(""))
+        listed = named.map(lambda each: first_few(each, 6), "ignore").astype("str")
+        listing = listing.assign(Categories=listed.fillna(""))
     caption = "What each column was taken to be. Predictors were declared to be known at the time of prediction."
     if len(listing) > _MAX_ROWS:
         caption += f" The first {_MAX_ROWS} of {len(listing):,} columns are shown."

@@ -4,6 +4,7 @@ A choice belongs to the cohort or study on screen. It is saved in that one's fol
 applies to another. A choice made with neither on screen lasts as long as the browser's tab.
 """
 
+import inspect
 import json
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -63,7 +64,21 @@ def showing(
     own = f"{key}:{st.session_state.get('page')}:{st.session_state.get('choices folder')}"
     if own not in st.session_state or st.session_state[own] != value:
         st.session_state[own] = value
+    look = _as_default(widget, arguments, value) | look
     return widget(*arguments, key=own, on_change=lambda: changed(st.session_state[own]), **look)
+
+
+def _as_default(widget: Callable[..., Any], arguments: list, value: Any) -> dict[str, Any]:
+    """The argument that makes the value the widget's own default.
+
+    A click can interrupt the one redraw that sends a value. The browser then reports the default as chosen.
+    """
+    takes = inspect.signature(widget).parameters
+    if "index" in takes:
+        return {"index": list(arguments[1]).index(value) if value in arguments[1] else None}
+    if isinstance(value, list):
+        value = [each for each in value if each in arguments[1]]
+    return {"default" if "default" in takes else "value": value}
 
 
 def _change(edit: Callable[[dict[str, Any]], dict[str, Any]]) -> None:

@@ -77,7 +77,7 @@ def fractions_form(plan: Design, keep_all: bool, key: str) -> tuple[list[float],
     key, usual = f"{key}:fractions:{planned}", (enough[0], enough[-1])
     low, high = showing(
         st.select_slider,
-        ["Share of your training patients", sorted({*planned, *Protocol.parse({}).fractions}), usual],
+        ["Share of your training patients", sorted({*planned, *Protocol.parse({}).fractions})],
         tuple(recall(key, usual)),
         f"{key}:{usual}",
         lambda ends: remember(key, ends),
