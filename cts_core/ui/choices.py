@@ -64,8 +64,15 @@ def showing(
     own = f"{key}:{st.session_state.get('page')}:{st.session_state.get('choices folder')}"
     if own not in st.session_state or st.session_state[own] != value:
         st.session_state[own] = value
-    look = _as_default(widget, arguments, value) | look
-    return widget(*arguments, key=own, on_change=lambda: changed(st.session_state[own]), **look)
+
+    def notice() -> None:
+        # Streamlit also calls this when the browser sends back the unchanged value of a widget that has been replaced.
+        nonlocal value
+        if st.session_state[own] != value:
+            value = st.session_state[own]
+            changed(value)
+
+    return widget(*arguments, key=own, on_change=notice, **(_as_default(widget, arguments, value) | look))
 
 
 def _as_default(widget: Callable[..., Any], arguments: list, value: Any) -> dict[str, Any]:

@@ -38,10 +38,12 @@ def choose_run() -> Results | None:
         _manage(run)
         label = st.container(width="content")
     status, stamp = run.status(), _stamp(run.folder)
-    if status.active:
-        _progress(run, stamp, time.monotonic())
-    elif status.state != "finished":
-        _stopped(run, status)
+    # Always there: a fragment is known by its place, and would lose a click if it moved up when training ends.
+    with st.container():
+        if status.active:
+            _progress(run, stamp, time.monotonic())
+        elif status.state != "finished":
+            _stopped(run, status)
     if not (run.folder / "fits.parquet").exists():
         return None
     with explained():

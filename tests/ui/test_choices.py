@@ -1,4 +1,7 @@
+import streamlit as st
 from streamlit.testing.v1 import AppTest
+
+from cts_core.ui.choices import showing
 
 
 def choosing():
@@ -18,3 +21,15 @@ def test_a_browser_that_misses_the_first_redraw_still_shows_the_values():
     assert not app.exception and not app.select_slider[0].proto.set_value
     widgets = [app.select_slider[0], app.selectbox[0], app.multiselect[0], app.checkbox[0], app.number_input[0]]
     assert [widget.proto.default for widget in widgets] == [[2], 1, [1], True, 7]
+
+
+def test_a_value_that_comes_back_unchanged_is_not_taken_for_a_choice(monkeypatch):
+    state, chosen = {}, []
+    monkeypatch.setattr(st, "session_state", state)
+    own, on_change = showing(
+        lambda label, key, on_change, value: (key, on_change), ["Share"], 0.25, "share", chosen.append
+    )
+    for sent in (0.25, 0.5, 0.25):
+        state[own] = sent
+        on_change()
+    assert chosen == [0.5, 0.25]
