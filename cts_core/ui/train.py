@@ -12,9 +12,9 @@ from cts_core.ui.choices import forget, kept, recall
 from cts_core.ui.frame import empty, page
 from cts_core.ui.loading import design_of, tables_of
 from cts_core.ui.runs import REPEATED, open_run, study_file_button
-from cts_core.ui.text import bullets, explained, for_page, literal
+from cts_core.ui.text import bullets, literal
 from cts_core.ui.train_amount import fractions_form, protocol_form, typed_fractions
-from cts_core.ui.train_choices import Choices, Keys, Unfinished, with_earlier_answers
+from cts_core.ui.train_choices import Choices, Keys, step_by_step, with_earlier_answers
 from cts_core.ui.train_methods import approach_form, methods_form, preset_form, settings_form
 from cts_core.ui.train_periods import early_periods
 from cts_core.ui.train_predictors import predictors_form, usual_predictors
@@ -31,11 +31,8 @@ def train_page() -> None:
     if not (cohorts := store.cohorts()):
         empty("A study needs a cohort. Upload one and confirm its columns.", "Cohorts", "Upload a cohort")
         return
-    with st.container(gap="xsmall"), explained():
-        try:
-            _form(cohorts)
-        except Unfinished as gap:
-            st.info(literal(for_page(gap)), icon=":material/arrow_upward:")
+    with step_by_step():
+        _form(cohorts)
     preload_charts()
 
 

@@ -1,6 +1,7 @@
 """The Train page's choices of patients, outcomes and predictors, for the target and for a source."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,7 @@ from cts_core.data.tables import Tables
 from cts_core.errors import InputError
 from cts_core.outcomes import read_outcome
 from cts_core.ui.choices import sticky
-from cts_core.ui.text import literal
+from cts_core.ui.text import explained, for_page, literal
 from cts_core.workspace import proposals
 from cts_core.workspace.proposals import MAX_GROUPS
 
@@ -24,6 +25,16 @@ _ANSWERS = ("trusted", "units", "convert", "missing", "text", "numbers", "patien
 
 class Unfinished(Exception):
     """The form lacks a choice. The message says which."""
+
+
+@contextmanager
+def step_by_step() -> Iterator[None]:
+    """A form that ends at the first choice still to be made, or the first mistake, and says which."""
+    with st.container(gap="xsmall"), explained():
+        try:
+            yield
+        except Unfinished as gap:
+            st.info(literal(for_page(gap)), icon=":material/arrow_upward:")
 
 
 def with_earlier_answers(cohort: Cohort, earlier: Cohort) -> Cohort:

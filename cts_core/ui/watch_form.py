@@ -11,8 +11,7 @@ from cts_core.ui.choices import belong_to, kept, sticky
 from cts_core.ui.frame import empty
 from cts_core.ui.loading import tables_of
 from cts_core.ui.runs import start, study_file_button
-from cts_core.ui.text import explained, for_page, literal
-from cts_core.ui.train_choices import Choices, Keys, Unfinished
+from cts_core.ui.train_choices import Choices, Keys, step_by_step
 from cts_core.ui.train_source import SourceForm
 from cts_core.workspace import store
 
@@ -22,11 +21,8 @@ def watch_form() -> None:
     if not (cohorts := [each for each in store.cohorts() if each.confirmed and each.cohort.period]):
         empty("This needs a cohort with a column for the date or month of each stay.", "Cohorts", "Set up a cohort")
         return
-    with st.container(gap="xsmall"), explained():
-        try:
-            _form(cohorts)
-        except Unfinished as gap:
-            st.info(literal(for_page(gap)), icon=":material/arrow_upward:")
+    with step_by_step():
+        _form(cohorts)
 
 
 def _form(cohorts: list[store.StoredCohort]) -> None:
