@@ -1,12 +1,13 @@
 """Store a small simulated workspace with the CTS on the path, as the fixture of a released format.
 
-    python tests/formats/store.py tests/formats/format-1.zip
+    python tests/formats/store.py tests/formats/format-2.zip
 
-It holds a cohort, a run under each protocol and kind of source, and a model of every family. `pinned.json` has each
-model's predictions and each run's scores, as that release gave them.
+It holds a cohort, a run under each protocol and with each kind of source and outcome, and a model of every family.
+`pinned.json` has each model's predictions, and each run's scores and tables, as that release gave them.
 """
 
 import json
+import math
 import os
 import sys
 import tempfile
@@ -20,6 +21,8 @@ VARIABLES = ["age", "sex", "admission", "heart_rate", "creatinine", "lactate", "
 HOSPITALS = {"target": {"outcomes": ["mortality"], "where": {"hospital": "B"}}, "source": {"where": {"hospital": "A"}}}
 SMALL = {"widths": [8], "epochs": 2}
 ONCE = {"fractions": [1.0], "repeats": 1}
+EQUATION = {"link": "logit", "intercept": -4.0, "terms": {"age": 0.03, "weight > 90": 0.2}}
+DEATH = {"kind": "time-to-event", "column": "hospital_days", "unit": "days", "status": "mortality", "horizon": 10}
 STUDIES = {
     "hospitals": {
         "methods": ["auto", "da", "as-is", "recalibrated", "pooled", "fcnn", "linear", "xgboost"],
@@ -59,7 +62,41 @@ STUDIES = {
         "source": {"model": "icu-mortality"},
         "protocol": ONCE,
     },
+    "equation": {
+        "methods": ["as-is", "recalibrated", "revised", "linear"],
+        "cohort": {"variables": ["age", "sex", "weight", "old"]},
+        "target": {"outcomes": ["mortality"], "threshold": 0.15},
+        "source": {"equation": EQUATION},
+        "protocol": ONCE,
+    },
+    "time to event": {
+        "methods": ["auto", "as-is", "linear", "xgboost"],
+        "settings": {"auto": {"recurrent": False}},
+        "cohort": {"outcomes": {"death": DEATH}},
+        "target": {"outcomes": ["death"], "where": {"hospital": "B"}},
+        "source": {"where": {"hospital": "A"}},
+        "protocol": ONCE,
+    },
+    "sites": {
+        "methods": ["as-is", "recalibrated"],
+        "cohort": {"site": "admission", "variables": ["age", "sex", "lactate"]},
+        "target": {"outcomes": ["mortality"]},
+        "protocol": {"kind": "by-site", **ONCE},
+    },
+    "watched": {
+        "methods": ["as-is"],
+        "cohort": {"variables": ["age", "sex", "weight"]},
+        "target": {"outcomes": ["mortality"]},
+        "source": {"equation": EQUATION},
+        "protocol": {"kind": "by-period"},
+    },
 }
+
+
+def totals(table):
+    """The number of rows, and the sum of each column of numbers."""
+    sums = table.select_dtypes("number").replace([math.inf, -math.inf], 0).sum()
+    return {"rows": len(table), "sums": sums.astype(float).to_dict()}
 
 
 def fill(home):
@@ -68,10 +105,12 @@ def fill(home):
     from cts_core.workspace import store
 
     stored = store.add_cohort("Simulated", lambda folder: write_cohort(folder, 500), True, confirmed=True)
-    cohort, pinned = stored.cohort.with_(variables=VARIABLES, window_hours=12), {"models": {}, "runs": {}}
+    stored = stored.update(cohort=stored.cohort.with_(derived={"old": "age >= 75"}, include={"min_age": 10}))
+    cohort = stored.cohort.with_(variables=VARIABLES, window_hours=12)
+    pinned = {"cohort": stored.cohort.model_dump(mode="json", include={"derived", "include"}), "models": {}, "runs": {}}
     for name, values in STUDIES.items():
         values = json.loads(json.dumps(values).replace('"EARLY"', json.dumps(list(YEARS[:4]))))
-        run = store.start_run(Study.parse(values | {"cohort": cohort}), name)
+        run = store.start_run(Study.parse(values | {"cohort": cohort.with_(**values.get("cohort", {}))}), name)
         while run.status().active:
             time.sleep(0.2)
         assert run.status().state == "finished", run.status()
@@ -81,10 +120,11 @@ def fill(home):
             "name": name,
             "predictions": len(results.predictions),
             "curve": curve.to_dict("list"),
+            "tables": {path.stem: totals(results.table(path.stem)) for path in run.folder.glob("tables/*.parquet")},
         }
         for path in sorted(run.folder.glob("models/*/*.cts")):
-            risks = Model.load(path).predict(cohort.stays, cohort.events).head(40)
-            pinned["models"][path.relative_to(home).as_posix()] = pd.Series(*risks.T.to_numpy()[::-1]).to_dict()
+            risks = Model.load(path).predict(cohort.stays, cohort.events).set_index("id")["prediction"]
+            pinned["models"][path.relative_to(home).as_posix()] = risks.dropna().head(40).to_dict()
     (home / "pinned.json").write_text(json.dumps(pinned, indent=1))
 
 

@@ -30,6 +30,8 @@ def test_the_workspace_lists_everything(pinned):
     assert store.unreadable() == [] and len(cohort.cohort.load()) == 500
     assert {run.key: run.name for run in cohort.runs()} == {key: run["name"] for key, run in pinned["runs"].items()}
     assert {run.status().state for run in store.runs()} == {"finished"}
+    settings = pinned.get("cohort", {})  # Format 1 had no derived columns.
+    assert cohort.cohort.model_dump(mode="json", include=set(settings)) == settings
 
 
 def test_runs_give_their_scores_and_a_report(pinned, home, tmp_path):
@@ -37,7 +39,13 @@ def test_runs_give_their_scores_and_a_report(pinned, home, tmp_path):
         results = Results(home / "runs" / key)
         curve = results.learning_curve(results.outcomes[0])[list(expected["curve"])]
         pd.testing.assert_frame_equal(curve, pd.DataFrame(expected["curve"]), check_dtype=False, atol=1e-5)
-        assert len(results.predictions) == expected["predictions"] and len(results.relevance)
+        assert len(results.predictions) == expected["predictions"]
+        assert len(results.relevance) or results.study.protocol.monitors
+        for name, totals in expected.get("tables", {}).items():
+            table = results.table(name)
+            assert len(table) == totals["rows"], name
+            sums = table[list(totals["sums"])].replace([np.inf, -np.inf], 0).sum()
+            assert sums.to_dict() == pytest.approx(totals["sums"]), name
         write_pdf(results, tmp_path / "report.pdf")
         assert (tmp_path / "report.pdf").stat().st_size > 20_000
 
