@@ -137,6 +137,25 @@ class Cohort(Files):
         chosen = casefolded(self.variables or tables.variables) - excluded
         return [name for name in tables.variables if name.casefold() in chosen]
 
+    def at_hour(self, hour: float | None) -> Self:
+        """The cohort with this prediction time. Its outcomes keep the hours between which they count."""
+        if hour == self.window_hours:
+            return self
+        outcomes = {name: each.moved(self.window_hours or 0, hour or 0) for name, each in self.outcomes.items()}
+        return self.with_(window_hours=hour, outcomes=outcomes)
+
+    def without(self, name: str) -> Self:
+        """The cohort without this defined outcome or derived column."""
+        ignore = [each for each in self.ignore if each != name]
+        if name in self.outcomes:  # What it was made of is still hindsight.
+            ignore += [each for each in self.outcomes[name].made_of() if each not in ignore]
+        return self.with_(
+            outcomes={other: each for other, each in self.outcomes.items() if other != name},
+            derived={other: each for other, each in self.derived.items() if other != name},
+            variables=[each for each in self.variables if each != name],
+            ignore=ignore,
+        )
+
     def predicting(self, columns: Iterable[str]) -> Self:
         """The cohort for a study that uses these columns as outcomes or to choose rows: their blanks are no gaps."""
         return self.with_(ignore=[*self.ignore, *columns]) if self.include.count_gaps else self

@@ -46,6 +46,10 @@ class Definition(Settings):
         """The columns that would give the outcome away. Measurements before the window do not."""
         return []
 
+    def moved(self, old_hour: float, new_hour: float) -> Self:
+        """The same outcome, for a prediction that is made at `new_hour` in place of `old_hour`."""
+        return self
+
     def label(self, tables: Tables, timeline: Timeline) -> Labels:
         values, steps = self._label(tables, timeline)
         if timeline.window_hours and (ends := timeline.ends(tables)) is not None:
@@ -147,6 +151,11 @@ class Onset(Definition):
     """The event counts after this hour; by default, the prediction time."""
     to_hour: PositiveFloat | None = None
     """The event counts up to and including this hour; by default, to the end of the record."""
+
+    def moved(self, old_hour: float, new_hour: float) -> Self:
+        """It starts when it did, unless that is before the new prediction."""
+        start = old_hour if self.from_hour is None else self.from_hour
+        return self.with_(from_hour=start if start > new_hour else None)
 
     def _horizon(self, tables: Tables, timeline: Timeline) -> tuple[float, float]:
         if timeline.window_hours is None and tables.series:

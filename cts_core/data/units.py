@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
+from pydantic import PositiveFloat, model_validator
 
 from cts_core.data.dictionary import Variable, conversion, recognise
 from cts_core.data.files import Files
@@ -139,28 +140,50 @@ def repair_notes(name: str, before: np.ndarray, after: Repair, variable: Variabl
 
 
 class Conversion(Settings):
-    """Some stays have a variable in another unit than the rest: an entry of `[cohort.convert]`."""
+    """Stays that have a variable in another unit than the cohort uses: an entry of `[cohort.convert]`."""
 
     where: Where = {}
-    """Those stays, as column = value or list."""
-    unit: str
-    to: str
+    """Those stays, as column = value or list; by default, all."""
+    unit: str | None = None
+    """The unit in the file."""
+    to: str | None = None
+    """The unit that the cohort uses."""
+    scale: PositiveFloat | None = None
+    """In place of two units, for a variable that is not in the dictionary: the factor to multiply by."""
+
+    @model_validator(mode="after")
+    def _units_or_scale(self) -> Self:
+        if (self.unit is None) != (self.to is None) or (self.unit is None) == (self.scale is None):
+            raise ValueError("An entry of `convert` needs either `unit` and `to`, or `scale`.")
+        return self
+
+    def describe(self) -> str:
+        return f"multiplied by {self.scale:.4g}" if self.scale else f"converted from {self.unit} to {self.to}"
 
     def apply(self, files: Files, tables: Tables, name: str) -> Tables:
-        (name, unit), (_, to) = _declared(tables, name, self.unit), _declared(tables, name, self.to)
-        if not (named := recognise(name)) or OTHER in (unit, to) or not tables.is_numeric(name):
-            raise InputError(f"`convert` needs two units of a numeric variable, which '{name}' does not have.")
+        name = tables.find(name, "`convert`")
+        if not tables.is_numeric(name):
+            raise InputError(f"`convert` needs a numeric variable, which '{name}' is not.")
         chosen = matching(files, tables, self.where)
         if not chosen.any():
             raise InputError(f"No stay meets the `where` of '{name}' under `convert`. Check its column and values.")
-        scale, offset = conversion(named.variable, unit, named.variable, to)
+        scale, offset = self.scale or 1.0, 0.0
+        if self.unit and self.to:
+            unit, to = (_declared(tables, name, each)[1] for each in (self.unit, self.to))
+            named = recognise(name)
+            if not named or OTHER in (unit, to):
+                raise InputError(f"`convert` needs two units of a numeric variable, which '{name}' does not have.")
+            scale, offset = conversion(named.variable, unit, named.variable, to)
+            tables = replace(tables, units=tables.units | {name: to})
+        if (scale, offset) == (1, 0):
+            return tables
         if name in tables.stays:
             tables = tables.with_columns({name: tables.stays[name].mask(chosen, lambda old: old * scale + offset)})
         value, span = tables.events["value"].to_numpy(copy=True), tables.span(name)
         at = span.start + np.flatnonzero(chosen[tables.events["stay"].to_numpy()[span]])
         value[at] = value[at] * scale + offset
-        tables = replace(tables, events=tables.events.assign(value=value), units=tables.units | {name: to})
-        return tables.noting(f"'{name}' was converted from {unit} to {to} in {chosen.sum():,} stays.")
+        tables = replace(tables, events=tables.events.assign(value=value))
+        return tables.noting(f"'{name}' was {self.describe()} in {chosen.sum():,} stays.")
 
 
 def clean(tables: Tables, declared: Mapping[str, str], window_hours: float | None = None) -> Tables:

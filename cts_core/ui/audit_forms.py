@@ -1,6 +1,7 @@
 """The audit on the Train page: a question with buttons for each finding, and who is in the study."""
 
-from dataclasses import asdict
+import json
+from dataclasses import asdict, replace
 from typing import Any
 
 import pandas as pd
@@ -8,6 +9,7 @@ import streamlit as st
 
 from cts_core.parts import digest
 from cts_core.report import patients
+from cts_core.sources import Source
 from cts_core.studies.audit import Finding, Remedy, audit
 from cts_core.studies.describe import describe
 from cts_core.studies.design import design
@@ -18,32 +20,31 @@ from cts_core.ui.text import counted, explained, literal
 from cts_core.ui.train_predictors import leave_out
 from cts_core.ui.widgets import show
 
-_SCOPE: dict[str, Any] = {
-    "cohort": {"stays"},
-    "target": {"outcomes"},
-    "source": {"cohort": {"stays"}, "where": True, "score": True},
-}
-"""What an answer holds for: under another source, a conversion would be wrong."""
-
 
 def audit_panel(study: Study, key: str) -> tuple[Study, bool]:
-    """The study with the user's answers, and whether it may start."""
-    key = f"{key}:{digest(study.model_dump_json(include=_SCOPE))}"
-    answers = recall(key, [])
+    """The study with the user's answers, and whether it may start.
+
+    An answer holds for this cohort and these outcomes, and for as long as the sources that it was given about are in
+    the study, whatever they are called. Under another source, a conversion or a scale would be wrong.
+    """
+    key = f"{key}:answers:{digest(str(study.cohort.stays), study.target.outcomes)}"
+    sources = {name: _identity(source) for name, source in study.named_sources.items()}
+    answers = [answer for answer in recall(key, []) if set(answer["sources"]) <= set(sources.values())]
     if answers:
         with st.container(horizontal=True, vertical_alignment="center"):
-            st.caption(literal(" ".join(_in_words(**answer) for answer in answers)), width="content")
-            st.button("Undo", f"{key}:undo", on_click=remember, args=(key, answers[:-1]), type="tertiary")
+            st.caption(literal(" ".join(map(_in_words, answers))), width="content")
+            others = [answer for answer in recall(key) if answer != answers[-1]]
+            st.button("Undo", f"{key}:undo", on_click=remember, args=(key, others), type="tertiary")
 
     with explained():
         for answer in answers:
-            study = Remedy(**answer["remedy"]).settle(study, answer["column"])
+            study = _settled(study, answer, sources)
         what = study.model_dump_json(exclude={"protocol": {"fractions", "repeats"}, "report": True})
         findings, tables = _examine(what, study)
         stops = [finding for finding in findings if finding.stops]
         for finding in stops:
             st.error(literal(f"{finding.public} {finding.evidence}"), icon=":material/help:")
-            _buttons(finding, key)
+            _buttons(finding, key, sources)
         warnings = [finding for finding in findings if not finding.stops]
         label = (
             "Nothing else in the checks stops this study" if stops else "The checks found nothing that stops this study"
@@ -52,7 +53,7 @@ def audit_panel(study: Study, key: str) -> tuple[Study, bool]:
         with st.expander(label, any(each.remedies for each in warnings), icon=":material/check:"):
             for finding in warnings:
                 st.markdown(literal(f"{finding.public} {finding.evidence}"))
-                _buttons(finding, key)
+                _buttons(finding, key, sources)
             if st.toggle("Show who is in this study", key=f"{key}:who"):
                 show(patients.flow(tables["flow"]), key)
                 show(patients.characteristics(tables["characteristics"], tables["flow"]), key)
@@ -66,21 +67,40 @@ def _examine(what: str, _study: Study) -> tuple[list[Finding], dict[str, pd.Data
     return Monitor(plan).excusing(audit(plan)), describe(plan)
 
 
-def _buttons(finding: Finding, key: str) -> None:
+def _buttons(finding: Finding, key: str, sources: dict[str, str]) -> None:
     if not finding.remedies:
         return
     with st.container(horizontal=True):
         for remedy in finding.remedies:
             own = f"{key}:{digest(finding.public, remedy.label)}"
-            st.button(literal(remedy.label), own, on_click=_answer, args=(key, finding.variable, remedy))
+            st.button(literal(remedy.label), own, on_click=_answer, args=(key, finding.variable, remedy, sources))
 
 
-def _answer(key: str, column: str | None, remedy: Remedy) -> None:
+def _identity(source: Source) -> str:
+    """What a source is, apart from its name and from how its cohort's columns are matched."""
+    keys = source.as_written() | {"cohort": [str(cohort.stays) for cohort in source.cohorts()]}
+    return digest(json.dumps(keys, sort_keys=True))
+
+
+def _answer(key: str, column: str | None, remedy: Remedy, sources: dict[str, str]) -> None:
     if remedy.table == "cohort" and set(remedy.keys) == {"ignore"}:
         leave_out(*remedy.keys["ignore"])  # Its switch in the list of predictors then shows it, and undoes it.
-    else:
-        remember(key, [*recall(key, []), {"column": column, "remedy": asdict(remedy)}])
+        return
+    about = [sources[remedy.source]] if remedy.source else list(sources.values())
+    remember(key, [*recall(key, []), {"column": column, "remedy": asdict(remedy), "sources": about}])
 
 
-def _in_words(column: str | None, remedy: dict[str, Any]) -> str:
-    return f"'{column}': {remedy['label']}." if column else f"{remedy['label']}."
+def _settled(study: Study, answer: dict[str, Any], sources: dict[str, str]) -> Study:
+    """The study with this answer given, to its source under that source's present name."""
+    remedy = Remedy(**answer["remedy"])
+    if remedy.table == "cohort":
+        return remedy.settle(study, answer["column"])
+    for name, identity in sources.items():
+        if identity in answer["sources"]:
+            study = replace(remedy, source=name).settle(study, answer["column"])
+    return study
+
+
+def _in_words(answer: dict[str, Any]) -> str:
+    label = answer["remedy"]["label"]
+    return f"'{answer['column']}': {label}." if answer["column"] else f"{label}."

@@ -21,7 +21,7 @@ from cts_core.ui.widgets import table
 _MAX_ASKED = 8
 _LATER = "An outcome, or known only later?"
 _TYPES = {"number": "A number", "category": "Categories or codes"}
-_ABOUT_A_COLUMN = ("missing", "text", "numbers", "units", "match", "ignore", "trusted")
+_ABOUT_A_COLUMN = ("missing", "text", "numbers", "units", "convert", "match", "ignore", "trusted")
 
 
 @st.cache_resource(max_entries=4, hash_funcs=BY_CONTENT, show_spinner="Going through the columns")
@@ -75,6 +75,8 @@ def codebook_form(cohort: Cohort, tables: Tables, key: str) -> Cohort:
 def _remark(name: str, entry: Entry, cohort: Cohort, tables: Tables) -> str:
     if match := cohort.match.get(name):
         return f"Read as {match.to}" + (f", times {match.scale:.4g}" if match.converts else "")
+    if converted := cohort.convert.get(name):
+        return f"Is {converted.describe()}"
     if entry.role != "predictor":
         return ""
     if entry.static and names.after_the_fact(name):

@@ -1,7 +1,7 @@
 """The Cohorts page: was my file understood, and who is in it?"""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 
@@ -20,6 +20,16 @@ from cts_core.storage import home
 from cts_core.studies import describe
 from cts_core.ui import address, cohort_files, stored, ways_in
 from cts_core.ui.codebook_form import codebook_form, review
+from cts_core.ui.cohort_change import (
+    asking,
+    change,
+    commit,
+    discard,
+    form_key,
+    previous_version,
+    removals,
+    waiting_change,
+)
 from cts_core.ui.cohort_forms import inclusion_form
 from cts_core.ui.daily_form import daily_form
 from cts_core.ui.expression_forms import derived_form, keep_form
@@ -31,6 +41,8 @@ from cts_core.ui.text import bullets, counted, explained, literal
 from cts_core.ui.widgets import show, tabs
 from cts_core.workspace import store
 from cts_core.workspace.store import StoredCohort
+
+_UNREADABLE = "The cohort cannot be read, as said above. See “Files and roles”, “Newer export” or “Previous version”."
 
 
 def cohorts_page() -> None:
@@ -47,13 +59,12 @@ def cohorts_page() -> None:
         _add()
     elif chosen.confirmed:
         _understood(chosen)
-    elif cohort_files.is_renewing(chosen):
-        with _asking(chosen, "renewing"):
-            cohort_files.what_changed(chosen)
     else:
         st.info("Check what each column is, then confirm. If this is the wrong file, delete it under Manage.")
         _columns(chosen)
     _storage()
+    if chosen.waiting and not st.session_state["dialog open"]:
+        waiting_change(chosen)
 
 
 def _storage() -> None:
@@ -102,79 +113,93 @@ def _manage(chosen: StoredCohort) -> None:
             stored.confirm_deletion(what, chosen.delete)
 
 
-def _save(chosen: StoredCohort, cohort: Cohort, confirmed: bool) -> None:
-    chosen.update(cohort=cohort, confirmed=confirmed)
-
-
-@contextmanager
-def _asking(chosen: StoredCohort, key: str) -> Iterator[None]:
-    """Put a file's ambiguity to the user as a question, with a button for each answer."""
-    with explained():
-        try:
-            yield
-        except Ambiguous as doubt:
-            st.warning(literal(doubt.question), icon=":material/help:")
-            with st.container(horizontal=True):
-                for answer, changes in doubt.answers.items():
-                    save = partial(_save, chosen, chosen.cohort.with_(**changes), chosen.confirmed)
-                    st.button(literal(answer[0].upper() + answer[1:]), f"{key}:{answer}", on_click=save)
+def _asking(chosen: StoredCohort, key: str) -> AbstractContextManager[None]:
+    return asking(key, lambda keys: change(chosen, chosen.cohort.with_(**keys)))
 
 
 def _columns(chosen: StoredCohort) -> None:
-    cohort, key = chosen.cohort, f"roles:{chosen.key}"
+    """The files and the roles of their columns, with a button that confirms or saves them."""
+    cohort, key = chosen.cohort, f"{form_key(chosen)}:roles"
     roles, measurements = st.container(), st.container()
     with st.expander("How the files are written"), explained():
         cohort = format_form(cohort, f"{key}:{digest(cohort.model_dump_json())}")
         cohort_files.data_dictionary(chosen)
     with measurements:
         cohort_files.measurements(chosen)
-    confirm = st.container()
+    buttons = st.container()
     with roles, _asking(chosen, key):
         cohort = roles_form(cohort, not chosen.confirmed, key)
-        label = "Save the changes" if chosen.confirmed else "Confirm the columns"
-        confirm.button(label, type="primary", on_click=partial(_save, chosen, cohort, True))
+        with buttons:
+            (_save if chosen.confirmed else _confirm)(chosen, cohort, key)
+
+
+def _confirm(chosen: StoredCohort, cohort: Cohort, key: str) -> None:
+    """Confirm the first version once it loads. The wish outlasts the questions that reading asks on the way."""
+    if st.button("Confirm the columns", type="primary"):
+        st.session_state[f"{key}:confirming"] = True
+    if st.session_state.pop(f"{key}:confirming", False):
+        with _asking(chosen, f"{key}:confirm"):
+            try:
+                commit(chosen, chosen.version(cohort))
+            except Ambiguous:
+                st.session_state[f"{key}:confirming"] = True
+                raise
+            st.rerun()
+
+
+def _save(chosen: StoredCohort, cohort: Cohort, key: str) -> None:
+    unsaved = cohort.model_dump() != chosen.cohort.model_dump()
+    with st.container(horizontal=True, vertical_alignment="center"):
+        # Never disabled: a click must count even while the field that it leaves is still being sent.
+        if st.button("Save the changes", f"{key}:save", type="primary") and unsaved:
+            change(chosen, cohort)
+        if unsaved:
+            st.button("Show what is saved", on_click=discard, args=[chosen])
+            st.markdown(":orange[These changes are not saved yet.]", width="content")
 
 
 def _understood(chosen: StoredCohort) -> None:
+    """The cohort in a sentence, or why it cannot be loaded; and in either case its tabs."""
     cohort, tables = chosen.cohort, None
     with _asking(chosen, "reading"):
         tables = tables_of(cohort)
-    if tables is None:
-        if st.toggle("Change how the files are read"):
-            _columns(chosen)
-        return
-    codebook, points = review(cohort)
-    cohort_files.keep_codebook(chosen, codebook)
-    with st.container(border=True):
-        st.header(_summary(tables, chosen), anchor=False)
-        bullets([*_settings(cohort, tables), *tables.notes])
-        if points:
-            st.warning(f"The codebook has {counted(len(points), 'question')} that could change a study's answer.")
-        ways_in.next_step(chosen.key)
+    if tables is not None:
+        _overview(chosen, tables)
+    elif smaller := removals(cohort, form_key(chosen)):
+        change(chosen, smaller)
 
     def edit(*forms: Callable[[Cohort, Tables, str], Cohort]) -> None:
+        if tables is None:
+            st.info(_UNREADABLE)
+            return
         for form in forms:
-            _edit(chosen, tables, form)
+            changed = form(cohort, tables, f"{form_key(chosen)}:{form.__name__}")
+            if changed.model_dump() != cohort.model_dump():
+                change(chosen, changed)
 
     contents: dict[str, Callable[[], object]] = {
         "Codebook": partial(edit, codebook_form),
-        "Who is in it": lambda: show(_characteristics(cohort)),
+        "Who is in it": lambda: st.info(_UNREADABLE) if tables is None else show(_characteristics(cohort)),
         "Files and roles": partial(_columns, chosen),
         "Derived columns": partial(edit, derived_form),
         "Define an outcome": partial(edit, outcome_form),
         "Inclusion rules": partial(edit, inclusion_form, keep_form),
-        **({"Daily prediction": partial(edit, daily_form)} if tables.series else {}),
+        **({"Daily prediction": partial(edit, daily_form)} if tables is not None and tables.series else {}),
         "Newer export": partial(cohort_files.newer_export, chosen),
+        "Previous version": partial(previous_version, chosen),
     }
     tabs(contents, f"cohort tabs:{chosen.key}")
 
 
-def _edit(chosen: StoredCohort, tables: Tables, form: Callable[[Cohort, Tables, str], Cohort]) -> None:
-    changed = form(chosen.cohort, tables, f"{form.__name__}:{chosen.key}")
-    if changed.model_dump() != chosen.cohort.model_dump():
-        tables_of(changed)  # A change that cannot be applied is refused, not stored.
-        chosen.update(cohort=changed)
-        st.rerun()
+def _overview(chosen: StoredCohort, tables: Tables) -> None:
+    codebook, points = review(chosen.cohort)
+    cohort_files.keep_codebook(chosen, codebook)
+    with st.container(border=True):
+        st.header(_summary(tables, chosen), anchor=False)
+        bullets([*_settings(chosen.cohort, tables), *tables.notes])
+        if points:
+            st.warning(f"The codebook has {counted(len(points), 'question')} that could change a study's answer.")
+        ways_in.next_step(chosen.key)
 
 
 def _summary(tables: Tables, chosen: StoredCohort) -> str:

@@ -47,7 +47,7 @@ def _comparison(results: Results, outcome: str) -> None:
     has_scores = any(results.estimates(outcome, fraction) for fraction in results.fractions(outcome))
     with actions:
         if has_scores and results.kind(outcome).decisions:
-            results = _with_threshold(results, outcome)
+            _try_threshold(results, outcome)
         link("Report", "Get the report")
         if results.periods:
             link("Drift", "See the drift")
@@ -92,20 +92,27 @@ def _offer_recalibration(results: Results) -> None:
         start(run.study.with_(methods=methods), f"{run.name}, recalibrated")
 
 
-def _with_threshold(results: Results, outcome: str) -> Results:
-    """The results at the risk that the user chooses, who can make it the study's own."""
+def _try_threshold(results: Results, outcome: str) -> None:
+    """Show what another risk for an alert would give. The study's answer changes only if the user keeps that risk."""
     usual = results.threshold(outcome)
     risks = sorted({usual, 0.001, 0.002, 0.005, *(step / 100 for step in range(1, 100))})
     with st.popover("Change the risk for an alert", icon=":material/notifications:", type="tertiary"):
-        st.caption("You would act on a patient whose risk is at least this. The advice and every table follow it.")
-        key = f"threshold:{outcome}"
-        risk = sticky(st.select_slider, "Alert at a risk of", risks, usual, key, format_func=percent)
+        st.caption("You would act on a patient whose risk is at least this. Trying one here changes nothing.")
+        key = f"threshold:{results.folder.name}:{outcome}:{usual}"
+        risk = st.select_slider("Alert at a risk of", risks, usual, percent, key, width=400)
         if risk == usual:
-            return results
-        if st.button(f"Keep {percent(risk)} for this study", help="The report and the models' cards then use it too."):
-            store.find_run(results.folder.name).extend(thresholds={outcome: risk})
+            return
+        tried = results.with_threshold(risk, outcome).verdict(outcome)
+        with st.container(width=400, gap="xsmall"):
+            st.markdown(literal(f"At {percent(risk)}, the advice would be: {tried.headline}"))
+            for figure in remembered(Verdict.figures)(tried):
+                key_figure(*figure)
+        run = store.find_run(results.folder.name)
+        finished = run.status().state == "finished"
+        about = "Every page, the report and the models' cards then use it." if finished else "Once it has finished."
+        if st.button(f"Keep {percent(risk)} for this study", type="primary", disabled=not finished, help=about):
+            run.extend(thresholds={outcome: risk})
             st.rerun()
-    return results.with_threshold(risk, outcome)
 
 
 def _first_chart(view: Shown, place: DeltaGenerator) -> None:

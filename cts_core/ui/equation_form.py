@@ -18,7 +18,7 @@ from cts_core.models.equation import Equation, Example, shipped
 from cts_core.models.pasted import read_pasted
 from cts_core.outcomes import read_outcome
 from cts_core.outcomes.time_to_event import TimeToEvent
-from cts_core.sources.equation import PublishedEquation
+from cts_core.sources.equation import ColumnMapping, PublishedEquation
 from cts_core.ui.choices import kept, recall, remember, sticky
 from cts_core.ui.text import literal
 from cts_core.ui.train_choices import Choices, Keys, Unfinished
@@ -50,15 +50,19 @@ class EquationForm:
         look = {"format_func": lambda name: titles.get(name, name), "width": 480}
         choice = sticky(st.selectbox, "Which equation", options, options[0], self.key, **look)
         if self.earlier and choice == _EARLIER:
-            return self.earlier.as_written()
-        equation = known.get(choice) or (self._pasted() if choice == _PASTED else self._uploaded())
+            equation = self.earlier.published
+            known[choice] = equation
+            _show(equation)
+        else:
+            equation = known.get(choice) or (self._pasted() if choice == _PASTED else self._uploaded())
         if equation.title:
             st.caption(literal(f"{equation.title}. {equation.reference}"))
         equation = self._worked_patient(equation)
-        columns, units = self._columns(equation)
+        columns, units = self._columns(equation, self.earlier.columns if self.earlier else {})
         if units != equation.units:
             equation = equation.with_(units=units)
-        keys = {"equation": choice if equation == known.get(choice) else equation}
+        as_given = self.earlier.equation if self.earlier and choice == _EARLIER else choice
+        keys = {"equation": as_given if equation == known.get(choice) else equation}
         return keys | ({"columns": columns} if columns else {})
 
     def _uploaded(self) -> Equation:
@@ -76,7 +80,8 @@ class EquationForm:
         about = "A line for each term: its name or formula, then its coefficient, odds ratio or hazard ratio."
         with left:
             look = {"placeholder": _EXAMPLE, "height": 200, "help": about}
-            text = kept(st.text_area, "Table of coefficients", "", f"{self.key}:table", **look)
+            start = _typed(self.earlier.published) if self.earlier else ""
+            text = kept(st.text_area, "Table of coefficients", start, f"{self.key}:table", **look)
         if not text.strip():
             raise Unfinished("Paste the paper's table of coefficients, or type a line for each term.")
         pasted, name = read_pasted(text), self.target["outcomes"][0]
@@ -100,7 +105,7 @@ class EquationForm:
                 about = "The chance of no event by your outcome's horizon, for a patient at the centre."
                 keys = {"baseline_survival": self._number("Baseline survival", pasted.baseline_survival, about)}
                 about = "The paper's mean sum of the terms, if its formula subtracts one. Otherwise 0."
-                keys["centre"] = self._number("Centre", 0.0, about)
+                keys["centre"] = self._number("Centre", self.earlier.published.centre if self.earlier else 0.0, about)
             else:
                 # Among ratios, a positive constant is the baseline odds.
                 given, is_odds = pasted.intercept, scale != scales[0] and (pasted.intercept or 0) > 0
@@ -151,14 +156,17 @@ class EquationForm:
                 return equation.with_(example=example)
         raise InputError(mismatch)
 
-    def _columns(self, equation: Equation) -> tuple[Keys, dict[str, str]]:
-        """`[source.columns]`, and the equation's `units`. Every variable is shown before a gap is reported."""
+    def _columns(self, equation: Equation, earlier: dict[str, ColumnMapping]) -> tuple[Keys, dict[str, str]]:
+        """`[source.columns]`, starting from the `earlier` ones, and the equation's `units`.
+
+        Every variable is shown before a gap is reported.
+        """
         st.caption("Where your cohort has its variables:")
         columns, units, gaps = {}, dict(equation.units), []
         for variable in equation.variables:
             with st.container(horizontal=True, vertical_alignment="bottom"):
                 try:
-                    reading = self._reading(variable, equation)
+                    reading = self._reading(variable, equation, earlier.get(variable))
                 except Unfinished as gap:
                     gaps.append(gap)
                     continue
@@ -170,13 +178,15 @@ class EquationForm:
             raise gaps[0]
         return columns, units
 
-    def _reading(self, variable: str, equation: Equation) -> Keys:
+    def _reading(self, variable: str, equation: Equation, earlier: ColumnMapping | None) -> Keys:
         tables, key = self.local.tables, f"{self.key}:variable:{variable}"
         is_series = variable not in equation.names
         barred = {*self.target["outcomes"], *self.local.cohort.excluded() - set(self.local.cohort.ignore)}
         options = [name for name in (tables.series if is_series else tables.variables) if name not in barred]
         look = {"index": None, "width": 260, "help": literal(equation.meanings.get(variable, "")) or None}
         default = _likeliest(variable, options)
+        if earlier:
+            default = next((name for name in options if quote_name(name) == earlier.value), _FORMULA)
         column = sticky(
             st.selectbox, literal(variable), options + ([] if is_series else [_FORMULA]), default, key, **look
         )
@@ -184,8 +194,12 @@ class EquationForm:
             raise Unfinished(f"Choose the column for “{variable}”.")
         if column == _FORMULA:
             look = {"placeholder": 'age >= 65, or sex == "F"', "help": "It must give the value in the equation's unit."}
-            if not (formula := kept(st.text_input, "Formula", "", f"{key}:formula", **look).strip()):
+            written = earlier.value if earlier else ""
+            if not (formula := kept(st.text_input, "Formula", written, f"{key}:formula", **look).strip()):
                 raise Unfinished(f"Write the formula for “{variable}”.")
+            if earlier and earlier.unit and formula == written:
+                st.caption(literal(f"It is in {earlier.unit}."))
+                return earlier.as_written()
             return {"value": Expression(formula).text}
         key, value = f"{key}:{column}", quote_name(column)
         if not (is_series or column in tables.stays):
@@ -198,7 +212,8 @@ class EquationForm:
             value = name_of(Column(column, statistic))
         elif not is_series and (categories := self._counted_as_one(variable, column, equation, key)):
             return {"value": f"{value} in ({', '.join(map(quote_text, categories))})"}
-        return _with_units(value, variable, column, equation.units.get(variable), tables, key)
+        ours = earlier.unit if earlier and column == default else None
+        return _with_units(value, variable, column, equation.units.get(variable), ours, tables, key)
 
     def _counted_as_one(self, variable: str, column: str, equation: Equation, key: str) -> list[str]:
         """For a column of categories or codes that the terms take as a number: the values that make it 1."""
@@ -218,8 +233,13 @@ class EquationForm:
         return chosen
 
 
-def _with_units(value: str, variable: str, column: str, stated: str | None, tables: Tables, key: str) -> Keys:
-    """A column's reading. For a variable with a unit, it has the column's `unit` and the one that is `wanted`."""
+def _with_units(
+    value: str, variable: str, column: str, stated: str | None, earlier: str | None, tables: Tables, key: str
+) -> Keys:
+    """A column's reading. For a variable with a unit, it has the column's `unit` and the one that is `wanted`.
+
+    `stated` is the equation's own unit, and `earlier` the one that an earlier study gave the column.
+    """
     named, ours = recognise(variable) or recognise(column), tables.units.get(column)
     units = named.variable.all_units if named and tables.is_numeric(column) else list(filter(None, [stated]))
     if not units:
@@ -229,7 +249,7 @@ def _with_units(value: str, variable: str, column: str, stated: str | None, tabl
     default = (named and named.unit) or usual
     wanted = stated or sticky(st.selectbox, "Unit in the equation", units, default, f"{key}:theirs", **look)
     offered = list(dict.fromkeys([ours, *units] if ours else units))
-    unit = sticky(st.selectbox, "Unit in your data", offered, ours or usual, f"{key}:ours", **look)
+    unit = sticky(st.selectbox, "Unit in your data", offered, earlier or ours or usual, f"{key}:ours", **look)
     if stated:
         st.caption(literal(f"The equation takes {stated}."))
     if not (wanted and unit):
@@ -243,6 +263,27 @@ def _likeliest(variable: str, columns: list[str]) -> str | None:
     if not alike and (named := recognise(split_name(variable)[0])):
         alike = [name for name in columns if (own := recognise(name)) and own.variable is named.variable]
     return alike[0] if len(alike) == 1 else None
+
+
+def _constant(equation: Equation) -> dict[str, float | None]:
+    if equation.link == "cox":
+        return {"Baseline survival": equation.baseline_survival}
+    return {"Intercept": equation.intercept}
+
+
+def _show(equation: Equation) -> None:
+    constants = _constant(equation) | {"Centre": equation.centre or None}
+    given = "".join(f" {name}: {value:g}." for name, value in constants.items() if value is not None)
+    st.caption(f"{_LINKS[equation.link]} regression.{given} To change it, choose “{_PASTED}”.")
+    table(_listing(equation.terms, None))
+
+
+def _typed(equation: Equation) -> str:
+    """The equation as a table that `read_pasted` reads back; nothing if it has parts that a table cannot hold."""
+    if equation.baseline_hazards or equation.recalibration or equation.limits:
+        return ""
+    rows = {"Term": "Coefficient", **_constant(equation), **equation.terms}
+    return "\n".join(f"{term}\t{number}" for term, number in rows.items())
 
 
 def _listing(terms: dict[str, float], ratio: str | None) -> pd.DataFrame:

@@ -153,8 +153,7 @@ def _keeping(cohort: Cohort, conditions: list[str]) -> Cohort:
 
 
 def _without(cohort: Cohort, name: str) -> Cohort:
-    lists = {field: [each for each in getattr(cohort, field) if each != name] for field in ("ignore", "variables")}
-    changed = cohort.with_(derived={other: text for other, text in cohort.derived.items() if other != name}, **lists)
+    changed = cohort.without(name)
     try:
         load(changed)
     except InputError:

@@ -14,7 +14,6 @@ from cts_core.data.tables import Tables
 from cts_core.data.timeline import HOURS_IN
 from cts_core.data.units import OTHER
 from cts_core.errors import InputError
-from cts_core.execution.loading import load
 from cts_core.outcomes import Outcome, read_outcome
 from cts_core.rounding import significant
 from cts_core.ui import follow_up_form
@@ -39,7 +38,7 @@ def outcome_form(cohort: Cohort, tables: Tables, key: str) -> Cohort:
         if name in tables.stays:
             text.caption(_counted(cohort, tables, name))
         if button.button("Remove", key=f"{key}:remove:{name}", type="tertiary"):
-            return _without(cohort, name)
+            return cohort.without(name)
     if cohort.daily:
         st.caption("This cohort predicts kidney injury day by day, with outcomes of its own.")
         return cohort
@@ -74,7 +73,7 @@ def outcome_form(cohort: Cohort, tables: Tables, key: str) -> Cohort:
         entry, suggestion = _FIELDS[kind](replace(tables, stays=own), measured, key)
         if entry is None:
             return cohort
-        changes: dict[str, Any] = {"window_hours": window}
+        changes: dict[str, Any] = {}
         if kind in ("kdigo", "threshold", "event"):
             entry |= _horizon(window or 0.0, key)
             changes |= end_fields(cohort, own, key)
@@ -82,45 +81,12 @@ def outcome_form(cohort: Cohort, tables: Tables, key: str) -> Cohort:
         if name in cohort.outcomes:
             st.caption("An outcome of this name is defined above. For another, change the name.")
             return cohort
-        changed = cohort.with_(outcomes=cohort.outcomes | {name: {"kind": kind, **entry}}, **changes)
+        changed = cohort.at_hour(window)
+        changed = changed.with_(outcomes=changed.outcomes | {name: {"kind": kind, **entry}}, **changes)
         _preview(name, changed, tables)
-        agreed = _earlier_outcomes_agreed(cohort, changed, tables, key)
-        if st.button("Add this outcome", type="primary", disabled=not agreed, key=f"{key}:add"):
-            load(changed)  # A cohort that cannot be loaded is never handed back to be stored.
+        if st.button("Add this outcome", type="primary", key=f"{key}:add"):
             return changed
     return cohort
-
-
-def _earlier_outcomes_agreed(cohort: Cohort, changed: Cohort, tables: Tables, key: str) -> bool:
-    """A cohort has one prediction time and one end. If a new outcome moves them, show what that does and ask."""
-    lines = []
-    for name, definition in cohort.outcomes.items():
-        before = definition.label(tables, cohort.timeline).column()
-        try:
-            after = definition.label(tables, changed.timeline).column()
-        except InputError:
-            raise InputError(
-                f"The outcome '{name}' cannot be predicted at this hour, and a cohort has one prediction time. "
-                "Remove that outcome first, or add the files again as another cohort."
-            ) from None
-        if changed.window_hours != cohort.window_hours or not np.array_equal(before, after, equal_nan=True):
-            sentence = literal(definition.sentence(changed.timeline))
-            counts = f"{_counted(changed, tables, name)} Now: {_counted(cohort, tables, name)}"
-            lines.append(f"- **{literal(name)}** would become: {sentence} {counts}")
-    if not lines:
-        return True
-    st.warning(
-        "A cohort has one prediction time and one column for the end of a stay, so this changes what is defined above. "
-        "To keep both, add the files again as another cohort.\n\n" + "\n".join(lines)
-    )
-    return st.checkbox("Change the earlier outcomes too", key=f"{key}:agreed:{changed.timeline}")
-
-
-def _without(cohort: Cohort, name: str) -> Cohort:
-    lists = {field: [each for each in getattr(cohort, field) if each != name] for field in ("ignore", "variables")}
-    # What it was made of stays out of the predictors: it is still hindsight.
-    lists["ignore"] += [each for each in cohort.outcomes[name].made_of() if each not in cohort.ignore]
-    return cohort.with_(outcomes={other: each for other, each in cohort.outcomes.items() if other != name}, **lists)
 
 
 def end_fields(cohort: Cohort, stays: pd.DataFrame, key: str) -> dict[str, Any]:

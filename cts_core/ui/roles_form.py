@@ -23,7 +23,7 @@ _STAYS = {
     "site": ("Hospital or region", "Only needed to test each of several sites in turn."),
     "admitted": ("Time of admission", "Only needed if measurements or outcomes have dates instead of hours."),
 }
-_MEASUREMENTS = {
+MEASUREMENT_ROLES = {
     "events_id": ("Stay id in this file", "Links each measurement to its stay."),
     "time": ("Time", "When it was measured: since admission, or as a date and time."),
     "variable": (
@@ -41,7 +41,7 @@ _FORMAT = {
     "numbers": "Columns that hold numbers",
     "sheet": "Sheet of the workbook",
 }
-_USUAL_WINDOW = 24.0
+USUAL_WINDOW = 24.0
 
 
 def roles_form(cohort: Cohort, guess: bool, key: str) -> Cohort:
@@ -51,12 +51,12 @@ def roles_form(cohort: Cohort, guess: bool, key: str) -> Cohort:
         st.info("These files are in a standard layout, so the roles of their columns are known.")
     roles = {} if layout else _roles(cohort, guess, key)
     over_time = layout or cohort.events is not None
-    start = cohort.window_hours or (_USUAL_WINDOW if over_time and guess else None)
+    start = cohort.window_hours or (USUAL_WINDOW if over_time and guess else None)
     look = {"min_value": 0.5, "value": None, "step": 1.0, "format": "%g", "width": 320}
     label = "Prediction time, in hours after admission"
     window = kept(st.number_input, label, start, f"{key}:window:{start}", **look)
     st.caption("When the prediction would be made at the bedside. Nothing measured later reaches a model.")
-    return cohort.with_(**roles, window_hours=window)
+    return cohort.with_(**roles).at_hour(window)
 
 
 def format_form(cohort: Cohort, key: str) -> Cohort:
@@ -85,7 +85,7 @@ def _roles(cohort: Cohort, guess: bool, key: str) -> dict[str, Any]:
     if cohort.events is None:
         return roles
     measured = _preview("The measurements", cohort.events, written | {"sheet": cohort.events_sheet})
-    roles |= _choose(_MEASUREMENTS, measured, start | {"events_id": start["events_id"] or start["id"]}, key)
+    roles |= _choose(MEASUREMENT_ROLES, measured, start | {"events_id": start["events_id"] or start["id"]}, key)
     if roles["events_id"] == roles["id"]:
         roles["events_id"] = None
     if roles["time"] and measured[roles["time"]].dtype.kind != "M":

@@ -116,10 +116,7 @@ def _manage(run: StoredRun) -> None:
 
 def _repeat(run: StoredRun) -> None:
     """Open Train on the study's cohort, with the study's choices."""
-    stays = run.study.cohort.stays  # The cohort may have been given a newer file since.
-    if cohort := next(
-        (each for each in store.cohorts() if each.cohort.stays == stays or each.folder in stays.parents), None
-    ):
+    if cohort := store.owner(run.study.cohort):
         belong_to(cohort.folder)
         forget(REPEATED)
         remember(REPEATED, run.key)

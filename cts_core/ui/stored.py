@@ -59,17 +59,21 @@ def receive_model(name: str, content: bytes) -> Path:
     return path
 
 
+def release_memory() -> None:
+    """Before files are deleted: their patients must not linger, and Windows cannot delete a file that is mapped."""
+    st.cache_resource.clear()
+    st.cache_data.clear()
+    gc.collect()
+
+
 @st.dialog("Delete for good?", on_dismiss="rerun")
 @explained()
-def confirm_deletion(what: str, delete: Callable[[], None]) -> None:
+def confirm_deletion(what: str, delete: Callable[[], object]) -> None:
     st.session_state["dialog open"] = True  # Redrawing the page would close it, so arriving results wait.
     st.markdown(f"{literal(what)} This cannot be undone.")
     with st.container(horizontal=True):
         if st.button("Delete for good", type="primary"):
-            # Patients must not linger in memory, and Windows cannot delete a file that a cached table still maps.
-            st.cache_resource.clear()
-            st.cache_data.clear()
-            gc.collect()
+            release_memory()
             delete()
             left = {each.key for each in [*store.runs(), *store.cohorts()]}
             address.put(**{name: None for name, key in address.current().items() if key not in left})

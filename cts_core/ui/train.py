@@ -53,6 +53,7 @@ def _form(cohorts: list[StoredCohort]) -> None:
         local, cohort = across, across.cohort
     with row:
         target = _target(local, earlier, everyone=bool(across))
+        target |= _kept_thresholds(earlier, target["outcomes"], key)
 
     _step("2. What to try, and what to borrow from")
     approach = ACROSS_SITES if across else approach_form(local, earlier)
@@ -65,6 +66,8 @@ def _form(cohorts: list[StoredCohort]) -> None:
     else:
         sources = sources_form(local, target, before, ways_in.offered(approach))
     values: Keys = {"cohort": cohort, "target": target, "preset": preset}
+    if earlier and "report" in earlier.model_fields_set:
+        values["report"] = earlier.report
     values |= {"sources": sources} if len(sources) > 1 else {"source": sources.get("")}
     if earlier and before and all(_is_among(each, sources) for each in before.values()):
         # The earlier study's matches are to its sources, and would be wrong for another.
@@ -115,6 +118,20 @@ def _target(local: Choices, earlier: Study | None, everyone: bool) -> Keys:
     return {"where": where, **predicted}
 
 
+def _kept_thresholds(earlier: Study | None, outcomes: list[str], key: str) -> Keys:
+    """The `threshold` of the study that is being repeated, with a field for each outcome that had one."""
+    thresholds = {}
+    for outcome in outcomes:
+        if risk := earlier and earlier.target.threshold_for(outcome):
+            label = "Alert at a risk of (%)" + (f", for {literal(outcome)}" if len(outcomes) > 1 else "")
+            look = {"min_value": 0.01, "max_value": 99.99, "step": 1.0, "format": "%g", "value": None, "width": 200}
+            about = "As kept for the earlier study. Empty it to use the event rate."
+            typed = kept(st.number_input, label, round(100 * risk, 8), f"{key}:alert:{outcome}", help=about, **look)
+            if typed:
+                thresholds[outcome] = round(typed / 100, 10)
+    return {"threshold": thresholds} if thresholds else {}
+
+
 def _training(values: Keys, local: Choices, approach: Approach, division: Keys, earlier: Study | None) -> Keys:
     """The `protocol`, `methods` and `settings` of a study that has these other `values`."""
     about_source = st.container()
@@ -159,9 +176,7 @@ def _start(study: Study, ready: bool, usual_name: str, key: str) -> None:
         wanted = st.button("Start training", type="primary", disabled=not ready, icon=":material/play_arrow:")
         study_file_button(study, typed or usual_name)
     if wanted:
-        run = store.start_run(study, typed or usual_name)
-        if typed and run.name != typed:  # The same study had been trained before.
-            run.rename(typed)
+        run = store.start_run(study, typed or usual_name, by_name=bool(typed))
         forget(f"{key}:name")
         forget(REPEATED)
         open_run(run)

@@ -39,6 +39,8 @@ def step_by_step() -> Iterator[None]:
 
 def with_earlier_answers(cohort: Cohort, earlier: Cohort) -> Cohort:
     """The stored cohort, with the conversions, trusted columns and the like that an earlier study added to it."""
+    # A conversion of every stay describes one export, and the stored cohort has those of its own files.
+    earlier = earlier.with_(convert={name: each for name, each in earlier.convert.items() if each.where})
     changes = {}
     for name in _ANSWERS:
         now, before = getattr(cohort, name), getattr(earlier, name)

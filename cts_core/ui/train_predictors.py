@@ -19,7 +19,8 @@ _MAX_PILLS = 150
 
 def usual_predictors(local: Choices) -> list[str]:
     """All but what is named as known only afterwards, what earlier studies predicted, and what the last left out."""
-    studies = [run.study for run in store.runs() if run.study.cohort.stays == local.cohort.stays]
+    stored = store.owner(local.cohort)
+    studies = stored.studies() if stored else []
     outcomes = [study.outcome_columns() for study in studies]
     past = set().union(*outcomes, *(study.cohort.ignore for study in studies[:1]))
     offered = local.cohort.predictors(local.tables)

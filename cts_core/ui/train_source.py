@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import streamlit as st
 
+from cts_core.data.tables import Tables
 from cts_core.errors import InputError
 from cts_core.models.card import Card
 from cts_core.models.model import Model, built_in
@@ -69,7 +71,7 @@ class SourceForm:
     def cohort(self) -> Keys:
         others, earlier = self._other_cohorts(), self._before("cohort")
         by_key, key = {each.key: each for each in others}, f"{self.local.key}:source cohort"
-        proposed = [each for each in others if earlier and each.cohort.stays == earlier.stays]
+        proposed = [each for each in others if earlier and each.owns(earlier)]
         proposed += [each for each in others if not each.simulated]
         default, look = proposed[0].key if proposed else None, {"format_func": stored.labels(others).get, "index": None}
         with st.container(horizontal=True, vertical_alignment="bottom"):
@@ -84,9 +86,12 @@ class SourceForm:
             if earlier and cohort.stays == earlier.stays:
                 cohort = with_earlier_answers(cohort, earlier).with_(match=earlier.match, ignore=earlier.ignore)
             # Matches belong to this pair of cohorts: stored with the source, they would apply to its other studies.
-            decided = recall(f"{key}:decided", {})
-            if decided:
-                cohort = cohort.with_(match=decided["match"], ignore=[*other.cohort.ignore, *decided["rejected"]])
+            units = partial(self._units, tables_of(other.cohort))
+            if decided := recall(f"{key}:matches"):
+                # A match lapses when one of its columns is gone or has another unit, since its factor is for those.
+                holding = {name: each for name, each, was in decided["matches"] if was and was == units(name, each)}
+                rejected = [name for name in decided["rejected"] if name in tables_of(other.cohort).variables]
+                cohort = cohort.with_(match=holding, ignore=[*other.cohort.ignore, *rejected])
             choices = Choices(cohort, tables_of(cohort), key)
             where = choices.rows("Source patients", self._before("where") or {}, "All of them")
             outcomes = self._their_outcomes(choices, where)
@@ -100,9 +105,14 @@ class SourceForm:
         matched = matching_form(cohort, choices.tables, target, self.local.tables, f"{key}:match")
         if (matched.match, set(matched.ignore)) != (cohort.match, set(cohort.ignore)):
             rejected = [name for name in matched.ignore if name not in other.cohort.ignore]
-            remember(f"{key}:decided", {"match": matched.as_written().get("match", {}), "rejected": rejected})
+            matches = [[name, each, units(name, each)] for name, each in matched.as_written().get("match", {}).items()]
+            remember(f"{key}:matches", {"matches": matches, "rejected": rejected})
             st.rerun()
         return {"cohort": cohort, "where": where, **outcomes}
+
+    def _units(self, source: Tables, name: str, match: Keys) -> list[str | None]:
+        """The units of a source's column and of the local one that it is matched to; nothing if the first is gone."""
+        return [source.units.get(name), self.local.tables.units.get(match["to"])] if name in source.variables else []
 
     def outcomes(self) -> Keys:
         choices = replace(self.local, key=f"{self.local.key}:source outcomes")
@@ -156,6 +166,8 @@ class SourceForm:
         )
         if name is None:
             raise Unfinished("Choose the column that holds the existing score.")
+        if self.earlier and name == default:
+            return self.earlier.as_written()  # With its scale and direction.
         return {"score": name}
 
     def _likeliest(self, kinds: Sequence[SourceKind]) -> SourceKind:

@@ -13,7 +13,8 @@ from cts_core.errors import InputError
 from cts_core.storage import home, remove, retrying, write_text
 from cts_core.workspace import jobs
 
-FORMAT = 1
+FORMAT = 3
+"""Formats 1 and 2 both wrote 1 here. Their cohorts have no previous version and no waiting change."""
 _ENTRY = "entry.json"
 
 
@@ -51,10 +52,10 @@ def read(kind: str, key: str) -> dict[str, Any]:
         raise InputError(f"This {kind[:-1]} is not in the workspace: it may have been deleted.")
     try:
         entry = json.loads(retrying((folder / _ENTRY).read_bytes))
-        version, created = entry.pop("format"), datetime.fromisoformat(entry["created"])
+        version, created = int(entry.pop("format")), datetime.fromisoformat(entry["created"])
     except (OSError, ValueError, KeyError):
         raise InputError(f"{folder / _ENTRY} is damaged. Delete that folder and add the {kind[:-1]} again.") from None
-    if version != FORMAT:
+    if version > FORMAT:
         raise InputError(f"{folder} has format {version}, but this CTS reads format {FORMAT}. Upgrade CTS to open it.")
     return entry | {"folder": folder, "created": created}
 

@@ -3,7 +3,6 @@
 import os
 import re
 import secrets
-import shutil
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -12,7 +11,9 @@ from typing import Any
 
 from cts_core.data.cohort import Cohort
 from cts_core.data.files import FILE_KEYS
-from cts_core.execution import cache
+from cts_core.errors import InputError
+from cts_core.execution import cache, loading
+from cts_core.settings import casefolded
 from cts_core.storage import home, remove, replacing, write_text
 from cts_core.studies.audit import require_predictors
 from cts_core.studies.folder import RunFolder
@@ -25,67 +26,116 @@ DEMO_NAME = "Simulated, {} stays"
 
 
 @dataclass(frozen=True)
+class Version:
+    """A cohort as it was before the last change, or as a waiting change would make it."""
+
+    cohort: Cohort
+    simulated: bool = False
+    is_export: bool = False
+    """Whether it brings a newer export, about whose differences the user is asked."""
+    answered: tuple[str, ...] = ()
+    """The questions about those differences that are settled."""
+
+
+@dataclass(frozen=True)
 class StoredCohort(Stored):
+    """A cohort with its previous version, and with the change that waits for the user's decision.
+
+    All three stand in one file, so a change is committed in one step. An upload is kept while one of them, or a run,
+    needs it.
+    """
+
     cohort: Cohort
     simulated: bool = False
     confirmed: bool = False
-    """Whether the user has agreed to the columns' roles."""
+    """Whether the user has agreed to the columns' roles. Until then there is no version to keep."""
+    previous: Version | None = None
+    waiting: Version | None = None
+    revision: int = 0
+    """Counts the changes that were committed or discarded. What was typed into a form belongs to one revision."""
 
     def update(self, **changes: Any) -> "StoredCohort":
-        """Store a new `name`, `cohort` or `confirmed`. An upload that nothing needs any more is removed."""
+        """Store new values of some fields, and remove the uploads that nothing needs any more."""
         with jobs.workspace_lock():
             earlier = find_cohort(self.key)  # Another tab may have changed it meanwhile.
             stored = replace(earlier, **changes)
-            if stored.is_demo and stored.cohort.model_dump() != earlier.cohort.model_dump():
-                stored = replace(stored, name=f"{stored.name} (changed)")  # The next demo gets a cohort of its own.
             stored._save()
-            _discard_unused(set(_files(earlier.cohort)) - set(_files(stored.cohort)))
+            _discard_unused(earlier.files() - stored.files())
         return stored
+
+    def version(self, cohort: Cohort, is_export: bool = False) -> Version:
+        """`cohort` as a later version of this one. A file that the simulator did not write holds real patients."""
+        return Version(cohort, self.simulated and _files(cohort) <= _files(self.cohort), is_export)
+
+    def commit(self, version: Version) -> "StoredCohort":
+        """Make this version the cohort, and keep the present one as the previous.
+
+        Raises `InputError`, and changes nothing, if it cannot be loaded or another tab has changed the cohort.
+        """
+        cohort = version.cohort
+        present = casefolded(loading.load(cohort).variables)
+        if any(name.casefold() not in present for name in cohort.ignore):  # A study would take it for a typing error.
+            cohort = cohort.with_(ignore=[name for name in cohort.ignore if name.casefold() in present])
+        with jobs.workspace_lock():
+            if find_cohort(self.key).revision != self.revision:
+                raise InputError("This cohort has been changed in another tab meanwhile. Look at it again.")
+            return self.update(
+                name=f"{self.name} (changed)" if self.is_demo else self.name,  # The next demo gets its own cohort.
+                cohort=cohort,
+                simulated=version.simulated,
+                confirmed=True,
+                previous=Version(self.cohort, self.simulated) if self.confirmed else None,
+                waiting=None,
+                revision=self.revision + 1,
+            )
+
+    def discard(self) -> "StoredCohort":
+        """Drop the waiting change, with the files that it brought."""
+        with jobs.workspace_lock():
+            return self.update(waiting=None, revision=find_cohort(self.key).revision + 1)
+
+    def lost_with(self, version: Version) -> list[Path]:
+        """The uploads that committing this version would delete: those that only the previous version needs."""
+        if not self.previous:
+            return []
+        needed = _files(self.cohort) | _files(version.cohort) | {path for run in runs() for path in run.study.files()}
+        return sorted(path for path in _files(self.previous.cohort) - needed if path.is_relative_to(self.folder))
 
     @property
     def is_demo(self) -> bool:
         """Whether the demo runs on this cohort."""
         return self.simulated and bool(re.fullmatch(DEMO_NAME.format(r"[\d,]+"), self.name))
 
-    def replace_files(self, fill: Callable[[Path], Cohort], confirmed: bool = False) -> "StoredCohort":
-        """Give the cohort other files. The old ones are removed once no run needs them.
+    def files(self) -> set[Path]:
+        """The files of all its versions."""
+        others = [version.cohort for version in (self.previous, self.waiting) if version]
+        return set().union(*map(_files, [self.cohort, *others]))
 
-        `fill` puts new files into the folder that it is given, and describes the cohort. If it raises, nothing
-        changes. The demo's cohort stays as it is, and a new one is returned in its place.
-        """
-        if self.is_demo:
-            copy = add_cohort(f"{self.name} (changed)", self._copy_to, simulated=True)
-            try:
-                return copy._replace_files(lambda folder: _moved(fill(folder), self.folder, folder), confirmed)
-            except BaseException:
-                copy.delete()
-                raise
-        return self._replace_files(fill, confirmed)
+    def owns(self, cohort: Cohort) -> bool:
+        """Whether a study's cohort is this one, with today's files or with earlier ones."""
+        return cohort.stays in self.files() or self.folder in cohort.stays.parents
 
-    def _replace_files(self, fill: Callable[[Path], Cohort], confirmed: bool) -> "StoredCohort":
-        before = set(self.folder.glob("*/"))
-        try:
-            cohort = fill(self.folder)
-        except BaseException:
-            for upload in set(self.folder.glob("*/")) - before:
-                remove(upload)
-            raise
-        simulated = self.simulated and set(_files(cohort)) <= set(_files(self.cohort))
-        return self.update(cohort=cohort, simulated=simulated, confirmed=confirmed)
+    def studies(self) -> list[Study]:
+        """The studies whose target is this cohort, newest first."""
+        return [run.study for run in runs() if self.owns(run.study.cohort)]
 
     def _save(self) -> None:
-        values = self.cohort.as_written()
-        values |= {key: entries.portable(Path(values[key]), self.folder) for key in FILE_KEYS if key in values}
-        self._write(cohort=values, simulated=self.simulated, confirmed=self.confirmed)
+        versions = {"previous": self.previous, "waiting": self.waiting}
+        self._write(
+            cohort=self._written(self.cohort),
+            simulated=self.simulated,
+            confirmed=self.confirmed,
+            revision=self.revision,
+            **{name: vars(each) | {"cohort": self._written(each.cohort)} for name, each in versions.items() if each},
+        )
 
-    def _copy_to(self, folder: Path) -> Cohort:
-        for path in _files(self.cohort):
-            shutil.copy(path, folder)
-        return _moved(self.cohort, self.folder, folder)
+    def _written(self, cohort: Cohort) -> dict[str, Any]:
+        values = cohort.as_written()
+        return values | {key: entries.portable(Path(values[key]), self.folder) for key in FILE_KEYS if key in values}
 
     def runs(self) -> list["StoredRun"]:
         """The runs that learnt from this cohort: as the target, as the source, or through such a run's model."""
-        return [run for run in runs() if self.key in run.inherits or _reads(run.study, self.folder, self.cohort.stays)]
+        return [run for run in runs() if self.key in run.inherits or _reads(run.study, self.folder, *self.files())]
 
     def delete(self) -> None:
         """Remove the cohort with its runs, their models, and all that was cached. Files opened by path stay."""
@@ -95,8 +145,8 @@ class StoredCohort(Stored):
                 run.cancel()
                 jobs.stop(run.folder)
             # What another program may hold open goes first, so that a refusal never costs the results alone.
-            cache.forget(self.cohort)
-            for path in _files(self.cohort):
+            for path in find_cohort(self.key).files():
+                cache.forget(path)
                 if path.is_relative_to(self.folder):
                     remove(path)
             for run in runs:
@@ -175,7 +225,8 @@ class StoredRun(Stored):
         if not (folder.finished() and (finished := Identity.stored_in(folder))):
             return self.study
         protocol = self.study.protocol.with_(fractions=finished.study.protocol.fractions)
-        return self.study.with_(methods=finished.study.methods, protocol=protocol)
+        target = self.study.target.with_(threshold=finished.study.target.threshold)
+        return self.study.with_(methods=finished.study.methods, protocol=protocol, target=target)
 
     def _write_study(self) -> None:
         portable = self.study.relocated(lambda path: entries.portable(path, self.folder))
@@ -216,14 +267,17 @@ def models() -> list[Path]:
     return sorted(home().glob("models/*/*.cts"), key=lambda path: -path.stat().st_mtime)
 
 
-def start_run(study: Study, name: str = "") -> StoredRun:
+def start_run(study: Study, name: str = "", by_name: bool = False) -> StoredRun:
     """Store a study and train it in the background.
 
     The same study again is the same run, resumed, unless that has finished and its files have changed since.
+    With `by_name`, it must also have this name: the user who gives another name expects another study.
     """
     study = study.relocated(os.path.abspath)
     with jobs.workspace_lock():
-        same = (run for run in runs() if run.study.model_dump() == study.model_dump())
+        same = [run for run in runs() if run.study.model_dump() == study.model_dump()]
+        if by_name:
+            same = [run for run in same if run.name == name]
         run = next((run for run in same if not _outdated(run)), None)
         if run is None:
             require_predictors(study)
@@ -247,10 +301,23 @@ def runs() -> list[StoredRun]:
 
 def find_cohort(key: str) -> StoredCohort:
     entry = entries.read("cohorts", key)
-    values = entry["cohort"]
-    values |= {key: os.path.normpath(entry["folder"] / values[key]) for key in FILE_KEYS if key in values}
-    entry["cohort"] = Cohort.parse(values, f"the stored cohort '{entry['name']}'")
+
+    def parsed(values: dict[str, Any]) -> Cohort:
+        paths = {key: os.path.normpath(entry["folder"] / values[key]) for key in FILE_KEYS if key in values}
+        return Cohort.parse(values | paths, f"the stored cohort '{entry['name']}'")
+
+    entry["cohort"] = parsed(entry["cohort"])
+    for name in entry.keys() & {"previous", "waiting"}:
+        version = entry[name]
+        version["cohort"] = parsed(version["cohort"])
+        version["answered"] = tuple(version["answered"])
+        entry[name] = Version(**version)
     return StoredCohort(**entry)
+
+
+def owner(cohort: Cohort) -> StoredCohort | None:
+    """The stored cohort from which a study's cohort was taken. It may have been given newer files since."""
+    return next((each for each in cohorts() if each.owns(cohort)), None)
 
 
 def find_run(key: str) -> StoredRun:
@@ -264,9 +331,8 @@ def names(folder: Path, study: Study) -> tuple[str, str]:
     run = entries.is_entry(folder) and next((each for each in runs() if each.folder == folder), None)
     if not run:
         return folder.name, PureWindowsPath(stays).name  # That splits at either kind of slash.
-    stays = run.study.cohort.stays  # The cohort may have been given a newer file since.
-    own = (each.name for each in cohorts() if each.cohort.stays == stays or each.folder in stays.parents)
-    return run.name, next(own, stays.name)
+    stored = owner(run.study.cohort)
+    return run.name, stored.name if stored else run.study.cohort.stays.name
 
 
 def unreadable() -> list[str]:
@@ -286,21 +352,15 @@ def _outdated(run: StoredRun) -> bool:
     return folder.finished() and files_changed(run.study, folder)
 
 
-def _files(cohort: Cohort) -> list[Path]:
-    return [path for key in FILE_KEYS if (path := getattr(cohort, key))]
-
-
-def _moved(cohort: Cohort, old: Path, new: Path) -> Cohort:
-    """The cohort with its files in the folder `old` taken from `new` instead."""
-    paths = {key: getattr(cohort, key) for key in FILE_KEYS}
-    return cohort.with_(**{key: new / path.name for key, path in paths.items() if path and path.parent == old})
+def _files(cohort: Cohort) -> set[Path]:
+    return {path for key in FILE_KEYS if (path := getattr(cohort, key))}
 
 
 def _discard_unused(paths: Iterable[Path]) -> None:
     """Forget those of the files that no cohort or run reads, and remove them if they are a cohort's uploads."""
     if not (unused := set(paths)):
         return
-    unused -= {path for each in cohorts() for path in _files(each.cohort)}
+    unused -= {path for each in cohorts() for path in each.files()}
     unused -= {path for each in runs() for path in each.study.files()}
     for path in unused:
         cache.forget(path)

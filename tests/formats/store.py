@@ -15,8 +15,6 @@ import time
 import zipfile
 from pathlib import Path
 
-import pandas as pd
-
 VARIABLES = ["age", "sex", "admission", "heart_rate", "creatinine", "lactate", "consciousness"]
 HOSPITALS = {"target": {"outcomes": ["mortality"], "where": {"hospital": "B"}}, "source": {"where": {"hospital": "A"}}}
 SMALL = {"widths": [8], "epochs": 2}

@@ -75,6 +75,7 @@ def test_every_tab_opens_and_stays_can_become_patient_days(home, open_page):
     assert find(page.run().selectbox, "Creatinine").value == "creatinine"
     page.session_state[f"cohort tabs:{stored.key}"] = "Daily prediction"
     press(page, "Predict every day")
+    press(page, "Apply the change")
     assert "patient-days" in words(page)
 
 
@@ -114,30 +115,6 @@ def test_unconfirmed_roles_survive_a_reload(page, open_page):
     upload(page, "The stays", "ward.csv", export())
     choose(page, "selectbox", "Patient id", "pain")
     assert find(open_page("1_Cohorts.py").selectbox, "Patient id").value == "pain"
-
-
-def test_a_newer_export_keeps_every_choice_and_asks_about_what_changed(page):
-    upload(page, "The stays", "march.csv", export())
-    press(page, "Confirm the columns")
-    (stored,) = store.cohorts()
-    stored.update(cohort=stored.cohort.with_(missing={"pain": ["-9"]}, ignore=["old"], include={"min_age": 40}))
-
-    def replace(content):
-        for step in (page.run, lambda: upload(page, "Newer stays", "april.csv", content)):
-            page.session_state[f"cohort tabs:{stored.key}"] = "Newer export"
-            step()
-        page.session_state[f"cohort tabs:{stored.key}"] = "Newer export"
-        press(page, "Replace with a newer export")
-
-    replace(export(150, age=None))
-    assert "Nothing was replaced" in words(page) and store.cohorts()[0].cohort.stays.name == "march.csv"
-    replace(export(150, old=None, fresh=2.5))
-    assert not store.cohorts()[0].confirmed
-    press(page, "That is right")
-    press(page, "Leave it out")
-    (newer,) = store.cohorts()
-    assert newer.confirmed and (newer.cohort.missing, newer.cohort.ignore) == ({"pain": ["-9"]}, ["fresh"])
-    assert page.header[0].value.startswith("120 stays") and not stored.cohort.stays.exists()
 
 
 def test_measurements_are_removed_only_after_a_question(page):

@@ -85,7 +85,7 @@ def test_a_model_in_use_is_watched_from_export_to_export_and_then_repaired(study
     choose(page, "selectbox", "Column with the score", "risk")
     page = press(page, "Check the model")
     assert page.header[0].value == "No drift is detectable."
-    cohort.replace_files(export(10), confirmed=True)
+    cohort.commit(cohort.version(export(10)(cohort.folder)))
     page = press(opened(), "Check the newer export")
     assert "times as many events as occur" in page.header[0].value
     assert {"Calibration by period", "Each period"} <= titles(page)

@@ -67,10 +67,10 @@ def test_a_failed_upload_leaves_nothing(home):
 def test_a_newer_or_damaged_entry_is_explained_and_hides_no_other():
     newer, damaged, sound = add("Newer"), add("Damaged"), add("Sound")
     entry = json.loads((newer.folder / "entry.json").read_bytes())
-    (newer.folder / "entry.json").write_text(json.dumps(entry | {"format": 2}))
+    (newer.folder / "entry.json").write_text(json.dumps(entry | {"format": 99}))
     (damaged.folder / "entry.json").write_text("{")
     assert store.cohorts() == [sound]
-    assert sorted("format 2" in message for message in store.unreadable()) == [False, True]
+    assert sorted("format 99" in message for message in store.unreadable()) == [False, True]
     with pytest.raises(InputError, match="not in the workspace"):
         store.find_cohort(f"../cohorts/{sound.key}")
 
@@ -136,54 +136,90 @@ def test_changed_data_start_another_run_and_cannot_extend_the_first(tmp_path):
 
 
 def with_events(stored, content):
-    return stored.replace_files(
-        lambda folder: stored.cohort.with_(events=store.save_upload(folder, "new.csv", content))
-    )
+    return stored.version(stored.cohort.with_(events=store.save_upload(stored.folder, "new.csv", content)))
 
 
-def test_a_replaced_file_stays_only_while_a_run_needs_it(home):
-    stored = add("Cohort")
+def uploads(stored):
+    return sorted(path.name for path in stored.folder.rglob("*.csv"))
+
+
+def test_a_replaced_file_stays_while_the_previous_version_or_a_run_needs_it(home):
+    stored = add("Cohort").update(confirmed=True)
     old, used = stored.cohort.events, store.start_run(study_of(stored))
-    changed = with_events(stored, old.read_bytes())
-    assert (changed.key, changed.confirmed, changed.runs()) == (stored.key, False, [used])
+    changed = stored.commit(with_events(stored, old.read_bytes()))
+    assert (changed.key, changed.previous.cohort, changed.runs()) == (stored.key, stored.cohort, [used])
+    assert (changed.simulated, changed.previous.simulated) == (False, True)
+    assert store.find_cohort(stored.key) == changed
+
+    changed = changed.update(previous=None)
     assert used.extend(fractions=[0.3]).status().state == "finished"
     used.delete()
-    assert not old.exists() and cache.size() == 0
+    assert not old.exists()
 
     assert stored.update(name="From a stale tab").cohort == changed.cohort
-    changed.replace_files(lambda _: changed.cohort.with_(events=None))
-    assert [path.name for path in stored.folder.rglob("*.csv")] == ["stays.csv"]
+    changed = changed.commit(changed.version(changed.cohort.with_(events=None)))
+    assert uploads(stored) == ["new.csv", "stays.csv"]
+    next_version = changed.version(changed.cohort.at_hour(12))
+    assert [path.name for path in changed.lost_with(next_version)] == ["new.csv"]
+    changed.commit(next_version)
+    assert uploads(stored) == ["stays.csv"]
 
 
 def test_a_file_opened_by_path_is_never_removed(tmp_path):
-    stored = store.add_cohort("By path", lambda _: write_cohort(tmp_path / "mine", stays=50))
-    stored.replace_files(lambda _: stored.cohort.with_(events=None))
+    stored = store.add_cohort("By path", lambda _: write_cohort(tmp_path / "mine", stays=50), confirmed=True)
+    stored.commit(stored.version(stored.cohort.with_(events=None))).update(previous=None)
     assert stored.cohort.events.exists()
 
 
-@pytest.mark.parametrize("make", [lambda: add("Cohort"), lambda: demo.cohort(50)])
-def test_a_refused_file_changes_nothing(make, home):
-    def fill(folder):
-        store.save_upload(folder, "new.csv", b"a\n1\n")
-        raise InputError("Unreadable.")
-
-    stored = make()
-    before = contents(home / "cohorts")
+def test_a_version_that_cannot_be_loaded_is_never_committed(home):
+    stored = demo.cohort(50)
+    before = uploads(stored)
+    stored = stored.update(waiting=with_events(stored, b"a\n1\n"))
     with pytest.raises(InputError):
-        stored.replace_files(fill)
-    assert contents(home / "cohorts") == before
+        stored.commit(stored.waiting)
+    after = stored.discard()
+    assert (after.cohort, after.previous, after.waiting, uploads(after)) == (stored.cohort, None, None, before)
+
+
+def test_a_stale_tab_cannot_commit_over_a_newer_version():
+    stale = demo.cohort(50)
+    stale.commit(stale.version(stale.cohort.at_hour(12)))
+    with pytest.raises(InputError, match="another tab"):
+        stale.commit(stale.version(stale.cohort.at_hour(6)))
+    assert store.find_cohort(stale.key).cohort.window_hours == 12
+
+
+def test_all_versions_go_with_the_cohort(home):
+    stored = add("Cohort").update(confirmed=True)
+    loading.load(stored.cohort)
+    stored = stored.commit(with_events(stored, stored.cohort.events.read_bytes()))
+    stored.update(waiting=with_events(stored, b"a\n1\n"))
+    stored.delete()
+    assert not list(home.glob("*/*"))
 
 
 def test_no_change_reaches_a_later_demo():
     original = demo.cohort(50)
-    before = contents(original.folder)
-    copy = original.replace_files(lambda _: original.cohort.with_(events=None))
-    assert (copy.simulated, copy.cohort.stays.parent, copy.cohort.events) == (True, copy.folder, None)
-    assert not with_events(original, b"real patients").simulated
-    assert demo.cohort(50) == original and contents(original.folder) == before
+    original.commit(original.version(original.cohort.at_hour(3)))
+    later = demo.cohort(50)
+    assert later.key != original.key and later.cohort.window_hours == original.cohort.window_hours
 
-    original.update(cohort=original.cohort.with_(window_hours=3))
-    assert demo.cohort(50).cohort.window_hours == original.cohort.window_hours
+
+def test_a_cancelled_threshold_leaves_the_study_file(monkeypatch):
+    stored = store.start_run(study_of(add("Cohort")))
+    before = (stored.folder / jobs.STUDY_FILE).read_text()
+    monkeypatch.setattr(jobs, "start", lambda folder: None)
+    assert stored.extend(thresholds={"mortality": 0.15}).study.target.threshold_for("mortality") == 0.15
+    stored.cancel()
+    assert (stored.folder / jobs.STUDY_FILE).read_text() == before
+
+
+def test_another_name_is_another_study():
+    study = study_of(add("Cohort"))
+    first = store.start_run(study, "First")
+    assert store.start_run(study, "A proposed name") == store.start_run(study, "First", by_name=True) == first
+    store.start_run(study, "Second", by_name=True)
+    assert [each.name for each in store.runs()] == ["Second", "First"]
 
 
 def test_a_cohort_that_cannot_be_deleted_keeps_its_runs(monkeypatch):

@@ -52,7 +52,8 @@ class OpenPoint:
 
     column: str
     kind: str
-    """A lasting tag: patient, identifier, missing-code, categories, outcome-values, impossible, long-file, changed."""
+    """A lasting tag: patient, identifier, missing-code, categories, outcome-values, impossible or long-file; and for
+    a newer export, changed, rescaled or lost-stays."""
     cause: str
     """What is doubtful. It holds no count and no patient's value, so a report may print it."""
     answers: tuple[Answer, ...]

@@ -1,0 +1,166 @@
+"""Trying a change to a cohort on a copy: what it would do, and what has to be asked first."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from cts_core.data.codebook import Answer, OpenPoint, changes, describe
+from cts_core.data.codebook.renewal import lost_stays, rescaled
+from cts_core.data.cohort import Cohort
+from cts_core.data.matching import join_units
+from cts_core.data.recoding import Match
+from cts_core.data.rules import ALL_STAYS
+from cts_core.data.tables import Tables
+from cts_core.errors import InputError
+from cts_core.execution.loading import load
+from cts_core.outcomes import read_outcome
+from cts_core.workspace import proposals
+from cts_core.workspace.store import StoredCohort, Version
+
+NONE = "none"
+_FILES = {"stays": "File of stays", "events": "File of measurements", "data_dictionary": "Data dictionary"}
+_ROLES = {
+    "id": "Stay id",
+    "patient": "Patient id",
+    "period": "Year or date",
+    "site": "Hospital or region",
+    "admitted": "Time of admission",
+    "end": "End of the stay",
+    "events_id": "Stay id of the measurements",
+    "time": "Time of the measurements",
+    "variable": "What was measured",
+    "value": "Result",
+    "unit": "Unit of the result",
+}
+
+Facts = dict[str, str]
+"""What is true of one version of a cohort, in words, by what it is about."""
+
+
+class Effect(NamedTuple):
+    """One fact about a cohort, before and after a change. It is empty where it does not apply."""
+
+    about: str
+    before: str
+    after: str
+
+    @property
+    def alters(self) -> bool:
+        """Whether something that was there is different or gone. A new outcome or column alters nothing."""
+        return bool(self.before) and self.before != self.after
+
+
+def effects(stored: StoredCohort, version: Version) -> list[Effect]:
+    """The settings that the version changes, then all counts, outcomes, rules and matches, changed or not.
+
+    Raises `InputError` if the version cannot be loaded.
+    """
+    tables = load(version.cohort)
+    outcomes = _outcomes_in_use(stored, version.cohort, tables)
+    try:
+        before = _counts(stored.cohort, load(stored.cohort), outcomes)
+    except InputError:
+        before = {"Stays": "cannot be read"}
+    settings = _side_by_side(_settings(stored.cohort), _settings(version.cohort))
+    changed = [each for each in settings if each.before != each.after]
+    return [*changed, *_side_by_side(before, _counts(version.cohort, tables, outcomes))]
+
+
+def needs_a_decision(stored: StoredCohort, version: Version) -> bool:
+    """Whether the version has to be shown before it is committed. One that alters nothing has nothing to show."""
+    other_files = version.cohort.model_dump(include=set(_FILES)) != stored.cohort.model_dump(include=set(_FILES))
+    if other_files or stored.lost_with(version):
+        return True
+    return any(each.alters for each in effects(stored, version))
+
+
+def questions(stored: StoredCohort, version: Version) -> list[OpenPoint]:
+    """What a newer export changes that the user has not yet agreed to: at most one question about a column.
+
+    Those about the files as read come first, and alone, since the version may not load until they are answered.
+    """
+    if not version.is_export:
+        return []
+    try:
+        codebook = describe(stored.cohort, load(stored.cohort))
+    except InputError:
+        return []  # There is nothing to compare it with.
+    before, now = (join_units(cohort.read()) for cohort in (stored.cohort, version.cohort))
+    points = [*lost_stays(before, now), *rescaled(stored.cohort, codebook, before, now)]
+    if unanswered := _unanswered(points, version):
+        return unanswered
+    points = list(changes(codebook, describe(version.cohort, load(version.cohort))))
+    defined = stored.cohort.outcomes | stored.cohort.derived  # They follow from the files' own columns.
+    return _unanswered([point for point in points if point.column not in defined], version)
+
+
+def answered(version: Version, point: OpenPoint, answer: Answer) -> Version:
+    """The version with this answer to one of its questions."""
+    return replace(version, cohort=answer.apply(version.cohort), answered=(*version.answered, _topic(point)))
+
+
+def outcome_counts(cohort: Cohort, tables: Tables, name: str, event: Any = None) -> str:
+    """For example, "580 stays at risk, 52 events (9.0%)"."""
+    if tables.stays[name].isna().all():
+        return "no stay is at risk"
+    outcome = read_outcome(cohort, tables, name, event)
+    return f"{outcome.eligible.sum():,} stays at risk, {outcome.summary()}"
+
+
+def _topic(point: OpenPoint) -> str:
+    return f"{point.kind}:{point.column}"
+
+
+def _unanswered(points: list[OpenPoint], version: Version) -> list[OpenPoint]:
+    return [point for point in points if _topic(point) not in version.answered]
+
+
+def _side_by_side(before: Facts, after: Facts) -> list[Effect]:
+    return [Effect(about, before.get(about, ""), after.get(about, "")) for about in before | after]
+
+
+def _outcomes_in_use(stored: StoredCohort, cohort: Cohort, tables: Tables) -> dict[str, Any]:
+    """The columns that the cohort's studies predict, or else would, each with the value that is its event."""
+    outcomes = {name: study.target.event.get(name) for study in stored.studies() for name in study.target.outcomes}
+    likeliest = proposals.likeliest_outcome(cohort.with_(outcomes={}), tables.stays.drop(columns=list(cohort.outcomes)))
+    return outcomes or ({likeliest: None} if likeliest else {})
+
+
+def _settings(cohort: Cohort) -> Facts:
+    facts = {label: path.name if (path := getattr(cohort, key)) else NONE for key, label in _FILES.items()}
+    facts |= {label: getattr(cohort, key) or NONE for key, label in _ROLES.items()}
+    facts["Prediction time"] = f"hour {cohort.window_hours:g}" if cohort.window_hours else NONE
+    facts["Measurements are timed in"] = cohort.time_unit
+    facts |= {f"Outcome “{name}” means": each.sentence(cohort.timeline) for name, each in cohort.outcomes.items()}
+    facts |= {f"Derived column “{name}”": text for name, text in cohort.derived.items()}
+    return facts
+
+
+def _counts(cohort: Cohort, tables: Tables, outcomes: dict[str, Any]) -> Facts:
+    facts = {"Stays": f"{len(tables):,}", "Patients": f"{len(set(tables.patients)):,}"}
+    if tables.series:
+        known = tables.events["hour"].le(cohort.window_hours or float("inf")).sum()
+        facts["Measurements by the prediction time"] = f"{known:,}"
+    for name in dict.fromkeys([*cohort.outcomes, *outcomes]):
+        if name in tables.stays:
+            try:
+                facts[f"Outcome “{name}”"] = outcome_counts(cohort, tables, name, outcomes.get(name))
+            except InputError:
+                facts[f"Outcome “{name}”"] = "its values cannot be read as an outcome"
+    facts |= {f"Rule: {step}": f"leaves {left:,} stays" for step, left in tables.flow if step != ALL_STAYS}
+    facts |= dict(_readings(cohort, tables))
+    return facts
+
+
+def _readings(cohort: Cohort, tables: Tables) -> Iterator[tuple[str, str]]:
+    """How each column that is converted, matched or repaired is read."""
+    for name, conversion in cohort.convert.items():
+        yield f"“{name}” is", conversion.describe()
+    for name, match in cohort.match.items():
+        yield f"“{name}” is matched to", _in_words(match)
+    for name, count in tables.implausible.items():
+        yield f"Impossible values of “{name}”", f"{count:,}, read as missing"
+
+
+def _in_words(match: Match) -> str:
+    return match.to + (f", times {match.scale:.4g}" if match.converts else "")

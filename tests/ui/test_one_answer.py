@@ -1,0 +1,243 @@
+"""One study has one answer, and a form shows what is saved."""
+
+import random
+
+import pytest
+
+from cts_core import Results, Study, run
+from cts_core.workspace import jobs, store
+from tests.ui.cohort_page import GLUCOSE, CohortPage, ward
+from tests.ui.test_train import keep, start
+from tests.ui.widgets import choose, find, plain, press, words
+
+EQUATION = {"link": "logit", "intercept": -4.0, "terms": {"years": 0.04, "sugar": 0.001, "red": 0.1, "years > 80": 0.2}}
+
+
+@pytest.fixture(autouse=True)
+def training(home, monkeypatch):
+    """Jobs run in this process. While `training["held"]` is set they do not run, as in a queue."""
+    state = {"held": False}
+
+    def start_job(folder):
+        if state["held"]:
+            jobs.RunFolder(folder).report(jobs.Status())
+        else:
+            run(folder / jobs.STUDY_FILE, folder)
+
+    monkeypatch.setattr(jobs, "start", start_job)
+    return state
+
+
+def study_of(stored, **keys):
+    cohort = stored.cohort.with_(variables=["age", "glucose"])
+    protocol = {"kind": "holdout", "fractions": [1.0], "repeats": 1}
+    values = {"methods": ["as-is", "linear"], "source": {"score": "risk"}, "protocol": protocol}
+    return Study(**{"cohort": cohort, "target": {"outcomes": "mort"}} | values | keys)
+
+
+def assert_one_answer(open_page, stored):
+    results = Results(stored.folder)
+    headline = results.verdict("mort").headline
+    assert results.study.target.threshold == store.find_run(stored.key).study.target.threshold
+    assert plain(open_page("3_Compare.py", run=stored.key).header[0].value) == headline
+    assert headline in words(open_page("app.py"))
+    assert headline in words(open_page("7_Report.py", run=stored.key))
+    recommended = [
+        label for label in find(open_page("6_Models.py", run=stored.key).selectbox, "Model").options if "(rec" in label
+    ]
+    method = results.verdict("mort").method
+    assert [results.label(method) in label for label in recommended] == [True] * len(recommended)
+
+
+def test_a_risk_that_is_only_tried_changes_no_page(open_page):
+    stored = store.start_run(study_of(keep("ward", ward())))
+    results = Results(stored.folder)
+    tried = results.with_threshold(0.95).verdict("mort").headline
+    assert tried != results.verdict("mort").headline
+    page = open_page("3_Compare.py")
+    choose(page, "select_slider", "Alert at a risk of", 0.95)
+    assert f"the advice would be: {tried}" in words(page)
+    assert plain(page.header[0].value) == results.verdict("mort").headline
+    assert_one_answer(open_page, stored)
+
+    press(page, "Keep 95%")
+    assert Results(stored.folder).verdict("mort").headline == tried
+    assert_one_answer(open_page, stored)
+
+
+def test_a_repeat_shows_and_keeps_the_risk_the_equation_and_its_columns(open_page, training):
+    training["held"] = True
+    stored = keep("ward", ward(risk=None))
+    equation = EQUATION | {"units": {"sugar": "mg/dL"}}
+    source = {"equation": equation, "columns": {"years": "age", "sugar": "glucose", "red": 'team in ("red")'}}
+    target = {"outcomes": "mort", "threshold": {"mort": 0.15}}
+    first = store.start_run(study_of(stored, source=source, methods=["as-is"], target=target))
+    press(open_page("3_Compare.py"), "Repeat with changes")
+
+    page = open_page("2_Train.py", cohort=stored.key)
+    assert find(page.number_input, "Alert at a risk of").value == 15
+    assert page.dataframe[0].value["Coefficient"].tolist() == list(EQUATION["terms"].values())
+    assert [find(page.selectbox, name).value for name in ("years", "sugar")] == ["age", "glucose"]
+    assert find(page.text_input, "Formula").value == 'team in ("red")'
+    choose(page, "number_input", "Seed", 7)
+    again = start(page)
+    assert again.target.threshold == {"mort": 0.15}
+    assert again.source.columns == first.study.source.columns
+    assert again.source.published.with_(units=equation["units"]) == first.study.source.published
+
+
+def test_a_repeat_can_correct_one_coefficient(open_page, training):
+    training["held"] = True
+    stored = keep("ward", ward(risk=None))
+    equation = {"link": "logit", "intercept": -4.0, "terms": {"age": 0.4, "age > 80": -0.2}}
+    store.start_run(study_of(stored, source={"equation": equation}, methods=["as-is"]))
+    press(open_page("3_Compare.py"), "Repeat with changes")
+    page = open_page("2_Train.py", cohort=stored.key)
+    choose(page, "selectbox", "Which equation", "Type or paste one")
+    choose(page, "text_area", "Table of", find(page.text_area, "Table of").value.replace("0.4", "0.04"))
+    published = start(page).source.published
+    assert (published.intercept, published.terms) == (-4, {"age": 0.04, "age > 80": -0.2})
+
+
+def test_an_answer_follows_its_source_through_a_new_name_but_not_to_another_column(open_page, training):
+    training["held"] = True
+    keep("ward", ward(vendor=lambda table: table["risk"] * 100, points=lambda table: table["age"] // 3))
+    page = open_page("2_Train.py")
+    choose(page, "multiselect", "Outcomes to predict", ["mort"])
+    choose(page, "radio", "Approach", "Check a model as it is")
+    choose(page, "radio", "Borrow from", "score")
+    choose(page, "selectbox", "Column with the score", "risk")
+    press(page, "Add another source")
+    [each for each in page.radio if each.label == "Borrow from"][1].set_value("score").run()
+
+    def second_score(column):
+        [each for each in page.selectbox if each.label == "Column with the score"][1].set_value(column).run()
+
+    second_score("vendor")
+    choose(page, "checkbox", "I confirm", True)
+    press(page, "It is in percent")
+    choose(page, "text_input", "Name of source 2", "theirs")
+    assert "It is in percent." in words(page)
+    second_score("points")
+    assert "It is in percent." not in words(page)
+    second_score("vendor")
+    assert start(page).sources["theirs"].scale == "percent"
+
+
+def test_a_match_lapses_when_its_unit_is_corrected(open_page, training):
+    donor = keep("donor", ward(seed=1, glucose=None, glu=ward(seed=1)["glucose"] * GLUCOSE))
+    local = keep("ward", ward())
+
+    def train():
+        page = open_page("2_Train.py", cohort=local.key)
+        choose(page, "multiselect", "Outcomes to predict", ["mort"])
+        choose(page, "radio", "Borrow from", "cohort")
+        choose(page, "selectbox", "Source cohort", donor.key)
+        return page
+
+    press(train(), "Confirm these matches")
+    assert train().dataframe[0].value["State"].tolist() == ["confirmed"]
+    local.commit(local.version(local.cohort.with_(units={"glucose": "other"})))
+    assert not [each for each in train().dataframe if "confirmed" in list(each.value.get("State", []))]
+
+
+class Workspace:
+    """A user who edits, reloads and cancels at random, and a record of what they have agreed to."""
+
+    def __init__(self, open_page, training, seed):
+        self.draw, self.open_page, self.training = random.Random(seed), open_page, training
+        self.page = CohortPage(open_page)
+        self.page.add(ward(400), outcomes={"high": {"kind": "column", "column": "glucose", "above": 8.05}})
+        self.run = store.start_run(study_of(self.page.stored))
+        self.saved, self.previous = {"site": "", "rows": 400, "hour": None}, None
+        self.threshold = None
+
+    def step(self):
+        actions = [self.set_site, self.set_hour, self.export, self.bad_export, self.go_back, self.try_risk]
+        self.draw.choice(actions)()
+        if self.draw.random() < 0.5:
+            self.page.reload()
+
+    def decide(self, **changes):
+        """Apply or discard whatever is waiting, perhaps after a reload."""
+        if not self.page.stored.waiting:
+            return
+        if self.draw.random() < 0.3:
+            self.page.reload()
+        if not changes or self.draw.random() < 0.4:
+            self.page.press("Discard the change")
+            return
+        for answer in ("Go on without", "It is now in mg/dL", "It is in mmol/L again"):
+            if self.page.can(answer):
+                self.page.press(answer)
+        self.page.press("Apply the change")
+        self.previous, self.saved = self.saved, self.saved | changes
+
+    def set_site(self):
+        site = self.draw.choice(["", "team", "age"])
+        self.page.open("Files and roles")
+        self.page.choose("selectbox", "Hospital or region", site)
+        self.page.press("Save the changes")
+        self.decide(site=site)
+
+    def set_hour(self):
+        hour = self.draw.choice([None, 12.0, 24.0])
+        self.page.open("Files and roles")
+        self.page.choose("number_input", "Prediction time", hour)
+        if self.page.can("Show what is saved") and self.draw.random() < 0.3:
+            self.page.press("Show what is saved")
+            return
+        self.page.press("Save the changes")
+        self.decide(hour=hour)
+
+    def export(self):
+        rows, factor = self.draw.choice([100, 400]), self.draw.choice([1, GLUCOSE])
+        self.page.export(ward(400, glucose=lambda table: table["glucose"] * factor).head(rows))
+        self.decide(rows=rows)
+
+    def bad_export(self):
+        self.page.export(self.draw.choice([ward(glucose=None), b"id,age\n1,2,3\n", b"\x00\x01", ward(id=1)]))
+        assert not self.page.can("Apply the change")
+        self.decide()
+
+    def go_back(self):
+        self.page.open("Previous version")
+        if self.previous:
+            self.page.press("Go back")
+            self.previous, self.saved = self.saved, self.previous
+
+    def try_risk(self):
+        risk = self.draw.choice([each for each in (0.02, 0.15, 0.95) if each != self.threshold])
+        page = self.open_page("3_Compare.py")
+        choose(page, "select_slider", "Alert at a risk of", risk)
+        ending = self.draw.choice(["leave", "keep", "cancel"])
+        if ending == "leave":
+            return
+        self.training["held"] = ending == "cancel"
+        press(page, "Keep ")
+        if ending == "cancel":
+            press(self.open_page("3_Compare.py"), "Keep the finished results")
+        else:
+            self.threshold = risk
+
+    def check(self):
+        cohort = self.page.stored.cohort
+        stays = cohort.load().stays
+        assert {"site": cohort.site or "", "rows": len(stays), "hour": cohort.window_hours} == self.saved
+        assert stays["high"].sum() == ward(400).head(len(stays))["glucose"].gt(8.05).sum()
+        self.page.open("Files and roles")
+        assert len(self.page.app.tabs) == 8 and not self.page.app.error
+        assert self.page.value("selectbox", "Hospital or region") == self.saved["site"]
+        assert self.page.value("number_input", "Prediction time") == self.saved["hour"]
+        needed = self.page.stored.files() | set(self.run.study.files())
+        assert set(self.page.stored.folder.rglob("*.csv")) == needed
+        assert Results(self.run.folder).study.target.threshold_for("mort") == self.threshold
+        assert_one_answer(self.open_page, self.run)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_random_edits_reloads_and_cancels_lose_nothing(open_page, training, seed):
+    workspace = Workspace(open_page, training, seed)
+    for _ in range(10):
+        workspace.step()
+        workspace.check()
