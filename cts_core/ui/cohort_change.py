@@ -121,7 +121,7 @@ def waiting_change(chosen: StoredCohort) -> None:
         amend(replace(version, cohort=cohort))
 
     st.markdown("Nothing has been changed or replaced yet. Finished studies keep their files and results either way.")
-    body, corrections, buttons = st.container(), st.container(), st.container(horizontal=True)
+    body, buttons, corrections = st.container(), st.container(horizontal=True), st.container()
     apply = buttons.container(width="content")
     if buttons.button("Discard the change", f"{key}:discard"):
         discard(chosen)
@@ -139,7 +139,7 @@ def waiting_change(chosen: StoredCohort) -> None:
         loads, ready = True, not points
 
     new_measurements = bool(version.cohort.events) and not chosen.cohort.events
-    with corrections.expander("Correct the change", expanded=new_measurements or not loads), explained():
+    with corrections.expander("Correct the change", expanded=new_measurements), explained():
         if not loads and (smaller := removals(version.cohort, key)):
             amend_cohort(smaller)
         corrected = roles_form(format_form(version.cohort, key), False, key)

@@ -155,9 +155,9 @@ def _counts(cohort: Cohort, tables: Tables, outcomes: dict[str, Any]) -> Facts:
 def _readings(cohort: Cohort, tables: Tables) -> Iterator[tuple[str, str]]:
     """How each column that is converted, matched or repaired is read."""
     for name, conversion in cohort.convert.items():
-        yield f"“{name}” is", conversion.describe()
+        yield f"Conversion of “{name}”", conversion.describe()
     for name, match in cohort.match.items():
-        yield f"“{name}” is matched to", _in_words(match)
+        yield f"Match of “{name}”", _in_words(match)
     for name, count in tables.implausible.items():
         yield f"Impossible values of “{name}”", f"{count:,}, read as missing"
 

@@ -123,6 +123,22 @@ def test_moving_the_prediction_time_leaves_an_outcomes_hours(home, open_page):
     assert page.stored.cohort.window_hours == 12 and page.stored.cohort.load().stays["high"].equals(before)
 
 
+def test_an_outcome_at_another_hour_changes_no_earlier_one_unasked(home, open_page):
+    stored = demo.cohort(80)
+    early = {"kind": "kdigo", "variable": "creatinine", "to_hour": 72}
+    stored.update(cohort=stored.cohort.with_(outcomes={"early": early}))
+    page = CohortPage(open_page)
+    for hour, possible in [(96.0, False), (48.0, True)]:
+        page.open("Define an outcome")
+        page.choose("selectbox", "among patients", "stay")
+        page.choose("number_input", "At hour", hour)
+        page.press("Add this outcome")
+        assert page.stored.cohort.window_hours == 24 and page.can("Apply the change") == possible
+        if possible:
+            assert page.effects()["Outcome “early” means"][1].endswith("between hours 48 and 72.")
+        page.press("Discard the change")
+
+
 def test_the_roles_form_shows_what_is_saved(page):
     page.add(ward())
     page.open("Files and roles")

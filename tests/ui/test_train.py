@@ -212,7 +212,7 @@ def test_every_choice_survives_leaving_and_a_reload_and_goes_with_the_cohort(ope
     page = open_page("2_Train.py")
     choose(page, "text_input", "Name of the study", "Mine again")
     press(page, "Start training")
-    assert [each.name for each in store.runs()] == ["Mine again"]
+    assert [each.name for each in store.runs()] == ["Mine again", "Mine"]
     cohort.delete()
     assert not list(home.rglob("choices.json"))
 
