@@ -1,10 +1,10 @@
 """The one rule for what leaves the hospital in a report or a model file.
 
-1. A count from 1 to 10 is hidden, and every other count is rounded.
-2. Shares and rates are computed from the rounded counts.
-3. No value or name from the data rests on fewer than five patients, however many stays they have.
-
-No exact count is ever printed, so hiding one cell never calls for hiding another.
+1. A count of people from 1 to 10 is hidden, and every other count is rounded.
+2. A share of people is computed from the rounded counts, and left out if that moves it by more than two points.
+3. A measure of performance is exact, if its group has more than ten events and ten others. A rate that would give
+   away a count from 1 to 10 is replaced by a true bound: see `evaluation.disclosure`.
+4. No value or name from the data rests on fewer than five patients, however many stays they have.
 """
 
 from dataclasses import dataclass
@@ -21,6 +21,8 @@ STAND_IN = 5
 """What every hidden count becomes as a number, so that nothing computed from it can reveal it."""
 HIDDEN = "*"
 """What a hidden count becomes as text."""
+MOST_MOVED = 0.02
+"""The furthest that rounding its counts may move a share that is shown."""
 
 
 def several(patients: ArrayLike) -> bool:
@@ -57,6 +59,12 @@ class Disclosure:
         """`part / whole`, from the counts as they are shown. NaN where one is hidden, or the whole is empty."""
         part, whole = self.counts(part), self.counts(whole)
         return part / np.where(self.hides(part) | self.hides(whole) | (whole == 0), np.nan, whole)
+
+    def close_share(self, part: ArrayLike, whole: ArrayLike) -> np.ndarray:
+        """The `share` of these exact counts. It is also NaN where it is over two points from the exact share."""
+        shown = self.share(part, whole)
+        moved = np.abs(shown - EXACT.share(part, whole))
+        return np.where(moved <= MOST_MOVED + 1e-9, shown, np.nan)
 
     def text(self, count: float) -> str:
         """A count as a cell or a label: "1,230" or "*"."""

@@ -7,7 +7,7 @@ import pandas as pd
 
 from cts_core.report import style
 from cts_core.report.exhibit import NOT_ESTIMABLE, Exhibit, estimated, percent
-from cts_core.report.performance import by_method, events_column, side_by_side, which_fits
+from cts_core.report.performance import bounds_note, by_method, events_column, gaps_note, side_by_side, which_fits
 from cts_core.report.public import disclosure_of
 from cts_core.stats.curves import DECISIONS
 from cts_core.studies.results import Methods, Results
@@ -104,6 +104,7 @@ def net_benefit(
     rows = results.net_benefit(outcome, fraction, methods, period, group)
     plot = style.figure("Risk at which you would act", "Net benefit")
     for method, own in rows.groupby("method", sort=False):
+        style.bridge(plot, method, own["threshold"], own["estimate"])
         style.method_curve(
             plot, results, method, own["threshold"], own["estimate"], own["low"], own["high"], markers=False
         )
@@ -124,7 +125,7 @@ def net_benefit(
     caption = f"{DECISIONS['net_benefit'].about} A method is useful where it is above both dotted lines. " + which_fits(
         results, outcome, fraction, period
     )
-    return Exhibit("Net benefit", caption, table, plot)
+    return Exhibit("Net benefit", caption + gaps_note(results), table, plot)
 
 
 def at_threshold(
@@ -145,7 +146,7 @@ def at_threshold(
         f"{which_fits(results, outcome, fraction, period)} Sensitivity is the share of events that had an alert, "
         "and PPV the share of alerts that were followed by the event. Brackets hold 95% intervals."
     )
-    return Exhibit(f"Alerts at a risk of {percent(threshold)} or more", caption, table, rates=tuple(names.values()))
+    return Exhibit(f"Alerts at a risk of {percent(threshold)} or more", caption + bounds_note(table), table)
 
 
 def subgroups(

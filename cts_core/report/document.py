@@ -14,15 +14,15 @@ from cts_core.report.exhibit import NOT_ESTIMABLE, Exhibit
 from cts_core.storage import ASSETS
 
 Block = dict[str, Any]
-_NUMBER = re.compile(rf"[−\d<>*][^.]*(?:\.\d[^.]*)*|{NOT_ESTIMABLE}|")
+_NUMBER = re.compile(rf"[−\d<>*][^.]*(?:\.\d[^.]*)*|(?:over|under|between) [-\d].*|{NOT_ESTIMABLE}|")
 _UNUSUAL = re.compile(r"[^\n -~\xa0-\u017f\u0391-\u03a1\u03a3-\u03c9\u0400-\u045f]")
 _LONGEST_CELL = 600
 _PICTURE = b"""#set page(width: auto, height: auto, margin: 2mm)
 #if sys.inputs.warning != "" { text(8.5pt, strong(sys.inputs.warning)) }
 #image(bytes(sys.inputs.svg), format: "svg")"""
 _HIDDEN_NOTE = (
-    f"{HIDDEN} Hidden: a count from 1 to {LARGEST_HIDDEN}, or a number that rests on such a count "
-    "or on too few patients."
+    f"{HIDDEN} Hidden: a count from 1 to {LARGEST_HIDDEN}, a number that rests on such a count or on too few patients, "
+    "or a share that rounding would distort."
 )
 
 

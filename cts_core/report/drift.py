@@ -8,12 +8,13 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from cts_core.data.periods import SOURCE, in_order
+from cts_core.evaluation.disclosure import RATES
 from cts_core.methods.gbm import WEIGHTS
 from cts_core.report import style
 from cts_core.report.clinical import main_metrics
 from cts_core.report.exhibit import Exhibit, estimated, in_sentence, percent
 from cts_core.report.performance import events_column
-from cts_core.report.public import disclosure_of, over_periods
+from cts_core.report.public import disclosure_of, over_periods, scores_by_period
 from cts_core.report.public.cohort import with_intervals
 from cts_core.studies import drift
 from cts_core.studies.drift import Conclusion, finding
@@ -75,7 +76,7 @@ def scores(
     results: Results, outcome: str, metric: str | None = None, fraction: float | None = None, methods: Methods = None
 ) -> Exhibit:
     about = results.about(outcome, metric)
-    rows = over_periods(drift.by_period, results, outcome, metric, fraction)
+    rows = scores_by_period(results, outcome, metric, fraction)
     plot, periods = _axes(about.label), over_periods(drift.periods, results, outcome)
     for method in (shown := methods or leading(results, outcome)):
         own = rows[rows["method"] == method]
@@ -87,6 +88,8 @@ def scores(
     plot.update_xaxes(categoryarray=list(map(style.literal, periods)))
     table = {"Period": rows["period"], "Method": rows["method"].map(results.label), **estimated(about.label, rows)}
     caption = f"{about.about} {_which_fits(results, outcome, fraction)} Bands are 95% intervals.{_not_estimable(rows)}"
+    if disclosure_of(results).protects and metric in RATES and rows["estimate"].isna().any():
+        caption += " A point is left out where it would give away a count from 1 to 10."
     trained = results.study.trains_a_source
     recalibrated = any(results.role(method) == "recalibrated" for method in shown)
     if trained and recalibrated and about.ideal is None and drift.source_score(results, outcome):
@@ -156,6 +159,8 @@ def events(results: Results, outcome: str) -> Exhibit:
     counts = {_count_heading(results): rows["stays"], **events}
     table = pd.DataFrame({"Period": rows["period"], "Patients of": sides, **counts, **estimated(name, rows, "mean")})
     caption = "Among all whose outcome is known. Bands are 95% intervals."
+    if disclosure_of(results).protects and (rows["mean"].notna() & rows["low"].isna() & (rows["mean"] % 100 > 0)).any():
+        caption += " The rate without one is from rounded counts, so that subtraction cannot restore a hidden count."
     return Exhibit(f"{observed} by period", caption, table, plot, print_table=True, rates=(name,))
 
 
@@ -179,7 +184,10 @@ def characteristics(results: Results, count: int = 12) -> Exhibit:
         "value."
     )
     if disclosure_of(results).protects:
-        caption += " Shares come from rounded counts. A blank was not recorded, or rests on too few patients to show."
+        caption += (
+            " Shares come from rounded counts. A blank was not recorded, would give a hidden count away, or would be "
+            "over two points off."
+        )
     return Exhibit("Patients by period", caption, table.loc[:, ~table.columns.duplicated()])
 
 
@@ -203,7 +211,7 @@ def missingness(results: Results) -> Exhibit:
     table = _wide(rows, "missing", (shares.max() - shares.min()).sort_values(ascending=False, kind="stable").index)
     caption = "The share of rows without each variable, for those in which it changed most. One can appear or vanish."
     if disclosure_of(results).protects:
-        caption += " A blank rests on a hidden count."
+        caption += " A blank rests on a hidden count, or would be over two points off after rounding."
     return _heatmap("What is missing, by period", caption, table, "Missing (%)", limit=max(20, rows["missing"].max()))
 
 

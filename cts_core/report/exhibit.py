@@ -13,6 +13,7 @@ from cts_core.data.disclosure import HIDDEN, PROTECTED
 from cts_core.rounding import significant
 
 NOT_ESTIMABLE = "not estimable"
+BOUNDS_NOTE = "Where a rate would give away a count from 1 to 10, a true bound stands in its place."
 COUNTS = ("Stays", "Patients", "Patient-days", "Events")
 """The headings of columns that hold counts."""
 
@@ -24,7 +25,8 @@ class Exhibit:
     title: str
     caption: str
     table: pd.DataFrame
-    """Headed in a clinician's words; the index is not shown. Columns "X low" and "X high" are the interval of "X"."""
+    """Headed in a clinician's words; the index is not shown. Columns "X low" and "X high" are the interval of "X",
+    and "X bound" has the text that stands in for an "X" that may not be shown."""
     figure: go.Figure | None = None
     print_table: bool = False
     """Print the table under its figure. An exhibit without a figure always prints its table."""
@@ -52,7 +54,10 @@ class Exhibit:
                 text[name] = list(
                     map(interval, *(table[each].to_numpy(float, na_value=np.nan) for each in [name, *bounds]))
                 )
-            elif not (str(name).endswith((" low", " high")) and str(name).rsplit(" ", 1)[0] in table):
+                if f"{name} bound" in table:
+                    stand_ins = table[f"{name} bound"].fillna("")
+                    text[name] = [bound or cell for bound, cell in zip(stand_ins, text[name], strict=True)]
+            elif not (str(name).endswith((" low", " high", " bound")) and str(name).rsplit(" ", 1)[0] in table):
                 text[name] = _cells(table[name])
         return pd.DataFrame(text, dtype=str)
 

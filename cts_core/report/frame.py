@@ -11,7 +11,7 @@ from cts_core.studies.results import Results
 from cts_core.studies.study import Reporting
 from cts_core.workspace import store
 
-_ROUNDING = f"Counts from 1 to {LARGEST_HIDDEN} are hidden, others are rounded, and rates come from the rounded counts."
+_ROUNDING = f"Counts from 1 to {LARGEST_HIDDEN} are hidden and others are rounded. Measures of performance are exact."
 
 
 def frame(results: Results, report: Reporting) -> dict[str, str]:

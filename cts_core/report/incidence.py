@@ -15,7 +15,8 @@ def incidence(curve: pd.DataFrame, outcome: str = "", disclosure: Disclosure = E
     names = {"event": "Event"} | ({"competing": "Competing event"} if curve["competing"].any() else {})
     plot = style.figure(f"Follow-up in {unit} (stays at risk)", "Cumulative incidence (%)", height=300)
     for (column, name), colour in zip(names.items(), (style.PALETTE[0], style.GREY), strict=False):
-        plot.add_scatter(x=curve["time"], y=100 * curve[column], name=name, mode="lines", line_color=colour)
+        points = curve.dropna(subset=column)
+        plot.add_scatter(x=points["time"], y=100 * points[column], name=name, mode="lines", line_color=colour)
     ticks = curve.iloc[:: max(1, (len(curve) - 1) // _TICKS)]
     labels = [
         f"{round(time) if time >= 100 else time:.4g} ({disclosure.text(at_risk)})"
@@ -25,6 +26,8 @@ def incidence(curve: pd.DataFrame, outcome: str = "", disclosure: Disclosure = E
     table = {f"Follow-up ({unit})": ticks["time"], "Stays": ticks["at_risk"]}
     table |= {f"{name} (%)": 100 * ticks[column] for column, name in names.items()}
     caption = "The share with the event by each time, allowing for patients lost to follow-up (Aalen-Johansen)."
+    if disclosure.protects:
+        caption += " Straight lines join points that are more than ten events apart."
     return Exhibit(
         f"Cumulative incidence of {outcome}" if outcome else "Cumulative incidence", caption, pd.DataFrame(table), plot
     )

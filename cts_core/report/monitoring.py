@@ -6,11 +6,11 @@ import plotly.graph_objects as go
 
 from cts_core.report import style
 from cts_core.report.exhibit import Exhibit
-from cts_core.report.public import disclosure_of
+from cts_core.report.public import disclosure_of, exact_results, period_name
 from cts_core.stats.sequential import CHARTS, LIMIT
 from cts_core.studies.drift import Assessment, assess
 from cts_core.studies.drift.inputs import ALERT_RATE, PREDICTIONS
-from cts_core.studies.drift.wording import CHANGE_WORDS, interval, span
+from cts_core.studies.drift.wording import CHANGE_WORDS, interval, shareable, span
 from cts_core.studies.results import Results
 from cts_core.studies.results.figures import KeyFigure
 from cts_core.wording import first_few, joined
@@ -26,25 +26,30 @@ _LABELS = {
 
 def question(results: Results, outcome: str) -> str:
     """The model, the outcome and the periods. It names no patient and no value of a column."""
-    state, study = assess(results, outcome), results.study
+    state, study = assess(exact_results(results), outcome), results.study
     names = results.manifest.methods[state.method].sources if state.method else ()
     sources = [
         "the source's model" if "rows" in source.offers else source.describe(str)
         for source in (study.named_sources[name] for name in names)
     ]
     place = f" at {study.report.hospital}" if study.report.hospital else ""
-    when = f", {span(state.checks['period'].iloc[0], state.period)}" if state.period else ""
+    when = f", {_span(results, state.checks['period'].iloc[0], state.period)}" if state.period else ""
     return f"Does {joined(sources or ['a model'])} still predict “{outcome}”{place}{when}?"
 
 
 def figures(results: Results, outcome: str) -> list[KeyFigure]:
-    """At most four: the latest period's patients and inputs, then calibration and discrimination."""
-    state, count, found = assess(results, outcome), disclosure_of(results).words, []
+    """At most four, for the unchanged model: the latest period's patients and inputs, then its two checks."""
+    exact = exact_results(results)
+    disclosure = disclosure_of(results)
+    state = assess(exact, outcome)
+    count = disclosure.words
+    found = []
     if len(state.monitored):
         latest, changed = state.monitored.iloc[-1], _named(state.changed())
         known = f"{count(latest['known'])} with an outcome" if latest["known"] else "no outcome yet"
         events = f", {count(latest['events'])} events" if latest["events"] > 0 else ""
-        found.append(KeyFigure(f"Stays in {state.period}", count(latest["stays"]), known + events))
+        label = f"Stays in {period_name(results, state.period)}"
+        found.append(KeyFigure(label, count(latest["stays"]), known + events))
         if len(changed):
             found.append(KeyFigure("Inputs changed", str(len(changed)), first_few(changed["variable"], 2)))
         elif state.check("inputs")["state"] == "unknown":
@@ -55,12 +60,13 @@ def figures(results: Results, outcome: str) -> list[KeyFigure]:
         check = state.check(kind)
         if np.isnan(check["value"]):
             found.append(KeyFigure(_LABELS[check["metric"]], "Not known", "too few outcomes"))
+        elif disclosure.protects and not shareable(exact, outcome, check["since"], check["until"]):
+            found.append(KeyFigure(_LABELS[check["metric"]], "Not shown", "it rests on a count from 1 to 10"))
         else:
             value = "{:z.2f} ({:z.2f} to {:z.2f})".format(*interval(check))
             usual = "1 is right" if check["reference"] == 1 else f"was {check['reference']:z.2f}"
-            found.append(
-                KeyFigure(_LABELS[check["metric"]], value, f"{span(check['since'], check['until'])} ({usual})")
-            )
+            when = _span(results, check["since"], check["until"])
+            found.append(KeyFigure(_LABELS[check["metric"]], value, f"{when} ({usual})"))
     return found
 
 
@@ -109,7 +115,7 @@ def alert_rate(results: Results, outcome: str) -> Exhibit:
     rows = (state := assess(results, outcome)).monitored
     if rows.empty:
         return Exhibit("Alerts", "", rows)
-    rates = pd.Series(100 * disclosure_of(results).share(rows["alerts"], rows["predicted"]), rows.index)
+    rates = 100 * rows.get("alert_rate", rows["alerts"] / rows["predicted"])  # A protected table has its own.
     caption = f"An alert is a risk of {100 * rows['threshold'].iloc[0]:.3g}% or more."
     return _by_period(state, "Alerts per 100 stays", rates, ALERT_RATE, caption)
 
@@ -157,6 +163,10 @@ def method_note(results: Results, outcome: str) -> str:
         "every period, with or without outcomes. The limits are set so that a model which has not changed gives a "
         "false alarm in under 5% of three-year stretches of monthly checks."
     )
+
+
+def _span(results: Results, first: str, last: str) -> str:
+    return span(period_name(results, first), period_name(results, last))
 
 
 def _by_period(state: Assessment, name: str, values: pd.Series | None, variable: str, caption: str) -> Exhibit:

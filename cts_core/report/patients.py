@@ -9,7 +9,7 @@ import plotly.graph_objects as go
 from cts_core.data.disclosure import EXACT, HIDDEN, Disclosure
 from cts_core.report import style
 from cts_core.report.exhibit import Exhibit, three_digits
-from cts_core.report.public import disclosure_of
+from cts_core.report.public import disclosure_of, exact_results
 from cts_core.report.public.cohort import group_totals, side_totals
 from cts_core.studies.results import Results
 
@@ -53,7 +53,8 @@ def flow(steps: pd.DataFrame, disclosure: Disclosure = EXACT) -> Exhibit:
 
 def outcomes(results: Results) -> Exhibit:
     disclosure = disclosure_of(results)
-    last = results.table("flow").query("outcome != ''").groupby(["outcome", "side"], sort=False).tail(1)
+    exact = exact_results(results)
+    last = exact.table("flow").query("outcome != ''").groupby(["outcome", "side"], sort=False).tail(1)
     sizes: dict[str, dict[str, str]] = {}
     curves = results.table("incidence")
     # Where patients are lost to follow-up, events over stays is no risk. The last cumulative incidence is.
@@ -63,7 +64,7 @@ def outcomes(results: Results) -> Exhibit:
             row.remaining, row.events, disclosure, row.outcome not in censored
         )
     for outcome in results.outcomes:
-        tested = results.test_size(outcome)
+        tested = exact.test_size(outcome)
         sizes.setdefault(outcome, {})["Tested"] = with_events(
             tested.stays, tested.events, disclosure, outcome not in censored
         )
@@ -81,11 +82,14 @@ def outcomes(results: Results) -> Exhibit:
 
 
 def with_events(stays: float, events: float, disclosure: Disclosure, rate: bool = False) -> str:
-    """For example, "4,308 stays, 185 events (4.3%)". Where patients are lost to follow-up, that `rate` is no risk."""
+    """For example, "4,308 stays, 185 events (4.3%)".
+
+    That `rate` needs the exact counts. Where patients are lost to follow-up, it is no risk.
+    """
     text = f"{disclosure.text(stays)} stays"
     if np.isnan(events):
         return text
-    share = float(disclosure.share(events, stays))
+    share = float(disclosure.close_share(events, stays))
     if np.isnan(share) or not rate:
         return f"{text}, {disclosure.text(events)} events"
     return f"{text}, {disclosure.text(events)} events ({_share(share) if disclosure.protects else f'{share:.1%}'})"
@@ -105,9 +109,11 @@ def characteristics(
             line |= {_HEADINGS[part]: _described(row, part, total, disclosure) for part, total in totals.items()}
             if "source" in sides:
                 line["Difference"] = "" if pd.isna(row["smd"]) else f"{row['smd']:z.2f}".replace("-", "−")
-            line[missing] = "" if at else _missing(row.fillna(0), sides, disclosure)
+            line[missing] = "" if at else _missing(row, sides)
             lines.append(line)
     caption = "Median (quartiles), or stays (percentage)."
+    if disclosure.protects:
+        caption += " A percentage is left out if rounding would distort it, or if it would give a hidden count away."
     if groups:
         events, others = (disclosure.words(total) for total in groups.values())
         caption += (
@@ -122,18 +128,20 @@ def characteristics(
     return Exhibit("Characteristics", caption, table.loc[:, (table != "").any()])
 
 
-def _missing(row: pd.Series, sides: dict[str, float], disclosure: Disclosure) -> str:
-    """Each side's share of stays without a value; nothing if none lacks one."""
-    counts = {side: row.get(f"{side}_missing", total - row[f"{side}_n"]) for side, total in sides.items()}
-    shares = (_share(float(disclosure.share(count, sides[side]))) for side, count in counts.items())
-    return " / ".join(shares) if any(counts.values()) else ""
+def _missing(row: pd.Series, sides: dict[str, float]) -> str:
+    """Each side's share of stays without a value; nothing if none lacks one. A protected row has its own shares."""
+    shares = []
+    for side, total in sides.items():
+        count = total - np.nan_to_num(row[f"{side}_n"])
+        shares.append(float(row.get(f"{side}_missing_share", EXACT.share(count, total))))
+    return " / ".join(map(_share, shares)) if any(shares) else ""
 
 
 def _described(row: pd.Series, side: str, total: float, disclosure: Disclosure) -> str:
     """A category's count and share, or a number's median and quartiles."""
     if row["level"]:
         count = np.nan_to_num(row[f"{side}_count"])
-        share = float(disclosure.share(count, total))
+        share = float(row.get(f"{side}_share", disclosure.close_share(count, total)))
         return disclosure.text(count) if np.isnan(share) else f"{disclosure.text(count)} ({_share(share)})"
     median, first, third = (three_digits(row[f"{side}_{name}"]) for name in ("median", "q1", "q3"))
     if median:

@@ -7,7 +7,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from cts_core.report import style
-from cts_core.report.exhibit import Exhibit, estimated, in_sentence, percent
+from cts_core.report.exhibit import BOUNDS_NOTE, Exhibit, estimated, in_sentence, percent
 from cts_core.report.public import disclosure_of
 from cts_core.studies.results import Methods, Results
 
@@ -31,8 +31,23 @@ def side_by_side(rows: pd.DataFrame, index: list[str], across: str, names: dict[
         line = lines.setdefault(tuple(str(row[key]) for key in index), {key: row[key] for key in index})
         if row[across] in names:
             line |= estimated(names[row[across]], row)
-    columns = [*index, *(name + end for name in names.values() for end in ("", " low", " high"))]
+            line[f"{names[row[across]]} bound"] = row.get("bound", "")
+    ends = ["", " low", " high", " bound"] if "bound" in rows else ["", " low", " high"]
+    columns = [*index, *(name + end for name in names.values() for end in ends)]
     return pd.DataFrame(lines.values(), columns=columns)
+
+
+def bounds_note(table: pd.DataFrame) -> str:
+    """The sentence of a caption that explains the table's bounds, if it has any."""
+    bounds = table.loc[:, table.columns.str.endswith(" bound")]
+    return f" {BOUNDS_NOTE}" if (bounds.fillna("") != "").any(axis=None) else ""
+
+
+def gaps_note(results: Results) -> str:
+    """The sentence of a caption that explains the gaps in a protected curve."""
+    if not disclosure_of(results).protects:
+        return ""
+    return " Thin straight lines skip the points that would give away a count from 1 to 10."
 
 
 def events_column(events: pd.Series) -> dict[str, pd.Series]:
@@ -173,7 +188,7 @@ def scores(
     table = by_method(results, rows, {name: metric.label for name, metric in shown.items()})
     terms = " ".join(f"{metric.label}: {in_sentence(metric.about)}" for metric in shown.values())
     caption = f"{which_fits(results, outcome, fraction, period)} Brackets hold 95% intervals. {terms}"
-    return Exhibit("Scores on the test patients", caption, table)
+    return Exhibit("Scores on the test patients", caption + bounds_note(table), table)
 
 
 def roc(
@@ -183,7 +198,8 @@ def roc(
     table, plot = _curves(results, rows, "False-positive rate (1 − specificity)", "Sensitivity")
     style.reference(plot, [0, 1], [0, 1], "Chance")
     caption = "Events caught against false alerts, as the threshold falls: nearer the top left is better."
-    return Exhibit("ROC curve", f"{caption} {which_fits(results, outcome, fraction, period)}", table, plot)
+    caption += f" {which_fits(results, outcome, fraction, period)}{gaps_note(results)}"
+    return Exhibit("ROC curve", caption, table, plot)
 
 
 def precision_recall(
@@ -196,7 +212,8 @@ def precision_recall(
         risk = results.net_benefit(outcome, fraction, methods, period)["treat_all"].iloc[0]
         style.reference(plot, [0, 1], [risk] * 2, "Chance")
     caption = "The share of alerts that are right, against the share of events caught: higher is better."
-    return Exhibit("Precision-recall curve", f"{caption} {which_fits(results, outcome, fraction, period)}", table, plot)
+    caption += f" {which_fits(results, outcome, fraction, period)}{gaps_note(results)}"
+    return Exhibit("Precision-recall curve", caption, table, plot)
 
 
 def by_outcome(
@@ -265,5 +282,6 @@ def _curves(results: Results, rows: pd.DataFrame, x: str, y: str) -> tuple[pd.Da
     rows = rows.set_axis(["Method", x, y], axis=1)
     plot = style.figure(x, y).update_layout(xaxis_range=[-0.01, 1.01], yaxis_range=[-0.01, 1.01])
     for method, own in rows.groupby("Method", sort=False):
+        style.bridge(plot, method, own[x], own[y])
         style.method_curve(plot, results, method, own[x], own[y], markers=False)
     return rows.assign(Method=rows["Method"].map(results.label)), plot

@@ -134,6 +134,15 @@ def method_curve(plot: go.Figure, results: Results, method: str, *values: ArrayL
         plot.data[-1].line.dash = ("solid", "dashdot", "dot")[turn % 3]
 
 
+def bridge(plot: go.Figure, method: str, x: ArrayLike, y: ArrayLike) -> None:
+    """Add a thin line across the gaps of a method's `curve`, if it has any."""
+    x, y = np.asarray(x, float), np.asarray(y, float)
+    known = np.isfinite(y)
+    if not known.all():
+        line = {"color": colour(method), "width": 0.7}
+        plot.add_scatter(x=x[known], y=y[known], mode="lines", line=line, hoverinfo="skip", showlegend=False)
+
+
 def label_ends(plot: go.Figure, ends: Mapping[str, tuple[float, float, str]]) -> None:
     """Name lines in the right margin, in place of a legend. `ends` has each one's last x and y and colour, by name.
 

@@ -3,11 +3,25 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from cts_core.report import account, clinical, committee, comparisons, drift, equations, patients, performance, sites
+import pandas as pd
+
+from cts_core.report import (
+    account,
+    clinical,
+    committee,
+    comparisons,
+    drift,
+    equations,
+    monitoring,
+    patients,
+    performance,
+    sites,
+)
 from cts_core.report.document import Block, answer, bullets, figure, heading, new_page, paragraph, table
 from cts_core.report.exhibit import Exhibit, in_sentence
 from cts_core.report.layout import IN_FULL, Layout
 from cts_core.report.selection import Selection
+from cts_core.studies.drift import is_remedy
 from cts_core.studies.results import Results
 from cts_core.studies.results.verdict import WHY
 
@@ -16,9 +30,15 @@ ON_FIRST_PAGE = 18
 _FEW_TERMS = 12
 
 
+def leads_with_drift(results: Results, outcome: str) -> bool:
+    """Whether the answer is how the unchanged model has aged, as on the Drift page, and not the verdict."""
+    return bool(results.periods and not is_remedy(results.study) and drift.shown_finding(results, outcome).advice)
+
+
 def advice(results: Results, outcome: str) -> tuple[str, str]:
     """What to do, and what most needs saying beside it: in a study by period, what has changed."""
-    if results.periods and (found := drift.shown_finding(results, outcome)).advice:
+    if leads_with_drift(results, outcome):
+        found = drift.shown_finding(results, outcome)
         return found.advice, found.headline
     verdict = results.verdict(outcome)
     return verdict.headline, verdict.remark
@@ -46,6 +66,9 @@ class Summary:
             yield from self.curves()
         yield new_page()
         yield from self._patients()
+        if len(outcomes) <= IN_FULL:
+            for outcome in outcomes:
+                yield from self._best_update(outcome)
         if len(outcomes) == 1:
             yield from self._evidence(outcomes[0])
         elif len(outcomes) <= IN_FULL:
@@ -59,8 +82,8 @@ class Summary:
         sentences = [] if results.study.protocol.monitors else results.verdict(outcome).sentences()
         if remark := advice(results, outcome)[1]:  # It stands under the advice.
             sentences = [each.replace(f" {remark}", "") for each in sentences]
-        if results.periods and (found := drift.shown_finding(results, outcome)).advice and found.details:
-            sentences = [f"The source model over time: {in_sentence(' '.join(found.details))}", *sentences]
+        if leads_with_drift(results, outcome) and (details := drift.shown_finding(results, outcome).details):
+            sentences = [f"The source model over time: {in_sentence(' '.join(details))}", *sentences]
         if sentences:
             yield heading(title)
             yield bullets(sentences)
@@ -83,8 +106,23 @@ class Summary:
         return f"{self.results.metrics(outcome)[metric].label} {figures[0].value}" if figures else ""
 
     def _answer(self, outcome: str) -> Block:
-        verdict = self.results.verdict(outcome)
-        return answer(verdict.question(), *advice(self.results, outcome), verdict.figures())
+        results = self.results
+        if leads_with_drift(results, outcome):
+            question = monitoring.question(results, outcome)
+            figures = monitoring.figures(results, outcome)
+        else:
+            verdict = results.verdict(outcome)
+            question = verdict.question()
+            figures = verdict.figures()
+        return answer(question, *advice(results, outcome), figures)
+
+    def _best_update(self, outcome: str) -> Iterator[Block]:
+        """The verdict's key figures, where those of the unchanged model have the first page."""
+        results = self.results
+        if leads_with_drift(results, outcome) and not results.study.protocol.monitors:
+            verdict = results.verdict(outcome)
+            rows = pd.DataFrame(verdict.figures(), columns=["Measure", "Result", "How to read it"])
+            yield from self.layout.show(Exhibit("The leading option", f"{verdict.question()}.", rows))
 
     def _verdicts(self) -> Iterator[Block]:
         results, scored = self.results, self.chosen.scored

@@ -23,6 +23,11 @@ def test_shares_come_from_the_rounded_counts():
     assert EXACT.share(7, 98) == 7 / 98
 
 
+def test_a_share_that_rounding_moves_by_over_two_points_is_left_out():
+    np.testing.assert_array_equal(PROTECTED.close_share([21, 22, 23, 7], 100), [0.2, 0.2, np.nan, np.nan])
+    assert EXACT.close_share(23, 100) == 0.23
+
+
 def test_patients_are_counted_not_their_stays():
     assert not several(["a"] * 14 + ["b", "c", "d"])
     assert several(list("abcde"))

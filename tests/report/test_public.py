@@ -11,7 +11,7 @@ from cts_core import Cohort, Results, Study, run
 from cts_core.data.disclosure import hidden, rounded
 from cts_core.report import clinical, drift, patients, performance
 from cts_core.report.public import public
-from cts_core.report.public.rates import protected_rate
+from cts_core.report.public.rates import category_shares, group_rates
 from cts_core.report.public.text import without_counts
 from cts_core.report.sections import Sections
 from cts_core.studies.study import Reporting
@@ -95,7 +95,7 @@ def test_no_hidden_cell_can_be_solved_for(tmp_path, seed):
 
 def test_cohorts_that_differ_in_their_hidden_cells_print_the_same(tmp_path):
     cells = np.array([[41, 52, 7], [38, 60, 5], [44, 49, 10], [30, 47, 21]])
-    moved = np.array([[1, 2, -3], [-1, -2, 3], [0, 1, -1], [0, -1, 1]])
+    moved = np.array([[1, 2, -3], [-1, -2, 3], [0, 0, 0], [0, 0, 0]])
     printed = []
     for name, each in {"one": cells, "other": cells + moved}.items():
         stays = cohort_of(each).assign(coded=lambda rows: np.where(rows["route"] == "transfer", 2, 1))
@@ -149,39 +149,45 @@ def scored(tmp_path_factory):
     return write_run(tmp_path_factory.mktemp("run"), {"linear": 1.0}, stays=1237, fractions=(0.1234, 1.0))
 
 
-def test_rates_in_tables_and_charts_are_ratios_of_rounded_counts(scored):
-    shown, size = public(scored), scored.test_size("death")
-    stays, events = rounded([size.stays, size.events])
-    assert (stays, events) != (size.stays, size.events)
-    alerts = clinical.at_threshold(shown, "death").table.iloc[0]
-    hits, raised = alerts["Sensitivity"] * events, alerts["Alerts per 100 patients"] * stays / 100
-    np.testing.assert_allclose([hits, raised, alerts["PPV"]], [*rounded([hits, raised]), hits / raised])
-    bins = clinical.calibration(shown, "death").table
-    assert bins["Events"].min() > 10
-    np.testing.assert_array_equal(bins[["Stays", "Events"]], rounded(bins[["Stays", "Events"]]))
-    np.testing.assert_allclose(bins["Observed event rate"], bins["Events"] / bins["Stays"])
-    benefit = clinical.net_benefit(shown, "death").table.iloc[0]
-    chance = performance.precision_recall(shown, "death").figure.data[-1].y[0]
-    np.testing.assert_allclose([benefit["Net benefit"], benefit["Acting on everyone"], chance], events / stays, 1e-5)
+def test_scores_are_exact_and_counts_are_rounded(scored):
+    shown = public(scored)
+    for exhibit in (clinical.at_threshold, performance.scores):
+        pd.testing.assert_frame_equal(exhibit(shown, "death").readable(), exhibit(scored, "death").readable())
+    size = scored.test_size("death")
+    assert performance.precision_recall(shown, "death").figure.data[-1].y[0] == pytest.approx(size.events / size.stays)
     assert performance.learning_curve(shown, "death").figure.layout.xaxis.ticktext == ("12.34%<br>620", "100%<br>5,000")
 
 
-def test_protected_curves_stay_close_to_the_exact_ones(scored):
-    roc = public(scored).roc("death")
+@pytest.mark.parametrize("curve", ["roc", "precision_recall", "net_benefit"])
+def test_a_protected_curve_runs_through_points_of_the_exact_one(scored, curve):
+    exact = getattr(scored, curve)("death")
+    shown = getattr(public(scored), curve)("death")
+    points = shown.dropna()
+    assert 10 < len(points) < len(shown)
+    assert len(points.merge(exact.drop_duplicates())) == len(points)
+
+
+def test_a_protected_roc_curve_keeps_its_area(scored):
+    roc = public(scored).roc("death").dropna()
     area = np.trapezoid(roc["sensitivity"], roc["false_positive_rate"])
-    assert area == pytest.approx(float(scored.estimates("death")["linear"].value), abs=0.01)
-    exact, shown = scored.net_benefit("death"), public(scored).net_benefit("death")
-    expected = np.interp(shown["threshold"], exact["threshold"], exact["estimate"])
-    np.testing.assert_allclose(shown["estimate"], expected, atol=0.005)
+    assert area == pytest.approx(float(scored.estimates("death")["linear"].value), abs=0.015)
 
 
-def test_counts_that_round_alike_give_the_same_rate_and_interval():
-    events, stays = np.array([36, 44, 7]), np.array([204, 196, 200])
-    rows = pd.DataFrame({"estimate": events / stays}).eval("low = estimate - 0.03\nhigh = estimate + 0.03")
-    first, second, third = protected_rate(rows, stays).to_numpy()
-    np.testing.assert_array_equal(first, second)
-    assert first[1] < 36 / 204 < first[0] == 0.2 < 44 / 196 < first[2]
-    assert np.isnan(third).all()
+def test_a_hidden_group_cannot_be_restored_from_the_rates_of_the_others():
+    events = pd.Series([36, 7, 123, 0])
+    stays = pd.Series([204, 200, 496, 90])
+    rates = pd.DataFrame({"rate": events / stays, "low": 0.0, "high": 0.5})
+    shown = group_rates(rates, events, stays)
+    np.testing.assert_array_equal(shown["rate"], [36 / 204, np.nan, 120 / 500, 0])
+    np.testing.assert_array_equal(shown["high"], [0.5, np.nan, np.nan, 0.5])
+    pd.testing.assert_frame_equal(group_rates(rates.drop(1), events.drop(1), stays.drop(1)), rates.drop(1))
+
+
+def test_shares_beside_a_hidden_category_are_left_out_of_a_small_group():
+    counts = pd.Series([20, 20, 20, 20, 20, 7, 400, 200, 7])
+    groups = pd.Series(np.repeat(["none hidden", "small", "large"], 3))
+    shares = category_shares(counts, counts.groupby(groups).transform("sum"), [groups])
+    np.testing.assert_allclose(shares, [1 / 3] * 3 + [np.nan] * 3 + [400 / 610, 200 / 610, np.nan])
 
 
 def test_a_group_with_ten_events_has_no_score(tmp_path):

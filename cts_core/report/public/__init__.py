@@ -1,8 +1,8 @@
 """A run as the PDF may show it, under the rule of `data.disclosure`.
 
 The report hands its exhibits a `PublicResults` in place of `Results`. The tables are the same, but their counts are
-already rounded and their rates recomputed, so an exhibit cannot draw or print an exact count. Whatever is not listed
-here is refused: a new table reaches the PDF only once somebody has said how it is protected.
+already rounded, and a score that would give a small count away is blank or has a bound. Every other score is exact.
+Whatever is not listed here is refused: a new table reaches the PDF only once somebody has said how it is protected.
 """
 
 import re
@@ -11,14 +11,16 @@ from functools import cached_property, partial
 from inspect import signature
 from typing import Any, cast
 
+import numpy as np
 import pandas as pd
 
-from cts_core.data.disclosure import EXACT, PROTECTED, SEVERAL, Disclosure, rounded
+from cts_core.data.disclosure import EXACT, HIDDEN, PROTECTED, SEVERAL, Disclosure, rounded
+from cts_core.evaluation.disclosure import RATES
 from cts_core.report.public import cohort, monitoring, scores, sites
 from cts_core.report.public.text import WITHHELD, without_counts
 from cts_core.report.public.verdict import PublicVerdict
-from cts_core.studies.points import SIZES
-from cts_core.studies.results import Results
+from cts_core.studies import drift
+from cts_core.studies.results import INTERVAL, Results
 from cts_core.studies.results.record import DrawSize, Group, TestSize
 
 WITHOUT_COUNTS = {
@@ -27,18 +29,22 @@ WITHOUT_COUNTS = {
 }
 """What `Results` offers that holds no exact count, rate or score, and is passed on as it is."""
 
-SCORES: dict[str, scores.Protection] = {
-    **dict.fromkeys(["performance", "differences", "wilcoxon", "by_repeat", "delong"], scores.unchanged),
-    "learning_curve": scores.learning_curve,
+SCORES: dict[str, scores.Protection | None] = {
+    **dict.fromkeys(["learning_curve", "differences", "wilcoxon", "by_repeat", "delong"]),
+    # A regression with at most four coefficients, which ends short of the ten highest and lowest predictions.
+    "calibration_curve": None,
+    "performance": scores.performance,
     "roc": scores.roc,
     "precision_recall": scores.precision_recall,
     "calibration": scores.calibration,
-    "calibration_curve": scores.calibration_curve,
     "histogram": scores.histogram,
     "net_benefit": scores.net_benefit,
     "at_threshold": scores.at_threshold,
 }
-"""The tables of one outcome's scores, each with its protection. They are empty where a test count is hidden."""
+"""The tables of one outcome's scores, each with its protection if it needs one.
+
+They are empty where a test count is hidden, and where their `metric` is a rate of alerts, for which they have no bound.
+"""
 
 STORED: dict[str, Callable[[pd.DataFrame, Results], pd.DataFrame]] = {
     **dict.fromkeys(["relevance_models", "relevance_variables", "relevance_states"], lambda rows, _: rows),
@@ -85,8 +91,7 @@ class PublicResults:
 
     @cached_property
     def fits(self) -> pd.DataFrame:
-        fits = self._exact.fits.drop(columns="threshold")
-        return self._without_rare_names(fits.assign(**{name: rounded(fits[name]) for name in SIZES}))
+        return self._without_rare_names(scores.with_rounded_sizes(self._exact.fits.drop(columns="threshold")))
 
     def fits_at(self, *arguments: Any, **options: Any) -> pd.DataFrame:
         return self.fits.loc[self._exact.fits_at(*arguments, **options).index]
@@ -97,7 +102,9 @@ class PublicResults:
     def estimates(
         self, outcome: str, fraction: float | None = None, metric: str | None = None, period: str | None = None
     ) -> dict[str, Any]:
-        return {} if self.withholds(outcome, period) else self._exact.estimates(outcome, fraction, metric, period)
+        if metric in RATES or self.withholds(outcome, period):
+            return {}
+        return self._exact.estimates(outcome, fraction, metric, period)
 
     def over_outcomes(self, fraction: float | None = None, methods: Any = None, period: str | None = None) -> Any:
         rows = self._exact.over_outcomes(fraction, methods, period)
@@ -105,10 +112,14 @@ class PublicResults:
 
     def across_sites(self, *arguments: Any, **options: Any) -> pd.DataFrame:
         rows = self._exact.across_sites(*arguments, **options)
-        return rows[~rows["outcome"].isin([outcome for outcome in self.outcomes if self.withholds(outcome)])]
+        withheld = [outcome for outcome in self.outcomes if self.withholds(outcome)]
+        return rows[~rows["outcome"].isin(withheld) & ~rows["metric"].isin(RATES)]
 
-    def by_site(self, *arguments: Any, **options: Any) -> pd.DataFrame:
-        return sites.by_site(self._exact.by_site(*arguments, **options), self.rare_domains)
+    def by_site(
+        self, outcome: str, method: str, fraction: float | None = None, metric: str | None = None
+    ) -> pd.DataFrame:
+        rows = sites.by_site(self._exact.by_site(outcome, method, fraction, metric), self.rare_domains)
+        return rows[:0] if metric in RATES else rows
 
     def verdict(self, outcome: str) -> PublicVerdict:
         return PublicVerdict.of(self._exact.verdict(outcome))
@@ -173,8 +184,20 @@ class PublicResults:
         call.apply_defaults()
         given = call.arguments
         rows = method(**given)
-        size = self._exact.test_size(given["outcome"], given["period"], given.get("group"))
-        return rows[:0] if rows.empty or scores.has_hidden_count(size) else SCORES[name](rows, size)
+        outcome, period, group = given["outcome"], given["period"], given.get("group")
+        if rows.empty or given.get("metric") in RATES or self.withholds(outcome, period, group):
+            return rows[:0]
+        protect = SCORES[name]
+        if protect is None:
+            return scores.with_rounded_sizes(rows)
+        fraction = self.fraction(outcome, given["fraction"], period)
+        threshold = self.threshold(outcome) if given.get("threshold") is None else given["threshold"]
+        parts = []
+        for method_name, own in rows.groupby("method", sort=False):
+            held = self._exact.held_out(outcome, str(method_name), fraction, period, group)
+            if held:
+                parts.append(protect(own, scores.Tested(held, threshold)))
+        return pd.concat(parts, ignore_index=True) if parts else rows[:0]
 
 
 def public(results: Results) -> Results:
@@ -185,6 +208,31 @@ def public(results: Results) -> Results:
 def disclosure_of(results: Results) -> Disclosure:
     """How an exhibit should write these results' counts."""
     return PROTECTED if isinstance(results, PublicResults) else EXACT
+
+
+def exact_results(results: Results) -> Results:
+    """The run itself, for an exhibit that needs exact counts to decide what `disclosure_of` lets it say."""
+    return results._exact if isinstance(results, PublicResults) else results
+
+
+def period_name(results: Results, period: str) -> str:
+    """The period's name, unless these results withhold it."""
+    return WITHHELD if isinstance(results, PublicResults) and period in results.rare_domains else period
+
+
+def scores_by_period(results: Results, outcome: str, metric: str | None, fraction: float | None) -> pd.DataFrame:
+    """`drift.by_period`. A rate of alerts that these results withhold is blank, and has its bound as the note."""
+    rows = over_periods(drift.by_period, results, outcome, metric, fraction).copy()
+    if not (isinstance(results, PublicResults) and metric in RATES):
+        return rows
+    fraction = results.fraction(outcome, fraction)
+    for at, row in rows.dropna(subset="estimate").iterrows():
+        shown = results.performance(outcome, fraction, [row["method"]], row["period"])
+        bound = shown.set_index("metric")["bound"][metric] if len(shown) else HIDDEN
+        if bound:
+            rows.loc[at, INTERVAL] = np.nan
+            rows.loc[at, "note"] = bound
+    return rows
 
 
 def withholds(results: Results, outcome: str) -> bool:

@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
-from cts_core.data.disclosure import PROTECTED, SEVERAL, STAND_IN, hidden, rounded
+from cts_core.data.disclosure import LARGEST_HIDDEN, PROTECTED, SEVERAL, STAND_IN, hidden, rounded
+from cts_core.data.periods import SOURCE
 from cts_core.errors import InputError
-from cts_core.report.public.rates import protected_rate
+from cts_core.report.public.rates import category_shares, group_rates
 from cts_core.report.public.text import impersonal, undated
 from cts_core.stats.subgroups import BLANK
 from cts_core.studies.results import Results
@@ -40,11 +41,17 @@ def with_intervals(periods: pd.DataFrame) -> pd.DataFrame:
 
 
 def incidence(rows: pd.DataFrame, results: Results) -> pd.DataFrame:
-    """Every tenth time only, with each incidence as a share of rounded counts: a full curve has a step per patient."""
-    rows = rows[rows.groupby("outcome").cumcount() % 10 == 0]
-    stays = rows.groupby("outcome")["at_risk"].transform("first")
-    shares = {name: PROTECTED.share(rows[name] * stays, stays) for name in ("event", "competing")}
-    return rows.assign(at_risk=rounded(rows["at_risk"]), **shares)
+    """Points of the exact curves, over ten events apart and with blanks between: a full curve shows each patient."""
+    steps = results.table("flow")
+    events = steps[steps["side"] == "target"].groupby("outcome")["events"].last()
+    shown = rows.assign(at_risk=rounded(rows["at_risk"]))
+    for outcome, curve in rows.groupby("outcome"):
+        stays = curve["at_risk"].iloc[0]
+        for name in ("event", "competing"):
+            shown.loc[curve.index, name] = curve[name].where(_far_apart(curve[name].to_numpy() * stays, stays))
+        if hidden(events.get(outcome, 0)):  # Weights for censoring can make few events look like more.
+            shown.loc[curve.index, "event"] = np.nan
+    return shown
 
 
 def flow(rows: pd.DataFrame, results: Results) -> pd.DataFrame:
@@ -72,23 +79,27 @@ def characteristics(rows: pd.DataFrame, results: Results) -> pd.DataFrame:
     shown, shares = rows[["variable", *labels]].assign(level=rows["level"].map(undated)), {}
     for side, total in totals.items():
         known, count = rows[f"{side}_n"].fillna(0), rows[f"{side}_count"]
-        shown[f"{side}_n"], shown[f"{side}_missing"] = rounded(known), rounded(total - known)
+        shown[f"{side}_n"] = rounded(known)
         shown[f"{side}_count"] = rounded(count.mask(~enough[side] & (count > 0), STAND_IN))
         for name in ("median", "q1", "q3"):
             shown[f"{side}_{name}"] = rows[f"{side}_{name}"].where(enough[side])
-        shares[side] = PROTECTED.share(shown[f"{side}_count"], known)
+        totals_by_row = pd.Series(total, rows.index)
+        share = category_shares(count.fillna(0), totals_by_row, [rows["variable"]])
+        shown[f"{side}_share"] = share.mask(hidden(shown[f"{side}_count"]))
+        shown[f"{side}_missing_share"] = PROTECTED.close_share(total - known, total)
+        shares[side] = np.where(shown[f"{side}_share"].isna(), np.nan, PROTECTED.share(count, known))
     between_shares = _standardised(shares["target"], shares.get("source", shares["target"]))
     shown["smd"] = rows["smd"].where(enough[list(sides)].all(axis=1)).mask(rows["level"] != "", between_shares)
     return shown.assign(**{f"{name}_total": float(rounded(total)) for name, total in groups.items()})
 
 
 def periods(rows: pd.DataFrame, results: Results) -> pd.DataFrame:
-    rows = with_intervals(rows[~rows["patients"].between(1, SEVERAL - 1)])
-    rates = rows["events"].notna()
-    rows.loc[rates] = protected_rate(rows[rates], rows.loc[rates, "stays"], "mean")
-    rows.loc[hidden(rows["stays"]), ["mean", "low", "high"]] = np.nan
+    rows = with_intervals(rows)
+    divisions = rows.groupby([rows["outcome"], rows["side"], rows["period"] == SOURCE])
+    means = [group_rates(own[["mean", "low", "high"]], own["events"], own["stays"]) for _, own in divisions]
     counts = {name: rounded(rows[name]) for name in ("stays", "patients", "events")}
-    return rows[["outcome", "side", "period", "mean", "low", "high"]].assign(**counts)
+    shown = rows[["outcome", "side", "period"]].assign(**pd.concat(means), **counts)
+    return shown[~rows["patients"].between(1, SEVERAL - 1)]
 
 
 def shift(rows: pd.DataFrame, results: Results) -> pd.DataFrame:
@@ -104,7 +115,8 @@ def shift(rows: pd.DataFrame, results: Results) -> pd.DataFrame:
     few = hidden(known) | patients.between(0, SEVERAL, inclusive="neither")
     few |= share & (hidden(excess) | hidden(known - excess))
     coarse = base + (np.floor(excess / 10 + 0.5) * 10 / rounded(known)).clip(upper=1)
-    mean = mean.mask(whole, coarse).mask(share, PROTECTED.share(holders, known)).mask(few)
+    shares = category_shares(holders, known, [rows["variable"], rows["period"]])
+    mean = mean.mask(whole, coarse).mask(share, shares).mask(few)
     first = rows["period"] == rows["period"].iloc[0]
     reference = mean.where(first).groupby(column).transform("first")
     difference = ((rows["difference"] * 20).round() / 20).mask(share, _standardised(mean, reference))
@@ -114,10 +126,22 @@ def shift(rows: pd.DataFrame, results: Results) -> pd.DataFrame:
         known=rounded(known),
         mean=mean,
         difference=difference.where(mean.notna() & reference.notna()).clip(-10, 10),
-        missing=np.where(hidden(known), np.nan, PROTECTED.share(rows["stays"] - known, rows["stays"])),
+        missing=np.where(hidden(known), np.nan, PROTECTED.close_share(rows["stays"] - known, rows["stays"])),
     )
     named = (~few & (patients > 0)).groupby(column).transform("any")
     return shown[named & rows["period"].isin(periods(results.table("periods"), results)["period"])]
+
+
+def _far_apart(cumulative: np.ndarray, stays: float) -> np.ndarray:
+    """Which points of a cumulative count to show, from the last one back, so that no rise between them is small."""
+    kept = np.zeros(len(cumulative), bool)
+    later = np.inf
+    for at in reversed(range(len(cumulative))):
+        count = cumulative[at]
+        if later - count > LARGEST_HIDDEN + 0.5 and not hidden([count, stays - count]).any():
+            kept[at] = True
+            later = count
+    return kept
 
 
 def _enough(rows: pd.DataFrame, side: str, results: Results) -> pd.Series:

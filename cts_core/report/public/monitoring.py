@@ -4,15 +4,19 @@ import numpy as np
 import pandas as pd
 
 from cts_core.data.disclosure import SEVERAL, hidden, rounded
-from cts_core.rounding import significant
+from cts_core.report.public.rates import group_rates
 from cts_core.studies.drift.wording import shareable
 from cts_core.studies.results import Results
 
 
 def monitored(rows: pd.DataFrame, results: Results) -> pd.DataFrame:
     counts = {name: rounded(rows[name]) for name in ("stays", "patients", "predicted", "known", "events", "alerts")}
-    mean = rows["mean"].map(lambda value: significant(value, 2)).mask(hidden(rows["predicted"]))
-    return _named(rows.assign(**counts, mean=mean), results)
+    mean = rows["mean"].mask(hidden(rows["predicted"]))
+    alert_rates = [
+        group_rates((own["alerts"] / own["predicted"]).to_frame("alert_rate"), own["alerts"], own["predicted"])
+        for _, own in rows.groupby("outcome")
+    ]
+    return _named(rows.assign(**counts, **pd.concat(alert_rates), mean=mean), results)
 
 
 def checks(rows: pd.DataFrame, results: Results) -> pd.DataFrame:
@@ -25,7 +29,7 @@ def checks(rows: pd.DataFrame, results: Results) -> pd.DataFrame:
     shown = rows.assign(evidence=np.nan)
     shown.loc[few("period", "period"), ["own", "own_error"]] = np.nan
     shown.loc[few("since", "until"), ["value", "error"]] = np.nan
-    return _named(shown.round({"own": 2, "value": 2, "reference": 2, "own_error": 3, "error": 3}), results)
+    return _named(shown, results)
 
 
 def changes(rows: pd.DataFrame, results: Results) -> pd.DataFrame:

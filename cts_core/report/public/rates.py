@@ -1,35 +1,58 @@
-"""A rate and its interval, from rounded counts."""
+"""Rates as a report may show them: exact where that gives no count from 1 to 10 away."""
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from cts_core.data.disclosure import PROTECTED, hidden, rounded
+from cts_core.evaluation.curves import unit_of
+from cts_core.evaluation.disclosure import AlertCounts, rate_bounds
 
-_Z = 1.96
-_ROUNDING_ERROR = 10 / np.sqrt(12)
-"""The standard deviation that rounding to tens adds to a count."""
+_SMALL_GROUP = 500
+"""With more stays than this, rounding never moves a share by two points, so showing the share tells nothing more."""
 
 
-def protected_rate(rows: pd.DataFrame, whole: ArrayLike, value: str = "estimate") -> pd.DataFrame:
-    """The rows with their rate (`value`, low, high) among `whole` stays recomputed from the rounded counts.
+def with_bounds(rows: pd.DataFrame, counts: AlertCounts, threshold: float = 0.0) -> pd.DataFrame:
+    """One method's scores, a `metric` a row. A rate that would give a small cell away has only its `bound`, as text."""
+    units = rows["metric"].map(unit_of)
+    estimates = dict(zip(rows["metric"], rows["estimate"] / units, strict=True))
+    bounds = rate_bounds(estimates, counts, threshold)
+    texts = {metric: bound.text(per_100=unit_of(metric) == 100) for metric, bound in bounds.items()}
+    shown = rows.assign(bound=[texts.get(metric, "") for metric in rows["metric"]])
+    shown.loc[shown["bound"] != "", rows.select_dtypes(float).columns] = np.nan
+    return shown
 
-    An exact interval would give the exact counts away as surely as the rate would. So the new one is Wilson's, widened
-    as the old one was (for patients' repeated stays, say) and for the rounding. All three are NaN where the stays that
-    the rate counts, or the others, are few enough to be hidden.
+
+def group_rates(rates: pd.DataFrame, counts: pd.Series, sizes: pd.Series) -> pd.DataFrame:
+    """The rates of groups that add up to a known total, such as the periods of a study.
+
+    A group's rate is blank if it counts 1 to 10 stays, or all but that many. Subtracting the other groups from the
+    total would restore it, so the largest of them then gets a rate from rounded counts, without an interval.
+
+    Args:
+        rates: A row a group. The first column is the rate, and any others are its confidence limits.
+        counts: The stays that each rate counts; NaN where it is the mean of an amount.
+        sizes: The stays in each group.
     """
-    rate, whole = rows[value].to_numpy(float), np.asarray(whole, float)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        low, high = _wilson(rate, whole)
-        design_effect = np.fmax(((rows["high"] - rows["low"]).to_numpy(float) / (high - low)) ** 2, 1).round(1)
-        shown = np.where(hidden((1 - rate) * whole), np.nan, PROTECTED.share(rate * whole, whole))
-        low, high = _wilson(shown, rounded(whole) / design_effect)
-        rounding = _Z * _ROUNDING_ERROR / rounded(whole)
-    low, high = shown - np.hypot(shown - low, rounding), shown + np.hypot(high - shown, rounding)
-    return rows.assign(**{value: shown}, low=low.clip(0, 1), high=high.clip(0, 1))
+    small = hidden(counts) | hidden(sizes - counts) | hidden(sizes)
+    shown = rates.astype(float)
+    shown.loc[small] = np.nan
+    others = sizes[~small & (counts > 0) & (counts < sizes)]
+    if small.any() and len(others):
+        largest = others.idxmax()
+        rate = rates.columns[0]
+        shown.loc[largest] = np.nan
+        shown.loc[largest, rate] = PROTECTED.close_share(rates.loc[largest, rate] * sizes[largest], sizes[largest])
+    return shown
 
 
-def _wilson(rate: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    middle = rate * trials + _Z**2 / 2
-    margin = _Z * np.sqrt(trials * rate * (1 - rate) + _Z**2 / 4)
-    return (middle - margin) / (trials + _Z**2), (middle + margin) / (trials + _Z**2)
+def category_shares(counts: pd.Series, sizes: pd.Series, variables: list[pd.Series]) -> pd.Series:
+    """Each category's share of its group, from rounded counts. `variables` are the keys that its siblings share.
+
+    A share that is shown lies within two points of the truth, which in a small group is within a stay or two. The
+    shares of its siblings would then give a hidden category away, so in such a group they are left out too.
+    """
+    unlisted = sizes - counts.groupby(variables).transform("sum")
+    is_hidden = pd.Series(hidden(counts) | hidden(unlisted), counts.index)
+    beside_hidden = is_hidden.groupby(variables).transform("any")
+    shares = pd.Series(PROTECTED.close_share(counts, sizes), counts.index)
+    return shares.mask(beside_hidden & (rounded(sizes) <= _SMALL_GROUP))

@@ -10,7 +10,7 @@ SMALLER_SITES = "Smaller sites"
 
 def by_site(rows: pd.DataFrame, rare: list[str]) -> pd.DataFrame:
     """A site with a hidden count has no score or weight. Those too small to be named, the `rare`, share a row."""
-    rows = rows.assign(weight=rows["weight"].round(2))
+    rows = rows.copy()
     counts = np.c_[rows["n"], rows["events"], rows["n"] - rows["events"]]
     rows.loc[hidden(counts).any(axis=1), ["estimate", "low", "high", "weight"]] = np.nan
     if (few := rows["site"].isin(rare) | hidden(rows["n"])).any():

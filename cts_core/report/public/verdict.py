@@ -19,7 +19,7 @@ _WITHOUT_SCORES = (
 
 @dataclass(frozen=True)
 class PublicVerdict:
-    """Stands in for `Verdict`. Its counts are rounded, and its rates of alerts come from rounded counts.
+    """Stands in for `Verdict`. Its counts are rounded, and a rate that would give one away is a bound.
 
     Its net benefit is a mean over nine thresholds to two digits, from which no count follows.
     """
@@ -41,7 +41,7 @@ class PublicVerdict:
         count, question = PROTECTED.words, exact.question(PROTECTED.words, rows)
         if scores.has_hidden_count(exact.tested):
             return cls("Too few patients or events to show a score.", "", None, question, [], [_WITHOUT_SCORES])
-        figures = exact.figures(count, lambda alerts: scores.at_threshold(alerts, exact.tested))
+        figures = exact.figures(count, bounded=True)
         return cls(exact.headline, exact.remark, exact.choice, question, figures, exact.sentences(count))
 
     def question(self) -> str:

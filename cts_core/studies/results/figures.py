@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
+from cts_core.evaluation import curves
+from cts_core.evaluation.disclosure import AlertCounts, rate_bounds
+from cts_core.evaluation.scoring import HeldOut
 from cts_core.studies.results.phrases import Phrases, about
 
 
@@ -16,30 +18,28 @@ class KeyFigure(NamedTuple):
     """How to read the value."""
 
 
-def key_figures(say: Phrases, method: str, alerts: pd.DataFrame) -> Iterator[KeyFigure]:
-    """Those of one method. `alerts` is its table of `Results.at_threshold`."""
+def key_figures(say: Phrases, method: str, held: HeldOut, bounded: bool) -> Iterator[KeyFigure]:
+    """Those of one method, whose predictions are `held`. `Verdict.figures` explains `bounded`."""
     evidence = say.evidence
     scores = evidence.intervals(method)
+    # The checks of a study by period give the same measures for the unchanged model, so these say whose they are.
+    compares_updates = evidence.run.periods and not evidence.run.study.protocol.monitors
+    whose = f", with {say.name(method)}" if compares_updates else ""
     if evidence.kind.decisions:
         ratio = "{:.2f} ({:.2f} to {:.2f})".format
-        yield KeyFigure("Ranks patients", _known(ratio(*scores["auroc"])), "AUROC: 0.5 is chance, 1 is perfect")
+        yield KeyFigure(f"Ranks patients{whose}", _known(ratio(*scores["auroc"])), "AUROC: 0.5 is chance, 1 is perfect")
         yield KeyFigure(
-            "Events per event predicted",
+            f"Events per event predicted{whose}",
             _known(ratio(*scores["observed_expected"])),
             "1 is right; less would mean that the risks are too high",
         )
-        rates = alerts.set_index("metric")["estimate"].reindex(["sensitivity", "alerts"])
-        if rates.notna().all():
-            found = f"Finds {100 * rates['sensitivity']:.0f} of 100 events"
-            yield KeyFigure(
-                f"At a risk of {say.threshold}", found, f"It alerts on {rates['alerts']:.0f} of 100 patients"
-            )
+        yield from _alerts(say, held, bounded)
     else:
         error, bias = (_known("{} ({} to {})".format(*map(say.score, scores[name]))) for name in ("mae", "bias"))
         gain = float(evidence.options[method].benefit.value)
         share = gain / max(scores["mae"].estimate + gain, 1e-12)
-        yield KeyFigure("Is off by", error, "On average, in the outcome's unit")
-        yield KeyFigure("Runs high by", bias, "0 is right; less would mean that predictions are too low")
+        yield KeyFigure(f"Is off by{whose}", error, "On average, in the outcome's unit")
+        yield KeyFigure(f"Runs high by{whose}", bias, "0 is right; less would mean that predictions are too low")
         yield KeyFigure(
             "Against no model",
             f"{abs(share):.0%} {'less' if share >= 0 else 'more'} error",
@@ -53,6 +53,23 @@ def key_figures(say: Phrases, method: str, alerts: pd.DataFrame) -> Iterator[Key
         matched = ends.get(worth.matched) or f"about {about(worth.matched)}"
         label = f"With borrowing, {say.count(int(worth.patients))} patients are worth"
         yield KeyFigure(label, matched.capitalize(), "The patients that training locally needs to do as well")
+
+
+def _alerts(say: Phrases, held: HeldOut, bounded: bool) -> Iterator[KeyFigure]:
+    threshold = say.evidence.threshold
+    estimates = curves.decisions(say.evidence.run.scorer, held, threshold)
+    rates = {name: float(estimates[name].value) for name in ("sensitivity", "alerts")}
+    if np.isnan(list(rates.values())).any():
+        return
+    texts = {name: f"{100 * rate:.0f}" for name, rate in rates.items()}
+    if bounded:
+        bounds = rate_bounds(rates, AlertCounts.of(held, threshold))
+        texts |= {name: bound.text(per_100=True) for name, bound in bounds.items()}
+    yield KeyFigure(
+        f"At a risk of {say.threshold}",
+        f"Finds {texts['sensitivity']} of 100 events",
+        f"It alerts on {texts['alerts']} of 100 patients",
+    )
 
 
 def _known(text: str) -> str:

@@ -105,7 +105,7 @@ class Record(StoredTables):
     def threshold(self, outcome: str) -> float:
         """The risk from which on a prediction is an alert: the user's own, or else about the event rate.
 
-        That rate comes from rounded counts, so that a report can print it and still agree with the dashboard.
+        That rate comes from rounded counts, so that the threshold gives no count away.
         """
         if own := self.study.target.threshold_for(outcome):
             return own

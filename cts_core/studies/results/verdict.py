@@ -3,10 +3,7 @@
 import re
 from collections.abc import Callable
 
-import pandas as pd
-
 from cts_core.data.selection import Where
-from cts_core.evaluation import curves
 from cts_core.studies.results.evidence import Evidence
 from cts_core.studies.results.figures import KeyFigure, key_figures
 from cts_core.studies.results.phrases import EXACTLY, Count, Phrases
@@ -99,18 +96,14 @@ class Verdict(Evidence):
             return f"Transfer {choice.transfer_effect}."
         return "It is the best guess: the data do not settle it." if choice.certainty == "open" else ""
 
-    def figures(
-        self, count: Count = EXACTLY, protect: Callable[[pd.DataFrame], pd.DataFrame] = lambda alerts: alerts
-    ) -> list[KeyFigure]:
-        """At most four, for the advised method or the one that came nearest. `protect` may blur its rates of alerts."""
+    def figures(self, count: Count = EXACTLY, bounded: bool = False) -> list[KeyFigure]:
+        """At most four, for the advised method or the one that came nearest.
+
+        If `bounded`, a rate of alerts that would give away a count from 1 to 10 is replaced by a true bound.
+        """
         if not (self.choice and (held := self.held_out(self.choice.method))):
             return []
-        alerts = pd.DataFrame()
-        if self.kind.decisions:
-            alerts = protect(
-                curves.at_threshold(self.run.scorer, held, self.threshold).assign(method=self.choice.method)
-            )
-        return list(key_figures(Phrases(self, count), self.choice.method, alerts))
+        return list(key_figures(Phrases(self, count), self.choice.method, held, bounded))
 
     def sentences(self, count: Count = EXACTLY) -> list[str]:
         """Why, how sure it is, and what would settle it."""
