@@ -9,8 +9,9 @@ import pandas as pd
 import pytest
 from pypdf import PdfReader
 from scipy.special import expit
+from streamlit.testing.v1 import AppTest
 
-from cts_core import Results, Study
+from cts_core import Results, Study, run
 from cts_core.cli import main
 from cts_core.data.disclosure import hidden
 from cts_core.evaluation.disclosure import AlertCounts
@@ -18,7 +19,9 @@ from cts_core.report import clinical, drift, monitoring
 from cts_core.report.document import typeset
 from cts_core.report.pdf import compose
 from cts_core.report.public import public
+from cts_core.storage import APP_ROOT
 from cts_core.studies.study import Reporting
+from cts_core.workspace import jobs, store
 from tests.runs import write_run
 
 SCORE = {"source": {"score": "risk"}, "methods": ["as-is"]}
@@ -50,8 +53,8 @@ STUDIES = {
 BOUND = r"over [\d.]+|under [\d.]+|between [\d.]+ and [\d.]+"
 
 
-def run_random_study(folder, kind, seed):
-    """Through the command. The size, the threshold and the score's error vary, so some 2x2 tables have a small cell."""
+def random_study(folder, kind, seed):
+    """The size, the threshold and the score's error vary, so some 2x2 tables have a small cell."""
     random = np.random.default_rng([seed, list(STUDIES).index(kind)])
     count = random.integers(200, 400) * (1 if "protocol" not in STUDIES[kind] else 4)
     marker = random.normal(size=count)
@@ -77,8 +80,11 @@ def run_random_study(folder, kind, seed):
     target = {"outcomes": ["died"], **keys.get("target", {})}
     if kind != "amount":
         target["threshold"] = [0.25, 0.07][seed % 2]
-    study = Study(**keys | {"cohort": cohort, "target": target})
-    (folder / "study.toml").write_text(study.to_toml())
+    return Study(**keys | {"cohort": cohort, "target": target})
+
+
+def run_random_study(folder, kind, seed):
+    (folder / "study.toml").write_text(random_study(folder, kind, seed).to_toml())
     assert main(["run", str(folder / "study.toml"), "--out", str(folder / "run")]) == 0
     return Results(folder / "run")
 
@@ -134,6 +140,8 @@ def test_page_command_and_pdf_agree(tmp_path, capsys, kind, seed):
     by_label = {label: (value, note) for label, value, note in printed}
     assert len(by_label) == len(printed) and on_pages
     for label, value, note in on_pages:
+        if kind == "drift" and by_label[label][0] == "Not shown":
+            continue
         assert_same_or_bounded(by_label[label][0], value)
         assert_same_or_bounded(by_label[label][1], note)
         assert squeezed(by_label[label][0]) in pdf
@@ -146,9 +154,15 @@ def test_page_command_and_pdf_agree(tmp_path, capsys, kind, seed):
                 assert_same_or_bounded(cell, on_screen)
 
 
-def test_a_drift_report_leads_with_the_unchanged_model_as_the_drift_page_does(tmp_path):
-    results = run_random_study(tmp_path, "drift", 0)
+def test_a_drift_report_leads_with_the_unchanged_model_as_the_drift_page_does(tmp_path, home, monkeypatch):
+    monkeypatch.setattr(jobs, "start", lambda folder: run(Study.load(folder / "study.toml"), folder))
+    store.start_run(random_study(tmp_path, "drift", 0))
+    results = Results(store.runs()[0].folder)
     document = compose(results, Reporting(sections=["summary"]))
+    page = AppTest.from_file(APP_ROOT / "pages/4_Drift.py", default_timeout=60).run()
+    on_screen = " ".join(each.value for each in page.markdown).replace("\\", "")
+    for label, value, _ in document["summary"][0]["figures"][1:]:  # The first is a rounded count.
+        assert f"{label}]  \n**{value}**" in on_screen
     first_page = {label: value for label, value, _ in document["summary"][0]["figures"]}
     assert float(first_page["Events per event predicted"].split()[0]) > 1.3
     assert results.verdict("died").method == "recalibrated"
@@ -216,6 +230,21 @@ def test_no_point_of_a_curve_solves_to_a_small_count(tmp_path, seed):
     for found in (shown.roc("death")["sensitivity"], shown.precision_recall("death")["recall"]):
         hits = np.ceil(found.dropna() * events - 1e-9)
         assert len(hits) > 3 and not hidden([hits, events - hits]).any()
+
+
+def test_the_latest_periods_and_all_periods_do_not_differ_by_a_small_count(tmp_path):
+    results = write_run(tmp_path, {"linear": 0.7}, stays=1200, periods=("2020", "2021", "2022"), fractions=(1.0,))
+    seen = set()
+    for threshold in np.arange(0.06, 0.3, 0.02):
+        tried = results.with_threshold(threshold)
+        verdict = tried.verdict("death")
+        everyone = AlertCounts.of(tried.held_out("death", "linear", 1.0), threshold)
+        latest = AlertCounts.of(verdict.held_out("linear"), threshold)
+        printed = public(tried).verdict("death").figures()[2].value
+        earlier_is_small = hidden(np.subtract(everyone, latest)).any()
+        assert (printed == verdict.figures()[2].value) == (not earlier_is_small and not hidden(latest[:2]).any())
+        seen.add(printed)
+    assert "Not shown" in seen
 
 
 def test_balanced_accuracy_by_period_is_exact_or_left_out(tmp_path):

@@ -8,6 +8,7 @@ import numpy as np
 from cts_core.evaluation import curves
 from cts_core.evaluation.disclosure import AlertCounts, rate_bounds
 from cts_core.evaluation.scoring import HeldOut
+from cts_core.studies.results.evidence import Evidence
 from cts_core.studies.results.phrases import Phrases, about
 
 
@@ -33,7 +34,7 @@ def key_figures(say: Phrases, method: str, held: HeldOut, bounded: bool) -> Iter
             _known(ratio(*scores["observed_expected"])),
             "1 is right; less would mean that the risks are too high",
         )
-        yield from _alerts(say, held, bounded)
+        yield from _alerts(say, method, held, bounded)
     else:
         error, bias = (_known("{} ({} to {})".format(*map(say.score, scores[name]))) for name in ("mae", "bias"))
         gain = float(evidence.options[method].benefit.value)
@@ -55,21 +56,31 @@ def key_figures(say: Phrases, method: str, held: HeldOut, bounded: bool) -> Iter
         yield KeyFigure(label, matched.capitalize(), "The patients that training locally needs to do as well")
 
 
-def _alerts(say: Phrases, held: HeldOut, bounded: bool) -> Iterator[KeyFigure]:
-    threshold = say.evidence.threshold
-    estimates = curves.decisions(say.evidence.run.scorer, held, threshold)
+def _alerts(say: Phrases, method: str, held: HeldOut, bounded: bool) -> Iterator[KeyFigure]:
+    evidence = say.evidence
+    estimates = curves.decisions(evidence.run.scorer, held, evidence.threshold)
     rates = {name: float(estimates[name].value) for name in ("sensitivity", "alerts")}
     if np.isnan(list(rates.values())).any():
         return
+    label = f"At a risk of {say.threshold}"
     texts = {name: f"{100 * rate:.0f}" for name, rate in rates.items()}
     if bounded:
-        bounds = rate_bounds(rates, AlertCounts.of(held, threshold))
+        bounds = rate_bounds(rates, AlertCounts.of(held, evidence.threshold))
+        if "sensitivity" not in bounds and _rest_has_small_cell(evidence, method, held):
+            yield KeyFigure(label, "Not shown", "With the rates over all periods, it would give a small count away")
+            return
         texts |= {name: bound.text(per_100=True) for name, bound in bounds.items()}
-    yield KeyFigure(
-        f"At a risk of {say.threshold}",
-        f"Finds {texts['sensitivity']} of 100 events",
-        f"It alerts on {texts['alerts']} of 100 patients",
-    )
+    found = f"Finds {texts['sensitivity']} of 100 events"
+    yield KeyFigure(label, found, f"It alerts on {texts['alerts']} of 100 patients")
+
+
+def _rest_has_small_cell(evidence: Evidence, method: str, held: HeldOut) -> bool:
+    """Whether the periods that the verdict leaves out have a small cell, which subtraction from all would give."""
+    everyone = evidence.run.held_out(evidence.outcome, method, evidence.fraction)
+    if not everyone:
+        return False
+    rest = everyone.take(~np.isin(everyone.rows, held.rows))
+    return AlertCounts.of(rest, evidence.threshold).has_small_cell
 
 
 def _known(text: str) -> str:
