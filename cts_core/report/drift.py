@@ -176,7 +176,7 @@ def characteristics(results: Results, count: int = 12) -> Exhibit:
     usual = rows["variable"].str.fullmatch(r"(?i)age|sex|gender")
     ranked = rows.assign(usual=usual, moved=rows["difference"].abs().fillna(0)).groupby("name")
     names = ranked[["usual", "static", "moved"]].max().sort_values(["usual", "static", "moved"], ascending=False).index
-    table = _wide(rows, "mean", names[:count]).T
+    table = _wide(rows, "mean", names).dropna(how="all")[:count].T
     stays = rows.groupby("period")["stays"].first()[table.index].rename(_count_heading(results))
     table = pd.concat([stays.index.to_series().rename("Period"), stays, table], axis=1).reset_index(drop=True)
     caption = (
