@@ -93,7 +93,7 @@ class Cohort(Files):
 
     def load(self) -> Tables:
         """The stays that meet the rules, with all their measurements and the defined outcomes."""
-        tables = join_units(self.read())
+        tables = join_units(self.read(), self.units)
         for name, conversion in self.convert.items():
             tables = conversion.apply(self, tables, name)
         tables = clean(tables, self.units, self.window_hours)

@@ -1,7 +1,7 @@
 """Finding how one cohort's variables match the names, units and categories that a model or another cohort expects."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -158,20 +158,23 @@ def pair(tables: Tables, wanted: Expected, given: Mapping[str, Match]) -> dict[s
     return pairs
 
 
-def _in_several_units(tables: Tables) -> list[list[str]]:
-    """Series such as 'Glucose (mg/dL)' and 'Glucose (mmol/L)', which a column of units splits one variable into."""
+def _in_several_units(tables: Tables, declared: Collection[str] = ()) -> list[list[str]]:
+    """Series such as 'Glucose (mg/dL)' and 'Glucose (mmol/L)', which a column of units splits one variable into.
+
+    A group may include a `declared` name that the file no longer has.
+    """
     groups = defaultdict(list)
-    for name in tables.series:
+    for name in [*tables.series, *(name for name in declared if name not in tables.variables)]:
         if name.endswith(")") and name not in tables.levels and (named := recognise(name)) and named.unit:
             groups[name.rpartition("(")[0].casefold()].append(name)
     return [group for group in groups.values() if len(group) > 1]
 
 
-def join_units(tables: Tables) -> Tables:
-    """Make one series of each such group, under the name and in the unit that the file uses most."""
+def join_units(tables: Tables, declared: Collection[str] = ()) -> Tables:
+    """Make one series of each such group: the one that is `declared`, or else the one that the file uses most."""
     matches, notes = {}, []
-    for group in _in_several_units(tables):
-        to = max(group, key=lambda name: tables.span(name).stop - tables.span(name).start)
+    for group in _in_several_units(tables, declared):
+        to = max(group, key=lambda name: (name in declared, tables.span(name).stop - tables.span(name).start))
         for name in group:
             one, two = recognise(name), recognise(to)
             if name != to and one and one.unit and two and two.unit:

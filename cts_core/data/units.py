@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
-from pydantic import PositiveFloat, model_validator
+from pydantic import model_validator
 
 from cts_core.data.dictionary import Variable, conversion, recognise
 from cts_core.data.files import Files
@@ -148,17 +148,20 @@ class Conversion(Settings):
     """The unit in the file."""
     to: str | None = None
     """The unit that the cohort uses."""
-    scale: PositiveFloat | None = None
-    """In place of two units, for a variable that is not in the dictionary: the factor to multiply by."""
+    scale: float | None = None
+    offset: float = 0.0
+    """In place of two units, for a variable that is not in the dictionary: a value becomes value * scale + offset."""
 
     @model_validator(mode="after")
     def _units_or_scale(self) -> Self:
-        if (self.unit is None) != (self.to is None) or (self.unit is None) == (self.scale is None):
+        if (self.unit is None) != (self.to is None) or (self.unit is None) == (not self.scale):
             raise ValueError("An entry of `convert` needs either `unit` and `to`, or `scale`.")
         return self
 
     def describe(self) -> str:
-        return f"multiplied by {self.scale:.4g}" if self.scale else f"converted from {self.unit} to {self.to}"
+        if not self.scale:
+            return f"converted from {self.unit} to {self.to}"
+        return f"converted (× {self.scale:.4g}" + (f", {self.offset:+.4g})" if self.offset else ")")
 
     def apply(self, files: Files, tables: Tables, name: str) -> Tables:
         name = tables.find(name, "`convert`")
@@ -167,7 +170,7 @@ class Conversion(Settings):
         chosen = matching(files, tables, self.where)
         if not chosen.any():
             raise InputError(f"No stay meets the `where` of '{name}' under `convert`. Check its column and values.")
-        scale, offset = self.scale or 1.0, 0.0
+        scale, offset = self.scale or 1.0, self.offset
         if self.unit and self.to:
             unit, to = (_declared(tables, name, each)[1] for each in (self.unit, self.to))
             named = recognise(name)

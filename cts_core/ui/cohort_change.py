@@ -7,7 +7,8 @@ from dataclasses import replace
 import pandas as pd
 import streamlit as st
 
-from cts_core.data.codebook import OpenPoint
+from cts_core.data.codebook import Answer, OpenPoint
+from cts_core.data.codebook.rescaling import RESCALED, scale_answer
 from cts_core.data.cohort import Cohort
 from cts_core.data.reading.format import Ambiguous
 from cts_core.data.rules import Rules
@@ -98,12 +99,12 @@ def previous_version(chosen: StoredCohort) -> None:
     with explained():
         _table(trial.effects(chosen, previous), "Previous version")
     with st.container(horizontal=True):
-        if st.button("Go back to the previous version", type="primary"):
+        if st.button("Go back to the previous version", f"{form_key(chosen)}:back", type="primary"):
             commit(chosen, previous)  # The table above has shown it, and the present version is kept in its turn.
             st.rerun()
-        if st.button("Delete the previous version", icon=":material/delete:"):
+        if st.button("Delete the previous version", f"{form_key(chosen)}:delete", icon=":material/delete:"):
             what = "This removes the previous version, with those of its files that nothing else needs."
-            stored.confirm_deletion(what, lambda: chosen.update(previous=None))
+            stored.confirm_deletion(what, chosen.delete_previous)
 
 
 @st.dialog("Check this change", width="large", dismissible=False)
@@ -132,6 +133,8 @@ def waiting_change(chosen: StoredCohort) -> None:
         points = _questions(key, chosen, version)
         if pressed := ask(points, key):
             amend(trial.answered(version, *pressed))
+        if typed := _typed_conversion(points, version.cohort, key):
+            amend(trial.answered(version, *typed))
         _table(trial.effects(chosen, version), "After the change")
         if lost := chosen.lost_with(version):
             names = joined(path.name for path in lost)
@@ -145,6 +148,7 @@ def waiting_change(chosen: StoredCohort) -> None:
         corrected = roles_form(format_form(version.cohort, key), False, key)
         if corrected.model_dump() != version.cohort.model_dump():
             ready = False
+            buttons.markdown(":orange[Try the corrections below first.]", width="content")
             if st.button("Try it with these settings", f"{key}:try", type="primary"):
                 amend_cohort(corrected)
 
@@ -156,6 +160,21 @@ def waiting_change(chosen: StoredCohort) -> None:
             show_mistake(mistake)
         else:
             st.rerun()
+
+
+def _typed_conversion(points: list[OpenPoint], cohort: Cohort, key: str) -> tuple[OpenPoint, Answer] | None:
+    """Fields for a conversion that no answer offers. Returns it once the user has pressed its button."""
+    by_column = {point.column: point for point in points if point.kind == RESCALED}
+    columns = [name for name in by_column if name not in cohort.convert or cohort.convert[name].scale]
+    if not columns:
+        return None
+    with st.expander("Give another conversion"), st.container(horizontal=True, vertical_alignment="bottom"):
+        name = st.selectbox("Convert the newer values of", columns, key=f"{key}:converted")
+        scale = st.number_input("Multiply by", value=1.0, format="%g", key=f"{key}:scale")
+        offset = st.number_input("then add", value=0.0, format="%g", key=f"{key}:offset")
+        if st.button("Use this conversion", f"{key}:convert") and scale:
+            return by_column[name], scale_answer(name, scale, offset)
+    return None
 
 
 def _needs_a_decision(chosen: StoredCohort, version: Version) -> bool:

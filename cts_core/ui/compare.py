@@ -97,22 +97,23 @@ def _try_threshold(results: Results, outcome: str) -> None:
     usual = results.threshold(outcome)
     risks = sorted({usual, 0.001, 0.002, 0.005, *(step / 100 for step in range(1, 100))})
     with st.popover("Change the risk for an alert", icon=":material/notifications:", type="tertiary"):
-        st.caption("You would act on a patient whose risk is at least this. Trying one here changes nothing.")
+        about = "You would act on a patient whose risk is at least this. Trying one here changes nothing."
         key = f"threshold:{results.folder.name}:{outcome}:{usual}"
-        risk = st.select_slider("Alert at a risk of", risks, usual, percent, key, width=400)
+        risk = st.select_slider("Alert at a risk of", risks, usual, percent, key, about, width=520)
         if risk == usual:
             return
-        tried = results.with_threshold(risk, outcome).verdict(outcome)
-        with st.container(width=400, gap="xsmall"):
-            st.markdown(literal(f"At {percent(risk)}, the advice would be: {tried.headline}"))
-            for figure in remembered(Verdict.figures)(tried):
-                key_figure(*figure)
         run = store.find_run(results.folder.name)
         finished = run.status().state == "finished"
         about = "Every page, the report and the models' cards then use it." if finished else "Once it has finished."
-        if st.button(f"Keep {percent(risk)} for this study", type="primary", disabled=not finished, help=about):
-            run.extend(thresholds={outcome: risk})
-            st.rerun()
+        tried = results.with_threshold(risk, outcome).verdict(outcome)
+        usual_figures = remembered(Verdict.figures)(results.verdict(outcome))
+        with st.container(width=520, horizontal=True, vertical_alignment="center"):
+            figures = [each for each in remembered(Verdict.figures)(tried) if each not in usual_figures]
+            lines = [f"The advice would be: {tried.headline}", *(f"{each.value}. {each.note}." for each in figures[:1])]
+            st.markdown(literal(" ".join(lines)))
+            if st.button(f"Keep {percent(risk)} for this study", type="primary", disabled=not finished, help=about):
+                run.extend(thresholds={outcome: risk})
+                st.rerun()
 
 
 def _first_chart(view: Shown, place: DeltaGenerator) -> None:

@@ -14,6 +14,7 @@ from cts_core.studies.results.stored import remembered
 from cts_core.studies.results.verdict import WHY
 from cts_core.ui.choices import sticky
 from cts_core.ui.frame import empty, link, page
+from cts_core.ui.loading import tables_of
 from cts_core.ui.runs import choose_fraction, choose_outcome, choose_run, start
 from cts_core.ui.text import bullets, explained, literal
 from cts_core.ui.train_choices import with_earlier_answers
@@ -128,10 +129,8 @@ def _actions(results: Results, outcome: str) -> None:
 
 def _newer_export(results: Results) -> None:
     """If the cohort has been given other files since, offer to check those with the same choices."""
-    study, stays = results.study, results.study.cohort.stays
-    stored = next(
-        (each for each in store.cohorts() if each.cohort.stays == stays or each.folder in stays.parents), None
-    )
+    study = results.study
+    stored = store.owner(study.cohort)
     if not (stored and study.protocol.monitors):
         return
     files = [path for key in FILE_KEYS if (path := getattr(stored.cohort, key))]
@@ -141,9 +140,10 @@ def _newer_export(results: Results) -> None:
     with st.container(horizontal=True, vertical_alignment="center", border=True):
         st.markdown(f"**{literal(stored.name)}** has a newer export. The status below is that of the earlier one.")
         if st.button("Check the newer export", type="primary"):
-            cohort = with_earlier_answers(stored.cohort, study.cohort)
-            run = next(each for each in store.runs() if each.folder == results.folder)
-            start(study.with_(cohort=cohort.with_(ignore=study.cohort.ignore, match=study.cohort.match)), run.name)
+            run = store.find_run(results.folder.name)
+            cohort = with_earlier_answers(stored.cohort, run.study_to_repeat().cohort)
+            ignore = [name for name in study.cohort.ignore if name in tables_of(cohort).variables]
+            start(study.with_(cohort=cohort.with_(ignore=ignore, match=study.cohort.match)), run.name)
 
 
 def _checks(results: Results, outcome: str) -> None:

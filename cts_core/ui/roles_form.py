@@ -69,6 +69,8 @@ def format_form(cohort: Cohort, key: str) -> Cohort:
         kept(st.text_input, "Values that mean missing in every column", everywhere, f"{key}:missing", **look)
     )
     written = form(Format, key, cohort.model_dump(), _FORMAT)
+    if typed == _split(everywhere):
+        return cohort.with_(**written)
     return cohort.with_(**written, missing=by_column | ({"": typed} if typed else {}) if by_column else typed)
 
 

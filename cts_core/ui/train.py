@@ -101,7 +101,7 @@ def _repeated() -> tuple[Study | None, str]:
     with st.container(horizontal=True, vertical_alignment="center", border=True):
         st.markdown(f"This starts from the choices of **{literal(run.name)}**. Change any: its own results are kept.")
         st.button("Start afresh", on_click=forget, args=[REPEATED])
-    return run.study, f"{REPEATED}:form"
+    return run.study_to_repeat(), f"{REPEATED}:form"
 
 
 def _target(local: Choices, earlier: Study | None, everyone: bool) -> Keys:
@@ -129,7 +129,7 @@ def _kept_thresholds(earlier: Study | None, outcomes: list[str], key: str) -> Ke
             typed = kept(st.number_input, label, round(100 * risk, 8), f"{key}:alert:{outcome}", help=about, **look)
             if typed:
                 thresholds[outcome] = round(typed / 100, 10)
-    return {"threshold": thresholds} if thresholds else {}
+    return {"threshold": thresholds} if earlier and earlier.target.threshold else {}
 
 
 def _training(values: Keys, local: Choices, approach: Approach, division: Keys, earlier: Study | None) -> Keys:

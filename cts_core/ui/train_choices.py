@@ -16,11 +16,10 @@ from cts_core.ui.choices import sticky
 from cts_core.ui.text import explained, for_page, literal
 from cts_core.workspace import proposals
 from cts_core.workspace.proposals import MAX_GROUPS
+from cts_core.workspace.store import ANSWERS
 
 Keys = dict[str, Any]
 """Part of a study file."""
-# The keys of a cohort that the checks on Train can set, for one study and not in the stored cohort.
-_ANSWERS = ("trusted", "units", "convert", "missing", "text", "numbers", "patient", "outcomes", "lookalikes")
 
 
 class Unfinished(Exception):
@@ -39,11 +38,11 @@ def step_by_step() -> Iterator[None]:
 
 def with_earlier_answers(cohort: Cohort, earlier: Cohort) -> Cohort:
     """The stored cohort, with the conversions, trusted columns and the like that an earlier study added to it."""
-    # A conversion of every stay describes one export, and the stored cohort has those of its own files.
-    earlier = earlier.with_(convert={name: each for name, each in earlier.convert.items() if each.where})
     changes = {}
-    for name in _ANSWERS:
+    for name in ANSWERS:
         now, before = getattr(cohort, name), getattr(earlier, name)
+        if isinstance(now, list) and isinstance(before, dict):
+            now = {"": now} if now else {}  # Under `missing`, a list is for every column.
         if isinstance(now, dict) and isinstance(before, dict):
             merged: Any = before | now
         elif isinstance(now, list) and isinstance(before, list):

@@ -4,7 +4,7 @@ import os
 import re
 import secrets
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -23,6 +23,8 @@ from cts_core.workspace import entries, jobs
 from cts_core.workspace.entries import Stored
 
 DEMO_NAME = "Simulated, {} stays"
+ANSWERS = ("trusted", "units", "convert", "missing", "text", "numbers", "patient", "outcomes", "lookalikes")
+"""The keys of a cohort that the checks on Train can set, for one study and not in the stored cohort."""
 
 
 @dataclass(frozen=True)
@@ -77,8 +79,7 @@ class StoredCohort(Stored):
         if any(name.casefold() not in present for name in cohort.ignore):  # A study would take it for a typing error.
             cohort = cohort.with_(ignore=[name for name in cohort.ignore if name.casefold() in present])
         with jobs.workspace_lock():
-            if find_cohort(self.key).revision != self.revision:
-                raise InputError("This cohort has been changed in another tab meanwhile. Look at it again.")
+            self._require_current()
             return self.update(
                 name=f"{self.name} (changed)" if self.is_demo else self.name,  # The next demo gets its own cohort.
                 cohort=cohort,
@@ -93,6 +94,12 @@ class StoredCohort(Stored):
         """Drop the waiting change, with the files that it brought."""
         with jobs.workspace_lock():
             return self.update(waiting=None, revision=find_cohort(self.key).revision + 1)
+
+    def delete_previous(self) -> "StoredCohort":
+        """Remove the previous version, with the files that nothing else needs."""
+        with jobs.workspace_lock():
+            self._require_current()
+            return self.update(previous=None)
 
     def lost_with(self, version: Version) -> list[Path]:
         """The uploads that committing this version would delete: those that only the previous version needs."""
@@ -118,6 +125,12 @@ class StoredCohort(Stored):
     def studies(self) -> list[Study]:
         """The studies whose target is this cohort, newest first."""
         return [run.study for run in runs() if self.owns(run.study.cohort)]
+
+    def _require_current(self) -> None:
+        """What is done for good must be done to the cohort that the user has seen."""
+        now = find_cohort(self.key)
+        if (now.revision, now.waiting) != (self.revision, self.waiting):
+            raise InputError("This cohort has been changed in another tab meanwhile. Look at it again.")
 
     def _save(self) -> None:
         versions = {"previous": self.previous, "waiting": self.waiting}
@@ -159,6 +172,22 @@ class StoredRun(Stored):
     study: Study
     inherits: list[str]
     """The keys of the cohorts behind a model that it borrows from another run, which may be deleted before them."""
+    cohort_settings: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """By the key of each stored cohort that it reads, that cohort's `ANSWERS` when the run started."""
+
+    def study_to_repeat(self) -> Study:
+        """The study, whose cohorts keep of their `ANSWERS` only what was said for this study and not stored with them.
+
+        The stored cohorts may have changed since, and a repeat must not bring back what was taken out of them.
+        """
+        values = self.study.as_written()
+        for table in [values, values.get("source", {}), *values.get("sources", {}).values()]:
+            if "cohort" in table and (stored := owner(Cohort.parse(table["cohort"]))):
+                for name, shared in self.cohort_settings.get(stored.key, {}).items():
+                    own = _beyond(table["cohort"].pop(name, None), shared)
+                    if own:
+                        table["cohort"][name] = own
+        return Study.recorded(values)
 
     def status(self) -> jobs.Status:
         return jobs.status(self.folder)
@@ -166,7 +195,7 @@ class StoredRun(Stored):
     def resume(self) -> None:
         """Queue whatever has not been fitted yet."""
         with jobs.workspace_lock():
-            self._write(inherits=self.inherits)
+            self._save()
             stored = find_run(self.key).study
             if not (stored.cohort.names_predictors or Identity.stored_in(RunFolder(self.folder))):
                 # Format 1 took every column, and `start_run` has since refused such a study.
@@ -187,7 +216,7 @@ class StoredRun(Stored):
     def rename(self, name: str) -> "StoredRun":
         renamed = replace(self, name=name)
         with jobs.workspace_lock():
-            renamed._write(inherits=self.inherits)
+            renamed._save()
         return renamed
 
     def extend(
@@ -218,6 +247,9 @@ class StoredRun(Stored):
                 cache.forget(model)
             entries.delete(self.folder)
             _discard_unused(self.study.files())
+
+    def _save(self) -> None:
+        self._write(inherits=self.inherits, cohort_settings=self.cohort_settings)
 
     def _finished_study(self) -> Study:
         """The study without an extension that has not finished."""
@@ -275,15 +307,24 @@ def start_run(study: Study, name: str = "", by_name: bool = False) -> StoredRun:
     """
     study = study.relocated(os.path.abspath)
     with jobs.workspace_lock():
-        same = [run for run in runs() if run.study.model_dump() == study.model_dump()]
+        # Keeping a risk for an alert does not make a run another study than the form that started it.
+        aside = {"target": {"threshold"}} if study.target.threshold is None else None
+        same = [run for run in runs() if run.study.model_dump(exclude=aside) == study.model_dump(exclude=aside)]
         if by_name:
             same = [run for run in same if run.name == name]
         run = next((run for run in same if not _outdated(run)), None)
         if run is None:
             require_predictors(study)
             inherits = [each.key for each in cohorts() if _reads(study, *(lender.folder for lender in each.runs()))]
+            owners = filter(None, map(owner, study.cohorts()))
+            settings = {
+                each.key: each.cohort.model_dump(
+                    mode="json", include=set(ANSWERS), exclude_unset=True, exclude_none=True
+                )
+                for each in owners
+            }
             name = name or ", ".join(study.target.outcomes)
-            run = StoredRun(entries.new_folder("runs"), name, datetime.now(), study, inherits)
+            run = StoredRun(entries.new_folder("runs"), name, datetime.now(), study, inherits, settings)
             run._write_study()
         run.resume()
     return run
@@ -341,6 +382,16 @@ def unreadable() -> list[str]:
     entries.readable("cohorts", find_cohort, problems.append)
     entries.readable("runs", find_run, problems.append)
     return problems
+
+
+def _beyond(value: Any, shared: Any) -> Any:
+    """The part of a list, table or single setting that is not in `shared`."""
+    if isinstance(value, dict):
+        shared = shared if isinstance(shared, dict) else {"": shared}  # Under `missing`, a list is for every column.
+        return {name: each for name, each in value.items() if each != shared.get(name)}
+    if isinstance(value, list):
+        return [each for each in value if each not in shared]
+    return None if value == shared else value
 
 
 def _reads(study: Study, *places: Path) -> bool:

@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from cts_core.data.codebook import Answer, OpenPoint, changes, describe
-from cts_core.data.codebook.renewal import lost_stays, rescaled
+from cts_core.data.codebook.renewal import lost_stays
+from cts_core.data.codebook.rescaling import rescaled
 from cts_core.data.cohort import Cohort
 from cts_core.data.matching import join_units
 from cts_core.data.recoding import Match
@@ -85,7 +86,7 @@ def questions(stored: StoredCohort, version: Version) -> list[OpenPoint]:
         codebook = describe(stored.cohort, load(stored.cohort))
     except InputError:
         return []  # There is nothing to compare it with.
-    before, now = (join_units(cohort.read()) for cohort in (stored.cohort, version.cohort))
+    before, now = (join_units(cohort.read(), cohort.units) for cohort in (stored.cohort, version.cohort))
     points = [*lost_stays(before, now), *rescaled(stored.cohort, codebook, before, now)]
     if unanswered := _unanswered(points, version):
         return unanswered

@@ -93,20 +93,59 @@ def test_a_match_keeps_its_meaning_through_a_change_of_unit(page, seed):
 
     page.add(export(0, 1), match={"L7": {"to": "glucose", "scale": GLUCOSE, "measure": "glucose", "unit": "mmol/L"}})
     page.export(export(seed, GLUCOSE))
-    page.press("It is 18 times as large")
+    page.press("Convert it back: multiply by 0.0555")
     page.press("Apply the change")
     cohort = page.stored.cohort
     matched = apply_matches(cohort.load(), cohort.match).stays["glucose"]
     assert matched.to_numpy() == pytest.approx(ward(seed=seed)["glucose"] * GLUCOSE, rel=1e-3)
 
 
-def test_a_column_of_unknown_unit_is_asked_about_too(page):
-    page.add(ward(), outcomes={"high": {"kind": "column", "column": "marker", "above": 5.005}})
-    expected = events(page.stored)
-    page.export(ward(marker=lambda table: table["marker"] * 2.5))
-    page.press("It is 2.5 times as large")
+@pytest.mark.parametrize(
+    ("column", "scale", "offset"), [("marker", 2.5, 0), ("marker", 1.8, 32), ("mort", -1, 1), ("mort", 1, 1)]
+)
+def test_the_same_stays_in_another_unit_or_coding_are_converted_back(page, column, scale, offset):
+    page.add(ward())
+    page.export(ward(**{column: lambda table: table[column] * scale + offset}))
+    page.press("Convert it back")
     page.press("Apply the change")
-    assert events(page.stored) == expected
+    assert page.stored.cohort.load().stays[column].to_numpy() == pytest.approx(ward()[column], abs=1e-3)
+
+
+def test_other_stays_on_another_scale_take_a_typed_factor_which_is_not_carried_over_unasked(page):
+    page.add(ward())
+    for seed, factor in [(1, 1000), (2, 1)]:
+        page.export(ward(seed=seed, marker=ward(seed=seed)["marker"] * factor))
+        if factor == 1:
+            page.press("It needs no conversion")
+        else:
+            page.choose("number_input", "Multiply by", 1 / factor)
+            page.press("Use this conversion")
+        page.press("Apply the change")
+        assert page.stored.cohort.load().stays["marker"].to_numpy() == pytest.approx(ward(seed=seed)["marker"])
+
+
+def test_a_long_file_that_states_another_unit_is_converted_back(page):
+    def labs(factor, unit):
+        return ward()[["id"]].assign(hour=30, variable="glucose", value=ward()["glucose"] * factor, unit=unit)
+
+    page.upload("The stays", "march.csv", ward(glucose=None))
+    page.upload("Measurements", "labs.csv", labs(1, "mmol/L"))
+    page.press("Confirm the columns")
+    high = {"kind": "threshold", "variable": "glucose (mmol/L)", "above": 9.05}
+    expected = events(page.stored.update(cohort=page.stored.cohort.with_(outcomes={"high": high})))
+    page.open("Newer export")
+    page.upload("Newer measurements", "later.csv", labs(GLUCOSE, "mg/dL"))
+    page.export(ward(glucose=None))
+    page.press("Convert it to mmol/L")
+    page.press("Apply the change")
+    assert events(page.stored) == expected > 0
+
+
+def test_an_export_without_the_column_that_had_a_missing_code_can_be_applied(page):
+    page.add(ward(), missing={"marker": ["-9"]})
+    page.export(ward(marker=None))
+    page.press("That is right")
+    assert page.can("Apply the change")
 
 
 def test_moving_the_prediction_time_leaves_an_outcomes_hours(home, open_page):

@@ -56,7 +56,7 @@ def test_a_risk_that_is_only_tried_changes_no_page(open_page):
     assert tried != results.verdict("mort").headline
     page = open_page("3_Compare.py")
     choose(page, "select_slider", "Alert at a risk of", 0.95)
-    assert f"the advice would be: {tried}" in words(page)
+    assert f"The advice would be: {tried}" in words(page)
     assert plain(page.header[0].value) == results.verdict("mort").headline
     assert_one_answer(open_page, stored)
 
@@ -84,6 +84,19 @@ def test_a_repeat_shows_and_keeps_the_risk_the_equation_and_its_columns(open_pag
     assert again.target.threshold == {"mort": 0.15}
     assert again.source.columns == first.study.source.columns
     assert again.source.published.with_(units=equation["units"]) == first.study.source.published
+
+
+def test_a_repeat_brings_back_nothing_that_was_taken_out_of_the_cohort(open_page, training):
+    training["held"] = True
+    stored = keep("ward", ward(risk=None))
+    high = {"kind": "column", "column": "marker", "above": 5}
+    stored = stored.update(cohort=stored.cohort.with_(missing={"age": ["55"]}, outcomes={"high": high}))
+    study = study_of(stored, source=None, methods=["linear"])
+    store.start_run(study.with_(cohort=study.cohort.with_(missing={"age": ["55"], "glucose": ["7"]})))
+    stored.commit(stored.version(stored.cohort.without("high").with_(missing=[])))
+    press(open_page("3_Compare.py"), "Repeat with changes")
+    again = start(open_page("2_Train.py", cohort=stored.key)).cohort
+    assert (again.missing, again.outcomes) == ({"glucose": ["7"]}, {})
 
 
 def test_a_repeat_can_correct_one_coefficient(open_page, training):

@@ -186,7 +186,10 @@ def test_a_stale_tab_cannot_commit_over_a_newer_version():
     stale.commit(stale.version(stale.cohort.at_hour(12)))
     with pytest.raises(InputError, match="another tab"):
         stale.commit(stale.version(stale.cohort.at_hour(6)))
-    assert store.find_cohort(stale.key).cohort.window_hours == 12
+    with pytest.raises(InputError, match="another tab"):
+        stale.delete_previous()
+    now = store.find_cohort(stale.key)
+    assert (now.cohort.window_hours, now.previous.cohort) == (12, stale.cohort)
 
 
 def test_all_versions_go_with_the_cohort(home):
@@ -212,6 +215,12 @@ def test_a_cancelled_threshold_leaves_the_study_file(monkeypatch):
     assert stored.extend(thresholds={"mortality": 0.15}).study.target.threshold_for("mortality") == 0.15
     stored.cancel()
     assert (stored.folder / jobs.STUDY_FILE).read_text() == before
+
+
+def test_the_form_that_started_a_study_finds_it_after_a_risk_was_kept():
+    study = study_of(add("Cohort"))
+    first = store.start_run(study).extend(thresholds={"mortality": 0.15})
+    assert store.start_run(study) == first
 
 
 def test_another_name_is_another_study():

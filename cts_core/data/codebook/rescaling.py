@@ -1,0 +1,182 @@
+"""Columns that a newer export has in another unit or coding.
+
+Such a column is converted back as it is read. Every outcome, rule, derived column, match and model that holds one of
+its numbers then keeps its meaning, and none of them has to be found and rewritten.
+"""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from cts_core.data.codebook.entries import Codebook
+from cts_core.data.codebook.points import Answer, OpenPoint
+from cts_core.data.dictionary import Variable, conversion, dictionary, recognise
+from cts_core.data.tables import Tables
+from cts_core.data.units import Conversion
+from cts_core.rounding import significant
+from cts_core.settings import casefolded
+
+if TYPE_CHECKING:
+    from cts_core.data.cohort import Cohort
+
+RESCALED = "rescaled"
+_ENOUGH_VALUES = 5
+_SAME = Answer("Take its values as they are", {})
+
+
+def rescaled(cohort: "Cohort", codebook: Codebook, before: Tables, now: Tables) -> Iterator[OpenPoint]:
+    """A question for each column whose values the newer export seems to write in another way.
+
+    Args:
+        cohort: The cohort with the last export.
+        codebook: Its codebook.
+        before: The last export as read, before any conversion.
+        now: The newer export, likewise.
+    """
+    counters = casefolded([cohort.period, cohort.admitted, cohort.include.order])
+    pairs = _same_stays(before, now)
+    for name, entry in codebook.columns.items():
+        if entry.role == "identifier" or name.casefold() in counters or name not in before.variables:
+            continue
+        if name not in now.variables:
+            yield from _under_another_unit(name, now)
+        elif before.is_numeric(name) and now.is_numeric(name):
+            yield from _other_numbers(
+                cohort, name, entry.unit, before.numbers(name), now.numbers(name), pairs.get(name)
+            )
+        elif name in pairs and _disagreement(pairs[name]) > 0.5:
+            yield OpenPoint(name, RESCALED, _question(name), (_SAME,), _changed_for(pairs[name]))
+
+
+def unit_answers(name: str, unit: str | None, to: str) -> tuple[Answer, ...]:
+    """For a column that the cohort has in the unit `to`, and whose newer values look like `unit`."""
+    still = Answer(f"It is still in {to}", {"units": {name: to}})
+    if unit is None:
+        return (still,)
+    convert = {"convert": {name: {"unit": unit, "to": to}}}
+    if unit == to:
+        return (Answer(f"It is in {to} again", convert),)
+    mixed = Answer(f"It is still in {to}, at least in part", still.keys)
+    return Answer(f"It is now in {unit}: convert it to {to}", convert), mixed
+
+
+def scale_answer(name: str, scale: float, offset: float = 0.0) -> Answer:
+    """The answer that the newer values, times `scale` plus `offset`, are on the scale that the cohort uses."""
+    keys = {"scale": significant(scale, 6), "offset": significant(offset, 6)}
+    if np.allclose([scale, offset], [1, 0], atol=1e-3):
+        return Answer("It needs no conversion", {"convert": {name: {"scale": 1.0, "offset": 0.0}}})
+    added = f", then add {offset:.3g}" if offset else ""
+    return Answer(f"Convert it back: multiply by {scale:.3g}{added}", {"convert": {name: keys}})
+
+
+def _same_stays(before: Tables, now: Tables) -> dict[str, pd.DataFrame]:
+    """Each column's `old` and `new` values in the stays of both exports; nothing if the ids name other patients."""
+    pairs = {}
+    for name in before.stays.columns.intersection(now.stays.columns):
+        both = pd.concat({"old": before.stays[name], "new": now.stays[name]}, axis=1, join="inner").dropna()
+        if len(both) >= _ENOUGH_VALUES:
+            pairs[name] = both
+    agreeing = sum(_disagreement(both) < 0.1 for both in pairs.values())
+    return pairs if agreeing > len(pairs) / 2 else {}
+
+
+def _disagreement(both: pd.DataFrame) -> float:
+    """The share of stays whose value has changed, by more than rounding."""
+    old, new = both["old"], both["new"]
+    if old.dtype.kind == new.dtype.kind == "f":
+        return float(np.mean(~np.isclose(old, new, rtol=0.01, atol=0.25 * old.std())))
+    return float(np.mean(old.astype(str) != new.astype(str)))
+
+
+def _under_another_unit(name: str, now: Tables) -> Iterator[OpenPoint]:
+    """A long file's column of units is part of a variable's name, as in 'glucose (mmol/L)'."""
+    stem = name.rpartition("(")[0].casefold()
+    named = recognise(name)
+    others = [each for each in now.series if stem and each.rpartition("(")[0].casefold() == stem]
+    if named and named.unit and others:
+        answer = Answer(f"Convert it to {named.unit}", {"units": {name: named.unit}})
+        yield OpenPoint(name, "changed", f"'{name}' now comes as '{others[0]}'.", (answer,))
+
+
+def _other_numbers(
+    cohort: "Cohort", name: str, unit: str | None, old: np.ndarray, new: np.ndarray, both: pd.DataFrame | None
+) -> Iterator[OpenPoint]:
+    earlier = cohort.convert.get(name)
+    if both is not None:
+        in_doubt = _disagreement(both) > 0.5
+        evidence = _changed_for(both)
+    elif len(old) and len(new):
+        enough = min(len(old), len(new)) >= _ENOUGH_VALUES
+        moved = enough and not (_is_usual(np.median(new), old) and _is_usual(np.median(old), new))
+        in_doubt = moved or bool(earlier and earlier.scale)  # Without a unit, nothing shows that a factor still holds.
+        evidence = ""
+    else:
+        return
+    if not in_doubt:
+        return
+    evidence += f" Its median was {np.median(old):.4g}, and is now {np.median(new):.4g}."
+    if earlier and earlier.where:  # A column has one conversion.
+        answers: tuple[Answer, ...] = (_SAME,)
+    elif unit and (named := recognise(name)) and not (earlier and earlier.scale):
+        answers = _known_unit(name, named.variable, unit, earlier, np.median(old), np.median(new))
+    else:
+        answers = _unknown_unit(cohort, name, old, new, both)
+    yield OpenPoint(name, RESCALED, _question(name), answers, evidence.strip())
+
+
+def _known_unit(
+    name: str, variable: Variable, unit: str, earlier: Conversion | None, old_median: float, new_median: float
+) -> tuple[Answer, ...]:
+    """The answers for a variable of the dictionary, which the cohort has in `unit`."""
+    was = (earlier and earlier.unit and variable.unit(earlier.unit)) or unit
+    expected = variable.to_reference(old_median, was)
+    likeliest = min(variable.all_units, key=lambda each: abs(variable.to_reference(new_median, each) - expected))
+    return (_SAME,) if likeliest == was else unit_answers(name, likeliest, unit)
+
+
+def _unknown_unit(
+    cohort: "Cohort", name: str, old: np.ndarray, new: np.ndarray, both: pd.DataFrame | None
+) -> tuple[Answer, ...]:
+    """The conversions that may bring the column back to the cohort's scale, the likeliest first."""
+    earlier = cohort.convert.get(name) or Conversion(scale=1)
+    scale, offset = earlier.scale or 1.0, earlier.offset
+    answers = []
+    if both is not None and (line := _line(both["new"].to_numpy(), both["old"].to_numpy() * scale + offset)):
+        answers.append(scale_answer(name, *line))
+    elif (match := cohort.match.get(name)) and match.measure and match.unit:
+        variable = dictionary()[match.measure]
+        lines = [conversion(variable, each, variable, match.unit) for each in variable.all_units]
+        expected = np.median(old) * scale + offset
+        answers.append(
+            scale_answer(name, *min(lines, key=lambda each: abs(np.polyval(each, np.median(new)) - expected)))
+        )
+    if name not in cohort.convert:
+        return (*(each for each in answers if each != scale_answer(name, 1)), _SAME)
+    answers += [scale_answer(name, scale, offset), scale_answer(name, 1)]
+    return tuple({answer.label: answer for answer in answers}.values())
+
+
+def _line(new: np.ndarray, old: np.ndarray) -> tuple[float, float] | None:
+    """The scale and offset that turn the new values into the old ones, if a straight line does, but for rounding."""
+    if not (np.ptp(new) and np.ptp(old)):
+        return None
+    through_zero = np.dot(new, old) / np.dot(new, new), 0.0
+    for scale, offset in (through_zero, np.polyfit(new, old, 1)):
+        if np.std(old) > 10 * np.sqrt(np.mean((new * scale + offset - old) ** 2)):
+            return float(scale), round(float(offset), 9)
+    return None
+
+
+def _is_usual(value: float, values: np.ndarray) -> bool:
+    low, high = np.percentile(values, [10, 90])
+    return bool(low <= value <= high)
+
+
+def _question(name: str) -> str:
+    return f"Is '{name}' written in another unit or coding than in the last export?"
+
+
+def _changed_for(both: pd.DataFrame) -> str:
+    return f"It has changed for {_disagreement(both):.0%} of the stays that are in both."
