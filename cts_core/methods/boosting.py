@@ -10,15 +10,20 @@ from pydantic import Field, PositiveInt
 from scipy import sparse
 
 from cts_core.features.base import Column, Inputs, View
+from cts_core.features.cuts import cuts
 from cts_core.features.sparse import Latest, Trim, widespread
 from cts_core.methods.base import WITH_CENSORING, Borrowed, Draw, Fitted
+from cts_core.methods.boosters import with_rounded_leaves, without_statistics
 from cts_core.methods.discrete_time import DiscreteTime
 from cts_core.methods.tabular import OutcomeScaler, Tabular
 from cts_core.outcomes import Outcome
 from cts_core.outcomes.time_to_event import TimeToEvent
 
 _CHECK_EVERY = 10
-_QUANTILES_A_BIN = 8
+_BEYOND = 1e30
+"""Stands for the ends of every feature's range. A tree cuts there to tell blanks from values."""
+_LEAF_STEP = 1 / 32
+"""What a leaf's value is rounded to, as a share of the learning rate."""
 
 
 class Trees(Fitted):
@@ -136,13 +141,14 @@ class Boosting(Tabular):
         intercept = best_shift(start, outcome) if parent else outcome.null_margin()
         start = start + intercept
         options = self._options(binary, len(columns))
-        binning = {"max_bin": self.bins, "nthread": 1}
-        cuts, known = xgboost.QuantileDMatrix(_quantiles(x, _QUANTILES_A_BIN * self.bins), **binning), _known(x)
+        binning = {"max_bin": options["max_bin"], "nthread": 1}
+        edges = xgboost.QuantileDMatrix(_bin_edges(x, draw.patients, self.bins), **binning)
+        known = _known(x)
         timed = DiscreteTime(outcome) if isinstance(outcome, TimeToEvent) else None
         growing = []
         for fold in np.unique(folds):
             rows, held = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
-            own = xgboost.QuantileDMatrix(known[rows], y[rows], base_margin=start[rows], ref=cuts, **binning)
+            own = xgboost.QuantileDMatrix(known[rows], y[rows], base_margin=start[rows], ref=edges, **binning)
             booster = xgboost.Booster(options | {"seed": draw.seed + int(fold)}, [own])
             growing.append((booster, own, timed.objective(rows) if timed else None, held, x[held]))
 
@@ -159,10 +165,13 @@ class Boosting(Tabular):
                 best, kept, held_out = now, added[1], margin.copy()
             elif added[1] - kept >= 2 * _CHECK_EVERY:
                 break
-        boosters = tuple(bytes(booster[:kept].save_raw()) for booster, *_ in growing)
+        boosters = tuple(self._saved(booster[:kept]) for booster, *_ in growing)
         shift = best_shift(held_out, outcome)  # Trees that stop early leave the mean risk too low.
         trees = Trees(binary, self.view, columns, boosters, units, intercept + shift, parent, trim)
         return trees, units.restore(held_out + shift)
+
+    def _saved(self, booster: Any) -> bytes:
+        return with_rounded_leaves(without_statistics(booster.save_raw("ubj")), _LEAF_STEP * self.rate)
 
     def _options(self, binary: bool, columns: int) -> dict[str, Any]:
         return {
@@ -173,7 +182,7 @@ class Boosting(Tabular):
             "lambda": self.ridge,
             "colsample_bytree": min(1, max(self.column_share, 8 / columns)),
             "subsample": self.row_share,
-            "max_bin": self.bins,
+            "max_bin": self.bins + 1,  # With the empty one that starts at `_BEYOND`.
             "device": device(),
             "nthread": 1,
         }
@@ -184,13 +193,10 @@ def _matrix(x: Any, trim: Trim | None) -> Any:
     return sparse.csr_matrix(x) if sparse.issparse(x) else x  # XGBoost does not take SciPy's sparse arrays.
 
 
-def _quantiles(x: Any, count: int) -> Any:
-    """So many rows with the same quantiles in each column. Sorting finds them 30 times as fast as XGBoost's sketch."""
-    if sparse.issparse(x) or len(x) <= count:
-        return x
-    last = np.maximum((~np.isnan(x)).sum(axis=0) - 1, 0)  # Blanks sort last.
-    positions = np.rint(last[:, None] * np.linspace(0, 1, count)).astype(int)
-    return np.take_along_axis(np.sort(x.T, axis=1), positions, axis=1).T
+def _bin_edges(x: Any, patients: np.ndarray, bins: int) -> np.ndarray:
+    """Rows for XGBoost to take its bins from, in place of the patients' own. It can then cut at these values only."""
+    beyond = np.full(x.shape[1], _BEYOND, np.float32)
+    return np.vstack([-beyond, cuts(x, patients, bins - 1), beyond])
 
 
 def _known(x: Any) -> sparse.csr_matrix:
