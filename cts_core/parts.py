@@ -29,7 +29,7 @@ class Part(ABC):  # noqa: B024
     """Its lasting name in model files. A class that sets none, as a plugin's may, gets its name after `PLUGIN`."""
     revision: ClassVar[int] = 1
     """Raise it when the same fields would give other numbers. A model file of the earlier revision is then refused
-    instead of silently giving other predictions, and a view's cached features are not reused."""
+    instead of silently giving other predictions."""
 
     def __init_subclass__(cls) -> None:
         if "tag" not in vars(cls):

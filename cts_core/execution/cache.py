@@ -2,18 +2,19 @@
 
 import mmap
 import os
+import secrets
 import time
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 import joblib
 
-from cts_core import __version__
 from cts_core.data.cohort import Cohort
 from cts_core.data.files import FILE_KEYS
+from cts_core.execution.code import code_digest, is_shipped
 from cts_core.execution.memory import setting
 from cts_core.parts import digest
 from cts_core.storage import home, remove, replacing
@@ -31,6 +32,15 @@ class Cache:
         tags = {_tag(path) for origin in origins for path in _files(origin)}
         self.folder = home() / "cache" / "+".join(sorted(tags))
         self._opened = time.time() - 2  # File times can be coarser than the clock.
+        self._this_run = secrets.token_hex()
+
+    def key(self, *inputs: Any, made_by: Iterable[object]) -> str:
+        """The key of what these methods, views, models or outcomes make of these inputs.
+
+        No key can name all that a plugin reads: a constant, a closure, another module, a notebook's cell. So whatever
+        a plugin had a hand in gets a key that holds for this run alone."""
+        run = "" if all(map(is_shipped, made_by)) else self._this_run
+        return digest(*inputs, os.environ.get("CTS_BFLOAT16"), run)
 
     def __contains__(self, key: str) -> bool:
         """Whether the entry is there and undamaged. Asking counts as using it."""
@@ -76,7 +86,7 @@ class Cache:
                     excess -= size
 
     def _path(self, key: str) -> Path:
-        return self.folder / f"{key}-{__version__}"
+        return self.folder / f"{key}-{code_digest()}"
 
 
 def limit() -> float:

@@ -33,7 +33,7 @@ class FeatureStore:
 
     def key(self, view: View) -> str:
         """The cache key of the view's features."""
-        return digest("features", self._whole_key if view.whole else self._key, view.key)
+        return self._cache.key("features", self._whole_key if view.whole else self._key, view.key, made_by=[view])
 
     def tasks(self, view: View) -> dict[str, Task]:
         """The tasks, by cache key, for the pieces of a slow view that were not cached when it was first asked for."""

@@ -89,13 +89,15 @@ class Scheduler:
 
     def add_model(self, model: Part) -> str:
         """Offer a fitted model for borrowing. Returns its key."""
-        self._models[key := model.digest()] = model
+        key = self.cache.key(model, made_by=[model])
+        self._models[key] = model
         return key
 
     def add_pretraining(self, method: Method, data: Dataset, outcomes: list[str], rows: np.ndarray, seed: int) -> str:
         """Have a model fitted for borrowing, unless it is cached. Returns its key."""
         views, labels = method.views({}), [data.outcomes[name].take(rows).columns() for name in outcomes]
-        key = digest("origin", method.cache_key(), [view.key for view in views], data.key, rows, labels, seed)
+        inputs = method.cache_key(), [view.key for view in views], data.key, rows, labels, seed
+        key = self.cache.key("origin", *inputs, made_by=[method, *views, *data.outcomes.values()])
         if key in self._models or key in self._pretraining:
             return key
         if (model := self.cache.get(key)) is not None:
@@ -182,8 +184,10 @@ class Scheduler:
         if group.results:
             return
         store, views = self._store(self._target), _views(group.method, borrowed)
-        features, labels = [store.key(view) for view in views], self._target.outcomes[group.outcome].columns()
-        common = digest(group.method.cache_key(), group.origins, self._target.key, features, labels, group.test)
+        outcome = self._target.outcomes[group.outcome]
+        features = [store.key(view) for view in views]
+        inputs = group.method.cache_key(), group.origins, self._target.key, features, outcome.columns(), group.test
+        common = self.cache.key(*inputs, made_by=[group.method, outcome])
         missing = []
         for repeat, fit in enumerate(group.fits):
             key = digest(common, fit.rows, fit.seed, fit.repeat)

@@ -1,11 +1,9 @@
 """What every method is: settings that turn labelled stays into a fitted predictor."""
 
-import sys
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
-from pathlib import Path
+from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
@@ -197,7 +195,7 @@ class Method(Settings):
     libraries: ClassVar[tuple[str, ...]] = ()
     """Its slow imports, which the workers can make while the data is being read."""
     revision: ClassVar[int] = 1
-    """Raise it when the numbers change for a reason outside the method's code, so that cached fits are not reused."""
+    """Raise it when the numbers change for a reason outside CTS's code, such as new weights among its assets."""
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
@@ -205,9 +203,9 @@ class Method(Settings):
             METHODS[cls.name] = cls
 
     def cache_key(self) -> str:
-        """A digest of its settings and of the code that it is built from, the methods within it included."""
+        """A digest of its class and its settings. The cache adds the code that CTS is built from."""
         given = sorted(self.model_fields_set)
-        return digest(type(self).__name__, self.revision, _code(type(self).__module__), self.model_dump_json(), given)
+        return digest(type(self).__module__, type(self).__name__, self.revision, self.model_dump_json(), given)
 
     def refusal(self, context: Context) -> str | None:
         """Why this method cannot run in such a study, as a sentence, if it cannot."""
@@ -240,14 +238,6 @@ class Method(Settings):
     def fit_many(self, draws: Sequence[Draw], borrowed: Borrowed) -> Sequence[Fitted | CannotFit]:
         """Fit the repeats of one fraction. Each result is what the draw would give alone."""
         return [attempt(self.fit, draw, borrowed) for draw in draws]
-
-
-@cache
-def _code(module: str) -> str:
-    """A digest of a method's own file, and of the packages whose code decides what any method computes."""
-    package, own = Path(__file__).parents[1], getattr(sys.modules.get(module), "__file__", None)
-    files = [path for name in ("methods", "nets", "features", "outcomes") for path in package.glob(f"{name}/*.py")]
-    return digest([path.read_bytes() for path in sorted({*files, Path(own or __file__)}) if path.is_file()])
 
 
 def attempt(step: Any, *arguments: Any) -> Any:

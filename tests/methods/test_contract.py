@@ -2,7 +2,6 @@
 
 import zipfile
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,7 @@ import pytest
 from cts_core import InputError, Model, Study, run
 from cts_core.data.simulated import PHENOTYPES, write_cohort
 from cts_core.features.base import Inputs
-from cts_core.methods import METHODS, base
+from cts_core.methods import METHODS
 from cts_core.methods.base import Draw
 from cts_core.studies.design import design
 
@@ -93,13 +92,9 @@ def test_it_refuses_what_it_cannot_do_and_says_why(name, outcome, cohorts):
         design(study_of(cohorts[0], name, outcome))
 
 
-def test_the_cache_key_follows_the_settings_and_the_code_of_its_parts(monkeypatch):
+def test_the_cache_key_follows_the_settings():
     auto = METHODS["auto"]
-    before, read = auto().cache_key(), Path.read_bytes
-    assert before == auto().cache_key() != auto(recurrent=False).cache_key()
-    monkeypatch.setattr(Path, "read_bytes", lambda path: read(path) + b"#" * (path.name == "boosting.py"))
-    monkeypatch.setattr(base, "_code", base._code.__wrapped__)
-    assert auto().cache_key() != before
+    assert auto().cache_key() == auto().cache_key() != auto(recurrent=False).cache_key()
 
 
 @pytest.mark.parametrize("name", running("mortality"))

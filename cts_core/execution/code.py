@@ -1,0 +1,40 @@
+"""The code behind a cached result: a digest of CTS's own, and whether an object is made of nothing else."""
+
+from functools import cache
+from importlib.metadata import distributions
+from pathlib import Path
+
+from cts_core.parts import Part, digest
+
+_PACKAGE = Path(__file__).parents[1]
+_LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "imbalanced-learn", "torch", "xgboost", "xgboost-cpu")
+_SHIPPED_METHODS = {
+    *("additive", "auto", "blend", "boosting", "classic", "cox", "dense", "equation", "esn", "gbm", "healthnet"),
+    *("lasso", "linear", "median", "revised", "rivals", "rnn", "source", "tabular", "timenet", "timenet_variants"),
+}
+"""The files in `methods` that read nothing but CTS and its libraries. Any other file put there is a plugin."""
+
+
+@cache
+def library_versions() -> dict[str, str]:
+    """Of the libraries that decide the numbers."""
+    return {name: each.version for name in _LIBRARIES for each in distributions(name=name)}
+
+
+@cache
+def code_digest() -> str:
+    """Of all CTS's code and its libraries' versions. It is short, since Windows limits a path to 260 characters."""
+    return digest([path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py"))], library_versions())[:10]
+
+
+def is_shipped(thing: object) -> bool:
+    """Whether its class comes with CTS, and for a part, the classes of all the parts within it too."""
+    within = thing.find(Part) if isinstance(thing, Part) else [thing]
+    return all(_is_shipped(type(each)) for each in within)
+
+
+def _is_shipped(kind: type) -> bool:
+    package, _, module = kind.__module__.rpartition(".")
+    if package == "cts_core.methods":
+        return module in _SHIPPED_METHODS
+    return package.startswith("cts_core.")
