@@ -1,9 +1,15 @@
 """The two failures that are explained to the user instead of shown as a traceback."""
 
 import difflib
+import os
 from collections.abc import Iterable
+from datetime import date
+from numbers import Number
+from pathlib import Path, PurePath
 
 from cts_core.wording import first_few
+
+_LONGEST = 300
 
 
 class InputError(ValueError):
@@ -14,9 +20,28 @@ class CannotFit(Exception):
     """One fit is impossible, for the reason given. The rest of the study goes on."""
 
 
-def unknown(kind: str, name: str, known: Iterable[str], where: str) -> InputError:
+def shown(given: object) -> str:
+    """What the user gave, for a message: one short value as it is, and anything else by its type alone.
+
+    A table, a list or a text of several lines may hold patients' rows, and messages end up in logs and e-mails."""
+    if isinstance(given, str | PurePath):
+        text = str(given)
+        return f"'{text}'" if len(text) <= _LONGEST and "\n" not in text else f"a text of {len(text):,} characters"
+    if given is None or isinstance(given, Number | date):
+        return str(given)
+    return f"a value of type {type(given).__name__}"
+
+
+def as_path(given: object, what: str) -> Path:
+    """An argument that must name a file or a folder. `what` is its name in the message."""
+    if isinstance(given, str | os.PathLike) and "\n" not in os.fspath(given):
+        return Path(given)
+    raise InputError(f"{what} is {shown(given)}, but must be a path. Save a table as a file, and give its path.")
+
+
+def unknown(kind: str, name: object, known: Iterable[str], where: str) -> InputError:
     """The error for a name that is not among the known ones, with the nearest as a hint."""
     names = list(known)
-    nearest = difflib.get_close_matches(name, names, n=1)
+    nearest = difflib.get_close_matches(name, names, n=1) if isinstance(name, str) else []
     hint = f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {first_few(names, 30)}."
-    return InputError(f"There is no {kind} '{name}' in {where}. {hint}")
+    return InputError(f"There is no {kind} {shown(name)} in {where}. {hint}")

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
 
-from cts_core.errors import InputError
+from cts_core.errors import InputError, shown
 
 
 def spelt_as(name: str, names: list[str]) -> str:
@@ -27,15 +27,17 @@ Names = Annotated[list[str], as_list, _distinct]
 class Settings(BaseModel):
     """Immutable, checked settings. A field's docstring is its help text in the dashboard."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False, hide_input_in_errors=True
+    )
 
     @classmethod
     def parse(cls, values: dict[str, Any], where: str = "the study") -> Self:
-        """Build from a user's values, turning every complaint into one `InputError`."""
+        """Build from a user's values, turning its complaints into one `InputError`."""
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            raise InputError(f"In {where}: " + " ".join(dict.fromkeys(map(_explain, error.errors())))) from None
+            raise InputError(f"In {where}: " + _explain_all(error.errors())) from None
 
     def as_written(self) -> dict[str, Any]:
         """What was set, as the plain values of a study file."""
@@ -44,6 +46,13 @@ class Settings(BaseModel):
     def with_(self, **changes: Any) -> Self:
         """A checked copy with some settings changed."""
         return self.parse({name: getattr(self, name) for name in self.model_fields_set} | changes)
+
+
+def _explain_all(problems: list[Any]) -> str:
+    """The first few unknown or missing keys, and the first wrong value. To name every one could print a whole table."""
+    of_keys = [problem for problem in problems if problem["type"] in ("extra_forbidden", "missing")]
+    of_values = [problem for problem in problems if problem["type"] not in ("extra_forbidden", "missing")]
+    return " ".join(dict.fromkeys(map(_explain, [*of_keys[:5], *of_values[:1]])))
 
 
 def _explain(problem: Any) -> str:
@@ -55,4 +64,4 @@ def _explain(problem: Any) -> str:
             return f"'{key}' is required; add it."
         case "value_error":
             return str(problem["ctx"]["error"])
-    return f"'{key}' is {problem['input']!r}. {problem['msg']}."
+    return f"'{key}' is {shown(problem['input'])}. {problem['msg']}."

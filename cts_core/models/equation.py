@@ -13,7 +13,7 @@ from scipy.special import expit
 
 from cts_core.data.expressions import Expression, ExpressionText
 from cts_core.data.follow_up import UNITS
-from cts_core.errors import InputError, unknown
+from cts_core.errors import InputError, as_path, unknown
 from cts_core.features.terms import Terms, split_name
 from cts_core.methods.equation import FittedEquation, Link
 from cts_core.settings import Settings
@@ -108,7 +108,8 @@ class Equation(Settings):
     @classmethod
     def load(cls, name: str | Path) -> Self:
         """Read a shipped equation by its name, or a file with a `[source.equation]` table."""
-        path = shipped().get(str(name), Path(name))
+        path = as_path(name, "The equation")
+        path = shipped().get(str(name), path)
         if not path.suffix:
             raise unknown("equation", str(name), shipped(), "CTS")
         try:

@@ -15,6 +15,7 @@ from cts_core.data.reading.opening import open_sheet
 from cts_core.data.roles import guess_roles
 from cts_core.data.tables import Tables
 from cts_core.data.units import read_top_coded_ages
+from cts_core.errors import as_path
 from cts_core.models.card import Card
 
 
@@ -27,6 +28,8 @@ def new_patients(
         own = {name: match for name, match in stays.match.items() if match.to in card.codebook.columns}
         cohort = stays.with_(**{"match": own, "trusted": []} | keys)
     else:
+        stays = as_path(stays, "`stays`")
+        events = None if events is None else as_path(events, "`events`")
         cohort = Cohort.parse({"stays": stays, "events": events, **keys}, "the options")
         cohort = cohort.with_(**_reading(card, cohort, keys) | keys)
     categories = [name for name, entry in card.codebook.columns.items() if entry.type == "category"]

@@ -12,7 +12,7 @@ import pandas as pd
 from cts_core import __version__
 from cts_core.data.cohort import Cohort
 from cts_core.data.tables import Tables
-from cts_core.errors import InputError, unknown
+from cts_core.errors import InputError, as_path, unknown
 from cts_core.features.base import Inputs
 from cts_core.methods.base import Fitted
 from cts_core.models import archive
@@ -46,7 +46,8 @@ class Model:
     @classmethod
     def load(cls, name: str | Path) -> Self:
         """Open a model file, or a built-in model by its name. A damaged file raises `InputError`."""
-        path = built_in().get(str(name), Path(name))
+        path = as_path(name, "The model")
+        path = built_in().get(str(name), path)
         if not path.is_file():
             if path.suffix:
                 raise InputError(f"There is no model file {path}. Check the path.")
@@ -63,7 +64,7 @@ class Model:
 
     def save(self, path: str | Path) -> None:
         """Write the model file, in the current format."""
-        archive.write(Path(path), self.card.model_dump(mode="json"), self.fitted)
+        archive.write(as_path(path, "The model file"), self.card.model_dump(mode="json"), self.fitted)
 
     def predict(self, stays: str | Path | Cohort, events: str | Path | None = None, **keys: Any) -> pd.DataFrame:
         """Score the patients in a file.
@@ -102,8 +103,8 @@ class Model:
                 values = step(Inputs.of(tables, self.fitted.views()))
         except InputError:
             raise
-        except (ValueError, TypeError, LookupError, AttributeError) as error:
-            raise InputError(damaged) from error
+        except (ValueError, TypeError, LookupError, AttributeError):
+            raise InputError(damaged) from None  # The libraries' own messages can quote patients' values.
         if values.shape != (len(tables),) or not np.isfinite(values).all():
             raise InputError(damaged)
         return values

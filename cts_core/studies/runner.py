@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from cts_core.errors import as_path
 from cts_core.execution.cluster import Cluster
 from cts_core.execution.workers import Workers
 from cts_core.studies import shift
@@ -54,7 +55,8 @@ def run(
     Returns:
         The results in `out`. After a cancel, those are the earlier finished ones, or else the partial ones.
     """
-    study, folder = study if isinstance(study, Study) else Study.load(study), RunFolder(Path(out))
+    study = study if isinstance(study, Study) else Study.load(study)
+    folder = RunFolder(as_path(out, "`out`"))
     earlier = None if replace or study.cohort.names_predictors else Identity.stored_in(folder)
     if not earlier or earlier.study.cohort.names_predictors:  # A study stored by format 1 may leave them unnamed.
         require_predictors(study)

@@ -12,7 +12,7 @@ from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator, mod
 
 from cts_core.data.cohort import Cohort
 from cts_core.data.selection import Value, Where
-from cts_core.errors import InputError, unknown
+from cts_core.errors import InputError, as_path, shown, unknown
 from cts_core.methods import METHODS, Method
 from cts_core.protocols import Protocol
 from cts_core.settings import Names, Settings, spelt_as
@@ -55,7 +55,7 @@ class Target(Settings):
     def _check_risks(cls, given: Any) -> Any:
         for risk in given.values() if isinstance(given, dict) else [given]:
             if risk is not None and not (isinstance(risk, int | float) and 0 < risk < 1):
-                raise ValueError(f"The threshold is {risk!r}. Give a risk between 0 and 1, such as 0.1 for 10%.")
+                raise ValueError(f"The threshold is {shown(risk)}. Give a risk between 0 and 1, such as 0.1 for 10%.")
         return given
 
 
@@ -108,7 +108,7 @@ class Study(Settings):
         if not isinstance(values, dict) or not (name := values.get("preset")):
             return values
         if str(name) not in (known := presets()):
-            raise unknown("preset", str(name), known, "CTS")
+            raise unknown("preset", name, known, "CTS")
         return _merge(known[name], values)
 
     @field_validator("source", "sources", "protocol", mode="before")
@@ -183,7 +183,7 @@ class Study(Settings):
     @classmethod
     def load(cls, path: str | Path) -> Self:
         """Read a study file. Its paths are relative to the file."""
-        path = Path(path)
+        path = as_path(path, "The study")
         text = ""
         try:
             values = tomllib.loads(text := path.read_text("utf-8-sig"))
