@@ -13,11 +13,12 @@ import safetensors.numpy
 from cts_core.errors import InputError
 from cts_core.features.base import Column
 from cts_core.features.sparse import Trim
-from cts_core.models.migration import card_from_format_1, column_from_format_1, tag_from_format_1
+from cts_core.methods.boosters import without_statistics
+from cts_core.models.migration import card_from_format_1, card_from_format_2, column_from_format_1, tag_from_format_1
 from cts_core.parts import PARTS, Part
 from cts_core.storage import replacing
 
-FORMAT = 2
+FORMAT = 3
 MAX_BYTES = 500_000_000
 _MANIFEST, _ARRAYS = "manifest.json", "arrays.safetensors"
 
@@ -38,7 +39,7 @@ def write(path: Path, card: dict[str, Any], part: Part) -> None:
             arrays[name := str(len(arrays))] = np.array(item, order="C")
             return {"array": name}
         if isinstance(item, bytes):
-            boosters.append(item)
+            boosters.append(without_statistics(item))  # Trees borrowed from an older file still have them.
             return {"booster": len(boosters) - 1}
         if isinstance(item, Column):
             return {"column": astuple(item)}
@@ -103,7 +104,8 @@ def read(path: Path) -> tuple[dict[str, Any], Any]:
     for array in arrays.values():
         if np.isnan(array).any() or (np.isinf(array).any() and id(array) not in open_ended):
             raise ValueError("Some weights are not numbers.")
-    return card_from_format_1(manifest["card"], model) if format_1 else manifest["card"], model
+    card = card_from_format_1(manifest["card"], model) if format_1 else manifest["card"]
+    return card_from_format_2(card) if manifest["format"] < 3 else card, model
 
 
 def _kind(path: Path, tag: str, revision: int) -> type[Part]:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from safetensors.numpy import save
 
 from cts_core.data.codebook import Codebook, Entry
 from cts_core.data.cohort import Cohort
@@ -20,11 +19,12 @@ from cts_core.methods.base import Draw, Fitted
 from cts_core.methods.blend import Blend
 from cts_core.methods.healthnet import Pretraining
 from cts_core.methods.source import SourceEnsemble
-from cts_core.models import open_cohorts, seen
+from cts_core.models import open_cohorts
 from cts_core.models.card import RESEARCH_ONLY, Card, describe_inputs
 from cts_core.models.model import Model
 from cts_core.models.open_cohorts import PHYSIONET_2012, PHYSIONET_2019, WINDOW, OpenCohort
 from cts_core.models.reference import Reference
+from cts_core.models.sketch import Sketch
 from cts_core.outcomes import Outcome
 from cts_core.outcomes.binary import Binary
 from cts_core.outcomes.continuous import Continuous
@@ -57,14 +57,14 @@ ABOUT = (
 Labelled = list[tuple[Tables, np.ndarray]]
 _HELD_OUT = 0.15
 _RECURRENT_STAYS = 12_000
+_VITALS = ("heart_rate", "systolic_pressure", "diastolic_pressure", "mean_pressure", "temperature")
 _METRICS = ("auroc", "auprc", "observed_expected", "calibration_slope", "brier", "mae")
 
 
 def build(data: Path, out: Path, names: Sequence[str] = tuple(RECIPES)) -> Iterator[tuple[str, Card]]:
-    """Train and save each model, and the sketches by which its cohorts are recognised."""
+    """Train and save each model."""
     cohorts = open_cohorts.load(data)
     out.mkdir(parents=True, exist_ok=True)
-    (out / seen.SKETCHES.name).write_bytes(save({name: seen.sketch(each.tables) for name, each in cohorts.items()}))
     for name in names:
         model = train(RECIPES[name], [cohorts[each] for each in RECIPES[name].cohorts])
         model.save(out / f"{name}.cts")
@@ -124,7 +124,14 @@ def train(recipe: Recipe, cohorts: Sequence[OpenCohort]) -> Model:
         reference=Reference.from_dictionary(codebook, usual, built_in=True),
         typical=usual,
         open_cohorts=recipe.cohorts,
+        sketches=[sketch for cohort in cohorts for sketch in sketches(cohort)],
     )
+
+
+def sketches(cohort: OpenCohort) -> list[Sketch]:
+    """Two, since copies of an open cohort abound: some keep only its table of stays, and some have other ids."""
+    everyone = np.arange(len(cohort.inputs))
+    return [Sketch.of(cohort.inputs.predictors(names, WINDOW), everyone) for names in (["age"], ["age", *_VITALS])]
 
 
 def _as_recorded(tables: Tables, random: np.random.Generator) -> Tables:

@@ -12,20 +12,22 @@ from cts_core.data.codebook import Codebook, describe
 from cts_core.data.cohort import Cohort
 from cts_core.data.derived import ingredients, needed
 from cts_core.data.dictionary import dictionary
-from cts_core.data.disclosure import PROTECTED, hidden, rounded
+from cts_core.data.disclosure import hidden, rounded
 from cts_core.data.expressions import ExpressionText
 from cts_core.data.tables import Tables
+from cts_core.evaluation.disclosure import RATES, AlertCounts, Bound, rate_bounds
 from cts_core.models.drivers import typical
 from cts_core.models.reference import Reference, profile_of
 from cts_core.models.sketch import Sketch
 from cts_core.outcomes import Outcome
-from cts_core.parts import digest
 from cts_core.rounding import significant
 from cts_core.settings import Settings
 
 RESEARCH_ONLY = "For research, not a medical device."
 _READING = {"id", "admitted", "time", "time_unit", "variable", "value", "unit", "events_id", "missing", "numbers"}
 _TYPICAL_SAMPLE, _BORROWED_SAMPLE = 2000, 3000
+_LARGEST_MOVE = 0.02
+"""How far the rounding of its counts may move a share that is still given."""
 
 
 class Card(Settings):
@@ -48,8 +50,11 @@ class Card(Settings):
     """How many labelled stays it was trained on. Like `events`, it is rounded, and left out when from 1 to 10."""
     events: int | None = None
     threshold: float | None = None
+    """The study's alert threshold, or else the event rate by the rounded counts, if that is near the true one."""
     performance: dict[str, tuple[float, float | None, float | None]] = {}
     """By metric, the estimate and its 95% interval."""
+    bounds: dict[str, Bound] = {}
+    """By metric, the limits that stand in for a rate which would give away a count from 1 to 10."""
     tested: str = ""
     """How that performance was measured, or why there is none."""
     limits: tuple[str, ...] = (RESEARCH_ONLY,)
@@ -68,10 +73,6 @@ class Card(Settings):
     """The keys with which its own cohort's files were read."""
     open_cohorts: tuple[str, ...] = ()
     """The public cohorts that it, or the model that it started from, has learnt from."""
-    rows_digest: str = ""
-    """One digest of all its cohort's stay ids and outcomes together, by which that cohort is known again."""
-    source_digests: tuple[str, ...] = ()
-    """The same for the cohorts that it borrowed from, however many hands the model has passed through."""
     sketches: tuple[Sketch, ...] = ()
     """Noisy tables that recognise a group of the stays that it, or a model that it started from, has learnt from."""
 
@@ -92,10 +93,6 @@ class Card(Settings):
         if not self.binary:
             return f"“{self.outcome}”"
         return f"the risk of “{self.outcome}”" + (f" within {self.horizon}" if self.horizon else "")
-
-    @property
-    def digests(self) -> list[str]:
-        return list(filter(None, [self.rows_digest, *self.source_digests]))
 
     def inheritance(self) -> dict[str, Any]:
         """The fields that pass to a model which starts from this one."""
@@ -150,8 +147,10 @@ def describe_labels(learnt: Outcome) -> dict[str, Any]:
     if not learnt.binary:
         return fields | {"tolerance": significant(learnt.scaling().spread / 5, 1)}
     if not hidden([learnt.events, stays - learnt.events]).any():
-        rate = float(PROTECTED.share(learnt.events, stays))
-        fields |= {"events": int(rounded(learnt.events)), "threshold": significant(rate, 3)}
+        fields["events"] = int(rounded(learnt.events))
+        rate = fields["events"] / fields["stays"]
+        if abs(rate - learnt.events / stays) <= _LARGEST_MOVE:
+            fields["threshold"] = significant(rate, 3)
     return fields
 
 
@@ -161,13 +160,16 @@ def horizon_of(outcome: Outcome) -> str | None:
     return f"{settings['horizon']:g} {settings['unit']}".strip() if "horizon" in settings else None
 
 
-def describe_scores(scores: pd.DataFrame) -> dict[str, tuple[float, float | None, float | None]]:
-    """The card's `performance`, from a table with `metric`, `estimate`, `low` and `high`."""
+def describe_scores(scores: pd.DataFrame, alerts: AlertCounts | None) -> dict[str, Any]:
+    """The card's `performance` and `bounds`, under the rule of disclosure.
+
+    Args:
+        scores: A table with `metric`, `estimate`, `low` and `high`.
+        alerts: The 2x2 table behind its rates. Without it they cannot be checked, and are left out.
+    """
     known = scores.set_index("metric")[["estimate", "low", "high"]].astype(float)
-    known = known[np.isfinite(known["estimate"])].round(3).replace([np.inf, -np.inf, np.nan], None)
-    return {metric: tuple(row) for metric, *row in known.itertuples()}
-
-
-def rows_digest(tables: Tables, outcome: Outcome) -> str:
-    ordered = pd.Series(outcome.values, tables.stays.index).dropna().sort_index()
-    return digest(ordered.index, ordered.to_numpy())
+    known = known[np.isfinite(known["estimate"])]
+    bounds = rate_bounds(known["estimate"].to_dict(), alerts) if alerts else {}
+    exact = known.drop(list(bounds if alerts else RATES), errors="ignore")
+    exact = exact.round(3).replace([np.inf, -np.inf, np.nan], None)
+    return {"performance": {metric: tuple(row) for metric, *row in exact.itertuples()}, "bounds": bounds}

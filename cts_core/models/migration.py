@@ -1,6 +1,8 @@
-"""Bringing a model file of format 1 up to date as it is opened. The file itself is left as it is."""
+"""Bringing a model file of an earlier format up to date as it is opened. The file itself is left as it is."""
 
+import json
 import re
+import zipfile
 from typing import Any
 
 from cts_core.data.codebook import Codebook, Entry
@@ -12,6 +14,7 @@ from cts_core.methods.source import ScoreColumn
 from cts_core.models.reference import Reference
 from cts_core.models.translation import variables_read
 from cts_core.parts import PARTS, PLUGIN
+from cts_core.storage import ASSETS
 
 _KINDS: dict[str, Kind] = {
     "": "number",
@@ -20,6 +23,19 @@ _KINDS: dict[str, Kind] = {
     "count": "count",
     "count, as 0 or 1": "mask",
 }
+
+
+def card_from_format_2(card: dict[str, Any]) -> dict[str, Any]:
+    """Earlier formats held digests of whole cohorts, and named an open cohort without holding its sketches."""
+    card = {key: value for key, value in card.items() if key not in ("rows_digest", "source_digests")}
+    sketches = list(card.get("sketches", ()))
+    if cohorts := set(card.get("open_cohorts", ())):
+        for path in sorted(ASSETS.glob("models/*.cts")):
+            with zipfile.ZipFile(path) as archive:
+                built_in = json.loads(archive.read("manifest.json"))["card"]
+            if set(built_in["open_cohorts"]) <= cohorts:
+                sketches += [each for each in built_in["sketches"] if each not in sketches]
+    return card | {"sketches": sketches}
 
 
 def card_from_format_1(card: dict[str, Any], fitted: Fitted) -> dict[str, Any]:

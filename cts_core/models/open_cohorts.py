@@ -1,11 +1,11 @@
 """The two PhysioNet cohorts that the built-in models learn from, under the dictionary's names and units."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from cts_core.data.cohort import Cohort
-from cts_core.data.matching import standardise
+from cts_core.data.matching import standard, standardise
 from cts_core.data.recoding import Match
 from cts_core.data.tables import Tables
 
@@ -49,9 +49,11 @@ def load(folder: Path) -> dict[str, OpenCohort]:
         PHYSIONET_2019: {"stays": late / "stays.csv", "events": late / "hourly.csv.gz", "id": "stay_id", "time": "hour"}
         | {"outcomes": injury, "ignore": ["sepsis_hour", "last_hour", "sepsis_after_24h"]},
     }
+    units = {name: variable["unit"] for name, variable in standard().items() if variable.get("unit")}
     found = {}
     for name, own in keys.items():
         cohort = Cohort.parse(own | {"window_hours": WINDOW})
         tables = cohort.load()
-        found[name] = OpenCohort(tables, standardise(tables.predictors(cohort.predictors(tables), WINDOW), _SEX))
+        inputs = standardise(tables.predictors(cohort.predictors(tables), WINDOW), _SEX)
+        found[name] = OpenCohort(tables, replace(inputs, units=units))
     return found

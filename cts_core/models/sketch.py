@@ -20,6 +20,8 @@ from cts_core.settings import Settings
 _FLIP = 0.25
 _BITS_PER_STAY, _MIN_BITS = 16, 4096
 _MAX_VARIABLES = 8
+MAX_CANDIDATES = 200
+"""How many of a cohort's variables are considered for recognising its stays."""
 _SURE = 3.7
 """Standard errors above chance: one cohort of strangers in 10,000 gets there."""
 
@@ -46,7 +48,7 @@ class Sketch(Settings):
     @classmethod
     def of(cls, inputs: Tables, rows: np.ndarray) -> Self:
         """For a model trained on these `rows` of its `inputs`."""
-        values = _first_values(inputs, inputs.variables[:200])
+        values = _hashable(inputs, inputs.variables[:MAX_CANDIDATES])
         codes = independent(coded(values))
         agreeing = codes.apply(lambda column: np.square(column.value_counts(normalize=True)).sum()).sort_values()
         # As few as tell stays apart, since the cohort that is checked must have them all.
@@ -62,7 +64,7 @@ class Sketch(Settings):
 
     def overlap(self, tables: Tables) -> Overlap | None:
         """Among stays that have the model's names and units; None if they lack a variable that is needed to tell."""
-        values = _first_values(tables, [name for name in self.variables if name in tables.variables])
+        values = _hashable(tables, [name for name in self.variables if name in tables.variables])
         if values.shape[1] < len(self.variables) or not (self.variables or self.with_ids):
             return None
         bits = np.unpackbits(np.frombuffer(base64.b64decode(self.bits), np.uint8)).astype(bool)
@@ -86,8 +88,8 @@ class Sketch(Settings):
         return Overlap(int(rows.sum()), rows)
 
 
-def _first_values(tables: Tables, names: list[str]) -> pd.DataFrame:
-    """Numbers to four digits, which a conversion of units and back keeps, and categories by their meaning."""
+def first_values(tables: Tables, names: list[str]) -> pd.DataFrame:
+    """A row per stay, with the first measurement of a series. Dates and series of text are left out."""
     columns = {}
     for name in names:
         if name in tables.stays:
@@ -96,8 +98,15 @@ def _first_values(tables: Tables, names: list[str]) -> pd.DataFrame:
             span = tables.span(name)
             stays, first = np.unique(tables.events["stay"].to_numpy()[span], return_index=True)
             column = pd.Series(tables.events["value"].to_numpy()[span][first], stays).reindex(range(len(tables)))
-        if name in tables.levels or column.dtype.kind == "M":
-            continue
+        if name not in tables.levels and column.dtype.kind != "M":
+            columns[name] = column
+    return pd.DataFrame(columns, index=range(len(tables)))
+
+
+def _hashable(tables: Tables, names: list[str]) -> pd.DataFrame:
+    """Numbers to four digits, which a conversion of units and back keeps, and categories by their meaning."""
+    columns = {}
+    for name, column in first_values(tables, names).items():
         if column.dtype.kind == "f":
             fraction, exponent = np.frexp(column.to_numpy() * 1.000123)  # Off the round numbers, where rounding tips.
             columns[name] = np.nan_to_num(np.ldexp(fraction.round(4), exponent), nan=np.inf) + 0.0

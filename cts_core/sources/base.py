@@ -16,6 +16,7 @@ from cts_core.dataset import Dataset
 from cts_core.errors import InputError
 from cts_core.methods.base import Context, Fitted, Offer
 from cts_core.models.card import Card
+from cts_core.models.lineage import Signature
 from cts_core.protocols import Protocol, Split
 from cts_core.settings import Settings
 from cts_core.wording import joined
@@ -38,6 +39,11 @@ class Local:
     """The columns that the study uses otherwise than as predictors."""
     protocol: Protocol
     splits: list[Split]
+
+    @property
+    def tested(self) -> np.ndarray:
+        """A mask of the target's rows that some split tests."""
+        return np.isin(np.arange(len(self.target.tables)), np.concatenate([split.test for split in self.splits]))
 
 
 class Training(NamedTuple):
@@ -140,6 +146,8 @@ class ResolvedSource(ABC):
     """Its patients, if it has any."""
     card: Card | None = None
     """Its card, if it is a model file."""
+    signature: Signature | None = None
+    """What it is known by, if it is a model or an equation."""
     same_patients: bool = False
     """Whether it is the target's own training patients, under other outcomes."""
 

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from pydantic import field_validator, model_validator
 
+from cts_core.data.cohort import Cohort
 from cts_core.data.derived import ingredients
 from cts_core.data.dictionary import conversion, recognise
 from cts_core.data.expressions import Expression, ExpressionText, quote_name, quote_text
@@ -20,6 +21,8 @@ from cts_core.errors import InputError, unknown
 from cts_core.features.base import Column
 from cts_core.features.terms import Terms, converted, locate, name_of, split_name
 from cts_core.models.equation import Equation
+from cts_core.models.lineage import Signature, training_records
+from cts_core.models.seen import recorded_stays, refuse_recorded
 from cts_core.outcomes import Outcome
 from cts_core.outcomes.time_to_event import TimeToEvent
 from cts_core.settings import Settings, casefolded
@@ -59,6 +62,11 @@ class PublishedEquation(Source):
     def published(self) -> Equation:
         return Equation.load(self.equation) if isinstance(self.equation, str) else self.equation
 
+    @property
+    def signature(self) -> Signature:
+        is_file = isinstance(self.equation, str) and Path(self.equation).suffix
+        return Signature.of_equation(self.published, Path(str(self.equation)).absolute() if is_file else None)
+
     def relocated(self, move: Callable[[Path], Any]) -> Self:
         if isinstance(self.equation, str) and Path(self.equation).suffix:
             return self.with_(equation=str(move(Path(self.equation))))
@@ -72,6 +80,9 @@ class PublishedEquation(Source):
         blank = np.isnan(self.terms(tables)[0].compute(tables).values).any(axis=1)
         return "a value for every term of the equation", blank
 
+    def has_learnt_from(self, cohort: Cohort, tables: Tables) -> np.ndarray:
+        return recorded_stays(training_records(self.signature), [self._under_its_names(tables)])
+
     def resolve(self, local: Local) -> ResolvedSource:
         target = local.target
         terms, notes = self.terms(local.tables)
@@ -79,12 +90,16 @@ class PublishedEquation(Source):
         for outcome in target.outcomes.values():
             notes += _check_outcome(self.published, outcome)
         _refuse_other_spellings(terms, local.tables, target.cohort.trusted)
+        records = training_records(self.signature)
+        refuse_recorded("equation", records, [self._under_its_names(target.tables)], target.outcomes, local.tested)
         values = terms.compute(target.tables.predictors(terms.variables, target.inputs.window_hours)).values
         if constant := [text for text, column in zip(terms.texts, values.T, strict=True) if not np.ptp(column)]:
             notes.append(f"These terms are the same for every patient. Check their coding: {first_few(constant)}.")
         if others := [name for name in terms.variables if name not in target.inputs.variables]:
             notes.append(f"The equation takes these as known at the prediction time too: {first_few(others)}.")
-        return Pretrained(settings=self, notes=tuple(notes), fitted=self.published.fitted(terms))
+        return Pretrained(
+            settings=self, notes=tuple(notes), signature=self.signature, fitted=self.published.fitted(terms)
+        )
 
     def terms(self, tables: Tables) -> tuple[Terms, list[str]]:
         """The equation's terms in the cohort's own names and units, and a note on each conversion."""
@@ -97,6 +112,12 @@ class PublishedEquation(Source):
             notes += [note] if note else []
         texts = [Expression(text).substituted(replacements) for text in equation.texts]
         return Terms.of(texts, tables), list(dict.fromkeys(notes))
+
+    def _under_its_names(self, tables: Tables) -> Tables:
+        """The stays, with each column that `columns` only renames under the equation's name too."""
+        own = {name.casefold(): column for name, column in tables.stays.items()}
+        read = {name: mapping.value.strip("` ").casefold() for name, mapping in self.columns.items()}
+        return tables.with_columns({name: own[column] for name, column in read.items() if column in own})
 
     def _read(self, name: str, tables: Tables) -> tuple[str, str | None]:
         """The expression that gives one of the equation's names, in the unit that it expects."""

@@ -17,8 +17,9 @@ from cts_core.data.timeline import static
 from cts_core.dataset import Dataset
 from cts_core.errors import InputError
 from cts_core.models.card import Card, horizon_of
+from cts_core.models.lineage import Signature, training_records
 from cts_core.models.model import Model, built_in
-from cts_core.models.seen import refuse_seen, training_stays
+from cts_core.models.seen import recorded_stays, refuse_recorded, refuse_sketched, sketched_stays
 from cts_core.models.translation import Translated, translate
 from cts_core.sources.base import Local, Pretrained, ResolvedSource, Source
 
@@ -41,16 +42,18 @@ class ModelFile(Source):
 
     def has_learnt_from(self, cohort: Cohort, tables: Tables) -> np.ndarray:
         model, learnt = Model.load(self.model), super().has_learnt_from(cohort, tables)
-        if not (model.card.sketches and cohort.period):
+        if not cohort.period:
             return learnt
-        # Known stays can be placed only where they lie together, as they do in time.
+        # A sketch can place known stays only where they lie together, as they do in time.
         order = np.argsort(pd.factorize(static(tables, cohort.period), sort=True)[0], kind="stable")
         stays = tables.predictors(cohort.predictors(tables), tables.window_hours)
         events = make_events(**stays.events.assign(stay=np.argsort(order)[stays.events["stay"]]))
         stays = replace(stays, stays=stays.stays.iloc[order], patients=stays.patients[order], events=events)
         matches = next(translate(model, stays, cohort.match)[0].find(Translated)).matches
-        if overlap := training_stays(model.card, apply_matches(stays, matches), stays):
-            learnt[order] = overlap.rows
+        versions = [apply_matches(stays, matches), stays]
+        learnt[order] = recorded_stays(training_records(self._signature(model)), versions)
+        if overlap := sketched_stays(model.card, versions):
+            learnt[order] |= overlap.rows
         return learnt
 
     def resolve(self, local: Local) -> ResolvedSource:
@@ -60,9 +63,17 @@ class ModelFile(Source):
         if (own := model.card.horizon) and not all(map(horizon_of, target.outcomes.values())):
             notes += (f"The source model gives the risk within {own}. For any other time it must be recalibrated.",)
         translated = apply_matches(target.inputs, next(fitted.find(Translated)).matches)
-        tested = np.isin(np.arange(len(translated)), np.concatenate([split.test for split in local.splits]))
-        notes += refuse_seen(model.card, target.tables, translated, target.outcomes.values(), tested)
-        return Pretrained(settings=self, notes=notes, card=model.card, fitted=fitted)
+        versions = [translated, target.tables]
+        signature = self._signature(model)
+        records = training_records(signature)
+        refuse_recorded("source model", records, versions, target.outcomes, local.tested)
+        could_tell = refuse_sketched(model.card, versions, target.outcomes, local.tested)
+        if not (could_tell or records or model.card.open_cohorts):
+            notes += ("Whether the source model has learnt from some of these patients could not be checked.",)
+        return Pretrained(settings=self, notes=notes, card=model.card, signature=signature, fitted=fitted)
+
+    def _signature(self, model: Model) -> Signature:
+        return Signature(model=model.card.id, file=Path(self.model).absolute() if Path(self.model).suffix else None)
 
 
 def _check_event(card: Card, target: Dataset) -> None:

@@ -9,8 +9,10 @@ import pandas as pd
 from cts_core.data.disclosure import hidden
 from cts_core.dataset import Dataset
 from cts_core.evaluation import evaluate
+from cts_core.evaluation.disclosure import AlertCounts
+from cts_core.evaluation.scoring import HeldOut
 from cts_core.methods.base import Fitted
-from cts_core.models.card import describe_inputs, describe_labels, describe_scores, horizon_of, rows_digest, widened
+from cts_core.models.card import describe_inputs, describe_labels, describe_scores, horizon_of, widened
 from cts_core.models.model import Model
 from cts_core.models.sketch import Sketch
 from cts_core.models.translation import variables_read
@@ -32,12 +34,11 @@ class Cards:
 
     def model(self, cell: Cell, fitted: Fitted) -> Model:
         """The model of the cell's first repeat."""
-        target, outcome = self.design.target, self.design.target.outcomes[cell.outcome]
+        outcome = self.design.target.outcomes[cell.outcome]
         sources = self.design.borrows(cell.arm, cell.outcome)
         parent = next((source.card for source in sources if source.card), None)
-        split = next(each for each in self.design.splits if each.test is cell.split.test)
+        split = cell.split
         datasets = {dataset: rows for source in sources for dataset, rows in source.learns_from(split).items()}
-        borrowed = [rows_digest(each.tables, learnt) for each in datasets for learnt in each.outcomes.values()]
         labels = describe_labels(outcome.take(cell.rows[0] if cell.method.learns else np.empty(0, int)))
         if outcome.binary and not cell.method.learns and np.isfinite(cell.results[0].threshold):
             labels["threshold"] = significant(cell.results[0].threshold, 2)  # The mean risk, which counts nobody.
@@ -53,24 +54,19 @@ class Cards:
             about=cell.method.about,
             parent=", ".join(_origin(source, split) for source in sources) or None,
             simulated=self.simulated or bool(parent and parent.simulated),
-            rows_digest=rows_digest(target.inputs, outcome) if cell.method.learns else "",
-            source_digests=(*borrowed, *(parent.digests if parent else ())),
             sketches=(
                 *self._sketches(cell, split),
                 *(each for source in sources if source.card for each in source.card.sketches),
             ),
             **self._inputs(cell, fitted, datasets),
             **labels,
-            **self._performance(cell, labels.get("threshold")),
+            **self._performance(cell),
             **(parent.inheritance() if parent else {}),
         )
 
     def _sketches(self, cell: Cell, split: Split) -> list[Sketch]:
         """Of all the rows that it could draw on, so that a study's models have the same ones."""
-        design = self.design
-        pools = {design.target: split.train} if cell.method.learns else {}
-        for source in design.borrows(cell.arm, cell.outcome):
-            pools |= source.learns_from(split)
+        pools = self.design.pools(cell.arm, cell.outcome, split)
         for dataset, rows in pools.items():
             if (dataset, split) not in self._sketched:
                 self._sketched[dataset, split] = Sketch.of(dataset.inputs, rows)
@@ -90,26 +86,38 @@ class Cards:
             self._described[key] = described
         return self._described[key]
 
-    def _performance(self, cell: Cell, threshold: float | None) -> dict[str, Any]:
+    def _performance(self, cell: Cell) -> dict[str, Any]:
         target, outcome = self.design.target, self.design.target.outcomes[cell.outcome]
         rows = cell.split.train if cell.split.purpose == "final" else cell.split.test
         rows = rows[outcome.eligible[rows]]
         tested = outcome.take(rows)
-        counts = [np.count_nonzero(members) for members in tested.classes()]
+        counts = [int(members.sum()) for members in tested.classes()]
         if not min(counts) or hidden(counts).any():
             return {"tested": "Too few patients were tested for a score to be shared."}
         if cell.split.purpose == "test":
             predictions, seed = cell.results[0].predictions, self.design.study.protocol.seed
             assert predictions is not None
+            threshold = self.design.study.target.threshold_for(cell.outcome) or cell.results[0].threshold
             scores = evaluate(tested, predictions, target.patients[rows], None, threshold, seed)
+            alerts = AlertCounts.of(HeldOut.of(tested, predictions, threshold)) if outcome.decisions else None
             how = "This very model, on patients of its own hospital whom it was not trained on."
         elif (scores := self.scores.get(Point(cell.outcome, cell.arm.name, cell.split.domain, 1.0))) is not None:
+            alerts = _implied_alerts(scores, counts) if outcome.decisions else None
             how = "It learnt from every patient, so these are the scores of the same method in cross-validation."
             if not cell.method.learns and self.design.study.protocol.domain:
                 how = "The pooled scores of the study's sites, each tested with a model that had not learnt from it."
         else:
             return {"tested": "It learnt from every patient, and its study did not test a model of that size."}
-        return {"performance": describe_scores(scores[scores["metric"].isin(list(outcome.metrics))]), "tested": how}
+        return describe_scores(scores[scores["metric"].isin(list(outcome.metrics))], alerts) | {"tested": how}
+
+
+def _implied_alerts(scores: pd.DataFrame, counts: list[int]) -> AlertCounts | None:
+    """The 2x2 table behind a table of scores, if they give it. `counts` are the stays without the event, and with."""
+    estimates = scores.set_index("metric")["estimate"].dropna()
+    if not {"recall", "specificity"} <= set(estimates.index):
+        return None
+    others, events = counts
+    return AlertCounts.from_rates(events, others, estimates["recall"], estimates["specificity"])
 
 
 def _origin(source: ResolvedSource, split: Split) -> str:

@@ -131,6 +131,13 @@ class Design:
         """The sources from which the arm takes a model for this outcome."""
         return list(dict.fromkeys(source for _, source in self.origins(arm, outcome).values() if source))
 
+    def pools(self, arm: Arm, outcome: str, split: Split) -> dict[Dataset, np.ndarray]:
+        """All the rows, local or a source's, on which the arm's models for the split may draw."""
+        pools = {self.target: split.train} if arm.method.learns else {}
+        for source in self.borrows(arm, outcome):
+            pools |= source.learns_from(split)
+        return pools
+
     def starting_point(
         self, origin: Origin, source: ResolvedSource | None, outcome: str, split: Split
     ) -> Fitted | Training:

@@ -40,10 +40,11 @@ class Equations:
         self.rows: list[dict[str, Any]] = []
         self._features: dict[str, Features] = {}
 
-    def add(self, cell: Cell, fitted: Fitted) -> None:
+    def add(self, cell: Cell, fitted: Fitted) -> Equation | None:
+        """Write the model's equation and return it, if it has one."""
         formula = formula_of(fitted)
         if not formula or len(formula.terms) > MAX_TERMS or not (equation := self._equation(cell, formula, fitted)):
-            return
+            return None
         write_text(equation_path(self.folder, cell.outcome, cell.arm.name), equation.to_toml())
         rare, constants = self._rare(cell, fitted), equation.model_dump_json(include=_CONSTANTS)
         for term in formula.terms:
@@ -56,6 +57,7 @@ class Equations:
                 | {"unit": equation.units.get(column.variable, "") if column and has_unit else ""}
                 | {"rare": column in rare, "constants": constants}
             )
+        return equation
 
     def table(self) -> pd.DataFrame:
         return pd.DataFrame(self.rows)

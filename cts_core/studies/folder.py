@@ -22,6 +22,7 @@ from cts_core.errors import InputError
 from cts_core.parts import digest
 from cts_core.storage import remove, retrying, write_text
 from cts_core.studies.manifest import FILE as MANIFEST
+from cts_core.studies.manifest import FORMAT
 from cts_core.studies.status import Status, damaged
 
 T = TypeVar("T")
@@ -250,7 +251,9 @@ def _move(source: Path, destination: Path) -> None:
 
 
 def _write_inventory(folder: Path, names: set[str], identity: dict[str, Any]) -> None:
-    write_text(folder / INVENTORY, json.dumps({"format": 2, "files": sorted(names), "identity": identity}, indent=1))
+    write_text(
+        folder / INVENTORY, json.dumps({"format": FORMAT, "files": sorted(names), "identity": identity}, indent=1)
+    )
 
 
 def _read_json(path: Path) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict
 from cts_core.errors import InputError
 from cts_core.outcomes import OUTCOMES
 
-FORMAT = 2
+FORMAT = 3
 FILE = "run.json"
 Role = Literal["local", "borrowed", "recalibrated", "adapted"]
 

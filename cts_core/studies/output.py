@@ -4,7 +4,6 @@ import json
 import platform
 from collections import defaultdict
 from dataclasses import asdict
-from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from threadpoolctl import ThreadpoolController
 from cts_core import __version__
 from cts_core.data.export import to_csv
 from cts_core.data.simulated import ID_PREFIX
+from cts_core.execution.code import library_versions
 from cts_core.models import relevance
 from cts_core.storage import replacing, write_text
 from cts_core.studies.cards import Cards
@@ -27,9 +27,9 @@ from cts_core.studies.manifest import FILE, Manifest, MethodEntry, OutcomeEntry,
 from cts_core.studies.points import FITS, KEYS, PREDICTIONS, TESTED, Point, Points
 from cts_core.studies.results import Results
 from cts_core.studies.schedule import Cell
+from cts_core.studies.training_record import TrainingRecord
 
-_LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "imbalanced-learn", "torch", "xgboost", "xgboost-cpu")
-_UNSHOWN = {"codebook", "reference", "derived", "reading", "typical", "rows_digest", "source_digests", "sketches"}
+_UNSHOWN = {"codebook", "reference", "derived", "reading", "typical", "sketches"}
 
 
 class Output:
@@ -104,11 +104,15 @@ class Output:
         scores = {point: published[2] for point, published in self.published.items()}
         cards = Cards(self.design, scores | self._across_sites(), self.manifest.simulated)
         equations = Equations(self.design, self.folder)
+        record = TrainingRecord(self.design, self.folder)
         final = {(cell.outcome, cell.arm.name): cell for cell in self.cells if cell.fits and cell.fits[0].keep}
         for (outcome, method), cell in final.items():
             if (fitted := cell.results[0].model) and fitted.views():  # A card must describe some variable.
-                cards.model(cell, fitted).save(model_path(self.folder, outcome, method))
-                equations.add(cell, fitted)
+                model = cards.model(cell, fitted)
+                model.save(model_path(self.folder, outcome, method))
+                equation = equations.add(cell, fitted)
+                record.add(cell, model.card.id, equation)
+        record.write()
         self._tables({"equations": equations.table()})
 
     def _across_sites(self) -> dict[Point, pd.DataFrame]:
@@ -167,7 +171,6 @@ class Output:
 
 def _manifest(design: Design) -> Manifest:
     target = design.target
-    versions = {name: each.version for name in _LIBRARIES for each in distributions(name=name)}
     return Manifest(
         study=design.study.relocated(Path.absolute).as_written(),
         outcomes={
@@ -185,7 +188,7 @@ def _manifest(design: Design) -> Manifest:
         series=bool(target.inputs.series),
         simulated=bool(target.tables.stays.index.str.startswith(ID_PREFIX).all()),
         data_digest=design.data_digest,
-        versions={"cts": __version__, "python": platform.python_version(), **versions},
+        versions={"cts": __version__, "python": platform.python_version(), **library_versions()},
         notes=design.notes,
     )
 

@@ -8,6 +8,7 @@ import streamlit as st
 from cts_core.errors import InputError
 from cts_core.models.card import Card
 from cts_core.models.model import Model, built_in
+from cts_core.outcomes import OUTCOMES
 from cts_core.parts import digest
 from cts_core.report import models as exhibits
 from cts_core.report import style
@@ -136,6 +137,10 @@ def _card(card: Card) -> None:
     st.markdown(literal(card.about))
     bullets([*card.limits, *card.credit, *([] if card.performance else [card.tested])])
     show(exhibits.performance(card))
+    if card.bounds:
+        labels = {name: metric.label for kind in OUTCOMES.values() for name, metric in kind.metrics.items()}
+        st.caption("These are given only within limits, since they would give away a count from 1 to 10:")
+        bullets([f"{labels.get(name, name)}: {bound.text()}" for name, bound in card.bounds.items()])
     show(exhibits.variables(card))
 
 

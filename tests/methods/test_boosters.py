@@ -48,7 +48,9 @@ def test_trees_cut_between_patients_and_keep_no_counts(seed, bins, features):
     n_cuts = 0
     for tree in (tree for raw in fitted.boosters for tree in trees_of(raw)):
         assert not np.any([tree[name] for name in STATISTICS])
-        for child, column, cut in zip(tree["left_children"], tree["split_indices"], tree["split_conditions"], strict=True):
+        for child, column, cut in zip(
+            tree["left_children"], tree["split_indices"], tree["split_conditions"], strict=True
+        ):
             values = stays[fitted.columns[column].variable].to_numpy()
             if child < 0:
                 assert cut / (0.07 / 32) == pytest.approx(round(cut / (0.07 / 32)), abs=1e-3)

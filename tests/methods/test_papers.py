@@ -13,6 +13,8 @@ from cts_core.features.base import Column, Features, Inputs
 from cts_core.methods import METHODS
 from cts_core.methods import linear as regression
 from cts_core.methods.base import Context, Draw
+from cts_core.methods.boosters import with_rounded_leaves
+from cts_core.methods.boosting import _bin_edges
 from cts_core.methods.esn import least_squares
 from cts_core.methods.median import median_path
 from cts_core.models.built_in import RECIPES
@@ -103,7 +105,7 @@ def test_the_experiment_on_source_outcomes_keeps_the_papers_other_settings():
     assert presets()["healthnet-outcomes"]["source"] == presets()["healthnet"]["source"]
 
 
-def test_the_papers_trees_are_xgboosts_own():
+def test_the_papers_trees_are_xgboosts_own_but_for_their_cuts_and_rounding():
     (x, y), method = events(400, 12), preset("transfer-gbm", "refitted-gbm")
     x = x.round(1)  # More values than 32 bins hold, and few enough for each to have one of 256.
     method = method.with_(features="default", trim=False, trials=1, folds=2)
@@ -112,11 +114,13 @@ def test_the_papers_trees_are_xgboosts_own():
     trained = source.fit(draw, {})
     refitted = method.fit(draw, {"source": trained, "trees": trained.trees})
     rows, start = draw.folds(2) != 0, np.full(400, logit(y.mean()))
-    taught = xgboost.QuantileDMatrix(x[rows], y[rows], base_margin=start[rows], ref=xgboost.QuantileDMatrix(x))
+    edges = xgboost.QuantileDMatrix(_bin_edges(x.astype(np.float32), draw.patients, 256))
+    taught = xgboost.QuantileDMatrix(x[rows], y[rows], base_margin=start[rows], ref=edges)
     tuned = {"objective": "binary:logistic", "max_depth": 2, "eta": 0.1, "nthread": 1}
     for trees in (trained.trees, refitted):
         booster = xgboost.Booster(model_file=bytearray(trees.boosters[0]))
-        reference = xgboost.train(tuned, taught, booster.num_boosted_rounds())
+        reference = xgboost.train(tuned, taught, booster.num_boosted_rounds()).save_raw("ubj")
+        reference = xgboost.Booster(model_file=bytearray(with_rounded_leaves(reference, 0.1 / 32)))
         ours, theirs = (each.inplace_predict(x, base_margin=start) for each in (booster, reference))
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
 

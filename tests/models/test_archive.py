@@ -1,10 +1,11 @@
-"""The model file: its tags and revisions, damage, and format 1."""
+"""The model file: its tags and revisions, damage, and earlier formats."""
 
 import hashlib
 import json
 import os
 import zipfile
 from dataclasses import astuple
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,9 +19,9 @@ from cts_core.features.grid import Grid
 from cts_core.features.sparse import Latest
 from cts_core.features.summaries import SUMMARIES, Summaries
 from cts_core.methods.base import Fitted
+from cts_core.methods.boosters import without_statistics
 from cts_core.methods.boosting import Trees
 from cts_core.models.migration import column_from_format_1
-from cts_core.models.model import built_in
 from cts_core.parts import PARTS, PLUGIN
 
 PATIENT = "id,age,heart_rate,creatinine,lactate\n1,70,110,2,4\n"
@@ -76,14 +77,19 @@ def test_a_feature_of_format_1_gets_the_meaning_that_its_view_gives_it(name):
         assert astuple(column_from_format_1(column.variable, column.detail)) == astuple(column)
 
 
-def test_a_file_of_format_1_is_saved_as_format_2_with_the_same_predictions(saved, tmp_path):
-    old = Model.load("icu-aki")
+@pytest.mark.parametrize(("format_", "run"), [(1, "27e77b68593f"), (2, "a541a58b2d91")])
+def test_an_older_file_is_saved_without_counts_and_with_the_same_predictions(format_, run, tmp_path):
+    with zipfile.ZipFile(Path(__file__).parents[1] / f"formats/format-{format_}.zip") as workspace:
+        old = Model.load(workspace.extract(f"runs/{run}/models/mortality/adapted-gbm.cts", tmp_path))
     old.save(tmp_path / "new.cts")
-    paths = built_in()["icu-aki"], tmp_path / "new.cts"
-    assert [json.loads(zipfile.Path(path, "manifest.json").read_bytes())["format"] for path in paths] == [1, 2]
+    assert json.loads(zipfile.Path(tmp_path / "new.cts", "manifest.json").read_bytes())["format"] == 3
     new = Model.load(tmp_path / "new.cts")
     assert new.card == old.card and len(new.card.id) == 12
-    pd.testing.assert_frame_equal(new.predict(saved / "patient.csv"), old.predict(saved / "patient.csv"))
+    assert set(Model.load("icu-mortality").card.sketches) <= set(new.card.sketches)  # It was adapted from that.
+    patients = stays()
+    np.testing.assert_array_equal(new.apply(patients), old.apply(patients))
+    boosters = [[raw for trees in model.fitted.find(Trees) for raw in trees.boosters] for model in (old, new)]
+    assert boosters[0] != boosters[1] == list(map(without_statistics, boosters[0]))
 
 
 def test_a_changed_view_never_scores_an_older_model(saved, monkeypatch):

@@ -17,6 +17,8 @@ from cts_core.features.scaling import Scaler
 from cts_core.features.sparse import Trim
 from cts_core.methods.boosting import Trees
 from cts_core.methods.tabular import OutcomeScaler
+from cts_core.models.card import describe_labels
+from cts_core.outcomes.binary import Binary
 from tests.cohorts import cohort_of
 
 ONCE = {"fractions": [1.0], "repeats": 1}
@@ -41,7 +43,7 @@ def test_the_card_gives_the_score_of_that_very_model_with_its_id_date_and_versio
     assert card.performance["auroc"][0] == pytest.approx(roc_auc_score(own["truth"], own["prediction"]), abs=1e-3)
     assert card.id == model.fitted.digest()[:12] and card.cts_version == __version__
     assert (date.today() - date.fromisoformat(card.created)).days <= 1
-    assert card.stays == 140 and card.events % 10 == 0 and card.threshold == pytest.approx(card.events / 140, abs=1e-3)
+    assert card.stays == 140 and card.events % 10 == 0
 
 
 def test_a_model_of_every_patient_does_not_show_the_score_of_a_fraction(tmp_path):
@@ -88,3 +90,27 @@ def test_a_scaler_and_a_trim_count_patients_and_not_stays():
     values[:297] = np.nan
     assert Scaler.fit(Features(values, columns)).centre == 999
     assert Scaler.fit(Features(values, columns, patients)).centre == 0
+
+
+@pytest.mark.parametrize("kind", ["holdout", "k-fold"])
+@pytest.mark.parametrize("threshold", [0.15, 0.3, None])
+def test_the_card_gives_each_score_as_on_screen_or_a_true_bound(tmp_path, kind, threshold):
+    target = {"outcomes": "died", "threshold": threshold}
+    study = Study(
+        methods=["linear"], cohort=cohort_of(tmp_path, hospital()), target=target, protocol={"kind": kind, **ONCE}
+    )
+    results = run(study, tmp_path / "out")
+    card = Model.load(tmp_path / "out/models/died/linear.cts").card
+    on_screen = results.scores.set_index("metric")["estimate"]
+    for metric, (value, _, _) in card.performance.items():
+        assert value == pytest.approx(on_screen[metric], abs=5.1e-4)
+    for metric, bound in card.bounds.items():
+        assert (bound.low or -1) < on_screen[metric] < (bound.high or 2)
+    missed = round((1 - on_screen["recall"]) * results.predictions["truth"].sum())
+    assert ("recall" in card.bounds) == (1 <= missed <= 10) == ("recall" not in card.performance)
+    assert not 1 <= missed <= 10 or {"precision", "accuracy", "balanced_accuracy"} <= card.bounds.keys()
+
+
+@pytest.mark.parametrize(("events", "stays", "threshold"), [(31, 202, 0.15), (24, 66, None), (8, 200, None)])
+def test_the_default_threshold_is_left_out_where_rounding_moves_it(events, stays, threshold):
+    assert describe_labels(Binary((np.arange(stays) < events) * 1.0)).get("threshold") == threshold

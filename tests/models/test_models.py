@@ -127,7 +127,7 @@ def test_another_hospital_adapts_the_file_without_the_sources_rows(shared, tmp_p
 
 def test_a_model_is_refused_on_its_own_stays_or_without_the_needed_network(shared, tmp_path):
     study, path = shared
-    with pytest.raises(InputError, match="trained on these very stays"):
+    with pytest.raises(InputError, match="trained on 490 of these 700 stays"):
         design(study.with_(source={"model": str(path)}))
     other = study.with_(cohort=cohort_of(tmp_path, hospital(3), text=["ward"]), methods=["da"])
     with pytest.raises(InputError, match="this study's event is '0'"):
@@ -139,9 +139,9 @@ def test_a_model_is_refused_on_its_own_stays_or_without_the_needed_network(share
 def test_a_model_is_refused_on_the_stays_that_it_borrowed_from(shared, tmp_path):
     first, path = shared
     second = first.with_(cohort=cohort_of(tmp_path, hospital(2).drop(columns=["name", "vendor", "ward"])))
-    for source in ({"model": str(path)}, {"cohort": first.cohort}):
+    for source, count in (({"model": str(path)}, 490), ({"cohort": first.cohort}, 700)):
         run(second.with_(methods=["transported-gbm"], source=source), tmp_path / "out", replace=True)
-        with pytest.raises(InputError, match="trained on these very stays"):
+        with pytest.raises(InputError, match=f"trained on {count} of these 700 stays"):
             design(first.with_(source={"model": str(tmp_path / "out/models/died/transported-gbm.cts")}))
 
 

@@ -130,7 +130,7 @@ def test_other_kinds_of_outcome_borrow_from_the_other_sites(outcome, tmp_path):
     saved = list((tmp_path / "run" / "models" / outcome).iterdir())
     assert [path.stem for path in saved] == ["as-is"]
     card = Model.load(saved[0]).card
-    assert card.performance and "pooled" in card.tested and card.source_digests and card.sketches
+    assert card.performance and "pooled" in card.tested and card.sketches
 
 
 @pytest.mark.parametrize(

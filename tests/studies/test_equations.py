@@ -64,7 +64,8 @@ def cohort(tmp_path_factory):
 
 def assert_reads_back(study, results, method):
     (outcome,) = results.outcomes
-    source = {"equation": str(equation_path(results.folder, outcome, method))}
+    # Away from its run, the equation is not refused on these patients.
+    source = {"equation": Equation.load(equation_path(results.folder, outcome, method))}
     plan = design(study.with_(methods=["as-is"], source=source))
     fitted, tables = plan.sources[""].fitted, plan.target.inputs
     whole = plan.target.tables.predictors(tables.variables, 24)

@@ -225,5 +225,5 @@ def test_a_model_that_has_seen_some_of_the_patients_is_refused(tmp_path):
     # For another outcome it matters only that it has not seen the tested patients.
     other = study_of(tmp_path, old.assign(z=old["b"] > 0), source, outcome="z", ignore=["y"])
     design(other)
-    with pytest.raises(InputError, match="trained on about"):
+    with pytest.raises(InputError, match="trained on 420 of these 600"):
         design(other.with_(protocol={"kind": "k-fold"}))

@@ -1,0 +1,98 @@
+"""A run's record of whom its models learnt from, and finding that record again from a model or an equation.
+
+The record holds patients' ids, so it stays in the run's folder. No model file or equation file points to it.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import TypeAdapter
+
+from cts_core.models.equation import Equation
+from cts_core.settings import Settings
+from cts_core.storage import home
+
+FOLDER = "training"
+"""Within a run's folder. It holds `INDEX` and the tables of stays that this names."""
+INDEX = "models.json"
+
+
+class Signature(Settings):
+    """What a model or an equation is known by, whatever its file is called."""
+
+    model: str = ""
+    """The id on its card."""
+    equation: tuple[float, ...] = ()
+    """Its constants, then its coefficients in ascending order, so that its terms may be renamed and reordered."""
+    file: Path | None = None
+    """Where it was read from."""
+
+    @classmethod
+    def of_equation(cls, equation: Equation, file: Path | None = None) -> Self:
+        again = equation.recalibration
+        constants = [equation.intercept or 0.0, equation.centre, equation.baseline_survival or 0.0]
+        constants += [again.intercept, again.slope] if again else [0.0, 1.0]
+        coefficients = sorted([*equation.terms.values(), *equation.competing_terms.values()])
+        return cls(equation=(*constants, *coefficients), file=file)
+
+    def matches(self, other: Self) -> bool:
+        """Two equations match if they agree to three digits or three decimals, as when one was typed from a table."""
+        if self.model and other.model:
+            return self.model == other.model
+        if not self.equation or len(self.equation) != len(other.equation):
+            return False
+        return np.allclose(self.equation, other.equation, rtol=5e-3, atol=5e-4)
+
+
+class Lineage(Settings):
+    """Where one of a run's models comes from."""
+
+    signature: Signature
+    outcome: str
+    tables: tuple[str, ...]
+    """The files beside the index that hold the stays on which it could draw."""
+    parents: tuple[Signature, ...]
+    """The models and equations that it started from. Their stays remain with their own runs, and go with them."""
+
+
+LINEAGES = TypeAdapter(list[Lineage])
+
+
+class Trained(NamedTuple):
+    """Some stays that a model has learnt from."""
+
+    stays: pd.DataFrame
+    file: Path
+    outcome: str
+    """What the model predicts."""
+
+
+def training_records(signature: Signature) -> list[Trained]:
+    """The stays behind a model or an equation and all that it started from, as far as their runs are at hand."""
+    records: dict[Path, Trained] = {}
+    pending = [signature]
+    outcome = ""
+    for each in pending:
+        for folder, lineage in _lineages_of(each):
+            outcome = outcome or lineage.outcome
+            pending += [parent for parent in lineage.parents if parent not in pending]
+            for file in {folder / Path(name).name for name in lineage.tables} - records.keys():
+                with suppress(OSError, ValueError):
+                    records[file] = Trained(pd.read_parquet(file), file, outcome)
+    return [records[file] for file in sorted(records)]
+
+
+def _lineages_of(signature: Signature) -> Iterator[tuple[Path, Lineage]]:
+    """From the run in whose folder the file lies, and from the workspace's runs. A damaged record is passed over."""
+    runs = list(signature.file.resolve().parents)[:3] if signature.file else []
+    runs += sorted(home().glob("runs/*/"))
+    for folder in dict.fromkeys(run / FOLDER for run in runs):
+        try:
+            lineages = LINEAGES.validate_json((folder / INDEX).read_bytes())
+        except (OSError, ValueError):
+            continue
+        yield from ((folder, lineage) for lineage in lineages if lineage.signature.matches(signature))
