@@ -12,7 +12,7 @@ from cts_core.data.codebook import Codebook, describe
 from cts_core.data.cohort import Cohort
 from cts_core.data.derived import ingredients, needed
 from cts_core.data.dictionary import dictionary
-from cts_core.data.disclosure import hidden, rounded
+from cts_core.data.disclosure import PROTECTED, hidden, rounded
 from cts_core.data.expressions import ExpressionText
 from cts_core.data.tables import Tables
 from cts_core.evaluation.disclosure import RATES, AlertCounts, Bound, rate_bounds
@@ -26,8 +26,6 @@ from cts_core.settings import Settings
 RESEARCH_ONLY = "For research, not a medical device."
 _READING = {"id", "admitted", "time", "time_unit", "variable", "value", "unit", "events_id", "missing", "numbers"}
 _TYPICAL_SAMPLE, _BORROWED_SAMPLE = 2000, 3000
-_LARGEST_MOVE = 0.02
-"""How far the rounding of its counts may move a share that is still given."""
 
 
 class Card(Settings):
@@ -148,8 +146,8 @@ def describe_labels(learnt: Outcome) -> dict[str, Any]:
         return fields | {"tolerance": significant(learnt.scaling().spread / 5, 1)}
     if not hidden([learnt.events, stays - learnt.events]).any():
         fields["events"] = int(rounded(learnt.events))
-        rate = fields["events"] / fields["stays"]
-        if abs(rate - learnt.events / stays) <= _LARGEST_MOVE:
+        rate = float(PROTECTED.close_share(learnt.events, stays))
+        if not np.isnan(rate):
             fields["threshold"] = significant(rate, 3)
     return fields
 
