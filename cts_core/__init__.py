@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from cts_core.studies.runner import run
     from cts_core.studies.study import Study
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["Cohort", "InputError", "Model", "Results", "Study", "forecast", "plan", "run"]
 
 _HOMES = {

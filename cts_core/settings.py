@@ -1,11 +1,22 @@
 """The base of everything that a study file can say."""
 
 from collections.abc import Iterable
+from pathlib import PurePath
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from cts_core.errors import InputError, shown
+
+
+def _one_line(value: Any) -> Any:
+    if isinstance(value, str | PurePath) and "\n" in str(value):
+        raise ValueError(f"A path is needed, but there is {shown(value)}. Save a table as a file, and give its path.")
+    return value
+
+
+one_line = BeforeValidator(_one_line)
+"""For a path. Messages quote paths, and a text of several lines may be a table of patients."""
 
 
 def spelt_as(name: str, names: list[str]) -> str:

@@ -5,7 +5,7 @@ import traceback
 import pandas as pd
 import pytest
 
-from cts_core import Cohort, InputError, Model, Study, run
+from cts_core import Cohort, InputError, Model, Results, Study, run
 from cts_core.models.equation import Equation
 from cts_core.studies.study import Reporting, Target
 
@@ -57,3 +57,11 @@ def test_a_table_in_place_of_any_setting(form):
 def test_a_single_wrong_value_is_still_named():
     with pytest.raises(InputError, match=r"'cohort\.window_hours' is 'a day'"):
         Study.parse(KEYS | {"cohort": {"stays": "stays.csv", "window_hours": "a day"}})
+
+
+def test_the_text_of_a_table_in_place_of_a_file():
+    text = PATIENTS.to_csv()
+    studies = [KEYS | {"cohort": {"stays": "stays.csv", key: text}} for key in ("stays", "events", "data_dictionary")]
+    studies += [KEYS | {"source": {key: text}} for key in ("model", "equation")]
+    for message in [printed(Results, text), *(printed(Study.parse, keys) for keys in studies)]:
+        assert "InputError" in message and "Secret" not in message

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 
@@ -21,15 +22,16 @@ from cts_core.data.reading.table import Table
 from cts_core.data.reading.times import TimeUnit, since_admission
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
+from cts_core.settings import one_line
 
 FILE_KEYS = ("stays", "events", "data_dictionary")
 """The keys of a cohort that hold paths."""
 
 
 class Files(Format):
-    stays: Path
+    stays: Annotated[Path, one_line]
     """The file with one row per stay; or a folder or archive in a standard layout, such as MEDS."""
-    events: Path | None = None
+    events: Annotated[Path | None, one_line] = None
     """Measurements over time: long (see `variable` and `value`), or one column per variable."""
     id: str | None = None
     """The column that names each stay; without it, stays are numbered by row."""

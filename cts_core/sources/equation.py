@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import field_validator, model_validator
@@ -25,7 +25,7 @@ from cts_core.models.lineage import Signature, training_records
 from cts_core.models.seen import recorded_stays, refuse_recorded
 from cts_core.outcomes import Outcome
 from cts_core.outcomes.time_to_event import TimeToEvent
-from cts_core.settings import Settings, casefolded
+from cts_core.settings import Settings, casefolded, one_line
 from cts_core.sources.base import Local, Pretrained, ResolvedSource, Source
 from cts_core.wording import first_few
 
@@ -48,7 +48,7 @@ class PublishedEquation(Source):
     kind = "equation"
     offers = frozenset({"predictions", "coefficients"})
 
-    equation: Equation | str
+    equation: Equation | Annotated[str, one_line]
     """Its keys, the name of one that comes with CTS, or a file that holds one."""
     columns: dict[str, ColumnMapping] = {}
     """The equation's variables that the cohort has under another name, or must compute."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,7 @@ from cts_core.models.lineage import Signature, training_records
 from cts_core.models.model import Model, built_in
 from cts_core.models.seen import recorded_stays, refuse_recorded, refuse_sketched, sketched_stays
 from cts_core.models.translation import Translated, translate
+from cts_core.settings import one_line
 from cts_core.sources.base import Local, Pretrained, ResolvedSource, Source
 
 
@@ -28,7 +29,7 @@ class ModelFile(Source):
     kind = "model"
     offers = frozenset({"predictions", "weights"})
 
-    model: str
+    model: Annotated[str, one_line]
     """A model file, or the name of a built-in model."""
 
     def cache_owners(self) -> list[Cohort | Path]:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from cts_core.errors import InputError
-from cts_core.settings import Settings
+from cts_core.settings import Settings, one_line
 
 Spelling = Annotated[str, Field(coerce_numbers_to_str=True)]
 
@@ -27,7 +27,7 @@ class Format(Settings):
     """The sheet to read, in a workbook that has several; or the repeating instrument of a REDCap export."""
     encoding: str | None = None
     """The text encoding, if it is not UTF-8, UTF-16 or Windows-1252; for example cp1251."""
-    data_dictionary: Path | None = None
+    data_dictionary: Annotated[Path | None, one_line] = None
     """The data dictionary of a REDCap export, for its labels, choices and identifiers."""
 
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 import pandas as pd
 from pydantic import ValidationError
 
-from cts_core.errors import InputError, unknown
+from cts_core.errors import InputError, as_path, unknown
 from cts_core.outcomes import OUTCOMES, Outcome
 from cts_core.stats.metrics import Metric
 from cts_core.studies.folder import STATUS, RunFolder
@@ -41,7 +41,7 @@ class StoredTables:
     """The manifest and the tables of a run, as it stored them. Each file is read once, when first needed."""
 
     def __init__(self, folder: str | Path, threshold: float | dict[str, float] | None = None) -> None:
-        self.folder = Path(folder)
+        self.folder = as_path(folder, "The folder of results")
         self._files = RunFolder(self.folder)
         self._files.settle()
         self.manifest = Manifest.read(self.folder)
