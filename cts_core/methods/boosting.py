@@ -183,6 +183,7 @@ class Boosting(Tabular):
             "colsample_bytree": min(1, max(self.column_share, 8 / columns)),
             "subsample": self.row_share,
             "max_bin": self.bins + 1,  # With the empty one that starts at `_BEYOND`.
+            "base_score": 0.5,  # Margins take its place. XGBoost would store the exact event rate here.
             "device": device(),
             "nthread": 1,
         }

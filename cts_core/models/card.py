@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pydantic import model_validator
 
-from cts_core.data.codebook import Codebook, describe
+from cts_core.data.codebook import Codebook, Entry, describe
 from cts_core.data.cohort import Cohort
 from cts_core.data.derived import ingredients, needed
 from cts_core.data.dictionary import dictionary
@@ -104,6 +104,7 @@ def describe_inputs(cohort: Cohort, tables: Tables, variables: list[str], window
     tables = replace(tables, incomplete=(), withheld=())  # An equation may read what is no predictor.
     seen = tables.predictors(variables, window_hours).with_columns({name: tables.stays[name] for name in columns})
     entries = describe(cohort, seen, predictors=seen.variables).columns
+    entries = {name: _with_rounded_blanks(entry, len(seen)) for name, entry in entries.items()}
     codebook = Codebook(
         columns={
             name: entries[name].with_(role="predictor" if name in variables else "unused") for name in seen.variables
@@ -118,6 +119,16 @@ def describe_inputs(cohort: Cohort, tables: Tables, variables: list[str], window
         "typical": typical(sample.predictors(sample.variables, None), codebook),
         "reading": cohort.model_dump(mode="json", include=_READING | {"daily"}, exclude_unset=True, exclude_none=True),
     }
+
+
+def _with_rounded_blanks(entry: Entry, stays: int) -> Entry:
+    """In a small cohort, even two decimals of the share of blanks would give their number."""
+    if not entry.blank:
+        return entry
+    blanks = entry.blank * stays
+    known = stays - blanks
+    share = rounded(blanks) / rounded(stays) if blanks <= known else 1 - rounded(known) / rounded(stays)
+    return entry.with_(blank=round(float(share), 2))
 
 
 def widened(described: dict[str, Any], others: Tables) -> dict[str, Any]:

@@ -13,12 +13,15 @@ import pandas as pd
 from pydantic import TypeAdapter
 
 from cts_core.models.equation import Equation
+from cts_core.parts import digest
 from cts_core.settings import Settings
-from cts_core.storage import home
+from cts_core.storage import home, write_text
 
 FOLDER = "training"
 """Within a run's folder. It holds `INDEX` and the tables of stays that this names."""
 INDEX = "models.json"
+_ELSEWHERE = "runs-elsewhere"
+"""Within the workspace: a file with the path of each run outside it."""
 
 
 class Signature(Settings):
@@ -71,6 +74,13 @@ class Trained(NamedTuple):
     """What the model predicts."""
 
 
+def remember_run(folder: Path) -> None:
+    """Note where a run outside the workspace lies, so that a copy of its model or equation still finds it."""
+    folder = folder.resolve()
+    if not folder.is_relative_to(home()):
+        write_text(home() / _ELSEWHERE / digest(str(folder)), str(folder))
+
+
 def training_records(signature: Signature) -> list[Trained]:
     """The stays behind a model or an equation and all that it started from, as far as their runs are at hand."""
     records: dict[Path, Trained] = {}
@@ -87,9 +97,10 @@ def training_records(signature: Signature) -> list[Trained]:
 
 
 def _lineages_of(signature: Signature) -> Iterator[tuple[Path, Lineage]]:
-    """From the run in whose folder the file lies, and from the workspace's runs. A damaged record is passed over."""
+    """From the run in whose folder the file lies, and all that the workspace knows. Damaged ones are passed over."""
     runs = list(signature.file.resolve().parents)[:3] if signature.file else []
     runs += sorted(home().glob("runs/*/"))
+    runs += [Path(note.read_text("utf-8")) for note in sorted(home().glob(f"{_ELSEWHERE}/[!.]*"))]
     for folder in dict.fromkeys(run / FOLDER for run in runs):
         try:
             lineages = LINEAGES.validate_json((folder / INDEX).read_bytes())

@@ -245,7 +245,10 @@ def _which_fits(results: Results, outcome: str, fraction: float | None) -> str:
     if results.study.protocol.monitors:
         return "Every patient with a known outcome counts."
     share = percent(results.fraction(outcome, fraction))
-    return f"Updates learn from {share} of {results.study.protocol.describe_training()}."
+    learnt = f"Updates learn from {share} of {results.study.protocol.describe_training()}."
+    if results.study.protocol.replay:
+        return learnt
+    return f"{learnt} Only each period's test patients are scored here, so figures for all its patients differ."
 
 
 def _not_estimable(rows: pd.DataFrame) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 from cts_core.errors import as_path
 from cts_core.execution.cluster import Cluster
 from cts_core.execution.workers import Workers
+from cts_core.models.lineage import remember_run
 from cts_core.studies import shift
 from cts_core.studies.audit import audit, require_predictors, stop_on
 from cts_core.studies.describe import describe
@@ -151,6 +152,7 @@ class _Run:
         Results(self.folder.draft).prepare()
         self.scheduler.cache.trim()
         self.folder.commit(self.identity.as_written())
+        remember_run(self.folder.path)
         self.recorded = False
         self._report(state="finished", step="Finished")
 

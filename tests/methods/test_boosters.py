@@ -59,6 +59,9 @@ def test_trees_cut_between_patients_and_keep_no_counts(seed, bins, features):
                 assert min(len(set(patients[values < cut])), len(set(patients[values > cut]))) >= 5
                 n_cuts += 1
     assert n_cuts > 10
+    for raw in fitted.boosters:
+        learner = json.loads(xgboost.Booster(model_file=bytearray(raw)).save_raw("json"))["learner"]
+        assert json.loads(learner["learner_model_param"]["base_score"]) == [0.5]
 
 
 def test_a_value_beyond_all_in_training_is_not_taken_for_a_blank():

@@ -17,7 +17,7 @@ from cts_core.features.scaling import Scaler
 from cts_core.features.sparse import Trim
 from cts_core.methods.boosting import Trees
 from cts_core.methods.tabular import OutcomeScaler
-from cts_core.models.card import describe_labels
+from cts_core.models.card import describe_inputs, describe_labels
 from cts_core.outcomes.binary import Binary
 from tests.cohorts import cohort_of
 
@@ -114,3 +114,10 @@ def test_the_card_gives_each_score_as_on_screen_or_a_true_bound(tmp_path, kind, 
 @pytest.mark.parametrize(("events", "stays", "threshold"), [(31, 202, 0.15), (24, 66, None), (8, 200, None)])
 def test_the_default_threshold_is_left_out_where_rounding_moves_it(events, stays, threshold):
     assert describe_labels(Binary((np.arange(stays) < events) * 1.0)).get("threshold") == threshold
+
+
+def test_the_share_of_blanks_is_the_same_for_every_count_up_to_ten(tmp_path):
+    stays = {f"x{count}": np.where(np.arange(101) < count, np.nan, np.arange(101.0) / 7) for count in (2, 4, 10, 42)}
+    cohort = cohort_of(tmp_path, stays | {"id": range(101)})
+    entries = describe_inputs(cohort, cohort.load(), list(stays), None)["codebook"].columns
+    assert [entry.blank for entry in entries.values()] == [0.05, 0.05, 0.05, 0.4]

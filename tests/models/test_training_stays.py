@@ -115,3 +115,10 @@ def test_a_watched_equation_leaves_out_its_training_stays(models, tmp_path):
     study = study_of(tmp_path, stays, {"equation": str(models / "linear.toml")}, period="year")
     plan = design(study.with_(protocol={"kind": "by-period"}))
     assert list(plan.target.tables.stays.index) == list(stays["id"][300:])
+
+
+def test_a_run_outside_the_workspace_is_found_from_a_copy_of_its_equation(home, tmp_path):
+    run(study_of(tmp_path, hospital(0), method="linear", name="old"), tmp_path / "out")
+    copy = shutil.copy(tmp_path / "out/models/died/linear.toml", tmp_path / "theirs.toml")
+    with pytest.raises(InputError, match="trained on 300 of these 300 stays"):
+        design(study_of(tmp_path, hospital(0), {"equation": str(copy)}))
