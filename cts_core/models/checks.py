@@ -10,11 +10,14 @@ from typing import Literal
 import numpy as np
 from scipy.special import bdtrc
 
+from cts_core.checks import comparison
+from cts_core.checks.comparison import NEW_PATIENTS, RARELY_TESTED, Conversions, possible_conversions, rescaling
+from cts_core.checks.profile import Profile
 from cts_core.data.codebook import Entry
 from cts_core.data.dictionary import dictionary
 from cts_core.data.tables import Tables
 from cts_core.models.card import Card
-from cts_core.models.reference import Profile, completeness, moments, recorded, stay_values, unnamed
+from cts_core.models.reference import completeness, moments, recorded, stay_values, unnamed
 from cts_core.wording import first_few
 
 _BY_CHANCE = 1e-4
@@ -22,8 +25,6 @@ _ORDINARY = 0.01
 """What this share of the training stays had is ordinary."""
 _MONITORED = 3
 """A stay measured at this many times has a series, as opposed to single values."""
-_OTHER_SCALE, _OTHER_SCALE_IF_RARELY_TESTED = 3, 100
-"""Hospitals differ in whom they test, which moves the median of a rare test a long way."""
 _OTHER_TIME_UNIT = 15
 
 
@@ -63,8 +64,11 @@ def check_file(card: Card, tables: Tables, times_stated: bool = False) -> list[P
             if profile.rare >= _ORDINARY and _exceeds(others.sum(), len(seen), 2 * profile.rare + 0.05):
                 found.append(Problem("category", name, others, _unknown(name, entry)))
         elif profile.quartiles:
-            factor = _OTHER_SCALE_IF_RARELY_TESTED if card.typical.get(name) is None else _OTHER_SCALE
-            if text := _other_scale(name, stay_values(seen, name), entry, profile.quartiles, factor):
+            now = Profile.of(stay_values(seen, name))
+            tolerance = RARELY_TESTED if card.typical.get(name) is None else NEW_PATIENTS
+            if now.quartiles and rescaling(profile, now, tolerance, _conversions(entry)):
+                usual_median = f"{profile.quartiles[1]:.3g} {entry.unit or ''}".strip()
+                text = f"{name} has a median of {now.quartiles[1]:.3g}, and {usual_median} in training"
                 found.append(Problem("scale", name, everyone, text))
     ends, usual = tables.record_ends(), card.reference.record_hours
     ends = ends[(ends > 0) & (moments(seen) >= _MONITORED)]
@@ -101,14 +105,17 @@ def span(limits: tuple[float, float]) -> str:
 
 def fitting_units(values: np.ndarray, entry: Entry, median: float) -> list[str]:
     """The other units in which these values would come close to the model's `median`, the closest first."""
-    if not (entry.measure and entry.unit and len(values)):
+    if not len(values):
         return []
-    variable, middle = dictionary()[entry.measure], np.median(values)
-    folds = {
-        unit: _fold(variable.from_reference(variable.to_reference(middle, unit), entry.unit), median)
-        for unit in variable.all_units
-    }
-    return sorted((unit for unit in folds if folds[unit] < folds[entry.unit] ** 0.5), key=folds.__getitem__)
+    return [unit for unit, _ in comparison.fitting_units(np.median(values), median, _conversions(entry))]
+
+
+def _conversions(entry: Entry) -> Conversions:
+    """From every other unit of the variable to the model's."""
+    if not (entry.measure and entry.unit):
+        return {}
+    variable = dictionary()[entry.measure]
+    return possible_conversions(variable, variable.all_units, [entry.unit])
 
 
 def _values(card: Card, seen: Tables, name: str, monitored: np.ndarray) -> Iterator[Problem]:
@@ -153,21 +160,6 @@ def _times(card: Card, counts: np.ndarray, ends: np.ndarray, stated: bool) -> It
         yield Problem("time", None, stretched & (counts < reference.moments / 2) & (not stated), text)
 
 
-def _other_scale(
-    name: str, values: np.ndarray, entry: Entry, quartiles: tuple[float, ...], factor: float
-) -> str | None:
-    """Sicker patients move a median too, so it must move as a change of unit would, and take most values along."""
-    values, (first, usual, third) = values[values > 0], quartiles
-    beyond = max(np.count_nonzero(values < first), np.count_nonzero(values > third))
-    if beyond < 0.7 * len(values) or not _exceeds(beyond, len(values), 0.25):
-        return None
-    median = np.median(values)
-    fold = _fold(median, usual)
-    if fold < 1.5 or (fold < factor and not fitting_units(values, entry, usual)):
-        return None
-    return f"{name} has a median of {median:.3g}, and {usual:.3g} {entry.unit or ''}".strip() + " in training"
-
-
 def _unknown(name: str, entry: Entry) -> str:
     return f"{name} has a category that the model does not know (it knows {first_few(entry.categories or (), 8)})"
 
@@ -175,7 +167,3 @@ def _unknown(name: str, entry: Entry) -> str:
 def _exceeds(count: int | np.integer, total: int, share: float) -> bool:
     """Whether `count` of `total` is more than chance would give at this share."""
     return bool(count > 0 and share < 1 and bdtrc(int(count) - 1, total, share) < _BY_CHANCE)
-
-
-def _fold(value: float, other: float) -> float:
-    return max(value / other, other / value) if min(value, other) > 0 else np.inf

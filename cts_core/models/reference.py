@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from cts_core.checks.profile import Profile
 from cts_core.data.codebook import Codebook, Entry
 from cts_core.data.dictionary import dictionary
 from cts_core.data.disclosure import SEVERAL, several
@@ -21,23 +22,6 @@ _FAR = 4.5
 _Z_99, _Z_75 = 2.326, 0.674
 _MIN_FOR_A_RANGE = 20
 _ADULT, _YOUNGEST_IN_ADULT_CARE = 16, 14
-
-
-class Profile(Settings):
-    """One variable in training. A series is represented by each stay's median."""
-
-    limits: tuple[float, float] | None = None
-    """The values that the model accepts: well beyond those of training, and so no patient's own."""
-    quartiles: tuple[float, float, float] | None = None
-    """Of the positive values, if the variable is never negative."""
-    codes: tuple[float, float] | None = None
-    """The only two values of a flag."""
-    complete: bool = False
-    """Whether every training stay had a value."""
-    rare: float = 0.0
-    """The share of stays with a category too rare to be named."""
-    has_errors: bool = False
-    """Whether training had several impossible values, such as 0 or -1, which counted as not recorded."""
 
 
 class Reference(Settings):
@@ -124,7 +108,7 @@ def moments(tables: Tables) -> np.ndarray:
 
 
 def profile_of(tables: Tables, name: str, entry: Entry) -> Profile:
-    """What one variable is like among these stays."""
+    """One variable among these stays, as a model's card may hold it. A series counts by each stay's median."""
     complete = bool(recorded(tables, name).all())
     if entry.type != "number":
         rare = 0.0 if entry.categories is None else _share(unnamed(tables, name, entry.categories), tables)

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from cts_core.checks.comparison import SAME_HOSPITAL, fitting_units, possible_conversions, rescaling
+from cts_core.checks.profile import Profile
 from cts_core.data.codebook.entries import Codebook
 from cts_core.data.codebook.points import Answer, OpenPoint
 from cts_core.data.dictionary import Variable, conversion, dictionary, recognise
@@ -108,8 +110,9 @@ def _other_numbers(
         in_doubt = _disagreement(both) > 0.5
         evidence = _changed_for(both)
     elif len(old) and len(new):
-        enough = min(len(old), len(new)) >= _ENOUGH_VALUES
-        moved = enough and not (_is_usual(np.median(new), old) and _is_usual(np.median(old), new))
+        usual, now = Profile.of(old), Profile.of(new)
+        recoded = bool(usual.codes and now.codes and usual.codes != now.codes)
+        moved = recoded or rescaling(usual, now, SAME_HOSPITAL) is not None
         in_doubt = moved or bool(earlier and earlier.scale)  # Without a unit, nothing shows that a factor still holds.
         evidence = ""
     else:
@@ -131,9 +134,8 @@ def _known_unit(
 ) -> tuple[Answer, ...]:
     """The answers for a variable of the dictionary, which the cohort has in `unit`."""
     was = (earlier and earlier.unit and variable.unit(earlier.unit)) or unit
-    expected = variable.to_reference(old_median, was)
-    likeliest = min(variable.all_units, key=lambda each: abs(variable.to_reference(new_median, each) - expected))
-    return (_SAME,) if likeliest == was else unit_answers(name, likeliest, unit)
+    fitting = fitting_units(new_median, old_median, possible_conversions(variable, variable.all_units, [was]))
+    return unit_answers(name, fitting[0][0], unit) if fitting else (_SAME,)
 
 
 def _unknown_unit(
@@ -167,11 +169,6 @@ def _line(new: np.ndarray, old: np.ndarray) -> tuple[float, float] | None:
         if np.std(old) > 10 * np.sqrt(np.mean((new * scale + offset - old) ** 2)):
             return float(scale), round(float(offset), 9)
     return None
-
-
-def _is_usual(value: float, values: np.ndarray) -> bool:
-    low, high = np.percentile(values, [10, 90])
-    return bool(low <= value <= high)
 
 
 def _question(name: str) -> str:

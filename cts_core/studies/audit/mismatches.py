@@ -3,10 +3,18 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 
+from cts_core.checks.comparison import (
+    ANY_COHORTS,
+    Conversions,
+    Rescaling,
+    fitting_units,
+    possible_conversions,
+    rescaling,
+)
+from cts_core.checks.profile import Profile
 from cts_core.data.cohort import Cohort
 from cts_core.data.dictionary import conversion
 from cts_core.data.matching import categories, expected, propose
@@ -41,16 +49,53 @@ def unit_mismatches(patients: SourcePatients, cohort: Cohort, source: Tables, ta
             yield _stop(name, _in_units(name, *units), "", entry)
             continue
         values = source.numbers(name), target.numbers(name)
-        if min(map(len, values)) < (1 if name in known[0] and name in known[1] else _FEWEST):
-            continue
-        medians = float(np.median(values[0])), float(np.median(values[1]))
-        evidence = f"The medians are {medians[0]:.4g} in the source and {medians[1]:.4g} in the target."
-        if name in known[0] and name in known[1] and (pair := _units(known[0][name], known[1][name], *medians)):
-            yield _convertible(patients, name, known[1][name], pair, evidence)
-        elif min(map(len, values)) >= _FEWEST and _scales_differ(*values):
-            public = f"'{name}' is on different scales in source and target, as if its units differed."
-            advice = "Convert it in the file" + ("" if one_file else " or give its `scale` under [source.cohort.match]")
-            yield _stop(name, public, evidence, advice=f"{advice}.")
+        if min(map(len, values)):
+            yield from _other_scale(patients, name, values, known[0].get(name), known[1].get(name))
+
+
+def _other_scale(
+    patients: SourcePatients,
+    name: str,
+    values: tuple[np.ndarray, np.ndarray],
+    theirs: VariableUnit | None,
+    ours: VariableUnit | None,
+) -> Iterator[Finding]:
+    """`values` are the source's and the target's. `theirs` and `ours` are their units, for a known variable."""
+    one_file = patients.settings.cohort is None
+    source, target = map(Profile.of, values)
+    medians = float(np.median(values[0])), float(np.median(values[1]))
+    evidence = f"The medians are {medians[0]:.4g} in the source and {medians[1]:.4g} in the target."
+
+    conversions: Conversions = {}
+    if theirs and ours:
+        possible = ([side.unit] if side.unit else list(side.variable.units) for side in (theirs, ours))
+        conversions = possible_conversions(ours.variable, *possible)
+    both_known = bool(theirs and theirs.unit and ours and ours.unit)
+    # Two units that are known to differ need no evidence from the spread of the values.
+    units = fitting_units(*medians, conversions) if both_known else ()
+    found = Rescaling("unit", units) if units else rescaling(target, source, ANY_COHORTS, conversions)
+
+    if found is None:
+        return
+    if found.units and ours:
+        yield _convertible(patients, name, ours, found.units[0], evidence)
+    elif found.sign == "factor":
+        public = f"'{name}' is on different scales in source and target, as if its units differed."
+        advice = "Convert it in the file" + ("" if one_file else " or give its `scale` under [source.cohort.match]")
+        yield _stop(name, public, evidence, advice=f"{advice}.")
+    elif not (one_file or both_known) and name in patients.dataset.inputs.stays:
+        # In one file or one unit, patients may well differ that much: the source may be the children.
+        assert source.deciles and target.deciles
+        ranges = *source.deciles, *target.deciles
+        yield Finding(
+            True,
+            f"The usual values of '{name}' in source and target do not overlap, as if its units differed.",
+            "They are {:.4g} to {:.4g} in the source, and {:.4g} to {:.4g} in the target.".format(*ranges),
+            "If so, give its `scale` and `offset` under [source.cohort.match].",
+            name,
+            (leave_out(name), trust(name, label="The patients differ that much")),
+            "mismatch",
+        )
 
 
 def _in_units(name: str, source: str, target: str) -> str:
@@ -63,34 +108,6 @@ def _as_written(tables: Tables, name: str) -> str:
     ids = tables.stays.index[measured]
     foreign = (unit for unit, stays in tables.converted[name].items() if ids.isin(stays).sum() > len(ids) / 2)
     return next(foreign, tables.units[name])
-
-
-def _units(
-    source: VariableUnit, target: VariableUnit, source_median: float, target_median: float
-) -> tuple[str, str] | None:
-    """Two different units in which the medians agree better than they do as they stand."""
-    variable = target.variable
-    if min(source_median, target_median) <= 0:
-        return None
-
-    def gap(pair: tuple[str, ...]) -> float:
-        scale, offset = conversion(variable, pair[0], variable, pair[1])
-        return abs(np.log(max(source_median * scale + offset, 1e-12) / target_median))
-
-    best = min(product(*([each.unit] if each.unit else variable.units for each in (source, target))), key=gap)
-    as_it_stands = gap((best[1], best[1]))
-    if source.unit and target.unit:
-        return (best[0], best[1]) if gap(best) < as_it_stands - 1e-6 else None
-    return (best[0], best[1]) if gap(best) < np.log(1.5) and as_it_stands > np.log(2) else None
-
-
-def _scales_differ(source: np.ndarray, target: np.ndarray) -> bool:
-    """Positive measurements of one shape, of which one cohort's are many times the other's."""
-    low, high = sorted((np.quantile(values, [0.1, 0.5, 0.9]) for values in (source, target)), key=lambda q: q[1])
-    if min(low[0], high[0]) <= 0 or min(len(np.unique(source)), len(np.unique(target))) < 6:
-        return False
-    ratios = high / low
-    return bool(ratios[1] >= 8 and ratios.max() / ratios.min() <= 3)
 
 
 def _convertible(

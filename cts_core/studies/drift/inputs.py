@@ -7,6 +7,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from cts_core.checks.comparison import SAME_HOSPITAL, rescaling
+from cts_core.checks.profile import Profile
 from cts_core.data.recoding import apply_matches
 from cts_core.data.tables import Tables, make_events
 from cts_core.features.base import Inputs
@@ -15,7 +17,7 @@ from cts_core.models.card import Card
 from cts_core.models.checks import check_file, never_recorded
 from cts_core.models.reference import recorded, stay_values
 from cts_core.models.translation import Translated
-from cts_core.stats.two_sample import distributions_differ, kuiper, shares_differ
+from cts_core.stats.two_sample import distributions_differ, shares_differ
 
 ChangeKind = Literal["blank", "scale", "range", "category", "recorded", "shift"]
 FEED_FAULTS = ("blank", "scale", "range", "category")
@@ -194,7 +196,7 @@ def _compare(now: _Sample, usual: _Sample, categories: bool, alpha: float) -> tu
         return ("shift", np.nan, np.nan) if differs(held / len(now.values), counts / counts.sum()) else None
     (low, middle, high), (first, median, third) = (np.quantile(each.values, [0.25, 0.5, 0.75]) for each in (now, usual))
     if distributions_differ(now.values, now.with_value, usual.values, usual.with_value, _LEAST_DISTANCE, alpha):
-        moved = kuiper(now.values, usual.values) > 0.6 and first > 0 and not median / 1.5 < middle < median * 1.5
+        moved = rescaling(Profile.of(usual.values), Profile.of(now.values), SAME_HOSPITAL)
         stretched = len(levels) > 20 and third > first and not 0.4 < (high - low) / (third - first) < 2.5
         return "scale" if moved or stretched else "shift", middle, median
     least, most = np.quantile(usual.values, [0.01, 0.99])
