@@ -7,16 +7,24 @@ from datetime import date
 from numbers import Number
 from pathlib import Path, PurePath
 
+from cts_core.messages import Message
 from cts_core.wording import first_few
 
 _LONGEST = 300
 
 
-class InputError(ValueError):
+class _Explained(Exception):
+    @property
+    def message(self) -> Message:
+        """What it was raised with, so that a page or a report can word it in its own way."""
+        return Message.of(self)
+
+
+class InputError(_Explained, ValueError):
     """A user's mistake. The message says what is wrong, where, and how to fix it."""
 
 
-class CannotFit(Exception):
+class CannotFit(_Explained):
     """One fit is impossible, for the reason given. The rest of the study goes on."""
 
 

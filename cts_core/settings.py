@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from cts_core.errors import InputError, shown
+from cts_core.messages import Message
 
 
 def _one_line(value: Any) -> Any:
@@ -48,7 +49,7 @@ class Settings(BaseModel):
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            raise InputError(f"In {where}: " + _explain_all(error.errors())) from None
+            raise InputError(Message("In {where}:", *_explain_all(error.errors()), where=where)) from None
 
     def as_written(self) -> dict[str, Any]:
         """What was set, as the plain values of a study file."""
@@ -59,20 +60,20 @@ class Settings(BaseModel):
         return self.parse({name: getattr(self, name) for name in self.model_fields_set} | changes)
 
 
-def _explain_all(problems: list[Any]) -> str:
+def _explain_all(problems: list[Any]) -> list[Message]:
     """The first few unknown or missing keys, and the first wrong value. To name every one could print a whole table."""
     of_keys = [problem for problem in problems if problem["type"] in ("extra_forbidden", "missing")]
     of_values = [problem for problem in problems if problem["type"] not in ("extra_forbidden", "missing")]
-    return " ".join(dict.fromkeys(map(_explain, [*of_keys[:5], *of_values[:1]])))
+    return list(dict.fromkeys(map(_explain, [*of_keys[:5], *of_values[:1]])))
 
 
-def _explain(problem: Any) -> str:
+def _explain(problem: Any) -> Message:
     key = ".".join(str(part) for part in problem["loc"] if isinstance(part, str) and "[" not in part)
     match problem["type"]:
         case "extra_forbidden":
-            return f"'{key}' is not a known key; correct or remove it."
+            return Message("'{key}' is not a known key; correct or remove it.", key=key)
         case "missing":
-            return f"'{key}' is required; add it."
+            return Message("'{key}' is required; add it.", key=key)
         case "value_error":
-            return str(problem["ctx"]["error"])
-    return f"'{key}' is {shown(problem['input'])}. {problem['msg']}."
+            return Message.of(problem["ctx"]["error"])
+    return Message("'{key}' is {given}. {fault}.", key=key, given=shown(problem["input"]), fault=problem["msg"])

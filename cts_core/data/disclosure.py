@@ -13,6 +13,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from cts_core.messages import Count, Date, Message, Prose, Slot, Value, Wording
+
 SEVERAL = 5
 """The fewest patients behind a median, a range, a category's name or a group's label."""
 LARGEST_HIDDEN = 10
@@ -21,6 +23,8 @@ STAND_IN = 5
 """What every hidden count becomes as a number, so that nothing computed from it can reveal it."""
 HIDDEN = "*"
 """What a hidden count becomes as text."""
+WITHHELD = "[withheld]"
+"""What a value from the patients' data becomes as text."""
 MOST_MOVED = 0.02
 """The furthest that rounding its counts may move a share that is shown."""
 
@@ -78,3 +82,20 @@ class Disclosure:
 
 
 PROTECTED, EXACT = Disclosure(True), Disclosure(False)
+
+
+class PublicWording(Wording):
+    """Messages as they may leave the hospital: counts are rounded or hidden, and values and dates are withheld."""
+
+    def say(self, message: object) -> str:
+        return super().say(Message.of(message).without(Value))
+
+    def word(self, value: Slot, spec: str = "") -> str:
+        match value:
+            case Count():
+                return PROTECTED.words(value.value)
+            case Date():
+                return "[date]"
+            case Value() | Prose():
+                return WITHHELD
+        return super().word(value, spec)

@@ -1,6 +1,8 @@
-"""Rewording a message for the pages: where it names a key of the study file, they name the control that sets it."""
+"""Wording a message for the pages: where it names a key of the study file, they name the control that sets it."""
 
 import re
+
+from cts_core.messages import Key, Prose, Section, Slot, Wording
 
 _ON_COHORTS = {
     "id": "Stay id",
@@ -49,16 +51,24 @@ _PHRASES = {"where": "the choice of patients", "ignore": "the columns that are l
 _KEY = re.compile(r"`([a-z_]+)`|\[((?:cohort|target|source|protocol|settings)(?:\.[\w.-]+)?)\]")
 
 
-def naming_controls(message: str, page: str) -> str:
-    """The message with each key replaced by its control's label, and by that control's page if it is not `page`."""
+class PageWording(Wording):
+    """Names the control for each key, and that control's page if it is another than `page`."""
 
-    def control(found: re.Match[str]) -> str:
-        key = found[1] or found[2]
+    def __init__(self, page: str) -> None:
+        self.page = page
+
+    def word(self, value: Slot, spec: str = "") -> str:
+        match value:
+            case Key() | Section():
+                return self._control(value.value)
+            case Prose():
+                return _KEY.sub(lambda written: self._control(written[1] or written[2]), str(value.value))
+        return super().word(value, spec)
+
+    def _control(self, key: str) -> str:
         while key not in CONTROLS and "." in key:
             key = key.rpartition(".")[0]
         if key not in CONTROLS:
             return _PHRASES.get(key) or f"“{key}”"
-        label, its_page = CONTROLS[key]
-        return f"“{label}”" if its_page == page else f"“{label}” (on the {its_page} page)"
-
-    return _KEY.sub(control, message)
+        label, page = CONTROLS[key]
+        return f"“{label}”" if page == self.page else f"“{label}” (on the {page} page)"

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import streamlit as st
 
 from cts_core.errors import InputError
-from cts_core.ui.controls import naming_controls
+from cts_core.ui.controls import PageWording
 
 # Links, emoji codes and arrows are recognised after unescaping, so an invisible joiner has to break them up.
 _RECOGNISED = re.compile(r"(?i)(?<=:)(?=//|[\w+/-]+:)|(?<=www)(?=\.)|(?<=\w)(?=@)|(?<=[-<>~])(?=[-=>])")
@@ -54,4 +54,4 @@ def show_mistake(mistake: object) -> None:
 
 def for_page(message: object) -> str:
     """The message with the page's controls in place of the study file's keys."""
-    return naming_controls(str(message), st.session_state.get("page", ""))
+    return PageWording(st.session_state.get("page", "")).say(message)

@@ -1,7 +1,9 @@
 import pytest
 
+from cts_core.errors import InputError
+from cts_core.messages import Column, Message
 from cts_core.storage import APP_ROOT
-from cts_core.ui.controls import CONTROLS, naming_controls
+from cts_core.ui.controls import CONTROLS, PageWording
 
 
 @pytest.mark.parametrize(
@@ -15,7 +17,13 @@ from cts_core.ui.controls import CONTROLS, naming_controls
     ],
 )
 def test_keys_become_controls_and_the_users_names_stay(message, reworded):
-    assert naming_controls(message, "Train") == reworded
+    assert PageWording("Train").say(message) == reworded
+
+
+def test_a_column_that_is_spelt_like_a_key_stays():
+    message = Message("Put {name} under {units:key} in {target:section}.", name=Column("`id` [cohort]"))
+    expected = "Put '`id` [cohort]' under “Its unit” in “Your patients” (on the Train page)."
+    assert PageWording("Cohorts").say(InputError(message)) == expected
 
 
 def test_every_control_that_a_message_can_name_is_on_a_page():
