@@ -103,7 +103,7 @@ def resampling(patients=10_000, looped=30):
     outcome, risk = outcome_of(stays), stays["risk"].to_numpy()
     started = time.process_time()
     Scorer(np.arange(patients)).score(HeldOut.of(outcome, risk))
-    ours, (years, status) = time.process_time() - started, outcome.cut()
+    ours, (years, status) = time.process_time() - started, outcome.follow_up
     started = time.process_time()
     for rows in np.random.default_rng(0).integers(patients, size=(looped, patients)):
         concordance_index(years[rows], -risk[rows], status[rows] == 1)

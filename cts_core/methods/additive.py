@@ -9,7 +9,6 @@ from cts_core.methods.blend import Blend
 from cts_core.methods.linear import CoxRegression, Regression
 from cts_core.methods.ridge import PENALTIES, logistic_path
 from cts_core.methods.tabular import OutcomeScaler, Tabular
-from cts_core.outcomes.time_to_event import TimeToEvent
 
 _FLAG, _BEND = 0.6, 0.5
 """The prior spread of a flag's coefficient and of a bend's, against that of a number's slope."""
@@ -43,8 +42,8 @@ class Additive(Tabular):
             change[bending] = bends
             return np.concatenate([slopes + change, slopes - change]).astype(np.float32)
 
-        if isinstance(draw.outcome, TimeToEvent) and not parent:
-            by_cause, baseline, held_out = cox.cause_specific(terms, draw.outcome, folds)
+        if draw.outcome.follow_up and not parent:
+            by_cause, baseline, held_out = cox.cause_specific(terms, draw.outcome.follow_up, folds)
             return CoxRegression(True, self.view, scaler, by_side(by_cause), baseline, True), held_out
         offset, penalties = (parent.shared_margin(draw.inputs), _FIRM_PENALTIES) if parent else (None, PENALTIES)
         found = logistic_path(terms, draw.outcome, folds, offset, penalties)

@@ -6,14 +6,14 @@ from scipy.special import logit
 from cts_core.data.disclosure import SEVERAL
 from cts_core.data.follow_up import CENSORED, COMPETING, EVENT
 from cts_core.methods.ridge import ridge_path
-from cts_core.outcomes.time_to_event import TimeToEvent
+from cts_core.outcomes.base import FollowUp
 from cts_core.stats.survival import RiskSets
 
 _MAX_INTERVALS = 10
 
 
 def cause_specific(
-    x: np.ndarray, outcome: TimeToEvent, folds: np.ndarray, offsets: np.ndarray | None = None
+    x: np.ndarray, follow_up: FollowUp, folds: np.ndarray, offsets: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """One model for the event and, if there are competing events, one for them. Follow-up is cut at the horizon.
 
@@ -21,7 +21,7 @@ def cause_specific(
     of the event from the fit without its fold. Each penalty is chosen by the cross-validated partial likelihood.
     The `offsets`, (stays, 2), are added to the linear predictors of the two causes.
     """
-    time, status = outcome.cut()
+    time, status = follow_up
     causes = [EVENT, COMPETING] if (status == COMPETING).any() else [EVENT]
     edges = _edges(time[status != CENSORED]) if COMPETING in causes else np.empty(0)
     used = folds[:, None] != np.arange(folds.max() + 2)  # The last column is the full fit.

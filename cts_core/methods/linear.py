@@ -13,7 +13,6 @@ from cts_core.methods.lasso import Solution, lasso
 from cts_core.methods.median import median_path
 from cts_core.methods.ridge import logistic_path, softplus
 from cts_core.methods.tabular import OutcomeScaler, Scaled, balance
-from cts_core.outcomes.time_to_event import TimeToEvent
 
 
 def lasso_path(x: np.ndarray, y: np.ndarray, folds: np.ndarray, penalties: np.ndarray | int = 12) -> Solution:
@@ -102,8 +101,8 @@ class Linear(Scaled):
         features = draw.inputs[view]
         scaler = Scaler.fit(features, self.imputation == "iterative", draw.seed)
         x = _terms(scaler(features), self.bends)
-        if isinstance(draw.outcome, TimeToEvent):
-            by_cause, baseline, held_out = cox.cause_specific(x, draw.outcome, folds)
+        if draw.outcome.follow_up:
+            by_cause, baseline, held_out = cox.cause_specific(x, draw.outcome.follow_up, folds)
             return CoxRegression(True, view, scaler, by_cause, baseline, self.bends), held_out
         if self.sparse:
             centre = x.mean(axis=0)

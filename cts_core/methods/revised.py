@@ -14,7 +14,6 @@ from cts_core.methods.lasso import Solution
 from cts_core.methods.ridge import PENALTIES, logistic_path, ridge_path
 from cts_core.methods.source import AsIs
 from cts_core.outcomes import Outcome
-from cts_core.outcomes.time_to_event import TimeToEvent
 
 _FOLDS = 5
 RowLoss = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -50,9 +49,9 @@ class Revised(Method):
         gain = np.divide(1, terms.std(axis=0), out=np.zeros(len(mean)), where=~fixed)
         x, offsets = ((terms - mean) * gain).astype(np.float32), (terms - mean) @ published.coefficients
         revised = replace(published, recalibration=(0.0, 1.0), limits=None)
-        if published.link == "cox" and isinstance(outcome, TimeToEvent):
+        if published.link == "cox" and outcome.follow_up:
             offsets, before = (np.pad(each, [(0, 0), (0, 1)])[:, :2] for each in (offsets, published.coefficients))
-            changes, baseline, _ = cox.cause_specific(x, outcome, folds, offsets)
+            changes, baseline, _ = cox.cause_specific(x, outcome.follow_up, folds, offsets)
             coefficients = before[:, : changes.shape[1]] + changes * gain[:, None]
             centres = mean @ coefficients
             baseline = baseline * np.exp(centres[0] - centres)

@@ -20,6 +20,7 @@ from cts_core.models.drivers import typical
 from cts_core.models.reference import Reference, profile_of
 from cts_core.models.sketch import Sketch
 from cts_core.outcomes import Outcome
+from cts_core.outcomes.links import Link
 from cts_core.rounding import significant
 from cts_core.settings import Settings
 
@@ -84,6 +85,11 @@ class Card(Settings):
                 raise ValueError(f"The card gives '{name}' a meaning or unit that is not in the dictionary.")
         Cohort.model_validate({"stays": "", **self.reading})
         return self
+
+    @property
+    def link(self) -> Link:
+        """For showing its predictions, as risks or as amounts."""
+        return Link.of(self.binary)
 
     @property
     def predicts(self) -> str:

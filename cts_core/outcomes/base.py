@@ -12,6 +12,7 @@ import pandas as pd
 from cts_core.data.cohort import Cohort
 from cts_core.data.selection import Value
 from cts_core.data.tables import Tables
+from cts_core.outcomes.links import Link
 from cts_core.stats.bootstrap import Statistic
 from cts_core.stats.metrics import Metric
 
@@ -40,6 +41,13 @@ class Words(NamedTuple):
     """What to bear in mind when reading its calibration curve."""
 
 
+class FollowUp(NamedTuple):
+    """Each stay's time and status (censored, event or competing event), cut at the horizon."""
+
+    time: np.ndarray
+    status: np.ndarray
+
+
 class Scaling(NamedTuple):
     """Learners work on (margin - centre) / spread, and their margins are kept from `least` to `most`."""
 
@@ -51,14 +59,16 @@ class Scaling(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Outcome(ABC):
-    """Subclass it and give it a `kind`. Its array fields have an entry per stay, and its other fields describe it.
-
-    A margin is a prediction before the link function: the log-odds of a risk, or an amount in its own unit.
-    """
+    """Subclass it with a `kind` and a `link`. Its array fields have an entry per stay; the others describe it."""
 
     kind: ClassVar[str]
+    link: ClassVar[Link]
+    """What a prediction is, and the loss by which it is learnt."""
     binary: ClassVar[bool]
-    """Whether it is an event that happens or not, so that a prediction is a risk."""
+    learnt_as: ClassVar[str | None] = None
+    """Another kind whose methods can learn this one too, through its link. Otherwise only those that list it can."""
+    has_censoring: ClassVar[bool] = False
+    """Whether some eligible stays' results can be unknown, so that `values` are only right under `sample_weights`."""
     words: ClassVar[Words]
     metrics: ClassVar[dict[str, Metric]]
     """The main one comes first."""
@@ -131,9 +141,9 @@ class Outcome(ABC):
     # Counting. From here on, every stay is taken to be eligible unless stated.
 
     @property
-    @abstractmethod
     def events(self) -> float:
-        """The number of events among the eligible stays; NaN for a kind without events."""
+        """The number of events among the eligible stays. Unless `link.is_risk`, it is NaN: a blank cell in a table."""
+        return float(np.nansum(self.values)) if self.link.is_risk else np.nan
 
     @property
     def mean(self) -> float:
@@ -182,6 +192,11 @@ class Outcome(ABC):
         weights[self.eligible] = self.take(self.eligible).weigh(np.ones((self.eligible.sum(), 1)))[:, 0]
         return weights
 
+    @property
+    def follow_up(self) -> FollowUp | None:
+        """When each stay's follow-up ended and why, for a kind that knows. A regression on it is then Cox's."""
+        return None
+
     def auxiliary(self) -> tuple["Outcome", ...]:
         """Further outcomes of the same stays, which a learner can be taught alongside this one."""
         return ()
@@ -195,17 +210,18 @@ class Outcome(ABC):
         centre, spread, *_ = self.scaling()
         return replace(self, values=(self.values - centre) / spread)
 
-    @abstractmethod
     def null_margin(self) -> float:
         """The best constant margin for the eligible stays, on the learners' scale."""
+        return self.link.constant_margin(self.mean)
 
-    @abstractmethod
     def loss(self, margin: np.ndarray) -> float:
         """The mean loss that learners minimise."""
+        return float(np.mean(self.sample_weights * self.link.loss(margin, self.values)))
 
-    @abstractmethod
     def smooth_loss(self, margin: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each stay's loss in a differentiable form, and its derivative with respect to the margin."""
+        """Each stay's weighted loss in a differentiable form, and its derivative with respect to the margin."""
+        losses, slopes = self.link.smooth_loss(margin, self.values)
+        return self.sample_weights * losses, self.sample_weights * slopes
 
     # Scoring
 
@@ -228,5 +244,7 @@ def read_outcome(cohort: Cohort, tables: Tables, name: str, event: Value | None 
     name = tables.find(name, "`outcomes`")
     defined = cohort.outcomes.get(name)
     kinds = [OUTCOMES[defined.kind]] if defined and defined.kind in OUTCOMES else OUTCOMES.values()
-    (outcome,) = (found for kind in kinds if (found := kind.read(cohort, tables, name, event)) is not None)
-    return outcome
+    readings = [kind.read(cohort, tables, name, event) for kind in kinds]
+    recognised = [outcome for outcome in readings if outcome is not None]
+    # A kind that narrows another, as counts would narrow amounts, takes the columns that both recognise.
+    return max(recognised, key=lambda outcome: len(type(outcome).__mro__))

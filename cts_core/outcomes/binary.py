@@ -4,22 +4,23 @@ from collections.abc import Iterable
 from typing import Self
 
 import numpy as np
-from scipy.special import expit, logit
 
 from cts_core.data.cohort import Cohort
 from cts_core.data.outcomes import event_flags, is_amount, outcome_column
 from cts_core.data.selection import Value
 from cts_core.data.tables import Tables
 from cts_core.outcomes.base import Outcome, Scaling, Words
+from cts_core.outcomes.links import LOGIT
 from cts_core.stats.bootstrap import Statistic
 from cts_core.stats.curves import DECISIONS
 from cts_core.stats.metrics import BINARY, binary_metrics
 
 
 class Binary(Outcome):
-    """`values` are 1 for the event and 0 otherwise. The link is the logit, and the loss is log loss."""
+    """`values` are 1 for the event and 0 otherwise."""
 
     kind = "binary"
+    link = LOGIT
     binary = True
     words = Words(
         "an event",
@@ -44,10 +45,6 @@ class Binary(Outcome):
         values, spelt = event_flags(column, event)
         return cls(values, name, spelt)
 
-    @property
-    def events(self) -> float:
-        return float(np.nansum(self.values))
-
     def summary(self) -> str:
         return f"{self.events:,.0f} events ({self.mean:.1%})"
 
@@ -64,16 +61,6 @@ class Binary(Outcome):
 
     def scaling(self) -> Scaling:
         return Scaling(0, 1, -30, 30)
-
-    def null_margin(self) -> float:
-        return float(logit(np.clip(self.mean, 1e-4, 1 - 1e-4)))
-
-    def loss(self, margin: np.ndarray) -> float:
-        return float(np.mean(self.sample_weights * np.logaddexp(0, (1 - 2 * self.values) * margin)))
-
-    def smooth_loss(self, margin: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        y, weights = self.values, self.sample_weights
-        return weights * (np.logaddexp(0, margin) - y * margin), weights * (expit(margin) - y)
 
     def statistic(self, predictions: np.ndarray, alerts: np.ndarray) -> Statistic:
         return binary_metrics(self.values, predictions, alerts)

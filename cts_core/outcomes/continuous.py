@@ -10,17 +10,16 @@ from cts_core.data.outcomes import is_amount, outcome_column
 from cts_core.data.selection import Value
 from cts_core.data.tables import Tables
 from cts_core.outcomes.base import Outcome, Scaling, Words
+from cts_core.outcomes.links import IDENTITY
 from cts_core.stats.bootstrap import Statistic
 from cts_core.stats.metrics import CONTINUOUS, continuous_metrics
 
-_SMOOTHING = 0.05
-"""Rounds the corner of the absolute error, in units of the outcome's mean deviation."""
-
 
 class Continuous(Outcome):
-    """`values` are in the column's own unit. The link is the identity, and the loss is the absolute error."""
+    """`values` are in the column's own unit."""
 
     kind = "continuous"
+    link = IDENTITY
     binary = False
     words = Words(
         "an amount",
@@ -45,10 +44,6 @@ class Continuous(Outcome):
             values[values > np.nanquantile(values, 1 - share)] = np.nan
         return cls(values, name)
 
-    @property
-    def events(self) -> float:
-        return np.nan
-
     def summary(self) -> str:
         return f"median {np.nanmedian(self.values):.3g}"
 
@@ -69,14 +64,7 @@ class Continuous(Outcome):
         return Scaling(centre, spread or 1.0, np.nanmin(self.values), np.nanmax(self.values))
 
     def null_margin(self) -> float:
-        return 0.0
-
-    def loss(self, margin: np.ndarray) -> float:
-        return float(np.mean(np.abs(margin - self.values)))
-
-    def smooth_loss(self, margin: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        losses = np.hypot(margin - self.values, _SMOOTHING)
-        return losses, (margin - self.values) / losses
+        return 0.0  # Scaling has put the median there.
 
     def statistic(self, predictions: np.ndarray, alerts: np.ndarray) -> Statistic:
         return continuous_metrics(self.values, predictions)

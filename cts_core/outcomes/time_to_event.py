@@ -14,6 +14,7 @@ from cts_core.data.periods import periods_of
 from cts_core.data.selection import Value
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
+from cts_core.outcomes.base import FollowUp
 from cts_core.outcomes.binary import Binary
 from cts_core.rounding import significant
 from cts_core.stats import survival
@@ -29,6 +30,7 @@ class TimeToEvent(Binary):
     """`values` are 1 for an event by the horizon and 0 otherwise, also for a censored stay, whose weight is 0."""
 
     kind = "time-to-event"
+    has_censoring = True
     words = Binary.words._replace(
         noun="the time to an event",
         observed="cumulative incidence",
@@ -93,9 +95,10 @@ class TimeToEvent(Binary):
         """Whether each stay is known to have reached the horizon without any event."""
         return self.eligible & ((self.time > self.horizon) | ((self.time == self.horizon) & (self.status == CENSORED)))
 
-    def cut(self) -> tuple[np.ndarray, np.ndarray]:
+    @property
+    def follow_up(self) -> FollowUp:
         """The times and statuses, with whatever came after the horizon left unknown."""
-        return np.minimum(self.time, self.horizon), np.where(self.followed, CENSORED, self.status)
+        return FollowUp(np.minimum(self.time, self.horizon), np.where(self.followed, CENSORED, self.status))
 
     @property
     def mean(self) -> float:
@@ -142,7 +145,8 @@ class TimeToEvent(Binary):
 
     def statistic(self, predictions: np.ndarray, alerts: np.ndarray) -> Statistic:
         """Those of a binary outcome under censoring weights that each resample estimates afresh, and Harrell's C."""
-        at_horizon, (time, status) = binary_metrics(self.values, predictions, alerts, self.sample_weights), self.cut()
+        at_horizon = binary_metrics(self.values, predictions, alerts, self.sample_weights)
+        time, status = self.follow_up
         by_time = {"c_index": survival.concordance}
         if self.censored.any():
             by_time["calibration_slope"] = survival.hazard_slope
@@ -164,7 +168,8 @@ class TimeToEvent(Binary):
     def incidence(self, points: int = 50) -> pd.DataFrame:
         """unit, time, at_risk, event, competing: the Aalen-Johansen estimates from 0 to the horizon."""
         known = self.take(self.eligible)
-        grid, (time, status) = np.linspace(0, self.horizon, points + 1), known.cut()
+        grid = np.linspace(0, self.horizon, points + 1)
+        time, status = known.follow_up
         table = {"unit": self.unit, "time": grid, "at_risk": len(time) - np.searchsorted(np.sort(known.time), grid)}
         for name, code in {"event": EVENT, "competing": COMPETING}.items():
             steps = np.bincount(np.searchsorted(grid, time), known.sample_weights * (status == code), len(grid))
@@ -179,4 +184,4 @@ class TimeToEvent(Binary):
     @cached_property
     def _censoring(self) -> survival.Censoring:
         groups = survival.censoring_groups(self.stratum, self.followed, self.censored)
-        return survival.Censoring(self.cut()[0], self.censored, groups)
+        return survival.Censoring(self.follow_up.time, self.censored, groups)

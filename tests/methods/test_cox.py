@@ -18,7 +18,7 @@ def followed(competing):
 
 def reference(x, outcome, cause, monkeypatch):
     monkeypatch.setattr(cox.ridge_path, "__defaults__", (np.array([1e-4]),))
-    time, status = outcome.cut()
+    time, status = outcome.follow_up
     frame = pd.DataFrame(x.astype(float)).assign(time=time, event=status == cause)
     return CoxPHFitter().fit(frame, "time", "event"), frame
 
@@ -26,7 +26,7 @@ def reference(x, outcome, cause, monkeypatch):
 def test_without_a_penalty_coefficients_and_risks_are_lifelines(monkeypatch):
     x, outcome = followed(1e-12)
     fitted, frame = reference(x, outcome, 1, monkeypatch)
-    coefficients, baseline, _ = cox.cause_specific(x, outcome, np.arange(1500) % 3)
+    coefficients, baseline, _ = cox.cause_specific(x, outcome.follow_up, np.arange(1500) % 3)
     np.testing.assert_allclose(coefficients[:, 0], fitted.params_, atol=5e-3)
     expected = 1 - fitted.predict_survival_function(frame, [3]).iloc[0]
     np.testing.assert_allclose(expit(cox.log_odds(x @ coefficients, baseline)), expected, atol=3e-3)
@@ -40,6 +40,6 @@ def test_with_a_competing_event_the_risk_is_the_cumulative_incidence_of_lifeline
         hazards.append(fitted.predict_cumulative_hazard(frame[:50]).to_numpy())
     free = np.exp(-np.vstack([np.zeros(50), sum(hazards)[:-1]]))
     expected = (free * np.diff(hazards[0], axis=0, prepend=0)).sum(0)
-    coefficients, baseline, held_out = cox.cause_specific(x, outcome, np.arange(1500) % 3)
+    coefficients, baseline, held_out = cox.cause_specific(x, outcome.follow_up, np.arange(1500) % 3)
     np.testing.assert_allclose(expit(cox.log_odds(x[:50] @ coefficients, baseline)), expected, atol=0.01)
     assert expit(held_out).mean() == pytest.approx(outcome.mean, abs=0.02)
