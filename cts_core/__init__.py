@@ -7,9 +7,9 @@ if TYPE_CHECKING:
     from cts_core.data.cohort import Cohort
     from cts_core.errors import InputError
     from cts_core.models.model import Model
+    from cts_core.runner import run
     from cts_core.studies.planning import forecast, plan
     from cts_core.studies.results import Results
-    from cts_core.studies.runner import run
     from cts_core.studies.study import Study
 
 __version__ = "0.3.0"
@@ -23,7 +23,7 @@ _HOMES = {
     "Study": "studies.study",
     "forecast": "studies.planning",
     "plan": "studies.planning",
-    "run": "studies.runner",
+    "run": "runner",
 }
 
 

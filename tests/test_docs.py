@@ -17,8 +17,8 @@ from cts_core.data.simulated import write_cohort
 from cts_core.methods import METHODS
 from cts_core.parts import PARTS
 from cts_core.protocols import PROTOCOLS
+from cts_core.runner import run
 from cts_core.sources import SOURCES
-from cts_core.studies.runner import run
 from cts_core.studies.study import Reporting, Study, Target
 
 ROOT = Path(__file__).parents[1]

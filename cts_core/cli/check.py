@@ -19,11 +19,13 @@ def check(options: argparse.Namespace) -> None:
     from cts_core.studies.describe import describe
     from cts_core.studies.design import design
     from cts_core.studies.study import Study
+    from cts_core.tasks import task_of
 
     study = Study.load(options.study)
     require_predictors(study)
     plan = design(study)
-    findings, tables = audit(plan), describe(plan)
+    findings = task_of(plan.study).review(plan, audit(plan))
+    tables = describe(plan)
     for name, definition in plan.target.cohort.outcomes.items():
         print(f"{name}: {definition.sentence(plan.target.cohort.timeline)}\n")
     print(patients.flow(tables["flow"]).readable().to_string(index=False))

@@ -19,9 +19,9 @@ def add(commands: Any) -> None:
 
 
 def handle(options: argparse.Namespace) -> None:
+    from cts_core.runner import run
     from cts_core.studies import drift
     from cts_core.studies.results import Results
-    from cts_core.studies.runner import run
 
     if options.save and (options.save.exists() or not options.save.parent.is_dir()):
         raise InputError(f"{options.save} exists already, or its folder does not. Give the new model another path.")

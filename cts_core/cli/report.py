@@ -32,9 +32,9 @@ def handle(options: argparse.Namespace) -> None:
     from tqdm import tqdm
 
     from cts_core.report.archive import write_archive
-    from cts_core.report.committee import write_committee_pdf
     from cts_core.report.pdf import write_pdf
     from cts_core.studies.results import Results
+    from cts_core.tasks.monitor.committee import write_committee_pdf
 
     results = Results(options.folder, options.threshold)
     report = results.study.report

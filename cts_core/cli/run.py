@@ -46,7 +46,7 @@ def handle(options: argparse.Namespace) -> int:
 
     from tqdm import tqdm
 
-    from cts_core.studies import drift
+    from cts_core.tasks import task_of
 
     latest = jobs.Status()
     with tqdm(desc="Starting", bar_format="{desc}", disable=None, leave=False, dynamic_ncols=True) as bar:
@@ -66,38 +66,32 @@ def handle(options: argparse.Namespace) -> int:
         return 1
     for note in [*results.manifest.notes, *(finding["message"] for finding in results.manifest.findings)]:
         print(f"Note: {note}", file=sys.stderr)
-    # A model in use is not fitted, and its finding says which periods could not be judged.
-    problems = results.problems()
-    if results.study.protocol.monitors:
-        problems = problems.iloc[:0]
+    task = task_of(results.study)
+    problems = task.impossible_fits(results)
     for (outcome, problem), fits in problems.groupby(["outcome", "problem"], observed=True, sort=False):
         shares = ", ".join(f"{100 * fraction:g}%" for fraction in sorted(set(fits["fraction"])))
         methods = ", ".join(dict.fromkeys(fits["method"]))
         print(f"Note: for '{outcome}', fits of {methods} were impossible at {shares}. {problem}", file=sys.stderr)
-    alarm = False
     for outcome in results.outcomes:
-        state = drift.assess(results, outcome) if results.study.protocol.over_time else None
-        if state and state.method:
-            found = drift.finding(results, outcome)
-            alarm = alarm or found.alarm
-            print(f"{outcome}, over time: {found.status}. {found}\n")
-            if results.study.protocol.monitors or state.remedy() == "mend the feed":
-                continue  # The verdict would be a second piece of advice.
-        print(f"{outcome}: {results.verdict(outcome)}\n")
-    return ALARM if alarm and options.fail_on_alarm else 0
+        for paragraph in task.printed(results, outcome):
+            print(f"{paragraph}\n")
+    if options.fail_on_alarm and any(task.alarm(results, outcome) for outcome in results.outcomes):
+        return ALARM
+    return 0
 
 
 def _run(options: argparse.Namespace, progress: Any = None) -> Any:
-    from cts_core.studies.runner import run
+    from cts_core.runner import run
     from cts_core.studies.study import Study
+    from cts_core.tasks import task_of
 
     study = Study.load(options.study)
     if options.methods is not None:
         if not (names := options.methods.replace(",", " ").split()):
             raise InputError("--methods is empty. Name at least one method, as in --methods da,linear.")
         study = study.with_(methods=names)
-    watches = study.protocol.over_time and any(study.method(name).role == "borrowed" for name in study.methods)
-    if options.fail_on_alarm and not watches:
+    borrows = any(study.method(name).role == "borrowed" for name in study.methods)
+    if options.fail_on_alarm and not (borrows and task_of(study).raises_alarms):
         raise InputError(
             'This study raises no alarms, so --fail-on-alarm would never fail. It needs kind = "by-period" under '
             "[protocol], and `as-is` among its methods."

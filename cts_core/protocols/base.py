@@ -57,6 +57,7 @@ class Protocol(Settings):
     limit: ClassVar[str] = ""
     """What a reader of its results should bear in mind."""
     tests_everyone: ClassVar[bool] = False
+    """Whether every patient is in the test rows of some split."""
     may_lack: ClassVar[float] = 0
     """The share of the tested stays in whose domains a method may have no fit, and still get an overall score.
 
@@ -102,28 +103,13 @@ class Protocol(Settings):
 
     def check(self) -> None:
         """Refuse keys that contradict the kind."""
-        if self.replay and (not self.over_time or self.test_where):
+        if self.replay and (self.domain != "period" or self.test_where):
             raise InputError('A replay tests whole periods in turn. It needs kind = "by-period", and no `test_where`.')
 
     @property
-    def over_time(self) -> bool:
-        """Whether its results are divided by period, so that they can show drift."""
-        return self.domain == "period"
-
-    @property
-    def across_sites(self) -> bool:
-        """Whether its results are divided by site, so that they can show how a model travels."""
-        return self.domain == "site"
-
-    @property
-    def validates(self) -> bool:
-        """Whether nothing is learnt from the local patients, so that none is kept for training."""
-        return self.test_fraction == 1
-
-    @property
-    def monitors(self) -> bool:
-        """Whether it watches a model in use: period by period, with nothing learnt."""
-        return self.validates and self.over_time
+    def trains(self) -> bool:
+        """Whether its splits keep any local patients for training."""
+        return self.test_fraction < 1
 
     @property
     def is_open(self) -> bool:
@@ -136,7 +122,7 @@ class Protocol(Settings):
 
     def for_learning(self, target: Dataset) -> "Protocol":
         """For any other study. An open protocol becomes holdout if that tests enough patients, and else k-fold."""
-        if self.validates:
+        if not self.trains:
             raise InputError(
                 "With `test_fraction` = 1 nobody is left to train on, which only suits methods that learn nothing. "
                 'Remove it, or test every patient with kind = "k-fold".'
@@ -154,7 +140,7 @@ class Protocol(Settings):
         """For a study that extends a finished one: an open protocol goes on testing the same patients."""
         if not self.is_open or earlier.domain:
             return self
-        if earlier.validates or earlier.tests_everyone:
+        if earlier.tests_everyone or not earlier.trains:
             return self.with_(kind="k-fold")
         return self.with_(kind=earlier.kind)
 
@@ -234,7 +220,7 @@ class Protocol(Settings):
     def _who_is_set_aside(self, rows: Callable[[Where], str]) -> str:
         if self.test_where:
             return f"The local patients {rows(self.test_where)}"
-        if self.validates:
+        if not self.trains:
             return "All eligible local patients"
         return f"A random {100 * self.test_fraction:g}% of the local patients"
 

@@ -45,10 +45,10 @@ class ByPeriod(Protocol):
         periods = periods_of(target.tables, column, self.period_unit)
         names = in_order(periods)
         check_periods(column, names)
-        if not self.validates:  # A model in use is watched from its first period on.
+        if self.trains:  # A model in use is watched from its first period on.
             check_several(column, names, in_order(periods_of(others, column, self.period_unit)), self.replay)
         number = pd.Index(names).get_indexer(periods)
-        if self.validates:
+        if not self.trains:
             tested, nobody = self._set_aside(target), np.zeros(len(number), bool)
             masks = {name: (nobody, (number == at) & tested) for at, name in enumerate(names)}
         elif self.replay:
@@ -76,7 +76,7 @@ class ByPeriod(Protocol):
         return in_order(domains)
 
     def describe(self, rows: Callable[[Where], str]) -> str:
-        if self.validates:
+        if not self.trains:
             return f"{self._who_is_set_aside(rows)} were tested, period by period."
         if self.replay:
             return "Each period was predicted by models trained on the periods before it."

@@ -45,7 +45,7 @@ class BySite(Protocol):
         sites, splits = target.sites, []
         for name in _checked(target.cohort.site, in_order(sites)):
             here = sites == name
-            if self.validates:
+            if not self.trains:
                 splits.append(Split(np.empty(0, int), np.flatnonzero(here), name))
                 continue
             fold = np.full(len(sites), -1)
@@ -75,7 +75,7 @@ class BySite(Protocol):
     def describe(self, rows: Callable[[Where], str]) -> str:
         folds = f" Methods that learn from local patients were cross-validated within the site, in {self.folds} folds."
         return (
-            f"Each site was tested in turn.{'' if self.validates else folds} The sites' scores were pooled with random "
+            f"Each site was tested in turn.{folds if self.trains else ''} The sites' scores were pooled with random "
             "effects (restricted maximum likelihood, Hartung-Knapp intervals): shares such as the AUROC as log-odds, "
             "and ratios and errors as logarithms."
         )

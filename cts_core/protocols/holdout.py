@@ -14,13 +14,13 @@ class Holdout(Protocol):
     limit = "There is one division into training and test patients, and one fit with all the training patients."
 
     def splits(self, target: Dataset, others: Tables) -> list[Split]:
-        may_train = np.full(len(target.tables), not self.validates)
+        may_train = np.full(len(target.tables), self.trains)
         return [Split(*separate(target, may_train, self._set_aside(target)))]
 
     def repeats_at(self, fraction: float, splits: Sequence[Split] = ()) -> int:
         return 1 if fraction == 1 else super().repeats_at(fraction, splits)
 
     def describe(self, rows: Callable[[Where], str]) -> str:
-        if self.validates:
+        if not self.trains:
             return f"{self._who_is_set_aside(rows)} were tested."
         return f"{self._who_is_set_aside(rows)} were set aside for testing."

@@ -66,7 +66,7 @@ def methods(results: Results, cited: list[str]) -> Iterator[Block]:
     yield paragraph(f"{question(results)} {_DAILY}" if study.cohort.daily else question(results))
     yield paragraph(" ".join(_outcomes(results)), "Outcomes.")
     yield paragraph(
-        f"{_protocol(study)} {unlabelled(results)}", "Testing." if study.protocol.validates else "Training and testing."
+        f"{_protocol(study)} {unlabelled(results)}", "Training and testing." if study.protocol.trains else "Testing."
     )
     yield paragraph(" ".join(_predictors(results)), "Predictors.")
     for name, source in manifest.sources.items():
@@ -104,7 +104,7 @@ def methods(results: Results, cited: list[str]) -> Iterator[Block]:
         f"ones, when trained on that many of them. Its 95% interval combines {RESAMPLES:,} bootstrap resamples of the "
         "test patients with the variation between draws."
     )
-    if study.protocol.validates:
+    if not study.protocol.trains:
         meaning = f"A score's 95% interval comes from {RESAMPLES:,} bootstrap resamples of the patients."
     if len(manifest.methods) > 1:
         meaning += (
@@ -153,9 +153,9 @@ def limits(results: Results) -> Iterator[str]:
     sizes = {outcome: size for outcome in results.outcomes if pd.notna((size := results.test_size(outcome)).events)}
     if scarce := [name for name, size in sizes.items() if min(size.events, size.stays - size.events) <= 100]:
         yield f"For {_quoted(scarce)}, about 100 test stays or fewer have the rarer result, so estimates are imprecise."
-    if sizes and protocol.fractions[0] < 1 and not protocol.validates:
+    if sizes and protocol.fractions[0] < 1 and protocol.trains:
         yield STRATIFIED_DRAWS
-    if protocol.limit and not protocol.validates:
+    if protocol.limit and protocol.trains:
         yield protocol.limit
     if len(results.outcomes) > 1:
         yield "Each outcome has its own verdict, and intervals do not allow for the number of outcomes."
@@ -201,7 +201,7 @@ def _sources(results: Results) -> Iterator[str]:
         yield "It has no source of other patients or outcomes to borrow from."
     for name, source in study.named_sources.items():
         origin = source.describe(partial(rows_in_words, study))
-        verb = "uses" if study.protocol.validates else "borrows from"
+        verb = "borrows from" if study.protocol.trains else "uses"
         yield f"It {verb} {origin}, as “{name}”." if name else f"It {verb} {origin}."
     if study.is_ceiling:
         yield CEILING
@@ -227,7 +227,7 @@ def _definitions(results: Results) -> Iterator[str]:
 def _protocol(study: Study) -> str:
     protocol = study.protocol
     division, shares = protocol.describe(partial(rows_in_words, study)), joined(map(percent, protocol.fractions))
-    if protocol.validates:
+    if not protocol.trains:
         return f"{division} No model learnt from the patients on whom it was tested."
     repeats = {None: "small shares more often than large ones", 1: "once"}.get(
         protocol.repeats, f"{protocol.repeats} times"
@@ -248,7 +248,7 @@ def _predictors(results: Results) -> Iterator[str]:
     if results.manifest.series:
         yield "Unless a method reads the series themselves, each measurement over time is summarised per stay."
         yield "The table of characteristics describes it by each stay's mean before the prediction."
-    if results.study.protocol.validates:
+    if not results.study.protocol.trains:
         return
     yield (
         "Categories become indicators. Trees handle missing values themselves; other models fill them in and scale "

@@ -14,10 +14,10 @@ from cts_core.report import style
 from cts_core.report.clinical import main_metrics
 from cts_core.report.exhibit import Exhibit, estimated, in_sentence, percent
 from cts_core.report.performance import events_column
-from cts_core.report.public import disclosure_of, over_periods, scores_by_period
+from cts_core.report.public import disclosure_of, exact_results, over_periods, scores_by_period, without_rare_periods
 from cts_core.report.public.cohort import with_intervals
 from cts_core.studies import drift
-from cts_core.studies.drift import Conclusion, finding
+from cts_core.studies.drift import DriftFinding, finding
 from cts_core.studies.results import Methods, Results
 
 __all__ = ["exhibits", "finding"]
@@ -47,15 +47,15 @@ def exhibits(results: Results) -> list[Exhibit]:
     return [each for each in found if len(each.table)]
 
 
-def shown_finding(results: Results, outcome: str) -> Conclusion:
+def shown_finding(results: Results, outcome: str) -> DriftFinding:
     """`finding`, without the names of the periods that these results withhold."""
-
-    def lines(exact: Results) -> str:
-        found = finding(exact, outcome)
-        return "\n".join([found.headline, found.advice, *found.details])
-
-    headline, advice, *details = over_periods(lines, results).split("\n")
-    return Conclusion(headline, tuple(details), advice=advice)
+    exact = finding(exact_results(results), outcome)
+    return replace(
+        exact,
+        headline=without_rare_periods(results, exact.headline),
+        advice=without_rare_periods(results, exact.advice),
+        details=tuple(without_rare_periods(results, detail) for detail in exact.details),
+    )
 
 
 def metrics(results: Results, outcome: str) -> list[str]:
@@ -242,7 +242,7 @@ def _count_heading(results: Results) -> str:
 
 
 def _which_fits(results: Results, outcome: str, fraction: float | None) -> str:
-    if results.study.protocol.monitors:
+    if not results.study.protocol.trains:
         return "Every patient with a known outcome counts."
     share = percent(results.fraction(outcome, fraction))
     learnt = f"Updates learn from {share} of {results.study.protocol.describe_training()}."

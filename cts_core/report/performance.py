@@ -19,7 +19,7 @@ def which_fits(results: Results, outcome: str, fraction: float | None, period: s
     """The sentence of a caption that says which fits it shows."""
     share = percent(results.fraction(outcome, fraction, period))
     when = f", in {period}" if period else f", over all {results.study.protocol.domain}s" if results.domains else ""
-    if results.study.protocol.validates:
+    if not results.study.protocol.trains:
         return f"In all the tested patients{when}."
     return f"With {share} of the local training patients{when}."
 
@@ -151,7 +151,7 @@ def learning_curve(
             "Highest draw": rows["highest"],
         }
     )
-    if results.study.protocol.validates:
+    if not results.study.protocol.trains:
         table = table[["Method", *estimated(about.label, rows)]]
     return Exhibit(title, f"{about.about} {reading}", table, plot)
 

@@ -47,7 +47,7 @@ def finding(results: Results, outcome: str, method: str) -> str:
     if not (names := _most_relevant(results, outcome, method)):
         return f"{label} predicts {outcome}, but no single variable is needed: others stand in for each."
     steadiness = {"steady": "much the same", "fairly steady": "a broadly similar", "unsteady": "a quite different"}
-    repeated = not results.study.protocol.validates and steadiness.get(_steadiness(model["stability"]))
+    repeated = results.study.protocol.trains and steadiness.get(_steadiness(model["stability"]))
     return f"For {outcome}, {label} relies most on {joined(names)}." + (
         f" Other draws of training patients give {repeated} ranking." if repeated else ""
     )
@@ -83,7 +83,7 @@ def bars(results: Results, outcome: str, method: str) -> Exhibit:
     model, top = models.iloc[0], rows[rows["relevance"] > 0].head(_BARS)
     caption += f" {_HOW[model['kind']]}, with the largest set to 1."
     table, whiskers = rows[["variable", "relevance"]].set_axis(["Variable", "Relevance"], axis=1), []
-    if model["repeats"] and not results.study.protocol.validates:
+    if model["repeats"] and results.study.protocol.trains:
         caption += (
             f" Lines span that value and those of {model['repeats']} fits on "
             f"{percent(model['repeated_fraction'])} of the training patients."

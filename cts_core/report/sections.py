@@ -8,7 +8,7 @@ import pandas as pd
 
 from cts_core.data.disclosure import Disclosure
 from cts_core.errors import InputError, unknown
-from cts_core.report import account, clinical, comparisons, drift, equations, patients, performance, relevance, sites
+from cts_core.report import account, clinical, comparisons, equations, patients, performance, relevance
 from cts_core.report.codebook import codebook
 from cts_core.report.document import Block, bullets, heading, paragraph, table
 from cts_core.report.exhibit import Exhibit, percent
@@ -22,6 +22,7 @@ from cts_core.report.summary import ON_FIRST_PAGE, Summary
 from cts_core.studies.results import Results
 from cts_core.studies.results.verdict import WHY
 from cts_core.studies.study import Reporting
+from cts_core.tasks import Task, task_of
 from cts_core.wording import joined
 
 SECTIONS = {
@@ -49,13 +50,17 @@ _TERMS = 80
 
 @dataclass
 class Sections:
-    """Each section is the method named by its key. One that yields nothing is left out."""
+    """Each section is the method named by its key, or else the task's own. One that yields nothing is left out."""
 
     results: Results
     options: Reporting
     printed: dict[str, str] = field(default_factory=dict)
     """The heading under which each section's content stands."""
     cited: list[str] = field(default_factory=list)
+
+    @cached_property
+    def task(self) -> Task:
+        return task_of(self.results.study)
 
     @cached_property
     def chosen(self) -> Selection:
@@ -67,7 +72,7 @@ class Sections:
 
     @cached_property
     def front(self) -> Summary:
-        return Summary(self.results, self.chosen, self.layout)
+        return Summary(self.results, self.task, self.chosen, self.layout)
 
     @property
     def disclosure(self) -> Disclosure:
@@ -85,7 +90,8 @@ class Sections:
 
     def write(self, key: str) -> list[Block]:
         repeats = self.layout.repeats
-        blocks = list(getattr(self, key)())
+        common = getattr(self, key, None)
+        blocks = list(common() if common else self.task.section(key, self.chosen, self.layout))
         if not blocks:
             if self.layout.repeats > repeats:
                 self.printed[key] = SECTIONS["summary"]
@@ -173,13 +179,6 @@ class Sections:
         if columns and len(outcomes) > PANELS:
             yield paragraph("The other outcomes' subgroups are on the dashboard's Compare page.")
 
-    def sites(self) -> Iterator[Block]:
-        for outcome in self.chosen.scored[:PANELS] if self.results.study.protocol.across_sites else []:
-            yield from self.layout.named(outcome, self.layout.show(*sites.exhibits(self.results, outcome)))
-
-    def drift(self) -> Iterator[Block]:
-        return self.layout.show(*drift.exhibits(self.results))
-
     def relevance(self) -> Iterator[Block]:
         return self.layout.show(*relevance.exhibits(self.results, self.chosen.recommended(self.results.outcomes[0])))
 
@@ -241,14 +240,11 @@ class Sections:
 
     @property
     def _details(self) -> list[Callable[[Results, str], Exhibit]]:
-        protocol = self.results.study.protocol
-        # DeLong's test compares single fitted models, so it suits a study without a learning curve.
-        single = protocol.tests_everyone and not protocol.domain and protocol.fractions == [1.0]
-        found = [comparisons.by_repeat, comparisons.delong] if single and not protocol.validates else []
-        return [*found, comparisons.wilcoxon, partial(comparisons.borrowed, methods=self.chosen.with_facts)]
+        borrowed = partial(comparisons.borrowed, methods=self.chosen.with_facts)
+        return [*self.task.tests(self.results), comparisons.wilcoxon, borrowed]
 
     def _clinical(self, outcome: str) -> Iterator[Block]:
-        yield from self.front.at_the_bedside(outcome)
+        yield from self.layout.pair(*self.chosen.at_the_bedside(outcome))
         if self.results.kind(outcome).decisions:
             yield from self.layout.show(self.chosen.alerts(outcome, None))
 

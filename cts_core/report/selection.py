@@ -1,19 +1,54 @@
-"""The choices that a page leaves to its user and the PDF has to make: which methods, metrics and groups to show."""
+"""Which methods, metrics and groups to show: as a page's user has chosen them, or as the PDF has to."""
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, Self
 
 from cts_core.report import clinical, performance
 from cts_core.report.exhibit import Exhibit
 from cts_core.studies.results import Results
+from cts_core.studies.results.stored import remembered
 
 _DEMOGRAPHIC = re.compile(r"(?i)(?<![a-z])(sex|gender|female|male|age|ethnicity|race|unit_?type|icu_?type)(?![a-z])")
 
 
+def borrowed_or_leading(results: Results, outcome: str) -> str:
+    """The method to show where there is room for one: the borrowed model as it is, or else the leading one."""
+    borrowed = [method for method in results.methods if results.role(method) == "borrowed"]
+    return (borrowed or results.leading(outcome, 1))[0]
+
+
+@dataclass(frozen=True)
+class Shown:
+    """What a page's user has chosen to look at."""
+
+    results: Results
+    outcome: str
+    metric: str
+    methods: tuple[str, ...]
+    period: str | None
+
+    @property
+    def first_method(self) -> str:
+        """The one of `methods` to show where there is room for one."""
+        usual = remembered(borrowed_or_leading)(self.results, self.outcome)
+        return usual if usual in self.methods else self.methods[0]
+
+    def exhibit(self, make: Callable[..., Exhibit], **choices: Any) -> Exhibit:
+        return remembered(make)(self.results, self.outcome, methods=self.methods, period=self.period, **choices)
+
+    def with_every_method(self) -> Self:
+        """For tables, which have room for them all."""
+        return replace(self, methods=tuple(self.results.methods))
+
+
 @dataclass(frozen=True)
 class Selection:
+    """The same choices, made for the PDF."""
+
     results: Results
 
     @cached_property
@@ -51,6 +86,14 @@ class Selection:
             return replace(curve, caption=f"{curve.caption} Only the leading methods are drawn.")
         return curve
 
+    def at_the_bedside(self, outcome: str) -> list[Exhibit]:
+        """Calibration, and net benefit if the outcome has alerts."""
+        shown = self.shown(outcome)
+        exhibits = [clinical.calibration(self.results, outcome, methods=shown)]
+        if self.results.kind(outcome).decisions:
+            exhibits.append(clinical.net_benefit(self.results, outcome, methods=shown))
+        return exhibits
+
     def main_metrics(self, outcome: str) -> list[str]:
         """The few by which a committee judges a method."""
         slope = ["calibration_slope"] if "calibration_slope" in self.results.metrics(outcome) else []
@@ -61,7 +104,7 @@ class Selection:
 
     def further_scores(self, outcome: str) -> Exhibit:
         kind, skipped = self.results.kind(outcome), self.main_metrics(outcome)
-        if self.results.study.protocol.validates:  # It serves to compare with the papers' methods.
+        if not self.results.study.protocol.trains:  # It serves to compare with the papers' methods.
             skipped.append("balanced_accuracy")
         metrics = [name for name in (*kind.calibration_metrics, *kind.headline_metrics) if name not in skipped]
         scores = performance.scores(self.results, outcome, metrics=metrics)

@@ -26,7 +26,7 @@ class OtherSites(Source):
         return "the other sites, for each site in turn"
 
     def resolve(self, local: Local) -> ResolvedSource:
-        if not local.protocol.across_sites:
+        if local.protocol.domain != "site":
             raise InputError('`other_sites` needs kind = "by-site" under [protocol].')
         sites, patients = local.target.sites, local.target.patients
         # A stay without a site may well be from the tested one.

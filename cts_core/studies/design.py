@@ -161,7 +161,7 @@ def design(study: Study) -> Design:
     loaded = Loaded(tables, chosen, taken)
     cut = replace(tables, window_hours=cohort.window_hours or tables.window_hours)
     gaps = [source.uncovered(cut) for source in sources.values()]
-    if protocol.over_time:  # An export of all the years also holds those on which a model was trained.
+    if protocol.domain == "period":  # An export of all the years also holds those on which a model was trained.
         gaps += [(_UNSEEN, source.has_learnt_from(cohort, cut)) for source in sources.values()]
     left = np.ones(len(tables), bool)
     for needed, lacking in gaps:
@@ -186,10 +186,10 @@ def design(study: Study) -> Design:
         protocol = protocol.for_validation()
     study = study.with_(protocol=protocol)
     splits = protocol.splits(target, Tables(tables.stays[taken], tables.patients[taken]))
-    if not any(len(split.test) and (len(split.train) or protocol.validates) for split in splits):
+    if not any(len(split.test) and (len(split.train) or not protocol.trains) for split in splits):
         raise InputError("The protocol leaves nobody to train on or nobody to test. Check the test rows and periods.")
     target = target.drop_unseen(np.unique(np.concatenate([split.unlabelled for split in splits])))
-    if not protocol.monitors:  # The inputs of a model in use are watched before any outcome is known.
+    if not study.awaits_outcomes:  # The inputs of a model in use are watched before any outcome is known.
         target.check_outcomes("target")
 
     local = Local(target, tables, chosen, study.target.event, reserved, protocol, splits)

@@ -13,13 +13,14 @@ from cts_core.errors import InputError
 from cts_core.models.model import Model
 from cts_core.parts import digest
 from cts_core.studies.design import Design
-from cts_core.studies.drift.monitor import STAYS
 from cts_core.studies.folder import RunFolder
 from cts_core.studies.manifest import FILE as MANIFEST
 from cts_core.studies.manifest import recorded_study
 from cts_core.studies.study import Study
 from cts_core.wording import first_few
 
+RENEWABLE_STAYS = "tables/monitored_stays.parquet"
+"""A run that lists its stays here may be renewed by a newer export that still has them all."""
 _MAY_GROW = {"methods", "protocol.fractions", "protocol.repeats"}
 _DIVISION = {"protocol.kind", "protocol.test_fraction", "protocol.folds"}
 _NO_EFFECT: dict[str, Any] = {"report": True, "preset": True, "settings": True, "target": {"threshold"}}
@@ -82,7 +83,7 @@ class Identity:
         old, new = earlier.study, self.study
         before, now = _choices(old), _choices(new)
         keys = {key for key in before.keys() | now.keys() if before.get(key) != now.get(key)} - _MAY_GROW
-        if old.protocol.validates and old.protocol.domain == new.protocol.domain:  # It divided nobody.
+        if not old.protocol.trains and old.protocol.domain == new.protocol.domain:  # It divided nobody.
             keys -= _DIVISION
         if self.data == earlier.data:  # The same predictors can be spelt either way.
             keys = {key for key in keys if not key.endswith(("cohort.ignore", "cohort.variables"))}
@@ -91,9 +92,9 @@ class Identity:
         if keys:
             return f"it differs in {first_few(sorted(f'`{key}`' for key in keys))}"
         changed = self._changed_files(earlier) if earlier.files else self._changed_since_format_1(earlier, folder)
-        if changed and old.protocol.monitors and not set(changed) - _cohort_files(new):
+        if changed and not set(changed) - _cohort_files(new):
             # A newer export takes the place of the last one, and erases nothing if it has all of that one's stays.
-            watched = folder.read(f"tables/{STAYS}.parquet", pd.read_parquet)
+            watched = folder.read(RENEWABLE_STAYS, pd.read_parquet)
             if watched is not None:
                 lost = (~watched["id"].isin(self.stays)).sum()
                 return f"the new export lacks {lost:,} of the stays that were watched before" if lost else None

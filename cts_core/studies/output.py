@@ -87,9 +87,11 @@ class Output:
         write_text(self.folder / "scores.csv", to_csv(pd.concat([each for each in scores if len(each)] or scores[:1])))
         self._written = len(in_order)
 
-    def finish(self) -> None:
+    def finish(self, descriptions: dict[str, pd.DataFrame]) -> None:
+        """Write what needs every fit: the scores, these further tables, relevance and the models."""
         self.score()
         self.write()
+        self._tables(descriptions)
         largest = self.design.study.protocol.fractions[-1]
         explained = [
             (self._row(cell, repeat), cell.results[repeat].relevance)
@@ -117,7 +119,7 @@ class Output:
 
     def _across_sites(self) -> dict[Point, pd.DataFrame]:
         """Write the pooled scores, if there are sites to pool. Returns those that describe a saved model."""
-        if not self.design.study.protocol.across_sites:
+        if self.design.study.protocol.domain != "site":
             return {}
         write_text(self.folder / "across_sites.csv", to_csv(pooled := Results(self.folder).across_sites()))
         # A method that learns was scored with one site's patients, and its saved model has those of all sites.

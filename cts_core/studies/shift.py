@@ -30,7 +30,7 @@ def describe(design: Design) -> dict[str, pd.DataFrame]:
         no patients are the source.
     """
     protocol, target = design.study.protocol, design.target
-    if not protocol.over_time:
+    if protocol.domain != "period":
         return {}
     periods = periods_of(target.tables, target.cohort.period, protocol.period_unit)
     groups = {name: np.flatnonzero(periods == name) for name in in_order(periods)}
@@ -44,7 +44,7 @@ def describe(design: Design) -> dict[str, pd.DataFrame]:
         for period, at in groups.items():
             rows.append((name, "target", period, *_counts(outcome.take(at), target.patients[at])))
     columns = ["outcome", "side", "period", "stays", "patients", "events", "mean", "error"]
-    if not protocol.monitors:  # The patients of a model in use are described before their outcomes arrive.
+    if not design.study.awaits_outcomes:  # The patients of a model in use are described before their outcomes arrive.
         groups = {name: _studied(target, at) for name, at in groups.items()}
     tables = {"periods": pd.DataFrame(rows, columns=columns)}
     return tables | {"shift": _shift(design, groups)} if target.inputs.variables else tables

@@ -162,6 +162,11 @@ class Study(Settings):
         """Whether a source gives patients, on whom the study must first train the model that it borrows."""
         return any("rows" in source.offers for source in self.named_sources.values())
 
+    @property
+    def awaits_outcomes(self) -> bool:
+        """Whether stays count before their outcome is known, as they do period by period where nothing is learnt."""
+        return self.protocol.domain == "period" and not self.protocol.trains
+
     def outcome_columns(self) -> list[str]:
         """The outcomes of the target and of its sources."""
         borrowed = [name for source in self.named_sources.values() for name in source.named_outcomes()]

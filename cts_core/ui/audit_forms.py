@@ -13,8 +13,8 @@ from cts_core.sources import Source
 from cts_core.studies.audit import Finding, Remedy, audit
 from cts_core.studies.describe import describe
 from cts_core.studies.design import design
-from cts_core.studies.drift.monitor import Monitor
 from cts_core.studies.study import Study
+from cts_core.tasks import task_of
 from cts_core.ui.choices import recall, remember
 from cts_core.ui.text import counted, explained, literal
 from cts_core.ui.train_predictors import leave_out
@@ -64,7 +64,7 @@ def audit_panel(study: Study, key: str) -> tuple[Study, bool]:
 @st.cache_data(max_entries=8, ttl=600, show_spinner="Checking the study for leaks")
 def _examine(what: str, _study: Study) -> tuple[list[Finding], dict[str, pd.DataFrame]]:
     plan = design(_study)
-    return Monitor(plan).excusing(audit(plan)), describe(plan)
+    return task_of(plan.study).review(plan, audit(plan)), describe(plan)
 
 
 def _buttons(finding: Finding, key: str, sources: dict[str, str]) -> None:

@@ -5,13 +5,15 @@ from functools import partial
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from cts_core.report import clinical, performance, sites
-from cts_core.report.exhibit import percent
+from cts_core.report import performance
+from cts_core.report.exhibit import Exhibit, percent
+from cts_core.report.selection import Shown
 from cts_core.studies.results import Results
 from cts_core.studies.results.stored import remembered
 from cts_core.studies.results.verdict import WHY, Verdict
+from cts_core.tasks import Conclusion, Task, task_of
 from cts_core.ui.choices import remember, showing, sticky
-from cts_core.ui.compare_tabs import Shown, detail_tabs
+from cts_core.ui.compare_tabs import detail_tabs
 from cts_core.ui.frame import empty, link, page
 from cts_core.ui.runs import choose_outcome, choose_run, fraction_slider, start
 from cts_core.ui.text import bullets, explained, first_sentence, headcount, literal
@@ -26,20 +28,24 @@ def compare_page() -> None:
     page("Compare", "Which model should I use?")
     if results := choose_run():
         outcome = choose_outcome(results)
-        (_model_in_use if results.study.protocol.monitors else _comparison)(results, outcome)
+        task = task_of(results.study)
+        if comparison := task.comparison(results, outcome):
+            _comparison(task, comparison, results, outcome)
+        else:
+            _scores_alone(task, results, outcome)
         show(performance.impossible_fits(results, outcome))
 
 
-def _model_in_use(results: Results, outcome: str) -> None:
-    """It gets no verdict here: that would advise recalibrating a model whose inputs are broken."""
-    empty("This study watches a model in use. Its scores are below.", "Drift", "See its status, and what to do")
+def _scores_alone(task: Task, results: Results, outcome: str) -> None:
+    """For a study whose answer is on another page, and is no choice among its methods."""
+    empty(task.without_comparison, task.page, "See its status, and what to do")
     if results.fractions(outcome):
-        detail_tabs(_choose_view(results, outcome), 1.0)
+        detail_tabs(task, _choose_view(task, results, outcome), results.fraction(outcome))
 
 
 @st.fragment
 @explained()
-def _comparison(results: Results, outcome: str) -> None:
+def _comparison(task: Task, conclusion: Conclusion, results: Results, outcome: str) -> None:
     with st.container(border=True, key="verdict", gap="xsmall"):
         advice, (picture, side) = st.container(gap=None), st.columns([5, 2], gap="medium")
         why = st.container()
@@ -49,40 +55,35 @@ def _comparison(results: Results, outcome: str) -> None:
         if has_scores and results.kind(outcome).decisions:
             _try_threshold(results, outcome)
         link("Report", "Get the report")
-        if results.periods:
-            link("Drift", "See the drift")
+        if task.page != "Compare":
+            link(task.page, f"See the {task.page.lower()}")
         elif any(results.folder.glob("models/*/*.cts")):
             link("Models", "Score new patients")
+    so_far = "" if results.status["state"] == "finished" else "So far: "
+    advice.markdown(literal(f"{conclusion.question}."))
+    advice.header(so_far + literal(conclusion.headline), anchor=False)
+    if conclusion.remark:
+        (figures if task.remark_is_about_chart else advice).markdown(literal(conclusion.remark))
     verdict = results.verdict(outcome)
-    with advice:
-        _advice(verdict)
-    if verdict.remark:  # Across sites it is long, and is about the chart.
-        (figures if results.study.protocol.across_sites else advice).markdown(literal(verdict.remark))
     if verdict.answer == "recalibrate" and not verdict.method:
         with advice:
             _offer_recalibration(results)
     if has_scores:
         with picture, st.container(gap="xsmall"):
-            view = _choose_view(results, outcome)
+            view = _choose_view(task, results, outcome)
             drawn, slider = st.container(), st.container(gap=None)
             with slider:
                 if fraction := _choose_fraction(view):
                     st.markdown(literal(_about_share(view, fraction)))
-            _first_chart(view, drawn)
+            _first_chart(task.chart(view), drawn)
         with figures:
-            for figure in remembered(Verdict.figures)(verdict):
+            for figure in conclusion.figures:
                 key_figure(*figure)
-    if sentences := remembered(Verdict.sentences)(verdict):
+    if conclusion.reasons:
         with why.expander(WHY):
-            bullets(sentences)
+            bullets(conclusion.reasons)
     if has_scores and fraction:
-        detail_tabs(view, fraction)
-
-
-def _advice(verdict: Verdict) -> None:
-    so_far = "" if verdict.run.status["state"] == "finished" else "So far: "
-    st.markdown(literal(f"{verdict.question()}."))
-    st.header(so_far + literal(verdict.headline), anchor=False)
+        detail_tabs(task, view, fraction)
 
 
 def _offer_recalibration(results: Results) -> None:
@@ -116,15 +117,8 @@ def _try_threshold(results: Results, outcome: str) -> None:
                 st.rerun()
 
 
-def _first_chart(view: Shown, place: DeltaGenerator) -> None:
-    """Draw in `place` the chart that says most about this sort of study, and here its caption."""
-    results, outcome = view.results, view.outcome
-    if results.study.protocol.across_sites and not view.period:
-        exhibit = remembered(sites.forest)(results, outcome, view.travelling, view.metric)
-    elif _is_one_point(results, outcome):
-        exhibit = view.exhibit(clinical.calibration)
-    else:
-        exhibit = view.exhibit(performance.learning_curve, metric=view.metric)
+def _first_chart(exhibit: Exhibit, place: DeltaGenerator) -> None:
+    """Draw the chart in `place`, and here its caption."""
     if is_blank(exhibit):
         place.info("There are too few events here for this chart.")
         return
@@ -135,15 +129,10 @@ def _first_chart(view: Shown, place: DeltaGenerator) -> None:
         download(exhibit.table, exhibit.title, "first")
 
 
-def _is_one_point(results: Results, outcome: str) -> bool:
-    """Whether a chart of a metric would hold one score and nothing to compare it with."""
-    return len(results.methods) == len(results.fractions(outcome)) == 1 and not results.study.protocol.across_sites
-
-
-def _choose_view(results: Results, outcome: str) -> Shown:
+def _choose_view(task: Task, results: Results, outcome: str) -> Shown:
     metric, methods = results.metric(outcome), remembered(performance.first_methods)(results, outcome)
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
-        if not _is_one_point(results, outcome):
+        if task.charts_a_metric(results, outcome):
             labels = {name: each.label for name, each in results.metrics(outcome).items()}
             main, more = st.container(width="content"), st.popover("Methods, metrics", type="tertiary")
             with more:
@@ -176,7 +165,7 @@ def _choose_domain(results: Results) -> str | None:
 def _choose_fraction(view: Shown) -> float | None:
     """The share that the details are about; None, after saying why, if it has no results."""
     results = view.results
-    if results.study.protocol.validates:
+    if not results.study.protocol.trains:
         return 1.0
     planned, trained = results.study.protocol.fractions, results.fractions(view.outcome, view.period)
     fraction = fraction_slider(sorted(_SLIDER_STOPS | set(planned)), max(trained, default=planned[-1]))
@@ -201,9 +190,7 @@ def _about_share(view: Shown, fraction: float) -> str:
     size, tested = results.sizes(view.outcome, fraction, view.period), results.test_size(view.outcome, view.period)
     learnt, test = headcount(size.stays, size.events), headcount(tested.stays, tested.events)
     at = f"At {percent(fraction)}, each model learnt from"
-    if protocol.validates:
-        who = f"Every eligible patient was tested ({test})."
-    elif protocol.tests_everyone:
+    if protocol.tests_everyone:
         who = (
             f"All your patients ({test}) were tested in turn, each by a model that had not seen them. "
             f"{at} some of the rest ({learnt})."

@@ -1,17 +1,16 @@
 """The Compare page's details, at one share of the training patients. A tab that cannot apply is left out."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import streamlit as st
 
-from cts_core.report import clinical, comparisons, performance, sites
+from cts_core.report import clinical, comparisons, performance
 from cts_core.report.equations import methods_with_equation
-from cts_core.report.exhibit import Exhibit
-from cts_core.studies.results import Results
+from cts_core.report.selection import Shown
 from cts_core.studies.results.stored import remembered
+from cts_core.tasks import Task
 from cts_core.ui.choices import sticky
 from cts_core.ui.equations import equations_panel
 from cts_core.ui.text import bullets, for_page
@@ -20,41 +19,14 @@ from cts_core.ui.widgets import show, show_all, tabs
 _TOO_FEW = "The methods shown have too few events, or no fit, at this share. Try a larger one."
 
 
-@dataclass(frozen=True)
-class Shown:
-    """What the user has chosen to look at."""
-
-    results: Results
-    outcome: str
-    metric: str
-    methods: tuple[str, ...]
-    period: str | None
-
-    @property
-    def travelling(self) -> str:
-        """The method whose sites are drawn first."""
-        usual = remembered(sites.travelling)(self.results, self.outcome)
-        return usual if usual in self.methods else self.methods[0]
-
-    def exhibit(self, make: Callable[..., Exhibit], **choices: Any) -> Exhibit:
-        return remembered(make)(self.results, self.outcome, methods=self.methods, period=self.period, **choices)
-
-    def show(self, make: Callable[..., Exhibit], **choices: Any) -> None:
-        show(self.exhibit(make, **choices))
-
-    def with_every_method(self) -> "Shown":
-        """For tables, which have room for them all."""
-        return replace(self, methods=tuple(self.results.methods))
-
-
-def detail_tabs(view: Shown, fraction: float) -> None:
+def detail_tabs(task: Task, view: Shown, fraction: float) -> None:
     results, outcome = view.results, view.outcome
     if not results.estimates(outcome, fraction, None, view.period):
         st.info("There are too few events here for any score.")
         return
     alerts = results.kind(outcome).decisions
-    offered = [
-        ("Sites", _sites, results.study.protocol.across_sites),
+    offered: list[tuple[str, Callable[[Shown, float], None], object]] = [
+        (task.domain_tab, partial(_domains, task), task.domain_tab),
         ("Scores", _scores, True),
         ("Calibration", _calibration, True),
         ("Alerts", _alerts, alerts),
@@ -67,30 +39,31 @@ def detail_tabs(view: Shown, fraction: float) -> None:
     tabs({name: partial(content, view, fraction) for name, content, applies in offered if applies}, "compare tabs")
 
 
-def _sites(view: Shown, fraction: float) -> None:
-    results, outcome = view.results, view.outcome
-    show(remembered(sites.pooled)(results, outcome, fraction))
-    method = _choose_method(view, view.travelling, "site method")
-    metrics = dict.fromkeys([view.metric, results.kind(outcome).calibration_metrics[0]])
-    if (method, fraction, view.period) == (view.travelling, results.fraction(outcome), None):
-        del metrics[view.metric]  # It is the page's first chart.
-    for metric in metrics:
-        show(remembered(sites.forest)(results, outcome, method, metric, fraction))
+def _domains(task: Task, view: Shown, fraction: float) -> None:
+    overall = st.container()
+    method = _choose_method(view, view.first_method, "site method")
+    pooled, *of_method = task.domain_exhibits(view, fraction, method)
+    with overall:
+        show(pooled)
+    for exhibit in of_method:
+        show(exhibit)
 
 
 def _scores(view: Shown, fraction: float) -> None:
     kind = view.results.kind(view.outcome)
     metrics = dict.fromkeys([*kind.headline_metrics, kind.calibration_metrics[0], view.metric])
-    view.with_every_method().show(performance.scores, fraction=fraction, metrics=tuple(metrics))
+    show(view.with_every_method().exhibit(performance.scores, fraction=fraction, metrics=tuple(metrics)))
     shown = {name.partition("@")[0] for name in view.methods}
     with_each_source = tuple(name for name in view.results.methods if name.partition("@")[0] in shown)
-    replace(view, methods=with_each_source).show(comparisons.differences, fraction=fraction, metric=view.metric)
+    show(
+        replace(view, methods=with_each_source).exhibit(comparisons.differences, fraction=fraction, metric=view.metric)
+    )
 
 
 def _calibration(view: Shown, fraction: float) -> None:
     show_all([view.exhibit(each, fraction=fraction) for each in (clinical.calibration, clinical.histogram)], _TOO_FEW)
     metrics = view.results.kind(view.outcome).calibration_metrics
-    view.with_every_method().show(performance.scores, fraction=fraction, metrics=metrics)
+    show(view.with_every_method().exhibit(performance.scores, fraction=fraction, metrics=metrics))
 
 
 def _alerts(view: Shown, fraction: float) -> None:
@@ -112,7 +85,7 @@ def _subgroups(view: Shown, fraction: float) -> None:
     view = replace(view, methods=(method,))
     scores = view.exhibit(clinical.subgroups, column=column, fraction=fraction)
     show_all([scores], "No group has enough patients and events for a score. Divide the patients by something else.")
-    view.show(clinical.subgroup_gaps, column=column, fraction=fraction)
+    show(view.exhibit(clinical.subgroup_gaps, column=column, fraction=fraction))
 
 
 def _choose_method(view: Shown, usual: str | None, key: str) -> str:
@@ -138,10 +111,10 @@ def _details(view: Shown, fraction: float) -> None:
     if len(view.results.fractions(view.outcome)) > 1:
         show(remembered(comparisons.gains)(view.results, view.outcome, view.metric, view.methods))
     view = view.with_every_method()
-    view.show(comparisons.borrowed)
-    view.show(performance.scores, fraction=fraction)
-    view.show(comparisons.by_repeat, fraction=fraction)
-    view.show(comparisons.delong, fraction=fraction)
+    show(view.exhibit(comparisons.borrowed))
+    show(view.exhibit(performance.scores, fraction=fraction))
+    show(view.exhibit(comparisons.by_repeat, fraction=fraction))
+    show(view.exhibit(comparisons.delong, fraction=fraction))
     show(comparisons.wilcoxon(view.results, view.outcome, fraction, view.metric, view.period))
     manifest = view.results.manifest
     if remarks := [*manifest.notes, *(finding["message"] for finding in manifest.findings)]:

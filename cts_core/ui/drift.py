@@ -1,17 +1,20 @@
 """The Drift page: is the model ageing, and what repairs it?"""
 
 from functools import partial
+from typing import Literal
 
 import streamlit as st
 
 from cts_core.data.files import FILE_KEYS
-from cts_core.report import drift, monitoring
-from cts_core.report.committee import render_committee_pdf
-from cts_core.report.exhibit import Exhibit
-from cts_core.studies.drift import assess, best_remedy, is_remedy, remedy_study
+from cts_core.report import drift
+from cts_core.studies.drift import assess, best_remedy, remedy_study
 from cts_core.studies.results import Results
 from cts_core.studies.results.stored import remembered
 from cts_core.studies.results.verdict import WHY
+from cts_core.tasks import task_of
+from cts_core.tasks.monitor import exhibits as monitoring
+from cts_core.tasks.monitor.committee import render_committee_pdf
+from cts_core.tasks.monitor.over_time import OverTime
 from cts_core.ui.choices import sticky
 from cts_core.ui.frame import empty, link, page
 from cts_core.ui.loading import tables_of
@@ -22,7 +25,7 @@ from cts_core.ui.watch_form import watch_form
 from cts_core.ui.widgets import file_name, key_figure, make_and_download, show, show_all, tabs
 from cts_core.workspace import store
 
-_BADGES = {"fine": "green", "too early to say": "gray"}
+_BADGES: dict[str, Literal["green", "gray", "red"]] = {"fine": "green", "too early to say": "gray"}
 
 
 @explained()
@@ -32,8 +35,9 @@ def drift_page() -> None:
         watch_form()
         return
     results = choose_run()
-    if results and results.study.protocol.over_time:
-        _study(results)
+    task = task_of(results.study) if results else None
+    if results and isinstance(task, OverTime):
+        _study(task, results)
     elif results or not store.runs():
         if results:
             message = (
@@ -43,60 +47,48 @@ def drift_page() -> None:
         link("Drift", "Watch a model that is in use", watch="1")
 
 
-def _study(results: Results) -> None:
-    outcome, protocol = choose_outcome(results), results.study.protocol
-    if protocol.monitors and results.status["state"] != "finished":
-        return  # A status is given only once every check has been made.
-    if is_remedy(results.study):
-        _remedies(results, outcome)
-        _scores(results, outcome)
-        return
-    _newer_export(results)
-    charts = remembered(monitoring.charts)(results, outcome)
-    _answer(results, outcome, charts[:1])
+def _study(task: OverTime, results: Results) -> None:
+    outcome = choose_outcome(results)
+    if task.renewable:
+        if results.status["state"] != "finished":
+            return  # A model in use gets its status only once every check has been made.
+        _newer_export(results)
+    with explained():
+        _answer(task, results, outcome)
+    contents = {"Updates": _scores, "Checks": _checks, "Patients": _patients, "Variables": _variables}
+    if titles := task.period_tabs(results, outcome):
+        tabs({title: partial(contents[title], results, outcome) for title in titles}, "drift tabs")
+
+
+def _answer(task: OverTime, results: Results, outcome: str) -> None:
+    conclusion = task.conclusion(results, outcome)
+    charts = task.period_charts(results, outcome)
+    so_far = "" if results.status["state"] == "finished" else "So far: "
+    if notice := task.notice(results, outcome):
+        st.info(literal(notice))
+    with st.container(border=True, key="verdict", gap="xsmall"):
+        st.caption(literal(conclusion.question))
+        if conclusion.status:
+            st.badge(conclusion.status.capitalize(), color=_BADGES.get(conclusion.status, "red"))
+        st.header(so_far + literal(conclusion.headline), anchor=False)
+        st.markdown(literal(conclusion.remark))
+        if charts:
+            picture, beside = st.columns([5, 2], gap="medium")
+            side = beside.container(gap="xsmall")
+            with picture, st.container(gap=None):
+                show(charts[0])
+        else:
+            side = st.container(horizontal=True, gap="large")
+        with side:
+            for figure in conclusion.figures:
+                key_figure(*figure)
+            _actions(task, results, outcome)
+        with st.expander(WHY):
+            bullets(conclusion.reasons)
+            if conclusion.status:
+                st.caption(monitoring.method_note(results, outcome))
     for chart in charts[1:]:
         show(chart)
-    contents = {"Checks": _checks, "Updates": _scores, "Patients": _patients, "Variables": _variables}
-    absent = {"Checks": assess(results, outcome).checks.empty, "Updates": protocol.monitors}
-    absent |= dict.fromkeys(["Patients", "Variables"], results.table("shift").empty)
-    names = [name for name in contents if not absent[name]]
-    names.sort(key=lambda name: name != "Updates")
-    tabs({name: partial(contents[name], results, outcome) for name in names}, "drift tabs")
-
-
-@explained()
-def _answer(results: Results, outcome: str, charts: list[Exhibit]) -> None:
-    finding, state = remembered(drift.finding)(results, outcome), assess(results, outcome)
-    with st.container(border=True, key="verdict", gap="xsmall"):
-        st.caption(literal(monitoring.question(results, outcome)))
-        if len(state.checks):
-            st.badge(finding.status.capitalize(), color=_BADGES.get(finding.status, "red"))  # type: ignore[arg-type]
-        st.header(literal(finding.headline), anchor=False)
-        st.markdown(literal(finding.advice))
-        picture, side = st.columns([5, 2], gap="medium")
-        with picture, st.container(gap=None):
-            show_all(charts, "There is nothing to draw yet.")
-        with side, st.container(gap="xsmall"):
-            for figure in monitoring.figures(results, outcome):
-                key_figure(*figure)
-            _actions(results, outcome)
-        with st.expander(WHY, expanded=state.checks.empty):
-            bullets(finding.details)
-            st.caption(monitoring.method_note(results, outcome))
-
-
-def _remedies(results: Results, outcome: str) -> None:
-    verdict, finished = results.verdict(outcome), results.status["state"] == "finished"
-    with st.container(border=True, key="verdict", gap="xsmall"):
-        st.caption(literal(f"Which remedy predicts “{outcome}” best, in a replay of the latest periods?"))
-        st.header(("" if finished else "So far: ") + literal(verdict.headline), anchor=False)
-        st.markdown(literal(verdict.remark))
-        with st.container(horizontal=True, gap="large"):
-            for figure in verdict.figures():
-                key_figure(*figure)
-        _new_model(results, outcome)
-        with st.expander(WHY):
-            bullets(verdict.sentences())
 
 
 def _new_model(replay: Results, outcome: str) -> None:
@@ -107,31 +99,36 @@ def _new_model(replay: Results, outcome: str) -> None:
         make_and_download("Download the new model", path.read_bytes, name, type="primary", help=about)
 
 
-def _actions(results: Results, outcome: str) -> None:
-    protocol, state = results.study.protocol, assess(results, outcome)
-    if protocol.replay:
-        _new_model(results, outcome)
-    elif protocol.monitors and state.remedy() in ("recalibrate", "update"):
-        about = "Replays the updates on the periods since the change, and saves the best as a new model."
-        if st.button("Try the remedies", icon=":material/healing:", type="primary", help=about):
-            with explained():
-                start(remedy_study(results, outcome), f"Remedies: {outcome}, up to {state.period}")
-    elif not protocol.monitors and len(results.periods) > 1:
-        about = "A new study: update on the periods so far and test on the next, as your hospital would have lived it."
-        if st.button("Replay the periods in order", icon=":material/fast_forward:", help=about):
-            replay = protocol.with_(replay=True, fractions=[1.0], repeats=2, test_where={})
-            start(results.study.with_(protocol=replay), f"Replay: {', '.join(results.outcomes)}")
-    if len(state.monitored):
+def _actions(task: OverTime, results: Results, outcome: str) -> None:
+    steps = {"save the new model": _new_model, "try the remedies": _try_remedies, "replay the periods": _replay}
+    if step := task.next_step(results, outcome):
+        steps[step](results, outcome)
+    state = assess(results, outcome)
+    if task.conclusion(results, outcome).status and len(state.monitored):
         make = partial(render_committee_pdf, results, outcome)
         make_and_download("Two pages for the committee", make, file_name(f"{outcome} {state.period}", ".pdf"))
-    link("Drift", "Watch another model" if protocol.monitors else "Watch a model in use", watch="1")
+    link("Drift", "Watch another model" if task.renewable else "Watch a model in use", watch="1")
+
+
+def _try_remedies(results: Results, outcome: str) -> None:
+    about = "Replays the updates on the periods since the change, and saves the best as a new model."
+    if st.button("Try the remedies", icon=":material/healing:", type="primary", help=about):
+        with explained():
+            start(remedy_study(results, outcome), f"Remedies: {outcome}, up to {assess(results, outcome).period}")
+
+
+def _replay(results: Results, outcome: str) -> None:
+    about = "A new study: update on the periods so far and test on the next, as your hospital would have lived it."
+    if st.button("Replay the periods in order", icon=":material/fast_forward:", help=about):
+        replay = results.study.protocol.with_(replay=True, fractions=[1.0], repeats=2, test_where={})
+        start(results.study.with_(protocol=replay), f"Replay: {', '.join(results.outcomes)}")
 
 
 def _newer_export(results: Results) -> None:
     """If the cohort has been given other files since, offer to check those with the same choices."""
     study = results.study
     stored = store.owner(study.cohort)
-    if not (stored and study.protocol.monitors):
+    if not stored:
         return
     files = [path for key in FILE_KEYS if (path := getattr(stored.cohort, key))]
     checked = (results.folder / "run.json").stat().st_mtime

@@ -7,9 +7,9 @@ import streamlit as st
 from cts_core.report.archive import render_archive
 from cts_core.report.pdf import render_pdf
 from cts_core.report.sections import SECTIONS
-from cts_core.report.summary import advice
 from cts_core.studies.results import Results
 from cts_core.studies.study import Reporting
+from cts_core.tasks import task_of
 from cts_core.ui.choices import kept, sticky
 from cts_core.ui.frame import page
 from cts_core.ui.runs import choose_run
@@ -24,7 +24,8 @@ def report_page() -> None:
         return
     with st.container(border=True):
         st.markdown("Two pages for the committee, then an appendix. It holds no patient's row, id or date.")
-        bullets(f"{outcome}: {advice(results, outcome)[0]}" for outcome in results.outcomes)
+        task = task_of(results.study)
+        bullets(f"{outcome}: {task.conclusion(results, outcome).headline}" for outcome in results.outcomes)
         notices, buttons = st.container(), st.container(horizontal=True)
     report = _reporting(results)
     with notices:

@@ -6,12 +6,11 @@ from pathlib import Path
 import streamlit as st
 
 from cts_core.errors import InputError
-from cts_core.report import drift
 from cts_core.report.exhibit import in_sentence, percent
-from cts_core.studies.drift import is_remedy
 from cts_core.studies.folder import RunFolder
 from cts_core.studies.results import Results
 from cts_core.studies.study import Study
+from cts_core.tasks import task_of
 from cts_core.ui import address, stored
 from cts_core.ui.choices import belong_to, forget, remember, sticky
 from cts_core.ui.frame import empty, go
@@ -91,7 +90,7 @@ def open_run(run: StoredRun, title: str | None = None) -> None:
 
 def page_of(run: StoredRun) -> str:
     """The title of the page that answers the study's question."""
-    return "Drift" if run.study.protocol.over_time else "Compare"
+    return task_of(run.study).page
 
 
 def answer(run: StoredRun) -> str:
@@ -178,11 +177,10 @@ def _answer(folder: Path, stamp: tuple[int, ...]) -> str:
     try:
         results = _results(folder, stamp, "finished")
         outcome = results.outcomes[0]
-        drifts = results.periods and not is_remedy(results.study)
-        said = drift.finding(results, outcome) if drifts else results.verdict(outcome)
+        headline = task_of(results.study).headline(results, outcome)
     except InputError:
         return "Its results cannot be read. Open it to see why."
-    return f"For {outcome}: {in_sentence(said.headline)}" if len(results.outcomes) > 1 else said.headline
+    return f"For {outcome}: {in_sentence(headline)}" if len(results.outcomes) > 1 else headline
 
 
 @st.cache_resource(max_entries=4, show_spinner=False)

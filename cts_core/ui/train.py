@@ -113,7 +113,7 @@ def _target(local: Choices, earlier: Study | None, everyone: bool) -> Keys:
         where, outcomes, events = {site: []} if site else {}, local.likeliest_outcome(), {}
     predicted = local.outcomes("Outcomes to predict", outcomes, events)
     if everyone:
-        return {"where": where if earlier and earlier.protocol.across_sites else {}, **predicted}
+        return {"where": where if earlier and earlier.protocol.domain == "site" else {}, **predicted}
     where = local.rows("Your patients", where, "All in this cohort", barred=predicted["outcomes"])
     return {"where": where, **predicted}
 
@@ -144,7 +144,7 @@ def _training(values: Keys, local: Choices, approach: Approach, division: Keys, 
     outline = values | {"methods": ["linear"], "protocol": division}
     start = base or Study.parse(outline)
     # The form is laid out for methods that learn. If none is chosen, the study tests every patient by itself.
-    protocol = Study.parse(outline).protocol if start.protocol.validates else start.protocol
+    protocol = start.protocol if start.protocol.trains else Study.parse(outline).protocol
     if protocol.is_open and not division:
         protocol = design_of(Study.parse(outline | {"protocol": protocol})).study.protocol
     with more:
@@ -159,7 +159,7 @@ def _training(values: Keys, local: Choices, approach: Approach, division: Keys, 
     with right:
         methods = methods_form(plan, approach, base, preset, key)
     learns = any(plan.study.method(name).learns for name in methods)
-    if not learns and design_of(plan.study.with_(methods=methods)).study.protocol.validates:
+    if not learns and not design_of(plan.study.with_(methods=methods)).study.protocol.trains:
         sentence = "These methods learn nothing from your patients, so all are tested, and the share does not apply."
     sizes.caption(sentence)
     with more:

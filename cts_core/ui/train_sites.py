@@ -18,7 +18,7 @@ def site_column(local: Choices) -> str | None:
 
 def each_site(local: Choices, earlier: Study | None) -> Choices | None:
     """If the user wants every site tested, the same choices with the site named in their cohort."""
-    before = earlier.cohort.site if earlier and earlier.protocol.across_sites else None
+    before = earlier.cohort.site if earlier and earlier.protocol.domain == "site" else None
     if not (column := before or site_column(local)):
         return None
     label = f"Test each site in turn (by {literal(column)}), to see whether a model travels"

@@ -43,7 +43,7 @@ def started(folder, count):
 def test_results_equal_a_local_runs_also_when_a_worker_is_killed(study, unbroken, home, tmp_path, monkeypatch):
     submit, sent = distributed.Client.submit, []
     monkeypatch.setattr(distributed.Client, "submit", lambda *a, **k: sent.append((a[1:], k)) or submit(*a, **k))
-    monkeypatch.setattr("cts_core.studies.runner._TICK", 0)
+    monkeypatch.setattr("cts_core.runner._TICK", 0)
     with started(tmp_path, 2) as (address, _, workers):
         assert_same(run(study, tmp_path / "both", cluster=address), unbroken)
         assert sum(b"Features" in cloudpickle.dumps(each) for each in sent) == 2  # The source's and the target's.

@@ -76,7 +76,7 @@ def test_folds_share_channels_show_progress_and_do_not_depend_on_the_workers(qui
     compute, computed, steps = EncodedChannel.compute, [], []
     with monkeypatch.context() as patch:
         patch.setattr(EncodedChannel, "compute", lambda view, rows: computed.append(view) or compute(view, rows))
-        patch.setattr("cts_core.studies.runner._TICK", 0)
+        patch.setattr("cts_core.runner._TICK", 0)
         patch.setenv("CTS_HOME", str(tmp_path / "first"))
         alone = run(study, tmp_path / "alone", lambda status: steps.append(status.step))
     channels = {view.scaler.columns for view in computed}

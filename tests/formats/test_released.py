@@ -40,7 +40,7 @@ def test_runs_give_their_scores_and_a_report(pinned, home, tmp_path):
         curve = results.learning_curve(results.outcomes[0])[list(expected["curve"])]
         pd.testing.assert_frame_equal(curve, pd.DataFrame(expected["curve"]), check_dtype=False, atol=1e-5)
         assert len(results.predictions) == expected["predictions"]
-        assert len(results.relevance) or results.study.protocol.monitors
+        assert len(results.relevance) or results.study.awaits_outcomes
         for name, totals in expected.get("tables", {}).items():
             table = results.table(name)
             assert len(table) == totals["rows"], name

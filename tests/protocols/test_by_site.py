@@ -7,11 +7,11 @@ from pypdf import PdfReader
 from scipy.special import expit, logit
 
 from cts_core import InputError, Model, Study, run
-from cts_core.report import sites
 from cts_core.report.pdf import write_pdf
 from cts_core.report.public import public
 from cts_core.stats.meta_analysis import RandomEffects
 from cts_core.studies.design import design
+from cts_core.tasks import sites
 from tests.cohorts import cohort_of
 
 SIZES = {**{f"H{number}": 400 for number in range(1, 7)}, "tiny": 3, "spared": 30}

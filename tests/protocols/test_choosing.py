@@ -59,7 +59,7 @@ def test_an_open_protocol_tests_enough_events(tmp_path, count, written, kind):
 def test_a_validation_is_rerun_and_extended_on_the_same_patients(tmp_path):
     study, out = study_of(tmp_path, fractions=[1.0], repeats=1, folds=2), tmp_path / "run"
     run(study, out)
-    assert run(study, out).study.protocol.validates
+    assert not run(study, out).study.protocol.trains
     for methods in (["recalibrated"], ["as-is"]):
         results = run(study.with_(methods=methods), out)
         assert results.methods == ["as-is", "recalibrated"] and results.test_size("died").stays == 400

@@ -113,8 +113,8 @@ def test_a_first_run_shows_its_results_while_it_trains(larger, tmp_path, monkeyp
 
     seen, finish = [], Output.finish
     monkeypatch.setattr(Output, "finish", look)
-    monkeypatch.setattr("cts_core.studies.runner._TICK", 0)
-    monkeypatch.setattr("cts_core.studies.runner._WRITING_SHARE", 1)
+    monkeypatch.setattr("cts_core.runner._TICK", 0)
+    monkeypatch.setattr("cts_core.runner._WRITING_SHARE", 1)
     assert run(larger, tmp_path).status["state"] == "finished"
     assert seen == [("running", True, True)]
 

@@ -1,10 +1,13 @@
 import pytest
 from streamlit.testing.v1 import AppTest
 
+from cts_core import Results
 from cts_core.data.simulated import write_cohort
+from cts_core.runner import run
 from cts_core.storage import APP_ROOT
-from cts_core.studies.runner import run
 from cts_core.studies.study import Study
+from cts_core.tasks import task_of
+from cts_core.ui.text import literal
 from cts_core.workspace import jobs, store
 from tests.monitoring import months, watching
 from tests.ui.widgets import choose
@@ -37,9 +40,11 @@ def titles(page):
 
 
 def test_the_page_leads_with_the_finding_and_shows_every_exhibit(study):
-    store.start_run(study)
+    results = Results(store.start_run(study).folder)
     page = opened()
-    assert "times as many events as occur" in page.header[0].value
+    conclusion = task_of(results.study).conclusion(results, results.outcomes[0])
+    assert page.header[0].value == literal(conclusion.headline)
+    assert literal(conclusion.remark) in [each.value for each in page.markdown]
     assert {"AUROC by period", "Observed/expected by period", "What TransferGBM leans on"} <= titles(page)
     page.select_slider[0].set_value(0.5).run()
     assert any("learn from 50%" in each.value for each in page.caption)
@@ -84,10 +89,10 @@ def test_a_model_in_use_is_watched_from_export_to_export_and_then_repaired(study
     choose(page, "radio", "What is in use", "score")
     choose(page, "selectbox", "Column with the score", "risk")
     page = press(page, "Check the model")
-    assert page.header[0].value == "No drift is detectable."
+    assert page.header[0].value == "Keep using it."
     cohort.commit(cohort.version(export(10)(cohort.folder)))
     page = press(opened(), "Check the newer export")
-    assert "times as many events as occur" in page.header[0].value
+    assert page.header[0].value.startswith("Recalibrate")
     assert {"Calibration by period", "Each period"} <= titles(page)
     page = press(page, "Try the remedies")
     assert "Download the new model" in [each.label for each in page.button]

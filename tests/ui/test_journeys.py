@@ -9,8 +9,8 @@ from pypdf import PdfReader
 from sklearn.metrics import roc_auc_score
 
 from cts_core.data.simulated import simulate, write_cohort
+from cts_core.runner import run
 from cts_core.studies.results import Results
-from cts_core.studies.runner import run
 from cts_core.studies.study import Study
 from cts_core.workspace import demo, jobs, store
 from tests.browser import CHROMIUM, PATIENCE
@@ -220,7 +220,7 @@ def test_eight_years_lead_to_the_drift_finding(visit, home, tmp_path):
     user.start_training()
     user.wait_for_training()
     user.check()
-    assert "times as many events as occur" in user.verdict()  # The simulated death rate falls from year to year.
+    user.sees("times as many events as occur")  # The simulated death rate falls from year to year.
 
 
 def test_names_stay_text_and_other_hosts_are_refused(visit, home, tmp_path):

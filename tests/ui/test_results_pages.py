@@ -5,9 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from cts_core.runner import run
 from cts_core.storage import APP_ROOT
 from cts_core.studies.results import Results
-from cts_core.studies.runner import run
 from cts_core.studies.study import Study
 from cts_core.workspace import demo, jobs, store
 from tests.ui.widgets import choose, find, press, words

@@ -158,7 +158,7 @@ class PublicResults:
     def rare_domains(self) -> list[str]:
         """The periods or sites with too few local patients to be named."""
         rows = self._exact.table("periods")
-        if self.study.protocol.monitors and len(watched := self._exact.table("monitored")):
+        if self.study.awaits_outcomes and len(watched := self._exact.table("monitored")):
             most = watched.groupby("period")["patients"].max()  # With or without an outcome.
         elif len(rows):
             most = rows[rows["side"] == "target"].groupby("period")["patients"].max()
@@ -241,7 +241,7 @@ def withholds(results: Results, outcome: str) -> bool:
 
 
 def over_periods(analysis: Callable[..., Any], results: Results, *arguments: Any) -> Any:
-    """Call an analysis of `studies.drift`, and take the rare periods out of its text, list or table.
+    """Call an analysis of `studies.drift`, and take the rare periods out of its list or table.
 
     These read patients' rows, so they get the exact results. They give no count, and score no period with a hidden one.
     """
@@ -250,8 +250,13 @@ def over_periods(analysis: Callable[..., Any], results: Results, *arguments: Any
     found, rare = analysis(results._exact, *arguments), results.rare_domains
     if isinstance(found, pd.DataFrame):
         return found[~found["period"].isin(rare)]
-    if isinstance(found, list):
-        return [period for period in found if period not in rare]
-    for period in rare:
-        found = re.sub(rf"(?<![\w.-]){re.escape(period)}(?![\w-]|\.\d)", WITHHELD, found)
-    return found
+    return [period for period in found if period not in rare]
+
+
+def without_rare_periods(results: Results, text: str) -> str:
+    """The text without the names of the periods that these results withhold."""
+    if not isinstance(results, PublicResults):
+        return text
+    for period in results.rare_domains:
+        text = re.sub(rf"(?<![\w.-]){re.escape(period)}(?![\w-]|\.\d)", WITHHELD, text)
+    return text

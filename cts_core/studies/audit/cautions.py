@@ -71,6 +71,6 @@ def few_events(design: Design) -> Iterator[Finding]:
             width = "no AUROC can be estimated"
             if min(events, others) > 1:
                 width = f"expect a 95% interval of about ±{auroc_margin(events, others):.2f} on an AUROC"
-            untested = design.study.protocol.kind == "holdout" and not design.study.protocol.validates
+            untested = design.study.protocol.kind == "holdout" and design.study.protocol.trains
             advice = "The k-fold protocol tests every patient." if untested else ""
             yield Finding(False, public, f"With {events:,} events among {len(truth):,} stays, {width}.", advice)

@@ -34,7 +34,7 @@ def score_faults(source: ExistingScore, target: Dataset) -> Iterator[Finding]:
 
 def only_points(design: Design) -> Iterator[Finding]:
     """A study of nothing but scores that are no risks, as they are, in which no fit would be possible."""
-    if design.study.protocol.monitors:  # A score in use is watched by its ranking.
+    if design.study.awaits_outcomes:  # A score in use is watched by its ranking.
         return
     sources = design.sources.values()
     points = [each for each in sources if isinstance(each, Pretrained) and not gives_risks(each.fitted)]

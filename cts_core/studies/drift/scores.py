@@ -30,7 +30,7 @@ def estimable(results: Results, outcome: str, period: str) -> bool:
 def periods(results: Results, outcome: str) -> list[str]:
     """Every period that was to be tested, those in which the outcome is never known included."""
     results.kind(outcome)
-    if not results.study.protocol.over_time:
+    if results.study.protocol.domain != "period":
         raise InputError('This run is not divided into periods. Run a study with kind = "by-period" under [protocol].')
     table = results.table("periods")
     names = list(table.loc[(table["outcome"] == outcome) & (table["side"] == "target"), "period"])

@@ -34,7 +34,7 @@ _ADVICE = {
 
 
 @dataclass(frozen=True)
-class Conclusion:
+class DriftFinding:
     """Plain text without patient counts. It may hold the user's names for the periods and variables."""
 
     headline: str
@@ -61,7 +61,7 @@ class Conclusion:
         return self.text
 
 
-def finding(results: Results, outcome: str | None = None, fraction: float | None = None) -> Conclusion:
+def finding(results: Results, outcome: str | None = None, fraction: float | None = None) -> DriftFinding:
     """Whether the source model still fits the latest period, and what to do if it does not.
 
     Args:
@@ -72,17 +72,17 @@ def finding(results: Results, outcome: str | None = None, fraction: float | None
     outcome = outcome or results.outcomes[0]
     state = assess(results, outcome)
     if state.method is None:
-        return Conclusion(
+        return DriftFinding(
             "This study holds no unchanged source model, so it cannot show one ageing.",
             ("Choose the early periods as the source, and add “Source trees, unchanged” (transported-gbm).",),
         )
     if state.checks.empty:
         problems = results.problems(outcome)
         reasons = tuple(problems.loc[problems["method"] == state.method, "problem"].unique())
-        return Conclusion(
+        return DriftFinding(
             f"The source model {'could not be scored' if reasons else 'has not been scored yet'}.", reasons
         )
-    return _Words(results, outcome, state, results.fraction(outcome, fraction)).conclusion()
+    return _Words(results, outcome, state, results.fraction(outcome, fraction)).finding()
 
 
 def interval(check: pd.Series, value: str = "value", error: str = "error") -> tuple[float, float, float]:
@@ -116,7 +116,7 @@ class _Words:
     state: Assessment
     fraction: float
 
-    def conclusion(self) -> Conclusion:
+    def finding(self) -> DriftFinding:
         state, status = self.state, self.state.status()
         level, ranking = state.check("calibration"), state.check("discrimination")
         claims = {
@@ -130,7 +130,7 @@ class _Words:
         details += [*self._inputs(), self._level(level), self._ranking(ranking), *self._caveats()]
         inputs = "changed" if len(state.changed()) else _AS_CHANGE[state.check("inputs")["state"]]
         changes = _AS_CHANGE[level["state"]], _AS_CHANGE[ranking["state"]], inputs
-        return Conclusion(headline, tuple(filter(None, details)), *changes, status, self._advice())
+        return DriftFinding(headline, tuple(filter(None, details)), *changes, status, self._advice())
 
     @property
     def _name(self) -> str:
@@ -139,7 +139,7 @@ class _Words:
         years = source.loc[source["period"] != SOURCE, "period"].to_numpy()
         if len(years) and before(years, self.state.checks["period"].iloc[0]).all():
             return f"The {span(years[0], years[-1])} model"
-        return "The model" if self.results.study.protocol.monitors else "The source model"
+        return "The source model" if self._tries_updates else "The model"
 
     def _advice(self) -> str:
         remedy, changed = self.state.remedy(), self.state.changed()
@@ -148,7 +148,7 @@ class _Words:
             return f"Mend the feed of {names} first: no update of the model repairs that."
         if remedy == "recalibrate" and self.state.check("calibration")["value"] == 0:
             return "Check how the outcome is recorded."
-        if not self.results.study.protocol.monitors:  # Where updates were tried, the verdict chooses among them.
+        if self._tries_updates:  # Where updates were tried, the verdict chooses among them.
             return self.results.verdict(self.outcome, self.fraction).headline
         if remedy:
             return _ADVICE[remedy]
@@ -187,7 +187,7 @@ class _Words:
     def _repair(self, check: pd.Series) -> str:
         """How much of the miscalibration is left after the update that the verdict chooses, in the same periods."""
         results, old = self.results, self.state.method
-        update = None if results.study.protocol.monitors else results.verdict(self.outcome, self.fraction).method
+        update = results.verdict(self.outcome, self.fraction).method if self._tries_updates else None
         if not update or results.role(update) == "borrowed":
             return ""
         names = list(dict.fromkeys(self.state.checks["period"]))
@@ -251,7 +251,7 @@ class _Words:
         if len(rows) and (rows["predicted"] < rows["stays"]).any():
             found.append("Stays that the model has learnt from, or cannot predict, are left out of these figures.")
         few = [each for each in periods(results, self.outcome) if not estimable(results, self.outcome, each)]
-        if few and not results.study.protocol.monitors:
+        if few and self._tries_updates:
             scarce = results.kind(self.outcome).words.scarce
             found.append(f"The methods are not compared, for too few {scarce}, in {_listed(few)}.")
         if results.status["state"] != "finished":
@@ -259,6 +259,10 @@ class _Words:
         elif rows.empty:
             found.append("This run is from before CTS checked inputs. Run it again for those checks.")
         return found
+
+    @property
+    def _tries_updates(self) -> bool:
+        return self.results.study.protocol.trains
 
     @property
     def _baseline(self) -> bool:

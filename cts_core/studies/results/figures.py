@@ -24,7 +24,7 @@ def key_figures(say: Phrases, method: str, held: HeldOut, bounded: bool) -> Iter
     evidence = say.evidence
     scores = evidence.intervals(method)
     # The checks of a study by period give the same measures for the unchanged model, so these say whose they are.
-    compares_updates = evidence.run.periods and not evidence.run.study.protocol.monitors
+    compares_updates = evidence.run.periods and evidence.run.study.protocol.trains
     whose = f", with {say.name(method)}" if compares_updates else ""
     if evidence.kind.decisions:
         ratio = "{:.2f} ({:.2f} to {:.2f})".format

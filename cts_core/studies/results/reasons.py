@@ -40,7 +40,7 @@ def _performance(say: Phrases, choice: Choice) -> Iterator[str]:
     interval = f" (95% interval {say.score(low)} to {say.score(high)})" if np.isfinite(low) else ""
     text = f"The {evidence.kind.words.measure} of {name} is {say.score(value)}{interval}"
     protocol = run.study.protocol
-    if protocol.tests_everyone and not protocol.validates:  # They include those who were learnt from, in other folds.
+    if protocol.tests_everyone and protocol.trains:  # They include those who were learnt from, in other folds.
         text += f" on all {say.count(evidence.tested.patients)} local patients, tested in turn"
     if run.role(choice.method) != "borrowed":
         each = f" a {protocol.domain}" if len(evidence.periods) > 1 else ""
@@ -114,7 +114,7 @@ def _settling(say: Phrases, choice: Choice) -> Iterator[str]:
     else:
         return
     protocol = evidence.run.study.protocol
-    if not (protocol.tests_everyone or protocol.validates or evidence.run.domains):
+    if protocol.trains and not (protocol.tests_everyone or evidence.run.domains):
         yield "Cross-validation would test on every patient that you already have."
 
 
@@ -190,7 +190,7 @@ def _caveats(say: Phrases) -> Iterator[str]:
         yield "The source has seen these patients' outcomes, so its results are a ceiling, never a recommendation."
     elif not run.borrows:
         yield "The study has no source, so it does not say whether borrowing a model would help."
-    elif len(planned) == 1 and not run.study.protocol.validates:
+    elif len(planned) == 1 and run.study.protocol.trains:
         missing = "transfer" if True in planned else "local"
         yield f"The study has no {missing} method, so it does not say whether transfer beats training locally."
     elif len(planned) == 2 and len(scored) == 1:

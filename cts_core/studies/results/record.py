@@ -46,12 +46,12 @@ class Record(StoredTables):
     @property
     def periods(self) -> list[str]:
         """In order; empty unless the study is by period."""
-        return self.domains if self.study.protocol.over_time else []
+        return self.domains if self.study.protocol.domain == "period" else []
 
     @property
     def sites(self) -> list[str]:
         """In order; empty unless the study is by site."""
-        return self.domains if self.study.protocol.across_sites else []
+        return self.domains if self.study.protocol.domain == "site" else []
 
     @property
     def _domain(self) -> str:

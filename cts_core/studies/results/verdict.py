@@ -1,7 +1,7 @@
 """The answer to the user's question: the question in full, a line of advice, key figures, then why and how sure."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from cts_core.data.selection import Where
 from cts_core.studies.results.evidence import Evidence
@@ -28,6 +28,16 @@ def rows_in_words(where: Where) -> str:
     return joined(f"whose {name} is {joined(map(str, values), 'or')}" for name, values in where.items())
 
 
+def as_text(question: str, headline: str, remark: str, figures: Sequence[KeyFigure], reasons: Sequence[str]) -> str:
+    """An answer as it is printed: the advice, the question, the key figures, then why."""
+    lines = [f"{headline} {remark}".strip(), f"{question}."]
+    lines += [f"  {label}: {value}. {note}." for label, value, note in figures]
+    if reasons:
+        lines.append(f"{WHY}:")
+        lines += [f"- {reason}" for reason in reasons]
+    return "\n".join(lines)
+
+
 class Verdict(Evidence):
     """What to do for one outcome with one fraction of the local patients. `str` gives the whole text.
 
@@ -38,9 +48,7 @@ class Verdict(Evidence):
         """The outcome, the patients and the source. `rows` words a choice of rows as "whose ward is A"."""
         study, tested = self.run.study, Phrases(self, count).patients(*self.tested)
         sources = [name or source.describe(rows) for name, source in study.named_sources.items()]
-        borrowing = (
-            f", {'using' if study.protocol.validates else 'borrowing from'} {joined(sources)}" if sources else ""
-        )
+        borrowing = f", {'borrowing from' if study.protocol.trains else 'using'} {joined(sources)}" if sources else ""
         if isinstance(self.period, tuple):
             tested += f", in the latest {f'{len(self.period)} periods' if len(self.period) > 1 else 'period'}"
         defined = study.cohort.outcomes.get(self.outcome)
@@ -110,10 +118,7 @@ class Verdict(Evidence):
         return reasons(Phrases(self, count))
 
     def __str__(self) -> str:
-        figures = [f"  {label}: {value}. {note}." for label, value, note in self.figures()]
-        why = [f"- {sentence}" for sentence in self.sentences()]
-        advice = f"{self.headline} {self.remark}".strip()
-        return "\n".join([advice, f"{self.question()}.", *figures, *([f"{WHY}:"] if why else []), *why])
+        return as_text(self.question(), self.headline, self.remark, self.figures(), self.sentences())
 
     def _place(self, rows: Callable[[Where], str]) -> str:
         study = self.run.study

@@ -16,7 +16,7 @@ def test_a_new_study_must_name_its_predictors_but_a_stored_one_still_extends(tmp
         run(study, tmp_path / "out")
     assert not (tmp_path / "out").exists()
 
-    with patch("cts_core.studies.runner.require_predictors"):  # As format 1 ran it.
+    with patch("cts_core.runner.require_predictors"):  # As format 1 ran it.
         run(study, tmp_path / "out")
     extended = run(study.with_(protocol=protocol | {"fractions": [0.5]}), tmp_path / "out")
     assert set(extended.scores["fraction"]) == {0.5, 1.0}

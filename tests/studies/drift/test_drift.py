@@ -15,9 +15,9 @@ from cts_core.methods.boosting import Boosting
 from cts_core.models.model import Model
 from cts_core.report import drift as report
 from cts_core.report.public import public
+from cts_core.runner import run
 from cts_core.studies import drift, shift
 from cts_core.studies.design import design
-from cts_core.studies.runner import run
 from cts_core.studies.study import Study
 
 GBM = ["transfer-gbm", "transported-gbm", "adapted-gbm", "refitted-gbm"]

@@ -10,9 +10,9 @@ from sklearn.metrics import roc_auc_score
 from cts_core.cli import main
 from cts_core.errors import InputError
 from cts_core.models.model import Model
+from cts_core.runner import run
 from cts_core.studies import drift
 from cts_core.studies.results import Results
-from cts_core.studies.runner import run
 from tests.monitoring import EQUATION, months, watching
 
 SCORE = {"score": "risk"}

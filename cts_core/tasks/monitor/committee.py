@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cts_core.errors import InputError
-from cts_core.report import monitoring
 from cts_core.report.document import Block, answer, bullets, figure, heading, new_page, paragraph, typeset
-from cts_core.report.drift import shown_finding
 from cts_core.report.exhibit import Exhibit
 from cts_core.report.frame import frame, write
 from cts_core.report.layout import Layout
 from cts_core.report.public import public
 from cts_core.studies import drift
 from cts_core.studies.results import Results
+from cts_core.studies.results.verdict import WHY
 from cts_core.studies.study import Reporting
+from cts_core.tasks.monitor import exhibits
 
 _LAST_PERIODS, _MAX_INPUTS = 12, 6
 
@@ -56,24 +56,24 @@ def pages(layout: Layout, outcome: str) -> Iterator[Block]:
 
 def _answer(layout: Layout, outcome: str) -> Iterator[Block]:
     results = layout.results
-    found, figures = shown_finding(results, outcome), monitoring.figures(results, outcome)
-    yield answer(monitoring.question(results, outcome), found.advice, found.headline, figures)
-    if charts := monitoring.charts(results, outcome):
+    conclusion = exhibits.conclusion(results, outcome)
+    yield answer(conclusion.question, conclusion.headline, conclusion.remark, conclusion.figures)
+    if charts := exhibits.charts(results, outcome):
         caption = "Diamonds mark the periods with an alarm. Bands are 95% intervals, and a gap has too few outcomes."
         yield figure("; ".join(each.title for each in charts), caption, charts)
-    yield from layout.show(monitoring.changed_inputs(results, outcome, _MAX_INPUTS))
-    yield heading("Why, and how sure")
-    yield bullets(found.details)
+    yield from layout.show(exhibits.changed_inputs(results, outcome, _MAX_INPUTS))
+    yield heading(WHY)
+    yield bullets(conclusion.reasons)
 
 
 def _grounds(layout: Layout, outcome: str) -> Iterator[Block]:
     results = layout.results
-    yield from layout.show(monitoring.statuses(results, outcome, _LAST_PERIODS))
-    watched: list[Exhibit] = [monitoring.predictions(results, outcome), monitoring.alert_rate(results, outcome)]
-    first_page = [each.title for each in monitoring.charts(results, outcome)]
+    yield from layout.show(exhibits.statuses(results, outcome, _LAST_PERIODS))
+    watched: list[Exhibit] = [exhibits.predictions(results, outcome), exhibits.alert_rate(results, outcome)]
+    first_page = [each.title for each in exhibits.charts(results, outcome)]
     if watched := [each for each in watched if len(each.table) and each.title not in first_page]:
         yield figure("; ".join(each.title for each in watched), " ".join(each.caption for each in watched), watched)
-    yield paragraph(monitoring.method_note(results, outcome), "How alarms are raised.")
+    yield paragraph(exhibits.method_note(results, outcome), "How alarms are raised.")
     limits = (
         "A model that changes care also changes outcomes: if alerts prevent events, its risks will seem too high. The "
         "checks concern all patients together, and can miss a fault in a small group."

@@ -14,7 +14,7 @@ from cts_core.studies import shift
 from cts_core.studies.audit import audit, require_predictors, stop_on
 from cts_core.studies.describe import describe
 from cts_core.studies.design import Design, design
-from cts_core.studies.drift.monitor import Monitor
+from cts_core.studies.drift.description import describe_unchanged
 from cts_core.studies.folder import STATUS, RunFolder
 from cts_core.studies.identity import Identity
 from cts_core.studies.output import Output
@@ -22,6 +22,7 @@ from cts_core.studies.results import Results
 from cts_core.studies.schedule import Schedule
 from cts_core.studies.status import Status
 from cts_core.studies.study import Study
+from cts_core.tasks import task_of
 
 Progress = Callable[[Status], None]
 _TICK = 0.25
@@ -97,8 +98,9 @@ class _Run:
         trained = [method for method in methods if method.learns or self.study.trains_a_source]
         self.workers.warm_up([library for method in trained for library in method.libraries])
         plan = self._design()
-        self.monitor = Monitor(plan)
-        stop_on(findings := self.monitor.excusing(audit(plan)), plan.study)
+        self.task = task_of(plan.study)
+        findings = self.task.review(plan, audit(plan))
+        stop_on(findings, plan.study)
         self.folder.prepare(plan.target.outcomes, [arm.name for arm in plan.arms])
         self.recorded = True
         self._report(step="Preparing features")
@@ -145,8 +147,8 @@ class _Run:
 
     def _finish(self) -> None:
         self._report(step="Writing the results", done=self.status.total, seconds_left=None)
-        self.output.finish()
-        self.monitor.write(self.folder.draft, self.schedule)
+        self.output.finish(describe_unchanged(self.schedule.design, self.schedule))
+        self.task.finish(Results(self.folder.draft))
         finished = dataclasses.replace(self.status, state="finished", step="Finished")
         finished.write(self.folder.draft / STATUS)
         Results(self.folder.draft).prepare()

@@ -1,10 +1,11 @@
-"""Exhibits of a model in use: its key figures, its checks period by period, and the inputs that have changed."""
+"""Exhibits of a model in use: its conclusion, its checks period by period, and the inputs that have changed."""
 
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
 from cts_core.report import style
+from cts_core.report.drift import shown_finding
 from cts_core.report.exhibit import Exhibit
 from cts_core.report.public import disclosure_of, exact_results, period_name
 from cts_core.stats.sequential import CHARTS, LIMIT
@@ -13,6 +14,8 @@ from cts_core.studies.drift.inputs import ALERT_RATE, PREDICTIONS
 from cts_core.studies.drift.wording import CHANGE_WORDS, interval, shareable, span
 from cts_core.studies.results import Results
 from cts_core.studies.results.figures import KeyFigure
+from cts_core.studies.results.stored import remembered
+from cts_core.tasks.base import Conclusion
 from cts_core.wording import first_few, joined
 
 _ALARM_COLOUR = style.PALETTE[0]
@@ -22,6 +25,20 @@ _LABELS = {
     "mae": "Is off by",
     "bias": "Runs high by",
 }
+
+
+@remembered
+def conclusion(results: Results, outcome: str) -> Conclusion:
+    """What to do about the unchanged model, what has changed, and its key figures."""
+    finding = shown_finding(results, outcome)
+    return Conclusion(
+        question=question(results, outcome),
+        headline=finding.advice,
+        remark=finding.headline,
+        figures=tuple(figures(results, outcome)),
+        reasons=finding.details,
+        status=finding.status,
+    )
 
 
 def question(results: Results, outcome: str) -> str:

@@ -1,4 +1,4 @@
-"""Exhibits of a study by site. They are empty for any other study."""
+"""Does a model travel? Each site is tested in turn, and the sites' scores are pooled."""
 
 from collections.abc import Iterator
 
@@ -8,25 +8,62 @@ import plotly.graph_objects as go
 
 from cts_core.protocols.by_site import MIN_STAYS
 from cts_core.report import style
+from cts_core.report.document import Block
 from cts_core.report.exhibit import Exhibit, estimated, interval, percent, three_digits
+from cts_core.report.layout import PANELS, Layout
 from cts_core.report.public import disclosure_of
+from cts_core.report.selection import Selection, Shown, borrowed_or_leading
 from cts_core.studies.results import Results
+from cts_core.studies.results.stored import remembered
+from cts_core.tasks.base import Task
+from cts_core.tasks.validate import short_equation
 
 _MAX_ROWS = 30
 _ENDS = ["estimate", "low", "high"]
+
+
+class AcrossSites(Task):
+    remark_is_about_chart = True
+    domain_tab = "Sites"
+
+    def chart(self, view: Shown) -> Exhibit:
+        if view.period:
+            return super().chart(view)
+        return remembered(forest)(view.results, view.outcome, view.first_method, view.metric)
+
+    def charts_a_metric(self, results: Results, outcome: str) -> bool:
+        return True
+
+    def domain_exhibits(self, view: Shown, fraction: float, method: str) -> list[Exhibit]:
+        """The pooled scores, then the method's forest plots, less the one that the page leads with."""
+        results = view.results
+        outcome = view.outcome
+        metrics = dict.fromkeys([view.metric, results.kind(outcome).calibration_metrics[0]])
+        if method == view.first_method and fraction == results.fraction(outcome) and not view.period:
+            del metrics[view.metric]
+        forests = [remembered(forest)(results, outcome, method, metric, fraction) for metric in metrics]
+        return [remembered(pooled)(results, outcome, fraction), *forests]
+
+    def summary_charts(self, chosen: Selection, outcome: str) -> list[Exhibit]:
+        results = chosen.results
+        if not results.domains:  # Every site is too small to be named.
+            return super().summary_charts(chosen, outcome)
+        return [forest(results, outcome, borrowed_or_leading(results, outcome), results.metric(outcome))]
+
+    def summary_extras(self, results: Results, outcome: str) -> list[Exhibit]:
+        return [] if results.study.protocol.trains else short_equation(results, outcome)
+
+    def section(self, key: str, chosen: Selection, layout: Layout) -> Iterator[Block]:
+        if key == "sites":
+            for outcome in chosen.scored[:PANELS]:
+                yield from layout.named(outcome, layout.show(*exhibits(chosen.results, outcome)))
 
 
 def exhibits(results: Results, outcome: str) -> Iterator[Exhibit]:
     """The pooled scores, then forest plots of the main metric and of calibration."""
     yield pooled(results, outcome)
     for metric in _main_metrics(results, outcome)[:2]:
-        yield forest(results, outcome, travelling(results, outcome), metric)
-
-
-def travelling(results: Results, outcome: str) -> str:
-    """The method whose sites are shown first: the borrowed model as it is, or else the leading one."""
-    borrowed = [method for method in results.methods if results.role(method) == "borrowed"]
-    return (borrowed or results.leading(outcome, 1))[0]
+        yield forest(results, outcome, borrowed_or_leading(results, outcome), metric)
 
 
 def pooled(results: Results, outcome: str, fraction: float | None = None) -> Exhibit:
@@ -111,7 +148,7 @@ def _main_metrics(results: Results, outcome: str) -> list[str]:
 
 
 def _training(results: Results, fraction: float) -> str:
-    if results.study.protocol.validates:
+    if not results.study.protocol.trains:
         return ""
     return f" Methods that learn locally had {percent(fraction)} of the site's training patients."
 

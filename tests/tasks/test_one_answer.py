@@ -15,12 +15,13 @@ from cts_core import Results, Study, run
 from cts_core.cli import main
 from cts_core.data.disclosure import hidden
 from cts_core.evaluation.disclosure import AlertCounts
-from cts_core.report import clinical, drift, monitoring
+from cts_core.report import clinical, drift
 from cts_core.report.document import typeset
 from cts_core.report.pdf import compose
 from cts_core.report.public import public
 from cts_core.storage import APP_ROOT
 from cts_core.studies.study import Reporting
+from cts_core.tasks.monitor import exhibits as monitoring
 from cts_core.workspace import jobs, store
 from tests.runs import write_run
 

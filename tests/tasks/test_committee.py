@@ -6,12 +6,12 @@ import pytest
 from pypdf import PdfReader
 
 from cts_core.cli import main
-from cts_core.report import committee, monitoring
 from cts_core.report.layout import Layout
 from cts_core.report.pdf import compose
 from cts_core.report.public import public
-from cts_core.studies.runner import run
+from cts_core.runner import run
 from cts_core.studies.study import Reporting
+from cts_core.tasks.monitor import committee, exhibits
 from tests.monitoring import months, watching
 
 
@@ -41,7 +41,7 @@ def test_they_are_also_the_summary_of_the_full_report(watched):
 
 def test_a_period_with_few_events_has_no_public_score(watched):
     exact, shown = (
-        monitoring.check_chart(each, "died", "calibration").table.set_index("Period")["Observed/expected"]
+        exhibits.check_chart(each, "died", "calibration").table.set_index("Period")["Observed/expected"]
         for each in (watched, public(watched))
     )
     assert np.isfinite(exact["2021-06"]) and pd.isna(shown["2021-06"])

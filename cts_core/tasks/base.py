@@ -1,0 +1,141 @@
+"""What every task is, and the conclusion that it comes to."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import pandas as pd
+
+from cts_core.report import clinical, performance
+from cts_core.report.document import Block
+from cts_core.report.exhibit import Exhibit
+from cts_core.report.layout import Layout
+from cts_core.report.selection import Selection, Shown
+from cts_core.studies.audit import Finding
+from cts_core.studies.design import Design
+from cts_core.studies.results import Results
+from cts_core.studies.results.figures import KeyFigure
+from cts_core.studies.results.stored import remembered
+from cts_core.studies.results.verdict import as_text
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    """A study's answer for one outcome, in plain text. Home, its page, the CLI and the PDF all show this."""
+
+    question: str
+    headline: str
+    """What to do, in one line with no count in it."""
+    remark: str
+    """What most needs saying beside that; it may be empty."""
+    figures: tuple[KeyFigure, ...]
+    reasons: tuple[str, ...]
+    """Why, and how sure it is."""
+    status: str = ""
+    """Where the answer is about an unchanged model over time, its status, such as "risks off"."""
+
+    def __str__(self) -> str:
+        return as_text(self.question, self.headline, self.remark, self.figures, self.reasons)
+
+
+@remembered
+def verdict_of(results: Results, outcome: str) -> Conclusion:
+    """Which of the study's methods to use, or that none is fit for use."""
+    verdict = results.verdict(outcome)
+    return Conclusion(
+        question=verdict.question(),
+        headline=verdict.headline,
+        remark=verdict.remark,
+        figures=tuple(verdict.figures()),
+        reasons=tuple(verdict.sentences()),
+    )
+
+
+class Task:
+    """What a study is for: its conclusion, its exhibits, and what it adds to a run.
+
+    A task holds no state. Its methods take exact results or `public` ones, and give the text and exhibits to match.
+    By default its conclusion is the verdict among the study's methods.
+    """
+
+    page: ClassVar[Literal["Compare", "Drift"]] = "Compare"
+    """The page that answers its question."""
+    raises_alarms: ClassVar[bool] = False
+    remark_is_about_chart: ClassVar[bool] = False
+    """Whether a page should put the remark beside the leading chart, and not under the headline."""
+    without_comparison: ClassVar[str] = ""
+    """What the Compare page says where `comparison` gives none."""
+    domain_tab: ClassVar[str] = ""
+    """The title of a first tab on the Compare page, if the task has one."""
+
+    # Running
+
+    def review(self, design: Design, findings: list[Finding]) -> list[Finding]:
+        """The audit's findings, as they apply to this task."""
+        return findings
+
+    def finish(self, results: Results) -> None:
+        """Add the task's own files to a run's folder, from what the run has stored there."""
+
+    # The answer
+
+    def conclusion(self, results: Results, outcome: str) -> Conclusion:
+        return verdict_of(results, outcome)
+
+    def headline(self, results: Results, outcome: str) -> str:
+        """The conclusion's headline alone, which a list of studies shows without waiting for the rest."""
+        return results.verdict(outcome).headline
+
+    def comparison(self, results: Results, outcome: str) -> Conclusion | None:
+        """The verdict among the methods. None where it would contradict the conclusion."""
+        return verdict_of(results, outcome)
+
+    def alarm(self, results: Results, outcome: str) -> bool:
+        """Whether an alarm is on in the latest period."""
+        return False
+
+    def printed(self, results: Results, outcome: str) -> list[str]:
+        """The paragraphs that `cts run` prints."""
+        return [f"{outcome}: {self.conclusion(results, outcome)}"]
+
+    def impossible_fits(self, results: Results) -> pd.DataFrame:
+        """The rows of `Results.problems` that `cts run` mentions."""
+        return results.problems()
+
+    # The exhibits
+
+    def chart(self, view: Shown) -> Exhibit:
+        """The chart that the Compare page leads with: the learning curve, or a lone model's calibration."""
+        if self.charts_a_metric(view.results, view.outcome):
+            return view.exhibit(performance.learning_curve, metric=view.metric)
+        return view.exhibit(clinical.calibration)
+
+    def charts_a_metric(self, results: Results, outcome: str) -> bool:
+        """Whether that chart compares several scores, so that there is a metric to choose."""
+        return len(results.methods) > 1 or len(results.fractions(outcome)) != 1
+
+    def domain_exhibits(self, view: Shown, fraction: float, method: str) -> list[Exhibit]:
+        """For the Compare page's `domain_tab`: an exhibit of all methods, then those of the chosen one."""
+        return []
+
+    def summary_charts(self, chosen: Selection, outcome: str) -> list[Exhibit]:
+        """The one or two charts on the report's first page."""
+        if len(chosen.results.fractions(outcome)) > 1:
+            return [chosen.curve(outcome)]
+        return chosen.at_the_bedside(outcome)
+
+    def summary_pages(self, layout: Layout) -> list[Block]:
+        """The report's first two pages, if the task has its own in place of the usual ones."""
+        return []
+
+    def summary_extras(self, results: Results, outcome: str) -> list[Exhibit]:
+        """What else the summary shows of a study that has only one method."""
+        return []
+
+    def tests(self, results: Results) -> list[Callable[[Results, str], Exhibit]]:
+        """The tests of significance that suit this task alone, for the section on performance."""
+        return []
+
+    def section(self, key: str, chosen: Selection, layout: Layout) -> Iterator[Block]:
+        """One of the report's sections that only some tasks have, by its key in `SECTIONS`."""
+        return iter(())

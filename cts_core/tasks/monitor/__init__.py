@@ -1,0 +1,64 @@
+"""Does the model in use still work? It is checked period by period, and nothing is learnt."""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from cts_core.report.document import Block
+from cts_core.report.exhibit import Exhibit
+from cts_core.report.layout import Layout
+from cts_core.studies import drift
+from cts_core.studies.audit import Finding
+from cts_core.studies.design import Design
+from cts_core.studies.drift.description import columns_by_period
+from cts_core.studies.identity import RENEWABLE_STAYS
+from cts_core.studies.results import Results
+from cts_core.tasks.base import Conclusion
+from cts_core.tasks.monitor import committee
+from cts_core.tasks.monitor.over_time import NextStep, OverTime
+from cts_core.tasks.validate import short_equation
+
+_ABOUT_VALUES = ("missing-code", "impossible", "categories", "mismatch", "score")
+"""The kinds of audit finding that a faulty feed can cause."""
+
+
+class Monitor(OverTime):
+    renewable = True
+    without_comparison = "This study watches a model in use. Its scores are below."
+
+    def review(self, design: Design, findings: list[Finding]) -> list[Finding]:
+        """A column that goes wrong while a model is in use raises an alarm, and stops nothing."""
+        doubts = [finding for finding in findings if finding.stops and finding.kind in _ABOUT_VALUES]
+        if not doubts:
+            return findings
+        changed = {change.variable for change in columns_by_period(design).changes}
+        excused = [finding for finding in doubts if finding.variable in changed]
+        return [
+            replace(finding, stops=False, advice="", remedies=()) if finding in excused else finding
+            for finding in findings
+        ]
+
+    def finish(self, results: Results) -> None:
+        """Also list the stays that a newer export must still have, to take this one's place."""
+        super().finish(results)
+        results.table("period_stays")[["id"]].to_parquet(results.folder / RENEWABLE_STAYS)
+
+    def comparison(self, results: Results, outcome: str) -> Conclusion | None:
+        """A verdict on all periods together could advise recalibrating a model whose inputs are broken."""
+        return None
+
+    def next_step(self, results: Results, outcome: str) -> NextStep | None:
+        return "try the remedies" if drift.assess(results, outcome).remedy() in ("recalibrate", "update") else None
+
+    def impossible_fits(self, results: Results) -> pd.DataFrame:
+        """None: nothing is fitted, and the conclusion says which periods could not be judged."""
+        return results.problems().iloc[:0]
+
+    def summary_extras(self, results: Results, outcome: str) -> list[Exhibit]:
+        return short_equation(results, outcome)
+
+    def summary_pages(self, layout: Layout) -> list[Block]:
+        results = layout.results
+        if len(results.outcomes) > 1 or results.table("monitored").empty:
+            return []
+        return list(committee.pages(layout, results.outcomes[0]))

@@ -1,0 +1,87 @@
+"""What all tasks by period share: the unchanged model is checked in each period, and their answer leads with that."""
+
+from collections.abc import Iterator
+from typing import ClassVar, Literal
+
+import pandas as pd
+
+from cts_core.data.export import to_csv
+from cts_core.report import clinical
+from cts_core.report import drift as drift_exhibits
+from cts_core.report.document import Block
+from cts_core.report.exhibit import Exhibit
+from cts_core.report.layout import Layout
+from cts_core.report.public import exact_results
+from cts_core.report.selection import Selection
+from cts_core.studies import drift
+from cts_core.studies.drift.monitor import ALARMS, check_unchanged_models, list_alarms
+from cts_core.studies.results import Results
+from cts_core.studies.results.stored import remembered
+from cts_core.tasks.base import Conclusion, Task, verdict_of
+from cts_core.tasks.monitor import exhibits
+
+NextStep = Literal["try the remedies", "replay the periods", "save the new model"]
+
+
+class OverTime(Task):
+    page = "Drift"
+    raises_alarms = True
+    renewable: ClassVar[bool] = False
+    """Whether it is meant to be run again on each newer export of its cohort."""
+
+    def finish(self, results: Results) -> None:
+        """Check the stored predictions and changes of columns, and write the checks and alarms.csv."""
+        tables = check_unchanged_models(results)
+        for name, table in tables.items():
+            table.to_parquet(results.folder / "tables" / f"{name}.parquet")
+        alarms = list_alarms(tables["checks"], tables["changes"]) if tables else pd.DataFrame(columns=ALARMS)
+        (results.folder / "alarms.csv").write_text(to_csv(alarms), "utf-8", newline="")
+
+    def conclusion(self, results: Results, outcome: str) -> Conclusion:
+        """How the unchanged model has aged. Where there is none, or it has no scores, the verdict stands in."""
+        if drift.assess(exact_results(results), outcome).checks.empty:
+            return verdict_of(results, outcome)
+        return exhibits.conclusion(results, outcome)
+
+    def headline(self, results: Results, outcome: str) -> str:
+        return self.conclusion(results, outcome).headline
+
+    def alarm(self, results: Results, outcome: str) -> bool:
+        return drift.finding(results, outcome).alarm
+
+    def printed(self, results: Results, outcome: str) -> list[str]:
+        conclusion = self.conclusion(results, outcome)
+        if not conclusion.status:
+            return super().printed(results, outcome)
+        text = " ".join([conclusion.remark, conclusion.headline, *conclusion.reasons])
+        paragraphs = [f"{outcome}, over time: {conclusion.status}. {text}"]
+        if comparison := self.comparison(results, outcome):
+            paragraphs.append(f"{outcome}: {comparison}")
+        return paragraphs
+
+    def notice(self, results: Results, outcome: str) -> str:
+        """Why the conclusion does not say how the unchanged model has aged; empty if it does."""
+        return "" if self.conclusion(results, outcome).status else drift.finding(results, outcome).text
+
+    def next_step(self, results: Results, outcome: str) -> NextStep | None:
+        """What the Drift page offers to do about the conclusion."""
+        return None
+
+    def period_charts(self, results: Results, outcome: str) -> list[Exhibit]:
+        """The charts that the Drift page leads with."""
+        return remembered(exhibits.charts)(results, outcome)
+
+    def period_tabs(self, results: Results, outcome: str) -> list[str]:
+        """The titles of the Drift page's tabs."""
+        titles = ["Checks"] if len(drift.assess(results, outcome).checks) else []
+        if len(results.table("shift")):
+            titles += ["Patients", "Variables"]
+        return titles
+
+    def summary_charts(self, chosen: Selection, outcome: str) -> list[Exhibit]:
+        results = chosen.results
+        return [drift_exhibits.scores(results, outcome, metric) for metric in clinical.main_metrics(results, outcome)]
+
+    def section(self, key: str, chosen: Selection, layout: Layout) -> Iterator[Block]:
+        if key == "drift":
+            yield from layout.show(*drift_exhibits.exhibits(chosen.results))
