@@ -1,6 +1,5 @@
 """The report's text on how the study was done, and on what limits it."""
 
-import re
 import tomllib
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatch
@@ -9,15 +8,13 @@ from typing import Any
 
 import pandas as pd
 
-from cts_core.report.clinical import STRATIFIED_DRAWS
 from cts_core.report.document import Block, heading, paragraph, table
-from cts_core.report.exhibit import Exhibit, in_sentence, percent
+from cts_core.report.exhibit import Exhibit, in_sentence, sentences
 from cts_core.report.study_file import changed_settings, rows_in_words
-from cts_core.stats.bootstrap import RESAMPLES
 from cts_core.stats.estimates import FEW_EVENTS
 from cts_core.storage import ASSETS
 from cts_core.studies.results import Results
-from cts_core.studies.study import Study
+from cts_core.tasks import task_of
 from cts_core.wording import joined
 
 SIMULATED = "The data are simulated: nothing here is evidence about real patients."
@@ -25,10 +22,6 @@ CEILING = (
     "The source has seen the local patients' own outcomes, so its results are a ceiling that no hospital could reach."
 )
 _DAILY = "Each patient-day is scored, and counts as a stay in the results."
-
-
-def sentences(text: str) -> list[str]:
-    return re.split(r"(?<=\.) +", text.strip())
 
 
 def question(results: Results) -> str:
@@ -62,13 +55,13 @@ def in_brief(results: Results) -> str:
 def methods(results: Results, cited: list[str]) -> Iterator[Block]:
     """The section on methods. Each paper that it cites is added to `cited`, whose order gives the numbers."""
     study, manifest = results.study, results.manifest
+    account = task_of(study).account(study)
     yield heading("Design")
     yield paragraph(f"{question(results)} {_DAILY}" if study.cohort.daily else question(results))
     yield paragraph(" ".join(_outcomes(results)), "Outcomes.")
-    yield paragraph(
-        f"{_protocol(study)} {unlabelled(results)}", "Training and testing." if study.protocol.trains else "Testing."
-    )
-    yield paragraph(" ".join(_predictors(results)), "Predictors.")
+    division = study.protocol.describe(partial(rows_in_words, study))
+    yield paragraph(f"{division} {account.testing} {unlabelled(results)}", account.testing_title)
+    yield paragraph(" ".join([*_predictors(results), account.preparation]).strip(), "Predictors.")
     for name, source in manifest.sources.items():
         if card := source.card:
             origin = [f"It predicts “{card['outcome']}”. {card['about']}", *card["credit"], *card["limits"]]
@@ -99,13 +92,7 @@ def methods(results: Results, cited: list[str]) -> Iterator[Block]:
         yield table(Exhibit("Changed settings", caption, changed))
 
     yield heading("Statistics")
-    meaning = (
-        "A score is the mean over repeats: it estimates how a method does on average, in patients like the local "
-        f"ones, when trained on that many of them. Its 95% interval combines {RESAMPLES:,} bootstrap resamples of the "
-        "test patients with the variation between draws."
-    )
-    if not study.protocol.trains:
-        meaning = f"A score's 95% interval comes from {RESAMPLES:,} bootstrap resamples of the patients."
+    meaning = account.scores
     if len(manifest.methods) > 1:
         meaning += (
             " All methods share the same resamples, so comparisons are paired, and their intervals and p-values allow "
@@ -137,7 +124,7 @@ def methods(results: Results, cited: list[str]) -> Iterator[Block]:
 
 
 def limits(results: Results) -> Iterator[str]:
-    study, protocol = results.study, results.study.protocol
+    study = results.study
     if results.simulated:
         yield SIMULATED
     if study.is_ceiling:
@@ -150,13 +137,10 @@ def limits(results: Results) -> Iterator[str]:
         "The results hold for patients like the local ones, recorded in the same way. Intervals cover chance; "
         "they do not cover errors in the records, or a later change in patients or practice."
     )
-    sizes = {outcome: size for outcome in results.outcomes if pd.notna((size := results.test_size(outcome)).events)}
+    sizes = {outcome: results.test_size(outcome) for outcome in results.outcomes if results.kind(outcome).link.is_risk}
     if scarce := [name for name, size in sizes.items() if min(size.events, size.stays - size.events) <= 100]:
         yield f"For {_quoted(scarce)}, about 100 test stays or fewer have the rarer result, so estimates are imprecise."
-    if sizes and protocol.fractions[0] < 1 and protocol.trains:
-        yield STRATIFIED_DRAWS
-    if protocol.limit and protocol.trains:
-        yield protocol.limit
+    yield from task_of(study).limits(results)
     if len(results.outcomes) > 1:
         yield "Each outcome has its own verdict, and intervals do not allow for the number of outcomes."
     if note := unlabelled(results):
@@ -201,7 +185,7 @@ def _sources(results: Results) -> Iterator[str]:
         yield "It has no source of other patients or outcomes to borrow from."
     for name, source in study.named_sources.items():
         origin = source.describe(partial(rows_in_words, study))
-        verb = "borrows from" if study.protocol.trains else "uses"
+        verb = task_of(study).account(study).source_verb
         yield f"It {verb} {origin}, as “{name}”." if name else f"It {verb} {origin}."
     if study.is_ceiling:
         yield CEILING
@@ -224,22 +208,6 @@ def _definitions(results: Results) -> Iterator[str]:
             yield f"The event in {name} is “{event}”."
 
 
-def _protocol(study: Study) -> str:
-    protocol = study.protocol
-    division, shares = protocol.describe(partial(rows_in_words, study)), joined(map(percent, protocol.fractions))
-    if not protocol.trains:
-        return f"{division} No model learnt from the patients on whom it was tested."
-    repeats = {None: "small shares more often than large ones", 1: "once"}.get(
-        protocol.repeats, f"{protocol.repeats} times"
-    )
-    whole = " (100% once)" if 1 in protocol.fractions and protocol.repeats_at(1) < (protocol.repeats or 0) else ""
-    return (
-        f"{division} No patient is on both sides of a test. Methods were given the outcomes of {shares} of the "
-        f"training patients, {repeats}{whole}. Draws are stratified by outcome, nested, and the same for every method. "
-        "Whatever a method needs for tuning, stopping or calibration comes out of its own draw."
-    )
-
-
 def _predictors(results: Results) -> Iterator[str]:
     cohort = results.study.cohort
     yield "Identifiers, outcomes and the columns that choose patients are never predictors."
@@ -248,9 +216,3 @@ def _predictors(results: Results) -> Iterator[str]:
     if results.manifest.series:
         yield "Unless a method reads the series themselves, each measurement over time is summarised per stay."
         yield "The table of characteristics describes it by each stay's mean before the prediction."
-    if not results.study.protocol.trains:
-        return
-    yield (
-        "Categories become indicators. Trees handle missing values themselves; other models fill them in and scale "
-        "the predictors, by rules learnt from training patients alone."
-    )

@@ -80,6 +80,10 @@ def percent(fraction: float) -> str:
     return f"{fraction * 100:g}%"
 
 
+def sentences(text: str) -> list[str]:
+    return re.split(r"(?<=\.) +", text.strip())
+
+
 def in_sentence(words: str) -> str:
     """Without its capital, unless it begins with an abbreviation or a name."""
     return re.sub(r"^(?!Brier)[A-Z](?=[a-z ])", lambda capital: capital[0].lower(), words)

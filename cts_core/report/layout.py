@@ -5,9 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
-from cts_core.report import account
 from cts_core.report.document import Block, figure, heading, paragraph, table
-from cts_core.report.exhibit import Exhibit, in_sentence
+from cts_core.report.exhibit import Exhibit, in_sentence, sentences
 from cts_core.report.public import disclosure_of
 from cts_core.studies.results import Results
 
@@ -64,7 +63,7 @@ class Layout:
         if len(new := self._new(exhibits)) != 2 or any(map(_unknown, new)):
             yield from self._blocks(new)
             return
-        left, right = (account.sentences(each.caption) for each in new)
+        left, right = (sentences(each.caption) for each in new)
         shared = [sentence for sentence in left if sentence in right]
         own = (in_sentence(" ".join(each for each in caption if each not in shared)) for caption in (left, right))
         caption = " ".join(["Left: {} Right: {}".format(*own), *shared])
@@ -76,8 +75,8 @@ class Layout:
         if self._new(drawn.values()):
             kinds = {exhibit.title: exhibit.caption for exhibit in drawn.values()}
             rest = " The other outcomes are on the dashboard's Compare page." if len(outcomes) > PANELS else ""
-            sentences = dict.fromkeys(part for caption in kinds.values() for part in account.sentences(caption))
-            yield figure("; ".join(kinds), " ".join(sentences) + rest, list(drawn.values()), list(drawn))
+            said = dict.fromkeys(part for caption in kinds.values() for part in sentences(caption))
+            yield figure("; ".join(kinds), " ".join(said) + rest, list(drawn.values()), list(drawn))
 
     def named(self, outcome: str, blocks: Iterable[Block]) -> Iterator[Block]:
         """The blocks, under the outcome's name if the study has others."""

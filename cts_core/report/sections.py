@@ -225,7 +225,8 @@ class Sections:
 
     def _performance(self, outcome: str) -> Iterator[Block]:
         results, shown = self.results, self.chosen.shown(outcome)
-        yield from self.layout.show(self.chosen.scores(outcome), self.chosen.further_scores(outcome))
+        further = self.chosen.further_scores(outcome, without=self.task.unreported_metrics)
+        yield from self.layout.show(self.chosen.scores(outcome), further)
         if len(results.fractions(outcome)) > 1:
             if len(results.outcomes) == 1 or "summary" not in self.printed:  # Or else the summary has it in a panel.
                 yield from self.layout.show(self.chosen.curve(outcome))

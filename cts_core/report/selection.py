@@ -102,10 +102,9 @@ class Selection:
     def scores(self, outcome: str, methods: list[str] | None = None) -> Exhibit:
         return performance.scores(self.results, outcome, methods=methods, metrics=self.main_metrics(outcome))
 
-    def further_scores(self, outcome: str) -> Exhibit:
-        kind, skipped = self.results.kind(outcome), self.main_metrics(outcome)
-        if not self.results.study.protocol.trains:  # It serves to compare with the papers' methods.
-            skipped.append("balanced_accuracy")
+    def further_scores(self, outcome: str, without: tuple[str, ...]) -> Exhibit:
+        kind = self.results.kind(outcome)
+        skipped = [*self.main_metrics(outcome), *without]
         metrics = [name for name in (*kind.calibration_metrics, *kind.headline_metrics) if name not in skipped]
         scores = performance.scores(self.results, outcome, metrics=metrics)
         note = " See “Statistics” for its threshold." if metrics[-1:] == ["balanced_accuracy"] else ""

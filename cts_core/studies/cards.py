@@ -40,14 +40,14 @@ class Cards:
         split = cell.split
         datasets = {dataset: rows for source in sources for dataset, rows in source.learns_from(split).items()}
         labels = describe_labels(outcome.take(cell.rows[0] if cell.method.learns else np.empty(0, int)))
-        if outcome.binary and not cell.method.learns and np.isfinite(cell.results[0].threshold):
+        if outcome.link.is_risk and not cell.method.learns and np.isfinite(cell.results[0].threshold):
             labels["threshold"] = significant(cell.results[0].threshold, 2)  # The mean risk, which counts nobody.
         if outcome.decisions and (own := self.design.study.target.threshold_for(cell.outcome)):
             labels["threshold"] = own
         return Model.new(
             fitted,
             outcome=outcome.name,
-            binary=outcome.binary,
+            binary=outcome.link.is_risk,
             event=outcome.event,
             horizon=horizon_of(outcome),
             method=cell.method.name,

@@ -77,7 +77,7 @@ class Design:
 
         def form(outcome: Outcome) -> tuple[Any, ...]:
             truth, *details = outcome.columns().values()
-            return "Outcome", outcome.name, outcome.binary, truth, outcome.event, *details
+            return "Outcome", outcome.name, outcome.link.is_risk, truth, outcome.event, *details
 
         return digest([(each.key, {name: form(o) for name, o in each.outcomes.items()}) for each in self.datasets])
 

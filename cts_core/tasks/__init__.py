@@ -5,7 +5,7 @@ from cts_core.studies.study import Study
 from cts_core.tasks.base import Conclusion, Task
 from cts_core.tasks.compare import Compare
 from cts_core.tasks.monitor import Monitor
-from cts_core.tasks.sites import AcrossSites
+from cts_core.tasks.sites import CompareAcrossSites, ValidateAcrossSites
 from cts_core.tasks.updates import CompareUpdates, ReplayRemedies
 from cts_core.tasks.validate import Validate
 
@@ -21,7 +21,7 @@ def task_of(study: Study) -> Task:
     """
     protocol = study.protocol
     if protocol.domain == "site":
-        return AcrossSites()
+        return CompareAcrossSites() if protocol.trains else ValidateAcrossSites()
     if protocol.domain != "period":
         return Compare() if protocol.trains else Validate()
     if not protocol.trains:

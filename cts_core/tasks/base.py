@@ -1,8 +1,9 @@
 """What every task is, and the conclusion that it comes to."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple
 
 import pandas as pd
 
@@ -17,6 +18,7 @@ from cts_core.studies.results import Results
 from cts_core.studies.results.figures import KeyFigure
 from cts_core.studies.results.stored import remembered
 from cts_core.studies.results.verdict import as_text
+from cts_core.studies.study import Study
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,20 @@ class Conclusion:
         return as_text(self.question, self.headline, self.remark, self.figures, self.reasons)
 
 
+class Account(NamedTuple):
+    """The words in which the report's section on methods differs between tasks."""
+
+    source_verb: str
+    """To follow "The study", and precede its source."""
+    testing_title: str
+    testing: str
+    """To follow the protocol's own sentence on how patients were divided."""
+    scores: str
+    """What a score and its interval mean."""
+    preparation: str = ""
+    """How the predictors were prepared for training."""
+
+
 @remembered
 def verdict_of(results: Results, outcome: str) -> Conclusion:
     """Which of the study's methods to use, or that none is fit for use."""
@@ -51,13 +67,17 @@ def verdict_of(results: Results, outcome: str) -> Conclusion:
     )
 
 
-class Task:
+class Task(ABC):
     """What a study is for: its conclusion, its exhibits, and what it adds to a run.
 
     A task holds no state. Its methods take exact results or `public` ones, and give the text and exhibits to match.
     By default its conclusion is the verdict among the study's methods.
+
+    Every task is a `Compare` or a `Validate`. One by site or by period is also an `AcrossSites` or an `OverTime`.
     """
 
+    learns: ClassVar[bool]
+    """Whether methods learn from a share of the local patients, so that there is a share to choose."""
     page: ClassVar[Literal["Compare", "Drift"]] = "Compare"
     """The page that answers its question."""
     raises_alarms: ClassVar[bool] = False
@@ -67,6 +87,8 @@ class Task:
     """What the Compare page says where `comparison` gives none."""
     domain_tab: ClassVar[str] = ""
     """The title of a first tab on the Compare page, if the task has one."""
+    unreported_metrics: ClassVar[tuple[str, ...]] = ()
+    """Those that the report's table of further scores leaves out."""
 
     # Running
 
@@ -74,7 +96,7 @@ class Task:
         """The audit's findings, as they apply to this task."""
         return findings
 
-    def finish(self, results: Results) -> None:
+    def finish(self, results: Results) -> None:  # noqa: B027
         """Add the task's own files to a run's folder, from what the run has stored there."""
 
     # The answer
@@ -102,7 +124,7 @@ class Task:
         """The rows of `Results.problems` that `cts run` mentions."""
         return results.problems()
 
-    # The exhibits
+    # The Compare page
 
     def chart(self, view: Shown) -> Exhibit:
         """The chart that the Compare page leads with: the learning curve, or a lone model's calibration."""
@@ -117,6 +139,8 @@ class Task:
     def domain_exhibits(self, view: Shown, fraction: float, method: str) -> list[Exhibit]:
         """For the Compare page's `domain_tab`: an exhibit of all methods, then those of the chosen one."""
         return []
+
+    # The report
 
     def summary_charts(self, chosen: Selection, outcome: str) -> list[Exhibit]:
         """The one or two charts on the report's first page."""
@@ -135,6 +159,14 @@ class Task:
     def tests(self, results: Results) -> list[Callable[[Results, str], Exhibit]]:
         """The tests of significance that suit this task alone, for the section on performance."""
         return []
+
+    @abstractmethod
+    def account(self, study: Study) -> Account:
+        """How the study was done."""
+
+    def limits(self, results: Results) -> Iterator[str]:
+        """What limits this task's results, beyond what limits any study's."""
+        return iter(())
 
     def section(self, key: str, chosen: Selection, layout: Layout) -> Iterator[Block]:
         """One of the report's sections that only some tasks have, by its key in `SECTIONS`."""

@@ -13,10 +13,12 @@ from cts_core.report.exhibit import Exhibit, estimated, interval, percent, three
 from cts_core.report.layout import PANELS, Layout
 from cts_core.report.public import disclosure_of
 from cts_core.report.selection import Selection, Shown, borrowed_or_leading
+from cts_core.stats.metrics import Metric
 from cts_core.studies.results import Results
 from cts_core.studies.results.stored import remembered
 from cts_core.tasks.base import Task
-from cts_core.tasks.validate import short_equation
+from cts_core.tasks.compare import Compare
+from cts_core.tasks.validate import Validate
 
 _MAX_ROWS = 30
 _ENDS = ["estimate", "low", "high"]
@@ -50,13 +52,18 @@ class AcrossSites(Task):
             return super().summary_charts(chosen, outcome)
         return [forest(results, outcome, borrowed_or_leading(results, outcome), results.metric(outcome))]
 
-    def summary_extras(self, results: Results, outcome: str) -> list[Exhibit]:
-        return [] if results.study.protocol.trains else short_equation(results, outcome)
-
     def section(self, key: str, chosen: Selection, layout: Layout) -> Iterator[Block]:
         if key == "sites":
             for outcome in chosen.scored[:PANELS]:
                 yield from layout.named(outcome, layout.show(*exhibits(chosen.results, outcome)))
+
+
+class CompareAcrossSites(AcrossSites, Compare):
+    """Each site also updates the model with its own patients."""
+
+
+class ValidateAcrossSites(AcrossSites, Validate):
+    """Each site only tests a given model."""
 
 
 def exhibits(results: Results, outcome: str) -> Iterator[Exhibit]:
@@ -109,15 +116,17 @@ def forest(results: Results, outcome: str, method: str, metric: str, fraction: f
         caption += " A site without a point has too few patients or events for its score to be shown."
     if len(drawn) < len(rows):
         caption += f" The {_MAX_ROWS} largest of {len(rows)} sites are drawn, and all are pooled."
-    return Exhibit(title, caption, table, _plot(results, drawn, overall, method, about.label, about.ideal))
+    return Exhibit(title, caption, table, _plot(results, outcome, drawn, overall, method, about))
 
 
 def _plot(
-    results: Results, rows: pd.DataFrame, overall: pd.DataFrame, method: str, label: str, ideal: float | None
+    results: Results, outcome: str, rows: pd.DataFrame, overall: pd.DataFrame, method: str, about: Metric
 ) -> go.Figure:
-    count, names = disclosure_of(results).text, []
+    count = disclosure_of(results).text
+    has_events = results.kind(outcome).link.is_risk
+    names = []
     for site, stays, events, together in rows[["site", "n", "events", "together"]].to_numpy():
-        size = f"n = {count(stays)}" + ("" if np.isnan(events) else f", events = {count(events)}")
+        size = f"n = {count(stays)}" + (f", events = {count(events)}" if has_events else "")
         names.append(f"{site[:30]}{' †' if together else ''} ({size})")
     summary = {}
     for row in overall.dropna(subset="estimate").to_dict("records"):
@@ -127,10 +136,10 @@ def _plot(
                 row[end] for end in ("estimate", "new_low", "new_high")
             ]
     ends = np.vstack([rows[_ENDS].to_numpy(float), *summary.values()])
-    guide = ideal if ideal is not None or not summary else ends[-1, 0]
+    guide = about.ideal if about.ideal is not None or not summary else ends[-1, 0]
     middle, low, high = ends.T
     owners = [method] * len(names) + [""] * len(summary)
-    plot = style.forest([*names, *summary], middle, low, high, label, methods=owners, guide=guide)
+    plot = style.forest([*names, *summary], middle, low, high, about.label, methods=owners, guide=guide)
     if summary:
         plot.data[1].update(marker={"symbol": "diamond", "size": 14}, error_x={"thickness": 3})
     # The score of a tiny site would squeeze all others into a point.

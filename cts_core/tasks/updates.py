@@ -4,10 +4,11 @@ from cts_core.report.exhibit import Exhibit
 from cts_core.report.public import exact_results
 from cts_core.studies.results import Results
 from cts_core.tasks.base import Conclusion, verdict_of
+from cts_core.tasks.compare import Compare
 from cts_core.tasks.monitor.over_time import NextStep, OverTime
 
 
-class CompareUpdates(OverTime):
+class CompareUpdates(OverTime, Compare):
     without_comparison = "No update is advised until the data have been checked. The scores are below."
 
     def comparison(self, results: Results, outcome: str) -> Conclusion | None:
@@ -26,7 +27,7 @@ class CompareUpdates(OverTime):
         return ["Updates", *super().period_tabs(results, outcome)]
 
 
-class ReplayRemedies(OverTime):
+class ReplayRemedies(OverTime, Compare):
     """The updates are replayed on the periods since an alarm. The change is known, so the answer is the best update."""
 
     def conclusion(self, results: Results, outcome: str) -> Conclusion:

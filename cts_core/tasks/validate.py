@@ -2,21 +2,30 @@
 
 from cts_core.report import equations
 from cts_core.report.exhibit import Exhibit
+from cts_core.stats.bootstrap import RESAMPLES
 from cts_core.studies.results import Results
-from cts_core.tasks.base import Task
+from cts_core.studies.study import Study
+from cts_core.tasks.base import Account, Task
 
 _FEW_TERMS = 12
 
 
 class Validate(Task):
+    learns = False
+    unreported_metrics = ("balanced_accuracy",)  # It serves to compare with the papers' methods.
+
     def summary_extras(self, results: Results, outcome: str) -> list[Exhibit]:
-        return short_equation(results, outcome)
+        """The equation that was tested, if there is one and it is short."""
+        (method,) = results.methods
+        if method not in equations.methods_with_equation(results, outcome):
+            return []
+        equation = equations.equation(results, outcome, method)
+        return [equation] if len(equation.table) <= _FEW_TERMS else []
 
-
-def short_equation(results: Results, outcome: str) -> list[Exhibit]:
-    """The equation that the study's only method tested, if it is one and is short enough for the summary."""
-    (method,) = results.methods
-    if method not in equations.methods_with_equation(results, outcome):
-        return []
-    equation = equations.equation(results, outcome, method)
-    return [equation] if len(equation.table) <= _FEW_TERMS else []
+    def account(self, study: Study) -> Account:
+        return Account(
+            source_verb="uses",
+            testing_title="Testing.",
+            testing="No model learnt from the patients on whom it was tested.",
+            scores=f"A score's 95% interval comes from {RESAMPLES:,} bootstrap resamples of the patients.",
+        )

@@ -73,8 +73,8 @@ def _comparison(task: Task, conclusion: Conclusion, results: Results, outcome: s
             view = _choose_view(task, results, outcome)
             drawn, slider = st.container(), st.container(gap=None)
             with slider:
-                if fraction := _choose_fraction(view):
-                    st.markdown(literal(_about_share(view, fraction)))
+                if fraction := (_choose_fraction(view) if task.learns else 1.0):
+                    st.markdown(literal(_about_share(view, fraction) if task.learns else _about_everyone(view)))
             _first_chart(task.chart(view), drawn)
         with figures:
             for figure in conclusion.figures:
@@ -165,8 +165,6 @@ def _choose_domain(results: Results) -> str | None:
 def _choose_fraction(view: Shown) -> float | None:
     """The share that the details are about; None, after saying why, if it has no results."""
     results = view.results
-    if not results.study.protocol.trains:
-        return 1.0
     planned, trained = results.study.protocol.fractions, results.fractions(view.outcome, view.period)
     fraction = fraction_slider(sorted(_SLIDER_STOPS | set(planned)), max(trained, default=planned[-1]))
     if fraction in trained:
@@ -184,8 +182,13 @@ def _choose_fraction(view: Shown) -> float | None:
     return None
 
 
+def _about_everyone(view: Shown) -> str:
+    tested = view.results.test_size(view.outcome, view.period)
+    return _with_advice(f"Every eligible patient was tested ({headcount(tested.stays, tested.events)}).", view, 1.0)
+
+
 def _about_share(view: Shown, fraction: float) -> str:
-    """Who was learnt from and who was tested, and the advice if that is not the one at the top of the page."""
+    """Who was learnt from, and who was tested."""
     results, protocol = view.results, view.results.study.protocol
     size, tested = results.sizes(view.outcome, fraction, view.period), results.test_size(view.outcome, view.period)
     learnt, test = headcount(size.stays, size.events), headcount(tested.stays, tested.events)
@@ -201,5 +204,11 @@ def _about_share(view: Shown, fraction: float) -> str:
         )
     else:
         who = f"{at} some patients ({learnt}) and was tested on others ({test})."
+    return _with_advice(who, view, fraction)
+
+
+def _with_advice(who: str, view: Shown, fraction: float) -> str:
+    """The sentence, followed by the advice for this view if that is not the one at the top of the page."""
+    results = view.results
     here = results.verdict(view.outcome, fraction, view.period).headline
     return who if here == results.verdict(view.outcome).headline else f"{who} The advice would then be: {here}"

@@ -3,18 +3,18 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import streamlit as st
 
-from cts_core.report import clinical, comparisons, performance
-from cts_core.report.equations import methods_with_equation
+from cts_core.report import clinical, comparisons, equations, performance
 from cts_core.report.selection import Shown
+from cts_core.studies.equations import equation_path
 from cts_core.studies.results.stored import remembered
 from cts_core.tasks import Task
 from cts_core.ui.choices import sticky
-from cts_core.ui.equations import equations_panel
 from cts_core.ui.text import bullets, for_page
-from cts_core.ui.widgets import show, show_all, tabs
+from cts_core.ui.widgets import file_name, show, show_all, tabs
 
 _TOO_FEW = "The methods shown have too few events, or no fit, at this share. Try a larger one."
 
@@ -33,7 +33,7 @@ def detail_tabs(task: Task, view: Shown, fraction: float) -> None:
         ("ROC and precision-recall", _curves, alerts),
         ("Subgroups", _subgroups, results.subgroup_columns),
         ("All outcomes", _all_outcomes, len(results.outcomes) > 1),
-        ("Equations", _equations, methods_with_equation(results, outcome)),
+        ("Equations", _equations, equations.methods_with_equation(results, outcome)),
         ("Details", _details, True),
     ]
     tabs({name: partial(content, view, fraction) for name, content, applies in offered if applies}, "compare tabs")
@@ -103,10 +103,6 @@ def _all_outcomes(view: Shown, fraction: float) -> None:
     show_all([each, performance.averages(view.results, fraction, metric, view.methods, view.period)], _TOO_FEW)
 
 
-def _equations(view: Shown, fraction: float) -> None:
-    equations_panel(view.results, view.outcome)
-
-
 def _details(view: Shown, fraction: float) -> None:
     if len(view.results.fractions(view.outcome)) > 1:
         show(remembered(comparisons.gains)(view.results, view.outcome, view.metric, view.methods))
@@ -120,3 +116,22 @@ def _details(view: Shown, fraction: float) -> None:
     if remarks := [*manifest.notes, *(finding["message"] for finding in manifest.findings)]:
         st.subheader("Noted before training", anchor=False)
         bullets(map(for_page, remarks))
+
+
+def _equations(view: Shown, fraction: float) -> None:
+    """One of the final models that are regressions, with its file."""
+    results = view.results
+    outcome = view.outcome
+    methods = equations.methods_with_equation(results, outcome)
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        look: dict[str, Any] = {
+            "format_func": results.label,
+            "width": 400,
+            "help": "Its final model, whatever the share above.",
+        }
+        method = sticky(st.selectbox, "Equation of", methods, methods[0], "equation", **look)
+        if (path := equation_path(results.folder, outcome, method)).is_file():
+            about = "Another hospital can borrow it on Train, as “An equation”, and gets the same predictions."
+            look = {"help": about, "on_click": "ignore", "icon": ":material/download:"}
+            st.download_button("Equation file", path.read_bytes, file_name(f"{outcome} {method}", ".toml"), **look)
+    show(equations.equation(results, outcome, method))

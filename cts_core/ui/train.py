@@ -15,11 +15,10 @@ from cts_core.ui.runs import REPEATED, open_run, study_file_button
 from cts_core.ui.text import bullets, literal
 from cts_core.ui.train_amount import fractions_form, protocol_form, typed_fractions
 from cts_core.ui.train_choices import Choices, Keys, step_by_step, with_earlier_answers
+from cts_core.ui.train_domains import each_site, early_periods, site_column
 from cts_core.ui.train_methods import approach_form, methods_form, preset_form, settings_form
-from cts_core.ui.train_periods import early_periods
 from cts_core.ui.train_predictors import predictors_form, usual_predictors
 from cts_core.ui.train_several import sources_form
-from cts_core.ui.train_sites import each_site, site_column
 from cts_core.ui.widgets import preload_charts
 from cts_core.workspace import store
 from cts_core.workspace.approaches import ACROSS_SITES, Approach, approach_of

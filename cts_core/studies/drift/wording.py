@@ -101,8 +101,11 @@ def shareable(results: Results, outcome: str, since: str, until: str) -> bool:
     if rows.empty:
         return estimable(results, outcome, since) or estimable(results, outcome, until)
     rows = rows.set_index("period").loc[since:until].query("due")
-    known, events = rows["known"].sum(), rows["events"].sum(skipna=False)
-    return bool(known >= FEWEST and (np.isnan(events) or min(events, known - events) >= FEWEST))
+    known = rows["known"].sum()
+    if not results.kind(outcome).link.is_risk:
+        return bool(known >= FEWEST)
+    events = rows["events"].sum()
+    return bool(min(events, known - events) >= FEWEST)
 
 
 def span(first: str, last: str) -> str:

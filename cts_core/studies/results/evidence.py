@@ -96,7 +96,7 @@ class Evidence:
         """
         if not (self.choice and self.choice.regret and self.choice.certainty == "open"):
             return None
-        have = self.tested.patients if np.isnan(self.tested.events) else self.tested.events
+        have = self.tested.events if self.kind.link.is_risk else self.tested.patients
         growth = self.choice.regret.growth_needed(self.negligible.benefit)
         return significant(np.ceil(max(have * (growth - 1), 1)), 2)
 
@@ -160,6 +160,6 @@ def latest_periods(run: Record, outcome: str) -> tuple[str, ...] | None:
     scored = run.averaged_periods(outcome, None) if run.periods else []
     for count in range(1, len(scored)):
         stays, patients, events = run.test_size(outcome, latest := tuple(scored[-count:]))
-        if (patients if np.isnan(events) else min(events, stays - events)) >= ENOUGH_TO_TEST:
+        if (min(events, stays - events) if run.kind(outcome).link.is_risk else patients) >= ENOUGH_TO_TEST:
             return latest
     return None

@@ -27,7 +27,7 @@ class Phrases:
     def patients(self, stays: float, patients: float, events: float) -> str:
         """Such as "294 patients, 106 events"."""
         text = f"{self.count(int(patients))} patients"
-        if np.isnan(events):
+        if not self.evidence.kind.link.is_risk:
             return text
         # Events are counted by row, so they can outnumber the patients.
         rows = "patient-days" if self.evidence.run.study.cohort.daily else "stays"

@@ -98,7 +98,9 @@ class Record(StoredTables):
         rows = np.flatnonzero(chosen & self._members(group) if group else chosen)
         events = self._points.outcomes[outcome].take(rows).events
         return TestSize(
-            len(rows), len(np.unique(self.scorer.patients[rows])), events if np.isnan(events) else int(events)
+            len(rows),
+            len(np.unique(self.scorer.patients[rows])),
+            int(events) if self.kind(outcome).link.is_risk else events,
         )
 
     @remembered

@@ -5,7 +5,6 @@ from dataclasses import replace
 import pandas as pd
 
 from cts_core.report.document import Block
-from cts_core.report.exhibit import Exhibit
 from cts_core.report.layout import Layout
 from cts_core.studies import drift
 from cts_core.studies.audit import Finding
@@ -16,13 +15,13 @@ from cts_core.studies.results import Results
 from cts_core.tasks.base import Conclusion
 from cts_core.tasks.monitor import committee
 from cts_core.tasks.monitor.over_time import NextStep, OverTime
-from cts_core.tasks.validate import short_equation
+from cts_core.tasks.validate import Validate
 
 _ABOUT_VALUES = ("missing-code", "impossible", "categories", "mismatch", "score")
 """The kinds of audit finding that a faulty feed can cause."""
 
 
-class Monitor(OverTime):
+class Monitor(OverTime, Validate):
     renewable = True
     without_comparison = "This study watches a model in use. Its scores are below."
 
@@ -53,9 +52,6 @@ class Monitor(OverTime):
     def impossible_fits(self, results: Results) -> pd.DataFrame:
         """None: nothing is fitted, and the conclusion says which periods could not be judged."""
         return results.problems().iloc[:0]
-
-    def summary_extras(self, results: Results, outcome: str) -> list[Exhibit]:
-        return short_equation(results, outcome)
 
     def summary_pages(self, layout: Layout) -> list[Block]:
         results = layout.results

@@ -159,7 +159,7 @@ def statuses(results: Results, outcome: str, last: int | None = None) -> Exhibit
         return Exhibit("Each period", "", rows)
     status = [("baseline" if row.baseline else state.status(row.period)).capitalize() for row in rows.itertuples()]
     table = {"Period": rows["period"], "Status": status, "Stays": rows["stays"]}
-    if rows["events"].notna().any():
+    if results.kind(outcome).link.is_risk:
         table["Events"] = rows["events"]
     table["Outcomes"] = np.where(rows["due"], "complete", "awaited")
     rounded = " Counts are rounded." if disclosure_of(results).protects else ""

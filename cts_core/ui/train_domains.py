@@ -1,4 +1,6 @@
-"""The Train page's choice of the early periods, which are the source in a study of drift."""
+"""The Train page's choices for a study by site or by period."""
+
+from dataclasses import replace
 
 import numpy as np
 import streamlit as st
@@ -11,6 +13,24 @@ from cts_core.studies.study import Study
 from cts_core.ui.choices import kept, sticky
 from cts_core.ui.text import literal
 from cts_core.ui.train_choices import Choices, Keys, Unfinished
+from cts_core.workspace import proposals
+
+
+def site_column(local: Choices) -> str | None:
+    """The column that the cohort names as its site, or else one that looks like it."""
+    return local.tables.find(local.cohort.site) if local.cohort.site else proposals.site_column(local.tables.stays)
+
+
+def each_site(local: Choices, earlier: Study | None) -> Choices | None:
+    """If the user wants every site tested, the same choices with the site named in their cohort."""
+    before = earlier.cohort.site if earlier and earlier.protocol.domain == "site" else None
+    if not (column := before or site_column(local)):
+        return None
+    label = f"Test each site in turn (by {literal(column)}), to see whether a model travels"
+    about = "Every site is tested with a model that has not seen it. You get the range to expect at a new site."
+    if not kept(st.toggle, label, bool(before), f"{local.key}:each site", help=about):
+        return None
+    return replace(local, cohort=local.cohort.with_(site=column))
 
 
 def early_periods(local: Choices, earlier: Study | None) -> tuple[Source, Keys]:
