@@ -25,15 +25,15 @@ def draws(fraction):
 
 def stacked(repeats):
     from cts_core.nets import dense, training
+    from cts_core.nets.members import Member, TrainingSettings
+    from cts_core.outcomes.links import LOGIT
 
     members = [
-        training.Member(
-            dense.initial([FEATURES, *WIDTHS, 1], "relu", "small", np.random.default_rng(seed)), *draw, seed
-        )
+        Member(dense.initial([FEATURES, *WIDTHS, 1], "relu", "small", np.random.default_rng(seed)), *draw, seed)
         for seed, draw in enumerate(repeats)
     ]
-    schedule = training.TrainingSettings(epochs=EPOCHS, patience=EPOCHS)
-    return [each.loss for each in training.train(dense.forward("relu", range(4)), members, [True], schedule)]
+    schedule = TrainingSettings(epochs=EPOCHS, patience=EPOCHS)
+    return [each.loss for each in training.train(dense.forward("relu", range(4)), members, [LOGIT], schedule)]
 
 
 def sequential(repeats):

@@ -73,9 +73,9 @@ def coverage(cohorts=600, patients=800):
 def learners(cohorts=6):
     """The error against the true risk, with the event times and with a weighted yes or no at the horizon alone."""
 
-    def logistic(x, outcome, folds):
+    def logistic(x, follow_up, folds):
         """As a Cox model's coefficients, so that only the loss differs: `log_odds` is replaced below."""
-        found = logistic_path(x, outcome, folds)
+        found = logistic_path(x, time_to_event.TimeToEvent.of(*follow_up, follow_up.time.max()), folds)
         return found.coefficients[:, None], np.array([[found.intercept]]), found.held_out
 
     weights_only = [

@@ -19,8 +19,8 @@ PLUGIN = "plugin:"
 class Part(ABC):  # noqa: B024
     """Every subclass is a frozen dataclass, known to the model file by its `tag` and `revision`.
 
-    Fields hold numbers, text, None, bytes (an XGBoost model), arrays, columns, other parts, and tuples
-    or dicts of these. Field names are part of the model file's format, so a new field needs a default.
+    Fields hold numbers, text, None, bytes (an XGBoost model), arrays, columns, links, other parts, and
+    tuples or dicts of these. Field names are part of the model file's format, so a new field needs a default.
     """
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
@@ -89,6 +89,8 @@ def digest(*things: Any) -> str:
         elif hasattr(thing, "__dataclass_fields__"):
             name = thing.tag if isinstance(thing, Part) else type(thing).__name__
             feed((name, *(getattr(thing, each.name) for each in fields(thing))))
+        elif hasattr(thing, "digested_as"):
+            feed(thing.digested_as)
         elif isinstance(thing, dict):
             feed(list(thing.items()))
         elif type(thing) in (tuple, list):

@@ -4,14 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 from cts_core.data.disclosure import LARGEST_HIDDEN
 from cts_core.evaluation.scoring import HeldOut, Scorer
 from cts_core.rounding import significant
 from cts_core.stats import curves
 from cts_core.stats.bootstrap import stacking
-from cts_core.stats.calibration import SmoothCurve, log_odds
 from cts_core.stats.estimates import FEW_EVENTS, Estimate
 
 _CURVE_POINTS = 41
@@ -36,8 +34,9 @@ def calibration(scorer: Scorer, held: HeldOut) -> pd.DataFrame:
     sizes, means = np.moveaxis(bins, 1, 0)
     filled = np.maximum((sizes > 0).sum(0), 1)
     n, observed = sizes.sum(0) / filled, scorer.resample(held, stacking(statistics), ["observed"])
-    low, high = observed.interval("share" if outcome.binary else "any", trials=n)
-    events = observed.value * n if outcome.binary else np.nan
+    is_risk = outcome.link.is_risk
+    low, high = observed.interval("share" if is_risk else "any", trials=n)
+    events = observed.value * n if is_risk else np.nan
     table = {"n": n, "events": events, "predicted": np.nansum(means, 0) / filled, "observed": observed.value}
     return pd.DataFrame(table | {"low": low, "high": high})[n > 0]
 
@@ -46,21 +45,19 @@ def calibration_curve(scorer: Scorer, held: HeldOut) -> pd.DataFrame:
     """predicted, observed, low, high: a smooth curve with its pointwise band. Empty if it cannot be fitted."""
     outcome, (least, most) = held.outcome, _span(held)
     predicted = np.linspace(least, most, _CURVE_POINTS if most > least else 1)
-    if outcome.binary:
-        fits = [SmoothCurve.of_risks(outcome.values, risk, outcome.sample_weights) for risk in held.distinct]
-        margins, inverse_link = log_odds(predicted), expit
-    else:
-        fits = [SmoothCurve.of_amounts(outcome.values, amount) for amount in held.distinct]
-        margins, inverse_link = predicted, np.asarray
+    fits = [outcome.link.calibration_curve(outcome.values, fit, outcome.sample_weights) for fit in held.distinct]
+    link = outcome.link.curve_link
+    margins = link.margin(predicted)
     curve = scorer.resample(held, stacking([fit.at(margins) for fit in fits]), ["observed"])
-    observed, low, high = map(inverse_link, (curve.value, *curve.interval()))
+    observed, low, high = map(link.inverse, (curve.value, *curve.interval()))
     return pd.DataFrame({"predicted": predicted, "observed": observed, "low": low, "high": high}).dropna()
 
 
 def histogram(held: HeldOut) -> pd.DataFrame:
     """start, end, n: the stays by their prediction. The first and last bins also hold those beyond them."""
     least, most = _span(held)
-    edges = np.linspace(0 if held.outcome.binary else least, most, _HISTOGRAM_BINS + 1)
+    floor = held.outcome.link.floor
+    edges = np.linspace(least if floor is None else floor, most, _HISTOGRAM_BINS + 1)
     bins = np.searchsorted(edges[1:-1], held.distinct.ravel(), "right")
     counts = np.bincount(bins, minlength=_HISTOGRAM_BINS) / len(held.distinct)
     return pd.DataFrame({"start": edges[:-1], "end": edges[1:], "n": counts})

@@ -85,7 +85,7 @@ class Batch:
             rate = draw.outcome.mean if self.method.learns else fitted.predict(draw.inputs)
         return FitResult(
             predictions=predictions,
-            threshold=float(np.mean(rate)) if fitted.binary else np.nan,
+            threshold=float(np.mean(rate)) if fitted.link.is_risk else np.nan,
             seconds=seconds,
             facts=fitted.facts(),
             kept=fit.keep,

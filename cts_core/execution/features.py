@@ -13,8 +13,7 @@ from cts_core.dataset import Dataset
 from cts_core.execution import memory
 from cts_core.execution.cache import Cache
 from cts_core.execution.workers import Task
-from cts_core.features.base import Features, Inputs, View
-from cts_core.methods.slow_view import Piece, SlowView
+from cts_core.features.base import Features, Inputs, Piece, SlowView, View
 from cts_core.parts import digest
 
 _SAMPLE = 32

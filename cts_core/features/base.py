@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -99,6 +99,22 @@ class View(Part):
     @cached_property
     def key(self) -> str:
         return f"{self.digest()}-{self.revision}"
+
+
+class Piece(NamedTuple):
+    """Some of a slow view's columns, as a view of their own."""
+
+    view: View
+    variables: frozenset[str]
+    """All that it reads. A worker is sent nothing else."""
+
+
+class SlowView(View):
+    """A view that passes the stays through a fitted model, and so is worth spreading over workers."""
+
+    @abstractmethod
+    def pieces(self) -> list[Piece]:
+        """The pieces whose columns, side by side, are this view's. One that several views share is computed once."""
 
 
 @dataclass(frozen=True, eq=False)

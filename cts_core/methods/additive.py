@@ -44,13 +44,14 @@ class Additive(Tabular):
 
         if draw.outcome.follow_up and not parent:
             by_cause, baseline, held_out = cox.cause_specific(terms, draw.outcome.follow_up, folds)
-            return CoxRegression(True, self.view, scaler, by_side(by_cause), baseline, True), held_out
+            return CoxRegression(draw.link, self.view, scaler, by_side(by_cause), baseline, True), held_out
         offset, penalties = (parent.shared_margin(draw.inputs), _FIRM_PENALTIES) if parent else (None, PENALTIES)
-        found = logistic_path(terms, draw.outcome, folds, offset, penalties)
-        fitted = Regression(
-            True, self.view, scaler, by_side(found.coefficients), found.intercept, OutcomeScaler.fit(draw), True
-        )
-        return Blend(True, (parent, fitted), np.ones(2)) if parent else fitted, found.held_out
+        solution = logistic_path(terms, draw.outcome, folds, offset, penalties)
+        slopes = by_side(solution.coefficients)
+        fitted = Regression(draw.link, self.view, scaler, slopes, solution.intercept, OutcomeScaler.fit(draw), True)
+        if parent:
+            return Blend(draw.link, (parent, fitted), np.ones(2)), solution.held_out
+        return fitted, solution.held_out
 
 
 def _relevance(terms: np.ndarray, draw: Draw) -> np.ndarray:

@@ -55,6 +55,49 @@ class _Member(NamedTuple):
     """Its prior weight if the source is of use, and there are no local events yet."""
 
 
+class _Recipe(NamedTuple):
+    """How the blend is made up, which was tuned once for risks and once for amounts."""
+
+    evidence: float
+    """How much the draw can teach, in events."""
+    network: float
+    """The prior weight of the dense network."""
+    regression: float
+    """The prior weight of the local regression."""
+    sparse_regression: bool
+    sparse_states: bool
+    """Whether the regression on the recurrent network's states is sparse."""
+    brief_tuning: bool
+    """Whether to hurry the fine-tuned network beside a source, when it has little say and is the slowest member."""
+    corrects_by_regression: bool
+
+    @classmethod
+    def of(cls, draw: Draw) -> "_Recipe":
+        smallest_class = min(rows.sum() for rows in draw.outcome.classes())
+        if not draw.link.is_risk:
+            # Two stays teach as much as one event, and a network is among the best members from the start.
+            return cls(
+                evidence=smallest_class / 2,
+                network=0.45,
+                regression=0.05,
+                sparse_regression=True,
+                sparse_states=True,
+                brief_tuning=False,
+                corrects_by_regression=False,
+            )
+        plenty = bool(smallest_class >= _MANY_EVENTS)
+        network = 0.2 if plenty else 0.0  # With few events a network is mostly noise.
+        return cls(
+            evidence=float(smallest_class),
+            network=network,
+            regression=0.55 - network,
+            sparse_regression=plenty,
+            sparse_states=False,
+            brief_tuning=True,
+            corrects_by_regression=True,
+        )
+
+
 class Auto(Method):
     name = "auto"
     label = "Recommended blend"
@@ -102,10 +145,12 @@ class Auto(Method):
             usable = {key: source for key, source in sources.items() if gives_risks(source)}
             found = {f"Weight of {_as_it_is(key)}": 1 / len(usable) for key in usable}
             return replace(Blend.mean(list(usable.values())), found=found)
-        members, doubt = list(self._members(draw, borrowed)), 1.0
+        recipe = _Recipe.of(draw)
+        members = list(self._members(draw, borrowed, recipe))
+        doubt = 1.0
         with_source, without, at_first = np.array([each[3:] for each in members]).T
         if sources:  # With a handful of events, local members are mostly noise and can disprove nothing.
-            events = _events(draw)
+            events = recipe.evidence
             earned = events / (events + _SOME_EVENTS)
             with_source = (
                 earned * _TOTAL_WEIGHT * with_source / with_source.sum() + (1 - earned) * at_first / at_first.sum()
@@ -118,35 +163,39 @@ class Auto(Method):
         # The recurrent network has no say, but lets this model be a source for task adaptation.
         fitted = (*(each.fitted for each in members), *_first(borrowed, _RECURRENT))
         shares = np.pad(shares, (0, len(fitted) - len(members)))
-        return Blend(draw.outcome.binary, fitted, shares, intercept, found, OutcomeScaler.fit(draw))
+        return Blend(draw.link, fitted, shares, intercept, found, OutcomeScaler.fit(draw))
 
-    def _members(self, draw: Draw, borrowed: Borrowed) -> Iterator[_Member]:
-        binary, folds, plenty = draw.outcome.binary, draw.folds(_FOLDS), _events(draw) >= _MANY_EVENTS
-        # With few events a network is mostly noise; for an amount it is among the best from the start.
-        network = 0.45 if not binary else 0.2 if plenty else 0.0
-        linear = 0.55 - network if binary else 0.05
-        if sources := _in_role(borrowed, *_TRUST):
-            yield from self._borrowing(draw, borrowed, folds)
-            trees = Boosting() if plenty else _PLAIN_TREES  # The first is the baseline's own, so it is grown once.
+    def _members(self, draw: Draw, borrowed: Borrowed, recipe: _Recipe) -> Iterator[_Member]:
+        folds = draw.folds(_FOLDS)
+        sources = _in_role(borrowed, *_TRUST)
+        if sources:
+            yield from self._borrowing(draw, borrowed, folds, recipe)
+            # The first is the baseline's own, so it is grown once.
+            trees = Boosting() if recipe.evidence >= _MANY_EVENTS else _PLAIN_TREES
             yield _Member("local trees", *trees.cross_fit(draw, folds), 0.25, 0.55)
         else:
             yield _Member("local trees", *_RICH_TREES.cross_fit(draw, folds), 0, 0.25)
             yield _Member("deeper local trees", *_DEEP_TREES.cross_fit(draw, folds), 0, 0.25)
-        regression = _REGRESSION.with_(sparse=plenty or not binary)
-        yield _Member("local regression", *regression.cross_fit(draw, folds), linear / 2.5, linear)
+
+        regression = _REGRESSION.with_(sparse=recipe.sparse_regression).cross_fit(draw, folds)
+        yield _Member("local regression", *regression, recipe.regression / 2.5, recipe.regression)
+
         networks = (each for source in _in_role(borrowed, *_TRUST, _OTHER).values() for each in source.find(Network))
-        if not (pretrained := next(networks, None)):
-            yield _Member("the local network", *_NETWORK.cross_fit(draw, folds), network / 2.5, network)
-        elif network or not sources:
+        pretrained = next(networks, None)
+        priors = recipe.network / 2.5, recipe.network
+        if not pretrained:
+            yield _Member("the local network", *_NETWORK.cross_fit(draw, folds), *priors)
+        elif recipe.network or not sources:
             tuning = DomainAdaptation(**pretrained.shape)
-            if binary and sources:  # It has little say then, and is the slowest member.
+            if recipe.brief_tuning and sources:
                 tuning = tuning.with_(rate=2e-3, patience=2, batch=256 if len(draw) >= _MANY_STAYS else 128)
-            yield _Member("the fine-tuned network", *tuning.cross_fit(draw, folds, pretrained), network / 2.5, network)
+            yield _Member("the fine-tuned network", *tuning.cross_fit(draw, folds, pretrained), *priors)
+
         for recurrent in _first(borrowed, _RECURRENT):
-            states = Linear(sparse=not binary).cross_fit(draw, folds, recurrent.frozen)
+            states = Linear(sparse=recipe.sparse_states).cross_fit(draw, folds, recurrent.frozen)
             yield _Member("the pretrained recurrent network", *states, 0.03, 0.05)
 
-    def _borrowing(self, draw: Draw, borrowed: Borrowed, folds: np.ndarray) -> Iterator[_Member]:
+    def _borrowing(self, draw: Draw, borrowed: Borrowed, folds: np.ndarray, recipe: _Recipe) -> Iterator[_Member]:
         """The members that rest on the sources' predictions or rows."""
         sources = _in_role(borrowed, *_TRUST)
         for key, source in sources.items():
@@ -156,7 +205,7 @@ class Auto(Method):
         parent = Blend.mean(list(filter(gives_risks, sources.values())) or list(sources.values()))
         correction = _CORRECTION.with_(rate=0.12) if len(draw) >= _MANY_STAYS else _CORRECTION
         yield _Member("the source corrected by trees", *correction.cross_fit(draw, folds, parent), 0.25, 0)
-        if draw.outcome.binary:
+        if recipe.corrects_by_regression:
             yield _Member("the source corrected by regression", *Additive().cross_fit(draw, folds, parent), 0.15, 0)
         for rows in _first(borrowed, _ROWS):
             yield _Member("trees on the pooled patients", *_POOLED.pool(draw, rows), 0.25, 0, 0.3)
@@ -173,8 +222,3 @@ def _first(borrowed: Borrowed, role: str) -> list[Any]:
 
 def _as_it_is(key: str) -> str:
     return f"{key.partition('@')[2] or 'the source'} as it is"
-
-
-def _events(draw: Draw) -> float:
-    """How much the draw can teach: its rarer class, or half its stays for an amount."""
-    return min(rows.sum() for rows in draw.outcome.classes()) / (1 if draw.outcome.binary else 2)

@@ -7,11 +7,11 @@ from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
-from scipy.special import expit
 
 from cts_core.errors import CannotFit
 from cts_core.features.base import Column, Inputs, View
 from cts_core.outcomes import Outcome
+from cts_core.outcomes.links import Link
 from cts_core.parts import Part, digest
 from cts_core.settings import Settings
 
@@ -46,6 +46,11 @@ class Draw:
     def outcome(self) -> Outcome:
         """The first outcome."""
         return self.outcomes[0]
+
+    @property
+    def link(self) -> Link:
+        """The first outcome's link."""
+        return self.outcome.link
 
     @property
     def y(self) -> np.ndarray:
@@ -96,8 +101,15 @@ class Fitted(Part):
     shareable: ClassVar[bool] = True
     """False for one that holds patient rows, or anything that a model file cannot store."""
 
-    binary: bool
-    """Whether it predicts the risk of an event, as opposed to an amount."""
+    link: Link
+    """Turns its margins into predictions. It may be given as True for a risk, or False for an amount."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "link", Link.of(self.link))
+
+    @property
+    def binary(self) -> bool:
+        return self.link.is_risk
 
     @abstractmethod
     def margin(self, inputs: Inputs) -> np.ndarray:
@@ -111,8 +123,7 @@ class Fitted(Part):
 
     def predict(self, inputs: Inputs) -> np.ndarray:
         """(stays,): risks, or values in the outcome's unit."""
-        margin = np.asarray(self.margin(inputs), np.float64)
-        return expit(margin) if self.binary else margin
+        return self.link.inverse(np.asarray(self.margin(inputs), np.float64))
 
     def views(self) -> list[View]:
         return list({view.key: view for view in self.find(View, nested=False)}.values())
@@ -135,8 +146,8 @@ class Context:
     """Whether there are measurements over time."""
     offers: frozenset[Offer] = frozenset()
     """What the source gives; nothing if there is no source."""
-    source_binary: tuple[bool, ...] = ()
-    """Whether each source outcome is binary. The target's own outcome comes first, if it is among them."""
+    source_links: tuple[Link, ...] = ()
+    """The link of each of the source's outcomes. The target's own outcome comes first, if it is among them."""
     same_outcome: bool = False
     """Whether the source's first outcome has the target's name."""
     same_patients: bool = False
@@ -147,7 +158,7 @@ class Context:
     @property
     def binary(self) -> bool:
         """Whether the outcome is an event, so that predictions are risks."""
-        return self.kind.binary
+        return self.kind.link.is_risk
 
 
 class Origin(NamedTuple):
@@ -209,7 +220,7 @@ class Method(Settings):
 
     def refusal(self, context: Context) -> str | None:
         """Why this method cannot run in such a study, as a sentence, if it cannot."""
-        if context.kind.kind not in self.kinds:
+        if context.kind.kind not in self.kinds and context.kind.learnt_as not in self.kinds:
             return f"It cannot predict {context.kind.words.noun}."
         return self.obstacle(context)
 

@@ -11,6 +11,7 @@ from cts_core.features.base import Inputs
 from cts_core.methods.base import Fitted
 from cts_core.methods.tabular import OutcomeScaler
 from cts_core.outcomes import Outcome
+from cts_core.outcomes.links import IDENTITY
 
 
 class Blend(Fitted):
@@ -25,7 +26,7 @@ class Blend(Fitted):
 
     @classmethod
     def mean(cls, members: Sequence[Fitted]) -> Self:
-        return cls(members[0].binary, tuple(members), np.full(len(members), 1 / len(members)))
+        return cls(members[0].link, tuple(members), np.full(len(members), 1 / len(members)))
 
     def margin(self, inputs: Inputs) -> np.ndarray:
         margin = np.full(len(inputs), self.intercept)
@@ -36,6 +37,16 @@ class Blend(Fitted):
 
     def facts(self) -> dict[str, float]:
         return self.found
+
+
+def onto_link_scale(held_out: np.ndarray, outcome: Outcome) -> tuple[float, float]:
+    """The slope and intercept that turn the held-out results of least squares on an outcome into its margins."""
+    if outcome.link is IDENTITY:
+        return 1.0, 0.0
+    # Without evidence, the slope is that of the link at the mean, which is 1 / variance for a canonical link.
+    usual = np.array([1 / outcome.values.var()])
+    (slope,), intercept = stack(held_out[:, None], outcome, usual, usual**-2)
+    return slope, intercept
 
 
 def stack(

@@ -17,7 +17,7 @@ from cts_core.methods.boosters import with_rounded_leaves, without_statistics
 from cts_core.methods.discrete_time import DiscreteTime
 from cts_core.methods.tabular import OutcomeScaler, Tabular
 from cts_core.outcomes import Outcome
-from cts_core.outcomes.time_to_event import TimeToEvent
+from cts_core.outcomes.links import Link
 
 _CHECK_EVERY = 10
 _BEYOND = 1e30
@@ -129,7 +129,8 @@ class Boosting(Tabular):
     ) -> tuple[Trees, np.ndarray]:
         import xgboost
 
-        features, units, binary = draw.inputs[self.view], OutcomeScaler.fit(draw), draw.outcome.binary
+        features = draw.inputs[self.view]
+        units = OutcomeScaler.fit(draw)
         outcome = draw.outcome.scaled()
         usable = widespread(features, draw.patients)
         usable = tuple(each for each in usable if each.kind != "recorded")  # Trees split on a blank by themselves.
@@ -140,11 +141,11 @@ class Boosting(Tabular):
         start = units.scale(parent.shared_margin(draw.inputs)) if parent else np.zeros(len(draw))
         intercept = best_shift(start, outcome) if parent else outcome.null_margin()
         start = start + intercept
-        options = self._options(binary, len(columns))
+        options = self._options(draw.link, len(columns))
         binning = {"max_bin": options["max_bin"], "nthread": 1}
         edges = xgboost.QuantileDMatrix(_bin_edges(x, draw.patients, self.bins), **binning)
         known = _known(x)
-        timed = DiscreteTime(outcome) if isinstance(outcome, TimeToEvent) else None
+        timed = DiscreteTime(outcome) if outcome.follow_up else None
         growing = []
         for fold in np.unique(folds):
             rows, held = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
@@ -167,18 +168,18 @@ class Boosting(Tabular):
                 break
         boosters = tuple(self._saved(booster[:kept]) for booster, *_ in growing)
         shift = best_shift(held_out, outcome)  # Trees that stop early leave the mean risk too low.
-        trees = Trees(binary, self.view, columns, boosters, units, intercept + shift, parent, trim)
+        trees = Trees(draw.link, self.view, columns, boosters, units, intercept + shift, parent, trim)
         return trees, units.restore(held_out + shift)
 
     def _saved(self, booster: Any) -> bytes:
         return with_rounded_leaves(without_statistics(booster.save_raw("ubj")), _LEAF_STEP * self.rate)
 
-    def _options(self, binary: bool, columns: int) -> dict[str, Any]:
+    def _options(self, link: Link, columns: int) -> dict[str, Any]:
         return {
-            "objective": "binary:logistic" if binary else "reg:absoluteerror",
+            "objective": link.tree_objective,
             "max_depth": self.depth,
             "eta": self.rate,
-            "min_child_weight": self.child_weight * (1 if binary else 10),  # A stay weighs 1 here, p(1 - p) there.
+            "min_child_weight": self.child_weight * link.tree_row_weight,
             "lambda": self.ridge,
             "colsample_bytree": min(1, max(self.column_share, 8 / columns)),
             "subsample": self.row_share,

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from pydantic import PositiveFloat, PositiveInt
-from scipy.special import logit
 
 from cts_core.errors import CannotFit
 from cts_core.features.base import Inputs, View
@@ -14,6 +13,7 @@ from cts_core.features.scaling import Scaler
 from cts_core.methods.base import WITH_CENSORING, Borrowed, Draw, Fitted
 from cts_core.methods.blend import stack
 from cts_core.methods.tabular import OutcomeScaler, Tabular
+from cts_core.outcomes.links import Link
 
 _FOLDS = 3
 _CALIBRATED = " Its output is calibrated on predictions held out by patient within the fraction."
@@ -34,19 +34,20 @@ class Learner(Fitted):
     units: OutcomeScaler
 
     def margin(self, inputs: Inputs) -> np.ndarray:
-        score = _score(self.estimator, self.scaler(inputs[self.view]), self.binary)
+        score = _score(self.estimator, self.scaler(inputs[self.view]), self.link)
         return self.units.restore(self.slope * score + self.intercept)
 
 
 class _Classic(Tabular):
     @abstractmethod
-    def candidates(self, x: np.ndarray, binary: bool, seed: int) -> list[Any]:
+    def candidates(self, x: np.ndarray, link: Link, seed: int) -> list[Any]:
         """Unfitted estimators. The one with the least held-out loss is used."""
 
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
         from sklearn.exceptions import ConvergenceWarning
 
-        features, units, binary = draw.inputs[self.view], OutcomeScaler.fit(draw), draw.outcome.binary
+        features = draw.inputs[self.view]
+        units = OutcomeScaler.fit(draw)
         scaler, outcome = Scaler.fit(features), draw.outcome.scaled()
         x, y, folds = scaler(features), outcome.values, draw.folds(_FOLDS)
 
@@ -55,7 +56,7 @@ class _Classic(Tabular):
         def trial(estimator: Any) -> tuple[float, Any, float, float]:
             score = np.empty(len(y))
             for held in (folds == fold for fold in np.unique(folds)):
-                score[held] = _score(_fit(estimator, x[~held], y[~held], weights[~held]), x[held], binary)
+                score[held] = _score(_fit(estimator, x[~held], y[~held], weights[~held]), x[held], draw.link)
             spread = score.std() or 1.0
             (weight,), intercept = stack(score[:, None] / spread, outcome, np.array([0.5]), 1.0)
             weight = max(weight, 1e-3)  # At zero every patient would tie.
@@ -63,9 +64,9 @@ class _Classic(Tabular):
 
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             _, best, slope, intercept = min(
-                map(trial, self.candidates(x[weights > 0], binary, draw.seed)), key=lambda each: each[0]
+                map(trial, self.candidates(x[weights > 0], draw.link, draw.seed)), key=lambda each: each[0]
             )
-            return Learner(binary, self.view, scaler, _fit(best, x, y, weights), float(slope), intercept, units)
+            return Learner(draw.link, self.view, scaler, _fit(best, x, y, weights), float(slope), intercept, units)
 
 
 def _fit(estimator: Any, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Any:
@@ -77,15 +78,15 @@ def _fit(estimator: Any, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> A
     return estimator.fit(x[known], y[known], **{f"{step}sample_weight": weights[known]})
 
 
-def _score(estimator: Any, x: np.ndarray, binary: bool) -> np.ndarray:
+def _score(estimator: Any, x: np.ndarray, link: Link) -> np.ndarray:
     """A number per row that rises with the outcome."""
-    if binary and hasattr(estimator, "predict_joint_log_proba"):
+    if hasattr(estimator, "predict_joint_log_proba"):
         # Naive Bayes counts related features again and again, so its log-odds run to thousands.
         return np.arcsinh(np.diff(estimator.predict_joint_log_proba(x.astype(float)))[:, 0] / 10)
-    if binary and hasattr(estimator, "decision_function"):
+    if hasattr(estimator, "decision_function"):
         return estimator.decision_function(x)
     # Trees and neighbours are regressors throughout: on 0 and 1, their mean is the share with the event.
-    return logit(0.01 + 0.98 * estimator.predict(x)) if binary else estimator.predict(x)
+    return link.margin_of_few(estimator.predict(x))
 
 
 class DecisionTree(_Classic):
@@ -97,7 +98,7 @@ class DecisionTree(_Classic):
     depth: PositiveInt | None = None
     """The depth of the tree; by default the best of 2, 4 and 7."""
 
-    def candidates(self, x: np.ndarray, binary: bool, seed: int) -> list[Any]:
+    def candidates(self, x: np.ndarray, link: Link, seed: int) -> list[Any]:
         from sklearn.tree import DecisionTreeRegressor
 
         leaf = int(np.clip(len(x) // 50, 2, 50))
@@ -116,7 +117,7 @@ class RandomForest(_Classic):
     leaf: PositiveInt = 5
     """The fewest rows in a leaf."""
 
-    def candidates(self, x: np.ndarray, binary: bool, seed: int) -> list[Any]:
+    def candidates(self, x: np.ndarray, link: Link, seed: int) -> list[Any]:
         from sklearn.ensemble import RandomForestRegressor
 
         sizes = {
@@ -134,7 +135,7 @@ class Neighbours(_Classic):
     neighbours: PositiveInt | None = None
     """How many are averaged; by default twice the square root of the number of training rows."""
 
-    def candidates(self, x: np.ndarray, binary: bool, seed: int) -> list[Any]:
+    def candidates(self, x: np.ndarray, link: Link, seed: int) -> list[Any]:
         from sklearn.neighbors import KNeighborsRegressor
 
         count = min(self.neighbours or round(2 * len(x) ** 0.5), max(1, len(x) // 4))
@@ -155,7 +156,7 @@ class SupportVectors(_Classic):
     landmarks: PositiveInt = 300
     """The most training rows that the kernel is taken against."""
 
-    def candidates(self, x: np.ndarray, binary: bool, seed: int) -> list[Any]:
+    def candidates(self, x: np.ndarray, link: Link, seed: int) -> list[Any]:
         from sklearn.kernel_approximation import Nystroem
         from sklearn.pipeline import make_pipeline
         from sklearn.svm import LinearSVC, LinearSVR
@@ -163,7 +164,7 @@ class SupportVectors(_Classic):
         def machine(cost: float) -> Any:
             gamma, landmarks = 0.5 / (float(x.var(axis=0).sum()) or 1), min(self.landmarks, max(1, len(x) // 2))
             kernel = Nystroem(gamma=gamma, n_components=landmarks, random_state=seed)
-            if binary:
+            if link.is_risk:
                 return make_pipeline(kernel, LinearSVC(C=cost, class_weight="balanced", dual=False, tol=1e-3))
             return make_pipeline(kernel, LinearSVR(C=cost, random_state=seed))
 
@@ -176,7 +177,7 @@ class NaiveBayes(_Classic):
     about = "Gaussian naive Bayes on local patients alone, which treats the features as independent." + _CALIBRATED
     kinds = ("binary", "time-to-event")
 
-    def candidates(self, x: np.ndarray, binary: bool, seed: int) -> list[Any]:
+    def candidates(self, x: np.ndarray, link: Link, seed: int) -> list[Any]:
         from sklearn.naive_bayes import GaussianNB
 
         return [GaussianNB(var_smoothing=0.05)]  # Or a flag that no case happened to have would outvote the rest.

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, PositiveInt
@@ -13,9 +13,8 @@ from cts_core.features.scaling import Scaler
 from cts_core.methods.base import WITH_CENSORING, Borrowed, Context, Draw, Fitted, Origin, attempt
 from cts_core.methods.blend import Blend
 from cts_core.methods.tabular import OutcomeScaler, Scaled, balance, base_margins
-
-if TYPE_CHECKING:
-    from cts_core.nets.training import Member, Trained
+from cts_core.nets.members import Member, Trained, TrainingSettings
+from cts_core.outcomes.links import Link
 
 _LEAST_STEPS = 20
 _SPACE: dict[str, list[Any]] = {
@@ -96,11 +95,9 @@ class Dense(Scaled):
         """The settings for training the new layers alone, and for training all."""
         return self, self
 
-    def _member(self, draw: Draw, held: np.ndarray, scaler: Scaler, x: np.ndarray) -> "Member":
-        from cts_core.nets.training import Member
-
+    def _member(self, draw: Draw, held: np.ndarray, scaler: Scaler, x: np.ndarray) -> Member:
         y = OutcomeScaler.fit(draw).scale(draw.labels)
-        if not (self.smote and len(draw.outcomes) == 1 and draw.outcome.binary):
+        if not (self.smote and len(draw.outcomes) == 1 and draw.link.is_risk):
             return Member({}, x, y, held, draw.seed, sample_weights=draw.sample_weights)
         balanced = balance(x[~held], draw.y[~held], scaler.columns, draw.seed)
         x, y = np.concatenate([balanced.x, x[held]]), np.concatenate([balanced.y[:, None], y[held]])
@@ -115,7 +112,7 @@ class Dense(Scaled):
         weights[f"bias{len(self.widths)}"] += base_margins(draw)
         return weights
 
-    def _train(self, members: list["Member"], binary: Sequence[bool], steps: int, first: int = 0) -> list["Trained"]:
+    def _train(self, members: list[Member], links: Sequence[Link], steps: int, first: int = 0) -> list[Trained]:
         """Train the layers from `first` on, for at least so many `steps`."""
         from cts_core.nets import dense, training
 
@@ -123,12 +120,10 @@ class Dense(Scaled):
             return self.strength * sum(value.abs().sum() for name, value in weights.items() if "weight" in name)
 
         decay, penalty = (2 * self.strength, None) if self.penalty == "l2" else (0, lasso)
-        schedule = training.TrainingSettings(
-            self.rate, self.batch, self.epochs, self.patience, self.dropout, decay, penalty
-        )
+        schedule = TrainingSettings(self.rate, self.batch, self.epochs, self.patience, self.dropout, decay, penalty)
         schedule = replace(schedule, least_steps=steps, most_steps=self.most_steps)
         forward = dense.forward(self.activation, range(first, len(self.widths) + 1))
-        return training.train(forward, members, binary, schedule)
+        return training.train(forward, members, links, schedule)
 
     def cross_fit(self, draw: Draw, folds: np.ndarray, source: Network | None = None) -> tuple[Blend, np.ndarray]:
         """The mean of a network per fold, and (stays, outcomes) margins from the one that held each stay back."""
@@ -154,7 +149,8 @@ class Dense(Scaled):
             for draw, rows, scaler in zip(draws, held, scalers, strict=True)
         ]
         members = {i: member for i, member in enumerate(results) if not isinstance(member, CannotFit)}
-        binary, (first_stage, last_stage) = [each.binary for each in draws[0].outcomes], self._stages()
+        links = [outcome.link for outcome in draws[0].outcomes]
+        first_stage, last_stage = self._stages()
         if source:
             # The frozen layers' output never changes, so the new ones train on it alone.
             last = len(self.widths) - 1
@@ -164,16 +160,14 @@ class Dense(Scaled):
                 )
                 for i, member in members.items()
             ]
-            starts = [
-                source.layers | head.weights for head in first_stage._train(heads, binary, 3 * _LEAST_STEPS, last)
-            ]
+            starts = [source.layers | head.weights for head in first_stage._train(heads, links, 3 * _LEAST_STEPS, last)]
         else:
             starts = [self._fresh(draws[i], member.x.shape[1], 0) for i, member in members.items()]
         whole = [replace(member, weights=start) for member, start in zip(members.values(), starts, strict=True)]
         shape = self.model_dump(include=set(_SPACE))
-        for i, trained in zip(members, last_stage._train(whole, binary, 0 if source else _LEAST_STEPS), strict=True):
+        for i, trained in zip(members, last_stage._train(whole, links, 0 if source else _LEAST_STEPS), strict=True):
             results[i] = Network(
-                binary[0], view, scalers[i], trained.weights, OutcomeScaler.fit(draws[i]), shape, trained.loss
+                links[0], view, scalers[i], trained.weights, OutcomeScaler.fit(draws[i]), shape, trained.loss
             )
         return results
 

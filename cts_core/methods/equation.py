@@ -8,7 +8,8 @@ from cts_core.features.base import Inputs, View
 from cts_core.methods import cox
 from cts_core.methods.base import Fitted
 
-Link = Literal["logit", "cox", "identity"]
+Form = Literal["logit", "cox", "identity"]
+"""The regression that an equation comes from, which its key `link` names. Both "logit" and "cox" give risks."""
 
 
 class FittedEquation(Fitted):
@@ -16,7 +17,7 @@ class FittedEquation(Fitted):
 
     view: View
     """It gives a column for each term."""
-    link: Link
+    form: Form
     coefficients: np.ndarray
     """(terms, causes): for the outcome and, in a cause-specific Cox model, for the competing events."""
     intercept: float = 0.0

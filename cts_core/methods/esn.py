@@ -11,14 +11,15 @@ from cts_core.features.base import Inputs, View
 from cts_core.features.grid import Grid, measured_over_time
 from cts_core.features.scaling import Scaler
 from cts_core.methods.base import Borrowed, Draw, Fitted
-from cts_core.methods.blend import stack
+from cts_core.methods.blend import onto_link_scale
 from cts_core.methods.lasso import Solution
 from cts_core.methods.linear import lasso_path
-from cts_core.methods.ridge import logistic_path
+from cts_core.methods.ridge import ridge_regression
 from cts_core.methods.rnn import OnSeries
 from cts_core.methods.tabular import OutcomeScaler
 from cts_core.nets.reservoir import Reservoir
 from cts_core.outcomes import Outcome
+from cts_core.outcomes.links import IDENTITY
 
 
 class EchoState(Fitted):
@@ -94,13 +95,13 @@ class Esn(OnSeries):
         scale = np.hypot(read.std(axis=0), np.float32(0.05))
         read = read / scale
         if self.readout == "least-squares":
-            found = least_squares(read, draw.outcome.scaled(), folds)
-        elif draw.outcome.binary:
-            found = logistic_path(read, draw.outcome, folds)
+            solution = least_squares(read, draw.outcome.scaled(), folds)
+        elif draw.link is IDENTITY:
+            solution = lasso_path(read, y, folds)
         else:
-            found = lasso_path(read, y, folds)
-        coefficients = (found.coefficients / scale).astype(np.float32)
-        return EchoState(draw.outcome.binary, view, scaler, reservoir, coefficients, found.intercept, units)
+            solution = ridge_regression(read, draw.outcome, folds)
+        coefficients = (solution.coefficients / scale).astype(np.float32)
+        return EchoState(draw.link, view, scaler, reservoir, coefficients, solution.intercept, units)
 
 
 def least_squares(x: np.ndarray, outcome: Outcome, folds: np.ndarray) -> Solution:
@@ -113,11 +114,9 @@ def least_squares(x: np.ndarray, outcome: Outcome, folds: np.ndarray) -> Solutio
 
     for fold in np.unique(folds):
         held_out[folds == fold] = design[folds == fold] @ solve(folds != fold)
-    weights, slope, shift = solve(folds >= 0), 1.0, 0.0
-    if outcome.binary:
-        usual = np.array([1 / y.var()])  # Without evidence, the slope is that of the logit.
-        (slope,), shift = stack(held_out[:, None], outcome, usual, usual**-2)
-        slope = max(slope, 1e-3)  # At zero every patient would tie.
+    weights = solve(folds >= 0)
+    slope, shift = onto_link_scale(held_out, outcome)
+    slope = max(slope, 1e-3)  # At zero every patient would tie.
     return Solution(slope * weights[:-1], float(slope * weights[-1] + shift), slope * held_out + shift, 0.0)
 
 

@@ -5,7 +5,6 @@ from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
-from scipy.special import expit
 
 from cts_core.features.base import Inputs, View
 from cts_core.features.sparse import Latest
@@ -92,7 +91,7 @@ class SourceGBM(_Searched):
         if sample is not draw:
             trees, held_out = best.cross_fit(draw, draw.folds(self.folds))
         found = {"Depth of the trees": float(best.depth), **_cross_validated(draw, held_out)}
-        return SourceTrees(trees.binary, trees, best.model_dump(include={"depth", "rate", "child_weight"}), found)
+        return SourceTrees(trees.link, trees, best.model_dump(include={"depth", "rate", "child_weight"}), found)
 
     def _trials(self, seed: int) -> list[Boosting]:
         rng = np.random.default_rng(seed)
@@ -189,24 +188,24 @@ class Transfer(_FromSource):
 
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
         members, held_out = zip(*(self._grown(draw, borrowed, adapt) for adapt in (True, False)), strict=True)
-        if draw.outcome.binary and self.stacking == "in-sample":
+        if draw.link.is_risk and self.stacking == "in-sample":
             blend = _in_sample(members, draw)
         else:
             shares, intercept = stack(np.column_stack(held_out), draw.outcome, _PRIOR, _SHRINKAGE)
-            blend = Blend(draw.outcome.binary, members, shares, intercept, units=OutcomeScaler.fit(draw))
+            blend = Blend(draw.link, members, shares, intercept, units=OutcomeScaler.fit(draw))
         return replace(blend, found=dict(zip(WEIGHTS, blend.shares.tolist(), strict=True)))
 
 
 def _in_sample(members: tuple[Trees, ...], draw: Draw) -> Blend:
     from sklearn.linear_model import LogisticRegression
 
-    risks = expit(np.column_stack([member.margin(draw.inputs) for member in members]))
+    risks = draw.link.inverse(np.column_stack([member.margin(draw.inputs) for member in members]))
     regression = LogisticRegression().fit(risks, draw.y, draw.outcome.sample_weights)
-    return ProbabilityBlend(True, members, regression.coef_[0], float(regression.intercept_[0]))
+    return ProbabilityBlend(draw.link, members, regression.coef_[0], float(regression.intercept_[0]))
 
 
 def _cross_validated(draw: Draw, held_out: np.ndarray) -> dict[str, float]:
     bootstrap = Bootstrap.draw(draw.patients, draw.seed, resamples=200)
-    predictions = expit(held_out) if draw.outcome.binary else held_out
+    predictions = draw.link.inverse(held_out)
     scores = bootstrap.apply(draw.outcome.statistic(predictions[None], np.zeros((1, len(draw)), bool)))[0, 0]
     return {SOURCE_SCORE: float(scores[0]), SOURCE_ERROR: float(np.nanstd(scores[1:]))}

@@ -122,7 +122,9 @@ class FineTuning(HealthNet):
 
         source = list(borrowed.values())[draw.repeat % len(borrowed)]
         x = source.scaler(draw.inputs[source.grid])
-        keep = _SAME in borrowed and source.binary and draw.outcome.binary and len(source.output) == source.top
+        # An output layer for an amount is on the source's own scale, so only one for a risk can be kept.
+        same_output = _SAME in borrowed and source.link is draw.link and draw.link.is_risk
+        keep = same_output and len(source.output) == source.top
         if self.probe:
             start = _probed(source, draw, gru.states(source.layers, x, source.averaged)[:, -1], keep)
         else:
@@ -158,7 +160,7 @@ def _probed(source: RecurrentNetwork, draw: Draw, top: np.ndarray, keep: bool) -
             x,
             OutcomeScaler.fit(draw).scale(draw.y),
             folds,
-            draw.outcome.binary,
+            draw.link,
             ridge=5,
             sample_weights=draw.outcome.sample_weights,
         )
@@ -195,12 +197,12 @@ class FewOutcomes(L1):
     count: ClassVar[int]
 
     def obstacle(self, context: Context) -> str | None:
-        if "rows" not in context.offers or len(context.source_binary) <= self.count:
+        if "rows" not in context.offers or len(context.source_links) <= self.count:
             return f"It pretrains on {self.count} of the source's outcomes, so the source needs more than that."
         return super().obstacle(context)
 
     def origins(self, context: Context) -> dict[str, Origin]:
-        orders = [np.random.default_rng(seed).permutation(len(context.source_binary)) for seed in range(3)]
+        orders = [np.random.default_rng(seed).permutation(len(context.source_links)) for seed in range(3)]
         chosen = [OnSome(**self.pretraining().model_dump(), outcomes=order[: self.count].tolist()) for order in orders]
         return {f"choice {number}": Origin(method, RecurrentNetwork) for number, method in enumerate(chosen)}
 
@@ -261,7 +263,7 @@ class Frozen(Lasso, HealthNet):
         used = dict(zip(head.columns, head.coefficients, strict=True))
         network = network.with_output(draw, np.array([used.get(column, 0) for column in columns]), head.intercept)
         weights = {column.detail: weight for column, weight in head.weights().items()}
-        return FrozenNetwork(network.binary, network, weights, head.facts())
+        return FrozenNetwork(network.link, network, weights, head.facts())
 
 
 class TopLayer(Frozen):

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 from pydantic import Field, PositiveFloat
-from scipy.special import expit, logit
 
 from cts_core.features.base import Column, Features, Inputs, View
 from cts_core.methods.base import Draw, Fitted, Method
-from cts_core.methods.blend import stack
+from cts_core.methods.blend import onto_link_scale
 from cts_core.methods.tabular import OutcomeScaler
+from cts_core.outcomes.links import IDENTITY, Link
 
 ROWS = 1024
 """Rows handled at a time, where a copy of all would double the memory."""
@@ -34,13 +34,13 @@ def lasso(
     x: np.ndarray,
     y: np.ndarray,
     folds: np.ndarray,
-    logistic: bool,
+    link: Link,
     penalty: float | None = None,
     ridge: float = 0.0,
     tolerance: float = 0.05,
     sample_weights: np.ndarray | None = None,
 ) -> Solution:
-    """Minimise the mean loss + penalty * (|w|_1 + ridge / 2 * |w|^2); the loss is log loss or half the squared error.
+    """Minimise the link's mean deviance + penalty * (|w|_1 + ridge / 2 * |w|^2).
 
     Without a `penalty`, the folds choose one. They go down the path together with the full fit, so that one pass over
     `x` gives all their gradients. Each then takes a Newton step on its few weights that are, or should be, in use.
@@ -50,7 +50,7 @@ def lasso(
     weights = np.ones(len(x), np.float32) if sample_weights is None else sample_weights.astype(np.float32)
     used *= weights[:, None]
     shares = used / used.sum(axis=0)
-    fits = [_Fit.empty(x, y, share, logistic, ridge) for share in shares.T]
+    fits = [_Fit.empty(x, y, share, link, ridge) for share in shares.T]
     gradients = _gradients(x, fits)
     most = max(float(np.abs(gradients[0]).max(initial=0)), 1e-9)
     path = most * _PATH if penalty is None else [*(most * _PATH[most * _PATH > penalty]), penalty]
@@ -62,16 +62,12 @@ def lasso(
                 break
             gradients[moved] = _gradients(x, [fits[i] for i in moved])
         held_out = np.array([fit.margin for fit in fits])[folds + 1, np.arange(len(x))]
-        if (loss := (weights * _losses(held_out, y, logistic)).sum()) < least or penalty is not None:
+        if (loss := (weights * link.deviance(held_out, y)).sum()) < least or penalty is not None:
             best, least, worse = Solution(fits[0].weights.copy(), fits[0].intercept, held_out, float(each)), loss, 0
         elif (worse := worse + 1) == 2 or loss > least + 2:
             break
     assert best
     return best
-
-
-def _losses(margin: np.ndarray, y: np.ndarray, logistic: bool) -> np.ndarray:
-    return np.logaddexp(0, margin) - y * margin if logistic else (margin - y) ** 2 / 2
 
 
 def _gradients(x: np.ndarray, fits: list["_Fit"]) -> np.ndarray:
@@ -84,19 +80,19 @@ class _Fit:
     y: np.ndarray
     share: np.ndarray
     """Each row's part in the mean loss; 0 for a held-out row."""
-    logistic: bool
+    link: Link
     ridge: float
     weights: np.ndarray
     intercept: float
     margin: np.ndarray
 
     @classmethod
-    def empty(cls, x: np.ndarray, y: np.ndarray, share: np.ndarray, logistic: bool, ridge: float) -> "_Fit":
-        start = float(logit(np.clip(share @ y, 1e-4, 1 - 1e-4)) if logistic else share @ y)
-        return cls(x, y, share, logistic, ridge, np.zeros(x.shape[1]), start, np.full(len(x), start))
+    def empty(cls, x: np.ndarray, y: np.ndarray, share: np.ndarray, link: Link, ridge: float) -> "_Fit":
+        start = link.constant_margin(share @ y)
+        return cls(x, y, share, link, ridge, np.zeros(x.shape[1]), start, np.full(len(x), start))
 
     def expected(self) -> np.ndarray:
-        return expit(self.margin) if self.logistic else self.margin
+        return self.link.inverse(self.margin)
 
     def improve(self, gradient: np.ndarray, penalty: float, tolerance: float) -> bool:
         """Take a step, unless the weights are already good enough."""
@@ -115,7 +111,7 @@ class _Fit:
         from sklearn.linear_model import enet_path
 
         x, expected, old = self.x.take(chosen, axis=1), self.expected(), self.weights[chosen]
-        curvature = np.maximum(expected * (1 - expected), 1e-3) if self.logistic else np.ones(len(x))
+        curvature = np.maximum(self.link.variance(expected), 1e-3)
         target, mass = self.margin + (self.y - expected) / curvature, self.share * curvature
         centre, middle = (mass / mass.sum()).astype(np.float32) @ x, mass @ target / mass.sum()
         root = np.sqrt(mass * len(x)).astype(np.float32)
@@ -131,7 +127,7 @@ class _Fit:
 
         def objective(step: float) -> float:
             w = old + step * (new - old)
-            loss = self.share @ _losses(self.margin + step * (margin - self.margin), self.y, self.logistic)
+            loss = self.share @ self.link.deviance(self.margin + step * (margin - self.margin), self.y)
             return loss + penalty * (np.abs(w).sum() + self.ridge / 2 * w @ w)
 
         before = objective(0)
@@ -189,21 +185,30 @@ class Lasso(Method):
         spread = np.sqrt(np.einsum("ij,ij->j", x, x) / len(x))
         scale = np.hypot(spread, _LEAST_SPREAD) if self.standardise else np.ones_like(spread)
         x /= scale
-        binary, y = draw.outcome.binary, units.scale(draw.y)
-        logistic = binary and not self.squared_loss
-        # The paper's squared error is not halved.
-        penalty = self.penalty and self.penalty / (1 if logistic else 2)
+
+        link = IDENTITY if self.squared_loss else draw.link
+        # `penalty` is against the paper's loss. Its squared error is not halved, as the deviance is.
+        loss_factor = 2 if link is IDENTITY else 1
+        penalty = self.penalty and self.penalty / loss_factor
         folds = draw.folds(5 if len(x) < 2000 else 3)
-        found = lasso(x, y, folds, logistic, penalty, self.ridge, sample_weights=draw.outcome.sample_weights)
-        kept = np.flatnonzero(found.coefficients)
-        coefficients, intercept = found.coefficients[kept] / scale[kept], found.intercept
-        if binary and not logistic:
-            # The held-out scores turn the result into a risk. Without evidence, the slope is that of the logit.
-            usual = np.array([1 / y.var()])
-            (slope,), shift = stack(found.held_out[:, None], draw.outcome, usual, usual**-2)
-            coefficients, intercept = slope * coefficients, slope * intercept + shift
-        columns = tuple(features.columns[position] for position in kept)
+        y = units.scale(draw.y)
+        solution = lasso(x, y, folds, link, penalty, self.ridge, sample_weights=draw.outcome.sample_weights)
+
+        kept = np.flatnonzero(solution.coefficients)
+        coefficients = solution.coefficients[kept] / scale[kept]
+        intercept = solution.intercept
+        if link is not draw.link:
+            slope, shift = onto_link_scale(solution.held_out, draw.outcome)
+            coefficients = slope * coefficients
+            intercept = slope * intercept + shift
         return SparseHead(
-            binary, view, columns, coefficients.astype(np.float32), spread[kept], x.shape[1],
-            float(intercept - centre[kept] @ coefficients), units, found.penalty * (1 if logistic else 2),
-        )  # fmt: skip
+            draw.link,
+            view,
+            columns=tuple(features.columns[position] for position in kept),
+            coefficients=coefficients.astype(np.float32),
+            spreads=spread[kept],
+            offered=x.shape[1],
+            intercept=float(intercept - centre[kept] @ coefficients),
+            units=units,
+            penalty=solution.penalty * loss_factor,
+        )

@@ -10,9 +10,9 @@ from cts_core.features.scaling import Scaler
 from cts_core.methods import cox
 from cts_core.methods.base import WITH_CENSORING, Borrowed, Draw, Fitted
 from cts_core.methods.lasso import Solution, lasso
-from cts_core.methods.median import median_path
-from cts_core.methods.ridge import logistic_path, softplus
+from cts_core.methods.ridge import ridge_regression, softplus
 from cts_core.methods.tabular import OutcomeScaler, Scaled, balance
+from cts_core.outcomes.links import IDENTITY, LOGIT
 
 
 def lasso_path(x: np.ndarray, y: np.ndarray, folds: np.ndarray, penalties: np.ndarray | int = 12) -> Solution:
@@ -103,24 +103,26 @@ class Linear(Scaled):
         x = _terms(scaler(features), self.bends)
         if draw.outcome.follow_up:
             by_cause, baseline, held_out = cox.cause_specific(x, draw.outcome.follow_up, folds)
-            return CoxRegression(True, view, scaler, by_cause, baseline, self.bends), held_out
+            return CoxRegression(draw.link, view, scaler, by_cause, baseline, self.bends), held_out
+        solution = self._solve(x, draw, folds, scaler, units)
+        coefficients = solution.coefficients.astype(np.float32)
+        kind = SparseRegression if self.sparse else Regression
+        fitted = kind(draw.link, view, scaler, coefficients, solution.intercept, units, self.bends)
+        return fitted, units.restore(solution.held_out)
+
+    def _solve(self, x: np.ndarray, draw: Draw, folds: np.ndarray, scaler: Scaler, units: OutcomeScaler) -> Solution:
+        """The regression that the settings ask for. The paper's settings each exist for one link only."""
+        outcome = draw.outcome.scaled()
         if self.sparse:
             centre = x.mean(axis=0)
-            found = lasso(x - centre, units.scale(draw.y), folds, draw.outcome.binary, ridge=self.ridge)
-            found = found._replace(intercept=float(found.intercept - centre @ found.coefficients))
-        elif not draw.outcome.binary and (self.grid or self.squared_loss):
-            grid = np.arange(1, 101) / 100 / units.spread if self.grid else 12
-            found = lasso_path(x, units.scale(draw.y), folds, grid)
-        elif not draw.outcome.binary:
-            found = median_path(x, units.scale(draw.y), folds)
-        elif self.grid or self.smote:
-            found = self._grid_search(x, draw, folds, scaler)
-        else:
-            found = logistic_path(x, draw.outcome, folds)
-        coefficients = found.coefficients.astype(np.float32)
-        kind = SparseRegression if self.sparse else Regression
-        fitted = kind(draw.outcome.binary, view, scaler, coefficients, found.intercept, units, self.bends)
-        return fitted, units.restore(found.held_out)
+            solution = lasso(x - centre, outcome.values, folds, draw.link, ridge=self.ridge)
+            return solution._replace(intercept=float(solution.intercept - centre @ solution.coefficients))
+        if draw.link is IDENTITY and (self.grid or self.squared_loss):
+            penalties = np.arange(1, 101) / 100 / units.spread if self.grid else 12
+            return lasso_path(x, outcome.values, folds, penalties)
+        if draw.link is LOGIT and (self.grid or self.smote):
+            return self._grid_search(x, draw, folds, scaler)
+        return ridge_regression(x, outcome, folds)
 
     def _grid_search(self, x: np.ndarray, draw: Draw, folds: np.ndarray, scaler: Scaler) -> Solution:
         from sklearn.exceptions import ConvergenceWarning

@@ -11,13 +11,11 @@ from cts_core.methods import cox
 from cts_core.methods.base import WITH_CENSORING, Borrowed, Context, Draw, Fitted, Method, Origin
 from cts_core.methods.equation import FittedEquation
 from cts_core.methods.lasso import Solution
-from cts_core.methods.ridge import PENALTIES, logistic_path, ridge_path
+from cts_core.methods.ridge import PENALTIES, ByRow, logistic_path, ridge_path
 from cts_core.methods.source import AsIs
 from cts_core.outcomes import Outcome
 
 _FOLDS = 5
-RowLoss = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
-"""From margins of (stays, fits): each one's loss, and its derivative."""
 
 
 class Revised(Method):
@@ -49,17 +47,17 @@ class Revised(Method):
         gain = np.divide(1, terms.std(axis=0), out=np.zeros(len(mean)), where=~fixed)
         x, offsets = ((terms - mean) * gain).astype(np.float32), (terms - mean) @ published.coefficients
         revised = replace(published, recalibration=(0.0, 1.0), limits=None)
-        if published.link == "cox" and outcome.follow_up:
+        if published.form == "cox" and outcome.follow_up:
             offsets, before = (np.pad(each, [(0, 0), (0, 1)])[:, :2] for each in (offsets, published.coefficients))
             changes, baseline, _ = cox.cause_specific(x, outcome.follow_up, folds, offsets)
             coefficients = before[:, : changes.shape[1]] + changes * gain[:, None]
             centres = mean @ coefficients
             baseline = baseline * np.exp(centres[0] - centres)
             return replace(revised, coefficients=coefficients, intercept=-float(centres[0]), baseline=baseline)
-        found = _PATHS[published.link](x, outcome, folds, offsets[:, 0])
+        found = _PATHS[published.form](x, outcome, folds, offsets[:, 0])
         coefficients = published.coefficients[:, :1] + (found.coefficients * gain)[:, None]
         centre = float(mean @ coefficients[:, 0])
-        if published.link == "cox":
+        if published.form == "cox":
             return replace(revised, coefficients=coefficients, intercept=-centre, baseline=np.exp([[found.intercept]]))
         return replace(revised, coefficients=coefficients, intercept=found.intercept - centre)
 
@@ -68,7 +66,7 @@ def _least_squares_path(x: np.ndarray, outcome: Outcome, folds: np.ndarray, offs
     residual = outcome.values - offset
     level, spread = residual.mean(), residual.std() or 1.0
     y = ((residual - level) / spread)[:, None]
-    likelihood = _ByRow(lambda margins: ((margins - y) ** 2 / 2, margins - y), folds)
+    likelihood = ByRow(lambda margins: ((margins - y) ** 2 / 2, margins - y), folds)
     # A row tells several times as much about an amount as about an event.
     found, _ = ridge_path(x, folds, likelihood, 0.0, 1.0, 10 * PENALTIES)
     return found._replace(coefficients=found.coefficients * spread, intercept=float(found.intercept * spread + level))
@@ -82,7 +80,7 @@ def _log_log_path(x: np.ndarray, outcome: Outcome, folds: np.ndarray, offset: np
         hazard = np.exp((margins + offset[:, None]).clip(-30, 6))
         return np.where(event, -np.log(-np.expm1(-hazard)), hazard), np.where(event, -hazard / np.expm1(hazard), hazard)
 
-    return ridge_path(x, folds, _ByRow(loss, folds), np.log(-np.log1p(-outcome.mean)), outcome.mean)[0]
+    return ridge_path(x, folds, ByRow(loss, folds), np.log(-np.log1p(-outcome.mean)), outcome.mean)[0]
 
 
 _PATHS: dict[str, Callable[[np.ndarray, Outcome, np.ndarray, np.ndarray], Solution]] = {
@@ -90,17 +88,3 @@ _PATHS: dict[str, Callable[[np.ndarray, Outcome, np.ndarray, np.ndarray], Soluti
     "cox": _log_log_path,
     "identity": _least_squares_path,
 }
-
-
-class _ByRow:
-    """A likelihood that is a sum over the stays."""
-
-    def __init__(self, row_loss: RowLoss, folds: np.ndarray) -> None:
-        self.row_loss, self.own = row_loss, (np.arange(len(folds)), folds)
-
-    def loss(self, margins: np.ndarray, used: np.ndarray) -> tuple[float, np.ndarray]:
-        losses, slopes = self.row_loss(margins)
-        return (losses * used).sum(), (slopes * used).astype(np.float32)
-
-    def held_out_loss(self, margins: np.ndarray) -> float:
-        return self.row_loss(margins)[0][self.own].sum()

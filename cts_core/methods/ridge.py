@@ -1,5 +1,6 @@
 """Ridge-penalised regression for any likelihood, with the penalty chosen by cross-validation."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
@@ -7,8 +8,15 @@ from scipy.special import expit, logit
 
 from cts_core.methods.lasso import Solution
 from cts_core.outcomes import Outcome
+from cts_core.outcomes.links import IDENTITY, LOGIT
 
 PENALTIES = 10.0 ** np.arange(3.5, -1.1, -0.5)
+_MEDIAN_PENALTIES = 10.0 ** np.arange(4.5, -1.1, -0.5)
+_MEDIAN_SMOOTHING = 0.1
+"""Rounds the corner of the absolute error, in units of the outcome's mean deviation, so that gradients can be used."""
+
+RowLoss = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+"""From margins of (stays, fits): each one's loss, and its derivative."""
 
 
 class Likelihood(Protocol):
@@ -66,6 +74,40 @@ def ridge_path(
     return best
 
 
+def ridge_regression(x: np.ndarray, outcome: Outcome, folds: np.ndarray) -> Solution:
+    """Ridge regression on the loss of the outcome's link. The outcome is on the learners' scale.
+
+    Logistic and median regression have quicker, single-precision forms of their losses. Any other link needs none.
+    """
+    if outcome.link is LOGIT:
+        return logistic_path(x, outcome, folds)
+    if outcome.link is IDENTITY:
+        return median_path(x, outcome.values, folds)
+
+    def row_loss(margins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        losses, slopes = outcome.link.smooth_loss(margins, outcome.values[:, None])
+        return losses * outcome.sample_weights[:, None], slopes * outcome.sample_weights[:, None]
+
+    information = float(outcome.link.variance(np.asarray(outcome.mean)))
+    return ridge_path(x, folds, ByRow(row_loss, folds), outcome.null_margin(), information)[0]
+
+
+class ByRow:
+    """A likelihood that is a sum over the stays."""
+
+    def __init__(self, row_loss: RowLoss, folds: np.ndarray) -> None:
+        self.row_loss = row_loss
+        self.held_out = np.arange(len(folds)), folds
+
+    def loss(self, margins: np.ndarray, used: np.ndarray) -> tuple[float, np.ndarray]:
+        losses, slopes = self.row_loss(margins)
+        return (losses * used).sum(), (slopes * used).astype(np.float32)
+
+    def held_out_loss(self, margins: np.ndarray) -> float:
+        losses, _ = self.row_loss(margins)
+        return losses[self.held_out].sum()
+
+
 def logistic_path(
     x: np.ndarray,
     outcome: Outcome,
@@ -92,6 +134,28 @@ class _LogLoss:
 
     def held_out_loss(self, margins: np.ndarray) -> float:
         return (softplus((self.sign * (margins + self.offset))[self.own]) * self.weights[:, 0]).sum()
+
+
+def median_path(x: np.ndarray, y: np.ndarray, folds: np.ndarray, penalties: np.ndarray = _MEDIAN_PENALTIES) -> Solution:
+    """Median regression by `ridge_path`: it minimises the absolute error, on which amounts are judged.
+
+    `y` is scaled to a mean absolute deviation of 1. The strongest penalty leaves little but its median.
+    """
+    return ridge_path(x, folds, _AbsoluteError(y, folds), float(np.median(y)), 1.0, penalties)[0]
+
+
+class _AbsoluteError:
+    def __init__(self, y: np.ndarray, folds: np.ndarray) -> None:
+        self.y = y[:, None].astype(np.float32)
+        self.held_out = np.arange(len(folds)), folds
+
+    def loss(self, margins: np.ndarray, used: np.ndarray) -> tuple[float, np.ndarray]:
+        errors = margins - self.y
+        losses = np.sqrt(errors**2 + _MEDIAN_SMOOTHING**2)
+        return (losses * used).sum(dtype=float), errors / losses * used
+
+    def held_out_loss(self, margins: np.ndarray) -> float:
+        return np.abs(margins - self.y)[self.held_out].sum(dtype=float)
 
 
 def softplus(x: np.ndarray) -> np.ndarray:

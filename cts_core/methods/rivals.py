@@ -39,7 +39,7 @@ class Recalibrated(Method):
         return []
 
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
-        source, binary = borrowed["source"], draw.outcome.binary
+        source = borrowed["source"]
         margin = source.shared_margin(draw.inputs)
         if isinstance(source, Score) and source.points:  # Fewer points may be worse, as on the Glasgow Coma Scale.
             (up, down), intercept = stack(np.column_stack([margin, -margin]), draw.outcome, np.zeros(2), 1.0)
@@ -49,7 +49,7 @@ class Recalibrated(Method):
             if not slope:  # At zero every patient would tie, and the source's ranking would be lost.
                 slope, intercept = 1e-3, intercept - 1e-3 * margin.mean()
         found = {"Slope after recalibration": float(slope)}
-        return Blend(binary, (source,), np.array([slope]), intercept, found, units=OutcomeScaler.fit(draw))
+        return Blend(draw.link, (source,), np.array([slope]), intercept, found, units=OutcomeScaler.fit(draw))
 
 
 class SourceRows(Fitted):
@@ -75,7 +75,7 @@ class KeepRows(Boosting):
         draw = draw.first_outcome_only()
         if self.most_values and len(draw) * len(draw.inputs[self.view].columns) > self.most_values:
             raise CannotFit("The source is too large to pool.")
-        return SourceRows(draw.outcome.binary, draw.inputs[self.view], draw.outcome, draw.patients)
+        return SourceRows(draw.link, draw.inputs[self.view], draw.outcome, draw.patients)
 
 
 class PooledTrees(Boosting):

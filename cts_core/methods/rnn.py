@@ -15,6 +15,7 @@ from cts_core.methods.base import WITH_CENSORING, Borrowed, Context, Draw, Fitte
 from cts_core.methods.blend import Blend
 from cts_core.methods.tabular import OutcomeScaler, base_margins
 from cts_core.nets import gru
+from cts_core.nets.members import Member, TrainingSettings
 
 FOLDS = 5
 
@@ -88,7 +89,7 @@ class RecurrentNetwork(Fitted):
             np.array(intercept, np.float32, ndmin=1),
         )
         shared = self.grid, self.scaler, self.layers, self.averaged
-        return RecurrentNetwork(draw.outcome.binary, *shared, output, bias, OutcomeScaler.fit(draw))
+        return RecurrentNetwork(draw.link, *shared, output, bias, OutcomeScaler.fit(draw))
 
     def with_random_output(self, draw: Draw) -> "RecurrentNetwork":
         coefficients = np.random.default_rng(draw.seed).uniform(-1, 1, (self.top, len(draw.outcomes))) / self.top**0.5
@@ -125,7 +126,7 @@ class Recurrent(OnSeries):
         for width in self.widths:
             layers = gru.initial(x.shape[2], width, self.depth, np.random.default_rng([draw.seed, fold]))
             bare = RecurrentNetwork(
-                False, Grid(), scaler, layers, self.averaged, np.empty(0), np.empty(0), OutcomeScaler.fit(draw)
+                draw.link, Grid(), scaler, layers, self.averaged, np.empty(0), np.empty(0), OutcomeScaler.fit(draw)
             )
             tried.append(self.train(bare.with_random_output(draw), draw, x, fold, **extras))
         return min(tried, key=lambda network: network.loss)
@@ -138,10 +139,10 @@ class Recurrent(OnSeries):
 
         held, weights = draw.folds(FOLDS) == fold, start.layers | {"output": start.output, "bias": start.bias}
         y = start.units.scale(draw.labels)
-        member = training.Member(weights, x, y, held, draw.seed + fold, sample_weights=draw.sample_weights)
-        schedule = training.TrainingSettings(self.rate, self.batch, self.epochs, self.patience, self.dropout, **extras)
-        binary = [outcome.binary for outcome in draw.outcomes]
-        (trained,) = training.train(recurrent.forward(start.averaged), [member], binary, schedule)
+        member = Member(weights, x, y, held, draw.seed + fold, sample_weights=draw.sample_weights)
+        schedule = TrainingSettings(self.rate, self.batch, self.epochs, self.patience, self.dropout, **extras)
+        links = [outcome.link for outcome in draw.outcomes]
+        (trained,) = training.train(recurrent.forward(start.averaged), [member], links, schedule)
         output, bias = trained.weights.pop("output"), trained.weights.pop("bias")
         return replace(start, layers=trained.weights, output=output, bias=bias, loss=trained.loss)
 

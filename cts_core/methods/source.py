@@ -14,6 +14,7 @@ from cts_core.methods.blend import Blend, stack
 from cts_core.methods.boosting import Boosting
 from cts_core.methods.dense import Scratch
 from cts_core.methods.tabular import OutcomeScaler, Tabular
+from cts_core.outcomes.links import Link
 
 _FOLDS = 4
 _SHARES, _REGRESSION_SHARE = np.array([0.65, 0.35]), 0.3
@@ -48,20 +49,20 @@ class Score(Fitted):
     reverse: bool = False
 
     @classmethod
-    def of(cls, tables: Tables, name: str, binary: bool, scale: str | None = None, reverse: bool = False) -> Self:
+    def of(cls, tables: Tables, name: str, link: Link, scale: str | None = None, reverse: bool = False) -> Self:
         """`scale` is "risk", "percent" or "points". No outcome is read, so every stay may be passed."""
         column = tables.stays.get(name := tables.find(name))
         if column is None or column.dtype.kind != "f" or column.nunique() < 2:
             raise InputError(f"The score '{name}' must be a column of the stays that holds differing numbers.")
-        points = scale == "points" if scale else binary and not column.dropna().between(0, 1).all()
+        points = scale == "points" if scale else link.is_risk and not column.dropna().between(0, 1).all()
         centre, spread = float(column.median()), float(column.std())
-        return cls(binary, ScoreColumn(name), points, centre, spread, scale == "percent", reverse)
+        return cls(link, ScoreColumn(name), points, centre, spread, scale == "percent", reverse)
 
     def margin(self, inputs: Inputs) -> np.ndarray:
         # Studies and scoring leave out stays without a score. The centre serves where a variable's effect is shown.
         score = np.nan_to_num(inputs[self.view].values[:, 0].astype(float), nan=self.centre)
-        if not self.binary:
-            return score
+        if not self.link.is_risk:
+            return self.link.margin(score)
         if self.points:
             margin = ((score - self.centre) / self.spread).clip(-5, 5)
         else:
@@ -83,12 +84,12 @@ class SourceEnsemble(Tabular):
         mean = np.column_stack([by_trees, by_networks[known, 0]]) @ _SHARES
         (slope,), intercept = stack(mean[:, None], first.outcome, np.ones(1), 40)
         members, shares = [trees, networks], slope * _SHARES
-        if first.outcome.binary and len(first) * len(trees.columns) <= _MAX_FOR_REGRESSION:
+        if first.link.is_risk and len(first) * len(trees.columns) <= _MAX_FOR_REGRESSION:
             # Its penalty has calibrated it already.
             members.append(Additive(features=self.features, adaptive=True).cross_fit(first, folds[known])[0])
             shares = np.append((1 - _REGRESSION_SHARE) * shares, _REGRESSION_SHARE)
             intercept *= 1 - _REGRESSION_SHARE
-        return Blend(trees.binary, tuple(members), shares, intercept, units=OutcomeScaler.fit(first))
+        return Blend(trees.link, tuple(members), shares, intercept, units=OutcomeScaler.fit(first))
 
 
 def gives_risks(source: Fitted) -> bool:
@@ -99,9 +100,9 @@ def same_question(context: Context) -> str | None:
     """Why the source's predictions cannot stand for the target's, if they cannot."""
     if not context.offers:
         return "It needs a source: other patients, a model or a score."
-    if len(context.source_binary) > 1 and not context.same_outcome:
+    if len(context.source_links) > 1 and not context.same_outcome:
         return "The source has several outcomes, and none of them is this one."
-    if context.source_binary[0] != context.binary:
+    if context.source_links[0] is not context.kind.link:
         return "The source predicts another kind of outcome: an event cannot stand in for an amount."
     return None
 

@@ -13,7 +13,6 @@ from cts_core.features.summaries import SUMMARIES
 from cts_core.features.support import extremes
 from cts_core.methods.base import Borrowed, Context, Draw, Method
 from cts_core.outcomes.base import Scaling
-from cts_core.outcomes.time_to_event import TimeToEvent
 from cts_core.parts import Part
 
 
@@ -36,7 +35,7 @@ class Scaled(Tabular):
     """Balance the classes by SMOTE and undersampling. Risks are corrected back to the true event rate."""
 
     def obstacle(self, context: Context) -> str | None:
-        if self.smote and issubclass(context.kind, TimeToEvent):
+        if self.smote and context.kind.has_censoring:
             return "SMOTE needs to know who had the event, which censoring hides. Switch it off."
         return None
 

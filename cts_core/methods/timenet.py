@@ -1,25 +1,36 @@
-"""TimeNet: a frozen encoder describes each channel, and a lasso picks from the descriptions."""
+"""TimeNet: a frozen encoder describes each channel, and a lasso picks from the descriptions.
+
+The paper's variants, which also read the whole stay or the patient's previous stay, follow the plain method.
+"""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import compress
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
+import pandas as pd
 from pydantic import PositiveInt
 
 from cts_core.data.tables import Tables
-from cts_core.features.base import Column, Features, Inputs, View
+from cts_core.errors import InputError
+from cts_core.features.base import Column, Features, Inputs, Piece, SlowView, View, category
 from cts_core.features.grid import Grid, measured_over_time
 from cts_core.features.scaling import Scaler
 from cts_core.methods.base import Borrowed, Context, Draw, Fitted, Method, Origin
-from cts_core.methods.lasso import Lasso
+from cts_core.methods.lasso import Lasso, SparseHead
 from cts_core.methods.rnn import OnSeries
-from cts_core.methods.slow_view import Piece, SlowView
+from cts_core.methods.tabular import OutcomeScaler
 from cts_core.nets import gru, timenet
+from cts_core.outcomes.links import IDENTITY
 from cts_core.parts import digest
 
 _FEATURES = timenet.LAYERS * timenet.WIDTH
 _SERIES_AT_ONCE = 400_000
+_MAX_WINDOWS = 60
+# No view has these columns, so a head reads them as 0 until `Extended` fills them in.
+_HISTORY = tuple(category("Previous stay's outcome", level) for level in ("known", "the event"))
 
 
 class EncodedChannel(View):
@@ -65,10 +76,10 @@ class TimeNetFeatures(SlowView):
         series, pieces = measured_over_time(self.scaler.columns), []
         if not series.all():
             static = self._scaler_of(np.flatnonzero(~series))
-            pieces.append(Piece(TimeNetFeatures(static, self.weights), variables_of(static)))
+            pieces.append(Piece(TimeNetFeatures(static, self.weights), _variables_of(static)))
         for position in np.flatnonzero(series):
             channel = self._scaler_of(np.array([position]))
-            pieces.append(Piece(EncodedChannel(channel, self.weights), variables_of(channel)))
+            pieces.append(Piece(EncodedChannel(channel, self.weights), _variables_of(channel)))
         return pieces
 
     def _scaler_of(self, positions: np.ndarray) -> Scaler:
@@ -76,7 +87,7 @@ class TimeNetFeatures(SlowView):
         return Scaler(columns, self.scaler.centre[positions], self.scaler.gain[positions])
 
 
-def variables_of(scaler: Scaler) -> frozenset[str]:
+def _variables_of(scaler: Scaler) -> frozenset[str]:
     return frozenset(column.variable for column in scaler.columns)
 
 
@@ -113,7 +124,7 @@ class Preparation(Method):
             weights = autoencoder.pretrain_on_stays(
                 scaler(grid)[..., measured_over_time(grid.columns)], draw.folds(10) == 0, self.steps, draw.seed, weights
             )
-        return TimeNetEncoder(False, scaler, weights)
+        return TimeNetEncoder(IDENTITY, scaler, weights)
 
 
 class Encoded(Lasso, OnSeries):
@@ -174,3 +185,162 @@ class Clinical(Encoded):
 
     def preparation(self) -> Preparation:
         return super().preparation().with_(steps=self.steps)
+
+
+class WholeStayFeatures(TimeNetFeatures):
+    """The mean over all windows of a stay, each half a window after the last. It reads past the prediction time."""
+
+    tag = "WholeStayFeatures"
+
+    @property
+    def whole(self) -> bool:
+        return True
+
+    def pieces(self) -> list[Piece]:
+        """It cannot be divided by channel, since all of a stay's measurements decide how many windows it has."""
+        return [Piece(self, _variables_of(self.scaler))]
+
+    def compute(self, tables: Tables) -> Features:
+        window = tables.window_hours
+        assert window
+        tables = tables.predictors(_variables_of(self.scaler), None)
+        windows = np.floor(2 * tables.record_ends() / window - 1).clip(1, _MAX_WINDOWS)
+        first = self._window(tables, 0, window)
+        for number in range(1, int(windows.max())):
+            later = self._window(tables.where(windows > number), number * window / 2, window)
+            for row, values in zip(np.flatnonzero(windows > number), later.values, strict=True):
+                first.values[row] += (values - first.values[row]) / (number + 1)
+        return first
+
+    def _window(self, tables: Tables, start: float, window: float) -> Features:
+        events = tables.events.assign(hour=tables.events["hour"] - start)
+        inside = events["hour"].between(0 if start else -np.inf, window, inclusive="right")
+        return super().compute(replace(tables, events=events[inside], window_hours=window))
+
+
+class Episodes(View):
+    """Each stay's patient, as a number, and its place in time by the named column."""
+
+    tag = "Episodes"
+
+    order: str
+
+    @property
+    def whole(self) -> bool:
+        return True
+
+    def compute(self, tables: Tables) -> Features:
+        order = tables.stays.get(tables.find(self.order))
+        if order is None or order.dtype.kind not in "fM":
+            raise InputError(
+                f"'{self.order}' cannot order a patient's stays. Name a column of the stays with dates or numbers."
+            )
+        values = np.column_stack([pd.factorize(tables.patients)[0], order.rank(method="dense")])
+        return Features(values.astype(np.float32), (Column("", "patient"), Column("", "order")))
+
+    def previous(self, inputs: Inputs) -> np.ndarray:
+        """Among these stays, the position of each one's predecessor, or -1. A tie or a blank precedes nothing."""
+        stays = (
+            pd.DataFrame(inputs[self].values, columns=["patient", "order"]).dropna().sort_values("order").reset_index()
+        )
+        pairs = pd.merge_asof(stays, stays, on="order", by="patient", allow_exact_matches=False)
+        previous = np.full(len(inputs), -1)
+        previous[pairs["index_x"]] = pairs["index_y"].fillna(-1)
+        return previous
+
+
+class Extended(Fitted):
+    """A head that reads more than one stay's window, and so cannot score new patients as a model file does."""
+
+    tag = "Extended"
+
+    shareable = False
+
+    head: SparseHead
+    episodes: Episodes | None
+
+    def margin(self, inputs: Inputs) -> np.ndarray:
+        score, weights = self.head.score(inputs), dict(zip(self.head.columns, self.head.coefficients, strict=True))
+        if self.episodes:
+            # A tested patient's outcomes are unknown, so the previous stay's prediction stands in for its label.
+            history = _history(self.episodes.previous(inputs), self.link.inverse(score))
+            score = score + history @ [weights.get(column, 0) for column in _HISTORY]
+        return self.head.units.restore(score)
+
+    def weights(self) -> dict[Column, float]:
+        return self.head.weights()
+
+    def facts(self) -> dict[str, float]:
+        return self.head.facts()
+
+
+def _history(previous: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
+    return np.column_stack([previous >= 0, np.where(previous >= 0, outcomes[previous], 0)]).astype(np.float32)
+
+
+class Variant(Encoded):
+    """The paper's variants. Like TimeNet, they are trained on each stay's first window."""
+
+    role = "adapted"
+    averages: ClassVar[bool] = False
+    remembers: ClassVar[bool] = False
+
+    whole_stay_labels: bool = False
+    """To average over a stay: confirm that the outcome describes the whole stay and is not a forecast."""
+    order: str | None = None
+    """To use the previous stay: the column, of dates or numbers, that puts a patient's stays in order."""
+
+    def obstacle(self, context: Context) -> str | None:
+        if self.averages and not self.whole_stay_labels:
+            return (
+                "It reads past the prediction time, so it suits only outcomes that describe the whole stay. "
+                f"If yours do, set `whole_stay_labels = true` under [settings.{self.name}]."
+            )
+        if self.remembers and context.kind.has_censoring:
+            return "It reads the previous stay's outcome, which censoring hides."
+        if self.remembers and not self.order:
+            return f"It needs the order of a patient's stays. Name that column as `order` under [settings.{self.name}]."
+        return super().obstacle(context)
+
+    def views(self, borrowed: Borrowed) -> list[View]:
+        encoder, views = borrowed["encoder"], super().views(borrowed)
+        views += [WholeStayFeatures(encoder.scaler, encoder.layers)] if self.averages else []
+        return views + ([Episodes(str(self.order))] if self.remembers else [])
+
+    def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
+        views = self.views(borrowed)
+        features, episodes = draw.inputs[views[0]], Episodes(str(self.order)) if self.remembers else None
+        if episodes:
+            history = _history(episodes.previous(draw.inputs), OutcomeScaler.fit(draw).scale(draw.y))
+            features = Features(np.hstack([features.values, history]), features.columns + _HISTORY)
+        head = self.head(draw, views[1] if self.averages else views[0], features)
+        return Extended(draw.link, head, episodes)
+
+
+_ALL = (
+    " It reads past the prediction time: it is applied to the mean of the features of every window in the stay, each "
+    "half a window after the last. Its scores are for labelling finished stays and are not those of a forecast."
+)
+
+_EPISODES = " The previous stay's outcome is an input: the true one in training, and the predicted one in testing."
+
+
+class AllWindows(Variant):
+    name = "timenet-all"
+    label = "TimeNet, whole stay (not a forecast)"
+    about = "TimeNet averaged over the whole stay." + _ALL
+    averages = True
+
+
+class PreviousStay(Variant):
+    name = "timenet-eps"
+    label = "TimeNet, with the previous stay"
+    about = "TimeNet with the patient's previous stay." + _EPISODES
+    remembers = True
+
+
+class AllWindowsAndPreviousStay(Variant):
+    name = "timenet-all-eps"
+    label = "TimeNet, whole and previous stay (not a forecast)"
+    about = "TimeNet averaged over the whole stay, with the patient's previous stay." + _ALL + _EPISODES
+    averages = remembers = True

@@ -14,7 +14,14 @@ from cts_core.errors import InputError
 from cts_core.features.base import Column
 from cts_core.features.sparse import Trim
 from cts_core.methods.boosters import without_statistics
-from cts_core.models.migration import card_from_format_1, card_from_format_2, column_from_format_1, tag_from_format_1
+from cts_core.models.migration import (
+    card_from_format_1,
+    card_from_format_2,
+    column_from_format_1,
+    tag_from_format_1,
+    with_link_field,
+)
+from cts_core.outcomes.links import LINKS, Link
 from cts_core.parts import PARTS, Part
 from cts_core.storage import replacing
 
@@ -41,6 +48,8 @@ def write(path: Path, card: dict[str, Any], part: Part) -> None:
         if isinstance(item, bytes):
             boosters.append(without_statistics(item))  # Trees borrowed from an older file still have them.
             return {"booster": len(boosters) - 1}
+        if isinstance(item, Link):
+            return {"link": item.name}
         if isinstance(item, Column):
             return {"column": astuple(item)}
         if isinstance(item, dict):
@@ -83,7 +92,8 @@ def read(path: Path) -> tuple[dict[str, Any], Any]:
         match item:
             case {"part": name, "fields": values}:
                 kind = _kind(path, tag_from_format_1(name) if format_1 else name, item.get("revision", 1))
-                parts.append(kind(**{key: decode(value) for key, value in values.items()}))
+                values = {key: decode(value) for key, value in values.items()}
+                parts.append(kind(**with_link_field(kind, values)))
                 return parts[-1]
             case {"same": number}:
                 return parts[number]
@@ -91,6 +101,10 @@ def read(path: Path) -> tuple[dict[str, Any], Any]:
                 return arrays[name]
             case {"booster": number}:
                 return _whole(entries[f"booster{number}.ubj"])
+            case {"link": name}:
+                if name not in LINKS:
+                    raise InputError(f"{path.name} holds a kind of model that this version lacks. Upgrade CTS.")
+                return LINKS[name]
             case {"column": names}:
                 return column_from_format_1(*names) if format_1 else Column(*names)
             case {"mapping": values}:

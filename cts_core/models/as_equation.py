@@ -17,11 +17,15 @@ from cts_core.features.summaries import Summaries
 from cts_core.features.terms import Terms, converted, name_of
 from cts_core.methods.base import Fitted
 from cts_core.methods.blend import Blend
-from cts_core.methods.equation import FittedEquation, Link
+from cts_core.methods.equation import FittedEquation, Form
 from cts_core.methods.linear import CoxRegression, Regression
 from cts_core.models.equation import Equation
 from cts_core.models.translation import Translated
+from cts_core.outcomes.links import IDENTITY, LOGIT, Link
 from cts_core.rounding import significant
+
+_FORMS: dict[Link, Form] = {LOGIT: "logit", IDENTITY: "identity"}
+"""The links that an equation can be written with."""
 
 
 class Term(NamedTuple):
@@ -41,7 +45,7 @@ class Term(NamedTuple):
 class Formula:
     """An equation, with what a reader needs to know about each term."""
 
-    link: Link
+    link: Form
     terms: list[Term]
     constant: np.ndarray
     """What is added to the sum of the terms, for each cause."""
@@ -84,6 +88,8 @@ class Formula:
 
 def formula_of(fitted: Fitted) -> Formula | None:
     """None unless it is a regression on summaries or an equation, or a recalibration of one."""
+    if fitted.link not in _FORMS:
+        return None
     formula = None
     match fitted:
         case Blend(members=(member,)) if formula := formula_of(member):
@@ -104,7 +110,7 @@ def _of_equation(fitted: FittedEquation) -> Formula:
         replacements[name] = text if (scale, offset) == (1, 0) else f"{text} * {scale!r} + {offset!r}"
     texts = [term.substituted(replacements) for term in view.expressions]
     terms = [Term(text, each, label=text) for text, each in zip(texts, fitted.coefficients, strict=True)]
-    return _folded(Formula(fitted.link, terms, constant, fitted.baseline, fitted.recalibration, fitted.limits))
+    return _folded(Formula(fitted.form, terms, constant, fitted.baseline, fitted.recalibration, fitted.limits))
 
 
 def _of_regression(fitted: Regression | CoxRegression) -> Formula:
@@ -135,7 +141,8 @@ def _of_regression(fitted: Regression | CoxRegression) -> Formula:
     terms = [term for term in terms if term.coefficients.any()]
     if isinstance(fitted, CoxRegression):
         return _folded(Formula("cox", terms, constant, fitted.baseline))
-    formula, units = Formula("logit" if fitted.binary else "identity", terms, constant + fitted.intercept), fitted.units
+    formula = Formula(_FORMS[fitted.link], terms, constant + fitted.intercept)
+    units = fitted.units
     limits = units.least.item(), units.most.item()
     return _folded(formula).recalibrated(units.centre.item(), units.spread.item(), limits)
 

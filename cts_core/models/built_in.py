@@ -95,7 +95,7 @@ def train(recipe: Recipe, cohorts: Sequence[OpenCohort]) -> Model:
     )
     grids = draw(training, Grid(), _as_recorded, _sparser)
     recurrent = Pretraining().fit(grids.take(np.sort(random.permutation(len(grids))[:_RECURRENT_STAYS])), {})
-    fitted = Blend(recipe.kind.binary, (ensemble, recurrent), np.array([1.0, 0.0]))
+    fitted = Blend(recipe.kind.link, (ensemble, recurrent), np.array([1.0, 0.0]))
 
     y = np.concatenate([labels for _, labels in training])
     entries: dict[str, Entry] = {}
@@ -109,13 +109,13 @@ def train(recipe: Recipe, cohorts: Sequence[OpenCohort]) -> Model:
     return Model.new(
         fitted,
         outcome=recipe.outcome,
-        binary=recipe.kind.binary,
+        binary=recipe.kind.link.is_risk,
         method="built-in",
         about=ABOUT,
         window_hours=WINDOW,
         stays=len(y),
-        events=int(y.sum()) if recipe.kind.binary else None,
-        threshold=round(float(y.mean()), 3) if recipe.kind.binary else None,
+        events=int(y.sum()) if recipe.kind.link.is_risk else None,
+        threshold=round(float(y.mean()), 3) if recipe.kind.link.is_risk else None,
         performance=_performance(ensemble, draw(tested, summaries, _as_recorded)),
         limits=(RESEARCH_ONLY, *(open_cohorts.LIMITS[name] for name in recipe.cohorts), *recipe.limits),
         credit=tuple(open_cohorts.CREDIT[name] for name in recipe.cohorts),

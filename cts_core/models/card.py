@@ -159,7 +159,7 @@ def describe_labels(learnt: Outcome) -> dict[str, Any]:
     if not stays or hidden(stays):
         return {}
     fields: dict[str, Any] = {"stays": int(rounded(stays))}
-    if not learnt.binary:
+    if not learnt.link.is_risk:
         return fields | {"tolerance": significant(learnt.scaling().spread / 5, 1)}
     if not hidden([learnt.events, stays - learnt.events]).any():
         fields["events"] = int(rounded(learnt.events))

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 import tomli_w
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
-from scipy.special import expit
 
 from cts_core.data.expressions import Expression, ExpressionText
 from cts_core.data.follow_up import UNITS
 from cts_core.errors import InputError, as_path, unknown
 from cts_core.features.terms import Terms, split_name
-from cts_core.methods.equation import FittedEquation, Link
+from cts_core.methods.equation import FittedEquation, Form
+from cts_core.outcomes.links import IDENTITY, LOGIT, Link
 from cts_core.settings import Settings
 from cts_core.storage import ASSETS
 
@@ -53,7 +53,7 @@ class Equation(Settings):
     title: str = ""
     reference: str = ""
     """Where it was published, or how it was fitted."""
-    link: Link
+    link: Form
     intercept: float | None = None
     baseline_survival: float | None = Field(None, gt=0, lt=1)
     """For a Cox model: the survival at the horizon, where the terms sum to 0."""
@@ -149,7 +149,7 @@ class Equation(Settings):
         baseline: Any = [[-np.log(self.baseline_survival)]] if self.baseline_survival else self.baseline_hazards
         again = self.recalibration
         return FittedEquation(
-            self.link != "identity",
+            self.outcome_link,
             view,
             self.link,
             coefficients,
@@ -158,6 +158,11 @@ class Equation(Settings):
             (again.intercept, again.slope) if again else (0.0, 1.0),
             self.limits,
         )
+
+    @property
+    def outcome_link(self) -> Link:
+        """The link of the outcomes that it can predict. A Cox model's risk by the horizon is taken as log-odds."""
+        return IDENTITY if self.link == "identity" else LOGIT
 
     def term_values(self, values: Mapping[str, float | str | None]) -> np.ndarray:
         """Each of `texts` for one patient, whose `values` are in the equation's own names and units."""
@@ -168,12 +173,12 @@ class Equation(Settings):
         """One such patient's risk or amount; NaN if a term is blank."""
         fitted = self.fitted(Terms(tuple(self.texts), {}))
         margin = fitted.margin_of(self.term_values(values)[None])[0]
-        return float(expit(margin) if fitted.binary else margin)
+        return float(fitted.link.inverse(margin))
 
     def mismatch(self, example: Example) -> str | None:
         """How the equation fails a worked example, beyond what the rounding of both can explain."""
         found, digits = self.predict(example.values), len(np.format_float_positional(example.result).partition(".")[2])
-        last_digit = 10.0 ** -(digits if self.link == "identity" else max(digits, 2))
+        last_digit = 10.0 ** -(max(digits, 2) if self.outcome_link.is_risk else digits)
         if abs(found - example.result) <= last_digit / 2 + 0.01 * abs(example.result):
             return None
         return (

@@ -13,7 +13,7 @@ from cts_core.methods.base import Fitted
 from cts_core.methods.source import ScoreColumn
 from cts_core.models.reference import Reference
 from cts_core.models.translation import variables_read
-from cts_core.parts import PARTS, PLUGIN
+from cts_core.parts import PARTS, PLUGIN, Part
 from cts_core.storage import ASSETS
 
 _KINDS: dict[str, Kind] = {
@@ -23,6 +23,14 @@ _KINDS: dict[str, Kind] = {
     "count": "count",
     "count, as 0 or 1": "mask",
 }
+
+
+def with_link_field(kind: type[Part], fields: dict[str, Any]) -> dict[str, Any]:
+    """A predictor used to store the flag `binary` in place of its `link`, and an equation its `form` as `link`."""
+    if not issubclass(kind, Fitted) or "binary" not in fields:
+        return fields
+    renamed = {"binary": "link", "link": "form"}
+    return {renamed.get(name, name): value for name, value in fields.items()}
 
 
 def card_from_format_2(card: dict[str, Any]) -> dict[str, Any]:

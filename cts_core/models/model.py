@@ -1,26 +1,21 @@
 """A model that can be saved, handed on, and asked about new patients."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 
 from cts_core import __version__
 from cts_core.data.cohort import Cohort
-from cts_core.data.tables import Tables
 from cts_core.errors import InputError, as_path, unknown
-from cts_core.features.base import Inputs
 from cts_core.methods.base import Fitted
 from cts_core.models import archive
 from cts_core.models.card import Card
 from cts_core.models.intake import new_patients
+from cts_core.models.predictor import Predictor
 from cts_core.models.scoring import Predictions, score
 from cts_core.storage import ASSETS
-from cts_core.threads import one_thread
 
 _ID_LENGTH = 12
 
@@ -30,12 +25,8 @@ def built_in() -> dict[str, Path]:
     return {path.stem: path for path in sorted(ASSETS.glob("models/*.cts"))}
 
 
-@dataclass(frozen=True, eq=False)
-class Model:
+class Model(Predictor):
     """A fitted predictor with its card, which says what it predicts and which patients it can vouch for."""
-
-    fitted: Fitted
-    card: Card
 
     @classmethod
     def new(cls, fitted: Fitted, **fields: Any) -> Self:
@@ -87,24 +78,3 @@ class Model:
         tables, cohort = new_patients(self.card, stays, events, keys)
         times_stated = "time_unit" in keys or bool(cohort.admitted) or cohort.has_layout()
         return score(self, tables, cohort, times_stated)
-
-    def apply(self, tables: Tables) -> np.ndarray:
-        """Predictions for stays that already have the model's names, units and window. Nothing is checked."""
-        return self._compute(self.fitted.predict, tables)
-
-    def margin(self, tables: Tables) -> np.ndarray:
-        """As `apply`, with risks as log-odds."""
-        return self._compute(self.fitted.margin, tables)
-
-    def _compute(self, step: Callable[[Inputs], np.ndarray], tables: Tables) -> np.ndarray:
-        damaged = "The model file is damaged: its parts do not give a prediction. Ask for a new copy."
-        try:
-            with one_thread():
-                values = step(Inputs.of(tables, self.fitted.views()))
-        except InputError:
-            raise
-        except (ValueError, TypeError, LookupError, AttributeError):
-            raise InputError(damaged) from None  # The libraries' own messages can quote patients' values.
-        if values.shape != (len(tables),) or not np.isfinite(values).all():
-            raise InputError(damaged)
-        return values

@@ -60,7 +60,7 @@ def measure(fitted: Fitted, test: Draw) -> Relevance | None:
 
 def _sample(test: Draw, most: int) -> np.ndarray:
     """The same rows for every fit: one per patient and class, with as many of the rarer class as fit in half."""
-    label = test.y if test.outcome.binary else np.zeros(len(test))
+    label = test.y if test.link.is_risk else np.zeros(len(test))
     rows = pd.DataFrame({"patient": test.patients, "label": label}).sample(frac=1, random_state=0).drop_duplicates()
     return np.sort(rows.groupby("label").cumcount().sort_values(kind="stable").index[:most])
 

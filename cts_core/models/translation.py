@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +15,7 @@ from cts_core.features.terms import Terms
 from cts_core.methods.base import Fitted
 from cts_core.methods.equation import FittedEquation
 from cts_core.methods.source import Score, ScoreColumn
-
-if TYPE_CHECKING:
-    from cts_core.models.model import Model
+from cts_core.models.predictor import Predictor
 
 
 class Translated(View):
@@ -36,7 +34,7 @@ class Translated(View):
         return replace(features, columns=tuple(_renamed(column, names) for column in features.columns))
 
 
-def translate(model: "Model", inputs: Tables, confirmed: Mapping[str, Match]) -> tuple[Fitted, tuple[str, ...]]:
+def translate(model: Predictor, inputs: Tables, confirmed: Mapping[str, Match]) -> tuple[Fitted, tuple[str, ...]]:
     """The model as a source for these predictors, and what the user should know about the fit between them."""
     proposal, window = _match(model, inputs, confirmed), model.card.window_hours
     matches = {name: match.model_dump(exclude_defaults=True) for name, match in proposal.matches.items()}
@@ -99,7 +97,7 @@ def score_name(score: Score) -> str:
     return name
 
 
-def _match(model: "Model", tables: Tables, confirmed: Mapping[str, Match]) -> Proposal:
+def _match(model: Predictor, tables: Tables, confirmed: Mapping[str, Match]) -> Proposal:
     """Which of these variables stands for which of the model's."""
     codebook = model.card.codebook
     proposal = propose(tables, codebook.expected(), confirmed)

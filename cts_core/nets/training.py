@@ -7,17 +7,17 @@ same as if it were trained alone.
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cache
 from itertools import count
 from math import ceil
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits
 from torch.optim.adam import adam
+
+from cts_core.nets.members import Member, Trained, TrainingSettings
+from cts_core.outcomes.links import Link
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 # bfloat16 is several times quicker where the processor has it, and much slower where it is emulated.
@@ -38,61 +38,16 @@ Forward = Callable[[Weights, Tensor, Dropout], Tensor]
 """(weights, x of (members, rows, ...), dropout) -> (members, rows, outcomes)."""
 
 
-@dataclass(frozen=True, eq=False)
-class Member:
-    """One network to train, with its data."""
-
-    weights: dict[str, np.ndarray]
-    """The starting weights. Those whose name starts with "bias" escape weight decay."""
-    x: np.ndarray
-    y: np.ndarray
-    """(rows, outcomes); a blank is left out of the loss."""
-    held: np.ndarray
-    """Whether each row is held out as validation, for early stopping."""
-    seed: int
-    offset: float = 0.0
-    """Added to the output in training only, to absorb a resampled event rate."""
-    sample_weights: np.ndarray | float = 1.0
-    """(rows, outcomes): each label's weight in the loss."""
-
-
-@dataclass(frozen=True)
-class TrainingSettings:
-    """The training settings that all members share."""
-
-    rate: float = 1e-3
-    batch: int = 128
-    epochs: int = 50
-    patience: int = 10
-    dropout: float = 0.3
-    decay: float = 0.0
-    penalty: Callable[[Weights], Tensor] | None = None
-    """Added to the loss: a sum over members."""
-    least_steps: int = 0
-    """Steps before stopping is considered. With a few validation rows, untrained weights can look best."""
-    most_steps: float = np.inf
-    """Training ends with the epoch that reaches them."""
-    emphasis: np.ndarray | float = 1.0
-    """Each outcome's weight in the loss."""
-
-
-class Trained(NamedTuple):
-    weights: dict[str, np.ndarray]
-    loss: float
-    """On the validation rows, at the best epoch."""
-    epoch: int
-
-
 def train(
-    forward: Forward, members: Sequence[Member], binary: Sequence[bool], schedule: TrainingSettings
+    forward: Forward, members: Sequence[Member], links: Sequence[Link], schedule: TrainingSettings
 ) -> list[Trained]:
-    """Adam on log loss for binary outcomes and absolute error for others; returns each member's best epoch."""
+    """Train by Adam, with an output for each of the `links` under its loss. Returns each member's best epoch."""
     steps = [ceil((~member.held).sum() / schedule.batch) for member in members]
     trained: dict[int, Trained] = {}
     with _no_denormals():
         for length in set(steps):  # Members share Adam's step count, so their epochs must be equally long.
             group = [position for position, each in enumerate(steps) if each == length]
-            results = _Stack(forward, [members[position] for position in group], binary, schedule).run()
+            results = _Stack(forward, [members[position] for position in group], links, schedule).run()
             trained.update(zip(group, results, strict=True))
     return [trained[position] for position in range(len(members))]
 
@@ -114,15 +69,16 @@ class _Stack:
     """The members that are still training."""
 
     def __init__(
-        self, forward: Forward, members: list[Member], binary: Sequence[bool], schedule: TrainingSettings
+        self, forward: Forward, members: list[Member], links: Sequence[Link], schedule: TrainingSettings
     ) -> None:
         self.forward, self.schedule = forward, schedule
-        self.binary = torch.tensor(binary, device=DEVICE)
+        self.n_outputs = len(links)
+        self.outputs_of = {link: _tensor(np.array([other is link for other in links])) for link in dict.fromkeys(links)}
         dtype = torch.bfloat16 if BFLOAT16 else torch.float32
         # All members' rows lie end to end, then one row without a label that pads short batches.
         xs = [torch.from_numpy(np.require(member.x, requirements="W")).to(DEVICE, dtype) for member in members]
         self.x = torch.cat([*xs, torch.zeros_like(xs[0][:1])])
-        y = np.concatenate([*(member.y for member in members), np.full((1, len(binary)), np.nan)], dtype=np.float32)
+        y = np.concatenate([*(member.y for member in members), np.full((1, len(links)), np.nan)], dtype=np.float32)
         known = ~np.isnan(y) * np.broadcast_to(schedule.emphasis, y.shape)
         known[:-1] *= np.concatenate([np.broadcast_to(member.sample_weights, member.y.shape) for member in members])
         self.y, self.known = _tensor(np.nan_to_num(y)), _tensor(known).float()
@@ -169,7 +125,7 @@ class _Stack:
         )
         for rows, mask in zip(order.split(size, 1), masks.split(size, 1), strict=True):
             # Dividing by the full batch size gives each row of a short last batch the same weight as any other.
-            loss = self._losses(rows, _dropout(mask, self.schedule.dropout), offsets).sum() / (size * len(self.binary))
+            loss = self._losses(rows, _dropout(mask, self.schedule.dropout), offsets).sum() / (size * self.n_outputs)
             if self.schedule.penalty:
                 loss = loss + self.schedule.penalty(self.weights)
             self._adam(dict(zip(self.weights, torch.autograd.grad(loss, list(self.weights.values())), strict=True)))
@@ -200,9 +156,10 @@ class _Stack:
         with torch.autocast(DEVICE.type, torch.bfloat16, enabled=BFLOAT16):
             output = self.forward(self.weights, _gather(self.x, rows), dropout).float() + offset
         y = _gather(self.y, rows)
-        losses = binary_cross_entropy_with_logits(output, y, reduction="none")
-        if not self.binary.all():
-            losses = torch.where(self.binary, losses, (output - y).abs())
+        first, *others = self.outputs_of
+        losses = first.network_loss(output, y)
+        for link in others:
+            losses = torch.where(self.outputs_of[link], link.network_loss(output, y), losses)
         return losses * _gather(self.known, rows)
 
     def _padded(self, rows: list[np.ndarray]) -> Tensor:

@@ -181,7 +181,7 @@ class Pretrained(ResolvedSource):
 
     def context(self, local: Context, outcome: str) -> Context:
         same = self.card is None or self.card.outcome.casefold() == outcome.casefold()
-        return replace(local, offers=self.settings.offers, source_binary=(self.fitted.binary,), same_outcome=same)
+        return replace(local, offers=self.settings.offers, source_links=(self.fitted.link,), same_outcome=same)
 
     def holds(self, kind: type[Fitted]) -> bool:
         return next(self.fitted.find(kind), None) is not None

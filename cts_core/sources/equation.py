@@ -209,8 +209,9 @@ def _refuse_other_spellings(terms: Terms, tables: Tables, trusted: list[str]) ->
 
 def _check_outcome(equation: Equation, outcome: Outcome) -> list[str]:
     """Refuse an outcome that the equation cannot predict, and return what to bear in mind about any other."""
-    if (equation.link == "identity") == outcome.binary:
-        gives, links = ("an amount", "'logit' or 'cox'") if outcome.binary else ("a risk", "'identity'")
+    if equation.outcome_link is not outcome.link:
+        gives = "a risk" if equation.outcome_link.is_risk else "an amount"
+        links = "'logit' or 'cox'" if outcome.link.is_risk else f"'{outcome.link.name}'"
         raise InputError(
             f"An equation with the link '{equation.link}' gives {gives}, but the outcome '{outcome.name}' is "
             f"{outcome.words.noun}. It needs the link {links}."

@@ -61,7 +61,7 @@ class SiteRows(ResolvedSource):
         return {self.target: split.train if split.purpose == "final" else self.rows[split.domain]}
 
     def context(self, local: Context, outcome: str) -> Context:
-        return replace(local, offers=self.settings.offers, source_binary=(local.binary,), same_outcome=True)
+        return replace(local, offers=self.settings.offers, source_links=(local.kind.link,), same_outcome=True)
 
     def obstacle(self, split: Split) -> str | None:
         if split.purpose == "final":

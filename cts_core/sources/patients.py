@@ -160,7 +160,7 @@ class Patients(Source):
         """A mask of the target's rows whose patients `exclude_target_events` keeps out. An amount has no events."""
         found = np.zeros(len(target.tables), bool)
         for outcome in target.outcomes.values():
-            if self.exclude_target_events and outcome.binary:
+            if self.exclude_target_events and outcome.link.is_risk:
                 found |= outcome.values == 1
         return found
 
@@ -185,7 +185,7 @@ class SourcePatients(ResolvedSource):
         return replace(
             local,
             offers=self.settings.offers,
-            source_binary=tuple(self.dataset.outcomes[name].binary for name in names),
+            source_links=tuple(self.dataset.outcomes[name].link for name in names),
             same_outcome=names[0] == outcome,
             same_patients=self.same_patients,
         )

@@ -36,8 +36,8 @@ class ExistingScore(Source):
         return f"the existing score “{self.score}”" + (", reversed" if self.reverse else "")
 
     def resolve(self, local: Local) -> ResolvedSource:
-        tables, binary = local.target.tables, local.target.first_outcome.binary
-        if not binary and (self.scale or self.reverse):
+        link = local.target.first_outcome.link
+        if not link.is_risk and (self.scale or self.reverse):
             raise InputError("`scale` and `reverse` are for the risk of an event. Remove them from [source].")
-        fitted = Score.of(tables, self.score, binary, self.scale, self.reverse)
+        fitted = Score.of(local.target.tables, self.score, link, self.scale, self.reverse)
         return Pretrained(settings=self, fitted=fitted)

@@ -17,7 +17,6 @@ from cts_core.features.terms import LEVELS, name_of, split_name
 from cts_core.models.equation import Equation, Example, shipped
 from cts_core.models.pasted import read_pasted
 from cts_core.outcomes import read_outcome
-from cts_core.outcomes.time_to_event import TimeToEvent
 from cts_core.sources.equation import ColumnMapping, PublishedEquation
 from cts_core.ui.choices import kept, recall, remember, sticky
 from cts_core.ui.text import literal
@@ -87,8 +86,8 @@ class EquationForm:
         pasted, name = read_pasted(text), self.target["outcomes"][0]
         outcome = read_outcome(self.local.cohort, self.local.tables, name, self.target["event"].get(name))
         with st.container(horizontal=True, gap="medium"):
-            links = ["logit", "cox"] if outcome.binary else ["identity"]
-            timed = pasted.baseline_survival or (isinstance(outcome, TimeToEvent) and pasted.intercept is None)
+            links = ["logit", "cox"] if outcome.link.is_risk else ["identity"]
+            timed = pasted.baseline_survival or (outcome.has_censoring and pasted.intercept is None)
             look = {"format_func": _LINKS.get, "horizontal": True}
             link = sticky(st.radio, "Regression", links, links[-1 if timed else 0], f"{self.key}:link", **look)
             scales = ["Coefficients", *{"logit": ["Odds ratios"], "cox": ["Hazard ratios"]}.get(link, [])]
@@ -138,7 +137,8 @@ class EquationForm:
                         values[name] = _value(typed)
             if len(values) < len(equation.names):
                 return equation
-            found, is_risk = equation.predict(values), equation.link != "identity"
+            found = equation.predict(values)
+            is_risk = equation.outcome_link.is_risk
             if np.isnan(found):
                 raise InputError("A term has no value for the worked patient, as with the logarithm of 0.")
             st.markdown(f"The equation gives **{f'a risk of {found:.2%}' if is_risk else f'{found:.4g}'}**.")

@@ -46,8 +46,8 @@ def patient_form(model: Model) -> None:
             return
         value = scored.table["prediction"].item()
         label = card.predicts[0].upper() + card.predicts[1:]
-        st.metric(literal(label), f"{value:.1%}" if card.binary else f"{value:.3g}")
-        if card.binary and card.stays and card.events:
+        st.metric(literal(label), card.link.format(value))
+        if card.stays and card.events:
             st.caption(f"Among the patients that it learnt from, {card.events / card.stays:.0%} had the event.")
         if card.method != "built-in" and any(card.codebook.columns[name].series for name in typed):
             st.warning("This model learnt from repeated measurements. For a dependable result, upload them all.")

@@ -29,7 +29,7 @@ class Approach:
         """Why a cohort cannot use it whatever the source, if it cannot."""
         if self.domain == "period" and not periods:
             return "It needs a column with the year or date, named on the Cohorts page."
-        best = Context(Binary, series, Patients.offers, (True,), same_outcome=True)
+        best = Context(Binary, series, Patients.offers, (Binary.link,), same_outcome=True)
         return METHODS[self.methods[0]]().refusal(best)  # type: ignore[abstract]
 
 

@@ -26,7 +26,7 @@ from cts_core.outcomes.continuous import Continuous
 from cts_core.sources.patients import Patients
 
 OLD, OTHER = {"a": 1.5, "b": -1.0, "c": 0.7}, {"d": 1.5, "e": -1.0, "a": -0.7}
-CONTEXT = Context(Binary, False, Patients.offers, (True,), same_outcome=True)
+CONTEXT = Context(Binary, False, Patients.offers, (Binary.link,), same_outcome=True)
 
 
 def patients(count, seed, weights=OLD, intercept=-1.5, columns="abcde", binary=True):
@@ -153,7 +153,7 @@ def test_pooling_helps_a_small_sample_and_keeps_no_rows(features):
 
 
 def test_a_continuous_outcome_is_adapted_too():
-    context = replace(CONTEXT, kind=Continuous, source_binary=(False,))
+    context = replace(CONTEXT, kind=Continuous, source_links=(Continuous.link,))
     borrowed = borrow(METHODS["transfer-gbm"](trials=1), patients(1000, 0, binary=False), context)
     draw, test = (patients(400, seed, intercept=1.5, binary=False) for seed in (1, 2))
     old, new = (

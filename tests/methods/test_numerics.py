@@ -17,7 +17,9 @@ from cts_core.methods.blend import stack
 from cts_core.methods.ridge import logistic_path
 from cts_core.methods.tabular import balance
 from cts_core.nets import dense, training
+from cts_core.nets.members import Member, TrainingSettings
 from cts_core.outcomes.binary import Binary
+from cts_core.outcomes.links import LOGIT
 
 
 def sample(rows=400, columns=6, seed=0):
@@ -48,11 +50,11 @@ def test_training_ends_with_the_epoch_that_reaches_the_most_steps():
     x, y = sample(256 + 64)
     start = dense.initial([6, 8, 1], "relu", "small", np.random.default_rng(0))
     member, forward = (
-        training.Member(start, x, y[:, None], np.arange(len(x)) >= 256, 0),
+        Member(start, x, y[:, None], np.arange(len(x)) >= 256, 0),
         dense.forward("relu", range(2)),
     )
     capped, short, free = (
-        training.train(forward, [member], [True], training.TrainingSettings(batch=64, **limit))[0]
+        training.train(forward, [member], [LOGIT], TrainingSettings(batch=64, **limit))[0]
         for limit in ({"most_steps": 9}, {"epochs": 3}, {})
     )
     assert capped[1:] == short[1:] and free.epoch > capped.epoch == 3
@@ -62,9 +64,9 @@ def test_the_training_loop_equals_a_plain_torch_loop(monkeypatch):
     monkeypatch.setattr(training, "BFLOAT16", False)
     x, y = sample(256 + 64)
     start = dense.initial([6, 8, 1], "relu", "he-uniform", np.random.default_rng(0))
-    member = training.Member(start, x, y[:, None], np.arange(len(x)) >= 256, seed=0)
-    schedule = training.TrainingSettings(rate=0.01, batch=256, epochs=15, dropout=0, decay=0.01)
-    (trained,) = training.train(dense.forward("relu", range(2)), [member], [True], schedule)
+    member = Member(start, x, y[:, None], np.arange(len(x)) >= 256, seed=0)
+    schedule = TrainingSettings(rate=0.01, batch=256, epochs=15, dropout=0, decay=0.01)
+    (trained,) = training.train(dense.forward("relu", range(2)), [member], [LOGIT], schedule)
 
     network = nn.Sequential(nn.Linear(6, 8), nn.ReLU(), nn.Linear(8, 1))
     for number, layer in enumerate(network[::2]):

@@ -16,7 +16,7 @@ from cts_core.methods.base import Context, Draw
 from cts_core.methods.boosters import with_rounded_leaves
 from cts_core.methods.boosting import _bin_edges
 from cts_core.methods.esn import least_squares
-from cts_core.methods.median import median_path
+from cts_core.methods.ridge import median_path
 from cts_core.models.built_in import RECIPES
 from cts_core.outcomes.binary import Binary
 from cts_core.outcomes.continuous import Continuous

@@ -11,8 +11,7 @@ from cts_core.features.grid import Grid
 from cts_core.features.scaling import Scaler
 from cts_core.methods import METHODS, healthnet
 from cts_core.methods.base import Context, Draw
-from cts_core.methods.timenet import TimeNetEncoder, TimeNetFeatures
-from cts_core.methods.timenet_variants import Episodes, WholeStayFeatures
+from cts_core.methods.timenet import Episodes, TimeNetEncoder, TimeNetFeatures, WholeStayFeatures
 from cts_core.nets import timenet
 from cts_core.outcomes.binary import Binary
 from cts_core.outcomes.continuous import Continuous
@@ -198,7 +197,7 @@ def test_a_saved_recurrent_network_is_a_source_for_another_hospital(cohort, tmp_
 
 def test_each_repeat_starts_from_its_own_choice_of_source_outcomes(cohort, tmp_path):
     method, source = METHODS["hn-l1-k2"](), {"outcomes": list(PHENOTYPES[:6])}
-    origins = method.origins(Context(Binary, True, Patients.offers, (True,) * 6)).values()
+    origins = method.origins(Context(Binary, True, Patients.offers, (Binary.link,) * 6)).values()
     assert len({frozenset(origin.method.outcomes) for origin in origins}) > 1
     study = study_of(cohort, ["hn-l1-k2"], source=source, settings={"hn-l1-k2": SMALL | {"describing": False}})
     assert run(study, tmp_path).fits["problem"].tolist() == [""]

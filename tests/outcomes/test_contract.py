@@ -34,7 +34,7 @@ def read(cohort, kind):
     outcome = read_outcome(cohort, tables, COLUMNS[kind])
     assert outcome.kind == kind and outcome.eligible.sum() == 590
     outcome, x = outcome.take(outcome.eligible), tables.stays["x"].to_numpy()[outcome.eligible]
-    return outcome, expit(x - 1) if outcome.binary else 10 + 2 * x
+    return outcome, expit(x - 1) if outcome.link.is_risk else 10 + 2 * x
 
 
 @every_kind
