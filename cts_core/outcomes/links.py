@@ -81,13 +81,13 @@ class Link(ABC):
 
     # The loss that models are judged by
 
-    @abstractmethod
     def loss(self, margin: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """The loss that chooses among fits and stops them."""
+        """The loss that chooses among fits and stops them. By default it is the `deviance`."""
+        return self.deviance(margin, y)
 
-    @abstractmethod
     def smooth_loss(self, margin: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`loss` in a differentiable form, and its derivative with respect to the margin."""
+        return self.deviance(margin, y), self.inverse(margin) - y
 
     @abstractmethod
     def network_loss(self, margin: Any, y: Any) -> Any:
@@ -141,10 +141,7 @@ class Logit(Link):
         return logit(0.01 + 0.98 * mean)
 
     def loss(self, margin: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return np.logaddexp(0, (1 - 2 * y) * margin)
-
-    def smooth_loss(self, margin: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self.deviance(margin, y), expit(margin) - y
+        return np.logaddexp(0, (1 - 2 * y) * margin)  # The deviance, without its cancellation at large margins.
 
     def network_loss(self, margin: Any, y: Any) -> Any:
         from torch.nn.functional import binary_cross_entropy_with_logits
