@@ -1,4 +1,4 @@
-"""The one runner, behind the pages, the CLI and the API."""
+"""The one runner, behind the pages, the CLI and the API. What differs between studies, it asks of their task."""
 
 import dataclasses
 import time
