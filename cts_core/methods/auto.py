@@ -143,27 +143,19 @@ class Auto(Method):
         sources = _in_role(borrowed, *_TRUST)
         if super().shortfall(draw, borrowed):
             usable = {key: source for key, source in sources.items() if gives_risks(source)}
-            found = {f"Weight of {_as_it_is(key)}": 1 / len(usable) for key in usable}
-            return replace(Blend.mean(list(usable.values())), found=found)
+            facts = {f"Weight of {_as_it_is(key)}": 1 / len(usable) for key in usable}
+            return replace(Blend.mean(list(usable.values())), found=facts)
         recipe = _Recipe.of(draw)
         members = list(self._members(draw, borrowed, recipe))
-        doubt = 1.0
-        with_source, without, at_first = np.array([each[3:] for each in members]).T
-        if sources:  # With a handful of events, local members are mostly noise and can disprove nothing.
-            events = recipe.evidence
-            earned = events / (events + _SOME_EVENTS)
-            with_source = (
-                earned * _TOTAL_WEIGHT * with_source / with_source.sum() + (1 - earned) * at_first / at_first.sum()
-            )
-            doubt = (1 - _TRUST[_SAME if _in_role(borrowed, _SAME) else _SIMILAR]) * events / (events + _FEW_EVENTS)
-        margins, priors = np.column_stack([each.held_out.ravel() for each in members]), np.array([with_source, without])
+        priors, probabilities = _priors(members, recipe.evidence, borrowed)
+        margins = np.column_stack([member.held_out.ravel() for member in members])
         shrinkage = np.where(priors.any(axis=0), _SHRINKAGE, _FIRM_SHRINKAGE)
-        shares, intercept = stack(margins, draw.outcome, priors, shrinkage, [1 - doubt, doubt])
-        found = {f"Weight of {each.label}": float(share) for each, share in zip(members, shares, strict=True)}
+        shares, intercept = stack(margins, draw.outcome, priors, shrinkage, probabilities)
+        facts = {f"Weight of {member.label}": float(share) for member, share in zip(members, shares, strict=True)}
         # The recurrent network has no say, but lets this model be a source for task adaptation.
-        fitted = (*(each.fitted for each in members), *_first(borrowed, _RECURRENT))
+        fitted = (*(member.fitted for member in members), *_first(borrowed, _RECURRENT))
         shares = np.pad(shares, (0, len(fitted) - len(members)))
-        return Blend(draw.link, fitted, shares, intercept, found, OutcomeScaler.fit(draw))
+        return Blend(draw.link, fitted, shares, intercept, facts, OutcomeScaler.fit(draw))
 
     def _members(self, draw: Draw, borrowed: Borrowed, recipe: _Recipe) -> Iterator[_Member]:
         folds = draw.folds(_FOLDS)
@@ -209,6 +201,24 @@ class Auto(Method):
             yield _Member("the source corrected by regression", *Additive().cross_fit(draw, folds, parent), 0.15, 0)
         for rows in _first(borrowed, _ROWS):
             yield _Member("trees on the pooled patients", *_POOLED.pool(draw, rows), 0.25, 0, 0.3)
+
+
+def _priors(members: list[_Member], events: float, borrowed: Borrowed) -> tuple[np.ndarray, list[float]]:
+    """The members' prior weights if the source is of use and if it is not, and the probability of each case.
+
+    With a handful of events, local members are mostly noise and can disprove nothing. So the weights move from
+    `at_first` to `with_source`, and distrust of the source grows, only as events accumulate.
+    """
+    with_source = np.array([member.with_source for member in members], float)
+    without = np.array([member.without for member in members], float)
+    if not _in_role(borrowed, *_TRUST):
+        return np.array([with_source, without]), [0.0, 1.0]
+    at_first = np.array([member.at_first for member in members], float)
+    progress = events / (events + _SOME_EVENTS)
+    useful = progress * _TOTAL_WEIGHT * with_source / with_source.sum() + (1 - progress) * at_first / at_first.sum()
+    trust = _TRUST[_SAME if _in_role(borrowed, _SAME) else _SIMILAR]
+    probability_useless = (1 - trust) * events / (events + _FEW_EVENTS)
+    return np.array([useful, without]), [1 - probability_useless, probability_useless]
 
 
 def _in_role(borrowed: Borrowed, *roles: str) -> dict[str, Any]:

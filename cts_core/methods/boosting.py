@@ -135,7 +135,8 @@ class Boosting(Tabular):
         usable = widespread(features, draw.patients)
         usable = tuple(each for each in usable if each.kind != "recorded")  # Trees split on a blank by themselves.
         columns = tuple(each for each in usable if only is None or each in only) or features.columns[:1]
-        x, y = features.select(columns), outcome.values
+        x = features.select(columns)
+        y = outcome.values
         trim = Trim.fit(x, columns, draw.patients) if self.trim else None
         x = _matrix(x, trim)
         start = units.scale(parent.shared_margin(draw.inputs)) if parent else np.zeros(len(draw))
@@ -145,28 +146,37 @@ class Boosting(Tabular):
         binning = {"max_bin": options["max_bin"], "nthread": 1}
         edges = xgboost.QuantileDMatrix(_bin_edges(x, draw.patients, self.bins), **binning)
         known = _known(x)
-        timed = DiscreteTime(outcome) if outcome.follow_up else None
+        discrete_time = DiscreteTime(outcome) if outcome.follow_up else None
         growing = []
         for fold in np.unique(folds):
-            rows, held = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
-            own = xgboost.QuantileDMatrix(known[rows], y[rows], base_margin=start[rows], ref=edges, **binning)
-            booster = xgboost.Booster(options | {"seed": draw.seed + int(fold)}, [own])
-            growing.append((booster, own, timed.objective(rows) if timed else None, held, x[held]))
+            rows = np.flatnonzero(folds != fold)
+            held = np.flatnonzero(folds == fold)
+            training = xgboost.QuantileDMatrix(known[rows], y[rows], base_margin=start[rows], ref=edges, **binning)
+            booster = xgboost.Booster(options | {"seed": draw.seed + int(fold)}, [training])
+            objective = discrete_time.objective(rows) if discrete_time else None
+            growing.append((booster, training, objective, held, x[held]))
 
-        margin, best, kept, held_out = start.copy(), np.inf, 0, start
-        for grown in range(0, self.rounds, _CHECK_EVERY):
-            added = (grown, min(grown + _CHECK_EVERY, self.rounds))
-            for booster, own, objective, held, held_x in growing:
-                for number in range(*added):
-                    booster.update(own, number, objective)
+        # All folds grow in step, and stop together when their joint held-out loss no longer falls.
+        margin = start.copy()
+        held_out = start
+        least_loss = np.inf
+        n_trees = 0
+        for first in range(0, self.rounds, _CHECK_EVERY):
+            end = min(first + _CHECK_EVERY, self.rounds)
+            for booster, training, objective, held, held_x in growing:
+                for number in range(first, end):
+                    booster.update(training, number, objective)
                 margin[held] = booster.inplace_predict(
-                    held_x, iteration_range=added, predict_type="margin", base_margin=margin[held]
+                    held_x, iteration_range=(first, end), predict_type="margin", base_margin=margin[held]
                 )
-            if (now := (timed or outcome).loss(margin)) < best:
-                best, kept, held_out = now, added[1], margin.copy()
-            elif added[1] - kept >= 2 * _CHECK_EVERY:
+            loss = (discrete_time or outcome).loss(margin)
+            if loss < least_loss:
+                least_loss = loss
+                n_trees = end
+                held_out = margin.copy()
+            elif end - n_trees >= 2 * _CHECK_EVERY:
                 break
-        boosters = tuple(self._saved(booster[:kept]) for booster, *_ in growing)
+        boosters = tuple(self._saved(booster[:n_trees]) for booster, *_ in growing)
         shift = best_shift(held_out, outcome)  # Trees that stop early leave the mean risk too low.
         trees = Trees(draw.link, self.view, columns, boosters, units, intercept + shift, parent, trim)
         return trees, units.restore(held_out + shift)

@@ -2,7 +2,7 @@
 
 import warnings
 from abc import abstractmethod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import PositiveFloat, PositiveInt
@@ -38,6 +38,15 @@ class Learner(Fitted):
         return self.units.restore(self.slope * score + self.intercept)
 
 
+class _Trial(NamedTuple):
+    """An estimator with its held-out loss, after the slope and intercept that turn its scores into margins."""
+
+    estimator: Any
+    loss: float
+    slope: float
+    intercept: float
+
+
 class _Classic(Tabular):
     @abstractmethod
     def candidates(self, x: np.ndarray, link: Link, seed: int) -> list[Any]:
@@ -48,25 +57,28 @@ class _Classic(Tabular):
 
         features = draw.inputs[self.view]
         units = OutcomeScaler.fit(draw)
-        scaler, outcome = Scaler.fit(features), draw.outcome.scaled()
-        x, y, folds = scaler(features), outcome.values, draw.folds(_FOLDS)
-
+        scaler = Scaler.fit(features)
+        outcome = draw.outcome.scaled()
+        x = scaler(features)
+        y = outcome.values
         weights = outcome.sample_weights
+        folds = draw.folds(_FOLDS)
 
-        def trial(estimator: Any) -> tuple[float, Any, float, float]:
+        def cross_validate(estimator: Any) -> _Trial:
             score = np.empty(len(y))
-            for held in (folds == fold for fold in np.unique(folds)):
+            for fold in np.unique(folds):
+                held = folds == fold
                 score[held] = _score(_fit(estimator, x[~held], y[~held], weights[~held]), x[held], draw.link)
             spread = score.std() or 1.0
-            (weight,), intercept = stack(score[:, None] / spread, outcome, np.array([0.5]), 1.0)
-            weight = max(weight, 1e-3)  # At zero every patient would tie.
-            return outcome.loss(weight * score / spread + intercept), estimator, weight / spread, intercept
+            (slope,), intercept = stack(score[:, None] / spread, outcome, np.array([0.5]), 1.0)
+            slope = max(slope, 1e-3)  # At zero every patient would tie.
+            return _Trial(estimator, outcome.loss(slope * score / spread + intercept), float(slope / spread), intercept)
 
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            _, best, slope, intercept = min(
-                map(trial, self.candidates(x[weights > 0], draw.link, draw.seed)), key=lambda each: each[0]
-            )
-            return Learner(draw.link, self.view, scaler, _fit(best, x, y, weights), float(slope), intercept, units)
+            candidates = self.candidates(x[weights > 0], draw.link, draw.seed)
+            best = min(map(cross_validate, candidates), key=lambda trial: trial.loss)
+            estimator = _fit(best.estimator, x, y, weights)
+        return Learner(draw.link, self.view, scaler, estimator, best.slope, best.intercept, units)
 
 
 def _fit(estimator: Any, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Any:

@@ -54,18 +54,25 @@ def lasso(
     gradients = _gradients(x, fits)
     most = max(float(np.abs(gradients[0]).max(initial=0)), 1e-9)
     path = most * _PATH if penalty is None else [*(most * _PATH[most * _PATH > penalty]), penalty]
-    best, least, worse = None, np.inf, 0
-    for each in path:
+    best = None
+    least_loss = np.inf
+    steps_worse = 0
+    for path_penalty in path:
         for _ in range(_ROUNDS):
-            moved = [i for i, fit in enumerate(fits) if fit.improve(gradients[i], each, tolerance)]
+            moved = [i for i, fit in enumerate(fits) if fit.improve(gradients[i], path_penalty, tolerance)]
             if not moved:
                 break
             gradients[moved] = _gradients(x, [fits[i] for i in moved])
         held_out = np.array([fit.margin for fit in fits])[folds + 1, np.arange(len(x))]
-        if (loss := (weights * link.deviance(held_out, y)).sum()) < least or penalty is not None:
-            best, least, worse = Solution(fits[0].weights.copy(), fits[0].intercept, held_out, float(each)), loss, 0
-        elif (worse := worse + 1) == 2 or loss > least + 2:
-            break
+        loss = (weights * link.deviance(held_out, y)).sum()
+        if loss < least_loss or penalty is not None:
+            best = Solution(fits[0].weights.copy(), fits[0].intercept, held_out, float(path_penalty))
+            least_loss = loss
+            steps_worse = 0
+        else:
+            steps_worse += 1
+            if steps_worse == 2 or loss > least_loss + 2:
+                break
     assert best
     return best
 
@@ -110,18 +117,37 @@ class _Fit:
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.linear_model import enet_path
 
-        x, expected, old = self.x.take(chosen, axis=1), self.expected(), self.weights[chosen]
+        # The deviance's quadratic approximation is a weighted least-squares problem in the working response.
+        expected = self.expected()
         curvature = np.maximum(self.link.variance(expected), 1e-3)
-        target, mass = self.margin + (self.y - expected) / curvature, self.share * curvature
-        centre, middle = (mass / mass.sum()).astype(np.float32) @ x, mass @ target / mass.sum()
+        working_response = self.margin + (self.y - expected) / curvature
+        mass = self.share * curvature
+
+        # Centring takes the intercept out of it, and the square roots of the weights make it an unweighted one.
+        x = self.x.take(chosen, axis=1)
+        centre = (mass / mass.sum()).astype(np.float32) @ x
+        middle = mass @ working_response / mass.sum()
         root = np.sqrt(mass * len(x)).astype(np.float32)
-        weighted, response = x - centre, ((target - middle) * root).astype(np.float32)
+        response = ((working_response - middle) * root).astype(np.float32)
+        weighted = x - centre
         weighted *= root[:, None]
-        gram = {"precompute": weighted.T @ weighted, "Xy": response @ weighted, "check_input": False}
-        options = {"coef_init": old.astype(np.float32), "tol": tolerance * 2e-3, "max_iter": 200, "copy_X": False}
+
+        old = self.weights[chosen]
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            alphas, ratio = [penalty * (1 + self.ridge)], 1 / (1 + self.ridge)
-            new = enet_path(weighted, response, l1_ratio=ratio, alphas=alphas, **gram, **options)[1][:, 0]
+            _, path, _ = enet_path(
+                weighted,
+                response,
+                l1_ratio=1 / (1 + self.ridge),
+                alphas=[penalty * (1 + self.ridge)],
+                precompute=weighted.T @ weighted,
+                Xy=response @ weighted,
+                coef_init=old.astype(np.float32),
+                tol=tolerance * 2e-3,
+                max_iter=200,
+                copy_X=False,
+                check_input=False,
+            )
+        new = path[:, 0]
         intercept = float(middle - centre @ new)
         margin = x @ new + intercept
 
@@ -179,7 +205,8 @@ class Lasso(Method):
 
     def head(self, draw: Draw, view: View, features: Features) -> SparseHead:
         """Fit on `features`, which are the draw's own copy and are overwritten."""
-        x, units = features.values, OutcomeScaler.fit(draw)
+        x = features.values
+        units = OutcomeScaler.fit(draw)
         centre = x.mean(axis=0)
         x -= centre
         spread = np.sqrt(np.einsum("ij,ij->j", x, x) / len(x))

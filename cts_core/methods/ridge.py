@@ -56,20 +56,28 @@ def ridge_path(
         loss, slopes = likelihood.loss(z @ w.astype(np.float32), used)
         return loss + (ridge * w**2).sum() / 2, ((z.T @ slopes + ridge * w) * scale).ravel()
 
-    least, best, worse = np.inf, None, 0
+    best = None
+    least_loss = np.inf
+    steps_worse = 0
     for penalty in penalties:
         ridge = np.append(np.full(len(variances), penalty), 1e-3)[:, None]
         scale = (curvature + ridge) ** -0.5
         options = {"ftol": 1e-6, "gtol": 1e-2, "maxcor": 5, "maxiter": 200}
-        found = minimize(objective, (weights / scale).ravel(), (ridge, scale), "L-BFGS-B", True, options=options)
-        weights = found.x.reshape(weights.shape) * scale
+        optimum = minimize(objective, (weights / scale).ravel(), (ridge, scale), "L-BFGS-B", True, options=options)
+        weights = optimum.x.reshape(weights.shape) * scale
         margins = z @ weights.astype(np.float32)
-        if (loss := likelihood.held_out_loss(margins)) < least:
-            coefficients, held_out = axes @ weights[:-1, -1], margins[np.arange(len(x)), folds]
+        loss = likelihood.held_out_loss(margins)
+        if loss < least_loss:
+            coefficients = axes @ weights[:-1, -1]
+            held_out = margins[np.arange(len(x)), folds]
             solution = Solution(coefficients, float(weights[-1, -1] - centre @ coefficients), held_out, float(penalty))
-            least, best, worse = loss, (solution, margins), 0
-        elif (worse := worse + 1) == 2 or loss > least + 2:
-            break
+            best = solution, margins
+            least_loss = loss
+            steps_worse = 0
+        else:
+            steps_worse += 1
+            if steps_worse == 2 or loss > least_loss + 2:
+                break
     assert best is not None
     return best
 
@@ -117,7 +125,8 @@ def logistic_path(
 ) -> Solution:
     """Logistic regression by `ridge_path`. The `offset` is added to every margin, the held-out ones included."""
     shift = np.zeros(len(x), np.float32) if offset is None else offset.astype(np.float32)
-    likelihood, intercept = _LogLoss(outcome, folds, shift), logit(outcome.mean) - shift.mean()
+    likelihood = _LogLoss(outcome, folds, shift)
+    intercept = logit(outcome.mean) - shift.mean()
     solution, _ = ridge_path(x, folds, likelihood, intercept, outcome.values.var(), penalties)
     return solution._replace(held_out=solution.held_out + shift)
 
@@ -126,14 +135,16 @@ class _LogLoss:
     def __init__(self, outcome: Outcome, folds: np.ndarray, offset: np.ndarray) -> None:
         self.sign = (1 - 2 * outcome.values[:, None]).astype(np.float32)
         self.weights = outcome.sample_weights[:, None].astype(np.float32)
-        self.offset, self.own = offset[:, None], (np.arange(len(folds)), folds)
+        self.offset = offset[:, None]
+        self.held_out = np.arange(len(folds)), folds
 
     def loss(self, margins: np.ndarray, used: np.ndarray) -> tuple[float, np.ndarray]:
-        wrong, used = self.sign * (margins + self.offset), used * self.weights
-        return (softplus(wrong) * used).sum(dtype=float), expit(wrong) * self.sign * used
+        wrong = self.sign * (margins + self.offset)
+        weights = used * self.weights
+        return (softplus(wrong) * weights).sum(dtype=float), expit(wrong) * self.sign * weights
 
     def held_out_loss(self, margins: np.ndarray) -> float:
-        return (softplus((self.sign * (margins + self.offset))[self.own]) * self.weights[:, 0]).sum()
+        return (softplus((self.sign * (margins + self.offset))[self.held_out]) * self.weights[:, 0]).sum()
 
 
 def median_path(x: np.ndarray, y: np.ndarray, folds: np.ndarray, penalties: np.ndarray = _MEDIAN_PENALTIES) -> Solution:

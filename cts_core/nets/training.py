@@ -156,6 +156,7 @@ class _Stack:
         with torch.autocast(DEVICE.type, torch.bfloat16, enabled=BFLOAT16):
             output = self.forward(self.weights, _gather(self.x, rows), dropout).float() + offset
         y = _gather(self.y, rows)
+        # Most networks have one link. Where there are more, the outputs of the others are overwritten.
         first, *others = self.outputs_of
         losses = first.network_loss(output, y)
         for link in others:

@@ -21,6 +21,8 @@ class Link(ABC):
 
     There is one instance of each, which `Link.of` gives, so links are compared with `is`. The losses take margins and
     observed values of the same shape, and give a number for each; the caller applies any weights.
+
+    A new link needs `margin`, `inverse`, `deviance`, `variance`, `network_loss` and `tree_objective`.
     """
 
     name: ClassVar[str]
