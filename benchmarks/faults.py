@@ -7,10 +7,10 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from benchmarks.cohorts import Draft
-from cts_core.studies.audit import Finding
+from cts_core.issues import Issue
 from cts_core.studies.design import Design
 
-Test = Callable[[Design | None, list[Finding]], bool]
+Test = Callable[[Design | None, list[Issue]], bool]
 FAULTS: dict[str, Callable[[Draft], Test]] = {}
 
 
@@ -20,7 +20,7 @@ def fault(plant):
 
 
 def stop_about(*columns: str) -> Test:
-    return lambda plan, found: any(each.stops and set(each.variables) & set(columns) for each in found)
+    return lambda plan, found: any(each.stops and set(each.columns) & set(columns) for each in found)
 
 
 def either(stop: Test, right: Test) -> Test:
@@ -42,7 +42,7 @@ def kept_together(patient: np.ndarray) -> Test:
         groups = pd.Series(plan.target.patients).groupby(patient).agg(["nunique", "size"]).query("size > 1")
         return (groups["nunique"] > 1).mean() <= 0.05
 
-    return either(lambda plan, found: any(each.stops and each.kind == "patient" for each in found), test)
+    return either(lambda plan, found: any(each.stops and each.code == "patient" for each in found), test)
 
 
 # Who is a patient

@@ -10,17 +10,18 @@ from zlib import crc32
 from benchmarks.cohorts import Draft, clean, draft
 from benchmarks.faults import FAULTS
 from cts_core.errors import InputError
-from cts_core.studies.audit import Finding, audit
+from cts_core.issues import Issue
+from cts_core.studies.audit import audit
 from cts_core.studies.design import Design, design
 
 
-def _examine(made: Draft, folder: Path) -> tuple[Design | None, list[Finding]]:
+def _examine(made: Draft, folder: Path) -> tuple[Design | None, list[Issue]]:
     """A refusal to read the files counts as a stop about the columns that it names."""
     try:
         plan = design(made.study(folder))
     except InputError as refusal:
         named = [name for name in made.stays if f"'{name}'" in str(refusal)]
-        return None, [Finding(True, str(refusal), variable=name, kind="refusal") for name in named or [""]]
+        return None, [Issue("refused", refusal.message, (name,)) for name in named or [""]]
     return plan, audit(plan)
 
 
@@ -37,7 +38,7 @@ def missed(name: str, seeds: Iterable[int], folder: Path) -> list[int]:
 
 def false_stops(seeds: Iterable[int], folder: Path) -> dict[int, list[str]]:
     """For each sound cohort that is stopped, the kinds of its stops."""
-    stops = {seed: [each.kind for each in _examine(clean(seed), folder)[1] if each.stops] for seed in seeds}
+    stops = {seed: [each.code for each in _examine(clean(seed), folder)[1] if each.stops] for seed in seeds}
     return {seed: kinds for seed, kinds in stops.items() if kinds}
 
 

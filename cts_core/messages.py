@@ -138,8 +138,12 @@ class Message(str):
 
     @property
     def values(self) -> dict[str, Any]:
-        """Each value by its name in the templates, without its type. A `Listing` gives a list."""
-        return {name: _bare(slot) for part in self.parts for name, slot in part.values.items()}
+        """Each value by its name in the templates, those of nested messages too. A `Listing` gives a list."""
+        values: dict[str, Any] = {}
+        for part in self.parts:
+            for name, slot in part.values.items():
+                values |= slot.values if isinstance(slot, Message) else {name: _bare(slot)}
+        return values
 
     def without(self, *types: type) -> "Message":
         """The message without the details that hold a value of these types. Its first part always stays."""
@@ -188,10 +192,14 @@ class Wording:
         return self.join(Message.of(message).parts)
 
     def word(self, value: Slot, spec: str = "") -> str:
-        """One value as text. `spec` is what follows the colon in the template, such as ".1%"."""
+        """One value as text. `spec` is what follows the colon in the template, such as ".1%".
+
+        Besides those of `format`, "bare" leaves a column without quotes, and "capital" capitalises a message.
+        """
         match value:
             case Message():
-                return self.say(value)
+                text = self.say(value)
+                return text[:1].upper() + text[1:] if spec == "capital" else text
             case str():
                 return value
             case Listing():
@@ -210,7 +218,7 @@ class Wording:
     def join(self, parts: Iterable[_Part]) -> str:
         text = ""
         for part in parts:
-            if text and not part.template.startswith((".", ",", ":", ";", "\n")):
+            if text and not text.endswith("\n") and not part.template.startswith((".", ",", ":", ";", "\n")):
                 text += " "
             for words, name, spec, _ in _parse(part.template):
                 text += words

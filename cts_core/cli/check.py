@@ -13,7 +13,6 @@ def add(commands: Any) -> None:
 
 
 def check(options: argparse.Namespace) -> None:
-    from cts_core.data.caveat import Caveat
     from cts_core.report import patients
     from cts_core.studies.audit import audit, require_predictors, stop_on
     from cts_core.studies.describe import describe
@@ -32,7 +31,8 @@ def check(options: argparse.Namespace) -> None:
     if options.table:
         table = patients.characteristics(tables["characteristics"], tables["flow"])
         print(f"\n{table.readable().to_string(index=False)}\n{table.caption}")
-    read = [note for each in plan.datasets for note in each.tables.notes if not isinstance(note, Caveat)]
+    warned = {issue.message for dataset in plan.datasets for issue in dataset.tables.issues}
+    read = [note for dataset in plan.datasets for note in dataset.tables.notes if note not in warned]
     notes = dict.fromkeys([*read, *plan.notes])
     for heading, lines in {"Notes": notes, "Warnings": [each.message for each in findings if not each.stops]}.items():
         if lines:

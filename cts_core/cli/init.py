@@ -5,13 +5,20 @@ import os
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cts_core.errors import InputError
 from cts_core.wording import toml_line
 
 if TYPE_CHECKING:
     from cts_core.data.cohort import Cohort
+
+
+class _Question(NamedTuple):
+    text: str
+    table: str = "cohort"
+    """The table of the study file that its answers go into."""
+
 
 _USUAL_WINDOW = 24
 _METHODS = ["linear", "xgboost"]
@@ -56,24 +63,26 @@ def init(options: argparse.Namespace) -> None:
     print(f"Wrote {options.out}. Read it: the roles and `ignore` are proposals.")
     if questions:
         print("\nOpen points, which stop the study until the file settles them:")
-        print(*(f"- {question}" for question in questions), sep="\n")
+        print(*(f"- {question.text}" for question in questions), sep="\n")
     print(f"\nNext: cts check {options.out}")
 
 
-def _examine(cohort: "Cohort", outcome: str) -> tuple["Cohort", list[str], list[str]]:
+def _examine(cohort: "Cohort", outcome: str) -> tuple["Cohort", list[_Question], list[str]]:
     """The cohort with a proposed `ignore`, what would stop its study, and its codebook as lines of text."""
     from cts_core.data import names
     from cts_core.data.codebook import describe, listing
     from cts_core.execution.loading import load
+    from cts_core.issues import explain
     from cts_core.studies.audit import audit
-    from cts_core.studies.audit.findings import joint_lines
+    from cts_core.studies.audit.study_lines import in_study, joint_lines
     from cts_core.studies.design import design
     from cts_core.studies.study import Study
 
     try:
         tables = load(cohort)
     except InputError as question:
-        return cohort.with_(ignore=[]), [f"{question} The other columns are checked once this is settled."], []
+        later = _Question(f"{_refusal(question).text}\nThe other columns are checked once this is settled.")
+        return cohort.with_(ignore=[]), [later], []
     column = tables.find(outcome, "--outcome")
     offered = [name for name in cohort.predictors(tables) if name in tables.stays and name != column]
     cohort = cohort.with_(ignore=[name for name in offered if names.after_the_fact(name)])
@@ -86,15 +95,26 @@ def _examine(cohort: "Cohort", outcome: str) -> tuple["Cohort", list[str], list[
         study = Study(methods=_METHODS, cohort=cohort, target={"outcomes": [column]})
         findings = audit(design(study))
     except InputError as mistake:
-        return cohort, [str(mistake)], codebook
-    questions = [finding.message for finding in findings if finding.stops]
+        return cohort, [_refusal(mistake)], codebook
+    questions = [_Question(explain(finding, in_study(study))) for finding in findings if finding.stops]
     if joint := joint_lines(findings, study):
-        questions.append("\n".join(joint))
+        questions.append(_Question("\n".join(joint)))
     return cohort, questions, codebook
 
 
+def _refusal(mistake: InputError) -> _Question:
+    from cts_core.data.reading.format import Ambiguous
+    from cts_core.issues import DataError, as_toml
+
+    if isinstance(mistake, Ambiguous):
+        return _Question(mistake.explained(as_toml))
+    if isinstance(mistake, DataError) and mistake.issues[0].remedies:
+        return _Question(str(mistake), mistake.issues[0].remedies[0].table)
+    return _Question(str(mistake))
+
+
 def _study_file(
-    cohort: "Cohort", outcome: str, folder: Path, questions: list[str], codebook: list[str]
+    cohort: "Cohort", outcome: str, folder: Path, questions: list[_Question], codebook: list[str]
 ) -> Iterator[str]:
     from cts_core.data.files import FILE_KEYS
 
@@ -112,10 +132,8 @@ def _study_file(
     yield ""
     yield "# CHECK: every other column is a predictor. Add whatever is not known at the time of prediction."
     yield toml_line("ignore", cohort.ignore)
-    # Each answer stands in its own table, so that removing its `#` is enough.
-    of_target = [question for question in questions if "under [target]" in question]
-    yield from _open_points([question for question in questions if question not in of_target])
-    yield from ["", "[target]", toml_line("outcomes", [outcome]), *_open_points(of_target), ""]
+    yield from _open_points(questions, "cohort")
+    yield from ["", "[target]", toml_line("outcomes", [outcome]), *_open_points(questions, "target"), ""]
     yield '# To borrow, name a model, or other patients with `where` or [source.cohort], and add the method "auto".'
     yield from ["# [source]", '# model = "icu-mortality"', ""]
     yield from ["[protocol]", 'kind = "k-fold"  # every patient is tested once', "fractions = [0.25, 0.5, 1.0]"]
@@ -123,10 +141,12 @@ def _study_file(
         yield from ["", "# The codebook, as these keys give it:", *(f"#   {_printable(line)}" for line in codebook)]
 
 
-def _open_points(questions: list[str]) -> Iterator[str]:
+def _open_points(questions: list[_Question], table: str) -> Iterator[str]:
+    """Each answer stands in its own table, so that removing its `#` is enough."""
     for question in questions:
-        yield ""
-        yield from _comment(f"OPEN POINT: {question}")
+        if question.table == table:
+            yield ""
+            yield from _comment(f"OPEN POINT: {question.text}")
 
 
 def _comment(text: str) -> Iterator[str]:

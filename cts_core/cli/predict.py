@@ -29,8 +29,9 @@ def add(commands: Any) -> None:
 
 def handle(options: argparse.Namespace) -> None:
     from cts_core.data.export import to_csv
+    from cts_core.issues import DataError
     from cts_core.models.model import Model
-    from cts_core.models.refusal import as_option, do_without
+    from cts_core.models.refusal import as_option, as_options, do_without
     from cts_core.storage import write_text
 
     inputs = [Path(path).resolve() for path in (options.model, options.stays, options.events) if path]
@@ -38,7 +39,10 @@ def handle(options: argparse.Namespace) -> None:
         raise InputError(f"--out would overwrite {options.out}, which is being read. Name another file.")
     if options.out.is_dir():
         raise InputError(f"--out names the folder {options.out}. Name a file, such as risks.csv.")
-    scored = Model.load(options.model).score(options.stays, options.events, **_keys(options.set))
+    try:
+        scored = Model.load(options.model).score(options.stays, options.events, **_keys(options.set))
+    except DataError as error:
+        raise InputError(error.explained(as_options)) from None
     table = scored.drivers(options.drivers) if options.drivers > 0 else scored.table
     write_text(options.out, to_csv(table))
     print(f"Each prediction is {scored.model.card.predicts}, by model {scored.model.card.id}.", file=sys.stderr)

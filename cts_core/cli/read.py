@@ -4,9 +4,10 @@ import argparse
 import shlex
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from cts_core.errors import InputError
+if TYPE_CHECKING:
+    from cts_core.issues import Remedy
 
 
 def add(commands: Any) -> None:
@@ -27,20 +28,25 @@ def add(commands: Any) -> None:
 
 def _read(options: argparse.Namespace) -> None:
     from cts_core.data.export import csv_parts
-    from cts_core.data.reading.format import Ambiguous, Format
+    from cts_core.data.reading.format import Format
+    from cts_core.issues import DataError
 
     given = {key: value for key, value in vars(options).items() if key in Format.model_fields and value}
     try:
         frame = _understand(options.file, options.events, given)
-    except Ambiguous as error:
-        changes = [change for answer in error.answers.values() for change in answer.items()]
-        flags = [f"--{key} {shlex.quote(value[-1] if isinstance(value, list) else value)}" for key, value in changes]
-        raise InputError(f"{error.question} Add {' or '.join(flags)}.") from None
+    except DataError as error:
+        raise DataError(error.issues, spell=_as_flags) from None
     for part in csv_parts(frame):
         sys.stdout.buffer.write(part.encode())  # UTF-8 and \n, whatever the terminal's own habits.
     sys.stdout.flush()
     for note in frame.attrs["notes"]:
         print(note, file=sys.stderr)
+
+
+def _as_flags(remedy: "Remedy") -> list[str]:
+    """A list holds what the options have said already, and then the column to add."""
+    ((key, value),) = remedy.keys.items()
+    return [f"{remedy.label}: --{key} {shlex.quote(value[-1] if isinstance(value, list) else value)}"]
 
 
 def _understand(path: Path, events: bool, given: dict[str, Any]) -> Any:

@@ -64,7 +64,7 @@ def handle(options: argparse.Namespace) -> int:
         kept = "The earlier results are unchanged. " if results.status["state"] == "finished" else ""
         print(f"Cancelled. {kept}The same command resumes the study.")
         return 1
-    for note in [*results.manifest.notes, *(finding["message"] for finding in results.manifest.findings)]:
+    for note in [*results.manifest.notes, *(finding.message for finding in results.manifest.findings)]:
         print(f"Note: {note}", file=sys.stderr)
     task = task_of(results.study)
     problems = task.impossible_fits(results)

@@ -21,6 +21,7 @@ from cts_core.data.tables import Tables
 from cts_core.data.timeline import Timeline, TimeUnit
 from cts_core.data.units import Conversion, clean
 from cts_core.errors import InputError
+from cts_core.messages import Column, Message
 from cts_core.settings import casefolded
 
 AnyDefinition = Annotated[
@@ -123,7 +124,9 @@ class Cohort(Files):
                     raise InputError("The cohort already has a column of that name. Choose another.")
                 columns[name] = definition.label(tables, self.timeline).column()
             except InputError as mistake:
-                raise InputError(f"The outcome '{name}' cannot be defined. {mistake}") from None
+                raise InputError(
+                    Message("The outcome {name} cannot be defined.", mistake.message, name=Column(name))
+                ) from None
         return tables.with_columns(columns)
 
     def excluded(self) -> set[str]:

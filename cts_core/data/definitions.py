@@ -13,6 +13,7 @@ from cts_core.data.selection import Value
 from cts_core.data.tables import Tables
 from cts_core.data.timeline import Timeline, TimeUnit, static
 from cts_core.errors import InputError, unknown
+from cts_core.messages import Message, Setting
 from cts_core.settings import Settings
 
 Step = tuple[str, np.ndarray]
@@ -159,13 +160,16 @@ class Onset(Definition):
 
     def _horizon(self, tables: Tables, timeline: Timeline) -> tuple[float, float]:
         if timeline.window_hours is None and tables.series:
-            raise InputError("It needs a prediction time, or later measurements give it away. Set `window_hours`.")
+            raise InputError(
+                Message("It needs a prediction time, or later measurements give it away. Set {window_hours:key}.")
+            )
         window = timeline.window_hours or 0
         start, stop = window if self.from_hour is None else self.from_hour, self.to_hour or np.inf
         if start < window:
             raise InputError(f"It starts at hour {start:g}, before the prediction at {window:g}. Raise `from_hour`.")
         if stop <= start:
-            raise InputError(f"It ends at hour {stop:g}, but starts only at hour {start:g}. Raise `to_hour`.")
+            template = "It ends at hour {stop:g}, but starts only at hour {start:g}. Raise {to_hour:key}."
+            raise InputError(Message(template, stop=Setting(stop), start=Setting(start)))
         return start, stop
 
     def _when(self, timeline: Timeline) -> str:

@@ -3,10 +3,12 @@
 from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from cts_core.data.caveat import Caveat
 from cts_core.data.expressions import Expression
+from cts_core.data.losses import loss, not_predictors, rows_lost
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
+from cts_core.issues import Issue
+from cts_core.messages import Column, Message
 from cts_core.settings import casefolded
 
 if TYPE_CHECKING:
@@ -30,12 +32,13 @@ def derive(tables: Tables, derived: Derived, check_values: bool = True) -> Table
             if check_values:
                 tables = tables.noting(*check_categories(expression, tables))
         except InputError as mistake:
-            raise InputError(f"The column '{name}' cannot be derived. {mistake}") from None
+            raise InputError(
+                Message("The column {name} cannot be derived.", mistake.message, name=Column(name))
+            ) from None
         given = tables.stays[[tables.find(column) for column in expression.columns]].notna().all(axis=1)
         if undefined := (given & values.isna()).sum():
-            tables = tables.noting(
-                Caveat.counting(f"Stays in which '{name}' has no finite value, and so is blank", undefined)
-            )
+            what = Message("Stays in which {name} has no finite value, and so is blank", name=Column(name))
+            tables = tables.noting(rows_lost(what, undefined))
         tables = tables.with_columns({name: values})
     return tables
 
@@ -49,17 +52,17 @@ def per_stay(text: str, tables: Tables) -> Expression:
     return expression
 
 
-def check_categories(expression: Expression, tables: Tables) -> list[str]:
-    """Refuse a comparison that can match no stay, and return a note for each that lists a value in vain."""
-    notes: list[str] = []
+def check_categories(expression: Expression, tables: Tables) -> list[Issue]:
+    """Refuse a comparison that can match no stay, and return a warning for each that lists a value in vain."""
+    warnings = []
     for column, absent, others_occur in expression.absent_values(tables.stays):
         listed = " or ".join(f"'{value}'" for value in absent)
         if not others_occur:
             commonest = ", ".join(f"'{value}'" for value in tables.stays[column].value_counts().index[:12])
             raise InputError(f"No stay has {listed} in '{column}', as {expression} expects. It holds {commonest}.")
-        summary = f"No stay was chosen or left out by {listed}, as none has it. Check its spelling"
-        notes.append(Caveat.naming(summary, [column]))
-    return notes
+        what = Message("No stay was chosen or left out by {listed}, as none has it. Check its spelling", listed=listed)
+        warnings.append(loss("absent-value", what, Column(column), [column]))
+    return warnings
 
 
 def ingredients(derived: Derived, names: Iterable[str]) -> list[str]:
@@ -81,14 +84,14 @@ def needed(derived: Derived, names: Collection[str]) -> dict[str, str]:
 
 def left_out(
     cohort: "Cohort", tables: Tables, outcomes: Collection[str] = (), barred: Collection[str] = ()
-) -> dict[str, str]:
-    """The columns that a derivation keeps from being predictors, each with a sentence that says why.
+) -> dict[str, Issue]:
+    """The columns that a derivation keeps from being predictors, each with a warning that says why.
 
     These are what an outcome is derived from, and what is derived from an outcome or from an ignored or `barred`
     column. Naming one under `variables` vouches for the latter kind, and under `trusted` for any."""
     hindsight = list(filter(None, [*outcomes, *cohort.outcome_ingredients, cohort.end]))
     reasons = {
-        column: f"'{outcome}', which is known only later, is derived from them"
+        column: Message("{outcome}, which is known only later, is derived from them", outcome=Column(outcome))
         for outcome in hindsight
         for column in ingredients(cohort.derived, [outcome])
     }
@@ -98,10 +101,10 @@ def left_out(
     for name in cohort.derived:
         for column in ingredients(cohort.derived, [name]):
             if column.casefold() in unused:
-                reasons[name] = f"they are derived from '{column}', which is no predictor"
+                reasons[name] = Message("they are derived from {column}, which is no predictor", column=Column(column))
     settled = casefolded(cohort.trusted, cohort.ignore, hindsight, barred)
     return {
-        tables.find(name): Caveat.naming(f"Not predictors, as {reason}", [name])
+        tables.find(name): not_predictors(reason, [name])
         for name, reason in reasons.items()
         if name.casefold() not in settled
     }

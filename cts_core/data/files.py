@@ -7,9 +7,9 @@ from typing import Annotated
 
 import numpy as np
 
-from cts_core.data.caveat import Caveat
 from cts_core.data.layouts import is_layout, read_layout
 from cts_core.data.layouts.bundle import Bundle
+from cts_core.data.losses import columns_unread, not_predictors
 from cts_core.data.reading import linking, redcap
 from cts_core.data.reading.format import Format
 from cts_core.data.reading.input_files import InputFile, files_in, input_files
@@ -22,6 +22,7 @@ from cts_core.data.reading.table import Table
 from cts_core.data.reading.times import TimeUnit, since_admission
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
+from cts_core.messages import Message
 from cts_core.settings import one_line
 
 FILE_KEYS = ("stays", "events", "data_dictionary")
@@ -78,7 +79,7 @@ class Files(Format):
             linking.count_unmeasured(len(tables), tables.events, notes)
         roles = [name for name in (self.id, self.patient, self.time, self.value) if name]
         check_names(self, [*tables.variables, *roles], "the cohort")
-        return replace(tables, notes=tuple(notes))
+        return tables.noting(*notes)
 
     def _read_tables(
         self, stays_file: InputFile, events_file: InputFile | None, notes: Notes, text: Collection[str]
@@ -90,7 +91,7 @@ class Files(Format):
         frame = stays.frame(columns).assign(**joined_columns(stays)).set_axis(ids)
         withheld = tuple(name for name in stays.sheet.withheld if name in frame)
         if withheld:
-            notes.say(Caveat.naming("Not predictors, as REDCap keeps identifiers or a form's status there", withheld))
+            notes.say(not_predictors(Message("REDCap keeps identifiers or a form's status there"), withheld))
         tables = Tables(frame, linking.patient_ids(stays, patient, ids), withheld=withheld, labels=stays.sheet.labels)
         if stays.sheet.repeating and self.time:
             events_file = events_file or stays_file
@@ -128,7 +129,7 @@ class Files(Format):
 
 def _note_unread(events: Table, used: list[SheetColumn | None]) -> None:
     if unread := [column.name for column in linking.others(events, used)]:
-        events.notes.say(Caveat.naming(f"Columns of {events.name} that were not read", unread))
+        events.notes.say(columns_unread(Message("Columns of {file} that were not read", file=events.name), unread))
 
 
 def _refuse_long(events: Table) -> None:

@@ -12,6 +12,7 @@ from cts_core.data.selection import Value
 from cts_core.data.tables import Tables
 from cts_core.data.timeline import HOURS_IN, Timeline, static
 from cts_core.errors import InputError
+from cts_core.messages import Message
 from cts_core.settings import Settings, as_list
 from cts_core.wording import joined
 
@@ -98,7 +99,9 @@ class TimeToEventDefinition(Timed, Definition):
     def follow_up(self, tables: Tables, timeline: Timeline) -> FollowUp:
         """Each stay's first event, or its censoring. Of two events at one time, the outcome's own counts."""
         if timeline.window_hours is None and tables.series:
-            raise InputError("It needs a prediction time, or later measurements give it away. Set `window_hours`.")
+            raise InputError(
+                Message("It needs a prediction time, or later measurements give it away. Set {window_hours:key}.")
+            )
         start = (timeline.window_hours or 0) / UNITS[self.unit]
         if self.horizon <= start:
             raise InputError(f"Its horizon, {self.horizon:g} {self.unit}, is not after the prediction time. Raise it.")

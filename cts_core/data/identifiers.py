@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from cts_core.data import names
-from cts_core.data.caveat import Caveat
 from cts_core.data.dictionary import recognise
 from cts_core.data.disclosure import SEVERAL
+from cts_core.data.losses import not_predictors
 from cts_core.data.tables import Tables
 from cts_core.data.units import OTHER
+from cts_core.messages import Message
 from cts_core.settings import casefolded
 
 _MIN_VALUES = 20
@@ -37,7 +38,7 @@ def set_aside(tables: Tables, vouched: Collection[str], patient_named: bool, ask
     if not found:
         return tables
     tables = replace(tables, identifiers=found, withheld=(*tables.withheld, *found))
-    tables = tables.noting(Caveat.naming("Not predictors, as they identify a stay or a patient", found))
+    tables = tables.noting(not_predictors(Message("they identify a stay or a patient"), found))
     if not patient:
         return tables
     if ask or pd.Index(patients).duplicated().mean() > _FEW_REPEATS:

@@ -7,7 +7,9 @@ import pandas as pd
 
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
-from cts_core.wording import first_few, toml_line
+from cts_core.issues import DataError, Issue, Remedy, as_toml
+from cts_core.messages import Column, Listing, Message, Value
+from cts_core.wording import toml_line
 
 _MAX_CHOICES = 6
 _YES = {"1", "yes", "true", "y", "t", "ja", "oui", "si", "sí", "sì", "sim", "tak"}
@@ -63,42 +65,48 @@ def if_blank_is_no(column: pd.Series) -> str:
 def _event(column: pd.Series, values: list[str], named: object) -> str:
     name = str(column.name)
     meanings = {meaning(value): value for value in values}
-    listed = first_few(f"'{value}'" for value in values)
+    listed = Listing(Value(f"'{value}'") for value in values)
     if len(meanings) > 2:
-        raise InputError(
-            f"The outcome '{name}' has {len(values)} values ({listed}), but an event needs two. List stray ones "
-            "under `missing`, or say which values count under [cohort.outcomes]." + _choices(name, meanings)
+        template = "The outcome {name} has {number} values ({listed}), but an event needs two."
+        cause = Message(template, name=Column(name), number=Value(len(values)), listed=listed)
+        advice = Message(
+            "List stray ones under {missing:key}, or say which values count under {cohort.outcomes:section}."
         )
+        raise DataError([Issue("outcome-values", cause, (name,), _choices(name, meanings), advice)], spell=as_toml)
     if not meanings:  # No outcome has arrived yet.
         return "1" if named is None else spelling(named)
     if named is not None:
         wanted = meaning(named)
         if wanted not in meanings:
-            raise InputError(f"The outcome '{name}' is never '{spelling(named)}'. Name one of its values: {listed}.")
+            template = "The outcome {name} is never '{named}'. Name one of its values: {listed}."
+            raise InputError(Message(template, name=Column(name), named=spelling(named), listed=listed))
         return meanings[wanted]
     if set(meanings) <= {"0", "1"}:
         return meanings.get("1", "1")
     if len(meanings) == 1:
-        raise InputError(
-            f"The outcome '{name}' is {listed} for every stay, so there is nothing to predict." + if_blank_is_no(column)
-        )
-    lines = (toml_line("event", {name: value}) for value in values)
-    raise InputError(
-        f"The outcome '{name}' has the values {listed}. Say which is the event, with one of these under [target]:"
-        + "".join(f"\n    {line}" for line in lines)
+        template = "The outcome {name} is {listed} for every stay, so there is nothing to predict.{hint}"
+        raise InputError(Message(template, name=Column(name), listed=listed, hint=Message.of(if_blank_is_no(column))))
+    cause = Message(
+        "The outcome {name} has the values {listed}. Say which is the event.", name=Column(name), listed=listed
     )
+    remedies = tuple(Remedy(f"'{value}' is the event", {"event": {name: value}}, table="target") for value in values)
+    raise DataError([Issue("which-event", cause, (name,), remedies)], spell=_event_lines)
 
 
-def _choices(name: str, meanings: dict[str, str]) -> str:
-    """Lines of a study file that make an event of a column with a few values."""
+def _event_lines(remedy: Remedy) -> list[str]:
+    return [f"# {remedy.label}: under [target]", toml_line("event", remedy.keys["event"])]
+
+
+def _choices(name: str, meanings: dict[str, str]) -> tuple[Remedy, ...]:
+    """The ways to make an event of a column with a few values."""
     strays = [value for key, value in meanings.items() if key not in ("0", "1")]
     if len(meanings) > _MAX_CHOICES:
-        return ""
+        return ()
     if len(strays) == len(meanings) - 2:
-        return f"\n    # Only a yes and a no are recorded: under [cohort]\n    missing.{toml_line(name, strays)}"
-    lines = [""]
+        return (Remedy("Only a yes and a no are recorded", {"missing": {name: strays}}),)
+    remedies = []
     for value in meanings.values():
-        new = re.sub(r"\W+", "_", f"{name}_is_{value}")
-        lines.append(f"""# '{value}' is the event: under [cohort], and predict "{new}" under `outcomes`""")
-        lines.append("outcomes." + toml_line(new, {"kind": "column", "column": name, "values": [value]}))
-    return "\n    ".join(lines)
+        outcome = re.sub(r"\W+", "_", f"{name}_is_{value}")
+        definition = {"kind": "column", "column": name, "values": [value]}
+        remedies.append(Remedy(f"'{value}' is the event", {"outcomes": {outcome: definition}}, outcome))
+    return tuple(remedies)

@@ -8,14 +8,15 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
-from cts_core.data.caveat import Caveat
 from cts_core.data.derived import check_categories, per_stay
 from cts_core.data.dictionary import recognise
 from cts_core.data.expressions import ExpressionText
+from cts_core.data.losses import not_predictors, rows_lost
 from cts_core.data.selection import as_list
 from cts_core.data.tables import Tables
 from cts_core.data.timeline import Timeline, static
 from cts_core.errors import InputError
+from cts_core.messages import Message, Setting
 from cts_core.settings import Settings
 
 ALL_STAYS = "Stays in the file"
@@ -111,9 +112,8 @@ class Rules(Settings):
             met = condition.holds(tables.stays)
             tables = tables.noting(*check_categories(condition, everyone))
             if blank := np.isnan(met).sum():
-                tables = tables.noting(
-                    Caveat.counting(f"Stays left out by the rule {condition} because of a blank", blank)
-                )
+                what = Message("Stays left out by the rule {rule} because of a blank", rule=str(condition))
+                tables = tables.noting(rows_lost(what, blank))
             tables = _keep(tables, " ".join(text.split()), met == 1)
         return tables
 
@@ -131,8 +131,8 @@ class Rules(Settings):
             else:
                 gaps, counted = gaps + missing, counted + 1
         if incomplete:
-            summary = f"Not predictors, as they are missing for over {limit:.0%} of stays"
-            note = Caveat.detailed(summary, ", ".join(incomplete), incomplete)
+            reason = Message("they are missing for over {limit:.0%} of stays", limit=Setting(limit))
+            note = not_predictors(reason, incomplete)
             tables = replace(tables, incomplete=tuple(incomplete)).noting(note)
         if (share := self.max_missing_per_stay) is None:
             return tables

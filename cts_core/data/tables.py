@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cts_core.errors import InputError, unknown
+from cts_core.issues import Issue
 
 RARE = "(rare)"
 """The one category that stands for a text measurement's rare ones."""
@@ -55,6 +56,9 @@ class Tables:
     """The hour at which the measurements were cut, if they were."""
 
     notes: tuple[str, ...] = ()
+    """What was decided or counted on the way, in order. The message of each of the `issues` is among them."""
+    issues: tuple[Issue, ...] = ()
+    """Warnings of what was lost or left out."""
     """What reading decided or counted, in sentences for the user."""
 
     units: dict[str, str] = field(default_factory=dict)
@@ -176,8 +180,10 @@ class Tables:
             stays[name] = values
         return replace(self, stays=stays)
 
-    def noting(self, *notes: str) -> Self:
-        return replace(self, notes=(*self.notes, *notes))
+    def noting(self, *notes: str | Issue) -> Self:
+        messages = [note.message if isinstance(note, Issue) else note for note in notes]
+        issues = [note for note in notes if isinstance(note, Issue)]
+        return replace(self, notes=(*self.notes, *messages), issues=(*self.issues, *issues))
 
     def where(self, chosen: np.ndarray) -> Self:
         """The stays for which `chosen` is true, with their measurements."""

@@ -18,6 +18,8 @@ from cts_core.data.recoding import Match, apply_matches
 from cts_core.data.tables import RARE, Tables, take_events
 from cts_core.data.units import OTHER, Repair, repair
 from cts_core.errors import InputError, unknown
+from cts_core.issues import Issue
+from cts_core.messages import Column, Message
 from cts_core.models.card import Card
 from cts_core.models.reference import recorded
 
@@ -32,7 +34,7 @@ class Aligned:
     """The file's name for each of the model's variables that it has."""
     stated: set[str]
     """The model's variables whose unit the user or the column's name has stated."""
-    doubts: list[str]
+    doubts: list[Issue]
     """Why a column that may be one of the model's was left out."""
 
 
@@ -59,11 +61,7 @@ def align(card: Card, tables: Tables, confirmed: Mapping[str, Match]) -> Aligned
             units[name] = unit or (named.variable.key == entry.measure and entry.unit) or OTHER
     proposal = propose(replace(filled, units=units), wanted, given)
     matches = {name: match.with_(measure=None, unit=None) for name, match in proposal.matches.items()}
-    doubts = [
-        f"'{name}' may be the model's '{to}', but its unit or coding is unclear. Match it, or it is left out."
-        for name, to in pairs.items()
-        if name not in matches
-    ]
+    doubts = [_unclear_match(name, to) for name, to in pairs.items() if name not in matches]
 
     aligned = _each_value(apply_matches(filled, matches), codebook, _convert_certain).noting(*proposal.conversions)
     names = {match.to: name for name, match in matches.items()}
@@ -71,6 +69,11 @@ def align(card: Card, tables: Tables, confirmed: Mapping[str, Match]) -> Aligned
     aligned = _with_derived(card, aligned.with_columns(dates), {name for name in entries if name in tables.stays})
     names |= {name: name for name in aligned.variables if name not in names}
     return Aligned(aligned.predictors(aligned.variables, None), names, stated, doubts)
+
+
+def _unclear_match(name: str, to: str) -> Issue:
+    template = "{name} may be the model's {to}, but its unit or coding is unclear. Match it, or it is left out."
+    return Issue("unclear-match", Message(template, name=Column(name), to=Column(to)), (name,), stops=False)
 
 
 def as_in_training(card: Card, tables: Tables, verbatim: Collection[str] = ()) -> Tables:

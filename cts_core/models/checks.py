@@ -4,7 +4,6 @@ The checks take stays that already have the model's names and units, as `alignme
 `times_stated`, the unit of their times is not questioned."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -16,9 +15,10 @@ from cts_core.checks.profile import Profile
 from cts_core.data.codebook import Entry
 from cts_core.data.dictionary import dictionary
 from cts_core.data.tables import Tables
+from cts_core.issues import Issue
+from cts_core.messages import Column, Listing, Message, Setting, Slot, Value
 from cts_core.models.card import Card
 from cts_core.models.reference import completeness, moments, recorded, stay_values, unnamed
-from cts_core.wording import first_few
 
 _BY_CHANCE = 1e-4
 _ORDINARY = 0.01
@@ -28,31 +28,36 @@ _MONITORED = 3
 _OTHER_TIME_UNIT = 15
 
 
-@dataclass(frozen=True, eq=False)
-class Problem:
-    """One reason why a model cannot vouch for some stays."""
-
-    kind: Literal["range", "scale", "category", "score", "gap", "incomplete", "time"]
-    variable: str | None
-    """Under the model's name; None if it concerns the whole stay."""
-    rows: np.ndarray
-    """Whether each stay has it."""
-    text: str
+ScoringCode = Literal["range", "scale", "category", "score", "gap", "incomplete", "time"]
 
 
-def check_rows(card: Card, tables: Tables, times_stated: bool = False) -> list[Problem]:
+def unfit(code: ScoringCode, name: str | None, rows: np.ndarray, template: str, **values: Slot) -> Issue:
+    """One reason why a model cannot vouch for some stays.
+
+    Args:
+        code: The issue's code.
+        name: The variable under the model's name, which fills `{name}`; None if it concerns the whole stay.
+        rows: Whether each stay has it.
+        template: A clause without a full stop, so that a stay's reasons can be joined in one cell.
+        values: What else fills the template.
+    """
+    cause = Message(template, name=Column(name), **values)
+    return Issue(code, cause, (name,) if name else (), rows=rows)
+
+
+def check_rows(card: Card, tables: Tables, times_stated: bool = False) -> list[Issue]:
     """The problems of single stays, given with their whole records. No stay's result depends on another stay."""
     seen = tables.predictors(tables.variables, card.window_hours)
     counts = moments(seen)
     found = [each for name in seen.variables for each in _values(card, seen, name, counts >= _MONITORED)]
     too_few = completeness(seen, card.codebook, card.typical) < card.reference.least_complete
-    found.append(Problem("incomplete", None, too_few, "too few of the model's variables have a value"))
+    found.append(unfit("incomplete", None, too_few, "too few of the model's variables have a value"))
     if any(entry.series for entry in card.codebook.predictors.values()):
         found += _times(card, counts, tables.record_ends(), times_stated)
     return [problem for problem in found if problem.rows.any()]
 
 
-def check_file(card: Card, tables: Tables, times_stated: bool = False) -> list[Problem]:
+def check_file(card: Card, tables: Tables, times_stated: bool = False) -> list[Issue]:
     """The problems that only show across stays: each value could be right, but together they are unlike training."""
     seen, everyone = tables.predictors(tables.variables, card.window_hours), np.ones(len(tables), bool)
     found = []
@@ -62,21 +67,24 @@ def check_file(card: Card, tables: Tables, times_stated: bool = False) -> list[P
             others = unnamed(seen, name, entry.categories)
             # Where training had no rare categories, each such stay has a problem of its own.
             if profile.rare >= _ORDINARY and _exceeds(others.sum(), len(seen), 2 * profile.rare + 0.05):
-                found.append(Problem("category", name, others, _unknown(name, entry)))
+                found.append(_unknown_category(name, entry, others))
         elif profile.quartiles:
             now = Profile.of(stay_values(seen, name))
             tolerance = RARELY_TESTED if card.typical.get(name) is None else NEW_PATIENTS
             if now.quartiles and rescaling(profile, now, tolerance, _conversions(entry)):
-                usual_median = f"{profile.quartiles[1]:.3g} {entry.unit or ''}".strip()
-                text = f"{name} has a median of {now.quartiles[1]:.3g}, and {usual_median} in training"
-                found.append(Problem("scale", name, everyone, text))
+                template = "{name:bare} has a median of {median:.3g}, and {usual:.3g}{unit} in training"
+                medians = {"median": Value(now.quartiles[1]), "usual": Value(profile.quartiles[1])}
+                found.append(unfit("scale", name, everyone, template, unit=_unit(entry), **medians))
     ends, usual = tables.record_ends(), card.reference.record_hours
     ends = ends[(ends > 0) & (moments(seen) >= _MONITORED)]
     if usual and card.window_hours and not times_stated:
         short = np.count_nonzero(ends < min(usual, card.window_hours) / 4)
         if _exceeds(short, len(ends), 0.5) and np.median(ends) < usual / _OTHER_TIME_UNIT:
-            text = f"the records end around hour {np.median(ends):.2g}, and the model's around hour {usual:g}"
-            found.append(Problem("time", None, everyone, f"{text}: the times may be in a longer unit"))
+            template = (
+                "the records end around hour {end:.2g}, and the model's around hour {usual:g}: the times may be in a "
+                "longer unit"
+            )
+            found.append(unfit("time", None, everyone, template, end=Value(np.median(ends)), usual=Value(usual)))
     return found
 
 
@@ -90,11 +98,11 @@ def never_recorded(card: Card, tables: Tables) -> list[str]:
     ]
 
 
-def reasons(problems: Sequence[Problem], size: int) -> np.ndarray:
+def reasons(problems: Sequence[Issue], size: int) -> np.ndarray:
     """Each stay's problems as one text, which is empty where it has none."""
     texts = np.full(size, "", object)
     for problem in problems:
-        texts[problem.rows] += problem.text + "; "
+        texts[problem.rows] += f"{problem.cause}; "
     return np.array([text.removesuffix("; ") for text in texts], object)
 
 
@@ -118,20 +126,21 @@ def _conversions(entry: Entry) -> Conversions:
     return possible_conversions(variable, variable.all_units, [entry.unit])
 
 
-def _values(card: Card, seen: Tables, name: str, monitored: np.ndarray) -> Iterator[Problem]:
+def _values(card: Card, seen: Tables, name: str, monitored: np.ndarray) -> Iterator[Issue]:
     entry, profile = card.codebook.columns[name], card.reference.profiles[name]
     if entry.categories is not None:
         if profile.rare < _ORDINARY:
-            yield Problem("category", name, unnamed(seen, name, entry.categories), _unknown(name, entry))
+            yield _unknown_category(name, entry, unnamed(seen, name, entry.categories))
     elif profile.codes:
         values, (one, other) = stay_values(seen, name), profile.codes
         wrong = ~np.isnan(values) & ~np.isin(values, profile.codes)
-        yield Problem("category", name, wrong, f"{name} is neither {one:g} nor {other:g}")
+        template = "{name:bare} is neither {one:g} nor {other:g}"
+        yield unfit("category", name, wrong, template, one=Value(one), other=Value(other))
     elif profile.limits:
         values, (low, high) = stay_values(seen, name), profile.limits
         outside = ((values < low) | (values > high)) & ~_excused(values, entry, profile, monitored)
-        limits = f"{span(profile.limits)} {entry.unit or ''}".strip()
-        yield Problem("range", name, outside, f"{name} is outside the model's range of {limits}")
+        template = "{name:bare} is outside the model's range of {limits}{unit}"
+        yield unfit("range", name, outside, template, limits=Value(span(profile.limits)), unit=_unit(entry))
 
 
 def _excused(values: np.ndarray, entry: Entry, profile: Profile, monitored: np.ndarray) -> np.ndarray:
@@ -148,20 +157,27 @@ def _excused(values: np.ndarray, entry: Entry, profile: Profile, monitored: np.n
     return blank | ((values == 0) & bool(variable.zero))
 
 
-def _times(card: Card, counts: np.ndarray, ends: np.ndarray, stated: bool) -> Iterator[Problem]:
+def _times(card: Card, counts: np.ndarray, ends: np.ndarray, stated: bool) -> Iterator[Issue]:
     reference = card.reference
     if reference.unmeasured < _ORDINARY:
-        yield Problem("incomplete", None, ends == -np.inf, "nothing was measured over time")
+        yield unfit("incomplete", None, ends == -np.inf, "nothing was measured over time")
     if window := card.window_hours:
         too_late = (counts == 0) & (ends > window) & (reference.unmeasured < 10 * _ORDINARY)
-        yield Problem("time", None, too_late, f"all the measurements lie after hour {window:g}")
+        yield unfit("time", None, too_late, "all the measurements lie after hour {hour:g}", hour=Setting(window))
         stretched = (ends > _OTHER_TIME_UNIT * max(window, reference.record_hours or 0)) & ~too_late
-        text = f"nearly all the measurements lie after hour {window:g}: the times may be in a shorter unit"
-        yield Problem("time", None, stretched & (counts < reference.moments / 2) & (not stated), text)
+        template = "nearly all the measurements lie after hour {hour:g}: the times may be in a shorter unit"
+        rows = stretched & (counts < reference.moments / 2) & (not stated)
+        yield unfit("time", None, rows, template, hour=Setting(window))
 
 
-def _unknown(name: str, entry: Entry) -> str:
-    return f"{name} has a category that the model does not know (it knows {first_few(entry.categories or (), 8)})"
+def _unknown_category(name: str, entry: Entry, rows: np.ndarray) -> Issue:
+    template = "{name:bare} has a category that the model does not know (it knows {known})"
+    return unfit("category", name, rows, template, known=Listing(map(Value, entry.categories or ())))
+
+
+def _unit(entry: Entry) -> str:
+    """What follows a number."""
+    return f" {entry.unit}" if entry.unit else ""
 
 
 def _exceeds(count: int | np.integer, total: int, share: float) -> bool:

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from cts_core.data.tables import Tables, make_events
+from cts_core.issues import Issue
 from cts_core.models.card import Card
-from cts_core.models.checks import Problem, never_recorded
+from cts_core.models.checks import never_recorded, unfit
 from cts_core.models.reference import recorded
 
 Margin = Callable[[Tables], np.ndarray]
@@ -17,21 +18,21 @@ _MAX_CATEGORIES = 8
 _SAMPLE = 50
 
 
-def check_row_gaps(card: Card, seen: Tables, margin: Margin, among: np.ndarray) -> Iterator[Problem]:
+def check_row_gaps(card: Card, seen: Tables, margin: Margin, among: np.ndarray) -> Iterator[Issue]:
     """Which stays `among` these lack a variable that every training stay had, and that moves their prediction."""
     for name in card.codebook.predictors:
         if card.reference.profiles[name].complete and (rows := among & ~recorded(seen, name)).any():
             rows[rows.copy()] = _largest_effect(card, seen.where(rows), name, margin) > card.tolerance
             if rows.any():
-                yield Problem("gap", name, rows, f"{name} is missing, which it never was in training")
+                yield unfit("gap", name, rows, "{name:bare} is missing, which it never was in training")
 
 
-def check_file_gaps(card: Card, seen: Tables, margin: Margin) -> Iterator[Problem]:
+def check_file_gaps(card: Card, seen: Tables, margin: Margin) -> Iterator[Issue]:
     """The variables that the whole file lacks, which most training stays had and which move most predictions."""
     for name in never_recorded(card, seen):
         # An error in every prediction is tolerated less than one in a few.
         if np.median(_largest_effect(card, seen.sample(_SAMPLE), name, margin)) > card.tolerance / 2:
-            yield Problem("gap", name, np.ones(len(seen), bool), f"{name} is missing, and the model relies on it")
+            yield unfit("gap", name, np.ones(len(seen), bool), "{name:bare} is missing, and the model relies on it")
 
 
 def _largest_effect(card: Card, tables: Tables, name: str, margin: Margin) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -10,19 +9,19 @@ import pandas as pd
 from cts_core.data.cohort import Cohort
 from cts_core.data.matching import categories
 from cts_core.data.tables import Tables
+from cts_core.issues import Issue
+from cts_core.messages import Setting
 from cts_core.methods.equation import FittedEquation
 from cts_core.methods.source import Score
 from cts_core.models import drivers
 from cts_core.models.alignment import Aligned, align, as_in_training
-from cts_core.models.checks import Problem, check_file, check_rows, reasons
+from cts_core.models.checks import check_file, check_rows, reasons, unfit
 from cts_core.models.gaps import check_file_gaps, check_row_gaps
+from cts_core.models.predictor import Predictor
 from cts_core.models.reference import moments, recorded, stay_values
-from cts_core.models.refusal import Misfit, explain
+from cts_core.models.refusal import Misfit, with_remedies
 from cts_core.models.translation import blanks, named_variables, score_name
 from cts_core.settings import casefolded
-
-if TYPE_CHECKING:
-    from cts_core.models.model import Model
 
 _MIN_FOR_A_PATTERN = 5
 _FEW_VALUES = 12
@@ -32,7 +31,7 @@ _FEW_VALUES = 12
 class Predictions:
     """New patients as a model sees them."""
 
-    model: "Model"
+    model: Predictor
     seen: Tables
     """The patients under the model's names and units, cut at its window."""
     table: pd.DataFrame
@@ -70,7 +69,7 @@ class Predictions:
         return table
 
 
-def score(model: "Model", tables: Tables, cohort: Cohort, times_stated: bool = False) -> Predictions:
+def score(model: Predictor, tables: Tables, cohort: Cohort, times_stated: bool = False) -> Predictions:
     """Score `tables`, which were read as `cohort` says, or raise `Misfit`.
 
     `cohort.match` maps their columns, and `cohort.trusted` waives the checks on some. With `times_stated`, the
@@ -84,19 +83,20 @@ def score(model: "Model", tables: Tables, cohort: Cohort, times_stated: bool = F
         *check_rows(card, aligned.tables, times_stated),
     ]
     of_file = check_file(card, aligned.tables, times_stated)
-    of_file = [each for each in of_file if not (each.kind == "scale" and each.variable in aligned.stated)]
+    of_file = [issue for issue in of_file if not (issue.code == "scale" and issue.variable in aligned.stated)]
     # Of a stay that is nearly empty, that is all there is to say.
-    filled = reasons([each for each in of_rows if each.kind == "incomplete"], len(seen)) == ""
+    filled = reasons([issue for issue in of_rows if issue.code == "incomplete"], len(seen)) == ""
     if filled.any():
         of_rows += check_row_gaps(card, seen, model.margin, filled)
         of_file += check_file_gaps(card, seen, model.margin)
-    of_rows, of_file = (_unless_trusted(each, aligned, cohort.trusted) for each in (of_rows, of_file))
+    of_rows = _unless_trusted(of_rows, aligned, cohort.trusted)
+    of_file = _unless_trusted(of_file, aligned, cohort.trusted)
 
     problems = reasons(of_rows, len(seen))
     sound, columns = problems == "", _columns(tables)
-    of_file += [each for each in of_rows if _is_pattern(each, aligned.tables)]
+    of_file += [issue for issue in of_rows if _is_pattern(issue, aligned.tables)]
     if of_file or not sound.any():
-        raise Misfit(explain(card, aligned, of_file or of_rows), aligned.names, columns)
+        raise Misfit(with_remedies(card, aligned, of_file or of_rows), aligned.names, columns)
     predictions = np.full(len(seen), np.nan)
     predictions[sound] = model.apply(seen.where(sound))
     table = pd.DataFrame({"id": seen.stays.index, "prediction": predictions, "problem": problems.astype(str)})
@@ -108,12 +108,12 @@ def score(model: "Model", tables: Tables, cohort: Cohort, times_stated: bool = F
         aligned.names,
         missing,
         columns,
-        [*seen.notes, *_cautions(model, seen, sound), *aligned.doubts],
-        list(dict.fromkeys(each.variable for each in of_rows if each.variable and _is_gap(each, seen))),
+        [*seen.notes, *_cautions(model, seen, sound), *(doubt.message for doubt in aligned.doubts)],
+        list(dict.fromkeys(issue.variable for issue in of_rows if issue.variable and _is_gap(issue, seen))),
     )
 
 
-def _cautions(model: "Model", seen: Tables, scored: np.ndarray) -> Iterator[str]:
+def _cautions(model: Predictor, seen: Tables, scored: np.ndarray) -> Iterator[str]:
     """What a reader should know about some of the stays that did get a prediction."""
     card = model.card
     for name in {score_name(part) for part in model.fitted.find(Score)}:
@@ -125,39 +125,40 @@ def _cautions(model: "Model", seen: Tables, scored: np.ndarray) -> Iterator[str]
             yield f"Stays measured far less often than in training (about {usual:g} times), so less sure: {sparse:,}."
 
 
-def _check_scores(model: "Model", seen: Tables) -> Iterator[Problem]:
+def _check_scores(model: Predictor, seen: Tables) -> Iterator[Issue]:
     """A model that builds on a score or an equation needs its values, and a risk must be one."""
     for what, rows in blanks(model.fitted, seen).items():
         # A model of format 1 was trained with blank scores filled in, and keeps its predictions for them.
         if model.card.created or rows.all():
-            yield Problem("score", None, rows, f"{what} has no value")
+            yield unfit("score", None, rows, "{what} has no value", what=what)
     risks = {score_name(part): part for part in model.fitted.find(Score) if part.binary and not part.points}
     for name, part in risks.items():
         values, (most, example) = stay_values(seen, name), (100, 25) if part.percent else (1, 0.25)
         if (rows := (values < 0) | (values > most)).any():
-            yield Problem("score", name, rows, f"{name} is not a risk from 0 to {most}, such as {example} for 25%")
+            template = "{name:bare} is not a risk from 0 to {most}, such as {example} for 25%"
+            yield unfit("score", name, rows, template, most=Setting(most), example=Setting(example))
 
 
-def _unless_trusted(problems: list[Problem], aligned: Aligned, trusted: Collection[str]) -> list[Problem]:
+def _unless_trusted(problems: list[Issue], aligned: Aligned, trusted: Collection[str]) -> list[Issue]:
     folded = casefolded(trusted)
     waived = {name for name, own in aligned.names.items() if own.casefold() in folded}
     return [
-        each
-        for each in problems
-        if each.kind == "score" or not (each.variable in waived or (each.variable or "").casefold() in folded)
+        issue
+        for issue in problems
+        if issue.code == "score" or not (issue.variable in waived or (issue.variable or "").casefold() in folded)
     ]
 
 
-def _is_gap(problem: Problem, seen: Tables) -> bool:
+def _is_gap(problem: Issue, seen: Tables) -> bool:
     """A value that is missing, or so impossible that it would count as missing, such as a cholesterol of 0."""
-    if problem.kind == "range" and problem.variable in seen.variables:
+    if problem.code == "range" and problem.variable in seen.variables:
         return not recorded(seen, problem.variable)[problem.rows].any()
-    return problem.kind == "gap"
+    return problem.code == "gap"
 
 
-def _is_pattern(problem: Problem, tables: Tables) -> bool:
+def _is_pattern(problem: Issue, tables: Tables) -> bool:
     """Whether most values of a variable, or most times, are wrong. That puts the rest in doubt; gaps do not."""
-    if problem.kind == "gap" or (problem.variable is None and problem.kind != "time"):
+    if problem.code == "gap" or (problem.variable is None and problem.code != "time"):
         return False
     could = recorded(tables, problem.variable).sum() if problem.variable else len(tables)
     return bool(problem.rows.sum() >= max(_MIN_FOR_A_PATTERN, could / 2))

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 import pandas as pd
 
-from cts_core.data.disclosure import Disclosure
+from cts_core.data.disclosure import Disclosure, PublicWording
 from cts_core.errors import InputError, unknown
 from cts_core.report import account, clinical, comparisons, equations, patients, performance, relevance
 from cts_core.report.codebook import codebook
@@ -184,7 +184,7 @@ class Sections:
 
     def audit(self) -> Iterator[Block]:
         manifest = self.results.manifest
-        findings = [finding["public"] for finding in manifest.findings]
+        findings = [PublicWording().say(finding.summary) for finding in manifest.findings]
         yield paragraph(
             "CTS looked for predictors that give the outcome away, identifiers, patients shared by "
             "source and test set, mismatched units, differences between the groups, and too few events. "

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cts_core.data.caveat import Caveat
+from cts_core.data.losses import rows_lost
 from cts_core.data.rules import ALL_STAYS
 from cts_core.data.selection import matching
 from cts_core.data.tables import Tables
 from cts_core.dataset import Dataset, with_events
 from cts_core.errors import InputError
 from cts_core.execution.loading import load
+from cts_core.messages import Message
 from cts_core.methods import Method
 from cts_core.methods.base import Context, Fitted, Origin
 from cts_core.outcomes import Outcome
@@ -203,5 +204,6 @@ def design(study: Study) -> Design:
 
 def _leaving_out(tables: Tables, kept: np.ndarray, needed: str) -> Tables:
     flow = (*(tables.flow or [(ALL_STAYS, len(tables))]), (f"Has {needed}", int(kept.sum())))
-    note = Caveat.counting(f"For every method, a stay is left out unless it has {needed}", np.count_nonzero(~kept))
+    what = Message("For every method, a stay is left out unless it has {needed}", needed=needed)
+    note = rows_lost(what, np.count_nonzero(~kept))
     return replace(tables.where(kept), flow=flow).noting(note)

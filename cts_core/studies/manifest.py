@@ -7,6 +7,8 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict
 
 from cts_core.errors import InputError
+from cts_core.issues import Issue
+from cts_core.messages import Message, Value
 from cts_core.outcomes import OUTCOMES
 
 FORMAT = 3
@@ -58,8 +60,8 @@ class Manifest(_Entry):
     data_digest: str = ""
     versions: dict[str, str] = {}
     notes: tuple[str, ...] = ()
-    findings: tuple[dict[str, Any], ...] = ()
-    """The audit's findings, each with its `message`, and its `public` text, which holds no count or value."""
+    findings: tuple[Issue, ...] = ()
+    """What the audit warned of."""
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -70,6 +72,8 @@ class Manifest(_Entry):
         try:
             values = json.loads(path.read_text("utf-8"))
             newer = values["format"] > FORMAT
+            if values["format"] < 3:
+                values["findings"] = [_as_issue(finding) for finding in values.get("findings", ())]
             manifest = (
                 None if newer else cls.model_validate(_from_format_1(values) if values["format"] == 1 else values)
             )
@@ -84,6 +88,20 @@ def recorded_study(values: dict[str, Any]) -> dict[str, Any]:
     """The study in a run.json. Format 1 drew every fraction ten times, unless the study said otherwise."""
     study = values["study"]
     return study | {"protocol": {"repeats": 10} | study.get("protocol", {})} if values["format"] == 1 else study
+
+
+def _as_issue(finding: dict[str, Any]) -> Issue:
+    """Formats 1 and 2 kept apart what a report may print, and the evidence that it may not."""
+    evidence = finding.get("evidence", "")
+    cause = Message("{public}", "{evidence}" if evidence else "", public=finding["public"], evidence=Value(evidence))
+    return Issue(
+        finding.get("kind", ""),
+        cause,
+        tuple(filter(None, [finding.get("variable"), *finding.get("others", ())])),
+        advice=Message.of(finding.get("advice", "")),
+        stops=False,
+        trusted=finding.get("trusted", False),
+    )
 
 
 def _from_format_1(values: dict[str, Any]) -> dict[str, Any]:

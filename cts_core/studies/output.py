@@ -3,7 +3,6 @@
 import json
 import platform
 from collections import defaultdict
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from cts_core import __version__
 from cts_core.data.export import to_csv
 from cts_core.data.simulated import ID_PREFIX
 from cts_core.execution.code import library_versions
+from cts_core.issues import Issue
 from cts_core.models import relevance
 from cts_core.storage import replacing, write_text
 from cts_core.studies.cards import Cards
@@ -49,7 +49,7 @@ class Output:
         self.published: dict[Point, tuple[pa.Table, pd.DataFrame, pd.DataFrame]] = {}
         self._written, self._threads = 0, ThreadpoolController()
 
-    def begin(self, findings: list[Any], tables: dict[str, pd.DataFrame]) -> None:
+    def begin(self, findings: list[Issue], tables: dict[str, pd.DataFrame]) -> None:
         """Describe the run."""
         stays = self.design.target.tables.stays
         self._parquet("tested", self.tested)
@@ -60,7 +60,7 @@ class Output:
             .pipe(lambda frame: frame.loc[:, ~frame.columns.duplicated()]),
         )
         self._tables(tables)
-        manifest = self.manifest.model_copy(update={"findings": tuple(map(asdict, findings))})
+        manifest = self.manifest.model_copy(update={"findings": tuple(findings)})
         write_text(self.folder / FILE, manifest.model_dump_json(indent=1))
 
     def score(self) -> None:

@@ -7,12 +7,12 @@ from typing import ClassVar, Literal, NamedTuple
 
 import pandas as pd
 
+from cts_core.issues import Issue
 from cts_core.report import clinical, performance
 from cts_core.report.document import Block
 from cts_core.report.exhibit import Exhibit
 from cts_core.report.layout import Layout
 from cts_core.report.selection import Selection, Shown
-from cts_core.studies.audit import Finding
 from cts_core.studies.design import Design
 from cts_core.studies.results import Results
 from cts_core.studies.results.figures import KeyFigure
@@ -92,7 +92,7 @@ class Task(ABC):
 
     # Running
 
-    def review(self, design: Design, findings: list[Finding]) -> list[Finding]:
+    def review(self, design: Design, findings: list[Issue]) -> list[Issue]:
         """The audit's findings, as they apply to this task."""
         return findings
 

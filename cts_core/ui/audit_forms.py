@@ -2,20 +2,23 @@
 
 import json
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
 import streamlit as st
 
+from cts_core.issues import Issue, Remedy
 from cts_core.parts import digest
 from cts_core.report import patients
 from cts_core.sources import Source
-from cts_core.studies.audit import Finding, Remedy, audit
+from cts_core.studies.audit import audit
 from cts_core.studies.describe import describe
 from cts_core.studies.design import design
 from cts_core.studies.study import Study
 from cts_core.tasks import task_of
 from cts_core.ui.choices import recall, remember
+from cts_core.ui.issues import show_issues
 from cts_core.ui.text import counted, explained, literal
 from cts_core.ui.train_predictors import leave_out
 from cts_core.ui.widgets import show
@@ -42,18 +45,15 @@ def audit_panel(study: Study, key: str) -> tuple[Study, bool]:
         what = study.model_dump_json(exclude={"protocol": {"fractions", "repeats"}, "report": True})
         findings, tables = _examine(what, study)
         stops = [finding for finding in findings if finding.stops]
-        for finding in stops:
-            st.error(literal(f"{finding.public} {finding.evidence}"), icon=":material/help:")
-            _buttons(finding, key, sources)
+        give = partial(_answer, key, sources)
+        show_issues(stops, key, give)
         warnings = [finding for finding in findings if not finding.stops]
         label = (
             "Nothing else in the checks stops this study" if stops else "The checks found nothing that stops this study"
         )
         label += f" ({counted(len(warnings), 'note')})" if warnings else ""
-        with st.expander(label, any(each.remedies for each in warnings), icon=":material/check:"):
-            for finding in warnings:
-                st.markdown(literal(f"{finding.public} {finding.evidence}"))
-                _buttons(finding, key, sources)
+        with st.expander(label, any(warning.remedies for warning in warnings), icon=":material/check:"):
+            show_issues(warnings, key, give)
             if st.toggle("Show who is in this study", key=f"{key}:who"):
                 show(patients.flow(tables["flow"]), key)
                 show(patients.characteristics(tables["characteristics"], tables["flow"]), key)
@@ -62,18 +62,9 @@ def audit_panel(study: Study, key: str) -> tuple[Study, bool]:
 
 
 @st.cache_data(max_entries=8, ttl=600, show_spinner="Checking the study for leaks")
-def _examine(what: str, _study: Study) -> tuple[list[Finding], dict[str, pd.DataFrame]]:
+def _examine(what: str, _study: Study) -> tuple[list[Issue], dict[str, pd.DataFrame]]:
     plan = design(_study)
     return task_of(plan.study).review(plan, audit(plan)), describe(plan)
-
-
-def _buttons(finding: Finding, key: str, sources: dict[str, str]) -> None:
-    if not finding.remedies:
-        return
-    with st.container(horizontal=True):
-        for remedy in finding.remedies:
-            own = f"{key}:{digest(finding.public, remedy.label)}"
-            st.button(literal(remedy.label), own, on_click=_answer, args=(key, finding.variable, remedy, sources))
 
 
 def _identity(source: Source) -> str:
@@ -82,12 +73,12 @@ def _identity(source: Source) -> str:
     return digest(json.dumps(keys, sort_keys=True))
 
 
-def _answer(key: str, column: str | None, remedy: Remedy, sources: dict[str, str]) -> None:
+def _answer(key: str, sources: dict[str, str], finding: Issue, remedy: Remedy) -> None:
     if remedy.table == "cohort" and set(remedy.keys) == {"ignore"}:
         leave_out(*remedy.keys["ignore"])  # Its switch in the list of predictors then shows it, and undoes it.
         return
     about = [sources[remedy.source]] if remedy.source else list(sources.values())
-    remember(key, [*recall(key, []), {"column": column, "remedy": asdict(remedy), "sources": about}])
+    remember(key, [*recall(key, []), {"column": finding.variable, "remedy": asdict(remedy), "sources": about}])
 
 
 def _settled(study: Study, answer: dict[str, Any], sources: dict[str, str]) -> Study:

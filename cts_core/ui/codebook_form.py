@@ -6,53 +6,39 @@ from typing import Any
 import streamlit as st
 
 from cts_core.data import names
-from cts_core.data.codebook import Answer, Codebook, Entry, OpenPoint, describe, listing, open_points
+from cts_core.data.codebook import Codebook, Entry, describe, listing, open_points
 from cts_core.data.cohort import Cohort
 from cts_core.data.dictionary import conversion, dictionary, recognise
 from cts_core.data.matching import categories, quantity
 from cts_core.data.recoding import Match
 from cts_core.data.tables import Tables
 from cts_core.data.units import OTHER
+from cts_core.issues import Issue, Remedy, leave_out
 from cts_core.settings import casefolded
+from cts_core.ui.issues import show_issues
 from cts_core.ui.loading import BY_CONTENT, tables_of
-from cts_core.ui.text import explained, literal
+from cts_core.ui.text import explained
 from cts_core.ui.widgets import table
 
-_MAX_ASKED = 8
 _LATER = "An outcome, or known only later?"
 _TYPES = {"number": "A number", "category": "Categories or codes"}
 _ABOUT_A_COLUMN = ("missing", "text", "numbers", "units", "convert", "match", "ignore", "trusted")
 
 
 @st.cache_resource(max_entries=4, hash_funcs=BY_CONTENT, show_spinner="Going through the columns")
-def review(cohort: Cohort) -> tuple[Codebook, list[OpenPoint]]:
+def review(cohort: Cohort) -> tuple[Codebook, list[Issue]]:
     """The cohort's codebook, and the points that are still open."""
     tables, trusted = tables_of(cohort), casefolded(cohort.trusted)
-    points = [point for point in open_points(cohort, tables) if point.column.casefold() not in trusted]
+    points = [point for point in open_points(cohort, tables) if point.columns[0].casefold() not in trusted]
     return describe(cohort, tables), points
-
-
-def ask(points: Sequence[OpenPoint], key: str) -> tuple[OpenPoint, Answer] | None:
-    """Each point as a question with a button per answer. Returns the one that was pressed."""
-    pressed = None
-    for point in points[:_MAX_ASKED]:
-        with st.container(border=True):
-            st.markdown(f":orange[:material/help:] {literal(f'{point.cause} {point.evidence}')}")
-            with st.container(horizontal=True):
-                for answer in point.answers:
-                    if st.button(literal(answer.label), f"{key}:{point.column}:{answer.label}"):
-                        pressed = point, answer
-    if len(points) > _MAX_ASKED:
-        st.caption(f"{len(points) - _MAX_ASKED:,} more will follow.")
-    return pressed
 
 
 def codebook_form(cohort: Cohort, tables: Tables, key: str) -> Cohort:
     """The cohort, changed only on a click."""
     codebook, points = review(cohort)
-    if pressed := ask(points, key):
+    if pressed := show_issues(points, key):
         return pressed[1].apply(cohort)
-    asked = {point.column for point in points}
+    asked = {point.columns[0] for point in points}
     remarks = {name: _remark(name, entry, cohort, tables) for name, entry in codebook.columns.items()}
     remarks |= dict.fromkeys(asked, "Answer the question above")
     rows = listing(codebook)
@@ -103,19 +89,19 @@ def _corrected(cohort: Cohort, tables: Tables, name: str, entry: Entry, key: str
         )
         if kind != entry.type or (entry.role == "identifier" and first.checkbox("It is a quantity", key=f"{key}:real")):
             declared = {"numbers" if kind == "number" else "text": [name]}
-            changed = Answer("", declared).apply(_without(changed, name, ("text", "numbers", "units")))
+            changed = Remedy("", declared).apply(_without(changed, name, ("text", "numbers", "units")))
         own = cohort.missing.get(name, []) if isinstance(cohort.missing, dict) else []
         typed = second.text_input(
             "Codes for a missing value", "; ".join(own), placeholder="-9; 999", key=f"{key}:codes"
         )
         if (codes := [code.strip() for code in typed.split(";") if code.strip()]) != own:
             changed = _without(changed, name, ["missing"])
-            changed = Answer("", {"missing": {name: codes}}).apply(changed) if codes else changed
+            changed = Remedy("", {"missing": {name: codes}}).apply(changed) if codes else changed
     if entry.role == "predictor" or name in cohort.ignore:
         known = third.checkbox("Known at the prediction time", name not in cohort.ignore, key=f"{key}:known")
-        changed = _without(changed, name, ["ignore"]) if known else Answer("", {"ignore": [name]}).apply(changed)
+        changed = _without(changed, name, ["ignore"]) if known else leave_out(name).apply(changed)
     if (entry.type == "number" or quantity(name) == "sex") and (meaning := _meaning(name, tables, entry, key)):
-        changed = Answer("", meaning).apply(_without(changed, name, ("units", "match")))
+        changed = Remedy("", meaning).apply(_without(changed, name, ("units", "match")))
     with st.container(horizontal=True):
         if st.button("Save", type="primary", disabled=changed.model_dump() == cohort.model_dump(), key=f"{key}:save"):
             return changed

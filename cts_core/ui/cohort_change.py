@@ -7,16 +7,17 @@ from dataclasses import replace
 import pandas as pd
 import streamlit as st
 
-from cts_core.data.codebook import Answer, OpenPoint
-from cts_core.data.codebook.rescaling import RESCALED, scale_answer
+from cts_core.checks.exports import scale_answer
+from cts_core.data.codebook.renewal import RESCALED
 from cts_core.data.cohort import Cohort
 from cts_core.data.reading.format import Ambiguous
 from cts_core.data.rules import Rules
 from cts_core.errors import InputError
+from cts_core.issues import Issue, Remedy
 from cts_core.parts import digest
 from cts_core.ui import stored
 from cts_core.ui.choices import forget
-from cts_core.ui.codebook_form import ask
+from cts_core.ui.issues import show_issues
 from cts_core.ui.roles_form import format_form, roles_form
 from cts_core.ui.text import explained, literal, show_mistake
 from cts_core.wording import joined
@@ -66,11 +67,8 @@ def asking(key: str, answer: Callable[[dict], object]) -> Iterator[None]:
         try:
             yield
         except Ambiguous as doubt:
-            st.warning(literal(doubt.question), icon=":material/help:")
-            with st.container(horizontal=True):
-                for label, keys in doubt.answers.items():
-                    if st.button(literal(label[0].upper() + label[1:]), f"{key}:{label}"):
-                        answer(keys)
+            if pressed := show_issues(doubt.issues, key):
+                answer(pressed[1].keys)
 
 
 def removals(cohort: Cohort, key: str) -> Cohort | None:
@@ -131,7 +129,7 @@ def waiting_change(chosen: StoredCohort) -> None:
     loads = ready = False
     with body, asking(key, lambda keys: amend_cohort(version.cohort.with_(**keys))):
         points = _questions(key, chosen, version)
-        if pressed := ask(points, key):
+        if pressed := show_issues(points, key):
             amend(trial.answered(version, *pressed))
         if typed := _typed_conversion(points, version.cohort, key):
             amend(trial.answered(version, *typed))
@@ -162,9 +160,9 @@ def waiting_change(chosen: StoredCohort) -> None:
             st.rerun()
 
 
-def _typed_conversion(points: list[OpenPoint], cohort: Cohort, key: str) -> tuple[OpenPoint, Answer] | None:
+def _typed_conversion(points: list[Issue], cohort: Cohort, key: str) -> tuple[Issue, Remedy] | None:
     """Fields for a conversion that no answer offers. Returns it once the user has pressed its button."""
-    by_column = {point.column: point for point in points if point.kind == RESCALED}
+    by_column = {point.columns[0]: point for point in points if point.code == RESCALED}
     columns = [name for name in by_column if name not in cohort.convert or cohort.convert[name].scale]
     if not columns:
         return None
@@ -185,7 +183,7 @@ def _needs_a_decision(chosen: StoredCohort, version: Version) -> bool:
 
 
 @st.cache_data(max_entries=4, show_spinner="Comparing the two exports")
-def _questions(key: str, _chosen: StoredCohort, _version: Version) -> list[OpenPoint]:
+def _questions(key: str, _chosen: StoredCohort, _version: Version) -> list[Issue]:
     return trial.questions(_chosen, _version)
 
 

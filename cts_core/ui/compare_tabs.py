@@ -113,7 +113,7 @@ def _details(view: Shown, fraction: float) -> None:
     show(view.exhibit(comparisons.delong, fraction=fraction))
     show(comparisons.wilcoxon(view.results, view.outcome, fraction, view.metric, view.period))
     manifest = view.results.manifest
-    if remarks := [*manifest.notes, *(finding["message"] for finding in manifest.findings)]:
+    if remarks := [*manifest.notes, *(finding.message for finding in manifest.findings)]:
         st.subheader("Noted before training", anchor=False)
         bullets(map(for_page, remarks))
 

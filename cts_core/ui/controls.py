@@ -52,10 +52,13 @@ _KEY = re.compile(r"`([a-z_]+)`|\[((?:cohort|target|source|protocol|settings)(?:
 
 
 class PageWording(Wording):
-    """Names the control for each key, and that control's page if it is another than `page`."""
+    """Names the control for each key, and that control's page if it is another than `page`.
 
-    def __init__(self, page: str) -> None:
+    `here` gives the labels of a form that has controls of its own for some keys."""
+
+    def __init__(self, page: str, here: dict[str, str] | None = None) -> None:
         self.page = page
+        self.controls = CONTROLS | {key: (label, page) for key, label in (here or {}).items()}
 
     def word(self, value: Slot, spec: str = "") -> str:
         match value:
@@ -66,9 +69,12 @@ class PageWording(Wording):
         return super().word(value, spec)
 
     def _control(self, key: str) -> str:
-        while key not in CONTROLS and "." in key:
+        table, *rest = key.split(".")
+        if table == "sources":  # Each of several sources has the controls of a single one.
+            key = ".".join(["source", *rest[1:]])
+        while key not in self.controls and "." in key:
             key = key.rpartition(".")[0]
-        if key not in CONTROLS:
+        if key not in self.controls:
             return _PHRASES.get(key) or f"“{key}”"
-        label, page = CONTROLS[key]
+        label, page = self.controls[key]
         return f"“{label}”" if page == self.page else f"“{label}” (on the {page} page)"

@@ -36,7 +36,7 @@ def derived_form(cohort: Cohort, tables: Tables, key: str) -> Cohort:
             with explained():
                 return _without(cohort, name)
         if name in unused:
-            st.caption(literal(unused[name]))
+            st.caption(literal(unused[name].message))
 
     key = f"{key}:{len(cohort.derived)}"  # So that the fields are empty again after each addition.
     with st.container(border=True), explained():

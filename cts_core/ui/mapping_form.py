@@ -1,27 +1,18 @@
 """Telling a model what a file's columns are. The answers are keywords of `Model.score`."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import streamlit as st
 
-from cts_core.data.codebook import Answer
-from cts_core.data.cohort import Cohort
 from cts_core.data.dictionary import dictionary
+from cts_core.issues import Issue, Remedy
 from cts_core.models.card import Card
 from cts_core.ui.text import literal
 
 
-def answer_buttons(options: Sequence[Answer], answers: dict[str, Any], key: str) -> None:
-    """A button for each option, which adds it to `answers`."""
-
-    def give(answer: Answer) -> None:
-        written = answer.apply(Cohort(stays="", **answers)).as_written()
-        answers.update({name: written[name] for name in answer.keys})
-
-    with st.container(horizontal=True):
-        for answer in options:
-            st.button(literal(answer.label), key=f"{key}:{answer.label}", on_click=give, args=(answer,))
+def give(answers: dict[str, Any], _: Issue, remedy: Remedy) -> None:
+    """Add a remedy's keys to what the user has said about the files."""
+    answers.update(remedy.merged(answers))
 
 
 def mapping_form(card: Card, names: dict[str, str], columns: dict[str, list[str]], answers: dict[str, Any]) -> None:

@@ -7,7 +7,7 @@ from cts_core.data.cohort import Cohort
 from cts_core.data.matching import categories, expected, propose
 from cts_core.data.recoding import Match
 from cts_core.data.tables import Tables
-from cts_core.studies.audit.findings import listed
+from cts_core.messages import Column, Listing, Message
 from cts_core.ui.choices import recall, remember
 from cts_core.ui.text import explained, literal
 from cts_core.ui.widgets import table
@@ -54,7 +54,8 @@ def matching_form(source: Cohort, source_tables: Tables, target: Cohort, target_
         if rows:
             table(pd.DataFrame(rows))
         if lacking := proposal.missing:
-            st.caption(literal(f"Not found in the source: {listed(lacking, 20)}. You can match them yourself below."))
+            template = "Not found in the source: {names}. You can match them yourself below."
+            st.caption(literal(Message(template, names=Listing(map(Column, lacking), most=20))))
         if pending:
             wrong = st.multiselect("Wrong matches, if any", pending, placeholder="None", key=f"{key}:wrong:{pending}")
             if st.button("Confirm these matches", type="primary", key=f"{key}:confirm"):

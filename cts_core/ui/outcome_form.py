@@ -14,9 +14,11 @@ from cts_core.data.tables import Tables
 from cts_core.data.timeline import HOURS_IN
 from cts_core.data.units import OTHER
 from cts_core.errors import InputError
+from cts_core.messages import Message
 from cts_core.outcomes import Outcome, read_outcome
 from cts_core.rounding import significant
 from cts_core.ui import follow_up_form
+from cts_core.ui.controls import PageWording
 from cts_core.ui.text import explained, literal
 from cts_core.ui.widgets import table
 
@@ -147,8 +149,17 @@ def _kdigo(_: Tables, measured: list[str], key: str) -> Entry:
     return {"variable": variable, "stage": stage} if variable else None, f"Kidney injury, stage {stage}"
 
 
+_SIDES = {
+    "above": ("above", False),
+    "at or above": ("above", True),
+    "below": ("below", False),
+    "at or below": ("below", True),
+}
+"""By its label, the key for a limit, and whether the limit itself counts."""
+
+
 def _limit(tables: Tables, name: str, places: Any, key: str) -> tuple[dict[str, Any], str]:
-    side = places[0].selectbox("is", ["above", "at or above", "below", "at or below"], key=f"{key}:side")
+    side = places[0].selectbox("is", list(_SIDES), key=f"{key}:side")
     limit = places[1].number_input("this value, in the file's unit", value=None, format="%g", key=f"{key}:limit")
     if len(values := tables.numbers(name)):
         low, middle, high = (f"{significant(each, 3):g}" for each in np.percentile(values, [5, 50, 95]))
@@ -157,7 +168,8 @@ def _limit(tables: Tables, name: str, places: Any, key: str) -> tuple[dict[str, 
         places[1].markdown(f"{in_unit} The median is {middle}, and 9 in 10 values are from {low} to {high}.")
     if limit is None:
         return {}, ""
-    return {side.split()[-1]: limit} | ({"inclusive": True} if side.startswith("at") else {}), f"{side} {limit:g}"
+    direction, inclusive = _SIDES[side]
+    return {direction: limit} | ({"inclusive": True} if inclusive else {}), f"{side} {limit:g}"
 
 
 def _threshold(tables: Tables, measured: list[str], key: str) -> Entry:
@@ -224,8 +236,8 @@ def _preview(name: str, cohort: Cohort, tables: Tables) -> None:
     try:
         labels = definition.label(tables, cohort.timeline)
     except InputError as mistake:
-        text = str(mistake).replace("Set `window_hours`", "Fill in the hour").replace("`to_hour`", "the last hour")
-        raise InputError(f"This outcome cannot be defined. {text}") from None
+        wording = PageWording("Cohorts", here={"window_hours": "At hour", "to_hour": "and hour"})
+        raise InputError(Message("This outcome cannot be defined. {why}", why=wording.say(mistake))) from None
     st.markdown(f"**{literal(definition.sentence(cohort.timeline))}**  \n{_counted(cohort, tables, name)}")
     follow_up_form.preview(_outcome(cohort, tables, name))
     steps, left = [step for step, _ in labels.steps], np.logical_and.accumulate([met for _, met in labels.steps])

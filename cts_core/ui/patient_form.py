@@ -42,7 +42,7 @@ def patient_form(model: Model) -> None:
             scored = score(model, _tables(typed), Cohort(stays=""))
         except Misfit as misfit:
             st.warning("The model cannot vouch for this patient. Fill in or correct what is named here.")
-            bullets(cause for cause, _ in misfit.points)
+            bullets(issue.cause for issue in misfit.issues)
             return
         value = scored.table["prediction"].item()
         label = card.predicts[0].upper() + card.predicts[1:]

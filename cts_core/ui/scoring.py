@@ -1,25 +1,28 @@
 """Scoring a file of new patients on the Models page. It is read and not kept."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import streamlit as st
 
 from cts_core.data.reading.format import Ambiguous
 from cts_core.errors import InputError
+from cts_core.issues import Issue
+from cts_core.messages import Count, Message, Value
 from cts_core.models.model import Model
 from cts_core.models.refusal import Misfit, do_without
 from cts_core.models.scoring import Predictions
 from cts_core.report import models as exhibits
 from cts_core.storage import home
-from cts_core.ui.mapping_form import answer_buttons, mapping_form
-from cts_core.ui.text import bullets, counted, literal
+from cts_core.ui.issues import show_issues
+from cts_core.ui.mapping_form import give, mapping_form
+from cts_core.ui.text import bullets, literal
 from cts_core.ui.widgets import download, show
 from cts_core.workspace import store
 
-_MAX_POINTS, _MAX_GAPS = 8, 4
+_MAX_GAPS = 4
 
 
 def scoring_panel(model: Model) -> None:
@@ -38,25 +41,17 @@ def scoring_panel(model: Model) -> None:
     try:
         scored = _scored(model, uploads, answers, (*files, repr(answers)))
     except Ambiguous as doubt:
-        st.warning(literal(doubt.question))
-        for label, changes in doubt.answers.items():
-            st.button(literal(label), on_click=answers.update, args=(changes,))
+        show_issues(doubt.issues, "reading", partial(give, answers))
         return
     except Misfit as misfit:
-        st.warning("These patients do not fit the model as they stand, so none was scored.", icon=":material/block:")
-        for number, (cause, options) in enumerate(misfit.points[:_MAX_POINTS]):
-            st.markdown(literal(cause))
-            answer_buttons(options, answers, f"point {number}")
+        st.markdown("**These patients do not fit the model as they stand, so none was scored.**")
+        show_issues(misfit.issues, "misfit", partial(give, answers))
         with st.expander("Match a column, or change its unit or codes", expanded=True):
             mapping_form(model.card, misfit.names, misfit.columns, answers)
         return
 
-    if unscored := np.count_nonzero(scored.table["problem"] != ""):
-        of_all = f"{unscored:,} of {counted(len(scored.table), 'stay')}"
-        reasons = scored.table["problem"].value_counts().drop("").head(3)
-        lines = [f"- {counted(count, 'stay')}: {literal(reason)}" for reason, count in reasons.items()]
-        st.warning("\n".join([f"No prediction for {of_all}, since the model cannot vouch for them.", *lines]))
-        answer_buttons([do_without(name) for name in scored.gaps[:_MAX_GAPS]], answers, "gaps")
+    if (scored.table["problem"] != "").any():
+        show_issues([_unscored(scored)], "gaps", partial(give, answers))
     if scored.missing:
         st.info(literal(f"Not in the files, and so taken as not measured: {', '.join(scored.missing)}."))
     _predictions(scored, model.card.binary)
@@ -64,6 +59,27 @@ def scoring_panel(model: Model) -> None:
         renamed = [f"“{own}” is read as “{name}”." for name, own in scored.names.items() if own != name]
         bullets([*scored.notes, *renamed, "Every other value is taken to be in the unit on the model's card."])
         mapping_form(model.card, scored.names, scored.columns, answers)
+
+
+def _unscored(scored: Predictions) -> Issue:
+    """The commonest reasons why stays got no prediction, and the gaps that the user may waive."""
+    reasons = scored.table["problem"].value_counts().drop("")
+    lines = [
+        Message(
+            "\n{count} {stays}: {reason}",
+            count=Count(count),
+            stays="stay" if count == 1 else "stays",
+            reason=Value(reason),
+        )
+        for reason, count in reasons.head(3).items()
+    ]
+    cause = Message(
+        "No prediction for {count} of {total} stays, since the model cannot vouch for them.",
+        *lines,
+        count=Count(reasons.sum()),
+        total=Count(len(scored.table)),
+    )
+    return Issue("unscored", cause, remedies=tuple(map(do_without, scored.gaps[:_MAX_GAPS])))
 
 
 def _scored(model: Model, uploads: list[Any], answers: dict[str, Any], key: tuple[str, ...]) -> Predictions:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import streamlit as st
 
 from cts_core.errors import InputError
+from cts_core.issues import DataError
 from cts_core.ui.controls import PageWording
 
 # Links, emoji codes and arrows are recognised after unescaping, so an invisible joiner has to break them up.
@@ -49,7 +50,9 @@ def explained() -> Iterator[None]:
 
 
 def show_mistake(mistake: object) -> None:
-    st.error(literal(for_page(mistake)), icon=":material/error:")
+    """A page has no use for the lines of a study file that a `DataError` lists."""
+    messages = [issue.message for issue in mistake.issues] if isinstance(mistake, DataError) else [mistake]
+    st.error(literal("\n".join(map(for_page, messages))), icon=":material/error:")
 
 
 def for_page(message: object) -> str:

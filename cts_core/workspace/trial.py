@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from cts_core.data.codebook import Answer, OpenPoint, changes, describe
-from cts_core.data.codebook.renewal import lost_stays
-from cts_core.data.codebook.rescaling import rescaled
+from cts_core.checks.exports import lost_stays, rescaled
+from cts_core.data.codebook import changes, describe
 from cts_core.data.cohort import Cohort
 from cts_core.data.matching import join_units
 from cts_core.data.recoding import Match
@@ -14,6 +13,7 @@ from cts_core.data.rules import ALL_STAYS
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
 from cts_core.execution.loading import load
+from cts_core.issues import Issue, Remedy
 from cts_core.outcomes import read_outcome
 from cts_core.workspace import proposals
 from cts_core.workspace.store import StoredCohort, Version
@@ -75,7 +75,7 @@ def needs_a_decision(stored: StoredCohort, version: Version) -> bool:
     return any(each.alters for each in effects(stored, version))
 
 
-def questions(stored: StoredCohort, version: Version) -> list[OpenPoint]:
+def questions(stored: StoredCohort, version: Version) -> list[Issue]:
     """What a newer export changes that the user has not yet agreed to: at most one question about a column.
 
     Those about the files as read come first, and alone, since the version may not load until they are answered.
@@ -92,10 +92,10 @@ def questions(stored: StoredCohort, version: Version) -> list[OpenPoint]:
         return unanswered
     points = list(changes(codebook, describe(version.cohort, load(version.cohort))))
     defined = stored.cohort.outcomes | stored.cohort.derived  # They follow from the files' own columns.
-    return _unanswered([point for point in points if point.column not in defined], version)
+    return _unanswered([point for point in points if point.variable not in defined], version)
 
 
-def answered(version: Version, point: OpenPoint, answer: Answer) -> Version:
+def answered(version: Version, point: Issue, answer: Remedy) -> Version:
     """The version with this answer to one of its questions."""
     return replace(version, cohort=answer.apply(version.cohort), answered=(*version.answered, _topic(point)))
 
@@ -108,11 +108,11 @@ def outcome_counts(cohort: Cohort, tables: Tables, name: str, event: Any = None)
     return f"{outcome.eligible.sum():,} stays at risk, {outcome.summary()}"
 
 
-def _topic(point: OpenPoint) -> str:
-    return f"{point.kind}:{point.column}"
+def _topic(point: Issue) -> str:
+    return f"{point.code}:{point.variable or ''}"
 
 
-def _unanswered(points: list[OpenPoint], version: Version) -> list[OpenPoint]:
+def _unanswered(points: list[Issue], version: Version) -> list[Issue]:
     return [point for point in points if _topic(point) not in version.answered]
 
 

@@ -228,7 +228,7 @@ def test_a_measure_that_happens_to_be_unique_is_no_id(files):
 def test_the_command_prints_the_table_and_says_what_it_noticed(tmp_path, capsys):
     (tmp_path / "a.csv").write_text("id;temperature;seen\n007;36,8;05/03/2021\n07;98,9;NA\n7;37,1;01/02/2021\n")
     assert main(["read", str(tmp_path / "a.csv")]) == 2
-    assert "--dates day-first or --dates month-first" in capsys.readouterr().err
+    assert capsys.readouterr().err.endswith("--dates day-first\n    The month is first: --dates month-first\n")
     assert main(["read", str(tmp_path / "a.csv"), "--dates", "day-first"]) == 0
     printed = capsys.readouterr()
     assert printed.out == "id,temperature,seen\n007,36.8,2021-03-05\n07,98.9,\n7,37.1,2021-02-01\n"

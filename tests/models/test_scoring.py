@@ -111,7 +111,9 @@ def test_another_unit_is_refused_and_the_first_answer_puts_it_right(tmp_path, pr
     other = stays.assign(**{column: stays[column] * factor})
     with pytest.raises(Misfit) as refusal:
         predict(other, by=by)
-    ((_, answers),) = refusal.value.points
+    (issue,) = refusal.value.issues
+    answers = issue.remedies
+    assert issue.code in ("range", "scale") and issue.columns == (column,)
     assert answers[0].keys == {"units": {column: unit}}
     expected = predict(stays, by=by)["prediction"]
     np.testing.assert_allclose(predict(other, by=by, **answers[0].keys)["prediction"], expected, atol=1e-3)
@@ -209,7 +211,7 @@ def test_the_checks_are_plain_functions(model, tmp_path):
         tmp_path / "a.csv", index=False
     )
     tables = align(model.card, new_patients(model.card, tmp_path / "a.csv", None, {})[0], {}).tables
-    assert [(each.kind, each.variable) for each in check_file(model.card, tables)] == [("scale", "crp")]
+    assert [(each.code, each.variable) for each in check_file(model.card, tables)] == [("scale", "crp")]
     (age,) = (each for each in check_rows(model.card, tables) if each.variable == "age")
     assert np.flatnonzero(age.rows).tolist() == [0]
 

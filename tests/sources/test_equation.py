@@ -124,7 +124,9 @@ def test_the_audit_checks_columns_that_only_the_equation_reads(tmp_path):
     findings = audit(design(study_of(tmp_path, LOGIT | {"terms": {"bill": 0.1, "grade": 0.1}}, frame)))
     stops = {each.variable: each for each in findings if each.stops}
     assert stops.keys() == {"bill", "grade"} and "-999" in stops["grade"].message
-    assert "remove its terms" in stops["bill"].advice and "ignore" not in stops["bill"].advice
+    assert "remove its terms" in stops["bill"].advice and not any(
+        "ignore" in remedy.keys for remedy in stops["bill"].remedies
+    )
 
 
 def test_a_saved_equation_scores_new_patients_but_none_with_a_blank_term(tmp_path):

@@ -101,7 +101,7 @@ def test_a_giveaway_blocks_the_start_until_it_is_left_out(open_page):
     page = open_page("2_Train.py")
     choose(page, "radio", "Borrow from", "nothing")
     choose(page, "checkbox", "I confirm", True)
-    assert "flag" in page.error[0].value and find(page.button, "Start training").disabled
+    assert "flag" in page.warning[0].value and find(page.button, "Start training").disabled
     press(page, "Leave it out")
     press(page, "Start training")
     assert "flag" in store.runs()[0].study.cohort.ignore

@@ -5,21 +5,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cts_core.data.codebook.entries import Codebook
-from cts_core.data.codebook.points import Answer, OpenPoint
-from cts_core.data.codebook.rescaling import RESCALED, unit_answers
 from cts_core.data.layouts import is_layout
 from cts_core.data.reading.input_files import input_files
 from cts_core.data.reading.names import fold
 from cts_core.data.reading.notes import Notes
 from cts_core.data.reading.opening import open_sheet
-from cts_core.data.tables import Tables
-from cts_core.wording import first_few
+from cts_core.issues import Issue, Remedy, leave_out
+from cts_core.messages import Column, Listing, Message, Slot, Value
 
 if TYPE_CHECKING:
     from cts_core.data.cohort import Cohort
 
+RESCALED = "rescaled"
+"""The code of an issue about a column that a newer export writes in another unit or coding."""
 _DECLARATIONS = ("missing", "text", "numbers", "ignore", "variables", "units", "convert", "match", "trusted")
-_ACCEPT = Answer("That is right", {})
+_ACCEPT = Remedy("That is right", {})
 
 
 def renewed(cohort: "Cohort", **files: Path) -> "Cohort":
@@ -45,42 +45,49 @@ def _headers(cohort: "Cohort") -> set[str]:
     return {fold(column.name) for sheet in sheets for column in sheet.columns}
 
 
-def changes(before: Codebook, now: Codebook) -> Iterator[OpenPoint]:
-    """What a newer export has changed in the codebook. An answer without keys accepts the change."""
+def changes(before: Codebook, now: Codebook) -> Iterator[Issue]:
+    """What a newer export has changed in the codebook. A remedy without keys accepts the change."""
     for name in before.columns:
         if name not in now.columns:
-            yield OpenPoint(name, "changed", f"'{name}' is no longer in the files.", (_ACCEPT,))
+            yield _changed(name, "{name} is no longer in the files.", [_ACCEPT])
     for name, entry in now.columns.items():
-        old, leave_out = before.columns.get(name), Answer("Leave it out", {"ignore": [name]})
+        old = before.columns.get(name)
         if old is None:
             if entry.role == "predictor":
-                answers = (Answer("It is known at the prediction time", {}), leave_out)
-                yield OpenPoint(name, "changed", f"'{name}' is new. Is it known at the prediction time?", answers)
+                answers = [Remedy("It is known at the prediction time", {}), leave_out(name)]
+                yield _changed(name, "{name} is new. Is it known at the prediction time?", answers)
         elif old.type != entry.type:
             key = {"number": "numbers", "category": "text"}.get(old.type)
-            same = [Answer(f"It is still a {old.type}", {key: [name]})] if key else []
-            yield OpenPoint(
-                name, "changed", f"'{name}' was a {old.type}, and now reads as a {entry.type}.", (*same, _ACCEPT)
-            )
+            same = [Remedy(f"It is still a {old.type}", {key: [name]})] if key else []
+            template = "{name} was a {was}, and now reads as a {now}."
+            yield _changed(name, template, [*same, _ACCEPT], was=old.type, now=entry.type)
         elif old.unit and old.unit != entry.unit:
-            cause = f"'{name}' was in {old.unit}, but its values now suggest {entry.unit or 'no unit in particular'}."
-            yield OpenPoint(name, RESCALED, cause, unit_answers(name, entry.unit, old.unit))
+            cause = Message(
+                "{name} was in {was}, but its values now suggest {now}.",
+                name=Column(name),
+                was=old.unit,
+                now=entry.unit or "no unit in particular",
+            )
+            yield Issue(RESCALED, cause, (name,), unit_answers(name, entry.unit, old.unit))
         elif old.categories and entry.categories:
-            added = sorted(set(entry.categories) - set(old.categories))
-            lost = sorted(set(old.categories) - set(entry.categories))
-            if added and lost:  # Categories that only come, or only go, follow from having other patients.
-                cause = f"'{name}' now has {first_few(added)}, and no longer {first_few(lost)}."
-                yield OpenPoint(name, "changed", cause, (_ACCEPT, leave_out))
+            added = Listing(map(Value, sorted(set(entry.categories) - set(old.categories))))
+            lost = Listing(map(Value, sorted(set(old.categories) - set(entry.categories))))
+            if added.items and lost.items:  # Categories that only come, or only go, follow from having other patients.
+                template = "{name} now has {added}, and no longer {lost}."
+                yield _changed(name, template, [_ACCEPT, leave_out(name)], added=added, lost=lost)
 
 
-def lost_stays(before: Tables, now: Tables) -> Iterator[OpenPoint]:
-    """A question if the newer export lacks stays of the last one. Both are the files as read, before any rule."""
-    lost = len(before.stays.index.difference(now.stays.index))
-    if lost:
-        yield OpenPoint(
-            "",
-            "lost-stays",
-            "The newer export takes the place of the last one, and is not added to it.",
-            (Answer("Go on without those stays", {}),),
-            f"It has {len(now):,} stays, and lacks {lost:,} of the last one's {len(before):,}.",
-        )
+def _changed(name: str, template: str, remedies: list[Remedy], **values: Slot) -> Issue:
+    return Issue("changed", Message(template, name=Column(name), **values), (name,), tuple(remedies))
+
+
+def unit_answers(name: str, unit: str | None, to: str) -> tuple[Remedy, ...]:
+    """For a column that the cohort has in the unit `to`, and whose newer values look like `unit`."""
+    still = Remedy(f"It is still in {to}", {"units": {name: to}})
+    if unit is None:
+        return (still,)
+    convert = {"convert": {name: {"unit": unit, "to": to}}}
+    if unit == to:
+        return (Remedy(f"It is in {to} again", convert),)
+    mixed = Remedy(f"It is still in {to}, at least in part", still.keys)
+    return Remedy(f"It is now in {unit}: convert it to {to}", convert), mixed

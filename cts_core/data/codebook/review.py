@@ -8,7 +8,6 @@ import pandas as pd
 
 from cts_core.data import names
 from cts_core.data.codebook.codes import MAX_CATEGORIES, cost_of_order, missing_codes
-from cts_core.data.codebook.points import Answer, OpenPoint
 from cts_core.data.derived import ingredients
 from cts_core.data.dictionary import recognise
 from cts_core.data.expressions import Expression
@@ -16,8 +15,9 @@ from cts_core.data.outcomes import spelling
 from cts_core.data.roles import long_roles
 from cts_core.data.tables import Tables
 from cts_core.data.units import OTHER
+from cts_core.issues import Issue, Remedy, leave_out, not_recorded, trust
+from cts_core.messages import Column, Count, Listing, Message, Value
 from cts_core.settings import casefolded
-from cts_core.wording import joined
 
 if TYPE_CHECKING:
     from cts_core.data.cohort import Cohort
@@ -29,7 +29,7 @@ _COSTLY_ORDER = 0.05
 
 def open_points(
     cohort: "Cohort", tables: Tables, outcomes: Collection[str] = (), predictors: Collection[str] | None = None
-) -> list[OpenPoint]:
+) -> list[Issue]:
     """Whatever is doubtful about these outcomes and predictors (by default, all that the cohort offers).
 
     `tables` are the loaded `cohort`, or some of its rows. A column has at most one point at a time. Points about
@@ -59,9 +59,9 @@ def open_points(
         *_impossible(tables, numeric),
         *_categories(cohort, tables, numeric, outcomes),
     ]
-    first: dict[str, OpenPoint] = {}
+    first: dict[str, Issue] = {}
     for point in found:
-        first.setdefault(point.column, point)
+        first.setdefault(point.columns[0], point)
     return list(first.values())
 
 
@@ -77,47 +77,46 @@ def _listed(name: str, key: Collection[str]) -> bool:
     return name.casefold() in casefolded(key)
 
 
-def _leave_out(name: str) -> Answer:
-    return Answer("Leave it out", {"ignore": [name]})
-
-
-def _long_file(cohort: "Cohort", tables: Tables) -> Iterator[OpenPoint]:
+def _long_file(cohort: "Cohort", tables: Tables) -> Iterator[Issue]:
     if cohort.variable or (len(tables.series) > 4 and not tables.levels):
         return
     if roles := long_roles(cohort, tables.series):
         variable, value = roles["variable"], roles["value"]
-        cause = f"'{value}' seems to hold the results of different tests, which '{variable}' names."
-        answers = (
-            Answer(f"Make a series for each '{variable}'", roles),
-            Answer("It is one measurement", {"trusted": [value]}),
+        cause = Message(
+            "{value} seems to hold the results of different tests, which {variable} names. They would be pooled into "
+            "one series.",
+            value=Column(value),
+            variable=Column(variable),
         )
-        yield OpenPoint(value, "long-file", f"{cause} They would be pooled into one series.", answers)
+        answers = (
+            Remedy(f"Make a series for each '{variable}'", roles),
+            Remedy("It is one measurement", {"trusted": [value]}),
+        )
+        yield Issue("long-file", cause, (value,), answers)
 
 
-def _patient(tables: Tables) -> Iterator[OpenPoint]:
+def _patient(tables: Tables) -> Iterator[Issue]:
     if name := tables.unnamed_patient:
         column = tables.stays[name]
-        yield OpenPoint(
-            name,
-            "patient",
-            f"'{name}' seems to name patients who have several stays. Unless it is the patient id, they are trained "
+        cause = Message(
+            "{name} seems to name patients who have several stays. Unless it is the patient id, they are trained "
             "on and tested on, which flatters every model.",
-            (
-                Answer("It names the patient", {"patient": name}),
-                Answer("Each row is another patient", {"trusted": [name]}),
-            ),
-            f"{column.count():,} stays share {column.nunique():,} values.",
+            "{stays} stays share {patients} values.",
+            name=Column(name),
+            stays=Count(column.count()),
+            patients=Count(column.nunique()),
         )
+        answers = (Remedy("It names the patient", {"patient": name}), trust(name, label="Each row is another patient"))
+        yield Issue("patient", cause, (name,), answers)
 
 
-def _identifiers(cohort: "Cohort", tables: Tables) -> Iterator[OpenPoint]:
+def _identifiers(cohort: "Cohort", tables: Tables) -> Iterator[Issue]:
     """Identifiers are left out unasked, unless the study lists one as a predictor."""
     for name in tables.identifiers:
         if _listed(name, cohort.variables) and not _listed(name, cohort.ignore) and tables.is_numeric(name):
-            answers = (_leave_out(name), Answer("It is a quantity", {"numbers": [name]}))
-            yield OpenPoint(
-                name, "identifier", f"'{name}' is listed as a predictor, but looks like an identifier.", answers
-            )
+            answers = (leave_out(name), Remedy("It is a quantity", {"numbers": [name]}))
+            cause = Message("{name} is listed as a predictor, but looks like an identifier.", name=Column(name))
+            yield Issue("identifier", cause, (name,), answers)
 
 
 def _values(cohort: "Cohort", tables: Tables, name: str) -> np.ndarray:
@@ -129,7 +128,7 @@ def _values(cohort: "Cohort", tables: Tables, name: str) -> np.ndarray:
     return value[::step][hour[::step] <= (cohort.window_hours or np.inf)]
 
 
-def _missing_codes(cohort: "Cohort", tables: Tables, name: str) -> Iterator[OpenPoint]:
+def _missing_codes(cohort: "Cohort", tables: Tables, name: str) -> Iterator[Issue]:
     declared = (
         {key.casefold(): codes for key, codes in cohort.missing.items()} if isinstance(cohort.missing, dict) else {}
     )
@@ -143,19 +142,19 @@ def _missing_codes(cohort: "Cohort", tables: Tables, name: str) -> Iterator[Open
         written = [spelling(code) for code in codes]
         # An empty list says that the column has no such codes, which cannot be said beside others.
         real: dict = {"trusted": [name]} if name.casefold() in declared else {"missing": {name: []}}
-        yield OpenPoint(
-            name,
-            "missing-code",
-            f"'{name}' has {joined(written)}, which may be a code for 'not recorded' and not a real value.",
-            (
-                Answer(f"{joined(written, 'or')} means not recorded", {"missing": {name: written}}),
-                Answer("They are real values", real),
-            ),
-            f"It comes {np.isin(values, codes).sum():,} times among {np.count_nonzero(~np.isnan(values)):,} values.",
+        cause = Message(
+            "{name} has {codes}, which may be a code for 'not recorded' and not a real value.",
+            "It comes {count} times among {known} values.",
+            name=Column(name),
+            codes=Listing(written, last="and"),  # They are among the customary codes, and so describe nobody.
+            count=Count(np.isin(values, codes).sum()),
+            known=Count(np.count_nonzero(~np.isnan(values))),
         )
+        answers = (not_recorded(name, written), Remedy("They are real values", real))
+        yield Issue("missing-code", cause, (name,), answers)
 
 
-def _outcome_values(cohort: "Cohort", tables: Tables, name: str) -> Iterator[OpenPoint]:
+def _outcome_values(cohort: "Cohort", tables: Tables, name: str) -> Iterator[Issue]:
     counts = tables.stays[name].value_counts().sort_index()
     if len(counts) < 3 or _listed(name, cohort.numbers):
         return
@@ -169,23 +168,23 @@ def _outcome_values(cohort: "Cohort", tables: Tables, name: str) -> Iterator[Ope
     codes = codes or [value for value in values if value < 0 and {0, 1} <= set(values)]
     answers = []
     if codes:
-        written = list(map(str, codes))
-        answers.append(Answer(f"{joined(written, 'or')} means not recorded", {"missing": {name: written}}))
+        answers.append(not_recorded(name, list(map(str, codes))))
     else:
         for value in values[1:] if len(values) <= 4 else []:
             answers.append(_event(name, f"is_{value}", f"{value} is the event, and the others are not", values=[value]))
         answers.append(_event(name, f"above_{values[0]}", f"Anything above {values[0]} is the event", above=values[0]))
-    yield OpenPoint(
-        name,
-        "outcome-values",
-        f"The outcome '{name}' has the values {joined(map(str, values))}, which would be predicted as an amount. "
+    cause = Message(
+        "The outcome {name} has the values {values}, which would be predicted as an amount. "
         "Which value is the event, and what are the others?",
-        (*answers, Answer("It is an amount", {"numbers": [name]})),
-        f"Stays with each: {', '.join(f'{count:,}' for count in counts)}.",
+        "Stays with each: {counts}.",
+        name=Column(name),
+        values=Listing(map(Value, values), last="and"),
+        counts=Listing(map(Count, counts), most=_MAX_OUTCOME_CODES),
     )
+    yield Issue("outcome-values", cause, (name,), (*answers, Remedy("It is an amount", {"numbers": [name]})))
 
 
-def _filled_in(name: str, counts: pd.Series) -> Iterator[OpenPoint]:
+def _filled_in(name: str, counts: pd.Series) -> Iterator[Issue]:
     """An event whose blanks someone has filled with a mean or a model's guess."""
     others = counts.drop([0, 1], errors="ignore")
     if len(others) != len(counts) - 2 or others.sum() > counts.sum() / 4:
@@ -193,39 +192,47 @@ def _filled_in(name: str, counts: pd.Series) -> Iterator[OpenPoint]:
     answers = [_event(name, "is_1", "1 is the event, and the others are not", values=[1])]
     if len(others) <= _MAX_OUTCOME_CODES:
         answers.insert(
-            0, Answer("The others were not recorded", {"missing": {name: list(map(spelling, others.index))}})
+            0, Remedy("The others were not recorded", {"missing": {name: list(map(spelling, others.index))}})
         )
-    yield OpenPoint(
-        name,
-        "outcome-values",
-        f"The outcome '{name}' is mostly 0 or 1, but has other values too, and so would be predicted as an amount.",
-        (*answers, Answer("It is an amount", {"numbers": [name]})),
-        f"There are {others.sum():,}, such as {spelling(others.idxmax())}.",
+    cause = Message(
+        "The outcome {name} is mostly 0 or 1, but has other values too, and so would be predicted as an amount.",
+        "There are {count}, such as {example}.",
+        name=Column(name),
+        count=Count(others.sum()),
+        example=Value(spelling(others.idxmax())),
     )
+    yield Issue("outcome-values", cause, (name,), (*answers, Remedy("It is an amount", {"numbers": [name]})))
 
 
-def _event(column: str, suffix: str, label: str, **which: object) -> Answer:
+def _event(column: str, suffix: str, label: str, **which: object) -> Remedy:
     name = f"{column}_{suffix}"
-    return Answer(label, {"outcomes": {name: {"kind": "column", "column": column, **which}}}, name)
+    return Remedy(label, {"outcomes": {name: {"kind": "column", "column": column, **which}}}, name)
 
 
-def _impossible(tables: Tables, numeric: Collection[str]) -> Iterator[OpenPoint]:
+def _impossible(tables: Tables, numeric: Collection[str]) -> Iterator[Issue]:
     """Many values were blanked on the strength of a unit that nobody stated."""
     for name in tables.doubtful_units:
         if name not in numeric or not (named := recognise(name)):
             continue
         unit = tables.units[name]
         answers = (
-            Answer(f"It is in {unit}, and those values are errors", {"units": {name: unit}}),
-            Answer("Keep every value as it is", {"units": {name: OTHER}}),
+            Remedy(f"It is in {unit}, and those values are errors", {"units": {name: unit}}),
+            Remedy("Keep every value as it is", {"units": {name: OTHER}}),
         )
-        cause = f"Many values of '{name}' would be lost, as no {named.variable.label.lower()} in {unit} is like them."
-        yield OpenPoint(name, "impossible", cause, answers, f"There are {tables.implausible[name]:,}.")
+        cause = Message(
+            "Many values of {name} are outside the plausible range for {measure} in {unit}. Check its unit.",
+            "There are {count}.",
+            name=Column(name),
+            measure=named.variable.label.lower(),
+            unit=unit,
+            count=Count(tables.implausible[name]),
+        )
+        yield Issue("impossible", cause, (name,), answers)
 
 
 def _categories(
     cohort: "Cohort", tables: Tables, numeric: Collection[str], outcomes: Collection[str]
-) -> Iterator[OpenPoint]:
+) -> Iterator[Issue]:
     # One stay a patient, or the quirks of a few patients would pass for the effects of their values.
     stays = tables.stays[~pd.Index(tables.patients).duplicated()]
     stays = stays.iloc[:: len(stays) // _SAMPLE + 1]
@@ -244,13 +251,13 @@ def _categories(
     for name in candidates:
         significance = 0.5 if names.is_code(name) else 0.03
         if any(cost_of_order(stays[name].to_numpy(), truth, significance / tests) >= _COSTLY_ORDER for truth in truths):
-            yield OpenPoint(
-                name,
-                "categories",
-                f"'{name}' would be read as a quantity, but seems to be numbered categories: the outcome differs "
+            cause = Message(
+                "{name} would be read as a quantity, but seems to be numbered categories: the outcome differs "
                 "between its values, and not in their order.",
-                (Answer("They are categories", {"text": [name]}), Answer("It is a quantity", {"numbers": [name]})),
+                name=Column(name),
             )
+            answers = (Remedy("They are categories", {"text": [name]}), Remedy("It is a quantity", {"numbers": [name]}))
+            yield Issue("categories", cause, (name,), answers)
 
 
 def _are_few_whole(column: pd.Series) -> bool:

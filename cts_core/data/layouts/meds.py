@@ -9,14 +9,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from cts_core.data.caveat import Caveat
 from cts_core.data.layouts.bundle import Bundle, named
+from cts_core.data.losses import loss, rows_lost
 from cts_core.data.reading import linking
 from cts_core.data.reading.input_files import InputFile, check_size
 from cts_core.data.reading.names import match
 from cts_core.data.reading.parquet import damaged, from_batches, open_parquet
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
+from cts_core.messages import Column, Count, Message
 from cts_core.wording import first_few
 
 NAME = "MEDS"
@@ -97,7 +98,7 @@ def _stays(rows: pd.DataFrame, bundle: Bundle) -> pd.DataFrame:
     if starts.empty:
         raise InputError(f"{bundle.name} has no event with a time, so no stay.")
     if left_out := rows["subject_id"].nunique() - starts["subject_id"].nunique():
-        bundle.notes.say(Caveat.counting("Subjects left out because they have no stay", left_out))
+        bundle.notes.say(rows_lost(Message("Subjects left out because they have no stay"), left_out))
 
     stays = starts.sort_values(["subject_id", "time"], ignore_index=True).rename(columns={"time": "start"})
     stays["until"] = pd.Timestamp.max.as_unit("us")
@@ -157,8 +158,12 @@ def _labels(files: list[InputFile], stays: pd.DataFrame, bundle: Bundle) -> dict
         labels[task] = first[value]
         labels[f"{task}_hour"] = (first["prediction_time"] - stays["start"]) / _HOUR
         until = until.mask(first["prediction_time"] < until, first["prediction_time"])
-        summary = f"The outcome '{task}' is each stay's first label, and measurements after its time were left out"
-        bundle.notes.say(Caveat.detailed(summary, f"{first[value].count():,} of {len(rows):,} labels"))
+        what = Message(
+            "The outcome {task} is each stay's first label, and measurements after its time were left out",
+            task=Column(task),
+        )
+        details = Message("{used} of {labels} labels", used=Count(first[value].count()), labels=Count(len(rows)))
+        bundle.notes.say(loss("later-labels", what, details))
     stays["until"] = until
     return labels
 
@@ -190,7 +195,7 @@ def _measurements(rows: pd.DataFrame, stays: pd.DataFrame, bundle: Bundle) -> tu
         "fall outside every stay": ~hindsight & (stay < 0),
     }.items():
         if left_out.any():
-            bundle.notes.say(Caveat.counting(f"Events left out because they {reason}", left_out.sum()))
+            bundle.notes.say(rows_lost(Message("Events left out because they {reason}", reason=reason), left_out.sum()))
     kept = ~hindsight & (stay >= 0)
     rows, stay = rows[kept], stay[kept]
     hour = (rows["time"].to_numpy() - stays["start"].to_numpy()[stay]) / _HOUR

@@ -7,13 +7,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cts_core.data.caveat import Caveat
 from cts_core.data.layouts.bundle import Bundle, hourly_label, named, per_stay
+from cts_core.data.losses import rows_lost
 from cts_core.data.reading import linking
 from cts_core.data.reading.table import Table
 from cts_core.data.reading.times import elapsed
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
+from cts_core.messages import Message
 from cts_core.wording import first_few
 
 NAME = "MIMIC-III benchmark"
@@ -40,7 +41,8 @@ def read(bundle: Bundle) -> Tables:
         absent = first_few([f"{name}.csv" for name in ids[at < 0]]) or "any episode"
         raise InputError(f"{bundle.name} does not hold {absent}. Name the folder of one task, with all its files.")
     if len(episodes) > len(ids):
-        bundle.notes.say(Caveat.counting("Episodes left out because no list file names them", len(episodes) - len(ids)))
+        what = Message("Episodes left out because no list file names them")
+        bundle.notes.say(rows_lost(what, len(episodes) - len(ids)))
 
     stays = pd.DataFrame(_labels(listing, stay, len(ids)), pd.Index(ids.str.removesuffix("_timeseries"), name="id"))
     splits = np.array([str(file).rpartition("_")[0] or file.path.parent.name for file in lists])

@@ -5,9 +5,10 @@ from collections import Counter
 
 import charset_normalizer
 
-from cts_core.data.caveat import Caveat
 from cts_core.data.reading.notes import Notes, shortened
 from cts_core.errors import InputError
+from cts_core.issues import Issue
+from cts_core.messages import Listing, Message, Value
 
 _USUAL = ["utf_8", "utf_16", "cp1252"]
 _SAMPLE = 1 << 20
@@ -33,10 +34,16 @@ def _show_words(text: str, name: str, encoding: str, notes: Notes) -> None:
     """Nearly any bytes are some text in an old encoding, so only a reader can tell whether it was the right one."""
     words = Counter(word for word in re.split(r"[\t\r\n ,;|\"]+", text[:_SAMPLE]) if not word.isascii())
     if words:
-        shown = ", ".join(f"'{shortened(word)}'" for word, _ in words.most_common(4))
-        summary = f"{name} was read as {encoding}"  # The words themselves may be patients' names.
-        rest = (
-            f"gives words such as {shown}. If they are garbled, name the file's `encoding`: cp1250 (Central European), "
-            "cp1251 (Cyrillic), gbk (Chinese), cp932 (Japanese) or another."
+        cause = Message(
+            "{file} was read as {encoding}",
+            ", which gives words such as {words}",
+            ".",
+            file=name,
+            encoding=encoding,
+            words=Listing(Value(f"'{shortened(word)}'") for word, _ in words.most_common(4)),
         )
-        notes.say(Caveat(f"{summary}, which {rest}", summary, f"That {rest}"))
+        advice = Message(
+            "If they are garbled, name the file's {encoding:key}: cp1250 (Central European), cp1251 (Cyrillic), "
+            "gbk (Chinese), cp932 (Japanese) or another."
+        )
+        notes.say(Issue("encoding", cause, advice=advice, stops=False))

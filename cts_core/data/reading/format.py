@@ -1,12 +1,12 @@
 """What a user can say about how files are written, and the questions that ask for it."""
 
-import json
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from cts_core.errors import InputError
+from cts_core.issues import DataError, Issue, Remedy
+from cts_core.messages import Message
 from cts_core.settings import Settings, one_line
 
 Spelling = Annotated[str, Field(coerce_numbers_to_str=True)]
@@ -31,14 +31,20 @@ class Format(Settings):
     """The data dictionary of a REDCap export, for its labels, choices and identifiers."""
 
 
-class Ambiguous(InputError):
-    """A file that can be read in several ways. Each answer has a label, and the settings that it changes."""
+class Ambiguous(DataError):
+    """A file that can be read in several ways. Reading cannot go on, so there is one issue at a time.
 
-    def __init__(self, question: str, answers: dict[str, dict[str, Any]] | None = None) -> None:
-        self.question, self.answers = question, answers or {}
-        choices = [
-            f"{key} = {json.dumps(value, ensure_ascii=False)} ({label})"
-            for label, changes in self.answers.items()
-            for key, value in changes.items()
-        ]
-        super().__init__(f"{question} Set {' or '.join(choices)}." if choices else question)
+    Args:
+        code: The issue's code.
+        question: What is unclear.
+        remedies: By its label, the keys that each way of reading sets.
+        columns: Those that it is about.
+    """
+
+    def __init__(self, code: str, question: Message, remedies: dict[str, dict[str, Any]], *columns: str) -> None:
+        super().__init__([Issue(code, question, columns, tuple(Remedy(*remedy) for remedy in remedies.items()))])
+
+    @property
+    def answers(self) -> dict[str, dict[str, Any]]:
+        """The keys to set for each way of reading, by its label."""
+        return {remedy.label: remedy.keys for remedy in self.issues[0].remedies}

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cts_core.data.caveat import Caveat
+from cts_core.data.losses import rows_lost
 from cts_core.data.reading.notes import Notes
 from cts_core.data.reading.sheet import SheetColumn
 from cts_core.data.reading.structure import ROW_NAMES
 from cts_core.data.reading.table import Table
 from cts_core.errors import InputError
+from cts_core.issues import Issue
+from cts_core.messages import Column, Count, Message
 from cts_core.wording import first_few
 
 _MANY_CATEGORIES = 100
@@ -69,8 +71,15 @@ def link(table: Table, column: SheetColumn, stays: pd.Index) -> np.ndarray:
             f"is a stay's id ({first_few(list(stays[:3]))}). Check that both files name their stays in the same way."
         )
     if (stay < 0).any():
-        summary = f"Rows of {table.name} left out because their stay is not in the cohort"
-        table.notes.say(Caveat.detailed(summary, f"{(stay < 0).sum():,} (unknown stays: {len(unknown):,})"))
+        cause = Message(
+            "Rows of {file} left out because their stay is not in the cohort",
+            ": {count} (unknown stays: {stays})",
+            ".",
+            file=table.name,
+            count=Count((stay < 0).sum()),
+            stays=Count(len(unknown)),
+        )
+        table.notes.say(Issue("rows-lost", cause, stops=False))
     return stay
 
 
@@ -108,11 +117,16 @@ def long(
     order = np.argsort(codes, kind="stable")
     ends = np.cumsum(np.bincount(codes.astype(np.int32) + 1, minlength=len(labels) + 1))
     if ends[0]:
-        table.notes.say(Caveat.counting(f"Rows of {table.name} left out because they name no variable", ends[0]))
+        _note_lost_rows(table, "they name no variable", ends[0])
     if blank := len(table) - len(value.rows):
-        table.notes.say(Caveat.counting(f"Rows of {table.name} left out because they have no value", blank))
+        _note_lost_rows(table, "they have no value", blank)
     for label, start, end in zip(labels, ends, ends[1:], strict=False):
         yield VariableCells(value.part(order[start:end], label), value.name)
+
+
+def _note_lost_rows(table: Table, reason: str, count: int) -> None:
+    what = Message("Rows of {file} left out because {reason}", file=table.name, reason=reason)
+    table.notes.say(rows_lost(what, count))
 
 
 def _with_units(names: pd.Categorical, units: pd.Categorical) -> tuple[np.ndarray, list[str]]:
@@ -133,7 +147,7 @@ def measurements(
 ) -> tuple[pd.DataFrame, dict[str, tuple[str, ...]]]:
     """`Tables.events` and `Tables.levels`, given each row's stay (-1 leaves it out) and hour."""
     if untimed := np.count_nonzero((stay >= 0) & np.isnan(hour)):
-        table.notes.say(Caveat.counting(f"Rows of {table.name} left out because their time is not known", untimed))
+        _note_lost_rows(table, "their time is not known", int(untimed))
     usable = (stay >= 0) & ~np.isnan(hour)
     rank = _ranks(stay, hour)
     found, levels = {}, {}
@@ -147,7 +161,10 @@ def measurements(
             levels[name] = tuple(values.categories)
             values = np.where(values.codes < 0, np.nan, values.codes)
         elif values.dtype.kind == "M":
-            table.notes.say(Caveat(f"'{name}' in {table.name} holds dates, not measurements, and was left out."))
+            cause = Message(
+                "{name} in {file} holds dates, not measurements, and was left out.", name=Column(name), file=table.name
+            )
+            table.notes.say(Issue("columns-unread", cause, (name,), stops=False))
             continue
         rows, codes = cells.rows, cells.codes
         if np.isnan(values).any() or not usable.all():

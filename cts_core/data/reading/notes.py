@@ -1,35 +1,55 @@
 """What reading decided or counted."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
-from cts_core.data.caveat import Caveat
-from cts_core.wording import first_few
+from cts_core.data.losses import loss
+from cts_core.issues import Issue
+from cts_core.messages import Column, Count, Listing, Message, Value
+
+
+@dataclass(frozen=True)
+class _Rule:
+    words: str
+    lossy: bool
 
 
 class Notes:
-    """Sentences for the user. A rule that met a thousand columns is still one sentence."""
+    """Sentences for the user, and warnings of losses. A rule that met a thousand columns is still one sentence."""
 
     def __init__(self) -> None:
-        self._cases: dict[str, dict[str, str]] = {}
-        """By sentence or rule, each case in words with its column."""
-        self._lossy: set[str] = set()
+        self._said: dict[str | _Rule, str | Issue | dict[Message, str]] = {}
+        """In order, each note by its text, and each rule with its cases and their columns."""
 
-    def say(self, sentence: str) -> None:
-        self._cases.setdefault(sentence, {})
+    def say(self, note: str | Issue) -> None:
+        self._said.setdefault(note.message if isinstance(note, Issue) else note, note)
 
     def count(self, rule: str, column: str, cells: int, example: str, lossy: bool = False) -> None:
-        """Record that a rule was applied to some cells of a column. A `lossy` rule makes a `Caveat`."""
-        case = f"{column} ({cells:,}, such as '{shortened(example)}')"
-        self._cases.setdefault(rule, {})[case] = column
-        if lossy:
-            self._lossy.add(rule)
+        """Record that a rule was applied to some cells of a column. A `lossy` rule makes a warning."""
+        case = Message(
+            "{column:bare}",
+            "({cells}, such as '{example}')",
+            column=Column(column),
+            cells=Count(cells),
+            example=Value(shortened(example)),
+        )
+        cases = self._said.setdefault(_Rule(rule, lossy), {})
+        assert isinstance(cases, dict)
+        cases[case] = column
 
-    def __iter__(self) -> Iterator[str]:
-        for rule, cases in self._cases.items():
-            if rule in self._lossy:
-                yield Caveat.detailed(rule, first_few(cases), cases.values())
+    def __iter__(self) -> Iterator[str | Issue]:
+        for key, said in self._said.items():
+            if isinstance(said, dict):
+                assert isinstance(key, _Rule)
+                rule = Message("{rule}", rule=key.words)
+                issue = loss("values-lost", rule, Listing(said), dict.fromkeys(said.values()))
+                yield issue if key.lossy else issue.message
             else:
-                yield f"{rule}: {first_few(cases)}." if cases else rule
+                yield said
+
+    def messages(self) -> tuple[str, ...]:
+        """Every note and warning as text."""
+        return tuple(note.message if isinstance(note, Issue) else note for note in self)
 
 
 def shortened(text: str) -> str:

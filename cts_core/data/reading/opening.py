@@ -43,7 +43,7 @@ def read_table(path: str | Path, **options: Any) -> pd.DataFrame:
         del frame[ROW_NAMES]
     redcap.note_unread(sheet, notes)
     frame.attrs["labels"] = sheet.labels
-    frame.attrs["notes"] = tuple(notes)
+    frame.attrs["notes"] = notes.messages()
     return frame
 
 

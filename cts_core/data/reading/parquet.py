@@ -5,19 +5,20 @@ from collections.abc import Iterable, Iterator
 import pyarrow as pa
 import pyarrow.parquet
 
-from cts_core.data.caveat import Caveat
+from cts_core.data.losses import columns_unread
 from cts_core.data.reading.input_files import check_size, check_width
 from cts_core.data.reading.notes import Notes
 from cts_core.data.reading.sheet import Sheet, make_sheet
 from cts_core.data.reading.structure import tidy
 from cts_core.errors import InputError
+from cts_core.messages import Message
 
 
 def read_parquet(name: str, content: bytes, notes: Notes) -> Sheet:
     file = open_parquet(name, content)
     nested = [field.name for field in file.schema_arrow if pa.types.is_nested(field.type)]
     if nested:
-        notes.say(Caveat.naming(f"In {name}, columns that hold lists were left out", nested))
+        notes.say(columns_unread(Message("In {file}, columns that hold lists were left out", file=name), nested))
     names = [column for column in file.schema_arrow.names if column not in nested]
     if not names:
         raise InputError(f"{name} has no column of single values.")

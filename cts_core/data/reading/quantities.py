@@ -8,6 +8,7 @@ from cts_core.data.reading.format import Ambiguous
 from cts_core.data.reading.numbers import Numbers
 from cts_core.data.reading.sheet import SheetColumn
 from cts_core.errors import InputError
+from cts_core.messages import Column, Message, Value
 
 if TYPE_CHECKING:
     from cts_core.data.reading.table import Table
@@ -61,10 +62,13 @@ def _decimal(table: "Table", column: SheetColumn, present: np.ndarray, unclear: 
         marks = table.decimal_marks
     marks = marks or _customary_marks(numbers, entries[unclear], entries[present & ~unclear], separator)
     if len(marks) != 1:
-        raise Ambiguous(
-            f"'{column.name}' holds {table.example(column, unclear)}. Which is the decimal mark in this file?",
-            {"a point, as in 1,234.5": {"decimal": "point"}, "a comma, as in 1.234,5": {"decimal": "comma"}},
+        question = Message(
+            "{column} holds {example}. Which is the decimal mark in this file?",
+            column=Column(column.name),
+            example=Value(table.example(column, unclear)),
         )
+        remedies = {"A point, as in 1,234.5": {"decimal": "point"}, "A comma, as in 1.234,5": {"decimal": "comma"}}
+        raise Ambiguous("decimal-mark", question, remedies, column.name)
     return next(iter(marks))
 
 

@@ -6,13 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from cts_core.data.caveat import Caveat
+from cts_core.data.losses import columns_unread
 from cts_core.data.reading.labels import Described
 from cts_core.data.reading.names import fold, match
 from cts_core.data.reading.notes import Notes
 from cts_core.data.reading.sheet import Sheet, SheetColumn
 from cts_core.data.reading.table import Table
 from cts_core.errors import InputError
+from cts_core.messages import Message
 from cts_core.wording import first_few
 
 # Each column's name in an export of raw data, and in one of labels.
@@ -61,11 +62,12 @@ def repeats(sheet: Sheet, instrument: str | None) -> Sheet:
 
 def note_unread(sheet: Sheet, notes: Notes) -> None:
     if sheet.repeating:
-        summary = (
-            f"{sheet.name} is a REDCap export, read with a row for each record. The fields that repeat are not read "
-            "unless the same file is also given as the measurements"
+        what = Message(
+            "{file} is a REDCap export, read with a row for each record. The fields that repeat are not read "
+            "unless the same file is also given as the measurements",
+            file=sheet.name,
         )
-        notes.say(Caveat.naming(summary, sheet.repeating))
+        notes.say(columns_unread(what, sheet.repeating))
 
 
 def other_dates(table: Table, time: SheetColumn) -> list[SheetColumn]:

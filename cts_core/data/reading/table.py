@@ -22,6 +22,7 @@ from cts_core.data.reading.quantities import needed_marks, plain_values, read_qu
 from cts_core.data.reading.sheet import Sheet, SheetColumn
 from cts_core.data.reading.vocabulary import Vocabulary
 from cts_core.errors import InputError
+from cts_core.messages import Column, Message, Value
 
 _COMPACT_DATE = re.compile(r"(19|2[0-2])\d\d[01]\d[0-3]\d")
 
@@ -221,34 +222,39 @@ class Table:
             return False
         if mixed != "count" and self._holds_diagnoses(column, written):
             if mixed == "ask" and "icd" not in fold(column.name):
-                raise self._numbers_or_codes(column, "writes one number in two ways, as 250.0 and 250.00")
+                raise self._numbers_or_codes(column, Message("writes one number in two ways, as 250.0 and 250.00"))
             self.count("columns of diagnosis codes were kept as text", column, written)
             return False
         if not words.any():
             serial = is_date_name(column.name) & (np.abs(numbers.point[entries] - 40_000) < 20_000)
             self.count("numbers under the name of a date may be dates that lost their format", column, serial)
             if mixed == "ask" and serial.any():
-                raise Ambiguous(
-                    f"'{column.name}' holds {self.example(column, exact)}, which looks like a date that lost its "
-                    "format. If it is, export it as a date.",
-                    {"it is a number": {"numbers": [*self.form.numbers, column.name]}},
+                question = Message(
+                    "{column} holds {example}, which looks like a date that lost its format. If it is, export it as a "
+                    "date.",
+                    column=Column(column.name),
+                    example=Value(self.example(column, exact)),
                 )
+                remedies = {"It is a number": {"numbers": [*self.form.numbers, column.name]}}
+                raise Ambiguous("serial-date", question, remedies, column.name)
             # Several limits and nothing else are bands, such as <65 and >=65; 1H and 1L alone are codes.
             return exact.any() or numeric.sum() == 1 or mixed == "count"
         if counts[exact].sum() < counts[words].sum() and exact.sum() <= max(20, words.sum()):
             return False
         if mixed == "ask" and not is_id_name(column.name):
-            raise self._numbers_or_codes(column, f"holds numbers, but also {self.example(column, words)}")
+            doubt = Message("holds numbers, but also {example}", example=Value(self.example(column, words)))
+            raise self._numbers_or_codes(column, doubt)
         if mixed == "keep":
             self.count("columns of numbers with words among them were kept as text", column, words)
         return mixed == "count"
 
-    def _numbers_or_codes(self, column: SheetColumn, doubt: str) -> Ambiguous:
+    def _numbers_or_codes(self, column: SheetColumn, doubt: Message) -> Ambiguous:
         answers = {
-            "numbers; words are missing values": {"numbers": [*self.form.numbers, column.name]},
-            "categories or codes": {"text": [*self.form.text, column.name]},
+            "Numbers; words are missing values": {"numbers": [*self.form.numbers, column.name]},
+            "Categories or codes": {"text": [*self.form.text, column.name]},
         }
-        return Ambiguous(f"The column '{column.name}' {doubt}. What is it?", answers)
+        question = Message("The column {column} {doubt}. What is it?", column=Column(column.name), doubt=doubt)
+        return Ambiguous("numbers-or-codes", question, answers, column.name)
 
     def _holds_diagnoses(self, column: SheetColumn, written: np.ndarray) -> bool:
         """Whether it holds codes of ICD-9, by its name or as it tells 250.0 from 250.00."""
@@ -279,10 +285,13 @@ class Table:
             orders |= {"day-first"} if (day_first & ~month_first).any() else set()
             orders |= {"month-first"} if (month_first & ~day_first).any() else set()
         if len(orders) != 1:
-            raise Ambiguous(
-                f"'{column.name}' holds dates such as {self.example(column, unclear)}. Is the day or the month first?",
-                {"the day is first": {"dates": "day-first"}, "the month is first": {"dates": "month-first"}},
+            question = Message(
+                "{column} holds dates such as {example}. Is the day or the month first?",
+                column=Column(column.name),
+                example=Value(self.example(column, unclear)),
             )
+            remedies = {"The day is first": {"dates": "day-first"}, "The month is first": {"dates": "month-first"}}
+            raise Ambiguous("date-order", question, remedies, column.name)
         return orders.pop()
 
     def count(self, rule: str, column: SheetColumn, chosen: np.ndarray, lossy: bool = False) -> None:

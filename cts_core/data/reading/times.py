@@ -11,6 +11,7 @@ from cts_core.data.reading.moments import moment_columns, moments
 from cts_core.data.reading.sheet import SheetColumn
 from cts_core.data.reading.table import Table
 from cts_core.errors import InputError
+from cts_core.messages import Column, Message
 
 TimeUnit = Literal["hours", "minutes", "seconds", "days"]
 _PER_HOUR = {"hours": 1, "minutes": 60, "seconds": 3600, "days": 1 / 24}
@@ -53,10 +54,13 @@ def since_admission(
         return _from_timestamps(events, time, stay, stays, admitted or _ask_for_admission(events, time, stays))
     if admitted is not None and stays.holds_numbers(admitted):  # Both count from some other start.
         if unit is None:
-            raise Ambiguous(
-                f"'{time.name}' and '{admitted.name}' hold plain numbers. In which unit?",
-                {name: {"time_unit": name} for name in _PER_HOUR},
+            question = Message(
+                "{time} and {admitted} hold plain numbers. In which unit?",
+                time=Column(time.name),
+                admitted=Column(admitted.name),
             )
+            remedies = {name.capitalize(): {"time_unit": name} for name in _PER_HOUR}
+            raise Ambiguous("time-unit", question, remedies, time.name, admitted.name)
         return np.round(elapsed(events, time, unit) - elapsed(stays, admitted, unit)[stay], 6)
     if events.holds_times_of_day(time):
         if date := next(filter(events.holds_dates, events.sheet.columns), None):
@@ -95,13 +99,10 @@ def _from_timestamps(
 
 
 def _ask_for_admission(events: Table, time: SheetColumn, stays: Table) -> SheetColumn:
-    found = f"'{time.name}' in {events.name} tells the date or the time of day"
+    seen = Message("{time} in {events} tells the date or the time of day", time=Column(time.name), events=events.name)
     dated = [column.name for column in stays.sheet.columns if stays.holds_dates(column)]
     if not dated:
-        raise InputError(
-            f"{found}, but {stays.name} has no dates. Add each stay's admission time, and name it as `admitted`."
-        )
-    raise Ambiguous(
-        f"{found}. Which column of {stays.name} holds the time of admission?",
-        {f"the column {name}": {"admitted": name} for name in dated},
-    )
+        lack = ", but {stays} has no dates. Add each stay's admission time, and name it as {admitted:key}."
+        raise InputError(Message(seen, lack, stays=stays.name))
+    question = Message(seen, ". Which column of {stays} holds the time of admission?", stays=stays.name)
+    raise Ambiguous("admission", question, {f"The column {name}": {"admitted": name} for name in dated}, time.name)

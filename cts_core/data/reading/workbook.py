@@ -15,6 +15,7 @@ from cts_core.data.reading.notes import Notes
 from cts_core.data.reading.sheet import Sheet, make_sheet
 from cts_core.data.reading.structure import SAMPLE_ROWS, find_header, note_title, tidy
 from cts_core.errors import InputError
+from cts_core.messages import Message
 
 MAX_CELLS = 50_000_000
 
@@ -58,8 +59,9 @@ def _only_table(sheets: list[Any], name: str, key: str, notes: Notes) -> Any:
     if not tables:
         raise InputError(f"{name} has no sheet. Save it again, or as CSV.")
     if len(tables) > 1:
-        answers = {f"the sheet {sheet.name}": {key: sheet.name} for sheet in tables}
-        raise Ambiguous(f"{name} has several sheets with a table. Which one is meant?", answers)
+        answers = {f"The sheet {sheet.name}": {key: sheet.name} for sheet in tables}
+        question = Message("{file} has several sheets with a table. Which one is meant?", file=name)
+        raise Ambiguous("sheet", question, answers)
     if len(filled) > 1:
         notes.say(f"The sheet '{tables[0].name}' of {name} was read; no other holds a table.")
     return tables[0]

@@ -7,29 +7,31 @@ from cts_core.data.codebook import open_points
 from cts_core.data.tables import Tables
 from cts_core.dataset import Dataset
 from cts_core.errors import InputError
+from cts_core.issues import DataError, Issue, StudyTable
+from cts_core.messages import Message, Section
 from cts_core.settings import casefolded
 from cts_core.sources.patients import SourcePatients
 from cts_core.sources.score import ExistingScore
 from cts_core.studies.audit.cautions import few_events, shift, suspect_names
-from cts_core.studies.audit.disagreement import reversed_outcomes, separate_ranges
+from cts_core.studies.audit.disagreement import reversed_outcomes
 from cts_core.studies.audit.equations import equation_variables, for_equations, with_variables
-from cts_core.studies.audit.findings import Finding, Remedy, StudyTable, stop_on, study_lines
 from cts_core.studies.audit.horizons import censoring, hindsight, other_horizons
 from cts_core.studies.audit.leaks import leaks
 from cts_core.studies.audit.mismatches import other_codes, unconfirmed_matches, unit_mismatches
 from cts_core.studies.audit.omissions import losses, omissions
 from cts_core.studies.audit.repeats import repeat_patients, shared_with_source
 from cts_core.studies.audit.scores import only_points, score_faults
+from cts_core.studies.audit.study_lines import stop_on
 from cts_core.studies.design import Design, design
 from cts_core.studies.study import Study
 
-__all__ = ["Finding", "Remedy", "audit", "require_predictors", "stop_on"]
+__all__ = ["audit", "require_predictors", "stop_on"]
 
 _SAMPLE = 2000
-_ELSEWHERE = "In the source cohort:"
+_ELSEWHERE = "In the source cohort"
 
 
-def audit(design: Design) -> list[Finding]:
+def audit(design: Design) -> list[Issue]:
     """Check a study without training anything.
 
     Args:
@@ -39,54 +41,54 @@ def audit(design: Design) -> list[Finding]:
         Every finding, those that stop the study first. `stop_on` raises one error for all of those.
     """
     trusted = casefolded(*(dataset.cohort.trusted for dataset in design.datasets))
-    found: dict[str, Finding] = {}
+    by_summary: dict[str, Issue] = {}
     asked: set[str] = set()
     mentioned: set[str] = set()
     for finding in _findings(design):
-        columns = casefolded(finding.variables)
+        columns = casefolded(finding.columns)
         # One question a column at a time: settling it often removes the next.
         if columns & (asked if finding.stops else mentioned):
             continue
         if columns and columns <= trusted:
             finding = _trusted(finding)
         elif finding.remedies and finding.stops:
-            advice = " ".join(filter(None, [finding.advice, study_lines(finding, design.study)]))
-            finding = replace(finding, advice=advice)
             asked |= columns
         mentioned |= columns
-        found.setdefault(finding.public, finding)
-    return sorted(found.values(), key=lambda finding: not finding.stops)
+        by_summary.setdefault(finding.summary, finding)
+    return sorted(by_summary.values(), key=lambda finding: not finding.stops)
 
 
 def require_predictors(study: Study) -> None:
     """Stop a study that has neither `variables` nor `ignore`, with one message that holds its other stops too."""
     if study.cohort.names_predictors:
         return
-    public = "The study does not say which columns are known at the time of prediction."
-    advice = (
-        "Under [cohort], list them as `variables`, or list the others as `ignore`. Write `ignore = []` to vouch for "
-        "every column."
+    cause = Message("The study does not say which columns are known at the time of prediction.")
+    advice = Message(
+        "Under {cohort:section}, list them as {variables:key}, or list the others as {ignore:key}. Write `ignore = []` "
+        "to vouch for every column."
     )
     try:
         others = audit(design(study))
+    except DataError as error:
+        others = list(error.issues)
     except InputError as mistake:
-        others = [Finding(True, str(mistake))]
-    stop_on([Finding(True, public, advice=advice), *others], study)
+        others = [Issue("refused", mistake.message)]
+    stop_on([Issue("predictors-unnamed", cause, advice=advice), *others], study)
 
 
-def _findings(design: Design) -> Iterator[Finding]:
+def _findings(design: Design) -> Iterator[Issue]:
     target = design.target
     scores = {name: each.settings for name, each in design.sources.items() if isinstance(each.settings, ExistingScore)}
     in_equations = equation_variables(design)
     read = with_variables(target, in_equations)
     score_columns = [target.tables.find(each.score) for each in scores.values()]
     points = list(for_equations(_open_points(read, "cohort", score_columns), in_equations))
-    yield from (point for point in points if point.kind != "categories")
+    yield from (point for point in points if point.code != "categories")
     yield from repeat_patients(target)
     yield from censoring(target)
     yield from for_equations(leaks(read), in_equations)
     # How to read a column matters only if it gives nothing away.
-    yield from (point for point in points if point.kind == "categories")
+    yield from (point for point in points if point.code == "categories")
     yield from other_horizons(design)
     for name, score in scores.items():
         yield from _of_source(name, score_faults(score, target))
@@ -94,14 +96,14 @@ def _findings(design: Design) -> Iterator[Finding]:
     sample = target.inputs.sample(_SAMPLE)
     for name, source in design.sources.items():
         if isinstance(source, SourcePatients):
-            yield from _of_source(name, _source_patients(source, target, sample))
+            yield from _of_source(name, _source_patients(name, source, target, sample))
     yield from suspect_names(sample)
     yield from omissions(target)
     yield from hindsight(target)
     yield from few_events(design)
 
 
-def _source_patients(source: SourcePatients, target: Dataset, sample: Tables) -> Iterator[Finding]:
+def _source_patients(name: str, source: SourcePatients, target: Dataset, sample: Tables) -> Iterator[Issue]:
     dataset, own_cohort = source.dataset, bool(source.settings.cohort)
     yield from _open_points(dataset, "source.cohort" if own_cohort else "cohort")
     yield from censoring(dataset, "source.cohort" if own_cohort else "cohort")
@@ -109,36 +111,36 @@ def _source_patients(source: SourcePatients, target: Dataset, sample: Tables) ->
     if source.same_patients:
         return
     theirs = dataset.inputs.sample(_SAMPLE)
-    yield from unit_mismatches(source, target.cohort, theirs, sample)
+    matches = Section(f"sources.{name}.cohort.match" if name else "source.cohort.match")
+    yield from unit_mismatches(source, target.cohort, theirs, sample, matches)
     if own_cohort:
-        yield from other_codes(dataset, theirs, sample)
-        yield from separate_ranges(theirs, sample)
+        yield from other_codes(dataset, theirs, sample, matches)
         yield from reversed_outcomes(dataset, target)
-        yield from unconfirmed_matches(dataset, target, theirs, sample)
-        yield from (replace(each, public=f"{_ELSEWHERE} {each.public}") for each in losses(dataset))
+        yield from unconfirmed_matches(dataset, target, theirs, sample, matches)
+        yield from (_placed(_ELSEWHERE, loss) for loss in losses(dataset))
     yield from shared_with_source(source)
     yield from shift(dataset, target, theirs, sample)
 
 
-def _of_source(name: str, findings: Iterable[Finding]) -> Iterator[Finding]:
+def _of_source(name: str, findings: Iterable[Issue]) -> Iterator[Issue]:
     """Say which of several sources is meant."""
     for finding in findings:
         remedies = tuple(replace(remedy, source=name) for remedy in finding.remedies)
-        advice = finding.advice.replace("[source.", f"[sources.{name}.")
-        yield (
-            replace(finding, public=f"{name}: {finding.public}", advice=advice, remedies=remedies) if name else finding
-        )
+        yield _placed(name, replace(finding, remedies=remedies)) if name else finding
 
 
-def _open_points(dataset: Dataset, table: StudyTable, scores: Iterable[str] = ()) -> Iterator[Finding]:
+def _placed(place: str, finding: Issue) -> Issue:
+    return replace(finding, cause=Message("{place}: {cause}", place=place, cause=finding.cause))
+
+
+def _open_points(dataset: Dataset, table: StudyTable, scores: Iterable[str] = ()) -> Iterator[Issue]:
     """The codebook's questions about the columns that this study uses."""
     for point in open_points(dataset.cohort, dataset.tables, dataset.outcomes, [*dataset.inputs.variables, *scores]):
-        remedies = tuple(Remedy(each.label, each.keys, each.outcome, table) for each in point.answers)
-        cause = point.cause if table == "cohort" else f"{_ELSEWHERE} {point.cause}"
-        yield Finding(True, cause, point.evidence, "", point.column, remedies, point.kind)
+        point = replace(point, remedies=tuple(replace(remedy, table=table) for remedy in point.remedies))
+        yield point if table == "cohort" else _placed(_ELSEWHERE, point)
 
 
-def _trusted(finding: Finding) -> Finding:
+def _trusted(finding: Issue) -> Issue:
     """It stays in the report, so that a reader can judge too."""
-    public = f"{finding.public} It was marked as trusted."
-    return replace(finding, stops=False, trusted=finding.stops, public=public, advice="", remedies=())
+    cause = Message(finding.cause, "It was marked as trusted.")
+    return replace(finding.as_warning(), cause=cause, trusted=finding.stops)

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from cts_core.dataset import Dataset
 from cts_core.features.terms import Terms
+from cts_core.issues import Issue
+from cts_core.messages import Message
 from cts_core.sources.base import Pretrained
-from cts_core.studies.audit.findings import Finding
 from cts_core.studies.design import Design
 
 
@@ -23,11 +24,11 @@ def with_variables(target: Dataset, variables: set[str]) -> Dataset:
     return replace(target, inputs=target.tables.predictors({*inputs.variables, *variables}, inputs.window_hours))
 
 
-def for_equations(findings: Iterable[Finding], variables: set[str]) -> Iterator[Finding]:
+def for_equations(findings: Iterable[Issue], variables: set[str]) -> Iterator[Issue]:
     """Leaving a column out of the predictors does not take it out of an equation, and so settles nothing."""
     for finding in findings:
-        remedies = tuple(each for each in finding.remedies if not variables & set(each.keys.get("ignore", ())))
+        remedies = tuple(remedy for remedy in finding.remedies if not variables & set(remedy.keys.get("ignore", ())))
         if len(remedies) < len(finding.remedies):
-            advice = f"{finding.advice} The equation reads it: to do without it, remove its terms.".strip()
+            advice = Message(finding.advice, "The equation reads it: to do without it, remove its terms.")
             finding = replace(finding, advice=advice, remedies=remedies)
         yield finding

@@ -10,6 +10,7 @@ import pandas as pd
 
 from cts_core.data.dictionary import recognise
 from cts_core.data.names import words
+from cts_core.messages import Column, Message, Value
 from cts_core.studies.audit.association import auroc, chance_error
 
 _FOLLOW_UP = re.compile(
@@ -32,9 +33,9 @@ _MAX_DATES = 40
 
 class Hindsight(NamedTuple):
     columns: tuple[str, ...]
-    what: str
+    what: Message
     """What follows their names in a sentence."""
-    evidence: str
+    evidence: Message
 
 
 def follow_up(
@@ -52,13 +53,19 @@ def follow_up(
     times = {name: why for name, values in numbers.items() if (why := _evidence(name, values, truth, survival))}
     spelt = {"".join(words(str(name))).removeprefix("t"): str(name) for name in stays}
     if "start" in spelt and spelt.get("stop") in numbers:  # Rows that are intervals of follow-up, as for a Cox model.
-        times.setdefault(spelt["stop"], f"It ends the intervals that '{spelt['start']}' begins.")
-    times |= {name: "" for name in known if name in numbers}
+        times.setdefault(
+            spelt["stop"], Message("It ends the intervals that {start} begins.", start=Column(spelt["start"]))
+        )
+    times |= {name: Message() for name in known if name in numbers}
     for time, name in product(list(times), numbers):
         if name != time and _often_equal(numbers[name], numbers[time]):
-            times.setdefault(name, f"It often equals '{time}'.")
+            times.setdefault(name, Message("It often equals {time}.", time=Column(time)))
             yield from _statuses(stays[list(predictors)], numbers[name] != numbers[time], name, time)
-    yield from (Hindsight((name,), f"looks like {_TIME}", why) for name, why in times.items() if name in predictors)
+    yield from (
+        Hindsight((name,), Message("looks like {time}", time=_TIME), why)
+        for name, why in times.items()
+        if name in predictors
+    )
     if truth is None:
         return
     # An age at the last contact, less the age at entry, is a follow-up time too.
@@ -71,7 +78,7 @@ def follow_up(
         if close >= max(4, len(days) / 100, 50 * int(np.count_nonzero(days < 0))) and (
             why := _evidence("", days.clip(0), truth, survival)
         ):
-            yield Hindsight((end, start), f"differ by what looks like {_TIME}", why)
+            yield Hindsight((end, start), Message("differ by what looks like {time}", time=_TIME), why)
 
 
 def _statuses(predictors: pd.DataFrame, differ: np.ndarray, one: str, two: str) -> Iterator[Hindsight]:
@@ -80,8 +87,9 @@ def _statuses(predictors: pd.DataFrame, differ: np.ndarray, one: str, two: str) 
         if column.nunique() == 2 and differ.sum() >= _FEWEST:
             area = auroc(pd.factorize(column)[0], differ.astype(float))
             if max(area, 1 - area) >= 0.9:
-                what = "looks like an event during follow-up, which is not known at the prediction time."
-                yield Hindsight((str(name),), what, f"It says whether '{one}' and '{two}' differ.")
+                what = Message("looks like an event during follow-up, which is not known at the prediction time.")
+                why = Message("It says whether {one} and {two} differ.", one=Column(one), two=Column(two))
+                yield Hindsight((str(name),), what, why)
 
 
 def _often_equal(one: np.ndarray, two: np.ndarray) -> bool:
@@ -101,11 +109,11 @@ def _is_age(column: pd.Series) -> bool:
     return bool(column.dtype.kind == "f" and named and named.variable.key == "age")
 
 
-def _evidence(name: str, values: np.ndarray, truth: np.ndarray | None, survival: bool) -> str | None:
+def _evidence(name: str, values: np.ndarray, truth: np.ndarray | None, survival: bool) -> Message | None:
     spelt = " ".join(words(name))
     earlier = _BEFOREHAND.search(spelt)
     if _FOLLOW_UP.search(spelt) and not earlier:
-        return "Its name says so."
+        return Message("Its name says so.")
     if truth is None or len(np.unique(values)) < _FEWEST:
         return None
     known = ~np.isnan(values)
@@ -116,17 +124,17 @@ def _evidence(name: str, values: np.ndarray, truth: np.ndarray | None, survival:
     # Files also code the survivors, or the censored, as 1. By shape alone, many a marker of risk would pass for that.
     if area < 0.5 and (survival or spelt in _ONLY_TIME):
         area, truth, which = 1 - area, 1 - truth, "without"
-    shorter = f"It is lower in the stays {which} the event (AUROC {area:.2f})"
+    shorter = Message("It is lower in the stays {which} the event (AUROC {auroc:.2f})", which=which, auroc=Value(area))
     named = _DURATION.search(spelt) and not (earlier or _OTHER_DURATION.search(spelt))
     # Weeks of gestation, or a clotting time, never come near zero.
     if named and area >= max(0.58, 0.5 + 2.5 * error) and values.min() <= 0.4 * np.median(values):
-        return f"{shorter}, and is named like a time."
+        return Message("{shorter}, and is named like a time.", shorter=shorter)
     if area < max(0.56, 0.5 + 3 * error) or (area < 0.7 and _is_uniform(values)):
         return None
     if truth[values >= np.quantile(values, 0.9)].mean() > 0.55 * truth.mean():
         return None  # Those who are followed longest have mostly reached the end of the study.
     if _shaped_like_time(values[truth == 1], values[truth == 0], area):
-        return f"{shorter}, and runs down to zero as a time to an event does."
+        return Message("{shorter}, and runs down to zero as a time to an event does.", shorter=shorter)
     return None
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,9 +10,11 @@ from cts_core.data.definitions import EventTime
 from cts_core.data.follow_up import UNITS
 from cts_core.data.timeline import HOURS_IN
 from cts_core.dataset import Dataset
-from cts_core.models.card import horizon_of
+from cts_core.issues import Issue, Remedy, StudyTable, trust
+from cts_core.messages import Column, Message, Section, Setting, Value
+from cts_core.models.card import Card
+from cts_core.outcomes import Outcome
 from cts_core.rounding import significant
-from cts_core.studies.audit.findings import Finding, Remedy, StudyTable, trust
 from cts_core.studies.design import Design
 
 _CENSORED_SHARE = 0.05
@@ -21,7 +24,7 @@ _WITHIN_A_STAY = 14 * 24
 """Up to this hour, an outcome that is predicted during a stay is taken to mean "before discharge"."""
 
 
-def censoring(dataset: Dataset, table: StudyTable = "cohort") -> Iterator[Finding]:
+def censoring(dataset: Dataset, table: StudyTable = "cohort") -> Iterator[Issue]:
     """Patients whose follow-up ends before an outcome's horizon, and who would count as free of the event."""
     timeline = dataset.cohort.timeline
     for name, outcome in dataset.outcomes.items():
@@ -37,7 +40,7 @@ def censoring(dataset: Dataset, table: StudyTable = "cohort") -> Iterator[Findin
         if share < _CENSORED_SHARE:
             continue
         remedies = [trust(name, label="The event cannot happen after that, as for death in hospital")]
-        advice = 'Define it with kind = "time-to-event", which allows for that, or lower `to_hour`.'
+        advice = Message('Define it with kind = "time-to-event", which allows for that, or lower {to_hour:key}.')
         if event.only_if and dataset.tables.is_numeric(dataset.tables.find(column)):
             keys = {"kind": "time-to-event", "column": column, "unit": unit, "status": event.only_if, "values": [1]}
             horizon = significant(event.to_hour / HOURS_IN[unit], 10)
@@ -48,60 +51,85 @@ def censoring(dataset: Dataset, table: StudyTable = "cohort") -> Iterator[Findin
                     "Analyse it as a time to event", {"outcomes": {timed: keys | {"horizon": horizon}}}, timed, table
                 ),
             )
-            advice = ""
-        yield Finding(
-            not timeline.window_hours or event.to_hour > _WITHIN_A_STAY,
-            f"For '{name}', patients whose follow-up ('{column}') ends before the horizon are censored, but would "
+            advice = Message()
+        cause = Message(
+            "For {name}, patients whose follow-up ({column}) ends before the horizon are censored, but would "
             "count as having no event. Unless the risk ends with their follow-up, it comes out too low.",
-            f"That is {share:.0%} of the stays.",
-            advice,
-            name,
-            tuple(remedies),
-            "censoring",
+            "That is {share:.0%} of the stays.",
+            name=Column(name),
+            column=Column(column),
+            share=Value(share),
         )
+        stops = not timeline.window_hours or event.to_hour > _WITHIN_A_STAY
+        yield Issue("censoring", cause, (name,), tuple(remedies), advice, stops)
 
 
-def other_horizons(design: Design) -> Iterator[Finding]:
+class _Horizon(NamedTuple):
+    length: float
+    unit: str
+
+    @property
+    def hours(self) -> float:
+        return self.length * UNITS.get(self.unit, 1)
+
+    @property
+    def words(self) -> str:
+        return f"{self.length:g} {self.unit}".strip()
+
+
+def _of_outcome(outcome: Outcome) -> _Horizon | None:
+    settings = outcome.settings()
+    return _Horizon(settings["horizon"], settings["unit"]) if "horizon" in settings else None
+
+
+def _of_card(card: Card | None) -> _Horizon | None:
+    """A model file stores its horizon in one field, as "5 years"."""
+    if not (card and card.horizon):
+        return None
+    length, _, unit = card.horizon.partition(" ")
+    return _Horizon(float(length), unit)
+
+
+def other_horizons(design: Design) -> Iterator[Issue]:
     """A source's risks by one time, taken as they are for risks by another."""
     for arm, (name, outcome) in product(design.arms, design.target.outcomes.items()):
-        if arm.method.learns or not (ours := horizon_of(outcome)):
+        ours = _of_outcome(outcome)
+        if arm.method.learns or not ours:
             continue
         for source in design.borrows(arm, name):
-            theirs = source.card.horizon if source.card else None
+            theirs = _of_card(source.card)
             if source.dataset and name in source.dataset.outcomes:
-                theirs = horizon_of(source.dataset.outcomes[name])
-            if theirs and not np.isclose(_hours(theirs), _hours(ours), rtol=_SAME_HORIZON):
-                horizon = float(ours.split()[0]) * _hours(theirs) / _hours(ours)
-                yield Finding(
-                    True,
-                    f"The source gives the risk within {theirs}, but the horizon of '{name}' is {ours}, so its risks "
-                    "cannot be used as they are.",
-                    advice=f"Write `horizon = {horizon:g}` under [cohort.outcomes.{name}], or take '{arm.name}' out of "
-                    "`methods`: the methods that learn allow for the difference.",
-                    kind="horizon",
-                )
+                theirs = _of_outcome(source.dataset.outcomes[name])
+            if not theirs or np.isclose(theirs.hours, ours.hours, rtol=_SAME_HORIZON):
+                continue
+            cause = Message(
+                "The source gives the risk within {theirs}, but the horizon of {name} is {ours}, so its risks cannot "
+                "be used as they are.",
+                theirs=theirs.words,
+                name=Column(name),
+                ours=ours.words,
+            )
+            advice = Message(
+                "Write `horizon = {horizon:g}` under {outcome}, or take '{method}' out of {methods:key}: the methods "
+                "that learn allow for the difference.",
+                horizon=Setting(ours.length * theirs.hours / ours.hours),
+                outcome=Section(f"cohort.outcomes.{name}"),
+                method=arm.name,
+            )
+            yield Issue("horizon", cause, advice=advice)
 
 
-def _hours(horizon: str) -> float:
-    """From a time such as "5 years"."""
-    number, _, unit = horizon.partition(" ")
-    return float(number) * UNITS.get(unit, 1)
-
-
-def hindsight(dataset: Dataset) -> Iterator[Finding]:
+def hindsight(dataset: Dataset) -> Iterator[Issue]:
     cohort = dataset.cohort
     if (cohort.include.min_stay_hours or 0) > (cohort.window_hours or np.inf):
-        yield Finding(
-            False,
+        cause = Message(
             "The rule on stay length looks beyond the prediction time, so the model is not tested on all the patients "
-            "whom it would meet.",
-            advice="Lower `min_stay_hours` to the window.",
+            "whom it would meet."
         )
+        yield Issue("rule-looks-ahead", cause, advice=Message("Lower {min_stay_hours:key} to the window."), stops=False)
     for name in dataset.outcomes:
         definition = cohort.outcomes.get(name)
         if definition and definition.kind == "event" and cohort.window_hours and not cohort.end:
-            yield Finding(
-                False,
-                f"For '{name}', patients who had left before the prediction time count as having no event.",
-                advice="Name the column with each stay's length or end as `end`.",
-            )
+            template = "For {name}, patients who had left before the prediction time count as having no event."
+            advice = Message("Name the column with each stay's length or end as {end:key}.")
+            yield Issue("no-end", Message(template, name=Column(name)), advice=advice, stops=False)

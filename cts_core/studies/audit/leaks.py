@@ -9,12 +9,12 @@ import numpy as np
 from cts_core.data import names
 from cts_core.data.tables import Tables
 from cts_core.dataset import Dataset
+from cts_core.issues import Issue, leave_out, trust
+from cts_core.messages import Column, Listing, Message, Setting, Value
 from cts_core.outcomes import Outcome
 from cts_core.studies.audit.association import auroc, auroc_of_counts, chance_error, rank_correlation
-from cts_core.studies.audit.findings import Finding, leave_out, listed, trust
 from cts_core.studies.audit.followup import follow_up
 from cts_core.studies.audit.joint import StaySummary, joint_giveaway, widely_shared
-from cts_core.wording import joined
 
 # AUROC, or rank correlation for a numeric outcome. The best single clinical predictors reach about 0.95.
 _STOP_NUMBER, _STOP_CATEGORY, _STOP_CORRELATION, _WARN = 0.98, 0.96, 0.985, 0.93
@@ -30,10 +30,10 @@ class _Clue(NamedTuple):
     stops: bool
     strength: float
     how: str
-    evidence: str
+    evidence: Message
 
 
-def leaks(dataset: Dataset) -> Iterator[Finding]:
+def leaks(dataset: Dataset) -> Iterator[Issue]:
     """Giveaways, record lengths and follow-up times, judged on a sample of each outcome's events and non-events."""
     samples = {name: _sample(outcome, dataset.patients) for name, outcome in dataset.outcomes.items()}
     chosen = np.any(list(samples.values()), axis=0)
@@ -63,39 +63,52 @@ def leaks(dataset: Dataset) -> Iterator[Finding]:
             stops += _other_outcomes(judged[name], name, truth)
     yield from stops
 
-    known = {name for finding in stops for name in finding.variables}
+    known = {name for finding in stops for name in finding.columns}
     for name, truth in truths.items():
         binary = dataset.outcomes[name].binary
         candidates = [each for each in judged[name] if each.variable not in known]
-        if found := joint_giveaway(candidates, truth, binary):
-            verb = "together give away" if len(found[0]) > 1 else "gives away"
-            measure = "an AUROC" if binary else "a rank correlation"
-            evidence = f"A model of nothing else reaches {measure} of {found[1]:.3f} on other stays."
-            stop = _stop("joint-giveaway", found[0], f"{verb} '{name}'.", evidence)
-            if binary and widely_shared(candidates, truth, found[0]):
-                public = f"Many different predictors all but settle '{name}'. That is sound only if all precede it."
-                stop = Finding(False, public, evidence.replace("nothing else", f"{listed(found[0])} alone"))
-            yield stop
+        joint = joint_giveaway(candidates, truth, binary)
+        if not joint:
+            continue
+        columns, reached = joint
+        if binary and widely_shared(candidates, truth, columns):
+            cause = Message(
+                "Many different predictors all but settle {outcome}. That is sound only if all precede it.",
+                "A model of {names} alone reaches an AUROC of {reached:.3f} on other stays.",
+                outcome=Column(name),
+                names=Listing(map(Column, columns)),
+                reached=Value(reached),
+            )
+            yield Issue("widely-settled", cause, stops=False)
+            continue
+        verb = "together give away" if len(columns) > 1 else "gives away"
+        evidence = Message(
+            "A model of nothing else reaches {measure} of {reached:.3f} on other stays.",
+            measure="an AUROC" if binary else "a rank correlation",
+            reached=Value(reached),
+        )
+        yield _stop("joint-giveaway", columns, Message("{verb} {outcome}.", verb=verb, outcome=Column(name)), evidence)
     yield from (each for each in giveaways if not each.stops)
 
 
-def _stop(kind: str, columns: Sequence[str], what: str, evidence: str) -> Finding:
+def _stop(code: str, columns: Sequence[str], what: Message, evidence: Message) -> Issue:
     """`what` follows the columns' names."""
     remedies = [leave_out(name, f"Leave out '{name}'" if len(columns) > 1 else "Leave it out") for name in columns]
     known = "They are" if len(columns) > 1 else "It is"
     remedies.append(trust(*columns, label=f"{known} known at the prediction time"))
-    public = " ".join([joined(f"'{name}'" for name in columns), what])
-    return Finding(True, public, evidence, "", columns[0], tuple(remedies), kind, tuple(columns[1:]))
+    cause = Message("{names} {what}", evidence, names=Listing(map(Column, columns), last="and"), what=what)
+    return Issue(code, cause, tuple(columns), tuple(remedies))
 
 
-def _giveaway(name: str, clue: _Clue, outcome: str) -> Finding:
+def _giveaway(name: str, clue: _Clue, outcome: str) -> Issue:
     verb = "gives away" if clue.stops else "may give away"
-    finding = _stop("giveaway", [name], f"{verb} '{outcome}' by {clue.how}.", clue.evidence)
-    advice = "If it is recorded after the prediction time, add it to `ignore`."
+    what = Message("{verb} {outcome} by {how}.", verb=verb, outcome=Column(outcome), how=clue.how)
+    finding = _stop("giveaway", [name], what, clue.evidence)
+    advice = Message("If it is recorded after the prediction time, add it to {ignore:key}.")
     return finding if clue.stops else replace(finding, stops=False, advice=advice)
 
 
-def _record_lengths(inputs: Tables, summaries: list[StaySummary], record_end: np.ndarray) -> Iterator[Finding]:
+def _record_lengths(inputs: Tables, summaries: list[StaySummary], record_end: np.ndarray) -> Iterator[Issue]:
     if not inputs.window_hours:
         return
     beyond, lengths = record_end > inputs.window_hours, {}
@@ -103,28 +116,30 @@ def _record_lengths(inputs: Tables, summaries: list[StaySummary], record_end: np
         if summary.what in ("value", "highest value") and summary.ordered:
             correlation, count = rank_correlation(summary.values[beyond], record_end[beyond])
             if abs(correlation) >= _RECORD_CORRELATION and count >= 20:
-                lengths[summary.variable] = (
-                    f"Its rank correlation with the last measurement's hour is {correlation:.2f}."
+                lengths[summary.variable] = Message(
+                    "Its rank correlation with the last measurement's hour is {correlation:.2f}.",
+                    correlation=Value(correlation),
                 )
     for name in filter(names.is_stay_length, inputs.stays):
         if inputs.is_numeric(name) and inputs.stays[name].nunique() > 2:
-            lengths.setdefault(name, "Its name says that it is a length of stay.")
-    what = f"holds the record's length, which is not known at hour {inputs.window_hours:g}."
+            lengths.setdefault(name, Message("Its name says that it is a length of stay."))
+    what = Message("holds the record's length, which is not known at hour {hour:g}.", hour=Setting(inputs.window_hours))
     yield from (_stop("record-length", [name], what, evidence) for name, evidence in lengths.items())
 
 
-def _other_outcomes(summaries: list[StaySummary], outcome: str, truth: np.ndarray) -> Iterator[Finding]:
+def _other_outcomes(summaries: list[StaySummary], outcome: str, truth: np.ndarray) -> Iterator[Issue]:
     """A yes or no that is named like an outcome, such as death, and that would lift the model."""
     for each in summaries:
         known = ~np.isnan(each.values)
         if each.what == "value" and names.is_outcome_like(each.variable) and len(set(each.values[known])) == 2:
             area = 0.5 + abs(auroc(each.values[known], truth[known]) - 0.5)
             if area >= max(0.6, 0.5 + _SURE * chance_error(truth[known])):
-                what = f"is by its name another outcome, and goes with '{outcome}'."
-                yield _stop("other-outcome", [each.variable], what, f"On its own it reaches an AUROC of {area:.2f}.")
+                what = Message("is by its name another outcome, and goes with {outcome}.", outcome=Column(outcome))
+                evidence = Message("On its own it reaches an AUROC of {auroc:.2f}.", auroc=Value(area))
+                yield _stop("other-outcome", [each.variable], what, evidence)
 
 
-def _follow_up_times(dataset: Dataset) -> Iterator[Finding]:
+def _follow_up_times(dataset: Dataset) -> Iterator[Issue]:
     made_of = {dataset.tables.find(name) for name in dataset.cohort.outcome_ingredients}
     for outcome in dataset.outcomes.values():
         rows = np.random.default_rng(0).permutation(np.flatnonzero(outcome.eligible))[:_FOLLOW_UP_SAMPLE]
@@ -194,7 +209,9 @@ def _binary_clue(summary: StaySummary, truth: np.ndarray) -> _Clue | None:
     error = np.sqrt(ties * (len(truth) + 1) / (12 * n_events * n_others))
     if area >= _WARN and area - 0.5 >= (_SURE - 1) * error:
         stops = area >= limit and area - 0.5 >= _SURE * error
-        return _Clue(bool(stops), area, how, f"On its own it reaches an AUROC of {area:.3f}.")
+        return _Clue(
+            bool(stops), area, how, Message("On its own it reaches an AUROC of {auroc:.3f}.", auroc=Value(area))
+        )
     if few or has_blanks:
         groups = []
         if has_blanks:
@@ -207,8 +224,8 @@ def _binary_clue(summary: StaySummary, truth: np.ndarray) -> _Clue | None:
                 and n_others >= 100
                 and without / n_others < with_event / n_events / 200
             ):
-                share = f"It marks {with_event / n_events:.0%} of the events, and next to no other stay."
-                return _Clue(True, area, how, share)
+                template = "It marks {share:.0%} of the events, and next to no other stay."
+                return _Clue(True, area, how, Message(template, share=Value(with_event / n_events)))
     return None
 
 
@@ -226,5 +243,5 @@ def _numeric_clue(summary: StaySummary, truth: np.ndarray) -> _Clue | None:
     correlation, count = rank_correlation(summary.values, truth)
     if not summary.ordered or count < max(20, len(truth) / 4) or abs(correlation) < _WARN:
         return None
-    evidence = f"Their rank correlation is {correlation:.3f}."
+    evidence = Message("Their rank correlation is {correlation:.3f}.", correlation=Value(correlation))
     return _Clue(abs(correlation) >= _STOP_CORRELATION, abs(correlation), f"its {summary.what}", evidence)

@@ -21,17 +21,22 @@ from cts_core.data.matching import categories, expected, propose
 from cts_core.data.tables import Tables
 from cts_core.data.units import OTHER, VariableUnit, known_units
 from cts_core.dataset import Dataset
+from cts_core.issues import Issue, Remedy, StudyTable, leave_out, trust
+from cts_core.messages import Column, Listing, Message, Section, Value
 from cts_core.rounding import significant
 from cts_core.settings import casefolded
 from cts_core.sources.patients import SourcePatients
-from cts_core.studies.audit.findings import Finding, Remedy, StudyTable, leave_out, listed, trust
 from cts_core.wording import toml_line
 
 _FEWEST = 10
 
 
-def unit_mismatches(patients: SourcePatients, cohort: Cohort, source: Tables, target: Tables) -> Iterator[Finding]:
-    """`source` and `target` are samples of the two cohorts' inputs, and `cohort` is the target's."""
+def unit_mismatches(
+    patients: SourcePatients, cohort: Cohort, source: Tables, target: Tables, matches: Section
+) -> Iterator[Issue]:
+    """`source` and `target` are samples of the two cohorts' inputs, and `cohort` is the target's.
+
+    `matches` is the table of the study file that matches this source's columns."""
     one_file = patients.settings.cohort is None
     declared = {target.find(name): unit for name, unit in cohort.units.items() if name in target.variables}
     # In one file the units were settled for all rows together, so source and target are each asked again.
@@ -46,11 +51,11 @@ def unit_mismatches(patients: SourcePatients, cohort: Cohort, source: Tables, ta
         unconfirmed = one_file and name in target.converted and name.casefold() not in confirmed
         if unconfirmed and (units := (_as_written(source, name), _as_written(target, name)))[0] != units[1]:
             entry = {"units": {name: target.units[name]}}
-            yield _stop(name, _in_units(name, *units), "", entry)
+            yield _stop(name, _in_units(name, *units), entry)
             continue
         values = source.numbers(name), target.numbers(name)
         if min(map(len, values)):
-            yield from _other_scale(patients, name, values, known[0].get(name), known[1].get(name))
+            yield from _other_scale(patients, name, values, known[0].get(name), known[1].get(name), matches)
 
 
 def _other_scale(
@@ -59,12 +64,17 @@ def _other_scale(
     values: tuple[np.ndarray, np.ndarray],
     theirs: VariableUnit | None,
     ours: VariableUnit | None,
-) -> Iterator[Finding]:
+    matches: Section,
+) -> Iterator[Issue]:
     """`values` are the source's and the target's. `theirs` and `ours` are their units, for a known variable."""
     one_file = patients.settings.cohort is None
     source, target = map(Profile.of, values)
     medians = float(np.median(values[0])), float(np.median(values[1]))
-    evidence = f"The medians are {medians[0]:.4g} in the source and {medians[1]:.4g} in the target."
+    evidence = Message(
+        "The medians are {source:.4g} in the source and {target:.4g} in the target.",
+        source=Value(medians[0]),
+        target=Value(medians[1]),
+    )
 
     conversions: Conversions = {}
     if theirs and ours:
@@ -78,28 +88,34 @@ def _other_scale(
     if found is None:
         return
     if found.units and ours:
-        yield _convertible(patients, name, ours, found.units[0], evidence)
+        yield _convertible(patients, name, ours, found.units[0], evidence, matches)
     elif found.sign == "factor":
-        public = f"'{name}' is on different scales in source and target, as if its units differed."
-        advice = "Convert it in the file" + ("" if one_file else " or give its `scale` under [source.cohort.match]")
-        yield _stop(name, public, evidence, advice=f"{advice}.")
+        template = "{name} is on different scales in source and target, as if its units differed."
+        advice = Message(
+            "Convert it in the file",
+            "" if one_file else "or give its {scale:key} under {matches}",
+            ".",
+            matches=matches,
+        )
+        yield _stop(name, Message(template, evidence, name=Column(name)), advice=advice)
     elif not (one_file or both_known) and name in patients.dataset.inputs.stays:
         # In one file or one unit, patients may well differ that much: the source may be the children.
         assert source.deciles and target.deciles
-        ranges = *source.deciles, *target.deciles
-        yield Finding(
-            True,
-            f"The usual values of '{name}' in source and target do not overlap, as if its units differed.",
-            "They are {:.4g} to {:.4g} in the source, and {:.4g} to {:.4g} in the target.".format(*ranges),
-            "If so, give its `scale` and `offset` under [source.cohort.match].",
-            name,
-            (leave_out(name), trust(name, label="The patients differ that much")),
-            "mismatch",
+        cause = Message(
+            "The usual values of {name} in source and target do not overlap, as if its units differed.",
+            "They are {source:.4g} in the source, and {target:.4g} in the target.",
+            name=Column(name),
+            source=Listing(map(Value, source.deciles), last="to"),
+            target=Listing(map(Value, target.deciles), last="to"),
         )
+        advice = Message("If so, give its {scale:key} and {offset:key} under {matches}.", matches=matches)
+        remedies = (leave_out(name), trust(name, label="The patients differ that much"))
+        yield Issue("mismatch", cause, (name,), remedies, advice)
 
 
-def _in_units(name: str, source: str, target: str) -> str:
-    return f"'{name}' is in different units: {source} in the source and {target} in the target."
+def _in_units(name: str, source: str, target: str) -> Message:
+    template = "{name} is in different units: {source_unit} in the source and {target_unit} in the target."
+    return Message(template, name=Column(name), source_unit=source, target_unit=target)
 
 
 def _as_written(tables: Tables, name: str) -> str:
@@ -111,18 +127,24 @@ def _as_written(tables: Tables, name: str) -> str:
 
 
 def _convertible(
-    patients: SourcePatients, name: str, reading: VariableUnit, units: tuple[str, str], evidence: str
-) -> Finding:
-    source, public = patients.settings, _in_units(name, *units)
+    patients: SourcePatients,
+    name: str,
+    reading: VariableUnit,
+    units: tuple[str, str],
+    evidence: Message,
+    matches: Section,
+) -> Issue:
+    source = patients.settings
+    cause = Message(_in_units(name, *units), evidence)
     if not source.cohort:
         entry: dict = {"convert": {name: {"where": source.where, "unit": units[0], "to": units[1]}}}
-        return _stop(name, public, evidence, entry)
+        return _stop(name, cause, entry)
     scale, offset = conversion(reading.variable, units[0], reading.variable, units[1])
     own = _own_name(patients.dataset, name)
     if own in source.cohort.match and source.cohort.match[own].converts:
-        return _stop(name, public, evidence, advice="Correct its `scale` under [source.cohort.match].")
+        return _stop(name, cause, advice=Message("Correct its {scale:key} under {matches}.", matches=matches))
     entry = {"match": {own: {"to": name, "scale": scale} | ({"offset": offset} if offset else {})}}
-    return _stop(name, public, evidence, entry, "source.cohort")
+    return _stop(name, cause, entry, "source.cohort")
 
 
 def _own_name(borrowed: Dataset, name: str) -> str:
@@ -133,19 +155,18 @@ def _own_name(borrowed: Dataset, name: str) -> str:
 
 def _stop(
     name: str,
-    public: str,
-    evidence: str,
+    cause: Message,
     conversion: dict | None = None,
     table: StudyTable = "cohort",
-    advice: str = "",
-) -> Finding:
+    advice: Message | None = None,
+) -> Issue:
     convert = [Remedy("Convert", conversion, table=table)] if conversion else []
-    return Finding(True, public, evidence, advice, name, (*convert, leave_out(name), trust(name)), "mismatch")
+    return Issue("mismatch", cause, (name,), (*convert, leave_out(name), trust(name)), advice or Message())
 
 
-def other_codes(borrowed: Dataset, source: Tables, target: Tables) -> Iterator[Finding]:
+def other_codes(borrowed: Dataset, source: Tables, target: Tables, matches: Section) -> Iterator[Issue]:
     """Variables that share a name but not their values: bands and millimetres, or sex as 0/1 and as 1/2."""
-    advice = "If they mean the same, give the source's `values` under [source.cohort.match]."
+    advice = Message("If they mean the same, give the source's {values:key} under {matches}.", matches=matches)
     for name in filter(set(source.variables).__contains__, target.variables):
         numeric = source.is_numeric(name), target.is_numeric(name)
         if all(numeric) and (name not in source.stays or source.stays[name].nunique() != 2):
@@ -153,18 +174,22 @@ def other_codes(borrowed: Dataset, source: Tables, target: Tables) -> Iterator[F
         theirs, ours = (categories(tables, name) for tables in (source, target))
         if not (theirs and ours):
             continue
-        examples = [", ".join(values[:: 1 + len(values) // 5]) for values in (theirs, ours)]
-        evidence = f"The source has values such as {examples[0]}, and the target {examples[1]}."
+        examples = [Listing(map(Value, values[:: 1 + len(values) // 5])) for values in (theirs, ours)]
+        evidence = Message(
+            "The source has values such as {source}, and the target {target}.", source=examples[0], target=examples[1]
+        )
         if numeric[0] != numeric[1]:
             kinds = ["numbers" if each else "categories" for each in numeric]
-            public = f"'{name}' holds {kinds[0]} in the source but {kinds[1]} in the target, so nothing carries over."
+            template = "{name} holds {theirs} in the source but {ours} in the target, so nothing carries over."
+            cause = Message(template, evidence, name=Column(name), theirs=kinds[0], ours=kinds[1])
             if numeric[1] and (values := _typical_of_bands(theirs, target.numbers(name))):
                 entry = {"match": {_own_name(borrowed, name): {"to": name, "values": values}}}
-                yield _stop(name, public, evidence, entry, "source.cohort")
+                yield _stop(name, cause, entry, "source.cohort")
             else:
-                yield _stop(name, public, evidence, advice=advice)
+                yield _stop(name, cause, advice=advice)
         elif (len(ours) == 2 and theirs != ours) if all(numeric) else not set(theirs) & set(ours):
-            finding = _stop(name, f"Source and target use different values for '{name}'.", evidence, advice=advice)
+            cause = Message("Source and target use different values for {name}.", evidence, name=Column(name))
+            finding = _stop(name, cause, advice=advice)
             # Wards and the like have names of their own in each hospital.
             yield replace(finding, stops=len(theirs) == len(ours) > 1)
 
@@ -182,25 +207,29 @@ def _typical_of_bands(bands: list[str], numbers: np.ndarray) -> dict[str, float]
     return typical
 
 
-def unconfirmed_matches(borrowed: Dataset, local: Dataset, source: Tables, target: Tables) -> Iterator[Finding]:
+def unconfirmed_matches(
+    borrowed: Dataset, local: Dataset, source: Tables, target: Tables, matches: Section
+) -> Iterator[Issue]:
     """Target variables that the source cohort seems to have under another name."""
     cohort, tables = borrowed.cohort, borrowed.tables.sample(len(source))
     ours = casefolded(local.tables.variables)
     if strays := [match.to for match in cohort.match.values() if match.to.casefold() not in ours]:
-        yield Finding(
-            False, f"The source's matches to {listed(strays)} are not used, as the target has no such column."
-        )
+        template = "The source's matches to {names} are not used, as the target has no such column."
+        yield Issue("stray-match", Message(template, names=Listing(map(Column, strays))), stops=False)
     used = set(source.variables)
     unused = set(cohort.predictors(tables)) - set(cohort.match) - used
     wanted = expected(target.predictors(set(target.variables) - used, target.window_hours))
-    matches = propose(tables.predictors(unused, source.window_hours), wanted).matches
-    if matches := {name: match for name, match in matches.items() if name.casefold() != match.to.casefold()}:
-        lines = (
-            toml_line(name, match.confirmed().model_dump(exclude_defaults=True)) for name, match in matches.items()
+    proposed = propose(tables.predictors(unused, source.window_hours), wanted).matches
+    renamed = {name: match for name, match in proposed.items() if name.casefold() != match.to.casefold()}
+    if renamed:
+        cause = Message(
+            "The source seems to have {names} under other names, which are not used until confirmed.",
+            names=Listing(map(Column, dict.fromkeys(match.to for match in renamed.values()))),
         )
-        yield Finding(
-            False,
-            f"The source seems to have {listed(dict.fromkeys(m.to for m in matches.values()))} under other names, "
-            "which are not used until confirmed.",
-            advice="To confirm, add under [source.cohort.match]:\n    " + "\n    ".join(lines),
+        lines = [
+            toml_line(name, match.confirmed().model_dump(exclude_defaults=True)) for name, match in renamed.items()
+        ]
+        advice = Message(
+            "To confirm, add under {matches}:\n    {lines}", matches=matches, lines=Value("\n    ".join(lines))
         )
+        yield Issue("unconfirmed-match", cause, advice=advice, stops=False)

@@ -1,44 +1,72 @@
 """Whatever was blanked, converted or left out on the way from the files to the models."""
 
-import re
 from collections.abc import Iterator
+from dataclasses import replace
 
-from cts_core.data.caveat import Caveat
 from cts_core.data.dictionary import recognise
 from cts_core.dataset import Dataset
-from cts_core.studies.audit.findings import Finding, listed
+from cts_core.issues import Issue
+from cts_core.messages import Column, Count, Listing, Message
 
 
-def omissions(target: Dataset) -> Iterator[Finding]:
+def omissions(target: Dataset) -> Iterator[Issue]:
     yield from losses(target)
     inputs = target.inputs
     for name in inputs.variables:
         if (named := recognise(name)) and named.unit and name not in inputs.units and inputs.is_numeric(name):
-            public = f"The values of '{name}' do not fit the unit in its name, so their range was not checked."
-            yield Finding(False, public, advice="State its unit under `units`.", variable=name)
+            template = "The values of {name} do not fit the unit in its name, so their range was not checked."
+            advice = Message("State its unit under {units:key}.")
+            yield Issue("unit-in-name", Message(template, name=Column(name)), (name,), advice=advice, stops=False)
     for name, outcome in target.outcomes.items():
-        if count := (~outcome.eligible).sum():
-            public = f"Stays in which '{name}' is blank, or that are not at risk of it, are left out."
-            yield Finding(False, public, f"There are {count:,} of {len(outcome.eligible):,}.")
+        if not outcome.eligible.all():
+            cause = Message(
+                "Stays in which {name} is blank, or that are not at risk of it, are left out.",
+                "There are {count} of {stays}.",
+                name=Column(name),
+                count=Count((~outcome.eligible).sum()),
+                stays=Count(len(outcome.eligible)),
+            )
+            yield Issue("no-outcome", cause, stops=False)
 
 
-def losses(dataset: Dataset) -> Iterator[Finding]:
-    tables, used = dataset.tables, {*dataset.inputs.variables, *dataset.outcomes, *dataset.cohort.match}
+def losses(dataset: Dataset) -> Iterator[Issue]:
+    """These warnings name columns in their text only, so that no other finding or `trusted` can silence them."""
+    tables = dataset.tables
+    used = {*dataset.inputs.variables, *dataset.outcomes, *dataset.cohort.match}
     for name in filter(used.__contains__, tables.converted):
-        counts = [f"{unit} in {len(stays):,} of the stays" for unit, stays in tables.converted[name].items()]
-        evidence = f"Values were converted to {tables.units[name]} from {' and '.join(counts)}."
-        yield Finding(False, f"'{name}' mixed units.", evidence)
-    if repaired := sorted(filter(used.__contains__, tables.implausible), key=lambda name: -tables.implausible[name]):
-        evidence = f"How many: {', '.join(f'{name} {tables.implausible[name]:,}' for name in repaired)}."
-        yield Finding(False, f"Implausible values of {listed(repaired, 30)} count as missing.", evidence)
-    for note in tables.notes:
-        if isinstance(note, Caveat):
-            named = [name for name in tables.variables if name in note.columns]
-            public = f"{note.summary}: {listed(named)}." if named else f"{note.summary}."
-            says_more = not named or re.search(r"\b\d", note.evidence)
-            yield Finding(False, public, note.evidence if says_more else "")
-    if dates := [name for name in dataset.cohort.predictors(tables) if _is_unused_date(dataset, name)]:
-        yield Finding(False, f"Dates are no predictors, so these are left out: {listed(dates)}.")
+        others = [
+            Message("{unit} in {count} of the stays", unit=unit, count=Count(len(stays)))
+            for unit, stays in tables.converted[name].items()
+        ]
+        cause = Message(
+            "{name} mixed units.",
+            "Values were converted to {unit} from {others}.",
+            name=Column(name),
+            unit=tables.units[name],
+            others=Listing(others, last="and"),
+        )
+        yield Issue("mixed-units", cause, stops=False)
+
+    repaired = sorted(filter(used.__contains__, tables.implausible), key=lambda name: -tables.implausible[name])
+    if repaired:
+        counts = [
+            Message("{name:bare} {count}", name=Column(name), count=Count(tables.implausible[name]))
+            for name in repaired
+        ]
+        cause = Message(
+            "Implausible values of {names} count as missing.",
+            "How many: {counts}.",
+            names=Listing(map(Column, repaired), most=30),
+            counts=Listing(counts, most=len(counts)),
+        )
+        yield Issue("implausible", cause, stops=False)
+
+    yield from (replace(issue, columns=()) for issue in tables.issues)
+
+    dates = [Column(name) for name in dataset.cohort.predictors(tables) if _is_unused_date(dataset, name)]
+    if dates:
+        cause = Message("Dates are no predictors, so these are left out: {names}.", names=Listing(dates))
+        yield Issue("not-predictors", cause, stops=False)
 
 
 def _is_unused_date(dataset: Dataset, name: str) -> bool:

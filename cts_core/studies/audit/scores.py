@@ -7,20 +7,20 @@ import numpy as np
 
 from cts_core.data.outcomes import spelling
 from cts_core.dataset import Dataset
+from cts_core.issues import Issue, Remedy, not_recorded, trust
+from cts_core.messages import Column, Count, Message, Setting, Value
 from cts_core.methods.source import gives_risks
 from cts_core.sources.base import Pretrained
 from cts_core.sources.score import ExistingScore
 from cts_core.studies.audit.association import auroc, chance_error, rank_correlation
-from cts_core.studies.audit.findings import Finding, Remedy, trust
 from cts_core.studies.design import Design
-from cts_core.wording import joined
 
 _SURE = 2.0
 """Standard errors below chance. A score that knows anything almost never falls that low."""
 _FAR_OFF = 10
 
 
-def score_faults(source: ExistingScore, target: Dataset) -> Iterator[Finding]:
+def score_faults(source: ExistingScore, target: Dataset) -> Iterator[Issue]:
     """Judged against the first outcome, which is the one that the score is taken to predict."""
     name, outcome = target.tables.find(source.score), target.first_outcome
     score, truth = target.tables.stays[name].to_numpy()[outcome.eligible], outcome.values[outcome.eligible]
@@ -32,7 +32,7 @@ def score_faults(source: ExistingScore, target: Dataset) -> Iterator[Finding]:
         yield from _amount(name, score, truth)
 
 
-def only_points(design: Design) -> Iterator[Finding]:
+def only_points(design: Design) -> Iterator[Issue]:
     """A study of nothing but scores that are no risks, as they are, in which no fit would be possible."""
     if design.study.awaits_outcomes:  # A score in use is watched by its ranking.
         return
@@ -40,20 +40,24 @@ def only_points(design: Design) -> Iterator[Finding]:
     points = [each for each in sources if isinstance(each, Pretrained) and not gives_risks(each.fitted)]
     if points and len(points) == len(sources) and not any(arm.method.learns for arm in design.arms):
         for settings in (each.settings for each in points if isinstance(each.settings, ExistingScore)):
-            what = "is in points, which rank the patients but are no risks, so it cannot be tested as it is."
-            advice = "Add `recalibrated` to `methods`: it turns the points into risks, and keeps their ranking."
-            yield _stop(design.target.tables.find(settings.score), what, "", advice=advice)
+            what = Message("is in points, which rank the patients but are no risks, so it cannot be tested as it is.")
+            advice = Message(
+                "Add `recalibrated` to {methods:key}: it turns the points into risks, and keeps their ranking."
+            )
+            yield _stop(design.target.tables.find(settings.score), what, advice=advice)
 
 
-def _stop(name: str, what: str, evidence: str, *remedies: Remedy, advice: str = "") -> Finding:
-    return Finding(True, f"The score '{name}' {what}", evidence, advice, name, remedies, "score")
+def _stop(name: str, what: Message, *remedies: Remedy, advice: Message | None = None) -> Issue:
+    """`what` follows the score's name."""
+    cause = Message("The score {name} {what}", name=Column(name), what=what)
+    return Issue("score", cause, (name,), remedies, advice or Message())
 
 
 def _stating(label: str, **keys: Any) -> Remedy:
     return Remedy(label, keys, table="source")
 
 
-def _codes(name: str, score: np.ndarray, source: ExistingScore) -> list[Finding]:
+def _codes(name: str, score: np.ndarray, source: ExistingScore) -> list[Issue]:
     """A few values beyond the range of a risk would turn all the others into points."""
     top = 100 if source.scale == "percent" else 1
     inside = (score >= 0) & (score <= top)
@@ -63,12 +67,18 @@ def _codes(name: str, score: np.ndarray, source: ExistingScore) -> list[Finding]
         return []
     remedies = [_stating("It is points, not a risk", scale="points")]
     if len(outside) <= 3:
-        remedies.insert(0, Remedy(f"{joined(outside, 'or')} means not recorded", {"missing": {name: outside}}))
-    evidence = f"They are {(~inside).mean():.1%} of its values, such as {outside[0]}."
-    return [_stop(name, f"has values that no risk from 0 to {top} can have.", evidence, *remedies)]
+        remedies.insert(0, not_recorded(name, outside))
+    what = Message(
+        "has values that no risk from 0 to {top} can have.",
+        "They are {share:.1%} of its values, such as {example}.",
+        top=Setting(top),
+        share=Value((~inside).mean()),
+        example=Value(outside[0]),
+    )
+    return [_stop(name, what, *remedies)]
 
 
-def _risk(name: str, score: np.ndarray, truth: np.ndarray, source: ExistingScore) -> Iterator[Finding]:
+def _risk(name: str, score: np.ndarray, truth: np.ndarray, source: ExistingScore) -> Iterator[Issue]:
     area = auroc(-score if source.reverse else score, truth)
     backwards = area < 0.5 - _SURE * chance_error(truth)
     reverse = source.reverse != backwards
@@ -79,12 +89,21 @@ def _risk(name: str, score: np.ndarray, truth: np.ndarray, source: ExistingScore
         remedies = [_stating("Reverse it" if reverse else "Do not reverse it", **keys), trust(name)]
         if percent:
             remedies.insert(0, _stating("Reverse it, and read it as percent", scale="percent", **keys))
-        what = "runs backwards: the patients with the event get the lower risks, as from a chance of survival."
-        yield _stop(name, what, f"Its AUROC is {area:.2f}.", *remedies)
+        what = Message(
+            "runs backwards: the patients with the event get the lower risks, as from a chance of survival.",
+            "Its AUROC is {auroc:.2f}.",
+            auroc=Value(area),
+        )
+        yield _stop(name, what, *remedies)
     elif percent:
-        evidence = f"Its mean is {score.mean():.1f}, and {truth.mean():.1%} of the patients have the event."
+        what = Message(
+            "looks like a risk in percent, but would be read as points.",
+            "Its mean is {mean:.1f}, and {rate:.1%} of the patients have the event.",
+            mean=Value(score.mean()),
+            rate=Value(truth.mean()),
+        )
         remedies = [_stating("It is in percent", scale="percent"), _stating("It is points, not a risk", scale="points")]
-        yield _stop(name, "looks like a risk in percent, but would be read as points.", evidence, *remedies)
+        yield _stop(name, what, *remedies)
     elif source.scale != "points" and (source.scale or (score.min() >= 0 and score.max() <= 1)):
         scaled = score / 100 if source.scale == "percent" else score
         expected, observed = (1 - scaled if reverse else scaled).sum(), truth.sum()
@@ -93,8 +112,14 @@ def _risk(name: str, score: np.ndarray, truth: np.ndarray, source: ExistingScore
             rescale = _stating("It is in percent" if other == "percent" else "It runs from 0 to 1", scale=other)
             remedies = [rescale] if (expected > observed) == (other == "percent") else []
             remedies += [_stating("It is points, not a risk", scale="points"), trust(name)]
-            evidence = f"It expects {expected:,.1f} events, and there are {observed:,.0f}."
-            yield _stop(name, f"is over {_FAR_OFF} times off as a risk, as if on another scale.", evidence, *remedies)
+            what = Message(
+                "is over {factor} times off as a risk, as if on another scale.",
+                "It expects {expected:,.1f} events, and there are {observed}.",
+                factor=Setting(_FAR_OFF),
+                expected=Value(expected),
+                observed=Count(observed),
+            )
+            yield _stop(name, what, *remedies)
 
 
 def _fits_as_risk(risk: np.ndarray, score: np.ndarray, truth: np.ndarray) -> bool:
@@ -108,13 +133,22 @@ def _fits_as_risk(risk: np.ndarray, score: np.ndarray, truth: np.ndarray) -> boo
     return bool(1 / 2.5 < ratio < 2.5 and slope < 1.5 * ratio and risk.std() > 0.45 * min(risk.mean(), 1 - risk.mean()))
 
 
-def _amount(name: str, score: np.ndarray, truth: np.ndarray) -> Iterator[Finding]:
+def _amount(name: str, score: np.ndarray, truth: np.ndarray) -> Iterator[Issue]:
     correlation, count = rank_correlation(score, truth)
-    advice = "Correct it under [cohort.derived], and name that column as the score."
+    advice = Message("Correct it under {cohort.derived:section}, and name that column as the score.")
     ratios = np.array([np.abs(score).mean(), score.std()]) / np.array([np.abs(truth).mean(), truth.std()])
     if correlation < -_SURE / np.sqrt(max(count, 1)):
-        evidence = f"Their rank correlation is {correlation:.2f}."
-        yield _stop(name, "falls where the outcome rises.", evidence, trust(name), advice=advice)
+        what = Message(
+            "falls where the outcome rises.",
+            "Their rank correlation is {correlation:.2f}.",
+            correlation=Value(correlation),
+        )
+        yield _stop(name, what, trust(name), advice=advice)
     elif ratios.min() > 3 or ratios.max() < 1 / 5:
-        evidence = f"Its mean is {score.mean():.3g}, and the outcome's {truth.mean():.3g}."
-        yield _stop(name, "seems to be in another unit than the outcome.", evidence, trust(name), advice=advice)
+        what = Message(
+            "seems to be in another unit than the outcome.",
+            "Its mean is {mean:.3g}, and the outcome's {outcome_mean:.3g}.",
+            mean=Value(score.mean()),
+            outcome_mean=Value(truth.mean()),
+        )
+        yield _stop(name, what, trust(name), advice=advice)

@@ -133,7 +133,7 @@ def against_card(card: Card, model: Fitted, tables: Tables, periods: Periods) ->
                 yield Change(period, own.get(name, name), "blank", 1.0, card.codebook.columns[name].blank or 0.0)
         for problem in check_file(card, stays, times_stated=True):
             if problem.variable in own:
-                yield Change(period, own[problem.variable], "category" if problem.kind == "category" else "scale")
+                yield Change(period, own[problem.variable], "category" if problem.code == "category" else "scale")
 
 
 def alert_changes(alerts: np.ndarray, name: str, periods: Periods, comparisons: int) -> list[Change]:

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from cts_core.data.disclosure import PublicWording
 from cts_core.evaluation import options
 from cts_core.evaluation.scoring import HeldOut
 from cts_core.outcomes import Outcome
@@ -124,7 +125,7 @@ class Evidence:
     @property
     def trusted(self) -> list[str]:
         """What the audit found that would have stopped the study, had the user not vouched for it."""
-        return [finding["public"] for finding in self.run.manifest.findings if finding.get("trusted")]
+        return [PublicWording().say(finding.summary) for finding in self.run.manifest.findings if finding.trusted]
 
     @property
     def crossings(self) -> list[float]:

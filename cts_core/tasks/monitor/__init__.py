@@ -1,13 +1,11 @@
 """Does the model in use still work? It is checked period by period, and nothing is learnt."""
 
-from dataclasses import replace
-
 import pandas as pd
 
+from cts_core.issues import Issue
 from cts_core.report.document import Block
 from cts_core.report.layout import Layout
 from cts_core.studies import drift
-from cts_core.studies.audit import Finding
 from cts_core.studies.design import Design
 from cts_core.studies.drift.description import columns_by_period
 from cts_core.studies.identity import RENEWABLE_STAYS
@@ -25,17 +23,14 @@ class Monitor(OverTime, Validate):
     renewable = True
     without_comparison = "This study watches a model in use. Its scores are below."
 
-    def review(self, design: Design, findings: list[Finding]) -> list[Finding]:
+    def review(self, design: Design, findings: list[Issue]) -> list[Issue]:
         """A column that goes wrong while a model is in use raises an alarm, and stops nothing."""
-        doubts = [finding for finding in findings if finding.stops and finding.kind in _ABOUT_VALUES]
+        doubts = [finding for finding in findings if finding.stops and finding.code in _ABOUT_VALUES]
         if not doubts:
             return findings
         changed = {change.variable for change in columns_by_period(design).changes}
         excused = [finding for finding in doubts if finding.variable in changed]
-        return [
-            replace(finding, stops=False, advice="", remedies=()) if finding in excused else finding
-            for finding in findings
-        ]
+        return [finding.as_warning() if finding in excused else finding for finding in findings]
 
     def finish(self, results: Results) -> None:
         """Also list the stays that a newer export must still have, to take this one's place."""

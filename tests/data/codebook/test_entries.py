@@ -3,8 +3,9 @@ import tomllib
 import numpy as np
 import pandas as pd
 
-from cts_core.data.codebook import Answer, Codebook, describe
+from cts_core.data.codebook import Codebook, describe
 from cts_core.data.cohort import Cohort
+from cts_core.issues import Remedy
 
 
 def test_a_codebook_holds_nothing_of_fewer_than_five_patients(tmp_path):
@@ -28,7 +29,7 @@ def test_a_codebook_holds_nothing_of_fewer_than_five_patients(tmp_path):
 
 def test_an_answer_adds_to_what_the_cohort_says(tmp_path):
     cohort = Cohort(stays=tmp_path, missing=["-1"], text=["a"])
-    answer = Answer("", {"missing": {"pack years": ["999"]}, "text": ["b"]})
+    answer = Remedy("", {"missing": {"pack years": ["999"]}, "text": ["b"]})
     wanted = {"missing": {"": ["-1"], "pack years": ["999"]}, "text": ["a", "b"]}
     assert tomllib.loads("\n".join(answer.lines(cohort))) == wanted
     assert answer.apply(cohort).model_dump(include=set(wanted)) == wanted

@@ -47,7 +47,7 @@ def review(tmp_path):
 def settled(cohort, answer):
     cohort = answer.apply(cohort)
     points = open_points(cohort, cohort.load(), [answer.outcome or "y"])
-    return all(point.column in cohort.trusted for point in points)
+    return all(point.variable in cohort.trusted for point in points)
 
 
 def test_clean_cohorts_raise_no_point_and_lose_no_column(review):
@@ -79,7 +79,7 @@ FAULTS = {
 def test_each_fault_is_found_and_every_answer_settles_it(review, kind):
     column, plant = FAULTS[kind]
     cohort, points = review(plant(clean_cohort(1)))
-    assert [(point.column, point.kind) for point in points] == [(column, kind)]
+    assert [(point.variable, point.code) for point in points] == [(column, kind)]
     assert all(settled(cohort, answer) for answer in points[0].answers)
 
 
@@ -100,7 +100,7 @@ def test_an_outcome_with_a_missing_code_is_binary_once_that_is_said(review):
 def test_a_code_is_found_in_a_column_that_is_only_an_ingredient(review, keys):
     frame = every(10, clean_cohort(5), "c3", 999)
     cohort, (point,) = review(frame.drop(columns=list(keys.get("outcomes", []))), **keys)
-    assert point.column == "c3" and settled(cohort, point.answers[0])
+    assert point.variable == "c3" and settled(cohort, point.answers[0])
 
 
 @pytest.mark.parametrize(

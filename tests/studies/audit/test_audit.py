@@ -74,7 +74,7 @@ def test_a_numeric_outcome_in_another_unit_stops(tmp_path):
     stays = patients().assign(cost=lambda frame: np.exp(frame["x"]), near=lambda frame: frame["x"] + frame["age"] / 20)
     assert stopped(study_of(tmp_path, stays, outcome="x", ignore=["age"])) == {"cost"}
     (joint,) = (each for each in audit(design(study_of(tmp_path, stays, outcome="x", ignore=["cost"]))) if each.stops)
-    assert set(joint.variables) == {"near", "age"}
+    assert set(joint.columns) == {"near", "age"}
 
 
 def test_strong_predictors_and_noise_do_not_stop(tmp_path):
@@ -122,7 +122,8 @@ def test_a_unit_mismatch_in_one_file_stops_until_the_advice_is_followed(tmp_path
     stays[name] = np.where(stays["site"] == "A", values * scale + offset, values)
     source = {"where": {"site": "A"}}
     (finding,) = (each for each in audit(design(study_of(tmp_path, stays, source=source))) if each.stops)
-    line = finding.advice.partition("Convert: under [cohort]\n")[2].splitlines()[0]
+    assert (finding.code, finding.columns, finding.remedies[0].label) == ("mismatch", (name,), "Convert")
+    (line,) = finding.remedies[0].lines({})
     fixed = study_of(tmp_path, stays, source=source, **tomllib.loads(line))
     assert not stopped(fixed)
     plan = design(fixed)
@@ -144,7 +145,8 @@ def test_another_cohorts_units_and_names_need_confirming(tmp_path):
         return study_of(tmp_path, ours, source={"cohort": cohort_of(tmp_path, theirs, name="theirs", **keys)})
 
     assert stopped(study()) == {"Creatinine", "dose"}
-    assert 'to = "Creatinine", scale = 88.4' in said(study())
+    convert = next(finding for finding in audit(design(study())) if finding.variable == "Creatinine").remedies[0]
+    assert convert.keys == {"match": {"creatinine": {"to": "Creatinine", "scale": pytest.approx(88.4, abs=0.1)}}}
     assert 'hr = { to = "Puls" }' in said(study())
     assert stopped(study(match={"creatinine": "Creatinine", "dose": {"to": "dose", "scale": 0.001}})) == {"Creatinine"}
     match = {"creatinine": {"to": "Creatinine", "scale": 88.4}, "dose": {"to": "dose", "scale": 0.001}, "hr": "Puls"}

@@ -130,7 +130,7 @@ def test_a_value_that_only_events_have_stops(tmp_path):
 
 def test_a_diagnosis_that_shows_in_every_measurement_only_warns(tmp_path):
     findings = audit(design(study_of(tmp_path, load_breast_cancer(as_frame=True).frame, outcome="target")))
-    assert not any(each.stops for each in findings) and any("all but settle" in each.public for each in findings)
+    assert not any(each.stops for each in findings) and any(each.code == "widely-settled" for each in findings)
 
 
 def test_runs_of_rows_with_one_age_and_sex_stop_but_a_sorted_file_does_not(tmp_path):
@@ -152,7 +152,7 @@ def test_risks_by_another_horizon_are_not_taken_as_they_are(tmp_path):
     run(first, tmp_path / "out")
     borrowing = first.with_(source={"model": str(tmp_path / "out/models/death/linear.cts")}, methods=["as-is"])
     (stop,) = stops(borrowing.with_(cohort=timed(3, 365, "days")))
-    assert stop.kind == "horizon" and "horizon = 730.5" in stop.message
+    assert stop.code == "horizon" and stop.values["horizon"] == pytest.approx(730.5)
     assert not stops(borrowing.with_(cohort=timed(3, 730, "days")))
     assert not stops(borrowing.with_(cohort=timed(3, 365, "days"), methods=["recalibrated"]))
 

@@ -12,7 +12,8 @@ from cts_core import Study, run
 from cts_core.cli import main
 from cts_core.errors import InputError
 from cts_core.features.base import Inputs
-from cts_core.studies.audit import audit
+from cts_core.issues import DataError
+from cts_core.studies.audit import audit, stop_on
 from cts_core.studies.audit.association import auroc
 from cts_core.studies.describe import flow
 from cts_core.studies.design import design
@@ -42,10 +43,12 @@ def stops(study):
 def settled(study, kind, answer=0):
     """The study with one of the answers to its only stop, whose lines are valid TOML."""
     (finding,) = stops(study)
-    assert finding.kind == kind
+    assert finding.code == kind
     remedy = finding.remedies[answer]
-    lines = "\n".join(remedy.lines(remedy.settings(study)))
-    assert lines.splitlines()[0] in finding.message and tomllib.loads(lines)
+    lines = "\n".join(remedy.lines(remedy.table_in(study.as_written())))
+    with pytest.raises(DataError) as stop:
+        stop_on([finding], study)
+    assert stop.value.issues == (finding,) and lines.splitlines()[0] in str(stop.value) and tomllib.loads(lines)
     study = remedy.settle(study, finding.variable)
     assert not stops(study)
     return study
@@ -96,7 +99,7 @@ def test_two_day_counts_stop_together(tmp_path):
     days, stays["y"] = follow_up(risk)
     stays["p"] = np.random.default_rng(2).integers(0, 9000, N)
     study = study_of(tmp_path, stays.assign(q=stays["p"] + days))
-    assert stops(study)[0].variables == ("q", "p")
+    assert stops(study)[0].columns == ("q", "p")
     assert settled(study, "follow-up", -1).cohort.trusted == ["q", "p"]
 
 
@@ -104,7 +107,7 @@ def test_two_day_counts_stop_together(tmp_path):
 def test_columns_that_define_the_outcome_stop_together(tmp_path, rule):
     stays, _ = patients()
     study = study_of(tmp_path, stays.assign(y=stays.eval(rule).astype(int)))
-    assert set(stops(study)[0].variables) == {"b", "c"}
+    assert set(stops(study)[0].columns) == {"b", "c"}
     settled(study, "joint-giveaway")
 
 
@@ -117,7 +120,7 @@ def test_censoring_before_the_horizon_stops(tmp_path):
         return study_of(tmp_path, stays, outcome="death", outcomes={"death": event})
 
     assert not stops(study(690))
-    assert 'kind = "time-to-event"' in stops(study(1825))[0].message
+    assert stops(study(1825))[0].remedies[0].keys["outcomes"]["death_timed"]["kind"] == "time-to-event"
     settled(study(1825), "censoring", -1)
 
 
@@ -141,7 +144,7 @@ def test_one_of_several_sources_is_settled_in_its_own_table(tmp_path):
     stays, risk = patients()
     sources = {"good": {"score": "s"}, "bad": {"score": "t"}}
     study = study_of(tmp_path, stays.assign(s=risk, t=1 - risk)).with_(sources=sources)
-    assert "under [sources.bad]" in stops(study)[0].message
+    assert stops(study)[0].remedies[0].path == ["sources", "bad"]
     assert [each.reverse for each in settled(study, "score").sources.values()] == [False, True]
 
 
@@ -162,7 +165,9 @@ def test_stays_without_a_score_are_left_out_and_counted(tmp_path):
     plan = design(study_of(tmp_path, stays.assign(s=risk[:450]), {"score": "s"}))
     assert list(plan.target.tables.stays.index) == list(stays["id"][:450])
     assert flow(plan).set_index("step")["excluded"]["Has the score 's'"] == 150
-    assert any("unless it has the score 's'" in each.public and "150" in each.message for each in audit(plan))
+    assert {"needed": "the score 's'", "count": 150} in [
+        each.values for each in audit(plan) if each.code == "rows-lost"
+    ]
 
 
 @pytest.mark.parametrize("kind", ["holdout", "k-fold"])
@@ -210,8 +215,8 @@ def test_a_run_says_what_was_trusted_and_what_was_left_out(tmp_path, capsys):
     assert main(["run", str(path), "--out", str(tmp_path / "out")]) == 0
     printed = capsys.readouterr()
     assert "false alarm: 'z' gives away 'y'" in printed.out
-    assert "read as missing: 'b'" in printed.err and "left out: 'when'" in printed.err
-    assert not any("clotted" in each["public"] for each in run(study, tmp_path / "out").manifest.findings)
+    assert "read as missing: b (20" in printed.err and "left out: 'when'" in printed.err
+    assert not any("clotted" in each.summary for each in run(study, tmp_path / "out").manifest.findings)
 
 
 def test_a_model_that_has_seen_some_of_the_patients_is_refused(tmp_path):

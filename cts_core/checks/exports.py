@@ -1,4 +1,4 @@
-"""Columns that a newer export has in another unit or coding.
+"""A newer export against the last one: stays that it lacks, and columns in another unit or coding.
 
 Such a column is converted back as it is read. Every outcome, rule, derived column, match and model that holds one of
 its numbers then keeps its meaning, and none of them has to be found and rewritten.
@@ -13,22 +13,37 @@ import pandas as pd
 from cts_core.checks.comparison import SAME_HOSPITAL, fitting_units, possible_conversions, rescaling
 from cts_core.checks.profile import Profile
 from cts_core.data.codebook.entries import Codebook
-from cts_core.data.codebook.points import Answer, OpenPoint
+from cts_core.data.codebook.renewal import RESCALED, unit_answers
 from cts_core.data.dictionary import Variable, conversion, dictionary, recognise
 from cts_core.data.tables import Tables
 from cts_core.data.units import Conversion
+from cts_core.issues import Issue, Remedy
+from cts_core.messages import Column, Count, Message, Value
 from cts_core.rounding import significant
 from cts_core.settings import casefolded
 
 if TYPE_CHECKING:
     from cts_core.data.cohort import Cohort
 
-RESCALED = "rescaled"
 _ENOUGH_VALUES = 5
-_SAME = Answer("Take its values as they are", {})
+_SAME = Remedy("Take its values as they are", {})
 
 
-def rescaled(cohort: "Cohort", codebook: Codebook, before: Tables, now: Tables) -> Iterator[OpenPoint]:
+def lost_stays(before: Tables, now: Tables) -> Iterator[Issue]:
+    """A question if the newer export lacks stays of the last one. Both are the files as read, before any rule."""
+    lost = len(before.stays.index.difference(now.stays.index))
+    if lost:
+        cause = Message(
+            "The newer export takes the place of the last one, and is not added to it.",
+            "It has {now} stays, and lacks {lost} of the last one's {before}.",
+            now=Count(len(now)),
+            lost=Count(lost),
+            before=Count(len(before)),
+        )
+        yield Issue("lost-stays", cause, remedies=(Remedy("Go on without those stays", {}),))
+
+
+def rescaled(cohort: "Cohort", codebook: Codebook, before: Tables, now: Tables) -> Iterator[Issue]:
     """A question for each column whose values the newer export seems to write in another way.
 
     Args:
@@ -49,28 +64,16 @@ def rescaled(cohort: "Cohort", codebook: Codebook, before: Tables, now: Tables) 
                 cohort, name, entry.unit, before.numbers(name), now.numbers(name), pairs.get(name)
             )
         elif name in pairs and _disagreement(pairs[name]) > 0.5:
-            yield OpenPoint(name, RESCALED, _question(name), (_SAME,), _changed_for(pairs[name]))
+            yield _question(name, _changed_for(pairs[name]), (_SAME,))
 
 
-def unit_answers(name: str, unit: str | None, to: str) -> tuple[Answer, ...]:
-    """For a column that the cohort has in the unit `to`, and whose newer values look like `unit`."""
-    still = Answer(f"It is still in {to}", {"units": {name: to}})
-    if unit is None:
-        return (still,)
-    convert = {"convert": {name: {"unit": unit, "to": to}}}
-    if unit == to:
-        return (Answer(f"It is in {to} again", convert),)
-    mixed = Answer(f"It is still in {to}, at least in part", still.keys)
-    return Answer(f"It is now in {unit}: convert it to {to}", convert), mixed
-
-
-def scale_answer(name: str, scale: float, offset: float = 0.0) -> Answer:
+def scale_answer(name: str, scale: float, offset: float = 0.0) -> Remedy:
     """The answer that the newer values, times `scale` plus `offset`, are on the scale that the cohort uses."""
     keys = {"scale": significant(scale, 6), "offset": significant(offset, 6)}
     if np.allclose([scale, offset], [1, 0], atol=1e-3):
-        return Answer("It needs no conversion", {"convert": {name: {"scale": 1.0, "offset": 0.0}}})
+        return Remedy("It needs no conversion", {"convert": {name: {"scale": 1.0, "offset": 0.0}}})
     added = f", then add {offset:.3g}" if offset else ""
-    return Answer(f"Convert it back: multiply by {scale:.3g}{added}", {"convert": {name: keys}})
+    return Remedy(f"Convert it back: multiply by {scale:.3g}{added}", {"convert": {name: keys}})
 
 
 def _same_stays(before: Tables, now: Tables) -> dict[str, pd.DataFrame]:
@@ -92,19 +95,20 @@ def _disagreement(both: pd.DataFrame) -> float:
     return float(np.mean(old.astype(str) != new.astype(str)))
 
 
-def _under_another_unit(name: str, now: Tables) -> Iterator[OpenPoint]:
+def _under_another_unit(name: str, now: Tables) -> Iterator[Issue]:
     """A long file's column of units is part of a variable's name, as in 'glucose (mmol/L)'."""
     stem = name.rpartition("(")[0].casefold()
     named = recognise(name)
     others = [each for each in now.series if stem and each.rpartition("(")[0].casefold() == stem]
     if named and named.unit and others:
-        answer = Answer(f"Convert it to {named.unit}", {"units": {name: named.unit}})
-        yield OpenPoint(name, "changed", f"'{name}' now comes as '{others[0]}'.", (answer,))
+        answer = Remedy(f"Convert it to {named.unit}", {"units": {name: named.unit}})
+        cause = Message("{name} now comes as {other}.", name=Column(name), other=Column(others[0]))
+        yield Issue("changed", cause, (name,), (answer,))
 
 
 def _other_numbers(
     cohort: "Cohort", name: str, unit: str | None, old: np.ndarray, new: np.ndarray, both: pd.DataFrame | None
-) -> Iterator[OpenPoint]:
+) -> Iterator[Issue]:
     earlier = cohort.convert.get(name)
     if both is not None:
         in_doubt = _disagreement(both) > 0.5
@@ -114,24 +118,29 @@ def _other_numbers(
         recoded = bool(usual.codes and now.codes and usual.codes != now.codes)
         moved = recoded or rescaling(usual, now, SAME_HOSPITAL) is not None
         in_doubt = moved or bool(earlier and earlier.scale)  # Without a unit, nothing shows that a factor still holds.
-        evidence = ""
+        evidence = Message()
     else:
         return
     if not in_doubt:
         return
-    evidence += f" Its median was {np.median(old):.4g}, and is now {np.median(new):.4g}."
+    evidence = Message(
+        evidence,
+        "Its median was {was:.4g}, and is now {now:.4g}.",
+        was=Value(np.median(old)),
+        now=Value(np.median(new)),
+    )
     if earlier and earlier.where:  # A column has one conversion.
-        answers: tuple[Answer, ...] = (_SAME,)
+        answers: tuple[Remedy, ...] = (_SAME,)
     elif unit and (named := recognise(name)) and not (earlier and earlier.scale):
         answers = _known_unit(name, named.variable, unit, earlier, np.median(old), np.median(new))
     else:
         answers = _unknown_unit(cohort, name, old, new, both)
-    yield OpenPoint(name, RESCALED, _question(name), answers, evidence.strip())
+    yield _question(name, evidence, answers)
 
 
 def _known_unit(
     name: str, variable: Variable, unit: str, earlier: Conversion | None, old_median: float, new_median: float
-) -> tuple[Answer, ...]:
+) -> tuple[Remedy, ...]:
     """The answers for a variable of the dictionary, which the cohort has in `unit`."""
     was = (earlier and earlier.unit and variable.unit(earlier.unit)) or unit
     fitting = fitting_units(new_median, old_median, possible_conversions(variable, variable.all_units, [was]))
@@ -140,7 +149,7 @@ def _known_unit(
 
 def _unknown_unit(
     cohort: "Cohort", name: str, old: np.ndarray, new: np.ndarray, both: pd.DataFrame | None
-) -> tuple[Answer, ...]:
+) -> tuple[Remedy, ...]:
     """The conversions that may bring the column back to the cohort's scale, the likeliest first."""
     earlier = cohort.convert.get(name) or Conversion(scale=1)
     scale, offset = earlier.scale or 1.0, earlier.offset
@@ -171,9 +180,10 @@ def _line(new: np.ndarray, old: np.ndarray) -> tuple[float, float] | None:
     return None
 
 
-def _question(name: str) -> str:
-    return f"Is '{name}' written in another unit or coding than in the last export?"
+def _question(name: str, evidence: Message, remedies: tuple[Remedy, ...]) -> Issue:
+    cause = Message("Is {name} written in another unit or coding than in the last export?", evidence, name=Column(name))
+    return Issue(RESCALED, cause, (name,), remedies)
 
 
-def _changed_for(both: pd.DataFrame) -> str:
-    return f"It has changed for {_disagreement(both):.0%} of the stays that are in both."
+def _changed_for(both: pd.DataFrame) -> Message:
+    return Message("It has changed for {share:.0%} of the stays that are in both.", share=Value(_disagreement(both)))

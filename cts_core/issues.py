@@ -1,0 +1,256 @@
+"""The one way to say that something is wrong with the data, and what would put it right.
+
+Reading, the codebook, the audit, a newer export and scoring all give an `Issue`. Each of its remedies is a set of
+ordinary keys of the study file, so a page can offer it as a button and the command line as lines to copy."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from operator import getitem
+from typing import Any, Literal, Self, TypeVar
+
+import numpy as np
+
+from cts_core.errors import InputError
+from cts_core.messages import FROM_PATIENTS, Message
+from cts_core.settings import Settings
+from cts_core.wording import joined, toml_line
+
+S = TypeVar("S", bound=Settings)
+StudyTable = Literal["cohort", "target", "source", "source.cohort"]
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """One way to settle an issue."""
+
+    label: str
+    """A phrase for a button, such as "It names the patient". It mentions no key of the study file."""
+    keys: dict[str, Any]
+    """The keys to set. Lists and tables add to what is set already. Without keys, it accepts things as they are."""
+    outcome: str | None = None
+    """The outcome that these keys define, which the study then predicts in place of the issue's column."""
+    table: StudyTable = "cohort"
+    """The table of the study file that the keys go into."""
+    source: str = ""
+    """The source whose table it is, in a study with several."""
+
+    @property
+    def path(self) -> list[str]:
+        """The keys that lead to its table in the study file."""
+        first, *rest = self.table.split(".")
+        return ["sources", self.source, *rest] if first == "source" and self.source else [first, *rest]
+
+    def table_in(self, study: dict[str, Any]) -> dict[str, Any]:
+        """Its table, among the keys of a study file."""
+        return reduce(getitem, self.path, study)
+
+    def apply(self, cohort: S) -> S:
+        """The cohort with these keys set."""
+        return cohort.with_(**self.merged(cohort.as_written()))
+
+    def settle(self, study: S, column: str | None = None) -> S:
+        """The study with these keys set in their table. `column` is the one that the issue was about."""
+        written = study.as_written()
+        table = self.table_in(written)
+        table.update(self.merged(table))
+        if self.outcome and column:
+            # The new outcome takes the column's place wherever this cohort's outcomes are named.
+            owner = written["target"] if self.table == "cohort" else reduce(getitem, self.path[:-1], written)
+            outcomes = owner.get("outcomes") or written["target"]["outcomes"]
+            owner["outcomes"] = [self.outcome if name.casefold() == column.casefold() else name for name in outcomes]
+        return study.parse(written)
+
+    def lines(self, cohort: Settings | Mapping[str, Any]) -> list[str]:
+        """The lines of TOML to put into its table, which holds `cohort` now, in place of the keys in `replaces`."""
+        written = cohort.as_written() if isinstance(cohort, Settings) else cohort
+        lines = []
+        for key, value in self.merged(written).items():
+            if isinstance(value, dict) and key not in self.replaces(written):
+                # Dotted keys let several remedies add to one table.
+                lines += [f"{key}.{toml_line(*entry)}" for entry in self.keys[key].items()]
+            else:
+                lines.append(toml_line(key, value))
+        return lines
+
+    def replaces(self, written: Mapping[str, Any]) -> list[str]:
+        """The keys that its table sets already, which TOML cannot set twice. A new outcome has a table of its own."""
+        return [key for key in self.keys if key in written and key != "outcomes"]
+
+    def merged(self, written: Mapping[str, Any]) -> dict[str, Any]:
+        """Its keys, each added to what its table says already."""
+        return {key: merge(written.get(key), value) for key, value in self.keys.items()}
+
+
+def leave_out(name: str, label: str = "Leave it out") -> Remedy:
+    return Remedy(label, {"ignore": [name]})
+
+
+def trust(*names: str, label: str = "Mark as trusted") -> Remedy:
+    return Remedy(label, {"trusted": list(names)})
+
+
+def not_recorded(name: str, codes: list[str]) -> Remedy:
+    return Remedy(f"{joined(codes, 'or')} means not recorded", {"missing": {name: codes}})
+
+
+def merge(old: Any, new: Any) -> Any:
+    """Lists and tables add up; any other value replaces the old one."""
+    if isinstance(old, list) and isinstance(new, list):
+        return [*old, *(item for item in new if item not in old)]
+    if isinstance(old, list) and old and isinstance(new, dict):
+        old = {"": old}  # Under `missing`, the empty name stands for every column.
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old | {key: merge(old.get(key), value) for key, value in new.items()}
+    return new
+
+
+@dataclass(frozen=True)
+class Issue:
+    """Something about the data that is wrong or doubtful."""
+
+    code: str
+    """A lasting tag, such as "missing-code" or "follow-up"."""
+    cause: Message
+    """What is the matter, followed by the evidence."""
+    columns: tuple[str, ...] = ()
+    """The columns that it is about, the chief one first."""
+    remedies: tuple[Remedy, ...] = ()
+    """The ways to settle it, the likeliest first."""
+    advice: Message = field(default_factory=Message)
+    """What else the user can do."""
+    stops: bool = True
+    """Whether it must be settled before the work goes on. Otherwise it is a warning."""
+    trusted: bool = False
+    """Whether it would stop the work, had the user not vouched for it."""
+    rows: np.ndarray = field(default_factory=lambda: np.empty(0, bool), compare=False, repr=False)
+    """Whether each stay has it. It is empty unless stays are judged one by one, and is never stored."""
+
+    @property
+    def message(self) -> Message:
+        return Message(self.cause, self.advice)
+
+    @property
+    def summary(self) -> Message:
+        """The cause without its evidence, as far as that comes from the patients."""
+        return self.cause.without(*FROM_PATIENTS)
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """The counts, values and names behind it."""
+        return self.message.values
+
+    @property
+    def variable(self) -> str | None:
+        """The chief column, if it is about any."""
+        return self.columns[0] if self.columns else None
+
+    @property
+    def answers(self) -> tuple[Remedy, ...]:
+        """Its remedies, where the issue is put as a question."""
+        return self.remedies
+
+    def as_warning(self) -> Self:
+        """The same issue, where nothing has to be done about it."""
+        return replace(self, stops=False, advice=Message(), remedies=())
+
+    def to_json(self) -> dict[str, Any]:
+        """What a run records of it. A finished run has no use for remedies."""
+        return {
+            "code": self.code,
+            "cause": self.cause.to_json(),
+            "columns": list(self.columns),
+            "advice": self.advice.to_json(),
+            "stops": self.stops,
+            "trusted": self.trusted,
+        }
+
+    @classmethod
+    def from_json(cls, stored: Any) -> Self:
+        """The issue that `to_json` recorded."""
+        if isinstance(stored, cls):
+            return stored
+        try:
+            return cls(
+                stored["code"],
+                Message.from_json(stored["cause"]),
+                tuple(stored["columns"]),
+                advice=Message.from_json(stored["advice"]),
+                stops=stored["stops"],
+                trusted=stored["trusted"],
+            )
+        except (KeyError, TypeError) as error:
+            raise ValueError("A stored issue is damaged.") from error
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: Any) -> Any:
+        """So that a field of a pydantic model can be an issue."""
+        from pydantic_core import core_schema
+
+        serialization = core_schema.plain_serializer_function_ser_schema(cls.to_json)
+        return core_schema.no_info_plain_validator_function(cls.from_json, serialization=serialization)
+
+
+Spelling = Callable[[Remedy], list[str]]
+"""Writes a remedy as the lines that a user would type: keys of a study file, or options of a command."""
+
+
+def as_keys(remedy: Remedy) -> list[str]:
+    """One line, where nobody knows which table of a study file the keys belong to."""
+    return [f"{remedy.label}: {', '.join(remedy.lines({}))}"]
+
+
+def as_toml(remedy: Remedy, written: Mapping[str, Any] | None = None) -> list[str]:
+    """A comment that says where the lines go, and then the lines. `written` is what that table says already."""
+    where = f"under [{'.'.join(remedy.path)}]"
+    replaced = remedy.replaces(written or {})
+    if replaced:
+        where += f", in place of its {joined(f'`{key}`' for key in replaced)}"
+    if remedy.outcome:
+        where += f', and predict "{remedy.outcome}" under `outcomes`'
+    return [f"# {remedy.label}: {where}", *remedy.lines(written or {})]
+
+
+def explain(issue: Issue, spell: Spelling = as_keys) -> Message:
+    """An issue for the command line: its message and then, if it stops the work, each remedy as it would be typed."""
+    if not (issue.stops and issue.remedies):
+        return issue.message
+    lead = "Settle it with one of:" if len(issue.remedies) > 1 else "To settle it:"
+    lines = "".join(f"\n    {line}" for remedy in issue.remedies for line in spell(remedy))
+    return Message(issue.message, lead + "{lines}", lines=lines)
+
+
+class DataError(InputError):
+    """The work cannot go on until these `issues` are settled. The message lists each with its remedies.
+
+    Args:
+        issues: What stops the work.
+        heading: What could not be done. A single issue needs none.
+        spell: How the message writes a remedy.
+        closing: A last paragraph.
+    """
+
+    MOST_LISTED: int | None = None
+
+    def __init__(
+        self, issues: Iterable[Issue], heading: str = "", spell: Spelling = as_keys, closing: str = ""
+    ) -> None:
+        self.issues = tuple(issues)
+        self.heading = Message.of(heading)
+        self.closing = Message.of(closing)
+        super().__init__(self.explained(spell))
+
+    def explained(self, spell: Spelling) -> Message:
+        """The message, with the remedies written in this way."""
+        lines = [explain(issue, spell) for issue in self.issues[: self.MOST_LISTED]]
+        if unlisted := len(self.issues) - len(lines):
+            lines.append(Message("And {number} more.", number=str(unlisted)))
+        if self.heading:
+            lines = [self.heading, *(Message("- {line}", line=line) for line in lines)]
+        if self.closing:
+            lines.append(self.closing)
+        return Message(lines[0], *(Message("\n{line}", line=line) for line in lines[1:]))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """An exception is unpickled by calling its class with its message, which would lose the issues."""
+        return self.__new__, (type(self), *self.args), self.__dict__
