@@ -24,6 +24,8 @@ _BACKSLASHES = (
     " Between double quotes a backslash has a special meaning. "
     r"""Write a Windows path in single quotes, as 'C:\data\stays.csv', or with slashes, as "C:/data/stays.csv"."""
 )
+_PATH_WITH_LINE_BREAK = re.compile(r'"[^"\n]*(?<!\\)\\n[^"\n]*\.[A-Za-z]\w*"')
+"""A file's name in double quotes, in which a backslash and an n have become a line break."""
 _RECORDED = "recorded"
 
 
@@ -203,7 +205,13 @@ class Study(Settings):
                 raise InputError(f"In {path}, a path has become {str(file)!r}.{_BACKSLASHES}")
             return os.path.abspath(path.parent / file)  # noqa: PTH100
 
-        return cls.parse(values, str(path)).relocated(beside)
+        try:
+            study = cls.parse(values, str(path))
+        except InputError as mistake:
+            if _PATH_WITH_LINE_BREAK.search(text):
+                raise InputError(f"{mistake}{_BACKSLASHES}") from None
+            raise
+        return study.relocated(beside)
 
     def relocated(self, move: Callable[[Path], Any]) -> Self:
         """A copy in which `move` has been applied to the path of every file."""
