@@ -21,9 +21,12 @@ _PATIENT_ID = re.compile(
     rf"^(?!pt$){_PATIENT}({_NUMBER})?$|^(id|n|no|nr|num|numero)( de| del| du)? {_PATIENT}$"
     r"|^(uniquepid|pid|u?subjid|ipp|nhc|bsn|cpr|personnummer)$|\b(mrn|ssn|nhs (no|number)|medical record)\b"
 )
-_IDENTIFIER = re.compile(
-    rf"\b(id|identifier|uuid|seqn|csn|(record|encounter|case|stay|fall|account|hospital){_NUMBER}|dossier)\b"
-    r"|^((first|last|full|family|given|sur|vor|nach) ?)?name$|^(nom|prenom|nombre|apellidos?|naam)$"
+_ID = re.compile(
+    rf"\b(id|identifier|uuid|seqn|csn|mrn|(record|encounter|case|stay|fall|account|hospital){_NUMBER}|dossier)\b"
+    r"|(stay|patient|subject|record|case|encounter)id$"
+)
+_PERSONAL = re.compile(
+    r"^((first|last|full|family|given|sur|vor|nach) ?)?name$|^(nom|prenom|nombre|apellidos?|naam)$"
     r"|\b(e ?mail|(tele)?phone|telefon|address|adresse)\b"
 )
 _CODE = re.compile(r"\b(id|code|type|typ|tipo|category|kategorie|source|race|ethnicity|ward|region|hospital|site)\b")
@@ -62,8 +65,14 @@ def is_survival(name: str) -> bool:
     return _says(_SURVIVAL, name)
 
 
+def is_id_name(name: str) -> bool:
+    """Whether the name is that of a key by which rows are told apart or linked."""
+    return bool(_ID.search(" ".join(words(name))))
+
+
 def is_identifier(name: str) -> bool:
-    return is_patient_id(name) or bool(_IDENTIFIER.search(" ".join(words(name))))
+    """Whether the column would single someone out: it is an id, or a personal detail such as a name or an address."""
+    return is_id_name(name) or is_patient_id(name) or bool(_PERSONAL.search(" ".join(words(name))))
 
 
 def is_patient_id(name: str) -> bool:

@@ -12,10 +12,10 @@ from cts_core.data.dictionary import recognise
 from cts_core.data.files import Files
 from cts_core.data.identifiers import find_patient
 from cts_core.data.layouts import is_layout
-from cts_core.data.names import is_patient_id
+from cts_core.data.names import is_id_name, is_patient_id
 from cts_core.data.reading import linking
 from cts_core.data.reading.input_files import input_files
-from cts_core.data.reading.names import fold, is_id_name
+from cts_core.data.reading.names import fold
 from cts_core.data.reading.notes import Notes
 from cts_core.data.reading.numbers import UNIT, matches
 from cts_core.data.reading.opening import open_sheet

@@ -6,7 +6,6 @@ from collections.abc import Collection
 
 from cts_core.errors import unknown
 
-_ID = re.compile(r"(?i:(^|[^a-z])(id|mrn|csn|seqn)|(stay|patient|subject|record|case|encounter)id)$|[a-z]I[Dd]$")
 _DATE = re.compile(
     r"(?i:(^|[^a-z])(admit|chart|birth|disch|death)?(date(time)?|datum|dob|born|admitted|discharged)([^a-z]|$))|[a-z]Date"
 )
@@ -36,10 +35,6 @@ def match(name: str, known: Collection[str], where: str, kind: str = "column") -
     if (spelling := find(name, known)) is None:
         raise unknown(kind, name, known, where)
     return spelling
-
-
-def is_id_name(name: str) -> bool:
-    return bool(_ID.search(name))
 
 
 def is_date_name(name: str) -> bool:

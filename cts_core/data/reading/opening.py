@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cts_core.data.names import is_id_name
 from cts_core.data.reading import redcap
 from cts_core.data.reading.decoding import to_utf8
 from cts_core.data.reading.delimited import first_rows, read_delimited
 from cts_core.data.reading.format import Format
 from cts_core.data.reading.input_files import InputFile, input_files
 from cts_core.data.reading.labels import labelled
-from cts_core.data.reading.names import fold, is_id_name
+from cts_core.data.reading.names import fold
 from cts_core.data.reading.notes import Notes
 from cts_core.data.reading.parquet import read_parquet
 from cts_core.data.reading.printouts import plain_table

@@ -11,10 +11,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cts_core.data.names import is_id_name
 from cts_core.data.reading.categories import read_categories
 from cts_core.data.reading.dates import Dates, read_dates
 from cts_core.data.reading.format import Ambiguous, Format
-from cts_core.data.reading.names import find, fold, is_date_name, is_id_name, match
+from cts_core.data.reading.names import find, fold, is_date_name, match
 from cts_core.data.reading.notes import Notes, shortened
 from cts_core.data.reading.numbers import matches
 from cts_core.data.reading.pressures import read_pressures
