@@ -107,10 +107,6 @@ class Fitted(Part):
     def __post_init__(self) -> None:
         object.__setattr__(self, "link", Link.of(self.link))
 
-    @property
-    def binary(self) -> bool:
-        return self.link.is_risk
-
     @abstractmethod
     def margin(self, inputs: Inputs) -> np.ndarray:
         """(stays,): the log-odds of the event, or the amount in its own unit."""

@@ -131,7 +131,7 @@ def _check_scores(model: Predictor, seen: Tables) -> Iterator[Issue]:
         # A model of format 1 was trained with blank scores filled in, and keeps its predictions for them.
         if model.card.created or rows.all():
             yield unfit("score", None, rows, "{what} has no value", what=what)
-    risks = {score_name(part): part for part in model.fitted.find(Score) if part.binary and not part.points}
+    risks = {score_name(part): part for part in model.fitted.find(Score) if part.link.is_risk and not part.points}
     for name, part in risks.items():
         values, (most, example) = stay_values(seen, name), (100, 25) if part.percent else (1, 0.25)
         if (rows := (values < 0) | (values > most)).any():

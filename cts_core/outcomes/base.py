@@ -64,7 +64,6 @@ class Outcome(ABC):
     kind: ClassVar[str]
     link: ClassVar[Link]
     """What a prediction is, and the loss by which it is learnt."""
-    binary: ClassVar[bool]
     learnt_as: ClassVar[str | None] = None
     """Another kind whose methods can learn this one too, through its link. Otherwise only those that list it can."""
     has_censoring: ClassVar[bool] = False

@@ -21,7 +21,6 @@ class Binary(Outcome):
 
     kind = "binary"
     link = LOGIT
-    binary = True
     words = Words(
         "an event",
         "risk",

@@ -20,7 +20,6 @@ class Continuous(Outcome):
 
     kind = "continuous"
     link = IDENTITY
-    binary = False
     words = Words(
         "an amount",
         "value",

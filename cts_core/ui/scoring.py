@@ -14,6 +14,7 @@ from cts_core.messages import Count, Message, Value
 from cts_core.models.model import Model
 from cts_core.models.refusal import Misfit, do_without
 from cts_core.models.scoring import Predictions
+from cts_core.outcomes.links import Link
 from cts_core.report import models as exhibits
 from cts_core.storage import home
 from cts_core.ui.issues import show_issues
@@ -54,7 +55,7 @@ def scoring_panel(model: Model) -> None:
         show_issues([_unscored(scored)], "gaps", partial(give, answers))
     if scored.missing:
         st.info(literal(f"Not in the files, and so taken as not measured: {', '.join(scored.missing)}."))
-    _predictions(scored, model.card.binary)
+    _predictions(scored, model.card.link)
     with st.expander("How the files were read"):
         renamed = [f"“{own}” is read as “{name}”." for name, own in scored.names.items() if own != name]
         bullets([*scored.notes, *renamed, "Every other value is taken to be in the unit on the model's card."])
@@ -96,22 +97,22 @@ def _scored(model: Model, uploads: list[Any], answers: dict[str, Any], key: tupl
     return result
 
 
-def _predictions(scored: Predictions, binary: bool) -> None:
+def _predictions(scored: Predictions, link: Link) -> None:
     table, problems = scored.table, (scored.table["problem"] != "").any()
     left, right = st.columns([3, 2] if problems else [2, 3], gap="large")
     with left:
-        st.subheader("Risks" if binary else "Predictions", anchor=False)
+        st.subheader(f"{link.noun.capitalize()}s", anchor=False)
         value = (
             st.column_config.ProgressColumn("Risk", format="%.1f%%", min_value=0, max_value=100)
-            if binary
+            if link.is_risk
             else st.column_config.NumberColumn("Prediction", format="%.2f")
         )
-        shown = table.assign(prediction=table["prediction"] * (100 if binary else 1))
+        shown = table.assign(prediction=table["prediction"] * link.display_factor)
         columns = {"id": "Stay", "prediction": value, "problem": "Problem" if problems else None}
         shown = shown.sort_values("problem", key=lambda texts: texts == "", kind="stable")
         st.dataframe(shown, hide_index=True, column_config=columns, placeholder="")
-        download(table, "risks" if binary else "predictions")
+        download(table, f"{link.noun}s")
     with right:
         rows = table["prediction"].dropna().sort_values(ascending=False).index.tolist()
         row = st.selectbox("Explain the stay", rows, format_func=table["id"].tolist().__getitem__)
-        show(exhibits.drivers(scored, row, binary), "file")
+        show(exhibits.drivers(scored, row, link.is_risk), "file")

@@ -23,7 +23,7 @@ def outcome(tables, name, event=None):
 @pytest.mark.parametrize("column", [[0, 1, None], ["no", "YES", None], ["False", "true", None], ["N", "Y", None]])
 def test_the_event_is_one_yes_or_true(column):
     found = outcome(tables_of({"Died": column}), "died")
-    assert found.binary
+    assert found.link.is_risk
     assert_array_equal(found.values, [0, 1, NAN])
 
 
@@ -47,7 +47,7 @@ def test_an_unclear_outcome_is_explained(column, event, complaint):
 
 
 def test_other_numbers_are_regression():
-    assert not outcome(tables_of({"y": [1, 2, 3.5]}), "y").binary
+    assert not outcome(tables_of({"y": [1, 2, 3.5]}), "y").link.is_risk
 
 
 def reference_stages(hours, hundredths):

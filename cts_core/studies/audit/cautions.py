@@ -51,7 +51,7 @@ def shift(borrowed: Dataset, local: Dataset, source: Tables, target: Tables) -> 
             "source-lacks", Message("The source lacks {names}.", names=Listing(map(Column, absent))), stops=False
         )
     for name, ours in local.outcomes.items():
-        if ours.binary and (learnt := borrowed.outcomes.get(name)):
+        if ours.link.is_risk and (learnt := borrowed.outcomes.get(name)):
             rates = learnt.mean, ours.mean
             odds = [rate / (1 - rate) for rate in rates]
             if max(odds) > 2 * min(odds):
@@ -76,7 +76,7 @@ def few_events(design: Design) -> Iterator[Issue]:
         where = "in the test of a typical period or site" if len(truths) > 1 else "in the test"
         truth = sorted(truths, key=np.sum)[len(truths) // 2]
         events, others = int(truth.sum()), int(len(truth) - truth.sum())
-        if not outcome.binary and len(truth) < _ENOUGH_EVENTS:
+        if not outcome.link.is_risk and len(truth) < _ENOUGH_EVENTS:
             cause = Message(
                 "{name} has few stays {where}, so its intervals will be wide.",
                 "There are {stays}.",
@@ -85,7 +85,7 @@ def few_events(design: Design) -> Iterator[Issue]:
                 stays=Count(len(truth)),
             )
             yield Issue("few-stays", cause, stops=False)
-        elif outcome.binary and min(events, others) < _ENOUGH_EVENTS:
+        elif outcome.link.is_risk and min(events, others) < _ENOUGH_EVENTS:
             width = Message("no AUROC can be estimated")
             if min(events, others) > 1:
                 margin = Value(auroc_margin(events, others))

@@ -22,7 +22,7 @@ def reversed_outcomes(source: Dataset, target: Dataset) -> Iterator[Issue]:
     shared = [name for name in shared if target.inputs.is_numeric(name)]
     for name, ours in target.outcomes.items():
         theirs = source.outcomes.get(name)
-        if not (shared and theirs and theirs.binary and ours.binary):
+        if not (shared and theirs and theirs.link.is_risk and ours.link.is_risk):
             continue
         (x, y), (local_x, local_y) = _ranks(source, shared, name), _ranks(target, shared, name)
         if not (len(y) and len(local_y)):

@@ -49,7 +49,7 @@ def leaks(dataset: Dataset) -> Iterator[Issue]:
 
     clues: dict[str, tuple[_Clue, str]] = {}
     for name, truth in truths.items():
-        judge = _binary_clue if dataset.outcomes[name].binary else _numeric_clue
+        judge = _binary_clue if dataset.outcomes[name].link.is_risk else _numeric_clue
         for summary in judged[name]:
             clue = judge(summary, truth)
             if clue and (summary.variable not in clues or clue[:2] > clues[summary.variable][0][:2]):
@@ -59,13 +59,13 @@ def leaks(dataset: Dataset) -> Iterator[Issue]:
     stops += _record_lengths(inputs, summaries, dataset.tables.record_ends()[chosen])
     stops += _follow_up_times(dataset)
     for name, truth in truths.items():
-        if dataset.outcomes[name].binary:
+        if dataset.outcomes[name].link.is_risk:
             stops += _other_outcomes(judged[name], name, truth)
     yield from stops
 
     known = {name for finding in stops for name in finding.columns}
     for name, truth in truths.items():
-        binary = dataset.outcomes[name].binary
+        binary = dataset.outcomes[name].link.is_risk
         candidates = [each for each in judged[name] if each.variable not in known]
         joint = joint_giveaway(candidates, truth, binary)
         if not joint:
@@ -143,7 +143,7 @@ def _follow_up_times(dataset: Dataset) -> Iterator[Issue]:
     made_of = {dataset.tables.find(name) for name in dataset.cohort.outcome_ingredients}
     for outcome in dataset.outcomes.values():
         rows = np.random.default_rng(0).permutation(np.flatnonzero(outcome.eligible))[:_FOLLOW_UP_SAMPLE]
-        events = outcome.values[rows] if outcome.binary else None
+        events = outcome.values[rows] if outcome.link.is_risk else None
         stays, survival = dataset.tables.stays.iloc[rows], f"{outcome.name} {outcome.event}"
         for found in follow_up(stays, dataset.inputs.stays.columns, events, made_of, names.is_survival(survival)):
             yield _stop("follow-up", *found)
@@ -151,7 +151,7 @@ def _follow_up_times(dataset: Dataset) -> Iterator[Issue]:
 
 def _sample(outcome: Outcome, patients: np.ndarray) -> np.ndarray:
     """One stay a patient in each class, or a value that a patient's stays share would seem to predict."""
-    groups = [outcome.values == 0, outcome.values == 1] if outcome.binary else [outcome.eligible]
+    groups = [outcome.values == 0, outcome.values == 1] if outcome.link.is_risk else [outcome.eligible]
     chosen = np.zeros(len(outcome.values), bool)
     for group in groups:
         rows = np.random.default_rng(0).permutation(np.flatnonzero(group))

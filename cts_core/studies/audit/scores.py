@@ -26,7 +26,7 @@ def score_faults(source: ExistingScore, target: Dataset) -> Iterator[Issue]:
     score, truth = target.tables.stays[name].to_numpy()[outcome.eligible], outcome.values[outcome.eligible]
     if not len(truth):  # A score in use is watched before any outcome is known.
         return
-    if outcome.binary:
+    if outcome.link.is_risk:
         yield from _codes(name, score, source) or _risk(name, score, truth, source)
     else:
         yield from _amount(name, score, truth)
