@@ -9,7 +9,7 @@ from cts_core.messages import Column, Count, Listing, Message, Slot, Value
 
 def loss(code: str, what: Message, details: Slot, columns: Iterable[str] = ()) -> Issue:
     """A warning that reads "what: details."."""
-    return Issue(code, Message(what, ": {details:bare}", ".", details=details), tuple(columns), stops=False)
+    return Issue(code, Message(what, ": {details}", ".", details=details), tuple(columns), stops=False)
 
 
 def rows_lost(what: Message, count: SupportsInt) -> Issue:
