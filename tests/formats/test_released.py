@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 from cts_core import Model, Results
+from cts_core.data.disclosure import PublicWording
 from cts_core.report.pdf import write_pdf
 from cts_core.workspace import store
 
@@ -48,6 +49,14 @@ def test_runs_give_their_scores_and_a_report(pinned, home, tmp_path):
             assert sums.to_dict() == pytest.approx(totals["sums"]), name
         write_pdf(results, tmp_path / "report.pdf")
         assert (tmp_path / "report.pdf").stat().st_size > 20_000
+
+
+def test_findings_keep_their_words_and_their_evidence_stays_out_of_reports(pinned, home):
+    for key in pinned["runs"]:
+        stored = json.loads((home / "runs" / key / "run.json").read_bytes())["findings"]
+        findings = Results(home / "runs" / key).manifest.findings
+        assert [issue.message for issue in findings] == [finding["message"] for finding in stored]
+        assert [PublicWording().say(issue.summary) for issue in findings] == [finding["public"] for finding in stored]
 
 
 def test_models_give_their_risks(pinned, home):
