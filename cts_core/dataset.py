@@ -18,6 +18,7 @@ from cts_core.data.periods import periods_of
 from cts_core.data.selection import Value
 from cts_core.data.tables import RARE, Tables
 from cts_core.errors import InputError
+from cts_core.messages import Column, Message
 from cts_core.outcomes import Outcome, read_outcome
 from cts_core.parts import digest
 from cts_core.settings import casefolded
@@ -62,11 +63,15 @@ class Dataset:
         inputs = rows.predictors({name for name in allowed if name.casefold() not in never}, window)
         if window is None and (inputs.events["hour"] > 0).any():
             raise InputError(
-                "The cohort has measurements over time but no prediction time, so a model would see the whole stay. "
-                "Set `window_hours`, for example to 24."
+                Message(
+                    "The cohort has measurements over time but no prediction time, so a model would see the whole "
+                    "stay. Set {window_hours:key}, for example to 24."
+                )
             )
         if needs_predictors and not inputs.variables:
-            raise InputError("No predictor is left. Check `ignore`, `variables` and `window_hours`.")
+            raise InputError(
+                Message("No predictor is left. Check {ignore:key}, {variables:key} and {window_hours:key}.")
+            )
         found = {name: read_outcome(cohort, tables, name, event).take(chosen) for name, event in outcomes.items()}
         patients = _patients(cohort, rows, inputs, reserved)
         return cls(cohort, replace(rows, patients=patients), replace(inputs, patients=patients), found, rows.patients)
@@ -97,7 +102,15 @@ class Dataset:
             if problem := outcome.problem():
                 column = self.tables.stays.get(outcome.name)
                 advice = "" if column is None else if_blank_is_no(column)
-                raise InputError(f"Among the {which} stays, the outcome '{name}' {problem}.{advice}")
+                raise InputError(
+                    Message(
+                        "Among the {which} stays, the outcome {name} {problem}.",
+                        Message.of(advice if isinstance(advice, Message) else advice.lstrip()),
+                        which=which,
+                        name=Column(name),
+                        problem=Message.of(problem),
+                    )
+                )
 
     def drop_unseen(self, training: np.ndarray) -> Self:
         """Drop the series and the categories that fewer than five of the `training` rows' patients have.

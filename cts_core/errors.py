@@ -7,8 +7,7 @@ from datetime import date
 from numbers import Number
 from pathlib import Path, PurePath
 
-from cts_core.messages import Message
-from cts_core.wording import first_few
+from cts_core.messages import Listing, Message, Value
 
 _LONGEST = 300
 
@@ -51,5 +50,9 @@ def unknown(kind: str, name: object, known: Iterable[str], where: str) -> InputE
     """The error for a name that is not among the known ones, with the nearest as a hint."""
     names = list(known)
     nearest = difflib.get_close_matches(name, names, n=1) if isinstance(name, str) else []
-    hint = f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {first_few(names, 30)}."
-    return InputError(f"There is no {kind} {shown(name)} in {where}. {hint}")
+    if nearest:
+        hint = Message("Did you mean '{nearest}'?", nearest=Value(nearest[0]))
+    else:
+        hint = Message("Choose from: {names}.", names=Listing(map(Value, names), most=30))
+    problem = Message("There is no {kind} {name} in {where}.", kind=kind, name=Value(shown(name)), where=where)
+    return InputError(Message(problem, hint))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from cts_core.errors import CannotFit
+from cts_core.messages import Message
 from cts_core.methods.base import Borrowed, Draw, Fitted, Method, attempt
 from cts_core.models.relevance import Relevance, measure
 
@@ -30,7 +31,7 @@ class Fit:
 class FitResult:
     """The predictions of one fit for its test rows, or the `problem` that made it impossible."""
 
-    problem: str = ""
+    problem: Message = field(default_factory=Message)
     predictions: np.ndarray | None = None
     threshold: float = np.nan
     seconds: float = 0.0
@@ -63,14 +64,14 @@ class Batch:
             if not self.method.learns:
                 possible[fit] = replace(draw, outcomes=(draw.outcome.blanked(),))
             elif reason := self.method.shortfall(draw, self.borrowed):
-                results[fit.key] = FitResult(reason)
+                results[fit.key] = FitResult(Message.of(reason))
             else:
                 possible[fit] = draw
         models = self.method.fit_many(list(possible.values()), self.borrowed) if possible else []
         seconds = (time.perf_counter() - started) / max(len(possible), 1)
         for (fit, draw), model in zip(possible.items(), models, strict=True):
             if isinstance(model, CannotFit):
-                results[fit.key] = FitResult(str(model))
+                results[fit.key] = FitResult(model.message)
             else:
                 results[fit.key] = self._test(fit, draw, model, replace(test, seed=fit.seed), seconds)
         return results
@@ -78,7 +79,7 @@ class Batch:
     def _test(self, fit: Fit, draw: Draw, fitted: Fitted, test: Draw, seconds: float) -> FitResult:
         predictions = fitted.predict(test.inputs) if len(test) else np.empty(0)
         if not np.isfinite(predictions).all():
-            return FitResult("Training diverged: some predictions are not numbers.")
+            return FitResult(Message("Training diverged: some predictions are not numbers."))
         # For calibrated risks, the event rate is the cut that gives the best balanced accuracy.
         rate: np.ndarray | float = np.nan
         if len(draw):
@@ -107,5 +108,5 @@ def fit_batches(batches: list[Batch], stays: Draw) -> dict[str, FitResult]:
 def pretrain(key: str, method: Method, draw: Draw) -> dict[str, Fitted | CannotFit]:
     """Fit a model that other fits will borrow."""
     if draw.outcomes and method.shortfall(draw.first_outcome_only(), {}):
-        return {key: CannotFit("The source has too few patients, or too few with and without the event.")}
+        return {key: CannotFit(Message("The source has too few patients, or too few with and without the event."))}
     return {key: attempt(method.fit, draw, {})}

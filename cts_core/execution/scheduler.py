@@ -18,6 +18,7 @@ from cts_core.execution.cache import Cache
 from cts_core.execution.features import FeatureStore, row_bytes
 from cts_core.execution.workers import Task
 from cts_core.features.base import View
+from cts_core.messages import Message
 from cts_core.methods.base import Borrowed, Draw, Fitted, Method
 from cts_core.parts import Part, digest
 from cts_core.threads import one_thread
@@ -56,7 +57,7 @@ class FitGroup:
         return 500 + len(self.fits[0].rows) if self.method.learns else 0
 
     def fail(self, reason: str) -> None:
-        self.results = dict.fromkeys(range(len(self.fits)), FitResult(reason))
+        self.results = dict.fromkeys(range(len(self.fits)), FitResult(Message.of(reason)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,10 +178,11 @@ class Scheduler:
         """With its borrowed models ready, settle the group's cached fits, and ask for the features of the rest."""
         borrowed = {}
         for role, key in group.origins.items():
-            if not isinstance(self._models[key], CannotFit):
-                borrowed[role] = self._models[key]
+            model = self._models[key]
+            if not isinstance(model, CannotFit):
+                borrowed[role] = model
             elif role not in group.optional:
-                group.fail(f"The source model cannot be made. {self._models[key]}")
+                group.fail(Message("The source model cannot be made.", model.message))
         if group.results:
             return
         store, views = self._store(self._target), _views(group.method, borrowed)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cts_core.features.base import View
+from cts_core.messages import Message
 from cts_core.methods.additive import Additive
 from cts_core.methods.base import WITH_CENSORING, Borrowed, Context, Draw, Fitted, Method, Origin
 from cts_core.methods.blend import Blend, stack
@@ -135,7 +136,7 @@ class Auto(Method):
     def views(self, borrowed: Borrowed) -> list[View]:
         return [_RICH_TREES.view, _PLAIN_TREES.view, *(each.frozen for each in _first(borrowed, _RECURRENT))]
 
-    def shortfall(self, draw: Draw, borrowed: Borrowed) -> str | None:
+    def shortfall(self, draw: Draw, borrowed: Borrowed) -> Message | None:
         usable = any(map(gives_risks, _in_role(borrowed, *_TRUST).values()))
         return None if usable else super().shortfall(draw, borrowed)
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from cts_core.errors import CannotFit
 from cts_core.features.base import Column, Inputs, View
+from cts_core.messages import Message
 from cts_core.outcomes import Outcome
 from cts_core.outcomes.links import Link
 from cts_core.parts import Part, digest
@@ -214,17 +215,18 @@ class Method(Settings):
         given = sorted(self.model_fields_set)
         return digest(type(self).__module__, type(self).__name__, self.revision, self.model_dump_json(), given)
 
-    def refusal(self, context: Context) -> str | None:
+    def refusal(self, context: Context) -> Message | None:
         """Why this method cannot run in such a study, as a sentence, if it cannot."""
         if context.kind.kind not in self.kinds and context.kind.learnt_as not in self.kinds:
-            return f"It cannot predict {context.kind.words.noun}."
-        return self.obstacle(context)
+            return Message("It cannot predict {kind}.", kind=context.kind.words.noun)
+        reason = self.obstacle(context)
+        return Message.of(reason) if reason else None  # A plugin may give plain text.
 
-    def obstacle(self, context: Context) -> str | None:
+    def obstacle(self, context: Context) -> Message | None:
         """Override it to refuse a study for any other reason than the kind of outcome."""
         return None
 
-    def shortfall(self, draw: Draw, borrowed: Borrowed) -> str | None:
+    def shortfall(self, draw: Draw, borrowed: Borrowed) -> Message | None:
         """Why this draw is too small to learn from, as a sentence, if it is."""
         return draw.outcome.shortfall(draw.patients)
 

@@ -10,6 +10,7 @@ from pydantic import PositiveFloat, PositiveInt
 from cts_core.errors import CannotFit
 from cts_core.features.base import Inputs, View
 from cts_core.features.scaling import Scaler
+from cts_core.messages import Message
 from cts_core.methods.base import WITH_CENSORING, Borrowed, Draw, Fitted
 from cts_core.methods.blend import stack
 from cts_core.methods.tabular import OutcomeScaler, Tabular
@@ -86,7 +87,9 @@ def _fit(estimator: Any, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> A
         return estimator.fit(x, y)
     known, step = weights > 0, f"{estimator.steps[-1][0]}__" if hasattr(estimator, "steps") else ""
     if len(np.unique(y[known])) < 2:
-        raise CannotFit("Too few events at this fraction: each fold needs patients with and without the event.")
+        raise CannotFit(
+            Message("Too few events at this fraction: each fold needs patients with and without the event.")
+        )
     return estimator.fit(x[known], y[known], **{f"{step}sample_weight": weights[known]})
 
 

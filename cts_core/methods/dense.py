@@ -10,6 +10,7 @@ from pydantic import Field, PositiveInt
 from cts_core.errors import CannotFit
 from cts_core.features.base import Inputs, View
 from cts_core.features.scaling import Scaler
+from cts_core.messages import Message
 from cts_core.methods.base import WITH_CENSORING, Borrowed, Context, Draw, Fitted, Origin, attempt
 from cts_core.methods.blend import Blend
 from cts_core.methods.tabular import OutcomeScaler, Scaled, balance, base_margins
@@ -212,9 +213,9 @@ class FineTuned(Dense):
     def views(self, borrowed: Borrowed) -> list[View]:
         return []
 
-    def obstacle(self, context: Context) -> str | None:
+    def obstacle(self, context: Context) -> Message | None:
         if "weights" not in context.offers:
-            return "It needs a source to pretrain on: other patients, another outcome or a model."
+            return Message("It needs a source to pretrain on: other patients, another outcome or a model.")
         return super().obstacle(context)
 
     def fit_many(self, draws: Sequence[Draw], borrowed: Borrowed) -> Sequence[Fitted | CannotFit]:
@@ -236,9 +237,9 @@ class DomainAdaptation(FineTuned):
     label = "Domain adaptation"
     about = "A network pretrained on other patients and fine-tuned on yours." + _STAGES
 
-    def obstacle(self, context: Context) -> str | None:
+    def obstacle(self, context: Context) -> Message | None:
         if context.same_patients:
-            return "It needs other patients as its source; for another outcome in the same patients, use ITL."
+            return Message("It needs other patients as its source; for another outcome in the same patients, use ITL.")
         return super().obstacle(context)
 
 

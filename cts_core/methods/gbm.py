@@ -9,6 +9,7 @@ from pydantic import Field
 from cts_core.features.base import Inputs, View
 from cts_core.features.sparse import Latest
 from cts_core.features.summaries import SUMMARIES
+from cts_core.messages import Message
 from cts_core.methods.base import WITH_CENSORING, Borrowed, Context, Draw, Fitted, Method, Origin
 from cts_core.methods.blend import Blend, stack
 from cts_core.methods.boosting import Boosting, Trees
@@ -104,7 +105,7 @@ class SourceGBM(_Searched):
 
 
 class _FromSource(_Searched):
-    def obstacle(self, context: Context) -> str | None:
+    def obstacle(self, context: Context) -> Message | None:
         return same_question(context)
 
     def origins(self, context: Context) -> dict[str, Origin]:

@@ -12,6 +12,7 @@ from cts_core.errors import CannotFit
 from cts_core.features.base import Column, Features, Inputs, View
 from cts_core.features.grid import Grid
 from cts_core.features.scaling import Scaler
+from cts_core.messages import Message, Setting
 from cts_core.methods.base import Borrowed, Context, Draw, Fitted, Origin
 from cts_core.methods.lasso import Lasso, lasso
 from cts_core.methods.ridge import logistic_path
@@ -65,7 +66,7 @@ class Pretraining(Recurrent):
         seen = steps if own else ceil(steps / 2)
         derived = np.hstack([traits(grid, slice(seen, None)), traits(grid, slice(seen if self.describing else 0))])
         if len(np.unique(draw.patients)) < FOLDS or not own + derived.shape[1]:
-            raise CannotFit("There are too few patients or measurements to pretrain on.")
+            raise CannotFit(Message("There are too few patients or measurements to pretrain on."))
         count = derived.shape[1]
         labelled = replace(draw, outcomes=(*draw.outcomes, *map(Binary, derived.T)))
         emphasis = np.r_[np.full(own, max(_OWN_SHARE * count / max(own, 1), 1)), np.ones(count)]
@@ -196,9 +197,12 @@ class FewOutcomes(L1):
 
     count: ClassVar[int]
 
-    def obstacle(self, context: Context) -> str | None:
+    def obstacle(self, context: Context) -> Message | None:
         if "rows" not in context.offers or len(context.source_links) <= self.count:
-            return f"It pretrains on {self.count} of the source's outcomes, so the source needs more than that."
+            return Message(
+                "It pretrains on {count} of the source's outcomes, so the source needs more than that.",
+                count=Setting(self.count),
+            )
         return super().obstacle(context)
 
     def origins(self, context: Context) -> dict[str, Origin]:

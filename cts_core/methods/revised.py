@@ -7,6 +7,7 @@ import numpy as np
 
 from cts_core.features.base import View
 from cts_core.features.support import few_have
+from cts_core.messages import Message
 from cts_core.methods import cox
 from cts_core.methods.base import WITH_CENSORING, Borrowed, Context, Draw, Fitted, Method, Origin
 from cts_core.methods.equation import FittedEquation
@@ -29,8 +30,8 @@ class Revised(Method):
     )
     role = "adapted"
 
-    def obstacle(self, context: Context) -> str | None:
-        return None if "coefficients" in context.offers else "It needs an equation as its source."
+    def obstacle(self, context: Context) -> Message | None:
+        return None if "coefficients" in context.offers else Message("It needs an equation as its source.")
 
     def origins(self, context: Context) -> dict[str, Origin]:
         return {"source": Origin(AsIs(), FittedEquation)} if context.offers else {}

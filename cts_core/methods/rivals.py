@@ -7,6 +7,7 @@ from scipy import sparse
 
 from cts_core.errors import CannotFit
 from cts_core.features.base import Features, Inputs, View
+from cts_core.messages import Message
 from cts_core.methods.base import WITH_CENSORING, Borrowed, Context, Draw, Fitted, Method, Origin
 from cts_core.methods.blend import Blend, stack
 from cts_core.methods.boosting import Boosting, best_shift
@@ -29,7 +30,7 @@ class Recalibrated(Method):
     role = "recalibrated"
     shares_work = True
 
-    def obstacle(self, context: Context) -> str | None:
+    def obstacle(self, context: Context) -> Message | None:
         return same_question(context)
 
     def origins(self, context: Context) -> dict[str, Origin]:
@@ -74,7 +75,7 @@ class KeepRows(Boosting):
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
         draw = draw.first_outcome_only()
         if self.most_values and len(draw) * len(draw.inputs[self.view].columns) > self.most_values:
-            raise CannotFit("The source is too large to pool.")
+            raise CannotFit(Message("The source is too large to pool."))
         return SourceRows(draw.link, draw.inputs[self.view], draw.outcome, draw.patients)
 
 
@@ -88,9 +89,9 @@ class PooledTrees(Boosting):
     )
     role = "adapted"
 
-    def obstacle(self, context: Context) -> str | None:
+    def obstacle(self, context: Context) -> Message | None:
         if "rows" not in context.offers or context.same_patients:
-            return (
+            return Message(
                 "It needs other patients' records as the source; a model, a score or another outcome cannot be pooled."
             )
         return same_question(context)

@@ -11,6 +11,7 @@ from cts_core.data.tables import Tables
 from cts_core.features.base import Column, Features, Inputs, View
 from cts_core.features.grid import Grid
 from cts_core.features.scaling import Scaler
+from cts_core.messages import Message
 from cts_core.methods.base import WITH_CENSORING, Borrowed, Context, Draw, Fitted, Method
 from cts_core.methods.blend import Blend
 from cts_core.methods.tabular import OutcomeScaler, base_margins
@@ -23,9 +24,9 @@ FOLDS = 5
 class OnSeries(Method):
     kinds = WITH_CENSORING
 
-    def obstacle(self, context: Context) -> str | None:
+    def obstacle(self, context: Context) -> Message | None:
         if not context.series:
-            return "It reads measurements over time, and this cohort has none before the prediction time."
+            return Message("It reads measurements over time, and this cohort has none before the prediction time.")
         return None
 
 

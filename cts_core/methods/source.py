@@ -8,6 +8,7 @@ from scipy.special import logit
 from cts_core.data.tables import Tables
 from cts_core.errors import CannotFit, InputError
 from cts_core.features.base import Column, Features, Inputs, View
+from cts_core.messages import Message
 from cts_core.methods.additive import Additive
 from cts_core.methods.base import WITH_CENSORING, Borrowed, Context, Draw, Fitted, Method, Origin
 from cts_core.methods.blend import Blend, stack
@@ -96,14 +97,14 @@ def gives_risks(source: Fitted) -> bool:
     return not (isinstance(source, Score) and source.points)
 
 
-def same_question(context: Context) -> str | None:
+def same_question(context: Context) -> Message | None:
     """Why the source's predictions cannot stand for the target's, if they cannot."""
     if not context.offers:
-        return "It needs a source: other patients, a model or a score."
+        return Message("It needs a source: other patients, a model or a score.")
     if len(context.source_links) > 1 and not context.same_outcome:
-        return "The source has several outcomes, and none of them is this one."
+        return Message("The source has several outcomes, and none of them is this one.")
     if context.source_links[0] is not context.kind.link:
-        return "The source predicts another kind of outcome: an event cannot stand in for an amount."
+        return Message("The source predicts another kind of outcome: an event cannot stand in for an amount.")
     return None
 
 
@@ -120,7 +121,7 @@ class AsIs(Method):
     learns = False
     libraries = ("torch", "xgboost")
 
-    def obstacle(self, context: Context) -> str | None:
+    def obstacle(self, context: Context) -> Message | None:
         return same_question(context)
 
     def origins(self, context: Context) -> dict[str, Origin]:
@@ -131,5 +132,5 @@ class AsIs(Method):
 
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
         if not gives_risks(source := borrowed["source"]):
-            raise CannotFit("The score is not a risk between 0 and 1, so it must be recalibrated before use.")
+            raise CannotFit(Message("The score is not a risk between 0 and 1, so it must be recalibrated before use."))
         return source

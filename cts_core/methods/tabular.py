@@ -11,6 +11,7 @@ from cts_core.features.base import Column, View
 from cts_core.features.scaling import Scaler
 from cts_core.features.summaries import SUMMARIES
 from cts_core.features.support import extremes
+from cts_core.messages import Message
 from cts_core.methods.base import Borrowed, Context, Draw, Method
 from cts_core.outcomes.base import Scaling
 from cts_core.parts import Part
@@ -34,9 +35,9 @@ class Scaled(Tabular):
     smote: bool = False
     """Balance the classes by SMOTE and undersampling. Risks are corrected back to the true event rate."""
 
-    def obstacle(self, context: Context) -> str | None:
+    def obstacle(self, context: Context) -> Message | None:
         if self.smote and context.kind.has_censoring:
-            return "SMOTE needs to know who had the event, which censoring hides. Switch it off."
+            return Message("SMOTE needs to know who had the event, which censoring hides. Switch it off.")
         return None
 
     def scaler(self, draw: Draw) -> Scaler:
@@ -95,7 +96,7 @@ def balance(x: np.ndarray, y: np.ndarray, columns: tuple[Column, ...], seed: int
 
     rarer, commoner = sorted(np.bincount(y.astype(int), minlength=2))
     if rarer < 2:
-        raise CannotFit("SMOTE needs two stays of each class among the training rows.")
+        raise CannotFit(Message("SMOTE needs two stays of each class among the training rows."))
     offset = -float(logit(y.mean()))
     if commoner // 2 > rarer:
         options = {"sampling_strategy": 0.5, "k_neighbors": min(5, rarer - 1), "random_state": seed}

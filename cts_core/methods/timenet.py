@@ -18,6 +18,7 @@ from cts_core.errors import InputError
 from cts_core.features.base import Column, Features, Inputs, Piece, SlowView, View, category
 from cts_core.features.grid import Grid, measured_over_time
 from cts_core.features.scaling import Scaler
+from cts_core.messages import Message, Section
 from cts_core.methods.base import Borrowed, Context, Draw, Fitted, Method, Origin
 from cts_core.methods.lasso import Lasso, SparseHead
 from cts_core.methods.rnn import OnSeries
@@ -290,16 +291,20 @@ class Variant(Encoded):
     order: str | None = None
     """To use the previous stay: the column, of dates or numbers, that puts a patient's stays in order."""
 
-    def obstacle(self, context: Context) -> str | None:
+    def obstacle(self, context: Context) -> Message | None:
         if self.averages and not self.whole_stay_labels:
-            return (
-                "It reads past the prediction time, so it suits only outcomes that describe the whole stay. "
-                f"If yours do, set `whole_stay_labels = true` under [settings.{self.name}]."
+            return Message(
+                "It reads past the prediction time, so it suits only outcomes that describe the whole stay.",
+                "If yours do, set `whole_stay_labels = true` under {table}.",
+                table=Section(f"settings.{self.name}"),
             )
         if self.remembers and context.kind.has_censoring:
-            return "It reads the previous stay's outcome, which censoring hides."
+            return Message("It reads the previous stay's outcome, which censoring hides.")
         if self.remembers and not self.order:
-            return f"It needs the order of a patient's stays. Name that column as `order` under [settings.{self.name}]."
+            return Message(
+                "It needs the order of a patient's stays. Name that column as {order:key} under {table}.",
+                table=Section(f"settings.{self.name}"),
+            )
         return super().obstacle(context)
 
     def views(self, borrowed: Borrowed) -> list[View]:

@@ -14,6 +14,7 @@ from cts_core.data.expressions import Expression, ExpressionText
 from cts_core.data.follow_up import UNITS
 from cts_core.errors import InputError, as_path, unknown
 from cts_core.features.terms import Terms, split_name
+from cts_core.messages import Key, Message
 from cts_core.methods.equation import FittedEquation, Form
 from cts_core.outcomes.links import IDENTITY, LOGIT, Link
 from cts_core.settings import Settings
@@ -83,24 +84,44 @@ class Equation(Settings):
     def _complete(self) -> Self:
         for key, link in _LINK_OF_KEY.items():
             if getattr(self, key) and self.link != link:
-                raise ValueError(f"`{key}` belongs to the link '{link}', not '{self.link}'. Correct one of the two.")
+                raise ValueError(
+                    Message(
+                        "{key} belongs to the link '{link}', not '{given}'. Correct one of the two.",
+                        key=Key(key),
+                        link=link,
+                        given=self.link,
+                    )
+                )
         if self.link != "cox" and self.intercept is None:
             raise ValueError(
-                "The equation needs its `intercept`. If none was published, give 0 and use `recalibrated`."
+                Message(
+                    "The equation needs its {intercept:key}. If none was published, give 0 and use {recalibrated:key}."
+                )
             )
         if self.link == "cox" and (self.intercept or bool(self.baseline_survival) == bool(self.baseline_hazards)):
-            raise ValueError("A Cox equation has no `intercept`. It needs `baseline_survival`, at the horizon.")
+            raise ValueError(
+                Message("A Cox equation has no {intercept:key}. It needs {baseline_survival:key}, at the horizon.")
+            )
         if self.competing_terms and not self.baseline_hazards:
-            raise ValueError("`competing_terms` need `baseline_hazards` in the place of `baseline_survival`.")
+            raise ValueError(
+                Message("{competing_terms:key} need {baseline_hazards:key} in the place of {baseline_survival:key}.")
+            )
         if self.limits and self.limits[0] > self.limits[1]:
-            raise ValueError("`limits` are the least amount and then the greatest.")
+            raise ValueError(Message("{limits:key} are the least amount and then the greatest."))
         if self.unit not in UNITS:
             raise unknown("unit of time", self.unit, UNITS, "CTS")
         for text in self.texts:
             if not Expression(text).columns:
-                raise ValueError(f"The term '{text}' reads no column. A constant belongs in `intercept` or `centre`.")
+                raise ValueError(
+                    Message(
+                        "The term '{term}' reads no column. A constant belongs in {intercept:key} or {centre:key}.",
+                        term=text,
+                    )
+                )
         for name in self.units.keys() - {*self.variables, *self.names}:
-            raise unknown("variable", name, self.variables, "the equation's terms, though `units` names it")
+            raise unknown(
+                "variable", name, self.variables, Message("the equation's terms, though {units:key} names it")
+            )
         if self.example and (mismatch := self.mismatch(self.example)):
             raise ValueError(mismatch)
         return self
@@ -122,7 +143,8 @@ class Equation(Settings):
         try:
             keys = dict(tomllib.loads(text)["source"]["equation"])
         except (ValueError, KeyError, TypeError):
-            raise InputError(f"{where} is not a TOML file with a [source.equation] table.") from None
+            # The table is one of that file, not of the study, so no page has a control for it.
+            raise InputError(Message("{file} is not a TOML file with a [source.equation] table.", file=where)) from None
         return cls.parse(keys, where)
 
     def to_toml(self) -> str:

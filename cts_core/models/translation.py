@@ -12,6 +12,7 @@ from cts_core.data.tables import RARE, Tables
 from cts_core.errors import InputError
 from cts_core.features.base import Column, Features, View
 from cts_core.features.terms import Terms
+from cts_core.messages import Count, Message, Setting
 from cts_core.methods.base import Fitted
 from cts_core.methods.equation import FittedEquation
 from cts_core.methods.source import Score, ScoreColumn
@@ -34,7 +35,7 @@ class Translated(View):
         return replace(features, columns=tuple(_renamed(column, names) for column in features.columns))
 
 
-def translate(model: Predictor, inputs: Tables, confirmed: Mapping[str, Match]) -> tuple[Fitted, tuple[str, ...]]:
+def translate(model: Predictor, inputs: Tables, confirmed: Mapping[str, Match]) -> tuple[Fitted, tuple[Message, ...]]:
     """The model as a source for these predictors, and what the user should know about the fit between them."""
     proposal, window = _match(model, inputs, confirmed), model.card.window_hours
     matches = {name: match.model_dump(exclude_defaults=True) for name, match in proposal.matches.items()}
@@ -45,17 +46,30 @@ def translate(model: Predictor, inputs: Tables, confirmed: Mapping[str, Match]) 
             return Translated(item, matches, window)
         return _renamed(item, names) if isinstance(item, Column) else item
 
-    notes = [f"The source model reads: {', '.join(matches)}.", *proposal.notes]
+    notes = [Message("The source model reads: {names}.", names=", ".join(matches))]
+    notes += map(Message.of, proposal.notes)
     if proposal.missing:
-        notes.append(f"The source model also knows these, which the cohort lacks: {', '.join(proposal.missing)}.")
+        missing = ", ".join(proposal.missing)
+        notes.append(Message("The source model also knows these, which the cohort lacks: {names}.", names=missing))
     if window and inputs.window_hours and window != inputs.window_hours:
-        notes.append(f"The source model predicts at hour {window:g}, and this study at hour {inputs.window_hours:g}.")
+        notes.append(
+            Message(
+                "The source model predicts at hour {theirs:g}, and this study at hour {ours:g}.",
+                theirs=Setting(window),
+                ours=Setting(inputs.window_hours),
+            )
+        )
     fitted = model.fitted.map(change)
     if lacking := blanks(fitted, inputs):
         what, blank = next(iter(lacking.items()))
         raise InputError(
-            f"The source model needs {what}, which {blank.sum():,} of the {len(blank):,} stays lack. Leave those stays "
-            "out with an inclusion rule, or use the score or the equation itself as the source."
+            Message(
+                "The source model needs {what}, which {lacking} of the {n} stays lack.",
+                "Leave those stays out with an inclusion rule, or use the score or the equation itself as the source.",
+                what=what,
+                lacking=Count(blank.sum()),
+                n=Count(len(blank)),
+            )
         )
     return fitted, tuple(notes)
 
@@ -108,8 +122,13 @@ def _match(model: Predictor, tables: Tables, confirmed: Mapping[str, Match]) -> 
         )
     if not proposal.matches:
         raise InputError(
-            f"The model shares no variable with these patients. It reads: {', '.join(proposal.missing[:60])}. "
-            f"The files have: {', '.join(tables.variables[:60])}. " + " ".join(proposal.notes)
+            Message(
+                "The model shares no variable with these patients.",
+                "It reads: {theirs}. The files have: {ours}.",
+                *map(Message.of, proposal.notes),
+                theirs=", ".join(proposal.missing[:60]),
+                ours=", ".join(tables.variables[:60]),
+            )
         )
     for name, match in proposal.matches.items():
         entry = codebook.columns[match.to]

@@ -12,6 +12,7 @@ import pandas as pd
 from cts_core.data.cohort import Cohort
 from cts_core.data.selection import Value
 from cts_core.data.tables import Tables
+from cts_core.messages import Message
 from cts_core.outcomes.links import Link
 from cts_core.stats.bootstrap import Statistic
 from cts_core.stats.metrics import Metric
@@ -157,13 +158,13 @@ class Outcome(ABC):
         """How events accrue over follow-up, for a kind that knows when they happen; otherwise empty."""
         return pd.DataFrame()
 
-    def problem(self) -> str | None:
+    def problem(self) -> Message | None:
         """Why nothing can be learnt from the eligible stays, if so, as the words that follow "The outcome"."""
         known = self.values[self.eligible]
         if not len(known):
-            return "is blank for every stay. Check the column and `where`"
+            return Message("is blank for every stay. Check the column and {where:key}")
         if (known == known[0]).all():
-            return "has one class only, so there is nothing to learn. Choose another outcome or more rows"
+            return Message("has one class only, so there is nothing to learn. Choose another outcome or more rows")
         return None
 
     @abstractmethod
@@ -179,7 +180,7 @@ class Outcome(ABC):
         """A small integer per patient, from the mean of their `values`. Subsets keep the strata in proportion."""
 
     @abstractmethod
-    def shortfall(self, patients: np.ndarray) -> str | None:
+    def shortfall(self, patients: np.ndarray) -> Message | None:
         """Why these stays are too few to learn from, as a sentence, if they are."""
 
     # Learning
@@ -240,7 +241,7 @@ class Outcome(ABC):
 
 def read_outcome(cohort: Cohort, tables: Tables, name: str, event: Value | None = None) -> Outcome:
     """A column or defined outcome as its kind. Pass all the cohort's stays: a subset of amounts may have two values."""
-    name = tables.find(name, "`outcomes`")
+    name = tables.find(name, Message("{outcomes:key}"))
     defined = cohort.outcomes.get(name)
     kinds = [OUTCOMES[defined.kind]] if defined and defined.kind in OUTCOMES else OUTCOMES.values()
     readings = [kind.read(cohort, tables, name, event) for kind in kinds]

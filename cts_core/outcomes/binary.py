@@ -9,6 +9,7 @@ from cts_core.data.cohort import Cohort
 from cts_core.data.outcomes import event_flags, is_amount, outcome_column
 from cts_core.data.selection import Value
 from cts_core.data.tables import Tables
+from cts_core.messages import Message
 from cts_core.outcomes.base import Outcome, Scaling, Words
 from cts_core.outcomes.links import LOGIT
 from cts_core.stats.bootstrap import Statistic
@@ -53,9 +54,11 @@ class Binary(Outcome):
     def strata(self, patient_means: np.ndarray) -> np.ndarray:
         return (patient_means > 0).astype(int)
 
-    def shortfall(self, patients: np.ndarray) -> str | None:
+    def shortfall(self, patients: np.ndarray) -> Message | None:
         if self.effective_size(patients) < 2:
-            return "Too few events at this fraction: training needs two patients with the event and two without."
+            return Message(
+                "Too few events at this fraction: training needs two patients with the event and two without."
+            )
         return None
 
     def scaling(self) -> Scaling:

@@ -9,6 +9,7 @@ from cts_core.data.cohort import Cohort
 from cts_core.data.outcomes import is_amount, outcome_column
 from cts_core.data.selection import Value
 from cts_core.data.tables import Tables
+from cts_core.messages import Message
 from cts_core.outcomes.base import Outcome, Scaling, Words
 from cts_core.outcomes.links import IDENTITY
 from cts_core.stats.bootstrap import Statistic
@@ -52,9 +53,9 @@ class Continuous(Outcome):
     def strata(self, patient_means: np.ndarray) -> np.ndarray:
         return np.digitize(patient_means, np.quantile(patient_means, [0.25, 0.5, 0.75]))
 
-    def shortfall(self, patients: np.ndarray) -> str | None:
+    def shortfall(self, patients: np.ndarray) -> Message | None:
         if self.effective_size(patients) < 5:
-            return "Too few patients at this fraction: training needs at least five."
+            return Message("Too few patients at this fraction: training needs at least five.")
         return None
 
     def scaling(self) -> Scaling:

@@ -8,12 +8,14 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from cts_core import messages
 from cts_core.data.cohort import Cohort
 from cts_core.data.follow_up import CENSORED, COMPETING, EVENT, TimeToEventDefinition
 from cts_core.data.periods import periods_of
 from cts_core.data.selection import Value
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
+from cts_core.messages import Message, Setting
 from cts_core.outcomes.base import FollowUp
 from cts_core.outcomes.binary import Binary
 from cts_core.rounding import significant
@@ -113,13 +115,16 @@ class TimeToEvent(Binary):
     def effective_size(self, patients: np.ndarray) -> int:
         return super().effective_size(patients) if self._estimable else 0
 
-    def problem(self) -> str | None:
+    def problem(self) -> Message | None:
         followed, censored = self.followed.sum(), self.censored.sum()
         if censored and followed < max(survival.FOLLOWED, survival.FOLLOWED_SHARE * (followed + censored)):
             enough = np.sort(self.time[self.eligible])[-max(survival.FOLLOWED, self.eligible.sum() // 20) :][0]
-            return (
-                f"is followed to its horizon of {self.horizon:g} {self.unit} in too few patients. Check the unit, or "
-                f"choose a horizon of up to about {significant(enough, 2):g} {self.unit}"
+            return Message(
+                "is followed to its horizon of {horizon:g} {unit} in too few patients",
+                ". Check the unit, or choose a horizon of up to about {enough:g} {unit}",
+                horizon=Setting(self.horizon),
+                unit=self.unit,
+                enough=messages.Value(significant(enough, 2)),
             )
         return super().problem()
 
@@ -127,9 +132,9 @@ class TimeToEvent(Binary):
         lost = f"{self.events:,.0f} events, and {self.censored.sum():,} lost before the horizon"
         return f"{lost} (risk {self.mean:.1%})" if self._estimable else lost
 
-    def shortfall(self, patients: np.ndarray) -> str | None:
+    def shortfall(self, patients: np.ndarray) -> Message | None:
         if not self._estimable:
-            return "Too few patients at this fraction: none is followed to the horizon."
+            return Message("Too few patients at this fraction: none is followed to the horizon.")
         return super().shortfall(patients)
 
     def auxiliary(self) -> tuple[Self, ...]:

@@ -14,12 +14,12 @@ from cts_core.data.selection import Value, Where
 from cts_core.data.tables import Tables
 from cts_core.dataset import Dataset
 from cts_core.errors import InputError
+from cts_core.messages import Key, Listing, Message
 from cts_core.methods.base import Context, Fitted, Offer
 from cts_core.models.card import Card
 from cts_core.models.lineage import Signature
 from cts_core.protocols import Protocol, Split
 from cts_core.settings import Settings
-from cts_core.wording import joined
 
 SOURCES: dict[str, type["Source"]] = {}
 
@@ -140,7 +140,7 @@ class Source(Settings):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ResolvedSource(ABC):
     settings: Source
-    notes: tuple[str, ...] = ()
+    notes: tuple[Message, ...] = ()
     """What the user should know about how it fits the target."""
     dataset: Dataset | None = None
     """Its patients, if it has any."""
@@ -155,7 +155,7 @@ class ResolvedSource(ABC):
         """The rows on which its models for the split may be fitted. Empty if it needs no training."""
         return {}
 
-    def obstacle(self, split: Split) -> str | None:
+    def obstacle(self, split: Split) -> Message | None:
         """Why its model cannot be adapted to the split's training rows, if it cannot."""
         return None
 
@@ -199,7 +199,8 @@ def _with_keys(values: dict[str, Any]) -> type[Source]:
         return fitting[0]
     fitting = [each for each in fitting if all(key in given for key, f in each.model_fields.items() if f.is_required())]
     if len(fitting) != 1 or not given:
-        raise InputError(f"[source] needs exactly one of: {joined(map(_keys, SOURCES.values()), 'or')}.")
+        choices = Listing(map(_keys, SOURCES.values()), last="or")
+        raise InputError(Message("{source:section} needs exactly one of: {choices}.", choices=choices))
     return fitting[0]
 
 
@@ -208,6 +209,6 @@ def _chooses(key: str, value: Any) -> bool:
     return bool(value) and not any(key in each.refinements for each in SOURCES.values())
 
 
-def _keys(kind: type[Source]) -> str:
+def _keys(kind: type[Source]) -> Key | str:
     required = [key for key, field in kind.model_fields.items() if field.is_required()]
-    return f"`{required[0]}`" if required else f"{kind.kind} ({', '.join(list(kind.model_fields)[:3])})"
+    return Key(required[0]) if required else f"{kind.kind} ({', '.join(list(kind.model_fields)[:3])})"

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import field_validator, model_validator
 
+from cts_core import messages
 from cts_core.data.cohort import Cohort
 from cts_core.data.derived import ingredients
 from cts_core.data.dictionary import conversion, recognise
@@ -20,6 +21,7 @@ from cts_core.dataset import Dataset
 from cts_core.errors import InputError, unknown
 from cts_core.features.base import Column
 from cts_core.features.terms import Terms, converted, locate, name_of, split_name
+from cts_core.messages import Listing, Message, Setting
 from cts_core.models.equation import Equation
 from cts_core.models.lineage import Signature, training_records
 from cts_core.models.seen import recorded_stays, refuse_recorded
@@ -27,7 +29,6 @@ from cts_core.outcomes import Outcome
 from cts_core.outcomes.time_to_event import TimeToEvent
 from cts_core.settings import Settings, casefolded, one_line
 from cts_core.sources.base import Local, Pretrained, ResolvedSource, Source
-from cts_core.wording import first_few
 
 
 class ColumnMapping(Settings):
@@ -94,18 +95,24 @@ class PublishedEquation(Source):
         refuse_recorded("equation", records, [self._under_its_names(target.tables)], target.outcomes, local.tested)
         values = terms.compute(target.tables.predictors(terms.variables, target.inputs.window_hours)).values
         if constant := [text for text, column in zip(terms.texts, values.T, strict=True) if not np.ptp(column)]:
-            notes.append(f"These terms are the same for every patient. Check their coding: {first_few(constant)}.")
+            notes.append(
+                Message(
+                    "These terms are the same for every patient. Check their coding: {terms}.", terms=Listing(constant)
+                )
+            )
         if others := [name for name in terms.variables if name not in target.inputs.variables]:
-            notes.append(f"The equation takes these as known at the prediction time too: {first_few(others)}.")
+            notes.append(
+                Message("The equation takes these as known at the prediction time too: {names}.", names=Listing(others))
+            )
         return Pretrained(
             settings=self, notes=tuple(notes), signature=self.signature, fitted=self.published.fitted(terms)
         )
 
-    def terms(self, tables: Tables) -> tuple[Terms, list[str]]:
+    def terms(self, tables: Tables) -> tuple[Terms, list[Message]]:
         """The equation's terms in the cohort's own names and units, and a note on each conversion."""
         equation, notes = self.published, []
         for name in self.columns.keys() - {*equation.variables, *equation.names}:
-            raise unknown("variable", name, equation.variables, "the equation, though `columns` names it")
+            raise unknown("variable", name, equation.variables, Message("the equation, though {columns:key} names it"))
         replacements = {}
         for name in equation.names:
             replacements[name], note = self._read(name, tables)
@@ -119,7 +126,7 @@ class PublishedEquation(Source):
         read = {name: mapping.value.strip("` ").casefold() for name, mapping in self.columns.items()}
         return tables.with_columns({name: own[column] for name, column in read.items() if column in own})
 
-    def _read(self, name: str, tables: Tables) -> tuple[str, str | None]:
+    def _read(self, name: str, tables: Tables) -> tuple[str, Message | None]:
         """The expression that gives one of the equation's names, in the unit that it expects."""
         variable, detail = split_name(name)
         mapping = self.columns.get(name) or self.columns.get(variable) or ColumnMapping(value=quote_name(name))
@@ -141,7 +148,12 @@ class PublishedEquation(Source):
         text = f"{text if is_column else f'({text})'} * {scale!r}"
         if offset:
             text += f" + {offset!r}"
-        return text, f"'{own}' was converted from {unit} to {wanted} for the equation."
+        return text, Message(
+            "{name} was converted from {unit} to {wanted} for the equation.",
+            name=messages.Column(own),
+            unit=str(unit),
+            wanted=wanted,
+        )
 
 
 def _locate(name: str, tables: Tables, variable: str) -> Column:
@@ -150,15 +162,22 @@ def _locate(name: str, tables: Tables, variable: str) -> Column:
     except InputError as mistake:
         if split_name(name)[0].casefold() in casefolded(tables.variables):
             raise
-        raise InputError(f"{mistake} Under `columns`, say where the cohort has '{variable}'.") from None
+        advice = Message("Under {columns:key}, say where the cohort has {name}.", name=messages.Column(variable))
+        raise InputError(Message(mistake.message, advice)) from None
 
 
 def _conversion(column: str, unit: str | None, variable: str, wanted: str) -> tuple[float, float]:
     """The scale and offset that put a column into the unit in which the equation expects its variable."""
     if unit is None or unit == OTHER:
         raise InputError(
-            f"The equation expects '{variable}' in {wanted}, but the unit of '{column}' is not known. State it under "
-            f'`columns`: {variable} = {{ value = "{quote_name(column)}", unit = "{wanted}" }}.'
+            Message(
+                "The equation expects {variable} in {wanted}, but the unit of {column} is not known.",
+                'State it under {columns:key}: {variable:bare} = {{ value = "{quoted}", unit = "{wanted}" }}.',
+                variable=messages.Column(variable),
+                wanted=wanted,
+                column=messages.Column(column),
+                quoted=quote_name(column),
+            )
         )
     if unit.casefold() == wanted.casefold():
         return 1, 0
@@ -168,8 +187,15 @@ def _conversion(column: str, unit: str | None, variable: str, wanted: str) -> tu
         if have and want:
             return conversion(ours.variable, have, theirs.variable, want)
     raise InputError(
-        f"The equation expects '{variable}' in {wanted}, and '{column}' cannot be converted to that from {unit}. "
-        f'Check the column, or give the factor under `columns`: {variable} = "{quote_name(column)} * 10".'
+        Message(
+            "The equation expects {variable} in {wanted}, and {column} cannot be converted to that from {unit}.",
+            'Check the column, or give the factor under {columns:key}: {variable:bare} = "{quoted} * 10".',
+            variable=messages.Column(variable),
+            wanted=wanted,
+            column=messages.Column(column),
+            unit=unit,
+            quoted=quote_name(column),
+        )
     )
 
 
@@ -187,11 +213,21 @@ def _refuse_hindsight(terms: Terms, target: Dataset) -> None:
                     "only what is known at the prediction time. Remove that term, or map it to another column."
                 )
         if name in tables.stays and tables.stays[name].dtype.kind == "M":
-            raise InputError(f"The equation reads the date '{name}'. Compute a number from it under [cohort.derived].")
+            raise InputError(
+                Message(
+                    "The equation reads the date {name}. Compute a number from it under {cohort.derived:section}.",
+                    name=messages.Column(name),
+                )
+            )
     if target.inputs.window_hours is None:
         for name in {column.variable for column in terms.reads.values() if column.detail}:
             if (tables.events["hour"].iloc[tables.span(name)] > 0).any():
-                raise InputError(f"The equation reads '{name}' over time, so set the prediction time: `window_hours`.")
+                raise InputError(
+                    Message(
+                        "The equation reads {name} over time, so set the prediction time: {window_hours:key}.",
+                        name=messages.Column(name),
+                    )
+                )
 
 
 def _refuse_other_spellings(terms: Terms, tables: Tables, trusted: list[str]) -> None:
@@ -202,12 +238,20 @@ def _refuse_other_spellings(terms: Terms, tables: Tables, trusted: list[str]) ->
             unnamed = [each for each in frame[name].dropna().unique() if quote_text(each.casefold()) not in written]
             if len(unnamed) > 1 and name.casefold() not in casefolded(trusted):
                 raise InputError(
-                    f"No stay has '{absent[0]}' in '{name}', as {term} expects. It holds {first_few(unnamed)}. "
-                    "Use that spelling, or name the column under `trusted` if no patient here is of that category."
+                    Message(
+                        "No stay has '{category}' in {name}, as {term} expects.",
+                        "It holds {held}.",
+                        "Use that spelling, or name the column under {trusted:key} if no patient here is of that "
+                        "category.",
+                        category=Setting(absent[0]),
+                        name=messages.Column(name),
+                        term=str(term),
+                        held=Listing(map(messages.Value, unnamed)),
+                    )
                 )
 
 
-def _check_outcome(equation: Equation, outcome: Outcome) -> list[str]:
+def _check_outcome(equation: Equation, outcome: Outcome) -> list[Message]:
     """Refuse an outcome that the equation cannot predict, and return what to bear in mind about any other."""
     if equation.outcome_link is not outcome.link:
         gives = "a risk" if equation.outcome_link.is_risk else "an amount"
@@ -218,7 +262,12 @@ def _check_outcome(equation: Equation, outcome: Outcome) -> list[str]:
         )
     if not isinstance(outcome, TimeToEvent):
         if equation.link == "cox" or equation.horizon:
-            return [f"The equation gives the risk by a horizon. '{outcome.name}' must be known at that very time."]
+            return [
+                Message(
+                    "The equation gives the risk by a horizon. {name} must be known at that very time.",
+                    name=messages.Column(outcome.name),
+                )
+            ]
         return []
     ours = outcome.horizon * UNITS[outcome.unit]
     if equation.horizon and not np.isclose(equation.horizon * UNITS[equation.unit], ours, rtol=0.015):
@@ -227,5 +276,9 @@ def _check_outcome(equation: Equation, outcome: Outcome) -> list[str]:
             f"'{outcome.name}' is {outcome.horizon:g} {outcome.unit}. Use the equation's horizon."
         )
     if (outcome.status == COMPETING).any() and not equation.baseline_hazards:
-        return ["The equation has no model of the competing events. Unless it allows for them, its risks run too high."]
+        return [
+            Message(
+                "The equation has no model of the competing events. Unless it allows for them, its risks run too high."
+            )
+        ]
     return []

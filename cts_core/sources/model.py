@@ -16,6 +16,7 @@ from cts_core.data.tables import Tables, make_events
 from cts_core.data.timeline import static
 from cts_core.dataset import Dataset
 from cts_core.errors import InputError
+from cts_core.messages import Column, Message, Setting
 from cts_core.models.card import Card, horizon_of
 from cts_core.models.lineage import Signature, training_records
 from cts_core.models.model import Model, built_in
@@ -61,8 +62,12 @@ class ModelFile(Source):
         model, target = Model.load(self.model), local.target
         _check_event(model.card, target)
         fitted, notes = translate(model, target.inputs, target.cohort.match)
-        if (own := model.card.horizon) and not all(map(horizon_of, target.outcomes.values())):
-            notes += (f"The source model gives the risk within {own}. For any other time it must be recalibrated.",)
+        if model.card.horizon and not all(map(horizon_of, target.outcomes.values())):
+            caution = Message(
+                "The source model gives the risk within {horizon}. For any other time it must be recalibrated.",
+                horizon=Setting(model.card.horizon),
+            )
+            notes += (caution,)
         translated = apply_matches(target.inputs, next(fitted.find(Translated)).matches)
         versions = [translated, target.tables]
         signature = self._signature(model)
@@ -70,7 +75,7 @@ class ModelFile(Source):
         refuse_recorded("source model", records, versions, target.outcomes, local.tested)
         could_tell = refuse_sketched(model.card, versions, target.outcomes, local.tested)
         if not (could_tell or records or model.card.open_cohorts):
-            notes += ("Whether the source model has learnt from some of these patients could not be checked.",)
+            notes += (Message("Whether the source model has learnt from some of these patients could not be checked."),)
         return Pretrained(settings=self, notes=notes, card=model.card, signature=signature, fitted=fitted)
 
     def _signature(self, model: Model) -> Signature:
@@ -84,6 +89,11 @@ def _check_event(card: Card, target: Dataset) -> None:
             values = {meaning(value) for value in target.tables.stays[outcome.name].dropna().unique()}
             if meaning(card.event) in values - {meaning(outcome.event)}:
                 raise InputError(
-                    f"The source model predicts {name} = '{card.event}', but this study's event is '{outcome.event}'. "
-                    "Name the model's event under [target]."
+                    Message(
+                        "The source model predicts {name:bare} = '{theirs}', but this study's event is '{ours}'.",
+                        "Name the model's event under {target:section}.",
+                        name=Column(name),
+                        theirs=Setting(card.event),
+                        ours=Setting(outcome.event),
+                    )
                 )

@@ -9,6 +9,7 @@ import numpy as np
 from cts_core.data.selection import Where
 from cts_core.dataset import Dataset
 from cts_core.errors import InputError
+from cts_core.messages import Count, Message
 from cts_core.methods.base import Context, Fitted
 from cts_core.protocols import Split
 from cts_core.sources.base import Local, ResolvedSource, Source, Training
@@ -27,7 +28,7 @@ class OtherSites(Source):
 
     def resolve(self, local: Local) -> ResolvedSource:
         if local.protocol.domain != "site":
-            raise InputError('`other_sites` needs kind = "by-site" under [protocol].')
+            raise InputError(Message('{other_sites:key} needs kind = "by-site" under {protocol:section}.'))
         sites, patients = local.target.sites, local.target.patients
         # A stay without a site may well be from the tested one.
         rows = {
@@ -36,15 +37,19 @@ class OtherSites(Source):
         }
         if not any(map(len, rows.values())):
             raise InputError(
-                "Every patient has a stay at every site, so no model could be tested on patients whom it has not seen. "
-                "Check `patient` and `site` under [cohort]."
+                Message(
+                    "Every patient has a stay at every site, so no model could be tested on patients whom it has "
+                    "not seen. Check {patient:key} and {site:key} under {cohort:section}."
+                )
             )
         notes = []
         if blank := np.count_nonzero(sites == ""):
-            notes.append(f"Stays without a site are not tested, and only teach the saved model: {blank:,}.")
+            notes.append(
+                Message("Stays without a site are not tested, and only teach the saved model: {n}.", n=Count(blank))
+            )
         if any(len(own) < np.count_nonzero((sites != "") & (sites != name)) for name, own in rows.items()):
             notes.append(
-                "A patient who was seen at several sites is left out of the source when one of them is tested."
+                Message("A patient who was seen at several sites is left out of the source when one of them is tested.")
             )
         return SiteRows(settings=self, notes=tuple(notes), target=local.target, rows=rows)
 
@@ -63,9 +68,9 @@ class SiteRows(ResolvedSource):
     def context(self, local: Context, outcome: str) -> Context:
         return replace(local, offers=self.settings.offers, source_links=(local.kind.link,), same_outcome=True)
 
-    def obstacle(self, split: Split) -> str | None:
+    def obstacle(self, split: Split) -> Message | None:
         if split.purpose == "final":
-            return "The source's model has learnt from every site, so none is left to adapt it to."
+            return Message("The source's model has learnt from every site, so none is left to adapt it to.")
         return None
 
     def model(self, kind: type[Fitted], outcome: str, split: Split) -> Training:

@@ -19,6 +19,7 @@ from cts_core.data.tables import Tables
 from cts_core.dataset import Dataset, with_events
 from cts_core.errors import InputError, unknown
 from cts_core.execution.loading import load
+from cts_core.messages import Listing, Message
 from cts_core.methods.base import Context, Fitted
 from cts_core.protocols import Split
 from cts_core.settings import Names, spelt_as
@@ -47,7 +48,11 @@ class Patients(Source):
     @model_validator(mode="after")
     def _names_someone(self) -> Self:
         if not (self.where or self.outcomes or self.cohort or self.ceiling):
-            raise ValueError("[source] needs exactly one of: patients (where, outcomes, cohort), a model, or a score.")
+            raise ValueError(
+                Message(
+                    "{source:section} needs exactly one of: patients (where, outcomes, cohort), a model, or a score."
+                )
+            )
         return self
 
     @property
@@ -77,7 +82,7 @@ class Patients(Source):
         known = [*outcomes, *self.outcomes]
         for name in self.event:
             if spelt_as(name, known) not in known:
-                raise unknown("outcome", name, known, "`outcomes`, though `event` names it")
+                raise unknown("outcome", name, known, Message("{outcomes:key}, though {event:key} names it"))
         return self.with_(outcomes=[spelt_as(name, outcomes) for name in self.outcomes]) if self.outcomes else self
 
     def named_outcomes(self) -> list[str]:
@@ -110,11 +115,13 @@ class Patients(Source):
 
         rows = local.protocol.source_rows(local.splits, [allowed(split) for split in local.splits], source)
         if not all(map(len, rows)):
-            raise InputError("No source stay is left without the tested patients. Choose other rows under [source].")
+            raise InputError(
+                Message("No source stay is left without the tested patients. Choose other rows under {source:section}.")
+            )
         source = replace(source, inputs=target.inputs) if same else source.drop_unseen(np.unique(np.concatenate(rows)))
         return SourcePatients(
             settings=self,
-            notes=("Local stays that the source cohort holds too are left out of it.",) if own.any() else (),
+            notes=(Message("Local stays that the source cohort holds too are left out of it."),) if own.any() else (),
             dataset=source,
             same_patients=same,
             rows=dict(zip(local.splits, rows, strict=True)),
@@ -136,8 +143,13 @@ class Patients(Source):
         shared = (set(inputs.stays) & set(target.inputs.stays)) | (set(inputs.series) & set(target.inputs.series))
         if not shared:
             raise InputError(
-                f"The source shares no variable with the target. The source has: {', '.join(inputs.variables[:10])}. "
-                f"The target has: {', '.join(target.inputs.variables[:10])}. Match them under [source.cohort.match]."
+                Message(
+                    "The source shares no variable with the target.",
+                    "The source has: {theirs}. The target has: {ours}.",
+                    "Match them under {source.cohort.match:section}.",
+                    theirs=Listing(inputs.variables[:10], most=10),
+                    ours=Listing(target.inputs.variables[:10], most=10),
+                )
             )
         return replace(source, inputs=inputs.predictors(shared, inputs.window_hours))
 
@@ -151,8 +163,10 @@ class Patients(Source):
         own = also_local & source.tables.stays.index.isin(target.tables.stays.index)
         if own.all() if self.cohort else own.any():
             raise InputError(
-                "The source has the target's own stays and outcome, so it would have seen every label. "
-                "Choose other rows or another outcome under [source]."
+                Message(
+                    "The source has the target's own stays and outcome, so it would have seen every label. "
+                    "Choose other rows or another outcome under {source:section}."
+                )
             )
         return own
 

@@ -8,6 +8,7 @@ import numpy as np
 from cts_core.data.selection import Where
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
+from cts_core.messages import Message
 from cts_core.methods.source import Score
 from cts_core.sources.base import Local, Pretrained, ResolvedSource, Source
 
@@ -27,7 +28,7 @@ class ExistingScore(Source):
         return [self.score]
 
     def uncovered(self, tables: Tables) -> tuple[str, np.ndarray]:
-        name = tables.find(self.score, "`score`")
+        name = tables.find(self.score, Message("{score:key}"))
         if name not in tables.stays:
             return super().uncovered(tables)
         return f"the score '{name}'", tables.stays[name].isna().to_numpy()
@@ -38,6 +39,10 @@ class ExistingScore(Source):
     def resolve(self, local: Local) -> ResolvedSource:
         link = local.target.first_outcome.link
         if not link.is_risk and (self.scale or self.reverse):
-            raise InputError("`scale` and `reverse` are for the risk of an event. Remove them from [source].")
+            raise InputError(
+                Message(
+                    "{scale:key} and {reverse:key} are for the risk of an event. Remove them from {source:section}."
+                )
+            )
         fitted = Score.of(local.target.tables, self.score, link, self.scale, self.reverse)
         return Pretrained(settings=self, fitted=fitted)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from cts_core.messages import Message
 from cts_core.methods import METHODS
 from cts_core.methods.base import Context
 from cts_core.outcomes.binary import Binary
@@ -25,10 +26,10 @@ class Approach:
     domain: str | None = None
     """What its protocol divides the results by."""
 
-    def obstacle(self, series: bool, periods: bool) -> str | None:
+    def obstacle(self, series: bool, periods: bool) -> Message | None:
         """Why a cohort cannot use it whatever the source, if it cannot."""
         if self.domain == "period" and not periods:
-            return "It needs a column with the year or date, named on the Cohorts page."
+            return Message("It needs a column with the year or date, named on the Cohorts page.")
         best = Context(Binary, series, Patients.offers, (Binary.link,), same_outcome=True)
         return METHODS[self.methods[0]]().refusal(best)  # type: ignore[abstract]
 
