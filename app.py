@@ -3,7 +3,7 @@
 import streamlit as st
 
 from cts_core.ui import server
-from cts_core.ui.home import home_page
+from cts_core.ui.home.page import home_page
 
 if __name__ == "__main__":
     home_page()

@@ -1,3 +1,3 @@
-from cts_core.ui.cohorts import cohorts_page
+from cts_core.ui.cohorts.page import cohorts_page
 
 cohorts_page()

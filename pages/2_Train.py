@@ -1,3 +1,3 @@
-from cts_core.ui.train import train_page
+from cts_core.ui.train.page import train_page
 
 train_page()

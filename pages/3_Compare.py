@@ -1,3 +1,3 @@
-from cts_core.ui.compare import compare_page
+from cts_core.ui.compare.page import compare_page
 
 compare_page()

@@ -1,3 +1,3 @@
-from cts_core.ui.drift import drift_page
+from cts_core.ui.drift.page import drift_page
 
 drift_page()

@@ -1,3 +1,3 @@
-from cts_core.ui.relevance import relevance_page
+from cts_core.ui.relevance.page import relevance_page
 
 relevance_page()

@@ -1,3 +1,3 @@
-from cts_core.ui.models import models_page
+from cts_core.ui.models.page import models_page
 
 models_page()

@@ -1,3 +1,3 @@
-from cts_core.ui.report import report_page
+from cts_core.ui.report.page import report_page
 
 report_page()

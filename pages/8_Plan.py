@@ -1,3 +1,3 @@
-from cts_core.ui.plan import plan_page
+from cts_core.ui.plan.page import plan_page
 
 plan_page()

@@ -1,1 +1,1 @@
-"""The dashboard: the only package that imports Streamlit."""
+"""The dashboard: a folder for each page, and `shared` for what several use. No page imports another."""

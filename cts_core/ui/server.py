@@ -15,7 +15,7 @@ from streamlit import net_util
 
 from cts_core import ui
 from cts_core.errors import InputError
-from cts_core.ui.text import show_mistake
+from cts_core.ui.shared.text import show_mistake
 
 _OWN_CONTENT_ONLY = b"default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:"
 
@@ -44,8 +44,8 @@ def _keep_browser_home(app: ASGIApp) -> ASGIApp:
 async def lifespan(_app: st.App) -> AsyncIterator[None]:
     # On a cross-origin handshake Streamlit would ask an outside site for this computer's public address.
     net_util.get_external_ip = net_util.get_internal_ip = lambda: None  # type: ignore[assignment]
-    for module in pkgutil.iter_modules(ui.__path__):  # Now, so that no page waits for an import.
-        importlib.import_module(f"{ui.__name__}.{module.name}")
+    for module in pkgutil.walk_packages(ui.__path__, f"{ui.__name__}."):  # Now, so that no page waits for an import.
+        importlib.import_module(module.name)
     if not st.get_option("server.headless"):
         address = f"http://127.0.0.1:{st.get_option('server.port')}/{st.get_option('server.baseUrlPath')}"
         threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()

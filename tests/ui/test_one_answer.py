@@ -7,7 +7,7 @@ import pytest
 from cts_core import Results, Study, run
 from cts_core.workspace import jobs, store
 from tests.ui.cohort_page import GLUCOSE, CohortPage, ward
-from tests.ui.test_train import keep, start
+from tests.ui.train_page import keep, start
 from tests.ui.widgets import choose, find, plain, press, words
 
 EQUATION = {"link": "logit", "intercept": -4.0, "terms": {"years": 0.04, "sugar": 0.001, "red": 0.1, "years > 80": 0.2}}

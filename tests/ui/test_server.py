@@ -57,7 +57,7 @@ def test_an_unexpected_error_shows_none_of_its_text(monkeypatch):
 def test_the_pages_wait_for_no_heavy_library():
     script = (
         "import importlib, pkgutil, sys, cts_core.ui as ui\n"
-        "for module in pkgutil.iter_modules(ui.__path__): importlib.import_module('cts_core.ui.' + module.name)\n"
+        "for module in pkgutil.walk_packages(ui.__path__, 'cts_core.ui.'): importlib.import_module(module.name)\n"
         "print([name for name in ('torch', 'xgboost', 'sklearn', 'matplotlib', 'scipy.stats') if name in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True, cwd=APP_ROOT).strip() == "[]"

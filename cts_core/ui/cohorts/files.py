@@ -1,0 +1,115 @@
+"""Giving a stored cohort its files: the first upload, the measurements, and a newer export."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import streamlit as st
+
+from cts_core.data.codebook import Codebook, renewed
+from cts_core.data.cohort import Cohort
+from cts_core.data.roles import guess_roles
+from cts_core.errors import InputError
+from cts_core.storage import write_text
+from cts_core.ui.cohorts.change import change, form_key
+from cts_core.ui.cohorts.roles import MEASUREMENT_ROLES, USUAL_WINDOW
+from cts_core.ui.shared import address
+from cts_core.ui.shared.text import explained, literal
+from cts_core.workspace import store
+from cts_core.workspace.store import StoredCohort
+
+FORMATS = "CSV, Excel, Parquet, SPSS, Stata or SAS, zipped or not."
+_SUFFIXES = re.compile(r"(?i)(\.(csv|tsv|psv|txt|rpt|xlsx?|parquet|z?sav|dta|sas7bdat|xpt|gz|tgz|tar|zip))+$")
+
+
+def uploader(label: str, about: str, keep: Callable[[str, bytes], None]) -> None:
+    """The file is kept at once, since a reload would lose it. A new key then empties the widget."""
+    uploads = st.session_state.get("uploads", 0)
+    if file := st.file_uploader(label, key=f"upload:{label}:{uploads}", help=about):
+        st.session_state["uploads"] = uploads + 1
+        with explained():
+            keep(file.name, file.getvalue())
+            st.rerun()
+
+
+def add_cohort(name: str, content: bytes) -> None:
+    def fill(folder: Path) -> Cohort:
+        return Cohort(stays=store.save_upload(folder, name, content))
+
+    address.put(cohort=store.add_cohort(_SUFFIXES.sub("", name) or name, fill).key)
+
+
+def measurements(chosen: StoredCohort) -> None:
+    """An upload box for the measurements, or the means to take them away."""
+
+    def keep(name: str, content: bytes) -> None:
+        cohort = chosen.cohort.with_(events=store.save_upload(chosen.folder, name, content))
+        change(chosen, _with_likely_roles(cohort) if chosen.confirmed else cohort)
+
+    if not chosen.cohort.events:
+        about = f"Vital signs and laboratory results: a row per measurement, or a column per variable. {FORMATS}"
+        uploader("Measurements over time, if you have them", about, keep)
+    elif st.button("Use no measurements, or another file", type="tertiary", icon=":material/close:"):
+        (_remove_measurements if chosen.confirmed else _confirm_removal)(chosen)
+
+
+def _with_likely_roles(cohort: Cohort) -> Cohort:
+    """The cohort with the likeliest roles for its new measurements. The user sees them before they apply."""
+    written = cohort.model_dump(include={"decimal", "dates", "sheet", "encoding", "events_sheet"})
+    guessed = {}
+    with suppress(InputError):  # Trying the change says what is wrong with the file.
+        guessed = guess_roles(cohort.stays, cohort.events, **written)
+    roles = {role: column for role, column in guessed.items() if role not in cohort.as_written()}
+    return cohort.with_(**roles).at_hour(cohort.window_hours or USUAL_WINDOW)
+
+
+def _remove_measurements(chosen: StoredCohort) -> None:
+    change(chosen, chosen.cohort.with_(**dict.fromkeys(["events", "events_sheet", *MEASUREMENT_ROLES])))
+
+
+@st.dialog("Remove the measurements?")
+def _confirm_removal(chosen: StoredCohort) -> None:
+    """A cohort that is not confirmed yet has no previous version to go back to."""
+    assert chosen.cohort.events
+    st.markdown(f"{literal(chosen.cohort.events.name)} will be taken out of this cohort. You can then upload another.")
+    with st.container(horizontal=True):
+        if st.button("Remove them", type="primary"):
+            _remove_measurements(chosen)
+        if st.button("Keep them"):
+            st.rerun()
+
+
+def data_dictionary(chosen: StoredCohort) -> None:
+    """An upload box for the data dictionary of a REDCap export."""
+
+    def keep(name: str, content: bytes) -> None:
+        change(chosen, chosen.cohort.with_(data_dictionary=store.save_upload(chosen.folder, name, content)))
+
+    about = "It gives the fields their labels, and the coded answers their words. A new one replaces the last."
+    uploader("REDCap's data dictionary, if the stays come from REDCap", about, keep)
+
+
+def keep_codebook(chosen: StoredCohort, codebook: Codebook) -> None:
+    path, content = chosen.folder / "codebook.json", codebook.model_dump_json(indent=1)
+    if not path.is_file() or path.read_text("utf-8") != content:
+        write_text(path, content)
+
+
+def newer_export(chosen: StoredCohort) -> None:
+    st.markdown(
+        "The newer files take over this cohort's codebook, outcomes and rules. You see what they change before "
+        "anything is replaced, and can go back afterwards."
+    )
+    labels = {"stays": "Newer stays"} | ({"events": "Newer measurements"} if chosen.cohort.events else {})
+    uploads = {
+        key: place.file_uploader(label, key=f"{form_key(chosen)}:newer:{key}")
+        for place, (key, label) in zip(st.columns(2), labels.items(), strict=False)
+    }
+    if st.button("Replace with a newer export", type="primary", disabled=not all(uploads.values())):
+        files = {key: file for key, file in uploads.items() if file}
+        paths = {key: store.save_upload(chosen.folder, file.name, file.getvalue()) for key, file in files.items()}
+        newer = chosen.cohort.with_(**paths)
+        with suppress(InputError):  # Trying the change says what is wrong with the file.
+            newer = renewed(chosen.cohort, **paths)
+        change(chosen, newer, is_export=True)

@@ -1,0 +1,137 @@
+"""The Compare page's details, at one share of the training patients. A tab that cannot apply is left out."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import streamlit as st
+
+from cts_core.report import clinical, comparisons, equations, performance
+from cts_core.report.selection import Shown
+from cts_core.studies.equations import equation_path
+from cts_core.studies.results.stored import remembered
+from cts_core.tasks import Task
+from cts_core.ui.shared.choices import sticky
+from cts_core.ui.shared.text import bullets, for_page
+from cts_core.ui.shared.widgets import file_name, show, show_all, tabs
+
+_TOO_FEW = "The methods shown have too few events, or no fit, at this share. Try a larger one."
+
+
+def detail_tabs(task: Task, view: Shown, fraction: float) -> None:
+    results, outcome = view.results, view.outcome
+    if not results.estimates(outcome, fraction, None, view.period):
+        st.info("There are too few events here for any score.")
+        return
+    alerts = results.kind(outcome).decisions
+    offered: list[tuple[str, Callable[[Shown, float], None], object]] = [
+        (task.domain_tab, partial(_domains, task), task.domain_tab),
+        ("Scores", _scores, True),
+        ("Calibration", _calibration, True),
+        ("Alerts", _alerts, alerts),
+        ("ROC and precision-recall", _curves, alerts),
+        ("Subgroups", _subgroups, results.subgroup_columns),
+        ("All outcomes", _all_outcomes, len(results.outcomes) > 1),
+        ("Equations", _equations, equations.methods_with_equation(results, outcome)),
+        ("Details", _details, True),
+    ]
+    tabs({name: partial(content, view, fraction) for name, content, applies in offered if applies}, "compare tabs")
+
+
+def _domains(task: Task, view: Shown, fraction: float) -> None:
+    overall = st.container()
+    method = _choose_method(view, view.first_method, "site method")
+    pooled, *of_method = task.domain_exhibits(view, fraction, method)
+    with overall:
+        show(pooled)
+    for exhibit in of_method:
+        show(exhibit)
+
+
+def _scores(view: Shown, fraction: float) -> None:
+    kind = view.results.kind(view.outcome)
+    metrics = dict.fromkeys([*kind.headline_metrics, kind.calibration_metrics[0], view.metric])
+    show(view.with_every_method().exhibit(performance.scores, fraction=fraction, metrics=tuple(metrics)))
+    shown = {name.partition("@")[0] for name in view.methods}
+    with_each_source = tuple(name for name in view.results.methods if name.partition("@")[0] in shown)
+    show(
+        replace(view, methods=with_each_source).exhibit(comparisons.differences, fraction=fraction, metric=view.metric)
+    )
+
+
+def _calibration(view: Shown, fraction: float) -> None:
+    show_all([view.exhibit(each, fraction=fraction) for each in (clinical.calibration, clinical.histogram)], _TOO_FEW)
+    metrics = view.results.kind(view.outcome).calibration_metrics
+    show(view.with_every_method().exhibit(performance.scores, fraction=fraction, metrics=metrics))
+
+
+def _alerts(view: Shown, fraction: float) -> None:
+    at_threshold = view.with_every_method().exhibit(clinical.at_threshold, fraction=fraction)
+    show_all([at_threshold, view.exhibit(clinical.net_benefit, fraction=fraction)], _TOO_FEW)
+
+
+def _curves(view: Shown, fraction: float) -> None:
+    curves = [view.exhibit(curve, fraction=fraction) for curve in (performance.roc, performance.precision_recall)]
+    show_all(curves, _TOO_FEW, across=2)
+
+
+def _subgroups(view: Shown, fraction: float) -> None:
+    columns = view.results.subgroup_columns
+    usual = next((name for name in columns if name.casefold() in ("sex", "gender")), columns[0])
+    with st.container(horizontal=True):
+        column = sticky(st.selectbox, "Divide patients by", columns, usual, "subgroup", width=320)
+        method = _choose_method(view, view.results.verdict(view.outcome).method, "subgroup method")
+    view = replace(view, methods=(method,))
+    scores = view.exhibit(clinical.subgroups, column=column, fraction=fraction)
+    show_all([scores], "No group has enough patients and events for a score. Divide the patients by something else.")
+    show(view.exhibit(clinical.subgroup_gaps, column=column, fraction=fraction))
+
+
+def _choose_method(view: Shown, usual: str | None, key: str) -> str:
+    methods = view.results.methods
+    if len(methods) == 1:
+        return methods[0]
+    return sticky(
+        st.selectbox, "Method", methods, usual or view.methods[0], key, format_func=view.results.label, width=320
+    )
+
+
+def _all_outcomes(view: Shown, fraction: float) -> None:
+    each = performance.by_outcome(view.results, fraction, view.metric, view.methods, view.period)
+    metric = "auprc" if view.metric == "auprc" else "auroc"
+    show_all([each, performance.averages(view.results, fraction, metric, view.methods, view.period)], _TOO_FEW)
+
+
+def _details(view: Shown, fraction: float) -> None:
+    if len(view.results.fractions(view.outcome)) > 1:
+        show(remembered(comparisons.gains)(view.results, view.outcome, view.metric, view.methods))
+    view = view.with_every_method()
+    show(view.exhibit(comparisons.borrowed))
+    show(view.exhibit(performance.scores, fraction=fraction))
+    show(view.exhibit(comparisons.by_repeat, fraction=fraction))
+    show(view.exhibit(comparisons.delong, fraction=fraction))
+    show(comparisons.wilcoxon(view.results, view.outcome, fraction, view.metric, view.period))
+    manifest = view.results.manifest
+    if remarks := [*manifest.notes, *(finding.message for finding in manifest.findings)]:
+        st.subheader("Noted before training", anchor=False)
+        bullets(map(for_page, remarks))
+
+
+def _equations(view: Shown, fraction: float) -> None:
+    """One of the final models that are regressions, with its file."""
+    results = view.results
+    outcome = view.outcome
+    methods = equations.methods_with_equation(results, outcome)
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        look: dict[str, Any] = {
+            "format_func": results.label,
+            "width": 400,
+            "help": "Its final model, whatever the share above.",
+        }
+        method = sticky(st.selectbox, "Equation of", methods, methods[0], "equation", **look)
+        if (path := equation_path(results.folder, outcome, method)).is_file():
+            about = "Another hospital can borrow it on Train, as “An equation”, and gets the same predictions."
+            look = {"help": about, "on_click": "ignore", "icon": ":material/download:"}
+            st.download_button("Equation file", path.read_bytes, file_name(f"{outcome} {method}", ".toml"), **look)
+    show(equations.equation(results, outcome, method))

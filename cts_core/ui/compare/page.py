@@ -1,0 +1,214 @@
+"""The Compare page: the question, the advice, one chart and the key figures. The details follow in tabs."""
+
+from functools import partial
+
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from cts_core.report import performance
+from cts_core.report.exhibit import Exhibit, percent
+from cts_core.report.selection import Shown
+from cts_core.studies.results import Results
+from cts_core.studies.results.stored import remembered
+from cts_core.studies.results.verdict import WHY, Verdict
+from cts_core.tasks import Conclusion, Task, task_of
+from cts_core.ui.compare.details import detail_tabs
+from cts_core.ui.shared.choices import remember, showing, sticky
+from cts_core.ui.shared.frame import empty, link, page
+from cts_core.ui.shared.runs import choose_outcome, choose_run, fraction_slider, start
+from cts_core.ui.shared.text import bullets, explained, first_sentence, headcount, literal
+from cts_core.ui.shared.widgets import chart, download, is_blank, key_figure, show
+from cts_core.workspace import store
+
+_SLIDER_STOPS = {0.01, 0.02, 0.05, 0.1, 0.15, 0.25, 0.5, 0.75, 1.0}
+
+
+@explained()
+def compare_page() -> None:
+    page("Compare", "Which model should I use?")
+    if results := choose_run():
+        outcome = choose_outcome(results)
+        task = task_of(results.study)
+        if comparison := task.comparison(results, outcome):
+            _comparison(task, comparison, results, outcome)
+        else:
+            _scores_alone(task, results, outcome)
+        show(performance.impossible_fits(results, outcome))
+
+
+def _scores_alone(task: Task, results: Results, outcome: str) -> None:
+    """For a study whose answer is on another page, and is no choice among its methods."""
+    empty(task.without_comparison, task.page, "See its status, and what to do")
+    if results.fractions(outcome):
+        detail_tabs(task, _choose_view(task, results, outcome), results.fraction(outcome))
+
+
+@st.fragment
+@explained()
+def _comparison(task: Task, conclusion: Conclusion, results: Results, outcome: str) -> None:
+    with st.container(border=True, key="verdict", gap="xsmall"):
+        advice, (picture, side) = st.container(gap=None), st.columns([5, 2], gap="medium")
+        why = st.container()
+    figures, actions = side.container(gap="xsmall"), side.container(gap=None)
+    has_scores = any(results.estimates(outcome, fraction) for fraction in results.fractions(outcome))
+    with actions:
+        if has_scores and results.kind(outcome).decisions:
+            _try_threshold(results, outcome)
+        link("Report", "Get the report")
+        if task.page != "Compare":
+            link(task.page, f"See the {task.page.lower()}")
+        elif any(results.folder.glob("models/*/*.cts")):
+            link("Models", "Score new patients")
+    so_far = "" if results.status["state"] == "finished" else "So far: "
+    advice.markdown(literal(f"{conclusion.question}."))
+    advice.header(so_far + literal(conclusion.headline), anchor=False)
+    if conclusion.remark:
+        (figures if task.remark_is_about_chart else advice).markdown(literal(conclusion.remark))
+    verdict = results.verdict(outcome)
+    if verdict.answer == "recalibrate" and not verdict.method:
+        with advice:
+            _offer_recalibration(results)
+    if has_scores:
+        with picture, st.container(gap="xsmall"):
+            view = _choose_view(task, results, outcome)
+            drawn, slider = st.container(), st.container(gap=None)
+            with slider:
+                if fraction := (_choose_fraction(view) if task.learns else 1.0):
+                    st.markdown(literal(_about_share(view, fraction) if task.learns else _about_everyone(view)))
+            _first_chart(task.chart(view), drawn)
+        with figures:
+            for figure in conclusion.figures:
+                key_figure(*figure)
+    if conclusion.reasons:
+        with why.expander(WHY):
+            bullets(conclusion.reasons)
+    if has_scores and fraction:
+        detail_tabs(task, view, fraction)
+
+
+def _offer_recalibration(results: Results) -> None:
+    if st.button("Try recalibrating it", type="primary", help="Starts a new study. This one's results are kept."):
+        run = store.find_run(results.folder.name)
+        methods = list(dict.fromkeys([*run.study.methods, "recalibrated"]))
+        start(run.study.with_(methods=methods), f"{run.name}, recalibrated")
+
+
+def _try_threshold(results: Results, outcome: str) -> None:
+    """Show what another risk for an alert would give. The study's answer changes only if the user keeps that risk."""
+    usual = results.threshold(outcome)
+    risks = sorted({usual, 0.001, 0.002, 0.005, *(step / 100 for step in range(1, 100))})
+    with st.popover("Change the risk for an alert", icon=":material/notifications:", type="tertiary"):
+        about = "You would act on a patient whose risk is at least this. Trying one here changes nothing."
+        key = f"threshold:{results.folder.name}:{outcome}:{usual}"
+        risk = st.select_slider("Alert at a risk of", risks, usual, percent, key, about, width=520)
+        if risk == usual:
+            return
+        run = store.find_run(results.folder.name)
+        finished = run.status().state == "finished"
+        about = "Every page, the report and the models' cards then use it." if finished else "Once it has finished."
+        tried = results.with_threshold(risk, outcome).verdict(outcome)
+        usual_figures = remembered(Verdict.figures)(results.verdict(outcome))
+        with st.container(width=520, horizontal=True, vertical_alignment="center"):
+            figures = [each for each in remembered(Verdict.figures)(tried) if each not in usual_figures]
+            lines = [f"The advice would be: {tried.headline}", *(f"{each.value}. {each.note}." for each in figures[:1])]
+            st.markdown(literal(" ".join(lines)))
+            if st.button(f"Keep {percent(risk)} for this study", type="primary", disabled=not finished, help=about):
+                run.extend(thresholds={outcome: risk})
+                st.rerun()
+
+
+def _first_chart(exhibit: Exhibit, place: DeltaGenerator) -> None:
+    """Draw the chart in `place`, and here its caption."""
+    if is_blank(exhibit):
+        place.info("There are too few events here for this chart.")
+        return
+    with place:
+        chart(exhibit, "first")
+    with st.container(horizontal=True, wrap=False):
+        st.caption(literal(f"{exhibit.title}. {exhibit.caption}"), wrap=True)
+        download(exhibit.table, exhibit.title, "first")
+
+
+def _choose_view(task: Task, results: Results, outcome: str) -> Shown:
+    metric, methods = results.metric(outcome), remembered(performance.first_methods)(results, outcome)
+    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+        if task.charts_a_metric(results, outcome):
+            labels = {name: each.label for name, each in results.metrics(outcome).items()}
+            main, more = st.container(width="content"), st.popover("Methods, metrics", type="tertiary")
+            with more:
+                methods = _choose_methods(results, methods) if len(results.methods) > 1 else methods
+                metric = sticky(st.selectbox, "Any metric", list(labels), metric, "metric", format_func=labels.get)
+            offered = list(dict.fromkeys([*results.kind(outcome).headline_metrics, metric]))
+            look = {"format_func": labels.get, "required": True, "label_visibility": "collapsed"}
+            showing(main.segmented_control, ["Metric", offered], metric, "main", partial(remember, "metric"), **look)
+        return Shown(results, outcome, metric, tuple(methods), _choose_domain(results))
+
+
+def _choose_methods(results: Results, first: list[str]) -> list[str]:
+    glossary = "\n\n".join(
+        f"**{literal(method.label)}**: {literal(first_sentence(method.about))}"
+        for method in results.manifest.methods.values()
+    )
+    look = {"format_func": lambda name: literal(results.label(name)), "help": glossary, "selection_mode": "multi"}
+    chosen = sticky(st.pills, "Methods shown", results.methods, first, "methods", **look) or first
+    return [name for name in results.methods if name in chosen]
+
+
+def _choose_domain(results: Results) -> str | None:
+    """One of the periods or sites into which the protocol divides its results; None for all of them."""
+    if not (domain := results.study.protocol.domain):
+        return None
+    look = {"format_func": lambda name: name or f"All {domain}s", "label_visibility": "collapsed", "width": 150}
+    return sticky(st.selectbox, domain.capitalize(), ["", *results.domains], "", "domain", **look) or None
+
+
+def _choose_fraction(view: Shown) -> float | None:
+    """The share that the details are about; None, after saying why, if it has no results."""
+    results = view.results
+    planned, trained = results.study.protocol.fractions, results.fractions(view.outcome, view.period)
+    fraction = fraction_slider(sorted(_SLIDER_STOPS | set(planned)), max(trained, default=planned[-1]))
+    if fraction in trained:
+        return fraction
+    run = store.find_run(results.folder.name)  # Its study includes what is still being added to the results.
+    if problems := results.fits_at(view.outcome, fraction)["problem"].unique().tolist():
+        st.warning(literal(f"Nothing could be trained with {percent(fraction)}. {' '.join(problems)}"))
+    elif fraction in run.study.protocol.fractions:
+        st.info(f"Training has not reached {percent(fraction)} yet.")
+    else:
+        st.info(f"This study has not been trained with {percent(fraction)}. Adding it repeats no finished fit.")
+        if st.button(f"Train {percent(fraction)} only", type="primary"):
+            run.extend(fractions=[fraction])
+            st.rerun()
+    return None
+
+
+def _about_everyone(view: Shown) -> str:
+    tested = view.results.test_size(view.outcome, view.period)
+    return _with_advice(f"Every eligible patient was tested ({headcount(tested.stays, tested.events)}).", view, 1.0)
+
+
+def _about_share(view: Shown, fraction: float) -> str:
+    """Who was learnt from, and who was tested."""
+    results, protocol = view.results, view.results.study.protocol
+    size, tested = results.sizes(view.outcome, fraction, view.period), results.test_size(view.outcome, view.period)
+    learnt, test = headcount(size.stays, size.events), headcount(tested.stays, tested.events)
+    at = f"At {percent(fraction)}, each model learnt from"
+    if protocol.tests_everyone:
+        who = (
+            f"All your patients ({test}) were tested in turn, each by a model that had not seen them. "
+            f"{at} some of the rest ({learnt})."
+        )
+    elif protocol.domain and not view.period:
+        who = (
+            f"{at} some patients (on average {learnt}) and was tested on others (over all {protocol.domain}s, {test})."
+        )
+    else:
+        who = f"{at} some patients ({learnt}) and was tested on others ({test})."
+    return _with_advice(who, view, fraction)
+
+
+def _with_advice(who: str, view: Shown, fraction: float) -> str:
+    """The sentence, followed by the advice for this view if that is not the one at the top of the page."""
+    results = view.results
+    here = results.verdict(view.outcome, fraction, view.period).headline
+    return who if here == results.verdict(view.outcome).headline else f"{who} The advice would then be: {here}"

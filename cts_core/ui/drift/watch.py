@@ -1,0 +1,65 @@
+"""The Drift page's form: which model is in use, on which cohort."""
+
+import streamlit as st
+
+from cts_core.data.names import after_the_fact
+from cts_core.data.periods import in_order, periods_of
+from cts_core.studies.study import Study
+from cts_core.ui.shared import address, stored
+from cts_core.ui.shared.choices import belong_to, kept, sticky
+from cts_core.ui.shared.frame import empty
+from cts_core.ui.shared.loading import tables_of
+from cts_core.ui.shared.runs import start, study_file_button
+from cts_core.ui.shared.study.audit import audit_panel
+from cts_core.ui.shared.study.source import SourceForm
+from cts_core.ui.shared.study.steps import Choices, Keys, step_by_step
+from cts_core.workspace import store
+
+
+def watch_form() -> None:
+    st.subheader("Watch a model in use", anchor=False)
+    if not (cohorts := [each for each in store.cohorts() if each.confirmed and each.cohort.period]):
+        empty("This needs a cohort with a column for the date or month of each stay.", "Cohorts", "Set up a cohort")
+        return
+    with step_by_step():
+        _form(cohorts)
+
+
+def _form(cohorts: list[store.StoredCohort]) -> None:
+    with st.container(horizontal=True):
+        by_key, names = {each.key: each for each in cohorts}, stored.labels(cohorts)
+        last = address.current().get("cohort")
+        default = last if last in by_key else cohorts[0].key
+        chosen = by_key[sticky(st.selectbox, "Cohort", list(by_key), default, "watch:cohort", format_func=names.get)]
+        belong_to(chosen.folder)
+        local = Choices(chosen.cohort, tables_of(chosen.cohort), "watch")
+        target = local.outcomes("Outcome that the model predicts", local.likeliest_outcome(), {})
+        target["where"] = local.rows("Your patients", {}, "All in this cohort", barred=target["outcomes"])
+    source = SourceForm(local, target, None, "What is in use").ask(("file", "equation", "score", "built-in"))
+    # Nothing is learnt, so only the model decides which columns count.
+    later = [name for name in local.cohort.predictors(local.tables) if after_the_fact(name)]
+    cohort = local.cohort.with_(ignore=list(dict.fromkeys([*local.cohort.ignore, *later])))
+    values = {"methods": ["as-is"], "cohort": cohort, "target": target, "source": source, "protocol": _periods(local)}
+    study, ready = audit_panel(Study.parse(values), "watch:audit")
+    name = f"{', '.join(target['outcomes'])} in {chosen.name}: model in use"[:120]
+    with st.container(horizontal=True):
+        if st.button("Check the model", type="primary", disabled=not ready, icon=":material/play_arrow:"):
+            start(study, name)
+        study_file_button(study, name)
+
+
+def _periods(local: Choices) -> Keys:
+    """The keys of `[protocol]`."""
+    column, unit = local.tables.find(str(local.cohort.period)), "year"
+    with st.container(horizontal=True):
+        if local.tables.stays[column].dtype.kind == "M":
+            unit = sticky(st.selectbox, "Check every", ["month", "quarter", "year"], "month", "watch:unit")
+        look = {"placeholder": "The model's card and earlier periods", "help": "Periods in which the model was sound."}
+        names = in_order(periods_of(local.tables, column, unit))
+        baseline = sticky(st.multiselect, "Compare with", names, [], f"watch:baseline:{unit}", **look)
+        about = (
+            "Leave it at 0 if an outcome is blank until it is known. If it is written as no event until one happens, "
+            "give the number of periods after which it is final."
+        )
+        lag = kept(st.number_input, "Periods to wait for outcomes", 0, "watch:lag", min_value=0, help=about)
+    return {"kind": "by-period", "period_unit": unit, "baseline": baseline, "outcome_lag": lag}

@@ -1,0 +1,112 @@
+"""The home page: a way in from whatever the user has, their studies with the answers, the demo and the four papers."""
+
+from functools import partial
+
+import streamlit as st
+
+from cts_core.ui.shared import stored
+from cts_core.ui.shared.frame import link, page
+from cts_core.ui.shared.runs import answer, page_of, start
+from cts_core.ui.shared.text import literal
+from cts_core.ui.shared.ways_in import WAYS_IN
+from cts_core.ui.shared.widgets import preload_charts
+from cts_core.workspace import demo, store
+
+_EXAMPLES: dict[demo.Example, str] = {
+    "stays": "One row per stay",
+    "long": "Measurements: a row for each",
+    "wide": "Measurements: a column per variable",
+}
+_PAPERS = {
+    "**Reusing a network in intensive care** (Mutnuri et al., 2024)": ["Domain adaptation", "Inductive transfer"],
+    "**Transfer for time series** (Gupta et al., 2020)": ["TimeNet", "HealthNet", "How many source outcomes?"],
+    "**Repairing a model that drifts** (Zhang et al., 2022)": ["TransferGBM", "Five learners, year by year"],
+    "**Predicting dialysis** (Verplancke et al., 2010)": ["Echo-state network"],
+}
+_STATES = {"running": "blue", "queued": "blue", "failed": "red"}
+_RECENT = 6
+
+
+def home_page() -> None:
+    page("Home", "Borrow a model, adapt it, or train your own?")
+    st.markdown(
+        "CTS tries each on your patients and says which is best, and how sure that is. **Start from what you have:**"
+    )
+    for problem in store.unreadable():
+        st.warning(literal(problem))
+    _ways_in()
+    left, right = st.columns(2, gap="large")
+    with left:
+        studies = st.container(gap="xsmall")
+        stays = _demo()
+    with right, st.container(gap="xsmall"):
+        _papers(stays)
+    with studies:  # Last, since their answers take a moment.
+        _studies()
+    preload_charts()
+
+
+def _ways_in() -> None:
+    own = next((each.key for each in store.cohorts() if each.confirmed and not each.simulated), None)
+    for column, (name, way) in zip(st.columns(len(WAYS_IN), gap="xsmall"), WAYS_IN.items(), strict=True):
+        with column, st.container(border=True, height="stretch", gap="xxsmall", key=f"card-{name}"):
+            if way.needs and not own:
+                link("Cohorts", f"**{way.label}**", way.icon, have=name, add="1")
+            else:
+                link(way.page, f"**{way.label}**", way.icon, have=name, cohort=own, **way.keys)
+            st.caption(way.question)
+
+
+def _demo() -> int:
+    """The number of stays to simulate, for the demo and for the papers."""
+    with st.container(gap="xsmall"):
+        st.header("See it work", anchor=False)
+        st.markdown(f"{demo.DEMO.about} The patients are simulated.")
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            wanted = st.button("Run the demo", type="primary", icon=":material/play_arrow:")
+            about = "The size of the simulated cohort, over both hospitals. Larger takes longer."
+            stays = st.number_input("Simulated stays", 300, 100_000, demo.STAYS, 500, help=about, width=150)
+            with st.popover("Example files", icon=":material/download:", type="tertiary"):
+                for layout, label in _EXAMPLES.items():
+                    content = partial(demo.example_file, layout)
+                    st.download_button(label, content, f"simulated-{layout}.csv", "text/csv", on_click="ignore")
+    if wanted:
+        _run(demo.DEMO, stays)
+    return stays
+
+
+def _run(experiment: demo.Experiment, stays: int) -> None:
+    with st.spinner("Simulating the cohort"):
+        study = demo.study(experiment, demo.cohort(stays).cohort)
+    start(study, f"{experiment.title}, {stays:,} simulated stays", experiment.page)
+
+
+def _studies() -> None:
+    if runs := store.runs():
+        st.header("Your studies", anchor=False)
+        training = any(run.status().active for run in runs[:_RECENT])
+        st.fragment(_recent, run_every=2 if training else None)()
+
+
+def _recent() -> None:
+    runs = store.runs()
+    names = stored.labels(runs)
+    for run in runs[:_RECENT]:
+        state = run.status().state
+        with st.container(gap=None, key=f"study-{run.key}"):
+            link(page_of(run), f"**{literal(names[run.key])}**", "folder_open", run=run.key, have=None)
+            said = literal(answer(run)) if state == "finished" else f":{_STATES.get(state, 'orange')}-badge[{state}]"
+            st.markdown(f"{said} :gray[:small[{run.created:%d %b %Y}]]")
+    if len(runs) > _RECENT:
+        link("Compare", f"All {len(runs)} studies")
+
+
+def _papers(stays: int) -> None:
+    st.header("The four papers", anchor=False)
+    st.caption("Repeat a paper's experiment on the simulated patients. Some take several minutes.")
+    for paper, titles in _PAPERS.items():
+        st.markdown(paper)
+        with st.container(horizontal=True, gap="xsmall"):
+            for experiment in (each for each in demo.PAPERS if each.title in titles):
+                if st.button(experiment.title, icon=":material/play_arrow:", help=experiment.about):
+                    _run(experiment, stays)

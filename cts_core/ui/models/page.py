@@ -1,0 +1,167 @@
+"""The Models page: choosing a model, scoring patients with it, reading its card, and handing it on."""
+
+from pathlib import Path
+from urllib.parse import unquote
+
+import streamlit as st
+
+from cts_core.errors import InputError
+from cts_core.models.card import Card
+from cts_core.models.model import Model, built_in
+from cts_core.outcomes import OUTCOMES
+from cts_core.parts import digest
+from cts_core.report import models as exhibits
+from cts_core.report import style
+from cts_core.studies.folder import model_path
+from cts_core.studies.results import Results
+from cts_core.ui.models.patient import patient_form
+from cts_core.ui.models.scoring import scoring_panel
+from cts_core.ui.shared import address, stored
+from cts_core.ui.shared.choices import showing
+from cts_core.ui.shared.frame import empty, link, page
+from cts_core.ui.shared.text import bullets, explained, literal
+from cts_core.ui.shared.widgets import file_name, show
+from cts_core.workspace import store
+
+# In the address, a model is one of these words, alone for the first of its kind or followed by a dot and a digest.
+_KINDS = {"own": "From my studies", "built-in": "Built in", "received": "From another hospital"}
+
+
+def models_page() -> None:
+    page("Models", "Can I score new patients, or hand it to another hospital?")
+    kind = address.current().get("model", "").partition(".")[0]
+    if kind not in _KINDS:
+        kind = "own" if "run" in address.current() or any(map(_trained, store.runs())) else "built-in"
+    look = {"format_func": _KINDS.get, "horizontal": True}
+    showing(st.radio, ["Which model?", list(_KINDS)], kind, "model kind", lambda new: address.put(model=new), **look)
+    with explained():
+        if not (path := {"own": _own, "built-in": _built_in, "received": _received}[kind]()):
+            return
+        model = _load(path)
+        _summary(model.card)
+        contents = {
+            "Score new patients": lambda: scoring_panel(model),
+            "One patient": lambda: patient_form(model),
+            "Model card": lambda: _card(model.card),
+            "Hand it on": lambda: _export(path, model.card),
+        }
+        # All are drawn, since Streamlit forgets the uploads and fields of a tab that is not.
+        for tab, content in zip(st.tabs(list(contents), key="model tab"), contents.values(), strict=True):
+            with tab, explained():
+                content()
+
+
+def _key(kind: str, path: Path) -> str:
+    return f"{kind}.{digest(path.parent.name, path.name)[:10]}"
+
+
+def _select(kind: str, labels: dict[Path, str]) -> Path | None:
+    """The model in the address, by default the first."""
+    paths = {_key(kind, path): path for path in labels}
+    asked = address.current().get("model", kind)
+    key = next(iter(paths)) if asked == kind else asked if asked in paths else None
+    look = {"format_func": lambda each: labels[paths[each]]}
+    own = f"model:{digest(list(labels.values()), list(paths))}"
+    showing(st.selectbox, ["Model", list(paths)], key, own, lambda new: address.put(model=new), **look)
+    if key is None:
+        st.warning("The model at this address no longer exists. Choose another.")
+    return paths.get(key or "")
+
+
+def _trained(run: store.StoredRun) -> list[Path]:
+    return sorted(run.folder.glob("models/*/*.cts"), key=lambda path: (path.parent, path.stem != "auto", path.stem))
+
+
+def _own() -> Path | None:
+    if not any(map(_trained, runs := store.runs())):
+        empty("A study leaves its models here when it finishes.", "Train", "Train a study")
+        return None
+    with st.container(horizontal=True):
+        asked = address.current().get("run")
+        run = stored.choose("Study", [run for run in runs if run.key == asked or _trained(run)], "run")
+        if not (paths := _trained(run)):
+            st.info("This study has left no model: it has not finished, or its methods keep patients' rows.")
+            return None
+        best = _recommended(run.folder, max(path.stat().st_mtime_ns for path in paths))
+        labels = {
+            path: f"{unquote(path.parent.name)}: {style.label(path.stem)}" + (" (recommended)" if path in best else "")
+            for path in [*(path for path in best if path in paths), *paths]
+        }
+        return _select("own", labels)
+
+
+@st.cache_data(max_entries=8, show_spinner=False)
+def _recommended(folder: Path, changed: int) -> list[Path]:
+    """The model that each outcome's verdict recommends."""
+    try:
+        results = Results(folder)
+        methods = {outcome: results.verdict(outcome).method for outcome in results.outcomes}
+    except InputError:  # Damaged results are named on the other pages, and leave the models usable.
+        return []
+    return [model_path(folder, outcome, method) for outcome, method in methods.items() if method]
+
+
+def _built_in() -> Path | None:
+    paths = sorted(built_in().values(), key=lambda path: path.stem != "icu-mortality")
+    return _select("built-in", {path: _load(path).card.outcome.capitalize() for path in paths})
+
+
+def _received() -> Path | None:
+    upload = st.file_uploader("A model file (.cts)", help="Opening it runs no code. It can also be a source in Train.")
+    if upload and st.session_state.get("model received") != upload.file_id:
+        address.put(model=_key("received", stored.receive_model(upload.name, upload.getvalue())))
+        st.session_state["model received"] = upload.file_id
+        st.rerun()
+    if not (paths := store.models()):
+        return None
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        path = _select("received", {path: f"{path.stem} ({len(paths) - at})" for at, path in enumerate(paths)})
+        if path and st.button("Delete", icon=":material/delete:"):
+            stored.confirm_deletion(f"This removes the model file “{path.name}”.", path.unlink)
+    return path
+
+
+def _summary(card: Card) -> None:
+    when = f"at hour {card.window_hours:g}" if card.window_hours else "from one row per patient"
+    events = f", {card.events:,} with the event" if card.events else ""
+    about = "about " if card.created else ""  # Format 1 did not round its counts.
+    learnt = f" It learnt from {about}{card.stays:,} stays{events}." if card.stays else ""
+    st.markdown(f"**This model predicts {literal(card.predicts)}, {when}.**{learnt}")
+    if card.simulated:
+        st.caption(":orange-badge[Simulated data] It learnt from made-up patients: never use it on real ones.")
+
+
+def _card(card: Card) -> None:
+    trained = f", trained on {card.created} with CTS {card.cts_version}" if card.created else ""
+    st.caption(literal(f"Model {card.id}{trained}." + (f" It borrows from {card.parent}." if card.parent else "")))
+    st.markdown(literal(card.about))
+    bullets([*card.limits, *card.credit, *([] if card.performance else [card.tested])])
+    show(exhibits.performance(card))
+    if card.bounds:
+        labels = {name: metric.label for kind in OUTCOMES.values() for name, metric in kind.metrics.items()}
+        st.caption("These are given only within limits, since they would give away a count from 1 to 10:")
+        bullets([f"{labels.get(name, name)}: {bound.text()}" for name, bound in card.bounds.items()])
+    show(exhibits.variables(card))
+
+
+def _export(path: Path, card: Card) -> None:
+    st.markdown(
+        "The file holds the model and its card, and no patient row or id. Another hospital can score its own patients "
+        "with it, or adapt it to them. A model still reflects the patients that it learnt from, so share it under "
+        "your hospital's rules."
+    )
+    name = file_name(f"{card.outcome} {card.method} {card.id}", ".cts")
+    st.download_button("Download the model file", path.read_bytes, name, type="primary", on_click="ignore")
+    if (equation := path.with_suffix(".toml")).is_file():
+        name = file_name(f"{card.outcome} equation {card.id}", ".toml")
+        st.download_button("Download it as an equation", equation.read_bytes, name, on_click="ignore")
+    link("Train", "Use a model as the source of a study")
+
+
+def _load(path: Path) -> Model:
+    return _cached(path, path.stat().st_mtime_ns)
+
+
+@st.cache_resource(max_entries=8, show_spinner=False)
+def _cached(path: Path, changed: int) -> Model:
+    return Model.load(path)

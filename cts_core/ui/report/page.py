@@ -1,0 +1,64 @@
+"""The Report page: what do I give the committee?"""
+
+from functools import partial
+
+import streamlit as st
+
+from cts_core.report.archive import render_archive
+from cts_core.report.pdf import render_pdf
+from cts_core.report.sections import SECTIONS
+from cts_core.studies.results import Results
+from cts_core.studies.study import Reporting
+from cts_core.tasks import task_of
+from cts_core.ui.shared.choices import kept, sticky
+from cts_core.ui.shared.frame import page
+from cts_core.ui.shared.runs import choose_run
+from cts_core.ui.shared.text import bullets, explained
+from cts_core.ui.shared.widgets import file_name, make_and_download
+
+
+@explained()
+def report_page() -> None:
+    page("Report", "What do I give the committee?")
+    if not (results := choose_run()) or results.fits.empty:
+        return
+    with st.container(border=True):
+        st.markdown("Two pages for the committee, then an appendix. It holds no patient's row, id or date.")
+        task = task_of(results.study)
+        bullets(f"{outcome}: {task.conclusion(results, outcome).headline}" for outcome in results.outcomes)
+        notices, buttons = st.container(), st.container(horizontal=True)
+    report = _reporting(results)
+    with notices:
+        if results.status["state"] != "finished":
+            st.warning("This study has not finished, and every page of its report will say so.")
+        if not report.sections:
+            st.info("Choose at least one of the “Sections” below.")
+    with buttons:
+        name, make = file_name(report.title, ".pdf"), partial(render_pdf, results, report)
+        make_and_download("Download the PDF", make, name, type="primary", disabled=not report.sections)
+        name, make = file_name(report.title, ".zip"), partial(render_archive, results, report)
+        about = "For a manuscript: the report's tables as CSV, its figures as PDF and PNG, and their captions."
+        make_and_download("Download the tables and figures", make, name, help=about, disabled=not report.sections)
+
+
+def _reporting(results: Results) -> Reporting:
+    saved = results.study.report
+    left, right = st.columns(2)
+    title = kept(left.text_input, "Title", saved.title, "report:title")
+    authors = kept(right.text_input, "Authors", saved.authors, "report:authors", placeholder="Who signs the report")
+    about = "One that the study has nothing for is left out. TRIPOD+AI is the journals' checklist for such studies."
+    look = {"selection_mode": "multi", "format_func": SECTIONS.__getitem__, "help": about}
+    sections = sticky(st.pills, "Sections", list(SECTIONS), saved.sections or list(SECTIONS), "report:sections", **look)
+    columns = results.subgroup_columns
+    usual = [name for name in saved.subgroups if name in columns]
+    blank = "Sex, age and the like, where the cohort has them"
+    subgroups = sticky(st.multiselect, "Subgroups", columns, usual, "report:subgroups", placeholder=blank)
+    hide = kept(st.toggle, "Hide counts from 1 to 10", saved.suppress_small_counts, "report:hide")
+    st.caption("A count that small could identify a patient. Leave this on if the report will leave your team.")
+    return saved.with_(
+        title=title.strip() or saved.title,
+        authors=authors,
+        sections=sections,
+        subgroups=subgroups,
+        suppress_small_counts=hide,
+    )

@@ -1,0 +1,189 @@
+"""The study that a results page shows: choosing it, following its training, and managing it."""
+
+import time
+from pathlib import Path
+
+import streamlit as st
+
+from cts_core.errors import InputError
+from cts_core.report.exhibit import in_sentence, percent
+from cts_core.studies.folder import RunFolder
+from cts_core.studies.results import Results
+from cts_core.studies.study import Study
+from cts_core.tasks import task_of
+from cts_core.ui.shared import address, stored
+from cts_core.ui.shared.choices import belong_to, forget, remember, sticky
+from cts_core.ui.shared.frame import empty, go
+from cts_core.ui.shared.text import explained, headcount, literal, show_mistake
+from cts_core.ui.shared.widgets import file_name, make_and_download
+from cts_core.workspace import store
+from cts_core.workspace.jobs import Status
+from cts_core.workspace.store import StoredRun
+
+FRACTION_HELP = "The share of your training patients whose outcomes a method may learn from. Test patients are apart."
+REPEATED = "repeated study"
+"""The choice, kept with a cohort, that holds the key of the study from which Train starts."""
+_SECONDS_BETWEEN_REDRAWS = 2.5
+
+
+def choose_run() -> Results | None:
+    """The chosen study's results so far, or None after saying why there are none."""
+    if not (runs := store.runs()):
+        gone = "The study at this address has been deleted." if "run" in address.current() else "There is no study yet."
+        empty(f"{gone} Train one, or try the demo on the home page.", "Train", "Train a study")
+        return None
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        run = stored.choose("Study", runs, "run")
+        _manage(run)
+        label = st.container(width="content")
+    status, stamp = run.status(), _stamp(run.folder)
+    # Always there: a fragment is known by its place, and would lose a click if it moved up when training ends.
+    with st.container():
+        if status.active:
+            _progress(run, stamp, time.monotonic())
+        elif status.state != "finished":
+            _stopped(run, status)
+    if not (run.folder / "fits.parquet").exists():
+        return None
+    with explained():
+        results = _results(run.folder, stamp, status.state)
+        if results.simulated:
+            label.markdown(
+                ":orange-badge[Simulated data]", help="The patients are made up: this says nothing of real care."
+            )
+        return results
+    return None
+
+
+def choose_outcome(results: Results) -> str:
+    if len(results.outcomes) == 1:
+        return results.outcomes[0]
+    return sticky(st.selectbox, "Outcome", results.outcomes, results.outcomes[0], "outcome")
+
+
+def choose_fraction(results: Results, outcome: str | None = None) -> float:
+    """One of the fractions that have been trained, by default the largest."""
+    fractions = results.fractions(outcome) or [1.0]
+    if len(fractions) == 1:
+        return fractions[0]
+    fraction = fraction_slider(fractions, fractions[-1])
+    size = results.sizes(outcome or results.outcomes[0], fraction)
+    each = f" a {domain}" if (domain := results.study.protocol.domain) else ""
+    st.caption(f"{percent(fraction)} is {headcount(size.stays, size.events)}{each}.")
+    return fraction
+
+
+def fraction_slider(fractions: list[float], default: float) -> float:
+    label = "Share of your training patients"
+    return sticky(st.select_slider, label, fractions, default, "fraction", format_func=percent, help=FRACTION_HELP)
+
+
+def start(study: Study, name: str, then: str | None = None) -> None:
+    """Train in the background, and turn to the page on which the results will appear."""
+    open_run(store.start_run(study, name), then)
+
+
+def open_run(run: StoredRun, title: str | None = None) -> None:
+    """Turn to a page with this study on it: by default, the page that answers its question."""
+    go(title or page_of(run), run=run.key, have=None)
+
+
+def page_of(run: StoredRun) -> str:
+    """The title of the page that answers the study's question."""
+    return task_of(run.study).page
+
+
+def answer(run: StoredRun) -> str:
+    """The line with which a finished study's page begins."""
+    return _answer(run.folder, _stamp(run.folder))
+
+
+def study_file_button(study: Study, name: str) -> None:
+    about = "All the choices, as text. `cts run` repeats the study from it."
+    make_and_download("Download the study file", lambda: study.to_toml().encode(), file_name(name, ".toml"), help=about)
+
+
+def _manage(run: StoredRun) -> None:
+    with st.popover("Manage", icon=":material/edit:", key=f"manage:{run.key}"):
+        stored.rename_field(run, run.rename)
+        if st.button("Repeat with changes", icon=":material/replay:"):
+            _repeat(run)
+        study_file_button(run.study, run.name)
+        if st.button("Delete this study", icon=":material/delete:"):
+            stored.confirm_deletion(f"This removes the results and models of “{run.name}”.", run.delete)
+
+
+def _repeat(run: StoredRun) -> None:
+    """Open Train on the study's cohort, with the study's choices."""
+    if cohort := store.owner(run.study.cohort):
+        belong_to(cohort.folder)
+        forget(REPEATED)
+        remember(REPEATED, run.key)
+        go("Train", cohort=cohort.key)
+    st.warning("This study's cohort is not on the Cohorts page. Download the study file and change that instead.")
+
+
+@st.fragment(run_every=1)
+def _progress(run: StoredRun, shown: tuple[int, ...], drawn_at: float) -> None:
+    status = run.status()
+    rested = time.monotonic() - drawn_at > _SECONDS_BETWEEN_REDRAWS
+    outdated = not status.active or (rested and _stamp(run.folder) != shown)
+    if outdated and not st.session_state["dialog open"]:
+        st.rerun()
+    fits = f"{status.done:,} of {status.total:,} fits" if status.total else ""
+    parts = [status.step, fits, _left(status.seconds_left)]
+    with st.container(horizontal=True, vertical_alignment="center", border=True):
+        st.progress(min(status.share_done, 1.0), literal(" · ".join(filter(None, parts))))
+        st.button("Cancel", on_click=run.cancel, help="Finished fits are kept, and are not repeated later.")
+    extending = RunFolder(run.folder).finished()
+    now = "The earlier results stay until the new ones are complete" if extending else "Curves fill in as fits finish"
+    st.caption(f"{now}. Training goes on if you close this tab.")
+
+
+def _left(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    return (
+        f"about {seconds / 60:.0f} minutes left" if seconds > 90 else f"about {max(round(seconds, -1), 5):.0f} s left"
+    )
+
+
+def _stopped(run: StoredRun, status: Status) -> None:
+    if status.state == "failed":
+        show_mistake(status.message)
+    else:
+        st.warning(literal(status.message or "Training was cancelled. Finished fits are kept."))
+    with st.container(horizontal=True):
+        st.button("Try again" if status.state == "failed" else "Resume training", on_click=run.resume, type="primary")
+        if RunFolder(run.folder).finished():
+            st.button("Keep the finished results", on_click=run.cancel, help="Drops what was being added to them.")
+
+
+def _stamp(folder: Path) -> tuple[int, ...]:
+    """The times at which the run's files last changed."""
+    paths = [folder / name for name in ("run.json", "fits.parquet", "scores.csv", "relevance.csv", "tables")]
+    return tuple(_changed(path) for path in paths)
+
+
+def _changed(path: Path) -> int:
+    try:
+        return path.stat().st_mtime_ns
+    except FileNotFoundError:
+        return 0
+
+
+@st.cache_data(max_entries=100, show_spinner=False)
+def _answer(folder: Path, stamp: tuple[int, ...]) -> str:
+    try:
+        results = _results(folder, stamp, "finished")
+        outcome = results.outcomes[0]
+        headline = task_of(results.study).headline(results, outcome)
+    except InputError:
+        return "Its results cannot be read. Open it to see why."
+    return f"For {outcome}: {in_sentence(headline)}" if len(results.outcomes) > 1 else headline
+
+
+@st.cache_resource(max_entries=4, show_spinner=False)
+def _results(folder: Path, stamp: tuple[int, ...], state: str) -> Results:
+    """`stamp` and `state` only renew the cached object, whose remembered answers depend on both."""
+    return Results(folder)

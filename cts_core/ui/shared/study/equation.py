@@ -1,0 +1,298 @@
+"""The Train page's form for a published equation: its terms, their columns and units, and a worked patient."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import streamlit as st
+
+from cts_core.data.dictionary import recognise
+from cts_core.data.expressions import Expression, quote_name, quote_text
+from cts_core.data.outcomes import spelling
+from cts_core.data.tables import Tables
+from cts_core.errors import InputError
+from cts_core.features.base import Column
+from cts_core.features.terms import LEVELS, name_of, split_name
+from cts_core.models.equation import Equation, Example, shipped
+from cts_core.models.pasted import read_pasted
+from cts_core.outcomes import read_outcome
+from cts_core.sources.equation import ColumnMapping, PublishedEquation
+from cts_core.ui.shared.choices import kept, recall, remember, sticky
+from cts_core.ui.shared.study.steps import Choices, Keys, Unfinished
+from cts_core.ui.shared.text import literal
+from cts_core.ui.shared.widgets import table
+from cts_core.wording import first_few
+
+_EARLIER, _PASTED, _FILE, _FORMULA = "As in the earlier study", "Type or paste one", "From a file", "A formula"
+_LINKS = {"logit": "Logistic", "cox": "Cox", "identity": "Linear"}
+_EXAMPLE = "Intercept   -5.1\nage   0.04\nlog(creatinine)   0.7\nFemale sex   -0.2"
+_FEW_VALUES = 12
+_ROWS_SHOWN = 25
+
+
+@dataclass(frozen=True)
+class EquationForm:
+    local: Choices
+    target: Keys
+    earlier: PublishedEquation | None
+
+    @property
+    def key(self) -> str:
+        return f"{self.local.key}:equation"
+
+    def ask(self) -> Keys:
+        """The keys of `[source]`."""
+        known = {name: Equation.load(name) for name in shipped()}
+        titles = {name: each.title.partition(":")[0] for name, each in known.items()}
+        options = [*([_EARLIER] if self.earlier else []), _PASTED, _FILE, *known]
+        look = {"format_func": lambda name: titles.get(name, name), "width": 480}
+        choice = sticky(st.selectbox, "Which equation", options, options[0], self.key, **look)
+        if self.earlier and choice == _EARLIER:
+            equation = self.earlier.published
+            known[choice] = equation
+            _show(equation)
+        else:
+            equation = known.get(choice) or (self._pasted() if choice == _PASTED else self._uploaded())
+        if equation.title:
+            st.caption(literal(f"{equation.title}. {equation.reference}"))
+        equation = self._worked_patient(equation)
+        columns, units = self._columns(equation, self.earlier.columns if self.earlier else {})
+        if units != equation.units:
+            equation = equation.with_(units=units)
+        as_given = self.earlier.equation if self.earlier and choice == _EARLIER else choice
+        keys = {"equation": as_given if equation == known.get(choice) else equation}
+        return keys | ({"columns": columns} if columns else {})
+
+    def _uploaded(self) -> Equation:
+        about = "A .toml file from the Compare page, here or at another hospital."
+        upload = st.file_uploader("Equation file", key=f"{self.key}:upload", help=about)
+        if upload and recall(f"{self.key}:received") != upload.file_id:
+            remember(f"{self.key}:file", upload.getvalue().decode("utf-8-sig", "replace"))
+            remember(f"{self.key}:received", upload.file_id)
+        if not (text := recall(f"{self.key}:file")):
+            raise Unfinished("Upload an equation file.")
+        return Equation.from_toml(text, "This file")
+
+    def _pasted(self) -> Equation:
+        left, right = st.columns(2, gap="medium")
+        about = "A line for each term: its name or formula, then its coefficient, odds ratio or hazard ratio."
+        with left:
+            look = {"placeholder": _EXAMPLE, "height": 200, "help": about}
+            start = _typed(self.earlier.published) if self.earlier else ""
+            text = kept(st.text_area, "Table of coefficients", start, f"{self.key}:table", **look)
+        if not text.strip():
+            raise Unfinished("Paste the paper's table of coefficients, or type a line for each term.")
+        pasted, name = read_pasted(text), self.target["outcomes"][0]
+        outcome = read_outcome(self.local.cohort, self.local.tables, name, self.target["event"].get(name))
+        with st.container(horizontal=True, gap="medium"):
+            links = ["logit", "cox"] if outcome.link.is_risk else ["identity"]
+            timed = pasted.baseline_survival or (outcome.has_censoring and pasted.intercept is None)
+            look = {"format_func": _LINKS.get, "horizontal": True}
+            link = sticky(st.radio, "Regression", links, links[-1 if timed else 0], f"{self.key}:link", **look)
+            scales = ["Coefficients", *{"logit": ["Odds ratios"], "cox": ["Hazard ratios"]}.get(link, [])]
+            told = None if pasted.ratios is None and scales[1:] else scales[-1 if pasted.ratios else 0]
+            scale = sticky(st.radio, "The numbers are", scales, told, f"{self.key}:scale:{told}", horizontal=True)
+            if scale is None:
+                raise Unfinished("Say whether the numbers are coefficients or ratios.")
+            terms = pasted.coefficients(scale != scales[0])
+            with right:
+                table(_listing(terms, scales[-1].removesuffix("s") if scales[1:] else None))
+                if pasted.skipped:
+                    st.caption(literal(f"Skipped, for want of a number or as references: {first_few(pasted.skipped)}"))
+            if link == "cox":
+                about = "The chance of no event by your outcome's horizon, for a patient at the centre."
+                keys = {"baseline_survival": self._number("Baseline survival", pasted.baseline_survival, about)}
+                about = "The paper's mean sum of the terms, if its formula subtracts one. Otherwise 0."
+                keys["centre"] = self._number("Centre", self.earlier.published.centre if self.earlier else 0.0, about)
+            else:
+                # Among ratios, a positive constant is the baseline odds.
+                given, is_odds = pasted.intercept, scale != scales[0] and (pasted.intercept or 0) > 0
+                about = (
+                    "On the scale of the coefficients. If none was published, enter 0 and use the recalibrated model."
+                )
+                keys = {
+                    "intercept": self._number("Intercept", float(np.log(given)) if given and is_odds else given, about)
+                }
+        return Equation.parse({"link": link, "terms": terms, **keys}, "the equation")
+
+    def _number(self, label: str, default: float | None, about: str) -> float:
+        look = {"format": "%g", "help": about, "width": 170, "value": None}
+        if (number := kept(st.number_input, label, default, f"{self.key}:{label}:{default}", **look)) is None:
+            raise Unfinished(f"Enter the equation's {label.lower()}. {about}")
+        return float(number)
+
+    def _worked_patient(self, equation: Equation) -> Equation:
+        """The equation, with the user's worked patient if they have given one that it reproduces."""
+        if len(equation.names) > _ROWS_SHOWN:
+            return equation
+        given, values = equation.example.values if equation.example else {}, {}
+        with st.expander("Check it on a worked patient"):
+            st.caption("Enter the patient from the paper, in the paper's units, with 1 for yes and 0 for no.")
+            with st.container(horizontal=True):
+                for name in equation.names:
+                    label = literal(name + (f" ({equation.units[name]})" if name in equation.units else ""))
+                    default, key = spelling(given.get(name, "")), f"{self.key}:patient:{name}"
+                    if typed := kept(st.text_input, label, default, key, width=170).strip():
+                        values[name] = _value(typed)
+            if len(values) < len(equation.names):
+                return equation
+            found = equation.predict(values)
+            is_risk = equation.outcome_link.is_risk
+            if np.isnan(found):
+                raise InputError("A term has no value for the worked patient, as with the logarithm of 0.")
+            st.markdown(f"The equation gives **{f'a risk of {found:.2%}' if is_risk else f'{found:.4g}'}**.")
+            if equation.example:
+                if values == given:
+                    st.caption(f"The paper gives {equation.example.result:{'.1%' if is_risk else 'g'}}.")
+                return equation
+            look = {"format": "%g", "width": 170, "value": None}
+            label = "The paper's result" + (" (%)" if is_risk else "")
+            if (result := kept(st.number_input, label, None, f"{self.key}:result", **look)) is None:
+                return equation
+            example = Example(values=values, result=round(result / 100, 10) if is_risk else result)
+            if not (mismatch := equation.mismatch(example)):
+                st.success("That agrees with the paper.")
+                return equation.with_(example=example)
+        raise InputError(mismatch)
+
+    def _columns(self, equation: Equation, earlier: dict[str, ColumnMapping]) -> tuple[Keys, dict[str, str]]:
+        """`[source.columns]`, starting from the `earlier` ones, and the equation's `units`.
+
+        Every variable is shown before a gap is reported.
+        """
+        st.caption("Where your cohort has its variables:")
+        columns, units, gaps = {}, dict(equation.units), []
+        for variable in equation.variables:
+            with st.container(horizontal=True, vertical_alignment="bottom"):
+                try:
+                    reading = self._reading(variable, equation, earlier.get(variable))
+                except Unfinished as gap:
+                    gaps.append(gap)
+                    continue
+            if wanted := reading.pop("wanted", None):
+                units[variable] = wanted
+            if reading != {"value": quote_name(variable)}:
+                columns[variable] = reading if "unit" in reading else reading["value"]
+        if gaps:
+            raise gaps[0]
+        return columns, units
+
+    def _reading(self, variable: str, equation: Equation, earlier: ColumnMapping | None) -> Keys:
+        tables, key = self.local.tables, f"{self.key}:variable:{variable}"
+        is_series = variable not in equation.names
+        barred = {*self.target["outcomes"], *self.local.cohort.excluded() - set(self.local.cohort.ignore)}
+        options = [name for name in (tables.series if is_series else tables.variables) if name not in barred]
+        look = {"index": None, "width": 260, "help": literal(equation.meanings.get(variable, "")) or None}
+        default = _likeliest(variable, options)
+        if earlier:
+            default = next((name for name in options if quote_name(name) == earlier.value), _FORMULA)
+        column = sticky(
+            st.selectbox, literal(variable), options + ([] if is_series else [_FORMULA]), default, key, **look
+        )
+        if column is None:
+            raise Unfinished(f"Choose the column for “{variable}”.")
+        if column == _FORMULA:
+            look = {"placeholder": 'age >= 65, or sex == "F"', "help": "It must give the value in the equation's unit."}
+            written = earlier.value if earlier else ""
+            if not (formula := kept(st.text_input, "Formula", written, f"{key}:formula", **look).strip()):
+                raise Unfinished(f"Write the formula for “{variable}”.")
+            if earlier and earlier.unit and formula == written:
+                st.caption(literal(f"It is in {earlier.unit}."))
+                return earlier.as_written()
+            return {"value": Expression(formula).text}
+        key, value = f"{key}:{column}", quote_name(column)
+        if not (is_series or column in tables.stays):
+            about = "Of the measurements up to the prediction time."
+            statistic = sticky(
+                st.selectbox, "Which value", LEVELS, None, f"{key}:value", index=None, help=about, width=170
+            )
+            if statistic is None:
+                raise Unfinished(f"Say which value of {column} the equation takes.")
+            value = name_of(Column(column, statistic))
+        elif not is_series and (categories := self._counted_as_one(variable, column, equation, key)):
+            return {"value": f"{value} in ({', '.join(map(quote_text, categories))})"}
+        ours = earlier.unit if earlier and column == default else None
+        return _with_units(value, variable, column, equation.units.get(variable), ours, tables, key)
+
+    def _counted_as_one(self, variable: str, column: str, equation: Equation, key: str) -> list[str]:
+        """For a column of categories or codes that the terms take as a number: the values that make it 1."""
+        values, stays = self.local.values(column), self.local.tables.stays
+        reading = [Expression(text) for text in equation.texts if variable in Expression(text).columns]
+        compared = any(re.search(r"""["'=]| in """, re.sub("`[^`]*`", "", term.text)) for term in reading)
+        is_text = not self.local.tables.is_numeric(column)
+        is_itself = set(values) <= {"0", "1"} and variable.casefold() == column.casefold()
+        if compared or is_itself or (not is_text and stays[column].nunique() > _FEW_VALUES):
+            return []
+        default = [value for value in values if value.casefold() in ("yes", "true", "y")]
+        default += ["1"] if values == ["0", "1"] else []
+        look = {"placeholder": "Choose" if is_text else "Use the number itself", "width": 350}
+        chosen = sticky(st.multiselect, "Counts as 1 when it is", values, default, f"{key}:ones", **look)
+        if is_text and not chosen:
+            raise Unfinished(f"Say which values of {column} count as 1 for “{variable}”.")
+        return chosen
+
+
+def _with_units(
+    value: str, variable: str, column: str, stated: str | None, earlier: str | None, tables: Tables, key: str
+) -> Keys:
+    """A column's reading. For a variable with a unit, it has the column's `unit` and the one that is `wanted`.
+
+    `stated` is the equation's own unit, and `earlier` the one that an earlier study gave the column.
+    """
+    named, ours = recognise(variable) or recognise(column), tables.units.get(column)
+    units = named.variable.all_units if named and tables.is_numeric(column) else list(filter(None, [stated]))
+    if not units:
+        return {"value": value}
+    usual = units[0] if named and len(named.variable.units) == 1 else None  # Such as years, for an age.
+    look = {"index": None, "width": 170}
+    default = (named and named.unit) or usual
+    wanted = stated or sticky(st.selectbox, "Unit in the equation", units, default, f"{key}:theirs", **look)
+    offered = list(dict.fromkeys([ours, *units] if ours else units))
+    unit = sticky(st.selectbox, "Unit in your data", offered, earlier or ours or usual, f"{key}:ours", **look)
+    if stated:
+        st.caption(literal(f"The equation takes {stated}."))
+    if not (wanted and unit):
+        raise Unfinished(f"Choose the units of “{variable}”.")
+    return {"value": value, "wanted": wanted} | ({} if unit == ours else {"unit": unit})
+
+
+def _likeliest(variable: str, columns: list[str]) -> str | None:
+    """The column of the same name, or else the only one that the dictionary knows as the same variable."""
+    alike = [name for name in columns if name.casefold() == variable.casefold()]
+    if not alike and (named := recognise(split_name(variable)[0])):
+        alike = [name for name in columns if (own := recognise(name)) and own.variable is named.variable]
+    return alike[0] if len(alike) == 1 else None
+
+
+def _constant(equation: Equation) -> dict[str, float | None]:
+    if equation.link == "cox":
+        return {"Baseline survival": equation.baseline_survival}
+    return {"Intercept": equation.intercept}
+
+
+def _show(equation: Equation) -> None:
+    constants = _constant(equation) | {"Centre": equation.centre or None}
+    given = "".join(f" {name}: {value:g}." for name, value in constants.items() if value is not None)
+    st.caption(f"{_LINKS[equation.link]} regression.{given} To change it, choose “{_PASTED}”.")
+    table(_listing(equation.terms, None))
+
+
+def _typed(equation: Equation) -> str:
+    """The equation as a table that `read_pasted` reads back; nothing if it has parts that a table cannot hold."""
+    if equation.baseline_hazards or equation.recalibration or equation.limits:
+        return ""
+    rows = {"Term": "Coefficient", **_constant(equation), **equation.terms}
+    return "\n".join(f"{term}\t{number}" for term, number in rows.items())
+
+
+def _listing(terms: dict[str, float], ratio: str | None) -> pd.DataFrame:
+    rows = pd.DataFrame({"Term, as read": list(terms), "Coefficient": list(terms.values())})
+    return rows.assign(**{ratio: np.exp(rows["Coefficient"].clip(upper=700))}) if ratio else rows
+
+
+def _value(typed: str) -> float | str:
+    try:
+        return float(typed.replace(",", ".").replace("−", "-"))
+    except ValueError:
+        return typed

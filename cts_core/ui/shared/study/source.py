@@ -1,0 +1,258 @@
+"""The Train page's question of where to borrow from."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import streamlit as st
+
+from cts_core.data.tables import Tables
+from cts_core.errors import InputError
+from cts_core.models.card import Card
+from cts_core.models.model import Model, built_in
+from cts_core.sources import Source
+from cts_core.sources.equation import PublishedEquation
+from cts_core.sources.model import ModelFile
+from cts_core.sources.other_sites import OtherSites
+from cts_core.sources.patients import Patients
+from cts_core.sources.score import ExistingScore
+from cts_core.ui.shared import stored
+from cts_core.ui.shared.choices import recall, remember, sticky
+from cts_core.ui.shared.frame import link
+from cts_core.ui.shared.loading import tables_of
+from cts_core.ui.shared.study.equation import EquationForm
+from cts_core.ui.shared.study.matching import matching_form
+from cts_core.ui.shared.study.predictors import usual_predictors
+from cts_core.ui.shared.study.steps import Choices, Keys, Unfinished, with_earlier_answers
+from cts_core.ui.shared.text import literal
+from cts_core.workspace import store
+from cts_core.workspace.approaches import SourceKind
+
+
+@dataclass(frozen=True)
+class SourceForm:
+    """Asks for one source. Each kind in `_KINDS` has a method here that returns the keys of `[source]`."""
+
+    local: Choices
+    target: Keys
+    earlier: Source | None
+    question: str = "Borrow from"
+
+    def ask(self, kinds: Sequence[SourceKind]) -> Source | None:
+        before = [kind for kind in kinds if self.earlier and _KINDS[kind].describes(self.earlier)]
+        default = before[0] if before else self._likeliest(kinds)
+        look = {"format_func": lambda kind: _KINDS[kind].label, "horizontal": True}
+        kind = sticky(st.radio, self.question, kinds, default, f"{self.local.key}:source:{kinds}", **look)
+        keys = _KINDS[kind].ask(self)
+        return Source.parse(keys) if keys else None
+
+    def nothing(self) -> None:
+        st.caption("Only your own patients are learnt from.")
+
+    def sites(self) -> Keys:
+        st.caption("For each site, a model is trained on all the others.")
+        return {"other_sites": True}
+
+    def rows(self) -> Keys:
+        choices = replace(self.local, key=f"{self.local.key}:source rows:{self.target['where']}")
+        rest = {
+            column: [value for value in choices.values(column) if value not in ours]
+            for column, ours in self.target["where"].items()
+        }
+        with st.container(horizontal=True):
+            where = choices.rows("Source patients", self._before("where") or rest, everyone=None)
+            outcomes = self._their_outcomes(choices, where)
+        if not self.target["where"]:
+            st.caption("Every other stay counts as yours.")
+        return {"where": where, **outcomes}
+
+    def cohort(self) -> Keys:
+        others, earlier = self._other_cohorts(), self._before("cohort")
+        by_key, key = {each.key: each for each in others}, f"{self.local.key}:source cohort"
+        proposed = [each for each in others if earlier and each.owns(earlier)]
+        proposed += [each for each in others if not each.simulated]
+        default, look = proposed[0].key if proposed else None, {"format_func": stored.labels(others).get, "index": None}
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            chosen = sticky(st.selectbox, "Source cohort", list(by_key), default, key, **look) if others else None
+            if chosen is None:
+                link("Cohorts", "Upload the other cohort", add="1")
+                raise Unfinished(
+                    "There is no other cohort to borrow from yet. Your choices are kept while you add one."
+                )
+            other = by_key[chosen]
+            cohort, key = other.cohort, f"{self.local.key}:{other.key}"
+            if earlier and cohort.stays == earlier.stays:
+                cohort = with_earlier_answers(cohort, earlier).with_(match=earlier.match, ignore=earlier.ignore)
+            # Matches belong to this pair of cohorts: stored with the source, they would apply to its other studies.
+            units = partial(self._units, tables_of(other.cohort))
+            if decided := recall(f"{key}:matches"):
+                # A match lapses when one of its columns is gone or has another unit, since its factor is for those.
+                holding = {name: each for name, each, was in decided["matches"] if was and was == units(name, each)}
+                rejected = [name for name in decided["rejected"] if name in tables_of(other.cohort).variables]
+                cohort = cohort.with_(match=holding, ignore=[*other.cohort.ignore, *rejected])
+            choices = Choices(cohort, tables_of(cohort), key)
+            where = choices.rows("Source patients", self._before("where") or {}, "All of them")
+            outcomes = self._their_outcomes(choices, where)
+        # Outcomes and the like are no predictors, and so need no match.
+        ours = [
+            name
+            for name in usual_predictors(self.local)
+            if name not in [*self.target["outcomes"], *self.target["where"]]
+        ]
+        target = self.local.cohort.with_(variables=ours)
+        matched = matching_form(cohort, choices.tables, target, self.local.tables, f"{key}:match")
+        if (matched.match, set(matched.ignore)) != (cohort.match, set(cohort.ignore)):
+            rejected = [name for name in matched.ignore if name not in other.cohort.ignore]
+            matches = [[name, each, units(name, each)] for name, each in matched.as_written().get("match", {}).items()]
+            remember(f"{key}:matches", {"matches": matches, "rejected": rejected})
+            st.rerun()
+        return {"cohort": cohort, "where": where, **outcomes}
+
+    def _units(self, source: Tables, name: str, match: Keys) -> list[str | None]:
+        """The units of a source's column and of the local one that it is matched to; nothing if the first is gone."""
+        return [source.units.get(name), self.local.tables.units.get(match["to"])] if name in source.variables else []
+
+    def outcomes(self) -> Keys:
+        choices = replace(self.local, key=f"{self.local.key}:source outcomes")
+        barred = [*self.target["outcomes"], *self.target["where"]]
+        st.caption("These are taken as known for all your training patients, even where the outcome you want is not.")
+        return choices.outcomes(
+            "Outcomes to learn from", self._before("outcomes") or [], self._before("event") or {}, barred
+        )
+
+    def built_in(self) -> Keys:
+        names = list(built_in())
+        default = self._before("model") if self._before("model") in names else None
+        look = {"format_func": lambda name: _card(name).outcome.capitalize()}
+        name = sticky(st.selectbox, "Built-in model", names, default, f"{self.local.key}:built-in", index=None, **look)
+        if name is None:
+            raise Unfinished(
+                "Choose a built-in model. They were trained on open ICU data, for a prediction at 24 hours."
+            )
+        _introduce(_card(name))
+        return {"model": name}
+
+    def file(self) -> Keys:
+        key = f"{self.local.key}:model file"
+
+        about = "A .cts file from the Models page, here or at another hospital. Opening it runs no code."
+        upload = st.file_uploader("Model file", key=f"{key}:upload", help=about)
+        if upload and recall(f"{key}:received") != upload.file_id:
+            remember(key, str(stored.receive_model(upload.name, upload.getvalue())))
+            remember(f"{key}:received", upload.file_id)
+        if not (paths := [str(path) for path in store.models()]):
+            raise Unfinished("Upload a model file.")
+        default = self._before("model") if self._before("model") in paths else paths[0]
+        names = {path: Path(path).name for path in paths}
+        if len(paths) > 1:  # Uploads may share a name.
+            names = {path: f"{names[path]} ({len(paths) - at})" for at, path in enumerate(paths)}
+        path = sticky(st.selectbox, "Model", paths, default, key, format_func=names.get)
+        _introduce(_card(path))
+        return {"model": path}
+
+    def equation(self) -> Keys:
+        earlier = self.earlier if isinstance(self.earlier, PublishedEquation) else None
+        return EquationForm(self.local, self.target, earlier).ask()
+
+    def score(self) -> Keys:
+        numbers = self.local.tables.stays.select_dtypes("number")
+        names = [name for name in numbers if name not in self.target["outcomes"]]
+        default = self._before("score") if self._before("score") in names else None
+        about = "Risks from 0 to 1, such as a vendor's model gives, or points, such as SAPS."
+        name = sticky(
+            st.selectbox, "Column with the score", names, default, f"{self.local.key}:score", index=None, help=about
+        )
+        if name is None:
+            raise Unfinished("Choose the column that holds the existing score.")
+        if self.earlier and name == default:
+            return self.earlier.as_written()  # With its scale and direction.
+        return {"score": name}
+
+    def _likeliest(self, kinds: Sequence[SourceKind]) -> SourceKind:
+        """The first kind that this cohort suggests. The built-in models are for intensive care, with measurements."""
+        if self.target["where"] and "rows" in kinds and kinds[0] != "outcomes":
+            return "rows"
+        suggested = {
+            "sites": True,
+            "outcomes": kinds[0] == "outcomes",
+            "cohort": "cohort" in kinds and self._has_outcome_elsewhere(),
+            "built-in": bool(self.local.tables.series),
+            "nothing": True,
+        }
+        return next((kind for kind in kinds if suggested.get(kind)), kinds[0])
+
+    def _other_cohorts(self) -> list[store.StoredCohort]:
+        return [each for each in store.cohorts() if each.confirmed and each.cohort.stays != self.local.cohort.stays]
+
+    def _has_outcome_elsewhere(self) -> bool:
+        """Whether the newest other cohort, which would be proposed, holds real patients with these outcomes."""
+        others = self._other_cohorts()
+        if not others or others[0].simulated:
+            return False
+        try:
+            return set(self.target["outcomes"]) <= set(tables_of(others[0].cohort).stays)
+        except InputError:
+            return False
+
+    def _their_outcomes(self, choices: Choices, where: dict[str, list]) -> Keys:
+        same = [name for name in self.target["outcomes"] if name in choices.tables.stays]
+        earlier = self._before("outcomes") or same or choices.likeliest_outcome()
+        choices = replace(choices, key=f"{choices.key}:{self.target['outcomes']}")
+        chosen = choices.outcomes(
+            "Their outcomes to learn from", earlier, self._before("event") or self.target["event"], where
+        )
+        # Unnamed, each of the target's outcomes borrows from its own namesake.
+        return {"event": chosen["event"]} if chosen["outcomes"] == self.target["outcomes"] else chosen
+
+    def _before(self, name: str) -> Any:
+        return getattr(self.earlier, name, None)
+
+
+class _Kind(NamedTuple):
+    """One answer to "Borrow from"."""
+
+    label: str
+    ask: Callable[[SourceForm], Keys | None]
+    describes: Callable[[Source], object]
+    """Whether an earlier study's source is of this kind."""
+
+
+_KINDS = {
+    "rows": _Kind(
+        "Other patients in this cohort",
+        SourceForm.rows,
+        lambda source: isinstance(source, Patients) and source.where and not source.cohort,
+    ),
+    "sites": _Kind("The other sites", SourceForm.sites, lambda source: isinstance(source, OtherSites)),
+    "cohort": _Kind("Another cohort", SourceForm.cohort, lambda source: source.cohorts()),
+    "outcomes": _Kind(
+        "Other outcomes of my patients",
+        SourceForm.outcomes,
+        lambda source: isinstance(source, Patients) and not (source.where or source.cohort),
+    ),
+    "built-in": _Kind(
+        "A built-in model",
+        SourceForm.built_in,
+        lambda source: isinstance(source, ModelFile) and source.model in built_in(),
+    ),
+    "file": _Kind(
+        "A model file", SourceForm.file, lambda source: isinstance(source, ModelFile) and source.model not in built_in()
+    ),
+    "equation": _Kind("An equation", SourceForm.equation, lambda source: isinstance(source, PublishedEquation)),
+    "score": _Kind("An existing score", SourceForm.score, lambda source: isinstance(source, ExistingScore)),
+    "nothing": _Kind("No source", SourceForm.nothing, lambda source: False),
+}
+
+
+@st.cache_data(max_entries=16, show_spinner=False)
+def _card(name: str) -> Card:
+    return Model.load(name).card
+
+
+def _introduce(card: Card) -> None:
+    when = f" at hour {card.window_hours:g}" if card.window_hours else ""
+    stays = "simulated stays" if card.simulated else "stays"
+    learnt = f", and learnt from {card.stays:,} {stays}" if card.stays else ""
+    st.caption(literal(f"It predicts {card.outcome}{when}{learnt}. {' '.join(card.limits)}"))

@@ -1,0 +1,125 @@
+"""Figures, tables and tabs, shown the same way on every page."""
+
+import base64
+import json
+import re
+import secrets
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import streamlit as st
+
+from cts_core.data.export import to_csv
+from cts_core.report.exhibit import Exhibit
+from cts_core.ui.shared import choices
+from cts_core.ui.shared.text import explained, literal
+
+# Plotly's tool bar is left out: it has links to outside sites.
+_CHART = {"displayModeBar": False}
+PRELOADED = ("PlotlyChart", "DataFrame", "Selectbox", "Slider", "ButtonGroup")
+
+
+def show(exhibit: Exhibit, key: str = "") -> None:
+    """A figure, or else its table, with a caption and a download. `key` tells apart exhibits with one title."""
+    if is_blank(exhibit):
+        return
+    key = f"{key}:{exhibit.title}"
+    st.subheader(literal(exhibit.title), anchor=False)
+    if exhibit.figure is not None:
+        chart(exhibit, key)
+    if exhibit.figure is None or exhibit.print_table:
+        table(exhibit.readable())
+    with st.container(horizontal=True, wrap=False):
+        st.caption(literal(exhibit.caption), wrap=True)
+        download(exhibit.table, exhibit.title, key)
+
+
+def chart(exhibit: Exhibit, key: str) -> None:
+    st.plotly_chart(exhibit.figure, key=f"figure:{key}", config=_CHART, alt=exhibit.title)
+
+
+def show_all(exhibits: Iterable[Exhibit], otherwise: str, across: int = 1) -> None:
+    """Those that have something to show, `across` to a row; or, if none has, the reason given as `otherwise`."""
+    if not (filled := [each for each in exhibits if not is_blank(each)]):
+        st.info(otherwise)
+    for first in range(0, len(filled), across):
+        for column, exhibit in zip(st.columns(across, gap="large"), filled[first : first + across], strict=False):
+            with column:
+                show(exhibit)
+
+
+def is_blank(exhibit: Exhibit) -> bool:
+    """Whether it does not apply to this study, or is a chart none of whose estimates could be made."""
+    rows = exhibit.table
+    estimates = [name for name in rows if f"{name} low" in rows]
+    if rows.empty or exhibit.figure is None:
+        return rows.empty
+    return not exhibit.figure.data or bool(estimates and rows[estimates].isna().all(axis=None))
+
+
+def preload_charts() -> None:
+    """Have the browser load Compare's widgets while this page is being read, so that the first chart comes sooner."""
+    imports = "".join(f'import("./static/js/{name}");' for name in chart_scripts())
+    st.html(f"<script>setTimeout(() => {{{imports}}}, 500)</script>", unsafe_allow_javascript=True)
+
+
+@cache
+def chart_scripts() -> list[str]:
+    """The files in which Streamlit ships those widgets. Their names change with its version."""
+    folder = Path(st.__file__).parent / "static/static/js"
+    return [path.name for widget in PRELOADED for path in folder.glob(f"{widget}.*.js")]
+
+
+def key_figure(label: str, value: str, note: str) -> None:
+    st.markdown(f":small[{literal(label)}]  \n**{literal(value)}**  \n:gray[:small[{literal(note)}]]")
+
+
+def table(frame: pd.DataFrame) -> None:
+    st.dataframe(frame, hide_index=True, placeholder="", height="content" if len(frame) <= 16 else 520)
+
+
+def download(frame: pd.DataFrame, name: str, key: str = "") -> None:
+    st.download_button(
+        "Table",
+        lambda: to_csv(frame),
+        file_name(name, ".csv"),
+        "text/csv",
+        key=f"download:{key or name}",
+        help="Download the numbers as CSV.",
+        on_click="ignore",
+        type="tertiary",
+        icon=":material/download:",
+    )
+
+
+def make_and_download(label: str, make: Callable[[], bytes], name: str, **look: Any) -> None:
+    """A button that makes a file from the form as it stands at the click, and hands it to the browser.
+
+    `st.download_button` does not wait for a field that the same click has only just left, and cannot show an error.
+    """
+    if st.button(label, icon=":material/download:", **look):
+        with explained():
+            with st.spinner("Making the file"):
+                content = base64.b64encode(make()).decode()
+            link = json.dumps({"href": f"data:application/octet-stream;base64,{content}", "download": name})
+            # The random word makes each click's script a new one, which the browser runs.
+            script = f"Object.assign(document.createElement('a'), {link}).click() // {secrets.token_hex(4)}"
+            st.html(f"<script>{script}</script>", unsafe_allow_javascript=True, width="content")
+
+
+def file_name(name: str, suffix: str) -> str:
+    return (re.sub(r"\W+", "-", name.lower()).strip("-")[:80] or "cts") + suffix
+
+
+def tabs(contents: Mapping[str, Callable[[], object]], key: str) -> None:
+    """Tabs of which only the open one is computed. It stays open through a reload."""
+    if key not in st.session_state and choices.recall(key) in contents:
+        st.session_state[key] = choices.recall(key)
+    drawn = st.tabs(list(contents), key=key, on_change=lambda: choices.remember(key, st.session_state[key]))
+    for tab, content in zip(drawn, contents.values(), strict=True):
+        if tab.open:
+            with tab, explained():
+                content()

@@ -1,0 +1,84 @@
+"""The Train page's choices of approach and methods, and of each method's own settings."""
+
+from typing import Any
+
+import streamlit as st
+
+from cts_core.methods import METHODS
+from cts_core.report import style
+from cts_core.studies.design import Design
+from cts_core.studies.study import Study, presets
+from cts_core.ui.shared import ways_in
+from cts_core.ui.shared.choices import kept, recall, remember, sticky
+from cts_core.ui.shared.forms import form
+from cts_core.ui.shared.study.steps import Choices, Keys, Unfinished
+from cts_core.ui.shared.text import first_sentence, literal
+from cts_core.workspace.approaches import APPROACHES, VALIDATION, Approach, approach_of
+
+
+def approach_form(local: Choices, earlier: Study | None) -> Approach:
+    offered = {each.label: each for each in [APPROACHES["auto"], VALIDATION, *APPROACHES.values()]}
+    before = approach_of(earlier).label if earlier else ""
+    default = before if before in offered else ways_in.taken().approach.label
+    glossary = "\n\n".join(f"**{label}**: {each.about}" for label, each in offered.items())
+    look = {"horizontal": True, "help": glossary}
+    key = f"{local.key}:approach{ways_in.taken().label}"  # An earlier choice must not override a new way in.
+    approach = offered[sticky(st.radio, "Approach", list(offered), default, key, **look)]
+    if reason := approach.obstacle(bool(local.tables.series), bool(local.cohort.period)):
+        raise Unfinished(f"{approach.label} cannot be used with this cohort. {reason}")
+    st.caption(approach.about)
+    return approach
+
+
+def preset_form(approach: Approach, local: Choices, earlier: Study | None) -> str | None:
+    """The name of the paper's settings, if the user wants them."""
+    before = earlier.preset if earlier and approach is approach_of(earlier) else None
+    if not (preset := before or approach.preset):
+        return None
+    about = "Repeats the published experiment on your patients. The usual settings are quicker, and safer to decide on."
+    wanted = kept(st.toggle, "Use the paper's own settings", bool(before), f"{local.key}:preset", help=about)
+    return preset if wanted else None
+
+
+def methods_form(plan: Design, approach: Approach, base: Study | None, preset: str | None, key: str) -> list[str]:
+    def obstacle(name: str) -> str | None:
+        arms = plan.arms_of(name, (base or plan.study).method(name))
+        reasons = [plan.refusal(arm, outcome) for arm in arms for outcome in plan.target.outcomes]
+        return reasons[0] if all(reasons) else None
+
+    obstacles, own = {name: obstacle(name) for name in METHODS}, approach.methods[0]
+    if obstacles[own]:
+        raise Unfinished(f"{approach.label} cannot be used with these choices. {obstacles[own]}")
+    usual = [*approach.methods, *approach.baselines]
+    contexts = [plan.context(outcome, source) for outcome in plan.target.outcomes for source in plan.sources]
+    if contexts and all(each.same_patients for each in contexts) and not all(each.same_outcome for each in contexts):
+        # A model of another outcome is no fair stand-in for one of this outcome.
+        usual = [name for name in usual if METHODS[name].role not in ("borrowed", "recalibrated")]
+    earlier = [name.partition("@")[0] for name in base.methods] if base else []
+    wanted = earlier if base else [own, *presets()[preset]["methods"]] if preset else usual
+    possible = [name for name in dict.fromkeys([*wanted, *METHODS]) if not obstacles[name]]
+    default = [name for name in possible if name in wanted]
+    key = f"{key}:methods"
+    shown = [name for name in recall(key, default) if name in possible]
+    glossary = "\n\n".join(f"**{style.label(name)}**: {literal(first_sentence(METHODS[name].about))}" for name in shown)
+    look = {"format_func": style.label, "help": glossary, "wrap": True}
+    chosen = sticky(st.multiselect, "Methods", possible, default, key, **look)
+    if not chosen:
+        raise Unfinished("Choose at least one method.")
+    if plan.sources and approach.baselines and not any(METHODS[name].role == "local" for name in chosen):
+        st.warning(
+            "Without a method that learns from your patients alone, the study cannot say whether transfer helps."
+        )
+    return chosen
+
+
+def settings_form(methods: list[str], start: dict[str, Keys], key: str) -> dict[str, Keys]:
+    settings = {name: recall(f"{key}:settings:{name}", start.get(name, {})) for name in methods}
+    tunable = [name for name in methods if METHODS[name].model_fields]
+    look: dict[str, Any] = {"format_func": style.label, "index": None, "placeholder": "Choose a method"}
+    if name := sticky(st.selectbox, "Change a method's own settings", tunable, None, f"{key}:tuned", **look):
+        typed = form(METHODS[name], f"{key}:{name}", start.get(name))
+        method = METHODS[name].parse(typed, f"the settings of {style.label(name)}")
+        settings[name] = method.model_dump(mode="json", include=set(typed), exclude_none=True)
+        remember(f"{key}:settings:{name}", settings[name])
+    return {name: values for name, values in settings.items() if values}

@@ -1,0 +1,152 @@
+"""The study's protocol: who is tested, by site or period if need be, and how much local data the models learn from."""
+
+import re
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import streamlit as st
+
+from cts_core.data.periods import in_order, periods_of
+from cts_core.errors import InputError
+from cts_core.protocols import Protocol
+from cts_core.report.exhibit import percent
+from cts_core.sources import Source
+from cts_core.sources.patients import Patients
+from cts_core.studies.design import Design
+from cts_core.studies.study import Study
+from cts_core.ui.shared.choices import kept, recall, remember, showing, sticky
+from cts_core.ui.shared.forms import form
+from cts_core.ui.shared.runs import FRACTION_HELP
+from cts_core.ui.shared.study.steps import Choices, Keys, Unfinished
+from cts_core.ui.shared.text import headcount, literal
+from cts_core.workspace import proposals
+
+_MIN_STAYS = 20
+
+
+class _Testing(NamedTuple):
+    """One answer to "Test the models"."""
+
+    label: str
+    kind: str
+    """The protocol's."""
+    settings: tuple[str, ...] = ()
+    """The keys that only it needs."""
+    asks_for_rows: bool = False
+
+
+_TESTING = {
+    "holdout": _Testing("On patients set aside", "holdout", ("test_fraction",)),
+    "k-fold": _Testing("On every patient in turn (cross-validation)", "k-fold", ("folds",)),
+    "chosen": _Testing("On certain patients", "holdout", asks_for_rows=True),
+}
+
+
+def protocol_form(start: Protocol, local: Choices, settled: Keys, key: str) -> Protocol:
+    """`settled` has the keys of a protocol that the approach has chosen already, as a study of drift does."""
+    own: tuple[str, ...]
+    if settled:
+        division, own = settled, ("folds",) if start.with_(**settled).tests_everyone else ("test_fraction",)
+    else:
+        division, own = _division(start, local, key)
+    return start.with_(**division, **form(Protocol, f"{key}:protocol", start.model_dump(), [*own, "repeats", "seed"]))
+
+
+def typed_fractions(key: str) -> list[float]:
+    """The shares that the user has typed, if any."""
+    about = "Exactly these shares of your training patients are trained, in place of the usual ones."
+    return parse_shares(kept(st.text_input, "Fractions", "", f"{key}:typed", help=about, placeholder="25%, 50%, 100%"))
+
+
+def parse_shares(text: str) -> list[float]:
+    """Read "25%, 50%", "25 50" or "0.25; 0.5". All are percentages if one has the sign or exceeds 1."""
+    parts = re.findall(r"[^\s,;%]+", text)
+    if all(re.fullmatch(r"\d*\.?\d+", part) for part in parts):
+        numbers = [float(part) for part in parts]
+        whole = 100 if "%" in text or max(numbers, default=0) > 1 else 1
+        if all(0 < number <= whole for number in numbers):
+            return sorted({round(number / whole, 10) for number in numbers})
+    raise InputError("“Fractions”, under More settings, needs shares above 0 and up to 100%, such as 2.5%, 50%, 100%.")
+
+
+def fractions_form(plan: Design, keep_all: bool, key: str) -> tuple[list[float], str]:
+    """The planned fractions within the slider's range, and a sentence that says how many patients each is.
+
+    Unless `keep_all`, the range starts at a fraction that leaves enough stays to learn from.
+    """
+    planned = plan.study.protocol.fractions
+    pools = [plan.target.first_outcome.take(split.train) for split in plan.splits if len(split.test)]
+    stays, events = np.mean([(pool.eligible.sum(), pool.events) for pool in pools], axis=0)
+    enough = [each for each in planned if keep_all or each * stays >= _MIN_STAYS] or planned[-1:]
+    key, usual = f"{key}:fractions:{planned}", (enough[0], enough[-1])
+    low, high = showing(
+        st.select_slider,
+        ["Share of your training patients", sorted({*planned, *Protocol.parse({}).fractions})],
+        tuple(recall(key, usual)),
+        f"{key}:{usual}",
+        lambda ends: remember(key, ends),
+        format_func=percent,
+        help=FRACTION_HELP,
+    )
+    fractions = sorted({low, high, *(each for each in planned if low <= each <= high)})
+    sizes = "; ".join(f"**{percent(each)}** ({headcount(each * stays, each * events)})" for each in fractions)
+    within = f" in each {domain}" if (domain := plan.study.protocol.domain) else ""
+    return fractions, f"To show what more patients would buy, every method learns{within} from about: {sizes}."
+
+
+def _division(start: Protocol, local: Choices, key: str) -> tuple[Keys, tuple[str, ...]]:
+    """The keys that say who is tested, and the names of the settings that are left to ask for."""
+    taken = (start.kind, bool(start.test_where))
+    default = next((name for name, each in _TESTING.items() if (each.kind, each.asks_for_rows) == taken), "holdout")
+    about = "Cross-validation tests on everyone, which a small cohort needs, and takes longer."
+    look = {"format_func": lambda name: _TESTING[name].label, "horizontal": True, "help": about}
+    testing = _TESTING[sticky(st.radio, "Test the models", list(_TESTING), default, f"{key}:kind", **look)]
+    tested = {}
+    if testing.asks_for_rows:
+        with st.container(horizontal=True):
+            tested = replace(local, key=f"{key}:tested").rows("Test patients", start.test_where, everyone=None)
+    return {"kind": testing.kind, "test_where": tested}, testing.settings
+
+
+def site_column(local: Choices) -> str | None:
+    """The column that the cohort names as its site, or else one that looks like it."""
+    return local.tables.find(local.cohort.site) if local.cohort.site else proposals.site_column(local.tables.stays)
+
+
+def each_site(local: Choices, earlier: Study | None) -> Choices | None:
+    """If the user wants every site tested, the same choices with the site named in their cohort."""
+    before = earlier.cohort.site if earlier and earlier.protocol.domain == "site" else None
+    if not (column := before or site_column(local)):
+        return None
+    label = f"Test each site in turn (by {literal(column)}), to see whether a model travels"
+    about = "Every site is tested with a model that has not seen it. You get the range to expect at a new site."
+    if not kept(st.toggle, label, bool(before), f"{local.key}:each site", help=about):
+        return None
+    return replace(local, cohort=local.cohort.with_(site=column))
+
+
+def early_periods(local: Choices, earlier: Study | None) -> tuple[Source, Keys]:
+    """For a study of drift: the source, and the keys of `[protocol]`."""
+    column, before = local.tables.find(str(local.cohort.period)), earlier.protocol if earlier else Protocol.parse({})
+    unit = "year"
+    if local.tables.stays[column].dtype.kind == "M":
+        units = ["year", "quarter", "month"]
+        unit = sticky(st.radio, "Group dates by", units, before.period_unit, f"{local.key}:unit", horizontal=True)
+    periods = periods_of(local.tables, column, unit)
+    if len(names := in_order(periods)) < 2:
+        raise Unfinished(f"All stays are from one {unit}. A study of drift needs stays from at least two.")
+    written = periods if unit != "quarter" else periods_of(local.tables, column, "month")  # `where` knows no quarters.
+    source = earlier.source if earlier else None
+    taken = list(map(str, source.where.get(column, []))) if isinstance(source, Patients) else []
+    usual = in_order(periods[np.isin(written, taken)]) or names[: max(len(names) // 4, 1)]
+    label = f"The original model learns from {literal(names[0])} up to and including"
+    last = sticky(st.selectbox, label, names[:-1], usual[-1], f"{local.key}:last period")
+    about = "Update on the periods so far and test on the next, as a hospital would have lived it."
+    replay = kept(st.toggle, "Replay period by period", before.replay, f"{local.key}:replay", help=about)
+    early = np.isin(periods, names[: names.index(last) + 1])
+    return Patients(where={column: in_order(written[early])}), {
+        "kind": "by-period",
+        "period_unit": unit,
+        "replay": replay,
+    }

@@ -1,0 +1,31 @@
+import pytest
+
+from cts_core.errors import InputError
+from cts_core.messages import Column, Message
+from cts_core.storage import APP_ROOT
+from cts_core.ui.shared.controls import CONTROLS, PageWording
+
+
+@pytest.mark.parametrize(
+    ("message", "reworded"),
+    [
+        ("Match them under [source.cohort.match].", "Match them under “Match two columns yourself”."),
+        ("Set `window_hours`.", "Set “Prediction time” (on the Cohorts page)."),
+        ("Name it under [settings.timenet].", "Name it under “Change a method's own settings”."),
+        ("Check `where` under [target].", "Check the choice of patients under “Your patients”."),
+        ("'Na [mmol/L]' and 'size [cm]' differ.", "'Na [mmol/L]' and 'size [cm]' differ."),
+    ],
+)
+def test_keys_become_controls_and_the_users_names_stay(message, reworded):
+    assert PageWording("Train").say(message) == reworded
+
+
+def test_a_column_that_is_spelt_like_a_key_stays():
+    message = Message("Put {name} under {units:key} in {target:section}.", name=Column("`id` [cohort]"))
+    expected = "Put '`id` [cohort]' under “Its unit” in “Your patients” (on the Train page)."
+    assert PageWording("Cohorts").say(InputError(message)) == expected
+
+
+def test_every_control_that_a_message_can_name_is_on_a_page():
+    pages = "".join(path.read_text("utf-8") for path in APP_ROOT.glob("cts_core/ui/**/*.py") if path.stem != "controls")
+    assert [label for label, _ in CONTROLS.values() if f'"{label}' not in pages] == []
