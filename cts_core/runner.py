@@ -59,12 +59,17 @@ def run(
     """
     study = study if isinstance(study, Study) else Study.load(study)
     folder = RunFolder(as_path(out, "`out`"))
-    earlier = None if replace or study.cohort.names_predictors else Identity.stored_in(folder)
-    if not earlier or earlier.study.cohort.names_predictors:  # A study stored by format 1 may leave them unnamed.
+    if not study.cohort.names_predictors and (replace or not _took_every_column(folder)):
         require_predictors(study)
     with folder.claimed(study.files()):
         _Run(study, folder, progress, replace).run(cluster)
     return Results(folder.path)
+
+
+def _took_every_column(folder: RunFolder) -> bool:
+    """Whether the folder holds a run that named no predictors, so that a study which continues it need not either."""
+    earlier = Identity.stored_in(folder)
+    return earlier is not None and not earlier.study.cohort.names_predictors
 
 
 class _Run:

@@ -14,18 +14,12 @@ from cts_core.errors import InputError
 from cts_core.features.base import Column
 from cts_core.features.sparse import Trim
 from cts_core.methods.boosters import without_statistics
-from cts_core.models.migration import (
-    card_from_format_1,
-    card_from_format_2,
-    column_from_format_1,
-    tag_from_format_1,
-    with_link_field,
-)
+from cts_core.migrations import FORMAT
+from cts_core.migrations import model_files as migration
 from cts_core.outcomes.links import LINKS, Link
 from cts_core.parts import PARTS, Part
 from cts_core.storage import replacing
 
-FORMAT = 3
 MAX_BYTES = 500_000_000
 _MANIFEST, _ARRAYS = "manifest.json", "arrays.safetensors"
 
@@ -82,8 +76,9 @@ def read(path: Path) -> tuple[dict[str, Any], Any]:
         if manifest["format"] > FORMAT:
             raise InputError(f"{path.name} was saved by a newer version of CTS. Upgrade CTS to open it.")
         entries = {name: archive.read(name) for name in archive.namelist() if name == _ARRAYS or name.endswith(".ubj")}
-    format_1 = manifest["format"] == 1
-    if not format_1 and manifest["sha256"] != _checksums(entries):
+    checksums = _checksums(entries)
+    manifest = migration.manifest(manifest, checksums)
+    if manifest["sha256"] != checksums:
         raise ValueError("The weights are not those that were saved.")
     arrays = safetensors.numpy.load(entries[_ARRAYS])
     parts: list[Part] = []
@@ -91,9 +86,9 @@ def read(path: Path) -> tuple[dict[str, Any], Any]:
     def decode(item: Any) -> Any:
         match item:
             case {"part": name, "fields": values}:
-                kind = _kind(path, tag_from_format_1(name) if format_1 else name, item.get("revision", 1))
+                kind = _kind(path, name, item.get("revision", 1))
                 values = {key: decode(value) for key, value in values.items()}
-                parts.append(kind(**with_link_field(kind, values)))
+                parts.append(kind(**migration.part_fields(kind, values)))
                 return parts[-1]
             case {"same": number}:
                 return parts[number]
@@ -106,7 +101,7 @@ def read(path: Path) -> tuple[dict[str, Any], Any]:
                     raise InputError(f"{path.name} holds a kind of model that this version lacks. Upgrade CTS.")
                 return LINKS[name]
             case {"column": names}:
-                return column_from_format_1(*names) if format_1 else Column(*names)
+                return Column(*names)
             case {"mapping": values}:
                 return {key: decode(value) for key, value in values.items()}
             case list():
@@ -118,8 +113,7 @@ def read(path: Path) -> tuple[dict[str, Any], Any]:
     for array in arrays.values():
         if np.isnan(array).any() or (np.isinf(array).any() and id(array) not in open_ended):
             raise ValueError("Some weights are not numbers.")
-    card = card_from_format_1(manifest["card"], model) if format_1 else manifest["card"]
-    return card_from_format_2(card) if manifest["format"] < 3 else card, model
+    return migration.card(manifest, model), model
 
 
 def _kind(path: Path, tag: str, revision: int) -> type[Part]:

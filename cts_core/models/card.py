@@ -33,7 +33,7 @@ class Card(Settings):
     id: str = ""
     """A digest of the fitted model, by which two copies are known to give the same predictions."""
     created: str | None = None
-    """The day on which it was trained. Format 1 recorded neither this nor the version."""
+    """The day on which it was trained, if that is known."""
     cts_version: str | None = None
     outcome: str
     binary: bool
@@ -48,6 +48,8 @@ class Card(Settings):
     stays: int | None = None
     """How many labelled stays it was trained on. Like `events`, it is rounded, and left out when from 1 to 10."""
     events: int | None = None
+    counts_rounded: bool = True
+    """False if `stays` and `events` are exact."""
     threshold: float | None = None
     """The study's alert threshold, or else the event rate by the rounded counts, if that is near the true one."""
     performance: dict[str, tuple[float, float | None, float | None]] = {}
@@ -66,6 +68,8 @@ class Card(Settings):
     """What its training patients were like, against which new ones are checked."""
     tolerance: float = 0.35
     """The change in log-odds, or in a predicted amount, below which it does not matter that a value is unknown."""
+    fills_blank_scores: bool = False
+    """Whether it was trained with blanks in its score filled in, so that it also predicts for a stay with one."""
     typical: dict[str, float | str | None] = {}
     """Each variable's median or commonest category, against which a prediction is explained."""
     reading: dict[str, Any] = {}

@@ -168,12 +168,16 @@ def design(study: Study) -> Design:
     for needed, lacking in gaps:
         if not (kept := ~(lacking[left] & chosen)).all():
             if not (chosen & kept).any():
-                raise InputError(f"No stay of the target has {needed}. Check the columns and `where`.")
+                raise InputError(
+                    Message("No stay of the target has {needed}. Check the columns and {where:key}.", needed=needed)
+                )
             # Every method is then tested on the same patients.
             tables = _leaving_out(tables, kept, needed)
             chosen, taken, left[left] = chosen[kept], taken[kept], kept
     if not chosen.any():
-        raise InputError("No stay is left for the target. Check `where` under [target] and [source].")
+        raise InputError(
+            Message("No stay is left for the target. Check {where:key} under {target:section} and {source:section}.")
+        )
     learns = any(study.method(name).learns for name in study.methods)
     outcomes = with_events(study.target.outcomes, study.target.event)
     target = Dataset.select(

@@ -12,25 +12,24 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from itertools import product
 from pathlib import Path
 from typing import Any, TypeVar
 
+import pandas as pd
 from filelock import FileLock, Timeout
 
 from cts_core.errors import InputError
+from cts_core.migrations import FORMAT
+from cts_core.migrations import runs as migration
 from cts_core.parts import digest
 from cts_core.storage import remove, retrying, write_text
 from cts_core.studies.manifest import FILE as MANIFEST
-from cts_core.studies.manifest import FORMAT
 from cts_core.studies.status import Status, damaged
 
 T = TypeVar("T")
 STATUS, INVENTORY = "status.json", "run-files.json"
 _CANCEL, _FITS, _RELEVANCE = "cancel", "fits.parquet", "relevance.csv"
 _RESULTS = {MANIFEST, _FITS, _RELEVANCE, "scores.csv", "predictions.parquet", "tested.parquet", "subgroups.parquet"}
-_FORMAT_1_RESULTS = {*_RESULTS, "tables/flow.parquet", "tables/characteristics.parquet"}
-_FORMAT_1_EXTRA_TABLES = ["periods", "shift", "relevance_models", "relevance_states", "relevance_variables"]
 _UNSAFE = r'(?i)[\x00-\x1f<>:"/\\|?*%]|^\.|[. ]$|^(?=(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)).'
 """What cannot stand in a folder's name on some system. Windows keeps names such as PRN for devices."""
 
@@ -55,12 +54,13 @@ class RunFolder:
         """The files that runs wrote here, relative to the folder."""
         listed = _read_json(self.path / INVENTORY).get("files")
         if not isinstance(listed, list):
-            return self._format_1_files()
+            manifest = _read_json(self.path / MANIFEST)
+            return migration.unlisted_files(self.path, manifest, _read_json(self.path / STATUS), model_path)
         # The folder may come from someone else, so its inventory must not reach outside it.
         return {name for name in map(str, listed) if not Path(name).anchor and ".." not in Path(name).parts}
 
     def identity(self) -> dict[str, Any]:
-        """What `commit` was told about the study. Empty for a run of format 1."""
+        """What `commit` was told about the study. Empty if nothing is recorded, as before a run has finished."""
         return _read_json(self.path / INVENTORY).get("identity") or {}
 
     def read(self, name: str, reader: Callable[[Path], T]) -> T | None:
@@ -78,9 +78,22 @@ class RunFolder:
             pass
         raise damaged(path)
 
+    def table(self, name: str, reader: Callable[[Path], pd.DataFrame]) -> pd.DataFrame | None:
+        """As `read`, for a table, which it gives in today's format."""
+
+        def opened(path: Path) -> pd.DataFrame:
+            stored = reader(path)
+            # Looked up each time, since extending a run writes all its files anew.
+            stored_format = _read_json(self.path / MANIFEST).get("format", FORMAT)
+            return migration.table(name, stored, stored_format)
+
+        return self.read(name, opened)
+
     def manifest(self) -> dict[str, Any]:
         """The content of run.json, unchecked. Empty if it cannot be read."""
-        return _read_json(self.path / MANIFEST)
+        with suppress(ValueError, LookupError, TypeError, AttributeError):
+            return migration.manifest(_read_json(self.path / MANIFEST))
+        return {}
 
     def progress(self) -> Status:
         """Where the latest run stands. Raises `InputError` if finished results have visibly been damaged."""
@@ -89,7 +102,7 @@ class RunFolder:
             return Status.read(self._attempt)
         status = Status.read(self.path / STATUS)
         if status.state == "finished":
-            if not self.manifest():
+            if not _read_json(self.path / MANIFEST):
                 raise damaged(self.path / MANIFEST)
             for name in sorted(self.files()):
                 if not (name.startswith("resamples/") or (self.path / name).is_file()):
@@ -214,25 +227,6 @@ class RunFolder:
                 remove(path)
                 with suppress(OSError):  # Only an empty folder goes.
                     path.parent.rmdir()
-
-    def _format_1_files(self) -> set[str]:
-        """Format 1 kept no inventory, so its files are known by their names."""
-        manifest, status = self.manifest(), _read_json(self.path / STATUS)
-        if not manifest.get("data_digest"):
-            if "seconds_left" not in status:
-                return set()
-            if not status.get("total"):  # It stopped before its first result.
-                return {STATUS}
-        outcomes, methods = (manifest.get(key) for key in ("outcomes", "methods"))
-        models = product(outcomes, methods) if isinstance(outcomes, dict) and isinstance(methods, dict) else ()
-        possible = {
-            *_FORMAT_1_RESULTS,
-            *(f"tables/{name}.parquet" for name in _FORMAT_1_EXTRA_TABLES),
-            *(model_path(Path(), outcome, method).as_posix() for outcome, method in models),
-            *(f"resamples/{path.name}" for path in self.path.glob(f"resamples/{'[0-9a-f]' * 32}.safetensors")),
-        }
-        certain = _FORMAT_1_RESULTS if status.get("state") == "finished" else set()
-        return {STATUS, *certain, *(name for name in possible if (self.path / name).is_file())}
 
 
 def model_path(folder: Path, outcome: str, method: str) -> Path:

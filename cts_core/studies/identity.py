@@ -10,14 +10,13 @@ import pandas as pd
 
 from cts_core.data.reading.input_files import files_in
 from cts_core.errors import InputError
+from cts_core.messages import Count, Key, Listing, Message
 from cts_core.models.model import Model
 from cts_core.parts import digest
 from cts_core.studies.design import Design
 from cts_core.studies.folder import RunFolder
 from cts_core.studies.manifest import FILE as MANIFEST
-from cts_core.studies.manifest import recorded_study
 from cts_core.studies.study import Study
-from cts_core.wording import first_few
 
 RENEWABLE_STAYS = "tables/monitored_stays.parquet"
 """A run that lists its stays here may be renewed by a newer export that still has them all."""
@@ -34,7 +33,7 @@ class Identity:
 
     study: Study
     files: dict[str, str]
-    """The digest of each file's content, by its path in the study."""
+    """The digest of each file's content, by its path in the study. Empty if a stored run recorded none."""
     data: str
     """The digest of the predictors and outcomes as they were read."""
     stays: pd.Index | None = None
@@ -46,11 +45,12 @@ class Identity:
 
     @classmethod
     def stored_in(cls, folder: RunFolder) -> Self | None:
-        """None if it cannot be read. Format 1 stored no digests of files."""
-        manifest = folder.manifest()
+        """None if it cannot be read. Where the folder records no identity, run.json gives all but the files."""
         with suppress(ValueError, KeyError, TypeError, AttributeError):
             stored = folder.identity()
-            stored = stored or {"study": recorded_study(manifest), "files": {}, "data": manifest.get("data_digest")}
+            if not stored:
+                manifest = folder.manifest()
+                stored = {"study": manifest["study"], "files": {}, "data": manifest.get("data_digest")}
             return cls(Study.recorded(stored["study"]), stored["files"], stored["data"])
         return None
 
@@ -63,15 +63,13 @@ class Identity:
         `written` is this study before its protocol was chosen: the choice may differ once the two are joined.
         Raises `InputError` if they differ in anything else that decides a prediction.
         """
-        earlier, new, difference = self.stored_in(folder), written, f"their {MANIFEST} cannot be read"
-        if earlier:
-            new = written.with_(protocol=written.protocol.continuing(earlier.study.protocol))
-            difference = replace(self, study=new)._difference(earlier, folder) or ""
-        if difference or not earlier:
-            raise InputError(
-                f"{folder.path} holds finished results that this study would erase: {difference}. "
-                "Run it as a new study in another folder, or add --replace (in Python, replace=True)."
-            )
+        earlier = self.stored_in(folder)
+        if earlier is None:
+            raise _would_erase(folder, Message("their {file} cannot be read", file=MANIFEST))
+        new = written.with_(protocol=written.protocol.continuing(earlier.study.protocol))
+        difference = replace(self, study=new)._difference(earlier, folder)
+        if difference:
+            raise _would_erase(folder, difference)
         old = earlier.study
         if kept := [name for name in old.methods if name not in new.methods]:
             settings = {name: values for name, values in new.settings.items() if name in new.methods}
@@ -79,7 +77,8 @@ class Identity:
             new = new.with_(methods=[*old.methods, *new.methods], settings=settings)
         return new.with_(protocol=new.protocol.including(old.protocol))
 
-    def _difference(self, earlier: Self, folder: RunFolder) -> str | None:
+    def _difference(self, earlier: Self, folder: RunFolder) -> Message | None:
+        """Why this study is not the earlier one, as a clause. None if it only adds to it."""
         old, new = earlier.study, self.study
         before, now = _choices(old), _choices(new)
         keys = {key for key in before.keys() | now.keys() if before.get(key) != now.get(key)} - _MAY_GROW
@@ -90,17 +89,19 @@ class Identity:
         shared = [name for name in old.methods if name in new.methods]
         keys |= {f"settings.{name}" for name in shared if old.method(name) != new.method(name)}
         if keys:
-            return f"it differs in {first_few(sorted(f'`{key}`' for key in keys))}"
-        changed = self._changed_files(earlier) if earlier.files else self._changed_since_format_1(earlier, folder)
+            return Message("it differs in {keys}", keys=Listing(map(Key, sorted(keys))))
+        changed = self._changed_files(earlier) if earlier.files else self._changed_without_digests(earlier, folder)
         if changed and not set(changed) - _cohort_files(new):
             # A newer export takes the place of the last one, and erases nothing if it has all of that one's stays.
-            watched = folder.read(RENEWABLE_STAYS, pd.read_parquet)
+            watched = folder.table(RENEWABLE_STAYS, pd.read_parquet)
             if watched is not None:
                 lost = (~watched["id"].isin(self.stays)).sum()
-                return f"the new export lacks {lost:,} of the stays that were watched before" if lost else None
+                lacking = Message("the new export lacks {n} of the stays that were watched before", n=Count(lost))
+                return lacking if lost else None
         if changed:
             doubt = "" if earlier.files else ", or this version of CTS reads them differently"
-            return f"the data in {first_few(path.name for path in changed)} are not the same{doubt}"
+            files = Listing(path.name for path in changed)
+            return Message("the data in {files} are not the same", doubt, files=files)
         return None
 
     def _changed_files(self, earlier: Self) -> list[Path]:
@@ -108,7 +109,7 @@ class Identity:
         changed = {name for key in now if now[key] != before.get(key) for name in now[key]}
         return [Path(path) for path, content in self.files.items() if f"{content}.cts" in changed]
 
-    def _changed_since_format_1(self, earlier: Self, folder: RunFolder) -> list[Path]:
+    def _changed_without_digests(self, earlier: Self, folder: RunFolder) -> list[Path]:
         """With no digests to go by, a file is the same if it is untouched since the run, or if it reads the same."""
         names = {path.parts[-2:] for path in earlier.study.files()}  # The whole workspace may have moved.
         return [
@@ -124,6 +125,17 @@ def files_changed(study: Study, folder: RunFolder) -> bool:
     if stored := folder.identity().get("files"):
         return set(_contents(study).values()) != set(stored.values())
     return any(_touched_since(path, folder) for path in study.files())
+
+
+def _would_erase(folder: RunFolder, difference: Message) -> InputError:
+    return InputError(
+        Message(
+            "{folder} holds finished results that this study would erase: {difference}.",
+            "Run it as a new study in another folder, or add --replace (in Python, replace=True).",
+            folder=str(folder.path),
+            difference=difference,
+        )
+    )
 
 
 def _cohort_files(study: Study) -> set[Path]:

@@ -29,7 +29,16 @@ from cts_core.studies.results import Results
 from cts_core.studies.schedule import Cell
 from cts_core.studies.training_record import TrainingRecord
 
-_UNSHOWN = {"codebook", "reference", "derived", "reading", "typical", "sketches"}
+_UNSHOWN = {
+    "codebook",
+    "reference",
+    "derived",
+    "reading",
+    "typical",
+    "sketches",
+    "counts_rounded",
+    "fills_blank_scores",
+}
 
 
 class Output:

@@ -13,6 +13,7 @@ from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator, mod
 from cts_core.data.cohort import Cohort
 from cts_core.data.selection import Value, Where
 from cts_core.errors import InputError, as_path, shown, unknown
+from cts_core.messages import Message, Section
 from cts_core.methods import METHODS, Method
 from cts_core.protocols import Protocol
 from cts_core.settings import Names, Settings, spelt_as
@@ -126,17 +127,19 @@ class Study(Settings):
     @model_validator(mode="after")
     def _check_names(self, given: ValidationInfo) -> Self:
         if self.source and self.sources:
-            raise ValueError("A study has [source] or [sources.NAME], not both. Give every source a name.")
+            both = "A study has {source:section} or {named}, not both. Give every source a name."
+            raise InputError(Message(both, named=Section("sources.NAME")))
         for name in self.sources:
             if not re.fullmatch(r"\w[\w -]{0,39}(?<! )", name) or spelt_as(name, list(self.sources)) != name:
                 raise ValueError(f"The source '{name}' needs a name of its own, of up to 40 letters, digits, - and _.")
         outcomes = self.outcome_columns()
         for name in self.target.event:
             if spelt_as(name, outcomes) not in outcomes:
-                raise unknown("outcome", name, outcomes, "`outcomes`, though `event` names it")
+                raise unknown("outcome", name, outcomes, Message("{outcomes:key}, though {event:key} names it"))
         for name in self.target.threshold if isinstance(self.target.threshold, dict) else []:
             if spelt_as(name, self.target.outcomes) not in self.target.outcomes:
-                raise unknown("outcome", name, self.target.outcomes, "`outcomes`, though `threshold` names it")
+                where = Message("{outcomes:key}, though {threshold:key} names it")
+                raise unknown("outcome", name, self.target.outcomes, where)
         if given.context != _RECORDED:
             for name in [*self.methods, *self.settings]:
                 self.method(name)
@@ -184,8 +187,8 @@ class Study(Settings):
         if name not in METHODS:
             raise unknown("method", name, METHODS, "CTS")
         if source and source not in self.sources:
-            raise unknown("source", source, self.sources, "[sources]")
-        return METHODS[name].parse(self.settings.get(name, {}), f"[settings.{name}]")
+            raise unknown("source", source, self.sources, Message("{sources:section}"))
+        return METHODS[name].parse(self.settings.get(name, {}), Message("{table}", table=Section(f"settings.{name}")))
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
@@ -209,7 +212,7 @@ class Study(Settings):
             study = cls.parse(values, str(path))
         except InputError as mistake:
             if _PATH_WITH_LINE_BREAK.search(text):
-                raise InputError(f"{mistake}{_BACKSLASHES}") from None
+                raise InputError(Message(mistake.message, _BACKSLASHES.strip())) from None
             raise
         return study.relocated(beside)
 

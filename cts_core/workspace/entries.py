@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from cts_core.errors import InputError
+from cts_core.migrations import FORMAT
+from cts_core.migrations import entries as migration
 from cts_core.storage import home, remove, retrying, write_text
 from cts_core.workspace import jobs
 
-FORMAT = 3
-"""Formats 1 and 2 both wrote 1 here. Their cohorts have no previous version and no waiting change."""
 _ENTRY = "entry.json"
 
 
@@ -52,7 +52,9 @@ def read(kind: str, key: str) -> dict[str, Any]:
         raise InputError(f"This {kind[:-1]} is not in the workspace: it may have been deleted.")
     try:
         entry = json.loads(retrying((folder / _ENTRY).read_bytes))
-        version, created = int(entry.pop("format")), datetime.fromisoformat(entry["created"])
+        version = int(entry.pop("format"))
+        entry = migration.entry(entry, version)
+        created = datetime.fromisoformat(entry["created"])
     except (OSError, ValueError, KeyError):
         raise InputError(f"{folder / _ENTRY} is damaged. Delete that folder and add the {kind[:-1]} again.") from None
     if version > FORMAT:

@@ -13,6 +13,7 @@ from cts_core.data.cohort import Cohort
 from cts_core.data.files import FILE_KEYS
 from cts_core.errors import InputError
 from cts_core.execution import cache, loading
+from cts_core.migrations import entries as migration
 from cts_core.settings import casefolded
 from cts_core.storage import home, remove, replacing, write_text
 from cts_core.studies.audit import require_predictors
@@ -196,10 +197,7 @@ class StoredRun(Stored):
         """Queue whatever has not been fitted yet."""
         with jobs.workspace_lock():
             self._save()
-            stored = find_run(self.key).study
-            if not (stored.cohort.names_predictors or Identity.stored_in(RunFolder(self.folder))):
-                # Format 1 took every column, and `start_run` has since refused such a study.
-                replace(self, study=stored.with_(cohort=stored.cohort.with_(ignore=[])))._write_study()
+            find_run(self.key)._write_study()  # The job reads the file, which must say the same as the opened run.
             jobs.start(self.folder)
 
     def cancel(self) -> None:
@@ -363,7 +361,8 @@ def owner(cohort: Cohort) -> StoredCohort | None:
 
 def find_run(key: str) -> StoredRun:
     entry = entries.read("runs", key)
-    return StoredRun(**entry, study=Study.load(entry["folder"] / jobs.STUDY_FILE))
+    study = Study.load(entry["folder"] / jobs.STUDY_FILE)
+    return StoredRun(**entry, study=study.model_copy(update={"cohort": migration.studied_cohort(study.cohort)}))
 
 
 def names(folder: Path, study: Study) -> tuple[str, str]:

@@ -10,10 +10,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cts_core import Model, Results
+from cts_core import Model, Results, run
 from cts_core.data.disclosure import PublicWording
+from cts_core.migrations import FORMAT
 from cts_core.report.pdf import write_pdf
-from cts_core.workspace import store
+from cts_core.studies.status import Status
+from cts_core.workspace import jobs, store
+from tests.watching import contents
 
 FIXTURES = sorted(Path(__file__).parent.glob("format-*.zip"))
 pytestmark = pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.stem)
@@ -70,3 +73,38 @@ def test_every_family_opens_in_a_process_that_has_imported_nothing_else(pinned, 
     script = "import sys; from cts_core import Model; print(len([Model.load(path) for path in sys.argv[1:]]))"
     paths = [str(home / name) for name in pinned["models"]]
     assert subprocess.check_output([sys.executable, "-c", script, *paths], text=True).strip() == str(len(paths))
+
+
+def test_opening_changes_no_file(pinned, home):
+    before = contents(home / "runs")
+    for stored in store.runs():
+        results = Results(stored.folder)
+        assert results.manifest.format == FORMAT
+        assert all("site" in table for table in (results.scores, results.fits, results.predictions, results.tested))
+    for name in pinned["models"]:
+        Model.load(home / name)
+    assert contents(home / "runs") == before
+
+
+def test_a_run_is_extended_and_then_stored_in_todays_format(pinned):
+    (stored,) = [stored for stored in store.runs() if stored.name == "score"]
+    extended = run(stored.study.with_(methods=["linear"]), stored.folder)
+    assert extended.methods == ["recalibrated", "linear"]
+    assert extended.status["state"] == "finished"
+    assert json.loads((stored.folder / "run.json").read_bytes())["format"] == FORMAT
+
+
+def test_an_interrupted_run_resumes(pinned, monkeypatch):
+    (stored,) = [stored for stored in store.runs() if stored.name == "score"]
+    Status(done=1, total=2).write(stored.folder / "status.json")
+    (stored.folder / "relevance.csv").unlink()
+    assert stored.status().state == "interrupted"
+    monkeypatch.setattr(jobs, "start", lambda folder: run(folder / jobs.STUDY_FILE, folder))
+    stored.resume()
+    assert stored.status().state == "finished"
+
+
+def test_a_card_says_what_its_release_did_otherwise(pinned, fixture, home):
+    card = Model.load(home / min(pinned["models"])).card
+    first = fixture.stem == "format-1"
+    assert (card.counts_rounded, card.fills_blank_scores) == (not first, first)

@@ -21,7 +21,7 @@ from cts_core.features.summaries import SUMMARIES, Summaries
 from cts_core.methods.base import Fitted
 from cts_core.methods.boosters import without_statistics
 from cts_core.methods.boosting import Trees
-from cts_core.models.migration import column_from_format_1
+from cts_core.migrations.model_files import column_from_label
 from cts_core.parts import PARTS, PLUGIN
 
 PATIENT = "id,age,heart_rate,creatinine,lactate\n1,70,110,2,4\n"
@@ -74,7 +74,7 @@ def test_a_view_gives_the_numbers_of_its_revision(name):
 @pytest.mark.parametrize("name", VIEWS)
 def test_a_feature_of_format_1_gets_the_meaning_that_its_view_gives_it(name):
     for column in VIEWS[name].compute(stays()).columns:
-        assert astuple(column_from_format_1(column.variable, column.detail)) == astuple(column)
+        assert astuple(column_from_label(column.variable, column.detail)) == astuple(column)
 
 
 @pytest.mark.parametrize(("format_", "run"), [(1, "27e77b68593f"), (2, "a541a58b2d91")])

@@ -9,7 +9,6 @@ from cts_core import Study, run
 from cts_core.protocols import Protocol
 from cts_core.protocols.repeats import useful_repeats
 from cts_core.studies.design import design
-from cts_core.studies.manifest import recorded_study
 from tests.cohorts import cohort_of
 
 
@@ -53,9 +52,3 @@ def test_adding_a_fraction_changes_no_other(tmp_path):
     second = run(study_of(tmp_path, kind="holdout", fractions=[0.25]), tmp_path / "run").learning_curve("ill")
     assert second["repeats"].tolist() == [5, 2]
     assert second["estimate"].iloc[1] == first["estimate"].item()
-
-
-def test_a_run_of_format_1_that_named_no_repeats_had_ten():
-    assert recorded_study({"format": 1, "study": {}}) == {"protocol": {"repeats": 10}}
-    assert recorded_study({"format": 1, "study": {"protocol": {"repeats": 2}}}) == {"protocol": {"repeats": 2}}
-    assert recorded_study({"format": 2, "study": {}}) == {}

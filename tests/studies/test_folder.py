@@ -106,10 +106,10 @@ def test_a_kill_at_any_step_of_the_replacement_leaves_the_old_result_or_the_new(
 
 
 def test_a_first_run_shows_its_results_while_it_trains(larger, tmp_path, monkeypatch):
-    def look(self):
+    def look(self, descriptions):
         results = Results(tmp_path)
         seen.append((results.status["state"], len(results.predictions) > 0, len(results.scores) > 0))
-        finish(self)
+        finish(self, descriptions)
 
     seen, finish = [], Output.finish
     monkeypatch.setattr(Output, "finish", look)

@@ -155,10 +155,9 @@ class StoredTables:
 
     def _table(self, name: str, columns: list[str], read: Callable[[Path], pd.DataFrame]) -> pd.DataFrame:
         """Empty if the run has not written it."""
-        if (table := self._files.read(name, read)) is None:
+        table = self._files.table(name, read)
+        if table is None:
             return pd.DataFrame(columns=columns)
-        if "site" in columns and "site" not in table:  # Format 1 had no sites.
-            table = table.assign(site="")
         if not set(columns) <= set(table):
             raise damaged(self.folder / name)
         return table
