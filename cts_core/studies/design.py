@@ -62,9 +62,11 @@ class Design:
     loaded: Loaded
 
     @property
-    def notes(self) -> tuple[str, ...]:
+    def notes(self) -> tuple[Message, ...]:
         return tuple(
-            f"{name}: {note}" if name else note for name, source in self.sources.items() for note in source.notes
+            Message("{source}: {note}", source=name, note=Message.of(note)) if name else Message.of(note)
+            for name, source in self.sources.items()
+            for note in source.notes
         )
 
     @property
@@ -105,14 +107,14 @@ class Design:
         local = Context(type(target.outcomes[outcome]), bool(target.inputs.series), daily=bool(target.cohort.daily))
         return local if source is None else self.sources[source].context(local, outcome)
 
-    def refusal(self, arm: Arm, outcome: str) -> str | None:
+    def refusal(self, arm: Arm, outcome: str) -> Message | None:
         """Why the arm cannot run for this outcome, if it cannot."""
         for name in arm.sources or (None,):
             if reason := arm.method.refusal(self.context(outcome, name)):
                 return reason
         for origin, source in self.origins(arm, outcome).values():
             if source and not source.holds(origin.kind):
-                return "The source holds no model of the kind that this method starts from."
+                return Message("The source holds no model of the kind that this method starts from.")
         return None
 
     def origins(self, arm: Arm, outcome: str) -> dict[str, tuple[Origin, ResolvedSource | None]]:
@@ -202,7 +204,9 @@ def design(study: Study) -> Design:
     for arm in plan.arms:
         reasons = [plan.refusal(arm, outcome) for outcome in target.outcomes]
         if all(reasons):
-            raise InputError(f"The method '{arm.name}' cannot run in this study. {reasons[0]}")
+            raise InputError(
+                Message("The method '{name}' cannot run in this study.", Message.of(reasons[0]), name=arm.name)
+            )
     return plan
 
 

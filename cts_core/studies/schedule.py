@@ -10,6 +10,7 @@ from cts_core.execution import memory
 from cts_core.execution.batches import Fit
 from cts_core.execution.cache import Cache
 from cts_core.execution.scheduler import LARGE_FITS, SMALL_FITS, FitGroup, Scheduler
+from cts_core.messages import Message
 from cts_core.methods.base import Fitted, Method
 from cts_core.protocols.base import Split, seed_for
 from cts_core.sources.base import Training
@@ -66,7 +67,7 @@ class Schedule:
                     reason = reason or source.obstacle(split)
                 origins = {} if reason else design.origins(arm, name)
                 if split.purpose == "test" and not outcome.eligible[tested].any():
-                    reason = "No test patient has a known outcome."
+                    reason = Message("No test patient has a known outcome.")
                     # An unchanged model is needed all the same, to watch its predictions.
                     origins = origins if split.domain and not arm.method.learns else {}
                 keys = {
