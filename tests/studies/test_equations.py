@@ -64,9 +64,10 @@ def cohort(tmp_path_factory):
 
 def assert_reads_back(study, results, method):
     (outcome,) = results.outcomes
-    # Away from its run, the equation is not refused on these patients.
     source = {"equation": Equation.load(equation_path(results.folder, outcome, method))}
-    plan = design(study.with_(methods=["as-is"], source=source))
+    with pytest.MonkeyPatch.context() as patch:  # A workspace that knows its run would refuse these patients.
+        patch.setenv("CTS_HOME", str(results.folder.parent / "another workspace"))
+        plan = design(study.with_(methods=["as-is"], source=source))
     fitted, tables = plan.sources[""].fitted, plan.target.inputs
     whole = plan.target.tables.predictors(tables.variables, 24)
     again = pd.Series(fitted.predict(Inputs.of(whole, fitted.views())), tables.stays.index)
