@@ -21,7 +21,7 @@ from cts_core.data.tables import Tables
 from cts_core.data.timeline import Timeline, TimeUnit
 from cts_core.data.units import Conversion, clean
 from cts_core.errors import InputError
-from cts_core.messages import Column, Message
+from cts_core.messages import Column, Key, Message
 from cts_core.settings import casefolded
 
 AnyDefinition = Annotated[
@@ -100,14 +100,14 @@ class Cohort(Files):
         tables = clean(tables, self.units, self.window_hours)
         tables = self._without_identifiers(tables)
         for name in self.match:
-            tables.find(name, "`match`")
+            tables.find(name, Key("match"))
         tables = derive(tables, self.derived)
         self.timeline.ends(tables)
         tables = self.define(tables)
         tables = self.include.apply(tables, self.timeline, self.predictors(tables))
         if self.daily:
             tables = self.daily.rows(tables, self.window_hours, self.timeline.ends(tables))
-            tables = replace(tables, flow=(*tables.flow, ("Patient-days of these stays", len(tables))))
+            tables = replace(tables, flow=(*tables.flow, (Message("Patient-days of these stays"), len(tables))))
         return tables
 
     def _without_identifiers(self, tables: Tables) -> Tables:

@@ -9,6 +9,7 @@ from pydantic import Field
 from cts_core.data.kdigo import Baseline, onset
 from cts_core.data.tables import Tables, make_events
 from cts_core.errors import InputError
+from cts_core.messages import Column, Message, Section, Setting
 from cts_core.settings import Settings
 
 DAY = 24
@@ -48,12 +49,21 @@ class Daily(Settings):
         drugs, trends = ([_series(tables, name) for name in names] for names in (self.drugs, self.trends))
         added = [*OUTCOMES, DAYS_SO_FAR, *(f"{name} trend" for name in trends)]
         if taken := set(added) & set(tables.variables):
-            raise InputError(f"[cohort.daily] adds '{min(taken)}', which the cohort already has. Rename it there.")
+            raise InputError(
+                Message(
+                    "{cohort.daily:section} adds {taken}, which the cohort already has. Rename it there.",
+                    taken=Column(min(taken)),
+                )
+            )
         days = _Days(tables, DAY if first_hour is None else first_hour, self.last_day * DAY, ends)
         if not len(days.stay):
             raise InputError(
-                f"No stay has measurements up to hour {days.first:g} and a day left before the end of day "
-                f"{self.last_day}, so there is no day to predict on. Check `time_unit`, `window_hours` and `last_day`."
+                Message(
+                    "No stay has measurements up to hour {first:g} and a day left before the end of day {last_day}, "
+                    "so there is no day to predict on. Check {time_unit:key}, {window_hours:key} and {last_day:key}.",
+                    first=Setting(days.first),
+                    last_day=Setting(self.last_day),
+                )
             )
         stays = tables.stays.iloc[days.stay].assign(**{DAYS_SO_FAR: days.hour / DAY}, **self._labels(tables, days))
         stays.index = pd.Index(stays.index + "/day" + (days.number + 1).astype(str).astype(object), name="id")
@@ -64,7 +74,7 @@ class Daily(Settings):
         code, row, value = map(np.concatenate, zip(*parts, strict=True))
         events = make_events(row, np.zeros(len(row)), pd.Categorical.from_codes(code, names), value)
         rows = replace(tables, stays=stays, patients=tables.patients[days.stay], events=events)
-        note = "Each row is a patient-day, holding the latest values known at that day's prediction time."
+        note = Message("Each row is a patient-day, holding the latest values known at that day's prediction time.")
         return replace(rows, window_hours=days.first).noting(note)
 
     def _labels(self, tables: Tables, days: "_Days") -> dict[str, np.ndarray]:
@@ -98,8 +108,13 @@ class _Days:
 
 
 def _series(tables: Tables, name: str) -> str:
-    if (found := tables.find(name, "[cohort.daily]")) not in tables.series:
-        raise InputError(f"[cohort.daily] needs '{name}' as a measurement over time, but it is a column of the stays.")
+    if (found := tables.find(name, Section("cohort.daily"))) not in tables.series:
+        raise InputError(
+            Message(
+                "{cohort.daily:section} needs {name} as a measurement over time, but it is a column of the stays.",
+                name=Column(name),
+            )
+        )
     return found
 
 

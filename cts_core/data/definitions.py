@@ -13,10 +13,10 @@ from cts_core.data.selection import Value
 from cts_core.data.tables import Tables
 from cts_core.data.timeline import Timeline, TimeUnit, static
 from cts_core.errors import InputError, unknown
-from cts_core.messages import Message, Setting
+from cts_core.messages import Column, Message, Setting
 from cts_core.settings import Settings
 
-Step = tuple[str, np.ndarray]
+Step = tuple[Message, np.ndarray]
 """A condition in words, and the stays that meet it."""
 
 
@@ -54,7 +54,13 @@ class Definition(Settings):
     def label(self, tables: Tables, timeline: Timeline) -> Labels:
         values, steps = self._label(tables, timeline)
         if timeline.window_hours and (ends := timeline.ends(tables)) is not None:
-            steps.insert(0, (f"Stay goes on past hour {timeline.window_hours:g}", ends > timeline.window_hours))
+            steps.insert(
+                0,
+                (
+                    Message("Stay goes on past hour {hour:g}", hour=Setting(timeline.window_hours)),
+                    ends > timeline.window_hours,
+                ),
+            )
         return Labels(values, steps)
 
     def sentence(self, timeline: Timeline) -> str:
@@ -73,7 +79,9 @@ class Limits(Settings):
     @model_validator(mode="after")
     def _leave_room(self) -> Self:
         if self.above is not None and self.below is not None and self.above <= self.below:
-            raise ValueError("With both limits the event is a value outside them, so `above` must exceed `below`.")
+            raise ValueError(
+                Message("With both limits the event is a value outside them, so {above:key} must exceed {below:key}.")
+            )
         return self
 
     @property
@@ -98,7 +106,9 @@ class FromColumn(Limits, Definition):
     @model_validator(mode="after")
     def _one_way(self) -> Self:
         if self.values and self.limited:
-            raise ValueError("An outcome from a column takes `values` or limits (`above`, `below`), not both.")
+            raise ValueError(
+                Message("An outcome from a column takes {values:key} or limits ({above:key}, {below:key}), not both.")
+            )
         return self
 
     def made_of(self) -> list[str]:
@@ -115,11 +125,16 @@ class FromColumn(Limits, Definition):
             values = among(column, self.values)
         elif self.limited:
             if column.dtype.kind != "f":
-                raise InputError(f"'{self.column}' does not hold numbers. Choose `values` in place of a limit.")
+                raise InputError(
+                    Message(
+                        "{column} does not hold numbers. Choose {values:key} in place of a limit.",
+                        column=Column(self.column),
+                    )
+                )
             values = self.crossed(column.to_numpy())
         else:
             values = column.to_numpy() if is_amount(outcome_column(tables, self.column)) else event_flags(column)[0]
-        return Labels(values, [("Outcome recorded", column.notna().to_numpy())])
+        return Labels(values, [(Message("Outcome recorded"), column.notna().to_numpy())])
 
 
 class LengthOfStay(Definition):
@@ -141,7 +156,10 @@ class LengthOfStay(Definition):
 
     def _label(self, tables: Tables, timeline: Timeline) -> Labels:
         hours, window = timeline.hours(tables, self.column, self.unit, self.since), timeline.window_hours or 0
-        steps = [("Length of stay recorded", ~np.isnan(hours)), (f"Not discharged by hour {window:g}", hours > window)]
+        steps = [
+            (Message("Length of stay recorded"), ~np.isnan(hours)),
+            (Message("Not discharged by hour {hour:g}", hour=Setting(window)), hours > window),
+        ]
         return Labels(hours > round(self.longer_than_days * 24, 9) if self.longer_than_days else hours / 24, steps)
 
 
@@ -166,7 +184,13 @@ class Onset(Definition):
         window = timeline.window_hours or 0
         start, stop = window if self.from_hour is None else self.from_hour, self.to_hour or np.inf
         if start < window:
-            raise InputError(f"It starts at hour {start:g}, before the prediction at {window:g}. Raise `from_hour`.")
+            raise InputError(
+                Message(
+                    "It starts at hour {start:g}, before the prediction at {window:g}. Raise {from_hour:key}.",
+                    start=Setting(start),
+                    window=Setting(window),
+                )
+            )
         if stop <= start:
             template = "It ends at hour {stop:g}, but starts only at hour {start:g}. Raise {to_hour:key}."
             raise InputError(Message(template, stop=Setting(stop), start=Setting(start)))
@@ -177,7 +201,10 @@ class Onset(Definition):
         return f"between hours {start:g} and {self.to_hour:g}" if self.to_hour else f"after hour {start:g}"
 
     def _from_onsets(self, onset: np.ndarray, start: float, stop: float) -> Labels:
-        return Labels(np.isfinite(onset) & (onset <= stop), [(f"No event by hour {start:g}", ~(onset <= start))])
+        return Labels(
+            np.isfinite(onset) & (onset <= stop),
+            [(Message("No event by hour {hour:g}", hour=Setting(start)), ~(onset <= start))],
+        )
 
 
 class EventTime(Onset):
@@ -201,15 +228,29 @@ class EventTime(Onset):
         recorded = ~np.isnan(onset) | static(tables, self.column).isna().to_numpy()
         if self.only_if:
             if is_amount(column := outcome_column(tables, self.only_if)):
-                raise InputError(f"`only_if` needs a yes/no column, but '{self.only_if}' has many values.")
+                raise InputError(
+                    Message(
+                        "{only_if:key} needs a yes/no column, but {only_if} has many values.",
+                        only_if=Column(self.only_if),
+                    )
+                )
             flag = event_flags(column)[0]
             recorded = (flag == 0) | ((flag == 1) & ~np.isnan(onset))
             onset = np.where(flag == 1, onset, np.nan)
         on_the_day = (onset <= start) & (latest > start)
         values, steps = self._from_onsets(np.where(on_the_day, np.minimum(latest, stop), onset), start, stop)
         if start > 0 and on_the_day.any():  # What happens on the day of admission comes after it.
-            steps.append((f"No event on the day of hour {start:g}, as its time of day is not known", ~on_the_day))
-        return Labels(values, steps if recorded.all() else [("Outcome and its time recorded", recorded), *steps])
+            steps.append(
+                (
+                    Message(
+                        "No event on the day of hour {hour:g}, as its time of day is not known", hour=Setting(start)
+                    ),
+                    ~on_the_day,
+                )
+            )
+        return Labels(
+            values, steps if recorded.all() else [(Message("Outcome and its time recorded"), recorded), *steps]
+        )
 
 
 class MeasuredOnset(Onset):
@@ -223,7 +264,12 @@ class MeasuredOnset(Onset):
         start, stop = self._horizon(tables, timeline)
         values, steps = self._from_onsets(onset, start, stop)
         if self.unmeasured == "not eligible":
-            steps.append((f"{self.variable} measured {self._when(timeline)}", self._seen(tables, start, stop)))
+            steps.append(
+                (
+                    Message("{name:bare} measured {when}", name=Column(self.variable), when=self._when(timeline)),
+                    self._seen(tables, start, stop),
+                )
+            )
         return Labels(values, steps)
 
     def _seen(self, tables: Tables, start: float, stop: float) -> np.ndarray:
@@ -237,7 +283,12 @@ class Threshold(Limits, MeasuredOnset):
     @model_validator(mode="after")
     def _has_limit(self) -> Self:
         if not self.limited:
-            raise ValueError(f"The threshold outcome on '{self.variable}' needs `above` or `below`.")
+            raise ValueError(
+                Message(
+                    "The threshold outcome on {variable} needs {above:key} or {below:key}.",
+                    variable=Column(self.variable),
+                )
+            )
         return self
 
     def _what(self, timeline: Timeline) -> str:
@@ -260,7 +311,10 @@ class Kdigo(MeasuredOnset):
     def _label(self, tables: Tables, timeline: Timeline) -> Labels:
         values, steps = self._from_measurements(tables, timeline, kdigo.onset(tables, self.variable, self.stage))
         window = timeline.window_hours or 0
-        baseline = (f"{self.variable} measured by hour {window:g}", self._seen(tables, -np.inf, window))
+        baseline = (
+            Message("{name:bare} measured by hour {hour:g}", name=Column(self.variable), hour=Setting(window)),
+            self._seen(tables, -np.inf, window),
+        )
         return Labels(values, [baseline, *steps])
 
 

@@ -9,7 +9,7 @@ as Python. Its value in a row depends on that row alone, and is blank where a va
 
 import ast
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Annotated
 
 import numpy as np
@@ -20,6 +20,8 @@ from cts_core.data import operations
 from cts_core.data.operations import FUNCTIONS
 from cts_core.data.outcomes import spelling
 from cts_core.errors import InputError, unknown
+from cts_core.messages import Date, Message, Value
+from cts_core.settings import casefolded
 
 MAX_CHARACTERS = 10_000
 MAX_DEPTH = 200
@@ -31,6 +33,7 @@ _TOKEN = re.compile(
     |(?P<symbol>\*\*|[<>=!]=|<>|[-+*/^<>=≤≥≠(),\[\]])|(?P<other>\S))""",
     re.VERBOSE,
 )
+_DATE = re.compile(r"(\b\d{4}[-/.]\d\d?[-/.]\d\d?(?:[T ]\d\d:[\d:.]+)?|\b\d\d?[-/.]\d\d?[-/.]\d{4}\b)")
 _KEYWORDS = {"and": "and", "or": "or", "not": "not", "in": "in", "true": "1.0", "false": "0.0"}
 _SPELLINGS = {"^": "**", "=": "==", "<>": "!=", "≠": "!=", "≤": "<=", "≥": ">="}
 
@@ -60,6 +63,17 @@ class Expression:
     def columns(self) -> list[str]:
         """The names of the columns that it reads, in order of appearance."""
         return list(dict.fromkeys(self._columns.values()))
+
+    def as_message(self, identifiers: Collection[str] = ()) -> Message:
+        """Its text on one line, with its dates typed as such.
+
+        One that reads a column among the `identifiers` may name a patient, so all of it counts as a patient's value."""
+        text = " ".join(self.text.split())
+        if casefolded(self.columns) & casefolded(identifiers):
+            return Message("{expression}", expression=Value(text))
+        # Splitting at a group leaves the dates at the odd positions.
+        pieces = {f"part{at}": Date(piece) if at % 2 else piece for at, piece in enumerate(_DATE.split(text))}
+        return Message("".join("{" + name + "}" for name in pieces), **pieces)
 
     def evaluate(self, frame: pd.DataFrame) -> pd.Series:
         """Its value in each row: numbers (1 or 0 for a condition), categories or dates.
@@ -105,7 +119,9 @@ class Expression:
             with np.errstate(all="ignore"):
                 return finish(self._value(self._tree, frame.reset_index(drop=True))).set_axis(frame.index)
         except InputError as mistake:
-            raise InputError(f"The expression {self} cannot be computed. {mistake}") from None
+            raise InputError(
+                Message("The expression {text} cannot be computed.", mistake.message, text=Value(self))
+            ) from None
 
     def _tokens(self) -> Iterator[str]:
         """The text with placeholders for names, so that Python's parser can supply the precedence of operators."""

@@ -101,8 +101,11 @@ class Files(Format):
 
         if not self.id or not self.time or bool(self.variable) != bool(self.value):
             raise InputError(
-                f"To read {events_file}, name the stays' `id` column and the measurements' `time` column. "
-                "A long file needs both `variable` and `value` as well."
+                Message(
+                    "To read {file}, name the stays' {id:key} column and the measurements' {time:key} column. A long "
+                    "file needs both {variable:key} and {value:key} as well.",
+                    file=str(events_file),
+                )
             )
         events = Table(open_sheet(events_file, self, notes, "events_sheet"), self, notes, text)
         if not any(map(events.find, stays.sheet.repeating)):
@@ -136,4 +139,9 @@ def _refuse_long(events: Table) -> None:
     """Read as wide, a long file would make one variable of all its results."""
     names = {fold(name): name for name in events.columns}
     if "value" in names and names.keys() & {"variable", "parameter", "code", "name", "label", "item", "itemid"}:
-        raise InputError(f"{events.name} has a row for each measurement. Name its `variable` and `value` columns.")
+        raise InputError(
+            Message(
+                "{file} has a row for each measurement. Name its {variable:key} and {value:key} columns.",
+                file=events.name,
+            )
+        )

@@ -12,7 +12,7 @@ from cts_core.data.selection import Value
 from cts_core.data.tables import Tables
 from cts_core.data.timeline import HOURS_IN, Timeline, static
 from cts_core.errors import InputError
-from cts_core.messages import Message
+from cts_core.messages import Column, Count, Message, Setting
 from cts_core.settings import Settings, as_list
 from cts_core.wording import joined
 
@@ -44,7 +44,12 @@ class Timed(Settings):
         if self.values:
             return among(column, self.values)
         if column.nunique() > 2:
-            raise InputError(f"'{self.status}' has more than two values. Name those that are the event as `values`.")
+            raise InputError(
+                Message(
+                    "{status} has more than two values. Name those that are the event as {values:key}.",
+                    status=Column(self.status),
+                )
+            )
         return event_flags(column)[0] == 1
 
 
@@ -116,9 +121,9 @@ class TimeToEventDefinition(Timed, Definition):
             time, status = np.where(first, own, time), np.where(first, COMPETING, status)
             recorded = recorded & static(tables, rival.status).notna().to_numpy() & ~(happened & np.isnan(own))
         self._check_times(time[recorded], status[recorded])
-        steps = [("Follow-up and its status recorded", recorded & ~np.isnan(time))]
+        steps = [(Message("Follow-up and its status recorded"), recorded & ~np.isnan(time))]
         if start:
-            steps.append((f"Still at risk at hour {timeline.window_hours:g}", time > start))
+            steps.append((Message("Still at risk at hour {hour:g}", hour=Setting(timeline.window_hours)), time > start))
         return FollowUp(time, status, steps)
 
     def _times(self, tables: Tables, timeline: Timeline, name: str) -> np.ndarray:
@@ -129,8 +134,12 @@ class TimeToEventDefinition(Timed, Definition):
             time = timeline.hours(tables, name, "hours", self.since) / UNITS[self.unit]
         if count := int((time < 0).sum()):
             raise InputError(
-                f"'{name}' ends before follow-up starts in {count:,} of the stays. Correct them, or list a code for "
-                "an unknown time under `missing`."
+                Message(
+                    "{name} ends before follow-up starts in {count} of the stays. Correct them, or list a code for an "
+                    "unknown time under {missing:key}.",
+                    name=Column(name),
+                    count=Count(count),
+                )
             )
         return time
 

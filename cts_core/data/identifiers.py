@@ -12,7 +12,7 @@ from cts_core.data.disclosure import SEVERAL
 from cts_core.data.losses import not_predictors
 from cts_core.data.tables import Tables
 from cts_core.data.units import OTHER
-from cts_core.messages import Message
+from cts_core.messages import Column, Message
 from cts_core.settings import casefolded
 
 _MIN_VALUES = 20
@@ -43,7 +43,9 @@ def set_aside(tables: Tables, vouched: Collection[str], patient_named: bool, ask
         return tables
     if ask or pd.Index(patients).duplicated().mean() > _FEW_REPEATS:
         return replace(tables, unnamed_patient=patient)
-    return replace(tables, patients=patients).noting(f"The few stays that share a '{patient}' count as one patient's.")
+    return replace(tables, patients=patients).noting(
+        Message("The few stays that share a {patient} count as one patient's.", patient=Column(patient))
+    )
 
 
 def _many_valued(stays: pd.DataFrame) -> list[str]:

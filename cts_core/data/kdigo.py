@@ -7,6 +7,7 @@ import numpy as np
 from cts_core.data.dictionary import dictionary, recognise
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
+from cts_core.messages import Column, Message
 
 # 0.7 - 0.4 is under 0.3 in floating point, and the guideline's own 26.5 µmol/L is 0.2998 mg/dL.
 _RISE = 0.3 - 5e-4
@@ -89,6 +90,13 @@ def _unit(tables: Tables, name: str) -> str:
     if not fitting:
         raise InputError(f"The values of '{name}' are not serum creatinine in mg/dL or µmol/L. Check the column.")
     if len(fitting) > 1:
-        fix = "State it under `units`" if named else f"Name it with its unit in the file: 'creatinine ({fitting[-1]})'"
-        raise InputError(f"KDIGO stages depend on the unit of '{name}', which could be {' or '.join(fitting)}. {fix}.")
+        raise InputError(
+            Message(
+                "KDIGO stages depend on the unit of {name}, which could be {units}.",
+                "State it under {units:key}." if named else "Name it with its unit in the file: 'creatinine ({unit})'.",
+                name=Column(name),
+                units=" or ".join(fitting),
+                unit=fitting[-1],
+            )
+        )
     return fitting[0]

@@ -16,6 +16,7 @@ from cts_core.data.recoding import Match, apply_matches
 from cts_core.data.tables import Tables
 from cts_core.data.units import VariableUnit, known_units
 from cts_core.errors import InputError
+from cts_core.messages import Column, Message, Setting
 from cts_core.settings import casefolded
 
 Expected = Mapping[str, Mapping[str, Any]]
@@ -34,12 +35,12 @@ class Proposal:
     """By the cohort's own name."""
     missing: list[str]
     """Expected variables that nothing stands for."""
-    conversions: list[str]
-    doubts: list[str]
+    conversions: list[Message]
+    doubts: list[Message]
     """What was left out as ambiguous."""
 
     @property
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Message]:
         """Both, in sentences for the user."""
         return [*self.conversions, *self.doubts]
 
@@ -80,7 +81,7 @@ def propose(tables: Tables, wanted: Expected, confirmed: Mapping[str, Match] | N
     pairs = pair(tables, wanted, given)
     known = known_units(tables)
     matches, doubts = {}, []
-    conversions: list[str] = []
+    conversions: list[Message] = []
     for name, to in pairs.items():
         want = wanted[to]
         if name in given and given[name].converts and tables.is_numeric(name):
@@ -90,7 +91,7 @@ def propose(tables: Tables, wanted: Expected, confirmed: Mapping[str, Match] | N
         except InputError as doubt:
             if name == to and not tables.is_numeric(name) and not want.get("measure") and not is_sex(name):
                 raise  # The model's own column, with text among its numbers.
-            doubts.append(f"{doubt} It was left out.")
+            doubts.append(Message(doubt.message, "It was left out."))
             continue
         if want["static"] != want["series"] and name in (tables.stays if want["series"] else tables.series):
             match = match.with_(series=want["series"])
@@ -105,8 +106,13 @@ def _check_conversion(values: np.ndarray, name: str, match: Match, want: Mapping
         variable, unit = dictionary()[want["measure"]], want["unit"]
         if len(values) >= 10 and variable.within(values * match.scale + match.offset, unit).mean() < 0.5:
             raise InputError(
-                f"The match of '{name}' multiplies it by {match.scale:g}, which makes most of its values impossible "
-                f"in {unit}. It may have been made for another cohort: correct or remove it under `match`."
+                Message(
+                    "The match of {name} multiplies it by {scale:g}, which makes most of its values impossible in "
+                    "{unit}. It may have been made for another cohort: correct or remove it under {match:key}.",
+                    name=Column(name),
+                    scale=Setting(match.scale),
+                    unit=unit,
+                )
             )
 
 
@@ -180,7 +186,7 @@ def join_units(tables: Tables, declared: Collection[str] = ()) -> Tables:
             if name != to and one and one.unit and two and two.unit:
                 scale, offset = conversion(one.variable, one.unit, two.variable, two.unit)
                 matches[name] = Match(to=to, scale=scale, offset=offset)
-                notes.append(f"'{name}' was converted and joined to '{to}'.")
+                notes.append(Message("{name} was converted and joined to {to}.", name=Column(name), to=Column(to)))
     if not matches:
         return tables
     joined = apply_matches(tables, {name: matches.get(name, Match(to=name)) for name in tables.series})
@@ -206,26 +212,48 @@ def _common(tables: Tables, name: str) -> list[str]:
 
 
 def _translate(
-    tables: Tables, name: str, to: str, want: Mapping[str, Any], reading: VariableUnit | None, notes: list[str]
+    tables: Tables, name: str, to: str, want: Mapping[str, Any], reading: VariableUnit | None, notes: list[Message]
 ) -> Match:
     same_name = name.casefold() == to.casefold()
     if want.get("levels") is not None or not tables.is_numeric(name):
         return Match(to=to, values=_recode(name, categories(tables, name), to, want.get("levels")))
     if is_sex(name) and not same_name:
-        raise InputError(f"'{name}' and '{to}' both give sex as a number, perhaps in different ways.")
+        raise InputError(
+            Message(
+                "{name} and {to} both give sex as a number, perhaps in different ways.",
+                name=Column(name),
+                to=Column(to),
+            )
+        )
     if same_name and not (reading and want.get("unit")):
         return Match(to=to)
     if same_name and reading and not reading.unit and not _suggests_other_unit(tables, name, reading, want["unit"]):
         reading = reading._replace(unit=want["unit"])
     if not (reading and reading.unit and want.get("unit")):
-        raise InputError(f"'{name}' may be '{to}', but the unit is unclear: state it under `units`, or use `match`.")
+        raise InputError(
+            Message(
+                "{name} may be {to}, but the unit is unclear: state it under {units:key}, or use {match:key}.",
+                name=Column(name),
+                to=Column(to),
+            )
+        )
     variable, unit = reading.variable, reading.unit
     if variable.total and (name not in tables.stays) != want["series"] and want["static"] != want["series"]:
-        raise InputError(f"'{name}' and '{to}' are amounts over different spans of time.")
+        raise InputError(
+            Message("{name} and {to} are amounts over different spans of time.", name=Column(name), to=Column(to))
+        )
     scale, offset = conversion(variable, unit, dictionary()[want["measure"]], want["unit"])
     match = Match(to=to, scale=scale, offset=offset, measure=variable.key, unit=unit)
     if match.converts:
-        notes.append(f"'{name}' is in {unit}, and was converted to {want['unit']} as '{to}'.")
+        notes.append(
+            Message(
+                "{name} is in {unit}, and was converted to {wanted_unit} as {to}.",
+                name=Column(name),
+                unit=unit,
+                wanted_unit=want["unit"],
+                to=Column(to),
+            )
+        )
     return match
 
 
@@ -240,11 +268,19 @@ def _suggests_other_unit(tables: Tables, name: str, reading: VariableUnit, unit:
 def _recode(name: str, have: list[str], to: str, levels: list[str] | None) -> dict[str, str | float]:
     if levels is None:
         if is_sex(name) and (name.casefold() != to.casefold() or not flagged_sex(name)) and have:
-            raise InputError(f"'{to}' gives sex as a number. Say what each value of '{name}' becomes under `match`.")
+            raise InputError(
+                Message(
+                    "{to} gives sex as a number. Say what each value of {name} becomes under {match:key}.",
+                    to=Column(to),
+                    name=Column(name),
+                )
+            )
         try:
             return {value: float(meaning(value)) for value in have}
         except ValueError:
-            raise InputError(f"'{name}' holds text where numbers are expected. Correct the column.") from None
+            raise InputError(
+                Message("{name} holds text where numbers are expected. Correct the column.", name=Column(name))
+            ) from None
     by_meaning = {meaning(level): level for level in levels}
     if not is_sex(name):
         return {value: value if value in levels else by_meaning.get(meaning(value), value) for value in have}
@@ -256,7 +292,12 @@ def _recode(name: str, have: list[str], to: str, levels: list[str] | None) -> di
     }
     # In Spanish, M is mujer beside H for hombre.
     if (have and not recoded) or (not plain.get("h") and "h" in map(str.casefold, have)):
-        raise InputError(f"The codes of '{name}' do not say who is male or female. Give their `values` under `match`.")
+        raise InputError(
+            Message(
+                "The codes of {name} do not say who is male or female. Give their {values:key} under {match:key}.",
+                name=Column(name),
+            )
+        )
     return {value: recoded.get(value, value) for value in have}
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
 from cts_core.issues import DataError, Issue, Remedy, as_toml
-from cts_core.messages import Column, Listing, Message, Value
+from cts_core.messages import Column, Key, Listing, Message, Value
 from cts_core.wording import toml_line
 
 _MAX_CHOICES = 6
@@ -23,11 +23,21 @@ def spelling(value: object) -> str:
 
 def outcome_column(tables: Tables, name: str) -> pd.Series:
     """The named column of the stays, checked for use as an outcome."""
-    if (found := tables.find(name, "`outcomes`")) not in tables.stays:
-        raise InputError(f"'{name}' is measured over time. Define an outcome from it under [cohort.outcomes].")
+    if (found := tables.find(name, Key("outcomes"))) not in tables.stays:
+        raise InputError(
+            Message(
+                "{name} is measured over time. Define an outcome from it under {cohort.outcomes:section}.",
+                name=Column(name),
+            )
+        )
     column = tables.stays[found]
     if column.dtype.kind == "M":
-        raise InputError(f"The outcome '{name}' holds dates. Define it as an event time under [cohort.outcomes].")
+        raise InputError(
+            Message(
+                "The outcome {name} holds dates. Define it as an event time under {cohort.outcomes:section}.",
+                name=Column(name),
+            )
+        )
     return column
 
 
@@ -51,14 +61,16 @@ def meaning(value: object) -> str:
     return "1" if value in _YES else "0" if value in _NO else value
 
 
-def if_blank_is_no(column: pd.Series) -> str:
+def if_blank_is_no(column: pd.Series) -> Message:
     """For a column that is only ever ticked or left blank: how to make an event of it. Otherwise nothing."""
     if column.nunique() != 1 or column.notna().all() or meaning(column.dropna().iloc[0]) == "0":
-        return ""
+        return Message()
     new = re.sub(r"\W+", "_", f"{column.name}_recorded")
-    return (
-        f' If a blank means no, predict "{new}" under `outcomes`, and add under [cohort]:\n'
-        f"    derived.{toml_line(new, f'not is_blank(`{column.name}`)')}"
+    return Message(
+        'If a blank means no, predict "{new:bare}" under {outcomes:key}, and add under {cohort:section}:\n'
+        "    derived.{line}",
+        new=Column(new),
+        line=toml_line(new, f"not is_blank(`{column.name}`)"),
     )
 
 
@@ -84,8 +96,8 @@ def _event(column: pd.Series, values: list[str], named: object) -> str:
     if set(meanings) <= {"0", "1"}:
         return meanings.get("1", "1")
     if len(meanings) == 1:
-        template = "The outcome {name} is {listed} for every stay, so there is nothing to predict.{hint}"
-        raise InputError(Message(template, name=Column(name), listed=listed, hint=Message.of(if_blank_is_no(column))))
+        template = "The outcome {name} is {listed} for every stay, so there is nothing to predict."
+        raise InputError(Message(template, if_blank_is_no(column), name=Column(name), listed=listed))
     cause = Message(
         "The outcome {name} has the values {listed}. Say which is the event.", name=Column(name), listed=listed
     )

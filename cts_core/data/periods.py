@@ -10,6 +10,7 @@ from cts_core.data.outcomes import spelling
 from cts_core.data.tables import Tables
 from cts_core.data.timeline import static
 from cts_core.errors import InputError
+from cts_core.messages import Column, Count, Message, Setting, Value
 
 SOURCE = "source"
 """Stands for all the source's rows where a period is expected."""
@@ -25,7 +26,13 @@ def periods_of(tables: Tables, name: str | None, unit: str) -> np.ndarray:
     if column.dtype.kind == "M":
         column = column.dt.to_period(unit[0].upper())
     elif unit != "year":
-        raise InputError(f"Only dates can be grouped by {unit}, and '{column.name}' holds none. Remove `period_unit`.")
+        raise InputError(
+            Message(
+                "Only dates can be grouped by {unit}, and {column} holds none. Remove {period_unit:key}.",
+                unit=unit,
+                column=Column(column.name),
+            )
+        )
     codes, distinct = pd.factorize(column)
     return np.array([*map(spelling, distinct), ""], object)[codes]
 
@@ -42,13 +49,27 @@ def before(periods: np.ndarray, period: str) -> np.ndarray:
 def check_periods(column: str | None, target: list[str]) -> None:
     """Refuse periods that are missing, too many, or in no order."""
     if not column:
-        raise InputError("The by-period protocol needs `period` under [cohort]: the column with the year or date.")
+        raise InputError(
+            Message(
+                "The by-period protocol needs {period:key} under {cohort:section}: the column with the year or date."
+            )
+        )
     if not target:
-        raise InputError(f"The period column '{column}' is blank for every target stay. Name another under [cohort].")
+        raise InputError(
+            Message(
+                "The period column {column} is blank for every target stay. Name another under {cohort:section}.",
+                column=Column(column),
+            )
+        )
     if len(target) > MAX_PERIODS:
         raise InputError(
-            f"'{column}' makes {len(target):,} periods, and at most {MAX_PERIODS} are compared. "
-            "Name a column of years or dates, or choose a longer `period_unit`."
+            Message(
+                "{column} makes {count} periods, and at most {max_periods} are compared. Name a column of years "
+                "or dates, or choose a longer {period_unit:key}.",
+                column=Column(column),
+                count=Count(len(target)),
+                max_periods=Setting(MAX_PERIODS),
+            )
         )
     # "2019 Q3" and "wave 2" sort by their numbers; "Q3 2019", "2019 Mar" and "early" do not.
     shapes = {_NUMBER.sub("#", name).casefold() for name in target}
@@ -65,8 +86,14 @@ def check_several(column: str | None, target: list[str], source: list[str], repl
     if len(target) == 1 and (replay or not set(source) - set(target)):
         needed = "two periods after the source's" if replay else "two periods, the earlier of which can be the source"
         raise InputError(
-            f"'{column}' has a single period here ({target[0]}). {'A replay' if replay else 'A study of drift'} needs "
-            f"at least {needed}. Add stays from other years, or group dates by quarter or month with `period_unit`."
+            Message(
+                "{column} has a single period here ({period}). {task} needs at least {needed}. Add stays from other "
+                "years, or group dates by quarter or month with {period_unit:key}.",
+                column=Column(column),
+                period=Value(target[0]),
+                task="A replay" if replay else "A study of drift",
+                needed=needed,
+            )
         )
 
 

@@ -14,6 +14,7 @@ from cts_core.data.outcomes import meaning, spelling
 from cts_core.data.tables import Tables, make_events
 from cts_core.data.units import repair, repair_notes
 from cts_core.errors import InputError
+from cts_core.messages import Column, Message
 from cts_core.settings import Settings
 
 
@@ -41,7 +42,12 @@ class Match(Settings):
     def _known_unit(self) -> Self:
         known = dictionary()[self.measure].all_units if self.measure in dictionary() else []
         if (self.measure or self.unit) and self.unit not in known:
-            raise ValueError(f"The match to '{self.to}' needs a `measure` of the dictionary with one of its units.")
+            raise ValueError(
+                Message(
+                    "The match to {to} needs a {measure:key} of the dictionary with one of its units.",
+                    to=Column(self.to),
+                )
+            )
         return self
 
     @property
@@ -59,7 +65,7 @@ def apply_matches(tables: Tables, matches: Mapping[str, Match | Mapping[str, Any
     """Only the matched variables, under their new names. One that the tables lack is skipped."""
     columns: dict[str, Any] = {}
     pieces: dict[str, list[tuple[np.ndarray, np.ndarray, Any]]] = defaultdict(list)
-    notes: list[str] = []
+    notes: list[Message] = []
     stay, hour, value = tables.event_arrays()
     series = set(tables.series)
     for name, entry in matches.items():
@@ -91,7 +97,7 @@ def _either(first: pd.Series, second: pd.Series) -> pd.Series:
     return first.astype(object).fillna(second.astype(object)).astype("category" if first.dtype.kind == "O" else float)
 
 
-def _convert(name: str, values: Any, match: Match, notes: list[str]) -> Any:
+def _convert(name: str, values: Any, match: Match, notes: list[Message]) -> Any:
     """Numbers, or a Categorical for text."""
     if match.values:
         codes, distinct = pd.factorize(values)

@@ -16,10 +16,10 @@ from cts_core.data.selection import as_list
 from cts_core.data.tables import Tables
 from cts_core.data.timeline import Timeline, static
 from cts_core.errors import InputError
-from cts_core.messages import Message, Setting
+from cts_core.messages import Column, Message, Setting
 from cts_core.settings import Settings
 
-ALL_STAYS = "Stays in the file"
+ALL_STAYS = Message("Stays in the file")
 
 
 class _NoColumn(InputError):
@@ -63,45 +63,58 @@ class Rules(Settings):
             except _NoColumn as lack:
                 if not self.where_possible:
                     raise
-                tables = tables.noting(f"{lack} The rule was not applied.")
+                tables = tables.noting(Message(lack.message, "The rule was not applied."))
         tables = self._meeting_conditions(tables, everyone)
         return self._complete(tables, timeline, predictors) if self.count_gaps else tables
 
     def _first(self, tables: Tables, timeline: Timeline) -> Tables:
         if not self.first_stay:
             return tables
-        step, order = "Each patient's first stay", np.arange(len(tables))
+        remark = ""
+        order = np.arange(len(tables))
         if pd.Index(tables.patients).is_unique:
-            step += " (no patient id repeats)"
+            remark = "(no patient id repeats)"
         elif name := self.order or timeline.admitted:
             if (column := static(tables, name)).dtype.kind not in "fM":
-                raise InputError(f"'{name}' holds text, which cannot order stays. Name numbers or dates as `order`.")
+                raise InputError(
+                    Message(
+                        "{name} holds text, which cannot order stays. Name numbers or dates as {order:key}.",
+                        name=Column(name),
+                    )
+                )
             order = np.argsort(column.to_numpy(), kind="stable")
         else:
-            step += " (in the file's order)"
+            remark = "(in the file's order)"
         first = np.empty(len(tables), bool)
         first[order] = ~pd.Index(tables.patients[order]).duplicated()
-        return _keep(tables, step, first)
+        return _keep(tables, Message("Each patient's first stay", remark), first)
 
     def _long_enough(self, tables: Tables, timeline: Timeline) -> Tables:
         if self.min_stay_hours is None:
             return tables
         if (ends := timeline.ends(tables)) is None:
-            raise _NoColumn("The rule on stay length needs the column with each stay's length or end, named as `end`.")
-        return _keep(tables, f"Stay longer than {self.min_stay_hours:g} hours", ends > self.min_stay_hours)
+            raise _NoColumn(
+                Message("The rule on stay length needs the column with each stay's length or end, named as {end:key}.")
+            )
+        step = Message("Stay longer than {hours:g} hours", hours=Setting(self.min_stay_hours))
+        return _keep(tables, step, ends > self.min_stay_hours)
 
     def _of_age(self, tables: Tables, timeline: Timeline) -> Tables:
         if self.min_age is None and self.max_age is None:
             return tables
         names = [self.age] if self.age else age_columns(tables)
         if len(names) != 1 or static(tables, names[0]).dtype.kind != "f":
-            raise _NoColumn("The rule on age needs one column of ages as numbers, named as `age` beside the rule.")
+            raise _NoColumn(
+                Message("The rule on age needs one column of ages as numbers, named as {age:key} beside the rule.")
+            )
         age = static(tables, names[0]).to_numpy()
         named, unit = recognise(names[0]), tables.units.get(tables.find(names[0]))
         if named and unit in named.variable.stated:
             age = named.variable.to_reference(age, unit)
         low, high = self.min_age or 0, self.max_age or np.inf
-        step = f"Aged {low:g} to {high:g}" if self.max_age else f"Aged {low:g} or over"
+        step = Message(
+            "Aged {low:g}", "to {high:g}" if self.max_age else "or over", low=Setting(low), high=Setting(high)
+        )
         # Someone of 65.5 is aged 65.
         return _keep(tables, step, (age >= low) & ((np.floor(age) if float(high).is_integer() else age) <= high))
 
@@ -109,12 +122,13 @@ class Rules(Settings):
         """Spellings are checked against `everyone`, as an earlier rule may have left out all of a category."""
         for text in self.keep:
             condition = per_stay(text, tables)
+            step = condition.as_message(tables.identifiers)
             met = condition.holds(tables.stays)
             tables = tables.noting(*check_categories(condition, everyone))
             if blank := np.isnan(met).sum():
-                what = Message("Stays left out by the rule {rule} because of a blank", rule=str(condition))
+                what = Message("Stays left out by the rule '{rule}' because of a blank", rule=step)
                 tables = tables.noting(rows_lost(what, blank))
-            tables = _keep(tables, " ".join(text.split()), met == 1)
+            tables = _keep(tables, step, met == 1)
         return tables
 
     def _complete(self, tables: Tables, timeline: Timeline, predictors: Collection[str]) -> Tables:
@@ -136,14 +150,20 @@ class Rules(Settings):
             tables = replace(tables, incomplete=tuple(incomplete)).noting(note)
         if (share := self.max_missing_per_stay) is None:
             return tables
-        return _keep(tables, f"At least {1 - share:.0%} of the predictors recorded", gaps <= share * counted + 1e-9)
+        step = Message("At least {share:.0%} of the predictors recorded", share=Setting(1 - share))
+        return _keep(tables, step, gaps <= share * counted + 1e-9)
 
 
 def age_columns(tables: Tables) -> list[str]:
     return [name for name in tables.stays if (named := recognise(name)) and named.variable.key == "age"]
 
 
-def _keep(tables: Tables, step: str, chosen: np.ndarray) -> Tables:
+def _keep(tables: Tables, step: Message, chosen: np.ndarray) -> Tables:
     if not chosen.any():
-        raise InputError(f"No stay meets the rule '{step}'. Relax it under [cohort.include], or check its column.")
+        raise InputError(
+            Message(
+                "No stay meets the rule '{step}'. Relax it under {cohort.include:section}, or check its column.",
+                step=step,
+            )
+        )
     return replace(tables.where(chosen), flow=(*tables.flow, (step, int(chosen.sum()))))

@@ -9,6 +9,7 @@ import pandas as pd
 
 from cts_core.errors import InputError, unknown
 from cts_core.issues import Issue
+from cts_core.messages import Message, Slot
 
 RARE = "(rare)"
 """The one category that stands for a text measurement's rare ones."""
@@ -59,7 +60,6 @@ class Tables:
     """What was decided or counted on the way, in order. The message of each of the `issues` is among them."""
     issues: tuple[Issue, ...] = ()
     """Warnings of what was lost or left out."""
-    """What reading decided or counted, in sentences for the user."""
 
     units: dict[str, str] = field(default_factory=dict)
     """The unit of each variable for which it is known."""
@@ -73,7 +73,7 @@ class Tables:
     doubtful_units: tuple[str, ...] = ()
     """Variables that lost so many different values that their inferred unit is in doubt."""
 
-    flow: tuple[tuple[str, int], ...] = ()
+    flow: tuple[tuple[Message, int], ...] = ()
     """Each step of inclusion, with the stays left after it."""
 
     incomplete: tuple[str, ...] = ()
@@ -110,13 +110,13 @@ class Tables:
     def variables(self) -> list[str]:
         return list(dict.fromkeys([*self.stays.columns, *self.series]))
 
-    def find(self, name: str, where: str = "the study") -> str:
+    def find(self, name: str, where: Slot = "the study") -> str:
         """The files' own spelling of a variable that is named, at `where`, in any letter case."""
         if name in self.stays or name in self.events["variable"].cat.categories:
             return name
         alike = [known for known in self.variables if known.casefold() == name.casefold()]
         if len(alike) != 1:
-            raise unknown("column", name, self.variables, f"the cohort, as {where} expects")
+            raise unknown("column", name, self.variables, Message("the cohort, as {where} expects", where=where))
         return alike[0]
 
     def is_numeric(self, name: str) -> bool:

@@ -8,6 +8,7 @@ import pandas as pd
 from cts_core.data.reading.times import TimeUnit
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
+from cts_core.messages import Column, Message
 
 HOURS_IN = {"hours": 1.0, "days": 24.0, "minutes": 1 / 60, "seconds": 1 / 3600}
 
@@ -33,7 +34,12 @@ class Timeline:
             raise InputError(f"'{name}' should hold times, as numbers or dates, but it holds text. Check the column.")
         start = since or self.admitted
         if start is None or static(tables, start).dtype.kind != "M":
-            raise InputError(f"'{name}' holds dates. To count hours, name the column of admission dates as `admitted`.")
+            raise InputError(
+                Message(
+                    "{name} holds dates. To count hours, name the column of admission dates as {admitted:key}.",
+                    name=Column(name),
+                )
+            )
         return ((column - static(tables, start)) / pd.Timedelta(hours=1)).to_numpy(float)
 
     def ends(self, tables: Tables) -> np.ndarray | None:

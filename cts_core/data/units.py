@@ -13,6 +13,7 @@ from cts_core.data.files import Files
 from cts_core.data.selection import Where, matching
 from cts_core.data.tables import Tables, take_events
 from cts_core.errors import InputError
+from cts_core.messages import Column, Count, Key, Message, Setting
 from cts_core.settings import Settings
 
 OTHER = "other"
@@ -124,17 +125,32 @@ def repair(values: np.ndarray, variable: Variable, unit: str, known: np.ndarray 
     return Repair(repaired, converted, int(np.isnan(repaired[impossible]).sum()))
 
 
-def repair_notes(name: str, before: np.ndarray, after: Repair, variable: Variable, unit: str) -> list[str]:
-    total = f"of {np.count_nonzero(~np.isnan(before)):,} values"
+def repair_notes(name: str, before: np.ndarray, after: Repair, variable: Variable, unit: str) -> list[Message]:
+    total = Count(np.count_nonzero(~np.isnan(before)))
     notes = [
-        f"'{name}' mixes units: {foreign.sum():,} {total} look like {other} and were converted to {unit}."
+        Message(
+            "{name} mixes units: {count} of {total} values look like {other} and were converted to {unit}.",
+            name=Column(name),
+            count=Count(foreign.sum()),
+            total=total,
+            other=other,
+            unit=unit,
+        )
         for other, foreign in after.converted.items()
     ]
     if after.blanked:
         low, high = variable.from_reference(variable.possible, unit)
         notes.append(
-            f"'{name}' has implausible values: {after.blanked:,} {total} lie outside {low:g} to {high:g} {unit} "
-            "and count as missing."
+            Message(
+                "{name} has implausible values: {count} of {total} values lie outside {low:g} to {high:g} {unit} "
+                "and count as missing.",
+                name=Column(name),
+                count=Count(after.blanked),
+                total=total,
+                low=Setting(low),
+                high=Setting(high),
+                unit=unit,
+            )
         )
     return notes
 
@@ -155,7 +171,7 @@ class Conversion(Settings):
     @model_validator(mode="after")
     def _units_or_scale(self) -> Self:
         if (self.unit is None) != (self.to is None) or (self.unit is None) == (not self.scale):
-            raise ValueError("An entry of `convert` needs either `unit` and `to`, or `scale`.")
+            raise ValueError(Message("An entry of {convert:key} needs either {unit:key} and {to:key}, or {scale:key}."))
         return self
 
     def describe(self) -> str:
@@ -164,18 +180,28 @@ class Conversion(Settings):
         return f"converted (× {self.scale:.4g}" + (f", {self.offset:+.4g})" if self.offset else ")")
 
     def apply(self, files: Files, tables: Tables, name: str) -> Tables:
-        name = tables.find(name, "`convert`")
+        name = tables.find(name, Key("convert"))
         if not tables.is_numeric(name):
-            raise InputError(f"`convert` needs a numeric variable, which '{name}' is not.")
+            raise InputError(Message("{convert:key} needs a numeric variable, which {name} is not.", name=Column(name)))
         chosen = matching(files, tables, self.where)
         if not chosen.any():
-            raise InputError(f"No stay meets the `where` of '{name}' under `convert`. Check its column and values.")
+            raise InputError(
+                Message(
+                    "No stay meets the {where:key} of {name} under {convert:key}. Check its column and values.",
+                    name=Column(name),
+                )
+            )
         scale, offset = self.scale or 1.0, self.offset
         if self.unit and self.to:
             unit, to = (_declared(tables, name, each)[1] for each in (self.unit, self.to))
             named = recognise(name)
             if not named or OTHER in (unit, to):
-                raise InputError(f"`convert` needs two units of a numeric variable, which '{name}' does not have.")
+                raise InputError(
+                    Message(
+                        "{convert:key} needs two units of a numeric variable, which {name} does not have.",
+                        name=Column(name),
+                    )
+                )
             scale, offset = conversion(named.variable, unit, named.variable, to)
             tables = replace(tables, units=tables.units | {name: to})
         if (scale, offset) == (1, 0):
@@ -186,7 +212,14 @@ class Conversion(Settings):
         at = span.start + np.flatnonzero(chosen[tables.events["stay"].to_numpy()[span]])
         value[at] = value[at] * scale + offset
         tables = replace(tables, events=tables.events.assign(value=value))
-        return tables.noting(f"'{name}' was {self.describe()} in {chosen.sum():,} stays.")
+        return tables.noting(
+            Message(
+                "{name} was {converted} in {count} stays.",
+                name=Column(name),
+                converted=self.describe(),
+                count=Count(chosen.sum()),
+            )
+        )
 
 
 def clean(tables: Tables, declared: Mapping[str, str], window_hours: float | None = None) -> Tables:
@@ -203,7 +236,13 @@ def clean(tables: Tables, declared: Mapping[str, str], window_hours: float | Non
         if unit is None:
             continue
         if name in units and not holds(_sample(known, name), variable, unit):
-            raise InputError(f"Most values of '{name}' are impossible in {unit}. Correct its entry under `units`.")
+            raise InputError(
+                Message(
+                    "Most values of {name} are impossible in {unit}. Correct its entry under {units:key}.",
+                    name=Column(name),
+                    unit=unit,
+                )
+            )
         named = recognise(name)
         inferred = name not in units and not (named and named.unit)
         units[name] = unit
@@ -245,21 +284,36 @@ def read_top_coded_ages(tables: Tables, units: Mapping[str, str]) -> Tables:
             age = tables.stays[name]
             hidden = age.between(295, 315)
             if hidden.any() and age.between(125, 295, "neither").sum() < hidden.sum() / 10 and age.min() < 125:
-                note = f"'{name}' is about 300 in {hidden.sum():,} stays. That stands for over 89, and was read as 90."
+                note = Message(
+                    "{name} is about 300 in {count} stays. That stands for over 89, and was read as 90.",
+                    name=Column(name),
+                    count=Count(hidden.sum()),
+                )
                 tables = tables.with_columns({name: age.mask(hidden, 90.0)}).noting(note)
     return tables
 
 
 def _declared(tables: Tables, name: str, text: str) -> tuple[str, str]:
-    name = tables.find(name, "`units`")
+    name = tables.find(name, Key("units"))
     if text == OTHER:
         return name, OTHER
     if not (named := recognise(name)):
         raise InputError(
-            f"`units` names '{name}', which is not in the dictionary of variables. Remove the entry; to say what the "
-            "column corresponds to in another cohort or a model, use `match`."
+            Message(
+                "{units:key} names {name}, which is not in the dictionary of variables. Remove the entry; to say "
+                "what the column corresponds to in another cohort or a model, use {match:key}.",
+                name=Column(name),
+            )
         )
     if not (unit := named.variable.unit(text)):
         choices = ", ".join(named.variable.all_units)
-        raise InputError(f"'{text}' is not a known unit of '{name}'. Under `units`, choose from: {choices}, {OTHER}.")
+        raise InputError(
+            Message(
+                "'{text}' is not a known unit of {name}. Under {units:key}, choose from: {choices}, {other}.",
+                text=text,
+                name=Column(name),
+                choices=choices,
+                other=OTHER,
+            )
+        )
     return name, unit

@@ -19,7 +19,7 @@ from cts_core.data.tables import RARE, Tables, take_events
 from cts_core.data.units import OTHER, Repair, repair
 from cts_core.errors import InputError, unknown
 from cts_core.issues import Issue
-from cts_core.messages import Column, Message
+from cts_core.messages import Column, Count, Key, Message, Value
 from cts_core.models.card import Card
 from cts_core.models.reference import recorded
 
@@ -43,7 +43,7 @@ def align(card: Card, tables: Tables, confirmed: Mapping[str, Match]) -> Aligned
     codebook = card.codebook
     entries = {name: entry for name, entry in codebook.columns.items() if entry.type != "date"}
     wanted = Codebook(columns={name: entry.with_(role="predictor") for name, entry in entries.items()}).expected()
-    given = {tables.find(name, "`match`"): _to_own_spelling(match, codebook) for name, match in confirmed.items()}
+    given = {tables.find(name, Key("match")): _to_own_spelling(match, codebook) for name, match in confirmed.items()}
     # The reader cannot tell the type of an empty column.
     filled = tables.predictors([name for name in tables.variables if recorded(tables, name).any()], None)
     given = {name: match for name, match in given.items() if name in filled.variables}
@@ -93,7 +93,7 @@ def as_in_training(card: Card, tables: Tables, verbatim: Collection[str] = ()) -
 def _to_own_spelling(match: Match, codebook: Codebook) -> Match:
     spelt = {name.casefold(): name for name in codebook.columns}
     if match.to.casefold() not in spelt:
-        raise unknown("variable", match.to, codebook.columns, "the model, as `match` expects")
+        raise unknown("variable", match.to, codebook.columns, Message("the model, as {match:key} expects"))
     return match if match.to in codebook.columns else match.with_(to=spelt[match.to.casefold()])
 
 
@@ -103,8 +103,12 @@ def _refuse_words(tables: Tables, name: str) -> None:
         numbers = pd.to_numeric(pd.Series(words), errors="coerce").notna().tolist()
         word = words[numbers.index(False)] if False in numbers else words[0]
         raise InputError(
-            f"'{name}' holds text, such as '{word}', where the model expects numbers. Correct the column, or say what "
-            "each value becomes under `match`."
+            Message(
+                "{name} holds text, such as '{word}', where the model expects numbers. Correct the column, or say "
+                "what each value becomes under {match:key}.",
+                name=Column(name),
+                word=Value(word),
+            )
         )
 
 
@@ -138,7 +142,13 @@ def _completed(match: Match, tables: Tables, name: str, entry: Entry, unit: str 
         values = {each: (spelt | chosen).get(meaning(each), each) for each in categories(tables, name)}
         return match.with_(values=values)
     if not (match.values or tables.is_numeric(name)):
-        raise InputError(f"'{name}' holds text, and '{match.to}' numbers. Say what each value becomes, under `match`.")
+        raise InputError(
+            Message(
+                "{name} holds text, and {to} numbers. Say what each value becomes, under {match:key}.",
+                name=Column(name),
+                to=Column(match.to),
+            )
+        )
     variable = _variable(name, entry)
     if match.converts or match.values or not (unit and variable and entry.measure and entry.unit):
         return match
@@ -163,12 +173,17 @@ def _with_derived(card: Card, tables: Tables, in_file: set[str]) -> Tables:
 
 def _convert_certain(name: str, values: np.ndarray, repaired: Repair) -> tuple[np.ndarray, str | None]:
     """Convert a value that is possible in one other unit only, such as a temperature of 98.6."""
-    note = f"Values of '{name}' that can only be in {' or '.join(repaired.converted)} were converted."
+    units = " or ".join(repaired.converted)
+    note = Message("Values of {name} that can only be in {units} were converted.", name=Column(name), units=units)
     return np.where(np.isnan(repaired.values), values, repaired.values), note if repaired.converted else None
 
 
 def _blank_impossible(name: str, values: np.ndarray, repaired: Repair) -> tuple[np.ndarray, str | None]:
-    note = f"Impossible values of '{name}', which count as not measured: {repaired.blanked:,}."
+    note = Message(
+        "Impossible values of {name}, which count as not measured: {count}.",
+        name=Column(name),
+        count=Count(repaired.blanked),
+    )
     return repaired.values, note if repaired.blanked else None
 
 

@@ -16,6 +16,7 @@ from cts_core.data.roles import guess_roles
 from cts_core.data.tables import Tables
 from cts_core.data.units import read_top_coded_ages
 from cts_core.errors import as_path
+from cts_core.messages import Key
 from cts_core.models.card import Card
 
 
@@ -37,7 +38,7 @@ def new_patients(
     tables = cohort.read(text=[*(name for name in categories if name not in cohort.match), *mapped])
     for name, conversion in cohort.convert.items():
         tables = conversion.apply(cohort, tables, name)
-    stated = {tables.find(name, "`units`"): unit for name, unit in cohort.units.items()}
+    stated = {tables.find(name, Key("units")): unit for name, unit in cohort.units.items()}
     tables = read_top_coded_ages(replace(tables, units=tables.units | stated), stated)
     if daily := cohort.with_(daily=card.reading.get("daily")).daily:
         tables = daily.rows(tables, card.window_hours)

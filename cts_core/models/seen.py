@@ -10,15 +10,15 @@ import numpy as np
 
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
+from cts_core.messages import Count, Listing, Message
 from cts_core.models.card import Card
 from cts_core.models.lineage import Trained
 from cts_core.models.sketch import Overlap
 from cts_core.models.training_stays import recognised
 from cts_core.rounding import significant
 from cts_core.settings import casefolded
-from cts_core.wording import joined
 
-_REASON = "so its scores here would be too good to be true. Choose another source, or other patients."
+_REASON = ", so its scores here would be too good to be true. Choose another source, or other patients."
 
 
 def recorded_stays(records: Sequence[Trained], versions: Sequence[Tables]) -> np.ndarray:
@@ -62,8 +62,15 @@ def refuse_recorded(
         count = np.count_nonzero(recorded_stays([record], versions) & at_stake)
         if count:
             raise InputError(
-                f"The {what} was trained on {count:,} of these {at_stake.sum():,} stays, {_REASON} "
-                f"The ids of its training stays are in {record.file}."
+                Message(
+                    "The {what} was trained on {count} of these {stays} stays",
+                    _REASON,
+                    "The ids of its training stays are in {file}.",
+                    what=what,
+                    count=Count(count),
+                    stays=Count(at_stake.sum()),
+                    file=str(record.file),
+                )
             )
 
 
@@ -73,9 +80,15 @@ def refuse_sketched(card: Card, versions: Sequence[Tables], outcomes: Collection
     overlap = sketched_stays(card, [tables.where(at_stake) for tables in versions])
     if overlap and overlap.stays:
         count = min(significant(overlap.stays, 2), at_stake.sum())
-        public = f" It is known to have been trained on {joined(card.open_cohorts)}." if card.open_cohorts else ""
         raise InputError(
-            f"The source model was trained on about {count:,.0f} of these {at_stake.sum():,} stays, {_REASON}{public}"
+            Message(
+                "The source model was trained on about {count} of these {stays} stays",
+                _REASON,
+                "It is known to have been trained on {cohorts}." if card.open_cohorts else "",
+                count=Count(count),
+                stays=Count(at_stake.sum()),
+                cohorts=Listing(card.open_cohorts, last="and"),
+            )
         )
     return overlap is not None
 

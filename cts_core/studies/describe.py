@@ -10,6 +10,7 @@ from cts_core.data.disclosure import SEVERAL
 from cts_core.data.rules import ALL_STAYS
 from cts_core.data.tables import Tables
 from cts_core.dataset import Dataset
+from cts_core.messages import Message, Setting
 from cts_core.studies.design import Design
 
 _MAX_VARIABLES = 150
@@ -45,7 +46,7 @@ def flow(design: Design) -> pd.DataFrame:
     for which, dataset in {"target": design.target, **sources}.items():
         common = list(dataset.tables.flow or [(ALL_STAYS, len(dataset.tables))])
         if len(dataset.tables) != common[-1][1]:
-            common.append((f"In the {which}", len(dataset.tables)))
+            common.append((Message("In the {side}", side=which), len(dataset.tables)))
         rows += _steps(which, "", common, common[0][1])
         for name, found in dataset.outcomes.items():
             rows += _steps(which, name, _eligibility(dataset, name), len(dataset.tables))
@@ -53,7 +54,7 @@ def flow(design: Design) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["side", "outcome", "step", "excluded", "remaining", "events"])
 
 
-def _steps(which: str, name: str, steps: list[tuple[str, int]], start: int) -> list[dict[str, Any]]:
+def _steps(which: str, name: str, steps: list[tuple[Message, int]], start: int) -> list[dict[str, Any]]:
     before = [start, *(remaining for _, remaining in steps)]
     return [
         {"side": which, "outcome": name, "step": step, "excluded": max(had - remaining, 0), "remaining": remaining}
@@ -61,16 +62,18 @@ def _steps(which: str, name: str, steps: list[tuple[str, int]], start: int) -> l
     ]
 
 
-def _eligibility(dataset: Dataset, name: str) -> list[tuple[str, int]]:
+def _eligibility(dataset: Dataset, name: str) -> list[tuple[Message, int]]:
     cohort, tables = dataset.cohort, dataset.tables
     column = tables.find(name)
     if column in cohort.outcomes and not cohort.daily:
         conditions = cohort.outcomes[column].label(tables, cohort.timeline).steps
     else:
-        conditions = [("Outcome recorded", tables.stays[column].notna().to_numpy())]
+        conditions = [(Message("Outcome recorded"), tables.stays[column].notna().to_numpy())]
     eligible = dataset.outcomes[name].eligible
     if cohort.include.trim_longest and (tables.stays[column].notna() & ~eligible).any():
-        conditions.append((f"Not among the largest {cohort.include.trim_longest:.0%}", eligible))
+        conditions.append(
+            (Message("Not among the largest {share:.0%}", share=Setting(cohort.include.trim_longest)), eligible)
+        )
     left = np.logical_and.accumulate([met for _, met in conditions]).sum(axis=1)
     return [(step, int(count)) for (step, _), count in zip(conditions, left, strict=True)]
 

@@ -211,7 +211,7 @@ def design(study: Study) -> Design:
 
 
 def _leaving_out(tables: Tables, kept: np.ndarray, needed: str) -> Tables:
-    flow = (*(tables.flow or [(ALL_STAYS, len(tables))]), (f"Has {needed}", int(kept.sum())))
+    flow = (*(tables.flow or [(ALL_STAYS, len(tables))]), (Message("Has {needed}", needed=needed), int(kept.sum())))
     what = Message("For every method, a stay is left out unless it has {needed}", needed=needed)
     note = rows_lost(what, np.count_nonzero(~kept))
     return replace(tables.where(kept), flow=flow).noting(note)

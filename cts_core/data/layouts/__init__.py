@@ -7,6 +7,7 @@ from cts_core.data.layouts.bundle import Bundle, named
 from cts_core.data.reading.input_files import InputFile
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
+from cts_core.messages import Message
 from cts_core.wording import first_few
 
 # Each has a NAME, a pattern SIGN for the paths of files that only it has, and `read`.
@@ -29,7 +30,7 @@ def read_layout(bundle: Bundle) -> Tables:
             f"({', '.join(layout.NAME for layout in _LAYOUTS)}). Give the table of stays, and that of measurements, "
             "each as a file of its own."
         )
-    bundle.notes.say(f"{bundle.name} was read in the {found[0].NAME} layout.")
+    bundle.notes.say(Message("{file} was read in the {layout} layout.", file=bundle.name, layout=found[0].NAME))
     return found[0].read(bundle)
 
 

@@ -17,7 +17,7 @@ from cts_core.data.reading.names import match
 from cts_core.data.reading.parquet import damaged, from_batches, open_parquet
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
-from cts_core.messages import Column, Count, Message
+from cts_core.messages import Column, Count, Listing, Message
 from cts_core.wording import first_few
 
 NAME = "MEDS"
@@ -90,11 +90,19 @@ def _stays(rows: pd.DataFrame, bundle: Bundle) -> pd.DataFrame:
     if kind:
         starts = timed.loc[timed["kind"] == kind, ["subject_id", "time"]].drop_duplicates()
         unchosen = [other for other in admissions if other != kind]
-        others = f" `admitted` can name {first_few(unchosen)}." if unchosen else ""
-        bundle.notes.say(f"A stay starts at each {kind}.{others}")
+        bundle.notes.say(
+            Message(
+                "A stay starts at each {kind}.",
+                "{admitted:key} can name {others}." if unchosen else "",
+                kind=kind,
+                others=Listing(unchosen),
+            )
+        )
     else:
         starts = timed.groupby("subject_id", as_index=False)["time"].min()
-        bundle.notes.say("Each subject is one stay, from the first event on. `admitted` can name a code to start at.")
+        bundle.notes.say(
+            Message("Each subject is one stay, from the first event on. {admitted:key} can name a code to start at.")
+        )
     if starts.empty:
         raise InputError(f"{bundle.name} has no event with a time, so no stay.")
     if left_out := rows["subject_id"].nunique() - starts["subject_id"].nunique():

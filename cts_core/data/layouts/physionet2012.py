@@ -10,6 +10,7 @@ from cts_core.data.reading import linking
 from cts_core.data.reading.names import fold
 from cts_core.data.reading.times import elapsed
 from cts_core.data.tables import Tables
+from cts_core.messages import Message
 
 NAME = "PhysioNet 2012"
 SIGN = r"\d+\.txt"
@@ -51,7 +52,9 @@ def read(bundle: Bundle) -> Tables:
 def _outcomes(bundle: Bundle, ids: pd.Index) -> dict[str, np.ndarray]:
     files = named(bundle.files, r"outcomes[^/]*\.(txt|csv)")
     if not files:
-        bundle.notes.say("No outcomes were found. They are in a file such as Outcomes-a.txt, beside the stays' files.")
+        bundle.notes.say(
+            Message("No outcomes were found. They are in a file such as Outcomes-a.txt, beside the stays' files.")
+        )
         return {}
     table, _ = bundle.open_all(files, required=["RecordID"])
     record = table["RecordID"]

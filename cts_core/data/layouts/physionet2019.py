@@ -7,11 +7,12 @@ from cts_core.data.layouts.bundle import Bundle, hourly_label, named, per_stay
 from cts_core.data.reading import linking
 from cts_core.data.reading.times import elapsed
 from cts_core.data.tables import Tables
+from cts_core.messages import Message
 
 NAME = "PhysioNet 2019"
 SIGN = r"[^/]+\.psv"
 _STATIC = ("Age", "Gender", "Unit1", "Unit2", "HospAdmTime")
-_EARLY_LABEL = (
+_EARLY_LABEL = Message(
     "PhysioNet 2019 labels a stay septic from six hours before onset, so 'sepsis_after_24h' means onset after hour 30."
 )
 

@@ -21,8 +21,12 @@ def to_utf8(content: bytes, name: str, encoding: str | None, notes: Notes) -> by
     found = charset_normalizer.from_bytes(content, steps=1, chunk_size=1, cp_isolation=encodings).best()
     if found is None or "\0" in str(found):
         raise InputError(
-            f"{name} is no workbook, Parquet, SPSS, Stata or SAS file, and has NUL or other bytes that are no text in "
-            f'{encoding or "UTF-8, UTF-16 or Windows-1252"}. Save it as "CSV UTF-8", or name its `encoding`.'
+            Message(
+                "{file} is no workbook, Parquet, SPSS, Stata or SAS file, and has NUL or other bytes that are no "
+                'text in {encoding}. Save it as "CSV UTF-8", or name its {encoding:key}.',
+                file=name,
+                encoding=encoding or "UTF-8, UTF-16 or Windows-1252",
+            )
         )
     if not found.encoding.startswith("utf"):
         _show_words(str(found), name, encoding or "Windows-1252", notes)

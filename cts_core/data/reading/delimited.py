@@ -17,6 +17,7 @@ from cts_core.data.reading.notes import Notes
 from cts_core.data.reading.sheet import Batches, Sheet, make_sheet
 from cts_core.data.reading.structure import SAMPLE_ROWS, find_header, note_title, tidy
 from cts_core.errors import InputError
+from cts_core.messages import Message
 
 _SEPARATORS = "\t;|,"  # A tie goes to the first: a comma is the likeliest to be part of a cell.
 _SAMPLE_BYTES = 1 << 22
@@ -74,7 +75,12 @@ def read_delimited(name: str, text: bytes, read_again: Callable[[], bytes], note
         raise InputError(f"{name} cannot be read as a table ({error}). Check its quotes and line ends.") from None
     if one_short and len(sheet.columns[-1].rows):
         sheet = _with_row_names(sheet)
-        notes.say(f"Every row of {name} has one field more than its header, so the first was read as the row's name.")
+        notes.say(
+            Message(
+                "Every row of {file} has one field more than its header, so the first was read as the row's name.",
+                file=name,
+            )
+        )
     if quoted:
         _refuse_swallowed_rows(sheet)
     return tidy(sheet, f"line {header.line} of {name}")

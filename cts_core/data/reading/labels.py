@@ -11,6 +11,7 @@ from cts_core.data.reading.format import Format
 from cts_core.data.reading.names import fold
 from cts_core.data.reading.notes import Notes
 from cts_core.data.reading.sheet import Sheet, SheetColumn
+from cts_core.messages import Column, Listing, Message
 from cts_core.wording import first_few
 
 _NO_ANSWER = re.compile(
@@ -57,7 +58,13 @@ def labelled(sheet: Sheet, described: Mapping[str, Described], form: Format, not
         if label:
             labels[column.name] = label
     if worded:
-        notes.say(f"In {sheet.name}, codes were read as the categories that they stand for: {first_few(worded)}.")
+        notes.say(
+            Message(
+                "In {file}, codes were read as the categories that they stand for: {worded:bare}.",
+                file=sheet.name,
+                worded=Listing(map(Column, worded)),
+            )
+        )
     return replace(sheet, columns=columns, texts=pa.concat_arrays(texts), labels=sheet.labels | labels)
 
 

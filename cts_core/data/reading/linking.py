@@ -13,7 +13,7 @@ from cts_core.data.reading.structure import ROW_NAMES
 from cts_core.data.reading.table import Table
 from cts_core.errors import InputError
 from cts_core.issues import Issue
-from cts_core.messages import Column, Count, Message
+from cts_core.messages import Column, Count, Listing, Message, Setting, Value
 from cts_core.wording import first_few
 
 _MANY_CATEGORIES = 100
@@ -40,9 +40,14 @@ def stay_ids(table: Table, column: SheetColumn | None) -> pd.Index:
     if ids.has_duplicates:
         again = ids.duplicated().argmax()
         raise InputError(
-            f"The stay id '{ids[again]}' is in {table.sheet.place((ids == ids[again]).argmax())} and again in "
-            f"{table.sheet.place(again)}. Each stay needs one row. If '{column.name}' names patients who have "
-            "several stays, give it as `patient`, not as `id`."
+            Message(
+                "The stay id '{stay}' is in {place} and again in {other_place}. Each stay needs one row. If "
+                "{column} names patients who have several stays, give it as {patient:key}, not as {id:key}.",
+                stay=Value(ids[again]),
+                place=Value(table.sheet.place((ids == ids[again]).argmax())),
+                other_place=Value(table.sheet.place(again)),
+                column=Column(column.name),
+            )
         )
     return ids
 
@@ -52,7 +57,12 @@ def patient_ids(table: Table, column: SheetColumn | None, stays: pd.Index) -> np
         return stays.to_numpy(object)
     patients = pd.Series(table.spread(column, table.ids(column)))
     if patients.hasnans:
-        table.notes.say(f"Stays with no patient id, each taken as a patient of its own: {patients.isna().sum():,}.")
+        table.notes.say(
+            Message(
+                "Stays with no patient id, each taken as a patient of its own: {count}.",
+                count=Count(patients.isna().sum()),
+            )
+        )
     return patients.fillna(pd.Series("stay " + stays)).to_numpy(object)
 
 
@@ -175,7 +185,13 @@ def measurements(
             rows, codes = rows[order], codes[order]
         found[name] = rows, codes, values
     if crowded := [name for name, categories in levels.items() if len(categories) > _MANY_CATEGORIES]:
-        table.notes.say(f"Read as text with over {_MANY_CATEGORIES} different values: {first_few(crowded)}.")
+        table.notes.say(
+            Message(
+                "Read as text with over {many_categories} different values: {crowded:bare}.",
+                many_categories=Setting(_MANY_CATEGORIES),
+                crowded=Listing(map(Column, crowded)),
+            )
+        )
     return _events(found, stay, hour), levels
 
 
@@ -207,4 +223,10 @@ def count_unmeasured(stays: int, events: pd.DataFrame, notes: Notes) -> None:
     measured = np.zeros(stays, bool)
     measured[events["stay"].to_numpy()] = True
     if not measured.all():
-        notes.say(f"Stays with no measurements, which are kept: {stays - measured.sum():,} of {stays:,}.")
+        notes.say(
+            Message(
+                "Stays with no measurements, which are kept: {count} of {total}.",
+                count=Count(stays - measured.sum()),
+                total=Count(stays),
+            )
+        )

@@ -9,6 +9,7 @@ from cts_core.data.reading.dates import read_times_of_day
 from cts_core.data.reading.names import fold
 from cts_core.data.reading.sheet import SheetColumn
 from cts_core.data.reading.table import Clock, Table
+from cts_core.messages import Column, Message
 
 _TIME_OF_DAY = re.compile(r"(?i)time|zeit|uhr|heure|h?ora\b|tijd|tid\b|godz|tm\b")
 _SHARED_LETTERS = 3
@@ -62,7 +63,14 @@ def joined_columns(table: Table) -> dict[str, np.ndarray]:
 
 
 def _joined(table: Table, date: SheetColumn, time: SheetColumn) -> np.ndarray:
-    table.notes.say(f"In {table.name}, '{date.name}' and '{time.name}' were read as one date and time.")
+    table.notes.say(
+        Message(
+            "In {file}, {date} and {time} were read as one date and time.",
+            file=table.name,
+            date=Column(date.name),
+            time=Column(time.name),
+        )
+    )
     return table.spread(date, table.clock(date).values) + table.spread(time, read_times_of_day(table.texts(time)))
 
 

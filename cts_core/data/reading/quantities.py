@@ -35,8 +35,13 @@ def read_quantities(table: "Table", column: SheetColumn, present: np.ndarray) ->
             other |= bare & (values > 0) & (values < 1)
         if other.any():
             raise InputError(
-                f"'{column.name}' is written in several units: {table.example(column, with_unit)} and "
-                f"{table.example(column, other)}. Convert them to one unit, or list it under `text`."
+                Message(
+                    "{column} is written in several units: {example} and {other_example}. Convert them to one unit, "
+                    "or list it under {text:key}.",
+                    column=Column(column.name),
+                    example=Value(table.example(column, with_unit)),
+                    other_example=Value(table.example(column, other)),
+                )
             )
         table.count("units beside numbers were dropped", column, with_unit)
     size = np.abs(values)

@@ -13,8 +13,7 @@ from cts_core.data.reading.notes import Notes
 from cts_core.data.reading.sheet import Sheet, SheetColumn
 from cts_core.data.reading.table import Table
 from cts_core.errors import InputError
-from cts_core.messages import Message
-from cts_core.wording import first_few
+from cts_core.messages import Column, Listing, Message
 
 # Each column's name in an export of raw data, and in one of labels.
 _INSTRUMENT = ("redcap_repeat_instrument", "Repeat Instrument")
@@ -76,8 +75,14 @@ def other_dates(table: Table, time: SheetColumn) -> list[SheetColumn]:
     dates_in_row = np.bincount(np.concatenate([time.rows[:0], *(column.rows for column in dated)]))
     others = [column for column in dated if column is not time and (dates_in_row[column.rows] == 1).all()]
     if others:
-        names = first_few(column.name for column in others)
-        table.notes.say(f"In {table.name}, the other repeating instruments were timed by their own dates: {names}.")
+        names = Listing(Column(column.name) for column in others)
+        table.notes.say(
+            Message(
+                "In {file}, the other repeating instruments were timed by their own dates: {names:bare}.",
+                file=table.name,
+                names=names,
+            )
+        )
     return others
 
 

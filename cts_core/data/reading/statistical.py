@@ -17,6 +17,7 @@ from cts_core.data.reading.notes import Notes
 from cts_core.data.reading.sheet import Sheet, SheetColumn, make_sheet
 from cts_core.data.reading.structure import tidy
 from cts_core.errors import InputError
+from cts_core.messages import Message, Value
 
 _CELL_BYTES = 8
 # How each kind of file begins, with its program and pyreadstat's function for it.
@@ -40,8 +41,13 @@ def read_statistical(name: str, content: bytes, form: Format, notes: Notes) -> S
         frame, about = readstat_process.read(function, content, options, MAX_BYTES // _CELL_BYTES)
     except ValueError as error:
         raise InputError(
-            f"{name} cannot be read as a file of {program} ({error}). Save it again, or as CSV. "
-            "If its text is at fault, name its `encoding`."
+            Message(
+                "{file} cannot be read as a file of {program} ({error}). Save it again, or as CSV. If its text is "
+                "at fault, name its {encoding:key}.",
+                file=name,
+                program=program,
+                error=Value(error),
+            )
         ) from None
     check_width(about.number_columns, name)
     check_size((about.number_rows or 0) * about.number_columns * _CELL_BYTES, name)

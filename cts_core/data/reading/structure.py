@@ -13,6 +13,7 @@ from cts_core.data.reading.notes import Notes, shortened
 from cts_core.data.reading.numbers import UNIT
 from cts_core.data.reading.sheet import Sheet, SheetColumn
 from cts_core.errors import InputError
+from cts_core.messages import Message, Value
 
 ROW_NAMES = "row name"
 """What an unnamed first column is called."""
@@ -64,7 +65,13 @@ def _is_header(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
 def note_title(rows: Sequence[Sequence[str]], name: str, notes: Notes) -> None:
     if rows:
         title = shortened(" ".join(" ".join(rows[0]).split()))
-        notes.say(f"In {name}, what stands above the header was skipped, starting with '{title}'.")
+        notes.say(
+            Message(
+                "In {file}, what stands above the header was skipped, starting with '{title}'.",
+                file=name,
+                title=Value(title),
+            )
+        )
 
 
 def tidy(sheet: Sheet, header: str) -> Sheet:

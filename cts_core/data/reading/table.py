@@ -174,8 +174,11 @@ class Table:
         not_day_first, not_month_first = written & np.isnat(dates.day_first), written & np.isnat(dates.month_first)
         if (wrong := not_day_first & not_month_first).any():
             raise InputError(
-                f"'{column.name}' must hold dates, but has {self.example(column, wrong)}. "
-                "Correct it, or list it under `missing`."
+                Message(
+                    "{column} must hold dates, but has {example}. Correct it, or list it under {missing:key}.",
+                    column=Column(column.name),
+                    example=Value(self.example(column, wrong)),
+                )
             )
         if not_day_first.any() and not_month_first.any():
             raise InputError(

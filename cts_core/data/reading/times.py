@@ -11,7 +11,7 @@ from cts_core.data.reading.moments import moment_columns, moments
 from cts_core.data.reading.sheet import SheetColumn
 from cts_core.data.reading.table import Table
 from cts_core.errors import InputError
-from cts_core.messages import Column, Message
+from cts_core.messages import Column, Count, Message
 
 TimeUnit = Literal["hours", "minutes", "seconds", "days"]
 _PER_HOUR = {"hours": 1, "minutes": 60, "seconds": 3600, "days": 1 / 24}
@@ -65,15 +65,28 @@ def since_admission(
     if events.holds_times_of_day(time):
         if date := next(filter(events.holds_dates, events.sheet.columns), None):
             raise InputError(
-                f"'{time.name}' in {events.name} holds times of day. Put their dates, such as '{date.name}', into the "
-                "column before it, with no time of their own; or name a column that has both as `time`."
+                Message(
+                    "{time} in {file} holds times of day. Put their dates, such as {date}, into the column before it, "
+                    "with no time of their own; or name a column that has both as {time:key}.",
+                    time=Column(time.name),
+                    file=events.name,
+                    date=Column(date.name),
+                )
             )
-        events.notes.say(f"'{time.name}' was read as hours and minutes since admission, not as the time of day.")
+        events.notes.say(
+            Message(
+                "{time} was read as hours and minutes since admission, not as the time of day.", time=Column(time.name)
+            )
+        )
     hour = elapsed(events, time, unit or "hours")
     if len(hour) and np.fmin.reduce(hour) > _A_YEAR:
         raise InputError(
-            f"Every time in the column '{time.name}' of {events.name} is over a year after admission. If they are "
-            "dates that lost their format, export them as dates; otherwise check `time_unit`."
+            Message(
+                "Every time in the column {time} of {file} is over a year after admission. If they are dates that "
+                "lost their format, export them as dates; otherwise check {time_unit:key}.",
+                time=Column(time.name),
+                file=events.name,
+            )
         )
     return hour
 
@@ -89,12 +102,25 @@ def _from_timestamps(
         )
     hour = (taken.values - start.values[stay]) / np.timedelta64(1, "h")
     if not start.has_time:
-        events.notes.say(f"'{admitted.name}' has no time of day, so hours count from the midnight that starts the day.")
+        events.notes.say(
+            Message(
+                "{admitted} has no time of day, so hours count from the midnight that starts the day.",
+                admitted=Column(admitted.name),
+            )
+        )
     if not taken.has_time:  # Taken at midnight, a result would be known up to a day before it existed.
-        events.notes.say(f"'{time.name}' has no time of day, so each measurement counts from the end of its day.")
+        events.notes.say(
+            Message(
+                "{time} has no time of day, so each measurement counts from the end of its day.", time=Column(time.name)
+            )
+        )
         hour += _LAST_SECOND
     if early := np.count_nonzero((stay >= 0) & (hour < 0)):
-        events.notes.say(f"Rows of {events.name} from before admission, which are kept: {early:,}.")
+        events.notes.say(
+            Message(
+                "Rows of {file} from before admission, which are kept: {count}.", file=events.name, count=Count(early)
+            )
+        )
     return hour
 
 

@@ -63,7 +63,13 @@ def _only_table(sheets: list[Any], name: str, key: str, notes: Notes) -> Any:
         question = Message("{file} has several sheets with a table. Which one is meant?", file=name)
         raise Ambiguous("sheet", question, answers)
     if len(filled) > 1:
-        notes.say(f"The sheet '{tables[0].name}' of {name} was read; no other holds a table.")
+        notes.say(
+            Message(
+                "The sheet '{sheet}' of {file} was read; no other holds a table.",
+                sheet=tables[0].name,
+                file=name,
+            )
+        )
     return tables[0]
 
 
