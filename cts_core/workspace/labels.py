@@ -1,0 +1,30 @@
+"""What the dashboard calls each key of a cohort.
+
+The form that sets a key, a message that names it and the table that previews a change to it all read their words here.
+"""
+
+ROLES_OF_STAYS = {
+    "id": "Stay id",
+    "patient": "Patient id",
+    "period": "Year or date",
+    "site": "Hospital or region",
+    "admitted": "Time of admission",
+}
+ROLES_OF_MEASUREMENTS = {
+    "events_id": "Stay id in this file",
+    "time": "Time",
+    "variable": "What was measured",
+    "value": "Result",
+    "unit": "Unit of the result",
+}
+LABELS = {
+    **ROLES_OF_STAYS,
+    **ROLES_OF_MEASUREMENTS,
+    "time_unit": "That time is counted in",
+    "window_hours": "Prediction time",
+    "end": "Each stay's length or date of discharge",
+    "decimal": "Decimal mark",
+    "dates": "Order of day and month",
+    "encoding": "Text encoding",
+    "sheet": "Sheet of the workbook",
+}
