@@ -11,7 +11,7 @@ report that leaves the hospital rounds counts and withholds patients' values.
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from string import Formatter
 from typing import Any, NamedTuple, Self, TypeAlias
@@ -38,7 +38,30 @@ class Count(_Scalar):
 
 
 class Value(_Scalar):
-    """Anything else that comes from the patients' data: a cell, an id, a median, a share or an AUROC."""
+    """Anything else that comes from the patients' data: a cell, an id, a median or a share."""
+
+
+@dataclass(frozen=True)
+class Score(_Scalar):
+    """A measure of performance, or an estimate that follows from one. A report prints it exactly."""
+
+    spec: str = ""
+    """Its format, where that depends on the outcome's scale and so cannot stand in the template."""
+
+
+@dataclass(frozen=True)
+class Revealing(_Scalar):
+    """A finished figure from which a count from 1 to 10 could be worked out. A report prints `instead`."""
+
+    instead: str
+
+
+class Domain(_Scalar):
+    """The name of a period or a site. A report withholds it if it has too few patients."""
+
+
+class Condition(_Scalar):
+    """An expression by which the user chooses rows. It may hold patients' ids and dates."""
 
 
 class Date(_Scalar):
@@ -155,6 +178,11 @@ class Message(str):
                 kept.append(_Part(part.template, values))
         return self._from_parts(kept)
 
+    def without_parts_of(self, other: "Message") -> "Message":
+        """The message without the details that `other` has already given. Its first part always stays."""
+        details = [part for part in self.parts[1:] if part not in other.parts]
+        return self._from_parts([*self.parts[:1], *details])
+
     def to_json(self) -> list[dict[str, Any]]:
         """Plain lists and dicts, from which `from_json` makes the same message."""
         return [
@@ -189,12 +217,22 @@ class Wording:
 
     def say(self, message: object) -> str:
         """A message, or an exception that carries one, as plain text."""
-        return self.join(Message.of(message).parts)
+        return self.join(self.shown(message).parts)
+
+    def fixed(self, message: object) -> "Message":
+        """The message in this medium's words, part by part. It holds no value that another medium could word."""
+        texts = (self.join([part]) for part in self.shown(message).parts)
+        return Message(*(text.replace("{", "{{").replace("}", "}}") for text in texts))
+
+    def shown(self, message: object) -> Message:
+        """The parts of the message that this medium shows: by default, all."""
+        return Message.of(message)
 
     def word(self, value: Slot, spec: str = "") -> str:
         """One value as text. `spec` is what follows the colon in the template, such as ".1%".
 
         Besides those of `format`, "bare" leaves a column without quotes, and "capital" capitalises a message.
+        "plural" gives the "s" after a count's noun, and "distinct" lists only once the items that read the same.
         """
         match value:
             case Message():
@@ -203,8 +241,15 @@ class Wording:
             case str():
                 return value
             case Listing():
-                words = list(map(partial(self.word, spec=spec), value.items))
+                if spec == "distinct":
+                    words = list(dict.fromkeys(map(self.word, value.items)))
+                else:
+                    words = list(map(partial(self.word, spec=spec), value.items))
                 return joined(words, value.last) if value.last and words else first_few(words, value.most)
+            case Count() if spec == "plural":
+                return "" if value.value == 1 else "s"
+            case Score():
+                return format(value.value, spec or value.spec)
             case Count():
                 return format(value.value, spec or ",.0f")
             case Column():
@@ -259,9 +304,10 @@ def _stored(slot: Slot) -> Any:
         return {"items": [_stored(item) for item in slot.items], "most": slot.most, "last": slot.last}
     if isinstance(slot, str):
         return slot
+    stored = {"type": type(slot).__name__.lower(), **asdict(slot)}
     if isinstance(slot.value, float) and not math.isfinite(slot.value):  # JSON has no NaN and no infinity.
-        return {"type": type(slot).__name__.lower(), "float": str(slot.value)}
-    return {"type": type(slot).__name__.lower(), "value": slot.value}
+        stored["float"] = str(stored.pop("value"))
+    return stored
 
 
 def _restored(stored: str | Mapping[str, Any]) -> Slot:
@@ -271,4 +317,7 @@ def _restored(stored: str | Mapping[str, Any]) -> Slot:
         return Message.from_json(stored["message"])
     if "items" in stored:
         return Listing(map(_restored, stored["items"]), stored["most"], stored["last"])
-    return _TYPES[stored["type"]](float(stored["float"]) if "float" in stored else stored["value"])
+    fields = dict(stored)
+    if "float" in fields:
+        fields["value"] = float(fields.pop("float"))
+    return _TYPES[fields.pop("type")](**fields)

@@ -9,7 +9,20 @@ from pydantic import BaseModel, ValidationError
 
 from cts_core.data.disclosure import PublicWording
 from cts_core.errors import CannotFit, InputError
-from cts_core.messages import FROM_PATIENTS, Column, Count, Date, Listing, Message, Setting, Value
+from cts_core.messages import (
+    FROM_PATIENTS,
+    Column,
+    Condition,
+    Count,
+    Date,
+    Domain,
+    Listing,
+    Message,
+    Revealing,
+    Score,
+    Setting,
+    Value,
+)
 
 MESSAGE = Message(
     "{columns} are blank in {n} stays since {day}, at hour {hour:g}.",
@@ -71,3 +84,25 @@ def test_stored_text_still_reads_and_damage_is_refused():
     assert Stored(notes=["A {note}."]).notes == ("A {note}.",)
     with pytest.raises(ValidationError):
         Stored(notes=[[{"template": "{gone}", "values": {}}]])
+
+
+def test_a_report_words_each_type_by_what_it_could_give_away():
+    message = Message(
+        "{n} event{n:plural} in {period}: {auroc}, {rate} under {rule} and {other}",
+        n=Count(1),
+        period=Domain("2037"),
+        auroc=Score(0.71234, ".3f"),
+        rate=Revealing("82", instead="over 75"),
+        rule=Condition("MRN != 77"),
+        other=Condition("admitted > '2020-01-31'"),
+    )
+    assert message == "1 event in 2037: 0.712, 82 under MRN != 77 and admitted > '2020-01-31'"
+    stored = Message.from_json(message.to_json())
+    shown = PublicWording(ids=["mrn"], rare_domains=["2037"]).fixed(stored)
+    assert shown == "fewer than 11 events in [withheld]: 0.712, over 75 under [withheld] and admitted > '[date]'"
+    assert not shown.values
+
+
+def test_a_detail_that_has_been_given_can_be_left_out():
+    detail = Message("It has {n} sites.", n=Count(12))
+    assert Message("It travels.", detail).without_parts_of(detail) == "It travels."

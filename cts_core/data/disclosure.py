@@ -7,13 +7,15 @@
 4. No value or name from the data rests on fewer than five patients, however many stays they have.
 """
 
+import re
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from cts_core.messages import Count, Date, Message, Prose, Slot, Value, Wording
+from cts_core.messages import Condition, Count, Date, Domain, Message, Prose, Revealing, Slot, Value, Wording
 
 SEVERAL = 5
 """The fewest patients behind a median, a range, a category's name or a group's label."""
@@ -27,6 +29,18 @@ WITHHELD = "[withheld]"
 """What a value from the patients' data becomes as text."""
 MOST_MOVED = 0.02
 """The furthest that rounding its counts may move a share that is shown."""
+
+_DATE = re.compile(r"\b\d{4}[-/.]\d\d?[-/.]\d\d?(?:[T ]\d\d:[\d:.]+)?|\b\d\d?[-/.]\d\d?[-/.]\d{4}\b")
+
+
+def undated(cell: str) -> str:
+    """A cell of the data, or a user's expression, without the dates that are spelt out in it."""
+    return _DATE.sub("[date]", cell)
+
+
+def names_an_id(expression: str, ids: Collection[str]) -> bool:
+    """Whether a column's name, or an expression over columns, has one of the id columns as a word."""
+    return any(re.search(rf"(?i)(?<!\w){re.escape(name)}(?!\w)", expression) for name in ids)
 
 
 def several(patients: ArrayLike) -> bool:
@@ -84,18 +98,30 @@ class Disclosure:
 PROTECTED, EXACT = Disclosure(True), Disclosure(False)
 
 
+@dataclass(frozen=True)
 class PublicWording(Wording):
     """Messages as they may leave the hospital: counts are rounded or hidden, and values and dates are withheld."""
 
-    def say(self, message: object) -> str:
-        return super().say(Message.of(message).without(Value))
+    ids: Collection[str] | None = None
+    """The columns that identify stays and patients. Where they are not known, every condition is withheld."""
+    rare_domains: Collection[str] = ()
+    """The periods or sites with too few patients to be named."""
+
+    def shown(self, message: object) -> Message:
+        return Message.of(message).without(Value)
 
     def word(self, value: Slot, spec: str = "") -> str:
         match value:
             case Count():
-                return PROTECTED.words(value.value)
+                return "s" if spec == "plural" else PROTECTED.words(value.value)
             case Date():
                 return "[date]"
+            case Revealing():
+                return value.instead
+            case Domain() if value.value in self.rare_domains:
+                return WITHHELD
+            case Condition():
+                return WITHHELD if self.ids is None or names_an_id(value.value, self.ids) else undated(value.value)
             case Value() | Prose():
                 return WITHHELD
         return super().word(value, spec)
