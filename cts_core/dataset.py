@@ -10,7 +10,6 @@ import pandas as pd
 
 from cts_core.data.cohort import Cohort
 from cts_core.data.copies import as_one_patient, copies_among, profile
-from cts_core.data.derived import left_out
 from cts_core.data.disclosure import SEVERAL, several
 from cts_core.data.lookalikes import compared, lookalikes
 from cts_core.data.outcomes import if_blank_is_no
@@ -57,7 +56,7 @@ class Dataset:
         for name in cohort.ignore:
             if name.casefold() not in exempt:
                 tables.find(name)
-        tied = left_out(cohort, tables, outcomes, reserved)
+        tied = cohort.left_out(tables, outcomes, reserved)
         never = casefolded(reserved, cohort.excluded(), tied)
         rows = tables.where(chosen).noting(*tied.values())
         inputs = rows.predictors({name for name in allowed if name.casefold() not in never}, window)

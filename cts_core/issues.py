@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import getitem
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self, SupportsInt, TypeVar
 
 import numpy as np
 
 from cts_core.errors import InputError
-from cts_core.messages import FROM_PATIENTS, Message
+from cts_core.messages import FROM_PATIENTS, Column, Count, Listing, Message, Slot, Value
 from cts_core.settings import Settings
 from cts_core.wording import joined, toml_line
 
@@ -189,6 +189,30 @@ class Issue:
 
         serialization = core_schema.plain_serializer_function_ser_schema(cls.to_json)
         return core_schema.no_info_plain_validator_function(cls.from_json, serialization=serialization)
+
+
+def loss(code: str, what: Message, details: Slot, columns: Iterable[str] = ()) -> Issue:
+    """A warning that data were lost or left out, which reads "what: details.". The audit and the report repeat it."""
+    return Issue(code, Message(what, ": {details}", ".", details=details), tuple(columns), stops=False)
+
+
+def rows_lost(what: Message, count: SupportsInt) -> Issue:
+    """So many stays, rows or values are gone, for the reason that `what` gives."""
+    return Issue("rows-lost", Message(what, ": {count}", ".", count=Count(int(count))), stops=False)
+
+
+def not_predictors(reason: Message, columns: Iterable[str]) -> Issue:
+    """These columns were read, but no model may use them."""
+    columns = list(columns)
+    what = Message("Not predictors, as {reason}", reason=reason)
+    return loss("not-predictors", what, Listing(map(Column, columns), most=30), columns)
+
+
+def columns_unread(what: Message, headers: Iterable[str]) -> Issue:
+    """These columns were not read at all. Nobody has vouched for their headers, which count as patients' values."""
+    headers = list(headers)
+    cause = Message(what, ": {headers}", ".", headers=Listing(map(Value, headers)))
+    return Issue("columns-unread", cause, tuple(headers), stops=False)
 
 
 Spelling = Callable[[Remedy], list[str]]

@@ -30,7 +30,7 @@ _QUIET = [
 ]
 _WITH_OTHER_PUBLISHER = """
 import functools, runpy
-from cts_core.data import download
+from cts_core.io import download
 download.ADDRESS = {!r}
 download.download_physionet2012 = functools.partial(download.download_physionet2012, address=download.ADDRESS)
 runpy.run_module("streamlit", run_name="__main__")

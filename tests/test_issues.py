@@ -4,7 +4,7 @@ import pickle
 import pytest
 
 from cts_core.data.disclosure import PublicWording
-from cts_core.data.reading.format import Ambiguous
+from cts_core.io.format import Ambiguous
 from cts_core.issues import DataError, Issue, as_toml, leave_out, trust
 from cts_core.messages import Column, Count, Message, Value
 from cts_core.models.refusal import Misfit

@@ -5,7 +5,6 @@ its numbers then keeps its meaning, and none of them has to be found and rewritt
 """
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -14,6 +13,7 @@ from cts_core.checks.comparison import SAME_HOSPITAL, fitting_units, possible_co
 from cts_core.checks.profile import Profile
 from cts_core.data.codebook.entries import Codebook
 from cts_core.data.codebook.renewal import RESCALED, unit_answers
+from cts_core.data.cohort import Cohort
 from cts_core.data.dictionary import Variable, conversion, dictionary, recognise
 from cts_core.data.tables import Tables
 from cts_core.data.units import Conversion
@@ -21,9 +21,6 @@ from cts_core.issues import Issue, Remedy
 from cts_core.messages import Column, Count, Message, Value
 from cts_core.rounding import significant
 from cts_core.settings import casefolded
-
-if TYPE_CHECKING:
-    from cts_core.data.cohort import Cohort
 
 _ENOUGH_VALUES = 5
 _SAME = Remedy("Take its values as they are", {})
@@ -43,7 +40,7 @@ def lost_stays(before: Tables, now: Tables) -> Iterator[Issue]:
         yield Issue("lost-stays", cause, remedies=(Remedy("Go on without those stays", {}),))
 
 
-def rescaled(cohort: "Cohort", codebook: Codebook, before: Tables, now: Tables) -> Iterator[Issue]:
+def rescaled(cohort: Cohort, codebook: Codebook, before: Tables, now: Tables) -> Iterator[Issue]:
     """A question for each column whose values the newer export seems to write in another way.
 
     Args:
@@ -107,7 +104,7 @@ def _under_another_unit(name: str, now: Tables) -> Iterator[Issue]:
 
 
 def _other_numbers(
-    cohort: "Cohort", name: str, unit: str | None, old: np.ndarray, new: np.ndarray, both: pd.DataFrame | None
+    cohort: Cohort, name: str, unit: str | None, old: np.ndarray, new: np.ndarray, both: pd.DataFrame | None
 ) -> Iterator[Issue]:
     earlier = cohort.convert.get(name)
     if both is not None:
@@ -148,7 +145,7 @@ def _known_unit(
 
 
 def _unknown_unit(
-    cohort: "Cohort", name: str, old: np.ndarray, new: np.ndarray, both: pd.DataFrame | None
+    cohort: Cohort, name: str, old: np.ndarray, new: np.ndarray, both: pd.DataFrame | None
 ) -> tuple[Remedy, ...]:
     """The conversions that may bring the column back to the cohort's scale, the likeliest first."""
     earlier = cohort.convert.get(name) or Conversion(scale=1)

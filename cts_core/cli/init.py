@@ -103,7 +103,7 @@ def _examine(cohort: "Cohort", outcome: str) -> tuple["Cohort", list[_Question],
 
 
 def _refusal(mistake: InputError) -> _Question:
-    from cts_core.data.reading.format import Ambiguous
+    from cts_core.io.format import Ambiguous
     from cts_core.issues import DataError, as_toml
 
     if isinstance(mistake, Ambiguous):

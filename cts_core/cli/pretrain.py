@@ -25,7 +25,7 @@ def handle(options: argparse.Namespace) -> None:
 
     import numpy as np
 
-    from cts_core.data.series import listed, read_series
+    from cts_core.io.series import listed, read_series
     from cts_core.nets import autoencoder, timenet
 
     rng = np.random.default_rng(options.seed)

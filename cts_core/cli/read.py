@@ -28,7 +28,7 @@ def add(commands: Any) -> None:
 
 def _read(options: argparse.Namespace) -> None:
     from cts_core.data.export import csv_parts
-    from cts_core.data.reading.format import Format
+    from cts_core.io.format import Format
     from cts_core.issues import DataError
 
     given = {key: value for key, value in vars(options).items() if key in Format.model_fields and value}
@@ -52,14 +52,13 @@ def _as_flags(remedy: "Remedy") -> list[str]:
 def _understand(path: Path, events: bool, given: dict[str, Any]) -> Any:
     from cts_core.data.export import events_table, stays_table
     from cts_core.data.files import Files
-    from cts_core.data.layouts import is_layout
-    from cts_core.data.reading.format import Format
-    from cts_core.data.reading.input_files import input_files
-    from cts_core.data.reading.opening import check_names, read_table
     from cts_core.data.tables import Tables
     from cts_core.data.units import clean
+    from cts_core.io.cohorts import in_layout
+    from cts_core.io.format import Format
+    from cts_core.io.opening import check_names, read_table
 
-    if not is_layout(input_files(path)):
+    if not in_layout(path):
         frame = read_table(path, **given)
         check_names(Format(**given), list(frame), path.name)
         # The table is printed as it stands; what a study would do about impossible values is only said.

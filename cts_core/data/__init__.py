@@ -1,1 +1,1 @@
-"""From files to tables: reading, outcomes, eligibility, units, and the simulated cohort."""
+"""From frames to a cohort: its samples, units, outcomes, rules and codebook; and the simulated cohort."""

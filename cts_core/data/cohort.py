@@ -1,6 +1,6 @@
 """A cohort as the user describes it: the `[cohort]` table of a study file."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import Annotated, Literal, Self
 
@@ -9,7 +9,7 @@ from pydantic import Field, PositiveFloat
 
 from cts_core.data.daily import Daily
 from cts_core.data.definitions import EventTime, FromColumn, Kdigo, LengthOfStay, Threshold
-from cts_core.data.derived import derive, left_out
+from cts_core.data.derived import derive, ingredients
 from cts_core.data.expressions import ExpressionText
 from cts_core.data.files import Files
 from cts_core.data.follow_up import TimeToEventDefinition
@@ -21,6 +21,7 @@ from cts_core.data.tables import Tables
 from cts_core.data.timeline import Timeline, TimeUnit
 from cts_core.data.units import Conversion, clean
 from cts_core.errors import InputError
+from cts_core.issues import Issue, not_predictors
 from cts_core.messages import Column, Key, Message
 from cts_core.settings import casefolded
 
@@ -42,7 +43,7 @@ class Cohort(Files):
         variables: The columns that are known at the prediction time. A study needs either this or `ignore`.
         ignore: The columns that are not. An empty list vouches for every column.
 
-    Every other key is described where it is declared: here, in `Files` and in `Format`.
+    Every other key is described where it is declared: here, in `Roles` and in `Format`.
     """
 
     window_hours: PositiveFloat | None = None
@@ -94,7 +95,11 @@ class Cohort(Files):
 
     def load(self) -> Tables:
         """The stays that meet the rules, with all their measurements and the defined outcomes."""
-        tables = join_units(self.read(), self.units)
+        return self.prepare(self.read())
+
+    def prepare(self, tables: Tables) -> Tables:
+        """All that `load` does after reading: units, derived columns, outcomes and rules. It opens no file."""
+        tables = join_units(tables, self.units)
         for name, conversion in self.convert.items():
             tables = conversion.apply(self, tables, name)
         tables = clean(tables, self.units, self.window_hours)
@@ -136,9 +141,37 @@ class Cohort(Files):
 
     def predictors(self, tables: Tables) -> list[str]:
         """The variables that the cohort offers as predictors, as the files spell them."""
-        excluded = casefolded(self.excluded(), tables.incomplete, tables.withheld, left_out(self, tables))
+        excluded = casefolded(self.excluded(), tables.incomplete, tables.withheld, self.left_out(tables))
         chosen = casefolded(self.variables or tables.variables) - excluded
         return [name for name in tables.variables if name.casefold() in chosen]
+
+    def left_out(
+        self, tables: Tables, outcomes: Collection[str] = (), barred: Collection[str] = ()
+    ) -> dict[str, Issue]:
+        """The columns that a derivation keeps from being predictors, each with a warning that says why.
+
+        These are what an outcome is derived from, and what is derived from an outcome or from an ignored or `barred`
+        column. Naming one under `variables` vouches for the latter kind, and under `trusted` for any."""
+        hindsight = list(filter(None, [*outcomes, *self.outcome_ingredients, self.end]))
+        reasons = {
+            column: Message("{outcome}, which is known only later, is derived from them", outcome=Column(outcome))
+            for outcome in hindsight
+            for column in ingredients(self.derived, [outcome])
+        }
+        unused = casefolded(hindsight, reasons, tables.withheld)
+        if not self.variables:
+            unused |= casefolded(self.ignore, barred)
+        for name in self.derived:
+            for column in ingredients(self.derived, [name]):
+                if column.casefold() in unused:
+                    template = "they are derived from {column}, which is no predictor"
+                    reasons[name] = Message(template, column=Column(column))
+        settled = casefolded(self.trusted, self.ignore, hindsight, barred)
+        return {
+            tables.find(name): not_predictors(reason, [name])
+            for name, reason in reasons.items()
+            if name.casefold() not in settled
+        }
 
     def at_hour(self, hour: float | None) -> Self:
         """The cohort with this prediction time. Its outcomes keep the hours between which they count."""

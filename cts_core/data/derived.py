@@ -1,18 +1,13 @@
 """Columns computed from others: the `[cohort.derived]` table of a study file."""
 
 from collections.abc import Collection, Iterable, Mapping
-from typing import TYPE_CHECKING
 
 from cts_core.data.expressions import Expression
-from cts_core.data.losses import loss, not_predictors, rows_lost
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
-from cts_core.issues import Issue
+from cts_core.issues import Issue, loss, rows_lost
 from cts_core.messages import Column, Message
 from cts_core.settings import casefolded
-
-if TYPE_CHECKING:
-    from cts_core.data.cohort import Cohort
 
 Derived = Mapping[str, str]
 """Each new column's expression, which may use the columns above it."""
@@ -80,31 +75,3 @@ def needed(derived: Derived, names: Collection[str]) -> dict[str, str]:
     """The part of the table that computes these variables, as a model must carry it."""
     wanted = casefolded(names, ingredients(derived, names))
     return {name: text for name, text in derived.items() if name.casefold() in wanted}
-
-
-def left_out(
-    cohort: "Cohort", tables: Tables, outcomes: Collection[str] = (), barred: Collection[str] = ()
-) -> dict[str, Issue]:
-    """The columns that a derivation keeps from being predictors, each with a warning that says why.
-
-    These are what an outcome is derived from, and what is derived from an outcome or from an ignored or `barred`
-    column. Naming one under `variables` vouches for the latter kind, and under `trusted` for any."""
-    hindsight = list(filter(None, [*outcomes, *cohort.outcome_ingredients, cohort.end]))
-    reasons = {
-        column: Message("{outcome}, which is known only later, is derived from them", outcome=Column(outcome))
-        for outcome in hindsight
-        for column in ingredients(cohort.derived, [outcome])
-    }
-    unused = casefolded(hindsight, reasons, tables.withheld)
-    if not cohort.variables:
-        unused |= casefolded(cohort.ignore, barred)
-    for name in cohort.derived:
-        for column in ingredients(cohort.derived, [name]):
-            if column.casefold() in unused:
-                reasons[name] = Message("they are derived from {column}, which is no predictor", column=Column(column))
-    settled = casefolded(cohort.trusted, cohort.ignore, hindsight, barred)
-    return {
-        tables.find(name): not_predictors(reason, [name])
-        for name, reason in reasons.items()
-        if name.casefold() not in settled
-    }

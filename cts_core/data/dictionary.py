@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cts_core.data.names import words
+from cts_core.io.names import words
 from cts_core.rounding import significant
 from cts_core.storage import ASSETS
 

@@ -64,6 +64,16 @@ class Expression:
         """The names of the columns that it reads, in order of appearance."""
         return list(dict.fromkeys(self._columns.values()))
 
+    @property
+    def tests_values(self) -> bool:
+        """Whether it looks for particular values: it holds a text, or a comparison other than `<` and `>`."""
+        for node in ast.walk(self._tree):
+            if isinstance(node, ast.Constant) and isinstance(node.value, str):
+                return True
+            if isinstance(node, ast.cmpop) and not isinstance(node, ast.Lt | ast.Gt):
+                return True
+        return False
+
     def as_message(self, identifiers: Collection[str] = ()) -> Message:
         """Its text on one line, with its dates typed as such.
 

@@ -9,9 +9,10 @@ import pandas as pd
 from cts_core.data import names
 from cts_core.data.dictionary import recognise
 from cts_core.data.disclosure import SEVERAL
-from cts_core.data.losses import not_predictors
 from cts_core.data.tables import Tables
 from cts_core.data.units import OTHER
+from cts_core.io.names import words
+from cts_core.issues import not_predictors
 from cts_core.messages import Column, Message
 from cts_core.settings import casefolded
 
@@ -103,7 +104,7 @@ def find_patient(stays: pd.DataFrame, candidates: Collection[str] | None = None)
     distinct = {name: stays[name].nunique() for name in candidates}
     repeating = [name for name in candidates if distinct[name] < stays[name].count()]
     repeating.sort(key=lambda name: (not names.is_patient_id(name), not names.is_identifier(name), -distinct[name]))
-    by_name = [name for name in repeating if names.is_patient_id(name) or names.words(name) == ["id"]]
+    by_name = [name for name in repeating if names.is_patient_id(name) or words(name) == ["id"]]
     if by_name and distinct[by_name[0]] >= min(_MIN_VALUES, len(stays) / 10):
         return by_name[0]
     repeating = [name for name in repeating if _in_small_groups(stays[name])][:_MAX_CANDIDATES]

@@ -10,12 +10,13 @@ import pandas as pd
 
 from cts_core.data.dictionary import conversion, dictionary, recognise
 from cts_core.data.disclosure import SEVERAL
-from cts_core.data.names import flagged_sex, is_sex, words
+from cts_core.data.names import flagged_sex, is_sex
 from cts_core.data.outcomes import meaning, spelling
 from cts_core.data.recoding import Match, apply_matches
 from cts_core.data.tables import Tables
 from cts_core.data.units import VariableUnit, known_units
 from cts_core.errors import InputError
+from cts_core.io.names import words
 from cts_core.messages import Column, Message, Setting
 from cts_core.settings import casefolded
 

@@ -1,7 +1,8 @@
 """What a column's name alone says about it."""
 
 import re
-import unicodedata
+
+from cts_core.io.names import ID_SUFFIX, is_id_name, words
 
 _PRIOR = {"pre", "prior", "previous", "prev", "past", "before", "history", "hx", "family", "preicu", "baseline"}
 _SO_FAR = {"at", "far", "until", "ago", "year", "months", "expected", "predicted", "planned"}
@@ -14,16 +15,11 @@ _OUTCOME = re.compile(
     r"mortality|readmi|surviv|\b(death|deathtime|died|dead|deceased|dod|expired?|alive|outcome|label|follow ?up)\b"
 )
 _SURVIVAL = re.compile(r"\b(alive|living|surviv\w*|cens\w*|free|u(e)?berleb\w*|lebt|vivant|vivo)\b")
-_NUMBER = r" ?(id|no|nr|num|number|nummer|numero|key|code|name)"
 _PATIENT = r"(unique ?)?(patient(en)?|paciente|paziente|pacjenta?|subject|participant|person|proband|member|pat|pt)"
 # A bare "pt" is more often a prothrombin time or a tumour's stage.
 _PATIENT_ID = re.compile(
-    rf"^(?!pt$){_PATIENT}({_NUMBER})?$|^(id|n|no|nr|num|numero)( de| del| du)? {_PATIENT}$"
+    rf"^(?!pt$){_PATIENT}({ID_SUFFIX})?$|^(id|n|no|nr|num|numero)( de| del| du)? {_PATIENT}$"
     r"|^(uniquepid|pid|u?subjid|ipp|nhc|bsn|cpr|personnummer)$|\b(mrn|ssn|nhs (no|number)|medical record)\b"
-)
-_ID = re.compile(
-    rf"\b(id|identifier|uuid|seqn|csn|mrn|(record|encounter|case|stay|fall|account|hospital){_NUMBER}|dossier)\b"
-    r"|(stay|patient|subject|record|case|encounter)id$"
 )
 _PERSONAL = re.compile(
     r"^((first|last|full|family|given|sur|vor|nach) ?)?name$|^(nom|prenom|nombre|apellidos?|naam)$"
@@ -31,16 +27,6 @@ _PERSONAL = re.compile(
 )
 _CODE = re.compile(r"\b(id|code|type|typ|tipo|category|kategorie|source|race|ethnicity|ward|region|hospital|site)\b")
 _SEX = {"sex", "gender", "patientsex", "patientgender", "sexatbirth", "geschlecht", "sexe", "sexo", "geslacht"}
-
-
-def words(name: str) -> list[str]:
-    """The name's words, without case, accents or punctuation: 'SerumCréat (µmol/L)' is serum, creat, umol, l."""
-    text = unicodedata.normalize("NFKD", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name.replace("º", "°"))).casefold()
-    text = re.sub(r"[\u0300-\u036f]", "", text).replace("μ", "u").replace("%", " pct ").replace("×", "x")
-    # 'HR (/min)' has a unit, where 'HR min' has a statistic.
-    text = re.sub(r"(/ ?|per[ _]?)min(ute)?", " pm ", text)
-    text = re.sub(r"\bca ?(\+\+|2\+)", "ionised calcium ", text)
-    return re.findall(r"[^\W_]+", text)
 
 
 def _says(pattern: re.Pattern[str], name: str) -> bool:
@@ -63,11 +49,6 @@ def is_outcome_like(name: str) -> bool:
 def is_survival(name: str) -> bool:
     """Whether an outcome of this name may be 1 for those who are alive, or censored."""
     return _says(_SURVIVAL, name)
-
-
-def is_id_name(name: str) -> bool:
-    """Whether the name is that of a key by which rows are told apart or linked."""
-    return bool(_ID.search(" ".join(words(name))))
 
 
 def is_identifier(name: str) -> bool:

@@ -11,18 +11,15 @@ import pandas as pd
 from cts_core.data.dictionary import recognise
 from cts_core.data.files import Files
 from cts_core.data.identifiers import find_patient
-from cts_core.data.layouts import is_layout
-from cts_core.data.names import is_id_name, is_patient_id
-from cts_core.data.reading import linking
-from cts_core.data.reading.input_files import input_files
-from cts_core.data.reading.names import fold
-from cts_core.data.reading.notes import Notes
-from cts_core.data.reading.numbers import UNIT, matches
-from cts_core.data.reading.opening import open_sheet
-from cts_core.data.reading.sheet import SheetColumn
-from cts_core.data.reading.structure import ROW_NAMES
-from cts_core.data.reading.table import Table
+from cts_core.data.names import is_patient_id
 from cts_core.errors import InputError
+from cts_core.io import linking
+from cts_core.io.cohorts import preview
+from cts_core.io.names import fold, is_id_name
+from cts_core.io.numbers import UNIT, matches
+from cts_core.io.sheet import SheetColumn
+from cts_core.io.structure import ROW_NAMES
+from cts_core.io.table import Table
 
 # Each role's usual names as patterns over lower-case words, the likeliest first.
 _STAY = (r"stay", r"encounter|visit|episode|admission|hadm|case|record|csn")
@@ -41,15 +38,13 @@ _TIME_UNITS = {"minutes": r"\bmin|offset", "seconds": r"\bsec", "days": r"\bdays
 def guess_roles(stays: str | Path, events: str | Path | None = None, **options: Any) -> dict[str, str]:
     """Settings of `Files` that name columns. A role with no likely column is left out; a layout needs none."""
     files = Files.parse({"stays": stays, "events": events, **options}, "the options")
-    stays_files, events_files = input_files(files.stays), input_files(files.events) if files.events else []
-    if is_layout(stays_files) or is_layout(events_files):
+    if files.has_layout():
         return {}
-    notes = Notes()
-    static = Table(open_sheet(stays_files[0], files, notes), files, notes)
+    static = preview(files.stays, files, head_only=False)
     candidates = _id_candidates(static)
     roles: dict[str, SheetColumn | None] = {"id": next((c for c in candidates if _looks_like_id(static, c)), None)}
-    if events_files:
-        measured = Table(open_sheet(events_files[0], files, notes, "events_sheet", head_only=True), files, notes)
+    if files.events:
+        measured = preview(files.events, files, "events_sheet")
         roles |= _shared_id(static, candidates, measured)
         roles |= _measurement_roles(measured, roles.get("events_id"))
         if (time := roles["time"]) and (measured.holds_dates(time) or measured.holds_times_of_day(time)):
@@ -146,9 +141,7 @@ def long_roles(files: Files, series: Collection[str]) -> dict[str, str]:
     """`variable`, `value` and `unit`, if the measurements, read as these `series`, have a row for each result."""
     if not files.events or files.has_layout():
         return {}
-    table = Table(
-        open_sheet(input_files(files.events)[0], files, Notes(), "events_sheet", head_only=True), files, Notes()
-    )
+    table = preview(files.events, files, "events_sheet")
     columns = [column for column in table.sheet.columns if column.name in series]
     variable, value = _names_and_results(table, columns)
     if not (variable and value):

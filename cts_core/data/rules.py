@@ -11,11 +11,11 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat
 from cts_core.data.derived import check_categories, per_stay
 from cts_core.data.dictionary import recognise
 from cts_core.data.expressions import ExpressionText
-from cts_core.data.losses import not_predictors, rows_lost
 from cts_core.data.selection import as_list
 from cts_core.data.tables import Tables
 from cts_core.data.timeline import Timeline, static
 from cts_core.errors import InputError
+from cts_core.issues import not_predictors, rows_lost
 from cts_core.messages import Column, Message, Setting
 from cts_core.settings import Settings
 

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator
 
-from cts_core.data.files import Files
 from cts_core.data.outcomes import meaning, spelling
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
+from cts_core.io.format import Roles
 from cts_core.settings import as_list
 from cts_core.wording import first_few
 
@@ -20,10 +20,10 @@ _date_as_text = BeforeValidator(lambda value: str(value) if isinstance(value, da
 Where = dict[str, Annotated[list[Annotated[Value, _date_as_text]], as_list]]
 
 
-def matching(files: Files, tables: Tables, where: Where) -> np.ndarray:
+def matching(roles: Roles, tables: Tables, where: Where) -> np.ndarray:
     """Whether each row has one of the listed values in every listed column."""
     chosen = np.ones(len(tables), bool)
-    names = {str(files.patient).casefold(): tables.patients, str(files.id).casefold(): tables.stays.index}
+    names = {str(roles.patient).casefold(): tables.patients, str(roles.id).casefold(): tables.stays.index}
     for name, values in where.items():
         if name.casefold() not in names and tables.find(name) not in tables.stays:
             raise InputError(f"'{name}' is measured over time, so it cannot choose rows. Name a column of the stays.")

@@ -1,14 +1,14 @@
 """A cohort in memory."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from cts_core.errors import InputError, unknown
-from cts_core.issues import Issue
+from cts_core.io.frames import Frames
 from cts_core.messages import Message, Slot
 
 RARE = "(rare)"
@@ -34,32 +34,10 @@ def take_events(events: pd.DataFrame, kept: np.ndarray, **replaced: np.ndarray) 
 
 
 @dataclass(frozen=True, eq=False)
-class Tables:
-    """Stays and their measurements, typed and linked."""
-
-    stays: pd.DataFrame
-    """A row per stay, indexed by its id as text. Columns are float64, category (text) or datetime64.
-
-    The id and patient columns are not among them."""
-
-    patients: np.ndarray
-    """The patient id of each stay, as text; the stay's own id where no patient column is named."""
-
-    events: pd.DataFrame = field(default_factory=make_events)
-    """`stay` (row position), `hour` (since admission), `variable` (category) and `value` (never NaN).
-
-    Sorted by variable code, stay and hour."""
-
-    levels: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """For each variable measured as text, its categories; its `value` is a position among them."""
+class Tables(Frames):
+    """A cohort's frames, with what cleaning and the inclusion rules have settled about them."""
 
     window_hours: float | None = None
-    """The hour at which the measurements were cut, if they were."""
-
-    notes: tuple[str, ...] = ()
-    """What was decided or counted on the way, in order. The message of each of the `issues` is among them."""
-    issues: tuple[Issue, ...] = ()
-    """Warnings of what was lost or left out."""
 
     units: dict[str, str] = field(default_factory=dict)
     """The unit of each variable for which it is known."""
@@ -79,25 +57,16 @@ class Tables:
     incomplete: tuple[str, ...] = ()
     """Variables that are missing too often to be predictors."""
 
-    withheld: tuple[str, ...] = ()
-    """Columns that are no predictors: identifiers, and what a standard layout knows to be outcomes or bookkeeping."""
-
     identifiers: tuple[str, ...] = ()
     """Columns that name a stay or a patient, though the cohort gives them no role."""
 
     unnamed_patient: str | None = None
     """The one among them that seems to name patients with several stays, until the cohort says so."""
 
-    labels: dict[str, str] = field(default_factory=dict)
-    """What the file itself calls each variable, where its format holds such labels."""
-
-    def __len__(self) -> int:
-        return len(self.stays)
-
-    @property
-    def series(self) -> list[str]:
-        """The variables that are measured over time."""
-        return list(self.events["variable"].cat.categories)
+    @classmethod
+    def of(cls, frames: Frames) -> Self:
+        """The frames as they were read, with nothing settled yet."""
+        return cls(**{item.name: getattr(frames, item.name) for item in fields(Frames)})
 
     @property
     def sizes(self) -> pd.Series:
@@ -105,10 +74,6 @@ class Tables:
         variable = self.events["variable"].array
         starts = variable.codes.searchsorted(np.arange(len(variable.categories), dtype=variable.codes.dtype))
         return pd.Series(np.diff(starts, append=len(variable)), variable.categories)
-
-    @property
-    def variables(self) -> list[str]:
-        return list(dict.fromkeys([*self.stays.columns, *self.series]))
 
     def find(self, name: str, where: Slot = "the study") -> str:
         """The files' own spelling of a variable that is named, at `where`, in any letter case."""
@@ -179,11 +144,6 @@ class Tables:
         for name, values in columns.items():
             stays[name] = values
         return replace(self, stays=stays)
-
-    def noting(self, *notes: str | Issue) -> Self:
-        messages = [note.message if isinstance(note, Issue) else note for note in notes]
-        issues = [note for note in notes if isinstance(note, Issue)]
-        return replace(self, notes=(*self.notes, *messages), issues=(*self.issues, *issues))
 
     def where(self, chosen: np.ndarray) -> Self:
         """The stays for which `chosen` is true, with their measurements."""

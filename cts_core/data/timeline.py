@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cts_core.data.reading.times import TimeUnit
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
+from cts_core.io.format import TimeUnit
 from cts_core.messages import Column, Message
 
 HOURS_IN = {"hours": 1.0, "days": 24.0, "minutes": 1 / 60, "seconds": 1 / 3600}

@@ -9,10 +9,10 @@ import numpy as np
 from pydantic import model_validator
 
 from cts_core.data.dictionary import Variable, conversion, recognise
-from cts_core.data.files import Files
 from cts_core.data.selection import Where, matching
 from cts_core.data.tables import Tables, take_events
 from cts_core.errors import InputError
+from cts_core.io.format import Roles
 from cts_core.messages import Column, Count, Key, Message, Setting
 from cts_core.settings import Settings
 
@@ -179,11 +179,11 @@ class Conversion(Settings):
             return f"converted from {self.unit} to {self.to}"
         return f"converted (× {self.scale:.4g}" + (f", {self.offset:+.4g})" if self.offset else ")")
 
-    def apply(self, files: Files, tables: Tables, name: str) -> Tables:
+    def apply(self, roles: Roles, tables: Tables, name: str) -> Tables:
         name = tables.find(name, Key("convert"))
         if not tables.is_numeric(name):
             raise InputError(Message("{convert:key} needs a numeric variable, which {name} is not.", name=Column(name)))
-        chosen = matching(files, tables, self.where)
+        chosen = matching(roles, tables, self.where)
         if not chosen.any():
             raise InputError(
                 Message(

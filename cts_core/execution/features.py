@@ -84,7 +84,7 @@ class FeatureStore:
             tables = self._tables(piece.view)
             own = tables.predictors(piece.variables, None)
             stays, patients = own.stays.reset_index(drop=True), pd.factorize(own.patients)[0]
-            self._extracts[key] = Tables(stays, patients, own.events, own.levels, tables.window_hours)
+            self._extracts[key] = Tables(stays, patients, own.events, own.levels, window_hours=tables.window_hours)
         return self._extracts[key]
 
 

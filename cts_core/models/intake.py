@@ -5,17 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from cts_core.data.cohort import Cohort
-from cts_core.data.layouts import is_layout
 from cts_core.data.matching import quantity
-from cts_core.data.reading.format import Format
-from cts_core.data.reading.input_files import input_files
-from cts_core.data.reading.names import fold
-from cts_core.data.reading.notes import Notes
-from cts_core.data.reading.opening import open_sheet
 from cts_core.data.roles import guess_roles
 from cts_core.data.tables import Tables
 from cts_core.data.units import read_top_coded_ages
 from cts_core.errors import as_path
+from cts_core.io.format import Format
+from cts_core.io.names import fold
 from cts_core.messages import Key
 from cts_core.models.card import Card
 
@@ -47,14 +43,9 @@ def new_patients(
 
 def _reading(card: Card, cohort: Cohort, keys: dict[str, Any]) -> dict[str, Any]:
     """The model's own keys for files like its own, and guessed ones for others."""
-    files = [input_files(path) for path in (cohort.stays, cohort.events) if path]
-    if any(map(is_layout, files)):
+    if cohort.has_layout():
         return {}
-    sheets = [
-        open_sheet(each[0], cohort, Notes(), key, head_only=True)
-        for each, key in zip(files, ("sheet", "events_sheet"), strict=False)
-    ]
-    headers = {fold(column.name) for sheet in sheets for column in sheet.columns}
+    headers = cohort.headers()
     roles = ["id", *(["admitted", "time", "variable", "value", "unit", "events_id"] if cohort.events else [])]
     own = {role: card.reading[role] for role in roles if role in card.reading}
     alike = all(fold(name) in headers for name in own.values()) and (not cohort.events or "time" in own)

@@ -119,7 +119,7 @@ def _cautions(model: Predictor, seen: Tables, scored: np.ndarray) -> Iterator[st
     for name in {score_name(part) for part in model.fitted.find(Score)}:
         if blank := np.count_nonzero(scored & ~recorded(seen, name)):
             yield f"Stays without '{name}', for which the model takes its median, as it did in training: {blank:,}."
-    if card.created and card.method != "built-in" and card.reference.record_hours:
+    if card.method != "built-in" and card.reference.record_hours:
         usual = card.reference.moments
         if sparse := np.count_nonzero(scored & (moments(seen) < usual / 5)):
             yield f"Stays measured far less often than in training (about {usual:g} times), so less sure: {sparse:,}."
@@ -128,8 +128,7 @@ def _cautions(model: Predictor, seen: Tables, scored: np.ndarray) -> Iterator[st
 def _check_scores(model: Predictor, seen: Tables) -> Iterator[Issue]:
     """A model that builds on a score or an equation needs its values, and a risk must be one."""
     for what, rows in blanks(model.fitted, seen).items():
-        # A model of format 1 was trained with blank scores filled in, and keeps its predictions for them.
-        if model.card.created or rows.all():
+        if rows.all() or not model.card.fills_blank_scores:
             yield unfit("score", None, rows, "{what} has no value", what=what)
     risks = {score_name(part): part for part in model.fitted.find(Score) if part.link.is_risk and not part.points}
     for name, part in risks.items():

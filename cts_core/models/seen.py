@@ -40,7 +40,7 @@ def sketched_stays(card: Card, versions: Sequence[Tables]) -> Overlap | None:
 
     Returns:
         About how many they are, and a mask of those that can be placed. None if the model cannot tell, because its
-        file is of format 1 or the stays lack a variable that it recognises them by.
+        card has no sketches or the stays lack a variable that it recognises them by.
     """
     found = []
     for known in card.sketches:

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cts_core.data.losses import rows_lost
 from cts_core.data.rules import ALL_STAYS
 from cts_core.data.selection import matching
 from cts_core.data.tables import Tables
 from cts_core.dataset import Dataset, with_events
 from cts_core.errors import InputError
 from cts_core.execution.loading import load
+from cts_core.issues import rows_lost
 from cts_core.messages import Message
 from cts_core.methods import Method
 from cts_core.methods.base import Context, Fitted, Origin

@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import pandas as pd
 
-from cts_core.data.reading.input_files import files_in
 from cts_core.errors import InputError
+from cts_core.io.input_files import files_in
 from cts_core.messages import Count, Key, Listing, Message
 from cts_core.models.model import Model
 from cts_core.parts import digest

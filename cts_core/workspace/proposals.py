@@ -5,7 +5,8 @@ import re
 import pandas as pd
 
 from cts_core.data.cohort import Cohort
-from cts_core.data.names import after_the_fact, is_outcome_like, words
+from cts_core.data.names import after_the_fact, is_outcome_like
+from cts_core.io.names import words
 
 MAX_GROUPS = 250
 _SITE = re.compile(

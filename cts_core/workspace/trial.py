@@ -16,23 +16,11 @@ from cts_core.execution.loading import load
 from cts_core.issues import Issue, Remedy
 from cts_core.outcomes import read_outcome
 from cts_core.workspace import proposals
+from cts_core.workspace.labels import LABELS, ROLES_OF_MEASUREMENTS, ROLES_OF_STAYS
 from cts_core.workspace.store import StoredCohort, Version
 
 NONE = "none"
 _FILES = {"stays": "File of stays", "events": "File of measurements", "data_dictionary": "Data dictionary"}
-_ROLES = {
-    "id": "Stay id",
-    "patient": "Patient id",
-    "period": "Year or date",
-    "site": "Hospital or region",
-    "admitted": "Time of admission",
-    "end": "End of the stay",
-    "events_id": "Stay id of the measurements",
-    "time": "Time of the measurements",
-    "variable": "What was measured",
-    "value": "Result",
-    "unit": "Unit of the result",
-}
 
 Facts = dict[str, str]
 """What is true of one version of a cohort, in words, by what it is about."""
@@ -129,9 +117,11 @@ def _outcomes_in_use(stored: StoredCohort, cohort: Cohort, tables: Tables) -> di
 
 def _settings(cohort: Cohort) -> Facts:
     facts = {label: path.name if (path := getattr(cohort, key)) else NONE for key, label in _FILES.items()}
-    facts |= {label: getattr(cohort, key) or NONE for key, label in _ROLES.items()}
-    facts["Prediction time"] = f"hour {cohort.window_hours:g}" if cohort.window_hours else NONE
-    facts["Measurements are timed in"] = cohort.time_unit
+    for key in [*ROLES_OF_STAYS, "end"]:
+        facts[LABELS[key]] = getattr(cohort, key) or NONE
+    for key in [*ROLES_OF_MEASUREMENTS, "time_unit"]:
+        facts[f"Measurements: {LABELS[key]}"] = getattr(cohort, key) or NONE
+    facts[LABELS["window_hours"]] = f"hour {cohort.window_hours:g}" if cohort.window_hours else NONE
     facts |= {f"Outcome “{name}” means": each.sentence(cohort.timeline) for name, each in cohort.outcomes.items()}
     facts |= {f"Derived column “{name}”": text for name, text in cohort.derived.items()}
     return facts

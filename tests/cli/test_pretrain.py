@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from cts_core.cli import main
-from cts_core.data.series import read_series
+from cts_core.io.series import read_series
 from cts_core.nets import autoencoder, timenet
 
 WAVES = np.sin(np.arange(20) / 3 + np.arange(12)[:, None])

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from cts_core.data.cohort import Cohort
-from cts_core.data.derived import left_out, needed
+from cts_core.data.derived import needed
 from cts_core.errors import InputError
 
 STAYS = """id,kilos,metres,went,icd
@@ -52,7 +52,7 @@ def test_each_condition_is_a_step_and_its_columns_stay_predictors(cohort):
 )
 def test_a_derivation_carries_no_outcome_or_ignored_column_into_the_predictors(cohort, keys, outcome, expected):
     cohort = cohort.with_(**keys)
-    assert set(left_out(cohort, cohort.load(), [outcome])) == expected
+    assert set(cohort.left_out(cohort.load(), [outcome])) == expected
 
 
 @pytest.mark.parametrize(

@@ -10,10 +10,10 @@ import pytest
 from cts_core.cli import main
 from cts_core.data.export import events_table
 from cts_core.data.files import Files
-from cts_core.data.reading.format import Ambiguous
 from cts_core.data.roles import guess_roles
 from cts_core.data.tables import make_events
 from cts_core.errors import InputError
+from cts_core.io.format import Ambiguous
 
 STAYS = """stay_id,patient_id,in_time,sex
 007,a,2021-03-23 10:00,Male

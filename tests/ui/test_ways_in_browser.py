@@ -13,7 +13,7 @@ from cts_core.studies.planning.criteria import DEVELOP
 from cts_core.studies.results import Results
 from cts_core.workspace import store
 from tests.browser import CHROMIUM
-from tests.data.layouts.test_layouts import publisher  # noqa: F401
+from tests.io.test_layouts import publisher  # noqa: F401
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on the PATH")
 

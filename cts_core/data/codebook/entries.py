@@ -1,20 +1,18 @@
 """What each column is, as plain data that may leave the hospital."""
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from cts_core.data.cohort import Cohort
 from cts_core.data.dictionary import recognise
 from cts_core.data.disclosure import SEVERAL
 from cts_core.data.tables import Tables
 from cts_core.data.units import OTHER
 from cts_core.rounding import significant
 from cts_core.settings import Settings
-
-if TYPE_CHECKING:
-    from cts_core.data.cohort import Cohort
 
 ColumnRole = Literal[
     "predictor", "outcome", "id", "patient", "site", "period", "admitted", "end", "identifier", "unused"
@@ -76,7 +74,7 @@ class Codebook(Settings):
 
 
 def describe(
-    cohort: "Cohort", tables: Tables, outcomes: Collection[str] = (), predictors: Collection[str] | None = None
+    cohort: Cohort, tables: Tables, outcomes: Collection[str] = (), predictors: Collection[str] | None = None
 ) -> Codebook:
     """The codebook of `tables`, which are the loaded `cohort` or some of its rows and columns.
 
@@ -108,14 +106,14 @@ def describe(
     return Codebook(columns=columns)
 
 
-def declared_missing(cohort: "Cohort", name: str) -> tuple[str, ...]:
+def declared_missing(cohort: Cohort, name: str) -> tuple[str, ...]:
     """The codes that the cohort lists under `missing` for this column, or for all."""
     lists = cohort.missing if isinstance(cohort.missing, dict) else {"": cohort.missing}
     return tuple(code for key, codes in lists.items() if key.casefold() in ("", name.casefold()) for code in codes)
 
 
 def _roles(
-    cohort: "Cohort", tables: Tables, outcomes: Collection[str], predictors: Collection[str]
+    cohort: Cohort, tables: Tables, outcomes: Collection[str], predictors: Collection[str]
 ) -> dict[str, ColumnRole]:
     roles: dict[str, ColumnRole] = {name.casefold(): "identifier" for name in tables.identifiers}
     roles |= {name.casefold(): role for role in _NAMED_ROLES if (name := getattr(cohort, role))}

@@ -2,19 +2,13 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cts_core.data.codebook.entries import Codebook
-from cts_core.data.layouts import is_layout
-from cts_core.data.reading.input_files import input_files
-from cts_core.data.reading.names import fold
-from cts_core.data.reading.notes import Notes
-from cts_core.data.reading.opening import open_sheet
+from cts_core.data.cohort import Cohort
+from cts_core.io.names import fold
 from cts_core.issues import Issue, Remedy, leave_out
 from cts_core.messages import Column, Listing, Message, Slot, Value
-
-if TYPE_CHECKING:
-    from cts_core.data.cohort import Cohort
 
 RESCALED = "rescaled"
 """The code of an issue about a column that a newer export writes in another unit or coding."""
@@ -22,12 +16,12 @@ _DECLARATIONS = ("missing", "text", "numbers", "ignore", "variables", "units", "
 _ACCEPT = Remedy("That is right", {})
 
 
-def renewed(cohort: "Cohort", **files: Path) -> "Cohort":
+def renewed(cohort: Cohort, **files: Path) -> Cohort:
     """The cohort with newer `stays` or `events`, and with every choice but those about columns that are gone.
 
     A column that a role, an outcome or a rule needs is still needed, so loading then names it."""
     newer = cohort.with_(**files)
-    gone = _headers(cohort) - _headers(newer)
+    gone = cohort.headers() - newer.headers()
 
     def kept(declared: Any) -> Any:
         if isinstance(declared, dict):
@@ -35,14 +29,6 @@ def renewed(cohort: "Cohort", **files: Path) -> "Cohort":
         return [name for name in declared if fold(name) not in gone]
 
     return newer.with_(**{key: kept(getattr(cohort, key)) for key in _DECLARATIONS if key in cohort.model_fields_set})
-
-
-def _headers(cohort: "Cohort") -> set[str]:
-    files = {key: input_files(path) for key, path in (("sheet", cohort.stays), ("events_sheet", cohort.events)) if path}
-    sheets = [
-        open_sheet(each[0], cohort, Notes(), key, head_only=True) for key, each in files.items() if not is_layout(each)
-    ]
-    return {fold(column.name) for sheet in sheets for column in sheet.columns}
 
 
 def changes(before: Codebook, now: Codebook) -> Iterator[Issue]:

@@ -1,13 +1,13 @@
 """Going through a cohort's columns for open points."""
 
 from collections.abc import Collection, Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from cts_core.data import names
 from cts_core.data.codebook.codes import MAX_CATEGORIES, cost_of_order, missing_codes
+from cts_core.data.cohort import Cohort
 from cts_core.data.derived import ingredients
 from cts_core.data.dictionary import recognise
 from cts_core.data.expressions import Expression
@@ -19,16 +19,13 @@ from cts_core.issues import Issue, Remedy, leave_out, not_recorded, trust
 from cts_core.messages import Column, Count, Listing, Message, Value
 from cts_core.settings import casefolded
 
-if TYPE_CHECKING:
-    from cts_core.data.cohort import Cohort
-
 _SAMPLE = 20_000
 _MAX_OUTCOME_CODES = 10
 _COSTLY_ORDER = 0.05
 
 
 def open_points(
-    cohort: "Cohort", tables: Tables, outcomes: Collection[str] = (), predictors: Collection[str] | None = None
+    cohort: Cohort, tables: Tables, outcomes: Collection[str] = (), predictors: Collection[str] | None = None
 ) -> list[Issue]:
     """Whatever is doubtful about these outcomes and predictors (by default, all that the cohort offers).
 
@@ -65,7 +62,7 @@ def open_points(
     return list(first.values())
 
 
-def _ingredients(cohort: "Cohort", tables: Tables, used: list[str]) -> list[str]:
+def _ingredients(cohort: Cohort, tables: Tables, used: list[str]) -> list[str]:
     """The columns from which the used ones are defined or derived, and those by which stays are kept."""
     direct = [column for name in used if name in cohort.outcomes for column in cohort.outcomes[name].made_of()]
     direct += [column for text in cohort.include.keep for column in Expression(text).columns]
@@ -77,7 +74,7 @@ def _listed(name: str, key: Collection[str]) -> bool:
     return name.casefold() in casefolded(key)
 
 
-def _long_file(cohort: "Cohort", tables: Tables) -> Iterator[Issue]:
+def _long_file(cohort: Cohort, tables: Tables) -> Iterator[Issue]:
     if cohort.variable or (len(tables.series) > 4 and not tables.levels):
         return
     if roles := long_roles(cohort, tables.series):
@@ -110,7 +107,7 @@ def _patient(tables: Tables) -> Iterator[Issue]:
         yield Issue("patient", cause, (name,), answers)
 
 
-def _identifiers(cohort: "Cohort", tables: Tables) -> Iterator[Issue]:
+def _identifiers(cohort: Cohort, tables: Tables) -> Iterator[Issue]:
     """Identifiers are left out unasked, unless the study lists one as a predictor."""
     for name in tables.identifiers:
         if _listed(name, cohort.variables) and not _listed(name, cohort.ignore) and tables.is_numeric(name):
@@ -119,7 +116,7 @@ def _identifiers(cohort: "Cohort", tables: Tables) -> Iterator[Issue]:
             yield Issue("identifier", cause, (name,), answers)
 
 
-def _values(cohort: "Cohort", tables: Tables, name: str) -> np.ndarray:
+def _values(cohort: Cohort, tables: Tables, name: str) -> np.ndarray:
     """Evenly spaced values from within the window."""
     if name in tables.stays:
         return tables.stays[name].to_numpy()
@@ -128,7 +125,7 @@ def _values(cohort: "Cohort", tables: Tables, name: str) -> np.ndarray:
     return value[::step][hour[::step] <= (cohort.window_hours or np.inf)]
 
 
-def _missing_codes(cohort: "Cohort", tables: Tables, name: str) -> Iterator[Issue]:
+def _missing_codes(cohort: Cohort, tables: Tables, name: str) -> Iterator[Issue]:
     declared = (
         {key.casefold(): codes for key, codes in cohort.missing.items()} if isinstance(cohort.missing, dict) else {}
     )
@@ -154,7 +151,7 @@ def _missing_codes(cohort: "Cohort", tables: Tables, name: str) -> Iterator[Issu
         yield Issue("missing-code", cause, (name,), answers)
 
 
-def _outcome_values(cohort: "Cohort", tables: Tables, name: str) -> Iterator[Issue]:
+def _outcome_values(cohort: Cohort, tables: Tables, name: str) -> Iterator[Issue]:
     counts = tables.stays[name].value_counts().sort_index()
     if len(counts) < 3 or _listed(name, cohort.numbers):
         return
@@ -230,9 +227,7 @@ def _impossible(tables: Tables, numeric: Collection[str]) -> Iterator[Issue]:
         yield Issue("impossible", cause, (name,), answers)
 
 
-def _categories(
-    cohort: "Cohort", tables: Tables, numeric: Collection[str], outcomes: Collection[str]
-) -> Iterator[Issue]:
+def _categories(cohort: Cohort, tables: Tables, numeric: Collection[str], outcomes: Collection[str]) -> Iterator[Issue]:
     # One stay a patient, or the quirks of a few patients would pass for the effects of their values.
     stays = tables.stays[~pd.Index(tables.patients).duplicated()]
     stays = stays.iloc[:: len(stays) // _SAMPLE + 1]

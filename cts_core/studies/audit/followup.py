@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cts_core.data.dictionary import recognise
-from cts_core.data.names import words
+from cts_core.io.names import words
 from cts_core.messages import Column, Message, Value
 from cts_core.studies.audit.association import auroc, chance_error
 

@@ -10,9 +10,9 @@ import streamlit as st
 from cts_core.checks.exports import scale_answer
 from cts_core.data.codebook.renewal import RESCALED
 from cts_core.data.cohort import Cohort
-from cts_core.data.reading.format import Ambiguous
 from cts_core.data.rules import Rules
 from cts_core.errors import InputError
+from cts_core.io.format import Ambiguous
 from cts_core.issues import Issue, Remedy
 from cts_core.parts import digest
 from cts_core.ui.cohorts.roles import format_form, roles_form

@@ -5,7 +5,7 @@ import pandas as pd
 import streamlit as st
 
 from cts_core.data.cohort import Cohort
-from cts_core.data.derived import derive, left_out
+from cts_core.data.derived import derive
 from cts_core.data.expressions import Expression, quote_name, quote_text
 from cts_core.data.outcomes import spelling
 from cts_core.data.tables import Tables
@@ -30,7 +30,7 @@ _FEW_VALUES = 30
 
 def derived_form(cohort: Cohort, tables: Tables, key: str) -> Cohort:
     """List the derived columns and offer a new one."""
-    unused = left_out(cohort, tables)
+    unused = cohort.left_out(tables)
     for name, text in cohort.derived.items():
         if _listed(f"{name} = {text}", f"{key}:remove:{name}"):
             with explained():

@@ -8,11 +8,11 @@ from pathlib import Path
 import pandas as pd
 import streamlit as st
 
-from cts_core.data import download
 from cts_core.data.cohort import Cohort
-from cts_core.data.reading.format import Ambiguous
 from cts_core.data.tables import Tables
 from cts_core.execution import cache
+from cts_core.io import download
+from cts_core.io.format import Ambiguous
 from cts_core.parts import digest
 from cts_core.report import patients
 from cts_core.report.exhibit import Exhibit

@@ -7,10 +7,9 @@ import pandas as pd
 import streamlit as st
 
 from cts_core.data.cohort import Cohort
-from cts_core.data.reading.format import Format
-from cts_core.data.reading.opening import read_table
-from cts_core.data.reading.times import TimeUnit
 from cts_core.data.roles import guess_roles
+from cts_core.io.format import Format, TimeUnit
+from cts_core.io.opening import read_table
 from cts_core.ui.shared.choices import kept, sticky
 from cts_core.ui.shared.forms import form
 from cts_core.ui.shared.text import literal

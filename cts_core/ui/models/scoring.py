@@ -8,8 +8,8 @@ from typing import Any
 import streamlit as st
 
 from cts_core.data.dictionary import dictionary
-from cts_core.data.reading.format import Ambiguous
 from cts_core.errors import InputError
+from cts_core.io.format import Ambiguous
 from cts_core.issues import Issue, Remedy
 from cts_core.messages import Count, Message, Value
 from cts_core.models.card import Card

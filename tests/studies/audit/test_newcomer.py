@@ -9,8 +9,8 @@ from sklearn.datasets import load_breast_cancer
 
 from cts_core import Model, Study, run
 from cts_core.cli import main
-from cts_core.data.reading.opening import read_table
 from cts_core.data.roles import guess_roles
+from cts_core.io.opening import read_table
 from cts_core.studies.audit import audit
 from cts_core.studies.design import design
 from tests.cohorts import cohort_of

@@ -1,0 +1,106 @@
+"""Dates and times as people write them."""
+
+import datetime
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cts_core.io.numbers import matches
+
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH = rf"(?:{'|'.join(_MONTHS)})[a-z]{{0,6}}"
+# Hours ahead of UTC. CST and BST are taken for Chicago and London: elsewhere they have no summer time beside them.
+_ZONES = {
+    **{"z": 0, "utc": 0, "gmt": 0, "bst": 1, "wet": 0, "west": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3},
+    **{"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7},
+    **{"jst": 9, "kst": 9, "aest": 10, "aedt": 11, "nzst": 12, "nzdt": 13},
+}
+_TIME = (
+    r"(?:(?:,? +|[t:_])(?P<hour>\d\d?)[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d(?:[.,]\d+)?))? ?(?P<half>[ap]m)?"
+    rf" ?(?P<zone>{'|'.join(_ZONES)}|(?P<sign>[+-])(?P<zone_hour>\d\d)(?::?(?P<zone_minute>\d\d))?)?)?"
+)
+# Each spelling, and whether it leaves open which of its two small numbers is the day.
+_SPELLINGS = {
+    r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)": False,
+    r"(?P<day>\d\d?)[-/.] ?(?P<month>\d\d?)[-/.] ?(?P<year>\d{4}|\d\d)": True,
+    rf"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?[-/ ]?(?P<month>{_MONTH})[.,]?[-/ ]?(?P<year>\d{{4}}|\d\d)": False,
+    rf"(?P<month>{_MONTH})\.?[-/ ] ?(?P<day>\d\d?)(?:st|nd|rd|th)?,?[-/ ](?P<year>\d{{4}})": False,
+    rf"(?P<year>\d{{4}})[-/ ](?P<month>{_MONTH})[-/ ](?P<day>\d\d?)": False,
+}
+_COMPACT = r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)"  # Which looks like a number.
+_NO_DATE = np.datetime64("NaT", "us")
+
+
+@dataclass(frozen=True)
+class Dates:
+    """How each of some texts reads as a date."""
+
+    day_first: np.ndarray
+    """Its value if the day comes before the month; NaT if it is then no date. With a time zone, it is in UTC."""
+    month_first: np.ndarray
+    has_time: np.ndarray
+    has_zone: np.ndarray
+    has_short_year: np.ndarray
+
+
+def look_like_dates(texts: pa.Array) -> np.ndarray:
+    any_spelling = re.sub(r"\?P<\w+>", "?:", "|".join(_SPELLINGS))
+    return matches(texts, rf"(?i)^(?:{any_spelling})(?:$|[ t:_,].*[:.])")
+
+
+def read_dates(texts: pa.Array) -> Dates:
+    dates = Dates(*np.full((2, len(texts)), _NO_DATE), *np.zeros((3, len(texts)), bool))
+    texts, left = pc.utf8_lower(texts), np.arange(len(texts))
+    for spelling, order_is_open in (_SPELLINGS | {_COMPACT: False}).items():
+        parts = pc.extract_regex(texts.take(left), f"^{spelling}{_TIME}$")
+        found = parts.is_valid().to_numpy(zero_copy_only=False)
+        at, left, parts = left[found], left[~found], parts.drop_null()
+
+        year, day = _number(parts, "year").astype(int), _number(parts, "day").astype(int)
+        named = pc.index_in(pc.utf8_slice_codeunits(parts.field("month"), 0, 3), pa.array(_MONTHS))
+        month = (named.to_numpy() + 1 if _MONTH in spelling else _number(parts, "month")).astype(int)
+        dates.has_short_year[at] = short = ~_given(parts, "year", longer_than=2)
+        this_year = datetime.date.today().year
+        year = np.where(short, this_year - (this_year - year) % 100, year)
+        clock = _clock(parts)
+        dates.day_first[at] = _date(year, month, day) + clock
+        dates.month_first[at] = _date(year, day, month) + clock if order_is_open else dates.day_first[at]
+        dates.has_time[at], dates.has_zone[at] = _given(parts, "hour"), _given(parts, "zone")
+    return dates
+
+
+def read_times_of_day(texts: pa.Array) -> np.ndarray:
+    """Each text as the time since midnight; NaT if it is none."""
+    on_a_day = pc.binary_join_element_wise("1970-01-01", texts.cast(pa.string()), " ")
+    return read_dates(on_a_day).day_first - np.datetime64("1970-01-01")
+
+
+def _date(year: np.ndarray, month: np.ndarray, day: np.ndarray) -> np.ndarray:
+    start = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
+    date = start.astype("datetime64[D]") + (day - 1).astype("timedelta64[D]")
+    exists = (year > 0) & (month >= 1) & (month <= 12) & (date.astype("datetime64[M]") == start)
+    return np.where(exists, date, _NO_DATE)
+
+
+def _clock(parts: pa.StructArray) -> np.ndarray:
+    """The time since midnight, less the time zone's lead; NaT where no clock shows such a time."""
+    hour, minute, second = (_number(parts, name) for name in ("hour", "minute", "second"))
+    exists = (minute < 60) & (second < 61) & (hour * 60 + minute <= 24 * 60)
+    hour = np.where(_given(parts, "half"), hour % 12 + 12 * matches(parts.field("half"), "pm"), hour)
+    lead = _number(parts, "zone_hour") * 60 + _number(parts, "zone_minute")
+    lead = np.where(matches(parts.field("sign"), "-"), -lead, lead)
+    named = pc.index_in(parts.field("zone"), pa.array(_ZONES.keys())).fill_null(0).to_numpy()
+    seconds = (hour * 60 + minute - lead - 60 * np.array(list(_ZONES.values()))[named]) * 60 + second
+    return np.where(exists, np.round(seconds * 1e6).astype("timedelta64[us]"), np.timedelta64("NaT"))
+
+
+def _given(parts: pa.StructArray, name: str, longer_than: int = 0) -> np.ndarray:
+    return pc.binary_length(parts.field(name)).to_numpy() > longer_than
+
+
+def _number(parts: pa.StructArray, name: str) -> np.ndarray:
+    """A part as a number, and 0 where it was left out."""
+    return pc.replace_substring(pc.utf8_lpad(parts.field(name), 1, "0"), ",", ".").cast(pa.float64()).to_numpy()

@@ -1,0 +1,76 @@
+"""What a user can say about how tables are written and linked, and the questions that ask for it."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from cts_core.issues import DataError, Issue, Remedy
+from cts_core.messages import Message
+from cts_core.settings import Settings, one_line
+
+TimeUnit = Literal["hours", "minutes", "seconds", "days"]
+Spelling = Annotated[str, Field(coerce_numbers_to_str=True)]
+
+
+class Format(Settings):
+    missing: list[Spelling] | dict[str, list[Spelling]] = []
+    """Further spellings of a missing value: one list for all columns, or a list per column."""
+    text: list[str] = []
+    """Columns that hold categories or codes, even where they look like numbers."""
+    numbers: list[str] = []
+    """Columns that hold numbers. Words in them are counted and read as missing."""
+    decimal: Literal["point", "comma"] | None = None
+    """The decimal mark, where the file does not show whether 1,234 is about one or about a thousand."""
+    dates: Literal["day-first", "month-first"] | None = None
+    """The order of day and month, where the file does not show whether 05/03/2021 is in March or in May."""
+    sheet: str | None = None
+    """The sheet to read, in a workbook that has several; or the repeating instrument of a REDCap export."""
+    encoding: str | None = None
+    """The text encoding, if it is not UTF-8, UTF-16 or Windows-1252; for example cp1251."""
+    data_dictionary: Annotated[Path | None, one_line] = None
+    """The data dictionary of a REDCap export, for its labels, choices and identifiers."""
+
+
+class Roles(Format):
+    """Which columns link a cohort's tables: the stay, the patient, the time and the result."""
+
+    id: str | None = None
+    """The column that names each stay; without it, stays are numbered by row."""
+    patient: str | None = None
+    """The column that names the patient, where a patient can have several stays."""
+    admitted: str | None = None
+    """The column with the time of admission, which measurements with timestamps are counted from."""
+    time: str | None = None
+    """The measurements' time column."""
+    time_unit: TimeUnit = "hours"
+    """The unit of the time column, counted from admission."""
+    variable: str | None = None
+    """In a long file, the column that says what was measured."""
+    value: str | None = None
+    """In a long file, the column with the result."""
+    unit: str | None = None
+    """In a long file, the column with the result's unit, which becomes part of the variable's name."""
+    events_id: str | None = None
+    """The measurements' column that names the stay, if it is not named like the stays' own."""
+    events_sheet: str | None = None
+    """The sheet with the measurements, in a workbook that has several."""
+
+
+class Ambiguous(DataError):
+    """A file that can be read in several ways. Reading cannot go on, so there is one issue at a time.
+
+    Args:
+        code: The issue's code.
+        question: What is unclear.
+        remedies: By its label, the keys that each way of reading sets.
+        columns: Those that it is about.
+    """
+
+    def __init__(self, code: str, question: Message, remedies: dict[str, dict[str, Any]], *columns: str) -> None:
+        super().__init__([Issue(code, question, columns, tuple(Remedy(*remedy) for remedy in remedies.items()))])
+
+    @property
+    def answers(self) -> dict[str, dict[str, Any]]:
+        """The keys to set for each way of reading, by its label."""
+        return {remedy.label: remedy.keys for remedy in self.issues[0].remedies}

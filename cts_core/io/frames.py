@@ -1,0 +1,66 @@
+"""What reading gives: a cohort's stays and measurements as typed frames."""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from cts_core.issues import Issue
+
+
+def _no_events() -> pd.DataFrame:
+    return pd.DataFrame(
+        {"stay": np.empty(0, np.int32), "hour": np.empty(0), "variable": pd.Categorical(()), "value": np.empty(0)}
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Frames:
+    """Stays and their measurements, typed and linked. They are the same whatever they were read from."""
+
+    stays: pd.DataFrame
+    """A row per stay, indexed by its id as text. Columns are float64, category (text) or datetime64.
+
+    The id and patient columns are not among them."""
+
+    patients: np.ndarray
+    """The patient id of each stay, as text; the stay's own id where no patient column is named."""
+
+    events: pd.DataFrame = field(default_factory=_no_events)
+    """`stay` (row position), `hour` (since admission), `variable` (category) and `value` (never NaN).
+
+    Sorted by variable code, stay and hour."""
+
+    levels: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """For each variable measured as text, its categories; its `value` is a position among them."""
+
+    withheld: tuple[str, ...] = ()
+    """Columns that are no predictors: identifiers, and what a standard layout knows to be outcomes or bookkeeping."""
+
+    labels: dict[str, str] = field(default_factory=dict)
+    """What the file itself calls each variable, where its format holds such labels."""
+
+    notes: tuple[str, ...] = ()
+    """What was decided or counted on the way, in order. The message of each of the `issues` is among them."""
+
+    issues: tuple[Issue, ...] = ()
+    """Warnings of what was lost or left out."""
+
+    def __len__(self) -> int:
+        return len(self.stays)
+
+    @property
+    def series(self) -> list[str]:
+        """The variables that are measured over time."""
+        return list(self.events["variable"].cat.categories)
+
+    @property
+    def variables(self) -> list[str]:
+        return list(dict.fromkeys([*self.stays.columns, *self.series]))
+
+    def noting(self, *notes: str | Issue) -> Self:
+        """The same with further notes and warnings."""
+        messages = [note.message if isinstance(note, Issue) else note for note in notes]
+        issues = [note for note in notes if isinstance(note, Issue)]
+        return replace(self, notes=(*self.notes, *messages), issues=(*self.issues, *issues))

@@ -1,0 +1,118 @@
+"""One table, from a DataFrame or from a file of any format."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from cts_core.errors import InputError, unknown
+from cts_core.io.format import Format
+from cts_core.io.input_files import InputFile, input_files
+from cts_core.io.names import fold, is_id_name
+from cts_core.io.notes import Notes
+from cts_core.io.readers import redcap
+from cts_core.io.readers.decoding import to_utf8
+from cts_core.io.readers.delimited import first_rows, read_delimited
+from cts_core.io.readers.labels import labelled
+from cts_core.io.readers.parquet import read_frame, read_parquet
+from cts_core.io.readers.printouts import plain_table
+from cts_core.io.readers.statistical import is_statistical, read_statistical
+from cts_core.io.readers.web_page import is_markup, read_web_page
+from cts_core.io.readers.workbook import read_workbook
+from cts_core.io.sheet import Sheet
+from cts_core.io.structure import ROW_NAMES
+from cts_core.io.table import Table
+from cts_core.wording import first_few
+
+SheetKey = Literal["sheet", "events_sheet"]
+"""The key that chooses the stays, or the measurements, from a file that holds several tables."""
+
+_HEAD_ROWS = 5000
+
+
+def read_table(path: str | Path, **options: Any) -> pd.DataFrame:
+    """One file as it is understood. The options are those of `Format`.
+
+    Columns are float64, datetime64 or category. Text keeps its spelling, and ids stay text.
+    `attrs["notes"]` says what was decided or counted, and `attrs["labels"]` what the file calls its columns."""
+    form, notes = Format.parse(options, "the options"), Notes()
+    sheet = open_sheet(only_file(Path(path)), form, notes)
+    ids = [column.name for column in sheet.columns if is_id_name(column.name) or column.name == ROW_NAMES]
+    table = Table(sheet, form, notes, text=ids)
+    frame = table.frame(sheet.columns, "keep")
+    if ROW_NAMES in frame and len(frame.columns) > 1 and _counts_rows(frame[ROW_NAMES]):
+        del frame[ROW_NAMES]
+    redcap.note_unread(sheet, notes)
+    frame.attrs["labels"] = sheet.labels
+    frame.attrs["notes"] = notes.messages()
+    return frame
+
+
+def only_file(path: Path) -> InputFile:
+    found = input_files(path)
+    if len(found) != 1:
+        names = first_few([str(file) for file in found]) or "nothing"
+        raise InputError(f"{path.name} must be or hold one table, but holds {names}.")
+    return found[0]
+
+
+def open_sheet(
+    source: InputFile | pd.DataFrame, form: Format, notes: Notes, sheet_key: SheetKey = "sheet", head_only: bool = False
+) -> Sheet:
+    """The table of stays or, with the key "events_sheet", of measurements. One file can hold both.
+
+    With `head_only`, rows after the first may be left out."""
+    if isinstance(source, pd.DataFrame):
+        name = "the table of stays" if sheet_key == "sheet" else "the table of measurements"
+        sheet = read_frame(name, source.head(_HEAD_ROWS) if head_only else source, notes)
+    else:
+        sheet = _read(source, form, notes, sheet_key, head_only)
+    withheld = redcap.bookkeeping(sheet)
+    if form.data_dictionary:
+        described, unusable = redcap.read_dictionary(
+            _read(only_file(form.data_dictionary), Format(encoding=form.encoding), notes)
+        )
+        if sheet_key == "sheet" and not any(column.name in described for column in sheet.columns):
+            raise InputError(
+                f"{form.data_dictionary.name} describes no column of {sheet.name}. Export the raw data, not the "
+                "labels, from the same project; or leave out the data dictionary."
+            )
+        sheet, withheld = labelled(sheet, described, form, notes), withheld + unusable
+    if redcap.has_repeats(sheet):
+        part = redcap.records if sheet_key == "sheet" else redcap.repeats
+        sheet = part(sheet, getattr(form, sheet_key))
+    return replace(sheet, withheld=tuple(column.name for column in sheet.columns if column.name in withheld))
+
+
+def _read(file: InputFile, form: Format, notes: Notes, sheet_key: str = "sheet", head_only: bool = False) -> Sheet:
+    """The content tells the format; the file's name may not."""
+    name, content = str(file), file.read()
+    if content.startswith(b"PAR1"):
+        return read_parquet(name, content, notes)
+    if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        return read_workbook(name, content, getattr(form, sheet_key), sheet_key, notes)
+    if is_statistical(content):
+        return read_statistical(name, content, form, notes)
+    content = plain_table(to_utf8(content, name, form.encoding, notes))
+    if is_markup(content):
+        return read_web_page(name, content, notes)
+
+    def read_again() -> bytes:
+        return plain_table(to_utf8(file.read(), name, form.encoding, Notes()))
+
+    return read_delimited(name, first_rows(content, _HEAD_ROWS) if head_only else content, read_again, notes)
+
+
+def check_names(form: Format, known: list[str], where: str) -> None:
+    """A misspelled name under `missing`, `text` or `numbers` would otherwise do nothing, unseen."""
+    folded = set(map(fold, known))
+    for name in [*(form.missing if isinstance(form.missing, dict) else ()), *form.text, *form.numbers]:
+        if name and fold(name) not in folded:
+            raise unknown("column", name, known, where)
+
+
+def _counts_rows(names: pd.Series) -> bool:
+    numbers = pd.to_numeric(names.astype("str"), errors="coerce").to_numpy(float)
+    return any(np.array_equal(numbers, np.arange(len(names)) + start) for start in (0, 1))

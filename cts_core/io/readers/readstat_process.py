@@ -1,0 +1,35 @@
+"""pyreadstat in a process of its own: a damaged file can crash its C library, which would end the dashboard."""
+
+import io
+import pickle
+import subprocess
+import sys
+from typing import Any
+
+
+def read(function: str, content: bytes, options: dict[str, Any], max_cells: int) -> tuple[dict[str, Any], Any]:
+    """The columns and the metadata that pyreadstat's `function` gives; no rows if there are over `max_cells` cells.
+
+    Raises `ValueError` with the reason if the content cannot be read."""
+    request = pickle.dumps((function, content, options, max_cells))
+    # With -P, no module in this folder can hide one of Python's own.
+    done = subprocess.run([sys.executable, "-P", __file__], input=request, capture_output=True, check=False)
+    if done.returncode:
+        last_line = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise ValueError(last_line.partition(": ")[2] or "it is damaged")
+    return pickle.loads(done.stdout)
+
+
+def _answer() -> None:
+    import pyreadstat
+
+    function, content, options, max_cells = pickle.load(sys.stdin.buffer)
+    reader = getattr(pyreadstat, function)
+    columns, about = reader(io.BytesIO(content), metadataonly=True, output_format="dict", **options)
+    if (about.number_rows or 0) * about.number_columns <= max_cells:
+        columns, about = reader(io.BytesIO(content), output_format="dict", **options)
+    pickle.dump((columns, about), sys.stdout.buffer)
+
+
+if __name__ == "__main__":
+    _answer()

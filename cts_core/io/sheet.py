@@ -1,0 +1,204 @@
+"""A table whose cells are still text, stored so that blank and repeated cells cost little."""
+
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cts_core.io.names import squeeze
+
+
+@dataclass(frozen=True, eq=False)
+class SheetColumn:
+    """The filled cells of a column. Cell `i` is in row `rows[i]` and reads `sheet.texts[entries[codes[i]]]`."""
+
+    name: str
+    rows: np.ndarray
+    codes: np.ndarray
+    entries: np.ndarray
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """How many cells each entry fills."""
+        return np.bincount(self.codes, minlength=len(self.entries))
+
+    def part(self, cells: np.ndarray, name: str | None = None) -> Self:
+        """Some of the cells, as a column of their own."""
+        codes, used = pd.factorize(self.codes[cells])
+        return type(self)(name or self.name, self.rows[cells], codes.astype(np.int32), self.entries[used])
+
+    def take(self, rows: np.ndarray, length: int) -> Self:
+        """The column of a table whose rows are these of its own `length` rows, where -1 gives a blank."""
+        codes = np.full(length + 1, -1, np.int32)
+        codes[self.rows] = self.codes
+        filled = np.flatnonzero(codes[rows] >= 0).astype(np.int32)
+        return replace(self, rows=filled, codes=codes[rows][filled]).part(np.arange(len(filled)))
+
+    def first(self, chosen: np.ndarray) -> tuple[int, int]:
+        """The row and the entry of the first cell that holds one of the chosen entries."""
+        cell = chosen[self.codes].argmax()
+        return int(self.rows[cell]), int(self.entries[self.codes[cell]])
+
+    def spread(self, values: Any, length: int) -> Any:
+        """From a value per entry to a value per row, missing where the cell is blank."""
+        codes = self.codes
+        if len(codes) < length:
+            codes = np.full(length, -1, np.int32)
+            codes[self.rows] = self.codes
+        return pd.api.extensions.take(values, codes, allow_fill=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    name: str
+    columns: list[SheetColumn]
+    texts: pa.Array
+    """The distinct cells of every column, trimmed, one column after another."""
+    origins: np.ndarray
+    """Each row's position before empty rows were dropped."""
+    locate: Callable[[int], str]
+    """From such a position to words like 'line 7 of stays.csv'. It may be slow: only errors ask."""
+    separator: str = ""
+    """Empty for a format that stores numbers as numbers."""
+    labels: dict[str, str] = field(default_factory=dict)
+    """What the file itself calls its columns, in a format that says so."""
+    withheld: tuple[str, ...] = ()
+    """Columns that the file itself shows to be identifiers or bookkeeping."""
+    repeating: tuple[str, ...] = ()
+    """Columns of the same file that have several values for one of these rows, and so are not among its own."""
+
+    def __len__(self) -> int:
+        return len(self.origins)
+
+    def place(self, row: int) -> str:
+        return self.locate(int(self.origins[row]))
+
+    def cell(self, column: SheetColumn, row: int) -> str:
+        cell = np.searchsorted(column.rows, row)
+        filled = cell < len(column.rows) and column.rows[cell] == row
+        return self.texts[column.entries[column.codes[cell]]].as_py() if filled else ""
+
+
+Batches = Iterable[Sequence[pa.Array]]
+"""Consecutive rows in batches, each with an array per column."""
+_Piece = tuple[int, np.ndarray | None, pa.DictionaryArray]
+"""Of a column in a batch: the batch's first row, the positions of its filled cells (None for all), and those cells."""
+
+
+def make_sheet(name: str, names: Sequence[str], parts: Sequence[Batches], locate: Callable[[int], str]) -> Sheet:
+    """Gather a table from its consecutive parts, which are read side by side and never held in full."""
+    pieces: list[list[_Piece]] = [[] for _ in names]
+    length = 0
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        for rows_in_batch, batch in itertools.chain.from_iterable(pool.map(_compact, parts)):
+            for position, (filled, cells) in batch.items():
+                pieces[position].append((length, filled, cells))
+            length += rows_in_batch
+
+    every_row = np.arange(length, dtype=np.int32)
+    columns, vocabulary, size = [], [pa.array([], pa.large_string())], 0
+    pieces.reverse()  # Each column's are let go as soon as they are joined.
+    for column_name in names:
+        rows, codes, distinct = _joined(pieces.pop(), every_row)
+        columns.append(SheetColumn(column_name, rows, codes, np.arange(size, size + len(distinct))))
+        vocabulary.append(_as_text(distinct))
+        size += len(distinct)
+    return _without_blanks(Sheet(name, columns, _trimmed(pa.concat_arrays(vocabulary)), every_row, locate))
+
+
+def stack(name: str, sheets: Sequence[Sheet]) -> Sheet:
+    """The rows of several sheets, one below the other, with columns matched by name."""
+    if len(sheets) == 1:
+        return replace(sheets[0], name=name)
+    starts = np.cumsum([0, *map(len, sheets)])
+    parts: dict[str, list[SheetColumn]] = {}
+    texts = 0
+    for sheet, start in zip(sheets, starts, strict=False):
+        for column in sheet.columns:
+            above = parts.setdefault(squeeze(column.name), [])
+            rows, codes = column.rows + int(start), column.codes + sum(len(part.entries) for part in above)
+            above.append(SheetColumn(column.name, rows, codes, column.entries + texts))
+        texts += len(sheet.texts)
+    columns = [
+        SheetColumn(
+            same[0].name, *(np.concatenate([getattr(c, part) for c in same]) for part in ("rows", "codes", "entries"))
+        )
+        for same in parts.values()
+    ]
+    places = [(sheet.locate, sheet.origins) for sheet in sheets]
+
+    def locate(row: int) -> str:
+        at = np.searchsorted(starts, row, "right") - 1
+        within, origins = places[at]
+        return within(int(origins[row - starts[at]]))
+
+    separators = {sheet.separator for sheet in sheets}
+    separator = separators.pop() if len(separators) == 1 else ""
+    return Sheet(name, columns, pa.concat_arrays([s.texts for s in sheets]), np.arange(starts[-1]), locate, separator)
+
+
+def _compact(batches: Batches) -> list[tuple[int, dict[int, tuple[np.ndarray | None, pa.DictionaryArray]]]]:
+    return [
+        (len(batch[0]), {at: _filled(cells) for at, cells in enumerate(batch) if cells.null_count < len(cells)})
+        for batch in batches
+    ]
+
+
+def _filled(cells: pa.Array) -> tuple[np.ndarray | None, pa.DictionaryArray]:
+    filled = pc.indices_nonzero(cells.is_valid()).cast(pa.int32()) if cells.null_count else None
+    cells = cells if filled is None else pc.take(cells, filled, boundscheck=False)
+    return None if filled is None else filled.to_numpy(), cells.dictionary_encode()
+
+
+def _joined(pieces: list[_Piece], every_row: np.ndarray) -> tuple[np.ndarray, np.ndarray, pa.Array]:
+    if not pieces:
+        return every_row[:0], every_row[:0], pa.array([], pa.string())
+    cells = pa.chunked_array([cells for _, _, cells in pieces]).unify_dictionaries()
+    codes = np.concatenate([chunk.indices.to_numpy() for chunk in cells.chunks])
+    rows = every_row
+    if len(codes) < len(every_row):
+        parts = [every_row[at : at + len(part)] if filled is None else filled + at for at, filled, part in pieces]
+        rows = np.concatenate(parts)
+    return rows, codes, cells.chunk(0).dictionary
+
+
+def _as_text(values: pa.Array) -> pa.Array:
+    if pa.types.is_duration(values.type):
+        hours = pa.array(values.to_numpy(zero_copy_only=False) / np.timedelta64(1, "h"))
+        return pc.binary_join_element_wise(hours.cast(pa.string()), "hours", " ").cast(pa.large_string())
+    if pa.types.is_floating(values.type):  # Arrow would write a long whole number, perhaps an id, with an exponent.
+        numbers = values.to_numpy()
+        whole = (np.trunc(numbers) == numbers) & (np.abs(numbers) < 2**53)
+        digits = pa.array(np.where(whole, numbers, 0).astype(np.int64)).cast(pa.large_string())
+        return pc.if_else(whole, digits, values.cast(pa.large_string()))
+    return values.cast(pa.large_string())
+
+
+def _trimmed(texts: pa.Array) -> pa.Array:
+    texts = pc.utf8_trim_whitespace(texts)
+    if pc.any(pc.starts_with(texts, "'")).as_py():  # The apostrophe that kept a spreadsheet from running the cell.
+        texts = pc.replace_substring_regex(texts, r"^'([=+\-@])", r"\1")
+    return texts
+
+
+def _without_blanks(sheet: Sheet) -> Sheet:
+    """Without the cells that held only spaces, and the rows that hold nothing."""
+    columns = sheet.columns
+    written = pc.binary_length(sheet.texts).to_numpy() > 0
+    if not written.all():
+        columns = [c if written[c.entries].all() else c.part(written[c.entries][c.codes]) for c in columns]
+    if any(len(column.rows) == len(sheet) for column in columns):
+        return replace(sheet, columns=columns)
+    kept = np.zeros(len(sheet), bool)
+    for column in columns:
+        kept[column.rows] = True
+    position = np.cumsum(kept, dtype=np.int32) - 1
+    columns = [replace(column, rows=position[column.rows]) for column in columns]
+    return replace(sheet, columns=columns, origins=sheet.origins[kept])

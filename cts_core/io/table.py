@@ -1,0 +1,309 @@
+"""A file's columns, each typed over all of its values."""
+
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cts_core.errors import InputError
+from cts_core.io.categories import read_categories
+from cts_core.io.dates import Dates, read_dates
+from cts_core.io.format import Ambiguous, Format
+from cts_core.io.names import find, fold, is_date_name, is_id_name, match
+from cts_core.io.notes import Notes, shortened
+from cts_core.io.numbers import matches
+from cts_core.io.pressures import read_pressures
+from cts_core.io.quantities import needed_marks, plain_values, read_quantities
+from cts_core.io.sheet import Sheet, SheetColumn
+from cts_core.io.vocabulary import Vocabulary
+from cts_core.messages import Column, Message, Value
+
+_COMPACT_DATE = re.compile(r"(19|2[0-2])\d\d[01]\d[0-3]\d")
+
+Mixed = Literal["ask", "keep", "count"]
+"""What becomes of a column of numbers with words among them: a question, text, or numbers with gaps."""
+
+
+@dataclass(frozen=True)
+class Clock:
+    """Dates and times, and how they were written."""
+
+    values: np.ndarray
+    has_time: bool
+    has_zone: bool
+
+
+class Table:
+    """Gives columns their meaning. Methods return a value per entry of the column, which `spread` puts into rows."""
+
+    def __init__(self, sheet: Sheet, form: Format, notes: Notes, text: Collection[str] = ()) -> None:
+        self.sheet, self.form, self.notes = sheet, form, notes
+        self.name = sheet.name
+        self.columns = {column.name: column for column in sheet.columns}
+        self.cells = Vocabulary(sheet.texts, form.missing)
+        self._as_text = set(map(fold, [*form.text, *text]))
+        self._as_numbers = set(map(fold, form.numbers))
+        self._read_dates: dict[SheetColumn, Dates] = {}
+
+    def __len__(self) -> int:
+        return len(self.sheet)
+
+    def __getitem__(self, name: str) -> SheetColumn:
+        """The column of that name, in any letter case."""
+        return self.columns[match(name, self.columns, self.name)]
+
+    def find(self, name: str) -> SheetColumn | None:
+        return self.columns.get(find(name, self.columns) or "")
+
+    def texts(self, column: SheetColumn) -> pa.Array:
+        return self.sheet.texts.take(column.entries)
+
+    def spread(self, column: SheetColumn, values: Any) -> Any:
+        return column.spread(values, len(self))
+
+    def frame(self, columns: Iterable[SheetColumn], mixed: Mixed = "ask") -> pd.DataFrame:
+        typed = {
+            name: self.spread(column, values)
+            for column in columns
+            for name, values in self.variables(column, mixed).items()
+        }
+        return pd.DataFrame(typed, index=pd.RangeIndex(len(self)))
+
+    def variables(self, column: SheetColumn, mixed: Mixed, within: str = "") -> dict[str, Any]:
+        """The column's typed entries under its name; or, for pressures such as 120/80, two variables."""
+        is_pressure = self.cells.is_pressure[column.entries]
+        if self._mostly(column, is_pressure) and fold(column.name) not in self._as_text:
+            present = self._present(column, within)
+            parts = read_pressures(self.texts(column), column.counts * present)
+            named = {f"{column.name} {part}": values for part, values in parts.items()}
+            if named and not any(map(self.find, named)):
+                self.count("pressures were read as a systolic and a diastolic variable", column, is_pressure)
+                self.count("words among numbers were read as missing", column, present & ~is_pressure, lossy=True)
+                return {
+                    name: np.where(present & ~self.cells.is_declared(name, values), values, np.nan)
+                    for name, values in named.items()
+                }
+        return {column.name: self.typed(column, mixed, within)}
+
+    def typed(self, column: SheetColumn, mixed: Mixed, within: str = "") -> Any:
+        """Numbers, dates or categories. `within` names the column that this one is a part of."""
+        name, present = fold(column.name), self._present(column, within)
+        written = present & self.written(column)
+        if name in self._as_numbers:
+            is_numeric = True
+        elif name in self._as_text:
+            is_numeric = False
+        elif not written.any():  # Only a study needs a type for a column that shows none.
+            is_numeric = mixed != "keep" or not present.any()
+        elif self.holds_dates(column):
+            return self.clock(column, within).values
+        else:
+            if self._mostly(column, like_dates := self.cells.is_date[column.entries]):
+                self.count("what looks like dates could not be read as such, and was kept as text", column, like_dates)
+            is_numeric = self._is_numeric(column, written, mixed)
+        return (
+            read_quantities(self, column, present)
+            if is_numeric
+            else read_categories(self, column, present, mixed != "keep")
+        )
+
+    def written(self, column: SheetColumn) -> np.ndarray:
+        """Which entries of a column of numbers or dates are not a usual way to say that there is none."""
+        return self.cells.is_written[column.entries]
+
+    def names(self, column: SheetColumn) -> pd.Categorical:
+        """The entries as names of things: never numbers, and missing only in the usual ways."""
+        return read_categories(self, column, ~self.cells.is_missing[column.entries], merge=True)
+
+    def ids(self, column: SheetColumn) -> pd.api.extensions.ExtensionArray:
+        """The entries as ids, spelled as they are: 007, 07 and 7 are three."""
+        texts = self.texts(column)
+        among_numbers = self.cells.is_number[column.entries].any()
+        absent = ~self.written(column) if among_numbers else self.cells.is_missing[column.entries]
+        if matches(texts, r"^\d+\.0$")[~absent].all():  # Whole numbers that passed through a program as decimals.
+            texts = pc.replace_substring_regex(texts, r"\.0$", "")
+        if (rounded := matches(texts, r"^\d[.,]\d+E\+\d\d$")).any():
+            raise InputError(
+                f"A spreadsheet has rounded the ids in '{column.name}', as in {self.example(column, rounded)}. "
+                "Export the file again with that column as text."
+            )
+        return pd.array(pc.if_else(absent, None, texts), "str")
+
+    def strict_numbers(self, column: SheetColumn) -> tuple[np.ndarray, np.ndarray]:
+        """The entries of a column in which a word is a mistake, such as a time, and the unit beside each."""
+        numbers, entries = self.cells.numbers, column.entries
+        written = self._present(column, general=False) & self.written(column)
+        plain = self.cells.is_number[entries] & ~numbers.is_limit[entries] & ~numbers.is_flagged[entries]
+        if (wrong := written & ~plain).any():
+            raise InputError(f"'{column.name}' must hold numbers, but has {self.example(column, wrong)}. Correct it.")
+        return plain_values(self, column, written), np.array(numbers.units)[numbers.unit[entries]]
+
+    def flags(self, column: SheetColumn) -> np.ndarray:
+        """Each row's label as a number, where true is 1 and false 0."""
+        texts, written = self.texts(column), self.written(column)
+        if matches(texts, "(?i)^(true|false)$")[written].all():
+            return self.spread(column, np.where(written, matches(texts, "(?i)^true$"), np.nan))
+        return self.spread(column, self.strict_numbers(column)[0])
+
+    def holds_numbers(self, column: SheetColumn) -> bool:
+        return self._mostly(column, self.cells.is_number[column.entries])
+
+    def holds_dates(self, column: SheetColumn) -> bool:
+        """Whether most of its cells are dates. 20210305 is one only under a name that says so."""
+        compact = is_date_name(column.name) and any(map(_COMPACT_DATE.match, self.texts(column)[:5].to_pylist()))
+        if not (compact or self._mostly(column, self.cells.is_date[column.entries])):
+            return False
+        dates = self._dates(column)
+        return self._mostly(column, ~(np.isnat(dates.day_first) & np.isnat(dates.month_first)))
+
+    def holds_times_of_day(self, column: SheetColumn) -> bool:
+        return self._mostly(
+            column, matches(self.texts(column), r"(?i)^([01]?\d|2[0-3])(:\d\d){1,2}(\.\d+)? ?([ap]m)?$")
+        )
+
+    def clock(self, column: SheetColumn, within: str = "") -> Clock:
+        """The entries as dates. One order of day and month holds for the whole column."""
+        written, dates = self._present(column, within) & self.written(column), self._dates(column)
+        not_day_first, not_month_first = written & np.isnat(dates.day_first), written & np.isnat(dates.month_first)
+        if (wrong := not_day_first & not_month_first).any():
+            raise InputError(
+                Message(
+                    "{column} must hold dates, but has {example}. Correct it, or list it under {missing:key}.",
+                    column=Column(column.name),
+                    example=Value(self.example(column, wrong)),
+                )
+            )
+        if not_day_first.any() and not_month_first.any():
+            raise InputError(
+                f"'{column.name}' has the day first in {self.example(column, not_month_first)}, but the month first "
+                f"in {self.example(column, not_day_first)}. Write all its dates in one way."
+            )
+        order = "month-first" if not_day_first.any() else "day-first"
+        if (unclear := written & (dates.day_first != dates.month_first)).any():
+            if not not_day_first.any() and not not_month_first.any():
+                order = self.form.dates or self._order(column, unclear)
+            self.count(f"dates were read with the {order.replace('-', ' ')}", column, unclear)
+        zoned = written & dates.has_zone
+        if zoned.any() and (local := written & ~dates.has_zone).any():
+            raise InputError(
+                f"'{column.name}' has a time zone in {self.example(column, zoned)}, but none in "
+                f"{self.example(column, local)}. Write all its times in one way."
+            )
+        self.count("times with a zone were converted to UTC", column, zoned)
+        self.count("two-digit years were read as the latest such year so far", column, written & dates.has_short_year)
+        values = dates.day_first if order == "day-first" else dates.month_first
+        # Databases write a bare date with 00:00:00.
+        midnights = written.sum() > 2 and (values == values.astype("datetime64[D]"))[written].all()
+        has_time = dates.has_time[written].any() and not midnights
+        return Clock(np.where(written, values, np.datetime64("NaT")), has_time, zoned.any())
+
+    def _present(self, column: SheetColumn, within: str = "", general: bool = True) -> np.ndarray:
+        """The entries that are not missing, in a usual way or in the user's. `general`: also by the list for all."""
+        missing = self.cells.is_missing[column.entries]
+        for name in {fold(column.name), fold(within or column.name), "" if general else None}:
+            if name in self.cells.declared:
+                declared = self.cells.declared[name][column.entries]
+                self.count("values named as missing were read so", column, declared & ~missing)
+                missing = missing | declared
+        return ~missing
+
+    def _mostly(self, column: SheetColumn, chosen: np.ndarray) -> bool:
+        return bool(chosen.any() and 2 * column.counts[chosen].sum() >= column.counts[self.written(column)].sum())
+
+    def _is_numeric(self, column: SheetColumn, written: np.ndarray, mixed: Mixed) -> bool:
+        numbers, entries, counts = self.cells.numbers, column.entries, column.counts
+        numeric = written & self.cells.is_number[entries]
+        exact, words = numeric & ~numbers.is_limit[entries] & ~numbers.is_flagged[entries], written & ~numeric
+        if mixed != "count" and (codes := numeric & numbers.is_code[entries]).any():
+            self.count("columns with leading zeros or very long numbers were kept as text", column, codes)
+            return False
+        if mixed != "count" and self._holds_diagnoses(column, written):
+            if mixed == "ask" and "icd" not in fold(column.name):
+                raise self._numbers_or_codes(column, Message("writes one number in two ways, as 250.0 and 250.00"))
+            self.count("columns of diagnosis codes were kept as text", column, written)
+            return False
+        if not words.any():
+            serial = is_date_name(column.name) & (np.abs(numbers.point[entries] - 40_000) < 20_000)
+            self.count("numbers under the name of a date may be dates that lost their format", column, serial)
+            if mixed == "ask" and serial.any():
+                question = Message(
+                    "{column} holds {example}, which looks like a date that lost its format. If it is, export it as a "
+                    "date.",
+                    column=Column(column.name),
+                    example=Value(self.example(column, exact)),
+                )
+                remedies = {"It is a number": {"numbers": [*self.form.numbers, column.name]}}
+                raise Ambiguous("serial-date", question, remedies, column.name)
+            # Several limits and nothing else are bands, such as <65 and >=65; 1H and 1L alone are codes.
+            return exact.any() or numeric.sum() == 1 or mixed == "count"
+        if counts[exact].sum() < counts[words].sum() and exact.sum() <= max(20, words.sum()):
+            return False
+        if mixed == "ask" and not is_id_name(column.name):
+            doubt = Message("holds numbers, but also {example}", example=Value(self.example(column, words)))
+            raise self._numbers_or_codes(column, doubt)
+        if mixed == "keep":
+            self.count("columns of numbers with words among them were kept as text", column, words)
+        return mixed == "count"
+
+    def _numbers_or_codes(self, column: SheetColumn, doubt: Message) -> Ambiguous:
+        answers = {
+            "Numbers; words are missing values": {"numbers": [*self.form.numbers, column.name]},
+            "Categories or codes": {"text": [*self.form.text, column.name]},
+        }
+        question = Message("The column {column} {doubt}. What is it?", column=Column(column.name), doubt=doubt)
+        return Ambiguous("numbers-or-codes", question, answers, column.name)
+
+    def _holds_diagnoses(self, column: SheetColumn, written: np.ndarray) -> bool:
+        """Whether it holds codes of ICD-9, by its name or as it tells 250.0 from 250.00."""
+        if not self.cells.is_icd9[column.entries][written].all():
+            return False
+        dotted = written & matches(self.texts(column), r"\.")
+        values = self.cells.numbers.point[column.entries][dotted]
+        return "icd" in fold(column.name) or len(np.unique(values)) < len(set(self.texts(column).filter(dotted)))
+
+    @cached_property
+    def decimal_marks(self) -> set[str]:
+        """The decimal marks that the file's columns show."""
+        numeric = filter(self.holds_numbers, self.sheet.columns)
+        marks = set().union(*(needed_marks(self.cells.numbers, column.entries) for column in numeric))
+        # Between commas, "1,2" is likelier a list of codes than a sign of how the other columns are written.
+        return marks - {"comma"} if self.sheet.separator == "," else marks
+
+    def _dates(self, column: SheetColumn) -> Dates:
+        if column not in self._read_dates:
+            self._read_dates[column] = read_dates(self.texts(column))
+        return self._read_dates[column]
+
+    def _order(self, column: SheetColumn, unclear: np.ndarray) -> str:
+        """The order of day and month that the file's other columns show."""
+        orders = set()
+        for dates in map(self._dates, filter(self.holds_dates, self.sheet.columns)):
+            day_first, month_first = ~np.isnat(dates.day_first), ~np.isnat(dates.month_first)
+            orders |= {"day-first"} if (day_first & ~month_first).any() else set()
+            orders |= {"month-first"} if (month_first & ~day_first).any() else set()
+        if len(orders) != 1:
+            question = Message(
+                "{column} holds dates such as {example}. Is the day or the month first?",
+                column=Column(column.name),
+                example=Value(self.example(column, unclear)),
+            )
+            remedies = {"The day is first": {"dates": "day-first"}, "The month is first": {"dates": "month-first"}}
+            raise Ambiguous("date-order", question, remedies, column.name)
+        return orders.pop()
+
+    def count(self, rule: str, column: SheetColumn, chosen: np.ndarray, lossy: bool = False) -> None:
+        """Note that a rule was applied to the chosen entries."""
+        if chosen.any():
+            example = self.sheet.texts[column.entries[chosen.argmax()]].as_py()
+            self.notes.count(f"In {self.name}, {rule}", column.name, column.counts[chosen].sum(), example, lossy)
+
+    def example(self, column: SheetColumn, chosen: np.ndarray) -> str:
+        """The first of the chosen entries with its place, for a message."""
+        row, entry = column.first(chosen)
+        return f"'{shortened(self.sheet.texts[entry].as_py())}' ({self.sheet.place(row)})"

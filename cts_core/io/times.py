@@ -1,0 +1,131 @@
+"""Times of measurements as hours since admission."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cts_core.errors import InputError
+from cts_core.io.format import Ambiguous, TimeUnit
+from cts_core.io.moments import moment_columns, moments
+from cts_core.io.sheet import SheetColumn
+from cts_core.io.table import Table
+from cts_core.messages import Column, Count, Message
+
+_PER_HOUR = {"hours": 1, "minutes": 60, "seconds": 3600, "days": 1 / 24}
+_WRITTEN_UNITS = {"hour": "hours", "min": "minutes", "sec": "seconds", "day": "days"}
+_DURATION = (
+    r"^(?P<sign>-?)(?:(?P<days>\d+) days?,? )?(?P<hours>\d+):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?$"
+)
+_LAST_SECOND = 24 - 1 / 3600
+_A_YEAR = 365 * 24
+
+
+def elapsed(table: Table, column: SheetColumn, unit: TimeUnit = "hours") -> np.ndarray:
+    """Each row's hours, from numbers or from durations such as 36:15."""
+    parts = pc.extract_regex(table.texts(column), _DURATION)
+    is_duration = parts.is_valid().to_numpy(zero_copy_only=False)
+    if is_duration.any() and not (table.written(column) & ~is_duration).any():
+        days, hours, minutes, seconds = (
+            pc.utf8_lpad(parts.field(name), 1, "0").cast(pa.float64()).to_numpy()
+            for name in ("days", "hours", "minutes", "seconds")
+        )
+        sign = np.where(pc.equal(parts.field("sign"), "-"), -1, 1)
+        values = sign * (((days * 24 + hours) * 60 + minutes) * 60 + seconds) / 3600
+        return table.spread(column, np.where(is_duration, values, np.nan))
+    values, written_units = table.strict_numbers(column)
+    units, which = np.unique(written_units, return_inverse=True)
+    per_hour = np.array([_PER_HOUR[_WRITTEN_UNITS.get(written, unit)] for written in units])[which]
+    return table.spread(column, values / per_hour)
+
+
+def since_admission(
+    events: Table,
+    time: SheetColumn,
+    stay: np.ndarray,
+    stays: Table,
+    admitted: SheetColumn | None,
+    unit: TimeUnit | None,
+) -> np.ndarray:
+    """Each row's hours since its stay's admission, whether the file counts from there or gives the time of day."""
+    if events.holds_dates(moment_columns(events, time)[0]):
+        return _from_timestamps(events, time, stay, stays, admitted or _ask_for_admission(events, time, stays))
+    if admitted is not None and stays.holds_numbers(admitted):  # Both count from some other start.
+        if unit is None:
+            question = Message(
+                "{time} and {admitted} hold plain numbers. In which unit?",
+                time=Column(time.name),
+                admitted=Column(admitted.name),
+            )
+            remedies = {name.capitalize(): {"time_unit": name} for name in _PER_HOUR}
+            raise Ambiguous("time-unit", question, remedies, time.name, admitted.name)
+        return np.round(elapsed(events, time, unit) - elapsed(stays, admitted, unit)[stay], 6)
+    if events.holds_times_of_day(time):
+        if date := next(filter(events.holds_dates, events.sheet.columns), None):
+            raise InputError(
+                Message(
+                    "{time} in {file} holds times of day. Put their dates, such as {date}, into the column before it, "
+                    "with no time of their own; or name a column that has both as {time:key}.",
+                    time=Column(time.name),
+                    file=events.name,
+                    date=Column(date.name),
+                )
+            )
+        events.notes.say(
+            Message(
+                "{time} was read as hours and minutes since admission, not as the time of day.", time=Column(time.name)
+            )
+        )
+    hour = elapsed(events, time, unit or "hours")
+    if len(hour) and np.fmin.reduce(hour) > _A_YEAR:
+        raise InputError(
+            Message(
+                "Every time in the column {time} of {file} is over a year after admission. If they are dates that "
+                "lost their format, export them as dates; otherwise check {time_unit:key}.",
+                time=Column(time.name),
+                file=events.name,
+            )
+        )
+    return hour
+
+
+def _from_timestamps(
+    events: Table, time: SheetColumn, stay: np.ndarray, stays: Table, admitted: SheetColumn
+) -> np.ndarray:
+    taken, start = moments(events, time), moments(stays, admitted)
+    if taken.has_zone != start.has_zone:
+        raise InputError(
+            f"Only one of '{time.name}' in {events.name} and '{admitted.name}' in {stays.name} gives a time zone. "
+            "Export both in the same way."
+        )
+    hour = (taken.values - start.values[stay]) / np.timedelta64(1, "h")
+    if not start.has_time:
+        events.notes.say(
+            Message(
+                "{admitted} has no time of day, so hours count from the midnight that starts the day.",
+                admitted=Column(admitted.name),
+            )
+        )
+    if not taken.has_time:  # Taken at midnight, a result would be known up to a day before it existed.
+        events.notes.say(
+            Message(
+                "{time} has no time of day, so each measurement counts from the end of its day.", time=Column(time.name)
+            )
+        )
+        hour += _LAST_SECOND
+    if early := np.count_nonzero((stay >= 0) & (hour < 0)):
+        events.notes.say(
+            Message(
+                "Rows of {file} from before admission, which are kept: {count}.", file=events.name, count=Count(early)
+            )
+        )
+    return hour
+
+
+def _ask_for_admission(events: Table, time: SheetColumn, stays: Table) -> SheetColumn:
+    seen = Message("{time} in {events} tells the date or the time of day", time=Column(time.name), events=events.name)
+    dated = [column.name for column in stays.sheet.columns if stays.holds_dates(column)]
+    if not dated:
+        lack = ", but {stays} has no dates. Add each stay's admission time, and name it as {admitted:key}."
+        raise InputError(Message(seen, lack, stays=stays.name))
+    question = Message(seen, ". Which column of {stays} holds the time of admission?", stays=stays.name)
+    raise Ambiguous("admission", question, {f"The column {name}": {"admitted": name} for name in dated}, time.name)
