@@ -27,7 +27,7 @@ def features():
     from cts_core.features.summaries import Summaries
 
     cohort, tables = read()
-    Summaries().compute(tables.predictors(cohort.predictors(tables), cohort.window_hours))
+    Summaries().compute(tables.at_hour(cohort.window_hours).predictors(cohort.predictors(tables)))
 
 
 def run(method):

@@ -37,7 +37,7 @@ def compare(name, ours, theirs, repeats=1, tolerance=1e-3):
 def features(stays):
     real = os.environ.get("CTS_DATA")
     tables = physionet2012(Path(real)).load() if real else simulate(stays)
-    grid = Grid().compute(tables.where(np.arange(len(tables)) < stays).predictors(tables.series, 48))
+    grid = Grid().compute(tables.where(np.arange(len(tables)) < stays).at_hour(48).predictors(tables.series))
     channels = Scaler.fit(grid)(grid)[..., measured_over_time(grid.columns)]
     weights = timenet.load()
 

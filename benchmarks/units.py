@@ -2,7 +2,6 @@
 
 import os
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +25,7 @@ def main():
     counts, wrong = Counter(), Counter()
     for cohort in cohorts(Path(os.environ["CTS_DATA"])):
         tables = cohort.read().sample(2000)
-        tables = tables.predictors(tables.variables, 24)
+        tables = tables.at_hour(24).predictors(tables.variables)
         known = {
             name: reading for name, reading in known_units(tables).items() if reading.unit and not recognise(name).unit
         }
@@ -37,7 +36,7 @@ def main():
                 truth[name] = others[0] if others and written_in != "the published units" else unit
                 scale, offset = conversion(variable, unit, variable, truth[name])
                 matches[name] = Match(to=name, scale=scale, offset=offset)
-            written = replace(apply_matches(tables, matches), window_hours=24)
+            written = apply_matches(tables, matches).at_hour(24)
             for group in range(20):
                 part = written.where(np.arange(len(written)) // 100 == group)
                 for name, (variable, unit) in known_units(part).items():

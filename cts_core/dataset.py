@@ -29,7 +29,7 @@ class Dataset:
     tables: Tables
     """The chosen rows, with every column and whole stays."""
     inputs: Tables
-    """The same rows' predictors, cut at the window."""
+    """The same rows' predictors, as known at each one's prediction time."""
     outcomes: dict[str, Outcome]
     patient_ids: np.ndarray
     """Each row's patient as the files name them. In `tables` and `inputs`, copies of a stay have one patient."""
@@ -49,7 +49,6 @@ class Dataset:
         `outcomes` gives each one's event, if named. The `reserved` columns are no predictors, if the cohort has them.
         `needs_predictors` is false where a score or an equation is only validated, since those read their own columns.
         """
-        window = cohort.window_hours or tables.window_hours
         # These need not be variables: ids are kept apart, and a reserved column may be the other cohort's.
         exempt = casefolded(reserved, [cohort.id, cohort.patient])
         allowed = {tables.find(name) for name in cohort.variables or tables.variables if name.casefold() not in exempt}
@@ -59,8 +58,8 @@ class Dataset:
         tied = cohort.left_out(tables, outcomes, reserved)
         never = casefolded(reserved, cohort.excluded(), tied)
         rows = tables.where(chosen).noting(*tied.values())
-        inputs = rows.predictors({name for name in allowed if name.casefold() not in never}, window)
-        if window is None and (inputs.events["hour"] > 0).any():
+        inputs = rows.predictors({name for name in allowed if name.casefold() not in never})
+        if not inputs.samples.timed and (inputs.events["hour"] > 0).any():
             raise InputError(
                 Message(
                     "The cohort has measurements over time but no prediction time, so a model would see the whole "
@@ -79,7 +78,9 @@ class Dataset:
     def key(self) -> str:
         """A digest of the predictors."""
         inputs = self.inputs
-        return digest(inputs.stays, inputs.events, inputs.levels, inputs.window_hours, inputs.patients)
+        return digest(
+            inputs.stays, inputs.events, inputs.levels, inputs.samples.hour, inputs.window_hours, inputs.patients
+        )
 
     @cached_property
     def patients(self) -> np.ndarray:
@@ -129,7 +130,7 @@ class Dataset:
                 unseen.add(name)
         inputs = _pool_rare_levels(replace(inputs, stays=stays), self.patients, in_training)
         if unseen:
-            inputs = inputs.predictors(set(inputs.variables) - unseen, inputs.window_hours)
+            inputs = inputs.predictors(set(inputs.variables) - unseen)
         return replace(self, inputs=inputs)
 
 

@@ -98,11 +98,11 @@ class Cohort(Files):
         return self.prepare(self.read())
 
     def prepare(self, tables: Tables) -> Tables:
-        """All that `load` does after reading: units, derived columns, outcomes and rules. It opens no file."""
-        tables = join_units(tables, self.units)
+        """All that `load` does after reading: samples, units, derived columns, outcomes and rules. It opens no file."""
+        tables = join_units(self.timeline.sampled(tables), self.units)
         for name, conversion in self.convert.items():
             tables = conversion.apply(self, tables, name)
-        tables = clean(tables, self.units, self.window_hours)
+        tables = clean(tables, self.units)
         tables = self._without_identifiers(tables)
         for name in self.match:
             tables.find(name, Key("match"))
@@ -111,7 +111,7 @@ class Cohort(Files):
         tables = self.define(tables)
         tables = self.include.apply(tables, self.timeline, self.predictors(tables))
         if self.daily:
-            tables = self.daily.rows(tables, self.window_hours, self.timeline.ends(tables))
+            tables = self.daily.rows(tables, self.timeline.ends(tables))
             tables = replace(tables, flow=(*tables.flow, (Message("Patient-days of these stays"), len(tables))))
         return tables
 

@@ -7,6 +7,7 @@ import pandas as pd
 from pydantic import Field
 
 from cts_core.data.kdigo import Baseline, onset
+from cts_core.data.samples import Samples, in_words
 from cts_core.data.tables import Tables, make_events
 from cts_core.errors import InputError
 from cts_core.messages import Column, Message, Section, Setting
@@ -40,12 +41,12 @@ class Daily(Settings):
     def excluded(self) -> set[str]:
         return set(OUTCOMES)
 
-    def rows(self, tables: Tables, first_hour: float | None = None, ends: np.ndarray | None = None) -> Tables:
-        """A row for each prediction time that a stay's record reaches, holding only what was known then.
+    def rows(self, tables: Tables, ends: np.ndarray | None = None) -> Tables:
+        """A sample for each day that a stay's record reaches, with a row that holds only what was known then.
 
-        Its measurements all stand at hour 0: the latest value of a number, each code seen so far once, and a
-        drug's days of exposure (for drugs recorded as text, an entry per day). A stay lasts until its hour in
-        `ends`, or else until its last measurement."""
+        The first is at the stay's own prediction time, or else at hour 24. A row's measurements all stand at
+        hour 0: the latest value of a number, each code seen so far once, and a drug's days of exposure (for drugs
+        recorded as text, an entry per day). A stay lasts until its hour in `ends`, or else its last measurement."""
         drugs, trends = ([_series(tables, name) for name in names] for names in (self.drugs, self.trends))
         added = [*OUTCOMES, DAYS_SO_FAR, *(f"{name} trend" for name in trends)]
         if taken := set(added) & set(tables.variables):
@@ -55,13 +56,13 @@ class Daily(Settings):
                     taken=Column(min(taken)),
                 )
             )
-        days = _Days(tables, DAY if first_hour is None else first_hour, self.last_day * DAY, ends)
+        days = _Days(tables, self.last_day * DAY, ends)
         if not len(days.stay):
             raise InputError(
                 Message(
-                    "No stay has measurements up to hour {first:g} and a day left before the end of day {last_day}, "
+                    "No stay has measurements up to {first} and a day left before the end of day {last_day}, "
                     "so there is no day to predict on. Check {time_unit:key}, {window_hours:key} and {last_day:key}.",
-                    first=Setting(days.first),
+                    first=in_words(days.first),
                     last_day=Setting(self.last_day),
                 )
             )
@@ -73,9 +74,10 @@ class Daily(Settings):
             names.append(f"{name} trend")
         code, row, value = map(np.concatenate, zip(*parts, strict=True))
         events = make_events(row, np.zeros(len(row)), pd.Categorical.from_codes(code, names), value)
-        rows = replace(tables, stays=stays, patients=tables.patients[days.stay], events=events)
+        samples = Samples(tables.samples.stay[days.stay], days.hour, tables.window_hours or DAY)
+        rows = replace(tables, samples=samples, stays=stays, patients=tables.patients[days.stay], events=events)
         note = Message("Each row is a patient-day, holding the latest values known at that day's prediction time.")
-        return replace(rows, window_hours=days.first).noting(note)
+        return rows.noting(note)
 
     def _labels(self, tables: Tables, days: "_Days") -> dict[str, np.ndarray]:
         """Blank from the onset on, before the first creatinine, and where the horizon passes the last day."""
@@ -93,18 +95,19 @@ class Daily(Settings):
 class _Days:
     """The prediction times of every stay, in order of stay and time."""
 
-    def __init__(self, tables: Tables, first: float, censor: float, ends: np.ndarray | None) -> None:
+    def __init__(self, tables: Tables, censor: float, ends: np.ndarray | None) -> None:
+        first = tables.samples.hours(otherwise=DAY)
         end = np.maximum(tables.record_ends(), first - DAY)
         end = end if ends is None else np.where(np.isfinite(ends), ends, end)
         self.first = first
         self.count = np.maximum((np.minimum(end, censor - DAY) - first) // DAY + 1, 0).astype(np.int32)
         self.start = (np.cumsum(self.count) - self.count).astype(np.int32)
         self.stay, self.number = _ranges(np.zeros(len(tables), np.int32), self.count)
-        self.hour = first + DAY * self.number.astype(float)
+        self.hour = first[self.stay] + DAY * self.number.astype(float)
 
-    def knowing(self, hour: np.ndarray) -> np.ndarray:
-        """The number of the first prediction that may know of something at this hour."""
-        return np.clip(np.ceil((hour - self.first) / DAY), 0, 2**30).astype(np.int32)
+    def knowing(self, stay: np.ndarray, hour: np.ndarray) -> np.ndarray:
+        """The number of the stay's first prediction that may know of something at this hour."""
+        return np.clip(np.ceil((hour - self.first[stay]) / DAY), 0, 2**30).astype(np.int32)
 
 
 def _series(tables: Tables, name: str) -> str:
@@ -148,7 +151,7 @@ def _carried(tables: Tables, drugs: list[str], days: _Days) -> Rows:
     position = np.arange(len(code))
     value = np.where(drug & ~text, position - np.maximum.accumulate(position * opens) + 1, value)
     # A number holds until the next one is known; a code holds to the end.
-    known, last = days.knowing(hour), days.count[stay]
+    known, last = days.knowing(stay, hour), days.count[stay]
     event, number = _ranges(known, np.where(text | np.roll(opens, -1), last, np.minimum(np.roll(known, -1), last)))
     return code[event], days.start[stay[event]] + number, value[event]
 
@@ -156,8 +159,8 @@ def _carried(tables: Tables, drugs: list[str], days: _Days) -> Rows:
 def _slopes(tables: Tables, name: str, days: _Days, code: int) -> Rows:
     """The least-squares change per hour over the 24 hours before each prediction, given two different times."""
     stay, hour, value = tables.measurements(name)
-    number = days.knowing(hour)
-    inside = (number < days.count[stay]) & (hour > days.first - DAY)
+    number = days.knowing(stay, hour)
+    inside = (number < days.count[stay]) & (hour > days.first[stay] - DAY)
     row, hour, value = (days.start[stay] + number)[inside], hour[inside], value[inside]
     offset = hour - np.bincount(row, hour)[row] / np.bincount(row)[row]
     spread = np.bincount(row, offset**2)

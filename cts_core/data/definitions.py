@@ -9,9 +9,10 @@ from pydantic import NonNegativeFloat, PositiveFloat, model_validator
 
 from cts_core.data import kdigo
 from cts_core.data.outcomes import event_flags, is_amount, meaning, outcome_column, spelling
+from cts_core.data.samples import in_words
 from cts_core.data.selection import Value
 from cts_core.data.tables import Tables
-from cts_core.data.timeline import Timeline, TimeUnit, static
+from cts_core.data.timeline import Timeline, TimeUnit, prediction_hours, static
 from cts_core.errors import InputError, unknown
 from cts_core.messages import Column, Message, Setting
 from cts_core.settings import Settings
@@ -37,7 +38,7 @@ class Definition(Settings):
     def _label(self, tables: Tables, timeline: Timeline) -> Labels: ...
 
     @abstractmethod
-    def _what(self, timeline: Timeline) -> str: ...
+    def _what(self, predicted: np.ndarray) -> str: ...
 
     def period_at_risk(self) -> str:
         """Words without which the outcome's name would be incomplete, such as "within 5 years"."""
@@ -52,20 +53,19 @@ class Definition(Settings):
         return self
 
     def label(self, tables: Tables, timeline: Timeline) -> Labels:
+        """The outcome of each sample, and the conditions for being at risk of it at the sample's prediction time."""
+        tables = timeline.sampled(tables)
         values, steps = self._label(tables, timeline)
-        if timeline.window_hours and (ends := timeline.ends(tables)) is not None:
-            steps.insert(
-                0,
-                (
-                    Message("Stay goes on past hour {hour:g}", hour=Setting(timeline.window_hours)),
-                    ends > timeline.window_hours,
-                ),
-            )
+        if tables.samples.timed and timeline.end:
+            hour = tables.samples.hour
+            goes_on = timeline.hours(tables, timeline.end, timeline.end_unit) > hour
+            steps.insert(0, (Message("Stay goes on past {hour}", hour=in_words(hour)), goes_on))
         return Labels(values, steps)
 
     def sentence(self, timeline: Timeline) -> str:
+        predicted = np.array([timeline.window_hours or 0])
         when = f"At hour {timeline.window_hours:g}" if timeline.window_hours else "At admission"
-        return f"{when}, among patients still at risk, predict {self._what(timeline)}."
+        return f"{when}, among patients still at risk, predict {self._what(predicted)}."
 
 
 class Limits(Settings):
@@ -114,7 +114,7 @@ class FromColumn(Limits, Definition):
     def made_of(self) -> list[str]:
         return [self.column]
 
-    def _what(self, timeline: Timeline) -> str:
+    def _what(self, predicted: np.ndarray) -> str:
         if condition := self._limits() or " or ".join(map(spelling, self.values)):
             return f"whether {self.column} is {condition}"
         return self.column
@@ -150,15 +150,16 @@ class LengthOfStay(Definition):
     def made_of(self) -> list[str]:
         return [self.column]
 
-    def _what(self, timeline: Timeline) -> str:
+    def _what(self, predicted: np.ndarray) -> str:
         days = self.longer_than_days
         return f"whether the stay lasts more than {days:g} days" if days else "the length of stay in days"
 
     def _label(self, tables: Tables, timeline: Timeline) -> Labels:
-        hours, window = timeline.hours(tables, self.column, self.unit, self.since), timeline.window_hours or 0
+        hours = timeline.hours(tables, self.column, self.unit, self.since)
+        predicted = tables.samples.hours(otherwise=0)
         steps = [
             (Message("Length of stay recorded"), ~np.isnan(hours)),
-            (Message("Not discharged by hour {hour:g}", hour=Setting(window)), hours > window),
+            (Message("Not discharged by {hour}", hour=in_words(predicted)), hours > predicted),
         ]
         return Labels(hours > round(self.longer_than_days * 24, 9) if self.longer_than_days else hours / 24, steps)
 
@@ -176,35 +177,31 @@ class Onset(Definition):
         start = old_hour if self.from_hour is None else self.from_hour
         return self.with_(from_hour=start if start > new_hour else None)
 
-    def _horizon(self, tables: Tables, timeline: Timeline) -> tuple[float, float]:
-        if timeline.window_hours is None and tables.series:
-            raise InputError(
-                Message("It needs a prediction time, or later measurements give it away. Set {window_hours:key}.")
-            )
-        window = timeline.window_hours or 0
-        start, stop = window if self.from_hour is None else self.from_hour, self.to_hour or np.inf
-        if start < window:
-            raise InputError(
-                Message(
-                    "It starts at hour {start:g}, before the prediction at {window:g}. Raise {from_hour:key}.",
-                    start=Setting(start),
-                    window=Setting(window),
-                )
-            )
-        if stop <= start:
+    def _horizon(self, tables: Tables) -> tuple[np.ndarray, float]:
+        """For each sample, the hour after which the event counts; and the hour up to which it does."""
+        predicted = prediction_hours(tables)
+        start = predicted if self.from_hour is None else np.full(len(tables), self.from_hour)
+        stop = self.to_hour or np.inf
+        if (start < predicted).any():
+            template = "It starts at hour {start:g}, before the prediction at {window:g}. Raise {from_hour:key}."
+            raise InputError(Message(template, start=Setting(self.from_hour), window=Setting(predicted.max())))
+        if (stop <= start).any():
             template = "It ends at hour {stop:g}, but starts only at hour {start:g}. Raise {to_hour:key}."
-            raise InputError(Message(template, stop=Setting(stop), start=Setting(start)))
+            raise InputError(Message(template, stop=Setting(stop), start=Setting(start.max())))
         return start, stop
 
-    def _when(self, timeline: Timeline) -> str:
-        start = self.from_hour or timeline.window_hours or 0
-        return f"between hours {start:g} and {self.to_hour:g}" if self.to_hour else f"after hour {start:g}"
+    def _when(self, predicted: np.ndarray) -> str:
+        """The hours in which the event counts, in words, for samples with these prediction times."""
+        starts = np.unique(self.from_hour or predicted)
+        if not self.to_hour:
+            return f"after {in_words(starts)}"
+        if len(starts) == 1:
+            return f"between hours {starts[0]:g} and {self.to_hour:g}"
+        return f"between the prediction time and hour {self.to_hour:g}"
 
-    def _from_onsets(self, onset: np.ndarray, start: float, stop: float) -> Labels:
-        return Labels(
-            np.isfinite(onset) & (onset <= stop),
-            [(Message("No event by hour {hour:g}", hour=Setting(start)), ~(onset <= start))],
-        )
+    def _from_onsets(self, onset: np.ndarray, start: np.ndarray, stop: float) -> Labels:
+        at_risk = (Message("No event by {hour}", hour=in_words(start)), ~(onset <= start))
+        return Labels(np.isfinite(onset) & (onset <= stop), [at_risk])
 
 
 class EventTime(Onset):
@@ -218,12 +215,12 @@ class EventTime(Onset):
     def made_of(self) -> list[str]:
         return [self.column, self.only_if] if self.only_if else [self.column]
 
-    def _what(self, timeline: Timeline) -> str:
+    def _what(self, predicted: np.ndarray) -> str:
         event = f"{self.only_if} (timed by {self.column})" if self.only_if else f"the event timed by {self.column}"
-        return f"{event} {self._when(timeline)}"
+        return f"{event} {self._when(predicted)}"
 
     def _label(self, tables: Tables, timeline: Timeline) -> Labels:
-        start, stop = self._horizon(tables, timeline)
+        start, stop = self._horizon(tables)
         onset, latest = timeline.event_hours(tables, self.column, self.unit)
         recorded = ~np.isnan(onset) | static(tables, self.column).isna().to_numpy()
         if self.only_if:
@@ -239,15 +236,10 @@ class EventTime(Onset):
             onset = np.where(flag == 1, onset, np.nan)
         on_the_day = (onset <= start) & (latest > start)
         values, steps = self._from_onsets(np.where(on_the_day, np.minimum(latest, stop), onset), start, stop)
-        if start > 0 and on_the_day.any():  # What happens on the day of admission comes after it.
-            steps.append(
-                (
-                    Message(
-                        "No event on the day of hour {hour:g}, as its time of day is not known", hour=Setting(start)
-                    ),
-                    ~on_the_day,
-                )
-            )
+        day_is_unclear = on_the_day & (start > 0)  # What happens on the day of admission comes after it.
+        if day_is_unclear.any():
+            step = Message("No event on the day of {hour}, as its time of day is not known", hour=in_words(start))
+            steps.append((step, ~day_is_unclear))
         return Labels(
             values, steps if recorded.all() else [(Message("Outcome and its time recorded"), recorded), *steps]
         )
@@ -260,21 +252,15 @@ class MeasuredOnset(Onset):
     unmeasured: Literal["not eligible", "no event"] = "not eligible"
     """What a stay counts as when nothing was measured between the two hours."""
 
-    def _from_measurements(self, tables: Tables, timeline: Timeline, onset: np.ndarray) -> Labels:
-        start, stop = self._horizon(tables, timeline)
+    def _from_measurements(self, tables: Tables, onset: np.ndarray) -> Labels:
+        start, stop = self._horizon(tables)
         values, steps = self._from_onsets(onset, start, stop)
         if self.unmeasured == "not eligible":
-            steps.append(
-                (
-                    Message("{name:bare} measured {when}", name=Column(self.variable), when=self._when(timeline)),
-                    self._seen(tables, start, stop),
-                )
-            )
+            stay, hour, _ = tables.measurements(self.variable)
+            between = (hour > start[stay]) & (hour <= stop)
+            step = Message("{name:bare} measured {when}", name=Column(self.variable), when=self._when(start))
+            steps.append((step, np.bincount(stay[between], minlength=len(tables)) > 0))
         return Labels(values, steps)
-
-    def _seen(self, tables: Tables, start: float, stop: float) -> np.ndarray:
-        stay, hour, _ = tables.measurements(self.variable)
-        return np.bincount(stay[(hour > start) & (hour <= stop)], minlength=len(tables)) > 0
 
 
 class Threshold(Limits, MeasuredOnset):
@@ -291,13 +277,13 @@ class Threshold(Limits, MeasuredOnset):
             )
         return self
 
-    def _what(self, timeline: Timeline) -> str:
-        return f"a first {self.variable} {self._limits()} {self._when(timeline)}"
+    def _what(self, predicted: np.ndarray) -> str:
+        return f"a first {self.variable} {self._limits()} {self._when(predicted)}"
 
     def _label(self, tables: Tables, timeline: Timeline) -> Labels:
         stay, hour, value = tables.measurements(self.variable)
         crossed = self.crossed(value)
-        return self._from_measurements(tables, timeline, tables.earliest(stay[crossed], hour[crossed]))
+        return self._from_measurements(tables, tables.earliest(stay[crossed], hour[crossed]))
 
 
 class Kdigo(MeasuredOnset):
@@ -305,17 +291,15 @@ class Kdigo(MeasuredOnset):
     stage: Literal[1, 2, 3] = 1
     """The event is reaching at least this stage."""
 
-    def _what(self, timeline: Timeline) -> str:
-        return f"kidney injury of at least KDIGO stage {self.stage}, by {self.variable}, {self._when(timeline)}"
+    def _what(self, predicted: np.ndarray) -> str:
+        return f"kidney injury of at least KDIGO stage {self.stage}, by {self.variable}, {self._when(predicted)}"
 
     def _label(self, tables: Tables, timeline: Timeline) -> Labels:
-        values, steps = self._from_measurements(tables, timeline, kdigo.onset(tables, self.variable, self.stage))
-        window = timeline.window_hours or 0
-        baseline = (
-            Message("{name:bare} measured by hour {hour:g}", name=Column(self.variable), hour=Setting(window)),
-            self._seen(tables, -np.inf, window),
-        )
-        return Labels(values, [baseline, *steps])
+        values, steps = self._from_measurements(tables, kdigo.onset(tables, self.variable, self.stage))
+        predicted = tables.samples.hours(otherwise=0)
+        stay, hour, _ = tables.measurements(self.variable)
+        step = Message("{name:bare} measured by {hour}", name=Column(self.variable), hour=in_words(predicted))
+        return Labels(values, [(step, tables.earliest(stay, hour) <= predicted), *steps])
 
 
 def among(column: pd.Series, values: list[Value]) -> np.ndarray:

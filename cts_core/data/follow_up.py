@@ -8,11 +8,12 @@ from pydantic import Field, PositiveFloat, model_validator
 
 from cts_core.data.definitions import Definition, Labels, Step, among
 from cts_core.data.outcomes import event_flags, meaning, spelling
+from cts_core.data.samples import in_words
 from cts_core.data.selection import Value
 from cts_core.data.tables import Tables
-from cts_core.data.timeline import HOURS_IN, Timeline, static
+from cts_core.data.timeline import HOURS_IN, Timeline, prediction_hours, static
 from cts_core.errors import InputError
-from cts_core.messages import Column, Count, Message, Setting
+from cts_core.messages import Column, Count, Message
 from cts_core.settings import Settings, as_list
 from cts_core.wording import joined
 
@@ -90,7 +91,7 @@ class TimeToEventDefinition(Timed, Definition):
             length, unit = length / 365.25, "years"
         return f"within {length:g} {unit.removesuffix('s') if length == 1 else unit}"
 
-    def _what(self, timeline: Timeline) -> str:
+    def _what(self, predicted: np.ndarray) -> str:
         rivals = [_is(self.status, self._competing_values)] if self._competing_values else []
         rivals += [_is(each.status, each.values) for each in self._competing_columns]
         competing = f", with {joined(rivals)} as a competing event" if rivals else ""
@@ -103,12 +104,9 @@ class TimeToEventDefinition(Timed, Definition):
 
     def follow_up(self, tables: Tables, timeline: Timeline) -> FollowUp:
         """Each stay's first event, or its censoring. Of two events at one time, the outcome's own counts."""
-        if timeline.window_hours is None and tables.series:
-            raise InputError(
-                Message("It needs a prediction time, or later measurements give it away. Set {window_hours:key}.")
-            )
-        start = (timeline.window_hours or 0) / UNITS[self.unit]
-        if self.horizon <= start:
+        predicted = prediction_hours(timeline.sampled(tables))
+        start = predicted / UNITS[self.unit]
+        if (self.horizon <= start).any():
             raise InputError(f"Its horizon, {self.horizon:g} {self.unit}, is not after the prediction time. Raise it.")
         time, column = self._times(tables, timeline, self.column), static(tables, self.status)
         status, recorded = np.where(self.happened(tables), EVENT, CENSORED), column.notna().to_numpy()
@@ -122,8 +120,8 @@ class TimeToEventDefinition(Timed, Definition):
             recorded = recorded & static(tables, rival.status).notna().to_numpy() & ~(happened & np.isnan(own))
         self._check_times(time[recorded], status[recorded])
         steps = [(Message("Follow-up and its status recorded"), recorded & ~np.isnan(time))]
-        if start:
-            steps.append((Message("Still at risk at hour {hour:g}", hour=Setting(timeline.window_hours)), time > start))
+        if start.any():
+            steps.append((Message("Still at risk at {hour}", hour=in_words(predicted)), time > start))
         return FollowUp(time, status, steps)
 
     def _times(self, tables: Tables, timeline: Timeline, name: str) -> np.ndarray:

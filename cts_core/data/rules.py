@@ -65,7 +65,7 @@ class Rules(Settings):
                     raise
                 tables = tables.noting(Message(lack.message, "The rule was not applied."))
         tables = self._meeting_conditions(tables, everyone)
-        return self._complete(tables, timeline, predictors) if self.count_gaps else tables
+        return self._complete(tables, predictors) if self.count_gaps else tables
 
     def _first(self, tables: Tables, timeline: Timeline) -> Tables:
         if not self.first_stay:
@@ -131,8 +131,8 @@ class Rules(Settings):
             tables = _keep(tables, step, met == 1)
         return tables
 
-    def _complete(self, tables: Tables, timeline: Timeline, predictors: Collection[str]) -> Tables:
-        known = tables.predictors(predictors, timeline.window_hours)
+    def _complete(self, tables: Tables, predictors: Collection[str]) -> Tables:
+        known = tables.predictors(predictors)
         gaps, counted, incomplete = np.zeros(len(tables)), 0, []
         limit = self.max_missing_per_variable
         for name in known.variables:

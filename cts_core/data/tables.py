@@ -7,12 +7,14 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from cts_core.data.samples import Samples
 from cts_core.errors import InputError, unknown
 from cts_core.io.frames import Frames
 from cts_core.messages import Message, Slot
 
 RARE = "(rare)"
 """The one category that stands for a text measurement's rare ones."""
+_UNTIMED = Samples.at(pd.Index([]), None)
 
 
 def make_events(stay: Any = (), hour: Any = (), variable: Any = (), value: Any = ()) -> pd.DataFrame:
@@ -35,9 +37,10 @@ def take_events(events: pd.DataFrame, kept: np.ndarray, **replaced: np.ndarray) 
 
 @dataclass(frozen=True, eq=False)
 class Tables(Frames):
-    """A cohort's frames, with what cleaning and the inclusion rules have settled about them."""
+    """A cohort's frames and its samples, with what cleaning and the inclusion rules have settled about them."""
 
-    window_hours: float | None = None
+    samples: Samples = _UNTIMED
+    """For each row of `stays`, its stay and its prediction time. By default each is a stay of its own, with no time."""
 
     units: dict[str, str] = field(default_factory=dict)
     """The unit of each variable for which it is known."""
@@ -63,10 +66,21 @@ class Tables(Frames):
     unnamed_patient: str | None = None
     """The one among them that seems to name patients with several stays, until the cohort says so."""
 
+    def __post_init__(self) -> None:
+        if self.samples is _UNTIMED:
+            object.__setattr__(self, "samples", Samples.at(self.stays.index, None))
+        if len(self.samples) != len(self.stays):
+            raise ValueError("Each row of the stays needs one sample.")
+
     @classmethod
     def of(cls, frames: Frames) -> Self:
         """The frames as they were read, with nothing settled yet."""
         return cls(**{item.name: getattr(frames, item.name) for item in fields(Frames)})
+
+    @property
+    def window_hours(self) -> float | None:
+        """See `Samples.window_hours`. To cut or to time anything, use `samples`."""
+        return self.samples.window_hours
 
     @property
     def sizes(self) -> pd.Series:
@@ -109,11 +123,11 @@ class Tables(Frames):
         return self.event_arrays(name)
 
     def numbers(self, name: str) -> np.ndarray:
-        """All the values that a numeric variable takes within the window."""
+        """All the values that a numeric variable takes by the prediction times."""
         if name in self.stays:
             return self.stays[name].dropna().to_numpy()
-        _, hour, value = self.measurements(name)
-        return value if self.window_hours is None else value[hour <= self.window_hours]
+        stay, hour, value = self.measurements(name)
+        return value[self.samples.knows(stay, hour)] if self.samples.timed else value
 
     def per_stay(self, name: str, combine: np.ufunc) -> tuple[np.ndarray, np.ndarray]:
         """Each stay's measurements of a variable combined (NaN where it has none), and their number."""
@@ -153,18 +167,32 @@ class Tables(Frames):
         stay = self.events["stay"].to_numpy()
         kept = chosen[stay]
         events = take_events(self.events, kept, stay=position[stay[kept]])
-        return replace(self, stays=self.stays[chosen], patients=self.patients[chosen], events=events)
+        samples = self.samples.take(chosen)
+        return replace(self, stays=self.stays[chosen], patients=self.patients[chosen], events=events, samples=samples)
 
-    def predictors(self, variables: Collection[str], window_hours: float | None) -> Self:
-        """Only these variables, as known at the prediction time. Dates are never predictors."""
+    def at_hour(self, window_hours: float | None) -> Self:
+        """The same rows, each predicted at this hour. Nothing is cut until `predictors`.
+
+        Samples that follow from this `window_hours` already, as patient-days do, keep their own times."""
+        if window_hours == self.window_hours:
+            return self
+        return replace(self, samples=Samples.at(self.samples.stay, window_hours))
+
+    def predictors(self, variables: Collection[str]) -> Self:
+        """Only these variables, as each sample knows them at its prediction time. Dates are never predictors."""
+        stay, hour, _ = self.event_arrays()
+        return self._restricted(variables, self.samples.knows(stay, hour))
+
+    def whole_records(self, variables: Collection[str]) -> Self:
+        """As `predictors`, but with the measurements after the prediction time too."""
+        return self._restricted(variables, True)
+
+    def _restricted(self, variables: Collection[str], known: np.ndarray | bool) -> Self:
         variables = set(variables) - {*self.incomplete, *self.withheld}
         stays = self.stays[[name for name in self.stays if name in variables]].select_dtypes(["number", "category"])
         variable = self.events["variable"].array
-        known = variable.categories.isin(list(variables))[variable.codes]
-        if window_hours is not None:
-            known &= self.events["hour"].to_numpy() <= window_hours
-        events = take_events(self.events, known)
+        events = take_events(self.events, variable.categories.isin(list(variables))[variable.codes] & known)
         seen = replace(self, events=events).sizes.to_numpy() > 0
         events["variable"] = events["variable"].cat.set_categories(variable.categories[seen])
         levels = {name: self.levels[name] for name in variable.categories[seen] if name in self.levels}
-        return replace(self, stays=stays, events=events, levels=levels, window_hours=window_hours)
+        return replace(self, stays=stays, events=events, levels=levels)

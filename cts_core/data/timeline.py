@@ -15,12 +15,16 @@ HOURS_IN = {"hours": 1.0, "days": 24.0, "minutes": 1 / 60, "seconds": 1 / 3600}
 
 @dataclass(frozen=True)
 class Timeline:
-    """The cohort's keys of the same names."""
+    """When a cohort's stays begin and end, and when they are predicted: the cohort's keys of the same names."""
 
     window_hours: float | None = None
     admitted: str | None = None
     end: str | None = None
     end_unit: TimeUnit = "hours"
+
+    def sampled(self, tables: Tables) -> Tables:
+        """The tables with each row's prediction time in their `samples`, which is where all else reads it."""
+        return tables.at_hour(self.window_hours)
 
     def hours(self, tables: Tables, name: str, unit: TimeUnit, since: str | None = None) -> np.ndarray:
         """A column of durations or dates as hours since admission, or since another date."""
@@ -56,6 +60,15 @@ class Timeline:
             return hours, hours + 24
         last_day = (ends > hours) & (ends < hours + 24)
         return np.where(last_day, ends, hours), np.where(last_day, ends, hours + 24)
+
+
+def prediction_hours(tables: Tables) -> np.ndarray:
+    """The hour from which each sample is at risk of an outcome. Without measurements over time, it may be admission."""
+    if tables.series and not tables.samples.timed:
+        raise InputError(
+            Message("It needs a prediction time, or later measurements give it away. Set {window_hours:key}.")
+        )
+    return tables.samples.hours(otherwise=0)
 
 
 def static(tables: Tables, name: str) -> pd.Series:

@@ -222,11 +222,11 @@ class Conversion(Settings):
         )
 
 
-def clean(tables: Tables, declared: Mapping[str, str], window_hours: float | None = None) -> Tables:
-    """Settle each known variable's unit, and repair its values. What comes after the window decides nothing."""
+def clean(tables: Tables, declared: Mapping[str, str]) -> Tables:
+    """Settle each known variable's unit, and repair its values. What comes after a prediction decides nothing."""
     units = tables.units | dict(_declared(tables, name, unit) for name, unit in declared.items())
     tables = read_top_coded_ages(tables, units)
-    known = replace(tables, units=units, window_hours=window_hours)
+    known = replace(tables, units=units)
     columns, notes, ids = {}, [], tables.stays.index
     converted: dict[str, dict[str, list[str]]] = {}
     implausible: Counter[str] = Counter()

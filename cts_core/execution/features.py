@@ -25,7 +25,7 @@ _COPIES = 4
 class FeatureStore:
     def __init__(self, cache: Cache, dataset: Dataset) -> None:
         self._cache, self._key, self._predictors = cache, dataset.key, dataset.inputs
-        self._whole = replace(dataset.tables, window_hours=dataset.inputs.window_hours)
+        self._whole = dataset.tables
         self._loaded: dict[str, Features] = {}
         self._tasks: dict[str, dict[str, Task]] = {}
         self._extracts: dict[tuple[bool, frozenset[str]], Tables] = {}
@@ -81,10 +81,11 @@ class FeatureStore:
     def _extract(self, piece: Piece) -> Tables:
         """The piece's variables alone. It may go to a cluster, so stays and patients are numbered, not named."""
         if (key := (piece.view.whole, piece.variables)) not in self._extracts:
-            tables = self._tables(piece.view)
-            own = tables.predictors(piece.variables, None)
-            stays, patients = own.stays.reset_index(drop=True), pd.factorize(own.patients)[0]
-            self._extracts[key] = Tables(stays, patients, own.events, own.levels, window_hours=tables.window_hours)
+            own = self._tables(piece.view).whole_records(piece.variables)
+            stays = own.stays.reset_index(drop=True)
+            patients = pd.factorize(own.patients)[0]
+            samples = replace(own.samples, stay=pd.Index(pd.factorize(own.samples.stay)[0]))
+            self._extracts[key] = Tables(stays, patients, own.events, own.levels, samples=samples)
         return self._extracts[key]
 
 

@@ -1,4 +1,4 @@
-"""Stays as series of equal length: a channel per variable, on a regular grid over the window."""
+"""Samples as series of equal length: a channel per variable, on a regular grid from admission to the prediction."""
 
 from collections.abc import Iterator
 from math import ceil
@@ -28,22 +28,22 @@ class Grid(View):
     """Join a number's steps by straight lines, and carry its first value back. Later hours were already cut off."""
 
     def compute(self, tables: Tables) -> Features:
-        window = tables.window_hours or 24
-        steps = self.steps or min(ceil(window), MAX_STEPS)
+        steps = self.steps or min(ceil(tables.window_hours or 24), MAX_STEPS)
         static = dict(static_columns(tables.stays))
         count = len(static) + sum(1 + len(tables.levels.get(name, ["value"])) for name in tables.series)
         channels, columns = np.empty((count, len(tables), steps), np.float32), list(static)
         for channel, values in zip(channels, static.values(), strict=False):
             channel[:] = values.clip(-1e15, 1e15)[:, None]
-        for column, values in self._series(tables, steps, window):
+        for column, values in self._series(tables, steps):
             channels[len(columns)] = values
             columns.append(column)
         return Features(np.ascontiguousarray(channels.transpose(1, 2, 0)), tuple(columns))
 
-    def _series(self, tables: Tables, steps: int, window: float) -> Iterator[tuple[Column, np.ndarray]]:
+    def _series(self, tables: Tables, steps: int) -> Iterator[tuple[Column, np.ndarray]]:
         stay, hour, value = tables.event_arrays()
         for name in tables.series:
             rows = tables.span(name)
+            window = tables.samples.hour_of(stay[rows], otherwise=24)
             step = (np.ceil(hour[rows] * (steps / window) - 1e-9) - 1).clip(0, steps - 1).astype(int)
             cell = stay[rows].astype(int) * steps + step
             first = np.flatnonzero(np.diff(cell, prepend=-1))

@@ -22,7 +22,7 @@ class Summaries(View):
 
     statistics: tuple[str, ...] = (*_PAPER, "first", "last", "lowest", "highest", "count")
     spans: tuple[Span, ...] = (WHOLE,)
-    """The parts of the window to summarise, as shares of it."""
+    """The parts to summarise, as shares of the window: the time from admission to a sample's prediction."""
     late: tuple[str, ...] = ()
     """Further statistics, of the window's second half."""
 
@@ -42,7 +42,7 @@ class Summaries(View):
                 rows: slice | np.ndarray = own
                 suffix = ""
                 if span != WHOLE:
-                    share = (hour[rows] / (tables.window_hours or 24)).clip(0, 1)
+                    share = (hour[rows] / tables.samples.hour_of(stay[rows], otherwise=24)).clip(0, 1)
                     rows = own.start + np.flatnonzero((share >= span[0]) & (share <= span[1]))
                     suffix = f", {span[0]:.0%} to {span[1]:.0%} of the window"
                 series = Series(stay[rows], hour[rows], value[rows])

@@ -128,7 +128,7 @@ def _summarise(columns: list[Column], tables: Tables) -> np.ndarray:
     statistics = {each["statistic"] for each in details if not _OF_CATEGORY.fullmatch(each["statistic"])}
     variable = columns[0].variable
     own = replace(tables, events=tables.events.iloc[tables.span(variable)], incomplete=())
-    features = Summaries(tuple(statistics), tuple(spans)).compute(own.predictors([variable], tables.window_hours))
+    features = Summaries(tuple(statistics), tuple(spans)).compute(own.predictors([variable]))
     # Features are float32. Rounding to its digits keeps a recorded 1.2 from passing the test "> 1.2".
     values = features.select(columns).astype(float)
     scale = 10.0 ** (6 - np.floor(np.log10(np.abs(values), out=np.zeros_like(values), where=np.abs(values) > 1e-30)))

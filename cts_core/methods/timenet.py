@@ -204,7 +204,7 @@ class WholeStayFeatures(TimeNetFeatures):
     def compute(self, tables: Tables) -> Features:
         window = tables.window_hours
         assert window
-        tables = tables.predictors(_variables_of(self.scaler), None)
+        tables = tables.whole_records(_variables_of(self.scaler))
         windows = np.floor(2 * tables.record_ends() / window - 1).clip(1, _MAX_WINDOWS)
         first = self._window(tables, 0, window)
         for number in range(1, int(windows.max())):
@@ -216,7 +216,7 @@ class WholeStayFeatures(TimeNetFeatures):
     def _window(self, tables: Tables, start: float, window: float) -> Features:
         events = tables.events.assign(hour=tables.events["hour"] - start)
         inside = events["hour"].between(0 if start else -np.inf, window, inclusive="right")
-        return super().compute(replace(tables, events=events[inside], window_hours=window))
+        return super().compute(replace(tables, events=events[inside]))
 
 
 class Episodes(View):

@@ -45,7 +45,7 @@ def align(card: Card, tables: Tables, confirmed: Mapping[str, Match]) -> Aligned
     wanted = Codebook(columns={name: entry.with_(role="predictor") for name, entry in entries.items()}).expected()
     given = {tables.find(name, Key("match")): _to_own_spelling(match, codebook) for name, match in confirmed.items()}
     # The reader cannot tell the type of an empty column.
-    filled = tables.predictors([name for name in tables.variables if recorded(tables, name).any()], None)
+    filled = tables.whole_records([name for name in tables.variables if recorded(tables, name).any()])
     given = {name: match for name, match in given.items() if name in filled.variables}
     units, stated = {}, set()
     pairs = pair(filled, wanted, given)
@@ -68,7 +68,7 @@ def align(card: Card, tables: Tables, confirmed: Mapping[str, Match]) -> Aligned
     dates = {name: tables.stays[name] for name in codebook.columns.keys() - entries.keys() if name in tables.stays}
     aligned = _with_derived(card, aligned.with_columns(dates), {name for name in entries if name in tables.stays})
     names |= {name: name for name in aligned.variables if name not in names}
-    return Aligned(aligned.predictors(aligned.variables, None), names, stated, doubts)
+    return Aligned(aligned.whole_records(aligned.variables), names, stated, doubts)
 
 
 def _unclear_match(name: str, to: str) -> Issue:
@@ -80,7 +80,9 @@ def as_in_training(card: Card, tables: Tables, verbatim: Collection[str] = ()) -
     """The predictors at the prediction time, with impossible values blank and unknown categories pooled.
 
     The `verbatim` variables keep all their categories, since an equation may ask for a rare one by name."""
-    seen = _each_value(tables.predictors(card.codebook.predictors, card.window_hours), card.codebook, _blank_impossible)
+    seen = _each_value(
+        tables.at_hour(card.window_hours).predictors(card.codebook.predictors), card.codebook, _blank_impossible
+    )
     matches = {}
     for name in seen.variables:
         known = None if name in verbatim else card.codebook.columns[name].categories

@@ -131,7 +131,9 @@ def train(recipe: Recipe, cohorts: Sequence[OpenCohort]) -> Model:
 def sketches(cohort: OpenCohort) -> list[Sketch]:
     """Two, since copies of an open cohort abound: some keep only its table of stays, and some have other ids."""
     everyone = np.arange(len(cohort.inputs))
-    return [Sketch.of(cohort.inputs.predictors(names, WINDOW), everyone) for names in (["age"], ["age", *_VITALS])]
+    return [
+        Sketch.of(cohort.inputs.at_hour(WINDOW).predictors(names), everyone) for names in (["age"], ["age", *_VITALS])
+    ]
 
 
 def _as_recorded(tables: Tables, random: np.random.Generator) -> Tables:

@@ -112,7 +112,9 @@ def describe_inputs(cohort: Cohort, tables: Tables, variables: list[str], window
     derived = needed(cohort.derived, variables)
     columns = [tables.find(name) for name in ingredients(derived, variables)]
     tables = replace(tables, incomplete=(), withheld=())  # An equation may read what is no predictor.
-    seen = tables.predictors(variables, window_hours).with_columns({name: tables.stays[name] for name in columns})
+    seen = (
+        tables.at_hour(window_hours).predictors(variables).with_columns({name: tables.stays[name] for name in columns})
+    )
     entries = describe(cohort, seen, predictors=seen.variables).columns
     entries = {name: _with_rounded_blanks(entry, len(seen)) for name, entry in entries.items()}
     codebook = Codebook(
@@ -126,7 +128,7 @@ def describe_inputs(cohort: Cohort, tables: Tables, variables: list[str], window
         "codebook": codebook,
         "derived": derived,
         "reference": Reference.of(seen, codebook, tables.record_ends()),
-        "typical": typical(sample.predictors(sample.variables, None), codebook),
+        "typical": typical(sample.whole_records(sample.variables), codebook),
         "reading": cohort.model_dump(mode="json", include=_READING | {"daily"}, exclude_unset=True, exclude_none=True),
     }
 
@@ -145,7 +147,7 @@ def widened(described: dict[str, Any], others: Tables) -> dict[str, Any]:
     """The fields of `describe_inputs`, for a model that has also learnt the categories and ranges of `others`."""
     entries, profiles = dict(described["codebook"].columns), dict(described["reference"].profiles)
     shared = [name for name in others.variables if name in entries]
-    others = others.sample(_BORROWED_SAMPLE).predictors(shared, described["window_hours"])
+    others = others.sample(_BORROWED_SAMPLE).at_hour(described["window_hours"]).predictors(shared)
     for name, theirs in describe(Cohort(stays=Path()), others, predictors=shared).columns.items():
         ours, own_limits = entries[name], profiles[name].limits
         if ours.categories is not None and theirs.categories:

@@ -47,7 +47,7 @@ def unfit(code: ScoringCode, name: str | None, rows: np.ndarray, template: str, 
 
 def check_rows(card: Card, tables: Tables, times_stated: bool = False) -> list[Issue]:
     """The problems of single stays, given with their whole records. No stay's result depends on another stay."""
-    seen = tables.predictors(tables.variables, card.window_hours)
+    seen = tables.at_hour(card.window_hours).predictors(tables.variables)
     counts = moments(seen)
     found = [each for name in seen.variables for each in _values(card, seen, name, counts >= _MONITORED)]
     too_few = completeness(seen, card.codebook, card.typical) < card.reference.least_complete
@@ -59,7 +59,7 @@ def check_rows(card: Card, tables: Tables, times_stated: bool = False) -> list[I
 
 def check_file(card: Card, tables: Tables, times_stated: bool = False) -> list[Issue]:
     """The problems that only show across stays: each value could be right, but together they are unlike training."""
-    seen, everyone = tables.predictors(tables.variables, card.window_hours), np.ones(len(tables), bool)
+    seen, everyone = tables.at_hour(card.window_hours).predictors(tables.variables), np.ones(len(tables), bool)
     found = []
     for name in seen.variables:
         entry, profile = card.codebook.columns[name], card.reference.profiles[name]

@@ -37,7 +37,7 @@ def new_patients(
     stated = {tables.find(name, Key("units")): unit for name, unit in cohort.units.items()}
     tables = read_top_coded_ages(replace(tables, units=tables.units | stated), stated)
     if daily := cohort.with_(daily=card.reading.get("daily")).daily:
-        tables = daily.rows(tables, card.window_hours)
+        tables = daily.rows(tables.at_hour(card.window_hours))
     return tables, cohort
 
 

@@ -54,6 +54,6 @@ def load(folder: Path) -> dict[str, OpenCohort]:
     for name, own in keys.items():
         cohort = Cohort.parse(own | {"window_hours": WINDOW})
         tables = cohort.load()
-        inputs = standardise(tables.predictors(cohort.predictors(tables), WINDOW), _SEX)
+        inputs = standardise(tables.predictors(cohort.predictors(tables)), _SEX)
         found[name] = OpenCohort(tables, replace(inputs, units=units))
     return found

@@ -44,7 +44,7 @@ def sketched_stays(card: Card, versions: Sequence[Tables]) -> Overlap | None:
     """
     found = []
     for known in card.sketches:
-        answers = [known.overlap(each.predictors(known.variables, card.window_hours)) for each in versions]
+        answers = [known.overlap(each.at_hour(card.window_hours).predictors(known.variables)) for each in versions]
         if told := [each for each in answers if each is not None]:
             found.append(max(told, key=lambda overlap: overlap.stays))
     if not found:

@@ -30,7 +30,7 @@ class Translated(View):
 
     def compute(self, tables: Tables) -> Features:
         tables = apply_matches(tables, self.matches)
-        features = self.view.compute(tables.predictors(tables.variables, self.window_hours))
+        features = self.view.compute(tables.at_hour(self.window_hours).predictors(tables.variables))
         names = _own_names(self.matches)
         return replace(features, columns=tuple(_renamed(column, names) for column in features.columns))
 

@@ -93,7 +93,7 @@ class PublishedEquation(Source):
         _refuse_other_spellings(terms, local.tables, target.cohort.trusted)
         records = training_records(self.signature)
         refuse_recorded("equation", records, [self._under_its_names(target.tables)], target.outcomes, local.tested)
-        values = terms.compute(target.tables.predictors(terms.variables, target.inputs.window_hours)).values
+        values = terms.compute(target.tables.predictors(terms.variables)).values
         if constant := [text for text, column in zip(terms.texts, values.T, strict=True) if not np.ptp(column)]:
             notes.append(
                 Message(
@@ -219,7 +219,7 @@ def _refuse_hindsight(terms: Terms, target: Dataset) -> None:
                     name=messages.Column(name),
                 )
             )
-    if target.inputs.window_hours is None:
+    if not target.inputs.samples.timed:
         for name in {column.variable for column in terms.reads.values() if column.detail}:
             if (tables.events["hour"].iloc[tables.span(name)] > 0).any():
                 raise InputError(

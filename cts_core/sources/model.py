@@ -48,9 +48,15 @@ class ModelFile(Source):
             return learnt
         # A sketch can place known stays only where they lie together, as they do in time.
         order = np.argsort(pd.factorize(static(tables, cohort.period), sort=True)[0], kind="stable")
-        stays = tables.predictors(cohort.predictors(tables), tables.window_hours)
+        stays = tables.predictors(cohort.predictors(tables))
         events = make_events(**stays.events.assign(stay=np.argsort(order)[stays.events["stay"]]))
-        stays = replace(stays, stays=stays.stays.iloc[order], patients=stays.patients[order], events=events)
+        stays = replace(
+            stays,
+            stays=stays.stays.iloc[order],
+            patients=stays.patients[order],
+            events=events,
+            samples=stays.samples.take(order),
+        )
         matches = next(translate(model, stays, cohort.match)[0].find(Translated)).matches
         versions = [apply_matches(stays, matches), stays]
         learnt[order] = recorded_stays(training_records(self._signature(model)), versions)

@@ -151,7 +151,7 @@ class Patients(Source):
                     ours=Listing(target.inputs.variables[:10], most=10),
                 )
             )
-        return replace(source, inputs=inputs.predictors(shared, inputs.window_hours))
+        return replace(source, inputs=inputs.predictors(shared))
 
     def _shares_labels(self, source: Dataset, target: Dataset) -> bool:
         return not self.ceiling and bool(source.outcomes.keys() & target.outcomes.keys())

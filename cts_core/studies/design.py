@@ -162,10 +162,9 @@ def design(study: Study) -> Design:
     if not study.target.where:
         chosen = ~taken
     loaded = Loaded(tables, chosen, taken)
-    cut = replace(tables, window_hours=cohort.window_hours or tables.window_hours)
-    gaps = [source.uncovered(cut) for source in sources.values()]
+    gaps = [source.uncovered(tables) for source in sources.values()]
     if protocol.domain == "period":  # An export of all the years also holds those on which a model was trained.
-        gaps += [(_UNSEEN, source.has_learnt_from(cohort, cut)) for source in sources.values()]
+        gaps += [(_UNSEEN, source.has_learnt_from(cohort, tables)) for source in sources.values()]
     left = np.ones(len(tables), bool)
     for needed, lacking in gaps:
         if not (kept := ~(lacking[left] & chosen)).all():

@@ -130,7 +130,8 @@ def _settings(cohort: Cohort) -> Facts:
 def _counts(cohort: Cohort, tables: Tables, outcomes: dict[str, Any]) -> Facts:
     facts = {"Stays": f"{len(tables):,}", "Patients": f"{len(set(tables.patients)):,}"}
     if tables.series:
-        known = tables.events["hour"].le(cohort.window_hours or float("inf")).sum()
+        stay, hour, _ = tables.event_arrays()
+        known = tables.samples.knows(stay, hour).sum()
         facts["Measurements by the prediction time"] = f"{known:,}"
     for name in dict.fromkeys([*cohort.outcomes, *outcomes]):
         if name in tables.stays:

@@ -28,7 +28,7 @@ def labels(tables, outcome, **settings):
 
 def features(days):
     """Each row's entries, by id."""
-    table = Latest().compute(days.predictors(set(days.variables) - set(OUTCOMES), None))
+    table = Latest().compute(days.at_hour(None).predictors(set(days.variables) - set(OUTCOMES)))
     rows = np.split(np.arange(table.values.nnz), table.values.indptr[1:-1])
     return {
         name: {table.columns[table.values.indices[at]]: float(table.values.data[at]) for at in row}
@@ -73,7 +73,7 @@ def test_features_equal_a_plain_loop_over_what_was_known(seed, first):
     stays = simulate(2, seed)
     stays = replace(stays, stays=stays.stays[["age", "sex"]])
     daily = SIMULATED.with_(drugs=["procedure", "insulin"])
-    for name, found in features(daily.rows(stays, first)).items():
+    for name, found in features(daily.rows(stays.at_hour(first))).items():
         stay, day = name.split("/day")
         now, static = first + 24 * (int(day) - 1), stays.stays.loc[stay]
         expected = {Column("age"): static["age"], Column("sex", f"is {static['sex']}"): 1}

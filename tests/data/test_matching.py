@@ -92,10 +92,10 @@ def test_a_stored_mapping_applies_to_other_patients():
 
 def test_a_models_own_patients_pass_unchanged_one_by_one():
     tables = simulate(60)
-    tables = tables.predictors(["age", "sex", "weight", "admission", *tables.series], 24)
+    tables = tables.at_hour(24).predictors(["age", "sex", "weight", "admission", *tables.series])
     wanted = json.loads(json.dumps(expected(tables)))
     for row in range(len(tables)):
-        one = tables.where(np.arange(len(tables)) == row).predictors(tables.variables, 24)
+        one = tables.where(np.arange(len(tables)) == row).at_hour(24).predictors(tables.variables)
         one = replace(one, units={name: wanted[name]["unit"] for name in one.variables if wanted[name]["unit"]})
         mapped = apply_matches(one, propose(one, wanted).matches)
         assert set(mapped.variables) == set(one.variables)
@@ -155,12 +155,12 @@ def test_a_copied_part_is_found_among_colliding_row_numbers():
 def test_each_real_patient_alone_is_never_read_in_a_wrong_unit(real_data):
     folder = real_data / "eicu"
     tables = Cohort(stays=folder / "stays.csv", events=folder / "hourly.csv.gz", id="stay_id", time="hour").read()
-    tables = tables.sample(400).predictors(tables.variables, 24)
+    tables = tables.sample(400).at_hour(24).predictors(tables.variables)
     together = propose(tables, standard()).matches
     assert len(together) >= 50
     seen = mapped = 0
     for row in range(100):
-        one = tables.where(np.arange(len(tables)) == row).predictors(together, 24)
+        one = tables.where(np.arange(len(tables)) == row).at_hour(24).predictors(together)
         alone = propose(one, standard()).matches
         assert {name: match.scale for name, match in alone.items()} == {name: together[name].scale for name in alone}
         present = [name for name in one.variables if name in one.series or one.stays[name].notna().all()]

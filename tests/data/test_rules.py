@@ -49,7 +49,7 @@ def test_completeness_counts_predictors_within_the_window(tmp_path):
     tables = cohort_of(tmp_path, stays, events, window_hours=24, include=include).predicting(["y"]).load()
     assert set(tables.incomplete) == {"b", "late"}
     assert list(tables.stays.index) == ["0", "1", "2"]
-    assert set(tables.predictors(["a", "b", "late", "drug"], 24).variables) == {"a", "drug"}
+    assert set(tables.at_hour(24).predictors(["a", "b", "late", "drug"]).variables) == {"a", "drug"}
 
 
 def test_the_trim_blanks_the_longest_and_leaves_events_alone(tmp_path):

@@ -151,8 +151,8 @@ def test_what_only_shares_a_name_is_left_alone():
 def test_measurements_after_the_window_decide_nothing():
     early = [(row, 1, "glucose", value) for row, value in enumerate([110, 140, 95, 20, 180, 125])]
     late = [(row, 30 + hour, "glucose", 6.5) for row in range(6) for hour in range(10)]
-    alone, both = (clean(tables_of({"x": range(6)}, events), {}, 24) for events in (early, early + late))
-    assert alone.predictors(["glucose"], 24).events.equals(both.predictors(["glucose"], 24).events)
+    alone, both = (clean(tables_of({"x": range(6)}, events).at_hour(24), {}) for events in (early, early + late))
+    assert alone.at_hour(24).predictors(["glucose"]).events.equals(both.at_hour(24).predictors(["glucose"]).events)
 
 
 def test_a_declared_unit_is_checked():

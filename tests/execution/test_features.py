@@ -30,7 +30,7 @@ def dataset(quick):
     stays = {"age": random.normal(size=count), "sex": random.choice(["f", "m"], count)}
     tables = tables_of(stays, events, ids=[f"secret-{stay}" for stay in range(count)])
     tables = replace(tables, levels={"rhythm": ("sinus", "other")})
-    return Dataset(quick.cohort, tables, tables.predictors(tables.variables, 8), {}, tables.patients)
+    return Dataset(quick.cohort, tables.at_hour(8), tables.at_hour(8).predictors(tables.variables), {}, tables.patients)
 
 
 @pytest.fixture
@@ -46,7 +46,7 @@ def cache(quick, home):
 @pytest.mark.parametrize("kind", [TimeNetFeatures, WholeStayFeatures])
 def test_the_pieces_add_up_to_the_view_and_name_no_stay(kind, dataset, scaler, cache, monkeypatch):
     view, store = kind(scaler, timenet.load()), FeatureStore(cache, dataset)
-    expected = view.compute(replace(dataset.tables, window_hours=8) if view.whole else dataset.inputs)
+    expected = view.compute(dataset.tables if view.whole else dataset.inputs)
     for key, task in store.tasks(view).items():
         assert b"secret" not in pickle.dumps(task)
         cache.put(key, perform(task)[key])

@@ -16,7 +16,9 @@ measurements = st.lists(
 
 
 def channel(grid, events, variable="hr", detail="value", **changes):
-    tables = replace(tables_of({"age": [50, 60, np.nan]}, events), **changes).predictors(["age", "hr", "gcs"], 6)
+    tables = (
+        replace(tables_of({"age": [50, 60, np.nan]}, events), **changes).at_hour(6).predictors(["age", "hr", "gcs"])
+    )
     return grid.compute(tables).select([Column(variable, detail)])[..., 0]
 
 

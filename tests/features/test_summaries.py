@@ -50,7 +50,7 @@ def test_statistics_equal_numpys(events):
 def test_subwindows_and_skew():
     values = [1.0, 2, 2, 9]
     tables = tables_of({"age": [1]}, [(0, hour, "a", value) for hour, value in zip([0, 2, 6, 10], values, strict=True)])
-    found = frame(SUMMARIES["subwindows"], tables.predictors(["a"], 10))["a"].iloc[0]
+    found = frame(SUMMARIES["subwindows"], tables.at_hour(10).predictors(["a"]))["a"].iloc[0]
     assert len(found) == 6 * 7
     assert found["skew"] == pytest.approx(skew(values), abs=1e-5)
     assert found["mean, 50% to 100% of the window"] == 5.5

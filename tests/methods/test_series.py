@@ -33,7 +33,7 @@ def draw_of(tables, views, labels, binary=(True,)):
 @pytest.fixture(scope="module")
 def simulated():
     tables = simulate(600)
-    return tables.stays, tables.predictors(FEW, 24)
+    return tables.stays, tables.at_hour(24).predictors(FEW)
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +56,7 @@ def test_pretraining_mixes_kinds_of_outcome_and_skips_blanks(simulated):
 
 def test_derived_outcomes_are_measured_high_and_low():
     events = [(stay, 4, "hr", stay) for stay in range(40)] + [(stay, 1, "hr", -stay) for stay in range(50)]
-    grid = Grid().compute(tables_of({"age": [60] * 50}, events).predictors(["hr"], 4))
+    grid = Grid().compute(tables_of({"age": [60] * 50}, events).at_hour(4).predictors(["hr"]))
     high, low, measured = healthnet.traits(grid, slice(2, None)).T
     np.testing.assert_array_equal(high, [0] * 30 + [1] * 10 + [np.nan] * 10)
     np.testing.assert_array_equal(low, [1] * 10 + [0] * 30 + [np.nan] * 10)
@@ -118,9 +118,9 @@ def test_whole_stay_features_are_the_mean_of_overlapping_windows():
 
     def hourly(*stays):
         events = [(row, hour + 1, "hr", value) for row, stay in enumerate(stays) for hour, value in enumerate(stay)]
-        return replace(tables_of({"died": [0] * len(stays)}, events), window_hours=4)
+        return tables_of({"died": [0] * len(stays)}, events).at_hour(4)
 
-    windows = hourly(values[:4], values[2:6], values[4:8], values[:2]).predictors(["hr"], 4)
+    windows = hourly(values[:4], values[2:6], values[4:8], values[:2]).at_hour(4).predictors(["hr"])
     parts = Scaler.fit(Grid().compute(windows)), timenet.load()
     each = TimeNetFeatures(*parts).compute(windows).values
     whole = WholeStayFeatures(*parts).compute(hourly(values, values[:2], []))
@@ -142,7 +142,7 @@ def test_the_previous_stay_helps_without_its_label():
     # Only a patient's first stay shows the illness.
     events = [(stay, 1, "hr", 3 * ill[stay] + random.normal()) for stay in range(0, 2 * count, 2)]
     whole = replace(tables_of({"visit": [1, 2] * count}, events), patients=np.repeat(np.arange(count), 2))
-    inputs, method = whole.predictors(["hr"], 2), METHODS["timenet-eps"](order="visit")
+    inputs, method = whole.at_hour(2).predictors(["hr"]), METHODS["timenet-eps"](order="visit")
     borrowed = {"encoder": TimeNetEncoder(False, Scaler.fit(Grid().compute(inputs)), timenet.load())}
     draw = draw_of(replace(inputs, stays=whole.stays), method.views(borrowed), ill)
     risks = method.fit(draw.take(np.arange(count)), borrowed).predict(draw.inputs.take(np.arange(count, 2 * count)))

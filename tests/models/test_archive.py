@@ -53,7 +53,7 @@ def stays():
     values = np.where(np.arange(40) % 4 == 3, np.arange(40) % 3 % 2, (np.arange(40) * 37 % 23) / 2)
     events = make_events(np.arange(40) % 3, hour, np.where(np.arange(40) % 4 == 3, "rhythm", "rate"), values)
     static = pd.DataFrame({"age": [50, np.nan, 70, 80], "sex": pd.Categorical(["F", "M", None, "F"])}, list("abcd"))
-    return Tables(static, np.array(list("abcd"), object), events, {"rhythm": ("AF", "Sinus")}, window_hours=24)
+    return Tables(static, np.array(list("abcd"), object), events, {"rhythm": ("AF", "Sinus")}).at_hour(24)
 
 
 def figure(view):

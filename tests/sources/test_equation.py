@@ -38,7 +38,9 @@ def study_of(folder, equation=LOGIT, frame=None, outcome="died", columns=None, *
 def predictions(study):
     plan = design(study)
     fitted, tables = plan.sources[""].fitted, plan.target.tables
-    return fitted.predict(Inputs.of(tables.predictors(tables.variables, study.cohort.window_hours), fitted.views()))
+    return fitted.predict(
+        Inputs.of(tables.at_hour(study.cohort.window_hours).predictors(tables.variables), fitted.views())
+    )
 
 
 def test_each_link_gives_what_a_hand_calculation_does(tmp_path):

@@ -69,7 +69,7 @@ def assert_reads_back(study, results, method):
         patch.setenv("CTS_HOME", str(results.folder.parent / "another workspace"))
         plan = design(study.with_(methods=["as-is"], source=source))
     fitted, tables = plan.sources[""].fitted, plan.target.inputs
-    whole = plan.target.tables.predictors(tables.variables, 24)
+    whole = plan.target.tables.at_hour(24).predictors(tables.variables)
     again = pd.Series(fitted.predict(Inputs.of(whole, fitted.views())), tables.stays.index)
     stored = results.predictions.query("method == @method").set_index("id")["prediction"]
     assert len(again) == 400 and stored.std() > 0.03

@@ -132,14 +132,13 @@ def _type(tables: Tables, name: str) -> str:
 
 
 def _recorded(tables: Tables, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """The row and value of everything recorded by the prediction time. A category's value is its position."""
+    """The row and value of everything that the tables hold of it. A category's value is its position."""
     if name in tables.stays:
         column = tables.stays[name]
         rows = np.flatnonzero(column.notna())
         return rows, (column.to_numpy() if column.dtype.kind == "f" else column.array.codes)[rows]
-    stay, hour, value = tables.event_arrays(name)
-    known = hour <= (tables.window_hours or np.inf)
-    return stay[known], value[known]
+    stay, _, value = tables.event_arrays(name)
+    return stay, value
 
 
 def _categories(tables: Tables, name: str, patient: np.ndarray) -> tuple[str, ...]:

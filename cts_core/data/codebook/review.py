@@ -116,13 +116,13 @@ def _identifiers(cohort: Cohort, tables: Tables) -> Iterator[Issue]:
             yield Issue("identifier", cause, (name,), answers)
 
 
-def _values(cohort: Cohort, tables: Tables, name: str) -> np.ndarray:
-    """Evenly spaced values from within the window."""
+def _values(tables: Tables, name: str) -> np.ndarray:
+    """Evenly spaced values among those that are known at the prediction time."""
     if name in tables.stays:
         return tables.stays[name].to_numpy()
-    _, hour, value = tables.measurements(name)
+    stay, hour, value = tables.measurements(name)
     step = len(value) // _SAMPLE + 1
-    return value[::step][hour[::step] <= (cohort.window_hours or np.inf)]
+    return value[::step][tables.samples.knows(stay[::step], hour[::step])]
 
 
 def _missing_codes(cohort: Cohort, tables: Tables, name: str) -> Iterator[Issue]:
@@ -131,7 +131,7 @@ def _missing_codes(cohort: Cohort, tables: Tables, name: str) -> Iterator[Issue]
     )
     if declared.get(name.casefold()) == []:
         return
-    values = _values(cohort, tables, name)
+    values = _values(tables, name)
     codes = missing_codes(values)
     if name not in tables.stays:  # Among measurements, 0 is a pump that is off or a heart that has stopped.
         codes = [code for code in codes if code and np.mean(values == code) >= 0.002]

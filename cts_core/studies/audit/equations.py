@@ -21,7 +21,7 @@ def with_variables(target: Dataset, variables: set[str]) -> Dataset:
     inputs = target.inputs
     if variables <= set(inputs.variables):
         return target
-    return replace(target, inputs=target.tables.predictors({*inputs.variables, *variables}, inputs.window_hours))
+    return replace(target, inputs=target.tables.predictors({*inputs.variables, *variables}))
 
 
 def for_equations(findings: Iterable[Issue], variables: set[str]) -> Iterator[Issue]:

@@ -60,7 +60,7 @@ def censoring(dataset: Dataset, table: StudyTable = "cohort") -> Iterator[Issue]
             column=Column(column),
             share=Value(share),
         )
-        stops = not timeline.window_hours or event.to_hour > _WITHIN_A_STAY
+        stops = not dataset.tables.samples.timed or event.to_hour > _WITHIN_A_STAY
         yield Issue("censoring", cause, (name,), tuple(remedies), advice, stops)
 
 
@@ -121,7 +121,8 @@ def other_horizons(design: Design) -> Iterator[Issue]:
 
 def hindsight(dataset: Dataset) -> Iterator[Issue]:
     cohort = dataset.cohort
-    if (cohort.include.min_stay_hours or 0) > (cohort.window_hours or np.inf):
+    samples = dataset.tables.samples
+    if (samples.hour < (cohort.include.min_stay_hours or 0)).any():
         cause = Message(
             "The rule on stay length looks beyond the prediction time, so the model is not tested on all the patients "
             "whom it would meet."
@@ -129,7 +130,7 @@ def hindsight(dataset: Dataset) -> Iterator[Issue]:
         yield Issue("rule-looks-ahead", cause, advice=Message("Lower {min_stay_hours:key} to the window."), stops=False)
     for name in dataset.outcomes:
         definition = cohort.outcomes.get(name)
-        if definition and definition.kind == "event" and cohort.window_hours and not cohort.end:
+        if definition and definition.kind == "event" and samples.timed and not cohort.end:
             template = "For {name}, patients who had left before the prediction time count as having no event."
             advice = Message("Name the column with each stay's length or end as {end:key}.")
             yield Issue("no-end", Message(template, name=Column(name)), advice=advice, stops=False)

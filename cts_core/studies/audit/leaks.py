@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from cts_core.data import names
+from cts_core.data.samples import in_words
 from cts_core.data.tables import Tables
 from cts_core.dataset import Dataset
 from cts_core.issues import Issue, leave_out, trust
-from cts_core.messages import Column, Listing, Message, Setting, Value
+from cts_core.messages import Column, Listing, Message, Value
 from cts_core.outcomes import Outcome
 from cts_core.studies.audit.association import auroc, auroc_of_counts, chance_error, rank_correlation
 from cts_core.studies.audit.followup import follow_up
@@ -109,9 +110,10 @@ def _giveaway(name: str, clue: _Clue, outcome: str) -> Issue:
 
 
 def _record_lengths(inputs: Tables, summaries: list[StaySummary], record_end: np.ndarray) -> Iterator[Issue]:
-    if not inputs.window_hours:
+    if not inputs.samples.timed:
         return
-    beyond, lengths = record_end > inputs.window_hours, {}
+    beyond = record_end > inputs.samples.hour
+    lengths = {}
     for summary in summaries:
         if summary.what in ("value", "highest value") and summary.ordered:
             correlation, count = rank_correlation(summary.values[beyond], record_end[beyond])
@@ -123,7 +125,7 @@ def _record_lengths(inputs: Tables, summaries: list[StaySummary], record_end: np
     for name in filter(names.is_stay_length, inputs.stays):
         if inputs.is_numeric(name) and inputs.stays[name].nunique() > 2:
             lengths.setdefault(name, Message("Its name says that it is a length of stay."))
-    what = Message("holds the record's length, which is not known at hour {hour:g}.", hour=Setting(inputs.window_hours))
+    what = Message("holds the record's length, which is not known at {hour}.", hour=in_words(inputs.samples.hour))
     yield from (_stop("record-length", [name], what, evidence) for name, evidence in lengths.items())
 
 

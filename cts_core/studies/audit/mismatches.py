@@ -218,8 +218,8 @@ def unconfirmed_matches(
         yield Issue("stray-match", Message(template, names=Listing(map(Column, strays))), stops=False)
     used = set(source.variables)
     unused = set(cohort.predictors(tables)) - set(cohort.match) - used
-    wanted = expected(target.predictors(set(target.variables) - used, target.window_hours))
-    proposed = propose(tables.predictors(unused, source.window_hours), wanted).matches
+    wanted = expected(target.predictors(set(target.variables) - used))
+    proposed = propose(tables.predictors(unused), wanted).matches
     renamed = {name: match for name, match in proposed.items() if name.casefold() != match.to.casefold()}
     if renamed:
         cause = Message(

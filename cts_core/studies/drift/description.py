@@ -198,7 +198,7 @@ def columns_by_period(design: Design) -> ColumnsByPeriod:
     for source in design.sources.values():
         if isinstance(source, Pretrained):
             names |= _variables_read(source.fitted) or set()
-    tables = replace(loaded.tables, incomplete=()).predictors(names, target.inputs.window_hours)
+    tables = replace(loaded.tables, incomplete=()).at_hour(target.inputs.window_hours).predictors(names)
     period_of_stay = periods_of(loaded.tables, target.cohort.period, protocol.period_unit)
     return ColumnsByPeriod(tables, period_of_stay, loaded.chosen, loaded.taken, protocol)
 

@@ -161,7 +161,7 @@ _SIDES = {
 def _limit(tables: Tables, name: str, places: Any, key: str) -> tuple[dict[str, Any], str]:
     side = places[0].selectbox("is", list(_SIDES), key=f"{key}:side")
     limit = places[1].number_input("this value, in the file's unit", value=None, format="%g", key=f"{key}:limit")
-    if len(values := tables.numbers(name)):
+    if len(values := tables.at_hour(None).numbers(name)):
         low, middle, high = (f"{significant(each, 3):g}" for each in np.percentile(values, [5, 50, 95]))
         unit = tables.units.get(name, OTHER)
         in_unit = "The unit is not known." if unit == OTHER else f"The unit is **{literal(unit)}**."

@@ -220,5 +220,5 @@ def _settings(cohort: Cohort, tables: Tables) -> Iterator[str]:
 @st.cache_resource(max_entries=4, hash_funcs=BY_CONTENT, show_spinner=False)
 def _characteristics(cohort: Cohort) -> Exhibit:
     tables = tables_of(cohort)
-    rows = describe.characteristics(tables.predictors(tables.variables, cohort.window_hours))
+    rows = describe.characteristics(tables.predictors(tables.variables))
     return patients.characteristics(rows, pd.DataFrame({"side": ["target"], "outcome": "", "remaining": len(tables)}))

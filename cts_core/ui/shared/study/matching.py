@@ -22,7 +22,7 @@ def matching_form(source: Cohort, source_tables: Tables, target: Cohort, target_
     rejected = [name for name in recall(f"{key}:rejected", []) if name in source.ignore]
     offered = source.with_(ignore=[name for name in source.ignore if name not in rejected])
     theirs, ours = (
-        tables.sample(_SAMPLE).predictors(cohort.predictors(tables), cohort.window_hours or target.window_hours)
+        tables.sample(_SAMPLE).at_hour(cohort.window_hours or target.window_hours).predictors(cohort.predictors(tables))
         for cohort, tables in ((offered, source_tables), (target, target_tables))
     )
     confirmed = {name: match for name, match in source.match.items() if match.to in ours.variables}
@@ -32,7 +32,7 @@ def matching_form(source: Cohort, source_tables: Tables, target: Cohort, target_
         return offered.with_(match=match, ignore=[*offered.ignore, *rejected])
 
     with explained():
-        usable = theirs.predictors(set(theirs.variables) - set(rejected), theirs.window_hours)
+        usable = theirs.predictors(set(theirs.variables) - set(rejected))
         proposal = propose(usable, expected(ours), confirmed)
         matches = {name: match.confirmed() for name, match in proposal.matches.items()}
         pending = [name for name, match in matches.items() if name not in confirmed and _changes(name, match)]
