@@ -70,4 +70,7 @@ def _copies(tables: Tables, usual: Typical) -> Tables:
     copies, event = np.nonzero(~np.isnan(values))
     stay, hour = events["stay"].to_numpy()[event] + copies * size, events["hour"].to_numpy()[event]
     events = make_events(stay, hour, events["variable"].array[event], values[copies, event])
-    return replace(tables, stays=stays, patients=np.tile(tables.patients, count), events=events, levels=levels)
+    samples = tables.samples.take(np.tile(np.arange(len(tables)), count))
+    return replace(
+        tables, stays=stays, patients=np.tile(tables.patients, count), events=events, levels=levels, samples=samples
+    )
