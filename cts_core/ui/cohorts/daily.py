@@ -6,8 +6,7 @@ from cts_core.data.cohort import Cohort
 from cts_core.data.daily import Daily
 from cts_core.data.matching import quantity
 from cts_core.data.tables import Tables
-from cts_core.ui.shared.choices import sticky
-from cts_core.ui.shared.forms import form
+from cts_core.ui.shared.forms import Control, form
 
 
 def daily_form(cohort: Cohort, tables: Tables, key: str) -> Cohort:
@@ -20,15 +19,14 @@ def daily_form(cohort: Cohort, tables: Tables, key: str) -> Cohort:
         return cohort.with_(daily=None) if st.button("Go back to one prediction a stay") else cohort
     numeric = [name for name in tables.series if tables.is_numeric(name)]
     likely = next((name for name in numeric if quantity(name) == "creatinine"), None)
-    first, second, third = st.columns(3)
-    about = {name: field.description for name, field in Daily.model_fields.items()}
-    chosen = {
-        "creatinine": sticky(
-            first.selectbox, "Creatinine", numeric, likely, f"{key}:creatinine", index=None, help=about["creatinine"]
-        ),
-        "drugs": sticky(second.multiselect, "Drugs", tables.series, [], f"{key}:drugs", help=about["drugs"]),
-        "trends": sticky(third.multiselect, "Trends", numeric, [], f"{key}:trends", help=about["trends"]),
-        **form(Daily, key, only=["last_day", "baseline", "onset_day_only"]),
+    controls = {
+        "creatinine": Control(options=numeric, look={"index": None}),
+        "drugs": Control(options=tables.series),
+        "trends": Control(options=numeric),
+        "last_day": Control(),
+        "baseline": Control(),
+        "onset_day_only": Control(),
     }
-    wanted = st.button("Predict every day", disabled=not chosen["creatinine"])
+    chosen = form(Daily, key, {"creatinine": likely} if likely else {}, controls)
+    wanted = st.button("Predict every day", disabled="creatinine" not in chosen)
     return cohort.with_(daily=chosen) if wanted else cohort

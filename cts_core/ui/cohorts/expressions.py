@@ -24,7 +24,14 @@ _EXAMPLES = {
     "is_blank(lactate) or lactate < 4": "Blank, or under a limit",
     "discharged - admitted": "Days between two dates",
 }
-_TESTS = ("is not one of", "is one of", "starts with", "does not start with", "is recorded")
+_TESTS = {
+    "is not one of": ("in", "not "),
+    "is one of": ("in", ""),
+    "starts with": ("starts_with", ""),
+    "does not start with": ("starts_with", "not "),
+    "is recorded": ("is_blank", "not "),
+}
+"""By its label: the test in the language of expressions, and its negation if it has one."""
 _FEW_VALUES = 30
 
 
@@ -92,17 +99,17 @@ def _picked_condition(tables: Tables, key: str) -> str:
     column, quoted, key = tables.stays[name], quote_name(name), f"{key}:{name}"
     if column.dtype.kind == "M" or (column.dtype.kind == "f" and column.nunique() > _FEW_VALUES):
         return _picked_range(column, tables.units.get(name), [second, third], key)
-    test = second.selectbox("Test", _TESTS, key=f"{key}:test")
-    if test == "is recorded":
-        return f"not is_blank({quoted})"
-    if "start" in test:
+    test, negation = _TESTS[second.selectbox("Test", list(_TESTS), key=f"{key}:test")]
+    if test == "is_blank":
+        return f"{negation}is_blank({quoted})"
+    if test == "starts_with":
         typed = third.text_input("Beginnings, with commas between", placeholder="I21, I22", key=f"{key}:prefixes")
         prefixes = ", ".join(quote_text(each.strip()) for each in typed.split(",") if each.strip())
-        return f"{'not ' if 'not' in test else ''}starts_with({quoted}, {prefixes})" if prefixes else ""
+        return f"{negation}starts_with({quoted}, {prefixes})" if prefixes else ""
     levels = [spelling(value) for value in column.dropna().value_counts().index[:500]]
     values = third.multiselect("Values", levels, key=f"{key}:values")
     listed = ", ".join(values if column.dtype.kind == "f" else map(quote_text, values))
-    return f"{quoted} {'not in' if 'not' in test else 'in'} ({listed})" if values else ""
+    return f"{quoted} {negation}in ({listed})" if values else ""
 
 
 def _picked_range(column: pd.Series, unit: str | None, places: list, key: str) -> str:

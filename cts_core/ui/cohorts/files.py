@@ -13,10 +13,11 @@ from cts_core.data.roles import guess_roles
 from cts_core.errors import InputError
 from cts_core.storage import write_text
 from cts_core.ui.cohorts.change import change, form_key
-from cts_core.ui.cohorts.roles import MEASUREMENT_ROLES, USUAL_WINDOW
+from cts_core.ui.cohorts.roles import USUAL_WINDOW
 from cts_core.ui.shared import address
 from cts_core.ui.shared.text import explained, literal
 from cts_core.workspace import store
+from cts_core.workspace.labels import ROLES_OF_MEASUREMENTS
 from cts_core.workspace.store import StoredCohort
 
 FORMATS = "CSV, Excel, Parquet, SPSS, Stata or SAS, zipped or not."
@@ -65,7 +66,7 @@ def _with_likely_roles(cohort: Cohort) -> Cohort:
 
 
 def _remove_measurements(chosen: StoredCohort) -> None:
-    change(chosen, chosen.cohort.with_(**dict.fromkeys(["events", "events_sheet", *MEASUREMENT_ROLES])))
+    change(chosen, chosen.cohort.with_(**dict.fromkeys(["events", "events_sheet", *ROLES_OF_MEASUREMENTS])))
 
 
 @st.dialog("Remove the measurements?")

@@ -8,6 +8,7 @@ from cts_core.data.follow_up import UNITS
 from cts_core.data.matching import categories
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
+from cts_core.messages import Message
 from cts_core.outcomes import Outcome
 from cts_core.report.incidence import incidence
 from cts_core.ui.shared.widgets import show
@@ -44,7 +45,7 @@ def preview(outcome: Outcome | None) -> None:
     """The cumulative incidence of an outcome that has one, or a refusal if too few are followed."""
     if outcome and len(curve := outcome.incidence()):
         if problem := outcome.problem():
-            raise InputError(f"This outcome {problem}.")
+            raise InputError(Message("This outcome {problem}.", problem=problem))
         show(incidence(curve))
 
 

@@ -21,6 +21,7 @@ from cts_core.ui.cohorts import follow_up
 from cts_core.ui.shared.controls import PageWording
 from cts_core.ui.shared.text import explained, literal
 from cts_core.ui.shared.widgets import table
+from cts_core.workspace.labels import LABELS
 
 _KINDS = {
     "kdigo": "kidney injury (KDIGO)",
@@ -96,7 +97,7 @@ def end_fields(cohort: Cohort, stays: pd.DataFrame, key: str) -> dict[str, Any]:
     options, (first, second) = _times(stays), st.columns([2, 1])
     current = next((at for at, name in enumerate(options) if name.casefold() == str(cohort.end).casefold()), None)
     end = first.selectbox(
-        "Each stay's length or date of discharge",
+        LABELS["end"],
         options,
         current,
         placeholder="Not known",

@@ -1,45 +1,45 @@
 """A preview of a cohort's files, with the role of each column for the user to confirm."""
 
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import pandas as pd
 import streamlit as st
 
 from cts_core.data.cohort import Cohort
 from cts_core.data.roles import guess_roles
-from cts_core.io.format import Format, TimeUnit
+from cts_core.io.format import Format
 from cts_core.io.opening import read_table
-from cts_core.ui.shared.choices import kept, sticky
-from cts_core.ui.shared.forms import form
+from cts_core.ui.shared.choices import kept
+from cts_core.ui.shared.forms import Control, form
 from cts_core.ui.shared.text import literal
 from cts_core.ui.shared.widgets import table
+from cts_core.workspace.labels import LABELS, ROLES_OF_MEASUREMENTS, ROLES_OF_STAYS
 
-_STAYS = {
-    "id": ("Stay id", "Names each stay. Without one, stays are numbered by row."),
-    "patient": ("Patient id", "If a patient can have several stays. It keeps each patient on one side of the test."),
-    "period": ("Year or date", "Only needed to study drift over the years."),
-    "site": ("Hospital or region", "Only needed to test each of several sites in turn."),
-    "admitted": ("Time of admission", "Only needed if measurements or outcomes have dates instead of hours."),
-}
-MEASUREMENT_ROLES = {
-    "events_id": ("Stay id in this file", "Links each measurement to its stay."),
-    "time": ("Time", "When it was measured: since admission, or as a date and time."),
-    "variable": (
-        "What was measured",
-        "If the file has a row per measurement. Leave empty if it has a column per variable.",
-    ),
-    "value": ("Result", "If the file has a row per measurement."),
-    "unit": ("Unit of the result", "If the file has a row per measurement, with its unit."),
+_HELP = {
+    "id": "Names each stay. Without one, stays are numbered by row.",
+    "patient": "If a patient can have several stays. It keeps each patient on one side of the test.",
+    "period": "Only needed to study drift over the years.",
+    "site": "Only needed to test each of several sites in turn.",
+    "admitted": "Only needed if measurements or outcomes have dates instead of hours.",
+    "events_id": "Links each measurement to its stay.",
+    "time": "When it was measured: since admission, or as a date and time.",
+    "variable": "If the file has a row per measurement. Leave empty if it has a column per variable.",
+    "value": "If the file has a row per measurement.",
+    "unit": "If the file has a row per measurement, with its unit.",
 }
 _FORMAT = {
-    "decimal": "Decimal mark",
-    "dates": "Order of day and month",
-    "encoding": "Text encoding",
-    "text": "Columns that hold codes",
-    "numbers": "Columns that hold numbers",
-    "sheet": "Sheet of the workbook",
+    "decimal": Control(LABELS["decimal"]),
+    "dates": Control(LABELS["dates"]),
+    "encoding": Control(LABELS["encoding"]),
+    "text": Control("Columns that hold codes"),
+    "numbers": Control("Columns that hold numbers"),
+    "sheet": Control(LABELS["sheet"]),
 }
+_TIME_UNIT = Control(LABELS["time_unit"], widget=st.radio, look={"horizontal": True})
+_WINDOW = Control(
+    f"{LABELS['window_hours']}, in hours after admission", blank="", look={"min_value": 0.5, "step": 1.0, "width": 320}
+)
 USUAL_WINDOW = 24.0
 
 
@@ -51,11 +51,9 @@ def roles_form(cohort: Cohort, guess: bool, key: str) -> Cohort:
     roles = {} if layout else _roles(cohort, guess, key)
     over_time = layout or cohort.events is not None
     start = cohort.window_hours or (USUAL_WINDOW if over_time and guess else None)
-    look = {"min_value": 0.5, "value": None, "step": 1.0, "format": "%g", "width": 320}
-    label = "Prediction time, in hours after admission"
-    window = kept(st.number_input, label, start, f"{key}:window:{start}", **look)
+    timing = form(Cohort, key, {"window_hours": start}, {"window_hours": _WINDOW}, across=None, lapses=True)
     st.caption("When the prediction would be made at the bedside. Nothing measured later reaches a model.")
-    return cohort.with_(**roles).at_hour(window)
+    return cohort.with_(**roles).at_hour(timing["window_hours"])
 
 
 def format_form(cohort: Cohort, key: str) -> Cohort:
@@ -82,16 +80,15 @@ def _roles(cohort: Cohort, guess: bool, key: str) -> dict[str, Any]:
     stays = _preview("The stays", cohort.stays, written)
     if guess and not start["period"]:
         start["period"] = next((name for name in stays if name.casefold() == "year"), None)
-    roles = _choose(_STAYS, stays, start, key)
+    roles = _choose(ROLES_OF_STAYS, stays, start, key)
     if cohort.events is None:
         return roles
     measured = _preview("The measurements", cohort.events, written | {"sheet": cohort.events_sheet})
-    roles |= _choose(MEASUREMENT_ROLES, measured, start | {"events_id": start["events_id"] or start["id"]}, key)
+    roles |= _choose(ROLES_OF_MEASUREMENTS, measured, start | {"events_id": start["events_id"] or start["id"]}, key)
     if roles["events_id"] == roles["id"]:
         roles["events_id"] = None
     if roles["time"] and measured[roles["time"]].dtype.kind != "M":
-        label, unit = "That time is counted in", start["time_unit"]
-        roles["time_unit"] = sticky(st.radio, label, get_args(TimeUnit), unit, f"{key}:time:{unit}", horizontal=True)
+        roles |= form(Cohort, key, {"time_unit": start["time_unit"]}, {"time_unit": _TIME_UNIT}, lapses=True)
     return roles
 
 
@@ -102,15 +99,13 @@ def _preview(title: str, path: Path, written: dict[str, Any]) -> pd.DataFrame:
     return head
 
 
-def _choose(roles: dict[str, tuple[str, str]], head: pd.DataFrame, start: dict[str, Any], key: str) -> dict[str, Any]:
-    spelt, chosen = {name.casefold(): name for name in head.columns}, {}
-    for column, (role, (label, about)) in zip(st.columns(len(roles)), roles.items(), strict=True):
-        first = spelt.get((start[role] or "").casefold(), "")
-        look = {"format_func": lambda name: name or "(none)", "help": about}
-        chosen[role] = (
-            sticky(column.selectbox, label, ["", *head.columns], first, f"{key}:{role}:{first}", **look) or None
-        )
-    return chosen
+def _choose(roles: dict[str, str], head: pd.DataFrame, start: dict[str, Any], key: str) -> dict[str, Any]:
+    """A row of boxes, one for each of these roles (with its label), that offer the file's columns."""
+    columns = list(head.columns)
+    as_in_file = {name.casefold(): name for name in columns}
+    proposed = {role: as_in_file.get((start[role] or "").casefold()) for role in roles}
+    controls = {role: Control(label, _HELP[role], columns, blank="(none)") for role, label in roles.items()}
+    return form(Cohort, key, proposed, controls, across=len(roles), lapses=True)
 
 
 def _split(typed: str) -> list[str]:

@@ -1,7 +1,5 @@
 """The form for who is in a cohort. It returns the cohort, changed only on a click."""
 
-from typing import Any
-
 import streamlit as st
 
 from cts_core.data.cohort import Cohort
@@ -9,50 +7,59 @@ from cts_core.data.rules import Rules, age_columns
 from cts_core.data.tables import Tables
 from cts_core.execution.loading import load
 from cts_core.ui.cohorts.outcomes import end_fields, steps_table
+from cts_core.ui.shared.forms import Control, form
 from cts_core.ui.shared.text import explained, literal
 from cts_core.ui.shared.widgets import table
 
-_SHARES = {
-    "max_missing_per_variable": ("Drop variables missing in over (%)", "Of stays, up to the prediction time."),
-    "max_missing_per_stay": ("Drop stays that lack over (%)", "Of the variables that remain."),
-    "trim_longest": ("Drop the longest stays (%)", "From numeric outcomes only. It flatters the error."),
+_FIRST_STAY = Control(help="By the date of admission if the cohort has one, or else in the file's order.")
+_LIMITS = {
+    "min_age": Control(blank="no rule", look={"step": 1.0}),
+    "max_age": Control(blank="no rule", look={"step": 1.0}),
+    "min_stay_hours": Control(help="You are then asked for each stay's length.", blank="no rule", look={"step": 1.0}),
+    "max_missing_per_variable": Control(
+        "Drop variables missing in over (%)", "Of stays, up to the prediction time.", blank="no rule", percent=True
+    ),
+    "max_missing_per_stay": Control(
+        "Drop stays that lack over (%)", "Of the variables that remain.", blank="no rule", percent=True
+    ),
+    "trim_longest": Control(
+        "Drop the longest stays (%)",
+        "From numeric outcomes only. It flatters the error.",
+        blank="no rule",
+        percent=True,
+    ),
 }
 
 
 def inclusion_form(cohort: Cohort, tables: Tables, key: str) -> Cohort:
-    rules = cohort.include
     table(steps_table(list(tables.flow)))
     if tables.incomplete:
         st.caption(literal(f"Missing too often to be predictors: {', '.join(tables.incomplete)}."))
-
-    def number(place: Any, name: str, label: str, about: str | None, most: float | None = None) -> float | None:
-        factor, value = (100 if most else 1), getattr(rules, name)
-        start = None if value is None else float(value * factor)
-        look = {"step": 1.0, "format": "%g", "placeholder": "no rule", "help": about, "key": f"{key}:{name}:{value}"}
-        typed = place.number_input(label, 0.0, most, start, **look)
-        return None if typed is None else round(typed / factor, 9)
-
     with st.container(border=True), explained():
-        first = st.checkbox(
-            "Only each patient's first stay",
-            rules.first_stay,
-            help="By the date of admission if the cohort has one, or else in the file's order.",
-            key=f"{key}:first:{rules.first_stay}",
-        )
-        chosen: dict[str, Any] = {"first_stay": first}
-        for place, name in zip(st.columns(3), ("min_age", "max_age", "min_stay_hours"), strict=True):
-            chosen[name] = number(place, name, str(Rules.model_fields[name].title), None)
-        if (chosen["min_age"] or chosen["max_age"]) and (rules.age or len(age_columns(tables)) != 1):
-            numbers = list(tables.stays.select_dtypes("number"))
-            at = numbers.index(rules.age) if rules.age in numbers else None
-            chosen["age"] = st.selectbox("The column with the age in years", numbers, at, key=f"{key}:age")
-        own = tables.stays.drop(columns=list(cohort.outcomes))
-        end = end_fields(cohort, own, key) if chosen["min_stay_hours"] is not None else {}
-        for place, (name, (label, about)) in zip(st.columns(3), _SHARES.items(), strict=True):
-            chosen[name] = number(place, name, label, about, 49.0 if name == "trim_longest" else 99.0)
-        include = Rules.parse(rules.model_dump() | chosen, "the rules").model_dump(exclude_defaults=True)
-        changed = cohort.with_(include=include, **end)
-        if st.button("Apply the rules", disabled=changed.model_dump() == cohort.model_dump(), key=f"{key}:apply"):
+        rules = _rules(cohort.include, tables, key)
+        changed = cohort.with_(include=rules.model_dump(exclude_defaults=True))
+        if rules.min_stay_hours is not None:
+            columns_of_file = tables.stays.drop(columns=list(cohort.outcomes))
+            changed = changed.with_(**end_fields(cohort, columns_of_file, key))
+        unsaved = changed.model_dump() != cohort.model_dump()
+        with st.container(horizontal=True, vertical_alignment="center"):
+            wanted = st.button("Apply the rules", disabled=not unsaved, key=f"{key}:apply")
+            if unsaved:
+                st.markdown(":orange[These rules are not applied yet.]", width="content")
+        if wanted:
             load(changed)  # A cohort that cannot be loaded is never handed back to be stored.
             return changed
     return cohort
+
+
+def _rules(saved: Rules, tables: Tables, key: str) -> Rules:
+    """The rules as the form now has them. The column with the age is asked for only if it is needed and in doubt."""
+    values = saved.model_dump()
+    values |= form(Rules, key, values, {"first_stay": _FIRST_STAY}, across=None)
+    values |= form(Rules, key, values, _LIMITS)
+    limits_age = values["min_age"] or values["max_age"]
+    if limits_age and (saved.age or len(age_columns(tables)) != 1):
+        numbers = list(tables.stays.select_dtypes("number"))
+        age = Control("The column with the age in years", options=numbers, blank="Choose a column")
+        values |= form(Rules, key, values | {"age": saved.age if saved.age in numbers else None}, {"age": age})
+    return Rules.parse(values, "the rules")

@@ -13,7 +13,7 @@ from cts_core.studies.equations import equation_path
 from cts_core.studies.results.stored import remembered
 from cts_core.tasks import Task
 from cts_core.ui.shared.choices import sticky
-from cts_core.ui.shared.text import bullets, for_page
+from cts_core.ui.shared.text import bullets
 from cts_core.ui.shared.widgets import file_name, show, show_all, tabs
 
 _TOO_FEW = "The methods shown have too few events, or no fit, at this share. Try a larger one."
@@ -115,7 +115,7 @@ def _details(view: Shown, fraction: float) -> None:
     manifest = view.results.manifest
     if remarks := [*manifest.notes, *(finding.message for finding in manifest.findings)]:
         st.subheader("Noted before training", anchor=False)
-        bullets(map(for_page, remarks))
+        bullets(remarks)
 
 
 def _equations(view: Shown, fraction: float) -> None:

@@ -16,7 +16,7 @@ from cts_core.ui.compare.details import detail_tabs
 from cts_core.ui.shared.choices import remember, showing, sticky
 from cts_core.ui.shared.frame import empty, link, page
 from cts_core.ui.shared.runs import choose_outcome, choose_run, fraction_slider, start
-from cts_core.ui.shared.text import bullets, explained, first_sentence, headcount, literal
+from cts_core.ui.shared.text import bullets, explained, headcount, literal
 from cts_core.ui.shared.widgets import chart, download, is_blank, key_figure, show
 from cts_core.workspace import store
 
@@ -146,8 +146,7 @@ def _choose_view(task: Task, results: Results, outcome: str) -> Shown:
 
 def _choose_methods(results: Results, first: list[str]) -> list[str]:
     glossary = "\n\n".join(
-        f"**{literal(method.label)}**: {literal(first_sentence(method.about))}"
-        for method in results.manifest.methods.values()
+        f"**{literal(method.label)}**: {literal(method.about)}" for method in results.manifest.methods.values()
     )
     look = {"format_func": lambda name: literal(results.label(name)), "help": glossary, "selection_mode": "multi"}
     chosen = sticky(st.pills, "Methods shown", results.methods, first, "methods", **look) or first
@@ -184,14 +183,18 @@ def _choose_fraction(view: Shown) -> float | None:
 
 def _about_everyone(view: Shown) -> str:
     tested = view.results.test_size(view.outcome, view.period)
-    return _with_advice(f"Every eligible patient was tested ({headcount(tested.stays, tested.events)}).", view, 1.0)
+    test = headcount(tested.stays, tested.events, view.results.kind(view.outcome).link)
+    return _with_advice(f"Every eligible patient was tested ({test}).", view, 1.0)
 
 
 def _about_share(view: Shown, fraction: float) -> str:
     """Who was learnt from, and who was tested."""
-    results, protocol = view.results, view.results.study.protocol
-    size, tested = results.sizes(view.outcome, fraction, view.period), results.test_size(view.outcome, view.period)
-    learnt, test = headcount(size.stays, size.events), headcount(tested.stays, tested.events)
+    results = view.results
+    protocol = results.study.protocol
+    size = results.sizes(view.outcome, fraction, view.period)
+    tested = results.test_size(view.outcome, view.period)
+    learnt = headcount(size.stays, size.events, results.kind(view.outcome).link)
+    test = headcount(tested.stays, tested.events, results.kind(view.outcome).link)
     at = f"At {percent(fraction)}, each model learnt from"
     if protocol.tests_everyone:
         who = (

@@ -4,9 +4,11 @@ import streamlit as st
 
 from cts_core.data.names import after_the_fact
 from cts_core.data.periods import in_order, periods_of
+from cts_core.protocols.by_period import ByPeriod
 from cts_core.studies.study import Study
 from cts_core.ui.shared import address, stored
-from cts_core.ui.shared.choices import belong_to, kept, sticky
+from cts_core.ui.shared.choices import belong_to, sticky
+from cts_core.ui.shared.forms import Control, form
 from cts_core.ui.shared.frame import empty
 from cts_core.ui.shared.loading import tables_of
 from cts_core.ui.shared.runs import start, study_file_button
@@ -14,6 +16,13 @@ from cts_core.ui.shared.study.audit import audit_panel
 from cts_core.ui.shared.study.source import SourceForm
 from cts_core.ui.shared.study.steps import Choices, Keys, step_by_step
 from cts_core.workspace import store
+
+_LAG = Control(
+    "Periods to wait for outcomes",
+    "Leave it at 0 if an outcome is blank until it is known. If it is written as no event until one happens, "
+    "give the number of periods after which it is final.",
+    look={"min_value": 0},
+)
 
 
 def watch_form() -> None:
@@ -50,16 +59,19 @@ def _form(cohorts: list[store.StoredCohort]) -> None:
 
 def _periods(local: Choices) -> Keys:
     """The keys of `[protocol]`."""
-    column, unit = local.tables.find(str(local.cohort.period)), "year"
+    column = local.tables.find(str(local.cohort.period))
+    keys: Keys = {"kind": "by-period", "period_unit": "year", "baseline": [], "outcome_lag": 0}
     with st.container(horizontal=True):
         if local.tables.stays[column].dtype.kind == "M":
-            unit = sticky(st.selectbox, "Check every", ["month", "quarter", "year"], "month", "watch:unit")
-        look = {"placeholder": "The model's card and earlier periods", "help": "Periods in which the model was sound."}
-        names = in_order(periods_of(local.tables, column, unit))
-        baseline = sticky(st.multiselect, "Compare with", names, [], f"watch:baseline:{unit}", **look)
-        about = (
-            "Leave it at 0 if an outcome is blank until it is known. If it is written as no event until one happens, "
-            "give the number of periods after which it is final."
+            keys |= form(
+                ByPeriod, "watch", {"period_unit": "month"}, {"period_unit": Control("Check every")}, across=None
+            )
+        baseline = Control(
+            "Compare with",
+            "Periods in which the model was sound.",
+            in_order(periods_of(local.tables, column, keys["period_unit"])),
+            look={"placeholder": "The model's card and earlier periods"},
         )
-        lag = kept(st.number_input, "Periods to wait for outcomes", 0, "watch:lag", min_value=0, help=about)
-    return {"kind": "by-period", "period_unit": unit, "baseline": baseline, "outcome_lag": lag}
+        keys |= form(ByPeriod, f"watch:{keys['period_unit']}", keys, {"baseline": baseline}, across=None)
+        keys |= form(ByPeriod, "watch", keys, {"outcome_lag": _LAG}, across=None)
+    return keys

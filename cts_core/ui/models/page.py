@@ -124,7 +124,7 @@ def _received() -> Path | None:
 def _summary(card: Card) -> None:
     when = f"at hour {card.window_hours:g}" if card.window_hours else "from one row per patient"
     events = f", {card.events:,} with the event" if card.events else ""
-    about = "about " if card.created else ""  # Format 1 did not round its counts.
+    about = "about " if card.counts_rounded else ""
     learnt = f" It learnt from {about}{card.stays:,} stays{events}." if card.stays else ""
     st.markdown(f"**This model predicts {literal(card.predicts)}, {when}.**{learnt}")
     if card.simulated:

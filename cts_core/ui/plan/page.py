@@ -1,6 +1,6 @@
 """The Plan page: how many patients must I label?"""
 
-from typing import Any
+from typing import NamedTuple
 
 import streamlit as st
 
@@ -9,7 +9,8 @@ from cts_core.storage import home
 from cts_core.studies.planning import Assumptions, forecast, plan
 from cts_core.studies.planning.criteria import DEVELOP, VALIDATE
 from cts_core.studies.planning.learning_curve import learners
-from cts_core.ui.shared.choices import belong_to, kept, sticky
+from cts_core.ui.shared.choices import belong_to, sticky
+from cts_core.ui.shared.forms import Control, form
 from cts_core.ui.shared.frame import page
 from cts_core.ui.shared.runs import choose_outcome, choose_run
 from cts_core.ui.shared.text import bullets, explained, literal
@@ -19,57 +20,81 @@ _EVENT, _TIME, _AMOUNT = _KINDS = ["An event", "A time to an event", "An amount"
 _HEADINGS = {DEVELOP: "To develop a new model", VALIDATE: "To validate an existing model"}
 
 
+class _Question(NamedTuple):
+    """One field of the form, for one of the `Assumptions`."""
+
+    name: str
+    usual: float | None
+    control: Control
+
+
+def _needed(name: str, usual: float, label: str, step: float) -> _Question:
+    return _Question(name, usual, Control(label, required=True, look={"step": step}))
+
+
+_RATE = Control("Patients with the event (%)", "Of those who will be labelled.", required=True, percent=True)
+_RISK = Control("Risk by the horizon (%)", "Of those who will be labelled.", required=True, percent=True)
+_ABOUT_THE_OUTCOME = {
+    _EVENT: [_Question("rate", 0.1, _RATE)],
+    _TIME: [
+        _Question("rate", 0.1, _RISK),
+        _needed("horizon", 5.0, "Horizon", step=1.0),
+        _needed("follow_up", 4.0, "Mean follow-up", step=1.0),
+    ],
+    _AMOUNT: [
+        _needed("r2", 0.3, "Expected R²", step=0.05),
+        _needed("mean", 10.0, "Mean", step=1.0),
+        _needed("sd", 5.0, "Standard deviation", step=1.0),
+    ],
+}
+_FROM_PAPERS = {
+    "An AUROC": _needed("auroc", 0.8, "Expected AUROC", step=0.01),
+    "An R²": _needed("r2", 0.1, "Expected Cox-Snell R²", step=0.01),
+}
+_PREDICTORS = _needed("predictors", 20, "Candidate predictors", step=1)
+_WIDTHS = [
+    _needed("calibration_width", 0.2, "Interval width for calibration", step=0.01),
+    _needed("discrimination_width", 0.1, "Interval width for discrimination", step=0.01),
+]
+_ALERT = _Question("threshold", None, Control("Alert at a risk of (%)", blank="the event rate", percent=True))
+
+
 def plan_page() -> None:
     page("Plan", "How many patients must I label?")
     tabs({"Before any is labelled": _from_assumptions, "With a study in hand": _from_study}, "plan tabs")
 
 
-@explained()
 def _from_assumptions() -> None:
     belong_to(home())  # There is no cohort or study to keep them with.
-    found = plan(**_assumptions())
+    with st.container(horizontal=True, gap="large"):
+        kind = sticky(st.radio, "I predict", _KINDS, _EVENT, "plan:kind", horizontal=True)
+        questions = list(_ABOUT_THE_OUTCOME[kind])
+        if kind != _AMOUNT:
+            given = sticky(st.selectbox, "Earlier papers give", list(_FROM_PAPERS), "An AUROC", "plan:by", width=200)
+            questions.append(_FROM_PAPERS[given])
+    questions.append(_PREDICTORS)
+    further = _WIDTHS if kind == _AMOUNT else [*_WIDTHS, _ALERT]
+    with explained(here={question.name: question.control.label for question in [*questions, *further]}):
+        assumptions = _ask(questions)
+        with st.expander("More settings"):
+            assumptions |= _ask(further)
+        _show_sizes(assumptions)
+
+
+def _ask(questions: list[_Question]) -> dict[str, float]:
+    usual = {question.name: question.usual for question in questions if question.usual is not None}
+    controls = {question.name: question.control for question in questions}
+    return form(Assumptions, "plan", usual, controls, across=len(questions), lapses=True)
+
+
+def _show_sizes(assumptions: dict[str, float]) -> None:
+    sizes = plan(**assumptions)
     for column, (purpose, heading) in zip(st.columns(2, gap="medium", border=True), _HEADINGS.items(), strict=True):
         with column:
             st.markdown(f"{heading}, label")
-            st.header(found.headcount(purpose), anchor=False)
-            show(planning.criteria(found, purpose))
-    bullets(found.notes)
-
-
-def _assumptions() -> dict[str, float]:
-    kind = sticky(st.radio, "I predict", _KINDS, _EVENT, "plan:kind", horizontal=True)
-    given = {}
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        if kind == _AMOUNT:
-            given["r2"] = _number("r2", "Expected R²", 0.3, 0.001, 0.999, 0.05)
-            given["mean"] = _number("mean", "Mean", 10.0, None, None, 1.0)
-            given["sd"] = _number("sd", "Standard deviation", 5.0, 1e-6, None, 1.0)
-        else:
-            label = "Patients with the event (%)" if kind == _EVENT else "Risk by the horizon (%)"
-            given["rate"] = _number("rate", label, 10.0, 0.01, 99.9, 1.0, help=None) / 100
-            if kind == _TIME:
-                given["horizon"] = _number("horizon", "Horizon", 5.0, 0.001, None, 1.0)
-                given["follow_up"] = _number("follow_up", "Mean follow-up", 4.0, 0.001, None, 1.0)
-            if sticky(st.selectbox, "Earlier papers give", ["An AUROC", "An R²"], "An AUROC", "plan:by") == "An AUROC":
-                given["auroc"] = _number("auroc", "Expected AUROC", 0.8, 0.51, 0.99, 0.01)
-            else:
-                given["r2"] = _number("r2", "Expected Cox-Snell R²", 0.1, 0.001, 0.999, 0.01)
-        given["predictors"] = _number("predictors", "Candidate predictors", 20, 1, 1_000_000, 1, format="%d")
-    with st.expander("More settings"), st.container(horizontal=True, vertical_alignment="bottom"):
-        for name, usual, most in [("calibration", 0.2, 2.0), ("discrimination", 0.1, 0.5)]:
-            given[f"{name}_width"] = _number(f"{name}_width", f"Interval width for {name}", usual, 0.01, most, 0.01)
-        if kind != _AMOUNT:
-            look = {"value": None, "placeholder": "the event rate"}
-            if threshold := _number("threshold", "Alert at a risk of (%)", None, 0.01, 99.9, 1.0, **look):
-                given["threshold"] = threshold / 100
-    return given
-
-
-def _number(name: str, label: str, usual: Any, least: Any, most: Any, step: float, **look: Any) -> float:
-    look = {"help": Assumptions.model_fields[name].description, "format": "%g"} | look
-    return kept(
-        st.number_input, label, usual, f"plan:{name}:{usual}", min_value=least, max_value=most, step=step, **look
-    )
+            st.header(sizes.headcount(purpose), anchor=False)
+            show(planning.criteria(sizes, purpose))
+    bullets(sizes.notes)
 
 
 @explained()
@@ -77,12 +102,13 @@ def _from_study() -> None:
     if not (results := choose_run()):
         return
     with st.container(horizontal=True):
-        outcome, method = choose_outcome(results), None
+        outcome = choose_outcome(results)
+        method = None
         if methods := learners(results, outcome):
             method = sticky(st.selectbox, "Method", methods, methods[0], "planned method", format_func=results.label)
-    found = forecast(results, outcome, method)
-    answer, *doubts = planning.outlook(results, found)
+    curve = forecast(results, outcome, method)
+    answer, *doubts = planning.outlook(results, curve)
     st.markdown(f"#### {literal(answer)}", anchors=False)
     for doubt in doubts:
         st.warning(literal(doubt))
-    show(planning.extended_curve(results, found))
+    show(planning.extended_curve(results, curve))

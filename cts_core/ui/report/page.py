@@ -10,7 +10,7 @@ from cts_core.report.sections import SECTIONS
 from cts_core.studies.results import Results
 from cts_core.studies.study import Reporting
 from cts_core.tasks import task_of
-from cts_core.ui.shared.choices import kept, sticky
+from cts_core.ui.shared.forms import Control, form
 from cts_core.ui.shared.frame import page
 from cts_core.ui.shared.runs import choose_run
 from cts_core.ui.shared.text import bullets, explained
@@ -43,22 +43,28 @@ def report_page() -> None:
 
 def _reporting(results: Results) -> Reporting:
     saved = results.study.report
-    left, right = st.columns(2)
-    title = kept(left.text_input, "Title", saved.title, "report:title")
-    authors = kept(right.text_input, "Authors", saved.authors, "report:authors", placeholder="Who signs the report")
-    about = "One that the study has nothing for is left out. TRIPOD+AI is the journals' checklist for such studies."
-    look = {"selection_mode": "multi", "format_func": SECTIONS.__getitem__, "help": about}
-    sections = sticky(st.pills, "Sections", list(SECTIONS), saved.sections or list(SECTIONS), "report:sections", **look)
     columns = results.subgroup_columns
-    usual = [name for name in saved.subgroups if name in columns]
-    blank = "Sex, age and the like, where the cohort has them"
-    subgroups = sticky(st.multiselect, "Subgroups", columns, usual, "report:subgroups", placeholder=blank)
-    hide = kept(st.toggle, "Hide counts from 1 to 10", saved.suppress_small_counts, "report:hide")
+    values = {
+        "title": saved.title,
+        "authors": saved.authors,
+        "sections": saved.sections or list(SECTIONS),
+        "subgroups": [name for name in saved.subgroups if name in columns],
+        "suppress_small_counts": saved.suppress_small_counts,
+    }
+    heading = {"title": Control(), "authors": Control(look={"placeholder": "Who signs the report"})}
+    contents = {
+        "sections": Control(
+            help="One that the study has nothing for is left out. "
+            "TRIPOD+AI is the journals' checklist for such studies.",
+            options=list(SECTIONS),
+            widget=st.pills,
+            look={"selection_mode": "multi", "format_func": SECTIONS.__getitem__},
+        ),
+        "subgroups": Control(options=columns, look={"placeholder": "Sex, age and the like, where the cohort has them"}),
+        "suppress_small_counts": Control("Hide counts from 1 to 10", widget=st.toggle),
+    }
+    chosen = form(Reporting, "report", values, heading, across=2)
+    chosen |= form(Reporting, "report", values, contents, across=None)
     st.caption("A count that small could identify a patient. Leave this on if the report will leave your team.")
-    return saved.with_(
-        title=title.strip() or saved.title,
-        authors=authors,
-        sections=sections,
-        subgroups=subgroups,
-        suppress_small_counts=hide,
-    )
+    chosen["title"] = chosen["title"].strip() or saved.title
+    return saved.with_(**chosen)

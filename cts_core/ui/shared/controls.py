@@ -3,28 +3,20 @@
 import re
 
 from cts_core.messages import Key, Prose, Section, Slot, Wording
+from cts_core.workspace.labels import LABELS
 
+# A key that no one field stands for is given the name of the tab or the panel in which it is set.
 _ON_COHORTS = {
-    "id": "Stay id",
-    "patient": "Patient id",
-    "period": "Year or date",
-    "admitted": "Time of admission",
-    "time": "Time",
-    "time_unit": "That time is counted in",
-    "variable": "What was measured",
-    "value": "Result",
-    "window_hours": "Prediction time",
-    "encoding": "Text encoding",
+    **LABELS,
     "missing": "Codes for a missing value",
     "text": "It holds",
     "numbers": "It holds",
     "units": "Its unit",
     "match": "It measures",
-    "site": "Hospital or region",
     "cohort.derived": "Derived columns",
     "min_stay_hours": "Inclusion rules",
-    "end": "Inclusion rules",
     "cohort": "Files and roles",
+    "end": "Inclusion rules",  # Its own field appears there only once a rule needs it.
     "cohort.include": "Inclusion rules",
     "cohort.outcomes": "Define an outcome",
     "cohort.daily": "Daily prediction",

@@ -6,7 +6,7 @@ import streamlit as st
 
 from cts_core.issues import Issue, Remedy
 from cts_core.parts import digest
-from cts_core.ui.shared.text import for_page, literal
+from cts_core.ui.shared.text import literal
 
 _MOST_QUESTIONS = 8
 
@@ -28,7 +28,7 @@ def show_issues(
     warnings = [issue for issue in issues if not issue.stops]
     pressed = None
     for issue in [*questions[:_MOST_QUESTIONS], *warnings]:
-        text = literal(for_page(issue.cause))
+        text = literal(issue.cause)
         if issue.stops:
             st.warning(text, icon=":material/help:")
         else:

@@ -67,9 +67,10 @@ def choose_fraction(results: Results, outcome: str | None = None) -> float:
     if len(fractions) == 1:
         return fractions[0]
     fraction = fraction_slider(fractions, fractions[-1])
-    size = results.sizes(outcome or results.outcomes[0], fraction)
+    outcome = outcome or results.outcomes[0]
+    size = results.sizes(outcome, fraction)
     each = f" a {domain}" if (domain := results.study.protocol.domain) else ""
-    st.caption(f"{percent(fraction)} is {headcount(size.stays, size.events)}{each}.")
+    st.caption(f"{percent(fraction)} is {headcount(size.stays, size.events, results.kind(outcome).link)}{each}.")
     return fraction
 
 

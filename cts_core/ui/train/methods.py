@@ -4,6 +4,7 @@ from typing import Any
 
 import streamlit as st
 
+from cts_core.messages import Message
 from cts_core.methods import METHODS
 from cts_core.report import style
 from cts_core.studies.design import Design
@@ -12,7 +13,7 @@ from cts_core.ui.shared import ways_in
 from cts_core.ui.shared.choices import kept, recall, remember, sticky
 from cts_core.ui.shared.forms import form
 from cts_core.ui.shared.study.steps import Choices, Keys, Unfinished
-from cts_core.ui.shared.text import first_sentence, literal
+from cts_core.ui.shared.text import literal
 from cts_core.workspace.approaches import APPROACHES, VALIDATION, Approach, approach_of
 
 
@@ -25,7 +26,8 @@ def approach_form(local: Choices, earlier: Study | None) -> Approach:
     key = f"{local.key}:approach{ways_in.taken().label}"  # An earlier choice must not override a new way in.
     approach = offered[sticky(st.radio, "Approach", list(offered), default, key, **look)]
     if reason := approach.obstacle(bool(local.tables.series), bool(local.cohort.period)):
-        raise Unfinished(f"{approach.label} cannot be used with this cohort. {reason}")
+        refusal = Message("{approach} cannot be used with this cohort.", approach=approach.label)
+        raise Unfinished(Message(refusal, reason))
     st.caption(approach.about)
     return approach
 
@@ -48,7 +50,8 @@ def methods_form(plan: Design, approach: Approach, base: Study | None, preset: s
 
     obstacles, own = {name: obstacle(name) for name in METHODS}, approach.methods[0]
     if obstacles[own]:
-        raise Unfinished(f"{approach.label} cannot be used with these choices. {obstacles[own]}")
+        refusal = Message("{approach} cannot be used with these choices.", approach=approach.label)
+        raise Unfinished(Message(refusal, Message.of(obstacles[own])))
     usual = [*approach.methods, *approach.baselines]
     contexts = [plan.context(outcome, source) for outcome in plan.target.outcomes for source in plan.sources]
     if contexts and all(each.same_patients for each in contexts) and not all(each.same_outcome for each in contexts):
@@ -60,7 +63,7 @@ def methods_form(plan: Design, approach: Approach, base: Study | None, preset: s
     default = [name for name in possible if name in wanted]
     key = f"{key}:methods"
     shown = [name for name in recall(key, default) if name in possible]
-    glossary = "\n\n".join(f"**{style.label(name)}**: {literal(first_sentence(METHODS[name].about))}" for name in shown)
+    glossary = "\n\n".join(f"**{style.label(name)}**: {literal(METHODS[name].about)}" for name in shown)
     look = {"format_func": style.label, "help": glossary, "wrap": True}
     chosen = sticky(st.multiselect, "Methods", possible, default, key, **look)
     if not chosen:

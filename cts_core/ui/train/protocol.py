@@ -16,13 +16,19 @@ from cts_core.sources.patients import Patients
 from cts_core.studies.design import Design
 from cts_core.studies.study import Study
 from cts_core.ui.shared.choices import kept, recall, remember, showing, sticky
-from cts_core.ui.shared.forms import form
+from cts_core.ui.shared.forms import Control, form
 from cts_core.ui.shared.runs import FRACTION_HELP
 from cts_core.ui.shared.study.steps import Choices, Keys, Unfinished
 from cts_core.ui.shared.text import headcount, literal
 from cts_core.workspace import proposals
 
 _MIN_STAYS = 20
+_PERIOD_UNIT = Control("Group dates by", widget=st.radio, look={"horizontal": True})
+_REPLAY = Control(
+    "Replay period by period",
+    "Update on the periods so far and test on the next, as a hospital would have lived it.",
+    widget=st.toggle,
+)
 
 
 class _Testing(NamedTuple):
@@ -78,6 +84,7 @@ def fractions_form(plan: Design, keep_all: bool, key: str) -> tuple[list[float],
     planned = plan.study.protocol.fractions
     pools = [plan.target.first_outcome.take(split.train) for split in plan.splits if len(split.test)]
     stays, events = np.mean([(pool.eligible.sum(), pool.events) for pool in pools], axis=0)
+    link = plan.target.first_outcome.link
     enough = [each for each in planned if keep_all or each * stays >= _MIN_STAYS] or planned[-1:]
     key, usual = f"{key}:fractions:{planned}", (enough[0], enough[-1])
     low, high = showing(
@@ -90,7 +97,7 @@ def fractions_form(plan: Design, keep_all: bool, key: str) -> tuple[list[float],
         help=FRACTION_HELP,
     )
     fractions = sorted({low, high, *(each for each in planned if low <= each <= high)})
-    sizes = "; ".join(f"**{percent(each)}** ({headcount(each * stays, each * events)})" for each in fractions)
+    sizes = "; ".join(f"**{percent(each)}** ({headcount(each * stays, each * events, link)})" for each in fractions)
     within = f" in each {domain}" if (domain := plan.study.protocol.domain) else ""
     return fractions, f"To show what more patients would buy, every method learns{within} from about: {sizes}."
 
@@ -128,11 +135,12 @@ def each_site(local: Choices, earlier: Study | None) -> Choices | None:
 
 def early_periods(local: Choices, earlier: Study | None) -> tuple[Source, Keys]:
     """For a study of drift: the source, and the keys of `[protocol]`."""
-    column, before = local.tables.find(str(local.cohort.period)), earlier.protocol if earlier else Protocol.parse({})
-    unit = "year"
+    column = local.tables.find(str(local.cohort.period))
+    before = (earlier.protocol if earlier else Protocol.parse({})).model_dump(include={"period_unit", "replay"})
+    keys: Keys = {"kind": "by-period", "period_unit": "year"}
     if local.tables.stays[column].dtype.kind == "M":
-        units = ["year", "quarter", "month"]
-        unit = sticky(st.radio, "Group dates by", units, before.period_unit, f"{local.key}:unit", horizontal=True)
+        keys |= form(Protocol, local.key, before, {"period_unit": _PERIOD_UNIT}, across=None)
+    unit = keys["period_unit"]
     periods = periods_of(local.tables, column, unit)
     if len(names := in_order(periods)) < 2:
         raise Unfinished(f"All stays are from one {unit}. A study of drift needs stays from at least two.")
@@ -142,11 +150,6 @@ def early_periods(local: Choices, earlier: Study | None) -> tuple[Source, Keys]:
     usual = in_order(periods[np.isin(written, taken)]) or names[: max(len(names) // 4, 1)]
     label = f"The original model learns from {literal(names[0])} up to and including"
     last = sticky(st.selectbox, label, names[:-1], usual[-1], f"{local.key}:last period")
-    about = "Update on the periods so far and test on the next, as a hospital would have lived it."
-    replay = kept(st.toggle, "Replay period by period", before.replay, f"{local.key}:replay", help=about)
+    keys |= form(Protocol, local.key, before, {"replay": _REPLAY}, across=None)
     early = np.isin(periods, names[: names.index(last) + 1])
-    return Patients(where={column: in_order(written[early])}), {
-        "kind": "by-period",
-        "period_unit": unit,
-        "replay": replay,
-    }
+    return Patients(where={column: in_order(written[early])}), keys

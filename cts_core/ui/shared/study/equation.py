@@ -26,6 +26,7 @@ from cts_core.wording import first_few
 
 _EARLIER, _PASTED, _FILE, _FORMULA = "As in the earlier study", "Type or paste one", "From a file", "A formula"
 _LINKS = {"logit": "Logistic", "cox": "Cox", "identity": "Linear"}
+_RATIOS = {"logit": "Odds ratio", "cox": "Hazard ratio"}
 _EXAMPLE = "Intercept   -5.1\nage   0.04\nlog(creatinine)   0.7\nFemale sex   -0.2"
 _FEW_VALUES = 12
 _ROWS_SHOWN = 25
@@ -44,9 +45,9 @@ class EquationForm:
     def ask(self) -> Keys:
         """The keys of `[source]`."""
         known = {name: Equation.load(name) for name in shipped()}
-        titles = {name: each.title.partition(":")[0] for name, each in known.items()}
+        titles = {name: each.title for name, each in known.items()}
         options = [*([_EARLIER] if self.earlier else []), _PASTED, _FILE, *known]
-        look = {"format_func": lambda name: titles.get(name, name), "width": 480}
+        look = {"format_func": lambda name: titles.get(name, name)}
         choice = sticky(st.selectbox, "Which equation", options, options[0], self.key, **look)
         if self.earlier and choice == _EARLIER:
             equation = self.earlier.published
@@ -90,14 +91,15 @@ class EquationForm:
             timed = pasted.baseline_survival or (outcome.has_censoring and pasted.intercept is None)
             look = {"format_func": _LINKS.get, "horizontal": True}
             link = sticky(st.radio, "Regression", links, links[-1 if timed else 0], f"{self.key}:link", **look)
-            scales = ["Coefficients", *{"logit": ["Odds ratios"], "cox": ["Hazard ratios"]}.get(link, [])]
+            ratio = _RATIOS.get(link)
+            scales = ["Coefficients", f"{ratio}s"] if ratio else ["Coefficients"]
             told = None if pasted.ratios is None and scales[1:] else scales[-1 if pasted.ratios else 0]
             scale = sticky(st.radio, "The numbers are", scales, told, f"{self.key}:scale:{told}", horizontal=True)
             if scale is None:
                 raise Unfinished("Say whether the numbers are coefficients or ratios.")
             terms = pasted.coefficients(scale != scales[0])
             with right:
-                table(_listing(terms, scales[-1].removesuffix("s") if scales[1:] else None))
+                table(_listing(terms, ratio))
                 if pasted.skipped:
                     st.caption(literal(f"Skipped, for want of a number or as references: {first_few(pasted.skipped)}"))
             if link == "cox":
