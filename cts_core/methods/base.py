@@ -185,7 +185,7 @@ class Method(Settings):
     label: ClassVar[str]
     """What a clinician sees."""
     about: ClassVar[str]
-    """Its paragraph in the report's methods section; the first sentence is its help text."""
+    """Its paragraph in the report's methods section, and its help text. The first sentence says what it is."""
     role: ClassVar[Literal["local", "borrowed", "recalibrated", "adapted"]] = "local"
     """Which of the user's options it stands for. Local methods are the baselines."""
     kinds: ClassVar[tuple[str, ...]] = ("binary", "continuous")

@@ -14,6 +14,7 @@ from cts_core.data.tables import Tables
 from cts_core.dataset import Dataset
 from cts_core.errors import InputError, unknown
 from cts_core.evaluation.scoring import HeldOut, Scorer, Scores
+from cts_core.messages import Message
 from cts_core.outcomes import Outcome
 from cts_core.parts import digest
 from cts_core.protocols.repeats import useful_repeats
@@ -104,7 +105,9 @@ class Protocol(Settings):
     def check(self) -> None:
         """Refuse keys that contradict the kind."""
         if self.replay and (self.domain != "period" or self.test_where):
-            raise InputError('A replay tests whole periods in turn. It needs kind = "by-period", and no `test_where`.')
+            raise InputError(
+                Message('A replay tests whole periods in turn. It needs kind = "by-period", and no {test_where:key}.')
+            )
 
     @property
     def trains(self) -> bool:
@@ -124,8 +127,11 @@ class Protocol(Settings):
         """For any other study. An open protocol becomes holdout if that tests enough patients, and else k-fold."""
         if not self.trains:
             raise InputError(
-                "With `test_fraction` = 1 nobody is left to train on, which only suits methods that learn nothing. "
-                'Remove it, or test every patient with kind = "k-fold".'
+                Message(
+                    "With {test_fraction:key} = 1 nobody is left to train on, "
+                    "which only suits methods that learn nothing.",
+                    'Remove it, or test every patient with kind = "k-fold".',
+                )
             )
         if not self.is_open:
             return self

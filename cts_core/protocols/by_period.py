@@ -14,6 +14,7 @@ from cts_core.data.selection import Where
 from cts_core.data.tables import Tables
 from cts_core.dataset import Dataset
 from cts_core.errors import InputError, unknown
+from cts_core.messages import Message
 from cts_core.protocols.base import Protocol, Split, separate
 
 
@@ -67,8 +68,11 @@ class ByPeriod(Protocol):
             rows = rows[before(periods[rows], splits[0].domain)]
         if not len(rows):
             raise InputError(
-                "No source stay is left once the tested patients, and in a replay the tested periods, are taken out. "
-                "Choose earlier periods under [source]."
+                Message(
+                    "No source stay is left once the tested patients, and in a replay the tested periods, "
+                    "are taken out.",
+                    "Choose earlier periods under {source:section}.",
+                )
             )
         return [rows] * len(splits)
 

@@ -13,6 +13,7 @@ from cts_core.data.tables import Tables
 from cts_core.dataset import Dataset
 from cts_core.errors import InputError
 from cts_core.evaluation.scoring import HeldOut, Scorer, Scores
+from cts_core.messages import Column, Message, Setting, Value
 from cts_core.protocols.base import Protocol, Split, separate, stratified_folds
 from cts_core.stats.meta_analysis import Pooled
 
@@ -39,7 +40,7 @@ class BySite(Protocol):
     def check(self) -> None:
         super().check()
         if self.test_where:
-            raise InputError("by-site tests every patient, so `test_where` cannot apply. Remove it.")
+            raise InputError(Message("by-site tests every patient, so {test_where:key} cannot apply. Remove it."))
 
     def splits(self, target: Dataset, others: Tables) -> list[Split]:
         sites, splits = target.sites, []
@@ -83,16 +84,29 @@ class BySite(Protocol):
 
 def _checked(column: str | None, names: list[str]) -> list[str]:
     if not column:
-        raise InputError("The by-site protocol needs `site` under [cohort]: the column with the hospital or region.")
+        raise InputError(
+            Message(
+                "The by-site protocol needs {site:key} under {cohort:section}: the column with the hospital or region."
+            )
+        )
     if len(names) < 2:
         raise InputError(
-            f"The stays of [target] are from {'one site' if names else 'no known site'} in '{column}', and by-site "
-            "needs two or more. Include the other sites, or name another column as `site`."
+            Message(
+                "The stays of {target:section} are from {sites} in {column}, and by-site needs two or more.",
+                "Include the other sites, or name another column as {site:key}.",
+                sites="one site" if names else "no known site",
+                column=Column(column),
+            )
         )
     if len(names) > MAX_SITES:
         raise InputError(
-            f"'{column}' names {len(names):,} sites, and at most {MAX_SITES} are compared. "
-            "Name the column with the hospital or region as `site`."
+            Message(
+                "{column} names {sites:,} sites, and at most {most} are compared.",
+                "Name the column with the hospital or region as {site:key}.",
+                column=Column(column),
+                sites=Value(len(names)),
+                most=Setting(MAX_SITES),
+            )
         )
     return names
 

@@ -8,6 +8,7 @@ from cts_core.data.selection import Where
 from cts_core.data.tables import Tables
 from cts_core.dataset import Dataset
 from cts_core.errors import InputError
+from cts_core.messages import Message
 from cts_core.protocols.base import Protocol, Split, separate, stratified_folds
 
 
@@ -24,7 +25,9 @@ class KFold(Protocol):
 
     def splits(self, target: Dataset, others: Tables) -> list[Split]:
         if self.test_where:
-            raise InputError("k-fold tests every patient, so `test_where` cannot apply. Remove it, or use holdout.")
+            raise InputError(
+                Message("k-fold tests every patient, so {test_where:key} cannot apply. Remove it, or use holdout.")
+            )
         everyone = np.ones(len(target.tables), bool)
         fold = stratified_folds(target, everyone, self.folds, self.seed)
         folds = [Split(*separate(target, everyone, fold == number), fold=number) for number in range(self.folds)]

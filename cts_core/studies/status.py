@@ -9,6 +9,7 @@ from typing import Literal, Self
 from pydantic import TypeAdapter
 
 from cts_core.errors import InputError
+from cts_core.messages import Message
 from cts_core.storage import retrying, write_text
 
 
@@ -21,7 +22,8 @@ class Status:
     done: int = 0
     total: int = 0
     seconds_left: float | None = None
-    message: str = ""
+    message: Message = Message()
+    """Why it failed or was interrupted."""
 
     @property
     def active(self) -> bool:
@@ -36,22 +38,26 @@ class Status:
         """The status of a run that this error stopped."""
         resume = "run the study again: no finished fit is repeated."
         if isinstance(error, MemoryError):
-            message = f"Memory ran out. Close other programs or set CTS_WORKERS lower, then {resume}"
+            message = Message("Memory ran out. Close other programs or set CTS_WORKERS lower, then", resume)
         elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-            message = f"The disk is full. Free some space, then {resume}"
+            message = Message("The disk is full. Free some space, then", resume)
         elif isinstance(error, InputError | OSError):
-            message = str(error)
+            message = Message.of(error)
         else:
-            kind = type(error).__name__
-            message = f"An unexpected error stopped training ({kind}). A job's job.log has the details."
+            message = Message(
+                "An unexpected error stopped training ({kind}). A job's job.log has the details.",
+                kind=type(error).__name__,
+            )
         return cls("failed", "Stopped", message=message)
 
     @classmethod
     def read(cls, path: Path) -> Self:
         try:
-            content = retrying(path.read_bytes)
-            if "state" in json.loads(content):
-                return TypeAdapter(cls).validate_json(content)
+            content = json.loads(retrying(path.read_bytes))
+            if "state" in content:
+                if "typed_message" in content:
+                    content["message"] = content["typed_message"]
+                return TypeAdapter(cls).validate_python(content)
         except (OSError, ValueError, TypeError):
             pass
         raise damaged(path)
@@ -60,7 +66,9 @@ class Status:
         write_text(path, self.to_json())
 
     def to_json(self) -> str:
-        return json.dumps(asdict(self))
+        """`message` is in words, for whoever reads the file. Its typed values are beside it, for the pages."""
+        typed = {"typed_message": self.message.to_json()} if self.message else {}
+        return json.dumps(asdict(self) | typed)
 
 
 def damaged(path: Path) -> InputError:

@@ -19,6 +19,7 @@ import psutil
 from filelock import FileLock, Timeout
 
 from cts_core.errors import InputError
+from cts_core.messages import Message
 from cts_core.storage import home, retrying, write_text
 from cts_core.studies.folder import RunFolder
 from cts_core.studies.status import Status
@@ -71,7 +72,7 @@ def status(folder: Path) -> Status:
         if not alive and (folder / "cancel").exists():
             return replace(written, state="cancelled", seconds_left=None)
         if not alive:
-            message = "Training stopped before it had finished. Resume it: no finished fit is repeated."
+            message = Message("Training stopped before it had finished. Resume it: no finished fit is repeated.")
             return replace(written, state="interrupted", seconds_left=None, message=message)
         if ahead := _ahead_of(folder):
             return Status("queued", f"Waiting for {ahead} earlier {'study' if ahead == 1 else 'studies'}")

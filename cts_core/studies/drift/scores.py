@@ -7,6 +7,7 @@ import pandas as pd
 
 from cts_core.data.disclosure import LARGEST_HIDDEN
 from cts_core.errors import InputError
+from cts_core.messages import Message
 from cts_core.methods.gbm import SOURCE_SCORE, WEIGHTS
 from cts_core.stats.estimates import Estimate
 from cts_core.stats.metrics import METRICS
@@ -31,7 +32,11 @@ def periods(results: Results, outcome: str) -> list[str]:
     """Every period that was to be tested, those in which the outcome is never known included."""
     results.kind(outcome)
     if results.study.protocol.domain != "period":
-        raise InputError('This run is not divided into periods. Run a study with kind = "by-period" under [protocol].')
+        raise InputError(
+            Message(
+                'This run is not divided into periods. Run a study with kind = "by-period" under {protocol:section}.'
+            )
+        )
     table = results.table("periods")
     names = list(table.loc[(table["outcome"] == outcome) & (table["side"] == "target"), "period"])
     return names[1:] if results.study.protocol.replay else names  # A replay only trains on the first.

@@ -7,6 +7,7 @@ from typing import Any, Self
 import pandas as pd
 from pydantic import Field, model_validator
 
+from cts_core.messages import Message, Setting
 from cts_core.rounding import significant
 from cts_core.settings import Settings
 from cts_core.stats import sample_size as size
@@ -51,24 +52,50 @@ class Assumptions(Settings):
     def _check(self) -> Self:
         of_amount = self.mean is not None or self.sd is not None
         if self.rate is None and not (of_amount and self.r2):
-            raise ValueError("Give `rate` and `auroc` (or `r2`) for an event, or `r2`, `mean` and `sd` for an amount.")
+            raise ValueError(
+                Message(
+                    "Give {rate:key} and {auroc:key} (or {r2:key}) for an event, "
+                    "or {r2:key}, {mean:key} and {sd:key} for an amount."
+                )
+            )
         if self.rate is None:
             if self.auroc or self.horizon or self.follow_up or self.threshold:
-                raise ValueError("An amount has no `auroc`, `horizon`, `follow_up` or `threshold`. Leave them out.")
+                raise ValueError(
+                    Message(
+                        "An amount has no {auroc:key}, {horizon:key}, {follow_up:key} or {threshold:key}.",
+                        "Leave them out.",
+                    )
+                )
             if not (self.mean and self.sd):
-                raise ValueError("An amount needs its `sd`, and a `mean` other than 0.")
+                raise ValueError(Message("An amount needs its {sd:key}, and a {mean:key} other than 0."))
         elif of_amount:
-            raise ValueError("`rate` is for an event, and `mean` and `sd` are for an amount. Give one or the other.")
+            raise ValueError(
+                Message(
+                    "{rate:key} is for an event, and {mean:key} and {sd:key} are for an amount. Give one or the other."
+                )
+            )
         elif bool(self.auroc) == bool(self.r2):
-            raise ValueError("Give the expected `auroc` or the expected `r2`: one of the two.")
+            raise ValueError(Message("Give the expected {auroc:key} or the expected {r2:key}: one of the two."))
         elif bool(self.horizon) != bool(self.follow_up):
-            raise ValueError("A time to an event needs both `horizon` and `follow_up`, in the same unit.")
+            raise ValueError(
+                Message("A time to an event needs both {horizon:key} and {follow_up:key}, in the same unit.")
+            )
         elif self.events_per_patient >= 1:
-            raise ValueError("With this `rate` and `horizon`, the mean `follow_up` cannot be so long. Check its unit.")
+            raise ValueError(
+                Message(
+                    "With this {rate:key} and {horizon:key}, the mean {follow_up:key} cannot be so long.",
+                    "Check its unit.",
+                )
+            )
         elif self.r2 and self.r2 >= self.largest_r2:
             raise ValueError(
-                f"With so many events, a Cox-Snell R² is below {self.largest_r2:.3f}. If {self.r2:g} is Nagelkerke's, "
-                f"give {self.r2 * self.largest_r2:.3g} as `r2`."
+                Message(
+                    "With so many events, a Cox-Snell R² is below {largest:.3f}.",
+                    "If {given:g} is Nagelkerke's, give {converted:.3g} as {r2:key}.",
+                    largest=Setting(self.largest_r2),
+                    given=Setting(self.r2),
+                    converted=Setting(self.r2 * self.largest_r2),
+                )
             )
         return self
 

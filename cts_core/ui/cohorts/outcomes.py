@@ -19,7 +19,7 @@ from cts_core.outcomes import Outcome, read_outcome
 from cts_core.rounding import significant
 from cts_core.ui.cohorts import follow_up
 from cts_core.ui.shared.controls import PageWording
-from cts_core.ui.shared.text import explained, literal
+from cts_core.ui.shared.text import explained, for_page, literal
 from cts_core.ui.shared.widgets import table
 from cts_core.workspace.labels import LABELS
 
@@ -246,7 +246,7 @@ def _preview(name: str, cohort: Cohort, tables: Tables) -> None:
 
 
 def steps_table(steps: list[tuple[str, int]]) -> pd.DataFrame:
-    frame = pd.DataFrame(steps, columns=["Step", "Stays"])
+    frame = pd.DataFrame([(for_page(step), stays) for step, stays in steps], columns=["Step", "Stays"])
     return frame.assign(**{"Left out": (-frame["Stays"].diff()).astype("Int64")})
 
 

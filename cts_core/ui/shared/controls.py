@@ -1,8 +1,6 @@
 """Wording a message for the pages: where it names a key of the study file, they name the control that sets it."""
 
-import re
-
-from cts_core.messages import Key, Prose, Section, Slot, Wording
+from cts_core.messages import Key, Section, Slot, Wording
 from cts_core.workspace.labels import LABELS
 
 # A key that no one field stands for is given the name of the tab or the panel in which it is set.
@@ -39,8 +37,6 @@ _ON_TRAIN = {
 CONTROLS = {key: (label, "Cohorts") for key, label in _ON_COHORTS.items()}
 CONTROLS |= {key: (label, "Train") for key, label in _ON_TRAIN.items()}
 _PHRASES = {"where": "the choice of patients", "ignore": "the columns that are left out"}
-# A key is written `so`, and a table [so]. The table's own name for a method or an outcome may follow.
-_KEY = re.compile(r"`([a-z_]+)`|\[((?:cohort|target|source|protocol|settings)(?:\.[\w.-]+)?)\]")
 
 
 class PageWording(Wording):
@@ -53,11 +49,8 @@ class PageWording(Wording):
         self.controls = CONTROLS | {key: (label, page) for key, label in (here or {}).items()}
 
     def word(self, value: Slot, spec: str = "") -> str:
-        match value:
-            case Key() | Section():
-                return self._control(value.value)
-            case Prose():
-                return _KEY.sub(lambda written: self._control(written[1] or written[2]), str(value.value))
+        if isinstance(value, Key | Section):
+            return self._control(value.value)
         return super().word(value, spec)
 
     def _control(self, key: str) -> str:
