@@ -1,6 +1,5 @@
 """The Train page's form for a published equation: its terms, their columns and units, and a worked patient."""
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -221,7 +220,7 @@ class EquationForm:
         """For a column of categories or codes that the terms take as a number: the values that make it 1."""
         values, stays = self.local.values(column), self.local.tables.stays
         reading = [Expression(text) for text in equation.texts if variable in Expression(text).columns]
-        compared = any(re.search(r"""["'=]| in """, re.sub("`[^`]*`", "", term.text)) for term in reading)
+        compared = any(term.tests_values for term in reading)
         is_text = not self.local.tables.is_numeric(column)
         is_itself = set(values) <= {"0", "1"} and variable.casefold() == column.casefold()
         if compared or is_itself or (not is_text and stays[column].nunique() > _FEW_VALUES):
