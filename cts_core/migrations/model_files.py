@@ -108,6 +108,9 @@ class _FromFormat2(_Step):
         """Format 2 held digests of whole cohorts, and named an open cohort without holding its sketches."""
         card = {key: value for key, value in card.items() if key not in ("rows_digest", "source_digests")}
         card["sketches"] = self._sketches(card)
+        if isinstance(card.get("horizon"), str):  # It was one text, such as "5 years".
+            length, _, unit = card["horizon"].partition(" ")
+            card["horizon"] = {"length": length, "unit": unit}
         if not card.get("created"):  # It was trained under format 1, though it may have been saved again since.
             card |= {"counts_rounded": False, "fills_blank_scores": True}
         return card

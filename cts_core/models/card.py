@@ -14,6 +14,7 @@ from cts_core.data.derived import ingredients, needed
 from cts_core.data.dictionary import dictionary
 from cts_core.data.disclosure import PROTECTED, hidden, rounded
 from cts_core.data.expressions import ExpressionText
+from cts_core.data.follow_up import UNITS
 from cts_core.data.tables import Tables
 from cts_core.evaluation.disclosure import RATES, AlertCounts, Bound, rate_bounds
 from cts_core.models.drivers import typical
@@ -29,6 +30,21 @@ _READING = {"id", "admitted", "time", "time_unit", "variable", "value", "unit", 
 _TYPICAL_SAMPLE, _BORROWED_SAMPLE = 2000, 3000
 
 
+class Horizon(Settings):
+    """The time by which a risk is given."""
+
+    length: float
+    unit: str = ""
+    """One of the units of follow-up, such as "years"."""
+
+    @property
+    def hours(self) -> float:
+        return self.length * UNITS.get(self.unit, 1)
+
+    def __str__(self) -> str:
+        return f"{self.length:g} {self.unit}".strip()
+
+
 class Card(Settings):
     id: str = ""
     """A digest of the fitted model, by which two copies are known to give the same predictions."""
@@ -38,8 +54,8 @@ class Card(Settings):
     outcome: str
     binary: bool
     event: str | None = None
-    horizon: str | None = None
-    """For a time to an event, the time by which the risk is given, such as "5 years"."""
+    horizon: Horizon | None = None
+    """For a time to an event, the time by which the risk is given."""
     method: str
     about: str
     parent: str | None = None
@@ -175,10 +191,10 @@ def describe_labels(learnt: Outcome) -> dict[str, Any]:
     return fields
 
 
-def horizon_of(outcome: Outcome) -> str | None:
+def horizon_of(outcome: Outcome) -> Horizon | None:
     """The card's `horizon` for a model of this outcome."""
     settings = outcome.settings()
-    return f"{settings['horizon']:g} {settings['unit']}".strip() if "horizon" in settings else None
+    return Horizon(length=settings["horizon"], unit=settings["unit"]) if "horizon" in settings else None
 
 
 def describe_scores(scores: pd.DataFrame, alerts: AlertCounts | None) -> dict[str, Any]:

@@ -71,7 +71,7 @@ class ModelFile(Source):
         if model.card.horizon and not all(map(horizon_of, target.outcomes.values())):
             caution = Message(
                 "The source model gives the risk within {horizon}. For any other time it must be recalibrated.",
-                horizon=Setting(model.card.horizon),
+                horizon=str(model.card.horizon),
             )
             notes += (caution,)
         translated = apply_matches(target.inputs, next(fitted.find(Translated)).matches)

@@ -2,18 +2,15 @@
 
 from collections.abc import Iterator
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 
 from cts_core.data.definitions import EventTime
-from cts_core.data.follow_up import UNITS
 from cts_core.data.timeline import HOURS_IN
 from cts_core.dataset import Dataset
 from cts_core.issues import Issue, Remedy, StudyTable, trust
 from cts_core.messages import Column, Message, Section, Setting, Value
-from cts_core.models.card import Card
-from cts_core.outcomes import Outcome
+from cts_core.models.card import horizon_of
 from cts_core.rounding import significant
 from cts_core.studies.design import Design
 
@@ -64,50 +61,24 @@ def censoring(dataset: Dataset, table: StudyTable = "cohort") -> Iterator[Issue]
         yield Issue("censoring", cause, (name,), tuple(remedies), advice, stops)
 
 
-class _Horizon(NamedTuple):
-    length: float
-    unit: str
-
-    @property
-    def hours(self) -> float:
-        return self.length * UNITS.get(self.unit, 1)
-
-    @property
-    def words(self) -> str:
-        return f"{self.length:g} {self.unit}".strip()
-
-
-def _of_outcome(outcome: Outcome) -> _Horizon | None:
-    settings = outcome.settings()
-    return _Horizon(settings["horizon"], settings["unit"]) if "horizon" in settings else None
-
-
-def _of_card(card: Card | None) -> _Horizon | None:
-    """A model file stores its horizon in one field, as "5 years"."""
-    if not (card and card.horizon):
-        return None
-    length, _, unit = card.horizon.partition(" ")
-    return _Horizon(float(length), unit)
-
-
 def other_horizons(design: Design) -> Iterator[Issue]:
     """A source's risks by one time, taken as they are for risks by another."""
     for arm, (name, outcome) in product(design.arms, design.target.outcomes.items()):
-        ours = _of_outcome(outcome)
+        ours = horizon_of(outcome)
         if arm.method.learns or not ours:
             continue
         for source in design.borrows(arm, name):
-            theirs = _of_card(source.card)
+            theirs = source.card.horizon if source.card else None
             if source.dataset and name in source.dataset.outcomes:
-                theirs = _of_outcome(source.dataset.outcomes[name])
+                theirs = horizon_of(source.dataset.outcomes[name])
             if not theirs or np.isclose(theirs.hours, ours.hours, rtol=_SAME_HORIZON):
                 continue
             cause = Message(
                 "The source gives the risk within {theirs}, but the horizon of {name} is {ours}, so its risks cannot "
                 "be used as they are.",
-                theirs=theirs.words,
+                theirs=str(theirs),
                 name=Column(name),
-                ours=ours.words,
+                ours=str(ours),
             )
             advice = Message(
                 "Write `horizon = {horizon:g}` under {outcome}, or take '{method}' out of {methods:key}: the methods "
