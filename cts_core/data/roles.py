@@ -163,7 +163,7 @@ def _names_and_results(table: Table, columns: list[SheetColumn]) -> tuple[SheetC
     ranks = pd.Series(numbers).rank()
 
     def likelihood(label: SheetColumn) -> tuple[bool, float]:
-        known = np.array([recognise(text) is not None for text in table.texts(label).to_pylist()])
+        known = np.array([recognise(text) is not None for text in table.sheet.texts(label).to_pylist()])
         within = ranks.groupby(table.spread(label, np.arange(len(label.entries), dtype=float))).transform("mean")
         by_chance = len(label.entries) / len(table)
         separation = 1 - (ranks - within).var() / max(ranks.var(), 1e-9) - by_chance
@@ -176,20 +176,20 @@ def _names_and_results(table: Table, columns: list[SheetColumn]) -> tuple[SheetC
 
 
 def _decimal_points(table: Table, column: SheetColumn) -> pd.Series:
-    return table.texts(column).to_pandas().str.replace(",", ".")
+    return table.sheet.texts(column).to_pandas().str.replace(",", ".")
 
 
 def _holds_codes(table: Table, column: SheetColumn) -> bool:
-    return bool(matches(table.texts(column), r"^\d{4,}$").all())
+    return bool(matches(table.sheet.texts(column), r"^\d{4,}$").all())
 
 
 def _holds_units(table: Table, column: SheetColumn) -> bool:
-    return bool(column.counts[matches(table.texts(column), f"^({UNIT})$")].sum() > len(column.rows) / 2)
+    return bool(column.counts[matches(table.sheet.words(column), f"^({UNIT})$")].sum() > len(column.rows) / 2)
 
 
 def _unit(table: Table, columns: list[SheetColumn], variable: SheetColumn) -> SheetColumn | None:
     """A column named 'unit' may just as well hold wards, so its values decide."""
-    possible = [c for c in columns if c is not variable and matches(table.texts(c), f"^({UNIT})$").any()]
+    possible = [c for c in columns if c is not variable and matches(table.sheet.words(c), f"^({UNIT})$").any()]
     return _named(possible, _UNIT) or next((c for c in possible if _holds_units(table, c)), None)
 
 

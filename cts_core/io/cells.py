@@ -1,4 +1,4 @@
-"""What each distinct cell of a file could mean, worked out once however often it comes."""
+"""What each distinct cell of a table could mean, worked out once however often it comes."""
 
 from functools import cached_property
 
@@ -7,10 +7,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cts_core.io.dates import look_like_dates
+from cts_core.io.format import Format
 from cts_core.io.names import fold
-from cts_core.io.numbers import Numbers, matches, read_numbers
-from cts_core.io.pressures import PRESSURE
+from cts_core.io.notes import Notes, shortened
+from cts_core.io.numbers import PRESSURE, Numbers, matches, needed_marks, read_numbers
+from cts_core.io.sheet import Sheet, SheetColumn
 
+ICD9 = r"^(\d{3}|V\d\d|E\d{3})(\.\d\d?|\d\d?)?$"
 _MISSING = r"(?i)^(n/a|n\.a\.?|#n/a|<na>|[(\[]?null[)\]]?|nan|nat|\?+|\\N|#(div/0!|value!|ref!|num!|null!|name\?))$"
 # Any of these can be a real category or name: NA is sodium, and None a kind of oxygen support.
 _NO_FIGURE = (
@@ -18,16 +21,37 @@ _NO_FIGURE = (
 )
 
 
-class Vocabulary:
-    """Every array has an element for each of `texts`."""
+class Cells:
+    """A sheet, with the ways in which each of its entries can be read. Every array has an element for each entry.
 
-    def __init__(self, texts: pa.Array, missing: list[str] | dict[str, list[str]]) -> None:
-        self.texts = texts
-        self._spellings = missing if isinstance(missing, dict) else {"": missing}
+    Only text is parsed. What the source stores as a number or a date is that, and nothing else."""
+
+    def __init__(self, sheet: Sheet, form: Format, notes: Notes) -> None:
+        self.sheet = sheet
+        self.form = form
+        self.notes = notes
+        self._spellings = form.missing if isinstance(form.missing, dict) else {"": form.missing}
+        self._is_text = ~sheet.distinct.is_typed
+        self._words = sheet.distinct.words.filter(self._is_text) if sheet.distinct.typed else sheet.distinct.words
 
     @cached_property
     def numbers(self) -> Numbers:
-        return read_numbers(self.texts)
+        parsed = read_numbers(self._words)
+        if not self.sheet.distinct.typed:
+            return parsed
+        point = self.sheet.distinct.numbers.copy()
+        point[self._is_text] = parsed.point
+        comma = self.sheet.distinct.numbers.copy()
+        comma[self._is_text] = parsed.comma
+        return Numbers(
+            point=point,
+            comma=comma,
+            is_limit=self._of_entries(parsed.is_limit),
+            is_flagged=self._of_entries(parsed.is_flagged),
+            is_code=self._of_entries(parsed.is_code),
+            unit=self._of_entries(parsed.unit),
+            units=parsed.units,
+        )
 
     @cached_property
     def is_number(self) -> np.ndarray:
@@ -35,41 +59,86 @@ class Vocabulary:
 
     @cached_property
     def is_date(self) -> np.ndarray:
-        return look_like_dates(self.texts)
+        return self._of_entries(look_like_dates(self._words)) | self.sheet.distinct.is_date
 
     @cached_property
     def is_pressure(self) -> np.ndarray:
-        return matches(self.texts, PRESSURE)
+        return self._matching(PRESSURE)
 
     @cached_property
     def is_icd9(self) -> np.ndarray:
-        return matches(self.texts, r"^(\d{3}|V\d\d|E\d{3})(\.\d\d?|\d\d?)?$")
+        return self._matching(ICD9)
 
     @cached_property
     def is_missing(self) -> np.ndarray:
         """In any column."""
-        return matches(self.texts, _MISSING)
+        return self._matching(_MISSING)
 
     @cached_property
     def is_written(self) -> np.ndarray:
         """Not missing, even among numbers or dates."""
-        return ~self.is_missing & ~matches(self.texts, _NO_FIGURE)
+        return ~self.is_missing & ~self._matching(_NO_FIGURE)
 
     @cached_property
     def declared(self) -> dict[str, np.ndarray]:
-        """For each column under `missing` ("" for all), the texts that it names. -1 also names -1.0."""
+        """For each column under `missing` ("" for all), the entries that it names. -1 also names -1.0."""
+        if not any(self._spellings.values()):
+            return {}
+        value = np.where(np.isnan(self.numbers.point), self.numbers.comma, self.numbers.point)
+        spelled = np.flatnonzero(self._is_text | self.sheet.distinct.is_date)  # A date is named by its spelling.
+        texts = pc.utf8_lower(self.sheet.distinct.texts(spelled))
         declared = {}
         for name, spellings in self._spellings.items():
             if spellings:
-                named = pc.utf8_lower(pa.array([spelling.strip() for spelling in spellings], pa.large_string()))
-                same = pc.is_in(pc.utf8_lower(self.texts), named).to_numpy(zero_copy_only=False)
-                value = np.where(np.isnan(self.numbers.point), self.numbers.comma, self.numbers.point)
-                numbers = read_numbers(named)
-                equal = np.isin(value, numbers.point[~numbers.is_limit]) & ~self.numbers.is_limit
-                declared[fold(name)] = same | equal
+                codes = pc.utf8_lower(pa.array([spelling.strip() for spelling in spellings], pa.large_string()))
+                numbers = read_numbers(codes)
+                named = np.isin(value, numbers.point[~numbers.is_limit]) & ~self.numbers.is_limit
+                named[spelled] |= pc.is_in(texts, codes).to_numpy(zero_copy_only=False)
+                declared[fold(name)] = named
         return declared
 
     def is_declared(self, name: str, values: np.ndarray) -> np.ndarray:
         """Which of a variable's numbers are listed under `missing`, for one that has no cells of its own."""
         codes = [code for key, listed in self._spellings.items() if fold(key) in ("", fold(name)) for code in listed]
         return np.isin(values, read_numbers(pa.array(codes, pa.large_string())).point)
+
+    @cached_property
+    def decimal_marks(self) -> set[str]:
+        """The decimal marks that the file's columns show."""
+        numeric = filter(self.holds_numbers, self.sheet.columns)
+        marks = set().union(*(needed_marks(self.numbers, column.entries) for column in numeric))
+        # Between commas, "1,2" is likelier a list of codes than a sign of how the other columns are written.
+        return marks - {"comma"} if self.sheet.separator == "," else marks
+
+    def written(self, column: SheetColumn) -> np.ndarray:
+        """Which entries of a column of numbers or dates are not a usual way to say that there is none."""
+        return self.is_written[column.entries]
+
+    def mostly(self, column: SheetColumn, chosen: np.ndarray) -> bool:
+        """Whether the chosen entries fill at least half of the column's written cells."""
+        return bool(chosen.any() and 2 * column.counts[chosen].sum() >= column.counts[self.written(column)].sum())
+
+    def holds_numbers(self, column: SheetColumn) -> bool:
+        return self.mostly(column, self.is_number[column.entries])
+
+    def count(self, rule: str, column: SheetColumn, chosen: np.ndarray, lossy: bool = False) -> None:
+        """Note that a rule was applied to the chosen entries."""
+        if chosen.any():
+            example = self.sheet.distinct.text(column.entries[chosen.argmax()])
+            self.notes.count(f"In {self.sheet.name}, {rule}", column.name, column.counts[chosen].sum(), example, lossy)
+
+    def example(self, column: SheetColumn, chosen: np.ndarray) -> str:
+        """The first of the chosen entries with its place, for a message."""
+        row, entry = column.first(chosen)
+        return f"'{shortened(self.sheet.distinct.text(entry))}' ({self.sheet.place(row)})"
+
+    def _matching(self, pattern: str) -> np.ndarray:
+        return self._of_entries(matches(self._words, pattern))
+
+    def _of_entries(self, of_words: np.ndarray) -> np.ndarray:
+        """From an element for each text to one for each entry: zero or false for a number or a date."""
+        if not self.sheet.distinct.typed:
+            return of_words
+        values = np.zeros(len(self._is_text), of_words.dtype)
+        values[self._is_text] = of_words
+        return values

@@ -15,14 +15,13 @@ from cts_core.io.frames import Frames
 from cts_core.io.input_files import InputFile, input_files
 from cts_core.io.layouts import is_layout, read_layout
 from cts_core.io.layouts.bundle import Bundle
-from cts_core.io.moments import joined_columns, moment_columns
 from cts_core.io.names import fold
 from cts_core.io.notes import Notes
 from cts_core.io.opening import SheetKey, check_names, open_sheet
 from cts_core.io.readers import redcap
 from cts_core.io.sheet import SheetColumn
 from cts_core.io.table import Table
-from cts_core.io.times import since_admission
+from cts_core.io.times import joined_columns, moment_columns, since_admission
 from cts_core.issues import columns_unread, not_predictors
 from cts_core.messages import Message
 

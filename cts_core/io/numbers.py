@@ -1,4 +1,4 @@
-"""Numbers as people write them."""
+"""Numbers as people write them, pressures such as 120/80 included."""
 
 from dataclasses import dataclass
 
@@ -17,6 +17,9 @@ _PARTS = (
     r"^(?P<limit>[<>]=?|[≤≥])? ?(?P<currency>[$€£])?(?P<figure>[+-]?[.,]?\d(?:[\d.,'’ ]*[\d.])?(?:[eE][+-]?\d+)?)"
     rf" ?(?P<unit>{UNIT})? ?(?P<flag>{_FLAG})?$"
 )
+
+PRESSURE = r"(?i)^(?P<systolic>\d{1,3}) ?/ ?(?P<diastolic>\d{1,3})(?: ?\(\d{1,3}\))?(?: ?mm ?hg)?$"
+_USUAL_SYSTOLIC = (40, 300)
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,27 @@ def _value(figures: pa.Array, decimal: str, thousands: str) -> np.ndarray:
     valid = pc.match_substring_regex(figures, rf"^[+-]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][+-]?\d+)?$")
     plain = pc.replace_substring(pc.replace_substring_regex(figures, gap, ""), decimal, ".")
     return pc.if_else(valid, plain, None).cast(pa.float64()).to_numpy(zero_copy_only=False)
+
+
+def needed_marks(numbers: Numbers, entries: np.ndarray) -> set[str]:
+    """The decimal marks without which some of these entries would be no numbers."""
+    point, comma = ~np.isnan(numbers.point[entries]), ~np.isnan(numbers.comma[entries])
+    return {mark for mark, only in (("point", point & ~comma), ("comma", comma & ~point)) if only.any()}
+
+
+def read_pressures(texts: pa.Array, counts: np.ndarray) -> dict[str, np.ndarray]:
+    """Each text's systolic and diastolic pressure, given how often it comes.
+
+    Empty if they are other pairs, such as a visual acuity of 20/40, a score of 7/10 or a month of 03/21."""
+    parts = pc.extract_regex(texts, PRESSURE)
+    systolic, diastolic = (
+        pc.struct_field(parts, name).cast(pa.float64()).to_numpy(zero_copy_only=False)
+        for name in ("systolic", "diastolic")
+    )
+    usual = (systolic > diastolic) & (systolic >= _USUAL_SYSTOLIC[0]) & (systolic <= _USUAL_SYSTOLIC[1])
+    if counts[usual].sum() < 0.8 * counts[~np.isnan(systolic)].sum():
+        return {}
+    return {"systolic": systolic, "diastolic": diastolic}
 
 
 def matches(texts: pa.Array, pattern: str) -> np.ndarray:

@@ -1,31 +1,27 @@
 """A column as numbers: its decimal mark, and the limits, flags and units that are written beside them."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from cts_core.errors import InputError
+from cts_core.io.cells import Cells
 from cts_core.io.format import Ambiguous
-from cts_core.io.numbers import Numbers
+from cts_core.io.numbers import Numbers, needed_marks
 from cts_core.io.sheet import SheetColumn
 from cts_core.messages import Column, Message, Value
-
-if TYPE_CHECKING:
-    from cts_core.io.table import Table
 
 _FAR_OUT = 1000
 
 
-def read_quantities(table: "Table", column: SheetColumn, present: np.ndarray) -> np.ndarray:
+def read_quantities(cells: Cells, column: SheetColumn, present: np.ndarray) -> np.ndarray:
     """The entries as numbers. Whatever is not read as it stands is counted."""
-    numbers, entries = table.cells.numbers, column.entries
-    values = plain_values(table, column, present)
+    numbers, entries = cells.numbers, column.entries
+    values = plain_values(cells, column, present)
     read = ~np.isnan(values)
-    table.count("words among numbers were read as missing", column, present & ~read, lossy=True)
+    cells.count("words among numbers were read as missing", column, present & ~read, lossy=True)
     limits = read & numbers.is_limit[entries]
-    table.count("values given as a limit were read as the limit itself", column, limits, lossy=True)
+    cells.count("values given as a limit were read as the limit itself", column, limits, lossy=True)
     flagged = read & numbers.is_flagged[entries]
-    table.count("a laboratory's flags beside numbers were dropped", column, flagged)
+    cells.count("a laboratory's flags beside numbers were dropped", column, flagged)
     if (with_unit := read & (numbers.unit[entries] > 0)).any():
         unit, bare = numbers.unit[column.first(with_unit)[1]], read & ~with_unit
         other = with_unit & (numbers.unit[entries] != unit)
@@ -39,48 +35,42 @@ def read_quantities(table: "Table", column: SheetColumn, present: np.ndarray) ->
                     "{column} is written in several units: {example} and {other_example}. Convert them to one unit, "
                     "or list it under {text:key}.",
                     column=Column(column.name),
-                    example=Value(table.example(column, with_unit)),
-                    other_example=Value(table.example(column, other)),
+                    example=Value(cells.example(column, with_unit)),
+                    other_example=Value(cells.example(column, other)),
                 )
             )
-        table.count("units beside numbers were dropped", column, with_unit)
+        cells.count("units beside numbers were dropped", column, with_unit)
     size = np.abs(values)
     if (sized := size > 0).sum() > 1 and size[sized].max() > _FAR_OUT * size[sized].min():
         usual = np.quantile(size[sized], 0.65, weights=column.counts[sized], method="inverted_cdf")
-        table.count(f"some values are over {_FAR_OUT:,} times the usual size", column, size > _FAR_OUT * usual)
+        cells.count(f"some values are over {_FAR_OUT:,} times the usual size", column, size > _FAR_OUT * usual)
     return values
 
 
-def plain_values(table: "Table", column: SheetColumn, present: np.ndarray) -> np.ndarray:
+def plain_values(cells: Cells, column: SheetColumn, present: np.ndarray) -> np.ndarray:
     """The `present` entries as numbers, under the column's decimal mark."""
-    point, comma = table.cells.numbers.point[column.entries], table.cells.numbers.comma[column.entries]
+    point, comma = cells.numbers.point[column.entries], cells.numbers.comma[column.entries]
     unclear = present & (point != comma) & ~np.isnan(point) & ~np.isnan(comma)
-    by_comma = unclear.any() and (table.form.decimal or _decimal(table, column, present, unclear)) == "comma"
+    by_comma = unclear.any() and (cells.form.decimal or _decimal(cells, column, present, unclear)) == "comma"
     return np.where(present, np.where(np.isnan(point) | (unclear & by_comma), comma, point), np.nan)
 
 
-def _decimal(table: "Table", column: SheetColumn, present: np.ndarray, unclear: np.ndarray) -> str:
+def _decimal(cells: Cells, column: SheetColumn, present: np.ndarray, unclear: np.ndarray) -> str:
     """The decimal mark of a column with a number like 1,234. The column decides, else the file, else custom."""
-    numbers, entries, separator = table.cells.numbers, column.entries, table.sheet.separator
+    numbers, entries, separator = cells.numbers, column.entries, cells.sheet.separator
     marks = needed_marks(numbers, entries[present])
-    if not marks and separator and len(table.decimal_marks) == 1:
-        marks = table.decimal_marks
+    if not marks and separator and len(cells.decimal_marks) == 1:
+        marks = cells.decimal_marks
     marks = marks or _customary_marks(numbers, entries[unclear], entries[present & ~unclear], separator)
     if len(marks) != 1:
         question = Message(
             "{column} holds {example}. Which is the decimal mark in this file?",
             column=Column(column.name),
-            example=Value(table.example(column, unclear)),
+            example=Value(cells.example(column, unclear)),
         )
         remedies = {"A point, as in 1,234.5": {"decimal": "point"}, "A comma, as in 1.234,5": {"decimal": "comma"}}
         raise Ambiguous("decimal-mark", question, remedies, column.name)
     return next(iter(marks))
-
-
-def needed_marks(numbers: Numbers, entries: np.ndarray) -> set[str]:
-    """The decimal marks without which some of these entries would be no numbers."""
-    point, comma = ~np.isnan(numbers.point[entries]), ~np.isnan(numbers.comma[entries])
-    return {mark for mark, only in (("point", point & ~comma), ("comma", comma & ~point)) if only.any()}
 
 
 def _customary_marks(numbers: Numbers, unclear: np.ndarray, clear: np.ndarray, separator: str) -> set[str]:

@@ -1,4 +1,4 @@
-"""A table whose cells are still text, stored so that blank and repeated cells cost little."""
+"""A table whose columns have no meaning yet, stored so that blank and repeated cells cost little."""
 
 import itertools
 from collections.abc import Callable, Iterable, Sequence
@@ -12,12 +12,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cts_core.io.distinct import Distinct
 from cts_core.io.names import squeeze
 
 
 @dataclass(frozen=True, eq=False)
 class SheetColumn:
-    """The filled cells of a column. Cell `i` is in row `rows[i]` and reads `sheet.texts[entries[codes[i]]]`."""
+    """The filled cells of a column. Cell `i` is in row `rows[i]` and is the sheet's entry `entries[codes[i]]`."""
 
     name: str
     rows: np.ndarray
@@ -59,8 +60,7 @@ class SheetColumn:
 class Sheet:
     name: str
     columns: list[SheetColumn]
-    texts: pa.Array
-    """The distinct cells of every column, trimmed, one column after another."""
+    distinct: Distinct
     origins: np.ndarray
     """Each row's position before empty rows were dropped."""
     locate: Callable[[int], str]
@@ -80,10 +80,18 @@ class Sheet:
     def place(self, row: int) -> str:
         return self.locate(int(self.origins[row]))
 
+    def texts(self, column: SheetColumn) -> pa.Array:
+        """The column's entries as text, with numbers and dates spelled out."""
+        return self.distinct.texts(column.entries)
+
+    def words(self, column: SheetColumn) -> pa.Array:
+        """The same, but empty for what is stored as a number or a date. To look for words, that is enough."""
+        return self.distinct.words.take(column.entries)
+
     def cell(self, column: SheetColumn, row: int) -> str:
         cell = np.searchsorted(column.rows, row)
         filled = cell < len(column.rows) and column.rows[cell] == row
-        return self.texts[column.entries[column.codes[cell]]].as_py() if filled else ""
+        return self.distinct.text(column.entries[column.codes[cell]]) if filled else ""
 
 
 Batches = Iterable[Sequence[pa.Array]]
@@ -103,14 +111,16 @@ def make_sheet(name: str, names: Sequence[str], parts: Sequence[Batches], locate
             length += rows_in_batch
 
     every_row = np.arange(length, dtype=np.int32)
-    columns, vocabulary, size = [], [pa.array([], pa.large_string())], 0
+    columns = []
+    values = []
+    size = 0
     pieces.reverse()  # Each column's are let go as soon as they are joined.
     for column_name in names:
         rows, codes, distinct = _joined(pieces.pop(), every_row)
         columns.append(SheetColumn(column_name, rows, codes, np.arange(size, size + len(distinct))))
-        vocabulary.append(_as_text(distinct))
+        values.append(distinct)
         size += len(distinct)
-    return _without_blanks(Sheet(name, columns, _trimmed(pa.concat_arrays(vocabulary)), every_row, locate))
+    return _without_blanks(Sheet(name, columns, Distinct.of(values), every_row, locate))
 
 
 def stack(name: str, sheets: Sequence[Sheet]) -> Sheet:
@@ -119,13 +129,13 @@ def stack(name: str, sheets: Sequence[Sheet]) -> Sheet:
         return replace(sheets[0], name=name)
     starts = np.cumsum([0, *map(len, sheets)])
     parts: dict[str, list[SheetColumn]] = {}
-    texts = 0
+    first_entry = 0
     for sheet, start in zip(sheets, starts, strict=False):
         for column in sheet.columns:
             above = parts.setdefault(squeeze(column.name), [])
             rows, codes = column.rows + int(start), column.codes + sum(len(part.entries) for part in above)
-            above.append(SheetColumn(column.name, rows, codes, column.entries + texts))
-        texts += len(sheet.texts)
+            above.append(SheetColumn(column.name, rows, codes, column.entries + first_entry))
+        first_entry += len(sheet.distinct)
     columns = [
         SheetColumn(
             same[0].name, *(np.concatenate([getattr(c, part) for c in same]) for part in ("rows", "codes", "entries"))
@@ -141,7 +151,16 @@ def stack(name: str, sheets: Sequence[Sheet]) -> Sheet:
 
     separators = {sheet.separator for sheet in sheets}
     separator = separators.pop() if len(separators) == 1 else ""
-    return Sheet(name, columns, pa.concat_arrays([s.texts for s in sheets]), np.arange(starts[-1]), locate, separator)
+    distinct = Distinct.concatenate(sheet.distinct for sheet in sheets)
+    return Sheet(name, columns, distinct, np.arange(starts[-1]), locate, separator)
+
+
+def either(name: str, first: SheetColumn, second: SheetColumn) -> SheetColumn:
+    """One column from two of a sheet that are never filled in the same row."""
+    rows = np.concatenate([first.rows, second.rows])
+    codes = np.concatenate([first.codes, second.codes + len(first.entries)])
+    order = np.argsort(rows, kind="stable")
+    return SheetColumn(name, rows[order], codes[order], np.concatenate([first.entries, second.entries]))
 
 
 def _compact(batches: Batches) -> list[tuple[int, dict[int, tuple[np.ndarray | None, pa.DictionaryArray]]]]:
@@ -169,29 +188,10 @@ def _joined(pieces: list[_Piece], every_row: np.ndarray) -> tuple[np.ndarray, np
     return rows, codes, cells.chunk(0).dictionary
 
 
-def _as_text(values: pa.Array) -> pa.Array:
-    if pa.types.is_duration(values.type):
-        hours = pa.array(values.to_numpy(zero_copy_only=False) / np.timedelta64(1, "h"))
-        return pc.binary_join_element_wise(hours.cast(pa.string()), "hours", " ").cast(pa.large_string())
-    if pa.types.is_floating(values.type):  # Arrow would write a long whole number, perhaps an id, with an exponent.
-        numbers = values.to_numpy()
-        whole = (np.trunc(numbers) == numbers) & (np.abs(numbers) < 2**53)
-        digits = pa.array(np.where(whole, numbers, 0).astype(np.int64)).cast(pa.large_string())
-        return pc.if_else(whole, digits, values.cast(pa.large_string()))
-    return values.cast(pa.large_string())
-
-
-def _trimmed(texts: pa.Array) -> pa.Array:
-    texts = pc.utf8_trim_whitespace(texts)
-    if pc.any(pc.starts_with(texts, "'")).as_py():  # The apostrophe that kept a spreadsheet from running the cell.
-        texts = pc.replace_substring_regex(texts, r"^'([=+\-@])", r"\1")
-    return texts
-
-
 def _without_blanks(sheet: Sheet) -> Sheet:
     """Without the cells that held only spaces, and the rows that hold nothing."""
     columns = sheet.columns
-    written = pc.binary_length(sheet.texts).to_numpy() > 0
+    written = (pc.binary_length(sheet.distinct.words).to_numpy() > 0) | sheet.distinct.is_typed
     if not written.all():
         columns = [c if written[c.entries].all() else c.part(written[c.entries][c.codes]) for c in columns]
     if any(len(column.rows) == len(sheet) for column in columns):

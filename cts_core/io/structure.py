@@ -123,7 +123,7 @@ def _refuse_units_row(sheet: Sheet) -> None:
 
 def _refuse_second_header(sheet: Sheet) -> None:
     column = next(column for column in sheet.columns if column.name != ROW_NAMES or len(sheet.columns) == 1)
-    again = pc.equal(sheet.texts.take(column.entries), column.name).to_numpy(zero_copy_only=False)
+    again = pc.equal(sheet.words(column), column.name).to_numpy(zero_copy_only=False)
     if again.any():
         row, _ = column.first(again)
         if sum(cell == other.name for cell, other in zip(_row(sheet, row), sheet.columns, strict=False)) > 1:
@@ -136,11 +136,11 @@ def _refuse_totals(sheet: Sheet) -> None:
     labels = next(column for column, cell in zip(sheet.columns, [*cells, "more"], strict=False) if cell)
     suspects = [last] if _adds_up(sheet, cells) else []
     for column in dict.fromkeys([sheet.columns[0], labels]):
-        total = pc.match_substring_regex(sheet.texts.take(column.entries), _TOTAL).to_numpy(zero_copy_only=False)
+        total = pc.match_substring_regex(sheet.words(column), _TOTAL).to_numpy(zero_copy_only=False)
         for row in column.rows[total[column.codes]][-1:] if total.any() else ():
             # 'Total' may be a category, but then it has rows before the end, and the column holds no figures.
             only_at_the_end = column.first(total)[0] >= last - 2 and row == last
-            among_figures = any(map(_FIGURE.fullmatch, sheet.texts.take(column.entries[:100]).to_pylist()))
+            among_figures = any(map(_FIGURE.fullmatch, sheet.distinct.texts(column.entries[:100]).to_pylist()))
             words = [cell for cell in _row(sheet, row) if re.search(r"\w", cell) and not _FIGURE.fullmatch(cell)]
             if among_figures or (only_at_the_end and len(words) == 1):
                 suspects.append(row)
@@ -154,7 +154,7 @@ def _adds_up(sheet: Sheet, last: list[str]) -> bool:
         return False
     for column, cell in zip(sheet.columns, last, strict=False):
         if cell:
-            texts = sheet.texts.take(column.entries).to_pandas().str.replace(",", ".")
+            texts = sheet.texts(column).to_pandas().str.replace(",", ".")
             values = texts.where(texts.str.fullmatch(r"-?\d+\.?\d*")).astype(float).to_numpy()[column.codes]
             if np.count_nonzero(values[:-1]) < 2 or not np.isclose(np.nansum(values[:-1]), values[-1]):
                 return False

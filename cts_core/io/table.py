@@ -1,27 +1,24 @@
-"""A file's columns, each typed over all of its values."""
+"""A table's columns, each typed over all of its values."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from cts_core.errors import InputError
-from cts_core.io.categories import read_categories
+from cts_core.io.cells import ICD9, Cells
 from cts_core.io.dates import Dates, read_dates
 from cts_core.io.format import Ambiguous, Format
 from cts_core.io.names import find, fold, is_date_name, is_id_name, match
-from cts_core.io.notes import Notes, shortened
-from cts_core.io.numbers import matches
-from cts_core.io.pressures import read_pressures
-from cts_core.io.quantities import needed_marks, plain_values, read_quantities
+from cts_core.io.notes import Notes
+from cts_core.io.numbers import matches, read_pressures
+from cts_core.io.quantities import plain_values, read_quantities
 from cts_core.io.sheet import Sheet, SheetColumn
-from cts_core.io.vocabulary import Vocabulary
 from cts_core.messages import Column, Message, Value
 
 _COMPACT_DATE = re.compile(r"(19|2[0-2])\d\d[01]\d[0-3]\d")
@@ -39,14 +36,13 @@ class Clock:
     has_zone: bool
 
 
-class Table:
+class Table(Cells):
     """Gives columns their meaning. Methods return a value per entry of the column, which `spread` puts into rows."""
 
     def __init__(self, sheet: Sheet, form: Format, notes: Notes, text: Collection[str] = ()) -> None:
-        self.sheet, self.form, self.notes = sheet, form, notes
+        super().__init__(sheet, form, notes)
         self.name = sheet.name
         self.columns = {column.name: column for column in sheet.columns}
-        self.cells = Vocabulary(sheet.texts, form.missing)
         self._as_text = set(map(fold, [*form.text, *text]))
         self._as_numbers = set(map(fold, form.numbers))
         self._read_dates: dict[SheetColumn, Dates] = {}
@@ -61,9 +57,6 @@ class Table:
     def find(self, name: str) -> SheetColumn | None:
         return self.columns.get(find(name, self.columns) or "")
 
-    def texts(self, column: SheetColumn) -> pa.Array:
-        return self.sheet.texts.take(column.entries)
-
     def spread(self, column: SheetColumn, values: Any) -> Any:
         return column.spread(values, len(self))
 
@@ -77,16 +70,16 @@ class Table:
 
     def variables(self, column: SheetColumn, mixed: Mixed, within: str = "") -> dict[str, Any]:
         """The column's typed entries under its name; or, for pressures such as 120/80, two variables."""
-        is_pressure = self.cells.is_pressure[column.entries]
-        if self._mostly(column, is_pressure) and fold(column.name) not in self._as_text:
+        is_pressure = self.is_pressure[column.entries]
+        if self.mostly(column, is_pressure) and fold(column.name) not in self._as_text:
             present = self._present(column, within)
-            parts = read_pressures(self.texts(column), column.counts * present)
+            parts = read_pressures(self.sheet.texts(column), column.counts * present)
             named = {f"{column.name} {part}": values for part, values in parts.items()}
             if named and not any(map(self.find, named)):
                 self.count("pressures were read as a systolic and a diastolic variable", column, is_pressure)
                 self.count("words among numbers were read as missing", column, present & ~is_pressure, lossy=True)
                 return {
-                    name: np.where(present & ~self.cells.is_declared(name, values), values, np.nan)
+                    name: np.where(present & ~self.is_declared(name, values), values, np.nan)
                     for name, values in named.items()
                 }
         return {column.name: self.typed(column, mixed, within)}
@@ -104,28 +97,22 @@ class Table:
         elif self.holds_dates(column):
             return self.clock(column, within).values
         else:
-            if self._mostly(column, like_dates := self.cells.is_date[column.entries]):
+            if self.mostly(column, like_dates := self.is_date[column.entries]):
                 self.count("what looks like dates could not be read as such, and was kept as text", column, like_dates)
             is_numeric = self._is_numeric(column, written, mixed)
         return (
-            read_quantities(self, column, present)
-            if is_numeric
-            else read_categories(self, column, present, mixed != "keep")
+            read_quantities(self, column, present) if is_numeric else self._categories(column, present, mixed != "keep")
         )
-
-    def written(self, column: SheetColumn) -> np.ndarray:
-        """Which entries of a column of numbers or dates are not a usual way to say that there is none."""
-        return self.cells.is_written[column.entries]
 
     def names(self, column: SheetColumn) -> pd.Categorical:
         """The entries as names of things: never numbers, and missing only in the usual ways."""
-        return read_categories(self, column, ~self.cells.is_missing[column.entries], merge=True)
+        return self._categories(column, ~self.is_missing[column.entries], merge=True)
 
     def ids(self, column: SheetColumn) -> pd.api.extensions.ExtensionArray:
         """The entries as ids, spelled as they are: 007, 07 and 7 are three."""
-        texts = self.texts(column)
-        among_numbers = self.cells.is_number[column.entries].any()
-        absent = ~self.written(column) if among_numbers else self.cells.is_missing[column.entries]
+        texts = self.sheet.texts(column)
+        among_numbers = self.is_number[column.entries].any()
+        absent = ~self.written(column) if among_numbers else self.is_missing[column.entries]
         if matches(texts, r"^\d+\.0$")[~absent].all():  # Whole numbers that passed through a program as decimals.
             texts = pc.replace_substring_regex(texts, r"\.0$", "")
         if (rounded := matches(texts, r"^\d[.,]\d+E\+\d\d$")).any():
@@ -137,34 +124,34 @@ class Table:
 
     def strict_numbers(self, column: SheetColumn) -> tuple[np.ndarray, np.ndarray]:
         """The entries of a column in which a word is a mistake, such as a time, and the unit beside each."""
-        numbers, entries = self.cells.numbers, column.entries
+        numbers, entries = self.numbers, column.entries
         written = self._present(column, general=False) & self.written(column)
-        plain = self.cells.is_number[entries] & ~numbers.is_limit[entries] & ~numbers.is_flagged[entries]
+        plain = self.is_number[entries] & ~numbers.is_limit[entries] & ~numbers.is_flagged[entries]
         if (wrong := written & ~plain).any():
             raise InputError(f"'{column.name}' must hold numbers, but has {self.example(column, wrong)}. Correct it.")
         return plain_values(self, column, written), np.array(numbers.units)[numbers.unit[entries]]
 
     def flags(self, column: SheetColumn) -> np.ndarray:
         """Each row's label as a number, where true is 1 and false 0."""
-        texts, written = self.texts(column), self.written(column)
+        texts = self.sheet.words(column)
+        written = self.written(column)
         if matches(texts, "(?i)^(true|false)$")[written].all():
             return self.spread(column, np.where(written, matches(texts, "(?i)^true$"), np.nan))
         return self.spread(column, self.strict_numbers(column)[0])
 
-    def holds_numbers(self, column: SheetColumn) -> bool:
-        return self._mostly(column, self.cells.is_number[column.entries])
-
     def holds_dates(self, column: SheetColumn) -> bool:
         """Whether most of its cells are dates. 20210305 is one only under a name that says so."""
-        compact = is_date_name(column.name) and any(map(_COMPACT_DATE.match, self.texts(column)[:5].to_pylist()))
-        if not (compact or self._mostly(column, self.cells.is_date[column.entries])):
+        compact = is_date_name(column.name) and any(
+            map(_COMPACT_DATE.match, self.sheet.distinct.texts(column.entries[:5]).to_pylist())
+        )
+        if not (compact or self.mostly(column, self.is_date[column.entries])):
             return False
         dates = self._dates(column)
-        return self._mostly(column, ~(np.isnat(dates.day_first) & np.isnat(dates.month_first)))
+        return self.mostly(column, ~(np.isnat(dates.day_first) & np.isnat(dates.month_first)))
 
     def holds_times_of_day(self, column: SheetColumn) -> bool:
-        return self._mostly(
-            column, matches(self.texts(column), r"(?i)^([01]?\d|2[0-3])(:\d\d){1,2}(\.\d+)? ?([ap]m)?$")
+        return self.mostly(
+            column, matches(self.sheet.words(column), r"(?i)^([01]?\d|2[0-3])(:\d\d){1,2}(\.\d+)? ?([ap]m)?$")
         )
 
     def clock(self, column: SheetColumn, within: str = "") -> Clock:
@@ -205,20 +192,32 @@ class Table:
 
     def _present(self, column: SheetColumn, within: str = "", general: bool = True) -> np.ndarray:
         """The entries that are not missing, in a usual way or in the user's. `general`: also by the list for all."""
-        missing = self.cells.is_missing[column.entries]
+        missing = self.is_missing[column.entries]
         for name in {fold(column.name), fold(within or column.name), "" if general else None}:
-            if name in self.cells.declared:
-                declared = self.cells.declared[name][column.entries]
+            if name in self.declared:
+                declared = self.declared[name][column.entries]
                 self.count("values named as missing were read so", column, declared & ~missing)
                 missing = missing | declared
         return ~missing
 
-    def _mostly(self, column: SheetColumn, chosen: np.ndarray) -> bool:
-        return bool(chosen.any() and 2 * column.counts[chosen].sum() >= column.counts[self.written(column)].sum())
+    def _categories(self, column: SheetColumn, present: np.ndarray, merge: bool) -> pd.Categorical:
+        """With `merge`, spellings that differ only in letter case are one category, under the commonest of them."""
+        texts = [unicodedata.normalize("NFC", text) for text in self.sheet.texts(column).filter(present).to_pylist()]
+        texts = [" ".join(text.split()) for text in texts] if merge else texts
+        keys = [fold(text).rstrip(".") for text in texts] if merge else texts
+        plain = [text.lower() == key for text, key in zip(texts, keys, strict=True)]
+        by_rarity = sorted(zip(column.counts[present].tolist(), plain, texts, keys, strict=True))
+        usual = {key: text for _, _, text, key in by_rarity}
+        position = {key: code for code, key in enumerate(sorted(usual))}
+        codes, respelled = np.full(len(present), -1), np.zeros(len(present), bool)
+        codes[present] = [position[key] for key in keys]
+        respelled[present] = [usual[key] != text for key, text in zip(keys, texts, strict=True)]
+        self.count("spellings that differ only in letter case were read as one", column, respelled)
+        return pd.Categorical.from_codes(codes, pd.Index([usual[key] for key in position], dtype="str"))
 
     def _is_numeric(self, column: SheetColumn, written: np.ndarray, mixed: Mixed) -> bool:
-        numbers, entries, counts = self.cells.numbers, column.entries, column.counts
-        numeric = written & self.cells.is_number[entries]
+        numbers, entries, counts = self.numbers, column.entries, column.counts
+        numeric = written & self.is_number[entries]
         exact, words = numeric & ~numbers.is_limit[entries] & ~numbers.is_flagged[entries], written & ~numeric
         if mixed != "count" and (codes := numeric & numbers.is_code[entries]).any():
             self.count("columns with leading zeros or very long numbers were kept as text", column, codes)
@@ -261,23 +260,18 @@ class Table:
 
     def _holds_diagnoses(self, column: SheetColumn, written: np.ndarray) -> bool:
         """Whether it holds codes of ICD-9, by its name or as it tells 250.0 from 250.00."""
-        if not self.cells.is_icd9[column.entries][written].all():
+        if "icd" in fold(column.name):
+            return bool(matches(self.sheet.texts(column), ICD9)[written].all())
+        if not self.is_icd9[column.entries][written].all():
             return False
-        dotted = written & matches(self.texts(column), r"\.")
-        values = self.cells.numbers.point[column.entries][dotted]
-        return "icd" in fold(column.name) or len(np.unique(values)) < len(set(self.texts(column).filter(dotted)))
-
-    @cached_property
-    def decimal_marks(self) -> set[str]:
-        """The decimal marks that the file's columns show."""
-        numeric = filter(self.holds_numbers, self.sheet.columns)
-        marks = set().union(*(needed_marks(self.cells.numbers, column.entries) for column in numeric))
-        # Between commas, "1,2" is likelier a list of codes than a sign of how the other columns are written.
-        return marks - {"comma"} if self.sheet.separator == "," else marks
+        texts = self.sheet.texts(column)
+        dotted = written & matches(texts, r"\.")
+        values = self.numbers.point[column.entries][dotted]
+        return len(np.unique(values)) < len(set(texts.filter(dotted)))
 
     def _dates(self, column: SheetColumn) -> Dates:
         if column not in self._read_dates:
-            self._read_dates[column] = read_dates(self.texts(column))
+            self._read_dates[column] = self.sheet.distinct.dates(column.entries) or read_dates(self.sheet.texts(column))
         return self._read_dates[column]
 
     def _order(self, column: SheetColumn, unclear: np.ndarray) -> str:
@@ -296,14 +290,3 @@ class Table:
             remedies = {"The day is first": {"dates": "day-first"}, "The month is first": {"dates": "month-first"}}
             raise Ambiguous("date-order", question, remedies, column.name)
         return orders.pop()
-
-    def count(self, rule: str, column: SheetColumn, chosen: np.ndarray, lossy: bool = False) -> None:
-        """Note that a rule was applied to the chosen entries."""
-        if chosen.any():
-            example = self.sheet.texts[column.entries[chosen.argmax()]].as_py()
-            self.notes.count(f"In {self.name}, {rule}", column.name, column.counts[chosen].sum(), example, lossy)
-
-    def example(self, column: SheetColumn, chosen: np.ndarray) -> str:
-        """The first of the chosen entries with its place, for a message."""
-        row, entry = column.first(chosen)
-        return f"'{shortened(self.sheet.texts[entry].as_py())}' ({self.sheet.place(row)})"

@@ -1,14 +1,18 @@
-"""Times of measurements as hours since admission."""
+"""Times of measurements as hours since admission: from durations, timestamps, or dates beside their time of day."""
+
+import re
+from difflib import SequenceMatcher
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from cts_core.errors import InputError
+from cts_core.io.dates import read_times_of_day
 from cts_core.io.format import Ambiguous, TimeUnit
-from cts_core.io.moments import moment_columns, moments
+from cts_core.io.names import fold
 from cts_core.io.sheet import SheetColumn
-from cts_core.io.table import Table
+from cts_core.io.table import Clock, Table
 from cts_core.messages import Column, Count, Message
 
 _PER_HOUR = {"hours": 1, "minutes": 60, "seconds": 3600, "days": 1 / 24}
@@ -18,11 +22,13 @@ _DURATION = (
 )
 _LAST_SECOND = 24 - 1 / 3600
 _A_YEAR = 365 * 24
+_TIME_OF_DAY = re.compile(r"(?i)time|zeit|uhr|heure|h?ora\b|tijd|tid\b|godz|tm\b")
+_SHARED_LETTERS = 3
 
 
 def elapsed(table: Table, column: SheetColumn, unit: TimeUnit = "hours") -> np.ndarray:
     """Each row's hours, from numbers or from durations such as 36:15."""
-    parts = pc.extract_regex(table.texts(column), _DURATION)
+    parts = pc.extract_regex(table.sheet.words(column), _DURATION)
     is_duration = parts.is_valid().to_numpy(zero_copy_only=False)
     if is_duration.any() and not (table.written(column) & ~is_duration).any():
         days, hours, minutes, seconds = (
@@ -91,7 +97,7 @@ def since_admission(
 def _from_timestamps(
     events: Table, time: SheetColumn, stay: np.ndarray, stays: Table, admitted: SheetColumn
 ) -> np.ndarray:
-    taken, start = moments(events, time), moments(stays, admitted)
+    taken, start = _moments(events, time), _moments(stays, admitted)
     if taken.has_zone != start.has_zone:
         raise InputError(
             f"Only one of '{time.name}' in {events.name} and '{admitted.name}' in {stays.name} gives a time zone. "
@@ -129,3 +135,68 @@ def _ask_for_admission(events: Table, time: SheetColumn, stays: Table) -> SheetC
         raise InputError(Message(seen, lack, stays=stays.name))
     question = Message(seen, ". Which column of {stays} holds the time of admission?", stays=stays.name)
     raise Ambiguous("admission", question, {f"The column {name}": {"admitted": name} for name in dated}, time.name)
+
+
+def _pairs(table: Table) -> dict[SheetColumn, SheetColumn]:
+    """For each column of bare dates that has one, the column with their time of day.
+
+    The two are neighbours, or are named alike, as `admit_date` and `admit_time` are. The likest names pair first."""
+    columns = table.sheet.columns
+    dated = [at for at, column in enumerate(columns) if table.holds_dates(column)]
+    near = {at + side for at in dated for side in (-1, 1)}
+    candidates = [
+        (_shared(columns[at].name, time.name), position - at == 1, at, position)
+        for position, time in enumerate(columns if dated else [])
+        if (position in near or _TIME_OF_DAY.search(time.name)) and table.holds_times_of_day(time)
+        for at in dated
+    ]
+    found: dict[SheetColumn, SheetColumn] = {}
+    for shared, _, at, position in sorted(candidates, reverse=True):
+        date, time = columns[at], columns[position]
+        related = abs(position - at) == 1 or (shared and _TIME_OF_DAY.search(time.name))
+        if related and date not in found and time not in found.values() and not table.clock(date).has_time:
+            found[date] = time
+    return found
+
+
+def moment_columns(table: Table, column: SheetColumn) -> list[SheetColumn]:
+    """The column, or a date and a time of day if it is one of such a pair."""
+    if not (table.holds_dates(column) or table.holds_times_of_day(column)):
+        return [column]
+    return next(([date, time] for date, time in _pairs(table).items() if column in (date, time)), [column])
+
+
+def _moments(table: Table, column: SheetColumn) -> Clock:
+    """Each row's date and time. Where the time of day has a column and is blank, the moment is not known."""
+    date, *rest = moment_columns(table, column)
+    clock = table.clock(date)
+    values = _joined(table, date, rest[0]) if rest else table.spread(date, clock.values)
+    return Clock(values, clock.has_time or bool(rest), clock.has_zone)
+
+
+def joined_columns(table: Table) -> dict[str, np.ndarray]:
+    """For both columns of each pair, the date with its time of day, or without one where that is blank."""
+    columns = {}
+    for date, time in _pairs(table).items():
+        joined = _joined(table, date, time)
+        columns[date.name] = np.where(np.isnat(joined), table.spread(date, table.clock(date).values), joined)
+        columns[time.name] = columns[date.name]
+    return columns
+
+
+def _joined(table: Table, date: SheetColumn, time: SheetColumn) -> np.ndarray:
+    table.notes.say(
+        Message(
+            "In {file}, {date} and {time} were read as one date and time.",
+            file=table.name,
+            date=Column(date.name),
+            time=Column(time.name),
+        )
+    )
+    return table.spread(date, table.clock(date).values) + table.spread(time, read_times_of_day(table.sheet.texts(time)))
+
+
+def _shared(first: str, second: str) -> int:
+    """The length of the longest run of letters that two names share, if it is long enough to mean something."""
+    size = SequenceMatcher(None, fold(first), fold(second)).find_longest_match().size
+    return size if size >= _SHARED_LETTERS else 0

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from cts_core.data.disclosure import PublicWording
 from cts_core.data.expressions import Expression, quote_name, quote_text
 from cts_core.errors import InputError
 
@@ -136,3 +137,11 @@ def test_mistakes_are_explained(text, message):
 def test_values_that_never_occur_are_listed():
     expression = Expression("sex != 'Female' and starts_with(icd, 'I2', 'Z') and age in (1, 2)")
     assert expression.absent_values(FRAME) == [("sex", ["Female"], False), ("icd", ["Z"], True)]
+
+
+def test_a_rule_is_published_without_its_dates_and_ids():
+    public = PublicWording().say
+    assert (
+        public(Expression('admitted >= "2020-03-01"  and age > 18').as_message()) == 'admitted >= "[date]" and age > 18'
+    )
+    assert public(Expression("MRN != 40417").as_message(["mrn"])) == "[withheld]"

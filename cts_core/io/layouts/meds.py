@@ -3,6 +3,7 @@
 MEDS has lives, not stays. A stay runs from an admission code to its discharge code."""
 
 import os
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from cts_core.io.input_files import InputFile, check_size
 from cts_core.io.layouts.bundle import Bundle, named
 from cts_core.io.names import match
 from cts_core.io.readers.parquet import damaged, from_batches, open_parquet
+from cts_core.io.sheet import Sheet, either
 from cts_core.issues import loss, rows_lost
 from cts_core.messages import Column, Count, Listing, Message
 from cts_core.wording import first_few
@@ -208,9 +210,18 @@ def _measurements(rows: pd.DataFrame, stays: pd.DataFrame, bundle: Bundle) -> tu
     rows, stay = rows[kept], stay[kept]
     hour = (rows["time"].to_numpy() - stays["start"].to_numpy()[stay]) / _HOUR
 
-    number, text = (pa.array(rows[column]).cast(pa.string()).to_pandas().set_axis(rows.index) for column in _VALUES)
-    value = number.fillna(text)
-    value = value.where(value.notna().groupby(rows["code"], observed=True).transform("any"), "1")  # It happened.
-    cells = pa.table({"code": pa.array(rows["code"]), "value": pa.array(value, pa.string())})
-    table = bundle.table(from_batches(bundle.name, cells.column_names, cells.to_batches()))
+    table = bundle.table(_long_sheet(rows, bundle.name))
     return linking.measurements(table, linking.long(table, table["code"], table["value"]), stay, hour)
+
+
+def _long_sheet(rows: pd.DataFrame, name: str) -> Sheet:
+    """The columns `code` and `value`. A value is the row's number or else its text; 1 if its code never has either."""
+    number = rows["numeric_value"]
+    text = rows["text_value"].where(number.isna())
+    has_values = (number.notna() | text.notna()).groupby(rows["code"], observed=True).transform("any")
+    cells = pa.table(
+        {"code": pa.array(rows["code"]), "number": pa.array(number.where(has_values, 1)), "text": pa.array(text)}
+    )
+    sheet = from_batches(name, cells.column_names, cells.to_batches())
+    code, numbers, texts = sheet.columns
+    return replace(sheet, columns=[code, either("value", numbers, texts)])

@@ -64,7 +64,7 @@ def _labels(listing: Table, stay: np.ndarray, stays: int) -> dict[str, np.ndarra
 
 
 def _with_coma_scores(bundle: Bundle, table: Table) -> Table:
-    texts = table.sheet.texts
+    texts = table.sheet.distinct.words
     of_scale = np.zeros(len(texts), bool)
     for column in table.sheet.columns:
         of_scale[column.entries] = "coma scale" in column.name.lower()
@@ -73,4 +73,5 @@ def _with_coma_scores(bundle: Bundle, table: Table) -> Table:
         pc.index_in(pc.utf8_lower(pc.utf8_normalize(texts, "NFKC")), pa.array(_COMA_SCORES, texts.type))
     )
     scored = pc.coalesce(worded, pc.replace_substring_regex(texts, r"^(\d)(\.0)? \D.*", r"\1"))
-    return bundle.table(replace(table.sheet, texts=pc.if_else(of_scale, scored, texts)))
+    distinct = replace(table.sheet.distinct, words=pc.if_else(of_scale, scored, texts))
+    return bundle.table(replace(table.sheet, distinct=distinct))

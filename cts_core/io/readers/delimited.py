@@ -205,8 +205,8 @@ def _with_row_names(sheet: Sheet) -> Sheet:
 
 def _refuse_swallowed_rows(sheet: Sheet) -> None:
     """Two stray quotes in one column close each other, and make one cell of the whole rows between them."""
-    breaks = pc.count_substring_regex(sheet.texts, "\r\n|\r|\n").to_numpy()
-    separators = pc.count_substring(sheet.texts, sheet.separator).to_numpy()
+    breaks = pc.count_substring_regex(sheet.distinct.words, "\r\n|\r|\n").to_numpy()
+    separators = pc.count_substring(sheet.distinct.words, sheet.separator).to_numpy()
     swallowed = (breaks > 0) & (separators > 0) & (separators == breaks * (len(sheet.columns) - 1))
     for column in sheet.columns if swallowed.any() else ():
         if swallowed[column.entries].any():

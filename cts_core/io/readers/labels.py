@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyarrow as pa
 
+from cts_core.io.distinct import Distinct
 from cts_core.io.format import Format
 from cts_core.io.names import fold
 from cts_core.io.notes import Notes
@@ -35,18 +36,21 @@ def labelled(sheet: Sheet, described: Mapping[str, Described], form: Format, not
     A yes/no column stays 0 and 1, as does any column listed under `numbers`. Among numbers, a code whose words say
     that there is no answer is missing."""
     described = {fold(name): about for name, about in described.items()}
-    columns, texts, labels, worded = [], [sheet.texts], {}, []
-    size = len(sheet.texts)
+    columns = []
+    distinct = [sheet.distinct]
+    labels = {}
+    worded = []
+    size = len(sheet.distinct)
     for column in sheet.columns:
         about = described.get(fold(column.name), Described())
         label = about.label
         if about.values:
-            codes = sheet.texts.take(column.entries).to_pylist()
+            codes = sheet.texts(column).to_pylist()
             unanswered = {code for code, words in about.values.items() if _NO_ANSWER.fullmatch(words)}
             answers = about.values.keys() - unanswered
             is_category = answers and not answers <= {"0", "1"} and about.values.keys() >= set(codes)
             if is_category and fold(column.name) not in map(fold, form.numbers):
-                texts.append(pa.array([about.values[code] for code in codes], pa.large_string()))
+                distinct.append(Distinct(pa.array([about.values[code] for code in codes], pa.large_string())))
                 column = replace(column, entries=size + np.arange(len(codes)))
                 size += len(codes)
                 worded.append(column.name)
@@ -65,14 +69,14 @@ def labelled(sheet: Sheet, described: Mapping[str, Described], form: Format, not
                 worded=Listing(map(Column, worded)),
             )
         )
-    return replace(sheet, columns=columns, texts=pa.concat_arrays(texts), labels=sheet.labels | labels)
+    return replace(sheet, columns=columns, distinct=Distinct.concatenate(distinct), labels=sheet.labels | labels)
 
 
 def without_codes(sheet: Sheet, column: SheetColumn, missing: np.ndarray, notes: Notes) -> SheetColumn:
     """The column without the entries that the file itself marks as `missing`."""
     if not missing.any():
         return column
-    example = sheet.texts[column.entries[missing.argmax()]].as_py()
+    example = sheet.distinct.text(column.entries[missing.argmax()])
     rule = f"In {sheet.name}, codes that the file gives for no answer were read as missing"
     notes.count(rule, column.name, column.counts[missing].sum(), example, lossy=True)
     return column.part(~missing[column.codes])

@@ -138,7 +138,7 @@ def _rows_of(sheet: Sheet, instrument: str) -> np.ndarray:
     column = _column(sheet, _INSTRUMENT)
     if column is None:
         raise InputError(f"{sheet.name} names no repeating instrument, so '{instrument}' cannot be chosen from it.")
-    names = sheet.texts.take(column.entries).to_pylist()
+    names = sheet.texts(column).to_pylist()
     return column.rows[column.codes == names.index(match(instrument, names, sheet.name, "repeating instrument"))]
 
 

@@ -75,7 +75,7 @@ def _cells(values: Sequence[Any], stored_as: str) -> pa.Array:
 
 
 def _within(sheet: Sheet, column: SheetColumn, ranges: list[dict[str, Any]]) -> np.ndarray:
-    texts = sheet.texts.take(column.entries).to_pandas()
+    texts = sheet.texts(column).to_pandas()
     numbers, found = pd.to_numeric(texts, errors="coerce"), np.zeros(len(texts), bool)
     for each in ranges:
         found |= np.asarray(
