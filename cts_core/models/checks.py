@@ -3,10 +3,12 @@
 The checks take stays that already have the model's names and units, as `alignment.align` gives them. With
 `times_stated`, the unit of their times is not questioned."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 from scipy.special import bdtrc
 
 from cts_core.checks import comparison
@@ -14,7 +16,7 @@ from cts_core.checks.comparison import NEW_PATIENTS, RARELY_TESTED, Conversions,
 from cts_core.checks.profile import Profile
 from cts_core.data.codebook import Entry
 from cts_core.data.dictionary import dictionary
-from cts_core.data.tables import Tables
+from cts_core.data.tables import Tables, make_events
 from cts_core.issues import Issue
 from cts_core.messages import Column, Listing, Message, Setting, Slot, Value
 from cts_core.models.card import Card
@@ -29,6 +31,10 @@ _OTHER_TIME_UNIT = 15
 
 
 ScoringCode = Literal["range", "scale", "category", "score", "gap", "incomplete", "time"]
+Margin = Callable[[Tables], np.ndarray]
+
+_MAX_CATEGORIES = 8
+_SAMPLE = 50
 
 
 def unfit(code: ScoringCode, name: str | None, rows: np.ndarray, template: str, **values: Slot) -> Issue:
@@ -183,3 +189,44 @@ def _unit(entry: Entry) -> str:
 def _exceeds(count: int | np.integer, total: int, share: float) -> bool:
     """Whether `count` of `total` is more than chance would give at this share."""
     return bool(count > 0 and share < 1 and bdtrc(int(count) - 1, total, share) < _BY_CHANCE)
+
+
+def check_row_gaps(card: Card, seen: Tables, margin: Margin, among: np.ndarray) -> Iterator[Issue]:
+    """Which stays `among` these lack a variable that every training stay had, and that moves their prediction."""
+    for name in card.codebook.predictors:
+        if card.reference.profiles[name].complete and (rows := among & ~recorded(seen, name)).any():
+            rows[rows.copy()] = _largest_effect(card, seen.where(rows), name, margin) > card.tolerance
+            if rows.any():
+                yield unfit("gap", name, rows, "{name:bare} is missing, which it never was in training")
+
+
+def check_file_gaps(card: Card, seen: Tables, margin: Margin) -> Iterator[Issue]:
+    """The variables that the whole file lacks, which most training stays had and which move most predictions."""
+    for name in never_recorded(card, seen):
+        # An error in every prediction is tolerated less than one in a few.
+        if np.median(_largest_effect(card, seen.sample(_SAMPLE), name, margin)) > card.tolerance / 2:
+            yield unfit("gap", name, np.ones(len(seen), bool), "{name:bare} is missing, and the model relies on it")
+
+
+def _largest_effect(card: Card, tables: Tables, name: str, margin: Margin) -> np.ndarray:
+    """How far an ordinary value of the variable, in place of the gap, could move each stay's margin."""
+    entry, profile = card.codebook.columns[name], card.reference.profiles[name]
+    values: tuple[float | str, ...] = (entry.categories or ())[:_MAX_CATEGORIES] or profile.codes or ()
+    if not values and entry.low is not None and entry.high is not None:
+        # Quartiles leave out zeros, and there are none for a variable that can be negative.
+        values = profile.quartiles[::2] if profile.quartiles and entry.low > 0 else (entry.low, entry.high)
+    if not values:
+        return np.zeros(len(tables))
+    margins = np.array([margin(_filled(tables, name, value, entry.static)) for value in values])
+    return np.abs(margins - margin(tables)).max(axis=0)
+
+
+def _filled(tables: Tables, name: str, value: float | str, static: bool) -> Tables:
+    """Stays that lack the variable, each given this value."""
+    size, text = len(tables), isinstance(value, str)
+    if static:
+        return tables.with_columns({name: pd.Categorical([value] * size) if text else value})
+    added = make_events(np.arange(size), np.zeros(size), [name] * size, np.full(size, 0.0 if text else value))
+    events = pd.concat([tables.events, added])
+    levels = tables.levels | {name: (str(value),)} if text else tables.levels
+    return replace(tables, events=make_events(**{column: events[column] for column in events}), levels=levels)

@@ -10,13 +10,12 @@ from cts_core.data.cohort import Cohort
 from cts_core.data.matching import categories
 from cts_core.data.tables import Tables
 from cts_core.issues import Issue
-from cts_core.messages import Setting
+from cts_core.messages import Column, Count, Message, Setting, Value
 from cts_core.methods.equation import FittedEquation
 from cts_core.methods.source import Score
 from cts_core.models import drivers
 from cts_core.models.alignment import Aligned, align, as_in_training
-from cts_core.models.checks import check_file, check_rows, reasons, unfit
-from cts_core.models.gaps import check_file_gaps, check_row_gaps
+from cts_core.models.checks import check_file, check_file_gaps, check_row_gaps, check_rows, reasons, unfit
 from cts_core.models.predictor import Predictor
 from cts_core.models.reference import moments, recorded, stay_values
 from cts_core.models.refusal import Misfit, with_remedies
@@ -113,16 +112,18 @@ def score(model: Predictor, tables: Tables, cohort: Cohort, times_stated: bool =
     )
 
 
-def _cautions(model: Predictor, seen: Tables, scored: np.ndarray) -> Iterator[str]:
+def _cautions(model: Predictor, seen: Tables, scored: np.ndarray) -> Iterator[Message]:
     """What a reader should know about some of the stays that did get a prediction."""
     card = model.card
     for name in {score_name(part) for part in model.fitted.find(Score)}:
         if blank := np.count_nonzero(scored & ~recorded(seen, name)):
-            yield f"Stays without '{name}', for which the model takes its median, as it did in training: {blank:,}."
+            template = "Stays without {name}, for which the model takes its median, as it did in training: {count}."
+            yield Message(template, name=Column(name), count=Count(blank))
     if card.method != "built-in" and card.reference.record_hours:
         usual = card.reference.moments
         if sparse := np.count_nonzero(scored & (moments(seen) < usual / 5)):
-            yield f"Stays measured far less often than in training (about {usual:g} times), so less sure: {sparse:,}."
+            template = "Stays measured far less often than in training (about {usual:g} times), so less sure: {count}."
+            yield Message(template, usual=Value(usual), count=Count(sparse))
 
 
 def _check_scores(model: Predictor, seen: Tables) -> Iterator[Issue]:

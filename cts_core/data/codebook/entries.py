@@ -7,18 +7,28 @@ import numpy as np
 import pandas as pd
 
 from cts_core.data.cohort import Cohort
-from cts_core.data.dictionary import recognise
+from cts_core.data.dictionary import dictionary, recognise
 from cts_core.data.disclosure import SEVERAL
 from cts_core.data.tables import Tables
 from cts_core.data.units import OTHER
 from cts_core.rounding import significant
 from cts_core.settings import Settings
+from cts_core.wording import first_few
 
 ColumnRole = Literal[
     "predictor", "outcome", "id", "patient", "site", "period", "admitted", "end", "identifier", "unused"
 ]
 
 _NAMED_ROLES: tuple[ColumnRole, ...] = ("id", "patient", "site", "period", "admitted", "end")
+_ROLES_IN_WORDS = {
+    "id": "Stay id",
+    "patient": "Patient id",
+    "period": "Year or date",
+    "admitted": "Admission",
+    "end": "End of stay",
+    "identifier": "Identifier, not used",
+    "unused": "Not used",
+}
 
 
 class Entry(Settings):
@@ -160,3 +170,22 @@ def _extent(tables: Tables, name: str, patient: np.ndarray) -> dict[str, float]:
             np.minimum.at(extremes, patient[rows], sign * np.asarray(values, float))
             extent[end] = significant(sign * np.partition(extremes, SEVERAL - 1)[SEVERAL - 1], 4)
     return extent
+
+
+def listing(codebook: Codebook) -> pd.DataFrame:
+    """A row of text per column. It holds no count and no patient's value."""
+    return pd.DataFrame([_row(name, entry) for name, entry in codebook.columns.items()])
+
+
+def _row(name: str, entry: Entry) -> dict[str, str]:
+    measure = dictionary().get(entry.measure or "")
+    return {
+        "Column": name,
+        "Meaning": entry.label or (measure.label if measure and entry.unit else ""),
+        "Role": _ROLES_IN_WORDS.get(entry.role, entry.role.capitalize()),
+        "Type": entry.type.capitalize() + (", over time" if entry.series else ""),
+        "Unit": entry.unit or ("unknown" if measure else ""),
+        "Missing codes": ", ".join(entry.missing),
+        "Categories": first_few(entry.categories or (), 6),
+        "Known at prediction": "yes" if entry.known_at_prediction else "",
+    }

@@ -13,11 +13,10 @@ from cts_core.settings import casefolded
 from cts_core.sources.patients import SourcePatients
 from cts_core.sources.score import ExistingScore
 from cts_core.studies.audit.cautions import few_events, shift, suspect_names
-from cts_core.studies.audit.disagreement import reversed_outcomes
 from cts_core.studies.audit.equations import equation_variables, for_equations, with_variables
 from cts_core.studies.audit.horizons import censoring, hindsight, other_horizons
 from cts_core.studies.audit.leaks import leaks
-from cts_core.studies.audit.mismatches import other_codes, unconfirmed_matches, unit_mismatches
+from cts_core.studies.audit.mismatches import other_codes, reversed_outcomes, unconfirmed_matches, unit_mismatches
 from cts_core.studies.audit.omissions import losses, omissions
 from cts_core.studies.audit.repeats import repeat_patients, shared_with_source
 from cts_core.studies.audit.scores import only_points, score_faults

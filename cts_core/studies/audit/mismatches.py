@@ -1,10 +1,11 @@
-"""Variables that source and target record in different units, or under different names."""
+"""What source and target record in different ways: units, names, codes, or which value is the event."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from cts_core.checks.comparison import (
     ANY_COHORTS,
@@ -18,6 +19,7 @@ from cts_core.checks.profile import Profile
 from cts_core.data.cohort import Cohort
 from cts_core.data.dictionary import conversion
 from cts_core.data.matching import categories, expected, propose
+from cts_core.data.outcomes import meaning, spelling
 from cts_core.data.tables import Tables
 from cts_core.data.units import OTHER, VariableUnit, known_units
 from cts_core.dataset import Dataset
@@ -26,9 +28,13 @@ from cts_core.messages import Column, Listing, Message, Section, Value
 from cts_core.rounding import significant
 from cts_core.settings import casefolded
 from cts_core.sources.patients import SourcePatients
+from cts_core.studies.audit.association import auroc, chance_error
 from cts_core.wording import toml_line
 
 _FEWEST = 10
+_SAMPLE = 4000
+_BACKWARDS, _SURE = 0.4, 3
+"""An AUROC, and standard errors below chance."""
 
 
 def unit_mismatches(
@@ -233,3 +239,40 @@ def unconfirmed_matches(
             "To confirm, add under {matches}:\n    {lines}", matches=matches, lines=Value("\n    ".join(lines))
         )
         yield Issue("unconfirmed-match", cause, advice=advice, stops=False)
+
+
+def reversed_outcomes(source: Dataset, target: Dataset) -> Iterator[Issue]:
+    """What raises the risk in the source lowers it in the target, as when 1 is death here and survival there."""
+    shared = [name for name in source.inputs.stays.select_dtypes("number") if name in target.inputs.stays]
+    shared = [name for name in shared if target.inputs.is_numeric(name)]
+    for name, ours in target.outcomes.items():
+        theirs = source.outcomes.get(name)
+        if not (shared and theirs and theirs.link.is_risk and ours.link.is_risk):
+            continue
+        (x, y), (local_x, local_y) = _ranks(source, shared, name), _ranks(target, shared, name)
+        if not (len(y) and len(local_y)):
+            continue
+        area = auroc(local_x @ (x.T @ (y - y.mean())), local_y)
+        if area < min(_BACKWARDS, 0.5 - _SURE * chance_error(local_y)):
+            values = {spelling(value) for value in source.tables.stays[theirs.name].dropna().unique().tolist()}
+            others = [value for value in values if meaning(value) != meaning(theirs.event)]
+            remedies = [trust(name, label="It means the same in both")]
+            if len(others) == 1:
+                label = f"In the source, {others[0]} is the event"
+                remedies.insert(0, Remedy(label, {"event": {name: others[0]}}, table="source"))
+            cause = Message(
+                "{name} seems to be coded the other way round in the source: what goes with it there goes against "
+                "it in the target.",
+                "A quick score from the source has an AUROC of {auroc:.2f} in the target.",
+                name=Column(name),
+                auroc=Value(area),
+            )
+            yield Issue("reversed-outcome", cause, (name,), tuple(remedies))
+
+
+def _ranks(dataset: Dataset, columns: list[str], outcome: str) -> tuple[np.ndarray, np.ndarray]:
+    """For a sample of the eligible stays: the columns' ranks, centred on 0, and the outcome."""
+    values = dataset.outcomes[outcome].values
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(values)))[:_SAMPLE]
+    ranks: pd.DataFrame = dataset.inputs.stays[columns].iloc[rows].rank(pct=True)
+    return (ranks - ranks.mean()).fillna(0).to_numpy(), values[rows]
