@@ -38,7 +38,10 @@ _FORMAT = {
 }
 _TIME_UNIT = Control(LABELS["time_unit"], widget=st.radio, look={"horizontal": True})
 _WINDOW = Control(
-    f"{LABELS['window_hours']}, in hours after admission", blank="", look={"min_value": 0.5, "step": 1.0, "width": 320}
+    f"{LABELS['window_hours']}, in hours after admission",
+    help="",
+    blank="",
+    look={"min_value": 0.5, "step": 1.0, "width": 320},
 )
 USUAL_WINDOW = 24.0
 

@@ -51,7 +51,7 @@ def _reporting(results: Results) -> Reporting:
         "subgroups": [name for name in saved.subgroups if name in columns],
         "suppress_small_counts": saved.suppress_small_counts,
     }
-    heading = {"title": Control(), "authors": Control(look={"placeholder": "Who signs the report"})}
+    heading = {"title": Control(help=""), "authors": Control(help="", look={"placeholder": "Who signs the report"})}
     contents = {
         "sections": Control(
             help="One that the study has nothing for is left out. "
@@ -61,7 +61,7 @@ def _reporting(results: Results) -> Reporting:
             look={"selection_mode": "multi", "format_func": SECTIONS.__getitem__},
         ),
         "subgroups": Control(options=columns, look={"placeholder": "Sex, age and the like, where the cohort has them"}),
-        "suppress_small_counts": Control("Hide counts from 1 to 10", widget=st.toggle),
+        "suppress_small_counts": Control("Hide counts from 1 to 10", help="", widget=st.toggle),
     }
     chosen = form(Reporting, "report", values, heading, across=2)
     chosen |= form(Reporting, "report", values, contents, across=None)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import streamlit as st
@@ -26,8 +27,8 @@ class Control:
 
     label: str = ""
     """By default the setting's title."""
-    help: str = ""
-    """By default the setting's description, which is written for the study file."""
+    help: str | None = None
+    """By default the setting's description. Empty it where the label says it all."""
     options: Sequence[str] | None = None
     """What may be chosen, where that depends on the data: the cohort's columns, say."""
     blank: str = "automatic"
@@ -76,13 +77,13 @@ def form(
         default = None if setting.is_required() else to_jsonable_python(setting.get_default(call_default_factory=True))
         start = values.get(name, default)
         label = control.label or setting.title or name.replace("_", " ").capitalize()
+        about = setting.description if control.help is None else control.help
         look = {
             "label": label,
-            "help": literal(control.help or setting.description or "") or None,
+            "help": literal(about or "") or None,
             "key": f"{key}:{name}:{start}" if lapses else f"{key}:{name}",
         }
-        adapter = TypeAdapter(setting.rebuild_annotation())
-        schema = adapter.json_schema()
+        adapter, schema = _type_of(kind, name)
         with place:
             value = _widget(schema, control, start, look | dict(control.look))
         if value == default and name not in values:
@@ -95,6 +96,13 @@ def form(
     if mistakes:
         raise InputError(Message(*mistakes))
     return chosen
+
+
+@cache
+def _type_of(kind: type[Settings], name: str) -> tuple[TypeAdapter, dict[str, Any]]:
+    """A setting's validator and its schema. They are kept, since every click draws the form again."""
+    adapter: TypeAdapter = TypeAdapter(kind.model_fields[name].rebuild_annotation())
+    return adapter, adapter.json_schema()
 
 
 def _places(across: int | None) -> Iterator[AbstractContextManager]:
