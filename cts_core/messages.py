@@ -51,17 +51,13 @@ class Score(_Scalar):
 
 @dataclass(frozen=True)
 class Revealing(_Scalar):
-    """A finished figure from which a count from 1 to 10 could be worked out. A report prints `instead`."""
+    """Finished text that gives something away, such as a rate with a count from 1 to 10. A report prints `instead`."""
 
     instead: str
 
 
 class Domain(_Scalar):
     """The name of a period or a site. A report withholds it if it has too few patients."""
-
-
-class Condition(_Scalar):
-    """An expression by which the user chooses rows. It may hold patients' ids and dates."""
 
 
 class Date(_Scalar):
@@ -178,10 +174,10 @@ class Message(str):
                 kept.append(_Part(part.template, values))
         return self._from_parts(kept)
 
-    def without_parts_of(self, other: "Message") -> "Message":
-        """The message without the details that `other` has already given. Its first part always stays."""
-        details = [part for part in self.parts[1:] if part not in other.parts]
-        return self._from_parts([*self.parts[:1], *details])
+    def without_ending(self, ending: "Message") -> "Message":
+        """The message without its last parts, if those are `ending` and it has others."""
+        start = len(self.parts) - len(ending.parts)
+        return self._from_parts(self.parts[:start]) if start > 0 and self.parts[start:] == ending.parts else self
 
     def to_json(self) -> list[dict[str, Any]]:
         """Plain lists and dicts, from which `from_json` makes the same message."""

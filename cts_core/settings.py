@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from cts_core.errors import InputError, shown
-from cts_core.messages import Message
+from cts_core.messages import Column, Message
 
 
 def _one_line(value: Any) -> Any:
@@ -71,9 +71,9 @@ def _explain(problem: Any) -> Message:
     key = ".".join(str(part) for part in problem["loc"] if isinstance(part, str) and "[" not in part)
     match problem["type"]:
         case "extra_forbidden":
-            return Message("'{key}' is not a known key; correct or remove it.", key=key)
+            return Message("{key} is not a known key; correct or remove it.", key=Column(key))
         case "missing":
-            return Message("'{key}' is required; add it.", key=key)
+            return Message("{key} is required; add it.", key=Column(key))
         case "value_error":
             return Message.of(problem["ctx"]["error"])
-    return Message("'{key}' is {given}. {fault}.", key=key, given=shown(problem["input"]), fault=problem["msg"])
+    return Message("{key} is {given}. {fault}.", key=Column(key), given=shown(problem["input"]), fault=problem["msg"])

@@ -12,7 +12,6 @@ from cts_core.errors import CannotFit, InputError
 from cts_core.messages import (
     FROM_PATIENTS,
     Column,
-    Condition,
     Count,
     Date,
     Domain,
@@ -88,21 +87,20 @@ def test_stored_text_still_reads_and_damage_is_refused():
 
 def test_a_report_words_each_type_by_what_it_could_give_away():
     message = Message(
-        "{n} event{n:plural} in {period}: {auroc}, {rate} under {rule} and {other}",
+        "{n} event{n:plural} in {period}: {auroc}, {rate}",
         n=Count(1),
         period=Domain("2037"),
         auroc=Score(0.71234, ".3f"),
         rate=Revealing("82", instead="over 75"),
-        rule=Condition("MRN != 77"),
-        other=Condition("admitted > '2020-01-31'"),
     )
-    assert message == "1 event in 2037: 0.712, 82 under MRN != 77 and admitted > '2020-01-31'"
+    assert message == "1 event in 2037: 0.712, 82"
     stored = Message.from_json(message.to_json())
-    shown = PublicWording(ids=["mrn"], rare_domains=["2037"]).fixed(stored)
-    assert shown == "fewer than 11 events in [withheld]: 0.712, over 75 under [withheld] and admitted > '[date]'"
+    shown = PublicWording(rare_domains=["2037"]).fixed(stored)
+    assert shown == "fewer than 11 events in [withheld]: 0.712, over 75"
     assert not shown.values
 
 
 def test_a_detail_that_has_been_given_can_be_left_out():
     detail = Message("It has {n} sites.", n=Count(12))
-    assert Message("It travels.", detail).without_parts_of(detail) == "It travels."
+    assert Message("It travels.", detail).without_ending(detail) == "It travels."
+    assert Message("It travels", ".").without_ending(Message("It is off", ".")) == "It travels."

@@ -1,11 +1,11 @@
 """`cts plan`: how many patients must be labelled, to develop a model and to validate one."""
 
 import argparse
-import re
 from pathlib import Path
 from typing import Any
 
 from cts_core.errors import InputError
+from cts_core.messages import Column, Key, Slot, Wording
 
 _ASSUMPTIONS = {
     "rate": "the share of patients with the event, as 0.17 or 17%%; with --horizon, the risk by then",
@@ -51,6 +51,15 @@ def number(text: str) -> float:
     return float(text[:-1]) / 100 if text.endswith("%") else float(text)
 
 
+class _AsOptions(Wording):
+    """Names each assumption by its option."""
+
+    def word(self, value: Slot, spec: str = "") -> str:
+        if isinstance(value, Key | Column) and value.value in _ASSUMPTIONS:
+            return _option(value.value)
+        return super().word(value, spec)
+
+
 def _plan(given: dict[str, float]) -> None:
     from cts_core.report.planning import criteria
     from cts_core.studies.planning import plan
@@ -58,7 +67,7 @@ def _plan(given: dict[str, float]) -> None:
     try:
         found = plan(**given)
     except InputError as mistake:
-        message = re.sub(rf"[`']({'|'.join(_ASSUMPTIONS)})[`']", lambda key: _option(key[1]), str(mistake))
+        message = _AsOptions().say(mistake)
         shares = any(given.get(name, 0) >= 1 for name in ("rate", "auroc", "r2", "threshold"))
         raise InputError(message + (" Write a share as 0.17 or as 17%." if shares else "")) from None
     print(found)

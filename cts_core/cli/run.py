@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cts_core.errors import InputError
+from cts_core.messages import Message
 
 ALARM = 3
 """The exit status under --fail-on-alarm. A mistake in the input gives 2."""
@@ -93,8 +94,10 @@ def _run(options: argparse.Namespace, progress: Any = None) -> Any:
     borrows = any(study.method(name).role == "borrowed" for name in study.methods)
     if options.fail_on_alarm and not (borrows and task_of(study).raises_alarms):
         raise InputError(
-            'This study raises no alarms, so --fail-on-alarm would never fail. It needs kind = "by-period" under '
-            "[protocol], and `as-is` among its methods."
+            Message(
+                'This study raises no alarms, so --fail-on-alarm would never fail. It needs kind = "by-period" under '
+                "{protocol:section}, and `as-is` among its methods."
+            )
         )
     if options.threshold is not None:
         study = study.with_(target=study.target.with_threshold(options.threshold))

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from cts_core.messages import Condition, Count, Date, Domain, Message, Prose, Revealing, Slot, Value, Wording
+from cts_core.messages import Count, Date, Domain, Message, Prose, Revealing, Slot, Value, Wording
 
 SEVERAL = 5
 """The fewest patients behind a median, a range, a category's name or a group's label."""
@@ -34,13 +34,13 @@ _DATE = re.compile(r"\b\d{4}[-/.]\d\d?[-/.]\d\d?(?:[T ]\d\d:[\d:.]+)?|\b\d\d?[-/
 
 
 def undated(cell: str) -> str:
-    """A cell of the data, or a user's expression, without the dates that are spelt out in it."""
+    """A cell of the data, without the dates that are spelt out in it."""
     return _DATE.sub("[date]", cell)
 
 
-def names_an_id(expression: str, ids: Collection[str]) -> bool:
-    """Whether a column's name, or an expression over columns, has one of the id columns as a word."""
-    return any(re.search(rf"(?i)(?<!\w){re.escape(name)}(?!\w)", expression) for name in ids)
+def names_an_id(column: str, ids: Collection[str]) -> bool:
+    """Whether a column's name is that of an id column, or ends with it, as "ward id" does with "id"."""
+    return any(re.search(rf"(?i)(?<!\w){re.escape(name)}$", column) for name in ids)
 
 
 def several(patients: ArrayLike) -> bool:
@@ -102,26 +102,26 @@ PROTECTED, EXACT = Disclosure(True), Disclosure(False)
 class PublicWording(Wording):
     """Messages as they may leave the hospital: counts are rounded or hidden, and values and dates are withheld."""
 
-    ids: Collection[str] | None = None
-    """The columns that identify stays and patients. Where they are not known, every condition is withheld."""
     rare_domains: Collection[str] = ()
     """The periods or sites with too few patients to be named."""
+    gives_counts: bool = True
+    """If not, every count is a star. That suits a note, whose count nobody has weighed against the report's others."""
 
     def shown(self, message: object) -> Message:
         return Message.of(message).without(Value)
 
     def word(self, value: Slot, spec: str = "") -> str:
         match value:
+            case Count() if spec == "plural":
+                return "s"
             case Count():
-                return "s" if spec == "plural" else PROTECTED.words(value.value)
+                return PROTECTED.words(value.value) if self.gives_counts else HIDDEN
             case Date():
                 return "[date]"
             case Revealing():
                 return value.instead
             case Domain() if value.value in self.rare_domains:
                 return WITHHELD
-            case Condition():
-                return WITHHELD if self.ids is None or names_an_id(value.value, self.ids) else undated(value.value)
             case Value() | Prose():
                 return WITHHELD
         return super().word(value, spec)

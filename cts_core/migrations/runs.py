@@ -1,14 +1,17 @@
 """A run's folder in an earlier format: its run.json, its tables, and the list of its files."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from cts_core.data.disclosure import HIDDEN, WITHHELD, undated
 from cts_core.issues import Issue
-from cts_core.messages import Message, Value
+from cts_core.message_columns import values_column, with_messages
+from cts_core.messages import Message, Revealing, Value
 from cts_core.migrations import steps_from
 
 Json = dict[str, Any]
@@ -21,16 +24,17 @@ def manifest(values: Json) -> Json:
     return values
 
 
-def table(name: str, stored: pd.DataFrame, stored_format: int) -> pd.DataFrame:
+def table(name: str, stored: pd.DataFrame, stored_format: int, study: Json) -> pd.DataFrame:
     """One of a run's tables, in today's format.
 
     Args:
         name: Its file within the run's folder, such as "fits.parquet" or "tables/flow.parquet".
         stored: What that file holds.
         stored_format: The format that the run.json beside it gives.
+        study: The study in that run.json, as it is stored.
     """
     for step in steps_from(stored_format, _STEPS):
-        stored = step.table(name, stored)
+        stored = step.table(name, stored, study)
     return stored
 
 
@@ -40,7 +44,7 @@ class _Step:
     def manifest(self, values: Json) -> Json:
         return values
 
-    def table(self, name: str, stored: pd.DataFrame) -> pd.DataFrame:
+    def table(self, name: str, stored: pd.DataFrame, study: Json) -> pd.DataFrame:
         return stored
 
 
@@ -63,7 +67,7 @@ class _FromFormat1(_Step):
             "series": context["series"],
         }
 
-    def table(self, name: str, stored: pd.DataFrame) -> pd.DataFrame:
+    def table(self, name: str, stored: pd.DataFrame, study: Json) -> pd.DataFrame:
         if name in self._WITH_SITES and "site" not in stored:
             return stored.assign(site="")
         return stored
@@ -99,8 +103,48 @@ class _FromFormat1(_Step):
 class _FromFormat2(_Step):
     """Formats 1 and 2 stored finished prose, where format 3 stores a `Message` with its values apart."""
 
+    # Quoted names, hours and a method's stated minimum are skipped: they count nobody.
+    _NUMBER = re.compile(
+        r"""(?<!\w)'[^']*'|"[^"]*"|\b(?:at least|hours?|needs?|fewer than) [\d,.]+|[\d.]+[ -]hours?"""
+        r"|(?P<count>(?<![\w.-])\d+(?:[,.]\d+)*%?(?![\w-]))"
+    )
+
     def manifest(self, values: Json) -> Json:
-        return values | {"findings": [self._issue(finding) for finding in values.get("findings", ())]}
+        return values | {
+            "findings": [self._issue(finding) for finding in values.get("findings", ())],
+            "notes": [self._without_counts(note).to_json() for note in values.get("notes", ())],
+        }
+
+    def table(self, name: str, stored: pd.DataFrame, study: Json) -> pd.DataFrame:
+        if name == "fits.parquet" and self._is_prose(stored, "problem"):
+            reasons = {text: self._without_counts(text) for text in stored["problem"].unique()}
+            return with_messages(stored, "problem", [reasons[text] for text in stored["problem"]])
+        if name == "tables/flow.parquet" and self._is_prose(stored, "step"):
+            ids = set(self._id_columns(study))
+            return with_messages(stored, "step", [self._step(text, ids) for text in stored["step"]])
+        return stored
+
+    def _is_prose(self, stored: pd.DataFrame, column: str) -> bool:
+        return column in stored and values_column(column) not in stored
+
+    def _id_columns(self, settings: Json) -> Iterator[str]:
+        """Those of every cohort in the study."""
+        for key, value in settings.items():
+            if isinstance(value, dict):
+                yield from self._id_columns(value)
+            elif key in ("id", "patient") and isinstance(value, str):
+                yield value
+
+    def _without_counts(self, text: str) -> Message:
+        """The counts in a note or a reason cannot be told from its other numbers, so a report hides them all."""
+        shown = self._NUMBER.sub(lambda number: HIDDEN if number["count"] else number[0], undated(text))
+        return Message("{text}" if text else "", text=Revealing(text, instead=shown))
+
+    def _step(self, text: str, ids: set[str]) -> Message:
+        """A step may be the user's own rule. A report withholds one that compares an id with something."""
+        comparisons = (rf"(?i)(?<!\w){re.escape(name)}`?\s*(?:[=!<>]|(?:not )?in\b|is\b)" for name in ids)
+        names_a_patient = any(re.search(comparison, text) for comparison in comparisons)
+        return Message("{text}", text=Revealing(text, instead=WITHHELD if names_a_patient else undated(text)))
 
     def _issue(self, finding: Json) -> Issue:
         """A finding kept apart what a report may print, and the evidence that it may not."""

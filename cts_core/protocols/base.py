@@ -174,6 +174,10 @@ class Protocol(Settings):
     def describe(self, rows: Callable[[Where], str]) -> str:
         """How patients were divided, as a sentence. `rows` words a choice of rows as "whose ward is A"."""
 
+    def details(self) -> list[str]:
+        """Further sentences, which the section on methods has and the summary does not."""
+        return []
+
     def describe_training(self) -> str:
         """Whom the models of one period or site learn from, to follow "50% of"."""
         if self.replay:

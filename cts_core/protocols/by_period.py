@@ -37,7 +37,7 @@ class ByPeriod(Protocol):
         chosen: set[str] = set()
         for name in self.baseline:
             if not (within := [each for each in periods if re.match(rf"{re.escape(name)}(?![\d.])", each)]):
-                raise unknown("period", name, periods, "the target, though `baseline` names it")
+                raise unknown("period", name, periods, Message("the target, though {baseline:key} names it"))
             chosen.update(within)
         return in_order(chosen)
 

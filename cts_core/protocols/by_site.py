@@ -74,12 +74,16 @@ class BySite(Protocol):
         return Scores(pooled, pooled.value + np.einsum("ms,srm->rm", weights, apart))
 
     def describe(self, rows: Callable[[Where], str]) -> str:
-        folds = f" Methods that learn from local patients were cross-validated within the site, in {self.folds} folds."
-        return (
-            f"Each site was tested in turn.{folds if self.trains else ''} The sites' scores were pooled with random "
+        return "Each site was tested in turn."
+
+    def details(self) -> list[str]:
+        folds = f"Methods that learn from local patients were cross-validated within the site, in {self.folds} folds."
+        pooling = (
+            "The sites' scores were pooled with random "
             "effects (restricted maximum likelihood, Hartung-Knapp intervals): shares such as the AUROC as log-odds, "
             "and ratios and errors as logarithms."
         )
+        return [folds, pooling] if self.trains else [pooling]
 
 
 def _checked(column: str | None, names: list[str]) -> list[str]:

@@ -13,7 +13,7 @@ from cts_core.report.exhibit import Exhibit, in_sentence, sentences
 from cts_core.report.study_file import changed_settings, rows_in_words
 from cts_core.stats.estimates import FEW_EVENTS
 from cts_core.storage import ASSETS
-from cts_core.studies.results import Results
+from cts_core.studies.results import Reportable
 from cts_core.tasks import task_of
 from cts_core.wording import joined
 
@@ -24,7 +24,7 @@ CEILING = (
 _DAILY = "Each patient-day is scored, and counts as a stay in the results."
 
 
-def question(results: Results) -> str:
+def question(results: Reportable) -> str:
     """What was predicted, for whom, and borrowing from where."""
     study, names = results.study, results.outcomes
     horizons = {name: each.period_at_risk() for name, each in study.cohort.outcomes.items()}
@@ -40,26 +40,26 @@ def question(results: Results) -> str:
     return " ".join(parts)
 
 
-def in_brief(results: Results) -> str:
+def in_brief(results: Reportable) -> str:
     """For the summary: what counts as the outcome, and who was tested."""
     study = results.study
     parts = list(_definitions(results)) if len(results.outcomes) <= 2 else []
     if (window := study.cohort.window_hours) and not (study.cohort.daily or study.cohort.outcomes):
         parts.append(f"Predictions are made at hour {window:g} of a stay.")
-    parts += sentences(study.protocol.describe(partial(rows_in_words, study)))[:1]
+    parts.append(study.protocol.describe(partial(rows_in_words, study)))
     if study.cohort.daily:
         parts.append(_DAILY)
     return " ".join(parts)
 
 
-def methods(results: Results, cited: list[str]) -> Iterator[Block]:
+def methods(results: Reportable, cited: list[str]) -> Iterator[Block]:
     """The section on methods. Each paper that it cites is added to `cited`, whose order gives the numbers."""
     study, manifest = results.study, results.manifest
     account = task_of(study).account(study)
     yield heading("Design")
     yield paragraph(f"{question(results)} {_DAILY}" if study.cohort.daily else question(results))
     yield paragraph(" ".join(_outcomes(results)), "Outcomes.")
-    division = study.protocol.describe(partial(rows_in_words, study))
+    division = " ".join([study.protocol.describe(partial(rows_in_words, study)), *study.protocol.details()])
     yield paragraph(f"{division} {account.testing} {unlabelled(results)}", account.testing_title)
     yield paragraph(" ".join([*_predictors(results), account.preparation]).strip(), "Predictors.")
     for name, source in manifest.sources.items():
@@ -123,7 +123,7 @@ def methods(results: Results, cited: list[str]) -> Iterator[Block]:
         )
 
 
-def limits(results: Results) -> Iterator[str]:
+def limits(results: Reportable) -> Iterator[str]:
     study = results.study
     if results.simulated:
         yield SIMULATED
@@ -153,7 +153,7 @@ def limits(results: Results) -> Iterator[str]:
         yield f"The checks of the data raised {points} {'point' if points == 1 else 'points'}, listed in the appendix."
 
 
-def unlabelled(results: Results) -> str:
+def unlabelled(results: Reportable) -> str:
     """Names the methods that saw more local stays than their share, if any did."""
     methods = [method.label for method in results.manifest.methods.values() if method.unlabelled]
     if not methods:
@@ -179,7 +179,7 @@ def _quoted(names: Iterable[str]) -> str:
     return joined(f"“{name}”" for name in names)
 
 
-def _sources(results: Results) -> Iterator[str]:
+def _sources(results: Reportable) -> Iterator[str]:
     study = results.study
     if not results.manifest.sources:
         yield "It has no source of other patients or outcomes to borrow from."
@@ -191,7 +191,7 @@ def _sources(results: Results) -> Iterator[str]:
         yield CEILING
 
 
-def _outcomes(results: Results) -> Iterator[str]:
+def _outcomes(results: Reportable) -> Iterator[str]:
     predicted = {name: results.kind(name).words.prediction for name in results.outcomes}
     for prediction in dict.fromkeys(predicted.values()):
         yield f"Predicted as a {prediction}: {_quoted(name for name in predicted if predicted[name] == prediction)}."
@@ -199,7 +199,7 @@ def _outcomes(results: Results) -> Iterator[str]:
     yield "A stay whose outcome is blank is not eligible for it."
 
 
-def _definitions(results: Results) -> Iterator[str]:
+def _definitions(results: Reportable) -> Iterator[str]:
     cohort = results.study.cohort
     for name, outcome in results.manifest.outcomes.items():
         if name in cohort.outcomes:
@@ -208,7 +208,7 @@ def _definitions(results: Results) -> Iterator[str]:
             yield f"The event in {name} is “{event}”."
 
 
-def _predictors(results: Results) -> Iterator[str]:
+def _predictors(results: Reportable) -> Iterator[str]:
     cohort = results.study.cohort
     yield "Identifiers, outcomes and the columns that choose patients are never predictors."
     if cohort.window_hours:

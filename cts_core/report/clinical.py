@@ -8,10 +8,9 @@ import pandas as pd
 from cts_core.report import style
 from cts_core.report.exhibit import NOT_ESTIMABLE, Exhibit, estimated, percent
 from cts_core.report.performance import bounds_note, by_method, events_column, gaps_note, side_by_side, which_fits
-from cts_core.report.public import disclosure_of
 from cts_core.stats.curves import DECISIONS
-from cts_core.studies.results import Methods, Results
-from cts_core.studies.results.record import Group
+from cts_core.studies.results import Methods, Reportable
+from cts_core.studies.results.view import Group
 
 STRATIFIED_DRAWS = (
     "Every training draw has the event rate of the whole training pool, which flatters calibration at small shares: "
@@ -21,13 +20,13 @@ _CALIBRATION = ["predicted", "observed", "low", "high"]
 ALERT_METRICS = ["sensitivity", "ppv", "alerts"]
 
 
-def main_metrics(results: Results, outcome: str) -> list[str]:
+def main_metrics(results: Reportable, outcome: str) -> list[str]:
     """The outcome's main metric, and the one that says whether predictions are too high or too low on average."""
     return [results.metric(outcome), results.kind(outcome).calibration_metrics[0]]
 
 
 def calibration(
-    results: Results,
+    results: Reportable,
     outcome: str,
     fraction: float | None = None,
     methods: Methods = None,
@@ -47,7 +46,7 @@ def calibration(
             style.method_curve(plot, results, method, *(curve[name] for name in _CALIBRATION), markers=False)
         else:
             style.method_curve(plot, results, method, *(own[name] for name in _CALIBRATION))
-    events = events_column(rows["events"])
+    events = events_column(results, outcome, rows["events"])
     if len(rows):
         values = pd.concat([rows, smooth])[["predicted", "observed"]]
         ends = [0 if events else values.min(axis=None), values.max(axis=None)]
@@ -68,7 +67,7 @@ def calibration(
 
 
 def histogram(
-    results: Results,
+    results: Reportable,
     outcome: str,
     fraction: float | None = None,
     methods: Methods = None,
@@ -88,13 +87,13 @@ def histogram(
         f"How many stays have each {kind.words.prediction}. The outer bins include the few beyond them. "
         + which_fits(results, outcome, fraction, period)
     )
-    if disclosure_of(results).protects:
+    if results.disclosure.protects:
         caption += " Counts are rounded, and hidden ones are drawn alike."
     return Exhibit(f"{x}s", caption, pd.DataFrame(table), plot)
 
 
 def net_benefit(
-    results: Results,
+    results: Reportable,
     outcome: str,
     fraction: float | None = None,
     methods: Methods = None,
@@ -129,7 +128,7 @@ def net_benefit(
 
 
 def at_threshold(
-    results: Results,
+    results: Reportable,
     outcome: str,
     threshold: float | None = None,
     fraction: float | None = None,
@@ -150,7 +149,7 @@ def at_threshold(
 
 
 def subgroups(
-    results: Results,
+    results: Reportable,
     outcome: str,
     column: str,
     fraction: float | None = None,
@@ -163,9 +162,7 @@ def subgroups(
     kind, names = results.kind(outcome), _subgroup_metrics(results, outcome, metrics)
     rows = results.subgroups(outcome, column, fraction, methods, period, threshold)
     wide = side_by_side(rows, ["group", "method", "n", "events"], "metric", names)
-    table = wide.assign(method=wide["method"].map(results.label)).drop(
-        columns=[] if events_column(wide["events"]) else ["events"]
-    )
+    table = wide.assign(method=wide["method"].map(results.label)).drop(columns=[] if kind.link.is_risk else ["events"])
     table = table.rename(columns={"group": "Group", "method": "Method", "n": "Stays", "events": "Events"})
     first = next(iter(names.values()))
     ends = wide[first], wide[f"{first} low"], wide[f"{first} high"]
@@ -185,7 +182,7 @@ def subgroups(
 
 
 def subgroup_gaps(
-    results: Results,
+    results: Reportable,
     outcome: str,
     column: str,
     fraction: float | None = None,
@@ -204,7 +201,7 @@ def subgroup_gaps(
     return Exhibit(f"Gaps by {column}", caption, table.rename(columns=headings))
 
 
-def _subgroup_metrics(results: Results, outcome: str, metrics: Sequence[str] | None) -> dict[str, str]:
+def _subgroup_metrics(results: Reportable, outcome: str, metrics: Sequence[str] | None) -> dict[str, str]:
     """The labels of these metrics, or of the usual ones."""
     kind = results.kind(outcome)
     usual = [*main_metrics(results, outcome), *(name for name in ALERT_METRICS if name in kind.decisions)]

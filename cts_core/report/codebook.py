@@ -9,7 +9,7 @@ _MAX_ROWS = 150
 
 
 def codebook(listing: pd.DataFrame, characteristics: pd.DataFrame) -> Exhibit:
-    """From the tables that the run stored. A run of format 1 has no `listing`, and its exhibit is empty.
+    """From the tables that the run stored. Without a `listing`, the exhibit is empty.
 
     A listing whose categories are withheld gets those that the characteristics may name.
     """

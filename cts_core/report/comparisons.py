@@ -6,12 +6,12 @@ import pandas as pd
 from cts_core.report import style
 from cts_core.report.exhibit import Exhibit, estimated, in_sentence, percent
 from cts_core.report.performance import SHARE, draw_curves, which_fits
-from cts_core.studies.results import NOT_FOR_DECISIONS, Methods, Results
+from cts_core.studies.results import NOT_FOR_DECISIONS, Methods, Reportable
 from cts_core.wording import joined
 
 
 def differences(
-    results: Results,
+    results: Reportable,
     outcome: str,
     fraction: float | None = None,
     metric: str | None = None,
@@ -36,7 +36,7 @@ def differences(
     return Exhibit(f"Paired differences in {in_sentence(about.label)}", caption, table, plot)
 
 
-def gains(results: Results, outcome: str, metric: str | None = None, methods: Methods = None) -> Exhibit:
+def gains(results: Reportable, outcome: str, metric: str | None = None, methods: Methods = None) -> Exhibit:
     """At every share, each transfer method against whichever local method did best there.
 
     A metric for which neither higher nor lower is better has no best, and gives way to the outcome's main one.
@@ -58,7 +58,7 @@ def gains(results: Results, outcome: str, metric: str | None = None, methods: Me
     return Exhibit("Transfer against the best local method", caption, table, plot)
 
 
-def verdicts(results: Results) -> Exhibit:
+def verdicts(results: Reportable) -> Exhibit:
     """Each outcome's verdict, with the gain from transfer."""
     rows = []
     for outcome in results.outcomes:
@@ -78,7 +78,7 @@ def verdicts(results: Results) -> Exhibit:
 
 
 def by_repeat(
-    results: Results, outcome: str, fraction: float | None = None, methods: Methods = None, period: str | None = None
+    results: Reportable, outcome: str, fraction: float | None = None, methods: Methods = None, period: str | None = None
 ) -> Exhibit:
     rows = results.by_repeat(outcome, fraction, methods, period)
     table = pd.DataFrame(
@@ -97,7 +97,7 @@ def by_repeat(
 
 
 def delong(
-    results: Results, outcome: str, fraction: float | None = None, methods: Methods = None, period: str | None = None
+    results: Reportable, outcome: str, fraction: float | None = None, methods: Methods = None, period: str | None = None
 ) -> Exhibit:
     rows = results.delong(outcome, fraction, methods, period)
     table = _pairs(results, rows).assign(**{"Difference in AUROC": rows["estimate"], "Corrected p": _p_values(rows)})
@@ -110,7 +110,11 @@ def delong(
 
 
 def wilcoxon(
-    results: Results, outcome: str, fraction: float | None = None, metric: str | None = None, period: str | None = None
+    results: Reportable,
+    outcome: str,
+    fraction: float | None = None,
+    metric: str | None = None,
+    period: str | None = None,
 ) -> Exhibit:
     """Its table is empty unless the study follows the paper that used this test."""
     label = results.about(outcome, metric).label
@@ -122,7 +126,7 @@ def wilcoxon(
     return Exhibit("The paper's Wilcoxon test", caption, table)
 
 
-def borrowed(results: Results, outcome: str, methods: Methods = None, period: str | None = None) -> Exhibit:
+def borrowed(results: Reportable, outcome: str, methods: Methods = None, period: str | None = None) -> Exhibit:
     """What the fits chose, such as the weight that `auto` gave to the source, with a column per share."""
     rows = results.facts(outcome, period)
     rows = rows[rows["method"].isin(methods or results.methods)]
@@ -137,7 +141,7 @@ def borrowed(results: Results, outcome: str, methods: Methods = None, period: st
     return Exhibit("What the methods borrowed and chose", caption, table.rename_axis(columns=None).reset_index())
 
 
-def _against_best_local(results: Results, outcome: str, fraction: float, metric: str | None) -> pd.DataFrame:
+def _against_best_local(results: Reportable, outcome: str, fraction: float, metric: str | None) -> pd.DataFrame:
     rows = results.differences(outcome, fraction, metric)
     roles = rows[["method", "reference"]].map(results.role)
     rows = rows[(roles["method"] != "local") & (roles["reference"] == "local")]
@@ -145,11 +149,11 @@ def _against_best_local(results: Results, outcome: str, fraction: float, metric:
     return rows.loc[advantage.groupby(rows["method"], sort=False).idxmin()].assign(fraction=fraction)
 
 
-def _better(results: Results, rows: pd.DataFrame) -> list[str]:
+def _better(results: Reportable, rows: pd.DataFrame) -> list[str]:
     return [results.label(method) if method else "Unclear" for method in rows["better"]]
 
 
-def _pairs(results: Results, rows: pd.DataFrame) -> pd.DataFrame:
+def _pairs(results: Reportable, rows: pd.DataFrame) -> pd.DataFrame:
     return rows[["method", "reference"]].map(results.label).set_axis(["Method", "Compared with"], axis=1)
 
 

@@ -14,11 +14,10 @@ from cts_core.report import style
 from cts_core.report.clinical import main_metrics
 from cts_core.report.exhibit import Exhibit, estimated, in_sentence, percent
 from cts_core.report.performance import events_column
-from cts_core.report.public import disclosure_of, exact_results, over_periods, scores_by_period, without_rare_periods
-from cts_core.report.public.cohort import with_intervals
 from cts_core.studies import drift
-from cts_core.studies.drift import DriftFinding, finding
-from cts_core.studies.results import Methods, Results
+from cts_core.studies.drift import finding
+from cts_core.studies.results import Methods, Reportable
+from cts_core.studies.results.patients import with_intervals
 
 __all__ = ["exhibits", "finding"]
 _HEATMAP_ROWS = 20
@@ -28,7 +27,7 @@ _PRINTED_OUTCOMES = 6
 _OUTCOMES_IN_FULL = 3
 
 
-def exhibits(results: Results) -> list[Exhibit]:
+def exhibits(results: Reportable) -> list[Exhibit]:
     """What the report prints of a study by period: everything for the first outcomes, and one figure for the next."""
     if not results.periods:
         return []
@@ -40,31 +39,20 @@ def exhibits(results: Results) -> list[Exhibit]:
             own += [gap(results, outcome), weights(results, outcome), events(results, outcome)]
         if len(results.outcomes) > 1:
             own = [replace(each, title=f"{each.title}: {outcome}") for each in own]
-        own[0] = replace(own[0], caption=f"{shown_finding(results, outcome).headline} {own[0].caption}")
+        own[0] = replace(own[0], caption=f"{finding(results, outcome).headline} {own[0].caption}")
         found += own
     if len(results.table("shift")):
         found += [characteristics(results, _PRINTED_CHARACTERISTICS), shift(results), missingness(results)]
     return [each for each in found if len(each.table)]
 
 
-def shown_finding(results: Results, outcome: str) -> DriftFinding:
-    """`finding`, without the names of the periods that these results withhold."""
-    exact = finding(exact_results(results), outcome)
-    return replace(
-        exact,
-        headline=without_rare_periods(results, exact.headline),
-        advice=without_rare_periods(results, exact.advice),
-        details=tuple(without_rare_periods(results, detail) for detail in exact.details),
-    )
-
-
-def metrics(results: Results, outcome: str) -> list[str]:
+def metrics(results: Reportable, outcome: str) -> list[str]:
     """Those that are drawn by period: the main one, then the one for calibration."""
     others = [name for name in ["balanced_accuracy"] if name in results.metrics(outcome)]
     return [*main_metrics(results, outcome), *others]
 
 
-def leading(results: Results, outcome: str) -> list[str]:
+def leading(results: Reportable, outcome: str) -> list[str]:
     """At most five methods: the unchanged source model, a stack of updates, and the best of each way to update."""
     stacks = drift.weights(results, outcome)["method"]
     first = [drift.unchanged_method(results), *stacks, *results.leading(outcome, 4), *results.methods]
@@ -73,11 +61,12 @@ def leading(results: Results, outcome: str) -> list[str]:
 
 
 def scores(
-    results: Results, outcome: str, metric: str | None = None, fraction: float | None = None, methods: Methods = None
+    results: Reportable, outcome: str, metric: str | None = None, fraction: float | None = None, methods: Methods = None
 ) -> Exhibit:
     about = results.about(outcome, metric)
-    rows = scores_by_period(results, outcome, metric, fraction)
-    plot, periods = _axes(about.label), over_periods(drift.periods, results, outcome)
+    rows = drift.by_period(results, outcome, metric, fraction)
+    plot = _axes(about.label)
+    periods = drift.periods(results, outcome)
     for method in (shown := methods or leading(results, outcome)):
         own = rows[rows["method"] == method]
         style.method_curve(plot, results, method, own["period"], own["estimate"], own["low"], own["high"])
@@ -88,26 +77,25 @@ def scores(
     plot.update_xaxes(categoryarray=list(map(style.literal, periods)))
     table = {"Period": rows["period"], "Method": rows["method"].map(results.label), **estimated(about.label, rows)}
     caption = f"{about.about} {_which_fits(results, outcome, fraction)} Bands are 95% intervals.{_not_estimable(rows)}"
-    if disclosure_of(results).protects and metric in RATES and rows["estimate"].isna().any():
+    if results.disclosure.protects and metric in RATES and rows["estimate"].isna().any():
         caption += " A point is left out where it would give away a count from 1 to 10."
     trained = results.study.trains_a_source
     recalibrated = any(results.role(method) == "recalibrated" for method in shown)
     if trained and recalibrated and about.ideal is None and drift.source_score(results, outcome):
         caption += " Recalibration keeps a model's ranking; it starts from the source's trees and networks together."
-    return Exhibit(f"{about.label} by period", caption, pd.DataFrame(table | {"Note": rows["note"]}), plot)
+    notes = rows["note"].mask(rows["bound"] != "", rows["bound"]) if "bound" in rows else rows["note"]
+    return Exhibit(f"{about.label} by period", caption, pd.DataFrame(table | {"Note": notes}), plot)
 
 
-def gap(results: Results, outcome: str, fraction: float | None = None) -> Exhibit:
+def gap(results: Reportable, outcome: str, fraction: float | None = None) -> Exhibit:
     """The paper's measure of drift: what starting afresh gains over keeping the old model."""
     local = (method for method in results.leading(outcome, len(results.methods)) if results.role(method) == "local")
     new, old = next(local, None), drift.unchanged_method(results)
     title = "Refitting against keeping the source model"
     if not (new and old):
         return Exhibit(title, "", pd.DataFrame())
-    about, rows = (
-        results.about(outcome),
-        over_periods(drift.gaps, results, outcome, new, old, fraction),
-    )
+    about = results.about(outcome)
+    rows = drift.gaps(results, outcome, new, old, fraction)
     name = f"Difference in {in_sentence(about.label)}"
     plot = _axes(name)
     style.reference(plot, rows["period"], np.zeros(len(rows)))
@@ -122,17 +110,15 @@ def gap(results: Results, outcome: str, fraction: float | None = None) -> Exhibi
     return Exhibit(title, caption, table, plot.update_layout(showlegend=False))
 
 
-def weights(results: Results, outcome: str, fraction: float | None = None) -> Exhibit:
+def weights(results: Reportable, outcome: str, fraction: float | None = None) -> Exhibit:
     if (rows := drift.weights(results, outcome, fraction)).empty:
         return Exhibit("What the update leans on", "", pd.DataFrame())
     rows = rows[rows["method"] == rows["method"].iloc[0]]
     title = f"What {results.label(rows['method'].iloc[0])} leans on"
-    table = rows.pivot(index="period", columns="fact", values="value").reindex(
-        over_periods(drift.periods, results, outcome)
-    )
+    table = rows.pivot(index="period", columns="fact", values="value").reindex(drift.periods(results, outcome))
     plot = _axes("Weight").update_yaxes(rangemode="tozero")
-    for name, hue in zip(WEIGHTS, style.PALETTE[3:1:-1], strict=True):
-        style.curve(plot, table.index, table[name], hue=hue, name=name.removeprefix("Weight of the ").capitalize())
+    for fact, name, hue in zip(WEIGHTS, ["Adapted trees", "Refitted trees"], style.PALETTE[3:1:-1], strict=True):
+        style.curve(plot, table.index, table[fact], hue=hue, name=name)
     caption = (
         "The weight of the adapted and of the refitted trees, averaged over draws. The more it leans on the refitted "
         f"ones, the less the source still helps. {_which_fits(results, outcome, fraction)}"
@@ -140,12 +126,15 @@ def weights(results: Results, outcome: str, fraction: float | None = None) -> Ex
     return Exhibit(title, caption, table[list(WEIGHTS)].rename_axis(index="Period", columns=None).reset_index(), plot)
 
 
-def events(results: Results, outcome: str) -> Exhibit:
-    rows, observed = with_intervals(results.table("periods")), results.kind(outcome).words.observed.capitalize()
+def events(results: Reportable, outcome: str) -> Exhibit:
+    rows, observed = (
+        with_intervals(results.table("periods"), results),
+        results.kind(outcome).words.observed.capitalize(),
+    )
     rows = rows[rows["outcome"] == outcome]
     whole = (rows["side"] == "source") & (rows["period"] == SOURCE)
     rows = rows[~whole] if (rows["side"] == "source").sum() > 1 else rows
-    name, events = observed, events_column(rows["events"])
+    name, events = observed, events_column(results, outcome, rows["events"])
     if events:
         name += " (%)"
         rows = rows.assign(**100 * rows[["mean", "low", "high"]])
@@ -159,12 +148,12 @@ def events(results: Results, outcome: str) -> Exhibit:
     counts = {_count_heading(results): rows["stays"], **events}
     table = pd.DataFrame({"Period": rows["period"], "Patients of": sides, **counts, **estimated(name, rows, "mean")})
     caption = "Among all whose outcome is known. Bands are 95% intervals."
-    if disclosure_of(results).protects and (rows["mean"].notna() & rows["low"].isna() & (rows["mean"] % 100 > 0)).any():
+    if results.disclosure.protects and (rows["mean"].notna() & rows["low"].isna() & (rows["mean"] % 100 > 0)).any():
         caption += " The rate without one is from rounded counts, so that subtraction cannot restore a hidden count."
     return Exhibit(f"{observed} by period", caption, table, plot, print_table=True, rates=(name,))
 
 
-def characteristics(results: Results, count: int = 12) -> Exhibit:
+def characteristics(results: Reportable, count: int = 12) -> Exhibit:
     """Who the patients are in each period: age and sex, then the other static columns, then what changed most."""
     rows = _shift(results)
     # Of a variable with two categories, one says it all.
@@ -183,7 +172,7 @@ def characteristics(results: Results, count: int = 12) -> Exhibit:
         "Means, and the share in a category among those in whom it is known. A measurement counts with its latest "
         "value."
     )
-    if disclosure_of(results).protects:
+    if results.disclosure.protects:
         caption += (
             " Shares come from rounded counts. A blank was not recorded, would give a hidden count away, or would be "
             "over two points off."
@@ -191,7 +180,7 @@ def characteristics(results: Results, count: int = 12) -> Exhibit:
     return Exhibit("Patients by period", caption, table.loc[:, ~table.columns.duplicated()])
 
 
-def shift(results: Results) -> Exhibit:
+def shift(results: Reportable) -> Exhibit:
     rows = _shift(results)
     reference, rows = rows["period"].iloc[0], rows[rows["period"] != rows["period"].iloc[0]]
     reference = "the source" if reference == "Source" else reference
@@ -204,18 +193,18 @@ def shift(results: Results) -> Exhibit:
     return _heatmap("How the variables shift", caption, table, "Standard deviations", diverging=True, limit=0.5)
 
 
-def missingness(results: Results) -> Exhibit:
+def missingness(results: Reportable) -> Exhibit:
     rows = _shift(results).drop_duplicates(["variable", "period"])
     rows = rows.assign(name=rows["variable"], missing=(100 * rows["missing"]).round())
     shares = rows.groupby("name", sort=False)["missing"]
     table = _wide(rows, "missing", (shares.max() - shares.min()).sort_values(ascending=False, kind="stable").index)
     caption = "The share of rows without each variable, for those in which it changed most. One can appear or vanish."
-    if disclosure_of(results).protects:
+    if results.disclosure.protects:
         caption += " A blank rests on a hidden count, or would be over two points off after rounding."
     return _heatmap("What is missing, by period", caption, table, "Missing (%)", limit=max(20, rows["missing"].max()))
 
 
-def _shift(results: Results) -> pd.DataFrame:
+def _shift(results: Reportable) -> pd.DataFrame:
     rows = results.table("shift")
     name = rows["variable"].where(rows["level"] == "", rows["variable"] + ": " + rows["level"])
     return rows.assign(name=name, period=rows["period"].replace(SOURCE, "Source"))
@@ -237,11 +226,11 @@ def _axes(y: str) -> go.Figure:
     return style.figure("Period tested", y, categories=True)
 
 
-def _count_heading(results: Results) -> str:
+def _count_heading(results: Reportable) -> str:
     return "Patient-days" if results.study.cohort.daily else "Stays"
 
 
-def _which_fits(results: Results, outcome: str, fraction: float | None) -> str:
+def _which_fits(results: Reportable, outcome: str, fraction: float | None) -> str:
     if not results.study.protocol.trains:
         return "Every patient with a known outcome counts."
     share = percent(results.fraction(outcome, fraction))
@@ -252,5 +241,5 @@ def _which_fits(results: Results, outcome: str, fraction: float | None) -> str:
 
 
 def _not_estimable(rows: pd.DataFrame) -> str:
-    empty = rows.groupby("period", sort=False)["note"].agg(lambda notes: notes.str.startswith("not estimable").all())
+    empty = rows.groupby("period", sort=False)["impossible"].all()
     return f" Not estimable: {', '.join(empty.index[empty])}." if empty.any() else ""

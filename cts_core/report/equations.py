@@ -7,17 +7,17 @@ import numpy as np
 import pandas as pd
 
 from cts_core.report.exhibit import Exhibit, three_digits
-from cts_core.studies.results import Results
+from cts_core.studies.results import Reportable
 
 _RATIOS = {"logit": "Odds ratio", "cox": "Hazard ratio", "identity": "Difference"}
 
 
-def methods_with_equation(results: Results, outcome: str) -> list[str]:
+def methods_with_equation(results: Reportable, outcome: str) -> list[str]:
     rows = results.table("equations")
     return list(rows.loc[rows["outcome"] == outcome, "method"].unique()) if len(rows) else []
 
 
-def equation(results: Results, outcome: str, method: str, most: int | None = None) -> Exhibit:
+def equation(results: Reportable, outcome: str, method: str, most: int | None = None) -> Exhibit:
     """The final model's terms, or the first `most` of them. A term whose coefficient is blank is withheld."""
     rows = results.table("equations")
     rows = rows[(rows["outcome"] == outcome) & (rows["method"] == method)]

@@ -7,8 +7,7 @@ import pandas as pd
 
 from cts_core.report.document import Block, figure, heading, paragraph, table
 from cts_core.report.exhibit import Exhibit, in_sentence, sentences
-from cts_core.report.public import disclosure_of
-from cts_core.studies.results import Results
+from cts_core.studies.results import Reportable
 
 IN_FULL = 2
 """Up to this many outcomes have every exhibit to themselves; more share tables and panels."""
@@ -20,7 +19,7 @@ PANELS = 6
 class Layout:
     """It shows nothing twice, so a section need not know what the summary has printed."""
 
-    results: Results
+    results: Reportable
     repeats: int = 0
     """How many exhibits it has left out for that reason."""
     _shown: set[tuple[str, str]] = field(default_factory=set)
@@ -48,7 +47,7 @@ class Layout:
                 yield table(self._marked(replace(exhibit, caption="") if exhibit.figure else exhibit))
 
     def _marked(self, exhibit: Exhibit) -> Exhibit:
-        return exhibit.with_hidden_marked() if disclosure_of(self.results).protects else exhibit
+        return exhibit.with_hidden_marked() if self.results.disclosure.protects else exhibit
 
     def stacked(self, exhibits: dict[str, Exhibit], title: str = "", key: str = "Outcome") -> Exhibit:
         """Tables with the same columns, one under the other."""

@@ -9,16 +9,15 @@ import plotly.graph_objects as go
 from cts_core.data.disclosure import EXACT, HIDDEN, Disclosure
 from cts_core.report import style
 from cts_core.report.exhibit import Exhibit, three_digits
-from cts_core.report.public import disclosure_of, exact_results
-from cts_core.report.public.cohort import group_totals, side_totals
-from cts_core.studies.results import Results
+from cts_core.studies.results import Reportable
+from cts_core.studies.results.patients import TESTED, group_totals, headcounts, side_totals
 
 _HEADINGS = {"target": "Local", "event": "With the event", "nonevent": "Without it", "source": "Source"}
 
 
 def side_label(side: str) -> str:
-    """From "target", "source" or "source NAME" to a heading."""
-    return "Local" if side == "target" else side.replace("source", "Source", 1)
+    """From "target", "tested", "source" or "source NAME" to a heading."""
+    return "Local" if side == "target" else side[0].upper() + side[1:]
 
 
 def flow(steps: pd.DataFrame, disclosure: Disclosure = EXACT) -> Exhibit:
@@ -51,25 +50,19 @@ def flow(steps: pd.DataFrame, disclosure: Disclosure = EXACT) -> Exhibit:
     return Exhibit("Flow of stays", caption, table, plot if longest > 1 else None, bool(undrawn["excluded"].any()))
 
 
-def outcomes(results: Results) -> Exhibit:
-    disclosure = disclosure_of(results)
-    exact = exact_results(results)
-    last = exact.table("flow").query("outcome != ''").groupby(["outcome", "side"], sort=False).tail(1)
-    sizes: dict[str, dict[str, str]] = {}
+def outcomes(results: Reportable) -> Exhibit:
+    disclosure = results.disclosure
     curves = results.table("incidence")
     # Where patients are lost to follow-up, events over stays is no risk. The last cumulative incidence is.
     censored = dict(zip(curves.get("outcome", ()), curves.get("event", ()), strict=True))
-    for row in last.itertuples():
-        sizes.setdefault(row.outcome, {})[side_label(row.side)] = with_events(
-            row.remaining, row.events, disclosure, row.outcome not in censored
-        )
-    for outcome in results.outcomes:
-        tested = exact.test_size(outcome)
-        sizes.setdefault(outcome, {})["Tested"] = with_events(
-            tested.stays, tested.events, disclosure, outcome not in censored
-        )
+    counts = headcounts(results)
+    sizes: dict[str, dict[str, str]] = {}
+    for outcome, side, stays, events, share in counts.to_numpy():
+        cell = with_events(stays, events, disclosure, np.nan if outcome in censored else share)
+        sizes.setdefault(outcome, {})[side_label(side)] = cell
+    sides = sorted(counts["side"].unique(), key=lambda side: side not in ("target", TESTED))
     table = pd.DataFrame.from_dict(sizes, "index")
-    table = table[sorted(table, key=lambda heading: heading.startswith("Source"))]
+    table = table[list(map(side_label, sides))]
     caption = "The stays that are eligible for the outcome."
     if table["Tested"].equals(table.get("Local")):
         table = table.drop(columns="Tested")
@@ -81,18 +74,15 @@ def outcomes(results: Results) -> Exhibit:
     return Exhibit("Stays and events", caption, table.rename_axis("Outcome").reset_index())
 
 
-def with_events(stays: float, events: float, disclosure: Disclosure, rate: bool = False) -> str:
-    """For example, "4,308 stays, 185 events (4.3%)".
-
-    That `rate` needs the exact counts. Where patients are lost to follow-up, it is no risk.
-    """
+def with_events(stays: float, events: float, disclosure: Disclosure, share: float = np.nan) -> str:
+    """For example, "4,308 stays, 185 events (4.3%)". The flow counts events only at an outcome's last step."""
     text = f"{disclosure.text(stays)} stays"
     if np.isnan(events):
         return text
-    share = float(disclosure.close_share(events, stays))
-    if np.isnan(share) or not rate:
-        return f"{text}, {disclosure.text(events)} events"
-    return f"{text}, {disclosure.text(events)} events ({_share(share) if disclosure.protects else f'{share:.1%}'})"
+    text += f", {disclosure.text(events)} events"
+    if np.isnan(share):
+        return text
+    return f"{text} ({_share(share) if disclosure.protects else f'{share:.1%}'})"
 
 
 def characteristics(

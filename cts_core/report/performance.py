@@ -8,14 +8,13 @@ import plotly.graph_objects as go
 
 from cts_core.report import style
 from cts_core.report.exhibit import BOUNDS_NOTE, Exhibit, estimated, in_sentence, percent
-from cts_core.report.public import disclosure_of
-from cts_core.studies.results import Methods, Results
+from cts_core.studies.results import Methods, Reportable
 
 SHARE = "Share of training patients"
 _MAX_LABELS = 6
 
 
-def which_fits(results: Results, outcome: str, fraction: float | None, period: str | None) -> str:
+def which_fits(results: Reportable, outcome: str, fraction: float | None, period: str | None) -> str:
     """The sentence of a caption that says which fits it shows."""
     share = percent(results.fraction(outcome, fraction, period))
     when = f", in {period}" if period else f", over all {results.study.protocol.domain}s" if results.domains else ""
@@ -43,24 +42,24 @@ def bounds_note(table: pd.DataFrame) -> str:
     return f" {BOUNDS_NOTE}" if (bounds.fillna("") != "").any(axis=None) else ""
 
 
-def gaps_note(results: Results) -> str:
+def gaps_note(results: Reportable) -> str:
     """The sentence of a caption that explains the gaps in a protected curve."""
-    if not disclosure_of(results).protects:
+    if not results.disclosure.protects:
         return ""
     return " Thin straight lines skip the points that would give away a count from 1 to 10."
 
 
-def events_column(events: pd.Series) -> dict[str, pd.Series]:
+def events_column(results: Reportable, outcome: str, events: pd.Series) -> dict[str, pd.Series]:
     """The column "Events" of a table, unless the outcome has no events."""
-    return {"Events": events} if events.notna().any() else {}
+    return {"Events": events} if results.kind(outcome).link.is_risk else {}
 
 
-def by_method(results: Results, rows: pd.DataFrame, names: dict[str, str]) -> pd.DataFrame:
+def by_method(results: Reportable, rows: pd.DataFrame, names: dict[str, str]) -> pd.DataFrame:
     """A row per method, with the named metrics side by side."""
     return side_by_side(rows.assign(Method=rows["method"].map(results.label)), ["Method"], "metric", names)
 
 
-def first_methods(results: Results, outcome: str) -> list[str]:
+def first_methods(results: Reportable, outcome: str) -> list[str]:
     """At most three to draw: the advised one, the best without and with transfer, the source model, the next best."""
     choice, leading = results.verdict(outcome).choice, results.leading(outcome)
     local, borrowed = ([name for name in leading if results.role(name) == role] for role in ("local", "borrowed"))
@@ -71,7 +70,7 @@ def first_methods(results: Results, outcome: str) -> list[str]:
 
 def draw_curves(
     plot: go.Figure,
-    results: Results,
+    results: Reportable,
     rows: pd.DataFrame,
     steps: list[str] | None = None,
     guide: tuple[str, float] | None = None,
@@ -117,7 +116,7 @@ def _range(rows: pd.DataFrame, guides: list[float]) -> list[float]:
 
 
 def learning_curve(
-    results: Results,
+    results: Reportable,
     outcome: str,
     metric: str | None = None,
     methods: Methods = None,
@@ -134,7 +133,7 @@ def learning_curve(
         plot = style.forest(names, *ends, about.label, methods=rows["method"], guide=about.ideal)
         title, reading = about.label, f"{which_fits(results, outcome, sizes.index[0], period)} Lines are 95% intervals."
     else:
-        count = disclosure_of(results).text
+        count = results.disclosure.text
         steps = [percent(fraction) + (f"\n{count(stays)}" if counted else "") for fraction, stays in sizes.items()]
         plot = style.figure(f"{SHARE} (and their stays)" if counted else SHARE, about.label, height=320)
         draw_curves(plot, results, rows, steps, None if about.ideal is None else ("Ideal", about.ideal))
@@ -145,7 +144,7 @@ def learning_curve(
             "Method": rows["method"].map(results.label),
             SHARE: rows["fraction"].map(percent),
             "Stays": rows["n_labelled"],
-            **events_column(rows["n_events"]),
+            **events_column(results, outcome, rows["n_events"]),
             **estimated(about.label, rows),
             "Lowest draw": rows["lowest"],
             "Highest draw": rows["highest"],
@@ -156,7 +155,7 @@ def learning_curve(
     return Exhibit(title, f"{about.about} {reading}", table, plot)
 
 
-def curve_table(results: Results, outcome: str) -> Exhibit:
+def curve_table(results: Reportable, outcome: str) -> Exhibit:
     """The learning curve of the main metric, share by share, with how much single draws differ."""
     label = results.about(outcome).label
     rows = results.learning_curve(outcome).sort_values("fraction", kind="stable")
@@ -175,7 +174,7 @@ def curve_table(results: Results, outcome: str) -> Exhibit:
 
 
 def scores(
-    results: Results,
+    results: Reportable,
     outcome: str,
     fraction: float | None = None,
     methods: Methods = None,
@@ -192,7 +191,7 @@ def scores(
 
 
 def roc(
-    results: Results, outcome: str, fraction: float | None = None, methods: Methods = None, period: str | None = None
+    results: Reportable, outcome: str, fraction: float | None = None, methods: Methods = None, period: str | None = None
 ) -> Exhibit:
     rows = results.roc(outcome, fraction, methods, period)
     table, plot = _curves(results, rows, "False-positive rate (1 − specificity)", "Sensitivity")
@@ -203,7 +202,7 @@ def roc(
 
 
 def precision_recall(
-    results: Results, outcome: str, fraction: float | None = None, methods: Methods = None, period: str | None = None
+    results: Reportable, outcome: str, fraction: float | None = None, methods: Methods = None, period: str | None = None
 ) -> Exhibit:
     rows = results.precision_recall(outcome, fraction, methods, period)
     table, plot = _curves(results, rows, "Sensitivity (recall)", "PPV (precision)")
@@ -217,7 +216,7 @@ def precision_recall(
 
 
 def by_outcome(
-    results: Results,
+    results: Reportable,
     fraction: float | None = None,
     metric: str = "auroc",
     methods: Methods = None,
@@ -238,7 +237,7 @@ def by_outcome(
 
 
 def averages(
-    results: Results,
+    results: Reportable,
     fraction: float | None = None,
     metric: str = "auroc",
     methods: Methods = None,
@@ -261,7 +260,7 @@ def averages(
     return Exhibit(f"{label} over all outcomes", caption, table, plot, print_table=True)
 
 
-def impossible_fits(results: Results, outcome: str | None = None) -> Exhibit:
+def impossible_fits(results: Reportable, outcome: str | None = None) -> Exhibit:
     """A row per share and reason, naming the methods and the periods or sites that it affects."""
     rows, domain = results.problems(outcome).astype(object), results.study.protocol.domain
     rows["method"] = rows["method"].map(results.label)
@@ -278,7 +277,7 @@ def impossible_fits(results: Results, outcome: str | None = None) -> Exhibit:
     return Exhibit("Fits that could not be made", caption, table)
 
 
-def _curves(results: Results, rows: pd.DataFrame, x: str, y: str) -> tuple[pd.DataFrame, go.Figure]:
+def _curves(results: Reportable, rows: pd.DataFrame, x: str, y: str) -> tuple[pd.DataFrame, go.Figure]:
     rows = rows.set_axis(["Method", x, y], axis=1)
     plot = style.figure(x, y).update_layout(xaxis_range=[-0.01, 1.01], yaxis_range=[-0.01, 1.01])
     for method, own in rows.groupby("Method", sort=False):

@@ -9,7 +9,7 @@ import pandas as pd
 from cts_core.models.relevance import LEADING, SHUFFLING, WEIGHTS
 from cts_core.report import style
 from cts_core.report.exhibit import Exhibit, percent
-from cts_core.studies.results import Results
+from cts_core.studies.results import Reportable
 from cts_core.wording import joined
 
 _ROWS = 25
@@ -22,7 +22,7 @@ _HOW = {
 _CAVEAT = "It shows what a model uses, not what causes the outcome, and variables that move together share it."
 
 
-def methods(results: Results) -> list[str]:
+def methods(results: Reportable) -> list[str]:
     """The methods that have relevance: those with a signal first, and among them those that take it from weights.
 
     One that reads a single variable, such as an existing score, has nothing to rank.
@@ -36,7 +36,7 @@ def methods(results: Results) -> list[str]:
     return list(summary.sort_values(["signal", "summed"], ascending=False, kind="stable").index)
 
 
-def finding(results: Results, outcome: str, method: str) -> str:
+def finding(results: Reportable, outcome: str, method: str) -> str:
     """Which variables the method relies on most, and how stable that is, in a sentence or two."""
     models, label = _rows(results, "models", outcome, method), results.label(method)
     if models.empty:
@@ -53,7 +53,7 @@ def finding(results: Results, outcome: str, method: str) -> str:
     )
 
 
-def heatmap(results: Results, method: str) -> Exhibit:
+def heatmap(results: Reportable, method: str) -> Exhibit:
     """One method's relevance of each variable, with a column per outcome."""
     rows, models = _rows(results, "variables", method=method), _rows(results, "models", method=method)
     table = _pivoted(rows, "outcome")
@@ -65,7 +65,7 @@ def heatmap(results: Results, method: str) -> Exhibit:
     return _heatmap(f"Relevance by outcome: {results.label(method)}", caption, shown)
 
 
-def by_method(results: Results, outcome: str) -> Exhibit:
+def by_method(results: Reportable, outcome: str) -> Exhibit:
     """One outcome's relevance of each variable, with a column per method."""
     table, models = _pivoted(_rows(results, "variables", outcome), "method"), _rows(results, "models", outcome)
     names = {
@@ -75,9 +75,10 @@ def by_method(results: Results, outcome: str) -> Exhibit:
     return _heatmap(f"Relevance by method: {outcome}", caption, table.rename(columns=names))
 
 
-def bars(results: Results, outcome: str, method: str) -> Exhibit:
+def bars(results: Reportable, outcome: str, method: str, with_finding: bool = True) -> Exhibit:
     rows, models = _rows(results, "variables", outcome, method), _rows(results, "models", outcome, method)
-    title, caption = f"What “{results.label(method)}” relies on: {outcome}", finding(results, outcome, method)
+    title = f"What “{results.label(method)}” relies on: {outcome}"
+    caption = finding(results, outcome, method) if with_finding else ""
     if not rows["relevance"].any():
         return Exhibit(title, caption, pd.DataFrame())
     model, top = models.iloc[0], rows[rows["relevance"] > 0].head(_BARS)
@@ -92,10 +93,10 @@ def bars(results: Results, outcome: str, method: str) -> Exhibit:
         table[f"Share of repeats in the top {LEADING}"] = rows["leading"]
         whiskers = [np.fmin(top["low"], top["relevance"]), np.fmax(top["high"], top["relevance"])]
     figure = style.bars(top["variable"], top["relevance"], "Relevance", *whiskers, hue=style.colour(method))
-    return Exhibit(title, f"{caption} {_CAVEAT}", table, figure)
+    return Exhibit(title, f"{caption} {_CAVEAT}".strip(), table, figure)
 
 
-def overview(results: Results, outcome: str | None = None, method: str | None = None) -> Exhibit:
+def overview(results: Reportable, outcome: str | None = None, method: str | None = None) -> Exhibit:
     rows = [
         {
             "Outcome": model.outcome,
@@ -115,13 +116,13 @@ def overview(results: Results, outcome: str | None = None, method: str | None = 
     return Exhibit("The leading variables and their stability", caption, pd.DataFrame(rows))
 
 
-def state_methods(results: Results) -> list[str]:
+def state_methods(results: Reportable) -> list[str]:
     """The methods that fit weights to the hidden states of a frozen network."""
     states = results.table("relevance_states")
     return [] if states.empty else sorted(states["method"].unique())
 
 
-def state_weights(results: Results, method: str) -> Exhibit:
+def state_weights(results: Reportable, method: str) -> Exhibit:
     rows = _rows(results, "states", method=method)
     table = _pivoted(rows.assign(variable=rows["state"], relevance=rows["weight"].abs()), "outcome")
     caption = (
@@ -135,8 +136,9 @@ def state_weights(results: Results, method: str) -> Exhibit:
     )
 
 
-def sparsity(results: Results) -> Exhibit:
-    fits = results.fits[results.fits["facts"].str.contains("Features offered")]
+def sparsity(results: Reportable) -> Exhibit:
+    fits = results.fits_at(None)
+    fits = fits[fits["facts"].str.contains("Features offered")]
     fits = fits[fits["fraction"] == fits.groupby(["outcome", "method"], observed=True)["fraction"].transform("max")]
     facts = pd.DataFrame(map(json.loads, fits["facts"]), fits.index, ["Features offered", "Features used"], float)
     facts["Share of weights at zero"] = 1 - facts["Features used"] / facts["Features offered"]
@@ -148,7 +150,7 @@ def sparsity(results: Results) -> Exhibit:
     return Exhibit("Sparsity", caption, table.reset_index())
 
 
-def exhibits(results: Results, preferred: Sequence[str] = ()) -> list[Exhibit]:
+def exhibits(results: Reportable, preferred: Sequence[str] = ()) -> list[Exhibit]:
     """For the PDF: at most three figures, however large the study. They show a `preferred` method, if it has any."""
     if not (chosen := methods(results)):
         return []
@@ -162,14 +164,14 @@ def exhibits(results: Results, preferred: Sequence[str] = ()) -> list[Exhibit]:
     return [exhibit for exhibit in [*found, sparsity(results)] if not exhibit.table.empty]
 
 
-def _rows(results: Results, name: str, outcome: str | None = None, method: str | None = None) -> pd.DataFrame:
+def _rows(results: Reportable, name: str, outcome: str | None = None, method: str | None = None) -> pd.DataFrame:
     rows = results.table(f"relevance_{name}")
     for column, value in {"outcome": outcome, "method": method}.items():
         rows = rows[rows[column] == value] if value else rows
     return rows
 
 
-def _most_relevant(results: Results, outcome: str, method: str) -> list[str]:
+def _most_relevant(results: Reportable, outcome: str, method: str) -> list[str]:
     rows = _rows(results, "variables", outcome, method)
     return rows.loc[rows["relevance"] >= 0.2, "variable"].head(3).tolist()
 

@@ -14,12 +14,10 @@ from cts_core.report.document import Block, bullets, heading, paragraph, table
 from cts_core.report.exhibit import Exhibit, percent
 from cts_core.report.incidence import incidence
 from cts_core.report.layout import IN_FULL, PANELS, Layout
-from cts_core.report.public import disclosure_of, withholds
-from cts_core.report.public.text import without_counts
-from cts_core.report.selection import Selection
+from cts_core.report.selection import Choices
 from cts_core.report.study_file import how_to_repeat
 from cts_core.report.summary import ON_FIRST_PAGE, Summary
-from cts_core.studies.results import Results
+from cts_core.studies.results import Reportable
 from cts_core.studies.results.verdict import WHY
 from cts_core.studies.study import Reporting
 from cts_core.tasks import Task, task_of
@@ -52,7 +50,7 @@ _TERMS = 80
 class Sections:
     """Each section is the method named by its key, or else the task's own. One that yields nothing is left out."""
 
-    results: Results
+    results: Reportable
     options: Reporting
     printed: dict[str, str] = field(default_factory=dict)
     """The heading under which each section's content stands."""
@@ -63,8 +61,8 @@ class Sections:
         return task_of(self.results.study)
 
     @cached_property
-    def chosen(self) -> Selection:
-        return Selection(self.results)
+    def chosen(self) -> Choices:
+        return Choices(self.results)
 
     @cached_property
     def layout(self) -> Layout:
@@ -76,7 +74,7 @@ class Sections:
 
     @property
     def disclosure(self) -> Disclosure:
-        return disclosure_of(self.results)
+        return self.results.disclosure
 
     @property
     def wanted(self) -> list[str]:
@@ -139,7 +137,7 @@ class Sections:
         else:
             for outcome in scored:
                 yield from self.layout.named(outcome, self._performance(outcome))
-        if withheld := [outcome for outcome in results.outcomes if withholds(results, outcome)]:
+        if withheld := [outcome for outcome in results.outcomes if results.withholds(outcome)]:
             yield paragraph(f"No score is shown for {joined(withheld)}: a count of the test set is hidden.")
         yield from self.layout.show(performance.impossible_fits(results))
 
@@ -190,7 +188,7 @@ class Sections:
             "source and test set, mismatched units, differences between the groups, and too few events. "
             + ("It raised these points." if findings else "It found nothing, which does not prove the data sound.")
         )
-        notes = map(without_counts, manifest.notes) if self.disclosure.protects else manifest.notes
+        notes = map(self.results.wording.say, manifest.notes)
         if points := [*findings, *notes]:
             yield bullets(dict.fromkeys(points))
             yield paragraph("The numbers behind these points are left out here; “cts check” gives them.")
@@ -240,7 +238,7 @@ class Sections:
         yield from self.layout.show(*(draw(results, outcome) for draw in self._details))
 
     @property
-    def _details(self) -> list[Callable[[Results, str], Exhibit]]:
+    def _details(self) -> list[Callable[[Reportable, str], Exhibit]]:
         borrowed = partial(comparisons.borrowed, methods=self.chosen.with_facts)
         return [*self.task.tests(self.results), comparisons.wilcoxon, borrowed]
 

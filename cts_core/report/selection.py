@@ -9,13 +9,13 @@ from typing import Any, Self
 
 from cts_core.report import clinical, performance
 from cts_core.report.exhibit import Exhibit
-from cts_core.studies.results import Results
+from cts_core.studies.results import Reportable, Results
 from cts_core.studies.results.stored import remembered
 
 _DEMOGRAPHIC = re.compile(r"(?i)(?<![a-z])(sex|gender|female|male|age|ethnicity|race|unit_?type|icu_?type)(?![a-z])")
 
 
-def borrowed_or_leading(results: Results, outcome: str) -> str:
+def borrowed_or_leading(results: Reportable, outcome: str) -> str:
     """The method to show where there is room for one: the borrowed model as it is, or else the leading one."""
     borrowed = [method for method in results.methods if results.role(method) == "borrowed"]
     return (borrowed or results.leading(outcome, 1))[0]
@@ -46,10 +46,10 @@ class Shown:
 
 
 @dataclass(frozen=True)
-class Selection:
+class Choices:
     """The same choices, made for the PDF."""
 
-    results: Results
+    results: Reportable
 
     @cached_property
     def scored(self) -> list[str]:

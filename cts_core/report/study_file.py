@@ -8,15 +8,17 @@ from typing import Any
 import pandas as pd
 import tomli_w
 
+from cts_core.data.disclosure import PublicWording
+from cts_core.data.expressions import Expression
 from cts_core.data.selection import Where
 from cts_core.report.document import Block, code, paragraph, table
 from cts_core.report.exhibit import Exhibit
-from cts_core.report.public.text import WITHHELD, impersonal
-from cts_core.studies.results import Results, verdict
+from cts_core.report.public.verdict import id_columns, impersonal
+from cts_core.studies.results import Reportable, verdict
 from cts_core.studies.study import Study
 
 
-def how_to_repeat(results: Results) -> Iterator[Block]:
+def how_to_repeat(results: Reportable) -> Iterator[Block]:
     """The section with the study file, the data digest, the versions and every method's settings."""
     manifest = results.manifest
     yield paragraph(
@@ -44,7 +46,7 @@ def study_file(study: Study) -> str:
     return _without_folders(re.sub(r"\n +", " ", text).strip(), *values.get("settings", {}).values())
 
 
-def changed_settings(results: Results) -> pd.DataFrame:
+def changed_settings(results: Reportable) -> pd.DataFrame:
     """A row for each setting that differed from its default, named by its help text, with the methods that had it."""
     methods: dict[tuple[str, str], list[str]] = {}
     for method in results.manifest.methods.values():
@@ -58,7 +60,7 @@ def changed_settings(results: Results) -> pd.DataFrame:
 
 def rows_in_words(study: Study, where: Where) -> str:
     """As the verdict words a choice of rows, with ids and dates withheld."""
-    return verdict.rows_in_words(_where(study, where))
+    return verdict.rows_in_words(impersonal(study, where))
 
 
 def _without_patients(study: Study, table: dict[str, Any]) -> dict[str, Any]:
@@ -66,18 +68,13 @@ def _without_patients(study: Study, table: dict[str, Any]) -> dict[str, Any]:
     shown = {}
     for key, value in table.items():
         if key in ("where", "test_where") and isinstance(value, dict):
-            value = _where(study, value)
+            value = impersonal(study, value)
         elif key == "keep" and isinstance(value, list):
-            value = [impersonal(study, rule) for rule in value]
+            value = [PublicWording().say(Expression(rule).as_message(id_columns(study))) for rule in value]
         elif isinstance(value, dict):
             value = _without_patients(study, value)
         shown[key] = value
     return shown
-
-
-def _where(study: Study, where: Where) -> Where:
-    rules = {name: f"{name} is {values}" for name, values in where.items()}
-    return {name: where[name] if impersonal(study, rule) == rule else [WITHHELD] for name, rule in rules.items()}
 
 
 def _without_folders(text: str, *settings: dict[str, Any]) -> str:

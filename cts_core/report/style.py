@@ -12,7 +12,7 @@ import plotly.graph_objects as go
 from numpy.typing import ArrayLike
 
 from cts_core.methods import METHODS
-from cts_core.studies.results import Results
+from cts_core.studies.results import Reportable
 
 GREY = "#8A8A8A"
 # Okabe and Ito's palette, extended and shifted to keep ten colours apart under simulated protanopia and deuteranopia.
@@ -125,7 +125,7 @@ def curve(
     )
 
 
-def method_curve(plot: go.Figure, results: Results, method: str, *values: ArrayLike, **look: Any) -> None:
+def method_curve(plot: go.Figure, results: Reportable, method: str, *values: ArrayLike, **look: Any) -> None:
     """A `curve` under the label that the run gave the method, dashed if the method borrowed nothing."""
     curve(plot, *values, method=method, name=results.label(method), dashed=results.role(method) == "local", **look)
     name, _, source = method.partition("@")

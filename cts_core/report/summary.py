@@ -14,8 +14,8 @@ from cts_core.report import (
 from cts_core.report.document import Block, answer, bullets, figure, heading, new_page, paragraph, table
 from cts_core.report.exhibit import Exhibit, in_sentence
 from cts_core.report.layout import IN_FULL, Layout
-from cts_core.report.selection import Selection
-from cts_core.studies.results import Results
+from cts_core.report.selection import Choices
+from cts_core.studies.results import Reportable
 from cts_core.studies.results.verdict import WHY
 from cts_core.tasks import Task
 
@@ -25,9 +25,9 @@ ON_FIRST_PAGE = 18
 
 @dataclass(frozen=True)
 class Summary:
-    results: Results
+    results: Reportable
     task: Task
-    chosen: Selection
+    chosen: Choices
     layout: Layout
 
     def pages(self) -> Iterator[Block]:
@@ -61,9 +61,8 @@ class Summary:
     def why(self, outcome: str, title: str) -> Iterator[Block]:
         conclusion = self.task.conclusion(self.results, outcome)
         comparison = self.task.comparison(self.results, outcome)
-        sentences = list(comparison.reasons) if comparison else []
-        if conclusion.remark:  # It stands under the headline.
-            sentences = [sentence.replace(f" {conclusion.remark}", "") for sentence in sentences]
+        reasons = comparison.reasons if comparison else ()
+        sentences: list[str] = [reason.without_ending(conclusion.remark) for reason in reasons]  # It is printed above.
         if conclusion.status and conclusion.reasons:
             sentences.insert(0, f"The source model over time: {in_sentence(' '.join(conclusion.reasons))}")
         if sentences:

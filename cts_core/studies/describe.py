@@ -10,6 +10,7 @@ from cts_core.data.disclosure import SEVERAL
 from cts_core.data.rules import ALL_STAYS
 from cts_core.data.tables import Tables
 from cts_core.dataset import Dataset
+from cts_core.message_columns import message_cells, values_column
 from cts_core.messages import Message, Setting
 from cts_core.studies.design import Design
 
@@ -51,13 +52,21 @@ def flow(design: Design) -> pd.DataFrame:
         for name, found in dataset.outcomes.items():
             rows += _steps(which, name, _eligibility(dataset, name), len(dataset.tables))
             rows[-1]["events"] = found.events
-    return pd.DataFrame(rows, columns=["side", "outcome", "step", "excluded", "remaining", "events"])
+    return pd.DataFrame(
+        rows, columns=["side", "outcome", "step", "excluded", "remaining", "events", values_column("step")]
+    )
 
 
 def _steps(which: str, name: str, steps: list[tuple[Message, int]], start: int) -> list[dict[str, Any]]:
     before = [start, *(remaining for _, remaining in steps)]
     return [
-        {"side": which, "outcome": name, "step": step, "excluded": max(had - remaining, 0), "remaining": remaining}
+        {
+            "side": which,
+            "outcome": name,
+            **message_cells("step", step),
+            "excluded": max(had - remaining, 0),
+            "remaining": remaining,
+        }
         for had, (step, remaining) in zip(before, steps, strict=False)
     ]
 

@@ -84,8 +84,8 @@ class RunFolder:
         def opened(path: Path) -> pd.DataFrame:
             stored = reader(path)
             # Looked up each time, since extending a run writes all its files anew.
-            stored_format = _read_json(self.path / MANIFEST).get("format", FORMAT)
-            return migration.table(name, stored, stored_format)
+            values = _read_json(self.path / MANIFEST)
+            return migration.table(name, stored, values.get("format", FORMAT), values.get("study", {}))
 
         return self.read(name, opened)
 

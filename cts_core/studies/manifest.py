@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict
 
 from cts_core.errors import InputError
 from cts_core.issues import Issue
+from cts_core.messages import Message
 from cts_core.migrations import FORMAT
 from cts_core.migrations import runs as migration
 from cts_core.outcomes import OUTCOMES
@@ -59,7 +60,7 @@ class Manifest(_Entry):
     simulated: bool = False
     data_digest: str = ""
     versions: dict[str, str] = {}
-    notes: tuple[str, ...] = ()
+    notes: tuple[Message, ...] = ()
     findings: tuple[Issue, ...] = ()
     """What the audit warned of."""
 

@@ -17,6 +17,7 @@ from cts_core.data.export import to_csv
 from cts_core.data.simulated import ID_PREFIX
 from cts_core.execution.code import library_versions
 from cts_core.issues import Issue
+from cts_core.message_columns import message_cells, values_column
 from cts_core.models import relevance
 from cts_core.storage import replacing, write_text
 from cts_core.studies.cards import Cards
@@ -77,7 +78,8 @@ class Output:
         for point, cells in self.cells_of.items():
             if point not in self.published and all(len(cell.results) == len(cell.rows) for cell in cells):
                 rows = [self._row(cell, repeat) for cell in cells for repeat in range(len(cell.rows))]
-                fits, predictions = pd.DataFrame(rows, columns=FITS), self._predictions(point)
+                fits = pd.DataFrame(rows, columns=[*FITS, values_column("problem")])
+                predictions = self._predictions(point)
                 with self._threads.limit(limits=1):  # The workers have the other cores.
                     scores = self.points.scores(
                         predictions.select([*self.points.keys, "repeat", "prediction"]).to_pandas(), fits
@@ -153,7 +155,7 @@ class Output:
         sizes = len(rows), len(pd.unique(target.patients[rows])), target.outcomes[cell.outcome].take(rows).events
         found = result.threshold, result.seconds, result.problem, json.dumps(result.facts)
         values = self.points.row(point, (repeat, cell.split.fold, *sizes, *found))
-        return dict(zip(FITS, values, strict=True))
+        return dict(zip(FITS, values, strict=True)) | message_cells("problem", result.problem)
 
     def _predictions(self, point: Point) -> pa.Table:
         """A repeat counts only if all its folds could be fitted."""

@@ -1,8 +1,9 @@
 """What a study is for. `task_of` decides that, and the runner, the pages, the CLI and the PDF ask its answer."""
 
 from cts_core.studies.drift import is_remedy
+from cts_core.studies.results.conclusion import Conclusion
 from cts_core.studies.study import Study
-from cts_core.tasks.base import Conclusion, Task
+from cts_core.tasks.base import Task
 from cts_core.tasks.compare import Compare
 from cts_core.tasks.monitor import Monitor
 from cts_core.tasks.sites import CompareAcrossSites, ValidateAcrossSites

@@ -1,8 +1,7 @@
-"""What every task is, and the conclusion that it comes to."""
+"""What every task is."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple
 
 import pandas as pd
@@ -12,32 +11,12 @@ from cts_core.report import clinical, performance
 from cts_core.report.document import Block
 from cts_core.report.exhibit import Exhibit
 from cts_core.report.layout import Layout
-from cts_core.report.selection import Selection, Shown
+from cts_core.report.selection import Choices, Shown
 from cts_core.studies.design import Design
-from cts_core.studies.results import Results
-from cts_core.studies.results.figures import KeyFigure
+from cts_core.studies.results import Reportable, Results
+from cts_core.studies.results.conclusion import Conclusion
 from cts_core.studies.results.stored import remembered
-from cts_core.studies.results.verdict import as_text
 from cts_core.studies.study import Study
-
-
-@dataclass(frozen=True)
-class Conclusion:
-    """A study's answer for one outcome, in plain text. Home, its page, the CLI and the PDF all show this."""
-
-    question: str
-    headline: str
-    """What to do, in one line with no count in it."""
-    remark: str
-    """What most needs saying beside that; it may be empty."""
-    figures: tuple[KeyFigure, ...]
-    reasons: tuple[str, ...]
-    """Why, and how sure it is."""
-    status: str = ""
-    """Where the answer is about an unchanged model over time, its status, such as "risks off"."""
-
-    def __str__(self) -> str:
-        return as_text(self.question, self.headline, self.remark, self.figures, self.reasons)
 
 
 class Account(NamedTuple):
@@ -55,7 +34,7 @@ class Account(NamedTuple):
 
 
 @remembered
-def verdict_of(results: Results, outcome: str) -> Conclusion:
+def verdict_of(results: Reportable, outcome: str) -> Conclusion:
     """Which of the study's methods to use, or that none is fit for use."""
     verdict = results.verdict(outcome)
     return Conclusion(
@@ -101,14 +80,14 @@ class Task(ABC):
 
     # The answer
 
-    def conclusion(self, results: Results, outcome: str) -> Conclusion:
+    def conclusion(self, results: Reportable, outcome: str) -> Conclusion:
         return verdict_of(results, outcome)
 
-    def headline(self, results: Results, outcome: str) -> str:
+    def headline(self, results: Reportable, outcome: str) -> str:
         """The conclusion's headline alone, which a list of studies shows without waiting for the rest."""
         return results.verdict(outcome).headline
 
-    def comparison(self, results: Results, outcome: str) -> Conclusion | None:
+    def comparison(self, results: Reportable, outcome: str) -> Conclusion | None:
         """The verdict among the methods. None where it would contradict the conclusion."""
         return verdict_of(results, outcome)
 
@@ -132,7 +111,7 @@ class Task(ABC):
             return view.exhibit(performance.learning_curve, metric=view.metric)
         return view.exhibit(clinical.calibration)
 
-    def charts_a_metric(self, results: Results, outcome: str) -> bool:
+    def charts_a_metric(self, results: Reportable, outcome: str) -> bool:
         """Whether that chart compares several scores, so that there is a metric to choose."""
         return len(results.methods) > 1 or len(results.fractions(outcome)) != 1
 
@@ -142,7 +121,7 @@ class Task(ABC):
 
     # The report
 
-    def summary_charts(self, chosen: Selection, outcome: str) -> list[Exhibit]:
+    def summary_charts(self, chosen: Choices, outcome: str) -> list[Exhibit]:
         """The one or two charts on the report's first page."""
         if len(chosen.results.fractions(outcome)) > 1:
             return [chosen.curve(outcome)]
@@ -152,11 +131,11 @@ class Task(ABC):
         """The report's first two pages, if the task has its own in place of the usual ones."""
         return []
 
-    def summary_extras(self, results: Results, outcome: str) -> list[Exhibit]:
+    def summary_extras(self, results: Reportable, outcome: str) -> list[Exhibit]:
         """What else the summary shows of a study that has only one method."""
         return []
 
-    def tests(self, results: Results) -> list[Callable[[Results, str], Exhibit]]:
+    def tests(self, results: Reportable) -> list[Callable[[Reportable, str], Exhibit]]:
         """The tests of significance that suit this task alone, for the section on performance."""
         return []
 
@@ -164,10 +143,10 @@ class Task(ABC):
     def account(self, study: Study) -> Account:
         """How the study was done."""
 
-    def limits(self, results: Results) -> Iterator[str]:
+    def limits(self, results: Reportable) -> Iterator[str]:
         """What limits this task's results, beyond what limits any study's."""
         return iter(())
 
-    def section(self, key: str, chosen: Selection, layout: Layout) -> Iterator[Block]:
+    def section(self, key: str, chosen: Choices, layout: Layout) -> Iterator[Block]:
         """One of the report's sections that only some tasks have, by its key in `SECTIONS`."""
         return iter(())

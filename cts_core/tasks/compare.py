@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from cts_core.report import clinical, comparisons
 from cts_core.report.exhibit import Exhibit, percent
 from cts_core.stats.bootstrap import RESAMPLES
-from cts_core.studies.results import Results
+from cts_core.studies.results import Reportable
 from cts_core.studies.study import Study
 from cts_core.tasks.base import Account, Task
 from cts_core.wording import joined
@@ -14,7 +14,7 @@ from cts_core.wording import joined
 class Compare(Task):
     learns = True
 
-    def tests(self, results: Results) -> list[Callable[[Results, str], Exhibit]]:
+    def tests(self, results: Reportable) -> list[Callable[[Reportable, str], Exhibit]]:
         """DeLong's test compares single fitted models, so it suits cross-validation without a learning curve."""
         protocol = results.study.protocol
         if protocol.tests_everyone and not protocol.domain and protocol.fractions == [1.0]:
@@ -47,7 +47,7 @@ class Compare(Task):
             ),
         )
 
-    def limits(self, results: Results) -> Iterator[str]:
+    def limits(self, results: Reportable) -> Iterator[str]:
         protocol = results.study.protocol
         has_events = any(results.kind(outcome).link.is_risk for outcome in results.outcomes)
         if has_events and protocol.fractions[0] < 1:

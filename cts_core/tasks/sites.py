@@ -11,10 +11,9 @@ from cts_core.report import style
 from cts_core.report.document import Block
 from cts_core.report.exhibit import Exhibit, estimated, interval, percent, three_digits
 from cts_core.report.layout import PANELS, Layout
-from cts_core.report.public import disclosure_of
-from cts_core.report.selection import Selection, Shown, borrowed_or_leading
+from cts_core.report.selection import Choices, Shown, borrowed_or_leading
 from cts_core.stats.metrics import Metric
-from cts_core.studies.results import Results
+from cts_core.studies.results import Reportable
 from cts_core.studies.results.stored import remembered
 from cts_core.tasks.base import Task
 from cts_core.tasks.compare import Compare
@@ -33,7 +32,7 @@ class AcrossSites(Task):
             return super().chart(view)
         return remembered(forest)(view.results, view.outcome, view.first_method, view.metric)
 
-    def charts_a_metric(self, results: Results, outcome: str) -> bool:
+    def charts_a_metric(self, results: Reportable, outcome: str) -> bool:
         return True
 
     def domain_exhibits(self, view: Shown, fraction: float, method: str) -> list[Exhibit]:
@@ -46,13 +45,13 @@ class AcrossSites(Task):
         forests = [remembered(forest)(results, outcome, method, metric, fraction) for metric in metrics]
         return [remembered(pooled)(results, outcome, fraction), *forests]
 
-    def summary_charts(self, chosen: Selection, outcome: str) -> list[Exhibit]:
+    def summary_charts(self, chosen: Choices, outcome: str) -> list[Exhibit]:
         results = chosen.results
         if not results.domains:  # Every site is too small to be named.
             return super().summary_charts(chosen, outcome)
         return [forest(results, outcome, borrowed_or_leading(results, outcome), results.metric(outcome))]
 
-    def section(self, key: str, chosen: Selection, layout: Layout) -> Iterator[Block]:
+    def section(self, key: str, chosen: Choices, layout: Layout) -> Iterator[Block]:
         if key == "sites":
             for outcome in chosen.scored[:PANELS]:
                 yield from layout.named(outcome, layout.show(*exhibits(chosen.results, outcome)))
@@ -66,14 +65,14 @@ class ValidateAcrossSites(AcrossSites, Validate):
     """Each site only tests a given model."""
 
 
-def exhibits(results: Results, outcome: str) -> Iterator[Exhibit]:
+def exhibits(results: Reportable, outcome: str) -> Iterator[Exhibit]:
     """The pooled scores, then forest plots of the main metric and of calibration."""
     yield pooled(results, outcome)
     for metric in _main_metrics(results, outcome)[:2]:
         yield forest(results, outcome, borrowed_or_leading(results, outcome), metric)
 
 
-def pooled(results: Results, outcome: str, fraction: float | None = None) -> Exhibit:
+def pooled(results: Reportable, outcome: str, fraction: float | None = None) -> Exhibit:
     fraction, metrics = results.fraction(outcome, fraction), results.metrics(outcome)
     rows = results.across_sites(outcome, fraction)
     rows = rows[rows["metric"].isin(_main_metrics(results, outcome))]
@@ -96,7 +95,7 @@ def pooled(results: Results, outcome: str, fraction: float | None = None) -> Exh
     return Exhibit("Pooled over the sites", caption, table)
 
 
-def forest(results: Results, outcome: str, method: str, metric: str, fraction: float | None = None) -> Exhibit:
+def forest(results: Reportable, outcome: str, method: str, metric: str, fraction: float | None = None) -> Exhibit:
     """Each site's score, the pooled score, and the range for a new site."""
     fraction, about = results.fraction(outcome, fraction), results.metrics(outcome)[metric]
     rows, title = results.by_site(outcome, method, fraction, metric), f"{about.label} at each site"
@@ -120,9 +119,9 @@ def forest(results: Results, outcome: str, method: str, metric: str, fraction: f
 
 
 def _plot(
-    results: Results, outcome: str, rows: pd.DataFrame, overall: pd.DataFrame, method: str, about: Metric
+    results: Reportable, outcome: str, rows: pd.DataFrame, overall: pd.DataFrame, method: str, about: Metric
 ) -> go.Figure:
-    count = disclosure_of(results).text
+    count = results.disclosure.text
     has_events = results.kind(outcome).link.is_risk
     names = []
     for site, stays, events, together in rows[["site", "n", "events", "together"]].to_numpy():
@@ -152,11 +151,11 @@ def _plot(
     return plot
 
 
-def _main_metrics(results: Results, outcome: str) -> list[str]:
+def _main_metrics(results: Reportable, outcome: str) -> list[str]:
     return [results.metric(outcome), *results.kind(outcome).calibration_metrics]
 
 
-def _training(results: Results, fraction: float) -> str:
+def _training(results: Reportable, fraction: float) -> str:
     if not results.study.protocol.trains:
         return ""
     return f" Methods that learn locally had {percent(fraction)} of the site's training patients."

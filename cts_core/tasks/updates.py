@@ -1,9 +1,10 @@
 """Is a model ageing, and which update repairs it? Updates learn and are tested period by period."""
 
 from cts_core.report.exhibit import Exhibit
-from cts_core.report.public import exact_results
-from cts_core.studies.results import Results
-from cts_core.tasks.base import Conclusion, verdict_of
+from cts_core.studies import drift
+from cts_core.studies.results import Reportable, Results
+from cts_core.studies.results.conclusion import Conclusion
+from cts_core.tasks.base import verdict_of
 from cts_core.tasks.compare import Compare
 from cts_core.tasks.monitor.over_time import NextStep, OverTime
 
@@ -11,12 +12,9 @@ from cts_core.tasks.monitor.over_time import NextStep, OverTime
 class CompareUpdates(OverTime, Compare):
     without_comparison = "No update is advised until the data have been checked. The scores are below."
 
-    def comparison(self, results: Results, outcome: str) -> Conclusion | None:
+    def comparison(self, results: Reportable, outcome: str) -> Conclusion | None:
         """The verdict is the advice, unless the data must be mended first. No update repairs a faulty feed."""
-        exact = exact_results(results)
-        if self.headline(exact, outcome) != exact.verdict(outcome).headline:
-            return None
-        return verdict_of(results, outcome)
+        return None if drift.finding(results, outcome).doubts_data else verdict_of(results, outcome)
 
     def next_step(self, results: Results, outcome: str) -> NextStep | None:
         if results.study.protocol.replay:
@@ -30,7 +28,7 @@ class CompareUpdates(OverTime, Compare):
 class ReplayRemedies(OverTime, Compare):
     """The updates are replayed on the periods since an alarm. The change is known, so the answer is the best update."""
 
-    def conclusion(self, results: Results, outcome: str) -> Conclusion:
+    def conclusion(self, results: Reportable, outcome: str) -> Conclusion:
         return verdict_of(results, outcome)
 
     def next_step(self, results: Results, outcome: str) -> NextStep | None:
@@ -39,7 +37,7 @@ class ReplayRemedies(OverTime, Compare):
     def notice(self, results: Results, outcome: str) -> str:
         return ""
 
-    def period_charts(self, results: Results, outcome: str) -> list[Exhibit]:
+    def period_charts(self, results: Reportable, outcome: str) -> list[Exhibit]:
         return []
 
     def period_tabs(self, results: Results, outcome: str) -> list[str]:

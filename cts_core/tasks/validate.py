@@ -3,7 +3,7 @@
 from cts_core.report import equations
 from cts_core.report.exhibit import Exhibit
 from cts_core.stats.bootstrap import RESAMPLES
-from cts_core.studies.results import Results
+from cts_core.studies.results import Reportable
 from cts_core.studies.study import Study
 from cts_core.tasks.base import Account, Task
 
@@ -14,7 +14,7 @@ class Validate(Task):
     learns = False
     unreported_metrics = ("balanced_accuracy",)  # It serves to compare with the papers' methods.
 
-    def summary_extras(self, results: Results, outcome: str) -> list[Exhibit]:
+    def summary_extras(self, results: Reportable, outcome: str) -> list[Exhibit]:
         """The equation that was tested, if there is one and it is short."""
         (method,) = results.methods
         if method not in equations.methods_with_equation(results, outcome):

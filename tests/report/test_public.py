@@ -9,11 +9,16 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 
 from cts_core import Cohort, Results, Study, run
 from cts_core.data.disclosure import hidden, rounded
+from cts_core.message_columns import message_cells, messages_in
+from cts_core.messages import Count, Date, Message
+from cts_core.migrations import runs as migration
 from cts_core.report import clinical, drift, patients, performance
 from cts_core.report.public import public
 from cts_core.report.public.rates import category_shares, group_rates
-from cts_core.report.public.text import without_counts
 from cts_core.report.sections import Sections
+from cts_core.studies.results import columns
+from cts_core.studies.results.declared import Rows, table
+from cts_core.studies.results.selection import Selection
 from cts_core.studies.study import Reporting
 from tests.runs import write_run
 
@@ -210,12 +215,50 @@ def test_an_outcome_with_a_hidden_count_has_no_score(tmp_path):
     assert not printed_tables(results, "performance", "clinical", "subgroups")
 
 
-def test_a_table_without_a_stated_protection_is_refused(scored):
-    for name in ["predictions", "tested", "scores", "held_out"]:
-        with pytest.raises(AttributeError, match="how to protect it"):
-            getattr(public(scored), name)
-    with pytest.raises(KeyError, match="how to protect it"):
+def test_an_undeclared_table_or_column_is_refused(scored, awkward):
+    for name in ["predictions", "tested", "scores", "held_out", "fits"]:
+        assert not hasattr(public(scored), name)
+    with pytest.raises(KeyError, match="declared"):
         public(scored).table("new")
+    awkward = Results(awkward.folder)
+    for name in ["flow", "periods", "shift"]:
+        awkward.table(name)["secret"] = 7
+        assert "secret" not in public(awkward).table(name)
+    assert "threshold" not in public(scored).fits_at(None)
+
+
+def test_a_new_table_is_protected_by_the_types_of_its_columns(awkward):
+    @table(
+        period=columns.PERIOD,
+        since=columns.DOMAIN,
+        metric=columns.METRIC,
+        stays=columns.COUNT,
+        score=columns.SCORE,
+        share=columns.SHARE,
+        level=columns.NAME,
+        key=columns.PRIVATE,
+        note=columns.MESSAGE,
+    )
+    def new(run, says_who_was_tested=True):
+        note = Message("{n} stays since {day}", n=Count(7), day=Date("2020-01-31"))
+        row = {"period": "2019", "since": "2037", "metric": "auroc", "stays": 7, "score": 0.7, "share": 0.1}
+        row |= {"level": "Zebediah", "key": 1, "undeclared": 2, **message_cells("note", note)}
+        rows = pd.DataFrame([row, row | {"period": "2037"}, row | {"metric": "sensitivity"}])
+        return Rows(rows, [Selection.of(run, "died")] if says_who_was_tested else [])
+
+    assert new(awkward)["note"].tolist() == ["7 stays since 2020-01-31"] * 3
+    shown = new(public(awkward))
+    assert shown.dropna(axis=1).to_dict("records") == [
+        {
+            "period": "2019",
+            "since": "[withheld]",
+            "metric": "auroc",
+            "stays": 5,
+            "score": 0.7,
+            "note": "* stays since [date]",
+        }
+    ]
+    assert new(public(awkward), says_who_was_tested=False)["score"].isna().all()
 
 
 def test_the_dashboard_keeps_exact_counts(awkward):
@@ -224,8 +267,23 @@ def test_the_dashboard_keeps_exact_counts(awkward):
     assert table.set_index("Value").loc["never", "Local"] == "37 (4%)"
 
 
-def test_stored_messages_lose_counts_and_dates_but_not_names():
-    message = "'CD4 7' has 3 events (1.5%) in 1,200 stays by hour 24 since 2020-01-31; it needs at least 5."
-    assert (
-        without_counts(message) == "'CD4 7' has * events (*) in * stays by hour 24 since [date]; it needs at least 5."
-    )
+def test_text_without_its_values_is_withheld(awkward):
+    awkward = Results(awkward.folder)
+    assert "Stays in the file" in set(public(awkward).table("flow")["step"])
+    del awkward.table("flow")["step_message"]
+    assert set(public(awkward).table("flow")["step"]) == {"[withheld]"}
+
+
+def test_the_prose_of_an_older_run_loses_counts_dates_and_ids_but_not_names(scored):
+    def shown(name, column, texts):
+        rows = migration.table(name, pd.DataFrame({column: texts}), 2, {"cohort": {"id": "mrn"}})
+        assert messages_in(rows, column) == texts
+        return list(map(public(scored).wording.say, messages_in(rows, column)))
+
+    reason = "'CD4 7' has 3 events (1.5%) in 1,200 stays by hour 24 since 2020-01-31; it needs at least 5."
+    assert shown("fits.parquet", "problem", [reason, ""]) == [
+        "'CD4 7' has * events (*) in * stays by hour 24 since [date]; it needs at least 5.",
+        "",
+    ]
+    steps = ["Aged 18 or over", "MRN != 77", "admitted > '2020-01-31'"]
+    assert shown("tables/flow.parquet", "step", steps) == ["Aged 18 or over", "[withheld]", "admitted > '[date]'"]

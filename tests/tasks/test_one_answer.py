@@ -131,7 +131,7 @@ def test_page_command_and_pdf_agree(tmp_path, capsys, kind, seed):
     on_pages = []
     if results.periods:
         assert str(drift.finding(results, outcome)) in command
-        on_pages += monitoring.figures(results, outcome)[2:]  # The first two count stays and inputs.
+        on_pages += monitoring.conclusion(results, outcome).figures[2:]  # The first two count stays and inputs.
     if kind != "watched":
         verdict = results.verdict(outcome)
         assert all(f"{label}: {value}. {note}." in command for label, value, note in verdict.figures())

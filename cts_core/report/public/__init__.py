@@ -2,261 +2,198 @@
 
 The report hands its exhibits a `PublicResults` in place of `Results`. The tables are the same, but their counts are
 already rounded, and a score that would give a small count away is blank or has a bound. Every other score is exact.
-Whatever is not listed here is refused: a new table reaches the PDF only once somebody has said how it is protected.
+
+What happens to a column follows from the type that its table declares: see `studies.results.columns`. An undeclared
+table is refused, and an undeclared column is dropped. Some types, such as a share, are safe or not depending on other
+cells. Those columns are blank unless their table has one of the rules below.
 """
 
-import re
-from collections.abc import Callable
-from functools import cached_property, partial
-from inspect import signature
-from typing import Any, cast
+from collections.abc import Callable, Sequence
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from cts_core.data.disclosure import EXACT, HIDDEN, PROTECTED, SEVERAL, Disclosure, rounded
+from cts_core.data.disclosure import PROTECTED, WITHHELD, Disclosure, PublicWording, rounded, undated
 from cts_core.evaluation.disclosure import RATES
-from cts_core.report.public import cohort, monitoring, scores, sites
-from cts_core.report.public.text import WITHHELD, without_counts
+from cts_core.message_columns import messages_in, values_column
+from cts_core.report.public import cohort, monitoring, scores
 from cts_core.report.public.verdict import PublicVerdict
-from cts_core.studies import drift
-from cts_core.studies.results import INTERVAL, Results
-from cts_core.studies.results.record import DrawSize, Group, TestSize
+from cts_core.stats.estimates import Estimate
+from cts_core.studies.results import Reportable, Results, columns
+from cts_core.studies.results.columns import STORED, Table
+from cts_core.studies.results.declared import Rows, S
+from cts_core.studies.results.record import Record
+from cts_core.studies.results.selection import Selection
+from cts_core.studies.results.view import DrawSize, Group, Period, TestSize
 
-WITHOUT_COUNTS = {
-    *("outcomes", "methods", "periods", "preset", "simulated", "study", "manifest", "status", "subgroup_columns"),
-    *("kind", "label", "role", "metric", "metrics", "about", "fraction", "fractions", "facts", "leading", "threshold"),
-}
-"""What `Results` offers that holds no exact count, rate or score, and is passed on as it is."""
+_NEED_A_RULE = (
+    columns.SHARE,
+    columns.ALERT_RATE,
+    columns.GROUP_SCORE,
+    columns.MEASUREMENT,
+    columns.NAME,
+    columns.GROUP,
+)
 
-SCORES: dict[str, scores.Protection | None] = {
-    **dict.fromkeys(["learning_curve", "differences", "wilcoxon", "by_repeat", "delong"]),
-    # A regression with at most four coefficients, which ends short of the ten highest and lowest predictions.
-    "calibration_curve": None,
+_COMPUTED_RULES: dict[str, Callable[[pd.DataFrame, Sequence[Selection]], pd.DataFrame]] = {
     "performance": scores.performance,
+    "at_threshold": scores.at_threshold,
+    "net_benefit": scores.net_benefit,
     "roc": scores.roc,
     "precision_recall": scores.precision_recall,
     "calibration": scores.calibration,
-    "histogram": scores.histogram,
-    "net_benefit": scores.net_benefit,
-    "at_threshold": scores.at_threshold,
+    "subgroups": scores.subgroups,
+    "subgroup_gaps": scores.subgroup_gaps,
+    "by_site": scores.by_site,
+    "by_period": scores.by_period,
+    "headcounts": cohort.headcounts,
 }
-"""The tables of one outcome's scores, each with its protection if it needs one.
-
-They are empty where a test count is hidden, and where their `metric` is a rate of alerts, for which they have no bound.
-"""
-
-STORED: dict[str, Callable[[pd.DataFrame, Results], pd.DataFrame]] = {
-    **dict.fromkeys(["relevance_models", "relevance_variables", "relevance_states"], lambda rows, _: rows),
-    "codebook": lambda rows, _: rows.drop(columns="Categories"),  # "characteristics" names those that it may.
-    "equations": lambda rows, _: rows.assign(
-        **{name: rows[name].mask(rows["rare"]) for name in ("label", "term", "coefficient", "competing", "median")}
-    ),
-    "flow": cohort.flow,
+_STORED_RULES: dict[str, Callable[[pd.DataFrame, Record], pd.DataFrame]] = {
     "characteristics": cohort.characteristics,
     "incidence": cohort.incidence,
+    "equations": cohort.equations,
     "periods": cohort.periods,
     "shift": cohort.shift,
     "monitored": monitoring.monitored,
     "checks": monitoring.checks,
     "changes": monitoring.changes,
 }
-"""The tables of `Results.table`, each with its protection."""
 
 
-class PublicResults:
-    """Stands in for `Results`, whose methods document the arguments and columns. Make one with `public`."""
+def public(results: Results) -> "PublicResults":
+    """The run with its small counts hidden, to pass to any exhibit."""
+    return PublicResults(results)
+
+
+class PublicResults(Reportable):
+    """Has the tables of `Results`, and none of its patients' rows. Make one with `public`."""
 
     def __init__(self, exact: Results) -> None:
+        super().__init__(exact.folder, exact.manifest)
         self._exact = exact
 
-    def __getattr__(self, name: str) -> Any:
-        if name in WITHOUT_COUNTS:
-            return getattr(self._exact, name)
-        if name in SCORES:
-            return partial(self._scores, name)
-        raise AttributeError(f"The report may not read Results.{name} until {__name__} says how to protect it.")
+    @property
+    def disclosure(self) -> Disclosure:
+        return PROTECTED
 
-    def table(self, name: str) -> pd.DataFrame:
-        if name not in STORED:
-            raise KeyError(f"The report may not read the table '{name}' until {__name__} says how to protect it.")
-        rows = self._exact.table(name)
-        return STORED[name](rows, self._exact) if len(rows) else rows
+    @property
+    def wording(self) -> PublicWording:
+        return PublicWording(self._rare, gives_counts=False)
 
-    def sizes(self, *arguments: Any, **options: Any) -> DrawSize:
-        return DrawSize(*rounded(self._exact.sizes(*arguments, **options)))
-
-    def test_size(self, *arguments: Any, **options: Any) -> TestSize:
-        return TestSize(*rounded(self._exact.test_size(*arguments, **options)))
-
-    @cached_property
-    def fits(self) -> pd.DataFrame:
-        return self._without_rare_names(scores.with_rounded_sizes(self._exact.fits.drop(columns="threshold")))
-
-    def fits_at(self, *arguments: Any, **options: Any) -> pd.DataFrame:
-        return self.fits.loc[self._exact.fits_at(*arguments, **options).index]
-
-    def problems(self, outcome: str | None = None) -> pd.DataFrame:
-        return self._without_rare_names(self._exact.problems(outcome))
-
-    def estimates(
-        self, outcome: str, fraction: float | None = None, metric: str | None = None, period: str | None = None
-    ) -> dict[str, Any]:
-        if metric in RATES or self.withholds(outcome, period):
-            return {}
-        return self._exact.estimates(outcome, fraction, metric, period)
-
-    def over_outcomes(self, fraction: float | None = None, methods: Any = None, period: str | None = None) -> Any:
-        rows = self._exact.over_outcomes(fraction, methods, period)
-        return rows[:0] if any(self.withholds(outcome, period) for outcome in self.outcomes) else rows
-
-    def across_sites(self, *arguments: Any, **options: Any) -> pd.DataFrame:
-        rows = self._exact.across_sites(*arguments, **options)
-        withheld = [outcome for outcome in self.outcomes if self.withholds(outcome)]
-        return rows[~rows["outcome"].isin(withheld) & ~rows["metric"].isin(RATES)]
-
-    def by_site(
-        self, outcome: str, method: str, fraction: float | None = None, metric: str | None = None
-    ) -> pd.DataFrame:
-        rows = sites.by_site(self._exact.by_site(outcome, method, fraction, metric), self.rare_domains)
-        return rows[:0] if metric in RATES else rows
-
-    def verdict(self, outcome: str) -> PublicVerdict:
-        return PublicVerdict.of(self._exact.verdict(outcome))
-
-    def subgroups(
-        self,
-        outcome: str,
-        column: str,
-        fraction: float | None = None,
-        methods: Any = None,
-        period: str | None = None,
-        threshold: float | None = None,
-    ) -> pd.DataFrame:
-        rows = self._exact.subgroups(outcome, column, fraction, methods, period, threshold)
-        sizes = {level: self._exact.test_size(outcome, period, (column, level)) for level in rows["group"].unique()}
-        return scores.subgroups(rows, sizes)
-
-    def subgroup_gaps(
-        self,
-        outcome: str,
-        column: str,
-        fraction: float | None = None,
-        methods: Any = None,
-        period: str | None = None,
-        threshold: float | None = None,
-    ) -> pd.DataFrame:
-        rows = self._exact.subgroup_gaps(outcome, column, fraction, methods, period, threshold)
-        levels = {*rows["group"], *rows["reference"]}
-        return scores.subgroup_gaps(rows, [name for name in levels if self.withholds(outcome, period, (column, name))])
-
-    def withholds(self, outcome: str, period: str | None = None, group: Group | None = None) -> bool:
-        """Whether these test patients get no score, because one of their counts is hidden."""
-        return scores.has_hidden_count(self._exact.test_size(outcome, period, group))
-
-    @cached_property
-    def rare_domains(self) -> list[str]:
-        """The periods or sites with too few local patients to be named."""
-        rows = self._exact.table("periods")
-        if self.study.awaits_outcomes and len(watched := self._exact.table("monitored")):
-            most = watched.groupby("period")["patients"].max()  # With or without an outcome.
-        elif len(rows):
-            most = rows[rows["side"] == "target"].groupby("period")["patients"].max()
-        else:
-            most = self._exact.tested.groupby(self._domain)["patient"].nunique().drop(index="", errors="ignore")
-        return list(most.index[most.between(1, SEVERAL - 1)])
+    def withholds(self, outcome: str) -> bool:
+        return scores.has_hidden_count(self._exact.test_size(outcome))
 
     @property
     def domains(self) -> list[str]:
-        return [name for name in self._exact.domains if name not in self.rare_domains]
+        return [name for name in self._exact.domains if name not in self._rare]
 
     @property
-    def _domain(self) -> str:
-        return self.study.protocol.domain or "period"
+    def periods(self) -> list[str]:
+        return [WITHHELD if name in self._rare else name for name in self._exact.periods]
 
-    def _without_rare_names(self, rows: pd.DataFrame) -> pd.DataFrame:
-        names = rows[self._domain].astype(object).mask(rows[self._domain].isin(self.rare_domains), WITHHELD)
-        return rows.assign(**{self._domain: names}, problem=rows["problem"].astype(object).map(without_counts))
+    @property
+    def subgroup_columns(self) -> list[str]:
+        return self._exact.subgroup_columns
 
-    def _scores(self, name: str, *arguments: Any, **options: Any) -> pd.DataFrame:
-        method = getattr(self._exact, name)
-        call = signature(method).bind(*arguments, **options)
-        call.apply_defaults()
-        given = call.arguments
-        rows = method(**given)
-        outcome, period, group = given["outcome"], given["period"], given.get("group")
-        if rows.empty or given.get("metric") in RATES or self.withholds(outcome, period, group):
-            return rows[:0]
-        protect = SCORES[name]
-        if protect is None:
-            return scores.with_rounded_sizes(rows)
-        fraction = self.fraction(outcome, given["fraction"], period)
-        threshold = self.threshold(outcome) if given.get("threshold") is None else given["threshold"]
-        parts = []
-        for method_name, own in rows.groupby("method", sort=False):
-            held = self._exact.held_out(outcome, str(method_name), fraction, period, group)
-            if held:
-                parts.append(protect(own, scores.Tested(held, threshold)))
-        return pd.concat(parts, ignore_index=True) if parts else rows[:0]
+    def fractions(self, outcome: str | None = None, period: Period = None) -> list[float]:
+        return self._exact.fractions(outcome, period)
 
+    def threshold(self, outcome: str) -> float:
+        return self._exact.threshold(outcome)
 
-def public(results: Results) -> Results:
-    """The run with its small counts hidden, to pass to any exhibit."""
-    return cast(Results, PublicResults(results))
+    def sizes(self, outcome: str, fraction: float | None = None, period: Period = None) -> DrawSize:
+        return DrawSize(*rounded(self._exact.sizes(outcome, fraction, period)))
 
+    def test_size(self, outcome: str, period: Period = None, group: Group | None = None) -> TestSize:
+        return TestSize(*rounded(self._exact.test_size(outcome, period, group)))
 
-def disclosure_of(results: Results) -> Disclosure:
-    """How an exhibit should write these results' counts."""
-    return PROTECTED if isinstance(results, PublicResults) else EXACT
+    def estimates(
+        self, outcome: str, fraction: float | None = None, metric: str | None = None, period: Period = None
+    ) -> dict[str, Estimate]:
+        if metric in RATES or scores.has_hidden_count(self._exact.test_size(outcome, period)):
+            return {}
+        return self._exact.estimates(outcome, fraction, metric, period)
 
+    def verdict(self, outcome: str) -> PublicVerdict:
+        return PublicVerdict.of(self._exact.verdict(outcome), PublicWording(self._rare))
 
-def exact_results(results: Results) -> Results:
-    """The run itself, for an exhibit that needs exact counts to decide what `disclosure_of` lets it say."""
-    return results._exact if isinstance(results, PublicResults) else results
+    def fits_at(self, outcome: str | None, fraction: float | None = None, period: Period = None) -> pd.DataFrame:
+        return self._fits.loc[self._exact.fits_at(outcome, fraction, period).index]
 
+    def table(self, name: str) -> pd.DataFrame:
+        if name not in STORED:
+            raise KeyError(f"The report may not read the table '{name}' until the types of its columns are declared.")
+        return self._stored(STORED[name], self._exact.table(name))
 
-def period_name(results: Results, period: str) -> str:
-    """The period's name, unless these results withhold it."""
-    return WITHHELD if isinstance(results, PublicResults) and period in results.rare_domains else period
+    @cached_property
+    def _fits(self) -> pd.DataFrame:
+        return self._stored(STORED["fits"], self._exact.fits)
 
+    @cached_property
+    def _rare(self) -> list[str]:
+        return cohort.rare_domains(self._exact)
 
-def scores_by_period(results: Results, outcome: str, metric: str | None, fraction: float | None) -> pd.DataFrame:
-    """`drift.by_period`. A rate of alerts that these results withhold is blank, and has its bound as the note."""
-    rows = over_periods(drift.by_period, results, outcome, metric, fraction).copy()
-    if not (isinstance(results, PublicResults) and metric in RATES):
+    def _statement_from(self, compose: Callable[[Record], S]) -> S:
+        return compose(self._exact).worded(PublicWording(self._rare))
+
+    def _stored(self, table: Table, rows: pd.DataFrame) -> pd.DataFrame:
+        declared = [*table.columns, *map(values_column, table.of_type(columns.MESSAGE))]
+        rows = rows[[name for name in rows if name in declared]]
+        rule = _STORED_RULES.get(table.name)
+        if rule is None:
+            rows = _blanked(rows, table.of_type(columns.SCORE, *_NEED_A_RULE))
+        elif len(rows):
+            rows = rule(rows, self._exact)
+        return self._by_type(table, rows)
+
+    def _table_from(self, table: Table, compute: Callable[[Record], Rows]) -> pd.DataFrame:
+        exact = compute(self._exact)
+        rows = exact.frame(table, with_values=True)
+        if score_columns := table.of_type(columns.SCORE, columns.ALERT_RATE):
+            rows = _without_hidden_tests(rows, exact.tested) if exact.tested else _blanked(rows, score_columns)
+        rule = _COMPUTED_RULES.get(table.name)
+        if rule is None:
+            rows = _blanked(rows, table.of_type(*_NEED_A_RULE))
+        elif len(rows):
+            rows = rule(rows, exact.tested)
+        if "bound" not in rows:  # A rate of alerts is shown only where a rule has checked whether it needs one.
+            if any(selection.metric in RATES for selection in exact.tested):
+                rows = rows[:0]
+            for name in table.of_type(columns.METRIC):
+                rows = rows[~rows[name].isin(RATES)]
+        return self._by_type(table, rows)
+
+    def _by_type(self, table: Table, rows: pd.DataFrame) -> pd.DataFrame:
+        """What each type of column needs, whatever the other cells hold."""
+        rows = rows.copy()
+        for name, type_ in table.columns.items():
+            if name not in rows:
+                continue
+            match type_:
+                case columns.COUNT:
+                    rows[name] = rounded(rows[name])
+                case columns.NAME:
+                    rows[name] = rows[name].map(undated, "ignore")
+                case columns.PERIOD:
+                    rows = rows[~rows[name].isin(self._rare)].copy()
+                case columns.DOMAIN:
+                    rows[name] = rows[name].astype(object).mask(rows[name].isin(self._rare), WITHHELD)
+                case columns.MESSAGE:
+                    rows[name] = pd.Series(map(self.wording.say, messages_in(rows, name)), rows.index, str)
+                    rows = rows.drop(columns=values_column(name), errors="ignore")
+                case columns.PRIVATE:
+                    rows = rows.drop(columns=name)
         return rows
-    fraction = results.fraction(outcome, fraction)
-    for at, row in rows.dropna(subset="estimate").iterrows():
-        shown = results.performance(outcome, fraction, [row["method"]], row["period"])
-        bound = shown.set_index("metric")["bound"][metric] if len(shown) else HIDDEN
-        if bound:
-            rows.loc[at, INTERVAL] = np.nan
-            rows.loc[at, "note"] = bound
-    return rows
 
 
-def withholds(results: Results, outcome: str) -> bool:
-    """Whether the outcome has no scores because a count of its test set is hidden."""
-    return isinstance(results, PublicResults) and results.withholds(outcome)
+def _blanked(rows: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    return rows.assign(**{name: np.nan for name in names if name in rows})
 
 
-def over_periods(analysis: Callable[..., Any], results: Results, *arguments: Any) -> Any:
-    """Call an analysis of `studies.drift`, and take the rare periods out of its list or table.
-
-    These read patients' rows, so they get the exact results. They give no count, and score no period with a hidden one.
-    """
-    if not isinstance(results, PublicResults):
-        return analysis(results, *arguments)
-    found, rare = analysis(results._exact, *arguments), results.rare_domains
-    if isinstance(found, pd.DataFrame):
-        return found[~found["period"].isin(rare)]
-    return [period for period in found if period not in rare]
-
-
-def without_rare_periods(results: Results, text: str) -> str:
-    """The text without the names of the periods that these results withhold."""
-    if not isinstance(results, PublicResults):
-        return text
-    for period in results.rare_domains:
-        text = re.sub(rf"(?<![\w.-]){re.escape(period)}(?![\w-]|\.\d)", WITHHELD, text)
-    return text
+def _without_hidden_tests(rows: pd.DataFrame, tested: Sequence[Selection]) -> pd.DataFrame:
+    """Scores would give away a hidden count of their test patients. Other outcomes' rows can stay."""
+    withheld = [selection.outcome for selection in tested if scores.has_hidden_count(selection.tested)]
+    if not withheld:
+        return rows
+    return rows[~rows["outcome"].isin(withheld)] if "outcome" in rows else rows[:0]

@@ -1,50 +1,51 @@
-"""The stored tables that describe the patients, without their exact counts. Each function takes the exact table."""
+"""The rules for the tables that describe the patients. Each takes the exact table of its name."""
+
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
 
 from cts_core.data.disclosure import LARGEST_HIDDEN, PROTECTED, SEVERAL, STAND_IN, hidden, rounded
 from cts_core.data.periods import SOURCE
 from cts_core.errors import InputError
 from cts_core.report.public.rates import category_shares, group_rates
-from cts_core.report.public.text import impersonal, undated
 from cts_core.stats.subgroups import BLANK
-from cts_core.studies.results import Results
+from cts_core.studies.results.columns import MEASUREMENT, STORED
+from cts_core.studies.results.patients import group_totals, side_totals, with_intervals
+from cts_core.studies.results.record import Record
+from cts_core.studies.results.selection import Selection
 
 OTHER_VALUES = "Other values"
 
 
-def side_totals(flow: pd.DataFrame) -> dict[str, float]:
-    """The stays of the "target" and of the first "source", before any outcome's own exclusions."""
-    totals = flow[flow["outcome"] == ""].groupby("side", sort=False)["remaining"].last()
-    return dict(zip(["target", "source"], totals, strict=False))
+def rare_domains(run: Record) -> list[str]:
+    """The periods or sites with too few local patients to be named."""
+    periods = run.table("periods")
+    monitored = run.table("monitored")
+    if run.study.awaits_outcomes and len(monitored):
+        most = monitored.groupby("period")["patients"].max()  # With or without an outcome.
+    elif len(periods):
+        most = periods[periods["side"] == "target"].groupby("period")["patients"].max()
+    else:
+        domain = run.study.protocol.domain or "period"
+        most = run.tested.groupby(domain)["patient"].nunique().drop(index="", errors="ignore")
+    return list(most.index[most.between(1, SEVERAL - 1)])
 
 
-def group_totals(characteristics: pd.DataFrame) -> dict[str, float]:
-    """The local stays with the "event" and those without ("nonevent"), if the run divided them so."""
-    names = [name for name in ("event", "nonevent") if f"{name}_total" in characteristics]
-    return {name: characteristics[f"{name}_total"].max() for name in names}
+def headcounts(rows: pd.DataFrame, tested: Sequence[Selection]) -> pd.DataFrame:
+    return rows.assign(event_share=PROTECTED.close_share(rows["events"], rows["stays"]))
 
 
-def with_intervals(periods: pd.DataFrame) -> pd.DataFrame:
-    """The table of periods with a 95% interval for each mean: on the log-odds scale where it is an event rate."""
-    if "error" not in periods:
-        return periods
-    mean, margin = periods["mean"], 1.96 * periods["error"]
-    rate = mean.where(periods["events"].notna())
-    ends = {
-        name: expit(logit(rate) + sign * margin / (rate * (1 - rate))).where(rate.notna(), mean + sign * margin)
-        for name, sign in [("low", -1), ("high", 1)]
-    }
-    return periods.drop(columns="error").assign(**ends)
+def equations(rows: pd.DataFrame, results: Record) -> pd.DataFrame:
+    """A term that rests on too few patients is blank."""
+    return rows.assign(**{name: rows[name].mask(rows["rare"]) for name in STORED["equations"].of_type(MEASUREMENT)})
 
 
-def incidence(rows: pd.DataFrame, results: Results) -> pd.DataFrame:
+def incidence(rows: pd.DataFrame, results: Record) -> pd.DataFrame:
     """Points of the exact curves, over ten events apart and with blanks between: a full curve shows each patient."""
     steps = results.table("flow")
     events = steps[steps["side"] == "target"].groupby("outcome")["events"].last()
-    shown = rows.assign(at_risk=rounded(rows["at_risk"]))
+    shown = rows.copy()
     for outcome, curve in rows.groupby("outcome"):
         stays = curve["at_risk"].iloc[0]
         for name in ("event", "competing"):
@@ -54,14 +55,7 @@ def incidence(rows: pd.DataFrame, results: Results) -> pd.DataFrame:
     return shown
 
 
-def flow(rows: pd.DataFrame, results: Results) -> pd.DataFrame:
-    counts = {name: rounded(rows[name]) for name in ("excluded", "remaining", "events")}
-    return rows[["side", "outcome"]].assign(
-        step=rows["step"].map(lambda step: impersonal(results.study, step)), **counts
-    )
-
-
-def characteristics(rows: pd.DataFrame, results: Results) -> pd.DataFrame:
+def characteristics(rows: pd.DataFrame, results: Record) -> pd.DataFrame:
     """Categories too rare to be named share a row. A measurement or code that hardly anybody has is left out."""
     sides, groups = side_totals(results.table("flow")), group_totals(rows)
     if hidden(list(groups.values())).any():
@@ -76,11 +70,12 @@ def characteristics(rows: pd.DataFrame, results: Results) -> pd.DataFrame:
     rest = rest.assign(level=OTHER_VALUES)
     rows = pd.concat([rows[listed & ~rare], rest], ignore_index=True)
     enough = enough[listed & ~rare].reset_index(drop=True).reindex(rows.index, fill_value=True)
-    shown, shares = rows[["variable", *labels]].assign(level=rows["level"].map(undated)), {}
+    shown = rows[["variable", *labels, "level"]].copy()
+    shares = {}
     for side, total in totals.items():
         known, count = rows[f"{side}_n"].fillna(0), rows[f"{side}_count"]
-        shown[f"{side}_n"] = rounded(known)
-        shown[f"{side}_count"] = rounded(count.mask(~enough[side] & (count > 0), STAND_IN))
+        shown[f"{side}_n"] = known
+        shown[f"{side}_count"] = count.mask(~enough[side] & (count > 0), STAND_IN)
         for name in ("median", "q1", "q3"):
             shown[f"{side}_{name}"] = rows[f"{side}_{name}"].where(enough[side])
         totals_by_row = pd.Series(total, rows.index)
@@ -90,19 +85,18 @@ def characteristics(rows: pd.DataFrame, results: Results) -> pd.DataFrame:
         shares[side] = np.where(shown[f"{side}_share"].isna(), np.nan, PROTECTED.share(count, known))
     between_shares = _standardised(shares["target"], shares.get("source", shares["target"]))
     shown["smd"] = rows["smd"].where(enough[list(sides)].all(axis=1)).mask(rows["level"] != "", between_shares)
-    return shown.assign(**{f"{name}_total": float(rounded(total)) for name, total in groups.items()})
+    return shown.assign(**{f"{name}_total": total for name, total in groups.items()})
 
 
-def periods(rows: pd.DataFrame, results: Results) -> pd.DataFrame:
-    rows = with_intervals(rows)
+def periods(rows: pd.DataFrame, results: Record) -> pd.DataFrame:
+    rows = with_intervals(rows, results)
     divisions = rows.groupby([rows["outcome"], rows["side"], rows["period"] == SOURCE])
     means = [group_rates(own[["mean", "low", "high"]], own["events"], own["stays"]) for _, own in divisions]
-    counts = {name: rounded(rows[name]) for name in ("stays", "patients", "events")}
-    shown = rows[["outcome", "side", "period"]].assign(**pd.concat(means), **counts)
+    shown = rows.assign(**pd.concat(means))
     return shown[~rows["patients"].between(1, SEVERAL - 1)]
 
 
-def shift(rows: pd.DataFrame, results: Results) -> pd.DataFrame:
+def shift(rows: pd.DataFrame, results: Record) -> pd.DataFrame:
     """Means of whole numbers are sums of counts, as with a sex coded 1 and 2, so they are rounded as counts are."""
     known, mean = rows["known"], rows["mean"]
     base = np.floor(mean)
@@ -120,10 +114,7 @@ def shift(rows: pd.DataFrame, results: Results) -> pd.DataFrame:
     first = rows["period"] == rows["period"].iloc[0]
     reference = mean.where(first).groupby(column).transform("first")
     difference = ((rows["difference"] * 20).round() / 20).mask(share, _standardised(mean, reference))
-    shown = rows[["variable", "level", "static", "period"]].assign(
-        level=rows["level"].map(undated),
-        stays=rounded(rows["stays"]),
-        known=rounded(known),
+    shown = rows.assign(
         mean=mean,
         difference=difference.where(mean.notna() & reference.notna()).clip(-10, 10),
         missing=np.where(hidden(known), np.nan, PROTECTED.close_share(rows["stays"] - known, rows["stays"])),
@@ -144,15 +135,15 @@ def _far_apart(cumulative: np.ndarray, stays: float) -> np.ndarray:
     return kept
 
 
-def _enough(rows: pd.DataFrame, side: str, results: Results) -> pd.Series:
+def _enough(rows: pd.DataFrame, side: str, results: Record) -> pd.Series:
     """Whether a category's name or a number's quartiles rest on enough of this side's patients."""
     stays = rows[f"{side}_n"].where(rows["level"] == "", rows[f"{side}_count"])
     patients = rows[f"{side}_patients"] if f"{side}_patients" in rows else _patients_at_least(rows, stays, results)
     return (patients >= SEVERAL) & ~hidden(stays)
 
 
-def _patients_at_least(rows: pd.DataFrame, stays: pd.Series, results: Results) -> pd.Series:
-    """For a run in format 1, which counted stays alone: its test patients show who has a value or a category."""
+def _patients_at_least(rows: pd.DataFrame, stays: pd.Series, results: Record) -> pd.Series:
+    """Where a table counts stays alone, the run's test patients show who has a value or a category."""
     cohort, tested = results.study.cohort, results.tested.drop_duplicates("id")
     if not (cohort.patient or cohort.daily):
         return stays

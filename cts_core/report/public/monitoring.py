@@ -1,25 +1,24 @@
-"""The stored checks of a model in use, without exact counts. Each function takes the exact table."""
+"""The rules for the stored checks of a model in use. Each takes the exact table of its name."""
 
 import numpy as np
 import pandas as pd
 
-from cts_core.data.disclosure import SEVERAL, hidden, rounded
+from cts_core.data.disclosure import SEVERAL, hidden
 from cts_core.report.public.rates import group_rates
 from cts_core.studies.drift.wording import shareable
-from cts_core.studies.results import Results
+from cts_core.studies.results.record import Record
 
 
-def monitored(rows: pd.DataFrame, results: Results) -> pd.DataFrame:
-    counts = {name: rounded(rows[name]) for name in ("stays", "patients", "predicted", "known", "events", "alerts")}
+def monitored(rows: pd.DataFrame, results: Record) -> pd.DataFrame:
     mean = rows["mean"].mask(hidden(rows["predicted"]))
     alert_rates = [
         group_rates((own["alerts"] / own["predicted"]).to_frame("alert_rate"), own["alerts"], own["predicted"])
         for _, own in rows.groupby("outcome")
     ]
-    return _named(rows.assign(**counts, **pd.concat(alert_rates), mean=mean), results)
+    return _named(rows.assign(**pd.concat(alert_rates), mean=mean), results)
 
 
-def checks(rows: pd.DataFrame, results: Results) -> pd.DataFrame:
+def checks(rows: pd.DataFrame, results: Record) -> pd.DataFrame:
     """A score is blank where it rests on a hidden count. The alarms stay, but not the evidence, which sums events."""
 
     def few(first: str, last: str) -> np.ndarray:
@@ -32,11 +31,11 @@ def checks(rows: pd.DataFrame, results: Results) -> pd.DataFrame:
     return _named(shown, results)
 
 
-def changes(rows: pd.DataFrame, results: Results) -> pd.DataFrame:
+def changes(rows: pd.DataFrame, results: Record) -> pd.DataFrame:
     return _named(rows.assign(now=np.nan, usual=np.nan), results)
 
 
-def _named(rows: pd.DataFrame, results: Results) -> pd.DataFrame:
+def _named(rows: pd.DataFrame, results: Record) -> pd.DataFrame:
     """Without the periods that hold too few patients to be named."""
     sizes = results.table("monitored").groupby("period")["patients"].max()
     return rows[rows["period"].isin(sizes.index[sizes >= SEVERAL])]

@@ -1,101 +1,135 @@
-"""The tables of an outcome's scores, without their exact counts. Each function takes the exact table of its name."""
+"""The rules for the tables of scores. Each takes the exact table of its name, and the patients whom it scores."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
 
-from cts_core.data.disclosure import SEVERAL, hidden, rounded
+from cts_core.data.disclosure import HIDDEN, SEVERAL, hidden
 from cts_core.evaluation.disclosure import RATES, AlertCounts
 from cts_core.evaluation.scoring import HeldOut
+from cts_core.report.public.cohort import rare_domains
 from cts_core.report.public.rates import group_rates, with_bounds
-from cts_core.report.public.text import undated
-from cts_core.studies.points import SIZES
 from cts_core.studies.results import INTERVAL
-from cts_core.studies.results.record import TestSize
+from cts_core.studies.results import scores as exact_scores
+from cts_core.studies.results.selection import Selection
+from cts_core.studies.results.view import TestSize
 
 SMALLER_GROUPS = "Smaller groups"
+SMALLER_SITES = "Smaller sites"
 _EVENTS_A_STEP = 5
-
-
-@dataclass(frozen=True)
-class Tested:
-    """What one method's rows of a table were computed from."""
-
-    held: HeldOut
-    threshold: float
-
-
-Protection = Callable[[pd.DataFrame, Tested], pd.DataFrame]
-"""From one method's rows of an exact table to what may be printed."""
 
 
 def has_hidden_count(size: TestSize) -> bool:
     return bool(hidden([*size, size.stays - size.events]).any())
 
 
-def performance(rows: pd.DataFrame, tested: Tested) -> pd.DataFrame:
-    return with_bounds(rows, AlertCounts.of(tested.held)) if tested.held.outcome.decisions else rows
+def _for_each_method(
+    protect: Callable[[pd.DataFrame, HeldOut, Selection], pd.DataFrame],
+) -> Callable[[pd.DataFrame, Sequence[Selection]], pd.DataFrame]:
+    """The rule for a whole table, from that for one method's rows and predictions."""
+
+    def rule(rows: pd.DataFrame, tested: Sequence[Selection]) -> pd.DataFrame:
+        (selection,) = tested
+        parts = []
+        for method, method_rows in rows.groupby("method", sort=False):
+            if held := selection.held_out(str(method)):
+                parts.append(protect(method_rows, held, selection))
+        return pd.concat(parts, ignore_index=True) if parts else rows[:0]
+
+    return rule
 
 
-def at_threshold(rows: pd.DataFrame, tested: Tested) -> pd.DataFrame:
-    return with_bounds(rows, AlertCounts.of(tested.held, tested.threshold), tested.threshold)
+@_for_each_method
+def performance(rows: pd.DataFrame, held: HeldOut, selection: Selection) -> pd.DataFrame:
+    return with_bounds(rows, AlertCounts.of(held)) if held.outcome.decisions else rows
 
 
-def net_benefit(rows: pd.DataFrame, tested: Tested) -> pd.DataFrame:
+@_for_each_method
+def at_threshold(rows: pd.DataFrame, held: HeldOut, selection: Selection) -> pd.DataFrame:
+    return with_bounds(rows, AlertCounts.of(held, selection.threshold), selection.threshold)
+
+
+@_for_each_method
+def net_benefit(rows: pd.DataFrame, held: HeldOut, selection: Selection) -> pd.DataFrame:
     """The curve is blank at each threshold whose 2x2 table has a small cell."""
-    small = [AlertCounts.of(tested.held, threshold).has_small_cell for threshold in rows["threshold"]]
+    small = [AlertCounts.of(held, threshold).has_small_cell for threshold in rows["threshold"]]
     shown = rows.copy()
     shown.loc[small, INTERVAL] = np.nan
     return shown
 
 
-def roc(rows: pd.DataFrame, tested: Tested) -> pd.DataFrame:
-    others, events = (int(members.sum()) for members in tested.held.outcome.classes())
+@_for_each_method
+def roc(rows: pd.DataFrame, held: HeldOut, selection: Selection) -> pd.DataFrame:
+    others, events = (int(members.sum()) for members in held.outcome.classes())
     return _safe_points(rows, rows["sensitivity"] * events, rows["false_positive_rate"] * others, events, others)
 
 
-def precision_recall(rows: pd.DataFrame, tested: Tested) -> pd.DataFrame:
-    others, events = (int(members.sum()) for members in tested.held.outcome.classes())
+@_for_each_method
+def precision_recall(rows: pd.DataFrame, held: HeldOut, selection: Selection) -> pd.DataFrame:
+    others, events = (int(members.sum()) for members in held.outcome.classes())
     true_positives = np.ceil(rows["recall"] * events - 1e-9).clip(lower=1)
     false_positives = true_positives * (1 / rows["precision"] - 1)
     return _safe_points(rows, true_positives, false_positives, events, others)
 
 
-def calibration(rows: pd.DataFrame, tested: Tested) -> pd.DataFrame:
+@_for_each_method
+def calibration(rows: pd.DataFrame, held: HeldOut, selection: Selection) -> pd.DataFrame:
     observed = group_rates(rows[["observed", "low", "high"]], rows["events"], rows["n"])
-    predicted = rows["predicted"].mask(hidden(rows["n"]))
-    return rows.assign(**observed, predicted=predicted, n=rounded(rows["n"]), events=rounded(rows["events"]))
+    return rows.assign(**observed, predicted=rows["predicted"].mask(hidden(rows["n"])))
 
 
-def histogram(rows: pd.DataFrame, tested: Tested) -> pd.DataFrame:
-    """The counts are rounded, and not divided by outcome. The last bin is open, so it shows nobody's own risk."""
-    return rows.assign(n=rounded(rows["n"]))
-
-
-def with_rounded_sizes(rows: pd.DataFrame) -> pd.DataFrame:
-    """A table with the sizes of training draws, if it has them, rounded."""
-    return rows.assign(**{name: rounded(rows[name]) for name in SIZES if name in rows})
-
-
-def subgroups(rows: pd.DataFrame, sizes: dict[str, TestSize]) -> pd.DataFrame:
+def subgroups(rows: pd.DataFrame, groups: Sequence[Selection]) -> pd.DataFrame:
     """Groups too small to be named share a row, and one with a hidden count has no score.
 
     No group has rates of alerts: those of the whole, less those of the others, would give a small group's 2x2 table.
     """
+    sizes = _sizes(groups)
     rows = rows[~rows["metric"].isin(RATES)].copy()
     rows.loc[rows["group"].isin([name for name, size in sizes.items() if has_hidden_count(size)]), INTERVAL] = np.nan
     few = rows["group"].isin([name for name, size in sizes.items() if hidden(size.stays) or size.patients < SEVERAL])
     rest = rows[few].groupby(["method", "metric"], sort=False, as_index=False)[["n", "events"]].sum(min_count=1)
-    rows = pd.concat([rows[~few], rest.assign(group=SMALLER_GROUPS)], ignore_index=True)
-    return rows.assign(group=rows["group"].map(undated), n=rounded(rows["n"]), events=rounded(rows["events"]), note="")
+    return pd.concat([rows[~few], rest.assign(group=SMALLER_GROUPS)], ignore_index=True).assign(note="")
 
 
-def subgroup_gaps(rows: pd.DataFrame, withheld: list[str]) -> pd.DataFrame:
-    """Only differences between scores that `subgroups` shows: none of alerts, and none with a `withheld` group."""
-    rows = rows[~(rows["metric"].isin(RATES) | rows["group"].isin(withheld) | rows["reference"].isin(withheld))]
-    return rows.assign(group=rows["group"].map(undated), reference=rows["reference"].map(undated))
+def subgroup_gaps(rows: pd.DataFrame, groups: Sequence[Selection]) -> pd.DataFrame:
+    """Only differences between scores that `subgroups` shows."""
+    withheld = [name for name, size in _sizes(groups).items() if has_hidden_count(size)]
+    return rows[~(rows["group"].isin(withheld) | rows["reference"].isin(withheld))]
+
+
+def by_site(rows: pd.DataFrame, tested: Sequence[Selection]) -> pd.DataFrame:
+    """A site with a hidden count has no score or weight. Those too small to be named share a row."""
+    rows = rows.copy()
+    counts = np.c_[rows["n"], rows["events"], rows["n"] - rows["events"]]
+    rows.loc[hidden(counts).any(axis=1), [*INTERVAL, "weight"]] = np.nan
+    few = rows["site"].isin(rare_domains(tested[0].run)) | hidden(rows["n"])
+    if not few.any():
+        return rows
+    rest = {"site": SMALLER_SITES, **rows.loc[few, ["n", "events"]].sum(min_count=1), "together": True}
+    return pd.concat([rows[~few], pd.DataFrame([rest])], ignore_index=True)
+
+
+def by_period(rows: pd.DataFrame, periods: Sequence[Selection]) -> pd.DataFrame:
+    """A rate of alerts that would give a small cell away is blank, and has its `bound`."""
+    rows = rows.assign(bound="")
+    for period in periods:
+        scored = rows[(rows["period"] == period.period) & rows["estimate"].notna()]
+        bounds = {}
+        if has_hidden_count(period.tested):
+            bounds = dict.fromkeys(scored["method"], HIDDEN)
+        elif period.metric in RATES and len(scored):
+            exact = exact_scores.performance(period.run, period.outcome, period.fraction, None, period.period)
+            shown = performance(exact, [period])
+            bounds = shown[shown["metric"] == period.metric].set_index("method")["bound"].to_dict()
+        rows.loc[scored.index, "bound"] = [bounds.get(method, "") for method in scored["method"]]
+    rows.loc[rows["bound"] != "", INTERVAL] = np.nan
+    return rows
+
+
+def _sizes(groups: Sequence[Selection]) -> dict[str, TestSize]:
+    """By the level of each."""
+    return {selection.group[1]: selection.tested for selection in groups if selection.group}
 
 
 def _safe_points(

@@ -1,54 +1,72 @@
 """The verdict, without exact counts."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
-from cts_core.data.disclosure import LARGEST_HIDDEN, PROTECTED
+from cts_core.data.disclosure import LARGEST_HIDDEN, WITHHELD, PublicWording, names_an_id, undated
 from cts_core.data.selection import Where
+from cts_core.messages import Message, Setting
 from cts_core.report.public import scores
-from cts_core.report.public.text import WITHHELD, impersonal
 from cts_core.stats.choice import Choice
-from cts_core.studies.results.figures import KeyFigure
-from cts_core.studies.results.verdict import Verdict, rows_in_words
+from cts_core.studies.results.conclusion import KeyFigure
+from cts_core.studies.results.verdict import Verdict
+from cts_core.studies.study import Study
 
-_WITHOUT_SCORES = (
-    f"The test set has fewer than {LARGEST_HIDDEN + 1} patients, events, or stays without the event. That count is "
-    "hidden, and so are the scores, from which it could be worked out. The dashboard shows them."
+_WITHOUT_SCORES = Message(
+    "The test set has fewer than {least} patients, events, or stays without the event. That count is hidden, and so "
+    "are the scores, from which it could be worked out. The dashboard shows them.",
+    least=Setting(LARGEST_HIDDEN + 1),
 )
+
+
+def id_columns(study: Study) -> set[str]:
+    return {name for cohort in study.cohorts() for name in (cohort.id, cohort.patient) if name}
+
+
+def impersonal(study: Study, where: Where) -> Where:
+    """A choice of rows, with the values withheld where they are ids or dates."""
+    shown: Where = {}
+    for column, values in where.items():
+        has_date = any(undated(str(value)) != str(value) for value in values)
+        shown[column] = [WITHHELD] if has_date or names_an_id(column, id_columns(study)) else values
+    return shown
 
 
 @dataclass(frozen=True)
 class PublicVerdict:
-    """Stands in for `Verdict`. Its counts are rounded, and a rate that would give one away is a bound.
+    """A `Verdict` in a report's words. Its counts are rounded, and a rate that would give one away is a bound.
 
     Its net benefit is a mean over nine thresholds to two digits, from which no count follows.
     """
 
-    headline: str
-    remark: str
+    headline: Message
+    remark: Message
     choice: Choice | None
-    _question: str
+    _question: Message
     _figures: list[KeyFigure]
-    _sentences: list[str]
+    _sentences: list[Message]
 
     @classmethod
-    def of(cls, exact: Verdict) -> Self:
-        def rows(where: Where) -> str:
-            rules = {name: f"{name} is {values}" for name, values in where.items()}
-            private = [name for name, rule in rules.items() if impersonal(exact.run.study, rule) != rule]
-            return rows_in_words(where | {name: [WITHHELD] for name in private})
-
-        count, question = PROTECTED.words, exact.question(PROTECTED.words, rows)
+    def of(cls, exact: Verdict, wording: PublicWording) -> Self:
+        question = wording.fixed(exact.question(partial(impersonal, exact.run.study)))
         if scores.has_hidden_count(exact.tested):
-            return cls("Too few patients or events to show a score.", "", None, question, [], [_WITHOUT_SCORES])
-        figures = exact.figures(count, bounded=True)
-        return cls(exact.headline, exact.remark, exact.choice, question, figures, exact.sentences(count))
+            headline = Message("Too few patients or events to show a score.")
+            return cls(headline, Message(), None, question, [], [_WITHOUT_SCORES])
+        return cls(
+            wording.fixed(exact.headline),
+            wording.fixed(exact.remark),
+            exact.choice,
+            question,
+            [figure.worded(wording) for figure in exact.figures()],
+            [wording.fixed(sentence) for sentence in exact.sentences()],
+        )
 
-    def question(self) -> str:
+    def question(self) -> Message:
         return self._question
 
     def figures(self) -> list[KeyFigure]:
         return self._figures
 
-    def sentences(self) -> list[str]:
+    def sentences(self) -> list[Message]:
         return self._sentences

@@ -12,8 +12,11 @@ from cts_core.studies.drift.inputs import CHANGES, FEED_FAULTS
 from cts_core.studies.drift.monitor import list_alarms
 from cts_core.studies.drift.performance import CHECKS, Watched, references
 from cts_core.studies.drift.scores import card, facts, periods, unchanged_method
-from cts_core.studies.results import Results
+from cts_core.studies.results.columns import STORED
+from cts_core.studies.results.declared import Rows, table
+from cts_core.studies.results.record import Record
 from cts_core.studies.results.stored import remembered
+from cts_core.studies.results.view import RunView
 
 ModelStatus = Literal["fine", "inputs changed", "risks off", "ranking worse", "too early to say"]
 Action = Literal["mend the feed", "recalibrate", "update", "review the patients"]
@@ -82,12 +85,12 @@ _STATUS: dict[Action, ModelStatus] = {
 }
 
 
-def assess(results: Results, outcome: str | None = None) -> Assessment:
+def assess(results: RunView, outcome: str | None = None) -> Assessment:
     """The checks of a study by period, for one outcome; by default the first."""
     return _assess(results, outcome or results.outcomes[0])
 
 
-def alarms(results: Results) -> pd.DataFrame:
+def alarms(results: RunView) -> pd.DataFrame:
     """period, kind, variable, outcome: the rows of alarms.csv."""
     found = {outcome: assess(results, outcome) for outcome in results.outcomes}
     checks = pd.concat([each.checks.assign(outcome=name) for name, each in found.items()])
@@ -95,36 +98,38 @@ def alarms(results: Results) -> pd.DataFrame:
 
 
 @remembered
-def _assess(results: Results, outcome: str) -> Assessment:
+def _assess(results: RunView, outcome: str) -> Assessment:
     names, stored = periods(results, outcome), results.table("monitored")
     if len(stored) and outcome in set(stored["outcome"]):
         tables = [results.table(name) for name in ("checks", "changes", "monitored")]
-        checks, changes, monitored = (table[table["outcome"] == outcome] for table in tables)
+        checks, changes, monitored = (rows[rows["outcome"] == outcome] for rows in tables)
         return Assessment(monitored["method"].iloc[0], checks, changes, monitored)
     method = unchanged_method(results)
     checks = _from_predictions(results, outcome, method, names) if method else pd.DataFrame(columns=CHECKS)
     return Assessment(method, checks, _blanks(results), pd.DataFrame())
 
 
-def _from_predictions(results: Results, outcome: str, method: str, names: list[str]) -> pd.DataFrame:
-    """For a run in format 1, or one that is not finished: the same checks, on its test patients alone."""
+@table(**{name: STORED["checks"].columns[name] for name in CHECKS})
+def _from_predictions(results: Record, outcome: str, method: str, names: list[str]) -> Rows:
+    """For a run that has stored no checks, as before it has finished: the same, on its test patients alone."""
     kind, rows = results.kind(outcome), results.predictions
     rows = rows[(rows["outcome"] == outcome) & (rows["method"] == method)].drop_duplicates("id")
     if rows.empty:
-        return pd.DataFrame(columns=CHECKS)
-    table = results.table("periods")
-    source = table.loc[(table["outcome"] == outcome) & (table["period"] == SOURCE), ["stays", "events"]]
+        return Rows([])
+    sizes = results.table("periods")
+    source = sizes.loc[(sizes["outcome"] == outcome) & (sizes["period"] == SOURCE), ["stays", "events"]]
     learnt = card(results, method) | (source.iloc[0].to_dict() if len(source) else {})
-    return Watched(
+    watched = Watched(
         kind.from_columns(rows, **results.manifest.outcomes[outcome].settings),
         rows["prediction"].to_numpy(float),
         results.tested.drop_duplicates("id").set_index("id")["patient"][rows["id"]].to_numpy(),
         {name: np.flatnonzero(rows["period"] == name) for name in names},
         references=references(kind, facts(results, outcome, method), learnt),
-    ).checks()
+    )
+    return Rows(watched.checks())
 
 
-def _blanks(results: Results) -> pd.DataFrame:
+def _blanks(results: RunView) -> pd.DataFrame:
     """Such a run has no checks of its inputs, but its table of shift shows the variables that have vanished."""
     rows = results.table("shift").reindex(columns=["period", "variable", "stays", "missing"])
     rows = rows.drop_duplicates(["period", "variable"])

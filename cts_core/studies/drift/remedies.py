@@ -6,6 +6,7 @@ import numpy as np
 
 from cts_core.data.periods import in_order, periods_of
 from cts_core.errors import InputError
+from cts_core.messages import Message
 from cts_core.methods import METHODS
 from cts_core.settings import casefolded
 from cts_core.studies.design import design
@@ -32,7 +33,7 @@ def remedy_study(results: Results, outcome: str | None = None) -> Study:
     outcome = outcome or results.outcomes[0]
     state, study = assess(results, outcome), results.study
     if state.method is None:
-        raise InputError("This study holds no unchanged source model to repair. Add the method `as-is`.")
+        raise InputError(Message("This study holds no unchanged source model to repair. Add the method `as-is`."))
     changed = state.changed()
     if len(faults := changed[changed["kind"].isin(FEED_FAULTS) & changed["matters"]]):
         raise InputError(

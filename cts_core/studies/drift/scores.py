@@ -7,29 +7,39 @@ import pandas as pd
 
 from cts_core.data.disclosure import LARGEST_HIDDEN
 from cts_core.errors import InputError
+from cts_core.message_columns import message_cells, messages_in
 from cts_core.messages import Message
 from cts_core.methods.gbm import SOURCE_SCORE, WEIGHTS
 from cts_core.stats.estimates import Estimate
-from cts_core.stats.metrics import METRICS
+from cts_core.stats.metrics import METRICS, Scale
 from cts_core.stats.sequential import PeriodScore
 from cts_core.studies.drift.performance import references
-from cts_core.studies.results import Results
+from cts_core.studies.results.columns import GROUP_SCORE, INTERVAL, LABEL, MESSAGE, PERIOD, SCORE, interval_of
+from cts_core.studies.results.declared import Rows, table
+from cts_core.studies.results.record import Record
+from cts_core.studies.results.selection import Selection
 from cts_core.studies.results.stored import remembered
+from cts_core.studies.results.view import RunView
 
 FEWEST = LARGEST_HIDDEN + 1
 """The test patients of each class that a period needs. With fewer, its score would reveal a hidden count."""
 
 
 @remembered
-def estimable(results: Results, outcome: str, period: str) -> bool:
+def estimable(results: Record, outcome: str, period: str) -> bool:
     """Whether the period's test patients have enough events, and enough without."""
     tested = results.tested[(results.tested["outcome"] == outcome) & (results.tested["period"] == period)]
     known = results.kind(outcome).from_columns(tested, **results.manifest.outcomes[outcome].settings)
     return known.effective_size(tested["patient"].to_numpy()) >= FEWEST
 
 
-def periods(results: Results, outcome: str) -> list[str]:
+def periods(results: RunView, outcome: str) -> list[str]:
     """Every period that was to be tested, those in which the outcome is never known included."""
+    return list(_tested_periods(results, outcome)["period"])
+
+
+@table(period=PERIOD)
+def _tested_periods(results: Record, outcome: str) -> Rows:
     results.kind(outcome)
     if results.study.protocol.domain != "period":
         raise InputError(
@@ -37,18 +47,18 @@ def periods(results: Results, outcome: str) -> list[str]:
                 'This run is not divided into periods. Run a study with kind = "by-period" under {protocol:section}.'
             )
         )
-    table = results.table("periods")
-    names = list(table.loc[(table["outcome"] == outcome) & (table["side"] == "target"), "period"])
-    return names[1:] if results.study.protocol.replay else names  # A replay only trains on the first.
+    stored = results.table("periods")
+    names = list(stored.loc[(stored["outcome"] == outcome) & (stored["side"] == "target"), "period"])
+    return Rows(names[1:] if results.study.protocol.replay else names)  # A replay only trains on the first.
 
 
-def unchanged_method(results: Results) -> str | None:
+def unchanged_method(results: RunView) -> str | None:
     """The method that shows the source model as it ages. One that knows its own score on the source is preferred."""
     borrowed = [method for method in results.methods if results.role(method) == "borrowed"]
     return min(borrowed, key=lambda method: SOURCE_SCORE not in facts(results, None, method), default=None)
 
 
-def source_score(results: Results, outcome: str) -> PeriodScore | None:
+def source_score(results: RunView, outcome: str) -> PeriodScore | None:
     """That model's AUROC or mean absolute error on its card, or in cross-validation on the source, if it is known."""
     old = unchanged_method(results) or ""
     return references(results.kind(outcome), facts(results, outcome, old), card(results, old)).get(
@@ -56,44 +66,52 @@ def source_score(results: Results, outcome: str) -> PeriodScore | None:
     )
 
 
-def card(results: Results, method: str) -> dict:
+def card(results: RunView, method: str) -> dict:
     """The card of the model file that a method borrows; empty if it borrows none."""
     sources = results.manifest.methods[method].sources if method else ()
     return next((found for name in sources if (found := results.manifest.sources[name].card)), {})
 
 
-def facts(results: Results, outcome: str | None, method: str) -> dict[str, float]:
+def facts(results: RunView, outcome: str | None, method: str) -> dict[str, float]:
     """What an unchanged model knows of itself."""
     fits = results.fits_at(outcome)
     return json.loads(next(filter(None, fits.loc[(fits["method"] == method) & (fits["problem"] == ""), "facts"]), "{}"))
 
 
-def by_period(results: Results, outcome: str, metric: str | None = None, fraction: float | None = None) -> pd.DataFrame:
-    """period, method, estimate, low, high, note: every period and method, with a note where there is no number."""
-    metric, fraction, rows = results.metric(outcome, metric), results.fraction(outcome, fraction), []
-    for period, (scores, note) in _scores(results, outcome, metric, fraction).items():
+@table(period=PERIOD, method=LABEL, **interval_of(GROUP_SCORE), note=MESSAGE, impossible=LABEL)
+def by_period(results: Record, outcome: str, metric: str | None = None, fraction: float | None = None) -> Rows:
+    """Every period and method. Where there is no number, `note` says why, and `impossible` that none will come."""
+    selection = Selection.of(results, outcome, fraction, metric=metric)
+    tested = _estimable_periods(selection)
+    rows = []
+    for period in periods(results, outcome):
+        scores = tested[period].estimates if period in tested else {}
         for method in results.methods:
             if method in scores:
-                rows.append((period, method, *_interval(scores[method], metric), ""))
+                cells = _scored(scores[method], METRICS[selection.metric].scale)
             else:
-                rows.append(
-                    (period, method, *[np.nan] * 3, note or _problem(results, outcome, method, fraction, period))
-                )
-    return pd.DataFrame(rows, columns=["period", "method", "estimate", "low", "high", "note"])
+                cells = _unscored(_problem(tested[period], method) if period in tested else _too_few(selection))
+            rows.append({"period": period, "method": method, **cells})
+    return Rows(rows, list(tested.values()))
 
 
-def gaps(results: Results, outcome: str, method: str, reference: str, fraction: float | None = None) -> pd.DataFrame:
-    """period, estimate, low, high, note: one method's main score minus another's, on the same test patients."""
+@table(period=PERIOD, **interval_of(SCORE), note=MESSAGE, impossible=LABEL)
+def gaps(results: Record, outcome: str, method: str, reference: str, fraction: float | None = None) -> Rows:
+    """In each period, one method's main score minus another's on the same test patients. See `by_period`."""
+    selection = Selection.of(results, outcome, fraction)
+    tested = _estimable_periods(selection)
     rows = []
-    for period, (scores, note) in _scores(results, outcome, None, results.fraction(outcome, fraction)).items():
-        if {method, reference} <= set(scores):
-            rows.append((period, *_interval(scores[method] - scores[reference]), ""))
+    for period in periods(results, outcome):
+        scores = tested[period].estimates if period in tested else {}
+        if method in scores and reference in scores:
+            cells = _scored(scores[method] - scores[reference], "any")
         else:
-            rows.append((period, *[np.nan] * 3, note or "not estimable: not fitted"))
-    return pd.DataFrame(rows, columns=["period", "estimate", "low", "high", "note"])
+            cells = _unscored(Message("not fitted") if period in tested else _too_few(selection))
+        rows.append({"period": period, **cells})
+    return Rows(rows, list(tested.values()))
 
 
-def weights(results: Results, outcome: str, fraction: float | None = None) -> pd.DataFrame:
+def weights(results: RunView, outcome: str, fraction: float | None = None) -> pd.DataFrame:
     """period, method, fact, value: the stack's weights, averaged over repeats."""
     fits = results.fits_at(outcome, results.fraction(outcome, fraction))
     rows = [
@@ -102,28 +120,31 @@ def weights(results: Results, outcome: str, fraction: float | None = None) -> pd
         for fact, value in json.loads(found or "{}").items()
         if fact in WEIGHTS and results.role(method) != "borrowed"  # A borrowed model file may be a stack itself.
     ]
-    table = pd.DataFrame(rows, columns=["period", "method", "fact", "value"])
-    return table.groupby(["period", "method", "fact"], sort=False, as_index=False)["value"].mean()
+    by_fit = pd.DataFrame(rows, columns=["period", "method", "fact", "value"])
+    return by_fit.groupby(["period", "method", "fact"], sort=False, as_index=False)["value"].mean()
 
 
-def _scores(
-    results: Results, outcome: str, metric: str | None, fraction: float
-) -> dict[str, tuple[dict[str, Estimate], str]]:
-    """For each period, the methods' scores, or why there are none."""
-    few = f"not estimable: too few {results.kind(outcome).words.scarce}"
-    return {
-        period: (results.estimates(outcome, fraction, metric, period), "")
-        if estimable(results, outcome, period)
-        else ({}, few)
-        for period in periods(results, outcome)
-    }
+def _estimable_periods(selection: Selection) -> dict[str, Selection]:
+    names = periods(selection.run, selection.outcome)
+    return {name: selection.in_period(name) for name in names if estimable(selection.run, selection.outcome, name)}
 
 
-def _problem(results: Results, outcome: str, method: str, fraction: float, period: str) -> str:
-    fits = results.fits_at(outcome, fraction)
-    problems = fits.loc[(fits["method"] == method) & (fits["period"] == period) & (fits["problem"] != ""), "problem"]
-    return f"not estimable: {problems.iloc[0]}" if len(problems) else "not trained yet"
+def _too_few(selection: Selection) -> Message:
+    return Message("too few {scarce}", scarce=selection.kind.words.scarce)
 
 
-def _interval(estimate: Estimate, metric: str | None = None) -> tuple[float, ...]:
-    return float(estimate.value), *map(float, estimate.interval(METRICS[metric].scale if metric else "any"))
+def _problem(period: Selection, method: str) -> Message | None:
+    """Why the method could not be fitted in this period, if that has been tried."""
+    fits = period.run.fits_at(period.outcome, period.fraction, period.period)
+    failed = fits[(fits["method"] == method) & (fits["problem"] != "")]
+    return messages_in(failed, "problem")[0] if len(failed) else None
+
+
+def _scored(estimate: Estimate, scale: Scale) -> dict[str, object]:
+    ends = map(float, (estimate.value, *estimate.interval(scale)))
+    return {**dict(zip(INTERVAL, ends, strict=True)), **message_cells("note", Message()), "impossible": False}
+
+
+def _unscored(reason: Message | None) -> dict[str, object]:
+    note = Message("not estimable: {reason}", reason=reason) if reason else Message("not trained yet")
+    return {**dict.fromkeys(INTERVAL, np.nan), **message_cells("note", note), "impossible": bool(reason)}

@@ -1,19 +1,25 @@
 """The finding of a study by period, in words. It holds no count, and no score that rests on a hidden one."""
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
 
 from cts_core.data.periods import SOURCE, before
+from cts_core.issues import Issue
+from cts_core.message_columns import messages_in
+from cts_core.messages import Column, Domain, Listing, Message, Score, Setting, Slot, Value, Wording
 from cts_core.stats.estimates import Estimate
 from cts_core.stats.sequential import CHARTS
 from cts_core.studies.drift.assessment import Assessment, ModelStatus, assess
 from cts_core.studies.drift.inputs import ALERT_RATE, FEED_FAULTS, PREDICTIONS
 from cts_core.studies.drift.scores import FEWEST, card, estimable, periods, source_score
-from cts_core.studies.results import Results
-from cts_core.wording import first_few, joined
+from cts_core.studies.results.declared import statement
+from cts_core.studies.results.record import Record
+from cts_core.studies.results.stored import remembered
+from cts_core.studies.results.verdict import verdict_on
 
 Detection = Literal["changed", "none seen", "unknown"]
 CHANGE_WORDS = {
@@ -24,6 +30,7 @@ CHANGE_WORDS = {
     "recorded": "Recorded more often",
     "shift": "Distributed differently",
 }
+_OUTPUTS = {PREDICTIONS: "the predictions", ALERT_RATE: "the alerts"}
 _AS_CHANGE: dict[str, Detection] = {"alarm": "changed", "clear": "none seen", "unknown": "unknown"}
 _QUANTITIES = {"observed_expected": "ratio of observed to expected events", "bias": "mean error"}
 _ADVICE = {
@@ -35,18 +42,26 @@ _ADVICE = {
 
 @dataclass(frozen=True)
 class DriftFinding:
-    """Plain text without patient counts. It may hold the user's names for the periods and variables."""
+    """It holds no count of patients. It may hold the user's names for the periods and variables."""
 
-    headline: str
-    details: tuple[str, ...] = ()
+    headline: Message
+    details: tuple[Message, ...] = ()
     calibration: Detection = "unknown"
     """Whether the level of the source model's predictions is now off."""
     discrimination: Detection = "unknown"
     """Whether it does worse than its reference: in AUROC, or in mean absolute error."""
     inputs: Detection = "unknown"
     status: ModelStatus = "too early to say"
-    advice: str = ""
+    advice: Message = Message()
     """What to do, in one sentence."""
+    checked: bool = False
+    """Whether there is an unchanged model, with scores to judge it by."""
+    doubts_data: bool = False
+    """Whether the advice is to mend or check the data, which no update of the model can replace."""
+
+    def worded(self, wording: Wording) -> Self:
+        details = tuple(map(wording.fixed, self.details))
+        return replace(self, headline=wording.fixed(self.headline), details=details, advice=wording.fixed(self.advice))
 
     @property
     def alarm(self) -> bool:
@@ -61,7 +76,9 @@ class DriftFinding:
         return self.text
 
 
-def finding(results: Results, outcome: str | None = None, fraction: float | None = None) -> DriftFinding:
+@statement
+@remembered
+def finding(results: Record, outcome: str | None = None, fraction: float | None = None) -> DriftFinding:
     """Whether the source model still fits the latest period, and what to do if it does not.
 
     Args:
@@ -73,15 +90,15 @@ def finding(results: Results, outcome: str | None = None, fraction: float | None
     state = assess(results, outcome)
     if state.method is None:
         return DriftFinding(
-            "This study holds no unchanged source model, so it cannot show one ageing.",
-            ("Choose the early periods as the source, and add “Source trees, unchanged” (transported-gbm).",),
+            Message("This study holds no unchanged source model, so it cannot show one ageing."),
+            (Message("Choose the early periods as the source, and add “Source trees, unchanged” (transported-gbm)."),),
         )
     if state.checks.empty:
-        problems = results.problems(outcome)
-        reasons = tuple(problems.loc[problems["method"] == state.method, "problem"].unique())
-        return DriftFinding(
-            f"The source model {'could not be scored' if reasons else 'has not been scored yet'}.", reasons
-        )
+        fits = results.fits_at(outcome)
+        failed = fits[(fits["method"] == state.method) & (fits["problem"] != "")]
+        reasons = tuple(dict.fromkeys(messages_in(failed, "problem")))
+        headline = "The source model could not be scored." if reasons else "The source model has not been scored yet."
+        return DriftFinding(Message(headline), reasons)
     return _Words(results, outcome, state, results.fraction(outcome, fraction)).finding()
 
 
@@ -95,7 +112,7 @@ def interval(check: pd.Series, value: str = "value", error: str = "error") -> tu
     return estimate, estimate - margin, estimate + margin
 
 
-def shareable(results: Results, outcome: str, since: str, until: str) -> bool:
+def shareable(results: Record, outcome: str, since: str, until: str) -> bool:
     """Whether a score over these periods rests on enough patients of each class to be shown outside."""
     rows = assess(results, outcome).monitored
     if rows.empty:
@@ -108,160 +125,238 @@ def shareable(results: Results, outcome: str, since: str, until: str) -> bool:
     return bool(min(events, known - events) >= FEWEST)
 
 
-def span(first: str, last: str) -> str:
-    return first if first == last else f"{first}{' to ' if '-' in first else '–'}{last}"
+def span(first: str, last: str) -> Message:
+    if first == last:
+        return Message("{period}", period=Domain(first))
+    return Message("{first} to {last}" if "-" in first else "{first}–{last}", first=Domain(first), last=Domain(last))
+
+
+def change_issue(change: pd.Series) -> Issue:
+    """A row of `Assessment.changes` as a warning. Its cause is what was seen, and is empty if that is not known."""
+    if np.isnan(change["now"]):
+        seen = ""
+    elif change["kind"] in ("scale", "shift"):
+        seen = "median {now:.3g}, usually {usual:.3g}"
+    elif change["kind"] in ("blank", "recorded"):
+        seen = "{now:.0%} blank, usually {usual:.0%}"
+    else:
+        seen = "{now:.0%} of the values, usually {usual:.0%}"
+    cause = Message(seen, now=Value(change["now"]), usual=Value(change["usual"]))
+    return Issue(change["kind"], cause, (change["variable"],), stops=False)
 
 
 @dataclass(frozen=True, eq=False)
 class _Words:
-    results: Results
+    results: Record
     outcome: str
     state: Assessment
     fraction: float
 
     def finding(self) -> DriftFinding:
-        state, status = self.state, self.state.status()
-        level, ranking = state.check("calibration"), state.check("discrimination")
+        state = self.state
+        status = state.status()
+        level = state.check("calibration")
+        ranking = state.check("discrimination")
+        too_early = Message("It is too early to say whether the model has drifted.")
         claims = {
-            "risks off": self._level_claim(level) if level["state"] == "alarm" else "",
-            "ranking worse": self._ranking_claim() if ranking["state"] == "alarm" else "",
+            "risks off": self._level_claim(level) if level["state"] == "alarm" else Message(),
+            "ranking worse": self._ranking_claim() if ranking["state"] == "alarm" else Message(),
             "inputs changed": self._inputs_claim(),
-            "too early to say": "It is too early to say whether the model has drifted." if not state.remedy() else "",
+            "too early to say": Message() if state.remedy() else too_early,
         }
-        headline = claims.pop(status, "No drift is detectable.")
-        details = [claims.get(each, "") for each in ("risks off", "ranking worse")]
+        headline = claims.pop(status, Message("No drift is detectable."))
+        details = [claims[other] for other in ("risks off", "ranking worse") if other in claims]
         details += [*self._inputs(), self._level(level), self._ranking(ranking), *self._caveats()]
-        inputs = "changed" if len(state.changed()) else _AS_CHANGE[state.check("inputs")["state"]]
-        changes = _AS_CHANGE[level["state"]], _AS_CHANGE[ranking["state"]], inputs
-        return DriftFinding(headline, tuple(filter(None, details)), *changes, status, self._advice())
+        about_data = self._advice_on_data()
+        return DriftFinding(
+            headline=headline,
+            details=tuple(filter(None, details)),
+            calibration=_AS_CHANGE[level["state"]],
+            discrimination=_AS_CHANGE[ranking["state"]],
+            inputs="changed" if len(state.changed()) else _AS_CHANGE[state.check("inputs")["state"]],
+            status=status,
+            advice=about_data or self._advice_on_model(),
+            checked=True,
+            doubts_data=bool(about_data),
+        )
 
     @property
-    def _name(self) -> str:
-        table = self.results.table("periods")
-        source = table[(table["outcome"] == self.outcome) & (table["side"] == "source") & (table["stays"] > 0)]
+    def _model(self) -> Message:
+        sizes = self.results.table("periods")
+        source = sizes[(sizes["outcome"] == self.outcome) & (sizes["side"] == "source") & (sizes["stays"] > 0)]
         years = source.loc[source["period"] != SOURCE, "period"].to_numpy()
         if len(years) and before(years, self.state.checks["period"].iloc[0]).all():
-            return f"The {span(years[0], years[-1])} model"
-        return "The source model" if self._tries_updates else "The model"
+            return Message("The {years} model", years=span(years[0], years[-1]))
+        return Message("The source model" if self._tries_updates else "The model")
 
-    def _advice(self) -> str:
-        remedy, changed = self.state.remedy(), self.state.changed()
+    def _say(self, *parts: str, **values: Slot) -> Message:
+        """A message that may name the `{model}` and the latest `{period}`."""
+        return Message(*parts, model=self._model, period=Domain(self.state.period), **values)
+
+    def _advice_on_data(self) -> Message:
+        remedy = self.state.remedy()
         if remedy == "mend the feed":
-            names = _quoted_names(changed.loc[changed["kind"].isin(FEED_FAULTS), "variable"])
-            return f"Mend the feed of {names} first: no update of the model repairs that."
+            changed = self.state.changed()
+            faulty = _quoted_names(changed.loc[changed["kind"].isin(FEED_FAULTS), "variable"])
+            return Message("Mend the feed of {faulty} first: no update of the model repairs that.", faulty=faulty)
         if remedy == "recalibrate" and self.state.check("calibration")["value"] == 0:
-            return "Check how the outcome is recorded."
-        if self._tries_updates:  # Where updates were tried, the verdict chooses among them.
-            return self.results.verdict(self.outcome, self.fraction).headline
-        if remedy:
-            return _ADVICE[remedy]
-        return "Keep using it." if self.state.status() == "fine" else "Check again with the next export."
+            return Message("Check how the outcome is recorded.")
+        return Message()
 
-    def _inputs_claim(self) -> str:
+    def _advice_on_model(self) -> Message:
+        if self._tries_updates:  # Where updates were tried, the verdict chooses among them.
+            return verdict_on(self.results, self.outcome, self.fraction).headline
+        if remedy := self.state.remedy():
+            return Message(_ADVICE[remedy])
+        return Message("Keep using it." if self.state.status() == "fine" else "Check again with the next export.")
+
+    def _inputs_claim(self) -> Message:
         changed = self.state.changed()
         named = changed[~changed["variable"].isin([PREDICTIONS, ALERT_RATE])]
         if named.empty:
-            return f"{self._name}'s predictions are distributed differently in {self.state.period}."
-        return f"{self._name}'s inputs have changed in {self.state.period}: {_quoted_names(named['variable'])}."
+            return self._say("{model}'s predictions are distributed differently in {period}.")
+        return self._say("{model}'s inputs have changed in {period}: {names}.", names=_quoted_names(named["variable"]))
 
-    def _inputs(self) -> list[str]:
-        if (changed := self.state.changed()).empty:
-            clear = self.state.check("inputs")["state"] == "clear"
-            return [f"No change that matters shows in its inputs in {self.state.period}." if clear else ""]
-        own = changed["variable"].replace({PREDICTIONS: "the predictions", ALERT_RATE: "the alerts"})
-        groups = own.groupby(changed["kind"], sort=False)
-        return [f"{CHANGE_WORDS[str(kind)]} in {self.state.period}: {first_few(names, 12)}." for kind, names in groups]
+    def _inputs(self) -> list[Message]:
+        issues = [change_issue(change) for _, change in self.state.changed().iterrows()]
+        if not issues and self.state.check("inputs")["state"] == "clear":
+            return [self._say("No change that matters shows in its inputs in {period}.")]
+        names: dict[str, list[Slot]] = {}
+        for issue in issues:
+            (variable,) = issue.columns
+            names.setdefault(issue.code, []).append(_OUTPUTS.get(variable, Column(variable)))
+        return [
+            self._say("{change} in {period}: {names:bare}.", change=CHANGE_WORDS[code], names=Listing(names[code], 12))
+            for code in names
+        ]
 
-    def _level_claim(self, check: pd.Series) -> str:
-        value, reference = check["value"], check["reference"]
+    def _level_claim(self, check: pd.Series) -> Message:
+        value = check["value"]
+        reference = check["reference"]
         if not CHARTS[check["metric"]].ratio:
             way = "higher" if value > reference else "lower"
-            return f"{self._name} now runs {abs(value - reference):.2g} {way} than it did{self._repair(check)}."
-        if self._baseline:
-            return f"{self._name}'s risks now run {'higher' if value < reference else 'lower'} than in the baseline."
-        if not self._shareable(check):
+            claim = self._say(
+                "{model} now runs {gap:.2g} {way} than it did", gap=Score(abs(value - reference)), way=way
+            )
+        elif self._baseline:
+            way = "higher" if value < reference else "lower"
+            return self._say("{model}'s risks now run {way} than in the baseline.", way=way)
+        elif not self._shareable(check):
             way = "more" if value < 1 else "fewer"
-            return f"{self._name} expects far {way} events than were recorded in {self._span(check)}."
-        if value < 1:
-            return f"{self._name} now predicts {1 / value:.1f} times as many events as occur{self._repair(check)}."
-        share = "about half" if abs(1 / value - 0.5) <= 0.04 else f"only {1 / value:.0%}"
-        return f"{self._name} now predicts {share} of the events that occur{self._repair(check)}."
+            when = span(check["since"], check["until"])
+            return self._say("{model} expects far {way} events than were recorded in {when}.", way=way, when=when)
+        elif value < 1:
+            claim = self._say("{model} now predicts {times:.1f} times as many events as occur", times=Score(1 / value))
+        else:
+            share = "about half" if abs(1 / value - 0.5) <= 0.04 else "only {share:.0%}"
+            claim = self._say("{model} now predicts", share, "of the events that occur", share=Score(1 / value))
+        return Message(claim, self._repair(check), ".")
 
-    def _repair(self, check: pd.Series) -> str:
+    def _repair(self, check: pd.Series) -> Message:
         """How much of the miscalibration is left after the update that the verdict chooses, in the same periods."""
-        results, old = self.results, self.state.method
-        update = results.verdict(self.outcome, self.fraction).method if self._tries_updates else None
+        results = self.results
+        unchanged = self.state.method or ""
+        update = verdict_on(results, self.outcome, self.fraction).method if self._tries_updates else None
         if not update or results.role(update) == "borrowed":
-            return ""
+            return Message()
         names = list(dict.fromkeys(self.state.checks["period"]))
-        names = [each for each in names[names.index(check["since"]) :] if each in results.periods]
-        found = [results.estimates(self.outcome, self.fraction, check["metric"], each) for each in names]
-        if not (found := [each for each in found if {old, update} <= each.keys()]):
-            return ""
-        means = np.array([Estimate.mean([each[name] for each in found]).value for name in (old or "", update)])
+        names = [name for name in names[names.index(check["since"]) :] if name in results.periods]
+        by_period = [results.estimates(self.outcome, self.fraction, check["metric"], name) for name in names]
+        by_period = [scores for scores in by_period if unchanged in scores and update in scores]
+        if not by_period:
+            return Message()
+        means = np.array([Estimate.mean([scores[name] for scores in by_period]).value for name in (unchanged, update)])
         was, left = np.abs(np.log(means.clip(1e-9)) if CHARTS[check["metric"]].ratio else means)
         amount = "most" if left < was / 3 else "part" if left < was * 3 / 4 else "little"
         how = "recalibration" if results.role(update) == "recalibrated" else "updating it"
-        return f"; {how} repairs {amount} of that"
+        return Message("; {how} repairs {amount} of that", how=how, amount=amount)
 
-    def _ranking_claim(self) -> str:
+    def _ranking_claim(self) -> Message:
         ranks = self.results.about(self.outcome).sign > 0
-        return f"{self._name} now {'ranks patients less well' if ranks else 'errs by more'} than it did."
+        return self._say(
+            "{model} now {fault} than it did.", fault="ranks patients less well" if ranks else "errs by more"
+        )
 
-    def _level(self, check: pd.Series) -> str:
+    def _level(self, check: pd.Series) -> Message:
         if not check["since"]:
-            return (
+            return Message(
                 "Its calibration cannot be judged yet." if self._has_risks else "A score in points has no calibration."
             )
-        quoted = self._quoted(check, _QUANTITIES[check["metric"]], 2)
-        if self._baseline or not CHARTS[check["metric"]].ideal:
-            quoted += f", against {check['reference']:z.2f} {self._reference}"
-        return f"{quoted}.{self._standing(check)}"
+        has_reference = self._baseline or not CHARTS[check["metric"]].ideal
+        return Message(
+            self._quoted(check, _QUANTITIES[check["metric"]], "z.2f"),
+            ", against {reference:z.2f} {when}" if has_reference else "",
+            ".",
+            self._standing(check),
+            reference=Score(check["reference"]),
+            when=self._reference,
+        )
 
-    def _ranking(self, check: pd.Series) -> str:
-        measure, own = self.results.kind(self.outcome).words.measure, source_score(self.results, self.outcome)
+    def _ranking(self, check: pd.Series) -> Message:
+        measure = self.results.kind(self.outcome).words.measure
+        at_source = source_score(self.results, self.outcome)
         where = "on its card" if card(self.results, self.state.method or "") else "in cross-validation on the source"
+        source = Score(at_source.value if at_source else np.nan, ".3f")
         if not check["since"]:
-            return f"Its {measure} cannot be judged yet" + (f"; {where} it is {own.value:.3f}." if own else ".")
-        text = f"{self._quoted(check, measure, 3)}, against {check['reference']:.3f} {self._reference}"
-        if own and round(own.value, 3) != round(check["reference"], 3):
-            text += f" ({own.value:.3f} {where})"
-        elif own and not self._baseline:
-            text = text.removesuffix("before") + where
-        return f"{text}.{self._standing(check)}"
+            known = "; {where} it is {source}." if at_source else "."
+            return Message("Its {measure} cannot be judged yet", known, measure=measure, where=where, source=source)
+        differs = at_source and round(at_source.value, 3) != round(check["reference"], 3)
+        is_the_reference = at_source and not differs and not self._baseline
+        return Message(
+            self._quoted(check, measure, "z.3f"),
+            ", against {reference:.3f} {when}",
+            "({source} {where})" if differs else "",
+            ".",
+            self._standing(check),
+            reference=Score(check["reference"]),
+            when=where if is_the_reference else self._reference,
+            source=source,
+            where=where,
+        )
 
-    def _quoted(self, check: pd.Series, quantity: str, decimals: int) -> str:
-        lead = f"In {self._span(check)}" if check["since"] == check["until"] else f"Over {self._span(check)} together"
+    def _quoted(self, check: pd.Series, quantity: str, spec: str) -> Message:
+        lead = Message(
+            "In {when}" if check["since"] == check["until"] else "Over {when} together",
+            "its {quantity}",
+            when=span(check["since"], check["until"]),
+            quantity=quantity,
+        )
         if not self._shareable(check):
-            return f"{lead} its {quantity} rests on too few {self.results.kind(self.outcome).words.scarce} to quote"
-        numbers = "{:z.{n}f} (95% interval {:z.{n}f} to {:z.{n}f})".format(*interval(check), n=decimals)
-        return f"{lead} its {quantity} is {numbers}"
+            return Message(
+                lead, "rests on too few {scarce} to quote", scarce=self.results.kind(self.outcome).words.scarce
+            )
+        estimate, low, high = (Score(end, spec) for end in interval(check))
+        return Message(lead, "is {estimate} (95% interval {low} to {high})", estimate=estimate, low=low, high=high)
 
-    def _standing(self, check: pd.Series) -> str:
+    def _standing(self, check: pd.Series) -> Message:
         if check["state"] == "alarm":
-            return f" The alarm has been on since {self.state.first_alarm(check['kind'])}."
+            return Message("The alarm has been on since {first}.", first=Domain(self.state.first_alarm(check["kind"])))
         doubtful = check["state"] == "unknown" and check["until"] == self.state.period
-        return " That cannot rule out a change." if doubtful else ""
+        return Message("That cannot rule out a change." if doubtful else "")
 
     @property
     def _reference(self) -> str:
         return "in the baseline" if self._baseline else "before"
 
-    def _caveats(self) -> list[str]:
-        results, rows, found = self.results, self.state.monitored, []
-        if len(rows) and len(waiting := rows.loc[~rows["due"], "period"]):
-            found.append(f"Not judged by outcomes, as they are incomplete or not yet due: {_listed(list(waiting))}.")
+    def _caveats(self) -> Iterator[Message]:
+        results = self.results
+        rows = self.state.monitored
+        if len(rows) and not rows["due"].all():
+            waiting = _listed(list(rows.loc[~rows["due"], "period"]))
+            yield Message("Not judged by outcomes, as they are incomplete or not yet due: {periods}.", periods=waiting)
         if len(rows) and (rows["predicted"] < rows["stays"]).any():
-            found.append("Stays that the model has learnt from, or cannot predict, are left out of these figures.")
-        few = [each for each in periods(results, self.outcome) if not estimable(results, self.outcome, each)]
+            yield Message("Stays that the model has learnt from, or cannot predict, are left out of these figures.")
+        few = [period for period in periods(results, self.outcome) if not estimable(results, self.outcome, period)]
         if few and self._tries_updates:
-            scarce = results.kind(self.outcome).words.scarce
-            found.append(f"The methods are not compared, for too few {scarce}, in {_listed(few)}.")
+            yield Message(
+                "The methods are not compared, for too few {scarce}, in {periods}.",
+                scarce=results.kind(self.outcome).words.scarce,
+                periods=_listed(few),
+            )
         if results.status["state"] != "finished":
-            found.append("Training is not finished, so this may change.")
+            yield Message("Training is not finished, so this may change.")
         elif rows.empty:
-            found.append("This run is from before CTS checked inputs. Run it again for those checks.")
-        return found
+            yield Message("This run is from before CTS checked inputs. Run it again for those checks.")
 
     @property
     def _tries_updates(self) -> bool:
@@ -278,13 +373,14 @@ class _Words:
     def _shareable(self, check: pd.Series) -> bool:
         return shareable(self.results, self.outcome, check["since"], check["until"])
 
-    def _span(self, check: pd.Series) -> str:
-        return span(check["since"], check["until"])
+
+def _quoted_names(names: pd.Series) -> Listing:
+    return Listing((Message("“{name:bare}”", name=Column(name)) for name in names), most=3)
 
 
-def _quoted_names(names: pd.Series) -> str:
-    return first_few((f"“{name}”" for name in names), 3)
-
-
-def _listed(names: list[str]) -> str:
-    return joined(names) if len(names) <= 4 else f"{len(names)} periods from {names[0]} to {names[-1]}"
+def _listed(names: list[str]) -> Slot:
+    if len(names) <= 4:
+        return Listing(map(Domain, names), last="and")
+    return Message(
+        "{n} periods from {first} to {last}", n=Setting(len(names)), first=Domain(names[0]), last=Domain(names[-1])
+    )

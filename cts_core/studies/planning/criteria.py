@@ -137,7 +137,7 @@ class Plan:
     def headcount(self, purpose: str) -> str:
         """Such as "662 patients (about 115 events)"."""
         row = self.deciding(purpose)
-        events = "" if pd.isna(row["events"]) else f" (about {row['events']:,.0f} events)"
+        events = "" if self.assumptions.rate is None else f" (about {row['events']:,.0f} events)"
         return f"{row['patients']:,} patients{events}"
 
     def __str__(self) -> str:

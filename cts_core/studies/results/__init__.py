@@ -1,22 +1,72 @@
 """Every table that follows from a run's predictions."""
 
+from abc import abstractmethod
+from typing import Protocol
+
 import pandas as pd
 
-from cts_core.studies.results.clinical import ClinicalTables
-from cts_core.studies.results.evidence import latest_periods
-from cts_core.studies.results.papers import NOT_FOR_DECISIONS, PaperTables
-from cts_core.studies.results.record import Period
-from cts_core.studies.results.scores import INTERVAL, Methods
-from cts_core.studies.results.sites import SiteTables
-from cts_core.studies.results.stored import remembered
+from cts_core.messages import Message
+from cts_core.stats.choice import Choice
+from cts_core.studies.results import clinical, papers, scores, sites
+from cts_core.studies.results.columns import INTERVAL
+from cts_core.studies.results.conclusion import KeyFigure
+from cts_core.studies.results.papers import NOT_FOR_DECISIONS
+from cts_core.studies.results.record import Record
+from cts_core.studies.results.selection import Methods
 from cts_core.studies.results.transfer import Worth
-from cts_core.studies.results.verdict import Verdict
+from cts_core.studies.results.verdict import Verdict, verdict_on
+from cts_core.studies.results.view import Period, RunView
 
-NOT_ESTIMABLE = "not estimable: too few events"
-__all__ = ["INTERVAL", "NOT_ESTIMABLE", "NOT_FOR_DECISIONS", "Methods", "Results"]
+__all__ = ["INTERVAL", "NOT_FOR_DECISIONS", "Methods", "Reportable", "Results"]
 
 
-class Results(ClinicalTables, PaperTables, SiteTables):
+class StatedVerdict(Protocol):
+    """What an exhibit may use of a `Verdict`."""
+
+    @property
+    def headline(self) -> Message: ...
+    @property
+    def remark(self) -> Message: ...
+    @property
+    def choice(self) -> Choice | None: ...
+    def question(self) -> Message: ...
+    def figures(self) -> list[KeyFigure]: ...
+    def sentences(self) -> list[Message]: ...
+
+
+class Reportable(RunView):
+    """What an exhibit takes: `Results`, or `public(results)`, which has these tables as a report may show them."""
+
+    learning_curve = scores.learning_curve
+    performance = scores.performance
+    leading = scores.leading
+    differences = scores.differences
+    over_outcomes = scores.over_outcomes
+    problems = scores.problems
+    facts = scores.facts
+
+    roc = clinical.roc
+    precision_recall = clinical.precision_recall
+    calibration = clinical.calibration
+    calibration_curve = clinical.calibration_curve
+    histogram = clinical.histogram
+    net_benefit = clinical.net_benefit
+    at_threshold = clinical.at_threshold
+    subgroups = clinical.subgroups
+    subgroup_gaps = clinical.subgroup_gaps
+
+    across_sites = sites.across_sites
+    by_site = sites.by_site
+
+    wilcoxon = papers.wilcoxon
+    by_repeat = papers.by_repeat
+    delong = papers.delong
+
+    @abstractmethod
+    def verdict(self, outcome: str) -> StatedVerdict: ...
+
+
+class Results(Record, Reportable):
     """What a study found. `run` returns one, and `Results(folder)` opens a stored run, even while it is running.
 
     Each file is read once, when first needed, so open the folder again to see a running study's progress.
@@ -41,7 +91,6 @@ class Results(ClinicalTables, PaperTables, SiteTables):
     _variant: "Results | None" = None
     """What `with_threshold` last gave. Only one is kept, as each holds the predictions."""
 
-    @remembered
     def verdict(self, outcome: str | None = None, fraction: float | None = None, period: Period = None) -> Verdict:
         """Which option to use now, or that none is fit for use.
 
@@ -53,9 +102,7 @@ class Results(ClinicalTables, PaperTables, SiteTables):
         Returns:
             The `answer`, the `method` to use, and the `headline`. `str` gives the whole text.
         """
-        outcome = outcome or self.outcomes[0]
-        period = period or latest_periods(self, outcome)
-        return Verdict(self, outcome, self.fraction(outcome, fraction, period), period)
+        return verdict_on(self, outcome or self.outcomes[0], fraction, period)
 
     def with_threshold(self, risk: float, outcome: str | None = None) -> "Results":
         """The same run with this alert threshold, for one outcome or for all. Nothing is trained or stored."""
@@ -70,6 +117,10 @@ class Results(ClinicalTables, PaperTables, SiteTables):
         Columns: fraction, patients, matched, low, high. Nothing is extrapolated: 0 stands for fewer than were
         measured, and infinity for more.
         """
-        return pd.DataFrame(
-            Verdict(self, outcome, self.fraction(outcome, None, period), period).worth, columns=Worth._fields
-        )
+        return pd.DataFrame(Verdict.of(self, outcome, period=period).worth, columns=Worth._fields)
+
+    def prepare(self) -> None:
+        """Store the resampled scores that the tables need, and drop those of predictions that have been replaced."""
+        needed = [held for outcome in self.outcomes for held in self.points(outcome).values()]
+        needed += [pooled for *_, pooled in scores.pooled_outcomes(self)]
+        self.scorer.keep_only(needed)

@@ -1,6 +1,6 @@
 """The tables of curves, alerts and subgroups. `Results` describes the arguments that they share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
@@ -10,209 +10,225 @@ from cts_core.errors import InputError
 from cts_core.evaluation import curves
 from cts_core.evaluation.scoring import HeldOut
 from cts_core.stats.comparisons import shared_tail
-from cts_core.stats.estimates import FEW_EVENTS, Estimate
-from cts_core.studies.results.record import Group, Period
-from cts_core.studies.results.scores import INTERVAL, Methods, ScoreTables
+from cts_core.stats.estimates import Estimate
+from cts_core.studies.results.columns import (
+    ALERT_RATE,
+    COUNT,
+    GROUP_SCORE,
+    LABEL,
+    METRIC,
+    NAME,
+    SCORE,
+    SHARE,
+    interval_of,
+)
+from cts_core.studies.results.declared import Rows, table
+from cts_core.studies.results.record import Record
+from cts_core.studies.results.scores import scores_by_metric
+from cts_core.studies.results.selection import Methods, Selection
 from cts_core.studies.results.stored import remembered
+from cts_core.studies.results.view import Group, Period
 
 
-class ClinicalTables(ScoreTables):
-    def roc(
-        self,
-        outcome: str,
-        fraction: float | None = None,
-        methods: Methods = None,
-        period: Period = None,
-        group: Group | None = None,
-    ) -> pd.DataFrame:
-        """Each method's ROC curve, averaged over repeats. Columns: method, false_positive_rate, sensitivity."""
-        tables = {method: curves.roc(held) for method, held in self._risks(outcome, fraction, methods, period, group)}
-        return _by_method(tables, ["false_positive_rate", "sensitivity"])
-
-    def precision_recall(
-        self,
-        outcome: str,
-        fraction: float | None = None,
-        methods: Methods = None,
-        period: Period = None,
-        group: Group | None = None,
-    ) -> pd.DataFrame:
-        """Each method's precision-recall curve, averaged over repeats. Columns: method, recall, precision."""
-        risks = self._risks(outcome, fraction, methods, period, group)
-        return _by_method({method: curves.precision_recall(held) for method, held in risks}, ["recall", "precision"])
-
-    def calibration(
-        self,
-        outcome: str,
-        fraction: float | None = None,
-        methods: Methods = None,
-        period: Period = None,
-        group: Group | None = None,
-    ) -> pd.DataFrame:
-        """The observed against the predicted outcome, in up to ten bins of equal size, lowest predictions first.
-
-        Columns: method, n, events, predicted, observed, low, high. `n` and `events` are means over repeats. For a
-        continuous outcome, `events` is NaN.
-        """
-        estimable = self._estimable(outcome, fraction, methods, period, group)
-        tables = {method: self._calibration(held) for method, held in estimable}
-        return _by_method(tables, ["n", "events", "predicted", "observed", "low", "high"])
-
-    def calibration_curve(
-        self,
-        outcome: str,
-        fraction: float | None = None,
-        methods: Methods = None,
-        period: Period = None,
-        group: Group | None = None,
-    ) -> pd.DataFrame:
-        """A smooth calibration curve with its pointwise 95% band. Columns: method, predicted, observed, low, high."""
-        estimable = self._estimable(outcome, fraction, methods, period, group)
-        tables = {method: self._calibration_curve(held) for method, held in estimable}
-        return _by_method(tables, ["predicted", "observed", "low", "high"])
-
-    def histogram(
-        self,
-        outcome: str,
-        fraction: float | None = None,
-        methods: Methods = None,
-        period: Period = None,
-        group: Group | None = None,
-    ) -> pd.DataFrame:
-        """How many stays have each prediction, as a mean over repeats. Columns: method, start, end, n."""
-        estimable = self._estimable(outcome, fraction, methods, period, group)
-        return _by_method({method: curves.histogram(held) for method, held in estimable}, ["start", "end", "n"])
-
-    def net_benefit(
-        self,
-        outcome: str,
-        fraction: float | None = None,
-        methods: Methods = None,
-        period: Period = None,
-        group: Group | None = None,
-    ) -> pd.DataFrame:
-        """The decision curve (treating nobody is 0). Columns: method, threshold, estimate, low, high, treat_all."""
-        risks = self._risks(outcome, fraction, methods, period, group)
-        highest = max(min(0.9, 5 * self.threshold(outcome)), self.threshold(outcome))
-        tables = {method: self._net_benefit(held, highest) for method, held in risks}
-        return _by_method(tables, ["threshold", *INTERVAL, "treat_all"])
-
-    def at_threshold(
-        self,
-        outcome: str,
-        threshold: float | None = None,
-        fraction: float | None = None,
-        methods: Methods = None,
-        period: Period = None,
-        group: Group | None = None,
-    ) -> pd.DataFrame:
-        """Sensitivity, specificity, PPV, NPV, alerts per 100 patients and net benefit at an alert threshold.
-
-        Columns: method, metric, estimate, low, high. An alert is a risk of at least `threshold`, which is by default
-        `Results.threshold`.
-        """
-        threshold = self.threshold(outcome) if threshold is None else threshold
-        if not 0 <= threshold < 1:
-            raise InputError(f"The threshold is {threshold}. Give a risk from 0 to below 1, such as 0.1 for 10%.")
-        risks = self._risks(outcome, fraction, methods, period, group)
-        tables = {method: curves.at_threshold(self.scorer, held, threshold) for method, held in risks}
-        return _by_method(tables, ["metric", *INTERVAL])
-
-    def subgroups(
-        self,
-        outcome: str,
-        column: str,
-        fraction: float | None = None,
-        methods: Methods = None,
-        period: Period = None,
-        threshold: float | None = None,
-    ) -> pd.DataFrame:
-        """The scores in every level of `column`, blanks included.
-
-        Columns: group, n, events, method, metric, estimate, low, high, note. It has the outcome's metrics, and for a
-        binary one those of `at_threshold`, which take the place of any with the same name. Where events are few, the
-        numbers are NaN and `note` says so.
-        """
-        fraction, kind, rows = self.fraction(outcome, fraction, period), self.kind(outcome), []
-        names = list(kind.metrics | kind.decisions)
-        present = [method for method in self._chosen(methods) if self.held_out(outcome, method, fraction, period)]
-        for level in self.groups(column):
-            group = column, level
-            size = self.test_size(outcome, period, group)
-            found: dict[tuple[str, str], Sequence[float]] = {}
-            for method, _ in self._estimable(outcome, fraction, present, period, group):
-                table = self._performance(outcome, method, fraction, period, group) or {}
-                found |= {(method, name): row[:3] for name, row in table.items()}
-            alerts = self.at_threshold(outcome, threshold, fraction, present, period, group)
-            found |= {(method, name): row for method, name, *row in alerts.itertuples(index=False)}
-            for key in product(present if size.stays else [], names):
-                note = "" if key in found else f"not estimable: too few {kind.words.scarce}"
-                rows.append((level, size.stays, size.events, *key, *found.get(key, [np.nan] * 3), note))
-        return pd.DataFrame(rows, columns=["group", "n", "events", "method", "metric", *INTERVAL, "note"])
-
-    def subgroup_gaps(
-        self,
-        outcome: str,
-        column: str,
-        fraction: float | None = None,
-        methods: Methods = None,
-        period: Period = None,
-        threshold: float | None = None,
-    ) -> pd.DataFrame:
-        """Each level of `column` against its largest, the reference. Levels with few events are left out.
-
-        Columns: group, reference, method, metric, estimate (group minus reference), low, high. For one method and
-        metric, the intervals hold together with 95% confidence.
-        """
-        kind, rows = self.kind(outcome), []
-        threshold = self.threshold(outcome) if threshold is None else threshold
-        sizes = {level: self.test_size(outcome, period, (column, level)).stays for level in self.groups(column)}
-        scores: dict[str, dict[str, dict[str, Estimate]]] = {}
-        for level in sizes:
-            for method, held in self._estimable(outcome, fraction, methods, period, (column, level)):
-                found = self.scorer.score(held).by_metric(kind.metrics)
-                if kind.decisions:
-                    found |= curves.decisions(self.scorer, held, threshold)
-                scores.setdefault(method, {})[level] = found
-        for method, by_level in scores.items():
-            reference = max(by_level, key=lambda level: sizes[level])
-            for metric, base in by_level.pop(reference).items():
-                gaps = {level: found[metric] - base for level, found in by_level.items()}
-                tail, unit = shared_tail(list(gaps.values()), sides=2), curves.unit_of(metric)
-                for level, gap in gaps.items():
-                    ends = (unit * float(end) for end in (gap.value, *gap.interval(tail=tail)))
-                    rows.append((level, reference, method, metric, *ends))
-        return pd.DataFrame(rows, columns=["group", "reference", "method", "metric", *INTERVAL])
-
-    def _estimable(
-        self, outcome: str, fraction: float | None, methods: Methods, period: Period, group: Group | None
-    ) -> Iterator[tuple[str, HeldOut]]:
-        fraction = self.fraction(outcome, fraction, period)
-        for method in self._chosen(methods):
-            held = self.held_out(outcome, method, fraction, period, group)
-            if held and self.scorer.effective_size(held) >= (FEW_EVENTS if group else 1):
-                yield method, held
-
-    def _risks(
-        self, outcome: str, fraction: float | None, methods: Methods, period: Period, group: Group | None
-    ) -> Iterator[tuple[str, HeldOut]]:
-        """An outcome without decisions has none of their tables."""
-        if self.kind(outcome).decisions:
-            yield from self._estimable(outcome, fraction, methods, period, group)
-
-    @remembered
-    def _calibration(self, held: HeldOut) -> pd.DataFrame:
-        return curves.calibration(self.scorer, held)
-
-    @remembered
-    def _calibration_curve(self, held: HeldOut) -> pd.DataFrame:
-        return curves.calibration_curve(self.scorer, held)
-
-    @remembered
-    def _net_benefit(self, held: HeldOut, highest_threshold: float) -> pd.DataFrame:
-        return curves.net_benefit(self.scorer, held, np.linspace(0, highest_threshold, 31))
+@table(method=LABEL, false_positive_rate=ALERT_RATE, sensitivity=ALERT_RATE)
+def roc(
+    run: Record,
+    outcome: str,
+    fraction: float | None = None,
+    methods: Methods = None,
+    period: Period = None,
+    group: Group | None = None,
+) -> Rows:
+    """Each method's ROC curve, averaged over repeats."""
+    selection = Selection.of(run, outcome, fraction, methods, period, group)
+    return _by_method(selection, {method: curves.roc(held) for method, held in selection.risks()})
 
 
-def _by_method(tables: dict[str, pd.DataFrame], columns: list[str]) -> pd.DataFrame:
-    frames = [table.assign(method=method)[["method", *columns]] for method, table in tables.items()]
-    return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=["method", *columns])
+@table(method=LABEL, recall=ALERT_RATE, precision=ALERT_RATE)
+def precision_recall(
+    run: Record,
+    outcome: str,
+    fraction: float | None = None,
+    methods: Methods = None,
+    period: Period = None,
+    group: Group | None = None,
+) -> Rows:
+    """Each method's precision-recall curve, averaged over repeats."""
+    selection = Selection.of(run, outcome, fraction, methods, period, group)
+    return _by_method(selection, {method: curves.precision_recall(held) for method, held in selection.risks()})
+
+
+@table(method=LABEL, n=COUNT, events=COUNT, predicted=SCORE, observed=SHARE, low=SHARE, high=SHARE)
+def calibration(
+    run: Record,
+    outcome: str,
+    fraction: float | None = None,
+    methods: Methods = None,
+    period: Period = None,
+    group: Group | None = None,
+) -> Rows:
+    """The observed against the predicted outcome, in up to ten bins of equal size, lowest predictions first.
+
+    `n` and `events` are means over repeats. For a continuous outcome, `events` is NaN.
+    """
+    selection = Selection.of(run, outcome, fraction, methods, period, group)
+    return _by_method(selection, {method: _calibration(run, held) for method, held in selection.estimable()})
+
+
+# It is a regression with at most four coefficients, which ends short of the ten highest and lowest predictions.
+@table(method=LABEL, predicted=SCORE, observed=SCORE, low=SCORE, high=SCORE)
+def calibration_curve(
+    run: Record,
+    outcome: str,
+    fraction: float | None = None,
+    methods: Methods = None,
+    period: Period = None,
+    group: Group | None = None,
+) -> Rows:
+    """A smooth calibration curve with its pointwise 95% band."""
+    selection = Selection.of(run, outcome, fraction, methods, period, group)
+    return _by_method(selection, {method: _calibration_curve(run, held) for method, held in selection.estimable()})
+
+
+# It is not divided by outcome, and its last bin is open, so it shows nobody's own risk.
+@table(method=LABEL, start=SCORE, end=SCORE, n=COUNT)
+def histogram(
+    run: Record,
+    outcome: str,
+    fraction: float | None = None,
+    methods: Methods = None,
+    period: Period = None,
+    group: Group | None = None,
+) -> Rows:
+    """How many stays have each prediction, as a mean over repeats."""
+    selection = Selection.of(run, outcome, fraction, methods, period, group)
+    return _by_method(selection, {method: curves.histogram(held) for method, held in selection.estimable()})
+
+
+@table(method=LABEL, threshold=LABEL, **interval_of(ALERT_RATE), treat_all=SCORE)
+def net_benefit(
+    run: Record,
+    outcome: str,
+    fraction: float | None = None,
+    methods: Methods = None,
+    period: Period = None,
+    group: Group | None = None,
+) -> Rows:
+    """The decision curve, on which treating nobody is 0."""
+    selection = Selection.of(run, outcome, fraction, methods, period, group)
+    highest = max(min(0.9, 5 * selection.threshold), selection.threshold)
+    return _by_method(selection, {method: _net_benefit(run, held, highest) for method, held in selection.risks()})
+
+
+@table(method=LABEL, metric=METRIC, **interval_of(ALERT_RATE))
+def at_threshold(
+    run: Record,
+    outcome: str,
+    threshold: float | None = None,
+    fraction: float | None = None,
+    methods: Methods = None,
+    period: Period = None,
+    group: Group | None = None,
+) -> Rows:
+    """Sensitivity, specificity, PPV, NPV, alerts per 100 patients and net benefit at an alert threshold.
+
+    An alert is a risk of at least `threshold`, which is by default `Results.threshold`.
+    """
+    selection = Selection.of(run, outcome, fraction, methods, period, group, threshold=threshold)
+    return _by_method(selection, _alerts(selection))
+
+
+@table(group=NAME, n=COUNT, events=COUNT, method=LABEL, metric=METRIC, **interval_of(GROUP_SCORE), note=LABEL)
+def subgroups(
+    run: Record,
+    outcome: str,
+    column: str,
+    fraction: float | None = None,
+    methods: Methods = None,
+    period: Period = None,
+    threshold: float | None = None,
+) -> Rows:
+    """The scores in every level of `column`, blanks included.
+
+    It has the outcome's metrics, and for a binary one those of `at_threshold`, which take the place of any with the
+    same name. Where events are few, the numbers are NaN and `note` says so.
+    """
+    everyone = Selection.of(run, outcome, fraction, methods, period, threshold=threshold)
+    kind = everyone.kind
+    present = [method for method in everyone.methods if everyone.held_out(method)]
+    groups = {level: everyone.in_group(column, level) for level in run.groups(column)}
+    rows = []
+    for level, group in groups.items():
+        scores: dict[tuple[str, str], Sequence[float]] = {}
+        for method, _ in group.estimable():
+            scores |= {(method, metric): row[:3] for metric, row in scores_by_metric(group, method).items()}
+        for method, alerts in _alerts(group).items():
+            for row in alerts.to_dict("records"):
+                scores[method, row["metric"]] = row["estimate"], row["low"], row["high"]
+        size = group.tested
+        for key in product(present if size.stays else [], kind.metrics | kind.decisions):
+            note = "" if key in scores else f"not estimable: too few {kind.words.scarce}"
+            rows.append((level, size.stays, size.events, *key, *scores.get(key, [np.nan] * 3), note))
+    return Rows(rows, list(groups.values()))
+
+
+@table(group=NAME, reference=NAME, method=LABEL, metric=METRIC, **interval_of(GROUP_SCORE))
+def subgroup_gaps(
+    run: Record,
+    outcome: str,
+    column: str,
+    fraction: float | None = None,
+    methods: Methods = None,
+    period: Period = None,
+    threshold: float | None = None,
+) -> Rows:
+    """Each level of `column` minus its largest, the reference. Levels with few events are left out.
+
+    For one method and metric, the intervals hold together with 95% confidence.
+    """
+    everyone = Selection.of(run, outcome, fraction, methods, period, threshold=threshold)
+    groups = {level: everyone.in_group(column, level) for level in run.groups(column)}
+    scores: dict[str, dict[str, dict[str, Estimate]]] = {}
+    for level, group in groups.items():
+        for method, held in group.estimable():
+            by_metric = run.scorer.score(held).by_metric(group.kind.metrics)
+            if group.kind.decisions:
+                by_metric |= curves.decisions(run.scorer, held, group.threshold)
+            scores.setdefault(method, {})[level] = by_metric
+    rows = []
+    for method, by_level in scores.items():
+        reference = max(by_level, key=lambda level: groups[level].tested.stays)
+        for metric, base in by_level.pop(reference).items():
+            gaps = {level: by_metric[metric] - base for level, by_metric in by_level.items()}
+            tail = shared_tail(list(gaps.values()), sides=2)
+            for level, gap in gaps.items():
+                ends = (curves.unit_of(metric) * float(end) for end in (gap.value, *gap.interval(tail=tail)))
+                rows.append((level, reference, method, metric, *ends))
+    return Rows(rows, list(groups.values()))
+
+
+def _alerts(selection: Selection) -> dict[str, pd.DataFrame]:
+    threshold = selection.threshold
+    if not 0 <= threshold < 1:
+        raise InputError(f"The threshold is {threshold}. Give a risk from 0 to below 1, such as 0.1 for 10%.")
+    return {method: curves.at_threshold(selection.run.scorer, held, threshold) for method, held in selection.risks()}
+
+
+@remembered
+def _calibration(run: Record, held: HeldOut) -> pd.DataFrame:
+    return curves.calibration(run.scorer, held)
+
+
+@remembered
+def _calibration_curve(run: Record, held: HeldOut) -> pd.DataFrame:
+    return curves.calibration_curve(run.scorer, held)
+
+
+@remembered
+def _net_benefit(run: Record, held: HeldOut, highest_threshold: float) -> pd.DataFrame:
+    return curves.net_benefit(run.scorer, held, np.linspace(0, highest_threshold, 31))
+
+
+def _by_method(selection: Selection, tables: dict[str, pd.DataFrame]) -> Rows:
+    frames = [rows.assign(method=method) for method, rows in tables.items()]
+    return Rows(pd.concat(frames, ignore_index=True) if frames else [], [selection])

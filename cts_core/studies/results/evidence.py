@@ -1,6 +1,5 @@
 """What a run shows for one outcome and one amount of local data, as values. `Verdict` puts them into words."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
@@ -8,12 +7,12 @@ import numpy as np
 
 from cts_core.data.disclosure import PublicWording
 from cts_core.evaluation import options
-from cts_core.evaluation.scoring import HeldOut
-from cts_core.outcomes import Outcome
+from cts_core.messages import Message
 from cts_core.protocols.base import ENOUGH_TO_TEST
 from cts_core.rounding import significant
 from cts_core.stats.choice import Choice, Interval, Negligible, Option, choose
-from cts_core.studies.results.record import DrawSize, Period, Record, TestSize
+from cts_core.studies.results.record import Record
+from cts_core.studies.results.selection import Selection
 from cts_core.studies.results.stored import remembered
 from cts_core.studies.results.transfer import ByMethod, LearningCurves, Worth
 
@@ -22,40 +21,18 @@ _ANSWERS: dict[str, Advice] = {"borrowed": "as-is", "recalibrated": "recalibrate
 _WITHOUT_METHOD: dict[str, Advice] = {"few events": "undecided", "miscalibrated": "recalibrate"}
 
 
-@dataclass(frozen=True, eq=False)
-class Evidence:
-    run: Record
-    outcome: str
-    fraction: float
-    period: Period = None
-
-    @property
-    def kind(self) -> type[Outcome]:
-        return self.run.kind(self.outcome)
-
-    @property
-    def threshold(self) -> float:
-        return self.run.threshold(self.outcome)
-
+class Evidence(Selection):
     @property
     def periods(self) -> list[str]:
         """The periods or sites that are judged; empty if the study has none."""
         return self.run.averaged_periods(self.outcome, self.period) if self.run.domains else []
-
-    @property
-    def tested(self) -> TestSize:
-        return self.run.test_size(self.outcome, self.period)
-
-    @property
-    def trained(self) -> DrawSize:
-        return self.run.sizes(self.outcome, self.fraction, self.period)
 
     @cached_property
     def options(self) -> dict[str, Option]:
         """The methods that have a score, and that a hospital could use."""
         found = {}
         for method in self._scores(self.fraction):
-            scores = self.run.scored(self.outcome, method, self.fraction, self.period)
+            scores = self.scored(method)
             if scores and (held := self.held_out(method)):
                 found[method] = options.option(self.run.scorer, held, scores, self.run.role(method), self.threshold)
         return found
@@ -106,8 +83,8 @@ class Evidence:
         """Empty unless some method predicts better than chance."""
         curves = LearningCurves({}, {}, {})
         if self.choice and self.choice.obstacle not in ("few events", "chance"):
-            for fraction in self.run.fractions(self.outcome, self.period):
-                curves.patients[fraction] = max(self.run.sizes(self.outcome, fraction, self.period).patients, 1)
+            for fraction in self.fractions:
+                curves.patients[fraction] = max(self.at_fraction(fraction).trained.patients, 1)
                 for method, score in self._scores(fraction).items():
                     curve = curves.local if self.run.role(method) == "local" else curves.transfer
                     curve.setdefault(fraction, {})[method] = score
@@ -123,30 +100,27 @@ class Evidence:
         return next((each for each in self.worth[:-1] if each.fraction == self.fraction), self.worth[0])
 
     @property
-    def trusted(self) -> list[str]:
+    def trusted(self) -> list[Message]:
         """What the audit found that would have stopped the study, had the user not vouched for it."""
-        return [PublicWording().say(finding.summary) for finding in self.run.manifest.findings if finding.trusted]
+        return [PublicWording().fixed(finding.summary) for finding in self.run.manifest.findings if finding.trusted]
 
     @property
     def crossings(self) -> list[float]:
         return self.curves.crossings
 
-    def held_out(self, method: str) -> HeldOut | None:
-        return self.run.held_out(self.outcome, method, self.fraction, self.period)
-
     @remembered
     def intervals(self, method: str) -> dict[str, Interval]:
         """The method's every metric."""
-        scored = self.run.scored(self.outcome, method, self.fraction, self.period)
+        scored = self.scored(method)
         return {name: Interval(*ends) for name, ends in scored.intervals(self.kind.metrics).items()} if scored else {}
 
     @remembered
     def _scores(self, fraction: float) -> ByMethod:
         """Higher is better. A source that has seen every label is not an option that anybody has."""
-        sign = self.kind.metrics[self.run.metric(self.outcome)].sign
+        sign = self.kind.metrics[self.metric].sign
         return {
             method: estimate * sign
-            for method, estimate in self.run.estimates(self.outcome, fraction, None, self.period).items()
+            for method, estimate in self.at_fraction(fraction).estimates.items()
             if not self._is_ceiling(method)
         }
 

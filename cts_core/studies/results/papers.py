@@ -2,13 +2,15 @@
 
 from itertools import combinations
 
-import pandas as pd
-
 from cts_core.outcomes.binary import Binary
 from cts_core.stats.classic import DeLong, rank_sum
 from cts_core.stats.comparisons import sidak
-from cts_core.studies.results.record import Period
-from cts_core.studies.results.scores import Methods, ScoreTables
+from cts_core.studies.results.columns import LABEL, SCORE
+from cts_core.studies.results.declared import Rows, table
+from cts_core.studies.results.record import Record
+from cts_core.studies.results.scores import pairs
+from cts_core.studies.results.selection import Methods, Selection
+from cts_core.studies.results.view import Period
 
 NOT_FOR_DECISIONS = (
     "Not for decisions: this test counts every bootstrap resample as a new patient, "
@@ -18,66 +20,67 @@ NOT_FOR_DECISIONS = (
 _EVENT_COMPARISONS, _AMOUNT_COMPARISONS = 35, 14
 
 
-class PaperTables(ScoreTables):
-    def wilcoxon(
-        self, outcome: str, fraction: float | None = None, metric: str | None = None, period: Period = None
-    ) -> pd.DataFrame:
-        """The rank-sum test of the "da-itl" preset; empty under any other.
+@table(method=LABEL, reference=LABEL, estimate=SCORE, p_value=SCORE, note=LABEL)
+def wilcoxon(
+    run: Record, outcome: str, fraction: float | None = None, metric: str | None = None, period: Period = None
+) -> Rows:
+    """The rank-sum test of the "da-itl" preset; empty under any other.
 
-        Columns: method, reference, estimate, p_value, note. The p-values have Bonferroni's correction for the paper's
-        35 comparisons, or 14 for an amount.
-        """
-        estimates = self.estimates(outcome, fraction, metric, period) if self.preset == "da-itl" else {}
-        scores = {method: each.value + each.bootstrap_deviations for method, each in estimates.items()}
-        comparisons, rows = _AMOUNT_COMPARISONS if "mae" in self.metrics(outcome) else _EVENT_COMPARISONS, []
-        for method, other in self._pairs(list(estimates)):
-            gap = estimates[method] - estimates[other]
-            p = min(1.0, rank_sum(scores[method], scores[other]) * comparisons)
-            rows.append((method, other, float(gap.value), p, NOT_FOR_DECISIONS))
-        return pd.DataFrame(rows, columns=["method", "reference", "estimate", "p_value", "note"])
+    The p-values have Bonferroni's correction for the paper's 35 comparisons, or 14 for an amount.
+    """
+    if run.preset != "da-itl":
+        return Rows([])
+    selection = Selection.of(run, outcome, fraction, None, period, metric=metric)
+    estimates = selection.estimates
+    resampled = {method: estimate.value + estimate.bootstrap_deviations for method, estimate in estimates.items()}
+    comparisons = _EVENT_COMPARISONS if selection.kind.link.is_risk else _AMOUNT_COMPARISONS
+    rows = []
+    for method, other in pairs(selection):
+        gap = estimates[method] - estimates[other]
+        p_value = min(1.0, rank_sum(resampled[method], resampled[other]) * comparisons)
+        rows.append((method, other, float(gap.value), p_value, NOT_FOR_DECISIONS))
+    return Rows(rows, [selection])
 
-    def by_repeat(
-        self, outcome: str, fraction: float | None = None, methods: Methods = None, period: Period = None
-    ) -> pd.DataFrame:
-        """Each repeat's AUROC with DeLong's interval.
 
-        Columns: method, repeat (from 0), auroc, low, high, seconds (summed over folds), problem.
-        """
-        fraction = self.fraction(outcome, fraction, period)
-        fits = self.fits_at(outcome, fraction, period)
-        seconds = fits.groupby(["method", "repeat"], observed=True)["seconds"].sum()
-        rows = [
-            (method, repeat, area.value, *area.interval(), seconds[method, repeat], area.problem)
-            for method, areas in self._areas(outcome, fraction, methods, period).items()
-            for repeat, area in areas.items()
-        ]
-        return pd.DataFrame(rows, columns=["method", "repeat", "auroc", "low", "high", "seconds", "problem"])
+@table(method=LABEL, repeat=LABEL, auroc=SCORE, low=SCORE, high=SCORE, seconds=LABEL, problem=LABEL)
+def by_repeat(
+    run: Record, outcome: str, fraction: float | None = None, methods: Methods = None, period: Period = None
+) -> Rows:
+    """Each repeat's AUROC with DeLong's interval. Repeats count from 0, and seconds are summed over folds."""
+    selection = Selection.of(run, outcome, fraction, methods, period)
+    fits = run.fits_at(outcome, selection.fraction, period)
+    seconds = fits.groupby(["method", "repeat"], observed=True)["seconds"].sum()
+    rows = [
+        (method, repeat, area.value, *area.interval(), seconds[method, repeat], area.problem)
+        for method, areas in _areas(selection).items()
+        for repeat, area in areas.items()
+    ]
+    return Rows(rows, [selection])
 
-    def delong(
-        self, outcome: str, fraction: float | None = None, methods: Methods = None, period: Period = None
-    ) -> pd.DataFrame:
-        """DeLong's test of every pair of methods, within each repeat.
 
-        Columns: repeat, method, reference, estimate (the difference in AUROC), p_value (Dunn-Sidak), problem.
-        """
-        areas = self._areas(outcome, fraction, methods, period)
-        pairs, rows = list(combinations(areas, 2)), []
-        for method, other in pairs:
-            for repeat in areas[method].keys() & areas[other].keys():
-                gap = areas[method][repeat] - areas[other][repeat]
-                rows.append((repeat, method, other, gap.value, sidak(gap.p, len(pairs)), gap.problem))
-        table = pd.DataFrame(rows, columns=["repeat", "method", "reference", "estimate", "p_value", "problem"])
-        return table.sort_values("repeat", kind="stable", ignore_index=True)
+@table(repeat=LABEL, method=LABEL, reference=LABEL, estimate=SCORE, p_value=SCORE, problem=LABEL)
+def delong(
+    run: Record, outcome: str, fraction: float | None = None, methods: Methods = None, period: Period = None
+) -> Rows:
+    """DeLong's test of each pair of methods' difference in AUROC, with Dunn-Sidak's correction in each repeat."""
+    selection = Selection.of(run, outcome, fraction, methods, period)
+    areas = _areas(selection)
+    compared = list(combinations(areas, 2))
+    rows = []
+    for method, other in compared:
+        for repeat in areas[method].keys() & areas[other].keys():
+            gap = areas[method][repeat] - areas[other][repeat]
+            rows.append((repeat, method, other, gap.value, sidak(gap.p, len(compared)), gap.problem))
+    return Rows(sorted(rows, key=lambda row: row[0]), [selection])
 
-    def _areas(
-        self, outcome: str, fraction: float | None, methods: Methods, period: Period
-    ) -> dict[str, dict[int, DeLong]]:
-        fraction = self.fraction(outcome, fraction, period)
-        return {
-            method: {
-                int(repeat): DeLong.of(held.outcome.values, risk, self.scorer.patients[held.rows])
-                for repeat, risk in zip(held.repeats, held.predictions, strict=True)
-            }
-            for method in self._chosen(methods)
-            if self.kind(outcome) is Binary and (held := self.held_out(outcome, method, fraction, period))
+
+def _areas(selection: Selection) -> dict[str, dict[int, DeLong]]:
+    """By method and repeat."""
+    return {
+        method: {
+            int(repeat): DeLong.of(held.outcome.values, risk, selection.run.scorer.patients[held.rows])
+            for repeat, risk in zip(held.repeats, held.predictions, strict=True)
         }
+        for method in selection.methods
+        if selection.kind is Binary and (held := selection.held_out(method))
+    }

@@ -1,42 +1,47 @@
 """The points of a run's learning curves: their sizes, held-out predictions and scores."""
 
-import json
+from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from cts_core.data.disclosure import rounded
+from cts_core.data.disclosure import EXACT, Disclosure, rounded
 from cts_core.errors import unknown
 from cts_core.evaluation.scoring import HeldOut, Scorer, Scores
+from cts_core.messages import Wording
 from cts_core.rounding import significant
 from cts_core.stats.estimates import Estimate
 from cts_core.stats.subgroups import divides, groups
-from cts_core.studies.points import KEYS, SIZES, Point, Points
+from cts_core.studies.points import SIZES, Point, Points
+from cts_core.studies.results.columns import Table
 from cts_core.studies.results.stored import StoredTables, remembered
+from cts_core.studies.results.view import DrawSize, Group, Period, RunView, TestSize
 
-Group = tuple[str, str]
-Period = str | tuple[str, ...] | None
-"""One period or site, several to be averaged, or all."""
-
-
-class DrawSize(NamedTuple):
-    """What one fit learned from, on average. Events are NaN for a continuous outcome."""
-
-    stays: float
-    patients: float
-    events: float
+if TYPE_CHECKING:
+    from cts_core.studies.results.declared import Rows, S
 
 
-class TestSize(NamedTuple):
-    stays: int
-    patients: int
-    events: float
+class Record(StoredTables, RunView):
+    """The exact run. It selects predictions by outcome, method, fraction, period and subgroup, and scores them."""
 
+    @property
+    def disclosure(self) -> Disclosure:
+        return EXACT
 
-class Record(StoredTables):
-    """Selects predictions by outcome, method, fraction, period and subgroup, and scores them."""
+    @property
+    def wording(self) -> Wording:
+        return Wording()
+
+    def withholds(self, outcome: str) -> bool:
+        return False
+
+    def _table_from(self, table: Table, compute: "Callable[[Record], Rows]") -> pd.DataFrame:
+        return compute(self).frame(table)
+
+    def _statement_from(self, compose: "Callable[[Record], S]") -> "S":
+        return compose(self)
 
     @cached_property
     def domains(self) -> list[str]:
@@ -62,10 +67,6 @@ class Record(StoredTables):
         """Those at which some method has been fitted, ascending."""
         fits = self.fits_at(outcome, None, period)
         return sorted(fits.loc[fits["problem"] == "", "fraction"].unique().tolist())
-
-    def fraction(self, outcome: str, fraction: float | None = None, period: Period = None) -> float:
-        """The fraction; by default the largest that has been scored."""
-        return fraction or max(self.fractions(outcome, period), default=self.study.protocol.fractions[-1])
 
     def fits_at(self, outcome: str | None, fraction: float | None = None, period: Period = None) -> pd.DataFrame:
         """The rows of `fits`, where None is any."""
@@ -116,23 +117,6 @@ class Record(StoredTables):
         if self.kind(outcome).decisions and len(rows):
             events = self._points.outcomes[outcome].take(rows).mean * len(rows)
         return min(significant(rounded(events) / rounded(len(rows)), 2), 0.99) if events >= 0.5 else 0.5
-
-    def problems(self, outcome: str | None = None) -> pd.DataFrame:
-        """The fits that could not be made, and why. Columns: outcome, method, period, fraction, site, problem, fits."""
-        fits = self.fits_at(outcome)
-        failed = fits[fits["problem"] != ""].groupby([*KEYS, "site", "problem"], observed=True, sort=False)
-        return failed.size().reset_index(name="fits")
-
-    def facts(self, outcome: str, period: Period = None) -> pd.DataFrame:
-        """What the fits chose or found on average, such as weights. Columns: method, fraction, fact, value."""
-        fits = self.fits_at(outcome, None, period)
-        rows = [
-            (method, fraction, *fact)
-            for method, fraction, facts in fits.loc[fits["problem"] == "", ["method", "fraction", "facts"]].to_numpy()
-            for fact in json.loads(facts or "{}").items()
-        ]
-        table = pd.DataFrame(rows, columns=["method", "fraction", "fact", "value"])
-        return table.groupby(["method", "fraction", "fact"], sort=False, as_index=False)["value"].mean()
 
     @cached_property
     def subgroup_columns(self) -> list[str]:

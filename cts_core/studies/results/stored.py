@@ -2,74 +2,55 @@
 
 import io
 from collections.abc import Callable
-from dataclasses import asdict
 from functools import cached_property, wraps
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import pandas as pd
-from pydantic import ValidationError
 
-from cts_core.errors import InputError, as_path, unknown
-from cts_core.outcomes import OUTCOMES, Outcome
-from cts_core.stats.metrics import Metric
-from cts_core.studies.folder import STATUS, RunFolder
-from cts_core.studies.manifest import FILE, Manifest, Role
+from cts_core.errors import InputError, as_path
+from cts_core.studies.folder import RunFolder
+from cts_core.studies.manifest import FILE, Manifest
 from cts_core.studies.points import FITS, PREDICTIONS, SCORES, TESTED
-from cts_core.studies.status import Status, damaged
-from cts_core.studies.study import Study, Target
+from cts_core.studies.results.description import Description
+from cts_core.studies.status import damaged
+from cts_core.studies.study import Target
 
-F = TypeVar("F", bound=Callable[..., Any])
+Owner = TypeVar("Owner")
+P = ParamSpec("P")
+T = TypeVar("T")
 
 _COLUMNS = {"predictions": PREDICTIONS, "tested": TESTED, "subgroups": ["id"], "fits": FITS}
 
 
-def remembered(method: F) -> F:
+def remembered(method: Callable[Concatenate[Owner, P], T]) -> Callable[Concatenate[Owner, P], T]:
     """Like `functools.cache`, but the answers go when the object does: they derive from patient data."""
 
     @wraps(method)
-    def recall(self: Any, *arguments: Any, **options: Any) -> Any:
-        memory, key = vars(self).setdefault("_memory", {}), (method, arguments, *options.items())
+    def recall(self: Owner, /, *arguments: P.args, **options: P.kwargs) -> T:
+        memory: dict[object, T] = vars(self).setdefault("_memory", {})
+        key = (method, arguments, *options.items())
         if key not in memory:
             memory[key] = method(self, *arguments, **options)
         return memory[key]
 
-    return cast(F, recall)
+    return recall
 
 
-class StoredTables:
+class StoredTables(Description):
     """The manifest and the tables of a run, as it stored them. Each file is read once, when first needed."""
 
     def __init__(self, folder: str | Path, threshold: float | dict[str, float] | None = None) -> None:
-        self.folder = as_path(folder, "The folder of results")
-        self._files = RunFolder(self.folder)
+        folder = as_path(folder, "The folder of results")
+        self._files = RunFolder(folder)
         self._files.settle()
-        self.manifest = Manifest.read(self.folder)
+        manifest = Manifest.read(folder)
         if threshold is not None:
-            target = Target.parse(self.manifest.study["target"]).with_(threshold=threshold).as_written()
-            self.manifest = self.manifest.model_copy(update={"study": self.manifest.study | {"target": target}})
-        if self._files.identity().get("data", self.manifest.data_digest) != self.manifest.data_digest:
+            target = Target.parse(manifest.study["target"]).with_(threshold=threshold).as_written()
+            manifest = manifest.model_copy(update={"study": manifest.study | {"target": target}})
+        super().__init__(folder, manifest)
+        if self._files.identity().get("data", manifest.data_digest) != manifest.data_digest:
             raise self._mismatch()
-        self.outcomes, self.methods = list(self.manifest.outcomes), list(self.manifest.methods)
-        self.preset: str | None = self.manifest.study.get("preset")
-        self.simulated = self.manifest.simulated
-        self.borrows = bool(self.manifest.sources) or any(self.role(method) != "local" for method in self.methods)
-
-    @cached_property
-    def study(self) -> Study:
-        """The study as it was run, with the protocol that was chosen for it."""
-        try:
-            return Study.recorded(self.manifest.study)
-        except ValidationError:
-            raise InputError(f"The study in {self.folder / FILE} is damaged. Run the study again.") from None
-
-    @property
-    def status(self) -> dict[str, Any]:
-        """The run's progress as it is now, with the keys state, step, done, total, seconds_left and message.
-
-        Finished results stay finished while a run that will replace them is under way.
-        """
-        return asdict(Status.read(self.folder / STATUS))
 
     @cached_property
     def scores(self) -> pd.DataFrame:
@@ -105,35 +86,6 @@ class StoredTables:
     def table(self, name: str) -> pd.DataFrame:
         """A table that the run stored, such as "flow"; empty if it has none of that name."""
         return self._parquet(f"tables/{name}")
-
-    def label(self, method: str) -> str:
-        """The method's name as a clinician sees it."""
-        return self.manifest.methods[method].label
-
-    def role(self, method: str) -> Role:
-        """Which of the user's options the method stands for: local, borrowed, recalibrated or adapted."""
-        return self.manifest.methods[method].role
-
-    def kind(self, outcome: str) -> type[Outcome]:
-        """The outcome's kind, which knows its metrics and its wording."""
-        if outcome not in self.outcomes:
-            raise unknown("outcome", outcome, self.outcomes, "this run")
-        return OUTCOMES[self.manifest.outcomes[outcome].kind]
-
-    def metrics(self, outcome: str) -> dict[str, Metric]:
-        """The outcome's metrics by name, with the main one first."""
-        return self.kind(outcome).metrics
-
-    def metric(self, outcome: str, metric: str | None = None) -> str:
-        """The metric, checked; by default the outcome's main one."""
-        known = self.metrics(outcome)
-        if metric and metric not in known:
-            raise unknown("metric", metric, known, f"the results for '{outcome}'")
-        return metric or next(iter(known))
-
-    def about(self, outcome: str, metric: str | None = None) -> Metric:
-        """A metric's label, meaning and direction; by default those of the outcome's main one."""
-        return self.metrics(outcome)[self.metric(outcome, metric)]
 
     def _parquet(self, name: str, **options: Any) -> pd.DataFrame:
         columns = options.get("columns", _COLUMNS.get(name, []))

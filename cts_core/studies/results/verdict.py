@@ -1,25 +1,29 @@
 """The answer to the user's question: the question in full, a line of advice, key figures, then why and how sure."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from cts_core.data.selection import Where
-from cts_core.studies.results.evidence import Evidence
-from cts_core.studies.results.figures import KeyFigure, key_figures
-from cts_core.studies.results.phrases import EXACTLY, Count, Phrases
+from cts_core.messages import Listing, Message, Setting
+from cts_core.studies.results.conclusion import WHY, Conclusion, KeyFigure
+from cts_core.studies.results.evidence import Evidence, latest_periods
+from cts_core.studies.results.figures import key_figures
+from cts_core.studies.results.phrases import Phrases
 from cts_core.studies.results.reasons import reasons
+from cts_core.studies.results.record import Record
 from cts_core.studies.results.sites import travel, varies
+from cts_core.studies.results.stored import remembered
+from cts_core.studies.results.view import Period
 from cts_core.wording import joined
 
-WHY = "Why, and how sure"
+__all__ = ["WHY", "Verdict", "rows_in_words", "verdict_on"]
 _ACTIONS = {
     "as-is": "Use the source model as it is",
     "recalibrate": "Recalibrate the source model",
     "adapt": "Adapt the source model",
     "local": "Train locally",
 }
-_NONE_FIT = "No option is fit for use"
-_NONE_SHOWN = "No option is shown to be fit for use"
+_TOO_FEW = "No option is shown to be fit for use: there are too few {scarce} to tell."
 _PLACE = re.compile(r"(?i)hospital|site|cent(re|er)|clinic")
 
 
@@ -28,117 +32,132 @@ def rows_in_words(where: Where) -> str:
     return joined(f"whose {name} is {joined(map(str, values), 'or')}" for name, values in where.items())
 
 
-def as_text(question: str, headline: str, remark: str, figures: Sequence[KeyFigure], reasons: Sequence[str]) -> str:
-    """An answer as it is printed: the advice, the question, the key figures, then why."""
-    lines = [f"{headline} {remark}".strip(), f"{question}."]
-    lines += [f"  {label}: {value}. {note}." for label, value, note in figures]
-    if reasons:
-        lines.append(f"{WHY}:")
-        lines += [f"- {reason}" for reason in reasons]
-    return "\n".join(lines)
-
-
 class Verdict(Evidence):
-    """What to do for one outcome with one fraction of the local patients. `str` gives the whole text.
+    """What to do for one outcome with one fraction of the local patients. `str` gives the whole text."""
 
-    Where a method takes `count`, that writes every observed count of patients or events, so that a report can hide it.
-    """
-
-    def question(self, count: Count = EXACTLY, rows: Callable[[Where], str] = rows_in_words) -> str:
-        """The outcome, the patients and the source. `rows` words a choice of rows as "whose ward is A"."""
-        study, tested = self.run.study, Phrases(self, count).patients(*self.tested)
-        sources = [name or source.describe(rows) for name, source in study.named_sources.items()]
-        borrowing = f", {'borrowing from' if study.protocol.trains else 'using'} {joined(sources)}" if sources else ""
-        if isinstance(self.period, tuple):
-            tested += f", in the latest {f'{len(self.period)} periods' if len(self.period) > 1 else 'period'}"
+    def question(self, shown: Callable[[Where], Where] = dict) -> Message:
+        """The outcome, the patients and the source. `shown` can withhold values by which the study chooses rows."""
+        study = self.run.study
         defined = study.cohort.outcomes.get(self.outcome)
-        what = f"“{self.outcome}” {defined.period_at_risk() if defined else ''}".strip()
-        return f"Predicting {what}{self._place(rows)} (tested on {tested}){borrowing}"
+        tested = Phrases(self).patients(*self.tested)
+        if isinstance(self.period, tuple):
+            latest = ", in the latest {periods} periods" if len(self.period) > 1 else ", in the latest period"
+            tested = Message(tested, latest, periods=Setting(len(self.period)))
+        sources = [
+            name or source.describe(lambda where: rows_in_words(shown(where)))
+            for name, source in study.named_sources.items()
+        ]
+        borrowing = ", borrowing from {sources}" if study.protocol.trains else ", using {sources}"
+        return Message(
+            "Predicting {what}{place} (tested on {tested})",
+            borrowing if sources else "",
+            what=f"“{self.outcome}” {defined.period_at_risk() if defined else ''}".strip(),
+            place=self._place(shown(study.target.where)),
+            tested=tested,
+            sources=Listing(sources, last="and"),
+        )
 
     @property
-    def headline(self) -> str:
+    def headline(self) -> Message:
         """The advice, in one line with no count in it."""
         say = Phrases(self)
-        if not (choice := self.choice):
+        choice = self.choice
+        if not choice:
             return self._without_scores
         name = say.name(choice.method)
+        several_sources = len(self.run.study.named_sources) > 1
         if self.answer == "as-is" and not self.period and varies(self.run, self.outcome, self.fraction, choice.method):
-            model = name if len(self.run.study.named_sources) > 1 else "the source model"
-            return f"Use {model} only after checking it at the site: sites differ, and some may need to recalibrate."
+            return Message(
+                "Use {model} only after checking it at the site: sites differ, and some may need to recalibrate.",
+                model=name if several_sources else "the source model",
+            )
         if not choice.obstacle:
-            action, several = _ACTIONS[self.answer], len(self.run.study.named_sources) > 1
-            return f"{action}." if self.answer == "as-is" and not several else f"{action}: use {name}."
-        subject = name if len(self.options) == 1 else "none"
-        if len(self.options) == 1:
-            fails = {"chance": "is not shown to predict better than chance", "no benefit": "does no better than"}
-        else:
-            fails = {"chance": "is shown to predict better than chance", "no benefit": "does better than"}
-        where = f"at a risk of {say.threshold}, " if self.kind.decisions else ""
-        return {
-            "few events": f"{_NONE_SHOWN}: there are too few {say.scarce} to tell.",
-            "chance": f"{_NONE_FIT}: {subject} {fails['chance']}.",
-            "miscalibrated": f"{_NONE_FIT} as it is. Recalibrate the source model first.",
-            "no benefit": f"{_NONE_FIT}: {where}{subject} {fails['no benefit']} {say.no_model}.",
-        }[choice.obstacle]
+            needs_no_name = self.answer == "as-is" and not several_sources
+            return Message(_ACTIONS[self.answer], "." if needs_no_name else ": use {method}.", method=name)
+        if choice.obstacle == "few events":
+            return Message(_TOO_FEW, scarce=say.scarce)
+        if choice.obstacle == "miscalibrated":
+            return Message("No option is fit for use as it is. Recalibrate the source model first.")
+        alone = len(self.options) == 1
+        if choice.obstacle == "chance":
+            subject = "{method} is not" if alone else "none is"
+            return Message("No option is fit for use:", subject, "shown to predict better than chance.", method=name)
+        return Message(
+            "No option is fit for use:",
+            "at a risk of {threshold}," if self.kind.decisions else "",
+            "{method} does no better than {no_model}." if alone else "none does better than {no_model}.",
+            threshold=say.threshold,
+            method=name,
+            no_model=say.no_model,
+        )
 
     @property
-    def remark(self) -> str:
+    def remark(self) -> Message:
         """What most needs saying beside the advice, in one line with no count in it; it may be empty."""
-        say, choice = Phrases(self), self.choice
+        say = Phrases(self)
+        choice = self.choice
         if self.trusted:
-            return "This rests on data that failed a check, and that you chose to trust."
+            return Message("This rests on data that failed a check, and that you chose to trust.")
         if not choice or choice.obstacle in ("few events", "chance"):
-            return ""
+            return Message()
         if self.method and (faults := say.faults(self.method)):
-            return f"Its {faults}: recalibrate them before quoting them to a patient."
-        if self.answer == "as-is" and not self.period and (found := travel(self.run, self.outcome, self.fraction)):
-            return " ".join(found[choice.method][1:] or found[choice.method])
+            return Message("Its {faults}: recalibrate them before quoting them to a patient.", faults=faults)
+        if self.answer == "as-is" and not self.period and (travels := travel(self.run, self.outcome, self.fraction)):
+            return travels[choice.method].outlook or travels[choice.method].answer
         if self.method and not self.period and self.run.sites:
-            return "Each site did this with its own patients, and a new site should too."
-        borrowed = {name: each for name, each in self.options.items() if each.role == "borrowed"}
-        if borrowed and all(each.faults for each in borrowed.values()):
+            return Message("Each site did this with its own patients, and a new site should too.")
+        borrowed = {name: option for name, option in self.options.items() if option.role == "borrowed"}
+        if borrowed and all(option.faults for option in borrowed.values()):
             nearest = max(borrowed, key=lambda name: float(borrowed[name].score.value))
             whose = "the source model's" if len(borrowed) == 1 else "the best source model's"
-            return f"Left as it is, {whose} {say.faults(nearest)}."
+            return Message("Left as it is, {whose} {faults}.", whose=whose, faults=say.faults(nearest))
         if choice.transfer_effect in ("helps", "harms"):
-            return f"Transfer {choice.transfer_effect}."
-        return "It is the best guess: the data do not settle it." if choice.certainty == "open" else ""
+            return Message("Transfer {effect}.", effect=choice.transfer_effect)
+        return Message("It is the best guess: the data do not settle it." if choice.certainty == "open" else "")
 
-    def figures(self, count: Count = EXACTLY, bounded: bool = False) -> list[KeyFigure]:
-        """At most four, for the advised method or the one that came nearest.
-
-        If `bounded`, a rate of alerts that would give away a count from 1 to 10 is replaced by a true bound.
-        """
+    def figures(self) -> list[KeyFigure]:
+        """At most four, for the advised method or the one that came nearest."""
         if not (self.choice and (held := self.held_out(self.choice.method))):
             return []
-        return list(key_figures(Phrases(self, count), self.choice.method, held, bounded))
+        return list(key_figures(Phrases(self), self.choice.method, held))
 
-    def sentences(self, count: Count = EXACTLY) -> list[str]:
+    def sentences(self) -> list[Message]:
         """Why, how sure it is, and what would settle it."""
-        return reasons(Phrases(self, count))
+        return reasons(Phrases(self))
 
     def __str__(self) -> str:
-        return as_text(self.question(), self.headline, self.remark, self.figures(), self.sentences())
+        return str(Conclusion(self.question(), self.headline, self.remark, (*self.figures(),), (*self.sentences(),)))
 
-    def _place(self, rows: Callable[[Where], str]) -> str:
+    def _place(self, where: Where) -> str:
         study = self.run.study
         if study.report.hospital:
             return f" at {study.report.hospital}"
-        if not (where := study.target.where):
+        if not where:
             return ""
         column, *others = where
         if not others and (column == study.cohort.site or _PLACE.search(column)):
-            names = rows(where).removeprefix(f"whose {column} is ")
+            names = joined(map(str, where[column]), "or")
             return f" at {names}" if names[:3].isalpha() and len(names) > 2 else f" at {column} {names}"
-        return f" in the patients {rows(where)}"
+        return f" in the patients {rows_in_words(where)}"
 
     @property
-    def _without_scores(self) -> str:
-        if self.run.estimates(self.outcome, self.fraction, None, self.period):
-            return "No verdict: no local method has a score."
+    def _without_scores(self) -> Message:
+        if self.estimates:
+            return Message("No verdict: no local method has a score.")
         fits = self.run.fits_at(self.outcome, self.fraction, self.period)
-        if len(fits) and (fits["problem"] != "").all():
-            return f"{_NONE_FIT}: no method could be fitted."
-        if len(fits):
-            return f"{_NONE_SHOWN}: there are too few {Phrases(self).scarce} to tell."
-        return "There are no results at this fraction to compare."
+        if fits.empty:
+            return Message("There are no results at this fraction to compare.")
+        if (fits["problem"] != "").all():
+            return Message("No option is fit for use: no method could be fitted.")
+        return Message(_TOO_FEW, scarce=Phrases(self).scarce)
+
+
+def verdict_on(run: Record, outcome: str, fraction: float | None = None, period: Period = None) -> Verdict:
+    """The verdict that `Results.verdict` describes. It is worked out once."""
+    period = period or latest_periods(run, outcome)
+    return _verdict(run, outcome, run.fraction(outcome, fraction, period), period)
+
+
+@remembered
+def _verdict(run: Record, outcome: str, fraction: float, period: Period) -> Verdict:
+    return Verdict.of(run, outcome, fraction, period=period)

@@ -9,8 +9,8 @@ from cts_core.studies import drift
 from cts_core.studies.design import Design
 from cts_core.studies.drift.description import columns_by_period
 from cts_core.studies.identity import RENEWABLE_STAYS
-from cts_core.studies.results import Results
-from cts_core.tasks.base import Conclusion
+from cts_core.studies.results import Reportable, Results
+from cts_core.studies.results.conclusion import Conclusion
 from cts_core.tasks.monitor import committee
 from cts_core.tasks.monitor.over_time import NextStep, OverTime
 from cts_core.tasks.validate import Validate
@@ -37,7 +37,7 @@ class Monitor(OverTime, Validate):
         super().finish(results)
         results.table("period_stays")[["id"]].to_parquet(results.folder / RENEWABLE_STAYS)
 
-    def comparison(self, results: Results, outcome: str) -> Conclusion | None:
+    def comparison(self, results: Reportable, outcome: str) -> Conclusion | None:
         """A verdict on all periods together could advise recalibrating a model whose inputs are broken."""
         return None
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cts_core.errors import InputError
+from cts_core.messages import Message
 from cts_core.report.document import Block, answer, bullets, figure, heading, new_page, paragraph, typeset
 from cts_core.report.exhibit import Exhibit
 from cts_core.report.frame import frame, write
@@ -39,7 +40,7 @@ def render_committee_pdf(results: Results, outcome: str | None = None, report: R
     outcome, report = outcome or results.outcomes[0], report or results.study.report
     if drift.assess(results, outcome).monitored.empty:
         raise InputError(
-            "This run holds no checks of a model in use. Run it to its end, with `as-is` among its methods."
+            Message("This run holds no checks of a model in use. Run it to its end, with `as-is` among its methods.")
         )
     status = drift.finding(results, outcome).status
     shown = public(results) if report.suppress_small_counts else results

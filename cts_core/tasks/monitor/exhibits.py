@@ -1,22 +1,23 @@
 """Exhibits of a model in use: its conclusion, its checks period by period, and the inputs that have changed."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
+from cts_core.messages import Column, Count, Domain, Listing, Message, Revealing, Score, Setting
 from cts_core.report import style
-from cts_core.report.drift import shown_finding
 from cts_core.report.exhibit import Exhibit
-from cts_core.report.public import disclosure_of, exact_results, period_name
 from cts_core.stats.sequential import CHARTS, LIMIT
-from cts_core.studies.drift import Assessment, assess
+from cts_core.studies.drift import Assessment, assess, finding
 from cts_core.studies.drift.inputs import ALERT_RATE, PREDICTIONS
-from cts_core.studies.drift.wording import CHANGE_WORDS, interval, shareable, span
-from cts_core.studies.results import Results
-from cts_core.studies.results.figures import KeyFigure
+from cts_core.studies.drift.wording import CHANGE_WORDS, change_issue, interval, shareable, span
+from cts_core.studies.results import Reportable
+from cts_core.studies.results.conclusion import Conclusion, KeyFigure
+from cts_core.studies.results.declared import statement
+from cts_core.studies.results.record import Record
 from cts_core.studies.results.stored import remembered
-from cts_core.tasks.base import Conclusion
-from cts_core.wording import first_few, joined
 
 _ALARM_COLOUR = style.PALETTE[0]
 _LABELS = {
@@ -28,73 +29,92 @@ _LABELS = {
 
 
 @remembered
-def conclusion(results: Results, outcome: str) -> Conclusion:
+@statement
+def conclusion(results: Record, outcome: str) -> Conclusion:
     """What to do about the unchanged model, what has changed, and its key figures."""
-    finding = shown_finding(results, outcome)
+    drift = finding(results, outcome)
     return Conclusion(
-        question=question(results, outcome),
-        headline=finding.advice,
-        remark=finding.headline,
-        figures=tuple(figures(results, outcome)),
-        reasons=finding.details,
-        status=finding.status,
+        question=_question(results, outcome),
+        headline=drift.advice,
+        remark=drift.headline,
+        figures=(*_latest_period(assess(results, outcome)), *_checks(results, outcome)),
+        reasons=drift.details,
+        status=drift.status,
     )
 
 
-def question(results: Results, outcome: str) -> str:
+def _question(results: Record, outcome: str) -> Message:
     """The model, the outcome and the periods. It names no patient and no value of a column."""
-    state, study = assess(exact_results(results), outcome), results.study
+    state = assess(results, outcome)
+    study = results.study
     names = results.manifest.methods[state.method].sources if state.method else ()
     sources = [
         "the source's model" if "rows" in source.offers else source.describe(str)
         for source in (study.named_sources[name] for name in names)
     ]
-    place = f" at {study.report.hospital}" if study.report.hospital else ""
-    when = f", {_span(results, state.checks['period'].iloc[0], state.period)}" if state.period else ""
-    return f"Does {joined(sources or ['a model'])} still predict “{outcome}”{place}{when}?"
+    return Message(
+        "Does {sources} still predict “{outcome:bare}”{place}{when}?",
+        sources=Listing(sources or ["a model"], last="and"),
+        outcome=Column(outcome),
+        place=f" at {study.report.hospital}" if study.report.hospital else "",
+        when=Message(", {span}", span=span(state.checks["period"].iloc[0], state.period)) if state.period else "",
+    )
 
 
-def figures(results: Results, outcome: str) -> list[KeyFigure]:
-    """At most four, for the unchanged model: the latest period's patients and inputs, then its two checks."""
-    exact = exact_results(results)
-    disclosure = disclosure_of(results)
-    state = assess(exact, outcome)
-    count = disclosure.words
-    found = []
-    if len(state.monitored):
-        latest, changed = state.monitored.iloc[-1], _named(state.changed())
-        known = f"{count(latest['known'])} with an outcome" if latest["known"] else "no outcome yet"
-        events = f", {count(latest['events'])} events" if latest["events"] > 0 else ""
-        label = f"Stays in {period_name(results, state.period)}"
-        found.append(KeyFigure(label, count(latest["stays"]), known + events))
-        if len(changed):
-            found.append(KeyFigure("Inputs changed", str(len(changed)), first_few(changed["variable"], 2)))
-        elif state.check("inputs")["state"] == "unknown":
-            found.append(KeyFigure("Inputs changed", "Not known", "nothing to compare with"))
-        else:
-            found.append(KeyFigure("Inputs changed", "None", "by enough to matter"))
+def _latest_period(state: Assessment) -> Iterator[KeyFigure]:
+    """Its patients, and its inputs."""
+    if state.monitored.empty:
+        return
+    latest = state.monitored.iloc[-1]
+    outcomes = Message(
+        "{known} with an outcome" if latest["known"] else "no outcome yet",
+        ", {events} events" if latest["events"] > 0 else "",
+        known=Count(latest["known"]),
+        events=Count(latest["events"]),
+    )
+    label = Message("Stays in {period}", period=Domain(state.period))
+    yield KeyFigure(label, Message("{stays}", stays=Count(latest["stays"])), outcomes)
+    label = Message("Inputs changed")
+    changed = _named(state.changed())["variable"]
+    if len(changed):
+        names = Message("{names:bare}", names=Listing(map(Column, changed), most=2))
+        yield KeyFigure(label, Message("{n}", n=Setting(len(changed))), names)
+    elif state.check("inputs")["state"] == "unknown":
+        yield KeyFigure(label, Message("Not known"), Message("nothing to compare with"))
+    else:
+        yield KeyFigure(label, Message("None"), Message("by enough to matter"))
+
+
+def _checks(results: Record, outcome: str) -> Iterator[KeyFigure]:
+    """Calibration and discrimination, over the periods that the latest check rests on."""
+    state = assess(results, outcome)
     for kind in ("calibration", "discrimination") if len(state.checks) else ():
         check = state.check(kind)
+        label = Message(_LABELS[check["metric"]])
         if np.isnan(check["value"]):
-            found.append(KeyFigure(_LABELS[check["metric"]], "Not known", "too few outcomes"))
-        elif disclosure.protects and not shareable(exact, outcome, check["since"], check["until"]):
-            found.append(KeyFigure(_LABELS[check["metric"]], "Not shown", "it rests on a count from 1 to 10"))
-        else:
-            value = "{:z.2f} ({:z.2f} to {:z.2f})".format(*interval(check))
-            usual = "1 is right" if check["reference"] == 1 else f"was {check['reference']:z.2f}"
-            when = _span(results, check["since"], check["until"])
-            found.append(KeyFigure(_LABELS[check["metric"]], value, f"{when} ({usual})"))
-    return found
+            yield KeyFigure(label, Message("Not known"), Message("too few outcomes"))
+            continue
+        estimate, low, high = (Score(end, "z.2f") for end in interval(check))
+        value = Message("{estimate} ({low} to {high})", estimate=estimate, low=low, high=high)
+        note = Message(
+            span(check["since"], check["until"]),
+            "(1 is right)" if check["reference"] == 1 else "(was {reference:z.2f})",
+            reference=Score(check["reference"]),
+        )
+        if not shareable(results, outcome, check["since"], check["until"]):
+            value = Message("{value}", value=Revealing(value, instead="Not shown"))
+            note = Message("{note}", note=Revealing(note, instead="it rests on a count from 1 to 10"))
+        yield KeyFigure(label, value, note)
 
 
-def charts(results: Results, outcome: str) -> list[Exhibit]:
+def charts(results: Reportable, outcome: str) -> list[Exhibit]:
     """The two that say most: calibration and discrimination or, until there are outcomes, the predictions."""
     found = [check_chart(results, outcome, kind) for kind in ("calibration", "discrimination")]
     found += [predictions(results, outcome), alert_rate(results, outcome)]
     return [each for each in found if len(each.table)][:2]
 
 
-def check_chart(results: Results, outcome: str, kind: str) -> Exhibit:
+def check_chart(results: Reportable, outcome: str, kind: str) -> Exhibit:
     state = assess(results, outcome)
     rows = state.checks[state.checks["kind"] == kind]
     if rows["own"].isna().all():
@@ -111,7 +131,7 @@ def check_chart(results: Results, outcome: str, kind: str) -> Exhibit:
     return Exhibit(f"{kind.capitalize()} by period", caption, pd.DataFrame(table | {"Alarm": alarm}), plot)
 
 
-def evidence(results: Results, outcome: str) -> Exhibit:
+def evidence(results: Reportable, outcome: str) -> Exhibit:
     rows = assess(results, outcome).checks.dropna(subset="evidence")
     plot = _axes("Evidence of a change").update_yaxes(rangemode="tozero")
     for (kind, own), hue in zip(rows.groupby("kind"), style.PALETTE[1:], strict=False):
@@ -123,12 +143,12 @@ def evidence(results: Results, outcome: str) -> Exhibit:
     return Exhibit("How the evidence builds up", caption, table, plot)
 
 
-def predictions(results: Results, outcome: str) -> Exhibit:
+def predictions(results: Reportable, outcome: str) -> Exhibit:
     state, name = assess(results, outcome), f"Mean {results.kind(outcome).words.prediction}"
     return _by_period(state, name, state.monitored.get("mean"), PREDICTIONS, "With or without an outcome.")
 
 
-def alert_rate(results: Results, outcome: str) -> Exhibit:
+def alert_rate(results: Reportable, outcome: str) -> Exhibit:
     rows = (state := assess(results, outcome)).monitored
     if rows.empty:
         return Exhibit("Alerts", "", rows)
@@ -137,7 +157,7 @@ def alert_rate(results: Results, outcome: str) -> Exhibit:
     return _by_period(state, "Alerts per 100 stays", rates, ALERT_RATE, caption)
 
 
-def changed_inputs(results: Results, outcome: str, most: int | None = None) -> Exhibit:
+def changed_inputs(results: Reportable, outcome: str, most: int | None = None) -> Exhibit:
     """The latest period's, those that move the predictions most first."""
     state, kind = assess(results, outcome), results.kind(outcome)
     rows = _named(state.changed())
@@ -145,14 +165,16 @@ def changed_inputs(results: Results, outcome: str, most: int | None = None) -> E
     moves, scale = ("Moves a risk by (points in 100)", 100) if kind.decisions else ("Moves a prediction by", 1)
     table = {"Variable": rows["variable"], "Change": rows["kind"].map(CHANGE_WORDS)}
     table |= {"First seen": rows["variable"].map(began), moves: rows["effect"] * scale}
-    if not disclosure_of(results).protects:
-        table["What was seen"] = pd.Series([_seen(row) for _, row in rows.iterrows()], rows.index, str)
+    if not results.disclosure.protects:
+        table["What was seen"] = pd.Series(
+            [str(change_issue(row).cause) for _, row in rows.iterrows()], rows.index, str
+        )
     caption = "How far a variable moves a prediction is the mean over the stays, against giving it its usual values."
     rest = f" {len(rows) - most} more have changed." if most and len(rows) > most else ""
     return Exhibit(f"Inputs that have changed in {state.period}", caption + rest, pd.DataFrame(table)[:most])
 
 
-def statuses(results: Results, outcome: str, last: int | None = None) -> Exhibit:
+def statuses(results: Reportable, outcome: str, last: int | None = None) -> Exhibit:
     """A row for each period, the latest first."""
     state = assess(results, outcome)
     if (rows := state.monitored[::-1][:last]).empty:
@@ -162,13 +184,13 @@ def statuses(results: Results, outcome: str, last: int | None = None) -> Exhibit
     if results.kind(outcome).link.is_risk:
         table["Events"] = rows["events"]
     table["Outcomes"] = np.where(rows["due"], "complete", "awaited")
-    rounded = " Counts are rounded." if disclosure_of(results).protects else ""
+    rounded = " Counts are rounded." if results.disclosure.protects else ""
     return Exhibit(
         "Each period", f"A status rests on that period and the earlier ones alone.{rounded}", pd.DataFrame(table)
     )
 
 
-def method_note(results: Results, outcome: str) -> str:
+def method_note(results: Reportable, outcome: str) -> str:
     """How the alarms are raised, in a paragraph."""
     if CHARTS[results.metric(outcome)].in_errors:
         sizes = "a mean error that moves by 40% of the mean absolute error, or an absolute error that grows by 20%"
@@ -180,10 +202,6 @@ def method_note(results: Results, outcome: str) -> str:
         "every period, with or without outcomes. The limits are set so that a model which has not changed gives a "
         "false alarm in under 5% of three-year stretches of monthly checks."
     )
-
-
-def _span(results: Results, first: str, last: str) -> str:
-    return span(period_name(results, first), period_name(results, last))
 
 
 def _by_period(state: Assessment, name: str, values: pd.Series | None, variable: str, caption: str) -> Exhibit:
@@ -210,12 +228,3 @@ def _axes(y: str) -> go.Figure:
 
 def _named(changes: pd.DataFrame) -> pd.DataFrame:
     return changes[~changes["variable"].isin([PREDICTIONS, ALERT_RATE])]
-
-
-def _seen(change: pd.Series) -> str:
-    if np.isnan(change["now"]):
-        return ""
-    if change["kind"] in ("scale", "shift"):
-        return f"median {change['now']:.3g}, usually {change['usual']:.3g}"
-    what = "blank" if change["kind"] in ("blank", "recorded") else "of the values"
-    return f"{change['now']:.0%} {what}, usually {change['usual']:.0%}"

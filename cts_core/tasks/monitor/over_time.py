@@ -11,13 +11,13 @@ from cts_core.report import drift as drift_exhibits
 from cts_core.report.document import Block
 from cts_core.report.exhibit import Exhibit
 from cts_core.report.layout import Layout
-from cts_core.report.public import exact_results
-from cts_core.report.selection import Selection
+from cts_core.report.selection import Choices
 from cts_core.studies import drift
 from cts_core.studies.drift.monitor import ALARMS, check_unchanged_models, list_alarms
-from cts_core.studies.results import Results
+from cts_core.studies.results import Reportable, Results
+from cts_core.studies.results.conclusion import Conclusion
 from cts_core.studies.results.stored import remembered
-from cts_core.tasks.base import Conclusion, Task, verdict_of
+from cts_core.tasks.base import Task, verdict_of
 from cts_core.tasks.monitor import exhibits
 
 NextStep = Literal["try the remedies", "replay the periods", "save the new model"]
@@ -37,13 +37,13 @@ class OverTime(Task):
         alarms = list_alarms(tables["checks"], tables["changes"]) if tables else pd.DataFrame(columns=ALARMS)
         (results.folder / "alarms.csv").write_text(to_csv(alarms), "utf-8", newline="")
 
-    def conclusion(self, results: Results, outcome: str) -> Conclusion:
+    def conclusion(self, results: Reportable, outcome: str) -> Conclusion:
         """How the unchanged model has aged. Where there is none, or it has no scores, the verdict stands in."""
-        if drift.assess(exact_results(results), outcome).checks.empty:
+        if not drift.finding(results, outcome).checked:
             return verdict_of(results, outcome)
         return exhibits.conclusion(results, outcome)
 
-    def headline(self, results: Results, outcome: str) -> str:
+    def headline(self, results: Reportable, outcome: str) -> str:
         return self.conclusion(results, outcome).headline
 
     def alarm(self, results: Results, outcome: str) -> bool:
@@ -67,7 +67,7 @@ class OverTime(Task):
         """What the Drift page offers to do about the conclusion."""
         return None
 
-    def period_charts(self, results: Results, outcome: str) -> list[Exhibit]:
+    def period_charts(self, results: Reportable, outcome: str) -> list[Exhibit]:
         """The charts that the Drift page leads with."""
         return remembered(exhibits.charts)(results, outcome)
 
@@ -78,10 +78,10 @@ class OverTime(Task):
             titles += ["Patients", "Variables"]
         return titles
 
-    def summary_charts(self, chosen: Selection, outcome: str) -> list[Exhibit]:
+    def summary_charts(self, chosen: Choices, outcome: str) -> list[Exhibit]:
         results = chosen.results
         return [drift_exhibits.scores(results, outcome, metric) for metric in clinical.main_metrics(results, outcome)]
 
-    def section(self, key: str, chosen: Selection, layout: Layout) -> Iterator[Block]:
+    def section(self, key: str, chosen: Choices, layout: Layout) -> Iterator[Block]:
         if key == "drift":
             yield from layout.show(*drift_exhibits.exhibits(chosen.results))

@@ -3,6 +3,9 @@ import re
 import numpy as np
 import pytest
 
+from cts_core.data.disclosure import PublicWording
+from cts_core.issues import Issue
+from cts_core.messages import Message
 from cts_core.studies.results import Results
 from tests.runs import write_run
 
@@ -91,7 +94,7 @@ def test_the_events_needed_do_settle_an_open_comparison(tmp_path):
 def test_every_observed_count_can_be_hidden(tmp_path):
     results = write_run(tmp_path, {"auto": 1, "linear": lambda fraction: 2 - fraction}, fractions=[0.0014, 1.0])
     for fraction in (0.0014, 1.0):
-        text = " ".join(results.verdict("death", fraction).sentences(lambda n: "few" if n <= 10 else str(n)))
+        text = " ".join(map(PublicWording().say, results.verdict("death", fraction).sentences()))
         assert "few" in text and not re.search(r"(?<![\d.,])([1-9]|10) (local |test )?(patients|events|or fewer)", text)
 
 
@@ -121,7 +124,7 @@ def test_it_leads_with_the_question_and_at_most_four_figures(tmp_path):
 
 def test_a_trusted_finding_stands_beside_the_advice(tmp_path):
     manifest = write_run(tmp_path, {"linear": 1}, fractions=[1.0]).manifest
-    findings = ({"public": "'x' gives the outcome away.", "trusted": True},)
+    findings = (Issue("leak", Message("'x' gives the outcome away."), stops=False, trusted=True),)
     (tmp_path / "run.json").write_text(manifest.model_copy(update={"findings": findings}).model_dump_json())
     verdict = Results(tmp_path).verdict()
     assert "failed a check" in verdict.remark and "'x' gives the outcome away." in str(verdict)

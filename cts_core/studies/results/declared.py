@@ -1,0 +1,75 @@
+"""The two ways in which anything derived from patients' rows reaches an exhibit: as a table, or as a statement.
+
+Both are written against the exact run. Their decorators turn them into functions of any `RunView`, which then shows
+what it may. So `roc(results, "death")` is exact, and `roc(public(results), "death")` is fit for a report.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import wraps
+from inspect import getdoc
+from typing import Any, Concatenate, NamedTuple, ParamSpec, Protocol, Self, TypeVar
+
+import pandas as pd
+
+from cts_core.message_columns import values_column
+from cts_core.messages import Wording
+from cts_core.studies.results.columns import MESSAGE, ColumnType, Table
+from cts_core.studies.results.record import Record
+from cts_core.studies.results.selection import Selection
+from cts_core.studies.results.view import RunView
+
+
+class Statement(Protocol):
+    """Something that is made of messages."""
+
+    def worded(self, wording: Wording) -> Self:
+        """The same, with every message fixed in these words."""
+
+
+P = ParamSpec("P")
+S = TypeVar("S", bound=Statement)
+
+
+class Rows(NamedTuple):
+    """A table's exact rows, with the patients whom they score."""
+
+    cells: pd.DataFrame | Sequence[Any]
+    """A frame, dicts, or tuples in the order of the declared columns."""
+    tested: Sequence[Selection] = ()
+
+    def frame(self, table: Table, with_values: bool = False) -> pd.DataFrame:
+        """The declared columns and, `with_values`, those that hold the values of their messages."""
+        columns = list(table.columns)
+        if with_values:
+            columns += [values_column(name) for name in table.of_type(MESSAGE)]
+        if isinstance(self.cells, pd.DataFrame):
+            return self.cells[columns]
+        return pd.DataFrame(list(self.cells), columns=columns)
+
+
+def table(
+    **columns: ColumnType,
+) -> Callable[[Callable[Concatenate[Record, P], Rows]], Callable[Concatenate[RunView, P], pd.DataFrame]]:
+    """Declare a table with the types of its columns, in their order."""
+
+    def declare(compute: Callable[Concatenate[Record, P], Rows]) -> Callable[Concatenate[RunView, P], pd.DataFrame]:
+        declared = Table(compute.__name__, columns)
+
+        @wraps(compute)
+        def read(view: RunView, /, *arguments: P.args, **options: P.kwargs) -> pd.DataFrame:
+            return view._table_from(declared, lambda run: compute(run, *arguments, **options))
+
+        read.__doc__ = f"{getdoc(compute) or ''}\n\nColumns: {', '.join(columns)}.".lstrip()
+        return read
+
+    return declare
+
+
+def statement(compose: Callable[Concatenate[Record, P], S]) -> Callable[Concatenate[RunView, P], S]:
+    """Declare a conclusion in words. A report gets it with each value worded as its type requires."""
+
+    @wraps(compose)
+    def read(view: RunView, /, *arguments: P.args, **options: P.kwargs) -> S:
+        return view._statement_from(lambda run: compose(run, *arguments, **options))
+
+    return read

@@ -1,0 +1,101 @@
+"""What can be read of a run, either exactly or as a report may print it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+import pandas as pd
+
+from cts_core.data.disclosure import Disclosure
+from cts_core.messages import Wording
+from cts_core.stats.estimates import Estimate
+from cts_core.studies.results.columns import Table
+from cts_core.studies.results.description import Description
+
+if TYPE_CHECKING:
+    from cts_core.studies.results.declared import Rows, S
+    from cts_core.studies.results.record import Record
+
+Group = tuple[str, str]
+"""A column and one of its levels."""
+Period = str | tuple[str, ...] | None
+"""One period or site, several to be averaged, or all."""
+
+
+class DrawSize(NamedTuple):
+    """What one fit learned from, on average. Events are NaN for a continuous outcome."""
+
+    stays: float
+    patients: float
+    events: float
+
+
+class TestSize(NamedTuple):
+    stays: int
+    patients: int
+    events: float
+
+
+class RunView(Description, ABC):
+    """It offers no patient's row. `Record` gives each of these exactly, and documents it."""
+
+    @property
+    @abstractmethod
+    def disclosure(self) -> Disclosure:
+        """How an exhibit should write this view's counts."""
+
+    @property
+    @abstractmethod
+    def wording(self) -> Wording:
+        """How an exhibit should word a stored message."""
+
+    @abstractmethod
+    def withholds(self, outcome: str) -> bool:
+        """Whether the outcome has no scores here, because a count of its test set is hidden."""
+
+    @property
+    @abstractmethod
+    def domains(self) -> list[str]: ...
+
+    @property
+    @abstractmethod
+    def periods(self) -> list[str]: ...
+
+    @property
+    @abstractmethod
+    def subgroup_columns(self) -> list[str]: ...
+
+    @abstractmethod
+    def fractions(self, outcome: str | None = None, period: Period = None) -> list[float]: ...
+
+    def fraction(self, outcome: str, fraction: float | None = None, period: Period = None) -> float:
+        """The fraction; by default the largest that has been scored."""
+        return fraction or max(self.fractions(outcome, period), default=self.study.protocol.fractions[-1])
+
+    @abstractmethod
+    def threshold(self, outcome: str) -> float: ...
+
+    @abstractmethod
+    def table(self, name: str) -> pd.DataFrame: ...
+
+    @abstractmethod
+    def fits_at(self, outcome: str | None, fraction: float | None = None, period: Period = None) -> pd.DataFrame: ...
+
+    @abstractmethod
+    def sizes(self, outcome: str, fraction: float | None = None, period: Period = None) -> DrawSize: ...
+
+    @abstractmethod
+    def test_size(self, outcome: str, period: Period = None, group: Group | None = None) -> TestSize: ...
+
+    @abstractmethod
+    def estimates(
+        self, outcome: str, fraction: float | None = None, metric: str | None = None, period: Period = None
+    ) -> dict[str, Estimate]: ...
+
+    @abstractmethod
+    def _table_from(self, table: Table, compute: "Callable[[Record], Rows]") -> pd.DataFrame:
+        """Compute a declared table from the exact run, and give what this view shows of it. See `declared`."""
+
+    @abstractmethod
+    def _statement_from(self, compose: "Callable[[Record], S]") -> "S":
+        """The same for a statement."""
