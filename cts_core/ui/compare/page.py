@@ -5,6 +5,8 @@ from functools import partial
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from cts_core.message_columns import messages_in
+from cts_core.messages import Message
 from cts_core.report import performance
 from cts_core.report.exhibit import Exhibit, percent
 from cts_core.report.selection import Shown
@@ -169,8 +171,9 @@ def _choose_fraction(view: Shown) -> float | None:
     if fraction in trained:
         return fraction
     run = store.find_run(results.folder.name)  # Its study includes what is still being added to the results.
-    if problems := results.fits_at(view.outcome, fraction)["problem"].unique().tolist():
-        st.warning(literal(f"Nothing could be trained with {percent(fraction)}. {' '.join(problems)}"))
+    problems = dict.fromkeys(messages_in(results.fits_at(view.outcome, fraction), "problem"))
+    if problems:
+        st.warning(literal(Message("Nothing could be trained with {share}.", *problems, share=percent(fraction))))
     elif fraction in run.study.protocol.fractions:
         st.info(f"Training has not reached {percent(fraction)} yet.")
     else:

@@ -1,6 +1,5 @@
 """The Relevance page."""
 
-from dataclasses import replace
 from functools import partial
 
 import streamlit as st
@@ -36,9 +35,9 @@ def _answer(results: Results, methods: list[str]) -> None:
         advised = results.verdict(outcome).method
         usual = advised if advised in methods else methods[0]
         method = sticky(st.selectbox, "Method", methods, usual, "explained method", format_func=results.label)
-    finding, bars = relevance.finding(results, outcome, method), relevance.bars(results, outcome, method)
+    finding = relevance.finding(results, outcome, method)
     st.markdown(f"#### {literal(finding)}", anchors=False)
-    exhibits = {"This outcome": replace(bars, caption=bars.caption.removeprefix(finding))}
+    exhibits = {"This outcome": relevance.bars(results, outcome, method, with_finding=False)}
     if len(results.outcomes) > 1:
         exhibits["All outcomes"] = remembered(relevance.heatmap)(results, method)
     if len(methods) > 1:
