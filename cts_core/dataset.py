@@ -76,11 +76,11 @@ class Dataset:
 
     @cached_property
     def key(self) -> str:
-        """A digest of the predictors."""
+        """A digest of the predictors. Stored runs are known by it, so it must not change for the same data."""
         inputs = self.inputs
-        return digest(
-            inputs.stays, inputs.events, inputs.levels, inputs.samples.hour, inputs.window_hours, inputs.patients
-        )
+        has_own_hours = inputs.window_hours is None and inputs.samples.timed
+        hours = inputs.samples.hour if has_own_hours else inputs.window_hours
+        return digest(inputs.stays, inputs.events, inputs.levels, hours, inputs.patients)
 
     @cached_property
     def patients(self) -> np.ndarray:
