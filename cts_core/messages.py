@@ -81,7 +81,7 @@ class Section(_Scalar):
 
 
 class Prose(_Scalar):
-    """Finished text, of which nobody knows what it holds: a library's error, or a note stored by an older CTS."""
+    """Finished text, of which nobody knows what it holds: a library's error, or a plugin's note."""
 
 
 @dataclass(frozen=True, init=False)
@@ -188,7 +188,7 @@ class Message(str):
 
     @classmethod
     def from_json(cls, stored: Any) -> "Message":
-        """The message that `to_json` stored. A plain string, as older formats have, becomes `Prose`."""
+        """The message that `to_json` stored. A plain string becomes `Prose`."""
         if isinstance(stored, str):
             return cls.of(stored)
         try:

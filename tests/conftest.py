@@ -80,3 +80,10 @@ def stopping(home):
 def pytest_make_parametrize_id(val, argname):
     """Archives hold the time of their making, and test names must be the same in every process."""
     return argname if isinstance(val, bytes) else None
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "browser" in item.fixturenames:
+            item.add_marker(pytest.mark.browser)

@@ -8,6 +8,7 @@ import pandas as pd
 from cts_core.report import style
 from cts_core.report.exhibit import NOT_ESTIMABLE, Exhibit, estimated, percent
 from cts_core.report.performance import bounds_note, by_method, events_column, gaps_note, side_by_side, which_fits
+from cts_core.report.public import disclosure_of
 from cts_core.stats.curves import DECISIONS
 from cts_core.studies.results import Methods, Reportable
 from cts_core.studies.results.view import Group
@@ -87,7 +88,7 @@ def histogram(
         f"How many stays have each {kind.words.prediction}. The outer bins include the few beyond them. "
         + which_fits(results, outcome, fraction, period)
     )
-    if results.disclosure.protects:
+    if disclosure_of(results).protects:
         caption += " Counts are rounded, and hidden ones are drawn alike."
     return Exhibit(f"{x}s", caption, pd.DataFrame(table), plot)
 

@@ -14,6 +14,7 @@ from cts_core.report import style
 from cts_core.report.clinical import main_metrics
 from cts_core.report.exhibit import Exhibit, estimated, in_sentence, percent
 from cts_core.report.performance import events_column
+from cts_core.report.public import disclosure_of
 from cts_core.studies import drift
 from cts_core.studies.drift import finding
 from cts_core.studies.results import Methods, Reportable
@@ -77,7 +78,7 @@ def scores(
     plot.update_xaxes(categoryarray=list(map(style.literal, periods)))
     table = {"Period": rows["period"], "Method": rows["method"].map(results.label), **estimated(about.label, rows)}
     caption = f"{about.about} {_which_fits(results, outcome, fraction)} Bands are 95% intervals.{_not_estimable(rows)}"
-    if results.disclosure.protects and metric in RATES and rows["estimate"].isna().any():
+    if disclosure_of(results).protects and metric in RATES and rows["estimate"].isna().any():
         caption += " A point is left out where it would give away a count from 1 to 10."
     trained = results.study.trains_a_source
     recalibrated = any(results.role(method) == "recalibrated" for method in shown)
@@ -148,7 +149,7 @@ def events(results: Reportable, outcome: str) -> Exhibit:
     counts = {_count_heading(results): rows["stays"], **events}
     table = pd.DataFrame({"Period": rows["period"], "Patients of": sides, **counts, **estimated(name, rows, "mean")})
     caption = "Among all whose outcome is known. Bands are 95% intervals."
-    if results.disclosure.protects and (rows["mean"].notna() & rows["low"].isna() & (rows["mean"] % 100 > 0)).any():
+    if disclosure_of(results).protects and (rows["mean"].notna() & rows["low"].isna() & (rows["mean"] % 100 > 0)).any():
         caption += " The rate without one is from rounded counts, so that subtraction cannot restore a hidden count."
     return Exhibit(f"{observed} by period", caption, table, plot, print_table=True, rates=(name,))
 
@@ -172,7 +173,7 @@ def characteristics(results: Reportable, count: int = 12) -> Exhibit:
         "Means, and the share in a category among those in whom it is known. A measurement counts with its latest "
         "value."
     )
-    if results.disclosure.protects:
+    if disclosure_of(results).protects:
         caption += (
             " Shares come from rounded counts. A blank was not recorded, would give a hidden count away, or would be "
             "over two points off."
@@ -199,7 +200,7 @@ def missingness(results: Reportable) -> Exhibit:
     shares = rows.groupby("name", sort=False)["missing"]
     table = _wide(rows, "missing", (shares.max() - shares.min()).sort_values(ascending=False, kind="stable").index)
     caption = "The share of rows without each variable, for those in which it changed most. One can appear or vanish."
-    if results.disclosure.protects:
+    if disclosure_of(results).protects:
         caption += " A blank rests on a hidden count, or would be over two points off after rounding."
     return _heatmap("What is missing, by period", caption, table, "Missing (%)", limit=max(20, rows["missing"].max()))
 

@@ -9,6 +9,7 @@ import plotly.graph_objects as go
 from cts_core.data.disclosure import EXACT, HIDDEN, Disclosure
 from cts_core.report import style
 from cts_core.report.exhibit import Exhibit, three_digits
+from cts_core.report.public import disclosure_of
 from cts_core.studies.results import Reportable
 from cts_core.studies.results.patients import TESTED, group_totals, headcounts, side_totals
 
@@ -51,7 +52,7 @@ def flow(steps: pd.DataFrame, disclosure: Disclosure = EXACT) -> Exhibit:
 
 
 def outcomes(results: Reportable) -> Exhibit:
-    disclosure = results.disclosure
+    disclosure = disclosure_of(results)
     curves = results.table("incidence")
     # Where patients are lost to follow-up, events over stays is no risk. The last cumulative incidence is.
     censored = dict(zip(curves.get("outcome", ()), curves.get("event", ()), strict=True))

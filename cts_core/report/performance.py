@@ -8,6 +8,7 @@ import plotly.graph_objects as go
 
 from cts_core.report import style
 from cts_core.report.exhibit import BOUNDS_NOTE, Exhibit, estimated, in_sentence, percent
+from cts_core.report.public import disclosure_of
 from cts_core.studies.results import Methods, Reportable
 
 SHARE = "Share of training patients"
@@ -44,7 +45,7 @@ def bounds_note(table: pd.DataFrame) -> str:
 
 def gaps_note(results: Reportable) -> str:
     """The sentence of a caption that explains the gaps in a protected curve."""
-    if not results.disclosure.protects:
+    if not disclosure_of(results).protects:
         return ""
     return " Thin straight lines skip the points that would give away a count from 1 to 10."
 
@@ -133,7 +134,7 @@ def learning_curve(
         plot = style.forest(names, *ends, about.label, methods=rows["method"], guide=about.ideal)
         title, reading = about.label, f"{which_fits(results, outcome, sizes.index[0], period)} Lines are 95% intervals."
     else:
-        count = results.disclosure.text
+        count = disclosure_of(results).text
         steps = [percent(fraction) + (f"\n{count(stays)}" if counted else "") for fraction, stays in sizes.items()]
         plot = style.figure(f"{SHARE} (and their stays)" if counted else SHARE, about.label, height=320)
         draw_curves(plot, results, rows, steps, None if about.ideal is None else ("Ideal", about.ideal))

@@ -11,6 +11,7 @@ from cts_core.report import style
 from cts_core.report.document import Block
 from cts_core.report.exhibit import Exhibit, estimated, interval, percent, three_digits
 from cts_core.report.layout import PANELS, Layout
+from cts_core.report.public import disclosure_of
 from cts_core.report.selection import Choices, Shown, borrowed_or_leading
 from cts_core.stats.metrics import Metric
 from cts_core.studies.results import Reportable
@@ -121,7 +122,7 @@ def forest(results: Reportable, outcome: str, method: str, metric: str, fraction
 def _plot(
     results: Reportable, outcome: str, rows: pd.DataFrame, overall: pd.DataFrame, method: str, about: Metric
 ) -> go.Figure:
-    count = results.disclosure.text
+    count = disclosure_of(results).text
     has_events = results.kind(outcome).link.is_risk
     names = []
     for site, stays, events, together in rows[["site", "n", "events", "together"]].to_numpy():

@@ -66,6 +66,11 @@ def public(results: Results) -> "PublicResults":
     return PublicResults(results)
 
 
+def disclosure_of(results: Reportable) -> Disclosure:
+    """How an exhibit should write these results' counts: exactly, or hidden and rounded."""
+    return results.disclosure
+
+
 class PublicResults(Reportable):
     """Has the tables of `Results`, and none of its patients' rows. Make one with `public`."""
 

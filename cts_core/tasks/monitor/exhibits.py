@@ -9,6 +9,7 @@ import plotly.graph_objects as go
 from cts_core.messages import Column, Count, Domain, Listing, Message, Revealing, Score, Setting
 from cts_core.report import style
 from cts_core.report.exhibit import Exhibit
+from cts_core.report.public import disclosure_of
 from cts_core.stats.sequential import CHARTS, LIMIT
 from cts_core.studies.drift import Assessment, assess, finding
 from cts_core.studies.drift.inputs import ALERT_RATE, PREDICTIONS
@@ -165,7 +166,7 @@ def changed_inputs(results: Reportable, outcome: str, most: int | None = None) -
     moves, scale = ("Moves a risk by (points in 100)", 100) if kind.decisions else ("Moves a prediction by", 1)
     table = {"Variable": rows["variable"], "Change": rows["kind"].map(CHANGE_WORDS)}
     table |= {"First seen": rows["variable"].map(began), moves: rows["effect"] * scale}
-    if not results.disclosure.protects:
+    if not disclosure_of(results).protects:
         table["What was seen"] = pd.Series(
             [str(change_issue(row).cause) for _, row in rows.iterrows()], rows.index, str
         )
@@ -184,7 +185,7 @@ def statuses(results: Reportable, outcome: str, last: int | None = None) -> Exhi
     if results.kind(outcome).link.is_risk:
         table["Events"] = rows["events"]
     table["Outcomes"] = np.where(rows["due"], "complete", "awaited")
-    rounded = " Counts are rounded." if results.disclosure.protects else ""
+    rounded = " Counts are rounded." if disclosure_of(results).protects else ""
     return Exhibit(
         "Each period", f"A status rests on that period and the earlier ones alone.{rounded}", pd.DataFrame(table)
     )
