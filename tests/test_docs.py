@@ -41,6 +41,7 @@ def example(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 @patch.dict(METHODS)  # A page may add a method.
 @patch.dict(PROTOCOLS)

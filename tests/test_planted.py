@@ -5,6 +5,8 @@ import pytest
 from benchmarks.faults import FAULTS
 from benchmarks.planted import false_stops, missed
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_planted_fault_is_caught(tmp_path, fault):

@@ -21,6 +21,7 @@ def publishers(real_data):
     return folder
 
 
+@pytest.mark.slow
 def test_physionet_2012(publishers):
     folder = publishers("physionet2012")
     made = physionet2012.prepare(folder / "original")
@@ -33,6 +34,7 @@ def test_physionet_2012(publishers):
     )
 
 
+@pytest.mark.slow
 def test_physionet_2019(publishers):
     folder = publishers("physionet2019")
     made = physionet2019.prepare(folder / "original")

@@ -18,6 +18,7 @@ def _brief_validation(monkeypatch):
     monkeypatch.setattr(autoencoder, "VALIDATION_BATCHES", 1)
 
 
+@pytest.mark.slow
 def test_a_table_gives_an_encoder_and_the_same_one_again(tmp_path):
     pd.DataFrame(WAVES).add_prefix("t").to_csv(tmp_path / "waves.csv", index=False)
     outs = [tmp_path / "a.safetensors", tmp_path / "b.safetensors"]

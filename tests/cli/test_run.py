@@ -84,6 +84,7 @@ def test_app_serves_the_packaged_dashboard_with_its_cluster(monkeypatch):
     assert os.environ["CTS_CLUSTER"] == "tls://127.0.0.1:8786"
 
 
+@pytest.mark.slow
 def test_another_study_needs_replace(study_file, capsys):
     assert main(["run", "study.toml", "--out", "out", "--methods", "linear"]) == 0
     assert main(["run", "study.toml", "--out", "out", "--methods", "naive-bayes"]) == 0

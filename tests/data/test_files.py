@@ -243,6 +243,7 @@ def test_the_command_ends_cleanly_on_a_broken_file(tmp_path):
     assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (2, "", 1)
 
 
+@pytest.mark.slow
 def test_real_measurements_equal_those_that_pandas_reads(real_data):
     paths = {"stays": real_data / "eicu/stays.csv", "events": real_data / "eicu/hourly.csv.gz"}
     ours = events_table(Files(**paths, **guess_roles(**paths)).read()).astype({"id": int, "variable": str})

@@ -14,6 +14,8 @@ from cts_core.execution import cache
 from cts_core.workspace import jobs
 from tests.watching import PATIENCE, assert_same, free_port
 
+pytestmark = pytest.mark.slow
+
 
 @contextmanager
 def started(folder, count):

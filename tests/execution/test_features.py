@@ -65,6 +65,7 @@ def test_only_a_channel_that_is_scaled_otherwise_is_encoded_again(dataset, scale
     assert (len(first), len(second.keys() - first.keys())) == (6, 1)  # The static columns, and five channels.
 
 
+@pytest.mark.slow
 def test_folds_share_channels_show_progress_and_do_not_depend_on_the_workers(quick, tmp_path, monkeypatch):
     study = quick.with_(
         methods=["timenet"],

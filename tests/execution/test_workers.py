@@ -107,6 +107,7 @@ def test_mapped_arrays_are_shared_and_their_slices_stay_right(pair, tmp_path):
         np.testing.assert_array_equal(results(pair, Task(np.array, array))[0], array)
 
 
+@pytest.mark.slow
 def test_a_worker_that_has_grown_is_not_restarted(pair, tmp_path):
     def grow(_):
         sys.ballast = np.ones(50_000_000)
@@ -122,6 +123,7 @@ def test_a_tasks_own_error_reaches_the_caller():
         results(workers, Task(int, "x"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("killed", [False, True])
 def test_leaving_abandons_the_tasks_also_after_a_worker_is_killed(killed, tmp_path, monkeypatch):
     monkeypatch.setenv("CTS_WORKERS", "2")

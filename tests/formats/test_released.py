@@ -38,6 +38,7 @@ def test_the_workspace_lists_everything(pinned):
     assert cohort.cohort.model_dump(mode="json", include=set(settings)) == settings
 
 
+@pytest.mark.slow
 def test_runs_give_their_scores_and_a_report(pinned, home, tmp_path):
     for key, expected in pinned["runs"].items():
         results = Results(home / "runs" / key)
@@ -62,6 +63,7 @@ def test_findings_keep_their_words_and_their_evidence_stays_out_of_reports(pinne
         assert [PublicWording().say(issue.summary) for issue in findings] == [finding["public"] for finding in stored]
 
 
+@pytest.mark.slow
 def test_models_give_their_risks(pinned, home):
     (stays,), (events,) = home.glob("cohorts/*/stays.csv"), home.glob("cohorts/*/events.csv")
     for name, expected in pinned["models"].items():
@@ -69,12 +71,14 @@ def test_models_give_their_risks(pinned, home):
         np.testing.assert_allclose(risks[list(expected)], list(expected.values()), atol=1e-4, err_msg=name)
 
 
+@pytest.mark.slow
 def test_every_family_opens_in_a_process_that_has_imported_nothing_else(pinned, home):
     script = "import sys; from cts_core import Model; print(len([Model.load(path) for path in sys.argv[1:]]))"
     paths = [str(home / name) for name in pinned["models"]]
     assert subprocess.check_output([sys.executable, "-c", script, *paths], text=True).strip() == str(len(paths))
 
 
+@pytest.mark.slow
 def test_opening_changes_no_file(pinned, home):
     before = contents(home / "runs")
     for stored in store.runs():
@@ -86,6 +90,7 @@ def test_opening_changes_no_file(pinned, home):
     assert contents(home / "runs") == before
 
 
+@pytest.mark.slow
 def test_a_run_is_extended_and_then_stored_in_todays_format(pinned):
     (stored,) = [stored for stored in store.runs() if stored.name == "score"]
     extended = run(stored.study.with_(methods=["linear"]), stored.folder)
@@ -94,6 +99,7 @@ def test_a_run_is_extended_and_then_stored_in_todays_format(pinned):
     assert json.loads((stored.folder / "run.json").read_bytes())["format"] == FORMAT
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_resumes(pinned, monkeypatch):
     (stored,) = [stored for stored in store.runs() if stored.name == "score"]
     Status(done=1, total=2).write(stored.folder / "status.json")

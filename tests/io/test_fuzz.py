@@ -36,6 +36,7 @@ def folder(tmp_path_factory):
     return tmp_path_factory.mktemp("fuzz")
 
 
+@pytest.mark.slow
 @fuzz
 @given(
     rows=st.lists(st.tuples(words, numbers, moments), min_size=1, max_size=6),

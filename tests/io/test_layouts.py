@@ -308,6 +308,7 @@ def test_a_failed_download_keeps_nothing_wrong_and_can_be_resumed(tmp_path, publ
     assert len(Files(stays=download_physionet2012(tmp_path / "got", address=address)).read()) == 2
 
 
+@pytest.mark.slow
 def test_the_publishers_2012_files_equal_the_prepared_tables(real_data):
     folder = real_data / "physionet2012"
     original = Files(stays=folder / "original/Outcomes-a.txt", events=folder / "original/set-a.tar.gz").read()

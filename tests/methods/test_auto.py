@@ -9,6 +9,8 @@ from scipy.special import expit
 from cts_core import Study, run
 from tests.cohorts import cohort_of
 
+pytestmark = pytest.mark.slow
+
 
 def compare(tmp_path, sign):
     """The source's outcome follows the same variables as the target's, in the direction of `sign`."""

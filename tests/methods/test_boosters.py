@@ -32,6 +32,7 @@ def fitted_on(stays, outcome, patients, **settings):
     return method.fit(Draw(inputs, (outcome,), patients, 0), {}), inputs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("features", ["default", "latest"])
 @pytest.mark.parametrize("bins", [2, 32, 256])
 @pytest.mark.parametrize("seed", range(4))

@@ -97,6 +97,7 @@ def test_the_cache_key_follows_the_settings():
     assert auto().cache_key() == auto().cache_key() != auto(recurrent=False).cache_key()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", running("mortality"))
 def test_risks_are_probabilities_that_owe_nothing_to_test_rows_or_the_future(name, cohorts, tmp_path):
     plain, changed, kept = cohorts
@@ -119,6 +120,7 @@ def test_risks_are_probabilities_that_owe_nothing_to_test_rows_or_the_future(nam
             assert not any(b"sim-" in archive.read(entry) for entry in archive.namelist())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", running("icu_days"))
 def test_amounts_come_in_the_outcomes_own_unit(name, cohorts, tmp_path):
     found = run(study_of(cohorts[0], name, "icu_days"), tmp_path).predictions
@@ -126,6 +128,7 @@ def test_amounts_come_in_the_outcomes_own_unit(name, cohorts, tmp_path):
     assert error < 1.6 * (found["truth"] - found["truth"].median()).abs().mean()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", running("death"))
 def test_risks_by_a_horizon_allow_for_censoring(name, cohorts, tmp_path):
     found = run(study_of(cohorts[0], name, "death"), tmp_path).predictions

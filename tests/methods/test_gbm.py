@@ -173,6 +173,7 @@ def test_the_trim_blanks_the_outer_percents_in_both_layouts(seed, rows):
     assert np.nanmax(dense[:, 0]) == np.sort(x[:, 0])[-1 - rows // 100]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["decision-tree", "random-forest", "knn", "svm", "naive-bayes"])
 def test_classic_learners_give_calibrated_risks(name):
     fitted, test = fit(name, patients(1500, 1), {}), patients(6000, 2)

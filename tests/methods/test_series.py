@@ -74,6 +74,7 @@ def test_without_a_source_it_pretrains_on_the_unlabelled_pool(simulated):
     assert roc_auc_score(draw.y[200:], fitted.predict(draw.inputs)[200:]) > 0.75
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["hn-l1", "hn-l2"])
 def test_the_penalty_holds_only_the_feed_forward_weights(name, simulated, network):
     stays, tables = simulated

@@ -44,6 +44,7 @@ def test_one_value_per_variable_is_enough_in_any_unit(name, tmp_path):
     assert found[0][1] > 1.3 * found[0][0]
 
 
+@pytest.mark.slow
 def test_they_are_a_source_for_every_kind_of_transfer(tmp_path):
     methods = ["as-is", "da", "hn-lr-2", "auto"]
     study = Study(

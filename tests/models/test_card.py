@@ -54,6 +54,7 @@ def test_a_model_of_every_patient_does_not_show_the_score_of_a_fraction(tmp_path
     assert model.card.performance["auroc"][0] == round(results.estimates("died", fraction=1.0)["linear"].value, 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["linear", "xgboost"])
 def test_one_patients_many_stays_leave_no_name_or_value_in_the_file(tmp_path, method):
     stays = hospital().assign(person=lambda frame: frame["id"].mask(frame.index < 40, "frequent"))
@@ -92,6 +93,7 @@ def test_a_scaler_and_a_trim_count_patients_and_not_stays():
     assert Scaler.fit(Features(values, columns, patients)).centre == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["holdout", "k-fold"])
 @pytest.mark.parametrize("threshold", [0.15, 0.3, None])
 def test_the_card_gives_each_score_as_on_screen_or_a_true_bound(tmp_path, kind, threshold):

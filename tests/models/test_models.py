@@ -109,6 +109,7 @@ def test_a_drivers_effect_is_the_difference_from_a_typical_value(tmp_path):
     np.testing.assert_allclose(scored.effects()["creatinine"], expected, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_another_hospital_adapts_the_file_without_the_sources_rows(shared, tmp_path):
     cohort = cohort_of(tmp_path, in_si_units(hospital(2).drop(columns=["name", "vendor", "ward"])))
     methods = ["as-is", "da", "itl", "auto"]
@@ -162,6 +163,7 @@ def test_a_lone_patients_first_column_is_not_taken_for_an_id(shared, tmp_path):
         assert scored.table["id"].tolist() == ["1"] and len(scored.names) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("points", [False, True])
 def test_a_score_column_is_a_source_and_no_predictor(tmp_path, points):
     stays = hospital(4).drop(columns=["name", "creatinine", "ward"])

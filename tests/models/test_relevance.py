@@ -31,6 +31,7 @@ def results(tmp_path_factory):
     return run(study, folder / "run")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 def test_it_finds_the_planted_variables(results, method):
     rows = results.relevance.query("outcome == 'dialysis' and method == @method")

@@ -101,6 +101,7 @@ def test_a_row_that_the_model_cannot_vouch_for_gets_its_reason_and_spoils_no_oth
         predict(stays.loc[[3]])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("column", "factor", "unit"),
     [("age", 12, "months"), ("creatinine", 88.42, "µmol/L"), ("crp", 0.1, "mg/dL"), ("weight", 2.20462, "lb")],

@@ -81,6 +81,7 @@ def test_it_says_when_there_is_too_little_to_learn_from(kind, cohort):
     assert outcome.shortfall(np.zeros(590, int)).startswith("Too few")
 
 
+@pytest.mark.slow
 @every_kind
 def test_a_study_of_it_runs_and_is_reported(kind, cohort, tmp_path):
     name = COLUMNS[kind]

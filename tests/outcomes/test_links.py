@@ -47,6 +47,7 @@ def test_a_predictor_takes_a_flag_for_its_link(flag, link):
     assert digest(link) == digest(bool(flag))
 
 
+@pytest.mark.slow
 def test_a_fourth_kind_is_learnt_saved_and_reported(tmp_path):
     """In a process of its own, since a kind stays registered and would take other tests' columns."""
     root = Path(__file__).parents[2]

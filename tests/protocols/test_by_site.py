@@ -121,6 +121,7 @@ def test_a_patient_of_two_sites_never_teaches_their_own_test(tmp_path):
     assert len(plan.sources[""].model(object, "ill", final).rows) == len(stays)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("outcome", ["amount", "relapse"])
 def test_other_kinds_of_outcome_borrow_from_the_other_sites(outcome, tmp_path):
     stays, defined = patients({"A": 150, "B": 150, "C": 150, "tiny": 3}), {"outcomes": {"relapse": FOLLOW_UP}}

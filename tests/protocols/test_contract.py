@@ -63,6 +63,7 @@ def test_draws_are_nested_and_owe_nothing_to_the_order_of_the_file(kind, stays, 
     assert drawn(stays) == drawn(stays.sample(frac=1, random_state=0))
 
 
+@pytest.mark.slow
 @every_kind
 def test_a_study_under_it_is_scored_and_leaves_a_model(kind, stays, tmp_path):
     results = run(study_of(tmp_path, stays, kind), tmp_path / "run")

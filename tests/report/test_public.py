@@ -83,6 +83,7 @@ def known_from(tables):
     return LinearConstraint(np.array(sums, float), *np.transpose(bounds))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_no_hidden_cell_can_be_solved_for(tmp_path, seed):
     random = np.random.default_rng(seed)
@@ -131,6 +132,7 @@ def awkward(tmp_path_factory):
     return run_of(tmp_path_factory.mktemp("awkward"), stays, patient="patient", trusted=["ward", "assay"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format_1", [False, True])
 def test_nothing_rests_on_one_patients_many_stays(awkward, format_1):
     awkward = Results(awkward.folder)

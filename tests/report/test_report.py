@@ -81,6 +81,7 @@ def content(results):
         return render_pdf(results, Reporting(title='Étude *Ω* #read("x") Жизнь', authors="@ICU _group_"))
 
 
+@pytest.mark.slow
 def test_two_pages_for_the_committee_come_before_the_appendix(results, content):
     first, second, third, *_ = pages(content)
     verdict, today = public(results).verdict(OUTCOME), date.today()
@@ -134,6 +135,7 @@ def test_the_archive_holds_what_the_report_prints_and_no_more(results, tmp_path)
     assert "Table 2. Characteristics. Median" in files["captions.txt"].decode()
 
 
+@pytest.mark.slow
 def test_a_validation_names_its_horizon_and_never_speaks_of_training(tmp_path):
     random = np.random.default_rng(0)
     age = random.normal(60, 10, 500).round()
@@ -237,6 +239,7 @@ def test_a_rule_that_names_an_id_or_a_date_is_withheld(results):
     assert kept == ["[withheld]", "admitted > '[date]'", "sex == 'male'"]
 
 
+@pytest.mark.slow
 def test_a_small_exclusion_cannot_be_had_by_subtraction(tmp_path):
     study = study_of(
         tmp_path, blanks=4, methods=["linear"], source=None, protocol={"kind": "k-fold", "fractions": [1], "repeats": 1}
@@ -258,6 +261,7 @@ def test_few_test_events_are_neither_printed_nor_drawn(tmp_path):
     assert "ROC curve" not in text
 
 
+@pytest.mark.slow
 def test_many_outcomes_of_both_kinds_share_tables(tmp_path):
     target = {"outcomes": [OUTCOME, "days", "sign1", "sign2"], "where": {"hospital": "B"}}
     results = run(

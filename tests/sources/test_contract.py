@@ -83,6 +83,7 @@ def test_a_method_runs_exactly_if_the_source_offers_what_it_needs(kind, method, 
             design(study)
 
 
+@pytest.mark.slow
 def test_several_sources_are_compared_on_the_same_patients_as_each_alone(local, keys, tmp_path):
     methods, keys = ["recalibrated", "pooled", "linear"], {kind: keys[kind] for kind in keys if kind not in PROTOCOL}
     together = run(local.with_(sources=keys, methods=methods), tmp_path / "together")

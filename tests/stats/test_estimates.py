@@ -89,6 +89,7 @@ def test_groups_band_numbers_gather_rare_levels_and_keep_blanks():
     assert len(wards.categories) == 13 and (wards == "All others").sum() == 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "setting",
     [

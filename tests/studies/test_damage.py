@@ -47,6 +47,7 @@ def read_everything(folder):
     return results.status, results.scores, results.relevance, results.table("flow"), str(results.verdict())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "damage"),
     [

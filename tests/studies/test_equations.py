@@ -76,6 +76,7 @@ def assert_reads_back(study, results, method):
     np.testing.assert_allclose(again[stored.index], stored, atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("outcome", PUBLISHED)
 def test_each_regression_reads_back_with_the_same_predictions(outcome, cohort, tmp_path):
     methods = ["as-is", "recalibrated", "revised", "linear"]
@@ -87,6 +88,7 @@ def test_each_regression_reads_back_with_the_same_predictions(outcome, cohort, t
         assert len(equations.equation(public(results), outcome, method).table) >= 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [{"bends": True, "features": "rich"}, {"features": "subwindows"}])
 def test_so_do_other_summaries_and_bent_slopes(settings, cohort, tmp_path):
     study = study_of(cohort, "ill", methods=["linear"], settings={"linear": settings})

@@ -38,6 +38,7 @@ def out(_finished, tmp_path):
     return shutil.copytree(_finished, tmp_path / "out")
 
 
+@pytest.mark.slow
 def test_a_cancelled_extension_changes_nothing_even_without_the_cache(larger, out, home):
     before, states = contents(out), []
     cache.clear()
@@ -159,6 +160,7 @@ def test_a_run_cannot_replace_its_own_source_model(small, out):
     assert contents(out) == before
 
 
+@pytest.mark.slow
 def test_a_second_run_in_one_folder_is_refused(small, tmp_path):
     with FileLock(tmp_path / ".lock"), pytest.raises(InputError, match="already running"):
         run(small, tmp_path)

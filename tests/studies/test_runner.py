@@ -18,6 +18,8 @@ from cts_core.studies.schedule import Schedule
 from cts_core.workspace import jobs
 from tests.watching import assert_same, cached, gone, until
 
+pytestmark = pytest.mark.slow
+
 
 def workers():
     return [

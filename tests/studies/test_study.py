@@ -84,6 +84,7 @@ def test_a_run_leaves_the_documented_files(study, tmp_path):
     assert set(impossible["fraction"]) == {0.01} and impossible["problem"].str.contains("Too few events").all()
 
 
+@pytest.mark.slow
 def test_warm_and_cold_caches_agree_and_additions_change_no_other_number(study, tmp_path, monkeypatch):
     monkeypatch.setenv("CTS_HOME", str(tmp_path / "cold"))
     cold = run(study, tmp_path / "first").predictions
@@ -96,6 +97,7 @@ def test_warm_and_cold_caches_agree_and_additions_change_no_other_number(study, 
     np.testing.assert_array_equal(found["prediction"], cold["prediction"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("smote", [False, True])
 def test_noise_with_five_near_identical_rows_a_patient_scores_about_a_half(tmp_path, smote):
     random = np.random.default_rng(1)

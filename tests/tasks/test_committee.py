@@ -26,6 +26,7 @@ def watched(tmp_path_factory):
     return run(watching(folder, stays), folder / "out")
 
 
+@pytest.mark.slow
 def test_the_committee_gets_two_pages_that_name_no_tiny_period(watched, tmp_path):
     assert main(["report", str(watched.folder), "--committee", "--out", str(tmp_path / "two.pdf")]) == 0
     first, second = (page.extract_text() for page in PdfReader(tmp_path / "two.pdf").pages)

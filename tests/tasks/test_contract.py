@@ -49,6 +49,7 @@ def with_faulty_feed() -> pd.DataFrame:
     return stays
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", STUDIES)
 def test_the_command_and_the_report_give_the_tasks_conclusion(tmp_path, capsys, name):
     study = study_for(name, tmp_path)

@@ -118,6 +118,7 @@ def squeezed(text):
     return re.sub(r"[\s\xad-]", "", text)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "seed"), list(product(STUDIES, [0, 1])))
 def test_page_command_and_pdf_agree(tmp_path, capsys, kind, seed):
     results = run_random_study(tmp_path, kind, seed)
@@ -155,6 +156,7 @@ def test_page_command_and_pdf_agree(tmp_path, capsys, kind, seed):
                 assert_same_or_bounded(cell, on_screen)
 
 
+@pytest.mark.slow
 def test_a_drift_report_leads_with_the_unchanged_model_as_the_drift_page_does(tmp_path, home, monkeypatch):
     monkeypatch.setattr(jobs, "start", lambda folder: run(Study.load(folder / "study.toml"), folder))
     store.start_run(random_study(tmp_path, "drift", 0))
@@ -199,6 +201,7 @@ def tables_that_fit(printed, events, others, threshold):
     return cells[:, fits]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_no_printed_rates_solve_to_a_small_count(tmp_path, seed):
     stays = [130, 200, 400][seed % 3]

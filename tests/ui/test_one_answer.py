@@ -49,6 +49,7 @@ def assert_one_answer(open_page, stored):
     assert [results.label(method) in label for label in recommended] == [True] * len(recommended)
 
 
+@pytest.mark.slow
 def test_a_risk_that_is_only_tried_changes_no_page(open_page):
     stored = store.start_run(study_of(keep("ward", ward())))
     results = Results(stored.folder)
@@ -248,6 +249,7 @@ class Workspace:
         assert_one_answer(self.open_page, self.run)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_random_edits_reloads_and_cancels_lose_nothing(open_page, training, seed):
     workspace = Workspace(open_page, training, seed)

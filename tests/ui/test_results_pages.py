@@ -12,6 +12,8 @@ from cts_core.studies.study import Study
 from cts_core.workspace import demo, jobs, store
 from tests.ui.widgets import choose, find, press, words
 
+pytestmark = pytest.mark.slow
+
 PAGES = ["app.py", *sorted(path.name for path in APP_ROOT.glob("pages/*.py"))]
 
 

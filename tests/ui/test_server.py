@@ -54,6 +54,7 @@ def test_an_unexpected_error_shows_none_of_its_text(monkeypatch):
     assert "4711" not in shown.call_args.args[0]
 
 
+@pytest.mark.slow
 def test_the_pages_wait_for_no_heavy_library():
     script = (
         "import importlib, pkgutil, sys, cts_core.ui as ui\n"

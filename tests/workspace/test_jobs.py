@@ -26,6 +26,7 @@ jobs.start(pathlib.Path(sys.argv[1]))
 time.sleep(600)"""
 
 
+@pytest.mark.slow
 def test_twenty_kills_lose_nothing(study, unbroken, home, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(jobs, "start", lambda folder: None)
@@ -73,6 +74,7 @@ def test_a_job_has_a_lower_priority_than_the_pages(endless):
         assert job.nice() >= max(10, psutil.Process().nice())
 
 
+@pytest.mark.slow
 def test_five_studies_take_turns_in_order(quick):
     studies = [quick.with_(protocol={"kind": "holdout", "fractions": [1.0], "seed": seed}) for seed in range(5)]
     queue = [store.start_run(each) for each in studies]
@@ -90,6 +92,7 @@ def test_five_studies_take_turns_in_order(quick):
     assert ends == sorted(ends)
 
 
+@pytest.mark.slow
 def test_a_cancel_during_pretraining_ends_every_process_and_lets_the_next_run(endless, quick, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("CTS_WORKERS", "2")
@@ -104,6 +107,7 @@ def test_a_cancel_during_pretraining_ends_every_process_and_lets_the_next_run(en
     assert ended(waiting).state == "finished"
 
 
+@pytest.mark.slow
 def test_a_cohort_deleted_during_its_run_stays_deleted(endless, home):
     cohort = store.add_cohort("Doomed", lambda folder: write_cohort(folder, stays=400))
     stored = store.start_run(endless.with_(cohort=cohort.cohort))
@@ -114,12 +118,14 @@ def test_a_cohort_deleted_during_its_run_stays_deleted(endless, home):
     assert not list(home.glob("*/*"))
 
 
+@pytest.mark.slow
 def test_a_refused_study_says_why(quick):
     status = ended(store.start_run(quick.with_(target={"outcomes": "mortalty"})))
     assert status.state == "failed"
     assert "Did you mean 'mortality'?" in status.message
 
 
+@pytest.mark.slow
 def test_an_extension_that_is_killed_and_then_cancelled_leaves_the_run_as_it_was(endless):
     stored = store.start_run(endless.with_(methods=["linear"]))
     assert ended(stored).state == "finished"

@@ -75,6 +75,7 @@ def test_a_newer_or_damaged_entry_is_explained_and_hides_no_other():
         store.find_cohort(f"../cohorts/{sound.key}")
 
 
+@pytest.mark.slow
 def test_deleting_a_cohort_removes_all_that_came_from_it_and_nothing_else(home):
     doomed, other = add("Doomed"), add("Other", seed=1)
     kept = store.start_run(study_of(other))
@@ -121,6 +122,7 @@ def test_the_same_model_file_is_kept_once():
     assert len(store.models()) == 2
 
 
+@pytest.mark.slow
 def test_changed_data_start_another_run_and_cannot_extend_the_first(tmp_path):
     stored = store.add_cohort("By path", lambda _: write_cohort(tmp_path / "mine", stays=300))
     first = store.start_run(study_of(stored))
@@ -223,6 +225,7 @@ def test_the_form_that_started_a_study_finds_it_after_a_risk_was_kept():
     assert store.start_run(study) == first
 
 
+@pytest.mark.slow
 def test_another_name_is_another_study():
     study = study_of(add("Cohort"))
     first = store.start_run(study, "First")

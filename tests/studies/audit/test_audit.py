@@ -208,6 +208,7 @@ def test_check_on_the_command_line(tmp_path, capsys):
     assert "'icu_days' holds the record's length" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["heart-small", "kidney-esn", "mortality-benchmark", "other-outcomes", "phenotypes", "statin-drift"]
 )
@@ -215,6 +216,7 @@ def test_real_studies_do_not_stop(real_data, name):
     assert not stopped(Study.load(real_data.parent / "studies" / f"{name}.toml"))
 
 
+@pytest.mark.slow
 def test_the_sepsis_study_stops_only_without_its_ignore_line(real_data):
     study = Study.load(real_data.parent / "studies" / "sepsis-two-hospitals.toml")
     assert not stopped(study)

@@ -141,6 +141,7 @@ def test_censored_follow_up_biases_nothing(tmp_path):
     assert drift.assess(results).checks.query("kind == 'calibration'")["own"].mean() == pytest.approx(1, abs=0.1)
 
 
+@pytest.mark.slow
 def test_a_baseline_takes_the_place_of_the_ideal(tmp_path):
     stays = months(8, 1000, since=0, ratio=0.6)
     assert drift.finding(watch(tmp_path, stays, SCORE)).status == "risks off"
@@ -156,6 +157,7 @@ def test_a_score_in_points_is_watched_by_its_ranking(tmp_path):
     assert (found.status, found.calibration) == ("ranking worse", "unknown")
 
 
+@pytest.mark.slow
 def test_a_scheduled_job_goes_on_in_its_folder_and_earlier_alarms_stay(tmp_path, capsys):
     stays, seen = months(12, since=5, ratio=0.5), []
     command = ["run", str(tmp_path / "study.toml"), "--out", str(tmp_path / "out"), "--fail-on-alarm"]
@@ -169,6 +171,7 @@ def test_a_scheduled_job_goes_on_in_its_folder_and_earlier_alarms_stay(tmp_path,
     assert main(command) == 2 and "lacks 400 of the stays" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_patients_that_the_model_learnt_from_are_left_out_and_counted(tmp_path):
     stays = months(10, 600)
     study = watching(tmp_path, stays[:2400]).with_(source=None, methods=["linear"])
@@ -179,6 +182,7 @@ def test_patients_that_the_model_learnt_from_are_left_out_and_counted(tmp_path):
     assert drift.finding(results).status == "fine"
 
 
+@pytest.mark.slow
 def test_the_best_remedy_is_saved_and_names_its_parent(tmp_path, model):
     results = watch(tmp_path, months(7, 800, since=4, ratio=0.45), model)
     assert drift.remedy_study(results).target.where == {"admitted": ["2021-05", "2021-06", "2021-07"]}

@@ -42,6 +42,7 @@ def test_an_export_can_go_on_without_the_outcome_that_it_cannot_give(page):
     assert len(page.stored.cohort.load()) == 600
 
 
+@pytest.mark.slow
 def test_a_smaller_export_is_a_question_and_can_be_undone(page):
     page.add(ward(920))
     page.export(ward(920).head(25))
@@ -71,6 +72,7 @@ def test_an_export_keeps_every_choice_and_asks_about_new_and_lost_columns(page):
     assert (cohort.missing, cohort.ignore, cohort.include.min_age) == ({"age": ["-9"]}, ["fresh"], 40)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("declared", [{}, {"units": {"glucose": "mmol/L"}}])
 def test_limits_keep_their_meaning_through_changes_of_unit(page, declared):
     page.add(ward(), outcomes=HIGH, include={"keep": ["glucose > 5.05"]}, **declared)
@@ -86,6 +88,7 @@ def test_limits_keep_their_meaning_through_changes_of_unit(page, declared):
         assert (events(page.stored), len(page.stored.cohort.load())) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, 1], ids=["same values", "other values"])
 def test_a_match_keeps_its_meaning_through_a_change_of_unit(page, seed):
     def export(seed, factor):
@@ -100,6 +103,7 @@ def test_a_match_keeps_its_meaning_through_a_change_of_unit(page, seed):
     assert matched.to_numpy() == pytest.approx(ward(seed=seed)["glucose"] * GLUCOSE, rel=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("column", "scale", "offset"), [("marker", 2.5, 0), ("marker", 1.8, 32), ("mort", -1, 1), ("mort", 1, 1)]
 )
@@ -111,6 +115,7 @@ def test_the_same_stays_in_another_unit_or_coding_are_converted_back(page, colum
     assert page.stored.cohort.load().stays[column].to_numpy() == pytest.approx(ward()[column], abs=1e-3)
 
 
+@pytest.mark.slow
 def test_other_stays_on_another_scale_take_a_typed_factor_which_is_not_carried_over_unasked(page):
     page.add(ward())
     for seed, factor in [(1, 1000), (2, 1)]:
@@ -124,6 +129,7 @@ def test_other_stays_on_another_scale_take_a_typed_factor_which_is_not_carried_o
         assert page.stored.cohort.load().stays["marker"].to_numpy() == pytest.approx(ward(seed=seed)["marker"])
 
 
+@pytest.mark.slow
 def test_a_long_file_that_states_another_unit_is_converted_back(page):
     def labs(factor, unit):
         return ward()[["id"]].assign(hour=30, variable="glucose", value=ward()["glucose"] * factor, unit=unit)
@@ -227,6 +233,7 @@ def test_a_cohort_that_cannot_be_loaded_keeps_its_tabs_and_can_be_mended(page):
     assert page.app.header[0].value.startswith("600 stays")
 
 
+@pytest.mark.slow
 def test_an_earlier_outcome_stays_off_after_a_newer_export(page, open_page, monkeypatch):
     monkeypatch.setattr(jobs, "start", lambda folder: None)
     page.add(ward(flag=lambda table: table["id"] % 2))

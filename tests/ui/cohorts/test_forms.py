@@ -14,6 +14,7 @@ def cohort(tmp_path_factory):
     return write_cohort(tmp_path_factory.mktemp("cohort"), stays=200)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("answers", "name"),
     [

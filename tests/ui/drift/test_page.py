@@ -12,6 +12,8 @@ from cts_core.workspace import jobs, store
 from tests.monitoring import months, watching
 from tests.ui.widgets import choose
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def study(home, tmp_path, monkeypatch):

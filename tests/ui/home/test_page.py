@@ -29,6 +29,7 @@ def leads_to(page, label):
     return link.page, dict(parse_qsl(link.query_string))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name, way in WAYS_IN.items() if way.needs])
 def test_a_way_in_asks_for_its_file_first_and_then_leads_on(home, open_page, name, request):
     way = WAYS_IN[name]

@@ -1,9 +1,12 @@
 import pandas as pd
+import pytest
 
 from cts_core import Study, run
 from cts_core.data.simulated import write_cohort
 from cts_core.workspace import jobs, store
 from tests.ui.widgets import choose, words
+
+pytestmark = pytest.mark.slow
 
 MARKUP = "**lactate** <b>"
 

@@ -39,6 +39,7 @@ def test_the_default_is_the_recommended_method_with_fair_baselines(page):
     assert study.protocol.kind == "k-fold"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("paper", [False, True])
 @pytest.mark.parametrize("name", [name for name in APPROACHES if name != "auto"])
 def test_every_approach_starts_a_study_that_can_run(page, name, paper):
@@ -146,6 +147,7 @@ def test_the_slider_and_settings_reach_the_study(page):
     assert study.settings == {"linear": {"features": "paper"}}
 
 
+@pytest.mark.slow
 def test_the_settings_form_shows_every_method_without_changing_it(page):
     chosen = list(
         METHODS.keys() & {name for name in METHODS if METHODS[name].label in find(page.multiselect, "Methods").options}
@@ -171,6 +173,7 @@ def test_a_lone_table_is_not_proposed_an_intensive_care_model(open_page):
     assert find(open_page("2_Train.py").radio, "Borrow from").value == "cohort"
 
 
+@pytest.mark.slow
 def test_every_choice_survives_leaving_and_a_reload_and_goes_with_the_cohort(open_page, home):
     cohort = keep("ward", one_table())
     page = open_page("2_Train.py")
@@ -239,6 +242,7 @@ def test_a_repeat_keeps_trusted_columns_and_conversions_without_storing_them_in_
     assert not any(each.cohort.match or each.cohort.trusted for each in store.cohorts())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("experiment", [demo.DEMO, *demo.PAPERS], ids=lambda each: each.title)
 def test_an_experiment_is_one_click_and_can_be_repeated_with_changes(open_page, experiment):
     page = open_page("app.py")
@@ -273,6 +277,7 @@ def test_one_switch_on_train_tests_every_site(open_page):
     assert "hospital" not in study.cohort.variables
 
 
+@pytest.mark.slow
 def test_a_match_with_one_cohort_does_not_follow_the_source_to_another(open_page):
     draw = np.random.default_rng(0)
 

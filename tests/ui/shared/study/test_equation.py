@@ -65,6 +65,7 @@ def test_a_shipped_equation_asks_for_the_columns_that_the_cohort_lacks(page):
     assert "a risk of 5.38%" in words(page) and "Choose the column for “cholesterol”" in words(page)
 
 
+@pytest.mark.slow
 def test_several_sources_are_compared_in_pairs_and_their_equations_shown(page, open_page):
     paste(page)
     press(page, "Add another source")
