@@ -20,7 +20,6 @@ from cts_core.studies.drift import finding
 from cts_core.studies.results import Methods, Reportable
 from cts_core.studies.results.patients import with_intervals
 
-__all__ = ["exhibits", "finding"]
 _HEATMAP_ROWS = 20
 _HEATMAP_COLUMNS = 24
 _PRINTED_CHARACTERISTICS = 5

@@ -18,7 +18,7 @@ from cts_core.report.selection import Choices
 from cts_core.report.study_file import how_to_repeat
 from cts_core.report.summary import ON_FIRST_PAGE, Summary
 from cts_core.studies.results import Reportable
-from cts_core.studies.results.verdict import WHY
+from cts_core.studies.results.conclusion import WHY
 from cts_core.studies.study import Reporting
 from cts_core.tasks import Task, task_of
 from cts_core.wording import joined

@@ -16,7 +16,7 @@ from cts_core.report.exhibit import Exhibit, in_sentence
 from cts_core.report.layout import IN_FULL, Layout
 from cts_core.report.selection import Choices
 from cts_core.studies.results import Reportable
-from cts_core.studies.results.verdict import WHY
+from cts_core.studies.results.conclusion import WHY
 from cts_core.tasks import Task
 
 ON_FIRST_PAGE = 18

@@ -14,14 +14,13 @@ from cts_core.report.layout import PANELS, Layout
 from cts_core.report.public import disclosure_of
 from cts_core.report.selection import Choices, Shown, borrowed_or_leading
 from cts_core.stats.metrics import Metric
-from cts_core.studies.results import Reportable
+from cts_core.studies.results import INTERVAL, Reportable
 from cts_core.studies.results.stored import remembered
 from cts_core.tasks.base import Task
 from cts_core.tasks.compare import Compare
 from cts_core.tasks.validate import Validate
 
 _MAX_ROWS = 30
-_ENDS = ["estimate", "low", "high"]
 
 
 class AcrossSites(Task):
@@ -130,12 +129,12 @@ def _plot(
         names.append(f"{site[:30]}{' †' if together else ''} ({size})")
     summary = {}
     for row in overall.dropna(subset="estimate").to_dict("records"):
-        summary[f"Typical site: {interval(*(row[end] for end in _ENDS))}"] = [row[end] for end in _ENDS]
+        summary[f"Typical site: {interval(*(row[end] for end in INTERVAL))}"] = [row[end] for end in INTERVAL]
         if np.isfinite(row["new_low"]):
             summary[f"A new site: {_range(row['new_low'], row['new_high'])}"] = [
                 row[end] for end in ("estimate", "new_low", "new_high")
             ]
-    ends = np.vstack([rows[_ENDS].to_numpy(float), *summary.values()])
+    ends = np.vstack([rows[INTERVAL].to_numpy(float), *summary.values()])
     guide = about.ideal if about.ideal is not None or not summary else ends[-1, 0]
     middle, low, high = ends.T
     owners = [method] * len(names) + [""] * len(summary)
@@ -143,7 +142,7 @@ def _plot(
     if summary:
         plot.data[1].update(marker={"symbol": "diamond", "size": 14}, error_x={"thickness": 3})
     # The score of a tiny site would squeeze all others into a point.
-    alone = rows.loc[~rows["together"].astype(bool), _ENDS].to_numpy(float)
+    alone = rows.loc[~rows["together"].astype(bool), INTERVAL].to_numpy(float)
     points = rows.loc[rows["n"] >= MIN_STAYS, "estimate"]
     steady = np.r_[alone.ravel(), ends[len(rows) :].ravel(), points, guide or np.nan]
     if len(steady := steady[np.isfinite(steady)]) > 1:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from cts_core.data.selection import Where
 from cts_core.messages import Listing, Message, Setting
-from cts_core.studies.results.conclusion import WHY, Conclusion, KeyFigure
+from cts_core.studies.results.conclusion import Conclusion, KeyFigure
 from cts_core.studies.results.evidence import Evidence, latest_periods
 from cts_core.studies.results.figures import key_figures
 from cts_core.studies.results.phrases import Phrases
@@ -16,7 +16,6 @@ from cts_core.studies.results.stored import remembered
 from cts_core.studies.results.view import Period
 from cts_core.wording import joined
 
-__all__ = ["WHY", "Verdict", "rows_in_words", "verdict_on"]
 _ACTIONS = {
     "as-is": "Use the source model as it is",
     "recalibrate": "Recalibrate the source model",

@@ -12,7 +12,7 @@ from cts_core.report.layout import Layout
 from cts_core.report.public import public
 from cts_core.studies import drift
 from cts_core.studies.results import Results
-from cts_core.studies.results.verdict import WHY
+from cts_core.studies.results.conclusion import WHY
 from cts_core.studies.study import Reporting
 from cts_core.tasks.monitor import exhibits
 

@@ -11,8 +11,9 @@ from cts_core.report import performance
 from cts_core.report.exhibit import Exhibit, percent
 from cts_core.report.selection import Shown
 from cts_core.studies.results import Results
+from cts_core.studies.results.conclusion import WHY
 from cts_core.studies.results.stored import remembered
-from cts_core.studies.results.verdict import WHY, Verdict
+from cts_core.studies.results.verdict import Verdict
 from cts_core.tasks import Conclusion, Task, task_of
 from cts_core.ui.compare.details import detail_tabs
 from cts_core.ui.shared.choices import remember, showing, sticky

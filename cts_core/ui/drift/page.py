@@ -9,8 +9,8 @@ from cts_core.data.files import FILE_KEYS
 from cts_core.report import drift
 from cts_core.studies.drift import assess, best_remedy, remedy_study
 from cts_core.studies.results import Results
+from cts_core.studies.results.conclusion import WHY
 from cts_core.studies.results.stored import remembered
-from cts_core.studies.results.verdict import WHY
 from cts_core.tasks import task_of
 from cts_core.tasks.monitor import exhibits as monitoring
 from cts_core.tasks.monitor.committee import render_committee_pdf
