@@ -22,7 +22,7 @@ from cts_core.report.public.verdict import PublicVerdict
 from cts_core.stats.estimates import Estimate
 from cts_core.studies.results import Reportable, Results, columns
 from cts_core.studies.results.columns import STORED, Table
-from cts_core.studies.results.declared import Rows, S
+from cts_core.studies.results.declared import ProtectedView, Rows, S
 from cts_core.studies.results.record import Record
 from cts_core.studies.results.selection import Selection
 from cts_core.studies.results.view import DrawSize, Group, Period, TestSize
@@ -71,7 +71,7 @@ def disclosure_of(results: Reportable) -> Disclosure:
     return results.disclosure
 
 
-class PublicResults(Reportable):
+class PublicResults(Reportable, ProtectedView):
     """Has the tables of `Results`, and none of its patients' rows. Make one with `public`."""
 
     def __init__(self, exact: Results) -> None:

@@ -4,6 +4,7 @@ Both are written against the exact run. Their decorators turn them into function
 what it may. So `roc(results, "death")` is exact, and `roc(public(results), "death")` is fit for a report.
 """
 
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from functools import wraps
 from inspect import getdoc
@@ -47,6 +48,18 @@ class Rows(NamedTuple):
         return pd.DataFrame(list(self.cells), columns=columns)
 
 
+class ProtectedView(RunView):
+    """A view that is not exact. It keeps the exact run to itself, and protects whatever is computed from it."""
+
+    @abstractmethod
+    def _table_from(self, table: Table, compute: Callable[[Record], Rows]) -> pd.DataFrame:
+        """Compute a declared table from the exact run, and return what may be shown of it."""
+
+    @abstractmethod
+    def _statement_from(self, compose: Callable[[Record], S]) -> S:
+        """Compose a statement from the exact run, and return it in this view's wording."""
+
+
 def table(
     **columns: ColumnType,
 ) -> Callable[[Callable[Concatenate[Record, P], Rows]], Callable[Concatenate[RunView, P], pd.DataFrame]]:
@@ -57,7 +70,10 @@ def table(
 
         @wraps(compute)
         def read(view: RunView, /, *arguments: P.args, **options: P.kwargs) -> pd.DataFrame:
-            return view._table_from(declared, lambda run: compute(run, *arguments, **options))
+            if isinstance(view, ProtectedView):
+                return view._table_from(declared, lambda run: compute(run, *arguments, **options))
+            assert isinstance(view, Record)
+            return compute(view, *arguments, **options).frame(declared)
 
         read.__doc__ = f"{getdoc(compute) or ''}\n\nColumns: {', '.join(columns)}.".lstrip()
         return read
@@ -70,6 +86,9 @@ def statement(compose: Callable[Concatenate[Record, P], S]) -> Callable[Concaten
 
     @wraps(compose)
     def read(view: RunView, /, *arguments: P.args, **options: P.kwargs) -> S:
-        return view._statement_from(lambda run: compose(run, *arguments, **options))
+        if isinstance(view, ProtectedView):
+            return view._statement_from(lambda run: compose(run, *arguments, **options))
+        assert isinstance(view, Record)
+        return compose(view, *arguments, **options)
 
     return read

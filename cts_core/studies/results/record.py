@@ -1,8 +1,6 @@
 """The points of a run's learning curves: their sizes, held-out predictions and scores."""
 
-from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -15,12 +13,8 @@ from cts_core.rounding import significant
 from cts_core.stats.estimates import Estimate
 from cts_core.stats.subgroups import divides, groups
 from cts_core.studies.points import SIZES, Point, Points
-from cts_core.studies.results.columns import Table
 from cts_core.studies.results.stored import StoredTables, remembered
 from cts_core.studies.results.view import DrawSize, Group, Period, RunView, TestSize
-
-if TYPE_CHECKING:
-    from cts_core.studies.results.declared import Rows, S
 
 
 class Record(StoredTables, RunView):
@@ -36,12 +30,6 @@ class Record(StoredTables, RunView):
 
     def withholds(self, outcome: str) -> bool:
         return False
-
-    def _table_from(self, table: Table, compute: "Callable[[Record], Rows]") -> pd.DataFrame:
-        return compute(self).frame(table)
-
-    def _statement_from(self, compose: "Callable[[Record], S]") -> "S":
-        return compose(self)
 
     @cached_property
     def domains(self) -> list[str]:

@@ -1,20 +1,14 @@
 """What can be read of a run, either exactly or as a report may print it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
 from cts_core.data.disclosure import Disclosure
 from cts_core.messages import Wording
 from cts_core.stats.estimates import Estimate
-from cts_core.studies.results.columns import Table
 from cts_core.studies.results.description import Description
-
-if TYPE_CHECKING:
-    from cts_core.studies.results.declared import Rows, S
-    from cts_core.studies.results.record import Record
 
 Group = tuple[str, str]
 """A column and one of its levels."""
@@ -37,7 +31,7 @@ class TestSize(NamedTuple):
 
 
 class RunView(Description, ABC):
-    """It offers no patient's row. `Record` gives each of these exactly, and documents it."""
+    """What an exhibit may ask of a run, none of which is a patient's row. `Record` documents each method."""
 
     @property
     @abstractmethod
@@ -91,11 +85,3 @@ class RunView(Description, ABC):
     def estimates(
         self, outcome: str, fraction: float | None = None, metric: str | None = None, period: Period = None
     ) -> dict[str, Estimate]: ...
-
-    @abstractmethod
-    def _table_from(self, table: Table, compute: "Callable[[Record], Rows]") -> pd.DataFrame:
-        """Compute a declared table from the exact run, and give what this view shows of it. See `declared`."""
-
-    @abstractmethod
-    def _statement_from(self, compose: "Callable[[Record], S]") -> "S":
-        """The same for a statement."""
