@@ -9,7 +9,16 @@ import numpy as np
 from cts_core.features.base import View
 from cts_core.messages import Message
 from cts_core.methods.additive import Additive
-from cts_core.methods.base import WITH_CENSORING, Borrowed, Context, Draw, Fitted, Method, Origin
+from cts_core.methods.base import (
+    WITH_CENSORING,
+    Borrowed,
+    Context,
+    Draw,
+    Fitted,
+    Method,
+    Origin,
+    split_source,
+)
 from cts_core.methods.blend import Blend, stack
 from cts_core.methods.boosting import Boosting
 from cts_core.methods.dense import DomainAdaptation, Network, Scratch
@@ -223,7 +232,7 @@ def _priors(members: list[_Member], events: float, borrowed: Borrowed) -> tuple[
 
 
 def _in_role(borrowed: Borrowed, *roles: str) -> dict[str, Any]:
-    return {key: model for key, model in borrowed.items() if key.partition("@")[0] in roles}
+    return {key: model for key, model in borrowed.items() if split_source(key).name in roles}
 
 
 def _first(borrowed: Borrowed, role: str) -> list[Any]:
@@ -232,4 +241,4 @@ def _first(borrowed: Borrowed, role: str) -> list[Any]:
 
 
 def _as_it_is(key: str) -> str:
-    return f"{key.partition('@')[2] or 'the source'} as it is"
+    return f"{split_source(key).source or 'the source'} as it is"

@@ -23,6 +23,24 @@ Offer = Literal["predictions", "weights", "rows", "coefficients"]
 """What a source can give: its predictions, a model's inner parts, its patients' records, or an equation's terms."""
 
 
+class SourcedName(NamedTuple):
+    """The parts of `name@source`, which names a method's arm or an origin in a study whose sources have names."""
+
+    name: str
+    source: str
+    """Empty if it names no source."""
+
+
+def split_source(text: str) -> SourcedName:
+    name, _, source = text.partition("@")
+    return SourcedName(name, source)
+
+
+def with_source(name: str, source: str) -> str:
+    """The inverse of `split_source`."""
+    return f"{name}@{source}" if source else name
+
+
 @dataclass(frozen=True, eq=False)
 class Draw:
     """The stays that one fit may learn from. Stopping, tuning and calibration all come out of these."""

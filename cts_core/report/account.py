@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from cts_core.methods.base import split_source
 from cts_core.report.document import Block, heading, paragraph, table
 from cts_core.report.exhibit import Exhibit, in_sentence, sentences
 from cts_core.report.study_file import changed_settings, rows_in_words
@@ -79,7 +80,7 @@ def methods(results: Reportable, cited: list[str]) -> Iterator[Block]:
         if len(shared) > 1:
             text = [*(each for each in text if each not in shared), f"The rest is as for “{said[shared[0]]}”."]
         said = dict.fromkeys(rest, method.label) | said
-        plain_name = name.partition("@")[0]
+        plain_name = split_source(name).name
         numbers = [
             cite(key, cited)
             for key, paper in papers.items()

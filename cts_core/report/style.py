@@ -12,6 +12,7 @@ import plotly.graph_objects as go
 from numpy.typing import ArrayLike
 
 from cts_core.methods import METHODS
+from cts_core.methods.base import split_source
 from cts_core.studies.results import Reportable
 
 GREY = "#8A8A8A"
@@ -50,7 +51,7 @@ def literal(text: object) -> str:
 
 def label(method: str) -> str:
     """The label of one of today's methods. A finished run has its own: `Results.label`."""
-    name, _, source = method.partition("@")
+    name, source = split_source(method)
     if name not in METHODS:
         return method
     return f"{METHODS[name].label} ({source})" if source else METHODS[name].label
@@ -128,9 +129,10 @@ def curve(
 def method_curve(plot: go.Figure, results: Reportable, method: str, *values: ArrayLike, **look: Any) -> None:
     """A `curve` under the label that the run gave the method, dashed if the method borrowed nothing."""
     curve(plot, *values, method=method, name=results.label(method), dashed=results.role(method) == "local", **look)
-    name, _, source = method.partition("@")
+    name, source = split_source(method)
     if source:  # One method has one colour, so its further sources differ in their lines.
-        turn = [each for each in results.methods if each.startswith(f"{name}@")].index(method)
+        sources = [arm.source for arm in map(split_source, results.methods) if arm.name == name and arm.source]
+        turn = sources.index(source)
         plot.data[-1].line.dash = ("solid", "dashdot", "dot")[turn % 3]
 
 
@@ -245,7 +247,7 @@ def heatmap(
 
 def _colour_and_marker(method: str) -> tuple[str, str]:
     """A method that is not listed gets them from its name. Its source changes the marker only."""
-    name, _, source = method.partition("@")
+    name, source = split_source(method)
     hue, turn = _PLACES.get(name) or divmod(zlib.crc32(name.encode()) % 100, 10)
     return PALETTE[hue], _SYMBOLS[(hue + 3 * turn + zlib.crc32(source.encode())) % len(_SYMBOLS)]
 

@@ -15,7 +15,7 @@ from cts_core.execution.loading import load
 from cts_core.issues import rows_lost
 from cts_core.messages import Message
 from cts_core.methods import Method
-from cts_core.methods.base import Context, Fitted, Origin
+from cts_core.methods.base import Context, Fitted, Origin, split_source, with_source
 from cts_core.outcomes import Outcome
 from cts_core.parts import digest
 from cts_core.protocols import Split
@@ -37,7 +37,7 @@ class Arm:
 
     @property
     def label(self) -> str:
-        source = self.name.partition("@")[2]
+        source = split_source(self.name).source
         return f"{self.method.label} ({source})" if source else self.method.label
 
 
@@ -90,16 +90,17 @@ class Design:
 
     def arms_of(self, name: str, method: Method | None = None) -> list[Arm]:
         """With named sources, a method that takes one source has an arm for each that it can use."""
-        method, (_, _, source) = method or self.study.method(name), name.partition("@")
+        method = method or self.study.method(name)
+        source = split_source(name).source
         if source:
             return [Arm(name, method, (source,))]
         if not self.study.sources or method.combines_sources:
             return [Arm(name, method, tuple(self.sources))]
-        alone, outcomes = Arm(name, method, ()), self.target.outcomes
-        each = [Arm(f"{name}@{source}", method, (source,)) for source in self.sources]
-        borrowing = [arm for arm in each if any(self.borrows(arm, outcome) for outcome in outcomes)]
+        outcomes = self.target.outcomes
+        arms = [Arm(with_source(name, source), method, (source,)) for source in self.sources]
+        borrowing = [arm for arm in arms if any(self.borrows(arm, outcome) for outcome in outcomes)]
         usable = [arm for arm in borrowing if not all(self.refusal(arm, outcome) for outcome in outcomes)]
-        return usable or borrowing[:1] or [alone]
+        return usable or borrowing[:1] or [Arm(name, method, ())]
 
     def context(self, outcome: str, source: str | None = None) -> Context:
         """What a method is offered for the outcome, with the named source or without any."""
@@ -125,7 +126,7 @@ class Design:
                 if name is None or origin.on == "pool":
                     found[role] = origin, None
                 elif name and arm.method.combines_sources:
-                    found[f"{role}@{name}"] = origin, self.sources[name]
+                    found[with_source(role, name)] = origin, self.sources[name]
                 else:
                     found[role] = origin, self.sources[name]
         return found

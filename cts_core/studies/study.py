@@ -15,6 +15,7 @@ from cts_core.data.selection import Value, Where
 from cts_core.errors import InputError, as_path, shown, unknown
 from cts_core.messages import Message, Section
 from cts_core.methods import METHODS, Method
+from cts_core.methods.base import split_source
 from cts_core.protocols import Protocol
 from cts_core.settings import Names, Settings, spelt_as
 from cts_core.sources import Source
@@ -183,7 +184,7 @@ class Study(Settings):
 
     def method(self, name: str) -> Method:
         """The method called `name` or `name@source`, with this study's settings."""
-        name, _, source = name.partition("@")
+        name, source = split_source(name)
         if name not in METHODS:
             raise unknown("method", name, METHODS, "CTS")
         if source and source not in self.sources:

@@ -102,7 +102,9 @@ def forest(results: Reportable, outcome: str, method: str, metric: str, fraction
     overall = results.across_sites(outcome, fraction, [method]).query("metric == @metric")
     if rows.empty:
         return Exhibit(title, "", pd.DataFrame())
-    table = pd.DataFrame({"Site": rows["site"], "Stays": rows["n"], "Events": rows["events"]}).dropna(axis=1, how="all")
+    table = pd.DataFrame({"Site": rows["site"], "Stays": rows["n"]})
+    if results.kind(outcome).link.is_risk:
+        table["Events"] = rows["events"]
     table = table.assign(**estimated(about.label, rows), Weight=rows["weight"], **{"Pooled as one": rows["together"]})
     drawn = rows.loc[rows["n"].nlargest(_MAX_ROWS).index.sort_values()]
     caption = f"“{results.label(method)}”, with 95% intervals."

@@ -8,6 +8,7 @@ from cts_core.data.periods import in_order, periods_of
 from cts_core.errors import InputError
 from cts_core.messages import Message
 from cts_core.methods import METHODS
+from cts_core.methods.base import split_source, with_source
 from cts_core.settings import casefolded
 from cts_core.studies.design import design
 from cts_core.studies.drift.assessment import Assessment, assess
@@ -44,8 +45,8 @@ def remedy_study(results: Results, outcome: str | None = None) -> Study:
     tables, column, unit = plan.loaded.tables, plan.target.cohort.period or "", study.protocol.period_unit
     written = periods_of(tables, column, "month" if unit == "quarter" else unit)  # `where` knows no quarters.
     where = study.target.where | {column: in_order(written[np.isin(periods_of(tables, column, unit), wanted)])}
-    source = state.method.partition("@")[2]
-    names = [f"{name}@{source}" if source else name for name in _UPDATES if name in METHODS]
+    source = split_source(state.method).source
+    names = [with_source(name, source) for name in _UPDATES if name in METHODS]
     updates = [name for name in names if not plan.refusal(plan.arms_of(name)[0], outcome)]
     return study.with_(
         methods=[state.method, *updates],

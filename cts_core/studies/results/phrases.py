@@ -39,8 +39,11 @@ class Phrases:
     @property
     def scarce(self) -> str:
         """What the test has fewest of."""
-        stays, _, events = self.evidence.tested
-        return "patients without the event" if events > stays / 2 else self.evidence.kind.words.scarce
+        kind = self.evidence.kind
+        tested = self.evidence.tested
+        if kind.link.is_risk and tested.events > tested.stays / 2:
+            return "patients without the event"
+        return kind.words.scarce
 
     @property
     def threshold(self) -> Message:

@@ -133,7 +133,8 @@ def _settling(say: Phrases, choice: Choice) -> Iterator[Message]:
         )
     elif needed:
         among = Message()
-        if size.events > LARGEST_HIDDEN:  # These two numbers together would give a smaller count away.
+        # Together, the further events and the further patients would give a smaller count of events away.
+        if evidence.kind.link.is_risk and size.events > LARGEST_HIDDEN:
             among = Message("(some {patients} patients)", patients=about(needed * size.patients / size.events))
         yield Message(
             "Testing on about {needed:,.0f} more {scarce}",

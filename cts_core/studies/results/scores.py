@@ -10,6 +10,7 @@ import pandas as pd
 
 from cts_core.evaluation.scoring import HeldOut
 from cts_core.message_columns import messages_in, values_column, with_messages
+from cts_core.methods.base import split_source
 from cts_core.outcomes.binary import Binary
 from cts_core.stats.comparisons import corrected_p, shared_tail
 from cts_core.stats.estimates import FEW_EVENTS, Estimate
@@ -159,7 +160,7 @@ def pairs(selection: Selection, reference: str | None = None) -> list[tuple[str,
     local = [method for method in scored if run.role(method) == "local"]
     if not 0 < len(local) < len(scored):
         return list(combinations(scored, 2))
-    between_sources = [(a, b) for a, b in combinations(scored, 2) if a.partition("@")[0] == b.partition("@")[0]]
+    between_sources = [(a, b) for a, b in combinations(scored, 2) if split_source(a).name == split_source(b).name]
     return [*product([method for method in scored if method not in local], local), *between_sources]
 
 

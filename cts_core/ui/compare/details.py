@@ -7,6 +7,7 @@ from typing import Any
 
 import streamlit as st
 
+from cts_core.methods.base import split_source
 from cts_core.report import clinical, comparisons, equations, performance
 from cts_core.report.selection import Shown
 from cts_core.studies.equations import equation_path
@@ -53,8 +54,8 @@ def _scores(view: Shown, fraction: float) -> None:
     kind = view.results.kind(view.outcome)
     metrics = dict.fromkeys([*kind.headline_metrics, kind.calibration_metrics[0], view.metric])
     show(view.with_every_method().exhibit(performance.scores, fraction=fraction, metrics=tuple(metrics)))
-    shown = {name.partition("@")[0] for name in view.methods}
-    with_each_source = tuple(name for name in view.results.methods if name.partition("@")[0] in shown)
+    shown = {split_source(name).name for name in view.methods}
+    with_each_source = tuple(name for name in view.results.methods if split_source(name).name in shown)
     show(
         replace(view, methods=with_each_source).exhibit(comparisons.differences, fraction=fraction, metric=view.metric)
     )

@@ -6,6 +6,7 @@ import streamlit as st
 
 from cts_core.messages import Message
 from cts_core.methods import METHODS
+from cts_core.methods.base import split_source
 from cts_core.report import style
 from cts_core.studies.design import Design
 from cts_core.studies.study import Study, presets
@@ -57,7 +58,7 @@ def methods_form(plan: Design, approach: Approach, base: Study | None, preset: s
     if contexts and all(each.same_patients for each in contexts) and not all(each.same_outcome for each in contexts):
         # A model of another outcome is no fair stand-in for one of this outcome.
         usual = [name for name in usual if METHODS[name].role not in ("borrowed", "recalibrated")]
-    earlier = [name.partition("@")[0] for name in base.methods] if base else []
+    earlier = [split_source(name).name for name in base.methods] if base else []
     wanted = earlier if base else [own, *presets()[preset]["methods"]] if preset else usual
     possible = [name for name in dict.fromkeys([*wanted, *METHODS]) if not obstacles[name]]
     default = [name for name in possible if name in wanted]
