@@ -2,11 +2,12 @@
 
 from collections.abc import Collection, Iterable, Mapping
 
+from cts_core.data.disclosure import WITHHELD, undated
 from cts_core.data.expressions import Expression
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
 from cts_core.issues import Issue, loss, rows_lost
-from cts_core.messages import Column, Message
+from cts_core.messages import Column, Message, Revealing
 from cts_core.settings import casefolded
 
 Derived = Mapping[str, str]
@@ -55,7 +56,13 @@ def check_categories(expression: Expression, tables: Tables) -> list[Issue]:
         if not others_occur:
             commonest = ", ".join(f"'{value}'" for value in tables.stays[column].value_counts().index[:12])
             raise InputError(f"No stay has {listed} in '{column}', as {expression} expects. It holds {commonest}.")
-        what = Message("No stay was chosen or left out by {listed}, as none has it. Check its spelling", listed=listed)
+        # A report withholds a rule's ids and dates, so it must not print them here either.
+        names_a_patient = casefolded(expression.columns) & casefolded(tables.identifiers)
+        shown = WITHHELD if names_a_patient else undated(listed)
+        what = Message(
+            "No stay was chosen or left out by {listed}, as none has it. Check its spelling",
+            listed=Revealing(listed, instead=shown),
+        )
         warnings.append(loss("absent-value", what, Column(column), [column]))
     return warnings
 

@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 
 from cts_core.data.cohort import Cohort
 from cts_core.data.derived import needed
+from cts_core.data.disclosure import PublicWording
 from cts_core.errors import InputError
 
 STAYS = """id,kilos,metres,went,icd
@@ -70,3 +71,15 @@ def test_a_derivation_carries_no_outcome_or_ignored_column_into_the_predictors(c
 def test_mistakes_are_explained(cohort, keys, message):
     with pytest.raises(InputError, match=message):
         cohort.with_(**keys).load()
+
+
+@pytest.mark.parametrize(
+    ("condition", "secret"),
+    [("mrn not in ('A-1', 'A-7777')", "A-7777"), ("went not in ('Home', '2021-03-04')", "2021-03-04")],
+)
+def test_a_report_repeats_no_id_or_date_that_a_rule_looked_for_in_vain(cohort, condition, secret):
+    cohort.stays.write_text("id,mrn,went\n" + "".join(f"{i},A-{i},{'Home' if i % 2 else 'Ward'}\n" for i in range(60)))
+    tables = cohort.with_(include={"keep": [condition]}).load()
+    (issue,) = (issue for issue in tables.issues if issue.code == "absent-value")
+    assert secret in issue.message
+    assert secret not in PublicWording().say(issue.message)
