@@ -14,6 +14,7 @@ from cts_core.studies.describe import describe
 from cts_core.studies.design import design
 from cts_core.studies.study import Study
 from tests.cohorts import cohort_of
+from tests.messages import values_of
 
 N = 800
 
@@ -34,8 +35,10 @@ def stopped(study):
     return {finding.variable for finding in audit(design(study)) if finding.stops}
 
 
-def said(study):
-    return "\n".join(finding.message for finding in audit(design(study)))
+def reported(study, code):
+    """The one finding with this code."""
+    (finding,) = (finding for finding in audit(design(study)) if finding.code == code)
+    return finding
 
 
 GIVEAWAYS = {
@@ -56,7 +59,8 @@ def test_a_giveaway_stops_until_trusted(tmp_path, kind):
     assert stopped(study_of(tmp_path, stays)) == {"z"}
     trusting = study_of(tmp_path, stays, trusted=["Z"])
     assert not stopped(trusting)
-    assert "marked as trusted" in said(trusting)
+    giveaway = reported(trusting, "giveaway")
+    assert giveaway.trusted and giveaway.columns == ("z",)
 
 
 def test_giveaways_among_measurements_count_only_within_the_window(tmp_path):
@@ -147,7 +151,7 @@ def test_another_cohorts_units_and_names_need_confirming(tmp_path):
     assert stopped(study()) == {"Creatinine", "dose"}
     convert = next(finding for finding in audit(design(study())) if finding.variable == "Creatinine").remedies[0]
     assert convert.keys == {"match": {"creatinine": {"to": "Creatinine", "scale": pytest.approx(88.4, abs=0.1)}}}
-    assert 'hr = { to = "Puls" }' in said(study())
+    assert reported(study(), "unconfirmed-match").values["lines"] == 'hr = { to = "Puls" }'
     assert stopped(study(match={"creatinine": "Creatinine", "dose": {"to": "dose", "scale": 0.001}})) == {"Creatinine"}
     match = {"creatinine": {"to": "Creatinine", "scale": 88.4}, "dose": {"to": "dose", "scale": 0.001}, "hr": "Puls"}
     assert not stopped(study(match=match))
@@ -166,12 +170,11 @@ def test_shift_and_shared_patients_warn(tmp_path):
     ours = patients(1)
     theirs = pd.concat([patients(2).assign(x=lambda frame: frame["x"] + 2), ours[:100]])
     study = study_of(tmp_path, ours, source={"cohort": cohort_of(tmp_path, theirs, name="theirs")})
-    assert "differ markedly in 'x'." in said(study)
-    assert "kept out" in said(study)
+    assert reported(study, "shift").values["names"] == ["x"]
+    assert reported(study, "shared-patients").values == {"count": 100}
     theirs["id"] = range(len(theirs))
-    assert "exact twins" in said(
-        study_of(tmp_path, ours, source={"cohort": cohort_of(tmp_path, theirs, name="theirs")})
-    )
+    study = study_of(tmp_path, ours, source={"cohort": cohort_of(tmp_path, theirs, name="theirs")})
+    assert reported(study, "twins").values == {"count": 100, "stays": 900}
 
 
 def test_the_promised_interval_is_about_the_real_one():
@@ -248,5 +251,5 @@ def test_impossible_values_and_mixed_units_do_not_corrupt_a_fit(tmp_path):
         model = Model.load(tmp_path / f"{name}-run" / "models" / "y" / "linear.cts")
         found[name] = np.append(held_out, model.predict(tmp_path / "clean.csv")["prediction"])
     np.testing.assert_allclose(found["dirty"], found["clean"], atol=1e-4)
-    assert "°F in 115 of the stays" in said(study)
-    assert "resp 16" in said(study)
+    assert values_of(reported(study, "mixed-units").message)["others"] == [{"unit": "°F", "count": 115}]
+    assert values_of(reported(study, "implausible").message)["counts"] == [{"name": "resp", "count": 16}]

@@ -10,7 +10,6 @@ from sklearn.metrics import roc_auc_score
 
 from cts_core import Study, run
 from cts_core.cli import main
-from cts_core.errors import InputError
 from cts_core.features.base import Inputs
 from cts_core.issues import DataError
 from cts_core.studies.audit import audit, stop_on
@@ -18,6 +17,7 @@ from cts_core.studies.audit.association import auroc
 from cts_core.studies.describe import flow
 from cts_core.studies.design import design
 from tests.cohorts import cohort_of
+from tests.messages import refused, values_of
 
 N = 600
 
@@ -214,7 +214,7 @@ def test_a_run_says_what_was_trusted_and_what_was_left_out(tmp_path, capsys):
     (path := tmp_path / "study.toml").write_text(study.to_toml())
     assert main(["run", str(path), "--out", str(tmp_path / "out")]) == 0
     printed = capsys.readouterr()
-    assert "false alarm: 'z' gives away 'y'" in printed.out
+    assert "false alarm: 'z' gives away 'y'" in printed.out and "marked as trusted" in printed.err
     assert "read as missing: b (20" in printed.err and "left out: 'when'" in printed.err
     assert not any("clotted" in each.summary for each in run(study, tmp_path / "out").manifest.findings)
 
@@ -225,10 +225,12 @@ def test_a_model_that_has_seen_some_of_the_patients_is_refused(tmp_path):
     source = {"model": str(tmp_path / "out" / "models" / "y" / "linear.cts")}
     assert not design(study_of(tmp_path, new, source)).notes[1:]
     for stays in (pd.concat([old, new[:1]]), pd.concat([old[:300], new]).sample(frac=1, random_state=0)):
-        with pytest.raises(InputError, match="trained on about"):
+        with refused(stays=len(stays)) as refusal:
             design(study_of(tmp_path, stays.assign(id=range(len(stays))), source))
+        # The ids are new, so the count is an estimate that rests on no file of them.
+        assert values_of(refusal.value).keys() == {"count", "stays"}
     # For another outcome it matters only that it has not seen the tested patients.
     other = study_of(tmp_path, old.assign(z=old["b"] > 0), source, outcome="z", ignore=["y"])
     design(other)
-    with pytest.raises(InputError, match="trained on 420 of these 600"):
+    with refused(count=420, stays=600):
         design(other.with_(protocol={"kind": "k-fold"}))
