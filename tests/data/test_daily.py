@@ -12,6 +12,7 @@ from cts_core.data.tables import Tables, make_events
 from cts_core.errors import InputError
 from cts_core.features.base import Column
 from cts_core.features.sparse import Latest
+from tests.messages import refused
 
 SIMULATED = Daily(creatinine="creatinine", drugs=[*DRUGS, "procedure"], trends=["systolic_pressure"])
 
@@ -105,19 +106,16 @@ def test_a_measured_zero_is_not_a_gap():
     assert Latest().compute(replace(stay, stays=stay.stays * 0)).values.nnz == 3
 
 
-@pytest.mark.parametrize(
-    ("settings", "message"),
-    [
-        ({"creatinine": "creatinin"}, "Did you mean 'creatinine'"),
-        ({"drugs": ["aspirin"]}, "no column 'aspirin'"),
-        ({"trends": ["procedure"]}, "'procedure' is not a number"),
-    ],
-)
-def test_mistakes_are_named(settings, message):
-    with pytest.raises(InputError, match=message):
-        SIMULATED.with_(**settings).rows(simulate(30))
+def test_mistakes_are_named():
+    tables = simulate(30)
+    with refused(name="'creatinin'", nearest="creatinine"):
+        SIMULATED.with_(creatinine="creatinin").rows(tables)
+    with refused(kind="column", name="'aspirin'"):
+        SIMULATED.with_(drugs=["aspirin"]).rows(tables)
+    with pytest.raises(InputError, match="'procedure' is not a number"):
+        SIMULATED.with_(trends=["procedure"]).rows(tables)
 
 
 def test_records_shorter_than_a_day_are_explained():
-    with pytest.raises(InputError, match="no day to predict on"):
+    with refused(hour=24, last_day=7):
         labels(one_stay((2, 0.8), end=5), "aki_stage1_24h")

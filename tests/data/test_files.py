@@ -14,6 +14,7 @@ from cts_core.data.roles import guess_roles
 from cts_core.data.tables import make_events
 from cts_core.errors import InputError
 from cts_core.io.format import Ambiguous
+from tests.messages import holding, refused
 
 STAYS = """stay_id,patient_id,in_time,sex
 007,a,2021-03-23 10:00,Male
@@ -61,7 +62,7 @@ def test_long_and_wide_give_the_same_measurements(files, events):
     assert measured(tables) == MEASURED
     assert tables.levels == {"oxygen": ("Mask", "None")}
     pd.testing.assert_frame_equal(tables.events, make_events(**tables.events))
-    assert "no measurements, which are kept: 1 of 3" in said(tables)
+    assert holding(tables.notes, count=1, total=3)
 
 
 def test_columns_are_named_in_any_letter_case(files):
@@ -73,7 +74,7 @@ def test_timestamps_become_hours_since_admission(files):
     events = "stay_id,charttime,hr\n007,23/03/2021 11:30,80\n07,02/04/2021 00:30,90\n7,02/05/2021 07:00,70\n"
     tables = files(events=events).read()
     assert tables.events["hour"].tolist() == [1.5, 2, -1]
-    assert "before admission, which are kept: 1" in said(tables)
+    assert holding(tables.notes, file="events.csv", count=1)
     with pytest.raises(Ambiguous) as doubt:
         files(events=events, admitted=None).read()
     assert list(doubt.value.answers.values()) == [{"admitted": "in_time"}]
@@ -84,7 +85,7 @@ def test_a_date_and_a_time_of_day_in_two_columns_are_one_moment(files, time):
     stays = "id,admit_date,admit_time\n1,2021-03-23,22:00\n"
     tables = files(stays, "id,date,time,hr\n1,2021-03-24,1:30 AM,80\n", time=time).read()
     assert measured(tables) == [["1", 3.5, "hr", 80]]
-    with pytest.raises(InputError, match="times of day"):
+    with refused(time="time", date="date", file="events.csv"):
         files(stays, "id,date,hr,time\n1,2021-03-24,80,01:30\n").read()
 
 
@@ -129,8 +130,9 @@ def test_a_missing_code_can_be_named_for_one_half_of_a_pressure(files):
 
 
 def test_numbers_that_may_be_diagnoses_are_asked_about(files):
-    with pytest.raises(Ambiguous, match="two ways"):
+    with refused("numbers-or-codes", "dx", error=Ambiguous) as doubt:
         files("id,dx\n1,250.0\n2,250.00\n").read()
+    assert list(doubt.value.answers.values()) == [{"numbers": ["dx"]}, {"text": ["dx"]}]
     assert files("id,icd9\n1,428.0\n2,486\n").read().stays["icd9"].tolist() == ["428.0", "486"]
 
 
@@ -174,7 +176,7 @@ def test_each_unit_makes_a_variable_of_its_own(files):
 
 def test_words_among_a_stays_numbers_are_asked_about(files):
     cohort = files("bed\n1\n2\n4A\n")
-    with pytest.raises(Ambiguous, match="'4A' .line 4") as doubt:
+    with refused("numbers-or-codes", "bed", error=Ambiguous, example="'4A' (line 4 of stays.csv)") as doubt:
         cohort.read()
     as_numbers, as_text = (cohort.with_(**answer).read().stays["bed"] for answer in doubt.value.answers.values())
     np.testing.assert_array_equal(as_numbers, [1, 2, np.nan])
@@ -196,13 +198,9 @@ def test_stays_without_a_patient_id_share_no_patient(files):
 @pytest.mark.parametrize(
     ("stays", "events", "keys", "message"),
     [
-        ("stay_id,x\n1,2\n2,3\n\n1,4\n", None, {}, "'1' is in line 2 .* again in line 5"),
         ("stay_id,x\n1,2\n,3\n", None, {}, "line 3 .* has no id"),
         ("stay_id,x\n1.23457E+11,2\n", None, {}, "rounded the ids"),
         ("stay_id,x\n", None, {}, "no rows"),
-        ("stay_id,admit_date\n1,44260\n", None, {}, "date that lost its format"),
-        (STAYS, None, {"id": "stay"}, "no column 'stay' .* Did you mean 'stay_id'"),
-        (STAYS, None, {"missing": {"sx": ["?"]}}, "no column 'sx'"),
         (STAYS, WIDE, {"time": None}, "`time`"),
         (STAYS, LONG, {"variable": None, "value": None}, "`variable` and `value`"),
         (STAYS, "stay_id,hour,hr\n1,1,80\n", {}, "No id in the column"),
@@ -214,6 +212,17 @@ def test_stays_without_a_patient_id_share_no_patient(files):
 def test_mistakes_are_named(files, stays, events, keys, message):
     with pytest.raises(InputError, match=message):
         files(stays, events, **keys).read()
+
+
+def test_a_repeated_id_a_serial_date_and_an_unknown_column_are_named(files):
+    with refused(stay="1", place="line 2 of stays.csv", other_place="line 5 of stays.csv"):
+        files("stay_id,x\n1,2\n2,3\n\n1,4\n").read()
+    with refused("serial-date", "admit_date"):
+        files("stay_id,admit_date\n1,44260\n").read()
+    with refused(kind="column", name="'stay'", nearest="stay_id"):
+        files(id="stay").read()
+    with refused(kind="column", name="'sx'"):
+        files(missing={"sx": ["?"]}).read()
 
 
 def test_roles_are_guessed_from_values_where_names_do_not_tell(files):

@@ -12,6 +12,7 @@ from cts_core.data.recoding import Match, apply_matches
 from cts_core.data.simulated import simulate
 from cts_core.errors import InputError
 from tests.cohorts import tables_of
+from tests.messages import refused
 
 
 def values(tables):
@@ -170,5 +171,5 @@ def test_each_real_patient_alone_is_never_read_in_a_wrong_unit(real_data):
 
 def test_a_match_made_for_another_pair_is_refused():
     donor = tables_of({"scr": np.linspace(0.6, 2.5, 40)})
-    with pytest.raises(InputError, match="made for another cohort"):
+    with refused(name="scr", scale=88.4, unit="mg/dL"):
         propose(donor, standard(), {"scr": Match(to="creatinine", scale=88.4)})

@@ -12,6 +12,7 @@ from cts_core.errors import InputError
 from cts_core.outcomes import read_outcome
 from cts_core.studies.study import Study
 from tests.cohorts import cohort_of, tables_of
+from tests.messages import refused
 
 NAN = np.nan
 
@@ -33,16 +34,16 @@ def test_other_events_are_named(column, event):
 
 
 @pytest.mark.parametrize(
-    ("column", "event", "complaint"),
+    ("column", "event", "code", "values"),
     [
-        (["alive", "dead"], None, "Say which is the event"),
-        ([1, 2], None, "Say which is the event"),
-        (["alive", "dead"], "died", "never 'died'"),
-        (["yes", "no", "unknown"], None, "3 values"),
+        (["alive", "dead"], None, "which-event", {}),
+        ([1, 2], None, "which-event", {}),
+        (["alive", "dead"], "died", None, {"name": "y", "named": "died"}),
+        (["yes", "no", "unknown"], None, "outcome-values", {"number": 3}),
     ],
 )
-def test_an_unclear_outcome_is_explained(column, event, complaint):
-    with pytest.raises(InputError, match=complaint):
+def test_an_unclear_outcome_is_explained(column, event, code, values):
+    with refused(code, "y", **values):
         outcome(tables_of({"y": column}), "y", event)
 
 

@@ -4,6 +4,7 @@ import pytest
 from cts_core.errors import InputError
 from cts_core.outcomes import read_outcome
 from tests.cohorts import cohort_of
+from tests.messages import refused
 
 STAYS = {
     "id": list("abcdef"),
@@ -37,7 +38,7 @@ def test_a_rule_without_its_column_is_an_error_unless_from_a_preset(tmp_path):
 
 
 def test_a_rule_that_nobody_meets_is_named(tmp_path):
-    with pytest.raises(InputError, match="Aged 90 or over"):
+    with refused(low=90):
         cohort_of(tmp_path, STAYS, include={"min_age": 90}).load()
 
 

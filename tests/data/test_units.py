@@ -6,6 +6,7 @@ from cts_core.data.dictionary import conversion, dictionary, recognise
 from cts_core.data.units import clean, known_units
 from cts_core.errors import InputError
 from tests.cohorts import cohort_of, tables_of
+from tests.messages import holding, refused, values_of
 
 
 @pytest.mark.parametrize(
@@ -121,7 +122,7 @@ def test_mixed_temperatures_and_an_impossible_rate(tmp_path):
     assert_allclose(tables.stays["temp"], [36.8, 37.1667, 37.1], atol=1e-4)
     assert_array_equal(tables.stays["resp rate"], [18, np.nan, 22])
     assert (tables.converted, tables.implausible) == ({"temp": {"°F": ["2"]}}, {"resp rate": 1})
-    assert sum("1 of 3 values" in note for note in tables.notes) == 2
+    assert [values_of(note)["name"] for note in holding(tables.notes, count=1, total=3)] == ["temp", "resp rate"]
 
 
 def test_a_lone_odd_creatinine_is_blanked_but_a_common_one_converted():
@@ -159,7 +160,7 @@ def test_a_declared_unit_is_checked():
     tables = tables_of({"hr": [80, 900], "weight": [170, 180], "score": [1, 2]})
     assert clean(tables, {"Weight": "LBS"}).units["weight"] == "lb"
     assert clean(tables, {"hr": "other"}).stays["hr"].count() == 2
-    with pytest.raises(InputError, match="choose from: kg, lb"):
+    with refused(name="weight", text="stone", choices="kg, lb, g"):
         clean(tables, {"weight": "stone"})
     with pytest.raises(InputError, match="not in the dictionary"):
         clean(tables, {"score": "kg"})
