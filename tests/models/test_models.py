@@ -15,6 +15,7 @@ from cts_core.data.simulated import write_cohort
 from cts_core.models import archive
 from cts_core.studies.design import design
 from tests.cohorts import cohort_of
+from tests.messages import refused
 
 pytestmark = pytest.mark.xdist_group("models")
 ONCE = {"kind": "holdout", "fractions": [1.0]}
@@ -128,10 +129,10 @@ def test_another_hospital_adapts_the_file_without_the_sources_rows(shared, tmp_p
 
 def test_a_model_is_refused_on_its_own_stays_or_without_the_needed_network(shared, tmp_path):
     study, path = shared
-    with pytest.raises(InputError, match="trained on 490 of these 700 stays"):
+    with refused(count=490, stays=700):
         design(study.with_(source={"model": str(path)}))
     other = study.with_(cohort=cohort_of(tmp_path, hospital(3), text=["ward"]), methods=["da"])
-    with pytest.raises(InputError, match="this study's event is '0'"):
+    with refused(name="died", theirs="1", ours="0"):
         design(other.with_(source={"model": str(path)}, target={"outcomes": ["died"], "event": {"died": 0}}))
     with pytest.raises(InputError, match="holds no model of the kind"):
         design(other.with_(source={"model": str(path.with_name("xgboost.cts"))}))
@@ -142,7 +143,7 @@ def test_a_model_is_refused_on_the_stays_that_it_borrowed_from(shared, tmp_path)
     second = first.with_(cohort=cohort_of(tmp_path, hospital(2).drop(columns=["name", "vendor", "ward"])))
     for source, count in (({"model": str(path)}, 490), ({"cohort": first.cohort}, 700)):
         run(second.with_(methods=["transported-gbm"], source=source), tmp_path / "out", replace=True)
-        with pytest.raises(InputError, match=f"trained on {count} of these 700 stays"):
+        with refused(count=count, stays=700):
             design(first.with_(source={"model": str(tmp_path / "out/models/died/transported-gbm.cts")}))
 
 
@@ -184,7 +185,7 @@ def test_a_score_column_is_a_source_and_no_predictor(tmp_path, points):
     elsewhere = study.with_(methods=["as-is"], source=handed_on)
     run(elsewhere.with_(cohort=cohort_of(tmp_path, other.rename(columns=str.upper), name="other")), tmp_path / "again")
     gaps = other.assign(vendor=other["vendor"].mask(other.index < 20))
-    with pytest.raises(InputError, match="needs the score 'vendor', which 20 of"):
+    with refused(what="the score 'vendor'", lacking=20):
         design(elsewhere.with_(cohort=cohort_of(tmp_path, gaps, name="other")))
     with pytest.raises(InputError, match="builds on the score 'vendor'"):
         design(elsewhere.with_(cohort=cohort_of(tmp_path, other.drop(columns="vendor"), name="other")))

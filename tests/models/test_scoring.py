@@ -7,13 +7,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import expit
 
-from cts_core import InputError, Model, Study, run
+from cts_core import Model, Study, run
 from cts_core.cli import main
 from cts_core.models.alignment import align
 from cts_core.models.checks import check_file, check_rows
 from cts_core.models.intake import new_patients
 from cts_core.models.refusal import Misfit
 from tests.cohorts import cohort_of
+from tests.messages import refused
 
 pytestmark = pytest.mark.xdist_group("scoring")
 ONCE = {"fractions": [1.0], "repeats": 1}
@@ -78,27 +79,30 @@ def test_similar_patients_with_ordinary_gaps_are_scored(predict):
 
 
 @pytest.mark.parametrize(
-    ("column", "value", "reason"),
+    ("column", "value", "code"),
     [
-        ("creatinine", 97, "creatinine is outside"),
-        ("age", 3, "age is outside"),
-        ("marker", -9, "marker is outside"),
-        ("marker", 0.15, "marker is outside"),
-        ("ward", "north", "ward has a category"),
-        ("shock", 2, "shock is neither 0 nor 1"),
-        ("creatinine", np.nan, "creatinine is missing"),
-        (["age", "smoker", "shock", "creatinine", "crp", "marker", "weight"], np.nan, "too few"),
+        ("creatinine", 97, "range"),
+        ("age", 3, "range"),
+        ("marker", -9, "range"),
+        ("marker", 0.15, "range"),
+        ("ward", "north", "category"),
+        ("shock", 2, "category"),
+        ("creatinine", np.nan, "gap"),
+        (["age", "smoker", "shock", "creatinine", "crp", "marker", "weight"], np.nan, "incomplete"),
     ],
 )
-def test_a_row_that_the_model_cannot_vouch_for_gets_its_reason_and_spoils_no_other(predict, column, value, reason):
+def test_a_row_that_the_model_cannot_vouch_for_gets_its_reason_and_spoils_no_other(predict, column, value, code):
     stays = patients(2)
     sound = predict(stays)
     stays.loc[3, column] = value
     table = predict(stays)
-    assert np.isnan(table.loc[3, "prediction"]) and reason in table.loc[3, "problem"]
+    assert np.isnan(table.loc[3, "prediction"])
     pd.testing.assert_frame_equal(table.drop(3), sound.drop(3), atol=1e-6)
-    with pytest.raises(Misfit, match=f"(?i){reason}"):
+    with refused(code, *([] if code == "incomplete" else [column]), error=Misfit) as refusal:
         predict(stays.loc[[3]])
+    # Among other rows, its first reason is the one for which it is refused alone.
+    reason = table.loc[3, "problem"].split("; ")[0]
+    assert reason and reason.casefold() in refusal.value.issues[0].cause.casefold()
 
 
 @pytest.mark.slow
@@ -140,10 +144,10 @@ def test_the_command_refuses_a_file_and_takes_the_mapping(model, predict, tmp_pa
 
 def test_a_column_that_the_model_relies_on_must_be_there_unless_waived(predict):
     stays = patients(5).drop(columns="crp")
-    with pytest.raises(Misfit, match="crp is missing, and the model relies on it"):
+    with refused("gap", "crp", error=Misfit):
         predict(stays)
     assert predict(stays, trusted=["crp"])["prediction"].notna().all()
-    with pytest.raises(InputError, match="such as 'high'"):
+    with refused(name="marker", word="high"):
         predict(patients(5).assign(marker="high"))
 
 
@@ -159,9 +163,9 @@ def test_a_patients_risk_does_not_depend_on_who_else_is_in_the_file(predict, oth
 
 def test_a_built_in_model_refuses_children_and_an_age_alone(predict):
     built_in = Model.load("icu-mortality")
-    with pytest.raises(Misfit, match="age is outside"):
+    with refused("range", "age", error=Misfit):
         predict(pd.DataFrame({"id": [1], "age": 2, "heart_rate": 130, "creatinine": 0.4}), by=built_in)
-    with pytest.raises(Misfit, match="Too few"):
+    with refused("incomplete", error=Misfit):
         predict(pd.DataFrame({"id": [1, 2], "age": 70}), by=built_in)
 
 
@@ -177,8 +181,10 @@ def test_times_in_another_unit_or_after_the_window_are_caught(tmp_path, predict)
     assert expected["prediction"].notna().all()
     for unit, factor in (("minutes", 60), ("days", 1 / 24)):
         other = events.assign(hour=events["hour"] * factor)
-        with pytest.raises(Misfit, match=f"time_unit={unit}"):
+        with refused("time", error=Misfit) as refusal:
             predict(stays, other, by)
+        assert {"time_unit": unit} in [remedy.keys for remedy in refusal.value.issues[0].remedies]
+        assert f"time_unit={unit}" in str(refusal.value)
         np.testing.assert_allclose(predict(stays, other, by, time_unit=unit)["prediction"], expected["prediction"], 0.2)
     first = events["id"] == stays.loc[0, "id"]
     late = predict(stays, events.assign(hour=events["hour"] + 30 * first), by)

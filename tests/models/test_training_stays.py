@@ -8,11 +8,12 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from cts_core import InputError, Study, run
+from cts_core import Study, run
 from cts_core.models.equation import Equation
 from cts_core.models.training_stays import recognised, table_of
 from cts_core.studies.design import design
 from tests.cohorts import cohort_of, tables_of
+from tests.messages import refused
 
 ALL = {"kind": "k-fold", "folds": 2, "fractions": [1.0], "repeats": 1}
 
@@ -81,10 +82,10 @@ def test_a_run_in_the_workspace_is_found_from_any_copy_of_its_model_or_equation(
     sources += [{"equation": str(shutil.copy(models / "linear.toml", tmp_path))}, {"equation": keys}]
     stays = pd.concat([hospital(0, prefix="stay")[:7].round({"mass": 0}), hospital(1, 100)])
     for source in sources:
-        with pytest.raises(InputError, match="trained on 7 of these 107 stays"):
+        with refused(count=7, stays=107):
             design(study_of(tmp_path, stays, source))
         design(study_of(tmp_path, hospital(1, prefix="stay"), source))
-    with pytest.raises(InputError, match="trained on 7 of these 107 stays"):
+    with refused(count=7, stays=107):
         renamed = stays.rename(columns=lambda name: name if name in ("id", "died") else f"{name}_0")
         columns = {name: {"value": f"{name}_0", "unit": keys["units"].get(name)} for name in stays.columns[1:-1]}
         design(study_of(tmp_path, renamed, {"equation": keys, "columns": columns}))
@@ -95,7 +96,7 @@ def test_the_stays_behind_a_borrowed_equation_count_too_and_no_file_holds_an_id(
     run(study_of(tmp_path, hospital(1, prefix="other"), source, "recalibrated", "second"), tmp_path / "out")
     model = tmp_path / "out/models/died/recalibrated.cts"
     for seed, prefix in enumerate(["stay", "other"]):
-        with pytest.raises(InputError, match="trained on 300 of these 300 stays"):
+        with refused(count=300, stays=300):
             design(study_of(tmp_path, hospital(seed, prefix=prefix), {"model": str(model)}))
     with zipfile.ZipFile(model) as archive:
         content = b"".join(map(archive.read, archive.namelist())) + model.with_suffix(".toml").read_bytes()
@@ -120,5 +121,5 @@ def test_a_watched_equation_leaves_out_its_training_stays(models, tmp_path):
 def test_a_run_outside_the_workspace_is_found_from_a_copy_of_its_equation(home, tmp_path):
     run(study_of(tmp_path, hospital(0), method="linear", name="old"), tmp_path / "out")
     copy = shutil.copy(tmp_path / "out/models/died/linear.toml", tmp_path / "theirs.toml")
-    with pytest.raises(InputError, match="trained on 300 of these 300 stays"):
+    with refused(count=300, stays=300):
         design(study_of(tmp_path, hospital(0), {"equation": str(copy)}))
