@@ -172,7 +172,7 @@ def test_meds(read):
         ["1-2", 0, "HOSPITAL_ADMISSION//URGENT", 1],
         ["1-2", 30, "TEMP", 39],
     ]
-    assert "no stay: 1" in " ".join(tables.notes)
+    assert [(issue.code, issue.values) for issue in tables.issues].count(("rows-lost", {"count": 1})) == 1
 
 
 def test_meds_labels_end_what_may_be_read(read):

@@ -38,7 +38,8 @@ def test_a_record_is_a_stay_and_what_repeats_is_named(export):
     tables = cohort.read()
     assert tables.stays["site"].to_dict() == {"1": 2, "2": 1, "3": 2}
     assert "base_complete" not in cohort.predictors(tables)
-    assert "lab_date, creatinine, vital_date, pulse" in " ".join(tables.notes)
+    (unread,) = (issue for issue in tables.issues if issue.code == "columns-unread")
+    assert unread.columns == ("lab_date", "creatinine", "vital_date", "pulse")
 
 
 @pytest.mark.parametrize("guessed", [True, False])

@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 from cts_core.data.files import Files
 from cts_core.errors import InputError
 from cts_core.io.opening import read_table
+from tests.messages import refused, values_of
 
 FRAME = pd.DataFrame(
     {
@@ -48,7 +49,7 @@ def test_the_missing_codes_of_spss_are_blank_and_counted(tmp_path):
     read = read_table(tmp_path / "stays.zsav")
     assert_array_equal(read["packs"], [20, np.nan, np.nan, 0])
     assert read["ward"].isna().tolist() == [False, True, False, False]
-    assert "packs (2, such as '-9')" in read.attrs["notes"][0]
+    assert {"column": "packs", "cells": 2, "example": "-9"} in values_of(read.attrs["notes"][0])["details"]
 
 
 def test_single_precision_in_stata_keeps_its_decimals(tmp_path):
@@ -60,8 +61,9 @@ def test_single_precision_in_stata_keeps_its_decimals(tmp_path):
 def test_a_file_that_is_cut_short_is_named(tmp_path, kind):
     WRITERS[kind](FRAME, path := tmp_path / "stays")
     path.write_bytes(path.read_bytes()[:300])
-    with pytest.raises(InputError, match="stays cannot be read as a file of"):
+    with refused(file="stays") as refusal:
         read_table(path)
+    assert values_of(refusal.value).keys() == {"file", "program", "error"}
 
 
 def test_a_crash_of_the_library_is_a_message(tmp_path, monkeypatch):

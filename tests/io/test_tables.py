@@ -16,6 +16,7 @@ from cts_core.io import input_files
 from cts_core.io.format import Ambiguous
 from cts_core.io.opening import read_table
 from cts_core.io.readers import delimited
+from tests.messages import refused, values_of
 
 CLEAN = "id,name,born,cost,died\n007,Zoë,1950-02-23,1234.5,yes\n07,Müller,1961-11-04,-2.25,no\n7,None,1944-06-15,,no\n"
 
@@ -157,7 +158,7 @@ def test_a_laboratorys_flag_leaves_the_number(column, flagged):
 
 @pytest.mark.parametrize("cells", [("45%", "0.6"), ("500 mL", "2 L")])
 def test_numbers_on_two_scales_are_refused(column, cells):
-    with pytest.raises(InputError, match="several units"):
+    with refused(example=f"'{cells[0]}' (line 2 of table.csv)", other_example=f"'{cells[1]}' (line 3 of table.csv)"):
         column(*cells)
 
 
@@ -308,7 +309,8 @@ def test_what_only_looks_broken_is_read(read):
 
 
 def test_an_absurd_value_is_counted(read):
-    assert "rate (1, such as '7000400')" in read("n,rate\n1,18\n2,7000400\n3,20\n").attrs["notes"][0]
+    note = read("n,rate\n1,18\n2,7000400\n3,20\n").attrs["notes"][0]
+    assert values_of(note)["details"] == [{"column": "rate", "cells": 1, "example": "7000400"}]
 
 
 def test_limits(read, monkeypatch):
