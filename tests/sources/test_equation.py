@@ -8,6 +8,7 @@ from cts_core.features.base import Inputs
 from cts_core.studies.audit import audit
 from cts_core.studies.design import design
 from tests.cohorts import cohort_of
+from tests.messages import holding, refused, values_of
 
 ONCE = {"kind": "holdout", "fractions": [1.0], "repeats": 1}
 LOGIT = {"link": "logit", "intercept": -4, "terms": {"age": 0.04, "log(creatinine)": 0.8, 'sex == "F"': -0.3}}
@@ -58,10 +59,11 @@ def test_variables_are_mapped_to_columns_and_converted(tmp_path):
     columns = {"creatinine": {"value": "kr", "unit": "umol/l"}, "sex": 'if(woman, "F", "M")'}
     study = study_of(tmp_path, equation, local, columns=columns)
     np.testing.assert_allclose(predictions(study), expit(total(frame) - 4), rtol=1e-3)
-    assert "'kr' was converted from umol/l to mg/dL for the equation." in design(study).notes
-    with pytest.raises(InputError, match="the unit of 'kr' is not known"):
+    assert holding(design(study).notes, name="kr", unit="umol/l", wanted="mg/dL")
+    with refused(variable="creatinine", column="kr", wanted="mg/dL") as unknown:
         design(study_of(tmp_path, equation, local, columns=columns | {"creatinine": "kr"}))
-    with pytest.raises(InputError, match="cannot be converted"):
+    assert "unit" not in values_of(unknown.value)
+    with refused(variable="creatinine", column="kr", wanted="mg/dL", unit="kg"):
         design(study_of(tmp_path, equation, local, columns=columns | {"creatinine": {"value": "kr", "unit": "kg"}}))
 
 
@@ -87,7 +89,8 @@ def test_patients_with_a_blank_term_are_left_out_and_counted(tmp_path):
     frame = patients()
     frame.loc[:29, "creatinine"] = np.nan
     tables = design(study_of(tmp_path, frame=frame)).target.tables
-    assert tables.flow[-1] == ("Has a value for every term of the equation", 370) and "30" in " ".join(tables.notes)
+    assert tables.flow[-1] == ("Has a value for every term of the equation", 370)
+    assert [issue.values["count"] for issue in tables.issues if issue.code == "rows-lost"] == [30]
     filling = LOGIT | {"terms": {"if_blank(creatinine, 1)": 0.5}}
     assert len(design(study_of(tmp_path, filling, frame)).target.tables) == 400
 
@@ -125,7 +128,8 @@ def test_the_audit_checks_columns_that_only_the_equation_reads(tmp_path):
     assert not any(each.stops for each in audit(design(study_of(tmp_path, frame=frame))))
     findings = audit(design(study_of(tmp_path, LOGIT | {"terms": {"bill": 0.1, "grade": 0.1}}, frame)))
     stops = {each.variable: each for each in findings if each.stops}
-    assert stops.keys() == {"bill", "grade"} and "-999" in stops["grade"].message
+    assert stops.keys() == {"bill", "grade"}
+    assert (stops["grade"].code, stops["grade"].values["codes"]) == ("missing-code", ["-999"])
     assert "remove its terms" in stops["bill"].advice and not any(
         "ignore" in remedy.keys for remedy in stops["bill"].remedies
     )
