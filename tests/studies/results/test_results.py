@@ -13,6 +13,7 @@ from cts_core.protocols import Protocol
 from cts_core.studies.manifest import Manifest
 from cts_core.studies.points import Points
 from cts_core.studies.results import Results
+from tests.messages import holding, refused
 from tests.runs import write_run
 
 NOISE = {"auto": 0.5, "as-is": 1.0, "linear": 1.5}
@@ -139,7 +140,7 @@ def test_periods_are_averaged(tmp_path):
     mean = auroc(results.performance("death")).iloc[0]
     assert mean.estimate == pytest.approx(np.mean([row.estimate for row in each]))
     assert mean.high - mean.low < min(row.high - row.low for row in each)
-    assert "rests on the latest of the 2 periods" in str(results.verdict())
+    assert results.verdict().period == ("2020",) and holding(results.verdict().sentences(), total=2, noun="period")
 
 
 @pytest.mark.parametrize(
@@ -183,14 +184,17 @@ def test_preparing_drops_the_resamples_of_replaced_predictions(tmp_path):
 
 
 def test_mistakes_are_named(results, tmp_path):
-    for mistake, message in [
-        (lambda: Results(tmp_path), "no readable run"),
-        (lambda: results.verdict("dead"), "no outcome 'dead'"),
-        (lambda: results.learning_curve("NA", "mae"), "no metric 'mae'"),
-        (lambda: results.roc("NA", methods=["svm"]), "no method 'svm'"),
-        (lambda: results.performance("NA", period="1999"), "no period '1999'"),
-        (lambda: results.subgroups("NA", "Sex"), "Did you mean 'sex'"),
-        (lambda: results.at_threshold("NA", 10), "such as 0.1"),
-    ]:
-        with pytest.raises(InputError, match=message):
-            mistake()
+    with pytest.raises(InputError, match="no readable run"):
+        Results(tmp_path)
+    with refused(kind="outcome", name="'dead'"):
+        results.verdict("dead")
+    with refused(kind="metric", name="'mae'"):
+        results.learning_curve("NA", "mae")
+    with refused(kind="method", name="'svm'"):
+        results.roc("NA", methods=["svm"])
+    with refused(kind="period", name="'1999'"):
+        results.performance("NA", period="1999")
+    with refused(name="'Sex'", nearest="sex"):
+        results.subgroups("NA", "Sex")
+    with pytest.raises(InputError, match="such as 0.1"):
+        results.at_threshold("NA", 10)

@@ -7,6 +7,7 @@ from sklearn.metrics import recall_score, roc_auc_score
 from cts_core import InputError, Model, Results, run
 from cts_core.cli import main
 from cts_core.report.public import public
+from tests.messages import holding
 from tests.protocols.test_choosing import stays_of, study_of
 from tests.runs import write_run
 
@@ -19,7 +20,8 @@ def test_a_threshold_is_added_to_finished_results_and_used_throughout(tmp_path):
     for table, name in [(results.at_threshold("died"), "sensitivity"), (results.scores, "recall")]:
         assert table.set_index("metric")["estimate"][name] == pytest.approx(expected)
     assert public(results).threshold("died") == Model.load(out / "models/died/as-is.cts").card.threshold == 0.45
-    assert "At a risk of 45%" in str(results.verdict()) and "At a risk of 10%" in str(Results(out, 0.1).verdict())
+    for view, percent in [(results, 45), (Results(out, 0.1), 10)]:
+        assert holding([text for figure in view.verdict().figures() for text in figure], percent=percent)
 
 
 def test_the_command_line_takes_a_threshold(tmp_path, capsys):

@@ -7,6 +7,7 @@ from cts_core.data.disclosure import PublicWording
 from cts_core.issues import Issue
 from cts_core.messages import Message
 from cts_core.studies.results import Results
+from tests.messages import holding
 from tests.runs import write_run
 
 
@@ -48,8 +49,9 @@ def test_worth_and_crossing_recover_the_planted_sizes(tmp_path):
     verdict = results.verdict()
     worth = verdict.worth[0]
     assert 250 < worth.low < 500 < worth.high < 1250 and verdict.crossings == pytest.approx([500], rel=0.3)
-    assert (verdict.answer, verdict.remark) == ("local", "Transfer harms.")
-    assert "Transfer clearly helps with 50" in str(verdict) and "Local training catches up at about" in str(verdict)
+    assert (verdict.answer, verdict.remark.values) == ("local", {"effect": "harms"})
+    (helps,) = holding(verdict.sentences(), effect="helps")
+    assert helps.values["sizes"][0] == 50 and holding(verdict.sentences(), chaser="Local training")
     assert results.verdict("death", 0.01).answer == "as-is"
 
 
@@ -73,19 +75,22 @@ def test_a_pretrained_method_is_transfer_even_without_a_source(tmp_path):
 def test_worth_is_not_extrapolated(tmp_path):
     verdict = write_run(tmp_path, {"auto": 0.1, "linear": lambda fraction: 3 - fraction}).verdict()
     assert verdict.worth[0].matched == np.inf and not verdict.crossings
-    assert "better than 5,000 patients without transfer, the most that were measured" in str(verdict)
+    (claim,) = holding(verdict.sentences(), most=5000, patients=verdict.typical_worth.patients)
+    assert "matched" not in claim.values
 
 
 def test_losing_transfer_methods_are_named_beside_a_winning_one(tmp_path):
     verdict = write_run(tmp_path, {"auto": 0.1, "da": 4, "linear": 1.2}, fractions=[1.0]).verdict()
-    assert verdict.winner == "auto" and "Clearly worse than training locally: “DA”." in verdict.sentences()
+    assert verdict.winner == "auto" and holding(verdict.sentences(), losers=["“DA”"])
 
 
 def test_the_events_needed_do_settle_an_open_comparison(tmp_path):
     noise = {"auto": 1.0, "linear": 1.25}
     small = write_run(tmp_path / "small", noise, stays=600, fractions=[1.0])
     needed = small.verdict().events_needed
-    assert small.verdict().choice.certainty == "open" and f"about {needed:,.0f} more events" in str(small.verdict())
+    assert small.verdict().choice.certainty == "open" and holding(
+        small.verdict().sentences(), needed=needed, scarce="events"
+    )
     main, growth = small.verdict().choice.regret, 1 + needed / small.test_size("death").events
     # The margin shrinks with the root of the events, to a size that the nearer end of the question clears.
     assert (main.gain - main.low) / np.sqrt(growth) == pytest.approx(0.73 * (0.005 - main.gain), rel=0.1)
@@ -100,13 +105,18 @@ def test_every_observed_count_can_be_hidden(tmp_path):
 
 def test_advice_is_given_while_the_comparison_is_open(tmp_path):
     verdict = write_run(tmp_path, {"auto": 1, "linear": 1}, stays=300, fractions=[1.0]).verdict()
-    assert verdict.method and not verdict.winner and "This choice is not certain" in str(verdict)
+    assert verdict.method and not verdict.winner and verdict.choice.certainty == "open"
+    # Only the sentence for an open choice has both a rival and the most that it could gain.
+    assert any({"rival", "most"} <= sentence.values.keys() for sentence in verdict.sentences())
 
 
 def test_the_users_threshold_decides_whether_anything_is_fit(tmp_path):
     assert write_run(tmp_path, {"linear": 2}, fractions=[1.0]).verdict().method == "linear"
     verdict = Results(tmp_path, threshold=0.9).verdict()
-    assert verdict.answer == "none" and "at a risk of 90%, “LINEAR” does no better than acting" in verdict.headline
+    assert (verdict.answer, verdict.choice.obstacle) == ("none", "no benefit")
+    assert (
+        holding([verdict.headline], percent=90, method="“LINEAR”") and "acting" in verdict.headline.values["no_model"]
+    )
 
 
 def test_it_leads_with_the_question_and_at_most_four_figures(tmp_path):
