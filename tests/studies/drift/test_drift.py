@@ -19,6 +19,7 @@ from cts_core.runner import run
 from cts_core.studies import drift, shift
 from cts_core.studies.design import design
 from cts_core.studies.study import Study
+from tests.messages import holding
 
 GBM = ["transfer-gbm", "transported-gbm", "adapted-gbm", "refitted-gbm"]
 
@@ -195,7 +196,7 @@ def test_a_stable_cohort_shows_no_drift_and_each_booster_is_grown_once(tmp_path,
     grown, cross_fit = [], Boosting._cross_fit
     monkeypatch.setattr(Boosting, "_cross_fit", lambda *arguments: grown.append(1) or cross_fit(*arguments))
     finding = drift.finding(run(study(tmp_path, table(), GBM), tmp_path / "out"))
-    assert finding.headline == "No drift is detectable."
+    assert (finding.status, finding.alarm) == ("fine", False)
     assert len(grown) == 1 + 2 * 2
 
 
@@ -208,13 +209,14 @@ def test_a_replay_finds_lost_discrimination_and_the_command_prints_it(tmp_path, 
 
 def test_a_continuous_outcome_drifts_in_its_own_unit(tmp_path):
     results = run(study(tmp_path, table(size=500, level=2), outcome="amount"), tmp_path / "out")
-    assert "lower than it did; updating it repairs most of that" in drift.finding(results).headline
+    assert holding([drift.finding(results).headline], way="lower", how="updating it", amount="most")
     assert report.exhibits(results)[1].title == "Mean error by period"
 
 
 def test_without_a_source_model_or_enough_events_the_finding_says_so(tmp_path):
     alone = run(study(tmp_path, table(size=200), ["naive-bayes"], source=None), tmp_path / "alone")
-    assert "cannot show one ageing" in drift.finding(alone).headline
+    assert drift.assess(alone).method is None and not drift.finding(alone).checked
+    assert "transported-gbm" in drift.finding(alone).text
     assert len(report.exhibits(alone)) == 7
     few = run(study(tmp_path, table(size=60), test_fraction=0.1), tmp_path / "few")
     assert drift.finding(few).status == "too early to say"

@@ -13,6 +13,7 @@ from cts_core.models.model import Model
 from cts_core.runner import run
 from cts_core.studies import drift
 from cts_core.studies.results import Results
+from tests.messages import holding, values_of
 from tests.monitoring import EQUATION, months, watching
 
 SCORE = {"score": "risk"}
@@ -82,9 +83,10 @@ def test_blank_predictors_call_for_mending_the_feed_and_not_for_recalibration(tm
     stays.loc[since(stays, "2021-04"), ["marker", "second"]] = np.nan
     results = watch(tmp_path, stays, model)
     found = drift.finding(results)
-    assert found.calibration == "changed" and found.advice.startswith("Mend the feed of “marker”, “second”")
+    assert found.calibration == "changed" and found.doubts_data
+    assert values_of(found.advice) == {"faulty": [{"name": "marker"}, {"name": "second"}]}
     assert "ecalibrat" not in found.text
-    with pytest.raises(InputError, match="would learn that fault"):
+    with pytest.raises(InputError, match="marker, second"):
         drift.remedy_study(results)
 
 
@@ -112,7 +114,7 @@ def test_events_that_arrive_before_other_outcomes_raise_no_alarm(tmp_path):
     found = drift.finding(results)
     assert alarms(results).empty
     assert (found.status, found.calibration, found.inputs) == ("too early to say", "unknown", "none seen")
-    assert "not yet due: 2021-09, 2021-10, 2021-11 and 2021-12." in found.text
+    assert holding(found.details, periods=["2021-09", "2021-10", "2021-11", "2021-12"])
 
 
 def test_outcomes_that_are_always_partly_missing_are_still_judged(tmp_path):
