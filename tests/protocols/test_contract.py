@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cts_core import InputError, Study, run
+from cts_core import Study, run
 from cts_core.protocols import PROTOCOLS, Protocol
 from cts_core.studies.design import design
 from tests.cohorts import cohort_of
+from tests.messages import refused
 
 every_kind = pytest.mark.parametrize("kind", sorted(PROTOCOLS))
 
@@ -37,7 +38,7 @@ def test_it_is_built_from_its_keys_and_describes_itself(kind):
 
 
 def test_an_unknown_kind_is_refused_with_the_nearest():
-    with pytest.raises(InputError, match="Did you mean 'k-fold'"):
+    with refused(kind="protocol", nearest="k-fold"):
         Protocol.parse({"kind": "kfold"})
 
 

@@ -14,6 +14,7 @@ from cts_core.execution import cache
 from cts_core.studies.folder import RunFolder, model_path
 from cts_core.studies.output import Output
 from cts_core.workspace import jobs
+from tests.messages import refused
 from tests.watching import contents, drop_inventory
 
 
@@ -69,7 +70,7 @@ def test_a_full_disk_at_the_last_file_changes_nothing(larger, out, monkeypatch):
 
 def test_a_mistyped_study_leaves_no_mark(small, out):
     before = contents(out)
-    with pytest.raises(InputError, match="Did you mean 'mortality'"):
+    with refused(name="'mortalty'", nearest="mortality"):
         run(small.with_(target={"outcomes": "mortalty"}), out)
     assert contents(out) == before
     assert jobs.status(out).state == "finished"

@@ -6,12 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from cts_core import InputError, Model, Results, Study, run
+from cts_core import Model, Results, Study, run
 from cts_core.data.simulated import write_cohort
 from cts_core.studies.design import design
 from cts_core.studies.folder import RunFolder
 from cts_core.studies.identity import Identity
 from cts_core.workspace import store
+from tests.messages import refused
 from tests.watching import contents
 
 PROTOCOL = {"kind": "holdout", "fractions": [0.5, 1.0], "repeats": 2}
@@ -66,18 +67,19 @@ def test_moved_files_explicit_defaults_and_predictors_by_exclusion_are_the_same_
 
 
 @pytest.mark.parametrize(
-    ("changes", "reason"),
+    ("changes", "key"),
     [
-        ({"target": TARGET | {"outcomes": "aki"}}, "differs in `target.outcomes`"),
-        ({"target": TARGET | {"where": {"hospital": "A"}}}, "differs in `target.where.hospital`"),
-        ({"protocol": PROTOCOL | {"seed": 1}}, "differs in `protocol.seed`"),
-        ({"settings": {"linear": {"features": "portable"}}}, "differs in `settings.linear`"),
+        ({"target": TARGET | {"outcomes": "aki"}}, "target.outcomes"),
+        ({"target": TARGET | {"where": {"hospital": "A"}}}, "target.where.hospital"),
+        ({"protocol": PROTOCOL | {"seed": 1}}, "protocol.seed"),
+        ({"settings": {"linear": {"features": "portable"}}}, "settings.linear"),
     ],
 )
-def test_another_study_is_refused_with_the_difference(changes, reason, first, folder):
+def test_another_study_is_refused_with_the_difference(changes, key, first, folder):
     before = contents(folder.path)
-    with pytest.raises(InputError, match=f"{reason}.*--replace"):
+    with refused(keys=[key]) as refusal:
         run(first.with_(**changes), folder.path)
+    assert "--replace" in str(refusal.value)
     assert contents(folder.path) == before
 
 
@@ -90,7 +92,7 @@ def test_a_borrowed_model_is_known_by_what_it_computes(first, folder, tmp_path):
     check(borrower, out)
     other = run(first.with_(protocol=PROTOCOL | {"seed": 1}), tmp_path / "other")
     shutil.copy(other.folder / "models/mortality/linear.cts", path)
-    with pytest.raises(InputError, match="the data in linear.cts are not the same"):
+    with refused(files=["linear.cts"]):
         check(borrower, out)
 
 
@@ -101,7 +103,7 @@ def without_last_row(path):
 def test_changed_data_are_refused(first, folder, tmp_path):
     changed = first.relocated(lambda path: shutil.copy(path, tmp_path))
     without_last_row(changed.cohort.events)
-    with pytest.raises(InputError, match="the data in events.csv are not the same"):
+    with refused(files=["events.csv"]):
         check(changed, folder)
 
 
@@ -117,11 +119,11 @@ def test_every_run_of_format_1_can_be_extended_until_its_data_change(home, tmp_p
     assert Results(out).status["state"] == "finished"
 
     study, folder = runs["amount"].study, RunFolder(runs["amount"].folder)
-    with pytest.raises(InputError, match="are not the same"):
+    with refused(files=["stays.csv", "events.csv"]):
         check(study.with_(cohort=study.cohort.with_(stays=older.stays, events=older.events)), folder)
     for path in study.files():
         path.write_bytes(path.read_bytes())  # As after a restore: the files are newer than the runs.
     check(study, folder)
     write_cohort(study.cohort.stays.parent, stays=500, seed=1)
-    with pytest.raises(InputError, match="are not the same"):
+    with refused(files=["stays.csv", "events.csv"]):
         check(study, folder)

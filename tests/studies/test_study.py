@@ -16,6 +16,7 @@ from cts_core.protocols.base import _entry_ranks
 from cts_core.storage import APP_ROOT, ASSETS
 from cts_core.studies.design import design
 from tests.cohorts import cohort_of
+from tests.messages import refused
 
 
 def patients(count=400, seed=0):
@@ -202,13 +203,13 @@ def test_a_bare_toml_date_chooses_rows(study, tmp_path):
 
 
 def test_a_name_that_would_not_be_ignored_is_refused(study):
-    with pytest.raises(InputError, match="Did you mean 'worse'"):
+    with refused(name="'worse '", nearest="worse"):
         design(study.with_(cohort=study.cohort.with_(ignore=["worse "])))
 
 
 def test_a_source_without_a_shared_variable_is_refused(study, tmp_path):
     other = cohort_of(tmp_path, {"z": np.linspace(0, 1, 40), "ill": [0, 1] * 20}, name="other")
-    with pytest.raises(InputError, match="shares no variable"):
+    with refused(theirs=["z"], ours=["site", "a", "b", "c", "d"]):
         design(study.with_(source={"cohort": other}))
 
 

@@ -9,6 +9,7 @@ from cts_core import Cohort, InputError, Results, Study, run
 from cts_core.data.simulated import write_cohort
 from cts_core.execution import cache, loading
 from cts_core.workspace import demo, jobs, store
+from tests.messages import refused
 from tests.watching import cached, contents
 
 
@@ -131,7 +132,7 @@ def test_changed_data_start_another_run_and_cannot_extend_the_first(tmp_path):
     write_cohort(tmp_path / "mine", stays=300, seed=1)
     second = store.start_run(study_of(stored))
     assert second != first and store.start_run(study_of(stored)) == second
-    with pytest.raises(InputError, match="are not the same"):
+    with refused(files=["stays.csv", "events.csv"]):
         first.extend(fractions=[0.3])
     first.cancel()
     assert contents(first.folder) == before

@@ -13,6 +13,7 @@ from cts_core import InputError, forecast, plan
 from cts_core.cli import main
 from cts_core.stats import sample_size
 from cts_core.stats.sample_size import Risks
+from tests.messages import refused
 from tests.runs import write_run
 
 
@@ -123,5 +124,5 @@ def test_one_point_or_a_borrowed_model_has_no_curve(tmp_path):
     results = write_run(tmp_path, {"linear": 1, "as-is": 1}, fractions=(1.0,), stays=300)
     with pytest.raises(InputError, match="more fractions"):
         forecast(results)
-    with pytest.raises(InputError, match="no method 'as-is'"):
+    with refused(kind="method", name="'as-is'"):
         forecast(results, method="as-is")
