@@ -123,6 +123,12 @@ def demo(user, folder):
     export(user, folder / "demo.pdf")
 
 
+def leave_out_what_stops(user):
+    """On Train, answer each question by leaving its column out, until training can start."""
+    while user.main.get_by_role("button", name="Start training").is_disabled():
+        user.press("Leave it out")
+
+
 def sepsis(user, folder, data):
     print("Sepsis at two hospitals, from its CSV files")
     hourly = folder / "hourly.csv"
@@ -138,8 +144,7 @@ def sepsis(user, folder, data):
         user.tick("Domain adaptation (DA)")
         user.tick("I confirm")
         user.sees("Name of the study")
-        while user.main.get_by_test_id("stAlertContentError").count():
-            user.press("Leave it out")
+        leave_out_what_stops(user)
     with timed("To the end of training"):
         with timed("To the first curve"):
             user.press("Start training")

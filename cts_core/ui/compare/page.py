@@ -103,7 +103,9 @@ def _try_threshold(results: Results, outcome: str) -> None:
     with st.popover("Change the risk for an alert", icon=":material/notifications:", type="tertiary"):
         about = "You would act on a patient whose risk is at least this. Trying one here changes nothing."
         key = f"threshold:{results.folder.name}:{outcome}:{usual}"
-        risk = st.select_slider("Alert at a risk of", risks, usual, percent, key, about, width=520)
+        # The button is beside the slider, since on a laptop the popover has room for only two lines below it.
+        top = st.container(width=660, horizontal=True, vertical_alignment="center", gap="medium")
+        risk = top.select_slider("Alert at a risk of", risks, usual, percent, key, about, width=440)
         if risk == usual:
             return
         run = store.find_run(results.folder.name)
@@ -111,13 +113,12 @@ def _try_threshold(results: Results, outcome: str) -> None:
         about = "Every page, the report and the models' cards then use it." if finished else "Once it has finished."
         tried = results.with_threshold(risk, outcome).verdict(outcome)
         usual_figures = remembered(Verdict.figures)(results.verdict(outcome))
-        with st.container(width=520, horizontal=True, vertical_alignment="center"):
-            figures = [each for each in remembered(Verdict.figures)(tried) if each not in usual_figures]
-            lines = [f"The advice would be: {tried.headline}", *(f"{each.value}. {each.note}." for each in figures[:1])]
-            st.markdown(literal(" ".join(lines)))
-            if st.button(f"Keep {percent(risk)} for this study", type="primary", disabled=not finished, help=about):
-                run.extend(thresholds={outcome: risk})
-                st.rerun()
+        figures = [each for each in remembered(Verdict.figures)(tried) if each not in usual_figures]
+        lines = [f"The advice would be: {tried.headline}", *(f"{each.value}. {each.note}." for each in figures[:1])]
+        st.markdown(literal(" ".join(lines)), width=660)
+        if top.button(f"Keep {percent(risk)} for this study", type="primary", disabled=not finished, help=about):
+            run.extend(thresholds={outcome: risk})
+            st.rerun()
 
 
 def _first_chart(exhibit: Exhibit, place: DeltaGenerator) -> None:
