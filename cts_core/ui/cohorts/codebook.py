@@ -45,7 +45,7 @@ def codebook_form(cohort: Cohort, tables: Tables, key: str) -> Cohort:
     rows.insert(1, "To check", rows["Column"].map(remarks))
     rows.loc[rows["To check"] == _LATER, "Known at prediction"] = "?"
     rows = rows.iloc[sorted(rows.index, key=lambda at: (rows["Column"][at] not in asked, not rows["To check"][at]))]
-    table(rows.loc[:, (rows != "").any()])
+    table(rows.loc[:, (rows != "").any()], widths={"To check": 230})
     st.caption(
         "A column whose unit is unknown is used as it stands: it is not converted, and no built-in model reads it."
     )

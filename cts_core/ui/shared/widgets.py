@@ -77,8 +77,12 @@ def key_figure(label: str, value: str, note: str) -> None:
     st.markdown(f":small[{literal(label)}]  \n**{literal(value)}**  \n:gray[:small[{literal(note)}]]")
 
 
-def table(frame: pd.DataFrame) -> None:
-    st.dataframe(frame, hide_index=True, placeholder="", height="content" if len(frame) <= 16 else 520)
+def table(frame: pd.DataFrame, widths: dict[str, int] | None = None) -> None:
+    """`widths` is for columns that are mostly blank, whose few texts Streamlit would cut off. It is in pixels."""
+    columns = {name: st.column_config.Column(width=width) for name, width in (widths or {}).items()}
+    st.dataframe(
+        frame, hide_index=True, placeholder="", height="content" if len(frame) <= 16 else 520, column_config=columns
+    )
 
 
 def download(frame: pd.DataFrame, name: str, key: str = "") -> None:
