@@ -59,10 +59,7 @@ def outcomes(results: Reportable) -> Exhibit:
     counts = headcounts(results)
     sizes: dict[str, dict[str, str]] = {}
     for outcome, side, stays, events, share in counts.to_numpy():
-        if results.kind(outcome).link.is_risk:
-            cell = with_events(stays, events, disclosure, np.nan if outcome in censored else share)
-        else:
-            cell = f"{disclosure.text(stays)} stays"
+        cell = with_events(stays, events, disclosure, np.nan if outcome in censored else share)
         sizes.setdefault(outcome, {})[side_label(side)] = cell
     sides = sorted(counts["side"].unique(), key=lambda side: side not in ("target", TESTED))
     table = pd.DataFrame.from_dict(sizes, "index")
@@ -79,7 +76,7 @@ def outcomes(results: Reportable) -> Exhibit:
 
 
 def with_events(stays: float, events: float, disclosure: Disclosure, share: float = np.nan) -> str:
-    """For example, "4,308 stays, 185 events (4.3%)". Events are blank in a step of the flow that counts none."""
+    """For example, "4,308 stays, 185 events (4.3%)". The flow counts events only at an outcome's last step."""
     text = f"{disclosure.text(stays)} stays"
     if np.isnan(events):
         return text
