@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import getitem
-from typing import Any, Literal, Self, SupportsInt, TypeVar
+from typing import Any, Literal, NamedTuple, Self, SupportsInt, TypeVar
 
 import numpy as np
 
 from cts_core.errors import InputError
 from cts_core.messages import FROM_PATIENTS, Column, Count, Listing, Message, Slot, Value
 from cts_core.settings import Settings
-from cts_core.wording import joined, toml_line
+from cts_core.wording import joined, toml_key, toml_line
 
 S = TypeVar("S", bound=Settings)
 StudyTable = Literal["cohort", "target", "source", "source.cohort"]
@@ -34,6 +34,8 @@ class Remedy:
     """The table of the study file that the keys go into."""
     source: str = ""
     """The source whose table it is, in a study with several."""
+    instead_of: str | None = None
+    """The outcome that `outcome` replaces, if that is not the issue's column."""
 
     @property
     def path(self) -> list[str]:
@@ -54,32 +56,81 @@ class Remedy:
         written = study.as_written()
         table = self.table_in(written)
         table.update(self.merged(table))
+        column = self.instead_of or column
         if self.outcome and column:
             # The new outcome takes the column's place wherever this cohort's outcomes are named.
             owner = written["target"] if self.table == "cohort" else reduce(getitem, self.path[:-1], written)
             outcomes = owner.get("outcomes") or written["target"]["outcomes"]
             owner["outcomes"] = [self.outcome if name.casefold() == column.casefold() else name for name in outcomes]
+            _move_settings(owner, column, self.outcome)
         return study.parse(written)
 
-    def lines(self, cohort: Settings | Mapping[str, Any]) -> list[str]:
-        """The lines of TOML to put into its table, which holds `cohort` now, in place of the keys in `replaces`."""
-        written = cohort.as_written() if isinstance(cohort, Settings) else cohort
-        lines = []
-        for key, value in self.merged(written).items():
-            if isinstance(value, dict) and key not in self.replaces(written):
-                # Dotted keys let several remedies add to one table.
-                lines += [f"{key}.{toml_line(*entry)}" for entry in self.keys[key].items()]
-            else:
-                lines.append(toml_line(key, value))
-        return lines
+    def edits(self, written: Mapping[str, Any]) -> list["Edit"]:
+        """What to type into a study file in which its table holds `written`.
 
-    def replaces(self, written: Mapping[str, Any]) -> list[str]:
-        """The keys that its table sets already, which TOML cannot set twice. A new outcome has a table of its own."""
-        return [key for key in self.keys if key in written and key != "outcomes"]
+        The rules and each defined outcome have a heading of their own there, under which their keys must go."""
+        keys = dict(self.keys)
+        edits = []
+        if "include" in keys and "include" in written:
+            edits.append(Edit((*self.path, "include"), keys.pop("include"), written["include"]))
+        defined = written.get("outcomes", {}) if self.path[-1] == "cohort" else {}
+        if defined and "outcomes" in keys and keys["outcomes"].keys() <= defined.keys():
+            for name, definition in keys.pop("outcomes").items():
+                edits.append(Edit((*self.path, "outcomes", name), definition, defined[name]))
+        return [Edit(tuple(self.path), keys, written), *edits] if keys or not edits else edits
+
+    def lines(self, cohort: Settings | Mapping[str, Any]) -> list[str]:
+        """The lines of TOML to put into its table, which holds `cohort` now."""
+        written = cohort.as_written() if isinstance(cohort, Settings) else cohort
+        return Edit(tuple(self.path), self.keys, written).lines
 
     def merged(self, written: Mapping[str, Any]) -> dict[str, Any]:
         """Its keys, each added to what its table says already."""
         return {key: merge(written.get(key), value) for key, value in self.keys.items()}
+
+
+class Edit(NamedTuple):
+    """Keys to add to one table of a study file."""
+
+    path: tuple[str, ...]
+    keys: Mapping[str, Any]
+    written: Mapping[str, Any]
+    """What the table holds now."""
+
+    @property
+    def replaces(self) -> list[str]:
+        """The keys that the table sets already, which TOML cannot set twice. A new outcome has a table of its own."""
+        return [key for key in self.keys if key in self.written and key != "outcomes"]
+
+    @property
+    def lines(self) -> list[str]:
+        """The TOML to put there, in place of the keys in `replaces`."""
+        lines = []
+        for key, value in self.keys.items():
+            if isinstance(value, dict) and key not in self.replaces:
+                # Dotted keys let several remedies add to one table.
+                lines += [f"{key}.{toml_line(*entry)}" for entry in value.items()]
+            else:
+                lines.append(toml_line(key, merge(self.written.get(key), value)))
+        return lines
+
+    @property
+    def place(self) -> str:
+        """For example, "under [cohort], in place of its `ignore`"."""
+        heading = f"under [{'.'.join(map(toml_key, self.path))}]"
+        return f"{heading}, in place of its {joined(f'`{key}`' for key in self.replaces)}" if self.replaces else heading
+
+
+def _move_settings(table: dict[str, Any], old: str, new: str) -> None:
+    """An outcome that replaces another takes over its threshold. Its definition says which value is the event."""
+    table["event"] = {
+        name: value for name, value in table.get("event", {}).items() if name.casefold() != old.casefold()
+    }
+    if not table["event"]:
+        del table["event"]
+    if isinstance(table.get("threshold"), dict):
+        thresholds = table["threshold"].items()
+        table["threshold"] = {new if name.casefold() == old.casefold() else name: risk for name, risk in thresholds}
 
 
 def leave_out(name: str, label: str = "Leave it out") -> Remedy:
@@ -123,6 +174,8 @@ class Issue:
     """Whether it must be settled before the work goes on. Otherwise it is a warning."""
     trusted: bool = False
     """Whether it would stop the work, had the user not vouched for it."""
+    assumed: bool = False
+    """Whether it states an assumption on which the answer rests, and which the answer therefore repeats."""
     rows: np.ndarray = field(default_factory=lambda: np.empty(0, bool), compare=False, repr=False)
     """Whether each stay has it. It is empty unless stays are judged one by one, and is never stored."""
 
@@ -154,6 +207,10 @@ class Issue:
         """The same issue, where nothing has to be done about it."""
         return replace(self, stops=False, advice=Message(), remedies=())
 
+    def redirected(self, **place: Any) -> Self:
+        """The same issue, with its remedies meant for another `table` or `source` of the study file."""
+        return replace(self, remedies=tuple(replace(remedy, **place) for remedy in self.remedies))
+
     def to_json(self) -> dict[str, Any]:
         """What a run records of it. A finished run has no use for remedies."""
         return {
@@ -163,6 +220,7 @@ class Issue:
             "advice": self.advice.to_json(),
             "stops": self.stops,
             "trusted": self.trusted,
+            "assumed": self.assumed,
         }
 
     @classmethod
@@ -178,6 +236,7 @@ class Issue:
                 advice=Message.from_json(stored["advice"]),
                 stops=stored["stops"],
                 trusted=stored["trusted"],
+                assumed=stored.get("assumed", False),
             )
         except (KeyError, TypeError) as error:
             raise ValueError("A stored issue is damaged.") from error
@@ -226,13 +285,12 @@ def as_keys(remedy: Remedy) -> list[str]:
 
 def as_toml(remedy: Remedy, written: Mapping[str, Any] | None = None) -> list[str]:
     """A comment that says where the lines go, and then the lines. `written` is what that table says already."""
-    where = f"under [{'.'.join(remedy.path)}]"
-    replaced = remedy.replaces(written or {})
-    if replaced:
-        where += f", in place of its {joined(f'`{key}`' for key in replaced)}"
+    lines: list[str] = []
+    for edit in remedy.edits(written or {}):
+        lines += [f"# and {edit.place}" if lines else f"# {remedy.label}: {edit.place}", *edit.lines]
     if remedy.outcome:
-        where += f', and predict "{remedy.outcome}" under `outcomes`'
-    return [f"# {remedy.label}: {where}", *remedy.lines(written or {})]
+        lines[0] += f', and predict "{remedy.outcome}" under `outcomes`'
+    return lines
 
 
 def explain(issue: Issue, spell: Spelling = as_keys) -> Message:

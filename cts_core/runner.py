@@ -10,8 +10,9 @@ from cts_core.errors import as_path
 from cts_core.execution.cluster import Cluster
 from cts_core.execution.workers import Workers
 from cts_core.models.lineage import remember_run
+from cts_core.review import review
 from cts_core.studies import shift
-from cts_core.studies.audit import audit, require_predictors, stop_on
+from cts_core.studies.audit import require_predictors
 from cts_core.studies.describe import describe
 from cts_core.studies.design import Design, design
 from cts_core.studies.drift.description import describe_unchanged
@@ -102,10 +103,12 @@ class _Run:
         methods = [self.study.method(name) for name in self.study.methods]
         trained = [method for method in methods if method.learns or self.study.trains_a_source]
         self.workers.warm_up([library for method in trained for library in method.libraries])
-        plan = self._design()
+        reviewed = review(self.study, self._design)
+        may_continue = reviewed.design and reviewed.stops and not self.replace
+        if may_continue and self.identity.was_begun_in(self.folder, self.study):
+            reviewed = reviewed.as_begun()
+        plan = reviewed.passed()
         self.task = task_of(plan.study)
-        findings = self.task.review(plan, audit(plan))
-        stop_on(findings, plan.study)
         self.folder.prepare(plan.target.outcomes, [arm.name for arm in plan.arms])
         self.recorded = True
         self._report(step="Preparing features")
@@ -113,21 +116,21 @@ class _Run:
         self.scheduler = schedule.scheduler
         self.workers.add(self.scheduler.new_tasks())
         self.output = Output(self.folder.draft, plan, schedule.cells)
-        self.output.begin(findings, describe(plan) | shift.describe(plan))
+        self.output.begin(reviewed.findings, describe(plan) | shift.describe(plan))
         self._tick()
         for result in self.workers.results(self._tick):
             self.scheduler.record(result)
             self.workers.add(self.scheduler.new_tasks())
             self._tick()
 
-    def _design(self) -> Design:
+    def _design(self, study: Study) -> Design:
         """The plan for the study, with whatever else of it the folder has finished."""
-        plan = design(self.study)
+        plan = design(study)
         self.identity = Identity.of(plan)
         if self.first or self.replace:
             return plan
-        whole = self.identity.extending(self.folder, self.study)
-        if whole != self.study:
+        whole = self.identity.extending(self.folder, study)
+        if whole != study:
             plan = design(whole)
             self.identity = Identity.of(plan)
         return plan

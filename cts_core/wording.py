@@ -16,9 +16,14 @@ def first_few(words: Iterable[str], most: int = 8) -> str:
     return ", ".join(words[:most]) + (f" and {len(words) - most:,} more" if len(words) > most else "")
 
 
+def toml_key(key: str) -> str:
+    """A key, in quotes if it needs them."""
+    return key if key.isascii() and key.isidentifier() else json.dumps(key, ensure_ascii=False)
+
+
 def toml_line(key: str, value: object) -> str:
     """`key = value` on one line, with tables written inline."""
-    quoted = key if key.isascii() and key.isidentifier() else json.dumps(key, ensure_ascii=False)
+    quoted = toml_key(key)
     if isinstance(value, Mapping):
         return f"{quoted} = {{ {', '.join(toml_line(*item) for item in value.items())} }}"
     return f"{quoted} = {json.dumps(value, ensure_ascii=False)}"

@@ -14,19 +14,22 @@ def add(commands: Any) -> None:
 
 def check(options: argparse.Namespace) -> None:
     from cts_core.report import patients
-    from cts_core.studies.audit import audit, require_predictors, stop_on
+    from cts_core.review import review
+    from cts_core.studies.audit import require_predictors
+    from cts_core.studies.audit.study_lines import offer
     from cts_core.studies.describe import describe
-    from cts_core.studies.design import design
+    from cts_core.studies.readback import read_back
     from cts_core.studies.study import Study
-    from cts_core.tasks import task_of
 
     study = Study.load(options.study)
     require_predictors(study)
-    plan = design(study)
-    findings = task_of(plan.study).review(plan, audit(plan))
+    reviewed = review(study)
+    plan = reviewed.design or reviewed.passed()
+    findings = reviewed.findings
     tables = describe(plan)
     for name, definition in plan.target.cohort.outcomes.items():
         print(f"{name}: {definition.sentence(plan.target.cohort.timeline)}\n")
+    print(*read_back(plan), sep="\n", end="\n\n")
     print(patients.flow(tables["flow"]).readable().to_string(index=False))
     if options.table:
         table = patients.characteristics(tables["characteristics"], tables["flow"])
@@ -34,8 +37,12 @@ def check(options: argparse.Namespace) -> None:
     warned = {issue.message for dataset in plan.datasets for issue in dataset.tables.issues}
     read = [note for dataset in plan.datasets for note in dataset.tables.notes if note not in warned]
     notes = dict.fromkeys([*read, *plan.notes])
-    for heading, lines in {"Notes": notes, "Warnings": [each.message for each in findings if not each.stops]}.items():
+    warnings = [finding.message for finding in findings if not (finding.stops or finding.assumed)]
+    for heading, lines in {"Notes": notes, "Warnings": warnings}.items():
         if lines:
             print(f"\n{heading}", *(f"- {line}" for line in lines), sep="\n")
-    stop_on(findings, plan.study)
+    for finding in findings:
+        if finding.assumed:
+            print(f"\n{offer(finding, study)}")
+    reviewed.passed()
     print("\nNothing stops this study.")

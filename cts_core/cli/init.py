@@ -4,6 +4,7 @@ import argparse
 import os
 import textwrap
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -18,6 +19,7 @@ class _Question(NamedTuple):
     text: str
     table: str = "cohort"
     """The table of the study file that its answers go into."""
+    stops: bool = True
 
 
 _USUAL_WINDOW = 24
@@ -55,34 +57,34 @@ def init(options: argparse.Namespace) -> None:
     cohort = Cohort.parse(files | guess_roles(**files), "the options")
     if options.events or cohort.has_layout():
         cohort = cohort.with_(window_hours=_USUAL_WINDOW)
-    cohort, questions, codebook = _examine(cohort, options.outcome)
+    cohort, codebook = _proposed(cohort, options.outcome)
+    sentences, questions = _examine(cohort, options.outcome)
     lines = _study_file(cohort, options.outcome, options.out.absolute().parent, questions, codebook)
     options.out.parent.mkdir(parents=True, exist_ok=True)
     options.out.write_text("\n".join(lines) + "\n", "utf-8")
 
     print(f"Wrote {options.out}. Read it: the roles and `ignore` are proposals.")
-    if questions:
-        print("\nOpen points, which stop the study until the file settles them:")
-        print(*(f"- {question.text}" for question in questions), sep="\n")
+    if sentences:
+        print("", *sentences, sep="\n")
+    for heading, stops in {
+        "Open points, which stop the study until the file settles them": True,
+        "A choice": False,
+    }.items():
+        if listed := [f"- {question.text}" for question in questions if question.stops == stops]:
+            print(f"\n{heading}:", *listed, sep="\n")
     print(f"\nNext: cts check {options.out}")
 
 
-def _examine(cohort: "Cohort", outcome: str) -> tuple["Cohort", list[_Question], list[str]]:
-    """The cohort with a proposed `ignore`, what would stop its study, and its codebook as lines of text."""
+def _proposed(cohort: "Cohort", outcome: str) -> tuple["Cohort", list[str]]:
+    """The cohort with a proposed `ignore`, and its codebook as lines of text. Both wait until its files can be read."""
     from cts_core.data import names
     from cts_core.data.codebook import describe, listing
     from cts_core.execution.loading import load
-    from cts_core.issues import explain
-    from cts_core.studies.audit import audit
-    from cts_core.studies.audit.study_lines import in_study, joint_lines
-    from cts_core.studies.design import design
-    from cts_core.studies.study import Study
 
     try:
         tables = load(cohort)
-    except InputError as question:
-        later = _Question(f"{_refusal(question).text}\nThe other columns are checked once this is settled.")
-        return cohort.with_(ignore=[]), [later], []
+    except InputError:
+        return cohort.with_(ignore=[]), []
     column = tables.find(outcome, "--outcome")
     offered = [name for name in cohort.predictors(tables) if name in tables.stays and name != column]
     cohort = cohort.with_(ignore=[name for name in offered if names.after_the_fact(name)])
@@ -90,27 +92,31 @@ def _examine(cohort: "Cohort", outcome: str) -> tuple["Cohort", list[_Question],
     table = table.loc[:, (table != "").any()]
     widths = {heading: max(len(heading), table[heading].str.len().max()) for heading in table}
     rows = [list(table), *table.to_numpy()]
-    codebook = ["  ".join(map(str.ljust, row, widths.values())).rstrip() for row in rows]
+    return cohort, ["  ".join(map(str.ljust, row, widths.values())).rstrip() for row in rows]
+
+
+def _examine(cohort: "Cohort", outcome: str) -> tuple[list[str], list[_Question]]:
+    """The study read back, and what would stop it or is left to choose."""
+    from cts_core.issues import explain
+    from cts_core.review import review
+    from cts_core.studies.audit.study_lines import in_study, joint_lines, offer
+    from cts_core.studies.readback import read_back
+    from cts_core.studies.study import Study
+
+    study = Study(methods=_METHODS, cohort=cohort, target={"outcomes": [outcome]})
     try:
-        study = Study(methods=_METHODS, cohort=cohort, target={"outcomes": [column]})
-        findings = audit(design(study))
+        reviewed = review(study)
     except InputError as mistake:
-        return cohort, [_refusal(mistake)], codebook
-    questions = [_Question(explain(finding, in_study(study))) for finding in findings if finding.stops]
-    if joint := joint_lines(findings, study):
+        return [], [_Question(str(mistake))]
+    questions = []
+    for stop in reviewed.stops:
+        for table in dict.fromkeys([remedy.table for remedy in stop.remedies] or ["cohort"]):
+            there = replace(stop, remedies=tuple(remedy for remedy in stop.remedies if remedy.table == table))
+            questions.append(_Question(explain(there, in_study(study)), table))
+    if joint := joint_lines(reviewed.stops, study):
         questions.append(_Question("\n".join(joint)))
-    return cohort, questions, codebook
-
-
-def _refusal(mistake: InputError) -> _Question:
-    from cts_core.io.format import Ambiguous
-    from cts_core.issues import DataError, as_toml
-
-    if isinstance(mistake, Ambiguous):
-        return _Question(mistake.explained(as_toml))
-    if isinstance(mistake, DataError) and mistake.issues[0].remedies:
-        return _Question(str(mistake), mistake.issues[0].remedies[0].table)
-    return _Question(str(mistake))
+    questions += [_Question(offer(each, study), stops=False) for each in reviewed.findings if each.assumed]
+    return list(read_back(reviewed.design)) if reviewed.design else [], questions
 
 
 def _study_file(
@@ -146,7 +152,7 @@ def _open_points(questions: list[_Question], table: str) -> Iterator[str]:
     for question in questions:
         if question.table == table:
             yield ""
-            yield from _comment(f"OPEN POINT: {question.text}")
+            yield from _comment(f"{'OPEN POINT' if question.stops else 'CHECK'}: {question.text}")
 
 
 def _comment(text: str) -> Iterator[str]:

@@ -65,6 +65,7 @@ def handle(options: argparse.Namespace) -> int:
         kept = "The earlier results are unchanged. " if results.status["state"] == "finished" else ""
         print(f"Cancelled. {kept}The same command resumes the study.")
         return 1
+    print(*results.manifest.read_back, sep="\n", file=sys.stderr)
     for note in [*results.manifest.notes, *(finding.message for finding in results.manifest.findings)]:
         print(f"Note: {note}", file=sys.stderr)
     task = task_of(results.study)

@@ -1,6 +1,7 @@
 """Outcomes that the user defines: "At hour W, among patients still at risk, predict X between hours A and B"."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -8,12 +9,14 @@ import pandas as pd
 from pydantic import NonNegativeFloat, PositiveFloat, model_validator
 
 from cts_core.data import kdigo
+from cts_core.data.gaps import Gap, blank
 from cts_core.data.outcomes import event_flags, is_amount, meaning, outcome_column, spelling
 from cts_core.data.samples import in_words
 from cts_core.data.selection import Value
 from cts_core.data.tables import Tables
 from cts_core.data.timeline import Timeline, TimeUnit, prediction_hours, static
 from cts_core.errors import InputError, unknown
+from cts_core.issues import Issue
 from cts_core.messages import Column, Message, Setting
 from cts_core.settings import Settings
 
@@ -47,6 +50,20 @@ class Definition(Settings):
     def made_of(self) -> list[str]:
         """The columns that would give the outcome away. Measurements before the window do not."""
         return []
+
+    def questions(self, name: str, tables: Tables) -> list[Issue]:
+        """What must be settled before a study can predict it. `name` is its own."""
+        return []
+
+    def gaps(self, tables: Tables, timeline: Timeline) -> list[Gap]:
+        """The stays whose outcome is unknown because of a blank, other than in the outcome's own column."""
+        if timeline.end and timeline.sampled(tables).samples.timed:
+            return [blank(tables, timeline.end, "end of the stay")]
+        return []
+
+    def had_event(self, tables: Tables, timeline: Timeline) -> np.ndarray:
+        """A mask of the stays that are known to have had the event, whether or not they are eligible."""
+        return self.label(tables, timeline).values == 1
 
     def moved(self, old_hour: float, new_hour: float) -> Self:
         """The same outcome, for a prediction that is made at `new_hour` in place of `old_hour`."""
@@ -215,6 +232,19 @@ class EventTime(Onset):
     def made_of(self) -> list[str]:
         return [self.column, self.only_if] if self.only_if else [self.column]
 
+    def gaps(self, tables: Tables, timeline: Timeline) -> list[Gap]:
+        gaps = super().gaps(tables, timeline)
+        if not self.only_if:
+            return gaps
+        time = blank(tables, self.column, "time of the event")
+        untimed = time._replace(lacking=time.lacking & self.had_event(tables, timeline))
+        return [*gaps, blank(tables, self.only_if, "status"), untimed]
+
+    def had_event(self, tables: Tables, timeline: Timeline) -> np.ndarray:
+        if self.only_if:
+            return event_flags(outcome_column(tables, self.only_if))[0] == 1
+        return super().had_event(tables, timeline)
+
     def _what(self, predicted: np.ndarray) -> str:
         event = f"{self.only_if} (timed by {self.column})" if self.only_if else f"the event timed by {self.column}"
         return f"{event} {self._when(predicted)}"
@@ -302,11 +332,17 @@ class Kdigo(MeasuredOnset):
         return Labels(values, [(step, tables.earliest(stay, hour) <= predicted), *steps])
 
 
-def among(column: pd.Series, values: list[Value]) -> np.ndarray:
-    """Whether each stay has one of the values, however it is written. A value that none has is a mistake."""
+def has_value(column: pd.Series, values: Sequence[Value]) -> np.ndarray:
+    """Whether each stay has one of the values, however it is written."""
     codes, distinct = pd.factorize(column)
-    meanings = [meaning(value) for value in distinct]
+    wanted = {meaning(value) for value in values}
+    return np.array([*(meaning(value) in wanted for value in distinct), False])[codes]
+
+
+def among(column: pd.Series, values: Sequence[Value]) -> np.ndarray:
+    """As `has_value`, but a value that no stay has is a mistake."""
+    distinct = column.dropna().unique()
     for value in values:
-        if meaning(value) not in meanings:
+        if meaning(value) not in map(meaning, distinct):
             raise unknown("value", spelling(value), map(spelling, distinct), f"the column '{column.name}'")
-    return np.isin(meanings, [meaning(value) for value in values])[codes] & (codes >= 0)
+    return has_value(column, values)

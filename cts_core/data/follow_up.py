@@ -1,19 +1,24 @@
 """Time to an event: the outcome that a follow-up time and a status define, with censoring and competing events."""
 
+from itertools import combinations
 from typing import Annotated, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from pydantic import Field, PositiveFloat, model_validator
 
-from cts_core.data.definitions import Definition, Labels, Step, among
-from cts_core.data.outcomes import event_flags, meaning, spelling
+from cts_core import messages
+from cts_core.data import statuses
+from cts_core.data.definitions import Definition, Labels, Step, among, has_value
+from cts_core.data.gaps import Gap
+from cts_core.data.outcomes import MOST_VALUES, meaning, spelling, value_counts, with_counts
 from cts_core.data.samples import in_words
 from cts_core.data.selection import Value
 from cts_core.data.tables import Tables
 from cts_core.data.timeline import HOURS_IN, Timeline, prediction_hours, static
 from cts_core.errors import InputError
-from cts_core.messages import Column, Count, Message
+from cts_core.issues import Issue, Remedy
+from cts_core.messages import Column, Count, Listing, Message, Section
 from cts_core.settings import Settings, as_list
 from cts_core.wording import joined
 
@@ -28,6 +33,8 @@ class FollowUp(NamedTuple):
     status: np.ndarray
     """`CENSORED`, `EVENT` or `COMPETING` at that time."""
     steps: list[Step]
+    gaps: list[Gap]
+    """The stays whose time or status is not recorded."""
 
 
 class Timed(Settings):
@@ -38,20 +45,49 @@ class Timed(Settings):
     status: str
     """The column that says how follow-up ended."""
     values: Annotated[list[Value], as_list] = []
-    """The values of the status that are the event; by default 1, yes or true. Any other is censored."""
+    """The values of the status that are the event. For a yes or no, they are by default 1, yes or true."""
+    censored: Annotated[list[Value], as_list] = []
+    """The values that mean that nothing had happened by then, with "" for a blank. A single one may be left out."""
+    others_censored: bool = False
+    """Every value that is not named is censored. Studies that were stored by CTS 0.2 have this."""
 
-    def happened(self, tables: Tables) -> np.ndarray:
+    @property
+    def _competing_values(self) -> list[Value]:
+        return []
+
+    def unstated(self, tables: Tables) -> list[str]:
+        """The values of the status whose meaning the user has yet to state."""
+        if self.others_censored:
+            return []
+        present = list(value_counts(static(tables, self.status)))
+        named = {meaning(value) for value in [*self.values, *self._competing_values, *self.censored]}
+        remaining = [value for value in present if meaning(value) not in named]
+        if not self.values:
+            if any(meaning(value) not in ("0", "1") for value in remaining) or "1" in named:
+                return remaining
+            remaining = [value for value in remaining if meaning(value) != "1"]
+        if self.censored:
+            return remaining
+        if self._one_may_be_censored and all(meaning(value) in ("0", "1") for value in present):
+            return present
+        return remaining if len(remaining) > 1 else []
+
+    def status_of(self, tables: Tables) -> np.ndarray:
+        """`EVENT`, `COMPETING` or `CENSORED` for each stay. It is NaN for a blank, or a value without a meaning."""
         column = static(tables, self.status)
+        status = np.where(column.notna() | (statuses.BLANK in self.censored), CENSORED, np.nan)
         if self.values:
-            return among(column, self.values)
-        if column.nunique() > 2:
-            raise InputError(
-                Message(
-                    "{status} has more than two values. Name those that are the event as {values:key}.",
-                    status=Column(self.status),
-                )
-            )
-        return event_flags(column)[0] == 1
+            status[among(column, self.values)] = EVENT
+        else:
+            status[has_value(column, [1])] = EVENT
+        status[among(column, self._competing_values)] = COMPETING
+        status[has_value(column, self.unstated(tables))] = np.nan
+        return status
+
+    @property
+    def _one_may_be_censored(self) -> bool:
+        """Whether 1 is taken for the event, though the name of the status says otherwise."""
+        return statuses.is_inverted(self.status) and [meaning(value) for value in self.values or [1]] == ["1"]
 
 
 class TimeToEventDefinition(Timed, Definition):
@@ -61,14 +97,16 @@ class TimeToEventDefinition(Timed, Definition):
     horizon: PositiveFloat
     """The risk is that of the event by this time."""
     since: str | None = None
-    """Where follow-up is a date, the date to count from; by default, the cohort's admission."""
+    """Where follow-up is a date or a day's number, the column to count from; for a date, by default the admission."""
     competing: Annotated[list[Value | Timed], as_list] = Field(default=[])
     """What rules the event out, such as death: values of the status, or events with columns of their own."""
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:
-        if both := {meaning(each) for each in self.values or [1]} & set(map(meaning, self._competing_values)):
-            raise ValueError(f"The status '{min(both)}' cannot be both the event and a competing event.")
+        meanings = {"the event": self.values, "a competing event": self._competing_values, "censored": self.censored}
+        for (one, first), (other, second) in combinations(meanings.items(), 2):
+            if both := set(map(meaning, first)) & set(map(meaning, second)):
+                raise ValueError(f"The status '{min(both)}' cannot be both {one} and {other}.")
         return self
 
     @property
@@ -86,10 +124,7 @@ class TimeToEventDefinition(Timed, Definition):
         return super().sentence(timeline).replace("At admission", "At the start of follow-up", 1)
 
     def period_at_risk(self) -> str:
-        length, unit = self.horizon, str(self.unit)
-        if unit == "days" and length % 365.25 == 0:
-            length, unit = length / 365.25, "years"
-        return f"within {length:g} {unit.removesuffix('s') if length == 1 else unit}"
+        return within(self.horizon, self.unit)
 
     def _what(self, predicted: np.ndarray) -> str:
         rivals = [_is(self.status, self._competing_values)] if self._competing_values else []
@@ -99,7 +134,7 @@ class TimeToEventDefinition(Timed, Definition):
         return f"the risk of {_is(self.status, self.values)} {within}, followed up by {self.column}{competing}"
 
     def _label(self, tables: Tables, timeline: Timeline) -> Labels:
-        time, status, steps = self.follow_up(tables, timeline)
+        time, status, steps, _ = self.follow_up(tables, timeline)
         return Labels((status == EVENT) & (time <= self.horizon), steps)
 
     def follow_up(self, tables: Tables, timeline: Timeline) -> FollowUp:
@@ -108,28 +143,72 @@ class TimeToEventDefinition(Timed, Definition):
         start = predicted / UNITS[self.unit]
         if (self.horizon <= start).any():
             raise InputError(f"Its horizon, {self.horizon:g} {self.unit}, is not after the prediction time. Raise it.")
-        time, column = self._times(tables, timeline, self.column), static(tables, self.status)
-        status, recorded = np.where(self.happened(tables), EVENT, CENSORED), column.notna().to_numpy()
-        if self._competing_values:
-            status[among(column, self._competing_values)] = COMPETING
+        time = self._times(tables, timeline, self.column)
+        status = self.status_of(tables)
+        gaps = [Gap(f"the status '{self.status}'", np.isnan(status), (tables.find(self.status),))]
         for rival in self._competing_columns:
-            own, happened = self._times(tables, timeline, rival.column), rival.happened(tables)
-            time = np.where(np.isnan(time) & (status == CENSORED), own, time)  # A time may be given for events only.
-            first = happened & ((own < time) | ((own == time) & (status == CENSORED)))
-            time, status = np.where(first, own, time), np.where(first, COMPETING, status)
-            recorded = recorded & static(tables, rival.status).notna().to_numpy() & ~(happened & np.isnan(own))
-        self._check_times(time[recorded], status[recorded])
-        steps = [(Message("Follow-up and its status recorded"), recorded & ~np.isnan(time))]
+            rival_time = self._times(tables, timeline, rival.column)
+            rival_status = rival.status_of(tables)
+            happened = rival_status == EVENT
+            gaps.append(Gap(f"the status '{rival.status}'", np.isnan(rival_status), (tables.find(rival.status),)))
+            gaps.append(self._without_time(tables, timeline, rival.column, happened & np.isnan(rival_time)))
+            # A time may be given for events only.
+            time = np.where(np.isnan(time) & (status == CENSORED), rival_time, time)
+            comes_first = happened & ((rival_time < time) | ((rival_time == time) & (status == CENSORED)))
+            time = np.where(comes_first, rival_time, time)
+            status = np.where(comes_first, COMPETING, status)
+        gaps.append(self._without_time(tables, timeline, self.column, np.isnan(time)))
+        recorded = ~np.any([gap.lacking for gap in gaps], axis=0)
+        steps = [(Message("Follow-up and its status recorded"), recorded)]
         if start.any():
             steps.append((Message("Still at risk at {hour}", hour=in_words(predicted)), time > start))
-        return FollowUp(time, status, steps)
+        return FollowUp(time, status, steps, gaps)
+
+    def gaps(self, tables: Tables, timeline: Timeline) -> list[Gap]:
+        return [*super().gaps(tables, timeline), *self.follow_up(tables, timeline).gaps]
+
+    def had_event(self, tables: Tables, timeline: Timeline) -> np.ndarray:
+        """At any time, since a stay without a time cannot be placed before or after the horizon."""
+        return self.status_of(tables) == EVENT
+
+    def questions(self, name: str, tables: Tables) -> list[Issue]:
+        found = []
+        for event in (self, *self._competing_columns):
+            if unstated := event.unstated(tables):
+                remedies = self._ways_to_state(name, tables, unstated) if event is self else ()
+                found.append(_unstated_values(name, static(tables, event.status), unstated, remedies))
+        return found
+
+    def _ways_to_state(self, name: str, tables: Tables, unstated: list[str]) -> tuple[Remedy, ...]:
+        if len(unstated) > MOST_VALUES:
+            return ()
+        # The status's name may have cast doubt on the value that was given as the event.
+        event = [spelling(value) for value in self.values if meaning(value) not in map(meaning, unstated)]
+        readings = statuses.readings(self.status, unstated, event, has_censored=bool(self.censored))
+        remedies = []
+        for reading in readings:
+            keys = reading.as_keys()
+            if self.values and not event:
+                keys["values"] = keys["values"][0]  # A list would add to the given value, and not replace it.
+            remedies.append(Remedy(reading.label, {"outcomes": {name: keys}}))
+        return tuple(remedies)
+
+    def _without_time(self, tables: Tables, timeline: Timeline, column: str, lacking: np.ndarray) -> Gap:
+        start = self.since or (timeline.admitted if static(tables, column).dtype.kind == "M" else None)
+        columns = [tables.find(name) for name in (column, start) if name]
+        blank = [name for name in columns if tables.stays[name].isna().to_numpy()[lacking].any()]
+        return Gap(f"the follow-up '{column}'", lacking, tuple(blank))
 
     def _times(self, tables: Tables, timeline: Timeline, name: str) -> np.ndarray:
         column = static(tables, name)
         if column.dtype.kind == "f":
-            time = column.to_numpy()
+            start = static(tables, self.since) if self.since else None
+            time = (column - start if start is not None and start.dtype.kind == "f" else column).to_numpy()
         else:
-            time = timeline.hours(tables, name, "hours", self.since) / UNITS[self.unit]
+            hours = timeline.hours(tables, name, "hours", self.since)
+            # A date without a time of day may lie anywhere in its day, and so after a start on that day.
+            same_day = (column == column.dt.normalize()).to_numpy() & (hours > -24) if column.count() else False
+            time = np.where(same_day, hours.clip(0), hours) / UNITS[self.unit]
         if count := int((time < 0).sum()):
             raise InputError(
                 Message(
@@ -141,14 +220,31 @@ class TimeToEventDefinition(Timed, Definition):
             )
         return time
 
-    def _check_times(self, time: np.ndarray, status: np.ndarray) -> None:
-        """Leaving out whoever has no time would drop the patients without the event, and so raise the risk."""
-        blank = pd.Series(np.isnan(time)).groupby(status == CENSORED).mean()
-        if blank.get(True, 0) > blank.get(False, 0) + 0.2:
-            raise InputError(
-                f"'{self.column}' is blank for {blank[True]:.0%} of the patients without the event. Name a column that "
-                "holds their last contact too, or derive one, as in if_blank(event_time, last_contact)."
-            )
+
+def _unstated_values(outcome: str, column: pd.Series, unstated: list[str], remedies: tuple[Remedy, ...]) -> Issue:
+    is_inverted = statuses.is_inverted(str(column.name)) and {meaning(value) for value in unstated} <= {"0", "1"}
+    cause = Message(
+        "By its name, a 1 in {status} may mean that the patient had no event. Which value is the event?"
+        if is_inverted
+        else "What does each value of the status {status} mean: the event, a competing event, or censored?",
+        "It has {counts}.",
+        "" if is_inverted else "Nothing is said of {unstated}.",
+        status=Column(column.name),
+        counts=with_counts(column),
+        unstated=Listing((messages.Value(f"'{value}'") for value in unstated), most=MOST_VALUES),
+    )
+    advice = Message(
+        "For any other meaning, state each value under {table}.", table=Section(f"cohort.outcomes.{outcome}")
+    )
+    return Issue("status-values", cause, (str(column.name),), remedies, advice)
+
+
+def within(length: float, unit: str) -> str:
+    """For example, "within 5 years". Days or months that make whole years are given as years."""
+    years = length * UNITS[unit] / UNITS["years"]
+    if years >= 1 and round(years, 9) % 1 == 0:
+        length, unit = years, "years"
+    return f"within {length:g} {unit.removesuffix('s') if round(length, 9) == 1 else unit}"
 
 
 def _is(status: str, values: list[Value]) -> str:

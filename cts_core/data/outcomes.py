@@ -7,11 +7,13 @@ import pandas as pd
 
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
+from cts_core.io.vocabulary import says
 from cts_core.issues import DataError, Issue, Remedy, as_toml
-from cts_core.messages import Column, Key, Listing, Message, Value
+from cts_core.messages import Column, Count, Key, Listing, Message, Value
 from cts_core.wording import toml_line
 
-_MAX_CHOICES = 6
+MOST_VALUES = 12
+"""A status has no more values than this."""
 _YES = {"1", "yes", "true", "y", "t", "ja", "oui", "si", "sí", "sì", "sim", "tak"}
 _NO = {"0", "no", "false", "n", "f", "nein", "nee", "nej", "non", "não", "nie"}
 
@@ -61,6 +63,26 @@ def meaning(value: object) -> str:
     return "1" if value in _YES else "0" if value in _NO else value
 
 
+def value_counts(column: pd.Series) -> dict[str, int]:
+    """The number of stays with each value, in the values' order. Spellings of one value count as one."""
+    counts: dict[str, int] = {}
+    first_spelling: dict[str, str] = {}
+    for value, count in column.value_counts().sort_index().items():
+        if count:
+            spelt = first_spelling.setdefault(meaning(value), spelling(value))
+            counts[spelt] = counts.get(spelt, 0) + count
+    return counts
+
+
+def with_counts(column: pd.Series) -> Listing:
+    """For example, "'Alive' (262), 'Dead' (200)"."""
+    items = [
+        Message("'{value}' ({count})", value=Value(value), count=Count(count))
+        for value, count in value_counts(column).items()
+    ]
+    return Listing(items, most=MOST_VALUES)
+
+
 def if_blank_is_no(column: pd.Series) -> Message:
     """For a column that is only ever ticked or left blank: how to make an event of it. Otherwise nothing."""
     if column.nunique() != 1 or column.notna().all() or meaning(column.dropna().iloc[0]) == "0":
@@ -79,8 +101,12 @@ def _event(column: pd.Series, values: list[str], named: object) -> str:
     meanings = {meaning(value): value for value in values}
     listed = Listing(Value(f"'{value}'") for value in values)
     if len(meanings) > 2:
-        template = "The outcome {name} has {number} values ({listed}), but an event needs two."
-        cause = Message(template, name=Column(name), number=Value(len(values)), listed=listed)
+        cause = Message(
+            "The outcome {name} has more than two values. Which is the event?",
+            "It has {counts}.",
+            name=Column(name),
+            counts=with_counts(column),
+        )
         advice = Message(
             "List stray ones under {missing:key}, or say which values count under {cohort.outcomes:section}."
         )
@@ -99,20 +125,21 @@ def _event(column: pd.Series, values: list[str], named: object) -> str:
         template = "The outcome {name} is {listed} for every stay, so there is nothing to predict."
         raise InputError(Message(template, if_blank_is_no(column), name=Column(name), listed=listed))
     cause = Message(
-        "The outcome {name} has the values {listed}. Say which is the event.", name=Column(name), listed=listed
+        "Which value of the outcome {name} is the event?",
+        "It has {counts}.",
+        name=Column(name),
+        counts=with_counts(column),
     )
+    if not says(values[1], "status.censored"):  # Of two codes, the higher is more often the event.
+        values.reverse()
     remedies = tuple(Remedy(f"'{value}' is the event", {"event": {name: value}}, table="target") for value in values)
-    raise DataError([Issue("which-event", cause, (name,), remedies)], spell=_event_lines)
-
-
-def _event_lines(remedy: Remedy) -> list[str]:
-    return [f"# {remedy.label}: under [target]", toml_line("event", remedy.keys["event"])]
+    raise DataError([Issue("which-event", cause, (name,), remedies)], spell=as_toml)
 
 
 def _choices(name: str, meanings: dict[str, str]) -> tuple[Remedy, ...]:
     """The ways to make an event of a column with a few values."""
     strays = [value for key, value in meanings.items() if key not in ("0", "1")]
-    if len(meanings) > _MAX_CHOICES:
+    if len(meanings) > MOST_VALUES:
         return ()
     if len(strays) == len(meanings) - 2:
         return (Remedy("Only a yes and a no are recorded", {"missing": {name: strays}}),)

@@ -1,8 +1,8 @@
 """Opening what an earlier release stored. Only this package knows what the earlier formats were like.
 
-There is a module for each kind of stored thing: `runs`, `model_files` and workspace `entries`. Each has a step for
-every released format, which turns that format into the next, so an old file passes through all the steps from its own.
-This happens in memory, as it is opened. The file is left as it is.
+There is a module for each kind of stored thing: `runs`, `model_files`, workspace `entries` and `studies`. Each has a
+step for every released format, which turns that format into the next, so an old file passes through all the steps from
+its own. This happens in memory, as it is opened. The file is left as it is.
 
 A step cannot supply a fact that was never recorded. Such a fact is an optional field, like any other.
 

@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from cts_core.data.cohort import Cohort
-from cts_core.migrations import steps_from
+from cts_core.migrations import steps_from, studies
 
 Entry = dict[str, Any]
 
@@ -13,16 +12,19 @@ def entry(values: Entry, stored_format: int) -> Entry:
     """The content of an entry.json, in today's format."""
     for step in steps_from(stored_format, _STEPS):
         values = step(values)
-    return values
+    return studies.keys(values, stored_format)
 
 
-def studied_cohort(cohort: Cohort) -> Cohort:
-    """The cohort in a stored run's study file, as a study of today would describe it.
+def study(values: Entry, stored_format: int) -> Entry:
+    """The keys in a stored run's study file, in today's format. `stored_format` is that of the entry beside it.
 
-    Format 1 took every column as a predictor unless told otherwise, which is now said by an empty `ignore`. A study
-    file has no format number, and the entry beside it is written anew when the run is renamed, so this goes by content.
+    Format 1 took every column as a predictor unless told otherwise, which is now said by an empty `ignore`. The release
+    of format 2 still wrote 1 into entries, so this goes by content.
     """
-    return cohort if cohort.names_predictors else cohort.with_(ignore=[])
+    values = studies.keys(values, stored_format)
+    if not values["cohort"].get("variables"):
+        values = values | {"cohort": {"ignore": []} | values["cohort"]}
+    return values
 
 
 def _unchanged(values: Entry) -> Entry:

@@ -12,7 +12,7 @@ from cts_core.data.disclosure import HIDDEN, WITHHELD, undated
 from cts_core.issues import Issue
 from cts_core.message_columns import values_column, with_messages
 from cts_core.messages import Message, Revealing, Value
-from cts_core.migrations import steps_from
+from cts_core.migrations import steps_from, studies
 
 Json = dict[str, Any]
 
@@ -111,6 +111,7 @@ class _FromFormat2(_Step):
 
     def manifest(self, values: Json) -> Json:
         return values | {
+            "study": studies.keys(values["study"], 2),
             "findings": [self._issue(finding) for finding in values.get("findings", ())],
             "notes": [self._without_counts(note).to_json() for note in values.get("notes", ())],
         }

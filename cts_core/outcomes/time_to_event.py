@@ -15,6 +15,7 @@ from cts_core.data.periods import periods_of
 from cts_core.data.selection import Value
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
+from cts_core.issues import DataError
 from cts_core.messages import Message, Setting
 from cts_core.outcomes.base import FollowUp
 from cts_core.outcomes.binary import Binary
@@ -66,7 +67,9 @@ class TimeToEvent(Binary):
             return None
         if cohort.daily:
             raise InputError(f"'{name}' is a time to an event, which patient-days cannot have. Remove one of the two.")
-        time, status, _ = definition.follow_up(tables, cohort.timeline)
+        if questions := definition.questions(name, tables):
+            raise DataError(questions)
+        time, status, *_ = definition.follow_up(tables, cohort.timeline)
         site, period = (pd.factorize(periods_of(tables, each, "year"))[0] for each in (cohort.site, cohort.period))
         status = np.where(definition.label(tables, cohort.timeline).column() >= 0, status, np.nan)
         return cls.of(

@@ -10,13 +10,14 @@ import numpy as np
 from pydantic import model_validator
 
 from cts_core.data.cohort import Cohort
+from cts_core.data.gaps import Gap
 from cts_core.data.selection import Value, Where
 from cts_core.data.tables import Tables
 from cts_core.dataset import Dataset
 from cts_core.errors import InputError
 from cts_core.messages import Key, Listing, Message
 from cts_core.methods.base import Context, Fitted, Offer
-from cts_core.models.card import Card
+from cts_core.models.card import Card, Horizon
 from cts_core.models.lineage import Signature
 from cts_core.protocols import Protocol, Split
 from cts_core.settings import Settings
@@ -97,6 +98,11 @@ class Source(Settings):
         """Whether it may have seen the target's labels, so that its results are only an upper bound."""
         return False
 
+    @property
+    def horizon(self) -> Horizon | None:
+        """The time by which its risks hold, if its keys state one."""
+        return None
+
     def reserved_columns(self) -> list[str]:
         """The columns that it uses, and that are therefore no predictors."""
         return []
@@ -109,9 +115,9 @@ class Source(Settings):
         """Whether its model is fitted on the target's own rows, which are `chosen`. Then not all can be tested."""
         return bool((self.reserved_rows(cohort, tables) & chosen).any())
 
-    def uncovered(self, tables: Tables) -> tuple[str, np.ndarray]:
-        """What a stay needs for this source to predict it, as in "Has ...", and a mask of the stays that lack it."""
-        return "", np.zeros(len(tables), bool)
+    def gaps(self, tables: Tables) -> list[Gap]:
+        """The stays that it cannot predict, which no method is then tested on."""
+        return []
 
     def has_learnt_from(self, cohort: Cohort, tables: Tables) -> np.ndarray:
         """A mask of the stays that it is known to have been trained on, in a cohort that has periods."""
@@ -150,6 +156,11 @@ class ResolvedSource(ABC):
     """What it is known by, if it is a model or an equation."""
     same_patients: bool = False
     """Whether it is the target's own training patients, under other outcomes."""
+
+    @property
+    def horizon(self) -> Horizon | None:
+        """The time by which its risks hold, if it states one."""
+        return self.card.horizon if self.card else self.settings.horizon
 
     def learns_from(self, split: Split) -> dict[Dataset, np.ndarray]:
         """The rows on which its models for the split may be fitted. Empty if it needs no training."""

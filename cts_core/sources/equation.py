@@ -14,6 +14,7 @@ from cts_core.data.derived import ingredients
 from cts_core.data.dictionary import conversion, recognise
 from cts_core.data.expressions import Expression, ExpressionText, quote_name, quote_text
 from cts_core.data.follow_up import COMPETING, UNITS
+from cts_core.data.gaps import Gap
 from cts_core.data.selection import Where
 from cts_core.data.tables import Tables
 from cts_core.data.units import OTHER
@@ -22,6 +23,7 @@ from cts_core.errors import InputError, unknown
 from cts_core.features.base import Column
 from cts_core.features.terms import Terms, converted, locate, name_of, split_name
 from cts_core.messages import Listing, Message, Setting
+from cts_core.models.card import Horizon
 from cts_core.models.equation import Equation
 from cts_core.models.lineage import Signature, training_records
 from cts_core.models.seen import recorded_stays, refuse_recorded
@@ -68,6 +70,11 @@ class PublishedEquation(Source):
         is_file = isinstance(self.equation, str) and Path(self.equation).suffix
         return Signature.of_equation(self.published, Path(str(self.equation)).absolute() if is_file else None)
 
+    @property
+    def horizon(self) -> Horizon | None:
+        equation = self.published
+        return Horizon(length=equation.horizon, unit=equation.unit) if equation.horizon else None
+
     def relocated(self, move: Callable[[Path], Any]) -> Self:
         if isinstance(self.equation, str) and Path(self.equation).suffix:
             return self.with_(equation=str(move(Path(self.equation))))
@@ -77,9 +84,13 @@ class PublishedEquation(Source):
         name = PureWindowsPath(self.equation).name if isinstance(self.equation, str) else self.equation.title
         return f"the equation “{name}”" if name else "a published equation"
 
-    def uncovered(self, tables: Tables) -> tuple[str, np.ndarray]:
-        blank = np.isnan(self.terms(tables)[0].compute(tables).values).any(axis=1)
-        return "a value for every term of the equation", blank
+    def gaps(self, tables: Tables) -> list[Gap]:
+        terms = self.terms(tables)[0]
+        lacking = np.isnan(terms.compute(tables).values).any(axis=1)
+        is_blank = terms.frame(tables)[lacking].isna().any()
+        variables = [column.variable for name, column in terms.reads.items() if is_blank[name]]
+        columns = tuple(dict.fromkeys(variables or terms.variables))  # A logarithm of 0 has no value either.
+        return [Gap("a value for every term of the equation", lacking, columns)]
 
     def has_learnt_from(self, cohort: Cohort, tables: Tables) -> np.ndarray:
         return recorded_stays(training_records(self.signature), [self._under_its_names(tables)])

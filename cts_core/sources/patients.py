@@ -19,6 +19,7 @@ from cts_core.data.tables import Tables
 from cts_core.dataset import Dataset, with_events
 from cts_core.errors import InputError, unknown
 from cts_core.execution.loading import load
+from cts_core.issues import DataError, Issue
 from cts_core.messages import Listing, Message
 from cts_core.methods.base import Context, Fitted
 from cts_core.protocols import Split
@@ -137,8 +138,11 @@ class Patients(Source):
             return Dataset.select(target.cohort, local.tables, chosen, outcomes, local.reserved)
         window = self.cohort.window_hours or target.cohort.window_hours
         cohort = self.cohort.with_(window_hours=window).predicting(local.reserved)
-        tables = load(cohort)
-        source = Dataset.select(cohort, tables, matching(cohort, tables, self.where), outcomes, local.reserved)
+        try:
+            tables = load(cohort)
+            source = Dataset.select(cohort, tables, matching(cohort, tables, self.where), outcomes, local.reserved)
+        except DataError as error:
+            raise DataError(map(_about_own_cohort, error.issues)) from None
         inputs = align(source.inputs, target.inputs, cohort.match)
         shared = (set(inputs.stays) & set(target.inputs.stays)) | (set(inputs.series) & set(target.inputs.series))
         if not shared:
@@ -240,3 +244,10 @@ def _people(
 def relocated_cohort(cohort: Cohort, move: Callable[[Path], Any]) -> Cohort:
     paths = {key: getattr(cohort, key) for key in FILE_KEYS}
     return cohort.with_(**{key: str(move(Path(path))) for key, path in paths.items() if path})
+
+
+def _about_own_cohort(issue: Issue) -> Issue:
+    """An issue with a source's own cohort is settled in the source's tables of the study file."""
+    remedies = [replace(each, table="source" if each.table == "target" else "source.cohort") for each in issue.remedies]
+    cause = Message("In the source cohort: {cause}", cause=issue.cause)
+    return replace(issue, cause=cause, remedies=tuple(remedies))

@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from typing import Literal
 
-import numpy as np
-
+from cts_core.data.gaps import Gap, blank
 from cts_core.data.selection import Where
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
@@ -27,11 +26,9 @@ class ExistingScore(Source):
     def reserved_columns(self) -> list[str]:
         return [self.score]
 
-    def uncovered(self, tables: Tables) -> tuple[str, np.ndarray]:
+    def gaps(self, tables: Tables) -> list[Gap]:
         name = tables.find(self.score, Message("{score:key}"))
-        if name not in tables.stays:
-            return super().uncovered(tables)
-        return f"the score '{name}'", tables.stays[name].isna().to_numpy()
+        return [blank(tables, name, "score")] if name in tables.stays else []
 
     def describe(self, rows: Callable[[Where], str]) -> str:
         return f"the existing score “{self.score}”" + (", reversed" if self.reverse else "")

@@ -6,20 +6,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cts_core.data.gaps import Gap
 from cts_core.data.rules import ALL_STAYS
 from cts_core.data.selection import matching
 from cts_core.data.tables import Tables
 from cts_core.dataset import Dataset, with_events
 from cts_core.errors import InputError
 from cts_core.execution.loading import load
-from cts_core.issues import rows_lost
+from cts_core.issues import DataError
 from cts_core.messages import Message
 from cts_core.methods import Method
 from cts_core.methods.base import Context, Fitted, Origin, split_source, with_source
 from cts_core.outcomes import Outcome
 from cts_core.parts import digest
 from cts_core.protocols import Split
-from cts_core.sources import ResolvedSource
+from cts_core.sources import ResolvedSource, Source
 from cts_core.sources.base import Local, Training
 from cts_core.studies.study import Study
 
@@ -49,6 +50,8 @@ class Loaded(NamedTuple):
     """A mask of the target's rows."""
     taken: np.ndarray
     """A mask of the rows that serve as a source."""
+    gaps: list[Gap]
+    """The stays that a source cannot predict."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,20 +165,11 @@ def design(study: Study) -> Design:
         taken |= source.reserved_rows(cohort, tables)
     if not study.target.where:
         chosen = ~taken
-    loaded = Loaded(tables, chosen, taken)
-    gaps = [source.uncovered(tables) for source in sources.values()]
+    gaps = [gap for source in sources.values() for gap in source.gaps(tables)]
     if protocol.domain == "period":  # An export of all the years also holds those on which a model was trained.
-        gaps += [(_UNSEEN, source.has_learnt_from(cohort, tables)) for source in sources.values()]
-    left = np.ones(len(tables), bool)
-    for needed, lacking in gaps:
-        if not (kept := ~(lacking[left] & chosen)).all():
-            if not (chosen & kept).any():
-                raise InputError(
-                    Message("No stay of the target has {needed}. Check the columns and {where:key}.", needed=needed)
-                )
-            # Every method is then tested on the same patients.
-            tables = _leaving_out(tables, kept, needed)
-            chosen, taken, left[left] = chosen[kept], taken[kept], kept
+        gaps += [Gap(_UNSEEN, source.has_learnt_from(cohort, tables)) for source in sources.values()]
+    loaded = Loaded(tables, chosen, taken, gaps)
+    tables, chosen, taken = _without_gaps(loaded)
     if not chosen.any():
         raise InputError(
             Message("No stay is left for the target. Check {where:key} under {target:section} and {source:section}.")
@@ -200,7 +194,8 @@ def design(study: Study) -> Design:
         target.check_outcomes("target")
 
     local = Local(target, tables, chosen, study.target.event, reserved, protocol, splits)
-    plan = Design(study, target, splits, {name: source.resolve(local) for name, source in sources.items()}, loaded)
+    resolved = {name: _resolved(name, source, local) for name, source in sources.items()}
+    plan = Design(study, target, splits, resolved, loaded)
     for arm in plan.arms:
         reasons = [plan.refusal(arm, outcome) for outcome in target.outcomes]
         if all(reasons):
@@ -210,8 +205,30 @@ def design(study: Study) -> Design:
     return plan
 
 
-def _leaving_out(tables: Tables, kept: np.ndarray, needed: str) -> Tables:
-    flow = (*(tables.flow or [(ALL_STAYS, len(tables))]), (Message("Has {needed}", needed=needed), int(kept.sum())))
-    what = Message("For every method, a stay is left out unless it has {needed}", needed=needed)
-    note = rows_lost(what, np.count_nonzero(~kept))
-    return replace(tables.where(kept), flow=flow).noting(note)
+def _without_gaps(loaded: Loaded) -> tuple[Tables, np.ndarray, np.ndarray]:
+    """The tables and both masks without the target's stays that a source cannot predict.
+
+    Every method is then tested on the same patients."""
+    tables = loaded.tables
+    kept = np.ones(len(tables), bool)
+    flow = list(tables.flow or [(ALL_STAYS, len(tables))])
+    for gap in loaded.gaps:
+        lost = gap.lacking & loaded.chosen & kept
+        if not lost.any():
+            continue
+        kept &= ~lost
+        if not (loaded.chosen & kept).any():
+            raise InputError(
+                Message("No stay of the target has {needed}. Check the columns and {where:key}.", needed=gap.needed)
+            )
+        flow.append((Message("Has {needed}", needed=gap.needed), int(kept.sum())))
+    if not kept.all():
+        tables = replace(tables.where(kept), flow=tuple(flow))
+    return tables, loaded.chosen[kept], loaded.taken[kept]
+
+
+def _resolved(name: str, source: Source, local: Local) -> ResolvedSource:
+    try:
+        return source.resolve(local)
+    except DataError as error:
+        raise DataError((issue.redirected(source=name) for issue in error.issues), error.heading) from None

@@ -24,6 +24,8 @@ _MAY_GROW = {"methods", "protocol.fractions", "protocol.repeats"}
 _DIVISION = {"protocol.kind", "protocol.test_fraction", "protocol.folds"}
 _NO_EFFECT: dict[str, Any] = {"report": True, "preset": True, "settings": True, "target": {"threshold"}}
 """A preset's values are part of the study, and settings are compared by method."""
+_ONLY_STATED = ("cohort.trusted", ".censored", ".others_censored")
+"""Trust only silences the audit, and the values that are censored follow from those that are not."""
 _MODEL_SUFFIXES = (".cts", ".safetensors")
 
 
@@ -77,6 +79,14 @@ class Identity:
             new = new.with_(methods=[*old.methods, *new.methods], settings=settings)
         return new.with_(protocol=new.protocol.including(old.protocol))
 
+    def was_begun_in(self, folder: RunFolder, written: Study) -> bool:
+        """Whether the folder holds this study, finished or not, on the same files. `written` is as for `extending`."""
+        earlier = self.stored_in(folder)
+        if earlier is None or self._changed(earlier, folder):
+            return False
+        study = written.with_(protocol=written.protocol.continuing(earlier.study.protocol))
+        return replace(self, study=study)._difference(earlier, folder) is None
+
     def _difference(self, earlier: Self, folder: RunFolder) -> Message | None:
         """Why this study is not the earlier one, as a clause. None if it only adds to it."""
         old, new = earlier.study, self.study
@@ -90,7 +100,7 @@ class Identity:
         keys |= {f"settings.{name}" for name in shared if old.method(name) != new.method(name)}
         if keys:
             return Message("it differs in {keys}", keys=Listing(map(Key, sorted(keys))))
-        changed = self._changed_files(earlier) if earlier.files else self._changed_without_digests(earlier, folder)
+        changed = self._changed(earlier, folder)
         if changed and not set(changed) - _cohort_files(new):
             # A newer export takes the place of the last one, and erases nothing if it has all of that one's stays.
             watched = folder.table(RENEWABLE_STAYS, pd.read_parquet)
@@ -103,6 +113,10 @@ class Identity:
             files = Listing(path.name for path in changed)
             return Message("the data in {files} are not the same", doubt, files=files)
         return None
+
+    def _changed(self, earlier: Self, folder: RunFolder) -> list[Path]:
+        """The files whose content is not the earlier study's."""
+        return self._changed_files(earlier) if earlier.files else self._changed_without_digests(earlier, folder)
 
     def _changed_files(self, earlier: Self) -> list[Path]:
         before, now = _choices(earlier.study, earlier.files), _choices(self.study, self.files)
@@ -153,7 +167,7 @@ def _choices(study: Study, files: dict[str, str] | None = None) -> dict[str, set
     for key, value in pending:
         if isinstance(value, dict):
             pending += [(f"{key}.{name.casefold()}", each) for name, each in value.items()]
-        elif value not in (None, []) and not key.endswith("cohort.trusted"):  # Trust only silences the audit.
+        elif value not in (None, []) and not key.endswith(_ONLY_STATED):
             found[key] = {_spelling(each) for each in (value if isinstance(value, list) else [value])}
     return found
 

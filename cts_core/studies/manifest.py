@@ -61,6 +61,8 @@ class Manifest(_Entry):
     data_digest: str = ""
     versions: dict[str, str] = {}
     notes: tuple[Message, ...] = ()
+    read_back: tuple[Message, ...] = ()
+    """The study in words, with its counts."""
     findings: tuple[Issue, ...] = ()
     """What the audit warned of."""
 

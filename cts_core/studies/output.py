@@ -26,6 +26,7 @@ from cts_core.studies.equations import Equations
 from cts_core.studies.folder import model_path
 from cts_core.studies.manifest import FILE, Manifest, MethodEntry, OutcomeEntry, SourceEntry
 from cts_core.studies.points import FITS, KEYS, PREDICTIONS, TESTED, Point, Points
+from cts_core.studies.readback import read_back
 from cts_core.studies.results import Results
 from cts_core.studies.schedule import Cell
 from cts_core.studies.training_record import TrainingRecord
@@ -203,6 +204,7 @@ def _manifest(design: Design) -> Manifest:
         data_digest=design.data_digest,
         versions={"cts": __version__, "python": platform.python_version(), **library_versions()},
         notes=design.notes,
+        read_back=tuple(read_back(design)),
     )
 
 

@@ -46,7 +46,8 @@ def readable(kind: str, find: Callable[[str], Any], complain: Callable[[str], No
     return sorted(found, key=lambda stored: stored.created, reverse=True)
 
 
-def read(kind: str, key: str) -> dict[str, Any]:
+def read(kind: str, key: str) -> tuple[dict[str, Any], int]:
+    """An entry in today's format, and the format in which it is stored."""
     folder = home() / kind / key
     if not (key.isalnum() and (folder / _ENTRY).is_file()):
         raise InputError(f"This {kind[:-1]} is not in the workspace: it may have been deleted.")
@@ -59,7 +60,7 @@ def read(kind: str, key: str) -> dict[str, Any]:
         raise InputError(f"{folder / _ENTRY} is damaged. Delete that folder and add the {kind[:-1]} again.") from None
     if version > FORMAT:
         raise InputError(f"{folder} has format {version}, but this CTS reads format {FORMAT}. Upgrade CTS to open it.")
-    return entry | {"folder": folder, "created": created}
+    return entry | {"folder": folder, "created": created}, version
 
 
 def is_entry(folder: Path) -> bool:

@@ -24,7 +24,7 @@ from cts_core.workspace import entries, jobs
 from cts_core.workspace.entries import Stored
 
 DEMO_NAME = "Simulated, {} stays"
-ANSWERS = ("trusted", "units", "convert", "missing", "text", "numbers", "patient", "outcomes", "lookalikes")
+ANSWERS = ("trusted", "units", "convert", "missing", "text", "numbers", "patient", "derived", "outcomes", "lookalikes")
 """The keys of a cohort that the checks on Train can set, for one study and not in the stored cohort."""
 
 
@@ -197,7 +197,6 @@ class StoredRun(Stored):
         """Queue whatever has not been fitted yet."""
         with jobs.workspace_lock():
             self._save()
-            find_run(self.key)._write_study()  # The job reads the file, which must say the same as the opened run.
             jobs.start(self.folder)
 
     def cancel(self) -> None:
@@ -247,6 +246,9 @@ class StoredRun(Stored):
             _discard_unused(self.study.files())
 
     def _save(self) -> None:
+        """The entry's format is that of the study file too, so an older one is first written anew."""
+        if entries.is_entry(self.folder):
+            find_run(self.key)._write_study()
         self._write(inherits=self.inherits, cohort_settings=self.cohort_settings)
 
     def _finished_study(self) -> Study:
@@ -339,7 +341,7 @@ def runs() -> list[StoredRun]:
 
 
 def find_cohort(key: str) -> StoredCohort:
-    entry = entries.read("cohorts", key)
+    entry, _ = entries.read("cohorts", key)
 
     def parsed(values: dict[str, Any]) -> Cohort:
         paths = {key: os.path.normpath(entry["folder"] / values[key]) for key in FILE_KEYS if key in values}
@@ -360,9 +362,9 @@ def owner(cohort: Cohort) -> StoredCohort | None:
 
 
 def find_run(key: str) -> StoredRun:
-    entry = entries.read("runs", key)
-    study = Study.load(entry["folder"] / jobs.STUDY_FILE)
-    return StoredRun(**entry, study=study.model_copy(update={"cohort": migration.studied_cohort(study.cohort)}))
+    entry, stored_format = entries.read("runs", key)
+    written = Study.load(entry["folder"] / jobs.STUDY_FILE).as_written()
+    return StoredRun(**entry, study=Study.parse(migration.study(written, stored_format)))
 
 
 def names(folder: Path, study: Study) -> tuple[str, str]:

@@ -39,7 +39,7 @@ def test_other_events_are_named(column, event):
         (["alive", "dead"], None, "which-event", {}),
         ([1, 2], None, "which-event", {}),
         (["alive", "dead"], "died", None, {"name": "y", "named": "died"}),
-        (["yes", "no", "unknown"], None, "outcome-values", {"number": 3}),
+        (["yes", "no", "unknown"], None, "outcome-values", {"name": "y"}),
     ],
 )
 def test_an_unclear_outcome_is_explained(column, event, code, values):

@@ -230,7 +230,8 @@ def test_a_model_of_a_score_or_an_equation_needs_what_it_reads_and_nothing_else(
 
     equation = {"link": "logit", "intercept": -5, "terms": {"age": 0.04, "log(crp)": 0.7}}
     (tmp_path / "equation").mkdir()
-    by = train(tmp_path / "equation", patients(0, 400), method="as-is", source={"equation": equation})
+    complete = patients(0, 400).dropna(subset="crp")
+    by = train(tmp_path / "equation", complete, method="as-is", source={"equation": equation})
     table = predict(stays[["id", "age", "crp"]], by=by)
     np.testing.assert_allclose(table["prediction"], expit(-5 + 0.04 * stays["age"] + 0.7 * np.log(stays["crp"])))
     assert table["problem"][stays["crp"].isna()].str.contains("log\\(crp\\) has no value").all()

@@ -62,7 +62,7 @@ def test_censoring_is_estimated_within_each_site(tmp_path):
 
 def test_the_curve_is_kaplan_meiers_with_its_numbers_at_risk(tmp_path):
     stays = simulate(400, 4)
-    curve, fitted = outcome_of(tmp_path, stays).incidence(5), KaplanMeierFitter()
+    curve, fitted = outcome_of(tmp_path, stays, censored=["lost", "dead"]).incidence(5), KaplanMeierFitter()
     np.testing.assert_allclose(
         curve["event"], 1 - fitted.fit(stays["years"], stays["status"] == "ill").predict(range(6))
     )
@@ -91,15 +91,15 @@ def test_dates_and_columns_for_each_event_give_the_same_outcome(tmp_path):
     [
         ({}, {"horizon": 60}, "in too few patients. Check the unit, or choose a horizon of up to about"),
         ({}, {"values": ["il"]}, "Did you mean 'ill'"),
-        ({}, {"values": []}, "Name those that are the event"),
         ({}, {"competing": ["ILL"]}, "both the event and a competing event"),
         ({"years": lambda rows: rows["years"] - 1}, {}, "ends before follow-up starts"),
-        ({"years": lambda rows: rows["years"].where(rows["status"] == "ill")}, {}, "holds their last contact too"),
+        ({}, {"censored": ["dead"]}, "both a competing event and censored"),
     ],
 )
 def test_mistakes_are_named(change, keys, message, tmp_path):
+    keys = KEYS | {"competing": ["dead"]} | keys
     with pytest.raises(InputError, match=message):
-        cohort = cohort_of(tmp_path, simulate(300, 6).assign(**change), outcomes={"y": KEYS | keys}, variables=["x"])
+        cohort = cohort_of(tmp_path, simulate(300, 6).assign(**change), outcomes={"y": keys}, variables=["x"])
         design(Study(methods=["linear"], cohort=cohort, target={"outcomes": "y"}))
 
 

@@ -90,7 +90,6 @@ def test_patients_with_a_blank_term_are_left_out_and_counted(tmp_path):
     frame.loc[:29, "creatinine"] = np.nan
     tables = design(study_of(tmp_path, frame=frame)).target.tables
     assert tables.flow[-1] == ("Has a value for every term of the equation", 370)
-    assert [issue.values["count"] for issue in tables.issues if issue.code == "rows-lost"] == [30]
     filling = LOGIT | {"terms": {"if_blank(creatinine, 1)": 0.5}}
     assert len(design(study_of(tmp_path, filling, frame)).target.tables) == 400
 

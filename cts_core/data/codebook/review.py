@@ -167,7 +167,7 @@ def _outcome_values(cohort: Cohort, tables: Tables, name: str) -> Iterator[Issue
     if codes:
         answers.append(not_recorded(name, list(map(str, codes))))
     else:
-        for value in values[1:] if len(values) <= 4 else []:
+        for value in [*values[1:], values[0]] if len(values) <= 6 else []:
             answers.append(_event(name, f"is_{value}", f"{value} is the event, and the others are not", values=[value]))
         answers.append(_event(name, f"above_{values[0]}", f"Anything above {values[0]} is the event", above=values[0]))
     cause = Message(

@@ -7,20 +7,23 @@ from cts_core.data.codebook import open_points
 from cts_core.data.tables import Tables
 from cts_core.dataset import Dataset
 from cts_core.errors import InputError
-from cts_core.issues import DataError, Issue, StudyTable
+from cts_core.issues import DataError, Issue
 from cts_core.messages import Message, Section
 from cts_core.settings import casefolded
 from cts_core.sources.patients import SourcePatients
 from cts_core.sources.score import ExistingScore
 from cts_core.studies.audit.cautions import few_events, shift, suspect_names
+from cts_core.studies.audit.durations import durations
 from cts_core.studies.audit.equations import equation_variables, for_equations, with_variables
 from cts_core.studies.audit.horizons import censoring, hindsight, other_horizons
 from cts_core.studies.audit.leaks import leaks
+from cts_core.studies.audit.ledger import lost_source_stays, lost_stays
 from cts_core.studies.audit.mismatches import other_codes, reversed_outcomes, unconfirmed_matches, unit_mismatches
 from cts_core.studies.audit.omissions import losses, omissions
 from cts_core.studies.audit.repeats import repeat_patients, shared_with_source
 from cts_core.studies.audit.scores import only_points, score_faults
 from cts_core.studies.audit.study_lines import stop_on
+from cts_core.studies.audit.timed import TimedOutcomes
 from cts_core.studies.design import Design, design
 from cts_core.studies.study import Study
 
@@ -81,11 +84,15 @@ def _findings(design: Design) -> Iterator[Issue]:
     in_equations = equation_variables(design)
     read = with_variables(target, in_equations)
     score_columns = [target.tables.find(each.score) for each in scores.values()]
-    points = list(for_equations(_open_points(read, "cohort", score_columns), in_equations))
-    yield from (point for point in points if point.code != "categories")
+    points = list(for_equations(_open_points(read, score_columns), in_equations))
+    timed = TimedOutcomes(design)
+    yield from timed.offered(point for point in points if point.code != "categories")
     yield from repeat_patients(target)
+    yield from durations(target)
     yield from censoring(target)
-    yield from for_equations(leaks(read), in_equations)
+    yield from timed.intervals()
+    yield from timed.offered(for_equations(leaks(read), in_equations))
+    yield from lost_stays(design)
     # How to read a column matters only if it gives nothing away.
     yield from (point for point in points if point.code == "categories")
     yield from other_horizons(design)
@@ -96,6 +103,7 @@ def _findings(design: Design) -> Iterator[Issue]:
     for name, source in design.sources.items():
         if isinstance(source, SourcePatients):
             yield from _of_source(name, _source_patients(name, source, target, sample))
+    yield from timed.assumptions()
     yield from suspect_names(sample)
     yield from omissions(target)
     yield from hindsight(target)
@@ -104,8 +112,10 @@ def _findings(design: Design) -> Iterator[Issue]:
 
 def _source_patients(name: str, source: SourcePatients, target: Dataset, sample: Tables) -> Iterator[Issue]:
     dataset, own_cohort = source.dataset, bool(source.settings.cohort)
-    yield from _open_points(dataset, "source.cohort" if own_cohort else "cohort")
-    yield from censoring(dataset, "source.cohort" if own_cohort else "cohort")
+    about_rows = [*_open_points(dataset), *durations(dataset), *censoring(dataset), *lost_source_stays(dataset)]
+    if own_cohort:
+        about_rows = [_placed(_ELSEWHERE, finding.redirected(table="source.cohort")) for finding in about_rows]
+    yield from about_rows
     yield from leaks(dataset)
     if source.same_patients:
         return
@@ -124,19 +134,16 @@ def _source_patients(name: str, source: SourcePatients, target: Dataset, sample:
 def _of_source(name: str, findings: Iterable[Issue]) -> Iterator[Issue]:
     """Say which of several sources is meant."""
     for finding in findings:
-        remedies = tuple(replace(remedy, source=name) for remedy in finding.remedies)
-        yield _placed(name, replace(finding, remedies=remedies)) if name else finding
+        yield _placed(name, finding.redirected(source=name)) if name else finding
 
 
 def _placed(place: str, finding: Issue) -> Issue:
     return replace(finding, cause=Message("{place}: {cause}", place=place, cause=finding.cause))
 
 
-def _open_points(dataset: Dataset, table: StudyTable, scores: Iterable[str] = ()) -> Iterator[Issue]:
+def _open_points(dataset: Dataset, scores: Iterable[str] = ()) -> list[Issue]:
     """The codebook's questions about the columns that this study uses."""
-    for point in open_points(dataset.cohort, dataset.tables, dataset.outcomes, [*dataset.inputs.variables, *scores]):
-        point = replace(point, remedies=tuple(replace(remedy, table=table) for remedy in point.remedies))
-        yield point if table == "cohort" else _placed(_ELSEWHERE, point)
+    return open_points(dataset.cohort, dataset.tables, dataset.outcomes, [*dataset.inputs.variables, *scores])
 
 
 def _trusted(finding: Issue) -> Issue:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
-from itertools import permutations, product
+from itertools import combinations, permutations, product
 from typing import NamedTuple
 
 import numpy as np
@@ -25,30 +25,44 @@ _DURATION = re.compile(
 _BEFOREHAND = re.compile(r"\b(pre|prior|previous|past|before|since|ago|onset|history|planned|expected|seit|vor)\b")
 _OTHER_DURATION = re.compile(r"\b(age|educ\w*|school\w*|per|exercise|activity|sleep\w*)\b")
 _ONLY_TIME = {"time", "t", "days", "months"}
-_TIME = "a time to the event or to the last contact, which is not known at the prediction time."
 _FEWEST, _MIN_VALUES = 10, 4
 _STRONG = 0.75
 _MAX_DATES = 40
+_SAMPLE = 4000
 
 
-class Hindsight(NamedTuple):
-    columns: tuple[str, ...]
-    what: Message
-    """What follows their names in a sentence."""
+class FollowUpTime(NamedTuple):
+    """A column that holds a follow-up time, or two that differ by one."""
+
+    end: str
+    start: str | None
     evidence: Message
 
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.end, self.start) if self.start else (self.end,)
 
-def follow_up(
-    stays: pd.DataFrame,
-    predictors: Collection[str],
-    truth: np.ndarray | None,
-    known: Collection[str] = (),
-    survival: bool = False,
-) -> Iterator[Hindsight]:
-    """The predictors that hold a follow-up time, alone or as a start and an end, or an event during follow-up.
+    def values(self, stays: pd.DataFrame) -> np.ndarray:
+        """Each stay's follow-up, in days where it lies between dates."""
+        return _as_numbers(stays[self.end]) - (_as_numbers(stays[self.start]) if self.start else 0)
 
-    `truth` is 1 for the stays with the event and 0 for the others; None for an outcome without events. The `known`
-    columns are the times of which outcomes are made. With `survival`, a 1 may well mean that the patient is alive."""
+
+def sample_of(eligible: np.ndarray) -> np.ndarray:
+    """The positions of the rows on which follow-up times are sought."""
+    return np.random.default_rng(0).permutation(np.flatnonzero(eligible))[:_SAMPLE]
+
+
+def follow_up_times(
+    stays: pd.DataFrame, truth: np.ndarray | None, known: Collection[str] = (), survival: bool = False
+) -> list[FollowUpTime]:
+    """The columns that hold a follow-up time, alone or as a start and an end.
+
+    Args:
+        stays: The columns to search, those that matter most first.
+        truth: 1 for the stays with the event and 0 for the others; None for an outcome without events.
+        known: The times of which outcomes are made.
+        survival: Whether a 1 may well mean that the patient is alive.
+    """
     numbers = {str(name): column.to_numpy() for name, column in stays.items() if _could_be_time(column)}
     times = {name: why for name, values in numbers.items() if (why := _evidence(name, values, truth, survival))}
     spelt = {"".join(words(str(name))).removeprefix("t"): str(name) for name in stays}
@@ -60,36 +74,56 @@ def follow_up(
     for time, name in product(list(times), numbers):
         if name != time and _often_equal(numbers[name], numbers[time]):
             times.setdefault(name, Message("It often equals {time}.", time=Column(time)))
-            yield from _statuses(stays[list(predictors)], numbers[name] != numbers[time], name, time)
-    yield from (
-        Hindsight((name,), Message("looks like {time}", time=_TIME), why)
-        for name, why in times.items()
-        if name in predictors
-    )
+    found = [FollowUpTime(name, None, why) for name, why in times.items()]
     if truth is None:
-        return
+        return found
     # An age at the last contact, less the age at entry, is a follow-up time too.
-    numbers |= {str(name): column.to_numpy() for name, column in stays.items() if _is_age(column)}
-    fine = [name for name in numbers if name in predictors and name not in times and stays[name].nunique() > 30]
-    for start, end in permutations(fine[:_MAX_DATES], 2):
+    counts = [str(name) for name, column in stays.items() if name in numbers or _is_age(column)]
+    dates = list(map(str, stays.select_dtypes("datetime")))
+    for columns in (counts, dates):
+        fine = [name for name in columns if name not in times and stays[name].nunique() > 30]
+        found += _differences(stays[fine[:_MAX_DATES]], truth, survival)
+    return found
+
+
+def events_between(predictors: pd.DataFrame, times: pd.DataFrame) -> Iterator[tuple[str, Message]]:
+    """Each flag that says whether two follow-up times differ, with the evidence.
+
+    The times to two events differ just in those who had the earlier one, such as a relapse before death."""
+    for one, two in combinations(times, 2):
+        differ = (times[one] != times[two]).to_numpy()
+        if differ.sum() < _FEWEST or not _often_equal(times[one].to_numpy(), times[two].to_numpy()):
+            continue
+        for name, column in predictors.items():
+            if column.nunique() == 2 and abs(auroc(pd.factorize(column)[0], differ.astype(float)) - 0.5) >= 0.4:
+                yield str(name), Message("It says whether {one} and {two} differ.", one=Column(one), two=Column(two))
+
+
+def _differences(stays: pd.DataFrame, truth: np.ndarray, survival: bool) -> Iterator[FollowUpTime]:
+    numbers = {str(name): _as_numbers(column) for name, column in stays.items()}
+    for start, end in permutations(numbers, 2):
         days = numbers[end] - numbers[start]
         # An end never precedes its start, however close they come. Two measurements that come as close would cross.
         close = np.count_nonzero(days <= 0.2 * np.nan_to_num(days).mean())
-        if close >= max(4, len(days) / 100, 50 * int(np.count_nonzero(days < 0))) and (
-            why := _evidence("", days.clip(0), truth, survival)
-        ):
-            yield Hindsight((end, start), Message("differ by what looks like {time}", time=_TIME), why)
+        if close >= max(4, len(days) / 100, 50 * int(np.count_nonzero(days < 0))):
+            name = end if stays[end].dtype.kind == "M" else ""
+            if why := _evidence(name, days.clip(0), truth, survival) or _closing_day(numbers[end], truth):
+                yield FollowUpTime(end, start, why)
 
 
-def _statuses(predictors: pd.DataFrame, differ: np.ndarray, one: str, two: str) -> Iterator[Hindsight]:
-    """The times to two events differ just in those who had the earlier one, such as a relapse before death."""
-    for name, column in predictors.items():
-        if column.nunique() == 2 and differ.sum() >= _FEWEST:
-            area = auroc(pd.factorize(column)[0], differ.astype(float))
-            if max(area, 1 - area) >= 0.9:
-                what = Message("looks like an event during follow-up, which is not known at the prediction time.")
-                why = Message("It says whether {one} and {two} differ.", one=Column(one), two=Column(two))
-                yield Hindsight((str(name),), what, why)
+def _closing_day(end: np.ndarray, truth: np.ndarray) -> Message | None:
+    """Those who never had the event are last seen when the study closes, which is later than any event."""
+    on_last_day = end == np.nanmax(end)
+    if 0 < truth.sum() < len(truth) and on_last_day[truth == 0].mean() >= 0.5 > 10 * on_last_day[truth == 1].mean():
+        return Message("It ends on the same day for most stays without the event.")
+    return None
+
+
+def _as_numbers(column: pd.Series) -> np.ndarray:
+    """Dates become numbers of days."""
+    if column.dtype.kind == "M":
+        return np.where(column.isna(), np.nan, column.to_numpy("datetime64[D]").astype(float))
+    return column.to_numpy()
 
 
 def _often_equal(one: np.ndarray, two: np.ndarray) -> bool:

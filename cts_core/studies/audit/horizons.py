@@ -8,7 +8,7 @@ import numpy as np
 from cts_core.data.definitions import EventTime
 from cts_core.data.timeline import HOURS_IN
 from cts_core.dataset import Dataset
-from cts_core.issues import Issue, Remedy, StudyTable, trust
+from cts_core.issues import Issue, Remedy, trust
 from cts_core.messages import Column, Message, Section, Setting, Value
 from cts_core.models.card import horizon_of
 from cts_core.rounding import significant
@@ -21,7 +21,7 @@ _WITHIN_A_STAY = 14 * 24
 """Up to this hour, an outcome that is predicted during a stay is taken to mean "before discharge"."""
 
 
-def censoring(dataset: Dataset, table: StudyTable = "cohort") -> Iterator[Issue]:
+def censoring(dataset: Dataset) -> Iterator[Issue]:
     """Patients whose follow-up ends before an outcome's horizon, and who would count as free of the event."""
     timeline = dataset.cohort.timeline
     for name, outcome in dataset.outcomes.items():
@@ -42,12 +42,8 @@ def censoring(dataset: Dataset, table: StudyTable = "cohort") -> Iterator[Issue]
             keys = {"kind": "time-to-event", "column": column, "unit": unit, "status": event.only_if, "values": [1]}
             horizon = significant(event.to_hour / HOURS_IN[unit], 10)
             timed = f"{name}_timed"
-            remedies.insert(
-                0,
-                Remedy(
-                    "Analyse it as a time to event", {"outcomes": {timed: keys | {"horizon": horizon}}}, timed, table
-                ),
-            )
+            definition = keys | {"horizon": horizon}
+            remedies.insert(0, Remedy("Analyse it as a time to event", {"outcomes": {timed: definition}}, timed))
             advice = Message()
         cause = Message(
             "For {name}, patients whose follow-up ({column}) ends before the horizon are censored, but would "

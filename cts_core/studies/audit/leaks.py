@@ -14,7 +14,7 @@ from cts_core.issues import Issue, leave_out, trust
 from cts_core.messages import Column, Listing, Message, Value
 from cts_core.outcomes import Outcome
 from cts_core.studies.audit.association import auroc, auroc_of_counts, chance_error, rank_correlation
-from cts_core.studies.audit.followup import follow_up
+from cts_core.studies.audit.followup import events_between, follow_up_times, sample_of
 from cts_core.studies.audit.joint import StaySummary, joint_giveaway, widely_shared
 
 # AUROC, or rank correlation for a numeric outcome. The best single clinical predictors reach about 0.95.
@@ -23,7 +23,7 @@ _RECORD_CORRELATION = 0.9
 # Standard errors above chance: among thousands of columns and a handful of events, one will fit by chance.
 _SURE = 4.0
 _FEWEST = 5
-_PER_CLASS, _FOLLOW_UP_SAMPLE = 600, 4000
+_PER_CLASS = 600
 _MAX_CATEGORIES = 60
 
 
@@ -143,12 +143,22 @@ def _other_outcomes(summaries: list[StaySummary], outcome: str, truth: np.ndarra
 
 def _follow_up_times(dataset: Dataset) -> Iterator[Issue]:
     made_of = {dataset.tables.find(name) for name in dataset.cohort.outcome_ingredients}
+    # A source's inputs may bear the target's names.
+    predictors = [name for name in dataset.tables.stays if name in dataset.inputs.stays]
+    others = [name for name in dataset.tables.stays if name not in dataset.inputs.stays]
+    later = "which is not known at the prediction time."
     for outcome in dataset.outcomes.values():
-        rows = np.random.default_rng(0).permutation(np.flatnonzero(outcome.eligible))[:_FOLLOW_UP_SAMPLE]
+        rows = sample_of(outcome.eligible)
+        stays = dataset.tables.stays[[*predictors, *others]].iloc[rows]
         events = outcome.values[rows] if outcome.link.is_risk else None
-        stays, survival = dataset.tables.stays.iloc[rows], f"{outcome.name} {outcome.event}"
-        for found in follow_up(stays, dataset.inputs.stays.columns, events, made_of, names.is_survival(survival)):
-            yield _stop("follow-up", *found)
+        times = follow_up_times(stays, events, made_of, names.is_survival(f"{outcome.name} {outcome.event}"))
+        for time in times:
+            if set(time.columns) <= set(predictors):
+                verb = "differ by what looks like" if time.start else "looks like"
+                what = Message("{verb} a time to the event or to the last contact,", later, verb=verb)
+                yield _stop("follow-up", time.columns, what, time.evidence)
+        for name, evidence in events_between(stays[predictors], stays[[each.end for each in times if not each.start]]):
+            yield _stop("follow-up", [name], Message("looks like an event during follow-up,", later), evidence)
 
 
 def _sample(outcome: Outcome, patients: np.ndarray) -> np.ndarray:

@@ -1,10 +1,9 @@
 """Stopping a study, with the lines of its file that would settle each issue."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import reduce
 
-from cts_core.issues import DataError, Issue, Remedy, Spelling, as_toml, merge
+from cts_core.issues import DataError, Edit, Issue, Spelling, as_toml, merge
 from cts_core.messages import Message
 from cts_core.studies.study import Study
 
@@ -17,6 +16,13 @@ def stop_on(findings: Iterable[Issue], study: Study) -> None:
         raise DataError(stops, heading, in_study(study), "\n".join(joint_lines(stops, study)))
 
 
+def offer(assumption: Issue, study: Study) -> Message:
+    """An assumption stops nothing, but the user should see the lines that would do without it."""
+    spell = in_study(study)
+    lines = "".join(f"\n    {line}" for remedy in assumption.remedies for line in spell(remedy))
+    return Message(assumption.message, "{lines}" if lines else "", lines=lines)
+
+
 def in_study(study: Study) -> Spelling:
     """Write remedies as lines for this study's file, with what its tables say already."""
     written = study.as_written()
@@ -26,15 +32,15 @@ def in_study(study: Study) -> Spelling:
 def joint_lines(findings: Iterable[Issue], study: Study) -> list[str]:
     """One line for the first remedies that set the same key, since TOML refuses a key that comes twice."""
     written = study.as_written()
-    by_key: dict[tuple[str, ...], list[Remedy]] = {}
+    by_key: dict[tuple[str, ...], list[Edit]] = {}
     for remedy in (finding.remedies[0] for finding in findings if finding.stops and finding.remedies):
-        for key, value in remedy.keys.items():
-            if isinstance(value, list) or key in remedy.replaces(remedy.table_in(written)):
-                by_key.setdefault((*remedy.path, key), []).append(remedy)
+        for edit in remedy.edits(remedy.table_in(written)):
+            for key, value in edit.keys.items():
+                if isinstance(value, list) or key in edit.replaces or key == "include":
+                    by_key.setdefault((*edit.path, key), []).append(edit)
     lines = []
-    for (*_, key), remedies in by_key.items():
-        if len(remedies) > 1:
-            keys = {key: reduce(merge, (remedy.keys[key] for remedy in remedies))}
-            together = replace(remedies[0], label="The first answers together", keys=keys)
-            lines += [f"    {line}" for line in as_toml(together, together.table_in(written))]
+    for (*_, key), edits in by_key.items():
+        if len(edits) > 1:
+            together = edits[0]._replace(keys={key: reduce(merge, (edit.keys[key] for edit in edits))})
+            lines += [f"    {line}" for line in (f"# The first answers together: {together.place}", *together.lines)]
     return ["A key can be set only once, so answers that share one go on one line.", *lines] if lines else []

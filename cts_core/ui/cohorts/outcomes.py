@@ -19,6 +19,7 @@ from cts_core.outcomes import Outcome, read_outcome
 from cts_core.rounding import significant
 from cts_core.ui.cohorts import follow_up
 from cts_core.ui.shared.controls import PageWording
+from cts_core.ui.shared.issues import show_issues
 from cts_core.ui.shared.text import explained, for_page, literal
 from cts_core.ui.shared.widgets import table
 from cts_core.workspace.labels import LABELS
@@ -38,7 +39,10 @@ def outcome_form(cohort: Cohort, tables: Tables, key: str) -> Cohort:
     for name, definition in cohort.outcomes.items():
         text, button = st.columns([6, 1], vertical_alignment="center")
         text.markdown(f"**{literal(name)}**: {literal(definition.sentence(cohort.timeline))}")
-        if name in tables.stays:
+        if questions := definition.questions(name, tables):
+            if pressed := show_issues(questions, f"{key}:{name}"):
+                return pressed[1].apply(cohort)
+        elif name in tables.stays:
             text.caption(_counted(cohort, tables, name))
         if button.button("Remove", key=f"{key}:remove:{name}", type="tertiary"):
             return cohort.without(name)

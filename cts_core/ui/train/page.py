@@ -4,14 +4,16 @@ import os
 
 import streamlit as st
 
+from cts_core.protocols import Protocol
 from cts_core.sources import Source
+from cts_core.studies.design import Design
 from cts_core.studies.study import Study
 from cts_core.ui.shared import stored, ways_in
 from cts_core.ui.shared.choices import forget, kept, recall
 from cts_core.ui.shared.frame import empty, page
 from cts_core.ui.shared.loading import design_of, tables_of
 from cts_core.ui.shared.runs import REPEATED, open_run, study_file_button
-from cts_core.ui.shared.study.audit import audit_panel
+from cts_core.ui.shared.study.audit import audit_panel, laid_out
 from cts_core.ui.shared.study.predictors import predictors_form, usual_predictors
 from cts_core.ui.shared.study.steps import Choices, Keys, step_by_step, with_earlier_answers
 from cts_core.ui.shared.text import bullets, literal
@@ -146,17 +148,22 @@ def _training(values: Keys, local: Choices, approach: Approach, division: Keys, 
     (left, right), sizes, more = st.columns([2, 3], gap="medium"), st.container(), st.expander("More settings")
     # Changes to an earlier study apply to it only as long as it keeps its approach and its paper's settings.
     base = earlier if earlier and earlier.preset == preset and approach is approach_of(earlier) else None
-    outline = values | {"methods": ["linear"], "protocol": division}
-    start = base or Study.parse(outline)
+    outline = Study.parse(values | {"methods": ["linear"], "protocol": division})
+    start = base or outline
     # The form is laid out for methods that learn. If none is chosen, the study tests every patient by itself.
-    protocol = start.protocol if start.protocol.trains else Study.parse(outline).protocol
+    protocol = start.protocol if start.protocol.trains else outline.protocol
+
+    def design_with(protocol: Protocol) -> Design:
+        with about_source:
+            return design_of(laid_out(outline.with_(protocol=protocol), f"{local.key}:audit"))
+
     if protocol.is_open and not division:
-        protocol = design_of(Study.parse(outline | {"protocol": protocol})).study.protocol
+        protocol = design_with(protocol).study.protocol
     with more:
         protocol = protocol_form(protocol, local, division, key)
         if typed := typed_fractions(key):
             protocol = protocol.with_(fractions=typed)
-    plan = design_of(Study.parse(outline | {"protocol": protocol}))
+    plan = design_with(protocol)
     with about_source:
         bullets(plan.notes)
     with left:

@@ -50,9 +50,11 @@ def test_one_message_holds_every_stop_and_one_line_for_a_shared_key(cts, tmp_pat
     stays, risk = patients()
     stays["futime"], stays["y"] = follow_up(risk)
     stays["cause"] = np.where(stays["y"], "cardiac", None)
+    stays["autopsy"] = np.where(stays["y"], "done", None)
     status, message = cts(stays, cohort="", action=("run", "--out", str(tmp_path / "out")))
     assert status == 2 and all(each in message for each in ("`variables`", "'futime' looks like", "'cause' gives"))
-    assert cts(stays, lines(message)[-1])[0] == 0
+    assert lines(message)[-1] == 'ignore = ["cause", "autopsy"]'
+    assert cts(stays.drop(columns="futime"), lines(message)[-1])[0] == 0
     assert "in place of its `ignore`" in cts(stays)[1]
 
 
@@ -106,7 +108,7 @@ def test_follow_up_stops_in_other_guises(tmp_path):
     days, died = follow_up(risk)
     age = DRAW.normal(65, 12, N).round()
     alive = study_of(tmp_path, stays.drop(columns="y").assign(alive=1 - died, ζ=days), outcome="alive")
-    assert settled(alive, "follow-up").cohort.ignore == ["ζ"]
+    assert settled(alive, "follow-up").cohort.outcomes["alive_timed"].values == [0]
     for columns in (
         {"y": 1 - died, "time": days},
         {"y": died, "age": age, "ζ": (age + days / 365).round(1)},
@@ -176,7 +178,7 @@ def test_init_puts_the_line_for_the_event_where_it_can_be_uncommented(tmp_path, 
     stays, study = patients()[0], tmp_path / "study.toml"
     stays.assign(y=stays["y"] + 1).to_csv(tmp_path / "stays.csv", index=False)
     main(["init", str(tmp_path / "stays.csv"), "--outcome", "y", "--out", str(study)])
-    study.write_text(study.read_text().replace('#     event = { y = "2" }', 'event = { y = "2" }'))
+    study.write_text(study.read_text().replace('#     event.y = "2"', 'event.y = "2"'))
     assert main(["check", str(study)]) == 0
 
     study.write_text(study.read_text().replace("ignore = []", 'ignore = []\nignore = ["a"]'))

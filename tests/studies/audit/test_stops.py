@@ -69,7 +69,7 @@ def test_the_auroc_is_scikit_learns():
 def test_follow_up_time_stops_under_any_name(tmp_path):
     stays, risk = patients()
     stays["ζ"], stays["y"] = follow_up(risk)
-    assert settled(study_of(tmp_path, stays), "follow-up").cohort.ignore == ["ζ"]
+    assert settled(study_of(tmp_path, stays), "follow-up", answer=-2).cohort.ignore == ["ζ"]
 
 
 def test_a_protective_measurement_is_no_follow_up_time(tmp_path):
@@ -165,9 +165,7 @@ def test_stays_without_a_score_are_left_out_and_counted(tmp_path):
     plan = design(study_of(tmp_path, stays.assign(s=risk[:450]), {"score": "s"}))
     assert list(plan.target.tables.stays.index) == list(stays["id"][:450])
     assert flow(plan).set_index("step")["excluded"]["Has the score 's'"] == 150
-    assert {"needed": "the score 's'", "count": 150} in [
-        each.values for each in audit(plan) if each.code == "rows-lost"
-    ]
+    assert [each.values["lost"] for each in audit(plan) if each.code == "lost-stays"] == [150]
 
 
 @pytest.mark.parametrize("kind", ["holdout", "k-fold"])

@@ -1,97 +1,79 @@
-"""The audit on the Train page: a question with buttons for each finding, and who is in the study."""
+"""The audit on the Train page: a question with buttons for each finding, and the study read back in words."""
 
-import json
-from dataclasses import asdict, replace
-from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import pandas as pd
 import streamlit as st
 
-from cts_core.issues import Issue, Remedy
-from cts_core.parts import digest
+from cts_core.issues import DataError, Issue
+from cts_core.messages import Message
 from cts_core.report import patients
-from cts_core.sources import Source
-from cts_core.studies.audit import audit
+from cts_core.review import review
 from cts_core.studies.describe import describe
-from cts_core.studies.design import design
+from cts_core.studies.readback import read_back
 from cts_core.studies.study import Study
-from cts_core.tasks import task_of
-from cts_core.ui.shared.choices import recall, remember
-from cts_core.ui.shared.issues import show_issues
-from cts_core.ui.shared.study.predictors import leave_out
-from cts_core.ui.shared.text import counted, explained, literal
+from cts_core.ui.shared.loading import design_of
+from cts_core.ui.shared.study.answers import Answers
+from cts_core.ui.shared.study.steps import Unfinished
+from cts_core.ui.shared.text import bullets, counted, explained
 from cts_core.ui.shared.widgets import show
 
 
+class _Examined(NamedTuple):
+    findings: list[Issue]
+    sentences: list[Message]
+    tables: dict[str, pd.DataFrame]
+    """Both are empty if the study cannot be laid against its data yet."""
+
+
+def laid_out(study: Study, key: str) -> Study:
+    """The study with the user's answers. If it still cannot be laid against its data, the form ends with the reason."""
+    answers = Answers.about(study, key)
+    settled = answers.settled(study)
+    try:
+        design_of(settled)
+    except DataError as error:
+        codes = {issue.code for issue in error.issues}
+        answers.show()
+        # The rest depend on the predictors, which the user has yet to choose.
+        answers.ask([finding for finding in _examined(settled).findings if finding.code in codes])
+        raise Unfinished("Answer the question above.") from None
+    return settled
+
+
 def audit_panel(study: Study, key: str) -> tuple[Study, bool]:
-    """The study with the user's answers, and whether it may start.
-
-    An answer holds for this cohort and these outcomes, and for as long as the sources that it was given about are in
-    the study, whatever they are called. Under another source, a conversion or a scale would be wrong.
-    """
-    key = f"{key}:answers:{digest(str(study.cohort.stays), study.target.outcomes)}"
-    sources = {name: _identity(source) for name, source in study.named_sources.items()}
-    answers = [answer for answer in recall(key, []) if set(answer["sources"]) <= set(sources.values())]
-    if answers:
-        with st.container(horizontal=True, vertical_alignment="center"):
-            st.caption(literal(" ".join(map(_in_words, answers))), width="content")
-            others = [answer for answer in recall(key) if answer != answers[-1]]
-            st.button("Undo", f"{key}:undo", on_click=remember, args=(key, others), type="tertiary")
-
+    """The study with the user's answers, and whether it may start."""
+    answers = Answers.about(study, key)
+    answers.show()
     with explained():
-        for answer in answers:
-            study = _settled(study, answer, sources)
-        what = study.model_dump_json(exclude={"protocol": {"fractions", "repeats"}, "report": True})
-        findings, tables = _examine(what, study)
+        study = answers.settled(study)
+        findings, sentences, tables = _examined(study)
         stops = [finding for finding in findings if finding.stops]
-        give = partial(_answer, key, sources)
-        show_issues(stops, key, give)
-        warnings = [finding for finding in findings if not finding.stops]
+        answers.ask([*stops, *(finding for finding in findings if finding.assumed)])
+        if not tables:
+            return study, False
+        warnings = [finding for finding in findings if not (finding.stops or finding.assumed)]
         label = (
             "Nothing else in the checks stops this study" if stops else "The checks found nothing that stops this study"
         )
         label += f" ({counted(len(warnings), 'note')})" if warnings else ""
         with st.expander(label, any(warning.remedies for warning in warnings), icon=":material/check:"):
-            show_issues(warnings, key, give)
-            if st.toggle("Show who is in this study", key=f"{key}:who"):
-                show(patients.flow(tables["flow"]), key)
-                show(patients.characteristics(tables["characteristics"], tables["flow"]), key)
+            answers.ask(warnings)
+            if st.toggle("Show who is in this study", key=f"{answers.key}:who"):
+                show(patients.flow(tables["flow"]), answers.key)
+                show(patients.characteristics(tables["characteristics"], tables["flow"]), answers.key)
+        with st.container(border=True):
+            st.markdown("**Is this the study that you mean?**")
+            bullets(sentences)
         return study, not stops
     return study, False
 
 
+def _examined(study: Study) -> _Examined:
+    return _examine(study.model_dump_json(exclude={"protocol": {"fractions", "repeats"}, "report": True}), study)
+
+
 @st.cache_data(max_entries=8, ttl=600, show_spinner="Checking the study for leaks")
-def _examine(what: str, _study: Study) -> tuple[list[Issue], dict[str, pd.DataFrame]]:
-    plan = design(_study)
-    return task_of(plan.study).review(plan, audit(plan)), describe(plan)
-
-
-def _identity(source: Source) -> str:
-    """What a source is, apart from its name and from how its cohort's columns are matched."""
-    keys = source.as_written() | {"cohort": [str(cohort.stays) for cohort in source.cohorts()]}
-    return digest(json.dumps(keys, sort_keys=True))
-
-
-def _answer(key: str, sources: dict[str, str], finding: Issue, remedy: Remedy) -> None:
-    if remedy.table == "cohort" and set(remedy.keys) == {"ignore"}:
-        leave_out(*remedy.keys["ignore"])  # Its switch in the list of predictors then shows it, and undoes it.
-        return
-    about = [sources[remedy.source]] if remedy.source else list(sources.values())
-    remember(key, [*recall(key, []), {"column": finding.variable, "remedy": asdict(remedy), "sources": about}])
-
-
-def _settled(study: Study, answer: dict[str, Any], sources: dict[str, str]) -> Study:
-    """The study with this answer given, to its source under that source's present name."""
-    remedy = Remedy(**answer["remedy"])
-    if remedy.table == "cohort":
-        return remedy.settle(study, answer["column"])
-    for name, identity in sources.items():
-        if identity in answer["sources"]:
-            study = replace(remedy, source=name).settle(study, answer["column"])
-    return study
-
-
-def _in_words(answer: dict[str, Any]) -> str:
-    label = answer["remedy"]["label"]
-    return f"'{answer['column']}': {label}." if answer["column"] else f"{label}."
+def _examine(what: str, _study: Study) -> _Examined:
+    _, plan, findings = review(_study)
+    return _Examined(findings, read_back(plan), describe(plan)) if plan else _Examined(findings, [], {})

@@ -34,6 +34,7 @@ def predictors_form(local: Choices, start: Collection[str], barred: Collection[s
     offered = [name for name in cohort.predictors(local.tables) if name not in never]
     when = f"by hour {cohort.window_hours:g}" if cohort.window_hours else "when the prediction is made"
     st.session_state["predictors key"] = f"{local.key}:predictors"
+    st.session_state["predictors offered"] = set(offered)
     switched = recall(st.session_state["predictors key"], {})
     kept = [name for name in offered if switched.get(name, name in start)]
     st.caption(
@@ -49,9 +50,12 @@ def predictors_form(local: Choices, start: Collection[str], barred: Collection[s
     return cohort.with_(ignore=[name for name in dict.fromkeys([*offered, *local.cohort.ignore]) if name not in kept])
 
 
-def leave_out(name: str) -> None:
-    """Switch a predictor off, as a click on it does."""
-    _switch([name], on=())
+def leave_out(*names: str) -> bool:
+    """Switch predictors off, as a click on each does. Returns False if the form has no switch for one of them."""
+    if not set(names) <= st.session_state.get("predictors offered", set()):
+        return False
+    _switch(names, on=())
+    return True
 
 
 def _switch(names: Iterable[str], on: Collection[str]) -> None:

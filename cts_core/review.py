@@ -1,0 +1,121 @@
+"""All that must be settled before a study can run, in one round of questions."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+from cts_core.errors import InputError
+from cts_core.execution.loading import load
+from cts_core.issues import DataError, Issue
+from cts_core.settings import casefolded
+from cts_core.studies.audit import audit, stop_on
+from cts_core.studies.audit.timed import ABOUT_A_STATUS, TimedStatus
+from cts_core.studies.design import Design, design
+from cts_core.studies.study import Study
+from cts_core.tasks import task_of
+
+_MOST_ROUNDS = 8
+_ABOUT_THE_EVENT = (*ABOUT_A_STATUS, "status-values")
+_ABOUT_DIRECTION = ("score", "reversed-outcome")
+"""Whether something runs backwards depends on which value is the event."""
+
+
+class Review(NamedTuple):
+    study: Study
+    design: Design | None
+    """None if a question must be answered before the study can be laid against its data."""
+    findings: list[Issue]
+    """Those that stop the study come first."""
+
+    @property
+    def stops(self) -> list[Issue]:
+        return [finding for finding in self.findings if finding.stops]
+
+    def as_begun(self) -> "Review":
+        """For a stored study that is resumed or extended: it keeps its meaning, whatever a newer release would ask.
+
+        Such a question about a column becomes an assumption, which the answer states."""
+        findings = [
+            replace(finding.as_warning(), assumed=True)
+            if finding.stops and finding.columns and finding.remedies
+            else finding
+            for finding in self.findings
+        ]
+        return self._replace(findings=findings)
+
+    def passed(self) -> Design:
+        """The design, if nothing stops the study. Otherwise one `DataError` lists every question with its answers."""
+        stop_on(self.findings, self.study)
+        assert self.design
+        return self.design
+
+
+def review(study: Study, lay_out: Callable[[Study], Design] = design) -> Review:
+    """Read, design and audit a study.
+
+    One fault often hides the next: nothing is audited until the dates can be read, and a weak leak hides behind a
+    strong one. So each question is given its likeliest answer on a copy, to find the questions that would follow.
+    None of those answers is kept.
+
+    Args:
+        study: The study as the user wrote it.
+        lay_out: Makes its design. The runner's also takes in what a folder has finished.
+    """
+    first = latest = _round(study, lay_out)
+    questions = first.stops
+    for _ in range(_MOST_ROUNDS):
+        try:
+            answered = _with_likeliest_answers(latest)
+            if answered == latest.study:
+                break
+            latest = _round(answered, design)
+        except InputError:
+            break  # The likeliest answer may be the wrong one.
+        questions += [question for question in latest.stops if _can_be_asked_now(question, questions, study)]
+    warnings = [finding for finding in first.findings if not finding.stops]
+    return first._replace(findings=[*questions, *warnings])
+
+
+def _round(study: Study, lay_out: Callable[[Study], Design]) -> Review:
+    try:
+        plan = lay_out(study)
+    except DataError as error:
+        return Review(study, None, [_with_time_to_event(issue, study) for issue in error.issues])
+    return Review(study, plan, task_of(plan.study).review(plan, audit(plan)))
+
+
+def _with_time_to_event(question: Issue, study: Study) -> Issue:
+    """The audit offers a time to event too, but a status whose event is unknown never gets that far."""
+    is_about_target = question.variable in study.target.outcomes and not any(
+        remedy.table.startswith("source") for remedy in question.remedies
+    )
+    if question.code not in ABOUT_A_STATUS or not is_about_target:
+        return question
+    timed = TimedStatus.find(study.cohort, load(study.cohort), question.columns[0])
+    return timed.offered(question) if timed else question
+
+
+def _with_likeliest_answers(found: Review) -> Study:
+    study = found.study
+    for question in found.stops:
+        if question.remedies:
+            study = question.remedies[0].settle(study, question.variable)
+    return study
+
+
+def _can_be_asked_now(question: Issue, asked: list[Issue], study: Study) -> bool:
+    """Whether it is new, and its answers hold whatever the answers to the earlier questions are."""
+    if any(question.code == other.code and question.columns == other.columns for other in asked):
+        return False
+    if question.code in _ABOUT_DIRECTION and any(other.code in _ABOUT_THE_EVENT for other in asked):
+        return False
+    subjects = casefolded(*(other.columns for other in asked))
+    proposed = casefolded(*([remedy.outcome] for other in asked for remedy in other.remedies))
+    if casefolded(question.columns) & (subjects | proposed):
+        return False
+    with suppress(InputError):
+        for remedy in question.remedies:
+            remedy.settle(study, question.variable)
+        return True
+    return False

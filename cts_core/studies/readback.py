@@ -1,0 +1,183 @@
+"""The read-back: a study in words, with its counts, so that a wrong meaning shows before anything is trained."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from cts_core.data.definitions import FromColumn
+from cts_core.data.follow_up import CENSORED, COMPETING, EVENT, UNITS, TimeToEventDefinition
+from cts_core.data.outcomes import spelling, value_counts
+from cts_core.data.rules import ALL_STAYS
+from cts_core.dataset import Dataset
+from cts_core.features.base import Inputs
+from cts_core.features.terms import Terms
+from cts_core.messages import Column, Count, Listing, Message, Value
+from cts_core.methods.base import Fitted
+from cts_core.methods.source import Score, gives_risks
+from cts_core.outcomes import Outcome
+from cts_core.outcomes.time_to_event import TimeToEvent
+from cts_core.rounding import significant
+from cts_core.sources.base import Pretrained
+from cts_core.studies.design import Design
+
+_MOST_NAMES = 15
+
+
+def read_back(design: Design) -> list[Message]:
+    """Who is studied, what each outcome means, how the predictors are read, and what an equation or a score gives."""
+    target = design.target
+    sentences = [_patients(target)]
+    for name, outcome in target.outcomes.items():
+        sentences.append(Message("{name:bare}: {said}", name=Column(name), said=_outcome(target, outcome)))
+    if design.study.trains_a_source or any(arm.method.learns for arm in design.arms):
+        sentences += _predictors(target)
+    for name, source in design.sources.items():
+        if isinstance(source, Pretrained) and not source.card:
+            sentences += _published(name, source.fitted, target)
+    return sentences
+
+
+def _patients(target: Dataset) -> Message:
+    tables = target.tables
+    flow = [] if target.cohort.daily else list(tables.flow or [(ALL_STAYS, len(tables))])
+    steps = [
+        Message("{count} by “{step}”", count=Count(before - after), step=step)
+        for (_, before), (step, after) in zip(flow, flow[1:], strict=False)
+        if after < before
+    ]
+    if flow and flow[-1][1] > len(tables):
+        steps.append(Message("{count} that are not of the target", count=Count(flow[-1][1] - len(tables))))
+    return Message(
+        "The study has {stays} {row}{stays:plural} of {patients} patient{patients:plural}.",
+        "Left out: {steps}." if steps else "",
+        stays=Count(len(tables)),
+        row="patient-day" if target.cohort.daily else "stay",
+        patients=Count(len(pd.unique(target.patient_ids))),
+        steps=Listing(steps, last="and"),
+    )
+
+
+def _outcome(target: Dataset, outcome: Outcome) -> Message:
+    definition = target.cohort.outcomes.get(outcome.name)
+    if not outcome.eligible.any():
+        return Message("It is not known for any stay yet.")
+    unknown = Message(
+        "For {count}, it is not known or they are not at risk." if not outcome.eligible.all() else "",
+        count=Count(np.sum(~outcome.eligible)),
+    )
+    if isinstance(definition, TimeToEventDefinition) and isinstance(outcome, TimeToEvent):
+        return Message(_statuses(target, definition, outcome), _follow_up(definition, outcome), unknown)
+    meant = Message("{sentence}", sentence=definition.sentence(target.cohort.timeline)) if definition else Message()
+    if not outcome.link.is_risk:
+        return Message(meant, Message("It {runs}.", runs=_range(outcome.values[outcome.eligible])), unknown)
+    is_coded = isinstance(definition, FromColumn) and bool(definition.values)
+    column = target.tables.stays[
+        target.tables.find(definition.made_of()[0] if definition and is_coded else outcome.name)
+    ]
+    names_values = is_coded or not definition
+    events = Message(
+        "{events} had the event",
+        "({event_values})" if names_values else "",
+        "and {others} did not",
+        "({other_values})" if names_values else "",
+        ", a rate of {rate:.1%}.",
+        events=Count(outcome.events),
+        event_values=_values(column[outcome.values == 1]),
+        others=Count(np.sum(outcome.values == 0)),
+        other_values=_values(column[outcome.values == 0]),
+        rate=Value(outcome.mean),
+    )
+    return Message(events if names_values else Message(meant, events), unknown)
+
+
+def _statuses(target: Dataset, definition: TimeToEventDefinition, outcome: TimeToEvent) -> Message:
+    column = target.tables.stays[target.tables.find(definition.status)]
+    as_stated = definition.status_of(target.tables)
+    clauses = []
+    for status, what in {EVENT: "had the event", COMPETING: "had a competing event", CENSORED: "were censored"}.items():
+        rows = outcome.status == status
+        if rows.any():
+            # A competing event may come from columns of its own.
+            own = column[rows & (as_stated == status)]
+            parts = ["{count} {what}", "({values})" if len(own) else ""]
+            clauses.append(Message(*parts, count=Count(rows.sum()), what=what, values=_values(own)))
+    return Message("{clauses}.", clauses=Listing(clauses, last="and"))
+
+
+def _follow_up(definition: TimeToEventDefinition, outcome: TimeToEvent) -> Message:
+    time = outcome.time[outcome.eligible] * UNITS[definition.unit]
+    unit = next((unit for unit in ("years", "days") if time.max() >= 2 * UNITS[unit]), "hours")
+    return Message(
+        "Follow-up is {column}, counted in {counted}: the median is {median:.1f} {unit} and the longest {longest:.1f}.",
+        "The risk {within} is {risk:.0%}." if np.isfinite(outcome.mean) else "",
+        column=Column(definition.column),
+        counted=definition.unit,
+        median=Value(np.median(time) / UNITS[unit]),
+        unit=unit,
+        longest=Value(time.max() / UNITS[unit]),
+        within=definition.period_at_risk(),
+        risk=Value(outcome.mean),
+    )
+
+
+def _predictors(target: Dataset) -> Iterator[Message]:
+    inputs = target.inputs
+    kinds = {
+        "Predictors read as quantities": [name for name in inputs.stays if inputs.is_numeric(name)],
+        "Predictors read as categories": [name for name in inputs.stays if not inputs.is_numeric(name)],
+        "Predictors measured over time": inputs.series,
+    }
+    for kind, names in kinds.items():
+        if names:
+            yield Message("{kind}: {names:bare}.", kind=kind, names=Listing(map(Column, names), most=_MOST_NAMES))
+
+
+def _published(name: str, fitted: Fitted, target: Dataset) -> Iterator[Message]:
+    """What goes into an equation, and what comes out of it or of a score."""
+    views = fitted.views()
+    terms = [view for view in views if isinstance(view, Terms)]
+    if not (terms or isinstance(fitted, Score)):
+        return
+    label = name or ("The equation" if terms else "The score")
+    variables = [variable for view in terms for variable in view.variables]
+    tables = target.tables.predictors(variables) if terms else target.tables
+    frames = [view.frame(tables) for view in terms]
+    columns = {str(name): column for frame in frames for name, column in frame.items()}
+    clauses = [_variable(name, column) for name, column in list(columns.items())[:_MOST_NAMES] if column.count()]
+    if not gives_risks(fitted):
+        clauses.append(Message("it is in points, which only rank the patients"))
+    else:
+        predictions = fitted.predict(Inputs.of(tables, views))
+        what = "the risks run" if fitted.link.is_risk else "the predictions run"
+        spec = ".0%" if fitted.link.is_risk else ".3g"
+        low, middle, high = (Value(format(each, spec)) for each in np.nanquantile(predictions, [0, 0.5, 1]))
+        template = "{what} from {low} to {high}, median {middle}"
+        clauses.append(Message(template, what=what, low=low, high=high, middle=middle))
+    yield Message("{label}: {clauses}.", label=label, clauses=_by_semicolons(clauses))
+
+
+def _variable(name: str, column: pd.Series) -> Message:
+    if column.dtype.kind != "f":
+        return Message("{values}", values=_values(column.dropna()))
+    values = column.dropna().to_numpy()
+    if np.isin(values, (0, 1)).all():
+        return Message("{name:bare} is 1 for {share:.0%}", name=Column(name), share=Value(values.mean()))
+    return Message("{name:bare} {runs}", name=Column(name), runs=_range(values))
+
+
+def _range(values: np.ndarray) -> Message:
+    low, middle, high = (Value(spelling(significant(float(each), 3))) for each in np.quantile(values, [0, 0.5, 1]))
+    return Message("runs from {low} to {high}, median {middle}", low=low, high=high, middle=middle)
+
+
+def _values(column: pd.Series) -> Message:
+    """For example, "status is Dead or Deceased". Each value has its count, if there are several."""
+    counts = value_counts(column) | ({"blank": column.isna().sum()} if column.isna().any() else {})
+    template = "{value}" if len(counts) == 1 else "{value} in {count}"
+    values = [Message(template, value=Value(value), count=Count(count)) for value, count in counts.items()]
+    return Message("{name:bare} is {values}", name=Column(column.name), values=Listing(values, most=_MOST_NAMES))
+
+
+def _by_semicolons(clauses: list[Message]) -> Message:
+    return Message(clauses[0], *(Message("; {clause}", clause=clause) for clause in clauses[1:]))
