@@ -5,6 +5,7 @@ from importlib.metadata import distributions
 from pathlib import Path
 
 from cts_core.parts import Part, digest
+from cts_core.storage import ASSETS
 
 _PACKAGE = Path(__file__).parents[1]
 _LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "imbalanced-learn", "torch", "xgboost", "xgboost-cpu")
@@ -24,7 +25,8 @@ def library_versions() -> dict[str, str]:
 @cache
 def code_digest() -> str:
     """Of all CTS's code and its libraries' versions. It is short, since Windows limits a path to 260 characters."""
-    return digest([path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py"))], library_versions())[:10]
+    paths = [*sorted(_PACKAGE.rglob("*.py")), *sorted(ASSETS.glob("*.toml"))]  # Their words decide how files are read.
+    return digest([path.read_bytes() for path in paths], library_versions())[:10]
 
 
 def is_shipped(thing: object) -> bool:

@@ -1,32 +1,18 @@
 """What the Train page proposes for a cohort, from its columns' names and positions. The user sees and can change it."""
 
-import re
-
 import pandas as pd
 
 from cts_core.data.cohort import Cohort
 from cts_core.data.names import after_the_fact, is_outcome_like
-from cts_core.io.names import words
+from cts_core.io.vocabulary import says
 
 MAX_GROUPS = 250
-_SITE = re.compile(
-    r"(\w+ )?(hospital|hosp|site|cent(er|re)|clinic|facility|institution|region|country|cohort|klinik|zentrum|standort)"
-    r" ?(id|no|nr|number|name|code)?"
-)
-_BODY_SITE = {"tumor", "tumour", "primary", "surgical", "infection", "access", "biopsy", "wound", "injection", "in"}
-_EVENT = re.compile(
-    # Within a longer name, as in "smoking status" or "kidney disease", the first few are usually predictors.
-    r"^(status|target|class|disease|y)$|\b(event|recur\w*|relapse|complication|verstorben"
-    r"|(day|month|year) ?\d+|\d+ ?(h|d|y|hours?|days?|months?|years?))\b"
-)
-_DEMOGRAPHIC = {"age", "sex", "gender", "male", "female", "race", "ethnicity", "height", "weight", "bmi", "year"}
 
 
 def site_column(stays: pd.DataFrame) -> str | None:
     """The column that tells several hospitals apart, if one is named so."""
     for name in stays:
-        parts = words(name)
-        if not _SITE.fullmatch(" ".join(parts)) or _BODY_SITE.intersection(parts) or after_the_fact(name):
+        if not says(name, "name.site") or says(name, "name.body_site") or after_the_fact(name):
             continue
         if 1 < stays[name].nunique() <= min(MAX_GROUPS, len(stays) / 10):
             return name
@@ -45,7 +31,7 @@ def possible_outcomes(cohort: Cohort, stays: pd.DataFrame) -> list[str]:
             return 1
         if name == site or _is_demographic(name):
             return 6
-        if name in two_valued and _EVENT.search(" ".join(words(name))):
+        if name in two_valued and says(name, "name.event"):
             return 2
         if after_the_fact(name):
             return 3
@@ -59,12 +45,11 @@ def possible_outcomes(cohort: Cohort, stays: pd.DataFrame) -> list[str]:
 def likeliest_outcome(cohort: Cohort, stays: pd.DataFrame) -> str | None:
     """One that the user has defined, or a yes/no column that is named like an outcome."""
     for name in possible_outcomes(cohort, stays)[:1]:
-        named = is_outcome_like(name) or _EVENT.search(" ".join(words(name)))
+        named = is_outcome_like(name) or says(name, "name.event")
         if name in cohort.outcomes or (named and stays[name].nunique() == 2 and not _is_demographic(name)):
             return name
     return None
 
 
 def _is_demographic(name: str) -> bool:
-    parts = words(name)
-    return bool(_DEMOGRAPHIC.intersection(parts)) and not _EVENT.search(" ".join(parts))
+    return says(name, "name.demographic") and not says(name, "name.event")

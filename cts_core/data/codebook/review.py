@@ -22,6 +22,7 @@ from cts_core.settings import casefolded
 _SAMPLE = 20_000
 _MAX_OUTCOME_CODES = 10
 _COSTLY_ORDER = 0.05
+_SIGNIFICANCE = 0.03
 
 
 def open_points(
@@ -244,15 +245,18 @@ def _categories(cohort: Cohort, tables: Tables, numeric: Collection[str], outcom
     # The more that is tested, the stricter each test, so that a wide cohort is not stopped by chance.
     tests = max(len(truths), 1) * max(len(candidates), 1)
     for name in candidates:
-        significance = 0.5 if names.is_code(name) else 0.03
-        if any(cost_of_order(stays[name].to_numpy(), truth, significance / tests) >= _COSTLY_ORDER for truth in truths):
-            cause = Message(
-                "{name} would be read as a quantity, but seems to be numbered categories: the outcome differs "
-                "between its values, and not in their order.",
-                name=Column(name),
-            )
-            answers = (Remedy("They are categories", {"text": [name]}), Remedy("It is a quantity", {"numbers": [name]}))
-            yield Issue("categories", cause, (name,), answers)
+        values = stays[name].to_numpy()
+        if names.is_code(name):
+            why = "it has only a few whole numbers, and is named like a code."
+        elif any(cost_of_order(values, truth, _SIGNIFICANCE / tests) >= _COSTLY_ORDER for truth in truths):
+            why = "the outcome differs between its values, and not in their order."
+        else:
+            continue
+        cause = Message(
+            "{name} would be read as a quantity, but seems to be numbered categories:", why, name=Column(name)
+        )
+        answers = (Remedy("They are categories", {"text": [name]}), Remedy("It is a quantity", {"numbers": [name]}))
+        yield Issue("categories", cause, (name,), answers)
 
 
 def _are_few_whole(column: pd.Series) -> bool:

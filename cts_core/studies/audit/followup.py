@@ -1,6 +1,5 @@
 """Telling a time to the event or to the last contact from a predictor."""
 
-import re
 from collections.abc import Collection, Iterator
 from itertools import combinations, permutations, product
 from typing import NamedTuple
@@ -10,21 +9,10 @@ import pandas as pd
 
 from cts_core.data.dictionary import recognise
 from cts_core.io.names import words
+from cts_core.io.vocabulary import says
 from cts_core.messages import Column, Message, Value
 from cts_core.studies.audit.association import auroc, chance_error
 
-_FOLLOW_UP = re.compile(
-    r"\b(fu ?(time|days|months|years)|(time|days|months|years) fu|(len|length|duration) ?(of )?fol\w*|follow ?up"
-    r"|(surv\w*|os|pfs|dfs|rfs|efs|obs\w*|event) ?(time|days|months|years)|time ?to ?(event|death|last)|tte|censor\w*"
-    r"|last (contact|seen)|nachbeob\w*|beobachtungs\w*|u(e)?berlebens(zeit|dauer)|suivi|seguim\w*|obserwacji|takip)\b"
-)
-_DURATION = re.compile(
-    r"time\d?\b|zeit\b|dauer\b|\b(t|t?stop|days?|weeks?|months?|years|duration|tage|wochen|monate|jahre|temps|jours|mois|duree"
-    r"|tiempo|tempo|dias|meses|giorni|mesi|tijd|dagen|maanden|czas|dni|время|дни)\b|时间|時間|天数|日数"
-)
-_BEFOREHAND = re.compile(r"\b(pre|prior|previous|past|before|since|ago|onset|history|planned|expected|seit|vor)\b")
-_OTHER_DURATION = re.compile(r"\b(age|educ\w*|school\w*|per|exercise|activity|sleep\w*)\b")
-_ONLY_TIME = {"time", "t", "days", "months"}
 _FEWEST, _MIN_VALUES = 10, 4
 _STRONG = 0.75
 _MAX_DATES = 40
@@ -144,9 +132,8 @@ def _is_age(column: pd.Series) -> bool:
 
 
 def _evidence(name: str, values: np.ndarray, truth: np.ndarray | None, survival: bool) -> Message | None:
-    spelt = " ".join(words(name))
-    earlier = _BEFOREHAND.search(spelt)
-    if _FOLLOW_UP.search(spelt) and not earlier:
+    earlier = says(name, "time.beforehand")
+    if says(name, "time.follow_up") and not earlier:
         return Message("Its name says so.")
     if truth is None or len(np.unique(values)) < _FEWEST:
         return None
@@ -156,10 +143,10 @@ def _evidence(name: str, values: np.ndarray, truth: np.ndarray | None, survival:
         return None
     area, error, which = auroc(-values, truth), chance_error(truth), "with"
     # Files also code the survivors, or the censored, as 1. By shape alone, many a marker of risk would pass for that.
-    if area < 0.5 and (survival or spelt in _ONLY_TIME):
+    if area < 0.5 and (survival or says(name, "time.alone")):
         area, truth, which = 1 - area, 1 - truth, "without"
     shorter = Message("It is lower in the stays {which} the event (AUROC {auroc:.2f})", which=which, auroc=Value(area))
-    named = _DURATION.search(spelt) and not (earlier or _OTHER_DURATION.search(spelt))
+    named = says(name, "time.duration") and not (earlier or says(name, "time.other_duration"))
     # Weeks of gestation, or a clotting time, never come near zero.
     if named and area >= max(0.58, 0.5 + 2.5 * error) and values.min() <= 0.4 * np.median(values):
         return Message("{shorter}, and is named like a time.", shorter=shorter)

@@ -69,8 +69,6 @@ def _remark(name: str, entry: Entry, cohort: Cohort, tables: Tables) -> str:
         return _LATER
     if entry.measure and not entry.unit:
         return "Which unit?"
-    if entry.type == "number" and entry.static and names.is_code(name) and name not in cohort.numbers:
-        return "Numbered categories?"
     repairs = [f"{len(stays):,} converted from {unit}" for unit, stays in tables.converted.get(name, {}).items()]
     if name in tables.implausible:
         repairs.append(f"{tables.implausible[name]:,} impossible, read as missing")

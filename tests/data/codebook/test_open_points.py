@@ -153,3 +153,12 @@ def test_a_long_file_is_told_by_its_shape(tmp_path, tests):
     (point,) = open_points(cohort, cohort.load(), ["y"])
     assert len(point.answers[0].apply(cohort).load().series) == 3
     assert guess_roles(cohort.stays, cohort.events).items() >= {"variable": "q", "value": "r"}.items()
+
+
+@pytest.mark.parametrize(
+    ("name", "asked"),
+    [("discharge_disposition_id", True), ("AdmissionType", True), ("time_in_hospital", False), ("ward_days", False)],
+)
+def test_few_whole_numbers_that_are_named_like_a_code_are_asked_about(review, name, asked):
+    _, points = review(clean_cohort(0).rename(columns={"c15": name}))
+    assert [(point.code, point.variable) for point in points] == [("categories", name)] * asked
