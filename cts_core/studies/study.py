@@ -182,6 +182,26 @@ class Study(Settings):
         """The target's cohort, then those of its sources."""
         return [self.cohort, *(cohort for source in self.named_sources.values() for cohort in source.cohorts())]
 
+    def without(self, *columns: str) -> Self:
+        """The same study, in which nothing learns from these predictors.
+
+        They join `ignore`, which also overrules `variables`. An equation or a score still reads its own columns.
+
+        Raises:
+            InputError: The study learns nothing, or uses one of the columns otherwise than as a predictor.
+        """
+        if not (self.trains_a_source or any(self.method(name).learns for name in self.methods)):
+            raise InputError("This study only tests a finished model, from which no predictor can be left out.")
+        reserved = [name for source in self.named_sources.values() for name in source.reserved_columns()]
+        reserved += self.target.outcomes
+        ignore = list(self.cohort.ignore)
+        for column in columns:
+            if spelt_as(column, reserved) in reserved:
+                raise InputError(f"'{column}' is no predictor: the study needs it as an outcome or for its source.")
+            if spelt_as(column, ignore) not in ignore:
+                ignore.append(column)
+        return self.with_(cohort=self.cohort.with_(ignore=ignore))
+
     def method(self, name: str) -> Method:
         """The method called `name` or `name@source`, with this study's settings."""
         name, source = split_source(name)
