@@ -14,9 +14,9 @@ from cts_core.checks.profile import Profile
 from cts_core.data.codebook.entries import Codebook
 from cts_core.data.codebook.renewal import RESCALED, unit_answers
 from cts_core.data.cohort import Cohort
+from cts_core.data.conversions import Conversion
 from cts_core.data.dictionary import Variable, conversion, dictionary, recognise
 from cts_core.data.tables import Tables
-from cts_core.data.units import Conversion
 from cts_core.issues import Issue, Remedy
 from cts_core.messages import Column, Count, Message, Value
 from cts_core.rounding import significant

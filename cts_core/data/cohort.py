@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field, PositiveFloat
 
+from cts_core.data.conversions import Conversion
 from cts_core.data.daily import Daily
 from cts_core.data.definitions import EventTime, FromColumn, Kdigo, LengthOfStay, Threshold
 from cts_core.data.derived import derive, ingredients
@@ -19,7 +20,7 @@ from cts_core.data.recoding import Match
 from cts_core.data.rules import Rules
 from cts_core.data.tables import Tables
 from cts_core.data.timeline import Timeline, TimeUnit
-from cts_core.data.units import Conversion, clean
+from cts_core.data.units import clean
 from cts_core.errors import InputError
 from cts_core.issues import Issue, not_predictors
 from cts_core.messages import Column, Key, Message
