@@ -57,12 +57,12 @@ class Remedy:
         table = self.table_in(written)
         table.update(self.merged(table))
         column = self.instead_of or column
-        if self.outcome and column:
-            # The new outcome takes the column's place wherever this cohort's outcomes are named.
-            owner = written["target"] if self.table == "cohort" else reduce(getitem, self.path[:-1], written)
-            outcomes = owner.get("outcomes") or written["target"]["outcomes"]
-            owner["outcomes"] = [self.outcome if name.casefold() == column.casefold() else name for name in outcomes]
-            _move_settings(owner, column, self.outcome)
+        if self.outcome and column and self.table == "cohort":
+            _predict_instead(written, column, self.outcome)
+        elif self.outcome and column:
+            source = reduce(getitem, self.path[:-1], written)
+            source.setdefault("outcomes", written["target"]["outcomes"])
+            _rename_outcome(source, column, self.outcome)
         return study.parse(written)
 
     def edits(self, written: Mapping[str, Any]) -> list["Edit"]:
@@ -121,16 +121,30 @@ class Edit(NamedTuple):
         return f"{heading}, in place of its {joined(f'`{key}`' for key in self.replaces)}" if self.replaces else heading
 
 
-def _move_settings(table: dict[str, Any], old: str, new: str) -> None:
-    """An outcome that replaces another takes over its threshold. Its definition says which value is the event."""
-    table["event"] = {
-        name: value for name, value in table.get("event", {}).items() if name.casefold() != old.casefold()
-    }
-    if not table["event"]:
-        del table["event"]
+def _predict_instead(study: dict[str, Any], old: str, new: str) -> None:
+    """An outcome of the target's cohort takes another's place, wherever that cohort's outcomes are named."""
+    target = study["target"]
+    for source in [study.get("source", {}), *study.get("sources", {}).values()]:
+        if "cohort" in source:  # Another cohort does not have the new outcome, and so keeps the old one.
+            source["outcomes"] = source.get("outcomes") or target["outcomes"]
+            events = target.get("event", {}) | source.get("event", {})
+            source["event"] = {name: value for name, value in events.items() if name in source["outcomes"]}
+        elif source.get("outcomes"):
+            _rename_outcome(source, old, new)
+    _rename_outcome(target, old, new)
+
+
+def _rename_outcome(table: dict[str, Any], old: str, new: str) -> None:
+    """The new outcome takes over the old one's threshold. Its definition says which value is the event."""
+
+    def renamed(name: str) -> str:
+        return new if name.casefold() == old.casefold() else name
+
+    table["outcomes"] = [renamed(name) for name in table["outcomes"]]
+    if "event" in table:
+        table["event"] = {name: value for name, value in table["event"].items() if renamed(name) == name}
     if isinstance(table.get("threshold"), dict):
-        thresholds = table["threshold"].items()
-        table["threshold"] = {new if name.casefold() == old.casefold() else name: risk for name, risk in thresholds}
+        table["threshold"] = {renamed(name): risk for name, risk in table["threshold"].items()}
 
 
 def leave_out(name: str, label: str = "Leave it out") -> Remedy:

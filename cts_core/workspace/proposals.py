@@ -4,6 +4,7 @@ import pandas as pd
 
 from cts_core.data.cohort import Cohort
 from cts_core.data.names import after_the_fact, is_outcome_like
+from cts_core.data.outcomes import MOST_VALUES
 from cts_core.io.vocabulary import says
 
 MAX_GROUPS = 250
@@ -22,6 +23,7 @@ def site_column(stays: pd.DataFrame) -> str | None:
 def possible_outcomes(cohort: Cohort, stays: pd.DataFrame) -> list[str]:
     """The columns that can be predicted: the likeliest first, and age, sex and the like last."""
     two_valued = {name for name in stays if stays[name].nunique() == 2}
+    in_words = {name for name in stays.select_dtypes("category") if 2 < stays[name].nunique() <= MOST_VALUES}
     site = site_column(stays)
 
     def rank(name: str) -> int:
@@ -31,13 +33,14 @@ def possible_outcomes(cohort: Cohort, stays: pd.DataFrame) -> list[str]:
             return 1
         if name == site or _is_demographic(name):
             return 6
-        if name in two_valued and says(name, "name.event"):
+        if name in two_valued | in_words and says(name, "name.event"):
             return 2
         if after_the_fact(name):
             return 3
         return 4 if name in two_valued else 5
 
-    names = [name for name in stays if name in two_valued or name in cohort.outcomes or stays[name].dtype.kind == "f"]
+    coded = {*two_valued, *in_words, *cohort.outcomes}
+    names = [name for name in stays if name in coded or stays[name].dtype.kind == "f"]
     # Among columns whose names say nothing, outcomes tend to stand last in a table.
     return sorted(names, key=lambda name: (rank(name), -names.index(name) if rank(name) in (2, 4) else 0))
 

@@ -9,6 +9,7 @@ from cts_core.dataset import Dataset
 from cts_core.errors import InputError
 from cts_core.issues import DataError, Issue
 from cts_core.messages import Message, Section
+from cts_core.models.card import horizon_of
 from cts_core.settings import casefolded
 from cts_core.sources.patients import SourcePatients
 from cts_core.sources.score import ExistingScore
@@ -85,7 +86,7 @@ def _findings(design: Design) -> Iterator[Issue]:
     read = with_variables(target, in_equations)
     score_columns = [target.tables.find(each.score) for each in scores.values()]
     points = list(for_equations(_open_points(read, score_columns), in_equations))
-    timed = TimedOutcomes(design)
+    timed = TimedOutcomes(target, (source.horizon for source in design.sources.values()))
     yield from timed.offered(point for point in points if point.code != "categories")
     yield from repeat_patients(target)
     yield from durations(target)
@@ -114,6 +115,8 @@ def _source_patients(name: str, source: SourcePatients, target: Dataset, sample:
     dataset, own_cohort = source.dataset, bool(source.settings.cohort)
     about_rows = [*_open_points(dataset), *durations(dataset), *censoring(dataset), *lost_source_stays(dataset)]
     if own_cohort:
+        timed = TimedOutcomes(dataset, map(horizon_of, target.outcomes.values()))
+        about_rows = [*timed.offered(about_rows), *timed.intervals(), *timed.assumptions()]
         about_rows = [_placed(_ELSEWHERE, finding.redirected(table="source.cohort")) for finding in about_rows]
     yield from about_rows
     yield from leaks(dataset)

@@ -16,15 +16,16 @@ from cts_core.data.follow_up import CENSORED, COMPETING, EVENT, UNITS, within
 from cts_core.data.outcomes import MOST_VALUES, meaning, value_counts
 from cts_core.data.statuses import Reading
 from cts_core.data.tables import Tables
+from cts_core.dataset import Dataset
 from cts_core.io.names import words
 from cts_core.io.vocabulary import says
 from cts_core.issues import Issue, Remedy
 from cts_core.messages import Column, Message, Value
+from cts_core.models.card import Horizon
 from cts_core.outcomes.time_to_event import TimeToEvent
 from cts_core.rounding import significant
 from cts_core.studies.audit.durations import LONGEST, intervals
 from cts_core.studies.audit.followup import FollowUpTime, follow_up_times, sample_of
-from cts_core.studies.design import Design
 
 _YEAR = UNITS["years"]
 _CUSTOMARY_HORIZONS = (5 * _YEAR, 3 * _YEAR, 2 * _YEAR, _YEAR, _YEAR / 2, 90 * 24, 30 * 24, 14 * 24, 7 * 24, 48, 24)
@@ -157,15 +158,16 @@ class TimedStatus:
 
 
 class TimedOutcomes:
-    """Those outcomes of a study that are a status with a follow-up time beside it."""
+    """Those outcomes of the target, or of a source's patients, that are a status with a follow-up time beside it."""
 
-    def __init__(self, design: Design) -> None:
-        self.target = target = design.target
+    def __init__(self, dataset: Dataset, horizons: Iterable[Horizon | None]) -> None:
+        """The first of the `horizons` that the study has elsewhere is proposed here too."""
+        self.dataset = dataset
         found = (
-            TimedStatus.find(target.cohort, target.tables, name, each.event) for name, each in target.outcomes.items()
+            TimedStatus.find(dataset.cohort, dataset.tables, name, outcome.event)
+            for name, outcome in dataset.outcomes.items()
         )
         self.statuses = list(filter(None, found))
-        horizons = (source.horizon for source in design.sources.values())
         self.horizon = next((horizon.hours for horizon in horizons if horizon), None)
 
     def offered(self, findings: Iterable[Issue]) -> Iterator[Issue]:
@@ -181,7 +183,7 @@ class TimedOutcomes:
 
     def intervals(self) -> Iterator[Issue]:
         for timed in self.statuses:
-            yield from intervals(self.target, self.target.tables.stays[timed.follow_up.end], timed.ended)
+            yield from intervals(self.dataset, self.dataset.tables.stays[timed.follow_up.end], timed.ended)
 
     def assumptions(self) -> Iterator[Issue]:
         for timed in self.statuses:

@@ -13,6 +13,7 @@ from cts_core.ui.shared.choices import forget, kept, recall
 from cts_core.ui.shared.frame import empty, page
 from cts_core.ui.shared.loading import design_of, tables_of
 from cts_core.ui.shared.runs import REPEATED, open_run, study_file_button
+from cts_core.ui.shared.study.answers import Answers
 from cts_core.ui.shared.study.audit import audit_panel, laid_out
 from cts_core.ui.shared.study.predictors import predictors_form, usual_predictors
 from cts_core.ui.shared.study.steps import Choices, Keys, step_by_step, with_earlier_answers
@@ -85,6 +86,9 @@ def _form(cohorts: list[StoredCohort]) -> None:
     _step("4. Predictors")
     barred = [*target["outcomes"], *target["where"], *values["protocol"].test_where]
     barred += [column for each in sources.values() for column in each.reserved_columns()]
+    formed = Study.parse(values)
+    answered = Answers.about(formed, f"{key}:audit").settled(formed).cohort
+    barred += answered.excluded() - formed.cohort.excluded()  # Such as a follow-up time, once it defines the outcome.
     predictors = earlier.cohort.predictors(local.tables) if earlier else usual_predictors(local)
     if confirmed := predictors_form(local, predictors, barred):
         study, ready = audit_panel(Study.parse(values | {"cohort": confirmed}), f"{key}:audit")

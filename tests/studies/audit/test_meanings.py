@@ -243,3 +243,16 @@ def test_the_study_is_read_back_with_its_counts(tmp_path):
 )
 def test_names_suggest_units_and_horizons(name, unit, days):
     assert (unit_in(name), hours_in(name)) == (unit, days and 24 * days)
+
+
+def test_another_cohort_is_offered_its_own_time_to_event(tmp_path):
+    stays = patients().drop(columns="risk")
+    theirs = stays[:700].assign(years=stays["years"] * 12).rename(columns={"years": "months"})
+    source = {"cohort": cohort_of(tmp_path, theirs, name="theirs")}
+    study = study_of(tmp_path, stays[700:], "vital").with_(source=source)
+    study = answered(study, "follow-up")
+    (assumption,) = (finding for finding in review(study).findings if finding.assumed)
+    study = assumption.remedies[0].settle(study)
+    assert study.target.outcomes == study.source.outcomes == ["vital_timed"]
+    assert study.source.cohort.outcomes["vital_timed"].horizon == 60
+    assert not any(finding.stops or finding.assumed for finding in review(study).findings)

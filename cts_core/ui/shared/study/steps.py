@@ -110,7 +110,7 @@ class Choices:
         return [name] if name else []
 
     def _needs_event(self, name: str) -> bool:
-        if self.tables.stays[name].nunique() != 2:
+        if name in self.cohort.outcomes or self.tables.stays[name].nunique() != 2:
             return False
         try:
             read_outcome(self.cohort, self.tables, name)
