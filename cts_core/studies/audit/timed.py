@@ -27,10 +27,17 @@ from cts_core.rounding import significant
 from cts_core.studies.audit.durations import LONGEST, intervals
 from cts_core.studies.audit.followup import FollowUpTime, follow_up_times, sample_of
 
-_YEAR = UNITS["years"]
-_CUSTOMARY_HORIZONS = (5 * _YEAR, 3 * _YEAR, 2 * _YEAR, _YEAR, _YEAR / 2, 90 * 24, 30 * 24, 14 * 24, 7 * 24, 48, 24)
+_CUSTOMARY_HORIZONS = {
+    "years": (5, 3, 2, 1, 0.5),
+    "months": (60, 36, 24, 12, 6, 3, 1),
+    "weeks": (260, 104, 52, 26, 12, 4),
+    "days": (1826.25, 1095.75, 730.5, 365.25, 180, 90, 30, 14, 7),
+    "hours": (720, 336, 168, 72, 48, 24),
+    "minutes": (1440, 360, 60),
+}
 _FOLLOWED_SHARE = 0.2
 """A proposed horizon is one that this share of the patients without the event have reached."""
+_LAST_YEAR = 2200
 _LOST_SHARE = 0.05
 _MOST_READINGS = 4
 ABOUT_A_STATUS = ("outcome-values", "which-event")
@@ -114,10 +121,13 @@ class TimedStatus:
     def _units(self) -> list[str]:
         """The units that the follow-up may be in, the likeliest first."""
         end = self.follow_up.end
-        if self.tables.stays[end].dtype.kind == "M":
+        column = self.tables.stays[end]
+        if column.dtype.kind == "M":
             return ["days"]
         if named := spans.unit_in(end):
             return [named]
+        if self.follow_up.start and column.max() > _LAST_YEAR:  # It numbers the days of a calendar.
+            return ["days"]
         longest = np.nanmax(self._time)
         likely = ["years", "months", "days"] if longest <= 25 else ["months", "days", "years"]
         if longest > 240:
@@ -149,10 +159,11 @@ class TimedStatus:
         status = np.select(
             [has_value(self.status, values) for values in reading], [EVENT, COMPETING, CENSORED], default=np.nan
         )
-        for hours in filter(None, [wanted, *_CUSTOMARY_HORIZONS]):
-            outcome = TimeToEvent.of(self._time, status, significant(hours / UNITS[unit], 6))
+        own = [significant(wanted / UNITS[unit], 6)] if wanted else []
+        for length in [*own, *_CUSTOMARY_HORIZONS[unit]]:
+            outcome = TimeToEvent.of(self._time, status, length)
             followed, censored = outcome.followed.sum(), outcome.censored.sum()
-            if not outcome.problem() and (hours == wanted or followed >= _FOLLOWED_SHARE * (followed + censored)):
+            if not outcome.problem() and (length in own or followed >= _FOLLOWED_SHARE * (followed + censored)):
                 return outcome.horizon
         return None
 
