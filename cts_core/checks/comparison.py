@@ -1,28 +1,35 @@
-"""Is a column on another scale than it was elsewhere? The audit, scoring, monitoring and newer exports all ask here.
+"""Is a column on another scale, or in other codes, than it was elsewhere?
+
+Sources, sites, matches made by hand, scoring, monitoring and newer exports all ask here.
 
 Sicker patients move a median too. A change of unit differs from that in moving every quantile by the same factor,
 and in being undone by a known conversion. Callers say only how far their patients alone could move a median.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from itertools import product
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import gammaln
 
 from cts_core.checks.profile import Profile
-from cts_core.data.dictionary import Variable, conversion
+from cts_core.data.dictionary import Variable, conversion, dictionary
 
 SAME_HOSPITAL = 1.5
 """The factor by which a median may move between periods or exports."""
 NEW_PATIENTS = 3.0
-"""The same between a model's training patients and those that it scores."""
+"""The same between a model's training patients and those that it scores, or between the sites of one study."""
+UNKNOWN_UNIT = 1.8
+"""The same for a measurement whose unit nobody has stated, where one answer says that it is the same."""
 ANY_COHORTS = 8.0
 """The same between two cohorts. Beyond this, even a variable with a wide spread is on another scale."""
 RARELY_TESTED = 100.0
 """The same for a test that few patients have, since hospitals differ in whom they test."""
 
 _FEWEST = 7
+_BY_CHANCE = 1e-4
 _SURE = 3.7
 """Standard errors: one comparison in 10,000 gets there by chance."""
 _UNEVEN = 3.0
@@ -67,9 +74,53 @@ def rescaling(
         if fold >= tolerance and (apart or fold >= ANY_COHORTS):
             return Rescaling("factor")
     if usual.deciles and now.deciles and _apart(now.deciles, usual.deciles):
-        are_years = all(_YEARS[0] < end < _YEARS[1] for end in (*now.deciles, *usual.deciles))
-        if not are_years:
-            return Rescaling("range")
+        return None if are_years([*now.deciles, *usual.deciles]) else Rescaling("range")
+    return None
+
+
+def has_moved(usual: Profile, now: Profile, tolerance: float) -> bool:
+    """Whether a continuous variable has moved as a whole by this factor, however wide its spread is."""
+    if not (usual.quartiles and now.quartiles and now.deciles):
+        return False
+    return _moved_as_a_whole(usual, now) and _fold(now.quartiles[1], usual.quartiles[1]) >= tolerance
+
+
+def recoded(usual: Collection[object], now: Collection[object]) -> bool:
+    """Whether some codes have come and others have gone. Codes that only come, or only go, follow from the patients."""
+    return bool(set(now) - set(usual) and set(usual) - set(now))
+
+
+def are_years(numbers: Iterable[float]) -> bool:
+    """Calendar years differ between samples without being on another scale."""
+    return all(_YEARS[0] < number < _YEARS[1] for number in numbers)
+
+
+def exceeds_chance(usual: np.ndarray, now: np.ndarray, n_comparisons: int) -> bool:
+    """Whether `now` has more True values than `usual`, by Fisher's exact test.
+
+    It assumes no distribution, and allows for the number of comparisons, of which one would otherwise stand out."""
+    n_true = usual.sum() + now.sum()
+    n_all = len(usual) + len(now)
+    in_now = np.arange(now.sum(), min(n_true, len(now)) + 1)
+    ways = _log_choose(n_true, in_now) + _log_choose(n_all - n_true, len(now) - in_now)
+    p_value = np.exp(ways - _log_choose(n_all, len(now))).sum()
+    return bool(p_value * n_comparisons < _BY_CHANCE)
+
+
+def round_conversion(median: float, usual_median: float, within: float) -> tuple[float, float] | None:
+    """For a variable of any kind, the scale and offset that bring a median `within` this factor of the usual one.
+
+    The candidates are the powers of ten, and degrees Fahrenheit and Celsius."""
+    if min(median, usual_median) <= 0:
+        return None
+    temperature = dictionary()["temperature"]
+    candidates = [(10.0 ** round(np.log10(usual_median / median)), 0.0)]
+    for (unit, usual), line in possible_conversions(temperature, temperature.units, temperature.units).items():
+        if temperature.within(median, unit, usual=True) and temperature.within(usual_median, usual, usual=True):
+            candidates.insert(0, line)
+    for scale, offset in candidates:
+        if scale != 1 and _fold(median * scale + offset, usual_median) <= within:
+            return scale, offset
     return None
 
 
@@ -100,6 +151,10 @@ def _moved_as_a_whole(usual: Profile, now: Profile) -> bool:
     is_large = abs(shifts[1]) >= max(np.log(SAME_HOSPITAL), _SURE * error)
     is_even = np.ptp(shifts) <= np.log(_UNEVEN)
     return bool(is_large and is_even)
+
+
+def _log_choose(n: ArrayLike, k: ArrayLike) -> np.ndarray:
+    return gammaln(np.add(n, 1)) - gammaln(np.add(k, 1)) - gammaln(np.subtract(n, k) + 1)
 
 
 def _apart(one: tuple[float, ...], other: tuple[float, ...]) -> bool:

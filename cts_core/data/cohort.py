@@ -70,7 +70,7 @@ class Cohort(Files):
     units: dict[str, str] = {}
     """The unit of a variable, where its name and values leave doubt."""
     convert: dict[str, Conversion] = {}
-    """Variables that some of the stays have in another unit."""
+    """Variables that some of the stays have in another unit or coding."""
     match: dict[str, Match] = {}
     """What variables are called in the model or cohort that this one is used with."""
     trusted: list[str] = []
@@ -94,6 +94,18 @@ class Cohort(Files):
         """Whether the user has said which columns are known at the prediction time."""
         return bool(self.variables) or "ignore" in self.model_fields_set
 
+    def read(self, text: Collection[str] = ()) -> Tables:
+        """As `Files.read`. Sites and periods are names: where numbers would merge 1.1 with 1.10, they stay text."""
+        tables = super().read(text)
+        roles = casefolded([self.site, self.period])
+        numbers = tables.stays.select_dtypes("number")
+        decimals = [name for name in numbers if name.casefold() in roles and (numbers[name] % 1 > 0).any()]
+        if not decimals:
+            return tables
+        written = super().read([*text, *decimals]).stays
+        merged = [name for name in decimals if written[name].nunique() > numbers[name].nunique()]
+        return tables.with_columns({name: written[name] for name in merged})
+
     def load(self) -> Tables:
         """The stays that meet the rules, with all their measurements and the defined outcomes."""
         return self.prepare(self.read())
@@ -101,9 +113,7 @@ class Cohort(Files):
     def prepare(self, tables: Tables) -> Tables:
         """All that `load` does after reading: samples, units, derived columns, outcomes and rules. It opens no file."""
         tables = join_units(self.timeline.sampled(tables), self.units)
-        for name, conversion in self.convert.items():
-            tables = conversion.apply(self, tables, name)
-        tables = clean(tables, self.units)
+        tables = clean(self.converted(tables), self.units)
         tables = self._without_identifiers(tables)
         for name in self.match:
             tables.find(name, Key("match"))
@@ -114,6 +124,12 @@ class Cohort(Files):
         if self.daily:
             tables = self.daily.rows(tables, self.timeline.ends(tables))
             tables = replace(tables, flow=(*tables.flow, (Message("Patient-days of these stays"), len(tables))))
+        return tables
+
+    def converted(self, tables: Tables) -> Tables:
+        """The tables with every entry of `convert` carried out."""
+        for name, conversion in self.convert.items():
+            tables = conversion.apply(self, tables, name, self.site)
         return tables
 
     def _without_identifiers(self, tables: Tables) -> Tables:

@@ -1,8 +1,10 @@
 """Finding how one cohort's variables match the names, units and categories that a model or another cohort expects."""
 
+import re
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -28,6 +30,8 @@ _SEXES = {
     "male": {"m", "male", "man", "mannlich", "homme", "masculin", "masculino", "hombre"},
     "female": {"f", "w", "female", "woman", "weiblich", "femme", "feminin", "femenino", "mujer", "vrouw"},
 }
+_NUMBERED_SEX = {"1": "male"}
+"""As both 0/1 and 1/2 usually have it. It only decides which answer is offered first."""
 
 
 @dataclass(frozen=True)
@@ -306,6 +310,55 @@ def _sex(name: str, value: str) -> str | None:
     if flagged := flagged_sex(name):
         return {"1": flagged, "0": "male" if flagged == "female" else "female"}.get(meaning(value))
     return next((sex for sex, spellings in _SEXES.items() if "".join(words(value)) in spellings), None)
+
+
+def recodings(name: str, codes: Sequence[str], to: str, levels: Sequence[str]) -> list[dict[str, str]]:
+    """The ways in which the `codes` of one column may stand for the `levels` of another, the likeliest first.
+
+    Two levels can be read either way round. Of more, only the reading that their words or their order suggest is given.
+    Nothing may be recoded until the user has chosen."""
+    codes = sorted(codes, key=_by_number)
+    levels = sorted(levels, key=_by_number)
+
+    def are_alike(code: str, level: str) -> bool:
+        if is_number(code) and is_number(level):
+            return False  # The 1 of 1/2 need not be the 1 of 0/1.
+        if is_sex(name) or is_sex(to):
+            sex = _sex(name, code) or _NUMBERED_SEX.get(code)
+            if sex and sex == (_sex(to, level) or _NUMBERED_SEX.get(level)):
+                return True
+        short, long = sorted([code.casefold(), level.casefold()], key=len)
+        return meaning(code) == meaning(level) or long.startswith(short)
+
+    if not 0 < len(codes) <= len(levels):
+        return []
+    if len(levels) <= 2:
+        readings = [dict(zip(codes, each, strict=True)) for each in permutations(levels, len(codes))]
+        return sorted(readings, key=lambda reading: -sum(are_alike(*entry) for entry in reading.items()))
+    alike = {code: [level for level in levels if are_alike(code, level)] for code in codes}
+    if all(len(found) == 1 for found in alike.values()):
+        return [{code: found[0] for code, found in alike.items()}]
+    if len(codes) == len(levels) and all(map(is_number, [*codes, *levels])):
+        return [dict(zip(codes, levels, strict=True))]
+    return []
+
+
+def as_values(reading: Mapping[str, str], numeric: bool) -> dict[str, str | float]:
+    """One of the `recodings` as the `values` of a match or a conversion, to a column that is `numeric` or not."""
+    return {code: float(level) if numeric else level for code, level in reading.items()}
+
+
+def in_words(reading: Mapping[str, str]) -> str:
+    """For example, "1 means M, 2 means F"."""
+    return ", ".join(f"{code} means {level}" for code, level in reading.items())
+
+
+def is_number(code: str) -> bool:
+    return bool(re.fullmatch(r"-?\d+(\.\d+)?", code))
+
+
+def _by_number(code: str) -> tuple[float, str]:
+    return float(code) if is_number(code) else np.inf, code.casefold()
 
 
 def align(source: Tables, target: Tables, confirmed: Mapping[str, Match]) -> Tables:

@@ -38,12 +38,17 @@ def periods_of(tables: Tables, name: str | None, unit: str) -> np.ndarray:
 
 
 def in_order(periods: Iterable[str]) -> list[str]:
-    """The distinct periods, earliest first. Numbers within a name count as numbers: 9 comes before 10."""
-    return sorted(set(periods) - {""}, key=_position)
+    """The distinct periods, earliest first. Numbers within a name count as numbers: 9 comes before 10.
+
+    Where 2019.1 and 2019.10 both occur, the dot is no decimal point, and 2019.10 comes after 2019.9."""
+    names = set(periods) - {""}
+    has_decimals = len({tuple(_position(name)) for name in names}) == len(names)
+    return sorted(names, key=lambda name: _position(name if has_decimals else name.replace(".", " ")))
 
 
 def before(periods: np.ndarray, period: str) -> np.ndarray:
-    return pd.Index(periods).isin([name for name in in_order(periods) if _position(name) < _position(period)])
+    names = in_order([*pd.unique(periods), period])
+    return pd.Index(periods).isin(names[: names.index(period)] if period else [])
 
 
 def check_periods(column: str | None, target: list[str]) -> None:

@@ -32,8 +32,7 @@ def new_patients(
     categories = [name for name, entry in card.codebook.columns.items() if entry.type == "category"]
     mapped = [name for name, match in cohort.match.items() if match.to in categories]
     tables = cohort.read(text=[*(name for name in categories if name not in cohort.match), *mapped])
-    for name, conversion in cohort.convert.items():
-        tables = conversion.apply(cohort, tables, name)
+    tables = cohort.converted(tables)
     stated = {tables.find(name, Key("units")): unit for name, unit in cohort.units.items()}
     tables = read_top_coded_ages(replace(tables, units=tables.units | stated), stated)
     if daily := cohort.with_(daily=card.reading.get("daily")).daily:

@@ -1,0 +1,248 @@
+"""Sites that write a column on another scale, or in other codes, than the rest. They would pass for sites that differ.
+
+The usual way is that of most stays. A site must differ from it both by enough to matter and beyond chance, with an
+allowance for the number of sites and columns.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cts_core.checks.comparison import (
+    NEW_PATIENTS,
+    RARELY_TESTED,
+    Conversions,
+    Rescaling,
+    are_years,
+    exceeds_chance,
+    possible_conversions,
+    recoded,
+    rescaling,
+    round_conversion,
+)
+from cts_core.checks.profile import Profile
+from cts_core.data.matching import as_values, in_words, is_number, join_units, recodings
+from cts_core.data.outcomes import spelling
+from cts_core.data.periods import in_order
+from cts_core.data.units import VariableUnit, known_units
+from cts_core.dataset import Dataset
+from cts_core.issues import Issue, Remedy, leave_out, trust
+from cts_core.messages import Column, Listing, Message, Value
+from cts_core.models.reference import stay_values
+from cts_core.rounding import significant
+from cts_core.studies.design import Design
+from cts_core.wording import first_few
+
+_MOST_CODES = 12
+_FEWEST_VALUES = 3
+"""Different values at a site. With fewer, the column describes the site, as its number of beds does."""
+_ROUND = 1.08
+"""A factor this close to a power of ten is taken for one."""
+
+BySite = Mapping[str, np.ndarray]
+"""Each site's values of one column, without blanks."""
+
+
+def site_mismatches(design: Design, target: Dataset) -> Iterator[Issue]:
+    """In a study by site, a question for each of the target's inputs that some sites record in another way."""
+    if design.study.protocol.domain != "site":
+        return
+    inputs = target.inputs
+    rows = pd.Series(target.sites).groupby(target.sites).indices
+    sites = {site: rows[site] for site in in_order(map(str, rows))}
+    units = known_units(inputs)
+    n_comparisons = len(sites) * len(inputs.variables)
+    for name, values in _columns(target):
+        is_known = pd.notna(values)
+        by_site = {site: values[at[is_known[at]]] for site, at in sites.items() if is_known[at].any()}
+        if len(by_site) < 2:
+            continue
+        column = _SiteColumn(target, name, by_site, n_comparisons)
+        question = column.other_codes() if name in inputs.stays else None
+        if question is None and inputs.is_numeric(name):
+            question = column.other_scale(units.get(name), is_rare=is_known.mean() < 0.5)
+        if question:
+            yield question
+
+
+def _columns(target: Dataset) -> Iterator[tuple[str, np.ndarray]]:
+    """Each input's value in each stay. A series counts by each stay's median.
+
+    Values that were blanked as impossible are put back: at a small site in another unit, that is all of them."""
+    inputs, cohort = target.inputs, target.cohort
+    stays = target.tables.stays
+    blanked = [name for name in inputs.stays if target.tables.implausible.get(name) and name not in cohort.derived]
+    as_read = cohort.converted(join_units(cohort.read(), cohort.units)).stays.reindex(stays.index) if blanked else stays
+    for name in inputs.variables:
+        if name in blanked and name in as_read and as_read[name].dtype.kind == "f":
+            yield name, stays[name].fillna(as_read[name]).to_numpy()
+        elif inputs.is_numeric(name):
+            yield name, stay_values(inputs, name)
+        elif name in inputs.stays and stays[name].dtype.kind != "M":
+            yield name, stays[name].to_numpy(object)  # The inputs have lost their rare categories.
+
+
+@dataclass(frozen=True)
+class _SiteColumn:
+    """One column, site by site."""
+
+    target: Dataset
+    name: str
+    by_site: BySite
+    n_comparisons: int
+
+    def other_scale(self, known: VariableUnit | None, is_rare: bool) -> Issue | None:
+        """`known` is what the dictionary takes the column for. A test `is_rare` if most stays lack it."""
+        varying = {site: values for site, values in self.by_site.items() if len(np.unique(values)) >= _FEWEST_VALUES}
+        if len(varying) < 2:
+            return None
+        conversions: Conversions = {}
+        if known:
+            usual_units = [known.unit] if known.unit else known.variable.units
+            conversions = possible_conversions(known.variable, known.variable.all_units, usual_units)
+        tolerance = RARELY_TESTED if is_rare else NEW_PATIENTS
+        profiles = {site: Profile.of(values) for site, values in varying.items()}
+        middle = profiles[_middle_site(varying)]
+        suspects = [site for site in varying if rescaling(middle, profiles[site], tolerance, conversions)]
+        usual_values = np.concatenate([values for site, values in varying.items() if site not in suspects])
+        usual = Profile.of(usual_values)
+
+        entries = {}
+        for site in suspects:
+            found = rescaling(usual, profiles[site], tolerance, conversions)
+            if found and self._lies_apart(usual_values, varying[site]):
+                entries[site] = _conversion(found, usual, profiles[site], conversions, known)
+        if not entries:
+            return None
+        cause = Message(
+            "Is {name} in another unit at {sites}?",
+            "Its median is {medians:.4g} there, and {usual:.4g} at the other sites.",
+            name=Column(self.name),
+            sites=_listed(entries),
+            medians=Listing(Value(np.median(varying[site])) for site in entries),
+            usual=Value(np.median(usual_values)),
+        )
+        steps = first_few([f"{site} {_step(entry)}" for site, entry in entries.items()], 3)
+        advice = Message("If you know the exact factor, give it as {scale:key} under {convert:key}.")
+        return self._question("site-scale", cause, {f"Convert: {steps}": entries}, advice)
+
+    def other_codes(self) -> Issue | None:
+        few = {site: values for site, values in self.by_site.items() if len(pd.unique(values)) <= _MOST_CODES}
+        if len(few) < len(self.by_site):
+            return None
+        codes = {site: frozenset(pd.unique(values)) for site, values in few.items()}
+        stays: Counter[frozenset] = Counter()
+        for site, values in few.items():
+            stays[codes[site]] += len(values)
+        commonest = stays.most_common(1)[0][0]
+        suspects = [site for site in few if len(codes[site]) > 1 and recoded(commonest, codes[site])]
+        others = [site for site in few if site not in suspects]
+        # Wards and the like have names of their own at each site, and then no way is the usual one.
+        if not suspects or len(commonest) < 2 or (len(others) == 1 and len(few) > 3):
+            return None
+        usual = np.concatenate([few[site] for site in others if codes[site] & commonest])
+        odd = {site: _spelt(few[site]) for site in suspects if self._is_recoded(usual, few[site])}
+        if not odd:
+            return None
+        levels = _spelt(usual)
+        cause = Message(
+            "Is {name} coded otherwise at {sites}?",
+            "It has {codes} there, and {usual} at the other sites.",
+            name=Column(self.name),
+            sites=_listed(odd),
+            codes=Listing(map(Value, sorted(set().union(*odd.values())))),
+            usual=Listing(map(Value, levels)),
+        )
+        answers = {}
+        is_numeric = all(map(is_number, levels))
+        # Each answer reads all these sites in their likeliest way, or all the other way round.
+        for readings in zip(*(recodings(self.name, odd[site], self.name, levels) for site in odd), strict=False):
+            label = first_few(list(dict.fromkeys(map(in_words, readings))), 3)
+            entries = [{"values": as_values(reading, is_numeric)} for reading in readings]
+            answers[f"There, {label}"] = dict(zip(odd, entries, strict=True))
+        advice = Message("Other meanings can be given as {values:key} under {convert:key}.")
+        return self._question("site-codes", cause, answers, advice)
+
+    def _lies_apart(self, usual: np.ndarray, values: np.ndarray) -> bool:
+        """Whether more of a site's values lie beyond the point between the two medians than chance allows."""
+        medians = np.median(values), np.median(usual)
+        cut = np.sqrt(np.prod(medians)) if min(medians) > 0 else np.mean(medians)
+        side = np.sign(medians[0] - medians[1])
+        return exceeds_chance(side * (usual - cut) > 0, side * (values - cut) > 0, self.n_comparisons)
+
+    def _is_recoded(self, usual: np.ndarray, values: np.ndarray) -> bool:
+        usual_codes, codes = pd.unique(usual), pd.unique(values)
+        if not recoded(usual_codes, codes) or len(codes) > len(usual_codes):
+            return False
+        is_new = ~pd.Index(values).isin(usual_codes)
+        if values.dtype.kind == "f" and are_years([*usual_codes, *codes]):
+            return False
+        if not all(map(is_number, _spelt(values))):
+            # A word keeps its meaning, so a few patients of a new category say nothing about the others.
+            least_share = 0.25 if len(codes) == len(usual_codes) else 0.9
+            if is_new.mean() < least_share:
+                return False
+        is_lacking = ~pd.Index(usual).isin(codes)
+        has_new = exceeds_chance(np.zeros(len(usual), bool), is_new, self.n_comparisons)
+        lacks_usual = exceeds_chance(np.zeros(len(values), bool), is_lacking, self.n_comparisons)
+        return has_new or lacks_usual
+
+    def _question(self, code: str, cause: Message, answers: Mapping[str, Any], advice: Message) -> Issue:
+        """`answers` has, by its label, each answer's conversion for each site."""
+        cohort = self.target.cohort
+        key = next((own for own in cohort.convert if own.casefold() == self.name.casefold()), self.name)
+        # A second conversion of a site would replace the first, on which the values that were compared rest.
+        done = cohort.convert[key].sites if key in cohort.convert else {}
+        converts = [
+            Remedy(label, {"convert": {key: {"sites": entries}}})
+            for label, entries in answers.items()
+            if not done.keys() & entries.keys()
+        ]
+        if {self.name, cohort.site} & cohort.derived.keys():
+            converts = []
+            advice = Message("Columns are converted before any is derived, so correct those that it is derived from.")
+        remedies = (*converts, leave_out(self.name), trust(self.name, label="No, the patients there really differ"))
+        return Issue(code, cause, (self.name,), remedies, advice)
+
+
+def _middle_site(by_site: BySite) -> str:
+    """The site of the middle stay, with the sites in the order of their medians. Most stays are on its scale."""
+    sites = sorted(by_site, key=lambda site: float(np.median(by_site[site])))
+    stays = np.cumsum([len(by_site[site]) for site in sites])
+    return sites[np.searchsorted(stays, stays[-1] / 2)]
+
+
+def _conversion(
+    found: Rescaling, usual: Profile, now: Profile, conversions: Conversions, known: VariableUnit | None
+) -> dict[str, Any]:
+    """The keys that bring a site to the usual scale: two units, a round factor, or else one that its values suggest."""
+    if found.units and known and known.unit:
+        return {"unit": found.units[0][0], "to": known.unit}
+    if found.units:
+        scale, offset = conversions[found.units[0]]
+    elif usual.quartiles and now.quartiles:
+        ratio = significant(usual.quartiles[1] / now.quartiles[1], 3)
+        scale, offset = round_conversion(now.quartiles[1], usual.quartiles[1], _ROUND) or (ratio, 0.0)
+    else:
+        assert usual.deciles and now.deciles
+        scale = significant(np.ptp(usual.deciles) / (np.ptp(now.deciles) or 1) or 1, 3)
+        offset = significant(np.mean(usual.deciles) - scale * np.mean(now.deciles), 3)
+    return {"scale": float(scale)} | ({"offset": float(offset)} if offset else {})
+
+
+def _step(entry: Mapping[str, Any]) -> str:
+    if "unit" in entry:
+        return f"from {entry['unit']} to {entry['to']}"
+    return f"× {entry['scale']:.3g}" + (f" {entry['offset']:+.3g}" if "offset" in entry else "")
+
+
+def _spelt(values: np.ndarray) -> list[str]:
+    return sorted(map(spelling, pd.unique(values).tolist()))
+
+
+def _listed(sites: Mapping[str, object]) -> Listing:
+    return Listing(map(Value, sites))
