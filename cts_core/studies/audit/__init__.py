@@ -23,6 +23,7 @@ from cts_core.studies.audit.mismatches import other_codes, reversed_outcomes, un
 from cts_core.studies.audit.omissions import losses, omissions
 from cts_core.studies.audit.repeats import repeat_patients, shared_with_source
 from cts_core.studies.audit.scores import only_points, score_faults
+from cts_core.studies.audit.sites import site_mismatches
 from cts_core.studies.audit.study_lines import stop_on
 from cts_core.studies.audit.timed import TimedOutcomes
 from cts_core.studies.design import Design, design
@@ -93,6 +94,7 @@ def _findings(design: Design) -> Iterator[Issue]:
     yield from censoring(target)
     yield from timed.intervals()
     yield from timed.offered(for_equations(leaks(read), in_equations))
+    yield from for_equations(site_mismatches(design, read), in_equations)
     yield from lost_stays(design)
     # How to read a column matters only if it gives nothing away.
     yield from (point for point in points if point.code == "categories")
