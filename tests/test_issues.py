@@ -4,7 +4,7 @@ import pickle
 import pytest
 
 from cts_core.data.disclosure import PublicWording
-from cts_core.io.format import Ambiguous
+from cts_core.io.format import Ambiguous, ask
 from cts_core.issues import DataError, Issue, as_toml, leave_out, trust
 from cts_core.messages import Column, Count, Message, Value
 from cts_core.models.refusal import Misfit
@@ -29,7 +29,7 @@ def test_a_stop_lists_its_issues_with_their_remedies():
     "error",
     [
         DataError([ISSUE]),
-        Ambiguous("sheet", Message("Which?"), {"This": {"sheet": "A"}}),
+        Ambiguous([ask("sheet", Message("Which?"), {"This": {"sheet": "A"}})]),
         Misfit([ISSUE], {"z": "z"}, {"z": [], "w": []}),
     ],
 )

@@ -46,6 +46,9 @@ def _read(options: argparse.Namespace) -> None:
 def _as_flags(remedy: "Remedy") -> list[str]:
     """A list holds what the options have said already, and then the column to add."""
     ((key, value),) = remedy.keys.items()
+    if isinstance(value, dict):  # Spellings of a missing value, which the option gives for every column.
+        spellings = [spelling for name, listed in value.items() if name for spelling in listed]
+        return [f"{remedy.label}: " + " ".join(f"--{key}={shlex.quote(spelling)}" for spelling in spellings)]
     return [f"{remedy.label}: --{key} {shlex.quote(value[-1] if isinstance(value, list) else value)}"]
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from cts_core.data.tables import Tables
 from cts_core.io import cohorts
-from cts_core.io.format import Format, Roles
+from cts_core.io.format import Ambiguous, Format, Roles
 from cts_core.io.input_files import files_in
 from cts_core.settings import one_line
 
@@ -39,10 +39,16 @@ class Files(Roles, _Paths):
         return cohorts.headers(self.stays, self.events, self)
 
     def read(self, text: Collection[str] = ()) -> Tables:
-        """The stays and their measurements, as the files have them.
+        """The stays and their measurements, as the files have them. Raises `Ambiguous` if any column is in doubt.
 
         Args:
             text: Columns that are categories, if the files have them. A model passes those that it knows, so that a
                 code is read the same in a file of one row as among thousands.
         """
+        tables = self.read_with_doubts(text)
+        Ambiguous.raise_any(tables.doubts.values())
+        return tables
+
+    def read_with_doubts(self, text: Collection[str] = ()) -> Tables:
+        """As `read`, but the questions about single columns travel with the tables, to be asked where one is used."""
         return Tables.of(cohorts.read_cohort(self.stays, self.events, self, text))

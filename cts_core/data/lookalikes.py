@@ -6,11 +6,15 @@ import numpy as np
 import pandas as pd
 
 from cts_core.data.copies import coded, copies, equal_pairs, independent, linked, standard_ranks
+from cts_core.data.dictionary import recognise
+from cts_core.data.names import is_sex
 from cts_core.data.tables import Tables
 
 _MIN_ROWS = 60
 _SHARE = 0.06
 """The share of the stays that must be repeats. Fewer could not move a result much."""
+_STRANGERS = 0.75
+"""Stays that differ by this share of what chance gives are not one patient's."""
 _LONG_RUN = 10
 _SEEDS, _PAIRS = 5, 20_000
 _NEIGHBOURS, _QUERIES = 40, 300
@@ -43,7 +47,26 @@ def lookalikes(frame: pd.DataFrame, complete: bool = True) -> Lookalikes | None:
     if codes.shape[1] < 3:
         return None
     found = _near_copies(codes, complete), _sharing_columns(codes), _in_runs(codes) or _equal_to_next(codes)
-    return max(filter(None, found), key=lambda each: each.share, default=None)
+    plausible = [each for each in found if each and not _are_strangers(frame, each.same_as)]
+    return max(plausible, key=lambda each: each.share, default=None)
+
+
+def _are_strangers(frame: pd.DataFrame, same_as: np.ndarray) -> bool:
+    """Whether linked stays differ in age and sex about as much as any two do, as in a batch of forms entered together.
+
+    False where the table has neither."""
+    (rows,) = np.nonzero(same_as != np.arange(len(frame)))
+    ratios = []
+    for name, column in frame.items():
+        named = recognise(str(name))
+        if len(rows) and (is_sex(str(name)) or (named and named.variable.key == "age")):
+            codes = pd.factorize(column, sort=True)[0]
+            one, two = codes[rows], codes[same_as[rows]]
+            known = (one >= 0) & (two >= 0)
+            one, two = one[known], two[known]
+            if by_chance := np.abs(one - np.random.default_rng(0).permutation(two)).sum():
+                ratios.append(np.abs(one - two).sum() / by_chance)
+    return bool(ratios) and min(ratios) > _STRANGERS
 
 
 def _has_partner(same_as: np.ndarray) -> float:

@@ -11,13 +11,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from cts_core.data.outcomes import spelling
+from cts_core.data.outcomes import meaning, spelling
 from cts_core.errors import InputError, unknown
 
 Unary = Callable[[pd.Series], pd.Series]
 Function = Callable[..., pd.Series]
 
-_YES_NO = {"yes": 1.0, "true": 1.0, "y": 1.0, "no": 0.0, "false": 0.0, "n": 0.0}
+_INITIALS = ("f", "t")
+"""Beside an outcome these are false and true, but in other columns F is likelier a sex."""
+_PERIODS = {4: "Y", 7: "M", 8: "D", 9: "D", 10: "D"}
+"""What a date without a time spans, by the length of its text."""
 _DAY = pd.Timedelta(days=1)
 
 
@@ -53,7 +56,7 @@ def _per_value(values: pd.Series, function: Callable[[str], Any]) -> pd.Series:
 
 
 def _number(text: str) -> float:
-    return _YES_NO.get(text, pd.to_numeric(text, errors="coerce"))
+    return pd.to_numeric(text if text in _INITIALS else meaning(text), errors="coerce")
 
 
 def _all_converted(values: pd.Series, converted: pd.Series, wanted: str) -> pd.Series:
@@ -84,6 +87,22 @@ def _as_dates(values: pd.Series) -> pd.Series:
     )
 
 
+def _comparable_dates(left: pd.Series, right: pd.Series) -> list[np.ndarray]:
+    """Both as precise as the vaguer of the two, since a date without a time means its whole day."""
+    dates = [_as_dates(each).to_numpy() for each in (left, right)]
+    spans = {_span(left), _span(right)}
+    vaguest = next((unit for unit in "YMD" if unit in spans), None)
+    return [each.astype(f"datetime64[{vaguest}]") for each in dates] if vaguest else dates
+
+
+def _span(dates: pd.Series) -> str | None:
+    """Whether each stands for a day, a month or a year, as NumPy names them; None for moments."""
+    known = dates.dropna()
+    if _is_date(dates):
+        return "D" if (known == known.dt.normalize()).all() else None
+    return _PERIODS.get(max(len(spelling(text)) for text in known.unique()))
+
+
 def _condition(true: Any, *operands: pd.Series) -> pd.Series:
     known = np.logical_and.reduce([each.notna().to_numpy() for each in operands])
     return pd.Series(np.where(known, true, np.nan), operands[0].index, float)
@@ -109,7 +128,7 @@ def _ordered(compare: Callable[[Any, Any], Any]) -> Function:
         if left.isna().all() or right.isna().all():  # A column with no values has no type either.
             return constant(np.nan, left.index)
         if _is_date(left) or _is_date(right):
-            return _condition(compare(_as_dates(left), _as_dates(right)), left, right)
+            return _condition(compare(*_comparable_dates(left, right)), left, right)
         a, b = as_numbers(left).to_numpy(), as_numbers(right).to_numpy()
         # 0.7 - 0.4 is under 0.3 in floating point.
         return _condition(compare(np.where(np.isclose(a, b, rtol=1e-13, atol=0), b, a), b), left, right)

@@ -54,6 +54,11 @@ class Rules(Settings):
     def count_gaps(self) -> bool:
         return self.max_missing_per_variable is not None or self.max_missing_per_stay is not None
 
+    def implied_columns(self, tables: Tables) -> list[str]:
+        """The columns that a rule reads without naming them."""
+        limits_age = self.min_age is not None or self.max_age is not None
+        return age_columns(tables) if limits_age and not self.age else []
+
     def apply(self, tables: Tables, timeline: Timeline, predictors: Collection[str]) -> Tables:
         """The stays that meet every rule, with the count after each in `flow`."""
         tables = everyone = replace(tables, flow=((ALL_STAYS, len(tables)),))

@@ -8,8 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from cts_core.data.dictionary import Variable, recognise
+from cts_core.data.disclosure import SEVERAL
 from cts_core.data.tables import Tables, take_events
 from cts_core.errors import InputError
+from cts_core.io.frames import TOLERATED_LOSS
+from cts_core.issues import Issue, Remedy
 from cts_core.messages import Column, Count, Key, Message, Setting
 
 OTHER = "other"
@@ -17,7 +20,8 @@ OTHER = "other"
 
 _SAMPLE = 2000
 _MIXED_SHARE = 0.02
-_MANY_IMPOSSIBLE = 0.1
+_TAIL = 0.01
+"""The share of impossible values, all possible in another unit, from which that unit is suspected."""
 
 
 class VariableUnit(NamedTuple):
@@ -159,7 +163,8 @@ def clean(tables: Tables, declared: Mapping[str, str]) -> Tables:
     columns, notes, ids = {}, [], tables.stays.index
     converted: dict[str, dict[str, list[str]]] = {}
     implausible: Counter[str] = Counter()
-    doubtful = []
+    losses = dict(tables.losses)
+    vouched = {tables.find(name) for name in declared}
     value, stay = tables.events["value"].to_numpy(copy=True), tables.events["stay"].to_numpy()
     for name, (variable, unit) in known_units(known).items():
         if unit is None:
@@ -172,8 +177,8 @@ def clean(tables: Tables, declared: Mapping[str, str]) -> Tables:
                     unit=unit,
                 )
             )
-        named = recognise(name)
-        inferred = name not in units and not (named and named.unit)
+        if name not in vouched and (question := _unit_question(known, name, variable, unit)):
+            losses.setdefault(name, question)
         units[name] = unit
         if name in tables.stays:
             before = tables.stays[name].to_numpy()
@@ -182,10 +187,6 @@ def clean(tables: Tables, declared: Mapping[str, str]) -> Tables:
             notes += repair_notes(name, before, after, variable, unit)
             converted[name] = {other: list(ids[foreign]) for other, foreign in after.converted.items()}
             implausible[name] += after.blanked
-            # A few recurring values are codes for a missing one. Many different ones are another unit or variable.
-            lost = np.sort(np.unique(before[np.isnan(after.values) & ~np.isnan(before)], return_counts=True)[1])
-            if inferred and lost[:-2].sum() > _MANY_IMPOSSIBLE * tables.stays[name].count():
-                doubtful.append(name)
         if (span := tables.span(name)).stop > span.start and name not in tables.levels:
             after = repair(value[span], variable, unit, known.numbers(name))
             notes += repair_notes(name, value[span], after, variable, unit)
@@ -200,9 +201,51 @@ def clean(tables: Tables, declared: Mapping[str, str]) -> Tables:
         units=units,
         converted={name: stays for name, stays in converted.items() if stays},
         implausible=dict(+implausible),
-        doubtful_units=tuple(doubtful),
+        losses=losses,
         notes=(*tables.notes, *notes),
     )
+
+
+def _known_values(tables: Tables, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """The stay and the value of all that is known of a variable by the prediction times."""
+    if name in tables.stays:
+        stay = np.flatnonzero(tables.stays[name].notna())
+        return stay, tables.stays[name].to_numpy()[stay]
+    stay, hour, value = tables.measurements(name)
+    known = tables.samples.knows(stay, hour) if tables.samples.timed else slice(None)
+    return stay[known], value[known]
+
+
+def _unit_question(tables: Tables, name: str, variable: Variable, unit: str) -> Issue | None:
+    """A question, if too many stays would be left without a value, or if theirs look like the tail of another unit.
+
+    Among children's ages in months, only the oldest are impossible in years."""
+    stay, values = _known_values(tables, name)
+    is_lost = np.isnan(repair(values, variable, unit).values)
+    lost = values[is_lost]
+    if len(lost) < SEVERAL:
+        return None
+    measured = np.count_nonzero(np.bincount(stay))
+    left_without = measured - np.count_nonzero(np.bincount(stay[~is_lost]))
+    fitting = [other for other in variable.all_units if other != unit and variable.within(values, other).all()]
+    # A few recurring values are codes for a missing one.
+    counts = np.sort(np.unique(lost, return_counts=True)[1])
+    is_tail = bool(fitting) and counts[:-2].sum() > _TAIL * len(values)
+    if not is_tail and left_without <= TOLERATED_LOSS * measured:
+        return None
+    in_other_units = [Remedy(f"It is in {other}", {"units": {name: other}}) for other in fitting]
+    errors = Remedy(f"It is in {unit}, and those values are errors", {"units": {name: unit}})
+    likeliest_first = [*in_other_units, errors] if is_tail else [errors, *in_other_units]
+    cause = Message(
+        "Many values of {name} are outside the plausible range for {measure} in {unit}. Check its unit.",
+        "There are {count}.",
+        name=Column(name),
+        measure=variable.label.lower(),
+        unit=unit,
+        count=Count(len(lost)),
+    )
+    as_it_is = Remedy("Keep every value as it is", {"units": {name: OTHER}})
+    return Issue("impossible", cause, (name,), (*likeliest_first, as_it_is))
 
 
 def read_top_coded_ages(tables: Tables, units: Mapping[str, str]) -> Tables:

@@ -7,11 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cts_core.io.dates import look_like_dates
-from cts_core.io.format import Format
+from cts_core.io.format import Ambiguous, Format
 from cts_core.io.names import fold
 from cts_core.io.notes import Notes, shortened
 from cts_core.io.numbers import PRESSURE, Numbers, matches, needed_marks, read_numbers
 from cts_core.io.sheet import Sheet, SheetColumn
+from cts_core.issues import Issue
 
 ICD9 = r"^(\d{3}|V\d\d|E\d{3})(\.\d\d?|\d\d?)?$"
 _MISSING = r"(?i)^(n/a|n\.a\.?|#n/a|<na>|[(\[]?null[)\]]?|nan|nat|\?+|\\N|#(div/0!|value!|ref!|num!|null!|name\?))$"
@@ -26,7 +27,13 @@ class Cells:
 
     Only text is parsed. What the source stores as a number or a date is that, and nothing else."""
 
-    def __init__(self, sheet: Sheet, form: Format, notes: Notes) -> None:
+    def __init__(self, sheet: Sheet, form: Format, notes: Notes, defers: bool = False) -> None:
+        self.defers = defers
+        """Whether a doubt about a column is kept for later. Otherwise it stops the reading."""
+        self.doubts: dict[str, Issue] = {}
+        """By column, the first question on how to read it."""
+        self.losses: dict[str, Issue] = {}
+        """By variable, a question on why so many of its values are lost."""
         self.sheet = sheet
         self.form = form
         self.notes = notes
@@ -121,9 +128,15 @@ class Cells:
     def holds_numbers(self, column: SheetColumn) -> bool:
         return self.mostly(column, self.is_number[column.entries])
 
+    def doubt(self, question: Issue) -> None:
+        """Keep a question about a column, whose reading then goes on in the likeliest way."""
+        if not self.defers:
+            raise Ambiguous([question])
+        self.doubts.setdefault(question.columns[0], question)
+
     def count(self, rule: str, column: SheetColumn, chosen: np.ndarray, lossy: bool = False) -> None:
-        """Note that a rule was applied to the chosen entries."""
-        if chosen.any():
+        """Note that a rule was applied to the chosen entries. Of a column in doubt, nothing is decided yet."""
+        if chosen.any() and column.name not in self.doubts:
             example = self.sheet.distinct.text(column.entries[chosen.argmax()])
             self.notes.count(f"In {self.sheet.name}, {rule}", column.name, column.counts[chosen].sum(), example, lossy)
 

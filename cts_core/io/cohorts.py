@@ -22,7 +22,7 @@ from cts_core.io.readers import redcap
 from cts_core.io.sheet import SheetColumn
 from cts_core.io.table import Table
 from cts_core.io.times import joined_columns, moment_columns, since_admission
-from cts_core.issues import columns_unread, not_predictors
+from cts_core.issues import columns_unread
 from cts_core.messages import Message
 
 TableSource: TypeAlias = Path | pd.DataFrame
@@ -32,7 +32,7 @@ _NAMES_OF_TESTS = {"variable", "parameter", "code", "name", "label", "item", "it
 
 
 def read_cohort(stays: TableSource, events: TableSource | None, roles: Roles, text: Collection[str] = ()) -> Frames:
-    """Type a cohort's tables and link them.
+    """Type a cohort's tables and link them. What is unclear about a variable is not raised, but is among the `doubts`.
 
     Args:
         stays: The table with a row per stay.
@@ -48,7 +48,7 @@ def read_cohort(stays: TableSource, events: TableSource | None, roles: Roles, te
         assert isinstance(path, Path)
         frames = read_layout(Bundle(path.name, stays_files + events_files, roles, notes, text, roles.admitted))
     else:
-        stays_table = Table(open_sheet(_table_in(stays, stays_files), roles, notes), roles, notes, text)
+        stays_table = Table(open_sheet(_table_in(stays, stays_files), roles, notes), roles, notes, text, defers=True)
         frames = _stays(stays_table, roles)
         if events is None and stays_table.sheet.repeating and roles.time:  # A REDCap export holds both tables.
             events = stays
@@ -57,7 +57,7 @@ def read_cohort(stays: TableSource, events: TableSource | None, roles: Roles, te
             redcap.note_unread(stays_table.sheet, notes)
         else:
             sheet = open_sheet(_table_in(events, events_files), roles, notes, "events_sheet")
-            frames = _with_measurements(frames, stays_table, Table(sheet, roles, notes, text), roles)
+            frames = _with_measurements(frames, stays_table, Table(sheet, roles, notes, text, defers=True), roles)
     if events is not None or frames.series:
         linking.count_unmeasured(len(frames), frames.events, notes)
     linking_columns = [name for name in (roles.id, roles.patient, roles.time, roles.value) if name]
@@ -73,7 +73,7 @@ def in_layout(*sources: TableSource | None) -> bool:
 def preview(source: TableSource, roles: Roles, key: SheetKey = "sheet", head_only: bool = True) -> Table:
     """One table, to look at its columns before the cohort is read. With `head_only`, later rows may be left out."""
     notes = Notes()
-    return Table(open_sheet(_table_in(source, _files(source)), roles, notes, key, head_only), roles, notes)
+    return Table(open_sheet(_table_in(source, _files(source)), roles, notes, key, head_only), roles, notes, defers=True)
 
 
 def headers(stays: TableSource, events: TableSource | None, roles: Roles) -> set[str]:
@@ -103,10 +103,16 @@ def _stays(table: Table, roles: Roles) -> Frames:
     frame = table.frame(linking.others(table, [id_column, patient_column]))
     frame = frame.assign(**joined_columns(table)).set_axis(ids)
     withheld = tuple(name for name in table.sheet.withheld if name in frame)
-    if withheld:
-        table.notes.say(not_predictors(Message("REDCap keeps identifiers or a form's status there"), withheld))
+    redcap.note_withheld(replace(table.sheet, withheld=withheld), table.notes)
     patients = linking.patient_ids(table, patient_column, ids)
-    return Frames(frame, patients, withheld=withheld, labels=table.sheet.labels)
+    return Frames(
+        frame,
+        patients,
+        withheld=withheld,
+        labels=table.sheet.labels,
+        doubts=dict(table.doubts),
+        losses=dict(table.losses),
+    )
 
 
 def _with_measurements(frames: Frames, stays: Table, events: Table, roles: Roles) -> Frames:
@@ -133,8 +139,11 @@ def _with_measurements(frames: Frames, stays: Table, events: Table, roles: Roles
         _refuse_long(events)
         variables = linking.wide(events, used)
     measured, levels = linking.measurements(events, variables, stay, hour)
+    series = measured["variable"].cat.categories
     return replace(
         frames,
+        doubts=frames.doubts | {name: doubt for name, doubt in events.doubts.items() if name in series},
+        losses=frames.losses | events.losses,
         events=measured,
         levels=levels,
         labels=frames.labels | events.sheet.labels,

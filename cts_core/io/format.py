@@ -1,5 +1,6 @@
 """What a user can say about how tables are written and linked, and the questions that ask for it."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,6 +12,8 @@ from cts_core.settings import Settings, one_line
 
 TimeUnit = Literal["hours", "minutes", "seconds", "days"]
 Spelling = Annotated[str, Field(coerce_numbers_to_str=True)]
+
+_ABOUT_THE_FILE = ("date-order", "decimal-mark")
 
 
 class Format(Settings):
@@ -57,20 +60,31 @@ class Roles(Format):
     """The sheet with the measurements, in a workbook that has several."""
 
 
-class Ambiguous(DataError):
-    """A file that can be read in several ways. Reading cannot go on, so there is one issue at a time.
+def ask(code: str, cause: Message, answers: dict[str, dict[str, Any]], *columns: str) -> Issue:
+    """An issue about how to read a file.
 
     Args:
         code: The issue's code.
-        question: What is unclear.
-        remedies: By its label, the keys that each way of reading sets.
+        cause: What is unclear.
+        answers: By its label, the keys that each way of reading sets. Each replaces what the key holds now.
         columns: Those that it is about.
     """
+    return Issue(code, cause, columns, tuple(Remedy(*answer) for answer in answers.items()))
 
-    def __init__(self, code: str, question: Message, remedies: dict[str, dict[str, Any]], *columns: str) -> None:
-        super().__init__([Issue(code, question, columns, tuple(Remedy(*remedy) for remedy in remedies.items()))])
+
+class Ambiguous(DataError):
+    """A file that can be read in several ways."""
+
+    @classmethod
+    def raise_any(cls, questions: Iterable[Issue]) -> None:
+        """Raise these questions, if there are any. One that is settled for the whole file is asked only once."""
+        asked: dict[object, Issue] = {}
+        for issue in questions:
+            asked.setdefault(issue.code if issue.code in _ABOUT_THE_FILE else (issue.code, issue.columns), issue)
+        if asked:
+            raise cls(asked.values(), "Some columns cannot be read as they stand." if len(asked) > 1 else "")
 
     @property
     def answers(self) -> dict[str, dict[str, Any]]:
-        """The keys to set for each way of reading, by its label."""
+        """For the first question, the keys to set for each way of reading, by its label."""
         return {remedy.label: remedy.keys for remedy in self.issues[0].remedies}

@@ -8,6 +8,9 @@ import pandas as pd
 
 from cts_core.issues import Issue
 
+TOLERATED_LOSS = 0.05
+"""The share of a variable's values that may be lost for a reason that the user did not give."""
+
 
 def _no_events() -> pd.DataFrame:
     return pd.DataFrame(
@@ -46,6 +49,14 @@ class Frames:
 
     issues: tuple[Issue, ...] = ()
     """Warnings of what was lost or left out."""
+
+    doubts: dict[str, Issue] = field(default_factory=dict)
+    """For each variable that could be read in several ways, the question that settles it.
+
+    Its values are those of the likeliest answer. Whatever uses the variable must ask first: see `data.usage`."""
+
+    losses: dict[str, Issue] = field(default_factory=dict)
+    """For each variable that lost more than `TOLERATED_LOSS`, the question that a study of it asks."""
 
     def __len__(self) -> int:
         return len(self.stays)

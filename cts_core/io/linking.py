@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from cts_core.errors import InputError
+from cts_core.io.frames import TOLERATED_LOSS
 from cts_core.io.notes import Notes
 from cts_core.io.sheet import SheetColumn
 from cts_core.io.structure import ROW_NAMES
 from cts_core.io.table import Table
-from cts_core.issues import Issue, rows_lost
+from cts_core.issues import Issue, rows_lost, trust
 from cts_core.messages import Column, Count, Listing, Message, Setting, Value
 from cts_core.wording import first_few
 
@@ -176,6 +177,8 @@ def measurements(
             table.notes.say(Issue("columns-unread", cause, (name,), stops=False))
             continue
         rows, codes = cells.rows, cells.codes
+        if untimed:
+            _account_for_untimed(table, name, hour[rows[~np.isnan(values)[codes] & (stay[rows] >= 0)]])
         if np.isnan(values).any() or not usable.all():
             kept = ~np.isnan(values)[codes] & usable[rows]
             rows, codes = rows[kept], codes[kept]
@@ -192,6 +195,22 @@ def measurements(
             )
         )
     return _events(found, stay, hour), levels
+
+
+def _account_for_untimed(table: Table, name: str, hours: np.ndarray) -> None:
+    """Record a loss if too many of a variable's measurements have no time."""
+    lost = np.count_nonzero(np.isnan(hours))
+    if lost > TOLERATED_LOSS * len(hours):
+        cause = Message(
+            "Many measurements of {column} have no time, and would be left out.",
+            "That is {count} of {total}.",
+            column=Column(name),
+            count=Count(lost),
+            total=Count(len(hours)),
+        )
+        answers = (trust(name, label="Leave those measurements out"),)
+        advice = Message("It is best to fill their times in.")
+        table.losses.setdefault(name, Issue("untimed", cause, (name,), answers, advice))
 
 
 def _ranks(stay: np.ndarray, hour: np.ndarray) -> np.ndarray | None:

@@ -12,6 +12,13 @@ UNIT = (
 )
 # How laboratories mark a result.
 _FLAG = r"[(\[]?(?:HH?|LL?|(?i:high|low|crit|critical|abn|abnormal))[)\]]?[*!]*|[*!↑↓]+"
+# Limits in other spellings, each with its replacement.
+_LIMITS = {
+    r"(?i)^(\d[\d.,]*)( ?years)? ?(?:\+|(?:or|and|&) (?:more|over|older|above))( ?years)?$": r">=\1\2\3",
+    r"(?i)^(\d[\d.,]*)( ?years)? (?:or|and|&) (?:less|fewer|under|younger|below)$": r"<=\1\2",
+    r"(?i)^(?:over|above|(?:more|greater|older) than) ": ">",
+    r"(?i)^(?:under|below|(?:less|fewer|younger) than) ": "<",
+}
 _PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _PARTS = (
     r"^(?P<limit>[<>]=?|[≤≥])? ?(?P<currency>[$€£])?(?P<figure>[+-]?[.,]?\d(?:[\d.,'’ ]*[\d.])?(?:[eE][+-]?\d+)?)"
@@ -31,7 +38,7 @@ class Numbers:
     comma: np.ndarray
     """The same for a decimal comma."""
     is_limit: np.ndarray
-    """Whether it is written like `<10`."""
+    """Whether it is written like `<10` or `90+`."""
     is_flagged: np.ndarray
     """Whether it is written like `6.9 H`."""
     is_code: np.ndarray
@@ -50,9 +57,13 @@ def read_numbers(texts: pa.Array) -> Numbers:
     grouped = plain & matches(texts, r"^[+-]?[1-9]\d{0,2}\.\d{3}$")
     comma[grouped] = np.round(point[grouped] * 1000)
 
-    others = np.flatnonzero(~plain & matches(texts, r"^[^:]{0,4}\pN[^:]{0,40}$"))
+    others = np.flatnonzero(
+        ~plain & matches(texts, r"(?i)^([^:]{0,4}|over |above |under |below |\w+ than )\pN[^:]{0,40}$")
+    )
     spelled = pc.replace_substring_regex(pc.utf8_normalize(texts.take(others), "NFKC"), "[−–]", "-")
     spelled = pc.replace_substring_regex(spelled, r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2")  # As in accounts.
+    for pattern, replacement in _LIMITS.items():
+        spelled = pc.replace_substring_regex(spelled, pattern, replacement)
     parts = pc.extract_regex(spelled, _PARTS)
     others, parts = others[parts.is_valid().to_numpy(zero_copy_only=False)], parts.drop_null()
     point[others] = _value(parts.field("figure"), decimal=".", thousands=",")

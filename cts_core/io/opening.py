@@ -1,6 +1,6 @@
 """One table, from a DataFrame or from a file of any format."""
 
-from dataclasses import replace
+import re
 from pathlib import Path
 from typing import Any, Literal
 
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cts_core.errors import InputError, unknown
-from cts_core.io.format import Format
+from cts_core.io.format import Ambiguous, Format
 from cts_core.io.input_files import InputFile, input_files
 from cts_core.io.names import fold, is_id_name
 from cts_core.io.notes import Notes
@@ -24,12 +24,14 @@ from cts_core.io.readers.workbook import read_workbook
 from cts_core.io.sheet import Sheet
 from cts_core.io.structure import ROW_NAMES
 from cts_core.io.table import Table
+from cts_core.issues import Issue
 from cts_core.wording import first_few
 
 SheetKey = Literal["sheet", "events_sheet"]
 """The key that chooses the stays, or the measurements, from a file that holds several tables."""
 
 _HEAD_ROWS = 5000
+_ARFF = re.compile(rb"(?i)(?:\s*+%[^\n]*+)*+\s*+@relation\s")
 
 
 def read_table(path: str | Path, **options: Any) -> pd.DataFrame:
@@ -38,16 +40,23 @@ def read_table(path: str | Path, **options: Any) -> pd.DataFrame:
     Columns are float64, datetime64 or category. Text keeps its spelling, and ids stay text.
     `attrs["notes"]` says what was decided or counted, and `attrs["labels"]` what the file calls its columns."""
     form, notes = Format.parse(options, "the options"), Notes()
-    sheet = open_sheet(only_file(Path(path)), form, notes)
+    frame, doubts = as_written(open_sheet(only_file(Path(path)), form, notes), form, notes)
+    Ambiguous.raise_any(doubts)
+    return frame
+
+
+def as_written(sheet: Sheet, form: Format, notes: Notes) -> tuple[pd.DataFrame, list[Issue]]:
+    """The frame of `read_table`, in which doubtful columns are read in the likeliest way; and those doubts."""
     ids = [column.name for column in sheet.columns if is_id_name(column.name) or column.name == ROW_NAMES]
-    table = Table(sheet, form, notes, text=ids)
+    table = Table(sheet, form, notes, text=ids, defers=True)
     frame = table.frame(sheet.columns, "keep")
     if ROW_NAMES in frame and len(frame.columns) > 1 and _counts_rows(frame[ROW_NAMES]):
         del frame[ROW_NAMES]
+    redcap.note_withheld(sheet, notes)
     redcap.note_unread(sheet, notes)
     frame.attrs["labels"] = sheet.labels
     frame.attrs["notes"] = notes.messages()
-    return frame
+    return frame, list(table.doubts.values())
 
 
 def only_file(path: Path) -> InputFile:
@@ -79,11 +88,13 @@ def open_sheet(
                 f"{form.data_dictionary.name} describes no column of {sheet.name}. Export the raw data, not the "
                 "labels, from the same project; or leave out the data dictionary."
             )
-        sheet, withheld = labelled(sheet, described, form, notes), withheld + unusable
+        sheet = labelled(sheet, described, form, notes)
+        withheld += unusable
+    sheet = redcap.withholding(sheet, withheld)
     if redcap.has_repeats(sheet):
         part = redcap.records if sheet_key == "sheet" else redcap.repeats
-        sheet = part(sheet, getattr(form, sheet_key))
-    return replace(sheet, withheld=tuple(column.name for column in sheet.columns if column.name in withheld))
+        sheet = redcap.withholding(part(sheet, getattr(form, sheet_key)), withheld)
+    return sheet
 
 
 def _read(file: InputFile, form: Format, notes: Notes, sheet_key: str = "sheet", head_only: bool = False) -> Sheet:
@@ -96,6 +107,8 @@ def _read(file: InputFile, form: Format, notes: Notes, sheet_key: str = "sheet",
     if is_statistical(content):
         return read_statistical(name, content, form, notes)
     content = plain_table(to_utf8(content, name, form.encoding, notes))
+    if _ARFF.match(content):
+        raise InputError(f"{name} is in Weka's ARFF format, which CTS does not read. Save it as CSV.")
     if is_markup(content):
         return read_web_page(name, content, notes)
 

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from cts_core.errors import InputError
 from cts_core.io.cells import Cells
-from cts_core.io.format import Ambiguous
+from cts_core.io.format import ask
 from cts_core.io.numbers import Numbers, needed_marks
 from cts_core.io.sheet import SheetColumn
 from cts_core.messages import Column, Message, Value
@@ -30,15 +29,14 @@ def read_quantities(cells: Cells, column: SheetColumn, present: np.ndarray) -> n
         if numbers.units[unit] == "%" and np.median(values[with_unit]) > 5:  # Beside 45%, 0.6 may be 60%.
             other |= bare & (values > 0) & (values < 1)
         if other.any():
-            raise InputError(
-                Message(
-                    "{column} is written in several units: {example} and {other_example}. Convert them to one unit, "
-                    "or list it under {text:key}.",
-                    column=Column(column.name),
-                    example=Value(cells.example(column, with_unit)),
-                    other_example=Value(cells.example(column, other)),
-                )
+            cause = Message(
+                "{column} is written in several units: {example} and {other_example}. Convert them to one unit.",
+                column=Column(column.name),
+                example=Value(cells.example(column, with_unit)),
+                other_example=Value(cells.example(column, other)),
             )
+            answers = {"They are categories": {"text": [*cells.form.text, column.name]}}
+            cells.doubt(ask("several-units", cause, answers, column.name))
         cells.count("units beside numbers were dropped", column, with_unit)
     size = np.abs(values)
     if (sized := size > 0).sum() > 1 and size[sized].max() > _FAR_OUT * size[sized].min():
@@ -69,7 +67,8 @@ def _decimal(cells: Cells, column: SheetColumn, present: np.ndarray, unclear: np
             example=Value(cells.example(column, unclear)),
         )
         remedies = {"A point, as in 1,234.5": {"decimal": "point"}, "A comma, as in 1.234,5": {"decimal": "comma"}}
-        raise Ambiguous("decimal-mark", question, remedies, column.name)
+        cells.doubt(ask("decimal-mark", question, remedies, column.name))
+        return "point"
     return next(iter(marks))
 
 

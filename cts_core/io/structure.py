@@ -92,7 +92,10 @@ def tidy(sheet: Sheet, header: str) -> Sheet:
         if name == "Complete?" and fold(name) in columns:  # REDCap ends every instrument with one.
             name = f"{name} (column {position})"
         if fold(name) in columns:
-            raise InputError(f"The name '{name}' comes twice in the header ({header}). Rename or remove one column.")
+            advice = "Rename or remove one column."
+            if any(other.name.strip() == "Complete?" for other in sheet.columns):
+                advice = "REDCap's labels can repeat: export the raw data instead, and add its data dictionary."
+            raise InputError(f"The name '{name}' comes twice in the header ({header}). {advice}")
         columns[fold(name)] = replace(column, name=name)
     if not columns:
         raise InputError(f"{sheet.name} is empty. It needs a header and a row for each record.")
@@ -133,7 +136,8 @@ def _refuse_second_header(sheet: Sheet) -> None:
 def _refuse_totals(sheet: Sheet) -> None:
     last = len(sheet) - 1
     cells = _row(sheet, last)
-    labels = next(column for column, cell in zip(sheet.columns, [*cells, "more"], strict=False) if cell)
+    filled = (column for column, cell in zip(sheet.columns, [*cells, "more"], strict=False) if cell)
+    labels = next(filled, sheet.columns[0])
     suspects = [last] if _adds_up(sheet, cells) else []
     for column in dict.fromkeys([sheet.columns[0], labels]):
         total = pc.match_substring_regex(sheet.words(column), _TOTAL).to_numpy(zero_copy_only=False)

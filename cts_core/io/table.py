@@ -13,15 +13,19 @@ import pyarrow.compute as pc
 from cts_core.errors import InputError
 from cts_core.io.cells import ICD9, Cells
 from cts_core.io.dates import Dates, read_dates
-from cts_core.io.format import Ambiguous, Format
+from cts_core.io.format import Ambiguous, Format, ask
+from cts_core.io.frames import TOLERATED_LOSS
 from cts_core.io.names import find, fold, is_date_name, is_id_name, match
 from cts_core.io.notes import Notes
 from cts_core.io.numbers import matches, read_pressures
 from cts_core.io.quantities import plain_values, read_quantities
 from cts_core.io.sheet import Sheet, SheetColumn
-from cts_core.messages import Column, Message, Value
+from cts_core.issues import Issue, Remedy, merge, trust
+from cts_core.messages import Column, Count, Message, Value
 
 _COMPACT_DATE = re.compile(r"(19|2[0-2])\d\d[01]\d[0-3]\d")
+_MOST_MISTAKES = 20
+"""More different cells than this that are no dates are not offered as missing values."""
 
 Mixed = Literal["ask", "keep", "count"]
 """What becomes of a column of numbers with words among them: a question, text, or numbers with gaps."""
@@ -39,8 +43,10 @@ class Clock:
 class Table(Cells):
     """Gives columns their meaning. Methods return a value per entry of the column, which `spread` puts into rows."""
 
-    def __init__(self, sheet: Sheet, form: Format, notes: Notes, text: Collection[str] = ()) -> None:
-        super().__init__(sheet, form, notes)
+    def __init__(
+        self, sheet: Sheet, form: Format, notes: Notes, text: Collection[str] = (), defers: bool = False
+    ) -> None:
+        super().__init__(sheet, form, notes, defers)
         self.name = sheet.name
         self.columns = {column.name: column for column in sheet.columns}
         self._as_text = set(map(fold, [*form.text, *text]))
@@ -78,6 +84,8 @@ class Table(Cells):
             if named and not any(map(self.find, named)):
                 self.count("pressures were read as a systolic and a diastolic variable", column, is_pressure)
                 self.count("words among numbers were read as missing", column, present & ~is_pressure, lossy=True)
+                for name in named:
+                    self._account_for_words(column, name, present & self.written(column), is_pressure, ())
                 return {
                     name: np.where(present & ~self.is_declared(name, values), values, np.nan)
                     for name, values in named.items()
@@ -100,6 +108,9 @@ class Table(Cells):
             if self.mostly(column, like_dates := self.is_date[column.entries]):
                 self.count("what looks like dates could not be read as such, and was kept as text", column, like_dates)
             is_numeric = self._is_numeric(column, written, mixed)
+            if is_numeric and fold(within) not in self._as_numbers:
+                answers = self._numbers_or_codes(column, Message()).remedies
+                self._account_for_words(column, column.name, written, self.is_number[column.entries], answers)
         return (
             read_quantities(self, column, present) if is_numeric else self._categories(column, present, mixed != "keep")
         )
@@ -129,7 +140,10 @@ class Table(Cells):
         plain = self.is_number[entries] & ~numbers.is_limit[entries] & ~numbers.is_flagged[entries]
         if (wrong := written & ~plain).any():
             raise InputError(f"'{column.name}' must hold numbers, but has {self.example(column, wrong)}. Correct it.")
-        return plain_values(self, column, written), np.array(numbers.units)[numbers.unit[entries]]
+        values = plain_values(self, column, written)
+        if column.name in self.doubts:
+            raise Ambiguous([self.doubts[column.name]])
+        return values, np.array(numbers.units)[numbers.unit[entries]]
 
     def flags(self, column: SheetColumn) -> np.ndarray:
         """Each row's label as a number, where true is 1 and false 0."""
@@ -159,18 +173,18 @@ class Table(Cells):
         written, dates = self._present(column, within) & self.written(column), self._dates(column)
         not_day_first, not_month_first = written & np.isnat(dates.day_first), written & np.isnat(dates.month_first)
         if (wrong := not_day_first & not_month_first).any():
-            raise InputError(
-                Message(
-                    "{column} must hold dates, but has {example}. Correct it, or list it under {missing:key}.",
-                    column=Column(column.name),
-                    example=Value(self.example(column, wrong)),
-                )
-            )
+            self.doubt(self._no_dates(column, wrong))
+        not_day_first, not_month_first = not_day_first & ~wrong, not_month_first & ~wrong
+        written = written & ~wrong
         if not_day_first.any() and not_month_first.any():
-            raise InputError(
-                f"'{column.name}' has the day first in {self.example(column, not_month_first)}, but the month first "
-                f"in {self.example(column, not_day_first)}. Write all its dates in one way."
+            cause = Message(
+                "{column} has the day first in {example}, but the month first in {other_example}. Write all its "
+                "dates in one way.",
+                column=Column(column.name),
+                example=Value(self.example(column, not_month_first)),
+                other_example=Value(self.example(column, not_day_first)),
             )
+            self.doubt(Issue("mixed-dates", cause, (column.name,)))
         order = "month-first" if not_day_first.any() else "day-first"
         if (unclear := written & (dates.day_first != dates.month_first)).any():
             if not not_day_first.any() and not not_month_first.any():
@@ -178,10 +192,13 @@ class Table(Cells):
             self.count(f"dates were read with the {order.replace('-', ' ')}", column, unclear)
         zoned = written & dates.has_zone
         if zoned.any() and (local := written & ~dates.has_zone).any():
-            raise InputError(
-                f"'{column.name}' has a time zone in {self.example(column, zoned)}, but none in "
-                f"{self.example(column, local)}. Write all its times in one way."
+            cause = Message(
+                "{column} has a time zone in {example}, but none in {other_example}. Write all its times in one way.",
+                column=Column(column.name),
+                example=Value(self.example(column, zoned)),
+                other_example=Value(self.example(column, local)),
             )
+            self.doubt(Issue("mixed-dates", cause, (column.name,)))
         self.count("times with a zone were converted to UTC", column, zoned)
         self.count("two-digit years were read as the latest such year so far", column, written & dates.has_short_year)
         values = dates.day_first if order == "day-first" else dates.month_first
@@ -189,6 +206,41 @@ class Table(Cells):
         midnights = written.sum() > 2 and (values == values.astype("datetime64[D]"))[written].all()
         has_time = dates.has_time[written].any() and not midnights
         return Clock(np.where(written, values, np.datetime64("NaT")), has_time, zoned.any())
+
+    def _no_dates(self, column: SheetColumn, wrong: np.ndarray) -> Issue:
+        cause = Message(
+            "{column} must hold dates, but has {example}.",
+            "Cells that are no dates: {count}.",
+            "Correct them, if you can.",
+            column=Column(column.name),
+            example=Value(self.example(column, wrong)),
+            count=Count(column.counts[wrong].sum()),
+        )
+        if wrong.sum() > _MOST_MISTAKES:
+            return Issue("no-date", cause, (column.name,))
+        spellings = self.sheet.texts(column).filter(wrong).to_pylist()
+        missing = merge(self.form.missing, {column.name: spellings})
+        return ask("no-date", cause, {"These dates are not known": {"missing": missing}}, column.name)
+
+    def _account_for_words(
+        self, column: SheetColumn, name: str, written: np.ndarray, read: np.ndarray, answers: tuple[Remedy, ...]
+    ) -> None:
+        """Record a loss for the variable `name`, if too many of the `written` entries were not `read` as numbers."""
+        words = written & ~read
+        lost = column.counts[words].sum()
+        total = column.counts[written].sum()
+        if lost <= TOLERATED_LOSS * total or column.name in self.doubts:
+            return
+        cause = Message(
+            "Many values of {column} are words, and would count as missing.",
+            "That is {count} of {total}, such as {example}.",
+            column=Column(name),
+            count=Count(lost),
+            total=Count(total),
+            example=Value(self.example(column, words)),
+        )
+        answers = answers or (trust(name, label="The words are missing values"),)
+        self.losses[name] = Issue("words-lost", cause, (name,), answers)
 
     def _present(self, column: SheetColumn, within: str = "", general: bool = True) -> np.ndarray:
         """The entries that are not missing, in a usual way or in the user's. `general`: also by the list for all."""
@@ -218,13 +270,18 @@ class Table(Cells):
     def _is_numeric(self, column: SheetColumn, written: np.ndarray, mixed: Mixed) -> bool:
         numbers, entries, counts = self.numbers, column.entries, column.counts
         numeric = written & self.is_number[entries]
+        if (limits := numeric & numbers.is_limit[entries]).sum() > 1:
+            grades = limits & matches(self.sheet.words(column), r"^\d ?\+$")
+            if grades.sum() > 1:  # A scale has one open end, so 1+ beside 2+ is a grade.
+                numeric = numeric & ~grades
         exact, words = numeric & ~numbers.is_limit[entries] & ~numbers.is_flagged[entries], written & ~numeric
         if mixed != "count" and (codes := numeric & numbers.is_code[entries]).any():
             self.count("columns with leading zeros or very long numbers were kept as text", column, codes)
             return False
         if mixed != "count" and self._holds_diagnoses(column, written):
             if mixed == "ask" and "icd" not in fold(column.name):
-                raise self._numbers_or_codes(column, Message("writes one number in two ways, as 250.0 and 250.00"))
+                doubt = Message("writes one number in two ways, as 250.0 and 250.00")
+                self.doubt(self._numbers_or_codes(column, doubt))
             self.count("columns of diagnosis codes were kept as text", column, written)
             return False
         if not words.any():
@@ -238,25 +295,26 @@ class Table(Cells):
                     example=Value(self.example(column, exact)),
                 )
                 remedies = {"It is a number": {"numbers": [*self.form.numbers, column.name]}}
-                raise Ambiguous("serial-date", question, remedies, column.name)
+                self.doubt(ask("serial-date", question, remedies, column.name))
             # Several limits and nothing else are bands, such as <65 and >=65; 1H and 1L alone are codes.
             return exact.any() or numeric.sum() == 1 or mixed == "count"
         if counts[exact].sum() < counts[words].sum() and exact.sum() <= max(20, words.sum()):
             return False
         if mixed == "ask" and not is_id_name(column.name):
             doubt = Message("holds numbers, but also {example}", example=Value(self.example(column, words)))
-            raise self._numbers_or_codes(column, doubt)
+            self.doubt(self._numbers_or_codes(column, doubt))
+            return True
         if mixed == "keep":
             self.count("columns of numbers with words among them were kept as text", column, words)
         return mixed == "count"
 
-    def _numbers_or_codes(self, column: SheetColumn, doubt: Message) -> Ambiguous:
+    def _numbers_or_codes(self, column: SheetColumn, doubt: Message) -> Issue:
         answers = {
             "Numbers; words are missing values": {"numbers": [*self.form.numbers, column.name]},
             "Categories or codes": {"text": [*self.form.text, column.name]},
         }
         question = Message("The column {column} {doubt}. What is it?", column=Column(column.name), doubt=doubt)
-        return Ambiguous("numbers-or-codes", question, answers, column.name)
+        return ask("numbers-or-codes", question, answers, column.name)
 
     def _holds_diagnoses(self, column: SheetColumn, written: np.ndarray) -> bool:
         """Whether it holds codes of ICD-9, by its name or as it tells 250.0 from 250.00."""
@@ -288,5 +346,6 @@ class Table(Cells):
                 example=Value(self.example(column, unclear)),
             )
             remedies = {"The day is first": {"dates": "day-first"}, "The month is first": {"dates": "month-first"}}
-            raise Ambiguous("date-order", question, remedies, column.name)
+            self.doubt(ask("date-order", question, remedies, column.name))
+            return "day-first"
         return orders.pop()

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from cts_core.errors import InputError
 from cts_core.io.dates import read_times_of_day
-from cts_core.io.format import Ambiguous, TimeUnit
+from cts_core.io.format import Ambiguous, TimeUnit, ask
 from cts_core.io.names import fold
 from cts_core.io.sheet import SheetColumn
 from cts_core.io.table import Clock, Table
@@ -63,7 +63,7 @@ def since_admission(
                 admitted=Column(admitted.name),
             )
             remedies = {name.capitalize(): {"time_unit": name} for name in _PER_HOUR}
-            raise Ambiguous("time-unit", question, remedies, time.name, admitted.name)
+            raise Ambiguous([ask("time-unit", question, remedies, time.name, admitted.name)])
         return np.round(elapsed(events, time, unit) - elapsed(stays, admitted, unit)[stay], 6)
     if events.holds_times_of_day(time):
         if date := next(filter(events.holds_dates, events.sheet.columns), None):
@@ -134,7 +134,8 @@ def _ask_for_admission(events: Table, time: SheetColumn, stays: Table) -> SheetC
         lack = ", but {stays} has no dates. Add each stay's admission time, and name it as {admitted:key}."
         raise InputError(Message(seen, lack, stays=stays.name))
     question = Message(seen, ". Which column of {stays} holds the time of admission?", stays=stays.name)
-    raise Ambiguous("admission", question, {f"The column {name}": {"admitted": name} for name in dated}, time.name)
+    answers = {f"The column {name}": {"admitted": name} for name in dated}
+    raise Ambiguous([ask("admission", question, answers, time.name)])
 
 
 def _pairs(table: Table) -> dict[SheetColumn, SheetColumn]:
@@ -170,6 +171,8 @@ def _moments(table: Table, column: SheetColumn) -> Clock:
     """Each row's date and time. Where the time of day has a column and is blank, the moment is not known."""
     date, *rest = moment_columns(table, column)
     clock = table.clock(date)
+    if date.name in table.doubts:
+        raise Ambiguous([table.doubts[date.name]])
     values = _joined(table, date, rest[0]) if rest else table.spread(date, clock.values)
     return Clock(values, clock.has_time or bool(rest), clock.has_zone)
 
@@ -181,6 +184,8 @@ def joined_columns(table: Table) -> dict[str, np.ndarray]:
         joined = _joined(table, date, time)
         columns[date.name] = np.where(np.isnat(joined), table.spread(date, table.clock(date).values), joined)
         columns[time.name] = columns[date.name]
+        if date.name in table.doubts:
+            table.doubts[time.name] = table.doubts[date.name]
     return columns
 
 

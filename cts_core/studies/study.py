@@ -218,6 +218,8 @@ class Study(Settings):
         text = ""
         try:
             values = tomllib.loads(text := path.read_text("utf-8-sig"))
+        except RecursionError:
+            raise InputError(f"The study file {path} has brackets nested too deeply. Check its lists.") from None
         except (OSError, ValueError) as error:
             advice = _BACKSLASHES if re.search(r'"[^"\n]*\\', text) else ""
             if re.match("Cannot (overwrite|declare|mutate|redefine)", str(error)):

@@ -1,7 +1,7 @@
 """What a file says about its own columns: their labels, the meaning of their codes, and its codes for missing."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -19,6 +19,8 @@ _NO_ANSWER = re.compile(
     r"(?i)missing|unknown|refused|declined|n/a|no answer|do(n['’]?t| not) know"
     r"|not (known|applicable|available|recorded|done|measured|asked|answered|assessed|stated)"
 )
+_MISSING_CODE = re.compile(r"(?i)[a-z][a-z/]+|-\d+|([789])\1+\d?")
+"""Such as UNK, NASK or -999. REDCap sets them for a whole project, and leaves them out of its dictionary."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class Described:
     label: str = ""
     values: Mapping[str, str] = field(default_factory=dict)
     """The words for each code."""
+    allowed: Collection[str] = ()
+    """The only answers that could be entered, where the file lists them all."""
 
 
 def labelled(sheet: Sheet, described: Mapping[str, Described], form: Format, notes: Notes) -> Sheet:
@@ -44,13 +48,17 @@ def labelled(sheet: Sheet, described: Mapping[str, Described], form: Format, not
     for column in sheet.columns:
         about = described.get(fold(column.name), Described())
         label = about.label
+        if about.allowed:
+            column = without_codes(sheet, column, _missing_codes(sheet, column, about.allowed), notes)
         if about.values:
             codes = sheet.texts(column).to_pylist()
             unanswered = {code for code, words in about.values.items() if _NO_ANSWER.fullmatch(words)}
             answers = about.values.keys() - unanswered
-            is_category = answers and not answers <= {"0", "1"} and about.values.keys() >= set(codes)
+            # Among listed choices, a code without words is a choice that has since been deleted.
+            is_coded = bool(about.allowed) or about.values.keys() >= set(codes)
+            is_category = answers and not answers <= {"0", "1"} and is_coded
             if is_category and fold(column.name) not in map(fold, form.numbers):
-                distinct.append(Distinct(pa.array([about.values[code] for code in codes], pa.large_string())))
+                distinct.append(Distinct(pa.array([about.values.get(code, code) for code in codes], pa.large_string())))
                 column = replace(column, entries=size + np.arange(len(codes)))
                 size += len(codes)
                 worded.append(column.name)
@@ -70,6 +78,13 @@ def labelled(sheet: Sheet, described: Mapping[str, Described], form: Format, not
             )
         )
     return replace(sheet, columns=columns, distinct=Distinct.concatenate(distinct), labels=sheet.labels | labels)
+
+
+def _missing_codes(sheet: Sheet, column: SheetColumn, allowed: Collection[str]) -> np.ndarray:
+    codes = sheet.texts(column).to_pylist()
+    strays = [code not in allowed and bool(_MISSING_CODE.fullmatch(code)) for code in codes]
+    # Without one allowed code, the column was exported as labels, and its words are the answers.
+    return np.array(strays, bool) & any(code in allowed for code in codes)
 
 
 def without_codes(sheet: Sheet, column: SheetColumn, missing: np.ndarray, notes: Notes) -> SheetColumn:

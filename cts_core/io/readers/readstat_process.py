@@ -2,9 +2,19 @@
 
 import io
 import pickle
+import re
 import subprocess
 import sys
 from typing import Any
+
+# pyreadstat knows a fixed list of formats, and takes a date in any other for a number.
+_DATE_FORMATS = {
+    "read_dta": {"extra_date_formats": r"%-?t?d.*", "extra_datetime_formats": r"%-?t[cC].*"},
+    **dict.fromkeys(
+        ("read_sas7bdat", "read_xport"),
+        {"extra_date_formats": r"(DDMMYY|MMDDYY|YYMMDD|MMYY|YYMM|MONYY|YYMON|WORDDAT|WEEKDAT)[A-Z]?[\d.]*"},
+    ),
+}
 
 
 def read(function: str, content: bytes, options: dict[str, Any], max_cells: int) -> tuple[dict[str, Any], Any]:
@@ -27,6 +37,9 @@ def _answer() -> None:
     reader = getattr(pyreadstat, function)
     columns, about = reader(io.BytesIO(content), metadataonly=True, output_format="dict", **options)
     if (about.number_rows or 0) * about.number_columns <= max_cells:
+        formats = set(filter(None, about.original_variable_types.values()))
+        for option, pattern in _DATE_FORMATS.get(function, {}).items():
+            options[option] = [each for each in formats if re.fullmatch(pattern, each)]
         columns, about = reader(io.BytesIO(content), output_format="dict", **options)
     pickle.dump((columns, about), sys.stdout.buffer)
 

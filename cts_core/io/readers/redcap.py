@@ -2,6 +2,7 @@
 
 import html
 import re
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,7 @@ from cts_core.io.notes import Notes
 from cts_core.io.readers.labels import Described
 from cts_core.io.sheet import Sheet, SheetColumn
 from cts_core.io.table import Table
-from cts_core.issues import columns_unread
+from cts_core.issues import columns_unread, not_predictors
 from cts_core.messages import Column, Listing, Message
 
 # Each column's name in an export of raw data, and in one of labels.
@@ -28,6 +29,8 @@ _LABEL = ("Field Label", "field_label")
 _CHOICES = ("Choices, Calculations, OR Slider Labels", "select_choices_or_calculations")
 _IDENTIFIER = ("Identifier?", "identifier")
 
+_ARM = re.compile(r"_arm_\d+[a-z]?$| \(Arm \d+:.*\)$")
+
 
 def has_repeats(sheet: Sheet) -> bool:
     instance = _column(sheet, _INSTANCE)
@@ -41,7 +44,7 @@ def records(sheet: Sheet, instrument: str | None) -> Sheet:
     record, once, repeated = _split(sheet)
     rows = _rows_of(sheet, instrument) if instrument else np.unique(record, return_index=True)[1]
     columns = []
-    for column in once:
+    for column in (part for whole in once for part in _by_event(sheet, whole, record)):
         filled_in = np.full(record.max() + 1, -1)
         filled_in[record[column.rows]] = column.rows
         columns.append(column.take(filled_in[record[rows]], len(sheet)))
@@ -57,6 +60,17 @@ def repeats(sheet: Sheet, instrument: str | None) -> Sheet:
     filled = np.unique(np.concatenate([np.empty(0, int), *(column.rows for column in repeated)]))
     rows = _rows_of(sheet, instrument) if instrument else filled
     return replace(sheet, columns=_filled([sheet.columns[0], *repeated], rows, len(sheet)), origins=sheet.origins[rows])
+
+
+def withholding(sheet: Sheet, names: Collection[str]) -> Sheet:
+    """The sheet with these columns withheld. A checkbox's name stands for each of its columns."""
+    withheld = [column.name for column in sheet.columns if column.name.partition("___")[0] in names]
+    return replace(sheet, withheld=tuple(withheld))
+
+
+def note_withheld(sheet: Sheet, notes: Notes) -> None:
+    if sheet.withheld:
+        notes.say(not_predictors(Message("REDCap keeps identifiers or a form's status there"), sheet.withheld))
 
 
 def note_unread(sheet: Sheet, notes: Notes) -> None:
@@ -88,9 +102,13 @@ def other_dates(table: Table, time: SheetColumn) -> list[SheetColumn]:
 
 def bookkeeping(sheet: Sheet) -> list[str]:
     """The columns that tell how far data entry has got, which can give an outcome away."""
-    statuses = [column.name for column in sheet.columns if _is_status(column.name)]
-    exported = any(column.name.startswith(("redcap_", "Complete?")) for column in sheet.columns)
-    return statuses if exported or fold(sheet.columns[0].name) == "record_id" else []
+    statuses = [column for column in sheet.columns if _is_status(column.name)]
+    named_so = any(column.name.startswith(("redcap_", "Complete?")) for column in sheet.columns)
+    # The record's id can have any name, but an export ends with a status: 0, 1 or, once complete, 2.
+    codes = {code for column in statuses for code in sheet.texts(column).to_pylist()}
+    shaped_so = sheet.columns[-1] in statuses and {"2"} <= codes <= {"0", "1", "2"}
+    is_export = named_so or shaped_so or fold(sheet.columns[0].name) == "record_id"
+    return [column.name for column in statuses] if is_export else []
 
 
 def read_dictionary(sheet: Sheet) -> tuple[dict[str, Described], list[str]]:
@@ -108,8 +126,11 @@ def read_dictionary(sheet: Sheet) -> tuple[dict[str, Described], list[str]]:
         choices = {code.strip(): _plain(words) for code, _, words in pairs if words.strip()}
         if kind == "checkbox":  # Exported as a column for each choice.
             for code, words in choices.items():
-                described[f"{name}___{re.sub(r'[-.]', '_', code)}"] = Described(f"{_plain(label)}: {words}")
-        described[name] = Described(_plain(label), choices if kind in ("radio", "dropdown") else {})
+                described[f"{name}___{re.sub('[^A-Za-z0-9]', '_', code)}"] = Described(f"{_plain(label)}: {words}")
+        if kind in ("radio", "dropdown"):
+            described[name] = Described(_plain(label), choices, choices.keys())
+        else:
+            described[name] = Described(_plain(label), allowed=("0", "1") if kind in ("yesno", "truefalse") else ())
         withheld += [f"{form}_complete", name] if identifies.lower() == "y" else [f"{form}_complete"]
     return described, withheld
 
@@ -132,6 +153,24 @@ def _split(sheet: Sheet) -> tuple[np.ndarray, list[SheetColumn], list[SheetColum
             only_in_instances = len(column.rows) > 0 and in_instance[column.rows].all()
             (repeated if varies or only_in_instances else once).append(column)
     return ids.codes, once, repeated
+
+
+def _by_event(sheet: Sheet, column: SheetColumn, record: np.ndarray) -> Iterator[SheetColumn]:
+    """A field with one value in each record; or a column for each event, if no one event holds all of those.
+
+    Otherwise one record's value at baseline and another's after three months would pass for one variable."""
+    event = _column(sheet, _EVENT)
+    if event is None or column is sheet.columns[0] or column.name in sheet.withheld:
+        yield column
+        return
+    names = [_ARM.sub("", name) for name in sheet.texts(event).to_pylist()]
+    of_cell = event.spread(np.array(names, object), len(sheet))[column.rows]
+    cells = {name: np.flatnonzero(of_cell == name) for name in dict.fromkeys(names)}
+    filled = len(np.unique(record[column.rows]))
+    if any(len(np.unique(record[column.rows[at]])) == filled for at in cells.values()):
+        yield column
+    else:
+        yield from (column.part(at, f"{column.name} ({name})") for name, at in cells.items() if len(at))
 
 
 def _rows_of(sheet: Sheet, instrument: str) -> np.ndarray:

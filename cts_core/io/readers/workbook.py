@@ -9,7 +9,7 @@ import pyarrow as pa
 import python_calamine
 
 from cts_core.errors import InputError
-from cts_core.io.format import Ambiguous
+from cts_core.io.format import Ambiguous, ask
 from cts_core.io.input_files import check_width, open_zip, undamaged
 from cts_core.io.names import match
 from cts_core.io.notes import Notes
@@ -61,7 +61,7 @@ def _only_table(sheets: list[Any], name: str, key: str, notes: Notes) -> Any:
     if len(tables) > 1:
         answers = {f"The sheet {sheet.name}": {key: sheet.name} for sheet in tables}
         question = Message("{file} has several sheets with a table. Which one is meant?", file=name)
-        raise Ambiguous("sheet", question, answers)
+        raise Ambiguous([ask("sheet", question, answers)])
     if len(filled) > 1:
         notes.say(
             Message(

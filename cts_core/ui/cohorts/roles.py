@@ -8,8 +8,9 @@ import streamlit as st
 
 from cts_core.data.cohort import Cohort
 from cts_core.data.roles import guess_roles
-from cts_core.io.format import Format
-from cts_core.io.opening import read_table
+from cts_core.io.cohorts import preview
+from cts_core.io.format import Format, Roles
+from cts_core.io.opening import SheetKey, as_written
 from cts_core.ui.shared.choices import kept
 from cts_core.ui.shared.forms import Control, form
 from cts_core.ui.shared.text import literal
@@ -75,18 +76,18 @@ def format_form(cohort: Cohort, key: str) -> Cohort:
 
 
 def _roles(cohort: Cohort, guess: bool, key: str) -> dict[str, Any]:
-    written = cohort.model_dump(include={"decimal", "dates", "sheet", "encoding"})
+    written = cohort.model_dump(include={"decimal", "dates", "sheet", "events_sheet", "encoding"})
     start = cohort.model_dump()
     if guess:
-        guessed = _guess(cohort.stays, cohort.events, written | {"events_sheet": cohort.events_sheet})
+        guessed = _guess(cohort.stays, cohort.events, written)
         start |= guessed | {role: start[role] for role in guessed if role in cohort.model_fields_set and start[role]}
-    stays = _preview("The stays", cohort.stays, written)
+    stays = _preview("The stays", cohort.stays, written, "sheet")
     if guess and not start["period"]:
         start["period"] = next((name for name in stays if name.casefold() == "year"), None)
     roles = _choose(ROLES_OF_STAYS, stays, start, key)
     if cohort.events is None:
         return roles
-    measured = _preview("The measurements", cohort.events, written | {"sheet": cohort.events_sheet})
+    measured = _preview("The measurements", cohort.events, written, "events_sheet")
     roles |= _choose(ROLES_OF_MEASUREMENTS, measured, start | {"events_id": start["events_id"] or start["id"]}, key)
     if roles["events_id"] == roles["id"]:
         roles["events_id"] = None
@@ -95,8 +96,8 @@ def _roles(cohort: Cohort, guess: bool, key: str) -> dict[str, Any]:
     return roles
 
 
-def _preview(title: str, path: Path, written: dict[str, Any]) -> pd.DataFrame:
-    head, rows = _head(path, written)
+def _preview(title: str, path: Path, written: dict[str, Any], key: SheetKey) -> pd.DataFrame:
+    head, rows = _head(path, written, key)
     st.markdown(f"**{title}**: {literal(path.name)} has {rows:,} rows and {head.shape[1]:,} columns. It begins:")
     table(head.iloc[:, :200])
     return head
@@ -116,8 +117,10 @@ def _split(typed: str) -> list[str]:
 
 
 @st.cache_data(max_entries=8, show_spinner="Reading the file")
-def _head(path: Path, written: dict[str, Any]) -> tuple[pd.DataFrame, int]:
-    whole = read_table(path, **written)
+def _head(path: Path, written: dict[str, Any], key: SheetKey) -> tuple[pd.DataFrame, int]:
+    """The first rows, and the number of all. A column's doubts wait until something uses it."""
+    read = preview(path, Roles.parse(written, "the options"), key, head_only=False)
+    whole, _ = as_written(read.sheet, read.form, read.notes)
     return whole.head(4).astype(dict.fromkeys(whole.select_dtypes("category"), "str")), len(whole)
 
 
