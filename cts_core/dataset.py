@@ -16,6 +16,7 @@ from cts_core.data.outcomes import if_blank_is_no
 from cts_core.data.periods import periods_of
 from cts_core.data.selection import Value
 from cts_core.data.tables import RARE, Tables
+from cts_core.data.usage import require_understood
 from cts_core.errors import InputError
 from cts_core.messages import Column, Message
 from cts_core.outcomes import Outcome, read_outcome
@@ -59,6 +60,9 @@ class Dataset:
         never = casefolded(reserved, cohort.excluded(), tied)
         rows = tables.where(chosen).noting(*tied.values())
         inputs = rows.predictors({name for name in allowed if name.casefold() not in never})
+        # A column that is too often blank may be so only because it was misread.
+        judged = [*inputs.variables, *(name for name in tables.incomplete if name in allowed)]
+        require_understood(tables, outcomes, judged)
         if not inputs.samples.timed and (inputs.events["hour"] > 0).any():
             raise InputError(
                 Message(

@@ -42,6 +42,7 @@ def add(commands: Any) -> None:
     parser = commands.add_parser("init", help="write a first study file for your files", description=about)
     parser.add_argument("stays", type=Path, help="the table with a row per stay, or a folder in a standard layout")
     parser.add_argument("--events", type=Path, metavar="FILE", help="measurements over time")
+    parser.add_argument("--data-dictionary", type=Path, metavar="FILE", help="that of a REDCap export")
     parser.add_argument("--outcome", required=True, metavar="COLUMN", help="the column to predict")
     parser.add_argument("--out", type=Path, default=Path("study.toml"), help="the file to write (default: study.toml)")
     parser.set_defaults(handler=init)
@@ -49,11 +50,12 @@ def add(commands: Any) -> None:
 
 def init(options: argparse.Namespace) -> None:
     from cts_core.data.cohort import Cohort
+    from cts_core.data.files import FILE_KEYS
     from cts_core.data.roles import guess_roles
 
     if options.out.exists():
         raise InputError(f"{options.out} exists already, and was left as it is. Name another file with --out.")
-    files = {key: path.absolute() for key in ("stays", "events") if (path := getattr(options, key))}
+    files = {key: path.absolute() for key in FILE_KEYS if (path := getattr(options, key))}
     cohort = Cohort.parse(files | guess_roles(**files), "the options")
     if options.events or cohort.has_layout():
         cohort = cohort.with_(window_hours=_USUAL_WINDOW)

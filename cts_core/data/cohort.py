@@ -21,6 +21,7 @@ from cts_core.data.rules import Rules
 from cts_core.data.tables import Tables
 from cts_core.data.timeline import Timeline, TimeUnit
 from cts_core.data.units import clean
+from cts_core.data.usage import mentioned, require_understood
 from cts_core.errors import InputError
 from cts_core.issues import Issue, not_predictors
 from cts_core.messages import Column, Key, Message
@@ -108,10 +109,13 @@ class Cohort(Files):
 
     def load(self) -> Tables:
         """The stays that meet the rules, with all their measurements and the defined outcomes."""
-        return self.prepare(self.read())
+        tables = self.prepare(self.read_with_doubts())
+        require_understood(tables, predictors=[name for name in self.predictors(tables) if not tables.is_date(name)])
+        return tables
 
     def prepare(self, tables: Tables) -> Tables:
         """All that `load` does after reading: samples, units, derived columns, outcomes and rules. It opens no file."""
+        require_understood(tables, [*mentioned(self), *self.include.implied_columns(tables)])
         tables = join_units(self.timeline.sampled(tables), self.units)
         tables = clean(self.converted(tables), self.units)
         tables = self._without_identifiers(tables)

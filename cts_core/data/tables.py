@@ -51,9 +51,6 @@ class Tables(Frames):
     implausible: dict[str, int] = field(default_factory=dict)
     """How many of a variable's values were impossible, and count as missing."""
 
-    doubtful_units: tuple[str, ...] = ()
-    """Variables that lost so many different values that their inferred unit is in doubt."""
-
     flow: tuple[tuple[Message, int], ...] = ()
     """Each step of inclusion, with the stays left after it."""
 
@@ -100,6 +97,9 @@ class Tables(Frames):
 
     def is_numeric(self, name: str) -> bool:
         return self.stays[name].dtype.kind == "f" if name in self.stays else name not in self.levels
+
+    def is_date(self, name: str) -> bool:
+        return name in self.stays and self.stays[name].dtype.kind == "M"
 
     def span(self, name: str) -> slice:
         """Where a variable's measurements lie in `events`."""

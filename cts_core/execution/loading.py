@@ -10,7 +10,9 @@ from cts_core.parts import digest
 
 
 def load(cohort: Cohort) -> Tables:
-    """The cohort's tables, read once for any given file content and settings."""
+    """The cohort's tables, read once for any given file content and settings.
+
+    Unlike `Cohort.load`, it asks nothing about the predictors, which may not be chosen yet. A study does that."""
     contents = []
     for path in cohort.paths():
         if not path.is_file():
@@ -21,4 +23,6 @@ def load(cohort: Cohort) -> Tables:
     # The choice of predictors changes the rows only under a rule on missing values.
     choice = set() if cohort.include.count_gaps else {"ignore", "variables"}
     reading = cohort.model_dump_json(exclude={"trusted", "match", "lookalikes", *choice})
-    return Cache(cohort).keep(digest("tables", reading, contents), cohort.load, mapped=False)
+    return Cache(cohort).keep(
+        digest("tables", reading, contents), lambda: cohort.prepare(cohort.read_with_doubts()), mapped=False
+    )

@@ -10,6 +10,7 @@ from cts_core.data.gaps import Gap
 from cts_core.data.rules import ALL_STAYS
 from cts_core.data.selection import matching
 from cts_core.data.tables import Tables
+from cts_core.data.usage import mentioned, require_understood
 from cts_core.dataset import Dataset, with_events
 from cts_core.errors import InputError
 from cts_core.execution.loading import load
@@ -159,6 +160,7 @@ def design(study: Study) -> Design:
     reserved += [column for source in sources.values() for column in source.reserved_columns()]
     cohort = study.cohort.predicting(reserved)
     tables = load(cohort)
+    require_understood(tables, [*reserved, *mentioned(study)])
 
     chosen, taken = matching(cohort, tables, study.target.where), np.zeros(len(tables), bool)
     for source in sources.values():

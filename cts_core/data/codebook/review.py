@@ -9,12 +9,11 @@ from cts_core.data import names
 from cts_core.data.codebook.codes import MAX_CATEGORIES, cost_of_order, missing_codes
 from cts_core.data.cohort import Cohort
 from cts_core.data.derived import ingredients
-from cts_core.data.dictionary import recognise
 from cts_core.data.expressions import Expression
 from cts_core.data.outcomes import spelling
 from cts_core.data.roles import long_roles
 from cts_core.data.tables import Tables
-from cts_core.data.units import OTHER
+from cts_core.data.usage import doubts_about
 from cts_core.issues import Issue, Remedy, leave_out, not_recorded, trust
 from cts_core.messages import Column, Count, Listing, Message, Value
 from cts_core.settings import casefolded
@@ -45,6 +44,7 @@ def open_points(
     amounts, numeric = ([name for name in used if name in read] for used in (outcomes, predictors))
     behind = [name for name in _ingredients(cohort, tables, [*outcomes, *predictors]) if name in read]
     found = [
+        *doubts_about(tables, [*outcomes, *behind], predictors),
         *_long_file(cohort, tables),
         *_patient(tables),
         *_identifiers(cohort, tables),
@@ -54,7 +54,7 @@ def open_points(
             for name in dict.fromkeys([*amounts, *numeric, *behind])
             for point in _missing_codes(cohort, tables, name)
         ),
-        *_impossible(tables, numeric),
+        *(tables.losses[name] for name in [*amounts, *numeric, *behind] if name in tables.losses),
         *_categories(cohort, tables, numeric, outcomes),
     ]
     first: dict[str, Issue] = {}
@@ -205,27 +205,6 @@ def _filled_in(name: str, counts: pd.Series) -> Iterator[Issue]:
 def _event(column: str, suffix: str, label: str, **which: object) -> Remedy:
     name = f"{column}_{suffix}"
     return Remedy(label, {"outcomes": {name: {"kind": "column", "column": column, **which}}}, name)
-
-
-def _impossible(tables: Tables, numeric: Collection[str]) -> Iterator[Issue]:
-    """Many values were blanked on the strength of a unit that nobody stated."""
-    for name in tables.doubtful_units:
-        if name not in numeric or not (named := recognise(name)):
-            continue
-        unit = tables.units[name]
-        answers = (
-            Remedy(f"It is in {unit}, and those values are errors", {"units": {name: unit}}),
-            Remedy("Keep every value as it is", {"units": {name: OTHER}}),
-        )
-        cause = Message(
-            "Many values of {name} are outside the plausible range for {measure} in {unit}. Check its unit.",
-            "There are {count}.",
-            name=Column(name),
-            measure=named.variable.label.lower(),
-            unit=unit,
-            count=Count(tables.implausible[name]),
-        )
-        yield Issue("impossible", cause, (name,), answers)
 
 
 def _categories(cohort: Cohort, tables: Tables, numeric: Collection[str], outcomes: Collection[str]) -> Iterator[Issue]:

@@ -35,10 +35,22 @@ def test_an_upload_survives_a_reload_before_it_is_confirmed(page, open_page):
 
 def test_an_ambiguous_file_gets_a_question_whose_answer_is_kept(page):
     upload(page, "The stays", "ward.csv", b"id,admitted,died\n1,05/03/2021,0\n2,06/04/2021,1\n")
-    assert "Is the day or the month first?" in words(page)
-    press(page, "The month is first")
     press(page, "Confirm the columns")
+    assert store.cohorts()[0].confirmed
+    press(page, "The month is first")
     assert store.cohorts()[0].cohort.load().stays["admitted"].dt.month.tolist() == [5, 6]
+
+
+def test_a_redcap_export_is_its_own_measurements(page):
+    export = (
+        b"record_id,redcap_repeat_instrument,redcap_repeat_instance,admitted,lab_date,creatinine\n"
+        b"1,,,2023-01-02 09:00,,\n1,labs,1,,2023-01-02 14:00,0.9\n"
+        b"2,,,2023-01-03 09:00,,\n2,labs,1,,2023-01-03 15:00,1.2\n"
+    )
+    upload(page, "The stays", "export.csv", export)
+    upload(page, "Measurements", "export.csv", export)
+    press(page, "Confirm the columns")
+    assert store.cohorts()[0].cohort.load().events["hour"].tolist() == [5, 6]
 
 
 def test_a_broken_file_is_explained_and_can_be_deleted(page):
