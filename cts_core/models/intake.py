@@ -1,17 +1,20 @@
 """Reading the patients that a model is asked about."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from cts_core.data.cohort import Cohort
+from cts_core.data.dictionary import recognise
 from cts_core.data.matching import quantity
 from cts_core.data.roles import guess_roles
 from cts_core.data.tables import Tables
 from cts_core.data.units import read_top_coded_ages
+from cts_core.data.usage import mentioned, require_understood
 from cts_core.errors import as_path
 from cts_core.io.format import Format
-from cts_core.io.names import fold
+from cts_core.io.names import fold, words
 from cts_core.messages import Key
 from cts_core.models.card import Card
 
@@ -31,13 +34,20 @@ def new_patients(
         cohort = cohort.with_(**_reading(card, cohort, keys) | keys)
     categories = [name for name, entry in card.codebook.columns.items() if entry.type == "category"]
     mapped = [name for name, match in cohort.match.items() if match.to in categories]
-    tables = cohort.read(text=[*(name for name in categories if name not in cohort.match), *mapped])
+    tables = cohort.read_with_doubts(text=[*(name for name in categories if name not in cohort.match), *mapped])
+    require_understood(tables, [*mentioned(cohort), *cohort.match, *_may_be_read(card, tables.doubts)])
     tables = cohort.converted(tables)
     stated = {tables.find(name, Key("units")): unit for name, unit in cohort.units.items()}
     tables = read_top_coded_ages(replace(tables, units=tables.units | stated), stated)
     if daily := cohort.with_(daily=card.reading.get("daily")).daily:
         tables = daily.rows(tables.at_hour(card.window_hours))
     return tables, cohort
+
+
+def _may_be_read(card: Card, names: Iterable[str]) -> list[str]:
+    """Those that could be matched to a column of the model: by their spelling, or by the dictionary."""
+    own = {"".join(words(name)) for name in card.codebook.columns}
+    return [name for name in names if "".join(words(name)) in own or quantity(name) or recognise(name)]
 
 
 def _reading(card: Card, cohort: Cohort, keys: dict[str, Any]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cts_core import Study
+from cts_core import Study, run
 from cts_core.data.codebook import open_points
 from cts_core.data.cohort import Cohort
 from cts_core.data.expressions import Expression
@@ -12,6 +12,7 @@ from cts_core.data.lookalikes import lookalikes
 from cts_core.errors import InputError
 from cts_core.execution.loading import load
 from cts_core.io.format import Ambiguous
+from cts_core.models.model import Model
 from cts_core.studies.design import design
 from tests.messages import refused
 
@@ -193,3 +194,14 @@ def test_forms_entered_in_batches_are_not_one_patient():
     frame["marker"] = random.normal(size=500)
     assert not lookalikes(frame.assign(age=random.integers(30, 90, 500).astype(float)))
     assert lookalikes(frame.assign(age=np.repeat(random.integers(30, 90, 100), 5).astype(float)))
+
+
+@pytest.mark.slow
+def test_scoring_asks_only_about_the_columns_that_the_model_reads(write, tmp_path):
+    files = write(extra=cells("no-date"), note=cells("numbers-or-codes"))
+    study = study_of(Cohort(**files, variables=["marker"]), protocol={"fractions": [1.0], "repeats": 1})
+    run(study, tmp_path / "run")
+    model = Model.load(next((tmp_path / "run").rglob("*.cts")))
+    assert model.score(files["stays"]).table["prediction"].count() == SIZE
+    with refused("numbers-or-codes", "marker"):
+        model.score(write(marker=cells("numbers-or-codes"))["stays"])

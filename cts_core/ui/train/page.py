@@ -4,6 +4,9 @@ import os
 
 import streamlit as st
 
+from cts_core.data.cohort import Cohort
+from cts_core.data.tables import Tables
+from cts_core.data.usage import mentioned
 from cts_core.protocols import Protocol
 from cts_core.sources import Source
 from cts_core.studies.design import Design
@@ -143,6 +146,17 @@ def _kept_thresholds(earlier: Study | None, outcomes: list[str], key: str) -> Ke
     return {"threshold": thresholds} if earlier and earlier.target.threshold else {}
 
 
+def _without_doubts(outline: Study, tables: Tables) -> Cohort:
+    """The cohort without the columns that reading has questions about. Those wait until the predictors are chosen."""
+    cohort = outline.cohort
+    if not tables.doubts:
+        return cohort
+    others = set(cohort.predictors(tables)) - {*tables.doubts, *mentioned(outline)}
+    if all(map(tables.is_date, others)):
+        return cohort  # No predictor would be left.
+    return cohort.with_(ignore=[*cohort.ignore, *tables.doubts])
+
+
 def _training(values: Keys, local: Choices, approach: Approach, division: Keys, earlier: Study | None) -> Keys:
     """The `protocol`, `methods` and `settings` of a study that has these other `values`."""
     about_source = st.container()
@@ -153,6 +167,7 @@ def _training(values: Keys, local: Choices, approach: Approach, division: Keys, 
     # Changes to an earlier study apply to it only as long as it keeps its approach and its paper's settings.
     base = earlier if earlier and earlier.preset == preset and approach is approach_of(earlier) else None
     outline = Study.parse(values | {"methods": ["linear"], "protocol": division})
+    outline = outline.with_(cohort=_without_doubts(outline, local.tables))
     start = base or outline
     # The form is laid out for methods that learn. If none is chosen, the study tests every patient by itself.
     protocol = start.protocol if start.protocol.trains else outline.protocol
