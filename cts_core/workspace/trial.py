@@ -11,10 +11,12 @@ from cts_core.data.matching import join_units
 from cts_core.data.recoding import Match
 from cts_core.data.rules import ALL_STAYS
 from cts_core.data.tables import Tables
+from cts_core.data.usage import doubts_about
 from cts_core.errors import InputError
 from cts_core.execution.loading import load
 from cts_core.issues import Issue, Remedy
 from cts_core.outcomes import read_outcome
+from cts_core.settings import casefolded
 from cts_core.workspace import proposals
 from cts_core.workspace.labels import LABELS, ROLES_OF_MEASUREMENTS, ROLES_OF_STAYS
 from cts_core.workspace.store import StoredCohort, Version
@@ -74,13 +76,23 @@ def questions(stored: StoredCohort, version: Version) -> list[Issue]:
         codebook = describe(stored.cohort, load(stored.cohort))
     except InputError:
         return []  # There is nothing to compare it with.
-    before, now = (join_units(cohort.read(), cohort.units) for cohort in (stored.cohort, version.cohort))
-    points = [*lost_stays(before, now), *rescaled(stored.cohort, codebook, before, now)]
+    before, now = (join_units(cohort.read_with_doubts(), cohort.units) for cohort in (stored.cohort, version.cohort))
+    points = [
+        *_new_doubts(version.cohort, before, now),
+        *lost_stays(before, now),
+        *rescaled(stored.cohort, codebook, before, now),
+    ]
     if unanswered := _unanswered(points, version):
         return unanswered
     points = list(changes(codebook, describe(version.cohort, load(version.cohort))))
     defined = stored.cohort.outcomes | stored.cohort.derived  # They follow from the files' own columns.
     return _unanswered([point for point in points if point.variable not in defined], version)
+
+
+def _new_doubts(cohort: Cohort, before: Tables, now: Tables) -> list[Issue]:
+    """Reading's questions about the columns that were clear in the older files, unless the cohort leaves them out."""
+    offered = casefolded(cohort.variables or now.variables) - casefolded(cohort.ignore, before.doubts)
+    return doubts_about(now, predictors=offered)
 
 
 def answered(version: Version, point: Issue, answer: Remedy) -> Version:

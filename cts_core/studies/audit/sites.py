@@ -76,7 +76,11 @@ def _columns(target: Dataset) -> Iterator[tuple[str, np.ndarray]]:
     inputs, cohort = target.inputs, target.cohort
     stays = target.tables.stays
     blanked = [name for name in inputs.stays if target.tables.implausible.get(name) and name not in cohort.derived]
-    as_read = cohort.converted(join_units(cohort.read(), cohort.units)).stays.reindex(stays.index) if blanked else stays
+    as_read = (
+        cohort.converted(join_units(cohort.read_with_doubts(), cohort.units)).stays.reindex(stays.index)
+        if blanked
+        else stays
+    )
     for name in inputs.variables:
         if name in blanked and name in as_read and as_read[name].dtype.kind == "f":
             yield name, stays[name].fillna(as_read[name]).to_numpy()
