@@ -29,9 +29,9 @@ class Trial:
         run(study, self.folder / "results", replace=True)
         return Model.load(self.folder / f"results/models/{outcome}/linear.cts")
 
-    def report(self, label, model, stays):
+    def report(self, label, model, stays, **keys):
         try:
-            problems = model.predict(**self.files(stays))["problem"]
+            problems = model.predict(**self.files(stays), **keys)["problem"]
         except InputError as refusal:
             print(f"{label}: refused. {str(refusal).splitlines()[1]}")
             return
@@ -66,9 +66,10 @@ def main():
         stays = shuffled(data / "physionet2019/stays.csv").drop(columns=["sepsis_hour", "last_hour"])
         a, b = (stays[stays["hospital"] == name].drop(columns="hospital") for name in "AB")
         own = trial.train(b[:2000], "sepsis_after_24h", id="stay_id", time="hour", window_hours=24, trusted=[])
-        for name, model in (("model of B", own), ("icu-sepsis", Model.load("icu-sepsis"))):
-            trial.report(f"PhysioNet 2019 B, {name}", model, b[2000:4000])
-            trial.report(f"PhysioNet 2019 A, {name}", model, a[:2000])
+        sexes = {"match": {"Gender": {"to": "sex", "values": {"0": "female", "1": "male"}}}}
+        for name, model, keys in (("model of B", own, {}), ("icu-sepsis", Model.load("icu-sepsis"), sexes)):
+            trial.report(f"PhysioNet 2019 B, {name}", model, b[2000:4000], **keys)
+            trial.report(f"PhysioNet 2019 A, {name}", model, a[:2000], **keys)
 
         trial = Trial(Path(scratch), pd.read_csv(data / "eicu/hourly.csv.gz"))
         trial.report("eICU, icu-mortality", Model.load("icu-mortality"), pd.read_csv(data / "eicu/stays.csv"))

@@ -9,20 +9,24 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from cts_core.checks.comparison import SAME_HOSPITAL, fitting_units, possible_conversions, rescaling
+from cts_core.checks.comparison import SAME_HOSPITAL, fitting_units, possible_conversions, recoded, rescaling
 from cts_core.checks.profile import Profile
 from cts_core.data.codebook.entries import Codebook
 from cts_core.data.codebook.renewal import RESCALED, unit_answers
 from cts_core.data.cohort import Cohort
 from cts_core.data.conversions import Conversion
 from cts_core.data.dictionary import Variable, conversion, dictionary, recognise
+from cts_core.data.matching import as_values, categories, in_words, recodings
+from cts_core.data.outcomes import spelling
 from cts_core.data.tables import Tables
 from cts_core.issues import Issue, Remedy
-from cts_core.messages import Column, Count, Message, Value
+from cts_core.messages import Column, Count, Listing, Message, Value
 from cts_core.rounding import significant
 from cts_core.settings import casefolded
 
 _ENOUGH_VALUES = 5
+_MOST_CODES = 12
+_NEARLY_ALL = 0.95
 _SAME = Remedy("Take its values as they are", {})
 
 
@@ -60,8 +64,8 @@ def rescaled(cohort: Cohort, codebook: Codebook, before: Tables, now: Tables) ->
             yield from _other_numbers(
                 cohort, name, entry.unit, before.numbers(name), now.numbers(name), pairs.get(name)
             )
-        elif name in pairs and _disagreement(pairs[name]) > 0.5:
-            yield _question(name, _changed_for(pairs[name]), (_SAME,))
+        elif name in before.stays and name in now.stays:
+            yield from _other_codes(cohort, name, before, now, pairs.get(name))
 
 
 def scale_answer(name: str, scale: float, offset: float = 0.0) -> Remedy:
@@ -112,8 +116,7 @@ def _other_numbers(
         evidence = _changed_for(both)
     elif len(old) and len(new):
         usual, now = Profile.of(old), Profile.of(new)
-        recoded = bool(usual.codes and now.codes and usual.codes != now.codes)
-        moved = recoded or rescaling(usual, now, SAME_HOSPITAL) is not None
+        moved = recoded(usual.codes or (), now.codes or ()) or rescaling(usual, now, SAME_HOSPITAL) is not None
         in_doubt = moved or bool(earlier and earlier.scale)  # Without a unit, nothing shows that a factor still holds.
         evidence = Message()
     else:
@@ -133,6 +136,37 @@ def _other_numbers(
     else:
         answers = _unknown_unit(cohort, name, old, new, both)
     yield _question(name, evidence, answers)
+
+
+def _other_codes(cohort: Cohort, name: str, before: Tables, now: Tables, both: pd.DataFrame | None) -> Iterator[Issue]:
+    """For a column that holds words in either export. Stays that are in both show what each new code stands for."""
+    old, new = categories(before, name), categories(now, name)
+    if both is not None and _disagreement(both) > 0.5:
+        evidence = _changed_for(both)
+        readings = _shown_by(both) if len(new) <= _MOST_CODES else []
+    elif both is None and len(old) == len(new) == 2 and not set(old) & set(new):
+        evidence = Message(
+            "It had {was}, and now has {now}.", was=Listing(map(Value, old)), now=Listing(map(Value, new))
+        )
+        readings = recodings(name, new, name, old)
+    else:
+        return
+    earlier = cohort.convert.get(name)
+    answers = []
+    for reading in [] if earlier and earlier.where else readings:
+        values = as_values(reading, before.is_numeric(name))
+        if earlier:  # The cohort's own codes are those that the last export's became.
+            values = {code: earlier.values.get(spelling(was), was) for code, was in values.items()}
+        label = in_words({code: spelling(value) for code, value in values.items()})
+        answers.append(Remedy(label, {"convert": {name: {"values": values}}}))
+    yield _question(name, evidence, (*answers, _SAME))
+
+
+def _shown_by(both: pd.DataFrame) -> list[dict[str, str]]:
+    """The old code of each new one, if nearly all the stays agree on it."""
+    counts = pd.crosstab(*(both[export].astype(object).map(spelling) for export in ("new", "old")))
+    agree = counts.max(axis=1).sum() >= _NEARLY_ALL * len(both)
+    return [{str(new): str(old) for new, old in counts.idxmax(axis=1).items()}] if agree else []
 
 
 def _known_unit(

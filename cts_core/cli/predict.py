@@ -31,7 +31,7 @@ def handle(options: argparse.Namespace) -> None:
     from cts_core.data.export import to_csv
     from cts_core.issues import DataError
     from cts_core.models.model import Model
-    from cts_core.models.refusal import as_option, as_options, do_without
+    from cts_core.models.refusal import as_option, as_options, beyond_range, do_without
     from cts_core.storage import write_text
 
     inputs = [Path(path).resolve() for path in (options.model, options.stays, options.events) if path]
@@ -59,6 +59,9 @@ def handle(options: argparse.Namespace) -> None:
     if scored.gaps:
         waivers = " ".join(as_option(do_without(name)) for name in scored.gaps)
         print(f"To score stays despite such gaps, with less certain predictions, add: {waivers}", file=sys.stderr)
+    if scored.beyond:
+        waivers = " ".join(as_option(beyond_range(name)) for name in scored.beyond)
+        print(f"To score stays beyond the model's range too, where it is untested, add: {waivers}", file=sys.stderr)
 
 
 def _keys(settings: list[str]) -> dict[str, Any]:

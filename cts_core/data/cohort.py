@@ -95,15 +95,15 @@ class Cohort(Files):
         """Whether the user has said which columns are known at the prediction time."""
         return bool(self.variables) or "ignore" in self.model_fields_set
 
-    def read(self, text: Collection[str] = ()) -> Tables:
-        """As `Files.read`. Sites and periods are names: where numbers would merge 1.1 with 1.10, they stay text."""
-        tables = super().read(text)
+    def read_with_doubts(self, text: Collection[str] = ()) -> Tables:
+        """As for any files. Sites and periods are names: where numbers would merge 1.1 with 1.10, they stay text."""
+        tables = super().read_with_doubts(text)
         roles = casefolded([self.site, self.period])
         numbers = tables.stays.select_dtypes("number")
         decimals = [name for name in numbers if name.casefold() in roles and (numbers[name] % 1 > 0).any()]
         if not decimals:
             return tables
-        written = super().read([*text, *decimals]).stays
+        written = super().read_with_doubts([*text, *decimals]).stays
         merged = [name for name in decimals if written[name].nunique() > numbers[name].nunique()]
         return tables.with_columns({name: written[name] for name in merged})
 

@@ -19,8 +19,11 @@ from cts_core.data.tables import Tables
 from cts_core.data.units import VariableUnit, known_units
 from cts_core.errors import InputError
 from cts_core.io.names import words
+from cts_core.issues import Remedy, StudyTable
 from cts_core.messages import Column, Message, Setting
+from cts_core.rounding import significant
 from cts_core.settings import casefolded
+from cts_core.wording import first_few
 
 Expected = Mapping[str, Mapping[str, Any]]
 """By variable, in plain data: `static` and `series` (either or both), `levels` (None for numbers), and for a
@@ -30,6 +33,7 @@ _SEXES = {
     "male": {"m", "male", "man", "mannlich", "homme", "masculin", "masculino", "hombre"},
     "female": {"f", "w", "female", "woman", "weiblich", "femme", "feminin", "femenino", "mujer", "vrouw"},
 }
+_FEW_CODES = 6
 _NUMBERED_SEX = {"1": "male"}
 """As both 0/1 and 1/2 usually have it. It only decides which answer is offered first."""
 
@@ -43,6 +47,8 @@ class Proposal:
     conversions: list[Message]
     doubts: list[Message]
     """What was left out as ambiguous."""
+    uncoded: dict[str, str]
+    """Of those, the columns of which only the codes are unclear, each with the expected variable that it stands for."""
 
     @property
     def notes(self) -> list[Message]:
@@ -85,24 +91,38 @@ def propose(tables: Tables, wanted: Expected, confirmed: Mapping[str, Match] | N
     given = {name: match for name, match in _present(tables, confirmed or {}).items() if match.to in wanted}
     pairs = pair(tables, wanted, given)
     known = known_units(tables)
-    matches, doubts = {}, []
+    matches, doubts, uncoded = {}, [], {}
     conversions: list[Message] = []
     for name, to in pairs.items():
         want = wanted[to]
         if name in given and given[name].converts and tables.is_numeric(name):
             _check_conversion(tables.numbers(name), name, given[name], want)
+        if name not in given and _is_numbered_flag(tables, name, want.get("levels")):
+            uncoded[name] = to
+            doubts.append(Message("The codes of {name} do not say which is yes. It was left out.", name=Column(name)))
+            continue
         try:
             match = given.get(name) or _translate(tables, name, to, want, known.get(name), conversions)
         except InputError as doubt:
             if name == to and not tables.is_numeric(name) and not want.get("measure") and not is_sex(name):
                 raise  # The model's own column, with text among its numbers.
             doubts.append(Message(doubt.message, "It was left out."))
+            if is_sex(name):
+                uncoded[name] = to
             continue
         if want["static"] != want["series"] and name in (tables.stays if want["series"] else tables.series):
             match = match.with_(series=want["series"])
         matches[name] = match
     found = {match.to for match in matches.values()}
-    return Proposal(matches, [name for name in wanted if name not in found], conversions, doubts)
+    return Proposal(matches, [name for name in wanted if name not in found], conversions, doubts, uncoded)
+
+
+def _is_numbered_flag(tables: Tables, name: str, levels: list[str] | None) -> bool:
+    """Whether yes and no come as two numbers other than 0 and 1. The 1 of 1/2 may then be either."""
+    if levels is None or any(map(is_number, levels)) or set(map(meaning, levels)) != {"0", "1"}:
+        return False
+    codes = categories(tables, name)
+    return len(codes) == 2 and all(map(is_number, codes)) and set(codes) != {"0", "1"}
 
 
 def _check_conversion(values: np.ndarray, name: str, match: Match, want: Mapping[str, Any]) -> None:
@@ -204,6 +224,20 @@ def categories(tables: Tables, name: str) -> list[str]:
         return list(tables.levels[name])
     values = tables.stays[name].dropna().to_numpy() if name in tables.stays else tables.numbers(name)
     return sorted(spelling(value) for value in pd.unique(values))
+
+
+def typical_values(tables: Tables, name: str, unit: str | None = None) -> str:
+    """What a user needs to see of a column before matching it: its codes, or its median, middle half and unit."""
+    if not tables.is_numeric(name) or len(np.unique(tables.numbers(name))) <= _FEW_CODES:
+        return first_few(categories(tables, name), _FEW_CODES) or "no values"
+    low, median, high = np.quantile(tables.numbers(name), [0.25, 0.5, 0.75])
+    return around((low, median, high), unit)
+
+
+def around(quartiles: tuple[float, float, float], unit: str | None) -> str:
+    """For example, "37 °C (36.6 to 37.4)"."""
+    low, median, high = (f"{significant(each, 3):g}" for each in quartiles)
+    return f"{median} {unit} ({low} to {high})" if unit else f"{median} ({low} to {high})"
 
 
 def _common(tables: Tables, name: str) -> list[str]:
@@ -338,9 +372,27 @@ def recodings(name: str, codes: Sequence[str], to: str, levels: Sequence[str]) -
     alike = {code: [level for level in levels if are_alike(code, level)] for code in codes}
     if all(len(found) == 1 for found in alike.values()):
         return [{code: found[0] for code, found in alike.items()}]
-    if len(codes) == len(levels) and all(map(is_number, [*codes, *levels])):
+    if not all(map(is_number, [*codes, *levels])):
+        return []
+    if len(codes) == len(levels):
         return [dict(zip(codes, levels, strict=True))]
-    return []
+    shifted = [{code: spelling(float(code) + step) for code in codes} for step in (1, -1)]
+    return [reading for reading in shifted if set(reading.values()) <= set(levels)]
+
+
+def recoding_answers(
+    name: str, codes: Sequence[str], to: str, levels: Sequence[str], numeric: bool, table: StudyTable = "cohort"
+) -> list[Remedy]:
+    """Each of the `recodings` as an answer, which matches the column in this `table` of the study file."""
+    return [
+        Remedy(in_words(reading), {"match": {name: {"to": to, "values": as_values(reading, numeric)}}}, table=table)
+        for reading in recodings(name, codes, to, levels)
+    ]
+
+
+def formula(scale: float, offset: float) -> str:
+    """For example, "× 1.8 +32"."""
+    return f"× {scale:.4g}" + (f" {offset:+.4g}" if offset else "")
 
 
 def as_values(reading: Mapping[str, str], numeric: bool) -> dict[str, str | float]:

@@ -15,6 +15,7 @@ from cts_core.data.tables import Tables, make_events
 from cts_core.data.units import repair, repair_notes
 from cts_core.errors import InputError
 from cts_core.messages import Column, Message
+from cts_core.rounding import significant
 from cts_core.settings import Settings
 
 
@@ -53,6 +54,12 @@ class Match(Settings):
     @property
     def converts(self) -> bool:
         return (self.scale, self.offset) != (1, 0)
+
+    def followed_by(self, scale: float, offset: float) -> dict[str, Any]:
+        """The keys of this match with a further conversion of its numbers."""
+        keys = {"to": self.to, "scale": significant(self.scale * scale, 10)}
+        total = significant(self.offset * scale + offset, 10)
+        return keys | ({"offset": total} if total or self.offset else {})
 
     def confirmed(self) -> "Match":
         """As a study file says it. Loading a cohort has checked the range already."""

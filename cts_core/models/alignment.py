@@ -23,6 +23,8 @@ from cts_core.messages import Column, Count, Key, Message, Value
 from cts_core.models.card import Card
 from cts_core.models.reference import recorded
 
+SAME_UNIT = "same"
+"""Under `units`: the column is in the unit of the model's training, whatever that was."""
 _NO_OTHERS = np.empty(0)
 
 
@@ -36,6 +38,12 @@ class Aligned:
     """The model's variables whose unit the user or the column's name has stated."""
     doubts: list[Issue]
     """Why a column that may be one of the model's was left out."""
+    confirmed: set[str]
+    """The model's variables of which the user has said that they are in its unit."""
+    uncoded: dict[str, tuple[str, list[str]]]
+    """The model's variables that the file has in codes of unknown meaning, each with its column and those codes."""
+    matches: dict[str, Match]
+    """How each of the file's columns was read."""
 
 
 def align(card: Card, tables: Tables, confirmed: Mapping[str, Match]) -> Aligned:
@@ -47,28 +55,39 @@ def align(card: Card, tables: Tables, confirmed: Mapping[str, Match]) -> Aligned
     # The reader cannot tell the type of an empty column.
     filled = tables.whole_records([name for name in tables.variables if recorded(tables, name).any()])
     given = {name: match for name, match in given.items() if name in filled.variables}
-    units, stated = {}, set()
+    units, uncoded = {}, {}
+    stated: set[str] = set()
+    same_unit: set[str] = set()
     pairs = pair(filled, wanted, given)
     for name, to in pairs.items():
         entry, unit = entries[to], _stated_unit(filled, name, entries[to], to)
         stated |= {to} if unit else set()
+        if unit and name in filled.units and unit in (entry.unit, SAME_UNIT):
+            same_unit.add(to)
         if name in given:
             given[name] = _completed(given[name], filled, name, entry, unit)
         elif name.casefold() == to.casefold() and entry.type == "number" and not filled.is_numeric(name):
-            _refuse_words(filled, name)
+            if card.reference.profiles[to].codes and _words(filled, name):
+                uncoded[name] = to
+            else:
+                _refuse_words(filled, name)
         elif named := recognise(name):
             # Urea and BUN are one quantity, but the model's unit of one says nothing about the other's.
+            unit = None if unit == SAME_UNIT else unit
             units[name] = unit or (named.variable.key == entry.measure and entry.unit) or OTHER
-    proposal = propose(replace(filled, units=units), wanted, given)
+    readable = filled.whole_records([name for name in filled.variables if name not in uncoded])
+    proposal = propose(replace(readable, units=units), wanted, given)
+    uncoded |= proposal.uncoded
     matches = {name: match.with_(measure=None, unit=None) for name, match in proposal.matches.items()}
-    doubts = [_unclear_match(name, to) for name, to in pairs.items() if name not in matches]
+    doubts = [_unclear_match(name, to) for name, to in pairs.items() if name not in matches and name not in uncoded]
 
     aligned = _each_value(apply_matches(filled, matches), codebook, _convert_certain).noting(*proposal.conversions)
     names = {match.to: name for name, match in matches.items()}
     dates = {name: tables.stays[name] for name in codebook.columns.keys() - entries.keys() if name in tables.stays}
     aligned = _with_derived(card, aligned.with_columns(dates), {name for name in entries if name in tables.stays})
     names |= {name: name for name in aligned.variables if name not in names}
-    return Aligned(aligned.whole_records(aligned.variables), names, stated, doubts)
+    codes = {to: (name, categories(filled, name)) for name, to in uncoded.items()}
+    return Aligned(aligned.whole_records(aligned.variables), names, stated, doubts, same_unit, codes, matches)
 
 
 def _unclear_match(name: str, to: str) -> Issue:
@@ -99,9 +118,13 @@ def _to_own_spelling(match: Match, codebook: Codebook) -> Match:
     return match if match.to in codebook.columns else match.with_(to=spelt[match.to.casefold()])
 
 
+def _words(tables: Tables, name: str) -> list[str]:
+    """Among the model's numbers, only a yes or a no can stand for one. These are the column's other values."""
+    return [each for each in categories(tables, name) if meaning(each) not in ("0", "1")]
+
+
 def _refuse_words(tables: Tables, name: str) -> None:
-    """Among the model's numbers, only a yes or a no can stand for one."""
-    if words := [each for each in categories(tables, name) if meaning(each) not in ("0", "1")]:
+    if words := _words(tables, name):
         numbers = pd.to_numeric(pd.Series(words), errors="coerce").notna().tolist()
         word = words[numbers.index(False)] if False in numbers else words[0]
         raise InputError(
@@ -124,6 +147,8 @@ def _stated_unit(tables: Tables, name: str, entry: Entry, to: str) -> str | None
     variable, text = _variable(name, entry), tables.units.get(name)
     if text in (None, OTHER):
         return named.unit if (named := recognise(name)) and named.variable is variable else None
+    if text == SAME_UNIT:
+        return entry.unit or SAME_UNIT
     if text == entry.unit and not variable:
         return text
     if not (variable and entry.unit):

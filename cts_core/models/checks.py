@@ -12,10 +12,22 @@ import pandas as pd
 from scipy.special import bdtrc
 
 from cts_core.checks import comparison
-from cts_core.checks.comparison import NEW_PATIENTS, RARELY_TESTED, Conversions, possible_conversions, rescaling
+from cts_core.checks.comparison import (
+    NEW_PATIENTS,
+    RARELY_TESTED,
+    UNKNOWN_UNIT,
+    Conversions,
+    has_moved,
+    possible_conversions,
+    recoded,
+    rescaling,
+    round_conversion,
+)
 from cts_core.checks.profile import Profile
 from cts_core.data.codebook import Entry
 from cts_core.data.dictionary import dictionary
+from cts_core.data.matching import categories, is_number
+from cts_core.data.outcomes import spelling
 from cts_core.data.tables import Tables, make_events
 from cts_core.issues import Issue
 from cts_core.messages import Column, Listing, Message, Setting, Slot, Value
@@ -28,6 +40,10 @@ _ORDINARY = 0.01
 _MONITORED = 3
 """A stay measured at this many times has a series, as opposed to single values."""
 _OTHER_TIME_UNIT = 15
+_MOST_GRADES = 7
+_MANY_UNKNOWN = 0.25
+_ANOTHER_WARD = 1.5
+"""The factor that may be left between two medians after the right conversion."""
 
 
 ScoringCode = Literal["range", "scale", "category", "score", "gap", "incomplete", "time"]
@@ -69,15 +85,16 @@ def check_file(card: Card, tables: Tables, times_stated: bool = False) -> list[I
     found = []
     for name in seen.variables:
         entry, profile = card.codebook.columns[name], card.reference.profiles[name]
-        if entry.categories is not None:
+        if is_recoded(card, seen, name):
+            found.append(other_codes(card, name, categories(seen, name), everyone))
+        elif entry.categories is not None:
             others = unnamed(seen, name, entry.categories)
             # Where training had no rare categories, each such stay has a problem of its own.
             if profile.rare >= _ORDINARY and _exceeds(others.sum(), len(seen), 2 * profile.rare + 0.05):
                 found.append(_unknown_category(name, entry, others))
         elif profile.quartiles:
             now = Profile.of(stay_values(seen, name))
-            tolerance = RARELY_TESTED if card.typical.get(name) is None else NEW_PATIENTS
-            if now.quartiles and rescaling(profile, now, tolerance, _conversions(entry)):
+            if now.quartiles and is_rescaled(card, name, now):
                 template = "{name:bare} has a median of {median:.3g}, and {usual:.3g}{unit} in training"
                 medians = {"median": Value(now.quartiles[1]), "usual": Value(profile.quartiles[1])}
                 found.append(unfit("scale", name, everyone, template, unit=_unit(entry), **medians))
@@ -92,6 +109,56 @@ def check_file(card: Card, tables: Tables, times_stated: bool = False) -> list[I
             )
             found.append(unfit("time", None, everyone, template, end=Value(np.median(ends)), usual=Value(usual)))
     return found
+
+
+def is_rescaled(card: Card, name: str, now: Profile) -> bool:
+    """Whether a variable has moved as another unit would move it. Where the model knows no unit, less is enough."""
+    entry, profile = card.codebook.columns[name], card.reference.profiles[name]
+    if card.typical.get(name) is None:
+        return rescaling(profile, now, RARELY_TESTED, _conversions(entry)) is not None
+    if not entry.unit and has_moved(profile, now, UNKNOWN_UNIT):
+        return True
+    return rescaling(profile, now, NEW_PATIENTS, _conversions(entry)) is not None
+
+
+def known_codes(card: Card, name: str) -> list[str]:
+    """The values of a category, a flag or a grade in training. Any other variable has none."""
+    entry, profile = card.codebook.columns[name], card.reference.profiles[name]
+    if entry.categories is not None or profile.codes:
+        return list(entry.categories or map(spelling, profile.codes or ()))
+    if entry.unit or entry.series or entry.low is None or entry.high is None:
+        return []
+    if entry.low == entry.high == 0:  # A flag that too few had for the card to name both its values.
+        return ["0", "1"]
+    are_whole = all(each % 1 == 0 for each in (entry.low, entry.high, *(profile.quartiles or ())))
+    grades = range(int(entry.low), int(entry.high) + 1)
+    return list(map(str, grades)) if are_whole and 1 < len(grades) <= _MOST_GRADES else []
+
+
+def is_recoded(card: Card, seen: Tables, name: str) -> bool:
+    """Whether numbered codes have shifted, so that even those that the model knows mean something else.
+
+    The 1 of 1/2 is not the 1 of 0/1. A word keeps its meaning, and an unknown code is a problem of its stay anyway."""
+    known = known_codes(card, name)
+    if not known or name not in seen.stays:
+        return False
+    codes = categories(seen, name)
+    if not (recoded(known, codes) and set(known) & set(codes) and all(map(is_number, [*known, *codes]))):
+        return False
+    if card.codebook.columns[name].categories is None and not card.reference.profiles[name].codes:
+        # It may as well be a count, of which sicker patients have more.
+        shifted = [{spelling(float(code) + step) for code in known} for step in (-1, 1)]
+        return len(codes) >= min(len(known), 3) and any(set(codes) <= each for each in shifted)
+    is_unknown = ~seen.stays[name].dropna().astype(object).map(spelling).isin(known)
+    lacks_commonest = spelling(card.typical.get(name)) in set(known) - set(codes)
+    return lacks_commonest or (len(codes) <= len(known) and is_unknown.mean() >= _MANY_UNKNOWN)
+
+
+def other_codes(card: Card, name: str, codes: Sequence[str], rows: np.ndarray) -> Issue:
+    """The file has these `codes` for the variable, and nobody has said which of the model's they stand for."""
+    template = "{name:bare} is coded {codes} here, and was coded {known} in training"
+    known = Listing(map(Value, known_codes(card, name)))
+    return unfit("category", name, rows, template, codes=Listing(map(Value, codes)), known=known)
 
 
 def never_recorded(card: Card, tables: Tables) -> list[str]:
@@ -122,6 +189,18 @@ def fitting_units(values: np.ndarray, entry: Entry, median: float) -> list[str]:
     if not len(values):
         return []
     return [unit for unit, _ in comparison.fitting_units(np.median(values), median, _conversions(entry))]
+
+
+def fitting_factor(values: np.ndarray, entry: Entry, median: float) -> tuple[float, float] | None:
+    """The scale and offset of a change of unit that brings these values close to the model's `median`, if any does."""
+    if not len(values):
+        return None
+    conversions = dict(_conversions(entry))
+    if entry.measure and not entry.unit:
+        variable = dictionary()[entry.measure]
+        conversions |= possible_conversions(variable, variable.all_units, variable.all_units)
+    fitting = comparison.fitting_units(np.median(values), median, conversions)
+    return conversions[fitting[0]] if fitting else round_conversion(np.median(values), median, _ANOTHER_WARD)
 
 
 def _conversions(entry: Entry) -> Conversions:

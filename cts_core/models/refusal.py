@@ -4,15 +4,22 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cts_core.data.matching import categories
+import numpy as np
+
+from cts_core.data.codebook import Entry
+from cts_core.data.dictionary import dictionary
+from cts_core.data.matching import as_values, categories, formula, recoding_answers
+from cts_core.data.outcomes import spelling
 from cts_core.issues import DataError, Issue, Remedy, trust
 from cts_core.messages import Column, Count, Listing, Message, Value
-from cts_core.models.alignment import Aligned
+from cts_core.models.alignment import SAME_UNIT, Aligned
 from cts_core.models.card import Card
-from cts_core.models.checks import fitting_units
+from cts_core.models.checks import fitting_factor, fitting_units, known_codes
 from cts_core.models.reference import stay_values
+from cts_core.wording import first_few
 
 _MAX_UNITS = 2
+_NEARLY_ALL = 0.9
 _HOW_TO_MAP = (
     "To say what a column is, use --set match.COLUMN=VARIABLE; to rescale or recode it, "
     """--set 'match.COLUMN={to="VARIABLE", scale=0.1}' or --set 'match.COLUMN={to="VARIABLE", """
@@ -27,14 +34,23 @@ class Misfit(DataError):
         issues: Why not.
         names: The file's column for each of the model's variables that was found.
         columns: All the file's columns, each with its distinct values if they are few.
+        typical: The usual values of each of those columns, in words.
     """
 
     MOST_LISTED = 8
 
-    def __init__(self, issues: list[Issue], names: dict[str, str], columns: dict[str, list[str]]) -> None:
+    def __init__(
+        self,
+        issues: list[Issue],
+        names: dict[str, str],
+        columns: dict[str, list[str]],
+        typical: dict[str, str] | None = None,
+    ) -> None:
         self.names = names
         self.columns = columns
-        unused = [Column(name) for name in columns if name not in names.values()]
+        self.typical = typical or {}
+        asked_about = {own for issue in issues for remedy in issue.remedies for own in remedy.keys.get("match", ())}
+        unused = [Column(name) for name in columns if name not in {*names.values(), *asked_about}]
         closing = Message(
             "Columns that are empty, or not among the model's: {unused:bare}.\n" if unused else "",
             "{how}",
@@ -63,6 +79,10 @@ def do_without(name: str) -> Remedy:
     return trust(name, label=f"Score them without {name}")
 
 
+def beyond_range(column: str) -> Remedy:
+    return trust(column, label=f"{column} is right as it stands, even beyond the model's range")
+
+
 def _cause(card: Card, aligned: Aligned, problem: Issue) -> Message:
     name = problem.variable
     sentence = Message(
@@ -76,29 +96,81 @@ def _cause(card: Card, aligned: Aligned, problem: Issue) -> Message:
     if problem.code == "incomplete":
         absent = [Column(variable) for variable in card.codebook.predictors if variable not in aligned.names]
         return Message(sentence, "Not found, or empty: {absent:bare}." if absent else "", absent=Listing(absent, 40))
+    if problem.code == "category" and "codes" in problem.values:
+        return Message(sentence, "What do the codes mean?")
     if problem.code == "category" and name:
         known = card.codebook.columns[name].categories or ()
         unknown = [Value(level) for level in categories(aligned.tables.where(problem.rows), name) if level not in known]
         return Message(sentence, "The file has {unknown}.", unknown=Listing(unknown))
+    if problem.code == "scale":
+        return Message(sentence, "Is it in another unit, or do these patients differ?")
     return sentence
 
 
 def _answers(card: Card, aligned: Aligned, problem: Issue) -> list[Remedy]:
     if problem.code == "time":
         return [Remedy(f"The times are in {unit}", {"time_unit": unit}) for unit in ("minutes", "hours", "days")]
-    if not (name := problem.variable):
+    if not (name := problem.variable) or problem.code == "score":
         return []
-    entry, profile, own = card.codebook.columns[name], card.reference.profiles[name], aligned.names.get(name, name)
     if problem.code == "gap":
         return [do_without(name)]
-    if problem.code == "score":
-        return []
+    if problem.code == "category":
+        return _about_codes(card, aligned, name)
+    return _about_unit(card, aligned, name, problem.rows)
+
+
+def _about_codes(card: Card, aligned: Aligned, name: str) -> list[Remedy]:
+    known = known_codes(card, name)
+    is_numeric = card.codebook.columns[name].categories is None
+    if name in aligned.uncoded:
+        own, codes = aligned.uncoded[name]
+        otherwise = do_without(name)
+    else:
+        own, codes = aligned.names.get(name, name), categories(aligned.tables, name)
+        otherwise = trust(own, label=f"{own} is right as it stands")
+        match = aligned.matches.get(own)
+        # New codes replace the file's own, so they cannot follow a derivation or an earlier recoding.
+        if match is None or match.converts or any(old != spelling(new) for old, new in match.values.items()):
+            return [otherwise]
+        if card.reference.profiles[name].codes:
+            kept = {"to": name, "values": as_values({code: code for code in known}, is_numeric)}
+            label = f"{first_few([code for code in codes if code not in known])} means not recorded"
+            otherwise = Remedy(label, {"match": {own: kept}, "trusted": [own]})
+    return [*recoding_answers(own, codes, name, known, is_numeric), otherwise]
+
+
+def _about_unit(card: Card, aligned: Aligned, name: str, rows: np.ndarray) -> list[Remedy]:
+    """The conversions that fit, and then the two ways of saying that the values are right."""
+    entry, profile = card.codebook.columns[name], card.reference.profiles[name]
+    own = aligned.names.get(name, name)
+    match = aligned.matches.get(own)
+    if match is None:  # It is derived.
+        return [beyond_range(own)]
+    values = stay_values(aligned.tables, name)
     answers = []
-    if problem.code != "category" and profile.quartiles and name not in aligned.stated:
-        values = stay_values(aligned.tables, name)[problem.rows]
-        units = fitting_units(values[values > 0], entry, profile.quartiles[1])[:_MAX_UNITS]
-        answers = [Remedy(f"{own} is in {unit}", {"units": {own: unit}}) for unit in units]
-    return [*answers, Remedy(f"{own} is right as it stands", {"trusted": [own]})]
+    if profile.quartiles and name not in aligned.stated:
+        doubted = values[rows & (values > 0)]
+        if entry.unit and not match.converts:
+            units = fitting_units(doubted, entry, profile.quartiles[1])[:_MAX_UNITS]
+            answers = [Remedy(f"{own} is in {unit}", {"units": {own: unit}}) for unit in units]
+        if not answers and (line := fitting_factor(doubted, entry, profile.quartiles[1])):
+            answers = [Remedy(f"Convert {own}: {formula(*line)}", {"match": {own: match.followed_by(*line)}})]
+    low, high = profile.limits or (-np.inf, np.inf)
+    inside = np.count_nonzero((values >= low) & (values <= high)) / np.count_nonzero(~np.isnan(values))
+    if name in aligned.stated or not inside or not _are_possible(values, entry):
+        return [*answers, beyond_range(own)]
+    label = f"{own} is in {entry.unit or 'the same unit'}"
+    keys = {"units": {own: entry.unit or SAME_UNIT}}
+    if inside >= _NEARLY_ALL:
+        return [*answers, Remedy(f"{label}: these patients differ", keys), beyond_range(own)]
+    return [*answers, beyond_range(own), Remedy(f"{label}: score only those within the range", keys)]
+
+
+def _are_possible(values: np.ndarray, entry: Entry) -> bool:
+    """Whether patients could have nearly all these values in the model's unit."""
+    if not (entry.measure and entry.unit):
+        return True
+    return bool(dictionary()[entry.measure].within(values[~np.isnan(values)], entry.unit).mean() > _NEARLY_ALL)
 
 
 def as_options(remedy: Remedy) -> list[str]:
@@ -106,10 +178,22 @@ def as_options(remedy: Remedy) -> list[str]:
 
 
 def as_option(answer: Remedy) -> str:
-    """The answer as an option of `cts predict`, in quotes that every shell reads alike."""
-    ((key, value),) = answer.keys.items()
+    """The answer as options of `cts predict`, in quotes that every shell reads alike."""
+    options = []
+    for key, value in answer.keys.items():
+        if isinstance(value, dict):
+            ((column, value),) = value.items()
+            key = f"{key}.{column}"
+        if isinstance(value, list):
+            value = value[-1]
+        setting = f"{key}={_inline(value) if isinstance(value, dict) else value}"
+        options.append(f"--set {setting}" if re.fullmatch(r"[\w.=/-]+", setting) else f'--set "{setting}"')
+    return " ".join(options)
+
+
+def _inline(value: object) -> str:
+    """TOML in single quotes, which can stand between a shell's double ones."""
     if isinstance(value, dict):
-        ((column, value),) = value.items()
-        key = f"{key}.{column}"
-    setting = f"{key}={value[-1] if isinstance(value, list) else value}"
-    return f"--set {setting}" if re.fullmatch(r"[\w.=/-]+", setting) else f'--set "{setting}"'
+        entries = [(key if re.fullmatch(r"\w+", key, re.ASCII) else _inline(key), each) for key, each in value.items()]
+        return "{" + ", ".join(f"{key}={_inline(each)}" for key, each in entries) + "}"
+    return f"'{value}'" if isinstance(value, str) else spelling(value)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cts_core.data.cohort import Cohort
-from cts_core.data.matching import categories
+from cts_core.data.matching import categories, typical_values
 from cts_core.data.tables import Tables
 from cts_core.issues import Issue
 from cts_core.messages import Column, Count, Message, Setting, Value
@@ -15,7 +15,7 @@ from cts_core.methods.equation import FittedEquation
 from cts_core.methods.source import Score
 from cts_core.models import drivers
 from cts_core.models.alignment import Aligned, align, as_in_training
-from cts_core.models.checks import check_file, check_file_gaps, check_row_gaps, check_rows, reasons, unfit
+from cts_core.models.checks import check_file, check_file_gaps, check_row_gaps, check_rows, other_codes, reasons, unfit
 from cts_core.models.predictor import Predictor
 from cts_core.models.reference import moments, recorded, stay_values
 from cts_core.models.refusal import Misfit, with_remedies
@@ -44,6 +44,10 @@ class Predictions:
     notes: list[str]
     gaps: list[str]
     """The variables for want of which some stays got no prediction. Under `trusted`, they are done without."""
+    beyond: list[str]
+    """The columns whose unit is confirmed, and in which some stays lie beyond the model's range. See `trusted`."""
+    typical: dict[str, str]
+    """The usual values of each of the file's variables, in words."""
 
     @property
     def unused(self) -> list[str]:
@@ -81,7 +85,9 @@ def score(model: Predictor, tables: Tables, cohort: Cohort, times_stated: bool =
         *_check_scores(model, seen),
         *check_rows(card, aligned.tables, times_stated),
     ]
-    of_file = check_file(card, aligned.tables, times_stated)
+    everyone = np.ones(len(seen), bool)
+    of_file = [other_codes(card, name, codes, everyone) for name, (_, codes) in aligned.uncoded.items()]
+    of_file += check_file(card, aligned.tables, times_stated)
     of_file = [issue for issue in of_file if not (issue.code == "scale" and issue.variable in aligned.stated)]
     # Of a stay that is nearly empty, that is all there is to say.
     filled = reasons([issue for issue in of_rows if issue.code == "incomplete"], len(seen)) == ""
@@ -93,9 +99,11 @@ def score(model: Predictor, tables: Tables, cohort: Cohort, times_stated: bool =
 
     problems = reasons(of_rows, len(seen))
     sound, columns = problems == "", _columns(tables)
-    of_file += [issue for issue in of_rows if _is_pattern(issue, aligned.tables)]
+    typical = {name: typical_values(tables, name) for name in columns}
+    extreme = [issue for issue in of_rows if _is_extreme(issue, aligned, seen)]
+    of_file += [issue for issue in of_rows if _is_pattern(issue, aligned.tables) and issue not in extreme]
     if of_file or not sound.any():
-        raise Misfit(with_remedies(card, aligned, of_file or of_rows), aligned.names, columns)
+        raise Misfit(with_remedies(card, aligned, of_file or of_rows), aligned.names, columns, typical)
     predictions = np.full(len(seen), np.nan)
     predictions[sound] = model.apply(seen.where(sound))
     table = pd.DataFrame({"id": seen.stays.index, "prediction": predictions, "problem": problems.astype(str)})
@@ -109,6 +117,8 @@ def score(model: Predictor, tables: Tables, cohort: Cohort, times_stated: bool =
         columns,
         [*seen.notes, *_cautions(model, seen, sound), *(doubt.message for doubt in aligned.doubts)],
         list(dict.fromkeys(issue.variable for issue in of_rows if issue.variable and _is_gap(issue, seen))),
+        [aligned.names[issue.columns[0]] for issue in extreme],
+        typical,
     )
 
 
@@ -142,6 +152,7 @@ def _check_scores(model: Predictor, seen: Tables) -> Iterator[Issue]:
 def _unless_trusted(problems: list[Issue], aligned: Aligned, trusted: Collection[str]) -> list[Issue]:
     folded = casefolded(trusted)
     waived = {name for name, own in aligned.names.items() if own.casefold() in folded}
+    waived |= {name for name, (own, _) in aligned.uncoded.items() if own.casefold() in folded}
     return [
         issue
         for issue in problems
@@ -154,6 +165,13 @@ def _is_gap(problem: Issue, seen: Tables) -> bool:
     if problem.code == "range" and problem.variable in seen.variables:
         return not recorded(seen, problem.variable)[problem.rows].any()
     return problem.code == "gap"
+
+
+def _is_extreme(problem: Issue, aligned: Aligned, seen: Tables) -> bool:
+    """Values beyond the model's range that are possible in a confirmed unit. They cast no doubt on other stays."""
+    if problem.code != "range" or problem.variable not in aligned.confirmed or problem.variable not in seen.variables:
+        return False
+    return bool(recorded(seen, problem.variable)[problem.rows].mean() > 0.5)
 
 
 def _is_pattern(problem: Issue, tables: Tables) -> bool:

@@ -1,5 +1,7 @@
 """Every file and row is checked against the model's codebook."""
 
+import shlex
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,7 +14,7 @@ from cts_core.cli import main
 from cts_core.models.alignment import align
 from cts_core.models.checks import check_file, check_rows
 from cts_core.models.intake import new_patients
-from cts_core.models.refusal import Misfit
+from cts_core.models.refusal import Misfit, as_option
 from tests.cohorts import cohort_of
 from tests.messages import refused
 
@@ -235,3 +237,52 @@ def test_a_model_of_a_score_or_an_equation_needs_what_it_reads_and_nothing_else(
     table = predict(stays[["id", "age", "crp"]], by=by)
     np.testing.assert_allclose(table["prediction"], expit(-5 + 0.04 * stays["age"] + 0.7 * np.log(stays["crp"])))
     assert table["problem"][stays["crp"].isna()].str.contains("log\\(crp\\) has no value").all()
+
+
+def by_command(model, folder, stays, remedy):
+    """The predictions that the command gives with this answer, typed as it is printed."""
+    model.save(folder / "model.cts")
+    stays.to_csv(folder / "new.csv", index=False)
+    files = [str(folder / "model.cts"), str(folder / "new.csv"), "--out", str(folder / "risks.csv")]
+    assert main(["predict", *files, *shlex.split(as_option(remedy))]) == 0
+    return pd.read_csv(folder / "risks.csv")["prediction"]
+
+
+@pytest.mark.parametrize(
+    ("column", "codes"), [("shock", {0: 1, 1: 2}), ("shock", {0: "absent", 1: "present"}), ("smoker", {"Y": 1, "N": 2})]
+)
+def test_a_recoded_flag_gets_no_risk_until_its_codes_are_given(model, predict, tmp_path, column, codes):
+    stays = patients(10).assign(
+        shock=1 * (np.arange(60) < 2) if model.card.typical["shock"] == 0 else np.arange(60) % 2
+    )
+    other = stays.assign(**{column: stays[column].map(codes)})
+    with refused("category", column, error=Misfit) as refusal:
+        predict(other)
+    risks = [by_command(model, tmp_path, other, remedy) for remedy in refusal.value.issues[0].remedies]
+    np.testing.assert_allclose(risks[0], predict(stays)["prediction"], atol=1e-5)
+    assert all(each.notna().mean() > 0.9 for each in risks)
+
+
+def test_sex_in_numbers_is_a_question_and_is_not_dropped(predict):
+    built_in = Model.load("icu-mortality")
+    stays = pd.DataFrame({"id": [1, 2], "age": 70, "heart_rate": 110, "lactate": 3, "creatinine": 1, "gender": [1, 2]})
+    with refused("category", "sex", error=Misfit) as refusal:
+        predict(stays, by=built_in)
+    male_first, _, without = refusal.value.issues[0].remedies
+    in_words = predict(stays.assign(gender=["M", "F"]), by=built_in)
+    pd.testing.assert_frame_equal(predict(stays, by=built_in, **male_first.keys), in_words)
+    lacking = predict(stays.drop(columns="gender"), by=built_in)
+    pd.testing.assert_frame_equal(predict(stays, by=built_in, **without.keys), lacking)
+
+
+@pytest.mark.parametrize(("column", "factor", "unit"), [("marker", 0.4, "same"), ("creatinine", 5, "mg/dL")])
+def test_values_that_have_moved_are_a_question_that_any_answer_settles(model, predict, tmp_path, column, factor, unit):
+    stays = patients(11, 200)
+    stays[column] *= factor
+    with refused("scale", column, error=Misfit) as refusal:
+        predict(stays)
+    remedies = refusal.value.issues[0].remedies
+    (same,) = (each for each in remedies if each.keys == {"units": {column: unit}})
+    (beyond,) = (each for each in remedies if "trusted" in each.keys)
+    assert by_command(model, tmp_path, stays, same).notna().mean() > 0.5
+    assert by_command(model, tmp_path, stays, beyond).notna().mean() > 0.99

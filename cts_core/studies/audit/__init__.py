@@ -20,6 +20,7 @@ from cts_core.studies.audit.horizons import censoring, hindsight, other_horizons
 from cts_core.studies.audit.leaks import leaks
 from cts_core.studies.audit.ledger import lost_source_stays, lost_stays
 from cts_core.studies.audit.mismatches import other_codes, reversed_outcomes, unconfirmed_matches, unit_mismatches
+from cts_core.studies.audit.model_inputs import model_mismatches
 from cts_core.studies.audit.omissions import losses, omissions
 from cts_core.studies.audit.repeats import repeat_patients, shared_with_source
 from cts_core.studies.audit.scores import only_points, score_faults
@@ -102,6 +103,7 @@ def _findings(design: Design) -> Iterator[Issue]:
     for name, score in scores.items():
         yield from _of_source(name, score_faults(score, target))
     yield from only_points(design)
+    yield from model_mismatches(design)
     sample = target.inputs.sample(_SAMPLE)
     for name, source in design.sources.items():
         if isinstance(source, SourcePatients):

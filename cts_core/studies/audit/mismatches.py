@@ -9,21 +9,25 @@ import pandas as pd
 
 from cts_core.checks.comparison import (
     ANY_COHORTS,
+    UNKNOWN_UNIT,
     Conversions,
     Rescaling,
     fitting_units,
     possible_conversions,
+    recoded,
     rescaling,
+    round_conversion,
 )
 from cts_core.checks.profile import Profile
 from cts_core.data.cohort import Cohort
 from cts_core.data.dictionary import conversion
-from cts_core.data.matching import categories, expected, propose
+from cts_core.data.matching import categories, expected, formula, is_number, propose, recoding_answers
 from cts_core.data.outcomes import meaning, spelling
+from cts_core.data.recoding import Match
 from cts_core.data.tables import Tables
 from cts_core.data.units import OTHER, VariableUnit, known_units
 from cts_core.dataset import Dataset
-from cts_core.issues import Issue, Remedy, StudyTable, leave_out, trust
+from cts_core.issues import Issue, Remedy, leave_out, trust
 from cts_core.messages import Column, Listing, Message, Section, Value
 from cts_core.rounding import significant
 from cts_core.settings import casefolded
@@ -33,6 +37,9 @@ from cts_core.wording import toml_line
 
 _FEWEST = 10
 _SAMPLE = 4000
+_ROUND = 1.5
+"""The factor that may be left between two hospitals' medians after the right conversion."""
+_MOST_GRADES = 7
 _BACKWARDS, _SURE = 0.4, 3
 """An AUROC, and standard errors below chance."""
 
@@ -57,7 +64,7 @@ def unit_mismatches(
         unconfirmed = one_file and name in target.converted and name.casefold() not in confirmed
         if unconfirmed and (units := (_as_written(source, name), _as_written(target, name)))[0] != units[1]:
             entry = {"units": {name: target.units[name]}}
-            yield _stop(name, _in_units(name, *units), entry)
+            yield _stop(name, _in_units(name, *units), Remedy("Convert", entry))
             continue
         values = source.numbers(name), target.numbers(name)
         if min(map(len, values)):
@@ -89,12 +96,15 @@ def _other_scale(
     both_known = bool(theirs and theirs.unit and ours and ours.unit)
     # Two units that are known to differ need no evidence from the spread of the values.
     units = fitting_units(*medians, conversions) if both_known else ()
-    found = Rescaling("unit", units) if units else rescaling(target, source, ANY_COHORTS, conversions)
+    # Nothing but the user's word says that two columns of different names are one variable in one unit.
+    by_hand = not (one_file or both_known) and _own_name(patients.dataset, name) in patients.dataset.cohort.match
+    tolerance = UNKNOWN_UNIT if by_hand else ANY_COHORTS
+    found = Rescaling("unit", units) if units else rescaling(target, source, tolerance, conversions)
 
     if found is None:
         return
     if found.units and ours:
-        yield _convertible(patients, name, ours, found.units[0], evidence, matches)
+        yield _convertible(patients, name, ours, found.units[0], evidence)
     elif found.sign == "factor":
         template = "{name} is on different scales in source and target, as if its units differed."
         advice = Message(
@@ -103,8 +113,10 @@ def _other_scale(
             ".",
             matches=matches,
         )
-        yield _stop(name, Message(template, evidence, name=Column(name)), advice=advice)
-    elif not (one_file or both_known) and name in patients.dataset.inputs.stays:
+        cause = Message(template, evidence, name=Column(name))
+        line = None if one_file else round_conversion(*medians, _ROUND)
+        yield _stop(name, cause, *(_rescale(patients.dataset, name, *line) if line else ()), advice=advice)
+    elif by_hand or (not (one_file or both_known) and name in patients.dataset.inputs.stays):
         # In one file or one unit, patients may well differ that much: the source may be the children.
         assert source.deciles and target.deciles
         cause = Message(
@@ -138,19 +150,32 @@ def _convertible(
     reading: VariableUnit,
     units: tuple[str, str],
     evidence: Message,
-    matches: Section,
 ) -> Issue:
     source = patients.settings
     cause = Message(_in_units(name, *units), evidence)
     if not source.cohort:
         entry: dict = {"convert": {name: {"where": source.where, "unit": units[0], "to": units[1]}}}
-        return _stop(name, cause, entry)
+        return _stop(name, cause, Remedy("Convert", entry))
     scale, offset = conversion(reading.variable, units[0], reading.variable, units[1])
-    own = _own_name(patients.dataset, name)
-    if own in source.cohort.match and source.cohort.match[own].converts:
-        return _stop(name, cause, advice=Message("Correct its {scale:key} under {matches}.", matches=matches))
-    entry = {"match": {own: {"to": name, "scale": scale} | ({"offset": offset} if offset else {})}}
-    return _stop(name, cause, entry, "source.cohort")
+    return _stop(name, cause, *_rescale(patients.dataset, name, scale, offset, "Convert"))
+
+
+def _rescale(borrowed: Dataset, name: str, scale: float, offset: float, label: str = "") -> list[Remedy]:
+    """The answer that converts the source's values, on top of what its match does. Recoded values cannot be."""
+    own = _own_name(borrowed, name)
+    match = borrowed.cohort.match.get(own, Match(to=name))
+    keys = {"match": {own: match.followed_by(scale, offset)}}
+    label = label or f"Convert the source's: {formula(scale, offset)}"
+    return [] if match.values else [Remedy(label, keys, table="source.cohort")]
+
+
+def _recode(borrowed: Dataset, name: str, theirs: list[str], ours: list[str], numeric: bool) -> list[Remedy]:
+    """The answers that give the source's codes the target's. New codes cannot follow an earlier recoding."""
+    own = _own_name(borrowed, name)
+    match = borrowed.cohort.match.get(own, Match(to=name))
+    if match.values or match.converts:
+        return []
+    return recoding_answers(own, theirs, name, ours, numeric, "source.cohort")
 
 
 def _own_name(borrowed: Dataset, name: str) -> str:
@@ -159,15 +184,8 @@ def _own_name(borrowed: Dataset, name: str) -> str:
     return matched[0] if matched else borrowed.tables.find(name)
 
 
-def _stop(
-    name: str,
-    cause: Message,
-    conversion: dict | None = None,
-    table: StudyTable = "cohort",
-    advice: Message | None = None,
-) -> Issue:
-    convert = [Remedy("Convert", conversion, table=table)] if conversion else []
-    return Issue("mismatch", cause, (name,), (*convert, leave_out(name), trust(name)), advice or Message())
+def _stop(name: str, cause: Message, *conversions: Remedy, advice: Message | None = None) -> Issue:
+    return Issue("mismatch", cause, (name,), (*conversions, leave_out(name), trust(name)), advice or Message())
 
 
 def other_codes(borrowed: Dataset, source: Tables, target: Tables, matches: Section) -> Iterator[Issue]:
@@ -175,7 +193,7 @@ def other_codes(borrowed: Dataset, source: Tables, target: Tables, matches: Sect
     advice = Message("If they mean the same, give the source's {values:key} under {matches}.", matches=matches)
     for name in filter(set(source.variables).__contains__, target.variables):
         numeric = source.is_numeric(name), target.is_numeric(name)
-        if all(numeric) and (name not in source.stays or source.stays[name].nunique() != 2):
+        if all(numeric) and (name not in source.stays or source.stays[name].nunique() > _MOST_GRADES):
             continue
         theirs, ours = (categories(tables, name) for tables in (source, target))
         if not (theirs and ours):
@@ -184,20 +202,33 @@ def other_codes(borrowed: Dataset, source: Tables, target: Tables, matches: Sect
         evidence = Message(
             "The source has values such as {source}, and the target {target}.", source=examples[0], target=examples[1]
         )
+        answers = _recode(borrowed, name, theirs, ours, numeric[1])
         if numeric[0] != numeric[1]:
             kinds = ["numbers" if each else "categories" for each in numeric]
             template = "{name} holds {theirs} in the source but {ours} in the target, so nothing carries over."
             cause = Message(template, evidence, name=Column(name), theirs=kinds[0], ours=kinds[1])
             if numeric[1] and (values := _typical_of_bands(theirs, target.numbers(name))):
                 entry = {"match": {_own_name(borrowed, name): {"to": name, "values": values}}}
-                yield _stop(name, cause, entry, "source.cohort")
+                yield _stop(name, cause, Remedy("Convert", entry, table="source.cohort"))
             else:
-                yield _stop(name, cause, advice=advice)
-        elif (len(ours) == 2 and theirs != ours) if all(numeric) else not set(theirs) & set(ours):
+                yield _stop(name, cause, *answers, advice=advice)
+        elif _in_other_codes(theirs, ours):
             cause = Message("Source and target use different values for {name}.", evidence, name=Column(name))
-            finding = _stop(name, cause, advice=advice)
+            finding = _stop(name, cause, *answers, advice=advice)
             # Wards and the like have names of their own in each hospital.
             yield replace(finding, stops=len(theirs) == len(ours) > 1)
+
+
+def _in_other_codes(theirs: list[str], ours: list[str]) -> bool:
+    """Whether two columns share no word, have a flag in two ways, or have the same grades from 0 and from 1."""
+    if not recoded(ours, theirs):
+        return False
+    if len(theirs) == len(ours) == 2:
+        return True
+    if not all(map(is_number, [*theirs, *ours])):
+        return not set(theirs) & set(ours)
+    ends = {min(map(float, codes)) for codes in (theirs, ours)}
+    return len(theirs) == len(ours) and ends == {0, 1}
 
 
 def _typical_of_bands(bands: list[str], numbers: np.ndarray) -> dict[str, float]:
@@ -225,7 +256,10 @@ def unconfirmed_matches(
     used = set(source.variables)
     unused = set(cohort.predictors(tables)) - set(cohort.match) - used
     wanted = expected(target.predictors(set(target.variables) - used))
-    proposed = propose(tables.predictors(unused), wanted).matches
+    proposal = propose(tables.predictors(unused), wanted)
+    for own, name in proposal.uncoded.items():
+        yield _what_codes_mean(own, categories(tables, own), name, categories(target, name), target.is_numeric(name))
+    proposed = proposal.matches
     renamed = {name: match for name, match in proposed.items() if name.casefold() != match.to.casefold()}
     if renamed:
         cause = Message(
@@ -239,6 +273,19 @@ def unconfirmed_matches(
             "To confirm, add under {matches}:\n    {lines}", matches=matches, lines=Value("\n    ".join(lines))
         )
         yield Issue("unconfirmed-match", cause, advice=advice, stops=False)
+
+
+def _what_codes_mean(own: str, theirs: list[str], name: str, ours: list[str], numeric: bool) -> Issue:
+    cause = Message(
+        "The source has {name} as {own}, coded {source}, and the target codes it {target}. What do its codes mean?",
+        name=Column(name),
+        own=Column(own),
+        source=Listing(map(Value, theirs)),
+        target=Listing(map(Value, ours)),
+    )
+    without = Remedy("Leave it out of the source", {"ignore": [own]}, table="source.cohort")
+    answers = recoding_answers(own, theirs, name, ours, numeric, "source.cohort")
+    return Issue("mismatch", cause, (name,), (*answers, without))
 
 
 def reversed_outcomes(source: Dataset, target: Dataset) -> Iterator[Issue]:

@@ -25,7 +25,7 @@ from cts_core.checks.comparison import (
     round_conversion,
 )
 from cts_core.checks.profile import Profile
-from cts_core.data.matching import as_values, in_words, is_number, join_units, recodings
+from cts_core.data.matching import as_values, formula, in_words, is_number, join_units, recodings
 from cts_core.data.outcomes import spelling
 from cts_core.data.periods import in_order
 from cts_core.data.units import VariableUnit, known_units
@@ -241,7 +241,7 @@ def _conversion(
 def _step(entry: Mapping[str, Any]) -> str:
     if "unit" in entry:
         return f"from {entry['unit']} to {entry['to']}"
-    return f"× {entry['scale']:.3g}" + (f" {entry['offset']:+.3g}" if "offset" in entry else "")
+    return formula(entry["scale"], entry.get("offset", 0.0))
 
 
 def _spelt(values: np.ndarray) -> list[str]:

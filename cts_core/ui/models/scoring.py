@@ -8,13 +8,15 @@ from typing import Any
 import streamlit as st
 
 from cts_core.data.dictionary import dictionary
+from cts_core.data.matching import around
 from cts_core.errors import InputError
 from cts_core.io.format import Ambiguous
 from cts_core.issues import Issue, Remedy
 from cts_core.messages import Count, Message, Value
 from cts_core.models.card import Card
+from cts_core.models.checks import known_codes
 from cts_core.models.model import Model
-from cts_core.models.refusal import Misfit, do_without
+from cts_core.models.refusal import Misfit, beyond_range, do_without
 from cts_core.models.scoring import Predictions
 from cts_core.outcomes.links import Link
 from cts_core.report import models as exhibits
@@ -49,7 +51,7 @@ def scoring_panel(model: Model) -> None:
         st.markdown("**These patients do not fit the model as they stand, so none was scored.**")
         show_issues(misfit.issues, "misfit", partial(give, answers))
         with st.expander("Match a column, or change its unit or codes", expanded=True):
-            mapping_form(model.card, misfit.names, misfit.columns, answers)
+            mapping_form(model.card, misfit.names, misfit.columns, misfit.typical, answers)
         return
 
     if (scored.table["problem"] != "").any():
@@ -60,7 +62,7 @@ def scoring_panel(model: Model) -> None:
     with st.expander("How the files were read"):
         renamed = [f"“{own}” is read as “{name}”." for name, own in scored.names.items() if own != name]
         bullets([*scored.notes, *renamed, "Every other value is taken to be in the unit on the model's card."])
-        mapping_form(model.card, scored.names, scored.columns, answers)
+        mapping_form(model.card, scored.names, scored.columns, scored.typical, answers)
 
 
 def _unscored(scored: Predictions) -> Issue:
@@ -81,7 +83,8 @@ def _unscored(scored: Predictions) -> Issue:
         count=Count(reasons.sum()),
         total=Count(len(scored.table)),
     )
-    return Issue("unscored", cause, remedies=tuple(map(do_without, scored.gaps[:_MAX_GAPS])))
+    remedies = [*map(beyond_range, scored.beyond), *map(do_without, scored.gaps)]
+    return Issue("unscored", cause, remedies=tuple(remedies[:_MAX_GAPS]))
 
 
 def _scored(model: Model, uploads: list[Any], answers: dict[str, Any], key: tuple[str, ...]) -> Predictions:
@@ -124,8 +127,12 @@ def give(answers: dict[str, Any], _: Issue, remedy: Remedy) -> None:
     answers.update(remedy.merged(answers))
 
 
-def mapping_form(card: Card, names: dict[str, str], columns: dict[str, list[str]], answers: dict[str, Any]) -> None:
-    """`names` has the column that each of the model's variables is read from now, and `columns` their few values."""
+def mapping_form(
+    card: Card, names: dict[str, str], columns: dict[str, list[str]], typical: dict[str, str], answers: dict[str, Any]
+) -> None:
+    """`names` has the column that each of the model's variables is read from now, and `columns` their few values.
+
+    `typical` has each column's usual values, which are shown beside the model's."""
     first, second, third = st.columns(3)
     variables = sorted(card.codebook.columns, key=lambda name: name in names)
     name = first.selectbox("The model's variable", variables, None)
@@ -135,6 +142,9 @@ def mapping_form(card: Card, names: dict[str, str], columns: dict[str, list[str]
     column = second.selectbox("is my column", own, own.index(names[name]) if names.get(name) in own else None, key=name)
     if column is None:
         return
+    trained = ", ".join(known_codes(card, name)) or (profile.quartiles and around(profile.quartiles, entry.unit))
+    first.caption(literal(f"In training: {trained or entry.unit or 'no unit is known'}"))
+    second.caption(literal(f"In your file: {typical.get(column, 'no values')}"))
     match: dict[str, Any] = {"to": name}
     unit, key = None, f"map:{name}:{column}"
     if (levels := entry.categories or profile.codes) and columns[column]:
@@ -151,7 +161,8 @@ def mapping_form(card: Card, names: dict[str, str], columns: dict[str, list[str]
     def apply() -> None:
         others = {old: each for old, each in answers.get("match", {}).items() if each["to"] != name}
         answers["match"] = others | {column: match}
+        # The model's own unit is only the field's default, so the values are still compared.
         stated = {old: each for old, each in answers.get("units", {}).items() if old != column}
-        answers["units"] = stated | ({column: unit} if unit else {})
+        answers["units"] = stated | ({column: unit} if unit and unit != entry.unit else {})
 
     st.button("Use this match", type="primary", on_click=apply)

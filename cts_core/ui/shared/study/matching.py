@@ -1,12 +1,17 @@
 """Confirming how a source cohort's columns and units correspond to the target's."""
 
+import numpy as np
 import pandas as pd
 import streamlit as st
 
+from cts_core.checks.comparison import SAME_HOSPITAL, UNKNOWN_UNIT, rescaling, round_conversion
+from cts_core.checks.profile import Profile
 from cts_core.data.cohort import Cohort
-from cts_core.data.matching import categories, expected, propose
+from cts_core.data.dictionary import conversion
+from cts_core.data.matching import categories, expected, formula, propose, typical_values
 from cts_core.data.recoding import Match
 from cts_core.data.tables import Tables
+from cts_core.data.units import OTHER, known_units
 from cts_core.messages import Column, Listing, Message
 from cts_core.ui.shared.choices import recall, remember
 from cts_core.ui.shared.text import explained, literal
@@ -45,6 +50,8 @@ def matching_form(source: Cohort, source_tables: Tables, target: Cohort, target_
             {
                 "In the source": name,
                 "In your cohort": match.to,
+                "Typical there": _typical(theirs, name),
+                "Typical here": _typical(ours, match.to),
                 "Conversion": _conversion(match, theirs.units.get(name), ours.units.get(match.to)),
                 "State": "to confirm" if name in pending else "confirmed",
             }
@@ -53,7 +60,10 @@ def matching_form(source: Cohort, source_tables: Tables, target: Cohort, target_
         ]
         if rows:
             table(pd.DataFrame(rows))
-        if lacking := proposal.missing:
+        if uncoded := list(proposal.uncoded.values()):
+            template = "In the source under other codes: {names}. You will be asked what they mean."
+            st.caption(literal(Message(template, names=Listing(map(Column, uncoded)))))
+        if lacking := [name for name in proposal.missing if name not in uncoded]:
             template = "Not found in the source: {names}. You can match them yourself below."
             st.caption(literal(Message(template, names=Listing(map(Column, lacking), most=20))))
         if pending:
@@ -89,8 +99,35 @@ def _conversion(match: Match, unit: str | None, to_unit: str | None) -> str:
         return ", ".join(f"{old} → {new}" for old, new in match.values.items())
     if not match.converts:
         return ""
-    formula = f"× {match.scale:.4g}" + (f" {match.offset:+.4g}" if match.offset else "")
-    return f"{unit} → {to_unit} ({formula})" if unit and to_unit else formula
+    steps = formula(match.scale, match.offset)
+    return f"{unit} → {to_unit} ({steps})" if unit and to_unit else steps
+
+
+def _typical(tables: Tables, name: str) -> str:
+    unit = tables.units.get(name)
+    return typical_values(tables, name, None if unit == OTHER else unit)
+
+
+def _known_conversion(theirs: Tables, name: str, ours: Tables, to: str) -> tuple[float, float]:
+    """The scale and offset between two columns of one quantity, if both their units are known."""
+    one, other = known_units(theirs).get(name), known_units(ours).get(to)
+    if one and one.unit and other and other.unit and one.variable.quantity == other.variable.quantity:
+        return conversion(one.variable, one.unit, other.variable, other.unit)
+    return 1.0, 0.0
+
+
+def _compare(theirs: np.ndarray, ours: np.ndarray, match: Match) -> None:
+    """Say what the match makes of the source's numbers, and warn if that is not the target's scale."""
+    if not (len(theirs) and len(ours)):
+        return
+    converted = theirs * match.scale + match.offset
+    medians = f"The source's median would be {np.median(converted):.4g}, and yours is {np.median(ours):.4g}."
+    if not rescaling(Profile.of(ours), Profile.of(converted), UNKNOWN_UNIT):
+        st.caption(medians)
+        return
+    line = round_conversion(np.median(theirs), np.median(ours), SAME_HOSPITAL)
+    hint = f" {formula(*line)} would bring them together." if line else ""
+    st.warning(literal(f"{medians} Are they in different units?{hint}"), icon=":material/help:")
 
 
 def _own_match(theirs: Tables, ours: Tables, key: str) -> dict[str, Match]:
@@ -99,6 +136,8 @@ def _own_match(theirs: Tables, ours: Tables, key: str) -> dict[str, Match]:
     to = second.selectbox("In your cohort", ours.variables, None, key=f"{key}:to")
     if name is None or to is None:
         return {}
+    first.caption(literal(f"Typical: {_typical(theirs, name)}"))
+    second.caption(literal(f"Typical: {_typical(ours, to)}"))
     old, new, pair = categories(theirs, name), categories(ours, to), f"{key}:{name}:{to}"
     if max(len(old), len(new)) <= 12:
         chosen = {value: st.selectbox(literal(f"{value} becomes"), new, None, key=f"{pair}:{value}") for value in old}
@@ -108,9 +147,12 @@ def _own_match(theirs: Tables, ours: Tables, key: str) -> dict[str, Match]:
         st.caption("One holds numbers and the other text, so they cannot be matched.")
         return {}
     else:
-        scale = first.number_input("Multiply by", value=1.0, format="%g", disabled=not numeric, key=f"{pair}:scale")
-        offset = second.number_input("then add", value=0.0, format="%g", disabled=not numeric, key=f"{pair}:offset")
+        scale, offset = _known_conversion(theirs, name, ours, to)
+        scale = first.number_input("Multiply by", value=scale, format="%g", disabled=not numeric, key=f"{pair}:scale")
+        offset = second.number_input("then add", value=offset, format="%g", disabled=not numeric, key=f"{pair}:offset")
         match, ready = Match(to=to, scale=scale, offset=offset), scale != 0
+        if numeric:
+            _compare(theirs.numbers(name), ours.numbers(to), match)
     if (name in theirs.stays) != (to in ours.stays):
         match = match.with_(series=to not in ours.stays)
     return {name: match.confirmed()} if st.button("Add this match", disabled=not ready, key=f"{key}:add") else {}

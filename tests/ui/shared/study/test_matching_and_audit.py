@@ -56,6 +56,15 @@ def test_matches_are_proposed_and_confirmed(two_cohorts):
     assert found == {"creatinine": ("creatinine", 88.4), "hr": ("Puls", 1), "x": ("z", 1)}
 
 
+def test_a_match_made_by_hand_is_compared_before_it_is_added(two_cohorts):
+    form = Form(_matching, cohort=two_cohorts[0], target=two_cohorts[1])
+    form.set("In the source", "x")
+    form.set("In your cohort", "Puls")
+    assert len(form.app.warning) == 1
+    form.set("Multiply by", 85.0)
+    assert not form.app.warning
+
+
 def test_a_rejected_match_does_not_count_and_each_decision_can_be_undone(two_cohorts):
     form = Form(_matching, cohort=two_cohorts[0], target=two_cohorts[1])
     form.set("Wrong matches, if any", ["creatinine"])
