@@ -78,6 +78,7 @@
     #block(fill: tint, inset: 10pt, width: 100%, radius: 3pt, spacing: 0.9em)[
       #text(14pt, fill: ink, strong(part.advice))
       #if part.remark != "" { block(above: 0.75em, part.remark) }
+      #for premise in part.premises { block(above: 0.75em, premise) }
     ]
     #if part.figures != () { key-figures(part.figures) }
   ],

@@ -18,6 +18,9 @@ def add(commands: Any) -> None:
     parser.add_argument("study", type=Path, help="the study file (TOML)")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder for the results")
     parser.add_argument("--methods", metavar="A,B", help="use these methods instead of the file's list")
+    parser.add_argument(
+        "--without", action="append", metavar="COLUMN", help="leave this predictor out; give it again for another"
+    )
     parser.add_argument("--threshold", type=float, metavar="RISK", help="alert from this risk on, such as 0.2 for 20%%")
     parser.add_argument(
         "--replace", action="store_true", help="replace the finished results in DIR, instead of adding to them"
@@ -66,7 +69,8 @@ def handle(options: argparse.Namespace) -> int:
         print(f"Cancelled. {kept}The same command resumes the study.")
         return 1
     print(*results.manifest.read_back, sep="\n", file=sys.stderr)
-    for note in [*results.manifest.notes, *(finding.message for finding in results.manifest.findings)]:
+    warnings = [finding.message for finding in results.manifest.findings if not finding.assumed]
+    for note in [*results.manifest.notes, *warnings]:  # The answer states what is assumed.
         print(f"Note: {note}", file=sys.stderr)
     task = task_of(results.study)
     problems = task.impossible_fits(results)
@@ -84,6 +88,7 @@ def handle(options: argparse.Namespace) -> int:
 
 def _run(options: argparse.Namespace, progress: Any = None) -> Any:
     from cts_core.runner import run
+    from cts_core.studies.audit import require_predictors
     from cts_core.studies.study import Study
     from cts_core.tasks import task_of
 
@@ -92,6 +97,9 @@ def _run(options: argparse.Namespace, progress: Any = None) -> Any:
         if not (names := options.methods.replace(",", " ").split()):
             raise InputError("--methods is empty. Name at least one method, as in --methods da,linear.")
         study = study.with_(methods=names)
+    if options.without:
+        require_predictors(study)  # Leaving one column out must not vouch for all the others.
+        study = study.without(*options.without)
     borrows = any(study.method(name).role == "borrowed" for name in study.methods)
     if options.fail_on_alarm and not (borrows and task_of(study).raises_alarms):
         raise InputError(

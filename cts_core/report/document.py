@@ -12,6 +12,7 @@ import typst
 from cts_core.data.disclosure import HIDDEN, LARGEST_HIDDEN
 from cts_core.report.exhibit import NOT_ESTIMABLE, Exhibit
 from cts_core.storage import ASSETS
+from cts_core.studies.results.conclusion import Conclusion
 
 Block = dict[str, Any]
 _NUMBER = re.compile(rf"[−\d<>*][^.]*(?:\.\d[^.]*)*|(?:over|under|between) [-\d].*|{NOT_ESTIMABLE}|")
@@ -42,9 +43,16 @@ def code(text: str) -> Block:
     return {"kind": "code", "text": text}
 
 
-def answer(question: str, advice: str, remark: str, figures: Iterable[tuple[str, str, str]]) -> Block:
-    """Each of the key `figures` is a label, a value and a note on how to read it."""
-    return {"kind": "answer", "question": question, "advice": advice, "remark": remark, "figures": list(figures)}
+def answer(conclusion: Conclusion) -> Block:
+    """All of a conclusion but its reasons."""
+    return {
+        "kind": "answer",
+        "question": conclusion.question,
+        "advice": conclusion.headline,
+        "remark": conclusion.remark,
+        "premises": list(conclusion.premises),
+        "figures": list(conclusion.figures),
+    }
 
 
 def new_page() -> Block:

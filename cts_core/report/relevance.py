@@ -10,6 +10,7 @@ from cts_core.models.relevance import LEADING, SHUFFLING, WEIGHTS
 from cts_core.report import style
 from cts_core.report.exhibit import Exhibit, percent
 from cts_core.studies.results import Reportable
+from cts_core.studies.results.premises import most_relevant
 from cts_core.wording import joined
 
 _ROWS = 25
@@ -172,8 +173,7 @@ def _rows(results: Reportable, name: str, outcome: str | None = None, method: st
 
 
 def _most_relevant(results: Reportable, outcome: str, method: str) -> list[str]:
-    rows = _rows(results, "variables", outcome, method)
-    return rows.loc[rows["relevance"] >= 0.2, "variable"].head(3).tolist()
+    return most_relevant(_rows(results, "variables", outcome, method))
 
 
 def _steadiness(stability: float) -> str:

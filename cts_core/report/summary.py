@@ -17,7 +17,7 @@ from cts_core.report.layout import IN_FULL, Layout
 from cts_core.report.selection import Choices
 from cts_core.studies.results import Reportable
 from cts_core.studies.results.conclusion import WHY
-from cts_core.tasks import Task
+from cts_core.tasks import Conclusion, Task
 
 ON_FIRST_PAGE = 18
 """The most outcomes whose verdicts fit on the first page."""
@@ -78,9 +78,11 @@ class Summary:
         results, gains = self.results, comparisons.verdicts(self.results)
         rows = gains.table.drop(columns=["Verdict", "Comparison"]).dropna(axis=1, how="all")
         conclusions = [self.task.conclusion(results, outcome) for outcome in results.outcomes]
-        rows.insert(1, "Advice", [f"{conclusion.headline} {conclusion.remark}" for conclusion in conclusions])
+        rows.insert(1, "Advice", list(map(_in_a_cell, conclusions)))
         rows.insert(2, "Score", list(map(self._score, results.outcomes)))
         caption = "The score is that of the advised method, or of the one that came nearest, with its 95% interval."
+        if any(conclusion.predictors for conclusion in conclusions):
+            caption += " Each predictor that a result rests on must be known when the prediction is made."
         return replace(gains, table=rows, caption=f"{caption} {gains.caption}" if "Gain" in rows else caption)
 
     def _score(self, outcome: str) -> str:
@@ -88,8 +90,7 @@ class Summary:
         return f"{self.results.metrics(outcome)[metric].label} {figures[0].value}" if figures else ""
 
     def _answer(self, outcome: str) -> Block:
-        conclusion = self.task.conclusion(self.results, outcome)
-        return answer(conclusion.question, conclusion.headline, conclusion.remark, conclusion.figures)
+        return answer(self.task.conclusion(self.results, outcome))
 
     def _leading_option(self, outcome: str) -> Iterator[Block]:
         """The key figures of the verdict among the methods, where the conclusion has others."""
@@ -101,6 +102,8 @@ class Summary:
     def _verdicts(self) -> Iterator[Block]:
         results, scored = self.results, self.chosen.scored
         yield paragraph(account.question(results))
+        conclusions = (self.task.conclusion(results, outcome) for outcome in results.outcomes)
+        yield from map(paragraph, dict.fromkeys(text for each in conclusions for text in each.assumptions))
         verdicts = self.verdicts()
         rest = " The section on performance has the other outcomes." if len(results.outcomes) > ON_FIRST_PAGE else ""
         yield table(replace(verdicts, caption=verdicts.caption + rest, table=verdicts.table[:ON_FIRST_PAGE]))
@@ -132,3 +135,9 @@ class Summary:
         if self.results.kind(outcome).decisions:
             yield from self.layout.show(self.chosen.alerts(outcome, None))
         yield from self.layout.show(*self.task.summary_extras(self.results, outcome))
+
+
+def _in_a_cell(conclusion: Conclusion) -> str:
+    """The advice, its remark and the leading predictors, for a table of many outcomes."""
+    predictors = f"Rests most on {', '.join(conclusion.predictors)}." if conclusion.predictors else ""
+    return " ".join(filter(None, [conclusion.headline, conclusion.remark, predictors]))

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from cts_core.stats.comparisons import BestDifference, best
 from cts_core.stats.estimates import ALPHA, FEW_EVENTS, Estimate
 
@@ -14,7 +16,7 @@ NO_MODEL = ""
 _TIED = 0.4
 """Options count as tied within this share of a negligible gain."""
 
-Obstacle = Literal["few events", "chance", "miscalibrated", "no benefit"]
+Obstacle = Literal["few events", "chance", "miscalibrated", "unchecked", "no benefit"]
 Certainty = Literal["best", "not worse", "open"]
 TransferEffect = Literal["helps", "harms", "does not help", "open"]
 
@@ -46,6 +48,15 @@ class Option:
     benefit_at_threshold: float
     faults: Mapping[str, Interval]
     """The measures of calibration that are off."""
+    calibration_checked: bool = True
+    """Whether each of those measures could be estimated. If not, having no fault shows nothing."""
+
+    @property
+    def unchecked(self) -> list[str]:
+        """The tests that could not be made. A method that lacks one is never advised."""
+        has_benefit = np.isfinite(self.benefit.value) and np.isfinite(self.benefit_at_threshold)
+        made = {"calibration": self.calibration_checked, "benefit": has_benefit}
+        return [test for test, is_made in made.items() if not is_made]
 
 
 @dataclass(frozen=True)
@@ -80,14 +91,19 @@ def choose(options: Mapping[str, Option], negligible: Negligible) -> Choice:
 
     # Other methods take their level from the local patients, so a fault in theirs is a reason to prefer another.
     usable = {name: each for name, each in skilled.items() if not (each.role == "borrowed" and each.faults)}
-    fit = {name: each for name, each in usable.items() if each.benefit_at_threshold > _TIED * negligible.benefit}
+    measured = [name for name, each in options.items() if "benefit" not in each.unchecked]
+    useless = [name for name in measured if options[name].benefit_at_threshold <= _TIED * negligible.benefit]
+    promising = {name: each for name, each in usable.items() if name not in useless}
+    fit = {name: each for name, each in promising.items() if not each.unchecked}
     transfer = _transfer(options, negligible.score)
+    if promising and not fit:
+        return Choice(best({name: scores[name] for name in promising}), "unchecked", None, "open", *transfer)
     unusable = {name: scores[name] for name in skilled if name not in usable}
     if unusable and not fit and all(each.role != "recalibrated" for each in options.values()):
         return Choice(best(unusable), "miscalibrated", None, "open", *transfer)
 
     method = _simplest(fit, negligible) if fit else best({name: benefits[name] for name in usable or skilled})
-    rivals = {name: benefits[name] for name in options if name in usable or name not in skilled}
+    rivals = {name: benefits[name] for name in measured if name in usable or name not in skilled}
     rivals[NO_MODEL] = benefits[method] * 0
     advice = method if fit else NO_MODEL
     advised = {advice: rivals.pop(advice)}

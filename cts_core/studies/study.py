@@ -188,10 +188,10 @@ class Study(Settings):
         They join `ignore`, which also overrules `variables`. An equation or a score still reads its own columns.
 
         Raises:
-            InputError: The study learns nothing, or uses one of the columns otherwise than as a predictor.
+            InputError: The study only tests or recalibrates a finished model, or needs one of the columns.
         """
-        if not (self.trains_a_source or any(self.method(name).learns for name in self.methods)):
-            raise InputError("This study only tests a finished model, from which no predictor can be left out.")
+        if not (self.trains_a_source or any(self.method(name).role in ("local", "adapted") for name in self.methods)):
+            raise InputError("This study uses a finished model, from which no predictor can be left out.")
         reserved = [name for source in self.named_sources.values() for name in source.reserved_columns()]
         reserved += self.target.outcomes
         ignore = list(self.cohort.ignore)

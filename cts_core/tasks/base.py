@@ -16,6 +16,7 @@ from cts_core.studies.design import Design
 from cts_core.studies.results import Reportable, Results
 from cts_core.studies.results.conclusion import Conclusion
 from cts_core.studies.results.stored import remembered
+from cts_core.studies.results.verdict import conclusion_of
 from cts_core.studies.study import Study
 
 
@@ -36,14 +37,7 @@ class Account(NamedTuple):
 @remembered
 def verdict_of(results: Reportable, outcome: str) -> Conclusion:
     """Which of the study's methods to use, or that none is fit for use."""
-    verdict = results.verdict(outcome)
-    return Conclusion(
-        question=verdict.question(),
-        headline=verdict.headline,
-        remark=verdict.remark,
-        figures=tuple(verdict.figures()),
-        reasons=tuple(verdict.sentences()),
-    )
+    return conclusion_of(results.verdict(outcome))
 
 
 class Task(ABC):

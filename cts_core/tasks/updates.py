@@ -1,5 +1,7 @@
 """Is a model ageing, and which update repairs it? Updates learn and are tested period by period."""
 
+from dataclasses import replace
+
 from cts_core.report.exhibit import Exhibit
 from cts_core.studies import drift
 from cts_core.studies.results import Reportable, Results
@@ -11,6 +13,12 @@ from cts_core.tasks.monitor.over_time import NextStep, OverTime
 
 class CompareUpdates(OverTime, Compare):
     without_comparison = "No update is advised until the data have been checked. The scores are below."
+
+    def conclusion(self, results: Reportable, outcome: str) -> Conclusion:
+        """Where it advises an update, it also says what that rests on."""
+        conclusion = super().conclusion(results, outcome)
+        comparison = self.comparison(results, outcome)
+        return replace(conclusion, predictors=comparison.predictors) if comparison else conclusion
 
     def comparison(self, results: Reportable, outcome: str) -> Conclusion | None:
         """The verdict is the advice, unless the data must be mended first. No update repairs a faulty feed."""

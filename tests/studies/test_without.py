@@ -29,7 +29,9 @@ def test_leaving_out_the_only_variable_lets_no_other_column_in(tmp_path):
         design(study_of(tmp_path, {"variables": ["age"]}).without("age"))
 
 
-@pytest.mark.parametrize(("methods", "column"), [(["as-is"], "age"), (["auto"], "risk"), (["auto"], "died")])
+@pytest.mark.parametrize(
+    ("methods", "column"), [(["as-is", "recalibrated"], "age"), (["auto"], "risk"), (["auto"], "died")]
+)
 def test_a_column_that_would_stay_in_use_is_refused(tmp_path, methods, column):
     study = study_of(tmp_path, {"ignore": []}, methods=methods, source={"score": "risk"})
     with pytest.raises(InputError):

@@ -8,6 +8,8 @@ import pytest
 
 from cts_core import Results, Study, run
 from cts_core.cli import main
+from cts_core.issues import Issue
+from cts_core.messages import Count, Message, Value
 from cts_core.report.pdf import compose
 from cts_core.studies.drift.monitor import check_unchanged_models
 from cts_core.studies.study import Reporting
@@ -64,11 +66,24 @@ def test_the_command_and_the_report_give_the_tasks_conclusion(tmp_path, capsys, 
     assert comparison is None or comparison.headline == conclusion.headline
     printed = capsys.readouterr().out
     assert all(text in printed for text in (conclusion.headline, conclusion.remark, *conclusion.reasons))
+    assert conclusion.reliance in printed
     first = compose(results, Reporting(sections=["summary"], suppress_small_counts=False))["summary"][0]
     assert first["advice"] == conclusion.headline
     assert first["remark"] == conclusion.remark
+    assert first["premises"] == list(conclusion.premises)
     assert first["figures"] == list(conclusion.figures)
     assert (results.folder / "alarms.csv").exists() == task.raises_alarms
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", STUDIES)
+def test_the_command_and_the_report_state_an_assumption_once(tmp_path, capsys, monkeypatch, name):
+    cause = Message("Assumed of {stays} stays.", "Their median is {median}.", stays=Count(123), median=Value(4.56))
+    monkeypatch.setattr("cts_core.review.audit", lambda plan: [Issue("any", cause, stops=False, assumed=True)])
+    results = run_command(study_for(name, tmp_path), tmp_path)
+    assert "".join(capsys.readouterr()).count("Assumed of 123 stays.") == 1
+    first = compose(results, Reporting(sections=["summary"]))["summary"][0]
+    assert first["premises"][0] == "Caution: Assumed of about 120 stays."
 
 
 def test_no_update_is_advised_while_the_feed_is_faulty(tmp_path):

@@ -5,7 +5,12 @@ import random
 import pytest
 
 from cts_core import Results, Study, run
+from cts_core.issues import Issue
+from cts_core.messages import Message
+from cts_core.studies.results.verdict import conclusion_of
 from cts_core.workspace import jobs, store
+from tests.studies.results.test_premises import with_findings, with_second_outcome
+from tests.tasks.test_contract import study_for
 from tests.ui.cohort_page import GLUCOSE, CohortPage, ward
 from tests.ui.train_page import keep, start
 from tests.ui.widgets import choose, find, plain, press, words
@@ -256,3 +261,24 @@ def test_random_edits_reloads_and_cancels_lose_nothing(open_page, training, seed
     for _ in range(10):
         workspace.step()
         workspace.check()
+
+
+@pytest.mark.slow
+def test_one_click_repeats_a_study_without_a_predictor_that_it_rests_on(open_page, tmp_path):
+    first = store.start_run(with_second_outcome(tmp_path), "Ward")
+    results = Results(first.folder)
+    page = open_page("3_Compare.py")
+    assert conclusion_of(results.verdict()).reliance in words(page)
+    press(page, "Repeat without relapse")
+    again = store.runs()[0]
+    assert (again.name, again.study.cohort.ignore) == ("Ward, without relapse", ["relapse"])
+    assert find(page.selectbox, "Study").value == again.key
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("task", ["Validate", "Monitor", "CompareUpdates"])
+def test_every_page_with_the_answer_states_what_is_assumed(open_page, tmp_path, task):
+    stored = store.start_run(study_for(task, tmp_path))
+    with_findings(Results(stored.folder), Issue("any", Message("All were followed."), stops=False, assumed=True))
+    for file in ["app.py", "3_Compare.py", *(["4_Drift.py"] if task != "Validate" else [])]:
+        assert "Caution: All were followed." in words(open_page(file)), file

@@ -42,6 +42,8 @@ class PublicVerdict:
 
     headline: Message
     remark: Message
+    assumptions: tuple[Message, ...]
+    predictors: list[str]
     choice: Choice | None
     _question: Message
     _figures: list[KeyFigure]
@@ -50,12 +52,15 @@ class PublicVerdict:
     @classmethod
     def of(cls, exact: Verdict, wording: PublicWording) -> Self:
         question = wording.fixed(exact.question(partial(impersonal, exact.run.study)))
+        assumptions = tuple(map(wording.fixed, exact.assumptions))
         if scores.has_hidden_count(exact.tested):
             headline = Message("Too few patients or events to show a score.")
-            return cls(headline, Message(), None, question, [], [_WITHOUT_SCORES])
+            return cls(headline, Message(), assumptions, [], None, question, [], [_WITHOUT_SCORES])
         return cls(
             wording.fixed(exact.headline),
             wording.fixed(exact.remark),
+            assumptions,
+            exact.predictors,
             exact.choice,
             question,
             [figure.worded(wording) for figure in exact.figures()],

@@ -1,37 +1,19 @@
 """Every table that follows from a run's predictions."""
 
 from abc import abstractmethod
-from typing import Protocol
 
 import pandas as pd
 
-from cts_core.messages import Message
-from cts_core.stats.choice import Choice
 from cts_core.studies.results import clinical, papers, scores, sites
 from cts_core.studies.results.columns import INTERVAL
-from cts_core.studies.results.conclusion import KeyFigure
 from cts_core.studies.results.papers import NOT_FOR_DECISIONS
 from cts_core.studies.results.record import Record
 from cts_core.studies.results.selection import Methods
 from cts_core.studies.results.transfer import Worth
-from cts_core.studies.results.verdict import Verdict, verdict_on
+from cts_core.studies.results.verdict import StatedVerdict, Verdict, verdict_on
 from cts_core.studies.results.view import Period, RunView
 
 __all__ = ["INTERVAL", "NOT_FOR_DECISIONS", "Methods", "Reportable", "Results"]
-
-
-class StatedVerdict(Protocol):
-    """What an exhibit may use of a `Verdict`."""
-
-    @property
-    def headline(self) -> Message: ...
-    @property
-    def remark(self) -> Message: ...
-    @property
-    def choice(self) -> Choice | None: ...
-    def question(self) -> Message: ...
-    def figures(self) -> list[KeyFigure]: ...
-    def sentences(self) -> list[Message]: ...
 
 
 class Reportable(RunView):

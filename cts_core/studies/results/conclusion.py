@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from cts_core.messages import Message, Wording
+from cts_core.messages import Column, Listing, Message, Wording
 
 WHY = "Why, and how sure"
 
@@ -32,6 +32,29 @@ class Conclusion:
     """Why, and how sure it is."""
     status: str = ""
     """Where the answer is about an unchanged model over time, its status, such as "risks off"."""
+    assumptions: tuple[Message, ...] = ()
+    """What the study assumed about the data, and which may not hold."""
+    predictors: tuple[str, ...] = ()
+    """Those that the result rests on most, the chief one first."""
+
+    @property
+    def reliance(self) -> Message:
+        """The sentence that names those predictors; empty without any."""
+        if not self.predictors:
+            return Message()
+        first, *others = map(Column, self.predictors)
+        return Message(
+            "The result rests most on {first:bare}",
+            ", then {others:bare}. Each" if others else ". It",
+            "must be known when the prediction is made.",
+            first=first,
+            others=Listing(others, last="and"),
+        )
+
+    @property
+    def premises(self) -> tuple[Message, ...]:
+        """What the answer takes for granted. Every medium shows it in plain sight, after the remark."""
+        return tuple(filter(None, [*self.assumptions, self.reliance]))
 
     def worded(self, wording: Wording) -> Self:
         return type(self)(
@@ -41,11 +64,13 @@ class Conclusion:
             figures=tuple(figure.worded(wording) for figure in self.figures),
             reasons=tuple(map(wording.fixed, self.reasons)),
             status=self.status,
+            assumptions=tuple(map(wording.fixed, self.assumptions)),
+            predictors=self.predictors,
         )
 
     def __str__(self) -> str:
-        """The advice, the question, the key figures, then why."""
-        lines = [f"{self.headline} {self.remark}".strip(), f"{self.question}."]
+        """The advice, its premises, the question, the key figures, then why."""
+        lines = [f"{self.headline} {self.remark}".strip(), *self.premises, f"{self.question}."]
         lines += [f"  {label}: {value}. {note}." for label, value, note in self.figures]
         if self.reasons:
             lines.append(f"{WHY}:")

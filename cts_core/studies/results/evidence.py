@@ -1,5 +1,6 @@
 """What a run shows for one outcome and one amount of local data, as values. `Verdict` puts them into words."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Literal
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from cts_core.data.disclosure import PublicWording
 from cts_core.evaluation import options
+from cts_core.evaluation.scoring import HeldOut, Scores
 from cts_core.messages import Message
 from cts_core.protocols.base import ENOUGH_TO_TEST
 from cts_core.rounding import significant
@@ -18,7 +20,11 @@ from cts_core.studies.results.transfer import ByMethod, LearningCurves, Worth
 
 Advice = Literal["as-is", "recalibrate", "adapt", "local", "none", "undecided"]
 _ANSWERS: dict[str, Advice] = {"borrowed": "as-is", "recalibrated": "recalibrate", "adapted": "adapt", "local": "local"}
-_WITHOUT_METHOD: dict[str, Advice] = {"few events": "undecided", "miscalibrated": "recalibrate"}
+_WITHOUT_METHOD: dict[str, Advice] = {
+    "few events": "undecided",
+    "unchecked": "undecided",
+    "miscalibrated": "recalibrate",
+}
 
 
 class Evidence(Selection):
@@ -34,8 +40,29 @@ class Evidence(Selection):
         for method in self._scores(self.fraction):
             scores = self.scored(method)
             if scores and (held := self.held_out(method)):
-                found[method] = options.option(self.run.scorer, held, scores, self.run.role(method), self.threshold)
+                found[method] = self._option(method, held, scores)
         return found
+
+    def _option(self, method: str, held: HeldOut, scores: Scores) -> Option:
+        scorer = self.run.scorer
+        role = self.run.role(method)
+        option = options.option(scorer, held, scores, role, self.threshold)
+        lacking = self._unestimated(scores)
+        if lacking and len(self.periods) > 1:
+            # One small period without a slope leaves the mean without one. All their rows together can still be judged.
+            together = scorer.score(held)
+            faults = options.option(scorer, held, together, role, self.threshold).faults
+            option = replace(
+                option, faults={**option.faults, **{name: faults[name] for name in lacking if name in faults}}
+            )
+            lacking = [name for name in self._unestimated(together) if name in lacking]
+        return replace(option, calibration_checked=not lacking)
+
+    def _unestimated(self, scores: Scores) -> list[str]:
+        """The measures by which calibration is judged that have no estimate or no interval."""
+        estimates = scores.by_metric(self.kind.metrics)
+        judged = [name for name in self.kind.calibration_metrics if name in (*options.CALIBRATED, "bias")]
+        return [name for name in judged if not np.isfinite(estimates[name].interval()).all()]
 
     @cached_property
     def negligible(self) -> Negligible:

@@ -85,6 +85,11 @@ class Phrases:
             high=high,
         )
 
+    def unchecked(self, method: str) -> Message:
+        """Such as "the calibration of “X” could not be estimated"."""
+        tests = Listing(self.evidence.options[method].unchecked, last="and")
+        return Message("the {tests} of {method} could not be estimated", tests=tests, method=self.name(method))
+
     def faults(self, method: str, measured: bool = False) -> Message:
         """Such as "risks are 40% too high", with the intervals if `measured`; empty if calibration is acceptable."""
         kind = self.evidence.kind

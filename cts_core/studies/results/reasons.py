@@ -63,7 +63,7 @@ def _performance(say: Phrases, choice: Choice) -> Iterator[Message]:
     )
     if choice.obstacle == "chance" and evidence.kind.chance and low > evidence.kind.chance:
         yield Message("As the best of several methods, it may be this far above chance by luck.")
-    if choice.obstacle != "few events":
+    if choice.obstacle != "few events" and "benefit" not in evidence.options[choice.method].unchecked:
         gain = evidence.options[choice.method].benefit
         low_gain, high_gain = (say.benefit(float(end)) for end in gain.interval())
         yield Message(
@@ -88,6 +88,11 @@ def _calibration(say: Phrases, choice: Choice) -> Iterator[Message]:
             yield Message("With {method}, the {faults}.", method=say.name(method), faults=faults)
     if borrowed and "recalibrated" not in map(evidence.run.role, evidence.run.methods):
         yield Message("Recalibration can mend that. To test it, add the method “recalibrated” to the study.")
+    for method, option in evidence.options.items():
+        if option.unchecked and method != choice.method:
+            yield Message("{why:capital}, so it cannot be advised.", why=say.unchecked(method))
+    if choice.obstacle == "unchecked" and evidence.kind.decisions and evidence.options[choice.method].score.value == 1:
+        yield Message("It ranks every tested patient rightly. Check that no predictor gives the outcome away.")
 
 
 def _certainty(say: Phrases, choice: Choice) -> Iterator[Message]:

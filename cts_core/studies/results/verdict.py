@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Callable
+from typing import Protocol
 
 from cts_core.data.selection import Where
 from cts_core.messages import Listing, Message, Setting
+from cts_core.stats.choice import Choice
+from cts_core.studies.results import premises
 from cts_core.studies.results.conclusion import Conclusion, KeyFigure
 from cts_core.studies.results.evidence import Evidence, latest_periods
 from cts_core.studies.results.figures import key_figures
@@ -29,6 +32,36 @@ _PLACE = re.compile(r"(?i)hospital|site|cent(re|er)|clinic")
 def rows_in_words(where: Where) -> str:
     """For example, "whose ward is A or B"."""
     return joined(f"whose {name} is {joined(map(str, values), 'or')}" for name, values in where.items())
+
+
+class StatedVerdict(Protocol):
+    """What an exhibit may use of a `Verdict`."""
+
+    @property
+    def headline(self) -> Message: ...
+    @property
+    def remark(self) -> Message: ...
+    @property
+    def assumptions(self) -> tuple[Message, ...]: ...
+    @property
+    def predictors(self) -> list[str]: ...
+    @property
+    def choice(self) -> Choice | None: ...
+    def question(self) -> Message: ...
+    def figures(self) -> list[KeyFigure]: ...
+    def sentences(self) -> list[Message]: ...
+
+
+def conclusion_of(verdict: StatedVerdict) -> Conclusion:
+    return Conclusion(
+        question=verdict.question(),
+        headline=verdict.headline,
+        remark=verdict.remark,
+        figures=tuple(verdict.figures()),
+        reasons=tuple(verdict.sentences()),
+        assumptions=verdict.assumptions,
+        predictors=tuple(verdict.predictors),
+    )
 
 
 class Verdict(Evidence):
@@ -65,6 +98,13 @@ class Verdict(Evidence):
             return self._without_scores
         name = say.name(choice.method)
         several_sources = len(self.run.study.named_sources) > 1
+        if self.method and self.options[self.method].faults:
+            return Message(
+                _ACTIONS[self.answer],
+                ": {method} would help, but its {prediction}s need correcting first.",
+                method=name,
+                prediction=self.kind.words.prediction,
+            )
         if self.answer == "as-is" and not self.period and varies(self.run, self.outcome, self.fraction, choice.method):
             return Message(
                 "Use {model} only after checking it at the site: sites differ, and some may need to recalibrate.",
@@ -75,6 +115,8 @@ class Verdict(Evidence):
             return Message(_ACTIONS[self.answer], "." if needs_no_name else ": use {method}.", method=name)
         if choice.obstacle == "few events":
             return Message(_TOO_FEW, scarce=say.scarce)
+        if choice.obstacle == "unchecked":
+            return Message("No option is shown to be fit for use: {why}.", why=say.unchecked(choice.method))
         if choice.obstacle == "miscalibrated":
             return Message("No option is fit for use as it is. Recalibrate the source model first.")
         alone = len(self.options) == 1
@@ -114,6 +156,18 @@ class Verdict(Evidence):
             return Message("Transfer {effect}.", effect=choice.transfer_effect)
         return Message("It is the best guess: the data do not settle it." if choice.certainty == "open" else "")
 
+    @property
+    def assumptions(self) -> tuple[Message, ...]:
+        """What the study assumed about the data, and which may not hold."""
+        return premises.assumptions(self.run, self.outcome)
+
+    @property
+    def predictors(self) -> list[str]:
+        """Those that the result rests on most, the chief one first. Empty where no method is of any use."""
+        if not self.choice or self.choice.obstacle in ("few events", "chance", "no benefit"):
+            return []
+        return premises.leading_predictors(self.run, self.outcome, self.choice.method)
+
     def figures(self) -> list[KeyFigure]:
         """At most four, for the advised method or the one that came nearest."""
         if not (self.choice and (held := self.held_out(self.choice.method))):
@@ -125,7 +179,7 @@ class Verdict(Evidence):
         return reasons(Phrases(self))
 
     def __str__(self) -> str:
-        return str(Conclusion(self.question(), self.headline, self.remark, (*self.figures(),), (*self.sentences(),)))
+        return str(conclusion_of(self))
 
     def _place(self, where: Where) -> str:
         study = self.run.study

@@ -58,7 +58,7 @@ def pages(layout: Layout, outcome: str) -> Iterator[Block]:
 def _answer(layout: Layout, outcome: str) -> Iterator[Block]:
     results = layout.results
     conclusion = exhibits.conclusion(results, outcome)
-    yield answer(conclusion.question, conclusion.headline, conclusion.remark, conclusion.figures)
+    yield answer(conclusion)
     if charts := exhibits.charts(results, outcome):
         caption = "Diamonds mark the periods with an alarm. Bands are 95% intervals, and a gap has too few outcomes."
         yield figure("; ".join(each.title for each in charts), caption, charts)

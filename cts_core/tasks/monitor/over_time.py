@@ -1,6 +1,7 @@
 """What all tasks by period share: the unchanged model is checked in each period, and their answer leads with that."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import ClassVar, Literal
 
 import pandas as pd
@@ -54,9 +55,9 @@ class OverTime(Task):
         if not conclusion.status:
             return super().printed(results, outcome)
         text = " ".join([conclusion.remark, conclusion.headline, *conclusion.reasons])
-        paragraphs = [f"{outcome}, over time: {conclusion.status}. {text}"]
+        paragraphs = ["\n".join([f"{outcome}, over time: {conclusion.status}. {text}", *conclusion.assumptions])]
         if comparison := self.comparison(results, outcome):
-            paragraphs.append(f"{outcome}: {comparison}")
+            paragraphs.append(f"{outcome}: {replace(comparison, assumptions=())}")
         return paragraphs
 
     def notice(self, results: Results, outcome: str) -> str:

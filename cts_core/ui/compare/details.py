@@ -114,6 +114,9 @@ def _details(view: Shown, fraction: float) -> None:
     show(view.exhibit(comparisons.delong, fraction=fraction))
     show(comparisons.wilcoxon(view.results, view.outcome, fraction, view.metric, view.period))
     manifest = view.results.manifest
+    if manifest.read_back:
+        st.subheader("How the data were read", anchor=False)
+        bullets(manifest.read_back)
     if remarks := [*manifest.notes, *(finding.message for finding in manifest.findings)]:
         st.subheader("Noted before training", anchor=False)
         bullets(remarks)

@@ -12,13 +12,14 @@ from cts_core.report.exhibit import Exhibit, percent
 from cts_core.report.selection import Shown
 from cts_core.studies.results import Results
 from cts_core.studies.results.conclusion import WHY
+from cts_core.studies.results.premises import assumptions, removable
 from cts_core.studies.results.stored import remembered
 from cts_core.studies.results.verdict import Verdict
 from cts_core.tasks import Conclusion, Task, task_of
 from cts_core.ui.compare.details import detail_tabs
 from cts_core.ui.shared.choices import remember, showing, sticky
 from cts_core.ui.shared.frame import empty, link, page
-from cts_core.ui.shared.runs import choose_outcome, choose_run, fraction_slider, start
+from cts_core.ui.shared.runs import choose_outcome, choose_run, fraction_slider, show_assumptions, start
 from cts_core.ui.shared.text import bullets, explained, headcount, literal
 from cts_core.ui.shared.widgets import chart, download, is_blank, key_figure, show
 from cts_core.workspace import store
@@ -42,6 +43,7 @@ def compare_page() -> None:
 def _scores_alone(task: Task, results: Results, outcome: str) -> None:
     """For a study whose answer is on another page, and is no choice among its methods."""
     empty(task.without_comparison, task.page, "See its status, and what to do")
+    show_assumptions(assumptions(results, outcome))
     if results.fractions(outcome):
         detail_tabs(task, _choose_view(task, results, outcome), results.fraction(outcome))
 
@@ -68,8 +70,12 @@ def _comparison(task: Task, conclusion: Conclusion, results: Results, outcome: s
     if conclusion.remark:
         (figures if task.remark_is_about_chart else advice).markdown(literal(conclusion.remark))
     verdict = results.verdict(outcome)
-    if verdict.answer == "recalibrate" and not verdict.method:
-        with advice:
+    with advice:
+        show_assumptions(conclusion.assumptions)
+        if conclusion.reliance:
+            st.markdown(literal(conclusion.reliance))
+            _offer_repeats(results, removable(results, conclusion.predictors))
+        if verdict.answer == "recalibrate" and not verdict.method:
             _offer_recalibration(results)
     if has_scores:
         with picture, st.container(gap="xsmall"):
@@ -89,6 +95,17 @@ def _comparison(task: Task, conclusion: Conclusion, results: Results, outcome: s
         detail_tabs(task, view, fraction)
 
 
+def _offer_repeats(results: Results, predictors: list[str]) -> None:
+    """A button for each of the predictors, which repeats the study without it."""
+    about = "Starts a new study. This one's results are kept."
+    with st.container(horizontal=True, gap="medium"):
+        for name in predictors:
+            label = literal(f"Repeat without {name}")
+            if st.button(label, f"without:{name}", about, type="tertiary", icon=":material/replay:"):
+                run = store.find_run(results.folder.name)
+                start(run.study.without(name), f"{run.name}, without {name}")
+
+
 def _offer_recalibration(results: Results) -> None:
     if st.button("Try recalibrating it", type="primary", help="Starts a new study. This one's results are kept."):
         run = store.find_run(results.folder.name)
@@ -103,10 +120,12 @@ def _try_threshold(results: Results, outcome: str) -> None:
     with st.popover("Change the risk for an alert", icon=":material/notifications:", type="tertiary"):
         about = "You would act on a patient whose risk is at least this. Trying one here changes nothing."
         key = f"threshold:{results.folder.name}:{outcome}:{usual}"
-        # The button is beside the slider, since on a laptop the popover has room for only two lines below it.
         top = st.container(width=660, horizontal=True, vertical_alignment="center", gap="medium")
         risk = top.select_slider("Alert at a risk of", risks, usual, percent, key, about, width=440)
+        # Its room is kept from the start, so that the popover opens upwards if it would outgrow the screen.
+        effect = st.container(width=660, height=56, border=False)
         if risk == usual:
+            effect.caption("Move the slider to see what the advice would be at another risk.")
             return
         run = store.find_run(results.folder.name)
         finished = run.status().state == "finished"
@@ -115,7 +134,7 @@ def _try_threshold(results: Results, outcome: str) -> None:
         usual_figures = remembered(Verdict.figures)(results.verdict(outcome))
         figures = [each for each in remembered(Verdict.figures)(tried) if each not in usual_figures]
         lines = [f"The advice would be: {tried.headline}", *(f"{each.value}. {each.note}." for each in figures[:1])]
-        st.markdown(literal(" ".join(lines)), width=660)
+        effect.markdown(literal(" ".join(lines)))
         if top.button(f"Keep {percent(risk)} for this study", type="primary", disabled=not finished, help=about):
             run.extend(thresholds={outcome: risk})
             st.rerun()

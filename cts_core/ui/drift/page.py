@@ -19,7 +19,7 @@ from cts_core.ui.drift.watch import watch_form
 from cts_core.ui.shared.choices import sticky
 from cts_core.ui.shared.frame import empty, link, page
 from cts_core.ui.shared.loading import tables_of
-from cts_core.ui.shared.runs import choose_fraction, choose_outcome, choose_run, start
+from cts_core.ui.shared.runs import choose_fraction, choose_outcome, choose_run, show_assumptions, start
 from cts_core.ui.shared.study.steps import with_earlier_answers
 from cts_core.ui.shared.text import bullets, explained, literal
 from cts_core.ui.shared.widgets import file_name, key_figure, make_and_download, show, show_all, tabs
@@ -72,6 +72,9 @@ def _answer(task: OverTime, results: Results, outcome: str) -> None:
             st.badge(conclusion.status.capitalize(), color=_BADGES.get(conclusion.status, "red"))
         st.header(so_far + literal(conclusion.headline), anchor=False)
         st.markdown(literal(conclusion.remark))
+        show_assumptions(conclusion.assumptions)
+        if conclusion.reliance:
+            st.markdown(literal(conclusion.reliance))
         if charts:
             picture, beside = st.columns([5, 2], gap="medium")
             side = beside.container(gap="xsmall")

@@ -6,7 +6,7 @@ import streamlit as st
 
 from cts_core.ui.shared import stored
 from cts_core.ui.shared.frame import link, page
-from cts_core.ui.shared.runs import answer, page_of, start
+from cts_core.ui.shared.runs import answer, page_of, show_assumptions, start
 from cts_core.ui.shared.text import literal
 from cts_core.ui.shared.ways_in import WAYS_IN
 from cts_core.ui.shared.widgets import preload_charts
@@ -95,8 +95,13 @@ def _recent() -> None:
         state = run.status().state
         with st.container(gap=None, key=f"study-{run.key}"):
             link(page_of(run), f"**{literal(names[run.key])}**", "folder_open", run=run.key, have=None)
-            said = literal(answer(run)) if state == "finished" else f":{_STATES.get(state, 'orange')}-badge[{state}]"
-            st.markdown(f"{said} :gray[:small[{run.created:%d %b %Y}]]")
+            date = f":gray[:small[{run.created:%d %b %Y}]]"
+            if state == "finished":
+                headline, assumed = answer(run)
+                st.markdown(f"{literal(headline)} {date}")
+                show_assumptions(assumed)
+            else:
+                st.markdown(f":{_STATES.get(state, 'orange')}-badge[{state}] {date}")
     if len(runs) > _RECENT:
         link("Compare", f"All {len(runs)} studies")
 

@@ -1,14 +1,17 @@
 """The study that a results page shows: choosing it, following its training, and managing it."""
 
 import time
+from collections.abc import Iterable
 from pathlib import Path
 
 import streamlit as st
 
 from cts_core.errors import InputError
+from cts_core.messages import Message
 from cts_core.report.exhibit import in_sentence, percent
 from cts_core.studies.folder import RunFolder
 from cts_core.studies.results import Results
+from cts_core.studies.results.premises import assumptions
 from cts_core.studies.study import Study
 from cts_core.tasks import task_of
 from cts_core.ui.shared import address, stored
@@ -94,9 +97,14 @@ def page_of(run: StoredRun) -> str:
     return task_of(run.study).page
 
 
-def answer(run: StoredRun) -> str:
-    """The line with which a finished study's page begins."""
+def answer(run: StoredRun) -> tuple[str, tuple[Message, ...]]:
+    """The line with which a finished study's page begins, and what the study assumed."""
     return _answer(run.folder, _stamp(run.folder))
+
+
+def show_assumptions(assumed: Iterable[Message]) -> None:
+    for assumption in assumed:
+        st.markdown(f":orange[:material/warning:] {literal(assumption)}")
 
 
 def study_file_button(study: Study, name: str) -> None:
@@ -174,14 +182,16 @@ def _changed(path: Path) -> int:
 
 
 @st.cache_data(max_entries=100, show_spinner=False)
-def _answer(folder: Path, stamp: tuple[int, ...]) -> str:
+def _answer(folder: Path, stamp: tuple[int, ...]) -> tuple[str, tuple[Message, ...]]:
     try:
         results = _results(folder, stamp, "finished")
         outcome = results.outcomes[0]
         headline = task_of(results.study).headline(results, outcome)
     except InputError:
-        return "Its results cannot be read. Open it to see why."
-    return f"For {outcome}: {in_sentence(headline)}" if len(results.outcomes) > 1 else headline
+        return "Its results cannot be read. Open it to see why.", ()
+    if len(results.outcomes) > 1:
+        headline = f"For {outcome}: {in_sentence(headline)}"
+    return headline, assumptions(results)
 
 
 @st.cache_resource(max_entries=4, show_spinner=False)
