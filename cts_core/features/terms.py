@@ -17,6 +17,7 @@ from cts_core.data.expressions import Expression, quote_name
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
 from cts_core.features.base import Column, Features, View
+from cts_core.features.scope import Condition, Scope
 from cts_core.features.summaries import WHOLE, Summaries
 from cts_core.settings import casefolded
 
@@ -37,13 +38,16 @@ class Terms(View):
     texts: tuple[str, ...]
     reads: dict[str, Column]
     """What each name in the expressions stands for: a column of the stays, or a statistic of a series."""
+    scope: Scope | None = None
+    """The stays for which the equation holds. Studies and scoring leave out the others."""
 
     @classmethod
-    def of(cls, texts: Iterable[str], tables: Tables) -> Self:
+    def of(cls, texts: Iterable[str], tables: Tables, scope: Scope | None = None) -> Self:
         """The terms as these tables can give them. Raises `InputError` for a name that they lack."""
         texts = tuple(texts)
-        names = dict.fromkeys(name for text in texts for name in Expression(text).columns)
-        return cls(texts, {name: locate(name, tables) for name in names})
+        names = [name for text in texts for name in Expression(text).columns]
+        names += scope.names if scope else []
+        return cls(texts, {name: locate(name, tables) for name in dict.fromkeys(names)}, scope)
 
     @property
     def whole(self) -> bool:
@@ -57,13 +61,20 @@ class Terms(View):
     def expressions(self) -> list[Expression]:
         return [Expression(text) for text in self.texts]
 
+    @cached_property
+    def conditions(self) -> list[Condition]:
+        in_terms = {name for term in self.expressions for name in term.columns}
+        return self.scope.conditions(in_terms) if self.scope else []
+
     def compute(self, tables: Tables) -> Features:
         frame = self.frame(tables)
         values = np.empty((len(tables), len(self.texts)))
         for position, term in enumerate(self.expressions):
             values[:, position] = term.numbers(frame[term.columns])
-        # A feature has one variable, so a term of several counts towards the first.
-        columns = (Column(self.reads[term.columns[0]].variable, term.text) for term in self.expressions)
+        # A feature has one variable, so a term of several counts towards the first. A term may also read none,
+        # where the user has given its variables one value for everyone.
+        firsts = (self.reads[[*term.columns, *self.reads][0]] for term in self.expressions)
+        columns = (Column(first.variable, text) for first, text in zip(firsts, self.texts, strict=True))
         return Features(values, tuple(columns))
 
     def frame(self, tables: Tables) -> pd.DataFrame:

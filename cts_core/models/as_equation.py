@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from cts_core.data.expressions import Expression, quote_text
+from cts_core.data.expressions import Expression, quote_name, quote_text
 from cts_core.data.recoding import Match
 from cts_core.data.tables import RARE
 from cts_core.features.base import Column, View
 from cts_core.features.scaling import BOUND
+from cts_core.features.scope import Scope
 from cts_core.features.summaries import Summaries
 from cts_core.features.terms import Terms, converted, name_of
 from cts_core.methods.base import Fitted
@@ -52,6 +53,7 @@ class Formula:
     baseline: np.ndarray | None = None
     recalibration: tuple[float, float] = (0.0, 1.0)
     limits: tuple[float, float] | None = None
+    scope: Scope | None = None
 
     def recalibrated(self, intercept: float, slope: float, limits: tuple[float, float] | None = None) -> "Formula":
         """With its margin times the slope, plus the intercept, and then kept within the limits."""
@@ -83,6 +85,7 @@ class Formula:
             keys["recalibration"] = dict(zip(("intercept", "slope"), map(_rounded, self.recalibration), strict=True))
         if self.limits and self.link == "identity":
             keys["limits"] = [_rounded(each) for each in self.limits]
+        keys |= self.scope.as_keys() if self.scope else {}
         return Equation.parse({"link": self.link, **keys}, "the fitted equation")
 
 
@@ -110,7 +113,23 @@ def _of_equation(fitted: FittedEquation) -> Formula:
         replacements[name] = text if (scale, offset) == (1, 0) else f"{text} * {scale!r} + {offset!r}"
     texts = [term.substituted(replacements) for term in view.expressions]
     terms = [Term(text, each, label=text) for text, each in zip(texts, fitted.coefficients, strict=True)]
-    return _folded(Formula(fitted.form, terms, constant, fitted.baseline, fitted.recalibration, fitted.limits))
+    scope = _substituted(view.scope, replacements) if view.scope else None
+    return _folded(Formula(fitted.form, terms, constant, fitted.baseline, fitted.recalibration, fitted.limits, scope))
+
+
+def _substituted(scope: Scope, replacements: dict[str, str]) -> Scope:
+    """The scope in the cohort's names. A column that is recoded on its way to the terms is no longer a closed set."""
+    renamed = {}
+    for name, text in replacements.items():
+        columns = Expression(text).columns
+        if columns and text == quote_name(columns[0]):
+            renamed[name] = columns[0]
+    return Scope(
+        Expression(scope.applies_to).substituted(replacements) if scope.applies_to else "",
+        {Expression(text).substituted(replacements): limits for text, limits in scope.ranges.items()},
+        tuple(renamed[name] for name in scope.flags if name in renamed),
+        {renamed[name]: values for name, values in scope.categories.items() if name in renamed},
+    )
 
 
 def _of_regression(fitted: Regression | CoxRegression) -> Formula:

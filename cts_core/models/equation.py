@@ -1,27 +1,33 @@
 """An equation as a paper prints it: the keys of `[source.equation]`, and the files that hold them."""
 
+import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
 import tomli_w
-from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from cts_core.data.expressions import Expression, ExpressionText
+from cts_core.data.expressions import Expression, ExpressionText, quote_name
 from cts_core.data.follow_up import UNITS
+from cts_core.data.outcomes import spelling
 from cts_core.errors import InputError, as_path, unknown
+from cts_core.features.scope import Scope
 from cts_core.features.terms import Terms, split_name
 from cts_core.messages import Key, Message
 from cts_core.methods.equation import FittedEquation, Form
 from cts_core.outcomes.links import IDENTITY, LOGIT, Link
-from cts_core.settings import Settings
+from cts_core.rounding import significant
+from cts_core.settings import Names, Settings
 from cts_core.storage import ASSETS
 
 MAX_TERMS = 5000
 Coefficients = Annotated[dict[ExpressionText, float], Field(max_length=MAX_TERMS)]
+Category = Annotated[str, BeforeValidator(spelling)]
 _LINK_OF_KEY = {
     "baseline_survival": "cox",
     "baseline_hazards": "cox",
@@ -75,6 +81,16 @@ class Equation(Settings):
     """The least and the greatest amount that it predicts."""
     units: dict[str, str] = {}
     """The unit in which it expects a variable."""
+    applies_to: ExpressionText | None = None
+    """An expression for the patients it is meant for. The others are counted out, and get no prediction."""
+    ranges: dict[str, tuple[float, float]] = {}
+    """The least and the greatest value of a variable for which it is meant, in its own unit."""
+    flags: Names = []
+    """Its variables that are a yes or a no."""
+    categories: dict[str, Annotated[list[Category], Field(min_length=1)]] = {}
+    """All the values that a variable can have."""
+    assumed: dict[str, Category] = {}
+    """What a variable is taken to be in a cohort that has no such column. The answer states that assumption."""
     meanings: dict[str, str] = {}
     """What a variable is, for whoever has to find its column."""
     example: Example | None = None
@@ -118,10 +134,15 @@ class Equation(Settings):
                         term=text,
                     )
                 )
-        for name in self.units.keys() - {*self.variables, *self.names}:
-            raise unknown(
-                "variable", name, self.variables, Message("the equation's terms, though {units:key} names it")
-            )
+        for name, (low, high) in self.ranges.items():
+            if low > high:
+                template = "Under {ranges:key}, {name} needs its least value and then its greatest."
+                raise ValueError(Message(template, name=name))
+        for key in ("units", "flags", "categories", "assumed"):
+            known = {*self.names, *self.variables} if key == "units" else set(self.names)
+            for name in set(getattr(self, key)) - known:
+                where = Message("the equation's terms, though {key} names it", key=Key(key))
+                raise unknown("variable", name, self.variables, where)
         if self.example and (mismatch := self.mismatch(self.example)):
             raise ValueError(mismatch)
         return self
@@ -130,13 +151,35 @@ class Equation(Settings):
     def load(cls, name: str | Path) -> Self:
         """Read a shipped equation by its name, or a file with a `[source.equation]` table."""
         path = as_path(name, "The equation")
-        path = shipped().get(str(name), path)
+        if str(name) in shipped():
+            path = shipped()[str(name)]
+            family = tomllib.loads(path.read_text("utf-8")).get("family")
+            if family:
+                return cls.one_of([cls.load(member) for member in family.pop("members")], **family)
         if not path.suffix:
             raise unknown("equation", str(name), shipped(), "CTS")
         try:
             return cls.from_toml(path.read_text("utf-8-sig"), path.name)
         except (OSError, UnicodeError) as error:
             raise InputError(f"The equation file {path} cannot be read as UTF-8 text: {error}.") from None
+
+    @classmethod
+    def one_of(cls, members: Sequence["Equation"], **keys: Any) -> Self:
+        """One equation that gives each patient the risk from the member that applies to them.
+
+        The members are Cox equations for groups that do not overlap, alike but for their terms and baselines. Each
+        term is multiplied by its group's indicator, and a term for each group moves the first member's baseline and
+        centre to its own. `keys` replace those of the first member."""
+        log_hazards = [np.log(-np.log(member.baseline_survival or np.nan)) - member.centre for member in members]
+        terms = {}
+        for member, log_hazard in zip(members, log_hazards, strict=True):
+            if member is not members[0]:
+                terms[f"({member.applies_to})"] = significant(log_hazard - log_hazards[0], 12)
+            for text, coefficient in member.terms.items():
+                is_product = not re.search(r"[-+<>=]| (and|or|in) |^not ", text)
+                terms[f"({member.applies_to}) * {text if is_product else f'({text})'}"] = coefficient
+        shared = members[0].as_written() | {"terms": terms, "assumed": {}}
+        return cls.parse(shared | keys, "the equation")
 
     @classmethod
     def from_toml(cls, text: str, where: str) -> Self:
@@ -154,10 +197,28 @@ class Equation(Settings):
     def texts(self) -> list[str]:
         return list(self.terms | self.competing_terms)
 
-    @property
-    def names(self) -> list[str]:
+    @cached_property
+    def term_names(self) -> list[str]:
         """The names in its terms."""
         return list(dict.fromkeys(name for text in self.texts for name in Expression(text).columns))
+
+    @property
+    def names(self) -> list[str]:
+        """Those, and the names that only say whom it is meant for."""
+        in_scope = Expression(self.applies_to).columns if self.applies_to else []
+        return list(dict.fromkeys([*self.term_names, *in_scope, *self.ranges]))
+
+    @cached_property
+    def factors(self) -> set[str]:
+        """The names whose values multiply a coefficient as they are, alone or in a product."""
+        pieces = {piece.strip() for text in self.texts for piece in re.split(r"(?<!\*)\*(?!\*)", text)}
+        return {name for name in self.term_names if pieces & {quote_name(name), f"`{name}`"}}
+
+    @property
+    def scope(self) -> Scope:
+        ranges = {quote_name(name): limits for name, limits in self.ranges.items()}
+        categories = {name: tuple(values) for name, values in self.categories.items()}
+        return Scope(self.applies_to or "", ranges, tuple(self.flags), categories)
 
     @property
     def variables(self) -> list[str]:
@@ -188,17 +249,26 @@ class Equation(Settings):
 
     def term_values(self, values: Mapping[str, float | str | None]) -> np.ndarray:
         """Each of `texts` for one patient, whose `values` are in the equation's own names and units."""
-        patient = pd.DataFrame([{name: np.nan if value is None else value for name, value in values.items()}])
+        patient = _patient(values)
         return np.array([Expression(text).numbers(patient)[0] for text in self.texts])
 
+    def unmet(self, values: Mapping[str, float | str | None]) -> list[str]:
+        """In words, the conditions of its scope that such a patient fails. What `values` leave open is no failure."""
+        patient = _patient(dict.fromkeys(self.names) | dict(values))
+        return [each.words for each in self.scope.conditions() if Expression(each.text).holds(patient)[0] == 0]
+
     def predict(self, values: Mapping[str, float | str | None]) -> float:
-        """One such patient's risk or amount; NaN if a term is blank."""
+        """One such patient's risk or amount; NaN if a term is blank, or the equation is not meant for them."""
+        if self.unmet(values):
+            return np.nan
         fitted = self.fitted(Terms(tuple(self.texts), {}))
         margin = fitted.margin_of(self.term_values(values)[None])[0]
         return float(fitted.link.inverse(margin))
 
     def mismatch(self, example: Example) -> str | None:
         """How the equation fails a worked example, beyond what the rounding of both can explain."""
+        if unmet := self.unmet(example.values):
+            return f"The worked example is not a patient for whom the equation is meant: it needs {unmet[0]}."
         found, digits = self.predict(example.values), len(np.format_float_positional(example.result).partition(".")[2])
         last_digit = 10.0 ** -(max(digits, 2) if self.outcome_link.is_risk else digits)
         if abs(found - example.result) <= last_digit / 2 + 0.01 * abs(example.result):
@@ -209,6 +279,10 @@ class Equation(Settings):
         )
 
 
+def _patient(values: Mapping[str, float | str | None]) -> pd.DataFrame:
+    return pd.DataFrame([{name: np.nan if value is None else value for name, value in values.items()}])
+
+
 def shipped() -> dict[str, Path]:
     """The file of each published equation that comes with CTS, by name."""
-    return {path.stem: path for path in sorted(ASSETS.glob("equations/*.toml"))}
+    return {path.stem: path for path in sorted(ASSETS.glob("equations/*.toml"), key=lambda path: path.stem)}

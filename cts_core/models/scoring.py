@@ -19,6 +19,7 @@ from cts_core.models.checks import check_file, check_file_gaps, check_row_gaps, 
 from cts_core.models.predictor import Predictor
 from cts_core.models.reference import moments, recorded, stay_values
 from cts_core.models.refusal import Misfit, with_remedies
+from cts_core.models.scope import outside_scope
 from cts_core.models.translation import blanks, named_variables, score_name
 from cts_core.settings import casefolded
 
@@ -138,6 +139,8 @@ def _cautions(model: Predictor, seen: Tables, scored: np.ndarray) -> Iterator[Me
 
 def _check_scores(model: Predictor, seen: Tables) -> Iterator[Issue]:
     """A model that builds on a score or an equation needs its values, and a risk must be one."""
+    for needed, rows in outside_scope(model.fitted, seen).items():
+        yield unfit("score", None, rows, "the equation is only for patients with {needed}", needed=needed)
     for what, rows in blanks(model.fitted, seen).items():
         if rows.all() or not model.card.fills_blank_scores:
             yield unfit("score", None, rows, "{what} has no value", what=what)

@@ -17,6 +17,7 @@ from cts_core.methods.base import Fitted
 from cts_core.methods.equation import FittedEquation
 from cts_core.methods.source import Score, ScoreColumn
 from cts_core.models.predictor import Predictor
+from cts_core.models.scope import outside_scope
 
 
 class Translated(View):
@@ -60,7 +61,7 @@ def translate(model: Predictor, inputs: Tables, confirmed: Mapping[str, Match]) 
             )
         )
     fitted = model.fitted.map(change)
-    if lacking := blanks(fitted, inputs):
+    if lacking := outside_scope(fitted, inputs) | blanks(fitted, inputs):
         what, blank = next(iter(lacking.items()))
         raise InputError(
             Message(

@@ -33,7 +33,7 @@ def equation(results: Reportable, outcome: str, method: str, most: int | None = 
             table["Coefficient" + suffix] = shown[cause].map(_digits)
     if fitted_here:
         table["Term"] = shown["term"].map(_typeset)
-    caption = _formula(constants)
+    caption = _formula(constants) + _scope(constants)
     if shown["median"].notna().any():
         caption += " A number's effect is given at its median, and levels off towards the extremes (tanh)."
         caption += " A blank counts as the median."
@@ -70,6 +70,13 @@ def _formula(constants: dict[str, Any]) -> str:
         slope, intercept = _digits(again["slope"]), _digits(again["intercept"])
         text += f" Its log-odds is then multiplied by {slope}, and {intercept} is added."
     return text
+
+
+def _scope(constants: dict[str, Any]) -> str:
+    """Older runs did not record it."""
+    clauses = [_typeset(constants["applies_to"])] if constants.get("applies_to") else []
+    clauses += [f"{name} from {low:g} to {high:g}" for name, (low, high) in constants.get("ranges", {}).items()]
+    return f" It is meant for patients with {'; '.join(clauses)}." if clauses else ""
 
 
 def _typeset(term: str) -> str:

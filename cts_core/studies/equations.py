@@ -13,6 +13,7 @@ from cts_core.features.base import Column, Features, Inputs
 from cts_core.features.support import few_have
 from cts_core.features.terms import Terms, converted
 from cts_core.methods.base import Fitted
+from cts_core.methods.equation import FittedEquation
 from cts_core.methods.linear import CoxRegression, Regression
 from cts_core.models.as_equation import Formula, formula_of
 from cts_core.models.equation import MAX_TERMS, Equation
@@ -25,6 +26,7 @@ from cts_core.studies.schedule import Cell
 _CHECKED = 200
 """The stays on which the equation of a model from elsewhere is compared with it."""
 _CONSTANTS = {"link", "intercept", "centre", "baseline_survival", "baseline_hazards", "recalibration", "limits"}
+_SCOPE = {"applies_to", "ranges"}
 
 
 def equation_path(folder: Path, outcome: str, method: str) -> Path:
@@ -36,7 +38,7 @@ class Equations:
     """`rows` become the run's table "equations": a row for each term of each model that is a regression."""
 
     def __init__(self, design: Design, folder: Path) -> None:
-        self.target, self.folder = design.target, folder
+        self.design, self.target, self.folder = design, design.target, folder
         self.rows: list[dict[str, Any]] = []
         self._features: dict[str, Features] = {}
 
@@ -46,7 +48,7 @@ class Equations:
         if not formula or len(formula.terms) > MAX_TERMS or not (equation := self._equation(cell, formula, fitted)):
             return None
         write_text(equation_path(self.folder, cell.outcome, cell.arm.name), equation.to_toml())
-        rare, constants = self._rare(cell, fitted), equation.model_dump_json(include=_CONSTANTS)
+        rare, constants = self._rare(cell, fitted), equation.model_dump_json(include=_CONSTANTS | _SCOPE)
         for term in formula.terms:
             column = term.column
             has_unit = column and term.usual is not None and converted(column.detail, 2, 0)[0] == 2
@@ -67,7 +69,7 @@ class Equations:
         tables, outcome, derived = self.target.tables, self.target.outcomes[cell.outcome], self.target.cohort.derived
         window = self.target.inputs.window_hours
         try:
-            view = Terms.of(dict.fromkeys(term.text for term in formula.terms), tables)
+            view = Terms.of(dict.fromkeys(term.text for term in formula.terms), tables, formula.scope)
         except InputError:
             return None
         reference = f"Written by CTS {__version__}."
@@ -77,6 +79,12 @@ class Equations:
         keys["units"] = {name: unit for name in view.variables if (unit := tables.units.get(name, OTHER)) != OTHER}
         keys["meanings"] = {name: f"Derived as {derived[name]}" for name in view.variables if name in derived}
         keys |= {key: outcome.settings().get(key) for key in ("horizon", "unit")}
+        if not keys[
+            "horizon"
+        ]:  # A yes-or-no outcome is taken to be known at the horizon of the equation that it tests.
+            for source in self.design.borrows(cell.arm, cell.outcome):
+                if source.horizon and any(fitted.find(FittedEquation)):
+                    keys |= {"horizon": source.horizon.length, "unit": source.horizon.unit}
         equation = formula.equation(**{key: value for key, value in keys.items() if value})
         if any(fitted.find(Translated)):
             sample, again = self.target.inputs.sample(_CHECKED), equation.fitted(view)

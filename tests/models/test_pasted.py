@@ -85,4 +85,4 @@ def test_the_shipped_equations_reproduce_their_papers_worked_example(group, tota
     }
     assert equation.term_values(patient) @ list(equation.terms.values()) == pytest.approx(total, abs=0.01)
     assert round(100 * (1 - equation.baseline_survival ** np.exp(total - equation.centre)), 1) == risk
-    assert 100 * equation.predict(patient) == pytest.approx(risk, abs=0.09) and len(shipped()) == 4
+    assert 100 * equation.predict(patient) == pytest.approx(risk, abs=0.09) and len(shipped()) == 5

@@ -13,6 +13,7 @@ from cts_core.models.card import horizon_of
 from cts_core.settings import casefolded
 from cts_core.sources.patients import SourcePatients
 from cts_core.sources.score import ExistingScore
+from cts_core.studies.audit.candidates import candidate_faults
 from cts_core.studies.audit.cautions import few_events, shift, suspect_names
 from cts_core.studies.audit.durations import durations
 from cts_core.studies.audit.equations import equation_variables, for_equations, with_variables
@@ -23,7 +24,7 @@ from cts_core.studies.audit.mismatches import other_codes, reversed_outcomes, un
 from cts_core.studies.audit.model_inputs import model_mismatches
 from cts_core.studies.audit.omissions import losses, omissions
 from cts_core.studies.audit.repeats import repeat_patients, shared_with_source
-from cts_core.studies.audit.scores import only_points, score_faults
+from cts_core.studies.audit.scores import score_faults
 from cts_core.studies.audit.sites import site_mismatches
 from cts_core.studies.audit.study_lines import stop_on
 from cts_core.studies.audit.timed import TimedOutcomes
@@ -102,8 +103,9 @@ def _findings(design: Design) -> Iterator[Issue]:
     yield from other_horizons(design)
     for name, score in scores.items():
         yield from _of_source(name, score_faults(score, target))
-    yield from only_points(design)
     yield from model_mismatches(design)
+    for name in design.sources:
+        yield from _of_source(name, candidate_faults(name, design))
     sample = target.inputs.sample(_SAMPLE)
     for name, source in design.sources.items():
         if isinstance(source, SourcePatients):

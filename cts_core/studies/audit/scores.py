@@ -9,11 +9,8 @@ from cts_core.data.outcomes import spelling
 from cts_core.dataset import Dataset
 from cts_core.issues import Issue, Remedy, not_recorded, trust
 from cts_core.messages import Column, Count, Message, Setting, Value
-from cts_core.methods.source import gives_risks
-from cts_core.sources.base import Pretrained
 from cts_core.sources.score import ExistingScore
 from cts_core.studies.audit.association import auroc, chance_error, rank_correlation
-from cts_core.studies.design import Design
 
 _SURE = 2.0
 """Standard errors below chance. A score that knows anything almost never falls that low."""
@@ -30,21 +27,6 @@ def score_faults(source: ExistingScore, target: Dataset) -> Iterator[Issue]:
         yield from _codes(name, score, source) or _risk(name, score, truth, source)
     else:
         yield from _amount(name, score, truth)
-
-
-def only_points(design: Design) -> Iterator[Issue]:
-    """A study of nothing but scores that are no risks, as they are, in which no fit would be possible."""
-    if design.study.awaits_outcomes:  # A score in use is watched by its ranking.
-        return
-    sources = design.sources.values()
-    points = [each for each in sources if isinstance(each, Pretrained) and not gives_risks(each.fitted)]
-    if points and len(points) == len(sources) and not any(arm.method.learns for arm in design.arms):
-        for settings in (each.settings for each in points if isinstance(each.settings, ExistingScore)):
-            what = Message("is in points, which rank the patients but are no risks, so it cannot be tested as it is.")
-            advice = Message(
-                "Add `recalibrated` to {methods:key}: it turns the points into risks, and keeps their ranking."
-            )
-            yield _stop(design.target.tables.find(settings.score), what, advice=advice)
 
 
 def _stop(name: str, what: Message, *remedies: Remedy, advice: Message | None = None) -> Issue:

@@ -7,15 +7,18 @@ import streamlit as st
 
 from cts_core.data.dictionary import recognise
 from cts_core.data.expressions import Expression, quote_name, quote_text
-from cts_core.data.outcomes import spelling
+from cts_core.data.outcomes import meaning, spelling
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
 from cts_core.features.base import Column
 from cts_core.features.terms import LEVELS, name_of, split_name
 from cts_core.models.equation import Equation, Example, shipped
 from cts_core.sources.equation import ColumnMapping, PublishedEquation
+from cts_core.sources.equation.coding import FLAG, MISSING, MOST_LISTED, Coding, held, in_words, is_plain
+from cts_core.sources.equation.columns import assumptions
 from cts_core.ui.shared.choices import kept, recall, remember, sticky
 from cts_core.ui.shared.study.pasted import LINKS, ask_pasted, constant, listing
+from cts_core.ui.shared.study.scope import ask_scope
 from cts_core.ui.shared.study.steps import Choices, Keys, Unfinished
 from cts_core.ui.shared.text import literal
 from cts_core.ui.shared.widgets import table
@@ -48,6 +51,10 @@ class EquationForm:
             _show(equation)
         else:
             equation = known.get(choice) or (self._pasted() if choice == _PASTED else self._uploaded())
+        if choice == _PASTED:
+            equation = ask_scope(equation, self.earlier.published if self.earlier else None, f"{self.key}:scope")
+        elif scope := [each.words for each in equation.scope.conditions() if each.kind != "coding"]:
+            st.caption(literal(f"Patients are counted out unless they have {'; '.join(scope)}."))
         if equation.title:
             st.caption(literal(f"{equation.title}. {equation.reference}"))
         equation = self._worked_patient(equation)
@@ -86,6 +93,9 @@ class EquationForm:
                         values[name] = _value(typed)
             if len(values) < len(equation.names):
                 return equation
+            if unmet := equation.unmet(values):
+                st.markdown(literal(f"The equation gives this patient nothing: it needs {unmet[0]}."))
+                return equation
             found = equation.predict(values)
             is_risk = equation.outcome_link.is_risk
             if np.isnan(found):
@@ -122,7 +132,7 @@ class EquationForm:
             if wanted := reading.pop("wanted", None):
                 units[variable] = wanted
             if reading != {"value": quote_name(variable)}:
-                columns[variable] = reading if "unit" in reading else reading["value"]
+                columns[variable] = reading if len(reading) > 1 else reading["value"]
         if gaps:
             raise gaps[0]
         return columns, units
@@ -134,11 +144,17 @@ class EquationForm:
         options = [name for name in (tables.series if is_series else tables.variables) if name not in barred]
         look = {"index": None, "width": 260, "help": literal(equation.meanings.get(variable, "")) or None}
         default = _likeliest(variable, options)
+        others = [] if is_series else [_FORMULA]
+        everyone = f"Not recorded: all are {equation.assumed[variable]}" if variable in equation.assumed else None
+        if everyone:
+            others.append(everyone)
+            default = everyone if variable in assumptions(equation, {}, tables) else default
         if earlier:
             default = next((name for name in options if quote_name(name) == earlier.value), _FORMULA)
-        column = sticky(
-            st.selectbox, literal(variable), options + ([] if is_series else [_FORMULA]), default, key, **look
-        )
+        column = sticky(st.selectbox, literal(variable), options + others, default, key, **look)
+        if everyone and column == everyone:
+            is_implied = variable in assumptions(equation, {}, tables)
+            return {"value": quote_name(variable) if is_implied else quote_text(equation.assumed[variable])}
         if column is None:
             raise Unfinished(f"Choose the column for “{variable}”.")
         if column == _FORMULA:
@@ -148,6 +164,9 @@ class EquationForm:
                 raise Unfinished(f"Write the formula for “{variable}”.")
             if earlier and earlier.unit and formula == written:
                 st.caption(literal(f"It is in {earlier.unit}."))
+                return earlier.as_written()
+            if earlier and earlier.values and formula == written:
+                st.caption(literal(f"{in_words(earlier.values)}."))
                 return earlier.as_written()
             return {"value": Expression(formula).text}
         key, value = f"{key}:{column}", quote_name(column)
@@ -159,6 +178,14 @@ class EquationForm:
             if statistic is None:
                 raise Unfinished(f"Say which value of {column} the equation takes.")
             value = name_of(Column(column, statistic))
+        elif not is_series and (variable in equation.flags or variable in equation.categories):
+            allowed = tuple(equation.categories.get(variable, FLAG))
+            stated = earlier.values if earlier and column == default else {}
+            meanings = _meanings(Coding(value, tables.stays[column], allowed, stated), key)
+            return {"value": value} | ({"values": meanings} if meanings else {})
+        elif earlier and earlier.values and column == default:
+            st.caption(literal(f"{in_words(earlier.values)}."))
+            return earlier.as_written()
         elif not is_series and (categories := self._counted_as_one(variable, column, equation, key)):
             return {"value": f"{value} in ({', '.join(map(quote_text, categories))})"}
         ours = earlier.unit if earlier and column == default else None
@@ -167,19 +194,37 @@ class EquationForm:
     def _counted_as_one(self, variable: str, column: str, equation: Equation, key: str) -> list[str]:
         """For a column of categories or codes that the terms take as a number: the values that make it 1."""
         values, stays = self.local.values(column), self.local.tables.stays
-        reading = [Expression(text) for text in equation.texts if variable in Expression(text).columns]
+        texts = [*equation.texts, *filter(None, [equation.applies_to])]
+        reading = [Expression(text) for text in texts if variable in Expression(text).columns]
         compared = any(term.tests_values for term in reading)
         is_text = not self.local.tables.is_numeric(column)
         is_itself = set(values) <= {"0", "1"} and variable.casefold() == column.casefold()
         if compared or is_itself or (not is_text and stays[column].nunique() > _FEW_VALUES):
             return []
-        default = [value for value in values if value.casefold() in ("yes", "true", "y")]
-        default += ["1"] if values == ["0", "1"] else []
+        is_yes_or_no = {meaning(value) for value in values} <= {"0", "1"}
+        default = [value for value in values if is_yes_or_no and meaning(value) == "1"]
         look = {"placeholder": "Choose" if is_text else "Use the number itself", "width": 350}
         chosen = sticky(st.multiselect, "Counts as 1 when it is", values, default, f"{key}:ones", **look)
         if is_text and not chosen:
             raise Unfinished(f"Say which values of {column} count as 1 for “{variable}”.")
         return chosen
+
+
+def _meanings(coding: Coding, key: str) -> dict[str, str]:
+    """What each value of a flag or a category means. Nothing is asked if all of them speak for themselves."""
+    values = held(coding.column)
+    if not (coding.unstated.any() or coding.stated) or len(values) > MOST_LISTED:
+        return dict(coding.stated)
+    known = {value.casefold(): meant for value, meant in coding.meanings.items() if coding.stated or is_plain(value)}
+    look = {"index": None, "width": 150, "format_func": lambda meant: "not recorded" if meant == MISSING else meant}
+    meanings = {}
+    for value in values:
+        label = literal(f"“{value}” means")
+        default = known.get(value.casefold())
+        meanings[value] = sticky(st.selectbox, label, [*coding.allowed, MISSING], default, f"{key}:{value}", **look)
+    if None in meanings.values():
+        raise Unfinished(f"Say what each value of {coding.column.name} means.")
+    return meanings
 
 
 def _with_units(

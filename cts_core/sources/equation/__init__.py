@@ -1,0 +1,137 @@
+"""A published equation as the source."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path, PureWindowsPath
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import field_validator
+
+from cts_core.data.cohort import Cohort
+from cts_core.data.expressions import Expression
+from cts_core.data.gaps import Gap
+from cts_core.data.selection import Where
+from cts_core.data.tables import Tables
+from cts_core.errors import InputError
+from cts_core.issues import DataError, Issue, Remedy
+from cts_core.messages import Listing, Message
+from cts_core.models.card import Horizon
+from cts_core.models.equation import Equation, shipped
+from cts_core.models.lineage import Signature, training_records
+from cts_core.models.seen import recorded_stays, refuse_recorded
+from cts_core.settings import one_line
+from cts_core.sources.base import Local, Pretrained, ResolvedSource, Source
+from cts_core.sources.equation.binding import Binding
+from cts_core.sources.equation.checks import check_outcome, other_spellings, refuse_hindsight
+from cts_core.sources.equation.columns import ColumnMapping, assumptions
+
+__all__ = ["ColumnMapping", "PublishedEquation"]
+
+
+class PublishedEquation(Source):
+    kind = "equation"
+    offers = frozenset({"predictions", "coefficients"})
+
+    equation: Equation | Annotated[str, one_line]
+    """Its keys, the name of one that comes with CTS, or a file that holds one."""
+    columns: dict[str, ColumnMapping] = {}
+    """The equation's variables that the cohort has under another name, or must compute."""
+
+    @field_validator("equation", mode="before")
+    @classmethod
+    def _from_keys(cls, value: Any) -> Any:
+        return Equation.parse(value, "the equation") if isinstance(value, dict) else value
+
+    @cached_property
+    def published(self) -> Equation:
+        return Equation.load(self.equation) if isinstance(self.equation, str) else self.equation
+
+    @property
+    def signature(self) -> Signature:
+        is_file = isinstance(self.equation, str) and Path(self.equation).suffix
+        return Signature.of_equation(self.published, Path(str(self.equation)).absolute() if is_file else None)
+
+    @property
+    def horizon(self) -> Horizon | None:
+        equation = self.published
+        return Horizon(length=equation.horizon, unit=equation.unit) if equation.horizon else None
+
+    def relocated(self, move: Callable[[Path], Any]) -> Self:
+        if isinstance(self.equation, str) and Path(self.equation).suffix:
+            return self.with_(equation=str(move(Path(self.equation))))
+        return self
+
+    def describe(self, rows: Callable[[Where], str]) -> str:
+        name = PureWindowsPath(self.equation).name if isinstance(self.equation, str) else self.equation.title
+        return f"the equation “{name}”" if name else "a published equation"
+
+    def gaps(self, tables: Tables) -> list[Gap]:
+        """None while something must be asked, which `resolve` does."""
+        try:
+            binding = Binding(self.published, self.columns, tables)
+        except DataError:
+            return []
+        gaps = binding.gaps()
+        return [] if _excluding_all(gaps) else gaps
+
+    def has_learnt_from(self, cohort: Cohort, tables: Tables) -> np.ndarray:
+        return recorded_stays(training_records(self.signature), [self._under_its_names(tables)])
+
+    def resolve(self, local: Local) -> ResolvedSource:
+        target = local.target
+        equation = self.published
+        binding = Binding(equation, self.columns, local.tables)
+        terms, notes = binding.terms, binding.notes
+        refuse_hindsight(terms, target)
+        for outcome in target.outcomes.values():
+            notes += check_outcome(equation, outcome)
+        if questions := [*binding.questions(local.chosen), *other_spellings(binding, target.cohort.trusted)]:
+            raise DataError(questions)
+        if gap := _excluding_all(binding.gaps()):
+            cause = Message("The equation applies to none of these patients: no stay has {needed}.", needed=gap.needed)
+            advice = Message("Check the columns and their units, or choose another equation.")
+            raise DataError([Issue("equation-scope", cause, (), tuple(self._other_equations(local.tables)), advice)])
+        records = training_records(self.signature)
+        refuse_recorded("equation", records, [self._under_its_names(target.tables)], target.outcomes, local.tested)
+        values = terms.compute(target.tables.predictors(terms.variables)).values
+        constant = [
+            text
+            for text, as_published, column in zip(terms.texts, equation.texts, values.T, strict=True)
+            # The coding of a closed set has been checked, and a cohort need not have each of its categories.
+            if not np.ptp(column) and equation.categories.keys().isdisjoint(Expression(as_published).columns)
+        ]
+        if constant:
+            notes.append(
+                Message(
+                    "These terms are the same for every patient. Check their coding: {terms}.", terms=Listing(constant)
+                )
+            )
+        if others := [name for name in terms.variables if name not in target.inputs.variables]:
+            notes.append(
+                Message("The equation takes these as known at the prediction time too: {names}.", names=Listing(others))
+            )
+        return Pretrained(settings=self, notes=tuple(notes), signature=self.signature, fitted=equation.fitted(terms))
+
+    def _other_equations(self, tables: Tables) -> Iterator[Remedy]:
+        """In the place of a shipped equation: those with the same variables that apply to some of these patients."""
+        assumed = assumptions(self.published, self.columns, tables)
+        for name in shipped() if str(self.equation) in shipped() else ():
+            other = Equation.load(name)
+            with suppress(InputError):
+                is_alike = set(other.variables) == set(self.published.variables)
+                is_alike &= assumptions(other, self.columns, tables) == assumed
+                if is_alike and not _excluding_all(Binding(other, self.columns, tables).gaps()):
+                    yield Remedy(f"Use the {other.title.partition(':')[0]}", {"equation": name}, table="source")
+
+    def _under_its_names(self, tables: Tables) -> Tables:
+        """The stays, with each column that `columns` only renames under the equation's name too."""
+        own = {name.casefold(): column for name, column in tables.stays.items()}
+        read = {name: mapping.value.strip("` ").casefold() for name, mapping in self.columns.items()}
+        return tables.with_columns({name: own[column] for name, column in read.items() if column in own})
+
+
+def _excluding_all(gaps: list[Gap]) -> Gap | None:
+    """A condition of the scope that no stay meets."""
+    return next((gap for gap in gaps if not gap.columns and gap.lacking.all()), None)

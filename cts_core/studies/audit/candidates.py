@@ -1,0 +1,145 @@
+"""A model under test that would get no fair test: no method can use it, or it calls nearly every patient certain."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from cts_core.features.base import Inputs
+from cts_core.issues import Issue, Remedy, trust
+from cts_core.messages import Column, Count, Listing, Message, Value
+from cts_core.methods.base import split_source, with_source
+from cts_core.methods.equation import FittedEquation
+from cts_core.methods.source import gives_risks
+from cts_core.models.equation import Equation
+from cts_core.outcomes import Outcome
+from cts_core.sources.base import Pretrained
+from cts_core.sources.equation import PublishedEquation
+from cts_core.sources.equation.columns import assumptions
+from cts_core.sources.score import ExistingScore
+from cts_core.studies.design import Arm, Design
+
+_CERTAIN = 0.005
+"""A risk this close to 0 or 1 is printed as 0% or 100%."""
+_NEARLY_ALL = 0.9
+_FAR_OFF = 10
+
+
+def candidate_faults(name: str, design: Design) -> Iterator[Issue]:
+    """For the source of this name."""
+    source = design.sources[name]
+    outcomes = design.target.outcomes
+    arms = [
+        arm
+        for arm in design.arms
+        if any(source in design.borrows(arm, outcome) and not design.refusal(arm, outcome) for outcome in outcomes)
+    ]
+    if not arms:
+        yield from _unused(name, design)
+    if not isinstance(source, Pretrained):
+        return
+    settings = source.settings
+    is_refitted = any(arm.method.learns for arm in arms)
+    if isinstance(settings, PublishedEquation):
+        yield from _assumptions(settings, design)
+        # Without its intercept, an equation is known to need recalibrating.
+        if not (is_refitted and settings.published.intercept == 0):
+            yield from _certain_equation(source, settings, design)
+    elif isinstance(settings, ExistingScore) and gives_risks(source.fitted):
+        yield from _certain_score(source, settings, design)
+    elif isinstance(settings, ExistingScore) and arms and not is_refitted and not design.study.awaits_outcomes:
+        yield _points(settings, design)  # A score in use is watched by its ranking, and needs no risks.
+
+
+def _unused(name: str, design: Design) -> Iterator[Issue]:
+    """One of several sources, which every method that borrows has refused. The others would win by default."""
+    for method in design.study.methods:
+        borrows = any(arm.sources for arm in design.arms_of(method))
+        if not name or split_source(method).source or not borrows:
+            continue
+        arm = Arm(with_source(method, name), design.study.method(method), (name,))
+        reasons = [design.refusal(arm, outcome) for outcome in design.target.outcomes]
+        if all(reasons):
+            cause = Message("None of the study's methods can test this source.", Message.of(reasons[0]))
+            yield Issue("untested-source", cause, advice=Message("Remove it, or add a method to {methods:key}."))
+            return
+
+
+def _points(settings: ExistingScore, design: Design) -> Issue:
+    tables = design.target.tables
+    column = tables.find(settings.score)
+    cause = Message(
+        "The score {name} is in points, which rank the patients but are no risks, so it cannot be tested as it is.",
+        name=Column(column),
+    )
+    advice = Message("Add `recalibrated` to {methods:key}: it turns the points into risks, and keeps their ranking.")
+    could_be_percent = not settings.scale and tables.stays[column].between(0, 100).all()
+    remedies = (Remedy("It is a risk in percent", {"scale": "percent"}, table="source"),) if could_be_percent else ()
+    return Issue("untested-source", cause, (column,), remedies, advice)
+
+
+def _assumptions(settings: PublishedEquation, design: Design) -> Iterator[Issue]:
+    if assumed := assumptions(settings.published, settings.columns, design.loaded.tables):
+        cause = Message(
+            "The cohort does not record {variables:bare}, so every patient is taken to be {values}, as the equation "
+            "requires.",
+            variables=Listing(map(Column, assumed), last="or"),
+            values=Listing(assumed.values(), last="and"),
+        )
+        yield Issue("equation-assumption", cause, stops=False, assumed=True)
+
+
+def _certain_score(source: Pretrained, settings: ExistingScore, design: Design) -> Iterator[Issue]:
+    tables = design.target.tables
+    risks = source.fitted.predict(Inputs.of(tables, source.fitted.views()))
+    if evidence := _false_certainty(risks, design.target.first_outcome):
+        column = tables.find(settings.score)
+        cause = Message(
+            "The score {name} gives nearly every patient a risk of 0% or 100%.", evidence, name=Column(column)
+        )
+        remedies = (
+            Remedy("It is a yes or no, or points, and not a risk", {"scale": "points"}, table="source"),
+            trust(column, label="These are its risks"),
+        )
+        yield Issue("certain-risks", cause, (column,), remedies)
+
+
+def _certain_equation(source: Pretrained, settings: PublishedEquation, design: Design) -> Iterator[Issue]:
+    fitted = next(source.fitted.find(FittedEquation))
+    outcome = design.target.first_outcome
+    tables = design.target.tables
+    terms = fitted.view.compute(tables.predictors(tables.variables))
+    evidence = _false_certainty(fitted.link.inverse(fitted.margin_of(terms.values)), outcome)
+    if not evidence:
+        return
+    sizes = np.abs(terms.values * fitted.coefficients[:, 0]).mean(axis=0)
+    column = terms.columns[int(sizes.argmax())].variable
+    cause = Message(
+        "The equation gives nearly every patient a risk of 0% or 100%.",
+        evidence,
+        "Its largest term reads {name}.",
+        name=Column(column),
+    )
+    remedies = [trust(column, label="The equation is as published")]
+    if isinstance(settings.equation, Equation) and not settings.equation.example and (fitted.coefficients > 0).all():
+        logged = replace(fitted, coefficients=np.log(fitted.coefficients))
+        if not _false_certainty(fitted.link.inverse(logged.margin_of(terms.values)), outcome):
+            keys = {"terms": {text: round(float(np.log(ratio)), 6) for text, ratio in settings.equation.terms.items()}}
+            remedies.insert(0, Remedy("Its numbers are odds or hazard ratios", {"equation": keys}, table="source"))
+    advice = Message(
+        "Check its intercept or centre, each variable's unit, and whether a term is per 10 or a logarithm."
+    )
+    yield Issue("certain-risks", cause, (column,), tuple(remedies), advice)
+
+
+def _false_certainty(risks: np.ndarray, outcome: Outcome) -> Message | None:
+    """The evidence, if nearly all risks are 0% or 100% and the outcomes belie them. Those of a rare event do not."""
+    if not (outcome.link.is_risk and outcome.eligible.any()):
+        return None
+    doubt = np.minimum(risks, 1 - risks)
+    certain = doubt < _CERTAIN
+    wrong = certain & (outcome.values == (risks < 0.5))
+    if certain.mean() < _NEARLY_ALL or wrong.sum() < max(_FAR_OFF * doubt[certain].sum(), 5):
+        return None
+    template = "That is {share:.0%} of the stays, of which {wrong} turned out the other way."
+    return Message(template, share=Value(certain.mean()), wrong=Count(wrong.sum()))
