@@ -35,7 +35,10 @@ def set_aside(tables: Tables, vouched: Collection[str], patient_named: bool, ask
     patient = None if patient_named else find_patient(tables.stays, candidates)
     patients = _patients(tables, patient) if patient else tables.patients
     one_each = tables.stays.loc[~pd.Index(patients).duplicated(), candidates]
-    found = tuple(name for name in candidates if name == patient or is_identifier(name, one_each[name].dropna()))
+    # Values that could not be read say nothing yet, and withholding their column would hide the question.
+    unread = {name for name in tables.doubts if not names.is_identifier(name)}
+    identifying = {name for name in candidates if name not in unread and is_identifier(name, one_each[name].dropna())}
+    found = tuple(name for name in candidates if name == patient or name in identifying)
     if not found:
         return tables
     tables = replace(tables, identifiers=found, withheld=(*tables.withheld, *found))

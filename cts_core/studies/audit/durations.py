@@ -68,7 +68,9 @@ def _unit(outcome: str, definition: TimeToEventDefinition, column: pd.Series, ti
             count=Count(too_long.sum()),
             years=Value(time.max() * UNITS[definition.unit] / UNITS["years"]),
         )
-        units = [] if is_date else [unit for unit in ("months", "days", "hours") if time.max() * UNITS[unit] <= LONGEST]
+        horizon = definition.horizon * UNITS[definition.unit]
+        units = [] if is_date else ["months", "days", "hours"]
+        units = [unit for unit in units if horizon <= time.max() * UNITS[unit] <= LONGEST]
         units.sort(key=lambda unit: unit != named)
         remedies = tuple(_counted_in(outcome, definition, unit) for unit in units[:2])
         advice = Message("If such a value stands for 'still alive', replace it with the time of the last contact.")

@@ -135,21 +135,21 @@ class _SiteColumn:
         return self._question("site-scale", cause, {f"Convert: {steps}": entries}, advice)
 
     def other_codes(self) -> Issue | None:
-        few = {site: values for site, values in self.by_site.items() if len(pd.unique(values)) <= _MOST_CODES}
-        if len(few) < len(self.by_site):
+        by_site = self.by_site
+        if not all(map(_could_be_codes, by_site.values())):
             return None
-        codes = {site: frozenset(pd.unique(values)) for site, values in few.items()}
+        codes = {site: frozenset(pd.unique(values)) for site, values in by_site.items()}
         stays: Counter[frozenset] = Counter()
-        for site, values in few.items():
+        for site, values in by_site.items():
             stays[codes[site]] += len(values)
         commonest = stays.most_common(1)[0][0]
-        suspects = [site for site in few if len(codes[site]) > 1 and recoded(commonest, codes[site])]
-        others = [site for site in few if site not in suspects]
+        suspects = [site for site in by_site if len(codes[site]) > 1 and recoded(commonest, codes[site])]
+        others = [site for site in by_site if site not in suspects]
         # Wards and the like have names of their own at each site, and then no way is the usual one.
-        if not suspects or len(commonest) < 2 or (len(others) == 1 and len(few) > 3):
+        if not suspects or len(commonest) < 2 or (len(others) == 1 and len(by_site) > 3):
             return None
-        usual = np.concatenate([few[site] for site in others if codes[site] & commonest])
-        odd = {site: _spelt(few[site]) for site in suspects if self._is_recoded(usual, few[site])}
+        usual = np.concatenate([by_site[site] for site in others if codes[site] & commonest])
+        odd = {site: _spelt(by_site[site]) for site in suspects if self._is_recoded(usual, by_site[site])}
         if not odd:
             return None
         levels = _spelt(usual)
@@ -211,6 +211,11 @@ class _SiteColumn:
             advice = Message("Columns are converted before any is derived, so correct those that it is derived from.")
         remedies = (*converts, leave_out(self.name), trust(self.name, label="No, the patients there really differ"))
         return Issue(code, cause, (self.name,), remedies, advice)
+
+
+def _could_be_codes(values: np.ndarray) -> bool:
+    distinct = pd.unique(values)
+    return len(distinct) <= _MOST_CODES and not (values.dtype.kind == "f" and (distinct % 1).any())
 
 
 def _middle_site(by_site: BySite) -> str:

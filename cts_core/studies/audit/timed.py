@@ -96,7 +96,7 @@ class TimedStatus:
     def assumption(self, horizon: float | None = None) -> Iterator[Issue]:
         """What a yes or no takes for granted, if some patients without the event left before others had it."""
         time = self._time
-        censored = has_value(self.status, self.readings[0].censored) & ~np.isnan(time)
+        censored = has_value(self.status, self.readings[0].censored)
         ended = self.ended & ~np.isnan(time)
         if not (censored.any() and ended.any()):
             return

@@ -256,3 +256,10 @@ def test_another_cohort_is_offered_its_own_time_to_event(tmp_path):
     assert study.target.outcomes == study.source.outcomes == ["vital_timed"]
     assert study.source.cohort.outcomes["vital_timed"].horizon == 60
     assert not any(finding.stops or finding.assumed for finding in review(study).findings)
+
+
+def test_a_time_that_most_survivors_lack_is_not_their_follow_up(tmp_path):
+    stays = patients()
+    stays["survival_time"] = stays.pop("years").where((stays["vital"] == 1) | (np.arange(N) % 25 == 0))
+    findings = review(study_of(tmp_path, stays, "vital", ignore=["survival_time"])).findings
+    assert not [finding for finding in findings if finding.assumed]
