@@ -68,11 +68,12 @@ class Remedy:
     def edits(self, written: Mapping[str, Any]) -> list["Edit"]:
         """What to type into a study file in which its table holds `written`.
 
-        The rules and each defined outcome have a heading of their own there, under which their keys must go."""
+        The rules, an equation's columns and each defined outcome have a heading of their own there."""
         keys = dict(self.keys)
         edits = []
-        if "include" in keys and "include" in written:
-            edits.append(Edit((*self.path, "include"), keys.pop("include"), written["include"]))
+        for table in ("include", "columns"):
+            if table in keys and table in written:
+                edits.append(Edit((*self.path, table), keys.pop(table), written[table]))
         defined = written.get("outcomes", {}) if self.path[-1] == "cohort" else {}
         if defined and "outcomes" in keys and keys["outcomes"].keys() <= defined.keys():
             for name, definition in keys.pop("outcomes").items():

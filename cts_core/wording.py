@@ -23,7 +23,12 @@ def toml_key(key: str) -> str:
 
 def toml_line(key: str, value: object) -> str:
     """`key = value` on one line, with tables written inline."""
-    quoted = toml_key(key)
+    return f"{toml_key(key)} = {_toml_value(value)}"
+
+
+def _toml_value(value: object) -> str:
     if isinstance(value, Mapping):
-        return f"{quoted} = {{ {', '.join(toml_line(*item) for item in value.items())} }}"
-    return f"{quoted} = {json.dumps(value, ensure_ascii=False)}"
+        return f"{{ {', '.join(toml_line(*item) for item in value.items())} }}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_toml_value, value))}]"
+    return json.dumps(value, ensure_ascii=False)

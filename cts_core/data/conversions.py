@@ -1,5 +1,6 @@
 """Bringing a variable to the cohort's own unit or codes, in the stays that have it otherwise."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Self
 
@@ -8,14 +9,17 @@ import pandas as pd
 from pydantic import model_validator
 
 from cts_core.data.dictionary import conversion, recognise
-from cts_core.data.outcomes import spelling
+from cts_core.data.outcomes import meaning, spelling
 from cts_core.data.selection import Where, matching
+from cts_core.data.statuses import BLANK
 from cts_core.data.tables import Tables
 from cts_core.data.units import OTHER, declared_unit
 from cts_core.errors import InputError
 from cts_core.io.format import Roles
+from cts_core.issues import Remedy
 from cts_core.messages import Column, Count, Key, Message
 from cts_core.settings import Settings
+from cts_core.wording import joined
 
 
 class Conversion(Settings):
@@ -31,7 +35,7 @@ class Conversion(Settings):
     offset: float = 0.0
     """In place of two units, for a variable that is not in the dictionary: a value becomes value * scale + offset."""
     values: dict[str, str | float] = {}
-    """Codes in the file, and what each becomes. Any other code stays as it is."""
+    """Codes in the file, and what each becomes, with "" for a blank. Any other code stays as it is."""
     sites: dict[str, "Conversion"] = {}
     """By site, a conversion of that site's stays alone. It follows the entry's own."""
 
@@ -51,7 +55,8 @@ class Conversion(Settings):
         if self.scale:
             steps.append(f"converted (× {self.scale:.4g}" + (f", {self.offset:+.4g})" if self.offset else ")"))
         if self.values:
-            steps.append(f"recoded ({', '.join(f'{old} → {spelling(new)}' for old, new in self.values.items())})")
+            recodings = (f"{old or 'blank'} → {spelling(new)}" for old, new in self.values.items())
+            steps.append(f"recoded ({', '.join(recodings)})")
         steps += [f"{each.describe()} at {site}" for site, each in self.sites.items()]
         return "; ".join(steps)
 
@@ -108,6 +113,19 @@ class Conversion(Settings):
         )
 
 
+def blank_means_no(tables: Tables, names: Iterable[str]) -> list[Remedy]:
+    """The answer for those of these columns that hold one value or a blank, as a box that is ticked does."""
+    columns = [tables.stays[name] for name in names if name in tables.stays]
+    ticks = {
+        str(column.name): column.dropna().iloc[0] for column in columns if column.nunique() == 1 and column.hasnans
+    }
+    recoded = {name: {"values": {spelling(tick): 1, BLANK: 0}} for name, tick in ticks.items() if meaning(tick) != "0"}
+    if not recoded:
+        return []
+    listed = joined([f"'{name}'" for name in recoded], "or")
+    return [Remedy(f"A blank {listed} means no, and an entry means yes", {"convert": recoded})]
+
+
 def _rescaled(tables: Tables, name: str, chosen: np.ndarray, scale: float, offset: float) -> Tables:
     if name in tables.stays:
         tables = tables.with_columns({name: tables.stays[name].mask(chosen, lambda old: old * scale + offset)})
@@ -124,6 +142,8 @@ def _recoded(tables: Tables, name: str, chosen: np.ndarray, values: dict[str, st
         template = "{values:key} under {convert:key} needs a column of the stays, and {name} is measured over time."
         raise InputError(Message(template, name=Column(name)))
     codes = tables.stays[name].astype(object).map(spelling, na_action="ignore")
+    if BLANK in values:
+        codes = codes.astype(object).mask(chosen & codes.isna(), BLANK)
     new_codes = {old: spelling(new) for old, new in values.items()}
     codes = codes.mask(chosen & codes.isin(new_codes), codes.map(new_codes))
     numbers = pd.to_numeric(codes, errors="coerce").astype(float)

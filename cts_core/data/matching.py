@@ -15,6 +15,7 @@ from cts_core.data.disclosure import SEVERAL
 from cts_core.data.names import flagged_sex, is_sex
 from cts_core.data.outcomes import meaning, spelling
 from cts_core.data.recoding import Match, apply_matches
+from cts_core.data.statuses import BLANK
 from cts_core.data.tables import Tables
 from cts_core.data.units import VariableUnit, known_units
 from cts_core.errors import InputError
@@ -366,6 +367,9 @@ def recodings(name: str, codes: Sequence[str], to: str, levels: Sequence[str]) -
 
     if not 0 < len(codes) <= len(levels):
         return []
+    if len(codes) == 1 and sorted(map(meaning, levels)) == ["0", "1"]:  # A box that is ticked or blank.
+        no, yes = sorted(levels, key=meaning)
+        return [{codes[0]: yes, BLANK: no}, {codes[0]: yes}, {codes[0]: no}]
     if len(levels) <= 2:
         readings = [dict(zip(codes, each, strict=True)) for each in permutations(levels, len(codes))]
         return sorted(readings, key=lambda reading: -sum(are_alike(*entry) for entry in reading.items()))
@@ -402,7 +406,7 @@ def as_values(reading: Mapping[str, str], numeric: bool) -> dict[str, str | floa
 
 def in_words(reading: Mapping[str, str]) -> str:
     """For example, "1 means M, 2 means F"."""
-    return ", ".join(f"{code} means {level}" for code, level in reading.items())
+    return ", ".join(f"{code or 'a blank'} means {level}" for code, level in reading.items())
 
 
 def is_number(code: str) -> bool:

@@ -30,6 +30,10 @@ def is_outcome_like(name: str) -> bool:
     return _says_of_the_stay(name, "name.outcome")
 
 
+def is_death(name: str) -> bool:
+    return _says_of_the_stay(name, "status.death")
+
+
 def is_survival(name: str) -> bool:
     """Whether an outcome of this name may be 1 for those who are alive, or censored."""
     return _says_of_the_stay(name, "status.inverted") or _says_of_the_stay(name, "name.survival")

@@ -11,6 +11,7 @@ from pydantic import model_validator
 
 from cts_core.data.dictionary import dictionary
 from cts_core.data.outcomes import meaning, spelling
+from cts_core.data.statuses import BLANK
 from cts_core.data.tables import Tables, make_events
 from cts_core.data.units import repair, repair_notes
 from cts_core.errors import InputError
@@ -27,7 +28,7 @@ class Match(Settings):
     offset: float = 0.0
     """A number becomes value * scale + offset."""
     values: dict[str, str | float] = {}
-    """Categories or codes, and what each becomes."""
+    """Categories or codes, and what each becomes, with "" for a blank."""
     series: bool | None = None
     """Make it a measurement at hour 0, or (false) a column holding the first measurement. By default it stays."""
     measure: str | None = None
@@ -110,10 +111,11 @@ def _convert(name: str, values: Any, match: Match, notes: list[Message]) -> Any:
         codes, distinct = pd.factorize(values)
         by_meaning = {meaning(old): new for old, new in match.values.items()}
         new = [match.values.get(spelling(old), by_meaning.get(meaning(old))) for old in distinct]
+        blank = match.values.get(BLANK)
         if all(isinstance(each, float) for each in match.values.values()):
-            return np.array([*new, None], float)[codes]
+            return np.array([*new, blank], float)[codes]
         text = [spelling(old if each is None else each) for old, each in zip(distinct, new, strict=True)]
-        return pd.Categorical([*text, None])[codes]
+        return pd.Categorical([*text, None if blank is None else spelling(blank)])[codes]
     if isinstance(values, pd.Categorical):
         if match.converts or match.unit:
             raise InputError(f"'{name}' holds text, so it cannot be converted to '{match.to}'. Correct the column.")

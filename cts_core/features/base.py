@@ -1,7 +1,7 @@
 """What a method is given to learn from."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self
@@ -60,6 +60,25 @@ class Features:
 
     def take(self, rows: np.ndarray) -> Self:
         return replace(self, values=self.values[rows], patients=None if self.patients is None else self.patients[rows])
+
+    @property
+    def variables(self) -> list[str]:
+        return list(dict.fromkeys(column.variable for column in self.columns))
+
+    def swapped(self, variables: Collection[str], donors: np.ndarray) -> Any:
+        """The values, with each stay's `variables` taken from the stay at its place in `donors`."""
+        chosen = np.isin(self._owners, list(variables))
+        if sparse.issparse(self.values):
+            # Arithmetic would drop the stored zeros, and a gap means a missing value.
+            both = sparse.hstack([self.values, self.values[donors]], format="csr")
+            return both[:, np.arange(len(chosen)) + len(chosen) * chosen]
+        values = self.values.copy()
+        values[..., chosen] = self.values[..., chosen][donors]
+        return values
+
+    @cached_property
+    def _owners(self) -> np.ndarray:
+        return np.array([column.variable for column in self.columns], str)
 
     def select(self, columns: Sequence[Column]) -> Any:
         """These columns in this order, so that a model reads any cohort by name. Absent ones are blank."""

@@ -5,8 +5,8 @@ A term reads a column of the stays by its name, and a measured series by a stati
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -28,6 +28,31 @@ DIFFERENCES = ("change", "slope", "spread", "IQR", "total")
 _OTHERS = ("count", "last hour", "skew", "is given")
 _DETAIL = re.compile(r"(?P<statistic>.+?)(?:, (?P<start>\d+)% to (?P<end>\d+)% of the window)?")
 _OF_CATEGORY = re.compile(r"is .*, (share|last)")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TermValues(Features):
+    """Terms, with the values that they were computed from, since a term can read several variables."""
+
+    view: "Terms"
+    frame: pd.DataFrame
+
+    @property
+    def variables(self) -> list[str]:
+        names = (name for term in self.view.expressions for name in term.columns)
+        return list(dict.fromkeys(self.view.reads[name].variable for name in names))
+
+    def take(self, rows: np.ndarray) -> Self:
+        return replace(super().take(rows), frame=self.frame.iloc[rows])
+
+    def swapped(self, variables: Collection[str], donors: np.ndarray) -> np.ndarray:
+        names = [name for name, column in self.view.reads.items() if column.variable in variables]
+        frame = self.frame.assign(**{name: self.frame[name].array[donors] for name in names})
+        values = self.values.copy()
+        for position, term in enumerate(self.view.expressions):
+            if not set(names).isdisjoint(term.columns):
+                values[:, position] = term.numbers(frame[term.columns])
+        return values
 
 
 class Terms(View):
@@ -75,7 +100,7 @@ class Terms(View):
         # where the user has given its variables one value for everyone.
         firsts = (self.reads[[*term.columns, *self.reads][0]] for term in self.expressions)
         columns = (Column(first.variable, text) for first, text in zip(firsts, self.texts, strict=True))
-        return Features(values, tuple(columns))
+        return TermValues(values, tuple(columns), view=self, frame=frame)
 
     def frame(self, tables: Tables) -> pd.DataFrame:
         """A column for each name. A variable that the tables lack is blank."""

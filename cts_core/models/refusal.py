@@ -9,7 +9,7 @@ import numpy as np
 from cts_core.data.codebook import Entry
 from cts_core.data.dictionary import dictionary
 from cts_core.data.matching import as_values, categories, formula, recoding_answers
-from cts_core.data.outcomes import spelling
+from cts_core.data.outcomes import meaning, spelling
 from cts_core.issues import DataError, Issue, Remedy, trust
 from cts_core.messages import Column, Count, Listing, Message, Value
 from cts_core.models.alignment import SAME_UNIT, Aligned
@@ -113,10 +113,20 @@ def _answers(card: Card, aligned: Aligned, problem: Issue) -> list[Remedy]:
     if not (name := problem.variable) or problem.code == "score":
         return []
     if problem.code == "gap":
-        return [do_without(name)]
+        return [*blank_as_no(card, aligned, name), do_without(name)]
     if problem.code == "category":
         return _about_codes(card, aligned, name)
     return _about_unit(card, aligned, name, problem.rows)
+
+
+def blank_as_no(card: Card, aligned: Aligned, name: str) -> list[Remedy]:
+    """For a yes or no of which the file has only the yes."""
+    codes = categories(aligned.tables, name) if name in aligned.tables.stays else []
+    own = aligned.names.get(name, name)
+    if list(map(meaning, codes)) != ["1"] or own not in aligned.matches or aligned.matches[own].values:
+        return []
+    is_numeric = card.codebook.columns[name].categories is None
+    return recoding_answers(own, codes, name, known_codes(card, name), is_numeric)[:1]
 
 
 def _about_codes(card: Card, aligned: Aligned, name: str) -> list[Remedy]:

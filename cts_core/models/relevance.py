@@ -46,7 +46,7 @@ def measure(fitted: Fitted, test: Draw) -> Relevance | None:
     sample, weights = test.take(_sample(test, min(max(enough, _MIN_STAYS), _STAYS))), fitted.weights()
     states = {column.detail: weight for column, weight in (weights or {}).items() if not column.variable}
     features = {view.key: sample.inputs[view] for view in fitted.views()}
-    variables = list(dict.fromkeys(column.variable for each in features.values() for column in each.columns))
+    variables = list(dict.fromkeys(name for each in features.values() for name in each.variables))
     if weights is not None and not states and all(each.values.ndim == 2 for each in features.values()):
         sums = defaultdict(float, dict.fromkeys(filter(None, variables), 0.0))
         for column, weight in weights.items():
@@ -76,10 +76,11 @@ class _Shuffler:
     """Hands a model the held-out stays with some variables taken from other stays."""
 
     def __init__(self, fitted: Fitted, features: dict[str, Features], variables: list[str], y: np.ndarray) -> None:
-        self.fitted, self.features, self.y = fitted, features, y
-        names, order = pd.Index(variables), np.random.default_rng(0).permutation(len(y))
-        self.donors = {key: each.values[order] for key, each in features.items()}
-        self.owners = {key: names.get_indexer([c.variable for c in each.columns]) for key, each in features.items()}
+        self.fitted = fitted
+        self.features = features
+        self.variables = np.array(variables, str)
+        self.y = y
+        self.donors = np.random.default_rng(0).permutation(len(y))
         self.together = max(_CELLS // max(sum(each.values.size for each in features.values()), 1), 1)
 
     def drops(self, groups: list[np.ndarray]) -> np.ndarray:
@@ -87,26 +88,14 @@ class _Shuffler:
         groups, margins = [np.empty(0, int), *groups], []
         for first in range(0, len(groups), self.together):
             some = groups[first : first + self.together]
-            features = {key: Features(self._copies(key, some), each.columns) for key, each in self.features.items()}
+            features = {key: Features(self._copies(each, some), each.columns) for key, each in self.features.items()}
             margins.append(self.fitted.margin(Inputs(features, np.arange(len(some) * len(self.y)))))
         agreement = _spearman(np.concatenate(margins).astype(np.float32).reshape(len(groups), -1), self.y)
         return agreement[0] - agreement[1:]
 
-    def _copies(self, key: str, groups: list[np.ndarray]) -> Any:
-        own, donor = self.features[key].values, self.donors[key]
-        chosen = [np.isin(self.owners[key], group) for group in groups]
-        if sparse.issparse(own):
-            return sparse.vstack([_swap_sparse(own, donor, each) for each in chosen], format="csr")
-        copies = np.repeat(own[None], len(groups), axis=0)
-        for copy, each in zip(copies, chosen, strict=True):
-            copy[..., each] = donor[..., each]
-        return copies.reshape(len(groups) * len(own), *own.shape[1:])
-
-
-def _swap_sparse(own: Any, donor: Any, chosen: np.ndarray) -> Any:
-    # Arithmetic would drop the stored zeros, and a gap means a missing value.
-    both = sparse.hstack([own, donor], format="csr")
-    return both[:, np.arange(len(chosen)) + len(chosen) * chosen]
+    def _copies(self, features: Features, groups: list[np.ndarray]) -> Any:
+        copies = [features.swapped(self.variables[group].tolist(), self.donors) for group in groups]
+        return sparse.vstack(copies, format="csr") if sparse.issparse(features.values) else np.concatenate(copies)
 
 
 def _search(drops: Callable[[list[np.ndarray]], np.ndarray], count: int) -> list[float]:

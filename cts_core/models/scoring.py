@@ -15,10 +15,11 @@ from cts_core.methods.equation import FittedEquation
 from cts_core.methods.source import Score
 from cts_core.models import drivers
 from cts_core.models.alignment import Aligned, align, as_in_training
+from cts_core.models.card import Card
 from cts_core.models.checks import check_file, check_file_gaps, check_row_gaps, check_rows, other_codes, reasons, unfit
 from cts_core.models.predictor import Predictor
 from cts_core.models.reference import moments, recorded, stay_values
-from cts_core.models.refusal import Misfit, with_remedies
+from cts_core.models.refusal import Misfit, blank_as_no, with_remedies
 from cts_core.models.scope import outside_scope
 from cts_core.models.translation import blanks, named_variables, score_name
 from cts_core.settings import casefolded
@@ -103,6 +104,7 @@ def score(model: Predictor, tables: Tables, cohort: Cohort, times_stated: bool =
     typical = {name: typical_values(tables, name) for name in columns}
     extreme = [issue for issue in of_rows if _is_extreme(issue, aligned, seen)]
     of_file += [issue for issue in of_rows if _is_pattern(issue, aligned.tables) and issue not in extreme]
+    of_file += [issue for issue in of_rows if _is_unticked(issue, card, aligned) and issue not in of_file]
     if of_file or not sound.any():
         raise Misfit(with_remedies(card, aligned, of_file or of_rows), aligned.names, columns, typical)
     predictions = np.full(len(seen), np.nan)
@@ -161,6 +163,11 @@ def _unless_trusted(problems: list[Issue], aligned: Aligned, trusted: Collection
         for issue in problems
         if issue.code == "score" or not (issue.variable in waived or (issue.variable or "").casefold() in folded)
     ]
+
+
+def _is_unticked(issue: Issue, card: Card, aligned: Aligned) -> bool:
+    """Whether many stays lack a flag that is yes in all the others."""
+    return issue.code == "gap" and issue.rows.mean() > 0.25 and bool(blank_as_no(card, aligned, issue.columns[0]))
 
 
 def _is_gap(problem: Issue, seen: Tables) -> bool:

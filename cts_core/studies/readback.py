@@ -22,6 +22,7 @@ from cts_core.sources.base import Pretrained
 from cts_core.studies.design import Design
 
 _MOST_NAMES = 15
+_MOST_CODES = 3
 
 
 def read_back(design: Design) -> list[Message]:
@@ -158,11 +159,11 @@ def _published(name: str, fitted: Fitted, target: Dataset) -> Iterator[Message]:
 
 
 def _variable(name: str, column: pd.Series) -> Message:
-    if column.dtype.kind != "f":
-        return Message("{values}", values=_values(column.dropna()))
     values = column.dropna().to_numpy()
-    if np.isin(values, (0, 1)).all():
+    if column.dtype.kind == "f" and np.isin(values, (0, 1)).all():
         return Message("{name:bare} is 1 for {share:.0%}", name=Column(name), share=Value(values.mean()))
+    if column.dtype.kind != "f" or column.nunique() <= _MOST_CODES:
+        return Message("{values}", values=_values(column.dropna()))
     return Message("{name:bare} {runs}", name=Column(name), runs=_range(values))
 
 

@@ -7,10 +7,13 @@ from cts_core import Study, run
 from cts_core.data.simulated import NOISE, PLANTED, write_cohort
 from cts_core.features.base import Column, Features, Inputs, View
 from cts_core.features.summaries import Summaries
+from cts_core.features.terms import Terms
 from cts_core.methods.base import Draw, Fitted
+from cts_core.methods.equation import FittedEquation
 from cts_core.models import relevance
 from cts_core.outcomes.binary import Binary
 from cts_core.report import relevance as exhibits
+from tests.cohorts import tables_of
 
 METHODS = ["linear", "timenet", "hn-lr-1"]
 
@@ -93,3 +96,19 @@ def test_chance_is_rarely_called_a_signal_even_with_many_rows_a_patient():
         for _ in range(100)
     ]
     assert np.std(scores) == pytest.approx(1, abs=0.2)
+
+
+@pytest.mark.parametrize("unit", [1, 38.67])
+def test_a_variable_is_shuffled_in_all_the_terms_that_read_it(unit):
+    draw = np.random.default_rng(0)
+    stays = pd.DataFrame({"age": draw.uniform(40, 79, 500), "lipid": draw.uniform(150, 300, 500) / unit})
+    tables = tables_of(stays)
+    lipid = f"log(lipid * {unit})"
+    view = Terms.of(["log(age)", lipid, f"log(age) * {lipid}"], tables)
+    # The two terms with the lipid nearly cancel, as in the Pooled Cohort Equations.
+    fitted = FittedEquation(Binary.link, view, "logit", np.array([[18.0], [11.2], [-2.7]]), -75.0)
+    inputs = Inputs.of(tables, [view])
+    margin = fitted.margin(inputs)
+    y = 1.0 * (margin + draw.logistic(size=500) > np.median(margin))
+    drops = relevance.measure(fitted, Draw(inputs, (Binary(y),), np.arange(500), 0)).by_variable
+    assert drops["age"] > 5 * abs(drops["lipid"])

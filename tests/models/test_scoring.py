@@ -263,6 +263,16 @@ def test_a_recoded_flag_gets_no_risk_until_its_codes_are_given(model, predict, t
     assert all(each.notna().mean() > 0.9 for each in risks)
 
 
+@pytest.mark.parametrize("tick", ["X", 1])
+def test_a_box_that_is_ticked_or_blank_is_a_yes_or_no(model, predict, tmp_path, tick):
+    stays = patients(10)
+    ticked = stays.assign(shock=stays["shock"].map({1: tick}))
+    with pytest.raises(Misfit) as refusal:
+        predict(ticked)
+    risks = by_command(model, tmp_path, ticked, refusal.value.issues[0].remedies[0])
+    np.testing.assert_allclose(risks, predict(stays)["prediction"], atol=1e-5)
+
+
 def test_sex_in_numbers_is_a_question_and_is_not_dropped(predict):
     built_in = Model.load("icu-mortality")
     stays = pd.DataFrame({"id": [1, 2], "age": 70, "heart_rate": 110, "lactate": 3, "creatinine": 1, "gender": [1, 2]})

@@ -89,7 +89,7 @@ def test_patients_with_a_blank_term_are_left_out_and_counted(tmp_path):
     frame = patients()
     frame.loc[:29, "creatinine"] = np.nan
     tables = design(study_of(tmp_path, frame=frame)).target.tables
-    assert tables.flow[-1] == ("Has a value for every term of the equation", 370)
+    assert tables.flow[-1] == ("Has the values that the equation needs", 370)
     filling = LOGIT | {"terms": {"if_blank(creatinine, 1)": 0.5}}
     assert len(design(study_of(tmp_path, filling, frame)).target.tables) == 400
 
@@ -129,9 +129,7 @@ def test_the_audit_checks_columns_that_only_the_equation_reads(tmp_path):
     stops = {each.variable: each for each in findings if each.stops}
     assert stops.keys() == {"bill", "grade"}
     assert (stops["grade"].code, stops["grade"].values["codes"]) == ("missing-code", ["-999"])
-    assert "remove its terms" in stops["bill"].advice and not any(
-        "ignore" in remedy.keys for remedy in stops["bill"].remedies
-    )
+    assert not any("ignore" in remedy.keys for remedy in stops["bill"].remedies)
 
 
 def test_a_saved_equation_scores_new_patients_but_none_with_a_blank_term(tmp_path):

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from cts_core.data.conversions import blank_means_no
 from cts_core.data.expressions import Expression, quote_name, quote_text
 from cts_core.data.gaps import Gap
 from cts_core.data.outcomes import meaning, with_counts
@@ -15,7 +16,7 @@ from cts_core.errors import unknown
 from cts_core.features.scope import Scope
 from cts_core.features.terms import Terms
 from cts_core.issues import DataError, Issue
-from cts_core.messages import Column, Listing, Message
+from cts_core.messages import Column, Listing, Message, Value
 from cts_core.models.equation import Equation
 from cts_core.sources.equation.coding import FLAG, MISSING, MOST_LISTED, Coding, held, in_words
 from cts_core.sources.equation.columns import ColumnMapping, Reading, read
@@ -42,8 +43,14 @@ class Binding:
 
     @property
     def notes(self) -> list[Message]:
-        """One for each conversion."""
-        return list(dict.fromkeys(reading.note for reading in self.readings.values() if reading.note))
+        """One for each conversion or recoding."""
+        notes = [reading.note for reading in self.readings.values() if reading.note]
+        for name, coding in self.codings.items():
+            if coding.stated:
+                template = "For the equation, in {name}, {meanings}."
+                meanings = Value(in_words(coding.meanings))
+                notes.append(Message(template, name=Column(self.readings[name].subject), meanings=meanings))
+        return list(dict.fromkeys(notes))
 
     @cached_property
     def terms(self) -> Terms:
@@ -89,7 +96,7 @@ class Binding:
         is_blank = blank[lacking].any()
         variables = [column.variable for name, column in self.terms.reads.items() if is_blank[name]]
         columns = tuple(dict.fromkeys(variables or self.terms.variables))  # A logarithm of 0 has no value either.
-        return [*gaps, Gap("a value for every term of the equation", of_all_stays(lacking), columns)]
+        return [*gaps, Gap("the values that the equation needs", of_all_stays(lacking), columns)]
 
     def questions(self, rows: np.ndarray) -> Iterator[Issue]:
         """One for each flag or category that has a value without a meaning in these rows."""
@@ -107,7 +114,8 @@ class Binding:
                 column=Column(reading.subject),
                 held=with_counts(column) if len(values) <= MOST_LISTED else "",
             )
-            remedies = [reading.remedy(in_words(answer), values=answer) for answer in coding.answers(values)]
+            remedies = blank_means_no(self.tables, [reading.subject]) if coding.allowed == FLAG else []
+            remedies += [reading.remedy(in_words(answer), values=answer) for answer in coding.answers(values)]
             if name not in self.equation.flags and coding.allowed == FLAG and values == ["1", "2"]:
                 cause = Message(
                     "{column} is coded 1 and 2, and the equation would multiply by those numbers.",

@@ -102,7 +102,8 @@ class Coding:
         if len(values) <= _MOST_SPLIT and (len(self.allowed) == 2 or is_coded):
             answers += _divisions(values, self.allowed)
         if len(open_values) < len(values) <= MOST_LISTED or len(values) == 1:
-            answers += [dict.fromkeys(open_values, meant) for meant in (*reversed(self.allowed), MISSING)]
+            meanings = [*reversed(self.allowed), MISSING] if len(values) > 1 else reversed(self.allowed)
+            answers += [dict.fromkeys(open_values, meant) for meant in meanings]
         distinct: list[Meanings] = []
         for answer in answers:
             whole = {value: answer.get(value) or known[value.casefold()] for value in values}

@@ -96,7 +96,8 @@ def _findings(design: Design) -> Iterator[Issue]:
     yield from censoring(target)
     yield from timed.intervals()
     yield from timed.offered(for_equations(leaks(read), in_equations))
-    yield from for_equations(site_mismatches(design, read), in_equations)
+    in_sources = {*in_equations, *score_columns}
+    yield from for_equations(site_mismatches(design, with_variables(target, in_sources)), in_sources)
     yield from lost_stays(design)
     # How to read a column matters only if it gives nothing away.
     yield from (point for point in points if point.code == "categories")

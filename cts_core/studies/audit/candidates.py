@@ -17,12 +17,14 @@ from cts_core.sources.base import Pretrained
 from cts_core.sources.equation import PublishedEquation
 from cts_core.sources.equation.columns import assumptions
 from cts_core.sources.score import ExistingScore
+from cts_core.stats.calibration import log_odds
 from cts_core.studies.design import Arm, Design
 
 _CERTAIN = 0.005
 """A risk this close to 0 or 1 is printed as 0% or 100%."""
 _NEARLY_ALL = 0.9
 _FAR_OFF = 10
+_FEWEST_EVENTS = 20
 
 
 def candidate_faults(name: str, design: Design) -> Iterator[Issue]:
@@ -109,27 +111,41 @@ def _certain_equation(source: Pretrained, settings: PublishedEquation, design: D
     outcome = design.target.first_outcome
     tables = design.target.tables
     terms = fitted.view.compute(tables.predictors(tables.variables))
-    evidence = _false_certainty(fitted.link.inverse(fitted.margin_of(terms.values)), outcome)
-    if not evidence:
+    fault = _implausible(fitted, terms.values, outcome)
+    if not fault:
         return
     sizes = np.abs(terms.values * fitted.coefficients[:, 0]).mean(axis=0)
     column = terms.columns[int(sizes.argmax())].variable
-    cause = Message(
-        "The equation gives nearly every patient a risk of 0% or 100%.",
-        evidence,
-        "Its largest term reads {name}.",
-        name=Column(column),
-    )
+    cause = Message(fault, "Its largest term reads {name}.", name=Column(column))
     remedies = [trust(column, label="The equation is as published")]
     if isinstance(settings.equation, Equation) and not settings.equation.example and (fitted.coefficients > 0).all():
         logged = replace(fitted, coefficients=np.log(fitted.coefficients))
-        if not _false_certainty(fitted.link.inverse(logged.margin_of(terms.values)), outcome):
+        if not _implausible(logged, terms.values, outcome):
             keys = {"terms": {text: round(float(np.log(ratio)), 6) for text, ratio in settings.equation.terms.items()}}
             remedies.insert(0, Remedy("Its numbers are odds or hazard ratios", {"equation": keys}, table="source"))
     advice = Message(
         "Check its intercept or centre, each variable's unit, and whether a term is per 10 or a logarithm."
     )
     yield Issue("certain-risks", cause, (column,), tuple(remedies), advice)
+
+
+def _implausible(fitted: FittedEquation, terms: np.ndarray, outcome: Outcome) -> Message | None:
+    """Why the equation is more likely mistyped than miscalibrated, if it is."""
+    risks = fitted.link.inverse(fitted.margin_of(terms))
+    if evidence := _false_certainty(risks, outcome):
+        return Message("The equation gives nearly every patient a risk of 0% or 100%.", evidence)
+    if not (outcome.link.is_risk and outcome.eligible.any()):
+        return None
+    expected = risks[outcome.eligible].mean()
+    excess = abs(expected - outcome.mean) * outcome.eligible.sum()
+    if excess < _FEWEST_EVENTS or abs(log_odds(expected) - log_odds(outcome.mean)) < np.log(_FAR_OFF):
+        return None
+    return Message(
+        "The equation's risks are further off than patients usually differ between hospitals.",
+        "Their mean is {expected:.1%}, and the observed risk is {observed:.1%}.",
+        expected=Value(expected),
+        observed=Value(outcome.mean),
+    )
 
 
 def _false_certainty(risks: np.ndarray, outcome: Outcome) -> Message | None:

@@ -5,17 +5,24 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from cts_core.data import spans
-from cts_core.data.follow_up import CENSORED, UNITS, TimeToEventDefinition
+from cts_core.data import names, spans
+from cts_core.data.definitions import has_value
+from cts_core.data.expressions import quote_name
+from cts_core.data.follow_up import CENSORED, EVENT, UNITS, TimeToEventDefinition
+from cts_core.data.outcomes import meaning, value_counts
 from cts_core.dataset import Dataset
+from cts_core.io.vocabulary import says
 from cts_core.issues import Issue, Remedy, trust
 from cts_core.messages import Column, Count, Message, Value
 from cts_core.outcomes.time_to_event import TimeToEvent
 from cts_core.rounding import significant
+from cts_core.settings import casefolded
 
 LONGEST = 100 * UNITS["years"]
 """In hours. Nobody is followed for longer."""
 _FEWEST = 10
+_SMALL_GAP = 0.05
+_FLAG = {"0", "1"}
 
 
 def durations(dataset: Dataset) -> Iterator[Issue]:
@@ -25,6 +32,8 @@ def durations(dataset: Dataset) -> Iterator[Issue]:
             column = dataset.tables.stays[dataset.tables.find(definition.column)]
             yield from _unit(outcome.name or name, definition, column, outcome.time[outcome.eligible])
             yield from intervals(dataset, column, outcome.eligible & (outcome.status != CENSORED))
+            yield from _own_time(dataset, outcome, definition, column)
+            yield from _undeclared_deaths(dataset, outcome, definition)
 
 
 def intervals(dataset: Dataset, end: pd.Series, has_event: np.ndarray) -> Iterator[Issue]:
@@ -53,6 +62,67 @@ def intervals(dataset: Dataset, end: pd.Series, has_event: np.ndarray) -> Iterat
         advice = Message("Save a row per patient: the predictors of the first interval, and the end of the last.")
         remedy = trust(str(end.name), label="No: each row is a stay with a follow-up of its own")
         yield Issue("intervals", cause, (str(end.name),), (remedy,), advice)
+
+
+def _own_time(
+    dataset: Dataset, outcome: TimeToEvent, definition: TimeToEventDefinition, end: pd.Series
+) -> Iterator[Issue]:
+    """A time that only the stays with the event have, and at which their follow-up does not end."""
+    had_event = outcome.eligible & (outcome.status == EVENT)
+    censored = outcome.eligible & (outcome.status == CENSORED)
+    is_date = end.dtype.kind == "M"
+    if had_event.sum() < _FEWEST or not censored.any():
+        return
+    for name, column in dataset.tables.stays.select_dtypes("datetime" if is_date else "number").items():
+        is_filled = column.notna().to_numpy()
+        is_time = is_date or (says(name, "time.duration") and spans.unit_in(name) in (None, definition.unit))
+        if not is_time or is_filled[had_event].mean() < 0.9 or is_filled[censored].mean() > 0.02:
+            continue
+        gap = (column - end).abs() / (pd.Timedelta(hours=UNITS[definition.unit]) if is_date else 1)
+        differs = had_event & (gap > _SMALL_GAP * definition.horizon).to_numpy()
+        if differs.sum() > _SMALL_GAP * had_event.sum():
+            cause = Message(
+                "Only the stays with the event have {other}, but their follow-up is taken to end at {end}. When did "
+                "the event happen?",
+                "The two are far apart for {count} of them.",
+                other=Column(name),
+                end=Column(end.name),
+                count=Count(differs.sum()),
+            )
+            at_other = ending_at(outcome.name, str(name), str(end.name), f"At '{name}'")
+            at_end = trust(str(name), label=f"At '{end.name}'")
+            yield Issue("event-time", cause, (str(name),), (at_other, at_end))
+
+
+def ending_at(outcome: str, first: str, otherwise: str, label: str) -> Remedy:
+    """Follow-up ends at the column `first` where that is filled in."""
+    either = f"{first} or {otherwise}"
+    formula = f"if_blank({quote_name(first)}, {quote_name(otherwise)})"
+    return Remedy(label, {"derived": {either: formula}, "outcomes": {outcome: {"column": either}}})
+
+
+def _undeclared_deaths(dataset: Dataset, outcome: TimeToEvent, definition: TimeToEventDefinition) -> Iterator[Issue]:
+    """Censoring the dead gives the risk in a world where nobody dies first. That may be meant, and so stops nothing."""
+    censored = outcome.censored
+    declared = casefolded(definition.made_of(), dataset.cohort.outcomes)
+    for name, column in dataset.tables.stays.items():
+        if name.casefold() in declared or not names.is_death(name) or set(map(meaning, value_counts(column))) != _FLAG:
+            continue
+        died = has_value(column, [1]) & censored
+        if died.sum() > _SMALL_GAP * outcome.eligible.sum():
+            cause = Message(
+                "Patients with {death} count as censored for {outcome}, as if they could still have the event. If they "
+                "died when their follow-up ended, the true risk is lower.",
+                "They are {count} of the {censored} censored.",
+                death=Column(name),
+                outcome=Column(outcome.name),
+                count=Count(died.sum()),
+                censored=Count(censored.sum()),
+            )
+            keys = {"outcomes": {outcome.name: {"competing": [{"column": definition.column, "status": name}]}}}
+            remedies = (Remedy(f"'{name}' at the end of follow-up is a competing event", keys),)
+            advice = Message("A competing event allows for that.")
+            yield Issue("censored-deaths", cause, (name,), remedies, advice, stops=False, assumed=True)
 
 
 def _unit(outcome: str, definition: TimeToEventDefinition, column: pd.Series, time: np.ndarray) -> Iterator[Issue]:

@@ -29,6 +29,6 @@ def for_equations(findings: Iterable[Issue], variables: set[str]) -> Iterator[Is
     for finding in findings:
         remedies = tuple(remedy for remedy in finding.remedies if not variables & set(remedy.keys.get("ignore", ())))
         if len(remedies) < len(finding.remedies):
-            advice = Message(finding.advice, "The equation reads it: to do without it, remove its terms.")
+            advice = Message(finding.advice, "The source reads it, so it cannot simply be left out.")
             finding = replace(finding, advice=advice, remedies=remedies)
         yield finding

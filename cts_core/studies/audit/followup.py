@@ -167,10 +167,8 @@ def _shaped_like_time(events: np.ndarray, others: np.ndarray, area: float) -> bo
         return False
     middle, late, last = np.quantile(others, [0.5, 0.95, 0.995])
     early = np.quantile(events, 0.05) / middle
-    if late <= 2.3 * middle and last <= 1.25 * late:
-        return bool(events.min() <= 0.15 * middle and early <= (0.35 if area >= _STRONG else 0.22))
-    # With a long tail, only events that are commonest at the very start tell a time from a dose.
-    return bool(late <= 5 * middle and events.min() <= 0.025 * middle and early <= 0.08 and area >= 0.65)
+    is_cut_off = late <= 2.3 * middle and last <= 1.25 * late
+    return bool(is_cut_off and events.min() <= 0.15 * middle and early <= (0.35 if area >= _STRONG else 0.22))
 
 
 def _is_uniform(values: np.ndarray) -> bool:

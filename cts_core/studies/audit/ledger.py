@@ -10,6 +10,7 @@ import numpy as np
 
 from cts_core.data import statuses
 from cts_core.data.cohort import Cohort
+from cts_core.data.conversions import blank_means_no
 from cts_core.data.expressions import quote_name
 from cts_core.data.follow_up import TimeToEventDefinition
 from cts_core.data.gaps import Gap, blank
@@ -19,6 +20,8 @@ from cts_core.dataset import Dataset, with_events
 from cts_core.issues import Issue, Remedy, trust
 from cts_core.messages import Column, Count, Listing, Message
 from cts_core.outcomes import Outcome, read_outcome
+from cts_core.settings import casefolded
+from cts_core.studies.audit.durations import ending_at
 from cts_core.studies.design import Design
 
 TOLERATED = 0.05
@@ -90,7 +93,8 @@ def _issue(ledger: Ledger) -> Issue:
     lost = ledger.lost
     columns = tuple(dict.fromkeys(name for gap in ledger.gaps for name in gap.columns))
     cause = Message(
-        "Stays that lack {needed} are left out.",
+        "Stays that lack {needed}",
+        "are left out." if ledger.is_tolerable else "would be left out.",
         "That is {lost} of {stays} stays",
         ", and {lost_events} of {events} events" if ledger.events.any() else "",
         ".",
@@ -106,8 +110,12 @@ def _issue(ledger: Ledger) -> Issue:
         "Unless {columns} went unrecorded by chance, the answer would be wrong.",
         columns=Listing(map(Column, columns), last="or"),
     )
-    remedies = (*_ways_to_keep(ledger), _leaving_out(ledger, columns))
-    return Issue("lost-stays", Message(cause, why), columns, remedies, Message("It is best to fill the blanks in."))
+    computed = casefolded(ledger.cohort.outcome_ingredients, ledger.cohort.derived)
+    unticked = blank_means_no(ledger.tables, [name for name in columns if name.casefold() not in computed])
+    remedies = (*_ways_to_keep(ledger), *unticked, _leaving_out(ledger, columns))
+    return Issue(
+        "lost-stays", Message(cause, why), columns, remedies, Message("If the values are known, add them to the file.")
+    )
 
 
 def _leaving_out(ledger: Ledger, columns: tuple[str, ...]) -> Remedy:
@@ -136,12 +144,8 @@ def _ways_to_keep(ledger: Ledger) -> Iterator[Remedy]:
     time = tables.stays[tables.find(definition.column)]
     lacks_time = ledger.stays & time.isna().to_numpy()
     for other in _other_times(ledger, str(time.name), lacks_time):
-        filled = f"{time.name} or {other}"
-        keys = {
-            "derived": {filled: f"if_blank({quote_name(str(time.name))}, {quote_name(other)})"},
-            "outcomes": {ledger.outcome: {"column": filled}},
-        }
-        yield Remedy(f"Where '{time.name}' is blank, follow-up ends at '{other}'", keys)
+        label = f"Where '{time.name}' is blank, follow-up ends at '{other}'"
+        yield ending_at(ledger.outcome, str(time.name), other, label)
 
 
 def _other_times(ledger: Ledger, time: str, lacks_time: np.ndarray) -> Iterator[str]:

@@ -296,11 +296,9 @@ def reversed_outcomes(source: Dataset, target: Dataset) -> Iterator[Issue]:
         theirs = source.outcomes.get(name)
         if not (shared and theirs and theirs.link.is_risk and ours.link.is_risk):
             continue
-        (x, y), (local_x, local_y) = _ranks(source, shared, name), _ranks(target, shared, name)
-        if not (len(y) and len(local_y)):
-            continue
-        area = auroc(local_x @ (x.T @ (y - y.mean())), local_y)
-        if area < min(_BACKWARDS, 0.5 - _SURE * chance_error(local_y)):
+        x, y = ranks(source, shared, name)
+        local_x, local_y = ranks(target, shared, name)
+        if (area := backwards(x, y, local_x, local_y)) is not None:
             values = {spelling(value) for value in source.tables.stays[theirs.name].dropna().unique().tolist()}
             others = [value for value in values if meaning(value) != meaning(theirs.event)]
             remedies = [trust(name, label="It means the same in both")]
@@ -317,9 +315,19 @@ def reversed_outcomes(source: Dataset, target: Dataset) -> Iterator[Issue]:
             yield Issue("reversed-outcome", cause, (name,), tuple(remedies))
 
 
-def _ranks(dataset: Dataset, columns: list[str], outcome: str) -> tuple[np.ndarray, np.ndarray]:
+def backwards(x: np.ndarray, y: np.ndarray, other_x: np.ndarray, other_y: np.ndarray) -> float | None:
+    """The AUROC, in the other stays, of a quick score from the first, if it is clearly below chance."""
+    if not (len(y) and len(other_y)):
+        return None
+    area = auroc(other_x @ (x.T @ (y - y.mean())), other_y)
+    return area if area < min(_BACKWARDS, 0.5 - _SURE * chance_error(other_y)) else None
+
+
+def ranks(
+    dataset: Dataset, columns: list[str], outcome: str, among: np.ndarray | bool = True
+) -> tuple[np.ndarray, np.ndarray]:
     """For a sample of the eligible stays: the columns' ranks, centred on 0, and the outcome."""
     values = dataset.outcomes[outcome].values
-    rows = np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(values)))[:_SAMPLE]
-    ranks: pd.DataFrame = dataset.inputs.stays[columns].iloc[rows].rank(pct=True)
-    return (ranks - ranks.mean()).fillna(0).to_numpy(), values[rows]
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(values) & among))[:_SAMPLE]
+    ranked: pd.DataFrame = dataset.inputs.stays[columns].iloc[rows].rank(pct=True)
+    return (ranked - ranked.mean()).fillna(0).to_numpy(), values[rows]

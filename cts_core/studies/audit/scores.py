@@ -5,16 +5,22 @@ from typing import Any
 
 import numpy as np
 
+from cts_core.checks.comparison import exceeds_chance
+from cts_core.data import spans
+from cts_core.data.follow_up import UNITS, TimeToEventDefinition, within
 from cts_core.data.outcomes import spelling
 from cts_core.dataset import Dataset
 from cts_core.issues import Issue, Remedy, not_recorded, trust
 from cts_core.messages import Column, Count, Message, Setting, Value
+from cts_core.rounding import significant
 from cts_core.sources.score import ExistingScore
 from cts_core.studies.audit.association import auroc, chance_error, rank_correlation
 
 _SURE = 2.0
 """Standard errors below chance. A score that knows anything almost never falls that low."""
 _FAR_OFF = 10
+_FEWEST = 20
+_NEAR = 1 / 12
 
 
 def score_faults(source: ExistingScore, target: Dataset) -> Iterator[Issue]:
@@ -24,7 +30,8 @@ def score_faults(source: ExistingScore, target: Dataset) -> Iterator[Issue]:
     if not len(truth):  # A score in use is watched before any outcome is known.
         return
     if outcome.link.is_risk:
-        yield from _codes(name, score, source) or _risk(name, score, truth, source)
+        yield from _codes(name, score, source) or _stand_ins(name, score, truth) or _risk(name, score, truth, source)
+        yield from _horizon(name, target)
     else:
         yield from _amount(name, score, truth)
 
@@ -58,6 +65,52 @@ def _codes(name: str, score: np.ndarray, source: ExistingScore) -> list[Issue]:
         example=Value(outside[0]),
     )
     return [_stop(name, what, *remedies)]
+
+
+def _stand_ins(name: str, score: np.ndarray, truth: np.ndarray) -> list[Issue]:
+    """A common lowest or highest value whose patients are unlike those next to them, as when 0 means "not computed"."""
+    for value in (score.min(), score.max()):
+        has_value = score == value
+        others = np.flatnonzero(~has_value)
+        nearest = others[np.argsort(np.abs(score[others] - value), kind="stable")[: len(others) // 3]]
+        if has_value.sum() < _FEWEST or len(np.unique(score[others])) < _FEWEST:
+            continue
+        # The result that should be rarest at this end, going by the other patients.
+        rises = auroc(score[others], truth[others]) > 0.5
+        is_unexpected = truth == (rises == (value == score.min()))
+        if exceeds_chance(is_unexpected[nearest], is_unexpected[has_value], 2):
+            what = Message(
+                "is exactly {value} for many patients, whose outcomes are unlike those with the nearest scores. It may "
+                "stand for a score that was not computed.",
+                "Of these {count}, {share:.0%} had the event, against {nearest:.0%}.",
+                value=Value(spelling(value)),
+                count=Count(has_value.sum()),
+                share=Value(truth[has_value].mean()),
+                nearest=Value(truth[nearest].mean()),
+            )
+            return [_stop(name, what, not_recorded(name, [spelling(value)]), trust(name, label="It is a real score"))]
+    return []
+
+
+def _horizon(name: str, target: Dataset) -> Iterator[Issue]:
+    """A name such as "risk_5y" states a horizon, as an equation's key does."""
+    outcome = target.first_outcome
+    definition = target.cohort.outcomes.get(outcome.name)
+    hours = spans.hours_in(name)
+    if not (hours and isinstance(definition, TimeToEventDefinition)):
+        return
+    horizon = significant(hours / UNITS[definition.unit], 6)
+    # A name such as "news_24h" gives the time at which the score was taken.
+    if _NEAR < horizon / definition.horizon < 1 / _NEAR and not np.isclose(horizon, definition.horizon, rtol=0.03):
+        what = Message(
+            "is by its name for the risk {named}, but the outcome is the risk {ours}.",
+            named=within(horizon, definition.unit),
+            ours=definition.period_at_risk(),
+        )
+        remedies = [trust(name, label=f"No, it is for the risk {definition.period_at_risk()}")]
+        if horizon < np.nanmax(outcome.follow_up.time if outcome.follow_up else 0):
+            remedies.insert(0, Remedy("Use the score's horizon", {"outcomes": {outcome.name: {"horizon": horizon}}}))
+        yield _stop(name, what, *remedies)
 
 
 def _risk(name: str, score: np.ndarray, truth: np.ndarray, source: ExistingScore) -> Iterator[Issue]:

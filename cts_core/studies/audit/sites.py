@@ -34,6 +34,7 @@ from cts_core.issues import Issue, Remedy, leave_out, trust
 from cts_core.messages import Column, Listing, Message, Value
 from cts_core.models.reference import stay_values
 from cts_core.rounding import significant
+from cts_core.studies.audit.mismatches import backwards, ranks
 from cts_core.studies.design import Design
 from cts_core.wording import first_few
 
@@ -67,6 +68,34 @@ def site_mismatches(design: Design, target: Dataset) -> Iterator[Issue]:
             question = column.other_scale(units.get(name), is_rare=is_known.mean() < 0.5)
         if question:
             yield question
+    for name, outcome in target.outcomes.items():
+        if outcome.link.is_risk and outcome.name not in target.cohort.outcomes:
+            yield from _reversed_outcome(target, name, list(sites))
+
+
+def _reversed_outcome(target: Dataset, name: str, sites: list[str]) -> Iterator[Issue]:
+    """Sites at which whatever raises the risk elsewhere lowers it."""
+    column = target.tables.stays[target.outcomes[name].name]
+    numbers = list(target.inputs.stays.select_dtypes("number"))
+    if not numbers or column.nunique() != 2:
+        return
+    everywhere = ranks(target, numbers, name)
+    odd = [site for site in sites if backwards(*everywhere, *ranks(target, numbers, name, target.sites == site))]
+    if odd:
+        cause = Message(
+            "Is {name} coded the other way round at {sites}? What goes with it elsewhere goes against it there.",
+            name=Column(column.name),
+            sites=Listing(map(Value, odd)),
+        )
+        one, other = _spelt(column.dropna().to_numpy())
+        swap = {"values": as_values({one: other, other: one}, column.dtype.kind == "f")}
+        remedies = (
+            Remedy(
+                f"There, {one} and {other} are swapped", {"convert": {column.name: {"sites": dict.fromkeys(odd, swap)}}}
+            ),
+            trust(str(column.name), label="No, it means the same everywhere"),
+        )
+        yield Issue("site-outcome", cause, (str(column.name),), remedies)
 
 
 def _columns(target: Dataset) -> Iterator[tuple[str, np.ndarray]]:

@@ -120,7 +120,7 @@ def about(patients: float) -> Score:
 def _fault(metric: str, interval: Interval) -> Message:
     value = interval.estimate
     if metric == "calibration_slope":
-        return Message("too extreme" if value < 1 else "too cautious")
+        return Message("too extreme" if value < 1 else "too close to the average")
     if metric == "bias":
         return Message("too high" if value > 0 else "too low")
     if value <= 0:

@@ -15,7 +15,7 @@ from cts_core.tasks.monitor import committee
 from cts_core.tasks.monitor.over_time import NextStep, OverTime
 from cts_core.tasks.validate import Validate
 
-_ABOUT_VALUES = ("missing-code", "impossible", "categories", "mismatch", "score")
+_ABOUT_VALUES = ("missing-code", "impossible", "categories", "mismatch", "score", "model-codes", "model-scale")
 """The kinds of audit finding that a faulty feed can cause."""
 
 
@@ -29,7 +29,8 @@ class Monitor(OverTime, Validate):
         if not doubts:
             return findings
         changed = {change.variable for change in columns_by_period(design).changes}
-        excused = [finding for finding in doubts if finding.variable in changed]
+        # Each period's scale is compared with the model's card anyway.
+        excused = [finding for finding in doubts if finding.variable in changed or finding.code == "model-scale"]
         return [finding.as_warning() if finding in excused else finding for finding in findings]
 
     def finish(self, results: Results) -> None:

@@ -130,7 +130,9 @@ def date_without_its_format(folder):
 
 @raises("decimal-mark")
 def unclear_thousands(folder):
-    return study_of(folder, patients()[["id", "y"]].assign(k=cycle(0, 1), m=[f"{1 + n % 9},{100 + n % 70}" for n in range(N)]))
+    return study_of(
+        folder, patients()[["id", "y"]].assign(k=cycle(0, 1), m=[f"{1 + n % 9},{100 + n % 70}" for n in range(N)])
+    )
 
 
 @raises("several-units")
@@ -455,6 +457,61 @@ def site_in_another_unit(folder):
 @raises("site-codes")
 def site_in_other_codes(folder):
     return by_site(folder, patients().assign(m=cycle(0, 1) + cycle(0, 0, 0, 0, 1)))
+
+
+@raises("site-outcome")
+def site_counts_survivors(folder):
+    stays = patients()
+    return by_site(folder, stays.assign(y=stays["y"].mask(np.arange(N) % 5 == 0, 1 - stays["y"])))
+
+
+@raises("score")
+def score_that_was_not_computed(folder):
+    return scored(folder, lambda risk: risk.mask(np.arange(N) % 4 == 0, 0))
+
+
+@raises("score")
+def score_for_another_horizon(folder):
+    stays = followed()
+    return timed(folder, stays.assign(risk_3y=true_risk(stays)), {"score": "risk_3y"})
+
+
+@raises("certain-risks")
+def equation_in_another_unit(folder):
+    return with_equation(folder, patients().assign(m=noise(60, 120)), terms={"a": 1.3, "m": 0.04})
+
+
+@raises("equation-spelling")
+def category_in_two_spellings(folder):
+    stays = patients().assign(sex=cycle("F", "Female", "M", "Male"))
+    return with_equation(folder, stays, terms={"a": 1.3, 'sex == "F"': 0.1})
+
+
+@raises("lost-stays")
+def flag_of_1_or_blank(folder):
+    return with_equation(folder, patients().assign(m=cycle(1, None, None)), terms={"a": 1.3, "m": 0.1})
+
+
+@raises("equation-coding")
+def box_ticked_or_blank(folder):
+    return with_equation(folder, patients().assign(m=cycle("X", None, None)), terms={"a": 1.3, "m": 0.1})
+
+
+@raises("event-time")
+def last_visit_before_death(folder):
+    stays = followed()
+    end = pd.Timestamp("2001-01-01") + pd.to_timedelta((stays["t"] * 365).round(), "D")
+    seen = end - pd.to_timedelta((stays.pop("t") * 150).round() * stays["vital"], "D")
+    stays = stays.assign(start="2001-01-01", t=seen, day_of_death=end.where(stays["vital"] == 1))
+    return timed(folder, stays, since="start")
+
+
+@raises("censored-deaths")
+def deaths_among_the_censored(folder):
+    stays = followed()
+    return study_of(
+        folder, stays.assign(death=cycle(0, 1) * (1 - stays["vital"])), outcomes={"y": TIMED}, variables=["a"]
+    )
 
 
 def as_typed(study, remedy):
