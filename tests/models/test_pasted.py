@@ -1,13 +1,30 @@
+import math
+
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cts_core import InputError
+from cts_core.data.expressions import Expression
 from cts_core.models.equation import Equation, shipped
 from cts_core.models.pasted import read_pasted
+from cts_core.models.pasted.labels import as_label
 
 TERMS = {"age": 0.04, "min(nodes, 19)": -0.3, "size > 50": 1.25}
+
+
+def printed(text, **answers):
+    """The terms with their numbers as the table has them, if nothing is in question."""
+    pasted = read_pasted(text, **answers)
+    assert pasted.questions == []
+    undo = math.exp if pasted.kind == "ratios" else float
+    return {term: round(undo(value), 8) for term, value in pasted.terms.items()}
+
+
+def asked(text, **answers):
+    return [question.row or question.key for question in read_pasted(text, **answers).questions]
 
 
 @pytest.mark.parametrize(
@@ -19,52 +36,225 @@ TERMS = {"age": 0.04, "min(nodes, 19)": -0.3, "size > 50": 1.25}
         'term,coefficient\n(Intercept),-4.2\nage,0.04\n"min(nodes, 19)",-0.3\nsize > 50,1.25\n',
         "intercept, -4.2\nage, 0,04\nmin(nodes, 19),-0,3\nsize > 50, 1.25",
         "Variable;Koeffizient\r\nIntercept;-4,2\r\nage;0,04\r\nmin(nodes, 19);-0,3\r\nsize > 50;1,25",
-        "Predictor Estimate SE\n(Intercept) -4.2 0.5\nage 4e-2\n"
+        "Predictor Estimate SE\n(Intercept) -4.2 0.5\nage 4e-2 0.01\n"
         "min(nodes, 19) − 0.3 (−0.5 to −0.1) 0.1\nsize > 50 1,25 0,2",
         "| Term | Beta |\n|---|---|\n| _cons | -4.2 |\n| age | .04 |\n"
         "| min(nodes, 19) | -0.3 (0.1) |\n| size > 50 | 1.25 |",
         'intercept = -4.2\n"age" = 0.04\n"min(nodes, 19)" = -0.3\n"size > 50" = 1.25',
+        "Intercept -4,2\nage 0,04\nmin(nodes, 19) -0,3\nsize > 50 1,25",
+        "LP = −4.2 + 0.04 × age − 0.3 × min(nodes, 19)\n + 1.25 × (size > 50)",
+        "p = 1 / (1 + exp(-(-4.2 + age*0.04 - 0.3*min(nodes, 19) + (1.25 * (size > 50)))))",
     ],
 )
 def test_a_table_reads_alike_however_it_was_copied(text):
-    assert read_pasted(text) == (TERMS, False, -4.2, None, [])
+    equation = read_pasted(text).equation(link="logit")
+    assert (equation.terms, equation.intercept) == (TERMS, -4.2)
 
 
-def test_ratios_labels_and_reference_categories():
-    text = "Predictor\tHazard ratio (95% CI)\nAge (per 10 years)\t1·50 (1·2–1·9)\nGrade\t\nGrade 1\t1 (reference)\n"
-    table = read_pasted(text + "Grade 3\t2.0 [1.1, 3.6]\nBody-mass\t1.1\nln(psa) × male\t1.2\nBaseline survival\t0.9")
-    expected = {"Age / 10": 1.5, "`Grade 3`": 2, "`Body-mass`": 1.1, "log(psa) * male": 1.2}
-    assert table == (expected, True, None, 0.9, ["Grade", "Grade 1 1 (reference)"])
-    assert table.coefficients(True)["`Grade 3`"] == np.log(2)
+PROGRAMS = {
+    "glm": """Coefficients:
+             Estimate Std. Error z value Pr(>|z|)
+(Intercept) -3.200000   0.400000  -8.000 1.24e-15 ***
+age          0.030000   0.010000   3.000   0.0027 **
+smoker      -0.500000   0.280000  -1.786   0.0741 .
+---
+Signif. codes:  0 ‘***’ 0.001 ‘**’ 0.01 ‘*’ 0.05 ‘.’ 0.1 ‘ ’ 1
+    Null deviance: 499.98  on 399  degrees of freedom
+AIC: 470.52""",
+    "coxph": """  n= 228, number of events= 165
+           coef exp(coef) se(coef)      z Pr(>|z|)
+age     0.03000   1.03045  0.01000  3.000   0.0027 **
+smoker -0.50000   0.60653  0.28000 -1.786   0.0741 .
+
+       exp(coef) exp(-coef) lower .95 upper .95
+age       1.0305     0.9704    1.0105     1.051
+smoker    0.6065     1.6487    0.3504     1.050
+
+Concordance= 0.603  (se = 0.025 )
+Likelihood ratio test= 14.12  on 2 df,   p=9e-04""",
+    "broom": """# A tibble: 3 × 5
+  term        estimate std.error statistic  p.value
+  <chr>          <dbl>     <dbl>     <dbl>    <dbl>
+1 (Intercept)    -3.2       0.4      -8    1.24e-15
+2 age             0.03      0.01      3    2.70e- 3
+3 smoker         -0.5       0.28     -1.79 7.41e- 2""",
+    "stata": """Logistic regression                  Number of obs =    189
+Log likelihood = -100.724            Pseudo R2     = 0.1416
+------------------------------------------------------------------------------
+        died | Coefficient  Std. err.      z    P>|z|     [95% conf. interval]
+-------------+----------------------------------------------------------------
+         age |        .03        .01     3.00   0.003        .0104       .0496
+      smoker |        -.5        .28    -1.79   0.074      -1.0488       .0488
+       _cons |       -3.2         .4    -8.00   0.000       -3.984      -2.416""",
+    "spss": "Variables in the Equation\n\t\tB\tS.E.\tWald\tdf\tSig.\tExp(B)\t95% C.I.for EXP(B)\t\n"
+    "\t\t\t\t\t\t\t\tLower\tUpper\nStep 1a\tage\t,030\t,010\t9,000\t1\t,003\t1,030\t1,010\t1,051\n"
+    "\tsmoker\t-,500\t,280\t3,189\t1\t,074\t,607\t,350\t1,050\n\tConstant\t-3,200\t,400\t64,000\t1\t,000\t,041\t\t\n"
+    "a Variable(s) entered on step 1: age, smoker.",
+    "sas": """          Analysis of Maximum Likelihood Estimates
+                               Standard          Wald
+Parameter    DF    Estimate       Error    Chi-Square    Pr > ChiSq
+Intercept     1     -3.2000      0.4000       64.0000        <.0001
+age           1      0.0300      0.0100        9.0000        0.0027
+smoker        1     -0.5000      0.2800        3.1888        0.0741""",
+    "statsmodels": """==============================================================================
+                 coef    std err          z      P>|z|      [0.025      0.975]
+------------------------------------------------------------------------------
+const         -3.2000      0.400     -8.000      0.000      -3.984      -2.416
+age            0.0300      0.010      3.000      0.003       0.010       0.050
+smoker        -0.5000      0.280     -1.786      0.074      -1.049       0.049""",
+}
 
 
-def test_positive_numbers_without_a_heading_could_be_either():
-    assert read_pasted("age 1.04\nmale 1.3").ratios is None
-    assert read_pasted("Variable Odds ratio\nage 1.04\nmale 1.3").ratios is True
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_what_statistics_programs_print(program):
+    assert printed(PROGRAMS[program]) == {"age": 0.03, "smoker": -0.5}
+    assert read_pasted(PROGRAMS[program]).stated("logit").get("intercept") == (None if program == "coxph" else -3.2)
+
+
+@pytest.mark.parametrize(
+    ("label", "term"),
+    [
+        ("Weight (per 5 kg)", "Weight / 5"),
+        ("Age, per decade", "Age / 10"),
+        ("Age (5-year increase)", "Age / 5"),
+        ("Albumin, per 5 g/L decrease", "-Albumin / 5"),
+        ("Platelets per 50,000/µL", "Platelets / 50000"),
+        ("Platelets (per 10⁹/L)", "Platelets"),
+        ("Clearance, mL/min per 1.73 m²", "Clearance"),
+        ("BMI per SD (4.2 kg/m²)", "BMI / 4.2"),
+        ("Sodium per 5 mmol/L below 135", "max(135 - Sodium, 0) / 5"),
+        ("Ferritin, per doubling", "log(Ferritin) / log(2)"),
+        ("log10 viral load", "log10(`viral load`)"),
+        ("Urea (log-transformed)", "log(Urea)"),
+        ("Age²", "Age^2"),
+        ("Respiratory rate ≥ 30/min", "`Respiratory rate` >= 30"),
+        ("Age (≥75 vs <75 years)", "Age >= 75"),
+        ("Age 80 years or older", "Age >= 80"),
+        ("pH below 7.35", "pH < 7.35"),
+        ("Urea 7.0 to 9.9 mmol/L", "7.0 <= Urea <= 9.9"),
+        ("GAD-7", "`GAD-7`"),
+        ("Stroke or TIA", "`Stroke or TIA`"),
+        ("Type 2 diabetes (yes vs no)", "`Type 2 diabetes`"),
+        ("Sex (female vs male)", "`Sex: female`"),
+        ("Falls in the past 12 months", "`Falls in the past 12 months`"),
+        ("Age (per 10 years) × diabetes", "(Age / 10) * diabetes"),
+        ("C(ward)[T.surgical]", "`ward: surgical`"),
+        ("I(age^2)", "age^2"),
+    ],
+)
+@pytest.mark.parametrize("gap", ["\t", " "])
+def test_a_label_is_read_to_its_end(label, term, gap):
+    assert printed(f"Predictor{gap}OR (95% CI)\n{label}{gap}1.30 (1.10–1.54)") == {term: 1.3}
+
+
+@pytest.mark.parametrize(
+    "label",
+    [
+        "Urea per SD",
+        "Age, centred",
+        "Age 65",
+        "age'",
+        "stage(2)",
+        "Sex (male/female)",
+        "Yes",
+        "Count per 1,234",
+        "50–59",
+    ],
+)
+def test_a_label_with_something_left_over_is_completed_by_the_user(label):
+    text = f"Predictor\tHR\nsmoker\t1.5\n{label}\t1.3"
+    assert asked(text) == [3] and list(read_pasted(text).terms) == ["smoker"]
+    with pytest.raises(InputError, match="Row 3"):
+        read_pasted(text).equation(baseline_survival=0.9)
+    assert printed(text, terms={3: "x / 2"}) == {"smoker": 1.5, "x / 2": 1.3}
+    assert printed(text, terms={3: ""}) == {"smoker": 1.5}
+
+
+@pytest.mark.parametrize("gap", ["\t", " "])
+def test_categories_take_their_variable_from_the_heading_and_leave_no_gap(gap):
+    text = """Table 3. Predictors of relapse
+|Univariable||Multivariable|
+Characteristic|HR (95% CI)|P|HR (95% CI)|P
+Age, years
+<60|1 (reference)||1 (reference)|
+60–69|1·6 (1·2–2·1)|0·01|1·4 (1·1–1·8)|0·02
+≥70|2·6 (2·0–3·4)|<0·001|2·2 (1·7–2·9)|<0·001
+Smoking
+Never|Ref||Ref|
+Current|1·9 (1·4–2·6)|0·01|1·7 (1·2–2·4)|0·01
+Anaemia|1·3 (0·9–1·9)|0·2|–|–
+Diabetes|1·5 (1·1–2·0)|0·01|1·3 (1·0–1·7)|0·04
+Baseline survival at 3 years: 0·91
+HR, hazard ratio; CI, confidence interval.""".replace("|", gap)
+    assert printed(text) == {"60 <= Age < 70": 1.4, "Age >= 70": 2.2, "`Smoking: Current`": 1.7, "Diabetes": 1.3}
+    equation = read_pasted(text).equation()
+    assert (equation.link, equation.baseline_survival, equation.horizon, equation.unit) == ("cox", 0.91, 3, "years")
+    assert (equation.flags, equation.units) == (["Smoking: Current"], {"Age": "years"})
+
+
+@pytest.mark.parametrize(
+    ("text", "questions"),
+    [
+        ("age 1.04\nmale 1.3", ["kind"]),
+        ("term\testimate\nage\t1.04", ["kind"]),
+        ("Term\tCoefficient, women\tCoefficient, men\nage\t0.1\t0.2", ["column"]),
+        ("Term\tCrude OR\nage\t1.1", ["column"]),
+        ("age\t-0.1\nmale\t0.2.3", [2]),
+        ("Term\tOR (95% CI)\nage\t1.9 (1.1-1.3)", [2]),
+        ("Term\tB\tOR\nage\t0.4\t2.9", [2]),
+        ("Term\tB\nConstant\t-2\nage\t0.4\nConstant\t-3", [2, 4]),
+        ("Term B SE p\nage 0.4 0.1 0.01\nmale 0.3", [3]),
+        ("Term\tOR\nage*\t1.4\n* Per 10 years.", [3]),
+        ("Term\tOR\nUrea 5-10\t1.4\nUrea 10-20\t1.9", [2, 3]),
+        ("LP = -2 + 0.1 × age + 0.2 × (urea per SD)", [4]),
+    ],
+)
+def test_what_is_unclear_is_asked(text, questions):
+    assert asked(text) == questions
+
+
+def test_the_user_chooses_the_column_and_its_kind():
+    assert printed("Term\tWomen\tMen\nage\t1.1\t1.2", column=2, kind="ratios") == {"age": 1.2}
+
+
+def test_the_test_statistic_shows_that_an_estimate_is_a_ratio():
+    assert read_pasted("term estimate std.error statistic\nage 1.50 0.10 4.05").kind == "ratios"
+    assert read_pasted("term estimate std.error statistic\nage 1.50 0.10 15.0").kind == "coefficients"
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [
-        ("", "No term"),
-        ("age\t0.1\nmale\t0.2.3", "needs a term and then one number"),
-        ("Yes\t0.1\nYes\t0.2", "on two lines"),
-        ("Term\tCoefficient, women\tCoefficient, men\nage\t0.1\t0.2", "one model's only"),
-        ("a 0.1\n" * 400, "over 300 lines"),
-    ],
+    [("", "No term"), ("a 0.1\n" * 400, "over 300 lines"), ("a" * 600 + " 0.1", "over 500 characters")],
 )
-def test_what_is_unclear_is_refused(text, message):
+def test_what_is_no_table_is_refused(text, message):
     with pytest.raises(InputError, match=message):
         read_pasted(text)
 
 
+def test_an_equation_written_as_a_table_is_read_back():
+    terms = Equation.load("pooled-cohort").terms | {"a - b": 1.5, "high": 2.0, "`Age 65`": 0.1, "age > 80": 1e-05}
+    text = "Term\tCoefficient\n" + "\n".join(f"{as_label(term)}\t{value}" for term, value in terms.items())
+    assert read_pasted(text).terms == terms
+
+
 @settings(max_examples=200, derandomize=True, deadline=None)
-@given(st.text('ab 01.,-\t\n;()"|e', max_size=30))
-def test_any_text_gives_terms_or_a_message(text):
+@given(st.lists(st.sampled_from([*'ab 01.,-+*=<\t\n;()"|e', "OR", " per ", "0.5", "Intercept", "ref"]), max_size=25))
+def test_any_text_gives_valid_terms_questions_or_a_message(pieces):
     try:
-        assert read_pasted(text).terms
-    except InputError as mistake:
-        assert str(mistake)
+        pasted = read_pasted("".join(pieces), kind="coefficients")
+    except InputError:
+        return
+    assert all(Expression(term).columns and math.isfinite(value) for term, value in pasted.terms.items())
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.permutations(range(4)), st.sampled_from(["\t", " ", " | "]), st.floats(-2, 2), st.sampled_from([2, 5, 10]))
+def test_the_order_of_the_columns_does_not_change_the_term(order, gap, beta, step):
+    ratio = f"{math.exp(beta):.2f} ({math.exp(beta - 0.2):.2f} to {math.exp(beta + 0.2):.2f})"
+    columns = [[("n", "120"), ("β", f"{beta:.3f}"), ("OR (95% CI)", ratio), ("P value", "0.04")][at] for at in order]
+    lines = zip(("Variable", f"Urea per {step} mmol/L"), *columns, strict=True)
+    ((term, coefficient),) = printed("\n".join(map(gap.join, lines))).items()
+    assert coefficient * Expression(term).numbers(pd.DataFrame({"Urea": [step]}))[0] == pytest.approx(beta, abs=0.001)
 
 
 @pytest.mark.parametrize(

@@ -263,7 +263,7 @@ def _show(equation: Equation) -> None:
     constants = constant(equation) | {"Centre": equation.centre or None}
     given = "".join(f" {name}: {value:g}." for name, value in constants.items() if value is not None)
     st.caption(f"{LINKS[equation.link]} regression.{given} To change it, choose “{_PASTED}”.")
-    table(listing(equation.terms, None))
+    table(listing(equation.terms))
 
 
 def _value(typed: str) -> float | str:

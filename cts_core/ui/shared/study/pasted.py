@@ -1,62 +1,147 @@
-"""The part of the equation's form in which a table of coefficients is pasted."""
+"""The part of the equation's form in which a table of coefficients is pasted, and checked row by row."""
 
-import numpy as np
 import pandas as pd
 import streamlit as st
 
 from cts_core.models.equation import Equation
-from cts_core.models.pasted import read_pasted
+from cts_core.models.pasted import KINDS, Pasted, read_pasted
+from cts_core.models.pasted.labels import as_label
+from cts_core.models.pasted.rows import Reading
 from cts_core.outcomes import read_outcome
 from cts_core.ui.shared.choices import kept, sticky
 from cts_core.ui.shared.study.steps import Choices, Keys, Unfinished
 from cts_core.ui.shared.text import literal
 from cts_core.ui.shared.widgets import table
-from cts_core.wording import first_few
 
 LINKS = {"logit": "Logistic", "cox": "Cox", "identity": "Linear"}
-_RATIOS = {"logit": "Odds ratio", "cox": "Hazard ratio"}
-_EXAMPLE = "Intercept   -5.1\nage   0.04\nlog(creatinine)   0.7\nFemale sex   -0.2"
+_RATIOS = {"logit": "Odds ratios", "cox": "Hazard ratios"}
+_EXAMPLE = (
+    "Predictor   Coefficient\nIntercept   -5.1\nAge, per 10 years   0.4\nHeart rate ≥ 100   0.7\nFemale sex   -0.2"
+)
 
 
 def ask_pasted(local: Choices, target: Keys, earlier: Equation | None, key: str) -> Equation:
     """The equation that the user pastes. The box starts with the `earlier` one."""
-    left, right = st.columns(2, gap="medium")
-    about = "A line for each term: its name or formula, then its coefficient, odds ratio or hazard ratio."
-    with left:
-        look = {"placeholder": _EXAMPLE, "height": 200, "help": about}
-        start = _typed(earlier) if earlier else ""
-        text = kept(st.text_area, "Table of coefficients", start, f"{key}:table", **look)
+    about = "The paper's table with its headings, a statistics program's output, or a formula written as a sum."
+    look = {"placeholder": _EXAMPLE, "height": 170, "help": about}
+    text = kept(st.text_area, "Table of coefficients", _typed(earlier) if earlier else "", f"{key}:table", **look)
     if not text.strip():
-        raise Unfinished("Paste the paper's table of coefficients, or type a line for each term.")
-    pasted, name = read_pasted(text), target["outcomes"][0]
-    outcome = read_outcome(local.cohort, local.tables, name, target["event"].get(name))
+        raise Unfinished("Paste the paper's table of coefficients or its formula, or type a line for each term.")
     with st.container(horizontal=True, gap="medium"):
-        links = ["logit", "cox"] if outcome.link.is_risk else ["identity"]
-        timed = pasted.baseline_survival or (outcome.has_censoring and pasted.intercept is None)
-        look = {"format_func": LINKS.get, "horizontal": True}
-        link = sticky(st.radio, "Regression", links, links[-1 if timed else 0], f"{key}:link", **look)
-        ratio = _RATIOS.get(link)
-        scales = ["Coefficients", f"{ratio}s"] if ratio else ["Coefficients"]
-        told = None if pasted.ratios is None and scales[1:] else scales[-1 if pasted.ratios else 0]
-        scale = sticky(st.radio, "The numbers are", scales, told, f"{key}:scale:{told}", horizontal=True)
-        if scale is None:
-            raise Unfinished("Say whether the numbers are coefficients or ratios.")
-        terms = pasted.coefficients(scale != scales[0])
-        with right:
-            table(listing(terms, ratio))
-            if pasted.skipped:
-                st.caption(literal(f"Skipped, for want of a number or as references: {first_few(pasted.skipped)}"))
+        pasted = _ask_column(text, key)
+        link = _ask_link(pasted, local, target, key)
+        kind = _ask_kind(pasted, link, key) if pasted.column else None
+    if not (pasted.column and kind):
+        table(_grid(pasted))
+        unknown = "whether the numbers are coefficients or ratios" if pasted.column else "which column holds the model"
+        raise Unfinished(f"Say {unknown}.")
+    proposed = read_pasted(text, pasted.column, kind)
+    place = st.container()
+    pasted = read_pasted(text, pasted.column, kind, _ask_rows(proposed, key))
+    with place:
+        table(_grid(pasted))
+    if pasted.questions:
+        raise Unfinished(pasted.questions[0].text)
+    stated = pasted.stated(link)
+    with st.container(horizontal=True):
         if link == "cox":
             about = "The chance of no event by your outcome's horizon, for a patient at the centre."
-            keys = {"baseline_survival": _number(key, "Baseline survival", pasted.baseline_survival, about)}
+            keys = {"baseline_survival": _number(key, "Baseline survival", stated.get("baseline_survival"), about)}
             about = "The paper's mean sum of the terms, if its formula subtracts one. Otherwise 0."
-            keys["centre"] = _number(key, "Centre", earlier.centre if earlier else 0.0, about)
+            keys["centre"] = _number(key, "Centre", stated.get("centre", earlier.centre if earlier else 0.0), about)
         else:
-            # Among ratios, a positive constant is the baseline odds.
-            given, is_odds = pasted.intercept, scale != scales[0] and (pasted.intercept or 0) > 0
             about = "On the scale of the coefficients. If none was published, enter 0 and use the recalibrated model."
-            keys = {"intercept": _number(key, "Intercept", float(np.log(given)) if given and is_odds else given, about)}
-    return Equation.parse({"link": link, "terms": terms, **keys}, "the equation")
+            keys = {"intercept": _number(key, "Intercept", stated.get("intercept"), about)}
+    return pasted.equation(link=link, **keys)
+
+
+def _ask_column(text: str, key: str) -> Pasted:
+    pasted = read_pasted(text)
+    if len(pasted.headings) == 1:
+        return read_pasted(text, 1)
+    options = [f"{at}. {heading}" for at, heading in enumerate(pasted.headings, 1)]
+    default = options[pasted.column - 1] if pasted.column else None
+    look = {"index": None, "width": 280}
+    chosen = sticky(st.selectbox, "Column with the model", options, default, f"{key}:column:{options}", **look)
+    return read_pasted(text, options.index(chosen) + 1) if chosen else Pasted(pasted.grid, None, None, [])
+
+
+def _ask_link(pasted: Pasted, local: Choices, target: Keys, key: str) -> str:
+    name = target["outcomes"][0]
+    outcome = read_outcome(local.cohort, local.tables, name, target["event"].get(name))
+    links = ["logit", "cox"] if outcome.link.is_risk else ["identity"]
+    is_timed = outcome.has_censoring and "intercept" not in pasted.stated("logit")
+    default = pasted.link if pasted.link in links else links[-1 if is_timed else 0]
+    return sticky(st.radio, "Regression", links, default, f"{key}:link", format_func=LINKS.get, horizontal=True)
+
+
+def _ask_kind(pasted: Pasted, link: str, key: str) -> str | None:
+    names = dict(zip(KINDS, ["Coefficients", _RATIOS.get(link)], strict=True))
+    kinds = {name: kind for kind, name in names.items() if name}
+    told = names[pasted.kind] if pasted.kind else None if len(kinds) > 1 else "Coefficients"
+    key = f"{key}:scale:{pasted.column}:{told}"
+    return kinds.get(sticky(st.radio, "The numbers are", list(kinds), told, key, horizontal=True))
+
+
+def _ask_rows(pasted: Pasted, key: str) -> dict[int, str]:
+    """The user's answers, for the rows in question and those that they choose to change."""
+    answers = {each.row.line: _ask_row(each, key) for each in pasted.readings if each.problem}
+    others = {_title(each): each for each in pasted.readings if each.role == "term" and not each.problem}
+    look = {"placeholder": "None: they are read as the paper means them", "width": 500}
+    if others:
+        for title in sticky(st.multiselect, "Terms to change", list(others), [], f"{key}:changed", **look):
+            answers[others[title].row.line] = _ask_row(others[title], key)
+    return {row: answer for row, answer in answers.items() if answer is not None}
+
+
+def _ask_row(reading: Reading, key: str) -> str | None:
+    """The row's term, nothing to leave it out, or None while the user has not said."""
+    key = f"{key}:row:{reading.row.line}:{reading.row.text}"
+    with st.container(border=True):
+        st.markdown(f"**{literal(_title(reading))}**  \n{literal(reading.problem or '')}")
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            typed = ""
+            if reading.role == "term":
+                proposal = reading.term.expression if reading.term else ""
+                about = "A formula, such as age / 10 or pulse >= 100. Put a name with spaces in backticks."
+                look = {"help": literal(about), "placeholder": "Such as BMI / 4.5", "width": 380}
+                start = "" if reading.problem else proposal
+                typed = kept(st.text_input, f"Term of row {reading.row.line}", start, f"{key}:term", **look).strip()
+                if reading.problem and proposal and kept(st.checkbox, "It is right as read", False, f"{key}:right"):
+                    typed = typed or proposal
+            label = "I have checked the terms against it" if reading.role in ("note", "heading") else "Leave it out"
+            return "" if kept(st.checkbox, label, False, f"{key}:out") else typed or None
+
+
+def _title(reading: Reading) -> str:
+    return f"Row {reading.row.line}: {reading.row.label or reading.row.text}"
+
+
+def _grid(pasted: Pasted) -> pd.DataFrame:
+    """Every row, with what it was taken for beside its label, and then the table's own columns."""
+    readings = {each.row.line: each for each in pasted.readings}
+    headings = [f"{at}. {heading}" + " ✓" * (at == pasted.column) for at, heading in enumerate(pasted.headings, 1)]
+    rows = []
+    for row in pasted.grid.rows:
+        if row.place == "heading" or not row.text:
+            continue
+        label = f"{row.group}: {row.label}" if row.group else row.label or row.text
+        shown: Keys = {"Row": row.line, "In the table": label if len(label) <= 45 else f"{label[:44]}…"}
+        if reading := readings.get(row.line):
+            shown["Read as"] = _read_as(reading)
+            shown["Coefficient"] = "" if reading.value is None else f"{reading.value:.4g}"
+        rows.append(shown | dict(zip(headings, [cell.text for cell in row.cells] or [""] * len(headings), strict=True)))
+    return pd.DataFrame(rows)
+
+
+def _read_as(reading: Reading) -> str:
+    if reading.role != "term":
+        return f"{'⚠ ' if reading.problem else ''}({reading.role})"
+    if not reading.term:
+        return "⚠ (not understood)"
+    units = "".join(f", in {unit}" for _, unit in reading.term.units)
+    flag = ", yes or no" if reading.term.flags and reading.term.expression.strip("`") in reading.term.flags else ""
+    return f"{'⚠ ' if reading.problem else ''}{reading.term.expression.replace('`', '')}{units}{flag}"
 
 
 def _number(key: str, label: str, default: float | None, about: str) -> float:
@@ -76,10 +161,10 @@ def _typed(equation: Equation) -> str:
     """The equation as a table that `read_pasted` reads back; nothing if it has parts that a table cannot hold."""
     if equation.baseline_hazards or equation.recalibration or equation.limits:
         return ""
-    rows = {"Term": "Coefficient", **constant(equation), **equation.terms}
+    terms = {as_label(term): coefficient for term, coefficient in equation.terms.items()}
+    rows = {"Term": "Coefficient", **constant(equation), **terms}
     return "\n".join(f"{term}\t{number}" for term, number in rows.items())
 
 
-def listing(terms: dict[str, float], ratio: str | None) -> pd.DataFrame:
-    rows = pd.DataFrame({"Term, as read": list(terms), "Coefficient": list(terms.values())})
-    return rows.assign(**{ratio: np.exp(rows["Coefficient"].clip(upper=700))}) if ratio else rows
+def listing(terms: dict[str, float]) -> pd.DataFrame:
+    return pd.DataFrame({"Term": list(terms), "Coefficient": list(terms.values())})

@@ -12,8 +12,9 @@ _NUMBER = {"format": "%g", "width": 170, "value": None}
 
 
 def ask_scope(equation: Equation, earlier: Equation | None, key: str) -> Equation:
-    """The equation with the user's answers, which start as those of the `earlier` one."""
+    """The equation with the user's answers, which start as its own or those of the `earlier` one."""
     start = earlier or equation
+    timed = equation if equation.horizon else start
     names = equation.term_names
     keys: Keys = {}
     st.caption("What the paper says about it:")
@@ -21,12 +22,12 @@ def ask_scope(equation: Equation, earlier: Equation | None, key: str) -> Equatio
         if equation.outcome_link.is_risk:
             about = "As in “10-year risk”. Leave it empty for a risk without a time, such as death in hospital."
             horizon = kept(
-                st.number_input, "Its risk is within", start.horizon, f"{key}:horizon", help=about, **_NUMBER
+                st.number_input, "Its risk is within", timed.horizon, f"{key}:horizon", help=about, **_NUMBER
             )
-            unit = sticky(st.selectbox, "Unit of time", list(UNITS), start.unit, f"{key}:unit", width=130)
+            unit = sticky(st.selectbox, "Unit of time", list(UNITS), timed.unit, f"{key}:unit", width=130)
             keys |= {"horizon": horizon, "unit": unit} if horizon else {}
         about = "Their columns must hold a yes or a no. You will be asked what any other value means."
-        flags = [name for name in start.flags if name in names]
+        flags = [name for name in names if name in start.flags or name in equation.flags]
         look = {"help": about, "placeholder": "None", "width": 400}
         keys["flags"] = sticky(st.multiselect, "Variables that are yes or no", names, flags, f"{key}:flags", **look)
     with st.container(horizontal=True):
@@ -44,8 +45,9 @@ def ask_scope(equation: Equation, earlier: Equation | None, key: str) -> Equatio
         if None in limits:
             raise Unfinished(f"Enter both ends of the range of “{name}”, in the equation's unit.")
     keys["ranges"] = ranges
-    stated = {name: value for name, value in keys.items() if value}
-    return equation.with_(**stated) if stated else equation
+    # What the pasted table proposed must not come back once the user has taken it out.
+    others = {name: value for name, value in equation.as_written().items() if name not in ("horizon", "unit", "flags")}
+    return Equation.parse(others | {name: value for name, value in keys.items() if value}, "the equation")
 
 
 def _range(name: str, start: tuple[float, float] | None, key: str) -> tuple[float | None, float | None]:

@@ -34,7 +34,7 @@ def page(home, monkeypatch, open_page):
 def paste(page):
     choose(page, "text_area", "Table of coefficients", TABLE)
     assert "Choose the units of “creatinine”" in words(page)
-    [box for box in page.selectbox if box.label == "Unit in the equation"][1].set_value("mg/dL").run()
+    choose(page, "selectbox", "Unit in the equation", "mg/dL")
     choose(page, "selectbox", "Female sex", "sex")
     choose(page, "multiselect", "Counts as 1", ["F"])
 
@@ -58,6 +58,27 @@ def test_a_pasted_table_is_mapped_and_checked_on_a_worked_patient(page):
     assert "revised" in study.methods and study.source.equation.example.result == 0.082
     terms = design(study).sources[""].fitted.view.texts
     assert terms[0] == "age / 10" and terms[1].startswith("log((creatinine * 0.0113") and terms[2] == 'sex in ("F")'
+
+
+def test_open_choices_are_unanswered_controls_and_the_table_fills_in_the_rest(page):
+    text = "Term\tModel 1\tModel 2\nAge ≥ 65 years\t1.5\t1.6\nSex (male vs female)\t1.2\t1.3\nvendor per SD\t2\t3"
+    choose(page, "text_area", "Table of coefficients", text + "\nBaseline survival at 2 years\t0.8\t0.9")
+    assert find(page.selectbox, "Column with the model").value is None
+    choose(page, "selectbox", "Column with the model", "2. Model 2")
+    assert find(page.radio, "The numbers are").value is None
+    choose(page, "radio", "Regression", "cox")
+    choose(page, "radio", "The numbers are", "Hazard ratios")
+    assert "Row 4" in words(page) and "Where your cohort" not in words(page)
+    choose(page, "text_input", "Term of row 4", "vendor / 0.3")
+    assert find(page.number_input, "Its risk is within").value == 2
+    assert find(page.multiselect, "Variables that are yes or no").value == ["Sex: male"]
+    choose(page, "selectbox", "Sex: male", "sex")
+    choose(page, "selectbox", "“F” means", "no")
+    choose(page, "selectbox", "“M” means", "yes")
+    choose(page, "number_input", "Its risk is within", None)
+    equation = start(page).source.equation
+    assert equation.terms == {"Age >= 65": np.log(1.6), "`Sex: male`": np.log(1.3), "vendor / 0.3": np.log(3)}
+    assert (equation.baseline_survival, equation.horizon, equation.units) == (0.9, None, {"Age": "years"})
 
 
 def test_a_shipped_equation_asks_for_the_columns_that_the_cohort_lacks(page):

@@ -1,0 +1,61 @@
+"""`cts equation`: turn a paper's table of coefficients, or its formula, into the lines of a study file."""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import Any
+
+from cts_core.errors import InputError
+
+_OPTIONS = {
+    "column": "--column N",
+    "kind": "--kind coefficients or --kind ratios",
+    "link": "--link logit, --link cox or --link identity",
+    "intercept": "--intercept X, or --intercept 0 if none was published",
+    "baseline_survival": "--baseline-survival X",
+}
+
+
+def add(commands: Any) -> None:
+    parser = commands.add_parser("equation", help="read a paper's table of coefficients", description=__doc__)
+    parser.add_argument("file", type=Path, metavar="FILE", help="a text file with the table or the formula")
+    parser.add_argument("--column", type=int, metavar="N", help="which column of numbers holds the model, from 1")
+    parser.add_argument("--kind", choices=["coefficients", "ratios"], help="what that column holds")
+    parser.add_argument("--term", type=term, action="append", default=[], metavar="ROW=TERM", help="a row's meaning")
+    parser.add_argument("--skip", type=int, action="append", default=[], metavar="ROW", help="leave a row out")
+    parser.add_argument("--link", choices=["logit", "cox", "identity"], help="the kind of regression")
+    parser.add_argument("--intercept", type=float, metavar="X", help="on the scale of the coefficients")
+    parser.add_argument("--baseline-survival", type=float, metavar="X", help="of a Cox model, at its horizon")
+    parser.set_defaults(handler=handle)
+
+
+def term(text: str) -> tuple[int, str]:
+    row, expression = text.split("=", 1)
+    return int(row), expression
+
+
+def handle(options: argparse.Namespace) -> None:
+    from cts_core.models.pasted import read_pasted
+
+    try:
+        text = options.file.read_text("utf-8-sig")
+    except UnicodeError:
+        raise InputError(f"{options.file} is not UTF-8 text. Save the table as plain text in that encoding.") from None
+    pasted = read_pasted(text, options.column, options.kind, dict(options.term) | dict.fromkeys(options.skip, ""))
+    given = {key: getattr(options, key) for key in ("link", "intercept", "baseline_survival")}
+    keys = {key: value for key, value in given.items() if value is not None}
+    for reading in pasted.readings:
+        meaning = reading.term.expression if reading.term and reading.role == "term" else f"({reading.role})"
+        if reading.row.text and not reading.problem:
+            print(f"Row {reading.row.line}: {reading.row.text}  ->  {meaning}", file=sys.stderr)
+    if questions := pasted.missing(**keys):
+        terms = {reading.row.line for reading in pasted.readings if reading.role == "term"}
+        lines = [f"{each.text}\n    {_option(each.key, each.row, each.row in terms)}" for each in questions]
+        raise InputError("\n".join(["The table leaves questions open.", *lines]))
+    print(pasted.equation(**keys).to_toml(), end="")
+
+
+def _option(key: str, row: int | None, is_term: bool) -> str:
+    if row is None:
+        return _OPTIONS[key]
+    return f'--term "{row}=TERM" or --skip {row}' if is_term else f"--skip {row}"

@@ -1,0 +1,92 @@
+"""An equation that is written out as a sum, such as logit(p) = -7 + 0.07 * age, as the rows of a table."""
+
+import re
+
+from cts_core.models.pasted.cells import NUMBER, Cell
+from cts_core.models.pasted.grid import Grid, Row
+from cts_core.models.pasted.headings import Column
+
+_LOGISTIC = re.compile(r"1 ?/ ?\( ?1 ?\+ ?(?:exp|e ?\^) ?(?:\( ?- ?\((?P<sum>.*)\) ?\)|- ?\((?P<bare>.*)\)) ?\)")
+_COX = re.compile(rf"1 ?- ?(?P<survival>{NUMBER}) ?(?:\^|\*\*) ?exp ?\((?P<sum>.*)\)")
+_SUM = re.compile(r"(?:[-+] ?\(?[\d.,]+ ?(?:\*|x |\(?[^\W\d])|[^\W\d]\)? ?\* ?[\d.,]+\)? ?[-+])")
+_SIGN = re.compile(r"\+(?<![\d.][eE]\+)|-(?<![\d.][eE]-)(?:(?<![\w-]-)|(?=[ (]|\d+[.,]\d|\d+ ?\*))|[()]")
+
+
+def read_formula(lines: dict[int, str]) -> Grid | None:
+    """A row for each part of the sum and for each other line, numbered from 1; None if the text holds no formula."""
+    texts = [line.strip().replace("[", "(").replace("]", ")") for line in lines.values()]
+    start = next((at for at, text in enumerate(texts) if _is_formula(text, " ".join(texts[at + 1 : at + 2]))), None)
+    if start is None:
+        return None
+    end = start + 1
+    while end < len(texts) and (texts[end][:1] in "+-*" or texts[end - 1][-1:] in "+-*=("):
+        end += 1
+    left, right = _sides(" ".join(texts[start:end]).rstrip(".,;"))
+    parts, constant = [], "Intercept"
+    if found := _LOGISTIC.fullmatch(right):
+        left, right = f"{left} (logistic)", found["sum"] or found["bare"] or ""
+    elif found := _COX.fullmatch(right):
+        right = found["sum"]
+        parts.append((found["survival"], "Baseline survival", found["survival"]))
+    parts += [(text, *_part(text, constant)) for text in _summands(right)]
+    rows = [Row(0, text, place="caption") for text in texts[:start]]
+    rows += [Row(0, left, place="heading")] if left else []
+    for text, label, number in parts:
+        rows.append(Row(0, text, label, (Cell(number, "number", number) if number else Cell("?", "unread"),)))
+    rows += [Row(0, text, place="caption") for text in texts[end:]]
+    return Grid([Column("Coefficient", "coefficient")], [row._replace(line=at) for at, row in enumerate(rows, 1)])
+
+
+def _is_formula(text: str, following: str) -> bool:
+    if "\t" in text or "|" in text or "~" in text:
+        return False
+    left, right = _sides(f"{text} {following}" if following[:1] in ("+", "-") or text[-1:] in "=+" else text)
+    if _LOGISTIC.fullmatch(right) or _COX.fullmatch(right):
+        return bool(_SUM.search(right))
+    parts = [_part(summand, "Intercept") for summand in _summands(right)]
+    n_read = sum(bool(number) for _, number in parts)
+    return bool(_SUM.search(right)) and (n_read >= 2 if left else n_read == len(parts) >= 2 and "*" in right)
+
+
+def _sides(text: str) -> tuple[str, str]:
+    """What stands before and after the last equals sign that comes before the sum."""
+    found = re.match(r"((?:[^=<>]{1,80}=){1,3}?)(?=[-+ (]*[\d.]|[^=]*$)", text)
+    return (found[1].rstrip("= "), text[found.end() :].strip()) if found else ("", text)
+
+
+def _summands(text: str) -> list[str]:
+    """The parts between the plus and minus signs outside brackets, each with its sign. "IL-6" has no such sign."""
+    starts, depth = [0], 0
+    for found in _SIGN.finditer(text):
+        depth += {"(": 1, ")": -1}.get(found[0], 0)
+        before = text[starts[-1] : found.start()].strip()
+        if found[0] in "+-" and depth == 0 and before and before[-1] not in "+-*/^<>=":
+            starts.append(found.start())
+    return [text[start:end].strip() for start, end in zip(starts, [*starts[1:], len(text)], strict=True)]
+
+
+def _part(text: str, constant: str) -> tuple[str, str]:
+    """The label and the coefficient of one part of the sum. The coefficient is empty if it is not plain to see."""
+    is_negative = text.startswith("-")
+    rest = re.sub(r"^([-+]) ", r"\1", unbracketed(text[1:].strip() if text[:1] in "+-" else text))
+    number = rf"(?P<number>{NUMBER}|\({NUMBER}\))"
+    forms = [number, rf"{number}(?: ?\* ?| x )(?P<label>.+)", rf"{number} ?(?P<label>[^\d\s.,/^*+-].*)"]
+    forms.append(rf"(?P<label>[^+]+?)(?: ?\* ?| x ){number}")
+    found = next(filter(None, (re.fullmatch(form, rest) for form in forms)), None)
+    # A sum in brackets without a factor before it cannot be taken apart at its first number.
+    if not found or len(_summands(rest)) > 1:
+        return rest, ""
+    digits = found["number"].strip("()")
+    sign = "-" if is_negative != digits.startswith("-") else ""
+    label = unbracketed(found.groupdict().get("label") or constant)
+    return label, sign + digits.lstrip("+-")
+
+
+def unbracketed(text: str) -> str:
+    """The text without a pair of brackets that encloses all of it."""
+    depth = 0
+    for at, character in enumerate(text):
+        depth += {"(": 1, ")": -1}.get(character, 0)
+        if depth <= 0:
+            return text[1:-1].strip() if at and at == len(text) - 1 else text
+    return text

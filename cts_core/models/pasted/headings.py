@@ -1,0 +1,104 @@
+"""What the headings of a pasted table say that its columns hold."""
+
+import re
+from typing import NamedTuple
+
+from cts_core.models.pasted.cells import MARKS, Cell
+from cts_core.models.pasted.words import topics, whole
+
+RATIOS = ("odds", "hazard", "ratio")
+ESTIMATES = ("coefficient", *RATIOS, "estimate")
+
+
+class Column(NamedTuple):
+    heading: str = ""
+    kind: str = ""
+    """A key of [heading] in the file of words. It is empty if the heading is not known."""
+    has_interval: bool = False
+
+    @property
+    def model(self) -> str:
+        """ "single" for one variable at a time, "joint" for all together, or empty if the heading does not say."""
+        return next((model for model in ("single", "joint") if whole(f"model.{model}").search(self.heading)), "")
+
+    def can_hold(self, cell: Cell) -> bool:
+        if cell.kind != "number":
+            return cell.kind != "other" or self.kind not in ESTIMATES
+        if self.kind == "p":
+            return 0 <= cell.value <= 1 and not cell.interval
+        if self.kind == "count":
+            return bool(re.fullmatch(r"\d+([.,]\d{3})?", cell.number))
+        return cell.value >= 0 or self.kind not in (*RATIOS, "error")
+
+
+def column_of(heading: str) -> Column:
+    """The column under a heading whose borders are known."""
+    parts = [part.kind for part in split_headings(heading, brackets=True) if part.kind]
+    if parts[:1] == ["estimate"]:  # As in "Estimate (OR)".
+        parts = [kind for kind in parts if kind in ESTIMATES[:-1]] or parts
+    limits = [kind for kind in parts if kind in ("lower", "upper")]
+    if parts[:1] == ["other"] and "coefficient" in parts and re.match(r"(?i)(risk )?score", heading):
+        return Column(heading, "coefficient")
+    return Column(heading, (limits or parts or [""])[0])
+
+
+def split_headings(line: str, brackets: bool = False) -> list[Column]:
+    """The headings in a line that has only spaces between them. Words that are not known make one heading.
+
+    What is in round brackets belongs to the heading before it, unless `brackets` asks for its words too."""
+    rest = re.sub(rf"\^\d(?<![χx]\^2)|[{MARKS}ᵃᵇᶜᵈ]|(?<=OR|HR|CI)[12ab]\b", "", line).strip()
+    columns: list[Column] = []
+    prefix = ""
+    while rest:
+        kind, text = _next_heading(rest, brackets)
+        rest = rest[len(text) :].lstrip(" ,;:")
+        if kind == "model":
+            columns += [Column(prefix.strip())] if prefix and not whole("model.filler").fullmatch(text) else []
+            prefix = f"{prefix}{text} " if whole("model.filler").fullmatch(text) else f"{text} "
+        elif kind == "bracket" and columns and not prefix:
+            last = columns.pop()
+            has_interval = last.has_interval or bool(whole("heading.interval").search(text))
+            kind = column_of(f"{last.heading} {text}").kind if last.kind == "estimate" else last.kind
+            columns.append(Column(f"{last.heading} {text}", kind, has_interval))
+        elif kind in ("", "bracket") and columns and not columns[-1].kind and not prefix:
+            columns[-1] = Column(f"{columns[-1].heading} {text}")
+        else:
+            columns.append(Column(prefix + text, "" if kind == "bracket" else kind))
+            prefix = ""
+    return [*columns, Column(prefix.strip())] if prefix else columns
+
+
+def _next_heading(text: str, brackets: bool) -> tuple[str, str]:
+    """The kind and the text of the longest heading with which `text` begins."""
+    known = [(kind, found[0]) for kind in topics()["heading"] if (found := whole(f"heading.{kind}").match(text))]
+    if known:
+        return max(known, key=lambda each: len(each[1]))
+    for model in topics()["model"]:
+        if found := whole(f"model.{model}").match(text):
+            return "model", found[0]
+    if not brackets and (found := re.match(r"\([^()]*\)|\[[^\[\]]*\]", text)):
+        return "bracket", found[0]
+    found = re.match(r"[\w'.-]+|\S", text)
+    return "", found[0] if found else text
+
+
+def under_spans(columns: list[Column], above: str) -> list[Column]:
+    """The columns, with the models that a line above names in turn, as in "Univariable   Multivariable"."""
+    spans = [span.strip() for span in re.split(r"\t| {2,}", above) if span.strip()]
+    named = sorted((found for key in ("single", "joint") for found in whole(f"model.{key}").finditer(above)), key=_at)
+    places = [at for at, column in enumerate(columns) if column.kind in ESTIMATES]
+    kinds = [columns[at].kind for at in places]
+    n_models = max(map(kinds.count, kinds), default=0)
+    names = [found[0] for found in named] if len(named) == n_models else spans[-n_models:]
+    if n_models < 2 or len(names) != n_models or len(places) % n_models:
+        return columns
+    spanned = list(columns)
+    for order, at in enumerate(places):
+        name = names[order * n_models // len(places)]
+        if name not in columns[at].heading:
+            spanned[at] = columns[at]._replace(heading=f"{name} {columns[at].heading}")
+    return spanned
+
+
+def _at(found: re.Match[str]) -> int:
+    return found.start()
