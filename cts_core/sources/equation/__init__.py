@@ -24,8 +24,9 @@ from cts_core.models.seen import recorded_stays, refuse_recorded
 from cts_core.settings import one_line
 from cts_core.sources.base import Local, Pretrained, ResolvedSource, Source
 from cts_core.sources.equation.binding import Binding
-from cts_core.sources.equation.checks import check_outcome, other_spellings, refuse_hindsight
+from cts_core.sources.equation.checks import check_outcome, refuse_hindsight
 from cts_core.sources.equation.columns import ColumnMapping, assumptions
+from cts_core.sources.equation.spellings import other_spellings
 
 __all__ = ["ColumnMapping", "PublishedEquation"]
 

@@ -138,7 +138,7 @@ def _implausible(fitted: FittedEquation, terms: np.ndarray, outcome: Outcome) ->
         return None
     expected = risks[outcome.eligible].mean()
     excess = abs(expected - outcome.mean) * outcome.eligible.sum()
-    if excess < _FEWEST_EVENTS or abs(log_odds(expected) - log_odds(outcome.mean)) < np.log(_FAR_OFF):
+    if excess < _FEWEST_EVENTS or np.ptp(log_odds(np.array([expected, outcome.mean]))) < np.log(_FAR_OFF):
         return None
     return Message(
         "The equation's risks are further off than patients usually differ between hospitals.",

@@ -484,7 +484,8 @@ def equation_in_another_unit(folder):
 @raises("equation-spelling")
 def category_in_two_spellings(folder):
     stays = patients().assign(sex=cycle("F", "Female", "M", "Male"))
-    return with_equation(folder, stays, terms={"a": 1.3, 'sex == "F"': 0.1})
+    equation = EQUATION | {"terms": {"a": 1.3, "female": 0.1}}
+    return study_of(folder, stays, {"equation": equation, "columns": {"female": 'sex == "F"'}})
 
 
 @raises("lost-stays")
