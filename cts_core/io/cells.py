@@ -34,6 +34,7 @@ class Cells:
         """By column, the first question on how to read it."""
         self.losses: dict[str, Issue] = {}
         """By variable, a question on why so many of its values are lost."""
+        self.percentages: list[str] = []
         self.sheet = sheet
         self.form = form
         self.notes = notes

@@ -110,6 +110,7 @@ def _stays(table: Table, roles: Roles) -> Frames:
         patients,
         withheld=withheld,
         labels=table.sheet.labels,
+        percentages=tuple(table.percentages),
         doubts=dict(table.doubts),
         losses=dict(table.losses),
     )

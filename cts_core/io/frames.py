@@ -44,6 +44,9 @@ class Frames:
     labels: dict[str, str] = field(default_factory=dict)
     """What the file itself calls each variable, where its format holds such labels."""
 
+    percentages: tuple[str, ...] = ()
+    """The columns whose numbers were written with a % sign."""
+
     notes: tuple[str, ...] = ()
     """What was decided or counted on the way, in order. The message of each of the `issues` is among them."""
 

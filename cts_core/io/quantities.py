@@ -37,6 +37,8 @@ def read_quantities(cells: Cells, column: SheetColumn, present: np.ndarray) -> n
             )
             answers = {"They are categories": {"text": [*cells.form.text, column.name]}}
             cells.doubt(ask("several-units", cause, answers, column.name))
+        if numbers.units[unit] == "%" and not bare.any():
+            cells.percentages.append(column.name)
         cells.count("units beside numbers were dropped", column, with_unit)
     size = np.abs(values)
     if (sized := size > 0).sum() > 1 and size[sized].max() > _FAR_OUT * size[sized].min():

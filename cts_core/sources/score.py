@@ -41,5 +41,7 @@ class ExistingScore(Source):
                     "{scale:key} and {reverse:key} are for the risk of an event. Remove them from {source:section}."
                 )
             )
-        fitted = Score.of(local.target.tables, self.score, link, self.scale, self.reverse)
-        return Pretrained(settings=self, fitted=fitted)
+        tables = local.target.tables
+        is_percent = link.is_risk and not self.scale and tables.find(self.score) in tables.percentages
+        settings = self.with_(scale="percent") if is_percent else self
+        return Pretrained(settings=settings, fitted=Score.of(tables, self.score, link, settings.scale, self.reverse))

@@ -14,6 +14,7 @@ from cts_core.data.spans import hours_in, unit_in
 from cts_core.issues import as_toml
 from cts_core.migrations import studies as migration
 from cts_core.review import review
+from cts_core.studies.design import design
 from cts_core.studies.readback import read_back
 from tests.cohorts import cohort_of
 from tests.messages import holding
@@ -263,3 +264,11 @@ def test_a_time_that_most_survivors_lack_is_not_their_follow_up(tmp_path):
     stays["survival_time"] = stays.pop("years").where((stays["vital"] == 1) | (np.arange(N) % 25 == 0))
     findings = review(study_of(tmp_path, stays, "vital", ignore=["survival_time"])).findings
     assert not [finding for finding in findings if finding.assumed]
+
+
+@pytest.mark.parametrize("factor", [100, 1])
+def test_a_score_written_with_percent_signs_is_in_percent(tmp_path, factor):
+    stays = patients()
+    written = (stays["risk"] * factor).round(4)
+    source = design(study_of(tmp_path, stays.assign(risk=written.astype(str) + "%"), timed={})).sources[""]
+    assert source.fitted.percent and source.settings.scale == "percent"
