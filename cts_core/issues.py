@@ -304,7 +304,7 @@ def as_toml(remedy: Remedy, written: Mapping[str, Any] | None = None) -> list[st
     for edit in remedy.edits(written or {}):
         lines += [f"# and {edit.place}" if lines else f"# {remedy.label}: {edit.place}", *edit.lines]
     if remedy.outcome:
-        lines[0] += f', and predict "{remedy.outcome}" under `outcomes`'
+        lines[0] += f', and predict "{remedy.outcome}" under `outcomes`, without an `event`'
     return lines
 
 

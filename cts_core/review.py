@@ -16,9 +16,9 @@ from cts_core.studies.study import Study
 from cts_core.tasks import task_of
 
 _MOST_ROUNDS = 8
-_ABOUT_THE_EVENT = (*ABOUT_A_STATUS, "status-values")
-_ABOUT_DIRECTION = ("score", "reversed-outcome")
-"""Whether something runs backwards depends on which value is the event."""
+_ABOUT_MEANING = (*ABOUT_A_STATUS, "status-values", "equation-coding", "equation-column", "equation-unit")
+_ABOUT_PREDICTIONS = ("score", "reversed-outcome", "certain-risks", "equation-scope")
+"""Whether predictions run backwards, or are far off, depends on what the outcome and the model's inputs mean."""
 
 
 class Review(NamedTuple):
@@ -108,7 +108,7 @@ def _can_be_asked_now(question: Issue, asked: list[Issue], study: Study) -> bool
     """Whether it is new, and its answers hold whatever the answers to the earlier questions are."""
     if any(question.code == other.code and question.columns == other.columns for other in asked):
         return False
-    if question.code in _ABOUT_DIRECTION and any(other.code in _ABOUT_THE_EVENT for other in asked):
+    if question.code in _ABOUT_PREDICTIONS and any(other.code in _ABOUT_MEANING for other in asked):
         return False
     subjects = casefolded(*(other.columns for other in asked))
     proposed = casefolded(*([remedy.outcome] for other in asked for remedy in other.remedies))

@@ -175,7 +175,7 @@ class Cohort(Files):
         column. Naming one under `variables` vouches for the latter kind, and under `trusted` for any."""
         hindsight = list(filter(None, [*outcomes, *self.outcome_ingredients, self.end]))
         reasons = {
-            column: Message("the outcome {outcome} is derived from them", outcome=Column(outcome))
+            column: Message("they go into {outcome}, which is known only afterwards", outcome=Column(outcome))
             for outcome in hindsight
             for column in ingredients(self.derived, [outcome])
         }

@@ -8,14 +8,15 @@ import pandas as pd
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
 from cts_core.io.vocabulary import says
-from cts_core.issues import DataError, Issue, Remedy, as_toml
+from cts_core.issues import DataError, Issue, Remedy, as_toml, not_recorded
 from cts_core.messages import Column, Count, Key, Listing, Message, Value
 from cts_core.wording import toml_line
 
 MOST_VALUES = 12
 """A status has no more values than this."""
-_YES = {"1", "yes", "true", "y", "t", "ja", "oui", "si", "sí", "sì", "sim", "tak"}
-_NO = {"0", "no", "false", "n", "f", "nein", "nee", "nej", "non", "não", "nie"}
+_YES = {"1", "yes", "true", "y", "t", "ja", "oui", "si", "sí", "sì", "sim", "tak", "checked"}
+_NO = {"0", "no", "false", "n", "f", "nein", "nee", "nej", "non", "não", "nie", "unchecked"}
+_UNKNOWN = re.compile(r"-\d+|9+")
 
 
 def spelling(value: object) -> str:
@@ -143,8 +144,9 @@ def _choices(name: str, meanings: dict[str, str]) -> tuple[Remedy, ...]:
         return ()
     if len(strays) == len(meanings) - 2:
         return (Remedy("Only a yes and a no are recorded", {"missing": {name: strays}}),)
-    remedies = []
-    for value in meanings.values():
+    unknown = [value for value in meanings.values() if _UNKNOWN.fullmatch(value) or says(value, "status.unknown")]
+    remedies = [not_recorded(name, unknown)] if unknown else []
+    for value in [value for value in meanings.values() if value not in unknown] or meanings.values():
         outcome = re.sub(r"\W+", "_", f"{name}_is_{value}")
         definition = {"kind": "column", "column": name, "values": [value]}
         remedies.append(Remedy(f"'{value}' is the event", {"outcomes": {outcome: definition}}, outcome))

@@ -24,7 +24,7 @@ from cts_core.models.seen import recorded_stays, refuse_recorded
 from cts_core.settings import one_line
 from cts_core.sources.base import Local, Pretrained, ResolvedSource, Source
 from cts_core.sources.equation.binding import Binding
-from cts_core.sources.equation.checks import check_outcome, refuse_hindsight
+from cts_core.sources.equation.checks import check_outcome, other_quantities, refuse_hindsight
 from cts_core.sources.equation.columns import ColumnMapping, assumptions
 from cts_core.sources.equation.spellings import other_spellings
 
@@ -88,7 +88,10 @@ class PublishedEquation(Source):
         refuse_hindsight(terms, target)
         for outcome in target.outcomes.values():
             notes += check_outcome(equation, outcome)
-        if questions := [*binding.questions(local.chosen), *other_spellings(binding, target.cohort.trusted)]:
+        trusted = target.cohort.trusted
+        questions = [*binding.questions(local.chosen), *other_spellings(binding, trusted)]
+        questions += other_quantities(binding, trusted)
+        if questions:
             raise DataError(questions)
         if gap := _excluding_all(binding.gaps()):
             cause = Message("The equation applies to none of these patients: no stay has {needed}.", needed=gap.needed)

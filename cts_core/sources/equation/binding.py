@@ -15,11 +15,15 @@ from cts_core.data.tables import Tables
 from cts_core.errors import unknown
 from cts_core.features.scope import Scope
 from cts_core.features.terms import Terms
+from cts_core.io.vocabulary import says
 from cts_core.issues import DataError, Issue
 from cts_core.messages import Column, Listing, Message, Value
 from cts_core.models.equation import Equation
 from cts_core.sources.equation.coding import FLAG, MISSING, MOST_LISTED, Coding, held, in_words
 from cts_core.sources.equation.columns import ColumnMapping, Reading, read
+from cts_core.wording import joined
+
+_MOST_CODES = 5
 
 
 class Binding:
@@ -116,14 +120,15 @@ class Binding:
             )
             remedies = blank_means_no(self.tables, [reading.subject]) if coding.allowed == FLAG else []
             remedies += [reading.remedy(in_words(answer), values=answer) for answer in coding.answers(values)]
-            if name not in self.equation.flags and coding.allowed == FLAG and values == ["1", "2"]:
+            if name not in self.equation.flags and coding.allowed == FLAG and column.dtype.kind == "f":
                 cause = Message(
-                    "{column} is coded 1 and 2, and the equation would multiply by those numbers.",
+                    "{column} seems to hold codes, and the equation would multiply by those numbers.",
                     "It holds {held}.",
                     column=Column(reading.subject),
                     held=with_counts(column),
                 )
-                remedies.append(reading.remedy("The equation takes the numbers 1 and 2", values={"1": "1", "2": "2"}))
+                as_numbers = {value: value for value in values}
+                remedies.append(reading.remedy(f"The equation takes the numbers {joined(values)}", values=as_numbers))
             advice = Message("Under {columns:key}, each value can be given its own meaning.")
             yield Issue("equation-coding", cause, (reading.subject,), tuple(remedies), advice)
 
@@ -139,7 +144,7 @@ class Binding:
         elif stated:
             meanings = tuple(dict.fromkeys(meant for meant in stated.values() if meant.casefold() != MISSING))
             allowed = FLAG if {meaning(meant) for meant in meanings} <= {"0", "1"} else meanings
-        elif reading.column and name in self.equation.factors and name not in self.equation.ranges and _is_code(column):
+        elif reading.column and name in self.equation.factors - self.equation.ranges.keys() and _is_code(name, column):
             allowed = FLAG
         else:
             return None
@@ -185,8 +190,12 @@ class Binding:
         return Scope(applies_to, ranges, tuple(flags), categories)
 
 
-def _is_code(column: pd.Series) -> bool:
-    """Whether a column that is no declared flag cannot be multiplied as it is: it is 1 and 2, or holds words."""
+def _is_code(name: str, column: pd.Series) -> bool:
+    """Whether a column that is no declared flag may not be meant to be multiplied as it is.
+
+    It holds words, or 1 and 2, or a few other numbers under a name such as "smoker"."""
     if column.dtype.kind in "fM":
-        return set(column.dropna().unique()) == {1, 2}
+        values = set(column.dropna().unique())
+        is_named = says(name, "name.flag") and not says(name, "name.count")
+        return values == {1, 2} or (is_named and len(values) <= _MOST_CODES and not values <= {0, 1})
     return bool(pd.to_numeric(pd.Series([meaning(value) for value in held(column)]), errors="coerce").isna().any())

@@ -1,19 +1,25 @@
 """Whether an equation may be tested on a study's target."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from cts_core.data.derived import ingredients
-from cts_core.data.follow_up import COMPETING, UNITS
+from cts_core.data.dictionary import recognise
+from cts_core.data.expressions import quote_name
+from cts_core.data.follow_up import COMPETING, UNITS, within
 from cts_core.dataset import Dataset
 from cts_core.errors import InputError
 from cts_core.features.terms import Terms
-from cts_core.issues import DataError, Issue, Remedy
+from cts_core.issues import DataError, Issue, Remedy, trust
 from cts_core.messages import Column, Message
 from cts_core.models.equation import Equation
 from cts_core.outcomes import Outcome
 from cts_core.outcomes.time_to_event import TimeToEvent
 from cts_core.rounding import significant
 from cts_core.settings import casefolded
+from cts_core.sources.equation.binding import Binding
+from cts_core.sources.equation.columns import lookalikes
 
 
 def refuse_hindsight(terms: Terms, target: Dataset) -> None:
@@ -47,6 +53,26 @@ def refuse_hindsight(terms: Terms, target: Dataset) -> None:
                 )
 
 
+def other_quantities(binding: Binding, trusted: list[str]) -> Iterator[Issue]:
+    """A variable that is mapped to a column which the dictionary knows as something else."""
+    for name, reading in binding.readings.items():
+        wanted = recognise(name)
+        given = recognise(reading.subject) if reading.column else None
+        if wanted and given and wanted.variable.quantity != given.variable.quantity:
+            if reading.subject.casefold() in casefolded(trusted):
+                continue
+            cause = Message(
+                "The equation needs {wanted}, but by its name {column} is {given}.",
+                wanted=wanted.variable.label,
+                column=Column(reading.subject),
+                given=given.variable.label,
+            )
+            others = lookalikes(name, binding.tables.variables)
+            remedies = [reading.remedy(f"Use the column '{other}'", value=quote_name(other)) for other in others]
+            remedies.append(trust(reading.subject, label="It is the right column"))
+            yield Issue("equation-column", cause, (reading.subject,), tuple(remedies))
+
+
 def check_outcome(equation: Equation, outcome: Outcome) -> list[Message]:
     """Refuse an outcome that the equation cannot predict, and return what to bear in mind about any other."""
     if equation.outcome_link is not outcome.link:
@@ -58,12 +84,9 @@ def check_outcome(equation: Equation, outcome: Outcome) -> list[Message]:
         )
     if not isinstance(outcome, TimeToEvent):
         if equation.link == "cox" or equation.horizon:
-            return [
-                Message(
-                    "The equation gives the risk by a horizon. {name} must be known at that very time.",
-                    name=Column(outcome.name),
-                )
-            ]
+            period = within(equation.horizon, equation.unit) if equation.horizon else "within a fixed time"
+            template = "The equation gives the risk {period}. {name} must count the events of just that time."
+            return [Message(template, period=period, name=Column(outcome.name))]
         return []
     ours = outcome.horizon * UNITS[outcome.unit]
     if equation.horizon and not np.isclose(equation.horizon * UNITS[equation.unit], ours, rtol=0.015):

@@ -17,7 +17,7 @@ from cts_core.studies.audit.candidates import candidate_faults
 from cts_core.studies.audit.cautions import few_events, shift, suspect_names
 from cts_core.studies.audit.durations import durations
 from cts_core.studies.audit.equations import equation_variables, for_equations, with_variables
-from cts_core.studies.audit.horizons import censoring, hindsight, other_horizons
+from cts_core.studies.audit.horizons import censoring, hindsight, named_horizons, other_horizons
 from cts_core.studies.audit.leaks import leaks
 from cts_core.studies.audit.ledger import lost_source_stays, lost_stays
 from cts_core.studies.audit.mismatches import other_codes, reversed_outcomes, unconfirmed_matches, unit_mismatches
@@ -97,11 +97,12 @@ def _findings(design: Design) -> Iterator[Issue]:
     yield from timed.intervals()
     yield from timed.offered(for_equations(leaks(read), in_equations))
     in_sources = {*in_equations, *score_columns}
-    yield from for_equations(site_mismatches(design, with_variables(target, in_sources)), in_sources)
+    yield from for_equations(site_mismatches(with_variables(target, in_sources)), in_sources)
     yield from lost_stays(design)
     # How to read a column matters only if it gives nothing away.
     yield from (point for point in points if point.code == "categories")
     yield from other_horizons(design)
+    yield from named_horizons(design)
     for name, score in scores.items():
         yield from _of_source(name, score_faults(score, target))
     yield from model_mismatches(design)
@@ -110,7 +111,7 @@ def _findings(design: Design) -> Iterator[Issue]:
     sample = target.inputs.sample(_SAMPLE)
     for name, source in design.sources.items():
         if isinstance(source, SourcePatients):
-            yield from _of_source(name, _source_patients(name, source, target, sample))
+            yield from _of_source(name, _source_patients(name, source, design, sample))
     yield from timed.assumptions()
     yield from suspect_names(sample)
     yield from omissions(target)
@@ -118,7 +119,8 @@ def _findings(design: Design) -> Iterator[Issue]:
     yield from few_events(design)
 
 
-def _source_patients(name: str, source: SourcePatients, target: Dataset, sample: Tables) -> Iterator[Issue]:
+def _source_patients(name: str, source: SourcePatients, design: Design, sample: Tables) -> Iterator[Issue]:
+    target = design.target
     dataset, own_cohort = source.dataset, bool(source.settings.cohort)
     about_rows = [*_open_points(dataset), *durations(dataset), *censoring(dataset), *lost_source_stays(dataset)]
     if own_cohort:
@@ -134,7 +136,8 @@ def _source_patients(name: str, source: SourcePatients, target: Dataset, sample:
     yield from unit_mismatches(source, target.cohort, theirs, sample, matches)
     if own_cohort:
         yield from other_codes(dataset, theirs, sample, matches)
-        yield from reversed_outcomes(dataset, target)
+        as_it_is = any(arm.method.role == "borrowed" for arm in design.arms)
+        yield from reversed_outcomes(dataset, target, as_it_is)
         yield from unconfirmed_matches(dataset, target, theirs, sample, matches)
         yield from (_placed(_ELSEWHERE, loss) for loss in losses(dataset))
     yield from shared_with_source(source)

@@ -18,6 +18,7 @@ from cts_core.sources.equation import PublishedEquation
 from cts_core.sources.equation.columns import assumptions
 from cts_core.sources.score import ExistingScore
 from cts_core.stats.calibration import log_odds
+from cts_core.studies.audit.scores import other_event, runs_backwards
 from cts_core.studies.design import Arm, Design
 
 _CERTAIN = 0.005
@@ -111,6 +112,13 @@ def _certain_equation(source: Pretrained, settings: PublishedEquation, design: D
     outcome = design.target.first_outcome
     tables = design.target.tables
     terms = fitted.view.compute(tables.predictors(tables.variables))
+    margins = fitted.margin_of(terms.values)[outcome.eligible]
+    if outcome.link.is_risk and len(margins) and runs_backwards(margins, outcome.values[outcome.eligible]):
+        cause = Message("The equation runs backwards: the patients with the event get the lower risks.")
+        remedies = [*other_event(design.target), trust(outcome.name, label="Both are as they should be")]
+        advice = Message("Check which value is the event, and whether the equation predicts survival.")
+        yield Issue("reversed-outcome", cause, (outcome.name,), tuple(remedies), advice)
+        return
     fault = _implausible(fitted, terms.values, outcome)
     if not fault:
         return
@@ -123,8 +131,12 @@ def _certain_equation(source: Pretrained, settings: PublishedEquation, design: D
         if not _implausible(logged, terms.values, outcome):
             keys = {"terms": {text: round(float(np.log(ratio)), 6) for text, ratio in settings.equation.terms.items()}}
             remedies.insert(0, Remedy("Its numbers are odds or hazard ratios", {"equation": keys}, table="source"))
+    if isinstance(settings.equation, Equation) and (survival := settings.equation.baseline_survival or 1) < 0.5:
+        complement = {"equation": {"baseline_survival": round(1 - survival, 10)}}
+        remedies.insert(0, Remedy("Its baseline is a risk, and not a survival", complement, table="source"))
     advice = Message(
-        "Check its intercept or centre, each variable's unit, and whether a term is per 10 or a logarithm."
+        "Check its intercept, or its baseline survival and centre; each variable's unit; and whether a term is per 10 "
+        "or a logarithm."
     )
     yield Issue("certain-risks", cause, (column,), tuple(remedies), advice)
 

@@ -5,18 +5,23 @@ from itertools import product
 
 import numpy as np
 
+from cts_core.data import spans
 from cts_core.data.definitions import EventTime
+from cts_core.data.follow_up import UNITS, within
 from cts_core.data.timeline import HOURS_IN
 from cts_core.dataset import Dataset
 from cts_core.issues import Issue, Remedy, trust
 from cts_core.messages import Column, Message, Section, Setting, Value
 from cts_core.models.card import horizon_of
+from cts_core.outcomes import Outcome
+from cts_core.outcomes.time_to_event import TimeToEvent
 from cts_core.rounding import significant
 from cts_core.studies.design import Design
 
 _CENSORED_SHARE = 0.05
 _SAME_HORIZON = 0.015
 """So that 30 days pass for a month."""
+_FURTHEST = 12
 _WITHIN_A_STAY = 14 * 24
 """Up to this hour, an outcome that is predicted during a stay is taken to mean "before discharge"."""
 
@@ -84,6 +89,43 @@ def other_horizons(design: Design) -> Iterator[Issue]:
                 method=arm.name,
             )
             yield Issue("horizon", cause, advice=advice)
+
+
+def named_horizons(design: Design) -> Iterator[Issue]:
+    """Names such as "risk_10y" and "death_5y" state horizons too, where no key does."""
+    target = design.target
+    for arm, (name, outcome) in product(design.arms, target.outcomes.items()):
+        for source in [] if arm.method.learns or not outcome.link.is_risk else design.borrows(arm, name):
+            score = next(iter(source.settings.reserved_columns()), "")
+            stated = horizon_of(outcome)
+            ours = stated.hours if stated else spans.hours_in(name)
+            theirs = source.horizon.hours if source.horizon else spans.hours_in(score)
+            if not (ours and theirs) or (stated and source.horizon):
+                continue
+            # A name such as "news_24h" gives the time at which the score was taken.
+            is_horizon = bool(source.horizon) or 1 / _FURTHEST < theirs / ours < _FURTHEST
+            if is_horizon and not np.isclose(theirs, ours, rtol=2 * _SAME_HORIZON):
+                yield _named_horizon(outcome, name if source.horizon else target.tables.find(score), theirs, ours)
+
+
+def _named_horizon(outcome: Outcome, column: str, theirs: float, ours: float) -> Issue:
+    """`column` is the one whose name casts the doubt. Both horizons are in hours."""
+    cause = Message(
+        "Going by the name {column}, the source gives the risk {theirs}, but the outcome is the event {ours}.",
+        column=Column(column),
+        theirs=_within_hours(theirs),
+        ours=_within_hours(ours),
+    )
+    remedies = [trust(column, label="No, both are for the same time")]
+    if isinstance(outcome, TimeToEvent) and theirs / UNITS[outcome.unit] < np.nanmax(outcome.time):
+        keys = {"horizon": significant(theirs / UNITS[outcome.unit], 6)}
+        remedies.insert(0, Remedy("Use the source's horizon", {"outcomes": {outcome.name: keys}}))
+    advice = Message("To get risks for another time, use `recalibrated` in the place of `as-is`.")
+    return Issue("named-horizon", cause, (column,), tuple(remedies), advice)
+
+
+def _within_hours(hours: float) -> str:
+    return within(significant(hours / 24, 6), "days")
 
 
 def hindsight(dataset: Dataset) -> Iterator[Issue]:

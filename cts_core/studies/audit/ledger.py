@@ -144,8 +144,9 @@ def _ways_to_keep(ledger: Ledger) -> Iterator[Remedy]:
     time = tables.stays[tables.find(definition.column)]
     lacks_time = ledger.stays & time.isna().to_numpy()
     for other in _other_times(ledger, str(time.name), lacks_time):
-        label = f"Where '{time.name}' is blank, follow-up ends at '{other}'"
-        yield ending_at(ledger.outcome, str(time.name), other, label)
+        # Where both are filled in, the time that the events have is the one that counts.
+        first, second = sorted([str(time.name), other], key=lambda name: tables.stays[name][ledger.events].isna().sum())
+        yield ending_at(ledger.outcome, first, second, f"Follow-up ends at '{first}', or else at '{second}'")
 
 
 def _other_times(ledger: Ledger, time: str, lacks_time: np.ndarray) -> Iterator[str]:

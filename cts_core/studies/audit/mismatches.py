@@ -288,15 +288,18 @@ def _what_codes_mean(own: str, theirs: list[str], name: str, ours: list[str], nu
     return Issue("mismatch", cause, (name,), (*answers, without))
 
 
-def reversed_outcomes(source: Dataset, target: Dataset) -> Iterator[Issue]:
-    """What raises the risk in the source lowers it in the target, as when 1 is death here and survival there."""
+def reversed_outcomes(source: Dataset, target: Dataset, as_it_is: bool) -> Iterator[Issue]:
+    """What raises the risk in the source lowers it in the target, as when 1 is death here and survival there.
+
+    Where the source's model is used `as_it_is`, its only outcome stands for the target's, whatever it is called."""
     shared = [name for name in source.inputs.stays.select_dtypes("number") if name in target.inputs.stays]
     shared = [name for name in shared if target.inputs.is_numeric(name)]
     for name, ours in target.outcomes.items():
-        theirs = source.outcomes.get(name)
+        own = next(iter(source.outcomes)) if as_it_is and len(source.outcomes) == 1 else name
+        theirs = source.outcomes.get(own)
         if not (shared and theirs and theirs.link.is_risk and ours.link.is_risk):
             continue
-        x, y = ranks(source, shared, name)
+        x, y = ranks(source, shared, own)
         local_x, local_y = ranks(target, shared, name)
         if (area := backwards(x, y, local_x, local_y)) is not None:
             values = {spelling(value) for value in source.tables.stays[theirs.name].dropna().unique().tolist()}
@@ -304,7 +307,7 @@ def reversed_outcomes(source: Dataset, target: Dataset) -> Iterator[Issue]:
             remedies = [trust(name, label="It means the same in both")]
             if len(others) == 1:
                 label = f"In the source, {others[0]} is the event"
-                remedies.insert(0, Remedy(label, {"event": {name: others[0]}}, table="source"))
+                remedies.insert(0, Remedy(label, {"event": {own: others[0]}}, table="source"))
             cause = Message(
                 "{name} seems to be coded the other way round in the source: what goes with it there goes against "
                 "it in the target.",

@@ -3,10 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from cts_core.data.dictionary import recognise
 from cts_core.dataset import Dataset
 from cts_core.issues import Issue
 from cts_core.messages import Column, Count, Listing, Message
+
+_MANY = 0.2
 
 
 def omissions(target: Dataset) -> Iterator[Issue]:
@@ -19,14 +23,23 @@ def omissions(target: Dataset) -> Iterator[Issue]:
             yield Issue("unit-in-name", Message(template, name=Column(name)), (name,), advice=advice, stops=False)
     for name, outcome in target.outcomes.items():
         if not outcome.eligible.all():
-            cause = Message(
-                "Stays in which {name} is blank, or that are not at risk of it, are left out.",
-                "There are {count} of {stays}.",
-                name=Column(name),
-                count=Count((~outcome.eligible).sum()),
-                stays=Count(len(outcome.eligible)),
-            )
-            yield Issue("no-outcome", cause, stops=False)
+            yield _without_outcome(name, outcome.eligible, is_defined=name in target.cohort.outcomes)
+
+
+def _without_outcome(name: str, eligible: np.ndarray, is_defined: bool) -> Issue:
+    """A blank outcome is a reason that the user gave. Where there are many, the answer says what that assumes."""
+    is_assumed = not is_defined and 0 < eligible.mean() < 1 - _MANY
+    cause = Message(
+        "Stays in which {name} is blank",
+        ", or that are not at risk of it," if is_defined else "",
+        "are left out.",
+        "If a blank means no, or these patients differ from the others, the answer is wrong." if is_assumed else "",
+        "There are {count} of {stays}.",
+        name=Column(name),
+        count=Count((~eligible).sum()),
+        stays=Count(len(eligible)),
+    )
+    return Issue("no-outcome", cause, stops=False, assumed=is_assumed)
 
 
 def losses(dataset: Dataset) -> Iterator[Issue]:

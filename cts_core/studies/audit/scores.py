@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from cts_core.checks.comparison import exceeds_chance
-from cts_core.data import spans
-from cts_core.data.follow_up import UNITS, TimeToEventDefinition, within
-from cts_core.data.outcomes import spelling
+from cts_core.data.follow_up import TimeToEventDefinition
+from cts_core.data.outcomes import spelling, value_counts
+from cts_core.data.statuses import as_written
 from cts_core.dataset import Dataset
 from cts_core.issues import Issue, Remedy, not_recorded, trust
 from cts_core.messages import Column, Count, Message, Setting, Value
-from cts_core.rounding import significant
 from cts_core.sources.score import ExistingScore
 from cts_core.studies.audit.association import auroc, chance_error, rank_correlation
 
@@ -20,7 +19,6 @@ _SURE = 2.0
 """Standard errors below chance. A score that knows anything almost never falls that low."""
 _FAR_OFF = 10
 _FEWEST = 20
-_NEAR = 1 / 12
 
 
 def score_faults(source: ExistingScore, target: Dataset) -> Iterator[Issue]:
@@ -30,10 +28,33 @@ def score_faults(source: ExistingScore, target: Dataset) -> Iterator[Issue]:
     if not len(truth):  # A score in use is watched before any outcome is known.
         return
     if outcome.link.is_risk:
-        yield from _codes(name, score, source) or _stand_ins(name, score, truth) or _risk(name, score, truth, source)
-        yield from _horizon(name, target)
+        yield from _codes(name, score, source) or _stand_ins(name, score, truth) or _risk(name, score, target, source)
     else:
         yield from _amount(name, score, truth)
+
+
+def other_event(target: Dataset) -> list[Remedy]:
+    """Where the first outcome's column has two values, the answer that makes the other one the event."""
+    outcome = target.first_outcome
+    definition = target.cohort.outcomes.get(outcome.name)
+    is_timed = isinstance(definition, TimeToEventDefinition)
+    if definition and not is_timed:
+        return []
+    name = target.tables.find(definition.status) if isinstance(definition, TimeToEventDefinition) else outcome.name
+    column = target.tables.stays[name]
+    events = value_counts(column[outcome.values == 1])
+    others = [value for value in value_counts(column) if value not in events]
+    if len(events) != 1 or len(others) != 1:
+        return []
+    label = f"In '{name}', {others[0]} is the event"
+    if not is_timed:
+        return [Remedy(label, {"event": {name: others[0]}}, table="target")]
+    keys = {"values": as_written(others[0]), "censored": as_written(next(iter(events)))}
+    return [Remedy(label, {"outcomes": {outcome.name: keys}})]
+
+
+def runs_backwards(risks: np.ndarray, truth: np.ndarray) -> bool:
+    return auroc(risks, truth) < 0.5 - _SURE * chance_error(truth)
 
 
 def _stop(name: str, what: Message, *remedies: Remedy, advice: Message | None = None) -> Issue:
@@ -92,42 +113,27 @@ def _stand_ins(name: str, score: np.ndarray, truth: np.ndarray) -> list[Issue]:
     return []
 
 
-def _horizon(name: str, target: Dataset) -> Iterator[Issue]:
-    """A name such as "risk_5y" states a horizon, as an equation's key does."""
-    outcome = target.first_outcome
-    definition = target.cohort.outcomes.get(outcome.name)
-    hours = spans.hours_in(name)
-    if not (hours and isinstance(definition, TimeToEventDefinition)):
-        return
-    horizon = significant(hours / UNITS[definition.unit], 6)
-    # A name such as "news_24h" gives the time at which the score was taken.
-    if _NEAR < horizon / definition.horizon < 1 / _NEAR and not np.isclose(horizon, definition.horizon, rtol=0.03):
-        what = Message(
-            "is by its name for the risk {named}, but the outcome is the risk {ours}.",
-            named=within(horizon, definition.unit),
-            ours=definition.period_at_risk(),
-        )
-        remedies = [trust(name, label=f"No, it is for the risk {definition.period_at_risk()}")]
-        if horizon < np.nanmax(outcome.follow_up.time if outcome.follow_up else 0):
-            remedies.insert(0, Remedy("Use the score's horizon", {"outcomes": {outcome.name: {"horizon": horizon}}}))
-        yield _stop(name, what, *remedies)
-
-
-def _risk(name: str, score: np.ndarray, truth: np.ndarray, source: ExistingScore) -> Iterator[Issue]:
-    area = auroc(-score if source.reverse else score, truth)
-    backwards = area < 0.5 - _SURE * chance_error(truth)
+def _risk(name: str, score: np.ndarray, target: Dataset, source: ExistingScore) -> Iterator[Issue]:
+    truth = target.first_outcome.values[target.first_outcome.eligible]
+    ranking = -score if source.reverse else score
+    backwards = runs_backwards(ranking, truth)
     reverse = source.reverse != backwards
     risk = 1 - score / 100 if reverse else score / 100
     percent = not source.scale and score.min() >= 0 and 1 < score.max() <= 100 and _fits_as_risk(risk, score, truth)
     if backwards:
         keys = {"reverse": reverse}
-        remedies = [_stating("Reverse it" if reverse else "Do not reverse it", **keys), trust(name)]
+        remedies = [
+            _stating("Reverse it" if reverse else "Do not reverse it", **keys),
+            *other_event(target),
+            trust(name),
+        ]
         if percent:
             remedies.insert(0, _stating("Reverse it, and read it as percent", scale="percent", **keys))
         what = Message(
             "runs backwards: the patients with the event get the lower risks, as from a chance of survival.",
+            "Or the wrong value of the outcome counts as the event.",
             "Its AUROC is {auroc:.2f}.",
-            auroc=Value(area),
+            auroc=Value(auroc(ranking, truth)),
         )
         yield _stop(name, what, *remedies)
     elif percent:

@@ -13,18 +13,22 @@ import numpy as np
 import pandas as pd
 
 from cts_core.checks.comparison import (
+    ANY_COHORTS,
     NEW_PATIENTS,
     RARELY_TESTED,
     Conversions,
     Rescaling,
     are_years,
     exceeds_chance,
+    fitting_units,
     possible_conversions,
     recoded,
     rescaling,
     round_conversion,
 )
 from cts_core.checks.profile import Profile
+from cts_core.data.disclosure import SEVERAL
+from cts_core.data.follow_up import UNITS, TimeToEventDefinition
 from cts_core.data.matching import as_values, formula, in_words, is_number, join_units, recodings
 from cts_core.data.outcomes import spelling
 from cts_core.data.periods import in_order
@@ -35,12 +39,12 @@ from cts_core.messages import Column, Listing, Message, Value
 from cts_core.models.reference import stay_values
 from cts_core.rounding import significant
 from cts_core.studies.audit.mismatches import backwards, ranks
-from cts_core.studies.design import Design
 from cts_core.wording import first_few
 
 _MOST_CODES = 12
 _FEWEST_VALUES = 3
 """Different values at a site. With fewer, the column describes the site, as its number of beds does."""
+_CALENDAR = ("days", "months", "years")
 _ROUND = 1.08
 """A factor this close to a power of ten is taken for one."""
 
@@ -48,9 +52,9 @@ BySite = Mapping[str, np.ndarray]
 """Each site's values of one column, without blanks."""
 
 
-def site_mismatches(design: Design, target: Dataset) -> Iterator[Issue]:
-    """In a study by site, a question for each of the target's inputs that some sites record in another way."""
-    if design.study.protocol.domain != "site":
+def site_mismatches(target: Dataset) -> Iterator[Issue]:
+    """A question for each of the target's inputs and outcomes that some of its sites record in another way."""
+    if not target.cohort.site or len(set(target.sites)) < 2:
         return
     inputs = target.inputs
     rows = pd.Series(target.sites).groupby(target.sites).indices
@@ -71,6 +75,39 @@ def site_mismatches(design: Design, target: Dataset) -> Iterator[Issue]:
     for name, outcome in target.outcomes.items():
         if outcome.link.is_risk and outcome.name not in target.cohort.outcomes:
             yield from _reversed_outcome(target, name, list(sites))
+        elif isinstance(definition := target.cohort.outcomes.get(outcome.name), TimeToEventDefinition):
+            yield from _follow_up_unit(target, definition, sites)
+
+
+def _follow_up_unit(target: Dataset, definition: TimeToEventDefinition, sites: BySite) -> Iterator[Issue]:
+    """Sites join a study at different times, so only the factor between days, months and years tells."""
+    name = target.tables.find(definition.column)
+    times = target.tables.stays[name].to_numpy()
+    if times.dtype.kind != "f" or definition.since:
+        return
+    medians = {site: np.nanmedian(times[at]) for site, at in sites.items() if np.sum(times[at] > 0) >= SEVERAL}
+    usual = np.nanmedian(times)
+    conversions: Conversions = {
+        (unit, definition.unit): (UNITS[unit] / UNITS[definition.unit], 0.0) for unit in _CALENDAR
+    }
+    entries = {}
+    for site, median in medians.items():
+        if min(median, usual) > 0 and max(median / usual, usual / median) >= ANY_COHORTS:
+            for units in fitting_units(median, usual, conversions)[:1]:
+                entries[site] = units[0], significant(conversions[units][0], 8)
+    if entries:
+        cause = Message(
+            "Is the follow-up {name} in another unit at {sites}?",
+            "Its median is {medians:.4g} there, and {usual:.4g} overall.",
+            name=Column(name),
+            sites=_listed(entries),
+            medians=Listing(Value(medians[site]) for site in entries),
+            usual=Value(usual),
+        )
+        label = first_few([f"At {site} it is in {unit}" for site, (unit, _) in entries.items()], 3)
+        scales = {site: {"scale": scale} for site, (_, scale) in entries.items()}
+        remedies = (Remedy(label, {"convert": {name: {"sites": scales}}}), trust(name, label="No, it is the same unit"))
+        yield Issue("site-scale", cause, (name,), remedies)
 
 
 def _reversed_outcome(target: Dataset, name: str, sites: list[str]) -> Iterator[Issue]:

@@ -26,6 +26,10 @@ _ACTIONS = {
     "local": "Train locally",
 }
 _TOO_FEW = "No option is shown to be fit for use: there are too few {scarce} to tell."
+_READ_RIGHTLY = Message(
+    "Caution: a column, code, unit or horizon that is not the model's own would look just like this miscalibration. "
+    "Check how the data were read before you correct the model."
+)
 _PLACE = re.compile(r"(?i)hospital|site|cent(re|er)|clinic")
 
 
@@ -159,7 +163,10 @@ class Verdict(Evidence):
     @property
     def assumptions(self) -> tuple[Message, ...]:
         """What the study assumed about the data, and which may not hold."""
-        return premises.assumptions(self.run, self.outcome)
+        assumed = premises.assumptions(self.run, self.outcome)
+        is_off = any(option.role == "borrowed" and option.faults for option in self.options.values())
+        is_typed_in = any("rows" not in source.offers for source in self.run.study.named_sources.values())
+        return (*assumed, _READ_RIGHTLY) if is_off and is_typed_in else assumed
 
     @property
     def predictors(self) -> list[str]:

@@ -470,7 +470,7 @@ def score_that_was_not_computed(folder):
     return scored(folder, lambda risk: risk.mask(np.arange(N) % 4 == 0, 0))
 
 
-@raises("score")
+@raises("named-horizon")
 def score_for_another_horizon(folder):
     stays = followed()
     return timed(folder, stays.assign(risk_3y=true_risk(stays)), {"score": "risk_3y"})
@@ -515,6 +515,67 @@ def deaths_among_the_censored(folder):
     )
 
 
+@raises("named-horizon")
+def outcome_for_another_horizon(folder):
+    stays = patients().rename(columns={"y": "death_5y"})
+    return study_of(folder, stays, {"equation": EQUATION | {"horizon": 10}}, outcome="death_5y")
+
+
+@raises("equation-coding")
+def undeclared_flag_of_three_values(folder):
+    return with_equation(folder, patients().assign(smoker=cycle(0, 1, 2)), terms={"a": 1.3, "smoker": 0.1})
+
+
+@raises("equation-column")
+def another_quantity(folder):
+    stays = patients().assign(hdl=noise(30, 90), total_cholesterol=noise(150, 300))
+    equation = EQUATION | {"terms": {"a": 1.3, "cholesterol": 0.001}}
+    return study_of(folder, stays, {"equation": equation, "columns": {"cholesterol": "hdl"}})
+
+
+@raises("site-scale")
+def site_counts_months(folder):
+    stays = followed().assign(site=cycle(*"PQRST"))
+    return study_of(
+        folder,
+        stays.assign(t=stays["t"] * cycle(1, 1, 1, 1, 12) / 2),
+        outcomes={"y": TIMED | {"horizon": 2}},
+        site="site",
+    )
+
+
+@raises("reversed-outcome")
+def donor_counts_survivors_under_another_name(folder):
+    theirs = patients(1)
+    donor = cohort_of(folder, theirs.assign(status=1 - theirs.pop("y")), name="donor")
+    return study_of(folder, patients(), {"cohort": donor, "outcomes": ["status"]})
+
+
+@raises("reversed-outcome")
+def equation_against_survivors(folder):
+    stays = patients()
+    return with_equation(folder, stays.assign(y=1 - stays["y"]))
+
+
+@raises("score")
+def censored_taken_for_the_event(folder):
+    stays = followed()
+    stays = stays.assign(vital=patients()["y"] + 1, risk=true_risk(stays))
+    return timed(folder, stays, {"score": "risk"}, values=[1])
+
+
+@raises("certain-risks")
+def baseline_risk_as_survival(folder):
+    equation = {"link": "cox", "baseline_survival": 0.02, "terms": {"a": 0.8}}
+    return study_of(folder, patients().assign(y=cycle(1, *[0] * 29)), {"equation": equation})
+
+
+@raises("outcome-values")
+def outcome_with_a_code_for_unknown(folder):
+    study = study_of(folder, patients().assign(y=cycle(1, 2, 2, 2, 9)))
+    return study.with_(target={"outcomes": ["y"], "event": {"y": 1}})
+
+
 def as_typed(study, remedy):
     """The study's keys once the lines that the command prints have been put where it says."""
     written = study.as_written()
@@ -537,7 +598,7 @@ def test_every_answer_settles_its_question(code, make, tmp_path):
     question = asked[0]
     for remedy in question.remedies:
         settled = remedy.settle(study, question.variable)
-        typed = Study.parse(as_typed(study, remedy))
+        typed = Study.parse(as_typed(study, remedy) | ({"target": settled.target} if remedy.outcome else {}))
         assert typed.cohort == settled.cohort and (remedy.outcome or typed == settled), remedy.label
         again = [issue for issue in review(settled).findings if issue.remedies and issue.stops == question.stops]
         assert question.summary not in [issue.summary for issue in again], remedy.label
