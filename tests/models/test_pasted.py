@@ -140,6 +140,11 @@ def test_what_statistics_programs_print(program):
         ("Age (per 10 years) × diabetes", "(Age / 10) * diabetes"),
         ("C(ward)[T.surgical]", "`ward: surgical`"),
         ("I(age^2)", "age^2"),
+        ("I(map < 65)TRUE", "map < 65"),
+        ("urea(7,10]", "7 < urea <= 10"),
+        ("Waist:hip ratio", "`Waist:hip ratio`"),
+        ("Height — per 5-cm decrease", "-Height / 5"),
+        ("Height − 170 (cm)", "Height - 170"),
     ],
 )
 @pytest.mark.parametrize("gap", ["\t", " "])
@@ -198,6 +203,8 @@ HR, hazard ratio; CI, confidence interval.""".replace("|", gap)
         ("age 1.04\nmale 1.3", ["kind"]),
         ("term\testimate\nage\t1.04", ["kind"]),
         ("Term\tCoefficient, women\tCoefficient, men\nage\t0.1\t0.2", ["column"]),
+        ("\tBleeding events\tStroke\nTerm\tOR\tOR\nage\t1.1\t1.2", ["column"]),
+        ("Term\tOR\nSex\t1.4\nUrea, top quartile\t2.1\nAge ≥ 65 (no vs yes)\t0.5", [2, 3, 4]),
         ("Term\tCrude OR\nage\t1.1", ["column"]),
         ("age\t-0.1\nmale\t0.2.3", [2]),
         ("Term\tOR (95% CI)\nage\t1.9 (1.1-1.3)", [2]),
@@ -211,6 +218,22 @@ HR, hazard ratio; CI, confidence interval.""".replace("|", gap)
 )
 def test_what_is_unclear_is_asked(text, questions):
     assert asked(text) == questions
+
+
+@pytest.mark.parametrize(
+    ("text", "terms"),
+    [
+        ("Term HR\nSmoker 1.5\nTime from onset to\nadmission, per 6 h 1.2", ["Smoker", "`Time from onset to admission` / 6"]),
+        ("Term HR\nSmoker 1.5\nSerum sodium 1.2\n(per 5 mmol/L lower)", ["Smoker", "-`Serum sodium` / 5"]),
+        ("Term\nHR\np\nSmoker\n1.5\n0.01\nAge > 70\n1.2\n0.04", ["Smoker", "Age > 70"]),
+        ("##  exp(coef) lower .95 upper .95\n## smoker 1.5 1.1 2.0\n## age 1.2 1.1 1.3", ["smoker", "age"]),
+        ("Term\tOR\nUrea <7\tRef\n7-9\t1.5\n≥10\t1.2", ["7 <= Urea < 10", "Urea >= 10"]),
+        ("y | Odds ratio\n ward |\n   B  | 1.5\n  age | 1.2", ["`ward: B`", "age"]),
+        ("y | Odds ratio\n  age | 1.5\nward#c.age |\n   B  | 1.2", ["age", "`ward: B` * age"]),
+    ],
+)
+def test_a_term_that_is_spread_over_lines_is_put_together(text, terms):
+    assert printed(text) == dict(zip(terms, [1.5, 1.2], strict=True))
 
 
 def test_the_user_chooses_the_column_and_its_kind():

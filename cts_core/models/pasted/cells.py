@@ -47,13 +47,16 @@ class Cell(NamedTuple):
         return 0.5 * 10.0 ** (int(exponent or 0) - len(digits.partition(".")[2]))
 
 
+UNSURE = Cell("?", "unread")
+
+
 def as_float(number: str) -> float:
     return float(number.replace(",", "."))
 
 
 def plain(line: str) -> str:
     """The line in the characters of a keyboard."""
-    line = re.sub(r"(?<=\d)·(?=\d)", ".", line)
+    line = re.sub(r"(?<=\d)·(?=\d)", ".", line).replace("··", "-")
     line = re.sub(r"−[ \u2009\xa0](?=[\d.])", "−", line).translate(_PLAIN)
     line = re.sub(r"⁻?[⁰¹²³⁴⁵⁶⁷⁸⁹]+", lambda raised: "^" + raised[0].translate(_RAISED), line)
     line = re.sub(r"(?<=\d) ?[*x] ?10\^?\(?(-\d\d?)\)?(?!\d)", r"e\1", line)
@@ -94,6 +97,13 @@ def read_cell(text: str) -> Cell:
         return Cell(text)
     is_reference = whole("line.reference").search(text) and not re.search(r"[2-9]", text)
     return Cell(text, "reference" if is_reference else "unread")
+
+
+def has_values(line: str) -> bool:
+    """Whether a line has a number after its label."""
+    if "\t" in line:
+        return any(read_cell(cell).kind == "number" for cell in line.split("\t")[1:])
+    return any(start and cell.kind == "number" for start, cell in trailing_cells(line.strip()))
 
 
 def _interval(text: str) -> tuple[float, float] | None:

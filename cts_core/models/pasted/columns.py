@@ -11,11 +11,12 @@ _ROUND_STEPS = (5, 10, 20, 50, 100)
 
 
 def candidates(grid: Grid) -> list[int]:
-    """The columns that could hold a model: those with such a heading, or else those with no known one."""
+    """The columns that could hold a model: by their heading or their intervals, or else for want of a known heading."""
     filled = [at for at in range(len(grid.columns)) if _numbers(grid, at)]
     named = [at for at in filled if grid.columns[at].kind in ESTIMATES]
-    unnamed = [at for at in filled if not grid.columns[at].kind]
-    return named + [at for at in unnamed if not named or grid.columns[at].model or _has_intervals(grid, at)]
+    unnamed = [at for at in filled if not grid.columns[at].kind and (not named or grid.columns[at].model)]
+    with_intervals = [at for at in filled if grid.columns[at].kind in ("", "count") and _has_intervals(grid, at)]
+    return sorted({*named, *unnamed, *with_intervals})
 
 
 def proposed_column(grid: Grid) -> int | None:
@@ -46,9 +47,10 @@ def are_ratios(grid: Grid, column: int) -> bool | None:
         )
         if is_plain != is_ratio:
             return is_ratio
-    if kind == "estimate" and len(rows) < len(_numbers(grid, column)):
-        return False if any(row.cells[column].value < 0 for row in _numbers(grid, column)) else None
-    return None
+    if kind == "estimate" and any(row.cells[column].value < 0 for row in _numbers(grid, column)):
+        return False
+    is_titled = any(row.place == "caption" and row.text.casefold() == "odds ratio estimates" for row in grid.rows)
+    return True if is_titled else None
 
 
 def contradiction(grid: Grid, row: Row, column: int, ratios: bool, is_per_unit: bool) -> str | None:

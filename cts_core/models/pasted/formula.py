@@ -8,13 +8,14 @@ from cts_core.models.pasted.headings import Column
 
 _LOGISTIC = re.compile(r"1 ?/ ?\( ?1 ?\+ ?(?:exp|e ?\^) ?(?:\( ?- ?\((?P<sum>.*)\) ?\)|- ?\((?P<bare>.*)\)) ?\)")
 _COX = re.compile(rf"1 ?- ?(?P<survival>{NUMBER}) ?(?:\^|\*\*) ?exp ?\((?P<sum>.*)\)")
-_SUM = re.compile(r"(?:[-+] ?\(?[\d.,]+ ?(?:\*|x |\(?[^\W\d])|[^\W\d]\)? ?\* ?[\d.,]+\)? ?[-+])")
+_SUM = re.compile(r"(?:[-+] ?\(?[\d.,]+ ?(?:\*|x |\(?[^\W\d])|\w\)?(?: ?\* ?| x )\(?-?[\d.,]+\)? ?[-+])")
 _SIGN = re.compile(r"\+(?<![\d.][eE]\+)|-(?<![\d.][eE]-)(?:(?<![\w-]-)|(?=[ (]|\d+[.,]\d|\d+ ?\*))|[()]")
 
 
 def read_formula(lines: dict[int, str]) -> Grid | None:
     """A row for each part of the sum and for each other line, numbered from 1; None if the text holds no formula."""
-    texts = [line.strip().replace("[", "(").replace("]", ")") for line in lines.values()]
+    bracketed = [line.strip().replace("[", "(").replace("]", ")") for line in lines.values()]
+    texts = [sentence for text in bracketed for sentence in re.split(r"(?<=[\w)])\. (?=[A-Z])|,? (?=where )", text)]
     start = next((at for at, text in enumerate(texts) if _is_formula(text, " ".join(texts[at + 1 : at + 2]))), None)
     if start is None:
         return None
@@ -22,13 +23,13 @@ def read_formula(lines: dict[int, str]) -> Grid | None:
     while end < len(texts) and (texts[end][:1] in "+-*" or texts[end - 1][-1:] in "+-*=("):
         end += 1
     left, right = _sides(" ".join(texts[start:end]).rstrip(".,;"))
-    parts, constant = [], "Intercept"
+    parts = []
     if found := _LOGISTIC.fullmatch(right):
         left, right = f"{left} (logistic)", found["sum"] or found["bare"] or ""
     elif found := _COX.fullmatch(right):
         right = found["sum"]
         parts.append((found["survival"], "Baseline survival", found["survival"]))
-    parts += [(text, *_part(text, constant)) for text in _summands(right)]
+    parts += [(text, *_part(text)) for text in _summands(right)]
     rows = [Row(0, text, place="caption") for text in texts[:start]]
     rows += [Row(0, left, place="heading")] if left else []
     for text, label, number in parts:
@@ -38,12 +39,12 @@ def read_formula(lines: dict[int, str]) -> Grid | None:
 
 
 def _is_formula(text: str, following: str) -> bool:
-    if "\t" in text or "|" in text or "~" in text:
+    if not text or "\t" in text or "|" in text or "~" in text:
         return False
     left, right = _sides(f"{text} {following}" if following[:1] in ("+", "-") or text[-1:] in "=+" else text)
     if _LOGISTIC.fullmatch(right) or _COX.fullmatch(right):
         return bool(_SUM.search(right))
-    parts = [_part(summand, "Intercept") for summand in _summands(right)]
+    parts = [_part(summand) for summand in _summands(right)]
     n_read = sum(bool(number) for _, number in parts)
     return bool(_SUM.search(right)) and (n_read >= 2 if left else n_read == len(parts) >= 2 and "*" in right)
 
@@ -65,7 +66,7 @@ def _summands(text: str) -> list[str]:
     return [text[start:end].strip() for start, end in zip(starts, [*starts[1:], len(text)], strict=True)]
 
 
-def _part(text: str, constant: str) -> tuple[str, str]:
+def _part(text: str) -> tuple[str, str]:
     """The label and the coefficient of one part of the sum. The coefficient is empty if it is not plain to see."""
     is_negative = text.startswith("-")
     rest = re.sub(r"^([-+]) ", r"\1", unbracketed(text[1:].strip() if text[:1] in "+-" else text))
@@ -78,7 +79,7 @@ def _part(text: str, constant: str) -> tuple[str, str]:
         return rest, ""
     digits = found["number"].strip("()")
     sign = "-" if is_negative != digits.startswith("-") else ""
-    label = unbracketed(found.groupdict().get("label") or constant)
+    label = unbracketed(found.groupdict().get("label") or "Intercept")
     return label, sign + digits.lstrip("+-")
 
 

@@ -18,7 +18,7 @@ class Column(NamedTuple):
 
     @property
     def model(self) -> str:
-        """ "single" for one variable at a time, "joint" for all together, or empty if the heading does not say."""
+        """Either "single", for one variable at a time, or "joint"; empty if the heading does not say."""
         return next((model for model in ("single", "joint") if whole(f"model.{model}").search(self.heading)), "")
 
     def can_hold(self, cell: Cell) -> bool:
@@ -33,13 +33,13 @@ class Column(NamedTuple):
 
 def column_of(heading: str) -> Column:
     """The column under a heading whose borders are known."""
-    parts = [part.kind for part in split_headings(heading, brackets=True) if part.kind]
-    if parts[:1] == ["estimate"]:  # As in "Estimate (OR)".
-        parts = [kind for kind in parts if kind in ESTIMATES[:-1]] or parts
-    limits = [kind for kind in parts if kind in ("lower", "upper")]
-    if parts[:1] == ["other"] and "coefficient" in parts and re.match(r"(?i)(risk )?score", heading):
-        return Column(heading, "coefficient")
-    return Column(heading, (limits or parts or [""])[0])
+    kinds = [part.kind for part in split_headings(heading, brackets=True) if part.kind]
+    limits = [kind for kind in kinds if kind in ("lower", "upper")]
+    named = [kind for kind in kinds if kind in ESTIMATES and kind != "estimate"]
+    # "Estimate (OR)" and "Cardiac events, OR" hold odds ratios, but "SE of B" holds no coefficient.
+    if named and kinds[0] in ("estimate", "count"):
+        kinds = named
+    return Column(heading, (limits or kinds or [""])[0])
 
 
 def split_headings(line: str, brackets: bool = False) -> list[Column]:
@@ -85,7 +85,8 @@ def _next_heading(text: str, brackets: bool) -> tuple[str, str]:
 def under_spans(columns: list[Column], above: str) -> list[Column]:
     """The columns, with the models that a line above names in turn, as in "Univariable   Multivariable"."""
     spans = [span.strip() for span in re.split(r"\t| {2,}", above) if span.strip()]
-    named = sorted((found for key in ("single", "joint") for found in whole(f"model.{key}").finditer(above)), key=_at)
+    named = [found for key in ("single", "joint") for found in whole(f"model.{key}").finditer(above)]
+    named.sort(key=lambda found: found.start())
     places = [at for at, column in enumerate(columns) if column.kind in ESTIMATES]
     kinds = [columns[at].kind for at in places]
     n_models = max(map(kinds.count, kinds), default=0)
@@ -98,7 +99,3 @@ def under_spans(columns: list[Column], above: str) -> list[Column]:
         if name not in columns[at].heading:
             spanned[at] = columns[at]._replace(heading=f"{name} {columns[at].heading}")
     return spanned
-
-
-def _at(found: re.Match[str]) -> int:
-    return found.start()

@@ -4,33 +4,21 @@ import math
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from cts_core.data.expressions import Expression
 from cts_core.errors import InputError
 from cts_core.models.pasted import columns
 from cts_core.models.pasted.cells import MARKS, NUMBER, as_float, trailing_cells
+from cts_core.models.pasted.clauses import NotUnderstood, is_clause
 from cts_core.models.pasted.grid import Grid, Row
-from cts_core.models.pasted.labels import NotUnderstood, Term, is_category, is_clause, read_label, without_marks
+from cts_core.models.pasted.groups import find_groups
+from cts_core.models.pasted.labels import Term, is_category, read_label, without_marks
+from cts_core.models.pasted.readings import CONSTANTS, Reading
 from cts_core.models.pasted.words import any_of, whole
 
-CONSTANTS = ("intercept", "baseline survival", "centre")
-_FOOTNOTE = re.compile(rf"[{MARKS}ᵃᵇᶜᵈᵉ#]|\^\d|[a-e][.)]? [A-Z]|<\w+>")
+_FOOTNOTE = re.compile(rf"[{MARKS}ᵃᵇᶜᵈᵉ#]|\^\d|[a-e][.)]? [A-Z]|\d? ?[A-Z]+ = |<\w+>")
 _DECIMAL = re.compile(r"\d[.,]\d|(?<!\w)\.\d")
-
-
-@dataclass(frozen=True)
-class Reading:
-    """What one row of the pasted text was taken for."""
-
-    row: Row
-    role: str
-    """One of `CONSTANTS`, or term, heading, reference, note, "not in this model", "left out" or unread."""
-    value: float | None = None
-    """For a term or the intercept, on the scale of the coefficients."""
-    term: Term | None = None
-    problem: str | None = None
-    """Why the user has to look at it."""
 
 
 def read_rows(grid: Grid, column: int, ratios: bool, answers: Mapping[int, str]) -> list[Reading]:
@@ -46,8 +34,11 @@ def read_rows(grid: Grid, column: int, ratios: bool, answers: Mapping[int, str])
 def _role(grid: Grid, row: Row, column: int, ratios: bool) -> Reading:
     if row.place in ("heading", "repeat"):
         return Reading(row, "heading" if row.place == "heading" else "note")
-    if constant := _constant(grid, row, column, ratios):
-        return constant
+    for role in ("intercept", "centre"):
+        if constant := _constant(grid, row, column, ratios, role):
+            return constant
+    if baseline := _baseline(row, column):
+        return baseline
     has_interval = any(cell.interval and cell.number for cell in row.cells)
     if not has_interval and (whole("line.note").match(row.label or row.text) or _is_footnote(row)):
         return Reading(row, "note")
@@ -110,56 +101,52 @@ def _heads_categories(grid: Grid, row: Row) -> bool:
     return following.label.startswith(f"{row.label}(") or (is_reference and is_short)
 
 
-def _constant(grid: Grid, row: Row, column: int, ratios: bool) -> Reading | None:
-    cell = row.cells[column] if row.cells else None
-    label = without_marks(row.label)
-    if (
-        whole("line.baseline").search(row.text)
-        and not whole("line.note").match(row.label or "-")
-        or whole("line.centre").fullmatch(label)
-    ):
-        role = "centre" if whole("line.centre").fullmatch(label) else "baseline survival"
-        shares = (
-            re.findall(r"(?<![\d.,])0?[.,]\d+|[\d.,]+ ?%", row.text)
-            if role != "centre"
-            else re.findall(NUMBER, row.text)
-        )
-        if cell and cell.kind == "number":
-            shares = [cell.text if role != "centre" and cell.text.endswith("%") else cell.number]
-        if len(shares) == 1 and re.fullmatch(NUMBER, number := shares[0].rstrip(" %")):
-            return Reading(row, role, as_float(number) / (100 if "%" in shares[0] else 1))
-        return Reading(row, "unread", problem=f"It should give one {role}.") if shares else None
-    alone = re.fullmatch(rf"(?i){any_of('line.intercept')} ?[:=]? ?({NUMBER})\.?", row.text)
-    if not (alone or whole("line.intercept").fullmatch(label)):
+def _baseline(row: Row, column: int) -> Reading | None:
+    """The baseline survival, from its own row, a footnote, or the formula for the risk."""
+    if found := re.search(r"1 ?- ?(0[.,]\d+) ?\^ ?\(?exp ?\(\w+\)", row.text):
+        return Reading(row, "baseline survival", as_float(found[1]))
+    if not whole("line.baseline").search(row.text):
         return None
-    if cell and cell.kind == "number":
-        value = cell.value
-    elif alone and len({grid.columns[at].kind for at in columns.candidates(grid)}) == len(columns.candidates(grid)):
-        value = as_float(alone.groups()[-1])
+    if row.cells and row.cells[column].kind == "number":
+        return Reading(row, "baseline survival", row.cells[column].value)
+    shares = re.findall(r"(?<![\d.,])(0?[.,]\d+)(?!\d| ?%)|(\d+(?:[.,]\d+)?) ?%(?! CI)", row.text)
+    if len(shares) > 1:
+        return Reading(row, "unread", problem="It should give one baseline survival. Leave it out, and enter that.")
+    for share, percentage in shares:
+        return Reading(row, "baseline survival", as_float(share) if share else as_float(percentage) / 100)
+    return None
+
+
+def _constant(grid: Grid, row: Row, column: int, ratios: bool, role: str) -> Reading | None:
+    """The intercept or the centre, if the row gives it. It has no value where that is not certain."""
+    alone = re.fullmatch(rf"(?i){any_of(f'line.{role}')} ?[:=]? ?({NUMBER})\.?", row.text)
+    if not (alone or whole(f"line.{role}").fullmatch(without_marks(row.label))):
+        return None
+    kinds = [grid.columns[at].kind for at in columns.candidates(grid)]
+    if row.cells and row.cells[column].kind == "number":
+        value = row.cells[column].value
+    elif alone and len(set(kinds)) == len(kinds):
+        value = as_float(alone[1])
+    elif role == "centre":
+        return Reading(row, "unread", problem="Its number is not clear. Correct it in the pasted text.")
     else:
-        return Reading(row, "intercept")
-    if not ratios or value < 0:
-        return Reading(row, "intercept", value)
+        return Reading(row, role)
+    if not ratios or value < 0 or role == "centre":
+        return Reading(row, role, value)
     # Among ratios a positive constant is the baseline odds, if it is printed as they are. Otherwise it could be either.
-    return Reading(row, "intercept", math.log(value) if value and not alone else None)
+    return Reading(row, role, math.log(value) if value and not alone else None)
 
 
 def _with_terms(readings: list[Reading]) -> list[Reading]:
     """The readings with what their labels mean, under the headings above them."""
-    groups = _groups(readings)
+    groups = find_groups(readings)
     read = []
     for reading in readings:
         if reading.role in ("term", "reference"):
             label = re.sub(rf"(?i) ?[(\[]{any_of('line.reference')}[)\]]$", "", reading.row.label)
             try:
                 group = groups.get(reading.row.line, "")
-                if (
-                    not group
-                    and is_category(label)
-                    and not re.match(
-                        r"(?i)(fe)?male|(wo)?men|white|black|asian|hisp|[TNG]\d|per |\d.* [^\W\d]{4}", label
-                    )
-                ):
+                if not group and _needs_heading(label):
                     raise NotUnderstood("It is a category, but no heading says of what.")
                 reading = replace(reading, term=read_label(label, group))
             except NotUnderstood as reason:
@@ -175,78 +162,39 @@ def _with_terms(readings: list[Reading]) -> list[Reading]:
     return read
 
 
-def _groups(readings: list[Reading]) -> dict[int, str]:
-    """By row, the heading of which it is a category.
-
-    Without indents nothing marks where the categories end. Then a row is one only while it could not stand alone, or
-    is needed to go with the reference."""
-    body = [each for each in readings if each.row.place == "body" and each.role != "note"]
-    groups = {each.row.line: each.row.group for each in body if each.row.group}
-    for at, heading in enumerate(body):
-        is_empty = heading.role in ("heading", "reference") and not heading.row.group
-        if not is_empty or heading.row.line in groups or not heading.row.label:
-            continue
-        below = []
-        for reading in body[at + 1 :]:
-            if (
-                reading.role in CONSTANTS
-                or reading.row.group
-                or (reading.role == "heading" and not is_category(reading.row.label))
-            ):
-                break
-            below.append(reading)
-        if heading.role == "reference" and not (
-            below and below[0].role == "reference" and not is_category(heading.row.label)
-        ):
-            continue
-        is_indented = bool(below) and below[0].row.indent > heading.row.indent
-        has_reference = any(each.role != "term" for each in below[:1] + below[1:] * is_indented)
-        has_reference |= bool(re.search(rf"(?i)(?<!\w){any_of('label.versus')}", heading.row.label))
-        n_terms = 0
-        for reading in below:
-            if is_indented and reading.row.indent <= heading.row.indent:
-                break
-            label = reading.row.label
-            is_named = label.casefold().startswith(heading.row.label.casefold())
-            is_needed = has_reference and (is_indented or not n_terms)
-            if is_category(label) or is_named or is_needed or reading.role != "term" or _continues(label):
-                groups[reading.row.line] = heading.row.label
-            elif not is_indented:
-                break
-            n_terms += reading.role == "term"
-    return groups
-
-
-def _continues(label: str) -> bool:
-    return bool(re.fullmatch(r"[^\d(]+\([<>\d][^()]*\)", label)) and not re.search(r"(?i)increase|decrease", label)
+def _needs_heading(label: str) -> bool:
+    names_itself = whole("label.person").match(label) or re.match(r"(?i)[TNG]\d|per |\d.* [^\W\d]{4}", label)
+    return is_category(label) and not names_itself
 
 
 def _checked(grid: Grid, reading: Reading, column: int, ratios: bool) -> Reading:
     if reading.role != "term":
         return reading
-    is_per_unit = bool(
-        reading.term and not reading.term.flags and re.fullmatch(r"[\w.]+|`[^`]*`", reading.term.expression)
-    )
+    term = reading.term or Term("")
+    is_per_unit = not term.flags and bool(re.fullmatch(r"[\w.]+|`[^`]*`", term.expression))
     problem = columns.contradiction(grid, reading.row, column, ratios, is_per_unit)
     return replace(reading, problem=problem) if problem else reading
 
 
 def _with_warnings(readings: list[Reading]) -> list[Reading]:
     """A heading or a footnote such as "per 10 years" may change what the terms mean, so the user has to see it."""
-    used = set(_groups(readings).values())
+    used = set(find_groups(readings).values())
     warned = []
     for reading in readings:
-        row = reading.row
-        if reading.role in ("heading", "note") and row.place != "repeat" and row.label not in used:
-            found = whole("line.warning").search(re.sub(r"(?i)standardi[sz]ed (coefficients?|estimate)", "", row.text))
-            is_wrapped = (
-                row.place == "body" and reading.role == "heading" and (is_clause(row.label) or row.label[:1] == "(")
-            )
-            if found or is_wrapped:
-                problem = f"“{found[0] if found else row.label}” may change what the terms mean. Check them against it."
-                reading = replace(reading, problem=problem)
+        is_aside = reading.role in ("heading", "note") and reading.row.place != "repeat"
+        if is_aside and reading.row.label not in used and (words := _warning(reading)):
+            reading = replace(reading, problem=f"“{words}” may change what the terms mean. Check them against it.")
         warned.append(reading)
     return warned
+
+
+def _warning(reading: Reading) -> str | None:
+    text = re.sub(r"(?i)standardi[sz]ed (coefficients?|estimate)|not (been )?\w+", "", reading.row.text)
+    if found := whole("line.warning").search(text):
+        return found[0]
+    label = reading.row.label
+    is_end_of_label = reading.role == "heading" and (is_clause(label) or re.search(r"^\(|[<>]=? ?\d", label))
+    return label if is_end_of_label else None
 
 
 def _answered(reading: Reading, answer: str) -> Reading:

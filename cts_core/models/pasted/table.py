@@ -11,8 +11,10 @@ from cts_core.models.equation import Equation
 from cts_core.models.pasted import columns
 from cts_core.models.pasted.cells import as_float, plain
 from cts_core.models.pasted.formula import read_formula
-from cts_core.models.pasted.grid import Grid, read_grid
-from cts_core.models.pasted.rows import Reading, read_rows
+from cts_core.models.pasted.grid import Grid
+from cts_core.models.pasted.layout import read_grid
+from cts_core.models.pasted.readings import Reading
+from cts_core.models.pasted.rows import read_rows
 from cts_core.models.pasted.words import whole
 
 MAX_LINES = 300
@@ -20,7 +22,12 @@ MAX_ROW_LENGTH = 500
 MAX_FORMULA_LENGTH = 5000
 MAX_COLUMNS = 40
 KINDS = ("coefficients", "ratios")
-_TIME = re.compile(r"(?i)(\d+(?:[.,]\d+)?)[ -]?(y(?=\b|rs?\b|ear)|mo(?=\b|nth)|w(?=k|eek)|d(?=\b|ay)|h(?=\b|our))")
+_TIME = re.compile(
+    r"(?i)(\d+(?:[.,]\d+)?|\b(?:one|two|three|five|ten))[ -]?"
+    r"(y(?=\b|rs?\b|ear)|mo(?=\b|nth)|w(?=k|eek)|d(?=\b|ay)|h(?=\b|our))"
+)
+_LINKS = {"odds": "logit", "hazard": "cox"}
+_SPELLED = {"one": "1", "two": "2", "three": "3", "five": "5", "ten": "10"}
 _TIME_UNITS = {"y": "years", "mo": "months", "w": "weeks", "d": "days", "h": "hours"}
 
 
@@ -68,6 +75,8 @@ class Pasted:
         """The kind of regression, if the text shows it."""
         if self._settled("baseline survival"):
             return "cox"
+        if self.column and (link := _LINKS.get(self.grid.columns[self.column - 1].kind)):
+            return link
         headings = [row.text for row in self.grid.rows if row.place == "heading"]
         notes = [row.text for row in self.grid.rows if row.place == "caption"]
         for texts in (headings, notes):
@@ -97,6 +106,8 @@ class Pasted:
         link = keys.get("link") or self.link
         if self.column is None or self.kind is None:
             return self.questions
+        if not (self.terms or self.questions):
+            return [Question("column", "No row of that column is a term. Which column holds the model?")]
         if link is None:
             return [*self.questions, Question("link", "Is the regression logistic, Cox or linear?")]
         constant = "baseline_survival" if link == "cox" else "intercept"
@@ -127,7 +138,8 @@ class Pasted:
         times = [time for each in self._settled("baseline survival") for time in _TIME.findall(each.row.text)]
         if len(times) != 1:
             return {}
-        return {"horizon": as_float(times[0][0]), "unit": _TIME_UNITS[times[0][1].lower()]}
+        length, unit = (part.lower() for part in times[0])
+        return {"horizon": as_float(_SPELLED.get(length, length)), "unit": _TIME_UNITS[unit]}
 
 
 def read_pasted(

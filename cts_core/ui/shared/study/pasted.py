@@ -6,7 +6,7 @@ import streamlit as st
 from cts_core.models.equation import Equation
 from cts_core.models.pasted import KINDS, Pasted, read_pasted
 from cts_core.models.pasted.labels import as_label
-from cts_core.models.pasted.rows import Reading
+from cts_core.models.pasted.readings import Reading
 from cts_core.outcomes import read_outcome
 from cts_core.ui.shared.choices import kept, sticky
 from cts_core.ui.shared.study.steps import Choices, Keys, Unfinished

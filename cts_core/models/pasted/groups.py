@@ -1,0 +1,59 @@
+"""Which rows of a pasted table are the categories of one variable."""
+
+import re
+from itertools import takewhile
+
+from cts_core.models.pasted.clauses import is_clause
+from cts_core.models.pasted.labels import NAMED_BAND, is_category
+from cts_core.models.pasted.readings import CONSTANTS, Reading
+from cts_core.models.pasted.words import whole
+
+
+def find_groups(readings: list[Reading]) -> dict[int, str]:
+    """By row, the variable of which it is a category."""
+    body = [each for each in readings if each.row.place == "body" and each.role != "note"]
+    groups = {each.row.line: each.row.group for each in body if each.row.group}
+    for at, first in enumerate(body):
+        if first.row.line in groups or not first.row.label or first.role not in ("heading", "reference"):
+            continue
+        below = list(takewhile(_may_be_category, body[at + 1 :]))
+        # A heading with dashes in its cells looks like a reference, but has the real one under it.
+        if first.role == "heading" or (below and below[0].role == "reference" and not is_category(first.row.label)):
+            groups |= dict.fromkeys(_under_heading(first, below), first.row.label)
+        elif named := re.match(r"(.*?[^\W\d].*?),? [<>\d]", first.row.label):  # As in "Age <50", before "50-59".
+            groups |= dict.fromkeys(_after_reference(named[1], below), named[1])
+    return groups
+
+
+def _may_be_category(reading: Reading) -> bool:
+    is_heading = reading.role == "heading" and not is_category(reading.row.label)
+    return not (is_heading or reading.role in CONSTANTS or reading.row.group)
+
+
+def _after_reference(variable: str, below: list[Reading]) -> list[int]:
+    alike = takewhile(lambda each: is_clause(each.row.label) or each.row.label.startswith(f"{variable} "), below)
+    return [each.row.line for each in alike]
+
+
+def _under_heading(heading: Reading, below: list[Reading]) -> list[int]:
+    """The rows that are categories of a heading, and not merely in its section.
+
+    Without indents nothing marks where the categories end. Then a row is one only while it could not stand alone, or
+    is needed to go with the reference."""
+    is_indented = bool(below) and below[0].row.indent > heading.row.indent
+    if is_indented:
+        below = list(takewhile(lambda each: each.row.indent > heading.row.indent, below))
+    has_reference = any(each.role != "term" for each in (below if is_indented else below[:2]))
+    has_reference |= "#" in heading.row.label or bool(whole("label.versus").search(heading.row.label))
+    members: list[Reading] = []
+    for reading in below:
+        label = reading.row.label
+        terms = [each.row.label for each in members if each.role == "term"]
+        is_alike = label.startswith(heading.row.label) or NAMED_BAND.fullmatch(label)
+        is_needed = has_reference and (is_indented or is_alike or not terms)
+        is_new = terms and whole("label.person").fullmatch(label) and not whole("label.person").match(terms[-1])
+        if is_needed or reading.role != "term" or (is_category(label) and not is_new):
+            members.append(reading)
+        elif not is_indented:
+            break
+    return [each.row.line for each in members]
