@@ -205,6 +205,7 @@ HR, hazard ratio; CI, confidence interval.""".replace("|", gap)
         ("Term\tCoefficient, women\tCoefficient, men\nage\t0.1\t0.2", ["column"]),
         ("\tBleeding events\tStroke\nTerm\tOR\tOR\nage\t1.1\t1.2", ["column"]),
         ("Term\tOR\nSex\t1.4\nUrea, top quartile\t2.1\nAge ≥ 65 (no vs yes)\t0.5", [2, 3, 4]),
+        ("Term\tOR\nTroponin per 10% increase\t1.4\nLVEF per 5% decrease\t1.2", [2]),
         ("Term\tCrude OR\nage\t1.1", ["column"]),
         ("age\t-0.1\nmale\t0.2.3", [2]),
         ("Term\tOR (95% CI)\nage\t1.9 (1.1-1.3)", [2]),
@@ -223,7 +224,10 @@ def test_what_is_unclear_is_asked(text, questions):
 @pytest.mark.parametrize(
     ("text", "terms"),
     [
-        ("Term HR\nSmoker 1.5\nTime from onset to\nadmission, per 6 h 1.2", ["Smoker", "`Time from onset to admission` / 6"]),
+        (
+            "Term HR\nSmoker 1.5\nTime from onset to\nadmission, per 6 h 1.2",
+            ["Smoker", "`Time from onset to admission` / 6"],
+        ),
         ("Term HR\nSmoker 1.5\nSerum sodium 1.2\n(per 5 mmol/L lower)", ["Smoker", "-`Serum sodium` / 5"]),
         ("Term\nHR\np\nSmoker\n1.5\n0.01\nAge > 70\n1.2\n0.04", ["Smoker", "Age > 70"]),
         ("##  exp(coef) lower .95 upper .95\n## smoker 1.5 1.1 2.0\n## age 1.2 1.1 1.3", ["smoker", "age"]),

@@ -132,7 +132,7 @@ def take_step(text: str) -> tuple[str, str]:
     """The text without a clause such as "per 10 years", and the term with {} for its variable."""
     text = re.sub(rf"(?i)(?<=per )(?:1[ -])?(?:sd|iqr)( increase)? ?[(\[=] ?({_N} ?{_U}?)[)\]]?", r"\2", text)
     if re.search(r"(?i)\b(per|each|1|one)[ -](sd|iqr|standard deviation|interquartile)", text):
-        raise NotUnderstood("It needs the size of that step from the paper, as in BMI / 4.5.")
+        raise NotUnderstood("Write the variable divided by the size of that step in the paper's cohort.")
     text = re.sub(rf"(?i)(?:(?<=[(,] )|(?<=\())(?={_N}[ -]?(?:{_U}|fold) (?:{_UP}|{_DOWN}))", "per ", text)
     text = re.sub(
         rf"(?i)\bper (?:{_U} )?(?:increase )?(?:in |of )?(?=log\b|ln\b)(?![ -]?\w+[ -]unit)(?=\w+[ -]\w)", "", text
@@ -171,8 +171,8 @@ def take_transformation(text: str, form: str) -> tuple[str, str]:
     """The text without a logarithm, a power or a centre, and the form with it."""
     for inner, pattern in _TRANSFORM.items():
         if pattern.search(text) and "log" not in form:
-            if form != "{}" and "log" not in inner:
-                raise NotUnderstood("It does not say whether the step comes before or after the power.")
+            if form not in ("{}", "-{}"):
+                raise NotUnderstood("It does not say in which order its steps are taken.")
             return pattern.sub("", text, count=1), form.format(inner)
     found = re.search(
         rf"(?<=[^\W\d]|[) ])(?:/ ?(?P<by>{_N})|\^(?P<power>-?{_N})|(?<= )- ?(?P<centre>{_N}))(?![\w/])", text

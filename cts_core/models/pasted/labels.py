@@ -183,7 +183,8 @@ def _single(label: str) -> Term:
 
 def _measure(name: str, form: str, band: Band | None, unit: str) -> Term:
     known = recognise(name)
-    if unit == "%" and "/" in form and known and not known.variable.unit("%"):
+    is_percentage = (known and known.variable.unit("%")) or whole("label.percentage").search(name)
+    if unit == "%" and "/" in form and not is_percentage:
         raise NotUnderstood("A step in per cent may be a share of the value, which needs a logarithm.")
     expression = form.format(quote_name(name))
     units = ((name, unit),) if unit else ()

@@ -144,6 +144,8 @@ class EquationForm:
         options = [name for name in (tables.series if is_series else tables.variables) if name not in barred]
         look = {"index": None, "width": 260, "help": literal(equation.meanings.get(variable, "")) or None}
         default = _likeliest(variable, options)
+        if variable in equation.flags:
+            default = default or _likeliest(variable.partition(": ")[0], options)
         others = [] if is_series else [_FORMULA]
         everyone = f"Not recorded: all are {equation.assumed[variable]}" if variable in equation.assumed else None
         if everyone:
@@ -181,7 +183,8 @@ class EquationForm:
         elif not is_series and (variable in equation.flags or variable in equation.categories):
             allowed = tuple(equation.categories.get(variable, FLAG))
             stated = earlier.values if earlier and column == default else {}
-            meanings = _meanings(Coding(value, tables.stays[column], allowed, stated), key)
+            is_category = variable in equation.flags and ": " in variable  # Such as "Sex: male", from a pasted table.
+            meanings = _meanings(Coding(value, tables.stays[column], allowed, stated), key, is_category)
             return {"value": value} | ({"values": meanings} if meanings else {})
         elif earlier and earlier.values and column == default:
             st.caption(literal(f"{in_words(earlier.values)}."))
@@ -210,12 +213,16 @@ class EquationForm:
         return chosen
 
 
-def _meanings(coding: Coding, key: str) -> dict[str, str]:
-    """What each value of a flag or a category means. Nothing is asked if all of them speak for themselves."""
+def _meanings(coding: Coding, key: str, is_category: bool) -> dict[str, str]:
+    """What each value of a flag or a category means. Nothing is asked if all of them speak for themselves.
+
+    None does for a flag that `is_category`: a column's 1 or "yes" need not be the category that the flag names."""
     values = held(coding.column)
-    if not (coding.unstated.any() or coding.stated) or len(values) > MOST_LISTED:
+    if not (coding.unstated.any() or coding.stated or is_category) or len(values) > MOST_LISTED:
         return dict(coding.stated)
     known = {value.casefold(): meant for value, meant in coding.meanings.items() if coding.stated or is_plain(value)}
+    if is_category and not coding.stated:
+        known = {}
     look = {"index": None, "width": 150, "format_func": lambda meant: "not recorded" if meant == MISSING else meant}
     meanings = {}
     for value in values:

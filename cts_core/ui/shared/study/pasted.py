@@ -87,7 +87,7 @@ def _ask_rows(pasted: Pasted, key: str) -> dict[int, str]:
     """The user's answers, for the rows in question and those that they choose to change."""
     answers = {each.row.line: _ask_row(each, key) for each in pasted.readings if each.problem}
     others = {_title(each): each for each in pasted.readings if each.role == "term" and not each.problem}
-    look = {"placeholder": "None: they are read as the paper means them", "width": 500}
+    look = {"placeholder": "None", "width": 500}
     if others:
         for title in sticky(st.multiselect, "Terms to change", list(others), [], f"{key}:changed", **look):
             answers[others[title].row.line] = _ask_row(others[title], key)
@@ -104,7 +104,7 @@ def _ask_row(reading: Reading, key: str) -> str | None:
             if reading.role == "term":
                 proposal = reading.term.expression if reading.term else ""
                 about = "A formula, such as age / 10 or pulse >= 100. Put a name with spaces in backticks."
-                look = {"help": literal(about), "placeholder": "Such as BMI / 4.5", "width": 380}
+                look = {"help": literal(about), "placeholder": "Write a formula", "width": 380}
                 start = "" if reading.problem else proposal
                 typed = kept(st.text_input, f"Term of row {reading.row.line}", start, f"{key}:term", **look).strip()
                 if reading.problem and proposal and kept(st.checkbox, "It is right as read", False, f"{key}:right"):

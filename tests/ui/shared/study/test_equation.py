@@ -20,6 +20,7 @@ def page(home, monkeypatch, open_page):
     stays = pd.DataFrame({"age": random.integers(40, 80, 300), "creatinine": random.lognormal(4.4, 0.3, 300).round()})
     stays = stays.assign(sex=random.choice(["F", "M"], 300), vendor=random.random(300).round(3))
     stays["died"] = 1 * (random.random(300) < stays["age"] / 200)
+    stays["frail"] = np.arange(300) % 2
 
     def fill(folder):
         stays.to_csv(folder / "stays.csv", index=False)
@@ -72,13 +73,21 @@ def test_open_choices_are_unanswered_controls_and_the_table_fills_in_the_rest(pa
     choose(page, "text_input", "Term of row 4", "vendor / 0.3")
     assert find(page.number_input, "Its risk is within").value == 2
     assert find(page.multiselect, "Variables that are yes or no").value == ["Sex: male"]
-    choose(page, "selectbox", "Sex: male", "sex")
     choose(page, "selectbox", "“F” means", "no")
     choose(page, "selectbox", "“M” means", "yes")
     choose(page, "number_input", "Its risk is within", None)
     equation = start(page).source.equation
     assert equation.terms == {"Age >= 65": np.log(1.6), "`Sex: male`": np.log(1.3), "vendor / 0.3": np.log(3)}
     assert (equation.baseline_survival, equation.horizon, equation.units) == (0.9, None, {"Age": "years"})
+
+
+def test_a_column_of_ones_and_zeros_is_not_taken_for_a_named_category(page):
+    choose(page, "text_area", "Table of coefficients", "Term\tβ\nIntercept\t-2\nFrail (no vs yes)\t-0.5")
+    choose(page, "selectbox", "Frail: no", "frail")
+    assert "Say what each value of frail means" in words(page)
+    choose(page, "selectbox", "“0” means", "yes")
+    choose(page, "selectbox", "“1” means", "no")
+    assert start(page).source.columns["Frail: no"].values == {"0": "yes", "1": "no"}
 
 
 def test_a_shipped_equation_asks_for_the_columns_that_the_cohort_lacks(page):
