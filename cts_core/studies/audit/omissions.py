@@ -28,7 +28,7 @@ def omissions(target: Dataset) -> Iterator[Issue]:
 
 def _without_outcome(name: str, eligible: np.ndarray, is_defined: bool) -> Issue:
     """A blank outcome is a reason that the user gave. Where there are many, the answer says what that assumes."""
-    is_assumed = not is_defined and 0 < eligible.mean() < 1 - _MANY
+    is_assumed = not is_defined and 0 < float(eligible.mean()) < 1 - _MANY
     cause = Message(
         "Stays in which {name} is blank",
         ", or that are not at risk of it," if is_defined else "",

@@ -272,3 +272,11 @@ def test_a_score_written_with_percent_signs_is_in_percent(tmp_path, factor):
     written = (stays["risk"] * factor).round(4)
     source = design(study_of(tmp_path, stays.assign(risk=written.astype(str) + "%"), timed={})).sources[""]
     assert source.fitted.percent and source.settings.scale == "percent"
+
+
+@pytest.mark.parametrize(("every", "is_assumed"), [(10, False), (2, True)])
+def test_the_answer_states_that_many_outcomes_are_blank(tmp_path, every, is_assumed):
+    stays = patients().drop(columns="years")
+    stays["vital"] = stays["vital"].mask(np.arange(N) % every == 0)
+    findings = run(study_of(tmp_path, stays, "vital"), tmp_path / "out").manifest.findings
+    assert [finding.assumed for finding in findings if finding.code == "no-outcome"] == [is_assumed]
