@@ -74,6 +74,10 @@ def _keys(settings: list[str]) -> dict[str, Any]:
             if table == "trusted":  # It may be given once for each column.
                 names = tomllib.loads(f"names = {written}")["names"]
                 trusted += names if isinstance(names, list) else [names]
+            elif dot and table == "missing":  # Its codes are a list, which may be given as one word.
+                codes = written if written.lstrip().startswith("[") else f"[{written}]"
+                name = column.strip("\"'")
+                lines.append(f"missing.'{name}' = {codes}")
             elif dot and table in ("units", "match") and not re.fullmatch(r"[\w.-]+|[\"'].*", column, re.ASCII):
                 lines.append(f"{table}.'{column}' = {written}")
             else:

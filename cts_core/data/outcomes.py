@@ -10,12 +10,14 @@ from cts_core.errors import InputError
 from cts_core.io.vocabulary import says
 from cts_core.issues import DataError, Issue, Remedy, as_toml, not_recorded
 from cts_core.messages import Column, Count, Key, Listing, Message, Value
-from cts_core.wording import toml_line
+from cts_core.wording import joined, toml_line
 
 MOST_VALUES = 12
 """A status has no more values than this."""
 _YES = {"1", "yes", "true", "y", "t", "ja", "oui", "si", "sí", "sì", "sim", "tak", "checked"}
 _NO = {"0", "no", "false", "n", "f", "nein", "nee", "nej", "non", "não", "nie", "unchecked"}
+_NUMBERED = re.compile(r"^\d\s*[.:=)-]\s*(?=[^\W\d]{2})")
+"""The code before a label, as in "1. Yes"."""
 _UNKNOWN = re.compile(r"-\d+|9+")
 
 
@@ -61,7 +63,8 @@ def event_flags(column: pd.Series, event: object = None) -> tuple[np.ndarray, st
 def meaning(value: object) -> str:
     """The same for every way of writing one value: any letter case, and 1, yes or true."""
     value = spelling(value).casefold()
-    return "1" if value in _YES else "0" if value in _NO else value
+    word = _NUMBERED.sub("", value)
+    return "1" if word in _YES else "0" if word in _NO else value
 
 
 def value_counts(column: pd.Series) -> dict[str, int]:
@@ -103,7 +106,7 @@ def _event(column: pd.Series, values: list[str], named: object) -> str:
     listed = Listing(Value(f"'{value}'") for value in values)
     if len(meanings) > 2:
         cause = Message(
-            "The outcome {name} has more than two values. Which is the event?",
+            "The outcome {name} has more than two values. Which are the event, and is any not known?",
             "It has {counts}.",
             name=Column(name),
             counts=with_counts(column),
@@ -146,8 +149,14 @@ def _choices(name: str, meanings: dict[str, str]) -> tuple[Remedy, ...]:
         return (Remedy("Only a yes and a no are recorded", {"missing": {name: strays}}),)
     unknown = [value for value in meanings.values() if _UNKNOWN.fullmatch(value) or says(value, "status.unknown")]
     remedies = [not_recorded(name, unknown)] if unknown else []
-    for value in [value for value in meanings.values() if value not in unknown] or meanings.values():
-        outcome = re.sub(r"\W+", "_", f"{name}_is_{value}")
-        definition = {"kind": "column", "column": name, "values": [value]}
-        remedies.append(Remedy(f"'{value}' is the event", {"outcomes": {outcome: definition}}, outcome))
+    known = [value for value in meanings.values() if value not in unknown] or list(meanings.values())
+    deaths = [value for value in known if says(value, "status.death")]
+    together = [deaths] if 0 < len(deaths) < len(known) else []
+    for values in [*together, *([value] for value in known if [value] not in together)]:
+        outcome = re.sub(r"\W+", "_", f"{name}_is_{values[0]}")
+        definition = {"kind": "column", "column": name, "values": values}
+        listed = joined([f"'{value}'" for value in values], "or")
+        remedies.append(
+            Remedy(f"{listed} is the event, and every other value is not", {"outcomes": {outcome: definition}}, outcome)
+        )
     return tuple(remedies)

@@ -25,7 +25,9 @@ from cts_core.checks.comparison import (
 )
 from cts_core.checks.profile import Profile
 from cts_core.data.codebook import Entry
+from cts_core.data.codebook.codes import missing_codes
 from cts_core.data.dictionary import dictionary
+from cts_core.data.disclosure import SEVERAL
 from cts_core.data.matching import categories, is_number
 from cts_core.data.outcomes import spelling
 from cts_core.data.tables import Tables, make_events
@@ -46,7 +48,7 @@ _ANOTHER_WARD = 1.5
 """The factor that may be left between two medians after the right conversion."""
 
 
-ScoringCode = Literal["range", "scale", "category", "score", "gap", "incomplete", "time"]
+ScoringCode = Literal["range", "scale", "category", "score", "gap", "incomplete", "time", "missing-code"]
 Margin = Callable[[Tables], np.ndarray]
 
 _MAX_CATEGORIES = 8
@@ -93,6 +95,7 @@ def check_file(card: Card, tables: Tables, times_stated: bool = False) -> list[I
             if profile.rare >= _ORDINARY and _exceeds(others.sum(), len(seen), 2 * profile.rare + 0.05):
                 found.append(_unknown_category(name, entry, others))
         elif profile.quartiles:
+            found += _stand_ins(seen, name)
             now = Profile.of(stay_values(seen, name))
             if now.quartiles and is_rescaled(card, name, now):
                 template = "{name:bare} has a median of {median:.3g}, and {usual:.3g}{unit} in training"
@@ -133,6 +136,17 @@ def known_codes(card: Card, name: str) -> list[str]:
     are_whole = all(each % 1 == 0 for each in (entry.low, entry.high, *(profile.quartiles or ())))
     grades = range(int(entry.low), int(entry.high) + 1)
     return list(map(str, grades)) if are_whole and 1 < len(grades) <= _MOST_GRADES else []
+
+
+def _stand_ins(seen: Tables, name: str) -> list[Issue]:
+    """Such as many ages of 99. A 0 is left to the model's range, since a small file shows too few other values."""
+    values = seen.stays[name].to_numpy() if name in seen.stays else np.empty(0)
+    codes = (
+        [code for code in missing_codes(values) if code and np.sum(values == code) >= SEVERAL] if len(values) else []
+    )
+    template = "{name:bare} is {codes}, which may be a code for 'not recorded'"
+    listed = Listing(map(spelling, codes), last="or")
+    return [unfit("missing-code", name, np.isin(values, codes), template, codes=listed)] if codes else []
 
 
 def is_recoded(card: Card, seen: Tables, name: str) -> bool:

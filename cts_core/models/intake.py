@@ -15,6 +15,7 @@ from cts_core.data.usage import mentioned, require_understood
 from cts_core.errors import as_path
 from cts_core.io.format import Format
 from cts_core.io.names import fold, words
+from cts_core.issues import merge
 from cts_core.messages import Key
 from cts_core.models.card import Card
 
@@ -31,7 +32,10 @@ def new_patients(
         stays = as_path(stays, "`stays`")
         events = None if events is None else as_path(events, "`events`")
         cohort = Cohort.parse({"stays": stays, "events": events, **keys}, "the options")
-        cohort = cohort.with_(**_reading(card, cohort, keys) | keys)
+        reading = _reading(card, cohort, keys)
+        if isinstance(keys.get("missing"), dict):  # One column's codes add to those that the model knows.
+            keys = keys | {"missing": merge(reading.get("missing"), keys["missing"])}
+        cohort = cohort.with_(**reading | keys)
     categories = [name for name, entry in card.codebook.columns.items() if entry.type == "category"]
     mapped = [name for name, match in cohort.match.items() if match.to in categories]
     tables = cohort.read_with_doubts(text=[*(name for name in categories if name not in cohort.match), *mapped])

@@ -10,7 +10,7 @@ from cts_core.data.codebook import Entry
 from cts_core.data.dictionary import dictionary
 from cts_core.data.matching import as_values, categories, formula, recoding_answers
 from cts_core.data.outcomes import meaning, spelling
-from cts_core.issues import DataError, Issue, Remedy, trust
+from cts_core.issues import DataError, Issue, Remedy, not_recorded, trust
 from cts_core.messages import Column, Count, Listing, Message, Value
 from cts_core.models.alignment import SAME_UNIT, Aligned
 from cts_core.models.card import Card
@@ -114,6 +114,9 @@ def _answers(card: Card, aligned: Aligned, problem: Issue) -> list[Remedy]:
         return []
     if problem.code == "gap":
         return [*blank_as_no(card, aligned, name), do_without(name)]
+    if problem.code == "missing-code":
+        own = aligned.names.get(name, name)
+        return [not_recorded(own, problem.values["codes"]), trust(own, label="They are real values")]
     if problem.code == "category":
         return _about_codes(card, aligned, name)
     return _about_unit(card, aligned, name, problem.rows)
@@ -194,9 +197,9 @@ def as_option(answer: Remedy) -> str:
         if isinstance(value, dict):
             ((column, value),) = value.items()
             key = f"{key}.{column}"
-        if isinstance(value, list):
+        if isinstance(value, list) and (len(value) == 1 or key == "trusted"):
             value = value[-1]
-        setting = f"{key}={_inline(value) if isinstance(value, dict) else value}"
+        setting = f"{key}={_inline(value) if isinstance(value, dict | list) else value}"
         options.append(f"--set {setting}" if re.fullmatch(r"[\w.=/-]+", setting) else f'--set "{setting}"')
     return " ".join(options)
 
@@ -206,4 +209,6 @@ def _inline(value: object) -> str:
     if isinstance(value, dict):
         entries = [(key if re.fullmatch(r"\w+", key, re.ASCII) else _inline(key), each) for key, each in value.items()]
         return "{" + ", ".join(f"{key}={_inline(each)}" for key, each in entries) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_inline, value))}]"
     return f"'{value}'" if isinstance(value, str) else spelling(value)

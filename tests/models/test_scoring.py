@@ -273,6 +273,17 @@ def test_a_box_that_is_ticked_or_blank_is_a_yes_or_no(model, predict, tmp_path, 
     np.testing.assert_allclose(risks, predict(stays)["prediction"], atol=1e-5)
 
 
+def test_a_code_for_an_unknown_age_gets_no_risk_as_an_age(model, predict, tmp_path):
+    stays = patients(10, 200)
+    is_unknown = np.arange(200) % 8 == 0
+    coded = stays.assign(age=stays["age"].mask(is_unknown, 99))
+    with refused("missing-code", "age", error=Misfit) as refusal:
+        predict(coded)
+    blank, real = (by_command(model, tmp_path, coded, remedy) for remedy in refusal.value.issues[0].remedies)
+    np.testing.assert_allclose(blank, predict(stays.assign(age=stays["age"].mask(is_unknown)))["prediction"], atol=1e-5)
+    assert real[is_unknown].notna().any()
+
+
 def test_sex_in_numbers_is_a_question_and_is_not_dropped(predict):
     built_in = Model.load("icu-mortality")
     stays = pd.DataFrame({"id": [1, 2], "age": 70, "heart_rate": 110, "lactate": 3, "creatinine": 1, "gender": [1, 2]})

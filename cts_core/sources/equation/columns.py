@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from pydantic import BeforeValidator, model_validator
+from pydantic import BeforeValidator, field_validator, model_validator
 
 from cts_core import messages
 from cts_core.data.dictionary import conversion, recognise
@@ -40,6 +40,17 @@ class ColumnMapping(Settings):
     @classmethod
     def _from_text(cls, values: Any) -> Any:
         return {"value": values} if isinstance(values, str) else values
+
+    @field_validator("value", mode="before")
+    @classmethod
+    def _from_name(cls, text: Any) -> Any:
+        """A name such as "Cholesterol (mmol/L)" needs no backticks, since it could not be a formula."""
+        if isinstance(text, str) and text.strip() and not set(text) & set('`"=<>*+'):
+            try:
+                Expression(text)
+            except InputError:
+                return quote_name(text)
+        return text
 
 
 class Reading(NamedTuple):

@@ -11,6 +11,7 @@ from cts_core.data.expressions import quote_name
 from cts_core.data.follow_up import CENSORED, EVENT, UNITS, TimeToEventDefinition
 from cts_core.data.outcomes import meaning, value_counts
 from cts_core.dataset import Dataset
+from cts_core.io.names import words
 from cts_core.io.vocabulary import says
 from cts_core.issues import Issue, Remedy, trust
 from cts_core.messages import Column, Count, Message, Value
@@ -22,7 +23,6 @@ LONGEST = 100 * UNITS["years"]
 """In hours. Nobody is followed for longer."""
 _FEWEST = 10
 _SMALL_GAP = 0.05
-_FLAG = {"0", "1"}
 
 
 def durations(dataset: Dataset) -> Iterator[Issue]:
@@ -67,7 +67,7 @@ def intervals(dataset: Dataset, end: pd.Series, has_event: np.ndarray) -> Iterat
 def _own_time(
     dataset: Dataset, outcome: TimeToEvent, definition: TimeToEventDefinition, end: pd.Series
 ) -> Iterator[Issue]:
-    """A time that only the stays with the event have, and at which their follow-up does not end."""
+    """Another time that differs from the follow-up just in the stays with the event."""
     had_event = outcome.eligible & (outcome.status == EVENT)
     censored = outcome.eligible & (outcome.status == CENSORED)
     is_date = end.dtype.kind == "M"
@@ -76,14 +76,17 @@ def _own_time(
     for name, column in dataset.tables.stays.select_dtypes("datetime" if is_date else "number").items():
         is_filled = column.notna().to_numpy()
         is_time = is_date or (says(name, "time.duration") and spans.unit_in(name) in (None, definition.unit))
-        if not is_time or is_filled[had_event].mean() < 0.9 or is_filled[censored].mean() > 0.02:
+        is_own = is_filled & (column != end).to_numpy()
+        if not is_time or is_filled[had_event].mean() < 0.9 or is_own[censored].mean() > 0.02:
             continue
         gap = (column - end).abs() / (pd.Timedelta(hours=UNITS[definition.unit]) if is_date else 1)
         differs = had_event & (gap > _SMALL_GAP * definition.horizon).to_numpy()
+        if is_filled[censored].mean() > 0.02 and not _is_named_alike(str(name), str(end.name), definition.status):
+            continue  # Such as the time to a relapse, beside the time to death.
         if differs.sum() > _SMALL_GAP * had_event.sum():
             cause = Message(
-                "Only the stays with the event have {other}, but their follow-up is taken to end at {end}. When did "
-                "the event happen?",
+                "The stays with the event have a time of their own in {other}, but their follow-up is taken to end at "
+                "{end}. When did the event happen?",
                 "The two are far apart for {count} of them.",
                 other=Column(name),
                 end=Column(end.name),
@@ -92,6 +95,11 @@ def _own_time(
             at_other = ending_at(outcome.name, str(name), str(end.name), f"At '{name}'")
             at_end = trust(str(name), label=f"At '{end.name}'")
             yield Issue("event-time", cause, (str(name),), (at_other, at_end))
+
+
+def _is_named_alike(other: str, end: str, status: str) -> bool:
+    """Whether the status shares more words with the other time than with the follow-up."""
+    return len({*words(other)} & {*words(status)}) > len({*words(end)} & {*words(status)})
 
 
 def ending_at(outcome: str, first: str, otherwise: str, label: str) -> Remedy:
@@ -106,23 +114,32 @@ def _undeclared_deaths(dataset: Dataset, outcome: TimeToEvent, definition: TimeT
     censored = outcome.censored
     declared = casefolded(definition.made_of(), dataset.cohort.outcomes)
     for name, column in dataset.tables.stays.items():
-        if name.casefold() in declared or not names.is_death(name) or set(map(meaning, value_counts(column))) != _FLAG:
-            continue
-        died = has_value(column, [1]) & censored
+        deaths = _deaths(column) if name.casefold() not in declared and column.nunique() == 2 else []
+        died = has_value(column, deaths) & censored
         if died.sum() > _SMALL_GAP * outcome.eligible.sum():
             cause = Message(
-                "Patients with {death} count as censored for {outcome}, as if they could still have the event. If they "
-                "died when their follow-up ended, the true risk is lower.",
+                "Patients who died, by {death}, count as censored for {outcome}, as if they could still have the "
+                "event. If they died when their follow-up ended, the true risk is lower.",
                 "They are {count} of the {censored} censored.",
                 death=Column(name),
                 outcome=Column(outcome.name),
                 count=Count(died.sum()),
                 censored=Count(censored.sum()),
             )
-            keys = {"outcomes": {outcome.name: {"competing": [{"column": definition.column, "status": name}]}}}
+            keys = {
+                "outcomes": {
+                    outcome.name: {"competing": [{"column": definition.column, "status": name, "values": deaths}]}
+                }
+            }
             remedies = (Remedy(f"'{name}' at the end of follow-up is a competing event", keys),)
             advice = Message("A competing event allows for that.")
             yield Issue("censored-deaths", cause, (name,), remedies, advice, stops=False, assumed=True)
+
+
+def _deaths(column: pd.Series) -> list[str]:
+    """The values that say that the patient died."""
+    is_flag = names.is_death(str(column.name))
+    return [each for each in value_counts(column) if says(each, "status.death") or (is_flag and meaning(each) == "1")]
 
 
 def _unit(outcome: str, definition: TimeToEventDefinition, column: pd.Series, time: np.ndarray) -> Iterator[Issue]:

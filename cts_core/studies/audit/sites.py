@@ -28,6 +28,7 @@ from cts_core.checks.comparison import (
 )
 from cts_core.checks.profile import Profile
 from cts_core.data.disclosure import SEVERAL
+from cts_core.data.expressions import quote_name, quote_text
 from cts_core.data.follow_up import UNITS, TimeToEventDefinition
 from cts_core.data.matching import as_values, formula, in_words, is_number, join_units, recodings
 from cts_core.data.outcomes import spelling
@@ -37,6 +38,7 @@ from cts_core.dataset import Dataset
 from cts_core.issues import Issue, Remedy, leave_out, trust
 from cts_core.messages import Column, Listing, Message, Value
 from cts_core.models.reference import stay_values
+from cts_core.outcomes import Outcome
 from cts_core.rounding import significant
 from cts_core.studies.audit.mismatches import backwards, ranks
 from cts_core.wording import first_few
@@ -73,10 +75,34 @@ def site_mismatches(target: Dataset) -> Iterator[Issue]:
         if question:
             yield question
     for name, outcome in target.outcomes.items():
+        if outcome.link.is_risk:
+            yield from _without_events(target, outcome, sites)
         if outcome.link.is_risk and outcome.name not in target.cohort.outcomes:
             yield from _reversed_outcome(target, name, list(sites))
         elif isinstance(definition := target.cohort.outcomes.get(outcome.name), TimeToEventDefinition):
             yield from _follow_up_unit(target, definition, sites)
+
+
+def _without_events(target: Dataset, outcome: Outcome, sites: BySite) -> Iterator[Issue]:
+    """Sites with no event where many were to be expected, as when their outcomes were never linked."""
+    had_event = {site: outcome.values[at][outcome.eligible[at]] == 1 for site, at in sites.items()}
+    everyone = np.concatenate(list(had_event.values()))
+    empty = [
+        site for site, own in had_event.items() if not own.any() and exceeds_chance(~everyone, ~own, 100 * len(sites))
+    ]
+    if empty:
+        site = target.tables.find(str(target.cohort.site))
+        cause = Message(
+            "No patient at {sites} has the event {name}, though many would be expected. Was it recorded there?",
+            sites=Listing(map(Value, empty)),
+            name=Column(outcome.name),
+        )
+        rule = f"not {quote_name(site)} in ({', '.join(map(quote_text, empty))})"
+        remedies = (
+            Remedy("No: leave those patients out", {"include": {"keep": [rule]}}),
+            trust(site, label="Yes, and none had it"),
+        )
+        yield Issue("site-outcome", cause, (site,), remedies)
 
 
 def _follow_up_unit(target: Dataset, definition: TimeToEventDefinition, sites: BySite) -> Iterator[Issue]:

@@ -27,8 +27,8 @@ _ACTIONS = {
 }
 _TOO_FEW = "No option is shown to be fit for use: there are too few {scarce} to tell."
 _READ_RIGHTLY = Message(
-    "Caution: a column, code, unit or horizon that is not the model's own would look just like this miscalibration. "
-    "Check how the data were read before you correct the model."
+    "Caution: a wrong column, code, unit or horizon would look just like this miscalibration, and so would a sample of "
+    "cases and controls. Check how the data were read before you correct the model."
 )
 _PLACE = re.compile(r"(?i)hospital|site|cent(re|er)|clinic")
 

@@ -576,6 +576,26 @@ def outcome_with_a_code_for_unknown(folder):
     return study.with_(target={"outcomes": ["y"], "event": {"y": 1}})
 
 
+@raises("site-outcome")
+def site_without_linked_outcomes(folder):
+    stays = patients()
+    return by_site(folder, stays.assign(y=stays["y"].mask(np.arange(N) % 5 == 0, 0)))
+
+
+@raises("event-time")
+def whole_follow_up_beside_the_events_own(folder):
+    stays = followed()
+    stays = stays.assign(vital_years=stays["t"], t=stays["t"] + 2 * stays["vital"])
+    return study_of(folder, stays, outcomes={"y": TIMED}, variables=["a"])
+
+
+@raises("censored-deaths")
+def other_deaths_in_words(folder):
+    stays = followed()
+    stays["state"] = np.where(stays["vital"], "Dead", cycle("Dead", "Alive"))
+    return study_of(folder, stays, outcomes={"y": TIMED}, variables=["a"])
+
+
 def as_typed(study, remedy):
     """The study's keys once the lines that the command prints have been put where it says."""
     written = study.as_written()

@@ -280,3 +280,25 @@ def test_the_answer_states_that_many_outcomes_are_blank(tmp_path, every, is_assu
     stays["vital"] = stays["vital"].mask(np.arange(N) % every == 0)
     findings = run(study_of(tmp_path, stays, "vital"), tmp_path / "out").manifest.findings
     assert [finding.assumed for finding in findings if finding.code == "no-outcome"] == [is_assumed]
+
+
+def test_the_first_answer_joins_all_the_deaths_once_the_unresolved_are_set_aside(tmp_path):
+    words = np.resize(["Home", "Expired", "Expired in hospice", "Rehab", "Still in hospital"], N)
+    study = study_of(tmp_path, patients()[["marker", "risk"]].assign(left=words), "left")
+    for _ in range(2):
+        question = review(study).stops[0]
+        study = question.remedies[0].settle(study, question.variable)
+    outcome = design(study).target.first_outcome
+    assert (outcome.eligible.mean(), outcome.mean) == (0.8, 0.5)
+
+
+def test_an_equation_reads_numbered_labels_and_a_name_with_brackets(tmp_path):
+    stays = patients().assign(smoker=np.resize(["0. No", "1. Yes", "0. No"], N))
+    stays = stays.rename(columns={"marker": "The marker (z/ml)"}).drop(columns="years")
+    equation = {"link": "logit", "intercept": -0.5, "terms": {"m": 0.8, "smoker": 0.1}}
+    study = study_of(tmp_path, stays, "vital").with_(
+        source={"equation": equation, "columns": {"m": "The marker (z/ml)"}}
+    )
+    plan = review(study).passed()
+    terms = plan.sources[""].fitted.view.compute(plan.target.tables).values
+    np.testing.assert_allclose(terms, np.c_[stays["The marker (z/ml)"], stays["smoker"] == "1. Yes"])
