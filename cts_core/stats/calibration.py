@@ -9,10 +9,9 @@ from typing import Self
 import numpy as np
 from scipy.special import expit, logit
 
+from cts_core.stats import splines
 from cts_core.stats.bootstrap import Statistic, summing
 
-_KNOTS = {3: [0.1, 0.5, 0.9], 4: [0.05, 0.35, 0.65, 0.95]}
-"""The quantiles at which a restricted cubic spline's knots are usually put."""
 _FOURTH_KNOT = 100
 """The rows in the smaller class from which on the curve gets a fourth knot."""
 _SAMPLED = 200
@@ -82,18 +81,18 @@ class SmoothCurve:
     def of_risks(cls, truth: np.ndarray, risk: np.ndarray, weights: np.ndarray | float = 1.0) -> Self:
         odds, events = log_odds(risk), truth.sum()
         knots = _knots(odds, min(events, len(truth) - events))
-        return cls(knots, *logistic(_spline(odds, knots), truth, weights))
+        return cls(knots, *logistic(splines.basis(odds, knots), truth, weights))
 
     @classmethod
     def of_amounts(cls, truth: np.ndarray, prediction: np.ndarray) -> Self:
-        design = _spline(prediction, knots := _knots(prediction, len(truth)))
+        design = splines.basis(prediction, knots := _knots(prediction, len(truth)))
         solver = np.linalg.pinv(design.T)
         coefficients = solver @ truth
         return cls(knots, coefficients, solver * (truth - coefficients @ design))
 
     def at(self, margins: np.ndarray) -> Statistic:
         """(margins, resamples): the curve at these log-odds or amounts, on the same scale."""
-        terms, moves = _spline(margins, self.knots).T, summing(*self.influence)
+        terms, moves = splines.basis(margins, self.knots).T, summing(*self.influence)
         return lambda weights: terms @ (self.coefficients[:, None] + moves(weights))
 
 
@@ -102,7 +101,8 @@ def calibration_index(truth: np.ndarray, risk: np.ndarray, weights: np.ndarray |
     curve, odds = SmoothCurve.of_risks(truth, risk, weights), log_odds(risk)
     sampled = np.sort(odds)[((np.arange(_SAMPLED) + 0.5) / _SAMPLED * len(odds)).astype(int)]
     whole, part = (
-        np.abs(expit(curve.coefficients @ _spline(each, curve.knots)) - expit(each)).mean() for each in (odds, sampled)
+        np.abs(expit(curve.coefficients @ splines.basis(each, curve.knots)) - expit(each)).mean()
+        for each in (odds, sampled)
     )
     observed = curve.at(sampled)
     return lambda weights: np.abs(expit(observed(weights)) - expit(sampled)[:, None]).mean(0) + whole - part
@@ -110,16 +110,5 @@ def calibration_index(truth: np.ndarray, risk: np.ndarray, weights: np.ndarray |
 
 def _knots(values: np.ndarray, size: float) -> np.ndarray:
     """A score with few distinct values gets fewer: two stand for a straight line, and one for a constant."""
-    knots = np.unique(np.quantile(values, _KNOTS[4 if size >= _FOURTH_KNOT else 3], method="nearest"))
+    knots = np.unique(np.quantile(values, splines.QUANTILES[4 if size >= _FOURTH_KNOT else 3], method="nearest"))
     return knots if len(knots) > 2 else np.unique([values.min(), values.max()])
-
-
-def _spline(values: np.ndarray, knots: np.ndarray) -> np.ndarray:
-    """(knots, values): the terms of a curve that is cubic between the knots and straight beyond them."""
-    if len(knots) == 1:
-        return np.ones((1, len(values)))
-    x, places = ((each - knots[0]) / (knots[-1] - knots[0]) for each in (values, knots))
-    beyond = np.maximum(x - places[:, None], 0)
-    cubes = beyond * beyond * beyond
-    bends = (cubes[:-1] - cubes[-1]) / (1 - places[:-1, None])
-    return np.vstack([np.ones(len(x)), x, bends[:-1] - bends[-1]])
