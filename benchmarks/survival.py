@@ -75,7 +75,7 @@ def learners(cohorts=6):
 
     def logistic(x, follow_up, folds):
         """As a Cox model's coefficients, so that only the loss differs: `log_odds` is replaced below."""
-        found = logistic_path(x, time_to_event.TimeToEvent.of(*follow_up, follow_up.time.max()), folds)
+        found = logistic_path(x, time_to_event.TimeToEvent.of(*follow_up[:2], follow_up.time.max()), folds)
         return found.coefficients[:, None], np.array([[found.intercept]]), found.held_out
 
     weights_only = [
@@ -103,7 +103,7 @@ def resampling(patients=10_000, looped=30):
     outcome, risk = outcome_of(stays), stays["risk"].to_numpy()
     started = time.process_time()
     Scorer(np.arange(patients)).score(HeldOut.of(outcome, risk))
-    ours, (years, status) = time.process_time() - started, outcome.follow_up
+    ours, (years, status, *_) = time.process_time() - started, outcome.follow_up
     started = time.process_time()
     for rows in np.random.default_rng(0).integers(patients, size=(looped, patients)):
         concordance_index(years[rows], -risk[rows], status[rows] == 1)

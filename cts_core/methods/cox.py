@@ -21,7 +21,7 @@ def cause_specific(
     of the event from the fit without its fold. Each penalty is chosen by the cross-validated partial likelihood.
     The `offsets`, (stays, 2), are added to the linear predictors of the two causes.
     """
-    time, status = follow_up
+    time, status, *_ = follow_up
     causes = [EVENT, COMPETING] if (status == COMPETING).any() else [EVENT]
     edges = _edges(time[status != CENSORED]) if COMPETING in causes else np.empty(0)
     used = folds[:, None] != np.arange(folds.max() + 2)  # The last column is the full fit.

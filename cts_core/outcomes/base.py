@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -43,10 +43,15 @@ class Words(NamedTuple):
 
 
 class FollowUp(NamedTuple):
-    """Each stay's time and status (censored, event or competing event), cut at the horizon."""
+    """What a regression on the time to an event needs of each stay. It is cut at the horizon."""
 
     time: np.ndarray
     status: np.ndarray
+    """Censored, event or competing event."""
+    entry: np.ndarray
+    """A stay is at risk after this, up to and including its `time`. Minus infinity if it was seen from the start."""
+    weights: np.ndarray
+    """`Outcome.sampling_weights`. Risk sets allow for censoring and entry by themselves."""
 
 
 class Scaling(NamedTuple):
@@ -85,6 +90,8 @@ class Outcome(ABC):
     name: str = ""
     event: str | None = None
     """The column's own spelling of the value that is the event."""
+    case_weights: np.ndarray | None = field(default=None, kw_only=True)
+    """How many patients each stay stands for, in a case-control or survey sample. None if all count alike."""
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls):
@@ -124,7 +131,8 @@ class Outcome(ABC):
 
     def settings(self) -> dict[str, Any]:
         """What a run stores once."""
-        return {each.name: getattr(self, each.name) for each in fields(self) if each.name not in self._arrays()}
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
+        return {name: value for name, value in values.items() if name not in self._arrays() and value is not None}
 
     @classmethod
     def from_columns(cls, columns: pd.DataFrame | Mapping[str, np.ndarray], **settings: Any) -> Self:
@@ -186,8 +194,21 @@ class Outcome(ABC):
     # Learning
 
     @cached_property
+    def sampling_weights(self) -> np.ndarray:
+        """`case_weights`, or else ones, scaled so that a weighted loss claims as much evidence as the stays hold.
+
+        The factor is Rao and Scott's. It leaves the cases of a case-control sample near 1, whatever their share."""
+        if self.case_weights is None or not self.eligible.any():
+            return np.ones(len(self))
+        weights, values = self.case_weights[self.eligible], self.values[self.eligible]
+        squares = (values - np.average(values, weights=weights)) ** 2 if np.ptp(values) else np.ones(len(values))
+        return self.case_weights * (weights @ squares) / (weights**2 @ squares)
+
+    @cached_property
     def sample_weights(self) -> np.ndarray:
-        """Each stay's weight in a loss; 0 if it is not eligible."""
+        """Each stay's weight in a loss, for sampling, entry and censoring alike; 0 if it is not eligible.
+
+        They need not sum to the number of stays."""
         weights = np.zeros(len(self))
         weights[self.eligible] = self.take(self.eligible).weigh(np.ones((self.eligible.sum(), 1)))[:, 0]
         return weights
@@ -231,7 +252,9 @@ class Outcome(ABC):
 
     def weigh(self, weights: np.ndarray) -> np.ndarray:
         """The weights, (stays, resamples), under which `values` stand for what happened to every stay."""
-        return weights
+        if self.case_weights is None:
+            return weights
+        return weights * self.sampling_weights.astype(weights.dtype)[:, None]
 
     @classmethod
     @abstractmethod

@@ -103,7 +103,8 @@ class TimeToEvent(Binary):
     @property
     def follow_up(self) -> FollowUp:
         """The times and statuses, with whatever came after the horizon left unknown."""
-        return FollowUp(np.minimum(self.time, self.horizon), np.where(self.followed, CENSORED, self.status))
+        status = np.where(self.followed, CENSORED, self.status)
+        return FollowUp(np.minimum(self.time, self.horizon), status, np.full(len(self), -np.inf), self.sampling_weights)
 
     @property
     def mean(self) -> float:
@@ -154,7 +155,7 @@ class TimeToEvent(Binary):
     def statistic(self, predictions: np.ndarray, alerts: np.ndarray) -> Statistic:
         """Those of a binary outcome under censoring weights that each resample estimates afresh, and Harrell's C."""
         at_horizon = binary_metrics(self.values, predictions, alerts, self.sample_weights)
-        time, status = self.follow_up
+        time, status, *_ = self.follow_up
         by_time = {"c_index": survival.concordance}
         if self.censored.any():
             by_time["calibration_slope"] = survival.hazard_slope
@@ -177,7 +178,7 @@ class TimeToEvent(Binary):
         """unit, time, at_risk, event, competing: the Aalen-Johansen estimates from 0 to the horizon."""
         known = self.take(self.eligible)
         grid = np.linspace(0, self.horizon, points + 1)
-        time, status = known.follow_up
+        time, status, *_ = known.follow_up
         table = {"unit": self.unit, "time": grid, "at_risk": len(time) - np.searchsorted(np.sort(known.time), grid)}
         for name, code in {"event": EVENT, "competing": COMPETING}.items():
             steps = np.bincount(np.searchsorted(grid, time), known.sample_weights * (status == code), len(grid))

@@ -18,7 +18,7 @@ def followed(competing):
 
 def reference(x, outcome, cause, monkeypatch):
     monkeypatch.setattr(cox.ridge_path, "__defaults__", (np.array([1e-4]),))
-    time, status = outcome.follow_up
+    time, status, *_ = outcome.follow_up
     frame = pd.DataFrame(x.astype(float)).assign(time=time, event=status == cause)
     return CoxPHFitter().fit(frame, "time", "event"), frame
 
