@@ -145,6 +145,16 @@ def test_what_statistics_programs_print(program):
         ("Waist:hip ratio", "`Waist:hip ratio`"),
         ("Height — per 5-cm decrease", "-Height / 5"),
         ("Height − 170 (cm)", "Height - 170"),
+        ("Duration in decades", "Duration / 10"),
+        ("Weight, centred at 70 kg", "Weight - 70"),
+        ("Weight (per 5 kg, centered on 70)", "(Weight - 70) / 5"),
+        ("Side; left = 1, right = 0", "`Side: left`"),
+        ("map < 65TRUE", "map < 65"),
+        ("dose=10-40", "`dose: 10-40`"),
+        ("dose=>40", "`dose: >40`"),
+        ("factor(dose)10-40", "`dose: 10-40`"),
+        ("ALT > 3 × ULN", "`ALT > 3 * ULN`"),
+        ("logPSA", "logPSA"),
     ],
 )
 @pytest.mark.parametrize("gap", ["\t", " "])
@@ -157,6 +167,8 @@ def test_a_label_is_read_to_its_end(label, term, gap):
     [
         "Urea per SD",
         "Age, centred",
+        "log urea, centred at 2",
+        "Side; left = 2, right = 1",
         "Age 65",
         "age'",
         "stage(2)",
@@ -215,6 +227,14 @@ HR, hazard ratio; CI, confidence interval.""".replace("|", gap)
         ("Term\tOR\nage*\t1.4\n* Per 10 years.", [3]),
         ("Term\tOR\nUrea 5-10\t1.4\nUrea 10-20\t1.9", [2, 3]),
         ("LP = -2 + 0.1 × age + 0.2 × (urea per SD)", [4]),
+        ("LP = -2 + 0.1 × age + 0.2 × urea\nFor women: add -0.3 to it", [5]),
+        ("Term\tB\nage\t0.1\nNumber of events last year\t0.3\nurea\t0.2\nAUC\t0.8", [3]),
+        ("LP = -2 + 0.1 × age + 0.2 × urea\nsquared", [5]),
+        ("LP = -2 + 0.1 × age + 0.2 × urea\n0.3 × gout", [5]),
+        ("Term\tHR per SD\nage\t1.1", [1]),
+        ("Term\tB\nage\t0.1\nValues are standardized coefficients.", [3]),
+        ("Term\tB\nage\t0.1\nAge was centred. The intercept was -2.5.", [3]),
+        ("Term Crude OR Adjusted OR\nAge 1.3 (1.1-1.5) 1.2 (1.1-1.4)\nGout 2.0 (1.4-2.9)", [3]),
     ],
 )
 def test_what_is_unclear_is_asked(text, questions):
@@ -238,6 +258,54 @@ def test_what_is_unclear_is_asked(text, questions):
 )
 def test_a_term_that_is_spread_over_lines_is_put_together(text, terms):
     assert printed(text) == dict(zip(terms, [1.5, 1.2], strict=True))
+
+
+@pytest.mark.parametrize(
+    ("text", "terms"),
+    [
+        ("LP = -2 + 1.5 (if heart\nfailure) + 1.2 × age", ["`heart failure`", "age"]),
+        ("LP = -2 + 1.5 × heart\nrate + 1.2 × age\n≥ 65", ["`heart rate`", "age >= 65"]),
+        ("Term\tOR\nWine\nNone\tRef\nSome (<7/week)\t1.5\n≥7\t1.2", ["`Wine: Some (<7/week)`", "`Wine: >=7`"]),
+        ("Term\tOR\nWine (ref: none)\nSome (<7)\t1.5\nMuch (≥7)\t1.2", ["`Wine: Some (<7)`", "`Wine: Much (>=7)`"]),
+        ("Term\tOR\nBMI\nNormal\tRef\nThin (<18)\t1.5\nObese (≥30)\t1.2", ["BMI < 18", "BMI >= 30"]),
+        ("y | Odds ratio\n bmicat |\n 25-29  | 1.5\n   30+  | 1.2", ["`bmicat: 25-29`", "`bmicat: 30+`"]),
+        ("Term\tOR\nRash\nNone\tRef\nOne arm\t1.5\nBoth arms\t1.2", ["`Rash: One arm`", "`Both arms`"]),
+        ("Term\tOR\nRash\nNone\tRef\nLeft arm\t1.5\nRight arm\t1.2", ["`Rash: Left arm`", "`Rash: Right arm`"]),
+        ("Term\tN\tOR\nAll\t90\t\nWard\nEye\t40\tRef\nSkin\t30\t1.5\nBone\t20\t1.2", ["`Ward: Skin`", "`Ward: Bone`"]),
+        ("Term\tLevel\tOR\nWard\tEye\t1.5\nStay\tper day\t1.2", ["`Ward: Eye`", "Stay"]),
+        ("Term\tOR\nGout\t1.5\nAge × gout\t1.2", ["Gout", "Age * Gout"]),
+        ("Odds ratio\n(95% CI) p\nGout 1.5 (1.1-2.0) 0.01\nAge 1.2 (1.1-1.3) 0.01", ["Gout", "Age"]),
+        ("Term B SE Points\nUrea\n<7 Ref 0\n7-9 1.5 0.2 3\n≥10 1.2 0.2 2", ["7 <= Urea < 10", "Urea >= 10"]),
+        ("Facteur OR ajusté IC 95 % p\nGoutte 1,5 [1,1–2,0] 0,01\nToux 1,2 [1,1–1,3] 0,01", ["Goutte", "Toux"]),
+        ("Term\tOR ajusté\tOR brut\nGoutte\t1,5\t1,9\nToux\t1,2\t1,4", ["Goutte", "Toux"]),
+        ("\t\tB\tSig.\nStep 1a\tgout\t1.9\t.01\nStep 2b\tgout\t1.5\t.01\n\tage\t1.2\t.02", ["gout", "age"]),
+        ("\t\tB\tSig.\nStep 1\tgout\t1.5\t.01\nStep 2\tage\t1.2\t.02", ["gout", "age"]),
+        ("Model\t\tB\tSig.\n1\t(Constant)\t3.1\t.01\n\tgout\t1.5\t.01\n\tage\t1.2\t.02", ["gout", "age"]),
+        ("Term\tB\tStandardized β\nGout\t1.5\t0.2\nAge\t1.2\t0.1\n212 J Gout 2020; 14: 210-219", ["Gout", "Age"]),
+        (
+            "Univariable Multivariable\nTerm OR p OR p\nGout 1.6 (1.2-2.1) .01 1.5 (1.1-2.0) .01\n"
+            "Cough 1.1 (0.8-1.5) .60\nAge 1.3 (1.1-1.5) .01 1.2 (1.1-1.4) .01",
+            ["Gout", "Age"],
+        ),
+    ],
+)
+def test_a_row_is_read_in_the_light_of_its_neighbours(text, terms):
+    assert printed(text) == dict(zip(terms, [1.5, 1.2], strict=True))
+
+
+@pytest.mark.parametrize(
+    ("note", "link", "keys"),
+    [
+        ("SE, standard error. The intercept was −2.5.", "logit", {"intercept": -2.5}),
+        ("Calibration was good. The intercept was 0.02.", "logit", {}),
+        ("Baseline 2-year survival: 0.9", "cox", {"baseline_survival": 0.9, "horizon": 2, "unit": "years"}),
+        ("S0(6) = 0.9", "cox", {"baseline_survival": 0.9, "horizon": 6, "unit": "months"}),
+        ("S0(5) = 0.9", "cox", {"baseline_survival": 0.9}),
+    ],
+)
+def test_a_footnote_gives_the_constant(note, link, keys):
+    pasted = read_pasted(f"Table 1. Risk at 6 months\nTerm\tB\tSE\nage\t0.1\t0.02\n{note}")
+    assert pasted.stated(link) == {"link": link, "terms": {"age": 0.1}, **keys}
 
 
 def test_the_user_chooses_the_column_and_its_kind():

@@ -73,6 +73,7 @@ def take_contrast(label: str) -> tuple[str, bool]:
     # Of "(male = 1, female = 0)" and "(1 if male)", the category that counts is kept.
     text = re.sub(r"(?i)[,;] ?(0 ?= ?\w+|\w+ ?= ?0)\b|\b(0 ?= ?\w+|\w+ ?= ?0)[,;] ?", "", text)
     text = re.sub(r"(?i)(?<=\()(?:1 ?(?:=|if|for) ?([^\W\d][\w ]*)|([^\W\d][\w ]*?) ?= ?1)(?=\))", r"\1\2", text)
+    text = re.sub(r"(?i)^([^=]+)[,;:] (?:1 ?= ?([^\W\d]+)|([^\W\d]+) ?= ?1)$", r"\1 (\2\3)", text)
     text = re.sub(r"(?i)(^|(?<=\())if ", "", text)
     if found := re.search(rf"(?i)(?<!\w){any_of('label.versus')} ?(?P<other>[^()]+)", text):
         if has_step(found["other"]):
@@ -83,6 +84,14 @@ def take_contrast(label: str) -> tuple[str, bool]:
         unit = None if _UNIT.search(before) else _UNIT.search(found["other"])
         text = before + text[found.end() :] + (f" ({unit[0]})" if unit else "")
     return re.sub(r" ?\(\)", "", text).strip(), text != label
+
+
+def take_centre(text: str) -> tuple[str, Decimal | None]:
+    """The text without a clause such as "centred at 60", and that number. A unit after it stays."""
+    found = re.search(rf"(?i)\b(?:mean[ -])?cente?red (?:at|on|around) ({_N}) ?", text)
+    if not found:
+        return text, None
+    return f"{text[: found.start()].rstrip(' ,')}, {text[found.end() :]}".replace("(, ", "("), _number(found[1])
 
 
 def take_unit(text: str) -> tuple[str, str]:
@@ -130,6 +139,7 @@ def take_band(text: str) -> tuple[str, Band | None]:
 
 def take_step(text: str) -> tuple[str, str]:
     """The text without a clause such as "per 10 years", and the term with {} for its variable."""
+    text = re.sub(r"(?i)(?:\bin |(?<=\()|(?<=, ))decades\b", "per decade", text)
     text = re.sub(rf"(?i)(?<=per )(?:1[ -])?(?:sd|iqr)( increase)? ?[(\[=] ?({_N} ?{_U}?)[)\]]?", r"\2", text)
     if re.search(r"(?i)\b(per|each|1|one)[ -](sd|iqr|standard deviation|interquartile)", text):
         raise NotUnderstood("Write the variable divided by the size of that step in the paper's cohort.")

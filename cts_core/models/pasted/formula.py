@@ -20,7 +20,7 @@ def read_formula(lines: dict[int, str]) -> Grid | None:
     if start is None:
         return None
     end = start + 1
-    while end < len(texts) and (texts[end][:1] in "+-*" or texts[end - 1][-1:] in "+-*=("):
+    while end < len(texts) and _runs_on(" ".join(texts[start:end]), texts[end]):
         end += 1
     left, right = _sides(" ".join(texts[start:end]).rstrip(".,;"))
     parts = []
@@ -35,7 +35,16 @@ def read_formula(lines: dict[int, str]) -> Grid | None:
     for text, label, number in parts:
         rows.append(Row(0, text, label, (Cell(number, "number", number) if number else Cell("?", "unread"),)))
     rows += [Row(0, text, place="caption") for text in texts[end:]]
-    return Grid([Column("Coefficient", "coefficient")], [row._replace(line=at) for at, row in enumerate(rows, 1)])
+    numbered = [row._replace(line=at) for at, row in enumerate(rows, 1)]
+    return Grid([Column("Coefficient", "coefficient")], numbered, is_formula=True)
+
+
+def _runs_on(formula: str, line: str) -> bool:
+    """Whether a line is the rest of a formula, wherever that was broken."""
+    if line[:1] in "+-*<>" or formula[-1:] in "+-*=(" or formula.count("(") > formula.count(")"):
+        return True
+    is_statement = re.search(r"^where |^[^(]*(?<![<>])=|:", line) or formula[-1] in ".,;"
+    return not is_statement and bool(_SUM.search(line))
 
 
 def _is_formula(text: str, following: str) -> bool:

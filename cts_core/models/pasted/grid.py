@@ -22,6 +22,7 @@ class Row(NamedTuple):
 class Grid(NamedTuple):
     columns: list[Column]
     rows: list[Row]
+    is_formula: bool = False
 
 
 def one_line(line: str) -> str:

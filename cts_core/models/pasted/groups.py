@@ -1,28 +1,59 @@
 """Which rows of a pasted table are the categories of one variable."""
 
 import re
-from itertools import takewhile
+from itertools import accumulate, takewhile
 
 from cts_core.models.pasted.clauses import is_clause
 from cts_core.models.pasted.labels import NAMED_BAND, is_category
 from cts_core.models.pasted.readings import CONSTANTS, Reading
-from cts_core.models.pasted.words import whole
+from cts_core.models.pasted.words import any_of, whole
 
 
 def find_groups(readings: list[Reading]) -> dict[int, str]:
     """By row, the variable of which it is a category."""
     body = [each for each in readings if each.row.place == "body" and each.role != "note"]
     groups = {each.row.line: each.row.group for each in body if each.row.group}
+    total = max(map(_count, body), default=0)
     for at, first in enumerate(body):
         if first.row.line in groups or not first.row.label or first.role not in ("heading", "reference"):
             continue
         below = list(takewhile(_may_be_category, body[at + 1 :]))
         # A heading with dashes in its cells looks like a reference, but has the real one under it.
         if first.role == "heading" or (below and below[0].role == "reference" and not is_category(first.row.label)):
-            groups |= dict.fromkeys(_under_heading(first, below), first.row.label)
+            groups |= dict.fromkeys(_adding_up(below, total) or _under_heading(first, below), first.row.label)
         elif named := re.match(r"(.*?[^\W\d].*?),? [<>\d]", first.row.label):  # As in "Age <50", before "50-59".
             groups |= dict.fromkeys(_after_reference(named[1], below), named[1])
     return groups
+
+
+def has_named_levels(group: str, labels: list[str]) -> bool:
+    """Whether the rows under a heading are kinds of patient, and not bands of one measurement.
+
+    Beside "Non-smoker", the row "<10/day" does not hold everyone under 10."""
+    reference = re.findall(rf"(?i)(?<!\w){any_of('label.versus')} ?(.+)", group)
+    named = [label for label in labels + reference if not re.search(r"\d", label)]
+    return bool(whole("label.grouped").fullmatch(group)) or not all(map(whole("label.among_bands").search, named))
+
+
+def _count(reading: Reading) -> int:
+    return next((int(cell.number) for cell in reading.row.cells[:1] if cell.number.isdigit()), 0)
+
+
+def _adding_up(below: list[Reading], total: int) -> list[int]:
+    """The rows from a reference on whose patients add up to all, which shows where its categories end."""
+    sums = list(accumulate(takewhile(bool, map(_count, below))))
+    is_whole = total in sums[1:] and below[0].role == "reference"
+    return [each.row.line for each in below[: sums.index(total) + 1]] if is_whole else []
+
+
+def _is_sibling(label: str, others: list[str]) -> bool:
+    """Whether it is worded like other categories: "Right lung" after "Left lung", "Poor or none" after "Poor"."""
+    words, *rest = (re.findall(r"\w+", each.casefold()) for each in (label, *others))
+    if not re.fullmatch(r"[^\W\d]+( [^\W\d]+)+", label) or not rest:
+        return False
+    return all(each[-1:] == words[-1:] and len(each) == len(words) for each in rest) or (
+        "or" in words and words[0] in rest[-1]
+    )
 
 
 def _may_be_category(reading: Reading) -> bool:
@@ -50,7 +81,7 @@ def _under_heading(heading: Reading, below: list[Reading]) -> list[int]:
         label = reading.row.label
         terms = [each.row.label for each in members if each.role == "term"]
         is_alike = label.startswith(heading.row.label) or NAMED_BAND.fullmatch(label)
-        is_needed = has_reference and (is_indented or is_alike or not terms)
+        is_needed = has_reference and (is_indented or is_alike or not terms or _is_sibling(label, terms))
         is_new = terms and whole("label.person").fullmatch(label) and not whole("label.person").match(terms[-1])
         if is_needed or reading.role != "term" or (is_category(label) and not is_new):
             members.append(reading)

@@ -15,6 +15,7 @@ from cts_core.models.pasted.clauses import (
     has_step,
     is_clause,
     take_band,
+    take_centre,
     take_contrast,
     take_step,
     take_transformation,
@@ -26,18 +27,22 @@ from cts_core.models.pasted.words import any_of, whole
 NAMED_BAND = re.compile(r"[^\d(]+\(([<>\d][^()]*)\)")
 """As in "Underweight (<18.5)", where the word only names the band."""
 _QUALIFIED = re.compile(r"([^:(,]+?) ?(?:: |, | - |\()([^()]+)\)?")
-# How programs print a term, and the label that a paper would have for it.
+# How programs print a variable and one of its categories.
+_FACTORS = [
+    r"(?:C\((\w+)(?:, .*)?\)|(\w+))\[(?:T\.)?(.+)\]",  # statsmodels
+    r"(?:as\.)?factor\(([\w.]+)\)(.+)",  # R
+    r"([^\W\d][\w.]*) ?= ?([^\W\d][\w /-]*|[<>]=?[\d.]+|[\d.]+(?:\+|-[\d.]+)|[(\[][\d., ]+[)\]])",  # rms
+]
+# How they print other terms, and the label that a paper would have.
 _SOFTWARE = [
-    (r"^(?:C\((\w+)(?:, .*)?\)|(\w+))\[(?:T\.)?(.+)\]$", r"\1\2: \3"),  # statsmodels
     (r"\bnp\.", ""),
-    (r"^(?:as\.)?factor\(([\w.]+)\)(.+)$", r"\1: \2"),  # R
     (r"^([\w.]+)(TRUE|Yes)$", r"\1: yes"),
+    (r"^([\w.]+ [<>=]=? [\d.]+)TRUE$", r"\1"),
     (r"^I?(\(.*\))(?:TRUE)$|^I(\(.*\))$", r"\1\2"),
     (r"^([\w.]+)\[([\d.]+),Inf[)\]]$", r"\1 >= \2"),
     (r"^([\w.]+)\(([\d.]+),Inf[)\]]$", r"\1 > \2"),
     (r"^([\w.]+)\[([\d.]+),([\d.]+)\)$", r"\2 <= \1 < \3"),
     (r"^([\w.]+)\(([\d.]+),([\d.]+)\]$", r"\2 < \1 <= \3"),
-    (r"^([^\W\d][\w.]*) ?= ?([^\W\d][\w /-]*)$", r"\1: \2"),  # rms
     (r"^(\d+)\.([^\W\d]\w*)$", r"\2: \1"),  # Stata
     (r"^c\.(\w+)$", r"\1"),
     (r"(?i)\bln ?\(", "log("),
@@ -53,8 +58,10 @@ class Term(NamedTuple):
     band: Band | None = None
 
 
-def read_label(label: str, group: str = "") -> Term:
+def read_label(label: str, group: str = "", is_level: bool = False) -> Term:
     """The term that a label stands for. `group` is the heading under which it is a category.
+
+    With `is_level`, its limits only describe that category, as in "Light smoker (<10/day)".
 
     >>> read_label("Systolic BP, per 10 mmHg decrease").expression
     '-`Systolic BP` / 10'
@@ -65,10 +72,23 @@ def read_label(label: str, group: str = "") -> Term:
     if not group and unbracketed(label) != label and _is_expression(label):
         return Term(unbracketed(label))
     label = without_marks(label)
+    if re.fullmatch(rf"(?i)[\w -]+[<>]=? ?([\d.]+ ?[*x]? ?)?{any_of('label.limit')}", label) and not group:
+        return _flag(label)
     if group:
-        return _category(without_marks(group), label)
+        return _category(without_marks(group), label, is_level)
     factors = _factors(label)
     return _single(label) if len(factors) == 1 else _product([_single(unbracketed(each)) for each in factors])
+
+
+def spelled_like(term: Term, names: list[str]) -> Term:
+    """An interaction with its variables in the letter case of these names, as "Sex * age" means the "Age" above it."""
+    spellings = {name.casefold(): name for name in names}
+
+    def spelled(name: str) -> str:
+        return spellings.get(name.casefold(), name)
+
+    expression = re.sub(r"(?<=`)[^`]+(?=`)|[\w.]+(?![\w.(])", lambda found: spelled(found[0]), term.expression)
+    return Term(expression, tuple(map(spelled, term.flags)), tuple((spelled(name), unit) for name, unit in term.units))
 
 
 def as_label(expression: str) -> str:
@@ -90,10 +110,13 @@ def is_category(label: str) -> bool:
     return is_clause(label) or bool(whole("label.level").fullmatch(first))
 
 
-def _category(group: str, label: str) -> Term:
+def _category(group: str, label: str, is_level: bool) -> Term:
     group = re.sub(rf"(?i)[ ,]*\(?(?<!\w){any_of('label.versus')}.*|,? \(?n \(%\)\)?|:$", "", group)
     if "#" in group:
         return _stata_interaction(group, label)
+    has_limits = (is_clause(label) or NAMED_BAND.fullmatch(label)) and re.search(r"\d", label) and not has_step(label)
+    if is_level and has_limits:
+        return _flag(f"{_name(_tidy(take_unit(group)[0]))}: {label}")
     measure = re.sub(r"(?i) (group|category|band)s?", "", group)
     if is_clause(label) and not label.isdigit():
         return _single(f"{measure} {label}")
@@ -159,17 +182,27 @@ def _operand(expression: str) -> str:
 
 def _single(label: str) -> Term:
     """A term that is no interaction."""
+    if factor := next(filter(None, (re.fullmatch(printed, label) for printed in _FACTORS)), None):
+        variable, level = filter(None, factor.groups())
+        label = f"{variable}: {level}"
+        if re.search(r"[<>]|\d[-+,]", level):  # The category's name, and no calculation.
+            return _flag(label)
     for printed, replacement in _SOFTWARE:
         label = re.sub(printed, replacement, label)
     is_cut_off = re.fullmatch(r"[\w.]+ ?[<>]=? ?[\d., ]+", label)
     if not is_cut_off and _is_formula(label):
         return Term(unbracketed(label))
     text, is_flag = take_contrast(label)
+    text, centre = take_centre(text)
     text, unit = take_unit(text)
     text = whole("label.plain").sub("", text)
     text, band = (text, None) if has_step(text) else take_band(text)
     text, form = take_step(text)
     text, form = take_transformation(text, form)
+    if centre is not None:
+        if band or not re.fullmatch(r"-?\{\}( / [\d.]+)?", form):
+            raise NotUnderstood("It does not say in which order its steps are taken.")
+        form = f"{{}} - {centre}" if form == "{}" else form.format(f"({{}} - {centre})")
     text = _tidy(text)
     if band or form != "{}":
         if (found := _QUALIFIED.fullmatch(text)) and whole("label.level").fullmatch(found[2]):

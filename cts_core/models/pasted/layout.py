@@ -10,12 +10,14 @@ from cts_core.models.pasted.spaced import read_spaced
 from cts_core.models.pasted.tabbed import read_tabbed
 from cts_core.models.pasted.words import whole
 
-_PREFIX = re.compile(r"^(##|#>)(?= )|^ *Step \d+ ?[aᵃ]?(?=\s)")
+_STEP = re.compile(r"^ *(?:Step (\d+) ?[a-zᵃᵇᶜᵈᵉ]?(?=\s)|(\d+)(?=\s+\(Constant\)))")
+_PREFIX = re.compile(rf"^(##|#>)(?= )|{_STEP.pattern}")
 """What knitr and SPSS print before a line."""
 
 
 def read_grid(lines: dict[int, str]) -> Grid:
     """The table in these lines, which are keyed by their numbers."""
+    superseded = _earlier_steps(lines)
     lines = with_tabs({number: _PREFIX.sub("", line) for number, line in lines.items()})
     numeric = [line for line in lines.values() if has_values(line)]
     is_tabbed = sum("\t" in line for line in numeric) * 2 >= max(len(numeric), 1)
@@ -25,10 +27,10 @@ def read_grid(lines: dict[int, str]) -> Grid:
     headings = [lines[number] for number in heads]
     below = {number: line for number, line in lines.items() if number > max(heads, default=0)}
     places = dict.fromkeys(lines.keys() - below.keys(), "caption")
-    places |= dict.fromkeys(_repeat(below, headings), "repeat")
+    places |= dict.fromkeys(_repeat(below, headings) + superseded, "repeat")
     places |= {number: "heading" for number, line in lines.items() if line.split() in map(str.split, headings)}
     body = _without_row_numbers({number: line for number, line in lines.items() if number not in places})
-    columns, rows = read_tabbed(headings, body) if is_tabbed else read_spaced(headings, body)
+    columns, rows, _ = read_tabbed(headings, body) if is_tabbed else read_spaced(headings, body)
     for above in [line for number, line in lines.items() if number < max(heads, default=0)][-2:]:
         columns = under_spans(columns, above)
     rows += [Row(number, one_line(lines[number]), place=place) for number, place in places.items()]
@@ -66,9 +68,21 @@ def _heading_lines(lines: dict[int, str]) -> list[int]:
         return tabbed[-1:]
     if best in tabbed:
         return [at for at in tabbed if abs(at - best) <= 1]
-    below = split_headings(lines.get(best + 1, ""))
-    is_continued = below and best + 1 < start and all(each.kind in ("lower", "upper", "interval") for each in below)
-    return [best, best + 1] if is_continued else [best]
+    following = lines.get(best + 1, "").strip()
+    kinds = {each.kind for each in split_headings(re.sub("[()]", "", following))}
+    is_continued = kinds <= {"lower", "upper", "interval"} or (following[:1] == "(" and kinds == {"interval", "p"})
+    return [best, best + 1] if kinds and is_continued and best + 1 < start else [best]
+
+
+def _earlier_steps(lines: dict[int, str]) -> list[int]:
+    """The lines before SPSS's last step. Each step is a whole model, so it begins with a term of the one before."""
+    found = {at: step for at, line in lines.items() if (step := _STEP.match(line)) and has_values(line[step.end() :])}
+    counted = [int(step[1] or step[2]) for step in found.values()]
+    if len(counted) < 2 or counted != sorted(set(counted)):
+        return []
+    earlier = [at for at in lines if min(found) <= at < max(found)]
+    first_words = {at: _STEP.sub("", line).split()[:1] for at, line in lines.items()}
+    return earlier if first_words[max(found)] in [first_words[at] for at in earlier] else []
 
 
 def _has_words_in_columns(line: str) -> bool:

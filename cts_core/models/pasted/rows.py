@@ -9,22 +9,25 @@ from dataclasses import replace
 from cts_core.data.expressions import Expression
 from cts_core.errors import InputError
 from cts_core.models.pasted import columns
-from cts_core.models.pasted.cells import MARKS, NUMBER, as_float, trailing_cells
+from cts_core.models.pasted.cells import MARKS, NUMBER, Cell, as_float, trailing_cells
 from cts_core.models.pasted.clauses import NotUnderstood, is_clause
 from cts_core.models.pasted.grid import Grid, Row
-from cts_core.models.pasted.groups import find_groups
-from cts_core.models.pasted.labels import Term, is_category, read_label, without_marks
+from cts_core.models.pasted.groups import find_groups, has_named_levels
+from cts_core.models.pasted.labels import Term, is_category, read_label, spelled_like, without_marks
 from cts_core.models.pasted.readings import CONSTANTS, Reading
 from cts_core.models.pasted.words import any_of, whole
 
 _FOOTNOTE = re.compile(rf"[{MARKS}ᵃᵇᶜᵈᵉ#]|\^\d|[a-e][.)]? [A-Z]|\d? ?[A-Z]+ = |<\w+>")
 _DECIMAL = re.compile(r"\d[.,]\d|(?<!\w)\.\d")
+_FORMULA_PART = re.compile(r"(?<!\d)[-+] ?\(?(\d*[.,]\d|\d+ ?\*)|\d[.,]\d+ ?\*|^(?!where |with )[a-z(][^=:]*$")
+"""A signed number, a factor, or the loose end of a label."""
 
 
 def read_rows(grid: Grid, column: int, ratios: bool, answers: Mapping[int, str]) -> list[Reading]:
     """A reading of each row. `answers` has, by row, the user's own term, or nothing for a row to leave out."""
     readings = [_role(grid, row, column, ratios) for row in grid.rows]
-    readings = _with_terms(readings)
+    readings = [_doubted(grid, reading, readings, column, ratios) for reading in readings]
+    readings = _with_one_spelling(_with_terms(readings))
     readings = [_checked(grid, reading, column, ratios) for reading in readings]
     readings = _with_warnings(readings)
     readings = [_answered(each, answers[each.row.line]) if each.row.line in answers else each for each in readings]
@@ -46,8 +49,7 @@ def _role(grid: Grid, row: Row, column: int, ratios: bool) -> Reading:
         cells = [cell for _, cell in trailing_cells(row.text)]
         is_like_row = len(cells) >= len(grid.columns) and _DECIMAL.search(row.text) and not re.search("[=:]", row.text)
         is_first = not any(other.place == "caption" and other.line < row.line for other in grid.rows)
-        is_formula = len(grid.columns) == 1
-        if is_like_row and (is_first or is_formula):
+        if is_like_row and (is_first or len(grid.columns) == 1):
             return Reading(row, "unread", problem="It is outside the table, but ends like one of its rows.")
         return Reading(row, "note")
     cell = row.cells[column]
@@ -56,8 +58,9 @@ def _role(grid: Grid, row: Row, column: int, ratios: bool) -> Reading:
     if (says_reference and cell.kind != "number") or (is_neutral and _is_bare(grid, row, column)):
         return Reading(row, "reference")
     if cell.kind == "number":
-        is_valid = math.isfinite(cell.value) and (cell.value > 0 or not ratios)
-        return Reading(row, "term", (math.log(cell.value) if ratios else cell.value) if is_valid else None)
+        return Reading(row, "term", _coefficient(cell, ratios))
+    if columns.is_screened_out(grid, row, column):
+        return Reading(row, "not in this model")
     if cell.kind != "blank" and _heads_categories(grid, row):
         return Reading(row, "heading")
     if cell.kind != "blank" or columns.is_misplaced(grid, row, column):
@@ -69,6 +72,28 @@ def _role(grid: Grid, row: Row, column: int, ratios: bool) -> Reading:
     if not any(each.text for each in row.cells) and _DECIMAL.search(re.sub(r"1\.73|[<>]=? ?[\d.,]+", "", row.label)):
         return Reading(row, "unread", problem="It has a number, but not where the other rows have theirs.")
     return Reading(row, "heading")
+
+
+def _coefficient(cell: Cell, ratios: bool) -> float | None:
+    is_valid = math.isfinite(cell.value) and (cell.value > 0 or not ratios)
+    return (math.log(cell.value) if ratios else cell.value) if is_valid else None
+
+
+def _doubted(grid: Grid, reading: Reading, readings: list[Reading], column: int, ratios: bool) -> Reading:
+    """A note is a question if it may be part of a formula, or has a number among the terms."""
+    row = reading.row
+    if reading.role != "note" or row.place == "repeat":
+        return reading
+    if grid.is_formula and _FORMULA_PART.search(row.text):
+        return Reading(row, "unread", problem="It may be part of the formula. If it is, put all of that on one line.")
+    if not row.cells or not _DECIMAL.search(row.text):
+        return reading
+    terms = [each.row.line for each in readings if each.role == "term"] or [0]
+    is_full = len(row.cells) > 2 and all(cell.kind in ("number", "other") for cell in row.cells)
+    problem = "It is worded like a note, but stands among the terms."
+    if row.cells[column].kind == "number" and (row.line < terms[-1] or is_full):
+        return Reading(row, "term", _coefficient(row.cells[column], ratios), problem=problem)
+    return Reading(row, "unread", problem=problem) if terms[0] < row.line < terms[-1] else reading
 
 
 def _is_footnote(row: Row) -> bool:
@@ -119,12 +144,14 @@ def _baseline(row: Row, column: int) -> Reading | None:
 
 def _constant(grid: Grid, row: Row, column: int, ratios: bool, role: str) -> Reading | None:
     """The intercept or the centre, if the row gives it. It has no value where that is not certain."""
-    alone = re.fullmatch(rf"(?i){any_of(f'line.{role}')} ?[:=]? ?({NUMBER})\.?", row.text)
+    name = any_of(f"line.{role}")
+    sentence = rf"(?i)(?:^|[.;:] )(?:the )?{name}(?: of the (?:\w+ )?model)? ?(?:[:=]|was|is)? ?({NUMBER})(?:\.?$|\. )"
+    alone = None if re.search(r"(?i)calibrat|slope", row.text) else re.search(sentence, row.text)
     if not (alone or whole(f"line.{role}").fullmatch(without_marks(row.label))):
         return None
     kinds = [grid.columns[at].kind for at in columns.candidates(grid)]
     if row.cells and row.cells[column].kind == "number":
-        value = row.cells[column].value
+        value = as_float(alone[1]) if alone else row.cells[column].value
     elif alone and len(set(kinds)) == len(kinds):
         value = as_float(alone[1])
     elif role == "centre":
@@ -148,7 +175,8 @@ def _with_terms(readings: list[Reading]) -> list[Reading]:
                 group = groups.get(reading.row.line, "")
                 if not group and _needs_heading(label):
                     raise NotUnderstood("It is a category, but no heading says of what.")
-                reading = replace(reading, term=read_label(label, group))
+                siblings = [each.row.label for each in readings if groups.get(each.row.line) == group]
+                reading = replace(reading, term=read_label(label, group, has_named_levels(group, siblings)))
             except NotUnderstood as reason:
                 reading = replace(reading, problem=str(reason) if reading.role == "term" else None)
         read.append(reading)
@@ -160,6 +188,15 @@ def _with_terms(readings: list[Reading]) -> list[Reading]:
             else:
                 read[at] = replace(reading, problem="It shares a border with another band. Say which one holds it.")
     return read
+
+
+def _with_one_spelling(readings: list[Reading]) -> list[Reading]:
+    terms = [each.term.expression for each in readings if each.term]
+    names = [name for term in terms if " * " not in term for name in Expression(term).columns]
+    return [
+        replace(each, term=spelled_like(each.term, names)) if each.term and " * " in each.term.expression else each
+        for each in readings
+    ]
 
 
 def _needs_heading(label: str) -> bool:
@@ -181,7 +218,7 @@ def _with_warnings(readings: list[Reading]) -> list[Reading]:
     used = set(find_groups(readings).values())
     warned = []
     for reading in readings:
-        is_aside = reading.role in ("heading", "note") and reading.row.place != "repeat"
+        is_aside = reading.role in ("heading", "note", "intercept") and reading.row.place != "repeat"
         if is_aside and reading.row.label not in used and (words := _warning(reading)):
             reading = replace(reading, problem=f"“{words}” may change what the terms mean. Check them against it.")
         warned.append(reading)
@@ -189,7 +226,9 @@ def _with_warnings(readings: list[Reading]) -> list[Reading]:
 
 
 def _warning(reading: Reading) -> str | None:
-    text = re.sub(r"(?i)standardi[sz]ed (coefficients?|estimate)|not (been )?\w+", "", reading.row.text)
+    text = re.sub(r"(?i)not (been )?\w+", "", reading.row.text)
+    if reading.row.place == "heading" or "unstandardi" in text.casefold():  # It heads a column that is not proposed.
+        text = re.sub(r"(?i)standardi[sz]ed (coefficients?|estimate|beta|β)", "", text)
     if found := whole("line.warning").search(text):
         return found[0]
     label = reading.row.label

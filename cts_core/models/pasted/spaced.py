@@ -69,6 +69,9 @@ def _tail(line: str) -> list[tuple[int, Cell]]:
 
 def _spaced_columns(heading_lines: list[str], has_intervals: bool) -> list[Column]:
     headings = split_headings(heading_lines[0].rpartition("|")[2])
+    # Where "(95% CI)" has run onto a second line, the p-value's heading may follow it.
+    if "p" not in [each.kind for each in headings]:
+        headings += [each for line in heading_lines[1:] for each in split_headings(line) if each.kind == "p"]
     if headings and not headings[0].kind and not headings[0].model:
         headings = headings[1:]  # That of the labels.
     has_limits = any(heading.kind == "lower" for heading in headings)
@@ -112,6 +115,8 @@ def _aligned(
             for places in combinations(range(len(columns)), len(cells))
             if all(fits(cell, columns[at]) for at, cell in zip(places, cells, strict=True))
         ]
+        if cells[0].kind == "reference" and placings:  # It may have 0 points.
+            cells = [cell for cell in cells if cell.kind != "number" or cell.text != "0"]
         if placings and all(cell.kind in ("reference", "blank") for cell in cells):
             return tail[first][0], (min(cells, key=lambda cell: cell.kind == "blank"),) * len(columns)
         if placings:

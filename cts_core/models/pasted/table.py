@@ -135,10 +135,14 @@ class Pasted:
         return next((each.value for each in self._settled(role) if each.value is not None), None)
 
     def _horizon(self) -> dict[str, Any]:
-        times = [time for each in self._settled("baseline survival") for time in _TIME.findall(each.row.text)]
+        text = " ".join(each.row.text for each in self._settled("baseline survival"))
+        times = set(_TIME.findall(text))
+        if not times and (found := re.search(r"0\((\d+)\)", text)):  # The unit of S0(10) is that of "10-year risk".
+            captions = " ".join(row.text for row in self.grid.rows if row.place == "caption")
+            times = {time for time in _TIME.findall(captions) if time[0] == found[1]}
         if len(times) != 1:
             return {}
-        length, unit = (part.lower() for part in times[0])
+        length, unit = (part.lower() for part in times.pop())
         return {"horizon": as_float(_SPELLED.get(length, length)), "unit": _TIME_UNITS[unit]}
 
 
