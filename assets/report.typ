@@ -78,7 +78,9 @@
     #block(fill: tint, inset: 10pt, width: 100%, radius: 3pt, spacing: 0.9em)[
       #text(14pt, fill: ink, strong(part.advice))
       #if part.remark != "" { block(above: 0.75em, part.remark) }
-      #for premise in part.premises { block(above: 0.75em, premise) }
+      #if part.certainty != "" { block(above: 0.75em)[#strong[How sure:] #part.certainty] }
+      #for concern in part.concerns { block(above: 0.75em)[#strong[Caution:] #concern] }
+      #if part.reliance != "" { block(above: 0.75em, part.reliance) }
     ]
     #if part.figures != () { key-figures(part.figures) }
   ],

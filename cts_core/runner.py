@@ -19,6 +19,7 @@ from cts_core.studies.drift.description import describe_unchanged
 from cts_core.studies.folder import STATUS, RunFolder
 from cts_core.studies.identity import Identity
 from cts_core.studies.output import Output
+from cts_core.studies.recalibration import possible_models
 from cts_core.studies.results import Results
 from cts_core.studies.schedule import Schedule
 from cts_core.studies.status import Status
@@ -109,7 +110,7 @@ class _Run:
             reviewed = reviewed.as_begun()
         plan = reviewed.passed()
         self.task = task_of(plan.study)
-        self.folder.prepare(plan.target.outcomes, [arm.name for arm in plan.arms])
+        self.folder.prepare(plan.target.outcomes, possible_models(plan))
         self.recorded = True
         self._report(step="Preparing features")
         self.schedule = schedule = Schedule(plan)

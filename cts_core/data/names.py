@@ -53,6 +53,11 @@ def is_code(name: str) -> bool:
     return says(name, "name.code") and not says(name, "name.count")
 
 
+def is_demographic(name: str) -> bool:
+    """Whether a committee would ask how a model does in each of the column's groups."""
+    return says(name, "name.kind_of_patient") and not after_the_fact(name)
+
+
 def is_sex(name: str) -> bool:
     return "".join(words(name)) in _SEX or flagged_sex(name) is not None
 

@@ -115,6 +115,11 @@ def _checked(column: str | None, names: list[str]) -> list[str]:
     return names
 
 
+def is_large(held: HeldOut, scorer: Scorer) -> bool:
+    """Whether a site has enough stays and events to be scored alone."""
+    return scorer.effective_size(held) >= MIN_EVENTS and len(held.rows) >= MIN_STAYS
+
+
 def _site_groups(parts: Mapping[str, HeldOut], scorer: Scorer) -> list[tuple[str, ...]]:
     """The sites that are scored as one: each large site, and the small ones together.
 

@@ -179,7 +179,7 @@ def subgroups(
     if names.keys() & kind.decisions:
         risk = results.threshold(outcome) if threshold is None else threshold
         caption += f" An alert is a risk of {percent(risk)} or more."
-    return Exhibit(f"Results by {column}", caption, table, plot, print_table=True)
+    return Exhibit(f"Results by {column}", caption + bounds_note(table), table, plot, print_table=True)
 
 
 def subgroup_gaps(

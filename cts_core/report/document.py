@@ -50,7 +50,9 @@ def answer(conclusion: Conclusion) -> Block:
         "question": conclusion.question,
         "advice": conclusion.headline,
         "remark": conclusion.remark,
-        "premises": list(conclusion.premises),
+        "certainty": conclusion.certainty,
+        "concerns": list(conclusion.concerns),
+        "reliance": conclusion.reliance,
         "figures": list(conclusion.figures),
     }
 

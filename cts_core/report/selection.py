@@ -1,18 +1,16 @@
 """Which methods, metrics and groups to show: as a page's user has chosen them, or as the PDF has to."""
 
-import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
+from cts_core.data.names import is_demographic
 from cts_core.report import clinical, performance
 from cts_core.report.exhibit import Exhibit
 from cts_core.studies.results import Reportable, Results
 from cts_core.studies.results.stored import remembered
-
-_DEMOGRAPHIC = re.compile(r"(?i)(?<![a-z])(sex|gender|female|male|age|ethnicity|race|unit_?type|icu_?type)(?![a-z])")
 
 
 def borrowed_or_leading(results: Reportable, outcome: str) -> str:
@@ -58,8 +56,11 @@ class Choices:
 
     @property
     def demographics(self) -> list[str]:
-        columns = self.results.subgroup_columns
-        return list(filter(_DEMOGRAPHIC.search, columns))[: 4 if len(self.results.outcomes) < 3 else 2]
+        """The columns by which a report divides its results: any in which the advised model fails, and the usual."""
+        results = self.results
+        failing = [group.column for outcome in self.scored for group in results.verdict(outcome).failing_groups]
+        usual = list(filter(is_demographic, results.subgroup_columns))[: 4 if len(results.outcomes) < 3 else 2]
+        return list(dict.fromkeys([*failing[:4], *usual]))
 
     @cached_property
     def with_facts(self) -> list[str]:
@@ -120,6 +121,7 @@ class Choices:
 
     def subgroups(self, outcome: str, column: str) -> Exhibit:
         """The recommended method's scores in each group."""
-        metrics = clinical.main_metrics(self.results, outcome)
+        alerts = [name for name in ("sensitivity", "ppv", "alerts") if name in self.results.kind(outcome).decisions]
+        metrics = [*clinical.main_metrics(self.results, outcome), *alerts]
         exhibit = clinical.subgroups(self.results, outcome, column, methods=self.recommended(outcome), metrics=metrics)
         return replace(exhibit, table=exhibit.table.drop(columns="Method"), figure=None)

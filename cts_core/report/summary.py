@@ -1,10 +1,13 @@
 """The two pages that a committee reads: the answer, then the evidence for it."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import pandas as pd
 
+from cts_core.messages import Message
 from cts_core.report import (
     account,
     comparisons,
@@ -16,8 +19,9 @@ from cts_core.report.exhibit import Exhibit, in_sentence
 from cts_core.report.layout import IN_FULL, Layout
 from cts_core.report.selection import Choices
 from cts_core.studies.results import Reportable
-from cts_core.studies.results.conclusion import WHY
+from cts_core.studies.results.conclusion import CONCERN, WHY
 from cts_core.tasks import Conclusion, Task
+from cts_core.wording import first_few
 
 ON_FIRST_PAGE = 18
 """The most outcomes whose verdicts fit on the first page."""
@@ -102,8 +106,13 @@ class Summary:
     def _verdicts(self) -> Iterator[Block]:
         results, scored = self.results, self.chosen.scored
         yield paragraph(account.question(results))
-        conclusions = (self.task.conclusion(results, outcome) for outcome in results.outcomes)
-        yield from map(paragraph, dict.fromkeys(text for each in conclusions for text in each.assumptions))
+        outcomes_of: dict[Message, list[str]] = defaultdict(list)
+        for outcome in results.outcomes:
+            for concern in self.task.conclusion(results, outcome).concerns:
+                outcomes_of[concern].append(outcome)
+        for concern, outcomes in outcomes_of.items():
+            whose = "" if outcomes == results.outcomes else f", for {first_few(outcomes)}"
+            yield paragraph(concern, lead=f"{CONCERN}{whose}:")
         verdicts = self.verdicts()
         rest = " The section on performance has the other outcomes." if len(results.outcomes) > ON_FIRST_PAGE else ""
         yield table(replace(verdicts, caption=verdicts.caption + rest, table=verdicts.table[:ON_FIRST_PAGE]))
@@ -138,6 +147,7 @@ class Summary:
 
 
 def _in_a_cell(conclusion: Conclusion) -> str:
-    """The advice, its remark and the leading predictors, for a table of many outcomes."""
+    """The advice, its remark, how sure it is and the leading predictors, for a table of many outcomes."""
+    how_sure = re.split(r"[:.] ", conclusion.certainty)[0].rstrip(".") + "." if conclusion.certainty else ""
     predictors = f"Rests most on {', '.join(conclusion.predictors)}." if conclusion.predictors else ""
-    return " ".join(filter(None, [conclusion.headline, conclusion.remark, predictors]))
+    return " ".join(filter(None, [conclusion.headline, conclusion.remark, how_sure, predictors]))

@@ -94,9 +94,9 @@ class Cards:
         counts = [int(members.sum()) for members in tested.classes()]
         if not min(counts) or hidden(counts).any():
             return {"tested": "Too few patients were tested for a score to be shared."}
-        if cell.split.purpose == "test":
-            predictions, seed = cell.results[0].predictions, self.design.study.protocol.seed
-            assert predictions is not None
+        predictions = cell.results[0].predictions
+        if cell.split.purpose == "test" and predictions is not None:
+            seed = self.design.study.protocol.seed
             threshold = self.design.study.target.threshold_for(cell.outcome) or cell.results[0].threshold
             scores = evaluate(tested, predictions, target.patients[rows], None, threshold, seed)
             alerts = AlertCounts.of(HeldOut.of(tested, predictions, threshold)) if outcome.decisions else None
@@ -107,7 +107,7 @@ class Cards:
             if not cell.method.learns and self.design.study.protocol.domain:
                 how = "The pooled scores of the study's sites, each tested with a model that had not learnt from it."
         else:
-            return {"tested": "It learnt from every patient, and its study did not test a model of that size."}
+            return {"tested": "It learnt from all the patients that it could, and its study did not test this model."}
         return describe_scores(scores[scores["metric"].isin(list(outcome.metrics))], alerts) | {"tested": how}
 
 

@@ -141,7 +141,7 @@ class Design:
 
     def pools(self, arm: Arm, outcome: str, split: Split) -> dict[Dataset, np.ndarray]:
         """All the rows, local or a source's, on which the arm's models for the split may draw."""
-        pools = {self.target: split.train} if arm.method.learns else {}
+        pools = {self.target: split.unlabelled} if arm.method.learns else {}
         for source in self.borrows(arm, outcome):
             pools |= source.learns_from(split)
         return pools

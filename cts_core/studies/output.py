@@ -27,6 +27,7 @@ from cts_core.studies.folder import model_path
 from cts_core.studies.manifest import FILE, Manifest, MethodEntry, OutcomeEntry, SourceEntry
 from cts_core.studies.points import FITS, KEYS, PREDICTIONS, TESTED, Point, Points
 from cts_core.studies.readback import read_back
+from cts_core.studies.recalibration import recalibrated_cells
 from cts_core.studies.results import Results
 from cts_core.studies.schedule import Cell
 from cts_core.studies.training_record import TrainingRecord
@@ -120,10 +121,10 @@ class Output:
         equations = Equations(self.design, self.folder)
         record = TrainingRecord(self.design, self.folder)
         final = {(cell.outcome, cell.arm.name): cell for cell in self.cells if cell.fits and cell.fits[0].keep}
-        for (outcome, method), cell in final.items():
+        for cell in [*final.values(), *recalibrated_cells(self.design, Results(self.folder), final)]:
             if (fitted := cell.results[0].model) and fitted.views():  # A card must describe some variable.
                 model = cards.model(cell, fitted)
-                model.save(model_path(self.folder, outcome, method))
+                model.save(model_path(self.folder, cell.outcome, cell.arm.name))
                 equation = equations.add(cell, fitted)
                 record.add(cell, model.card.id, equation)
         record.write()

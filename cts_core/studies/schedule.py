@@ -57,11 +57,13 @@ class Schedule:
 
     def _cells(self) -> Iterator[Cell]:
         design = self.design
+        last = {key: self._last_split(*key) for key in product(design.target.outcomes, (False, True))}
         for (name, outcome), split in product(design.target.outcomes.items(), design.splits):
             draws = self.protocol.draws(design.target, name, split, design.splits)
             tested = np.concatenate([each.test for each in design.splits if each.domain == split.domain])
             test = split.test[outcome.eligible[split.test]]
             for arm in design.arms:
+                is_last = split is last[name, arm.method.learns]
                 reason = design.refusal(arm, name)
                 for source in design.borrows(arm, name) if arm.method.learns and not reason else []:
                     reason = reason or source.obstacle(split)
@@ -78,7 +80,7 @@ class Schedule:
                     cell = Cell(
                         outcome=name,
                         method=arm.method,
-                        fits=self._fits(name, arm.method, split, fraction, rows),
+                        fits=self._fits(name, arm.method, split, fraction, rows, is_last),
                         test=test,
                         origins=keys,
                         optional={role for role, (origin, _) in origins.items() if origin.optional},
@@ -99,9 +101,23 @@ class Schedule:
         dataset, rows, outcomes = start
         return self.scheduler.add_pretraining(method, dataset, outcomes, rows, seed_for(self.protocol.seed, "source"))
 
-    def _fits(self, outcome: str, method: Method, split: Split, fraction: float, draws: list[np.ndarray]) -> list[Fit]:
+    def _last_split(self, name: str, learns: bool) -> Split:
+        """The split whose model is saved. The latest periods may have too few outcomes yet to give one."""
+        splits = self.design.splits
+        target = self.design.target
+        outcome = target.outcomes[name]
+        for split in reversed(splits) if self.protocol.domain == "period" else ():
+            rows = split.train[outcome.eligible[split.train]]
+            can_learn = not learns or (len(rows) > 0 and not outcome.take(rows).shortfall(target.patients[rows]))
+            if can_learn and outcome.eligible[split.test].any():
+                return split
+        return splits[-1]
+
+    def _fits(
+        self, outcome: str, method: Method, split: Split, fraction: float, draws: list[np.ndarray], last: bool
+    ) -> list[Fit]:
         protocol = self.protocol
-        last, tests = split is self.design.splits[-1], split.purpose == "test"
+        tests = split.purpose == "test"
         if not method.learns:  # One fit stands for every fraction and repeat.
             return [Fit(0, split.unlabelled, 0, keep=last, explain=tests)] * len(draws)
         final = last and (fraction == protocol.fractions[-1] or not tests)

@@ -77,10 +77,6 @@ class Task(ABC):
     def conclusion(self, results: Reportable, outcome: str) -> Conclusion:
         return verdict_of(results, outcome)
 
-    def headline(self, results: Reportable, outcome: str) -> str:
-        """The conclusion's headline alone, which a list of studies shows without waiting for the rest."""
-        return results.verdict(outcome).headline
-
     def comparison(self, results: Reportable, outcome: str) -> Conclusion | None:
         """The verdict among the methods. None where it would contradict the conclusion."""
         return verdict_of(results, outcome)

@@ -15,10 +15,17 @@ class CompareUpdates(OverTime, Compare):
     without_comparison = "No update is advised until the data have been checked. The scores are below."
 
     def conclusion(self, results: Reportable, outcome: str) -> Conclusion:
-        """Where it advises an update, it also says what that rests on."""
+        """Where it advises an update, it also says how sure that is, and what qualifies it."""
         conclusion = super().conclusion(results, outcome)
         comparison = self.comparison(results, outcome)
-        return replace(conclusion, predictors=comparison.predictors) if comparison else conclusion
+        if not comparison:
+            return conclusion
+        return replace(
+            conclusion,
+            certainty=conclusion.certainty or comparison.certainty,
+            concerns=tuple(dict.fromkeys([*conclusion.concerns, *comparison.concerns])),
+            predictors=comparison.predictors,
+        )
 
     def comparison(self, results: Reportable, outcome: str) -> Conclusion | None:
         """The verdict is the advice, unless the data must be mended first. No update repairs a faulty feed."""

@@ -22,6 +22,12 @@ def with_bounds(rows: pd.DataFrame, counts: AlertCounts, threshold: float = 0.0)
     return shown
 
 
+def about_rate(counts: AlertCounts, metric: str, threshold: float) -> str:
+    """A rate from rounded counts, such as "about 0.71"."""
+    rate = AlertCounts(*rounded(counts)).rates(threshold)[metric]
+    return f"about {100 * rate:.0f}" if unit_of(metric) == 100 else f"about {rate:.2f}"
+
+
 def group_rates(rates: pd.DataFrame, counts: pd.Series, sizes: pd.Series) -> pd.DataFrame:
     """The rates of groups that add up to a known total, such as the periods of a study.
 

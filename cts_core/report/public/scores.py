@@ -9,7 +9,7 @@ from cts_core.data.disclosure import HIDDEN, SEVERAL, hidden
 from cts_core.evaluation.disclosure import RATES, AlertCounts
 from cts_core.evaluation.scoring import HeldOut
 from cts_core.report.public.cohort import rare_domains
-from cts_core.report.public.rates import group_rates, with_bounds
+from cts_core.report.public.rates import about_rate, group_rates, with_bounds
 from cts_core.studies.results import INTERVAL
 from cts_core.studies.results import scores as exact_scores
 from cts_core.studies.results.selection import Selection
@@ -80,16 +80,42 @@ def calibration(rows: pd.DataFrame, held: HeldOut, selection: Selection) -> pd.D
 
 
 def subgroups(rows: pd.DataFrame, groups: Sequence[Selection]) -> pd.DataFrame:
-    """Groups too small to be named share a row, and one with a hidden count has no score.
-
-    No group has rates of alerts: those of the whole, less those of the others, would give a small group's 2x2 table.
-    """
+    """Groups too small to be named share a row, and one with a hidden count has no score."""
     sizes = _sizes(groups)
-    rows = rows[~rows["metric"].isin(RATES)].copy()
+    rows = pd.concat([_group_alerts(own, groups) for _, own in rows.groupby("method", sort=False)]).sort_index()
     rows.loc[rows["group"].isin([name for name, size in sizes.items() if has_hidden_count(size)]), INTERVAL] = np.nan
     few = rows["group"].isin([name for name, size in sizes.items() if hidden(size.stays) or size.patients < SEVERAL])
     rest = rows[few].groupby(["method", "metric"], sort=False, as_index=False)[["n", "events"]].sum(min_count=1)
-    return pd.concat([rows[~few], rest.assign(group=SMALLER_GROUPS)], ignore_index=True).assign(note="")
+    return pd.concat([rows[~few], rest.assign(group=SMALLER_GROUPS, bound="")], ignore_index=True).assign(note="")
+
+
+def _group_alerts(rows: pd.DataFrame, groups: Sequence[Selection]) -> pd.DataFrame:
+    """One method's rows, in which a rate of alerts that would give a small cell away has only a bound.
+
+    The whole less the other groups would give that cell too, so the largest of them has rates from rounded counts."""
+    method = rows["method"].iloc[0]
+    rows = rows.assign(bound="")
+    is_rate = rows["metric"].isin(RATES)
+    if not is_rate.any():
+        return rows
+    held = {group.group[1]: each for group in groups if group.group and (each := group.held_out(method))}
+    threshold = groups[0].threshold
+    counts = {level: AlertCounts.of(each, threshold) for level, each in held.items()}
+    withheld = [level for level, size in _sizes(groups).items() if has_hidden_count(size)]
+    safe = [level for level in counts if level not in withheld and not counts[level].has_small_cell]
+    blurred = max(safe, key=lambda level: min(counts[level]), default=None) if len(safe) < len(counts) else None
+    is_covered = len(safe) == len(counts) or (blurred is not None and min(counts[blurred]) > 0)
+    for level, table in counts.items():
+        own = is_rate & (rows["group"] == level)
+        if level in withheld or not is_covered:
+            rows.loc[own, INTERVAL] = np.nan
+        elif level == blurred:
+            rows.loc[own, "bound"] = [about_rate(table, metric, threshold) for metric in rows.loc[own, "metric"]]
+            rows.loc[own, INTERVAL] = np.nan
+        else:
+            rows.loc[own, [*INTERVAL, "bound"]] = with_bounds(rows[own], table, threshold)[[*INTERVAL, "bound"]]
+    # These follow each fit's own threshold, and so belong to another table of four.
+    return rows[~is_rate | rows["metric"].isin(list(groups[0].kind.decisions))]
 
 
 def subgroup_gaps(rows: pd.DataFrame, groups: Sequence[Selection]) -> pd.DataFrame:

@@ -9,6 +9,8 @@ from cts_core.data.selection import Where
 from cts_core.messages import Message, Setting
 from cts_core.report.public import scores
 from cts_core.stats.choice import Choice
+from cts_core.stats.failures import Failure
+from cts_core.studies.results import premises
 from cts_core.studies.results.conclusion import KeyFigure
 from cts_core.studies.results.verdict import Verdict
 from cts_core.studies.study import Study
@@ -42,7 +44,9 @@ class PublicVerdict:
 
     headline: Message
     remark: Message
-    assumptions: tuple[Message, ...]
+    certainty: Message
+    concerns: tuple[Message, ...]
+    failing_groups: list[Failure]
     predictors: list[str]
     choice: Choice | None
     _question: Message
@@ -52,14 +56,16 @@ class PublicVerdict:
     @classmethod
     def of(cls, exact: Verdict, wording: PublicWording) -> Self:
         question = wording.fixed(exact.question(partial(impersonal, exact.run.study)))
-        assumptions = tuple(map(wording.fixed, exact.assumptions))
         if scores.has_hidden_count(exact.tested):
             headline = Message("Too few patients or events to show a score.")
-            return cls(headline, Message(), assumptions, [], None, question, [], [_WITHOUT_SCORES])
+            concerns = tuple(map(wording.fixed, premises.concerns(exact.run, exact.outcome)))
+            return cls(headline, Message(), Message(), concerns, [], [], None, question, [], [_WITHOUT_SCORES])
         return cls(
             wording.fixed(exact.headline),
             wording.fixed(exact.remark),
-            assumptions,
+            wording.fixed(exact.certainty),
+            tuple(map(wording.fixed, exact.concerns)),
+            exact.failing_groups,
             exact.predictors,
             exact.choice,
             question,

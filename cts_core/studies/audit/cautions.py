@@ -74,7 +74,9 @@ def few_events(design: Design) -> Iterator[Issue]:
         truths = [outcome.values[np.concatenate(tests)] for tests in periods.values()]
         truths = [truth[~np.isnan(truth)] for truth in truths]
         where = "in the test of a typical period or site" if len(truths) > 1 else "in the test"
-        truth = sorted(truths, key=np.sum)[len(truths) // 2]
+        truths.sort(key=np.sum)
+        stays = np.cumsum([len(truth) for truth in truths])
+        truth = truths[np.searchsorted(stays, stays[-1] / 2)]  # That of the middle stay, which tiny sites cannot move.
         events, others = int(truth.sum()), int(len(truth) - truth.sum())
         if not outcome.link.is_risk and len(truth) < _ENOUGH_EVENTS:
             cause = Message(

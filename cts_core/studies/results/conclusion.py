@@ -1,11 +1,13 @@
 """A study's answer in words, as every medium shows it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from cts_core.messages import Column, Listing, Message, Wording
 
 WHY = "Why, and how sure"
+HOW_SURE = "How sure"
+CONCERN = "Caution"
 
 
 class KeyFigure(NamedTuple):
@@ -20,7 +22,8 @@ class KeyFigure(NamedTuple):
 
 @dataclass(frozen=True)
 class Conclusion:
-    """A study's answer for one outcome. Home, its page, the CLI and the PDF all show this."""
+    """A study's answer for one outcome. Home, its page, the CLI and the PDF all show its advice, how sure that is, and
+    its concerns."""
 
     question: Message
     headline: Message
@@ -29,11 +32,13 @@ class Conclusion:
     """What most needs saying beside that; it may be empty."""
     figures: tuple[KeyFigure, ...]
     reasons: tuple[Message, ...]
-    """Why, and how sure it is."""
+    """Why. A page may fold these away, and nothing else."""
     status: str = ""
     """Where the answer is about an unchanged model over time, its status, such as "risks off"."""
-    assumptions: tuple[Message, ...] = ()
-    """What the study assumed about the data, and which may not hold."""
+    certainty: Message = field(default_factory=Message)
+    """How sure the advice is, in a sentence or two."""
+    concerns: tuple[Message, ...] = ()
+    """What qualifies the advice, the gravest first: a group in which it fails, a waived check, an assumption."""
     predictors: tuple[str, ...] = ()
     """Those that the result rests on most, the chief one first."""
 
@@ -51,11 +56,6 @@ class Conclusion:
             others=Listing(others, last="and"),
         )
 
-    @property
-    def premises(self) -> tuple[Message, ...]:
-        """What the answer takes for granted. Every medium shows it in plain sight, after the remark."""
-        return tuple(filter(None, [*self.assumptions, self.reliance]))
-
     def worded(self, wording: Wording) -> Self:
         return type(self)(
             question=wording.fixed(self.question),
@@ -64,13 +64,20 @@ class Conclusion:
             figures=tuple(figure.worded(wording) for figure in self.figures),
             reasons=tuple(map(wording.fixed, self.reasons)),
             status=self.status,
-            assumptions=tuple(map(wording.fixed, self.assumptions)),
+            certainty=wording.fixed(self.certainty),
+            concerns=tuple(map(wording.fixed, self.concerns)),
             predictors=self.predictors,
         )
 
+    def qualifications(self) -> list[str]:
+        """How sure the advice is, its concerns, and what it rests on, as lines of plain text."""
+        lines = [f"{HOW_SURE}: {self.certainty}"] if self.certainty else []
+        lines += [f"{CONCERN}: {concern}" for concern in self.concerns]
+        return [*lines, self.reliance] if self.reliance else lines
+
     def __str__(self) -> str:
-        """The advice, its premises, the question, the key figures, then why."""
-        lines = [f"{self.headline} {self.remark}".strip(), *self.premises, f"{self.question}."]
+        """The advice with what qualifies it, the question, the key figures, then why."""
+        lines = [f"{self.headline} {self.remark}".strip(), *self.qualifications(), f"{self.question}."]
         lines += [f"  {label}: {value}. {note}." for label, value, note in self.figures]
         if self.reasons:
             lines.append(f"{WHY}:")

@@ -2,17 +2,22 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from cts_core.data.disclosure import PublicWording
 from cts_core.evaluation import options
 from cts_core.evaluation.scoring import HeldOut, Scores
-from cts_core.messages import Message
+from cts_core.methods.base import split_source, with_source
+from cts_core.methods.rivals import Recalibrated
 from cts_core.protocols.base import ENOUGH_TO_TEST
 from cts_core.rounding import significant
 from cts_core.stats.choice import Choice, Interval, Negligible, Option, choose
+from cts_core.stats.comparisons import best
+from cts_core.stats.failures import Failure
+from cts_core.studies.folder import model_path
+from cts_core.studies.results.failures import failing_groups
+from cts_core.studies.results.recalibration import cross_validated
 from cts_core.studies.results.record import Record
 from cts_core.studies.results.selection import Selection
 from cts_core.studies.results.stored import remembered
@@ -25,6 +30,18 @@ _WITHOUT_METHOD: dict[str, Advice] = {
     "unchecked": "undecided",
     "miscalibrated": "recalibrate",
 }
+
+
+class Trial(NamedTuple):
+    """A recalibration that the study did not ask for."""
+
+    name: str
+    source: str
+    """The method whose predictions were recalibrated."""
+    option: Option
+    mends: bool
+    """Whether the model is then fit for use."""
+    is_saved: bool
 
 
 class Evidence(Selection):
@@ -117,19 +134,41 @@ class Evidence(Selection):
                     curve.setdefault(fraction, {})[method] = score
         return curves
 
-    @property
+    @cached_property
     def worth(self) -> list[Worth]:
-        return self.curves.worth
+        """What the advised method's patients are worth at each fraction. Empty unless that method borrows."""
+        return self.curves.worth(self.method) if self.method else []
 
     @property
     def typical_worth(self) -> Worth:
-        """That at this fraction. The largest has no larger local model to match, so there the smallest stands in."""
+        """The worth at `fraction`. The largest has no larger local model to match, so there it is the smallest's."""
         return next((each for each in self.worth[:-1] if each.fraction == self.fraction), self.worth[0])
 
-    @property
-    def trusted(self) -> list[Message]:
-        """What the audit found that would have stopped the study, had the user not vouched for it."""
-        return [PublicWording().fixed(finding.summary) for finding in self.run.manifest.findings if finding.trusted]
+    @cached_property
+    def failing_groups(self) -> list[Failure]:
+        """The subgroups in which the advised method clearly fails, or the one that is to be recalibrated."""
+        if not self.choice or self.choice.obstacle not in (None, "miscalibrated"):
+            return []
+        return failing_groups(self, self.choice.method, not self.options[self.choice.method].faults)
+
+    @cached_property
+    def recalibration(self) -> Trial | None:
+        """The best miscalibrated source model, recalibrated by cross-validation, unless the study does that itself."""
+        run = self.run
+        off = {name: each.score for name, each in self.options.items() if each.role == "borrowed" and each.faults}
+        if not off or run.domains or "recalibrated" in map(run.role, run.methods):
+            return None
+        if not self.choice or self.choice.obstacle in ("few events", "chance"):
+            return None
+        source = best(off)
+        unchanged = self.held_out(source)
+        held = cross_validated(unchanged, run.scorer.patients[unchanged.rows]) if unchanged else None
+        if not held:
+            return None
+        option = options.option(run.scorer, held, run.scorer.score(held), "recalibrated", self.threshold)
+        name = with_source(Recalibrated.name, split_source(source).source)
+        mends = not (option.faults or choose({name: option}, self.negligible).obstacle)
+        return Trial(name, source, option, mends, model_path(run.folder, self.outcome, name).is_file())
 
     @property
     def crossings(self) -> list[float]:

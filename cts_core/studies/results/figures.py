@@ -10,7 +10,7 @@ from cts_core.evaluation.scoring import HeldOut
 from cts_core.messages import Count, Message, Revealing, Score, Slot
 from cts_core.studies.results.conclusion import KeyFigure
 from cts_core.studies.results.evidence import Evidence
-from cts_core.studies.results.phrases import Phrases, about
+from cts_core.studies.results.phrases import Phrases, about, span
 
 
 def key_figures(say: Phrases, method: str, held: HeldOut) -> Iterator[KeyFigure]:
@@ -41,7 +41,7 @@ def key_figures(say: Phrases, method: str, held: HeldOut) -> Iterator[KeyFigure]
             Message("{share:.0%} less error" if share >= 0 else "{share:.0%} more error", share=Score(abs(share))),
             Message("Compared with predicting the median for all"),
         )
-    if evidence.worth and evidence.run.role(method) != "local":
+    if evidence.worth:
         yield from _worth(say)
 
 
@@ -54,21 +54,17 @@ def _with_interval(estimate: Score, low: Score, high: Score) -> Message:
 
 
 def _worth(say: Phrases) -> Iterator[KeyFigure]:
-    """It stands here without its range, so only where all of that range shows a gain."""
+    """Only where all of its range shows a gain."""
     worth = say.evidence.typical_worth
     if not worth.low > worth.patients:
         return
     least, most = say.extremes(list(say.evidence.curves.local))
-    if worth.matched == 0:
-        matched = Message("{least} or fewer", least=least)
-    elif worth.matched == np.inf:
-        matched = Message("{most} or more", most=most)
-    else:
-        matched = Message("about {matched}", matched=about(worth.matched))
+    is_beyond = worth.matched == np.inf
+    matched = Message("{n} or more", n=most) if is_beyond else Message("about {n}", n=about(worth.matched))
     yield KeyFigure(
-        Message("With borrowing, {patients} patients are worth", patients=Count(int(worth.patients))),
+        Message("With this model, {patients} patients are worth", patients=Count(int(worth.patients))),
         Message("{matched:capital}", matched=matched),
-        Message("The patients that training locally needs to do as well"),
+        Message("The patients that training locally needs to do as well", span(worth.low, worth.high, least, most)),
     )
 
 

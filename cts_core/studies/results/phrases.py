@@ -117,6 +117,21 @@ def about(patients: float) -> Score:
     return Score(round(significant(patients, 2)), ",")
 
 
+def span(low: float, high: float, least: Count, most: Count) -> Message:
+    """A range that says where it leaves the measured sizes; empty if its ends read the same."""
+
+    def end(patients: float) -> Message:
+        if patients == 0:
+            return Message("{least} or fewer", least=least)
+        if patients == np.inf:
+            return Message("beyond {most}", most=most)
+        return Message("{patients}", patients=about(patients))
+
+    if end(low) == end(high):
+        return Message()
+    return Message("(95% range {low} to {high})", low=end(low), high=end(high))
+
+
 def _fault(metric: str, interval: Interval) -> Message:
     value = interval.estimate
     if metric == "calibration_slope":
@@ -125,6 +140,8 @@ def _fault(metric: str, interval: Interval) -> Message:
         return Message("too high" if value > 0 else "too low")
     if value <= 0:
         return Message("too high")
+    if value >= 2:
+        return Message("{times:g} times too low", times=Score(significant(value, 2)))
     if value <= 0.5:
         return Message("{times:g} times too high", times=Score(significant(1 / value, 2)))
     percent = Score(5 * round(20 * abs(1 / value - 1)))

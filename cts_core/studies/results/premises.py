@@ -7,6 +7,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from cts_core.data.derived import ingredients
+from cts_core.data.disclosure import PublicWording
 from cts_core.issues import Issue
 from cts_core.messages import Message
 from cts_core.settings import casefolded
@@ -53,13 +54,13 @@ def removable(run: Record, predictors: Iterable[str]) -> list[str]:
     return [name for name in predictors if name.casefold() not in kept]
 
 
-def assumptions(run: Description, outcome: str | None = None) -> tuple[Message, ...]:
+def concerns(run: Description, outcome: str | None = None) -> tuple[Message, ...]:
     """The audit's findings that the answer must repeat: all, or those that bear on one outcome."""
-    return tuple(
-        Message("Caution: {cause}", finding.advice, cause=finding.summary)
-        for finding in run.manifest.findings
-        if finding.assumed and (outcome is None or outcome in _outcomes_of(finding, run.outcomes))
-    )
+    findings = [each for each in run.manifest.findings if not outcome or outcome in _outcomes_of(each, run.outcomes)]
+    waived = "This rests on data that failed a check, and holds only if that was a false alarm: {cause}"
+    trusted = [Message(waived, cause=PublicWording().fixed(each.summary)) for each in findings if each.trusted]
+    assumed = [Message(each.summary, each.advice) for each in findings if each.assumed]
+    return (*trusted, *assumed)
 
 
 def _outcomes_of(finding: Issue, outcomes: list[str]) -> list[str]:

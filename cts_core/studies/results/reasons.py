@@ -1,6 +1,7 @@
 """The verdict's "why, and how sure", sentence by sentence."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
@@ -10,9 +11,13 @@ from cts_core.protocols.base import ENOUGH_TO_TEST
 from cts_core.stats.choice import NO_MODEL, Choice
 from cts_core.stats.comparisons import best
 from cts_core.stats.estimates import FEW_EVENTS
-from cts_core.studies.results.phrases import Phrases, about
+from cts_core.studies.results.concerns import tried
+from cts_core.studies.results.phrases import Phrases, about, span
 from cts_core.studies.results.sites import travel
 
+_UNSETTLED = "The data do not settle it"
+_USEFUL = 5
+"""The least skill of a useful model, in negligible gains: an AUROC of 0.6."""
 _TRANSFER = {
     "helps": "Transfer helps",
     "harms": "Transfer harms",
@@ -24,16 +29,18 @@ _TRANSFER = {
 def reasons(say: Phrases) -> list[Message]:
     parts = []
     if choice := say.evidence.choice:
-        parts = [step(say, choice) for step in (_travel, _performance, _calibration, _certainty, _settling, _transfer)]
-        parts += [_other_sizes(say, choice), _worth(say), _crossing(say)]
+        parts = [step(say, choice) for step in (_travel, _performance, _calibration)]
+        parts += [iter([certainty(say)]), islice(_settling(say, choice), 1, None)]
+        parts += [step(say, choice) for step in (_tie, _transfer, _other_sizes)]
+        parts += [_worth(say), _crossing(say)]
     return [sentence for part in [*parts, _caveats(say)] for sentence in part]
 
 
 def _travel(say: Phrases, choice: Choice) -> Iterator[Message]:
     evidence = say.evidence
     if not evidence.period and choice.obstacle != "few events":
-        for answer, outlook in travel(evidence.run, evidence.outcome, evidence.fraction).values():
-            yield Message(answer, outlook)
+        for each in travel(evidence.run, evidence.outcome, evidence.fraction).values():
+            yield Message(each.answer, each.outlook)
 
 
 def _performance(say: Phrases, choice: Choice) -> Iterator[Message]:
@@ -86,7 +93,9 @@ def _calibration(say: Phrases, choice: Choice) -> Iterator[Message]:
     for method in dict.fromkeys([choice.method, *borrowed]):
         if faults := say.faults(method, measured=True):
             yield Message("With {method}, the {faults}.", method=say.name(method), faults=faults)
-    if borrowed and "recalibrated" not in map(evidence.run.role, evidence.run.methods):
+    if trial := tried(say):
+        yield trial
+    elif borrowed and "recalibrated" not in map(evidence.run.role, evidence.run.methods):
         yield Message("Recalibration can mend that. To test it, add the method “recalibrated” to the study.")
     for method, option in evidence.options.items():
         if option.unchecked and method != choice.method:
@@ -95,26 +104,44 @@ def _calibration(say: Phrases, choice: Choice) -> Iterator[Message]:
         yield Message("It ranks every tested patient rightly. Check that no predictor gives the outcome away.")
 
 
-def _certainty(say: Phrases, choice: Choice) -> Iterator[Message]:
-    regret = choice.regret
-    if not regret:
-        return
+def certainty(say: Phrases) -> Message:
+    """How sure the advice is, and what would settle it."""
+    choice = say.evidence.choice
+    return Message(_how_sure(say, choice), *islice(_settling(say, choice), 1)) if choice else Message()
+
+
+def _how_sure(say: Phrases, choice: Choice) -> Message:
     evidence = say.evidence
+    regret = choice.regret
+    if choice.obstacle == "miscalibrated":
+        return Message("The miscalibration is clear.")
+    if choice.obstacle == "chance":
+        useful = _USEFUL * evidence.negligible.score
+        if all(option.skill.interval()[1] < useful for option in evidence.options.values()):
+            return Message("This is clear: a useful model would have shown.")
+        return Message(_UNSETTLED, ": with so few {scarce}, a useful model could go unseen.", scarce=say.scarce)
+    if not regret:
+        return Message(_UNSETTLED, ".")
     most = Message("{most} {unit}", most=say.benefit(regret.high), unit=say.benefit_unit)
+    if choice.obstacle and choice.certainty == "open":
+        return Message(_UNSETTLED, ": a method could still gain up to {most}.", most=most)
     if choice.obstacle:
-        if choice.certainty == "open":
-            yield Message("This is not certain: a method could still gain up to {most}.", most=most)
-        else:
-            yield Message("This is clear: no method gains enough to matter.")
+        return Message("This is clear: no method gains enough to matter.")
+    has_rivals = any(name != NO_MODEL for name in regret.methods)
+    if choice.certainty == "best":
+        return Message("It is clearly better than {rival}.", rival="every other option" if has_rivals else say.no_model)
+    if choice.certainty == "not worse":
+        return Message("No other option is better by enough to matter: at most by {most}.", most=most)
+    rival = "another option" if has_rivals else say.no_model
+    return Message(_UNSETTLED, ": {rival} could be better by up to {most}.", rival=rival, most=most)
+
+
+def _tie(say: Phrases, choice: Choice) -> Iterator[Message]:
+    evidence = say.evidence
+    regret = choice.regret
+    if not regret or choice.obstacle:
         return
     rivals = [name for name in regret.methods if name != NO_MODEL]
-    if choice.certainty == "best":
-        yield Message("It is clearly better than {rival}.", rival="every other option" if rivals else say.no_model)
-    elif choice.certainty == "not worse":
-        yield Message("No other option is better by enough to matter: at most by {most}.", most=most)
-    else:
-        rival = "another option" if rivals else say.no_model
-        yield Message("This choice is not certain: {rival} could be better by up to {most}.", rival=rival, most=most)
     leader = best({name: evidence.options[name].benefit for name in [choice.method, *rivals]})
     is_ahead = evidence.options[leader].benefit.value > evidence.options[choice.method].benefit.value
     if is_ahead and 0 < regret.gain <= evidence.negligible.benefit:
@@ -199,16 +226,14 @@ def _other_sizes(say: Phrases, choice: Choice) -> Iterator[Message]:
 def _worth(say: Phrases) -> Iterator[Message]:
     evidence = say.evidence
     curves = evidence.curves
-    if not curves.worth:
-        if curves.shared:
+    if not evidence.worth:
+        if len(curves.shared) == 1:
             yield Message("To see what transfer is worth in local patients, train at further fractions.")
         return
     worth = evidence.typical_worth
     least, most = say.extremes(list(curves.local))
-    transfer = curves.transfer[worth.fraction]
-    # With too few events to learn from, an adapting method is the source model too.
-    tied = [name for name, score in transfer.items() if score.value == transfer[best(transfer)].value]
-    is_unchanged = "borrowed" in map(evidence.run.role, tied)
+    assert evidence.method
+    is_unchanged = evidence.run.role(evidence.method) == "borrowed"
     if worth.matched == 0:
         claim = Message(
             "did no better than {least} patients without transfer, the fewest that were measured", least=least
@@ -219,11 +244,12 @@ def _worth(say: Phrases) -> Iterator[Message]:
         verb = "matches" if is_unchanged else "match"
         claim = Message(verb, "about {matched} patients without transfer", matched=about(worth.matched))
     yield Message(
-        "The unchanged source model" if is_unchanged else "With transfer, {patients} local patients",
+        "The unchanged source model" if is_unchanged else "With {method}, {patients} local patients",
         claim,
-        _span(worth.low, worth.high, least, most),
+        span(worth.low, worth.high, least, most),
         ".",
         patients=Count(int(worth.patients)),
+        method=say.name(evidence.method),
     )
 
 
@@ -245,7 +271,7 @@ def _crossing(say: Phrases) -> Iterator[Message]:
     first, *later = dict.fromkeys(map(about, curves.crossings))
     yield Message(
         "{chaser} catches up at about {first} patients",
-        _span(low, high, least, most),
+        span(low, high, least, most),
         "; the curves cross again near {later}" if later else "",
         ".",
         chaser="Local training" if ahead else "Transfer",
@@ -277,8 +303,6 @@ def _caveats(say: Phrases) -> Iterator[Message]:
         yield from _domains(say)
     if evidence.choice and evidence.fraction < 1 and run.study.protocol.repeats == 1:
         yield Message("With one repeat, the intervals leave out how much one draw of patients differs from another.")
-    for finding in evidence.trusted:
-        yield Message("This holds only if a check raised a false alarm: {finding}", finding=finding)
     if run.status["state"] != "finished":
         yield Message("The study has not finished, so this may change.")
 
@@ -296,18 +320,3 @@ def _domains(say: Phrases) -> Iterator[Message]:
         return
     noun = run.study.protocol.domain or ""
     yield Message(*parts, "{total} {noun}s.", used=Setting(used), total=Setting(total), noun=noun)
-
-
-def _span(low: float, high: float, least: Count, most: Count) -> Message:
-    """A range that says where it leaves the measured sizes; empty if its ends read the same."""
-
-    def end(patients: float) -> Message:
-        if patients == 0:
-            return Message("{least} or fewer", least=least)
-        if patients == np.inf:
-            return Message("beyond {most}", most=most)
-        return Message("{patients}", patients=about(patients))
-
-    if end(low) == end(high):
-        return Message()
-    return Message("(95% range {low} to {high})", low=end(low), high=end(high))

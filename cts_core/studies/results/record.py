@@ -112,9 +112,13 @@ class Record(StoredTables, RunView):
         skipped = {*self.outcomes, self.study.cohort.id, self.study.cohort.patient}
         return [name for name, column in self._static.items() if name not in skipped and divides(column)]
 
+    def n_values(self, column: str) -> int:
+        """How many different values the test patients have in a column."""
+        return int(self._static[column].nunique())
+
     def groups(self, column: str) -> list[str]:
         """A column's levels or bands."""
-        return list(self._grouped(column).categories)
+        return list(self.grouped(column).categories)
 
     @property
     def scorer(self) -> Scorer:
@@ -203,7 +207,7 @@ class Record(StoredTables, RunView):
         return self._parquet("subgroups").drop_duplicates("id").set_index("id")
 
     @remembered
-    def _grouped(self, column: str) -> pd.Categorical:
+    def grouped(self, column: str) -> pd.Categorical:
         """The level of each tested stay."""
         if column not in self._static:
             raise unknown("column", column, self._static, "the test patients")
@@ -214,7 +218,7 @@ class Record(StoredTables, RunView):
         column, level = group
         if level not in self.groups(column):
             raise unknown("group", level, self.groups(column), f"'{column}'")
-        return np.asarray(self._grouped(column) == level)
+        return np.asarray(self.grouped(column) == level)
 
 
 def _named(period: Period) -> list[str]:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cts_core.messages import Message, Score, Setting
+from cts_core.protocols.by_site import is_large
 from cts_core.rounding import significant
 from cts_core.stats.estimates import ALPHA
 from cts_core.stats.meta_analysis import MIN_SITES, Pooled
@@ -36,7 +37,8 @@ def across_sites(
 ) -> Rows:
     """The score at a typical site, the 95% range of a new site's, and how much the sites differ.
 
-    By default it has every outcome and every fraction. It is empty unless the study is by site.
+    By default it has every outcome and every fraction. It is empty unless the study is by site. `sites` counts
+    those that are large enough to be scored alone.
     """
     selections = [Selection.of(run, name, fraction, methods) for name in ([outcome] if outcome else run.outcomes)]
     rows = []
@@ -47,10 +49,11 @@ def across_sites(
             if not (scored and isinstance(scored.estimate, Pooled)):
                 continue
             pooled = scored.estimate
+            at_sites = (selection.at_fraction(share).in_period(site).held_out(method) for site in run.sites)
+            n_large = max(sum(is_large(held, run.scorer) for held in at_sites if held), 1)
             for (metric, ends), model in zip(scored.intervals(metrics).items(), pooled.models, strict=True):
                 spread = *model.new_site(metrics[metric].scale), model.tau2, model.i2, model.p_value
-                n_sites = sum(len(names) for names, weight in zip(pooled.sites, model.weights, strict=True) if weight)
-                rows.append((selection.outcome, method, share, metric, *ends, *spread, n_sites))
+                rows.append((selection.outcome, method, share, metric, *ends, *spread, min(model.sites, n_large)))
     return Rows(rows, selections)
 
 
@@ -82,6 +85,8 @@ class Travel(NamedTuple):
     """Whether the model travels."""
     outlook: Message = Message()
     """What a new site can expect, if that is known."""
+    is_shown: bool = False
+    """Whether it is shown to travel."""
 
 
 def travel(run: Record, outcome: str, fraction: float) -> dict[str, Travel]:
@@ -117,9 +122,10 @@ def _travel(run: Record, outcome: str, model: Message, rows: pd.DataFrame) -> Tr
     kind = run.kind(outcome)
     (main, holds), (level, calibrated) = _demands(run, outcome, rows)
     if np.isnan(main["new_low"]):
-        unknown = "Whether {model} travels cannot be told: that takes {least} sites with enough {scarce}."
+        unknown = "{model:capital} is not shown to travel: that takes {least} sites with enough {scarce}."
         return Travel(Message(unknown, model=model, least=Setting(MIN_SITES), scarce=kind.words.scarce))
-    if kind.chance and main["low"] <= kind.chance:
+    beats_chance = not (kind.chance and main["low"] <= kind.chance)
+    if not beats_chance:
         answer = "{model:capital} is not shown to beat chance at a typical site."
     elif holds and calibrated:
         answer = "{model:capital} travels."
@@ -132,7 +138,7 @@ def _travel(run: Record, outcome: str, model: Message, rows: pd.DataFrame) -> Tr
     elif min(main["p_value"], level["p_value"]) < ALPHA:
         answer = "{model:capital} does not travel reliably, so test it at each site before use."
     else:
-        answer = "The sites are too few or too small to show that {model} travels."
+        answer = "{model:capital} is not shown to travel: the sites are too few or too small."
     outlook = Message(
         "Judging by {sites:.0f} sites, a new one can expect its {measure} to be {main}, and its {label} {level}.",
         "So few sites make these ranges rough." if main["sites"] < _RELIABLE_SITES else "",
@@ -142,7 +148,7 @@ def _travel(run: Record, outcome: str, model: Message, rows: pd.DataFrame) -> Tr
         label=kind.metrics[kind.calibration_metrics[0]].label.lower(),
         level=_range(level),
     )
-    return Travel(Message(answer, model=model), outlook)
+    return Travel(Message(answer, model=model), outlook, is_shown=bool(holds and calibrated and beats_chance))
 
 
 def _range(row: pd.Series) -> Message:

@@ -35,17 +35,19 @@ class LearningCurves:
     transfer: dict[float, ByMethod]
     local: dict[float, ByMethod]
 
-    @cached_property
-    def worth(self) -> list[Worth]:
-        """At each fraction with a transfer method, if the local learning curve has two points or more."""
-        transfer, local = self._envelopes
+    def worth(self, method: str) -> list[Worth]:
+        """At each fraction where this transfer method has a score, if the local learning curve has two points."""
+        _, local = self._envelopes
         if len(local) < 2:
             return []
-        sizes, curve = self.sizes(list(local)), np.array(list(local.values()))
-        return [
-            Worth(fraction, self.patients[fraction], *with_range(patients_to_reach(sizes, curve, score)))
-            for fraction, score in transfer.items()
-        ]
+        sizes = self.sizes(list(local))
+        curve = np.array(list(local.values()))
+        worth = []
+        for at, (fraction, scores) in enumerate(self.transfer.items()):
+            if method in scores:
+                matched = patients_to_reach(sizes, curve, envelope({method: scores[method]}, seed=2 * at))
+                worth.append(Worth(fraction, self.patients[fraction], *with_range(matched)))
+        return worth
 
     @cached_property
     def shared(self) -> list[float]:

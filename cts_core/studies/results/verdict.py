@@ -2,17 +2,20 @@
 
 import re
 from collections.abc import Callable
+from functools import cached_property
 from typing import Protocol
 
 from cts_core.data.selection import Where
 from cts_core.messages import Listing, Message, Setting
 from cts_core.stats.choice import Choice
+from cts_core.stats.failures import Failure
 from cts_core.studies.results import premises
+from cts_core.studies.results.concerns import concerns, tried, whom
 from cts_core.studies.results.conclusion import Conclusion, KeyFigure
 from cts_core.studies.results.evidence import Evidence, latest_periods
 from cts_core.studies.results.figures import key_figures
 from cts_core.studies.results.phrases import Phrases
-from cts_core.studies.results.reasons import reasons
+from cts_core.studies.results.reasons import certainty, reasons
 from cts_core.studies.results.record import Record
 from cts_core.studies.results.sites import travel, varies
 from cts_core.studies.results.stored import remembered
@@ -26,10 +29,6 @@ _ACTIONS = {
     "local": "Train locally",
 }
 _TOO_FEW = "No option is shown to be fit for use: there are too few {scarce} to tell."
-_READ_RIGHTLY = Message(
-    "Caution: a wrong column, code, unit or horizon would look just like this miscalibration, and so would a sample of "
-    "cases and controls. Check how the data were read before you correct the model."
-)
 _PLACE = re.compile(r"(?i)hospital|site|cent(re|er)|clinic")
 
 
@@ -46,7 +45,11 @@ class StatedVerdict(Protocol):
     @property
     def remark(self) -> Message: ...
     @property
-    def assumptions(self) -> tuple[Message, ...]: ...
+    def certainty(self) -> Message: ...
+    @property
+    def concerns(self) -> tuple[Message, ...]: ...
+    @property
+    def failing_groups(self) -> list[Failure]: ...
     @property
     def predictors(self) -> list[str]: ...
     @property
@@ -57,13 +60,16 @@ class StatedVerdict(Protocol):
 
 
 def conclusion_of(verdict: StatedVerdict) -> Conclusion:
+    """Nothing that stands beside the advice is repeated among the reasons."""
+    beside = " ".join([verdict.remark, verdict.certainty, *verdict.concerns])
     return Conclusion(
         question=verdict.question(),
         headline=verdict.headline,
         remark=verdict.remark,
         figures=tuple(verdict.figures()),
-        reasons=tuple(verdict.sentences()),
-        assumptions=verdict.assumptions,
+        reasons=tuple(sentence for sentence in verdict.sentences() if sentence not in beside),
+        certainty=verdict.certainty,
+        concerns=verdict.concerns,
         predictors=tuple(verdict.predictors),
     )
 
@@ -95,7 +101,13 @@ class Verdict(Evidence):
 
     @property
     def headline(self) -> Message:
-        """The advice, in one line with no count in it."""
+        """The advice, in one line with no count in it. It names the patients for whom it does not hold."""
+        if not self.failing_groups:
+            return self._advice
+        return Message(self._advice, "But it fails for {whom}: assess them without it.", whom=whom(self.failing_groups))
+
+    @property
+    def _advice(self) -> Message:
         say = Phrases(self)
         choice = self.choice
         if not choice:
@@ -141,32 +153,33 @@ class Verdict(Evidence):
         """What most needs saying beside the advice, in one line with no count in it; it may be empty."""
         say = Phrases(self)
         choice = self.choice
-        if self.trusted:
-            return Message("This rests on data that failed a check, and that you chose to trust.")
         if not choice or choice.obstacle in ("few events", "chance"):
             return Message()
         if self.method and (faults := say.faults(self.method)):
             return Message("Its {faults}: recalibrate them before quoting them to a patient.", faults=faults)
         if self.answer == "as-is" and not self.period and (travels := travel(self.run, self.outcome, self.fraction)):
-            return travels[choice.method].outlook or travels[choice.method].answer
+            return travels[choice.method].outlook
         if self.method and not self.period and self.run.sites:
             return Message("Each site did this with its own patients, and a new site should too.")
         borrowed = {name: option for name, option in self.options.items() if option.role == "borrowed"}
         if borrowed and all(option.faults for option in borrowed.values()):
             nearest = max(borrowed, key=lambda name: float(borrowed[name].score.value))
             whose = "the source model's" if len(borrowed) == 1 else "the best source model's"
-            return Message("Left as it is, {whose} {faults}.", whose=whose, faults=say.faults(nearest))
+            left = Message("Left as it is, {whose} {faults}.", whose=whose, faults=say.faults(nearest))
+            return Message(left, tried(say)) if choice.obstacle == "miscalibrated" else left
         if choice.transfer_effect in ("helps", "harms"):
             return Message("Transfer {effect}.", effect=choice.transfer_effect)
-        return Message("It is the best guess: the data do not settle it." if choice.certainty == "open" else "")
+        return Message()
 
-    @property
-    def assumptions(self) -> tuple[Message, ...]:
-        """What the study assumed about the data, and which may not hold."""
-        assumed = premises.assumptions(self.run, self.outcome)
-        is_off = any(option.role == "borrowed" and option.faults for option in self.options.values())
-        is_typed_in = any("rows" not in source.offers for source in self.run.study.named_sources.values())
-        return (*assumed, _READ_RIGHTLY) if is_off and is_typed_in else assumed
+    @cached_property
+    def certainty(self) -> Message:
+        """How sure the advice is."""
+        return certainty(Phrases(self))
+
+    @cached_property
+    def concerns(self) -> tuple[Message, ...]:
+        """What qualifies the advice, the gravest first."""
+        return concerns(Phrases(self))
 
     @property
     def predictors(self) -> list[str]:

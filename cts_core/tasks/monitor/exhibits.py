@@ -17,7 +17,7 @@ from cts_core.studies.drift.wording import CHANGE_WORDS, change_issue, interval,
 from cts_core.studies.results import Reportable
 from cts_core.studies.results.conclusion import Conclusion, KeyFigure
 from cts_core.studies.results.declared import statement
-from cts_core.studies.results.premises import assumptions
+from cts_core.studies.results.premises import concerns
 from cts_core.studies.results.record import Record
 from cts_core.studies.results.stored import remembered
 
@@ -42,7 +42,7 @@ def conclusion(results: Record, outcome: str) -> Conclusion:
         figures=(*_latest_period(assess(results, outcome)), *_checks(results, outcome)),
         reasons=drift.details,
         status=drift.status,
-        assumptions=assumptions(results, outcome),
+        concerns=concerns(results, outcome),
     )
 
 

@@ -44,9 +44,6 @@ class OverTime(Task):
             return verdict_of(results, outcome)
         return exhibits.conclusion(results, outcome)
 
-    def headline(self, results: Reportable, outcome: str) -> str:
-        return self.conclusion(results, outcome).headline
-
     def alarm(self, results: Results, outcome: str) -> bool:
         return drift.finding(results, outcome).alarm
 
@@ -55,9 +52,10 @@ class OverTime(Task):
         if not conclusion.status:
             return super().printed(results, outcome)
         text = " ".join([conclusion.remark, conclusion.headline, *conclusion.reasons])
-        paragraphs = ["\n".join([f"{outcome}, over time: {conclusion.status}. {text}", *conclusion.assumptions])]
+        paragraphs = ["\n".join([f"{outcome}, over time: {conclusion.status}. {text}", *conclusion.qualifications()])]
         if comparison := self.comparison(results, outcome):
-            paragraphs.append(f"{outcome}: {replace(comparison, assumptions=())}")
+            further = tuple(each for each in comparison.concerns if each not in conclusion.concerns)
+            paragraphs.append(f"{outcome}: {replace(comparison, concerns=further)}")
         return paragraphs
 
     def notice(self, results: Results, outcome: str) -> str:

@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import streamlit as st
 
+from cts_core.data.names import is_sex
 from cts_core.methods.base import split_source
 from cts_core.report import clinical, comparisons, equations, performance
 from cts_core.report.selection import Shown
@@ -79,7 +81,8 @@ def _curves(view: Shown, fraction: float) -> None:
 
 def _subgroups(view: Shown, fraction: float) -> None:
     columns = view.results.subgroup_columns
-    usual = next((name for name in columns if name.casefold() in ("sex", "gender")), columns[0])
+    failing = [group.column for group in view.results.verdict(view.outcome).failing_groups]
+    usual = next(chain(failing, filter(is_sex, columns), columns))
     with st.container(horizontal=True):
         column = sticky(st.selectbox, "Divide patients by", columns, usual, "subgroup", width=320)
         method = _choose_method(view, view.results.verdict(view.outcome).method, "subgroup method")

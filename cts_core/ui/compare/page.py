@@ -12,14 +12,15 @@ from cts_core.report.exhibit import Exhibit, percent
 from cts_core.report.selection import Shown
 from cts_core.studies.results import Results
 from cts_core.studies.results.conclusion import WHY
-from cts_core.studies.results.premises import assumptions, removable
+from cts_core.studies.results.premises import concerns, removable
 from cts_core.studies.results.stored import remembered
 from cts_core.studies.results.verdict import Verdict
 from cts_core.tasks import Conclusion, Task, task_of
 from cts_core.ui.compare.details import detail_tabs
+from cts_core.ui.shared.answer import show_concerns, show_qualifications
 from cts_core.ui.shared.choices import remember, showing, sticky
 from cts_core.ui.shared.frame import empty, link, page
-from cts_core.ui.shared.runs import choose_outcome, choose_run, fraction_slider, show_assumptions, start
+from cts_core.ui.shared.runs import choose_outcome, choose_run, fraction_slider, start
 from cts_core.ui.shared.text import bullets, explained, headcount, literal
 from cts_core.ui.shared.widgets import chart, download, is_blank, key_figure, show
 from cts_core.workspace import store
@@ -43,7 +44,7 @@ def compare_page() -> None:
 def _scores_alone(task: Task, results: Results, outcome: str) -> None:
     """For a study whose answer is on another page, and is no choice among its methods."""
     empty(task.without_comparison, task.page, "See its status, and what to do")
-    show_assumptions(assumptions(results, outcome))
+    show_concerns(concerns(results, outcome))
     if results.fractions(outcome):
         detail_tabs(task, _choose_view(task, results, outcome), results.fraction(outcome))
 
@@ -71,7 +72,7 @@ def _comparison(task: Task, conclusion: Conclusion, results: Results, outcome: s
         (figures if task.remark_is_about_chart else advice).markdown(literal(conclusion.remark))
     verdict = results.verdict(outcome)
     with advice:
-        show_assumptions(conclusion.assumptions)
+        show_qualifications(conclusion)
         if conclusion.reliance:
             st.markdown(literal(conclusion.reliance))
             _offer_repeats(results, removable(results, conclusion.predictors))
@@ -107,7 +108,7 @@ def _offer_repeats(results: Results, predictors: list[str]) -> None:
 
 
 def _offer_recalibration(results: Results) -> None:
-    if st.button("Try recalibrating it", type="primary", help="Starts a new study. This one's results are kept."):
+    if st.button("Compare it with the recalibrated model", help="Starts a new study. This one's results are kept."):
         run = store.find_run(results.folder.name)
         methods = list(dict.fromkeys([*run.study.methods, "recalibrated"]))
         start(run.study.with_(methods=methods), f"{run.name}, recalibrated")

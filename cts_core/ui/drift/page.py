@@ -16,10 +16,11 @@ from cts_core.tasks.monitor import exhibits as monitoring
 from cts_core.tasks.monitor.committee import render_committee_pdf
 from cts_core.tasks.monitor.over_time import OverTime
 from cts_core.ui.drift.watch import watch_form
+from cts_core.ui.shared.answer import show_qualifications
 from cts_core.ui.shared.choices import sticky
 from cts_core.ui.shared.frame import empty, link, page
 from cts_core.ui.shared.loading import tables_of
-from cts_core.ui.shared.runs import choose_fraction, choose_outcome, choose_run, show_assumptions, start
+from cts_core.ui.shared.runs import choose_fraction, choose_outcome, choose_run, start
 from cts_core.ui.shared.study.steps import with_earlier_answers
 from cts_core.ui.shared.text import bullets, explained, literal
 from cts_core.ui.shared.widgets import file_name, key_figure, make_and_download, show, show_all, tabs
@@ -72,7 +73,7 @@ def _answer(task: OverTime, results: Results, outcome: str) -> None:
             st.badge(conclusion.status.capitalize(), color=_BADGES.get(conclusion.status, "red"))
         st.header(so_far + literal(conclusion.headline), anchor=False)
         st.markdown(literal(conclusion.remark))
-        show_assumptions(conclusion.assumptions)
+        show_qualifications(conclusion)
         if conclusion.reliance:
             st.markdown(literal(conclusion.reliance))
         if charts:

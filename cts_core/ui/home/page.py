@@ -5,8 +5,9 @@ from functools import partial
 import streamlit as st
 
 from cts_core.ui.shared import stored
+from cts_core.ui.shared.answer import show_qualifications
 from cts_core.ui.shared.frame import link, page
-from cts_core.ui.shared.runs import answer, page_of, show_assumptions, start
+from cts_core.ui.shared.runs import answer, page_of, start
 from cts_core.ui.shared.text import literal
 from cts_core.ui.shared.ways_in import WAYS_IN
 from cts_core.ui.shared.widgets import preload_charts
@@ -96,10 +97,11 @@ def _recent() -> None:
         with st.container(gap=None, key=f"study-{run.key}"):
             link(page_of(run), f"**{literal(names[run.key])}**", "folder_open", run=run.key, have=None)
             date = f":gray[:small[{run.created:%d %b %Y}]]"
-            if state == "finished":
-                headline, assumed = answer(run)
-                st.markdown(f"{literal(headline)} {date}")
-                show_assumptions(assumed)
+            if state == "finished" and (conclusion := answer(run)):
+                st.markdown(f"{literal(conclusion.headline)} {date}")
+                show_qualifications(conclusion)
+            elif state == "finished":
+                st.markdown(f"Its results cannot be read. Open it to see why. {date}")
             else:
                 st.markdown(f":{_STATES.get(state, 'orange')}-badge[{state}] {date}")
     if len(runs) > _RECENT:

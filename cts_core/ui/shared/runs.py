@@ -1,7 +1,7 @@
 """The study that a results page shows: choosing it, following its training, and managing it."""
 
 import time
-from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import streamlit as st
@@ -11,9 +11,8 @@ from cts_core.messages import Message
 from cts_core.report.exhibit import in_sentence, percent
 from cts_core.studies.folder import RunFolder
 from cts_core.studies.results import Results
-from cts_core.studies.results.premises import assumptions
 from cts_core.studies.study import Study
-from cts_core.tasks import task_of
+from cts_core.tasks import Conclusion, task_of
 from cts_core.ui.shared import address, stored
 from cts_core.ui.shared.choices import belong_to, forget, remember, sticky
 from cts_core.ui.shared.frame import empty, go
@@ -97,14 +96,9 @@ def page_of(run: StoredRun) -> str:
     return task_of(run.study).page
 
 
-def answer(run: StoredRun) -> tuple[str, tuple[Message, ...]]:
-    """The line with which a finished study's page begins, and what the study assumed."""
+def answer(run: StoredRun) -> Conclusion | None:
+    """The answer with which a finished study's page begins; None if its results cannot be read."""
     return _answer(run.folder, _stamp(run.folder))
-
-
-def show_assumptions(assumed: Iterable[Message]) -> None:
-    for assumption in assumed:
-        st.markdown(f":orange[:material/warning:] {literal(assumption)}")
 
 
 def study_file_button(study: Study, name: str) -> None:
@@ -182,16 +176,17 @@ def _changed(path: Path) -> int:
 
 
 @st.cache_data(max_entries=100, show_spinner=False)
-def _answer(folder: Path, stamp: tuple[int, ...]) -> tuple[str, tuple[Message, ...]]:
+def _answer(folder: Path, stamp: tuple[int, ...]) -> Conclusion | None:
     try:
         results = _results(folder, stamp, "finished")
         outcome = results.outcomes[0]
-        headline = task_of(results.study).headline(results, outcome)
+        conclusion = task_of(results.study).conclusion(results, outcome)
     except InputError:
-        return "Its results cannot be read. Open it to see why.", ()
-    if len(results.outcomes) > 1:
-        headline = f"For {outcome}: {in_sentence(headline)}"
-    return headline, assumptions(results)
+        return None
+    if len(results.outcomes) == 1:
+        return conclusion
+    headline = Message("For {outcome}: {advice}", outcome=outcome, advice=in_sentence(conclusion.headline))
+    return replace(conclusion, headline=headline)
 
 
 @st.cache_resource(max_entries=4, show_spinner=False)

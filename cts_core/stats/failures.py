@@ -1,0 +1,140 @@
+"""Groups of patients in which a model clearly fails.
+
+Each group is held to what the model's own risks imply for it. A group of low-risk patients gets few alerts, and one of
+similar patients has a low AUROC, even from a perfect model. Neither is a failure.
+"""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.special import expit, ndtri
+
+from cts_core.stats.calibration import log_odds, logistic
+from cts_core.stats.estimates import ALPHA
+
+Group = tuple[str, str]
+"""A column and one of its levels."""
+Fault = Literal["ranking", "too low", "too high", "error"]
+
+_FLAT_SLOPE = 0.5
+_AUROC_LOSS = 0.1
+_OFF_ODDS, _TOLERATED_ODDS = 2.0, 1.5
+"""Risks fail if their odds are off by the first factor, and clearly by more than the second."""
+_LARGER_ERROR = 1.1
+_SPENT = 0.8
+"""The share of the error rate that the tests spend. The rest allows for their being approximate."""
+
+
+class Failure(NamedTuple):
+    column: str
+    level: str
+    fault: Fault
+    evidence: float
+    """A standard score."""
+
+
+@dataclass(frozen=True, eq=False)
+class Tested:
+    """One model's predictions for some stays."""
+
+    truth: np.ndarray
+    predictions: np.ndarray
+    weights: np.ndarray
+    patients: np.ndarray
+    """A number for each stay's patient."""
+
+    def take(self, rows: np.ndarray) -> "Tested":
+        return Tested(self.truth[rows], self.predictions[rows], self.weights[rows], self.patients[rows])
+
+    @cached_property
+    def margins(self) -> np.ndarray:
+        # A risk of exactly 0 or 1 would outweigh all the others.
+        return log_odds(self.predictions.clip(1e-3, 1 - 1e-3))
+
+    def recalibrated(self) -> "Tested":
+        """With the level and spread that all the stays call for, so that only a group's own faults are left."""
+        design = np.stack([np.ones(len(self.truth)), self.margins])
+        coefficients = logistic(design, self.truth, self.weights)[0]
+        risks = expit(coefficients @ design) if np.isfinite(coefficients).all() else self.predictions
+        return Tested(self.truth, risks, self.weights, self.patients)
+
+
+def failing_risks(
+    tested: Tested, groups: Mapping[Group, np.ndarray], ranking_only: Collection[str] = ()
+) -> list[Failure]:
+    """The groups whose risks fail, the clearest first, with Bonferroni's correction for their number.
+
+    Args:
+        tested: Risks that are right on the whole.
+        groups: The rows of each group.
+        ranking_only: The columns that may be a result of the outcome, so that their groups' event rates show nothing.
+    """
+    least = _least_evidence(len(groups))
+    clustering = _design_effect(tested)
+    failures = []
+    for (column, level), rows in groups.items():
+        group = tested.take(rows)
+        dispersion = clustering * np.sum(group.weights**2) / np.sum(group.weights)
+        faults = [*_ranking(group), *([] if column in ranking_only else _level(group))]
+        clear = [Failure(column, level, fault, float(np.sqrt(deviance / dispersion))) for fault, deviance in faults]
+        failures += [failure for failure in clear if failure.evidence > least][:1]
+    return sorted(failures, key=lambda failure: -failure.evidence)
+
+
+def failing_amounts(tested: Tested, groups: Mapping[Group, np.ndarray]) -> list[Failure]:
+    """The groups in which the predictions are clearly further off than the median of all patients would be."""
+    errors = np.abs(tested.predictions - tested.truth)
+    excess = tested.weights * (errors - _LARGER_ERROR * np.abs(np.median(tested.truth) - tested.truth))
+    failures = []
+    for (column, level), rows in groups.items():
+        by_patient = np.bincount(np.unique(tested.patients[rows], return_inverse=True)[1], excess[rows])
+        evidence = by_patient.mean() / max(by_patient.std(ddof=1), 1e-12) * np.sqrt(len(by_patient))
+        if evidence > _least_evidence(len(groups)):
+            failures.append(Failure(column, level, "error", float(evidence)))
+    return sorted(failures, key=lambda failure: -failure.evidence)
+
+
+def _least_evidence(n_groups: int) -> float:
+    return float(-ndtri(_SPENT * ALPHA / max(n_groups, 1)))
+
+
+def _ranking(group: Tested) -> Iterator[tuple[Fault, float]]:
+    """A likelihood-ratio test that the group's calibration slope is below 1, if its ranking is worse by enough."""
+    (shift,), _ = logistic(np.ones((1, len(group.truth))), group.truth, group.weights, group.margins)
+    implied = expit(group.margins + shift)
+    if not _auroc(group, implied) - _auroc(group, group.truth) >= _AUROC_LOSS:
+        return
+    design = np.stack([np.ones(len(group.truth)), group.margins])
+    coefficients, _ = logistic(design, group.truth, group.weights)
+    if coefficients[1] <= _FLAT_SLOPE:
+        yield "ranking", _deviance(group, implied) - _deviance(group, expit(coefficients @ design))
+
+
+def _level(group: Tested) -> Iterator[tuple[Fault, float]]:
+    """A likelihood-ratio test that the group's odds are off by more than is tolerated."""
+    (shift,), _ = logistic(np.ones((1, len(group.truth))), group.truth, group.weights, group.margins)
+    if abs(shift) >= np.log(_OFF_ODDS):
+        tolerated = expit(group.margins + np.sign(shift) * np.log(_TOLERATED_ODDS))
+        deviance = _deviance(group, tolerated) - _deviance(group, expit(group.margins + shift))
+        yield "too low" if shift > 0 else "too high", deviance
+
+
+def _deviance(group: Tested, risks: np.ndarray) -> float:
+    return float(-2 * group.weights @ np.log(np.abs(1 - group.truth - risks).clip(1e-300)))
+
+
+def _auroc(group: Tested, chances: np.ndarray) -> float:
+    """The AUROC of the group's predictions, if each stay had the event with this chance."""
+    rank = np.unique(group.predictions, return_inverse=True)[1]
+    events = np.bincount(rank, group.weights * chances)
+    others = np.bincount(rank, group.weights * (1 - chances))
+    return float(events @ (np.cumsum(others) - others / 2) / (events.sum() * others.sum()))
+
+
+def _design_effect(tested: Tested) -> float:
+    """How much a patient's stays, which err alike, inflate a variance."""
+    residuals = tested.weights * (tested.truth - tested.predictions)
+    return max(float(np.sum(np.bincount(tested.patients, residuals) ** 2) / np.sum(residuals**2)), 1.0)

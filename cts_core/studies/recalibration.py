@@ -1,0 +1,39 @@
+"""The model behind the advice to recalibrate, for a study that has no such method."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from cts_core.execution.batches import FitResult
+from cts_core.features.base import Inputs
+from cts_core.methods.base import Draw, split_source, with_source
+from cts_core.methods.rivals import Recalibrated
+from cts_core.studies.design import Arm, Design
+from cts_core.studies.results import Results
+from cts_core.studies.schedule import Cell
+
+
+def possible_models(design: Design) -> list[str]:
+    """The names under which a run of this design may save a model."""
+    unchanged = [arm for arm in design.arms if arm.method.role == "borrowed"]
+    recalibrated = [with_source(Recalibrated.name, split_source(arm.name).source) for arm in unchanged]
+    return [*(arm.name for arm in design.arms), *recalibrated]
+
+
+def recalibrated_cells(design: Design, results: Results, final: Mapping[tuple[str, str], Cell]) -> Iterator[Cell]:
+    """A final fit for each outcome whose source model recalibration mends. `final` is by outcome and method."""
+    roles = {arm.method.role for arm in design.arms}
+    if "borrowed" not in roles or "recalibrated" in roles or design.study.protocol.domain:
+        return
+    target = design.target
+    for name, outcome in target.outcomes.items():
+        trial = results.verdict(name).recalibration if results.fractions(name) else None
+        cell = final[name, trial.source] if trial and trial.mends else None
+        if not (trial and cell and (source := cell.results[0].model)):
+            continue
+        rows = cell.split.unlabelled[outcome.eligible[cell.split.unlabelled]]
+        features = {view.key: view.compute(target.tables if view.whole else target.inputs) for view in source.views()}
+        draw = Draw(Inputs(features, rows), (outcome.take(rows),), target.patients[rows], 0)
+        method = Recalibrated()
+        fitted = method.fit(draw, {"source": source})
+        arm = Arm(trial.name, method, cell.arm.sources)
+        yield replace(cell, arm=arm, method=method, rows=[rows], results={0: FitResult(kept=True, model=fitted)})

@@ -1,0 +1,63 @@
+"""The subgroups in which a method clearly fails, among those that the tested patients fall into."""
+
+
+import numpy as np
+
+from cts_core.data import names
+from cts_core.data.disclosure import LARGEST_HIDDEN
+from cts_core.evaluation.scoring import HeldOut
+from cts_core.settings import casefolded
+from cts_core.stats.failures import Failure, Group, Tested, failing_amounts, failing_risks
+from cts_core.stats.subgroups import MAX_LEVELS, OTHER
+from cts_core.studies.results.record import Record
+from cts_core.studies.results.selection import Selection
+
+_MOST_COLUMNS = 60
+
+
+def failing_groups(selection: Selection, method: str, is_calibrated: bool = True) -> list[Failure]:
+    """The clearest first. Unless the method `is_calibrated` on the whole, its overall fault is taken out first."""
+    run = selection.run
+    held = selection.held_out(method)
+    if not held:
+        return []
+    columns = _columns(run)
+    groups = _groups(run, held, list(columns))
+    tested = Tested(
+        held.outcome.values, held.distinct.mean(axis=0), held.outcome.sample_weights, run.scorer.patients[held.rows]
+    )
+    if not selection.kind.link.is_risk:
+        return failing_amounts(tested, groups)
+    unvouched = [name for name, is_vouched in columns.items() if not is_vouched]
+    return failing_risks(tested if is_calibrated else tested.recalibrated(), groups, unvouched)
+
+
+def _columns(run: Record) -> dict[str, bool]:
+    """The columns that divide patients into kinds, each with whether it is surely known before the outcome."""
+    study = run.study
+    cohort = study.cohort
+    asked = casefolded(study.report.subgroups)
+    scores = [name for source in study.named_sources.values() for name in source.reserved_columns()]
+    divided_by = cohort.site if study.protocol.domain == "site" else None  # Whether it travels is judged apart.
+    never = casefolded(cohort.outcomes, cohort.outcome_ingredients, scores, [cohort.period, cohort.end, divided_by])
+    columns = {}
+    for name in run.subgroup_columns:
+        is_wanted = name.casefold() in asked or names.is_demographic(name) or name == cohort.site
+        is_ignored = name.casefold() in casefolded(cohort.ignore) or names.after_the_fact(name)
+        if name.casefold() not in never and (is_wanted or (not is_ignored and run.n_values(name) <= MAX_LEVELS)):
+            columns[name] = is_wanted or name.casefold() in casefolded(cohort.variables or [name])
+    first = sorted(columns, key=lambda name: name.casefold() not in asked and not names.is_demographic(name))
+    return {name: columns[name] for name in first[:_MOST_COLUMNS]}
+
+
+def _groups(run: Record, held: HeldOut, columns: list[str]) -> dict[Group, np.ndarray]:
+    """The rows of `held` in each group that is large enough for a report to give its scores."""
+    groups: dict[Group, np.ndarray] = {}
+    for column in columns:
+        grouped = run.grouped(column)[held.rows]
+        for code, level in enumerate(grouped.categories):
+            rows = np.flatnonzero(grouped.codes == code)
+            is_part = level != OTHER and LARGEST_HIDDEN < len(rows) < len(held.rows)
+            if is_part and run.scorer.effective_size(held.take(rows)) > LARGEST_HIDDEN:
+                groups[column, level] = rows
+    return groups
