@@ -13,7 +13,7 @@ from cts_core.data.disclosure import HIDDEN, PROTECTED
 from cts_core.rounding import significant
 
 NOT_ESTIMABLE = "not estimable"
-BOUNDS_NOTE = "Where a rate would give away a count from 1 to 10, a true bound stands in its place."
+BOUNDS_NOTE = "Where a rate would give away a count from 1 to 10, a true bound or a rounded rate stands in its place."
 COUNTS = ("Stays", "Patients", "Patient-days", "Events")
 """The headings of columns that hold counts."""
 

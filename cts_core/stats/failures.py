@@ -24,8 +24,6 @@ _AUROC_LOSS = 0.1
 _OFF_ODDS, _TOLERATED_ODDS = 2.0, 1.5
 """Risks fail if their odds are off by the first factor, and clearly by more than the second."""
 _LARGER_ERROR = 1.1
-_SPENT = 0.8
-"""The share of the error rate that the tests spend. The rest allows for their being approximate."""
 
 
 class Failure(NamedTuple):
@@ -98,7 +96,7 @@ def failing_amounts(tested: Tested, groups: Mapping[Group, np.ndarray]) -> list[
 
 
 def _least_evidence(n_groups: int) -> float:
-    return float(-ndtri(_SPENT * ALPHA / max(n_groups, 1)))
+    return float(-ndtri(ALPHA / max(n_groups, 1)))
 
 
 def _ranking(group: Tested) -> Iterator[tuple[Fault, float]]:

@@ -127,7 +127,7 @@ def test_other_kinds_of_outcome_borrow_from_the_other_sites(outcome, tmp_path):
     stays, defined = patients({"A": 150, "B": 150, "C": 150, "tiny": 3}), {"outcomes": {"relapse": FOLLOW_UP}}
     results = run(study_of(tmp_path, stays, outcome, ["as-is", "recalibrated"], defined), tmp_path / "run")
     main = results.across_sites().set_index(["method", "metric"]).loc["as-is", results.metric(outcome)]
-    assert 0.7 < main["estimate"] < 0.9 and main["sites"] == 4 and "Judging by 4 sites" in str(results.verdict())
+    assert 0.7 < main["estimate"] < 0.9 and main["sites"] == 4 and "Judging by 3 sites" in str(results.verdict())
     saved = list((tmp_path / "run" / "models" / outcome).iterdir())
     assert [path.stem for path in saved] == ["as-is"]
     card = Model.load(saved[0]).card

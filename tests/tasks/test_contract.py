@@ -61,7 +61,6 @@ def test_the_command_and_the_report_give_the_tasks_conclusion(tmp_path, capsys, 
     assert task_of(study).page == task.page
 
     conclusion = task.conclusion(results, "died")
-    assert task.headline(results, "died") == conclusion.headline
     comparison = task.comparison(results, "died")
     assert comparison is None or comparison.headline == conclusion.headline
     printed = capsys.readouterr().out
@@ -70,7 +69,8 @@ def test_the_command_and_the_report_give_the_tasks_conclusion(tmp_path, capsys, 
     first = compose(results, Reporting(sections=["summary"], suppress_small_counts=False))["summary"][0]
     assert first["advice"] == conclusion.headline
     assert first["remark"] == conclusion.remark
-    assert first["premises"] == list(conclusion.premises)
+    assert (first["certainty"], first["concerns"]) == (conclusion.certainty, list(conclusion.concerns))
+    assert all(text in printed for text in (conclusion.certainty, *conclusion.concerns))
     assert first["figures"] == list(conclusion.figures)
     assert (results.folder / "alarms.csv").exists() == task.raises_alarms
 
@@ -83,7 +83,7 @@ def test_the_command_and_the_report_state_an_assumption_once(tmp_path, capsys, m
     results = run_command(study_for(name, tmp_path), tmp_path)
     assert "".join(capsys.readouterr()).count("Assumed of 123 stays.") == 1
     first = compose(results, Reporting(sections=["summary"]))["summary"][0]
-    assert first["premises"][0] == "Caution: Assumed of about 120 stays."
+    assert "Assumed of about 120 stays." in first["concerns"]
 
 
 def test_no_update_is_advised_while_the_feed_is_faulty(tmp_path):

@@ -102,7 +102,10 @@ def assert_same_or_bounded(printed, on_screen):
     if bound := re.search(BOUND, printed):
         low, high = limits_of(bound[0])
         assert low <= float(re.search(r"[\d.]+", on_screen)[0]) <= high
-    else:
+    elif rounded := re.fullmatch(r"about ([\d.]+)", printed):  # A group's rate from rounded counts.
+        exact = float(re.search(r"[\d.]+", on_screen)[0])
+        assert float(rounded[1]) == pytest.approx(exact, abs=0.1 if "." in rounded[1] else 10)
+    elif printed != "*":
         assert printed == on_screen
 
 

@@ -108,6 +108,7 @@ def _group_alerts(rows: pd.DataFrame, groups: Sequence[Selection]) -> pd.DataFra
     for level, table in counts.items():
         own = is_rate & (rows["group"] == level)
         if level in withheld or not is_covered:
+            rows.loc[own & rows["estimate"].notna(), "bound"] = HIDDEN
             rows.loc[own, INTERVAL] = np.nan
         elif level == blurred:
             rows.loc[own, "bound"] = [about_rate(table, metric, threshold) for metric in rows.loc[own, "metric"]]

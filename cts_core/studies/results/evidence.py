@@ -136,8 +136,14 @@ class Evidence(Selection):
 
     @cached_property
     def worth(self) -> list[Worth]:
-        """What the advised method's patients are worth at each fraction. Empty unless that method borrows."""
-        return self.curves.worth(self.method) if self.method else []
+        """What local patients are worth at each fraction: with the advised method, or else the best that borrows."""
+        if self.method and self.advises_borrowing:
+            return self.curves.worth(self.method)
+        return self.curves.worth(self.choice.transfer.method) if self.choice and self.choice.transfer else []
+
+    @property
+    def advises_borrowing(self) -> bool:
+        return self.method is not None and self.run.role(self.method) != "local"
 
     @property
     def typical_worth(self) -> Worth:

@@ -1,6 +1,5 @@
 """The subgroups in which a method clearly fails, among those that the tested patients fall into."""
 
-
 import numpy as np
 
 from cts_core.data import names

@@ -41,7 +41,7 @@ def key_figures(say: Phrases, method: str, held: HeldOut) -> Iterator[KeyFigure]
             Message("{share:.0%} less error" if share >= 0 else "{share:.0%} more error", share=Score(abs(share))),
             Message("Compared with predicting the median for all"),
         )
-    if evidence.worth:
+    if evidence.advises_borrowing and evidence.worth:
         yield from _worth(say)
 
 

@@ -226,7 +226,7 @@ def _other_sizes(say: Phrases, choice: Choice) -> Iterator[Message]:
 def _worth(say: Phrases) -> Iterator[Message]:
     evidence = say.evidence
     curves = evidence.curves
-    if not evidence.worth:
+    if not (evidence.advises_borrowing and evidence.worth):
         if len(curves.shared) == 1:
             yield Message("To see what transfer is worth in local patients, train at further fractions.")
         return

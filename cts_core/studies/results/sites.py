@@ -31,14 +31,15 @@ _RELIABLE_SITES = 10
     **interval_of(SCORE),
     **dict.fromkeys(["new_low", "new_high", "tau2", "i2", "p_value"], SCORE),
     sites=LABEL,
+    large_sites=LABEL,
 )
 def across_sites(
     run: Record, outcome: str | None = None, fraction: float | None = None, methods: Methods = None
 ) -> Rows:
     """The score at a typical site, the 95% range of a new site's, and how much the sites differ.
 
-    By default it has every outcome and every fraction. It is empty unless the study is by site. `sites` counts
-    those that are large enough to be scored alone.
+    By default it has every outcome and every fraction. It is empty unless the study is by site. `large_sites` are
+    those of the `sites` that can be scored alone, and so show how sites differ.
     """
     selections = [Selection.of(run, name, fraction, methods) for name in ([outcome] if outcome else run.outcomes)]
     rows = []
@@ -53,7 +54,9 @@ def across_sites(
             n_large = max(sum(is_large(held, run.scorer) for held in at_sites if held), 1)
             for (metric, ends), model in zip(scored.intervals(metrics).items(), pooled.models, strict=True):
                 spread = *model.new_site(metrics[metric].scale), model.tau2, model.i2, model.p_value
-                rows.append((selection.outcome, method, share, metric, *ends, *spread, min(model.sites, n_large)))
+                n_sites = sum(len(names) for names, weight in zip(pooled.sites, model.weights, strict=True) if weight)
+                counts = n_sites, min(model.sites, n_large)
+                rows.append((selection.outcome, method, share, metric, *ends, *spread, *counts))
     return Rows(rows, selections)
 
 
@@ -141,8 +144,8 @@ def _travel(run: Record, outcome: str, model: Message, rows: pd.DataFrame) -> Tr
         answer = "{model:capital} is not shown to travel: the sites are too few or too small."
     outlook = Message(
         "Judging by {sites:.0f} sites, a new one can expect its {measure} to be {main}, and its {label} {level}.",
-        "So few sites make these ranges rough." if main["sites"] < _RELIABLE_SITES else "",
-        sites=Setting(main["sites"]),
+        "So few sites make these ranges rough." if main["large_sites"] < _RELIABLE_SITES else "",
+        sites=Setting(main["large_sites"]),
         measure=kind.words.measure,
         main=_range(main),
         label=kind.metrics[kind.calibration_metrics[0]].label.lower(),

@@ -83,15 +83,15 @@ def test_what_a_finished_model_reads_cannot_be_taken_out(tmp_path, source, metho
 
 def test_a_run_without_relevance_still_answers(tmp_path):
     verdict = write_run(tmp_path, {"linear": 1}, fractions=[1.0]).verdict()
-    assert (verdict.method, conclusion_of(verdict).premises) == ("linear", ())
+    assert (verdict.method, verdict.predictors, verdict.concerns) == ("linear", [], ())
 
 
-def test_an_assumption_stands_beside_the_remark_on_trusted_data(tmp_path):
+def test_an_assumption_stands_beside_the_advice_with_trusted_data(tmp_path):
     trusted = Issue("leak", Message("Trusted."), stops=False, trusted=True)
     assumed = Issue("any", Message("Assumed."), stops=False, assumed=True)
     verdict = with_findings(write_run(tmp_path, {"linear": 1}, fractions=[1.0]), trusted, assumed).verdict()
-    advice, assumption, *_ = str(verdict).splitlines()
-    assert "failed a check" in advice and assumption == "Caution: Assumed."
+    _, how_sure, trust, assumption, *_ = str(verdict).splitlines()
+    assert how_sure.startswith("How sure") and trust.endswith("Trusted.") and assumption == "Caution: Assumed."
 
 
 @pytest.mark.slow
@@ -99,9 +99,9 @@ def test_an_assumption_about_one_outcome_is_stated_for_that_one(tmp_path):
     results = write_run(tmp_path, {"linear": 1}, fractions=[1.0], outcomes=["death", "aki", "sepsis"])
     about_death = Issue("any", Message("{status} is assumed.", status=Column("Death")), stops=False, assumed=True)
     results = with_findings(results, about_death)
-    assert [len(results.verdict(outcome).assumptions) for outcome in results.outcomes] == [1, 0, 0]
+    assert [len(results.verdict(outcome).concerns) for outcome in results.outcomes] == [1, 0, 0]
     summary = compose(results, Reporting(sections=["summary"]))["summary"]
-    assert summary[1]["text"] == results.verdict("death").assumptions[0]
+    assert summary[1]["text"] == results.verdict("death").concerns[0]
 
 
 @pytest.mark.parametrize("method", ["as-is", "linear"])

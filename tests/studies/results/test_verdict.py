@@ -137,7 +137,7 @@ def test_a_trusted_finding_stands_beside_the_advice(tmp_path):
     findings = (Issue("leak", Message("'x' gives the outcome away."), stops=False, trusted=True),)
     (tmp_path / "run.json").write_text(manifest.model_copy(update={"findings": findings}).model_dump_json())
     verdict = Results(tmp_path).verdict()
-    assert "failed a check" in verdict.remark and "'x' gives the outcome away." in str(verdict)
+    assert "failed a check" in verdict.concerns[0] and "'x' gives the outcome away." in str(verdict)
 
 
 def test_a_study_by_period_is_judged_on_its_latest_periods(tmp_path):
