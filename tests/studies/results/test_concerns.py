@@ -115,7 +115,7 @@ def test_a_miscalibrated_source_is_recalibrated_and_saved(tmp_path):
     again = results.study.with_(
         source={"model": str(saved)}, cohort=results.study.cohort.with_(variables=["age", "risk"])
     )
-    with pytest.raises(InputError, match="learnt from"):
+    with pytest.raises(InputError, match="trained on 3,000"):
         run(again, tmp_path / "again")
 
 
