@@ -106,6 +106,12 @@ class Evidence(Selection):
         return self.choice.method if self.choice and not self.choice.obstacle else None
 
     @property
+    def model(self) -> str | None:
+        """The name of the model file with which to follow the advice: the method's, or a recalibration's."""
+        trial = self.recalibration if self.answer == "recalibrate" else None
+        return trial.name if trial and trial.is_saved else self.method
+
+    @property
     def winner(self) -> str | None:
         """The method that has been shown to be ahead of the others, allowing for the choice among methods."""
         return self.choice.winner if self.choice else None

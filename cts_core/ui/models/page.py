@@ -17,6 +17,7 @@ from cts_core.studies.results import Results
 from cts_core.ui.models.patient import patient_form
 from cts_core.ui.models.scoring import scoring_panel
 from cts_core.ui.shared import address, stored
+from cts_core.ui.shared.answer import show_concerns
 from cts_core.ui.shared.choices import showing
 from cts_core.ui.shared.frame import empty, link, page
 from cts_core.ui.shared.text import bullets, explained, literal
@@ -87,18 +88,20 @@ def _own() -> Path | None:
             path: f"{unquote(path.parent.name)}: {style.label(path.stem)}" + (" (recommended)" if path in best else "")
             for path in [*(path for path in best if path in paths), *paths]
         }
-        return _select("own", labels)
+        path = _select("own", labels)
+    show_concerns(best.get(path, ()) if path else ())
+    return path
 
 
 @st.cache_data(max_entries=8, show_spinner=False)
-def _recommended(folder: Path, changed: int) -> list[Path]:
-    """The model that each outcome's verdict recommends."""
+def _recommended(folder: Path, changed: int) -> dict[Path, tuple[str, ...]]:
+    """The model that each outcome's verdict recommends, with the verdict's concerns."""
     try:
         results = Results(folder)
-        methods = {outcome: results.verdict(outcome).method for outcome in results.outcomes}
+        verdicts = [results.verdict(outcome) for outcome in results.outcomes]
+        return {model_path(folder, each.outcome, each.model): each.concerns for each in verdicts if each.model}
     except InputError:  # Damaged results are named on the other pages, and leave the models usable.
-        return []
-    return [model_path(folder, outcome, method) for outcome, method in methods.items() if method]
+        return {}
 
 
 def _built_in() -> Path | None:
