@@ -11,7 +11,7 @@ _PACKAGE = Path(__file__).parents[1]
 _LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "imbalanced-learn", "torch", "xgboost", "xgboost-cpu")
 _SHIPPED_METHODS = {
     *("additive", "auto", "blend", "boosting", "classic", "cox", "dense", "equation", "esn", "gbm", "healthnet"),
-    *("lasso", "linear", "revised", "rivals", "rnn", "source", "tabular", "timenet"),
+    *("lasso", "linear", "regression", "revised", "rivals", "rnn", "source", "tabular", "timenet"),
 }
 """The files in `methods` that read nothing but CTS and its libraries. Any other file put there is a plugin."""
 

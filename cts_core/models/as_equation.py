@@ -20,10 +20,12 @@ from cts_core.methods.base import Fitted
 from cts_core.methods.blend import Blend
 from cts_core.methods.equation import FittedEquation, Form
 from cts_core.methods.linear import CoxRegression, Regression
+from cts_core.methods.regression import SplineRegression
+from cts_core.methods.regression.coding import Blank, Coding, Level, Number, OtherLevel
 from cts_core.models.equation import Equation
 from cts_core.models.translation import Translated
 from cts_core.outcomes.links import IDENTITY, LOGIT, Link
-from cts_core.rounding import significant
+from cts_core.rounding import plain, significant
 
 _FORMS: dict[Link, Form] = {LOGIT: "logit", IDENTITY: "identity"}
 """The links that an equation can be written with."""
@@ -37,9 +39,11 @@ class Term(NamedTuple):
     """The feature that it was fitted as, if it was."""
     label: str = ""
     step: float = 1.0
-    """The change in the term for which a ratio is shown."""
+    """The change in the term for which a ratio is shown; NaN for one that cannot change alone."""
     usual: float | None = None
     """For a number, the median, from which that change is made."""
+    coding: str = ""
+    """What a reader needs beside the label to compute it."""
 
 
 @dataclass(frozen=True)
@@ -102,6 +106,8 @@ def formula_of(fitted: Fitted) -> Formula | None:
             formula = _of_equation(fitted)
         case Regression() | CoxRegression() if any(fitted.view.find(Summaries)) and not fitted.scaler.imputer:
             formula = _of_regression(fitted)
+        case SplineRegression():
+            formula = _of_splines(fitted)
     return formula if formula and formula.terms else None
 
 
@@ -110,7 +116,7 @@ def _of_equation(fitted: FittedEquation) -> Formula:
     replacements = {}
     for name, column in view.reads.items():
         text, scale, offset = _read(fitted.view, replace(column, variable=_own_name(fitted.view, column.variable)))
-        replacements[name] = text if (scale, offset) == (1, 0) else f"{text} * {scale!r} + {offset!r}"
+        replacements[name] = text if (scale, offset) == (1, 0) else f"{text} * {plain(scale)} + {plain(offset)}"
     texts = [term.substituted(replacements) for term in view.expressions]
     terms = [Term(text, each, label=text) for text, each in zip(texts, fitted.coefficients, strict=True)]
     scope = _substituted(view.scope, replacements) if view.scope else None
@@ -141,7 +147,7 @@ def _of_regression(fitted: Regression | CoxRegression) -> Formula:
     for _, group in groupby(features, lambda feature: feature[0].variable):
         levels = []
         for column, centre, gain, slope in group:
-            if column.kind == "recorded" or (column.level and column.detail == f"is {column.level}"):
+            if column.kind == "recorded" or _is_static(column):
                 squashed = BOUND * np.tanh((np.array([[0.0], [1.0]]) - centre) * gain / BOUND)
                 without, with_it = squashed * np.where(squashed > 0, slope[0], slope[-1])
                 name = _read(fitted.view, Column(column.variable))[0]
@@ -180,8 +186,8 @@ def _number(
     centre, width = _rounded((centre - offset) / scale, 7), _rounded(BOUND / gain / abs(scale), 7)
     step = min(1.0, 10.0 ** np.floor(np.log10(width)))
     stretch = _rounded(step / np.tanh(step / width), 5)
-    shifted = f"({name} {'+' if centre < 0 else '-'} {abs(centre):.7g})" if centre else name
-    text, label = f"{stretch:.5g} * tanh({shifted} / {width:.7g})", f"{column.variable} {column.detail}".strip()
+    shifted = f"({name} {'+' if centre < 0 else '-'} {plain(abs(centre))})" if centre else name
+    text, label = f"{plain(stretch)} * tanh({shifted} / {plain(width)})", f"{column.variable} {column.detail}".strip()
     coefficients = slopes * np.sign(scale) * BOUND / stretch
     if len(slopes) == 1:
         yield Term(f"if_blank({text}, 0)", coefficients[0], column, label, step, centre)
@@ -207,6 +213,72 @@ def _categories(flags: list[Term], reference: Term) -> Iterator[Term]:
 def _variable_and_level(flag: Term) -> tuple[str, str]:
     assert flag.column and flag.column.level
     return flag.column.variable, flag.column.level
+
+
+def coding_label(coding: Coding) -> str:
+    """Such as "pulse (last)", "pulse (last) is blank" or "ward is b, against a"."""
+    column = coding.columns[0]
+    statistic = column.detail if column.is_value else "" if _is_static(column) else "last"
+    name = f"{column.variable} ({statistic})" if statistic else column.variable
+    match coding:
+        case Level():
+            return f"{name} is {column.level}, against {coding.reference.level}"
+        case OtherLevel():
+            return f"{name} is blank or unlisted, against {column.level}"
+        case Blank():
+            return f"{name} is blank"
+    return name
+
+
+def _of_splines(fitted: SplineRegression) -> Formula:
+    view, constant = fitted.view, fitted.constant
+    terms: list[Term] = []
+    ends = np.cumsum([coding.width for coding in fitted.codings])
+    pooled = {coding.variable for coding in fitted.codings if isinstance(coding, OtherLevel)}
+    for coding, coefficients in zip(fitted.codings, np.split(fitted.coefficients, ends[:-1]), strict=True):
+        column, label = coding.columns[0], coding_label(coding)
+        name, scale, offset = _read(view, column)
+        match coding:
+            case Number():
+                constant = constant + offset * coefficients[0]
+                terms += _spline(coding, name, scale, offset, scale * coefficients)
+            case Blank():
+                terms.append(Term(f"is_blank({name})", coefficients[0], label=label))
+            case Level():
+                blanks = "" if coding.variable in pooled else f"blank or unlisted: {coding.reference.level}"
+                terms.append(Term(_is_level(view, column), coefficients[0], label=label, coding=blanks))
+            case OtherLevel():
+                text = " - ".join(["1", *(_is_level(view, each) for each in coding.named)])
+                terms.append(Term(text, coefficients[0], label=label))
+    form = _FORMS[fitted.link] if fitted.baseline is None else "cox"
+    return _folded(Formula(form, terms, constant, fitted.baseline, limits=fitted.limits))
+
+
+def _spline(number: Number, name: str, scale: float, offset: float, coefficients: np.ndarray) -> Iterator[Term]:
+    """The terms of `splines.nonlinear_terms` after the number itself, all in the cohort's unit."""
+    median, *knots = (_rounded((each - offset) / scale) for each in (number.median, *number.knots))
+    x, label = f"if_blank({name}, {plain(median)})", coding_label(number)
+    step = np.nan if knots else 1.0
+    yield Term(x, coefficients[0], number.column, label, step, coding=f"blank: {plain(median, 6)}")
+    cubes = [f"max({x} {'+' if knot < 0 else '-'} {plain(abs(knot))}, 0)**3" for knot in knots]
+    for at, knot in enumerate(knots[:-2]):
+        reach = (knots[-1] - knot) / (knots[-1] - knots[-2])
+        bend = f"{cubes[at]} - {plain(reach)} * {cubes[-2]} + {plain(reach - 1)} * {cubes[-1]}"
+        text = f"({bend}) / {plain((knots[-1] - knots[0]) ** 2)}"
+        coding = "" if at else "knots: " + ", ".join(plain(each, 6) for each in knots)
+        yield Term(text, coefficients[at + 1], number.column, label + "′″‴"[at], step, coding=coding)
+
+
+def _is_level(view: View, column: Column) -> str:
+    """1 in the column's category, and otherwise 0."""
+    if not _is_static(column):
+        return _read(view, column)[0]
+    return f"if_blank({_read(view, Column(column.variable))[0]} == {quote_text(str(column.level))}, 0)"
+
+
+def _is_static(flag: Column) -> bool:
+    """Whether a category is the stay's, and not a statistic of a series."""
+    return flag.detail == f"is {flag.level}"
 
 
 def _own_name(view: View, variable: str) -> str:

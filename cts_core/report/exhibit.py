@@ -3,6 +3,7 @@
 import re
 from bisect import bisect
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from cts_core.data.disclosure import HIDDEN, PROTECTED
-from cts_core.rounding import significant
+from cts_core.rounding import plain
 
 NOT_ESTIMABLE = "not estimable"
 BOUNDS_NOTE = "Where a rate would give away a count from 1 to 10, a true bound or a rounded rate stands in its place."
@@ -91,7 +92,7 @@ def in_sentence(words: str) -> str:
 
 def three_digits(value: float) -> str:
     """As text with three significant digits; empty for a blank."""
-    return "" if np.isnan(value) else f"{significant(value, 3):,.10g}".replace("-", "−")
+    return "" if np.isnan(value) else f"{Decimal(plain(value, 3)):,f}".replace("-", "−")
 
 
 def _cells(column: pd.Series) -> list[str]:

@@ -8,9 +8,9 @@ import pandas as pd
 
 from cts_core.data.disclosure import Disclosure, PublicWording
 from cts_core.errors import InputError, unknown
-from cts_core.report import account, clinical, comparisons, equations, patients, performance, relevance
+from cts_core.report import account, clinical, comparisons, effects, equations, patients, performance, relevance
 from cts_core.report.codebook import codebook
-from cts_core.report.document import Block, bullets, heading, paragraph, table
+from cts_core.report.document import Block, bullets, figure, heading, paragraph, table
 from cts_core.report.exhibit import Exhibit, percent
 from cts_core.report.incidence import incidence
 from cts_core.report.layout import IN_FULL, PANELS, Layout
@@ -201,7 +201,15 @@ class Sections:
         most = _TERMS if len(outcomes) <= IN_FULL else _TERMS // 4
         for outcome in outcomes:
             for method in equations.methods_with_equation(self.results, outcome):
+                yield from self.layout.show(*effects.ratios(self.results, outcome, method))
+                yield from self._effects(outcome, method) if len(outcomes) <= IN_FULL else []
                 yield from self.layout.show(equations.equation(self.results, outcome, method, most))
+
+    def _effects(self, outcome: str, method: str) -> Iterator[Block]:
+        yield from self.layout.show(effects.forest(self.results, outcome, method))
+        curves = effects.curves(self.results, outcome, method)
+        for first in range(0, len(curves), PANELS):
+            yield figure(f"Effect of each number on {outcome}", curves[0].caption, curves[first : first + PANELS])
 
     def codebook(self) -> Iterator[Block]:
         return self.layout.show(codebook(self.results.table("codebook"), self.results.table("characteristics")))

@@ -27,7 +27,7 @@ _METHODS_BY_COLOUR = {
     "#66A4F9": ("as-is", "hn-l1", "random-forest", "timenet-clinical"),
     "#AAAAAA": ("transported-gbm", "hn-lr-2", "timenet-untrained"),
     "#5A35FF": ("recalibrated", "hn-tune"),
-    "#AFAF5D": ("pooled", "hn-lr-1", "naive-bayes"),
+    "#AFAF5D": ("pooled", "hn-lr-1", "naive-bayes", "regression"),
     "#AD2C76": ("timenet", "decision-tree", "svm", "itl", "revised"),
 }
 PALETTE = list(_METHODS_BY_COLOUR)

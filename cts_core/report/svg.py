@@ -63,7 +63,8 @@ def _sheet(plots: Sequence[go.Figure], titles: Sequence[str]) -> Figure:
     if len(plots) > 1:  # Panels have no room for labels at the lines' ends.
         layouts = [each | {"showlegend": True} if each.pop("annotations", None) else each for each in layouts]
         traces = [[trace for trace in own if trace.get("meta") != "leader"] for own in traces]
-    named_rows = any("ticktext" in layout.get("yaxis", {}) for layout in layouts)
+    y_axes = [layout.get("yaxis", {}) for layout in layouts]
+    named_rows = any("ticktext" in axis and not _title(axis) for axis in y_axes)
     columns = min(len(plots), 2 if named_rows or len(plots) == 4 else 3)
     rows, width = -(-len(plots) // columns), WIDTH / columns
     height = min(layouts[0].get("height", 420) / 172, _TALLEST) if columns == 1 else {2: 2.6, 3: 2.1}[columns]

@@ -7,18 +7,21 @@ import numpy as np
 import pandas as pd
 
 from cts_core import __version__
+from cts_core.data.expressions import Expression
 from cts_core.data.units import OTHER
 from cts_core.errors import InputError
 from cts_core.features.base import Column, Features, Inputs
 from cts_core.features.support import few_have
-from cts_core.features.terms import Terms, converted
-from cts_core.methods.base import Fitted
+from cts_core.features.terms import Terms, converted, split_name
+from cts_core.methods.base import Draw, Fitted
 from cts_core.methods.equation import FittedEquation
 from cts_core.methods.linear import CoxRegression, Regression
-from cts_core.models.as_equation import Formula, formula_of
+from cts_core.methods.regression import ClassicalRegression
+from cts_core.models.as_equation import Formula, Term, formula_of
 from cts_core.models.equation import MAX_TERMS, Equation
 from cts_core.models.translation import Translated
 from cts_core.storage import write_text
+from cts_core.studies import effects
 from cts_core.studies.design import Design
 from cts_core.studies.folder import model_path
 from cts_core.studies.schedule import Cell
@@ -26,7 +29,7 @@ from cts_core.studies.schedule import Cell
 _CHECKED = 200
 """The stays on which the equation of a model from elsewhere is compared with it."""
 _CONSTANTS = {"link", "intercept", "centre", "baseline_survival", "baseline_hazards", "recalibration", "limits"}
-_SCOPE = {"applies_to", "ranges"}
+_SCOPE = {"applies_to", "ranges", "horizon", "unit"}
 
 
 def equation_path(folder: Path, outcome: str, method: str) -> Path:
@@ -35,11 +38,15 @@ def equation_path(folder: Path, outcome: str, method: str) -> Path:
 
 
 class Equations:
-    """`rows` become the run's table "equations": a row for each term of each model that is a regression."""
+    """The run's table "equations" has a row for each term of each model that is a regression.
+
+    Those with intervals also have rows in "regressions" and "effects"."""
 
     def __init__(self, design: Design, folder: Path) -> None:
         self.design, self.target, self.folder = design, design.target, folder
         self.rows: list[dict[str, Any]] = []
+        self._regressions: list[dict[str, Any]] = []
+        self._effects: list[pd.DataFrame] = []
         self._features: dict[str, Features] = {}
 
     def add(self, cell: Cell, fitted: Fitted) -> Equation | None:
@@ -50,19 +57,42 @@ class Equations:
         write_text(equation_path(self.folder, cell.outcome, cell.arm.name), equation.to_toml())
         rare, constants = self._rare(cell, fitted), equation.model_dump_json(include=_CONSTANTS | _SCOPE)
         for term in formula.terms:
-            column = term.column
-            has_unit = column and term.usual is not None and converted(column.detail, 2, 0)[0] == 2
             self.rows.append(
                 {"outcome": cell.outcome, "method": cell.arm.name, "label": term.label, "term": term.text}
                 | dict(zip(("coefficient", "competing"), [*term.coefficients, np.nan], strict=False))
                 | {"step": term.step, "median": np.nan if term.usual is None else term.usual}
-                | {"unit": equation.units.get(column.variable, "") if column and has_unit else ""}
-                | {"rare": column in rare, "constants": constants}
+                | {"unit": self._unit(term, equation), "coding": term.coding}
+                | {"rare": term.column in rare, "constants": constants}
             )
+        if isinstance(cell.method, ClassicalRegression):
+            self._add_effects(cell, cell.method, equation)
         return equation
 
-    def table(self) -> pd.DataFrame:
-        return pd.DataFrame(self.rows)
+    def tables(self) -> dict[str, pd.DataFrame]:
+        tables = {"equations": pd.DataFrame(self.rows)}
+        if self._effects:
+            tables["regressions"] = pd.DataFrame(self._regressions)
+            tables["effects"] = pd.concat(self._effects, ignore_index=True)
+        return tables
+
+    def _add_effects(self, cell: Cell, method: ClassicalRegression, equation: Equation) -> None:
+        """The model holds no covariance, so its fit is repeated here."""
+        target, keys = self.target, {"outcome": cell.outcome, "method": cell.arm.name}
+        everyone = Draw(Inputs.of(target.inputs, [method.view]), (target.outcomes[cell.outcome],), target.patients, 0)
+        draw = everyone.take(cell.rows[0])
+        analysis = method.analyse(draw)
+        self._regressions += [keys | row for row in effects.summary(analysis, len(np.unique(draw.patients)))]
+        self._effects.append(effects.effects(analysis, equation.units).assign(**keys))
+
+    def _unit(self, term: Term, equation: Equation) -> str:
+        """That of a fitted term's number. A term that is an expression has those of all the numbers that it reads."""
+        if term.label != term.text:
+            number = term.column if term.column and term.column.is_value else None
+            return equation.units.get(number.variable, "") if number and _has_unit(number.detail) else ""
+        names = Expression(term.text).columns
+        read = [(name, "") if name in equation.units else split_name(name) for name in names]
+        units = {name: equation.units[name] for name, detail in read if name in equation.units and _has_unit(detail)}
+        return ", ".join(unit if len(names) == 1 else f"{name} in {unit}" for name, unit in units.items())
 
     def _equation(self, cell: Cell, formula: Formula, fitted: Fitted) -> Equation | None:
         """None for a borrowed model that reads the cohort in a way that terms cannot, as with another window."""
@@ -101,3 +131,8 @@ class Equations:
         x = fitted.scaler(self._features[key].take(cell.rows[0]))
         few = few_have(np.where(x != 0, x, np.nan), self.target.patients[cell.rows[0]])
         return {column for column, is_rare in zip(fitted.scaler.columns, few, strict=True) if is_rare}
+
+
+def _has_unit(detail: str) -> bool:
+    """Whether a statistic is in its variable's unit, as a count is not."""
+    return converted(detail, 2, 0)[0] == 2

@@ -128,7 +128,7 @@ class Output:
                 equation = equations.add(cell, fitted)
                 record.add(cell, model.card.id, equation)
         record.write()
-        self._tables({"equations": equations.table()})
+        self._tables(equations.tables())
 
     def _across_sites(self) -> dict[Point, pd.DataFrame]:
         """Write the pooled scores, if there are sites to pool. Returns those that describe a saved model."""

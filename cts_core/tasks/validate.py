@@ -7,7 +7,8 @@ from cts_core.studies.results import Reportable
 from cts_core.studies.study import Study
 from cts_core.tasks.base import Account, Task
 
-_FEW_TERMS = 12
+_FEW_ROWS = 14
+"""Twelve terms, with the intercept or baseline."""
 
 
 class Validate(Task):
@@ -20,7 +21,7 @@ class Validate(Task):
         if method not in equations.methods_with_equation(results, outcome):
             return []
         equation = equations.equation(results, outcome, method)
-        return [equation] if len(equation.table) <= _FEW_TERMS else []
+        return [equation] if len(equation.table) <= _FEW_ROWS else []
 
     def account(self, study: Study) -> Account:
         return Account(

@@ -1,5 +1,7 @@
 """Every regression is written as an equation, which gives the same predictions when it is read back."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,7 +18,10 @@ from tests.cohorts import cohort_of
 
 ONCE = {"kind": "holdout", "fractions": [1.0], "repeats": 1}
 FOLLOWED = {"kind": "time-to-event", "column": "days", "unit": "days", "status": "end", "values": ["died"]}
-DEFINED = {"death": FOLLOWED | {"horizon": 30}, "death first": FOLLOWED | {"horizon": 30, "competing": ["moved"]}}
+DEFINED = {
+    "death": FOLLOWED | {"horizon": 30, "censored": ["lost", "moved"]},
+    "death first": FOLLOWED | {"horizon": 30, "competing": ["moved"]},
+}
 VARIABLES = ["age", "Body weight", "creatinine", "ward", "diabetes", "rare", "pulse", "rhythm"]
 TERMS = {"if_blank(age, 60)": 0.02, 'if_blank(ward == "B", 0)': 0.3, "if_blank(`pulse (last)`, 80)": 0.01}
 PUBLISHED = {
@@ -79,7 +84,7 @@ def assert_reads_back(study, results, method):
 @pytest.mark.slow
 @pytest.mark.parametrize("outcome", PUBLISHED)
 def test_each_regression_reads_back_with_the_same_predictions(outcome, cohort, tmp_path):
-    methods = ["as-is", "recalibrated", "revised", "linear"]
+    methods = ["as-is", "recalibrated", "revised", "linear", "regression"]
     study = study_of(cohort, outcome, methods=methods, source={"equation": PUBLISHED[outcome]})
     results = run(study, tmp_path)
     assert equations.methods_with_equation(results, outcome) == methods
@@ -95,8 +100,37 @@ def test_so_do_other_summaries_and_bent_slopes(settings, cohort, tmp_path):
     assert_reads_back(study, run(study, tmp_path), "linear")
 
 
-def test_a_recalibrated_model_file_is_written_in_the_local_names_and_units(cohort, tmp_path):
-    run(study_of(cohort, "ill", methods=["linear"]), tmp_path / "elsewhere")
+@pytest.mark.slow
+@pytest.mark.parametrize("outcome", PUBLISHED)
+def test_so_do_splines_whose_table_has_plain_numbers_and_the_intercept_or_baseline(outcome, cohort, tmp_path):
+    study = study_of(cohort, outcome, methods=["regression"], settings={"regression": {"knots": 4}})
+    results = run(study, tmp_path)
+    assert_reads_back(study, results, "regression")
+    table = equations.equation(public(results), outcome, "regression").table.set_index("Predictor")
+    equation = Equation.load(equation_path(tmp_path, outcome, "regression"))
+    printed = table["Coefficient"].str.replace("−", "-").astype(float)
+    if equation.link != "cox":
+        assert printed["Intercept"] == pytest.approx(equation.intercept, rel=1e-5)
+    elif equation.baseline_hazards:
+        assert printed["Baseline hazard, interval 2"] == pytest.approx(equation.baseline_hazards[1][0], rel=1e-5)
+    else:
+        assert printed["Baseline survival at 30 days"] == pytest.approx(equation.baseline_survival, rel=1e-5)
+    assert list(table.loc[["age", "creatinine″"], "Unit"]) == ["years", "mg/dL"]
+    assert not re.search(r"tanh|if_blank|\de[-+−]\d", table.to_string())
+
+
+def test_a_published_equation_is_printed_with_its_units_and_without_exponents(cohort, tmp_path):
+    terms = {"if_blank(age, 60)**2": 0.00001, "if_blank(age / creatinine, 60)": -2e-7}
+    source = {"equation": {"link": "logit", "intercept": -0.5, "terms": terms}}
+    results = run(study_of(cohort, "ill", methods=["as-is"], source=source), tmp_path)
+    table = equations.equation(results, "ill", "as-is").table
+    assert list(table["Coefficient"]) == ["−0.5", "0.00001", "−0.0000002"]
+    assert list(table["Unit"]) == ["", "years", "age in years, creatinine in mg/dL"]
+
+
+@pytest.mark.parametrize(("method", "settings"), [("linear", {}), ("regression", {"knots": 3})])
+def test_a_recalibrated_model_file_is_written_in_the_local_names_and_units(method, settings, cohort, tmp_path):
+    run(study_of(cohort, "ill", methods=[method], settings={method: settings}), tmp_path / "elsewhere")
 
     def localise(stays):
         stays = stays.drop(columns="Body weight").rename(columns={"ward": "unit of care"})
@@ -105,7 +139,7 @@ def test_a_recalibrated_model_file_is_written_in_the_local_names_and_units(cohor
     variables = ["age", "creatinine", "unit of care", "diabetes", "pulse"]
     match = {"unit of care": {"to": "ward", "values": {"Birch": "B"}}}
     local = cohort_in(tmp_path, 1, change=localise, variables=variables, match=match)
-    source = {"model": str(tmp_path / "elsewhere" / "models" / "ill" / "linear.cts")}
+    source = {"model": str(tmp_path / "elsewhere" / "models" / "ill" / f"{method}.cts")}
     study = study_of(local, "ill", methods=["recalibrated"], source=source)
     results = run(study, tmp_path / "here")
     assert_reads_back(study, results, "recalibrated")

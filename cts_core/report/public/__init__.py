@@ -53,6 +53,7 @@ _STORED_RULES: dict[str, Callable[[pd.DataFrame, Record], pd.DataFrame]] = {
     "characteristics": cohort.characteristics,
     "incidence": cohort.incidence,
     "equations": cohort.equations,
+    "effects": cohort.effects,
     "periods": cohort.periods,
     "shift": cohort.shift,
     "monitored": monitoring.monitored,

@@ -38,7 +38,13 @@ def headcounts(rows: pd.DataFrame, tested: Sequence[Selection]) -> pd.DataFrame:
 
 def equations(rows: pd.DataFrame, results: Record) -> pd.DataFrame:
     """A term that rests on too few patients is blank."""
-    return rows.assign(**{name: rows[name].mask(rows["rare"]) for name in STORED["equations"].of_type(MEASUREMENT)})
+    names = rows.columns.intersection(STORED["equations"].of_type(MEASUREMENT))
+    return rows.assign(**{name: rows[name].mask(rows["rare"]) for name in names})
+
+
+def effects(rows: pd.DataFrame, results: Record) -> pd.DataFrame:
+    """All may be printed: `regression` has no term, knot or median that rests on too few patients."""
+    return rows
 
 
 def incidence(rows: pd.DataFrame, results: Record) -> pd.DataFrame:

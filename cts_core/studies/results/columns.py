@@ -100,7 +100,17 @@ _STORED: dict[str, dict[str, ColumnType]] = {
     ),
     "equations": {
         **dict.fromkeys(["outcome", "method", "step", "unit", "rare", "constants"], LABEL),
-        **dict.fromkeys(["label", "term", "coefficient", "competing", "median"], MEASUREMENT),
+        **dict.fromkeys(["label", "term", "coefficient", "competing", "median", "coding"], MEASUREMENT),
+    },
+    "regressions": {
+        **dict.fromkeys(["outcome", "method", "cause", "terms", "shrinkage", "shrunk", "robust"], LABEL),
+        **dict.fromkeys(["separated", "redundant", "constant"], LABEL),
+        **dict.fromkeys(["patients", "events"], COUNT),
+    },
+    "effects": {
+        **dict.fromkeys(["outcome", "method", "cause", "kind", "unit"], LABEL),
+        "label": NAME,
+        **dict.fromkeys(["value", "reference", *INTERVAL, "p", "p_nonlinear"], MEASUREMENT),
     },
     "relevance_models": dict.fromkeys(
         ["outcome", "method", "kind", "fraction", "signal", "stability", "repeats", "repeated_fraction"], LABEL

@@ -10,14 +10,14 @@ import streamlit as st
 
 from cts_core.data.names import is_sex
 from cts_core.methods.base import split_source
-from cts_core.report import clinical, comparisons, equations, performance
+from cts_core.report import clinical, comparisons, effects, equations, performance
 from cts_core.report.selection import Shown
 from cts_core.studies.equations import equation_path
 from cts_core.studies.results.stored import remembered
 from cts_core.tasks import Task
 from cts_core.ui.shared.choices import sticky
-from cts_core.ui.shared.text import bullets
-from cts_core.ui.shared.widgets import file_name, show, show_all, tabs
+from cts_core.ui.shared.text import bullets, literal
+from cts_core.ui.shared.widgets import file_name, show, show_all, show_panels, tabs
 
 _TOO_FEW = "The methods shown have too few events, or no fit, at this share. Try a larger one."
 
@@ -136,9 +136,17 @@ def _equations(view: Shown, fraction: float) -> None:
             "width": 400,
             "help": "Its final model, whatever the share above.",
         }
-        method = sticky(st.selectbox, "Equation of", methods, methods[0], "equation", **look)
+        advised = results.verdict(outcome).method
+        first = advised if advised in methods else methods[0]
+        method = sticky(st.selectbox, "Equation of", methods, first, "equation", **look)
         if (path := equation_path(results.folder, outcome, method)).is_file():
             about = "Another hospital can borrow it on Train, as “An equation”, and gets the same predictions."
             look = {"help": about, "on_click": "ignore", "icon": ":material/download:"}
             st.download_button("Equation file", path.read_bytes, file_name(f"{outcome} {method}", ".toml"), **look)
+    if advised and advised not in methods:
+        st.caption(literal(f"The advised model, “{results.label(advised)}”, has no equation."))
+    for ratios in effects.ratios(results, outcome, method):
+        show(ratios)
+    show(effects.forest(results, outcome, method))
+    show_panels("Effect of each number", effects.curves(results, outcome, method))
     show(equations.equation(results, outcome, method))

@@ -4,7 +4,7 @@ import base64
 import json
 import re
 import secrets
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -49,6 +49,21 @@ def show_all(exhibits: Iterable[Exhibit], otherwise: str, across: int = 1) -> No
         for column, exhibit in zip(st.columns(across, gap="large"), filled[first : first + across], strict=False):
             with column:
                 show(exhibit)
+
+
+def show_panels(title: str, exhibits: Sequence[Exhibit], across: int = 3) -> None:
+    """Small figures that share one caption, and whose tables have the same columns."""
+    if not exhibits:
+        return
+    st.subheader(literal(title), anchor=False)
+    for first in range(0, len(exhibits), across):
+        for column, exhibit in zip(st.columns(across), exhibits[first : first + across], strict=False):
+            with column:
+                chart(exhibit, f"{title}:{exhibit.title}")
+    rows = pd.concat({exhibit.title: exhibit.table for exhibit in exhibits}, names=["Panel"]).reset_index(level=0)
+    with st.container(horizontal=True, wrap=False):
+        st.caption(literal(exhibits[0].caption), wrap=True)
+        download(rows, title)
 
 
 def is_blank(exhibit: Exhibit) -> bool:

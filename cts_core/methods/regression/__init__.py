@@ -1,0 +1,198 @@
+"""The regression that a journal would print: unpenalised, with splines and intervals, and shrunk by one factor."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from cts_core.data.follow_up import CENSORED, COMPETING, EVENT
+from cts_core.errors import CannotFit
+from cts_core.features.base import Inputs, View
+from cts_core.features.summaries import Summaries
+from cts_core.messages import Count, Message, Setting
+from cts_core.methods import cox
+from cts_core.methods.base import WITH_CENSORING, Borrowed, Context, Draw, Fitted, Method
+from cts_core.methods.regression.coding import Coding, Number, Specification, design, specify, width
+from cts_core.methods.tabular import OutcomeScaler
+from cts_core.outcomes.links import IDENTITY, LOGIT
+from cts_core.stats import regression
+from cts_core.stats.regression import Efron, Estimates
+from cts_core.stats.survival import RiskSets
+
+
+class SplineRegression(Fitted):
+    """The shrunk model. It holds no covariance, from which counts of patients could be worked out."""
+
+    tag = "SplineRegression"
+
+    view: View
+    codings: tuple[Coding, ...]
+    coefficients: np.ndarray
+    """(terms, causes): for the outcome and, in a cause-specific Cox model, for the competing events."""
+    constant: np.ndarray
+    """(causes,): the intercept. In a Cox model it makes the sum 0 at the medians and the reference categories."""
+    shrinkage: float
+    baseline: np.ndarray | None = None
+    """For a Cox model, (intervals, causes): the cumulative hazard within each interval up to the horizon."""
+    limits: tuple[float, float] | None = None
+    """The least and the greatest amount that it predicts."""
+
+    def margin(self, inputs: Inputs) -> np.ndarray:
+        predictor = design(self.codings, inputs[self.view]) @ self.coefficients + self.constant
+        if self.baseline is not None:
+            return cox.log_odds(predictor.clip(-300, 300), self.baseline)
+        return predictor[:, 0].clip(*self.limits) if self.limits else predictor[:, 0]
+
+    def facts(self) -> dict[str, float]:
+        return {"Terms": len(self.coefficients), "Shrinkage factor": self.shrinkage}
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """A fit, with what a paper says about it."""
+
+    fitted: SplineRegression
+    specification: Specification
+    estimates: list[Estimates]
+    """Before shrinkage: for the outcome, and for the competing events if they are enough for terms of their own."""
+    events: int
+    """The patients who limit what can be learnt: with the event, in the rarer class, or for an amount all."""
+    robust: bool
+    """Whether the covariance is the sandwich, as it is for several stays of one patient or under sampling weights."""
+    shrunk: bool
+
+
+class ClassicalRegression(Method):
+    kinds = WITH_CENSORING
+    name = "regression"
+    label = "Regression with intervals"
+    about = (
+        "A regression as a journal would print it, on local patients alone: logistic for a binary outcome, least "
+        "squares for a continuous one, and a cause-specific Cox model for a time to an event. Every predictor is kept. "
+        "Numbers get restricted cubic splines, and blanks terms of their own, as far as 15 events remain for each "
+        "term. The coefficients are multiplied by van Houwelingen's shrinkage factor, and the intercept or baseline is "
+        "fitted again."
+    )
+
+    knots: Literal[0, 3, 4, 5] | None = None
+    """The knots of each number's spline; 0 for straight lines. By default 4, 3 or 0, as the events allow."""
+    statistic: Literal["last", "first", "lowest", "highest", "mean", "median"] = "last"
+    """The value that stands for a measurement over time, up to the prediction time."""
+    shrink: bool = True
+    """Multiply the coefficients by the shrinkage factor, so that predictions are not too extreme in new patients."""
+    events_per_term: float = Field(2.0, ge=2)
+    """With fewer events than this for each term, no model is fitted. For an amount, patients count as events."""
+
+    @property
+    def view(self) -> View:
+        return Summaries((self.statistic,))
+
+    def views(self, borrowed: Borrowed) -> list[View]:
+        return [self.view]
+
+    def obstacle(self, context: Context) -> Message | None:
+        return None if context.kind.link in (LOGIT, IDENTITY) else Message("It predicts events and plain amounts only.")
+
+    def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
+        return self.analyse(draw).fitted
+
+    def analyse(self, draw: Draw) -> Analysis:
+        """Fit the model, or raise `CannotFit`."""
+        features, events = draw.inputs[self.view], _limiting_size(draw)
+        specification = specify(features, draw.patients, events, self.knots)
+        codings = specification.codings
+        self._check_size(width(codings), events, draw)
+        weights = draw.outcome.follow_up.weights if draw.outcome.follow_up else draw.outcome.sample_weights
+        robust = bool(np.ptp(weights) > 0 or len(np.unique(draw.patients)) < len(draw))
+        fit = self._cox if draw.outcome.follow_up else self._logistic if draw.link is LOGIT else self._linear
+        try:
+            fitted, estimates = fit(
+                draw, codings, design(codings, features), weights / weights.mean(), draw.patients if robust else None
+            )
+        except np.linalg.LinAlgError:
+            raise CannotFit(Message("Some predictors repeat one another. Choose fewer, or straight lines.")) from None
+        return Analysis(fitted, specification, estimates, events, robust, self.shrink)
+
+    def _check_size(self, terms: int, events: int, draw: Draw) -> None:
+        if not terms:
+            raise CannotFit(Message("No predictor varies among enough patients: five must differ from the rest."))
+        if events < self.events_per_term * terms:
+            raise CannotFit(
+                Message(
+                    "Too many terms for these patients: {terms} terms need {needed} {who}, and there are {events}.",
+                    "Choose fewer predictors, or use a penalised regression.",
+                    terms=Setting(terms),
+                    needed=Setting(int(np.ceil(self.events_per_term * terms))),
+                    who=_who_limits(draw),
+                    events=Count(events),
+                )
+            )
+
+    def _factor(self, estimates: Estimates) -> float:
+        return estimates.shrinkage if self.shrink else 1.0
+
+    def _logistic(
+        self, draw: Draw, codings: tuple[Coding, ...], x: np.ndarray, weights: np.ndarray, clusters: np.ndarray | None
+    ) -> tuple[SplineRegression, list[Estimates]]:
+        estimates = regression.logistic(x, draw.y, weights, clusters)
+        factor = self._factor(estimates)
+        slopes = factor * estimates.coefficients[1:]
+        intercept = regression.refitted_intercept(x @ slopes, draw.y, weights)
+        return SplineRegression(draw.link, self.view, codings, slopes[:, None], np.r_[intercept], factor), [estimates]
+
+    def _linear(
+        self, draw: Draw, codings: tuple[Coding, ...], x: np.ndarray, weights: np.ndarray, clusters: np.ndarray | None
+    ) -> tuple[SplineRegression, list[Estimates]]:
+        estimates = regression.least_squares(x, draw.y, weights, clusters)
+        factor = self._factor(estimates)
+        slopes = factor * estimates.coefficients[1:]
+        intercept = np.average(draw.y - x @ slopes, weights=weights)
+        units = OutcomeScaler.fit(draw)
+        limits = units.least.item(), units.most.item()
+        fitted = SplineRegression(
+            draw.link, self.view, codings, slopes[:, None], np.r_[intercept], factor, None, limits
+        )
+        return fitted, [estimates]
+
+    def _cox(
+        self, draw: Draw, codings: tuple[Coding, ...], x: np.ndarray, weights: np.ndarray, clusters: np.ndarray | None
+    ) -> tuple[SplineRegression, list[Estimates]]:
+        """Competing events that are too few for the terms get a baseline hazard alone."""
+        follow_up = draw.outcome.follow_up
+        assert follow_up
+        time, status = follow_up.time, follow_up.status
+        causes = [EVENT, COMPETING] if (status == COMPETING).any() else [EVENT]
+        edges = cox._edges(time[status != CENSORED]) if COMPETING in causes else np.empty(0)
+        usual = usual_terms(codings)
+        slopes, baseline = np.zeros((x.shape[1], len(causes))), np.zeros((len(edges) + 1, len(causes)))
+        estimates = []
+        for at, cause in enumerate(causes):
+            event = status == cause
+            likelihood = Efron(RiskSets(time, event), event, weights)
+            if len(np.unique(draw.patients[event])) >= self.events_per_term * x.shape[1]:
+                estimates.append(regression.cox(x, likelihood, clusters))
+                slopes[:, at] = self._factor(estimates[at]) * estimates[at].coefficients[1:]
+            hazards = likelihood.hazards((x - usual) @ slopes[:, at])
+            baseline[:, at] = np.bincount(np.searchsorted(edges, likelihood.sets.times), hazards, len(baseline))
+        factor = self._factor(estimates[0])
+        return SplineRegression(draw.link, self.view, codings, slopes, -usual @ slopes, factor, baseline), estimates
+
+
+def usual_terms(codings: tuple[Coding, ...]) -> np.ndarray:
+    """(terms,): those of a patient at every median, and in every reference category."""
+    terms = [each.terms(np.array([[each.median]]))[0] if isinstance(each, Number) else [0.0] for each in codings]
+    return np.concatenate(terms)
+
+
+def _limiting_size(draw: Draw) -> int:
+    if draw.outcome.follow_up:
+        return len(np.unique(draw.patients[draw.outcome.follow_up.status == EVENT]))
+    return draw.outcome.effective_size(draw.patients)
+
+
+def _who_limits(draw: Draw) -> str:
+    if not draw.link.is_risk:
+        return "patients"
+    is_rarer = draw.outcome.follow_up or draw.y.mean() <= 0.5
+    return "patients with the event" if is_rarer else "patients without the event"

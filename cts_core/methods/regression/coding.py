@@ -1,0 +1,270 @@
+"""How predictors become a regression's terms. Nothing here sees the outcome, so the intervals stay valid."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from cts_core.data.disclosure import SEVERAL, several
+from cts_core.data.tables import RARE
+from cts_core.features.base import Column, Features
+from cts_core.features.support import first_of_several
+from cts_core.parts import Part
+from cts_core.rounding import significant
+from cts_core.stats import splines
+from cts_core.stats.regression import independent
+
+EVENTS_PER_TERM = 15
+"""What the model must keep to afford splines, or terms for blanks (Harrell's rule)."""
+_SPLINE_VALUES = 10
+"""The distinct values that a number needs for a spline."""
+_OFTEN_BLANK = 0.05
+"""The share of blanks from which a number may get a term for them."""
+
+
+class Coding(Part):
+    """One or more of a regression's terms, from one variable."""
+
+    @property
+    @abstractmethod
+    def columns(self) -> tuple[Column, ...]:
+        """The features that it reads."""
+
+    @abstractmethod
+    def terms(self, values: np.ndarray) -> np.ndarray:
+        """(stays, terms), from the `values` of its columns."""
+
+    @property
+    def width(self) -> int:
+        """Its number of terms."""
+        return 1
+
+    @property
+    def variable(self) -> str:
+        return self.columns[0].variable
+
+
+class Number(Coding):
+    """A straight line, or with `knots` a restricted cubic spline."""
+
+    tag = "NumberTerms"
+
+    column: Column
+    median: float
+    """What a blank counts as. Like the knots it is rounded, so that it is no one patient's value."""
+    knots: tuple[float, ...] = ()
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return (self.column,)
+
+    @property
+    def width(self) -> int:
+        return max(len(self.knots) - 1, 1)
+
+    def terms(self, values: np.ndarray) -> np.ndarray:
+        x = np.where(np.isnan(values[:, 0]), self.median, values[:, 0])
+        return np.vstack([x, splines.nonlinear_terms(x, np.array(self.knots))]).T if self.knots else x[:, None]
+
+
+class Blank(Coding):
+    """1 where a number is blank."""
+
+    tag = "BlankTerm"
+
+    column: Column
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return (self.column,)
+
+    def terms(self, values: np.ndarray) -> np.ndarray:
+        return np.isnan(values).astype(float)
+
+
+class Level(Coding):
+    """1 for one category."""
+
+    tag = "LevelTerm"
+
+    column: Column
+    reference: Column
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return (self.column,)
+
+    def terms(self, values: np.ndarray) -> np.ndarray:
+        return values
+
+
+class OtherLevel(Coding):
+    """1 for a blank, or a category that is none of those `named`. The first of them is the reference."""
+
+    tag = "OtherLevelTerm"
+
+    named: tuple[Column, ...]
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return self.named
+
+    def terms(self, values: np.ndarray) -> np.ndarray:
+        return 1 - values.sum(axis=1, keepdims=True)
+
+
+class Distribution(NamedTuple):
+    """A number's values among the training patients, described without giving away any one patient's."""
+
+    ascending: np.ndarray
+    least: float
+    """The value of the fifth patient from below."""
+    most: float
+
+    @classmethod
+    def of(cls, values: np.ndarray, patients: np.ndarray) -> Self:
+        """At least `SEVERAL` patients must have a value."""
+        order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
+        ascending, patients = values[order].astype(float), patients[order]
+        ends = ascending[first_of_several(patients)], ascending[-1 - first_of_several(patients[::-1])]
+        return cls(ascending, min(ends), max(ends))
+
+    @property
+    def distinct(self) -> int:
+        return 1 + int(np.count_nonzero(np.diff(self.ascending)))
+
+    @property
+    def spread(self) -> float:
+        """The interquartile range, or the range where most have one value."""
+        low, high = self._exact([0.25, 0.75])
+        return significant(high - low or self.most - self.least or 1, 4)
+
+    @property
+    def step(self) -> float:
+        """A round change that is common among the patients, such as 10 years of age."""
+        return significant(10 ** np.floor(np.log10(self.spread)), 1)
+
+    @property
+    def range(self) -> list[float]:
+        """Of the middle 95%, or of all but the outermost patients where those have one value."""
+        low, high = self.quantiles([0.025, 0.975])
+        return [low, high] if high > low else self.quantiles([0, 1])
+
+    def quantiles(self, shares: Sequence[float]) -> list[float]:
+        """Rounded to a power of ten that is at most a quarter of the spread."""
+        step = 10 ** np.floor(np.log10(self.spread / 4))
+        return [significant(step * round(value / step), 12) for value in self._exact(shares)]
+
+    def _exact(self, shares: Sequence[float]) -> np.ndarray:
+        places = np.rint(np.array(shares) * (len(self.ascending) - 1)).astype(int)
+        return self.ascending[places].clip(self.least, self.most)
+
+
+class Specification(NamedTuple):
+    codings: tuple[Coding, ...]
+    distributions: dict[Column, Distribution]
+    redundant: list[str]
+    """The variables with a term that is left out because the terms before it determine it."""
+    constant: list[str]
+    """Those that are left out because too few patients differ from the rest."""
+
+
+def design(codings: Sequence[Coding], features: Features) -> np.ndarray:
+    """(stays, terms)."""
+    columns = list(dict.fromkeys(column for coding in codings for column in coding.columns))
+    values = np.asfortranarray(features.select(columns), float)
+    place = {column: at for at, column in enumerate(columns)}
+    blocks = [coding.terms(values[:, [place[column] for column in coding.columns]]) for coding in codings]
+    return np.hstack([np.empty((len(values), 0)), *blocks])
+
+
+def specify(features: Features, patients: np.ndarray, events: int, knots: int | None = None) -> Specification:
+    """The richest model that leaves `EVENTS_PER_TERM`, or else the plainest.
+
+    In turn, it adds terms for blanks, three knots for every number, and a fourth. `knots` fixes their number."""
+    distributions = {
+        column: Distribution.of(values, patients)
+        for column, values in zip(features.columns, features.values.T, strict=True)
+        if column.is_value and _several(~np.isnan(values), patients)
+    }
+    candidates = list(_candidates(features, patients, distributions))
+    # What is needed comes first, so that an optional term never displaces it.
+    ordered = sorted(candidates, key=lambda candidate: candidate.optional)
+    is_kept = independent(design([each.coding for each in ordered], features))
+    dropped = [each for each, kept in zip(ordered, is_kept, strict=True) if not kept]
+    plainest = [each.coding for each in candidates if each not in dropped and not each.optional]
+    with_blanks = [each.coding for each in candidates if each not in dropped]
+
+    counts = (4, 3, 0) if knots is None else (knots,)
+    models = [_with_knots(with_blanks, count, distributions) for count in counts]
+    affordable = (model for model in models if width(model) * EVENTS_PER_TERM <= events)
+    codings = next(affordable, _with_knots(plainest, counts[-1], distributions))
+
+    redundant = list(dict.fromkeys(each.coding.variable for each in dropped if not each.optional))
+    used = {coding.variable for coding in codings}.union(redundant)
+    return Specification(codings, distributions, redundant, [name for name in features.variables if name not in used])
+
+
+def width(codings: Sequence[Coding]) -> int:
+    """The number of terms."""
+    return sum(coding.width for coding in codings)
+
+
+class _Candidate(NamedTuple):
+    coding: Coding
+    optional: bool = False
+
+
+def _candidates(
+    features: Features, patients: np.ndarray, distributions: dict[Column, Distribution]
+) -> Iterator[_Candidate]:
+    """Every term in which `SEVERAL` patients differ from the rest. A variable's only term is never optional."""
+    for _, own in groupby(zip(features.columns, features.values.T, strict=True), lambda each: each[0].variable):
+        flags = {}
+        for column, values in own:
+            if column in distributions:
+                yield from _of_number(column, values, patients, distributions[column])
+            elif column.level not in (None, RARE) and not column.detail.endswith(f"{column.level}, share"):
+                flags[column] = values == 1
+        yield from _of_categories(flags, patients)
+
+
+def _of_number(
+    column: Column, values: np.ndarray, patients: np.ndarray, distribution: Distribution
+) -> Iterator[_Candidate]:
+    varies = bool(distribution.most > distribution.least) and distribution.distinct > 1
+    if varies:
+        yield _Candidate(Number(column, distribution.quantiles([0.5])[0]))
+    blank = np.isnan(values)
+    if _several(blank, patients) and (blank.mean() >= _OFTEN_BLANK or not varies):
+        yield _Candidate(Blank(column), optional=varies)
+
+
+def _of_categories(flags: dict[Column, np.ndarray], patients: np.ndarray) -> Iterator[_Candidate]:
+    named = [column for column, rows in flags.items() if _several(rows, patients)]
+    if not named:
+        return
+    reference = max(named, key=lambda column: flags[column].sum())
+    others = [column for column in named if column != reference]
+    yield from (_Candidate(Level(column, reference)) for column in others)
+    if _several(~np.any([flags[column] for column in named], axis=0), patients):
+        yield _Candidate(OtherLevel((reference, *others)), optional=bool(others))
+
+
+def _with_knots(codings: list[Coding], count: int, distributions: dict[Column, Distribution]) -> tuple[Coding, ...]:
+    def bent(number: Number) -> Number:
+        distribution = distributions[number.column]
+        knots = sorted(set(distribution.quantiles(splines.QUANTILES[count])))
+        can_bend = len(knots) >= 3 and distribution.distinct >= _SPLINE_VALUES
+        return replace(number, knots=tuple(knots)) if can_bend else number
+
+    return tuple(bent(coding) if count and isinstance(coding, Number) else coding for coding in codings)
+
+
+def _several(rows: np.ndarray, patients: np.ndarray) -> bool:
+    """Whether the rows in this mask come from `SEVERAL` patients. The first few nearly always settle it."""
+    own = patients[rows]
+    return several(own[: 20 * SEVERAL]) or several(own)
