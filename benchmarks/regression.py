@@ -8,6 +8,7 @@ python -m benchmarks.regression [speed] [accuracy]
 import os
 import sys
 import tempfile
+import time
 import timeit
 from pathlib import Path
 from unittest.mock import patch
@@ -16,6 +17,7 @@ import numpy as np
 import patsy
 import statsmodels.api as sm
 from lifelines import CoxPHFitter
+from threadpoolctl import threadpool_limits
 
 from benchmarks.league_tasks import GUSTO
 from benchmarks.survival import HORIZON, PREDICTORS, simulate
@@ -62,13 +64,14 @@ def with_script(stays, timed):
     return fit.conf_int(), again.fittedvalues
 
 
+@threadpool_limits.wrap(limits=1)
 def speed():
-    print(f"{len(PREDICTORS)} splines of {KNOTS} knots; the best of three, in seconds, with imports done")
+    print(f"{len(PREDICTORS)} splines of {KNOTS} knots; the best of three, in CPU seconds on one thread, imports aside")
     for patients in (500, 100_000):
         stays = simulate(patients, 0).eval("died = 1 * (status == 1)")
         for timed in (False, True):
             ours, theirs = (
-                min(timeit.repeat(lambda: fit(stays, timed), number=1, repeat=3))  # noqa: B023
+                min(timeit.repeat(lambda: fit(stays, timed), timer=time.process_time, number=1, repeat=3))  # noqa: B023
                 for fit in (with_cts, with_script)
             )
             gap = np.abs(with_cts(stays, timed)[1] - with_script(stays, timed)[1]).mean()

@@ -8,8 +8,10 @@ import statsmodels.formula.api as smf
 from cts_core import run
 from cts_core.models.equation import Equation
 from cts_core.report import effects
+from cts_core.report.pdf import compose
 from cts_core.report.public import public
 from cts_core.studies.equations import equation_path
+from cts_core.studies.study import Reporting
 from tests.studies.test_equations import cohort_in, study_of
 
 VARIABLES = ["age", "ward", "diabetes", "rare"]
@@ -48,3 +50,16 @@ def test_a_curve_compares_two_patients_and_its_band_closes_at_the_median(tmp_pat
     risks = pd.Series({age: equation.predict({"age": age, "ward": "A", "diabetes": 0}) for age in table.index})
     odds = risks / (1 - risks)
     assert list(table["Odds ratio"]) == pytest.approx(list(odds / odds[median]), rel=1e-4)
+
+
+@pytest.mark.slow
+def test_the_report_prints_the_ratios_the_plots_and_the_equation(tmp_path):
+    _, results = results_of(tmp_path)
+    blocks = compose(results, Reporting(sections=["equations"]), None)["body"]
+    printed = [(block["kind"], block["title"]) for block in blocks if "title" in block]
+    assert printed[:4] == [
+        ("table", "Odds ratios for ill"),
+        ("figure", "Effects on ill"),
+        ("figure", "Effect of each number on ill"),
+        ("table", "Equation for ill: Regression with intervals"),
+    ]

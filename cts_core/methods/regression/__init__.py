@@ -1,7 +1,7 @@
 """The regression that a journal would print: unpenalised, with splines and intervals, and shrunk by one factor."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -63,6 +63,15 @@ class Analysis:
     shrunk: bool
 
 
+class _Data(NamedTuple):
+    codings: tuple[Coding, ...]
+    x: np.ndarray
+    """(stays, terms)."""
+    weights: np.ndarray
+    clusters: np.ndarray | None
+    """The patients, if the covariance is to be robust."""
+
+
 class ClassicalRegression(Method):
     kinds = WITH_CENSORING
     name = "regression"
@@ -99,17 +108,19 @@ class ClassicalRegression(Method):
 
     def analyse(self, draw: Draw) -> Analysis:
         """Fit the model, or raise `CannotFit`."""
-        features, events = draw.inputs[self.view], _limiting_size(draw)
+        features = draw.inputs[self.view]
+        events = _limiting_size(draw)
         specification = specify(features, draw.patients, events, self.knots)
-        codings = specification.codings
-        self._check_size(width(codings), events, draw)
-        weights = draw.outcome.follow_up.weights if draw.outcome.follow_up else draw.outcome.sample_weights
+        self._check_size(width(specification.codings), events, draw)
+
+        follow_up = draw.outcome.follow_up
+        weights = follow_up.weights if follow_up else draw.outcome.sample_weights
         robust = bool(np.ptp(weights) > 0 or len(np.unique(draw.patients)) < len(draw))
-        fit = self._cox if draw.outcome.follow_up else self._logistic if draw.link is LOGIT else self._linear
+        x = design(specification.codings, features)
+        data = _Data(specification.codings, x, weights / weights.mean(), draw.patients if robust else None)
+        fit = self._cox if follow_up else self._logistic if draw.link is LOGIT else self._linear
         try:
-            fitted, estimates = fit(
-                draw, codings, design(codings, features), weights / weights.mean(), draw.patients if robust else None
-            )
+            fitted, estimates = fit(draw, data)
         except np.linalg.LinAlgError:
             raise CannotFit(Message("Some predictors repeat one another. Choose fewer, or straight lines.")) from None
         return Analysis(fitted, specification, estimates, events, robust, self.shrink)
@@ -121,7 +132,7 @@ class ClassicalRegression(Method):
             raise CannotFit(
                 Message(
                     "Too many terms for these patients: {terms} terms need {needed} {who}, and there are {events}.",
-                    "Choose fewer predictors, or use a penalised regression.",
+                    "Choose fewer predictors, or use “Local regression”, which is penalised.",
                     terms=Setting(terms),
                     needed=Setting(int(np.ceil(self.events_per_term * terms))),
                     who=_who_limits(draw),
@@ -132,54 +143,47 @@ class ClassicalRegression(Method):
     def _factor(self, estimates: Estimates) -> float:
         return estimates.shrinkage if self.shrink else 1.0
 
-    def _logistic(
-        self, draw: Draw, codings: tuple[Coding, ...], x: np.ndarray, weights: np.ndarray, clusters: np.ndarray | None
-    ) -> tuple[SplineRegression, list[Estimates]]:
-        estimates = regression.logistic(x, draw.y, weights, clusters)
+    def _logistic(self, draw: Draw, data: _Data) -> tuple[SplineRegression, list[Estimates]]:
+        estimates = regression.logistic(data.x, draw.y, data.weights, data.clusters)
         factor = self._factor(estimates)
         slopes = factor * estimates.coefficients[1:]
-        intercept = regression.refitted_intercept(x @ slopes, draw.y, weights)
-        return SplineRegression(draw.link, self.view, codings, slopes[:, None], np.r_[intercept], factor), [estimates]
-
-    def _linear(
-        self, draw: Draw, codings: tuple[Coding, ...], x: np.ndarray, weights: np.ndarray, clusters: np.ndarray | None
-    ) -> tuple[SplineRegression, list[Estimates]]:
-        estimates = regression.least_squares(x, draw.y, weights, clusters)
-        factor = self._factor(estimates)
-        slopes = factor * estimates.coefficients[1:]
-        intercept = np.average(draw.y - x @ slopes, weights=weights)
-        units = OutcomeScaler.fit(draw)
-        limits = units.least.item(), units.most.item()
-        fitted = SplineRegression(
-            draw.link, self.view, codings, slopes[:, None], np.r_[intercept], factor, None, limits
-        )
+        intercept = regression.refitted_intercept(data.x @ slopes, draw.y, data.weights)
+        fitted = SplineRegression(draw.link, self.view, data.codings, slopes[:, None], np.array([intercept]), factor)
         return fitted, [estimates]
 
-    def _cox(
-        self, draw: Draw, codings: tuple[Coding, ...], x: np.ndarray, weights: np.ndarray, clusters: np.ndarray | None
-    ) -> tuple[SplineRegression, list[Estimates]]:
+    def _linear(self, draw: Draw, data: _Data) -> tuple[SplineRegression, list[Estimates]]:
+        estimates = regression.least_squares(data.x, draw.y, data.weights, data.clusters)
+        factor = self._factor(estimates)
+        slopes = factor * estimates.coefficients[1:]
+        intercept = np.average(draw.y - data.x @ slopes, weights=data.weights)
+        fitted = SplineRegression(draw.link, self.view, data.codings, slopes[:, None], np.array([intercept]), factor)
+        seen = OutcomeScaler.fit(draw)
+        return replace(fitted, limits=(seen.least.item(), seen.most.item())), [estimates]
+
+    def _cox(self, draw: Draw, data: _Data) -> tuple[SplineRegression, list[Estimates]]:
         """Competing events that are too few for the terms get a baseline hazard alone."""
-        follow_up = draw.outcome.follow_up
-        assert follow_up
-        time, status = follow_up.time, follow_up.status
+        assert draw.outcome.follow_up
+        time, status, *_ = draw.outcome.follow_up
         causes = [EVENT, COMPETING] if (status == COMPETING).any() else [EVENT]
         edges = cox._edges(time[status != CENSORED]) if COMPETING in causes else np.empty(0)
-        usual = usual_terms(codings)
-        slopes, baseline = np.zeros((x.shape[1], len(causes))), np.zeros((len(edges) + 1, len(causes)))
+        usual = _usual_terms(data.codings)
+        slopes = np.zeros((len(usual), len(causes)))
+        baseline = np.zeros((len(edges) + 1, len(causes)))
         estimates = []
         for at, cause in enumerate(causes):
             event = status == cause
-            likelihood = Efron(RiskSets(time, event), event, weights)
-            if len(np.unique(draw.patients[event])) >= self.events_per_term * x.shape[1]:
-                estimates.append(regression.cox(x, likelihood, clusters))
+            likelihood = Efron(RiskSets(time, event), event, data.weights)
+            if len(np.unique(draw.patients[event])) >= self.events_per_term * len(usual):
+                estimates.append(regression.cox(data.x, likelihood, data.clusters))
                 slopes[:, at] = self._factor(estimates[at]) * estimates[at].coefficients[1:]
-            hazards = likelihood.hazards((x - usual) @ slopes[:, at])
+            hazards = likelihood.hazards((data.x - usual) @ slopes[:, at])
             baseline[:, at] = np.bincount(np.searchsorted(edges, likelihood.sets.times), hazards, len(baseline))
         factor = self._factor(estimates[0])
-        return SplineRegression(draw.link, self.view, codings, slopes, -usual @ slopes, factor, baseline), estimates
+        fitted = SplineRegression(draw.link, self.view, data.codings, slopes, -usual @ slopes, factor, baseline)
+        return fitted, estimates
 
 
-def usual_terms(codings: tuple[Coding, ...]) -> np.ndarray:
+def _usual_terms(codings: tuple[Coding, ...]) -> np.ndarray:
     """(terms,): those of a patient at every median, and in every reference category."""
     terms = [each.terms(np.array([[each.median]]))[0] if isinstance(each, Number) else [0.0] for each in codings]
     return np.concatenate(terms)
