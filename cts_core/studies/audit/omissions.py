@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from cts_core.data.dictionary import recognise
+from cts_core.data.periods import periods_of
 from cts_core.dataset import Dataset
 from cts_core.issues import Issue
 from cts_core.messages import Column, Count, Listing, Message
@@ -23,12 +24,15 @@ def omissions(target: Dataset) -> Iterator[Issue]:
             yield Issue("unit-in-name", Message(template, name=Column(name)), (name,), advice=advice, stops=False)
     for name, outcome in target.outcomes.items():
         if not outcome.eligible.all():
-            yield _without_outcome(name, outcome.eligible, is_defined=name in target.cohort.outcomes)
+            yield _without_outcome(target, name, outcome.eligible)
 
 
-def _without_outcome(name: str, eligible: np.ndarray, is_defined: bool) -> Issue:
+def _without_outcome(target: Dataset, name: str, eligible: np.ndarray) -> Issue:
     """A blank outcome is a reason that the user gave. Where there are many, the answer says what that assumes."""
-    is_assumed = not is_defined and 0 < float(eligible.mean()) < 1 - _MANY
+    is_defined = name in target.cohort.outcomes
+    periods = periods_of(target.tables, target.cohort.period, "year")
+    is_due = np.isin(periods, np.unique(periods[eligible]))  # A year without any outcome has yet to get them.
+    is_assumed = not is_defined and bool(eligible.any() and eligible[is_due].mean() < 1 - _MANY)
     cause = Message(
         "Stays in which {name} is blank",
         ", or that are not at risk of it," if is_defined else "",
