@@ -14,6 +14,7 @@ from cts_core.data.disclosure import SEVERAL, several
 from cts_core.data.lookalikes import compared, lookalikes
 from cts_core.data.outcomes import if_blank_is_no
 from cts_core.data.periods import periods_of
+from cts_core.data.sampling import require_weights
 from cts_core.data.selection import Value
 from cts_core.data.tables import RARE, Tables
 from cts_core.data.usage import require_understood
@@ -74,6 +75,8 @@ class Dataset:
             raise InputError(
                 Message("No predictor is left. Check {ignore:key}, {variables:key} and {window_hours:key}.")
             )
+        if cohort.weights:
+            require_weights(rows, cohort.weights)
         found = {name: read_outcome(cohort, tables, name, event).take(chosen) for name, event in outcomes.items()}
         patients = _patients(cohort, rows, inputs, reserved)
         return cls(cohort, replace(rows, patients=patients), replace(inputs, patients=patients), found, rows.patients)

@@ -54,6 +54,8 @@ class Cohort(Files):
     """The column with the year or date."""
     site: str | None = None
     """The column with the hospital or region."""
+    weights: str | None = None
+    """The column with sampling weights: how many patients each stay of a case-control or survey sample stands for."""
     ignore: list[str] = []
     """Variables to leave out of the predictors."""
     variables: list[str] = []
@@ -137,7 +139,7 @@ class Cohort(Files):
         return tables
 
     def _without_identifiers(self, tables: Tables) -> Tables:
-        roles = filter(None, [self.period, self.site, self.end, self.admitted, self.include.order])
+        roles = filter(None, [self.period, self.site, self.weights, self.end, self.admitted, self.include.order])
         named = bool(self.patient) or not np.array_equal(tables.patients, tables.stays.index)
         return set_aside(tables, [*self.numbers, *roles, *self.outcome_ingredients], named, ask=self.include.first_stay)
 
@@ -157,7 +159,15 @@ class Cohort(Files):
 
     def excluded(self) -> set[str]:
         """The variables that are never predictors, as the study spells them."""
-        named = [*self.ignore, self.period, self.site, self.end, *self.outcomes, *self.outcome_ingredients]
+        named = [
+            *self.ignore,
+            self.period,
+            self.site,
+            self.weights,
+            self.end,
+            *self.outcomes,
+            *self.outcome_ingredients,
+        ]
         return set(filter(None, named)) | (self.daily.excluded() if self.daily else set())
 
     def predictors(self, tables: Tables) -> list[str]:
@@ -179,7 +189,7 @@ class Cohort(Files):
             for outcome in hindsight
             for column in ingredients(self.derived, [outcome])
         }
-        unused = casefolded(hindsight, reasons, tables.withheld)
+        unused = casefolded(hindsight, reasons, tables.withheld, [self.weights])
         if not self.variables:
             unused |= casefolded(self.ignore, barred)
         for name in self.derived:

@@ -32,6 +32,8 @@ class FollowUp(NamedTuple):
     """In the definition's unit."""
     status: np.ndarray
     """`CENSORED`, `EVENT` or `COMPETING` at that time."""
+    entry: np.ndarray | None
+    """The time from which each stay was observed, if the definition names it; 0 if from the start."""
     steps: list[Step]
     gaps: list[Gap]
     """The stays whose time or status is not recorded."""
@@ -98,6 +100,8 @@ class TimeToEventDefinition(Timed, Definition):
     """The risk is that of the event by this time."""
     since: str | None = None
     """Where follow-up is a date or a day's number, the column to count from; for a date, by default the admission."""
+    entry: str | None = None
+    """The column with the time or date from which a patient was observed, if that is after the start of follow-up."""
     competing: Annotated[list[Value | Timed], as_list] = Field(default=[])
     """What rules the event out, such as death: values of the status, or events with columns of their own."""
 
@@ -118,7 +122,8 @@ class TimeToEventDefinition(Timed, Definition):
         return [each for each in self.competing if isinstance(each, Timed)]
 
     def made_of(self) -> list[str]:
-        return [name for each in (self, *self._competing_columns) for name in (each.column, each.status)]
+        timed = [name for each in (self, *self._competing_columns) for name in (each.column, each.status)]
+        return [*timed, self.entry] if self.entry else timed
 
     def sentence(self, timeline: Timeline) -> str:
         return super().sentence(timeline).replace("At admission", "At the start of follow-up", 1)
@@ -131,10 +136,11 @@ class TimeToEventDefinition(Timed, Definition):
         rivals += [_is(each.status, each.values) for each in self._competing_columns]
         competing = f", with {joined(rivals)} as a competing event" if rivals else ""
         within = self.period_at_risk()
-        return f"the risk of {_is(self.status, self.values)} {within}, followed up by {self.column}{competing}"
+        observed = f"from {self.entry} to {self.column}" if self.entry else f"by {self.column}"
+        return f"the risk of {_is(self.status, self.values)} {within}, followed up {observed}{competing}"
 
     def _label(self, tables: Tables, timeline: Timeline) -> Labels:
-        time, status, steps, _ = self.follow_up(tables, timeline)
+        time, status, _, steps, _ = self.follow_up(tables, timeline)
         return Labels((status == EVENT) & (time <= self.horizon), steps)
 
     def follow_up(self, tables: Tables, timeline: Timeline) -> FollowUp:
@@ -162,7 +168,16 @@ class TimeToEventDefinition(Timed, Definition):
         steps = [(Message("Follow-up and its status recorded"), recorded)]
         if start.any():
             steps.append((Message("Still at risk at {hour}", hour=in_words(predicted)), time > start))
-        return FollowUp(time, status, steps, gaps)
+        if not self.entry:
+            return FollowUp(time, status, None, steps, gaps)
+        entry = self._since_start(tables, timeline, self.entry)
+        entry = np.where(entry <= start, 0, entry)
+        backwards = (entry > 0) & (entry >= time)
+        gaps.append(self._without_time(tables, timeline, self.entry, np.isnan(entry), "entry"))
+        gaps.append(Gap(f"follow-up after their entry '{self.entry}'", backwards, (tables.find(self.entry),)))
+        steps.append((Message("Entry recorded, and before the end of follow-up"), ~np.isnan(entry) & ~backwards))
+        steps.append((Message("Entered before the horizon"), entry < self.horizon))
+        return FollowUp(time, status, entry, steps, gaps)
 
     def gaps(self, tables: Tables, timeline: Timeline) -> list[Gap]:
         return [*super().gaps(tables, timeline), *self.follow_up(tables, timeline).gaps]
@@ -193,22 +208,26 @@ class TimeToEventDefinition(Timed, Definition):
             remedies.append(Remedy(reading.label, {"outcomes": {name: keys}}))
         return tuple(remedies)
 
-    def _without_time(self, tables: Tables, timeline: Timeline, column: str, lacking: np.ndarray) -> Gap:
+    def _without_time(
+        self, tables: Tables, timeline: Timeline, column: str, lacking: np.ndarray, role: str = "follow-up"
+    ) -> Gap:
         start = self.since or (timeline.admitted if static(tables, column).dtype.kind == "M" else None)
         columns = [tables.find(name) for name in (column, start) if name]
         blank = [name for name in columns if tables.stays[name].isna().to_numpy()[lacking].any()]
-        return Gap(f"the follow-up '{column}'", lacking, tuple(blank))
+        return Gap(f"the {role} '{column}'", lacking, tuple(blank))
 
-    def _times(self, tables: Tables, timeline: Timeline, name: str) -> np.ndarray:
+    def _since_start(self, tables: Tables, timeline: Timeline, name: str) -> np.ndarray:
         column = static(tables, name)
         if column.dtype.kind == "f":
             start = static(tables, self.since) if self.since else None
-            time = (column - start if start is not None and start.dtype.kind == "f" else column).to_numpy()
-        else:
-            hours = timeline.hours(tables, name, "hours", self.since)
-            # A date without a time of day may lie anywhere in its day, and so after a start on that day.
-            same_day = (column == column.dt.normalize()).to_numpy() & (hours > -24) if column.count() else False
-            time = np.where(same_day, hours.clip(0), hours) / UNITS[self.unit]
+            return (column - start if start is not None and start.dtype.kind == "f" else column).to_numpy()
+        hours = timeline.hours(tables, name, "hours", self.since)
+        # A date without a time of day may lie anywhere in its day, and so after a start on that day.
+        same_day = (column == column.dt.normalize()).to_numpy() & (hours > -24) if column.count() else False
+        return np.where(same_day, hours.clip(0), hours) / UNITS[self.unit]
+
+    def _times(self, tables: Tables, timeline: Timeline, name: str) -> np.ndarray:
+        time = self._since_start(tables, timeline, name)
         if count := int((time < 0).sum()):
             raise InputError(
                 Message(

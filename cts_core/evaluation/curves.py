@@ -30,13 +30,14 @@ def precision_recall(held: HeldOut) -> pd.DataFrame:
 def calibration(scorer: Scorer, held: HeldOut) -> pd.DataFrame:
     """n, events, predicted, observed, low, high: three to ten bins of equal size, lowest predictions first."""
     outcome, count = held.outcome, int(np.clip(scorer.effective_size(held) // FEW_EVENTS, 3, 10))
-    bins, statistics = zip(*(curves.calibration(outcome.values, each, count) for each in held.distinct), strict=True)
-    sizes, means = np.moveaxis(bins, 1, 0)
+    binned = [curves.calibration(outcome.values, each, count, outcome.population_weights) for each in held.distinct]
+    bins, statistics = zip(*binned, strict=True)
+    sizes, counted, means = np.moveaxis(bins, 1, 0)
     filled = np.maximum((sizes > 0).sum(0), 1)
     n, observed = sizes.sum(0) / filled, scorer.resample(held, stacking(statistics), ["observed"])
     is_risk = outcome.link.is_risk
     low, high = observed.interval("share" if is_risk else "any", trials=n)
-    events = observed.value * n if is_risk else np.nan
+    events = counted.sum(0) / filled if is_risk else np.nan
     table = {"n": n, "events": events, "predicted": np.nansum(means, 0) / filled, "observed": observed.value}
     return pd.DataFrame(table | {"low": low, "high": high})[n > 0]
 

@@ -30,7 +30,8 @@ def option(scorer: Scorer, held: HeldOut, scores: Scores, role: str, threshold: 
         gain = scorer.resample(held, stacking(gains), ["net_benefit"])
         at_threshold, benefit = gain[0], gain[1]
     else:
-        at_threshold = benefit = scorer.resample(held, curves.against_median(outcome.values, held.distinct), [main])[0]
+        against_median = curves.against_median(outcome.values, held.distinct, outcome.sample_weights)
+        at_threshold = benefit = scorer.resample(held, against_median, [main])[0]
     skill = benefit if outcome.chance is None else replace(score, value=score.value - outcome.chance)
     return Option(role, score, skill, benefit, float(at_threshold.value), _faults(outcome, estimates))
 

@@ -19,7 +19,7 @@ from cts_core.stats.folds import overlap_share
 from cts_core.stats.metrics import Metric
 from cts_core.storage import replacing
 
-REVISION = 3
+REVISION = 4
 """Raise it when the numbers change, so that stored resamples are not reused."""
 AT_ONCE = 500_000
 """The most predictions that are scored together, which bounds memory however many repeats there are."""

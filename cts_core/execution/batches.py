@@ -69,11 +69,12 @@ class Batch:
                 possible[fit] = draw
         models = self.method.fit_many(list(possible.values()), self.borrowed) if possible else []
         seconds = (time.perf_counter() - started) / max(len(possible), 1)
-        for (fit, draw), model in zip(possible.items(), models, strict=True):
+        for fit, model in zip(possible, models, strict=True):
             if isinstance(model, CannotFit):
                 results[fit.key] = FitResult(model.message)
             else:
-                results[fit.key] = self._test(fit, draw, model, replace(test, seed=fit.seed), seconds)
+                labelled = draws[self.fits.index(fit)]
+                results[fit.key] = self._test(fit, labelled, model, replace(test, seed=fit.seed), seconds)
         return results
 
     def _test(self, fit: Fit, draw: Draw, fitted: Fitted, test: Draw, seconds: float) -> FitResult:
@@ -81,12 +82,14 @@ class Batch:
         if not np.isfinite(predictions).all():
             return FitResult(Message("Training diverged: some predictions are not numbers."))
         # For calibrated risks, the event rate is the cut that gives the best balanced accuracy.
-        rate: np.ndarray | float = np.nan
-        if len(draw):
-            rate = draw.outcome.mean if self.method.learns else fitted.predict(draw.inputs)
+        rate = np.nan
+        if len(draw) and self.method.learns:
+            rate = draw.outcome.mean
+        elif len(draw):
+            rate = np.average(fitted.predict(draw.inputs), weights=draw.outcome.case_weights)
         return FitResult(
             predictions=predictions,
-            threshold=float(np.mean(rate)) if fitted.link.is_risk else np.nan,
+            threshold=float(rate) if fitted.link.is_risk else np.nan,
             seconds=seconds,
             facts=fitted.facts(),
             kept=fit.keep,

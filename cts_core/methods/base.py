@@ -83,7 +83,7 @@ class Draw:
 
     @property
     def sample_weights(self) -> np.ndarray:
-        """(stays, outcomes): each label's weight in a loss. It differs from 1 under censoring."""
+        """(stays, outcomes): each label's weight in a loss. It differs from 1 under sampling and censoring."""
         return np.column_stack([outcome.sample_weights for outcome in self.outcomes])
 
     @cached_property
@@ -169,6 +169,8 @@ class Context:
     """Whether the source is the local training pool, under other outcomes."""
     daily: bool = False
     """Whether the rows are patient-days."""
+    weighted: bool = False
+    """Whether the local stays have sampling weights."""
 
     @property
     def binary(self) -> bool:
@@ -237,6 +239,8 @@ class Method(Settings):
         """Why this method cannot run in such a study, as a sentence, if it cannot."""
         if context.kind.kind not in self.kinds and context.kind.learnt_as not in self.kinds:
             return Message("It cannot predict {kind}.", kind=context.kind.words.noun)
+        if context.weighted and self.learns and "time-to-event" not in self.kinds:  # See `WITH_CENSORING`.
+            return Message("It cannot take sampling weights.")
         reason = self.obstacle(context)
         return Message.of(reason) if reason else None  # A plugin may give plain text.
 

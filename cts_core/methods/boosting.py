@@ -151,7 +151,10 @@ class Boosting(Tabular):
         for fold in np.unique(folds):
             rows = np.flatnonzero(folds != fold)
             held = np.flatnonzero(folds == fold)
-            training = xgboost.QuantileDMatrix(known[rows], y[rows], base_margin=start[rows], ref=edges, **binning)
+            weights = None if discrete_time or outcome.case_weights is None else outcome.sample_weights[rows]
+            training = xgboost.QuantileDMatrix(
+                known[rows], y[rows], weight=weights, base_margin=start[rows], ref=edges, **binning
+            )
             booster = xgboost.Booster(options | {"seed": draw.seed + int(fold)}, [training])
             objective = discrete_time.objective(rows) if discrete_time else None
             growing.append((booster, training, objective, held, x[held]))

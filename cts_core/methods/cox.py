@@ -21,14 +21,14 @@ def cause_specific(
     of the event from the fit without its fold. Each penalty is chosen by the cross-validated partial likelihood.
     The `offsets`, (stays, 2), are added to the linear predictors of the two causes.
     """
-    time, status, *_ = follow_up
+    time, status, _, weights = follow_up
     causes = [EVENT, COMPETING] if (status == COMPETING).any() else [EVENT]
     edges = _edges(time[status != CENSORED]) if COMPETING in causes else np.empty(0)
     used = folds[:, None] != np.arange(folds.max() + 2)  # The last column is the full fit.
     coefficients, predictors, baselines = [], [], []
     for cause, offset in zip(causes, np.zeros((2, len(x))) if offsets is None else offsets.T, strict=False):
-        likelihood = _PartialLikelihood(time, status == cause, folds, offset)
-        solution, predictor = ridge_path(x, folds, likelihood, 0.0, (status == cause).mean())
+        likelihood = _PartialLikelihood(follow_up, cause, folds, offset)
+        solution, predictor = ridge_path(x, folds, likelihood, 0.0, (weights * (status == cause)).mean())
         coefficients.append(solution.coefficients)
         predictors.append(predictor - solution.intercept + likelihood.offset)
         baselines.append(likelihood.baseline(predictor - solution.intercept, used, edges))
@@ -59,8 +59,11 @@ def _edges(times: np.ndarray) -> np.ndarray:
 class _PartialLikelihood:
     """Breslow's, for all folds at once: linear predictors and the rows that are `used` are (stays, fits)."""
 
-    def __init__(self, time: np.ndarray, event: np.ndarray, folds: np.ndarray, offset: np.ndarray) -> None:
-        self.sets, self.event, self.folds = RiskSets(time, event), event[:, None], folds
+    def __init__(self, follow_up: FollowUp, cause: int, folds: np.ndarray, offset: np.ndarray) -> None:
+        event = follow_up.status == cause
+        self.sets, self.folds = RiskSets(follow_up.time, event, follow_up.entry), folds
+        self.weights = follow_up.weights[:, None].astype(np.float32)
+        self.event = event[:, None] * self.weights
         self.offset = offset[:, None].astype(np.float32)
 
     def loss(self, predictor: np.ndarray, used: np.ndarray) -> tuple[float, np.ndarray]:
@@ -82,5 +85,5 @@ class _PartialLikelihood:
         return hazards
 
     def _sums(self, predictor: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        relative = np.exp((predictor + self.offset).clip(-50, 50), dtype=float) * used
-        return relative, self.sets.at(self.event * used * 1.0), np.maximum(self.sets.at_risk(relative), 1e-300)
+        relative = np.exp((predictor + self.offset).clip(-50, 50), dtype=float) * (used * self.weights)
+        return relative, self.sets.at(self.event * used.astype(float)), np.maximum(self.sets.at_risk(relative), 1e-300)

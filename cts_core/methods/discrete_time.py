@@ -17,7 +17,7 @@ class DiscreteTime:
 
     def __init__(self, outcome: Outcome) -> None:
         times = (outcome, *outcome.auxiliary())
-        self.labels = np.array([each.values for each in times], np.float32)
+        self.labels = np.nan_to_num(np.array([each.values for each in times], np.float32))  # Not yet entered.
         self.weights = np.array([each.sample_weights / len(times) for each in times], np.float32)
         self.intercepts = np.array([[each.null_margin() - outcome.null_margin()] for each in times], np.float32)
 

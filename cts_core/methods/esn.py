@@ -97,7 +97,7 @@ class Esn(OnSeries):
         if self.readout == "least-squares":
             solution = least_squares(read, draw.outcome.scaled(), folds)
         elif draw.link is IDENTITY:
-            solution = lasso_path(read, y, folds)
+            solution = lasso_path(read, y, folds, weights=draw.outcome.sample_weights)
         else:
             solution = ridge_regression(read, draw.outcome, folds)
         coefficients = (solution.coefficients / scale).astype(np.float32)

@@ -15,7 +15,9 @@ from cts_core.methods.tabular import OutcomeScaler, Scaled, balance
 from cts_core.outcomes.links import IDENTITY, LOGIT
 
 
-def lasso_path(x: np.ndarray, y: np.ndarray, folds: np.ndarray, penalties: np.ndarray | int = 12) -> Solution:
+def lasso_path(
+    x: np.ndarray, y: np.ndarray, folds: np.ndarray, penalties: np.ndarray | int = 12, weights: np.ndarray | None = None
+) -> Solution:
     """The lasso, with its penalty chosen by cross-validation."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import Lasso, LassoCV
@@ -23,8 +25,9 @@ def lasso_path(x: np.ndarray, y: np.ndarray, folds: np.ndarray, penalties: np.nd
 
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         split, x = PredefinedSplit(folds), x.astype(float)
-        best = LassoCV(alphas=penalties, eps=1e-2, cv=split, tol=1e-3, max_iter=300).fit(x, y)
-        held_out = cross_val_predict(Lasso(best.alpha_, precompute=True, tol=1e-3, max_iter=300), x, y, cv=split)
+        best = LassoCV(alphas=penalties, eps=1e-2, cv=split, tol=1e-3, max_iter=300).fit(x, y, weights)
+        chosen = Lasso(best.alpha_, precompute=True, tol=1e-3, max_iter=300)
+        held_out = cross_val_predict(chosen, x, y, cv=split, params={"sample_weight": weights})
     return Solution(best.coef_, float(best.intercept_), held_out, float(best.alpha_))
 
 
@@ -112,14 +115,14 @@ class Linear(Scaled):
 
     def _solve(self, x: np.ndarray, draw: Draw, folds: np.ndarray, scaler: Scaler, units: OutcomeScaler) -> Solution:
         """The regression that the settings ask for. The paper's settings each exist for one link only."""
-        outcome = draw.outcome.scaled()
+        outcome, weights = draw.outcome.scaled(), draw.outcome.sample_weights
         if self.sparse:
             centre = x.mean(axis=0)
-            solution = lasso(x - centre, outcome.values, folds, draw.link, ridge=self.ridge)
+            solution = lasso(x - centre, outcome.values, folds, draw.link, ridge=self.ridge, sample_weights=weights)
             return solution._replace(intercept=float(solution.intercept - centre @ solution.coefficients))
         if draw.link is IDENTITY and (self.grid or self.squared_loss):
             penalties = np.arange(1, 101) / 100 / units.spread if self.grid else 12
-            return lasso_path(x, outcome.values, folds, penalties)
+            return lasso_path(x, outcome.values, folds, penalties, weights)
         if draw.link is LOGIT and (self.grid or self.smote):
             return self._grid_search(x, draw, folds, scaler)
         return ridge_regression(x, outcome, folds)
@@ -128,16 +131,20 @@ class Linear(Scaled):
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.linear_model import LogisticRegression
 
-        def sample(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-            if self.smote:  # Within each fold, or synthetic copies of its test rows would be trained on.
-                return balance(x[rows], draw.y[rows], scaler.columns, draw.seed)
-            return x[rows], draw.y[rows], 0.0
+        weights = draw.outcome.sample_weights
 
-        def solve(rows: tuple[np.ndarray, np.ndarray, float], c: float, l1: int) -> tuple[np.ndarray, float]:
+        def sample(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, float, np.ndarray | None]:
+            if self.smote:  # Within each fold, or synthetic copies of its test rows would be trained on.
+                return *balance(x[rows], draw.y[rows], scaler.columns, draw.seed), None
+            return x[rows], draw.y[rows], 0.0, weights[rows]
+
+        def solve(
+            rows: tuple[np.ndarray, np.ndarray, float, np.ndarray | None], c: float, l1: int
+        ) -> tuple[np.ndarray, float]:
             solver = "liblinear" if l1 else "lbfgs"
             model = LogisticRegression(C=c, l1_ratio=l1, solver=solver, tol=1e-3, random_state=draw.seed)
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                model.fit(rows[0], rows[1])
+                model.fit(rows[0], rows[1], rows[3])
             return model.coef_[0], float(model.intercept_[0] - rows[2])
 
         grid = [(c, l1) for c in np.geomspace(0.01, 10, 7) for l1 in (0, 1)] + [(1e9, 0)]
@@ -147,5 +154,5 @@ class Linear(Scaled):
             for place, setting in enumerate(grid):
                 coefficients, intercept = solve(rows, *setting)
                 held_out[place, folds == fold] = x[folds == fold] @ coefficients + intercept
-        best = int(softplus((1 - 2 * draw.y) * held_out).sum(axis=1).argmin())
+        best = int((softplus((1 - 2 * draw.y) * held_out) @ weights).argmin())
         return Solution(*solve(sample(folds >= 0), *grid[best]), held_out[best], 1 / grid[best][0])

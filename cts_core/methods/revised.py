@@ -64,10 +64,10 @@ class Revised(Method):
 
 
 def _least_squares_path(x: np.ndarray, outcome: Outcome, folds: np.ndarray, offset: np.ndarray) -> Solution:
-    residual = outcome.values - offset
-    level, spread = residual.mean(), residual.std() or 1.0
+    residual, weights = outcome.values - offset, outcome.sample_weights[:, None]
+    level, spread = np.average(residual, weights=weights[:, 0]), residual.std() or 1.0
     y = ((residual - level) / spread)[:, None]
-    likelihood = ByRow(lambda margins: ((margins - y) ** 2 / 2, margins - y), folds)
+    likelihood = ByRow(lambda margins: (weights * (margins - y) ** 2 / 2, weights * (margins - y)), folds)
     # A row tells several times as much about an amount as about an event.
     found, _ = ridge_path(x, folds, likelihood, 0.0, 1.0, 10 * PENALTIES)
     return found._replace(coefficients=found.coefficients * spread, intercept=float(found.intercept * spread + level))
@@ -75,11 +75,12 @@ def _least_squares_path(x: np.ndarray, outcome: Outcome, folds: np.ndarray, offs
 
 def _log_log_path(x: np.ndarray, outcome: Outcome, folds: np.ndarray, offset: np.ndarray) -> Solution:
     """Cox's model where only the result at the horizon is known: the margin is the log of the cumulative hazard."""
-    event = outcome.values[:, None] == 1
+    event, weights = outcome.values[:, None] == 1, outcome.sample_weights[:, None]
 
     def loss(margins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         hazard = np.exp((margins + offset[:, None]).clip(-30, 6))
-        return np.where(event, -np.log(-np.expm1(-hazard)), hazard), np.where(event, -hazard / np.expm1(hazard), hazard)
+        losses = np.where(event, -np.log(-np.expm1(-hazard)), hazard)
+        return weights * losses, weights * np.where(event, -hazard / np.expm1(hazard), hazard)
 
     return ridge_path(x, folds, ByRow(loss, folds), np.log(-np.log1p(-outcome.mean)), outcome.mean)[0]
 

@@ -9,6 +9,7 @@ from scipy.special import expit, logit
 from cts_core.methods.lasso import Solution
 from cts_core.outcomes import Outcome
 from cts_core.outcomes.links import IDENTITY, LOGIT
+from cts_core.stats.bootstrap import weighted_median
 
 PENALTIES = 10.0 ** np.arange(3.5, -1.1, -0.5)
 _MEDIAN_PENALTIES = 10.0 ** np.arange(4.5, -1.1, -0.5)
@@ -90,7 +91,7 @@ def ridge_regression(x: np.ndarray, outcome: Outcome, folds: np.ndarray) -> Solu
     if outcome.link is LOGIT:
         return logistic_path(x, outcome, folds)
     if outcome.link is IDENTITY:
-        return median_path(x, outcome.values, folds)
+        return median_path(x, outcome.values, folds, weights=outcome.sample_weights)
 
     def row_loss(margins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         losses, slopes = outcome.link.smooth_loss(margins, outcome.values[:, None])
@@ -147,26 +148,35 @@ class _LogLoss:
         return (softplus((self.sign * (margins + self.offset))[self.held_out]) * self.weights[:, 0]).sum()
 
 
-def median_path(x: np.ndarray, y: np.ndarray, folds: np.ndarray, penalties: np.ndarray = _MEDIAN_PENALTIES) -> Solution:
+def median_path(
+    x: np.ndarray,
+    y: np.ndarray,
+    folds: np.ndarray,
+    penalties: np.ndarray = _MEDIAN_PENALTIES,
+    weights: np.ndarray | None = None,
+) -> Solution:
     """Median regression by `ridge_path`: it minimises the absolute error, on which amounts are judged.
 
     `y` is scaled to a mean absolute deviation of 1. The strongest penalty leaves little but its median.
     """
-    return ridge_path(x, folds, _AbsoluteError(y, folds), float(np.median(y)), 1.0, penalties)[0]
+    weights = np.ones(len(y)) if weights is None else weights
+    return ridge_path(x, folds, _AbsoluteError(y, weights, folds), weighted_median(y, weights), 1.0, penalties)[0]
 
 
 class _AbsoluteError:
-    def __init__(self, y: np.ndarray, folds: np.ndarray) -> None:
+    def __init__(self, y: np.ndarray, weights: np.ndarray, folds: np.ndarray) -> None:
         self.y = y[:, None].astype(np.float32)
+        self.weights = weights[:, None].astype(np.float32)
         self.held_out = np.arange(len(folds)), folds
 
     def loss(self, margins: np.ndarray, used: np.ndarray) -> tuple[float, np.ndarray]:
         errors = margins - self.y
         losses = np.sqrt(errors**2 + _MEDIAN_SMOOTHING**2)
-        return (losses * used).sum(dtype=float), errors / losses * used
+        weights = used * self.weights
+        return (losses * weights).sum(dtype=float), errors / losses * weights
 
     def held_out_loss(self, margins: np.ndarray) -> float:
-        return np.abs(margins - self.y)[self.held_out].sum(dtype=float)
+        return (np.abs(margins - self.y)[self.held_out] * self.weights[:, 0]).sum(dtype=float)
 
 
 def softplus(x: np.ndarray) -> np.ndarray:

@@ -107,7 +107,7 @@ class PooledTrees(Boosting):
         own = draw.inputs[self.view]
         join = sparse.vstack if sparse.issparse(own.values) else np.vstack
         features = Features(join([own.values, source.features.select(own.columns)]), own.columns)
-        outcome = draw.outcome.concatenate([draw.outcome, source.outcome])
+        outcome = draw.outcome.concatenate([draw.outcome.in_own_terms(), source.outcome.in_own_terms()])
         patients = np.append(draw.patients, -1 - source.patients)
         both = Draw(Inputs({self.view.key: features}, np.arange(len(outcome))), (outcome,), patients, draw.seed)
         trees, held_out = self.cross_fit(both, both.folds(self.folds))

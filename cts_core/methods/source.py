@@ -16,8 +16,11 @@ from cts_core.methods.boosting import Boosting
 from cts_core.methods.dense import Scratch
 from cts_core.methods.tabular import OutcomeScaler, Tabular
 from cts_core.outcomes.links import Link
+from cts_core.rounding import significant
+from cts_core.stats.calibration import ends_of
 
 _FOLDS = 4
+_LEAST = 1e-5
 _SHARES, _REGRESSION_SHARE = np.array([0.65, 0.35]), 0.3
 _MAX_FOR_REGRESSION = 2_000_000
 """Feature values. On a large source with many features, the regression trails the trees and only dilutes them."""
@@ -48,6 +51,8 @@ class Score(Fitted):
     spread: float
     percent: bool = False
     reverse: bool = False
+    ends: tuple[float, float] | None = None
+    """If it has risks of exactly 0 or 1, what they count as in its margin, and so in a recalibration."""
 
     @classmethod
     def of(cls, tables: Tables, name: str, link: Link, scale: str | None = None, reverse: bool = False) -> Self:
@@ -57,18 +62,39 @@ class Score(Fitted):
             raise InputError(f"The score '{name}' must be a column of the stays that holds differing numbers.")
         points = scale == "points" if scale else link.is_risk and not column.dropna().between(0, 1).all()
         centre, spread = float(column.median()), float(column.std())
-        return cls(link, ScoreColumn(name), points, centre, spread, scale == "percent", reverse)
+        risks = column.dropna().to_numpy() / (100 if scale == "percent" else 1)
+        has_ends = link.is_risk and not points and np.isin(risks, (0, 1)).any()
+        ends = _rounded(*ends_of(risks)) if has_ends else None
+        return cls(link, ScoreColumn(name), points, centre, spread, scale == "percent", reverse, ends)
 
     def margin(self, inputs: Inputs) -> np.ndarray:
-        # Studies and scoring leave out stays without a score. The centre serves where a variable's effect is shown.
-        score = np.nan_to_num(inputs[self.view].values[:, 0].astype(float), nan=self.centre)
+        score = self._read(inputs)
         if not self.link.is_risk:
             return self.link.margin(score)
         if self.points:
             margin = ((score - self.centre) / self.spread).clip(-5, 5)
         else:
-            margin = logit((score / 100 if self.percent else score).clip(1e-5, 1 - 1e-5))
+            margin = logit(self._as_risk(score).clip(*self.ends or (_LEAST, 1 - _LEAST)))
         return -margin if self.reverse else margin
+
+    def predict(self, inputs: Inputs) -> np.ndarray:
+        """A risk stays as it was given, also at its `ends`."""
+        if not self.ends:
+            return super().predict(inputs)
+        risk = self._as_risk(self._read(inputs)).clip(0, 1)
+        return 1 - risk if self.reverse else risk
+
+    def _read(self, inputs: Inputs) -> np.ndarray:
+        # Studies and scoring leave out stays without a score. The centre serves where a variable's effect is shown.
+        return np.nan_to_num(inputs[self.view].values[:, 0].astype(float), nan=self.centre)
+
+    def _as_risk(self, score: np.ndarray) -> np.ndarray:
+        return score / 100 if self.percent else score
+
+
+def _rounded(low: float, high: float) -> tuple[float, float]:
+    """To one digit, so that a model file tells of no patient's risk."""
+    return max(significant(low, 1), _LEAST), 1 - max(significant(1 - high, 1), _LEAST)
 
 
 class SourceEnsemble(Tabular):

@@ -38,6 +38,8 @@ class Scaled(Tabular):
     def obstacle(self, context: Context) -> Message | None:
         if self.smote and context.kind.has_censoring:
             return Message("SMOTE needs to know who had the event, which censoring hides. Switch it off.")
+        if self.smote and context.weighted:
+            return Message("SMOTE cannot take sampling weights. Switch it off.")
         return None
 
     def scaler(self, draw: Draw) -> Scaler:

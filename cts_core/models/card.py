@@ -74,6 +74,8 @@ class Card(Settings):
     """By metric, the limits that stand in for a rate which would give away a count from 1 to 10."""
     tested: str = ""
     """How that performance was measured, or why there is none."""
+    weighting: str = ""
+    """How its study allowed for sampling, delayed entry and loss to follow-up, if it had to."""
     limits: tuple[str, ...] = (RESEARCH_ONLY,)
     credit: tuple[str, ...] = ()
     simulated: bool = False
@@ -186,7 +188,9 @@ def describe_labels(learnt: Outcome) -> dict[str, Any]:
     if not hidden([learnt.events, stays - learnt.events]).any():
         fields["events"] = int(rounded(learnt.events))
         rate = float(PROTECTED.close_share(learnt.events, stays))
-        if not np.isnan(rate):
+        if learnt.is_reweighted:  # A weighted rate gives no count away.
+            fields["threshold"] = significant(learnt.mean, 2)
+        elif not np.isnan(rate):
             fields["threshold"] = significant(rate, 3)
     return fields
 

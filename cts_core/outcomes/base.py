@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from cts_core.data.cohort import Cohort
+from cts_core.data.sampling import sampling_weights
 from cts_core.data.selection import Value
 from cts_core.data.tables import Tables
 from cts_core.messages import Message
@@ -84,6 +85,8 @@ class Outcome(ABC):
     """The metrics at an alert threshold. A kind without any has no ROC or decision curve either."""
     chance: ClassVar[float | None] = None
     """The main metric of a model that knows nothing, if that is the same in every cohort."""
+    _neutral: ClassVar[dict[str, float]] = {"case_weights": 1.0}
+    """For each array that may be None, the value that means the same."""
 
     values: np.ndarray
     """One float per stay, and NaN where the stay is not eligible."""
@@ -118,8 +121,17 @@ class Outcome(ABC):
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
         arrays = [part._arrays() for part in parts]
-        joined: dict[str, Any] = {name: np.concatenate([each[name] for each in arrays]) for name in arrays[0]}
+        joined: dict[str, Any] = {
+            name: np.concatenate(
+                [each.get(name, np.full(len(each["values"]), cls._neutral.get(name))) for each in arrays]
+            )
+            for name in {name for each in arrays for name in each}
+        }
         return replace(parts[0], **joined)
+
+    def sampled(self, weights: np.ndarray) -> Self:
+        """With these `case_weights`. A stay whose weight is NaN is not eligible."""
+        return replace(self, values=np.where(np.isnan(weights), np.nan, self.values), case_weights=weights)
 
     def blanked(self) -> Self:
         """The same stays, with nothing known about them."""
@@ -127,7 +139,7 @@ class Outcome(ABC):
 
     def columns(self) -> dict[str, np.ndarray]:
         """What a run stores for each tested stay."""
-        return {"truth": self.values}
+        return {"truth": self.values} | self._optional_columns()
 
     def settings(self) -> dict[str, Any]:
         """What a run stores once."""
@@ -137,7 +149,16 @@ class Outcome(ABC):
     @classmethod
     def from_columns(cls, columns: pd.DataFrame | Mapping[str, np.ndarray], **settings: Any) -> Self:
         """The reverse of `columns` and `settings`."""
-        return cls(np.asarray(columns["truth"], float), **settings)
+        return cls(np.asarray(columns["truth"], float), **cls._optional_arrays(columns), **settings)
+
+    def _optional_columns(self) -> dict[str, np.ndarray]:
+        return {name: array for name, array in self._arrays().items() if name in self._neutral}
+
+    @classmethod
+    def _optional_arrays(cls, columns: pd.DataFrame | Mapping[str, np.ndarray]) -> dict[str, Any]:
+        """A run's table has such a column if any of its outcomes does, and it is blank for the others."""
+        stored = {name: np.asarray(columns[name], float) for name in cls._neutral if name in columns}
+        return {name: np.nan_to_num(array, nan=cls._neutral[name]) for name, array in stored.items()}
 
     def _map(self, change: Callable[[np.ndarray], Any]) -> Self:
         return replace(self, **{name: change(array) for name, array in self._arrays().items()})
@@ -156,7 +177,15 @@ class Outcome(ABC):
     @property
     def mean(self) -> float:
         """The event rate or the mean amount among the eligible stays."""
-        return float(np.nanmean(self.values))
+        if self.case_weights is None and not self.has_censoring:
+            return float(np.nanmean(self.values))
+        total = self.sample_weights.sum()
+        return float(np.nansum(self.sample_weights * self.values) / total) if total else np.nan
+
+    @property
+    def is_reweighted(self) -> bool:
+        """Whether the stays differ from the patients whom they stand for, in more than being censored at random."""
+        return self.case_weights is not None
 
     @abstractmethod
     def summary(self) -> str:
@@ -180,8 +209,16 @@ class Outcome(ABC):
         """Masks of the groups of stays that training and testing each need enough of."""
 
     def effective_size(self, patients: np.ndarray) -> int:
-        """The patients in the smallest class, who limit what can be learnt or shown."""
-        return min(len(np.unique(patients[rows])) for rows in self.classes())
+        """The patients in the smallest class, who limit what can be learnt or shown.
+
+        Unequal weights make them worth fewer, by Kish's formula."""
+        sizes = []
+        for rows in self.classes():
+            size, weights = len(np.unique(patients[rows])), self.sample_weights[rows] if self.is_reweighted else None
+            if size and weights is not None:
+                size = round(size * weights.mean() ** 2 / max(np.mean(weights**2), 1e-300))
+            sizes.append(size)
+        return min(sizes)
 
     @abstractmethod
     def strata(self, patient_means: np.ndarray) -> np.ndarray:
@@ -212,6 +249,15 @@ class Outcome(ABC):
         weights = np.zeros(len(self))
         weights[self.eligible] = self.take(self.eligible).weigh(np.ones((self.eligible.sum(), 1)))[:, 0]
         return weights
+
+    @property
+    def population_weights(self) -> np.ndarray:
+        """The weights under which the stays' predictions, whatever is known of their results, stand for everyone's."""
+        return self.sampling_weights
+
+    def in_own_terms(self) -> Self:
+        """With its `sampling_weights` as `case_weights`, so that another cohort's stays can join it."""
+        return self if self.case_weights is None else replace(self, case_weights=self.sampling_weights)
 
     @property
     def follow_up(self) -> FollowUp | None:
@@ -256,6 +302,12 @@ class Outcome(ABC):
             return weights
         return weights * self.sampling_weights.astype(weights.dtype)[:, None]
 
+    def weighting(self) -> list[str]:
+        """A sentence for each thing that the weights allow for."""
+        if self.case_weights is None:
+            return []
+        return ["Each stay counts by its sampling weight, in training and in every rate and score."]
+
     @classmethod
     @abstractmethod
     def negligible(cls, scores: Iterable[float]) -> float:
@@ -270,4 +322,5 @@ def read_outcome(cohort: Cohort, tables: Tables, name: str, event: Value | None 
     readings = [kind.read(cohort, tables, name, event) for kind in kinds]
     recognised = [outcome for outcome in readings if outcome is not None]
     # A kind that narrows another, as counts would narrow amounts, takes the columns that both recognise.
-    return max(recognised, key=lambda outcome: len(type(outcome).__mro__))
+    outcome = max(recognised, key=lambda outcome: len(type(outcome).__mro__))
+    return outcome.sampled(sampling_weights(tables, cohort.weights)) if cohort.weights else outcome

@@ -65,7 +65,8 @@ class Binary(Outcome):
         return Scaling(0, 1, -30, 30)
 
     def statistic(self, predictions: np.ndarray, alerts: np.ndarray) -> Statistic:
-        return binary_metrics(self.values, predictions, alerts)
+        metrics = binary_metrics(self.values, predictions, alerts, self.sample_weights, self.population_weights)
+        return lambda weights: metrics(self.weigh(weights))
 
     @classmethod
     def negligible(cls, scores: Iterable[float]) -> float:

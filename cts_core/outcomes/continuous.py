@@ -12,7 +12,7 @@ from cts_core.data.tables import Tables
 from cts_core.messages import Message
 from cts_core.outcomes.base import Outcome, Scaling, Words
 from cts_core.outcomes.links import IDENTITY
-from cts_core.stats.bootstrap import Statistic
+from cts_core.stats.bootstrap import Statistic, weighted_median
 from cts_core.stats.metrics import CONTINUOUS, continuous_metrics
 
 
@@ -45,7 +45,7 @@ class Continuous(Outcome):
         return cls(values, name)
 
     def summary(self) -> str:
-        return f"median {np.nanmedian(self.values):.3g}"
+        return f"median {self.scaling().centre:.3g}"
 
     def classes(self) -> list[np.ndarray]:
         return [self.eligible]
@@ -59,15 +59,19 @@ class Continuous(Outcome):
         return None
 
     def scaling(self) -> Scaling:
-        centre = np.nanmedian(self.values)
-        spread = np.nanmean(np.abs(self.values - centre))
-        return Scaling(centre, spread or 1.0, np.nanmin(self.values), np.nanmax(self.values))
+        values, weights = self.values[self.eligible], self.sampling_weights[self.eligible]
+        if not len(values):
+            return Scaling(np.nan, np.nan, np.nan, np.nan)
+        centre = weighted_median(values, weights)
+        spread = float(np.average(np.abs(values - centre), weights=weights))
+        return Scaling(centre, spread or 1.0, values.min(), values.max())
 
     def null_margin(self) -> float:
         return 0.0  # Scaling has put the median there.
 
     def statistic(self, predictions: np.ndarray, alerts: np.ndarray) -> Statistic:
-        return continuous_metrics(self.values, predictions)
+        metrics = continuous_metrics(self.values, predictions)
+        return lambda weights: metrics(self.weigh(weights))
 
     @classmethod
     def negligible(cls, scores: Iterable[float]) -> float:

@@ -112,7 +112,7 @@ class Link(ABC):
 
     def calibration_curve(self, y: np.ndarray, predictions: np.ndarray, weights: np.ndarray) -> SmoothCurve:
         """The observed outcome as a smooth function of the predictions, both on the scale of `curve_link`."""
-        return SmoothCurve.of_amounts(y, predictions)
+        return SmoothCurve.of_amounts(y, predictions, weights)
 
     @property
     def curve_link(self) -> "Link":

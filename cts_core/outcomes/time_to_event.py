@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -22,10 +22,15 @@ from cts_core.outcomes.binary import Binary
 from cts_core.rounding import significant
 from cts_core.stats import survival
 from cts_core.stats.bootstrap import Statistic, summing
+from cts_core.stats.loss import CLEARLY, LossModel
 from cts_core.stats.metrics import BINARY, TIME_TO_EVENT, binary_metrics
 
 EARLIER_TIMES = 3
 """How many times before the horizon the discrete-time loss looks at."""
+EARLY = 0.1
+"""The share of the horizon by which enough patients must have entered, for the risk to count from the start."""
+_UNREPRESENTED = 0.25
+"""The share of the lost for whom a model of loss may find nobody to stand."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -38,12 +43,13 @@ class TimeToEvent(Binary):
         noun="the time to an event",
         observed="cumulative incidence",
         scoring="For a time to an event, models give the absolute risk by the horizon. Scores weight each patient "
-        "whose result is known by the inverse probability of not having been censored, estimated by Kaplan-Meier "
-        "within each site and period, and again in every resample. A competing event counts as no event.",
+        "whose result is known by the inverse probability of having been observed until then, estimated within each "
+        "site and period, and again in every resample. A competing event counts as no event.",
         calibration="The observed risks allow for censoring and competing events.",
     )
     metrics = TIME_TO_EVENT
     headline_metrics = ("auroc", "c_index", "balanced_accuracy")
+    _neutral: ClassVar[dict[str, float]] = Binary._neutral | {"entry": 0.0, "loss_hazard": 1.0}
 
     time: np.ndarray
     status: np.ndarray
@@ -52,14 +58,24 @@ class TimeToEvent(Binary):
     """A number for each site and period, within which censoring is estimated."""
     horizon: float
     unit: str = ""
+    entry: np.ndarray | None = None
+    """The time from which each stay was observed; 0 if from the start."""
+    loss_hazard: np.ndarray | None = None
+    """Each stay's relative hazard of being lost to follow-up. None if all are taken to be lost alike."""
 
     @classmethod
-    def of(cls, time: Any, status: Any, horizon: float, stratum: Any = 0, **settings: Any) -> Self:
+    def of(cls, time: Any, status: Any, horizon: float, stratum: Any = 0, entry: Any = None, **settings: Any) -> Self:
         """From each stay's follow-up time and status. A stay with a blank in either is not eligible."""
         time, status = np.asarray(time, float), np.asarray(status, float)
         values = np.where(np.isnan(time + status), np.nan, (status == EVENT) & (time <= horizon))
         stratum = np.broadcast_to(stratum, time.shape).astype(float)
-        return cls(values, time=time, status=status, stratum=stratum, horizon=horizon, **settings)
+        outcome = cls(values, time=time, status=status, stratum=stratum, horizon=horizon, **settings)
+        return outcome if entry is None else outcome.entering(np.asarray(entry, float))
+
+    def entering(self, entry: np.ndarray) -> Self:
+        """With this `entry`. A stay is only eligible if it entered before both its own time and the horizon."""
+        in_time = (entry <= 0) | (entry < np.minimum(self.time, self.horizon))
+        return replace(self, values=np.where(in_time, self.values, np.nan), entry=entry)
 
     @classmethod
     def read(cls, cohort: Cohort, tables: Tables, name: str, event: Value | None) -> Self | None:
@@ -69,12 +85,11 @@ class TimeToEvent(Binary):
             raise InputError(f"'{name}' is a time to an event, which patient-days cannot have. Remove one of the two.")
         if questions := definition.questions(name, tables):
             raise DataError(questions)
-        time, status, *_ = definition.follow_up(tables, cohort.timeline)
+        time, status, entry, *_ = definition.follow_up(tables, cohort.timeline)
         site, period = (pd.factorize(periods_of(tables, each, "year"))[0] for each in (cohort.site, cohort.period))
         status = np.where(definition.label(tables, cohort.timeline).column() >= 0, status, np.nan)
-        return cls.of(
-            time, status, definition.horizon, site * (period.max() + 1) + period, name=name, unit=definition.unit
-        )
+        stratum = site * (period.max() + 1) + period
+        return cls.of(time, status, definition.horizon, stratum, name=name, unit=definition.unit, entry=entry)
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
@@ -84,16 +99,18 @@ class TimeToEvent(Binary):
 
     def columns(self) -> dict[str, np.ndarray]:
         truth = np.where(self.censored, np.nan, self.values)
-        return {"truth": truth, "time": self.time, "status": self.status, "stratum": self.stratum}
+        columns = {"truth": truth, "time": self.time, "status": self.status, "stratum": self.stratum}
+        return columns | self._optional_columns()
 
     @classmethod
     def from_columns(cls, columns: pd.DataFrame | Mapping[str, np.ndarray], **settings: Any) -> Self:
+        settings |= cls._optional_arrays(columns)
         return cls.of(columns["time"], columns["status"], stratum=columns["stratum"], **settings)
 
     @property
     def censored(self) -> np.ndarray:
         """Whether each stay was lost before the horizon, so that its result is not known."""
-        return (self.status == CENSORED) & (self.time < self.horizon)
+        return self.eligible & (self.status == CENSORED) & (self.time < self.horizon)
 
     @property
     def followed(self) -> np.ndarray:
@@ -104,20 +121,34 @@ class TimeToEvent(Binary):
     def follow_up(self) -> FollowUp:
         """The times and statuses, with whatever came after the horizon left unknown."""
         status = np.where(self.followed, CENSORED, self.status)
-        return FollowUp(np.minimum(self.time, self.horizon), status, np.full(len(self), -np.inf), self.sampling_weights)
+        entry = np.zeros(len(self)) if self.entry is None else self.entry
+        entry = np.where(entry > 0, entry, -np.inf)
+        return FollowUp(np.minimum(self.time, self.horizon), status, entry, self.sampling_weights)
+
+    @cached_property
+    def enters_late(self) -> bool:
+        """Whether some stays were not observed from the start."""
+        return self.entry is not None and bool((self.entry > 0).any())
+
+    @cached_property
+    def is_lost_unequally(self) -> bool:
+        """Whether the weights allow for some stays being lost sooner than others."""
+        return self.loss_hazard is not None and bool((self.loss_hazard != 1).any() and self.censored.any())
 
     @property
-    def mean(self) -> float:
-        """The cumulative incidence at the horizon."""
-        return (
-            float(np.nansum(self.sample_weights * self.values) / self.eligible.sum()) if self.eligible.any() else np.nan
-        )
+    def is_reweighted(self) -> bool:
+        return super().is_reweighted or self.enters_late or self.is_lost_unequally
+
+    @property
+    def population_weights(self) -> np.ndarray:
+        """Late entrants are survivors, so their risks are lower than everyone's."""
+        return self.sample_weights if self.enters_late else self.sampling_weights
 
     def classes(self) -> list[np.ndarray]:
         return [self.eligible & ~self.censored & (self.values == 0), self.values == 1]
 
     def effective_size(self, patients: np.ndarray) -> int:
-        return super().effective_size(patients) if self._estimable else 0
+        return super().effective_size(patients) if self._estimable and not self._misses_the_start else 0
 
     def problem(self) -> Message | None:
         followed, censored = self.followed.sum(), self.censored.sum()
@@ -130,6 +161,16 @@ class TimeToEvent(Binary):
                 unit=self.unit,
                 enough=messages.Value(significant(enough, 2)),
             )
+        if self._misses_the_start:
+            return Message(
+                "is observed near the start of follow-up in too few patients, so early events would be missed",
+                ". Count its entry, its follow-up and its horizon from a time at which patients were being observed",
+            )
+        if self.enters_late and not self._estimable:
+            return Message(
+                "has a time at which nobody is left under observation, so its risk cannot be estimated",
+                ". Count its entry, its follow-up and its horizon from a later start",
+            )
         return super().problem()
 
     def summary(self) -> str:
@@ -137,6 +178,8 @@ class TimeToEvent(Binary):
         return f"{lost} (risk {self.mean:.1%})" if self._estimable else lost
 
     def shortfall(self, patients: np.ndarray) -> Message | None:
+        if self.enters_late and (self._misses_the_start or not self._estimable):
+            return Message("Too few patients at this fraction are observed from the start to the horizon.")
         if not self._estimable:
             return Message("Too few patients at this fraction: none is followed to the horizon.")
         return super().shortfall(patients)
@@ -145,32 +188,67 @@ class TimeToEvent(Binary):
         """The same event by earlier times, which divide the events evenly. Together they are a discrete-time loss."""
         times = self.time[self.values == 1]
         earlier = np.quantile(times, np.arange(1, EARLIER_TIMES + 1) / (EARLIER_TIMES + 1), method="lower")
-        return tuple(self.of(self.time, self.status, at, self.stratum) for at in earlier)
+        return tuple(self._by(at) for at in earlier)
+
+    def lost_by(self, x: np.ndarray, always: bool = False) -> Self:
+        """With a Cox model of loss to follow-up on `x`, (stays, variables), if loss clearly depends on them.
+
+        A variable that rules out being followed to the horizon, as the year of entry may, is left out: nobody could
+        stand for those patients. With `always`, the dependence need not be clear."""
+        if not (self.censored.any() and self._estimable):
+            return self
+        time, _, entry, weights = self.follow_up
+        model = LossModel(time, self.censored, self._groups, entry, weights)
+        x = x[:, np.ptp(x, axis=0) > 0]
+        while x.shape[1]:
+            dependence = model.dependence(x)
+            if dependence.p_value >= CLEARLY and not always:
+                break
+            modelled = replace(self, loss_hazard=model.relative_hazard(x[:, dependence.ranked]))
+            if weights.sum() - modelled.sample_weights.sum() <= _UNREPRESENTED * weights[self.censored].sum():
+                return modelled
+            x = np.delete(x, dependence.ranked[0], axis=1)
+        return self
 
     def weigh(self, weights: np.ndarray) -> np.ndarray:
         if not self._estimable:
             return np.full_like(weights, np.nan)
-        return self._censoring(weights) if self.censored.any() else weights
+        sampled = super().weigh(weights)
+        if not (self.censored.any() or self.enters_late):
+            return sampled
+        observed = self._observation(sampled)
+        return observed * self._unequal_loss(sampled) if self.is_lost_unequally else observed
+
+    def weighting(self) -> list[str]:
+        sentences = super().weighting()
+        if self.enters_late:
+            sentences.append("Each patient is at risk only from their entry, and stands for those who never entered.")
+        if self.is_lost_unequally:
+            sentences.append("Loss to follow-up is weighted by a Cox model of who is lost, the same for all methods.")
+        elif self.censored.any():
+            sentences.append("Loss to follow-up is weighted by Kaplan-Meier, which takes it to be unrelated to risk.")
+        return sentences
 
     def statistic(self, predictions: np.ndarray, alerts: np.ndarray) -> Statistic:
-        """Those of a binary outcome under censoring weights that each resample estimates afresh, and Harrell's C."""
-        at_horizon = binary_metrics(self.values, predictions, alerts, self.sample_weights)
-        time, status, *_ = self.follow_up
-        by_time = {"c_index": survival.concordance}
-        if self.censored.any():
-            by_time["calibration_slope"] = survival.hazard_slope
-        found = [[estimator(time, status, risk) for risk in predictions] for estimator in by_time.values()]
+        """Those of a binary outcome under weights that each resample estimates afresh, and two over all follow-up."""
+        at_horizon = binary_metrics(self.values, predictions, alerts, self.sample_weights, self.population_weights)
+        time, status, entry, sampling = self.follow_up
+        by_time = {"c_index": survival.concordance, "cox_slope": survival.hazard_slope}
+        found = [[each(time, status, risk, entry, sampling) for risk in predictions] for each in by_time.values()]
         estimates = np.array([[value for value, _ in fits] for fits in found])[..., None]
-        sums = summing(predictions, *(np.array([influence for _, influence in fits]) for fits in found))
+        influences = np.array([[influence for _, influence in fits] for fits in found])
+        sums, patients = summing(predictions * sampling, *influences), summing(sampling)
+        totals = summing(self.values, np.ones(len(self)))
 
         def statistic(weights: np.ndarray) -> np.ndarray:
-            (expected, *influences), weighted = sums(weights), self.weigh(weights)
+            (expected, *moves), weighted = sums(weights), self.weigh(weights)
             values = dict(zip(BINARY, at_horizon(weighted).swapaxes(0, 1), strict=True))
-            values |= dict(zip(by_time, estimates + influences, strict=True))
-            # Every patient has a risk, so those that are expected need no weights.
-            observed = self.values.astype(weighted.dtype) @ weighted
-            values["observed_expected"] = observed / np.where(expected > 0, expected, np.nan)
-            return np.stack([values[name] for name in self.metrics], 1) + 0 * observed
+            values |= dict(zip(by_time, estimates + moves, strict=True))
+            events, known = totals(weighted)
+            if not self.enters_late:  # Every patient has a risk, so those that are expected need no censoring weights.
+                mean_risk = np.where(expected > 0, expected, np.nan) / patients(weights)
+                values["observed_expected"] = events / known / mean_risk
+            return np.stack([values[name] for name in self.metrics], 1) + 0 * events
 
         return statistic
 
@@ -178,19 +256,58 @@ class TimeToEvent(Binary):
         """unit, time, at_risk, event, competing: the Aalen-Johansen estimates from 0 to the horizon."""
         known = self.take(self.eligible)
         grid = np.linspace(0, self.horizon, points + 1)
-        time, status, *_ = known.follow_up
-        table = {"unit": self.unit, "time": grid, "at_risk": len(time) - np.searchsorted(np.sort(known.time), grid)}
+        time, status, entry, _ = known.follow_up
+        at_risk = np.searchsorted(np.sort(entry), grid) - np.searchsorted(np.sort(known.time), grid)
+        table = {"unit": self.unit, "time": grid, "at_risk": at_risk}
         for name, code in {"event": EVENT, "competing": COMPETING}.items():
             steps = np.bincount(np.searchsorted(grid, time), known.sample_weights * (status == code), len(grid))
-            table[name] = np.cumsum(steps) / len(time)
+            table[name] = np.cumsum(steps) / known.sample_weights.sum()
         return pd.DataFrame(table)
 
     @cached_property
-    def _estimable(self) -> bool:
-        """The risk by the horizon is unknown if the patient who was followed longest was lost before it."""
-        return not self.censored.any() or self.time[self.censored].max() < self.time[self.eligible].max()
+    def _groups(self) -> np.ndarray:
+        """A number for each stay. Censoring and entry are estimated within these groups."""
+        groups = survival.censoring_groups(self.stratum, self.followed, self.censored)
+        if self.enters_late:  # In a prevalent cohort, nobody of the earliest years was seen near their start.
+            seen_early = np.bincount(np.unique(groups, return_inverse=True)[1], self._seen_early)
+            return groups if seen_early.min() >= survival.FOLLOWED else np.zeros(len(self))
+        return groups
+
+    def _by(self, horizon: float) -> Self:
+        """The same event by an earlier time."""
+        return self.of(self.time, self.status, horizon, self.stratum, **self._optional_columns())
+
+    @property
+    def _seen_early(self) -> np.ndarray:
+        return self.eligible & (self.follow_up.entry <= EARLY * self.horizon)
+
+    @property
+    def _misses_the_start(self) -> bool:
+        return self.enters_late and self._seen_early.sum() < survival.FOLLOWED
 
     @cached_property
-    def _censoring(self) -> survival.Censoring:
-        groups = survival.censoring_groups(self.stratum, self.followed, self.censored)
-        return survival.Censoring(self.follow_up.time, self.censored, groups)
+    def _estimable(self) -> bool:
+        """The risk by the horizon is unknown if the patient who was followed longest was lost before it.
+
+        With delayed entry, it is also unknown if the few who had entered all ended before others came."""
+        if self.censored.any() and self.time[self.censored].max() >= self.time[self.eligible].max():
+            return False
+        if not self.enters_late:
+            return True
+        if not self.eligible.all():
+            return self.take(self.eligible)._estimable
+        return bool((self._observation(np.ones((len(self), 1)))[~self.censored] > 0).all())
+
+    @cached_property
+    def _observation(self) -> Statistic:
+        time, _, entry, _ = self.follow_up
+        if not self.enters_late:
+            return survival.Censoring(time, self.censored, self._groups)
+        time = np.where(self.followed, np.inf, time)
+        return survival.DelayedEntry(time, self.censored, self._groups, entry)
+
+    @cached_property
+    def _unequal_loss(self) -> Statistic:
+        time, _, entry, _ = self.follow_up
+        hazard = np.asarray(self.loss_hazard)
+        return survival.UnequalLoss(time, self.censored, self._groups, entry, hazard)

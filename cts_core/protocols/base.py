@@ -86,6 +86,8 @@ class Protocol(Settings):
     """How dates are grouped into periods."""
     replay: bool = False
     """Under by-period: train on the periods so far and test on the next one, as a hospital would live it."""
+    censoring: Literal["kaplan-meier", "predictors"] | None = None
+    """How loss to follow-up is allowed for. Left blank, it is by the predictors if it clearly depends on them."""
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:

@@ -113,6 +113,9 @@ def methods(results: Reportable, cited: list[str]) -> Iterator[Block]:
         "patients: where there are events, that many with the event and as many without."
     )
     yield from (paragraph(each.scoring) for each in words if each.scoring)
+    if weighting := dict.fromkeys(said for each in manifest.outcomes.values() for said in each.weighting):
+        sample = ["Counts and characteristics are those of the sample."] if study.cohort.weights else []
+        yield paragraph(" ".join([*weighting, *sample]), "Weights.")
     if cited:
         yield heading("Departures from the papers")
         rows = [(*departure, cite(key, cited)) for key in cited for departure in papers[key]["departures"]]

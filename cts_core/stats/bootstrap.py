@@ -82,6 +82,18 @@ def tally(bucket: np.ndarray, buckets: int, values: np.ndarray | None = None) ->
     return lambda weights: members @ weights
 
 
+def quantile_rows(values: np.ndarray, weights: np.ndarray, shares: np.ndarray | float) -> np.ndarray:
+    """The positions of the weighted quantiles of `values`."""
+    order = np.argsort(values)
+    below = np.cumsum(weights[order])
+    return order[np.searchsorted(below[:-1], shares * below[-1], "right")]
+
+
+def weighted_median(values: np.ndarray, weights: np.ndarray) -> float:
+    """With equal weights, the usual median."""
+    return float(values[quantile_rows(values, weights, 0.5 + np.array([-1e-12, 1e-12]))].mean())
+
+
 def accumulate(counts: np.ndarray) -> np.ndarray:
     """Running sums down the rows, in place. Adding whole rows is several times quicker than `np.cumsum`."""
     if counts.shape[1] < 32:

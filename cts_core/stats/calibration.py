@@ -10,16 +10,31 @@ import numpy as np
 from scipy.special import expit, logit
 
 from cts_core.stats import splines
-from cts_core.stats.bootstrap import Statistic, summing
+from cts_core.stats.bootstrap import Statistic, quantile_rows, summing
 
 _FOURTH_KNOT = 100
 """The rows in the smaller class from which on the curve gets a fourth knot."""
+_ROUNDED = 0.05
 _SAMPLED = 200
 """The quantiles of the risk at which a resample's calibration index is measured."""
 
 
 def log_odds(risk: np.ndarray) -> np.ndarray:
     return logit(np.clip(risk, 1e-9, 1 - 1e-9))
+
+
+def ends_of(risk: np.ndarray) -> tuple[float, float]:
+    """What risks of exactly 0 and 1 are taken to be on the log-odds scale, where they would outweigh all others.
+
+    They are rounded values, so each stands half way to the nearest other risk, and at most `_ROUNDED` from its end."""
+    between = risk[(risk > 0) & (risk < 1)]
+    low = between.min(initial=2 * _ROUNDED) / 2 if (risk == 0).any() else 0
+    high = (1 + between.max(initial=1 - 2 * _ROUNDED)) / 2 if (risk == 1).any() else 1
+    return max(float(low), 1e-9), min(float(high), 1 - 1e-9)
+
+
+def within_ends(risk: np.ndarray) -> np.ndarray:
+    return np.clip(risk, *ends_of(risk))
 
 
 def logistic(
@@ -49,14 +64,16 @@ def logistic(
     return np.full(len(design), np.nan), np.zeros(design.shape)
 
 
-def calibration_slope(truth: np.ndarray, risk: np.ndarray) -> tuple[float, np.ndarray]:
+def calibration_slope(
+    truth: np.ndarray, risk: np.ndarray, weights: np.ndarray | float = 1.0
+) -> tuple[float, np.ndarray]:
     """The slope of a logistic regression of the outcome on the risk's log-odds, and each row's influence on it."""
-    odds = log_odds(risk)
-    events, others = odds[truth == 1], odds[truth == 0]
+    odds, counts = logit(within_ends(risk)), np.greater(weights, 0)
+    events, others = odds[counts & (truth == 1)], odds[counts & (truth == 0)]
     if not len(events) or not len(others) or events.min() >= others.max() or events.max() <= others.min():
         return np.nan, np.zeros(len(risk))  # the classes do not overlap, so no slope is finite
     spread = odds.std()
-    coefficients, influence = logistic(np.stack([np.ones(len(odds)), (odds - odds.mean()) / spread]), truth)
+    coefficients, influence = logistic(np.stack([np.ones(len(odds)), (odds - odds.mean()) / spread]), truth, weights)
     return coefficients[1] / spread, influence[1] / spread
 
 
@@ -73,39 +90,49 @@ class SmoothCurve:
     """The outcome as a restricted cubic spline of the prediction: for a risk, logistic and in its log-odds."""
 
     knots: np.ndarray
+    span: tuple[float, float]
+    """The margins that it was fitted on. Beyond them it is level."""
     coefficients: np.ndarray
     influence: np.ndarray
     """(terms, rows)."""
 
     @classmethod
     def of_risks(cls, truth: np.ndarray, risk: np.ndarray, weights: np.ndarray | float = 1.0) -> Self:
-        odds, events = log_odds(risk), truth.sum()
+        odds, events = logit(within_ends(risk)), truth.sum()
         knots = _knots(odds, min(events, len(truth) - events))
-        return cls(knots, *logistic(splines.basis(odds, knots), truth, weights))
+        return cls(knots, (odds.min(), odds.max()), *logistic(splines.basis(odds, knots), truth, weights))
 
     @classmethod
-    def of_amounts(cls, truth: np.ndarray, prediction: np.ndarray) -> Self:
-        design = splines.basis(prediction, knots := _knots(prediction, len(truth)))
-        solver = np.linalg.pinv(design.T)
-        coefficients = solver @ truth
-        return cls(knots, coefficients, solver * (truth - coefficients @ design))
+    def of_amounts(cls, truth: np.ndarray, prediction: np.ndarray, weights: np.ndarray | float = 1.0) -> Self:
+        knots = _knots(prediction, len(truth))
+        design, root = splines.basis(prediction, knots), np.sqrt(weights)
+        solver = np.linalg.pinv((design * root).T) / root
+        coefficients = solver @ (weights * truth)
+        return cls(knots, (prediction.min(), prediction.max()), coefficients, solver * (truth - coefficients @ design))
+
+    def terms(self, margins: np.ndarray) -> np.ndarray:
+        """(margins, terms)."""
+        return splines.basis(margins.clip(*self.span), self.knots).T
 
     def at(self, margins: np.ndarray) -> Statistic:
         """(margins, resamples): the curve at these log-odds or amounts, on the same scale."""
-        terms, moves = splines.basis(margins, self.knots).T, summing(*self.influence)
+        terms, moves = self.terms(margins), summing(*self.influence)
         return lambda weights: terms @ (self.coefficients[:, None] + moves(weights))
 
 
-def calibration_index(truth: np.ndarray, risk: np.ndarray, weights: np.ndarray | float = 1.0) -> Statistic:
-    """(resamples,): the integrated calibration index, the mean distance between the risks and their smooth curve."""
-    curve, odds = SmoothCurve.of_risks(truth, risk, weights), log_odds(risk)
-    sampled = np.sort(odds)[((np.arange(_SAMPLED) + 0.5) / _SAMPLED * len(odds)).astype(int)]
-    whole, part = (
-        np.abs(expit(curve.coefficients @ splines.basis(each, curve.knots)) - expit(each)).mean()
-        for each in (odds, sampled)
-    )
-    observed = curve.at(sampled)
-    return lambda weights: np.abs(expit(observed(weights)) - expit(sampled)[:, None]).mean(0) + whole - part
+def calibration_index(
+    truth: np.ndarray, risk: np.ndarray, weights: np.ndarray | float = 1.0, population: np.ndarray | None = None
+) -> Statistic:
+    """(resamples,): the integrated calibration index, the mean distance between the risks and their smooth curve.
+
+    The curve is fitted under `weights`, and the mean is taken under those of the `population`."""
+    curve = SmoothCurve.of_risks(truth, risk, weights)
+    population = np.ones(len(risk)) if population is None else population
+    distance = np.abs(expit(curve.terms(log_odds(risk)) @ curve.coefficients) - risk)
+    sampled = quantile_rows(risk, population, (np.arange(_SAMPLED) + 0.5) / _SAMPLED)
+    missed = distance @ population / population.sum() - distance[sampled].mean()
+    observed = curve.at(log_odds(risk[sampled]))
+    return lambda weights: np.abs(expit(observed(weights)) - risk[sampled, None]).mean(0) + missed
 
 
 def _knots(values: np.ndarray, size: float) -> np.ndarray:

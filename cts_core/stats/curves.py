@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cts_core.stats.bootstrap import Statistic, accumulate, summing, tally
+from cts_core.stats.bootstrap import Statistic, accumulate, summing, tally, weighted_median
 from cts_core.stats.metrics import Metric
 
 GRID = np.linspace(0, 1, 201)
@@ -35,14 +35,19 @@ def precision_recall(truth: np.ndarray, risk: np.ndarray, weights: np.ndarray) -
     return hits[reached] / (hits + false_alarms)[reached]
 
 
-def calibration(truth: np.ndarray, prediction: np.ndarray, bins: int) -> tuple[np.ndarray, Statistic]:
-    """For equal bins that keep ties together: their rows and mean prediction, (2, bins), and their mean outcome."""
+def calibration(
+    truth: np.ndarray, prediction: np.ndarray, bins: int, population: np.ndarray | None = None
+) -> tuple[np.ndarray, Statistic]:
+    """For bins of equally many rows that keep ties together, and the statistic that gives their mean outcome.
+
+    The array, (3, bins), has their rows, their events, and their mean prediction under the `population`'s weights."""
+    population = np.ones(len(truth)) if population is None else population
     edges = np.quantile(prediction, np.arange(1, bins) / bins, method="lower")
     place = np.searchsorted(edges, prediction)
-    rows = np.bincount(place, minlength=bins)
-    predicted = np.bincount(place, prediction, bins) / np.where(rows, rows, np.nan)
+    rows, events, weight = (np.bincount(place, each, bins) for each in (None, truth, population))
+    predicted = np.bincount(place, population * prediction, bins) / np.where(weight, weight, np.nan)
     sizes, outcomes = tally(place, bins), tally(np.where(truth != 0, place, bins), bins, truth)
-    return np.array([rows, predicted]), lambda weights: outcomes(weights) / sizes(weights)
+    return np.array([rows, events, predicted]), lambda weights: outcomes(weights) / sizes(weights)
 
 
 def decisions(truth: np.ndarray, risks: np.ndarray, threshold: float) -> Statistic:
@@ -98,9 +103,9 @@ def benefit(truth: np.ndarray, risk: np.ndarray, threshold: float, rate: float) 
     return statistic
 
 
-def against_median(truth: np.ndarray, predictions: np.ndarray) -> Statistic:
+def against_median(truth: np.ndarray, predictions: np.ndarray, sample_weights: np.ndarray) -> Statistic:
     """(fits, 1, resamples): how much smaller the absolute error of `predictions` (fits, rows) is than the median's."""
-    gains = summing(np.abs(truth - np.median(truth)) - np.abs(truth - predictions))
+    gains = summing(np.abs(truth - weighted_median(truth, sample_weights)) - np.abs(truth - predictions))
     return lambda weights: (gains(weights)[0] / weights.sum(0))[:, None]
 
 

@@ -15,6 +15,9 @@ FEW_EVENTS = 10
 """With fewer events than this, or fewer patients without one, a subgroup or a verdict is not estimable."""
 MAX_OVERLAP = 0.5
 """The most that is added to a difference, as a share of its resampled variance: more overcovers in simulations."""
+_INFLATION = 4
+"""Noise raises a distance that is near 0, and resampling raises it again by less. Its lower limit allows for this
+multiple of the second rise, with which the interval holds a perfect model's 0 in 95% of simulations."""
 REPEAT_RESAMPLES = 50
 """The resamples that are kept repeat by repeat: enough to tell test noise from real differences between draws."""
 
@@ -145,7 +148,9 @@ class Estimate:
     def interval(
         self, scale: Scale = "any", tail: float = ALPHA / 2, trials: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Symmetric in the log-odds of a share and in the log of a positive value, where errors are nearer normal."""
+        """Symmetric in the log-odds of a share and in the log of a positive value, where errors are nearer normal.
+
+        A distance is often within its error of 0, where the log-odds would put its upper limit anywhere."""
         value, reach = self.value, np.multiply.outer([-1, 1], self.margin(tail))
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             if scale == "share":
@@ -156,6 +161,9 @@ class Estimate:
                 ends = np.where(
                     value >= 1 - 1e-12, [limit, ones], np.where(value <= 1e-12, [0 * ones, 1 - limit], ends)
                 )
+            elif scale == "distance":
+                inflation = _INFLATION * np.maximum(self.bootstrap_deviations.mean(-1), 0)
+                ends = np.clip([value + reach[0] - inflation, value + reach[1]], 0, 1)
             elif scale == "positive":
                 ends = np.where(value > 0, value * np.exp(reach / value), value)
             else:

@@ -15,6 +15,7 @@ MIN_SITES = 3
 """With fewer, the spread between sites cannot be estimated well enough to give a range."""
 _LINKS: dict[Scale, tuple[Callable, Callable, Callable]] = {
     "share": (logit, expit, lambda value: value * (1 - value)),
+    "distance": (logit, expit, lambda value: value * (1 - value)),
     "positive": (np.log, np.exp, lambda value: value),
     "any": (np.positive, np.positive, np.ones_like),
 }

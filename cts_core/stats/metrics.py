@@ -8,7 +8,10 @@ import numpy as np
 from cts_core.stats.bootstrap import Statistic, accumulate, summing, tally
 from cts_core.stats.calibration import calibration_index, calibration_intercept, calibration_slope
 
-Scale = Literal["share", "positive", "any"]
+Scale = Literal["share", "distance", "positive", "any"]
+"""A distance is a share that is 0 for a perfect model, and whose estimate noise keeps above that."""
+_NONE = 1e-20
+"""Stands in for a sum of no weights, so that 0 of them is a share of 0."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class Metric:
 
     def possible(self, change: float) -> float:
         """The nearest change that the metric can make. Two repeats alone can give limits far outside."""
-        return float(np.clip(change, -1, 1) if self.scale == "share" else change)
+        return float(np.clip(change, -1, 1) if self.scale in ("share", "distance") else change)
 
 
 BINARY = {
@@ -73,7 +76,7 @@ BINARY = {
         "Integrated calibration index",
         "How far a risk is, on average, from the rate observed in patients with that risk.",
         "lower",
-        "share",
+        "distance",
     ),
 }
 CONTINUOUS = {
@@ -94,21 +97,34 @@ TIME_TO_EVENT = {
     "c_index": Metric(
         "Harrell's C", "How often the patient whose event comes first has the higher risk.", "higher", "share"
     ),
-} | BINARY
+    **BINARY,
+    "cox_slope": Metric(
+        "Cox calibration slope",
+        "The calibration slope over the whole follow-up, as papers give it. The verdict uses that at the horizon.",
+        "nearer",
+        "any",
+        1,
+    ),
+}
 METRICS = TIME_TO_EVENT | CONTINUOUS
 
 
 def binary_metrics(
-    truth: np.ndarray, risks: np.ndarray, alerts: np.ndarray, sample_weights: np.ndarray | float = 1.0
+    truth: np.ndarray,
+    risks: np.ndarray,
+    alerts: np.ndarray,
+    sample_weights: np.ndarray | float = 1.0,
+    population: np.ndarray | None = None,
 ) -> Statistic:
     """(fits, metrics, resamples), in the order of `BINARY`, from risks and alerts of shape (fits, rows).
 
-    `sample_weights` are the weights of the rows as they are, under which the intercept and the index are fitted.
+    `sample_weights` are the weights of the rows as they are, under which the calibration is fitted. The index
+    averages over the risks of the `population`, which by default counts every row once.
     """
     intercept, shifts = zip(*(calibration_intercept(truth, risk, sample_weights) for risk in risks), strict=True)
-    indices = [calibration_index(truth, risk, sample_weights) for risk in risks]
+    indices = [calibration_index(truth, risk, sample_weights, population) for risk in risks]
     rankings = [ranking(truth, risk) for risk in risks]
-    slope, influence = zip(*(calibration_slope(truth, risk) for risk in risks), strict=True)
+    slope, influence = zip(*(calibration_slope(truth, risk, sample_weights) for risk in risks), strict=True)
     tiny = np.finfo(float).eps
     log_losses = -np.log(np.clip(np.where(truth == 1, risks, 1 - risks), tiny, 1 - tiny))
     totals = summing(np.ones_like(truth), truth)
@@ -132,7 +148,7 @@ def binary_metrics(
             "auprc": auprc,
             "balanced_accuracy": (recall + specificity) / 2,
             "accuracy": (hits + rows - events - false_alarms) / rows,
-            "precision": hits / np.maximum(hits + false_alarms, 1),
+            "precision": hits / np.maximum(hits + false_alarms, _NONE),
             "recall": recall,
             "specificity": specificity,
             "brier": squares / rows,
@@ -190,7 +206,7 @@ def ranking(truth: np.ndarray, risk: np.ndarray) -> Statistic:
         if ties:
             misordered -= np.einsum("lr,lr->r", events[tied_levels], ties(weights)) / 2
         auroc = 1 - misordered / (hits[-1] * others[-1])
-        alerts = np.maximum(np.add(hits, false_alarms, out=false_alarms), 1, out=false_alarms)
+        alerts = np.maximum(np.add(hits, false_alarms, out=false_alarms), _NONE, out=false_alarms)
         return np.stack([auroc, np.einsum("lr,lr->r", events, np.divide(hits, alerts, out=alerts)) / hits[-1]])
 
     return statistic

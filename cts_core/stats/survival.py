@@ -1,14 +1,54 @@
-"""Estimators for censored follow-up with competing events, each computed for many resamples at once."""
+"""Estimators for censoring, delayed entry and competing events, each computed for many resamples at once."""
 
 import numpy as np
 from scipy import sparse
 
 from cts_core.data.follow_up import CENSORED, COMPETING, EVENT
 from cts_core.stats.bootstrap import accumulate, tally
+from cts_core.stats.calibration import within_ends
 
 FOLLOWED, FOLLOWED_SHARE = 10, 0.02
 """Censoring is estimated within a group if this many patients, and this share of those without an event, are
 followed to the horizon."""
+HEAVIEST = 30
+"""The most by which a model of loss to follow-up multiplies a weight, so that one patient cannot decide a score."""
+
+
+class _Times:
+    """The distinct times at which some rows end in one way, within each group, and who is at risk at them.
+
+    Arrays of (slots, resamples) have a slot for the start of each group, and then one for each of its times. With
+    `ends_last`, a row that leaves in another way at such a time has already gone.
+    """
+
+    def __init__(
+        self, time: np.ndarray, ends: np.ndarray, group: np.ndarray, entry: np.ndarray | None, ends_last: bool
+    ) -> None:
+        self.slot = np.empty(len(time), int)
+        """For each row, the last slot at which it is at risk."""
+        self.groups: list[slice] = []
+        entered, slots = np.zeros(len(time), int), 0
+        for rows in (np.flatnonzero(group == each) for each in np.unique(group)):
+            times = np.unique(time[rows][ends[rows]])
+            if ends_last:
+                self.slot[rows] = slots + np.searchsorted(times, time[rows]) + ends[rows]
+            else:
+                self.slot[rows] = slots + np.searchsorted(times, time[rows], "right")
+            if entry is not None:
+                entered[rows] = slots + np.searchsorted(times, entry[rows], "right")
+            self.groups.append(slice(slots, slots + len(times) + 1))
+            slots += len(times) + 1
+        self.ending = tally(np.where(ends, self.slot, slots), slots)
+        self._leaving = tally(self.slot, slots)
+        self._waiting = None if entry is None else tally(entered, slots)
+
+    def at_risk(self, weights: np.ndarray) -> np.ndarray:
+        counts = self._leaving(weights)
+        if self._waiting:
+            counts -= self._waiting(weights)
+        for group in self.groups:
+            counts[group] = accumulate(counts[group][::-1].copy())[::-1]
+        return np.maximum(counts, 1e-9, out=counts)
 
 
 class Censoring:
@@ -19,28 +59,64 @@ class Censoring:
     """
 
     def __init__(self, time: np.ndarray, censored: np.ndarray, group: np.ndarray) -> None:
-        # A row's slot is the number of its group's censoring times at which it was at risk of censoring.
-        self._slot, self._groups, self._censored, slots = np.empty(len(time), int), [], censored, 0
-        for rows in (np.flatnonzero(group == each) for each in np.unique(group)):
-            times = np.unique(time[rows][censored[rows]])
-            self._slot[rows] = slots + np.searchsorted(times, time[rows]) + censored[rows]
-            self._groups.append(slice(slots, slots := slots + len(times) + 1))
-        self._leaving = tally(self._slot, slots)
-        self._lost = tally(np.where(censored, self._slot, slots), slots)
-
-    def uncensored(self, weights: np.ndarray) -> np.ndarray:
-        """(rows, resamples): the probability of still being followed just before each row's time."""
-        leaving, lost = self._leaving(weights), self._lost(weights)
-        for group in self._groups:
-            at_risk = accumulate(leaving[group][::-1].copy())[::-1]
-            np.cumprod(1 - lost[group] / np.maximum(at_risk, 1e-9), axis=0, out=lost[group])
-        return lost[self._slot]
+        self._times, self._censored = _Times(time, censored, group, None, ends_last=True), censored
 
     def __call__(self, weights: np.ndarray) -> np.ndarray:
         """Each resample's weights, with those of its censored rows passed on to the rows that were followed longer."""
-        probability = self.uncensored(weights)
+        at_risk, uncensored = self._times.at_risk(weights), self._times.ending(weights)
+        for group in self._times.groups:
+            np.cumprod(1 - uncensored[group] / at_risk[group], axis=0, out=uncensored[group])
+        probability = uncensored[self._times.slot]
         probability[self._censored] = np.inf
         return np.divide(weights, np.maximum(probability, 1e-9, out=probability), out=probability)
+
+
+class DelayedEntry:
+    """As `Censoring`, where rows are only seen after their `entry`, and those who ended before it are never seen.
+
+    A row that ends at t gets the share who last until t, divided by the number under observation then (Geskus 2011).
+    The weighted share with the event is then the Aalen-Johansen estimate with left truncation. `time` is infinite
+    for the rows that are followed to the horizon.
+    """
+
+    def __init__(self, time: np.ndarray, censored: np.ndarray, group: np.ndarray, entry: np.ndarray) -> None:
+        self._times, self._censored = _Times(time, ~censored, group, entry, ends_last=False), censored
+        self._group = np.unique(group, return_inverse=True)[1]
+
+    def __call__(self, weights: np.ndarray) -> np.ndarray:
+        at_risk, ending = self._times.at_risk(weights), self._times.ending(weights)
+        sizes = tally(self._group, len(self._times.groups))(weights)
+        factor = np.zeros_like(at_risk)
+        for group, size in zip(self._times.groups, sizes, strict=True):
+            lasting = np.cumprod(np.maximum(1 - ending[group] / at_risk[group], 0), axis=0)
+            factor[group][1:] = size * lasting[:-1] / at_risk[group][1:]
+        weighted = weights * factor[self._times.slot]
+        weighted[self._censored] = 0
+        return weighted
+
+
+class UnequalLoss:
+    """Turns weights that take all rows to be lost alike into those of a Cox model for being lost.
+
+    `hazard` is each row's relative hazard of censoring. Each group has a baseline of its own in every resample.
+    """
+
+    def __init__(
+        self, time: np.ndarray, censored: np.ndarray, group: np.ndarray, entry: np.ndarray | None, hazard: np.ndarray
+    ) -> None:
+        self._times, self._hazard = _Times(time, censored, group, entry, ends_last=True), hazard[:, None]
+
+    def __call__(self, weights: np.ndarray) -> np.ndarray:
+        """(rows, resamples): the average chance of being followed until each row's time, divided by its own."""
+        hazard, times = self._hazard.astype(weights.dtype), self._times
+        at_risk = times.at_risk(weights)
+        # Kaplan and Meier's step, so that many tied losses count in full. It is finite even if all are lost.
+        average = -np.log1p(-times.ending(weights) / (at_risk + 1))
+        baseline = average * np.minimum(at_risk / times.at_risk(weights * hazard), 1 / hazard.min())
+        for group in times.groups:
+            accumulate(average[group])
+            accumulate(baseline[group])
+        return np.exp(np.minimum(hazard * baseline[times.slot] - average[times.slot], float(np.log(HEAVIEST))))
 
 
 def censoring_groups(stratum: np.ndarray, followed: np.ndarray, censored: np.ndarray) -> np.ndarray:
@@ -63,22 +139,28 @@ def censoring_groups(stratum: np.ndarray, followed: np.ndarray, censored: np.nda
 
 
 class RiskSets:
-    """Who is at risk at each distinct time of an event, as in Breslow's form of the partial likelihood."""
+    """Who is at risk at each distinct time of an event, as in Breslow's form of the partial likelihood.
 
-    def __init__(self, time: np.ndarray, event: np.ndarray) -> None:
+    A row is at risk after its `entry`, up to and including its `time`."""
+
+    def __init__(self, time: np.ndarray, event: np.ndarray, entry: np.ndarray | None = None) -> None:
         self.times = np.unique(time[event])
         self.reached = np.searchsorted(self.times, time, "right")
-        """For each row, the number of those times at which it is at risk."""
-        rows = np.arange(len(time))
-        self._leaving = sparse.csr_array((np.ones(len(time)), (self.reached, rows)), (len(self.times) + 1, len(time)))
+        """For each row, the number of those times up to its own."""
+        self._leaving = self._net_leaving = self._placed(self.reached)
+        self._missed = None if entry is None else np.searchsorted(self.times, entry, "right")
+        if self._missed is not None and self._missed.any():
+            self._net_leaving = self._leaving - self._placed(self._missed)
+        else:
+            self._missed = None
 
     def at(self, values: np.ndarray) -> np.ndarray:
-        """(times, ...): the sums of the `values` of the rows whose last time at risk this is."""
+        """(times, ...): the sums of the `values` of the rows that leave at this time, or before the next."""
         return (self._leaving @ values)[1:]
 
     def at_risk(self, values: np.ndarray) -> np.ndarray:
         """(times, ...): the sums of the `values` of the rows at risk."""
-        return np.cumsum(self.at(values)[::-1], axis=0)[::-1]
+        return np.cumsum((self._net_leaving @ values)[:0:-1], axis=0)[::-1]
 
     def before(self, values: np.ndarray) -> np.ndarray:
         """(times, ...): the sums of the `values` of the rows that are no longer at risk."""
@@ -86,68 +168,117 @@ class RiskSets:
 
     def accrued(self, increments: np.ndarray) -> np.ndarray:
         """(rows, ...): the sums of `increments`, (times, ...), over the times at which each row is at risk."""
-        return np.cumsum(np.insert(increments, 0, 0, axis=0), axis=0)[self.reached]
+        total = np.cumsum(np.insert(increments, 0, 0, axis=0), axis=0)
+        return total[self.reached] if self._missed is None else total[self.reached] - total[self._missed]
+
+    def later(self, increments: np.ndarray) -> np.ndarray:
+        """(rows, ...): the sums of `increments` over the times after each row's own."""
+        return np.cumsum(np.insert(increments[::-1], 0, 0, axis=0), axis=0)[len(self.times) - self.reached]
+
+    def _placed(self, places: np.ndarray) -> sparse.csr_array:
+        rows = np.arange(len(places))
+        return sparse.csr_array((np.ones(len(rows)), (places, rows)), (len(self.times) + 1, len(rows)))
 
 
-def hazard_slope(time: np.ndarray, status: np.ndarray, risk: np.ndarray) -> tuple[float, np.ndarray]:
+def hazard_slope(
+    time: np.ndarray,
+    status: np.ndarray,
+    risk: np.ndarray,
+    entry: np.ndarray | None = None,
+    weights: np.ndarray | None = None,
+) -> tuple[float, np.ndarray]:
     """The calibration slope of Cox's model on the risk's complementary log-log, and each row's influence on it.
 
-    With competing events it is Fine and Gray's: those rows stay at risk, weighted by their chance of being followed.
+    With competing events it is Fine and Gray's: those rows stay at risk, weighted by their chance of being observed.
     """
-    x = np.log(-np.log1p(-np.clip(risk, 1e-9, 1 - 1e-9)))
+    x = np.log(-np.log1p(-within_ends(risk)))
     event, spread, nothing = status == EVENT, x.std(), (np.nan, np.zeros(len(x)))
     if not event.any() or spread < 1e-9:
         return nothing
-    x, sets = (x - x.mean()) / spread, RiskSets(time, event)
-    followed = Censoring(time, status == CENSORED, np.zeros(len(x))).uncensored(np.ones((len(x), 1)))[:, 0]
-    events = sets.at(event * 1.0)
-    followed_at, staying = sets.at(event * followed) / events, (status == COMPETING) / np.maximum(followed, 1e-9)
+    weights = np.ones(len(x)) if weights is None else weights
+    x, sets = (x - x.mean()) / spread, RiskSets(time, event, entry)
+    events, observed_at, staying = sets.at(event * weights), np.zeros(len(sets.times)), np.zeros(len(x))
+    if (status == COMPETING).any():
+        inverse = _inverse_chance_observed(time, status == CENSORED, entry, weights)
+        observed_at = events / np.maximum(sets.at(event * weights * inverse), 1e-9)
+        staying = (status == COMPETING) * inverse
     powers, slope = np.column_stack([np.ones(len(x)), x, x**2]), 0.0
     for _ in range(50):
-        terms = np.exp(slope * x)[:, None] * powers
-        total, first, second = (sets.at_risk(terms) + followed_at[:, None] * sets.before(staying[:, None] * terms)).T
+        terms = (weights * np.exp(slope * x))[:, None] * powers
+        total, first, second = (sets.at_risk(terms) + observed_at[:, None] * sets.before(staying[:, None] * terms)).T
         mean = first / total
         information = events @ (second / total - mean**2)
         if not information > 1e-6:
             break
-        step = (x[event].sum() - events @ mean) / information
+        step = ((event * weights) @ x - events @ mean) / information
         if abs(step) < 1e-5:
             hazard = np.column_stack([events, events * mean]) / total[:, None]
-            later = followed_at[:, None] * hazard
-            exposure = sets.accrued(hazard) + staying[:, None] * (later.sum(0) - sets.accrued(later))
-            residual = event * (x - mean[sets.reached - 1]) - terms[:, 0] * (x * exposure[:, 0] - exposure[:, 1])
+            exposure = sets.accrued(hazard) + staying[:, None] * sets.later(observed_at[:, None] * hazard)
+            observed = event * weights * (x - mean[sets.reached - 1])
+            residual = observed - terms[:, 0] * (x * exposure[:, 0] - exposure[:, 1])
             return slope / spread, residual / information / spread
         slope += float(np.clip(step, -0.5, 0.5))
     return nothing
 
 
-def concordance(time: np.ndarray, status: np.ndarray, risk: np.ndarray) -> tuple[float, np.ndarray]:
+def concordance(
+    time: np.ndarray,
+    status: np.ndarray,
+    risk: np.ndarray,
+    entry: np.ndarray | None = None,
+    weights: np.ndarray | None = None,
+) -> tuple[float, np.ndarray]:
     """Harrell's C, and each row's influence on it. A resample's C is this one plus its rows' influences.
 
-    An event is compared with everyone followed for longer, and with everyone who has a competing event (Wolbers).
-    Pairs are counted bit by bit of the rows' ranks in time, which takes n log n steps.
+    An event is compared with everyone who had entered and was followed for longer, and with everyone who has a
+    competing event (Wolbers). A pair weighs the product of its rows' weights.
     """
-    event = status == EVENT
-    times = np.unique(time[event])
-    rank = np.where(status == COMPETING, 2 * len(times), 2 * np.searchsorted(times, time, "right") - event)
-    events, rows = np.bincount(rank, event), np.bincount(rank)
-    pairs = event * (len(rank) - np.cumsum(rows))[rank] + (np.cumsum(events) - events)[rank]
-    if not pairs.any():
-        return np.nan, np.zeros(len(rank))
-    order, concordant = np.argsort(risk, kind="stable"), np.zeros(len(rank))
-    for bit in reversed(range(int(rank.max()).bit_length())):
-        # `order` is by block, then by risk. Within a block, the rows with this bit come later in time than the others.
-        block, later = rank[order] >> (bit + 1), (rank[order] >> bit) & 1 == 1
-        earlier = ~later & event[order]
-        tie = np.cumsum(np.r_[False, (np.diff(block) != 0) | (np.diff(risk[order]) != 0)])
-        below, above = _lower_in_block(later, tie, block), _lower_in_block(earlier, tie, block)
-        concordant[order] += earlier * below + later * (np.bincount(block, earlier)[block] - above)
-        order = order[np.argsort((2 * block + later).astype(np.min_scalar_type(rank.max())), kind="stable")]
+    weights = np.ones(len(time)) if weights is None else weights
+    late = np.flatnonzero(np.isfinite(entry)) if entry is not None else np.empty(0, int)
+    owner = np.append(np.arange(len(time)), late)
+    if entry is not None:  # A copy of negative weight, censored at the entry, takes back the pairs from before it.
+        time, status = np.append(time, entry[late]), np.append(status, np.full(len(late), CENSORED))
+        risk, weights = risk[owner], np.append(weights, -weights[late])
+    concordant, pairs = (np.bincount(owner, weights * each) for each in _pairs(time, status, risk, weights))
+    if pairs.sum() < 1e-9:
+        return np.nan, np.zeros(len(pairs))
     index = concordant.sum() / pairs.sum()
     return float(index), 2 * (concordant - index * pairs) / pairs.sum()
 
 
+def _inverse_chance_observed(
+    time: np.ndarray, censored: np.ndarray, entry: np.ndarray | None, weights: np.ndarray
+) -> np.ndarray:
+    """For each row that is not censored, at its own time."""
+    group = np.zeros(len(time))
+    is_delayed = entry is not None and np.isfinite(entry).any()
+    weigh = DelayedEntry(time, censored, group, np.asarray(entry)) if is_delayed else Censoring(time, censored, group)
+    return weigh(weights[:, None])[:, 0] / weights
+
+
+def _pairs(time: np.ndarray, status: np.ndarray, risk: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:
+    """For each row, the weight of the rows with which it is concordant, and of all with which it is compared.
+
+    They are counted bit by bit of the rows' ranks in time, which takes n log n steps."""
+    event = status == EVENT
+    times = np.unique(time[event])
+    rank = np.where(status == COMPETING, 2 * len(times), 2 * np.searchsorted(times, time, "right") - event)
+    events, rows = np.bincount(rank, event * weights), np.bincount(rank, weights)
+    pairs = event * (rows.sum() - np.cumsum(rows))[rank] + (np.cumsum(events) - events)[rank]
+    order, concordant = np.argsort(risk, kind="stable"), np.zeros(len(rank))
+    for bit in reversed(range(int(rank.max()).bit_length())):
+        # `order` is by block, then by risk. Within a block, the rows with this bit come later in time than the others.
+        block, later = rank[order] >> (bit + 1), (rank[order] >> bit) & 1 == 1
+        earlier, weight = ~later & event[order], weights[order]
+        tie = np.cumsum(np.r_[False, (np.diff(block) != 0) | (np.diff(risk[order]) != 0)])
+        below = _lower_in_block(later * weight, tie, block)
+        above = np.bincount(block, earlier * weight)[block] - _lower_in_block(earlier * weight, tie, block)
+        concordant[order] += earlier * below + later * above
+        order = order[np.argsort((2 * block + later).astype(np.min_scalar_type(rank.max())), kind="stable")]
+    return concordant, pairs
+
+
 def _lower_in_block(counted: np.ndarray, tie: np.ndarray, block: np.ndarray) -> np.ndarray:
-    """For each row, the counted rows of its block that have a lower risk, with ties as halves."""
+    """For each row, the `counted` weight of the rows of its block that have a lower risk, with ties as halves."""
     in_tie, in_block = np.bincount(tie, counted), np.bincount(block, counted)
     return (np.cumsum(in_tie) - in_tie / 2)[tie] - (np.cumsum(in_block) - in_block)[block]

@@ -50,6 +50,7 @@ class Cards:
             binary=outcome.link.is_risk,
             event=outcome.event,
             horizon=horizon_of(outcome),
+            weighting=" ".join(outcome.weighting()),
             method=cell.method.name,
             about=cell.method.about,
             parent=", ".join(_origin(source, split) for source in sources) or None,

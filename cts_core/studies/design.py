@@ -8,6 +8,7 @@ import numpy as np
 
 from cts_core.data.gaps import Gap
 from cts_core.data.rules import ALL_STAYS
+from cts_core.data.sampling import without_weight
 from cts_core.data.selection import matching
 from cts_core.data.tables import Tables
 from cts_core.data.usage import mentioned, require_understood
@@ -22,7 +23,8 @@ from cts_core.outcomes import Outcome
 from cts_core.parts import digest
 from cts_core.protocols import Split
 from cts_core.sources import ResolvedSource, Source
-from cts_core.sources.base import Local, Training
+from cts_core.sources.base import Local, Pretrained, Training
+from cts_core.studies.censoring import allow_for_loss
 from cts_core.studies.study import Study
 
 _UNSEEN = "had no part in training the source model"
@@ -83,7 +85,7 @@ class Design:
         """A fingerprint of the predictors and outcomes. Stored runs are compared by it, so its form must not change."""
 
         def form(outcome: Outcome) -> tuple[Any, ...]:
-            truth, *details = outcome.columns().values()
+            truth, *details = (column for name, column in outcome.columns().items() if name != "loss_hazard")
             return "Outcome", outcome.name, outcome.link.is_risk, truth, outcome.event, *details
 
         return digest([(each.key, {name: form(o) for name, o in each.outcomes.items()}) for each in self.datasets])
@@ -109,7 +111,8 @@ class Design:
     def context(self, outcome: str, source: str | None = None) -> Context:
         """What a method is offered for the outcome, with the named source or without any."""
         target = self.target
-        local = Context(type(target.outcomes[outcome]), bool(target.inputs.series), daily=bool(target.cohort.daily))
+        kind, weighted = type(target.outcomes[outcome]), bool(target.cohort.weights)
+        local = Context(kind, bool(target.inputs.series), daily=bool(target.cohort.daily), weighted=weighted)
         return local if source is None else self.sources[source].context(local, outcome)
 
     def refusal(self, arm: Arm, outcome: str) -> Message | None:
@@ -168,6 +171,8 @@ def design(study: Study) -> Design:
     if not study.target.where:
         chosen = ~taken
     gaps = [gap for source in sources.values() for gap in source.gaps(tables)]
+    if cohort.weights:
+        gaps.append(without_weight(tables, cohort.weights))
     if protocol.domain == "period":  # An export of all the years also holds those on which a model was trained.
         gaps += [Gap(_UNSEEN, source.has_learnt_from(cohort, tables)) for source in sources.values()]
     loaded = Loaded(tables, chosen, taken, gaps)
@@ -198,6 +203,11 @@ def design(study: Study) -> Design:
     local = Local(target, tables, chosen, study.target.event, reserved, protocol, splits)
     resolved = {name: _resolved(name, source, local) for name, source in sources.items()}
     plan = Design(study, target, splits, resolved, loaded)
+    # A model file is left out: it reads the predictors, and would be slow to run.
+    scores = [each.fitted for each in resolved.values() if isinstance(each, Pretrained) and not each.card]
+    allow_for_loss(target, scores, splits, protocol.censoring)
+    for dataset in set(plan.datasets) - {target}:
+        allow_for_loss(dataset, [], [], protocol.censoring)
     for arm in plan.arms:
         reasons = [plan.refusal(arm, outcome) for outcome in target.outcomes]
         if all(reasons):

@@ -25,6 +25,8 @@ class OutcomeEntry(_Entry):
     kind: str
     settings: dict[str, Any] = {}
     """What `Outcome.settings` gave, such as the value that is the event."""
+    weighting: tuple[str, ...] = ()
+    """What `Outcome.weighting` gave."""
 
 
 class SourceEntry(_Entry):

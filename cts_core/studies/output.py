@@ -189,7 +189,8 @@ def _manifest(design: Design) -> Manifest:
     return Manifest(
         study=design.study.relocated(Path.absolute).as_written(),
         outcomes={
-            name: OutcomeEntry(kind=each.kind, settings=each.settings()) for name, each in target.outcomes.items()
+            name: OutcomeEntry(kind=each.kind, settings=each.settings(), weighting=tuple(each.weighting()))
+            for name, each in target.outcomes.items()
         },
         sources={
             name: SourceEntry(

@@ -30,7 +30,12 @@ def read_back(design: Design) -> list[Message]:
     target = design.target
     sentences = [_patients(target)]
     for name, outcome in target.outcomes.items():
-        sentences.append(Message("{name:bare}: {said}", name=Column(name), said=_outcome(target, outcome)))
+        said = Message(_outcome(target, outcome), *outcome.weighting())
+        sentences.append(Message("{name:bare}: {said}", name=Column(name), said=said))
+    if target.cohort.weights:
+        weights = target.tables.stays[target.tables.find(target.cohort.weights)]
+        runs = _range(weights.to_numpy())
+        sentences.append(Message("The sampling weight {name} {runs}.", name=Column(weights.name), runs=runs))
     if design.study.trains_a_source or any(arm.method.learns for arm in design.arms):
         sentences += _predictors(target)
     for name, source in design.sources.items():
@@ -82,7 +87,7 @@ def _outcome(target: Dataset, outcome: Outcome) -> Message:
         "({event_values})" if names_values else "",
         "and {others} did not",
         "({other_values})" if names_values else "",
-        ", a rate of {rate:.1%}.",
+        ", a weighted rate of {rate:.1%}." if outcome.is_reweighted else ", a rate of {rate:.1%}.",
         events=Count(outcome.events),
         event_values=_values(column[outcome.values == 1]),
         others=Count(np.sum(outcome.values == 0)),
@@ -111,9 +116,12 @@ def _follow_up(definition: TimeToEventDefinition, outcome: TimeToEvent) -> Messa
     unit = next((unit for unit in ("years", "days") if time.max() >= 2 * UNITS[unit]), "hours")
     return Message(
         "Follow-up is {column}, counted in {counted}: the median is {median:.1f} {unit} and the longest {longest:.1f}.",
+        "{late} entered late, at {entry}." if outcome.enters_late else "",
         "The risk {within} is {risk:.0%}." if np.isfinite(outcome.mean) else "",
         column=Column(definition.column),
         counted=definition.unit,
+        late=Count(np.sum(outcome.eligible & (outcome.follow_up.entry > 0))),
+        entry=Column(definition.entry or ""),
         median=Value(np.median(time) / UNITS[unit]),
         unit=unit,
         longest=Value(time.max() / UNITS[unit]),

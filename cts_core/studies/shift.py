@@ -66,7 +66,7 @@ def _counts(outcome: Outcome, patients: np.ndarray) -> tuple[float, ...]:
     if not len(outcome):
         return 0, 0, outcome.events, np.nan, np.nan
     residuals = outcome.sample_weights * (outcome.values - outcome.mean)
-    error = np.linalg.norm(np.bincount(patients, residuals)) / len(outcome)
+    error = np.linalg.norm(np.bincount(patients, residuals)) / outcome.sample_weights.sum()
     return len(outcome), len(np.unique(patients)), outcome.events, outcome.mean, float(error)
 
 

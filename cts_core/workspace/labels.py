@@ -9,6 +9,7 @@ ROLES_OF_STAYS = {
     "period": "Year or date",
     "site": "Hospital or region",
     "admitted": "Time of admission",
+    "weights": "Sampling weight",
 }
 ROLES_OF_MEASUREMENTS = {
     "events_id": "Stay id in this file",

@@ -7,7 +7,7 @@ import pytest
 from cts_core import Study, run
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
-BREAST = {"c_index": 0.652, "auroc": 0.681, "brier": 0.224, "observed_expected": 1.018, "calibration_slope": 1.056}
+BREAST = {"c_index": 0.652, "auroc": 0.681, "brier": 0.224, "observed_expected": 1.018, "cox_slope": 1.056}
 COMPETING = {"auroc": 0.715, "brier": 0.087, "observed_expected": 0.806}
 
 

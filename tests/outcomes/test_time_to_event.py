@@ -41,7 +41,7 @@ def test_without_censoring_the_metrics_are_the_binary_ones():
     stays = simulate(500, 0, follow_up=1e9)
     timed = TimeToEvent.of(stays["years"], stays["status"].map({"ill": 1, "dead": 2}), 5)
     ours, binary = (evaluate(each, stays["risk"]).set_index("metric") for each in (timed, Binary(timed.values)))
-    pd.testing.assert_frame_equal(ours.drop("c_index"), binary, atol=1e-5)
+    pd.testing.assert_frame_equal(ours.drop(["c_index", "cox_slope"]), binary, atol=1e-5)
 
 
 def test_the_true_risks_are_calibrated_though_half_are_censored(tmp_path):

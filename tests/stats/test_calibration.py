@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.optimize import brentq
 from scipy.special import expit, logit
@@ -98,3 +99,13 @@ def test_the_histogram_holds_every_stay():
     _, truth, risk = miscalibrated(500)
     bins = curves.histogram(HeldOut.of(Binary(truth), risk))
     assert bins["n"].tolist() == np.histogram(risk, [*bins["start"], 1])[0].tolist() and bins["end"].max() < risk.max()
+
+
+def test_a_perfect_models_index_has_an_interval_from_0_to_a_little():
+    intervals = []
+    for seed in range(20):
+        random = np.random.default_rng(seed)
+        risk = expit(random.normal(-1.5, 1.2, 600))
+        intervals.append(scores_of(Binary(1.0 * (random.random(600) < risk)), risk).loc["ici"])
+    low, high = pd.DataFrame(intervals)[["low", "high"]].to_numpy(float).T
+    assert (low == 0).sum() >= 17 and high.max() < 0.09

@@ -130,7 +130,7 @@ def test_curves_enclose_their_metrics(seed, decimals):
 
 def test_calibration_bins_equal_scikit_learns():
     truth, risk = sample(2, rows=1000)
-    (_, predicted), observed = curves.calibration(truth, risk, 10)
+    (*_, predicted), observed = curves.calibration(truth, risk, 10)
     expected = calibration_curve(truth, risk, n_bins=10, strategy="quantile")
     np.testing.assert_allclose([observed(np.ones((1000, 1)))[:, 0], predicted], expected)
 

@@ -24,6 +24,7 @@ from cts_core.studies.audit.mismatches import other_codes, reversed_outcomes, un
 from cts_core.studies.audit.model_inputs import model_mismatches
 from cts_core.studies.audit.omissions import losses, omissions
 from cts_core.studies.audit.repeats import repeat_patients, shared_with_source
+from cts_core.studies.audit.sampling import undeclared_sampling
 from cts_core.studies.audit.scores import score_faults
 from cts_core.studies.audit.sites import site_mismatches
 from cts_core.studies.audit.study_lines import stop_on
@@ -113,6 +114,7 @@ def _findings(design: Design) -> Iterator[Issue]:
         if isinstance(source, SourcePatients):
             yield from _of_source(name, _source_patients(name, source, design, sample))
     yield from timed.assumptions()
+    yield from undeclared_sampling(target)
     yield from suspect_names(sample)
     yield from omissions(target)
     yield from hindsight(target)

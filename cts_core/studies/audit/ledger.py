@@ -73,7 +73,8 @@ def lost_stays(design: Design) -> Iterator[Issue]:
         gaps = [*gaps, blank(tables, getattr(cohort, domain), domain)]
     target = design.study.target
     for name, event in with_events(target.outcomes, target.event).items():
-        ledger = Ledger.of(cohort, tables, read_outcome(cohort, tables, name, event), chosen, gaps)
+        outcome = read_outcome(cohort.with_(weights=None), tables, name, event)  # A blank weight is among the gaps.
+        ledger = Ledger.of(cohort, tables, outcome, chosen, gaps)
         if design.study.awaits_outcomes:  # A blank status or time is an outcome that has yet to arrive.
             made_of = {tables.find(name) for name in cohort.outcome_ingredients}
             ledger = ledger._replace(gaps=[gap for gap in ledger.gaps if made_of.isdisjoint(gap.columns)])

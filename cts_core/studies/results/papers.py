@@ -82,5 +82,5 @@ def _areas(selection: Selection) -> dict[str, dict[int, DeLong]]:
             for repeat, risk in zip(held.repeats, held.predictions, strict=True)
         }
         for method in selection.methods
-        if selection.kind is Binary and (held := selection.held_out(method))
+        if selection.kind is Binary and (held := selection.held_out(method)) and not held.outcome.is_reweighted
     }

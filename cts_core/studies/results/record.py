@@ -103,7 +103,10 @@ class Record(StoredTables, RunView):
         rows = np.flatnonzero(self.tested["outcome"] == outcome)
         events = 0.0
         if self.kind(outcome).decisions and len(rows):
-            events = self._points.outcomes[outcome].take(rows).mean * len(rows)
+            tested = self._points.outcomes[outcome].take(rows)
+            if tested.case_weights is not None and 0 < tested.mean < 1:  # A weighted rate gives no count away.
+                return min(significant(tested.mean, 2), 0.99)
+            events = tested.mean * len(rows)
         return min(significant(rounded(events) / rounded(len(rows)), 2), 0.99) if events >= 0.5 else 0.5
 
     @cached_property

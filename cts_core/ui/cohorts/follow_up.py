@@ -20,6 +20,10 @@ _UNITS = ["days", "weeks", "months", "years", "hours"]
 _ABOUT_COMPETING = (
     "What rules the event out, such as death from another cause. It is not the same as being lost to follow-up."
 )
+_ABOUT_ENTRY = (
+    "Delayed entry, as when follow-up counts from diagnosis but patients joined a registry later. "
+    "Those who had the event first never joined, so the risk would come out too low."
+)
 
 
 class _Labels(NamedTuple):
@@ -47,9 +51,16 @@ def fields(tables: Tables, _: list[str], key: str) -> tuple[dict[str, Any] | Non
         counted_in = first.selectbox("which is counted in", _UNITS, None, key=f"{key}:unit")
     horizon = second.number_input("Predict the risk within", 0.01, value=None, step=1.0, format="%g", key=f"{key}:by")
     unit = third.selectbox("Unit of that time", _UNITS, _UNITS.index("years"), key=f"{key}:horizon unit")
+    if st.toggle("Patients came under observation after follow-up had started", help=_ABOUT_ENTRY, key=f"{key}:late"):
+        kind = tables.stays[entry["column"]].dtype.kind
+        alike = [name for name in tables.stays if tables.stays[name].dtype.kind == kind and name not in entry.values()]
+        entry["entry"] = st.selectbox("They were observed from", alike, None, key=f"{key}:entry", width=320)
     if st.toggle("A competing event has columns of its own", help=_ABOUT_COMPETING, key=f"{key}:separate"):
         entry["competing"].append(_timed(tables, _COMPETING, f"{key}:rival"))
-    if not (horizon and counted_in and entry.get("since", True)) or None in entry["competing"]:
+    if (
+        not (horizon and counted_in and entry.get("since", True) and entry.get("entry", True))
+        or None in entry["competing"]
+    ):
         return None, ""
     counted_in = unit if "since" in entry else counted_in
     entry |= {"unit": counted_in, "horizon": round(horizon * UNITS[unit] / UNITS[counted_in], 9)}

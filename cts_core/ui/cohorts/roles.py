@@ -23,6 +23,7 @@ _HELP = {
     "period": "Only needed to study drift over the years.",
     "site": "Only needed to test each of several sites in turn.",
     "admitted": "Only needed if measurements or outcomes have dates instead of hours.",
+    "weights": "Only for a case-control or survey sample: how many patients each stay stands for. Not body weight.",
     "events_id": "Links each measurement to its stay.",
     "time": "When it was measured: since admission, or as a date and time.",
     "variable": "If the file has a row per measurement. Leave empty if it has a column per variable.",
@@ -109,7 +110,7 @@ def _choose(roles: dict[str, str], head: pd.DataFrame, start: dict[str, Any], ke
     as_in_file = {name.casefold(): name for name in columns}
     proposed = {role: as_in_file.get((start[role] or "").casefold()) for role in roles}
     controls = {role: Control(label, _HELP[role], columns, blank="(none)") for role, label in roles.items()}
-    return form(Cohort, key, proposed, controls, across=len(roles), lapses=True)
+    return form(Cohort, key, proposed, controls, across=len(roles) if len(roles) < 6 else 3, lapses=True)
 
 
 def _split(typed: str) -> list[str]:

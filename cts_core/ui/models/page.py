@@ -138,7 +138,7 @@ def _card(card: Card) -> None:
     trained = f", trained on {card.created} with CTS {card.cts_version}" if card.created else ""
     st.caption(literal(f"Model {card.id}{trained}." + (f" It borrows from {card.parent}." if card.parent else "")))
     st.markdown(literal(card.about))
-    bullets([*card.limits, *card.credit, *([] if card.performance else [card.tested])])
+    bullets([*card.limits, *card.credit, *filter(None, [card.weighting, "" if card.performance else card.tested])])
     show(exhibits.performance(card))
     if card.bounds:
         labels = {name: metric.label for kind in OUTCOMES.values() for name, metric in kind.metrics.items()}

@@ -29,6 +29,12 @@ _REPLAY = Control(
     "Update on the periods so far and test on the next, as a hospital would have lived it.",
     widget=st.toggle,
 )
+_CENSORING = Control(
+    "Allow for loss to follow-up by",
+    "Kaplan-Meier, as in most papers, takes the lost to be like the others. Left to CTS, the predictors are used if "
+    "they clearly tell who is lost.",
+    blank="Left to CTS",
+)
 
 
 class _Testing(NamedTuple):
@@ -56,7 +62,10 @@ def protocol_form(start: Protocol, local: Choices, settled: Keys, key: str) -> P
         division, own = settled, ("folds",) if start.with_(**settled).tests_everyone else ("test_fraction",)
     else:
         division, own = _division(start, local, key)
-    return start.with_(**division, **form(Protocol, f"{key}:protocol", start.model_dump(), [*own, "repeats", "seed"]))
+    controls = dict.fromkeys([*own, "repeats", "seed"], Control())
+    if any(definition.kind == "time-to-event" for definition in local.cohort.outcomes.values()):
+        controls["censoring"] = _CENSORING
+    return start.with_(**division, **form(Protocol, f"{key}:protocol", start.model_dump(), controls))
 
 
 def typed_fractions(key: str) -> list[float]:

@@ -596,6 +596,22 @@ def other_deaths_in_words(folder):
     return study_of(folder, stays, outcomes={"y": TIMED}, variables=["a"])
 
 
+@raises("weights")
+def weights_of_zero(folder):
+    return study_of(folder, patients().assign(w=cycle(0, 2, 5)), weights="w")
+
+
+@raises("undeclared-weights")
+def a_sampling_weight_among_the_predictors(folder):
+    return study_of(folder, patients().assign(sampling_weight=noise(1, 9)))
+
+
+@raises("undeclared-entry")
+def an_entry_among_the_predictors(folder):
+    stays = followed()
+    return timed(folder, stays.assign(entry=np.where(stays["t"] > 0.1, noise(-0.1, 0.1).clip(0), 0) * noise(0, 1, 3)))
+
+
 def as_typed(study, remedy):
     """The study's keys once the lines that the command prints have been put where it says."""
     written = study.as_written()

@@ -1,0 +1,40 @@
+"""Sampling weights: how many patients each stay of a case-control, case-cohort or survey sample stands for."""
+
+import numpy as np
+
+from cts_core.data.expressions import quote_name
+from cts_core.data.gaps import Gap, blank
+from cts_core.data.tables import Tables
+from cts_core.errors import InputError
+from cts_core.issues import DataError, Issue, Remedy
+from cts_core.messages import Column, Count, Key, Message
+
+
+def sampling_weights(tables: Tables, name: str) -> np.ndarray:
+    """The named column, with NaN for whatever is not a positive number."""
+    name = tables.find(name, Key("weights"))
+    if name not in tables.stays or not tables.is_numeric(name):
+        template = "The sampling weights {name} must be a number for each stay. Name another column as {weights:key}."
+        raise InputError(Message(template, name=Column(name)))
+    weights = tables.stays[name].to_numpy(float)
+    return np.where(np.isfinite(weights) & (weights > 0), weights, np.nan)
+
+
+def without_weight(tables: Tables, name: str) -> Gap:
+    """The stays whose weight is blank, for the ledger."""
+    sampling_weights(tables, name)
+    return blank(tables, name, "sampling weight")
+
+
+def require_weights(tables: Tables, name: str) -> None:
+    """Stop unless every stay has a positive weight."""
+    if unusable := int(np.isnan(sampling_weights(tables, name)).sum()):
+        name = tables.find(name)
+        cause = Message(
+            "The sampling weight {name} must be above 0: it says how many patients a stay stands for.",
+            "It is zero, negative or blank in {count} of the stays.",
+            name=Column(name),
+            count=Count(unusable),
+        )
+        remedy = Remedy("These stays are not part of the sample", {"include": {"keep": [f"{quote_name(name)} > 0"]}})
+        raise DataError([Issue("weights", cause, (name,), (remedy,))])
