@@ -10,7 +10,6 @@ import numpy as np
 from pydantic import field_validator
 
 from cts_core.data.cohort import Cohort
-from cts_core.data.expressions import Expression
 from cts_core.data.gaps import Gap
 from cts_core.data.selection import Where
 from cts_core.data.tables import Tables
@@ -99,19 +98,6 @@ class PublishedEquation(Source):
             raise DataError([Issue("equation-scope", cause, (), tuple(self._other_equations(local.tables)), advice)])
         records = training_records(self.signature)
         refuse_recorded("equation", records, [self._under_its_names(target.tables)], target.outcomes, local.tested)
-        values = terms.compute(target.tables.predictors(terms.variables)).values
-        constant = [
-            text
-            for text, as_published, column in zip(terms.texts, equation.texts, values.T, strict=True)
-            # The coding of a closed set has been checked, and a cohort need not have each of its categories.
-            if not np.ptp(column) and equation.categories.keys().isdisjoint(Expression(as_published).columns)
-        ]
-        if constant:
-            notes.append(
-                Message(
-                    "These terms are the same for every patient. Check their coding: {terms}.", terms=Listing(constant)
-                )
-            )
         if others := [name for name in terms.variables if name not in target.inputs.variables]:
             notes.append(
                 Message("The equation takes these as known at the prediction time too: {names}.", names=Listing(others))

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from cts_core.data.expressions import Expression
 from cts_core.features.base import Inputs
 from cts_core.issues import Issue, Remedy, trust
 from cts_core.messages import Column, Count, Listing, Message, Value
@@ -45,6 +46,7 @@ def candidate_faults(name: str, design: Design) -> Iterator[Issue]:
     is_refitted = any(arm.method.learns for arm in arms)
     if isinstance(settings, PublishedEquation):
         yield from _assumptions(settings, design)
+        yield from _constant_terms(source, settings.published, design)
         # Without its intercept, an equation is known to need recalibrating.
         if not (is_refitted and settings.published.intercept == 0):
             yield from _certain_equation(source, settings, design)
@@ -90,6 +92,22 @@ def _assumptions(settings: PublishedEquation, design: Design) -> Iterator[Issue]
             values=Listing(assumed.values(), last="and"),
         )
         yield Issue("equation-assumption", cause, stops=False, assumed=True)
+
+
+def _constant_terms(source: Pretrained, equation: Equation, design: Design) -> Iterator[Issue]:
+    """Right for a ward of men alone, and wrong for a cut-off in another unit. Only the user can tell which."""
+    terms = next(source.fitted.find(FittedEquation)).view
+    tables = design.target.tables
+    features = terms.compute(tables.predictors(tables.variables))
+    constant = [
+        column.detail
+        for column, as_published, values in zip(features.columns, equation.texts, features.values.T, strict=True)
+        # The coding of a closed set has been checked, and a cohort need not have each of its categories.
+        if not np.ptp(values) and equation.categories.keys().isdisjoint(Expression(as_published).columns)
+    ]
+    if constant:
+        cause = Message("These terms of the equation are the same for every patient: {terms}.", terms=Listing(constant))
+        yield Issue("constant-terms", cause, advice=Message("Check their units and codes."), stops=False, assumed=True)
 
 
 def _certain_score(source: Pretrained, settings: ExistingScore, design: Design) -> Iterator[Issue]:

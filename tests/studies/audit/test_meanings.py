@@ -302,3 +302,10 @@ def test_an_equation_reads_numbered_labels_and_a_name_with_brackets(tmp_path):
     plan = review(study).passed()
     terms = plan.sources[""].fitted.view.compute(plan.target.tables).values
     np.testing.assert_allclose(terms, np.c_[stays["The marker (z/ml)"], stays["smoker"] == "1. Yes"])
+
+
+def test_the_answer_states_a_cut_off_that_every_patient_passes(tmp_path):
+    equation = {"link": "logit", "intercept": -0.5, "terms": {"marker": 0.8, "marker > -50": 0.1}}
+    study = study_of(tmp_path, patients().drop(columns="years"), "vital").with_(source={"equation": equation})
+    (assumed,) = [finding for finding in review(study).findings if finding.assumed]
+    assert assumed.values["terms"] == ["marker > -50"]
