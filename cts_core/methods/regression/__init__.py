@@ -163,7 +163,7 @@ class ClassicalRegression(Method):
     def _cox(self, draw: Draw, data: _Data) -> tuple[SplineRegression, list[Estimates]]:
         """Competing events that are too few for the terms get a baseline hazard alone."""
         assert draw.outcome.follow_up
-        time, status, *_ = draw.outcome.follow_up
+        time, status, entry, _ = draw.outcome.follow_up
         causes = [EVENT, COMPETING] if (status == COMPETING).any() else [EVENT]
         edges = cox._edges(time[status != CENSORED]) if COMPETING in causes else np.empty(0)
         usual = _usual_terms(data.codings)
@@ -172,7 +172,7 @@ class ClassicalRegression(Method):
         estimates = []
         for at, cause in enumerate(causes):
             event = status == cause
-            likelihood = Efron(RiskSets(time, event), event, data.weights)
+            likelihood = Efron(RiskSets(time, event, entry), event, data.weights)
             if len(np.unique(draw.patients[event])) >= self.events_per_term * len(usual):
                 estimates.append(regression.cox(data.x, likelihood, data.clusters))
                 slopes[:, at] = self._factor(estimates[at]) * estimates[at].coefficients[1:]
