@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from cts_core.data.conversions import Conversion
-from cts_core.data.daily import Daily
+from cts_core.data.daily import Daily, label_days
 from cts_core.data.definitions import EventTime, FromColumn, Kdigo, LengthOfStay, Threshold
 from cts_core.data.derived import derive, ingredients
 from cts_core.data.expressions import ExpressionText
@@ -128,7 +128,8 @@ class Cohort(Files):
         tables = self.define(tables)
         tables = self.include.apply(tables, self.timeline, self.predictors(tables))
         if self.daily:
-            tables = self.daily.rows(tables, self.timeline.ends(tables))
+            days = self.daily.rows(tables, self.timeline.ends(tables))
+            tables = label_days(days, tables, self.outcomes, self.timeline)
             tables = replace(tables, flow=(*tables.flow, (Message("Patient-days of these stays"), len(tables))))
         return tables
 

@@ -1,14 +1,18 @@
 """Rolling prediction of kidney injury: a cohort's stays become patient-days."""
 
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from cts_core.data.definitions import Definition
 from cts_core.data.kdigo import Baseline, onset
 from cts_core.data.samples import Samples, in_words
 from cts_core.data.tables import Tables, make_events
+from cts_core.data.timeline import Timeline
 from cts_core.errors import InputError
 from cts_core.messages import Column, Message, Section, Setting
 from cts_core.settings import Settings
@@ -90,6 +94,19 @@ class Daily(Settings):
             eligible = at_risk & (first <= days.hour) & (until <= self.last_day * DAY)
             labels[name] = np.where(eligible, begins <= until, np.nan)
         return labels
+
+
+def label_days(days: Tables, stays: Tables, outcomes: Mapping[str, Definition], timeline: Timeline) -> Tables:
+    """The patient-days with each defined outcome as of the day's own prediction time. After an onset it is blank."""
+    stay = stays.stays.index.get_indexer(days.samples.stay)
+    columns = {name: np.full(len(days), np.nan) for name in outcomes}
+    for hour in np.unique(days.samples.hour).tolist():
+        rows = days.samples.hour == hour
+        for name, definition in outcomes.items():
+            that_day = definition.moved(timeline.window_hours or 0, hour)
+            with suppress(InputError):  # The hours in which the event counts are over.
+                columns[name][rows] = that_day.label(stays, replace(timeline, window_hours=hour)).column()[stay[rows]]
+    return days.with_columns(columns)
 
 
 class _Days:

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cts_core.data.cohort import Cohort
 from cts_core.data.daily import OUTCOMES, Daily
 from cts_core.data.simulated import DRUGS, simulate
 from cts_core.data.tables import Tables, make_events
@@ -44,6 +45,21 @@ def test_the_onset_day_is_positive_and_later_days_are_dropped():
     assert labels(stay, "aki_stage1_48h", onset_day_only=True) == [0, 1, -1, -1, -1, -1]
     assert labels(stay, "aki_stage2_24h") == [0, 0, 0, 1, -1, -1]
     assert labels(stay, "aki_stage3_48h") == [0, 0, 0, 0, 0, -1]
+
+
+@pytest.mark.parametrize(
+    ("definition", "expected"),
+    [
+        ({"kind": "event", "column": "onset"}, [1, 1, -1, -1, -1, -1]),
+        ({"kind": "event", "column": "onset", "to_hour": 48}, [0, -1, -1, -1, -1, -1]),
+        ({"kind": "event", "column": "onset", "from_hour": 30}, [1, 1, -1, -1, -1, -1]),
+        ({"kind": "threshold", "variable": "creatinine", "above": 1.5}, [1, 1, 1, 1, -1, -1]),
+    ],
+)
+def test_a_defined_outcome_is_not_at_risk_after_its_onset(definition, expected):
+    stay = one_stay((2, 0.8), (110, 1.7)).with_columns({"onset": [60.0]})
+    cohort = Cohort(stays="s.csv", window_hours=24, outcomes={"y": definition}, daily={"creatinine": "creatinine"})
+    assert cohort.prepare(stay).stays["y"].fillna(-1).tolist() == expected
 
 
 def test_onset_at_the_prediction_time_is_already_known():
