@@ -9,7 +9,7 @@ from cts_core.errors import InputError
 from cts_core.storage import replacing
 from cts_core.studies.results import Results
 from cts_core.studies.study import Reporting
-from cts_core.workspace import store
+from cts_core.workspace import store, watches
 
 _ROUNDING = f"Counts from 1 to {LARGEST_HIDDEN} are hidden and others are rounded. Measures of performance are exact."
 
@@ -17,6 +17,7 @@ _ROUNDING = f"Counts from 1 to {LARGEST_HIDDEN} are hidden and others are rounde
 def frame(results: Results, report: Reporting) -> dict[str, str]:
     """What stands above the first page, and at the top and foot of every page."""
     warnings = {
+        "SUPERSEDED BY A LATER REPORT": watches.superseding(results.folder),
         "SIMULATED DATA": results.simulated,
         "UNFINISHED STUDY: RESULTS MAY CHANGE": results.status["state"] != "finished",
         "CEILING: THE SOURCE HAS SEEN THE LOCAL OUTCOMES": results.study.is_ceiling,

@@ -10,7 +10,7 @@ from cts_core.outcomes.binary import Binary
 from cts_core.sources.patients import Patients
 from cts_core.studies.study import Study
 
-SourceKind = Literal["rows", "sites", "cohort", "outcomes", "built-in", "file", "equation", "score", "nothing"]
+SourceKind = Literal["rows", "sites", "cohort", "outcomes", "built-in", "own", "file", "equation", "score", "nothing"]
 
 
 @dataclass(frozen=True)

@@ -190,6 +190,11 @@ class StoredRun(Stored):
                         table["cohort"][name] = own
         return Study.recorded(values)
 
+    def models(self) -> list[Path]:
+        """The model files that it has left, by outcome, with that of `auto` first."""
+        paths = self.folder.glob("models/*/*.cts")
+        return sorted(paths, key=lambda path: (path.parent, path.stem != "auto", path.stem))
+
     def status(self) -> jobs.Status:
         return jobs.status(self.folder)
 
@@ -240,7 +245,7 @@ class StoredRun(Stored):
         """Stop the run and remove its predictions, scores and models."""
         with jobs.workspace_lock():
             jobs.stop(self.folder)
-            for model in self.folder.glob("models/*/*.cts"):
+            for model in self.models():
                 cache.forget(model)
             entries.delete(self.folder)
             _discard_unused(self.study.files())

@@ -44,7 +44,7 @@ def _form(cohorts: list[store.StoredCohort]) -> None:
         local = Choices(chosen.cohort, tables_of(chosen.cohort), "watch")
         target = local.outcomes("Outcome that the model predicts", local.likeliest_outcome(), {})
         target["where"] = local.rows("Your patients", {}, "All in this cohort", barred=target["outcomes"])
-    source = SourceForm(local, target, None, "What is in use").ask(("file", "equation", "score", "built-in"))
+    source = SourceForm(local, target, None, "What is in use").ask(("file", "own", "equation", "score", "built-in"))
     # Nothing is learnt, so only the model decides which columns count.
     later = [name for name in local.cohort.predictors(local.tables) if after_the_fact(name)]
     cohort = local.cohort.with_(ignore=list(dict.fromkeys([*local.cohort.ignore, *later])))

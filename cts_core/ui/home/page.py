@@ -11,7 +11,7 @@ from cts_core.ui.shared.runs import answer, page_of, start
 from cts_core.ui.shared.text import literal
 from cts_core.ui.shared.ways_in import WAYS_IN
 from cts_core.ui.shared.widgets import preload_charts
-from cts_core.workspace import demo, store
+from cts_core.workspace import demo, store, watches
 
 _EXAMPLES: dict[demo.Example, str] = {
     "stays": "One row per stay",
@@ -83,14 +83,14 @@ def _run(experiment: demo.Experiment, stays: int) -> None:
 
 
 def _studies() -> None:
-    if runs := store.runs():
+    if runs := watches.listed():
         st.header("Your studies", anchor=False)
         training = any(run.status().active for run in runs[:_RECENT])
         st.fragment(_recent, run_every=2 if training else None)()
 
 
 def _recent() -> None:
-    runs = store.runs()
+    runs = watches.listed()
     names = stored.labels(runs)
     for run in runs[:_RECENT]:
         state = run.status().state

@@ -32,7 +32,7 @@ def models_page() -> None:
     page("Models", "Can I score new patients, or hand it to another hospital?")
     kind = address.current().get("model", "").partition(".")[0]
     if kind not in _KINDS:
-        kind = "own" if "run" in address.current() or any(map(_trained, store.runs())) else "built-in"
+        kind = "own" if "run" in address.current() or any(run.models() for run in store.runs()) else "built-in"
     look = {"format_func": _KINDS.get, "horizontal": True}
     showing(st.radio, ["Which model?", list(_KINDS)], kind, "model kind", lambda new: address.put(model=new), **look)
     with explained():
@@ -69,18 +69,15 @@ def _select(kind: str, labels: dict[Path, str]) -> Path | None:
     return paths.get(key or "")
 
 
-def _trained(run: store.StoredRun) -> list[Path]:
-    return sorted(run.folder.glob("models/*/*.cts"), key=lambda path: (path.parent, path.stem != "auto", path.stem))
-
-
 def _own() -> Path | None:
-    if not any(map(_trained, runs := store.runs())):
+    runs = store.runs()
+    if not any(run.models() for run in runs):
         empty("A study leaves its models here when it finishes.", "Train", "Train a study")
         return None
     with st.container(horizontal=True):
         asked = address.current().get("run")
-        run = stored.choose("Study", [run for run in runs if run.key == asked or _trained(run)], "run")
-        if not (paths := _trained(run)):
+        run = stored.choose("Study", [run for run in runs if run.key == asked or run.models()], "run")
+        if not (paths := run.models()):
             st.info("This study has left no model: it has not finished, or its methods keep patients' rows.")
             return None
         best = _recommended(run.folder, max(path.stat().st_mtime_ns for path in paths))

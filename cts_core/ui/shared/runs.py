@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import streamlit as st
@@ -15,10 +16,10 @@ from cts_core.studies.study import Study
 from cts_core.tasks import Conclusion, task_of
 from cts_core.ui.shared import address, stored
 from cts_core.ui.shared.choices import belong_to, forget, remember, sticky
-from cts_core.ui.shared.frame import empty, go
+from cts_core.ui.shared.frame import empty, go, link
 from cts_core.ui.shared.text import explained, headcount, literal, show_mistake
 from cts_core.ui.shared.widgets import file_name, make_and_download
-from cts_core.workspace import store
+from cts_core.workspace import store, watches
 from cts_core.workspace.jobs import Status
 from cts_core.workspace.store import StoredRun
 
@@ -30,14 +31,18 @@ _SECONDS_BETWEEN_REDRAWS = 2.5
 
 def choose_run() -> Results | None:
     """The chosen study's results so far, or None after saying why there are none."""
-    if not (runs := store.runs()):
+    if not (runs := watches.listed()):
         gone = "The study at this address has been deleted." if "run" in address.current() else "There is no study yet."
         empty(f"{gone} Train one, or try the demo on the home page.", "Train", "Train a study")
         return None
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        run = stored.choose("Study", runs, "run")
+        run = _choose(runs)
         _manage(run)
+        _earlier_reports(run)
         label = st.container(width="content")
+    if later := watches.superseding(run.folder):
+        st.warning(f"This report is superseded by that of {later.created:%d %b %Y}. Do not act on it.")
+        link(page_of(later), "Open the latest report", run=later.key)
     status, stamp = run.status(), _stamp(run.folder)
     # Always there: a fragment is known by its place, and would lose a click if it moved up when training ends.
     with st.container():
@@ -106,13 +111,35 @@ def study_file_button(study: Study, name: str) -> None:
     make_and_download("Download the study file", lambda: study.to_toml().encode(), file_name(name, ".toml"), help=about)
 
 
+def _choose(listed: list[StoredRun]) -> StoredRun:
+    """An earlier report of a watch is in the list only while it is open."""
+    asked = address.current().get("run")
+    earlier = [run for run in store.runs() if run.key == asked and asked not in [each.key for each in listed]]
+    dated = [replace(run, name=f"{run.name}, as of {run.created:%d %b %Y}") for run in earlier]
+    chosen = stored.choose("Study", [*listed, *dated], "run")
+    return next(run for run in [*listed, *earlier] if run.key == chosen.key)
+
+
+def _earlier_reports(run: StoredRun) -> None:
+    if len(reports := watches.reports(run)) > 1:
+        with st.popover("Reports", icon=":material/history:", key=f"reports:{run.key}"):
+            for report in reports:
+                standing = "latest" if report is reports[0] else "earlier"
+                link(page_of(report), f"{report.created:%d %b %Y, %H:%M} ({standing})", run=report.key)
+
+
 def _manage(run: StoredRun) -> None:
     with st.popover("Manage", icon=":material/edit:", key=f"manage:{run.key}"):
         stored.rename_field(run, run.rename)
         if st.button("Repeat with changes", icon=":material/replay:"):
             _repeat(run)
         study_file_button(run.study, run.name)
-        if st.button("Delete this study", icon=":material/delete:"):
+        if len(watches.reports(run)) > 1:
+            if st.button("Delete this report", icon=":material/delete:"):
+                stored.confirm_deletion(f"This removes one report of “{run.name}”.", run.delete)
+            if st.button("Delete the whole watch", icon=":material/delete:"):
+                stored.confirm_deletion(f"This removes every report of “{run.name}”.", partial(watches.delete, run))
+        elif st.button("Delete this study", icon=":material/delete:"):
             stored.confirm_deletion(f"This removes the results and models of “{run.name}”.", run.delete)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 import streamlit as st
 
@@ -12,6 +13,7 @@ from cts_core.data.tables import Tables
 from cts_core.errors import InputError
 from cts_core.models.card import Card
 from cts_core.models.model import Model, built_in
+from cts_core.report import style
 from cts_core.sources import Source
 from cts_core.sources.equation import PublishedEquation
 from cts_core.sources.model import ModelFile
@@ -134,6 +136,23 @@ class SourceForm:
         _introduce(_card(name))
         return {"model": name}
 
+    def own(self) -> Keys:
+        runs = store.runs()
+        studies = stored.labels(runs)
+        names = {
+            str(path): f"{unquote(path.parent.name)}: {style.label(path.stem)}, from “{studies[run.key]}”"
+            for run in runs
+            for path in run.models()
+        }
+        if not names:
+            raise Unfinished("No study has left a model yet. Train one, or choose a model file.")
+        look = {"format_func": names.get, "index": None}
+        path = sticky(st.selectbox, "Model", list(names), None, f"{self.local.key}:own model", **look)
+        if path is None:
+            raise Unfinished("Choose the model that is in use.")
+        _introduce(_card(path))
+        return {"model": path}
+
     def file(self) -> Keys:
         key = f"{self.local.key}:model file"
 
@@ -237,6 +256,7 @@ _KINDS = {
         SourceForm.built_in,
         lambda source: isinstance(source, ModelFile) and source.model in built_in(),
     ),
+    "own": _Kind("A model from my studies", SourceForm.own, lambda source: False),
     "file": _Kind(
         "A model file", SourceForm.file, lambda source: isinstance(source, ModelFile) and source.model not in built_in()
     ),
