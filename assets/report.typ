@@ -84,6 +84,20 @@
     ]
     #if part.figures != () { key-figures(part.figures) }
   ],
+  signature: () => block(width: 100%, breakable: false, stroke: 0.6pt + ink, inset: 9pt, radius: 3pt)[
+    #par[#strong[The committee's decision.] #part.text]
+    #par(part.decisions.map(each => box[#box(square(size: 0.75em, stroke: 0.6pt)) #each]).join(h(1.6em)))
+    #grid(
+      columns: (5fr, 4fr, 2fr),
+      column-gutter: 1em,
+      ..(("Name and role", "Signature", "Date") * 2).map(label => pad(top: 2.2em, block(
+        width: 100%,
+        stroke: (top: 0.5pt + faint),
+        inset: (top: 3pt),
+        text(8.5pt, fill: faint, label),
+      ))),
+    )
+  ],
   table: () => block(
     breakable: part.groups.map(array.len).sum() > 6,
     figure(cells(part, if part.header.len() > 8 { 7.5pt } else if part.header.len() > 5 { 8.5pt } else { 9pt }), kind: table, caption: caption(part)),

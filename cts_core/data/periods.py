@@ -37,6 +37,14 @@ def periods_of(tables: Tables, name: str | None, unit: str) -> np.ndarray:
     return np.array([*map(spelling, distinct), ""], object)[codes]
 
 
+def months_of(periods: np.ndarray) -> np.ndarray:
+    """The month in which each period begins, counted from year 0. NaN unless it is a month or a quarter."""
+    codes, names = pd.factorize(periods)
+    parts = pd.Series(names, dtype=str).str.extract(r"^(\d{4})(?:-(\d\d)|Q([1-4]))$").astype(float)
+    year, month, quarter = parts.to_numpy().T
+    return (12 * year + np.where(np.isnan(month), 3 * quarter - 3, month - 1))[codes]
+
+
 def in_order(periods: Iterable[str]) -> list[str]:
     """The distinct periods, earliest first. Numbers within a name count as numbers: 9 comes before 10.
 

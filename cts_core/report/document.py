@@ -57,6 +57,11 @@ def answer(conclusion: Conclusion) -> Block:
     }
 
 
+def signature(text: str, decisions: Iterable[str]) -> Block:
+    """What is signed, a box to tick for each decision, and lines for two signatories."""
+    return {"kind": "signature", "text": text, "decisions": list(decisions)}
+
+
 def new_page() -> Block:
     """Divides the summary into pages, each of which shrinks to fit."""
     return {"kind": "page"}

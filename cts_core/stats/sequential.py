@@ -4,6 +4,9 @@ After each period, every stretch of periods that ends with it is compared with t
 largest log likelihood ratio, over those stretches, of "changed by at least the design change" against "unchanged".
 With a known reference this is Page's CUSUM. Here the reference's own sampling error is added to each stretch's.
 A change of less than half the design change never builds up evidence, however many patients there are.
+
+A check passes only on evidence too: the design change must lie outside the 90% interval, as in a test of equivalence.
+An alarm stands until there is as much evidence of a return to the reference as it takes to raise one.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,13 +14,18 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit, logit
+
+from cts_core.stats.calibration import logistic
 
 LIMIT = 6.8
 """The evidence that raises an alarm. `benchmarks/monitoring.py` measures the false alarms that it allows."""
 _DOUBT = 4.5
 """The evidence from which a model is no longer called unchanged."""
-_RECOVERY = 3.0
-"""The evidence of a return to the reference that ends an alarm."""
+_RULED_OUT = 1.645
+"""The standard errors by which a reading must fall short of the design change."""
+_SUREST = 1e-3
+"""A risk nearer to 0 or 1 than this would decide a slope by itself."""
 _PLACEMENT_VARIANCE = 0.1
 """Stands for one more patient in each class, so that a period with very few events never looks exact."""
 
@@ -42,7 +50,11 @@ class ChartState(NamedTuple):
     """Pooled from `start` on."""
     reference: PeriodScore
     clear: bool
-    """Whether there have been enough patients for the design change to show, and no evidence is building up."""
+    """Whether enough patients rule the design change out, and no evidence of it is building up."""
+
+
+Reader = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], PeriodScore | None]
+"""A metric from outcomes, predictions, weights and patient numbers."""
 
 
 def observed_expected(truth: np.ndarray, risk: np.ndarray, weights: np.ndarray, patient: np.ndarray) -> PeriodScore:
@@ -72,6 +84,38 @@ def auroc(truth: np.ndarray, risk: np.ndarray, weights: np.ndarray, patient: np.
     return PeriodScore(value, variance, sizes.prod() / sizes.sum())
 
 
+def concordance(
+    truth: np.ndarray, predictions: np.ndarray, weights: np.ndarray, patient: np.ndarray
+) -> PeriodScore | None:
+    """The AUROC of an event or, for an amount, of its being above the mean."""
+    return auroc((truth > truth.mean()) * 1.0, predictions, weights, patient)
+
+
+def slope_score(truth: np.ndarray, risk: np.ndarray, weights: np.ndarray, patient: np.ndarray) -> PeriodScore | None:
+    """The score test of a calibration slope of 1, as the first step of Newton's method from there.
+
+    Unlike the fitted slope it is linear in the outcomes, so periods with few events can be pooled without bias."""
+    odds = logit(risk.clip(_SUREST, 1 - _SUREST))
+    (intercept,), _ = logistic(np.ones((1, len(odds))), truth, weights, odds)
+    if np.isnan(intercept) or not np.ptp(odds):
+        return None
+    levelled = expit(odds + intercept)
+    information = weights * levelled * (1 - levelled)
+    centred = odds - information @ odds / information.sum()
+    total = information @ centred**2
+    scores = weights * (truth - levelled) * centred
+    clustering = _sum_of_squares(scores, patient) / max(np.square(scores).sum(), 1e-12)
+    variance = (weights * information) @ centred**2 * max(clustering, 1)
+    return PeriodScore(1 + scores.sum() / total, variance / total**2, total)
+
+
+def slope(truth: np.ndarray, risk: np.ndarray, weights: np.ndarray, patient: np.ndarray) -> PeriodScore | None:
+    """The calibration slope of a logistic regression, with its sandwich variance by patient."""
+    odds = logit(risk.clip(_SUREST, 1 - _SUREST))
+    (_, value), (_, influence) = logistic(np.stack([np.ones(len(odds)), odds - odds.mean()]), truth, weights)
+    return None if np.isnan(value) else PeriodScore(value, _sum_of_squares(weights * influence, patient))
+
+
 def bias(truth: np.ndarray, predictions: np.ndarray, weights: np.ndarray, patient: np.ndarray) -> PeriodScore | None:
     return _mean(predictions - truth, patient)
 
@@ -84,8 +128,7 @@ def mae(truth: np.ndarray, predictions: np.ndarray, weights: np.ndarray, patient
 class Chart:
     """How one metric is watched."""
 
-    read: Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], PeriodScore | None]
-    """From a period's outcomes, predictions, weights and patient numbers."""
+    read: Reader
     change: float
     """The design change: in the metric's unit, or for a ratio as a factor."""
     directions: tuple[int, ...]
@@ -96,6 +139,8 @@ class Chart:
     """Whether `change` is a share of the mean absolute error."""
     ideal: float | None = None
     """What it is compared with by default, if that is not the model's own past."""
+    quote: Reader | None = None
+    """The figure to report, where `read` only approximates it."""
 
     def watch(
         self, readings: Sequence[PeriodScore], reference: PeriodScore | None, fixed: bool = False, error: float = 1.0
@@ -123,25 +168,37 @@ class Chart:
             before = _joined(reference, (terms * sound[:, None])[:now])
             deviation, variance = self._deviation(stretch, before)
             evidence = np.array([_evidence(each * deviation, variance, change) for each in self.directions])
+            if onset is not None:
+                deviations, own_variance = self._deviation(stretch[:, onset:], _exact(before[0, onset:]))
+                recovery = -_evidence(direction * deviations, own_variance, change)
+                if recovery.max() >= LIMIT:
+                    earliest = onset + int(recovery.argmax())
+                    onset = None
             evidence[:, :earliest] = -np.inf
             side, start = map(int, np.unravel_index(evidence.argmax(), evidence.shape))
-            if onset is not None and evidence[self.directions.index(direction), onset:].min() < -_RECOVERY:
-                earliest = onset + int(evidence[self.directions.index(direction), onset:].argmin())
-                onset, evidence[:, :earliest] = None, -np.inf
-                side, start = map(int, np.unravel_index(evidence.argmax(), evidence.shape))
-            if evidence[side, start] >= LIMIT:
-                onset, direction = start, self.directions[side]
+            strongest = max(float(evidence[side, start]), 0)
+            if strongest >= LIMIT:
+                onset = start
+                direction = self.directions[side]
             if onset is None:
-                enough = variance[earliest:] <= (change / 2) ** 2
-                shown = earliest + int(np.flatnonzero(enough)[-1] if enough.any() else variance[earliest:].argmin())
+                surest = earliest + int(variance[earliest:].argmin())
+                clear = strongest < _DOUBT and self._rules_out(change, stretch[:, surest], before[0, surest])
+                enough = np.flatnonzero(variance[earliest:] <= (change / 2) ** 2)
+                shown = earliest + int(enough[-1]) if len(enough) else surest
             else:
-                sound[onset : now + 1], enough, shown = False, np.ones(1, bool), onset
-            readings_shown = (PeriodScore(*map(float, each[:, shown])) for each in (stretch, before))
-            found = onset is not None, max(float(evidence[side, start]), 0), shown
-            looks.append(
-                ChartState(*found, next(readings_shown), next(readings_shown), bool(enough.any() and found[1] < _DOUBT))
-            )
+                sound[onset : now + 1] = False
+                clear = False
+                shown = onset
+            reading, usual = (PeriodScore(*map(float, each[:, shown])) for each in (stretch, before))
+            looks.append(ChartState(onset is not None, strongest, shown, reading, usual, clear))
         return looks
+
+    def _rules_out(self, change: float, stretch: np.ndarray, reference: np.ndarray) -> bool:
+        """Whether a stretch has enough patients to show the change, and does not. Only its own error counts."""
+        deviation, variance = self._deviation(stretch, _exact(reference))
+        error = np.sqrt(variance)
+        worst = max(each * deviation for each in self.directions) + _RULED_OUT * error
+        return bool(error <= change / 2 and worst < change)
 
     def _deviation(self, stretch: np.ndarray, reference: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         variance = np.maximum(stretch[1] + reference[1], 1e-18)
@@ -153,7 +210,11 @@ class Chart:
 
 CHARTS = {
     "observed_expected": Chart(observed_expected, 0.7, (1, -1), ratio=True, ideal=1.0),
+    # This change in its score is a fitted slope of about 0.65 or 1.5.
+    "calibration_slope": Chart(slope_score, 0.4, (1, -1), ideal=1.0, quote=slope),
     "auroc": Chart(auroc, 0.08, (-1,)),
+    # Chance against the weakest model that could be of use. It passes once the AUROC is shown to be above 0.5.
+    "concordance": Chart(concordance, 0.1, (-1,), ideal=0.6),
     # A model of absolute errors aims at the median, so its mean error is not 0 even when nothing has changed.
     "bias": Chart(bias, 0.4, (1, -1), in_errors=True),
     "mae": Chart(mae, 0.2, (1,), in_errors=True),
@@ -183,6 +244,11 @@ def _joined(reference: PeriodScore | None, terms: np.ndarray) -> np.ndarray:
         return earlier
     share = reference.variance / np.maximum(reference.variance + earlier[1], 1e-18)
     return np.array([reference.value + share * (earlier[0] - reference.value), (1 - share) * reference.variance, share])
+
+
+def _exact(reference: np.ndarray) -> np.ndarray:
+    """A reference without its error, which no number of later patients could overcome."""
+    return np.array([reference, np.zeros_like(reference)])
 
 
 def _evidence(deviation: np.ndarray, variance: np.ndarray, change: float) -> np.ndarray:

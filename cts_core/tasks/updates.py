@@ -22,7 +22,7 @@ class CompareUpdates(OverTime, Compare):
             return conclusion
         return replace(
             conclusion,
-            certainty=conclusion.certainty or comparison.certainty,
+            certainty=comparison.certainty or conclusion.certainty,
             concerns=tuple(dict.fromkeys([*conclusion.concerns, *comparison.concerns])),
             predictors=comparison.predictors,
         )

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
+import statsmodels.api as sm
 from scipy import stats
-from scipy.special import expit
+from scipy.special import expit, logit
 from sklearn.metrics import roc_auc_score
 
 from cts_core.stats import sequential, two_sample
@@ -30,7 +31,9 @@ def test_the_auroc_and_its_error_equal_independent_ones():
     assert weighted == pytest.approx(roc_auc_score(truth, risk, sample_weight=1 + risk))
 
 
-@pytest.mark.parametrize("read", [sequential.auroc, sequential.observed_expected, sequential.bias])
+@pytest.mark.parametrize(
+    "read", [sequential.auroc, sequential.observed_expected, sequential.bias, sequential.slope_score]
+)
 def test_repeating_each_patients_stay_adds_no_precision(read):
     once = month(np.random.default_rng(0), 2000)
     assert read(*(np.tile(each, 3) for each in once)).variance == pytest.approx(read(*once).variance, rel=0.03)
@@ -65,6 +68,28 @@ def test_no_look_depends_on_a_later_period(seed):
     whole = CHARTS["auroc"].watch(readings, None)
     assert all(CHARTS["auroc"].watch(readings[:count], None) == whole[:count] for count in range(1, 18))
     assert whole[11].alarm and not whole[17].alarm
+
+
+@pytest.mark.parametrize("slope", [0.6, 0.8, 1, 1.4])
+def test_the_slopes_score_is_close_to_the_fitted_slope(slope):
+    _, risk, weights, patients = month(random := np.random.default_rng(0), 20_000)
+    truth = (random.random(len(risk)) < expit(slope * (logit(risk) + 2) - 2)) * 1.0
+    fitted = sm.Logit(truth, sm.add_constant(logit(risk))).fit(disp=0).params[1]
+    assert sequential.slope_score(truth, risk, weights, patients).value == pytest.approx(fitted, abs=0.13)
+
+
+def test_a_check_passes_only_when_the_change_is_ruled_out():
+    def passes(value, error):
+        return CHARTS["observed_expected"].watch([PeriodScore(value, error**2)], EXACTLY_RIGHT, fixed=True)[0].clear
+
+    assert passes(1.0, 0.15) and passes(0.85, 0.05)
+    assert not passes(1.0, 0.3) and not passes(0.75, 0.15)
+
+
+def test_an_alarm_outlasts_a_period_with_few_patients():
+    readings = [PeriodScore(0.6, 0.025, 40)] * 6
+    assert alarms("observed_expected", [*readings, PeriodScore(1.0, 0.3, 3)], EXACTLY_RIGHT)[-1]
+    assert not alarms("observed_expected", [*readings, PeriodScore(1.0, 0.005, 200)], EXACTLY_RIGHT)[-1]
 
 
 def test_a_small_change_raises_no_alarm_however_sure_it_is():

@@ -31,7 +31,7 @@ def test_the_committee_gets_two_pages_that_name_no_tiny_period(watched, tmp_path
     assert main(["report", str(watched.folder), "--committee", "--out", str(tmp_path / "two.pdf")]) == 0
     first, second = (page.extract_text() for page in PdfReader(tmp_path / "two.pdf").pages)
     assert "Model in use: risks off" in first and "Recalibrate the model" in first
-    assert "How alarms are raised" in second
+    assert "How alarms are raised" in second and "Signature" in second and "How sure" in first
     assert "2022-12" not in first + second and "403" not in first + second
 
 

@@ -8,7 +8,8 @@ import pandas as pd
 
 from cts_core.data.periods import SOURCE
 from cts_core.stats.sequential import CHARTS
-from cts_core.studies.drift.inputs import CHANGES, FEED_FAULTS
+from cts_core.studies.drift.changes import FEED_FAULTS
+from cts_core.studies.drift.inputs import CHANGES
 from cts_core.studies.drift.monitor import list_alarms
 from cts_core.studies.drift.performance import CHECKS, Watched, references
 from cts_core.studies.drift.scores import card, facts, periods, unchanged_method
@@ -18,8 +19,8 @@ from cts_core.studies.results.record import Record
 from cts_core.studies.results.stored import remembered
 from cts_core.studies.results.view import RunView
 
-ModelStatus = Literal["fine", "inputs changed", "risks off", "ranking worse", "too early to say"]
-Action = Literal["mend the feed", "recalibrate", "update", "review the patients"]
+ModelStatus = Literal["fine", "inputs changed", "risks off", "ranking worse", "not fit for use", "too early to say"]
+Action = Literal["mend the feed", "recalibrate", "update", "withdraw", "review the patients"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +39,7 @@ class Assessment:
         return self.checks["period"].iloc[-1] if len(self.checks) else ""
 
     def check(self, kind: str, period: str | None = None) -> pd.Series:
-        """The row of `checks` for "inputs", "calibration" or "discrimination"; by default in the latest period."""
+        """The row of `checks` for "inputs" or a kind in `OF_OUTCOMES`; by default in the latest period."""
         rows = self.checks[(self.checks["kind"] == kind) & (self.checks["period"] == (period or self.period))]
         return rows.iloc[0] if len(rows) else pd.Series({"state": "unknown", "since": ""}).reindex(CHECKS)
 
@@ -56,25 +57,44 @@ class Assessment:
         # A mean absolute error also grows when only the level is off.
         if ranking["state"] == "alarm" and not (level["state"] == "alarm" and CHARTS[ranking["metric"]].in_errors):
             return "update"
-        if level["state"] == "alarm":
+        if self.check("chance", period)["state"] == "alarm":
+            return "withdraw"
+        if "alarm" in (level["state"], self.check("slope", period)["state"]):
             return "recalibrate"
         if len(changed):
             return "mend the feed" if len(faults) else "review the patients"
         return None
 
     def status(self, period: str | None = None) -> ModelStatus:
-        """It is fine only if calibration and discrimination could be checked."""
+        """It is fine only when every check has passed."""
         if remedy := self.remedy(period):
             return _STATUS[remedy]
-        # A score in points has no calibration to check.
-        points = len(self.monitored) and self.monitored["mean"].isna().all()
-        kinds = ["discrimination"] if points else ["calibration", "discrimination"]
-        return "fine" if all(self.check(kind, period)["state"] == "clear" for kind in kinds) else "too early to say"
+        return "too early to say" if self.unsettled(period) or self.checks.empty else "fine"
+
+    def unsettled(self, period: str | None = None) -> list[str]:
+        """The kinds of check that have neither passed nor raised an alarm."""
+        kinds = [kind for kind in self.checks["kind"].unique() if self.gives_risks or kind != "calibration"]
+        return [kind for kind in kinds if self.check(kind, period)["state"] == "unknown"]
+
+    @property
+    def gives_risks(self) -> bool:
+        """False for a score in points, which has no calibration to check."""
+        return self.monitored.empty or bool(self.monitored["mean"].notna().any())
 
     def first_alarm(self, kind: str) -> str:
         """The period in which the present alarm of this kind was raised."""
         rows = self.checks[self.checks["kind"] == kind]
-        return rows["period"].iloc[np.flatnonzero(np.r_[True, rows["state"] != "alarm"])[-1]]
+        return _start_of_last_run(rows["period"], rows["state"] == "alarm")
+
+    def began(self, variable: str) -> str:
+        """The period in which the present change of this variable was first seen."""
+        periods = self.checks["period"].drop_duplicates()
+        changed = self.changes.loc[self.changes["variable"] == variable, "period"]
+        return _start_of_last_run(periods, periods.isin(changed))
+
+
+def _start_of_last_run(periods: pd.Series, is_on: pd.Series) -> str:
+    return periods.iloc[np.flatnonzero(np.r_[True, ~is_on])[-1]]
 
 
 _STATUS: dict[Action, ModelStatus] = {
@@ -82,6 +102,7 @@ _STATUS: dict[Action, ModelStatus] = {
     "review the patients": "inputs changed",
     "recalibrate": "risks off",
     "update": "ranking worse",
+    "withdraw": "not fit for use",
 }
 
 
@@ -103,6 +124,7 @@ def _assess(results: RunView, outcome: str) -> Assessment:
     if len(stored) and outcome in set(stored["outcome"]):
         tables = [results.table(name) for name in ("checks", "changes", "monitored")]
         checks, changes, monitored = (rows[rows["outcome"] == outcome] for rows in tables)
+        changes = changes.assign(seen=changes.get("seen", changes["period"]), unit=changes.get("unit", ""))
         return Assessment(monitored["method"].iloc[0], checks, changes, monitored)
     method = unchanged_method(results)
     checks = _from_predictions(results, outcome, method, names) if method else pd.DataFrame(columns=CHECKS)
@@ -135,4 +157,4 @@ def _blanks(results: RunView) -> pd.DataFrame:
     rows = rows.drop_duplicates(["period", "variable"])
     rows = rows.assign(now=rows["missing"], usual=rows.groupby("variable")["missing"].transform("first"))
     rows = rows[(rows["now"] - rows["usual"] > 0.5) & (rows["stays"] >= 20)]
-    return rows.assign(kind="blank", effect=np.nan, matters=True)[list(CHANGES)]
+    return rows.assign(kind="blank", seen=rows["period"], unit="", effect=np.nan, matters=True)[list(CHANGES)]

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from cts_core.data.periods import before, in_order, periods_of
+from cts_core.data.periods import before, in_order, months_of, periods_of
 from cts_core.data.tables import Tables
 from cts_core.features.base import Inputs
 from cts_core.features.terms import Terms
@@ -31,7 +31,9 @@ from cts_core.protocols.by_period import ByPeriod
 from cts_core.sources.base import Pretrained, Training
 from cts_core.stats.sequential import CHARTS, PeriodScore
 from cts_core.studies.design import Design
-from cts_core.studies.drift.inputs import FEED_FAULTS, Change, Periods, against_card, effect, input_changes
+from cts_core.studies.drift.changes import FEED_FAULTS, Change, Periods
+from cts_core.studies.drift.feed import effect, likely_unit
+from cts_core.studies.drift.inputs import against_card, input_changes
 from cts_core.studies.drift.performance import references
 from cts_core.studies.results.stored import remembered
 from cts_core.studies.schedule import Schedule
@@ -44,10 +46,13 @@ COLUMN_CHANGES = {
     "kind": str,
     "now": float,
     "usual": float,
+    "seen": str,
+    "unit": str,
     "effect": float,
     "touched": float,
 }
-"""`effect` is the mean absolute change that it causes in a prediction, and `touched` the share of stays it concerns."""
+"""The fields of a `Change`, then `likely_unit`, the mean absolute change that it causes in a prediction, and the
+share of the stays that it concerns."""
 
 _MAX_SERIES = 300
 
@@ -146,7 +151,7 @@ class ColumnsByPeriod:
         baseline = self.protocol.baseline_among(self.names)
         reference = np.concatenate([rows[name] for name in baseline]) if baseline else self.earlier_rows
         compared = {name: rows[name] for name in after_baseline(self.names, baseline)}
-        return Periods(compared, reference, self._patients)
+        return Periods(compared, reference, self._patients, months_of(self.period_of_stay))
 
     @cached_property
     def changes(self) -> list[Change]:
@@ -169,19 +174,26 @@ class ColumnsByPeriod:
         # What goes into a score is not known, so every predictor may concern it, though its effect cannot be told.
         is_score = any(True for _ in model.find(Score))
         rows = []
+        measured: dict[tuple[str, str, str], tuple[str, float]] = {}
         for change in sorted(changes.values(), key=lambda change: self.names.index(change.period)):
-            if read is None or change.variable in read:
-                changed_periods = [period for period, variable in changes if variable == change.variable]
-                rows.append((*change, self._effect(model, change, changed_periods), change.touched))
-            elif is_score or (card and change.kind == "blank"):
-                rows.append((*change, np.nan, change.touched))
+            is_read = read is None or change.variable in read
+            if is_read or is_score or (card and change.kind == "blank"):
+                key = change.variable, change.kind, change.seen
+                if key not in measured:
+                    changed = [period for period, variable in changes if variable == change.variable]
+                    measured[key] = self._measure(model if is_read else None, change, changed)
+                rows.append((*change, *measured[key], change.touched))
         return pd.DataFrame(rows, columns=list(COLUMN_CHANGES)).astype(COLUMN_CHANGES)
 
-    def _effect(self, model: Fitted, change: Change, changed_periods: list[str]) -> float:
-        reference = self.periods.reference(change.period, changed_periods)
+    def _measure(self, model: Fitted | None, change: Change, changed_periods: list[str]) -> tuple[str, float]:
+        """The unit that the values look like, and their effect on a model that reads them."""
+        rows = self.periods.rows[change.seen]
+        reference = self.periods.reference(change.seen, changed_periods)
         if not len(reference):
-            return np.nan
-        return effect(model, self.tables, change, self.periods.rows[change.period], reference)
+            return "", np.nan
+        is_rescaled = change.kind in ("scale", "range") and self.tables.is_numeric(change.variable)
+        unit = likely_unit(self.tables, change.variable, rows, reference) if is_rescaled else ""
+        return unit, effect(model, self.tables, change, rows, reference) if model else np.nan
 
     @cached_property
     def _patients(self) -> np.ndarray:

@@ -3,24 +3,25 @@
 `description` lists the tables that are read. These are the ones that follow from them:
 
     checks     `performance.CHECKS`, with `outcome`, and with rows of the kind "inputs" too.
-    changes    outcome, period, variable, kind, now, usual, effect, matters: each input alarm, by its effect.
+    changes    outcome and `inputs.CHANGES`: each input alarm, by its effect.
     monitored  outcome, period, stays, patients, predicted, known, events, due, baseline, mean, alerts, threshold,
                method.
 """
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from cts_core.data.periods import in_order
+from cts_core.data.periods import in_order, months_of
 from cts_core.rounding import significant
 from cts_core.stats.sequential import PeriodScore
+from cts_core.studies.drift.changes import ENOUGH, FEED_FAULTS, Change, Periods
 from cts_core.studies.drift.description import UnchangedModel, after_baseline, by_period_protocol, rows_by_period
-from cts_core.studies.drift.inputs import ALERT_RATE, CHANGES, FEED_FAULTS, PREDICTIONS, Change, Periods, alert_changes
-from cts_core.studies.drift.performance import Watched
+from cts_core.studies.drift.inputs import ALERT_RATE, CHANGES, PREDICTIONS, alert_changes
+from cts_core.studies.drift.performance import OF_OUTCOMES, Watched
 from cts_core.studies.drift.scores import card
 from cts_core.studies.results import Results
 
@@ -44,8 +45,9 @@ def check_unchanged_models(results: Results) -> dict[str, pd.DataFrame]:
 
 def list_alarms(checks: pd.DataFrame, changes: pd.DataFrame) -> pd.DataFrame:
     """period, kind, variable, outcome: a row for each period in which an alarm is on, the earliest first."""
-    others = checks[(checks["state"] == "alarm") & (checks["kind"] != "inputs")].assign(variable="")
-    rows = pd.concat([changes.assign(kind="inputs")[ALARMS], others[ALARMS]])
+    others = checks[(checks["state"] == "alarm") & (checks["kind"] != "inputs")]
+    others = others.assign(kind=others["kind"].map(OF_OUTCOMES), variable="")
+    rows = pd.concat([changes.assign(kind="inputs")[ALARMS], others[ALARMS].drop_duplicates()])
     place = pd.Index(in_order(checks["period"])).get_indexer(rows["period"])
     return rows.iloc[np.argsort(place, kind="stable")].reset_index(drop=True)
 
@@ -56,10 +58,12 @@ class _ModelChecks:
     model: UnchangedModel
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        changes = self._input_alarms()
+        changes = self._input_changes()
+        faults = changes[changes["kind"].isin(FEED_FAULTS) & changes["matters"] & changes["effect"].notna()]
+        of_outcomes = replace(self.watched, faulty=set(faults["period"])).checks()
         tables = {
-            "checks": pd.concat([self._input_states(changes), self.watched.checks()], ignore_index=True),
-            "changes": changes,
+            "checks": pd.concat([self._input_states(changes), of_outcomes], ignore_index=True),
+            "changes": changes[changes["kind"] != "season"],
             "monitored": self._summary(),
         }
         return {name: table.assign(outcome=self.model.outcome) for name, table in tables.items()}
@@ -103,7 +107,7 @@ class _ModelChecks:
         rows = self.results.table(table)
         return rows[rows["outcome"] == self.model.outcome]
 
-    def _input_alarms(self) -> pd.DataFrame:
+    def _input_changes(self) -> pd.DataFrame:
         """By period: the columns whose change matters, the largest effect first, and then the model's own output."""
         spread = np.abs(self._first_predictions - self._first_predictions.mean()).mean()
         alarmed = set()
@@ -119,7 +123,7 @@ class _ModelChecks:
                 rows.append(change | {"matters": matters})
         rows.sort(key=lambda row: -np.nan_to_num(row["effect"]))
         for output in self._output_changes():
-            rows.append({**output._asdict(), "effect": np.nan, "matters": True})
+            rows.append({**output._asdict(), "unit": "", "effect": np.nan, "matters": True})
         rows.sort(key=lambda row: self.periods.index(row["period"]))
         return pd.DataFrame(rows, columns=list(CHANGES)).astype(CHANGES)
 
@@ -128,23 +132,32 @@ class _ModelChecks:
         watched = self.watched
         baseline = np.concatenate([np.empty(0, int), *(watched.rows[period] for period in watched.baseline)])
         compared = {period: watched.rows[period] for period in after_baseline(self.periods, watched.baseline)}
-        periods = Periods(compared, baseline, watched.patients)
+        months = months_of(self._rows_of("unchanged_predictions")["period"].to_numpy())
+        periods = Periods(compared, baseline, watched.patients, months)
         n_comparisons = self.model.n_variables + 2
         changes = periods.changes(PREDICTIONS, watched.predictions, n_comparisons)
-        changes = [change._replace(kind="shift") for change in changes]
+        changes = [change if change.kind == "season" else change._replace(kind="shift") for change in changes]
         if np.isfinite(self.threshold):
             alerts = (watched.predictions >= self.threshold).astype(float)
             changes += alert_changes(alerts, ALERT_RATE, periods, n_comparisons)
         return changes
 
-    def _input_states(self, alarms: pd.DataFrame) -> pd.DataFrame:
-        """A period's inputs are clear only if there was something to compare them with."""
+    def _input_states(self, changes: pd.DataFrame) -> pd.DataFrame:
+        """The inputs are clear only once enough patients have been compared, and no shift may be more than the season.
+
+        `since` is the period in which the present alarm, or such a shift, began."""
         compared = after_baseline(self.periods, self.watched.baseline)
+        patients = self.results.table("period_stays").groupby("period")["patient"].nunique()[compared].cumsum()
         if not (self.model.n_reference_stays or card(self.results, self.model.method)):
-            compared = compared[1:]
+            patients -= patients[patients >= ENOUGH].min()  # Those are the reference.
         periods = pd.Series(self.periods)
-        states = np.select([periods.isin(alarms["period"]), periods.isin(compared)], ["alarm", "clear"], "unknown")
-        return pd.DataFrame({"period": periods, "kind": "inputs", "state": states})
+        is_alarm = periods.isin(changes.loc[changes["kind"] != "season", "period"])
+        is_changed = periods.isin(changes["period"])
+        is_clear = periods.isin(patients.index[patients >= ENOUGH]) & ~is_changed
+        states = pd.Series(np.select([is_alarm, is_clear], ["alarm", "clear"], "unknown"))
+        began = periods.where(is_changed & ~is_changed.shift(fill_value=False)).ffill()
+        since = began.where(is_changed, "")
+        return pd.DataFrame({"period": periods, "kind": "inputs", "state": states, "since": since})
 
     def _summary(self) -> pd.DataFrame:
         watched = self.watched

@@ -1,7 +1,8 @@
 """Checks that need outcomes: which periods have theirs, and whether calibration or discrimination has changed."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,25 @@ import pandas as pd
 
 from cts_core.methods.gbm import SOURCE_ERROR, SOURCE_SCORE
 from cts_core.outcomes import Outcome
-from cts_core.stats.sequential import CHARTS, ChartState, PeriodScore, mae, pooled
+from cts_core.stats.sequential import CHARTS, Chart, ChartState, PeriodScore, mae, pooled
 
 CHECKS = ["period", "kind", "state", "metric", "since", "until", "value", "error", "reference", "evidence"]
 CHECKS += ["own", "own_error"]
 
+OF_OUTCOMES = {
+    "calibration": "calibration",
+    "slope": "calibration",
+    "discrimination": "discrimination",
+    "chance": "discrimination",
+}
+"""The kinds of check that need outcomes, each with the kind of alarm that it raises."""
+
 _COMPLETE, _MIN_KNOWN = 0.9, 0.25
+_PATIENCE = 4
+"""A period is complete if this many older ones in a row have no more outcomes, though they have had longer."""
+_UNKNOWN = PeriodScore(np.nan, np.nan)
 _HEAVIEST = 10
-"""The most patients that one who was followed to the horizon may stand for."""
+"""The most patients that one who was followed to the horizon may stand for, apart from the sampling."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,86 +50,132 @@ class Watched:
     """The share of stays that had an outcome in earlier periods, which trained the model."""
     calibrated: bool = True
     """False for a score that only ranks patients."""
+    faulty: Collection[str] = ()
+    """The periods in which a faulty feed moved the predictions. Once it is mended, they say nothing of the model."""
 
     def due(self) -> list[str]:
         """The periods whose outcomes have arrived. No period's answer depends on the outcomes of a later one.
 
-        Events are often recorded sooner than their absence, so a period with more blanks than usual has to wait. If
-        outcomes are never nearly complete, the usual share is known only from the second period on."""
-        due, complete, first = [], [] if self.usual_known is None else [self.usual_known], None
+        Events are often recorded sooner than their absence, so a period with more blanks than usual has to wait,
+        unless older periods show that such blanks are never filled. If outcomes are never nearly complete, the usual
+        share is known only from the second period on."""
+        due = []
+        shares: list[float] = []
+        complete = [] if self.usual_known is None else [self.usual_known]
+        first = None
         for period, rows in list(self.rows.items())[: max(len(self.rows) - self.lag, 0)]:
             known = self.outcome.take(rows[self.outcome.eligible[rows]])
             share = len(known) / max(len(rows), 1)
+            shares.append(share)
             if share < _MIN_KNOWN * min(complete, default=1):
                 continue
-            usual = float(np.median(complete)) if complete else first
             if share < _COMPLETE and period not in self.baseline:
+                usual = float(np.median(complete)) if complete else first
                 first = first or share
-                noise = 2 * np.sqrt((usual or 0) * (1 - (usual or 0)) / len(rows))
-                if usual is None or share < _COMPLETE * usual - noise:
+                is_usual = usual is not None and share >= _COMPLETE * usual - _noise(usual, len(rows))
+                older = max(shares[-_PATIENCE - 1 :]) if len(shares) > _PATIENCE else None
+                is_lasting = older is not None and share >= older - _noise(older, len(rows))
+                if not (is_usual or is_lasting):
                     continue
             complete.append(share)
-            weights = known.sample_weights
+            weights = known.sample_weights / known.sampling_weights
             if np.isfinite(weights).all() and 0 < weights.max() <= _HEAVIEST:
                 due.append(period)
         return due
 
     def checks(self) -> pd.DataFrame:
-        """A row of `CHECKS` for each period and kind, calibration or discrimination.
+        """A row of `CHECKS` for each period and each kind in `OF_OUTCOMES` that applies.
 
         `state` is alarm, clear or unknown. `value` and its `error` are pooled from `since` to `until`, and `own` is
         the metric in the period alone."""
-        kinds = {"calibration": self.outcome.calibration_metrics[0], "discrimination": next(iter(self.outcome.metrics))}
+        metrics = {
+            "calibration": self.outcome.calibration_metrics[0],
+            "discrimination": next(iter(self.outcome.metrics)),
+            "chance": "concordance",
+        }
+        if self.calibrated and "calibration_slope" in self.outcome.calibration_metrics and self.outcome.link.is_risk:
+            metrics["slope"] = "calibration_slope"
         due = self.due()
-        rows = [row for kind, metric in kinds.items() for row in self._checks(kind, metric, due)]
+        rows = [row for kind, metric in metrics.items() for row in self._checks(kind, metric, due)]
         return pd.DataFrame(rows, columns=CHECKS)
 
     def _checks(self, kind: str, metric: str, due: list[str]) -> Iterator[dict[str, Any]]:
-        chart, names = CHARTS[metric], list(self.rows)
+        chart = CHARTS[metric]
         usable = due if self.calibrated or kind != "calibration" else []
-        readings = {period: found for period in usable if (found := chart.read(*self._arrays(period)))}
-        after = names.index(self.baseline[-1]) + 1 if self.baseline else 0
-        judged = [period for period in names[after:] if period in readings]
-        reference = self.references.get(metric) or (None if chart.ideal is None else PeriodScore(chart.ideal, 0.0))
-        if self.baseline:
-            own = [readings[period] for period in self.baseline if period in readings]
-            reference, judged = (pooled(own), judged) if own else (None, [])
-        looks: dict[str, ChartState | None] = {}
-        if judged:
-            error = mae(*self._arrays(next(iter(readings)))) if chart.in_errors else None
-            fixed = bool(self.baseline) or chart.ideal is not None
-            found_looks = chart.watch(
-                [readings[each] for each in judged], reference, fixed, error.value if error else 1
-            )
-            looks = dict(zip(judged, found_looks, strict=True))
+        readings = {period: reading for period in usable if (reading := chart.read(*self._arrays[period]))}
+        # No baseline makes a model that is no better than chance acceptable.
+        baseline = [] if kind == "chance" else self.baseline
+        sound = {period: reading for period, reading in readings.items() if period not in self.faulty}
+        looks = self._looks(metric, readings, baseline)
+        if len(sound) < len(readings):
+            looks = {period: look for period, look in looks.items() if period in self.faulty}
+            looks |= self._looks(metric, sound, baseline)
+        names = list(self.rows)
         latest: dict[str, Any] = {"state": "unknown", "since": "", "until": ""}
         for at, period in enumerate(names):
             final = names[at - self.lag] if at >= self.lag else ""
-            if look := looks.get(final):
-                latest = {
-                    "state": "alarm" if look.alarm else "clear" if look.clear else "unknown",
-                    "since": judged[look.start],
-                    "until": final,
-                    "value": look.reading.value,
-                    "error": np.sqrt(look.reading.variance),
-                    "reference": look.reference.value,
-                    "evidence": look.evidence,
-                }
+            if final in looks:
+                latest = looks[final]
             elif final not in due and latest["state"] == "clear":  # An alarm stands until outcomes end it.
                 latest = latest | {"state": "unknown"}
-            alone = readings.get(period, PeriodScore(np.nan, np.nan))
-            yield latest | {
-                "period": period,
-                "kind": kind,
-                "metric": metric,
-                "own": alone.value,
-                "own_error": np.sqrt(alone.variance),
-            }
+            alone = self._quoted(chart, readings[period], [period]) if period in readings else _UNKNOWN
+            own = {"own": alone.value, "own_error": np.sqrt(alone.variance)}
+            yield latest | own | {"period": period, "kind": kind, "metric": metric}
 
-    def _arrays(self, period: str) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        rows = self.rows[period][self.outcome.eligible[self.rows[period]]]
-        known = self.outcome.take(rows)
-        return known.values, self.predictions[rows], known.sample_weights, pd.factorize(self.patients[rows])[0]
+    def _looks(self, metric: str, readings: dict[str, PeriodScore], baseline: list[str]) -> dict[str, dict[str, Any]]:
+        """By period, what was known once its outcomes had arrived."""
+        chart = CHARTS[metric]
+        names = list(self.rows)
+        after = names.index(baseline[-1]) + 1 if baseline else 0
+        judged = [period for period in names[after:] if period in readings]
+        in_baseline = [readings[period] for period in baseline if period in readings]
+        if not judged or (baseline and not in_baseline):
+            return {}
+        ideal = None if chart.ideal is None else PeriodScore(chart.ideal, 0.0)
+        reference = pooled(in_baseline) if baseline else self.references.get(metric, ideal)
+        error = mae(*self._arrays[next(iter(readings))]) if chart.in_errors else None
+        fixed = bool(baseline or ideal)
+        states = chart.watch([readings[period] for period in judged], reference, fixed, error.value if error else 1)
+        return {judged[at]: self._look(chart, state, judged[: at + 1]) for at, state in enumerate(states) if state}
+
+    def _look(self, chart: Chart, state: ChartState, periods: list[str]) -> dict[str, Any]:
+        reading = self._quoted(chart, state.reading, periods[state.start :])
+        return {
+            "state": "alarm" if state.alarm else "clear" if state.clear else "unknown",
+            "since": periods[state.start],
+            "until": periods[-1],
+            "value": reading.value,
+            "error": np.sqrt(reading.variance),
+            "reference": state.reference.value,
+            "evidence": state.evidence,
+        }
+
+    def _quoted(self, chart: Chart, reading: PeriodScore, periods: list[str]) -> PeriodScore:
+        if not chart.quote:
+            return reading
+        arrays = map(np.concatenate, zip(*(self._arrays[period] for period in periods), strict=True))
+        truth, predictions, weights, _ = arrays
+        patients = self.patients[np.concatenate([self._known(period) for period in periods])]
+        return chart.quote(truth, predictions, weights, pd.factorize(patients)[0]) or reading
+
+    def _known(self, period: str) -> np.ndarray:
+        return self.rows[period][self.outcome.eligible[self.rows[period]]]
+
+    @cached_property
+    def _arrays(self) -> dict[str, tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
+        """By period, the arguments of a `Reader`."""
+        arrays = {}
+        for period in self.due():
+            rows = self._known(period)
+            known = self.outcome.take(rows)
+            patients = pd.factorize(self.patients[rows])[0]
+            arrays[period] = known.values, self.predictions[rows], known.sample_weights, patients
+        return arrays
+
+
+def _noise(share: float, size: int) -> float:
+    """Two standard errors of a share."""
+    return 2 * np.sqrt(share * (1 - share) / size)
 
 
 def references(kind: type[Outcome], facts: Mapping[str, float], card: Mapping[str, Any]) -> dict[str, PeriodScore]:
@@ -128,6 +186,8 @@ def references(kind: type[Outcome], facts: Mapping[str, float], card: Mapping[st
     for metric, (value, low, high) in (card.get("performance") or {}).items():
         if metric in (main, level) and low is not None and high is not None:
             found[metric] = PeriodScore(value, ((high - low) / 2 / 1.96) ** 2)
+        if metric == "calibration_slope" and low is not None and high is not None:
+            found[metric] = PeriodScore(1.0, ((high - low) / 2 / 1.96) ** 2)
     if ideal := CHARTS[level].ideal:
         # A model inherits the sampling error of its own event rate, and that is no drift.
         stays, events = card.get("stays"), card.get("events")

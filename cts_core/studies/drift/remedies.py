@@ -12,7 +12,8 @@ from cts_core.methods.base import split_source, with_source
 from cts_core.settings import casefolded
 from cts_core.studies.design import design
 from cts_core.studies.drift.assessment import Assessment, assess
-from cts_core.studies.drift.inputs import FEED_FAULTS
+from cts_core.studies.drift.changes import FEED_FAULTS
+from cts_core.studies.drift.performance import OF_OUTCOMES
 from cts_core.studies.folder import model_path
 from cts_core.studies.results import Results
 from cts_core.studies.study import Study
@@ -75,7 +76,7 @@ def _periods(state: Assessment) -> list[str]:
     due = list(rows.loc[rows["due"], "period"] if len(rows) else state.checks.dropna(subset="own")["period"].unique())
     if len(due) < 2:
         raise InputError("A replay needs two periods with complete outcomes. Try again with a later export.")
-    alarmed = [state.check(kind) for kind in ("calibration", "discrimination")]
+    alarmed = [state.check(kind) for kind in OF_OUTCOMES]
     start = max((due.index(check["since"]) for check in alarmed if check["state"] == "alarm"), default=0)
     return due[-int(np.clip(len(due) - start, _MIN_PERIODS, _MAX_PERIODS)) :]
 

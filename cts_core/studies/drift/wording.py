@@ -2,22 +2,29 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
 
-from cts_core.data.periods import SOURCE, before
+from cts_core.data.periods import SOURCE, before, in_order
 from cts_core.issues import Issue
 from cts_core.message_columns import messages_in
 from cts_core.messages import Column, Domain, Listing, Message, Score, Setting, Slot, Value, Wording
 from cts_core.stats.estimates import Estimate
+from cts_core.stats.failures import Failure
 from cts_core.stats.sequential import CHARTS
 from cts_core.studies.drift.assessment import Assessment, ModelStatus, assess
-from cts_core.studies.drift.inputs import ALERT_RATE, FEED_FAULTS, PREDICTIONS
+from cts_core.studies.drift.changes import FEED_FAULTS
+from cts_core.studies.drift.inputs import ALERT_RATE, PREDICTIONS
+from cts_core.studies.drift.performance import OF_OUTCOMES
 from cts_core.studies.drift.scores import FEWEST, card, estimable, periods, source_score
+from cts_core.studies.results.concerns import GROUP_FAULTS, whom
 from cts_core.studies.results.declared import statement
+from cts_core.studies.results.failures import failing_groups
 from cts_core.studies.results.record import Record
+from cts_core.studies.results.selection import Selection
 from cts_core.studies.results.stored import remembered
 from cts_core.studies.results.verdict import verdict_on
 
@@ -30,12 +37,29 @@ CHANGE_WORDS = {
     "recorded": "Recorded more often",
     "shift": "Distributed differently",
 }
+_FAULTS = {
+    "blank": "been blank or impossible more often",
+    "scale": "been on another scale",
+    "range": "had values far out of range",
+    "category": "had new categories",
+}
 _OUTPUTS = {PREDICTIONS: "the predictions", ALERT_RATE: "the alerts"}
-_AS_CHANGE: dict[str, Detection] = {"alarm": "changed", "clear": "none seen", "unknown": "unknown"}
+_CHECKED = {
+    "inputs": "inputs",
+    "calibration": "calibration",
+    "slope": "calibration slope",
+    "discrimination": "ranking",
+    "chance": "lead over chance",
+}
+_MOST_CONCERNS = 3
+"""The changed inputs, and the failing groups, that get a line of their own."""
+_GROUP_PERIODS = 12
+"""The latest periods in which a failing group is looked for."""
 _QUANTITIES = {"observed_expected": "ratio of observed to expected events", "bias": "mean error"}
 _ADVICE = {
     "recalibrate": "Recalibrate the model on the recent patients.",
     "update": "Update the model on the recent patients: recalibration cannot mend this.",
+    "withdraw": "Stop using the model: it is not fit for use.",
     "review the patients": "Find out why the patients have changed, and watch their outcomes.",
 }
 
@@ -47,9 +71,9 @@ class DriftFinding:
     headline: Message
     details: tuple[Message, ...] = ()
     calibration: Detection = "unknown"
-    """Whether the level of the source model's predictions is now off."""
+    """Whether the source model's predictions are now off, on average or in their slope."""
     discrimination: Detection = "unknown"
-    """Whether it does worse than its reference: in AUROC, or in mean absolute error."""
+    """Whether it does worse than its reference, in AUROC or in mean absolute error, or no better than chance."""
     inputs: Detection = "unknown"
     status: ModelStatus = "too early to say"
     advice: Message = Message()
@@ -58,10 +82,20 @@ class DriftFinding:
     """Whether there is an unchanged model, with scores to judge it by."""
     doubts_data: bool = False
     """Whether the advice is to mend or check the data, which no update of the model can replace."""
+    certainty: Message = Message()
+    """How sure the status is, in one line."""
+    concerns: tuple[Message, ...] = ()
+    """What else must be known before acting on the advice."""
 
     def worded(self, wording: Wording) -> Self:
-        details = tuple(map(wording.fixed, self.details))
-        return replace(self, headline=wording.fixed(self.headline), details=details, advice=wording.fixed(self.advice))
+        return replace(
+            self,
+            headline=wording.fixed(self.headline),
+            details=tuple(map(wording.fixed, self.details)),
+            advice=wording.fixed(self.advice),
+            certainty=wording.fixed(self.certainty),
+            concerns=tuple(map(wording.fixed, self.concerns)),
+        )
 
     @property
     def alarm(self) -> bool:
@@ -105,7 +139,7 @@ def finding(results: Record, outcome: str | None = None, fraction: float | None 
 def interval(check: pd.Series, value: str = "value", error: str = "error") -> tuple[float, float, float]:
     """A row of `Assessment.checks` as an estimate with its 95% interval."""
     estimate, margin = check[value], 1.96 * check[error]
-    if check["metric"] == "auroc":
+    if check["metric"] in ("auroc", "concordance"):
         return estimate, max(estimate - margin, 0), min(estimate + margin, 1)
     if CHARTS[check["metric"]].ratio:  # A count's square root has the same error whatever its mean.
         return estimate, max(np.sqrt(estimate) - margin / 2, 0) ** 2, (np.sqrt(estimate) + margin / 2) ** 2
@@ -155,29 +189,112 @@ class _Words:
     def finding(self) -> DriftFinding:
         state = self.state
         status = state.status()
-        level = state.check("calibration")
-        ranking = state.check("discrimination")
-        too_early = Message("It is too early to say whether the model has drifted.")
-        claims = {
-            "risks off": self._level_claim(level) if level["state"] == "alarm" else Message(),
-            "ranking worse": self._ranking_claim() if ranking["state"] == "alarm" else Message(),
-            "inputs changed": self._inputs_claim(),
-            "too early to say": Message() if state.remedy() else too_early,
-        }
-        headline = claims.pop(status, Message("No drift is detectable."))
-        details = [claims[other] for other in ("risks off", "ranking worse") if other in claims]
-        details += [*self._inputs(), self._level(level), self._ranking(ranking), *self._caveats()]
+        claims = self._claims()
+        without_alarm = (
+            "No drift is detectable." if status == "fine" else "It is too early to say whether the model has drifted."
+        )
+        details = [
+            *self._inputs(),
+            self._level(state.check("calibration")),
+            self._slope(state.check("slope")),
+            self._ranking(state.check("discrimination")),
+            *self._caveats(),
+        ]
         about_data = self._advice_on_data()
         return DriftFinding(
-            headline=headline,
+            headline=next(iter(claims.values()), Message(without_alarm)),
             details=tuple(filter(None, details)),
-            calibration=_AS_CHANGE[level["state"]],
-            discrimination=_AS_CHANGE[ranking["state"]],
-            inputs="changed" if len(state.changed()) else _AS_CHANGE[state.check("inputs")["state"]],
+            calibration=self._detection("calibration"),
+            discrimination=self._detection("discrimination"),
+            inputs=self._detection("inputs"),
             status=status,
             advice=about_data or self._advice_on_model(),
             checked=True,
             doubts_data=bool(about_data),
+            certainty=self._certainty(next(iter(claims), "")),
+            concerns=(*list(claims.values())[1:], *self._concerns()),
+        )
+
+    def _is_alarm(self, kind: str) -> bool:
+        return bool(len(self.state.changed())) if kind == "inputs" else self.state.check(kind)["state"] == "alarm"
+
+    def _detection(self, alarm: str) -> Detection:
+        kinds = [kind for kind in self.state.checks["kind"].unique() if OF_OUTCOMES.get(kind, kind) == alarm] or [alarm]
+        if any(map(self._is_alarm, kinds)):
+            return "changed"
+        return "none seen" if all(self.state.check(kind)["state"] == "clear" for kind in kinds) else "unknown"
+
+    def _claims(self) -> dict[str, Message]:
+        """What each alarm says, by its kind of check. The one that decides the status comes first."""
+        claims = {
+            "calibration": self._level_claim,
+            "slope": self._slope_claim,
+            "discrimination": self._ranking_claim,
+            "chance": self._chance_claim,
+            "inputs": self._inputs_claim,
+        }
+        if self._is_alarm("chance"):  # Its slope is then near 0, which says nothing more.
+            del claims["slope"]
+        leading = {"inputs changed": "inputs", "ranking worse": "discrimination", "not fit for use": "chance"}
+        first = leading.get(self.state.status())
+        kinds = sorted(filter(self._is_alarm, claims), key=lambda kind: kind != first)
+        return {kind: claims[kind]() for kind in kinds}
+
+    def _certainty(self, alarm: str) -> Message:
+        """`alarm` is the kind of check that decides the status, if one does."""
+        state = self.state
+        if alarm == "inputs":
+            seen = state.changed()["seen"]
+            if (seen == state.period).any():
+                return self._say("The change is beyond chance, and still shows in {period}.")
+            return Message(
+                "The change is beyond chance. It last showed in {seen}, and the patients since are too few to end it.",
+                seen=Domain(seen.iloc[0]),
+            )
+        if alarm:
+            check = state.check(alarm)
+            return Message(
+                "The evidence is strong: the fault shows from about {since}, in outcomes up to {until}.",
+                since=Domain(check["since"]),
+                until=Domain(check["until"]),
+            )
+        if unsettled := state.unsettled():
+            checks = Listing((_CHECKED[kind] for kind in unsettled), last="and")
+            return Message("No alarm is on, but these checks have not passed yet: {checks}.", checks=checks)
+        until = Domain(state.check("discrimination")["until"])
+        return Message("Every check has passed on enough patients, with outcomes up to {until}.", until=until)
+
+    def _concerns(self) -> Iterator[Message]:
+        state = self.state
+        changed = state.changed()
+        faults = changed[changed["kind"].isin(FEED_FAULTS)]
+        yield from (self._fault(change) for _, change in faults[:_MOST_CONCERNS].iterrows())
+        for group in self._failing_groups[:_MOST_CONCERNS]:
+            yield Message("In {whom}, {fault}.", whom=whom([group]), fault=GROUP_FAULTS[group.fault])
+        inputs = state.check("inputs")
+        if inputs["state"] == "unknown" and isinstance(inputs["since"], str) and inputs["since"]:
+            yield Message(
+                "The patients have differed since {since}. Only a later year can show if that is the season.",
+                since=Domain(inputs["since"]),
+            )
+        if not state.gives_risks:
+            yield Message("A score in points has no calibration, so a change in the rate of events raises no alarm.")
+
+    def _fault(self, change: pd.Series) -> Message:
+        """Since when, in which unit, and with what effect."""
+        is_risk = self.results.kind(self.outcome).link.is_risk
+        moves = "a risk by {effect:.2g} points in 100" if is_risk else "a prediction by {effect:.2g}"
+        how = "With those values blank" if change["kind"] == "blank" else "As the ward's model receives it"
+        has_effect = np.isfinite(change["effect"]) and self.state.gives_risks
+        return Message(
+            "Since {began}, “{name:bare}” has {change}",
+            ": its values look like {unit}." if change["unit"] else ".",
+            f"{how}, that moves {moves} on average." if has_effect else "",
+            began=Domain(self.state.began(change["variable"])),
+            name=Column(change["variable"]),
+            change=_FAULTS[change["kind"]],
+            unit=change["unit"],
+            effect=Score(change["effect"] * (100 if is_risk else 1)),
         )
 
     @property
@@ -206,31 +323,62 @@ class _Words:
     def _advice_on_model(self) -> Message:
         if self._tries_updates:  # Where updates were tried, the verdict chooses among them.
             return verdict_on(self.results, self.outcome, self.fraction).headline
-        if remedy := self.state.remedy():
-            return Message(_ADVICE[remedy])
-        return Message("Keep using it." if self.state.status() == "fine" else "Check again with the next export.")
+        if self._is_alarm("chance"):
+            return Message(_ADVICE["withdraw"], _ADVICE["update"] if self.state.remedy() == "update" else "")
+        without_alarm = "Keep using it." if self.state.status() == "fine" else "Check again with the next export."
+        advice = _ADVICE.get(self.state.remedy() or "", without_alarm)
+        if not self._failing_groups:
+            return Message(advice)
+        return Message(advice, "But it fails for {whom}: assess them without it.", whom=whom(self._failing_groups))
+
+    @cached_property
+    def _failing_groups(self) -> list[Failure]:
+        """Of a model that is watched, and may stay in use. They raise no alarm, as they are looked for every time."""
+        state = self.state
+        if self._tries_updates or state.monitored.empty or state.remedy() in ("mend the feed", "update", "withdraw"):
+            return []
+        due = state.monitored.loc[state.monitored["due"], "period"]
+        latest = tuple(period for period in due[-_GROUP_PERIODS:] if period in self.results.periods)
+        if not (latest and state.gives_risks):
+            return []
+        selection = Selection.of(self.results, self.outcome, period=latest)
+        return failing_groups(selection, state.method or "", is_calibrated=state.status() == "fine")
 
     def _inputs_claim(self) -> Message:
         changed = self.state.changed()
         named = changed[~changed["variable"].isin([PREDICTIONS, ALERT_RATE])]
+        starts = [self.state.began(name) for name in (changed if named.empty else named)["variable"]]
+        began = Domain(in_order(starts)[0])
         if named.empty:
-            return self._say("{model}'s predictions are distributed differently in {period}.")
-        return self._say("{model}'s inputs have changed in {period}: {names}.", names=_quoted_names(named["variable"]))
+            return self._say("{model}'s predictions have been distributed differently since {began}.", began=began)
+        names = _quoted_names(named["variable"])
+        return self._say("{model}'s inputs have changed, starting in {began}: {names}.", began=began, names=names)
 
     def _inputs(self) -> list[Message]:
-        issues = [change_issue(change) for _, change in self.state.changed().iterrows()]
-        if not issues and self.state.check("inputs")["state"] == "clear":
+        changed = self.state.changed()
+        if changed.empty and self.state.check("inputs")["state"] == "clear":
             return [self._say("No change that matters shows in its inputs in {period}.")]
-        names: dict[str, list[Slot]] = {}
-        for issue in issues:
-            (variable,) = issue.columns
-            names.setdefault(issue.code, []).append(_OUTPUTS.get(variable, Column(variable)))
         return [
-            self._say("{change} in {period}: {names:bare}.", change=CHANGE_WORDS[code], names=Listing(names[code], 12))
-            for code in names
+            Message(
+                "{change} in {seen}: {names:bare}.",
+                change=CHANGE_WORDS[str(kind)],
+                seen=Domain(str(seen)),
+                names=Listing((_OUTPUTS.get(name, Column(name)) for name in rows["variable"]), 12),
+            )
+            for (kind, seen), rows in changed.groupby(["kind", "seen"], sort=False)
         ]
 
-    def _level_claim(self, check: pd.Series) -> Message:
+    def _slope_claim(self) -> Message:
+        check = self.state.check("slope")
+        if check["value"] < check["reference"]:
+            return self._say("{model}'s risks are too extreme: the high ones too high, and the low ones too low.")
+        return self._say("{model}'s risks lie too close to the average: the high ones are too low.")
+
+    def _chance_claim(self) -> Message:
+        return self._say("{model} ranks patients little or no better than chance.")
+
+    def _level_claim(self) -> Message:
+        check = self.state.check("calibration")
         value = check["value"]
         reference = check["reference"]
         if not CHARTS[check["metric"]].ratio:
@@ -279,9 +427,7 @@ class _Words:
 
     def _level(self, check: pd.Series) -> Message:
         if not check["since"]:
-            return Message(
-                "Its calibration cannot be judged yet." if self._has_risks else "A score in points has no calibration."
-            )
+            return Message("Its calibration cannot be judged yet." if self.state.gives_risks else "")
         has_reference = self._baseline or not CHARTS[check["metric"]].ideal
         return Message(
             self._quoted(check, _QUANTITIES[check["metric"]], "z.2f"),
@@ -291,6 +437,13 @@ class _Words:
             reference=Score(check["reference"]),
             when=self._reference,
         )
+
+    def _slope(self, check: pd.Series) -> Message:
+        if not check["since"]:
+            return Message()
+        against = ", against {reference:.2f} in the baseline." if self._baseline else "; 1 is right."
+        quoted = self._quoted(check, "calibration slope", "z.2f")
+        return Message(quoted, against, self._standing(check), reference=Score(check["reference"]))
 
     def _ranking(self, check: pd.Series) -> Message:
         measure = self.results.kind(self.outcome).words.measure
@@ -365,10 +518,6 @@ class _Words:
     @property
     def _baseline(self) -> bool:
         return bool(len(self.state.monitored) and self.state.monitored["baseline"].any())
-
-    @property
-    def _has_risks(self) -> bool:
-        return self.state.monitored.empty or bool(self.state.monitored["mean"].notna().any())
 
     def _shareable(self, check: pd.Series) -> bool:
         return shareable(self.results, self.outcome, check["since"], check["until"])

@@ -146,8 +146,9 @@ _STORED: dict[str, dict[str, ColumnType]] = {
         **dict.fromkeys(["value", "error", "own", "own_error", "evidence"], GROUP_SCORE),
     },
     "changes": {
-        **dict.fromkeys(["outcome", "variable", "kind", "effect", "matters"], LABEL),
+        **dict.fromkeys(["outcome", "variable", "kind", "unit", "effect", "matters"], LABEL),
         "period": GROUP,
+        "seen": DOMAIN,
         **dict.fromkeys(["now", "usual"], MEASUREMENT),
     },
 }

@@ -14,7 +14,7 @@ from cts_core.studies.results.phrases import Phrases
 from cts_core.studies.results.sites import travel
 
 _MOST_GROUPS = 3
-_FAULTS = {
+GROUP_FAULTS = {
     "ranking": "it hardly tells those who have the event from those who do not",
     "too low": "its risks are far too low",
     "too high": "its risks are far too high",
@@ -70,7 +70,7 @@ def _failure(say: Phrases, group: Failure) -> Message:
         found,
         _RECALIBRATE if group.fault in ("too low", "too high") else _REPLACE,
         whom=whom([group]),
-        fault=_FAULTS[group.fault],
+        fault=GROUP_FAULTS[group.fault],
     )
 
 

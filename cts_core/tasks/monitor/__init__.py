@@ -1,5 +1,7 @@
 """Does the model in use still work? It is checked period by period, and nothing is learnt."""
 
+from dataclasses import replace
+
 import pandas as pd
 
 from cts_core.issues import Issue
@@ -13,10 +15,21 @@ from cts_core.studies.results import Reportable, Results
 from cts_core.studies.results.conclusion import Conclusion
 from cts_core.tasks.monitor import committee
 from cts_core.tasks.monitor.over_time import NextStep, OverTime
+from cts_core.tasks.monitor.refusals import refusals
 from cts_core.tasks.validate import Validate
 
-_ABOUT_VALUES = ("missing-code", "impossible", "categories", "mismatch", "score", "model-codes", "model-scale")
+_ABOUT_VALUES = (
+    "missing-code",
+    "impossible",
+    "categories",
+    "mismatch",
+    "score",
+    "model-codes",
+    "model-scale",
+    "lost-stays",
+)
 """The kinds of audit finding that a faulty feed can cause."""
+_REPAIRABLE = ("recalibrate", "update", "withdraw")
 
 
 class Monitor(OverTime, Validate):
@@ -25,13 +38,7 @@ class Monitor(OverTime, Validate):
 
     def review(self, design: Design, findings: list[Issue]) -> list[Issue]:
         """A column that goes wrong while a model is in use raises an alarm, and stops nothing."""
-        doubts = [finding for finding in findings if finding.stops and finding.code in _ABOUT_VALUES]
-        if not doubts:
-            return findings
-        changed = {change.variable for change in columns_by_period(design).changes}
-        # Each period's scale is compared with the model's card anyway.
-        excused = [finding for finding in doubts if finding.variable in changed or finding.code == "model-scale"]
-        return [finding.as_warning() if finding in excused else finding for finding in findings]
+        return [*refusals(design), *(_as_watched(design, finding) for finding in findings)]
 
     def finish(self, results: Results) -> None:
         """Also list the stays that a newer export must still have, to take this one's place."""
@@ -43,7 +50,7 @@ class Monitor(OverTime, Validate):
         return None
 
     def next_step(self, results: Results, outcome: str) -> NextStep | None:
-        return "try the remedies" if drift.assess(results, outcome).remedy() in ("recalibrate", "update") else None
+        return "try the remedies" if drift.assess(results, outcome).remedy() in _REPAIRABLE else None
 
     def impossible_fits(self, results: Results) -> pd.DataFrame:
         """None: nothing is fitted, and the conclusion says which periods could not be judged."""
@@ -54,3 +61,13 @@ class Monitor(OverTime, Validate):
         if len(results.outcomes) > 1 or results.table("monitored").empty:
             return []
         return list(committee.pages(layout, results.outcomes[0]))
+
+
+def _as_watched(design: Design, finding: Issue) -> Issue:
+    if finding.code == "lost-stays" and not finding.stops:  # The few may be all of the latest period.
+        return replace(finding, assumed=True)
+    if not (finding.stops and finding.code in _ABOUT_VALUES):
+        return finding
+    changed = {change.variable for change in columns_by_period(design).changes}
+    # Each period's scale is compared with the model's card anyway.
+    return finding.as_warning() if finding.variable in changed or finding.code == "model-scale" else finding

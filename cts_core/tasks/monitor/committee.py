@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cts_core.errors import InputError
 from cts_core.messages import Message
-from cts_core.report.document import Block, answer, bullets, figure, heading, new_page, paragraph, typeset
+from cts_core.report.document import Block, answer, bullets, figure, heading, new_page, paragraph, signature, typeset
 from cts_core.report.exhibit import Exhibit
 from cts_core.report.frame import frame, write
 from cts_core.report.layout import Layout
@@ -17,6 +17,7 @@ from cts_core.studies.study import Reporting
 from cts_core.tasks.monitor import exhibits
 
 _LAST_PERIODS, _MAX_INPUTS = 12, 6
+_DECISIONS = ("Keep in use", "Keep in use, with the action advised", "Suspend", "Withdraw")
 
 
 def write_committee_pdf(
@@ -77,6 +78,8 @@ def _grounds(layout: Layout, outcome: str) -> Iterator[Block]:
     yield paragraph(exhibits.method_note(results, outcome), "How alarms are raised.")
     limits = (
         "A model that changes care also changes outcomes: if alerts prevent events, its risks will seem too high. The "
-        "checks concern all patients together, and can miss a fault in a small group."
+        "alarms concern all patients together, and a fault in a small group can go unseen."
     )
     yield paragraph(limits, "What the checks can miss.")
+    covered = f"It concerns the stays up to {drift.assess(results, outcome).period}, and a later report supersedes it."
+    yield signature(covered, _DECISIONS)

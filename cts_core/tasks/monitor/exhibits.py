@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
+from cts_core.data.disclosure import SEVERAL
 from cts_core.messages import Column, Count, Domain, Listing, Message, Revealing, Score, Setting
 from cts_core.report import style
 from cts_core.report.exhibit import Exhibit
@@ -13,6 +14,7 @@ from cts_core.report.public import disclosure_of
 from cts_core.stats.sequential import CHARTS, LIMIT
 from cts_core.studies.drift import Assessment, assess, finding
 from cts_core.studies.drift.inputs import ALERT_RATE, PREDICTIONS
+from cts_core.studies.drift.scores import FEWEST
 from cts_core.studies.drift.wording import CHANGE_WORDS, change_issue, interval, shareable, span
 from cts_core.studies.results import Reportable
 from cts_core.studies.results.conclusion import Conclusion, KeyFigure
@@ -21,7 +23,16 @@ from cts_core.studies.results.premises import concerns
 from cts_core.studies.results.record import Record
 from cts_core.studies.results.stored import remembered
 
+CHARTED = ("calibration", "discrimination", "slope")
+"""The kinds of check that have a chart by period."""
+
 _ALARM_COLOUR = style.PALETTE[0]
+_CHECKS = {
+    "calibration": "Calibration",
+    "slope": "Calibration slope",
+    "discrimination": "Discrimination",
+    "chance": "No better than chance",
+}
 _LABELS = {
     "auroc": "Ranks patients",
     "observed_expected": "Events per event predicted",
@@ -42,7 +53,8 @@ def conclusion(results: Record, outcome: str) -> Conclusion:
         figures=(*_latest_period(assess(results, outcome)), *_checks(results, outcome)),
         reasons=drift.details,
         status=drift.status,
-        concerns=concerns(results, outcome),
+        certainty=drift.certainty,
+        concerns=(*drift.concerns, *concerns(results, outcome)),
     )
 
 
@@ -60,22 +72,29 @@ def _question(results: Record, outcome: str) -> Message:
         sources=Listing(sources or ["a model"], last="and"),
         outcome=Column(outcome),
         place=f" at {study.report.hospital}" if study.report.hospital else "",
-        when=Message(", {span}", span=span(state.checks["period"].iloc[0], state.period)) if state.period else "",
+        when=Message(", {span}", span=span(state.checks["period"].iloc[0], _last_named(state))) if state.period else "",
     )
+
+
+def _last_named(state: Assessment) -> str:
+    """The latest period with enough patients for a report to name it. An export often ends with a few of the next."""
+    rows = state.monitored
+    named = rows.loc[rows["patients"] >= SEVERAL, "period"] if len(rows) else []
+    return list(named)[-1] if len(named) else state.period
 
 
 def _latest_period(state: Assessment) -> Iterator[KeyFigure]:
     """Its patients, and its inputs."""
     if state.monitored.empty:
         return
-    latest = state.monitored.iloc[-1]
+    latest = state.monitored.set_index("period").loc[_last_named(state)]
     outcomes = Message(
         "{known} with an outcome" if latest["known"] else "no outcome yet",
         ", {events} events" if latest["events"] > 0 else "",
         known=Count(latest["known"]),
         events=Count(latest["events"]),
     )
-    label = Message("Stays in {period}", period=Domain(state.period))
+    label = Message("Stays in {period}", period=Domain(_last_named(state)))
     yield KeyFigure(label, Message("{stays}", stays=Count(latest["stays"])), outcomes)
     label = Message("Inputs changed")
     changed = _named(state.changed())["variable"]
@@ -111,8 +130,12 @@ def _checks(results: Record, outcome: str) -> Iterator[KeyFigure]:
 
 
 def charts(results: Reportable, outcome: str) -> list[Exhibit]:
-    """The two that say most: calibration and discrimination or, until there are outcomes, the predictions."""
-    found = [check_chart(results, outcome, kind) for kind in ("calibration", "discrimination")]
+    """The two that say most: the checks of outcomes, those with an alarm first, or else the predictions."""
+    state = assess(results, outcome)
+    kinds = sorted(CHARTED, key=lambda kind: state.check(kind)["state"] != "alarm")
+    if state.status() in ("ranking worse", "not fit for use"):
+        kinds = ["discrimination", "calibration"]
+    found = [check_chart(results, outcome, kind) for kind in kinds]
     found += [predictions(results, outcome), alert_rate(results, outcome)]
     return [each for each in found if len(each.table)][:2]
 
@@ -120,25 +143,30 @@ def charts(results: Reportable, outcome: str) -> list[Exhibit]:
 def check_chart(results: Reportable, outcome: str, kind: str) -> Exhibit:
     state = assess(results, outcome)
     rows = state.checks[state.checks["kind"] == kind]
+    if len(state.monitored):  # A few stays would stretch the axis, and look like a collapse.
+        few = state.monitored.loc[state.monitored["known"] < FEWEST, "period"]
+        rows = rows.assign(own=rows["own"].mask(rows["period"].isin(few)))
     if rows["own"].isna().all():
-        return Exhibit(kind.capitalize(), "", pd.DataFrame())
+        return Exhibit(_CHECKS[kind], "", pd.DataFrame())
     about = results.metrics(outcome)[rows["metric"].iloc[0]]
     estimate, low, high = np.array([interval(row, "own", "own_error") for _, row in rows.iterrows()]).T
-    plot, alarm = _axes(about.label), (rows["state"] == "alarm").to_numpy()
+    plot = _axes(about.label)
+    marked = state.checks["kind"].isin([kind, "chance"] if kind == "discrimination" else [kind])
+    alarm = rows["period"].isin(state.checks.loc[marked & (state.checks["state"] == "alarm"), "period"]).to_numpy()
     style.curve(plot, rows["period"], estimate, low, high, name="Each period")
     if np.isfinite(reference := rows["reference"].iloc[-1]):
         style.reference(plot, rows["period"], np.full(len(rows), reference), "Reference")
     _mark(plot, rows["period"], estimate, alarm)
     table = {"Period": rows["period"], about.label: estimate, f"{about.label} low": low, f"{about.label} high": high}
     caption = f"{about.about} The band is each period's 95% interval; an alarm weighs several periods together."
-    return Exhibit(f"{kind.capitalize()} by period", caption, pd.DataFrame(table | {"Alarm": alarm}), plot)
+    return Exhibit(f"{_CHECKS[kind]} by period", caption, pd.DataFrame(table | {"Alarm": alarm}), plot)
 
 
 def evidence(results: Reportable, outcome: str) -> Exhibit:
     rows = assess(results, outcome).checks.dropna(subset="evidence")
     plot = _axes("Evidence of a change").update_yaxes(rangemode="tozero")
     for (kind, own), hue in zip(rows.groupby("kind"), style.PALETTE[1:], strict=False):
-        style.curve(plot, own["period"], own["evidence"].clip(upper=3 * LIMIT), name=str(kind).capitalize(), hue=hue)
+        style.curve(plot, own["period"], own["evidence"].clip(upper=3 * LIMIT), name=_CHECKS[str(kind)], hue=hue)
     periods = rows.sort_values("until", kind="stable")["period"].unique()
     style.reference(plot, periods, np.full(len(periods), LIMIT), "Alarm")
     caption = f"The CUSUM's log likelihood ratio, drawn up to {3 * LIMIT:.0f}. An alarm is raised at {LIMIT}."
@@ -164,17 +192,20 @@ def changed_inputs(results: Reportable, outcome: str, most: int | None = None) -
     """The latest period's, those that move the predictions most first."""
     state, kind = assess(results, outcome), results.kind(outcome)
     rows = _named(state.changed())
-    began = state.changes.groupby("variable")["period"].first()
     moves, scale = ("Moves a risk by (points in 100)", 100) if kind.decisions else ("Moves a prediction by", 1)
     table = {"Variable": rows["variable"], "Change": rows["kind"].map(CHANGE_WORDS)}
-    table |= {"First seen": rows["variable"].map(began), moves: rows["effect"] * scale}
+    table |= {"Since": rows["variable"].map(state.began), moves: rows["effect"] * scale}
+    if rows["unit"].any():
+        table["Looks like"] = rows["unit"]
     if not disclosure_of(results).protects:
         table["What was seen"] = pd.Series(
             [str(change_issue(row).cause) for _, row in rows.iterrows()], rows.index, str
         )
-    caption = "How far a variable moves a prediction is the mean over the stays, against giving it its usual values."
+    caption = (
+        "The effect is the mean over the stays, as the ward's model receives the variable, against its usual values."
+    )
     rest = f" {len(rows) - most} more have changed." if most and len(rows) > most else ""
-    return Exhibit(f"Inputs that have changed in {state.period}", caption + rest, pd.DataFrame(table)[:most])
+    return Exhibit(f"Inputs that have changed, as of {state.period}", caption + rest, pd.DataFrame(table)[:most])
 
 
 def statuses(results: Reportable, outcome: str, last: int | None = None) -> Exhibit:
@@ -198,11 +229,16 @@ def method_note(results: Reportable, outcome: str) -> str:
     if CHARTS[results.metric(outcome)].in_errors:
         sizes = "a mean error that moves by 40% of the mean absolute error, or an absolute error that grows by 20%"
     else:
-        sizes = f"observed events at 0.7 or 1.3 times those expected, or a fall of {CHARTS['auroc'].change} in AUROC"
+        sizes = (
+            "observed events at 0.7 or 1.3 times those expected, a calibration slope of 0.65 or 1.5, or a fall of "
+            f"{CHARTS['auroc'].change} in AUROC"
+        )
     return (
-        f"Outcomes are followed by a risk-adjusted CUSUM that looks for {sizes}. A change of less than half that size "
-        "is taken not to matter. A period counts once its outcomes are as complete as usual. Inputs are checked in "
-        "every period, with or without outcomes. The limits are set so that a model which has not changed gives a "
+        f"Outcomes are followed by a risk-adjusted CUSUM that looks for {sizes}, and for a ranking no better than "
+        "chance. A change of less than half that size is taken not to matter. A period counts once its outcomes are as "
+        "complete as usual. Inputs are checked in every period, and after the first year against the same season. A "
+        "model is called fine only when enough patients rule each change out, and an alarm stands until they do. The "
+        "limits are set so that a model which has not changed gives a "
         "false alarm in under 5% of three-year stretches of monthly checks."
     )
 

@@ -24,7 +24,7 @@ from cts_core.ui.shared.runs import choose_fraction, choose_outcome, choose_run,
 from cts_core.ui.shared.study.steps import with_earlier_answers
 from cts_core.ui.shared.text import bullets, explained, literal
 from cts_core.ui.shared.widgets import file_name, key_figure, make_and_download, show, show_all, tabs
-from cts_core.workspace import store
+from cts_core.workspace import store, watches
 
 _BADGES: dict[str, Literal["green", "gray", "red"]] = {"fine": "green", "too early to say": "gray"}
 
@@ -132,7 +132,7 @@ def _newer_export(results: Results) -> None:
     """If the cohort has been given other files since, offer to check those with the same choices."""
     study = results.study
     stored = store.owner(study.cohort)
-    if not stored:
+    if not stored or watches.superseding(results.folder):
         return
     files = [path for key in FILE_KEYS if (path := getattr(stored.cohort, key))]
     checked = (results.folder / "run.json").stat().st_mtime
@@ -144,13 +144,14 @@ def _newer_export(results: Results) -> None:
             run = store.find_run(results.folder.name)
             cohort = with_earlier_answers(stored.cohort, run.study_to_repeat().cohort)
             ignore = [name for name in study.cohort.ignore if name in tables_of(cohort).variables]
-            start(study.with_(cohort=cohort.with_(ignore=ignore, match=study.cohort.match)), run.name)
+            start(run.study.with_(cohort=cohort.with_(ignore=ignore, match=study.cohort.match)), run.name)
 
 
 def _checks(results: Results, outcome: str) -> None:
     tables = [monitoring.changed_inputs(results, outcome), monitoring.statuses(results, outcome)]
     shown = [each.title for each in remembered(monitoring.charts)(results, outcome)]
-    charts = [each(results, outcome) for each in (monitoring.evidence, monitoring.predictions, monitoring.alert_rate)]
+    charts = [monitoring.check_chart(results, outcome, kind) for kind in monitoring.CHARTED]
+    charts += [each(results, outcome) for each in (monitoring.evidence, monitoring.predictions, monitoring.alert_rate)]
     if any(len(each.table) for each in tables):
         show_all(tables, "")
     if charts := [each for each in charts if len(each.table) and each.title not in shown]:

@@ -345,6 +345,13 @@ def percent(folder):
 
 
 @raises("score")
+def one_year_in_percent(folder):
+    stays = patients().assign(year=np.repeat([2020, 2021, 2022], N // 3))
+    stays["risk"] = true_risk(stays) * np.where(stays["year"] == 2021, 100, 1)
+    return study_of(folder, stays, {"score": "risk"}, protocol={"kind": "by-period"}, period="year")
+
+
+@raises("score")
 def far_too_low(folder):
     return scored(folder, lambda risk: risk / 100)
 

@@ -5,10 +5,13 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
+from scipy.special import expit, logit
 from sklearn.metrics import roc_auc_score
 
 from cts_core.cli import main
 from cts_core.errors import InputError
+from cts_core.issues import DataError
 from cts_core.models.model import Model
 from cts_core.runner import run
 from cts_core.studies import drift
@@ -193,7 +196,7 @@ def test_the_best_remedy_is_saved_and_names_its_parent(tmp_path, model):
     assert main(["remedy", str(results.folder), *options]) == 0
     assert Model.load(model["model"]).card.id in Model.load(saved).card.parent
     later = months(6, 800, seed=3, since=0, ratio=0.45)
-    assert drift.finding(watch(tmp_path, later, {"model": str(saved)})).status == "fine"
+    assert not drift.finding(watch(tmp_path, later, {"model": str(saved)})).alarm
 
 
 def test_a_run_without_stored_checks_gives_the_same_finding(tmp_path):
@@ -212,6 +215,143 @@ def test_an_amount_is_watched_too(tmp_path):
     assert drift.finding(watch(tmp_path, stays, SCORE)).status == "fine"
     stays.loc[since(stays, "2021-07"), "died"] -= 0.7
     assert drift.finding(watch(tmp_path, stays, SCORE)).calibration == "changed"
+
+
+def without_most_of_the_last_month(stays, kept):
+    last = since(stays, stays["admitted"].max())
+    return stays[~last | (last.cumsum() <= kept)]
+
+
+@pytest.mark.parametrize("source", ["model", "score"])
+def test_an_alarm_stands_until_enough_patients_clear_it(tmp_path, model, source):
+    source, stays = {"model": model, "score": SCORE}[source], months(8)
+    stays.loc[stays["admitted"].between("2021-06", "2021-08"), "marker"] = np.nan
+    results = watch(tmp_path, without_most_of_the_last_month(stays, 3), source)
+    found = drift.finding(results)
+    assert found.status == "inputs changed" and alarms(results)["period"].iloc[-1] == "2021-08"
+    assert values_of(found.headline)["began"] == "2021-06" and values_of(found.certainty) == {"seen": "2021-07"}
+    # The months in which the model was starved of its input are not held against it.
+    assert drift.finding(watch(tmp_path, stays, source)).status == "fine"
+
+
+@pytest.mark.parametrize(("source", "column"), [(EQUATION, "marker"), (SCORE, "risk")])
+def test_a_model_that_can_no_longer_predict_raises_an_alarm(tmp_path, source, column):
+    stays = months(8)
+    stays.loc[since(stays, "2021-06"), column] = np.nan
+    results = watch(tmp_path, without_most_of_the_last_month(stays, 3), source)
+    assert drift.assess(results).changed()["variable"].tolist() == [column]
+
+
+def test_a_fault_from_the_first_month_on_outlasts_a_tiny_month(tmp_path, model):
+    stays = without_most_of_the_last_month(months(3).assign(marker=lambda rows: rows["marker"] * 18), 2)
+    assert drift.finding(watch(tmp_path, stays, model)).status == "inputs changed"
+
+
+def test_a_few_stays_of_the_next_month_leave_a_sound_model_fine(tmp_path):
+    assert drift.finding(watch(tmp_path, without_most_of_the_last_month(months(8), 3), SCORE)).status == "fine"
+
+
+def test_a_small_ward_is_checked_over_several_months(tmp_path):
+    stays = months(24, 15)
+    stays.loc[since(stays, "2022-05"), "marker"] += 10
+    assert "marker" in set(drift.assess(watch(tmp_path, stays)).changed()["variable"])
+
+
+def test_a_model_that_was_never_better_than_chance_is_not_fit_for_use(tmp_path, capsys):
+    (tmp_path / "study.toml").write_text(watching(tmp_path, months(8, since=0, kept=0), SCORE).to_toml())
+    assert main(["run", str(tmp_path / "study.toml"), "--out", str(tmp_path / "out"), "--fail-on-alarm"]) == 3
+    found = drift.finding(Results(tmp_path / "out"))
+    assert (found.status, found.discrimination) == ("not fit for use", "changed")
+    assert found.certainty in capsys.readouterr().out
+
+
+def test_risks_that_are_too_extreme_but_right_on_average_raise_an_alarm(tmp_path):
+    stays = months(6).assign(risk=lambda rows: expit(2 * logit(rows["risk"]) + 1.5).clip(0.001, 0.999))
+    state = drift.assess(watch(tmp_path, stays, SCORE))
+    assert state.status() == "risks off" and state.check("calibration")["state"] != "alarm"
+    check = state.check("slope")
+    rows = stays[since(stays, check["since"])]
+    fitted = sm.Logit(rows["died"], sm.add_constant(logit(rows["risk"]))).fit(disp=0, cov_type="HC0")
+    assert [check["value"], check["error"]] == pytest.approx([fitted.params["risk"], fitted.bse["risk"]], abs=1e-3)
+
+
+def test_blank_outcomes_that_are_never_filled_do_not_hold_an_alarm_up(tmp_path):
+    stays = months(14, since=4, ratio=1.7)
+    stays.loc[since(stays, "2021-05") & (stays.index % 5 == 0), "died"] = np.nan
+    assert drift.finding(watch(tmp_path, stays, SCORE)).status == "risks off"
+
+
+def test_one_month_in_percent_does_not_end_the_checks_of_calibration(tmp_path):
+    stays = months(12, since=6, ratio=1.8)
+    stays.loc[stays["admitted"] == "2021-03-15", "risk"] *= 100
+    with pytest.raises(DataError) as error:
+        watch(tmp_path, stays, SCORE)
+    assert error.value.issues[0].remedies[0].keys == {"scale": "risk"}
+    state = drift.assess(watch(tmp_path, stays, SCORE | {"scale": "risk"}))
+    statuses = [state.status(period) for period in ("2021-03", "2021-06", "2021-12")]
+    assert statuses == ["inputs changed", "fine", "risks off"]
+    assert state.changed("2021-03")["unit"].iloc[0] == "100 times the usual ones"
+
+
+@pytest.mark.parametrize("start", ["2021-03", "2021-07"])
+def test_another_unit_is_named_with_its_effect_before_any_conversion(tmp_path, start):
+    """From March on, the new unit is that of most stays, and so the one that CTS converts the others to."""
+    stays = months(8).assign(creatinine=lambda rows: np.exp(0.3 * rows.pop("second")).round(2))
+    equation = {"link": "logit", "intercept": -7.75, "terms": {"marker": 0.1, "log(creatinine)": 1.0}}
+    margin = -7.75 + 0.1 * stays["marker"] + np.log(stays["creatinine"])
+    stays.loc[since(stays, start), "creatinine"] *= 88.4
+    source = {"equation": equation | {"units": {"creatinine": "mg/dL"}}}
+    results = watch(tmp_path, stays.assign(died=np.nan), source)
+    change = drift.assess(results).changed().iloc[0]
+    assert (change["variable"], change["unit"]) == ("creatinine", "µmol/L, not mg/dL")
+    assert change["effect"] == pytest.approx((expit(margin + np.log(88.4)) - expit(margin))[-400:].mean(), abs=0.01)
+    assert holding(drift.finding(results).concerns, began=start, unit=change["unit"])
+
+
+def test_a_model_file_does_not_convert_the_unit_for_the_ward(tmp_path):
+    def measured(stays):
+        return stays.assign(creatinine=np.exp(0.3 * stays["second"]).round(2)).drop(columns="second")
+
+    study = watching(tmp_path, measured(months(1, 6000, seed=9))).with_(source=None, methods=["linear"])
+    run(study.with_(protocol={"kind": "holdout", "fractions": [1.0]}), tmp_path / "first")
+    stays = measured(months(4))
+    stays.loc[since(stays, "2021-04"), "creatinine"] *= 88.4
+    results = watch(tmp_path, stays, {"model": str(tmp_path / "first/models/died/linear.cts")})
+    assert drift.assess(results).changed()["effect"].iloc[0] > 0.2
+
+
+def seasons(count, swing=0.6):
+    stays = months(count).assign(died=np.nan).drop(columns="risk")
+    return stays.assign(marker=stays["marker"] + 10 * swing * np.cos(stays.index // 400 * np.pi / 6))
+
+
+def test_seasons_raise_no_alarm_but_are_doubted_in_the_first_year(tmp_path):
+    results = watch(tmp_path, seasons(26))
+    state = drift.assess(results)
+    assert alarms(results).empty
+    assert [state.check("inputs", period)["state"] for period in ("2021-07", "2022-07")] == ["unknown", "clear"]
+
+
+@pytest.mark.parametrize("start", ["2021-05", "2022-05"])
+def test_a_lasting_shift_is_not_taken_for_the_season(tmp_path, start):
+    stays = seasons(31, swing=0.4)
+    stays.loc[since(stays, start), "marker"] += 8
+    states = drift.assess(watch(tmp_path, stays)).checks.query("kind == 'inputs' and period >= '2022-05'")["state"]
+    assert "alarm" in set(states) and "clear" not in set(states)
+
+
+def test_a_model_that_lacks_most_of_its_inputs_is_refused(tmp_path, model):
+    with pytest.raises(DataError) as error:
+        watch(tmp_path, months(3).drop(columns=["marker", "second", "weak"]), model)
+    assert error.value.issues[0].code == "model-inputs"
+
+
+def test_a_group_in_which_a_watched_model_fails_is_named(tmp_path):
+    stays = months(12).assign(sex=lambda rows: np.where(rows.index % 10, "M", "F"))
+    is_female = stays["sex"] == "F"
+    stays.loc[is_female, "died"] = np.random.default_rng(0).permutation(stays.loc[is_female, "died"])
+    found = drift.finding(watch(tmp_path, stays, SCORE))
+    assert "sex is F" in found.advice and "sex is F" in found.concerns[0]
 
 
 def test_the_option_is_refused_where_no_alarm_could_be_raised(tmp_path, capsys):

@@ -3,12 +3,13 @@ from streamlit.testing.v1 import AppTest
 
 from cts_core import Results
 from cts_core.data.simulated import write_cohort
+from cts_core.report.frame import frame
 from cts_core.runner import run
 from cts_core.storage import APP_ROOT
 from cts_core.studies.study import Study
 from cts_core.tasks import task_of
 from cts_core.ui.shared.text import literal
-from cts_core.workspace import jobs, store
+from cts_core.workspace import jobs, store, watches
 from tests.monitoring import months, watching
 from tests.ui.widgets import choose
 
@@ -96,5 +97,22 @@ def test_a_model_in_use_is_watched_from_export_to_export_and_then_repaired(study
     page = press(opened(), "Check the newer export")
     assert page.header[0].value.startswith("Recalibrate")
     assert {"Calibration by period", "Each period"} <= titles(page)
+    latest, earlier = store.runs()
+    assert watches.listed() == [latest] and len(page.selectbox[0].options) == 1 and not page.warning
+    assert "superseded" in opened(run=earlier.key).warning[0].value
+    warnings = [frame(Results(each.folder), each.study.report)["warning"] for each in (latest, earlier)]
+    assert warnings == ["", "SUPERSEDED BY A LATER REPORT"]
     page = press(page, "Try the remedies")
     assert "Download the new model" in [each.label for each in page.button]
+    watches.delete(earlier)
+    assert [each.study.protocol.replay for each in store.runs()] == [True]
+
+
+def test_a_model_from_the_workspace_can_be_watched(study, tmp_path):
+    first = watching(tmp_path, months(1, 3000, seed=9)).with_(source=None, methods=["linear"])
+    (model,) = store.start_run(first.with_(protocol={"kind": "holdout", "fractions": [1.0]})).models()
+    store.add_cohort("Ward", lambda folder: watching(folder, months(8)).cohort, confirmed=True)
+    page = opened(watch="1")
+    choose(page, "radio", "What is in use", "own")
+    choose(page, "selectbox", "Model", str(model))
+    assert press(page, "Check the model").header[0].value == "Keep using it."
