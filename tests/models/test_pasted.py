@@ -132,6 +132,11 @@ def test_what_statistics_programs_print(program):
         ("Age 80 years or older", "Age >= 80"),
         ("pH below 7.35", "pH < 7.35"),
         ("Urea 7.0 to 9.9 mmol/L", "7.0 <= Urea <= 9.9"),
+        ("Stage 3-4", "3 <= Stage <= 4"),
+        ("√area", "sqrt(area)"),
+        ("Gout, n (%)", "Gout"),
+        ("Weight (+10 kg)", "Weight / 10"),
+        ("Age (yr), per 5 years", "Age / 5"),
         ("GAD-7", "`GAD-7`"),
         ("Stroke or TIA", "`Stroke or TIA`"),
         ("Type 2 diabetes (yes vs no)", "`Type 2 diabetes`"),
@@ -176,6 +181,13 @@ def test_a_label_is_read_to_its_end(label, term, gap):
         "Yes",
         "Count per 1,234",
         "50–59",
+        "GCS (3–15)",
+        "Age (years over 50)",
+        "Symptoms 6 months to 2 years",
+        "Number of nodes >1 cm",
+        "∛volume",
+        "Sex (ref: male)",
+        "smoker2",
     ],
 )
 def test_a_label_with_something_left_over_is_completed_by_the_user(label):
@@ -231,6 +243,13 @@ HR, hazard ratio; CI, confidence interval.""".replace("|", gap)
         ("Term\tB\nage\t0.1\nNumber of events last year\t0.3\nurea\t0.2\nAUC\t0.8", [3]),
         ("LP = -2 + 0.1 × age + 0.2 × urea\nsquared", [5]),
         ("LP = -2 + 0.1 × age + 0.2 × urea\n0.3 × gout", [5]),
+        ("Term\tOR\nAge\n<50\tRef\n50-69\t1.2\n>70\t1.5", [4]),
+        ("Term\tOR\nAge\n≤60\tRef\n>60\t1.2\n>70\t1.5", [4, 5]),
+        ("Term\tOR\nAge\n<6 months\tRef\n7-9 years\t1.2", [4]),
+        ("Term B p\nage 0.4 0.01\nurea -0.3 0.1 0.02", [3]),
+        ("Term\tMean\tB\nage\t60\t0.1\nS0(5) = 0.9", [3]),
+        ("Term\tB\nage\t0.1\nS0(5) = 0.9 for the average patient", [3]),
+        ("Term\tB\nage\t0.1\nRisk = 1 - S0^exp(LP - 2.5), S0 = 0.9", [3]),
         ("Term\tHR per SD\nage\t1.1", [1]),
         ("Term\tB\nage\t0.1\nValues are standardized coefficients.", [3]),
         ("Term\tB\nage\t0.1\nAge was centred. The intercept was -2.5.", [3]),
@@ -271,7 +290,11 @@ def test_a_term_that_is_spread_over_lines_is_put_together(text, terms):
         ("y | Odds ratio\n bmicat |\n 25-29  | 1.5\n   30+  | 1.2", ["`bmicat: 25-29`", "`bmicat: 30+`"]),
         ("Term\tOR\nRash\nNone\tRef\nOne arm\t1.5\nBoth arms\t1.2", ["`Rash: One arm`", "`Both arms`"]),
         ("Term\tOR\nRash\nNone\tRef\nLeft arm\t1.5\nRight arm\t1.2", ["`Rash: Left arm`", "`Rash: Right arm`"]),
-        ("Term\tN\tOR\nAll\t90\t\nWard\nEye\t40\tRef\nSkin\t30\t1.5\nBone\t20\t1.2", ["`Ward: Skin`", "`Ward: Bone`"]),
+        ("Term\tForm\tOR\nWeight\tkg\t1.5\nUrea\tln(urea)\t1.2", ["Weight", "log(Urea)"]),
+        ("Part\tTerm\tOR\nBlood\tUrea\t1.5\n\tSodium\t1.2", ["`Blood (Urea)`", "`Blood (Sodium)`"]),
+        ("Term\tOR\nStay\n1-6 days\t1.5\n7+ days\t1.2", ["1 <= Stay < 7", "Stay >= 7"]),
+        ("Term B OR 95%CI\nGout 1.5 4.48 2.1~9.6\nAge 1.2 3.32 -", ["Gout", "Age"]),
+        ("Term\tB\tSE\tβ\n*Gout*\t1.5\t0.3\t.2\nAge\t1.2\t0.3\t.1", ["Gout", "Age"]),
         ("Term\tLevel\tOR\nWard\tEye\t1.5\nStay\tper day\t1.2", ["`Ward: Eye`", "Stay"]),
         ("Term\tOR\nGout\t1.5\nAge × gout\t1.2", ["Gout", "Age * Gout"]),
         ("Odds ratio\n(95% CI) p\nGout 1.5 (1.1-2.0) 0.01\nAge 1.2 (1.1-1.3) 0.01", ["Gout", "Age"]),
@@ -282,11 +305,6 @@ def test_a_term_that_is_spread_over_lines_is_put_together(text, terms):
         ("\t\tB\tSig.\nStep 1\tgout\t1.5\t.01\nStep 2\tage\t1.2\t.02", ["gout", "age"]),
         ("Model\t\tB\tSig.\n1\t(Constant)\t3.1\t.01\n\tgout\t1.5\t.01\n\tage\t1.2\t.02", ["gout", "age"]),
         ("Term\tB\tStandardized β\nGout\t1.5\t0.2\nAge\t1.2\t0.1\n212 J Gout 2020; 14: 210-219", ["Gout", "Age"]),
-        (
-            "Univariable Multivariable\nTerm OR p OR p\nGout 1.6 (1.2-2.1) .01 1.5 (1.1-2.0) .01\n"
-            "Cough 1.1 (0.8-1.5) .60\nAge 1.3 (1.1-1.5) .01 1.2 (1.1-1.4) .01",
-            ["Gout", "Age"],
-        ),
     ],
 )
 def test_a_row_is_read_in_the_light_of_its_neighbours(text, terms):
@@ -301,6 +319,7 @@ def test_a_row_is_read_in_the_light_of_its_neighbours(text, terms):
         ("Baseline 2-year survival: 0.9", "cox", {"baseline_survival": 0.9, "horizon": 2, "unit": "years"}),
         ("S0(6) = 0.9", "cox", {"baseline_survival": 0.9, "horizon": 6, "unit": "months"}),
         ("S0(5) = 0.9", "cox", {"baseline_survival": 0.9}),
+        ("S0 at the mean: 0.9\nCentre = 6.1", "cox", {"baseline_survival": 0.9, "centre": 6.1}),
     ],
 )
 def test_a_footnote_gives_the_constant(note, link, keys):

@@ -23,12 +23,14 @@ class Band(NamedTuple):
         return f"{self.low} {'<=' if self.from_low else '<'} {upper}"
 
     def among(self, bands: list["Band"]) -> "Band | None":
-        """The band as its neighbours define it; None if they leave open where a value on a border belongs.
+        """The band as its neighbours define it; None if they leave open where some value belongs.
 
         Beside 70-79, the band 60-69 holds a patient of 69.5. Beside "4 or more", the band 2-4 does not hold a 4."""
+        others = [band for band in bands if band.variable == self.variable and band != self]
+        if any(self._overlaps(other) for other in others):
+            return None
         if self.low is None or self.high is None:
             return self
-        others = [band for band in bands if band.variable == self.variable and band != self]
         starts_closed = any(band.high is None and band.from_low for band in others)
         ends_closed = any(band.low is None and band.to_high for band in others)
         band = self
@@ -42,11 +44,18 @@ class Band(NamedTuple):
                 band = band._replace(to_high=False)
             if meets_below and (not is_closed or ends_closed):
                 band = band._replace(from_low=False)
-            if self.to_high and other.from_low and other.low == self.high + _step(self.high):
+            if self.to_high and other.low == self.high + _step(self.high):
+                if not other.from_low:
+                    return None
                 band = band._replace(high=other.low, to_high=False)
             if self.from_low and other.low is None and other.to_high and other.high == self.low - _step(self.low):
                 band = band._replace(low=other.high, from_low=False)
         return band
+
+    def _overlaps(self, other: "Band") -> bool:
+        lows = [band.low for band in (self, other) if band.low is not None]
+        highs = [band.high for band in (self, other) if band.high is not None]
+        return not (lows and highs) or max(lows) < min(highs)
 
 
 def _step(number: Decimal) -> Decimal:

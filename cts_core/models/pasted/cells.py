@@ -10,14 +10,14 @@ MARKS = "*†‡§¶"
 
 _SPACES = dict.fromkeys("\xa0\u2002\u2003\u2007\u2009\u200a\u202f", " ") | dict.fromkeys("\u200b\ufeff\xad", "")
 _SIGNS = dict.fromkeys("−–—‐‑‒─", "-") | dict.fromkeys("×·⋅∗", "*") | {"≥": ">=", "⩾": ">=", "≤": "<=", "⩽": "<="}
-_PLAIN = str.maketrans(_SPACES | _SIGNS | {"’": "'", "₀": "0", "₁": "1", "₂": "2", "│": "|"})
+_PLAIN = str.maketrans(_SPACES | _SIGNS | {"’": "'", "₀": "0", "₁": "1", "₂": "2", "│": "|", "√": "sqrt ", "～": "~"})
 _RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
-_RANGE = rf"({NUMBER})(?:-| - | to |; ?|, | bis | à )({NUMBER})"
-_INTERVAL = re.compile(rf"({NUMBER}) ?(?:-|to|;|,|bis|à|a) ?({NUMBER})(?![\d%])")
+_RANGE = rf"({NUMBER})(?:-|~| - | to |; ?|, | bis | à )({NUMBER})"
+_INTERVAL = re.compile(rf"({NUMBER}) ?(?:-|~|to|;|,|bis|à|a) ?({NUMBER})(?![\d%])")
 _MARK = rf"(?:[{MARKS}ᵃᵇᶜᵈᵉ]{{1,4}}|[a-d])?"
 _TOKEN = re.compile(
     rf"""(?:(?P<reference>[(\[]?{any_of("line.reference").replace(" ", "[ ]")}[)\]]?)
-    |(?P<bracket>[(\[](?:95[ ]?%[ ]?CI|SE)?[-+:=\s]*[.,]?\d(?:[-+\d.,;%\s/<=ep]|to|bis|[àa])*[)\]]|±[ ]?{NUMBER})
+    |(?P<bracket>[(\[](?:95[ ]?%[ ]?CI|SE)?[-+:=\s]*[.,]?\d(?:[-+~\d.,;%\s/<=ep]|to|bis|[àa])*[)\]]|±[ ]?{NUMBER})
     |(?P<range>{_RANGE.replace(" ", "[ ]")})
     |(?P<number>{NUMBER})
     |(?P<other>[<>]=?[ ]?{NUMBER}|\d[\d.,]*(?:[ ]?%|/\d[\d,]*)|\d{{1,3}}(?:,\d{{3}})+)
@@ -62,6 +62,7 @@ def plain(line: str) -> str:
     line = re.sub(r"(?<=\d) ?[*x] ?10\^?\(?(-\d\d?)\)?(?!\d)", r"e\1", line)
     line = re.sub(r"(?<=\de[-+]) (?=\d)", "", line)  # A tibble pads its exponents.
     line = re.sub(r"\|([zZt])\|", r"\1", line)
+    line = re.sub(r"(?<![^|\t])( *)\*([^\W\d][^*|\t]*)\*(?= *[|\t])", r"\1\2", line)  # A cell in italics.
     return re.sub(r"(?<![\w*)])\*\*([^*|\t]+)\*\*(?![\w*])", r"\1", line).replace("&nbsp;", " ")
 
 

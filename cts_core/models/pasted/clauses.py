@@ -7,7 +7,7 @@ import re
 from decimal import Decimal
 
 from cts_core.models.pasted.bands import Band
-from cts_core.models.pasted.words import any_of
+from cts_core.models.pasted.words import any_of, topics
 
 UNIT_MARK = "¤"
 """Stands for a unit, once that has been taken out."""
@@ -25,7 +25,7 @@ def _clause(pattern: str) -> re.Pattern[str]:
     return re.compile(pattern, re.IGNORECASE)
 
 
-_BEFORE_UNIT = ("[(\\[]", ", ", r"\d", r"\d[ -]", r"\bp[eao]r ", r"\bpro ", r"\bin ", r"\beach ", r"\bone[ -]")
+_BEFORE_UNIT = ("[(\\[]", ", ", r"\d", r"\d[ -]", r"\d\+ ", r"\bp(?:[eao]r|ro) ", r"\bin ", r"\beach ", r"\bone[ -]")
 _UNIT = _clause(
     rf"(?:{'|'.join(f'(?<={each})' for each in _BEFORE_UNIT)}|(?<= )(?=\w+/|mmHg))"
     rf"(?:in )?(?:/ ?)?{_ATOM}(?:(?: ?/ ?| per ){_ATOM})*(?![\w/']|-[^\W\d]| ?[<>=] ?\d+\)| pred)"
@@ -43,17 +43,9 @@ _BAND = _clause(
     rf"(?<![\w.-])(?:between |from )?(>=?)? ?{_AMOUNT} ?"
     rf"(?:-|to|and(?= <|(?<=\d and) \d)|,(?= ?<)) ?(<=?)? ?{_AMOUNT}(?!\w)"
 )
-_TRANSFORMS = {
-    "log10({})": r"log ?10",
-    "log({}) / log(2)": r"log ?2",
-    "log({})": r"(?:natural )?log(?:arithm|e)?|ln",
-    "sqrt({})": r"sqrt|square[ -]root",
-    "{}**2": r"squared|quadratic(?: term)?",
-    "{}**3": r"cubed",
-}
 _TRANSFORM = {
-    form: _clause(rf"(?<![^\W_])(?:{words})(?:[ -](?:transformed|scale))?(?: of)?(?![\w])-?")
-    for form, words in _TRANSFORMS.items()
+    form: _clause(rf"(?<![^\W_])(?:{'|'.join(words)})(?:[ -](?:transformed|scale))?(?: of)?(?![\w])-?")
+    for form, words in topics()["transformation"].items()
 }
 
 
@@ -107,7 +99,16 @@ def take_unit(text: str) -> tuple[str, str]:
         return _U
 
     rest = _UNIT.sub(take, text)
-    return rest, next((unit for unit in units if not re.fullmatch(r"(?i)units?|points?", unit)), "")
+    units = [unit for unit in units if not re.fullmatch(r"(?i)units?|points?", unit)]
+    if not is_one_unit(units):
+        raise NotUnderstood("It has two units.")
+    return rest, next(iter(units), "")
+
+
+def is_one_unit(units: list[str]) -> bool:
+    """Whether they are spellings of one unit, as "yr" and "years" are, or "mL/min" and "mL/min/1.73 m2"."""
+    stems = sorted(re.sub(r"(?i)(?<=\w)((ea|ou)?r|nth|ute|ay|ee?k|k)?s?$| ", "", unit).lower() + "/" for unit in units)
+    return all(stem.startswith(stems[0]) for stem in stems)
 
 
 def _number(text: str) -> Decimal:
@@ -126,6 +127,8 @@ def take_band(text: str) -> tuple[str, Band | None]:
         is_included = "=" in (found[1] or "") or bool(re.match(r"(?i)at |up ", found[0]))
         if found[0].lower().startswith("up"):
             raise NotUnderstood("“Up to” may be a cut-off or a limit on the value.")
+        if not found[1] and re.search(rf"(?i)({_U}|\b{_ATOM}|degrees?) $", text[: found.start()]):
+            raise NotUnderstood("It may be a cut-off, or count the units beyond it, as max(age - 60, 0) does.")
         is_above = found[2] or ">" in (found[1] or "")
         limit = _number(found[4])
         band = Band("", low=limit, from_low=is_included) if is_above else Band("", high=limit, to_high=is_included)
@@ -139,6 +142,7 @@ def take_band(text: str) -> tuple[str, Band | None]:
 
 def take_step(text: str) -> tuple[str, str]:
     """The text without a clause such as "per 10 years", and the term with {} for its variable."""
+    text = re.sub(rf"\(\+ ?({_N} ?{_U})\)", r"(per \1)", text.replace(f"(-1 {_U})", "(per 1 lower)"))
     text = re.sub(r"(?i)(?:\bin |(?<=\()|(?<=, ))decades\b", "per decade", text)
     text = re.sub(rf"(?i)(?<=per )(?:1[ -])?(?:sd|iqr)( increase)? ?[(\[=] ?({_N} ?{_U}?)[)\]]?", r"\2", text)
     if re.search(r"(?i)\b(per|each|1|one)[ -](sd|iqr|standard deviation|interquartile)", text):

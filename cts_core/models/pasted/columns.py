@@ -1,9 +1,8 @@
 """Which column of a pasted table holds the model, of what kind, and whether the other columns bear it out."""
 
 import math
-import re
 
-from cts_core.models.pasted.cells import UNSURE, Cell, trailing_cells
+from cts_core.models.pasted.cells import Cell
 from cts_core.models.pasted.grid import Grid, Row
 from cts_core.models.pasted.headings import ESTIMATES, RATIOS
 from cts_core.models.pasted.words import whole
@@ -26,7 +25,8 @@ def proposed_column(grid: Grid) -> int | None:
     kinds = [grid.columns[at].kind for at in found]
     if len(found) == 2 and sum(kind in RATIOS for kind in kinds) == 1 and "" not in kinds:
         return next(at for at in found if grid.columns[at].kind not in RATIOS)
-    return found[0] if len(found) == 1 else None
+    is_standardised = [grid.columns[at].heading.lower() for at in found] in (["b", "β"], ["b", "beta"])
+    return found[0] if len(found) == 1 or is_standardised else None
 
 
 def are_ratios(grid: Grid, column: int) -> bool | None:
@@ -80,15 +80,6 @@ def is_misplaced(grid: Grid, row: Row, column: int) -> bool:
         return True
     cells = zip(row.cells, grid.columns, strict=True)
     return any(cell.kind == "number" and (not each.can_hold(cell) or each.kind == "interval") for cell, each in cells)
-
-
-def is_screened_out(grid: Grid, row: Row, column: int) -> bool:
-    """Whether a short row has only its univariable ratio, and that too uncertain for the multivariable model."""
-    models = [grid.columns[at].model for at in candidates(grid) if at <= column]
-    intervals = [cell.interval for _, cell in trailing_cells(row.text) if cell.interval]
-    is_short = models == ["single", "joint"] and row.cells[column] == UNSURE and len(intervals) == 1
-    is_interaction = re.search(r"(?i)[*:]| x | by |interaction", row.label)  # It has no univariable ratio.
-    return is_short and not is_interaction and 0 < intervals[0][0] <= 1 <= intervals[0][1]
 
 
 def _agree(coefficient: Cell, ratio: Cell, step: int) -> bool:

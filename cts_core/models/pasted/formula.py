@@ -9,13 +9,16 @@ from cts_core.models.pasted.headings import Column
 _LOGISTIC = re.compile(r"1 ?/ ?\( ?1 ?\+ ?(?:exp|e ?\^) ?(?:\( ?- ?\((?P<sum>.*)\) ?\)|- ?\((?P<bare>.*)\)) ?\)")
 _COX = re.compile(rf"1 ?- ?(?P<survival>{NUMBER}) ?(?:\^|\*\*) ?exp ?\((?P<sum>.*)\)")
 _SUM = re.compile(r"(?:[-+] ?\(?[\d.,]+ ?(?:\*|x |\(?[^\W\d])|\w\)?(?: ?\* ?| x )\(?-?[\d.,]+\)? ?[-+])")
+_SENTENCE = re.compile(
+    r"(?<=[\w)])\. (?=[A-Z])|,? (?=where )|, (?=with \S+ = )|(?<=\d) and (?=\w+ = [-+]?\d\S* ?[-+*])"
+)
 _SIGN = re.compile(r"\+(?<![\d.][eE]\+)|-(?<![\d.][eE]-)(?:(?<![\w-]-)|(?=[ (]|\d+[.,]\d|\d+ ?\*))|[()]")
 
 
 def read_formula(lines: dict[int, str]) -> Grid | None:
     """A row for each part of the sum and for each other line, numbered from 1; None if the text holds no formula."""
     bracketed = [line.strip().replace("[", "(").replace("]", ")") for line in lines.values()]
-    texts = [sentence for text in bracketed for sentence in re.split(r"(?<=[\w)])\. (?=[A-Z])|,? (?=where )", text)]
+    texts = [sentence for text in bracketed for sentence in _SENTENCE.split(text)]
     start = next((at for at, text in enumerate(texts) if _is_formula(text, " ".join(texts[at + 1 : at + 2]))), None)
     if start is None:
         return None

@@ -1,8 +1,9 @@
 """Which rows of a pasted table are the categories of one variable."""
 
 import re
-from itertools import accumulate, takewhile
+from itertools import takewhile
 
+from cts_core.models.pasted.cells import trailing_cells
 from cts_core.models.pasted.clauses import is_clause
 from cts_core.models.pasted.labels import NAMED_BAND, is_category
 from cts_core.models.pasted.readings import CONSTANTS, Reading
@@ -13,14 +14,13 @@ def find_groups(readings: list[Reading]) -> dict[int, str]:
     """By row, the variable of which it is a category."""
     body = [each for each in readings if each.row.place == "body" and each.role != "note"]
     groups = {each.row.line: each.row.group for each in body if each.row.group}
-    total = max(map(_count, body), default=0)
     for at, first in enumerate(body):
         if first.row.line in groups or not first.row.label or first.role not in ("heading", "reference"):
             continue
         below = list(takewhile(_may_be_category, body[at + 1 :]))
         # A heading with dashes in its cells looks like a reference, but has the real one under it.
         if first.role == "heading" or (below and below[0].role == "reference" and not is_category(first.row.label)):
-            groups |= dict.fromkeys(_adding_up(below, total) or _under_heading(first, below), first.row.label)
+            groups |= dict.fromkeys(_under_heading(first, below), first.row.label)
         elif named := re.match(r"(.*?[^\W\d].*?),? [<>\d]", first.row.label):  # As in "Age <50", before "50-59".
             groups |= dict.fromkeys(_after_reference(named[1], below), named[1])
     return groups
@@ -35,17 +35,6 @@ def has_named_levels(group: str, labels: list[str]) -> bool:
     return bool(whole("label.grouped").fullmatch(group)) or not all(map(whole("label.among_bands").search, named))
 
 
-def _count(reading: Reading) -> int:
-    return next((int(cell.number) for cell in reading.row.cells[:1] if cell.number.isdigit()), 0)
-
-
-def _adding_up(below: list[Reading], total: int) -> list[int]:
-    """The rows from a reference on whose patients add up to all, which shows where its categories end."""
-    sums = list(accumulate(takewhile(bool, map(_count, below))))
-    is_whole = total in sums[1:] and below[0].role == "reference"
-    return [each.row.line for each in below[: sums.index(total) + 1]] if is_whole else []
-
-
 def _is_sibling(label: str, others: list[str]) -> bool:
     """Whether it is worded like other categories: "Right lung" after "Left lung", "Poor or none" after "Poor"."""
     words, *rest = (re.findall(r"\w+", each.casefold()) for each in (label, *others))
@@ -54,6 +43,11 @@ def _is_sibling(label: str, others: list[str]) -> bool:
     return all(each[-1:] == words[-1:] and len(each) == len(words) for each in rest) or (
         "or" in words and words[0] in rest[-1]
     )
+
+
+def _may_be_reference(reading: Reading) -> bool:
+    """A row with an estimate in another model is none."""
+    return reading.role != "term" and not any(cell.interval for _, cell in trailing_cells(reading.row.text))
 
 
 def _may_be_category(reading: Reading) -> bool:
@@ -74,7 +68,7 @@ def _under_heading(heading: Reading, below: list[Reading]) -> list[int]:
     is_indented = bool(below) and below[0].row.indent > heading.row.indent
     if is_indented:
         below = list(takewhile(lambda each: each.row.indent > heading.row.indent, below))
-    has_reference = any(each.role != "term" for each in (below if is_indented else below[:2]))
+    has_reference = any(map(_may_be_reference, below if is_indented else below[:2]))
     has_reference |= "#" in heading.row.label or bool(whole("label.versus").search(heading.row.label))
     members: list[Reading] = []
     for reading in below:

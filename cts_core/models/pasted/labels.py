@@ -22,31 +22,11 @@ from cts_core.models.pasted.clauses import (
     take_unit,
 )
 from cts_core.models.pasted.formula import unbracketed
-from cts_core.models.pasted.words import any_of, whole
+from cts_core.models.pasted.words import any_of, topics, whole
 
 NAMED_BAND = re.compile(r"[^\d(]+\(([<>\d][^()]*)\)")
 """As in "Underweight (<18.5)", where the word only names the band."""
 _QUALIFIED = re.compile(r"([^:(,]+?) ?(?:: |, | - |\()([^()]+)\)?")
-# How programs print a variable and one of its categories.
-_FACTORS = [
-    r"(?:C\((\w+)(?:, .*)?\)|(\w+))\[(?:T\.)?(.+)\]",  # statsmodels
-    r"(?:as\.)?factor\(([\w.]+)\)(.+)",  # R
-    r"([^\W\d][\w.]*) ?= ?([^\W\d][\w /-]*|[<>]=?[\d.]+|[\d.]+(?:\+|-[\d.]+)|[(\[][\d., ]+[)\]])",  # rms
-]
-# How they print other terms, and the label that a paper would have.
-_SOFTWARE = [
-    (r"\bnp\.", ""),
-    (r"^([\w.]+)(TRUE|Yes)$", r"\1: yes"),
-    (r"^([\w.]+ [<>=]=? [\d.]+)TRUE$", r"\1"),
-    (r"^I?(\(.*\))(?:TRUE)$|^I(\(.*\))$", r"\1\2"),
-    (r"^([\w.]+)\[([\d.]+),Inf[)\]]$", r"\1 >= \2"),
-    (r"^([\w.]+)\(([\d.]+),Inf[)\]]$", r"\1 > \2"),
-    (r"^([\w.]+)\[([\d.]+),([\d.]+)\)$", r"\2 <= \1 < \3"),
-    (r"^([\w.]+)\(([\d.]+),([\d.]+)\]$", r"\2 < \1 <= \3"),
-    (r"^(\d+)\.([^\W\d]\w*)$", r"\2: \1"),  # Stata
-    (r"^c\.(\w+)$", r"\1"),
-    (r"(?i)\bln ?\(", "log("),
-]
 
 
 class Term(NamedTuple):
@@ -80,17 +60,6 @@ def read_label(label: str, group: str = "", is_level: bool = False) -> Term:
     return _single(label) if len(factors) == 1 else _product([_single(unbracketed(each)) for each in factors])
 
 
-def spelled_like(term: Term, names: list[str]) -> Term:
-    """An interaction with its variables in the letter case of these names, as "Sex * age" means the "Age" above it."""
-    spellings = {name.casefold(): name for name in names}
-
-    def spelled(name: str) -> str:
-        return spellings.get(name.casefold(), name)
-
-    expression = re.sub(r"(?<=`)[^`]+(?=`)|[\w.]+(?![\w.(])", lambda found: spelled(found[0]), term.expression)
-    return Term(expression, tuple(map(spelled, term.flags)), tuple((spelled(name), unit) for name, unit in term.units))
-
-
 def as_label(expression: str) -> str:
     """A label that `read_label` takes for exactly this expression."""
     is_plain = re.fullmatch(r"[^\W\d]\w*( [<>/] \d+)?", expression)
@@ -101,6 +70,7 @@ def as_label(expression: str) -> str:
 
 
 def without_marks(label: str) -> str:
+    label = re.sub(rf"(?i)(?:,| -)? (\()?{any_of('label.summary')}(?(1)\))", "", label)
     return " ".join(re.sub(rf"[{MARKS[1:]}ᵃᵇᶜᵈᵉ]|\*+(?= ?$| ?,)|^[-•*] (?=\D)", "", label).split())
 
 
@@ -111,25 +81,23 @@ def is_category(label: str) -> bool:
 
 
 def _category(group: str, label: str, is_level: bool) -> Term:
-    group = re.sub(rf"(?i)[ ,]*\(?(?<!\w){any_of('label.versus')}.*|,? \(?n \(%\)\)?|:$", "", group)
+    group = re.sub(rf"(?i)[ ,]*\(?(?<!\w){any_of('label.versus')}.*|:$", "", group)
     if "#" in group:
         return _stata_interaction(group, label)
     has_limits = (is_clause(label) or NAMED_BAND.fullmatch(label)) and re.search(r"\d", label) and not has_step(label)
     if is_level and has_limits:
         return _flag(f"{_name(_tidy(take_unit(group)[0]))}: {label}")
     measure = re.sub(r"(?i) (group|category|band)s?", "", group)
-    if is_clause(label) and not label.isdigit():
-        return _single(f"{measure} {label}")
-    if found := NAMED_BAND.fullmatch(label):
-        return _single(f"{measure} {found[1]}")
-    label = take_contrast(label)[0]
     if label.casefold().startswith(f"{group.casefold()} "):
         label = label[len(group) :].strip()
-        if is_clause(label) and not label.isdigit():
-            return _single(f"{measure} {label}")
-    if re.search(r"[<>]", label) or has_step(label):
+    if (is_clause(label) and not label.isdigit()) or whole("label.plain").match(label):
+        return _single(f"{measure}, {label}")
+    if found := NAMED_BAND.fullmatch(label):
+        return _single(f"{measure}, {found[1]}")
+    label = take_contrast(label)[0]
+    if re.search(r"[<>]", label) or has_step(label) or re.search(rf"[(,] ?{UNIT_MARK}", take_unit(label)[0]):
         return _single(label)
-    _refuse_quantile(label)
+    _name(re.sub(r"(?<![\w/*^])\d+|[-+]", "a", label))  # A category may have a number or a sign, but no operation.
     if whole("label.yes").fullmatch(label) and re.search(r"[<>]", group):
         return _single(group)
     name = _name(_tidy(take_unit(group)[0]))
@@ -148,11 +116,6 @@ def _stata_interaction(group: str, label: str) -> Term:
 def _product(terms: list[Term]) -> Term:
     expression = " * ".join(_operand(term.expression) for term in terms)
     return Term(expression, sum((term.flags for term in terms), ()), sum((term.units for term in terms), ()))
-
-
-def _refuse_quantile(text: str) -> None:
-    if whole("label.quantile").search(text):
-        raise NotUnderstood("It needs the limits of that group in the paper's cohort, as in 5 <= urea < 9.")
 
 
 def _flag(name: str) -> Term:
@@ -182,13 +145,13 @@ def _operand(expression: str) -> str:
 
 def _single(label: str) -> Term:
     """A term that is no interaction."""
-    if factor := next(filter(None, (re.fullmatch(printed, label) for printed in _FACTORS)), None):
+    if factor := re.fullmatch("|".join(topics()["program"]["factor"]), label):
         variable, level = filter(None, factor.groups())
         label = f"{variable}: {level}"
         if re.search(r"[<>]|\d[-+,]", level):  # The category's name, and no calculation.
             return _flag(label)
-    for printed, replacement in _SOFTWARE:
-        label = re.sub(printed, replacement, label)
+    for printed, replacement in topics()["rewrite"].items():
+        label = re.sub(printed, replacement[0], label)
     is_cut_off = re.fullmatch(r"[\w.]+ ?[<>]=? ?[\d., ]+", label)
     if not is_cut_off and _is_formula(label):
         return Term(unbracketed(label))
@@ -207,10 +170,10 @@ def _single(label: str) -> Term:
     if band or form != "{}":
         if (found := _QUALIFIED.fullmatch(text)) and whole("label.level").fullmatch(found[2]):
             raise NotUnderstood(f"“{found[2]}” in it was not understood.")
-    elif category := _level(text, is_flag):
-        return _flag(category)
     elif whole("label.coded").fullmatch(text):
         raise NotUnderstood("It does not say how the categories are coded. Name the one that counts, such as male.")
+    elif category := _level(text, is_flag):
+        return _flag(category)
     return _measure(_name(text), form, band, unit)
 
 
@@ -219,6 +182,8 @@ def _measure(name: str, form: str, band: Band | None, unit: str) -> Term:
     is_percentage = (known and known.variable.unit("%")) or whole("label.percentage").search(name)
     if unit == "%" and "/" in form and not is_percentage:
         raise NotUnderstood("A step in per cent may be a share of the value, which needs a logarithm.")
+    if band and unit and whole("label.tally").match(name):
+        raise NotUnderstood("Its cut-off may only say what is counted.")
     expression = form.format(quote_name(name))
     units = ((name, unit),) if unit else ()
     if band:
@@ -254,7 +219,6 @@ def _tidy(text: str) -> str:
 
 def _level(text: str, is_flag: bool) -> str | None:
     """The name of a yes-or-no variable, if the text names a category."""
-    _refuse_quantile(text)
     found = _QUALIFIED.fullmatch(text)
     if found and whole("label.yes").fullmatch(found[2]):
         return _name(found[1])
@@ -271,19 +235,18 @@ def _level(text: str, is_flag: bool) -> str | None:
 
 def _name(text: str) -> str:
     """The text, if nothing in it could change what a number means."""
+    if whole("label.quantile").search(text):
+        raise NotUnderstood("It needs the limits of that group in the paper's cohort, as in 5 <= urea < 9.")
     rest = re.sub(rf"(?i)\b({any_of('label.numbered')}|{any_of('label.category')}) \d+(-\d+| or \d+)?", "", text)
     rest = re.sub(r"^\d+-(?=[^\W\d])", "", rest)
     left = whole("label.unread").search(rest) or re.search(
-        rf"(?<![\w.-])-?[\d.]*\d\S*|[<>=*^|{UNIT_MARK}]|'+$| [-+/]$|^[-+]|[a-z]\.[LQC]$", rest
+        r"(?<![\w.-])-?[\d.]*\d\S*|[^\w ,.:;'()\[\]/&%+?®™-]|[½¼]|'+$| [-+/]$|^[-+]|[a-z]\.[LQC]$", rest
     )
     if left:
         raise NotUnderstood(f"“{left[0].replace(UNIT_MARK, '')}” in it was not understood.")
     if not re.search(r"[^\W\d]", text) or text.count("(") != text.count(")") or re.search(r"\w\(.*\)\w", text):
         raise NotUnderstood("It names no variable that can be read.")
-    if (
-        " + " in text
-        or re.fullmatch(r"[A-Z]+:[A-Z]+", text)
-        or ((found := re.fullmatch(r"(\w{3,})-\d+", text)) and recognise(found[1]))
-    ):
+    is_centred = (found := re.fullmatch(r"(\w{3,})-\d+", text)) and recognise(found[1])
+    if is_centred or re.search(r" \+ |^[A-Z]+:[A-Z]+$", text):
         raise NotUnderstood("It may be a name or a calculation.")
     return text

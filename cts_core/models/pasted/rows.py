@@ -10,10 +10,10 @@ from cts_core.data.expressions import Expression
 from cts_core.errors import InputError
 from cts_core.models.pasted import columns
 from cts_core.models.pasted.cells import MARKS, NUMBER, Cell, as_float, trailing_cells
-from cts_core.models.pasted.clauses import NotUnderstood, is_clause
+from cts_core.models.pasted.clauses import NotUnderstood, is_clause, is_one_unit
 from cts_core.models.pasted.grid import Grid, Row
 from cts_core.models.pasted.groups import find_groups, has_named_levels
-from cts_core.models.pasted.labels import Term, is_category, read_label, spelled_like, without_marks
+from cts_core.models.pasted.labels import Term, is_category, read_label, without_marks
 from cts_core.models.pasted.readings import CONSTANTS, Reading
 from cts_core.models.pasted.words import any_of, whole
 
@@ -27,8 +27,8 @@ def read_rows(grid: Grid, column: int, ratios: bool, answers: Mapping[int, str])
     """A reading of each row. `answers` has, by row, the user's own term, or nothing for a row to leave out."""
     readings = [_role(grid, row, column, ratios) for row in grid.rows]
     readings = [_doubted(grid, reading, readings, column, ratios) for reading in readings]
-    readings = _with_one_spelling(_with_terms(readings))
-    readings = [_checked(grid, reading, column, ratios) for reading in readings]
+    readings = _with_terms(readings)
+    readings = [_checked(grid, reading, readings, column, ratios) for reading in readings]
     readings = _with_warnings(readings)
     readings = [_answered(each, answers[each.row.line]) if each.row.line in answers else each for each in readings]
     return _without_doubles(readings)
@@ -59,8 +59,6 @@ def _role(grid: Grid, row: Row, column: int, ratios: bool) -> Reading:
         return Reading(row, "reference")
     if cell.kind == "number":
         return Reading(row, "term", _coefficient(cell, ratios))
-    if columns.is_screened_out(grid, row, column):
-        return Reading(row, "not in this model")
     if cell.kind != "blank" and _heads_categories(grid, row):
         return Reading(row, "heading")
     if cell.kind != "blank" or columns.is_misplaced(grid, row, column):
@@ -167,10 +165,13 @@ def _constant(grid: Grid, row: Row, column: int, ratios: bool, role: str) -> Rea
 def _with_terms(readings: list[Reading]) -> list[Reading]:
     """The readings with what their labels mean, under the headings above them."""
     groups = find_groups(readings)
+    names = [re.split(r" \(|,| per ", each.row.label)[0] for each in reversed(readings) if each.role == "term"]
+    spellings = {name.casefold(): name for name in names}  # "Sex * age" means the "Age" above it.
     read = []
     for reading in readings:
         if reading.role in ("term", "reference"):
             label = re.sub(rf"(?i) ?[(\[]{any_of('line.reference')}[)\]]$", "", reading.row.label)
+            label = " * ".join(spellings.get(side.casefold(), side) for side in re.split(r" \* | x (?!\d)", label))
             try:
                 group = groups.get(reading.row.line, "")
                 if not group and _needs_heading(label):
@@ -180,23 +181,25 @@ def _with_terms(readings: list[Reading]) -> list[Reading]:
             except NotUnderstood as reason:
                 reading = replace(reading, problem=str(reason) if reading.role == "term" else None)
         read.append(reading)
-    bands = [each.term.band for each in read if each.term and each.term.band]
-    for at, reading in enumerate(read):
-        if reading.role == "term" and reading.term and reading.term.band:
-            if band := reading.term.band.among(bands):
-                read[at] = replace(reading, term=reading.term._replace(expression=band.expression))
-            else:
-                read[at] = replace(reading, problem="It shares a border with another band. Say which one holds it.")
-    return read
+    return [_among_siblings(reading, read, groups) for reading in read]
 
 
-def _with_one_spelling(readings: list[Reading]) -> list[Reading]:
-    terms = [each.term.expression for each in readings if each.term]
-    names = [name for term in terms if " * " not in term for name in Expression(term).columns]
-    return [
-        replace(each, term=spelled_like(each.term, names)) if each.term and " * " in each.term.expression else each
-        for each in readings
-    ]
+def _among_siblings(reading: Reading, readings: list[Reading], groups: dict[int, str]) -> Reading:
+    """A band is what its siblings make it. Without one, "Pain (0-10)" may be the range of a scale."""
+    if reading.role != "term" or not reading.term or not (own := reading.term.band):
+        return reading
+    under_heading = [each for each in readings if groups.get(each.row.line) == groups.get(reading.row.line, "")]
+    terms = [each.term for each in readings if each.term and each.term.band and each.term.band.variable == own.variable]
+    no_scale = rf"(?i)\b({any_of('label.versus')}|{any_of('label.category')} [1-9])|\w [1-9]\d*[.,]\d"
+    is_band = len(terms) > 1 or len(under_heading) > 1 or re.search(no_scale, reading.row.label)
+    if None not in (own.low, own.high) and not is_band:
+        return replace(reading, problem="It may be a band, or the range of a scale.")
+    is_split = any(each.term and each.term.band and each.term not in terms for each in under_heading)
+    if is_split or not is_one_unit([unit for term in terms for _, unit in term.units]):
+        return replace(reading, problem="The bands beside it have another variable or unit.")
+    if band := own.among([term.band for term in terms if term.band]):
+        return replace(reading, term=reading.term._replace(expression=band.expression))
+    return replace(reading, problem="It overlaps another band, or leaves a gap. Say which values it holds.")
 
 
 def _needs_heading(label: str) -> bool:
@@ -204,10 +207,19 @@ def _needs_heading(label: str) -> bool:
     return is_category(label) and not names_itself
 
 
-def _checked(grid: Grid, reading: Reading, column: int, ratios: bool) -> Reading:
+def _checked(grid: Grid, reading: Reading, readings: list[Reading], column: int, ratios: bool) -> Reading:
+    """The reading, with a question if the rest of the table speaks against it."""
+    if reading.role == "baseline survival" and not any(each.role in ("centre", "intercept") for each in readings):
+        texts = [each.row.text for each in readings if each.role != "term"]
+        if any(map(whole("line.at_mean").search, texts)):
+            problem = "It may be at the mean. Add a line “Centre = …” with the sum of coefficient × mean, or with 0."
+            return replace(reading, problem=problem)
     if reading.role != "term":
         return reading
     term = reading.term or Term("")
+    names = [each.term.expression.strip("`").casefold() for each in readings if each.term]
+    if (found := re.fullmatch(r"`?(.*\D)[23]`?", term.expression)) and found[1].casefold() in names:
+        return replace(reading, problem="Its last digit may be a power.")
     is_per_unit = not term.flags and bool(re.fullmatch(r"[\w.]+|`[^`]*`", term.expression))
     problem = columns.contradiction(grid, reading.row, column, ratios, is_per_unit)
     return replace(reading, problem=problem) if problem else reading
@@ -218,7 +230,7 @@ def _with_warnings(readings: list[Reading]) -> list[Reading]:
     used = set(find_groups(readings).values())
     warned = []
     for reading in readings:
-        is_aside = reading.role in ("heading", "note", "intercept") and reading.row.place != "repeat"
+        is_aside = reading.role in ("heading", "note", *CONSTANTS) and reading.row.place != "repeat"
         if is_aside and reading.row.label not in used and (words := _warning(reading)):
             reading = replace(reading, problem=f"“{words}” may change what the terms mean. Check them against it.")
         warned.append(reading)
@@ -226,7 +238,7 @@ def _with_warnings(readings: list[Reading]) -> list[Reading]:
 
 
 def _warning(reading: Reading) -> str | None:
-    text = re.sub(r"(?i)not (been )?\w+", "", reading.row.text)
+    text = re.sub(r"(?i)not (been )?\w+|\b(log|ln)( denotes| is| =|,) (the )?natural log\w*", "", reading.row.text)
     if reading.row.place == "heading" or "unstandardi" in text.casefold():  # It heads a column that is not proposed.
         text = re.sub(r"(?i)standardi[sz]ed (coefficients?|estimate|beta|β)", "", text)
     if found := whole("line.warning").search(text):

@@ -1,5 +1,6 @@
 """The rows and columns of a table that has only spaces between its cells, as from a PDF or a console."""
 
+import re
 from collections import Counter
 from itertools import combinations
 
@@ -94,6 +95,9 @@ def _aligned(
     Spaces do not show which cells are empty, nor whether a number ends the label. So every placing of the values is
     tried, from the most values down, and a cell is unsure unless all the placings that fit agree on it."""
 
+    ends_in_dash = len(tail) > len(columns) and tail[-1][1].kind == "blank"  # It stands for an interval.
+    tail = tail[:-1] if ends_in_dash else tail
+
     def fits(cell: Cell, column: Column) -> bool:
         if cell.kind == "range":
             return column.kind not in ESTIMATES and has_border
@@ -101,14 +105,15 @@ def _aligned(
             if cell.number.isdigit() and cell.value > 1 and has_decimals and not cell.interval:
                 return False
             if column.has_interval and not cell.interval and cell.value > 0 and cell.value != 1 and len(tail) > 1:
-                return False
+                return ends_in_dash
         if cell.kind == "number" and cell.interval and column.kind and column.kind not in ESTIMATES:
             return column.has_interval or column.kind == "other"
         return column.can_hold(cell)
 
     for first in range(max(len(tail) - len(columns), 0), len(tail)):
         cells = [cell for _, cell in tail[first:]]
-        if len(cells) < len(columns) and len(columns) > _MOST_TO_ALIGN:
+        is_cut = any(re.match(r"-\d*[.,]", cell.number) for _, cell in tail[:first])  # No label ends in "-0.3".
+        if is_cut or (len(cells) < len(columns) and len(columns) > _MOST_TO_ALIGN):
             break
         placings = [
             dict(zip(places, cells, strict=True))

@@ -7,9 +7,11 @@ from itertools import zip_longest
 from cts_core.models.pasted.cells import UNSURE, has_values, read_cell, trailing_cells
 from cts_core.models.pasted.grid import Grid, Row, one_line
 from cts_core.models.pasted.headings import column_of
-from cts_core.models.pasted.words import whole
+from cts_core.models.pasted.labels import is_category
+from cts_core.models.pasted.words import any_of, whole
 
 _MOST_LABEL_COLUMNS = 3
+_NEUTRAL = ("1", "1.0", "1.00", "1.000", "0", "-")
 
 
 def read_tabbed(heading_lines: list[str], body: dict[int, str]) -> Grid:
@@ -18,8 +20,8 @@ def read_tabbed(heading_lines: list[str], body: dict[int, str]) -> Grid:
     width = max(widths, key=lambda each: (widths[each], each), default=2)
     n_labels = _count_label_columns([cells for cells in filled if len(cells) == width])
     headings = _joined([line.split("\t") for line in heading_lines], width, n_labels)
-    if len(headings) > 2 and _heads_categories(headings[1], headings[2]):
-        n_labels = max(n_labels, 2)
+    has_levels = len(headings) > 2 and _heads_categories(headings[1], headings[2])
+    n_labels = max(n_labels, 2) if has_levels else n_labels
     width = max(width, len(headings))
     columns = [column_of(heading) for heading in _padded(headings, width)[n_labels:]]
     rows = []
@@ -38,7 +40,23 @@ def read_tabbed(heading_lines: list[str], body: dict[int, str]) -> Grid:
         category = " ".join(filter(None, names[1:]))
         group = variable if category and category.casefold() != variable.casefold() else ""
         rows.append(Row(number, one_line(line), category or names[0], tuple(values), indent, group))
-    return Grid(columns, rows)
+    return Grid(columns, [row if _is_level(row, rows, has_levels) else _as_one_label(row) for row in rows])
+
+
+def _is_level(row: Row, rows: list[Row], has_levels: bool) -> bool:
+    """Whether something shows that a second cell of text is a category, and no unit, transformation or variable."""
+    span = [each for each in rows if each.group == row.group]
+    if len(span) == 1 and not is_category(row.label):
+        return has_levels and not re.search(rf"(?i)\b{any_of('label.unit')}\b|[/(]", row.label)
+    has_reference = any(cell.kind == "reference" or cell.text in _NEUTRAL for each in span for cell in each.cells)
+    return has_levels or (len(span) > 1 and (has_reference or is_category(row.label)))
+
+
+def _as_one_label(row: Row) -> Row:
+    """The row with "Age (years)" for "Age" beside "years", and "ln(Urea)" for "Urea" beside "ln(urea)"."""
+    name = re.escape(re.split(r" \(|,", row.group)[0])
+    label, is_named = re.subn(rf"(?i)(?<!\w){name}(?!\w)", lambda _: row.group, row.label, count=1)
+    return row._replace(label=label if is_named else f"{row.group} ({label})", group="") if row.group else row
 
 
 def _padded(cells: list[str], width: int) -> list[str]:
