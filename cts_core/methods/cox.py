@@ -23,7 +23,7 @@ def cause_specific(
     """
     time, status, _, weights = follow_up
     causes = [EVENT, COMPETING] if (status == COMPETING).any() else [EVENT]
-    edges = _edges(time[status != CENSORED]) if COMPETING in causes else np.empty(0)
+    edges = interval_edges(time[status != CENSORED]) if COMPETING in causes else np.empty(0)
     used = folds[:, None] != np.arange(folds.max() + 2)  # The last column is the full fit.
     coefficients, predictors, baselines = [], [], []
     for cause, offset in zip(causes, np.zeros((2, len(x))) if offsets is None else offsets.T, strict=False):
@@ -50,7 +50,7 @@ def log_odds(predictor: np.ndarray, baseline: np.ndarray) -> np.ndarray:
     return logit(risk.clip(1e-9, 1 - 1e-9))
 
 
-def _edges(times: np.ndarray) -> np.ndarray:
+def interval_edges(times: np.ndarray) -> np.ndarray:
     """Intervals with equally many events, and several in each, so that a baseline tells of no one patient."""
     count = int(np.clip(len(times) // (2 * SEVERAL), 1, _MAX_INTERVALS))
     return np.quantile(times, np.arange(1, count) / count)

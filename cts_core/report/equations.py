@@ -14,9 +14,9 @@ from cts_core.studies.results import Reportable
 
 _UNSHRUNK = "Before shrinkage (95% interval)"
 _SPLINES = (
-    " A number x with knots is a restricted cubic spline. With a the first knot for x′ and the second for x″, and y "
-    "and z the last two, such a term is [c(a) − c(y) × (z − a) / (z − y) + c(z) × (y − a) / (z − y)] / (z − first "
-    "knot)², where c(k) = max(x − k, 0)³."
+    " A number x with knots is a restricted cubic spline. Its further terms are [c(a) − c(y) × (z − a) / (z − y) + "
+    "c(z) × (y − a) / (z − y)] / (z − first knot)², where c(k) = max(x − k, 0)³, y and z are the last two knots, and a "
+    "is the first knot for x′, the second for x″, and so on."
 )
 
 

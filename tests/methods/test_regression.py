@@ -18,6 +18,8 @@ from cts_core.methods.regression.coding import Blank, Number, OtherLevel
 from cts_core.outcomes.binary import Binary
 from cts_core.outcomes.continuous import Continuous
 from cts_core.outcomes.time_to_event import TimeToEvent
+from cts_core.stats import regression
+from cts_core.stats.survival import RiskSets
 
 SIZE, HORIZON = 600, 5
 
@@ -174,6 +176,32 @@ def test_the_cox_sandwich_equals_lifelines(weighted):
     analysis = analyse(stays, outcome, None if weighted else ids)
     options = {"weights_col": "weight", "robust": True} if weighted else {"cluster_col": "patient", "ids": ids}
     assert_equals_lifelines(analysis.estimates[0], lifelines(by_hand(stays, analysis), outcome, **options))
+
+
+@pytest.mark.filterwarnings("ignore:It appears your weights")
+@pytest.mark.parametrize("weighted", [False, True])
+def test_delayed_entry_equals_lifelines_and_its_sandwich_the_infinitesimal_jackknife(weighted):
+    stays, truth = patients(300)
+    random = np.random.default_rng(5)
+    outcome = followed(truth).entering(random.uniform(0, 2, 300))
+    outcome = replace(outcome, case_weights=random.uniform(1, 3, 300) if weighted else None)
+    stays, outcome = stays[outcome.eligible].reset_index(drop=True), outcome.take(outcome.eligible)
+    analysis = analyse(stays, outcome, knots=0, shrink=False)
+    (estimates,) = analysis.estimates
+    x = by_hand(stays, analysis)
+    reference = lifelines(x, outcome, entry_col="entry", weights_col="weight")
+    np.testing.assert_allclose(estimates.coefficients[1:], reference.params_, rtol=1e-3)
+    if not weighted:
+        assert_equals_lifelines(estimates, reference)
+        return
+    # Each stay's influence, from a small change in its weight.
+    time, status, entry, weights = outcome.follow_up
+    sets, influences = RiskSets(time, status == 1, entry), []
+    for change in 1e-2 * np.diag(weights):
+        nudged = regression.cox(x.to_numpy(), regression.Efron(sets, status == 1, weights + change))
+        influences.append((nudged.coefficients - estimates.coefficients) / 1e-2)
+    errors = np.sqrt(np.square(influences).sum(axis=0))
+    np.testing.assert_allclose(np.sqrt(estimates.covariance.diagonal()), errors, rtol=0.01)
 
 
 def test_competing_events_get_a_model_of_their_own_and_the_risks_are_right_on_average():

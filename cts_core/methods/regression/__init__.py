@@ -165,7 +165,7 @@ class ClassicalRegression(Method):
         assert draw.outcome.follow_up
         time, status, entry, _ = draw.outcome.follow_up
         causes = [EVENT, COMPETING] if (status == COMPETING).any() else [EVENT]
-        edges = cox._edges(time[status != CENSORED]) if COMPETING in causes else np.empty(0)
+        edges = cox.interval_edges(time[status != CENSORED]) if COMPETING in causes else np.empty(0)
         usual = _usual_terms(data.codings)
         slopes = np.zeros((len(usual), len(causes)))
         baseline = np.zeros((len(edges) + 1, len(causes)))
