@@ -60,7 +60,7 @@ def coverage(cohorts=600, patients=800):
     truth = pd.Series(scores(outcome_of(whole), whole["risk"].to_numpy()), list(TimeToEvent.metrics))
     # These two depend on how long patients are followed.
     by_time = pd.Series(scores(outcome_of(censored), censored["risk"].to_numpy()), truth.index)
-    truth.update(by_time[["c_index", "calibration_slope"]])
+    truth.update(by_time[["c_index", "cox_slope"]])
     found = []
     for seed in range(1, cohorts + 1):
         stays = simulate(patients, seed)

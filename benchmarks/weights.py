@@ -56,6 +56,15 @@ def case_control(random, size=6000):
     return Binary(case * 1.0, case_weights=1 / chance).take(seen), risk[seen]
 
 
+def two_controls_each(random, size=6000):
+    """As `case_control`, but the number of controls is fixed by that of the cases, which resampling cannot know."""
+    _, risk, time, cause = population(random, size, rate=0.007)
+    case = (time <= HORIZON) & (cause == 1)
+    controls = random.choice(np.flatnonzero(~case), 2 * case.sum(), replace=False)
+    seen = np.append(np.flatnonzero(case), controls)
+    return Binary(case * 1.0, case_weights=np.where(case, 1, (~case).sum() / len(controls))).take(seen), risk[seen]
+
+
 def survey(random, size=6000):
     """A quarter are sampled, the ill far more often, and some are lost."""
     x, risk, time, cause = population(random, size)
@@ -75,13 +84,14 @@ def all_three(random, size=7000):
 
 
 DESIGNS = {
-    each.__name__: each for each in (unequal_loss, delayed_entry, all_enter_late, case_control, survey, all_three)
+    each.__name__: each
+    for each in (unequal_loss, delayed_entry, all_enter_late, case_control, two_controls_each, survey, all_three)
 }
 
 
 def coverage(name, cohorts):
     """The truth is from a million patients who are all followed to the horizon."""
-    rate, threshold = (0.007, 0.05) if name == "case_control" else (0.07, THRESHOLD)
+    rate, threshold = (0.007, 0.05) if "control" in name else (0.07, THRESHOLD)
     _, risk, time, cause = population(np.random.default_rng(0), 1_000_000, rate)
     everyone = Binary(1.0 * ((time <= HORIZON) & (cause == 1)))
     scores = everyone.statistic(risk[None], risk[None] >= threshold)(np.ones((len(risk), 1)))[0, :, 0]

@@ -46,7 +46,8 @@ class Binary(Outcome):
         return cls(values, name, spelt)
 
     def summary(self) -> str:
-        return f"{self.events:,.0f} events ({self.mean:.1%})"
+        weighted = ", weighted" if self.is_reweighted else ""
+        return f"{self.events:,.0f} events ({self.mean:.1%}{weighted})"
 
     def classes(self) -> list[np.ndarray]:
         return [self.values == 0, self.values == 1]

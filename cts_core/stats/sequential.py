@@ -65,6 +65,18 @@ def observed_expected(truth: np.ndarray, risk: np.ndarray, weights: np.ndarray, 
     return PeriodScore((weights * truth).sum() / expected, variance * max(clustering, 1) / expected**2, expected)
 
 
+def weighted_observed_expected(
+    truth: np.ndarray, risk: np.ndarray, weights: np.ndarray, patient: np.ndarray
+) -> PeriodScore:
+    """For a sample whose risks only stand for everyone's under the `weights`, as when cases were sought out."""
+    observed, expected = weights * truth, weights * risk
+    typical = observed if observed.any() else weights
+    variance = expected.sum() * np.square(typical).sum() / typical.sum() + np.square(expected * (1 - truth)).sum()
+    clustering = _sum_of_squares(observed - expected, patient) / max(np.square(observed - expected).sum(), 1e-12)
+    total = expected.sum()
+    return PeriodScore(observed.sum() / total, variance * max(clustering, 1) / total**2, total)
+
+
 def auroc(truth: np.ndarray, risk: np.ndarray, weights: np.ndarray, patient: np.ndarray) -> PeriodScore | None:
     """With DeLong's variance, by patient. None unless both classes are present."""
     events, others = weights * truth, weights * (1 - truth)
@@ -117,11 +129,11 @@ def slope(truth: np.ndarray, risk: np.ndarray, weights: np.ndarray, patient: np.
 
 
 def bias(truth: np.ndarray, predictions: np.ndarray, weights: np.ndarray, patient: np.ndarray) -> PeriodScore | None:
-    return _mean(predictions - truth, patient)
+    return _mean(predictions - truth, weights, patient)
 
 
 def mae(truth: np.ndarray, predictions: np.ndarray, weights: np.ndarray, patient: np.ndarray) -> PeriodScore | None:
-    return _mean(np.abs(predictions - truth), patient)
+    return _mean(np.abs(predictions - truth), weights, patient)
 
 
 @dataclass(frozen=True)
@@ -260,12 +272,13 @@ def _anscombe(ratio: np.ndarray | float) -> np.ndarray:
     return 1.5 * (np.power(ratio, 2 / 3) - 1)
 
 
-def _mean(values: np.ndarray, patient: np.ndarray) -> PeriodScore | None:
+def _mean(values: np.ndarray, weights: np.ndarray, patient: np.ndarray) -> PeriodScore | None:
     if (count := len(np.unique(patient))) < 5:
         return None
+    mean = np.average(values, weights=weights)
     # Widened like Student's t, since a small period's own variance is uncertain.
-    variance = _sum_of_squares(values - values.mean(), patient) / len(values) ** 2 * (1 + 8 / (count - 1))
-    return PeriodScore(values.mean(), variance, len(values))
+    variance = _sum_of_squares(weights * (values - mean), patient) / weights.sum() ** 2 * (1 + 8 / (count - 1))
+    return PeriodScore(mean, variance, weights.sum())
 
 
 def _sum_of_squares(values: np.ndarray, patient: np.ndarray) -> float:

@@ -53,7 +53,7 @@ def incidence(rows: pd.DataFrame, results: Record) -> pd.DataFrame:
     events = steps[steps["side"] == "target"].groupby("outcome")["events"].last()
     shown = rows.copy()
     for outcome, curve in rows.groupby("outcome"):
-        stays = curve["at_risk"].iloc[0]
+        stays = curve["at_risk"].max()  # With delayed entry, few are at risk at the start.
         for name in ("event", "competing"):
             shown.loc[curve.index, name] = curve[name].where(_far_apart(curve[name].to_numpy() * stays, stays))
         if hidden(events.get(outcome, 0)):  # Weights for censoring can make few events look like more.

@@ -1,7 +1,7 @@
 """Checks that need outcomes: which periods have theirs, and whether calibration or discrimination has changed."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +10,7 @@ import pandas as pd
 
 from cts_core.methods.gbm import SOURCE_ERROR, SOURCE_SCORE
 from cts_core.outcomes import Outcome
-from cts_core.stats.sequential import CHARTS, Chart, ChartState, PeriodScore, mae, pooled
+from cts_core.stats.sequential import CHARTS, Chart, ChartState, PeriodScore, mae, pooled, weighted_observed_expected
 
 CHECKS = ["period", "kind", "state", "metric", "since", "until", "value", "error", "reference", "evidence"]
 CHECKS += ["own", "own_error"]
@@ -28,7 +28,8 @@ _PATIENCE = 4
 """A period is complete if this many older ones in a row have no more outcomes, though they have had longer."""
 _UNKNOWN = PeriodScore(np.nan, np.nan)
 _HEAVIEST = 10
-"""The most patients that one who was followed to the horizon may stand for, apart from the sampling."""
+"""The most patients that one who was followed to the horizon may stand for, apart from the sampling.
+Where some weigh far more than others by design, it holds on average."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +80,8 @@ class Watched:
                     continue
             complete.append(share)
             weights = known.sample_weights / known.sampling_weights
-            if np.isfinite(weights).all() and 0 < weights.max() <= _HEAVIEST:
+            heavy = weights @ weights / weights.sum() if known.is_reweighted else weights.max()
+            if np.isfinite(weights).all() and 0 < heavy <= _HEAVIEST:
                 due.append(period)
         return due
 
@@ -101,6 +103,8 @@ class Watched:
 
     def _checks(self, kind: str, metric: str, due: list[str]) -> Iterator[dict[str, Any]]:
         chart = CHARTS[metric]
+        if metric == "observed_expected" and self.outcome.is_reweighted:
+            chart = replace(chart, read=weighted_observed_expected)
         usable = due if self.calibrated or kind != "calibration" else []
         readings = {period: reading for period in usable if (reading := chart.read(*self._arrays[period]))}
         # No baseline makes a model that is no better than chance acceptable.

@@ -359,3 +359,11 @@ def test_the_option_is_refused_where_no_alarm_could_be_raised(tmp_path, capsys):
     (tmp_path / "study.toml").write_text(study.to_toml())
     assert main(["run", str(tmp_path / "study.toml"), "--out", str(tmp_path / "out"), "--fail-on-alarm"]) == 2
     assert "would never fail" in capsys.readouterr().err
+
+
+def test_a_case_control_sample_of_a_stable_model_raises_no_alarm_under_its_weights(tmp_path):
+    stays = months(12, 1500)
+    stays = stays.assign(w=np.where(stays["died"], 1, 4))[(stays["died"] == 1) | (np.arange(len(stays)) % 4 == 0)]
+    study = watching(tmp_path, stays, SCORE)
+    results = run(study.with_(cohort=study.cohort.with_(weights="w")), tmp_path / "out")
+    assert drift.finding(results).status == "fine"
