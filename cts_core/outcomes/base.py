@@ -246,8 +246,9 @@ class Outcome(ABC):
         """Each stay's weight in a loss, for sampling, entry and censoring alike; 0 if it is not eligible.
 
         They need not sum to the number of stays."""
+        known = self if self.eligible.all() else self.take(self.eligible)
         weights = np.zeros(len(self))
-        weights[self.eligible] = self.take(self.eligible).weigh(np.ones((self.eligible.sum(), 1)))[:, 0]
+        weights[self.eligible] = known.weigh(np.ones((len(known), 1)))[:, 0]
         return weights
 
     @property

@@ -1,7 +1,7 @@
 """An event that happens or does not."""
 
 from collections.abc import Iterable
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -33,7 +33,13 @@ class Binary(Outcome):
     )
     metrics = BINARY
     headline_metrics = ("auroc", "auprc", "balanced_accuracy")
-    calibration_metrics = ("observed_expected", "calibration_intercept", "calibration_slope", "ici", "brier")
+    calibration_metrics: ClassVar[tuple[str, ...]] = (
+        "observed_expected",
+        "calibration_intercept",
+        "calibration_slope",
+        "ici",
+        "brier",
+    )
     decisions = DECISIONS
     chance = 0.5
 

@@ -49,6 +49,7 @@ class TimeToEvent(Binary):
     )
     metrics = TIME_TO_EVENT
     headline_metrics = ("auroc", "c_index", "balanced_accuracy")
+    calibration_metrics = (*Binary.calibration_metrics, "cox_slope")
     _neutral: ClassVar[dict[str, float]] = Binary._neutral | {"entry": 0.0, "loss_hazard": 1.0}
 
     time: np.ndarray
@@ -237,18 +238,19 @@ class TimeToEvent(Binary):
         found = [[each(time, status, risk, entry, sampling) for risk in predictions] for each in by_time.values()]
         estimates = np.array([[value for value, _ in fits] for fits in found])[..., None]
         influences = np.array([[influence for _, influence in fits] for fits in found])
-        sums, patients = summing(predictions * sampling, *influences), summing(sampling)
-        totals = summing(self.values, np.ones(len(self)))
+        # Every patient has a risk, so those that are expected need no weights for censoring.
+        sums = summing(predictions * sampling, np.broadcast_to(sampling, predictions.shape), *influences)
 
         def statistic(weights: np.ndarray) -> np.ndarray:
-            (expected, *moves), weighted = sums(weights), self.weigh(weights)
+            (expected, patients, *moves), weighted = sums(weights), self.weigh(weights)
             values = dict(zip(BINARY, at_horizon(weighted).swapaxes(0, 1), strict=True))
             values |= dict(zip(by_time, estimates + moves, strict=True))
-            events, known = totals(weighted)
-            if not self.enters_late:  # Every patient has a risk, so those that are expected need no censoring weights.
-                mean_risk = np.where(expected > 0, expected, np.nan) / patients(weights)
-                values["observed_expected"] = events / known / mean_risk
-            return np.stack([values[name] for name in self.metrics], 1) + 0 * events
+            events = self.values.astype(weighted.dtype) @ weighted
+            if self.is_lost_unequally:  # Only Kaplan-Meier's weights keep their total.
+                events = events * patients / weighted.sum(0)
+            if not self.enters_late:
+                values["observed_expected"] = events / np.where(expected > 0, expected, np.nan)
+            return np.stack([values[name] + 0 * events for name in self.metrics], 1)
 
         return statistic
 

@@ -47,7 +47,7 @@ class _Times:
         if self._waiting:
             counts -= self._waiting(weights)
         for group in self.groups:
-            counts[group] = accumulate(counts[group][::-1].copy())[::-1]
+            accumulate(counts[group][::-1])
         return np.maximum(counts, 1e-9, out=counts)
 
 
