@@ -17,7 +17,7 @@ MAX_OVERLAP = 0.5
 """The most that is added to a difference, as a share of its resampled variance: more overcovers in simulations."""
 _INFLATION = 4
 """Noise raises a distance that is near 0, and resampling raises it again by less. Its lower limit allows for this
-multiple of the second rise, with which the interval holds a perfect model's 0 in 95% of simulations."""
+multiple of the second rise, with which the interval holds a perfect model's 0 in 95% of simulations or more."""
 REPEAT_RESAMPLES = 50
 """The resamples that are kept repeat by repeat: enough to tell test noise from real differences between draws."""
 
