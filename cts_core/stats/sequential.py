@@ -18,7 +18,7 @@ from scipy.special import expit, logit
 
 from cts_core.stats.calibration import logistic
 
-LIMIT = 6.8
+LIMIT = 7.5
 """The evidence that raises an alarm. `benchmarks/monitoring.py` measures the false alarms that it allows."""
 _DOUBT = 4.5
 """The evidence from which a model is no longer called unchanged."""
