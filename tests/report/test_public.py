@@ -205,7 +205,7 @@ def test_a_group_with_ten_events_has_no_score(tmp_path):
     pd.DataFrame({"id": results.tested["id"], "unit": units}).to_parquet(tmp_path / "subgroups.parquet")
     assert clinical.subgroups(results, "death", "unit").table["AUROC"].notna().all()
     east, west = printed_tables(results, "subgroups", subgroups=["unit"]).popitem()[1].to_numpy().tolist()
-    assert east[1:] == ["east", "50", "*", "not estimable", "not estimable"]
+    assert east[1:] == ["east", "50", "*", "not estimable", "not estimable", "*", "*", "*"]
     assert "not estimable" not in west
 
 

@@ -22,10 +22,6 @@ GROUP_FAULTS = {
 }
 _RECALIBRATE = "It needs recalibrating for them."
 _REPLACE = "Check how their data are recorded. They may need a model of their own."
-_READ_RIGHTLY = Message(
-    "A wrong column, code, unit or horizon would look just like this miscalibration, and so would a sample of cases "
-    "and controls. Check how the data were read before you correct the model."
-)
 
 
 def concerns(say: Phrases) -> tuple[Message, ...]:
@@ -88,8 +84,13 @@ def _miscalibration(say: Phrases) -> Iterator[Message]:
     evidence = say.evidence
     if not any(option.role == "borrowed" and option.faults for option in evidence.options.values()):
         return
-    if any("rows" not in source.offers for source in evidence.run.study.named_sources.values()):
-        yield _READ_RIGHTLY
+    study = evidence.run.study
+    if any("rows" not in source.offers for source in study.named_sources.values()):
+        yield Message(
+            "A wrong column, code, unit or horizon would look just like this miscalibration",
+            "." if study.cohort.weights else ", and so would a sample of cases and controls without its weights.",
+            "Check how the data were read before you correct the model.",
+        )
     trial = evidence.recalibration
     if trial and evidence.method and trial.mends:
         shortfall = evidence.options[evidence.method].benefit.value - trial.option.benefit.value

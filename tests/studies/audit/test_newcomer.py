@@ -74,7 +74,7 @@ def test_an_outcome_in_words_is_settled_by_its_lines(cts):
     stray = stays.assign(y=np.where(stays["y"], "yes", "no")).assign(y=lambda f: f["y"].mask(f["b"] > 1.5, "unsure"))
     assert cts(stray, "ignore = []\n" + lines(cts(stray)[1])[0])[0] == 0
     three = two.assign(y=two["y"].mask(DRAW.random(N) < 0.2, "weg"))
-    assert cts(three, "ignore = []\n" + lines(cts(three)[1])[1], "y_is_overleden")[0] == 0
+    assert cts(three, "ignore = []\n" + lines(cts(three)[1])[0], "y_is_overleden")[0] == 0
 
 
 def test_a_run_shows_words_that_may_be_garbled(cts, tmp_path):
