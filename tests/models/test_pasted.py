@@ -390,3 +390,14 @@ def test_the_shipped_equations_reproduce_their_papers_worked_example(group, tota
     assert equation.term_values(patient) @ list(equation.terms.values()) == pytest.approx(total, abs=0.01)
     assert round(100 * (1 - equation.baseline_survival ** np.exp(total - equation.centre)), 1) == risk
     assert 100 * equation.predict(patient) == pytest.approx(risk, abs=0.09) and len(shipped()) == 5
+
+
+def test_a_band_reaches_up_to_the_reference_that_its_label_names():
+    text = "Variable\tβ\nClearance 25-49 vs ≥50\t0.5\nClearance <25 vs ≥50\t1.1"
+    assert printed(text) == {"25 <= Clearance < 50": 0.5, "Clearance < 25": 1.1}
+
+
+def test_a_reference_that_has_slipped_into_a_label_is_no_term():
+    text = "Regression Odds ratio\nPredictor coefficient (95% CI)\nAge group, y\n50-59 Reference 1.00\n"
+    text += "60-69 0.3 1.35 (1.1-1.7)\nSmoker 0.7 2.01 (1.5-2.7)"
+    assert not [term for term in read_pasted(text).terms if "Reference" in term]

@@ -5,10 +5,12 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from decimal import Decimal
 
 from cts_core.data.expressions import Expression
 from cts_core.errors import InputError
 from cts_core.models.pasted import columns
+from cts_core.models.pasted.bands import Band
 from cts_core.models.pasted.cells import MARKS, NUMBER, Cell, as_float, trailing_cells
 from cts_core.models.pasted.clauses import NotUnderstood, is_clause, is_one_unit
 from cts_core.models.pasted.grid import Grid, Row
@@ -197,7 +199,10 @@ def _among_siblings(reading: Reading, readings: list[Reading], groups: dict[int,
     is_split = any(each.term and each.term.band and each.term not in terms for each in under_heading)
     if is_split or not is_one_unit([unit for term in terms for _, unit in term.units]):
         return replace(reading, problem="The bands beside it have another variable or unit.")
-    if band := own.among([term.band for term in terms if term.band]):
+    bands = [term.band for term in terms if term.band]
+    if reference := re.search(rf"(?i){any_of('label.versus')} ?>= ?(?P<low>\d+)(?![\d.,])", reading.row.label):
+        bands.append(Band(own.variable, Decimal(reference["low"])))
+    if band := own.among(bands):
         return replace(reading, term=reading.term._replace(expression=band.expression))
     return replace(reading, problem="It overlaps another band, or leaves a gap. Say which values it holds.")
 
@@ -216,13 +221,15 @@ def _checked(grid: Grid, reading: Reading, readings: list[Reading], column: int,
             return replace(reading, problem=problem)
     if reading.role != "term":
         return reading
+    if re.search(rf"(?i)\b{any_of('line.reference')}$", reading.row.label) and reading.term and reading.term.band:
+        return replace(reading, problem="It is marked as the reference, but has a number.")
     term = reading.term or Term("")
     names = [each.term.expression.strip("`").casefold() for each in readings if each.term]
     if (found := re.fullmatch(r"`?(.*\D)[23]`?", term.expression)) and found[1].casefold() in names:
         return replace(reading, problem="Its last digit may be a power.")
     is_per_unit = not term.flags and bool(re.fullmatch(r"[\w.]+|`[^`]*`", term.expression))
-    problem = columns.contradiction(grid, reading.row, column, ratios, is_per_unit)
-    return replace(reading, problem=problem) if problem else reading
+    contradiction = columns.contradiction(grid, reading.row, column, ratios, is_per_unit)
+    return replace(reading, problem=contradiction) if contradiction else reading
 
 
 def _with_warnings(readings: list[Reading]) -> list[Reading]:
