@@ -117,7 +117,7 @@ def slope_score(truth: np.ndarray, risk: np.ndarray, weights: np.ndarray, patien
     total = information @ centred**2
     scores = weights * (truth - levelled) * centred
     clustering = _sum_of_squares(scores, patient) / max(np.square(scores).sum(), 1e-12)
-    variance = (weights * information) @ centred**2 * max(clustering, 1)
+    variance = (weights * _residual_variance(truth, levelled, weights)) @ centred**2 * max(clustering, 1)
     return PeriodScore(1 + scores.sum() / total, variance / total**2, total)
 
 
@@ -279,6 +279,16 @@ def _mean(values: np.ndarray, weights: np.ndarray, patient: np.ndarray) -> Perio
     # Widened like Student's t, since a small period's own variance is uncertain.
     variance = _sum_of_squares(weights * (values - mean), patient) / weights.sum() ** 2 * (1 + 8 / (count - 1))
     return PeriodScore(mean, variance, weights.sum())
+
+
+def _residual_variance(truth: np.ndarray, risk: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """That of a weighted residual if the risks are right, for each unit of weight.
+
+    Censoring and the sampling of controls give events other weights than the rest."""
+    of_events, of_others = (
+        np.average(weights, weights=weights * rows if weights @ rows else weights) for rows in (truth, 1 - truth)
+    )
+    return risk * (1 - risk) * (of_events * (1 - risk) + of_others * risk)
 
 
 def _sum_of_squares(values: np.ndarray, patient: np.ndarray) -> float:

@@ -39,6 +39,19 @@ def test_repeating_each_patients_stay_adds_no_precision(read):
     assert read(*(np.tile(each, 3) for each in once)).variance == pytest.approx(read(*once).variance, rel=0.03)
 
 
+@pytest.mark.parametrize("read", [sequential.weighted_observed_expected, sequential.slope_score])
+def test_a_sample_of_controls_is_weighted_back_and_its_variance_is_right(read):
+    random = np.random.default_rng(0)
+    readings = []
+    for _ in range(400):
+        truth, risk, _, patients = month(random, 2000)
+        kept = (truth == 1) | (random.random(len(truth)) < 0.2)
+        readings.append(read(truth[kept], risk[kept], np.where(truth, 1.0, 5.0)[kept], patients[kept]))
+    values, variances, _ = np.array(readings).T
+    assert values.mean() == pytest.approx(1, abs=0.02)
+    assert variances.mean() == pytest.approx(values.var(), rel=0.2)
+
+
 def test_with_a_known_reference_it_is_pages_cusum():
     values, change = 0.8 + 0.04 * np.random.default_rng(0).standard_normal(60).clip(-1.9), CHARTS["auroc"].change
     total, expected = 0.0, []
