@@ -14,12 +14,12 @@ from cts_core.data.disclosure import SEVERAL, several
 from cts_core.data.lookalikes import compared, lookalikes
 from cts_core.data.outcomes import if_blank_is_no
 from cts_core.data.periods import periods_of
-from cts_core.data.sampling import require_weights
+from cts_core.data.sampling import require_no_dominant_weight, require_weights
 from cts_core.data.selection import Value
 from cts_core.data.tables import RARE, Tables
 from cts_core.data.usage import require_understood
 from cts_core.errors import InputError
-from cts_core.messages import Column, Message
+from cts_core.messages import Column, Listing, Message
 from cts_core.outcomes import Outcome, read_outcome
 from cts_core.parts import digest
 from cts_core.settings import casefolded
@@ -77,6 +77,7 @@ class Dataset:
             )
         if cohort.weights:
             require_weights(rows, cohort.weights)
+            require_no_dominant_weight(rows, cohort.weights)
         found = {name: read_outcome(cohort, tables, name, event).take(chosen) for name, event in outcomes.items()}
         patients = _patients(cohort, rows, inputs, reserved)
         return cls(cohort, replace(rows, patients=patients), replace(inputs, patients=patients), found, rows.patients)
@@ -103,8 +104,10 @@ class Dataset:
     def first_outcome(self) -> Outcome:
         return next(iter(self.outcomes.values()))
 
-    def check_outcomes(self, which: str) -> None:
-        """Refuse an outcome from which nothing can be learnt. `which` is "target" or "source"."""
+    def check_outcomes(self, which: str, lacked: Collection[str] = ()) -> None:
+        """Refuse an outcome from which nothing can be learnt.
+
+        `which` is "target" or "source". `lacked` is why stays were left out, which may be the cause."""
         for name, outcome in self.outcomes.items():
             if problem := outcome.problem():
                 column = self.tables.stays.get(outcome.name)
@@ -113,6 +116,8 @@ class Dataset:
                     Message(
                         "Among the {which} stays, the outcome {name} {problem}.",
                         Message.of(advice if isinstance(advice, Message) else advice.lstrip()),
+                        "Stays that lack {lacked} were left out first." if lacked else "",
+                        lacked=Listing(lacked, last="or"),
                         which=which,
                         name=Column(name),
                         problem=Message.of(problem),

@@ -106,6 +106,7 @@ class PublicWording(Wording):
     """The periods or sites with too few patients to be named."""
     gives_counts: bool = True
     """If not, every count is a star. That suits a note, whose count nobody has weighed against the report's others."""
+    domain: str = "period"
 
     def shown(self, message: object) -> Message:
         return Message.of(message).without(Value)
@@ -121,7 +122,7 @@ class PublicWording(Wording):
             case Revealing():
                 return value.instead
             case Domain() if value.value in self.rare_domains:
-                return WITHHELD
+                return f"a {self.domain} with few patients"
             case Value() | Prose():
                 return WITHHELD
         return super().word(value, spec)

@@ -4,10 +4,13 @@ import numpy as np
 
 from cts_core.data.expressions import quote_name
 from cts_core.data.gaps import Gap, blank
+from cts_core.data.outcomes import spelling
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
 from cts_core.issues import DataError, Issue, Remedy
-from cts_core.messages import Column, Count, Key, Message
+from cts_core.messages import Column, Count, Key, Message, Value
+
+_FEWEST = 20
 
 
 def sampling_weights(tables: Tables, name: str) -> np.ndarray:
@@ -38,3 +41,19 @@ def require_weights(tables: Tables, name: str) -> None:
         )
         remedy = Remedy("These stays are not part of the sample", {"include": {"keep": [f"{quote_name(name)} > 0"]}})
         raise DataError([Issue("weights", cause, (name,), (remedy,))])
+
+
+def require_no_dominant_weight(tables: Tables, name: str) -> None:
+    """Stop if one stay outweighs all the others together, as one with a code for a missing weight does."""
+    weights = np.nan_to_num(sampling_weights(tables, name))
+    if np.count_nonzero(weights) > _FEWEST and weights.max() > weights.sum() / 2:
+        name = tables.find(name)
+        largest = spelling(weights.max())
+        cause = Message(
+            "One stay's sampling weight in {name} is more than those of all the others together.",
+            "It is {largest}.",
+            name=Column(name),
+            largest=Value(largest),
+        )
+        rule = f"{quote_name(name)} < {largest}"
+        raise DataError([Issue("weights", cause, (name,), (Remedy("Leave it out", {"include": {"keep": [rule]}}),))])

@@ -112,8 +112,10 @@ def _account(results: Reportable, fit: pd.Series, link: str) -> str:
         counted = "patients" if link == "identity" else "events" if link == "cox" else "patients in the rarer class"
         said.append(f"There are fewer than ten {counted} for each term, so the effects are likely to be overstated.")
     if fit["separated"]:
+        # Naming a rare flag would tell a report's readers what became of its few patients.
+        which = "some predictors" if results.disclosure.protects else fit["separated"]
         said.append(
-            f"Some values of these decide the outcome outright, so that no estimate is finite: {fit['separated']}. "
+            f"Some values of {which} decide the outcome outright, so that no estimate is finite. "
             f"A weak prior, that a ratio lies between 1/{PRIOR_RATIO} and {PRIOR_RATIO}, stands in, so their size "
             "says little."
         )

@@ -24,6 +24,8 @@ _AUROC_LOSS = 0.1
 _OFF_ODDS, _TOLERATED_ODDS = 2.0, 1.5
 """Risks fail if their odds are off by the first factor, and clearly by more than the second."""
 _LARGER_ERROR = 1.1
+_OFF_ERRORS = 2.0
+"""Amounts are off if most err in one direction, by this many of the other patients' mean absolute errors."""
 
 
 class Failure(NamedTuple):
@@ -82,16 +84,27 @@ def failing_risks(
     return sorted(failures, key=lambda failure: -failure.evidence)
 
 
-def failing_amounts(tested: Tested, groups: Mapping[Group, np.ndarray]) -> list[Failure]:
-    """The groups in which the predictions are clearly further off than the median of all patients would be."""
-    errors = np.abs(tested.predictions - tested.truth)
-    excess = tested.weights * (errors - _LARGER_ERROR * np.abs(np.median(tested.truth) - tested.truth))
+def failing_amounts(
+    tested: Tested, groups: Mapping[Group, np.ndarray], ranking_only: Collection[str] = ()
+) -> list[Failure]:
+    """The groups whose amounts fail. The arguments are those of `failing_risks`."""
+    errors = tested.predictions - tested.truth
+    without_model = np.abs(np.median(tested.truth) - tested.truth)
     failures = []
     for (column, level), rows in groups.items():
-        by_patient = np.bincount(np.unique(tested.patients[rows], return_inverse=True)[1], excess[rows])
-        evidence = by_patient.mean() / max(by_patient.std(ddof=1), 1e-12) * np.sqrt(len(by_patient))
-        if evidence > _least_evidence(len(groups)):
-            failures.append(Failure(column, level, "error", float(evidence)))
+        usual = np.delete(np.abs(errors), rows).mean()
+        # Each is positive on average where the group has that fault.
+        signs: dict[Fault, np.ndarray] = {"error": np.abs(errors) - _LARGER_ERROR * without_model}
+        if column not in ranking_only:
+            limit = _OFF_ERRORS * usual
+            signs = {"too low": (errors < -limit) - 0.5, "too high": (errors > limit) - 0.5, **signs}
+        patients = np.unique(tested.patients[rows], return_inverse=True)[1]
+        for fault, sign in signs.items():
+            by_patient = np.bincount(patients, tested.weights[rows] * sign[rows])
+            evidence = by_patient.sum() / (np.linalg.norm(by_patient) or 1)
+            if evidence > _least_evidence(len(groups)):
+                failures.append(Failure(column, level, fault, float(evidence)))
+                break
     return sorted(failures, key=lambda failure: -failure.evidence)
 
 

@@ -198,7 +198,7 @@ def design(study: Study) -> Design:
         raise InputError("The protocol leaves nobody to train on or nobody to test. Check the test rows and periods.")
     target = target.drop_unseen(np.unique(np.concatenate([split.unlabelled for split in splits])))
     if not study.awaits_outcomes:  # The inputs of a model in use are watched before any outcome is known.
-        target.check_outcomes("target")
+        target.check_outcomes("target", [gap.needed for gap in gaps if (gap.lacking & loaded.chosen).any()])
 
     local = Local(target, tables, chosen, study.target.event, reserved, protocol, splits)
     resolved = {name: _resolved(name, source, local) for name, source in sources.items()}

@@ -184,7 +184,7 @@ def test_a_validation_shows_calibration_and_offers_the_recalibration_that_it_adv
     page = open_page("3_Compare.py")
     assert "Perfect calibration" in page.get("plotly_chart")[0].proto.spec
     assert [slider.label for slider in page.select_slider] == ["Alert at a risk of"]
-    press(page, "Try recalibrating it")
+    press(page, "Compare it with the recalibrated model")
     assert words(open_page("3_Compare.py")).startswith("Recalibrate the source model: use")
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from cts_core.data.disclosure import SEVERAL, several
+from cts_core.data.disclosure import LARGEST_HIDDEN, SEVERAL, several
 from cts_core.data.tables import RARE
 from cts_core.features.base import Column, Features
 from cts_core.features.support import first_of_several
@@ -244,13 +244,13 @@ def _of_number(
 
 
 def _of_categories(flags: dict[Column, np.ndarray], patients: np.ndarray) -> Iterator[_Candidate]:
-    named = [column for column, rows in flags.items() if _several(rows, patients)]
+    named = [column for column, rows in flags.items() if _many(rows, patients)]
     if not named:
         return
     reference = max(named, key=lambda column: flags[column].sum())
     others = [column for column in named if column != reference]
     yield from (_Candidate(Level(column, reference)) for column in others)
-    if _several(~np.any([flags[column] for column in named], axis=0), patients):
+    if _many(~np.any([flags[column] for column in named], axis=0), patients):
         yield _Candidate(OtherLevel((reference, *others)), optional=bool(others))
 
 
@@ -262,6 +262,12 @@ def _with_knots(codings: list[Coding], count: int, distributions: dict[Column, D
         return replace(number, knots=tuple(knots)) if can_bend else number
 
     return tuple(bent(coding) if count and isinstance(coding, Number) else coding for coding in codings)
+
+
+def _many(rows: np.ndarray, patients: np.ndarray) -> bool:
+    """Whether a category's patients are enough for a report to count them. The ratio of fewer would tell their fate."""
+    own = patients[rows]
+    return any(len(np.unique(some)) > LARGEST_HIDDEN for some in (own[: 20 * LARGEST_HIDDEN], own))
 
 
 def _several(rows: np.ndarray, patients: np.ndarray) -> bool:

@@ -9,6 +9,7 @@ cells. Those columns are blank unless their table has one of the rules below.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -85,7 +86,7 @@ class PublicResults(Reportable, ProtectedView):
 
     @property
     def wording(self) -> PublicWording:
-        return PublicWording(self._rare, gives_counts=False)
+        return replace(self._wording, gives_counts=False)
 
     def withholds(self, outcome: str) -> bool:
         return scores.has_hidden_count(self._exact.test_size(outcome))
@@ -122,7 +123,7 @@ class PublicResults(Reportable, ProtectedView):
         return self._exact.estimates(outcome, fraction, metric, period)
 
     def verdict(self, outcome: str) -> PublicVerdict:
-        return PublicVerdict.of(self._exact.verdict(outcome), PublicWording(self._rare))
+        return PublicVerdict.of(self._exact.verdict(outcome), self._wording)
 
     def fits_at(self, outcome: str | None, fraction: float | None = None, period: Period = None) -> pd.DataFrame:
         return self._fits.loc[self._exact.fits_at(outcome, fraction, period).index]
@@ -140,8 +141,12 @@ class PublicResults(Reportable, ProtectedView):
     def _rare(self) -> list[str]:
         return cohort.rare_domains(self._exact)
 
+    @property
+    def _wording(self) -> PublicWording:
+        return PublicWording(self._rare, domain=self.study.protocol.domain or "period")
+
     def _statement_from(self, compose: Callable[[Record], S]) -> S:
-        return compose(self._exact).worded(PublicWording(self._rare))
+        return compose(self._exact).worded(self._wording)
 
     def _stored(self, table: Table, rows: pd.DataFrame) -> pd.DataFrame:
         declared = [*table.columns, *map(values_column, table.of_type(columns.MESSAGE))]

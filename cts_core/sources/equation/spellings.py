@@ -31,7 +31,8 @@ def other_spellings(binding: Binding, trusted: list[str]) -> Iterator[Issue]:
         absent = {value: each for each in comparing for _, values, _ in each.absent_values(alone) for value in values}
         values = held(frame[name]) if absent or frame[name].dtype.kind != "f" else []
         unnamed = [value for value in values if quote_text(value.casefold()) not in written]
-        if len(unnamed) > 1 and absent:
+        # Where other categories are found under their names, one that is absent is no misspelling.
+        if len(unnamed) > 1 and absent and len(values) - len(unnamed) < 2:
             yield _absent(name, unnamed, absent)
         elif len(unnamed) > 1:
             yield from _mixed(name, unnamed, [value for value in values if value not in unnamed])
@@ -42,7 +43,7 @@ def _absent(name: str, unnamed: list[str], absent: dict[str, Expression]) -> Iss
     category, term = next(iter(absent.items()))
     cause = Message(
         "No stay has '{category}' in {name}, as {term} expects.",
-        "It holds {held}.",
+        "The terms do not name its values {held}.",
         category=Setting(category),
         name=Column(name),
         term=str(term),

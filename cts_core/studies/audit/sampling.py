@@ -1,4 +1,4 @@
-"""Predictors that may in fact say how the patients were sampled. Their names propose, and stop nothing."""
+"""Columns that may say how the patients were sampled. Their names propose, and stop nothing."""
 
 from collections.abc import Iterator
 
@@ -9,13 +9,18 @@ from cts_core.io.vocabulary import says
 from cts_core.issues import Issue, Remedy, leave_out
 from cts_core.messages import Column, Message
 from cts_core.outcomes.time_to_event import TimeToEvent
+from cts_core.settings import casefolded
 
 _MOSTLY = 0.95
 
 
 def undeclared_sampling(dataset: Dataset) -> Iterator[Issue]:
-    for label, column in dataset.inputs.stays.select_dtypes("number").items():
+    # Listing the predictors says nothing of the other columns, whereas ignoring one is a decision.
+    settled = casefolded(dataset.cohort.excluded())
+    for label, column in dataset.tables.stays.select_dtypes("number").items():
         name, values = str(label), column.to_numpy()
+        if name.casefold() in settled:
+            continue
         if not dataset.cohort.weights and says(name, "sampling.weight") and not (values < 0).any():
             cause = Message(
                 "Every stay is taken to count alike, though by its name {name} is a sampling weight.", name=Column(name)

@@ -269,6 +269,10 @@ class _Words:
         changed = state.changed()
         faults = changed[changed["kind"].isin(FEED_FAULTS)]
         yield from (self._fault(change) for _, change in faults[:_MOST_CONCERNS].iterrows())
+        if (faults["unit"] != "").any():
+            yield Message(
+                "The scores here are of values that CTS has converted where it could. The ward's may be worse."
+            )
         for group in self._failing_groups[:_MOST_CONCERNS]:
             yield Message("In {whom}, {fault}.", whom=whom([group]), fault=GROUP_FAULTS[group.fault])
         inputs = state.check("inputs")

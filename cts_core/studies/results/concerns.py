@@ -16,11 +16,11 @@ from cts_core.studies.results.sites import travel
 _MOST_GROUPS = 3
 GROUP_FAULTS = {
     "ranking": "it hardly tells those who have the event from those who do not",
-    "too low": "its risks are far too low",
-    "too high": "its risks are far too high",
+    "too low": "its predictions are far too low",
+    "too high": "its predictions are far too high",
     "error": "it is further off than the median of all patients would be",
 }
-_RECALIBRATE = "It needs recalibrating for them."
+_RECALIBRATE = "They need a calibration of their own."
 _REPLACE = "Check how their data are recorded. They may need a model of their own."
 
 
@@ -52,8 +52,9 @@ def _failure(say: Phrases, group: Failure) -> Message:
     evidence = say.evidence
     assert evidence.choice
     held = evidence.in_group(group.column, group.level).held_out(evidence.choice.method)
+    is_recalibrated = evidence.options[evidence.choice.method].faults and not evidence.sole_faults
     found = Message()
-    if held and evidence.kind.decisions:
+    if held and evidence.kind.decisions and not is_recalibrated:
         counts = AlertCounts.of(held, evidence.threshold)
         found = Message(
             "At a risk of {threshold}, it finds {found} of their {events} events.",
@@ -62,7 +63,8 @@ def _failure(say: Phrases, group: Failure) -> Message:
             events=Count(round(counts.true_positives + counts.false_negatives)),
         )
     return Message(
-        "In {whom}, {fault}.",
+        "Even once it is recalibrated, in" if is_recalibrated and evidence.kind.decisions else "In",
+        "{whom}, {fault}.",
         found,
         _RECALIBRATE if group.fault in ("too low", "too high") else _REPLACE,
         whom=whom([group]),

@@ -16,7 +16,7 @@ from cts_core.stats.choice import Choice, Interval, Negligible, Option, choose
 from cts_core.stats.comparisons import best
 from cts_core.stats.failures import Failure
 from cts_core.studies.folder import model_path
-from cts_core.studies.results.failures import failing_groups
+from cts_core.studies.results.failures import failing_groups, without
 from cts_core.studies.results.recalibration import cross_validated
 from cts_core.studies.results.record import Record
 from cts_core.studies.results.selection import Selection
@@ -161,7 +161,20 @@ class Evidence(Selection):
         """The subgroups in which the advised method clearly fails, or the one that is to be recalibrated."""
         if not self.choice or self.choice.obstacle not in (None, "miscalibrated"):
             return []
-        return failing_groups(self, self.choice.method, not self.options[self.choice.method].faults)
+        return self.sole_faults or failing_groups(self, self.choice.method, not self.options[self.choice.method].faults)
+
+    @cached_property
+    def sole_faults(self) -> list[Failure]:
+        """The failing groups that account for all of a source model's miscalibration. Recalibration would spread it."""
+        if not self.choice or self.choice.obstacle != "miscalibrated":
+            return []
+        method = self.choice.method
+        failures = failing_groups(self, method)
+        rest = without(self, method, failures) if failures else None
+        if not rest:
+            return []
+        scorer = self.run.scorer
+        return [] if options.option(scorer, rest, scorer.score(rest), "borrowed", self.threshold).faults else failures
 
     @cached_property
     def recalibration(self) -> Trial | None:
@@ -170,7 +183,7 @@ class Evidence(Selection):
         off = {name: each.score for name, each in self.options.items() if each.role == "borrowed" and each.faults}
         if not off or run.domains or "recalibrated" in map(run.role, run.methods):
             return None
-        if not self.choice or self.choice.obstacle in ("few events", "chance"):
+        if not self.choice or self.choice.obstacle in ("few events", "chance") or self.sole_faults:
             return None
         source = best(off)
         unchanged = self.held_out(source)

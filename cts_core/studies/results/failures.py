@@ -25,10 +25,21 @@ def failing_groups(selection: Selection, method: str, is_calibrated: bool = True
     tested = Tested(
         held.outcome.values, held.distinct.mean(axis=0), held.outcome.sample_weights, run.scorer.patients[held.rows]
     )
-    if not selection.kind.link.is_risk:
-        return failing_amounts(tested, groups)
     unvouched = [name for name, is_vouched in columns.items() if not is_vouched]
+    if not selection.kind.link.is_risk:
+        return failing_amounts(tested, groups, unvouched)
     return failing_risks(tested if is_calibrated else tested.recalibrated(), groups, unvouched)
+
+
+def without(selection: Selection, method: str, failures: list[Failure]) -> HeldOut | None:
+    """The method's predictions for the patients who are in none of these groups; None if they are too few."""
+    run = selection.run
+    held = selection.held_out(method)
+    if not held:
+        return None
+    is_inside = np.any([run.grouped(each.column)[held.rows] == each.level for each in failures], axis=0)
+    rest = held.take(~is_inside)
+    return rest if len(rest.rows) > len(held.rows) / 2 and run.scorer.effective_size(rest) > LARGEST_HIDDEN else None
 
 
 def _columns(run: Record) -> dict[str, bool]:

@@ -95,7 +95,7 @@ def _calibration(say: Phrases, choice: Choice) -> Iterator[Message]:
             yield Message("With {method}, the {faults}.", method=say.name(method), faults=faults)
     if trial := tried(say):
         yield trial
-    elif borrowed and "recalibrated" not in map(evidence.run.role, evidence.run.methods):
+    elif borrowed and not evidence.sole_faults and "recalibrated" not in map(evidence.run.role, evidence.run.methods):
         yield Message("Recalibration can mend that. To test it, add the method “recalibrated” to the study.")
     for method, option in evidence.options.items():
         if option.unchecked and method != choice.method:

@@ -16,6 +16,9 @@ from cts_core.studies.points import SIZES, Point, Points
 from cts_core.studies.results.stored import StoredTables, remembered
 from cts_core.studies.results.view import DrawSize, Group, Period, RunView, TestSize
 
+_TINY_SHARE, _ENOUGH = 0.1, 100
+"""A period is left out of an average if it has under this share of a typical one's stays, and under so many."""
+
 
 class Record(StoredTables, RunView):
     """The exact run. It selects predictions by outcome, method, fraction, period and subgroup, and scores them."""
@@ -203,7 +206,10 @@ class Record(StoredTables, RunView):
         points = [point for point, held in self.points(outcome).items() if self.scorer.effective_size(held)]
         found = {(point.method, point.domain) for point in points}
         methods = {point.method for point in points}
-        return [each for each in self.domains if methods and all((method, each) in found for method in methods)]
+        scored = [each for each in self.domains if methods and all((method, each) in found for method in methods)]
+        # The first days of a new month would count as much as a whole one.
+        stays = {each: len(self._points.rows.get((outcome, each), ())) for each in scored}
+        return [each for each in scored if stays[each] >= min(_TINY_SHARE * np.median(list(stays.values())), _ENOUGH)]
 
     @cached_property
     def _static(self) -> pd.DataFrame:

@@ -102,6 +102,9 @@ class Verdict(Evidence):
     @property
     def headline(self) -> Message:
         """The advice, in one line with no count in it. It names the patients for whom it does not hold."""
+        if self.sole_faults:
+            template = "Recalibrate the source model only for {whom}, and until then assess them without it."
+            return Message(template, whom=whom(self.sole_faults))
         if not self.failing_groups:
             return self._advice
         return Message(self._advice, "But it fails for {whom}: assess them without it.", whom=whom(self.failing_groups))
@@ -155,6 +158,8 @@ class Verdict(Evidence):
         choice = self.choice
         if not choice or choice.obstacle in ("few events", "chance"):
             return Message()
+        if self.sole_faults:
+            return Message("In the other patients it shows no miscalibration.")
         if self.method and (faults := say.faults(self.method)):
             return Message("Its {faults}: recalibrate them before quoting them to a patient.", faults=faults)
         if self.answer == "as-is" and not self.period and (travels := travel(self.run, self.outcome, self.fraction)):
@@ -221,7 +226,7 @@ class Verdict(Evidence):
         if fits.empty:
             return Message("There are no results at this fraction to compare.")
         if (fits["problem"] != "").all():
-            return Message("No option is fit for use: no method could be fitted.")
+            return Message("No option is fit for use: no method could be fitted and tested.")
         return Message(_TOO_FEW, scarce=Phrases(self).scarce)
 
 

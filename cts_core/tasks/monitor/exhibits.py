@@ -125,7 +125,7 @@ def _checks(results: Record, outcome: str) -> Iterator[KeyFigure]:
         )
         if not shareable(results, outcome, check["since"], check["until"]):
             value = Message("{value}", value=Revealing(value, instead="Not shown"))
-            note = Message("{note}", note=Revealing(note, instead="it rests on a count from 1 to 10"))
+            note = Message("{note}", note=Revealing(note, instead="it rests on fewer than 11 patients"))
         yield KeyFigure(label, value, note)
 
 

@@ -76,7 +76,7 @@ def _comparison(task: Task, conclusion: Conclusion, results: Results, outcome: s
         if conclusion.reliance:
             st.markdown(literal(conclusion.reliance))
             _offer_repeats(results, removable(results, conclusion.predictors))
-        if verdict.answer == "recalibrate" and not verdict.method:
+        if verdict.answer == "recalibrate" and not (verdict.method or verdict.sole_faults):
             _offer_recalibration(results)
     if has_scores:
         with picture, st.container(gap="xsmall"):

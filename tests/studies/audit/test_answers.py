@@ -619,6 +619,17 @@ def an_entry_among_the_predictors(folder):
     return timed(folder, stays.assign(entry=np.where(stays["t"] > 0.1, noise(-0.1, 0.1).clip(0), 0) * noise(0, 1, 3)))
 
 
+@raises("weights")
+def one_weight_outweighs_the_rest(folder):
+    return study_of(folder, patients().assign(w=[99999, *noise(1, 3)[1:]]), weights="w")
+
+
+@raises("undeclared-entry")
+def entry_outside_the_predictors(folder):
+    stays = followed()
+    return study_of(folder, stays.assign(entry=stays["t"] * cycle(0, 0, 0.3)), outcomes={"y": TIMED}, variables=["a"])
+
+
 def as_typed(study, remedy):
     """The study's keys once the lines that the command prints have been put where it says."""
     written = study.as_written()

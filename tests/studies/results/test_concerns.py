@@ -154,3 +154,34 @@ def test_the_worth_is_that_of_the_advised_model_with_its_range(tmp_path):
     rejected = verdict.curves.worth("as-is")[0]
     assert verdict.method == "recalibrated" and verdict.worth[0].matched < rejected.matched
     assert "95% range" in verdict.figures()[-1].note
+
+
+def test_a_fault_of_one_group_is_not_spread_over_everyone(tmp_path):
+    stays = patients()
+    stays["risk"] = stays["risk"].mask(stays["race"] != "A", stays["risk"] / 4)
+    results = validated(tmp_path, stays)
+    verdict = results.verdict()
+    assert (verdict.answer, {failure.level for failure in verdict.sole_faults}) == ("recalibrate", {"B", "C"})
+    assert "only for patients whose race is" in verdict.headline
+    assert [path.name for path in results.folder.glob("models/y/*.cts")] == ["as-is.cts"]
+
+
+def test_a_group_whose_amounts_are_all_too_low_fails():
+    draw = np.random.default_rng(0)
+    in_ward = np.arange(900) % 5 == 0
+    signal = draw.normal(size=900)
+    truth = signal + 4 * in_ward + draw.normal(size=900)
+    groups = {("ward", "in"): np.flatnonzero(in_ward), ("ward", "out"): np.flatnonzero(~in_ward)}
+    found = failures.failing_amounts(failures.Tested(truth, signal, np.ones(900), np.arange(900)), groups)
+    assert [failure[1:3] for failure in found] == [("in", "too low")]
+
+
+def test_the_first_days_of_a_period_do_not_count_as_a_whole_one(tmp_path):
+    stays = patients().drop(columns="risk").assign(year=np.resize([2019, 2020, 2021], N))
+    stays.loc[[*stays.query("y == 1").index[:2], *stays.query("y == 0").index[:2]], "year"] = 2022
+    protocol = {"kind": "by-period", "replay": True, "fractions": [1.0], "repeats": 1}
+    cohort = cohort_of(tmp_path, stays, period="year")
+    results = run(
+        Study(methods=["linear"], cohort=cohort, target={"outcomes": ["y"]}, protocol=protocol), tmp_path / "out"
+    )
+    assert results.averaged_periods("y", None) == ["2020", "2021"] and results.verdict().method == "linear"
