@@ -9,7 +9,7 @@ as Python. Its value in a row depends on that row alone, and is blank where a va
 
 import ast
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Annotated
 
 import numpy as np
@@ -36,6 +36,9 @@ _TOKEN = re.compile(
 _DATE = re.compile(r"(\b\d{4}[-/.]\d\d?[-/.]\d\d?(?:[T ]\d\d:[\d:.]+)?|\b\d\d?[-/.]\d\d?[-/.]\d{4}\b)")
 _KEYWORDS = {"and": "and", "or": "or", "not": "not", "in": "in", "true": "1.0", "false": "0.0"}
 _SPELLINGS = {"^": "**", "=": "==", "<>": "!=", "≠": "!=", "≤": "<=", "≥": ">="}
+
+Known = dict[tuple[str, tuple[str, ...]], pd.Series]
+"""The conditions that have been computed for one frame, by their form and the columns that they read."""
 
 
 class Expression:
@@ -105,7 +108,7 @@ class Expression:
         For each such comparison: the column, those values, and whether any other value of the comparison occurs."""
         found = []
         for column, constants, test in _lookups(self._tree):
-            values = self._value(column, frame)
+            values = self._value(column, frame, {})
             if operations.is_text(values):
                 distinct = values.drop_duplicates()
                 occurs = {each: test(distinct, operations.constant(each, distinct.index)).max() for each in constants}
@@ -124,10 +127,11 @@ class Expression:
 
         return "".join(map(swap, _TOKEN.finditer(self.text.strip()), self._code))
 
-    def _apply(self, frame: pd.DataFrame, finish: operations.Unary) -> pd.Series:
+    def _apply(self, frame: pd.DataFrame, finish: operations.Unary, known: Known | None = None) -> pd.Series:
         try:
             with np.errstate(all="ignore"):
-                return finish(self._value(self._tree, frame.reset_index(drop=True))).set_axis(frame.index)
+                values = self._value(self._tree, frame.reset_index(drop=True), {} if known is None else known)
+                return finish(values).set_axis(frame.index)
         except InputError as mistake:
             raise InputError(
                 Message("The expression {text} cannot be computed.", mistake.message, text=Value(self))
@@ -162,21 +166,38 @@ class Expression:
                 self._columns[placeholder := f"c{len(self._columns)}"] = token
                 yield placeholder
 
-    def _value(self, node: ast.expr, frame: pd.DataFrame) -> pd.Series:
+    def _value(self, node: ast.expr, frame: pd.DataFrame, known: Known) -> pd.Series:
         match node:
             case ast.Constant(value=str() | float() as value):
                 return operations.constant(value, frame.index)
             case ast.Name():
                 return operations.column(frame, self._columns[node.id])
-            case ast.Compare():  # 18 <= age < 65
-                pairs = zip([node.left, *node.comparators], node.ops, node.comparators, strict=False)
-                return operations.all_of(*(self._compare(left, op, right, frame) for left, op, right in pairs))
-        function, arguments = _call(node)
-        return function(*[self._value(each, frame) for each in arguments])
+            case ast.Compare() | ast.BoolOp():
+                names = tuple(self._columns.get(each.id, "") for each in ast.walk(node) if isinstance(each, ast.Name))
+                key = ast.dump(node), names
+                if key not in known:
+                    known[key] = self._computed(node, frame, known)
+                return known[key]
+        return self._computed(node, frame, known)
 
-    def _compare(self, left: ast.expr, op: ast.cmpop, right: ast.expr, frame: pd.DataFrame) -> pd.Series:
-        others = [self._value(each, frame) for each in _listed(right)]
-        return operations.COMPARISONS[type(op)](self._value(left, frame), *others)
+    def _computed(self, node: ast.expr, frame: pd.DataFrame, known: Known) -> pd.Series:
+        if not isinstance(node, ast.Compare):
+            function, arguments = _call(node)
+            return function(*[self._value(each, frame, known) for each in arguments])
+        comparisons = []  # As in 18 <= age < 65.
+        for left, op, right in zip([node.left, *node.comparators], node.ops, node.comparators, strict=False):
+            sides = [self._value(each, frame, known) for each in [left, *_listed(right)]]
+            comparisons.append(operations.COMPARISONS[type(op)](*sides))
+        return operations.all_of(*comparisons)
+
+
+def numbers_of(expressions: Sequence[Expression], frame: pd.DataFrame) -> np.ndarray:
+    """(rows, expressions): each one's `numbers`. A condition that several of them hold is computed once."""
+    known: Known = {}
+    values = np.empty((len(frame), len(expressions)))
+    for position, expression in enumerate(expressions):
+        values[:, position] = expression._apply(frame, operations.as_numbers, known)
+    return values
 
 
 def _checked(text: str) -> str:

@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from cts_core.data.expressions import Expression, quote_name
+from cts_core.data.expressions import Expression, numbers_of, quote_name
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
 from cts_core.features.base import Column, Features, View
@@ -49,9 +49,8 @@ class TermValues(Features):
         names = [name for name, column in self.view.reads.items() if column.variable in variables]
         frame = self.frame.assign(**{name: self.frame[name].array[donors] for name in names})
         values = self.values.copy()
-        for position, term in enumerate(self.view.expressions):
-            if not set(names).isdisjoint(term.columns):
-                values[:, position] = term.numbers(frame[term.columns])
+        changed = [at for at, term in enumerate(self.view.expressions) if not set(names).isdisjoint(term.columns)]
+        values[:, changed] = numbers_of([self.view.expressions[at] for at in changed], frame)
         return values
 
 
@@ -93,9 +92,7 @@ class Terms(View):
 
     def compute(self, tables: Tables) -> Features:
         frame = self.frame(tables)
-        values = np.empty((len(tables), len(self.texts)))
-        for position, term in enumerate(self.expressions):
-            values[:, position] = term.numbers(frame[term.columns])
+        values = numbers_of(self.expressions, frame)
         # A feature has one variable, so a term of several counts towards the first. A term may also read none,
         # where the user has given its variables one value for everyone.
         firsts = (self.reads[[*term.columns, *self.reads][0]] for term in self.expressions)

@@ -3,7 +3,7 @@
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -12,7 +12,7 @@ import pandas as pd
 import tomli_w
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from cts_core.data.expressions import Expression, ExpressionText, quote_name
+from cts_core.data.expressions import Expression, ExpressionText, numbers_of, quote_name
 from cts_core.data.follow_up import UNITS
 from cts_core.data.outcomes import spelling
 from cts_core.errors import InputError, as_path, unknown
@@ -152,16 +152,21 @@ class Equation(Settings):
         """Read a shipped equation by its name, or a file with a `[source.equation]` table."""
         path = as_path(name, "The equation")
         if str(name) in shipped():
-            path = shipped()[str(name)]
-            family = tomllib.loads(path.read_text("utf-8")).get("family")
-            if family:
-                return cls.one_of([cls.load(member) for member in family.pop("members")], **family)
+            return cls._shipped(str(name))
         if not path.suffix:
             raise unknown("equation", str(name), shipped(), "CTS")
         try:
             return cls.from_toml(path.read_text("utf-8-sig"), path.name)
         except (OSError, UnicodeError) as error:
             raise InputError(f"The equation file {path} cannot be read as UTF-8 text: {error}.") from None
+
+    @classmethod
+    @cache
+    def _shipped(cls, name: str) -> Self:
+        text = shipped()[name].read_text("utf-8")
+        if family := tomllib.loads(text).get("family"):
+            return cls.one_of([cls.load(member) for member in family.pop("members")], **family)
+        return cls.from_toml(text, name)
 
     @classmethod
     def one_of(cls, members: Sequence["Equation"], **keys: Any) -> Self:
@@ -249,8 +254,7 @@ class Equation(Settings):
 
     def term_values(self, values: Mapping[str, float | str | None]) -> np.ndarray:
         """Each of `texts` for one patient, whose `values` are in the equation's own names and units."""
-        patient = _patient(values)
-        return np.array([Expression(text).numbers(patient)[0] for text in self.texts])
+        return numbers_of([Expression(text) for text in self.texts], _patient(values))[0]
 
     def unmet(self, values: Mapping[str, float | str | None]) -> list[str]:
         """In words, the conditions of its scope that such a patient fails. What `values` leave open is no failure."""

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from cts_core.data.disclosure import PublicWording
-from cts_core.data.expressions import Expression, quote_name, quote_text
+from cts_core.data.expressions import Expression, numbers_of, quote_name, quote_text
 from cts_core.errors import InputError
 
 nan = np.nan
@@ -145,3 +145,12 @@ def test_a_rule_is_published_without_its_dates_and_ids():
         public(Expression('admitted >= "2020-03-01"  and age > 18').as_message()) == 'admitted >= "[date]" and age > 18'
     )
     assert public(Expression("MRN != 40417").as_message(["mrn"])) == "[withheld]"
+
+
+def test_expressions_that_share_a_condition_keep_their_own_values():
+    frame = pd.DataFrame({"a": [1.0, 5.0, np.nan], "b": [4.0, 0.0, 3.0]})
+    texts = ["(a > 2) * b", "(b > 2) * a", "(a > 2) * a", "(a > 3 or b > 3) * 2", "(b > 3 or a > 4) * 2"]
+    expressions = list(map(Expression, texts))
+    alone = np.column_stack([each.numbers(frame) for each in expressions])
+    np.testing.assert_array_equal(numbers_of(expressions, frame), alone)
+    np.testing.assert_array_equal(alone[:2, :2], [[0, 1], [0, 0]])

@@ -182,6 +182,7 @@ def test_a_score_column_is_a_source_and_no_predictor(tmp_path, points):
 
     handed_on = {"model": str(tmp_path / "out/models/died/recalibrated.cts")}
     other = hospital(5)[["age", "vendor", "died"]]
+    other["vendor"] *= 100 if points else 1
     elsewhere = study.with_(methods=["as-is"], source=handed_on)
     run(elsewhere.with_(cohort=cohort_of(tmp_path, other.rename(columns=str.upper), name="other")), tmp_path / "again")
     gaps = other.assign(vendor=other["vendor"].mask(other.index < 20))

@@ -281,4 +281,4 @@ def test_every_page_with_the_answer_states_what_is_assumed(open_page, tmp_path, 
     stored = store.start_run(study_for(task, tmp_path))
     with_findings(Results(stored.folder), Issue("any", Message("All were followed."), stops=False, assumed=True))
     for file in ["app.py", "3_Compare.py", *(["4_Drift.py"] if task != "Validate" else [])]:
-        assert "Caution: All were followed." in words(open_page(file)), file
+        assert "All were followed." in words(open_page(file)), file

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cts_core.data.conversions import blank_means_no
-from cts_core.data.expressions import Expression, quote_name, quote_text
+from cts_core.data.expressions import Expression, numbers_of, quote_name, quote_text
 from cts_core.data.gaps import Gap
 from cts_core.data.outcomes import meaning, with_counts
 from cts_core.data.tables import Tables
@@ -94,8 +94,7 @@ class Binding:
                 gaps.append(Gap(f"{condition.words}, as the equation requires", of_all_stays(fails)))
                 outside |= fails
                 lacking[~miscoded] |= np.isnan(holds)
-        for term in self.terms.expressions:
-            lacking[~miscoded] |= np.isnan(term.numbers(frame[~miscoded]))
+        lacking[~miscoded] |= np.isnan(numbers_of(self.terms.expressions, frame[~miscoded])).any(axis=1)
         lacking &= ~outside
         is_blank = blank[lacking].any()
         variables = [column.variable for name, column in self.terms.reads.items() if is_blank[name]]
