@@ -145,8 +145,8 @@ def endings(random, count):
         print(f"  {name:<24}{dict(ends)}")
 
 
-def simulate(count):
-    random = np.random.default_rng(2027)
+def simulate(count, seed):
+    random = np.random.default_rng(seed)
     limits = {"Bonferroni": -ndtri(0.05 / MONTHS / 3), "same false alarms": false_alarms(random, count, False)}
     false_alarms(random, count, True)
     delays(random, count // 5, limits)
@@ -178,10 +178,11 @@ def large():
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--series", type=int, default=500, help="stable series to simulate; 0 for none")
+    parser.add_argument("--seed", type=int, default=4000, help="the alarm's limit was chosen with 2027")
     parser.add_argument("--no-large", action="store_true", help="skip the five large years")
     options = parser.parse_args()
     if options.series:
-        simulate(options.series)
+        simulate(options.series, options.seed)
     if not options.no_large:
         large()
 
