@@ -10,8 +10,7 @@ from cts_core.data.periods import periods_of
 from cts_core.dataset import Dataset
 from cts_core.issues import Issue
 from cts_core.messages import Column, Count, Listing, Message
-
-_MANY = 0.2
+from cts_core.outcomes import Outcome
 
 
 def omissions(target: Dataset) -> Iterator[Issue]:
@@ -24,15 +23,18 @@ def omissions(target: Dataset) -> Iterator[Issue]:
             yield Issue("unit-in-name", Message(template, name=Column(name)), (name,), advice=advice, stops=False)
     for name, outcome in target.outcomes.items():
         if not outcome.eligible.all():
-            yield _without_outcome(target, name, outcome.eligible)
+            yield _without_outcome(target, name, outcome)
 
 
-def _without_outcome(target: Dataset, name: str, eligible: np.ndarray) -> Issue:
-    """A blank outcome is a reason that the user gave. Where there are many, the answer says what that assumes."""
+def _without_outcome(target: Dataset, name: str, outcome: Outcome) -> Issue:
+    """A blank outcome is a reason that the user gave. If blanks outnumber the noes, the answer cautions."""
+    eligible = outcome.eligible
     is_defined = name in target.cohort.outcomes
     periods = periods_of(target.tables, target.cohort.period, "year")
     is_due = np.isin(periods, np.unique(periods[eligible]))  # A year without any outcome has yet to get them.
-    is_assumed = not is_defined and bool(eligible.any() and eligible[is_due].mean() < 1 - _MANY)
+    is_assumed = (
+        not is_defined and outcome.link.is_risk and bool(np.sum(~eligible & is_due) > np.sum(outcome.values == 0))
+    )
     cause = Message(
         "Stays in which {name} is blank",
         ", or that are not at risk of it," if is_defined else "",
