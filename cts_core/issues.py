@@ -68,11 +68,11 @@ class Remedy:
     def edits(self, written: Mapping[str, Any]) -> list["Edit"]:
         """What to type into a study file in which its table holds `written`.
 
-        The rules, an equation's columns and each defined outcome have a heading of their own there."""
+        The rules, an equation, its columns and each defined outcome have a heading of their own there."""
         keys = dict(self.keys)
         edits = []
-        for table in ("include", "columns"):
-            if table in keys and table in written:
+        for table in ("include", "columns", "equation"):
+            if isinstance(keys.get(table), dict) and isinstance(written.get(table), dict):
                 edits.append(Edit((*self.path, table), keys.pop(table), written[table]))
         defined = written.get("outcomes", {}) if self.path[-1] == "cohort" else {}
         if defined and "outcomes" in keys and keys["outcomes"].keys() <= defined.keys():

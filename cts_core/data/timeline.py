@@ -35,7 +35,13 @@ class Timeline:
             # Rounded so that 1440 minutes is exactly hour 24.
             return np.round(column.to_numpy() * HOURS_IN[unit], 9)
         if column.dtype.kind != "M":
-            raise InputError(f"'{name}' should hold times, as numbers or dates, but it holds text. Check the column.")
+            raise InputError(
+                Message(
+                    "{name} should hold times, as numbers or dates, but it holds text. Check the column.",
+                    "Numbers with leading zeros are read as codes, unless it is listed under {numbers:key}.",
+                    name=Column(name),
+                )
+            )
         start = since or self.admitted
         if start is None or static(tables, start).dtype.kind != "M":
             raise InputError(

@@ -1,11 +1,15 @@
 """A model under test that would get no fair test: no method can use it, or it calls nearly every patient certain."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
+from cts_core.data.dictionary import recognise
 from cts_core.data.expressions import Expression
+from cts_core.errors import InputError
 from cts_core.features.base import Inputs
 from cts_core.issues import Issue, Remedy, trust
 from cts_core.messages import Column, Count, Listing, Message, Value
@@ -16,6 +20,7 @@ from cts_core.models.equation import Equation
 from cts_core.outcomes import Outcome
 from cts_core.sources.base import Pretrained
 from cts_core.sources.equation import PublishedEquation
+from cts_core.sources.equation.binding import Binding
 from cts_core.sources.equation.columns import assumptions
 from cts_core.sources.score import ExistingScore
 from cts_core.stats.calibration import log_odds
@@ -152,11 +157,31 @@ def _certain_equation(source: Pretrained, settings: PublishedEquation, design: D
     if isinstance(settings.equation, Equation) and (survival := settings.equation.baseline_survival or 1) < 0.5:
         complement = {"equation": {"baseline_survival": round(1 - survival, 10)}}
         remedies.insert(0, Remedy("Its baseline is a risk, and not a survival", complement, table="source"))
+    remedies[:0] = _other_units(settings, column, design)
     advice = Message(
         "Check its intercept, or its baseline survival and centre; each variable's unit; and whether a term is per 10 "
         "or a logarithm."
     )
     yield Issue("certain-risks", cause, (column,), tuple(remedies), advice)
+
+
+def _other_units(settings: PublishedEquation, column: str, design: Design) -> Iterator[Remedy]:
+    """The units which, if the equation expected the column in them, would make its risks plausible."""
+    equation = settings.equation
+    named = recognise(column)
+    if not (isinstance(equation, Equation) and named):
+        return
+    tables = design.target.tables
+    readings = Binding(equation, settings.columns, tables).readings
+    variables = [name for name, each in readings.items() if each.subject == column and name not in equation.units]
+    for variable, unit in product(variables, named.variable.all_units):
+        with suppress(InputError):
+            stated = equation.with_(units=equation.units | {variable: unit})
+            terms = Binding(stated, settings.columns, tables).terms
+            values = terms.compute(tables.predictors(tables.variables)).values
+            if not _implausible(stated.fitted(terms), values, design.target.first_outcome):
+                keys = {"equation": {"units": {variable: unit}}}
+                yield Remedy(f"The equation expects {variable} in {unit}", keys, table="source")
 
 
 def _implausible(fitted: FittedEquation, terms: np.ndarray, outcome: Outcome) -> Message | None:

@@ -23,6 +23,7 @@ LONGEST = 100 * UNITS["years"]
 """In hours. Nobody is followed for longer."""
 _FEWEST = 10
 _SMALL_GAP = 0.05
+_MANY_AT_ONCE = 0.25
 
 
 def durations(dataset: Dataset) -> Iterator[Issue]:
@@ -32,6 +33,7 @@ def durations(dataset: Dataset) -> Iterator[Issue]:
             column = dataset.tables.stays[dataset.tables.find(definition.column)]
             yield from _unit(outcome.name or name, definition, column, outcome.time[outcome.eligible])
             yield from intervals(dataset, column, outcome.eligible & (outcome.status != CENSORED))
+            yield from _at_the_start(dataset, outcome, definition, column)
             yield from _own_time(dataset, outcome, definition, column)
             yield from _undeclared_deaths(dataset, outcome, definition)
 
@@ -62,6 +64,30 @@ def intervals(dataset: Dataset, end: pd.Series, has_event: np.ndarray) -> Iterat
         advice = Message("Save a row per patient: the predictors of the first interval, and the end of the last.")
         remedy = trust(str(end.name), label="No: each row is a stay with a follow-up of its own")
         yield Issue("intervals", cause, (str(end.name),), (remedy,), advice)
+
+
+def _at_the_start(
+    dataset: Dataset, outcome: TimeToEvent, definition: TimeToEventDefinition, end: pd.Series
+) -> Iterator[Issue]:
+    """Events at time 0, as where patients who had the disease already were kept. Nothing is left to predict in them."""
+    events = outcome.values == 1
+    at_once = events & (outcome.time == 0)
+    if at_once.sum() < max(2 * _FEWEST, _MANY_AT_ONCE * events.sum()):
+        return
+    cause = Message(
+        "By {end}, many events happen at the very start of follow-up. Had these patients had the event already?",
+        "They are {count} of {events}.",
+        end=Column(end.name),
+        count=Count(at_once.sum()),
+        events=Count(events.sum()),
+    )
+    start = definition.since or (dataset.cohort.admitted if end.dtype.kind == "M" else None)
+    rule = f"{quote_name(str(end.name))} > {quote_name(start) if start else 0}"
+    remedies = (
+        Remedy("Yes: leave out those without any follow-up", {"include": {"keep": [rule]}}),
+        trust(str(end.name), label="No: it happened on the first day"),
+    )
+    yield Issue("prevalent-events", cause, (str(end.name),), remedies)
 
 
 def _own_time(

@@ -99,7 +99,8 @@ def _stand_ins(name: str, score: np.ndarray, truth: np.ndarray) -> list[Issue]:
         # The result that should be rarest at this end, going by the other patients.
         rises = auroc(score[others], truth[others]) > 0.5
         is_unexpected = truth == (rises == (value == score.min()))
-        if exceeds_chance(is_unexpected[nearest], is_unexpected[has_value], 2):
+        # A real extreme has that result less often than its neighbours, so this errs far less than its alpha.
+        if exceeds_chance(is_unexpected[nearest], is_unexpected[has_value], 2, alpha=0.01):
             what = Message(
                 "is exactly {value} for many patients, whose outcomes are unlike those with the nearest scores. It may "
                 "stand for a score that was not computed.",

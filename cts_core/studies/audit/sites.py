@@ -36,7 +36,7 @@ from cts_core.data.periods import in_order
 from cts_core.data.units import VariableUnit, known_units
 from cts_core.dataset import Dataset
 from cts_core.issues import Issue, Remedy, leave_out, trust
-from cts_core.messages import Column, Listing, Message, Value
+from cts_core.messages import Column, Domain, Listing, Message, Value
 from cts_core.models.reference import stay_values
 from cts_core.outcomes import Outcome
 from cts_core.rounding import significant
@@ -72,7 +72,7 @@ def site_mismatches(target: Dataset) -> Iterator[Issue]:
         question = column.other_codes() if name in inputs.stays else None
         if question is None and inputs.is_numeric(name):
             question = column.other_scale(units.get(name), is_rare=is_known.mean() < 0.5)
-        if question:
+        if question := question or column.never_ticked():
             yield question
     for name, outcome in target.outcomes.items():
         if outcome.link.is_risk:
@@ -262,6 +262,22 @@ class _SiteColumn:
             answers[f"There, {label}"] = dict(zip(odd, entries, strict=True))
         advice = Message("Other meanings can be given as {values:key} under {convert:key}.")
         return self._question("site-codes", cause, answers, advice)
+
+    def never_ticked(self) -> Issue | None:
+        """A flag that some sites never have, as when they did not collect it. They may also have no such patients."""
+        everyone = np.concatenate(list(self.by_site.values()))
+        if everyone.dtype.kind != "f" or not np.isin(everyone, (0, 1)).all():
+            return None
+        lacking = {
+            site: values
+            for site, values in self.by_site.items()
+            if not values.any() and exceeds_chance(everyone == 0, values == 0, 100 * self.n_comparisons)
+        }
+        if not lacking:
+            return None
+        template = "No patient at {sites} has {name}. If it was not collected there, their risks are misjudged."
+        cause = Message(template, sites=Listing(map(Domain, lacking)), name=Column(self.name))
+        return Issue("site-flag", cause, (self.name,), stops=False, assumed=True)
 
     def _lies_apart(self, usual: np.ndarray, values: np.ndarray) -> bool:
         """Whether more of a site's values lie beyond the point between the two medians than chance allows."""

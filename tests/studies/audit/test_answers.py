@@ -630,6 +630,18 @@ def entry_outside_the_predictors(folder):
     return study_of(folder, stays.assign(entry=stays["t"] * cycle(0, 0, 0.3)), outcomes={"y": TIMED}, variables=["a"])
 
 
+@raises("prevalent-events")
+def events_before_follow_up(folder):
+    stays = followed()
+    return timed(folder, stays.assign(t=stays["t"].mask((stays["vital"] == 1) & (np.arange(N) % 2 == 0), 0)))
+
+
+@raises("certain-risks")
+def creatinine_in_another_unit(folder):
+    stays = patients().assign(creatinine=noise(60, 120))
+    return with_equation(folder, stays, intercept=-1.3, terms={"a": 1.3, "creatinine": 0.3})
+
+
 def as_typed(study, remedy):
     """The study's keys once the lines that the command prints have been put where it says."""
     written = study.as_written()

@@ -309,3 +309,10 @@ def test_the_answer_states_a_cut_off_that_every_patient_passes(tmp_path):
     study = study_of(tmp_path, patients().drop(columns="years"), "vital").with_(source={"equation": equation})
     (assumed,) = [finding for finding in review(study).findings if finding.assumed]
     assert assumed.values["terms"] == ["marker > -50"]
+
+
+def test_the_answer_states_a_flag_that_one_site_never_has(tmp_path):
+    site = np.resize(list("ABC"), N)
+    stays = patients().drop(columns="years").assign(site=site, diabetes=(np.arange(N) % 4 == 0) * (site != "B") * 1)
+    (assumed,) = [each for each in review(study_of(tmp_path, stays, "vital", site="site")).findings if each.assumed]
+    assert (assumed.variable, assumed.values["sites"]) == ("diabetes", ["B"])
