@@ -95,7 +95,7 @@ def are_years(numbers: Iterable[float]) -> bool:
     return all(_YEARS[0] < number < _YEARS[1] for number in numbers)
 
 
-def exceeds_chance(usual: np.ndarray, now: np.ndarray, n_comparisons: int, alpha: float = _BY_CHANCE) -> bool:
+def exceeds_chance(usual: np.ndarray, now: np.ndarray, n_comparisons: int) -> bool:
     """Whether `now` has more True values than `usual`, by Fisher's exact test.
 
     It assumes no distribution, and allows for the number of comparisons, of which one would otherwise stand out."""
@@ -104,7 +104,7 @@ def exceeds_chance(usual: np.ndarray, now: np.ndarray, n_comparisons: int, alpha
     in_now = np.arange(now.sum(), min(n_true, len(now)) + 1)
     ways = _log_choose(n_true, in_now) + _log_choose(n_all - n_true, len(now) - in_now)
     p_value = np.exp(ways - _log_choose(n_all, len(now))).sum()
-    return bool(p_value * n_comparisons < alpha)
+    return bool(p_value * n_comparisons < _BY_CHANCE)
 
 
 def round_conversion(median: float, usual_median: float, within: float) -> tuple[float, float] | None:

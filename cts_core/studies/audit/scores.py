@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy.special import bdtrc, expit, ndtri
 
-from cts_core.checks.comparison import exceeds_chance
 from cts_core.data.follow_up import TimeToEventDefinition
 from cts_core.data.outcomes import spelling, value_counts
 from cts_core.data.statuses import as_written
@@ -13,12 +14,14 @@ from cts_core.dataset import Dataset
 from cts_core.issues import Issue, Remedy, not_recorded, trust
 from cts_core.messages import Column, Count, Message, Setting, Value
 from cts_core.sources.score import ExistingScore
+from cts_core.stats.calibration import logistic
 from cts_core.studies.audit.association import auroc, chance_error, rank_correlation
 
 _SURE = 2.0
 """Standard errors below chance. A score that knows anything almost never falls that low."""
 _FAR_OFF = 10
 _FEWEST = 20
+_MARGIN, _BY_CHANCE = 1.2, 1e-3
 
 
 def score_faults(source: ExistingScore, target: Dataset) -> Iterator[Issue]:
@@ -93,14 +96,14 @@ def _stand_ins(name: str, score: np.ndarray, truth: np.ndarray) -> list[Issue]:
     for value in (score.min(), score.max()):
         has_value = score == value
         others = np.flatnonzero(~has_value)
-        nearest = others[np.argsort(np.abs(score[others] - value), kind="stable")[: len(others) // 3]]
         if has_value.sum() < _FEWEST or len(np.unique(score[others])) < _FEWEST:
             continue
-        # The result that should be rarest at this end, going by the other patients.
-        rises = auroc(score[others], truth[others]) > 0.5
-        is_unexpected = truth == (rises == (value == score.min()))
-        # A real extreme has that result less often than its neighbours, so this errs far less than its alpha.
-        if exceeds_chance(is_unexpected[nearest], is_unexpected[has_value], 2, alpha=0.01):
+        nearest = _rate_near_the_end(score[others], truth[others], is_lowest=value == score.min())
+        # The result that should be rarest at this end, and the most of it that the other patients would explain.
+        is_event_rare = nearest < truth[others].mean()
+        count = np.sum(truth[has_value] == is_event_rare)
+        most = _MARGIN * (nearest if is_event_rare else 1 - nearest)
+        if most < 1 and bdtrc(count - 1, has_value.sum(), most) < _BY_CHANCE:
             what = Message(
                 "is exactly {value} for many patients, whose outcomes are unlike those with the nearest scores. It may "
                 "stand for a score that was not computed.",
@@ -108,10 +111,17 @@ def _stand_ins(name: str, score: np.ndarray, truth: np.ndarray) -> list[Issue]:
                 value=Value(spelling(value)),
                 count=Count(has_value.sum()),
                 share=Value(truth[has_value].mean()),
-                nearest=Value(truth[nearest].mean()),
+                nearest=Value(nearest),
             )
             return [_stop(name, what, not_recorded(name, [spelling(value)]), trust(name, label="It is a real score"))]
     return []
+
+
+def _rate_near_the_end(score: np.ndarray, truth: np.ndarray, is_lowest: bool) -> float:
+    """The event rate at the 5th or 95th percentile of the score, by a regression on its normal scores."""
+    ranks = pd.Series(score).rank().to_numpy()
+    (intercept, slope), _ = logistic(np.stack([np.ones(len(score)), ndtri(ranks / (len(score) + 1))]), truth)
+    return float(expit(intercept + slope * ndtri(0.05 if is_lowest else 0.95)))
 
 
 def _risk(name: str, score: np.ndarray, target: Dataset, source: ExistingScore) -> Iterator[Issue]:
