@@ -96,7 +96,7 @@ def test_a_report_words_each_type_by_what_it_could_give_away():
     assert message == "1 event in 2037: 0.712, 82"
     stored = Message.from_json(message.to_json())
     shown = PublicWording(rare_domains=["2037"]).fixed(stored)
-    assert shown == "fewer than 11 events in [withheld]: 0.712, over 75"
+    assert shown == "fewer than 11 events in a period with few patients: 0.712, over 75"
     assert not shown.values
 
 
