@@ -13,23 +13,18 @@ import numpy as np
 import pandas as pd
 
 from cts_core.checks.comparison import (
-    ANY_COHORTS,
     NEW_PATIENTS,
     RARELY_TESTED,
     Conversions,
     Rescaling,
     are_years,
     exceeds_chance,
-    fitting_units,
     possible_conversions,
     recoded,
     rescaling,
     round_conversion,
 )
 from cts_core.checks.profile import Profile
-from cts_core.data.disclosure import SEVERAL
-from cts_core.data.expressions import quote_name, quote_text
-from cts_core.data.follow_up import UNITS, TimeToEventDefinition
 from cts_core.data.matching import as_values, formula, in_words, is_number, join_units, recodings
 from cts_core.data.outcomes import spelling
 from cts_core.data.periods import in_order
@@ -38,15 +33,13 @@ from cts_core.dataset import Dataset
 from cts_core.issues import Issue, Remedy, leave_out, trust
 from cts_core.messages import Column, Domain, Listing, Message, Value
 from cts_core.models.reference import stay_values
-from cts_core.outcomes import Outcome
 from cts_core.rounding import significant
-from cts_core.studies.audit.mismatches import backwards, ranks
+from cts_core.studies.audit.site_outcomes import outcome_mismatches
 from cts_core.wording import first_few
 
 _MOST_CODES = 12
 _FEWEST_VALUES = 3
 """Different values at a site. With fewer, the column describes the site, as its number of beds does."""
-_CALENDAR = ("days", "months", "years")
 _ROUND = 1.08
 """A factor this close to a power of ten is taken for one."""
 
@@ -74,91 +67,7 @@ def site_mismatches(target: Dataset) -> Iterator[Issue]:
             question = column.other_scale(units.get(name), is_rare=is_known.mean() < 0.5)
         if question := question or column.never_ticked():
             yield question
-    for name, outcome in target.outcomes.items():
-        if outcome.link.is_risk:
-            yield from _without_events(target, outcome, sites)
-        if outcome.link.is_risk and outcome.name not in target.cohort.outcomes:
-            yield from _reversed_outcome(target, name, list(sites))
-        elif isinstance(definition := target.cohort.outcomes.get(outcome.name), TimeToEventDefinition):
-            yield from _follow_up_unit(target, definition, sites)
-
-
-def _without_events(target: Dataset, outcome: Outcome, sites: BySite) -> Iterator[Issue]:
-    """Sites with no event where many were to be expected, as when their outcomes were never linked."""
-    had_event = {site: outcome.values[at][outcome.eligible[at]] == 1 for site, at in sites.items()}
-    everyone = np.concatenate(list(had_event.values()))
-    empty = [
-        site for site, own in had_event.items() if not own.any() and exceeds_chance(~everyone, ~own, 100 * len(sites))
-    ]
-    if empty:
-        site = target.tables.find(str(target.cohort.site))
-        cause = Message(
-            "No patient at {sites} has the event {name}, though many would be expected. Was it recorded there?",
-            sites=Listing(map(Value, empty)),
-            name=Column(outcome.name),
-        )
-        rule = f"not {quote_name(site)} in ({', '.join(map(quote_text, empty))})"
-        remedies = (
-            Remedy("No: leave those patients out", {"include": {"keep": [rule]}}),
-            trust(site, label="Yes, and none had it"),
-        )
-        yield Issue("site-outcome", cause, (site,), remedies)
-
-
-def _follow_up_unit(target: Dataset, definition: TimeToEventDefinition, sites: BySite) -> Iterator[Issue]:
-    """Sites join a study at different times, so only the factor between days, months and years tells."""
-    name = target.tables.find(definition.column)
-    times = target.tables.stays[name].to_numpy()
-    if times.dtype.kind != "f" or definition.since:
-        return
-    medians = {site: np.nanmedian(times[at]) for site, at in sites.items() if np.sum(times[at] > 0) >= SEVERAL}
-    usual = np.nanmedian(times)
-    conversions: Conversions = {
-        (unit, definition.unit): (UNITS[unit] / UNITS[definition.unit], 0.0) for unit in _CALENDAR
-    }
-    entries = {}
-    for site, median in medians.items():
-        if min(median, usual) > 0 and max(median / usual, usual / median) >= ANY_COHORTS:
-            for units in fitting_units(median, usual, conversions)[:1]:
-                entries[site] = units[0], significant(conversions[units][0], 8)
-    if entries:
-        cause = Message(
-            "Is the follow-up {name} in another unit at {sites}?",
-            "Its median is {medians:.4g} there, and {usual:.4g} overall.",
-            name=Column(name),
-            sites=_listed(entries),
-            medians=Listing(Value(medians[site]) for site in entries),
-            usual=Value(usual),
-        )
-        label = first_few([f"At {site} it is in {unit}" for site, (unit, _) in entries.items()], 3)
-        scales = {site: {"scale": scale} for site, (_, scale) in entries.items()}
-        remedies = (Remedy(label, {"convert": {name: {"sites": scales}}}), trust(name, label="No, it is the same unit"))
-        yield Issue("site-scale", cause, (name,), remedies)
-
-
-def _reversed_outcome(target: Dataset, name: str, sites: list[str]) -> Iterator[Issue]:
-    """Sites at which whatever raises the risk elsewhere lowers it."""
-    column = target.tables.stays[target.outcomes[name].name]
-    numbers = list(target.inputs.stays.select_dtypes("number"))
-    if not numbers or column.nunique() != 2:
-        return
-    everywhere = ranks(target, numbers, name)
-    odd = [site for site in sites if backwards(*everywhere, *ranks(target, numbers, name, target.sites == site))]
-    if odd:
-        cause = Message(
-            "Is {name} coded the other way round at {sites}? What goes with it elsewhere goes against it there.",
-            name=Column(column.name),
-            sites=Listing(map(Value, odd)),
-        )
-        one, other = _spelt(column.dropna().to_numpy())
-        swap = {"values": as_values({one: other, other: one}, column.dtype.kind == "f")}
-        remedies = (
-            Remedy(
-                f"There, {one} and {other} are swapped", {"convert": {column.name: {"sites": dict.fromkeys(odd, swap)}}}
-            ),
-            trust(str(column.name), label="No, it means the same everywhere"),
-        )
-        yield Issue("site-outcome", cause, (str(column.name),), remedies)
+    yield from outcome_mismatches(target, sites)
 
 
 def _columns(target: Dataset) -> Iterator[tuple[str, np.ndarray]]:
