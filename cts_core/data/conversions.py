@@ -100,7 +100,7 @@ class Conversion(Settings):
         if not (rescales or self.values):
             return tables
         if rescales:
-            tables = _rescaled(tables, name, chosen, scale, offset)
+            tables = rescaled(tables, name, chosen, scale, offset)
         if self.values:
             tables = _recoded(tables, name, chosen, self.values)
         return tables.noting(
@@ -126,7 +126,8 @@ def blank_means_no(tables: Tables, names: Iterable[str]) -> list[Remedy]:
     return [Remedy(f"A blank {listed} means no, and an entry means yes", {"convert": recoded})]
 
 
-def _rescaled(tables: Tables, name: str, chosen: np.ndarray, scale: float, offset: float) -> Tables:
+def rescaled(tables: Tables, name: str, chosen: np.ndarray, scale: float, offset: float) -> Tables:
+    """The tables with the variable's values times `scale` plus `offset`, in the `chosen` stays."""
     if name in tables.stays:
         tables = tables.with_columns({name: tables.stays[name].mask(chosen, lambda old: old * scale + offset)})
     value = tables.events["value"].to_numpy(copy=True)

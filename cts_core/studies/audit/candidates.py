@@ -10,7 +10,7 @@ import numpy as np
 from cts_core.data.dictionary import recognise
 from cts_core.data.expressions import Expression
 from cts_core.errors import InputError
-from cts_core.features.base import Inputs
+from cts_core.features.base import Features, Inputs
 from cts_core.issues import Issue, Remedy, trust
 from cts_core.messages import Column, Count, Listing, Message, Value
 from cts_core.methods.base import split_source, with_source
@@ -51,10 +51,13 @@ def candidate_faults(name: str, design: Design) -> Iterator[Issue]:
     is_refitted = any(arm.method.learns for arm in arms)
     if isinstance(settings, PublishedEquation):
         yield from _assumptions(settings, design)
-        yield from _constant_terms(source, settings.published, design)
+        fitted = next(source.fitted.find(FittedEquation))
+        tables = design.target.tables
+        terms = fitted.view.compute(tables.predictors(tables.variables))
+        yield from _constant_terms(settings.published, terms)
         # Without its intercept, an equation is known to need recalibrating.
         if not (is_refitted and settings.published.intercept == 0):
-            yield from _certain_equation(source, settings, design)
+            yield from _certain_equation(fitted, terms, settings, design)
     elif isinstance(settings, ExistingScore) and gives_risks(source.fitted):
         yield from _certain_score(source, settings, design)
     elif isinstance(settings, ExistingScore) and arms and not is_refitted and not design.study.awaits_outcomes:
@@ -99,14 +102,11 @@ def _assumptions(settings: PublishedEquation, design: Design) -> Iterator[Issue]
         yield Issue("equation-assumption", cause, stops=False, assumed=True)
 
 
-def _constant_terms(source: Pretrained, equation: Equation, design: Design) -> Iterator[Issue]:
+def _constant_terms(equation: Equation, terms: Features) -> Iterator[Issue]:
     """Right for a ward of men alone, and wrong for a cut-off in another unit. Only the user can tell which."""
-    terms = next(source.fitted.find(FittedEquation)).view
-    tables = design.target.tables
-    features = terms.compute(tables.predictors(tables.variables))
     constant = [
         column.detail
-        for column, as_published, values in zip(features.columns, equation.texts, features.values.T, strict=True)
+        for column, as_published, values in zip(terms.columns, equation.texts, terms.values.T, strict=True)
         # The coding of a closed set has been checked, and a cohort need not have each of its categories.
         if not np.ptp(values) and equation.categories.keys().isdisjoint(Expression(as_published).columns)
     ]
@@ -130,11 +130,10 @@ def _certain_score(source: Pretrained, settings: ExistingScore, design: Design) 
         yield Issue("certain-risks", cause, (column,), remedies)
 
 
-def _certain_equation(source: Pretrained, settings: PublishedEquation, design: Design) -> Iterator[Issue]:
-    fitted = next(source.fitted.find(FittedEquation))
+def _certain_equation(
+    fitted: FittedEquation, terms: Features, settings: PublishedEquation, design: Design
+) -> Iterator[Issue]:
     outcome = design.target.first_outcome
-    tables = design.target.tables
-    terms = fitted.view.compute(tables.predictors(tables.variables))
     margins = fitted.margin_of(terms.values)[outcome.eligible]
     if outcome.link.is_risk and len(margins) and runs_backwards(margins, outcome.values[outcome.eligible]):
         cause = Message("The equation runs backwards: the patients with the event get the lower risks.")

@@ -53,6 +53,19 @@ class Change(NamedTuple):
         return 1.0 if self.kind == "scale" or np.isnan(self.now) else self.now - self.usual
 
 
+CHANGE_FIELDS = {
+    "period": str,
+    "variable": str,
+    "kind": str,
+    "now": float,
+    "usual": float,
+    "seen": str,
+    "unit": str,
+    "effect": float,
+}
+"""As a run stores a change: its own fields, then `likely_unit`, and how far it moves a prediction on average."""
+
+
 @dataclass(frozen=True, eq=False)
 class Periods:
     """Row positions among some stays."""

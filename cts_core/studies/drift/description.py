@@ -31,7 +31,7 @@ from cts_core.protocols.by_period import ByPeriod
 from cts_core.sources.base import Pretrained, Training
 from cts_core.stats.sequential import CHARTS, PeriodScore
 from cts_core.studies.design import Design
-from cts_core.studies.drift.changes import FEED_FAULTS, Change, Periods
+from cts_core.studies.drift.changes import CHANGE_FIELDS, FEED_FAULTS, Change, Periods
 from cts_core.studies.drift.feed import effect, likely_unit
 from cts_core.studies.drift.inputs import against_card, input_changes
 from cts_core.studies.drift.performance import references
@@ -40,19 +40,8 @@ from cts_core.studies.schedule import Schedule
 from cts_core.studies.study import Study
 from cts_core.threads import one_thread
 
-COLUMN_CHANGES = {
-    "period": str,
-    "variable": str,
-    "kind": str,
-    "now": float,
-    "usual": float,
-    "seen": str,
-    "unit": str,
-    "effect": float,
-    "touched": float,
-}
-"""The fields of a `Change`, then `likely_unit`, the mean absolute change that it causes in a prediction, and the
-share of the stays that it concerns."""
+COLUMN_CHANGES = CHANGE_FIELDS | {"touched": float}
+"""The last is the share of the stays that the change concerns."""
 
 _MAX_SERIES = 300
 

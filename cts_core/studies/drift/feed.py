@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cts_core.checks.comparison import SAME_HOSPITAL, fitting_units, possible_conversions, round_conversion
+from cts_core.data.conversions import rescaled
 from cts_core.data.dictionary import conversion, recognise
 from cts_core.data.tables import Tables, make_events
 from cts_core.features.base import Inputs
@@ -131,13 +132,7 @@ def _convert(tables: Tables, name: str, chosen: np.ndarray, unit: str, to_unit: 
     named = recognise(name)
     assert named
     scale, offset = conversion(named.variable, unit, named.variable, to_unit)
-    if name in tables.stays:
-        column = tables.stays[name]
-        return tables.with_columns({name: column.mask(chosen, column * scale + offset)})
-    events = tables.events
-    is_chosen = (events["variable"] == name) & chosen[events["stay"]]
-    values = events["value"].mask(is_chosen, events["value"] * scale + offset)
-    return replace(tables, events=events.assign(value=values))
+    return rescaled(tables, name, chosen, scale, offset)
 
 
 def _swap(tables: Tables, name: str, rows: np.ndarray, donors: Tables, donor: np.ndarray) -> Tables:

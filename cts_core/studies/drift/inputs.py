@@ -10,22 +10,12 @@ from cts_core.methods.base import Fitted
 from cts_core.models.card import Card
 from cts_core.models.checks import check_file, never_recorded
 from cts_core.models.translation import Translated
-from cts_core.studies.drift.changes import ENOUGH, Change, ChangeKind, Periods, at_most
+from cts_core.studies.drift.changes import CHANGE_FIELDS, ENOUGH, Change, ChangeKind, Periods, at_most
 from cts_core.studies.drift.feed import as_received, converted_stays, take, values_of
 
 PREDICTIONS, ALERT_RATE = "(predictions)", "(alert rate)"
 """They stand where a variable's name would."""
-CHANGES = {
-    "period": str,
-    "variable": str,
-    "kind": str,
-    "now": float,
-    "usual": float,
-    "seen": str,
-    "unit": str,
-    "effect": float,
-    "matters": bool,
-}
+CHANGES = CHANGE_FIELDS | {"matters": bool}
 
 _SAMPLE = 2000
 

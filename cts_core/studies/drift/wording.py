@@ -20,7 +20,7 @@ from cts_core.studies.drift.changes import FEED_FAULTS
 from cts_core.studies.drift.inputs import ALERT_RATE, PREDICTIONS
 from cts_core.studies.drift.performance import OF_OUTCOMES
 from cts_core.studies.drift.scores import FEWEST, card, estimable, periods, source_score
-from cts_core.studies.results.concerns import GROUP_FAULTS, whom
+from cts_core.studies.results.concerns import GROUP_FAULTS, whom, with_exceptions
 from cts_core.studies.results.declared import statement
 from cts_core.studies.results.failures import failing_groups
 from cts_core.studies.results.record import Record
@@ -333,7 +333,7 @@ class _Words:
         advice = _ADVICE.get(self.state.remedy() or "", without_alarm)
         if not self._failing_groups:
             return Message(advice)
-        return Message(advice, "But it fails for {whom}: assess them without it.", whom=whom(self._failing_groups))
+        return with_exceptions(advice, self._failing_groups)
 
     @cached_property
     def _failing_groups(self) -> list[Failure]:

@@ -48,6 +48,11 @@ def whom(groups: list[Failure]) -> Message:
     return Message("patients {clauses}", clauses=Listing(clauses, last="or"))
 
 
+def with_exceptions(advice: Message | str, failing: list[Failure]) -> Message:
+    """The advice, and the patients for whom it does not hold."""
+    return Message(advice, "But it fails for {whom}: assess them without it.", whom=whom(failing))
+
+
 def _failure(say: Phrases, group: Failure) -> Message:
     evidence = say.evidence
     assert evidence.choice

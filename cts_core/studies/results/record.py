@@ -209,7 +209,8 @@ class Record(StoredTables, RunView):
         scored = [each for each in self.domains if methods and all((method, each) in found for method in methods)]
         # The first days of a new month would count as much as a whole one.
         stays = {each: len(self._points.rows.get((outcome, each), ())) for each in scored}
-        return [each for each in scored if stays[each] >= min(_TINY_SHARE * np.median(list(stays.values())), _ENOUGH)]
+        fewest = min(_TINY_SHARE * np.median(list(stays.values())), _ENOUGH) if stays else 0
+        return [each for each in scored if stays[each] >= fewest]
 
     @cached_property
     def _static(self) -> pd.DataFrame:

@@ -10,7 +10,7 @@ from cts_core.messages import Listing, Message, Setting
 from cts_core.stats.choice import Choice
 from cts_core.stats.failures import Failure
 from cts_core.studies.results import premises
-from cts_core.studies.results.concerns import concerns, tried, whom
+from cts_core.studies.results.concerns import concerns, tried, whom, with_exceptions
 from cts_core.studies.results.conclusion import Conclusion, KeyFigure
 from cts_core.studies.results.evidence import Evidence, latest_periods
 from cts_core.studies.results.figures import key_figures
@@ -107,7 +107,7 @@ class Verdict(Evidence):
             return Message(template, whom=whom(self.sole_faults))
         if not self.failing_groups:
             return self._advice
-        return Message(self._advice, "But it fails for {whom}: assess them without it.", whom=whom(self.failing_groups))
+        return with_exceptions(self._advice, self.failing_groups)
 
     @property
     def _advice(self) -> Message:
