@@ -129,6 +129,7 @@ def test_the_audit_checks_columns_that_only_the_equation_reads(tmp_path):
     stops = {each.variable: each for each in findings if each.stops}
     assert stops.keys() == {"bill", "grade"}
     assert (stops["grade"].code, stops["grade"].values["codes"]) == ("missing-code", ["-999"])
+    assert "cannot simply be left out" in stops["bill"].advice
     assert not any("ignore" in remedy.keys for remedy in stops["bill"].remedies)
 
 

@@ -102,11 +102,17 @@ def assert_same_or_bounded(printed, on_screen):
     if bound := re.search(BOUND, printed):
         low, high = limits_of(bound[0])
         assert low <= float(re.search(r"[\d.]+", on_screen)[0]) <= high
-    elif rounded := re.fullmatch(r"about ([\d.]+)", printed):  # A group's rate from rounded counts.
+    else:
+        assert printed == on_screen
+
+
+def assert_group_rate_agrees(printed, on_screen):
+    """A group's rate of alerts may also be withheld, or come from rounded counts."""
+    if rounded := re.fullmatch(r"about ([\d.]+)", printed):
         exact = float(re.search(r"[\d.]+", on_screen)[0])
         assert float(rounded[1]) == pytest.approx(exact, abs=0.1 if "." in rounded[1] else 10)
     elif printed != "*":
-        assert printed == on_screen
+        assert_same_or_bounded(printed, on_screen)
 
 
 def tables_of(document):
@@ -155,8 +161,14 @@ def test_page_command_and_pdf_agree(tmp_path, capsys, kind, seed):
     assert tables.keys() == exact.keys()
     for title in tables.keys() - {"Stays and events", "The leading option"}:
         for column in tables[title].columns.difference(["Stays", "Events"]):
+            is_group_rate = title.endswith("by subgroup") and column in (
+                "Sensitivity",
+                "PPV",
+                "Alerts per 100 patients",
+            )
+            assert_agrees = assert_group_rate_agrees if is_group_rate else assert_same_or_bounded
             for cell, on_screen in zip(tables[title][column], exact[title][column], strict=True):
-                assert_same_or_bounded(cell, on_screen)
+                assert_agrees(cell, on_screen)
 
 
 @pytest.mark.slow
