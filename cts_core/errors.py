@@ -43,7 +43,7 @@ def as_path(given: object, what: str) -> Path:
     """An argument that must name a file or a folder. `what` is its name in the message."""
     if isinstance(given, str | os.PathLike) and "\n" not in os.fspath(given):
         return Path(given)
-    raise InputError(f"{what} is {shown(given)}, but must be a path. Save a table as a file, and give its path.")
+    raise InputError(f"{what} is {shown(given)}, but must be a path.")
 
 
 def unknown(kind: str, name: object, known: Iterable[str], where: str) -> InputError:

@@ -3,24 +3,26 @@
 import dataclasses
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from cts_core.errors import as_path
+from cts_core.execution import cache
 from cts_core.execution.cluster import Cluster
 from cts_core.execution.workers import Workers
-from cts_core.models.lineage import remember_run
 from cts_core.review import review
 from cts_core.studies import shift
 from cts_core.studies.audit import require_predictors
 from cts_core.studies.describe import describe
 from cts_core.studies.design import Design, design
 from cts_core.studies.drift.description import describe_unchanged
-from cts_core.studies.folder import STATUS, RunFolder
+from cts_core.studies.folder import RunFolder
 from cts_core.studies.identity import Identity
 from cts_core.studies.output import Output
 from cts_core.studies.recalibration import possible_models
 from cts_core.studies.results import Results
+from cts_core.studies.run_files import STATUS, RunFiles
 from cts_core.studies.schedule import Schedule
 from cts_core.studies.status import Status
 from cts_core.studies.study import Study
@@ -39,7 +41,7 @@ class _Cancelled(Exception):
 
 def run(
     study: Study | str | Path,
-    out: str | Path,
+    out: str | Path | None = None,
     progress: Progress | None = None,
     cluster: str | None = None,
     *,
@@ -51,7 +53,7 @@ def run(
 
     Args:
         study: A `Study`, or the path of a study file.
-        out: The folder for the results. Other files in it are left alone.
+        out: The folder for the results. Other files in it are left alone. Without one, nothing is written to disk.
         progress: Called with the `Status` a few times a second. The last one says how the run ended.
         cluster: The address of a Dask scheduler. Its workers then make the fits, and receive patient data.
         replace: Put this study alone in the place of finished results. Another study or other data need it.
@@ -60,38 +62,39 @@ def run(
         The results in `out`. After a cancel, those are the earlier finished ones, or else the partial ones.
     """
     study = study if isinstance(study, Study) else Study.load(study)
-    folder = RunFolder(as_path(out, "`out`"))
-    if not study.cohort.names_predictors and (replace or not _took_every_column(folder)):
-        require_predictors(study)
-    with folder.claimed(study.files()):
-        _Run(study, folder, progress, replace).run(cluster)
-    return Results(folder.path)
+    folder = RunFiles() if out is None else RunFolder(as_path(out, "`out`"))
+    with cache.in_memory() if out is None or study.in_memory() else nullcontext():
+        if not study.cohort.names_predictors and (replace or not _took_every_column(folder)):
+            require_predictors(study)
+        with folder.claimed(study.files()):
+            return _Run(study, folder, progress, replace).run(cluster)
 
 
-def _took_every_column(folder: RunFolder) -> bool:
+def _took_every_column(folder: RunFiles) -> bool:
     """Whether the folder holds a run that named no predictors, so that a study which continues it need not either."""
     earlier = Identity.stored_in(folder)
     return earlier is not None and not earlier.study.cohort.names_predictors
 
 
 class _Run:
-    def __init__(self, study: Study, folder: RunFolder, progress: Progress | None, replace: bool) -> None:
+    def __init__(self, study: Study, folder: RunFiles, progress: Progress | None, replace: bool) -> None:
         self.study, self.folder, self.progress, self.replace = study, folder, progress, replace
         self.status, self.tick_at, self.write_at = Status(), 0.0, 0.0
         self.first = not folder.finished()
         self.recorded = self.first
         """Whether the status goes to disk. A study that is refused leaves no mark on a finished one."""
 
-    def run(self, cluster: str | None) -> None:
+    def run(self, cluster: str | None) -> Results:
         try:
             self._report(step="Reading and checking the data")
             with Cluster(cluster) if cluster else Workers() as self.workers:
                 self._train()
-            self._finish()
+            return self._finish()
         except (_Cancelled, KeyboardInterrupt) as stop:
             self._report(state="cancelled", step="Cancelled", seconds_left=None)
             if isinstance(stop, KeyboardInterrupt):
                 raise
+            return Results(self.folder.path)
         except Exception as error:
             failure = Status.failed(error)
             if self.recorded:
@@ -154,7 +157,7 @@ class _Run:
         if cancelled:
             raise _Cancelled
 
-    def _finish(self) -> None:
+    def _finish(self) -> Results:
         self._report(step="Writing the results", done=self.status.total, seconds_left=None)
         self.output.finish(describe_unchanged(self.schedule.design, self.schedule))
         self.task.finish(Results(self.folder.draft))
@@ -163,9 +166,9 @@ class _Run:
         Results(self.folder.draft).prepare()
         self.scheduler.cache.trim()
         self.folder.commit(self.identity.as_written())
-        remember_run(self.folder.path)
         self.recorded = False
         self._report(state="finished", step="Finished")
+        return Results(self.folder.path).holding(self.schedule.design.study, self.output.unsaved)
 
     def _report(self, **changes: Any) -> None:
         self.status = dataclasses.replace(self.status, **changes)

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from cts_core.errors import InputError, shown
+from cts_core.in_memory import InMemory
 from cts_core.messages import Column, Message
 
 
@@ -52,12 +53,30 @@ class Settings(BaseModel):
             raise InputError(Message("In {where}:", *_explain_all(error.errors()), where=where)) from None
 
     def as_written(self) -> dict[str, Any]:
-        """What was set, as the plain values of a study file."""
-        return self.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+        """What was set, as the plain values of a study file. What is `InMemory` stays so."""
+        written = self.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+        objects = {each: each for each in self.in_memory()}
+        return _with_objects(written, objects) if objects else written
+
+    def in_memory(self) -> list[InMemory]:
+        """The DataFrames and estimators among these settings, at any depth."""
+        pending: list[Any] = [self]
+        for item in pending:
+            if isinstance(item, Settings):
+                pending += vars(item).values()
+            elif isinstance(item, dict):
+                pending += item.values()
+        return [item for item in pending if isinstance(item, InMemory)]
 
     def with_(self, **changes: Any) -> Self:
         """A checked copy with some settings changed."""
         return self.parse({name: getattr(self, name) for name in self.model_fields_set} | changes)
+
+
+def _with_objects(written: Any, objects: dict[InMemory, InMemory]) -> Any:
+    if isinstance(written, dict):
+        return {key: _with_objects(value, objects) for key, value in written.items()}
+    return objects.get(written, written) if isinstance(written, str) else written  # type: ignore[call-overload]
 
 
 def _explain_all(problems: list[Any]) -> list[Message]:

@@ -12,6 +12,7 @@ from typing import TypeVar
 import platformdirs
 
 from cts_core.errors import InputError
+from cts_core.memory_path import AnyPath, MemoryPath
 
 _PACKAGE = Path(__file__).resolve().parent
 # A wheel carries app.py, pages/ and assets/ inside the package; a checkout has them beside it.
@@ -66,7 +67,15 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
-def write_text(path: Path, text: str) -> None:
-    """Replace the file in one step with this text, in UTF-8 and with its line endings as they are."""
+def write_bytes(path: AnyPath, content: bytes) -> None:
+    """Replace the file in one step with this content."""
+    if isinstance(path, MemoryPath):
+        path.write_bytes(content)
+        return
     with replacing(path) as scratch:
-        scratch.write_text(text, "utf-8", newline="")
+        scratch.write_bytes(content)
+
+
+def write_text(path: AnyPath, text: str) -> None:
+    """As `write_bytes`, in UTF-8 and with the line endings as they are."""
+    write_bytes(path, text.encode())

@@ -34,8 +34,9 @@ def printed(call, *arguments, **keys):
 def test_a_table_in_place_of_a_path(form):
     table = TABLES.get(form, PATIENTS.to_csv())
     model = Model.load("icu-mortality")
-    calls = [model.predict, model.save, Model.load, Study.load, Equation.load]
-    calls += [lambda events: model.score("stays.csv", events), lambda out: run(Study(**KEYS), out)]
+    calls = [model.save, Model.load, Study.load, Equation.load, lambda out: run(Study(**KEYS), out)]
+    if form != "frame":
+        calls += [model.predict, lambda events: model.score("stays.csv", events)]
     for call in calls:
         text = printed(call, table)
         assert "InputError" in text and "must be a path" in text

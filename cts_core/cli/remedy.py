@@ -37,4 +37,5 @@ def handle(options: argparse.Namespace) -> None:
         print("No update is better than the model as it is, so none was saved.")
         return
     method, path = best
-    print(f"The new model ({replay.label(method)}) is {shutil.copyfile(path, options.save) if options.save else path}")
+    saved = shutil.copyfile(str(path), options.save) if options.save else path
+    print(f"The new model ({replay.label(method)}) is {saved}")

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Iterable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from cts_core.data.identifiers import find_patient
 from cts_core.data.names import is_patient_id
 from cts_core.errors import InputError
 from cts_core.io import linking
-from cts_core.io.cohorts import preview
+from cts_core.io.cohorts import TableSource, preview
 from cts_core.io.names import fold, is_id_name
 from cts_core.io.numbers import UNIT, matches
 from cts_core.io.sheet import SheetColumn
@@ -35,16 +34,17 @@ _MOSTLY_DISTINCT, _FEW_REPEATS = 0.9, 5
 _TIME_UNITS = {"minutes": r"\bmin|offset", "seconds": r"\bsec", "days": r"\bdays?\b"}
 
 
-def guess_roles(stays: str | Path, events: str | Path | None = None, **options: Any) -> dict[str, str]:
+def guess_roles(stays: str | TableSource, events: str | TableSource | None = None, **options: Any) -> dict[str, str]:
     """Settings of `Files` that name columns. A role with no likely column is left out; a layout needs none."""
     files = Files.parse({"stays": stays, "events": events, **options}, "the options")
     if files.has_layout():
         return {}
-    static = preview(files.stays, files, head_only=False)
+    stays, events = files.sources()
+    static = preview(stays, files, head_only=False)
     candidates = _id_candidates(static)
     roles: dict[str, SheetColumn | None] = {"id": next((c for c in candidates if _looks_like_id(static, c)), None)}
-    if files.events:
-        measured = preview(files.events, files, "events_sheet")
+    if events is not None:
+        measured = preview(events, files, "events_sheet")
         roles |= _shared_id(static, candidates, measured)
         roles |= _measurement_roles(measured, roles.get("events_id"))
         if (time := roles["time"]) and (measured.holds_dates(time) or measured.holds_times_of_day(time)):

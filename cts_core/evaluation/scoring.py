@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, reduce
-from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -11,13 +10,14 @@ import pandas as pd
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
+from cts_core.memory_path import AnyPath
 from cts_core.outcomes import Outcome
 from cts_core.parts import digest
 from cts_core.stats.bootstrap import Bootstrap, Statistic
 from cts_core.stats.estimates import Estimate
 from cts_core.stats.folds import overlap_share
 from cts_core.stats.metrics import Metric
-from cts_core.storage import replacing
+from cts_core.storage import write_bytes
 
 REVISION = 4
 """Raise it when the numbers change, so that stored resamples are not reused."""
@@ -107,7 +107,7 @@ class Scorer:
     `patients` names each stay's patient. With a `store` folder, what `score` is asked to keep is not resampled again.
     """
 
-    def __init__(self, patients: np.ndarray | pd.Series, seed: int = 0, store: Path | None = None) -> None:
+    def __init__(self, patients: np.ndarray | pd.Series, seed: int = 0, store: AnyPath | None = None) -> None:
         self.patients, self.seed, self.store = pd.factorize(patients)[0], seed, store
         self._name = digest(REVISION, seed, self.patients)
         self._latest: tuple[np.ndarray, Bootstrap] | None = None
@@ -125,8 +125,7 @@ class Scorer:
         by_repeat = np.repeat(scores[..., 0], count // distinct, 0)
         if path and keep:
             parts = {name: getattr(estimate, name) for name in _ARRAYS} | {"by_repeat": by_repeat}
-            with replacing(path) as scratch:
-                scratch.write_bytes(save({name: np.ascontiguousarray(part) for name, part in parts.items()}))
+            write_bytes(path, save({name: np.ascontiguousarray(part) for name, part in parts.items()}))
         return Scores(estimate, by_repeat)
 
     def resample(self, held: HeldOut, statistic: Statistic, metrics: Iterable[str]) -> Estimate:
@@ -144,8 +143,9 @@ class Scorer:
         paths = {self._path(held): held for held in needed}
         for held in paths.values():
             self.score(held, keep=True)
-        for stale in set(self.store.glob("*.safetensors") if self.store else []) - paths.keys():
-            stale.unlink()
+        for stored in self.store.glob("*.safetensors") if self.store else []:
+            if stored not in paths:
+                stored.unlink()
 
     def _estimate(self, held: HeldOut, scores: np.ndarray, metrics: Iterable[str]) -> Estimate:
         share: np.ndarray | float = 0
@@ -154,13 +154,13 @@ class Scorer:
             share = overlap_share(held.outcome.values, held.distinct, patients, held.overlap, metrics)
         return Estimate.of(scores, self.effective_size(held), held.repeats[: len(scores)], share)
 
-    def _path(self, held: HeldOut) -> Path | None:
+    def _path(self, held: HeldOut) -> AnyPath | None:
         """Where the resampled scores of these very predictions are kept."""
         if not self.store:
             return None
         return self.store / f"{digest(self._name, list(held.outcome.metrics), held)}.safetensors"
 
-    def _stored(self, held: HeldOut, path: Path | None) -> Scores | None:
+    def _stored(self, held: HeldOut, path: AnyPath | None) -> Scores | None:
         """They follow from the predictions, so a damaged file only costs resampling again."""
         try:
             parts = load(path.read_bytes()) if path else {}

@@ -38,7 +38,7 @@ class FitResult:
     facts: dict[str, float] = field(default_factory=dict)
     kept: bool = False
     model: Fitted | None = None
-    """Only if it was to be kept, and holds no patient rows."""
+    """Only if it was to be kept."""
     explained: bool = False
     relevance: Relevance | None = None
 
@@ -93,7 +93,7 @@ class Batch:
             seconds=seconds,
             facts=fitted.facts(),
             kept=fit.keep,
-            model=fitted if fit.keep and all(part.shareable for part in fitted.find(Fitted)) else None,
+            model=fitted if fit.keep else None,
             explained=fit.explain,
             relevance=measure(fitted, test) if fit.explain else None,
         )

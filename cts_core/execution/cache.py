@@ -5,15 +5,16 @@ import os
 import secrets
 import time
 import zlib
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TypeVar
 
 import joblib
 
 from cts_core.data.cohort import Cohort
-from cts_core.data.files import FILE_KEYS
 from cts_core.execution.code import code_digest, is_shipped
 from cts_core.execution.memory import setting
 from cts_core.parts import digest
@@ -25,13 +26,10 @@ _SEAL = 4
 _LARGE = 1_000_000
 
 
-class Cache:
-    """The entries derived from these cohorts and model files. They are the workspace's own, never from elsewhere."""
+class Cache(ABC):
+    """Results by key. `open_cache` gives the one for a study."""
 
-    def __init__(self, *origins: Cohort | Path) -> None:
-        tags = {_tag(path) for origin in origins for path in _files(origin)}
-        self.folder = home() / "cache" / "+".join(sorted(tags))
-        self._opened = time.time() - 2  # File times can be coarser than the clock.
+    def __init__(self) -> None:
         self._this_run = secrets.token_hex()
 
     def key(self, *inputs: Any, made_by: Iterable[object]) -> str:
@@ -41,6 +39,59 @@ class Cache:
         a plugin had a hand in gets a key that holds for this run alone."""
         run = "" if all(map(is_shipped, made_by)) else self._this_run
         return digest(*inputs, os.environ.get("CTS_BFLOAT16"), run)
+
+    @abstractmethod
+    def __contains__(self, key: str) -> bool: ...
+
+    @abstractmethod
+    def get(self, key: str) -> Any:
+        """The entry; None if it is absent or damaged."""
+
+    @abstractmethod
+    def put(self, key: str, value: Any) -> None: ...
+
+    @abstractmethod
+    def keep(self, key: str, compute: Callable[[], T], mapped: bool = True) -> T:
+        """The entry, computed if need be.
+
+        If `mapped`, large arrays stay on disk and all workers share one copy. Windows cannot delete a mapped file,
+        so whatever outlives a run, such as a table that a page holds, must not be mapped.
+        """
+
+    def trim(self) -> None:  # noqa: B027
+        """Bring the cache within its limit, if it has one."""
+
+
+class MemoryCache(Cache):
+    """For one run that must leave nothing in the workspace."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._entries: dict[str, Any] = {}
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._entries
+
+    def get(self, key: str) -> Any:
+        return self._entries.get(key)
+
+    def put(self, key: str, value: Any) -> None:
+        self._entries[key] = value
+
+    def keep(self, key: str, compute: Callable[[], T], mapped: bool = True) -> T:
+        if key not in self:
+            self.put(key, compute())
+        return self.get(key)
+
+
+class DiskCache(Cache):
+    """The entries derived from these cohorts and model files. They are the workspace's own, never from elsewhere."""
+
+    def __init__(self, *origins: Cohort | Path) -> None:
+        super().__init__()
+        tags = {_tag(path) for origin in origins for path in _files(origin)}
+        self.folder = home() / "cache" / "+".join(sorted(tags))
+        self._opened = time.time() - 2  # File times can be coarser than the clock.
 
     def __contains__(self, key: str) -> bool:
         """Whether the entry is there and undamaged. Asking counts as using it."""
@@ -53,7 +104,6 @@ class Cache:
             return file.read() == _checksum(path, -_SEAL)
 
     def get(self, key: str) -> Any:
-        """The entry; None if it is absent or damaged."""
         return joblib.load(self._path(key)) if key in self else None
 
     def put(self, key: str, value: Any) -> None:
@@ -64,11 +114,6 @@ class Cache:
                 file.write(seal)
 
     def keep(self, key: str, compute: Callable[[], T], mapped: bool = True) -> T:
-        """The entry, computed if need be.
-
-        If `mapped`, large arrays stay on disk and all workers share one copy. Windows cannot delete a mapped file,
-        so whatever outlives a run, such as a table that a page holds, must not be mapped.
-        """
         path = self._path(key)
         if key not in self:
             self.put(key, compute())
@@ -87,6 +132,28 @@ class Cache:
 
     def _path(self, key: str) -> Path:
         return self.folder / f"{key}-{code_digest()}"
+
+
+_in_memory: ContextVar[MemoryCache | None] = ContextVar("cache", default=None)
+
+
+def open_cache(*origins: Cohort | Path) -> Cache:
+    """The cache for what is derived from these cohorts and model files.
+
+    Nothing from a DataFrame goes to the workspace, since no file could be deleted to remove it again."""
+    if any(isinstance(origin, Cohort) and origin.in_memory() for origin in origins):
+        return _in_memory.get() or MemoryCache()
+    return _in_memory.get() or DiskCache(*origins)
+
+
+@contextmanager
+def in_memory() -> Iterator[None]:
+    """Within the block, `open_cache` gives one cache that is in memory, and that goes when the block ends."""
+    token = _in_memory.set(MemoryCache())
+    try:
+        yield
+    finally:
+        _in_memory.reset(token)
 
 
 def limit() -> float:
@@ -125,7 +192,7 @@ def _checksum(path: Path, end: int | None = None) -> bytes:
 
 
 def _files(origin: Cohort | Path) -> list[Path]:
-    return [origin] if isinstance(origin, Path) else [path for key in FILE_KEYS if (path := getattr(origin, key))]
+    return [origin] if isinstance(origin, Path) else list(origin.files().values())
 
 
 def _tag(path: Path) -> str:

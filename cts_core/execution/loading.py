@@ -5,7 +5,7 @@ import hashlib
 from cts_core.data.cohort import Cohort
 from cts_core.data.tables import Tables
 from cts_core.execution import memory
-from cts_core.execution.cache import Cache
+from cts_core.execution.cache import open_cache
 from cts_core.parts import digest
 
 
@@ -23,6 +23,6 @@ def load(cohort: Cohort) -> Tables:
     # The choice of predictors changes the rows only under a rule on missing values.
     choice = set() if cohort.include.count_gaps else {"ignore", "variables"}
     reading = cohort.model_dump_json(exclude={"trusted", "match", "lookalikes", *choice})
-    return Cache(cohort).keep(
+    return open_cache(cohort).keep(
         digest("tables", reading, contents), lambda: cohort.prepare(cohort.read_with_doubts()), mapped=False
     )

@@ -11,7 +11,7 @@ import pandas as pd
 from cts_core.errors import InputError
 from cts_core.io import linking
 from cts_core.io.format import Roles
-from cts_core.io.frames import Frames
+from cts_core.io.frames import Frames, Given
 from cts_core.io.input_files import InputFile, input_files
 from cts_core.io.layouts import is_layout, read_layout
 from cts_core.io.layouts.bundle import Bundle
@@ -50,6 +50,8 @@ def read_cohort(stays: TableSource, events: TableSource | None, roles: Roles, te
     else:
         stays_table = Table(open_sheet(_table_in(stays, stays_files), roles, notes), roles, notes, text, defers=True)
         frames = _stays(stays_table, roles)
+        if isinstance(stays, pd.DataFrame):
+            frames = replace(frames, given=Given(stays, pd.Series(stays_table.sheet.origins, frames.stays.index)))
         if events is None and stays_table.sheet.repeating and roles.time:  # A REDCap export holds both tables.
             events = stays
             events_files = stays_files

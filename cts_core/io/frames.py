@@ -1,7 +1,7 @@
 """What reading gives: a cohort's stays and measurements as typed frames."""
 
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,14 @@ def _no_events() -> pd.DataFrame:
     return pd.DataFrame(
         {"stay": np.empty(0, np.int32), "hour": np.empty(0), "variable": pd.Categorical(()), "value": np.empty(0)}
     )
+
+
+class Given(NamedTuple):
+    """The DataFrame from which the stays were read."""
+
+    frame: pd.DataFrame
+    rows: pd.Series
+    """By a stay's id, its position in the frame. An empty row is no stay."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +68,9 @@ class Frames:
 
     losses: dict[str, Issue] = field(default_factory=dict)
     """For each variable that lost more than `TOLERATED_LOSS`, the question that a study of it asks."""
+
+    given: Given | None = None
+    """None if the stays come from a file."""
 
     def __len__(self) -> int:
         return len(self.stays)

@@ -73,6 +73,8 @@ class Sheet:
     """Columns that the file itself shows to be identifiers or bookkeeping."""
     repeating: tuple[str, ...] = ()
     """Columns of the same file that have several values for one of these rows, and so are not among its own."""
+    categories: tuple[str, ...] = ()
+    """Columns that a DataFrame types as categories, whatever their values look like."""
 
     def __len__(self) -> int:
         return len(self.origins)

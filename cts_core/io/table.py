@@ -49,7 +49,7 @@ class Table(Cells):
         super().__init__(sheet, form, notes, defers)
         self.name = sheet.name
         self.columns = {column.name: column for column in sheet.columns}
-        self._as_text = set(map(fold, [*form.text, *text]))
+        self._as_text = set(map(fold, [*form.text, *text, *sheet.categories]))
         self._as_numbers = set(map(fold, form.numbers))
         self._read_dates: dict[SheetColumn, Dates] = {}
 

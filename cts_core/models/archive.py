@@ -1,6 +1,7 @@
 """The model file: a zip of a JSON manifest, safetensors and XGBoost's own format. Reading it runs no code."""
 
 import hashlib
+import io
 import json
 import zipfile
 from dataclasses import astuple, fields
@@ -13,18 +14,19 @@ import safetensors.numpy
 from cts_core.errors import InputError
 from cts_core.features.base import Column
 from cts_core.features.sparse import Trim
+from cts_core.memory_path import AnyPath
 from cts_core.methods.boosters import without_statistics
 from cts_core.migrations import FORMAT
 from cts_core.migrations import model_files as migration
 from cts_core.outcomes.links import LINKS, Link
 from cts_core.parts import PARTS, Part
-from cts_core.storage import replacing
+from cts_core.storage import write_bytes
 
 MAX_BYTES = 500_000_000
 _MANIFEST, _ARRAYS = "manifest.json", "arrays.safetensors"
 
 
-def write(path: Path, card: dict[str, Any], part: Part) -> None:
+def write(path: AnyPath, card: dict[str, Any], part: Part) -> None:
     arrays: dict[str, np.ndarray] = {}
     boosters: list[bytes] = []
     numbers: dict[int, int] = {}
@@ -57,19 +59,22 @@ def write(path: Path, card: dict[str, Any], part: Part) -> None:
     entries |= {f"booster{number}.ubj": raw for number, raw in enumerate(boosters)}
     manifest = {"format": FORMAT, "card": card, "model": model, "sha256": _checksums(entries)}
     entries = {_MANIFEST: json.dumps(manifest, ensure_ascii=False).encode()} | entries
-    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
         for name, content in entries.items():
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, compresslevel=1)
+    write_bytes(path, file.getvalue())
 
 
-def read(path: Path) -> tuple[dict[str, Any], Any]:
+def read(path: AnyPath) -> tuple[dict[str, Any], Any]:
     """The card, in the current format, and the model. Whatever else is wrong with the file is raised as it comes."""
-    if not zipfile.is_zipfile(path):
+    file = path if isinstance(path, Path) else io.BytesIO(path.read_bytes())
+    if not zipfile.is_zipfile(file):
         raise InputError(
             f"{path.name} is not a CTS model file, or it is cut short. Pickles are never opened, since they can "
             "run code. Ask for the .cts file that CTS exported."
         )
-    with zipfile.ZipFile(path) as archive:
+    with zipfile.ZipFile(file) as archive:
         if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
             raise InputError(f"{path.name} unpacks to more than {MAX_BYTES // 10**6} MB, the limit for a model file.")
         manifest = json.loads(archive.read(_MANIFEST))
@@ -116,7 +121,7 @@ def read(path: Path) -> tuple[dict[str, Any], Any]:
     return migration.card(manifest, model), model
 
 
-def _kind(path: Path, tag: str, revision: int) -> type[Part]:
+def _kind(path: AnyPath, tag: str, revision: int) -> type[Part]:
     """The class of a stored part, if it still computes what it did when the model was trained."""
     if tag not in PARTS or revision > PARTS[tag].revision:
         raise InputError(f"{path.name} holds a kind of model that this version lacks. Upgrade CTS.")

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from cts_core.data.cohort import Cohort
@@ -12,7 +11,7 @@ from cts_core.data.roles import guess_roles
 from cts_core.data.tables import Tables
 from cts_core.data.units import read_top_coded_ages
 from cts_core.data.usage import mentioned, require_understood
-from cts_core.errors import as_path
+from cts_core.io.cohorts import TableSource
 from cts_core.io.format import Format
 from cts_core.io.names import fold, words
 from cts_core.issues import merge
@@ -21,7 +20,7 @@ from cts_core.models.card import Card
 
 
 def new_patients(
-    card: Card, stays: str | Path | Cohort, events: str | Path | None, keys: dict[str, Any]
+    card: Card, stays: str | TableSource | Cohort, events: str | TableSource | None, keys: dict[str, Any]
 ) -> tuple[Tables, Cohort]:
     """Every stay in the files, since outcomes and inclusion rules concern training only; and how it was read."""
     if isinstance(stays, Cohort):
@@ -29,8 +28,6 @@ def new_patients(
         own = {name: match for name, match in stays.match.items() if match.to in card.codebook.columns}
         cohort = stays.with_(**{"match": own, "trusted": []} | keys)
     else:
-        stays = as_path(stays, "`stays`")
-        events = None if events is None else as_path(events, "`events`")
         cohort = Cohort.parse({"stays": stays, "events": events, **keys}, "the options")
         reading = _reading(card, cohort, keys)
         if isinstance(keys.get("missing"), dict):  # One column's codes add to those that the model knows.
@@ -58,6 +55,7 @@ def _reading(card: Card, cohort: Cohort, keys: dict[str, Any]) -> dict[str, Any]
     """The model's own keys for files like its own, and guessed ones for others."""
     if cohort.has_layout():
         return {}
+    stays, events = cohort.sources()
     headers = cohort.headers()
     roles = ["id", *(["admitted", "time", "variable", "value", "unit", "events_id"] if cohort.events else [])]
     own = {role: card.reading[role] for role in roles if role in card.reading}
@@ -70,18 +68,18 @@ def _reading(card: Card, cohort: Cohort, keys: dict[str, Any]) -> dict[str, Any]
     }
     if alike and ("variable" in own or not cohort.events or set(map(fold, columns)) - _static(card)):
         unit = {"time_unit": card.reading["time_unit"]} if "time_unit" in card.reading else {}
-        guessed = {} if own else _guess(card, cohort.stays, None, keys)
+        guessed = {} if own else _guess(card, stays, None, keys)
         if isinstance(missing := card.reading.get("missing", []), dict):
             missing = {name: spellings for name, spellings in missing.items() if not name or fold(name) in headers}
         return guessed | own | unit | codes | {"missing": missing}
-    return _guess(card, cohort.stays, cohort.events, keys) | codes
+    return _guess(card, stays, events, keys) | codes
 
 
-def _guess(card: Card, stays: Path, events: Path | None, keys: dict[str, Any]) -> dict[str, str]:
+def _guess(card: Card, stays: TableSource, events: TableSource | None, keys: dict[str, Any]) -> dict[str, str]:
     """In a file of one patient every column looks like an id, but one that a model may read is none."""
     guess = guess_roles(stays, events, **_format(keys))
     taken = {*_static(card), fold(keys.get("patient") or "")}
-    for role in guess.keys() & ({"patient"} if events else {"id", "patient"}):
+    for role in guess.keys() & ({"id", "patient"} if events is None else {"patient"}):
         if fold(guess[role]) in taken or quantity(guess[role]):
             del guess[role]
     return guess

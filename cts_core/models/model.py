@@ -9,6 +9,8 @@ import pandas as pd
 from cts_core import __version__
 from cts_core.data.cohort import Cohort
 from cts_core.errors import InputError, as_path, unknown
+from cts_core.io.cohorts import TableSource
+from cts_core.memory_path import AnyPath, MemoryPath
 from cts_core.methods.base import Fitted
 from cts_core.models import archive
 from cts_core.models.card import Card
@@ -35,14 +37,23 @@ class Model(Predictor):
         return cls(fitted, Card(**fields, **stamp))
 
     @classmethod
-    def load(cls, name: str | Path) -> Self:
-        """Open a model file, or a built-in model by its name. A damaged file raises `InputError`."""
-        path = as_path(name, "The model")
-        path = built_in().get(str(name), path)
-        if not path.is_file():
-            if path.suffix:
-                raise InputError(f"There is no model file {path}. Check the path.")
-            raise unknown("built-in model", str(name), built_in(), "CTS")
+    def load(cls, name: str | AnyPath) -> Self:
+        """Open a model file, or a built-in model.
+
+        Args:
+            name: The path of a `.cts` file, or the name of a built-in model.
+
+        Returns:
+            The model. Opening it runs no code from the file.
+
+        Raises:
+            InputError: There is no such model, or its file is damaged.
+
+        Examples:
+            >>> cts.Model.load("icu-mortality").card.window_hours
+            48.0
+        """
+        path = name if isinstance(name, MemoryPath) else _find(name)
         try:
             card, fitted = archive.read(path)
             if not isinstance(fitted, Fitted) or not fitted.views():
@@ -53,28 +64,88 @@ class Model(Predictor):
         except Exception as error:  # The file comes from elsewhere, so anything at all can be wrong with it.
             raise InputError(f"{path.name} is damaged, or is not a CTS model file. Ask for a new copy.") from error
 
-    def save(self, path: str | Path) -> None:
-        """Write the model file, in the current format."""
-        archive.write(as_path(path, "The model file"), self.card.model_dump(mode="json"), self.fitted)
+    @property
+    def shareable(self) -> bool:
+        """Whether a model file can hold it. It cannot hold patients' rows, or an estimator of another library."""
+        return all(part.shareable for part in self.fitted.find(Fitted))
 
-    def predict(self, stays: str | Path | Cohort, events: str | Path | None = None, **keys: Any) -> pd.DataFrame:
-        """Score the patients in a file.
+    def save(self, path: str | AnyPath) -> None:
+        """Write the model file, which holds no patient's row.
 
         Args:
-            stays: The file with a row per stay, or a `Cohort`.
-            events: The file of their measurements over time, if any.
-            keys: Any keys of `[cohort]` that the files need, such as `units`, `match` and `trusted`.
+            path: Where to write it. By custom its name ends in `.cts`.
+
+        Raises:
+            InputError: It is not `shareable`.
+
+        Examples:
+            >>> model.save("died.cts")
+            >>> cts.Model.load("died.cts").card.id == model.card.id
+            True
+        """
+        if not self.shareable:
+            raise InputError(
+                "This model holds an estimator of another library, or patients' rows, which a model file cannot "
+                "store. It can predict for as long as this program runs. To keep a model, use one of CTS's own "
+                "methods, with other patients, a .cts file, an equation or an XGBoost file as the source."
+            )
+        path = path if isinstance(path, MemoryPath) else as_path(path, "The model file")
+        archive.write(path, self.card.model_dump(mode="json"), self.fitted)
+
+    def predict(
+        self, stays: str | TableSource | Cohort, events: str | TableSource | None = None, **keys: Any
+    ) -> pd.DataFrame:
+        """Score new patients.
+
+        Args:
+            stays: A DataFrame or a file with a row per stay, or a `Cohort`.
+            events: Their measurements over time, if any, as a DataFrame or a file.
+            keys: Any keys of `[cohort]` that the tables need, such as `units`, `match` and `trusted`.
 
         Returns:
             A row per stay: its `id`, and either its `prediction` or the `problem` that stands in the way of one.
+            For a DataFrame, it has that frame's rows and index.
 
         Raises:
-            InputError: The files cannot be read, or do not fit the model. The message says how to map them.
-        """
-        return self.score(stays, events, **keys).table
+            InputError: The tables cannot be read, or do not fit the model. The message says how to map them.
 
-    def score(self, stays: str | Path | Cohort, events: str | Path | None = None, **keys: Any) -> Predictions:
-        """As `predict`, but the result also says how the files were read and what drives each prediction."""
+        Examples:
+            >>> risks = model.predict(patients.tail(3))
+            >>> list(risks.columns), list(risks.index) == list(patients.index[-3:])
+            (['id', 'prediction', 'problem'], True)
+        """
+        scored = self.score(stays, events, **keys)
+        if not isinstance(stays, pd.DataFrame) or not (given := scored.seen.given) or self.card.reading.get("daily"):
+            return scored.table
+        table = scored.table.set_axis(given.rows.to_numpy()).reindex(range(len(stays)))
+        return table.fillna({"problem": "the row is empty"}).set_axis(stays.index)
+
+    def score(
+        self, stays: str | TableSource | Cohort, events: str | TableSource | None = None, **keys: Any
+    ) -> Predictions:
+        """Score new patients, and say how their tables were read and what drives each prediction.
+
+        Args:
+            stays: As for `predict`.
+            events: As for `predict`.
+            keys: As for `predict`.
+
+        Returns:
+            The `table` of predictions, the model's variables that are `missing`, and the `effects` of the others.
+
+        Examples:
+            >>> model.score(patients.head(2)).effects().shape[0]
+            2
+        """
         tables, cohort = new_patients(self.card, stays, events, keys)
         times_stated = "time_unit" in keys or bool(cohort.admitted) or cohort.has_layout()
         return score(self, tables, cohort, times_stated)
+
+
+def _find(name: str | Path) -> Path:
+    path = built_in().get(str(name)) or as_path(name, "The model")
+    if path.is_file():
+        return path
+    if path.suffix:
+        raise InputError(f"There is no model file {path}. Check the path.")
+    raise unknown("built-in model", str(name), built_in(), "CTS")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cts_core.data.disclosure import LARGEST_HIDDEN
 from cts_core.errors import InputError
-from cts_core.storage import replacing
+from cts_core.storage import write_bytes
 from cts_core.studies.results import Results
 from cts_core.studies.study import Reporting
 from cts_core.workspace import store, watches
@@ -16,14 +16,16 @@ _ROUNDING = f"Counts from 1 to {LARGEST_HIDDEN} are hidden and others are rounde
 
 def frame(results: Results, report: Reporting) -> dict[str, str]:
     """What stands above the first page, and at the top and foot of every page."""
+    folder = results.folder if isinstance(results.folder, Path) else None
     warnings = {
-        "SUPERSEDED BY A LATER REPORT": watches.superseding(results.folder),
+        "SUPERSEDED BY A LATER REPORT": folder and watches.superseding(folder),
         "SIMULATED DATA": results.simulated,
         "UNFINISHED STUDY: RESULTS MAY CHANGE": results.status["state"] != "finished",
         "CEILING: THE SOURCE HAS SEEN THE LOCAL OUTCOMES": results.study.is_ceiling,
         "SMALL COUNTS ARE NOT HIDDEN": not report.suppress_small_counts,
     }
-    (study, cohort), today = store.names(results.folder, results.study), date.today()
+    study, cohort = store.names(folder, results.study)
+    today = date.today()
     counts = f"\n{_ROUNDING}" if report.suppress_small_counts else ""
     return {
         "title": report.title,
@@ -39,6 +41,4 @@ def write(path: str | Path, suffix: str, render: Callable[[], bytes]) -> None:
     path = Path(path)
     if path.suffix.lower() != suffix or path.is_dir():
         raise InputError(f"{path} is not the name of a {suffix[1:].upper()} file. Give one that ends in {suffix}.")
-    content = render()
-    with replacing(path) as scratch:
-        scratch.write_bytes(content)
+    write_bytes(path, render())

@@ -11,7 +11,6 @@ from pydantic import model_validator
 
 from cts_core.data.cohort import Cohort
 from cts_core.data.copies import linked, profile
-from cts_core.data.files import FILE_KEYS
 from cts_core.data.matching import align
 from cts_core.data.overlap import shared_patients, twins
 from cts_core.data.selection import Value, Where, matching
@@ -77,7 +76,7 @@ class Patients(Source):
         return [self.cohort] if self.cohort else []
 
     def relocated(self, move: Callable[[Path], Any]) -> Self:
-        return self.with_(cohort=relocated_cohort(self.cohort, move)) if self.cohort else self
+        return self.with_(cohort=self.cohort.relocated(move)) if self.cohort else self
 
     def spelt_like(self, outcomes: list[str]) -> Self:
         known = [*outcomes, *self.outcomes]
@@ -239,11 +238,6 @@ def _people(
         twin = (row >= 0) & (person[ours[row]] != person[theirs])
         person = linked(size, *np.hstack([pairs, [ours[row[twin]], theirs[twin]]]))
     return person[ours], person[theirs], twin
-
-
-def relocated_cohort(cohort: Cohort, move: Callable[[Path], Any]) -> Cohort:
-    paths = {key: getattr(cohort, key) for key in FILE_KEYS}
-    return cohort.with_(**{key: str(move(Path(path))) for key, path in paths.items() if path})
 
 
 def _about_own_cohort(issue: Issue) -> Issue:

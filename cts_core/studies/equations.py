@@ -1,6 +1,5 @@
 """Writing a study's regressions as equations: a file beside each model, and a table of them all."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from cts_core.errors import InputError
 from cts_core.features.base import Column, Features, Inputs
 from cts_core.features.support import few_have
 from cts_core.features.terms import Terms, converted, split_name
+from cts_core.memory_path import AnyPath
 from cts_core.methods.base import Draw, Fitted
 from cts_core.methods.equation import FittedEquation
 from cts_core.methods.linear import CoxRegression, Regression
@@ -23,7 +23,7 @@ from cts_core.models.translation import Translated
 from cts_core.storage import write_text
 from cts_core.studies import effects
 from cts_core.studies.design import Design
-from cts_core.studies.folder import model_path
+from cts_core.studies.run_files import model_path
 from cts_core.studies.schedule import Cell
 
 _CHECKED = 200
@@ -32,7 +32,7 @@ _CONSTANTS = {"link", "intercept", "centre", "baseline_survival", "baseline_haza
 _SCOPE = {"applies_to", "ranges", "horizon", "unit"}
 
 
-def equation_path(folder: Path, outcome: str, method: str) -> Path:
+def equation_path(folder: AnyPath, outcome: str, method: str) -> AnyPath:
     """Where a run keeps a final model's equation, if it has one."""
     return model_path(folder, outcome, method).with_suffix(".toml")
 
@@ -42,7 +42,7 @@ class Equations:
 
     Those with intervals also have rows in "regressions" and "effects"."""
 
-    def __init__(self, design: Design, folder: Path) -> None:
+    def __init__(self, design: Design, folder: AnyPath) -> None:
         self.design, self.target, self.folder = design, design.target, folder
         self.rows: list[dict[str, Any]] = []
         self._regressions: list[dict[str, Any]] = []

@@ -7,34 +7,32 @@ the files that runs wrote, and no other file is ever replaced or removed.
 
 import json
 import os
-import re
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-import pandas as pd
 from filelock import FileLock, Timeout
 
 from cts_core.errors import InputError
 from cts_core.migrations import FORMAT
 from cts_core.migrations import runs as migration
-from cts_core.parts import digest
+from cts_core.models.lineage import remember_run
 from cts_core.storage import remove, retrying, write_text
 from cts_core.studies.manifest import FILE as MANIFEST
+from cts_core.studies.run_files import INVENTORY, STATUS, RunFiles, model_path, read_json
 from cts_core.studies.status import Status, damaged
 
-T = TypeVar("T")
-STATUS, INVENTORY = "status.json", "run-files.json"
 _CANCEL, _FITS, _RELEVANCE = "cancel", "fits.parquet", "relevance.csv"
 _RESULTS = {MANIFEST, _FITS, _RELEVANCE, "scores.csv", "predictions.parquet", "tested.parquet", "subgroups.parquet"}
-_UNSAFE = r'(?i)[\x00-\x1f<>:"/\\|?*%]|^\.|[. ]$|^(?=(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)).'
-"""What cannot stand in a folder's name on some system. Windows keeps names such as PRN for devices."""
 
 
-class RunFolder:
+class RunFolder(RunFiles):
+    path: Path
+    draft: Path
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.draft = path / ".cts-draft"
@@ -52,48 +50,12 @@ class RunFolder:
 
     def files(self) -> set[str]:
         """The files that runs wrote here, relative to the folder."""
-        listed = _read_json(self.path / INVENTORY).get("files")
+        listed = read_json(self.path / INVENTORY).get("files")
         if not isinstance(listed, list):
-            manifest = _read_json(self.path / MANIFEST)
-            return migration.unlisted_files(self.path, manifest, _read_json(self.path / STATUS), model_path)
+            manifest = read_json(self.path / MANIFEST)
+            return migration.unlisted_files(self.path, manifest, read_json(self.path / STATUS), model_path)
         # The folder may come from someone else, so its inventory must not reach outside it.
         return {name for name in map(str, listed) if not Path(name).anchor and ".." not in Path(name).parts}
-
-    def identity(self) -> dict[str, Any]:
-        """What `commit` was told about the study. Empty if nothing is recorded, as before a run has finished."""
-        return _read_json(self.path / INVENTORY).get("identity") or {}
-
-    def read(self, name: str, reader: Callable[[Path], T]) -> T | None:
-        """What `reader` makes of a file, or None if the run has not written it. Damage raises `InputError`."""
-        self.settle()
-        path = self.path / name
-        try:
-            return retrying(partial(reader, path))
-        except FileNotFoundError:
-            if not (name in self.files() and self.finished()):
-                return None
-        except PermissionError:
-            raise InputError(f"{path} cannot be read: another program has it open, or it is not yours.") from None
-        except (OSError, ValueError, LookupError):
-            pass
-        raise damaged(path)
-
-    def table(self, name: str, reader: Callable[[Path], pd.DataFrame]) -> pd.DataFrame | None:
-        """As `read`, for a table, which it gives in today's format."""
-
-        def opened(path: Path) -> pd.DataFrame:
-            stored = reader(path)
-            # Looked up each time, since extending a run writes all its files anew.
-            values = _read_json(self.path / MANIFEST)
-            return migration.table(name, stored, values.get("format", FORMAT), values.get("study", {}))
-
-        return self.read(name, opened)
-
-    def manifest(self) -> dict[str, Any]:
-        """The content of run.json, unchecked. Empty if it cannot be read."""
-        with suppress(ValueError, LookupError, TypeError, AttributeError):
-            return migration.manifest(_read_json(self.path / MANIFEST))
-        return {}
 
     def progress(self) -> Status:
         """Where the latest run stands. Raises `InputError` if finished results have visibly been damaged."""
@@ -102,7 +64,7 @@ class RunFolder:
             return Status.read(self._attempt)
         status = Status.read(self.path / STATUS)
         if status.state == "finished":
-            if not _read_json(self.path / MANIFEST):
+            if not read_json(self.path / MANIFEST):
                 raise damaged(self.path / MANIFEST)
             for name in sorted(self.files()):
                 if not (name.startswith("resamples/") or (self.path / name).is_file()):
@@ -190,6 +152,7 @@ class RunFolder:
                 os.fsync(file.fileno())  # Or a power cut could leave empty files in place of the old ones.
         retrying(partial(self.draft.rename, self._committed))
         self.settle()
+        remember_run(self.path)
 
     def settle(self) -> None:
         """Move a committed result's files to their places, if any are still waiting."""
@@ -198,7 +161,7 @@ class RunFolder:
         try:
             with FileLock(self.path / ".cts-lock"):
                 # The inventory moves last, so that until then every step can be repeated.
-                if names := _read_json(self._committed / INVENTORY).get("files"):
+                if names := read_json(self._committed / INVENTORY).get("files"):
                     self._remove(self.files() - set(names))
                     remove(self._attempt)
                     waiting = _names_in(self._committed)
@@ -229,12 +192,6 @@ class RunFolder:
                     path.parent.rmdir()
 
 
-def model_path(folder: Path, outcome: str, method: str) -> Path:
-    """Where a run keeps a final model. An outcome's name is the user's text, so it must not steer the path."""
-    name = re.sub(_UNSAFE, lambda found: f"%{ord(found[0]):02X}", outcome)
-    return folder / "models" / (name if len(name.encode()) < 200 else digest(outcome)) / f"{method}.cts"
-
-
 def _names_in(folder: Path) -> set[str]:
     return {path.relative_to(folder).as_posix() for path in folder.rglob("[!.]*") if path.is_file()}
 
@@ -248,11 +205,3 @@ def _write_inventory(folder: Path, names: set[str], identity: dict[str, Any]) ->
     write_text(
         folder / INVENTORY, json.dumps({"format": FORMAT, "files": sorted(names), "identity": identity}, indent=1)
     )
-
-
-def _read_json(path: Path) -> dict[str, Any]:
-    try:
-        content = json.loads(retrying(path.read_bytes))
-    except (OSError, ValueError):
-        return {}
-    return content if isinstance(content, dict) else {}

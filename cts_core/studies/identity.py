@@ -16,6 +16,7 @@ from cts_core.parts import digest
 from cts_core.studies.design import Design
 from cts_core.studies.folder import RunFolder
 from cts_core.studies.manifest import FILE as MANIFEST
+from cts_core.studies.run_files import RunFiles
 from cts_core.studies.study import Study
 
 RENEWABLE_STAYS = "tables/monitored_stays.parquet"
@@ -46,7 +47,7 @@ class Identity:
         return cls(design.study, _contents(design.study), design.data_digest, design.loaded.tables.stays.index)
 
     @classmethod
-    def stored_in(cls, folder: RunFolder) -> Self | None:
+    def stored_in(cls, folder: RunFiles) -> Self | None:
         """None if it cannot be read. Where the folder records no identity, run.json gives all but the files."""
         with suppress(ValueError, KeyError, TypeError, AttributeError):
             stored = folder.identity()
@@ -59,7 +60,7 @@ class Identity:
     def as_written(self) -> dict[str, Any]:
         return {"study": self.study.as_written(), "files": self.files, "data": self.data}
 
-    def extending(self, folder: RunFolder, written: Study) -> Study:
+    def extending(self, folder: RunFiles, written: Study) -> Study:
         """This study with all the methods, fractions and repeats of the folder's finished one, so that none is lost.
 
         `written` is this study before its protocol was chosen: the choice may differ once the two are joined.
@@ -79,7 +80,7 @@ class Identity:
             new = new.with_(methods=[*old.methods, *new.methods], settings=settings)
         return new.with_(protocol=new.protocol.including(old.protocol))
 
-    def was_begun_in(self, folder: RunFolder, written: Study) -> bool:
+    def was_begun_in(self, folder: RunFiles, written: Study) -> bool:
         """Whether the folder holds this study, finished or not, on the same files. `written` is as for `extending`."""
         earlier = self.stored_in(folder)
         if earlier is None or self._changed(earlier, folder):
@@ -87,7 +88,7 @@ class Identity:
         study = written.with_(protocol=written.protocol.continuing(earlier.study.protocol))
         return replace(self, study=study)._difference(earlier, folder) is None
 
-    def _difference(self, earlier: Self, folder: RunFolder) -> Message | None:
+    def _difference(self, earlier: Self, folder: RunFiles) -> Message | None:
         """Why this study is not the earlier one, as a clause. None if it only adds to it."""
         old, new = earlier.study, self.study
         before, now = _choices(old), _choices(new)
@@ -114,7 +115,7 @@ class Identity:
             return Message("the data in {files} are not the same", doubt, files=files)
         return None
 
-    def _changed(self, earlier: Self, folder: RunFolder) -> list[Path]:
+    def _changed(self, earlier: Self, folder: RunFiles) -> list[Path]:
         """The files whose content is not the earlier study's."""
         return self._changed_files(earlier) if earlier.files else self._changed_without_digests(earlier, folder)
 
@@ -123,7 +124,7 @@ class Identity:
         changed = {name for key in now if now[key] != before.get(key) for name in now[key]}
         return [Path(path) for path, content in self.files.items() if f"{content}.cts" in changed]
 
-    def _changed_without_digests(self, earlier: Self, folder: RunFolder) -> list[Path]:
+    def _changed_without_digests(self, earlier: Self, folder: RunFiles) -> list[Path]:
         """With no digests to go by, a file is the same if it is untouched since the run, or if it reads the same."""
         names = {path.parts[-2:] for path in earlier.study.files()}  # The whole workspace may have moved.
         return [
@@ -141,7 +142,7 @@ def files_changed(study: Study, folder: RunFolder) -> bool:
     return any(_touched_since(path, folder) for path in study.files())
 
 
-def _would_erase(folder: RunFolder, difference: Message) -> InputError:
+def _would_erase(folder: RunFiles, difference: Message) -> InputError:
     return InputError(
         Message(
             "{folder} holds finished results that this study would erase: {difference}.",
@@ -192,9 +193,10 @@ def _content(path: Path) -> str:
     return digest(digests)
 
 
-def _touched_since(path: Path, folder: RunFolder) -> bool:
+def _touched_since(path: Path, folder: RunFiles) -> bool:
     try:
-        stats, written = [file.stat() for file in files_in(path)], (folder.path / MANIFEST).stat().st_mtime
+        stats = [file.stat() for file in files_in(path)]
+        written = Path(str(folder.path), MANIFEST).stat().st_mtime
     except OSError:
         return True
     return any(max(stat.st_mtime, stat.st_ctime) > written for stat in stats)

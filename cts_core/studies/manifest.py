@@ -1,13 +1,13 @@
 """A run's `run.json`: all that describes it, so that it reads the same whatever a later CTS calls its methods."""
 
 import json
-from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
 from cts_core.errors import InputError
 from cts_core.issues import Issue
+from cts_core.memory_path import AnyPath
 from cts_core.messages import Message
 from cts_core.migrations import FORMAT
 from cts_core.migrations import runs as migration
@@ -69,7 +69,7 @@ class Manifest(_Entry):
     """What the audit warned of."""
 
     @classmethod
-    def read(cls, folder: Path) -> Self:
+    def read(cls, folder: AnyPath) -> Self:
         """Raises `InputError` if the folder holds no run, a damaged one, or one from a newer CTS."""
         path = folder / FILE
         if not path.is_file():

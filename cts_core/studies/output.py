@@ -1,5 +1,6 @@
 """Writing a run's folder."""
 
+import io
 import json
 import platform
 from collections import defaultdict
@@ -17,18 +18,20 @@ from cts_core.data.export import to_csv
 from cts_core.data.simulated import ID_PREFIX
 from cts_core.execution.code import library_versions
 from cts_core.issues import Issue
+from cts_core.memory_path import AnyPath
 from cts_core.message_columns import message_cells, values_column
 from cts_core.models import relevance
-from cts_core.storage import replacing, write_text
+from cts_core.models.model import Model
+from cts_core.storage import write_bytes, write_text
 from cts_core.studies.cards import Cards
 from cts_core.studies.design import Arm, Design
 from cts_core.studies.equations import Equations
-from cts_core.studies.folder import model_path
 from cts_core.studies.manifest import FILE, Manifest, MethodEntry, OutcomeEntry, SourceEntry
 from cts_core.studies.points import FITS, KEYS, PREDICTIONS, TESTED, Point, Points
 from cts_core.studies.readback import read_back
 from cts_core.studies.recalibration import recalibrated_cells
 from cts_core.studies.results import Results
+from cts_core.studies.run_files import model_path
 from cts_core.studies.schedule import Cell
 from cts_core.studies.training_record import TrainingRecord
 
@@ -47,7 +50,7 @@ _UNSHOWN = {
 class Output:
     """Publishes each point of a learning curve once all its fits are in."""
 
-    def __init__(self, folder: Path, design: Design, cells: list[Cell]) -> None:
+    def __init__(self, folder: AnyPath, design: Design, cells: list[Cell]) -> None:
         self.folder, self.design, self.cells = folder, design, cells
         self.cells_of: dict[Point, list[Cell]] = defaultdict(list)
         for cell in cells:
@@ -59,6 +62,8 @@ class Output:
         self.per_stay = pa.Table.from_pandas(self.tested[stored], preserve_index=False)
         """What a prediction's row says about its stay."""
         self.published: dict[Point, tuple[pa.Table, pd.DataFrame, pd.DataFrame]] = {}
+        self.unsaved: dict[tuple[str, str], Model] = {}
+        """By outcome and method, the final models that no file can hold."""
         self._written, self._threads = 0, ThreadpoolController()
 
     def begin(self, findings: list[Issue], tables: dict[str, pd.DataFrame]) -> None:
@@ -95,8 +100,9 @@ class Output:
         in_order = [self.published[point] for point in self.cells_of if point in self.published]
         predictions, fits, scores = zip(*in_order, strict=True)
         self._parquet("fits", pd.concat(fits, ignore_index=True))
-        with replacing(self.folder / "predictions.parquet") as scratch:
-            pq.write_table(pa.concat_tables(predictions), scratch, use_dictionary=PREDICTIONS[:-1], store_schema=False)
+        content = io.BytesIO()
+        pq.write_table(pa.concat_tables(predictions), content, use_dictionary=PREDICTIONS[:-1], store_schema=False)
+        write_bytes(self.folder / "predictions.parquet", content.getvalue())
         write_text(self.folder / "scores.csv", to_csv(pd.concat([each for each in scores if len(each)] or scores[:1])))
         self._written = len(in_order)
 
@@ -124,6 +130,9 @@ class Output:
         for cell in [*final.values(), *recalibrated_cells(self.design, Results(self.folder), final)]:
             if (fitted := cell.results[0].model) and fitted.views():  # A card must describe some variable.
                 model = cards.model(cell, fitted)
+                if not model.shareable:
+                    self.unsaved[cell.outcome, cell.arm.name] = model
+                    continue
                 model.save(model_path(self.folder, cell.outcome, cell.arm.name))
                 equation = equations.add(cell, fitted)
                 record.add(cell, model.card.id, equation)
@@ -180,8 +189,7 @@ class Output:
             self._parquet(f"tables/{name}", table)
 
     def _parquet(self, name: str, table: pd.DataFrame) -> None:
-        with replacing(self.folder / f"{name}.parquet") as scratch:
-            table.to_parquet(scratch)
+        write_bytes(self.folder / f"{name}.parquet", table.to_parquet())
 
 
 def _manifest(design: Design) -> Manifest:

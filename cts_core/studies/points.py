@@ -1,13 +1,13 @@
 """The points of a run's learning curves, and the tables in which it stores them."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from cts_core.evaluation.scoring import HeldOut, Scorer
+from cts_core.memory_path import AnyPath
 from cts_core.outcomes import OUTCOMES
 from cts_core.protocols import Protocol
 from cts_core.studies.manifest import Manifest
@@ -37,7 +37,7 @@ class Points:
     `tested` has a row for each outcome and tested stay. Each fit's predictions follow its order.
     """
 
-    def __init__(self, manifest: Manifest, protocol: Protocol, tested: pd.DataFrame, folder: Path | None) -> None:
+    def __init__(self, manifest: Manifest, protocol: Protocol, tested: pd.DataFrame, folder: AnyPath | None) -> None:
         self.manifest, self.domain_column = manifest, protocol.domain or "period"
         self.keys = ["outcome", "method", self.domain_column, "fraction"]
         """The columns that hold a `Point`."""

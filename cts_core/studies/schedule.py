@@ -8,7 +8,7 @@ import numpy as np
 
 from cts_core.execution import memory
 from cts_core.execution.batches import Fit
-from cts_core.execution.cache import Cache
+from cts_core.execution.cache import open_cache
 from cts_core.execution.scheduler import LARGE_FITS, SMALL_FITS, FitGroup, Scheduler
 from cts_core.messages import Message
 from cts_core.methods.base import Fitted, Method
@@ -43,7 +43,7 @@ class Schedule:
         self.design, self.protocol = design, design.study.protocol
         self._check_size()
         owners = [owner for source in design.study.named_sources.values() for owner in source.cache_owners()]
-        self.scheduler = Scheduler(Cache(design.study.cohort, *owners), design.target)
+        self.scheduler = Scheduler(open_cache(design.study.cohort, *owners), design.target)
         self.cells = list(self._cells())
         for cell in self.cells:
             self.scheduler.add_fits(cell)

@@ -3,12 +3,12 @@
 import errno
 import json
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import TypeAdapter
 
 from cts_core.errors import InputError
+from cts_core.memory_path import AnyPath
 from cts_core.messages import Message
 from cts_core.storage import retrying, write_text
 
@@ -51,7 +51,7 @@ class Status:
         return cls("failed", "Stopped", message=message)
 
     @classmethod
-    def read(cls, path: Path) -> Self:
+    def read(cls, path: AnyPath) -> Self:
         try:
             content = json.loads(retrying(path.read_bytes))
             if "state" in content:
@@ -62,7 +62,7 @@ class Status:
             pass
         raise damaged(path)
 
-    def write(self, path: Path) -> None:
+    def write(self, path: AnyPath) -> None:
         write_text(path, self.to_json())
 
     def to_json(self) -> str:
@@ -71,7 +71,7 @@ class Status:
         return json.dumps(asdict(self) | typed)
 
 
-def damaged(path: Path) -> InputError:
+def damaged(path: AnyPath) -> InputError:
     """The error for a file of a run that is missing or cannot be read."""
     fault = "damaged" if path.exists() else "missing"
     return InputError(f"{path} is {fault}. Restore it from a backup, or run the study again to write it anew.")

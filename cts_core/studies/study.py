@@ -19,7 +19,6 @@ from cts_core.methods.base import split_source
 from cts_core.protocols import Protocol
 from cts_core.settings import Names, Settings, spelt_as
 from cts_core.sources import Source
-from cts_core.sources.patients import relocated_cohort
 from cts_core.storage import ASSETS
 
 _BACKSLASHES = (
@@ -242,7 +241,7 @@ class Study(Settings):
     def relocated(self, move: Callable[[Path], Any]) -> Self:
         """A copy in which `move` has been applied to the path of every file."""
         values = self.as_written()
-        values["cohort"] = relocated_cohort(self.cohort, move)
+        values["cohort"] = self.cohort.relocated(move)
         if self.source:
             values["source"] = self.source.relocated(move)
         if self.sources:

@@ -1,20 +1,19 @@
 """Writing the record of whom a run's models learnt from, by which a later study refuses to test them on those stays."""
 
-from pathlib import Path
-
 import numpy as np
 
 from cts_core.dataset import Dataset
+from cts_core.memory_path import AnyPath
 from cts_core.models.equation import Equation
 from cts_core.models.lineage import FOLDER, INDEX, LINEAGES, Lineage, Signature
 from cts_core.models.training_stays import table_of
-from cts_core.storage import replacing, write_text
+from cts_core.storage import write_bytes, write_text
 from cts_core.studies.design import Design
 from cts_core.studies.schedule import Cell
 
 
 class TrainingRecord:
-    def __init__(self, design: Design, folder: Path) -> None:
+    def __init__(self, design: Design, folder: AnyPath) -> None:
         self.design = design
         self.folder = folder / FOLDER
         self._lineages: list[Lineage] = []
@@ -42,6 +41,5 @@ class TrainingRecord:
         key = dataset, rows.tobytes()
         if key not in self._tables:
             self._tables[key] = f"stays-{len(self._tables) + 1}.parquet"
-            with replacing(self.folder / self._tables[key]) as scratch:
-                table_of(dataset.inputs, rows).to_parquet(scratch)
+            write_bytes(self.folder / self._tables[key], table_of(dataset.inputs, rows).to_parquet())
         return self._tables[key]

@@ -124,4 +124,4 @@ def example_file(layout: Example, stays: int = 300) -> bytes:
     """A simulated CSV file: the stays, or their measurements in one of the two layouts."""
     with tempfile.TemporaryDirectory() as scratch:
         files = write_cohort(Path(scratch), stays, layout="wide" if layout == "wide" else "long")
-        return (files.events if files.events and layout != "stays" else files.stays).read_bytes()
+        return files.files()["stays" if layout == "stays" else "events"].read_bytes()

@@ -121,7 +121,7 @@ class StoredCohort(Stored):
 
     def owns(self, cohort: Cohort) -> bool:
         """Whether a study's cohort is this one, with today's files or with earlier ones."""
-        return cohort.stays in self.files() or self.folder in cohort.stays.parents
+        return cohort.stays in self.files() or self.folder in Path(cohort.stays).parents
 
     def studies(self) -> list[Study]:
         """The studies whose target is this cohort, newest first."""
@@ -372,12 +372,15 @@ def find_run(key: str) -> StoredRun:
     return StoredRun(**entry, study=Study.parse(migration.study(written, stored_format)))
 
 
-def names(folder: Path, study: Study) -> tuple[str, str]:
+def names(folder: Path | None, study: Study) -> tuple[str, str]:
     """What a run and its cohort are called: their names here, or else those of the folder and of the file of stays."""
-    folder, stays = folder.resolve(), study.cohort.stays
+    stays = PureWindowsPath(study.cohort.stays).name  # That splits at either kind of slash.
+    if folder is None:
+        return ", ".join(study.target.outcomes), stays
+    folder = folder.resolve()
     run = entries.is_entry(folder) and next((each for each in runs() if each.folder == folder), None)
     if not run:
-        return folder.name, PureWindowsPath(stays).name  # That splits at either kind of slash.
+        return folder.name, stays
     stored = owner(run.study.cohort)
     return run.name, stored.name if stored else run.study.cohort.stays.name
 
@@ -410,7 +413,7 @@ def _outdated(run: StoredRun) -> bool:
 
 
 def _files(cohort: Cohort) -> set[Path]:
-    return {path for key in FILE_KEYS if (path := getattr(cohort, key))}
+    return set(cohort.files().values())
 
 
 def _discard_unused(paths: Iterable[Path]) -> None:

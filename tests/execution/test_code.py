@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from cts_core import Study, run
 from cts_core.execution import code
-from cts_core.execution.cache import Cache
+from cts_core.execution.cache import DiskCache
 from cts_core.features.base import Column, Features, View
 from cts_core.methods import METHODS
 from cts_core.methods.base import Fitted, Method
@@ -67,7 +67,7 @@ def test_only_what_comes_with_cts_is_reused():
 
 
 def test_a_change_to_any_of_its_files_renews_every_entry(home, monkeypatch):
-    cache, read = Cache(Path("stays.csv")), Path.read_bytes
+    cache, read = DiskCache(Path("stays.csv")), Path.read_bytes
     cache.put("key", 1)
     monkeypatch.setattr("cts_core.execution.cache.code_digest", code.code_digest.__wrapped__)
     assert cache.get("key") == 1

@@ -8,7 +8,7 @@ import pytest
 
 from cts_core import run
 from cts_core.dataset import Dataset
-from cts_core.execution.cache import Cache
+from cts_core.execution.cache import DiskCache
 from cts_core.execution.features import FeatureStore
 from cts_core.execution.workers import perform
 from cts_core.features.grid import Grid
@@ -40,7 +40,7 @@ def scaler(dataset):
 
 @pytest.fixture
 def cache(quick, home):
-    return Cache(quick.cohort)
+    return DiskCache(quick.cohort)
 
 
 @pytest.mark.parametrize("kind", [TimeNetFeatures, WholeStayFeatures])

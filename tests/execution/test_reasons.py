@@ -2,13 +2,13 @@
 
 from cts_core.errors import CannotFit
 from cts_core.execution.batches import FitResult
-from cts_core.execution.cache import Cache
+from cts_core.execution.cache import DiskCache
 from cts_core.messages import Count, Message, Setting
 
 
 def test_a_cached_reason_keeps_its_values():
     reason = Message("It needs {least} events, and there are {n}.", least=Setting(10), n=Count(3))
-    cache = Cache()
+    cache = DiskCache()
     cache.put("fit", FitResult(reason))
     cache.put("source", CannotFit(reason))
 

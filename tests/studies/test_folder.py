@@ -11,8 +11,9 @@ from filelock import FileLock
 
 from cts_core import InputError, Results, run, storage
 from cts_core.execution import cache
-from cts_core.studies.folder import RunFolder, model_path
+from cts_core.studies.folder import RunFolder
 from cts_core.studies.output import Output
+from cts_core.studies.run_files import model_path
 from cts_core.workspace import jobs
 from tests.messages import refused
 from tests.watching import contents, drop_inventory

@@ -127,7 +127,7 @@ def test_a_study_too_large_for_memory_is_refused_before_any_fit(gigabytes, chang
 
 
 def test_the_cache_keeps_to_its_limit_by_dropping_the_longest_unused(quick, home, monkeypatch):
-    store = cache.Cache(quick.cohort)
+    store = cache.DiskCache(quick.cohort)
     for age, key in enumerate(["newest", "middle", "oldest"], 1):
         store.put(key, bytes(1000))
         os.utime(next(store.folder.glob(f"{key}*")), (0, 1000 - age))

@@ -1,6 +1,7 @@
 """Tables whose columns have types: Parquet files and DataFrames."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import pandas as pd
 import pyarrow as pa
@@ -24,14 +25,15 @@ def read_parquet(name: str, content: bytes, notes: Notes) -> Sheet:
 
 
 def read_frame(name: str, frame: pd.DataFrame, notes: Notes) -> Sheet:
-    """A DataFrame, read as its Parquet file would be. An index with a name is a column too."""
+    """A DataFrame, read as its Parquet file would be, but with its categories. An index with a name is a column too."""
     check_width(frame.shape[1], name)
     if any(frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
     table = pa.Table.from_arrays([_cells(column) for _, column in frame.items()], list(map(str, frame.columns)))
     names = _single_valued(table.schema, name, notes)
     table = table.select([position for position, column in enumerate(table.column_names) if column in names])
-    return from_batches(name, table.column_names, table.to_batches(_BATCH_ROWS))
+    categories = tuple(str(column) for column, dtype in frame.dtypes.items() if dtype == "category")
+    return replace(from_batches(name, table.column_names, table.to_batches(_BATCH_ROWS)), categories=categories)
 
 
 def _cells(column: pd.Series) -> pa.Array:

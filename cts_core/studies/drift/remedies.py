@@ -1,11 +1,10 @@
 """From an alarm to a new model: a replay of the updates on the periods since the change, and the best of them."""
 
-from pathlib import Path
-
 import numpy as np
 
 from cts_core.data.periods import in_order, periods_of
 from cts_core.errors import InputError
+from cts_core.memory_path import AnyPath
 from cts_core.messages import Message
 from cts_core.methods import METHODS
 from cts_core.methods.base import split_source, with_source
@@ -14,8 +13,8 @@ from cts_core.studies.design import design
 from cts_core.studies.drift.assessment import Assessment, assess
 from cts_core.studies.drift.changes import FEED_FAULTS
 from cts_core.studies.drift.performance import OF_OUTCOMES
-from cts_core.studies.folder import model_path
 from cts_core.studies.results import Results
+from cts_core.studies.run_files import model_path
 from cts_core.studies.study import Study
 from cts_core.wording import first_few
 
@@ -62,7 +61,7 @@ def is_remedy(study: Study) -> bool:
     return study.protocol.replay and study.cohort.period in study.target.where
 
 
-def best_remedy(replay: Results, outcome: str | None = None) -> tuple[str, Path] | None:
+def best_remedy(replay: Results, outcome: str | None = None) -> tuple[str, AnyPath] | None:
     """The method that a replay's verdict chooses, and its model file. None if that is to change nothing."""
     outcome = outcome or replay.outcomes[0]
     if not (method := replay.verdict(outcome).method) or replay.role(method) == "borrowed":

@@ -1,9 +1,13 @@
 """Every table that follows from a run's predictions."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
+from typing import Self
 
 import pandas as pd
 
+from cts_core.errors import InputError, unknown
+from cts_core.models.model import Model
 from cts_core.studies.results import clinical, papers, scores, sites
 from cts_core.studies.results.columns import INTERVAL
 from cts_core.studies.results.papers import NOT_FOR_DECISIONS
@@ -12,6 +16,8 @@ from cts_core.studies.results.selection import Methods
 from cts_core.studies.results.transfer import Worth
 from cts_core.studies.results.verdict import StatedVerdict, Verdict, verdict_on
 from cts_core.studies.results.view import Period, RunView
+from cts_core.studies.run_files import model_path
+from cts_core.studies.study import Study
 
 __all__ = ["INTERVAL", "NOT_FOR_DECISIONS", "Methods", "Reportable", "Results"]
 
@@ -72,6 +78,50 @@ class Results(Record, Reportable):
 
     _variant: "Results | None" = None
     """What `with_threshold` last gave. Only one is kept, as each holds the predictions."""
+
+    _unsaved: Mapping[tuple[str, str], Model] = {}
+
+    def holding(self, study: Study, unsaved: Mapping[tuple[str, str], Model]) -> Self:
+        """For the runner: add what no file holds. That is the study's DataFrames and estimators, and some models."""
+        if study.in_memory():
+            self.study = study
+        self._unsaved = unsaved
+        return self
+
+    def model(self, outcome: str | None = None, method: str | None = None) -> Model:
+        """A final model of the study, to score new patients with or to save.
+
+        Args:
+            outcome: By default, the first.
+            method: By default, the one that the verdict advises.
+
+        Returns:
+            The method's model with the largest fraction. Under cross-validation it has learnt from every patient.
+
+        Raises:
+            InputError: The method left no model, or none was named and the verdict advises none.
+
+        Examples:
+            >>> results.model("died", "auto").predict(patients).shape[1]
+            3
+        """
+        outcome = outcome or self.outcomes[0]
+        self.kind(outcome)
+        method = method or self.verdict(outcome).model
+        if not method:
+            advice = f"To take one all the same, name its method: {', '.join(self.methods)}."
+            raise InputError(f"The verdict advises no model. {self.verdict(outcome).headline} {advice}")
+        if (outcome, method) in self._unsaved:
+            return self._unsaved[outcome, method]
+        path = model_path(self.folder, outcome, method)
+        if path.is_file():
+            return Model.load(path)
+        if method not in self.methods:
+            raise unknown("method", method, self.methods, "this run")
+        raise InputError(
+            f"'{method}' left no model file for '{outcome}'. Its last fit was impossible, or it "
+            "holds an estimator or patients' rows, and so is only in the results that the run itself returned."
+        )
 
     def verdict(self, outcome: str | None = None, fraction: float | None = None, period: Period = None) -> Verdict:
         """Which option to use now, or that none is fit for use.

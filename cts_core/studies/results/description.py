@@ -2,22 +2,22 @@
 
 from dataclasses import asdict
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from cts_core.errors import InputError, unknown
+from cts_core.memory_path import AnyPath
 from cts_core.outcomes import OUTCOMES, Outcome
 from cts_core.stats.metrics import Metric
-from cts_core.studies.folder import STATUS
 from cts_core.studies.manifest import FILE, Manifest, Role
+from cts_core.studies.run_files import STATUS
 from cts_core.studies.status import Status
 from cts_core.studies.study import Study
 
 
 class Description:
-    def __init__(self, folder: Path, manifest: Manifest) -> None:
+    def __init__(self, folder: AnyPath, manifest: Manifest) -> None:
         self.folder = folder
         self.manifest = manifest
         self.outcomes = list(manifest.outcomes)

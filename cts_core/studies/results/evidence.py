@@ -15,13 +15,13 @@ from cts_core.rounding import significant
 from cts_core.stats.choice import Choice, Interval, Negligible, Option, choose
 from cts_core.stats.comparisons import best
 from cts_core.stats.failures import Failure
-from cts_core.studies.folder import model_path
 from cts_core.studies.results.failures import failing_groups, without
 from cts_core.studies.results.recalibration import cross_validated
 from cts_core.studies.results.record import Record
 from cts_core.studies.results.selection import Selection
 from cts_core.studies.results.stored import remembered
 from cts_core.studies.results.transfer import ByMethod, LearningCurves, Worth
+from cts_core.studies.run_files import model_path
 
 Advice = Literal["as-is", "recalibrate", "adapt", "local", "none", "undecided"]
 _ANSWERS: dict[str, Advice] = {"borrowed": "as-is", "recalibrated": "recalibrate", "adapted": "adapt", "local": "local"}

@@ -3,16 +3,17 @@
 import io
 from collections.abc import Callable
 from functools import cached_property, wraps
-from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import pandas as pd
 
 from cts_core.errors import InputError, as_path
+from cts_core.memory_path import AnyPath, MemoryPath
 from cts_core.studies.folder import RunFolder
 from cts_core.studies.manifest import FILE, Manifest
 from cts_core.studies.points import FITS, PREDICTIONS, SCORES, TESTED
 from cts_core.studies.results.description import Description
+from cts_core.studies.run_files import RunFiles
 from cts_core.studies.status import damaged
 from cts_core.studies.study import Target
 
@@ -40,9 +41,12 @@ def remembered(method: Callable[Concatenate[Owner, P], T]) -> Callable[Concatena
 class StoredTables(Description):
     """The manifest and the tables of a run, as it stored them. Each file is read once, when first needed."""
 
-    def __init__(self, folder: str | Path, threshold: float | dict[str, float] | None = None) -> None:
-        folder = as_path(folder, "The folder of results")
-        self._files = RunFolder(folder)
+    def __init__(self, folder: str | AnyPath, threshold: float | dict[str, float] | None = None) -> None:
+        if isinstance(folder, MemoryPath):
+            self._files = RunFiles(folder)
+        else:
+            folder = as_path(folder, "The folder of results")
+            self._files = RunFolder(folder)
         self._files.settle()
         manifest = Manifest.read(folder)
         if threshold is not None:
@@ -89,15 +93,15 @@ class StoredTables(Description):
 
     def _parquet(self, name: str, **options: Any) -> pd.DataFrame:
         columns = options.get("columns", _COLUMNS.get(name, []))
-        return self._table(f"{name}.parquet", columns, lambda path: pd.read_parquet(path, **options))
+        return self._table(f"{name}.parquet", columns, lambda file: pd.read_parquet(file, **options))
 
     def _csv(self, name: str, columns: list[str], text: list[str]) -> pd.DataFrame:
-        def read(path: Path) -> pd.DataFrame:
-            if not (content := path.read_bytes()).endswith(b"\n"):
+        def read(file: io.BytesIO) -> pd.DataFrame:
+            if not file.getvalue().endswith(b"\n"):
                 raise ValueError("Cut short.")
             blanks = {column: [""] for column in columns if column not in text}
             kinds = dict.fromkeys(text, str)
-            return pd.read_csv(io.BytesIO(content), dtype=kinds, keep_default_na=False, na_values=blanks)
+            return pd.read_csv(file, dtype=kinds, keep_default_na=False, na_values=blanks)
 
         table = self._table(f"{name}.csv", columns, read)
         # The apostrophe that stops a spreadsheet from running a name is no part of the name.
@@ -105,7 +109,7 @@ class StoredTables(Description):
             **{column: table[column].str.replace(r"^'(\s*[=+@-])", r"\1", regex=True) for column in text}
         )
 
-    def _table(self, name: str, columns: list[str], read: Callable[[Path], pd.DataFrame]) -> pd.DataFrame:
+    def _table(self, name: str, columns: list[str], read: Callable[[io.BytesIO], pd.DataFrame]) -> pd.DataFrame:
         """Empty if the run has not written it."""
         table = self._files.table(name, read)
         if table is None:

@@ -7,6 +7,7 @@ import pandas as pd
 from cts_core.issues import Issue
 from cts_core.report.document import Block
 from cts_core.report.layout import Layout
+from cts_core.storage import write_bytes
 from cts_core.studies import drift
 from cts_core.studies.design import Design
 from cts_core.studies.drift.description import columns_by_period
@@ -43,7 +44,7 @@ class Monitor(OverTime, Validate):
     def finish(self, results: Results) -> None:
         """Also list the stays that a newer export must still have, to take this one's place."""
         super().finish(results)
-        results.table("period_stays")[["id"]].to_parquet(results.folder / RENEWABLE_STAYS)
+        write_bytes(results.folder / RENEWABLE_STAYS, results.table("period_stays")[["id"]].to_parquet())
 
     def comparison(self, results: Reportable, outcome: str) -> Conclusion | None:
         """A verdict on all periods together could advise recalibrating a model whose inputs are broken."""

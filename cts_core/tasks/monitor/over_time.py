@@ -13,6 +13,7 @@ from cts_core.report.document import Block
 from cts_core.report.exhibit import Exhibit
 from cts_core.report.layout import Layout
 from cts_core.report.selection import Choices
+from cts_core.storage import write_bytes, write_text
 from cts_core.studies import drift
 from cts_core.studies.drift.monitor import ALARMS, check_unchanged_models, list_alarms
 from cts_core.studies.results import Reportable, Results
@@ -34,9 +35,9 @@ class OverTime(Task):
         """Check the stored predictions and changes of columns, and write the checks and alarms.csv."""
         tables = check_unchanged_models(results)
         for name, table in tables.items():
-            table.to_parquet(results.folder / "tables" / f"{name}.parquet")
+            write_bytes(results.folder / "tables" / f"{name}.parquet", table.to_parquet())
         alarms = list_alarms(tables["checks"], tables["changes"]) if tables else pd.DataFrame(columns=ALARMS)
-        (results.folder / "alarms.csv").write_text(to_csv(alarms), "utf-8", newline="")
+        write_text(results.folder / "alarms.csv", to_csv(alarms))
 
     def conclusion(self, results: Reportable, outcome: str) -> Conclusion:
         """How the unchanged model has aged. Where there is none, or it has no scores, the verdict stands in."""

@@ -79,16 +79,17 @@ def format_form(cohort: Cohort, key: str) -> Cohort:
 def _roles(cohort: Cohort, guess: bool, key: str) -> dict[str, Any]:
     written = cohort.model_dump(include={"decimal", "dates", "sheet", "events_sheet", "encoding"})
     start = cohort.model_dump()
+    files = cohort.files()
     if guess:
-        guessed = _guess(cohort.stays, cohort.events, written)
+        guessed = _guess(files["stays"], files.get("events"), written)
         start |= guessed | {role: start[role] for role in guessed if role in cohort.model_fields_set and start[role]}
-    stays = _preview("The stays", cohort.stays, written, "sheet")
+    stays = _preview("The stays", files["stays"], written, "sheet")
     if guess and not start["period"]:
         start["period"] = next((name for name in stays if name.casefold() == "year"), None)
     roles = _choose(ROLES_OF_STAYS, stays, start, key)
     if cohort.events is None:
         return roles
-    measured = _preview("The measurements", cohort.events, written, "events_sheet")
+    measured = _preview("The measurements", files["events"], written, "events_sheet")
     roles |= _choose(ROLES_OF_MEASUREMENTS, measured, start | {"events_id": start["events_id"] or start["id"]}, key)
     if roles["events_id"] == roles["id"]:
         roles["events_id"] = None

@@ -5,7 +5,6 @@ from typing import Literal
 
 import streamlit as st
 
-from cts_core.data.files import FILE_KEYS
 from cts_core.report import drift
 from cts_core.studies.drift import assess, best_remedy, remedy_study
 from cts_core.studies.results import Results
@@ -132,16 +131,16 @@ def _newer_export(results: Results) -> None:
     """If the cohort has been given other files since, offer to check those with the same choices."""
     study = results.study
     stored = store.owner(study.cohort)
-    if not stored or watches.superseding(results.folder):
+    run = store.find_run(results.folder.name)
+    if not stored or watches.superseding(run.folder):
         return
-    files = [path for key in FILE_KEYS if (path := getattr(stored.cohort, key))]
-    checked = (results.folder / "run.json").stat().st_mtime
+    files = stored.cohort.files().values()
+    checked = (run.folder / "run.json").stat().st_mtime
     if all(path in study.files() and (not path.exists() or path.stat().st_mtime <= checked) for path in files):
         return
     with st.container(horizontal=True, vertical_alignment="center", border=True):
         st.markdown(f"**{literal(stored.name)}** has a newer export. The status below is that of the earlier one.")
         if st.button("Check the newer export", type="primary"):
-            run = store.find_run(results.folder.name)
             cohort = with_earlier_answers(stored.cohort, run.study_to_repeat().cohort)
             ignore = [name for name in study.cohort.ignore if name in tables_of(cohort).variables]
             start(run.study.with_(cohort=cohort.with_(ignore=ignore, match=study.cohort.match)), run.name)

@@ -12,8 +12,8 @@ from cts_core.outcomes import OUTCOMES
 from cts_core.parts import digest
 from cts_core.report import models as exhibits
 from cts_core.report import style
-from cts_core.studies.folder import model_path
 from cts_core.studies.results import Results
+from cts_core.studies.run_files import model_path
 from cts_core.ui.models.patient import patient_form
 from cts_core.ui.models.scoring import scoring_panel
 from cts_core.ui.shared import address, stored
