@@ -1,11 +1,19 @@
-"""Clinical Transfer Studies: describe a `Cohort` and a `Study`, `run` it, read its `Results`, and use its `Model`."""
+"""Clinical Transfer Studies.
+
+`compare`, `validate` and `monitor` answer a question about a DataFrame in one call. For all else, describe a
+`Cohort` and a `Study`, and `run` it. Each gives `Results`, which hold the verdict and the final `Model`.
+"""
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from cts_core.api.arrays import evaluate
+    from cts_core.api.classifier import TransferClassifier
+    from cts_core.api.questions import compare, monitor, validate
     from cts_core.data.cohort import Cohort
     from cts_core.errors import InputError
+    from cts_core.issues import DataError
     from cts_core.models.model import Model
     from cts_core.runner import run
     from cts_core.studies.planning import forecast, plan
@@ -13,18 +21,43 @@ if TYPE_CHECKING:
     from cts_core.studies.study import Study
 
 __version__ = "0.3.0"
-__all__ = ["Cohort", "InputError", "Model", "Results", "Study", "forecast", "plan", "run"]
+__all__ = [
+    "Cohort",
+    "DataError",
+    "InputError",
+    "Model",
+    "Results",
+    "Study",
+    "TransferClassifier",
+    "compare",
+    "evaluate",
+    "forecast",
+    "monitor",
+    "plan",
+    "run",
+    "validate",
+]
 
 _HOMES = {
     "Cohort": "data.cohort",
+    "DataError": "issues",
     "InputError": "errors",
     "Model": "models.model",
     "Results": "studies.results",
     "Study": "studies.study",
+    "TransferClassifier": "api.classifier",
+    "compare": "api.questions",
+    "evaluate": "api.arrays",
     "forecast": "studies.planning",
+    "monitor": "api.questions",
     "plan": "studies.planning",
     "run": "runner",
+    "validate": "api.questions",
 }
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def __getattr__(name: str) -> Any:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import time
-from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -20,15 +19,16 @@ from cts_core.studies.drift.description import describe_unchanged
 from cts_core.studies.folder import RunFolder
 from cts_core.studies.identity import Identity
 from cts_core.studies.output import Output
+from cts_core.studies.progress import Progress, notebook_bar
 from cts_core.studies.recalibration import possible_models
 from cts_core.studies.results import Results
 from cts_core.studies.run_files import STATUS, RunFiles
 from cts_core.studies.schedule import Schedule
 from cts_core.studies.status import Status
 from cts_core.studies.study import Study
+from cts_core.studies.workload import needs_no_workers
 from cts_core.tasks import task_of
 
-Progress = Callable[[Status], None]
 _TICK = 0.25
 """Seconds between two reports of progress."""
 _WRITING_SHARE = 0.03
@@ -55,19 +55,30 @@ def run(
         study: A `Study`, or the path of a study file.
         out: The folder for the results. Other files in it are left alone. Without one, nothing is written to disk.
         progress: Called with the `Status` a few times a second. The last one says how the run ended.
+            By default, a notebook shows a progress bar.
         cluster: The address of a Dask scheduler. Its workers then make the fits, and receive patient data.
         replace: Put this study alone in the place of finished results. Another study or other data need it.
 
     Returns:
         The results in `out`. After a cancel, those are the earlier finished ones, or else the partial ones.
+
+    Raises:
+        DataError: Something about the data must be settled first. Its `issues` each have keys that do so.
+        InputError: Any other mistake.
+
+    Examples:
+        >>> cohort = cts.Cohort(stays=patients, variables=["age", "lactate"])
+        >>> study = cts.Study(methods=["linear"], cohort=cohort, target={"outcomes": ["died"]})
+        >>> cts.run(study.with_(protocol={"fractions": [0.5, 1], "repeats": 1})).verdict().answer
+        'local'
     """
     study = study if isinstance(study, Study) else Study.load(study)
     folder = RunFiles() if out is None else RunFolder(as_path(out, "`out`"))
     with cache.in_memory() if out is None or study.in_memory() else nullcontext():
         if not study.cohort.names_predictors and (replace or not _took_every_column(folder)):
             require_predictors(study)
-        with folder.claimed(study.files()):
-            return _Run(study, folder, progress, replace).run(cluster)
+        with folder.claimed(study.files()), nullcontext(progress) if progress else notebook_bar() as show:
+            return _Run(study, folder, show, replace).run(cluster)
 
 
 def _took_every_column(folder: RunFiles) -> bool:
@@ -77,7 +88,7 @@ def _took_every_column(folder: RunFiles) -> bool:
 
 
 class _Run:
-    def __init__(self, study: Study, folder: RunFiles, progress: Progress | None, replace: bool) -> None:
+    def __init__(self, study: Study, folder: RunFiles, progress: Progress, replace: bool) -> None:
         self.study, self.folder, self.progress, self.replace = study, folder, progress, replace
         self.status, self.tick_at, self.write_at = Status(), 0.0, 0.0
         self.first = not folder.finished()
@@ -87,7 +98,7 @@ class _Run:
     def run(self, cluster: str | None) -> Results:
         try:
             self._report(step="Reading and checking the data")
-            with Cluster(cluster) if cluster else Workers() as self.workers:
+            with Cluster(cluster) if cluster else Workers(in_process=needs_no_workers(self.study)) as self.workers:
                 self._train()
             return self._finish()
         except (_Cancelled, KeyboardInterrupt) as stop:
@@ -174,5 +185,4 @@ class _Run:
         self.status = dataclasses.replace(self.status, **changes)
         if self.recorded:
             self.folder.report(self.status)
-        if self.progress:
-            self.progress(self.status)
+        self.progress(self.status)

@@ -48,20 +48,16 @@ def handle(options: argparse.Namespace) -> int:
             _run(options)
         return 0
 
-    from tqdm import tqdm
-
+    from cts_core.studies.progress import progress_bar
     from cts_core.tasks import task_of
 
     latest = jobs.Status()
-    with tqdm(desc="Starting", bar_format="{desc}", disable=None, leave=False, dynamic_ncols=True) as bar:
+    with progress_bar(disable=None) as draw:
 
         def show(status: jobs.Status) -> None:
             nonlocal latest
             latest = status
-            left = f", about {tqdm.format_interval(status.seconds_left)} left" if status.seconds_left else ""
-            bar.bar_format = f"{{desc}} |{{bar}}| {{n}}/{{total}} fits{left}" if status.total else "{desc}"
-            bar.n, bar.total = status.done, status.total
-            bar.set_description_str(status.step)
+            draw(status)
 
         results = _run(options, show)
     if latest.state == "cancelled":

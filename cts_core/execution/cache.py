@@ -148,8 +148,8 @@ def open_cache(*origins: Cohort | Path) -> Cache:
 
 @contextmanager
 def in_memory() -> Iterator[None]:
-    """Within the block, `open_cache` gives one cache that is in memory, and that goes when the block ends."""
-    token = _in_memory.set(MemoryCache())
+    """Within the block, `open_cache` gives one cache that is in memory, and that goes with the outermost block."""
+    token = _in_memory.set(_in_memory.get() or MemoryCache())
     try:
         yield
     finally:

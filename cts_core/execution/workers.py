@@ -46,9 +46,10 @@ class Workers(ExitStack):
     executor: Executor | None = None
     """None if there is one worker, which is then this process."""
 
-    def __init__(self) -> None:
+    def __init__(self, in_process: bool = False) -> None:
+        """`in_process` starts no worker, unless CTS_WORKERS asks for some."""
         super().__init__()
-        cores = min(loky.cpu_count(only_physical_cores=True), memory.free() / 2 // _WORKER_BYTES)
+        cores = 1 if in_process else min(loky.cpu_count(only_physical_cores=True), memory.free() / 2 // _WORKER_BYTES)
         self.count = max(1, int(memory.setting("CTS_WORKERS", max(cores, 1))))
         self._waiting: list[Task] = []
         self._unfinished = 0

@@ -64,6 +64,14 @@ class Model(Predictor):
         except Exception as error:  # The file comes from elsewhere, so anything at all can be wrong with it.
             raise InputError(f"{path.name} is damaged, or is not a CTS model file. Ask for a new copy.") from error
 
+    def __repr__(self) -> str:
+        return f"<Model of {self.card.predicts}: {self.card.method}>"
+
+    def _repr_html_(self) -> str:
+        from cts_core import notebook
+
+        return notebook.card_html(self.card)
+
     @property
     def shareable(self) -> bool:
         """Whether a model file can hold it. It cannot hold patients' rows, or an estimator of another library."""

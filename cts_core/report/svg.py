@@ -47,10 +47,13 @@ _style_in_use = threading.Lock()  # matplotlib's style is global, and the dashbo
 Spec = dict[str, Any]
 
 
-def to_svg(plots: Sequence[go.Figure], titles: Sequence[str] = ()) -> str:
-    """One figure at the page's width, or several as titled panels that share a legend."""
+def to_svg(plots: Sequence[go.Figure], titles: Sequence[str] = (), outlined: bool = False) -> str:
+    """One figure at the page's width, or several as titled panels that share a legend.
+
+    If `outlined`, its letters are drawn as shapes, for a reader that lacks the report's font."""
+    styles = ["default", _STYLE, {"svg.fonttype": "path"} if outlined else {}]
     # A character that matplotlib cannot measure may still be in one of the typesetter's fonts.
-    with _style_in_use, matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+    with _style_in_use, matplotlib.style.context(styles), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")
         text = io.StringIO()
         _sheet(plots, titles).savefig(text, format="svg", metadata={"Date": None, "Creator": None})

@@ -101,6 +101,13 @@ class Task(ABC):
             return view.exhibit(performance.learning_curve, metric=view.metric)
         return view.exhibit(clinical.calibration)
 
+    def leading_chart(self, results: Results, outcome: str, metric: str | None = None) -> Exhibit | None:
+        """The chart that the task's page leads with, before its user has chosen anything. None without scores."""
+        if not any(results.estimates(outcome, fraction) for fraction in results.fractions(outcome)):
+            return None
+        methods = tuple(performance.first_methods(results, outcome))
+        return self.chart(Shown(results, outcome, results.metric(outcome, metric), methods, None))
+
     def charts_a_metric(self, results: Reportable, outcome: str) -> bool:
         """Whether that chart compares several scores, so that there is a metric to choose."""
         return len(results.methods) > 1 or len(results.fractions(outcome)) != 1

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import pandas as pd
 
@@ -10,6 +10,7 @@ from cts_core.errors import InputError, unknown
 from cts_core.models.model import Model
 from cts_core.studies.results import clinical, papers, scores, sites
 from cts_core.studies.results.columns import INTERVAL
+from cts_core.studies.results.conclusion import Conclusion
 from cts_core.studies.results.papers import NOT_FOR_DECISIONS
 from cts_core.studies.results.record import Record
 from cts_core.studies.results.selection import Methods
@@ -18,6 +19,10 @@ from cts_core.studies.results.verdict import StatedVerdict, Verdict, verdict_on
 from cts_core.studies.results.view import Period, RunView
 from cts_core.studies.run_files import model_path
 from cts_core.studies.study import Study
+from cts_core.wording import first_few
+
+if TYPE_CHECKING:
+    import plotly.graph_objects as go
 
 __all__ = ["INTERVAL", "NOT_FOR_DECISIONS", "Methods", "Reportable", "Results"]
 
@@ -135,6 +140,55 @@ class Results(Record, Reportable):
             The `answer`, the `method` to use, and the `headline`. `str` gives the whole text.
         """
         return verdict_on(self, outcome or self.outcomes[0], fraction, period)
+
+    def conclusion(self, outcome: str | None = None) -> Conclusion:
+        """The study's answer, as its page gives it. By period that is about the model in use; otherwise the verdict.
+
+        Args:
+            outcome: By default, the first.
+
+        Returns:
+            The `headline`, its `certainty` and `concerns`, and by period the model's `status`. `str` gives all of it.
+
+        Examples:
+            >>> results.conclusion().headline == results.verdict().headline
+            True
+        """
+        from cts_core import notebook
+
+        return notebook.conclusion(self, outcome or self.outcomes[0])
+
+    def plot(self, outcome: str | None = None, metric: str | None = None) -> "go.Figure":
+        """The chart that the study's page leads with.
+
+        Args:
+            outcome: By default, the first.
+            metric: For a chart that compares scores. By default, the outcome's main one.
+
+        Returns:
+            A Plotly figure: the learning curve, a lone model's calibration, or the scores by site or by period.
+
+        Raises:
+            InputError: No method has a score.
+
+        Examples:
+            >>> type(results.plot()).__name__
+            'Figure'
+        """
+        from cts_core import notebook
+
+        return notebook.figure(self, outcome or self.outcomes[0], metric)
+
+    def __repr__(self) -> str:
+        return f"<Results for {first_few(self.outcomes, 3)}: {first_few(self.methods, 5)}>"
+
+    def __str__(self) -> str:
+        return "\n\n".join(f"{outcome}: {self.conclusion(outcome)}" for outcome in self.outcomes)
+
+    def _repr_html_(self) -> str:
+        from cts_core import notebook
+
+        return notebook.results_html(self)
 
     def with_threshold(self, risk: float, outcome: str | None = None) -> "Results":
         """The same run with this alert threshold, for one outcome or for all. Nothing is trained or stored."""

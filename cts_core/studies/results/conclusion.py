@@ -43,6 +43,11 @@ class Conclusion:
     """Those that the result rests on most, the chief one first."""
 
     @property
+    def heading(self) -> str:
+        """The question as a sentence of its own."""
+        return self.question if self.question.endswith("?") else f"{self.question}."
+
+    @property
     def reliance(self) -> Message:
         """The sentence that names those predictors; empty without any."""
         if not self.predictors:
@@ -77,9 +82,17 @@ class Conclusion:
 
     def __str__(self) -> str:
         """The advice with what qualifies it, the question, the key figures, then why."""
-        lines = [f"{self.headline} {self.remark}".strip(), *self.qualifications(), f"{self.question}."]
+        lines = [f"{self.headline} {self.remark}".strip(), *self.qualifications(), self.heading]
         lines += [f"  {label}: {value}. {note}." for label, value, note in self.figures]
         if self.reasons:
             lines.append(f"{WHY}:")
             lines += [f"- {reason}" for reason in self.reasons]
         return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        return f"<Conclusion: {self.headline}>"
+
+    def _repr_html_(self) -> str:
+        from cts_core import notebook
+
+        return notebook.conclusion_html(self)

@@ -206,6 +206,12 @@ class Verdict(Evidence):
     def __str__(self) -> str:
         return str(conclusion_of(self))
 
+    def __repr__(self) -> str:
+        return f"<Verdict for {self.outcome}: {self.headline}>"
+
+    def _repr_html_(self) -> str:
+        return conclusion_of(self)._repr_html_()
+
     def _place(self, where: Where) -> str:
         study = self.run.study
         if study.report.hospital:

@@ -71,6 +71,11 @@ class OverTime(Task):
         """The charts that the Drift page leads with."""
         return remembered(exhibits.charts)(results, outcome)
 
+    def leading_chart(self, results: Results, outcome: str, metric: str | None = None) -> Exhibit | None:
+        if metric:
+            return drift_exhibits.scores(results, outcome, results.metric(outcome, metric))
+        return next(iter(self.period_charts(results, outcome)), None)
+
     def period_tabs(self, results: Results, outcome: str) -> list[str]:
         """The titles of the Drift page's tabs."""
         titles = ["Checks"] if len(drift.assess(results, outcome).checks) else []

@@ -1,0 +1,1 @@
+"""What a Python program calls: studies in one line, scores of plain arrays, and a scikit-learn estimator."""

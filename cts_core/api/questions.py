@@ -1,0 +1,223 @@
+"""The three usual questions, each as one call that builds a `Study` and runs it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from cts_core.api.keywords import as_keywords, nested
+from cts_core.data.cohort import Cohort
+from cts_core.data.names import after_the_fact
+from cts_core.errors import InputError
+from cts_core.execution import cache
+from cts_core.execution.loading import load
+from cts_core.io.names import fold
+from cts_core.issues import DataError
+from cts_core.models.model import built_in
+from cts_core.runner import run
+from cts_core.sources import Source
+from cts_core.studies.results import Results
+from cts_core.studies.study import Study
+
+Table: TypeAlias = pd.DataFrame | str | Path
+Names = str | Sequence[str]
+
+_MODEL_FILES = (".cts", ".json", ".ubj")
+_BASELINES = ["linear", "xgboost"]
+
+
+def compare(
+    patients: Table,
+    outcome: Names,
+    predictors: Sequence[str] | None = None,
+    source: Any = None,
+    methods: Sequence[Any] | None = None,
+    *,
+    out: str | Path | None = None,
+    **keys: Any,
+) -> Results:
+    """Should I borrow a model, adapt it, or train my own?
+
+    Args:
+        patients: The local patients, a row per stay: a DataFrame or a file.
+        outcome: The column to predict, or several.
+        predictors: The columns that are known at the time of prediction. Or else name the others as `ignore`.
+        source: What to borrow from: other patients as a DataFrame or a file, a fitted model, a model file, or a
+            `[source]` table as a dict. A `score` or an `equation` is given under that keyword.
+        methods: Names of methods, and scikit-learn estimators as `("forest", RandomForestClassifier())`. By default
+            `auto`, local regression, local trees, and the source as it is and recalibrated.
+        out: A folder for the results. Without one, nothing is written to disk.
+        keys: Any other key of a study, such as `patient="mrn"`, or `fractions=[0.1, 0.5, 1]` for a learning curve.
+
+    Returns:
+        The results, which a notebook shows as the answer.
+
+    Raises:
+        DataError: Something about the data must be settled first. Its `issues` each have keywords that do so.
+        InputError: Any other mistake.
+
+    Examples:
+        >>> results = cts.compare(patients, "died", ["age", "sex", "lactate"], source=other_hospital)
+        >>> results.methods
+        ['auto', 'as-is', 'recalibrated', 'linear', 'xgboost']
+    """
+    values = _study(patients, outcome, predictors=predictors, source=_as_source(source), methods=methods, **keys)
+    if not values["cohort"].keys() & {"variables", "ignore"}:
+        raise InputError(
+            "Say which columns are known at the time of prediction: list them as predictors=[...], or the others as "
+            "ignore=[...]. With ignore=[] you vouch for every column."
+        )
+    if "preset" not in values:
+        values.setdefault("protocol", {}).setdefault("fractions", [1.0])
+        values.setdefault("methods", _usual_methods(values))
+    return _answer(Study.parse(values), out)
+
+
+def validate(
+    patients: Table,
+    outcome: Names,
+    model: Any = None,
+    *,
+    score: str | None = None,
+    equation: Any = None,
+    out: str | Path | None = None,
+    **keys: Any,
+) -> Results:
+    """Does a finished model work on my patients? All of them are tested, and nothing is learnt.
+
+    Args:
+        patients: A row per stay: a DataFrame or a file.
+        outcome: The column that says what happened.
+        model: A fitted model with `predict_proba` or `predict`, a `Model`, a model file or a built-in model's name.
+        score: In place of a model, the column with its predictions.
+        equation: In place of a model, a published equation: its name, its file, or its keys as a dict.
+        out: A folder for the results. Without one, nothing is written to disk.
+        keys: Any other key of a study, such as `threshold=0.2`, or `site="hospital", kind="by-site"`.
+
+    Returns:
+        The results, which a notebook shows as the answer.
+
+    Raises:
+        DataError: Something about the data must be settled first. Its `issues` each have keywords that do so.
+        InputError: Any other mistake.
+
+    Examples:
+        >>> results = cts.validate(patients, "died", score="risk")
+        >>> results.verdict().answer
+        'as-is'
+    """
+    study = _of_finished_model(patients, outcome, model=model, score=score, equation=equation, **keys)
+    if not study.cohort.names_predictors:
+        study = study.with_(cohort=_only_what_is_read(study))
+    return _answer(study, out)
+
+
+def monitor(
+    patients: Table,
+    outcome: Names,
+    model: Any = None,
+    *,
+    period: str,
+    score: str | None = None,
+    equation: Any = None,
+    out: str | Path | None = None,
+    **keys: Any,
+) -> Results:
+    """Does the model in use still work? It is checked period by period, and so are the other columns.
+
+    Args:
+        patients: A row per stay: a DataFrame or a file. An outcome that is not yet known is blank.
+        outcome: The column that says what happened.
+        model: As for `validate`.
+        period: The column with each stay's date, or the name of its period. Dates are grouped by month.
+        score: As for `validate`.
+        equation: As for `validate`.
+        out: A folder for the results. Without one, nothing is written to disk.
+        keys: Any other key of a study, such as `period_unit="quarter"` or `baseline=["2023"]`.
+
+    Returns:
+        The results, which a notebook shows as the model's status. `results.table("checks")` has every check.
+
+    Raises:
+        DataError: Something about the data must be settled first. Its `issues` each have keywords that do so.
+        InputError: Any other mistake.
+
+    Examples:
+        >>> results = cts.monitor(patients, "died", score="risk", period="admitted", period_unit="quarter")
+        >>> results.periods
+        ['2024Q1', '2024Q2', '2024Q3', '2024Q4']
+    """
+    keys = {"kind": "by-period"} | keys
+    study = _of_finished_model(patients, outcome, model=model, score=score, equation=equation, period=period, **keys)
+    with cache.in_memory():  # So that the run need not read the cohort again.
+        return _answer(_as_the_page_watches(study), out)
+
+
+def _study(patients: Table, outcome: Names, **keywords: Any) -> dict[str, Any]:
+    """The tables of a study. Other patients are read as the local ones are, as far as they have those columns."""
+    values = nested({"stays": patients, "outcome": outcome} | keywords)
+    ours, theirs = values["cohort"], values.get("source", {}).get("cohort")
+    if theirs:
+        columns = Cohort.parse({"stays": theirs["stays"]}).headers()
+        for key in ours.keys() & {"id", "patient"}:
+            if fold(ours[key]) in columns:
+                theirs.setdefault(key, ours[key])
+        for key in ours.keys() & {"derived", "outcomes"}:
+            theirs[key] = {name: each for name, each in ours[key].items() if fold(name) not in columns} | theirs.get(
+                key, {}
+            )
+    return values
+
+
+def _as_source(source: Any) -> Any:
+    """A `[source]` table for whatever `compare` was given."""
+    if source is None or isinstance(source, dict | Source):
+        return source
+    if isinstance(source, Cohort):
+        return {"cohort": source}
+    is_path = isinstance(source, str | Path)
+    is_table = is_path and Path(source).suffix.lower() not in _MODEL_FILES and source not in built_in()
+    return {"cohort": {"stays": source}} if is_table or isinstance(source, pd.DataFrame) else {"model": source}
+
+
+def _usual_methods(values: dict[str, Any]) -> list[str]:
+    sources = [Source.parse(each) for each in [values.get("source"), *values.get("sources", {}).values()] if each]
+    borrowing = ["as-is", "recalibrated"] if sources else []
+    if any("coefficients" in source.offers for source in sources):
+        borrowing.append("revised")
+    return ["auto", *borrowing, *_BASELINES]
+
+
+def _of_finished_model(patients: Table, outcome: Names, **keywords: Any) -> Study:
+    values = _study(patients, outcome, **keywords)
+    if not (values.get("source") or values.get("sources")):
+        raise InputError('Say what to check: model=..., score="the column with its predictions", or equation=....')
+    return Study.parse({"methods": ["as-is"]} | values)
+
+
+def _only_what_is_read(study: Study) -> Cohort:
+    """The cohort without the columns that the model does not read, so that they raise no question."""
+    return study.cohort.with_(variables=study.target.outcomes)
+
+
+def _as_the_page_watches(study: Study) -> Study:
+    """Unless the study says otherwise, dates are grouped by month, and every column is watched but those that are
+    named as known only afterwards."""
+    cohort, protocol = study.cohort, study.protocol
+    try:
+        tables = load(cohort)
+    except DataError:  # The run raises it again, with the study's other stops.
+        return study.with_(cohort=cohort.with_(ignore=cohort.ignore))
+    if "period_unit" not in protocol.model_fields_set and tables.is_date(tables.find(str(cohort.period))):
+        protocol = protocol.with_(period_unit="month")
+    if not cohort.names_predictors:
+        cohort = cohort.with_(ignore=[name for name in cohort.predictors(tables) if after_the_fact(name)])
+    return study.with_(cohort=cohort, protocol=protocol)
+
+
+def _answer(study: Study, out: str | Path | None) -> Results:
+    try:
+        return run(study, out)
+    except DataError as stop:
+        raise DataError(stop.issues, stop.heading, as_keywords(study)) from None

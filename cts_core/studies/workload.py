@@ -1,0 +1,38 @@
+"""Whether a study is worth starting workers for. They start before its data is read, so this goes by its settings."""
+
+import pandas as pd
+
+from cts_core.data.cohort import Cohort
+from cts_core.studies.study import Study
+
+_LEAST_BYTES = 200e3
+"""A fit on no data at all costs about as much as so many more bytes do."""
+_MOST_WORK = 40e6
+"""Fits times bytes. Up to here a study takes a few seconds, which workers would spend on their imports."""
+_MANY = 10
+"""Stands for a study's periods or sites, and for how much more a fit on measurements over time costs."""
+
+
+def needs_no_workers(study: Study) -> bool:
+    """Whether the study is small, or holds an object that cannot be sent to another process."""
+    if not all(each.picklable for each in study.in_memory()):
+        return True
+    size = _LEAST_BYTES + sum(map(_bytes, study.cohorts()))
+    if study.cohort.events or study.cohort.has_layout():
+        size *= _MANY
+    return _fits(study) * size <= _MOST_WORK
+
+
+def _fits(study: Study) -> int:
+    """About how many it makes."""
+    protocol = study.protocol
+    splits = _MANY if protocol.domain else protocol.folds if protocol.tests_everyone or protocol.is_open else 1
+    draws = sum(protocol.repeats or (1 if fraction == 1 else protocol.most_repeats) for fraction in protocol.fractions)
+    learners = sum(study.method(name).learns for name in study.methods)
+    return len(study.target.outcomes) * splits * max(learners * draws, 1)
+
+
+def _bytes(cohort: Cohort) -> int:
+    frames = [table for table in cohort.sources() if isinstance(table, pd.DataFrame)]
+    files = [path for path in cohort.paths() if path.is_file()]
+    return sum(8 * frame.size for frame in frames) + sum(path.stat().st_size for path in files)
