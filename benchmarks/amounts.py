@@ -55,7 +55,7 @@ def main():
             results = run(study, Path(scratch) / "out")
             errors = results.scores.query("metric == 'mae'")
             print(errors.pivot_table("estimate", ["outcome", "method"], "fraction", observed=True).round(2))
-            print(results.fits.pivot_table("seconds", "method", "fraction", observed=True).round(2))
+            print(results.record.fits.pivot_table("seconds", "method", "fraction", observed=True).round(2))
             for outcome in outcomes:
                 print(results.differences(outcome, 1.0, reference="constant").round(3).to_string())
 

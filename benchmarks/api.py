@@ -40,10 +40,10 @@ def intervals():
     from cts_core import Results
 
     results = Results("results")
-    results.scorer.store = None  # Or it would read the run's own resamples.
+    results.record.scorer.store = None  # Or it would read the run's own resamples.
     for outcome in results.outcomes:
-        for held in results.points(outcome).values():
-            results.scorer.score(held)
+        for held in results.record.points(outcome).values():
+            results.record.scorer.score(held)
 
 
 def relevance():

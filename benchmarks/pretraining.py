@@ -63,7 +63,7 @@ def clinical(data):
         results = run(study, folder)
         print(results.scores.query("metric == 'auroc'").drop(columns=["outcome", "period"]).round(3))
         for fraction in study.protocol.fractions:
-            areas = results.estimates("In-hospital_death", fraction)
+            areas = results.record.estimates("In-hospital_death", fraction)
             for name in ("timenet", "timenet-clinical"):
                 gain = areas[name] - areas["timenet-untrained"]
                 print(f"{name} minus untrained at {fraction:.0%}: {gain.value:.3f}", np.round(gain.interval(), 3))

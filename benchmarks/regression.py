@@ -106,7 +106,10 @@ def accuracy():
             study = Study(methods=["regression", "linear"], cohort=cohort, target=target, protocol=protocol)
             results = run(study, Path(scratch) / "run")
             scores = results.scores.pivot_table("estimate", "method", "metric", observed=True)
-            print(f"\n{name}: {results.test_size(target['outcomes'])}", *results.fits["problem"].dropna().unique())
+            print(
+                f"\n{name}: {results.record.test_size(target['outcomes'])}",
+                *results.record.fits["problem"].dropna().unique(),
+            )
             print(scores[["auroc", "calibration_slope", "observed_expected", "brier"]].round(3))
 
 

@@ -36,7 +36,7 @@ def figure(results: Results, outcome: str, metric: str | None) -> go.Figure:
 def results_html(results: Results) -> str:
     """For each outcome the answer with its chart, and then how the data was read."""
     task = task_of(results.study)
-    blocks = [_tag("p", _SIMULATED)] if results.simulated else []
+    blocks = [_tag("p", _SIMULATED)] if results.manifest.simulated else []
     for outcome in results.outcomes:
         blocks.append(conclusion_html(conclusion(results, outcome), task.leading_chart(results, outcome)))
     manifest = results.manifest

@@ -21,7 +21,7 @@ from cts_core.studies.identity import Identity
 from cts_core.studies.output import Output
 from cts_core.studies.progress import Progress, notebook_bar
 from cts_core.studies.recalibration import possible_models
-from cts_core.studies.results import Results
+from cts_core.studies.results import Results, store_resampled_scores
 from cts_core.studies.run_files import STATUS, RunFiles
 from cts_core.studies.schedule import Schedule
 from cts_core.studies.status import Status
@@ -174,12 +174,16 @@ class _Run:
         self.task.finish(Results(self.folder.draft))
         finished = dataclasses.replace(self.status, state="finished", step="Finished")
         finished.write(self.folder.draft / STATUS)
-        Results(self.folder.draft).prepare()
+        store_resampled_scores(Results(self.folder.draft).record)
         self.scheduler.cache.trim()
         self.folder.commit(self.identity.as_written())
         self.recorded = False
         self._report(state="finished", step="Finished")
-        return Results(self.folder.path).holding(self.schedule.design.study, self.output.unsaved)
+        results = Results(self.folder.path)
+        results.record.unsaved = self.output.unsaved
+        if self.study.in_memory():  # No file holds its DataFrames and estimators.
+            results.record.study = self.schedule.design.study
+        return results
 
     def _report(self, **changes: Any) -> None:
         self.status = dataclasses.replace(self.status, **changes)

@@ -69,7 +69,18 @@ class Settings(BaseModel):
         return [item for item in pending if isinstance(item, InMemory)]
 
     def with_(self, **changes: Any) -> Self:
-        """A checked copy with some settings changed."""
+        """A checked copy with some settings changed.
+
+        Args:
+            changes: The keys to set anew. A table that is given takes the place of the whole table.
+
+        Returns:
+            The copy. The original stays as it was.
+
+        Examples:
+            >>> results.study.with_(methods=["linear"]).methods
+            ['linear']
+        """
         return self.parse({name: getattr(self, name) for name in self.model_fields_set} | changes)
 
 

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from cts_core import evaluation
 from cts_core.data.outcomes import event_flags, is_amount
 from cts_core.errors import InputError
+from cts_core.issues import DataError
 from cts_core.outcomes import Outcome
 from cts_core.outcomes.binary import Binary
 from cts_core.outcomes.continuous import Continuous
@@ -77,7 +78,12 @@ def _outcome(y: pd.Series, event: Any) -> Outcome:
         y = y.astype(float)
     if is_amount(y, event):
         return Continuous(y.to_numpy(), "y")
-    outcome = Binary(event_flags(y, event)[0], "y")
+    try:
+        outcome = Binary(event_flags(y, event)[0], "y")
+    except DataError:  # Its remedies are keys of a study.
+        values = [f"event={value!r}" for value in y.dropna().unique().tolist()]
+        advice = f"Pass {' or '.join(values)}." if len(values) == 2 else "Give it two values, such as 0 and 1."
+        raise InputError(f"Which value of `y` is the event? {advice}") from None
     if problem := outcome.problem():
         raise InputError(f"`y` {problem}.")
     return outcome
@@ -89,6 +95,8 @@ def _predictions(risk: pd.Series, outcome: Outcome) -> np.ndarray:
     risk = risk.astype(float)
     if outcome.link.is_risk and not risk.dropna().between(0, 1).all():
         raise InputError("`risk` has values outside 0 to 1. Divide percentages by 100. For points, use `validate`.")
+    if not outcome.link.is_risk and risk.dropna().between(0, 1).all() and np.nanmax(np.abs(outcome.values)) > 1:
+        raise InputError("`risk` holds risks, but `y` has more than two values. Make each 0, 1 or blank.")
     if risk[outcome.eligible].isna().all():
         raise InputError("No stay has both an outcome and a prediction.")
     return risk.to_numpy()

@@ -38,4 +38,4 @@ def handle(options: argparse.Namespace) -> None:
         return
     method, path = best
     saved = shutil.copyfile(str(path), options.save) if options.save else path
-    print(f"The new model ({replay.label(method)}) is {saved}")
+    print(f"The new model ({replay.manifest.label(method)}) is {saved}")

@@ -35,17 +35,19 @@ AnyDefinition = Annotated[
 class Cohort(Files):
     """A cohort's files, and what their columns are. It mirrors the `[cohort]` table of a study file key for key.
 
-    >>> cohort = Cohort(stays="stays.csv", patient="mrn", ignore=["discharged_to"])
-
     Nothing is read until `load`, or until a study runs. It cannot be changed: `with_` gives a checked copy.
 
     Args:
-        stays: The file with one row per stay, or a folder or archive in a standard layout.
+        stays: The file or DataFrame with one row per stay, or a folder or archive in a standard layout.
         events: The file of measurements over time, if any. It needs `id`, `time` and `window_hours`.
         variables: The columns that are known at the prediction time. A study needs either this or `ignore`.
         ignore: The columns that are not. An empty list vouches for every column.
 
     Every other key is described where it is declared: here, in `Roles` and in `Format`.
+
+    Examples:
+        >>> cts.Cohort(stays="stays.csv", patient="mrn", ignore=["discharged_to"]).patient
+        'mrn'
     """
 
     window_hours: PositiveFloat | None = None
@@ -110,7 +112,18 @@ class Cohort(Files):
         return tables.with_columns({name: written[name] for name in merged})
 
     def load(self) -> Tables:
-        """The stays that meet the rules, with all their measurements and the defined outcomes."""
+        """The stays that meet the rules, with all their measurements and the defined outcomes.
+
+        Returns:
+            Tables, whose `stays` and `events` are DataFrames.
+
+        Raises:
+            DataError: Something about the files must be settled first.
+
+        Examples:
+            >>> len(cts.Cohort(stays=patients).load().stays) == len(patients)
+            True
+        """
         tables = self.prepare(self.read_with_doubts())
         require_understood(tables, predictors=[name for name in self.predictors(tables) if not tables.is_date(name)])
         return tables

@@ -227,7 +227,7 @@ class Method(Settings):
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
-        if "name" in vars(cls):
+        if isinstance(vars(cls).get("name"), str):
             METHODS[cls.name] = cls
 
     def cache_key(self) -> str:

@@ -51,7 +51,7 @@ class Model(Predictor):
 
         Examples:
             >>> cts.Model.load("icu-mortality").card.window_hours
-            48.0
+            24.0
         """
         path = name if isinstance(name, MemoryPath) else _find(name)
         try:

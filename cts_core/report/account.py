@@ -103,7 +103,7 @@ def methods(results: Reportable, cited: list[str]) -> Iterator[Block]:
         f"{meaning} Intervals use the t distribution, on the log-odds scale for a share and the log scale for a ratio "
         "or an error."
     )
-    words = list(dict.fromkeys(results.kind(outcome).words for outcome in results.outcomes))
+    words = list(dict.fromkeys(results.manifest.kind(outcome).words for outcome in results.outcomes))
     margins = joined(dict.fromkeys(f"{each.negligible} {each.measure}" for each in words), "or")
     yield paragraph(
         "The verdict names the method with the most net benefit around the threshold (for an amount, the least error), "
@@ -120,7 +120,7 @@ def methods(results: Reportable, cited: list[str]) -> Iterator[Block]:
         yield heading("Departures from the papers")
         rows = [(*departure, cite(key, cited)) for key in cited for departure in papers[key]["departures"]]
         caption = "The defaults of CTS, where they differ from the papers that its methods come from."
-        if len(changed) or results.preset:
+        if len(changed) or results.manifest.preset:
             caption += " This study's own settings and rules take precedence."
         yield table(
             Exhibit("Departures", caption, pd.DataFrame(rows, columns=["In the paper", "In CTS", "Why", "Paper"]))
@@ -129,7 +129,7 @@ def methods(results: Reportable, cited: list[str]) -> Iterator[Block]:
 
 def limits(results: Reportable) -> Iterator[str]:
     study = results.study
-    if results.simulated:
+    if results.manifest.simulated:
         yield SIMULATED
     if study.is_ceiling:
         yield CEILING
@@ -141,7 +141,11 @@ def limits(results: Reportable) -> Iterator[str]:
         "The results hold for patients like the local ones, recorded in the same way. Intervals cover chance; "
         "they do not cover errors in the records, or a later change in patients or practice."
     )
-    sizes = {outcome: results.test_size(outcome) for outcome in results.outcomes if results.kind(outcome).link.is_risk}
+    sizes = {
+        outcome: results.record.test_size(outcome)
+        for outcome in results.outcomes
+        if results.manifest.kind(outcome).link.is_risk
+    }
     if scarce := [name for name, size in sizes.items() if min(size.events, size.stays - size.events) <= 100]:
         yield f"For {_quoted(scarce)}, about 100 test stays or fewer have the rarer result, so estimates are imprecise."
     yield from task_of(study).limits(results)
@@ -196,7 +200,7 @@ def _sources(results: Reportable) -> Iterator[str]:
 
 
 def _outcomes(results: Reportable) -> Iterator[str]:
-    predicted = {name: results.kind(name).words.prediction for name in results.outcomes}
+    predicted = {name: results.manifest.kind(name).words.prediction for name in results.outcomes}
     for prediction in dict.fromkeys(predicted.values()):
         yield f"Predicted as a {prediction}: {_quoted(name for name in predicted if predicted[name] == prediction)}."
     yield from _definitions(results)

@@ -23,7 +23,7 @@ ALERT_METRICS = ["sensitivity", "ppv", "alerts"]
 
 def main_metrics(results: Reportable, outcome: str) -> list[str]:
     """The outcome's main metric, and the one that says whether predictions are too high or too low on average."""
-    return [results.metric(outcome), results.kind(outcome).calibration_metrics[0]]
+    return [results.manifest.metric(outcome), results.manifest.kind(outcome).calibration_metrics[0]]
 
 
 def calibration(
@@ -34,7 +34,7 @@ def calibration(
     period: str | None = None,
     group: Group | None = None,
 ) -> Exhibit:
-    words = results.kind(outcome).words
+    words = results.manifest.kind(outcome).words
     x, y = f"Predicted {words.prediction}", f"Observed {words.observed}"
     rows, plot = results.calibration(outcome, fraction, methods, period, group), style.figure(x, y)
     smooth = results.calibration_curve(outcome, fraction, methods, period, group)
@@ -54,7 +54,12 @@ def calibration(
         style.reference(plot, ends, ends, "Perfect calibration")
     sizes = {"Stays": rows["n"], **events}
     table = pd.DataFrame(
-        {"Method": rows["method"].map(results.label), **sizes, x: rows["predicted"], **estimated(y, rows, "observed")}
+        {
+            "Method": rows["method"].map(results.manifest.label),
+            **sizes,
+            x: rows["predicted"],
+            **estimated(y, rows, "observed"),
+        }
     )
     caption = (
         "What was observed at each prediction, smoothed, with 95% bands: above the diagonal, predictions are too low. "
@@ -62,7 +67,7 @@ def calibration(
     )
     if words.calibration:
         caption += f" {words.calibration}"
-    if events and results.fraction(outcome, fraction, period) < 1:
+    if events and results.record.fraction(outcome, fraction, period) < 1:
         caption += f" {STRATIFIED_DRAWS}"
     return Exhibit("Calibration", caption, table, plot)
 
@@ -75,15 +80,20 @@ def histogram(
     period: str | None = None,
     group: Group | None = None,
 ) -> Exhibit:
-    kind = results.kind(outcome)
+    kind = results.manifest.kind(outcome)
     x, rows = f"Predicted {kind.words.prediction}", results.histogram(outcome, fraction, methods, period, group)
     plot = style.figure(x, "Stays", height=260)
     for method, own in rows.groupby("method", sort=False):
         edges = np.repeat([*own["start"], own["end"].iloc[-1]], 2)
         style.method_curve(plot, results, method, edges, np.r_[0, np.repeat(own["n"], 2), 0], markers=False)
     if kind.decisions and len(rows):
-        style.reference(plot, [results.threshold(outcome)] * 2, [0, rows["n"].max()], "Threshold")
-    table = {"Method": rows["method"].map(results.label), "From": rows["start"], "To": rows["end"], "Stays": rows["n"]}
+        style.reference(plot, [results.record.threshold(outcome)] * 2, [0, rows["n"].max()], "Threshold")
+    table = {
+        "Method": rows["method"].map(results.manifest.label),
+        "From": rows["start"],
+        "To": rows["end"],
+        "Stays": rows["n"],
+    }
     caption = (
         f"How many stays have each {kind.words.prediction}. The outer bins include the few beyond them. "
         + which_fits(results, outcome, fraction, period)
@@ -116,7 +126,7 @@ def net_benefit(
         plot.update_yaxes(range=[-0.15 * top, 1.05 * top])
     table = pd.DataFrame(
         {
-            "Method": rows["method"].map(results.label),
+            "Method": rows["method"].map(results.manifest.label),
             "Threshold": rows["threshold"],
             **estimated("Net benefit", rows),
             "Acting on everyone": rows["treat_all"],
@@ -138,7 +148,7 @@ def at_threshold(
     group: Group | None = None,
     metrics: Sequence[str] = tuple(DECISIONS),
 ) -> Exhibit:
-    threshold = results.threshold(outcome) if threshold is None else threshold
+    threshold = results.record.threshold(outcome) if threshold is None else threshold
     rows = results.at_threshold(outcome, threshold, fraction, methods, period, group)
     names = {name: DECISIONS[name].label for name in metrics}
     table = by_method(results, rows, names)
@@ -160,10 +170,12 @@ def subgroups(
     metrics: Sequence[str] | None = None,
 ) -> Exhibit:
     """The figure shows the first of the `metrics`."""
-    kind, names = results.kind(outcome), _subgroup_metrics(results, outcome, metrics)
+    kind, names = results.manifest.kind(outcome), _subgroup_metrics(results, outcome, metrics)
     rows = results.subgroups(outcome, column, fraction, methods, period, threshold)
     wide = side_by_side(rows, ["group", "method", "n", "events"], "metric", names)
-    table = wide.assign(method=wide["method"].map(results.label)).drop(columns=[] if kind.link.is_risk else ["events"])
+    table = wide.assign(method=wide["method"].map(results.manifest.label)).drop(
+        columns=[] if kind.link.is_risk else ["events"]
+    )
     table = table.rename(columns={"group": "Group", "method": "Method", "n": "Stays", "events": "Events"})
     first = next(iter(names.values()))
     ends = wide[first], wide[f"{first} low"], wide[f"{first} high"]
@@ -177,7 +189,7 @@ def subgroups(
         f"groups. A group with few {kind.words.scarce} is not estimable."
     )
     if names.keys() & kind.decisions:
-        risk = results.threshold(outcome) if threshold is None else threshold
+        risk = results.record.threshold(outcome) if threshold is None else threshold
         caption += f" An alert is a risk of {percent(risk)} or more."
     return Exhibit(f"Results by {column}", caption + bounds_note(table), table, plot, print_table=True)
 
@@ -193,7 +205,7 @@ def subgroup_gaps(
 ) -> Exhibit:
     rows = results.subgroup_gaps(outcome, column, fraction, methods, period)
     wide = side_by_side(rows, ["group", "reference", "method"], "metric", _subgroup_metrics(results, outcome, metrics))
-    table = wide.assign(method=wide["method"].map(results.label))
+    table = wide.assign(method=wide["method"].map(results.manifest.label))
     caption = (
         "Each group's score less that of the largest group. An interval that includes zero shows no gap, and a wide "
         "one does not rule a gap out. The 95% intervals allow for the number of groups, but not of measures."
@@ -204,6 +216,6 @@ def subgroup_gaps(
 
 def _subgroup_metrics(results: Reportable, outcome: str, metrics: Sequence[str] | None) -> dict[str, str]:
     """The labels of these metrics, or of the usual ones."""
-    kind = results.kind(outcome)
+    kind = results.manifest.kind(outcome)
     usual = [*main_metrics(results, outcome), *(name for name in ALERT_METRICS if name in kind.decisions)]
     return {name: (kind.metrics | kind.decisions)[name].label for name in metrics or usual}

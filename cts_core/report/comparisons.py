@@ -43,7 +43,7 @@ def gains(results: Reportable, outcome: str, metric: str | None = None, methods:
     """
     metric = metric if results.about(outcome, metric).sign else None
     about = results.about(outcome, metric)
-    found = [_against_best_local(results, outcome, fraction, metric) for fraction in results.fractions(outcome)]
+    found = [_against_best_local(results, outcome, fraction, metric) for fraction in results.record.fractions(outcome)]
     rows = pd.concat(found or [_against_best_local(results, outcome, 1.0, metric)], ignore_index=True)
     rows = rows[rows["method"].isin(methods or results.methods)]
     plot = style.figure(SHARE, f"Difference in {in_sentence(about.label)}", height=360)
@@ -65,11 +65,11 @@ def verdicts(results: Reportable) -> Exhibit:
         verdict = results.verdict(outcome)
         pair, gain = "", [np.nan] * 3
         if verdict.choice and (main := verdict.choice.transfer):
-            pair = f"{results.label(main.method)} against {results.label(main.reference)}"
+            pair = f"{results.manifest.label(main.method)} against {results.manifest.label(main.reference)}"
             gain = [main.gain, main.low, main.high]
         rows.append((outcome, verdict.headline, pair, *gain))
     table = pd.DataFrame(rows, columns=["Outcome", "Verdict", "Comparison", "Gain", "Gain low", "Gain high"])
-    measures = joined(dict.fromkeys(results.kind(outcome).words.measure for outcome in results.outcomes), "or")
+    measures = joined(dict.fromkeys(results.manifest.kind(outcome).words.measure for outcome in results.outcomes), "or")
     caption = (
         f"With the largest share of the local training patients. The gain is transfer's improvement in {measures}. "
         "Its 95% interval allows for the choice among methods."
@@ -83,7 +83,7 @@ def by_repeat(
     rows = results.by_repeat(outcome, fraction, methods, period)
     table = pd.DataFrame(
         {
-            "Method": rows["method"].map(results.label),
+            "Method": rows["method"].map(results.manifest.label),
             "Repeat": rows["repeat"] + 1,
             **estimated("AUROC", rows, "auroc"),
             "Training time (s)": rows["seconds"],
@@ -131,7 +131,9 @@ def borrowed(results: Reportable, outcome: str, methods: Methods = None, period:
     rows = results.facts(outcome, period)
     rows = rows[rows["method"].isin(methods or results.methods)]
     wide = rows.pivot_table("value", ["method", "fact"], "fraction", sort=False).sort_index(axis=1)
-    table = wide.rename(columns=percent).rename(index=results.label, level=0).rename_axis(["Method", "Quantity"])
+    table = (
+        wide.rename(columns=percent).rename(index=results.manifest.label, level=0).rename_axis(["Method", "Quantity"])
+    )
     caption = f"Averages over draws. Each column is a {SHARE.lower()}."
     if rows["fact"].str.startswith("Weight of").any():
         caption += (
@@ -143,18 +145,18 @@ def borrowed(results: Reportable, outcome: str, methods: Methods = None, period:
 
 def _against_best_local(results: Reportable, outcome: str, fraction: float, metric: str | None) -> pd.DataFrame:
     rows = results.differences(outcome, fraction, metric)
-    roles = rows[["method", "reference"]].map(results.role)
+    roles = rows[["method", "reference"]].map(results.manifest.role)
     rows = rows[(roles["method"] != "local") & (roles["reference"] == "local")]
     advantage = rows["estimate"] * results.about(outcome, metric).sign
     return rows.loc[advantage.groupby(rows["method"], sort=False).idxmin()].assign(fraction=fraction)
 
 
 def _better(results: Reportable, rows: pd.DataFrame) -> list[str]:
-    return [results.label(method) if method else "Unclear" for method in rows["better"]]
+    return [results.manifest.label(method) if method else "Unclear" for method in rows["better"]]
 
 
 def _pairs(results: Reportable, rows: pd.DataFrame) -> pd.DataFrame:
-    return rows[["method", "reference"]].map(results.label).set_axis(["Method", "Compared with"], axis=1)
+    return rows[["method", "reference"]].map(results.manifest.label).set_axis(["Method", "Compared with"], axis=1)
 
 
 def _p_values(rows: pd.DataFrame) -> list[str]:

@@ -19,6 +19,7 @@ from cts_core.studies import drift
 from cts_core.studies.drift import finding
 from cts_core.studies.results import Methods, Reportable
 from cts_core.studies.results.patients import with_intervals
+from cts_core.studies.results.scores import leading_methods
 
 _HEATMAP_ROWS = 20
 _HEATMAP_COLUMNS = 24
@@ -48,14 +49,19 @@ def exhibits(results: Reportable) -> list[Exhibit]:
 
 def metrics(results: Reportable, outcome: str) -> list[str]:
     """Those that are drawn by period: the main one, then the one for calibration."""
-    others = [name for name in ["balanced_accuracy"] if name in results.metrics(outcome)]
+    others = [name for name in ["balanced_accuracy"] if name in results.manifest.metrics(outcome)]
     return [*main_metrics(results, outcome), *others]
 
 
 def leading(results: Reportable, outcome: str) -> list[str]:
     """At most five methods: the unchanged source model, a stack of updates, and the best of each way to update."""
     stacks = drift.weights(results, outcome)["method"]
-    first = [drift.unchanged_method(results), *stacks, *results.leading(outcome, 4), *results.methods]
+    first = [
+        drift.unchanged_method(results.record),
+        *stacks,
+        *leading_methods(results.record, outcome, 4),
+        *results.methods,
+    ]
     chosen = [method for method in dict.fromkeys(first) if method in results.methods][:5]
     return [method for method in results.methods if method in chosen]
 
@@ -66,22 +72,28 @@ def scores(
     about = results.about(outcome, metric)
     rows = drift.by_period(results, outcome, metric, fraction)
     plot = _axes(about.label)
-    periods = drift.periods(results, outcome)
+    periods = drift.periods(results.record, outcome)
     for method in (shown := methods or leading(results, outcome)):
         own = rows[rows["method"] == method]
         style.method_curve(plot, results, method, own["period"], own["estimate"], own["low"], own["high"])
     if about.ideal is not None:
         style.reference(plot, periods, [about.ideal] * len(periods), "Ideal")
-    elif results.metric(outcome, metric) == results.metric(outcome) and (own := drift.source_score(results, outcome)):
+    elif results.manifest.metric(outcome, metric) == results.manifest.metric(outcome) and (
+        own := drift.source_score(results.record, outcome)
+    ):
         style.reference(plot, periods, [own.value] * len(periods), "The source model, where it was made")
     plot.update_xaxes(categoryarray=list(map(style.literal, periods)))
-    table = {"Period": rows["period"], "Method": rows["method"].map(results.label), **estimated(about.label, rows)}
+    table = {
+        "Period": rows["period"],
+        "Method": rows["method"].map(results.manifest.label),
+        **estimated(about.label, rows),
+    }
     caption = f"{about.about} {_which_fits(results, outcome, fraction)} Bands are 95% intervals.{_not_estimable(rows)}"
     if disclosure_of(results).protects and metric in RATES and rows["estimate"].isna().any():
         caption += " A point is left out where it would give away a count from 1 to 10."
     trained = results.study.trains_a_source
-    recalibrated = any(results.role(method) == "recalibrated" for method in shown)
-    if trained and recalibrated and about.ideal is None and drift.source_score(results, outcome):
+    recalibrated = any(results.manifest.role(method) == "recalibrated" for method in shown)
+    if trained and recalibrated and about.ideal is None and drift.source_score(results.record, outcome):
         caption += " Recalibration keeps a model's ranking; it starts from the source's trees and networks together."
     notes = rows["note"].mask(rows["bound"] != "", rows["bound"]) if "bound" in rows else rows["note"]
     return Exhibit(f"{about.label} by period", caption, pd.DataFrame(table | {"Note": notes}), plot)
@@ -89,8 +101,12 @@ def scores(
 
 def gap(results: Reportable, outcome: str, fraction: float | None = None) -> Exhibit:
     """The paper's measure of drift: what starting afresh gains over keeping the old model."""
-    local = (method for method in results.leading(outcome, len(results.methods)) if results.role(method) == "local")
-    new, old = next(local, None), drift.unchanged_method(results)
+    local = (
+        method
+        for method in leading_methods(results.record, outcome, len(results.methods))
+        if results.manifest.role(method) == "local"
+    )
+    new, old = next(local, None), drift.unchanged_method(results.record)
     title = "Refitting against keeping the source model"
     if not (new and old):
         return Exhibit(title, "", pd.DataFrame())
@@ -101,7 +117,7 @@ def gap(results: Reportable, outcome: str, fraction: float | None = None) -> Exh
     style.reference(plot, rows["period"], np.zeros(len(rows)))
     style.method_curve(plot, results, new, rows["period"], rows["estimate"], rows["low"], rows["high"])
     caption = (
-        f"“{results.label(new)}” minus “{results.label(old)}”, on the same test patients. "
+        f"“{results.manifest.label(new)}” minus “{results.manifest.label(old)}”, on the same test patients. "
         f"{'Above' if about.sign > 0 else 'Below'} zero, refitting is better. "
         f"{_which_fits(results, outcome, fraction)} The band holds each period's own 95% interval."
         f"{_not_estimable(rows)}"
@@ -114,8 +130,8 @@ def weights(results: Reportable, outcome: str, fraction: float | None = None) ->
     if (rows := drift.weights(results, outcome, fraction)).empty:
         return Exhibit("What the update leans on", "", pd.DataFrame())
     rows = rows[rows["method"] == rows["method"].iloc[0]]
-    title = f"What {results.label(rows['method'].iloc[0])} leans on"
-    table = rows.pivot(index="period", columns="fact", values="value").reindex(drift.periods(results, outcome))
+    title = f"What {results.manifest.label(rows['method'].iloc[0])} leans on"
+    table = rows.pivot(index="period", columns="fact", values="value").reindex(drift.periods(results.record, outcome))
     plot = _axes("Weight").update_yaxes(rangemode="tozero")
     for fact, name, hue in zip(WEIGHTS, ["Adapted trees", "Refitted trees"], style.PALETTE[3:1:-1], strict=True):
         style.curve(plot, table.index, table[fact], hue=hue, name=name)
@@ -128,8 +144,8 @@ def weights(results: Reportable, outcome: str, fraction: float | None = None) ->
 
 def events(results: Reportable, outcome: str) -> Exhibit:
     rows, observed = (
-        with_intervals(results.table("periods"), results),
-        results.kind(outcome).words.observed.capitalize(),
+        with_intervals(results.table("periods"), results.record),
+        results.manifest.kind(outcome).words.observed.capitalize(),
     )
     rows = rows[rows["outcome"] == outcome]
     whole = (rows["side"] == "source") & (rows["period"] == SOURCE)
@@ -233,7 +249,7 @@ def _count_heading(results: Reportable) -> str:
 def _which_fits(results: Reportable, outcome: str, fraction: float | None) -> str:
     if not results.study.protocol.trains:
         return "Every patient with a known outcome counts."
-    share = percent(results.fraction(outcome, fraction))
+    share = percent(results.record.fraction(outcome, fraction))
     learnt = f"Updates learn from {share} of {results.study.protocol.describe_training()}."
     if results.study.protocol.replay:
         return learnt

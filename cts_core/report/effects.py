@@ -105,7 +105,7 @@ def _account(results: Reportable, fit: pd.Series, link: str) -> str:
     model = _MODELS[link] + (
         ", with follow-up cut at the horizon and Efron's method for ties," if link == "cox" else ""
     )
-    said = [f"{model} on {results.disclosure.words(fit['patients'])} patients, with {fit['terms']} terms."]
+    said = [f"{model} on {results.record.disclosure.words(fit['patients'])} patients, with {fit['terms']} terms."]
     said.append(f"Effects are before shrinkage, with {'robust ' if fit['robust'] else ''}95% intervals.")
     said.append("Each is adjusted for the other predictors, and is an association, not a cause.")
     if fit["cause"] == "event" and fit["events"] < _USUAL_EVENTS_PER_TERM * fit["terms"]:
@@ -113,7 +113,7 @@ def _account(results: Reportable, fit: pd.Series, link: str) -> str:
         said.append(f"There are fewer than ten {counted} for each term, so the effects are likely to be overstated.")
     if fit["separated"]:
         # Naming a rare flag would tell a report's readers what became of its few patients.
-        which = "some predictors" if results.disclosure.protects else fit["separated"]
+        which = "some predictors" if results.record.disclosure.protects else fit["separated"]
         said.append(
             f"Some values of {which} decide the outcome outright, so that no estimate is finite. "
             f"A weak prior, that a ratio lies between 1/{PRIOR_RATIO} and {PRIOR_RATIO}, stands in, so their size "

@@ -78,7 +78,7 @@ def equation(results: Reportable, outcome: str, method: str, most: int | None = 
         caption += f" These are the first {len(shown)} of {len(rows):,} terms."
     if len(shown) < len(rows):
         caption += " The equation's file, beside its model, has them all."
-    return Exhibit(f"Equation for {outcome}: {results.label(method)}", caption, table.fillna(""))
+    return Exhibit(f"Equation for {outcome}: {results.manifest.label(method)}", caption, table.fillna(""))
 
 
 def _constants(constants: dict[str, Any]) -> Iterator[tuple[str, dict[str, str]]]:

@@ -19,7 +19,7 @@ def frame(results: Results, report: Reporting) -> dict[str, str]:
     folder = results.folder if isinstance(results.folder, Path) else None
     warnings = {
         "SUPERSEDED BY A LATER REPORT": folder and watches.superseding(folder),
-        "SIMULATED DATA": results.simulated,
+        "SIMULATED DATA": results.manifest.simulated,
         "UNFINISHED STUDY: RESULTS MAY CHANGE": results.status["state"] != "finished",
         "CEILING: THE SOURCE HAS SEEN THE LOCAL OUTCOMES": results.study.is_ceiling,
         "SMALL COUNTS ARE NOT HIDDEN": not report.suppress_small_counts,

@@ -47,7 +47,7 @@ class Layout:
                 yield table(self._marked(replace(exhibit, caption="") if exhibit.figure else exhibit))
 
     def _marked(self, exhibit: Exhibit) -> Exhibit:
-        return exhibit.with_hidden_marked() if self.results.disclosure.protects else exhibit
+        return exhibit.with_hidden_marked() if self.results.record.disclosure.protects else exhibit
 
     def stacked(self, exhibits: dict[str, Exhibit], title: str = "", key: str = "Outcome") -> Exhibit:
         """Tables with the same columns, one under the other."""

@@ -10,6 +10,7 @@ from cts_core.report import style
 from cts_core.report.exhibit import BOUNDS_NOTE, Exhibit, estimated, in_sentence, percent
 from cts_core.report.public import disclosure_of
 from cts_core.studies.results import Methods, Reportable
+from cts_core.studies.results.scores import leading_methods
 
 SHARE = "Share of training patients"
 _MAX_LABELS = 6
@@ -17,8 +18,10 @@ _MAX_LABELS = 6
 
 def which_fits(results: Reportable, outcome: str, fraction: float | None, period: str | None) -> str:
     """The sentence of a caption that says which fits it shows."""
-    share = percent(results.fraction(outcome, fraction, period))
-    when = f", in {period}" if period else f", over all {results.study.protocol.domain}s" if results.domains else ""
+    share = percent(results.record.fraction(outcome, fraction, period))
+    when = (
+        f", in {period}" if period else f", over all {results.study.protocol.domain}s" if results.record.domains else ""
+    )
     if not results.study.protocol.trains:
         return f"In all the tested patients{when}."
     return f"With {share} of the local training patients{when}."
@@ -52,20 +55,27 @@ def gaps_note(results: Reportable) -> str:
 
 def events_column(results: Reportable, outcome: str, events: pd.Series) -> dict[str, pd.Series]:
     """The column "Events" of a table, unless the outcome has no events."""
-    return {"Events": events} if results.kind(outcome).link.is_risk else {}
+    return {"Events": events} if results.manifest.kind(outcome).link.is_risk else {}
 
 
 def by_method(results: Reportable, rows: pd.DataFrame, names: dict[str, str]) -> pd.DataFrame:
     """A row per method, with the named metrics side by side."""
-    return side_by_side(rows.assign(Method=rows["method"].map(results.label)), ["Method"], "metric", names)
+    return side_by_side(rows.assign(Method=rows["method"].map(results.manifest.label)), ["Method"], "metric", names)
 
 
 def first_methods(results: Reportable, outcome: str) -> list[str]:
     """At most three to draw: the advised one, the best without and with transfer, the source model, the next best."""
-    choice, leading = results.verdict(outcome).choice, results.leading(outcome)
-    local, borrowed = ([name for name in leading if results.role(name) == role] for role in ("local", "borrowed"))
+    choice, leading = results.verdict(outcome).choice, leading_methods(results.record, outcome)
+    local, borrowed = (
+        [name for name in leading if results.manifest.role(name) == role] for role in ("local", "borrowed")
+    )
     compared = [choice.transfer.reference, choice.transfer.method] if choice and choice.transfer else local[:1]
-    wanted = [*([choice.method] if choice else []), *compared, *borrowed[:1], *results.leading(outcome, 3)]
+    wanted = [
+        *([choice.method] if choice else []),
+        *compared,
+        *borrowed[:1],
+        *leading_methods(results.record, outcome, 3),
+    ]
     return [name for name in results.methods if name in list(dict.fromkeys(wanted))[:3]]
 
 
@@ -91,7 +101,7 @@ def draw_curves(
         own = own.set_index("fraction").reindex(fractions)
         style.method_curve(plot, results, method, x, own["estimate"], own["low"], own["high"], band=False)
         last = np.flatnonzero(own["estimate"].notna())[-1]
-        ends[results.label(method)] = x[last], own["estimate"].iloc[last], style.colour(method)
+        ends[results.manifest.label(method)] = x[last], own["estimate"].iloc[last], style.colour(method)
     plot.update_traces(hovertemplate="%{y:.3~f} (%{customdata[0]:.3~f} to %{customdata[1]:.3~f})")
     span = [-0.3, len(steps) - 0.6]
     if guide:
@@ -129,7 +139,7 @@ def learning_curve(
     rows = results.learning_curve(outcome, metric, methods, period)
     sizes = rows.groupby("fraction")["n_labelled"].first()
     if len(sizes) == 1:
-        names = rows["method"].map(results.label)
+        names = rows["method"].map(results.manifest.label)
         ends = rows["estimate"], rows["low"], rows["high"]
         plot = style.forest(names, *ends, about.label, methods=rows["method"], guide=about.ideal)
         title, reading = about.label, f"{which_fits(results, outcome, sizes.index[0], period)} Lines are 95% intervals."
@@ -142,7 +152,7 @@ def learning_curve(
         reading = "Whiskers are 95% intervals. Dashed lines use local patients only."
     table = pd.DataFrame(
         {
-            "Method": rows["method"].map(results.label),
+            "Method": rows["method"].map(results.manifest.label),
             SHARE: rows["fraction"].map(percent),
             "Stays": rows["n_labelled"],
             **events_column(results, outcome, rows["n_events"]),
@@ -164,7 +174,7 @@ def curve_table(results: Reportable, outcome: str) -> Exhibit:
     table = pd.DataFrame(
         {
             SHARE: rows["fraction"].map(percent),
-            "Method": rows["method"].map(results.label),
+            "Method": rows["method"].map(results.manifest.label),
             **estimated(label, rows),
             "Lowest draw": rows["lowest"].where(drawn),
             "Highest draw": rows["highest"].where(drawn),
@@ -182,8 +192,8 @@ def scores(
     period: str | None = None,
     metrics: Sequence[str] | None = None,
 ) -> Exhibit:
-    known = results.metrics(outcome)
-    shown = {name: known[results.metric(outcome, name)] for name in metrics or known}
+    known = results.manifest.metrics(outcome)
+    shown = {name: known[results.manifest.metric(outcome, name)] for name in metrics or known}
     rows = results.performance(outcome, fraction, methods, period)
     table = by_method(results, rows, {name: metric.label for name, metric in shown.items()})
     terms = " ".join(f"{metric.label}: {in_sentence(metric.about)}" for metric in shown.values())
@@ -224,14 +234,16 @@ def by_outcome(
     period: str | None = None,
 ) -> Exhibit:
     """Every outcome that has the metric, and their averages. It has a column per method, and so no intervals."""
-    outcomes = [outcome for outcome in results.outcomes if metric in results.metrics(outcome)]
-    about = results.metrics(outcomes[0])[metric] if outcomes else None
-    fraction = fraction or max(results.fractions(None, period), default=1.0)
+    outcomes = [outcome for outcome in results.outcomes if metric in results.manifest.metrics(outcome)]
+    about = results.manifest.metrics(outcomes[0])[metric] if outcomes else None
+    fraction = fraction or max(results.record.fractions(None, period), default=1.0)
     rows = {}
     for outcome in outcomes:
         found = results.performance(outcome, fraction, methods, period)
         rows[outcome] = found[found["metric"] == metric].set_index("method")["estimate"]
-    table = pd.DataFrame(rows, index=list(methods or results.methods), dtype=float).rename(index=results.label).T
+    table = (
+        pd.DataFrame(rows, index=list(methods or results.methods), dtype=float).rename(index=results.manifest.label).T
+    )
     label = about.label if about else metric
     caption = f"With {percent(fraction)} of the local training patients. A blank could not be estimated."
     return Exhibit(f"{label} by outcome", caption, table.rename_axis("Outcome").reset_index())
@@ -250,7 +262,7 @@ def averages(
     rows = rows[rows["metric"] == metric]
     kinds = {kind: f"{kind.capitalize()} {label}" for kind in ("micro", "macro", "weighted")}
     table = side_by_side(rows, ["fraction", "method"], "average", kinds)
-    table = table.assign(fraction=table["fraction"].map(percent), method=table["method"].map(results.label))
+    table = table.assign(fraction=table["fraction"].map(percent), method=table["method"].map(results.manifest.label))
     caption = (
         "Micro pools the predictions of all outcomes, macro is their plain mean, and weighted counts each outcome "
         "by its events. Intervals are 95%."
@@ -264,7 +276,7 @@ def averages(
 def impossible_fits(results: Reportable, outcome: str | None = None) -> Exhibit:
     """A row per share and reason, naming the methods and the periods or sites that it affects."""
     rows, domain = results.problems(outcome).astype(object), results.study.protocol.domain
-    rows["method"] = rows["method"].map(results.label)
+    rows["method"] = rows["method"].map(results.manifest.label)
     affected = {domain: f"{domain.capitalize()}s", "method": "Methods"} if domain else {"method": "Methods"}
     listed = rows.groupby(["outcome", "fraction", "problem"], sort=False)[list(affected)]
     found = listed.agg(lambda names: ", ".join(dict.fromkeys(names))).reset_index()
@@ -284,4 +296,4 @@ def _curves(results: Reportable, rows: pd.DataFrame, x: str, y: str) -> tuple[pd
     for method, own in rows.groupby("Method", sort=False):
         style.bridge(plot, method, own[x], own[y])
         style.method_curve(plot, results, method, own[x], own[y], markers=False)
-    return rows.assign(Method=rows["Method"].map(results.label)), plot
+    return rows.assign(Method=rows["Method"].map(results.manifest.label)), plot

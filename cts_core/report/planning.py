@@ -19,7 +19,7 @@ def criteria(plan: Plan, purpose: str) -> Exhibit:
 
 
 def extended_curve(results: Results, forecast: Forecast) -> Exhibit:
-    rows, label = forecast.curve, results.metrics(forecast.outcome)[forecast.metric].label
+    rows, label = forecast.curve, results.manifest.metrics(forecast.outcome)[forecast.metric].label
     plot = style.figure("Training patients", label).update_xaxes(type="log")
     for basis, own in rows.groupby("basis", sort=False):
         joined = rows.loc[max(own.index[0] - 1, 0) : own.index[-1]]
@@ -31,18 +31,21 @@ def extended_curve(results: Results, forecast: Forecast) -> Exhibit:
         "The measured learning curve, extended by a power law, with 95% ranges. It assumes that the new patients are "
         f"like the present ones. Beyond {TRUSTED_MULTIPLE} times as many, it is a guess."
     )
-    return Exhibit(f"{results.label(forecast.method)} with more patients", caption, table, plot, print_table=True)
+    return Exhibit(
+        f"{results.manifest.label(forecast.method)} with more patients", caption, table, plot, print_table=True
+    )
 
 
 def outlook(results: Results, forecast: Forecast) -> Iterator[str]:
     """The forecast in words, the answer first."""
-    rows, label = forecast.curve, in_sentence(results.metrics(forecast.outcome)[forecast.metric].label)
+    rows, label = forecast.curve, in_sentence(results.manifest.metrics(forecast.outcome)[forecast.metric].label)
     now, later = rows[rows["basis"] == "measured"].iloc[-1], rows[rows["basis"] != "measured"]
     then = later.loc[(later["patients"] - 2 * now["patients"]).abs().idxmin()]
     each = f" a {domain}" if (domain := results.study.protocol.domain) else ""
+    name = results.manifest.label(forecast.method)
     yield (
         f"With {then['patients']:,.0f} training patients{each} in place of {now['patients']:,.0f}, the {label} of "
-        f"“{results.label(forecast.method)}” would go from {interval(now['estimate'], float('nan'), float('nan'))} to "
+        f"“{name}” would go from {interval(now['estimate'], float('nan'), float('nan'))} to "
         f"about {interval(then['estimate'], then['low'], then['high'])}."
     )
     if then["basis"] == "guess":

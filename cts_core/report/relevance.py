@@ -39,7 +39,7 @@ def methods(results: Reportable) -> list[str]:
 
 def finding(results: Reportable, outcome: str, method: str) -> str:
     """Which variables the method relies on most, and how stable that is, in a sentence or two."""
-    models, label = _rows(results, "models", outcome, method), results.label(method)
+    models, label = _rows(results, "models", outcome, method), results.manifest.label(method)
     if models.empty:
         return f"{label} could not be fitted and tested for {outcome}, so it has no relevance."
     model = models.iloc[0]
@@ -63,14 +63,15 @@ def heatmap(results: Reportable, method: str) -> Exhibit:
     caption = f"{_HOW[models['kind'].iloc[0]]}, from 0 to 1 within each outcome. {_CAVEAT}"
     if silent:
         caption += f" No signal for {', '.join(silent)}: the model is not clearly better than chance."
-    return _heatmap(f"Relevance by outcome: {results.label(method)}", caption, shown)
+    return _heatmap(f"Relevance by outcome: {results.manifest.label(method)}", caption, shown)
 
 
 def by_method(results: Reportable, outcome: str) -> Exhibit:
     """One outcome's relevance of each variable, with a column per method."""
     table, models = _pivoted(_rows(results, "variables", outcome), "method"), _rows(results, "models", outcome)
     names = {
-        row.method: results.label(row.method) + ("" if row.signal else " (no signal)") for row in models.itertuples()
+        row.method: results.manifest.label(row.method) + ("" if row.signal else " (no signal)")
+        for row in models.itertuples()
     }
     caption = f"Each method's relevance, from 0 to 1. A variable that all rely on is the surer finding. {_CAVEAT}"
     return _heatmap(f"Relevance by method: {outcome}", caption, table.rename(columns=names))
@@ -78,7 +79,7 @@ def by_method(results: Reportable, outcome: str) -> Exhibit:
 
 def bars(results: Reportable, outcome: str, method: str, with_finding: bool = True) -> Exhibit:
     rows, models = _rows(results, "variables", outcome, method), _rows(results, "models", outcome, method)
-    title = f"What “{results.label(method)}” relies on: {outcome}"
+    title = f"What “{results.manifest.label(method)}” relies on: {outcome}"
     caption = finding(results, outcome, method) if with_finding else ""
     if not rows["relevance"].any():
         return Exhibit(title, caption, pd.DataFrame())
@@ -101,7 +102,7 @@ def overview(results: Reportable, outcome: str | None = None, method: str | None
     rows = [
         {
             "Outcome": model.outcome,
-            "Method": results.label(model.method),
+            "Method": results.manifest.label(model.method),
             "Relies most on": ", ".join(_most_relevant(results, model.outcome, model.method))
             if model.signal
             else "no signal",
@@ -133,17 +134,20 @@ def state_weights(results: Reportable, method: str) -> Exhibit:
     )
     figure = style.heatmap(table.head(_STATES), "Weight")
     return Exhibit(
-        f"Weights on the hidden states: {results.label(method)}", caption, _with_index_column(table, "State"), figure
+        f"Weights on the hidden states: {results.manifest.label(method)}",
+        caption,
+        _with_index_column(table, "State"),
+        figure,
     )
 
 
 def sparsity(results: Reportable) -> Exhibit:
-    fits = results.fits_at(None)
+    fits = results.record.fits_at(None)
     fits = fits[fits["facts"].str.contains("Features offered")]
     fits = fits[fits["fraction"] == fits.groupby(["outcome", "method"], observed=True)["fraction"].transform("max")]
     facts = pd.DataFrame(map(json.loads, fits["facts"]), fits.index, ["Features offered", "Features used"], float)
     facts["Share of weights at zero"] = 1 - facts["Features used"] / facts["Features offered"]
-    names = [fits["method"].astype(str).map(results.label).rename("Method"), fits["outcome"].rename("Outcome")]
+    names = [fits["method"].astype(str).map(results.manifest.label).rename("Method"), fits["outcome"].rename("Outcome")]
     table = (
         facts.groupby(names, sort=False).mean().round({"Features used": 0}).sort_index(level=0, sort_remaining=False)
     )

@@ -74,7 +74,7 @@ class Sections:
 
     @property
     def disclosure(self) -> Disclosure:
-        return self.results.disclosure
+        return self.results.record.disclosure
 
     @property
     def wanted(self) -> list[str]:
@@ -137,7 +137,7 @@ class Sections:
         else:
             for outcome in scored:
                 yield from self.layout.named(outcome, self._performance(outcome))
-        if withheld := [outcome for outcome in results.outcomes if results.withholds(outcome)]:
+        if withheld := [outcome for outcome in results.outcomes if results.record.withholds(outcome)]:
             yield paragraph(f"No score is shown for {joined(withheld)}: a count of the test set is hidden.")
         yield from self.layout.show(performance.impossible_fits(results))
 
@@ -147,7 +147,7 @@ class Sections:
             for outcome in outcomes:
                 yield from self.layout.named(outcome, self._clinical(outcome))
             return
-        risks = [outcome for outcome in outcomes if self.results.kind(outcome).decisions]
+        risks = [outcome for outcome in outcomes if self.results.manifest.kind(outcome).decisions]
         yield from self.layout.panels(
             lambda name: clinical.calibration(self.results, name, methods=self.chosen.recommended(name)), outcomes
         )
@@ -159,7 +159,8 @@ class Sections:
         )
         alerts = {outcome: self.chosen.alerts(outcome, self.chosen.recommended(outcome)) for outcome in risks}
         named = {
-            f"{outcome} (risk {percent(self.results.threshold(outcome))})": each for outcome, each in alerts.items()
+            f"{outcome} (risk {percent(self.results.record.threshold(outcome))})": each
+            for outcome, each in alerts.items()
         }
         yield from self.layout.show(self.layout.stacked(named, "Alerts, at each outcome's threshold"))
 
@@ -168,7 +169,7 @@ class Sections:
         columns = self.options.subgroups or self.chosen.demographics
         for outcome in outcomes[:PANELS]:
             found = {column: self.chosen.subgroups(outcome, column) for column in columns}
-            title = f"{results.label(self.chosen.recommended(outcome)[0])} for {outcome}, by subgroup"
+            title = f"{results.manifest.label(self.chosen.recommended(outcome)[0])} for {outcome}, by subgroup"
             yield from self.layout.show(self.layout.stacked(found, title, "Divided by"))
             gaps = {column: self.chosen.subgroup_gaps(outcome, column) for column in columns}
             yield from self.layout.show(
@@ -188,7 +189,7 @@ class Sections:
             "source and test set, mismatched units, differences between the groups, and too few events. "
             + ("It raised these points." if findings else "It found nothing, which does not prove the data sound.")
         )
-        notes = map(self.results.wording.say, manifest.notes)
+        notes = map(self.results.record.wording.say, manifest.notes)
         if points := [*findings, *notes]:
             yield bullets(dict.fromkeys(points))
             yield paragraph("The numbers behind these points are left out here; “cts check” gives them.")
@@ -233,14 +234,14 @@ class Sections:
         results, shown = self.results, self.chosen.shown(outcome)
         further = self.chosen.further_scores(outcome, without=self.task.unreported_metrics)
         yield from self.layout.show(self.chosen.scores(outcome), further)
-        if len(results.fractions(outcome)) > 1:
+        if len(results.record.fractions(outcome)) > 1:
             if len(results.outcomes) == 1 or "summary" not in self.printed:  # Or else the summary has it in a panel.
                 yield from self.layout.show(self.chosen.curve(outcome))
             yield from self.layout.show(performance.curve_table(results, outcome))
             yield from self.layout.show(comparisons.gains(results, outcome, methods=shown))
         differences = comparisons.differences(results, outcome, reference=self.chosen.recommended(outcome)[0])
         yield from self.layout.show(replace(differences, figure=None))
-        if results.kind(outcome).decisions:
+        if results.manifest.kind(outcome).decisions:
             curves = (draw(results, outcome, methods=shown) for draw in (performance.roc, performance.precision_recall))
             yield from self.layout.pair(*curves)
         yield from self.layout.show(*(draw(results, outcome) for draw in self._details))
@@ -252,7 +253,7 @@ class Sections:
 
     def _clinical(self, outcome: str) -> Iterator[Block]:
         yield from self.layout.pair(*self.chosen.at_the_bedside(outcome))
-        if self.results.kind(outcome).decisions:
+        if self.results.manifest.kind(outcome).decisions:
             yield from self.layout.show(self.chosen.alerts(outcome, None))
 
     # Many outcomes together
@@ -262,7 +263,7 @@ class Sections:
         if len(results.outcomes) > ON_FIRST_PAGE or "summary" not in self.printed:
             yield from self.layout.show(self.front.verdicts())
         yield from self.front.curves()
-        for metric in dict.fromkeys(map(results.metric, scored)):
+        for metric in dict.fromkeys(map(results.manifest.metric, scored)):
             yield from self.layout.show(performance.by_outcome(results, metric=metric))
         yield from self.layout.show(replace(performance.averages(results), figure=None))
         for draw in self._details:

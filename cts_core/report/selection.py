@@ -10,13 +10,14 @@ from cts_core.data.names import is_demographic
 from cts_core.report import clinical, performance
 from cts_core.report.exhibit import Exhibit
 from cts_core.studies.results import Reportable, Results
+from cts_core.studies.results.scores import leading_methods
 from cts_core.studies.results.stored import remembered
 
 
 def borrowed_or_leading(results: Reportable, outcome: str) -> str:
     """The method to show where there is room for one: the borrowed model as it is, or else the leading one."""
-    borrowed = [method for method in results.methods if results.role(method) == "borrowed"]
-    return (borrowed or results.leading(outcome, 1))[0]
+    borrowed = [method for method in results.methods if results.manifest.role(method) == "borrowed"]
+    return (borrowed or leading_methods(results.record, outcome, 1))[0]
 
 
 @dataclass(frozen=True)
@@ -52,14 +53,14 @@ class Choices:
     @cached_property
     def scored(self) -> list[str]:
         """The outcomes that have a score to show."""
-        return [outcome for outcome in self.results.outcomes if self.results.estimates(outcome)]
+        return [outcome for outcome in self.results.outcomes if self.results.record.estimates(outcome)]
 
     @property
     def demographics(self) -> list[str]:
         """The columns by which a report divides its results: any in which the advised model fails, and the usual."""
         results = self.results
         failing = [group.column for outcome in self.scored for group in results.verdict(outcome).failing_groups]
-        usual = list(filter(is_demographic, results.subgroup_columns))[: 4 if len(results.outcomes) < 3 else 2]
+        usual = list(filter(is_demographic, results.record.subgroup_columns))[: 4 if len(results.outcomes) < 3 else 2]
         return list(dict.fromkeys([*failing[:4], *usual]))
 
     @cached_property
@@ -72,7 +73,7 @@ class Choices:
     def recommended(self, outcome: str) -> list[str]:
         """The recommended method, or failing that the one with the best estimate."""
         choice = self.results.verdict(outcome).choice
-        return [choice.method] if choice else list(self.results.estimates(outcome))[:1]
+        return [choice.method] if choice else list(self.results.record.estimates(outcome))[:1]
 
     def shown(self, *outcomes: str) -> list[str]:
         """The methods in a figure: those that the Compare page draws first, or the commonest over several outcomes."""
@@ -80,7 +81,7 @@ class Choices:
         return [method for method in self.results.methods if method in dict(votes.most_common(3))]
 
     def curve(self, outcome: str, counted: bool = True) -> Exhibit:
-        single = len(self.results.fractions(outcome)) < 2
+        single = len(self.results.record.fractions(outcome)) < 2
         shown = self.results.methods if single else self.shown(*([outcome] if counted else self.scored))
         curve = performance.learning_curve(self.results, outcome, methods=shown, counted=counted)
         if len(shown) < len(self.results.methods):
@@ -91,20 +92,20 @@ class Choices:
         """Calibration, and net benefit if the outcome has alerts."""
         shown = self.shown(outcome)
         exhibits = [clinical.calibration(self.results, outcome, methods=shown)]
-        if self.results.kind(outcome).decisions:
+        if self.results.manifest.kind(outcome).decisions:
             exhibits.append(clinical.net_benefit(self.results, outcome, methods=shown))
         return exhibits
 
     def main_metrics(self, outcome: str) -> list[str]:
         """The few by which a committee judges a method."""
-        slope = ["calibration_slope"] if "calibration_slope" in self.results.metrics(outcome) else []
+        slope = ["calibration_slope"] if "calibration_slope" in self.results.manifest.metrics(outcome) else []
         return [*clinical.main_metrics(self.results, outcome), *slope]
 
     def scores(self, outcome: str, methods: list[str] | None = None) -> Exhibit:
         return performance.scores(self.results, outcome, methods=methods, metrics=self.main_metrics(outcome))
 
     def further_scores(self, outcome: str, without: tuple[str, ...]) -> Exhibit:
-        kind = self.results.kind(outcome)
+        kind = self.results.manifest.kind(outcome)
         skipped = [*self.main_metrics(outcome), *without]
         metrics = [name for name in (*kind.calibration_metrics, *kind.headline_metrics) if name not in skipped]
         scores = performance.scores(self.results, outcome, metrics=metrics)
@@ -121,7 +122,9 @@ class Choices:
 
     def subgroups(self, outcome: str, column: str) -> Exhibit:
         """The recommended method's scores in each group."""
-        alerts = [name for name in ("sensitivity", "ppv", "alerts") if name in self.results.kind(outcome).decisions]
+        alerts = [
+            name for name in ("sensitivity", "ppv", "alerts") if name in self.results.manifest.kind(outcome).decisions
+        ]
         metrics = [*clinical.main_metrics(self.results, outcome), *alerts]
         exhibit = clinical.subgroups(self.results, outcome, column, methods=self.recommended(outcome), metrics=metrics)
         return replace(exhibit, table=exhibit.table.drop(columns="Method"), figure=None)

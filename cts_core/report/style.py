@@ -128,7 +128,14 @@ def curve(
 
 def method_curve(plot: go.Figure, results: Reportable, method: str, *values: ArrayLike, **look: Any) -> None:
     """A `curve` under the label that the run gave the method, dashed if the method borrowed nothing."""
-    curve(plot, *values, method=method, name=results.label(method), dashed=results.role(method) == "local", **look)
+    curve(
+        plot,
+        *values,
+        method=method,
+        name=results.manifest.label(method),
+        dashed=results.manifest.role(method) == "local",
+        **look,
+    )
     name, source = split_source(method)
     if source:  # One method has one colour, so its further sources differ in their lines.
         sources = [arm.source for arm in map(split_source, results.methods) if arm.name == name and arm.source]

@@ -90,8 +90,8 @@ class Summary:
         return replace(gains, table=rows, caption=f"{caption} {gains.caption}" if "Gain" in rows else caption)
 
     def _score(self, outcome: str) -> str:
-        figures, metric = self.results.verdict(outcome).figures(), self.results.metric(outcome)
-        return f"{self.results.metrics(outcome)[metric].label} {figures[0].value}" if figures else ""
+        figures, metric = self.results.verdict(outcome).figures(), self.results.manifest.metric(outcome)
+        return f"{self.results.manifest.metrics(outcome)[metric].label} {figures[0].value}" if figures else ""
 
     def _answer(self, outcome: str) -> Block:
         return answer(self.task.conclusion(self.results, outcome))
@@ -141,7 +141,7 @@ class Summary:
 
     def _only_method(self, outcome: str) -> Iterator[Block]:
         """With nothing to compare, there is room for its alerts, and for what the task adds."""
-        if self.results.kind(outcome).decisions:
+        if self.results.manifest.kind(outcome).decisions:
             yield from self.layout.show(self.chosen.alerts(outcome, None))
         yield from self.layout.show(*self.task.summary_extras(self.results, outcome))
 

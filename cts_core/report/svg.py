@@ -51,7 +51,7 @@ def to_svg(plots: Sequence[go.Figure], titles: Sequence[str] = (), outlined: boo
     """One figure at the page's width, or several as titled panels that share a legend.
 
     If `outlined`, its letters are drawn as shapes, for a reader that lacks the report's font."""
-    styles = ["default", _STYLE, {"svg.fonttype": "path"} if outlined else {}]
+    styles: list[Any] = ["default", _STYLE, {"svg.fonttype": "path"} if outlined else {}]
     # A character that matplotlib cannot measure may still be in one of the typesetter's fonts.
     with _style_in_use, matplotlib.style.context(styles), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")

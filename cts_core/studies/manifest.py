@@ -5,13 +5,14 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from cts_core.errors import InputError
+from cts_core.errors import InputError, unknown
 from cts_core.issues import Issue
 from cts_core.memory_path import AnyPath
 from cts_core.messages import Message
 from cts_core.migrations import FORMAT
 from cts_core.migrations import runs as migration
-from cts_core.outcomes import OUTCOMES
+from cts_core.outcomes import OUTCOMES, Outcome
+from cts_core.stats.metrics import Metric
 
 FILE = "run.json"
 Role = Literal["local", "borrowed", "recalibrated", "adapted"]
@@ -82,3 +83,42 @@ class Manifest(_Entry):
         if manifest is None or any(outcome.kind not in OUTCOMES for outcome in manifest.outcomes.values()):
             raise InputError(f"The run in {folder} is from another version of CTS. Update CTS, or run the study again.")
         return manifest
+
+    @property
+    def preset(self) -> str | None:
+        """The paper whose settings the study took, if any."""
+        return self.study.get("preset")
+
+    @property
+    def borrows(self) -> bool:
+        """Whether any method took anything from elsewhere."""
+        return bool(self.sources) or any(method.role != "local" for method in self.methods.values())
+
+    def label(self, method: str) -> str:
+        """The method's name as a clinician sees it."""
+        return self.methods[method].label
+
+    def role(self, method: str) -> Role:
+        """Which of the user's options the method stands for: local, borrowed, recalibrated or adapted."""
+        return self.methods[method].role
+
+    def kind(self, outcome: str) -> type[Outcome]:
+        """The outcome's kind, which knows its metrics and its wording."""
+        if outcome not in self.outcomes:
+            raise unknown("outcome", outcome, self.outcomes, "this run")
+        return OUTCOMES[self.outcomes[outcome].kind]
+
+    def metrics(self, outcome: str) -> dict[str, Metric]:
+        """The outcome's metrics by name, with the main one first."""
+        return self.kind(outcome).metrics
+
+    def metric(self, outcome: str, metric: str | None = None) -> str:
+        """The metric, checked; by default the outcome's main one."""
+        known = self.metrics(outcome)
+        if metric and metric not in known:
+            raise unknown("metric", metric, known, f"the results for '{outcome}'")
+        return metric or next(iter(known))
+
+    def about(self, outcome: str, metric: str | None = None) -> Metric:
+        """A metric's label, meaning and direction; by default those of the outcome's main one."""
+        return self.metrics(outcome)[self.metric(outcome, metric)]

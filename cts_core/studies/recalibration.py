@@ -26,7 +26,7 @@ def recalibrated_cells(design: Design, results: Results, final: Mapping[tuple[st
         return
     target = design.target
     for name, outcome in target.outcomes.items():
-        trial = results.verdict(name).recalibration if results.fractions(name) else None
+        trial = results.verdict(name).recalibration if results.record.fractions(name) else None
         cell = final[name, trial.source] if trial and trial.mends else None
         if not (trial and cell and (source := cell.results[0].model)):
             continue

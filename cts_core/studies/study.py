@@ -16,6 +16,7 @@ from cts_core.errors import InputError, as_path, shown, unknown
 from cts_core.messages import Message, Section
 from cts_core.methods import METHODS, Method
 from cts_core.methods.base import split_source
+from cts_core.methods.estimator import Estimator, held
 from cts_core.protocols import Protocol
 from cts_core.settings import Names, Settings, spelt_as
 from cts_core.sources import Source
@@ -28,6 +29,8 @@ _BACKSLASHES = (
 _PATH_WITH_LINE_BREAK = re.compile(r'"[^"\n]*(?<!\\)\\n[^"\n]*\.[A-Za-z]\w*"')
 """A file's name in double quotes, in which a backslash and an n have become a line break."""
 _RECORDED = "recorded"
+_NAME = re.compile(r"\w[\w -]{0,39}(?<! )")
+"""What a user may call a source or an estimator. It becomes part of a file's name."""
 
 
 class Target(Settings):
@@ -86,10 +89,14 @@ class Study(Settings):
     Args:
         cohort: The files, and what their columns are.
         target: The outcomes to predict, and the local patients.
-        methods: The names of the methods to compare.
+        methods: The names of the methods to compare. An estimator of your own is `("forest", estimator)`.
         source: What to borrow from: other patients, a model file, an equation or a score.
         protocol: How patients are divided for testing, and the fractions of them to train on.
         report: The report's title, authors and sections.
+
+    Examples:
+        >>> cts.Study(methods=["linear"], cohort={"stays": "stays.csv"}, target={"outcomes": "died"}).target.outcomes
+        ['died']
     """
 
     methods: Names = Field(min_length=1)
@@ -114,6 +121,26 @@ class Study(Settings):
             raise unknown("preset", name, known, "CTS")
         return _merge(known[name], values)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _name_estimators(cls, values: Any) -> Any:
+        """An estimator among the methods becomes a name there, and that name's `settings`."""
+        if not isinstance(values, dict) or "methods" not in values:
+            return values
+        names, estimators = [], {}
+        for method in _listed(values["methods"]):
+            if isinstance(method, str):
+                names.append(method)
+                continue
+            name, estimator = method if _is_pair(method) else (type(method).__name__, method)
+            if name in estimators or name in _listed(values["methods"]):
+                raise ValueError(f"Two methods are called '{name}'. Name each, as (\"forest\", estimator).")
+            names.append(name)
+            estimators[name] = {"estimator": held(estimator)}
+        if not estimators:
+            return values
+        return values | {"methods": names, "settings": values.get("settings", {}) | estimators}
+
     @field_validator("source", "sources", "protocol", mode="before")
     @classmethod
     def _as_its_kind(cls, value: Any, given: ValidationInfo) -> Any:
@@ -130,7 +157,7 @@ class Study(Settings):
             both = "A study has {source:section} or {named}, not both. Give every source a name."
             raise InputError(Message(both, named=Section("sources.NAME")))
         for name in self.sources:
-            if not re.fullmatch(r"\w[\w -]{0,39}(?<! )", name) or spelt_as(name, list(self.sources)) != name:
+            if not _NAME.fullmatch(name) or spelt_as(name, list(self.sources)) != name:
                 raise ValueError(f"The source '{name}' needs a name of its own, of up to 40 letters, digits, - and _.")
         outcomes = self.outcome_columns()
         for name in self.target.event:
@@ -186,8 +213,18 @@ class Study(Settings):
 
         They join `ignore`, which also overrules `variables`. An equation or a score still reads its own columns.
 
+        Args:
+            columns: The predictors to leave out.
+
+        Returns:
+            A checked copy.
+
         Raises:
             InputError: The study only tests or recalibrates a finished model, or needs one of the columns.
+
+        Examples:
+            >>> results.study.without("lactate").cohort.ignore
+            ['lactate']
         """
         if not (self.trains_a_source or any(self.method(name).role in ("local", "adapted") for name in self.methods)):
             raise InputError("This study uses a finished model, from which no predictor can be left out.")
@@ -203,6 +240,12 @@ class Study(Settings):
 
     def method(self, name: str) -> Method:
         """The method called `name` or `name@source`, with this study's settings."""
+        if "estimator" in self.settings.get(name, {}):
+            if not _NAME.fullmatch(name) or (name in METHODS and METHODS[name].role != "local"):
+                raise InputError(
+                    f"The estimator '{name}' needs a name of its own, of up to 40 letters, digits, - and _."
+                )
+            return Estimator.parse(self.settings[name] | {"called": name}, f"the method '{name}'")
         name, source = split_source(name)
         if name not in METHODS:
             raise unknown("method", name, METHODS, "CTS")
@@ -212,7 +255,21 @@ class Study(Settings):
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
-        """Read a study file. Its paths are relative to the file."""
+        """Read a study file. Its paths are relative to the file.
+
+        Args:
+            path: A TOML file.
+
+        Returns:
+            The study. None of its data has been read yet.
+
+        Raises:
+            InputError: The file cannot be read, or a key is wrong.
+
+        Examples:
+            >>> cts.Study.load("study.toml").methods
+            ['linear']
+        """
         path = as_path(path, "The study")
         text = ""
         try:
@@ -257,12 +314,32 @@ class Study(Settings):
         return list(found)
 
     def to_toml(self) -> str:
+        """The study as the text of a study file. A DataFrame or an estimator is only named there.
+
+        Returns:
+            TOML with the keys that were set.
+
+        Examples:
+            >>> cts.Study.load("study.toml").to_toml().startswith("methods")
+            True
+        """
         return tomli_w.dumps(self.as_written())
 
 
 def presets() -> dict[str, dict[str, Any]]:
     """Each paper's settings, as the part of a study file that it fills in."""
     return {path.stem: tomllib.loads(path.read_text("utf-8")) for path in sorted(ASSETS.glob("presets/*.toml"))}
+
+
+def _listed(methods: Any) -> list[Any]:
+    return list(methods) if isinstance(methods, list | tuple) and not _is_pair(methods) else [methods]
+
+
+def _is_pair(method: Any) -> bool:
+    """Whether it is a name with an estimator."""
+    if not (isinstance(method, tuple) and len(method) == 2):
+        return False
+    return isinstance(method[0], str) and not isinstance(method[1], str | tuple)
 
 
 def _source(value: Any, outcomes: list[str]) -> Any:

@@ -103,14 +103,14 @@ class Task(ABC):
 
     def leading_chart(self, results: Results, outcome: str, metric: str | None = None) -> Exhibit | None:
         """The chart that the task's page leads with, before its user has chosen anything. None without scores."""
-        if not any(results.estimates(outcome, fraction) for fraction in results.fractions(outcome)):
+        if not any(results.record.estimates(outcome, fraction) for fraction in results.record.fractions(outcome)):
             return None
         methods = tuple(performance.first_methods(results, outcome))
-        return self.chart(Shown(results, outcome, results.metric(outcome, metric), methods, None))
+        return self.chart(Shown(results, outcome, results.manifest.metric(outcome, metric), methods, None))
 
     def charts_a_metric(self, results: Reportable, outcome: str) -> bool:
         """Whether that chart compares several scores, so that there is a metric to choose."""
-        return len(results.methods) > 1 or len(results.fractions(outcome)) != 1
+        return len(results.methods) > 1 or len(results.record.fractions(outcome)) != 1
 
     def domain_exhibits(self, view: Shown, fraction: float, method: str) -> list[Exhibit]:
         """For the Compare page's `domain_tab`: an exhibit of all methods, then those of the chosen one."""
@@ -120,7 +120,7 @@ class Task(ABC):
 
     def summary_charts(self, chosen: Choices, outcome: str) -> list[Exhibit]:
         """The one or two charts on the report's first page."""
-        if len(chosen.results.fractions(outcome)) > 1:
+        if len(chosen.results.record.fractions(outcome)) > 1:
             return [chosen.curve(outcome)]
         return chosen.at_the_bedside(outcome)
 

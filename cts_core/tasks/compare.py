@@ -49,7 +49,7 @@ class Compare(Task):
 
     def limits(self, results: Reportable) -> Iterator[str]:
         protocol = results.study.protocol
-        has_events = any(results.kind(outcome).link.is_risk for outcome in results.outcomes)
+        has_events = any(results.manifest.kind(outcome).link.is_risk for outcome in results.outcomes)
         if has_events and protocol.fractions[0] < 1:
             yield clinical.STRATIFIED_DRAWS
         if protocol.limit:

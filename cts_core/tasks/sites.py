@@ -39,17 +39,17 @@ class AcrossSites(Task):
         """The pooled scores, then the method's forest plots, less the one that the page leads with."""
         results = view.results
         outcome = view.outcome
-        metrics = dict.fromkeys([view.metric, results.kind(outcome).calibration_metrics[0]])
-        if method == view.first_method and fraction == results.fraction(outcome) and not view.period:
+        metrics = dict.fromkeys([view.metric, results.manifest.kind(outcome).calibration_metrics[0]])
+        if method == view.first_method and fraction == results.record.fraction(outcome) and not view.period:
             del metrics[view.metric]
         forests = [remembered(forest)(results, outcome, method, metric, fraction) for metric in metrics]
         return [remembered(pooled)(results, outcome, fraction), *forests]
 
     def summary_charts(self, chosen: Choices, outcome: str) -> list[Exhibit]:
         results = chosen.results
-        if not results.domains:  # Every site is too small to be named.
+        if not results.record.domains:  # Every site is too small to be named.
             return super().summary_charts(chosen, outcome)
-        return [forest(results, outcome, borrowed_or_leading(results, outcome), results.metric(outcome))]
+        return [forest(results, outcome, borrowed_or_leading(results, outcome), results.manifest.metric(outcome))]
 
     def section(self, key: str, chosen: Choices, layout: Layout) -> Iterator[Block]:
         if key == "sites":
@@ -73,12 +73,12 @@ def exhibits(results: Reportable, outcome: str) -> Iterator[Exhibit]:
 
 
 def pooled(results: Reportable, outcome: str, fraction: float | None = None) -> Exhibit:
-    fraction, metrics = results.fraction(outcome, fraction), results.metrics(outcome)
+    fraction, metrics = results.record.fraction(outcome, fraction), results.manifest.metrics(outcome)
     rows = results.across_sites(outcome, fraction)
     rows = rows[rows["metric"].isin(_main_metrics(results, outcome))]
     table = pd.DataFrame(
         {
-            "Method": rows["method"].map(results.label),
+            "Method": rows["method"].map(results.manifest.label),
             "Score": [metrics[name].label for name in rows["metric"]],
             **estimated("Typical site", rows),
             "A new site": list(map(_range, rows["new_low"], rows["new_high"])),
@@ -97,18 +97,18 @@ def pooled(results: Reportable, outcome: str, fraction: float | None = None) -> 
 
 def forest(results: Reportable, outcome: str, method: str, metric: str, fraction: float | None = None) -> Exhibit:
     """Each site's score, the pooled score, and the range for a new site."""
-    fraction, about = results.fraction(outcome, fraction), results.metrics(outcome)[metric]
+    fraction, about = results.record.fraction(outcome, fraction), results.manifest.metrics(outcome)[metric]
     rows, title = results.by_site(outcome, method, fraction, metric), f"{about.label} at each site"
     overall = results.across_sites(outcome, fraction, [method]).query("metric == @metric")
     if rows.empty:
         return Exhibit(title, "", pd.DataFrame())
     table = pd.DataFrame({"Site": rows["site"], "Stays": rows["n"]})
-    if results.kind(outcome).link.is_risk:
+    if results.manifest.kind(outcome).link.is_risk:
         table["Events"] = rows["events"]
     table = table.assign(**estimated(about.label, rows), Weight=rows["weight"], **{"Pooled as one": rows["together"]})
     drawn = rows.loc[rows["n"].nlargest(_MAX_ROWS).index.sort_values()]
-    caption = f"“{results.label(method)}”, with 95% intervals."
-    if results.role(method) != "borrowed":
+    caption = f"“{results.manifest.label(method)}”, with 95% intervals."
+    if results.manifest.role(method) != "borrowed":
         caption += _training(results, fraction)
     if rows["together"].any():
         caption += " Sites marked † are pooled as one, since some are too small to be weighed alone. The smallest"
@@ -124,7 +124,7 @@ def _plot(
     results: Reportable, outcome: str, rows: pd.DataFrame, overall: pd.DataFrame, method: str, about: Metric
 ) -> go.Figure:
     count = disclosure_of(results).text
-    has_events = results.kind(outcome).link.is_risk
+    has_events = results.manifest.kind(outcome).link.is_risk
     names = []
     for site, stays, events, together in rows[["site", "n", "events", "together"]].to_numpy():
         size = f"n = {count(stays)}" + (f", events = {count(events)}" if has_events else "")
@@ -154,7 +154,7 @@ def _plot(
 
 
 def _main_metrics(results: Reportable, outcome: str) -> list[str]:
-    return [results.metric(outcome), *results.kind(outcome).calibration_metrics]
+    return [results.manifest.metric(outcome), *results.manifest.kind(outcome).calibration_metrics]
 
 
 def _training(results: Reportable, fraction: float) -> str:

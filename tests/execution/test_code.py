@@ -51,11 +51,11 @@ def test_a_change_outside_a_plugins_classes_reaches_a_finished_run(changed, home
     protocol = {"kind": "holdout", "fractions": [1.0]}
     study = Study(methods=["plugin", "linear"], cohort=cohort, target={"outcomes": "y"}, protocol=protocol)
     OUTSIDE.update(method=0.0, view=0.0, model=0.0)
-    before = run(study, tmp_path / "out").fits.query("method == 'linear'")["seconds"].tolist()
+    before = run(study, tmp_path / "out").record.fits.query("method == 'linear'")["seconds"].tolist()
     OUTSIDE[changed] = -1.0
     results = run(study, tmp_path / "out")
     np.testing.assert_allclose(results.predictions.query("method == 'plugin'")["prediction"], expit(-1), rtol=1e-6)
-    assert results.fits.query("method == 'linear'")["seconds"].tolist() == before
+    assert results.record.fits.query("method == 'linear'")["seconds"].tolist() == before
 
 
 def test_only_what_comes_with_cts_is_reused():

@@ -84,7 +84,10 @@ def test_opening_changes_no_file(pinned, home):
     for stored in store.runs():
         results = Results(stored.folder)
         assert results.manifest.format == FORMAT
-        assert all("site" in table for table in (results.scores, results.fits, results.predictions, results.tested))
+        assert all(
+            "site" in table
+            for table in (results.scores, results.record.fits, results.predictions, results.record.tested)
+        )
     for name in pinned["models"]:
         Model.load(home / name)
     assert contents(home / "runs") == before

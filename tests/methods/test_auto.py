@@ -27,7 +27,7 @@ def compare(tmp_path, sign):
     )
     results = run(study, tmp_path / "out")
     scores = results.scores.pivot(index=["metric", "fraction"], columns="method", values="estimate")
-    facts = json.loads(results.fits.query("method == 'auto'")["facts"].iloc[-1])
+    facts = json.loads(results.record.fits.query("method == 'auto'")["facts"].iloc[-1])
     return scores, facts
 
 

@@ -201,4 +201,4 @@ def test_each_repeat_starts_from_its_own_choice_of_source_outcomes(cohort, tmp_p
     origins = method.origins(Context(Binary, True, Patients.offers, (Binary.link,) * 6)).values()
     assert len({frozenset(origin.method.outcomes) for origin in origins}) > 1
     study = study_of(cohort, ["hn-l1-k2"], source=source, settings={"hn-l1-k2": SMALL | {"describing": False}})
-    assert run(study, tmp_path).fits["problem"].tolist() == [""]
+    assert run(study, tmp_path).record.fits["problem"].tolist() == [""]

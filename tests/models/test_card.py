@@ -51,7 +51,9 @@ def test_a_model_of_every_patient_does_not_show_the_score_of_a_fraction(tmp_path
     card = model_of(tmp_path, hospital(), folds | {"fractions": [0.2]})[1].card
     assert card.stays == 400 and not card.performance and "did not test" in card.tested
     results, model = model_of(tmp_path, hospital(), folds | {"fractions": [0.2, 1.0]})
-    assert model.card.performance["auroc"][0] == round(results.estimates("died", fraction=1.0)["linear"].value, 3)
+    assert model.card.performance["auroc"][0] == round(
+        results.record.estimates("died", fraction=1.0)["linear"].value, 3
+    )
 
 
 @pytest.mark.slow

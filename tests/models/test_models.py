@@ -175,7 +175,7 @@ def test_a_score_column_is_a_source_and_no_predictor(tmp_path, points):
     results = run(study, tmp_path / "out")
     auroc = results.scores.query("metric == 'auroc'").set_index("method")["estimate"]
     assert min(auroc["auto"], auroc["recalibrated"]) > auroc["linear"] + 0.05
-    assert ("as-is" in auroc) != points and results.fits["problem"].str.contains("not a risk").any() == points
+    assert ("as-is" in auroc) != points and results.record.fits["problem"].str.contains("not a risk").any() == points
     again = Model.load(tmp_path / "out/models/died/auto.cts").predict(cohort.stays).set_index("id")
     tested = results.predictions.query("method == 'auto'").set_index("id")
     np.testing.assert_allclose(again.loc[tested.index, "prediction"], tested["prediction"], atol=1e-5)

@@ -61,7 +61,7 @@ def check(folder: Path) -> None:
     protocol = {"fractions": [1.0], "repeats": 1}
     study = Study(methods=methods, cohort=cohort, target={"outcomes": "number_of_falls"}, protocol=protocol)
     results = run(study, folder / "run")
-    assert results.kind("number_of_falls") is Count
+    assert results.manifest.kind("number_of_falls") is Count
 
     assert set(results.predictions["method"]) == set(methods)
     for method, rows in results.predictions.groupby("method", observed=True):

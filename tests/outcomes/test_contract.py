@@ -88,7 +88,13 @@ def test_a_study_of_it_runs_and_is_reported(kind, cohort, tmp_path):
     protocol = {"kind": "k-fold", "folds": 2, "fractions": [1.0], "repeats": 1}
     run(Study(methods=["linear"], cohort=cohort, target={"outcomes": name}, protocol=protocol), tmp_path / "run")
     results = Results(tmp_path / "run")
-    assert results.kind(name) is OUTCOMES[kind] and set(results.scores["metric"]) == set(OUTCOMES[kind].metrics)
-    assert results.test_size(name).stays == 590 and results.verdict(name).headline and len(results.calibration(name))
+    assert results.manifest.kind(name) is OUTCOMES[kind] and set(results.scores["metric"]) == set(
+        OUTCOMES[kind].metrics
+    )
+    assert (
+        results.record.test_size(name).stays == 590
+        and results.verdict(name).headline
+        and len(results.calibration(name))
+    )
     write_pdf(results, tmp_path / "report.pdf")
     assert (tmp_path / "report.pdf").read_bytes().startswith(b"%PDF")

@@ -63,7 +63,7 @@ def test_the_file_the_tables_and_the_comparisons_hold_one_pooled_score(results):
     ends, keys = ["estimate", "low", "high"], ["method", "metric"]
     np.testing.assert_allclose(written.set_index(keys)[ends], results.performance("ill").set_index(keys)[ends])
     auroc = written.set_index(keys).loc["as-is", "auroc"]
-    assert results.estimates("ill")["as-is"].value == pytest.approx(auroc["estimate"])
+    assert results.record.estimates("ill")["as-is"].value == pytest.approx(auroc["estimate"])
     assert auroc["new_low"] < auroc["low"] < auroc["estimate"] < auroc["high"] < auroc["new_high"]
 
 
@@ -91,7 +91,7 @@ def test_a_model_that_is_right_at_many_sites_travels(tmp_path):
 
 def test_small_sites_stay_in_and_leave_the_pooled_score_alone(results):
     rows = results.by_site("ill", "as-is").set_index("site")
-    assert rows["n"].to_dict() == SIZES and results.test_size("ill").stays == sum(SIZES.values())
+    assert rows["n"].to_dict() == SIZES and results.record.test_size("ill").stays == sum(SIZES.values())
     assert rows.loc[["tiny", "spared"], "together"].all() and rows["together"].sum() == 3
     pooled = results.across_sites().query("metric == 'auroc'").set_index("method")
     assert pooled.loc["as-is", "sites"] == len(SIZES) > pooled.loc["recalibrated", "sites"] >= 6
@@ -126,7 +126,7 @@ def test_a_patient_of_two_sites_never_teaches_their_own_test(tmp_path):
 def test_other_kinds_of_outcome_borrow_from_the_other_sites(outcome, tmp_path):
     stays, defined = patients({"A": 150, "B": 150, "C": 150, "tiny": 3}), {"outcomes": {"relapse": FOLLOW_UP}}
     results = run(study_of(tmp_path, stays, outcome, ["as-is", "recalibrated"], defined), tmp_path / "run")
-    main = results.across_sites().set_index(["method", "metric"]).loc["as-is", results.metric(outcome)]
+    main = results.across_sites().set_index(["method", "metric"]).loc["as-is", results.manifest.metric(outcome)]
     assert 0.7 < main["estimate"] < 0.9 and main["sites"] == 4 and "Judging by 3 sites" in str(results.verdict())
     saved = list((tmp_path / "run" / "models" / outcome).iterdir())
     assert [path.stem for path in saved] == ["as-is"]

@@ -30,7 +30,7 @@ def study_of(folder, count=400, methods=("as-is",), **protocol):
 def test_a_study_that_learns_nothing_tests_everyone_once(tmp_path, protocol):
     results, stays = run(study_of(tmp_path, **protocol), tmp_path / "run"), stays_of(400)
     assert len(results.predictions) == results.predictions["id"].nunique() == 400
-    assert results.fractions() == [1.0] and results.sizes("died").stays == 0
+    assert results.record.fractions() == [1.0] and results.record.sizes("died").stays == 0
     if not results.periods:
         scores = results.performance("died").set_index("metric")["estimate"]
         assert scores["auroc"] == pytest.approx(roc_auc_score(stays["died"], stays["risk"]))
@@ -62,14 +62,14 @@ def test_a_validation_is_rerun_and_extended_on_the_same_patients(tmp_path):
     assert not run(study, out).study.protocol.trains
     for methods in (["recalibrated"], ["as-is"]):
         results = run(study.with_(methods=methods), out)
-        assert results.methods == ["as-is", "recalibrated"] and results.test_size("died").stays == 400
+        assert results.methods == ["as-is", "recalibrated"] and results.record.test_size("died").stays == 400
         assert results.study.protocol.kind == "k-fold"
 
 
 def test_an_open_protocol_extends_an_earlier_holdout(tmp_path):
     run(study_of(tmp_path, methods=["recalibrated"], kind="holdout", fractions=[1.0]), tmp_path / "run")
     results = run(study_of(tmp_path, fractions=[1.0]), tmp_path / "run")
-    assert results.test_size("died").stays == 120 and len(results.methods) == 2
+    assert results.record.test_size("died").stays == 120 and len(results.methods) == 2
 
 
 def test_testing_everyone_leaves_nobody_to_learn_from(tmp_path):

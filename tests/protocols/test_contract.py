@@ -68,6 +68,6 @@ def test_draws_are_nested_and_owe_nothing_to_the_order_of_the_file(kind, stays, 
 @every_kind
 def test_a_study_under_it_is_scored_and_leaves_a_model(kind, stays, tmp_path):
     results = run(study_of(tmp_path, stays, kind), tmp_path / "run")
-    assert len(results.domains) == (3 if results.study.protocol.domain else 0)
+    assert len(results.record.domains) == (3 if results.study.protocol.domain else 0)
     assert results.learning_curve("ill")["estimate"].between(0.7, 0.95).tolist() == [True, True]
     assert (tmp_path / "run" / "models" / "ill" / "linear.cts").is_file()

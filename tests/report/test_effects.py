@@ -25,7 +25,7 @@ def results_of(folder, **settings):
 
 def test_ratios_are_per_a_round_step_and_against_the_commonest_category(tmp_path):
     stays, results = results_of(tmp_path, knots=0)
-    stays = stays[~stays["id"].isin(results.tested["id"].astype(int))]
+    stays = stays[~stays["id"].isin(results.record.tested["id"].astype(int))]
     stays["blank"], stays["tens"] = 1 * stays["age"].isna(), stays["age"].fillna(stays["age"].median()) / 10
     stays["ward"] = stays["ward"].replace("annex", None).fillna("other")
     reference = smf.logit("ill ~ tens + blank + ward + diabetes", stays).fit(disp=0)

@@ -160,7 +160,7 @@ def test_scores_are_exact_and_counts_are_rounded(scored):
     shown = public(scored)
     for exhibit in (clinical.at_threshold, performance.scores):
         pd.testing.assert_frame_equal(exhibit(shown, "death").readable(), exhibit(scored, "death").readable())
-    size = scored.test_size("death")
+    size = scored.record.test_size("death")
     assert performance.precision_recall(shown, "death").figure.data[-1].y[0] == pytest.approx(size.events / size.stays)
     assert performance.learning_curve(shown, "death").figure.layout.xaxis.ticktext == ("12.34%<br>620", "100%<br>5,000")
 
@@ -177,7 +177,7 @@ def test_a_protected_curve_runs_through_points_of_the_exact_one(scored, curve):
 def test_a_protected_roc_curve_keeps_its_area(scored):
     roc = public(scored).roc("death").dropna()
     area = np.trapezoid(roc["sensitivity"], roc["false_positive_rate"])
-    assert area == pytest.approx(float(scored.estimates("death")["linear"].value), abs=0.015)
+    assert area == pytest.approx(float(scored.record.estimates("death")["linear"].value), abs=0.015)
 
 
 def test_a_hidden_group_cannot_be_restored_from_the_rates_of_the_others():
@@ -199,10 +199,10 @@ def test_shares_beside_a_hidden_category_are_left_out_of_a_small_group():
 
 def test_a_group_with_ten_events_has_no_score(tmp_path):
     results = write_run(tmp_path, {"linear": 1.0}, stays=600)
-    tested = results.tested.drop_duplicates("patient")
+    tested = results.record.tested.drop_duplicates("patient")
     chosen = [*tested.query("truth == 1")["id"][:10], *tested.query("truth == 0")["id"][:40]]
-    units = np.where(results.tested["id"].isin(chosen), "east", "west")
-    pd.DataFrame({"id": results.tested["id"], "unit": units}).to_parquet(tmp_path / "subgroups.parquet")
+    units = np.where(results.record.tested["id"].isin(chosen), "east", "west")
+    pd.DataFrame({"id": results.record.tested["id"], "unit": units}).to_parquet(tmp_path / "subgroups.parquet")
     assert clinical.subgroups(results, "death", "unit").table["AUROC"].notna().all()
     east, west = printed_tables(results, "subgroups", subgroups=["unit"]).popitem()[1].to_numpy().tolist()
     assert east[1:] == ["east", "50", "*", "not estimable", "not estimable", "*", "*", "*"]
@@ -211,7 +211,7 @@ def test_a_group_with_ten_events_has_no_score(tmp_path):
 
 def test_an_outcome_with_a_hidden_count_has_no_score(tmp_path):
     results = write_run(tmp_path, {"linear": 1.0}, stays=40)
-    assert hidden(results.test_size("death").events)
+    assert hidden(results.record.test_size("death").events)
     assert len(results.performance("death")) and public(results).performance("death").empty
     assert "Too few" in public(results).verdict("death").headline
     assert not printed_tables(results, "performance", "clinical", "subgroups")
@@ -226,7 +226,7 @@ def test_an_undeclared_table_or_column_is_refused(scored, awkward):
     for name in ["flow", "periods", "shift"]:
         awkward.table(name)["secret"] = 7
         assert "secret" not in public(awkward).table(name)
-    assert "threshold" not in public(scored).fits_at(None)
+    assert "threshold" not in public(scored).record.fits_at(None)
 
 
 def test_a_new_table_is_protected_by_the_types_of_its_columns(awkward):
@@ -280,7 +280,7 @@ def test_the_prose_of_an_older_run_loses_counts_dates_and_ids_but_not_names(scor
     def shown(name, column, texts):
         rows = migration.table(name, pd.DataFrame({column: texts}), 2, {"cohort": {"id": "mrn"}})
         assert messages_in(rows, column) == texts
-        return list(map(public(scored).wording.say, messages_in(rows, column)))
+        return list(map(public(scored).record.wording.say, messages_in(rows, column)))
 
     reason = "'CD4 7' has 3 events (1.5%) in 1,200 stays by hour 24 since 2020-01-31; it needs at least 5."
     assert shown("fits.parquet", "problem", [reason, ""]) == [

@@ -255,7 +255,7 @@ def test_few_test_events_are_neither_printed_nor_drawn(tmp_path):
         study_of(tmp_path, 130, methods=["linear"], source=None, protocol={"kind": "holdout", "fractions": [1]}),
         tmp_path / "run",
     )
-    assert 0 < results.test_size(OUTCOME).events <= 10
+    assert 0 < results.record.test_size(OUTCOME).events <= 10
     text = " ".join(pages(render_pdf(results)))
     assert not re.search(r"(?<![\d.,])(10|[1-9]) (test |local )?(events|stays|patients)", text.replace("least 10", ""))
     assert "ROC curve" not in text
@@ -326,7 +326,7 @@ def test_a_run_is_described_by_its_manifest_not_by_todays_methods(results, tmp_p
     path.write_text(json.dumps(manifest))
     text = printed(Results(path.parent), "summary", "methods", "clinical")
     assert "As it was." in text and "A setting since removed. yes Old regression" in text
-    assert results.label("linear") not in text
+    assert results.manifest.label("linear") not in text
 
 
 def test_a_new_kind_of_outcome_is_reported_in_its_own_words(results, tmp_path, monkeypatch):

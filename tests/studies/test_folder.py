@@ -47,14 +47,14 @@ def test_a_cancelled_extension_changes_nothing_even_without_the_cache(larger, ou
 
     def cancel(status):
         states.append(status.state)
-        assert Results(out).fractions() == [1.0]
+        assert Results(out).record.fractions() == [1.0]
         if status.step == "Preparing features":
             (out / "cancel").touch()
 
     results = run(larger, out, cancel)
     assert (states[-1], results.status["state"]) == ("cancelled", "finished")
     assert contents(out, but="cancel") == before
-    assert run(larger, out).fractions() == [0.5, 1.0]
+    assert run(larger, out).record.fractions() == [0.5, 1.0]
 
 
 def test_a_full_disk_at_the_last_file_changes_nothing(larger, out, monkeypatch):

@@ -52,7 +52,7 @@ def test_what_a_study_leaves_out_is_kept(first, folder, tmp_path):
     results = run(
         first.with_(methods=["naive-bayes"], protocol={"kind": "holdout", "fractions": [0.7], "repeats": 1}), out
     )
-    assert (results.methods, results.fractions()) == (["linear", "naive-bayes"], [0.5, 0.7, 1.0])
+    assert (results.methods, results.record.fractions()) == (["linear", "naive-bayes"], [0.5, 0.7, 1.0])
     kept = results.scores.query("method == 'linear' and fraction != 0.7").reset_index(drop=True)
     assert kept.equals(Results(folder.path).scores)
 

@@ -35,7 +35,11 @@ def test_two_workers_give_the_numbers_of_one(study, unbroken, home, tmp_path, mo
     assert len(busy) == 2
     until(lambda: gone(busy))
     assert [status.done for status in seen] == sorted(status.done for status in seen)
-    assert (seen[-1].state, seen[-1].done, seen[-1].total) == ("finished", len(results.fits), len(results.fits))
+    assert (seen[-1].state, seen[-1].done, seen[-1].total) == (
+        "finished",
+        len(results.record.fits),
+        len(results.record.fits),
+    )
 
 
 def test_small_local_fits_do_not_wait_for_every_source_model(study, home):

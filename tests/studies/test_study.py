@@ -81,7 +81,7 @@ def test_a_run_leaves_the_documented_files(study, tmp_path):
         **{(method, 1.0): 1 for method in study.methods},
     }
     assert predictions["id"].nunique() == 60 and all(int(each[2:]) % 2 == 0 for each in predictions["id"])
-    impossible = results.fits[results.fits["problem"] != ""]
+    impossible = results.record.fits[results.record.fits["problem"] != ""]
     assert set(impossible["fraction"]) == {0.01} and impossible["problem"].str.contains("Too few events").all()
 
 

@@ -63,7 +63,7 @@ def test_methods_learn_the_cohorts_risks_from_a_case_control_sample(tmp_path, se
     study = study_of(tmp_path, stays, "case", ["linear"] if settings else LEARNERS, source, weights="w", id="id")
     results = run(study.with_(settings={"linear": settings}), tmp_path / "run")
     assert mean_errors(results, stays["risk"], stays["w"]).abs().max() < 0.012  # Unweighted, it is 0.25.
-    assert results.threshold("case") == pytest.approx(0.044, abs=0.01)
+    assert results.record.threshold("case") == pytest.approx(0.044, abs=0.01)
     card = Model.load(tmp_path / "run/models/case/linear.cts").card
     assert card.weighting and card.threshold == pytest.approx(0.044, abs=0.01) and "w" not in card.codebook.columns
 

@@ -185,7 +185,7 @@ def test_a_drift_report_leads_with_the_unchanged_model_as_the_drift_page_does(tm
     assert float(first_page["Events per event predicted"].split()[0]) > 1.3
     assert results.verdict("died").method == "recalibrated"
     updated = tables_of(document)["The leading option"].set_index("Measure")["Result"]
-    label = f"Events per event predicted, with “{results.label('recalibrated')}”"
+    label = f"Events per event predicted, with “{results.manifest.label('recalibrated')}”"
     assert float(updated[label].split()[0]) == pytest.approx(1, abs=0.2)
     for kind in ("calibration", "discrimination"):
         shown, exact = (monitoring.check_chart(each, "died", kind).table for each in (public(results), results))
@@ -221,8 +221,8 @@ def tables_that_fit(printed, events, others, threshold):
 def test_no_printed_rates_solve_to_a_small_count(tmp_path, seed):
     stays = [130, 200, 400][seed % 3]
     results = write_run(tmp_path, {"linear": 0.7}, stays=stays, fractions=(1.0,), rate=-1.5, seed=seed)
-    held = results.held_out("death", "linear", 1.0)
-    events = int(results.test_size("death").events)
+    held = results.record.held_out("death", "linear", 1.0)
+    events = int(results.record.test_size("death").events)
     small_tables = 0
     for threshold in np.arange(0.04, 0.8, 0.04):
         truth = np.array(AlertCounts.of(held, threshold))
@@ -242,8 +242,8 @@ def test_no_printed_rates_solve_to_a_small_count(tmp_path, seed):
 def test_no_point_of_a_curve_solves_to_a_small_count(tmp_path, seed):
     results = write_run(tmp_path, {"linear": 0.7}, stays=300, fractions=(1.0,), rate=-1.5, seed=seed)
     shown = public(results)
-    held = results.held_out("death", "linear", 1.0)
-    events = results.test_size("death").events
+    held = results.record.held_out("death", "linear", 1.0)
+    events = results.record.test_size("death").events
     for threshold in shown.net_benefit("death").dropna()["threshold"]:
         assert not hidden(AlertCounts.of(held, threshold)).any()
     for found in (shown.roc("death")["sensitivity"], shown.precision_recall("death")["recall"]):
@@ -257,7 +257,7 @@ def test_the_latest_periods_and_all_periods_do_not_differ_by_a_small_count(tmp_p
     for threshold in np.arange(0.06, 0.3, 0.02):
         tried = results.with_threshold(threshold)
         verdict = tried.verdict("death")
-        everyone = AlertCounts.of(tried.held_out("death", "linear", 1.0), threshold)
+        everyone = AlertCounts.of(tried.record.held_out("death", "linear", 1.0), threshold)
         latest = AlertCounts.of(verdict.held_out("linear"), threshold)
         printed = public(tried).verdict("death").figures()[2].value
         earlier_is_small = hidden(np.subtract(everyone, latest)).any()
@@ -270,6 +270,8 @@ def test_balanced_accuracy_by_period_is_exact_or_left_out(tmp_path):
     results = run_random_study(tmp_path, "drift", 1)
     exact, shown = (drift.scores(each, "died", "balanced_accuracy").table for each in (results, public(results)))
     fits = product(results.periods, results.methods)
-    small = [hidden(AlertCounts.of(results.held_out("died", method, 1.0, period))).any() for period, method in fits]
+    small = [
+        hidden(AlertCounts.of(results.record.held_out("died", method, 1.0, period))).any() for period, method in fits
+    ]
     assert any(small)
     np.testing.assert_array_equal(shown["Balanced accuracy"], exact["Balanced accuracy"].mask(small))

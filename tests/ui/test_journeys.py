@@ -82,7 +82,7 @@ def test_few_labels_in_a_semicolon_file_borrow_a_built_in_model_and_score_new_pa
     user.start_training()
     user.wait_for_training()
     user.holds(user.verdict())
-    assert Results(store.runs()[0].folder).estimates("mortality")["as-is"].value > 0.6
+    assert Results(store.runs()[0].folder).record.estimates("mortality")["as-is"].value > 0.6
 
     user.turn_to("Models")
     user.upload("New patients", tmp_path / "new.csv")
@@ -133,7 +133,7 @@ def test_two_hospitals_files_give_a_model_that_a_second_workspace_borrows(visit,
     other.wait_for_training()
     other.check()
     (folder,) = tmp_path.glob("second workspace/runs/*")
-    assert {"da", "as-is"} <= set(Results(folder).estimates("mortality"))
+    assert {"da", "as-is"} <= set(Results(folder).record.estimates("mortality"))
 
 
 def test_uploaded_phenotypes_reach_the_heatmap_and_a_pdf_despite_a_reload(visit, home, tmp_path):

@@ -51,7 +51,7 @@ def assert_one_answer(open_page, stored):
         label for label in find(open_page("6_Models.py", run=stored.key).selectbox, "Model").options if "(rec" in label
     ]
     method = results.verdict("mort").method
-    assert [results.label(method) in label for label in recommended] == [True] * len(recommended)
+    assert [results.manifest.label(method) in label for label in recommended] == [True] * len(recommended)
 
 
 @pytest.mark.slow

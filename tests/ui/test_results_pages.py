@@ -69,7 +69,7 @@ def test_compare_leads_with_the_verdict_and_explains_what_could_not_be_fitted(st
 def test_every_tab_and_metric_shows_something(stored, open_page, outcome):
     page = open_page("3_Compare.py")
     choose(page, "selectbox", "Outcome", outcome)
-    for metric, about in Results(stored.folder).metrics(outcome).items():
+    for metric, about in Results(stored.folder).manifest.metrics(outcome).items():
         choose(page, "selectbox", "Any metric", metric)
         assert f"{about.label} as local data grow" in words(page) and not page.error
         assert find(page.segmented_control, "Metric").value == metric
@@ -152,7 +152,7 @@ def test_the_share_and_the_authors_belong_to_their_study_and_survive_a_reload(st
 def test_cross_validation_does_not_read_as_more_patients_than_there_are(stored, open_page):
     protocol = {"kind": "k-fold", "folds": 2, "fractions": [1], "repeats": 1}
     folded = store.start_run(stored.study.with_(methods=["linear"], protocol=protocol))
-    text, size = words(open_page("3_Compare.py")), Results(folded.folder).test_size("mortality")
+    text, size = words(open_page("3_Compare.py")), Results(folded.folder).record.test_size("mortality")
     assert f"All your patients ({size.stays} stays, {size.events} events) were tested in turn" in text
     assert f"on all {size.patients} local patients" in text and "tested on others" not in text
 
@@ -164,9 +164,12 @@ def test_compare_draws_three_methods_at_first_and_others_on_request(stored, open
 
     results = Results(stored.extend(methods=["as-is", "recalibrated"]).folder)
     page = open_page("3_Compare.py")
-    assert len(drawn()) == 3 and {results.label(results.verdict().choice.method), results.label("linear")} <= drawn()
+    assert (
+        len(drawn()) == 3
+        and {results.manifest.label(results.verdict().choice.method), results.manifest.label("linear")} <= drawn()
+    )
     choose(page, "pills", "Methods shown", results.methods)
-    assert drawn() == set(map(results.label, results.methods))
+    assert drawn() == set(map(results.manifest.label, results.methods))
     choose(page, "segmented_control", "Metric", "balanced_accuracy")
     assert "Balanced accuracy as local data grow" in words(open_page("3_Compare.py"))
 

@@ -26,6 +26,7 @@ from cts_core.studies.results.columns import STORED, Table
 from cts_core.studies.results.declared import ProtectedView, Rows, S
 from cts_core.studies.results.record import Record
 from cts_core.studies.results.selection import Selection
+from cts_core.studies.results.verdict import verdict_on
 from cts_core.studies.results.view import DrawSize, Group, Period, TestSize
 
 _NEED_A_RULE = (
@@ -70,13 +71,24 @@ def public(results: Results) -> "PublicResults":
 
 def disclosure_of(results: Reportable) -> Disclosure:
     """How an exhibit should write these results' counts: exactly, or hidden and rounded."""
-    return results.disclosure
+    return results.record.disclosure
 
 
-class PublicResults(Reportable, ProtectedView):
+class PublicResults(Reportable):
     """Has the tables of `Results`, and none of its patients' rows. Make one with `public`."""
 
     def __init__(self, exact: Results) -> None:
+        self._public = PublicRecord(exact.record)
+        super().__init__(self._public)
+
+    def verdict(self, outcome: str) -> PublicVerdict:
+        return self._public.verdict(outcome)
+
+
+class PublicRecord(ProtectedView):
+    """What those tables are made from, with its small counts hidden."""
+
+    def __init__(self, exact: Record) -> None:
         super().__init__(exact.folder, exact.manifest)
         self._exact = exact
 
@@ -123,7 +135,7 @@ class PublicResults(Reportable, ProtectedView):
         return self._exact.estimates(outcome, fraction, metric, period)
 
     def verdict(self, outcome: str) -> PublicVerdict:
-        return PublicVerdict.of(self._exact.verdict(outcome), self._wording)
+        return PublicVerdict.of(verdict_on(self._exact, outcome), self._wording)
 
     def fits_at(self, outcome: str | None, fraction: float | None = None, period: Period = None) -> pd.DataFrame:
         return self._fits.loc[self._exact.fits_at(outcome, fraction, period).index]

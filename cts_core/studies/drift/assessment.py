@@ -14,7 +14,7 @@ from cts_core.studies.drift.monitor import list_alarms
 from cts_core.studies.drift.performance import CHECKS, Watched, references
 from cts_core.studies.drift.scores import card, facts, periods, unchanged_method
 from cts_core.studies.results.columns import STORED
-from cts_core.studies.results.declared import Rows, table
+from cts_core.studies.results.declared import HasRecord, Rows, table
 from cts_core.studies.results.record import Record
 from cts_core.studies.results.stored import remembered
 from cts_core.studies.results.view import RunView
@@ -106,14 +106,14 @@ _STATUS: dict[Action, ModelStatus] = {
 }
 
 
-def assess(results: RunView, outcome: str | None = None) -> Assessment:
+def assess(results: HasRecord, outcome: str | None = None) -> Assessment:
     """The checks of a study by period, for one outcome; by default the first."""
-    return _assess(results, outcome or results.outcomes[0])
+    return _assess(results.record, outcome or results.record.outcomes[0])
 
 
-def alarms(results: RunView) -> pd.DataFrame:
+def alarms(results: HasRecord) -> pd.DataFrame:
     """period, kind, variable, outcome: the rows of alarms.csv."""
-    found = {outcome: assess(results, outcome) for outcome in results.outcomes}
+    found = {outcome: assess(results, outcome) for outcome in results.record.outcomes}
     checks = pd.concat([each.checks.assign(outcome=name) for name, each in found.items()])
     return list_alarms(checks, pd.concat([each.changes.assign(outcome=name) for name, each in found.items()]))
 
@@ -134,7 +134,7 @@ def _assess(results: RunView, outcome: str) -> Assessment:
 @table(**{name: STORED["checks"].columns[name] for name in CHECKS})
 def _from_predictions(results: Record, outcome: str, method: str, names: list[str]) -> Rows:
     """For a run that has stored no checks, as before it has finished: the same, on its test patients alone."""
-    kind, rows = results.kind(outcome), results.predictions
+    kind, rows = results.manifest.kind(outcome), results.predictions
     rows = rows[(rows["outcome"] == outcome) & (rows["method"] == method)].drop_duplicates("id")
     if rows.empty:
         return Rows([])

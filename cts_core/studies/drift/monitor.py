@@ -79,7 +79,7 @@ class _ModelChecks:
         rows = self._rows_of("unchanged_predictions")
         settings = self.results.manifest.outcomes[model.outcome].settings
         return Watched(
-            outcome=self.results.kind(model.outcome).from_columns(rows, **settings),
+            outcome=self.results.manifest.kind(model.outcome).from_columns(rows, **settings),
             predictions=rows["prediction"].to_numpy(),
             patients=rows["patient"].to_numpy(),
             rows=rows_by_period(rows["period"].to_numpy(), self.periods),
@@ -95,7 +95,7 @@ class _ModelChecks:
         """The risk for an alert: the card's, or else the mean risk in the first period. NaN without risks."""
         if not (self.watched.outcome.decisions and self.watched.calibrated):
             return np.nan
-        on_card = card(self.results, self.model.method).get("threshold")
+        on_card = card(self.results.record, self.model.method).get("threshold")
         return on_card or significant(self._first_predictions.mean(), 2)
 
     @property
@@ -148,7 +148,7 @@ class _ModelChecks:
         `since` is the period in which the present alarm, or such a shift, began."""
         compared = after_baseline(self.periods, self.watched.baseline)
         patients = self.results.table("period_stays").groupby("period")["patient"].nunique()[compared].cumsum()
-        if not (self.model.n_reference_stays or card(self.results, self.model.method)):
+        if not (self.model.n_reference_stays or card(self.results.record, self.model.method)):
             patients -= patients[patients >= ENOUGH].min()  # Those are the reference.
         periods = pd.Series(self.periods)
         is_alarm = periods.isin(changes.loc[changes["kind"] != "season", "period"])

@@ -64,7 +64,7 @@ def is_remedy(study: Study) -> bool:
 def best_remedy(replay: Results, outcome: str | None = None) -> tuple[str, AnyPath] | None:
     """The method that a replay's verdict chooses, and its model file. None if that is to change nothing."""
     outcome = outcome or replay.outcomes[0]
-    if not (method := replay.verdict(outcome).method) or replay.role(method) == "borrowed":
+    if not (method := replay.verdict(outcome).method) or replay.manifest.role(method) == "borrowed":
         return None
     path = model_path(replay.folder, outcome, method)
     return (method, path) if path.is_file() else None

@@ -15,7 +15,7 @@ from cts_core.stats.metrics import METRICS, Scale
 from cts_core.stats.sequential import PeriodScore
 from cts_core.studies.drift.performance import references
 from cts_core.studies.results.columns import GROUP_SCORE, INTERVAL, LABEL, MESSAGE, PERIOD, SCORE, interval_of
-from cts_core.studies.results.declared import Rows, table
+from cts_core.studies.results.declared import HasRecord, Rows, table
 from cts_core.studies.results.record import Record
 from cts_core.studies.results.selection import Selection
 from cts_core.studies.results.stored import remembered
@@ -29,7 +29,7 @@ FEWEST = LARGEST_HIDDEN + 1
 def estimable(results: Record, outcome: str, period: str) -> bool:
     """Whether the period's test patients have enough events, and enough without."""
     tested = results.tested[(results.tested["outcome"] == outcome) & (results.tested["period"] == period)]
-    known = results.kind(outcome).from_columns(tested, **results.manifest.outcomes[outcome].settings)
+    known = results.manifest.kind(outcome).from_columns(tested, **results.manifest.outcomes[outcome].settings)
     return known.effective_size(tested["patient"].to_numpy()) >= FEWEST
 
 
@@ -40,7 +40,7 @@ def periods(results: RunView, outcome: str) -> list[str]:
 
 @table(period=PERIOD)
 def _tested_periods(results: Record, outcome: str) -> Rows:
-    results.kind(outcome)
+    results.manifest.kind(outcome)
     if results.study.protocol.domain != "period":
         raise InputError(
             Message(
@@ -54,15 +54,15 @@ def _tested_periods(results: Record, outcome: str) -> Rows:
 
 def unchanged_method(results: RunView) -> str | None:
     """The method that shows the source model as it ages. One that knows its own score on the source is preferred."""
-    borrowed = [method for method in results.methods if results.role(method) == "borrowed"]
+    borrowed = [method for method in results.methods if results.manifest.role(method) == "borrowed"]
     return min(borrowed, key=lambda method: SOURCE_SCORE not in facts(results, None, method), default=None)
 
 
 def source_score(results: RunView, outcome: str) -> PeriodScore | None:
     """That model's AUROC or mean absolute error on its card, or in cross-validation on the source, if it is known."""
     old = unchanged_method(results) or ""
-    return references(results.kind(outcome), facts(results, outcome, old), card(results, old)).get(
-        results.metric(outcome)
+    return references(results.manifest.kind(outcome), facts(results, outcome, old), card(results, old)).get(
+        results.manifest.metric(outcome)
     )
 
 
@@ -111,14 +111,15 @@ def gaps(results: Record, outcome: str, method: str, reference: str, fraction: f
     return Rows(rows, list(tested.values()))
 
 
-def weights(results: RunView, outcome: str, fraction: float | None = None) -> pd.DataFrame:
+def weights(results: HasRecord, outcome: str, fraction: float | None = None) -> pd.DataFrame:
     """period, method, fact, value: the stack's weights, averaged over repeats."""
-    fits = results.fits_at(outcome, results.fraction(outcome, fraction))
+    run = results.record
+    fits = run.fits_at(outcome, run.fraction(outcome, fraction))
     rows = [
         (period, method, fact, value)
         for period, method, found in fits[["period", "method", "facts"]].to_numpy()
         for fact, value in json.loads(found or "{}").items()
-        if fact in WEIGHTS and results.role(method) != "borrowed"  # A borrowed model file may be a stack itself.
+        if fact in WEIGHTS and run.manifest.role(method) != "borrowed"  # A borrowed model file may be a stack itself.
     ]
     by_fit = pd.DataFrame(rows, columns=["period", "method", "fact", "value"])
     return by_fit.groupby(["period", "method", "fact"], sort=False, as_index=False)["value"].mean()

@@ -153,7 +153,7 @@ def shareable(results: Record, outcome: str, since: str, until: str) -> bool:
         return estimable(results, outcome, since) or estimable(results, outcome, until)
     rows = rows.set_index("period").loc[since:until].query("due")
     known = rows["known"].sum()
-    if not results.kind(outcome).link.is_risk:
+    if not results.manifest.kind(outcome).link.is_risk:
         return bool(known >= FEWEST)
     events = rows["events"].sum()
     return bool(min(events, known - events) >= FEWEST)
@@ -286,7 +286,7 @@ class _Words:
 
     def _fault(self, change: pd.Series) -> Message:
         """Since when, in which unit, and with what effect."""
-        is_risk = self.results.kind(self.outcome).link.is_risk
+        is_risk = self.results.manifest.kind(self.outcome).link.is_risk
         moves = "a risk by {effect:.2g} points in 100" if is_risk else "a prediction by {effect:.2g}"
         how = "With those values blank" if change["kind"] == "blank" else "As the ward's model receives it"
         has_effect = np.isfinite(change["effect"]) and self.state.gives_risks
@@ -409,7 +409,7 @@ class _Words:
         results = self.results
         unchanged = self.state.method or ""
         update = verdict_on(results, self.outcome, self.fraction).method if self._tries_updates else None
-        if not update or results.role(update) == "borrowed":
+        if not update or results.manifest.role(update) == "borrowed":
             return Message()
         names = list(dict.fromkeys(self.state.checks["period"]))
         names = [name for name in names[names.index(check["since"]) :] if name in results.periods]
@@ -420,11 +420,11 @@ class _Words:
         means = np.array([Estimate.mean([scores[name] for scores in by_period]).value for name in (unchanged, update)])
         was, left = np.abs(np.log(means.clip(1e-9)) if CHARTS[check["metric"]].ratio else means)
         amount = "most" if left < was / 3 else "part" if left < was * 3 / 4 else "little"
-        how = "recalibration" if results.role(update) == "recalibrated" else "updating it"
+        how = "recalibration" if results.manifest.role(update) == "recalibrated" else "updating it"
         return Message("; {how} repairs {amount} of that", how=how, amount=amount)
 
     def _ranking_claim(self) -> Message:
-        ranks = self.results.about(self.outcome).sign > 0
+        ranks = self.results.manifest.about(self.outcome).sign > 0
         return self._say(
             "{model} now {fault} than it did.", fault="ranks patients less well" if ranks else "errs by more"
         )
@@ -450,7 +450,7 @@ class _Words:
         return Message(quoted, against, self._standing(check), reference=Score(check["reference"]))
 
     def _ranking(self, check: pd.Series) -> Message:
-        measure = self.results.kind(self.outcome).words.measure
+        measure = self.results.manifest.kind(self.outcome).words.measure
         at_source = source_score(self.results, self.outcome)
         where = "on its card" if card(self.results, self.state.method or "") else "in cross-validation on the source"
         source = Score(at_source.value if at_source else np.nan, ".3f")
@@ -480,7 +480,7 @@ class _Words:
         )
         if not self._shareable(check):
             return Message(
-                lead, "rests on too few {scarce} to quote", scarce=self.results.kind(self.outcome).words.scarce
+                lead, "rests on too few {scarce} to quote", scarce=self.results.manifest.kind(self.outcome).words.scarce
             )
         estimate, low, high = (Score(end, spec) for end in interval(check))
         return Message(lead, "is {estimate} (95% interval {low} to {high})", estimate=estimate, low=low, high=high)
@@ -507,7 +507,7 @@ class _Words:
         if few and self._tries_updates:
             yield Message(
                 "The methods are not compared, for too few {scarce}, in {periods}.",
-                scarce=results.kind(self.outcome).words.scarce,
+                scarce=results.manifest.kind(self.outcome).words.scarce,
                 periods=_listed(few),
             )
         if results.status["state"] != "finished":

@@ -153,6 +153,10 @@ def plan(**assumptions: float | None) -> Plan:
 
     Returns:
         The patients needed to develop a model and to validate one, with each criterion's own number.
+
+    Examples:
+        >>> cts.plan(rate=0.174, r2=0.288, predictors=24).develop
+        662
     """
     given = Assumptions.parse(assumptions, "the plan")
     develop, validate, notes = _for_event(given, given.rate) if given.rate else _for_amount(given)

@@ -43,18 +43,22 @@ def forecast(
 
     Returns:
         The measured points and the extended ones, in the outcome's main metric.
+
+    Examples:
+        >>> cts.forecast(results, method="linear", patients=[2000]).curve["patients"].iloc[-1].item()
+        2000.0
     """
     outcome = outcome or results.outcomes[0]
-    name = results.metric(outcome)
-    metric, method = results.metrics(outcome)[name], _method(results, outcome, method)
+    name = results.manifest.metric(outcome)
+    metric, method = results.manifest.metrics(outcome)[name], _method(results, outcome, method)
     points = {
-        results.sizes(outcome, fraction).patients: score * metric.sign
-        for fraction in results.fractions(outcome)
-        if (score := results.estimates(outcome, fraction).get(method))
+        results.record.sizes(outcome, fraction).patients: score * metric.sign
+        for fraction in results.record.fractions(outcome)
+        if (score := results.record.estimates(outcome, fraction).get(method))
     }
     if len(points) < 2:
         raise InputError(
-            f"“{results.label(method)}” has a score at fewer than two sizes, so there is no curve to extend. "
+            f"“{results.manifest.label(method)}” has a score at fewer than two sizes, so there is no curve to extend. "
             "Train the study at more fractions, such as 10%, 25%, 50% and 100%."
         )
     sizes, scores = np.array(list(points)), list(points.values())
@@ -64,7 +68,7 @@ def forecast(
     wanted, doubts = wanted[wanted > sizes[-1]], tuple(_doubts(sizes, scores))
     quantiles = np.quantile(metric.sign * extend(sizes, scores, wanted), [0.5, ALPHA / 2, 1 - ALPHA / 2], axis=1)
     measured = results.learning_curve(outcome, methods=[method]).dropna(subset="estimate")
-    if results.domains:  # The sites differ too, which resampling their patients does not show.
+    if results.record.domains:  # The sites differ too, which resampling their patients does not show.
         last = measured.iloc[-1]
         quantiles[1] = np.fmin(quantiles[1], quantiles[0] + last["low"] - last["estimate"])
         quantiles[2] = np.fmax(quantiles[2], quantiles[0] + last["high"] - last["estimate"])
@@ -80,7 +84,11 @@ def forecast(
 def learners(results: Results, outcome: str) -> list[str]:
     """The methods whose score depends on the local patients, best first."""
     sign = results.about(outcome).sign
-    scores = {name: each for name, each in results.estimates(outcome).items() if results.role(name) != "borrowed"}
+    scores = {
+        name: each
+        for name, each in results.record.estimates(outcome).items()
+        if results.manifest.role(name) != "borrowed"
+    }
     return sorted(scores, key=lambda name: -sign * float(scores[name].value))
 
 

@@ -1,13 +1,14 @@
 """Every table that follows from a run's predictions."""
 
-from abc import abstractmethod
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Self
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from cts_core.errors import InputError, unknown
+from cts_core.memory_path import AnyPath
 from cts_core.models.model import Model
+from cts_core.stats.metrics import Metric
 from cts_core.studies.results import clinical, papers, scores, sites
 from cts_core.studies.results.columns import INTERVAL
 from cts_core.studies.results.conclusion import Conclusion
@@ -27,12 +28,18 @@ if TYPE_CHECKING:
 __all__ = ["INTERVAL", "NOT_FOR_DECISIONS", "Methods", "Reportable", "Results"]
 
 
-class Reportable(RunView):
+class Reportable(ABC):
     """What an exhibit takes: `Results`, or `public(results)`, which has these tables as a report may show them."""
+
+    def __init__(self, record: RunView) -> None:
+        self.record = record
+        self.manifest = record.manifest
+        self.folder = record.folder
+        self.outcomes = record.outcomes
+        self.methods = record.methods
 
     learning_curve = scores.learning_curve
     performance = scores.performance
-    leading = scores.leading
     differences = scores.differences
     over_outcomes = scores.over_outcomes
     problems = scores.problems
@@ -55,11 +62,57 @@ class Reportable(RunView):
     by_repeat = papers.by_repeat
     delong = papers.delong
 
+    @property
+    def study(self) -> Study:
+        """The study as it was run, with the protocol that was chosen for it."""
+        return self.record.study
+
+    @property
+    def status(self) -> dict[str, Any]:
+        """The run's progress as it is now, with the keys state, step, done, total, seconds_left and message."""
+        return self.record.status
+
+    @property
+    def periods(self) -> list[str]:
+        """In order; empty unless the study is by period."""
+        return self.record.periods
+
+    def about(self, outcome: str, metric: str | None = None) -> Metric:
+        """Describe a metric.
+
+        Args:
+            outcome: One of `outcomes`.
+            metric: By default, the outcome's main one.
+
+        Returns:
+            Its `label`, its meaning, and whether higher is better.
+
+        Examples:
+            >>> results.about("died").label
+            'AUROC'
+        """
+        return self.manifest.about(outcome, metric)
+
+    def table(self, name: str) -> pd.DataFrame:
+        """A further table that the run stored.
+
+        Args:
+            name: Such as "characteristics", "flow" or "checks".
+
+        Returns:
+            The table; empty if the run has none of that name.
+
+        Examples:
+            >>> "age" in set(results.table("characteristics")["variable"])
+            True
+        """
+        return self.record.table(name)
+
     @abstractmethod
     def verdict(self, outcome: str) -> StatedVerdict: ...
 
 
-class Results(Record, Reportable):
+class Results(Reportable):
     """What a study found. `run` returns one, and `Results(folder)` opens a stored run, even while it is running.
 
     Each file is read once, when first needed, so open the folder again to see a running study's progress.
@@ -68,30 +121,51 @@ class Results(Record, Reportable):
         folder: The run's folder.
         threshold: An alert threshold, or one for each outcome, in place of the study's own.
 
-    The methods that return a table share these arguments:
-        outcome: One of `outcomes`.
-        fraction: The share of the local training patients. By default, the largest that has been scored.
-        methods: By default, all. A method with no fit at that fraction has no rows.
-        metric: By default the outcome's main one: AUROC, or the mean absolute error.
-        period: One of `periods` or `sites`. By default scores are averaged over the periods, or pooled over the
-            sites with random effects, and curves and subgroups use all their rows together.
-        group: A column and one of its `groups`, to use only those test patients.
+    Attributes:
+        study: What was asked.
+        manifest: What the run says of itself: each method's `label` and `role`, each outcome's `kind` and `metrics`,
+            and what the audit warned of.
+        record: What the tables are made from: the `fractions`, the `sizes` of draws and tests, each column's `groups`,
+            the `fits`, and `estimates` for comparisons of your own.
+
+    Without a `period`, scores are averaged over the periods, or pooled over the sites with random effects, and curves
+    and subgroups use all their rows together.
 
     In every table, `estimate` is the mean over repeats, and `low` and `high` are its 95% interval. What cannot be
     estimated is NaN.
+
+    Examples:
+        >>> ran = cts.validate(patients, "died", score="risk", out="checked")
+        >>> cts.Results("checked").scores.equals(ran.scores)
+        True
     """
 
-    _variant: "Results | None" = None
-    """What `with_threshold` last gave. Only one is kept, as each holds the predictions."""
+    record: Record
 
-    _unsaved: Mapping[tuple[str, str], Model] = {}
+    def __init__(self, folder: str | AnyPath, threshold: float | dict[str, float] | None = None) -> None:
+        super().__init__(Record(folder, threshold))
+        self._variant: Results | None = None
+        """What `with_threshold` last gave. Only one is kept, as each holds the predictions."""
 
-    def holding(self, study: Study, unsaved: Mapping[tuple[str, str], Model]) -> Self:
-        """For the runner: add what no file holds. That is the study's DataFrames and estimators, and some models."""
-        if study.in_memory():
-            self.study = study
-        self._unsaved = unsaved
-        return self
+    @property
+    def scores(self) -> pd.DataFrame:
+        """The rows of scores.csv: every metric of every method at every fraction, with its interval."""
+        return self.record.scores
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        """A row for each tested stay, method, fraction and repeat, with its `truth` and `prediction`."""
+        return self.record.predictions
+
+    @property
+    def relevance(self) -> pd.DataFrame:
+        """How much each method relies on each variable, from 0 to 1."""
+        return self.record.relevance
+
+    @property
+    def sites(self) -> list[str]:
+        """In order; empty unless the study is by site."""
+        return self.record.sites
 
     def model(self, outcome: str | None = None, method: str | None = None) -> Model:
         """A final model of the study, to score new patients with or to save.
@@ -111,13 +185,13 @@ class Results(Record, Reportable):
             3
         """
         outcome = outcome or self.outcomes[0]
-        self.kind(outcome)
+        self.manifest.kind(outcome)
         method = method or self.verdict(outcome).model
         if not method:
             advice = f"To take one all the same, name its method: {', '.join(self.methods)}."
             raise InputError(f"The verdict advises no model. {self.verdict(outcome).headline} {advice}")
-        if (outcome, method) in self._unsaved:
-            return self._unsaved[outcome, method]
+        if (outcome, method) in self.record.unsaved:
+            return self.record.unsaved[outcome, method]
         path = model_path(self.folder, outcome, method)
         if path.is_file():
             return Model.load(path)
@@ -138,8 +212,12 @@ class Results(Record, Reportable):
 
         Returns:
             The `answer`, the `method` to use, and the `headline`. `str` gives the whole text.
+
+        Examples:
+            >>> results.verdict().answer in ("as-is", "recalibrate", "adapt", "local")
+            True
         """
-        return verdict_on(self, outcome or self.outcomes[0], fraction, period)
+        return verdict_on(self.record, outcome or self.outcomes[0], fraction, period)
 
     def conclusion(self, outcome: str | None = None) -> Conclusion:
         """The study's answer, as its page gives it. By period that is about the model in use; otherwise the verdict.
@@ -191,22 +269,45 @@ class Results(Record, Reportable):
         return notebook.results_html(self)
 
     def with_threshold(self, risk: float, outcome: str | None = None) -> "Results":
-        """The same run with this alert threshold, for one outcome or for all. Nothing is trained or stored."""
+        """The same run with this alert threshold, for one outcome or for all. Nothing is trained or stored.
+
+        Args:
+            risk: The risk from which on you would act.
+            outcome: By default, all.
+
+        Returns:
+            Results whose verdict and tables use that threshold.
+
+        Examples:
+            >>> results.with_threshold(0.3).study.target.threshold
+            0.3
+        """
         target = self.study.target.with_threshold(risk, outcome)
         if not (self._variant and self._variant.study.target == target):
             self._variant = Results(self.folder, target.threshold)
+            self._variant.record.unsaved = self.record.unsaved
         return self._variant
 
     def worth(self, outcome: str, period: Period = None) -> pd.DataFrame:
         """How many local patients are needed, without transfer, to match the best transfer method.
 
-        Columns: fraction, patients, matched, low, high. Nothing is extrapolated: 0 stands for fewer than were
-        measured, and infinity for more.
-        """
-        return pd.DataFrame(Verdict.of(self, outcome, period=period).worth, columns=Worth._fields)
+        Args:
+            outcome: One of the study's `outcomes`.
+            period: One of `periods` or `sites`. By default, all of them together.
 
-    def prepare(self) -> None:
-        """Store the resampled scores that the tables need, and drop those of predictions that have been replaced."""
-        needed = [held for outcome in self.outcomes for held in self.points(outcome).values()]
-        needed += [pooled for *_, pooled in scores.pooled_outcomes(self)]
-        self.scorer.keep_only(needed)
+        Returns:
+            A DataFrame of fraction, patients, matched, low, high. Nothing is extrapolated: 0 stands for fewer than
+            were measured, and infinity for more.
+
+        Examples:
+            >>> results.worth("died")["fraction"].tolist()
+            [0.5, 1.0]
+        """
+        return pd.DataFrame(Verdict.of(self.record, outcome, period=period).worth, columns=Worth._fields)
+
+
+def store_resampled_scores(run: Record) -> None:
+    """Store those that the tables need, and drop those of predictions that have been replaced."""
+    needed = [held for outcome in run.outcomes for held in run.points(outcome).values()]
+    needed += [pooled for *_, pooled in scores.pooled_outcomes(run)]
+    run.scorer.keep_only(needed)

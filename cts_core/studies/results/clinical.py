@@ -39,7 +39,12 @@ def roc(
     period: Period = None,
     group: Group | None = None,
 ) -> Rows:
-    """Each method's ROC curve, averaged over repeats."""
+    """Each method's ROC curve, averaged over repeats.
+
+    Examples:
+        >>> results.roc("died", methods=["linear"])["sensitivity"].is_monotonic_increasing
+        True
+    """
     selection = Selection.of(run, outcome, fraction, methods, period, group)
     return _by_method(selection, {method: curves.roc(held) for method, held in selection.risks()})
 
@@ -53,7 +58,12 @@ def precision_recall(
     period: Period = None,
     group: Group | None = None,
 ) -> Rows:
-    """Each method's precision-recall curve, averaged over repeats."""
+    """Each method's precision-recall curve, averaged over repeats.
+
+    Examples:
+        >>> len(results.precision_recall("died", methods=["linear"]))
+        201
+    """
     selection = Selection.of(run, outcome, fraction, methods, period, group)
     return _by_method(selection, {method: curves.precision_recall(held) for method, held in selection.risks()})
 
@@ -70,6 +80,10 @@ def calibration(
     """The observed against the predicted outcome, in up to ten bins of equal size, lowest predictions first.
 
     `n` and `events` are means over repeats. For a continuous outcome, `events` is NaN.
+
+    Examples:
+        >>> int(results.calibration("died", methods=["linear"])["n"].sum()) == len(patients)
+        True
     """
     selection = Selection.of(run, outcome, fraction, methods, period, group)
     return _by_method(selection, {method: _calibration(run, held) for method, held in selection.estimable()})
@@ -85,7 +99,12 @@ def calibration_curve(
     period: Period = None,
     group: Group | None = None,
 ) -> Rows:
-    """A smooth calibration curve with its pointwise 95% band."""
+    """A smooth calibration curve with its pointwise 95% band.
+
+    Examples:
+        >>> results.calibration_curve("died", methods=["linear"])["predicted"].is_monotonic_increasing
+        True
+    """
     selection = Selection.of(run, outcome, fraction, methods, period, group)
     return _by_method(selection, {method: _calibration_curve(run, held) for method, held in selection.estimable()})
 
@@ -100,7 +119,12 @@ def histogram(
     period: Period = None,
     group: Group | None = None,
 ) -> Rows:
-    """How many stays have each prediction, as a mean over repeats."""
+    """How many stays have each prediction, as a mean over repeats.
+
+    Examples:
+        >>> len(results.histogram("died", methods=["linear"]))
+        20
+    """
     selection = Selection.of(run, outcome, fraction, methods, period, group)
     return _by_method(selection, {method: curves.histogram(held) for method, held in selection.estimable()})
 
@@ -114,7 +138,12 @@ def net_benefit(
     period: Period = None,
     group: Group | None = None,
 ) -> Rows:
-    """The decision curve, on which treating nobody is 0."""
+    """The decision curve, on which treating nobody is 0.
+
+    Examples:
+        >>> results.net_benefit("died", methods=["linear"])["treat_all"].is_monotonic_decreasing
+        True
+    """
     selection = Selection.of(run, outcome, fraction, methods, period, group)
     highest = max(min(0.9, 5 * selection.threshold), selection.threshold)
     return _by_method(selection, {method: _net_benefit(run, held, highest) for method, held in selection.risks()})
@@ -133,6 +162,10 @@ def at_threshold(
     """Sensitivity, specificity, PPV, NPV, alerts per 100 patients and net benefit at an alert threshold.
 
     An alert is a risk of at least `threshold`, which is by default `Results.threshold`.
+
+    Examples:
+        >>> results.at_threshold("died", 0.2)["metric"].iloc[0]
+        'sensitivity'
     """
     selection = Selection.of(run, outcome, fraction, methods, period, group, threshold=threshold)
     return _by_method(selection, _alerts(selection))
@@ -152,6 +185,10 @@ def subgroups(
 
     It has the outcome's metrics, and for a binary one those of `at_threshold`, which take the place of any with the
     same name. Where events are few, the numbers are NaN and `note` says so.
+
+    Examples:
+        >>> sorted(set(results.subgroups("died", "sex")["group"]))
+        ['F', 'M']
     """
     everyone = Selection.of(run, outcome, fraction, methods, period, threshold=threshold)
     kind = everyone.kind
@@ -185,6 +222,10 @@ def subgroup_gaps(
     """Each level of `column` minus its largest, the reference. Levels with few events are left out.
 
     For one method and metric, the intervals hold together with 95% confidence.
+
+    Examples:
+        >>> results.subgroup_gaps("died", "sex")["group"].nunique()
+        1
     """
     everyone = Selection.of(run, outcome, fraction, methods, period, threshold=threshold)
     groups = {level: everyone.in_group(column, level) for level in run.groups(column)}

@@ -1,13 +1,13 @@
 """The two ways in which anything derived from patients' rows reaches an exhibit: as a table, or as a statement.
 
-Both are written against the exact run. Their decorators turn them into functions of any `RunView`, which then shows
-what it may. So `roc(results, "death")` is exact, and `roc(public(results), "death")` is fit for a report.
+Both are written against the exact run. Their decorators turn them into functions of any results, which then show
+what they may. So `roc(results, "death")` is exact, and `roc(public(results), "death")` is fit for a report.
 """
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from functools import wraps
-from inspect import getdoc
+from inspect import getdoc, signature
 from typing import Any, Concatenate, NamedTuple, ParamSpec, Protocol, Self, TypeVar
 
 import pandas as pd
@@ -27,8 +27,29 @@ class Statement(Protocol):
         """The same, with every message fixed in these words."""
 
 
+class HasRecord(Protocol):
+    """Exact or public results, or the record of either."""
+
+    @property
+    def record(self) -> RunView: ...
+
+
 P = ParamSpec("P")
 S = TypeVar("S", bound=Statement)
+
+_ARGUMENTS = {
+    "outcome": "One of the study's `outcomes`.",
+    "fraction": "The share of the local training patients. By default, the largest that has been scored.",
+    "method": "One of the study's `methods`.",
+    "methods": "By default, all. A method with no fit at that fraction has no rows.",
+    "reference": "The method with which all others are compared.",
+    "metric": "By default the outcome's main one: AUROC, or the mean absolute error.",
+    "threshold": "The risk from which on a prediction is an alert. By default the study's, or else the event rate.",
+    "period": "One of `periods` or `sites`. By default, all of them together.",
+    "column": "The column whose levels divide the patients, such as sex.",
+    "group": "A column and one of its levels, to use only those test patients.",
+}
+"""What they mean in every table."""
 
 
 class Rows(NamedTuple):
@@ -62,30 +83,40 @@ class ProtectedView(RunView):
 
 def table(
     **columns: ColumnType,
-) -> Callable[[Callable[Concatenate[Record, P], Rows]], Callable[Concatenate[RunView, P], pd.DataFrame]]:
+) -> Callable[[Callable[Concatenate[Record, P], Rows]], Callable[Concatenate[HasRecord, P], pd.DataFrame]]:
     """Declare a table with the types of its columns, in their order."""
 
-    def declare(compute: Callable[Concatenate[Record, P], Rows]) -> Callable[Concatenate[RunView, P], pd.DataFrame]:
+    def declare(compute: Callable[Concatenate[Record, P], Rows]) -> Callable[Concatenate[HasRecord, P], pd.DataFrame]:
         declared = Table(compute.__name__, columns)
 
         @wraps(compute)
-        def read(view: RunView, /, *arguments: P.args, **options: P.kwargs) -> pd.DataFrame:
+        def read(results: HasRecord, /, *arguments: P.args, **options: P.kwargs) -> pd.DataFrame:
+            view = results.record
             if isinstance(view, ProtectedView):
                 return view._table_from(declared, lambda run: compute(run, *arguments, **options))
             assert isinstance(view, Record)
             return compute(view, *arguments, **options).frame(declared)
 
-        read.__doc__ = f"{getdoc(compute) or ''}\n\nColumns: {', '.join(columns)}.".lstrip()
+        read.__doc__ = _documented(compute, declared)
         return read
 
     return declare
 
 
-def statement(compose: Callable[Concatenate[Record, P], S]) -> Callable[Concatenate[RunView, P], S]:
+def _documented(compute: Callable[..., Rows], declared: Table) -> str:
+    """The function's docstring, with its arguments and its columns before its examples."""
+    about, heading, examples = (getdoc(compute) or "").partition("Examples:")
+    arguments = [f"    {name}: {_ARGUMENTS[name]}" for name in signature(compute).parameters if name in _ARGUMENTS]
+    returns = f"Returns:\n    A DataFrame of {', '.join(declared.columns)}."
+    return "\n\n".join([about.strip(), "\n".join(["Args:", *arguments]), returns, heading + examples]).strip()
+
+
+def statement(compose: Callable[Concatenate[Record, P], S]) -> Callable[Concatenate[HasRecord, P], S]:
     """Declare a conclusion in words. A report gets it with each value worded as its type requires."""
 
     @wraps(compose)
-    def read(view: RunView, /, *arguments: P.args, **options: P.kwargs) -> S:
+    def read(results: HasRecord, /, *arguments: P.args, **options: P.kwargs) -> S:
+        view = results.record
         if isinstance(view, ProtectedView):
             return view._statement_from(lambda run: compose(run, *arguments, **options))
         assert isinstance(view, Record)

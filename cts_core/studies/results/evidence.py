@@ -62,7 +62,7 @@ class Evidence(Selection):
 
     def _option(self, method: str, held: HeldOut, scores: Scores) -> Option:
         scorer = self.run.scorer
-        role = self.run.role(method)
+        role = self.run.manifest.role(method)
         option = options.option(scorer, held, scores, role, self.threshold)
         lacking = self._unestimated(scores)
         if lacking and len(self.periods) > 1:
@@ -98,7 +98,7 @@ class Evidence(Selection):
             return "undecided"
         if choice.obstacle:
             return _WITHOUT_METHOD.get(choice.obstacle, "none")
-        return _ANSWERS[self.run.role(choice.method)]
+        return _ANSWERS[self.run.manifest.role(choice.method)]
 
     @property
     def method(self) -> str | None:
@@ -136,7 +136,7 @@ class Evidence(Selection):
             for fraction in self.fractions:
                 curves.patients[fraction] = max(self.at_fraction(fraction).trained.patients, 1)
                 for method, score in self._scores(fraction).items():
-                    curve = curves.local if self.run.role(method) == "local" else curves.transfer
+                    curve = curves.local if self.run.manifest.role(method) == "local" else curves.transfer
                     curve.setdefault(fraction, {})[method] = score
         return curves
 
@@ -149,7 +149,7 @@ class Evidence(Selection):
 
     @property
     def advises_borrowing(self) -> bool:
-        return self.method is not None and self.run.role(self.method) != "local"
+        return self.method is not None and self.run.manifest.role(self.method) != "local"
 
     @property
     def typical_worth(self) -> Worth:
@@ -181,7 +181,7 @@ class Evidence(Selection):
         """The best miscalibrated source model, recalibrated by cross-validation, unless the study does that itself."""
         run = self.run
         off = {name: each.score for name, each in self.options.items() if each.role == "borrowed" and each.faults}
-        if not off or run.domains or "recalibrated" in map(run.role, run.methods):
+        if not off or run.domains or "recalibrated" in map(run.manifest.role, run.methods):
             return None
         if not self.choice or self.choice.obstacle in ("few events", "chance") or self.sole_faults:
             return None
@@ -218,7 +218,9 @@ class Evidence(Selection):
     def _is_ceiling(self, method: str) -> bool:
         sources = self.run.study.named_sources
         used = self.run.manifest.methods[method].sources or sources
-        return self.run.role(method) != "local" and any(sources[name].is_ceiling for name in used if name in sources)
+        return self.run.manifest.role(method) != "local" and any(
+            sources[name].is_ceiling for name in used if name in sources
+        )
 
 
 def latest_periods(run: Record, outcome: str) -> tuple[str, ...] | None:
@@ -226,6 +228,6 @@ def latest_periods(run: Record, outcome: str) -> tuple[str, ...] | None:
     scored = run.averaged_periods(outcome, None) if run.periods else []
     for count in range(1, len(scored)):
         stays, patients, events = run.test_size(outcome, latest := tuple(scored[-count:]))
-        if (min(events, stays - events) if run.kind(outcome).link.is_risk else patients) >= ENOUGH_TO_TEST:
+        if (min(events, stays - events) if run.manifest.kind(outcome).link.is_risk else patients) >= ENOUGH_TO_TEST:
             return latest
     return None

@@ -27,8 +27,12 @@ def wilcoxon(
     """The rank-sum test of the "da-itl" preset; empty under any other.
 
     The p-values have Bonferroni's correction for the paper's 35 comparisons, or 14 for an amount.
+
+    Examples:
+        >>> results.wilcoxon("died").empty  # This study has no preset.
+        True
     """
-    if run.preset != "da-itl":
+    if run.manifest.preset != "da-itl":
         return Rows([])
     selection = Selection.of(run, outcome, fraction, None, period, metric=metric)
     estimates = selection.estimates
@@ -46,7 +50,12 @@ def wilcoxon(
 def by_repeat(
     run: Record, outcome: str, fraction: float | None = None, methods: Methods = None, period: Period = None
 ) -> Rows:
-    """Each repeat's AUROC with DeLong's interval. Repeats count from 0, and seconds are summed over folds."""
+    """Each repeat's AUROC with DeLong's interval. Repeats count from 0, and seconds are summed over folds.
+
+    Examples:
+        >>> results.by_repeat("died", methods=["linear"])["repeat"].tolist()
+        [0]
+    """
     selection = Selection.of(run, outcome, fraction, methods, period)
     fits = run.fits_at(outcome, selection.fraction, period)
     seconds = fits.groupby(["method", "repeat"], observed=True)["seconds"].sum()
@@ -62,7 +71,12 @@ def by_repeat(
 def delong(
     run: Record, outcome: str, fraction: float | None = None, methods: Methods = None, period: Period = None
 ) -> Rows:
-    """DeLong's test of each pair of methods' difference in AUROC, with Dunn-Sidak's correction in each repeat."""
+    """DeLong's test of each pair of methods' difference in AUROC, with Dunn-Sidak's correction in each repeat.
+
+    Examples:
+        >>> len(results.delong("died", methods=["auto", "linear"]))
+        1
+    """
     selection = Selection.of(run, outcome, fraction, methods, period)
     areas = _areas(selection)
     compared = list(combinations(areas, 2))

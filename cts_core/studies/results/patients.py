@@ -44,7 +44,7 @@ def with_intervals(periods: pd.DataFrame, run: Description) -> pd.DataFrame:
         return periods
     mean = periods["mean"]
     margin = 1.96 * periods["error"]
-    is_rate = periods["outcome"].isin([outcome for outcome in run.outcomes if run.kind(outcome).link.is_risk])
+    is_rate = periods["outcome"].isin([outcome for outcome in run.outcomes if run.manifest.kind(outcome).link.is_risk])
     rate = mean.where(is_rate)
     ends = {
         name: expit(logit(rate) + sign * margin / (rate * (1 - rate))).where(is_rate, mean + sign * margin)

@@ -16,7 +16,7 @@ class Phrases:
     evidence: Evidence
 
     def name(self, method: str) -> str:
-        return f"“{self.evidence.run.label(method)}”"
+        return f"“{self.evidence.run.manifest.label(method)}”"
 
     def patients(self, stays: float, patients: float, events: float) -> Message:
         """Such as "294 patients, 106 events"."""

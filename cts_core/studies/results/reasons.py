@@ -48,7 +48,7 @@ def _performance(say: Phrases, choice: Choice) -> Iterator[Message]:
     protocol = evidence.run.study.protocol
     estimate, low, high = evidence.intervals(choice.method)[evidence.metric]
     learnt = Message()
-    if evidence.run.role(choice.method) != "borrowed":
+    if evidence.run.manifest.role(choice.method) != "borrowed":
         learnt = Message(
             ", after learning from local data ({trained}{each})",
             trained=say.patients(*evidence.trained),
@@ -95,7 +95,11 @@ def _calibration(say: Phrases, choice: Choice) -> Iterator[Message]:
             yield Message("With {method}, the {faults}.", method=say.name(method), faults=faults)
     if trial := tried(say):
         yield trial
-    elif borrowed and not evidence.sole_faults and "recalibrated" not in map(evidence.run.role, evidence.run.methods):
+    elif (
+        borrowed
+        and not evidence.sole_faults
+        and "recalibrated" not in map(evidence.run.manifest.role, evidence.run.methods)
+    ):
         yield Message("Recalibration can mend that. To test it, add the method “recalibrated” to the study.")
     for method, option in evidence.options.items():
         if option.unchecked and method != choice.method:
@@ -233,7 +237,7 @@ def _worth(say: Phrases) -> Iterator[Message]:
     worth = evidence.typical_worth
     least, most = say.extremes(list(curves.local))
     assert evidence.method
-    is_unchanged = evidence.run.role(evidence.method) == "borrowed"
+    is_unchanged = evidence.run.manifest.role(evidence.method) == "borrowed"
     if worth.matched == 0:
         claim = Message(
             "did no better than {least} patients without transfer, the fewest that were measured", least=least
@@ -283,13 +287,13 @@ def _crossing(say: Phrases) -> Iterator[Message]:
 def _caveats(say: Phrases) -> Iterator[Message]:
     evidence = say.evidence
     run = evidence.run
-    planned = {run.role(method) == "local" for method in run.methods}
+    planned = {run.manifest.role(method) == "local" for method in run.methods}
     scored = {option.role == "local" for option in evidence.options.values()}
     if run.study.is_ceiling:
         yield Message(
             "The source has seen these patients' outcomes, so its results are a ceiling, never a recommendation."
         )
-    elif not run.borrows:
+    elif not run.manifest.borrows:
         yield Message("The study has no source, so it does not say whether borrowing a model would help.")
     elif len(planned) == 1 and run.study.protocol.trains:
         yield Message(

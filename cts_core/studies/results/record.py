@@ -62,7 +62,7 @@ class Record(StoredTables, RunView):
     def fits_at(self, outcome: str | None, fraction: float | None = None, period: Period = None) -> pd.DataFrame:
         """The rows of `fits`, where None is any."""
         if outcome is not None:
-            self.kind(outcome)
+            self.manifest.kind(outcome)
         chosen = np.ones(len(self.fits), bool)
         if named := _named(period):
             for name in (name for name in named if name not in self.domains):
@@ -92,7 +92,7 @@ class Record(StoredTables, RunView):
         return TestSize(
             len(rows),
             len(np.unique(self.scorer.patients[rows])),
-            int(events) if self.kind(outcome).link.is_risk else events,
+            int(events) if self.manifest.kind(outcome).link.is_risk else events,
         )
 
     @remembered
@@ -105,7 +105,7 @@ class Record(StoredTables, RunView):
             return own
         rows = np.flatnonzero(self.tested["outcome"] == outcome)
         events = 0.0
-        if self.kind(outcome).decisions and len(rows):
+        if self.manifest.kind(outcome).decisions and len(rows):
             tested = self._points.outcomes[outcome].take(rows)
             if tested.case_weights is not None and 0 < tested.mean < 1:  # A weighted rate gives no count away.
                 return min(significant(tested.mean, 2), 0.99)
@@ -181,7 +181,7 @@ class Record(StoredTables, RunView):
         self, outcome: str, fraction: float | None = None, metric: str | None = None, period: Period = None
     ) -> dict[str, Estimate]:
         """By method, for comparisons of your own: estimates can be subtracted and averaged, and stay paired."""
-        at = list(self.metrics(outcome)).index(self.metric(outcome, metric))
+        at = list(self.manifest.metrics(outcome)).index(self.manifest.metric(outcome, metric))
         fraction = self.fraction(outcome, fraction, period)
         scores = {method: self.scored(outcome, method, fraction, period) for method in self.methods}
         return {

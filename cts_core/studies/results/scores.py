@@ -34,6 +34,10 @@ def learning_curve(
 
     The sizes are those of one draw. `spread`, `lowest` and `highest` show how much one draw differs from another: they
     are the standard deviation and the range of the repeats' scores.
+
+    Examples:
+        >>> results.learning_curve("died", methods=["linear"])["fraction"].tolist()
+        [0.5, 1.0]
     """
     selection = Selection.of(run, outcome, None, methods, period, metric=metric)
     rows = []
@@ -48,7 +52,12 @@ def learning_curve(
 def performance(
     run: Record, outcome: str, fraction: float | None = None, methods: Methods = None, period: Period = None
 ) -> Rows:
-    """Every metric at one fraction, with the spread of the draws as in `learning_curve`."""
+    """Every metric at one fraction, with the spread of the draws as in `learning_curve`.
+
+    Examples:
+        >>> results.performance("died")["metric"].iloc[0]
+        'auroc'
+    """
     selection = Selection.of(run, outcome, fraction, methods, period)
     rows = []
     for method in selection.methods:
@@ -56,10 +65,10 @@ def performance(
     return Rows(rows, [selection])
 
 
-def leading(view: RunView, outcome: str, count: int = 5) -> list[str]:
+def leading_methods(view: RunView, outcome: str, count: int = 5) -> list[str]:
     """The methods to show first: the best of each role, then the next best, judged over the whole curve."""
     ranked = list(_ranking(view, outcome)["method"])
-    best_of_role = {view.role(method): method for method in reversed(ranked)}.values()
+    best_of_role = {view.manifest.role(method): method for method in reversed(ranked)}.values()
     chosen = list(dict.fromkeys([*sorted(best_of_role, key=ranked.index), *ranked, *view.methods]))[:count]
     return [method for method in view.methods if method in chosen]
 
@@ -67,7 +76,7 @@ def leading(view: RunView, outcome: str, count: int = 5) -> list[str]:
 @table(method=LABEL)
 def _ranking(run: Record, outcome: str) -> Rows:
     curve = learning_curve(run, outcome)
-    curve["merit"] = curve["estimate"] * METRICS[run.metric(outcome)].sign
+    curve["merit"] = curve["estimate"] * METRICS[run.manifest.metric(outcome)].sign
     merit = curve.pivot(index="method", columns="fraction", values="merit")
     return Rows(list(merit.fillna(merit.min()).mean(axis=1).sort_values(ascending=False, kind="stable").index))
 
@@ -87,6 +96,10 @@ def differences(
     `p_value` is corrected to match, and `better` is a method's name, or empty. Every transfer method is compared with
     every local one, and with itself under each other source. If there is only one kind, all pairs are; with
     `reference`, all methods against that one.
+
+    Examples:
+        >>> set(results.differences("died", reference="linear")["reference"])
+        {'linear'}
     """
     selection = Selection.of(run, outcome, fraction, methods, period, metric=metric)
     estimates = selection.estimates
@@ -110,6 +123,10 @@ def over_outcomes(run: Record, fraction: float | None = None, methods: Methods =
 
     The "micro" average pools all predictions, "macro" is the plain mean, and "weighted" counts each outcome by its test
     events. A method has rows only where it was scored on all the outcomes.
+
+    Examples:
+        >>> results.over_outcomes().empty  # This study has one outcome.
+        True
     """
     rows: list[tuple[Any, ...]] = []
     for method, share, outcomes, pooled in pooled_outcomes(run, fraction, methods, period):
@@ -128,7 +145,12 @@ def over_outcomes(run: Record, fraction: float | None = None, methods: Methods =
 
 @table(outcome=LABEL, method=LABEL, period=DOMAIN, fraction=LABEL, site=DOMAIN, problem=MESSAGE, fits=LABEL)
 def problems(run: Record, outcome: str | None = None) -> Rows:
-    """How many fits could not be made, and why."""
+    """How many fits could not be made, and why.
+
+    Examples:
+        >>> len(results.problems())
+        0
+    """
     fits = run.fits_at(outcome)
     failed = fits[fits["problem"] != ""]
     failed = with_messages(failed, "problem", messages_in(failed, "problem"))
@@ -138,7 +160,12 @@ def problems(run: Record, outcome: str | None = None) -> Rows:
 
 @table(method=LABEL, fraction=LABEL, fact=LABEL, value=LABEL)
 def facts(run: Record, outcome: str, period: Period = None) -> Rows:
-    """What the fits chose or found on average, such as weights."""
+    """What the fits chose or found on average, such as weights.
+
+    Examples:
+        >>> "Slope after recalibration" in set(results.facts("died")["fact"])
+        True
+    """
     fits = run.fits_at(outcome, None, period)
     rows = [
         (method, fraction, *fact)
@@ -157,7 +184,7 @@ def pairs(selection: Selection, reference: str | None = None) -> list[tuple[str,
     if reference:
         references = [method for method in known_methods(run, [reference]) if method in estimates]
         return list(product([method for method in scored if method != reference], references))
-    local = [method for method in scored if run.role(method) == "local"]
+    local = [method for method in scored if run.manifest.role(method) == "local"]
     if not 0 < len(local) < len(scored):
         return list(combinations(scored, 2))
     between_sources = [(a, b) for a, b in combinations(scored, 2) if split_source(a).name == split_source(b).name]
@@ -189,7 +216,7 @@ def pooled_outcomes(
     run: Record, fraction: float | None = None, methods: Methods = None, period: Period = None
 ) -> Iterator[tuple[str, float, Sequence[str], HeldOut]]:
     """Each method and fraction with the binary outcomes and all their predictions together, if there are several."""
-    outcomes = [name for name in run.outcomes if run.kind(name) is Binary and run.fractions(name, period)]
+    outcomes = [name for name in run.outcomes if run.manifest.kind(name) is Binary and run.fractions(name, period)]
     outcomes = [name for name in outcomes if 0 < (size := run.test_size(name, period)).events < size.stays]
     if len(outcomes) < 2:
         return

@@ -44,7 +44,7 @@ class Selection:
         return cls(
             run=run,
             outcome=outcome,
-            metric=run.metric(outcome, metric),
+            metric=run.manifest.metric(outcome, metric),
             fraction=run.fraction(outcome, fraction, period),
             methods=known_methods(run, methods),
             period=period,
@@ -63,7 +63,7 @@ class Selection:
 
     @property
     def kind(self) -> type[Outcome]:
-        return self.run.kind(self.outcome)
+        return self.run.manifest.kind(self.outcome)
 
     @property
     def fractions(self) -> list[float]:

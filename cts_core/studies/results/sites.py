@@ -40,6 +40,10 @@ def across_sites(
 
     By default it has every outcome and every fraction. It is empty unless the study is by site. `large_sites` are
     those of the `sites` that can be scored alone, and so show how sites differ.
+
+    Examples:
+        >>> set(by_ward.across_sites()["sites"])
+        {3}
     """
     selections = [Selection.of(run, name, fraction, methods) for name in ([outcome] if outcome else run.outcomes)]
     rows = []
@@ -65,6 +69,10 @@ def by_site(run: Record, outcome: str, method: str, fraction: float | None = Non
     """A method's score at each site.
 
     `weight` is the site's share of the pooled score. Small sites are pooled `together`, and have one weight.
+
+    Examples:
+        >>> by_ward.by_site("died", "as-is")["site"].tolist()
+        ['cardiac', 'medical', 'surgical']
     """
     selection = Selection.of(run, outcome, fraction, [method], metric=metric)
     metrics = selection.kind.metrics
@@ -94,10 +102,10 @@ class Travel(NamedTuple):
 
 def travel(run: Record, outcome: str, fraction: float) -> dict[str, Travel]:
     """For each borrowed model."""
-    borrowed = [method for method in run.methods if run.role(method) == "borrowed"]
+    borrowed = [method for method in run.methods if run.manifest.role(method) == "borrowed"]
     answers = {}
     for method, rows in across_sites(run, outcome, fraction, borrowed).groupby("method", sort=False):
-        name = "the borrowed model" if len(borrowed) == 1 else f"“{run.label(str(method))}”"
+        name = "the borrowed model" if len(borrowed) == 1 else f"“{run.manifest.label(str(method))}”"
         answers[str(method)] = _travel(run, outcome, Message("{name}", name=name), rows.set_index("metric"))
     return answers
 
@@ -112,8 +120,8 @@ def varies(run: Record, outcome: str, fraction: float, method: str) -> bool:
 
 def _demands(run: Record, outcome: str, rows: pd.DataFrame) -> list[tuple[pd.Series, bool]]:
     """The pooled main metric and calibration, each with whether its whole range for a new site is good enough."""
-    kind = run.kind(outcome)
-    main, level = rows.loc[run.metric(outcome)], rows.loc[kind.calibration_metrics[0]]
+    kind = run.manifest.kind(outcome)
+    main, level = rows.loc[run.manifest.metric(outcome)], rows.loc[kind.calibration_metrics[0]]
     if kind.chance is None:
         return [(main, main["new_high"] <= _LARGER_ERROR * main["estimate"]), (level, True)]
     least = max(main["estimate"] - _LOSS * kind.negligible([]), kind.chance)
@@ -122,7 +130,7 @@ def _demands(run: Record, outcome: str, rows: pd.DataFrame) -> list[tuple[pd.Ser
 
 
 def _travel(run: Record, outcome: str, model: Message, rows: pd.DataFrame) -> Travel:
-    kind = run.kind(outcome)
+    kind = run.manifest.kind(outcome)
     (main, holds), (level, calibrated) = _demands(run, outcome, rows)
     if np.isnan(main["new_low"]):
         unknown = "{model:capital} is not shown to travel: that takes {least} sites with enough {scarce}."

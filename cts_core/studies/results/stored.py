@@ -1,7 +1,7 @@
 """Reading the files in a run's folder."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property, wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -9,6 +9,7 @@ import pandas as pd
 
 from cts_core.errors import InputError, as_path
 from cts_core.memory_path import AnyPath, MemoryPath
+from cts_core.models.model import Model
 from cts_core.studies.folder import RunFolder
 from cts_core.studies.manifest import FILE, Manifest
 from cts_core.studies.points import FITS, PREDICTIONS, SCORES, TESTED
@@ -53,6 +54,8 @@ class StoredTables(Description):
             target = Target.parse(manifest.study["target"]).with_(threshold=threshold).as_written()
             manifest = manifest.model_copy(update={"study": manifest.study | {"target": target}})
         super().__init__(folder, manifest)
+        self.unsaved: Mapping[tuple[str, str], Model] = {}
+        """By outcome and method, the final models that no file can hold. Only the run that made them has them."""
         if self._files.identity().get("data", manifest.data_digest) != manifest.data_digest:
             raise self._mismatch()
 

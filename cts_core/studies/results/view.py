@@ -1,7 +1,7 @@
 """What can be read of a run, either exactly or as a report may print it."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import pandas as pd
 
@@ -32,6 +32,11 @@ class TestSize(NamedTuple):
 
 class RunView(Description, ABC):
     """What an exhibit may ask of a run, none of which is a patient's row. `Record` documents each method."""
+
+    @property
+    def record(self) -> Self:
+        """Itself, so that a table takes a record just as it takes results."""
+        return self
 
     @property
     @abstractmethod

@@ -148,7 +148,7 @@ def check_chart(results: Reportable, outcome: str, kind: str) -> Exhibit:
         rows = rows.assign(own=rows["own"].mask(rows["period"].isin(few)))
     if rows["own"].isna().all():
         return Exhibit(_CHECKS[kind], "", pd.DataFrame())
-    about = results.metrics(outcome)[rows["metric"].iloc[0]]
+    about = results.manifest.metrics(outcome)[rows["metric"].iloc[0]]
     estimate, low, high = np.array([interval(row, "own", "own_error") for _, row in rows.iterrows()]).T
     plot = _axes(about.label)
     marked = state.checks["kind"].isin([kind, "chance"] if kind == "discrimination" else [kind])
@@ -175,7 +175,7 @@ def evidence(results: Reportable, outcome: str) -> Exhibit:
 
 
 def predictions(results: Reportable, outcome: str) -> Exhibit:
-    state, name = assess(results, outcome), f"Mean {results.kind(outcome).words.prediction}"
+    state, name = assess(results, outcome), f"Mean {results.manifest.kind(outcome).words.prediction}"
     return _by_period(state, name, state.monitored.get("mean"), PREDICTIONS, "With or without an outcome.")
 
 
@@ -190,7 +190,7 @@ def alert_rate(results: Reportable, outcome: str) -> Exhibit:
 
 def changed_inputs(results: Reportable, outcome: str, most: int | None = None) -> Exhibit:
     """The latest period's, those that move the predictions most first."""
-    state, kind = assess(results, outcome), results.kind(outcome)
+    state, kind = assess(results, outcome), results.manifest.kind(outcome)
     rows = _named(state.changed())
     moves, scale = ("Moves a risk by (points in 100)", 100) if kind.decisions else ("Moves a prediction by", 1)
     table = {"Variable": rows["variable"], "Change": rows["kind"].map(CHANGE_WORDS)}
@@ -215,7 +215,7 @@ def statuses(results: Reportable, outcome: str, last: int | None = None) -> Exhi
         return Exhibit("Each period", "", rows)
     status = [("baseline" if row.baseline else state.status(row.period)).capitalize() for row in rows.itertuples()]
     table = {"Period": rows["period"], "Status": status, "Stays": rows["stays"]}
-    if results.kind(outcome).link.is_risk:
+    if results.manifest.kind(outcome).link.is_risk:
         table["Events"] = rows["events"]
     table["Outcomes"] = np.where(rows["due"], "complete", "awaited")
     rounded = " Counts are rounded." if disclosure_of(results).protects else ""
@@ -226,7 +226,7 @@ def statuses(results: Reportable, outcome: str, last: int | None = None) -> Exhi
 
 def method_note(results: Reportable, outcome: str) -> str:
     """How the alarms are raised, in a paragraph."""
-    if CHARTS[results.metric(outcome)].in_errors:
+    if CHARTS[results.manifest.metric(outcome)].in_errors:
         sizes = "a mean error that moves by 40% of the mean absolute error, or an absolute error that grows by 20%"
     else:
         sizes = (

@@ -73,7 +73,7 @@ class OverTime(Task):
 
     def leading_chart(self, results: Results, outcome: str, metric: str | None = None) -> Exhibit | None:
         if metric:
-            return drift_exhibits.scores(results, outcome, results.metric(outcome, metric))
+            return drift_exhibits.scores(results, outcome, results.manifest.metric(outcome, metric))
         return next(iter(self.period_charts(results, outcome)), None)
 
     def period_tabs(self, results: Results, outcome: str) -> list[str]:

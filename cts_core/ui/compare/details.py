@@ -24,17 +24,17 @@ _TOO_FEW = "The methods shown have too few events, or no fit, at this share. Try
 
 def detail_tabs(task: Task, view: Shown, fraction: float) -> None:
     results, outcome = view.results, view.outcome
-    if not results.estimates(outcome, fraction, None, view.period):
+    if not results.record.estimates(outcome, fraction, None, view.period):
         st.info("There are too few events here for any score.")
         return
-    alerts = results.kind(outcome).decisions
+    alerts = results.manifest.kind(outcome).decisions
     offered: list[tuple[str, Callable[[Shown, float], None], object]] = [
         (task.domain_tab, partial(_domains, task), task.domain_tab),
         ("Scores", _scores, True),
         ("Calibration", _calibration, True),
         ("Alerts", _alerts, alerts),
         ("ROC and precision-recall", _curves, alerts),
-        ("Subgroups", _subgroups, results.subgroup_columns),
+        ("Subgroups", _subgroups, results.record.subgroup_columns),
         ("All outcomes", _all_outcomes, len(results.outcomes) > 1),
         ("Equations", _equations, equations.methods_with_equation(results, outcome)),
         ("Details", _details, True),
@@ -53,7 +53,7 @@ def _domains(task: Task, view: Shown, fraction: float) -> None:
 
 
 def _scores(view: Shown, fraction: float) -> None:
-    kind = view.results.kind(view.outcome)
+    kind = view.results.manifest.kind(view.outcome)
     metrics = dict.fromkeys([*kind.headline_metrics, kind.calibration_metrics[0], view.metric])
     show(view.with_every_method().exhibit(performance.scores, fraction=fraction, metrics=tuple(metrics)))
     shown = {split_source(name).name for name in view.methods}
@@ -65,7 +65,7 @@ def _scores(view: Shown, fraction: float) -> None:
 
 def _calibration(view: Shown, fraction: float) -> None:
     show_all([view.exhibit(each, fraction=fraction) for each in (clinical.calibration, clinical.histogram)], _TOO_FEW)
-    metrics = view.results.kind(view.outcome).calibration_metrics
+    metrics = view.results.manifest.kind(view.outcome).calibration_metrics
     show(view.with_every_method().exhibit(performance.scores, fraction=fraction, metrics=metrics))
 
 
@@ -80,7 +80,7 @@ def _curves(view: Shown, fraction: float) -> None:
 
 
 def _subgroups(view: Shown, fraction: float) -> None:
-    columns = view.results.subgroup_columns
+    columns = view.results.record.subgroup_columns
     failing = [group.column for group in view.results.verdict(view.outcome).failing_groups]
     usual = next(chain(failing, filter(is_sex, columns), columns))
     with st.container(horizontal=True):
@@ -97,7 +97,13 @@ def _choose_method(view: Shown, usual: str | None, key: str) -> str:
     if len(methods) == 1:
         return methods[0]
     return sticky(
-        st.selectbox, "Method", methods, usual or view.methods[0], key, format_func=view.results.label, width=320
+        st.selectbox,
+        "Method",
+        methods,
+        usual or view.methods[0],
+        key,
+        format_func=view.results.manifest.label,
+        width=320,
     )
 
 
@@ -108,7 +114,7 @@ def _all_outcomes(view: Shown, fraction: float) -> None:
 
 
 def _details(view: Shown, fraction: float) -> None:
-    if len(view.results.fractions(view.outcome)) > 1:
+    if len(view.results.record.fractions(view.outcome)) > 1:
         show(remembered(comparisons.gains)(view.results, view.outcome, view.metric, view.methods))
     view = view.with_every_method()
     show(view.exhibit(comparisons.borrowed))
@@ -132,7 +138,7 @@ def _equations(view: Shown, fraction: float) -> None:
     methods = equations.methods_with_equation(results, outcome)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         look: dict[str, Any] = {
-            "format_func": results.label,
+            "format_func": results.manifest.label,
             "width": 400,
             "help": "Its final model, whatever the share above.",
         }
@@ -144,7 +150,7 @@ def _equations(view: Shown, fraction: float) -> None:
             look = {"help": about, "on_click": "ignore", "icon": ":material/download:"}
             st.download_button("Equation file", path.read_bytes, file_name(f"{outcome} {method}", ".toml"), **look)
     if advised and advised not in methods:
-        st.caption(literal(f"The advised model, “{results.label(advised)}”, has no equation."))
+        st.caption(literal(f"The advised model, “{results.manifest.label(advised)}”, has no equation."))
     for ratios in effects.ratios(results, outcome, method):
         show(ratios)
     show(effects.forest(results, outcome, method))

@@ -44,9 +44,9 @@ def compare_page() -> None:
 def _scores_alone(task: Task, results: Results, outcome: str) -> None:
     """For a study whose answer is on another page, and is no choice among its methods."""
     empty(task.without_comparison, task.page, "See its status, and what to do")
-    show_concerns(concerns(results, outcome))
-    if results.fractions(outcome):
-        detail_tabs(task, _choose_view(task, results, outcome), results.fraction(outcome))
+    show_concerns(concerns(results.record, outcome))
+    if results.record.fractions(outcome):
+        detail_tabs(task, _choose_view(task, results, outcome), results.record.fraction(outcome))
 
 
 @st.fragment
@@ -56,9 +56,9 @@ def _comparison(task: Task, conclusion: Conclusion, results: Results, outcome: s
         advice, (picture, side) = st.container(gap=None), st.columns([5, 2], gap="medium")
         why = st.container()
     figures, actions = side.container(gap="xsmall"), side.container(gap=None)
-    has_scores = any(results.estimates(outcome, fraction) for fraction in results.fractions(outcome))
+    has_scores = any(results.record.estimates(outcome, fraction) for fraction in results.record.fractions(outcome))
     with actions:
-        if has_scores and results.kind(outcome).decisions:
+        if has_scores and results.manifest.kind(outcome).decisions:
             _try_threshold(results, outcome)
         link("Report", "Get the report")
         if task.page != "Compare":
@@ -75,7 +75,7 @@ def _comparison(task: Task, conclusion: Conclusion, results: Results, outcome: s
         show_qualifications(conclusion)
         if conclusion.reliance:
             st.markdown(literal(conclusion.reliance))
-            _offer_repeats(results, removable(results, conclusion.predictors))
+            _offer_repeats(results, removable(results.record, conclusion.predictors))
         if verdict.answer == "recalibrate" and not (verdict.method or verdict.sole_faults):
             _offer_recalibration(results)
     if has_scores:
@@ -116,7 +116,7 @@ def _offer_recalibration(results: Results) -> None:
 
 def _try_threshold(results: Results, outcome: str) -> None:
     """Show what another risk for an alert would give. The study's answer changes only if the user keeps that risk."""
-    usual = results.threshold(outcome)
+    usual = results.record.threshold(outcome)
     risks = sorted({usual, 0.001, 0.002, 0.005, *(step / 100 for step in range(1, 100))})
     with st.popover("Change the risk for an alert", icon=":material/notifications:", type="tertiary"):
         about = "You would act on a patient whose risk is at least this. Trying one here changes nothing."
@@ -154,15 +154,15 @@ def _first_chart(exhibit: Exhibit, place: DeltaGenerator) -> None:
 
 
 def _choose_view(task: Task, results: Results, outcome: str) -> Shown:
-    metric, methods = results.metric(outcome), remembered(performance.first_methods)(results, outcome)
+    metric, methods = results.manifest.metric(outcome), remembered(performance.first_methods)(results, outcome)
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
         if task.charts_a_metric(results, outcome):
-            labels = {name: each.label for name, each in results.metrics(outcome).items()}
+            labels = {name: each.label for name, each in results.manifest.metrics(outcome).items()}
             main, more = st.container(width="content"), st.popover("Methods, metrics", type="tertiary")
             with more:
                 methods = _choose_methods(results, methods) if len(results.methods) > 1 else methods
                 metric = sticky(st.selectbox, "Any metric", list(labels), metric, "metric", format_func=labels.get)
-            offered = list(dict.fromkeys([*results.kind(outcome).headline_metrics, metric]))
+            offered = list(dict.fromkeys([*results.manifest.kind(outcome).headline_metrics, metric]))
             look = {"format_func": labels.get, "required": True, "label_visibility": "collapsed"}
             showing(main.segmented_control, ["Metric", offered], metric, "main", partial(remember, "metric"), **look)
         return Shown(results, outcome, metric, tuple(methods), _choose_domain(results))
@@ -172,7 +172,11 @@ def _choose_methods(results: Results, first: list[str]) -> list[str]:
     glossary = "\n\n".join(
         f"**{literal(method.label)}**: {literal(method.about)}" for method in results.manifest.methods.values()
     )
-    look = {"format_func": lambda name: literal(results.label(name)), "help": glossary, "selection_mode": "multi"}
+    look = {
+        "format_func": lambda name: literal(results.manifest.label(name)),
+        "help": glossary,
+        "selection_mode": "multi",
+    }
     chosen = sticky(st.pills, "Methods shown", results.methods, first, "methods", **look) or first
     return [name for name in results.methods if name in chosen]
 
@@ -182,18 +186,18 @@ def _choose_domain(results: Results) -> str | None:
     if not (domain := results.study.protocol.domain):
         return None
     look = {"format_func": lambda name: name or f"All {domain}s", "label_visibility": "collapsed", "width": 150}
-    return sticky(st.selectbox, domain.capitalize(), ["", *results.domains], "", "domain", **look) or None
+    return sticky(st.selectbox, domain.capitalize(), ["", *results.record.domains], "", "domain", **look) or None
 
 
 def _choose_fraction(view: Shown) -> float | None:
     """The share that the details are about; None, after saying why, if it has no results."""
     results = view.results
-    planned, trained = results.study.protocol.fractions, results.fractions(view.outcome, view.period)
+    planned, trained = results.study.protocol.fractions, results.record.fractions(view.outcome, view.period)
     fraction = fraction_slider(sorted(_SLIDER_STOPS | set(planned)), max(trained, default=planned[-1]))
     if fraction in trained:
         return fraction
     run = store.find_run(results.folder.name)  # Its study includes what is still being added to the results.
-    problems = dict.fromkeys(messages_in(results.fits_at(view.outcome, fraction), "problem"))
+    problems = dict.fromkeys(messages_in(results.record.fits_at(view.outcome, fraction), "problem"))
     if problems:
         st.warning(literal(Message("Nothing could be trained with {share}.", *problems, share=percent(fraction))))
     elif fraction in run.study.protocol.fractions:
@@ -207,8 +211,8 @@ def _choose_fraction(view: Shown) -> float | None:
 
 
 def _about_everyone(view: Shown) -> str:
-    tested = view.results.test_size(view.outcome, view.period)
-    test = headcount(tested.stays, tested.events, view.results.kind(view.outcome).link)
+    tested = view.results.record.test_size(view.outcome, view.period)
+    test = headcount(tested.stays, tested.events, view.results.manifest.kind(view.outcome).link)
     return _with_advice(f"Every eligible patient was tested ({test}).", view, 1.0)
 
 
@@ -216,10 +220,10 @@ def _about_share(view: Shown, fraction: float) -> str:
     """Who was learnt from, and who was tested."""
     results = view.results
     protocol = results.study.protocol
-    size = results.sizes(view.outcome, fraction, view.period)
-    tested = results.test_size(view.outcome, view.period)
-    learnt = headcount(size.stays, size.events, results.kind(view.outcome).link)
-    test = headcount(tested.stays, tested.events, results.kind(view.outcome).link)
+    size = results.record.sizes(view.outcome, fraction, view.period)
+    tested = results.record.test_size(view.outcome, view.period)
+    learnt = headcount(size.stays, size.events, results.manifest.kind(view.outcome).link)
+    test = headcount(tested.stays, tested.events, results.manifest.kind(view.outcome).link)
     at = f"At {percent(fraction)}, each model learnt from"
     if protocol.tests_everyone:
         who = (

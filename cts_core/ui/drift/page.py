@@ -165,7 +165,7 @@ def _scores(results: Results, outcome: str) -> None:
         fraction = choose_fraction(results, outcome)
     with right:
         leading, key = remembered(drift.leading)(results, outcome), "drift methods"
-        look = {"format_func": results.label, "placeholder": "The leading methods"}
+        look = {"format_func": results.manifest.label, "placeholder": "The leading methods"}
         methods = tuple(sticky(st.multiselect, "Methods shown", results.methods, leading, key, **look) or leading)
     scores = [
         remembered(drift.scores)(results, outcome, name, fraction, methods) for name in drift.metrics(results, outcome)

@@ -105,7 +105,9 @@ def _from_study() -> None:
         outcome = choose_outcome(results)
         method = None
         if methods := learners(results, outcome):
-            method = sticky(st.selectbox, "Method", methods, methods[0], "planned method", format_func=results.label)
+            method = sticky(
+                st.selectbox, "Method", methods, methods[0], "planned method", format_func=results.manifest.label
+            )
     curve = forecast(results, outcome, method)
     answer, *doubts = planning.outlook(results, curve)
     st.markdown(f"#### {literal(answer)}", anchors=False)

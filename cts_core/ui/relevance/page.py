@@ -34,7 +34,7 @@ def _answer(results: Results, methods: list[str]) -> None:
         outcome = choose_outcome(results)
         advised = results.verdict(outcome).method
         usual = advised if advised in methods else methods[0]
-        method = sticky(st.selectbox, "Method", methods, usual, "explained method", format_func=results.label)
+        method = sticky(st.selectbox, "Method", methods, usual, "explained method", format_func=results.manifest.label)
     finding = relevance.finding(results, outcome, method)
     st.markdown(f"#### {literal(finding)}", anchors=False)
     exhibits = {"This outcome": relevance.bars(results, outcome, method, with_finding=False)}

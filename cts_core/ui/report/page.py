@@ -20,7 +20,7 @@ from cts_core.ui.shared.widgets import file_name, make_and_download
 @explained()
 def report_page() -> None:
     page("Report", "What do I give the committee?")
-    if not (results := choose_run()) or results.fits.empty:
+    if not (results := choose_run()) or results.record.fits.empty:
         return
     with st.container(border=True):
         st.markdown("Two pages for the committee, then an appendix. It holds no patient's row, id or date.")
@@ -43,7 +43,7 @@ def report_page() -> None:
 
 def _reporting(results: Results) -> Reporting:
     saved = results.study.report
-    columns = results.subgroup_columns
+    columns = results.record.subgroup_columns
     values = {
         "title": saved.title,
         "authors": saved.authors,

@@ -54,7 +54,7 @@ def choose_run() -> Results | None:
         return None
     with explained():
         results = _results(run.folder, stamp, status.state)
-        if results.simulated:
+        if results.manifest.simulated:
             label.markdown(
                 ":orange-badge[Simulated data]", help="The patients are made up: this says nothing of real care."
             )
@@ -70,14 +70,16 @@ def choose_outcome(results: Results) -> str:
 
 def choose_fraction(results: Results, outcome: str | None = None) -> float:
     """One of the fractions that have been trained, by default the largest."""
-    fractions = results.fractions(outcome) or [1.0]
+    fractions = results.record.fractions(outcome) or [1.0]
     if len(fractions) == 1:
         return fractions[0]
     fraction = fraction_slider(fractions, fractions[-1])
     outcome = outcome or results.outcomes[0]
-    size = results.sizes(outcome, fraction)
+    size = results.record.sizes(outcome, fraction)
     each = f" a {domain}" if (domain := results.study.protocol.domain) else ""
-    st.caption(f"{percent(fraction)} is {headcount(size.stays, size.events, results.kind(outcome).link)}{each}.")
+    st.caption(
+        f"{percent(fraction)} is {headcount(size.stays, size.events, results.manifest.kind(outcome).link)}{each}."
+    )
     return fraction
 
 

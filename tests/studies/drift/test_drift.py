@@ -236,7 +236,7 @@ def test_patient_days_train_under_the_papers_preset_and_the_model_scores_new_sta
         settings={"transfer-gbm": {"trials": 1, "folds": 3}},
     )
     results = run(years, tmp_path / "out")
-    assert results.tested["patient"].nunique() < len(results.tested) / 1.5
+    assert results.record.tested["patient"].nunique() < len(results.record.tested) / 1.5
     assert roc_auc_score(results.predictions["truth"], results.predictions["prediction"]) > 0.6
     model = Model.load(tmp_path / "out/models/aki_stage1_48h/transfer-gbm.cts")
     risks = model.predict(cohort.stays, cohort.events).set_index("id")["prediction"]

@@ -184,4 +184,4 @@ def test_the_first_days_of_a_period_do_not_count_as_a_whole_one(tmp_path):
     results = run(
         Study(methods=["linear"], cohort=cohort, target={"outcomes": ["y"]}, protocol=protocol), tmp_path / "out"
     )
-    assert results.averaged_periods("y", None) == ["2020", "2021"] and results.verdict().method == "linear"
+    assert results.record.averaged_periods("y", None) == ["2020", "2021"] and results.verdict().method == "linear"

@@ -12,7 +12,8 @@ from cts_core.errors import InputError
 from cts_core.protocols import Protocol
 from cts_core.studies.manifest import Manifest
 from cts_core.studies.points import Points
-from cts_core.studies.results import Results
+from cts_core.studies.results import Results, store_resampled_scores
+from cts_core.studies.results.scores import leading_methods
 from tests.messages import holding, refused
 from tests.runs import write_run
 
@@ -48,8 +49,8 @@ def test_a_score_is_the_mean_over_repeats_with_their_spread_apart(results):
 
 def test_scoring_a_point_alone_and_afresh_changes_no_number(results):
     point = "outcome == '=007' and method == 'linear' and fraction == 0.1"
-    scorer = Points(results.manifest, results.study.protocol, results.tested, None)
-    alone = scorer.scores(results.predictions.query(point), results.fits)
+    scorer = Points(results.manifest, results.study.protocol, results.record.tested, None)
+    alone = scorer.scores(results.predictions.query(point), results.record.fits)
     pd.testing.assert_frame_equal(alone, results.scores.query(point).reset_index(drop=True), check_dtype=False)
 
 
@@ -82,9 +83,9 @@ def test_differences_are_paired_and_name_the_better_method(results):
 def test_wilcoxon_is_the_rank_sum_test_over_the_papers_35_comparisons(results, monkeypatch):
     deviations = np.random.default_rng(0).normal(size=1000)
     shifts = dict(zip(results.methods, 0.15 * np.arange(len(results.methods)), strict=True))
-    like = next(iter(results.estimates("NA").values()))
+    like = next(iter(results.record.estimates("NA").values()))
     estimates = {name: replace(like, value=each, bootstrap_deviations=deviations) for name, each in shifts.items()}
-    monkeypatch.setattr(results, "estimates", lambda *_: estimates)
+    monkeypatch.setattr(results.record, "estimates", lambda *_: estimates)
     table = results.wilcoxon("NA")
     for row in table.itertuples():
         test = mannwhitneyu(deviations + shifts[row.method], deviations + shifts[row.reference], use_continuity=False)
@@ -130,7 +131,7 @@ def test_subgroups_score_their_own_rows_and_refuse_few_events(results):
 
 def test_net_benefit_starts_at_treating_everybody(results):
     first = results.net_benefit("NA").iloc[0]
-    size = results.test_size("NA")
+    size = results.record.test_size("NA")
     assert [first.estimate, first.treat_all] == pytest.approx([size.events / size.stays] * 2)
 
 
@@ -160,11 +161,11 @@ def test_periods_are_averaged(tmp_path):
 @pytest.mark.filterwarnings("error")
 def test_every_table_keeps_its_columns_on_awkward_runs(results, tmp_path, options):
     awkward = write_run(tmp_path, **{"noise": NOISE, "stays": 400} | options)
-    awkward.prepare()
+    store_resampled_scores(awkward.record)
     for name in TABLES:
         assert list(getattr(awkward, name)("death")) == list(getattr(results, name)("NA"))
     assert list(awkward.subgroups("death", "age")) == list(results.subgroups("NA", "sex", methods=["as-is"]))
-    assert set(awkward.leading("death")) == set(awkward.methods) and awkward.over_outcomes().empty
+    assert set(leading_methods(awkward.record, "death")) == set(awkward.methods) and awkward.over_outcomes().empty
     assert "nan" not in str(awkward.verdict()) and "inf" not in str(awkward.verdict())
 
 
@@ -179,8 +180,8 @@ def test_a_run_that_has_only_begun_can_be_opened(results, tmp_path):
 def test_preparing_drops_the_resamples_of_replaced_predictions(tmp_path):
     write_run(tmp_path, NOISE, stays=300, seed=1)
     results = write_run(tmp_path, NOISE, stays=300)
-    results.prepare()
-    assert len(list((tmp_path / "resamples").iterdir())) == len(results.points("death"))
+    store_resampled_scores(results.record)
+    assert len(list((tmp_path / "resamples").iterdir())) == len(results.record.points("death"))
 
 
 def test_mistakes_are_named(results, tmp_path):

@@ -14,12 +14,12 @@ from tests.runs import write_run
 
 def test_a_threshold_is_added_to_finished_results_and_used_throughout(tmp_path):
     study, out, stays = study_of(tmp_path), tmp_path / "run", stays_of(400)
-    assert run(study, out).threshold("died") == pytest.approx(stays["died"].mean(), abs=0.02)
+    assert run(study, out).record.threshold("died") == pytest.approx(stays["died"].mean(), abs=0.02)
     results = run(study.with_(target=study.target.with_threshold(0.45, "DIED")), out)
     expected = recall_score(stays["died"], stays["risk"] >= 0.45)
     for table, name in [(results.at_threshold("died"), "sensitivity"), (results.scores, "recall")]:
         assert table.set_index("metric")["estimate"][name] == pytest.approx(expected)
-    assert public(results).threshold("died") == Model.load(out / "models/died/as-is.cts").card.threshold == 0.45
+    assert public(results).record.threshold("died") == Model.load(out / "models/died/as-is.cts").card.threshold == 0.45
     for view, percent in [(results, 45), (Results(out, 0.1), 10)]:
         assert holding([text for figure in view.verdict().figures() for text in figure], percent=percent)
 
@@ -41,7 +41,7 @@ def test_gaps_are_differences_from_the_largest_group(tmp_path):
     results = write_run(tmp_path, {"linear": 1}, fractions=[1.0])
     gaps = results.subgroup_gaps("death", "sex").set_index("metric")
     gap, sexes = gaps.loc["auroc"], [gaps.loc["auroc", "group"], gaps.loc["auroc", "reference"]]
-    first, second = (results.held_out("death", "linear", 1.0, None, ("sex", sex)) for sex in sexes)
+    first, second = (results.record.held_out("death", "linear", 1.0, None, ("sex", sex)) for sex in sexes)
     areas = [roc_auc_score(held.outcome.values, held.predictions[0]) for held in (first, second)]
     assert len(first.rows) <= len(second.rows) and gap["estimate"] == pytest.approx(areas[0] - areas[1])
     own = results.subgroups("death", "sex").query("metric == 'auroc'").dropna()

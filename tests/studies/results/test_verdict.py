@@ -69,7 +69,7 @@ def test_a_pretrained_method_is_transfer_even_without_a_source(tmp_path):
     write_run(tmp_path, {"da": 0.3, "auto": 2, "linear": 2}, fractions=[1.0], source=False, pretrained=["da"])
 
     results = Results(tmp_path)
-    assert results.verdict().choice.transfer_effect == "helps" and results.role("auto") == "local"
+    assert results.verdict().choice.transfer_effect == "helps" and results.manifest.role("auto") == "local"
 
 
 def test_worth_is_not_extrapolated(tmp_path):
@@ -91,7 +91,7 @@ def test_the_events_needed_do_settle_an_open_comparison(tmp_path):
     assert small.verdict().choice.certainty == "open" and holding(
         small.verdict().sentences(), needed=needed, scarce="events"
     )
-    main, growth = small.verdict().choice.regret, 1 + needed / small.test_size("death").events
+    main, growth = small.verdict().choice.regret, 1 + needed / small.record.test_size("death").events
     # The margin shrinks with the root of the events, to a size that the nearer end of the question clears.
     assert (main.gain - main.low) / np.sqrt(growth) == pytest.approx(0.73 * (0.005 - main.gain), rel=0.1)
 
@@ -121,7 +121,7 @@ def test_the_users_threshold_decides_whether_anything_is_fit(tmp_path):
 
 def test_it_leads_with_the_question_and_at_most_four_figures(tmp_path):
     results = write_run(tmp_path, {"as-is": 0.3, "recalibrated": 0.3, "linear": 2}, shift={"as-is": 0.7})
-    verdict, events = results.verdict(), results.test_size("death").events
+    verdict, events = results.verdict(), results.record.test_size("death").events
     assert verdict.question().startswith(
         f"Predicting “death” (tested on 1,000 patients, {events} events in 2,000 stays)"
     )

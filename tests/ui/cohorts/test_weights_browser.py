@@ -45,5 +45,5 @@ def test_weights_entry_and_censoring_reach_the_study(visit, home, tmp_path):
     user.press("Start training")
     user.wait_for_training()
     results = Results(store.runs()[0].folder)
-    assert {"case_weights", "entry", "loss_hazard"} <= set(results.tested)
-    assert results.estimates("relapse", metric="observed_expected")["as-is"].value == pytest.approx(1, abs=0.1)
+    assert {"case_weights", "entry", "loss_hazard"} <= set(results.record.tested)
+    assert results.record.estimates("relapse", metric="observed_expected")["as-is"].value == pytest.approx(1, abs=0.1)

@@ -5,6 +5,7 @@ import pytest
 from cts_core import run
 from cts_core.data.cohort import Cohort
 from cts_core.studies.design import design
+from cts_core.studies.results.scores import leading_methods
 from cts_core.workspace import jobs, store
 from tests.ui.widgets import choose, find, press, words
 
@@ -110,7 +111,11 @@ def test_several_sources_are_compared_in_pairs_and_their_equations_shown(page, o
         store.runs()[0].folder,
         replace=True,
     )
-    pairs = results.differences("died", methods=results.leading("died"))[["method", "reference"]].to_numpy().tolist()
+    pairs = (
+        results.differences("died", methods=leading_methods(results.record, "died"))[["method", "reference"]]
+        .to_numpy()
+        .tolist()
+    )
     assert ["as-is@paper", "as-is@source 2"] in pairs and ["as-is@paper", "linear"] in pairs
     compare = open_page("3_Compare.py")
     compare.session_state["compare tabs"] = "Equations"
