@@ -16,7 +16,14 @@ from cts_core.studies.study import Study
 from cts_core.tasks import task_of
 
 _MOST_ROUNDS = 8
-_ABOUT_MEANING = (*ABOUT_A_STATUS, "status-values", "equation-coding", "equation-column", "equation-unit")
+_ABOUT_MEANING = (
+    *ABOUT_A_STATUS,
+    "status-values",
+    "equation-coding",
+    "equation-column",
+    "equation-unit",
+    "model-event",
+)
 _ABOUT_PREDICTIONS = ("score", "reversed-outcome", "certain-risks", "equation-scope")
 """Whether predictions run backwards, or are far off, depends on what the outcome and the model's inputs mean."""
 

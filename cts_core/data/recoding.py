@@ -96,9 +96,8 @@ def apply_matches(tables: Tables, matches: Mapping[str, Match | Mapping[str, Any
             columns[match.to] = _either(columns[match.to], column) if match.to in columns else column
     stays = pd.DataFrame(columns, index=range(len(tables))).set_axis(tables.stays.index)
     events, levels = _stack(pieces)
-    return replace(
-        tables, stays=stays, events=events, levels=levels, notes=(*tables.notes, *notes), units={}, incomplete=()
-    )
+    tables = replace(tables, units={}, incomplete=(), unrepaired={})
+    return replace(tables, stays=stays, events=events, levels=levels, notes=(*tables.notes, *notes))
 
 
 def _either(first: pd.Series, second: pd.Series) -> pd.Series:

@@ -51,6 +51,9 @@ class Tables(Frames):
     implausible: dict[str, int] = field(default_factory=dict)
     """How many of a variable's values were impossible, and count as missing."""
 
+    unrepaired: dict[str, pd.Series] = field(default_factory=dict)
+    """For each column of the stays in which cleaning converted or blanked some values: those values, by id."""
+
     flow: tuple[tuple[Message, int], ...] = ()
     """Each step of inclusion, with the stays left after it."""
 
@@ -157,7 +160,15 @@ class Tables(Frames):
         stays = self.stays.copy(deep=False)
         for name, values in columns.items():
             stays[name] = values
-        return replace(self, stays=stays)
+        unrepaired = {name: values for name, values in self.unrepaired.items() if name not in columns}
+        return replace(self, stays=stays, unrepaired=unrepaired)
+
+    def without_repairs(self) -> Self:
+        """The same with the stays' values as they were recorded. Measurements over time stay cleaned."""
+        recorded = {name: values.reindex(self.stays.index) for name, values in self.unrepaired.items()}
+        return self.with_columns(
+            {name: recorded[name].fillna(self.stays[name]) for name in recorded if name in self.stays}
+        )
 
     def where(self, chosen: np.ndarray) -> Self:
         """The stays for which `chosen` is true, with their measurements."""

@@ -158,6 +158,7 @@ def repair_notes(name: str, before: np.ndarray, after: Repair, variable: Variabl
 def clean(tables: Tables, declared: Mapping[str, str]) -> Tables:
     """Settle each known variable's unit, and repair its values. What comes after a prediction decides nothing."""
     units = tables.units | dict(declared_unit(tables, name, unit) for name, unit in declared.items())
+    recorded = tables.stays
     tables = read_top_coded_ages(tables, units)
     known = replace(tables, units=units)
     columns, notes, ids = {}, [], tables.stays.index
@@ -195,8 +196,11 @@ def clean(tables: Tables, declared: Mapping[str, str]) -> Tables:
             value[span] = after.values
     kept = ~np.isnan(value)
     value = value[kept]
+    tables = tables.with_columns(columns)
+    changed = [name for name in recorded.select_dtypes("number") if not recorded[name].equals(tables.stays[name])]
     return replace(
-        tables.with_columns(columns),
+        tables,
+        unrepaired={name: recorded[name][recorded[name] != tables.stays[name]].dropna() for name in changed},
         events=take_events(tables.events, kept, value=value) if notes else tables.events,
         units=units,
         converted={name: stays for name, stays in converted.items() if stays},

@@ -57,7 +57,7 @@ class FeatureStore:
 
     @cached_property
     def _whole_key(self) -> str:
-        return digest(self._key, self._whole.stays, self._whole.events, self._whole.levels)
+        return digest(self._key, self._whole.stays, self._whole.events, self._whole.levels, self._whole.unrepaired)
 
     def _tables(self, view: View) -> Tables:
         return self._whole if view.whole else self._predictors

@@ -27,6 +27,7 @@ DIFFERENCES = ("change", "slope", "spread", "IQR", "total")
 """Those that scale with its unit, but know nothing of that unit's zero."""
 _OTHERS = ("count", "last hour", "skew", "is given")
 _DETAIL = re.compile(r"(?P<statistic>.+?)(?:, (?P<start>\d+)% to (?P<end>\d+)% of the window)?")
+_READER = "the equation"
 _OF_CATEGORY = re.compile(r"is .*, (share|last)")
 
 
@@ -66,12 +67,12 @@ class Terms(View):
     """The stays for which the equation holds. Studies and scoring leave out the others."""
 
     @classmethod
-    def of(cls, texts: Iterable[str], tables: Tables, scope: Scope | None = None) -> Self:
-        """The terms as these tables can give them. Raises `InputError` for a name that they lack."""
+    def of(cls, texts: Iterable[str], tables: Tables, scope: Scope | None = None, reader: str = _READER) -> Self:
+        """The terms as these tables can give them. For a name that they lack, `InputError` names the `reader`."""
         texts = tuple(texts)
         names = [name for text in texts for name in Expression(text).columns]
         names += scope.names if scope else []
-        return cls(texts, {name: locate(name, tables) for name in dict.fromkeys(names)}, scope)
+        return cls(texts, {name: locate(name, tables, reader) for name in dict.fromkeys(names)}, scope)
 
     @property
     def whole(self) -> bool:
@@ -92,12 +93,14 @@ class Terms(View):
 
     def compute(self, tables: Tables) -> Features:
         frame = self.frame(tables)
-        values = numbers_of(self.expressions, frame)
+        return TermValues(numbers_of(self.expressions, frame), self.columns, view=self, frame=frame)
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
         # A feature has one variable, so a term of several counts towards the first. A term may also read none,
         # where the user has given its variables one value for everyone.
         firsts = (self.reads[[*term.columns, *self.reads][0]] for term in self.expressions)
-        columns = (Column(first.variable, text) for first, text in zip(firsts, self.texts, strict=True))
-        return TermValues(values, tuple(columns), view=self, frame=frame)
+        return tuple(Column(first.variable, text) for first, text in zip(firsts, self.texts, strict=True))
 
     def frame(self, tables: Tables) -> pd.DataFrame:
         """A column for each name. A variable that the tables lack is blank."""
@@ -138,18 +141,18 @@ def converted(detail: str, scale: float, offset: float) -> tuple[float, float]:
     return (scale, offset) if statistic in ("", *LEVELS) else (scale, 0.0) if statistic in DIFFERENCES else (1.0, 0.0)
 
 
-def locate(name: str, tables: Tables) -> Column:
+def locate(name: str, tables: Tables, reader: str = _READER) -> Column:
     """What a name in a term stands for. A column of the stays comes first, should it be named like a statistic."""
     variable, detail = split_name(name)
     if not detail or name.casefold() in casefolded(tables.stays):
-        if (own := tables.find(name, "the equation")) in tables.stays:
+        if (own := tables.find(name, reader)) in tables.stays:
             return Column(own)
         raise InputError(
-            f"'{own}' is measured over time, so the equation must say which value it takes. Write it in backticks, as "
+            f"'{own}' is measured over time, so {reader} must say which value it takes. Write it in backticks, as "
             f"{name_of(Column(own, 'last'))}, with one of: {', '.join(LEVELS[:6])}."
         )
-    if (own := tables.find(variable, "the equation")) not in tables.series:
-        raise InputError(f"'{own}' has one value for each stay, so the equation cannot take its {detail}.")
+    if (own := tables.find(variable, reader)) not in tables.series:
+        raise InputError(f"'{own}' has one value for each stay, so {reader} cannot take its {detail}.")
     is_value = statistic_of(detail) in (*LEVELS, *DIFFERENCES, "last hour", "skew")
     return Column(own, detail, "statistic" if is_value else "count")
 

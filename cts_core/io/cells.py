@@ -15,7 +15,7 @@ from cts_core.io.sheet import Sheet, SheetColumn
 from cts_core.issues import Issue
 
 ICD9 = r"^(\d{3}|V\d\d|E\d{3})(\.\d\d?|\d\d?)?$"
-_MISSING = r"(?i)^(n/a|n\.a\.?|#n/a|<na>|[(\[]?null[)\]]?|nan|nat|\?+|\\N|#(div/0!|value!|ref!|num!|null!|name\?))$"
+MISSING = r"(?i)^(n/a|n\.a\.?|#n/a|<na>|[(\[]?null[)\]]?|nan|nat|\?+|\\N|#(div/0!|value!|ref!|num!|null!|name\?))$"
 # Any of these can be a real category or name: NA is sodium, and None a kind of oxygen support.
 _NO_FIGURE = (
     r"(?i)^(na|none|missing|unknown|not (available|recorded|done|measured)|n/?d|[-–—._*]+|\.[a-z]|[+-]?inf(inity)?)$"
@@ -80,7 +80,7 @@ class Cells:
     @cached_property
     def is_missing(self) -> np.ndarray:
         """In any column."""
-        return self._matching(_MISSING)
+        return self._matching(MISSING)
 
     @cached_property
     def is_written(self) -> np.ndarray:

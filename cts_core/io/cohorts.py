@@ -51,7 +51,8 @@ def read_cohort(stays: TableSource, events: TableSource | None, roles: Roles, te
         stays_table = Table(open_sheet(_table_in(stays, stays_files), roles, notes), roles, notes, text, defers=True)
         frames = _stays(stays_table, roles)
         if isinstance(stays, pd.DataFrame):
-            frames = replace(frames, given=Given(stays, pd.Series(stays_table.sheet.origins, frames.stays.index)))
+            rows = pd.Series(stays_table.sheet.origins, frames.stays.index)
+            frames = replace(frames, given=Given(stays, rows, frames.stays))
         if events is None and stays_table.sheet.repeating and roles.time:  # A REDCap export holds both tables.
             events = stays
             events_files = stays_files

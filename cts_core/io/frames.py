@@ -24,6 +24,16 @@ class Given(NamedTuple):
     frame: pd.DataFrame
     rows: pd.Series
     """By a stay's id, its position in the frame. An empty row is no stay."""
+    stays: pd.DataFrame
+    """What it was read as."""
+
+    def column(self, name: str) -> pd.DataFrame | None:
+        """By a stay's id, the frame's `cell` and what it was `read` as. None for a column that CTS has made."""
+        headers = [" ".join(str(header).split()) for header in self.frame.columns]
+        if name not in headers or name not in self.stays:
+            return None
+        cells = self.frame.iloc[self.rows, headers.index(name)].set_axis(self.rows.index)
+        return pd.DataFrame({"cell": cells, "read": self.stays[name]})
 
 
 @dataclass(frozen=True, eq=False)

@@ -72,7 +72,9 @@ def read(path: AnyPath) -> tuple[dict[str, Any], Any]:
     if not zipfile.is_zipfile(file):
         raise InputError(
             f"{path.name} is not a CTS model file, or it is cut short. Pickles are never opened, since they can "
-            "run code. Ask for the .cts file that CTS exported."
+            "run code. Ask for the .cts file that CTS exported. A model from another library can be a study's source "
+            'in three ways: as the file that XGBoost\'s `save_model("model.json")` writes; as a column of its scores; '
+            "or, if you trust it, loaded in Python and passed as the object."
         )
     with zipfile.ZipFile(file) as archive:
         if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:

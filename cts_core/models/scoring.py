@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,9 +10,10 @@ import pandas as pd
 from cts_core.data.cohort import Cohort
 from cts_core.data.matching import categories, typical_values
 from cts_core.data.tables import Tables
+from cts_core.features.terms import Terms
 from cts_core.issues import Issue
 from cts_core.messages import Column, Count, Message, Setting, Value
-from cts_core.methods.equation import FittedEquation
+from cts_core.methods.foreign import Foreign
 from cts_core.methods.source import Score
 from cts_core.models import drivers
 from cts_core.models.alignment import Aligned, align, as_in_training
@@ -61,8 +63,12 @@ class Predictions:
 
         `rows` are positions in `table`; by default, all. A stay without a prediction has blank effects."""
         chosen = np.ones(len(self.seen), bool) if rows is None else np.isin(np.arange(len(self.seen)), rows)
-        effects = drivers.effects(self.model.apply, self.seen.where(chosen), self.model.card.typical)
-        effects[self.table["prediction"].isna().to_numpy()[chosen]] = np.nan
+        scored = chosen & self.table["prediction"].notna().to_numpy()
+        effects = np.full((chosen.sum(), len(self.seen.variables)), np.nan)
+        if scored.any():
+            effects[scored[chosen]] = drivers.effects(
+                self.model.apply, self.seen.where(scored), self.model.card.typical
+            )
         return pd.DataFrame(effects, self.seen.stays.index[chosen], [self.names[name] for name in self.seen.variables])
 
     def drivers(self, count: int = 3) -> pd.DataFrame:
@@ -81,9 +87,12 @@ def score(model: Predictor, tables: Tables, cohort: Cohort, times_stated: bool =
     unit of the measurements' times is not questioned."""
     card = model.card
     aligned = align(card, tables, cohort.match)
-    equations = [part.view for part in model.fitted.find(FittedEquation)]
-    seen = as_in_training(card, aligned.tables, [name for view in equations for name in named_variables(view) or ()])
+    by_name = [view for view in model.fitted.views() if any(view.find(Terms))]
+    seen = as_in_training(card, aligned.tables, [name for view in by_name for name in named_variables(view) or ()])
+    refused = list(_refused_values(model, seen))
+    margin = partial(_margin_unless_refused, model) if refused else model.margin
     of_rows = [
+        *refused,
         *_check_scores(model, seen),
         *check_rows(card, aligned.tables, times_stated),
     ]
@@ -94,8 +103,8 @@ def score(model: Predictor, tables: Tables, cohort: Cohort, times_stated: bool =
     # Of a stay that is nearly empty, that is all there is to say.
     filled = reasons([issue for issue in of_rows if issue.code == "incomplete"], len(seen)) == ""
     if filled.any():
-        of_rows += check_row_gaps(card, seen, model.margin, filled)
-        of_file += check_file_gaps(card, seen, model.margin)
+        of_rows += check_row_gaps(card, seen, margin, filled)
+        of_file += check_file_gaps(card, seen, margin)
     of_rows = _unless_trusted(of_rows, aligned, cohort.trusted)
     of_file = _unless_trusted(of_file, aligned, cohort.trusted)
 
@@ -152,6 +161,23 @@ def _check_scores(model: Predictor, seen: Tables) -> Iterator[Issue]:
         if (rows := (values < 0) | (values > most)).any():
             template = "{name:bare} is not a risk from 0 to {most}, such as {example} for 25%"
             yield unfit("score", name, rows, template, most=Setting(most), example=Setting(example))
+
+
+def _refused_values(model: Predictor, seen: Tables) -> Iterator[Issue]:
+    """An estimator of another library fails for all the stays at once, if it cannot take one stay's value."""
+    for part in model.fitted.find(Foreign):
+        features = part.view.compute(seen)
+        for fault in part.faults(features.values):
+            what = "is missing, which the model cannot take" if fault.value is None else "is new to the model"
+            yield unfit("score", features.columns[fault.position].variable, fault.rows, "{name:bare} " + what)
+
+
+def _margin_unless_refused(model: Predictor, tables: Tables) -> np.ndarray:
+    possible = reasons(list(_refused_values(model, tables)), len(tables)) == ""
+    margins = np.zeros(len(tables))
+    if possible.any():
+        margins[possible] = model.margin(tables.where(possible))
+    return margins
 
 
 def _unless_trusted(problems: list[Issue], aligned: Aligned, trusted: Collection[str]) -> list[Issue]:

@@ -10,11 +10,12 @@ from cts_core.data.matching import Proposal, propose
 from cts_core.data.recoding import Match, apply_matches
 from cts_core.data.tables import RARE, Tables
 from cts_core.errors import InputError
-from cts_core.features.base import Column, Features, View
+from cts_core.features.base import Column, Features, Inputs, View
 from cts_core.features.terms import Terms
 from cts_core.messages import Count, Message, Setting
 from cts_core.methods.base import Fitted
 from cts_core.methods.equation import FittedEquation
+from cts_core.methods.foreign import Foreign
 from cts_core.methods.source import Score, ScoreColumn
 from cts_core.models.predictor import Predictor
 from cts_core.models.scope import outside_scope
@@ -72,6 +73,8 @@ def translate(model: Predictor, inputs: Tables, confirmed: Mapping[str, Match]) 
                 n=Count(len(blank)),
             )
         )
+    for part in fitted.find(Foreign):
+        part.predict(Inputs.of(inputs, part.views()))  # If it cannot, it says so before anything is trained.
     return fitted, tuple(notes)
 
 

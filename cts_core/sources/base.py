@@ -107,6 +107,10 @@ class Source(Settings):
         """The columns that it uses, and that are therefore no predictors."""
         return []
 
+    def columns_read(self, cohort: Cohort) -> list[str] | None:
+        """The cohort's variables that its model reads. None if that cannot be told before the cohort is loaded."""
+        return None
+
     def reserved_rows(self, cohort: Cohort, tables: Tables) -> np.ndarray:
         """A mask of the rows of the target's cohort that it takes. By default the target is the rest."""
         return np.zeros(len(tables), bool)
@@ -217,7 +221,8 @@ def _with_keys(values: dict[str, Any]) -> type[Source]:
 
 def _chooses(key: str, value: Any) -> bool:
     """Whether the key, with this value, says which kind of source is meant."""
-    return bool(value) and not any(key in each.refinements for each in SOURCES.values())
+    is_set = bool(value) if isinstance(value, str | int | float | list | tuple | dict) else value is not None
+    return is_set and not any(key in each.refinements for each in SOURCES.values())
 
 
 def _keys(kind: type[Source]) -> Key | str:

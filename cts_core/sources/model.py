@@ -1,5 +1,7 @@
-"""A model file, or a built-in model, as the source."""
+"""A fitted model as the source: CTS's own or another library's, from a file or from the user's program."""
 
+import os
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
@@ -7,15 +9,17 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
+from pydantic import BeforeValidator
 
 from cts_core.data.cohort import Cohort
 from cts_core.data.outcomes import meaning
 from cts_core.data.recoding import apply_matches
-from cts_core.data.selection import Where
+from cts_core.data.selection import Value, Where
 from cts_core.data.tables import Tables, make_events
 from cts_core.data.timeline import static
 from cts_core.dataset import Dataset
-from cts_core.errors import InputError
+from cts_core.errors import InputError, shown
+from cts_core.in_memory import InMemory
 from cts_core.messages import Column, Message, Setting
 from cts_core.models.card import Card, horizon_of
 from cts_core.models.lineage import Signature, training_records
@@ -24,28 +28,54 @@ from cts_core.models.seen import recorded_stays, refuse_recorded, refuse_sketche
 from cts_core.models.translation import Translated, translate
 from cts_core.settings import one_line
 from cts_core.sources.base import Local, Pretrained, ResolvedSource, Source
+from cts_core.sources.foreign import UNCHECKED, UNSAVED, open_foreign, resolve_foreign
+from cts_core.sources.foreign.columns import Columns, stated_columns, variables
+
+_IN_MEMORY = re.compile(r"<(\w+) [0-9a-f]+>")
+"""What a stored study has in the place of an object."""
+
+
+def _path_or_object(value: Any) -> Any:
+    if isinstance(value, str | os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, type) or not (hasattr(value, "predict_proba") or hasattr(value, "predict")):
+        raise ValueError(
+            f"A model must be a path or a fitted object with `predict_proba` or `predict`, but there is {shown(value)}."
+        )
+    return InMemory.of(value)
 
 
 class ModelFile(Source):
     kind = "model"
     offers = frozenset({"predictions", "weights"})
 
-    model: Annotated[str, one_line]
-    """A model file, or the name of a built-in model."""
+    model: Annotated[InMemory | str, BeforeValidator(_path_or_object), one_line]
+    """A model file of CTS or XGBoost, the name of a built-in model or, in Python, any fitted model."""
+    columns: Columns = []
+    """For another library's model: its columns in order, or the cohort's column or expression for each of its names."""
+    event: dict[str, Value] = {}
+    """For another library's model: by outcome, its class that is the event, if the outcome is coded otherwise."""
+
+    def columns_read(self, cohort: Cohort) -> list[str] | None:
+        foreign = open_foreign(self.model)
+        return variables(stated_columns(foreign, self.columns), cohort) if foreign else None
 
     def cache_owners(self) -> list[Cohort | Path]:
-        return [built_in().get(self.model, Path(self.model))]
+        return [] if isinstance(self.model, InMemory) else [built_in().get(self.model, Path(self.model))]
 
     def relocated(self, move: Callable[[Path], Any]) -> Self:
         return self.with_(model=str(move(Path(self.model)))) if Path(self.model).suffix else self
 
     def describe(self, rows: Callable[[Where], str]) -> str:
+        if held := _IN_MEMORY.fullmatch(self.model):
+            return "the CTS model" if held[1] == Model.__name__ else f"the fitted {held[1].removesuffix('Wrapper')}"
         return f"the model {PureWindowsPath(self.model).name}"
 
     def has_learnt_from(self, cohort: Cohort, tables: Tables) -> np.ndarray:
-        model, learnt = Model.load(self.model), super().has_learnt_from(cohort, tables)
-        if not cohort.period:
+        learnt = super().has_learnt_from(cohort, tables)
+        if not cohort.period or open_foreign(self.model):
             return learnt
+        model = self._own_model()
         # A sketch can place known stays only where they lie together, as they do in time.
         order = np.argsort(pd.factorize(static(tables, cohort.period), sort=True)[0], kind="stable")
         stays = tables.predictors(cohort.predictors(tables))
@@ -65,7 +95,11 @@ class ModelFile(Source):
         return learnt
 
     def resolve(self, local: Local) -> ResolvedSource:
-        model, target = Model.load(self.model), local.target
+        if foreign := open_foreign(self.model):
+            return resolve_foreign(self, foreign, self.columns, self.event, local)
+        if self.columns:
+            raise InputError(Message("A CTS model's columns are mapped with {match:key}. Remove {columns:key}."))
+        model, target = self._own_model(), local.target
         _check_event(model.card, target)
         fitted, notes = translate(model, target.inputs, target.cohort.match)
         if model.card.horizon and not all(map(horizon_of, target.outcomes.values())):
@@ -81,8 +115,17 @@ class ModelFile(Source):
         refuse_recorded("source model", records, versions, target.outcomes, local.tested)
         could_tell = refuse_sketched(model.card, versions, target.outcomes, local.tested)
         if not (could_tell or records or model.card.open_cohorts):
-            notes += (Message("Whether the source model has learnt from some of these patients could not be checked."),)
+            notes += (UNCHECKED,)
+        if not model.shareable:
+            notes += (UNSAVED,)
         return Pretrained(settings=self, notes=notes, card=model.card, signature=signature, fitted=fitted)
+
+    def _own_model(self) -> Model:
+        if isinstance(self.model, InMemory):
+            return self.model.value
+        if _IN_MEMORY.fullmatch(self.model):
+            raise InputError("This study's source model was an object in a Python program. Run it from there again.")
+        return Model.load(self.model)
 
     def _signature(self, model: Model) -> Signature:
         return Signature(model=model.card.id, file=Path(self.model).absolute() if Path(self.model).suffix else None)

@@ -9,6 +9,7 @@ from cts_core.data.definitions import FromColumn
 from cts_core.data.follow_up import CENSORED, COMPETING, EVENT, UNITS, TimeToEventDefinition
 from cts_core.data.outcomes import spelling, value_counts
 from cts_core.data.rules import ALL_STAYS
+from cts_core.data.tables import Tables
 from cts_core.dataset import Dataset
 from cts_core.features.base import Inputs
 from cts_core.features.terms import Terms
@@ -19,6 +20,7 @@ from cts_core.outcomes import Outcome
 from cts_core.outcomes.time_to_event import TimeToEvent
 from cts_core.rounding import significant
 from cts_core.sources.base import Pretrained
+from cts_core.sources.foreign import ForeignSource
 from cts_core.studies.design import Design
 
 _MOST_NAMES = 15
@@ -39,7 +41,9 @@ def read_back(design: Design) -> list[Message]:
     if design.study.trains_a_source or any(arm.method.learns for arm in design.arms):
         sentences += _predictors(target)
     for name, source in design.sources.items():
-        if isinstance(source, Pretrained) and not source.card:
+        if isinstance(source, ForeignSource):
+            sentences.append(_foreign(name, source, target))
+        elif isinstance(source, Pretrained) and not source.card:
             sentences += _published(name, source.fitted, target)
     return sentences
 
@@ -157,13 +161,29 @@ def _published(name: str, fitted: Fitted, target: Dataset) -> Iterator[Message]:
     if not gives_risks(fitted):
         clauses.append(Message("it is in points, which only rank the patients"))
     else:
-        predictions = fitted.predict(Inputs.of(tables, views))
-        what = "the risks run" if fitted.link.is_risk else "the predictions run"
-        spec = ".0%" if fitted.link.is_risk else ".3g"
-        low, middle, high = (Value(format(each, spec)) for each in np.nanquantile(predictions, [0, 0.5, 1]))
-        template = "{what} from {low} to {high}, median {middle}"
-        clauses.append(Message(template, what=what, low=low, high=high, middle=middle))
+        clauses.append(_predictions(fitted, tables))
     yield Message("{label}: {clauses}.", label=label, clauses=_by_semicolons(clauses))
+
+
+def _foreign(name: str, source: ForeignSource, target: Dataset) -> Message:
+    """What goes into a model from another library, in its order and under its names, and what comes out."""
+    frame = source.terms.frame(target.tables)
+    clauses = []
+    for own, term in list(zip(source.names, source.terms.expressions, strict=True))[:_MOST_NAMES]:
+        column = term.evaluate(frame).rename(own)
+        clauses.append(_variable(own, column) if column.count() else Message("{name:bare} is blank", name=Column(own)))
+    if source.classes:
+        clauses.append(Message("its class {label} is the event", label=Value(spelling(source.classes[0]))))
+    clauses.append(_predictions(source.fitted, target.tables))
+    return Message("{label}: {clauses}.", label=name or "The source model", clauses=_by_semicolons(clauses))
+
+
+def _predictions(fitted: Fitted, tables: Tables) -> Message:
+    predictions = fitted.predict(Inputs.of(tables, fitted.views()))
+    what = "the risks run" if fitted.link.is_risk else "the predictions run"
+    spec = ".0%" if fitted.link.is_risk else ".3g"
+    low, middle, high = (Value(format(each, spec)) for each in np.nanquantile(predictions, [0, 0.5, 1]))
+    return Message("{what} from {low} to {high}, median {middle}", what=what, low=low, high=high, middle=middle)
 
 
 def _variable(name: str, column: pd.Series) -> Message:

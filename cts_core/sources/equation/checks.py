@@ -22,8 +22,9 @@ from cts_core.sources.equation.binding import Binding
 from cts_core.sources.equation.columns import lookalikes
 
 
-def refuse_hindsight(terms: Terms, target: Dataset) -> None:
+def refuse_hindsight(terms: Terms, target: Dataset, reader: str = "the equation") -> None:
     cohort, tables = target.cohort, target.tables
+    subject = reader.capitalize()
     outcomes = [*target.outcomes, *cohort.outcomes, *(cohort.daily.excluded() if cohort.daily else ())]
     later = list(filter(None, [*outcomes, *cohort.outcome_ingredients, cohort.end]))
     behind = casefolded(ingredients(cohort.derived, later)) - casefolded(cohort.trusted)
@@ -32,13 +33,14 @@ def refuse_hindsight(terms: Terms, target: Dataset) -> None:
         for part in (name, *ingredients(cohort.derived, [name])):
             if part.casefold() in barred:
                 raise InputError(
-                    f"The equation reads '{part}', which is an outcome, a part of one or an identifier. It may read "
+                    f"{subject} reads '{part}', which is an outcome, a part of one or an identifier. It may read "
                     "only what is known at the prediction time. Remove that term, or map it to another column."
                 )
         if name in tables.stays and tables.stays[name].dtype.kind == "M":
             raise InputError(
                 Message(
-                    "The equation reads the date {name}. Compute a number from it under {cohort.derived:section}.",
+                    "{subject} reads the date {name}. Compute a number from it under {cohort.derived:section}.",
+                    subject=subject,
                     name=Column(name),
                 )
             )
@@ -47,7 +49,8 @@ def refuse_hindsight(terms: Terms, target: Dataset) -> None:
             if (tables.events["hour"].iloc[tables.span(name)] > 0).any():
                 raise InputError(
                     Message(
-                        "The equation reads {name} over time, so set the prediction time: {window_hours:key}.",
+                        "{subject} reads {name} over time, so set the prediction time: {window_hours:key}.",
+                        subject=subject,
                         name=Column(name),
                     )
                 )

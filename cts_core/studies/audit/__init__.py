@@ -11,12 +11,14 @@ from cts_core.issues import DataError, Issue
 from cts_core.messages import Message, Section
 from cts_core.models.card import horizon_of
 from cts_core.settings import casefolded
+from cts_core.sources.foreign import ForeignSource
 from cts_core.sources.patients import SourcePatients
 from cts_core.sources.score import ExistingScore
 from cts_core.studies.audit.candidates import candidate_faults
 from cts_core.studies.audit.cautions import few_events, shift, suspect_names
 from cts_core.studies.audit.durations import durations
 from cts_core.studies.audit.equations import equation_variables, for_equations, with_variables
+from cts_core.studies.audit.foreign import foreign_faults
 from cts_core.studies.audit.horizons import censoring, hindsight, named_horizons, other_horizons
 from cts_core.studies.audit.leaks import leaks
 from cts_core.studies.audit.ledger import lost_source_stays, lost_stays
@@ -107,8 +109,10 @@ def _findings(design: Design) -> Iterator[Issue]:
     for name, score in scores.items():
         yield from _of_source(name, score_faults(score, target))
     yield from model_mismatches(design)
-    for name in design.sources:
+    for name, source in design.sources.items():
         yield from _of_source(name, candidate_faults(name, design))
+        if isinstance(source, ForeignSource):
+            yield from _of_source(name, foreign_faults(source, target))
     sample = target.inputs.sample(_SAMPLE)
     for name, source in design.sources.items():
         if isinstance(source, SourcePatients):

@@ -118,7 +118,7 @@ def _constant_terms(equation: Equation, terms: Features) -> Iterator[Issue]:
 def _certain_score(source: Pretrained, settings: ExistingScore, design: Design) -> Iterator[Issue]:
     tables = design.target.tables
     risks = source.fitted.predict(Inputs.of(tables, source.fitted.views()))
-    if evidence := _false_certainty(risks, design.target.first_outcome):
+    if evidence := false_certainty(risks, design.target.first_outcome):
         column = tables.find(settings.score)
         cause = Message(
             "The score {name} gives nearly every patient a risk of 0% or 100%.", evidence, name=Column(column)
@@ -186,7 +186,7 @@ def _other_units(settings: PublishedEquation, column: str, design: Design) -> It
 def _implausible(fitted: FittedEquation, terms: np.ndarray, outcome: Outcome) -> Message | None:
     """Why the equation is more likely mistyped than miscalibrated, if it is."""
     risks = fitted.link.inverse(fitted.margin_of(terms))
-    if evidence := _false_certainty(risks, outcome):
+    if evidence := false_certainty(risks, outcome):
         return Message("The equation gives nearly every patient a risk of 0% or 100%.", evidence)
     if not (outcome.link.is_risk and outcome.eligible.any()):
         return None
@@ -202,7 +202,7 @@ def _implausible(fitted: FittedEquation, terms: np.ndarray, outcome: Outcome) ->
     )
 
 
-def _false_certainty(risks: np.ndarray, outcome: Outcome) -> Message | None:
+def false_certainty(risks: np.ndarray, outcome: Outcome) -> Message | None:
     """The evidence, if nearly all risks are 0% or 100% and the outcomes belie them. Those of a rare event do not."""
     if not (outcome.link.is_risk and outcome.eligible.any()):
         return None

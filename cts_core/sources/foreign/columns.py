@@ -1,0 +1,149 @@
+"""Where a cohort has the columns of a model from another library. Only the user maps a name to another."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from cts_core.data.cohort import Cohort
+from cts_core.data.expressions import Expression, quote_name, quote_text
+from cts_core.data.outcomes import meaning, spelling, value_counts
+from cts_core.data.recoding import Match
+from cts_core.data.statuses import BLANK
+from cts_core.data.tables import Tables
+from cts_core.errors import InputError, unknown
+from cts_core.features.terms import split_name
+from cts_core.io.names import fold
+from cts_core.messages import Column, Key, Listing, Message, Setting, Value
+from cts_core.settings import casefolded, spelt_as
+from cts_core.sources.foreign.base import ForeignModel
+
+Columns = list[str] | dict[str, str]
+"""The key `columns`: the cohort's columns in the model's order, or by the model's name for each."""
+NO_VALUE = "0 / 0"
+READER = "the model"
+
+
+def stated_columns(model: ForeignModel, columns: Columns) -> dict[str, str]:
+    """In the model's order and by its name for each, the cohort's column or expression as the study gives it."""
+    if not model.names:
+        _require_order(model, columns)
+        return columns if isinstance(columns, dict) else dict(zip(columns, columns, strict=True))
+    if isinstance(columns, list):
+        if columns and casefolded(columns) != casefolded(model.names):
+            raise InputError(
+                Message(
+                    "The source model names its own columns, and {columns:key} lists others. It reads {names}.",
+                    'Remove the list, or map each name that differs, as in `columns = {{ theirs = "ours" }}`.',
+                    names=Listing(map(Column, model.names), most=30),
+                )
+            )
+        columns = {}
+    for name in columns.keys() - set(model.names):
+        raise unknown("column", name, model.names, Message("the source model, though {columns:key} names it"))
+    return {name: columns.get(name, name) for name in model.names}
+
+
+def _require_order(model: ForeignModel, columns: Columns) -> None:
+    if not columns:
+        raise InputError(
+            Message(
+                "The source model does not name its columns, and in another order they would give wrong predictions.",
+                "List them under {columns:key} in {source:section}, in the order in which it was trained.",
+                "It takes {count}." if model.n_columns else "",
+                count=Setting(model.n_columns),
+            )
+        )
+    if isinstance(columns, list) and len(set(columns)) < len(columns):
+        raise InputError(Message("{columns:key} lists a column twice. Name each of the source model's once."))
+    if model.n_columns not in (None, len(columns)):
+        template = "The source model takes {count} columns, but {columns:key} lists {listed}."
+        raise InputError(Message(template, count=Setting(model.n_columns), listed=Setting(len(columns))))
+
+
+def expressions(stated: dict[str, str], tables: Tables, matches: Mapping[str, Match]) -> dict[str, str]:
+    """Each of `stated_columns` as an expression over these tables. Raises `InputError` for those that they lack."""
+    texts = {}
+    for name, text in stated.items():
+        if text != name:
+            texts[name] = _column(text, tables, {}) or Expression(text).text
+        elif own := _matched_to(name, matches):
+            texts[name] = _converted(tables.find(own, Key("match")), matches[own], tables)
+        else:
+            texts[name] = _column(name, tables, matches)
+    if missing := [name for name, text in texts.items() if not text]:
+        raise InputError(
+            Message(
+                "The source model reads {names}, which the cohort lacks.",
+                "If it is there under another name or in another form, say so with {match:key} under "
+                "{cohort:section}, or with {columns:key} under {source:section}.",
+                names=Listing(map(Column, missing), most=30),
+            )
+        )
+    return texts
+
+
+def variables(stated: dict[str, str], cohort: Cohort) -> list[str]:
+    """The variables behind `stated_columns`, told from the cohort's headers. One that it lacks is left out."""
+    headers = cohort.headers() | set(map(fold, cohort.derived))
+    names = []
+    for name, text in stated.items():
+        own = (text == name and _matched_to(name, cohort.match)) or text
+        read = [own]
+        if text != name and fold(own) not in headers:
+            with suppress(InputError):
+                read = Expression(own).columns
+        for each in read:
+            variable, statistic = split_name(each)
+            if fold(each) in headers or statistic or cohort.has_layout():
+                names.append(each if fold(each) in headers else variable)
+    return list(dict.fromkeys(names))
+
+
+def has_column(name: str, tables: Tables, matches: Mapping[str, Match]) -> bool:
+    """Whether the cohort gives the model's column of this name without being told more."""
+    return bool(_matched_to(name, matches) or _column(name, tables, matches))
+
+
+def lookup(text: str, results: Sequence[tuple[Sequence[str], str]], otherwise: str = NO_VALUE) -> str:
+    """An expression that gives each result where `text` has one of the values beside it."""
+    for values, result in reversed(results):
+        otherwise = f"if({text} in ({', '.join(map(quote_text, values))}), {result}, {otherwise})"
+    return otherwise
+
+
+def _matched_to(name: str, matches: Mapping[str, Match]) -> str | None:
+    owners = [own for own, match in matches.items() if match.to.casefold() == name.casefold()]
+    if len(owners) > 1:
+        template = "Under {match:key}, {owners} all stand for the source model's {name}. Keep one."
+        raise InputError(Message(template, owners=Listing(map(Column, owners)), name=Column(name)))
+    return owners[0] if owners else None
+
+
+def _column(name: str, tables: Tables, matches: Mapping[str, Match]) -> str:
+    """The column of this name, or a statistic as in "lactate (highest)". Empty if there is none."""
+    name = name.strip()
+    if name.casefold() in casefolded(matches):  # The user has said that it is another of the model's.
+        return ""
+    own = name if name in tables.variables else spelt_as(name, tables.variables)
+    variable, statistic = split_name(name)
+    is_statistic = statistic and variable.casefold() in casefolded(tables.series)
+    return quote_name(own) if own in tables.variables or is_statistic else ""
+
+
+def _converted(name: str, match: Match, tables: Tables) -> str:
+    """A match as an expression."""
+    text = quote_name(f"{name} (first)" if name not in tables.stays and match.series is False else name)
+    if match.converts:
+        return f"{text} * {match.scale!r} + {match.offset!r}"
+    if not match.values:
+        return text
+    held = list(value_counts(tables.stays[name])) if name in tables.stays else []
+    new = {old: quote_text(each) if isinstance(each, str) else spelling(each) for old, each in match.values.items()}
+    blank = new.pop(BLANK, None)
+    is_numeric = all(isinstance(each, float) for each in match.values.values())
+    unlisted = [value for value in held if meaning(value) not in map(meaning, new)]
+    if is_numeric and unlisted:
+        template = "The match of {name} does not say what {values} becomes. Add that to its {values:key}."
+        raise InputError(Message(template, name=Column(name), values=Listing(map(Value, unlisted), last="or")))
+    results = [([value for value in held if meaning(value) == meaning(old)] or [old], new[old]) for old in new]
+    recoded = lookup(text, results, NO_VALUE if is_numeric else text)
+    return f"if_blank({recoded}, {blank})" if blank else recoded
