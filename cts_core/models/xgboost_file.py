@@ -26,12 +26,16 @@ class Unsupported(InputError):
     """The model is sound, but CTS's trees could not give its predictions."""
 
 
+def is_xgboost(suffix: str, content: bytes) -> bool:
+    """Whether a file is meant to be XGBoost's, which writes UBJSON under any other name too, such as `model.bin`."""
+    return suffix.lower() in SUFFIXES or content.startswith(b"{")
+
+
 def is_xgboost_file(path: Path) -> bool:
-    """Whether it is meant to be one. XGBoost writes UBJSON under any other name, such as `model.bin`."""
-    if path.suffix.lower() in SUFFIXES or not path.is_file():
-        return path.suffix.lower() in SUFFIXES
+    if not path.is_file():
+        return False
     with path.open("rb") as file:
-        return file.read(1) == b"{"
+        return is_xgboost(path.suffix, file.read(1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,9 +54,7 @@ class XGBoostFile:
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        """Raises `InputError` for a file that is absent, damaged, of another program, or `Unsupported`."""
-        if not path.is_file():
-            raise InputError(f"There is no model file {path}. Check the path.")
+        """Raises `InputError` for a file that is damaged, of another program, or `Unsupported`."""
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path.name} has more than {MAX_BYTES // 10**6} MB, the limit for a model file.")
         return cls.parse(path.read_bytes(), path.name)

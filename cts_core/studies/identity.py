@@ -168,6 +168,8 @@ def _choices(study: Study, files: dict[str, str] | None = None) -> dict[str, set
     for key, value in pending:
         if isinstance(value, dict):
             pending += [(f"{key}.{name.casefold()}", each) for name, each in value.items()]
+        elif value and key.endswith(".columns"):  # A model reads them by position.
+            found[key] = {_spelling(value)}
         elif value not in (None, []) and not key.endswith(_ONLY_STATED):
             found[key] = {_spelling(each) for each in (value if isinstance(value, list) else [value])}
     return found

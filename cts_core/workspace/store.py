@@ -3,7 +3,7 @@
 import os
 import re
 import secrets
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path, PureWindowsPath
@@ -293,15 +293,16 @@ def save_upload(folder: Path, name: str, content: bytes) -> Path:
     return path
 
 
-def add_model(name: str, content: bytes) -> Path:
+def add_model(name: str, content: bytes, suffix: str = ".cts") -> Path:
     """Keep an uploaded model file. The same file again is kept once."""
-    kept = (path for path in models() if path.stat().st_size == len(content) and path.read_bytes() == content)
-    return next(kept, None) or save_upload(home() / "models", str(Path(name).with_suffix(".cts")), content)
+    kept = (path for path in models([suffix]) if path.stat().st_size == len(content) and path.read_bytes() == content)
+    return next(kept, None) or save_upload(home() / "models", str(Path(name).with_suffix(suffix)), content)
 
 
-def models() -> list[Path]:
-    """The uploaded model files, newest first."""
-    return sorted(home().glob("models/*/*.cts"), key=lambda path: -path.stat().st_mtime)
+def models(suffixes: Collection[str] = (".cts",)) -> list[Path]:
+    """The uploaded model files of these kinds, newest first."""
+    paths = [path for path in home().glob("models/*/*") if path.suffix in suffixes]
+    return sorted(paths, key=lambda path: -path.stat().st_mtime)
 
 
 def start_run(study: Study, name: str = "", by_name: bool = False) -> StoredRun:

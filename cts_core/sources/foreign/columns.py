@@ -98,11 +98,6 @@ def variables(stated: dict[str, str], cohort: Cohort) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def has_column(name: str, tables: Tables, matches: Mapping[str, Match]) -> bool:
-    """Whether the cohort gives the model's column of this name without being told more."""
-    return bool(_matched_to(name, matches) or _column(name, tables, matches))
-
-
 def lookup(text: str, results: Sequence[tuple[Sequence[str], str]], otherwise: str = NO_VALUE) -> str:
     """An expression that gives each result where `text` has one of the values beside it."""
     for values, result in reversed(results):

@@ -148,7 +148,7 @@ def _refused_values(fitted: Foreign, values: np.ndarray) -> Iterator[Issue]:
             template = "The source model fails on a category that it has not seen: {name} is {values} in {count} stays."
             cause = Message(template, name=Column(column.variable), values=Listing(map(Value, unknown)), count=count)
             rule = f"is_blank({column.detail}) or not ({column.detail}) in ({', '.join(map(quote_text, unknown))})"
-            advice = Message("Or say which of its categories they are, as {values:key} under {match:key}.")
+            advice = Message("Or say which of its categories they are, under {match:key} or {columns:key}.")
         remedy = Remedy("Leave those stays out", {"include": {"keep": [rule]}})
         yield Issue("model-blanks" if is_blank else "model-codes", cause, (column.variable,), (remedy,), advice)
 
@@ -208,8 +208,9 @@ def _dropped(model: Any, names: list[str]) -> list[str]:
 def _statsmodels_layout(model: Any) -> tuple[list[str], dict[str, float]]:
     if formula := getattr(model, "formula", None):
         terms = str(formula).partition("~")[2]
-        names = map(str, model.data.frame)
-        return [name for name in names if re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.(])", terms)], {}
+        return [
+            name for name in map(str, model.data.frame) if re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.(])", terms)
+        ], {}
     names = [str(name) for name in model.exog_names[: model.exog.shape[1]]]
     return names, {name: 1.0 for name, column in zip(names, model.exog.T, strict=True) if (column == 1).all()}
 

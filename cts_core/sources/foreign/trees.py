@@ -1,14 +1,16 @@
 """An XGBoost model as CTS's own trees, which can be continued, saved and exported."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from cts_core.data.expressions import Expression, quote_text
+from cts_core.data.expressions import Expression, quote_name, quote_text
+from cts_core.data.matching import in_words
+from cts_core.data.operations import as_numbers
 from cts_core.data.outcomes import spelling
 from cts_core.dataset import Dataset
 from cts_core.errors import InputError
@@ -28,7 +30,7 @@ from cts_core.sources.foreign.columns import READER, lookup
 _MOST_CATEGORIES = 150
 """An expression can tell so many apart."""
 _UNSCALED = OutcomeScaler(*np.array([[0.0], [1.0], [-1e30], [1e30]]))
-_MAP_IT = "Say what each value becomes, as {values:key} under {match:key}."
+_MAP_IT = Message('Under {columns:key}, a formula can say what each value becomes, as in if(ward == "ICU", 1, 0).')
 
 
 class BoostedTrees(ForeignModel):
@@ -64,14 +66,15 @@ class BoostedTrees(ForeignModel):
         frame = view.frame(target.tables)
         coded = []
         issues: list[Issue] = []
-        for position, (name, term) in enumerate(zip(texts, view.expressions, strict=True)):
-            values = term.evaluate(frame).rename(view.columns[position].variable)
+        for position, (name, term, column) in enumerate(zip(texts, view.expressions, view.columns, strict=True)):
+            feature = _Feature(name if self.names else "", term, column.variable, term.evaluate(frame))
             if categories := self.file.categories.get(position):
-                issues += _unknown_categories(name, term, values, categories, target.cohort.trusted)
-                results = [([category], str(code)) for code, category in enumerate(categories)]
-                coded.append(lookup(f"({term.text})", results))
+                issues += feature.unknown_categories(categories)
+                issues += feature.doubtful_blanks(categories, target.cohort.trusted)
+                coded.append(feature.recoded({category: str(code) for code, category in enumerate(categories)}))
             else:
-                issues += _without_numbers(term, frame, values, position in self.file.categories)
+                lacks_codes = position in self.file.categories and not term.tests_values
+                issues += feature.unknown_codes() if lacks_codes else feature.text_for_numbers()
                 coded.append(term.text)
         if issues:
             raise DataError(issues)
@@ -80,55 +83,85 @@ class BoostedTrees(ForeignModel):
         return trees if event else Blend(trees.link, (trees,), np.array([-1.0]))
 
 
-def _unknown_categories(
-    name: str, term: Expression, values: pd.Series, categories: list[str], trusted: list[str]
-) -> Iterator[Issue]:
-    column = str(values.name)
-    known = casefolded(map(str.strip, categories))
-    unknown = [value for value in values.dropna().unique() if spelling(value).casefold() not in known]
-    if unknown:
+class _Feature(NamedTuple):
+    """One of the model's features as the cohort gives it, and the questions that this may raise."""
+
+    name: str
+    """The model's name for it, if it has one."""
+    term: Expression
+    variable: str
+    values: pd.Series
+
+    def recoded(self, results: dict[str, str]) -> str:
+        """An expression that gives the result for each of these values."""
+        return lookup(self._operand, [([value], result) for value, result in results.items()])
+
+    def unknown_categories(self, categories: list[str]) -> Iterator[Issue]:
+        known = casefolded(map(str.strip, categories))
+        unknown = [value for value in self.values.dropna().unique() if spelling(value).casefold() not in known]
+        if not unknown:
+            return
+        count = self.values.isin(unknown).sum()
         cause = Message(
             "The source model fails on a category that it has not seen: {name} is {values} in {count} stays.",
             "It knows {known}.",
-            name=Column(column),
+            name=Column(self.variable),
             values=Listing(Value(spelling(value)) for value in unknown),
-            count=Count(values.isin(unknown).sum()),
+            count=Count(count),
             known=Listing(map(Value, categories), most=20),
         )
-        rule = f"is_blank({term.text}) or ({term.text}) in ({', '.join(map(quote_text, categories))})"
-        remedies = (Remedy("Leave those stays out", {"include": {"keep": [rule]}}),)
-        yield Issue(
-            "model-codes", cause, (column,), remedies if values.isin(unknown).mean() < 1 else (), Message(_MAP_IT)
-        )
-    # CTS reads "?" and the like as a blank, which takes another way through the trees.
-    like_blank = [category for category in categories if re.match(MISSING, category)]
-    if like_blank and values.hasnans and column.casefold() not in casefolded(trusted):
+        remedies = self._recodings(categories, quote_text)
+        if count < self.values.count():
+            rule = f"is_blank({self.term.text}) or {self._operand} in ({', '.join(map(quote_text, categories))})"
+            remedies.insert(0, Remedy("Leave those stays out", {"include": {"keep": [rule]}}))
+        yield Issue("model-codes", cause, (self.variable,), tuple(remedies), _MAP_IT)
+
+    def doubtful_blanks(self, categories: list[str], trusted: list[str]) -> Iterator[Issue]:
+        """CTS reads "?" and the like as a blank, which takes another way through the trees."""
+        like_blank = next((category for category in categories if re.match(MISSING, category)), None)
+        if not (like_blank and self.values.hasnans) or self.variable.casefold() in casefolded(trusted):
+            return
         cause = Message(
             "The source model knows '{category}' as a category of {name}, and CTS reads that as a blank.",
             "Which are the {count} blanks here?",
-            category=Value(like_blank[0]),
-            name=Column(column),
-            count=Count(values.isna().sum()),
+            category=Value(like_blank),
+            name=Column(self.variable),
+            count=Count(self.values.isna().sum()),
         )
-        filled = {"columns": {name: f"if_blank({term.text}, {quote_text(like_blank[0])})"}}
-        remedies = (Remedy("They are that category", filled, table="source"), trust(column, label="They are blanks"))
-        yield Issue("model-blanks", cause, (column,), remedies)
+        filled = self._remedy("They are that category", f"if_blank({self.term.text}, {quote_text(like_blank)})")
+        yield Issue("model-blanks", cause, (self.variable,), (filled, trust(self.variable, label="They are blanks")))
 
-
-def _without_numbers(term: Expression, frame: pd.DataFrame, values: pd.Series, needs_codes: bool) -> Iterator[Issue]:
-    """For a feature of which the file names no categories."""
-    column = str(values.name)
-    if needs_codes and not term.tests_values:  # Even numbers need not be the codes: grades 1 to 3 become 0 to 2.
+    def unknown_codes(self) -> Iterator[Issue]:
+        """Even numbers need not be the codes: grades 1 to 3 become 0 to 2. So the user must have coded it."""
         cause = Message(
             "The source model takes {name} as categories, but its file does not say which has which code.",
             "They are numbered from 0, in the order that they had in training.",
-            name=Column(column),
+            name=Column(self.variable),
         )
-        yield Issue("model-codes", cause, (column,), advice=Message(_MAP_IT))
-        return
-    try:
-        term.numbers(frame)
-    except InputError:
-        template = "The source model takes {name} as a number, but here it holds text, such as '{value}'."
-        cause = Message(template, name=Column(column), value=Value(values.mode().iloc[0]))
-        yield Issue("model-codes", cause, (column,), advice=Message(_MAP_IT))
+        yield Issue("model-codes", cause, (self.variable,), advice=_MAP_IT)
+
+    def text_for_numbers(self) -> Iterator[Issue]:
+        try:
+            as_numbers(self.values)
+        except InputError:
+            template = "The source model takes {name} as a number, but here it holds text, such as '{value}'."
+            cause = Message(template, name=Column(self.variable), value=Value(self.values.mode().iloc[0]))
+            yield Issue("model-codes", cause, (self.variable,), tuple(self._recodings(["0", "1"], str)), _MAP_IT)
+
+    @property
+    def _operand(self) -> str:
+        return self.term.text if self.term.text == quote_name(self.variable) else f"({self.term.text})"
+
+    def _recodings(self, levels: list[str], quote: Callable[[str], str]) -> list[Remedy]:
+        """Both ways in which two values can be the model's two."""
+        values = sorted(map(spelling, self.values.dropna().unique()))
+        if not (self.name and len(values) == len(levels) == 2):
+            return []
+        readings = [dict(zip(values, order, strict=True)) for order in (levels, levels[::-1])]
+        return [
+            self._remedy(in_words(reading), self.recoded({value: quote(level) for value, level in reading.items()}))
+            for reading in readings
+        ]
+
+    def _remedy(self, label: str, text: str) -> Remedy:
+        return Remedy(label, {"columns": {self.name: text}}, table="source")

@@ -10,6 +10,7 @@ import streamlit as st
 
 from cts_core.errors import InputError
 from cts_core.models.model import Model
+from cts_core.models.xgboost_file import SUFFIXES, XGBoostFile, is_xgboost
 from cts_core.ui.shared import address, choices
 from cts_core.ui.shared.text import explained, literal
 from cts_core.workspace import store
@@ -57,6 +58,15 @@ def receive_model(name: str, content: bytes) -> Path:
         path.unlink()
         raise
     return path
+
+
+def receive_source_model(name: str, content: bytes) -> Path:
+    """As `receive_model`, but it may be XGBoost's too."""
+    suffix = Path(name).suffix.lower()
+    if not is_xgboost(suffix, content):
+        return receive_model(name, content)
+    XGBoostFile.parse(content, name)
+    return store.add_model(name, content, suffix if suffix in SUFFIXES else SUFFIXES[0])
 
 
 def release_memory() -> None:

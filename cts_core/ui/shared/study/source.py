@@ -13,6 +13,7 @@ from cts_core.data.tables import Tables
 from cts_core.errors import InputError
 from cts_core.models.card import Card
 from cts_core.models.model import Model, built_in
+from cts_core.models.xgboost_file import SUFFIXES
 from cts_core.report import style
 from cts_core.sources import Source
 from cts_core.sources.equation import PublishedEquation
@@ -28,6 +29,7 @@ from cts_core.ui.shared.study.equation import EquationForm
 from cts_core.ui.shared.study.matching import matching_form
 from cts_core.ui.shared.study.predictors import usual_predictors
 from cts_core.ui.shared.study.steps import Choices, Keys, Unfinished, with_earlier_answers
+from cts_core.ui.shared.study.xgboost_columns import columns_form
 from cts_core.ui.shared.text import literal
 from cts_core.workspace import store
 from cts_core.workspace.approaches import SourceKind
@@ -156,20 +158,27 @@ class SourceForm:
     def file(self) -> Keys:
         key = f"{self.local.key}:model file"
 
-        about = "A .cts file from the Models page, here or at another hospital. Opening it runs no code."
+        about = (
+            "A .cts file from the Models page, here or at another hospital; or a .json or .ubj file that XGBoost has "
+            "saved. Opening it runs no code."
+        )
         upload = st.file_uploader("Model file", key=f"{key}:upload", help=about)
         if upload and recall(f"{key}:received") != upload.file_id:
-            remember(key, str(stored.receive_model(upload.name, upload.getvalue())))
+            remember(key, str(stored.receive_source_model(upload.name, upload.getvalue())))
             remember(f"{key}:received", upload.file_id)
-        if not (paths := [str(path) for path in store.models()]):
-            raise Unfinished("Upload a model file.")
+        if not (paths := [str(path) for path in store.models([".cts", *SUFFIXES])]):
+            raise Unfinished("Upload a model file: a .cts file from CTS, or a .json or .ubj file from XGBoost.")
         default = self._before("model") if self._before("model") in paths else paths[0]
         names = {path: Path(path).name for path in paths}
         if len(paths) > 1:  # Uploads may share a name.
             names = {path: f"{names[path]} ({len(paths) - at})" for at, path in enumerate(paths)}
         path = sticky(st.selectbox, "Model", paths, default, key, format_func=names.get)
-        _introduce(_card(path))
-        return {"model": path}
+        if Path(path).suffix not in SUFFIXES:
+            _introduce(_card(path))
+            return {"model": path}
+        keys = self.earlier.as_written() if self.earlier and path == self._before("model") else {"model": path}
+        columns = columns_form(path, self.local, self.target["outcomes"], keys.pop("columns", {}))
+        return keys | ({"columns": columns} if columns else {})
 
     def equation(self) -> Keys:
         earlier = self.earlier if isinstance(self.earlier, PublishedEquation) else None
