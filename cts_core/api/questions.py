@@ -108,9 +108,10 @@ def validate(
         'as-is'
     """
     study = _of_finished_model(patients, outcome, model=model, score=score, equation=equation, **keys)
-    if not study.cohort.names_predictors:
-        study = study.with_(cohort=_only_what_is_read(study))
-    return _answer(study, out)
+    if study.cohort.names_predictors:
+        return _answer(study, out)
+    with cache.in_memory():  # So that the run need not read the cohort again.
+        return _answer(study.with_(cohort=_only_what_is_read(study)), out)
 
 
 def monitor(
@@ -198,7 +199,9 @@ def _of_finished_model(patients: Table, outcome: Names, **keywords: Any) -> Stud
 
 def _only_what_is_read(study: Study) -> Cohort:
     """The cohort without the columns that the model does not read, so that they raise no question."""
-    return study.cohort.with_(variables=study.target.outcomes)
+    bare = study.cohort.with_(variables=study.target.outcomes)
+    read = [name for source in study.named_sources.values() for name in source.columns_read(bare)]
+    return bare.with_(variables=read) if read else bare
 
 
 def _as_the_page_watches(study: Study) -> Study:

@@ -60,9 +60,12 @@ def measure(fitted: Fitted, test: Draw) -> Relevance | None:
 
 def _sample(test: Draw, most: int) -> np.ndarray:
     """The same rows for every fit: one per patient and class, with as many of the rarer class as fit in half."""
-    label = test.y if test.link.is_risk else np.zeros(len(test))
-    rows = pd.DataFrame({"patient": test.patients, "label": label}).sample(frac=1, random_state=0).drop_duplicates()
-    return np.sort(rows.groupby("label").cumcount().sort_values(kind="stable").index[:most])
+    is_event = (test.y == 1) & test.link.is_risk
+    shuffled = np.random.RandomState(0).permutation(len(test))
+    first = np.unique((2 * test.patients + is_event)[shuffled], return_index=True)[1]
+    rows = shuffled[np.sort(first)]
+    place_in_class = np.where(is_event[rows], np.cumsum(is_event[rows]), np.cumsum(~is_event[rows]))
+    return np.sort(rows[np.argsort(place_in_class, kind="stable")[:most]])
 
 
 def _spearman(margins: np.ndarray, y: np.ndarray) -> np.ndarray:

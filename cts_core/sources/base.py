@@ -107,9 +107,9 @@ class Source(Settings):
         """The columns that it uses, and that are therefore no predictors."""
         return []
 
-    def columns_read(self, cohort: Cohort) -> list[str] | None:
-        """The cohort's variables that its model reads. None if that cannot be told before the cohort is loaded."""
-        return None
+    def columns_read(self, cohort: Cohort) -> list[str]:
+        """The cohort's variables that must be predictors for its model to read them."""
+        return []
 
     def reserved_rows(self, cohort: Cohort, tables: Tables) -> np.ndarray:
         """A mask of the rows of the target's cohort that it takes. By default the target is the rest."""

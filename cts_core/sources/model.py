@@ -12,6 +12,7 @@ import pandas as pd
 from pydantic import BeforeValidator
 
 from cts_core.data.cohort import Cohort
+from cts_core.data.matching import propose
 from cts_core.data.outcomes import meaning
 from cts_core.data.recoding import apply_matches
 from cts_core.data.selection import Value, Where
@@ -19,7 +20,9 @@ from cts_core.data.tables import Tables, make_events
 from cts_core.data.timeline import static
 from cts_core.dataset import Dataset
 from cts_core.errors import InputError, shown
+from cts_core.execution.loading import load
 from cts_core.in_memory import InMemory
+from cts_core.issues import DataError
 from cts_core.messages import Column, Message, Setting
 from cts_core.models.card import Card, horizon_of
 from cts_core.models.lineage import Signature, training_records
@@ -56,9 +59,15 @@ class ModelFile(Source):
     event: dict[str, Value] = {}
     """For another library's model: by outcome, its class that is the event, if the outcome is coded otherwise."""
 
-    def columns_read(self, cohort: Cohort) -> list[str] | None:
-        foreign = open_foreign(self.model)
-        return variables(stated_columns(foreign, self.columns), cohort) if foreign else None
+    def columns_read(self, cohort: Cohort) -> list[str]:
+        if foreign := open_foreign(self.model):
+            return variables(stated_columns(foreign, self.columns), cohort)
+        try:
+            tables = load(cohort)
+        except DataError:  # The run raises it again, with the study's other stops.
+            return []
+        proposal = propose(tables, self._own_model().card.codebook.expected(), cohort.match)
+        return [*proposal.matches, *proposal.uncoded]
 
     def cache_owners(self) -> list[Cohort | Path]:
         return [] if isinstance(self.model, InMemory) else [built_in().get(self.model, Path(self.model))]

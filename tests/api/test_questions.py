@@ -4,7 +4,12 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 import cts_core as cts
 from cts_core.studies.drift import alarms
@@ -24,6 +29,33 @@ def test_a_score_is_validated_on_every_patient(patients):
 def test_a_column_that_the_model_does_not_read_is_not_judged(patients):
     with_leak = patients.assign(palliated=patients["died"] * 3.5)
     assert cts.validate(with_leak, "died", score="risk").verdict().answer == "as-is"
+
+
+@pytest.fixture(scope="module")
+def their_pipeline(other_hospital):
+    columns = make_column_transformer((SimpleImputer(), ["age", "lactate"]), (OneHotEncoder(), ["sex", "ward"]))
+    pipeline = make_pipeline(columns, LogisticRegression(max_iter=1000))
+    return pipeline.fit(other_hospital[["ward", "lactate", "sex", "age"]], other_hospital["died"])
+
+
+def test_a_pipeline_is_validated_on_its_own_risks(patients, their_pipeline):
+    results = cts.validate(patients.assign(palliated=patients["died"] * 3.5), "died", model=their_pipeline)
+    risks = their_pipeline.predict_proba(patients[their_pipeline.feature_names_in_])[:, 1]
+    assert np.sort(results.predictions["prediction"]) == pytest.approx(np.sort(risks))
+
+
+def test_a_model_of_cts_is_validated_on_its_own_risks(patients, other_hospital):
+    model = cts.compare(other_hospital, "died", PREDICTORS, methods="linear", folds=2).model("died", "linear")
+    results = cts.validate(patients.assign(palliated=patients["died"] * 3.5), "died", model=model)
+    assert np.sort(results.predictions["prediction"]) == pytest.approx(np.sort(model.predict(patients)["prediction"]))
+
+
+@pytest.mark.slow
+def test_a_pipeline_is_blended_and_monitored(patients, their_pipeline):
+    compared = cts.compare(patients, "died", PREDICTORS, their_pipeline, folds=2)
+    assert compared.facts("died").set_index("fact").loc["Weight of the source as it is", "value"] > 0
+    watched = cts.monitor(patients, "died", their_pipeline, period="admitted", period_unit="quarter")
+    assert len(watched.predictions) == len(patients) and len(watched.periods) == 4
 
 
 @pytest.mark.slow
