@@ -32,9 +32,10 @@ def casefolded(*names: Iterable[str | None]) -> set[str]:
 
 
 as_list = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+_single_spaced = AfterValidator(lambda names: [" ".join(name.split()) for name in names])
 _distinct = AfterValidator(lambda names: list(dict.fromkeys(spelt_as(name, names) for name in names)))
-Names = Annotated[list[str], as_list, _distinct]
-"""One name or a list of them, each kept once."""
+Names = Annotated[list[str], as_list, _single_spaced, _distinct]
+"""One name or a list of them, each kept once, and with single spaces, as a table's headers are read."""
 
 
 class Settings(BaseModel):

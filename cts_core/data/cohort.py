@@ -25,7 +25,7 @@ from cts_core.data.usage import mentioned, require_understood
 from cts_core.errors import InputError
 from cts_core.issues import Issue, not_predictors
 from cts_core.messages import Column, Key, Message
-from cts_core.settings import casefolded
+from cts_core.settings import Names, casefolded
 
 AnyDefinition = Annotated[
     FromColumn | EventTime | Threshold | Kdigo | LengthOfStay | TimeToEventDefinition, Field(discriminator="kind")
@@ -58,9 +58,9 @@ class Cohort(Files):
     """The column with the hospital or region."""
     weights: str | None = None
     """The column with sampling weights: how many patients each stay of a case-control or survey sample stands for."""
-    ignore: list[str] = []
+    ignore: Names = []
     """Variables to leave out of the predictors."""
-    variables: list[str] = []
+    variables: Names = []
     """The only variables to use as predictors."""
     end: str | None = None
     """The column with each stay's length or date of discharge. It says who is still there at the prediction time."""

@@ -68,6 +68,14 @@ class Expression:
         return list(dict.fromkeys(self._columns.values()))
 
     @property
+    def tree(self) -> ast.expr:
+        """Its checked syntax tree. A function's name follows an underscore, and `column_at` gives a column's."""
+        return self._tree
+
+    def column_at(self, node: ast.Name) -> str:
+        return self._columns[node.id]
+
+    @property
     def tests_values(self) -> bool:
         """Whether it looks for particular values: it holds a text, or a comparison other than `<` and `>`."""
         for node in ast.walk(self._tree):

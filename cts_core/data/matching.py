@@ -13,7 +13,7 @@ import pandas as pd
 from cts_core.data.dictionary import conversion, dictionary, recognise
 from cts_core.data.disclosure import SEVERAL
 from cts_core.data.names import flagged_sex, is_sex
-from cts_core.data.outcomes import meaning, spelling
+from cts_core.data.outcomes import YES_OR_NO, meaning, spelling
 from cts_core.data.recoding import Match, apply_matches
 from cts_core.data.statuses import BLANK
 from cts_core.data.tables import Tables
@@ -339,6 +339,14 @@ def _recode(name: str, have: list[str], to: str, levels: list[str] | None) -> di
             )
         )
     return {value: recoded.get(value, value) for value in have}
+
+
+def usual_spellings(name: str, levels: Sequence[str]) -> dict[str, str]:
+    """The usual ways of writing a variable's categories, in lower case, each with the category that it is read as."""
+    candidates = [*levels, *YES_OR_NO, *sorted(set().union(*_SEXES.values()))]
+    read_as = _recode(name, candidates, name, list(levels)) if levels else {}
+    found = {word.casefold(): str(level) for word, level in read_as.items() if level in levels}
+    return found | {level.casefold(): str(read_as[level]) for level in levels}
 
 
 def _sex(name: str, value: str) -> str | None:

@@ -16,6 +16,7 @@ MOST_VALUES = 12
 """A status has no more values than this."""
 _YES = {"1", "yes", "true", "y", "t", "ja", "oui", "si", "sí", "sì", "sim", "tak", "checked"}
 _NO = {"0", "no", "false", "n", "f", "nein", "nee", "nej", "non", "não", "nie", "unchecked"}
+YES_OR_NO = tuple(sorted(_YES | _NO))
 _NUMBERED = re.compile(r"^\d\s*[.:=)-]\s*(?=[^\W\d]{2})")
 """The code before a label, as in "1. Yes"."""
 _UNKNOWN = re.compile(r"-\d+|9+")

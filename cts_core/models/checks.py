@@ -37,7 +37,7 @@ from cts_core.models.card import Card
 from cts_core.models.reference import completeness, moments, recorded, stay_values, unnamed
 
 _BY_CHANCE = 1e-4
-_ORDINARY = 0.01
+ORDINARY = 0.01
 """What this share of the training stays had is ordinary."""
 _MONITORED = 3
 """A stay measured at this many times has a series, as opposed to single values."""
@@ -92,7 +92,7 @@ def check_file(card: Card, tables: Tables, times_stated: bool = False) -> list[I
         elif entry.categories is not None:
             others = unnamed(seen, name, entry.categories)
             # Where training had no rare categories, each such stay has a problem of its own.
-            if profile.rare >= _ORDINARY and _exceeds(others.sum(), len(seen), 2 * profile.rare + 0.05):
+            if profile.rare >= ORDINARY and _exceeds(others.sum(), len(seen), 2 * profile.rare + 0.05):
                 found.append(_unknown_category(name, entry, others))
         elif profile.quartiles:
             found += _stand_ins(seen, name)
@@ -228,7 +228,7 @@ def _conversions(entry: Entry) -> Conversions:
 def _values(card: Card, seen: Tables, name: str, monitored: np.ndarray) -> Iterator[Issue]:
     entry, profile = card.codebook.columns[name], card.reference.profiles[name]
     if entry.categories is not None:
-        if profile.rare < _ORDINARY:
+        if profile.rare < ORDINARY:
             yield _unknown_category(name, entry, unnamed(seen, name, entry.categories))
     elif profile.codes:
         values, (one, other) = stay_values(seen, name), profile.codes
@@ -258,10 +258,10 @@ def _excused(values: np.ndarray, entry: Entry, profile: Profile, monitored: np.n
 
 def _times(card: Card, counts: np.ndarray, ends: np.ndarray, stated: bool) -> Iterator[Issue]:
     reference = card.reference
-    if reference.unmeasured < _ORDINARY:
+    if reference.unmeasured < ORDINARY:
         yield unfit("incomplete", None, ends == -np.inf, "nothing was measured over time")
     if window := card.window_hours:
-        too_late = (counts == 0) & (ends > window) & (reference.unmeasured < 10 * _ORDINARY)
+        too_late = (counts == 0) & (ends > window) & (reference.unmeasured < 10 * ORDINARY)
         yield unfit("time", None, too_late, "all the measurements lie after hour {hour:g}", hour=Setting(window))
         stretched = (ends > _OTHER_TIME_UNIT * max(window, reference.record_hours or 0)) & ~too_late
         template = "nearly all the measurements lie after hour {hour:g}: the times may be in a shorter unit"
@@ -303,15 +303,21 @@ def check_file_gaps(card: Card, seen: Tables, margin: Margin) -> Iterator[Issue]
 
 def _largest_effect(card: Card, tables: Tables, name: str, margin: Margin) -> np.ndarray:
     """How far an ordinary value of the variable, in place of the gap, could move each stay's margin."""
+    if not (values := ordinary_values(card, name)):
+        return np.zeros(len(tables))
+    static = card.codebook.columns[name].static
+    margins = np.array([margin(_filled(tables, name, value, static)) for value in values])
+    return np.abs(margins - margin(tables)).max(axis=0)
+
+
+def ordinary_values(card: Card, name: str) -> tuple[float | str, ...]:
+    """The values that are tried in place of a gap, to see whether it matters."""
     entry, profile = card.codebook.columns[name], card.reference.profiles[name]
     values: tuple[float | str, ...] = (entry.categories or ())[:_MAX_CATEGORIES] or profile.codes or ()
     if not values and entry.low is not None and entry.high is not None:
         # Quartiles leave out zeros, and there are none for a variable that can be negative.
         values = profile.quartiles[::2] if profile.quartiles and entry.low > 0 else (entry.low, entry.high)
-    if not values:
-        return np.zeros(len(tables))
-    margins = np.array([margin(_filled(tables, name, value, entry.static)) for value in values])
-    return np.abs(margins - margin(tables)).max(axis=0)
+    return values
 
 
 def _filled(tables: Tables, name: str, value: float | str, static: bool) -> Tables:

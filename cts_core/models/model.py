@@ -149,6 +149,45 @@ class Model(Predictor):
         times_stated = "time_unit" in keys or bool(cohort.admitted) or cohort.has_layout()
         return score(self, tables, cohort, times_stated)
 
+    def to_sql(self, dialect: str) -> str:
+        """Write the model as one SELECT on a table named `stays`, which gives `id` and `prediction`.
+
+        Args:
+            dialect: "postgres", "sqlite" or "sqlserver". The last is untested.
+
+        Returns:
+            The query, under a comment that lists the columns it reads. Its prediction is NULL for a stay that
+            `predict` withholds.
+
+        Raises:
+            InputError: The dialect is unknown, or the model has no SQL, as with a network or measurements over time.
+                `Results.to_sql` then says which of the study's models have.
+
+        Examples:
+            >>> "FROM stays" in model.to_sql("sqlite")
+            True
+        """
+        from cts_core.models.sql.query import to_sql  # sqlglot is slow to import.
+
+        return to_sql(self, dialect)
+
+    def test_patients(self) -> pd.DataFrame:
+        """Made-up patients on which to test the query of `to_sql`, where it is to run.
+
+        Returns:
+            The table that the query reads, with each stay's `expected_prediction` or else its `expected_problem`.
+
+        Raises:
+            InputError: The model has no SQL.
+
+        Examples:
+            >>> list(model.test_patients().columns[-2:])
+            ['expected_prediction', 'expected_problem']
+        """
+        from cts_core.models.sql.patients import made_up_patients
+
+        return made_up_patients(self)
+
 
 def _find(name: str | Path) -> Path:
     path = built_in().get(str(name)) or as_path(name, "The model")

@@ -92,12 +92,19 @@ def unnamed(tables: Tables, name: str, categories: tuple[str, ...]) -> np.ndarra
 def completeness(tables: Tables, codebook: Codebook, typical: Mapping[str, object]) -> np.ndarray:
     """Each stay's share of the predictors, each weighted by how often training stays had it."""
     had, total = np.zeros(len(tables)), 0.0
-    for name, entry in codebook.predictors.items():
-        assumed = 0.1 if typical.get(name) is None else 1.0  # Only what most training stays had has a typical value.
-        weight = assumed if entry.blank is None else 1 - entry.blank
+    for name, weight in shares_recorded(codebook, typical).items():
         had += weight * recorded(tables, name)
         total += weight
     return had / (total or 1)
+
+
+def shares_recorded(codebook: Codebook, typical: Mapping[str, object]) -> dict[str, float]:
+    """How often training stays had each predictor."""
+    shares = {}
+    for name, entry in codebook.predictors.items():
+        assumed = 0.1 if typical.get(name) is None else 1.0  # Only what most training stays had has a typical value.
+        shares[name] = assumed if entry.blank is None else 1 - entry.blank
+    return shares
 
 
 def moments(tables: Tables) -> np.ndarray:

@@ -87,13 +87,12 @@ def score(model: Predictor, tables: Tables, cohort: Cohort, times_stated: bool =
     unit of the measurements' times is not questioned."""
     card = model.card
     aligned = align(card, tables, cohort.match)
-    by_name = [view for view in model.fitted.views() if any(view.find(Terms))]
-    seen = as_in_training(card, aligned.tables, [name for view in by_name for name in named_variables(view) or ()])
+    seen = as_in_training(card, aligned.tables, equation_variables(model))
     refused = list(_refused_values(model, seen))
     margin = partial(_margin_unless_refused, model) if refused else model.margin
     of_rows = [
         *refused,
-        *_check_scores(model, seen),
+        *check_scores(model, seen),
         *check_rows(card, aligned.tables, times_stated),
     ]
     everyone = np.ones(len(seen), bool)
@@ -134,6 +133,12 @@ def score(model: Predictor, tables: Tables, cohort: Cohort, times_stated: bool =
     )
 
 
+def equation_variables(model: Predictor) -> list[str]:
+    """The variables that the equations within a model read."""
+    by_name = [view for view in model.fitted.views() if any(view.find(Terms))]
+    return [name for view in by_name for name in named_variables(view) or ()]
+
+
 def _cautions(model: Predictor, seen: Tables, scored: np.ndarray) -> Iterator[Message]:
     """What a reader should know about some of the stays that did get a prediction."""
     card = model.card
@@ -148,7 +153,7 @@ def _cautions(model: Predictor, seen: Tables, scored: np.ndarray) -> Iterator[Me
             yield Message(template, usual=Value(usual), count=Count(sparse))
 
 
-def _check_scores(model: Predictor, seen: Tables) -> Iterator[Issue]:
+def check_scores(model: Predictor, seen: Tables) -> Iterator[Issue]:
     """A model that builds on a score or an equation needs its values, and a risk must be one."""
     for needed, rows in outside_scope(model.fitted, seen).items():
         yield unfit("score", None, rows, "the equation is only for patients with {needed}", needed=needed)

@@ -11,7 +11,7 @@ import cts_core as cts
 
 SHOWN_IN_THE_MANUAL = {
     "Cohort": ["load", "with_"],
-    "Model": ["load", "predict", "save", "score"],
+    "Model": ["load", "predict", "save", "score", "test_patients", "to_sql"],
     "Study": ["load", "to_toml", "with_", "without"],
     "TransferClassifier": ["fit", "predict", "predict_proba"],
     "Results": [name for name, each in inspect.getmembers(cts.Results, inspect.isfunction) if name[0] != "_"],

@@ -202,6 +202,31 @@ class Results(Reportable):
             "holds an estimator or patients' rows, and so is only in the results that the run itself returned."
         )
 
+    def to_sql(self, dialect: str, outcome: str | None = None, method: str | None = None) -> str:
+        """Write a final model as SQL, as `Model.to_sql` does.
+
+        Args:
+            dialect: "postgres", "sqlite" or "sqlserver". The last is untested.
+            outcome: By default, the first.
+            method: By default, the one that the verdict advises.
+
+        Returns:
+            The query.
+
+        Raises:
+            InputError: The model has no SQL. The message says which of the others have, and what each gives up.
+
+        Examples:
+            >>> "FROM stays" in results.to_sql("postgres", method="linear")
+            True
+        """
+        from cts_core.studies.results.export import require_sql  # sqlglot is slow to import.
+
+        outcome = outcome or self.outcomes[0]
+        model = self.model(outcome, method)
+        require_sql(self, outcome, method or str(self.verdict(outcome).model))
+        return model.to_sql(dialect)
+
     def verdict(self, outcome: str | None = None, fraction: float | None = None, period: Period = None) -> Verdict:
         """Which option to use now, or that none is fit for use.
 

@@ -16,6 +16,7 @@ from cts_core.studies.results import Results
 from cts_core.studies.run_files import model_path
 from cts_core.ui.models.patient import patient_form
 from cts_core.ui.models.scoring import scoring_panel
+from cts_core.ui.models.sql import sql_panel
 from cts_core.ui.shared import address, stored
 from cts_core.ui.shared.answer import show_concerns
 from cts_core.ui.shared.choices import showing
@@ -44,7 +45,7 @@ def models_page() -> None:
             "Score new patients": lambda: scoring_panel(model),
             "One patient": lambda: patient_form(model),
             "Model card": lambda: _card(model.card),
-            "Hand it on": lambda: _export(path, model.card),
+            "Hand it on": lambda: _export(path, model),
         }
         # All are drawn, since Streamlit forgets the uploads and fields of a tab that is not.
         for tab, content in zip(st.tabs(list(contents), key="model tab"), contents.values(), strict=True):
@@ -144,7 +145,8 @@ def _card(card: Card) -> None:
     show(exhibits.variables(card))
 
 
-def _export(path: Path, card: Card) -> None:
+def _export(path: Path, model: Model) -> None:
+    card = model.card
     st.markdown(
         "The file holds the model and its card, and no patient row or id. Another hospital can score its own patients "
         "with it, or adapt it to them. A model still reflects the patients that it learnt from, so share it under "
@@ -156,6 +158,7 @@ def _export(path: Path, card: Card) -> None:
         name = file_name(f"{card.outcome} equation {card.id}", ".toml")
         st.download_button("Download it as an equation", equation.read_bytes, name, on_click="ignore")
     link("Train", "Use a model as the source of a study")
+    sql_panel(path, model)
 
 
 def _load(path: Path) -> Model:
