@@ -4,12 +4,14 @@ Those classes lie below the tasks and the report, so they import this module onl
 
 from base64 import b64encode
 from collections.abc import Iterable
+from dataclasses import replace
 from html import escape
 
 import pandas as pd
 import plotly.graph_objects as go
 
 from cts_core.errors import InputError
+from cts_core.messages import Message
 from cts_core.models.card import Card
 from cts_core.report import models
 from cts_core.report.exhibit import Exhibit
@@ -21,8 +23,18 @@ _SIMULATED = "These patients are simulated."
 
 
 def conclusion(results: Results, outcome: str) -> Conclusion:
-    """The study's answer, whatever its task."""
-    return task_of(results.study).conclusion(results, outcome)
+    """The study's answer, whatever its task. A method that is missing from it is a concern, with the reason."""
+    task = task_of(results.study)
+    answer = task.conclusion(results, outcome)
+    fits = results.record.fits_at(outcome)
+    fitted = set(fits.loc[fits["problem"] == "", "method"])
+    failed = task.impossible_fits(results).query("outcome == @outcome").drop_duplicates("method", keep="last")
+    missing = [
+        Message("“{label}” has no result.", Message.of(problem), label=results.manifest.label(method))
+        for method, problem in zip(failed["method"], failed["problem"], strict=True)
+        if method not in fitted
+    ]
+    return replace(answer, concerns=(*answer.concerns, *missing))
 
 
 def figure(results: Results, outcome: str, metric: str | None) -> go.Figure:

@@ -13,6 +13,7 @@ from sklearn.utils import Tags, check_array, check_consistent_length, check_rand
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from cts_core.data.outcomes import spelling
 from cts_core.data.tables import Tables
 from cts_core.errors import CannotFit, InputError, unknown
 from cts_core.features.base import Inputs, View
@@ -24,6 +25,7 @@ from cts_core.outcomes.binary import Binary
 from cts_core.parts import Part
 from cts_core.sources.patients import Patients
 from cts_core.threads import one_thread
+from cts_core.wording import first_few
 
 _RISK = ScoreColumn("the source's risk")
 
@@ -91,6 +93,7 @@ class TransferClassifier(ClassifierMixin, BaseEstimator):
         if not isinstance(fitted, Fitted):
             raise InputError(fitted)
         self._fitted = fitted
+        self._categories = {name: set(column.dropna()) for name, column in local.select_dtypes("category").items()}
         self.facts_ = fitted.facts()
         return self
 
@@ -110,6 +113,7 @@ class TransferClassifier(ClassifierMixin, BaseEstimator):
         """
         check_is_fitted(self)
         stays = self._stays(X, reset=False)
+        self._require_known_categories(stays)
         with one_thread():
             risk = self._fitted.predict(self._inputs(X, stays, self._fitted.views()))
         return np.column_stack([1 - risk, risk])
@@ -154,9 +158,21 @@ class TransferClassifier(ClassifierMixin, BaseEstimator):
         for position, (_, column) in enumerate(X.items()):
             if column.dtype.kind in "mM":
                 raise InputError(f"The column '{column.name}' holds dates or times. Give it as a number, or drop it.")
-            is_number = self._is_number[position]
-            columns[str(position)] = column.astype(float) if is_number else column.astype(str).astype("category")
+            columns[str(position)] = _numbers(column) if self._is_number[position] else _categories(column)
         return pd.DataFrame(columns).reset_index(drop=True)
+
+    def _require_known_categories(self, stays: pd.DataFrame) -> None:
+        """A rare new category is no error, since a fold can have one. Where most values are new, the coding is."""
+        for position, known in self._categories.items():
+            values = stays[position].dropna()
+            if known and (~values.isin(known)).mean() > 0.5:
+                raise InputError(
+                    f"Most values of the column '{self._name(position)}' are not among those that `fit` had, which are "
+                    f"{first_few(sorted(known))}. Code it in the same way."
+                )
+
+    def _name(self, position: str) -> str | int:
+        return getattr(self, "feature_names_in_", range(self.n_features_in_))[int(position)]
 
     def _borrow(self, method: Method, local: pd.DataFrame) -> dict[str, Any]:
         """The models that the method starts from."""
@@ -195,9 +211,8 @@ class TransferClassifier(ClassifierMixin, BaseEstimator):
         if set(y) != set(self.classes_):
             raise InputError(f"The source's `y` must have the same two labels as the local one: {self.classes_}.")
         if apart := [name for name in local.select_dtypes("number") if _lie_apart(local[name], stays[name])]:
-            names = getattr(self, "feature_names_in_", range(self.n_features_in_))
             warnings.warn(
-                f"The source was not used, as its values of the column {names[int(apart[0])]} lie apart from the "
+                f"The source was not used, as its values of the column {self._name(apart[0])} lie apart from the "
                 "local ones. Check the units. A pipeline's earlier steps do not reach the source: scaling is not "
                 "needed, and any other step must be applied to the source too.",
                 stacklevel=4,
@@ -244,6 +259,18 @@ def _labels(y: Any, stays: pd.DataFrame) -> np.ndarray:
     if type_of_target(y) != "binary":
         raise InputError("Only binary classification is supported. Give `y` two labels.")
     return y
+
+
+def _numbers(column: pd.Series) -> pd.Series:
+    try:
+        return column.astype(float)
+    except ValueError:
+        raise InputError(f"The column '{column.name}' holds text, but `fit` had numbers in it.") from None
+
+
+def _categories(column: pd.Series) -> pd.Series:
+    """One blank turns a column of whole numbers into floats, so 1.0 must be the category 1."""
+    return column.astype(object).map(lambda value: spelling(value).casefold(), na_action="ignore").astype("category")
 
 
 def _tables(stays: pd.DataFrame) -> Tables:

@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from cts_core.data.cohort import Cohort
 from cts_core.errors import InputError, unknown
 from cts_core.issues import Remedy, Spelling
@@ -32,7 +35,7 @@ def places() -> dict[str, Place]:
     for table, keys in tables.items():
         for key in keys:
             found.setdefault(key, (*table, key))
-    return found | {f"source_{key}": ("source", key) for key in source_keys}
+    return found | {f"source_{key}": ("source", key) for key in source_keys} | {"random_state": found["seed"]}
 
 
 def nested(keywords: Mapping[str, Any]) -> dict[str, Any]:
@@ -42,6 +45,10 @@ def nested(keywords: Mapping[str, Any]) -> dict[str, Any]:
     for keyword, value in keywords.items():
         if keyword not in known:
             raise unknown("keyword", keyword, known, "a study")
+        if isinstance(value, pd.Series):
+            raise InputError(f"`{keyword}` takes names, and not a Series. Make it a column, and give that one's name.")
+        if isinstance(value, pd.Index | np.ndarray):
+            value = value.tolist()
         if value is not None:
             _put(study, known[keyword], value)
     return study

@@ -22,14 +22,27 @@ _LEAST_RISK = 1e-5
 
 
 class SpeltSummaries(View):
-    """The usual features, in which each category of the stays keeps the user's own spelling."""
+    """The usual features, in which each category of the stays is the user's own value: "Male", or 2, or True."""
 
     def compute(self, tables: Tables) -> Features:
         features = SUMMARIES["default"].compute(tables)
-        text = tables.stays.select_dtypes("category")
-        spelling = {category(name, level): level for name, values in text.items() for level in values.cat.categories}
-        columns = [replace(column, level=spelling.get(column)) for column in features.columns]
+        own = {
+            category(name, level): value
+            for name in tables.stays.select_dtypes("category")
+            for level, value in _own_values(tables, name).items()
+        }
+        columns = [replace(column, level=own.get(column)) for column in features.columns]
         return replace(features, columns=tuple(columns))
+
+
+def _own_values(tables: Tables, name: str) -> dict[str, Any]:
+    """For each category, the commonest cell of the user's DataFrame that was read as it; or else its own text."""
+    values = {level: level for level in tables.stays[name].cat.categories}
+    both = tables.given.column(name) if tables.given else None
+    if both is None:
+        return values
+    pairs = both.dropna().astype(object).value_counts().index
+    return values | {read: cell for cell, read in reversed(pairs)}
 
 
 class Presentation(Part):
@@ -47,7 +60,7 @@ class Presentation(Part):
         columns = tuple(
             column
             for column, values in zip(features.columns, features.values.T, strict=True)
-            if column.kind != "recorded" and (values.any() if column.level else not np.isnan(values).all())
+            if column.kind != "recorded" and (values.any() if column.level is not None else not np.isnan(values).all())
         )
         frame = cls(columns, {}, as_numbers=False)(features)
         usual = {
@@ -61,7 +74,7 @@ class Presentation(Part):
         numbers: dict[str, Any] = {}
         flags: dict[str, dict[str, np.ndarray]] = {}
         for column, values in zip(self.columns, features.select(self.columns).T, strict=True):
-            if column.level:
+            if column.level is not None:
                 flags.setdefault(column.variable, {})[column.level] = values
                 numbers[column.variable] = None  # Keeps its place among the columns.
             else:

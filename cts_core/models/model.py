@@ -1,5 +1,6 @@
 """A model that can be saved, handed on, and asked about new patients."""
 
+import warnings
 from datetime import date
 from pathlib import Path
 from typing import Any, Self
@@ -18,6 +19,7 @@ from cts_core.models.intake import new_patients
 from cts_core.models.predictor import Predictor
 from cts_core.models.scoring import Predictions, score
 from cts_core.storage import ASSETS
+from cts_core.wording import first_few
 
 _ID_LENGTH = 12
 
@@ -123,6 +125,8 @@ class Model(Predictor):
             (['id', 'prediction', 'problem'], True)
         """
         scored = self.score(stays, events, **keys)
+        if scored.missing and isinstance(stays, pd.DataFrame):
+            warnings.warn(f"Taken as not measured, for want of a column: {first_few(scored.missing)}.", stacklevel=2)
         if not isinstance(stays, pd.DataFrame) or not (given := scored.seen.given) or self.card.reading.get("daily"):
             return scored.table
         table = scored.table.set_axis(given.rows.to_numpy()).reindex(range(len(stays)))

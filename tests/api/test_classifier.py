@@ -67,3 +67,13 @@ def test_the_source_needs_the_same_labels(patients, other_hospital):
     source = other_hospital[["age"]], other_hospital["died"] + 1
     with pytest.raises(ValueError, match="same two labels"):
         cts.TransferClassifier(source).fit(patients[["age"]], patients["died"])
+
+
+def test_a_blank_changes_no_other_risk_and_another_coding_is_refused(patients):
+    stays = patients[["sex", "diabetes"]].assign(grade=(patients["age"] // 30).astype(int).astype("category"))
+    classifier = cts.TransferClassifier(method="linear").fit(stays, patients["died"])
+    with_blank = stays.assign(grade=stays["grade"].astype(float).mask(stays.index == 0))
+    np.testing.assert_allclose(classifier.predict_proba(with_blank)[1:], classifier.predict_proba(stays)[1:])
+    for column, coded in {"sex": stays["sex"].map({"F": "woman", "M": "man"}), "diabetes": "no"}.items():
+        with pytest.raises(cts.InputError, match=column):
+            classifier.predict_proba(stays.assign(**{column: coded}))

@@ -176,3 +176,12 @@ def test_monitoring_finds_the_month_in_which_risks_went_wrong():
 def test_periods_may_be_years(patients):
     frame = patients.assign(year=2020 + patients.index % 2)
     assert cts.monitor(frame, "died", score="risk", period="year").periods == ["2020", "2021"]
+
+
+def test_bands_dates_as_categories_and_an_index_of_names_are_read(patients):
+    stays = patients.assign(
+        band=pd.cut(patients["age"], [0, 50, 70, 120]), admitted=patients["admitted"].astype("category")
+    )
+    results = cts.compare(stays, "died", pd.Index(["band"]), methods=["linear"], kind="holdout", random_state=3)
+    assert results.predictions["prediction"].round(5).nunique() == 3 and results.study.protocol.seed == 3
+    assert len(cts.monitor(stays, "died", score="risk", period="admitted").periods) == 12

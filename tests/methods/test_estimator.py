@@ -52,6 +52,16 @@ def test_estimators_that_take_no_text_or_blanks_or_give_no_risks():
     assert compare(*methods).predictions.equals(results.predictions)
 
 
+def test_flags_and_numbered_categories_keep_their_types():
+    stays = PATIENTS.assign(grade=(PATIENTS["age"] // 30).astype(int).astype("category"))
+    flags = FunctionTransformer(lambda frame: np.column_stack([frame["grade"] == 2, frame["diabetes"] == np.True_]))
+    pipeline = make_pipeline(flags, LogisticRegression())
+    results = cts.compare(stays, "died", ["grade", "diabetes"], methods=[("mine", pipeline)], kind="holdout")
+    tested = results.predictions["id"].astype(int) - 1
+    expected = clone(pipeline).fit(stays.drop(tested), stays["died"].drop(tested)).predict_proba(stays)[tested, 1]
+    np.testing.assert_allclose(results.predictions["prediction"], expected, atol=1e-5)
+
+
 def test_a_regressor_predicts_an_amount():
     results = compare(("ridge", Ridge()), outcome="age")
     assert results.predictions["prediction"].mean() == pytest.approx(64, abs=3)
@@ -60,7 +70,7 @@ def test_a_regressor_predicts_an_amount():
 def test_an_estimator_that_fails_leaves_the_others(tmp_path):
     broken = make_pipeline(make_column_transformer(("passthrough", ["absent"])), LogisticRegression())
     results = compare(("broken", broken), ("mine", BY_NAME), out=tmp_path)
-    assert "absent" in results.problems()["problem"].item()
+    assert "absent" in results.problems()["problem"].item() and "absent" in str(results)
     assert cts.Results(tmp_path).verdict().method == "mine"
     with pytest.raises(cts.InputError, match="cannot"):
         results.model().save(tmp_path / "mine.cts")

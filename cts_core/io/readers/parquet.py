@@ -32,15 +32,21 @@ def read_frame(name: str, frame: pd.DataFrame, notes: Notes) -> Sheet:
     table = pa.Table.from_arrays([_cells(column) for _, column in frame.items()], list(map(str, frame.columns)))
     names = _single_valued(table.schema, name, notes)
     table = table.select([position for position, column in enumerate(table.column_names) if column in names])
-    categories = tuple(str(column) for column, dtype in frame.dtypes.items() if dtype == "category")
+    categories = tuple(str(column) for column, dtype in frame.dtypes.items() if _is_category(dtype))
     return replace(from_batches(name, table.column_names, table.to_batches(_BATCH_ROWS)), categories=categories)
+
+
+def _is_category(dtype: object) -> bool:
+    """Dates stay dates, however they are stored."""
+    return isinstance(dtype, pd.CategoricalDtype) and dtype.categories.dtype.kind != "M"
 
 
 def _cells(column: pd.Series) -> pa.Array:
     """A column of several types, such as numbers among words, is read as text, like a CSV file's."""
     try:
         cells = pa.array(column, from_pandas=True)
-        if not isinstance(cells.type, pa.BaseExtensionType):  # Arrow stores a period such as 2019Q3 as a count.
+        value_type = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
+        if not isinstance(value_type, pa.BaseExtensionType):  # Such as the period 2019Q3, or a band of `pd.cut`.
             return cells
     except (pa.ArrowException, OverflowError):
         pass
