@@ -24,6 +24,8 @@ _LEAST_RISK = 1e-5
 class SpeltSummaries(View):
     """The usual features, in which each category of the stays is the user's own value: "Male", or 2, or True."""
 
+    tag = "SpeltSummaries"
+
     def compute(self, tables: Tables) -> Features:
         features = SUMMARIES["default"].compute(tables)
         own = {
@@ -47,6 +49,8 @@ def _own_values(tables: Tables, name: str) -> dict[str, Any]:
 
 class Presentation(Part):
     """How an estimator is handed the stays. It meets a blank or a category only if it did so in training."""
+
+    tag = "Presentation"
 
     columns: tuple[Column, ...]
     """The features to read. A category has one only if some training stay has it."""
@@ -91,6 +95,7 @@ def _categories(flags: dict[str, np.ndarray]) -> pd.Categorical:
 
 
 class FittedEstimator(Fitted):
+    tag = "FittedEstimator"
     shareable = False
 
     view: View

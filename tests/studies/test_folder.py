@@ -62,7 +62,7 @@ def test_a_full_disk_at_the_last_file_changes_nothing(larger, out, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     before = contents(out)
-    monkeypatch.setattr(Results, "prepare", full)
+    monkeypatch.setattr("cts_core.runner.store_resampled_scores", full)
     with pytest.raises(OSError, match="The disk is full"):
         run(larger, out)
     assert contents(out) == before

@@ -203,8 +203,9 @@ def test_a_bare_toml_date_chooses_rows(study, tmp_path):
 
 
 def test_a_name_that_would_not_be_ignored_is_refused(study):
-    with refused(name="'worse '", nearest="worse"):
-        design(study.with_(cohort=study.cohort.with_(ignore=["worse "])))
+    with refused(name="'wors'", nearest="worse"):
+        design(study.with_(cohort=study.cohort.with_(ignore=["wors"])))
+    assert "a" not in design(study.with_(cohort=study.cohort.with_(ignore=["worse", "a "]))).target.inputs.variables
 
 
 def test_a_source_without_a_shared_variable_is_refused(study, tmp_path):

@@ -96,7 +96,7 @@ def _ordered(compare: Callable[[Sql, Sql], Sql], dialect: Dialect, left: Value, 
 def _equal(dialect: Dialect, left: Value, right: Value) -> Value:
     if left.type == right.type == "category":
         return _truth(left.sql.eq(right.sql))
-    same = _ordered(exp.Expression.eq, dialect, left, right).sql
+    same = _ordered(lambda a, b: a.eq(b), dialect, left, right).sql
     # Among codes such as 1, 2 and 2b, 2b is just not 2.
     return Value(case((is_known(left.sql).and_(is_known(right.sql)), sql.if_blank(same, 0))))
 

@@ -50,7 +50,7 @@ def require_fitted(model: Any) -> None:
     if not is_fitted:
         raise InputError(
             f"The source model, a {type(model).__name__}, is not fitted. Fit it on the other patients first, and pass "
-            "what `fit` returns. To train it on your own patients, list it under `methods`."
+            "what `fit` returns. To train it on your own patients, list it among the methods."
         )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
+from xgboost import XGBClassifier
 
 import cts_core
 from cts_core import Study, run
@@ -448,6 +449,27 @@ def donor_counts_survivors(folder):
 def model_in_other_codes(folder):
     ours, theirs = (patients(seed).assign(m=lambda stays: 1 * (stays.pop("a") > 0)) for seed in (0, 1))
     return with_model(folder, ours.assign(m=ours["m"] + 1), theirs)
+
+
+def with_booster(folder, ours, theirs):
+    booster = XGBClassifier(n_estimators=5, enable_categorical=True)
+    booster.fit(theirs[["a", "m"]].astype({"m": "category"}), theirs["y"]).save_model(folder / "theirs.json")
+    cohort = {"stays": folder / "ours.csv", "id": "id", "variables": ["a"]}
+    ours.to_csv(cohort["stays"], index=False)
+    source = {"model": str(folder / "theirs.json")}
+    return Study(methods=["as-is"], cohort=cohort, target={"outcomes": "y"}, source=source)
+
+
+@raises("model-blanks")
+def booster_knows_a_question_mark(folder):
+    return with_booster(folder, *(patients(seed).assign(m=cycle("x", "z", "?")) for seed in (0, 1)))
+
+
+@raises("model-event")
+def booster_for_an_outcome_in_words(folder):
+    ours, theirs = (patients(seed).assign(m=cycle("x", "z")) for seed in (0, 1))
+    study = with_booster(folder, ours.assign(y=ours["y"].map({0: "home", 1: "hospice"})), theirs)
+    return study.with_(target={"outcomes": "y", "event": {"y": "hospice"}})
 
 
 @raises("model-scale")

@@ -15,8 +15,16 @@ SHOWN_ON_PAGES = {
     "Message",
     "ValueError",
 }  # A validator's becomes an InputError.
-NO_KEYS = ("`in`", "`recalibrated`", "with a [source.equation] table")
-"""An operator, a method, and a table of an equation's own file."""
+NO_KEYS = (
+    "`in`",
+    "`recalibrated`",
+    "with a [source.equation] table",
+    "`fit`",
+    "`predict`",
+    "`predict_proba`",
+    "`dump_model`",
+)
+"""An operator, a method, a table of an equation's own file, and other libraries' functions."""
 SPELT_OUT = re.compile(r"`[a-z_0-9]+`|`\{\}`|\[(cohort|target|source|protocol|settings)(\.[\w.{}-]+)?\]")
 
 
@@ -62,7 +70,7 @@ def test_no_error_names_a_key_in_plain_text():
     places = [
         f"{path.relative_to(package)}:{line}"
         for path in sorted(package.rglob("*.py"))
-        if path.parent.name != "cli"  # What the command line raises reaches no page.
+        if path.parent.name not in ("cli", "api")  # What the command line or a Python call raises reaches no page.
         for line in lines_that_spell_out_a_key(path.read_text("utf-8"))
     ]
     assert not places, "\n".join(places)
