@@ -21,6 +21,7 @@ from cts_core.data.usage import require_understood
 from cts_core.errors import InputError
 from cts_core.messages import Column, Listing, Message
 from cts_core.outcomes import Outcome, read_outcome
+from cts_core.outcomes.repeated import Repeated
 from cts_core.parts import digest
 from cts_core.settings import casefolded
 
@@ -35,6 +36,8 @@ class Dataset:
     outcomes: dict[str, Outcome]
     patient_ids: np.ndarray
     """Each row's patient as the files name them. In `tables` and `inputs`, copies of a stay have one patient."""
+    points_threshold: float | None = None
+    """See `Repeated.points_threshold`."""
 
     @classmethod
     def select(
@@ -59,7 +62,7 @@ class Dataset:
                 tables.find(name)
         tied = cohort.left_out(tables, outcomes, reserved)
         never = casefolded(reserved, cohort.excluded(), tied)
-        rows = tables.where(chosen).noting(*tied.values())
+        rows = cohort.at_risk(tables.where(chosen).noting(*tied.values()), outcomes)
         inputs = rows.predictors({name for name in allowed if name.casefold() not in never})
         # A column that is too often blank may be so only because it was misread.
         judged = [*inputs.variables, *(name for name in tables.incomplete if name in allowed)]
@@ -79,6 +82,8 @@ class Dataset:
             require_weights(rows, cohort.weights)
             require_no_dominant_weight(rows, cohort.weights)
         found = {name: read_outcome(cohort, tables, name, event).take(chosen) for name, event in outcomes.items()}
+        if rows.times is not None:
+            found = {name: _where_predicted(cohort, rows, outcome) for name, outcome in found.items()}
         patients = _patients(cohort, rows, inputs, reserved)
         return cls(cohort, replace(rows, patients=patients), replace(inputs, patients=patients), found, rows.patients)
 
@@ -88,7 +93,23 @@ class Dataset:
         inputs = self.inputs
         has_own_hours = inputs.window_hours is None and inputs.samples.timed
         hours = inputs.samples.hour if has_own_hours else inputs.window_hours
-        return digest(inputs.stays, inputs.events, inputs.levels, hours, inputs.patients)
+        times = [] if inputs.times is None else [inputs.times]
+        return digest(inputs.stays, inputs.events, inputs.levels, hours, inputs.patients, *times)
+
+    @cached_property
+    def predicted(self) -> dict[str, Outcome]:
+        """The outcomes with a row for each prediction. They differ from `outcomes` only where a stay has many."""
+        if self.tables.times is None:
+            return self.outcomes
+        repeated = {name: Repeated.of(self.cohort, self.tables, each) for name, each in self.outcomes.items()}
+        return {name: replace(each, points_threshold=self.points_threshold) for name, each in repeated.items()}
+
+    def predictions_of(self, rows: np.ndarray, *outcomes: str) -> np.ndarray:
+        """The positions, in `predicted`, of these rows' predictions while at risk of any of the outcomes."""
+        positions = self.tables.predictions_of(rows)
+        if self.tables.times is None or not outcomes:
+            return positions
+        return positions[np.any([self.predicted[name].eligible[positions] for name in outcomes], axis=0)]
 
     @cached_property
     def patients(self) -> np.ndarray:
@@ -144,6 +165,12 @@ class Dataset:
         if unseen:
             inputs = inputs.predictors(set(inputs.variables) - unseen)
         return replace(self, inputs=inputs)
+
+
+def _where_predicted(cohort: Cohort, tables: Tables, outcome: Outcome) -> Outcome:
+    """A stay is eligible only if it has a prediction before its event."""
+    at_risk = tables.row_of_prediction[Repeated.of(cohort, tables, outcome).eligible]
+    return replace(outcome, values=np.where(np.bincount(at_risk, minlength=len(tables)), outcome.values, np.nan))
 
 
 def _patients(cohort: Cohort, tables: Tables, inputs: Tables, reserved: Collection[str]) -> np.ndarray:

@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import Field, PositiveFloat
+from pydantic import Field, PositiveFloat, model_validator
 
 from cts_core.data.conversions import Conversion
 from cts_core.data.daily import Daily, label_days
-from cts_core.data.definitions import EventTime, FromColumn, Kdigo, LengthOfStay, Threshold
+from cts_core.data.definitions import EventTime, FromColumn, Kdigo, LengthOfStay, Onset, Threshold
 from cts_core.data.derived import derive, ingredients
 from cts_core.data.expressions import ExpressionText
 from cts_core.data.files import Files
@@ -17,6 +17,7 @@ from cts_core.data.follow_up import TimeToEventDefinition
 from cts_core.data.identifiers import set_aside
 from cts_core.data.matching import join_units
 from cts_core.data.recoding import Match
+from cts_core.data.rolling import Rolling
 from cts_core.data.rules import Rules
 from cts_core.data.tables import Tables
 from cts_core.data.timeline import Timeline, TimeUnit
@@ -25,7 +26,7 @@ from cts_core.data.usage import mentioned, require_understood
 from cts_core.errors import InputError
 from cts_core.issues import Issue, not_predictors
 from cts_core.messages import Column, Key, Message
-from cts_core.settings import Names, casefolded
+from cts_core.settings import Names, casefolded, spelt_as
 
 AnyDefinition = Annotated[
     FromColumn | EventTime | Threshold | Kdigo | LengthOfStay | TimeToEventDefinition, Field(discriminator="kind")
@@ -84,10 +85,43 @@ class Cohort(Files):
     """What stays are that look like one patient's, where no column names the patient."""
     daily: Daily | None = None
     """Predict kidney injury on every day of a stay."""
+    rolling: Rolling | None = None
+    """Predict all through a stay, as an early warning does."""
+
+    @model_validator(mode="after")
+    def _one_schedule(self) -> Self:
+        if self.daily and self.rolling:
+            raise ValueError(Message("A cohort has {cohort.daily:section} or {cohort.rolling:section}. Remove one."))
+        return self
 
     @property
     def timeline(self) -> Timeline:
-        return Timeline(self.window_hours, self.admitted, self.end, self.end_unit)
+        if not self.rolling:
+            return Timeline(self.window_hours, self.admitted, self.end, self.end_unit)
+        first = self.window_hours or self.rolling.every_hours or 0.0
+        return Timeline(first, self.admitted, self.end, self.end_unit, repeats=True)
+
+    def timed_outcome(self, name: str) -> Onset:
+        """The definition of an outcome that is to be predicted repeatedly."""
+        definition = self.outcomes.get(spelt_as(name, list(self.outcomes)))
+        if not (isinstance(definition, Onset) and definition.within):
+            raise InputError(
+                Message(
+                    "To be predicted all through a stay, {name} must be an outcome that is defined by when it happens,",
+                    "with {within_hours:key}: how soon after a prediction the event must follow.",
+                    name=Column(name),
+                )
+            )
+        return definition
+
+    def at_risk(self, tables: Tables, outcomes: Iterable[str]) -> Tables:
+        """The tables with their repeated predictions, up to the last of these outcomes' events."""
+        if not self.rolling:
+            return tables
+        times = self.rolling.times(tables, self.timeline)
+        onsets = [self.timed_outcome(name).onsets(tables, self.timeline).column() for name in outcomes]
+        latest = np.fmax.reduce(onsets)
+        return tables.predicted_at(times.take(np.round(latest[times.stay] - times.hour, 9) > 0))
 
     @property
     def outcome_ingredients(self) -> list[str]:

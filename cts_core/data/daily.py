@@ -10,7 +10,7 @@ from pydantic import Field
 
 from cts_core.data.definitions import Definition
 from cts_core.data.kdigo import Baseline, onset
-from cts_core.data.samples import Samples, in_words
+from cts_core.data.samples import PredictionTimes, Samples, in_words, ranges
 from cts_core.data.tables import Tables, make_events
 from cts_core.data.timeline import Timeline
 from cts_core.errors import InputError
@@ -117,10 +117,12 @@ class _Days:
         end = np.maximum(tables.record_ends(), first - DAY)
         end = end if ends is None else np.where(np.isfinite(ends), ends, end)
         self.first = first
-        self.count = np.maximum((np.minimum(end, censor - DAY) - first) // DAY + 1, 0).astype(np.int32)
+        times = PredictionTimes.regular(first, np.minimum(end, censor - DAY), DAY)
+        self.stay = times.stay
+        self.hour = times.hour
+        self.count = np.bincount(times.stay, minlength=len(tables)).astype(np.int32)
         self.start = (np.cumsum(self.count) - self.count).astype(np.int32)
-        self.stay, self.number = _ranges(np.zeros(len(tables), np.int32), self.count)
-        self.hour = first[self.stay] + DAY * self.number.astype(float)
+        self.number = np.arange(len(times), dtype=np.int32) - self.start[times.stay]
 
     def knowing(self, stay: np.ndarray, hour: np.ndarray) -> np.ndarray:
         """The number of the stay's first prediction that may know of something at this hour."""
@@ -136,14 +138,6 @@ def _series(tables: Tables, name: str) -> str:
             )
         )
     return found
-
-
-def _ranges(start: np.ndarray, stop: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """All of range(start[i], stop[i]) in a row, each number beside its i."""
-    lengths = np.maximum(stop - start, 0)
-    owner = np.repeat(np.arange(len(start), dtype=np.int32), lengths)
-    offsets = start - (np.cumsum(lengths) - lengths).astype(np.int32)
-    return owner, np.arange(len(owner), dtype=np.int32) + offsets[owner]
 
 
 def _carried(tables: Tables, drugs: list[str], days: _Days) -> Rows:
@@ -169,7 +163,7 @@ def _carried(tables: Tables, drugs: list[str], days: _Days) -> Rows:
     value = np.where(drug & ~text, position - np.maximum.accumulate(position * opens) + 1, value)
     # A number holds until the next one is known; a code holds to the end.
     known, last = days.knowing(stay, hour), days.count[stay]
-    event, number = _ranges(known, np.where(text | np.roll(opens, -1), last, np.minimum(np.roll(known, -1), last)))
+    event, number = ranges(known, np.where(text | np.roll(opens, -1), last, np.minimum(np.roll(known, -1), last)))
     return code[event], days.start[stay[event]] + number, value[event]
 
 

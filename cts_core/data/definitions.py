@@ -30,6 +30,7 @@ class Labels(NamedTuple):
     """What makes a stay eligible."""
 
     def column(self) -> np.ndarray:
+        """The values, blank where a stay is not eligible."""
         return np.where(np.all([met for _, met in self.steps], axis=0), self.values, np.nan)
 
 
@@ -188,27 +189,77 @@ class Onset(Definition):
     """The event counts after this hour; by default, the prediction time."""
     to_hour: PositiveFloat | None = None
     """The event counts up to and including this hour; by default, to the end of the record."""
+    within_hours: PositiveFloat | None = None
+    """The event counts for so many hours after each prediction."""
+    within_days: PositiveFloat | None = None
+    """The same in days."""
+
+    @model_validator(mode="after")
+    def _one_horizon(self) -> Self:
+        if self.within and (self.to_hour or self.from_hour is not None or (self.within_hours and self.within_days)):
+            raise ValueError(
+                Message(
+                    "Give one of {within_hours:key} and {within_days:key}, and no {from_hour:key} or {to_hour:key}."
+                )
+            )
+        return self
+
+    @property
+    def within(self) -> float:
+        """In hours; 0 if the event counts between fixed hours."""
+        return self.within_hours or 24 * (self.within_days or 0)
+
+    def period_at_risk(self) -> str:
+        if self.within_days:
+            return f"within {self.within_days:g} day{'s' * (self.within_days != 1)}"
+        return f"within {self.within:g} hour{'s' * (self.within != 1)}" if self.within else ""
+
+    @abstractmethod
+    def onsets(self, tables: Tables, timeline: Timeline) -> Labels:
+        """The hour of each stay's event, which is infinite if it had none, and the conditions for knowing that."""
+
+    def label(self, tables: Tables, timeline: Timeline) -> Labels:
+        """Under repeated prediction, it is whether the stay had the event at any time after its first prediction."""
+        if not timeline.repeats:
+            return super().label(tables, timeline)
+        onset, steps = self.onsets(tables, timeline)
+        first = np.full(len(tables), timeline.window_hours)
+        at_risk = (Message("No event by {hour}", hour=in_words(first)), ~(onset <= first))
+        return Labels(np.isfinite(onset), [*steps, at_risk])
+
+    def gaps(self, tables: Tables, timeline: Timeline) -> list[Gap]:
+        """Repeated predictions go on to the last measurement where a stay's end is blank."""
+        return [] if timeline.repeats else super().gaps(tables, timeline)
+
+    def sentence(self, timeline: Timeline) -> str:
+        if not timeline.repeats:
+            return super().sentence(timeline)
+        return f"All through the stay, until it happens, predict {self._what(np.zeros(1))}."
 
     def moved(self, old_hour: float, new_hour: float) -> Self:
-        """It starts when it did, unless that is before the new prediction."""
+        """It starts when it did, unless that is before the new prediction, or it counts from each prediction."""
+        if self.within:
+            return self
         start = old_hour if self.from_hour is None else self.from_hour
         return self.with_(from_hour=start if start > new_hour else None)
 
-    def _horizon(self, tables: Tables) -> tuple[np.ndarray, float]:
-        """For each sample, the hour after which the event counts; and the hour up to which it does."""
+    def _horizon(self, tables: Tables) -> tuple[np.ndarray, np.ndarray]:
+        """For each sample, the hour after which the event counts, and the hour up to which it does."""
         predicted = prediction_hours(tables)
         start = predicted if self.from_hour is None else np.full(len(tables), self.from_hour)
-        stop = self.to_hour or np.inf
+        stop = predicted + self.within if self.within else np.full(len(tables), self.to_hour or np.inf)
         if (start < predicted).any():
             template = "It starts at hour {start:g}, before the prediction at {window:g}. Raise {from_hour:key}."
             raise InputError(Message(template, start=Setting(self.from_hour), window=Setting(predicted.max())))
         if (stop <= start).any():
             template = "It ends at hour {stop:g}, but starts only at hour {start:g}. Raise {to_hour:key}."
-            raise InputError(Message(template, stop=Setting(stop), start=Setting(start.max())))
+            raise InputError(Message(template, stop=Setting(self.to_hour), start=Setting(start.max())))
         return start, stop
 
     def _when(self, predicted: np.ndarray) -> str:
         """The hours in which the event counts, in words, for samples with these prediction times."""
+        if self.within:
+            return self.period_at_risk()
         starts = np.unique(self.from_hour or predicted)
         if not self.to_hour:
             return f"after {in_words(starts)}"
@@ -216,7 +267,7 @@ class Onset(Definition):
             return f"between hours {starts[0]:g} and {self.to_hour:g}"
         return f"between the prediction time and hour {self.to_hour:g}"
 
-    def _from_onsets(self, onset: np.ndarray, start: np.ndarray, stop: float) -> Labels:
+    def _from_onsets(self, onset: np.ndarray, start: np.ndarray, stop: np.ndarray) -> Labels:
         at_risk = (Message("No event by {hour}", hour=in_words(start)), ~(onset <= start))
         return Labels(np.isfinite(onset) & (onset <= stop), [at_risk])
 
@@ -249,9 +300,9 @@ class EventTime(Onset):
         event = f"{self.only_if} (timed by {self.column})" if self.only_if else f"the event timed by {self.column}"
         return f"{event} {self._when(predicted)}"
 
-    def _label(self, tables: Tables, timeline: Timeline) -> Labels:
-        start, stop = self._horizon(tables)
-        onset, latest = timeline.event_hours(tables, self.column, self.unit)
+    def onsets(self, tables: Tables, timeline: Timeline) -> Labels:
+        """An event of which only the day is known is put at that day's beginning."""
+        onset = timeline.event_hours(tables, self.column, self.unit)[0]
         recorded = ~np.isnan(onset) | static(tables, self.column).isna().to_numpy()
         if self.only_if:
             if is_amount(column := outcome_column(tables, self.only_if)):
@@ -264,15 +315,20 @@ class EventTime(Onset):
             flag = event_flags(column)[0]
             recorded = (flag == 0) | ((flag == 1) & ~np.isnan(onset))
             onset = np.where(flag == 1, onset, np.nan)
+        steps = [] if recorded.all() else [(Message("Outcome and its time recorded"), recorded)]
+        return Labels(np.where(np.isnan(onset), np.inf, onset), steps)
+
+    def _label(self, tables: Tables, timeline: Timeline) -> Labels:
+        start, stop = self._horizon(tables)
+        onset, known = self.onsets(tables, timeline)
+        latest = timeline.event_hours(tables, self.column, self.unit)[1]
         on_the_day = (onset <= start) & (latest > start)
         values, steps = self._from_onsets(np.where(on_the_day, np.minimum(latest, stop), onset), start, stop)
         day_is_unclear = on_the_day & (start > 0)  # What happens on the day of admission comes after it.
         if day_is_unclear.any():
             step = Message("No event on the day of {hour}, as its time of day is not known", hour=in_words(start))
             steps.append((step, ~day_is_unclear))
-        return Labels(
-            values, steps if recorded.all() else [(Message("Outcome and its time recorded"), recorded), *steps]
-        )
+        return Labels(values, [*known, *steps])
 
 
 class MeasuredOnset(Onset):
@@ -282,12 +338,22 @@ class MeasuredOnset(Onset):
     unmeasured: Literal["not eligible", "no event"] = "not eligible"
     """What a stay counts as when nothing was measured between the two hours."""
 
-    def _from_measurements(self, tables: Tables, onset: np.ndarray) -> Labels:
+    @abstractmethod
+    def _first_hours(self, tables: Tables) -> np.ndarray:
+        """When each stay's measurements first show it; infinite if they never do."""
+
+    def onsets(self, tables: Tables, timeline: Timeline) -> Labels:
+        is_measured = np.bincount(tables.measurements(self.variable)[0], minlength=len(tables)) > 0
+        step = Message("{name:bare} measured", name=Column(self.variable))
+        return Labels(self._first_hours(tables), [(step, is_measured)] if self.unmeasured == "not eligible" else [])
+
+    def _label(self, tables: Tables, timeline: Timeline) -> Labels:
+        onset = self._first_hours(tables)
         start, stop = self._horizon(tables)
         values, steps = self._from_onsets(onset, start, stop)
         if self.unmeasured == "not eligible":
             stay, hour, _ = tables.measurements(self.variable)
-            between = (hour > start[stay]) & (hour <= stop)
+            between = (hour > start[stay]) & (hour <= stop[stay])
             step = Message("{name:bare} measured {when}", name=Column(self.variable), when=self._when(start))
             steps.append((step, np.bincount(stay[between], minlength=len(tables)) > 0))
         return Labels(values, steps)
@@ -310,10 +376,10 @@ class Threshold(Limits, MeasuredOnset):
     def _what(self, predicted: np.ndarray) -> str:
         return f"a first {self.variable} {self._limits()} {self._when(predicted)}"
 
-    def _label(self, tables: Tables, timeline: Timeline) -> Labels:
+    def _first_hours(self, tables: Tables) -> np.ndarray:
         stay, hour, value = tables.measurements(self.variable)
         crossed = self.crossed(value)
-        return self._from_measurements(tables, tables.earliest(stay[crossed], hour[crossed]))
+        return tables.earliest(stay[crossed], hour[crossed])
 
 
 class Kdigo(MeasuredOnset):
@@ -324,8 +390,11 @@ class Kdigo(MeasuredOnset):
     def _what(self, predicted: np.ndarray) -> str:
         return f"kidney injury of at least KDIGO stage {self.stage}, by {self.variable}, {self._when(predicted)}"
 
+    def _first_hours(self, tables: Tables) -> np.ndarray:
+        return kdigo.onset(tables, self.variable, self.stage)
+
     def _label(self, tables: Tables, timeline: Timeline) -> Labels:
-        values, steps = self._from_measurements(tables, kdigo.onset(tables, self.variable, self.stage))
+        values, steps = super()._label(tables, timeline)
         predicted = tables.samples.hours(otherwise=0)
         stay, hour, _ = tables.measurements(self.variable)
         step = Message("{name:bare} measured by {hour}", name=Column(self.variable), hour=in_words(predicted))

@@ -68,3 +68,52 @@ def in_words(hours: np.ndarray) -> Message:
     if len(hours) and (hours == hours[0]).all():
         return Message("hour {hour:g}", hour=Setting(hours[0]))
     return Message("the prediction time")
+
+
+@dataclass(frozen=True, eq=False)
+class PredictionTimes:
+    """Repeated predictions, in order of stay and time. Each may know what was measured up to and including its hour."""
+
+    stay: np.ndarray
+    """The row position of each prediction's stay."""
+    hour: np.ndarray
+
+    @classmethod
+    def regular(cls, first: np.ndarray, last: np.ndarray, step: float) -> Self:
+        """For each stay, a prediction every `step` hours from its `first` hour up to and including its `last`."""
+        counts = np.floor(np.round((last - first) / step, 9)) + 1
+        stay, number = ranges(np.zeros(len(first), np.int32), np.maximum(counts, 0).astype(np.int32))
+        return cls(stay, np.round(first[stay] + step * number, 9))
+
+    def __len__(self) -> int:
+        return len(self.hour)
+
+    def take(self, chosen: np.ndarray) -> Self:
+        """Some of the predictions, given by a mask."""
+        return self if chosen.all() else type(self)(self.stay[chosen], self.hour[chosen])
+
+    def of_stays(self, chosen: np.ndarray) -> Self:
+        """Those of the stays in this mask, which are numbered anew."""
+        kept = self.take(chosen[self.stay])
+        return replace(kept, stay=(np.cumsum(chosen, dtype=np.int32) - 1)[kept.stay])
+
+    def positions(self, stays: np.ndarray) -> np.ndarray:
+        """Where the predictions of these stays are, in the stays' order."""
+        stays = stays.astype(self.stay.dtype)
+        return ranges(self.stay.searchsorted(stays), self.stay.searchsorted(stays, "right"))[1]
+
+    def are_first(self) -> np.ndarray:
+        """A mask of each stay's first prediction."""
+        return np.diff(self.stay, prepend=-1) != 0
+
+    def are_last(self) -> np.ndarray:
+        """A mask of each stay's last prediction."""
+        return np.diff(self.stay, append=-1) != 0
+
+
+def ranges(start: np.ndarray, stop: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """All of range(start[i], stop[i]) in a row, each number beside its i."""
+    lengths = np.maximum(stop - start, 0)
+    owner = np.repeat(np.arange(len(start), dtype=np.int32), lengths)
+    offsets = (start - (np.cumsum(lengths) - lengths)).astype(np.int32)
+    return owner, np.arange(len(owner), dtype=np.int32) + offsets[owner]

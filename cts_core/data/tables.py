@@ -7,13 +7,14 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from cts_core.data.samples import Samples
+from cts_core.data.samples import PredictionTimes, Samples
 from cts_core.errors import InputError, unknown
 from cts_core.io.frames import Frames
 from cts_core.messages import Message, Slot
 
 RARE = "(rare)"
 """The one category that stands for a text measurement's rare ones."""
+_BEFORE_ALL = -1e9
 _UNTIMED = Samples.at(pd.Index([]), None)
 
 
@@ -41,6 +42,9 @@ class Tables(Frames):
 
     samples: Samples = _UNTIMED
     """For each row of `stays`, its stay and its prediction time. By default each is a stay of its own, with no time."""
+
+    times: PredictionTimes | None = None
+    """Where each row is predicted repeatedly: when. Its sample is then its last prediction."""
 
     units: dict[str, str] = field(default_factory=dict)
     """The unit of each variable for which it is known."""
@@ -178,14 +182,32 @@ class Tables(Frames):
         stay = self.events["stay"].to_numpy()
         kept = chosen[stay]
         events = take_events(self.events, kept, stay=position[stay[kept]])
-        samples = self.samples.take(chosen)
-        return replace(self, stays=self.stays[chosen], patients=self.patients[chosen], events=events, samples=samples)
+        times = None if self.times is None else self.times.of_stays(chosen)
+        rows = {"stays": self.stays[chosen], "patients": self.patients[chosen], "samples": self.samples.take(chosen)}
+        return replace(self, events=events, times=times, **rows)
+
+    def predicted_at(self, times: PredictionTimes) -> Self:
+        """The same rows, each predicted at these times. One that has none knows no measurement."""
+        last = np.full(len(self), _BEFORE_ALL)
+        is_last = times.are_last()
+        last[times.stay[is_last]] = times.hour[is_last]
+        return replace(self, times=times, samples=replace(self.samples, hour=last))
+
+    def predictions_of(self, rows: np.ndarray) -> np.ndarray:
+        """The positions of these rows' predictions. Unless they are predicted repeatedly, those are the rows."""
+        return rows if self.times is None else self.times.positions(rows)
+
+    @property
+    def row_of_prediction(self) -> np.ndarray:
+        """For each prediction, the position of its row."""
+        return np.arange(len(self)) if self.times is None else self.times.stay
 
     def at_hour(self, window_hours: float | None) -> Self:
         """The same rows, each predicted at this hour. Nothing is cut until `predictors`.
 
-        Samples that follow from this `window_hours` already, as patient-days do, keep their own times."""
-        if window_hours == self.window_hours:
+        Samples that follow from this `window_hours` already, as patient-days do, keep their own times, and so do
+        repeated predictions."""
+        if window_hours == self.window_hours or self.times is not None:
             return self
         return replace(self, samples=Samples.at(self.samples.stay, window_hours))
 

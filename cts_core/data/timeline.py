@@ -21,6 +21,8 @@ class Timeline:
     admitted: str | None = None
     end: str | None = None
     end_unit: TimeUnit = "hours"
+    repeats: bool = False
+    """Whether more predictions follow the one at `window_hours`."""
 
     def sampled(self, tables: Tables) -> Tables:
         """The tables with each row's prediction time in their `samples`, which is where all else reads it."""

@@ -120,7 +120,7 @@ class Scorer:
         step, bootstrap = max(1, AT_ONCE // len(held.rows)), self._bootstrap(held.rows)
         batches = [slice(start, min(start + step, distinct)) for start in range(0, distinct, step)]
         statistics = (held.outcome.statistic(held.predictions[batch], held.alerts[batch]) for batch in batches)
-        scores = np.concatenate([bootstrap.apply(statistic) for statistic in statistics])
+        scores = np.concatenate([bootstrap.apply(statistic, held.outcome.has_many_rows) for statistic in statistics])
         estimate = self._estimate(held, scores, held.outcome.metrics)
         by_repeat = np.repeat(scores[..., 0], count // distinct, 0)
         if path and keep:
@@ -132,7 +132,10 @@ class Scorer:
         """Estimate any statistic of the outcome's `values` that has a first row for each of `held.distinct`.
 
         Its second axis is these `metrics`, or else any number of values of one metric."""
-        scores = self._bootstrap(held.rows).apply(lambda weights: statistic(held.outcome.weigh(weights)))
+        outcome = held.outcome
+        scores = self._bootstrap(held.rows).apply(
+            lambda weights: statistic(outcome.weigh(weights)), outcome.has_many_rows
+        )
         return self._estimate(held, scores, metrics)
 
     def effective_size(self, held: HeldOut) -> int:

@@ -103,7 +103,7 @@ def fit_batches(batches: list[Batch], stays: Draw) -> dict[str, FitResult]:
     """Fit batches that have the same training and test rows. They get the same `Draw` objects, and so can share work.
 
     `stays` is all the target's rows. A method is handed only the rows of its draws."""
-    draws = [replace(stays.take(fit.rows), seed=fit.seed, repeat=fit.repeat) for fit in batches[0].fits]
+    draws = [replace(stays.take(fit.rows), seed=fit.seed, repeat=fit.repeat).thinned() for fit in batches[0].fits]
     test = stays.take(batches[0].test)
     return {key: result for batch in batches for key, result in batch.run(draws, test).items()}
 
@@ -112,4 +112,4 @@ def pretrain(key: str, method: Method, draw: Draw) -> dict[str, Fitted | CannotF
     """Fit a model that other fits will borrow."""
     if draw.outcomes and method.shortfall(draw.first_outcome_only(), {}):
         return {key: CannotFit(Message("The source has too few patients, or too few with and without the event."))}
-    return {key: attempt(method.fit, draw, {})}
+    return {key: attempt(method.fit, draw.thinned(), {})}

@@ -12,6 +12,7 @@ _LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "imbalanced-learn", "t
 _SHIPPED_METHODS = {
     *("additive", "auto", "blend", "boosting", "classic", "cox", "dense", "equation", "esn", "gbm", "healthnet"),
     *("lasso", "linear", "regression", "revised", "rivals", "rnn", "source", "tabular", "timenet"),
+    *("clock", "repeated_blend"),
 }
 """The files in `methods` that read nothing but CTS and its libraries. Any other file put there is a plugin."""
 

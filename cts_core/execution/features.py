@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,10 +15,13 @@ from cts_core.execution import memory
 from cts_core.execution.cache import Cache
 from cts_core.execution.workers import Task
 from cts_core.features.base import Features, Inputs, Piece, SlowView, View
+from cts_core.features.on_demand import OnDemand
 from cts_core.parts import digest
 
 _SAMPLE = 32
 """The stays from which the size of a view's features is projected."""
+_LEARNT_FROM = 0.2
+"""About the share of repeated predictions that a fit keeps."""
 _COPIES = 4
 """How many times over a piece is held: as input, as computed, as sent and as received."""
 
@@ -53,7 +57,9 @@ class FeatureStore:
         for view in views:
             if view.key not in self._loaded:
                 self._loaded[view.key] = self._cache.keep(self.key(view), partial(self._assemble, view))
-        return Inputs({view.key: self._loaded[view.key] for view in views}, np.arange(len(self._predictors)))
+        return Inputs(
+            {view.key: self._loaded[view.key] for view in views}, np.arange(len(self._predictors.row_of_prediction))
+        )
 
     @cached_property
     def _whole_key(self) -> str:
@@ -64,7 +70,8 @@ class FeatureStore:
 
     def _assemble(self, view: View) -> Features:
         if not isinstance(view, SlowView):
-            self._size(view)
+            if self._predictors.times is None:  # Those of repeated predictions are computed on demand.
+                self._size(view)
             return view.compute(self._tables(view))
         pieces = view.pieces()
         parts = [self._cache.get(self.key(piece.view)) or piece.view.compute(self._extract(piece)) for piece in pieces]
@@ -91,8 +98,13 @@ class FeatureStore:
 
 def row_bytes(inputs: Inputs) -> float:
     """The bytes that one stay's features take."""
-    arrays = [features.values for features in inputs.features.values()]
-    return sum((2 * each.data.nbytes if sparse.issparse(each) else each.nbytes) / each.shape[0] for each in arrays)
+    return sum(_row_bytes(features.values) for features in inputs.features.values())
+
+
+def _row_bytes(values: Any) -> float:
+    if isinstance(values, OnDemand):
+        return 4 * values.shape[1] * _LEARNT_FROM
+    return (2 * values.data.nbytes if sparse.issparse(values) else values.nbytes) / values.shape[0]
 
 
 def _compute(key: str, view: View, tables: Tables) -> dict[str, Features]:

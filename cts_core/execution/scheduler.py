@@ -96,9 +96,10 @@ class Scheduler:
 
     def add_pretraining(self, method: Method, data: Dataset, outcomes: list[str], rows: np.ndarray, seed: int) -> str:
         """Have a model fitted for borrowing, unless it is cached. Returns its key."""
-        views, labels = method.views({}), [data.outcomes[name].take(rows).columns() for name in outcomes]
+        rows = data.predictions_of(rows, *outcomes)
+        views, labels = method.views({}), [data.predicted[name].take(rows).columns() for name in outcomes]
         inputs = method.cache_key(), [view.key for view in views], data.key, rows, labels, seed
-        key = self.cache.key("origin", *inputs, made_by=[method, *views, *data.outcomes.values()])
+        key = self.cache.key("origin", *inputs, made_by=[method, *views, *data.predicted.values()])
         if key in self._models or key in self._pretraining:
             return key
         if (model := self.cache.get(key)) is not None:
@@ -145,7 +146,7 @@ class Scheduler:
                 group.results[repeat] = result
 
     def applied(self, key: str) -> tuple[Fitted, np.ndarray] | None:
-        """A borrowed model, once all tasks are done, with its prediction for every stay. None if it was not made."""
+        """A borrowed model, once all tasks are done, with its predictions for the target. None if it was not made."""
         if not isinstance(model := self._models[key], Fitted):
             return None
         with one_thread():
@@ -186,7 +187,7 @@ class Scheduler:
         if group.results:
             return
         store, views = self._store(self._target), _views(group.method, borrowed)
-        outcome = self._target.outcomes[group.outcome]
+        outcome = self._target.predicted[group.outcome]
         features = [store.key(view) for view in views]
         inputs = group.method.cache_key(), group.origins, self._target.key, features, outcome.columns(), group.test
         common = self.cache.key(*inputs, made_by=[group.method, outcome])
@@ -241,7 +242,8 @@ class Scheduler:
         return max(1, _TASK_ROWS // (1 + rows)) if method.shares_work else 1
 
     def _all_rows(self, data: Dataset, outcomes: list[str], views: list[View]) -> Draw:
-        return Draw(self._store(data).inputs(views), tuple(data.outcomes[name] for name in outcomes), data.patients, 0)
+        predicted = tuple(data.predicted[name] for name in outcomes)
+        return Draw(self._store(data).inputs(views), predicted, data.patients[data.tables.row_of_prediction], 0)
 
     def _store(self, data: Dataset) -> FeatureStore:
         if data not in self._stores:

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -13,6 +13,7 @@ from cts_core.data.tables import Tables
 from cts_core.parts import Part
 
 Kind = Literal["number", "recorded", "statistic", "category", "given", "count", "mask"]
+_BLOCK = 50_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +54,9 @@ def category(variable: str, level: object, suffix: str = "") -> Column:
 @dataclass(frozen=True, eq=False)
 class Features:
     values: Any
-    """float32, (stays, columns) or (stays, steps, columns); or a CSR array, whose gaps are missing values."""
+    """float32, (stays, columns) or (stays, steps, columns); or a CSR array, whose gaps are missing values.
+
+    Until rows are taken from them, they may also be `OnDemand`."""
     columns: tuple[Column, ...]
     patients: np.ndarray | None = None
     """A number per stay, equal for stays of one patient. Without it, each stay is a patient."""
@@ -107,6 +110,9 @@ class Features:
 class View(Part):
     """A way of turning stays into numbers. A stay's numbers depend on that stay alone."""
 
+    repeats: ClassVar[bool] = False
+    """Whether it has a row for each prediction, where the stays are predicted repeatedly."""
+
     @property
     def whole(self) -> bool:
         """True for the rare view that the user has asked to read past the predictors, such as a score column."""
@@ -148,12 +154,21 @@ class Inputs:
 
     @classmethod
     def of(cls, tables: Tables, views: Sequence[View]) -> Self:
-        return cls({view.key: view.compute(tables) for view in views}, np.arange(len(tables)))
+        return cls({view.key: view.compute(tables) for view in views}, np.arange(len(tables.row_of_prediction)))
 
     @cached_property
     def margins(self) -> dict[Part, np.ndarray]:
         """What models have predicted for these very stays; see `Fitted.shared_margin`."""
         return {}
+
+    @property
+    def blocks(self) -> list[Self]:
+        """The same rows in pieces, so that predicting takes bounded memory."""
+        return [self] if len(self) <= _BLOCK else self._pieces
+
+    @cached_property
+    def _pieces(self) -> list[Self]:
+        return [self.take(rows) for rows in np.split(np.arange(len(self)), range(_BLOCK, len(self), _BLOCK))]
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -24,6 +24,7 @@ from cts_core.methods.boosting import Boosting
 from cts_core.methods.dense import DomainAdaptation, Network, Scratch
 from cts_core.methods.healthnet import Pretraining
 from cts_core.methods.linear import Linear
+from cts_core.methods.repeated_blend import RepeatedBlend
 from cts_core.methods.rivals import KeepRows, PooledTrees, SourceRows
 from cts_core.methods.rnn import RecurrentNetwork
 from cts_core.methods.source import SourceEnsemble, gives_risks, same_question
@@ -127,6 +128,9 @@ class Auto(Method):
 
     recurrent: bool = True
     """Include the recurrent member where there are measurements over time."""
+
+    def for_repeated(self) -> Method:
+        return RepeatedBlend()
 
     def origins(self, context: Context) -> dict[str, Origin]:
         origins, has_rows = {}, "rows" in context.offers

@@ -95,6 +95,15 @@ class Draw:
         outcomes = tuple(outcome.take(rows) for outcome in self.outcomes)
         return replace(self, inputs=self.inputs.take(rows), outcomes=outcomes, patients=self.patients[rows])
 
+    def thinned(self) -> Self:
+        """Without the rows that add little to learning the first outcome: see `Outcome.thinned`."""
+        if not self.outcomes or not self.outcome.has_many_rows:
+            return self
+        rows, first = self.outcome.thinned(self.seed)
+        kept = self.take(rows)
+        others = (replace(each, case_weights=first.case_weights) for each in kept.outcomes[1:])
+        return replace(kept, outcomes=(first, *others))
+
     def with_auxiliary(self) -> Self:
         """With the first outcome's auxiliary ones after the others, for a learner that has an output for each."""
         return replace(self, outcomes=(*self.outcomes, *self.outcome.auxiliary()))
@@ -138,7 +147,7 @@ class Fitted(Part):
 
     def predict(self, inputs: Inputs) -> np.ndarray:
         """(stays,): risks, or values in the outcome's unit."""
-        return self.link.inverse(np.asarray(self.margin(inputs), np.float64))
+        return self.link.inverse(np.concatenate([self.margin(block) for block in inputs.blocks], dtype=np.float64))
 
     def views(self) -> list[View]:
         return list({view.key: view for view in self.find(View, nested=False)}.values())
@@ -171,6 +180,8 @@ class Context:
     """Whether the rows are patient-days."""
     weighted: bool = False
     """Whether the local stays have sampling weights."""
+    repeated: bool = False
+    """Whether the stays are predicted all through, so that a row is one prediction of many."""
 
     @property
     def binary(self) -> bool:
@@ -239,10 +250,16 @@ class Method(Settings):
         """Why this method cannot run in such a study, as a sentence, if it cannot."""
         if context.kind.kind not in self.kinds and context.kind.learnt_as not in self.kinds:
             return Message("It cannot predict {kind}.", kind=context.kind.words.noun)
+        if context.repeated and not (self.for_repeated() and (not self.learns or "time-to-event" in self.kinds)):
+            return Message("It makes one prediction for a stay, and cannot predict all through one.")
         if context.weighted and self.learns and "time-to-event" not in self.kinds:  # See `WITH_CENSORING`.
             return Message("It cannot take sampling weights.")
         reason = self.obstacle(context)
         return Message.of(reason) if reason else None  # A plugin may give plain text.
+
+    def for_repeated(self) -> "Method | None":
+        """The method as it predicts all through a stay, from views that repeat. None if it cannot."""
+        return None
 
     def obstacle(self, context: Context) -> Message | None:
         """Override it to refuse a study for any other reason than the kind of outcome."""

@@ -83,7 +83,7 @@ class Boosting(Tabular):
         "The loss is log loss, absolute error for a continuous outcome, or a discrete-time loss for a time to an event."
     )
 
-    features: Literal["default", "rich", "portable", "paper", "subwindows", "latest"] = "default"  # type: ignore[assignment]
+    features: Literal["default", "rich", "portable", "paper", "subwindows", "recent", "latest"] = "default"  # type: ignore[assignment]
     """How series are summarised: as for the other methods, or by the latest value alone."""
     trim: bool = False
     """Treat values outside the training rows' 1st and 99th percentile as missing."""

@@ -59,7 +59,7 @@ class _Searched(Method):
     kinds = WITH_CENSORING
     libraries = ("xgboost",)
 
-    features: Literal["default", "paper", "subwindows", "latest"] | None = None
+    features: Literal["default", "paper", "subwindows", "recent", "latest"] | None = None
     """How series are summarised, as for local boosted trees. Patient-days use the latest value unless you choose."""
     trim: bool = False
     """Treat values outside the training rows' 1st and 99th percentile as missing."""
@@ -69,6 +69,9 @@ class _Searched(Method):
     """The folds, by patient, that choose the settings and the number of trees."""
     regularised: bool = True
     """Shrink leaves strongly, sample rows and features, and use 32 bins. Otherwise XGBoost's own defaults apply."""
+
+    def for_repeated(self) -> Method:
+        return self.with_(features="recent")
 
     @property
     def _untuned(self) -> dict[str, Any]:

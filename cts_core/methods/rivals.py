@@ -33,6 +33,9 @@ class Recalibrated(Method):
     def obstacle(self, context: Context) -> Message | None:
         return same_question(context)
 
+    def for_repeated(self) -> Method:
+        return self
+
     def origins(self, context: Context) -> dict[str, Origin]:
         return {"source": Origin(SourceEnsemble())}
 

@@ -3,11 +3,13 @@
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from scipy.special import logit
 
 from cts_core.data.tables import Tables
 from cts_core.errors import CannotFit, InputError
 from cts_core.features.base import Column, Features, Inputs, View
+from cts_core.features.history import score_at_predictions
 from cts_core.messages import Message
 from cts_core.methods.additive import Additive
 from cts_core.methods.base import WITH_CENSORING, Borrowed, Context, Draw, Fitted, Method, Origin
@@ -27,7 +29,10 @@ _MAX_FOR_REGRESSION = 2_000_000
 
 
 class ScoreColumn(View):
+    """A column of the stays or, for a score that is measured over time, its latest value at each prediction."""
+
     tag = "ScoreColumn"
+    repeats = True
 
     name: str
 
@@ -36,7 +41,8 @@ class ScoreColumn(View):
         return True
 
     def compute(self, tables: Tables) -> Features:
-        return Features(tables.stays.reindex(columns=[self.name]).to_numpy(np.float32), (Column(self.name),))
+        scores = score_at_predictions(tables, self.name)[:, None]
+        return Features(scores.astype(np.float32) if self.name in tables.stays else scores, (Column(self.name),))
 
 
 class Score(Fitted):
@@ -57,9 +63,10 @@ class Score(Fitted):
     @classmethod
     def of(cls, tables: Tables, name: str, link: Link, scale: str | None = None, reverse: bool = False) -> Self:
         """`scale` is "risk", "percent" or "points". No outcome is read, so every stay may be passed."""
-        column = tables.stays.get(name := tables.find(name))
-        if column is None or column.dtype.kind != "f" or column.nunique() < 2:
-            raise InputError(f"The score '{name}' must be a column of the stays that holds differing numbers.")
+        name = tables.find(name)
+        column = tables.stays[name] if name in tables.stays else pd.Series(tables.event_arrays(name)[2], copy=False)
+        if not tables.is_numeric(name) or not column.min() < column.max():
+            raise InputError(f"The score '{name}' must be a column that holds differing numbers.")
         points = scale == "points" if scale else link.is_risk and not column.dropna().between(0, 1).all()
         centre, spread = float(column.median()), float(column.std())
         risks = column.dropna().to_numpy() / (100 if scale == "percent" else 1)
@@ -90,6 +97,27 @@ class Score(Fitted):
 
     def _as_risk(self, score: np.ndarray) -> np.ndarray:
         return score / 100 if self.percent else score
+
+
+class TimedScore(Score):
+    """A score that is measured over time. It is judged to its last digit, since alerts begin at one of its values."""
+
+    tag = "TimedScore"
+
+    def predict(self, inputs: Inputs) -> np.ndarray:
+        if self.points or not self.link.is_risk:
+            return super().predict(inputs)
+        risk = self._as_risk(self._read(inputs)).clip(0, 1)
+        return 1 - risk if self.reverse else risk
+
+
+class Points(Score):
+    """A score in points that is judged as an early warning. Its predictions are those points, and no risks."""
+
+    tag = "Points"
+
+    def predict(self, inputs: Inputs) -> np.ndarray:
+        return self._read(inputs)
 
 
 def _rounded(low: float, high: float) -> tuple[float, float]:
@@ -150,6 +178,9 @@ class AsIs(Method):
     def obstacle(self, context: Context) -> Message | None:
         return same_question(context)
 
+    def for_repeated(self) -> Method:
+        return self
+
     def origins(self, context: Context) -> dict[str, Origin]:
         return {"source": Origin(SourceEnsemble())}
 
@@ -157,6 +188,7 @@ class AsIs(Method):
         return []
 
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
-        if not gives_risks(source := borrowed["source"]):
+        source = borrowed["source"]
+        if not (gives_risks(source) or isinstance(source, Points)):
             raise CannotFit(Message("The score is not a risk between 0 and 1, so it must be recalibrated before use."))
         return source

@@ -8,6 +8,7 @@ from scipy.special import logit
 from cts_core.data.disclosure import SEVERAL
 from cts_core.errors import CannotFit
 from cts_core.features.base import Column, View
+from cts_core.features.recent import Recent
 from cts_core.features.scaling import Scaler
 from cts_core.features.summaries import SUMMARIES
 from cts_core.features.support import extremes
@@ -18,12 +19,16 @@ from cts_core.parts import Part
 
 
 class Tabular(Method):
-    features: Literal["default", "rich", "portable", "paper", "subwindows"] = "default"
-    """How series are summarised: by nine statistics, fifteen with trends, five, the paper's four, or by sub-window."""
+    features: Literal["default", "rich", "portable", "paper", "subwindows", "recent"] = "default"
+    """How series are summarised: by nine statistics, fifteen with trends, five, the paper's four, or by sub-window.
+    Repeated predictions always see recent values."""
 
     @property
     def view(self) -> View:
-        return SUMMARIES[self.features]
+        return Recent() if self.features == "recent" else SUMMARIES[self.features]
+
+    def for_repeated(self) -> Method:
+        return self.with_(features="recent")
 
     def views(self, borrowed: Borrowed) -> list[View]:
         return [self.view]
@@ -38,7 +43,7 @@ class Scaled(Tabular):
     def obstacle(self, context: Context) -> Message | None:
         if self.smote and context.kind.has_censoring:
             return Message("SMOTE needs to know who had the event, which censoring hides. Switch it off.")
-        if self.smote and context.weighted:
+        if self.smote and (context.weighted or context.repeated):
             return Message("SMOTE cannot take sampling weights. Switch it off.")
         return None
 

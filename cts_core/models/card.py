@@ -15,6 +15,7 @@ from cts_core.data.dictionary import dictionary
 from cts_core.data.disclosure import PROTECTED, hidden, rounded
 from cts_core.data.expressions import ExpressionText
 from cts_core.data.follow_up import UNITS
+from cts_core.data.rolling import Rolling
 from cts_core.data.tables import Tables
 from cts_core.evaluation.disclosure import RATES, AlertCounts, Bound, rate_bounds
 from cts_core.models.drivers import typical
@@ -109,6 +110,11 @@ class Card(Settings):
         return self
 
     @property
+    def rolling(self) -> Rolling | None:
+        """When it predicts, if it does so all through a stay."""
+        return Rolling(**self.reading["rolling"]) if "rolling" in self.reading else None
+
+    @property
     def link(self) -> Link:
         """For showing its predictions, as risks or as amounts."""
         return Link.of(self.binary)
@@ -147,7 +153,9 @@ def describe_inputs(cohort: Cohort, tables: Tables, variables: list[str], window
         "derived": derived,
         "reference": Reference.of(seen, codebook, tables.record_ends()),
         "typical": typical(sample.whole_records(sample.variables), codebook),
-        "reading": cohort.model_dump(mode="json", include=_READING | {"daily"}, exclude_unset=True, exclude_none=True),
+        "reading": cohort.model_dump(
+            mode="json", include=_READING | {"daily", "rolling"}, exclude_unset=True, exclude_none=True
+        ),
     }
 
 
@@ -198,6 +206,8 @@ def describe_labels(learnt: Outcome) -> dict[str, Any]:
 def horizon_of(outcome: Outcome) -> Horizon | None:
     """The card's `horizon` for a model of this outcome."""
     settings = outcome.settings()
+    if "within_hours" in settings:
+        return Horizon(length=settings["within_hours"], unit="hours")
     return Horizon(length=settings["horizon"], unit=settings["unit"]) if "horizon" in settings else None
 
 

@@ -30,6 +30,10 @@ class Translated(View):
     matches: dict[str, dict[str, Any]]
     window_hours: float | None
 
+    @property
+    def repeats(self) -> bool:  # type: ignore[override]
+        return self.view.repeats
+
     def compute(self, tables: Tables) -> Features:
         tables = apply_matches(tables, self.matches)
         features = self.view.compute(tables.at_hour(self.window_hours).predictors(tables.variables))

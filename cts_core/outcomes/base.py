@@ -10,12 +10,14 @@ import numpy as np
 import pandas as pd
 
 from cts_core.data.cohort import Cohort
+from cts_core.data.disclosure import rounded
 from cts_core.data.sampling import sampling_weights
 from cts_core.data.selection import Value
 from cts_core.data.tables import Tables
 from cts_core.messages import Message
 from cts_core.outcomes.links import Link
-from cts_core.stats.bootstrap import Statistic
+from cts_core.rounding import significant
+from cts_core.stats.bootstrap import Statistic, Weights
 from cts_core.stats.metrics import Metric
 
 OUTCOMES: dict[str, type["Outcome"]] = {}
@@ -75,6 +77,8 @@ class Outcome(ABC):
     """Another kind whose methods can learn this one too, through its link. Otherwise only those that list it can."""
     has_censoring: ClassVar[bool] = False
     """Whether some eligible stays' results can be unknown, so that `values` are only right under `sample_weights`."""
+    has_many_rows: ClassVar[bool] = False
+    """Whether a patient has so many rows that resamples must be summed patient by patient. See `PatientWeights`."""
     words: ClassVar[Words]
     metrics: ClassVar[dict[str, Metric]]
     """The main one comes first."""
@@ -168,6 +172,10 @@ class Outcome(ABC):
         return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
 
     # Counting. From here on, every stay is taken to be eligible unless stated.
+
+    @property
+    def n_stays(self) -> int:
+        return len(self)
 
     @property
     def events(self) -> float:
@@ -265,6 +273,10 @@ class Outcome(ABC):
         """When each stay's follow-up ended and why, for a kind that knows. A regression on it is then Cox's."""
         return None
 
+    def thinned(self, seed: int) -> tuple[np.ndarray, Self]:
+        """The rows that are worth learning from, and their outcome, with weights that make up for the others."""
+        return np.arange(len(self)), self
+
     def auxiliary(self) -> tuple["Outcome", ...]:
         """Further outcomes of the same stays, which a learner can be taught alongside this one."""
         return ()
@@ -297,7 +309,16 @@ class Outcome(ABC):
     def statistic(self, predictions: np.ndarray, alerts: np.ndarray) -> Statistic:
         """(fits, `metrics`, resamples), from predictions and alerts of shape (fits, stays)."""
 
-    def weigh(self, weights: np.ndarray) -> np.ndarray:
+    def usual_threshold(self) -> float:
+        """About the event rate. It comes from rounded counts, so that it gives no count away."""
+        if not (self.decisions and len(self)):
+            return 0.5
+        if self.case_weights is not None and 0 < self.mean < 1:  # A weighted rate gives no count away.
+            return min(significant(self.mean, 2), 0.99)
+        events = self.mean * len(self)
+        return min(significant(rounded(events) / rounded(len(self)), 2), 0.99) if events >= 0.5 else 0.5
+
+    def weigh(self, weights: Weights) -> Weights:
         """The weights, (stays, resamples), under which `values` stand for what happened to every stay."""
         if self.case_weights is None:
             return weights

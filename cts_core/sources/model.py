@@ -110,8 +110,10 @@ class ModelFile(Source):
             raise InputError(Message("A CTS model's columns are mapped with {match:key}. Remove {columns:key}."))
         model, target = self._own_model(), local.target
         _check_event(model.card, target)
+        if model.card.rolling and not target.inputs.samples.timed:
+            raise InputError(Message("The source model predicts all through a stay. Set {cohort.rolling:section}."))
         fitted, notes = translate(model, target.inputs, target.cohort.match)
-        if model.card.horizon and not all(map(horizon_of, target.outcomes.values())):
+        if model.card.horizon and not all(map(horizon_of, target.predicted.values())):
             caution = Message(
                 "The source model gives the risk within {horizon}. For any other time it must be recalibrated.",
                 horizon=str(model.card.horizon),

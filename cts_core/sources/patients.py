@@ -136,7 +136,8 @@ class Patients(Source):
             chosen = self.reserved_rows(target.cohort, local.tables) if self.where else local.chosen
             return Dataset.select(target.cohort, local.tables, chosen, outcomes, local.reserved)
         window = self.cohort.window_hours or target.cohort.window_hours
-        cohort = self.cohort.with_(window_hours=window).predicting(local.reserved)
+        rolling = self.cohort.rolling or (target.cohort.rolling and target.cohort.rolling.with_(scores=[]))
+        cohort = self.cohort.with_(window_hours=window, rolling=rolling).predicting(local.reserved)
         try:
             tables = load(cohort)
             source = Dataset.select(cohort, tables, matching(cohort, tables, self.where), outcomes, local.reserved)

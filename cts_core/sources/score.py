@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from typing import Literal
 
+import numpy as np
+
 from cts_core.data.gaps import Gap, blank
 from cts_core.data.selection import Where
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
 from cts_core.messages import Message
-from cts_core.methods.source import Score
+from cts_core.methods.source import Score, TimedScore
 from cts_core.sources.base import Local, Pretrained, ResolvedSource, Source
 
 
@@ -17,7 +19,7 @@ class ExistingScore(Source):
     offers = frozenset({"predictions"})
 
     score: str
-    """A column that holds an existing risk score."""
+    """A column, or a measurement over time, that holds an existing risk score."""
     scale: Literal["risk", "percent", "points"] | None = None
     """By default, a score from 0 to 1 is a risk, and any other is points, which only rank the patients."""
     reverse: bool = False
@@ -28,7 +30,11 @@ class ExistingScore(Source):
 
     def gaps(self, tables: Tables) -> list[Gap]:
         name = tables.find(self.score, Message("{score:key}"))
-        return [blank(tables, name, "score")] if name in tables.stays else []
+        if name in tables.stays:
+            return [blank(tables, name, "score")]
+        stay, hour, _ = tables.event_arrays(name)
+        is_unscored = np.bincount(stay[tables.samples.knows(stay, hour)], minlength=len(tables)) == 0
+        return [Gap(f"the score '{name}'", is_unscored, (name,))]
 
     def describe(self, rows: Callable[[Where], str]) -> str:
         return f"the existing score “{self.score}”" + (", reversed" if self.reverse else "")
@@ -44,4 +50,7 @@ class ExistingScore(Source):
         tables = local.target.tables
         is_percent = link.is_risk and not self.scale and tables.find(self.score) in tables.percentages
         settings = self.with_(scale="percent") if is_percent else self
-        return Pretrained(settings=settings, fitted=Score.of(tables, self.score, link, settings.scale, self.reverse))
+        kind = Score if tables.find(self.score) in tables.stays else TimedScore
+        if kind is TimedScore and not tables.samples.timed:
+            raise InputError(Message("The score is measured over time. Say when it counts, with {window_hours:key}."))
+        return Pretrained(settings=settings, fitted=kind.of(tables, self.score, link, settings.scale, self.reverse))

@@ -1,9 +1,9 @@
 """The patient-level bootstrap, as a matrix of weights, so that all resamples are scored at once."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -12,8 +12,63 @@ RESAMPLES = 1000
 BLOCK = 8_000_000
 """The most weights that are expanded at a time, which bounds memory however many rows there are."""
 
-Statistic = Callable[[np.ndarray], np.ndarray]
-"""Turns weights (rows, resamples) into values (..., resamples)."""
+Weights: TypeAlias = Any
+"""(rows, resamples): an array, or `PatientWeights`."""
+Statistic = Callable[[Weights], np.ndarray]
+"""Turns weights into values (..., resamples)."""
+
+
+@dataclass(frozen=True, eq=False)
+class PatientWeights:
+    """Weights of (rows, resamples) that are never written out, for patients with hundreds of rows each.
+
+    A statistic may select their rows, scale those, and multiply a few sums by them: `terms @ weights`."""
+
+    __array_ufunc__ = None  # So that NumPy leaves the product to `__rmatmul__`.
+    dtype = np.dtype(float)
+
+    counts: np.ndarray
+    """(patients, resamples)."""
+    patient: np.ndarray
+    scale: np.ndarray | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.patient), self.counts.shape[1]
+
+    def __getitem__(self, rows: np.ndarray) -> Self:
+        return replace(self, patient=self.patient[rows], scale=None if self.scale is None else self.scale[rows])
+
+    def __mul__(self, column: np.ndarray) -> Self:
+        return replace(self, scale=column[:, 0] if self.scale is None else self.scale * column[:, 0])
+
+    def __rmatmul__(self, terms: Any) -> np.ndarray:
+        by_patient = self._by_patient(terms).astype(np.float32)
+        present = np.flatnonzero(by_patient.any(axis=0))
+        sums = np.zeros((len(by_patient), self.shape[1]))
+        step = BLOCK // self.shape[1]
+        for first in range(0, len(present), step):
+            some = present[first : first + step]
+            sums += by_patient[:, some] @ self.counts[some].astype(np.float32)
+        return sums
+
+    def _by_patient(self, terms: Any) -> np.ndarray:
+        """(terms, patients)."""
+        if sparse.issparse(terms):
+            entries = terms.tocoo()
+            values = entries.data if self.scale is None else entries.data * self.scale[entries.col]
+            cells = entries.row.astype(int) * len(self.counts) + self.patient[entries.col]
+            return np.bincount(cells, values, terms.shape[0] * len(self.counts)).reshape(terms.shape[0], -1)
+        scaled = (term if self.scale is None else term * self.scale for term in terms)
+        return np.array([np.bincount(self.patient, term, len(self.counts)) for term in scaled])
+
+
+def expanded(weights: Weights) -> np.ndarray:
+    """The weights as an array."""
+    if not isinstance(weights, PatientWeights):
+        return weights
+    counts = weights.counts[weights.patient].astype(np.float32)
+    return counts if weights.scale is None else counts * weights.scale[:, None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,10 +87,13 @@ class Bootstrap:
         """The same resamples, seen through some of the rows."""
         return type(self)(self.counts, self.patient[rows])
 
-    def apply(self, statistic: Statistic) -> np.ndarray:
-        """(..., 1 + resamples): the statistic of the rows as they are, in double precision, then of each resample."""
+    def apply(self, statistic: Statistic, by_patient: bool = False) -> np.ndarray:
+        """(..., 1 + resamples): the statistic of the rows as they are, in double precision, then of each resample.
+
+        `by_patient` hands it the resamples as `PatientWeights`."""
+        blocks = [PatientWeights(self.counts, self.patient)] if by_patient else self._blocks()
         with np.errstate(divide="ignore", invalid="ignore"):  # a resample without events has no score
-            return np.concatenate([statistic(np.ones((len(self.patient), 1))), *map(statistic, self._blocks())], -1)
+            return np.concatenate([statistic(np.ones((len(self.patient), 1))), *map(statistic, blocks)], -1)
 
     def _blocks(self) -> Iterator[np.ndarray]:
         width, resamples = max(1, BLOCK // len(self.patient)), self.counts.shape[1]

@@ -1,11 +1,12 @@
 """The metrics, each computed for many fits and many resamples at once."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from cts_core.stats.bootstrap import Statistic, accumulate, summing, tally
+from cts_core.stats.bootstrap import Statistic, Weights, accumulate, summing, tally
 from cts_core.stats.calibration import calibration_index, calibration_intercept, calibration_slope
 
 Scale = Literal["share", "distance", "positive", "any"]
@@ -106,7 +107,37 @@ TIME_TO_EVENT = {
         1,
     ),
 }
-METRICS = TIME_TO_EVENT | CONTINUOUS
+ALERT_MEASURES = {
+    "detected": Metric(
+        "Events caught", "The share of events that had an alert within the stated time before them.", "higher", "share"
+    ),
+    "lead_hours": Metric(
+        "Hours ahead",
+        "For the events that are caught, the median time from that alert to the event.",
+        "higher",
+        "positive",
+    ),
+    "alerts_per_100_days": Metric(
+        "Alerts per 100 patient-days", "The alerts that sound, after snoozing.", "lower", "positive"
+    ),
+    "stays_alerted_per_event": Metric(
+        "Patients alerted per event caught",
+        "The stays with any alert, for each event that is caught.",
+        "lower",
+        "positive",
+    ),
+}
+REPEATED = {
+    **BINARY,
+    "stay_auroc": Metric(
+        "AUROC by stay",
+        "How often a stay with the event reaches a higher prediction than one without: 0.5 is chance, 1 is perfect.",
+        "higher",
+        "share",
+    ),
+    **ALERT_MEASURES,
+}
+METRICS = TIME_TO_EVENT | CONTINUOUS | REPEATED
 
 
 def binary_metrics(
@@ -115,33 +146,24 @@ def binary_metrics(
     alerts: np.ndarray,
     sample_weights: np.ndarray | float = 1.0,
     population: np.ndarray | None = None,
+    rank: Callable[[np.ndarray, np.ndarray], Statistic] | None = None,
+    are_risks: bool = True,
 ) -> Statistic:
     """(fits, metrics, resamples), in the order of `BINARY`, from risks and alerts of shape (fits, rows).
 
     `sample_weights` are the weights of the rows as they are, under which the calibration is fitted. The index
-    averages over the risks of the `population`, which by default counts every row once.
+    averages over the risks of the `population`, which by default counts every row once. `rank` takes the place of
+    `ranking`. Unless the predictions `are_risks`, the metrics that need risks are NaN.
     """
-    intercept, shifts = zip(*(calibration_intercept(truth, risk, sample_weights) for risk in risks), strict=True)
-    indices = [calibration_index(truth, risk, sample_weights, population) for risk in risks]
-    rankings = [ranking(truth, risk) for risk in risks]
-    slope, influence = zip(*(calibration_slope(truth, risk, sample_weights) for risk in risks), strict=True)
-    tiny = np.finfo(float).eps
-    log_losses = -np.log(np.clip(np.where(truth == 1, risks, 1 - risks), tiny, 1 - tiny))
+    rankings = [(rank or ranking)(truth, risk) for risk in risks]
     totals = summing(np.ones_like(truth), truth)
-    sums = summing(
-        alerts * truth,
-        alerts * (1 - truth),
-        risks,
-        (risks - truth) ** 2,
-        log_losses,
-        np.array(influence),
-        np.array(shifts),
-    )
+    sums = summing(alerts & (truth == 1), alerts & (truth == 0))
+    of_risks = _risk_metrics(truth, risks, sample_weights, population) if are_risks else None
 
-    def statistic(weights: np.ndarray) -> np.ndarray:
+    def statistic(weights: Weights) -> np.ndarray:
         rows, events = totals(weights)
-        hits, false_alarms, expected, squares, summed_losses, influences, shift = sums(weights)
-        auroc, auprc = np.stack([rank(weights) for rank in rankings], 1)
+        hits, false_alarms = sums(weights)
+        auroc, auprc = np.stack([each(weights) for each in rankings], 1)
         recall, specificity = hits / events, 1 - false_alarms / (rows - events)
         values = {
             "auroc": auroc,
@@ -151,6 +173,27 @@ def binary_metrics(
             "precision": hits / np.maximum(hits + false_alarms, _NONE),
             "recall": recall,
             "specificity": specificity,
+            **(of_risks(weights, rows, events) if of_risks else {}),
+        }
+        return np.stack([values.get(name, np.full_like(auroc, np.nan)) for name in BINARY], 1)
+
+    return statistic
+
+
+def _risk_metrics(
+    truth: np.ndarray, risks: np.ndarray, sample_weights: np.ndarray | float, population: np.ndarray | None
+) -> Callable[[Weights, np.ndarray, np.ndarray], dict[str, np.ndarray]]:
+    """By name, the losses and the calibration: from the weights, and their sums over all rows and over the events."""
+    indices = [calibration_index(truth, risk, sample_weights, population) for risk in risks]
+    intercept, shifts = zip(*(calibration_intercept(truth, risk, sample_weights) for risk in risks), strict=True)
+    slope, influence = zip(*(calibration_slope(truth, risk, sample_weights) for risk in risks), strict=True)
+    tiny = np.finfo(float).eps
+    log_losses = -np.log(np.clip(np.where(truth == 1, risks, 1 - risks), tiny, 1 - tiny))
+    sums = summing(risks, (risks - truth) ** 2, log_losses, np.array(influence), np.array(shifts))
+
+    def metrics(weights: Weights, rows: np.ndarray, events: np.ndarray) -> dict[str, np.ndarray]:
+        expected, squares, summed_losses, influences, shift = sums(weights)
+        return {
             "brier": squares / rows,
             "log_loss": summed_losses / rows,
             "observed_expected": events / np.where(expected > 0, expected, np.nan),
@@ -158,9 +201,8 @@ def binary_metrics(
             "calibration_intercept": np.array(intercept)[:, None] + shift,
             "ici": np.stack([index(weights) for index in indices]),
         }
-        return np.stack([values[name] for name in BINARY], 1)
 
-    return statistic
+    return metrics
 
 
 def continuous_metrics(truth: np.ndarray, predictions: np.ndarray) -> Statistic:
@@ -210,3 +252,32 @@ def ranking(truth: np.ndarray, risk: np.ndarray) -> Statistic:
         return np.stack([auroc, np.einsum("lr,lr->r", events, np.divide(hits, alerts, out=alerts)) / hits[-1]])
 
     return statistic
+
+
+def linear_ranking(truth: np.ndarray, risk: np.ndarray, sample_weights: np.ndarray) -> Statistic:
+    """As `ranking`, for weights that can only be summed. It is exact under the `sample_weights`.
+
+    Under any others it is that value plus the rows' influences, as in DeLong's variance."""
+    event = truth == 1
+    if event.all() or not event.any():
+        return lambda weights: np.full((2, weights.shape[1]), np.nan)
+    level = np.unique(-risk, return_inverse=True)[1]
+    events = np.bincount(level, sample_weights * event)
+    others = np.bincount(level, sample_weights * ~event)
+    hits, false_alarms = np.cumsum(events), np.cumsum(others)
+    n_events, n_others = hits[-1], false_alarms[-1]
+
+    outranked = 1 - (false_alarms - others / 2) / n_others
+    outranking = (hits - events / 2) / n_events
+    auroc = events @ outranked / n_events
+    on_auroc = np.where(event, ((outranked - auroc) / n_events)[level], ((outranking - auroc) / n_others)[level])
+
+    alerts = np.maximum(hits + false_alarms, _NONE)
+    auprc = events @ (hits / alerts) / n_events
+    # One more row at a level changes the precision there, and at every level below.
+    by_event = hits / alerts - auprc + np.cumsum((events * false_alarms / alerts**2)[::-1])[::-1]
+    by_other = -np.cumsum((events * hits / alerts**2)[::-1])[::-1]
+    on_auprc = np.where(event, by_event[level], by_other[level]) / n_events
+
+    influences = summing(on_auroc, on_auprc)
+    return lambda weights: np.array([[auroc], [auprc]]) + influences(weights)

@@ -42,6 +42,8 @@ class Cards:
         labels = describe_labels(outcome.take(cell.rows[0] if cell.method.learns else np.empty(0, int)))
         if outcome.link.is_risk and not cell.method.learns and np.isfinite(cell.results[0].threshold):
             labels["threshold"] = significant(cell.results[0].threshold, 2)  # The mean risk, which counts nobody.
+        if self.design.target.cohort.rolling:  # The share of stays with the event is no threshold for one hour's risk.
+            labels["threshold"] = significant(cell.results[0].threshold, 1) if "events" in labels else None
         if outcome.decisions and (own := self.design.study.target.threshold_for(cell.outcome)):
             labels["threshold"] = own
         return Model.new(
@@ -49,7 +51,7 @@ class Cards:
             outcome=outcome.name,
             binary=outcome.link.is_risk,
             event=outcome.event,
-            horizon=horizon_of(outcome),
+            horizon=horizon_of(self.design.target.predicted[cell.outcome]),
             weighting=" ".join(outcome.weighting()),
             method=cell.method.name,
             about=cell.method.about,
@@ -91,15 +93,18 @@ class Cards:
         target, outcome = self.design.target, self.design.target.outcomes[cell.outcome]
         rows = cell.split.train if cell.split.purpose == "final" else cell.split.test
         rows = rows[outcome.eligible[rows]]
-        tested = outcome.take(rows)
-        counts = [int(members.sum()) for members in tested.classes()]
+        counts = [int(members.sum()) for members in outcome.take(rows).classes()]
         if not min(counts) or hidden(counts).any():
             return {"tested": "Too few patients were tested for a score to be shared."}
         predictions = cell.results[0].predictions
         if cell.split.purpose == "test" and predictions is not None:
-            seed = self.design.study.protocol.seed
+            rows = target.predictions_of(rows, cell.outcome)
+            tested = target.predicted[cell.outcome].take(rows)
+            patients = target.patients[target.tables.row_of_prediction[rows]]
             threshold = self.design.study.target.threshold_for(cell.outcome) or cell.results[0].threshold
-            scores = evaluate(tested, predictions, target.patients[rows], None, threshold, seed)
+            scores = self._own_scores(cell)
+            if scores is None:
+                scores = evaluate(tested, predictions, patients, None, threshold, self.design.study.protocol.seed)
             alerts = AlertCounts.of(HeldOut.of(tested, predictions, threshold)) if outcome.decisions else None
             how = "This very model, on patients of its own hospital whom it was not trained on."
         elif (scores := self.scores.get(Point(cell.outcome, cell.arm.name, cell.split.domain, 1.0))) is not None:
@@ -109,7 +114,18 @@ class Cards:
                 how = "The pooled scores of the study's sites, each tested with a model that had not learnt from it."
         else:
             return {"tested": "It learnt from all the patients that it could, and its study did not test this model."}
+        if target.cohort.rolling:  # Its table of alerts counts hours, and so does not show whether patients are few.
+            alerts = None
         return describe_scores(scores[scores["metric"].isin(list(outcome.metrics))], alerts) | {"tested": how}
+
+    def _own_scores(self, cell: Cell) -> pd.DataFrame | None:
+        """The study's scores, where they are this very fit's and it would take long to compute them again."""
+        is_only_fit = (
+            len(cell.rows) == 1 and sum(split.domain == cell.split.domain for split in self.design.splits) == 1
+        )
+        if not (self.design.target.cohort.rolling and is_only_fit):
+            return None
+        return self.scores.get(Point(cell.outcome, cell.arm.name, cell.split.domain, cell.fraction))
 
 
 def _implied_alerts(scores: pd.DataFrame, counts: list[int]) -> AlertCounts | None:

@@ -79,6 +79,8 @@ def _eligibility(dataset: Dataset, name: str) -> list[tuple[Message, int]]:
     else:
         conditions = [(Message("Outcome recorded"), tables.stays[column].notna().to_numpy())]
     eligible = dataset.outcomes[name].eligible
+    if cohort.rolling:
+        conditions.append((Message("Has a prediction before any event"), eligible))
     if cohort.include.trim_longest and (tables.stays[column].notna() & ~eligible).any():
         conditions.append(
             (Message("Not among the largest {share:.0%}", share=Setting(cohort.include.trim_longest)), eligible)

@@ -25,6 +25,7 @@ from cts_core.protocols import Split
 from cts_core.sources import ResolvedSource, Source
 from cts_core.sources.base import Local, Pretrained, Training
 from cts_core.studies.censoring import allow_for_loss
+from cts_core.studies.repeated import as_early_warning, awaiting_scores
 from cts_core.studies.study import Study
 
 _UNSEEN = "had no part in training the source model"
@@ -88,7 +89,7 @@ class Design:
             truth, *details = (column for name, column in outcome.columns().items() if name != "loss_hazard")
             return "Outcome", outcome.name, outcome.link.is_risk, truth, outcome.event, *details
 
-        return digest([(each.key, {name: form(o) for name, o in each.outcomes.items()}) for each in self.datasets])
+        return digest([(each.key, {name: form(o) for name, o in each.predicted.items()}) for each in self.datasets])
 
     @cached_property
     def arms(self) -> list[Arm]:
@@ -96,7 +97,7 @@ class Design:
 
     def arms_of(self, name: str, method: Method | None = None) -> list[Arm]:
         """With named sources, a method that takes one source has an arm for each that it can use."""
-        method = method or self.study.method(name)
+        method = self._suited(method or self.study.method(name))
         source = split_source(name).source
         if source:
             return [Arm(name, method, (source,))]
@@ -108,11 +109,21 @@ class Design:
         usable = [arm for arm in borrowing if not all(self.refusal(arm, outcome) for outcome in outcomes)]
         return usable or borrowing[:1] or [Arm(name, method, ())]
 
+    def _suited(self, method: Method) -> Method:
+        """One that cannot predict repeatedly stays as it is, and gives its refusal."""
+        return (self.target.cohort.rolling and method.for_repeated()) or method
+
     def context(self, outcome: str, source: str | None = None) -> Context:
         """What a method is offered for the outcome, with the named source or without any."""
         target = self.target
-        kind, weighted = type(target.outcomes[outcome]), bool(target.cohort.weights)
-        local = Context(kind, bool(target.inputs.series), daily=bool(target.cohort.daily), weighted=weighted)
+        cohort = target.cohort
+        local = Context(
+            type(target.predicted[outcome]),
+            bool(target.inputs.series),
+            daily=bool(cohort.daily),
+            weighted=bool(cohort.weights),
+            repeated=bool(cohort.rolling),
+        )
         return local if source is None else self.sources[source].context(local, outcome)
 
     def refusal(self, arm: Arm, outcome: str) -> Message | None:
@@ -130,6 +141,7 @@ class Design:
         found: dict[str, tuple[Origin, ResolvedSource | None]] = {}
         for name in arm.sources or (None,):
             for role, origin in arm.method.origins(self.context(outcome, name)).items():
+                origin = origin._replace(method=self._suited(origin.method))
                 if name is None or origin.on == "pool":
                     found[role] = origin, None
                 elif name and arm.method.combines_sources:
@@ -163,6 +175,7 @@ def design(study: Study) -> Design:
     reserved += [column for source in sources.values() for column in source.reserved_columns()]
     cohort = study.cohort.predicting(reserved)
     tables = load(cohort)
+    cohort = awaiting_scores(cohort, sources.values())
     require_understood(tables, [*reserved, *mentioned(study)])
 
     chosen, taken = matching(cohort, tables, study.target.where), np.zeros(len(tables), bool)
@@ -170,7 +183,8 @@ def design(study: Study) -> Design:
         taken |= source.reserved_rows(cohort, tables)
     if not study.target.where:
         chosen = ~taken
-    gaps = [gap for source in sources.values() for gap in source.gaps(tables)]
+    known = tables.at_hour(None) if cohort.rolling else tables  # Repeated predictions can wait for a score.
+    gaps = [gap for source in sources.values() for gap in source.gaps(known)]
     if cohort.weights:
         gaps.append(without_weight(tables, cohort.weights))
     if protocol.domain == "period":  # An export of all the years also holds those on which a model was trained.
@@ -202,6 +216,8 @@ def design(study: Study) -> Design:
 
     local = Local(target, tables, chosen, study.target.event, reserved, protocol, splits)
     resolved = {name: _resolved(name, source, local) for name, source in sources.items()}
+    if cohort.rolling:
+        target, resolved = as_early_warning(study, target, resolved)
     plan = Design(study, target, splits, resolved, loaded)
     # A model file is left out: it reads the predictors, and would be slow to run.
     scores = [each.fitted for each in resolved.values() if isinstance(each, Pretrained) and not each.card]

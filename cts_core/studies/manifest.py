@@ -108,6 +108,10 @@ class Manifest(_Entry):
             raise unknown("outcome", outcome, self.outcomes, "this run")
         return OUTCOMES[self.outcomes[outcome].kind]
 
+    def in_points(self, outcome: str) -> bool:
+        """Whether the outcome's predictions are the points of an early warning, and no risks."""
+        return "points_threshold" in self.outcomes[outcome].settings
+
     def metrics(self, outcome: str) -> dict[str, Metric]:
         """The outcome's metrics by name, with the main one first."""
         return self.kind(outcome).metrics

@@ -20,6 +20,7 @@ from cts_core.execution.code import library_versions
 from cts_core.issues import Issue
 from cts_core.memory_path import AnyPath
 from cts_core.message_columns import message_cells, values_column
+from cts_core.methods.source import gives_risks
 from cts_core.models import relevance
 from cts_core.models.model import Model
 from cts_core.storage import write_bytes, write_text
@@ -128,7 +129,8 @@ class Output:
         record = TrainingRecord(self.design, self.folder)
         final = {(cell.outcome, cell.arm.name): cell for cell in self.cells if cell.fits and cell.fits[0].keep}
         for cell in [*final.values(), *recalibrated_cells(self.design, Results(self.folder), final)]:
-            if (fitted := cell.results[0].model) and fitted.views():  # A card must describe some variable.
+            fitted = cell.results[0].model
+            if fitted and fitted.views() and gives_risks(fitted):  # A card must describe some variable.
                 model = cards.model(cell, fitted)
                 if not model.shareable:
                     self.unsaved[cell.outcome, cell.arm.name] = model
@@ -153,12 +155,23 @@ class Output:
         target, frames = self.design.target, []
         for name, outcome in target.outcomes.items():
             for split in self.design.splits:
-                rows = split.test[outcome.eligible[split.test]]
-                where = {"outcome": name, "period": "", "site": target.sites[rows]}
+                stays = split.test[outcome.eligible[split.test]]
+                where = {"outcome": name, "period": "", "site": target.sites[stays]}
                 where[self.design.study.protocol.domain or "period"] = split.domain
-                who = {"id": target.tables.stays.index[rows], "patient": target.tables.patients[rows]}
-                frames.append(pd.DataFrame(where | who | {"fold": split.fold} | outcome.take(rows).columns()))
-        return pd.concat(frames, ignore_index=True).astype(dict.fromkeys(TESTED[:5], str))
+                who = {"id": target.tables.stays.index[stays], "patient": target.tables.patients[stays]}
+                frame = pd.DataFrame(where | who | {"fold": split.fold}).astype(dict.fromkeys(TESTED[:5], str))
+                frames.append((frame, stays, target.predictions_of(stays, name), target.predicted[name]))
+        by_stay = pd.concat([frame for frame, *_ in frames], ignore_index=True)
+        truths = pd.concat([pd.DataFrame(each.take(rows).columns()) for *_, rows, each in frames], ignore_index=True)
+        if target.tables.times is None:
+            return by_stay.join(truths)
+        counts = [
+            np.bincount(target.tables.times.stay[rows], minlength=len(target.tables))[stays]
+            for _, stays, rows, _ in frames
+        ]
+        # As categories, since each name now recurs for every hour of its stay.
+        by_stay = by_stay.astype(dict.fromkeys(TESTED[:5], "category") | {"fold": np.int8})
+        return by_stay.take(np.repeat(by_stay.index, np.concatenate(counts))).reset_index(drop=True).join(truths)
 
     def _row(self, cell: Cell, repeat: int) -> dict[str, Any]:
         target, rows, result = self.design.target, cell.rows[repeat], cell.results[repeat]
@@ -198,7 +211,7 @@ def _manifest(design: Design) -> Manifest:
         study=design.study.relocated(Path.absolute).as_written(),
         outcomes={
             name: OutcomeEntry(kind=each.kind, settings=each.settings(), weighting=tuple(each.weighting()))
-            for name, each in target.outcomes.items()
+            for name, each in target.predicted.items()
         },
         sources={
             name: SourceEntry(

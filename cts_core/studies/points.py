@@ -1,6 +1,7 @@
 """The points of a run's learning curves, and the tables in which it stores them."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from cts_core.evaluation.scoring import HeldOut, Scorer
 from cts_core.memory_path import AnyPath
 from cts_core.outcomes import OUTCOMES
+from cts_core.outcomes.repeated import Repeated
 from cts_core.protocols import Protocol
 from cts_core.studies.manifest import Manifest
 from cts_core.studies.study import Target
@@ -50,7 +52,21 @@ class Points:
         }
         """Each over all of `tested`, of which only its own rows have a meaning."""
         self._target = Target.parse(manifest.study["target"])
+        for name, outcome in self.outcomes.items():
+            if isinstance(outcome, Repeated):
+                self.outcomes[name] = replace(outcome, snooze_hours=self._target.snooze_hours)
+        self._outcome_of_row = tested["outcome"]
+        self._usual_thresholds: dict[str, float] = {}
         self._fold = tested["fold"].to_numpy()
+
+    def threshold(self, outcome: str) -> float:
+        """The prediction from which on there is an alert: the user's own, or else the outcome's usual one."""
+        if own := self._target.threshold_for(outcome):
+            return own
+        if outcome not in self._usual_thresholds:
+            tested = self.outcomes[outcome].take(np.flatnonzero(self._outcome_of_row == outcome))
+            self._usual_thresholds[outcome] = tested.usual_threshold()
+        return self._usual_thresholds[outcome]
 
     def row(self, point: Point, values: Sequence[Any]) -> tuple[Any, ...]:
         """A row of the fits or the scores: the point's `KEYS`, the values, and its site."""
@@ -79,8 +95,10 @@ class Points:
             repeats, predicted = repeat[at[:, 0]].astype(int), values[at]
             thresholds = np.full(repeat_and_fold[own].max(0) + 1, np.nan)
             thresholds[tuple(repeat_and_fold[own].T)] = threshold[own]
+            # A ward sets one threshold, so repeated predictions do not go by each fit's own.
+            is_common = self._target.threshold_for(point.outcome) or self.outcomes[point.outcome].has_many_rows
             alerts = predicted >= (
-                self._target.threshold_for(point.outcome) or thresholds[repeats][:, self._fold[rows]]
+                self.threshold(point.outcome) if is_common else thresholds[repeats][:, self._fold[rows]]
             )
             learns = self.manifest.methods[point.method].role != "borrowed"
             overlap = point.fraction if learns and np.ptp(self._fold[rows]) else 0

@@ -13,10 +13,11 @@ from cts_core.data.tables import Tables
 from cts_core.dataset import Dataset
 from cts_core.features.base import Inputs
 from cts_core.features.terms import Terms
-from cts_core.messages import Column, Count, Listing, Message, Value
+from cts_core.messages import Column, Count, Listing, Message, Setting, Value
 from cts_core.methods.base import Fitted
 from cts_core.methods.source import Score, gives_risks
 from cts_core.outcomes import Outcome
+from cts_core.outcomes.repeated import Repeated
 from cts_core.outcomes.time_to_event import TimeToEvent
 from cts_core.rounding import significant
 from cts_core.sources.base import Pretrained
@@ -34,6 +35,8 @@ def read_back(design: Design) -> list[Message]:
     for name, outcome in target.outcomes.items():
         said = Message(_outcome(target, outcome), *outcome.weighting())
         sentences.append(Message("{name:bare}: {said}", name=Column(name), said=said))
+    if target.cohort.rolling:
+        sentences += map(_repeated, target.predicted.values())
     if target.cohort.weights:
         weights = target.tables.stays[target.tables.find(target.cohort.weights)]
         runs = _range(weights.to_numpy())
@@ -99,6 +102,25 @@ def _outcome(target: Dataset, outcome: Outcome) -> Message:
         rate=Value(outcome.mean),
     )
     return Message(events if names_values else Message(meant, events), unknown)
+
+
+def _repeated(outcome: Outcome) -> Message:
+    assert isinstance(outcome, Repeated)
+    known = outcome.take(outcome.eligible)
+    gaps = np.diff(known.hour)[np.diff(known.stay) == 0]
+    missed = known.events - len(np.unique(known.stay[known.values == 1]))
+    return Message(
+        "{name:bare} is predicted {count} times in all",
+        ", usually {gap:.3g} h apart." if len(gaps) else ".",
+        "{true} of those predictions are followed by the event within {within:g} hours.",
+        "Events with no prediction in that time, which cannot be caught: {missed}." if missed else "",
+        name=Column(outcome.name),
+        count=Count(len(known)),
+        gap=Setting(float(np.median(gaps)) if len(gaps) else 0),
+        true=Count(known.values.sum()),
+        within=Setting(outcome.within_hours),
+        missed=Count(missed),
+    )
 
 
 def _statuses(target: Dataset, definition: TimeToEventDefinition, outcome: TimeToEvent) -> Message:

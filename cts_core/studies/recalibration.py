@@ -32,8 +32,11 @@ def recalibrated_cells(design: Design, results: Results, final: Mapping[tuple[st
             continue
         rows = cell.split.unlabelled[outcome.eligible[cell.split.unlabelled]]
         features = {view.key: view.compute(target.tables if view.whole else target.inputs) for view in source.views()}
-        draw = Draw(Inputs(features, rows), (outcome.take(rows),), target.patients[rows], 0)
+        predicted = target.predictions_of(rows, name)
+        patients = target.patients[target.tables.row_of_prediction[predicted]]
+        draw = Draw(Inputs(features, predicted), (target.predicted[name].take(predicted),), patients, 0).thinned()
         method = Recalibrated()
         fitted = method.fit(draw, {"source": source})
         arm = Arm(trial.name, method, cell.arm.sources)
-        yield replace(cell, arm=arm, method=method, rows=[rows], results={0: FitResult(kept=True, model=fitted)})
+        result = FitResult(threshold=draw.outcome.mean, kept=True, model=fitted)
+        yield replace(cell, arm=arm, method=method, rows=[rows], results={0: result})

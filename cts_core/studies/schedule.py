@@ -51,7 +51,7 @@ class Schedule:
     def _check_size(self) -> None:
         protocol, study = self.protocol, self.design.study
         repeats = sum(protocol.repeats_at(fraction, self.design.splits) for fraction in protocol.fractions)
-        tested = sum(len(split.test) for split in self.design.splits)
+        tested = sum(len(self.design.target.predictions_of(split.test)) for split in self.design.splits)
         size = _PREDICTION_BYTES * tested * repeats * len(self.design.arms) * len(study.target.outcomes)
         memory.require(size, "its predictions", "Use fewer repeats, fractions, methods or outcomes")
 
@@ -61,7 +61,12 @@ class Schedule:
         for (name, outcome), split in product(design.target.outcomes.items(), design.splits):
             draws = self.protocol.draws(design.target, name, split, design.splits)
             tested = np.concatenate([each.test for each in design.splits if each.domain == split.domain])
-            test = split.test[outcome.eligible[split.test]]
+            test = design.target.predictions_of(split.test[outcome.eligible[split.test]], name)
+            drawn = {
+                fraction: [design.target.predictions_of(each, name) for each in rows]
+                for fraction, rows in draws.items()
+            }
+            unlabelled = design.target.predictions_of(split.unlabelled, name)
             for arm in design.arms:
                 is_last = split is last[name, arm.method.learns]
                 reason = design.refusal(arm, name)
@@ -80,11 +85,11 @@ class Schedule:
                     cell = Cell(
                         outcome=name,
                         method=arm.method,
-                        fits=self._fits(name, arm.method, split, fraction, rows, is_last),
+                        fits=self._fits(name, arm.method, split, fraction, drawn[fraction], unlabelled, is_last),
                         test=test,
                         origins=keys,
                         optional={role for role, (origin, _) in origins.items() if origin.optional},
-                        priority=self._priority(arm, split, fraction, len(rows[0])),
+                        priority=self._priority(arm, split, fraction, len(drawn[fraction][0])),
                         arm=arm,
                         split=split,
                         fraction=fraction,
@@ -114,12 +119,19 @@ class Schedule:
         return splits[-1]
 
     def _fits(
-        self, outcome: str, method: Method, split: Split, fraction: float, draws: list[np.ndarray], last: bool
+        self,
+        outcome: str,
+        method: Method,
+        split: Split,
+        fraction: float,
+        draws: list[np.ndarray],
+        unlabelled: np.ndarray,
+        last: bool,
     ) -> list[Fit]:
         protocol = self.protocol
         tests = split.purpose == "test"
         if not method.learns:  # One fit stands for every fraction and repeat.
-            return [Fit(0, split.unlabelled, 0, keep=last, explain=tests)] * len(draws)
+            return [Fit(0, unlabelled, 0, keep=last, explain=tests)] * len(draws)
         final = last and (fraction == protocol.fractions[-1] or not tests)
         explained = self._explained_repeats(fraction) if tests else 0
         seeds = [

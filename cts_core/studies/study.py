@@ -1,5 +1,6 @@
 """A study: what to predict, borrowing from where, with which methods and how much data."""
 
+import math
 import os
 import re
 import tomllib
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import tomli_w
-from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator, model_validator
+from pydantic import Field, NonNegativeFloat, SerializeAsAny, ValidationInfo, field_validator, model_validator
 
 from cts_core.data.cohort import Cohort
 from cts_core.data.selection import Value, Where
@@ -41,7 +42,10 @@ class Target(Settings):
     event: dict[str, Value] = {}
     """For an outcome whose two values are not 0/1, no/yes or false/true: the value that is the event."""
     threshold: float | dict[str, float] | None = None
-    """The risk from which on you would act, or one for each outcome. By default it is the event rate."""
+    """The risk from which on you would act, or one for each outcome. By default it is the event rate.
+    For an early warning in points, it is the points."""
+    snooze_hours: NonNegativeFloat = 0
+    """Under repeated prediction, the least time between two alerts of one stay."""
 
     def threshold_for(self, outcome: str) -> float | None:
         """The user's own alert threshold for the outcome, if there is one."""
@@ -58,11 +62,19 @@ class Target(Settings):
 
     @field_validator("threshold", mode="before")
     @classmethod
-    def _check_risks(cls, given: Any) -> Any:
-        for risk in given.values() if isinstance(given, dict) else [given]:
-            if risk is not None and not (isinstance(risk, int | float) and 0 < risk < 1):
-                raise ValueError(f"The threshold is {shown(risk)}. Give a risk between 0 and 1, such as 0.1 for 10%.")
+    def _check_numbers(cls, given: Any) -> Any:
+        _require_thresholds_under(math.inf, given)
         return given
+
+    def require_risks(self) -> None:
+        """Refuse a threshold that is no risk."""
+        _require_thresholds_under(1, self.threshold)
+
+
+def _require_thresholds_under(limit: float, given: Any) -> None:
+    for risk in given.values() if isinstance(given, dict) else [given]:
+        if risk is not None and not (isinstance(risk, int | float) and 0 < risk < limit):
+            raise InputError(f"The threshold is {shown(risk)}. Give a risk between 0 and 1, such as 0.1 for 10%.")
 
 
 class Reporting(Settings):
@@ -237,6 +249,17 @@ class Study(Settings):
             if spelt_as(column, ignore) not in ignore:
                 ignore.append(column)
         return self.with_(cohort=self.cohort.with_(ignore=ignore))
+
+    @model_validator(mode="after")
+    def _check_alerts(self) -> Self:
+        """Whether an early warning's threshold may be in points shows only once its score has been read."""
+        if not self.cohort.rolling:
+            self.target.require_risks()
+            if self.target.snooze_hours:
+                raise ValueError(
+                    Message("{snooze_hours:key} needs repeated predictions: see {cohort.rolling:section}.")
+                )
+        return self
 
     def method(self, name: str) -> Method:
         """The method called `name` or `name@source`, with this study's settings."""

@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import product
 
 import numpy as np
+import pandas as pd
 
 from cts_core.data.dictionary import recognise
 from cts_core.data.expressions import Expression
@@ -15,7 +16,7 @@ from cts_core.issues import Issue, Remedy, trust
 from cts_core.messages import Column, Count, Listing, Message, Value
 from cts_core.methods.base import split_source, with_source
 from cts_core.methods.equation import FittedEquation
-from cts_core.methods.source import gives_risks
+from cts_core.methods.source import Points, gives_risks
 from cts_core.models.equation import Equation
 from cts_core.outcomes import Outcome
 from cts_core.sources.base import Pretrained
@@ -24,7 +25,7 @@ from cts_core.sources.equation.binding import Binding
 from cts_core.sources.equation.columns import assumptions
 from cts_core.sources.score import ExistingScore
 from cts_core.stats.calibration import log_odds
-from cts_core.studies.audit.scores import other_event, runs_backwards
+from cts_core.studies.audit.scores import one_prediction_a_stay, other_event, runs_backwards
 from cts_core.studies.design import Arm, Design
 
 _CERTAIN = 0.005
@@ -60,6 +61,8 @@ def candidate_faults(name: str, design: Design) -> Iterator[Issue]:
             yield from _certain_equation(fitted, terms, settings, design)
     elif isinstance(settings, ExistingScore) and gives_risks(source.fitted):
         yield from _certain_score(source, settings, design)
+    elif isinstance(source.fitted, Points):
+        return
     elif isinstance(settings, ExistingScore) and arms and not is_refitted and not design.study.awaits_outcomes:
         yield _points(settings, design)  # A score in use is watched by its ranking, and needs no risks.
 
@@ -86,7 +89,7 @@ def _points(settings: ExistingScore, design: Design) -> Issue:
         name=Column(column),
     )
     advice = Message("Add `recalibrated` to {methods:key}: it turns the points into risks, and keeps their ranking.")
-    could_be_percent = not settings.scale and tables.stays[column].between(0, 100).all()
+    could_be_percent = not settings.scale and pd.Series(tables.numbers(column)).between(0, 100).all()
     remedies = (Remedy("It is a risk in percent", {"scale": "percent"}, table="source"),) if could_be_percent else ()
     return Issue("untested-source", cause, (column,), remedies, advice)
 
@@ -118,7 +121,8 @@ def _constant_terms(equation: Equation, terms: Features) -> Iterator[Issue]:
 def _certain_score(source: Pretrained, settings: ExistingScore, design: Design) -> Iterator[Issue]:
     tables = design.target.tables
     risks = source.fitted.predict(Inputs.of(tables, source.fitted.views()))
-    if evidence := false_certainty(risks, design.target.first_outcome):
+    rows, outcome = one_prediction_a_stay(design.target)
+    if evidence := false_certainty(risks[rows], outcome):
         column = tables.find(settings.score)
         cause = Message(
             "The score {name} gives nearly every patient a risk of 0% or 100%.", evidence, name=Column(column)

@@ -94,7 +94,7 @@ def other_horizons(design: Design) -> Iterator[Issue]:
 def named_horizons(design: Design) -> Iterator[Issue]:
     """Names such as "risk_10y" and "death_5y" state horizons too, where no key does."""
     target = design.target
-    for arm, (name, outcome) in product(design.arms, target.outcomes.items()):
+    for arm, (name, outcome) in product(design.arms, target.predicted.items()):
         for source in [] if arm.method.learns or not outcome.link.is_risk else design.borrows(arm, name):
             score = next(iter(source.settings.reserved_columns()), "")
             stated = horizon_of(outcome)

@@ -11,8 +11,10 @@ from cts_core.data.follow_up import TimeToEventDefinition
 from cts_core.data.outcomes import spelling, value_counts
 from cts_core.data.statuses import as_written
 from cts_core.dataset import Dataset
+from cts_core.features.history import score_at_predictions
 from cts_core.issues import Issue, Remedy, not_recorded, trust
 from cts_core.messages import Column, Count, Message, Setting, Value
+from cts_core.outcomes import Outcome
 from cts_core.sources.score import ExistingScore
 from cts_core.stats.calibration import logistic
 from cts_core.studies.audit.association import auroc, chance_error, rank_correlation
@@ -26,14 +28,27 @@ _MARGIN, _BY_CHANCE = 1.2, 1e-3
 
 def score_faults(source: ExistingScore, target: Dataset) -> Iterator[Issue]:
     """Judged against the first outcome, which is the one that the score is taken to predict."""
-    name, outcome = target.tables.find(source.score), target.first_outcome
-    score, truth = target.tables.stays[name].to_numpy()[outcome.eligible], outcome.values[outcome.eligible]
+    name = target.tables.find(source.score)
+    rows, outcome = one_prediction_a_stay(target)
+    score, truth = score_at_predictions(target.tables, name)[rows], outcome.values
     if not len(truth):  # A score in use is watched before any outcome is known.
         return
     if outcome.link.is_risk:
-        yield from _codes(name, score, source) or _stand_ins(name, score, truth) or _risk(name, score, target, source)
+        yield from (
+            _codes(name, score, source) or _stand_ins(name, score, truth) or _risk(name, score, truth, target, source)
+        )
     else:
         yield from _amount(name, score, truth)
+
+
+def one_prediction_a_stay(target: Dataset) -> tuple[np.ndarray, Outcome]:
+    """A random prediction of each eligible stay, with its first outcome. The checks take rows to be independent."""
+    outcome = next(iter(target.predicted.values()))
+    rows = np.flatnonzero(outcome.eligible)
+    counts = np.bincount(target.tables.row_of_prediction[rows])
+    counts = counts[counts > 0]
+    rows = rows[np.cumsum(counts) - 1 - np.random.default_rng(0).integers(counts)]
+    return rows, outcome.take(rows)
 
 
 def other_event(target: Dataset) -> list[Remedy]:
@@ -124,8 +139,7 @@ def _rate_near_the_end(score: np.ndarray, truth: np.ndarray, is_lowest: bool) ->
     return float(expit(intercept + slope * ndtri(0.05 if is_lowest else 0.95)))
 
 
-def _risk(name: str, score: np.ndarray, target: Dataset, source: ExistingScore) -> Iterator[Issue]:
-    truth = target.first_outcome.values[target.first_outcome.eligible]
+def _risk(name: str, score: np.ndarray, truth: np.ndarray, target: Dataset, source: ExistingScore) -> Iterator[Issue]:
     ranking = -score if source.reverse else score
     backwards = runs_backwards(ranking, truth)
     reverse = source.reverse != backwards

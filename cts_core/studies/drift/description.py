@@ -5,7 +5,7 @@ learnt from, with or without an outcome.
 
     period_stays           id, period, patient: the target's stays, even those that the model cannot predict.
     unchanged_models       A row for each outcome, with the fields of `UnchangedModel`.
-    unchanged_predictions  outcome, period, patient, prediction, and the outcome's own columns.
+    unchanged_predictions  outcome, period, id (a number), patient, prediction, and the outcome's own columns.
     column_changes         outcome and `COLUMN_CHANGES`: where a column differs from its reference periods.
 """
 
@@ -218,7 +218,7 @@ def _applied(design: Design, schedule: Schedule, outcome: str) -> _Applied | Non
     (source,) = design.borrows(arm, outcome)
     origin = source.model(Fitted, outcome, design.splits[0])
     training = origin if isinstance(origin, Training) else None
-    return _Applied(arm.name, model, predictions, type(design.target.outcomes[outcome]), source.card, training)
+    return _Applied(arm.name, model, predictions, type(design.target.predicted[outcome]), source.card, training)
 
 
 def _model(columns: ColumnsByPeriod, outcome: str, applied: _Applied) -> UnchangedModel:
@@ -243,18 +243,21 @@ def _model(columns: ColumnsByPeriod, outcome: str, applied: _Applied) -> Unchang
 def _predictions(design: Design, outcome: str, applied: _Applied) -> pd.DataFrame:
     """Those for the stays that the model has not learnt from."""
     target = design.target
-    is_new = np.ones(len(applied.predictions), bool)
+    is_new = np.ones(len(target.tables), bool)
     if training := applied.training:
         is_new = ~pd.Index(target.tables.patients).isin(training.dataset.tables.patients[training.rows])
         is_new[np.concatenate([split.test for split in design.splits])] = True  # Those are never in the source.
+    rows = target.predictions_of(np.flatnonzero(is_new), outcome)
+    stay = target.tables.row_of_prediction[rows]
     columns = {
         "outcome": outcome,
-        "period": periods_of(target.tables, target.cohort.period, design.study.protocol.period_unit),
-        "patient": target.patients,
-        "prediction": applied.predictions,
-        **target.outcomes[outcome].columns(),
+        "period": periods_of(target.tables, target.cohort.period, design.study.protocol.period_unit)[stay],
+        "id": stay,
+        "patient": target.patients[stay],
+        "prediction": applied.predictions[rows],
+        **target.predicted[outcome].take(rows).columns(),
     }
-    return pd.DataFrame(columns)[is_new]
+    return pd.DataFrame(columns)
 
 
 def _calibration_in_training(model: Fitted, training: Training) -> dict[str, PeriodScore]:

@@ -22,9 +22,11 @@ def cross_validated(held: HeldOut, patients: np.ndarray) -> HeldOut | None:
     borrowed = {"source": Score(held.outcome.link, _VIEW, points=False, centre=0.0, spread=1.0)}
     method = Recalibrated()
     folds = everyone.folds(_FOLDS)
+    learnable = everyone.thinned()
+    kept = learnable.inputs.rows
     recalibrated = np.empty(len(predictions))
     for fold in np.unique(folds):
-        train = everyone.take(np.flatnonzero(folds != fold))
+        train = learnable.take(np.flatnonzero(folds[kept] != fold))
         if method.shortfall(train, borrowed):
             return None
         rows = np.flatnonzero(folds == fold)

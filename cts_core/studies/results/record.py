@@ -5,11 +5,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from cts_core.data.disclosure import EXACT, Disclosure, rounded
+from cts_core.data.disclosure import EXACT, Disclosure
 from cts_core.errors import unknown
 from cts_core.evaluation.scoring import HeldOut, Scorer, Scores
 from cts_core.messages import Wording
-from cts_core.rounding import significant
 from cts_core.stats.estimates import Estimate
 from cts_core.stats.subgroups import divides, groups
 from cts_core.studies.points import SIZES, Point, Points
@@ -88,29 +87,18 @@ class Record(StoredTables, RunView):
         periods = self.averaged_periods(outcome, period) or [*self.domains, ""]
         chosen = ((tested["outcome"] == outcome) & tested[self._domain].isin(periods)).to_numpy()
         rows = np.flatnonzero(chosen & self._members(group) if group else chosen)
-        events = self._points.outcomes[outcome].take(rows).events
+        known = self._points.outcomes[outcome].take(rows)
         return TestSize(
-            len(rows),
-            len(np.unique(self.scorer.patients[rows])),
-            int(events) if self.manifest.kind(outcome).link.is_risk else events,
+            known.n_stays,
+            int(np.count_nonzero(np.bincount(self.scorer.patients[rows]))),
+            int(known.events) if known.link.is_risk else known.events,
         )
 
     @remembered
     def threshold(self, outcome: str) -> float:
-        """The risk from which on a prediction is an alert: the user's own, or else about the event rate.
-
-        That rate comes from rounded counts, so that the threshold gives no count away.
-        """
-        if own := self.study.target.threshold_for(outcome):
-            return own
-        rows = np.flatnonzero(self.tested["outcome"] == outcome)
-        events = 0.0
-        if self.manifest.kind(outcome).decisions and len(rows):
-            tested = self._points.outcomes[outcome].take(rows)
-            if tested.case_weights is not None and 0 < tested.mean < 1:  # A weighted rate gives no count away.
-                return min(significant(tested.mean, 2), 0.99)
-            events = tested.mean * len(rows)
-        return min(significant(rounded(events) / rounded(len(rows)), 2), 0.99) if events >= 0.5 else 0.5
+        """The risk from which on a prediction is an alert: the user's own, or else about the event rate."""
+        self.manifest.kind(outcome)
+        return self._points.threshold(outcome)
 
     @cached_property
     def subgroup_columns(self) -> list[str]:
@@ -221,7 +209,12 @@ class Record(StoredTables, RunView):
         """The level of each tested stay."""
         if column not in self._static:
             raise unknown("column", column, self._static, "the test patients")
-        return groups(self._static[column].reset_index(drop=True))[self._static.index.get_indexer(self.tested["id"])]
+        return groups(self._static[column].reset_index(drop=True))[self._stay_of_row]
+
+    @cached_property
+    def _stay_of_row(self) -> np.ndarray:
+        codes, ids = pd.factorize(self.tested["id"])
+        return self._static.index.get_indexer(ids.astype(str))[codes]
 
     @remembered
     def _members(self, group: Group) -> np.ndarray:

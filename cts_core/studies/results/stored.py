@@ -51,8 +51,10 @@ class StoredTables(Description):
         self._files.settle()
         manifest = Manifest.read(folder)
         if threshold is not None:
-            target = Target.parse(manifest.study["target"]).with_(threshold=threshold).as_written()
-            manifest = manifest.model_copy(update={"study": manifest.study | {"target": target}})
+            target = Target.parse(manifest.study["target"]).with_(threshold=threshold)
+            if not any(map(manifest.in_points, manifest.outcomes)):
+                target.require_risks()
+            manifest = manifest.model_copy(update={"study": manifest.study | {"target": target.as_written()}})
         super().__init__(folder, manifest)
         self.unsaved: Mapping[tuple[str, str], Model] = {}
         """By outcome and method, the final models that no file can hold. Only the run that made them has them."""

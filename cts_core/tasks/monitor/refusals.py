@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from cts_core.data.periods import in_order, periods_of
+from cts_core.features.history import score_at_predictions
 from cts_core.issues import Issue, Remedy
 from cts_core.messages import Column, Domain, Listing, Message, Setting
 from cts_core.methods.source import gives_risks
@@ -50,8 +51,9 @@ def _has_two_scales(design: Design, source: Pretrained) -> Iterator[Issue]:
         return
     target = design.target
     name = target.tables.find(settings.score)
-    score: pd.Series = target.tables.stays[name]
+    score = pd.Series(score_at_predictions(target.tables, name))
     periods = periods_of(target.tables, target.cohort.period, design.study.protocol.period_unit)
+    periods = periods[target.tables.row_of_prediction]
     risks = score[score.between(0, 1).groupby(periods).transform("all")]
     if risks.nunique() >= _FEWEST_RISKS:
         cause = Message(

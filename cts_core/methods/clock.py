@@ -1,0 +1,59 @@
+"""The least that an early warning must beat: the time since admission."""
+
+import numpy as np
+from scipy.special import logit
+
+from cts_core.features.base import Inputs, View
+from cts_core.features.recent import Elapsed
+from cts_core.messages import Message
+from cts_core.methods.base import WITH_CENSORING, Borrowed, Context, Draw, Fitted, Method
+from cts_core.rounding import significant
+
+_EVENTS_A_STEP = 11
+_MOST_STEPS = 20
+
+
+class RateByHour(Fitted):
+    tag = "RateByHour"
+
+    view: View
+    hours: np.ndarray
+    margins: np.ndarray
+    """The log-odds at each of the `hours`. Between two of them it follows a straight line."""
+
+    def margin(self, inputs: Inputs) -> np.ndarray:
+        return np.interp(inputs[self.view].values[:, 0], self.hours, self.margins)
+
+
+class Clock(Method):
+    kinds = WITH_CENSORING
+    name = "clock"
+    label = "The clock"
+    about = (
+        "The time since admission, and nothing else. The stay is divided into spans with equally many events, and "
+        "the risk follows the event rate of each span. A warning that does no better tells the ward nothing new."
+    )
+
+    def obstacle(self, context: Context) -> Message | None:
+        if not context.repeated:
+            return Message("It needs predictions all through a stay, as set under {cohort.rolling:section}.")
+        return None
+
+    def for_repeated(self) -> "Clock":
+        return self
+
+    def views(self, borrowed: Borrowed) -> list[View]:
+        return [Elapsed()]
+
+    def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
+        hour = draw.inputs[Elapsed()].values[:, 0]
+        weights = draw.outcome.sample_weights
+        steps = int(np.clip(draw.outcome.effective_size(draw.patients) // _EVENTS_A_STEP, 1, _MOST_STEPS))
+        edges = np.quantile(hour[draw.y == 1], np.arange(1, steps) / steps)
+        span = np.unique(np.searchsorted(edges, hour), return_inverse=True)[1]
+        total = np.bincount(span, weights)
+        centres = np.bincount(span, weights * hour) / total
+        # One more prediction, at the overall rate, keeps every rate off 0 and 1.
+        rates = (np.bincount(span, weights * draw.y) + draw.outcome.mean) / (total + 1)
+        hours = np.array([significant(centre, 3) for centre in centres])
+        return RateByHour(draw.link, Elapsed(), hours, logit(rates).round(2))

@@ -1,0 +1,150 @@
+"""An event that is predicted again and again through a stay."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from cts_core.data.cohort import Cohort
+from cts_core.data.rolling import last_hours
+from cts_core.data.selection import Value
+from cts_core.data.tables import Tables
+from cts_core.outcomes.base import Outcome
+from cts_core.outcomes.binary import Binary
+from cts_core.stats.alerts import Course, alert_measures, stay_ranking
+from cts_core.stats.bootstrap import Statistic, Weights
+from cts_core.stats.metrics import REPEATED, binary_metrics, linear_ranking
+
+_STORED = ("hour", "hours_to_event", "hours_to_end")
+_OTHERS_PER_EVENT = 10
+_FEWEST_OTHERS, _MOST_OTHERS = 30_000, 300_000
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Repeated(Binary):
+    """Its rows are predictions, in order of stay and time. `values` are 1 where the event follows `within_hours`."""
+
+    kind = "repeated"
+    learnt_as = "binary"
+    has_many_rows = True
+    words = Binary.words._replace(
+        scoring="A prediction is made only before the event, and is true if the event follows within the stated time. "
+        "AUROC and the other usual scores count predictions. Events caught, lead times and alerts count stays."
+    )
+    metrics = REPEATED
+    headline_metrics = ("auroc", "stay_auroc", "detected")
+
+    stay: np.ndarray
+    """A number that is equal for one stay's predictions."""
+    hour: np.ndarray
+    hours_to_event: np.ndarray
+    """NaN in a stay without one."""
+    hours_to_end: np.ndarray
+    """To the event or the stay's end, whichever comes first."""
+    within_hours: float
+    points_threshold: float | None = None
+    """Where the predictions are a score's points and no risks: those that raise an alert, unless the user says."""
+    snooze_hours: float | None = None
+    """The study's own is set for scoring only, so that changing it repeats no fit."""
+
+    @classmethod
+    def read(cls, cohort: Cohort, tables: Tables, name: str, event: Value | None) -> None:
+        """A cohort's rows are stays, of which `of` makes the predictions."""
+        return
+
+    @classmethod
+    def of(cls, cohort: Cohort, tables: Tables, by_stay: Outcome) -> Self:
+        """The outcome at each of the tables' prediction times. `by_stay` is whether each stay had the event."""
+        assert tables.times is not None
+        stay, hour = tables.times.stay, tables.times.hour
+        definition = cohort.timed_outcome(by_stay.name)
+        onset = definition.onsets(tables, cohort.timeline).values
+        to_event = np.round(np.where(np.isfinite(onset), onset, np.nan)[stay] - hour, 9)
+        is_at_risk = by_stay.eligible[stay] & ~(to_event <= 0)
+        return cls(
+            np.where(is_at_risk, to_event <= definition.within, np.nan),
+            by_stay.name,
+            case_weights=None if by_stay.case_weights is None else by_stay.case_weights[stay],
+            stay=stay,
+            hour=hour,
+            hours_to_event=to_event,
+            hours_to_end=np.minimum(onset, last_hours(tables, cohort.timeline))[stay] - hour,
+            within_hours=definition.within,
+        )
+
+    def columns(self) -> dict[str, np.ndarray]:
+        return super().columns() | {name: getattr(self, name) for name in _STORED}
+
+    @classmethod
+    def from_columns(cls, columns: pd.DataFrame | Mapping[str, np.ndarray], **settings: Any) -> Self:
+        arrays = {name: np.asarray(columns[name], float) for name in _STORED}
+        stay = pd.factorize(columns["id"])[0].astype(np.int32)
+        return super().from_columns(columns, stay=stay, **arrays, **settings)
+
+    @cached_property
+    def course(self) -> Course:
+        return Course(self.stay, self.hour, self.values, self.hours_to_event, self.hours_to_end)
+
+    @property
+    def n_stays(self) -> int:
+        return len(self.course.starts)
+
+    @property
+    def events(self) -> float:
+        return float(self.course.had_event.sum())
+
+    def effective_size(self, patients: np.ndarray) -> int:
+        """The patients with a true prediction, or those with a false one if they are fewer."""
+        if not len(self):
+            return 0
+        starts = self.course.starts
+        sizes = []
+        for rows in self.classes():
+            stays = starts[np.logical_or.reduceat(rows, starts)]
+            sizes.append(len(pd.unique(patients[stays])))
+        return min(sizes)
+
+    def thinned(self, seed: int) -> tuple[np.ndarray, Self]:
+        """Every true prediction, and evenly spaced others that are weighted to stand for the rest.
+
+        Neighbouring hours are nearly alike, so a learner loses little by it."""
+        is_kept = self.values == 1
+        others = np.flatnonzero(self.values == 0)
+        wanted = np.clip(_OTHERS_PER_EVENT * is_kept.sum(), _FEWEST_OTHERS, _MOST_OTHERS)
+        step = max(len(others) / wanted, 1)
+        offset = np.random.default_rng(seed).uniform(0, step)
+        is_kept[others[np.arange(offset, len(others), step).astype(int)]] = True
+        rows = np.flatnonzero(is_kept)
+        kept = self.take(rows)
+        if step == 1:
+            return rows, kept
+        weights = np.where(kept.values == 1, 1, step) * (1 if kept.case_weights is None else kept.case_weights)
+        return rows, replace(kept, case_weights=weights)
+
+    def usual_threshold(self) -> float:
+        return super().usual_threshold() if self.points_threshold is None else self.points_threshold
+
+    def take(self, rows: np.ndarray) -> Self:
+        is_all = len(rows) == len(self) and (rows.all() if rows.dtype == bool else (np.diff(rows) > 0).all())
+        return self if is_all else super().take(rows)
+
+    def statistic(self, predictions: np.ndarray, alerts: np.ndarray) -> Statistic:
+        by_prediction = self._by_prediction(predictions, alerts)
+        rankings = [stay_ranking(self.course, each, self.sample_weights) for each in predictions]
+        measures = [alert_measures(self.course, each, self.snooze_hours or 0) for each in alerts]
+
+        def statistic(weights: Weights) -> np.ndarray:
+            weights = self.weigh(weights)
+            by_stay = [np.vstack([a(weights), b(weights)]) for a, b in zip(rankings, measures, strict=True)]
+            return np.concatenate([by_prediction(weights), by_stay], axis=1)
+
+        return statistic
+
+    def _by_prediction(self, predictions: np.ndarray, alerts: np.ndarray) -> Statistic:
+        rank = partial(linear_ranking, sample_weights=self.sample_weights)
+        are_risks = self.points_threshold is None
+        usual = self.values, predictions, alerts, self.sample_weights, self.population_weights
+        return binary_metrics(*usual, rank=rank, are_risks=are_risks)

@@ -1,0 +1,107 @@
+"""What repeated predictions mean to a ward: which events are caught, how early, and at the price of how many alerts."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cts_core.stats.bootstrap import Statistic, Weights, accumulate, expanded, summing
+from cts_core.stats.metrics import linear_ranking
+
+_TIE = 1e-9
+"""Hours that differ by less are the same: 0.1 + 0.2 is not after 0.3."""
+
+
+@dataclass(frozen=True, eq=False)
+class Course:
+    """The predictions that were made for some stays before any event, in order of stay and time."""
+
+    stay: np.ndarray
+    hour: np.ndarray
+    truth: np.ndarray
+    """1 where the event follows soon enough for an alert to have caught it."""
+    hours_to_event: np.ndarray
+    """NaN in a stay without one."""
+    hours_to_end: np.ndarray
+    """To the event or the stay's end, whichever comes first."""
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        """The position of each stay's first prediction."""
+        return np.flatnonzero(np.diff(self.stay, prepend=-1))
+
+    @cached_property
+    def had_event(self) -> np.ndarray:
+        return ~np.isnan(self.hours_to_event[self.starts])
+
+    @cached_property
+    def days(self) -> np.ndarray:
+        """For how long each stay was watched."""
+        return self.hours_to_end[self.starts] / 24
+
+    def highest(self, predictions: np.ndarray) -> np.ndarray:
+        """Each stay's highest prediction."""
+        return np.maximum.reduceat(predictions, self.starts)
+
+    def lead_hours(self, alerts: np.ndarray) -> np.ndarray:
+        """For each stay, how long before its event the first alert in time for it came. NaN if none did."""
+        rows = np.flatnonzero(alerts & (self.truth == 1))
+        stays, firsts = np.unique(self._stay_of(rows), return_index=True)
+        leads = np.full(len(self.starts), np.nan)
+        leads[stays] = self.hours_to_event[rows[firsts]]
+        return leads
+
+    def alert_counts(self, alerts: np.ndarray, snooze_hours: float) -> np.ndarray:
+        """How many alerts each stay sounds, if none follows another within `snooze_hours`."""
+        rows = np.flatnonzero(alerts)
+        stay = self._stay_of(rows)
+        if not snooze_hours or not len(rows):
+            return np.bincount(stay, minlength=len(self.starts))
+        hour = self.hour[rows]
+        # Complex numbers sort by their real part, and then by their imaginary one.
+        following = (stay + 1j * hour).searchsorted(stay + 1j * (hour + snooze_hours - _TIE))
+        stay = np.append(stay, -1)
+        counts = np.zeros(len(self.starts), int)
+        sounding = np.flatnonzero(np.diff(stay[:-1], prepend=-1))
+        while len(sounding):
+            counts[stay[sounding]] += 1
+            after = following[sounding]
+            sounding = after[stay[after] == stay[sounding]]
+        return counts
+
+    def _stay_of(self, rows: np.ndarray) -> np.ndarray:
+        return self.starts.searchsorted(rows, "right") - 1
+
+
+def stay_ranking(course: Course, predictions: np.ndarray, sample_weights: np.ndarray) -> Statistic:
+    """(1, resamples): the AUROC of each stay's highest prediction."""
+    rank = linear_ranking(course.had_event, course.highest(predictions), sample_weights[course.starts])
+    return lambda weights: rank(weights[course.starts])[:1]
+
+
+def alert_measures(course: Course, alerts: np.ndarray, snooze_hours: float) -> Statistic:
+    """(`ALERT_MEASURES`, resamples), from whether each prediction reaches the threshold."""
+    leads = course.lead_hours(alerts)
+    counts = course.alert_counts(alerts, snooze_hours)
+    is_caught = ~np.isnan(leads)
+    sums = summing(course.had_event, is_caught, counts, course.days, counts > 0)
+    by_lead = np.argsort(leads)[: is_caught.sum()]
+
+    def statistic(weights: Weights) -> np.ndarray:
+        events, caught, sounded, days, alerted = sums(weights[course.starts])
+        lead = _median(leads[by_lead], expanded(weights[course.starts[by_lead]]))
+        per_event = alerted / np.where(caught > 0, caught, np.nan)
+        return np.stack([caught / events, lead, 100 * sounded / np.where(days > 0, days, np.nan), per_event])
+
+    return statistic
+
+
+def _median(ascending: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """(resamples,), under weights of (values, resamples). With equal weights it is the usual median."""
+    if not len(ascending):
+        return np.full(weights.shape[1], np.nan)
+    below = accumulate(weights.copy())
+    half = below[-1] / 2
+    lower = (below < half * (1 - 1e-7)).sum(axis=0)
+    upper = (below[:-1] <= half * (1 + 1e-7)).sum(axis=0)
+    return np.where(half > 0, (ascending[lower] + ascending[upper]) / 2, np.nan)

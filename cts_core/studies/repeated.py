@@ -1,0 +1,59 @@
+"""What a study's sources must be like when its stays are predicted all through."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from cts_core.data.cohort import Cohort
+from cts_core.dataset import Dataset
+from cts_core.errors import InputError
+from cts_core.features.base import Inputs
+from cts_core.messages import Message
+from cts_core.methods.source import Points, Score
+from cts_core.rounding import significant
+from cts_core.sources import ResolvedSource, Source
+from cts_core.sources.base import Pretrained
+from cts_core.sources.score import ExistingScore
+from cts_core.studies.study import Study
+
+_USUALLY_QUIET = 0.9
+"""Unless the user says from how many points on a score alerts, it is quiet at about this share of predictions."""
+
+
+def awaiting_scores(cohort: Cohort, sources: Iterable[Source]) -> Cohort:
+    """The cohort, with no repeated prediction made before the sources' scores are there."""
+    scores = [source.score for source in sources if isinstance(source, ExistingScore)]
+    if not (cohort.rolling and scores):
+        return cohort
+    return cohort.with_(rolling=cohort.rolling.with_(scores=[*cohort.rolling.scores, *scores]))
+
+
+def as_early_warning(
+    study: Study, target: Dataset, sources: dict[str, ResolvedSource]
+) -> tuple[Dataset, dict[str, ResolvedSource]]:
+    """The target and the sources of a study with repeated predictions.
+
+    A lone score in points that is only validated is judged on its own scale. All else must give risks."""
+    models = {name: source for name, source in sources.items() if isinstance(source, Pretrained)}
+    if not all(view.repeats for source in models.values() for view in source.fitted.views()):
+        raise InputError(
+            Message(
+                "The source makes one prediction for a stay, and this study predicts all through one.",
+                "Use other patients, a score that is measured over time, or a model that was trained in this way.",
+            )
+        )
+    for name, source in models.items():
+        score = source.fitted
+        if (
+            isinstance(score, Score)
+            and score.points
+            and not (score.reverse or study.protocol.trains or sources.keys() - {name})
+        ):
+            points = Points(**vars(score))
+            usual = np.quantile(
+                points.predict(Inputs.of(target.tables, points.views())), _USUALLY_QUIET, method="higher"
+            )
+            return replace(target, points_threshold=significant(usual, 3)), {name: replace(source, fitted=points)}
+    study.target.require_risks()
+    return target, sources
