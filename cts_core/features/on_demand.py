@@ -7,7 +7,7 @@ import numpy as np
 
 from cts_core.parts import digest
 
-_KEPT_BYTES = 450e6
+_KEPT_BYTES = 400e6
 
 
 class OnDemand(ABC):

@@ -23,7 +23,6 @@ _OF_NUMBERS = (
     "trend",
 )
 _COUNTS = (f"count in {LONG} hours", "count")
-_OF_ALL = (f"measurements in {SHORT} hours", f"measurements in {LONG} hours", f"variables measured in {LONG} hours")
 _BLOCK = 16_384
 """Rows that are computed together: few enough to stay in the processor's cache."""
 
@@ -57,7 +56,7 @@ class _RecentValues(OnDemand):
         self.histories = {name: History.of(tables, name) for name in tables.series}
         self.levels = tables.levels
         of_series = (column for name in tables.series for column in _columns(name, self.levels.get(name)))
-        self.columns = (*static, ELAPSED, *of_series, *(Column("", detail, "count") for detail in _OF_ALL))
+        self.columns = (*static, ELAPSED, *of_series)
         self.shape = len(self.times), len(self.columns)
 
     def _compute(self, rows: np.ndarray) -> np.ndarray:
@@ -74,7 +73,6 @@ class _RecentValues(OnDemand):
         yield hour
         now = moments(stay, hour)
         admission = beginnings(now)
-        in_short, in_long, variables = np.zeros((3, len(rows)), np.int64)
         for name, whole in self.histories.items():
             history = whole.between(admission[0], now[-1])
             first, long, short, stop = map(history.count_by, (admission, now - LONG * HOUR, now - SHORT * HOUR, now))
@@ -86,10 +84,6 @@ class _RecentValues(OnDemand):
             yield np.where(stop > first, (now - np.append(history.at, 0)[stop - 1]) / HOUR, np.nan)
             yield stop - long
             yield stop - first
-            in_short += stop - short
-            in_long += stop - long
-            variables += stop > long
-        yield from (in_short, in_long, variables)
 
 
 def _columns(name: str, levels: tuple[str, ...] | None) -> Iterator[Column]:

@@ -24,7 +24,6 @@ from cts_core.methods.boosting import Boosting
 from cts_core.methods.dense import DomainAdaptation, Network, Scratch
 from cts_core.methods.healthnet import Pretraining
 from cts_core.methods.linear import Linear
-from cts_core.methods.repeated_blend import RepeatedBlend
 from cts_core.methods.rivals import KeepRows, PooledTrees, SourceRows
 from cts_core.methods.rnn import RecurrentNetwork
 from cts_core.methods.source import SourceEnsemble, gives_risks, same_question
@@ -54,7 +53,7 @@ _TOTAL_WEIGHT = 1.1
 """Each member is shrunk by itself, so their mean is too timid."""
 
 
-class _Member(NamedTuple):
+class Member(NamedTuple):
     label: str
     fitted: Fitted
     held_out: np.ndarray
@@ -130,15 +129,23 @@ class Auto(Method):
     """Include the recurrent member where there are measurements over time."""
 
     def for_repeated(self) -> Method:
-        return RepeatedBlend()
+        from cts_core.methods.repeated_blend import RepeatedAuto  # It builds on this module.
+
+        return RepeatedAuto()
+
+    @staticmethod
+    def role_of(context: Context) -> str:
+        """How near the source's predictions are to what is asked."""
+        # A source trained on these very patients remembers them, so its predictions cannot be judged on them.
+        if same_question(context) or context.same_patients:
+            return _OTHER
+        return _SAME if context.same_outcome else _SIMILAR
 
     def origins(self, context: Context) -> dict[str, Origin]:
         origins, has_rows = {}, "rows" in context.offers
         if context.offers:
-            # A source trained on these very patients remembers them, so its predictions cannot be judged on them.
-            comparable = not same_question(context) and not context.same_patients
-            role = _OTHER if not comparable else _SAME if context.same_outcome else _SIMILAR
-            origins[role] = Origin(Scratch() if has_rows and not comparable else SourceEnsemble())
+            role = self.role_of(context)
+            origins[role] = Origin(Scratch() if has_rows and role == _OTHER else SourceEnsemble())
             if has_rows and role == _SAME:
                 origins[_ROWS] = Origin(KeepRows(most_values=_MAX_POOLED), SourceRows, optional=True)
         if self.recurrent and context.series and not context.daily:
@@ -150,74 +157,89 @@ class Auto(Method):
         return [_RICH_TREES.view, _PLAIN_TREES.view, *(each.frozen for each in _first(borrowed, _RECURRENT))]
 
     def shortfall(self, draw: Draw, borrowed: Borrowed) -> Message | None:
-        usable = any(map(gives_risks, _in_role(borrowed, *_TRUST).values()))
+        usable = any(map(gives_risks, trusted_sources(borrowed).values()))
         return None if usable else super().shortfall(draw, borrowed)
 
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
-        sources = _in_role(borrowed, *_TRUST)
+        sources = trusted_sources(borrowed)
         if super().shortfall(draw, borrowed):
             usable = {key: source for key, source in sources.items() if gives_risks(source)}
-            facts = {f"Weight of {_as_it_is(key)}": 1 / len(usable) for key in usable}
+            facts = {f"Weight of {as_it_is(key)}": 1 / len(usable) for key in usable}
             return replace(Blend.mean(list(usable.values())), found=facts)
-        recipe = _Recipe.of(draw)
-        members = list(self._members(draw, borrowed, recipe))
-        priors, probabilities = _priors(members, recipe.evidence, borrowed)
-        margins = np.column_stack([member.held_out.ravel() for member in members])
-        shrinkage = np.where(priors.any(axis=0), _SHRINKAGE, _FIRM_SHRINKAGE)
-        shares, intercept = stack(margins, draw.outcome, priors, shrinkage, probabilities)
-        facts = {f"Weight of {member.label}": float(share) for member, share in zip(members, shares, strict=True)}
-        # The recurrent network has no say, but lets this model be a source for task adaptation.
-        fitted = (*(member.fitted for member in members), *_first(borrowed, _RECURRENT))
-        shares = np.pad(shares, (0, len(fitted) - len(members)))
-        return Blend(draw.link, fitted, shares, intercept, facts, OutcomeScaler.fit(draw))
+        return self._blend(draw, borrowed)
 
-    def _members(self, draw: Draw, borrowed: Borrowed, recipe: _Recipe) -> Iterator[_Member]:
+    def _blend(self, draw: Draw, borrowed: Borrowed) -> Fitted:
+        recipe = _Recipe.of(draw)
+        blend = weigh_members(list(self._members(draw, borrowed, recipe)), draw, borrowed, recipe.evidence)
+        # The recurrent network has no say, but lets this model be a source for task adaptation.
+        recurrent = _first(borrowed, _RECURRENT)
+        return replace(blend, members=(*blend.members, *recurrent), shares=np.pad(blend.shares, (0, len(recurrent))))
+
+    def _members(self, draw: Draw, borrowed: Borrowed, recipe: _Recipe) -> Iterator[Member]:
         folds = draw.folds(_FOLDS)
-        sources = _in_role(borrowed, *_TRUST)
+        sources = trusted_sources(borrowed)
         if sources:
             yield from self._borrowing(draw, borrowed, folds, recipe)
             # The first is the baseline's own, so it is grown once.
             trees = Boosting() if recipe.evidence >= _MANY_EVENTS else _PLAIN_TREES
-            yield _Member("local trees", *trees.cross_fit(draw, folds), 0.25, 0.55)
+            yield Member("local trees", *trees.cross_fit(draw, folds), 0.25, 0.55)
         else:
-            yield _Member("local trees", *_RICH_TREES.cross_fit(draw, folds), 0, 0.25)
-            yield _Member("deeper local trees", *_DEEP_TREES.cross_fit(draw, folds), 0, 0.25)
+            yield Member("local trees", *_RICH_TREES.cross_fit(draw, folds), 0, 0.25)
+            yield Member("deeper local trees", *_DEEP_TREES.cross_fit(draw, folds), 0, 0.25)
 
         regression = _REGRESSION.with_(sparse=recipe.sparse_regression).cross_fit(draw, folds)
-        yield _Member("local regression", *regression, recipe.regression / 2.5, recipe.regression)
+        yield Member("local regression", *regression, recipe.regression / 2.5, recipe.regression)
 
         networks = (each for source in _in_role(borrowed, *_TRUST, _OTHER).values() for each in source.find(Network))
         pretrained = next(networks, None)
         priors = recipe.network / 2.5, recipe.network
         if not pretrained:
-            yield _Member("the local network", *_NETWORK.cross_fit(draw, folds), *priors)
+            yield Member("the local network", *_NETWORK.cross_fit(draw, folds), *priors)
         elif recipe.network or not sources:
             tuning = DomainAdaptation(**pretrained.shape)
             if recipe.brief_tuning and sources:
                 tuning = tuning.with_(rate=2e-3, patience=2, batch=256 if len(draw) >= _MANY_STAYS else 128)
-            yield _Member("the fine-tuned network", *tuning.cross_fit(draw, folds, pretrained), *priors)
+            yield Member("the fine-tuned network", *tuning.cross_fit(draw, folds, pretrained), *priors)
 
         for recurrent in _first(borrowed, _RECURRENT):
             states = Linear(sparse=recipe.sparse_states).cross_fit(draw, folds, recurrent.frozen)
-            yield _Member("the pretrained recurrent network", *states, 0.03, 0.05)
+            yield Member("the pretrained recurrent network", *states, 0.03, 0.05)
 
-    def _borrowing(self, draw: Draw, borrowed: Borrowed, folds: np.ndarray, recipe: _Recipe) -> Iterator[_Member]:
+    def _borrowing(self, draw: Draw, borrowed: Borrowed, folds: np.ndarray, recipe: _Recipe) -> Iterator[Member]:
         """The members that rest on the sources' predictions or rows."""
-        sources = _in_role(borrowed, *_TRUST)
+        sources = trusted_sources(borrowed)
         for key, source in sources.items():
             margin = source.shared_margin(draw.inputs)
-            yield _Member(_as_it_is(key), source, margin, 0.1 / len(sources), 0, 0.7 / len(sources))
+            yield Member(as_it_is(key), source, margin, 0.1 / len(sources), 0, 0.7 / len(sources))
         # Points are on a scale of their own, and so are corrected only where there is nothing else.
         parent = Blend.mean(list(filter(gives_risks, sources.values())) or list(sources.values()))
         correction = _CORRECTION.with_(rate=0.12) if len(draw) >= _MANY_STAYS else _CORRECTION
-        yield _Member("the source corrected by trees", *correction.cross_fit(draw, folds, parent), 0.25, 0)
+        yield Member("the source corrected by trees", *correction.cross_fit(draw, folds, parent), 0.25, 0)
         if recipe.corrects_by_regression:
-            yield _Member("the source corrected by regression", *Additive().cross_fit(draw, folds, parent), 0.15, 0)
+            yield Member("the source corrected by regression", *Additive().cross_fit(draw, folds, parent), 0.15, 0)
         for rows in _first(borrowed, _ROWS):
-            yield _Member("trees on the pooled patients", *_POOLED.pool(draw, rows), 0.25, 0, 0.3)
+            yield Member("trees on the pooled patients", *_POOLED.pool(draw, rows), 0.25, 0, 0.3)
 
 
-def _priors(members: list[_Member], events: float, borrowed: Borrowed) -> tuple[np.ndarray, list[float]]:
+def weigh_members(
+    members: list[Member], draw: Draw, borrowed: Borrowed, events: float, rows_per_event: float = 1
+) -> Blend:
+    """The blend whose weights fit the members' held-out margins, as far as so many `events` can show."""
+    priors, probabilities = _priors(members, events, borrowed)
+    margins = np.column_stack([member.held_out.ravel() for member in members])
+    shrinkage = np.where(priors.any(axis=0), _SHRINKAGE, _FIRM_SHRINKAGE)
+    shares, intercept = stack(margins, draw.outcome, priors, shrinkage, probabilities, rows_per_event)
+    facts = {f"Weight of {member.label}": float(share) for member, share in zip(members, shares, strict=True)}
+    fitted = tuple(member.fitted for member in members)
+    return Blend(draw.link, fitted, shares, intercept, facts, OutcomeScaler.fit(draw))
+
+
+def trusted_sources(borrowed: Borrowed) -> dict[str, Any]:
+    """The sources whose predictions may stand for the target's."""
+    return _in_role(borrowed, *_TRUST)
+
+
+def _priors(members: list[Member], events: float, borrowed: Borrowed) -> tuple[np.ndarray, list[float]]:
     """The members' prior weights if the source is of use and if it is not, and the probability of each case.
 
     With a handful of events, local members are mostly noise and can disprove nothing. So the weights move from
@@ -244,5 +266,5 @@ def _first(borrowed: Borrowed, role: str) -> list[Any]:
     return list(_in_role(borrowed, role).values())[:1]
 
 
-def _as_it_is(key: str) -> str:
+def as_it_is(key: str) -> str:
     return f"{split_source(key).source or 'the source'} as it is"

@@ -55,12 +55,14 @@ def stack(
     prior_weights: np.ndarray,
     shrinkage: float | np.ndarray,
     prior_probabilities: Sequence[float] = (1,),
+    design_effect: float = 1,
 ) -> tuple[np.ndarray, float]:
     """Non-negative weights and an intercept for held-out `margins` of (stays, members).
 
     Minimises the outcome's summed loss + shrinkage / 2 * |weights - prior_weights|^2, so that a handful of events
     cannot swing the weights. `prior_weights` may have several rows: their solutions are then averaged by their
-    posterior probability, which follows from `prior_probabilities` and from how well each fits.
+    posterior probability, which follows from `prior_probabilities` and from how well each fits. The loss is divided
+    by the `design_effect`, where so many rows hold only one row's evidence.
     """
     from scipy.optimize import minimize
 
@@ -69,8 +71,9 @@ def stack(
 
     def objective(point: np.ndarray, prior: np.ndarray) -> tuple[float, np.ndarray]:
         (losses, slopes), away = scaled.smooth_loss(x @ point[:-1] + point[-1]), point[:-1] - prior
+        slopes = slopes / design_effect
         gradient = np.append(x.T @ slopes + shrinkage * away, slopes.sum())
-        return losses.sum() + (shrinkage * away**2).sum() / 2, gradient
+        return losses.sum() / design_effect + (shrinkage * away**2).sum() / 2, gradient
 
     bounds = [(0, None)] * x.shape[1] + [(-30, 30)]
     solutions = [

@@ -1,9 +1,80 @@
-"""The recommended method, where the stays are predicted all through."""
+"""The recommended method and the source's model, where the stays are predicted all through.
 
+Their trees do not learn the yes or no, but how near the event is. A patient 13 hours from it is nearly as ill as one
+12 hours from it, so this teaches more. The blend's weights and intercept then make risks of the outcome itself."""
+
+from dataclasses import replace
+from typing import ClassVar
+
+import numpy as np
+
+from cts_core.features.base import View
+from cts_core.features.recent import Recent
+from cts_core.methods.auto import Auto, Member, as_it_is, trusted_sources, weigh_members
+from cts_core.methods.base import Borrowed, Context, Draw, Fitted, Method, Origin
+from cts_core.methods.blend import Blend, stack
 from cts_core.methods.boosting import Boosting
+from cts_core.methods.source import SourceEnsemble, gives_risks, same_question
+from cts_core.outcomes.repeated import Repeated
+
+_TREES = Boosting(features="recent", rate=0.1, column_share=0.1, child_weight=3, ridge=150)
+_SHALLOW = _TREES.with_(depth=3)
+_DEEP = _TREES.with_(depth=6)
 
 
-class RepeatedBlend(Boosting):
-    @property
-    def view(self):  # type: ignore[no-untyped-def]
-        return self.for_repeated().view if self.features != "recent" else super().view
+class RepeatedSource(SourceEnsemble):
+    """Shallow trees, since fine detail travels badly."""
+
+    def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
+        draw = draw.first_outcome_only()
+        trees, held_out = _SHALLOW.cross_fit(_by_nearness(draw), draw.folds(_SHALLOW.folds))
+        shares, intercept = stack(held_out[:, None], draw.outcome, np.ones(1), 40, design_effect=_rows_per_event(draw))
+        return Blend(draw.link, (trees,), shares, intercept)
+
+
+class RepeatedAuto(Auto):
+    about: ClassVar[str] = (
+        "A blend of boosted trees on each prediction's recent values: the source's, trees that correct those, and "
+        "local ones. They learn how near the event is. Their weights are fitted to out-of-fold predictions within the "
+        "fraction, and are shrunk towards a fixed prior unless the source proves useless."
+    )
+    libraries = ("xgboost",)
+
+    def for_repeated(self) -> Method:
+        return self
+
+    def origins(self, context: Context) -> dict[str, Origin]:
+        """Only a source that answers the same question is of use to trees."""
+        if same_question(context) or context.same_patients:
+            return {}
+        return {self.role_of(context): Origin(RepeatedSource(features="recent"))}
+
+    def views(self, borrowed: Borrowed) -> list[View]:
+        return [Recent()]
+
+    def _blend(self, draw: Draw, borrowed: Borrowed) -> Fitted:
+        graded, folds = _by_nearness(draw), draw.folds(_TREES.folds)
+        sources = trusted_sources(borrowed)
+        members = [Member("local trees", *_DEEP.cross_fit(graded, folds), 0.5, 1.0 if sources else 0.5)]
+        for key, source in sources.items():
+            margin = source.shared_margin(draw.inputs)
+            members.append(Member(as_it_is(key), source, margin, 0.05 / len(sources), 0, 0.5 / len(sources)))
+        if sources:
+            parent = Blend.mean(list(filter(gives_risks, sources.values())) or list(sources.values()))
+            members.append(
+                Member("the source corrected by trees", *_TREES.cross_fit(graded, folds, parent), 0.45, 0, 0.5)
+            )
+        else:
+            members.append(Member("shallow local trees", *_SHALLOW.cross_fit(graded, folds), 0, 0.5))
+        events = draw.outcome.effective_size(draw.patients)
+        return weigh_members(members, draw, borrowed, events, _rows_per_event(draw))
+
+
+def _by_nearness(draw: Draw) -> Draw:
+    assert isinstance(draw.outcome, Repeated)
+    return replace(draw, outcomes=(draw.outcome.by_nearness(),))
+
+
+def _rows_per_event(draw: Draw) -> float:
+    """An event's predictions are nearly alike, so they hold less evidence than their number suggests."""
+    return draw.y.sum() / max(draw.outcome.events, 1)

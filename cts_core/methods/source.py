@@ -128,6 +128,11 @@ def _rounded(low: float, high: float) -> tuple[float, float]:
 class SourceEnsemble(Tabular):
     """Boosted trees, dense networks and often a regression, whose errors under a change of hospital differ."""
 
+    def for_repeated(self) -> Method:
+        from cts_core.methods.repeated_blend import RepeatedSource  # It builds on this module.
+
+        return RepeatedSource(features="recent")
+
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
         # Both are held back more than a local model would be: fine detail travels badly.
         boosting = Boosting(features=self.features, depth=3, column_share=0.1, child_weight=3)

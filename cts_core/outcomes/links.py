@@ -143,7 +143,8 @@ class Logit(Link):
         return logit(0.01 + 0.98 * mean)
 
     def loss(self, margin: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return np.logaddexp(0, (1 - 2 * y) * margin)  # The deviance, without its cancellation at large margins.
+        # The deviance, without its cancellation at large margins.
+        return (np.maximum(margin, 0) - y * margin) + np.logaddexp(0, -np.abs(margin))
 
     def network_loss(self, margin: Any, y: Any) -> Any:
         from torch.nn.functional import binary_cross_entropy_with_logits

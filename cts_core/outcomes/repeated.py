@@ -19,7 +19,7 @@ from cts_core.stats.bootstrap import Statistic, Weights
 from cts_core.stats.metrics import REPEATED, binary_metrics, linear_ranking
 
 _STORED = ("hour", "hours_to_event", "hours_to_end")
-_OTHERS_PER_EVENT = 10
+_OTHERS_PER_EVENT = 5
 _FEWEST_OTHERS, _MOST_OTHERS = 30_000, 300_000
 
 
@@ -123,6 +123,10 @@ class Repeated(Binary):
             return rows, kept
         weights = np.where(kept.values == 1, 1, step) * (1 if kept.case_weights is None else kept.case_weights)
         return rows, replace(kept, case_weights=weights)
+
+    def by_nearness(self) -> Self:
+        """With values that rise from 0 to 1 as the event nears, for a learner that can take shares."""
+        return replace(self, values=np.nan_to_num(np.exp(-self.hours_to_event / self.within_hours)))
 
     def usual_threshold(self) -> float:
         return super().usual_threshold() if self.points_threshold is None else self.points_threshold
