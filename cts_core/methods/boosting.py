@@ -20,6 +20,7 @@ from cts_core.outcomes import Outcome
 from cts_core.outcomes.links import Link
 
 _CHECK_EVERY = 10
+_ROWS_FOR_BINS = 25_000
 _BEYOND = 1e30
 """Stands for the ends of every feature's range. A tree cuts there to tell blanks from values."""
 _LEAF_STEP = 1 / 32
@@ -210,6 +211,9 @@ def _matrix(x: Any, trim: Trim | None) -> Any:
 
 def _bin_edges(x: Any, patients: np.ndarray, bins: int) -> np.ndarray:
     """Rows for XGBoost to take its bins from, in place of the patients' own. It can then cut at these values only."""
+    if x.shape[0] > _ROWS_FOR_BINS and not sparse.issparse(x):
+        rows = np.linspace(0, len(x) - 1, _ROWS_FOR_BINS, dtype=int)
+        x, patients = x[rows], patients[rows]
     beyond = np.full(x.shape[1], _BEYOND, np.float32)
     return np.vstack([-beyond, cuts(x, patients, bins - 1), beyond])
 

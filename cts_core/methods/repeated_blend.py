@@ -14,12 +14,16 @@ from cts_core.methods.auto import Auto, Member, as_it_is, trusted_sources, weigh
 from cts_core.methods.base import Borrowed, Context, Draw, Fitted, Method, Origin
 from cts_core.methods.blend import Blend, stack
 from cts_core.methods.boosting import Boosting
+from cts_core.methods.rivals import KeepRows, PooledTrees, SourceRows
 from cts_core.methods.source import SourceEnsemble, gives_risks, same_question
+from cts_core.outcomes import Outcome
 from cts_core.outcomes.repeated import Repeated
 
 _TREES = Boosting(features="recent", rate=0.1, column_share=0.1, child_weight=3, ridge=150)
 _SHALLOW = _TREES.with_(depth=3)
 _DEEP = _TREES.with_(depth=6)
+_POOLED = PooledTrees(**_TREES.as_written())
+_ROWS = "rows"
 
 
 class RepeatedSource(SourceEnsemble):
@@ -47,7 +51,10 @@ class RepeatedAuto(Auto):
         """Only a source that answers the same question is of use to trees."""
         if same_question(context) or context.same_patients:
             return {}
-        return {self.role_of(context): Origin(RepeatedSource(features="recent"))}
+        origins = {self.role_of(context): Origin(RepeatedSource(features="recent"))}
+        if "rows" in context.offers and context.same_outcome:
+            origins[_ROWS] = Origin(KeepRows(features="recent"), SourceRows, optional=True)
+        return origins
 
     def views(self, borrowed: Borrowed) -> list[View]:
         return [Recent()]
@@ -55,15 +62,18 @@ class RepeatedAuto(Auto):
     def _blend(self, draw: Draw, borrowed: Borrowed) -> Fitted:
         graded, folds = _by_nearness(draw), draw.folds(_TREES.folds)
         sources = trusted_sources(borrowed)
-        members = [Member("local trees", *_DEEP.cross_fit(graded, folds), 0.5, 1.0 if sources else 0.5)]
+        members = [Member("local trees", *_DEEP.cross_fit(graded, folds), 0.35, 1.0 if sources else 0.5)]
         for key, source in sources.items():
             margin = source.shared_margin(draw.inputs)
-            members.append(Member(as_it_is(key), source, margin, 0.05 / len(sources), 0, 0.5 / len(sources)))
+            members.append(Member(as_it_is(key), source, margin, 0.05 / len(sources), 0, 0.4 / len(sources)))
         if sources:
             parent = Blend.mean(list(filter(gives_risks, sources.values())) or list(sources.values()))
             members.append(
-                Member("the source corrected by trees", *_TREES.cross_fit(graded, folds, parent), 0.45, 0, 0.5)
+                Member("the source corrected by trees", *_TREES.cross_fit(graded, folds, parent), 0.3, 0, 0.4)
             )
+            for rows in [each for each in borrowed.values() if isinstance(each, SourceRows)][:1]:
+                by_nearness = replace(rows, outcome=_nearness(rows.outcome))
+                members.append(Member("trees on the pooled patients", *_POOLED.pool(graded, by_nearness), 0.4, 0, 0.3))
         else:
             members.append(Member("shallow local trees", *_SHALLOW.cross_fit(graded, folds), 0, 0.5))
         events = draw.outcome.effective_size(draw.patients)
@@ -71,10 +81,14 @@ class RepeatedAuto(Auto):
 
 
 def _by_nearness(draw: Draw) -> Draw:
-    assert isinstance(draw.outcome, Repeated)
-    return replace(draw, outcomes=(draw.outcome.by_nearness(),))
+    return replace(draw, outcomes=(_nearness(draw.outcome),))
+
+
+def _nearness(outcome: Outcome) -> Outcome:
+    assert isinstance(outcome, Repeated)
+    return outcome.by_nearness()
 
 
 def _rows_per_event(draw: Draw) -> float:
     """An event's predictions are nearly alike, so they hold less evidence than their number suggests."""
-    return draw.y.sum() / max(draw.outcome.events, 1)
+    return draw.y @ draw.outcome.sample_weights / max(draw.outcome.events, 1)

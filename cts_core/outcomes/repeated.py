@@ -19,8 +19,9 @@ from cts_core.stats.bootstrap import Statistic, Weights
 from cts_core.stats.metrics import REPEATED, binary_metrics, linear_ranking
 
 _STORED = ("hour", "hours_to_event", "hours_to_end")
-_OTHERS_PER_EVENT = 5
-_FEWEST_OTHERS, _MOST_OTHERS = 30_000, 300_000
+_ENOUGH_TRUE, _TRUE_PER_EVENT = 3000, 5
+_OTHERS_PER_TRUE = 6
+_FEWEST_OTHERS, _MOST_OTHERS = 20_000, 200_000
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -108,21 +109,22 @@ class Repeated(Binary):
         return min(sizes)
 
     def thinned(self, seed: int) -> tuple[np.ndarray, Self]:
-        """Every true prediction, and evenly spaced others that are weighted to stand for the rest.
+        """Evenly spaced predictions, weighted to stand for the rest. All the true ones stay, unless they are many.
 
         Neighbouring hours are nearly alike, so a learner loses little by it."""
-        is_kept = self.values == 1
-        others = np.flatnonzero(self.values == 0)
-        wanted = np.clip(_OTHERS_PER_EVENT * is_kept.sum(), _FEWEST_OTHERS, _MOST_OTHERS)
-        step = max(len(others) / wanted, 1)
-        offset = np.random.default_rng(seed).uniform(0, step)
-        is_kept[others[np.arange(offset, len(others), step).astype(int)]] = True
-        rows = np.flatnonzero(is_kept)
+        random = np.random.default_rng(seed)
+        weights = np.zeros(len(self))
+        others, true = map(np.flatnonzero, self.classes())
+        n_true = min(len(true), max(_ENOUGH_TRUE, _TRUE_PER_EVENT * self.events))
+        n_others = np.clip(_OTHERS_PER_TRUE * n_true, _FEWEST_OTHERS, _MOST_OTHERS)
+        for rows, wanted in ((true, n_true), (others, n_others)):
+            step = max(len(rows) / max(wanted, 1), 1)
+            weights[rows[np.arange(random.uniform(0, step), len(rows), step).astype(int)]] = step
+        rows = np.flatnonzero(weights)
         kept = self.take(rows)
-        if step == 1:
+        if weights.max(initial=1) == 1:
             return rows, kept
-        weights = np.where(kept.values == 1, 1, step) * (1 if kept.case_weights is None else kept.case_weights)
-        return rows, replace(kept, case_weights=weights)
+        return rows, replace(kept, case_weights=weights[rows] * (1 if kept.case_weights is None else kept.case_weights))
 
     def by_nearness(self) -> Self:
         """With values that rise from 0 to 1 as the event nears, for a learner that can take shares."""
