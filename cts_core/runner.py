@@ -115,7 +115,7 @@ class _Run:
             raise
 
     def _train(self) -> None:
-        methods = [self.study.method(name) for name in self.study.methods]
+        methods = [self.study.suited(self.study.method(name)) for name in self.study.methods]
         trained = [method for method in methods if method.learns or self.study.trains_a_source]
         self.workers.warm_up([library for method in trained for library in method.libraries])
         reviewed = review(self.study, self._design)

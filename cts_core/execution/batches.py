@@ -1,6 +1,7 @@
 """Fitting and predicting, as a worker does it: with no disk and no study. Results are returned by cache key."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -57,25 +58,31 @@ class Batch:
     test: np.ndarray
     fits: list[Fit]
 
-    def run(self, draws: list[Draw], test: Draw) -> dict[str, FitResult]:
-        """Fit on the draws, one for each of `fits`, and predict the test rows."""
-        started, results, possible = time.perf_counter(), {}, {}
-        for fit, draw in zip(self.fits, draws, strict=True):
+    def fit(self, draws: list[Draw]) -> tuple[list[Fitted | CannotFit], float]:
+        """A model for each draw, or the reason why there is none; and the seconds that one took."""
+        started = time.perf_counter()
+        models: dict[int, Fitted | CannotFit] = {}
+        possible = {}
+        for repeat, draw in enumerate(draws):
             if not self.method.learns:
-                possible[fit] = replace(draw, outcomes=(draw.outcome.blanked(),))
+                possible[repeat] = replace(draw, outcomes=(draw.outcome.blanked(),))
             elif reason := self.method.shortfall(draw, self.borrowed):
-                results[fit.key] = FitResult(Message.of(reason))
+                models[repeat] = CannotFit(Message.of(reason))
             else:
-                possible[fit] = draw
-        models = self.method.fit_many(list(possible.values()), self.borrowed) if possible else []
-        seconds = (time.perf_counter() - started) / max(len(possible), 1)
-        for fit, model in zip(possible, models, strict=True):
+                possible[repeat] = draw
+        if possible:
+            models.update(zip(possible, self.method.fit_many(list(possible.values()), self.borrowed), strict=True))
+        return [models[repeat] for repeat in range(len(draws))], (time.perf_counter() - started) / max(len(possible), 1)
+
+    def results(
+        self, draws: list[Draw], models: list[Fitted | CannotFit], seconds: float, test: Draw
+    ) -> Iterator[tuple[str, FitResult]]:
+        """By cache key, what the models of `fit` predict for the test rows."""
+        for fit, draw, model in zip(self.fits, draws, models, strict=True):
             if isinstance(model, CannotFit):
-                results[fit.key] = FitResult(model.message)
+                yield fit.key, FitResult(model.message)
             else:
-                labelled = draws[self.fits.index(fit)]
-                results[fit.key] = self._test(fit, labelled, model, replace(test, seed=fit.seed), seconds)
-        return results
+                yield fit.key, self._test(fit, draw, model, replace(test, seed=fit.seed), seconds)
 
     def _test(self, fit: Fit, draw: Draw, fitted: Fitted, test: Draw, seconds: float) -> FitResult:
         predictions = fitted.predict(test.inputs) if len(test) else np.empty(0)
@@ -104,8 +111,12 @@ def fit_batches(batches: list[Batch], stays: Draw) -> dict[str, FitResult]:
 
     `stays` is all the target's rows. A method is handed only the rows of its draws."""
     draws = [replace(stays.take(fit.rows), seed=fit.seed, repeat=fit.repeat).thinned() for fit in batches[0].fits]
+    fitted = [batch.fit(draws) for batch in batches]  # All before any test, whose features may be large.
     test = stays.take(batches[0].test)
-    return {key: result for batch in batches for key, result in batch.run(draws, test).items()}
+    results: dict[str, FitResult] = {}
+    for batch, (models, seconds) in zip(batches, fitted, strict=True):
+        results.update(batch.results(draws, models, seconds, test))
+    return results
 
 
 def pretrain(key: str, method: Method, draw: Draw) -> dict[str, Fitted | CannotFit]:

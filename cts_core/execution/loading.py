@@ -2,6 +2,8 @@
 
 import hashlib
 
+import pyarrow as pa
+
 from cts_core.data.cohort import Cohort
 from cts_core.data.tables import Tables
 from cts_core.execution import memory
@@ -23,6 +25,8 @@ def load(cohort: Cohort) -> Tables:
     # The choice of predictors changes the rows only under a rule on missing values.
     choice = set() if cohort.include.count_gaps else {"ignore", "variables"}
     reading = cohort.model_dump_json(exclude={"trusted", "match", "lookalikes", *choice})
-    return open_cache(cohort).keep(
+    tables = open_cache(cohort).keep(
         digest("tables", reading, contents), lambda: cohort.prepare(cohort.read_with_doubts()), mapped=False
     )
+    pa.default_memory_pool().release_unused()  # Or it would keep what reading took, for as long as the study runs.
+    return tables

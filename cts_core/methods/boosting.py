@@ -137,6 +137,7 @@ class Boosting(Tabular):
         usable = tuple(each for each in usable if each.kind != "recorded")  # Trees split on a blank by themselves.
         columns = tuple(each for each in usable if only is None or each in only) or features.columns[:1]
         x = features.select(columns)
+        del features
         y = outcome.values
         trim = Trim.fit(x, columns, draw.patients) if self.trim else None
         x = _matrix(x, trim)
@@ -159,6 +160,7 @@ class Boosting(Tabular):
             booster = xgboost.Booster(options | {"seed": draw.seed + int(fold)}, [training])
             objective = discrete_time.objective(rows) if discrete_time else None
             growing.append((booster, training, objective, held, x[held]))
+        del x, known  # Of a large draw, each takes as much memory as a booster's own copy.
 
         # All folds grow in step, and stop together when their joint held-out loss no longer falls.
         margin = start.copy()
@@ -223,9 +225,8 @@ def _known(x: Any) -> sparse.csr_matrix:
     if sparse.issparse(x):
         return x
     known = ~np.isnan(x)
-    at, ends = np.flatnonzero(known), np.cumsum(known.sum(axis=1))
-    columns = np.tile(np.arange(x.shape[1], dtype=np.int32), len(x))
-    return sparse.csr_matrix((x.take(at), columns.take(at), np.append(0, ends)), x.shape)
+    columns = np.broadcast_to(np.arange(x.shape[1], dtype=np.int32), x.shape)
+    return sparse.csr_matrix((x[known], columns[known], np.append(0, np.cumsum(known.sum(axis=1)))), x.shape)
 
 
 def best_shift(margin: np.ndarray, outcome: Outcome) -> float:

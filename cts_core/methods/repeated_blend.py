@@ -19,7 +19,7 @@ from cts_core.methods.source import SourceEnsemble, gives_risks, same_question
 from cts_core.outcomes import Outcome
 from cts_core.outcomes.repeated import Repeated
 
-_TREES = Boosting(features="recent", rate=0.1, column_share=0.1, child_weight=3, ridge=150)
+_TREES = Boosting(features="recent", rate=0.12, column_share=0.1, child_weight=3, ridge=100, folds=3)
 _SHALLOW = _TREES.with_(depth=3)
 _DEEP = _TREES.with_(depth=6)
 _POOLED = PooledTrees(**_TREES.as_written())

@@ -184,7 +184,7 @@ class AsIs(Method):
         return same_question(context)
 
     def for_repeated(self) -> Method:
-        return self
+        return RepeatedAsIs()
 
     def origins(self, context: Context) -> dict[str, Origin]:
         return {"source": Origin(SourceEnsemble())}
@@ -197,3 +197,11 @@ class AsIs(Method):
         if not (gives_risks(source) or isinstance(source, Points)):
             raise CannotFit(Message("The score is not a risk between 0 and 1, so it must be recalibrated before use."))
         return source
+
+
+class RepeatedAsIs(AsIs):
+    about = (
+        "The source's model, used without any local outcome. Trained here, it is shallow boosted trees on each "
+        "prediction's recent values; a model file or a score is used as it stands."
+    )
+    libraries = ("xgboost",)  # type: ignore[assignment]

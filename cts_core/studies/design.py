@@ -97,7 +97,7 @@ class Design:
 
     def arms_of(self, name: str, method: Method | None = None) -> list[Arm]:
         """With named sources, a method that takes one source has an arm for each that it can use."""
-        method = self._suited(method or self.study.method(name))
+        method = self.study.suited(method or self.study.method(name))
         source = split_source(name).source
         if source:
             return [Arm(name, method, (source,))]
@@ -108,10 +108,6 @@ class Design:
         borrowing = [arm for arm in arms if any(self.borrows(arm, outcome) for outcome in outcomes)]
         usable = [arm for arm in borrowing if not all(self.refusal(arm, outcome) for outcome in outcomes)]
         return usable or borrowing[:1] or [Arm(name, method, ())]
-
-    def _suited(self, method: Method) -> Method:
-        """One that cannot predict repeatedly stays as it is, and gives its refusal."""
-        return (self.target.cohort.rolling and method.for_repeated()) or method
 
     def context(self, outcome: str, source: str | None = None) -> Context:
         """What a method is offered for the outcome, with the named source or without any."""
@@ -141,7 +137,7 @@ class Design:
         found: dict[str, tuple[Origin, ResolvedSource | None]] = {}
         for name in arm.sources or (None,):
             for role, origin in arm.method.origins(self.context(outcome, name)).items():
-                origin = origin._replace(method=self._suited(origin.method))
+                origin = origin._replace(method=self.study.suited(origin.method))
                 if name is None or origin.on == "pool":
                     found[role] = origin, None
                 elif name and arm.method.combines_sources:

@@ -276,6 +276,10 @@ class Study(Settings):
             raise unknown("source", source, self.sources, Message("{sources:section}"))
         return METHODS[name].parse(self.settings.get(name, {}), Message("{table}", table=Section(f"settings.{name}")))
 
+    def suited(self, method: Method) -> Method:
+        """The method as it predicts in this study. One that cannot do so repeatedly stays, and gives its refusal."""
+        return (self.cohort.rolling and method.for_repeated()) or method
+
     @classmethod
     def load(cls, path: str | Path) -> Self:
         """Read a study file. Its paths are relative to the file.
