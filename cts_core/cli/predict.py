@@ -1,4 +1,6 @@
-"""`cts predict`: score new patients. Each stay gets a prediction, or the problem that stands in the way of one."""
+"""`cts predict`: score new patients. Each stay gets a prediction, or the problem that stands in the way of one.
+
+A model that predicts all through a stay gives a row for each hour at which it does."""
 
 import argparse
 import re
@@ -45,15 +47,16 @@ def handle(options: argparse.Namespace) -> None:
         raise InputError(error.explained(as_options)) from None
     table = scored.drivers(options.drivers) if options.drivers > 0 else scored.table
     write_text(options.out, to_csv(table))
-    print(f"Each prediction is {scored.model.card.predicts}, by model {scored.model.card.id}.", file=sys.stderr)
+    print(f"Each prediction is {scored.model.predicts}, by model {scored.model.card.id}.", file=sys.stderr)
     for note in scored.notes:
         print(note, file=sys.stderr)
     if scored.missing:
         print(f"Missing from the files, and taken as not measured: {', '.join(scored.missing)}.", file=sys.stderr)
-    if (unscored := scored.table["problem"] != "").any():
+    if len(problems := scored.problems):
+        when = ", at some or all hours" if scored.model.card.rolling else ""
         print(
-            f"No prediction for {unscored.sum():,} of {len(unscored):,} stays. The column 'problem' gives each reason; "
-            f"the commonest is that {scored.table['problem'][unscored].mode().iloc[0]}.",
+            f"No prediction for {len(problems):,} of {scored.table['id'].nunique():,} stays{when}. "
+            f"The column 'problem' gives each reason; the commonest is that {problems.mode().iloc[0]}.",
             file=sys.stderr,
         )
     if scored.gaps:

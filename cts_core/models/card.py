@@ -147,15 +147,14 @@ def describe_inputs(cohort: Cohort, tables: Tables, variables: list[str], window
         }
     )
     sample = seen.where(np.arange(len(seen)) % (1 + len(seen) // _TYPICAL_SAMPLE) == 0)
+    reading = _READING | ({"rolling", "end", "end_unit"} if cohort.rolling else {"daily"})
     return {
         "window_hours": window_hours,
         "codebook": codebook,
         "derived": derived,
         "reference": Reference.of(seen, codebook, tables.record_ends()),
         "typical": typical(sample.whole_records(sample.variables), codebook),
-        "reading": cohort.model_dump(
-            mode="json", include=_READING | {"daily", "rolling"}, exclude_unset=True, exclude_none=True
-        ),
+        "reading": cohort.model_dump(mode="json", include=reading, exclude_unset=True, exclude_none=True),
     }
 
 

@@ -3,7 +3,7 @@
 The checks take stays that already have the model's names and units, as `alignment.align` gives them. With
 `times_stated`, the unit of their times is not questioned."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -79,6 +79,43 @@ def check_rows(card: Card, tables: Tables, times_stated: bool = False) -> list[I
     if any(entry.series for entry in card.codebook.predictors.values()):
         found += _times(card, counts, tables.record_ends(), times_stated)
     return [problem for problem in found if problem.rows.any()]
+
+
+def check_values(card: Card, tables: Tables) -> list[Issue]:
+    """The stays with a value that the model does not accept. A series counts by its median over the whole record."""
+    monitored = moments(tables) >= _MONITORED
+    found = [problem for name in tables.variables for problem in _values(card, tables, name, monitored)]
+    return [problem for problem in found if problem.rows.any()]
+
+
+def check_kinds(card: Card, tables: Tables) -> Iterator[Issue]:
+    """A model that predicts repeatedly cannot take a single value for a series, nor a series for a single value."""
+    everyone = np.ones(len(tables), bool)
+    for name, entry in card.codebook.predictors.items():
+        if name in tables.stays and not entry.static:
+            yield unfit("gap", name, everyone, "{name:bare} has one value a stay, and the model reads it over time")
+        elif name in tables.series and not entry.series:
+            yield unfit(
+                "gap", name, everyone, "{name:bare} is measured over time, and the model reads one value a stay"
+            )
+
+
+def check_pace(card: Card, tables: Tables) -> Iterator[Issue]:
+    """Whether the times seem to be in another unit. Running stays can have any length, so their pace must tell."""
+    counts = moments(tables)
+    monitored = counts >= _MONITORED
+    if not (card.reference.record_hours and monitored.any()):
+        return
+    stay, hour, _ = tables.event_arrays()
+    lengths = tables.record_ends() - tables.earliest(stay, hour)
+    pace = np.median(lengths[monitored] / (counts[monitored] - 1))
+    usual = card.reference.record_hours / card.reference.moments
+    if not usual / _OTHER_TIME_UNIT < pace < usual * _OTHER_TIME_UNIT:
+        template = (
+            "the measurements are about {pace:.2g} hours apart, and were about {usual:.2g} in training: the times may "
+            "be in another unit"
+        )
+        yield unfit("time", None, np.ones(len(tables), bool), template, pace=Value(pace), usual=Value(usual))
 
 
 def check_file(card: Card, tables: Tables, times_stated: bool = False) -> list[Issue]:
@@ -284,9 +321,11 @@ def _exceeds(count: int | np.integer, total: int, share: float) -> bool:
     return bool(count > 0 and share < 1 and bdtrc(int(count) - 1, total, share) < _BY_CHANCE)
 
 
-def check_row_gaps(card: Card, seen: Tables, margin: Margin, among: np.ndarray) -> Iterator[Issue]:
-    """Which stays `among` these lack a variable that every training stay had, and that moves their prediction."""
-    for name in card.codebook.predictors:
+def check_row_gaps(
+    card: Card, seen: Tables, margin: Margin, among: np.ndarray, names: Iterable[str]
+) -> Iterator[Issue]:
+    """Which stays `among` these lack one of `names` that every training stay had, and that moves their prediction."""
+    for name in names:
         if card.reference.profiles[name].complete and (rows := among & ~recorded(seen, name)).any():
             rows[rows.copy()] = _largest_effect(card, seen.where(rows), name, margin) > card.tolerance
             if rows.any():

@@ -8,6 +8,7 @@ import pandas as pd
 
 from cts_core.data.codebook import Codebook
 from cts_core.data.disclosure import LARGEST_HIDDEN
+from cts_core.data.samples import PredictionTimes
 from cts_core.data.tables import Tables, make_events
 from cts_core.models.reference import recorded
 
@@ -42,12 +43,12 @@ def typical(tables: Tables, codebook: Codebook) -> dict[str, float | str | None]
 
 
 def effects(predict: Callable[[Tables], np.ndarray], tables: Tables, usual: Typical) -> np.ndarray:
-    """(stays, variables): how much higher each prediction is than if that one variable were typical."""
+    """(predictions, variables): how much higher each prediction is than if that one variable were typical."""
     names, found = tables.variables, []
     step = max(1, _AT_ONCE // (len(names) + 1))
     for start in range(0, len(tables), step):
         part = tables.where(np.arange(len(tables)) // step == start // step)
-        predictions = predict(_copies(part, usual)).reshape(len(names) + 1, len(part))
+        predictions = predict(_copies(part, usual)).reshape(len(names) + 1, -1)
         found.append((predictions[-1] - predictions[:-1]).T)
     return np.concatenate(found)
 
@@ -71,6 +72,8 @@ def _copies(tables: Tables, usual: Typical) -> Tables:
     stay, hour = events["stay"].to_numpy()[event] + copies * size, events["hour"].to_numpy()[event]
     events = make_events(stay, hour, events["variable"].array[event], values[copies, event])
     samples = tables.samples.take(np.tile(np.arange(len(tables)), count))
-    return replace(
-        tables, stays=stays, patients=np.tile(tables.patients, count), events=events, levels=levels, samples=samples
-    )
+    times = tables.times
+    if times is not None:
+        times = PredictionTimes((times.stay + size * np.arange(count)[:, None]).ravel(), np.tile(times.hour, count))
+    patients = np.tile(tables.patients, count)
+    return replace(tables, stays=stays, patients=patients, events=events, levels=levels, samples=samples, times=times)

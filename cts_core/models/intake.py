@@ -33,6 +33,7 @@ def new_patients(
         if isinstance(keys.get("missing"), dict):  # One column's codes add to those that the model knows.
             keys = keys | {"missing": merge(reading.get("missing"), keys["missing"])}
         cohort = cohort.with_(**reading | keys)
+    cohort = _on_schedule(card, cohort, keys)
     categories = [name for name, entry in card.codebook.columns.items() if entry.type == "category"]
     mapped = [name for name, match in cohort.match.items() if match.to in categories]
     tables = cohort.read_with_doubts(text=[*(name for name in categories if name not in cohort.match), *mapped])
@@ -43,6 +44,16 @@ def new_patients(
     if daily := cohort.with_(daily=card.reading.get("daily")).daily:
         tables = daily.rows(tables.at_hour(card.window_hours))
     return tables, cohort
+
+
+def _on_schedule(card: Card, cohort: Cohort, keys: dict[str, Any]) -> Cohort:
+    """The cohort with the model's own times of prediction. Only `keys` can ask for others."""
+    if not card.rolling:
+        return cohort.with_(rolling=None) if cohort.rolling else cohort
+    schedule = {"rolling": card.rolling, "window_hours": card.window_hours or None, "daily": None}
+    if not cohort.end and "end" not in keys and fold(card.reading.get("end", "")) in cohort.headers() - {""}:
+        schedule |= {key: card.reading[key] for key in ("end", "end_unit") if key in card.reading}
+    return cohort.with_(**schedule | {key: keys[key] for key in schedule if key in keys})
 
 
 def _may_be_read(card: Card, names: Iterable[str]) -> list[str]:

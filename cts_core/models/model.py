@@ -17,6 +17,7 @@ from cts_core.models import archive
 from cts_core.models.card import Card
 from cts_core.models.intake import new_patients
 from cts_core.models.predictor import Predictor
+from cts_core.models.running import score_running
 from cts_core.models.scoring import Predictions, score
 from cts_core.storage import ASSETS
 from cts_core.wording import first_few
@@ -114,7 +115,8 @@ class Model(Predictor):
 
         Returns:
             A row per stay: its `id`, and either its `prediction` or the `problem` that stands in the way of one.
-            For a DataFrame, it has that frame's rows and index.
+            For a DataFrame, it has that frame's rows and index. A model that predicts all through a stay gives
+            a row per prediction instead, with its `hour`, up to the stay's `end` or else its last measurement.
 
         Raises:
             InputError: The tables cannot be read, or do not fit the model. The message says how to map them.
@@ -127,7 +129,8 @@ class Model(Predictor):
         scored = self.score(stays, events, **keys)
         if scored.missing and isinstance(stays, pd.DataFrame):
             warnings.warn(f"Taken as not measured, for want of a column: {first_few(scored.missing)}.", stacklevel=2)
-        if not isinstance(stays, pd.DataFrame) or not (given := scored.seen.given) or self.card.reading.get("daily"):
+        repeats = self.card.rolling or self.card.reading.get("daily")
+        if repeats or not isinstance(stays, pd.DataFrame) or not (given := scored.seen.given):
             return scored.table
         table = scored.table.set_axis(given.rows.to_numpy()).reindex(range(len(stays)))
         return table.fillna({"problem": "the row is empty"}).set_axis(stays.index)
@@ -151,7 +154,7 @@ class Model(Predictor):
         """
         tables, cohort = new_patients(self.card, stays, events, keys)
         times_stated = "time_unit" in keys or bool(cohort.admitted) or cohort.has_layout()
-        return score(self, tables, cohort, times_stated)
+        return (score_running if self.card.rolling else score)(self, tables, cohort, times_stated)
 
     def to_sql(self, dialect: str) -> str:
         """Write the model as one SELECT on a table named `stays`, which gives `id` and `prediction`.

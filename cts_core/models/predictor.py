@@ -9,6 +9,7 @@ from cts_core.data.tables import Tables
 from cts_core.errors import InputError
 from cts_core.features.base import Inputs
 from cts_core.methods.base import Fitted
+from cts_core.methods.source import Points
 from cts_core.models.card import Card
 from cts_core.threads import one_thread
 
@@ -19,6 +20,16 @@ class Predictor:
 
     fitted: Fitted
     card: Card
+
+    @property
+    def gives_points(self) -> bool:
+        """Whether its predictions are a score's own points, and no risks."""
+        return isinstance(self.fitted, Points)
+
+    @property
+    def predicts(self) -> str:
+        """What a prediction is, within a sentence."""
+        return f"a score in points for {self.card.predicts}" if self.gives_points else self.card.predicts
 
     def apply(self, tables: Tables) -> np.ndarray:
         """Predictions for stays that already have the model's names, units and window. Nothing is checked."""
@@ -37,6 +48,6 @@ class Predictor:
             raise
         except (ValueError, TypeError, LookupError, AttributeError):
             raise InputError(damaged) from None  # The libraries' own messages can quote patients' values.
-        if values.shape != (len(tables),) or not np.isfinite(values).all():
+        if values.shape != tables.row_of_prediction.shape or not np.isfinite(values).all():
             raise InputError(damaged)
         return values

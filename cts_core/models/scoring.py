@@ -10,6 +10,7 @@ import pandas as pd
 from cts_core.data.cohort import Cohort
 from cts_core.data.matching import categories, typical_values
 from cts_core.data.tables import Tables
+from cts_core.features.history import score_at_predictions
 from cts_core.features.terms import Terms
 from cts_core.issues import Issue
 from cts_core.messages import Column, Count, Message, Setting, Value
@@ -58,6 +59,11 @@ class Predictions:
         """The file's variables that the model does not read."""
         return [name for name in self.columns if name not in self.names.values()]
 
+    @property
+    def problems(self) -> pd.Series:
+        """For each id that lacks a prediction, the first reason."""
+        return self.table[self.table["problem"] != ""].drop_duplicates("id")["problem"]
+
     def effects(self, rows: np.ndarray | None = None) -> pd.DataFrame:
         """By id and variable, how much higher the prediction is than if that variable were typical.
 
@@ -95,24 +101,20 @@ def score(model: Predictor, tables: Tables, cohort: Cohort, times_stated: bool =
         *check_scores(model, seen),
         *check_rows(card, aligned.tables, times_stated),
     ]
-    everyone = np.ones(len(seen), bool)
-    of_file = [other_codes(card, name, codes, everyone) for name, (_, codes) in aligned.uncoded.items()]
-    of_file += check_file(card, aligned.tables, times_stated)
-    of_file = [issue for issue in of_file if not (issue.code == "scale" and issue.variable in aligned.stated)]
+    of_file = check_whole_file(card, aligned, times_stated)
     # Of a stay that is nearly empty, that is all there is to say.
     filled = reasons([issue for issue in of_rows if issue.code == "incomplete"], len(seen)) == ""
     if filled.any():
-        of_rows += check_row_gaps(card, seen, margin, filled)
+        of_rows += check_row_gaps(card, seen, margin, filled, card.codebook.predictors)
         of_file += check_file_gaps(card, seen, margin)
-    of_rows = _unless_trusted(of_rows, aligned, cohort.trusted)
-    of_file = _unless_trusted(of_file, aligned, cohort.trusted)
+    of_rows = unless_trusted(of_rows, aligned, cohort.trusted)
+    of_file = unless_trusted(of_file, aligned, cohort.trusted)
 
     problems = reasons(of_rows, len(seen))
-    sound, columns = problems == "", _columns(tables)
+    sound, columns = problems == "", columns_of(tables)
     typical = {name: typical_values(tables, name) for name in columns}
-    extreme = [issue for issue in of_rows if _is_extreme(issue, aligned, seen)]
-    of_file += [issue for issue in of_rows if _is_pattern(issue, aligned.tables) and issue not in extreme]
-    of_file += [issue for issue in of_rows if _is_unticked(issue, card, aligned) and issue not in of_file]
+    extreme = [issue for issue in of_rows if is_extreme(issue, aligned, seen)]
+    of_file += patterns(card, aligned, [issue for issue in of_rows if issue not in extreme])
     if of_file or not sound.any():
         raise Misfit(with_remedies(card, aligned, of_file or of_rows), aligned.names, columns, typical)
     predictions = np.full(len(seen), np.nan)
@@ -127,10 +129,24 @@ def score(model: Predictor, tables: Tables, cohort: Cohort, times_stated: bool =
         missing,
         columns,
         [*seen.notes, *_cautions(model, seen, sound), *(doubt.message for doubt in aligned.doubts)],
-        list(dict.fromkeys(issue.variable for issue in of_rows if issue.variable and _is_gap(issue, seen))),
+        list(dict.fromkeys(issue.variable for issue in of_rows if issue.variable and is_gap(issue, seen))),
         [aligned.names[issue.columns[0]] for issue in extreme],
         typical,
     )
+
+
+def check_whole_file(card: Card, aligned: Aligned, times_stated: bool) -> list[Issue]:
+    """The problems that only show across stays, apart from those that the user's stated units have settled."""
+    everyone = np.ones(len(aligned.tables), bool)
+    issues = [other_codes(card, name, codes, everyone) for name, (_, codes) in aligned.uncoded.items()]
+    issues += check_file(card, aligned.tables, times_stated)
+    return [issue for issue in issues if not (issue.code == "scale" and issue.variable in aligned.stated)]
+
+
+def patterns(card: Card, aligned: Aligned, of_rows: list[Issue]) -> list[Issue]:
+    """The problems of single stays that so many have that they put the whole file in doubt."""
+    common = [issue for issue in of_rows if _is_pattern(issue, aligned.tables)]
+    return common + [issue for issue in of_rows if _is_unticked(issue, card, aligned)]
 
 
 def equation_variables(model: Predictor) -> list[str]:
@@ -154,7 +170,9 @@ def _cautions(model: Predictor, seen: Tables, scored: np.ndarray) -> Iterator[Me
 
 
 def check_scores(model: Predictor, seen: Tables) -> Iterator[Issue]:
-    """A model that builds on a score or an equation needs its values, and a risk must be one."""
+    """A model that builds on a score or an equation needs its values, and a risk must be one.
+
+    Where the stays are predicted repeatedly, the issues' rows are predictions."""
     for needed, rows in outside_scope(model.fitted, seen).items():
         yield unfit("score", None, rows, "the equation is only for patients with {needed}", needed=needed)
     for what, rows in blanks(model.fitted, seen).items():
@@ -162,7 +180,8 @@ def check_scores(model: Predictor, seen: Tables) -> Iterator[Issue]:
             yield unfit("score", None, rows, "{what} has no value", what=what)
     risks = {score_name(part): part for part in model.fitted.find(Score) if part.link.is_risk and not part.points}
     for name, part in risks.items():
-        values, (most, example) = stay_values(seen, name), (100, 25) if part.percent else (1, 0.25)
+        values = stay_values(seen, name) if seen.times is None else score_at_predictions(seen, name)
+        most, example = (100, 25) if part.percent else (1, 0.25)
         if (rows := (values < 0) | (values > most)).any():
             template = "{name:bare} is not a risk from 0 to {most}, such as {example} for 25%"
             yield unfit("score", name, rows, template, most=Setting(most), example=Setting(example))
@@ -185,7 +204,8 @@ def _margin_unless_refused(model: Predictor, tables: Tables) -> np.ndarray:
     return margins
 
 
-def _unless_trusted(problems: list[Issue], aligned: Aligned, trusted: Collection[str]) -> list[Issue]:
+def unless_trusted(problems: list[Issue], aligned: Aligned, trusted: Collection[str]) -> list[Issue]:
+    """The problems that remain when the checks on the `trusted` columns are waived."""
     folded = casefolded(trusted)
     waived = {name for name, own in aligned.names.items() if own.casefold() in folded}
     waived |= {name for name, (own, _) in aligned.uncoded.items() if own.casefold() in folded}
@@ -201,14 +221,14 @@ def _is_unticked(issue: Issue, card: Card, aligned: Aligned) -> bool:
     return issue.code == "gap" and issue.rows.mean() > 0.25 and bool(blank_as_no(card, aligned, issue.columns[0]))
 
 
-def _is_gap(problem: Issue, seen: Tables) -> bool:
+def is_gap(problem: Issue, seen: Tables) -> bool:
     """A value that is missing, or so impossible that it would count as missing, such as a cholesterol of 0."""
     if problem.code == "range" and problem.variable in seen.variables:
         return not recorded(seen, problem.variable)[problem.rows].any()
     return problem.code == "gap"
 
 
-def _is_extreme(problem: Issue, aligned: Aligned, seen: Tables) -> bool:
+def is_extreme(problem: Issue, aligned: Aligned, seen: Tables) -> bool:
     """Values beyond the model's range that are possible in a confirmed unit. They cast no doubt on other stays."""
     if problem.code != "range" or problem.variable not in aligned.confirmed or problem.variable not in seen.variables:
         return False
@@ -223,7 +243,8 @@ def _is_pattern(problem: Issue, tables: Tables) -> bool:
     return bool(problem.rows.sum() >= max(_MIN_FOR_A_PATTERN, could / 2))
 
 
-def _columns(tables: Tables) -> dict[str, list[str]]:
+def columns_of(tables: Tables) -> dict[str, list[str]]:
+    """The file's variables, each with its distinct values if they are few."""
     found = {}
     for name in tables.variables:
         few = name in tables.levels or (name in tables.stays and tables.stays[name].nunique() <= _FEW_VALUES)

@@ -17,6 +17,7 @@ from cts_core.methods.base import Fitted
 from cts_core.methods.equation import FittedEquation
 from cts_core.methods.foreign import Foreign
 from cts_core.methods.source import Score, ScoreColumn
+from cts_core.models.card import Card
 from cts_core.models.predictor import Predictor
 from cts_core.models.scope import outside_scope
 
@@ -117,6 +118,12 @@ def score_name(score: Score) -> str:
     """The column that a score is read from."""
     (name,) = named_variables(score.view) or []
     return name
+
+
+def timed_scores(fitted: Fitted, card: Card) -> list[str]:
+    """The scores that a model builds on and that are measured over time."""
+    names = dict.fromkeys(map(score_name, fitted.find(Score)))
+    return [name for name in names if card.codebook.columns[name].series]
 
 
 def _match(model: Predictor, tables: Tables, confirmed: Mapping[str, Match]) -> Proposal:

@@ -110,8 +110,13 @@ class ModelFile(Source):
             raise InputError(Message("A CTS model's columns are mapped with {match:key}. Remove {columns:key}."))
         model, target = self._own_model(), local.target
         _check_event(model.card, target)
-        if model.card.rolling and not target.inputs.samples.timed:
-            raise InputError(Message("The source model predicts all through a stay. Set {cohort.rolling:section}."))
+        if model.card.rolling and not target.cohort.rolling:
+            raise InputError(
+                Message(
+                    "The source model predicts all through a stay, and this study does not.",
+                    "Set {cohort.rolling:section}, or choose another source.",
+                )
+            )
         fitted, notes = translate(model, target.inputs, target.cohort.match)
         if model.card.horizon and not all(map(horizon_of, target.predicted.values())):
             caution = Message(

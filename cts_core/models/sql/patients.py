@@ -46,7 +46,7 @@ def stay_by_stay(model: Predictor, stays: pd.DataFrame) -> pd.DataFrame:
     tables, _ = new_patients(card, stays, None, {"id": id_column(card), "numbers": numbers})
     aligned = align(card, tables, {}).tables
     seen = as_in_training(card, aligned, equation_variables(model))
-    gaps = check_row_gaps(card, seen, model.margin, np.ones(len(seen), bool))
+    gaps = check_row_gaps(card, seen, model.margin, np.ones(len(seen), bool), card.codebook.predictors)
     problems = reasons([*check_scores(model, seen), *check_rows(card, aligned), *gaps], len(seen))
     predictions = np.full(len(seen), np.nan)
     if (sound := problems == "").any():

@@ -43,6 +43,8 @@ def refusal(model: Predictor) -> NoSql | None:
 
 def _select(model: Predictor, dialect: Dialect) -> exp.Select:
     card = model.card
+    if card.rolling:
+        raise NoSql.because("it predicts all through a stay, and the query gives one prediction for each")
     if card.reading.get("daily") or any(entry.series for entry in card.codebook.columns.values()):
         raise NoSql.because(OVER_TIME)
     stay, unreadable = read(model, dialect)
