@@ -91,6 +91,8 @@ def apply_matches(tables: Tables, matches: Mapping[str, Match | Mapping[str, Any
             if was_series if match.series is None else match.series:
                 pieces[match.to].append((rows[known], hours[known], values[known]))
                 continue
+            if was_series and tables.times is not None:  # Every prediction of the stay will see this one value.
+                known &= hours <= tables.earliest(tables.times.stay, tables.times.hour)[rows]
             rows, first = np.unique(rows[known], return_index=True)
             column = pd.Series(values[known][first], rows).reindex(range(len(tables)))
             columns[match.to] = _either(columns[match.to], column) if match.to in columns else column

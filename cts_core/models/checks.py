@@ -88,18 +88,6 @@ def check_values(card: Card, tables: Tables) -> list[Issue]:
     return [problem for problem in found if problem.rows.any()]
 
 
-def check_kinds(card: Card, tables: Tables) -> Iterator[Issue]:
-    """A model that predicts repeatedly cannot take a single value for a series, nor a series for a single value."""
-    everyone = np.ones(len(tables), bool)
-    for name, entry in card.codebook.predictors.items():
-        if name in tables.stays and not entry.static:
-            yield unfit("gap", name, everyone, "{name:bare} has one value a stay, and the model reads it over time")
-        elif name in tables.series and not entry.series:
-            yield unfit(
-                "gap", name, everyone, "{name:bare} is measured over time, and the model reads one value a stay"
-            )
-
-
 def check_pace(card: Card, tables: Tables) -> Iterator[Issue]:
     """Whether the times seem to be in another unit. Running stays can have any length, so their pace must tell."""
     counts = moments(tables)

@@ -20,7 +20,6 @@ from cts_core.models import drivers, scoring
 from cts_core.models.alignment import Aligned, align, as_in_training
 from cts_core.models.checks import (
     check_file_gaps,
-    check_kinds,
     check_pace,
     check_row_gaps,
     check_values,
@@ -30,7 +29,8 @@ from cts_core.models.checks import (
 from cts_core.models.predictor import Predictor
 from cts_core.models.refusal import Misfit, with_remedies
 from cts_core.models.scoring import Predictions
-from cts_core.models.translation import timed_scores
+from cts_core.models.translation import as_matched, timed_scores
+from cts_core.settings import casefolded
 
 
 class RunningPredictions(Predictions):
@@ -54,19 +54,20 @@ class RunningPredictions(Predictions):
 def score_running(model: Predictor, tables: Tables, cohort: Cohort, times_stated: bool = False) -> RunningPredictions:
     """As `scoring.score`, at every time at which `cohort.rolling` predicts."""
     card = model.card
-    aligned = align(card, tables, cohort.match)
+    rolling = _schedule(model, cohort)
+    lacking = [name for name in rolling.scores if name.casefold() not in casefolded(tables.variables)]
+    times = PredictionTimes(np.empty(0, int), np.empty(0)) if lacking else rolling.times(tables, cohort.timeline)
+    aligned = align(card, tables.predicted_at(times), cohort.match)
     columns = scoring.columns_of(tables)
     typical = {name: typical_values(tables, name) for name in columns}
 
     def misfit(issues: list[Issue]) -> Misfit:
         return Misfit(with_remedies(card, aligned, issues), aligned.names, columns, typical)
 
-    rolling = _schedule(model, cohort, aligned)
-    if lacking := [name for name in rolling.scores if name.casefold() not in map(str.casefold, tables.variables)]:
+    if lacking:
         everyone = np.ones(len(tables), bool)
         raise misfit([unfit("score", name, everyone, "the score {name:bare} is missing") for name in lacking])
-    times = rolling.times(tables, cohort.timeline)
-    seen = as_in_training(card, aligned.tables.predicted_at(times))
+    seen = as_in_training(card, aligned.tables)
 
     of_values = scoring.unless_trusted(check_values(card, aligned.tables), aligned, cohort.trusted)
     of_series = [issue for issue in of_values if issue.variable in aligned.tables.series]
@@ -106,15 +107,14 @@ def score_running(model: Predictor, tables: Tables, cohort: Cohort, times_stated
     )
 
 
-def _schedule(model: Predictor, cohort: Cohort, aligned: Aligned) -> Rolling:
+def _schedule(model: Predictor, cohort: Cohort) -> Rolling:
     """When to predict, with the scores that are waited for under the file's names.
 
     A study waits for its sources' scores. A model needs only those that it reads, and one that sets its times."""
     rolling = cohort.rolling or Rolling()
     sets_times = [] if rolling.every_hours else rolling.scores
-    scores = [*sets_times, *timed_scores(model.fitted, model.card)]
-    own = {name.casefold(): column for name, column in aligned.names.items()}
-    return rolling.with_(scores=list(dict.fromkeys(own.get(name.casefold(), name) for name in scores)))
+    scores = [*sets_times, *timed_scores(model)]
+    return rolling.with_(scores=as_matched(scores, cohort.match))
 
 
 def _times(tables: Tables) -> PredictionTimes:
@@ -150,7 +150,6 @@ def _file_issues(model: Predictor, aligned: Aligned, seen: Tables, times_stated:
     card = model.card
     whole = aligned.tables.predicted_at(_at_the_end(aligned.tables))
     issues = scoring.check_whole_file(card, replace(aligned, tables=whole), times_stated=True)
-    issues += check_kinds(card, aligned.tables)
     if not times_stated:
         issues += check_pace(card, aligned.tables)
     if len(_times(seen)):

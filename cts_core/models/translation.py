@@ -17,7 +17,6 @@ from cts_core.methods.base import Fitted
 from cts_core.methods.equation import FittedEquation
 from cts_core.methods.foreign import Foreign
 from cts_core.methods.source import Score, ScoreColumn
-from cts_core.models.card import Card
 from cts_core.models.predictor import Predictor
 from cts_core.models.scope import outside_scope
 
@@ -120,10 +119,16 @@ def score_name(score: Score) -> str:
     return name
 
 
-def timed_scores(fitted: Fitted, card: Card) -> list[str]:
+def timed_scores(model: Predictor) -> list[str]:
     """The scores that a model builds on and that are measured over time."""
-    names = dict.fromkeys(map(score_name, fitted.find(Score)))
-    return [name for name in names if card.codebook.columns[name].series]
+    names = dict.fromkeys(map(score_name, model.fitted.find(Score)))
+    return [name for name in names if model.card.codebook.columns[name].series]
+
+
+def as_matched(variables: list[str], confirmed: Mapping[str, Match]) -> list[str]:
+    """A model's variables, each once, and under the cohort's name where the user has matched one to it."""
+    own = {match.to.casefold(): name for name, match in confirmed.items()}
+    return list(dict.fromkeys(own.get(name.casefold(), name) for name in variables))
 
 
 def _match(model: Predictor, tables: Tables, confirmed: Mapping[str, Match]) -> Proposal:

@@ -107,6 +107,10 @@ class Source(Settings):
         """The columns that it uses, and that are therefore no predictors."""
         return []
 
+    def scores_read(self, cohort: Cohort) -> list[str]:
+        """The cohort's scores without which it cannot predict, and for which repeated predictions therefore wait."""
+        return []
+
     def columns_read(self, cohort: Cohort) -> list[str]:
         """The cohort's variables that must be predictors for its model to read them."""
         return []

@@ -28,7 +28,7 @@ from cts_core.models.card import Card, horizon_of
 from cts_core.models.lineage import Signature, training_records
 from cts_core.models.model import Model, built_in
 from cts_core.models.seen import recorded_stays, refuse_recorded, refuse_sketched, sketched_stays
-from cts_core.models.translation import Translated, translate
+from cts_core.models.translation import Translated, as_matched, timed_scores, translate
 from cts_core.settings import one_line
 from cts_core.sources.base import Local, Pretrained, ResolvedSource, Source
 from cts_core.sources.foreign import UNCHECKED, UNSAVED, open_foreign, resolve_foreign
@@ -68,6 +68,9 @@ class ModelFile(Source):
             return []
         proposal = propose(tables, self._own_model().card.codebook.expected(), cohort.match)
         return [*proposal.matches, *proposal.uncoded]
+
+    def scores_read(self, cohort: Cohort) -> list[str]:
+        return [] if open_foreign(self.model) else as_matched(timed_scores(self._own_model()), cohort.match)
 
     def cache_owners(self) -> list[Cohort | Path]:
         return [] if isinstance(self.model, InMemory) else [built_in().get(self.model, Path(self.model))]

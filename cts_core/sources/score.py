@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from cts_core.data.cohort import Cohort
 from cts_core.data.gaps import Gap, blank
 from cts_core.data.selection import Where
 from cts_core.data.tables import Tables
@@ -26,6 +27,9 @@ class ExistingScore(Source):
     """A higher score means a lower risk, as with a chance of survival."""
 
     def reserved_columns(self) -> list[str]:
+        return [self.score]
+
+    def scores_read(self, cohort: Cohort) -> list[str]:
         return [self.score]
 
     def gaps(self, tables: Tables) -> list[Gap]:

@@ -14,7 +14,6 @@ from cts_core.methods.source import Points, Score
 from cts_core.rounding import significant
 from cts_core.sources import ResolvedSource, Source
 from cts_core.sources.base import Pretrained
-from cts_core.sources.score import ExistingScore
 from cts_core.studies.study import Study
 
 _USUALLY_QUIET = 0.9
@@ -23,7 +22,7 @@ _USUALLY_QUIET = 0.9
 
 def awaiting_scores(cohort: Cohort, sources: Iterable[Source]) -> Cohort:
     """The cohort, with no repeated prediction made before the sources' scores are there."""
-    scores = [source.score for source in sources if isinstance(source, ExistingScore)]
+    scores = [name for source in sources for name in source.scores_read(cohort)] if cohort.rolling else []
     if not (cohort.rolling and scores):
         return cohort
     return cohort.with_(rolling=cohort.rolling.with_(scores=[*cohort.rolling.scores, *scores]))

@@ -77,8 +77,16 @@ def test_a_file_in_other_units_or_times_is_refused(model):
     pd.testing.assert_frame_equal(model.predict(stays, in_minutes, time_unit="minutes"), model.predict(stays, events))
     with pytest.raises(Misfit, match="lactate"):
         model.predict(stays, events.assign(lactate=9 * events["lactate"]))
-    with pytest.raises(Misfit, match="heart_rate has one value a stay"):
-        model.predict(stays.assign(heart_rate=80), events.drop(columns="heart_rate"))
+
+
+def test_a_static_variable_that_comes_over_time_counts_only_if_the_first_prediction_knows_it(model):
+    stays, events = ward(6)
+    ages = events["stay_id"].map(stays.set_index("stay_id")["age"])
+    is_late = events["stay_id"] == stays["stay_id"][0]
+    events_with_age = events.assign(age=ages.where(events["hour"] == np.where(is_late, 10, 0)))
+    scored = model.predict(stays.drop(columns="age"), events_with_age, trusted=["age"])
+    expected = model.predict(stays.assign(age=stays["age"][1:]), events, trusted=["age"])
+    pd.testing.assert_frame_equal(scored, expected)
 
 
 @settings(max_examples=12)
@@ -146,10 +154,24 @@ def test_as_a_source_it_predicts_what_it_scores(results, method):
     stays, events = simulate_ward(400, seed=2)
     stays["stay_id"] += "x"
     events["stay_id"] += "x"
-    judged = cts.validate(stays, OUTCOME, model=model, events=events, **EVERY_2)
+    events["vendor_risk"] = events["vendor_risk"].where(events["hour"] >= 6)
+    judged = cts.validate(stays, OUTCOME, model=model, events=events, **EVERY_2 | {"ignore": []})
     both = judged.predictions.query("method == 'as-is'").merge(model.predict(stays, events), on=["id", "hour"])
     assert len(both) > 5000
     np.testing.assert_allclose(both["prediction_x"], both["prediction_y"], rtol=1e-5)
+
+
+def test_as_a_source_it_can_be_recalibrated_and_adapted(tmp_path):
+    keys = {"methods": ["fcnn", "xgboost"], "settings": {"fcnn": {"epochs": 3}}}
+    theirs = cts.compare(STAYS, OUTCOME, events=EVENTS, **keys, **EVERY_2, **ONCE)
+    stays, events = simulate_ward(700, seed=3)
+    renamed = events.rename(columns={"heart_rate": "pulse"})
+    for source, method in [("fcnn", "da"), ("xgboost", "transfer-gbm"), ("xgboost", "recalibrated")]:
+        theirs.model(OUTCOME, source).save(path := tmp_path / f"{source}.cts")
+        ours = cts.compare(stays, OUTCOME, events=renamed, model=path, methods=[method], **EVERY_2, **ONCE)
+        both = ours.predictions.merge(ours.model(OUTCOME, method).predict(stays, renamed), on=["id", "hour"])
+        assert len(both) == len(ours.predictions)
+        np.testing.assert_allclose(both["prediction_x"], both["prediction_y"], rtol=1e-4)
 
 
 def test_as_a_source_it_is_refused_on_its_own_patients_and_where_a_stay_is_predicted_once(model):
