@@ -13,9 +13,15 @@ from cts_core.report.exhibit import Exhibit
 _DRIVERS = 8
 
 
+def metric_labels(card: Card) -> dict[str, str]:
+    """By name. One metric is called differently where it counts repeated predictions."""
+    kinds = [kind for kind in OUTCOMES.values() if kind.has_many_rows == bool(card.rolling)]
+    return {name: metric.label for kind in kinds for name, metric in kind.metrics.items()}
+
+
 def performance(card: Card) -> Exhibit:
-    metrics = {name: metric for kind in OUTCOMES.values() for name, metric in kind.metrics.items()}
-    rows = [(metrics[name].label, *score) for name, score in card.performance.items() if name in metrics]
+    labels = metric_labels(card)
+    rows = [(labels[name], *score) for name, score in card.performance.items() if name in labels]
     return Exhibit(
         "How it did where it was made",
         f"{card.tested} The intervals are 95%. It may do worse elsewhere.",
@@ -33,12 +39,40 @@ def variables(card: Card) -> Exhibit:
         recorded = card.derived.get(name) or ("Over time" if entry.series else "Once")
         blank = "Never" if profile.complete else "" if entry.blank is None else f"{entry.blank:.0%}"
         rows.append((name, recorded, entry.unit or "", accepted, blank))
+    otherwise = (
+        "A patient with a value that is not accepted gets no prediction; for a series, the stay's median counts."
+    )
+    if card.rolling:
+        otherwise = (
+            "A stay gets no prediction if a value that is recorded once is not accepted. A measurement over time "
+            "withholds none: an impossible one counts as not measured."
+        )
     return Exhibit(
         "What it reads",
-        "Your columns are matched to these by name, and are taken to be in these units unless you say otherwise. A "
-        "patient with a value that is not accepted gets no prediction; for a series, the stay's median counts.",
+        "Your columns are matched to these by name, and are taken to be in these units unless you say otherwise. "
+        + otherwise,
         pd.DataFrame(rows, columns=["Variable", "Recorded", "Unit", "Accepted", "Missing in training"]),
     )
+
+
+def over_time(scored: Predictions, stay: str) -> Exhibit:
+    """One running stay's predictions by hour, against the threshold on the model's card."""
+    model = scored.model
+    factor, axis, unit = (1, "Points", " points") if model.gives_points else (100, "Risk (%)", "%")
+    rows = scored.table[scored.table["id"] == stay]
+    hours, values = rows["hour"].to_numpy(), factor * rows["prediction"].to_numpy()
+    plot = style.figure("Hours since admission", axis, height=320).update_yaxes(rangemode="tozero")
+    style.curve(plot, hours, values, name=stay)
+    caption = f"Each point is {model.predicts}, from what was known by that hour."
+    if model.card.threshold:
+        threshold = factor * model.card.threshold
+        style.reference(plot, hours[[0, -1]], [threshold, threshold], f"Alert threshold: {threshold:g}{unit}")
+        above = hours[rows["prediction"] >= model.card.threshold]
+        caption += (
+            f" It first reaches the threshold at hour {above[0]:g}." if len(above) else " It stays below the threshold."
+        )
+    title = "Points over time" if model.gives_points else "Risk over time"
+    return Exhibit(title, caption, pd.DataFrame({"Hour": hours, axis: values}), plot)
 
 
 def drivers(scored: Predictions, row: int, binary: bool) -> Exhibit:

@@ -7,6 +7,7 @@ from cts_core.messages import Message
 from cts_core.methods import METHODS
 from cts_core.methods.base import Context
 from cts_core.outcomes.binary import Binary
+from cts_core.outcomes.repeated import Repeated
 from cts_core.sources.patients import Patients
 from cts_core.studies.study import Study
 
@@ -25,6 +26,12 @@ class Approach:
     preset: str | None = None
     domain: str | None = None
     """What its protocol divides the results by."""
+
+    @property
+    def repeats(self) -> bool:
+        """Whether it can predict all through a stay."""
+        best = Context(Repeated, True, Patients.offers, (Repeated.link,), same_outcome=True, repeated=True)
+        return not METHODS[self.methods[0]]().refusal(best)  # type: ignore[abstract]
 
     def obstacle(self, series: bool, periods: bool) -> Message | None:
         """Why a cohort cannot use it whatever the source, if it cannot."""

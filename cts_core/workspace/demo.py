@@ -1,9 +1,11 @@
 """Studies of the simulated cohort that need no choices: the demo, and each paper's experiment."""
 
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from cts_core.data import simulated_ward
 from cts_core.data.cohort import Cohort
 from cts_core.data.simulated import PHENOTYPES, YEARS, write_cohort
 from cts_core.studies.study import Study, presets
@@ -48,6 +50,16 @@ DEMO = Experiment(
         "methods": ["auto", "da", "as-is", "linear", "xgboost"],
         "protocol": {"fractions": [0.05, 0.1, 0.25, 0.5, 1.0], "repeats": 5, "test_fraction": 0.7},
         **_TWO_HOSPITALS,
+    },
+)
+WARNING = Experiment(
+    "Early warning",
+    "How many deteriorations does a vendor's score catch, and would a model of your own catch more?",
+    {
+        "methods": ["as-is", "recalibrated", "linear", "xgboost", "clock"],
+        "protocol": {"kind": "k-fold", "fractions": [1.0], "repeats": 1},
+        "target": {"outcomes": [simulated_ward.OUTCOME], "snooze_hours": 8},
+        "source": {"score": "vendor_risk"},
     },
 )
 PAPERS = [
@@ -111,9 +123,17 @@ PAPERS = [
 
 def cohort(stays: int = STAYS) -> store.StoredCohort:
     """The workspace's simulated cohort of this size, written when it is first asked for."""
-    name = store.DEMO_NAME.format(f"{stays:,}")
+    return _simulated(store.DEMO_NAME.format(f"{stays:,}"), lambda folder: write_cohort(folder, stays))
+
+
+def ward(stays: int = STAYS) -> store.StoredCohort:
+    """As `cohort`, for the simulated ward that is predicted all through a stay."""
+    return _simulated(f"Simulated ward, {stays:,} stays", lambda folder: simulated_ward.write_ward(folder, stays))
+
+
+def _simulated(name: str, write: Callable[[Path], Cohort]) -> store.StoredCohort:
     stored = next((each for each in store.cohorts() if each.simulated and each.name == name), None)
-    return stored or store.add_cohort(name, lambda folder: write_cohort(folder, stays), True, confirmed=True)
+    return stored or store.add_cohort(name, write, True, confirmed=True)
 
 
 def study(experiment: Experiment, simulated: Cohort) -> Study:
@@ -125,3 +145,9 @@ def example_file(layout: Example, stays: int = 300) -> bytes:
     with tempfile.TemporaryDirectory() as scratch:
         files = write_cohort(Path(scratch), stays, layout="wide" if layout == "wide" else "long")
         return files.files()["stays" if layout == "stays" else "events"].read_bytes()
+
+
+def ward_file(table: str, stays: int = 1000) -> bytes:
+    """The simulated ward's "stays" or "events" as a CSV file."""
+    with tempfile.TemporaryDirectory() as scratch:
+        return simulated_ward.write_ward(Path(scratch), stays).files()[table].read_bytes()

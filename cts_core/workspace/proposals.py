@@ -3,6 +3,7 @@
 import pandas as pd
 
 from cts_core.data.cohort import Cohort
+from cts_core.data.definitions import Onset
 from cts_core.data.names import after_the_fact, is_outcome_like
 from cts_core.data.outcomes import MOST_VALUES
 from cts_core.io.vocabulary import says
@@ -20,8 +21,15 @@ def site_column(stays: pd.DataFrame) -> str | None:
     return None
 
 
+def timed_outcomes(cohort: Cohort) -> list[str]:
+    """The defined outcomes that can be predicted all through a stay."""
+    return [name for name, each in cohort.outcomes.items() if isinstance(each, Onset) and each.within]
+
+
 def possible_outcomes(cohort: Cohort, stays: pd.DataFrame) -> list[str]:
     """The columns that can be predicted: the likeliest first, and age, sex and the like last."""
+    if cohort.rolling:
+        return timed_outcomes(cohort)
     two_valued = {name for name in stays if stays[name].nunique() == 2}
     in_words = {name for name in stays.select_dtypes("category") if 2 < stays[name].nunique() <= MOST_VALUES}
     site = site_column(stays)

@@ -18,7 +18,7 @@ from cts_core.issues import Issue, Remedy
 from cts_core.outcomes import read_outcome
 from cts_core.settings import casefolded
 from cts_core.workspace import proposals
-from cts_core.workspace.labels import LABELS, ROLES_OF_MEASUREMENTS, ROLES_OF_STAYS
+from cts_core.workspace.labels import LABELS, ROLES_OF_MEASUREMENTS, ROLES_OF_STAYS, schedule
 from cts_core.workspace.store import StoredCohort, Version
 
 NONE = "none"
@@ -134,6 +134,8 @@ def _settings(cohort: Cohort) -> Facts:
     for key in [*ROLES_OF_MEASUREMENTS, "time_unit"]:
         facts[f"Measurements: {LABELS[key]}"] = getattr(cohort, key) or NONE
     facts[LABELS["window_hours"]] = f"hour {cohort.window_hours:g}" if cohort.window_hours else NONE
+    if cohort.rolling:
+        facts[LABELS["window_hours"]] = schedule(cohort.rolling, cohort.window_hours)
     facts |= {f"Outcome “{name}” means": each.sentence(cohort.timeline) for name, each in cohort.outcomes.items()}
     facts |= {f"Derived column “{name}”": text for name, text in cohort.derived.items()}
     return facts
@@ -143,7 +145,7 @@ def _counts(cohort: Cohort, tables: Tables, outcomes: dict[str, Any]) -> Facts:
     facts = {"Stays": f"{len(tables):,}", "Patients": f"{len(set(tables.patients)):,}"}
     if tables.series:
         stay, hour, _ = tables.event_arrays()
-        known = tables.samples.knows(stay, hour).sum()
+        known = len(hour) if cohort.rolling else tables.samples.knows(stay, hour).sum()
         facts["Measurements by the prediction time"] = f"{known:,}"
     for name in dict.fromkeys([*cohort.outcomes, *outcomes]):
         if name in tables.stays:

@@ -83,6 +83,8 @@ def removals(cohort: Cohort, key: str) -> Cohort | None:
         options["the rules on age, stays and gaps"] = cohort.with_(include=only_conditions, end=None)
     if cohort.daily:
         options["the daily prediction"] = cohort.with_(daily=None)
+    if cohort.rolling:
+        options["the predictions all through a stay"] = cohort.with_(rolling=None)
     with st.container(horizontal=True):
         pressed = [label for label in options if st.button(literal(f"Remove {label}"), f"{key}:remove:{label}")]
     return options[pressed[0]] if pressed else None

@@ -25,10 +25,16 @@ _TYPES = {"number": "A number", "category": "Categories or codes"}
 _ABOUT_A_COLUMN = ("missing", "text", "numbers", "units", "convert", "match", "ignore", "trusted")
 
 
+def as_described(cohort: Cohort) -> Tables:
+    """The cohort's tables, for describing what predictions see. Repeated ones see whole records in the end."""
+    tables = tables_of(cohort)
+    return tables.at_hour(None) if cohort.rolling else tables
+
+
 @st.cache_resource(max_entries=4, hash_funcs=BY_CONTENT, show_spinner="Going through the columns")
 def review(cohort: Cohort) -> tuple[Codebook, list[Issue]]:
     """The cohort's codebook, and the points that are still open."""
-    tables, trusted = tables_of(cohort), casefolded(cohort.trusted)
+    tables, trusted = as_described(cohort), casefolded(cohort.trusted)
     points = [point for point in open_points(cohort, tables) if point.columns[0].casefold() not in trusted]
     return describe(cohort, tables), points
 

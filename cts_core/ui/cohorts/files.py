@@ -14,7 +14,7 @@ from cts_core.errors import InputError
 from cts_core.storage import write_text
 from cts_core.ui.cohorts.change import change, form_key
 from cts_core.ui.cohorts.roles import USUAL_WINDOW
-from cts_core.ui.shared import address
+from cts_core.ui.shared import address, ways_in
 from cts_core.ui.shared.text import explained, literal
 from cts_core.workspace import store
 from cts_core.workspace.labels import ROLES_OF_MEASUREMENTS
@@ -36,7 +36,8 @@ def uploader(label: str, about: str, keep: Callable[[str, bytes], None]) -> None
 
 def add_cohort(name: str, content: bytes) -> None:
     def fill(folder: Path) -> Cohort:
-        return Cohort(stays=store.save_upload(folder, name, content))
+        cohort = Cohort(stays=store.save_upload(folder, name, content))
+        return cohort.with_(rolling={}) if ways_in.taken().repeats else cohort
 
     address.put(cohort=store.add_cohort(_SUFFIXES.sub("", name) or name, fill).key)
 
@@ -50,7 +51,10 @@ def measurements(chosen: StoredCohort) -> None:
 
     if not chosen.cohort.events:
         about = f"Vital signs and laboratory results: a row per measurement, or a column per variable. {FORMATS}"
-        uploader("Measurements over time, if you have them", about, keep)
+        label = (
+            "Scores and measurements over time" if chosen.cohort.rolling else "Measurements over time, if you have them"
+        )
+        uploader(label, about, keep)
     elif st.button("Use no measurements, or another file", type="tertiary", icon=":material/close:"):
         (_remove_measurements if chosen.confirmed else _confirm_removal)(chosen)
 
@@ -62,7 +66,8 @@ def _with_likely_roles(cohort: Cohort) -> Cohort:
     with suppress(InputError):  # Trying the change says what is wrong with the file.
         guessed = guess_roles(cohort.stays, cohort.events, **written)
     roles = {role: column for role, column in guessed.items() if role not in cohort.as_written()}
-    return cohort.with_(**roles).at_hour(cohort.window_hours or USUAL_WINDOW)
+    cohort = cohort.with_(**roles)
+    return cohort if cohort.rolling else cohort.at_hour(cohort.window_hours or USUAL_WINDOW)
 
 
 def _remove_measurements(chosen: StoredCohort) -> None:

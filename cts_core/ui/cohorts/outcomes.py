@@ -22,6 +22,7 @@ from cts_core.ui.shared.controls import PageWording
 from cts_core.ui.shared.issues import show_issues
 from cts_core.ui.shared.text import explained, for_page, literal
 from cts_core.ui.shared.widgets import table
+from cts_core.workspace import proposals
 from cts_core.workspace.labels import LABELS
 
 _KINDS = {
@@ -32,6 +33,8 @@ _KINDS = {
     "stay": "the length of stay",
     "column": "certain values of a column",
 }
+_TIMED = ("event", "threshold", "kdigo")
+_USUAL_WITHIN = 12.0
 
 
 def outcome_form(cohort: Cohort, tables: Tables, key: str) -> Cohort:
@@ -42,6 +45,8 @@ def outcome_form(cohort: Cohort, tables: Tables, key: str) -> Cohort:
         if questions := definition.questions(name, tables):
             if pressed := show_issues(questions, f"{key}:{name}"):
                 return pressed[1].apply(cohort)
+        elif cohort.rolling and name not in proposals.timed_outcomes(cohort):
+            text.caption("It does not count from each prediction, so it cannot be predicted all through a stay.")
         elif name in tables.stays:
             text.caption(_counted(cohort, tables, name))
         if button.button("Remove", key=f"{key}:remove:{name}", type="tertiary"):
@@ -54,26 +59,7 @@ def outcome_form(cohort: Cohort, tables: Tables, key: str) -> Cohort:
         own = tables.stays.drop(columns=list(cohort.outcomes))
         measured = [name for name in tables.series if name not in tables.levels]
         kinds = [kind for kind in _KINDS if measured or kind not in ("kdigo", "threshold")]
-        first, second = st.columns([1, 2])
-        window = first.number_input(
-            "At hour",
-            0.5,
-            value=cohort.window_hours,
-            step=1.0,
-            format="%g",
-            placeholder="admission",
-            help="The prediction time, for all of this cohort's outcomes. Nothing later reaches a model.",
-            key=f"{key}:window:{cohort.window_hours}",
-        )
-        kind = second.selectbox(
-            "among patients still at risk, predict",
-            kinds,
-            None,
-            _KINDS.__getitem__,
-            placeholder="Choose what to predict",
-            help="Patients who have had the event by then are left out, and so are those known to have left.",
-            key=f"{key}:kind",
-        )
+        window, kind = _what_and_when(cohort, kinds, key)
         if kind is None:
             return cohort
         key = f"{key}:{kind}"
@@ -81,8 +67,12 @@ def outcome_form(cohort: Cohort, tables: Tables, key: str) -> Cohort:
         if entry is None:
             return cohort
         changes: dict[str, Any] = {}
-        if kind in ("kdigo", "threshold", "event"):
-            entry |= _horizon(window or 0.0, key)
+        if kind in _TIMED:
+            entry |= (
+                {"within_hours": within_field("within (hours)", key)}
+                if cohort.rolling
+                else _horizon(window or 0.0, key)
+            )
             changes |= end_fields(cohort, own, key)
         name = st.text_input("Name this outcome", suggestion, key=f"{key}:name:{suggestion}").strip() or suggestion
         if name in cohort.outcomes:
@@ -96,16 +86,58 @@ def outcome_form(cohort: Cohort, tables: Tables, key: str) -> Cohort:
     return cohort
 
 
+def _what_and_when(cohort: Cohort, kinds: list[str], key: str) -> tuple[float | None, str | None]:
+    """The prediction time, and the kind of outcome once one is chosen."""
+    if cohort.rolling:
+        timed = [kind for kind in _TIMED if kind in kinds]
+        start = None if proposals.timed_outcomes(cohort) else 0
+        label = "All through the stay, until it happens, predict"
+        look: dict[str, Any] = {"placeholder": "Choose what to predict", "key": f"{key}:timed kind"}
+        return cohort.window_hours, st.selectbox(label, timed, start, _KINDS.__getitem__, **look)
+    first, second = st.columns([1, 2])
+    window = first.number_input(
+        "At hour",
+        0.5,
+        value=cohort.window_hours,
+        step=1.0,
+        format="%g",
+        placeholder="admission",
+        help="The prediction time, for all of this cohort's outcomes. Nothing later reaches a model.",
+        key=f"{key}:window:{cohort.window_hours}",
+    )
+    kind = second.selectbox(
+        "among patients still at risk, predict",
+        kinds,
+        None,
+        _KINDS.__getitem__,
+        placeholder="Choose what to predict",
+        help="Patients who have had the event by then are left out, and so are those known to have left.",
+        key=f"{key}:kind",
+    )
+    return window, kind
+
+
+def within_field(label: str, key: str) -> float:
+    """The `within_hours` of an outcome that is predicted repeatedly."""
+    about = "A prediction is right if the event follows it within this time."
+    return st.number_input(
+        label, 0.1, value=_USUAL_WITHIN, step=1.0, format="%g", help=about, key=f"{key}:within", width=400
+    )
+
+
 def end_fields(cohort: Cohort, stays: pd.DataFrame, key: str) -> dict[str, Any]:
     """The cohort's `end` and `end_unit`."""
     options, (first, second) = _times(stays), st.columns([2, 1])
     current = next((at for at, name in enumerate(options) if name.casefold() == str(cohort.end).casefold()), None)
+    about = "It tells who is still there at the prediction time."
+    if cohort.rolling:
+        about = "Predictions go on until then. Where it is not known, they end with the last measurement."
     end = first.selectbox(
         LABELS["end"],
         options,
         current,
         placeholder="Not known",
-        help="It tells who is still there at the prediction time. It is never a predictor.",
+        help=f"{about} It is never a predictor.",
         key=f"{key}:end:{cohort.end}",
     )
     if end is None:

@@ -29,18 +29,20 @@ from cts_core.ui.cohorts.change import (
     removals,
     waiting_change,
 )
-from cts_core.ui.cohorts.codebook import codebook_form, review
+from cts_core.ui.cohorts.codebook import as_described, codebook_form, review
 from cts_core.ui.cohorts.daily import daily_form
 from cts_core.ui.cohorts.expressions import derived_form, keep_form
 from cts_core.ui.cohorts.outcomes import outcome_form
 from cts_core.ui.cohorts.roles import format_form, roles_form
+from cts_core.ui.cohorts.rolling import rolling_form
 from cts_core.ui.cohorts.rules import inclusion_form
 from cts_core.ui.shared import address, stored, ways_in
 from cts_core.ui.shared.frame import link, page
 from cts_core.ui.shared.loading import BY_CONTENT, tables_of
 from cts_core.ui.shared.text import bullets, counted, explained, literal
 from cts_core.ui.shared.widgets import show, tabs
-from cts_core.workspace import store
+from cts_core.workspace import proposals, store
+from cts_core.workspace.labels import schedule
 from cts_core.workspace.store import StoredCohort
 
 _UNREADABLE = "The cohort cannot be read, as said above. See “Files and roles”, “Newer export” or “Previous version”."
@@ -178,6 +180,7 @@ def _understood(chosen: StoredCohort) -> None:
             if changed.model_dump() != cohort.model_dump():
                 change(chosen, changed)
 
+    over_time = tables is not None and tables.series
     contents: dict[str, Callable[[], object]] = {
         "Codebook": partial(edit, codebook_form),
         "Who is in it": lambda: st.info(_UNREADABLE) if tables is None else show(_characteristics(cohort)),
@@ -185,11 +188,18 @@ def _understood(chosen: StoredCohort) -> None:
         "Derived columns": partial(edit, derived_form),
         "Define an outcome": partial(edit, outcome_form),
         "Inclusion rules": partial(edit, inclusion_form, keep_form),
-        **({"Daily prediction": partial(edit, daily_form)} if tables is not None and tables.series else {}),
+        **(
+            {"Early warning": partial(edit, rolling_form)} if cohort.rolling or (over_time and not cohort.daily) else {}
+        ),
+        **({"Daily prediction": partial(edit, daily_form)} if over_time and not cohort.rolling else {}),
         "Newer export": partial(files.newer_export, chosen),
         "Previous version": partial(previous_version, chosen),
     }
-    tabs(contents, f"cohort tabs:{chosen.key}")
+    tabs(contents, f"cohort tabs:{chosen.key}", "Define an outcome" if _lacks_an_event(cohort) else None)
+
+
+def _lacks_an_event(cohort: Cohort) -> bool:
+    return bool(cohort.rolling) and not proposals.timed_outcomes(cohort)
 
 
 def _overview(chosen: StoredCohort, tables: Tables) -> None:
@@ -200,7 +210,12 @@ def _overview(chosen: StoredCohort, tables: Tables) -> None:
         bullets([*_settings(chosen.cohort, tables), *tables.notes])
         if points:
             st.warning(f"The codebook has {counted(len(points), 'question')} that could change a study's answer.")
-        ways_in.next_step(chosen.key)
+        if chosen.cohort.rolling and not tables.series:
+            st.info("Next, add the scores or measurements over time, under “Files and roles”.")
+        elif _lacks_an_event(chosen.cohort):
+            st.info("Next, say which event the warning is for, under “Define an outcome”.")
+        else:
+            ways_in.next_step(chosen.key)
 
 
 def _summary(tables: Tables, chosen: StoredCohort) -> str:
@@ -211,7 +226,10 @@ def _summary(tables: Tables, chosen: StoredCohort) -> str:
 
 
 def _settings(cohort: Cohort, tables: Tables) -> Iterator[str]:
-    if cohort.window_hours:
+    if cohort.rolling:
+        when = schedule(cohort.rolling, cohort.window_hours)
+        yield f"Each stay is predicted {when}. A prediction sees only what was measured by then."
+    elif cohort.window_hours:
         yield f"Predictions are made at hour {cohort.window_hours:g}: nothing measured later reaches a model."
     if not cohort.patient and not cohort.has_layout() and pd.Index(tables.patients).is_unique:
         yield "No patient id is named, so every stay counts as a different patient."
@@ -219,6 +237,6 @@ def _settings(cohort: Cohort, tables: Tables) -> Iterator[str]:
 
 @st.cache_resource(max_entries=4, hash_funcs=BY_CONTENT, show_spinner=False)
 def _characteristics(cohort: Cohort) -> Exhibit:
-    tables = tables_of(cohort)
+    tables = as_described(cohort)
     rows = describe.characteristics(tables.predictors(tables.variables))
     return patients.characteristics(rows, pd.DataFrame({"side": ["target"], "outcome": "", "remaining": len(tables)}))

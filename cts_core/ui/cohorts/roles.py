@@ -54,6 +54,8 @@ def roles_form(cohort: Cohort, guess: bool, key: str) -> Cohort:
     if layout:
         st.info("These files are in a standard layout, so the roles of their columns are known.")
     roles = {} if layout else _roles(cohort, guess, key)
+    if cohort.rolling:  # Its times are set in a tab of their own.
+        return cohort.with_(**roles)
     over_time = layout or cohort.events is not None
     start = cohort.window_hours or (USUAL_WINDOW if over_time and guess else None)
     timing = form(Cohort, key, {"window_hours": start}, {"window_hours": _WINDOW}, across=None, lapses=True)

@@ -18,6 +18,7 @@ _EXAMPLES: dict[demo.Example, str] = {
     "long": "Measurements: a row for each",
     "wide": "Measurements: a column per variable",
 }
+_WARD_FILES = {"stays": "Its stays", "events": "Its scores and measurements"}
 _PAPERS = {
     "**Reusing a network in intensive care** (Mutnuri et al., 2024)": ["Domain adaptation", "Inductive transfer"],
     "**Transfer for time series** (Gupta et al., 2020)": ["TimeNet", "HealthNet", "How many source outcomes?"],
@@ -48,8 +49,9 @@ def home_page() -> None:
 
 
 def _ways_in() -> None:
-    own = next((each.key for each in store.cohorts() if each.confirmed and not each.simulated), None)
+    cohorts = [each for each in store.cohorts() if each.confirmed and not each.simulated]
     for column, (name, way) in zip(st.columns(len(WAYS_IN), gap="xsmall"), WAYS_IN.items(), strict=True):
+        own = next((each.key for each in cohorts if each.cohort.rolling or not way.repeats), None)
         with column, st.container(border=True, height="stretch", gap="xxsmall", key=f"card-{name}"):
             if way.needs and not own:
                 link("Cohorts", f"**{way.label}**", way.icon, have=name, add="1")
@@ -71,14 +73,23 @@ def _demo() -> int:
                 for layout, label in _EXAMPLES.items():
                     content = partial(demo.example_file, layout)
                     st.download_button(label, content, f"simulated-{layout}.csv", "text/csv", on_click="ignore")
+        st.markdown(f"{demo.WARNING.about} This ward is simulated too.")
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            wants_warning = st.button("Try an early warning", icon=":material/play_arrow:")
+            with st.popover("The ward's files", icon=":material/download:", type="tertiary"):
+                for table, label in _WARD_FILES.items():
+                    content = partial(demo.ward_file, table)
+                    st.download_button(label, content, f"simulated-ward-{table}.csv", "text/csv", on_click="ignore")
     if wanted:
         _run(demo.DEMO, stays)
+    if wants_warning:
+        _run(demo.WARNING, stays)
     return stays
 
 
 def _run(experiment: demo.Experiment, stays: int) -> None:
     with st.spinner("Simulating the cohort"):
-        study = demo.study(experiment, demo.cohort(stays).cohort)
+        study = demo.study(experiment, (demo.ward if experiment is demo.WARNING else demo.cohort)(stays).cohort)
     start(study, f"{experiment.title}, {stays:,} simulated stays", experiment.page)
 
 

@@ -8,7 +8,6 @@ import streamlit as st
 from cts_core.errors import InputError
 from cts_core.models.card import Card
 from cts_core.models.model import Model, built_in
-from cts_core.outcomes import OUTCOMES
 from cts_core.parts import digest
 from cts_core.report import models as exhibits
 from cts_core.report import style
@@ -24,6 +23,7 @@ from cts_core.ui.shared.frame import empty, link, page
 from cts_core.ui.shared.text import bullets, explained, literal
 from cts_core.ui.shared.widgets import file_name, show
 from cts_core.workspace import store
+from cts_core.workspace.labels import schedule
 
 # In the address, a model is one of these words, alone for the first of its kind or followed by a dot and a digest.
 _KINDS = {"own": "From my studies", "built-in": "Built in", "received": "From another hospital"}
@@ -40,10 +40,11 @@ def models_page() -> None:
         if not (path := {"own": _own, "built-in": _built_in, "received": _received}[kind]()):
             return
         model = _load(path)
-        _summary(model.card)
+        _summary(model)
+        # A prediction all through a stay rests on the patient's course, which a form of single values cannot give.
         contents = {
-            "Score new patients": lambda: scoring_panel(model),
-            "One patient": lambda: patient_form(model),
+            "Score running stays" if model.card.rolling else "Score new patients": lambda: scoring_panel(model),
+            **({} if model.card.rolling else {"One patient": lambda: patient_form(model)}),
             "Model card": lambda: _card(model.card),
             "Hand it on": lambda: _export(path, model),
         }
@@ -122,12 +123,16 @@ def _received() -> Path | None:
     return path
 
 
-def _summary(card: Card) -> None:
+def _summary(model: Model) -> None:
+    card = model.card
     when = f"at hour {card.window_hours:g}" if card.window_hours else "from one row per patient"
+    if card.rolling:
+        when = f"all through a stay: {literal(schedule(card.rolling, card.window_hours))}"
+    verb = "gives" if model.gives_points else "predicts"
     events = f", {card.events:,} with the event" if card.events else ""
     about = "about " if card.counts_rounded else ""
     learnt = f" It learnt from {about}{card.stays:,} stays{events}." if card.stays else ""
-    st.markdown(f"**This model predicts {literal(card.predicts)}, {when}.**{learnt}")
+    st.markdown(f"**This model {verb} {literal(model.predicts)}, {when}.**{learnt}")
     if card.simulated:
         st.caption(":orange-badge[Simulated data] It learnt from made-up patients: never use it on real ones.")
 
@@ -139,7 +144,7 @@ def _card(card: Card) -> None:
     bullets([*card.limits, *card.credit, *filter(None, [card.weighting, "" if card.performance else card.tested])])
     show(exhibits.performance(card))
     if card.bounds:
-        labels = {name: metric.label for kind in OUTCOMES.values() for name, metric in kind.metrics.items()}
+        labels = exhibits.metric_labels(card)
         st.caption("These are given only within limits, since they would give away a count from 1 to 10:")
         bullets([f"{labels.get(name, name)}: {bound.text()}" for name, bound in card.bounds.items()])
     show(exhibits.variables(card))

@@ -21,6 +21,7 @@ from cts_core.models.scoring import Predictions
 from cts_core.outcomes.links import Link
 from cts_core.report import models as exhibits
 from cts_core.storage import home
+from cts_core.ui.models.running import running_stays
 from cts_core.ui.shared.issues import show_issues
 from cts_core.ui.shared.text import bullets, literal
 from cts_core.ui.shared.widgets import download, show
@@ -32,8 +33,13 @@ _MAX_GAPS = 4
 def scoring_panel(model: Model) -> None:
     left, right = st.columns(2)
     stays = left.file_uploader("New patients, a row each", help="One patient is enough. No outcome is needed.")
-    over_time = any(entry.series for entry in model.card.codebook.columns.values())
-    events = right.file_uploader("Their measurements over time", help="Optional.") if over_time else None
+    rolling = model.card.rolling
+    over_time = any(entry.series for entry in model.card.codebook.columns.values()) or rolling
+    about = "All that has been measured so far, with its times." if rolling else "Optional."
+    events = right.file_uploader("Their measurements over time", help=about) if over_time else None
+    if rolling and not (stays and events):
+        st.caption(_how_far(model.card))
+        return
     if not stays:
         return
     # What the user says about a file holds for that file and that model only.
@@ -58,16 +64,28 @@ def scoring_panel(model: Model) -> None:
         show_issues([_unscored(scored)], "gaps", partial(give, answers))
     if scored.missing:
         st.info(literal(f"Not in the files, and so taken as not measured: {', '.join(scored.missing)}."))
-    _predictions(scored, model.card.link)
+    if rolling:
+        running_stays(scored)
+    else:
+        _predictions(scored, model.card.link)
     with st.expander("How the files were read"):
         renamed = [f"“{own}” is read as “{name}”." for name, own in scored.names.items() if own != name]
         bullets([*scored.notes, *renamed, "Every other value is taken to be in the unit on the model's card."])
         mapping_form(model.card, scored.names, scored.columns, scored.typical, answers)
 
 
+def _how_far(card: Card) -> str:
+    end = card.reading.get("end")
+    until = f"its end in “{literal(end)}” or, where that is blank or absent, " if end else ""
+    return (
+        "Upload both files to see where each stay stands now, and one patient's risk over time. "
+        f"A stay is predicted until {until}its last measurement."
+    )
+
+
 def _unscored(scored: Predictions) -> Issue:
     """The commonest reasons why stays got no prediction, and the gaps that the user may waive."""
-    reasons = scored.table["problem"].value_counts().drop("")
+    reasons = scored.problems.value_counts()
     lines = [
         Message(
             "\n{count} {stays}: {reason}",
@@ -78,10 +96,11 @@ def _unscored(scored: Predictions) -> Issue:
         for reason, count in reasons.head(3).items()
     ]
     cause = Message(
-        "No prediction for {count} of {total} stays, since the model cannot vouch for them.",
+        "No prediction for {count} of {total} stays, {why}.",
         *lines,
         count=Count(reasons.sum()),
-        total=Count(len(scored.table)),
+        total=Count(scored.table["id"].nunique()),
+        why="at some or all hours" if scored.model.card.rolling else "since the model cannot vouch for them",
     )
     remedies = [*map(beyond_range, scored.beyond), *map(do_without, scored.gaps)]
     return Issue("unscored", cause, remedies=tuple(remedies[:_MAX_GAPS]))

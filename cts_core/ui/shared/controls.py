@@ -18,11 +18,15 @@ _ON_COHORTS = {
     "cohort.include": "Inclusion rules",
     "cohort.outcomes": "Define an outcome",
     "cohort.daily": "Daily prediction",
+    "cohort.rolling": "Early warning",
+    "within_hours": "within (hours)",
 }
 _ON_TRAIN = {
     "target": "Your patients",
     "outcomes": "Outcomes to predict",
     "source": "Borrow from",
+    "score": "Column with the score",
+    "snooze_hours": "Snooze after an alert (hours)",
     "columns": "Where your cohort has its variables",
     "intercept": "Intercept",
     "baseline_survival": "Baseline survival",

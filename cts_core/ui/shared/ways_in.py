@@ -28,6 +28,8 @@ class WayIn:
     approach: Approach = APPROACHES["auto"]
     sources: tuple[SourceKind, ...] = ()
     """The only kinds of source that Train offers; all, if there are none."""
+    repeats: bool = False
+    """Whether it needs a cohort that is predicted all through a stay. One that is uploaded on this way is."""
 
 
 WAYS_IN = {
@@ -60,6 +62,16 @@ WAYS_IN = {
         "Drift",
         {"watch": "1"},
         "watch the model",
+    ),
+    "warning": WayIn(
+        "An early warning",
+        "What does it catch, for how many alerts?",
+        "notifications_active",
+        "To judge an early warning, upload the stays with the time of the event, which is blank if there was none. "
+        "The scores come next, in a second file with a row for each: the stay, the time and the score.",
+        step="judge the score",
+        approach=VALIDATION,
+        repeats=True,
     ),
     "nothing": WayIn("No outcomes yet", "How many must I label?", "calculate", page="Plan"),
 }

@@ -133,10 +133,10 @@ def file_name(name: str, suffix: str) -> str:
     return (re.sub(r"\W+", "-", name.lower()).strip("-")[:80] or "cts") + suffix
 
 
-def tabs(contents: Mapping[str, Callable[[], object]], key: str) -> None:
-    """Tabs of which only the open one is computed. It stays open through a reload."""
-    if key not in st.session_state and choices.recall(key) in contents:
-        st.session_state[key] = choices.recall(key)
+def tabs(contents: Mapping[str, Callable[[], object]], key: str, start: str | None = None) -> None:
+    """Tabs of which only the open one is computed: at first `start`, if given. It stays open through a reload."""
+    if key not in st.session_state and choices.recall(key, start) in contents:
+        st.session_state[key] = choices.recall(key, start)
     drawn = st.tabs(list(contents), key=key, on_change=lambda: choices.remember(key, st.session_state[key]))
     for tab, content in zip(drawn, contents.values(), strict=True):
         if tab.open:

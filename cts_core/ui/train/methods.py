@@ -7,6 +7,7 @@ import streamlit as st
 from cts_core.messages import Message
 from cts_core.methods import METHODS
 from cts_core.methods.base import split_source
+from cts_core.methods.clock import Clock
 from cts_core.report import style
 from cts_core.studies.design import Design
 from cts_core.studies.study import Study, presets
@@ -20,6 +21,8 @@ from cts_core.workspace.approaches import APPROACHES, VALIDATION, Approach, appr
 
 def approach_form(local: Choices, earlier: Study | None) -> Approach:
     offered = {each.label: each for each in [APPROACHES["auto"], VALIDATION, *APPROACHES.values()]}
+    if local.cohort.rolling:
+        offered = {label: each for label, each in offered.items() if each.repeats}
     before = approach_of(earlier).label if earlier else ""
     default = before if before in offered else ways_in.taken().approach.label
     glossary = "\n\n".join(f"**{label}**: {each.about}" for label, each in offered.items())
@@ -36,7 +39,7 @@ def approach_form(local: Choices, earlier: Study | None) -> Approach:
 def preset_form(approach: Approach, local: Choices, earlier: Study | None) -> str | None:
     """The name of the paper's settings, if the user wants them."""
     before = earlier.preset if earlier and approach is approach_of(earlier) else None
-    if not (preset := before or approach.preset):
+    if not (preset := before or approach.preset) or local.cohort.rolling:  # The papers predict once a stay.
         return None
     about = "Repeats the published experiment on your patients. The usual settings are quicker, and safer to decide on."
     wanted = kept(st.toggle, "Use the paper's own settings", bool(before), f"{local.key}:preset", help=about)
@@ -54,6 +57,8 @@ def methods_form(plan: Design, approach: Approach, base: Study | None, preset: s
         refusal = Message("{approach} cannot be used with these choices.", approach=approach.label)
         raise Unfinished(Message(refusal, Message.of(obstacles[own])))
     usual = [*approach.methods, *approach.baselines]
+    if approach.baselines and plan.target.cohort.rolling:
+        usual.append(Clock.name)
     contexts = [plan.context(outcome, source) for outcome in plan.target.outcomes for source in plan.sources]
     if contexts and all(each.same_patients for each in contexts) and not all(each.same_outcome for each in contexts):
         # A model of another outcome is no fair stand-in for one of this outcome.

@@ -9,6 +9,7 @@ from cts_core.data.tables import Tables
 from cts_core.data.usage import mentioned
 from cts_core.protocols import Protocol
 from cts_core.sources import Source
+from cts_core.sources.score import ExistingScore
 from cts_core.studies.design import Design
 from cts_core.studies.study import Study
 from cts_core.ui.shared import stored, ways_in
@@ -22,6 +23,7 @@ from cts_core.ui.shared.study.predictors import predictors_form, usual_predictor
 from cts_core.ui.shared.study.steps import Choices, Keys, step_by_step, with_earlier_answers
 from cts_core.ui.shared.text import bullets, literal
 from cts_core.ui.shared.widgets import preload_charts
+from cts_core.ui.train.alerts import alerts_form, risk_field
 from cts_core.ui.train.methods import approach_form, methods_form, preset_form, settings_form
 from cts_core.ui.train.protocol import (
     each_site,
@@ -33,7 +35,7 @@ from cts_core.ui.train.protocol import (
 )
 from cts_core.ui.train.sources import sources_form
 from cts_core.workspace import store
-from cts_core.workspace.approaches import ACROSS_SITES, Approach, approach_of
+from cts_core.workspace.approaches import ACROSS_SITES, VALIDATION, Approach, approach_of
 from cts_core.workspace.store import StoredCohort
 
 
@@ -64,7 +66,8 @@ def _form(cohorts: list[StoredCohort]) -> None:
         local, cohort = across, across.cohort
     with row:
         target = _target(local, earlier, everyone=bool(across))
-        target |= _kept_thresholds(earlier, target["outcomes"], key)
+        if not cohort.rolling:
+            target |= _kept_thresholds(earlier, target["outcomes"], key)
 
     _step("2. What to try, and what to borrow from")
     approach = ACROSS_SITES if across else approach_form(local, earlier)
@@ -84,20 +87,34 @@ def _form(cohorts: list[StoredCohort]) -> None:
         # The earlier study's matches are to its sources, and would be wrong for another.
         values["cohort"] = cohort.with_(match=earlier.cohort.match | cohort.match)
         local = Choices(values["cohort"], local.tables, key)
-    values |= _training(values, local, approach, division, earlier)
-
-    _step("4. Predictors")
-    barred = [*target["outcomes"], *target["where"], *values["protocol"].test_where]
-    barred += [column for each in sources.values() for column in each.reserved_columns()]
-    formed = Study.parse(values)
-    answered = Answers.about(formed, f"{key}:audit").settled(formed).cohort
-    barred += answered.excluded() - formed.cohort.excluded()  # Such as a follow-up time, once it defines the outcome.
-    predictors = earlier.cohort.predictors(local.tables) if earlier else usual_predictors(local)
-    if confirmed := predictors_form(local, predictors, barred):
+    if cohort.rolling and approach is VALIDATION and all(isinstance(each, ExistingScore) for each in sources.values()):
+        # A score is judged from its own column on every stay, so no predictor, method or share is left to choose.
+        _step("3. When it alerts")
+        values |= {"methods": approach.methods, "cohort": cohort.with_(ignore=cohort.ignore)}
+        values["target"] = target | alerts_form(Study.parse(values), earlier, key)
+        confirmed: Cohort | None = values["cohort"]
+    else:
+        values |= _training(values, local, approach, division, earlier)
+        if cohort.rolling:
+            values["target"] = target | alerts_form(Study.parse(values), earlier, key)
+        confirmed = _predictors(Study.parse(values), local, earlier)
+    if confirmed:
         study, ready = audit_panel(Study.parse(values | {"cohort": confirmed}), f"{key}:audit")
         _start(study, ready, f"{', '.join(target['outcomes'])} in {chosen.name}: {approach.label}"[:120], key)
     else:
         st.button("Start training", type="primary", disabled=True, help="Confirm the predictors first.")
+
+
+def _predictors(formed: Study, local: Choices, earlier: Study | None) -> Cohort | None:
+    """The cohort with the predictors that the user has confirmed, once they have."""
+    _step("4. Predictors")
+    barred = [*formed.target.outcomes, *formed.target.where, *formed.protocol.test_where]
+    sources = [formed.source] if formed.source else formed.sources.values()
+    barred += [column for each in sources for column in each.reserved_columns()]
+    answered = Answers.about(formed, f"{local.key}:audit").settled(formed).cohort
+    barred += answered.excluded() - formed.cohort.excluded()  # Such as a follow-up time, once it defines the outcome.
+    predictors = earlier.cohort.predictors(local.tables) if earlier else usual_predictors(local)
+    return predictors_form(local, predictors, barred)
 
 
 def _is_among(source: Source, sources: dict[str, Source]) -> bool:
@@ -137,12 +154,9 @@ def _kept_thresholds(earlier: Study | None, outcomes: list[str], key: str) -> Ke
     thresholds = {}
     for outcome in outcomes:
         if risk := earlier and earlier.target.threshold_for(outcome):
-            label = "Alert at a risk of (%)" + (f", for {literal(outcome)}" if len(outcomes) > 1 else "")
-            look = {"min_value": 0.01, "max_value": 99.99, "step": 1.0, "format": "%g", "value": None, "width": 200}
-            about = "As kept for the earlier study. Empty it to use the event rate."
-            typed = kept(st.number_input, label, round(100 * risk, 8), f"{key}:alert:{outcome}", help=about, **look)
-            if typed:
-                thresholds[outcome] = round(typed / 100, 10)
+            which = f", for {literal(outcome)}" if len(outcomes) > 1 else ""
+            if typed := risk_field(risk, which, f"{key}:alert:{outcome}"):
+                thresholds[outcome] = typed
     return {"threshold": thresholds} if earlier and earlier.target.threshold else {}
 
 

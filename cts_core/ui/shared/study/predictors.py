@@ -33,6 +33,8 @@ def predictors_form(local: Choices, start: Collection[str], barred: Collection[s
     never = {*barred, *stays.select_dtypes("datetime")}
     offered = [name for name in cohort.predictors(local.tables) if name not in never]
     when = f"by hour {cohort.window_hours:g}" if cohort.window_hours else "when the prediction is made"
+    if cohort.rolling:
+        when = "when each prediction is made"
     st.session_state["predictors key"] = f"{local.key}:predictors"
     st.session_state["predictors offered"] = set(offered)
     switched = recall(st.session_state["predictors key"], {})

@@ -33,6 +33,9 @@ from cts_core.ui.shared.study.xgboost_columns import columns_form
 from cts_core.ui.shared.text import literal
 from cts_core.workspace import store
 from cts_core.workspace.approaches import SourceKind
+from cts_core.workspace.labels import schedule
+
+_PREDICT_ONCE = ("built-in", "equation")
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,8 @@ class SourceForm:
     question: str = "Borrow from"
 
     def ask(self, kinds: Sequence[SourceKind]) -> Source | None:
+        if self.local.cohort.rolling:
+            kinds = [kind for kind in kinds if kind not in _PREDICT_ONCE]
         before = [kind for kind in kinds if self.earlier and _KINDS[kind].describes(self.earlier)]
         default = before[0] if before else self._likeliest(kinds)
         look = {"format_func": lambda kind: _KINDS[kind].label, "horizontal": True}
@@ -185,16 +190,20 @@ class SourceForm:
         return EquationForm(self.local, self.target, earlier).ask()
 
     def score(self) -> Keys:
-        numbers = self.local.tables.stays.select_dtypes("number")
+        tables, rolling = self.local.tables, self.local.cohort.rolling
+        numbers = filter(tables.is_numeric, tables.series) if rolling else tables.stays.select_dtypes("number")
         names = [name for name in numbers if name not in self.target["outcomes"]]
-        default = self._before("score") if self._before("score") in names else None
-        about = "Risks from 0 to 1, such as a vendor's model gives, or points, such as SAPS."
+        only = names[0] if rolling and len(names) == 1 else None
+        default = self._before("score") if self._before("score") in names else only
+        about = (
+            f"Risks from 0 to 1, such as a vendor's model gives, or points, such as {'NEWS' if rolling else 'SAPS'}."
+        )
         name = sticky(
             st.selectbox, "Column with the score", names, default, f"{self.local.key}:score", index=None, help=about
         )
         if name is None:
             raise Unfinished("Choose the column that holds the existing score.")
-        if self.earlier and name == default:
+        if self.earlier and name == self._before("score"):
             return self.earlier.as_written()  # With its scale and direction.
         return {"score": name}
 
@@ -206,6 +215,7 @@ class SourceForm:
             "sites": True,
             "outcomes": kinds[0] == "outcomes",
             "cohort": "cohort" in kinds and self._has_outcome_elsewhere(),
+            "score": self.local.cohort.rolling and not self.local.cohort.rolling.every_hours,
             "built-in": bool(self.local.tables.series),
             "nothing": True,
         }
@@ -282,6 +292,8 @@ def _card(name: str) -> Card:
 
 def _introduce(card: Card) -> None:
     when = f" at hour {card.window_hours:g}" if card.window_hours else ""
+    if card.rolling:
+        when = f" {schedule(card.rolling, card.window_hours)}"
     stays = "simulated stays" if card.simulated else "stays"
     learnt = f", and learnt from {card.stays:,} {stays}" if card.stays else ""
     st.caption(literal(f"It predicts {card.outcome}{when}{learnt}. {' '.join(card.limits)}"))

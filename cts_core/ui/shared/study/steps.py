@@ -98,6 +98,8 @@ class Choices:
         about = (
             "A column with two values is an event; other numbers are predicted as amounts. A blank leaves the stay out."
         )
+        if self.cohort.rolling:
+            about = "Events with a time, as defined on the Cohorts page under “Define an outcome”."
         default = [name for name in earlier if name in options]
         chosen = sticky(st.multiselect, label, options, default, f"{self.key}:outcomes", help=about, wrap=True)
         if not chosen:
