@@ -13,6 +13,7 @@ from cts_core.wording import toml_line
 
 if TYPE_CHECKING:
     from cts_core.data.cohort import Cohort
+    from cts_core.studies.study import Study
 
 
 class _Question(NamedTuple):
@@ -24,6 +25,7 @@ class _Question(NamedTuple):
 
 _USUAL_WINDOW = 24
 _METHODS = ["linear", "xgboost"]
+_EVENT = "the event"
 _ABOUT = {
     "id": "names each stay",
     "patient": "keeps a patient's stays on one side of the test",
@@ -34,6 +36,8 @@ _ABOUT = {
     "value": "holds its result",
     "unit": "holds the result's unit",
     "window_hours": "CHECK: the prediction time; nothing measured later reaches a model",
+    "rolling": "predict all through a stay: `every_hours`, or else whenever the score is recorded",
+    "outcomes": "CHECK: the column has the event's date, or its time since admission in this unit; blank for none",
 }
 
 
@@ -44,6 +48,9 @@ def add(commands: Any) -> None:
     parser.add_argument("--events", type=Path, metavar="FILE", help="measurements over time")
     parser.add_argument("--data-dictionary", type=Path, metavar="FILE", help="that of a REDCap export")
     parser.add_argument("--outcome", required=True, metavar="COLUMN", help="the column to predict")
+    about = "for an early warning: predict all through a stay whether the event follows within so many hours. "
+    parser.add_argument("--within-hours", type=float, metavar="N", help=about + "--outcome then holds its time")
+    parser.add_argument("--score", metavar="NAME", help="with --within-hours: a score among the measurements to judge")
     parser.add_argument("--out", type=Path, default=Path("study.toml"), help="the file to write (default: study.toml)")
     parser.set_defaults(handler=init)
 
@@ -57,11 +64,11 @@ def init(options: argparse.Namespace) -> None:
         raise InputError(f"{options.out} exists already, and was left as it is. Name another file with --out.")
     files = {key: path.absolute() for key in FILE_KEYS if (path := getattr(options, key))}
     cohort = Cohort.parse(files | guess_roles(**files), "the options")
-    if options.events or cohort.has_layout():
-        cohort = cohort.with_(window_hours=_USUAL_WINDOW)
-    cohort, codebook = _proposed(cohort, options.outcome)
-    sentences, questions = _examine(cohort, options.outcome)
-    lines = _study_file(cohort, options.outcome, options.out.absolute().parent, questions, codebook)
+    study = _outline(cohort, options)
+    cohort, codebook = _proposed(study.cohort, study.target.outcomes[0])
+    study = study.with_(cohort=cohort)
+    sentences, questions = _examine(study)
+    lines = _study_file(study, options.out.absolute().parent, questions, codebook)
     options.out.parent.mkdir(parents=True, exist_ok=True)
     options.out.write_text("\n".join(lines) + "\n", "utf-8")
 
@@ -74,7 +81,29 @@ def init(options: argparse.Namespace) -> None:
     }.items():
         if listed := [f"- {question.text}" for question in questions if question.stops == stops]:
             print(f"\n{heading}:", *listed, sep="\n")
+    if options.events and not cohort.rolling:
+        print("\nIt predicts once a stay. For an early warning, which predicts all through one, add --within-hours.")
     print(f"\nNext: cts check {options.out}")
+
+
+def _outline(cohort: "Cohort", options: argparse.Namespace) -> "Study":
+    """The study that the options ask for: one prediction a stay, or an early warning."""
+    from cts_core.studies.study import Study
+
+    over_time = options.events or cohort.has_layout()
+    if options.within_hours is None:
+        if options.score:
+            raise InputError("--score names an early warning. Say how soon its event must follow, with --within-hours.")
+        cohort = cohort.with_(window_hours=_USUAL_WINDOW) if over_time else cohort
+        return Study(methods=_METHODS, cohort=cohort, target={"outcomes": [options.outcome]})
+    if not over_time:
+        raise InputError("An early warning needs scores or measurements over time. Name their file with --events.")
+    event = {"kind": "event", "column": options.outcome, "unit": "hours", "within_hours": options.within_hours}
+    cohort = cohort.with_(rolling={} if options.score else {"every_hours": 1}, outcomes={_EVENT: event})
+    target = {"outcomes": [_EVENT]}
+    if options.score:
+        return Study(methods=["as-is"], cohort=cohort, target=target, source={"score": options.score})
+    return Study(methods=[*_METHODS, "clock"], cohort=cohort, target=target)
 
 
 def _proposed(cohort: "Cohort", outcome: str) -> tuple["Cohort", list[str]]:
@@ -97,15 +126,13 @@ def _proposed(cohort: "Cohort", outcome: str) -> tuple["Cohort", list[str]]:
     return cohort, ["  ".join(map(str.ljust, row, widths.values())).rstrip() for row in rows]
 
 
-def _examine(cohort: "Cohort", outcome: str) -> tuple[list[str], list[_Question]]:
+def _examine(study: "Study") -> tuple[list[str], list[_Question]]:
     """The study read back, and what would stop it or is left to choose."""
     from cts_core.issues import explain
     from cts_core.review import review
     from cts_core.studies.audit.study_lines import in_study, joint_lines, offer
     from cts_core.studies.readback import read_back
-    from cts_core.studies.study import Study
 
-    study = Study(methods=_METHODS, cohort=cohort, target={"outcomes": [outcome]})
     try:
         reviewed = review(study)
     except InputError as mistake:
@@ -121,14 +148,13 @@ def _examine(cohort: "Cohort", outcome: str) -> tuple[list[str], list[_Question]
     return list(read_back(reviewed.design)) if reviewed.design else [], questions
 
 
-def _study_file(
-    cohort: "Cohort", outcome: str, folder: Path, questions: list[_Question], codebook: list[str]
-) -> Iterator[str]:
+def _study_file(study: "Study", folder: Path, questions: list[_Question], codebook: list[str]) -> Iterator[str]:
     from cts_core.data.files import FILE_KEYS
 
+    cohort = study.cohort
     yield "# Proposed by `cts init` from the names and values in your files. Check each line, then run `cts check`."
     yield ""
-    yield toml_line("methods", _METHODS)
+    yield toml_line("methods", study.methods)
     yield ""
     yield "[cohort]"
     for key, value in cohort.as_written().items():
@@ -137,16 +163,29 @@ def _study_file(
             yield toml_line(key, written) + (f"  # {_ABOUT[key]}" if key in _ABOUT else "")
     if not cohort.patient:
         yield '# patient = "..."  # none was found: name the column if a patient can have several stays'
+    if cohort.rolling:
+        yield '# end = "..."  # CHECK: the column with the end of each stay; without it, its last measurement counts'
     yield ""
     yield "# CHECK: every other column is a predictor. Add whatever is not known at the time of prediction."
     yield toml_line("ignore", cohort.ignore)
     yield from _open_points(questions, "cohort")
-    yield from ["", "[target]", toml_line("outcomes", [outcome]), *_open_points(questions, "target"), ""]
-    yield '# To borrow, name a model, or other patients with `where` or [source.cohort], and add the method "auto".'
-    yield from ["# [source]", '# model = "icu-mortality"', ""]
-    yield from ["[protocol]", 'kind = "k-fold"  # every patient is tested once', "fractions = [0.25, 0.5, 1.0]"]
+    yield from ["", "[target]", toml_line("outcomes", study.target.outcomes)]
+    if cohort.rolling:
+        yield "# threshold = 0.1  # the risk from which on an alert is raised, or the points of a score that is judged"
+        yield "# snooze_hours = 8  # the least time between two alerts of one stay"
+    yield from [*_open_points(questions, "target"), ""]
+    yield from _source_and_protocol(study)
     if codebook:
         yield from ["", "# The codebook, as these keys give it:", *(f"#   {_printable(line)}" for line in codebook)]
+
+
+def _source_and_protocol(study: "Study") -> Iterator[str]:
+    if study.source:  # A score is judged on every stay, which needs no protocol.
+        yield from ["[source]", *(toml_line(key, value) for key, value in study.source.as_written().items())]
+        return
+    yield '# To borrow, name a model, or other patients with `where` or [source.cohort], and add the method "auto".'
+    yield from ["# [source]", '# model = "theirs.cts"' if study.cohort.rolling else '# model = "icu-mortality"', ""]
+    yield from ["[protocol]", 'kind = "k-fold"  # every patient is tested once', "fractions = [0.25, 0.5, 1.0]"]
 
 
 def _open_points(questions: list[_Question], table: str) -> Iterator[str]:

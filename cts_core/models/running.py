@@ -15,7 +15,7 @@ from cts_core.data.rolling import Rolling, last_hours
 from cts_core.data.samples import PredictionTimes
 from cts_core.data.tables import Tables
 from cts_core.issues import Issue
-from cts_core.messages import Count, Message
+from cts_core.messages import Column, Count, Listing, Message
 from cts_core.models import drivers, scoring
 from cts_core.models.alignment import Aligned, align, as_in_training
 from cts_core.models.checks import (
@@ -100,7 +100,7 @@ def score_running(model: Predictor, tables: Tables, cohort: Cohort, times_stated
         aligned.names,
         [name for name in card.codebook.predictors if name not in aligned.names],
         columns,
-        [*seen.notes, *map(_caution, of_series), *(doubt.message for doubt in aligned.doubts)],
+        [*seen.notes, *_cautions(of_series), *(doubt.message for doubt in aligned.doubts)],
         list(dict.fromkeys(issue.variable for issue in of_stays if issue.variable and scoring.is_gap(issue, seen))),
         [aligned.names[issue.columns[0]] for issue in extreme if issue in of_stays],
         typical,
@@ -172,6 +172,11 @@ def _why_waiting(tables: Tables, times: PredictionTimes, rolling: Rolling, cohor
     return pd.Series(why).drop(np.unique(times.stay))
 
 
-def _caution(issue: Issue) -> Message:
-    template = "Stays whose predictions are less sure, since over the stay {problem}: {count}."
-    return Message(template, problem=issue.cause, count=Count(issue.rows.sum()))
+def _cautions(of_series: list[Issue]) -> Iterator[Message]:
+    """Measurements that would withhold a single prediction withhold no repeated one, but are pointed out."""
+    if of_series:
+        yield Message(
+            "Stays with measurements unlike those in training ({names:bare}), so less sure: {count}.",
+            names=Listing([Column(issue.variable) for issue in of_series], most=6),
+            count=Count(np.any([issue.rows for issue in of_series], axis=0).sum()),
+        )

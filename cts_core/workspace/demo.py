@@ -128,7 +128,9 @@ def cohort(stays: int = STAYS) -> store.StoredCohort:
 
 def ward(stays: int = STAYS) -> store.StoredCohort:
     """As `cohort`, for the simulated ward that is predicted all through a stay."""
-    return _simulated(f"Simulated ward, {stays:,} stays", lambda folder: simulated_ward.write_ward(folder, stays))
+    return _simulated(
+        store.DEMO_NAME.format(f"{stays:,} ward"), lambda folder: simulated_ward.write_ward(folder, stays)
+    )
 
 
 def _simulated(name: str, write: Callable[[Path], Cohort]) -> store.StoredCohort:

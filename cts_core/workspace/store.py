@@ -112,7 +112,7 @@ class StoredCohort(Stored):
     @property
     def is_demo(self) -> bool:
         """Whether the demo runs on this cohort."""
-        return self.simulated and bool(re.fullmatch(DEMO_NAME.format(r"[\d,]+"), self.name))
+        return self.simulated and bool(re.fullmatch(DEMO_NAME.format(r"[\d,]+( ward)?"), self.name))
 
     def files(self) -> set[Path]:
         """The files of all its versions."""

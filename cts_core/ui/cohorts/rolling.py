@@ -1,5 +1,7 @@
 """Switching a cohort to predictions all through a stay, as an early warning makes them."""
 
+from typing import Any
+
 import streamlit as st
 
 from cts_core.data.cohort import Cohort
@@ -36,7 +38,7 @@ def _scheduled(cohort: Cohort, key: str) -> Cohort:
     start = 1 if before and not before.every_hours else 0
     when = st.radio("Predict", [_AT_INTERVALS, _AT_SCORES], start, help=about, horizontal=True, key=f"{key}:when")
     row = st.container(horizontal=True)
-    look = {"min_value": 0.01, "step": 1.0, "format": "%g", "width": 240}
+    look: dict[str, Any] = {"min_value": 0.01, "step": 1.0, "format": "%g", "width": 240}
     every = None
     if when == _AT_INTERVALS:
         usual = before.every_hours if before and before.every_hours else 1.0
