@@ -31,7 +31,7 @@ def check(options: argparse.Namespace) -> None:
         print(f"{name}: {definition.sentence(plan.target.cohort.timeline)}\n")
     print(*read_back(plan), sep="\n", end="\n\n")
     print(patients.flow(tables["flow"]).readable().to_string(index=False))
-    if options.table:
+    if options.table and len(tables["characteristics"]):  # A lone score is judged without any predictor.
         table = patients.characteristics(tables["characteristics"], tables["flow"])
         print(f"\n{table.readable().to_string(index=False)}\n{table.caption}")
     warned = {issue.message for dataset in plan.datasets for issue in dataset.tables.issues}

@@ -25,7 +25,6 @@ class _Question(NamedTuple):
 
 _USUAL_WINDOW = 24
 _METHODS = ["linear", "xgboost"]
-_EVENT = "the event"
 _ABOUT = {
     "id": "names each stay",
     "patient": "keeps a patient's stays on one side of the test",
@@ -98,9 +97,10 @@ def _outline(cohort: "Cohort", options: argparse.Namespace) -> "Study":
         return Study(methods=_METHODS, cohort=cohort, target={"outcomes": [options.outcome]})
     if not over_time:
         raise InputError("An early warning needs scores or measurements over time. Name their file with --events.")
+    name = f"{options.outcome} event"
     event = {"kind": "event", "column": options.outcome, "unit": "hours", "within_hours": options.within_hours}
-    cohort = cohort.with_(rolling={} if options.score else {"every_hours": 1}, outcomes={_EVENT: event})
-    target = {"outcomes": [_EVENT]}
+    cohort = cohort.with_(rolling={} if options.score else {"every_hours": 1}, outcomes={name: event})
+    target = {"outcomes": [name]}
     if options.score:
         return Study(methods=["as-is"], cohort=cohort, target=target, source={"score": options.score})
     return Study(methods=[*_METHODS, "clock"], cohort=cohort, target=target)

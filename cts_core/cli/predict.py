@@ -47,7 +47,7 @@ def handle(options: argparse.Namespace) -> None:
         raise InputError(error.explained(as_options)) from None
     table = scored.drivers(options.drivers) if options.drivers > 0 else scored.table
     write_text(options.out, to_csv(table))
-    print(f"Each prediction is {scored.model.predicts}, by model {scored.model.card.id}.", file=sys.stderr)
+    print(f"Each prediction is {scored.model.card.predicts}, by model {scored.model.card.id}.", file=sys.stderr)
     for note in scored.notes:
         print(note, file=sys.stderr)
     if scored.missing:

@@ -9,7 +9,6 @@ from cts_core.data.tables import Tables
 from cts_core.errors import InputError
 from cts_core.features.base import Inputs
 from cts_core.methods.base import Fitted
-from cts_core.methods.source import Points
 from cts_core.models.card import Card
 from cts_core.threads import one_thread
 
@@ -20,16 +19,6 @@ class Predictor:
 
     fitted: Fitted
     card: Card
-
-    @property
-    def gives_points(self) -> bool:
-        """Whether its predictions are a score's own points, and no risks."""
-        return isinstance(self.fitted, Points)
-
-    @property
-    def predicts(self) -> str:
-        """What a prediction is, within a sentence."""
-        return f"a score in points for {self.card.predicts}" if self.gives_points else self.card.predicts
 
     def apply(self, tables: Tables) -> np.ndarray:
         """Predictions for stays that already have the model's names, units and window. Nothing is checked."""

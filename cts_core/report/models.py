@@ -57,22 +57,23 @@ def variables(card: Card) -> Exhibit:
 
 def over_time(scored: Predictions, stay: str) -> Exhibit:
     """One running stay's predictions by hour, against the threshold on the model's card."""
-    model = scored.model
-    factor, axis, unit = (1, "Points", " points") if model.gives_points else (100, "Risk (%)", "%")
+    card = scored.model.card
     rows = scored.table[scored.table["id"] == stay]
-    hours, values = rows["hour"].to_numpy(), factor * rows["prediction"].to_numpy()
-    plot = style.figure("Hours since admission", axis, height=320).update_yaxes(rangemode="tozero")
-    style.curve(plot, hours, values, name=stay)
-    caption = f"Each point is {model.predicts}, from what was known by that hour."
-    if model.card.threshold:
-        threshold = factor * model.card.threshold
-        style.reference(plot, hours[[0, -1]], [threshold, threshold], f"Alert threshold: {threshold:g}{unit}")
-        above = hours[rows["prediction"] >= model.card.threshold]
+    hours = rows["hour"].to_numpy()
+    risks = rows["prediction"].to_numpy()
+    plot = style.figure("Hours since admission", "Risk (%)", height=320).update_yaxes(rangemode="tozero")
+    style.curve(plot, hours, 100 * risks, name=stay)
+    caption = f"Each point is {card.predicts}, from what was known by that hour."
+    if card.threshold:
+        level = 100 * card.threshold
+        style.reference(plot, hours[[0, -1]], [level, level], f"Alert threshold: {level:g}%")
+        alerts = hours[risks >= card.threshold]
         caption += (
-            f" It first reaches the threshold at hour {above[0]:g}." if len(above) else " It stays below the threshold."
+            f" It first reaches the threshold at hour {alerts[0]:g}."
+            if len(alerts)
+            else " It stays below the threshold."
         )
-    title = "Points over time" if model.gives_points else "Risk over time"
-    return Exhibit(title, caption, pd.DataFrame({"Hour": hours, axis: values}), plot)
+    return Exhibit("Risk over time", caption, pd.DataFrame({"Hour": hours, "Risk (%)": 100 * risks}), plot)
 
 
 def drivers(scored: Predictions, row: int, binary: bool) -> Exhibit:

@@ -1,8 +1,10 @@
 import numpy as np
 import pandas as pd
+import pytest
 
 from cts_core import Study
 from cts_core.cli import main
+from cts_core.data.simulated_ward import simulate_ward
 
 
 def write_stays(folder):
@@ -36,3 +38,25 @@ def test_nothing_is_written_for_a_wrong_outcome_or_over_a_file(tmp_path, capsys)
     path.parent.mkdir()
     path.write_text("mine")
     assert main([*command, "tot"]) == 2 and path.read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("score", "methods", "every_hours"),
+    [([], ["linear", "xgboost", "clock"], 1), (["--score", "vendor_risk"], ["as-is"], None)],
+)
+def test_an_early_warning_is_written_and_checked_in_predictions_and_stays(
+    tmp_path, capsys, score, methods, every_hours
+):
+    stays, events = simulate_ward(400)
+    stays[["stay_id", "age", "deteriorated_hour"]].to_csv(tmp_path / "stays.csv", index=False)
+    events.to_csv(tmp_path / "events.csv", index=False)
+    path = tmp_path / "study.toml"
+    files = [str(tmp_path / "stays.csv"), "--events", str(tmp_path / "events.csv"), "--out", str(path)]
+    assert main(["init", *files, "--outcome", "deteriorated_hour", "--within-hours", "6", *score]) == 0
+    study = Study.load(path)
+    assert (study.methods, study.cohort.rolling.every_hours, study.cohort.window_hours) == (methods, every_hours, None)
+    assert study.cohort.timed_outcome(study.target.outcomes[0]).within == 6
+    capsys.readouterr()
+    assert main(["check", str(path)]) == 0
+    printed = capsys.readouterr().out
+    assert f"400 stays, {stays['deteriorated_hour'].count()} events" in printed and "had left before" not in printed

@@ -139,7 +139,7 @@ def hindsight(dataset: Dataset) -> Iterator[Issue]:
         yield Issue("rule-looks-ahead", cause, advice=Message("Lower {min_stay_hours:key} to the window."), stops=False)
     for name in dataset.outcomes:
         definition = cohort.outcomes.get(name)
-        if definition and definition.kind == "event" and samples.timed and not cohort.end:
+        if definition and definition.kind == "event" and samples.timed and not (cohort.end or cohort.rolling):
             template = "For {name}, patients who had left before the prediction time count as having no event."
             advice = Message("Name the column with each stay's length or end as {end:key}.")
             yield Issue("no-end", Message(template, name=Column(name)), advice=advice, stops=False)

@@ -40,7 +40,7 @@ def models_page() -> None:
         if not (path := {"own": _own, "built-in": _built_in, "received": _received}[kind]()):
             return
         model = _load(path)
-        _summary(model)
+        _summary(model.card)
         # A prediction all through a stay rests on the patient's course, which a form of single values cannot give.
         contents = {
             "Score running stays" if model.card.rolling else "Score new patients": lambda: scoring_panel(model),
@@ -123,16 +123,14 @@ def _received() -> Path | None:
     return path
 
 
-def _summary(model: Model) -> None:
-    card = model.card
+def _summary(card: Card) -> None:
     when = f"at hour {card.window_hours:g}" if card.window_hours else "from one row per patient"
     if card.rolling:
         when = f"all through a stay: {literal(schedule(card.rolling, card.window_hours))}"
-    verb = "gives" if model.gives_points else "predicts"
     events = f", {card.events:,} with the event" if card.events else ""
     about = "about " if card.counts_rounded else ""
     learnt = f" It learnt from {about}{card.stays:,} stays{events}." if card.stays else ""
-    st.markdown(f"**This model {verb} {literal(model.predicts)}, {when}.**{learnt}")
+    st.markdown(f"**This model predicts {literal(card.predicts)}, {when}.**{learnt}")
     if card.simulated:
         st.caption(":orange-badge[Simulated data] It learnt from made-up patients: never use it on real ones.")
 

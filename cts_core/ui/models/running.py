@@ -1,5 +1,6 @@
 """Scored running stays on the Models page: where each stands now, and one patient's risk over time."""
 
+import pandas as pd
 import streamlit as st
 
 from cts_core.models.scoring import Predictions
@@ -14,7 +15,7 @@ def running_stays(scored: Predictions) -> None:
     latest = table.drop_duplicates("id", keep="last").sort_values("prediction", ascending=False, kind="stable")
     left, right = st.columns([2, 3], gap="large")
     with left:
-        _latest(scored, latest.index.tolist())
+        _latest(scored, latest)
     predicted = latest["id"][latest["id"].isin(table["id"][table["prediction"].notna()])]
     if predicted.empty:
         return
@@ -25,19 +26,13 @@ def running_stays(scored: Predictions) -> None:
             _drivers(scored, stay)
 
 
-def _latest(scored: Predictions, rows: list[int]) -> None:
-    shown = scored.table.loc[rows]
-    if scored.model.gives_points:
-        st.subheader("Latest points", anchor=False)
-        value = st.column_config.NumberColumn("Points", format="%g")
-    else:
-        st.subheader("Latest risks", anchor=False)
-        shown = shown.assign(prediction=100 * shown["prediction"])
-        value = st.column_config.NumberColumn("Risk", format="%.1f%%")
+def _latest(scored: Predictions, latest: pd.DataFrame) -> None:
+    st.subheader("Latest risks", anchor=False)
+    shown = latest.assign(prediction=100 * latest["prediction"])
     columns = {
         "id": "Stay",
         "hour": st.column_config.NumberColumn("At hour", format="%g"),
-        "prediction": value,
+        "prediction": st.column_config.NumberColumn("Risk", format="%.1f%%"),
         "problem": "Problem" if (shown["problem"] != "").any() else None,
     }
     st.dataframe(shown, hide_index=True, column_config=columns, placeholder="")

@@ -30,7 +30,7 @@ def leads_to(page, label):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name, way in WAYS_IN.items() if way.needs])
+@pytest.mark.parametrize("name", [name for name, way in WAYS_IN.items() if way.needs and not way.repeats])
 def test_a_way_in_asks_for_its_file_first_and_then_leads_on(home, open_page, name, request):
     way = WAYS_IN[name]
     assert leads_to(open_page("app.py"), way.label) == ("Cohorts", {"have": name, "add": "1"})
