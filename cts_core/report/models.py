@@ -22,9 +22,10 @@ def metric_labels(card: Card) -> dict[str, str]:
 def performance(card: Card) -> Exhibit:
     labels = metric_labels(card)
     rows = [(labels[name], *score) for name, score in card.performance.items() if name in labels]
+    counted = " A stay has many predictions, and these scores count each." if card.rolling else ""
     return Exhibit(
         "How it did where it was made",
-        f"{card.tested} The intervals are 95%. It may do worse elsewhere.",
+        f"{card.tested}{counted} The intervals are 95%. It may do worse elsewhere.",
         pd.DataFrame(rows, columns=["Metric", "Score", "Score low", "Score high"]),
     )
 

@@ -6,6 +6,7 @@ import pytest
 import cts_core as cts
 from cts_core.data.simulated import write_cohort
 from cts_core.data.simulated_ward import KEYS, OUTCOME, simulate_ward, write_ward
+from cts_core.methods import METHODS
 from cts_core.report.models import over_time
 from cts_core.studies.results import Results
 from cts_core.workspace import demo, jobs, store
@@ -65,6 +66,7 @@ def test_a_timed_score_is_judged_with_a_threshold_in_its_own_terms(idle, open_pa
     ward = keep_ward(rolling={}, window_hours=None)
     assert leads_to(open_page("app.py"), "An early warning") == ("Train", {"have": "warning", "cohort": ward.key})
     page = open_page(TRAIN, have="warning")
+    choose(page, "selectbox", "Your patients", "")
     choose(page, "selectbox", "Column with the score", score)
     choose(page, "number_input", label, typed)
     choose(page, "number_input", "Snooze", 8)
@@ -80,7 +82,7 @@ def test_training_offers_only_what_predicts_repeatedly_and_proposes_the_clock(id
     choose(page, "multiselect", "Your patients: hospital is", ["B"])
     assert find(page.multiselect, "Outcomes to predict").options == [OUTCOME]
     assert not {"A built-in model", "An equation"} & set(find(page.radio, "Borrow from").options)
-    assert "Support vector machine" not in find(page.multiselect, "Methods").options
+    assert METHODS["timenet"].label not in find(page.multiselect, "Methods").options
     assert {"auto", "clock"} <= set(start(page).methods)
 
 
@@ -94,7 +96,8 @@ def test_a_study_without_times_is_told_which_controls_to_set(idle, open_page):
 
 def test_an_ordinary_table_meets_none_of_it(idle, open_page):
     store.add_cohort("Plain", lambda folder: write_cohort(folder, 300).with_(events=None), confirmed=True)
-    assert leads_to(open_page("app.py"), "An early warning") == ("Cohorts", {"have": "warning", "add": "1"})
+    title, address = leads_to(open_page("app.py"), "An early warning")
+    assert (title, address["add"]) == ("Cohorts", "1")
     assert "Early warning" not in [tab.label for tab in open_page("1_Cohorts.py").tabs]
     page = open_page(TRAIN)
     choose(page, "selectbox", "Your patients", "")

@@ -51,7 +51,7 @@ def home_page() -> None:
 def _ways_in() -> None:
     cohorts = [each for each in store.cohorts() if each.confirmed and not each.simulated]
     for column, (name, way) in zip(st.columns(len(WAYS_IN), gap="xsmall"), WAYS_IN.items(), strict=True):
-        own = next((each.key for each in cohorts if each.cohort.rolling or not way.repeats), None)
+        own = next((each.key for each in cohorts if bool(each.cohort.rolling) == way.repeats), None)
         with column, st.container(border=True, height="stretch", gap="xxsmall", key=f"card-{name}"):
             if way.needs and not own:
                 link("Cohorts", f"**{way.label}**", way.icon, have=name, add="1")

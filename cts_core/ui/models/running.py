@@ -13,7 +13,7 @@ def running_stays(scored: Predictions) -> None:
     table = scored.table
     # A stay's last row is its latest prediction, or else the reason why it has none.
     latest = table.drop_duplicates("id", keep="last").sort_values("prediction", ascending=False, kind="stable")
-    left, right = st.columns([2, 3], gap="large")
+    left, right = st.columns([1, 1] if len(scored.problems) else [2, 3], gap="large")
     with left:
         _latest(scored, latest)
     predicted = latest["id"][latest["id"].isin(table["id"][table["prediction"].notna()])]
