@@ -50,9 +50,13 @@ def _on_schedule(card: Card, cohort: Cohort, keys: dict[str, Any]) -> Cohort:
     """The cohort with the model's own times of prediction. Only `keys` can ask for others."""
     if not card.rolling:
         return cohort.with_(rolling=None) if cohort.rolling else cohort
-    schedule = {"rolling": card.rolling, "window_hours": card.window_hours or None, "daily": None}
-    if not cohort.end and "end" not in keys and fold(card.reading.get("end", "")) in cohort.headers() - {""}:
-        schedule |= {key: card.reading[key] for key in ("end", "end_unit") if key in card.reading}
+    schedule: dict[str, Any] = {"rolling": card.rolling, "window_hours": card.window_hours or None, "daily": None}
+    headers = cohort.headers()
+    for role in ("admitted", "end"):
+        if role in card.reading and fold(card.reading[role]) in headers and not getattr(cohort, role):
+            schedule[role] = card.reading[role]
+    if "end" in schedule and "end_unit" in card.reading:
+        schedule["end_unit"] = card.reading["end_unit"]
     return cohort.with_(**schedule | {key: keys[key] for key in schedule if key in keys})
 
 

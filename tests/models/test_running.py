@@ -46,6 +46,22 @@ def test_scoring_gives_the_studys_own_predictions(results, method):
     np.testing.assert_allclose(both["prediction_y"], both["prediction_x"], rtol=1e-5)
 
 
+def test_dates_and_text_over_time_are_scored_as_in_the_study():
+    admitted = pd.Timestamp("2023-01-01 08:00")
+    stays = STAYS.assign(admitted=admitted)
+    for name in ("left_hour", "deteriorated_hour"):
+        stays[name] = admitted + pd.to_timedelta((60 * stays[name]).round(), "min")
+    events = EVENTS.assign(hour=admitted + pd.to_timedelta(EVENTS["hour"], "h"))
+    events["rhythm"] = np.where(events["heart_rate"] > 100, "fast", "usual")
+    keys = KEYS | {"admitted": "admitted", "window_hours": 1, "rolling": {"every_hours": 3}}
+    results = cts.compare(stays, OUTCOME, events=events, methods=["linear", "clock"], **keys, **ONCE)
+    for method, measured in [("linear", events), ("clock", None)]:
+        tested = results.predictions.query("method == @method")
+        both = tested.merge(results.model(OUTCOME, method).score(stays, measured).table, on=["id", "hour"])
+        assert len(both) == len(tested)
+        np.testing.assert_allclose(both["prediction_y"], both["prediction_x"], rtol=1e-5)
+
+
 def test_predictions_run_to_the_end_or_else_to_the_last_measurement(model):
     stays, events = ward(4)
     first, second, third, fourth = stays["stay_id"]
