@@ -33,6 +33,7 @@ def new_patients(
         if isinstance(keys.get("missing"), dict):  # One column's codes add to those that the model knows.
             keys = keys | {"missing": merge(reading.get("missing"), keys["missing"])}
         cohort = cohort.with_(**reading | keys)
+    cohort = _on_schedule(card, cohort, keys)
     categories = [name for name, entry in card.codebook.columns.items() if entry.type == "category"]
     mapped = [name for name, match in cohort.match.items() if match.to in categories]
     tables = cohort.read_with_doubts(text=[*(name for name in categories if name not in cohort.match), *mapped])
@@ -43,6 +44,20 @@ def new_patients(
     if daily := cohort.with_(daily=card.reading.get("daily")).daily:
         tables = daily.rows(tables.at_hour(card.window_hours))
     return tables, cohort
+
+
+def _on_schedule(card: Card, cohort: Cohort, keys: dict[str, Any]) -> Cohort:
+    """The cohort with the model's own times of prediction. Only `keys` can ask for others."""
+    if not card.rolling:
+        return cohort.with_(rolling=None) if cohort.rolling else cohort
+    schedule: dict[str, Any] = {"rolling": card.rolling, "window_hours": card.window_hours or None, "daily": None}
+    headers = cohort.headers()
+    for role in ("admitted", "end"):
+        if role in card.reading and fold(card.reading[role]) in headers and not getattr(cohort, role):
+            schedule[role] = card.reading[role]
+    if "end" in schedule and "end_unit" in card.reading:
+        schedule["end_unit"] = card.reading["end_unit"]
+    return cohort.with_(**schedule | {key: keys[key] for key in schedule if key in keys})
 
 
 def _may_be_read(card: Card, names: Iterable[str]) -> list[str]:

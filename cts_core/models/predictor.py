@@ -37,6 +37,6 @@ class Predictor:
             raise
         except (ValueError, TypeError, LookupError, AttributeError):
             raise InputError(damaged) from None  # The libraries' own messages can quote patients' values.
-        if values.shape != (len(tables),) or not np.isfinite(values).all():
+        if values.shape != tables.row_of_prediction.shape or not np.isfinite(values).all():
             raise InputError(damaged)
         return values

@@ -119,6 +119,18 @@ def score_name(score: Score) -> str:
     return name
 
 
+def timed_scores(model: Predictor) -> list[str]:
+    """The scores that a model builds on and that are measured over time."""
+    names = dict.fromkeys(map(score_name, model.fitted.find(Score)))
+    return [name for name in names if model.card.codebook.columns[name].series]
+
+
+def as_matched(variables: list[str], confirmed: Mapping[str, Match]) -> list[str]:
+    """A model's variables, each once, and under the cohort's name where the user has matched one to it."""
+    own = {match.to.casefold(): name for name, match in confirmed.items()}
+    return list(dict.fromkeys(own.get(name.casefold(), name) for name in variables))
+
+
 def _match(model: Predictor, tables: Tables, confirmed: Mapping[str, Match]) -> Proposal:
     """Which of these variables stands for which of the model's."""
     codebook = model.card.codebook

@@ -28,7 +28,7 @@ from cts_core.models.card import Card, horizon_of
 from cts_core.models.lineage import Signature, training_records
 from cts_core.models.model import Model, built_in
 from cts_core.models.seen import recorded_stays, refuse_recorded, refuse_sketched, sketched_stays
-from cts_core.models.translation import Translated, translate
+from cts_core.models.translation import Translated, as_matched, timed_scores, translate
 from cts_core.settings import one_line
 from cts_core.sources.base import Local, Pretrained, ResolvedSource, Source
 from cts_core.sources.foreign import UNCHECKED, UNSAVED, open_foreign, resolve_foreign
@@ -68,6 +68,9 @@ class ModelFile(Source):
             return []
         proposal = propose(tables, self._own_model().card.codebook.expected(), cohort.match)
         return [*proposal.matches, *proposal.uncoded]
+
+    def scores_read(self, cohort: Cohort) -> list[str]:
+        return [] if open_foreign(self.model) else as_matched(timed_scores(self._own_model()), cohort.match)
 
     def cache_owners(self) -> list[Cohort | Path]:
         return [] if isinstance(self.model, InMemory) else [built_in().get(self.model, Path(self.model))]
@@ -110,8 +113,13 @@ class ModelFile(Source):
             raise InputError(Message("A CTS model's columns are mapped with {match:key}. Remove {columns:key}."))
         model, target = self._own_model(), local.target
         _check_event(model.card, target)
-        if model.card.rolling and not target.inputs.samples.timed:
-            raise InputError(Message("The source model predicts all through a stay. Set {cohort.rolling:section}."))
+        if model.card.rolling and not target.cohort.rolling:
+            raise InputError(
+                Message(
+                    "The source model predicts all through a stay, and this study does not.",
+                    "Set {cohort.rolling:section}, or choose another source.",
+                )
+            )
         fitted, notes = translate(model, target.inputs, target.cohort.match)
         if model.card.horizon and not all(map(horizon_of, target.predicted.values())):
             caution = Message(
