@@ -155,9 +155,9 @@ class _Run:
         cancelled, now = self.folder.cancelled(), time.monotonic()
         if now < self.tick_at and not cancelled:
             return
-        self.output.score()
+        self.output.curves.score()
         if (scored := time.monotonic()) >= self.write_at or cancelled:
-            self.output.write()
+            self.output.curves.write()
             if self.first:
                 self.folder.preview()
             self.write_at = scored + (time.monotonic() - scored) / _WRITING_SHARE
@@ -174,7 +174,7 @@ class _Run:
         self.task.finish(Results(self.folder.draft))
         finished = dataclasses.replace(self.status, state="finished", step="Finished")
         finished.write(self.folder.draft / STATUS)
-        store_resampled_scores(Results(self.folder.draft).record)
+        store_resampled_scores(self.output.results.record)
         self.scheduler.cache.trim()
         self.folder.commit(self.identity.as_written())
         self.recorded = False

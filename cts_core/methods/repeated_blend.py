@@ -3,6 +3,7 @@
 Their trees do not learn the yes or no, but how near the event is. A patient 13 hours from it is nearly as ill as one
 12 hours from it, so this teaches more. The blend's weights and intercept then make risks of the outcome itself."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import ClassVar
 
@@ -20,6 +21,7 @@ from cts_core.outcomes import Outcome
 from cts_core.outcomes.repeated import Repeated
 
 _TREES = Boosting(features="recent", rate=0.12, column_share=0.1, child_weight=3, ridge=100, folds=3)
+_BASELINE = Boosting(features="recent")
 _SHALLOW = _TREES.with_(depth=3)
 _DEEP = _TREES.with_(depth=6)
 _POOLED = PooledTrees(**_TREES.as_written())
@@ -38,11 +40,11 @@ class RepeatedSource(SourceEnsemble):
 
 class RepeatedAuto(Auto):
     about: ClassVar[str] = (
-        "A blend of boosted trees on each prediction's recent values: the source's, trees that correct those, and "
-        "local ones. They learn how near the event is. Their weights are fitted to out-of-fold predictions within the "
+        "A blend of boosted trees on each prediction's recent values: the source's, trees that correct those, trees "
+        "on the pooled patients, and local ones. Most learn how near the event is. Their weights are fitted to out-of-fold predictions within the "
         "fraction, and are shrunk towards a fixed prior unless the source proves useless."
     )
-    libraries = ("xgboost",)
+    libraries = ("xgboost",)  # type: ignore[assignment]
 
     def for_repeated(self) -> Method:
         return self
@@ -60,24 +62,27 @@ class RepeatedAuto(Auto):
         return [Recent()]
 
     def _blend(self, draw: Draw, borrowed: Borrowed) -> Fitted:
-        graded, folds = _by_nearness(draw), draw.folds(_TREES.folds)
-        sources = trusted_sources(borrowed)
-        members = [Member("local trees", *_DEEP.cross_fit(graded, folds), 0.35, 1.0 if sources else 0.5)]
-        for key, source in sources.items():
-            margin = source.shared_margin(draw.inputs)
-            members.append(Member(as_it_is(key), source, margin, 0.05 / len(sources), 0, 0.4 / len(sources)))
-        if sources:
-            parent = Blend.mean(list(filter(gives_risks, sources.values())) or list(sources.values()))
-            members.append(
-                Member("the source corrected by trees", *_TREES.cross_fit(graded, folds, parent), 0.3, 0, 0.4)
-            )
-            for rows in [each for each in borrowed.values() if isinstance(each, SourceRows)][:1]:
-                by_nearness = replace(rows, outcome=_nearness(rows.outcome))
-                members.append(Member("trees on the pooled patients", *_POOLED.pool(graded, by_nearness), 0.4, 0, 0.3))
-        else:
-            members.append(Member("shallow local trees", *_SHALLOW.cross_fit(graded, folds), 0, 0.5))
         events = draw.outcome.effective_size(draw.patients)
-        return weigh_members(members, draw, borrowed, events, _rows_per_event(draw))
+        return weigh_members(list(_members(draw, borrowed)), draw, borrowed, events, _rows_per_event(draw))
+
+
+def _members(draw: Draw, borrowed: Borrowed) -> Iterator[Member]:
+    graded = _by_nearness(draw)
+    folds = draw.folds(_TREES.folds)
+    # The first is the baseline's own, so it is grown once.
+    yield Member("local trees", *_BASELINE.cross_fit(draw, draw.folds(_BASELINE.folds)), 0.15, 0.4)
+    yield Member("deeper local trees", *_DEEP.cross_fit(graded, folds), 0.25, 0.7)
+
+    sources = trusted_sources(borrowed)
+    for key, source in sources.items():
+        margin = source.shared_margin(draw.inputs)
+        yield Member(as_it_is(key), source, margin, 0.05 / len(sources), 0, 0.4 / len(sources))
+    if sources:
+        parent = Blend.mean(list(filter(gives_risks, sources.values())) or list(sources.values()))
+        yield Member("the source corrected by trees", *_TREES.cross_fit(graded, folds, parent), 0.25, 0, 0.4)
+    if rows := next((each for each in borrowed.values() if isinstance(each, SourceRows)), None):
+        pooled = _POOLED.pool(graded, replace(rows, outcome=_nearness(rows.outcome)))
+        yield Member("trees on the pooled patients", *pooled, 0.4, 0, 0.3)
 
 
 def _by_nearness(draw: Draw) -> Draw:

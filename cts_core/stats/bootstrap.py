@@ -11,6 +11,7 @@ from scipy import sparse
 RESAMPLES = 1000
 BLOCK = 8_000_000
 """The most weights that are expanded at a time, which bounds memory however many rows there are."""
+_DRAWN_TOGETHER = 64
 
 Weights: TypeAlias = Any
 """(rows, resamples): an array, or `PatientWeights`."""
@@ -111,10 +112,13 @@ class Bootstrap:
 @lru_cache(maxsize=1)
 def _counts(patients: int, seed: int, resamples: int) -> np.ndarray:
     """They hold no data, and the run, its cards and its verdict all ask for the same ones."""
-    random, counts = np.random.default_rng([seed, resamples]), np.empty((resamples, patients), np.uint8)
-    for resample in counts:
-        resample[:] = np.bincount(random.integers(patients, size=patients), minlength=patients)
-    counts = np.ascontiguousarray(counts.T)
+    random = np.random.default_rng([seed, resamples])
+    counts = np.empty((patients, resamples), np.uint8)
+    for first in range(0, resamples, _DRAWN_TOGETHER):
+        block = np.empty((min(_DRAWN_TOGETHER, resamples - first), patients), np.uint8)
+        for resample in block:
+            resample[:] = np.bincount(random.integers(patients, size=patients), minlength=patients)
+        counts[:, first : first + len(block)] = block.T
     counts.flags.writeable = False
     return counts
 

@@ -19,6 +19,7 @@ from cts_core.models.translation import variables_read
 from cts_core.protocols import Split
 from cts_core.rounding import significant
 from cts_core.sources.base import ResolvedSource
+from cts_core.stats.metrics import ALERT_MEASURES
 from cts_core.studies.design import Design
 from cts_core.studies.points import Point
 from cts_core.studies.schedule import Cell
@@ -116,7 +117,8 @@ class Cards:
             return {"tested": "It learnt from all the patients that it could, and its study did not test this model."}
         if target.cohort.rolling:  # Its table of alerts counts hours, and so does not show whether patients are few.
             alerts = None
-        return describe_scores(scores[scores["metric"].isin(list(outcome.metrics))], alerts) | {"tested": how}
+        metrics = [name for name in target.predicted[cell.outcome].metrics if name not in ALERT_MEASURES]
+        return describe_scores(scores[scores["metric"].isin(metrics)], alerts) | {"tested": how}
 
     def _own_scores(self, cell: Cell) -> pd.DataFrame | None:
         """The study's scores, where they are this very fit's and it would take long to compute them again."""

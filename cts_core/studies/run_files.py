@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import pandas as pd
+import pyarrow as pa
 
 from cts_core.errors import InputError
 from cts_core.memory_path import AnyPath, MemoryPath
@@ -68,6 +69,7 @@ class RunFiles:
 
         def opened(content: io.BytesIO) -> pd.DataFrame:
             stored = reader(content)
+            pa.default_memory_pool().release_unused()  # Or it would keep a second copy's worth of a large table.
             # Looked up each time, since extending a run writes all its files anew.
             values = read_json(self.path / MANIFEST)
             return migration.table(name, stored, values.get("format", FORMAT), values.get("study", {}))
