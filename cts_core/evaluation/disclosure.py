@@ -18,12 +18,15 @@ import numpy as np
 
 from cts_core.data.disclosure import HIDDEN, LARGEST_HIDDEN
 from cts_core.evaluation.scoring import HeldOut
+from cts_core.stats.metrics import ALERT_MEASURES
 
 RATES = (
     *("sensitivity", "recall", "specificity", "ppv", "precision", "npv"),
     *("accuracy", "balanced_accuracy", "alerts", "net_benefit"),
 )
 """The metrics that are computed from the 2x2 table."""
+AT_THRESHOLD = (*RATES, *ALERT_MEASURES)
+"""All that follow from the counts at a threshold, and so are shown only where those have been checked."""
 _NOISE = 1e-6
 
 
@@ -52,7 +55,7 @@ class AlertCounts(NamedTuple):
 
     @property
     def has_small_cell(self) -> bool:
-        return any(map(_is_small, self))
+        return any(map(is_small, self))
 
     def rates(self, threshold: float = 0.0) -> dict[str, float]:
         """Each of `RATES` as a share, or NaN if it is undefined. Only net benefit uses the threshold."""
@@ -135,7 +138,7 @@ def rate_bounds(scores: Mapping[str, float], counts: AlertCounts, threshold: flo
 
 def _rows_alike(alerted: float, silent: float) -> list[tuple[float, float]]:
     """The ways to divide a row of the table that a reader must not tell apart; only its own if no cell is small."""
-    if not _is_small(min(alerted, silent)):
+    if not is_small(min(alerted, silent)):
         return [(alerted, silent)]
     total = round(alerted + silent)
     small_counts = range(min(LARGEST_HIDDEN, math.ceil(total / 2)) + 1)
@@ -144,7 +147,7 @@ def _rows_alike(alerted: float, silent: float) -> list[tuple[float, float]]:
     return [(count, total - count) for count in small_counts]
 
 
-def _is_small(count: float) -> bool:
+def is_small(count: float) -> bool:
     """Unlike `hidden`, this includes a mean below one half: some repeat then has a count above zero."""
     return bool(_NOISE < count < LARGEST_HIDDEN + 0.5)
 

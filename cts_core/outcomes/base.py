@@ -43,6 +43,12 @@ class Words(NamedTuple):
     """What the report's methods should say about how it is predicted and scored."""
     calibration: str = ""
     """What to bear in mind when reading its calibration curve."""
+    unit: str = "patient"
+    """What the usual metrics count, as in "per 1,000 patients"."""
+    rows: str = "stays"
+    """What the bins of a table count."""
+    everyone: str = "acting on everyone or on nobody"
+    """What a hospital does about an event without a model."""
 
 
 class FollowUp(NamedTuple):

@@ -12,11 +12,12 @@ from cts_core.data.cohort import Cohort
 from cts_core.data.rolling import last_hours
 from cts_core.data.selection import Value
 from cts_core.data.tables import Tables
+from cts_core.outcomes import repeated_words
 from cts_core.outcomes.base import Outcome
 from cts_core.outcomes.binary import Binary
 from cts_core.stats.alerts import Course, alert_measures, stay_ranking
 from cts_core.stats.bootstrap import Statistic, Weights
-from cts_core.stats.metrics import REPEATED, binary_metrics, linear_ranking
+from cts_core.stats.metrics import binary_metrics, linear_ranking
 
 _STORED = ("hour", "hours_to_event", "hours_to_end")
 _OTHERS_PER_EVENT = 10
@@ -30,11 +31,9 @@ class Repeated(Binary):
     kind = "repeated"
     learnt_as = "binary"
     has_many_rows = True
-    words = Binary.words._replace(
-        scoring="A prediction is made only before the event, and is true if the event follows within the stated time. "
-        "AUROC and the other usual scores count predictions. Events caught, lead times and alerts count stays."
-    )
-    metrics = REPEATED
+    words = repeated_words.WORDS
+    metrics = repeated_words.METRICS
+    decisions = repeated_words.DECISIONS
     headline_metrics = ("auroc", "stay_auroc", "detected")
 
     stay: np.ndarray

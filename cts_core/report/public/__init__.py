@@ -26,7 +26,7 @@ from cts_core.studies.results.columns import STORED, Table
 from cts_core.studies.results.declared import ProtectedView, Rows, S
 from cts_core.studies.results.record import Record
 from cts_core.studies.results.selection import Selection
-from cts_core.studies.results.verdict import verdict_on
+from cts_core.studies.results.verdicts import verdict_on
 from cts_core.studies.results.view import DrawSize, Group, Period, TestSize
 
 _NEED_A_RULE = (

@@ -9,14 +9,15 @@ from cts_core.errors import InputError, unknown
 from cts_core.memory_path import AnyPath
 from cts_core.models.model import Model
 from cts_core.stats.metrics import Metric
-from cts_core.studies.results import clinical, papers, scores, sites
+from cts_core.studies.results import clinical, papers, scores, sites, ward
 from cts_core.studies.results.columns import INTERVAL
 from cts_core.studies.results.conclusion import Conclusion
 from cts_core.studies.results.papers import NOT_FOR_DECISIONS
 from cts_core.studies.results.record import Record
 from cts_core.studies.results.selection import Methods
 from cts_core.studies.results.transfer import Worth
-from cts_core.studies.results.verdict import StatedVerdict, Verdict, verdict_on
+from cts_core.studies.results.verdict import StatedVerdict, Verdict
+from cts_core.studies.results.verdicts import verdict_on, verdict_type
 from cts_core.studies.results.view import Period, RunView
 from cts_core.studies.run_files import model_path
 from cts_core.studies.study import Study
@@ -55,6 +56,10 @@ class Reportable(ABC):
     subgroups = clinical.subgroups
     subgroup_gaps = clinical.subgroup_gaps
 
+    ward_measures = ward.ward_measures
+    trade_off = ward.trade_off
+    lead_times = ward.lead_times
+    before_onset = ward.before_onset
     across_sites = sites.across_sites
     by_site = sites.by_site
 
@@ -269,7 +274,8 @@ class Results(Reportable):
             metric: For a chart that compares scores. By default, the outcome's main one.
 
         Returns:
-            A Plotly figure: the learning curve, a lone model's calibration, or the scores by site or by period.
+            A Plotly figure: the learning curve, a lone model's calibration, an early warning's events caught against its
+            alerts, or the scores by site or by period.
 
         Raises:
             InputError: No method has a score.
@@ -297,7 +303,7 @@ class Results(Reportable):
         """The same run with this alert threshold, for one outcome or for all. Nothing is trained or stored.
 
         Args:
-            risk: The risk from which on you would act.
+            risk: The risk from which on you would act or, for an early warning in points, the points.
             outcome: By default, all.
 
         Returns:
@@ -328,7 +334,8 @@ class Results(Reportable):
             >>> results.worth("died")["fraction"].tolist()
             [0.5, 1.0]
         """
-        return pd.DataFrame(Verdict.of(self.record, outcome, period=period).worth, columns=Worth._fields)
+        verdict = verdict_type(self.record, outcome).of(self.record, outcome, period=period)
+        return pd.DataFrame(verdict.worth, columns=Worth._fields)
 
 
 def store_resampled_scores(run: Record) -> None:

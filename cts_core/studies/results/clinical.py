@@ -6,8 +6,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from cts_core.errors import InputError
-from cts_core.evaluation import curves
+from cts_core.evaluation import curves, ward
 from cts_core.evaluation.scoring import HeldOut
 from cts_core.stats.comparisons import shared_tail
 from cts_core.stats.estimates import Estimate
@@ -22,12 +21,13 @@ from cts_core.studies.results.columns import (
     SHARE,
     interval_of,
 )
-from cts_core.studies.results.declared import Rows, table
+from cts_core.studies.results.declared import Rows, by_method, table
 from cts_core.studies.results.record import Record
 from cts_core.studies.results.scores import scores_by_metric
 from cts_core.studies.results.selection import Methods, Selection
 from cts_core.studies.results.stored import remembered
 from cts_core.studies.results.view import Group, Period
+from cts_core.studies.results.ward import measures_by_method
 
 
 @table(method=LABEL, false_positive_rate=ALERT_RATE, sensitivity=ALERT_RATE)
@@ -46,7 +46,7 @@ def roc(
         True
     """
     selection = Selection.of(run, outcome, fraction, methods, period, group)
-    return _by_method(selection, {method: curves.roc(held) for method, held in selection.risks()})
+    return by_method(selection, {method: curves.roc(held) for method, held in selection.risks()})
 
 
 @table(method=LABEL, recall=ALERT_RATE, precision=ALERT_RATE)
@@ -65,7 +65,7 @@ def precision_recall(
         201
     """
     selection = Selection.of(run, outcome, fraction, methods, period, group)
-    return _by_method(selection, {method: curves.precision_recall(held) for method, held in selection.risks()})
+    return by_method(selection, {method: curves.precision_recall(held) for method, held in selection.risks()})
 
 
 @table(method=LABEL, n=COUNT, events=COUNT, predicted=SCORE, observed=SHARE, low=SHARE, high=SHARE)
@@ -86,7 +86,7 @@ def calibration(
         True
     """
     selection = Selection.of(run, outcome, fraction, methods, period, group)
-    return _by_method(selection, {method: _calibration(run, held) for method, held in selection.estimable()})
+    return by_method(selection, {method: _calibration(run, held) for method, held in selection.calibrated()})
 
 
 # It is a regression with at most four coefficients, which ends short of the ten highest and lowest predictions.
@@ -106,7 +106,7 @@ def calibration_curve(
         True
     """
     selection = Selection.of(run, outcome, fraction, methods, period, group)
-    return _by_method(selection, {method: _calibration_curve(run, held) for method, held in selection.estimable()})
+    return by_method(selection, {method: _calibration_curve(run, held) for method, held in selection.calibrated()})
 
 
 # It is not divided by outcome, and its last bin is open, so it shows nobody's own risk.
@@ -126,7 +126,7 @@ def histogram(
         20
     """
     selection = Selection.of(run, outcome, fraction, methods, period, group)
-    return _by_method(selection, {method: curves.histogram(held) for method, held in selection.estimable()})
+    return by_method(selection, {method: curves.histogram(held) for method, held in selection.estimable()})
 
 
 @table(method=LABEL, threshold=LABEL, **interval_of(ALERT_RATE), treat_all=SCORE)
@@ -146,7 +146,8 @@ def net_benefit(
     """
     selection = Selection.of(run, outcome, fraction, methods, period, group)
     highest = max(min(0.9, 5 * selection.threshold), selection.threshold)
-    return _by_method(selection, {method: _net_benefit(run, held, highest) for method, held in selection.risks()})
+    risks = selection.risks() if run.applicable(outcome, ["net_benefit"]) else ()
+    return by_method(selection, {method: _net_benefit(run, held, highest) for method, held in risks})
 
 
 @table(method=LABEL, metric=METRIC, **interval_of(ALERT_RATE))
@@ -168,7 +169,7 @@ def at_threshold(
         'sensitivity'
     """
     selection = Selection.of(run, outcome, fraction, methods, period, group, threshold=threshold)
-    return _by_method(selection, _alerts(selection))
+    return by_method(selection, _alerts(selection))
 
 
 @table(group=NAME, n=COUNT, events=COUNT, method=LABEL, metric=METRIC, **interval_of(GROUP_SCORE), note=LABEL)
@@ -199,11 +200,11 @@ def subgroups(
         scores: dict[tuple[str, str], Sequence[float]] = {}
         for method, _ in group.estimable():
             scores |= {(method, metric): row[:3] for metric, row in scores_by_metric(group, method).items()}
-        for method, alerts in _alerts(group).items():
+        for method, alerts in [*_alerts(group).items(), *measures_by_method(group).items()]:
             for row in alerts.to_dict("records"):
                 scores[method, row["metric"]] = row["estimate"], row["low"], row["high"]
         size = group.tested
-        for key in product(present if size.stays else [], kind.metrics | kind.decisions):
+        for key in product(present if size.stays else [], run.applicable(outcome, kind.metrics | kind.decisions)):
             note = "" if key in scores else f"not estimable: too few {kind.words.scarce}"
             rows.append((level, size.stays, size.events, *key, *scores.get(key, [np.nan] * 3), note))
     return Rows(rows, list(groups.values()))
@@ -235,7 +236,10 @@ def subgroup_gaps(
             by_metric = run.scorer.score(held).by_metric(group.kind.metrics)
             if group.kind.decisions:
                 by_metric |= curves.decisions(run.scorer, held, group.threshold)
-            scores.setdefault(method, {})[level] = by_metric
+            if run.is_repeated(outcome):
+                by_metric |= ward.estimates(run.scorer, held, group.threshold, run.study.target.snooze_hours)
+            applicable = run.applicable(outcome, by_metric)
+            scores.setdefault(method, {})[level] = {metric: by_metric[metric] for metric in applicable}
     rows = []
     for method, by_level in scores.items():
         reference = max(by_level, key=lambda level: groups[level].tested.stays)
@@ -249,10 +253,11 @@ def subgroup_gaps(
 
 
 def _alerts(selection: Selection) -> dict[str, pd.DataFrame]:
-    threshold = selection.threshold
-    if not 0 <= threshold < 1:
-        raise InputError(f"The threshold is {threshold}. Give a risk from 0 to below 1, such as 0.1 for 10%.")
-    return {method: curves.at_threshold(selection.run.scorer, held, threshold) for method, held in selection.risks()}
+    selection.check_threshold()
+    run = selection.run
+    metrics = run.applicable(selection.outcome, selection.kind.decisions)
+    tables = {method: curves.at_threshold(run.scorer, held, selection.threshold) for method, held in selection.risks()}
+    return {method: rows[rows["metric"].isin(metrics)] for method, rows in tables.items()}
 
 
 @remembered
@@ -268,8 +273,3 @@ def _calibration_curve(run: Record, held: HeldOut) -> pd.DataFrame:
 @remembered
 def _net_benefit(run: Record, held: HeldOut, highest_threshold: float) -> pd.DataFrame:
     return curves.net_benefit(run.scorer, held, np.linspace(0, highest_threshold, 31))
-
-
-def _by_method(selection: Selection, tables: dict[str, pd.DataFrame]) -> Rows:
-    frames = [rows.assign(method=method) for method, rows in tables.items()]
-    return Rows(pd.concat(frames, ignore_index=True) if frames else [], [selection])

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from cts_core.data.disclosure import undated
-from cts_core.evaluation.disclosure import AlertCounts
 from cts_core.messages import Column, Count, Listing, Message
 from cts_core.stats.failures import Failure
 from cts_core.stats.subgroups import BLANK
@@ -60,12 +59,12 @@ def _failure(say: Phrases, group: Failure) -> Message:
     is_recalibrated = evidence.options[evidence.choice.method].faults and not evidence.sole_faults
     found = Message()
     if held and evidence.kind.decisions and not is_recalibrated:
-        counts = AlertCounts.of(held, evidence.threshold)
+        caught, missed = evidence.caught(held)
         found = Message(
-            "At a risk of {threshold}, it finds {found} of their {events} events.",
-            threshold=say.threshold,
-            found=Count(round(counts.true_positives)),
-            events=Count(round(counts.true_positives + counts.false_negatives)),
+            "At {threshold}, it finds {found} of their {events} events.",
+            threshold=evidence.run.threshold_in_words(evidence.outcome, evidence.threshold),
+            found=Count(round(caught)),
+            events=Count(round(caught + missed)),
         )
     return Message(
         "Even once it is recalibrated, in" if is_recalibrated and evidence.kind.decisions else "In",

@@ -44,7 +44,9 @@ _ARGUMENTS = {
     "methods": "By default, all. A method with no fit at that fraction has no rows.",
     "reference": "The method with which all others are compared.",
     "metric": "By default the outcome's main one: AUROC, or the mean absolute error.",
-    "threshold": "The risk from which on a prediction is an alert. By default the study's, or else the event rate.",
+    "threshold": "The risk from which on a prediction is an alert. By default the study's, or else the event rate."
+    " For an early warning in points, it is the points.",
+    "snooze_hours": "The least time between two alerts of one stay. By default, the study's.",
     "period": "One of `periods` or `sites`. By default, all of them together.",
     "column": "The column whose levels divide the patients, such as sex.",
     "group": "A column and one of its levels, to use only those test patients.",
@@ -67,6 +69,12 @@ class Rows(NamedTuple):
         if isinstance(self.cells, pd.DataFrame):
             return self.cells[columns]
         return pd.DataFrame(list(self.cells), columns=columns)
+
+
+def by_method(selection: Selection, tables: dict[str, pd.DataFrame]) -> Rows:
+    """Each method's table, one under the other."""
+    frames = [rows.assign(method=method) for method, rows in tables.items()]
+    return Rows(pd.concat(frames, ignore_index=True) if frames else [], [selection])
 
 
 class ProtectedView(RunView):

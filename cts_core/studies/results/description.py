@@ -1,5 +1,6 @@
 """What a run says about itself, apart from its patients: the study, its outcomes and its methods."""
 
+from collections.abc import Iterable
 from dataclasses import asdict
 from functools import cached_property
 from typing import Any
@@ -8,10 +9,13 @@ from pydantic import ValidationError
 
 from cts_core.errors import InputError
 from cts_core.memory_path import AnyPath
+from cts_core.outcomes.repeated import Repeated
 from cts_core.studies.manifest import FILE, Manifest
 from cts_core.studies.run_files import STATUS
 from cts_core.studies.status import Status
 from cts_core.studies.study import Study
+
+_NEED_RISKS = {*Repeated.calibration_metrics, "log_loss", "net_benefit"}
 
 
 class Description:
@@ -28,6 +32,20 @@ class Description:
             return Study.recorded(self.manifest.study)
         except ValidationError:
             raise InputError(f"The study in {self.folder / FILE} is damaged. Run the study again.") from None
+
+    def is_repeated(self, outcome: str) -> bool:
+        """Whether the outcome is predicted all through a stay."""
+        return issubclass(self.manifest.kind(outcome), Repeated)
+
+    def applicable(self, outcome: str, metrics: Iterable[str]) -> list[str]:
+        """Those of the metrics that the outcome's predictions can have. Points have none that needs a risk."""
+        return [name for name in metrics if not (self.manifest.in_points(outcome) and name in _NEED_RISKS)]
+
+    def threshold_in_words(self, outcome: str, threshold: float) -> str:
+        """Such as "a risk of 5%" or "5 points"."""
+        if self.manifest.in_points(outcome):
+            return f"{threshold:g} point{'' if threshold == 1 else 's'}"
+        return f"a risk of {100 * threshold:g}%"
 
     @property
     def status(self) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from cts_core.evaluation import options
+from cts_core.evaluation.disclosure import AlertCounts
 from cts_core.evaluation.scoring import HeldOut, Scores
 from cts_core.methods.base import split_source, with_source
 from cts_core.methods.rivals import Recalibrated
@@ -49,6 +50,16 @@ class Evidence(Selection):
     def periods(self) -> list[str]:
         """The periods or sites that are judged; empty if the study has none."""
         return self.run.averaged_periods(self.outcome, self.period) if self.run.domains else []
+
+    @property
+    def contenders(self) -> list[str]:
+        """The methods among which the verdict chooses."""
+        return self.run.methods
+
+    def caught(self, held: HeldOut) -> tuple[float, float]:
+        """How many events these predictions find at the threshold, and how many they miss."""
+        counts = AlertCounts.of(held, self.threshold)
+        return counts.true_positives, counts.false_negatives
 
     @cached_property
     def options(self) -> dict[str, Option]:
@@ -212,7 +223,7 @@ class Evidence(Selection):
         return {
             method: estimate * sign
             for method, estimate in self.at_fraction(fraction).estimates.items()
-            if not self._is_ceiling(method)
+            if method in self.contenders and not self._is_ceiling(method)
         }
 
     def _is_ceiling(self, method: str) -> bool:

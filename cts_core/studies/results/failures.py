@@ -1,6 +1,9 @@
 """The subgroups in which a method clearly fails, among those that the tested patients fall into."""
 
+from dataclasses import replace
+
 import numpy as np
+from scipy.special import expit
 
 from cts_core.data import names
 from cts_core.data.disclosure import LARGEST_HIDDEN
@@ -21,11 +24,18 @@ def failing_groups(selection: Selection, method: str, is_calibrated: bool = True
     if not held:
         return []
     columns = _columns(run)
+    unvouched = [name for name, is_vouched in columns.items() if not is_vouched]
+    if run.manifest.in_points(selection.outcome):  # Points claim no level, so only a group's ranking can fail.
+        points = held.predictions
+        held = replace(held, predictions=expit((points - points.mean()) / points.std()))
+        unvouched = list(columns)
+        is_calibrated = False
+    if held.outcome.has_many_rows:
+        held = _thinned(held)
     groups = _groups(run, held, list(columns))
     tested = Tested(
         held.outcome.values, held.distinct.mean(axis=0), held.outcome.sample_weights, run.scorer.patients[held.rows]
     )
-    unvouched = [name for name, is_vouched in columns.items() if not is_vouched]
     if not selection.kind.link.is_risk:
         return failing_amounts(tested, groups, unvouched)
     return failing_risks(tested if is_calibrated else tested.recalibrated(), groups, unvouched)
@@ -40,6 +50,15 @@ def without(selection: Selection, method: str, failures: list[Failure]) -> HeldO
     is_inside = np.any([run.grouped(each.column)[held.rows] == each.level for each in failures], axis=0)
     rest = held.take(~is_inside)
     return rest if len(rest.rows) > len(held.rows) / 2 and run.scorer.effective_size(rest) > LARGEST_HIDDEN else None
+
+
+def _thinned(held: HeldOut) -> HeldOut:
+    """With fewer of the predictions that no event follows, and with the odds that are right for those that are left."""
+    rows, _ = held.outcome.thinned(0)
+    kept = held.take(rows)
+    step = np.sum(held.outcome.values == 0) / np.sum(kept.outcome.values == 0)
+    risks = kept.predictions
+    return replace(kept, predictions=step * risks / (step * risks + 1 - risks))
 
 
 def _columns(run: Record) -> dict[str, bool]:

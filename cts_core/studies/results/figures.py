@@ -9,8 +9,8 @@ from cts_core.evaluation.disclosure import AlertCounts, rate_bounds
 from cts_core.evaluation.scoring import HeldOut
 from cts_core.messages import Count, Message, Revealing, Score, Slot
 from cts_core.studies.results.conclusion import KeyFigure
-from cts_core.studies.results.evidence import Evidence
 from cts_core.studies.results.phrases import Phrases, about, span
+from cts_core.studies.results.selection import Selection
 
 
 def key_figures(say: Phrases, method: str, held: HeldOut) -> Iterator[KeyFigure]:
@@ -23,7 +23,7 @@ def key_figures(say: Phrases, method: str, held: HeldOut) -> Iterator[KeyFigure]
 
     def measure(label: str, metric: str, note: str) -> KeyFigure:
         ends = [Score(end, ".2f") if evidence.kind.decisions else say.score(end) for end in scores[metric]]
-        return KeyFigure(Message(label, whose), _with_interval(*ends), Message(note))
+        return KeyFigure(Message(label, whose), with_interval(*ends), Message(note))
 
     if evidence.kind.decisions:
         yield measure("Ranks patients", "auroc", "AUROC: 0.5 is chance, 1 is perfect")
@@ -45,12 +45,12 @@ def key_figures(say: Phrases, method: str, held: HeldOut) -> Iterator[KeyFigure]
         yield from _worth(say)
 
 
-def _with_interval(estimate: Score, low: Score, high: Score) -> Message:
+def with_interval(estimate: Score, low: Score, high: Score, template: str = "{estimate}") -> Message:
     """An estimate without the parts that could not be estimated."""
     if np.isnan(estimate.value):
         return Message("Not estimable")
     has_interval = not np.isnan([low.value, high.value]).any()
-    return Message("{estimate}", "({low} to {high})" if has_interval else "", estimate=estimate, low=low, high=high)
+    return Message(template, "({low} to {high})" if has_interval else "", estimate=estimate, low=low, high=high)
 
 
 def _worth(say: Phrases) -> Iterator[KeyFigure]:
@@ -81,17 +81,17 @@ def _alerts(say: Phrases, method: str, held: HeldOut) -> Iterator[KeyFigure]:
         per_100[name] = Revealing(f"{100 * rates[name]:.0f}", instead=bound.text(per_100=True))
     value = Message("Finds {sensitivity} of 100 events", **per_100)
     note = Message("It alerts on {alerts} of 100 patients", **per_100)
-    if "sensitivity" not in bounds and _rest_has_small_cell(evidence, method, held):
+    rest = left_out(evidence, method, held)
+    if "sensitivity" not in bounds and rest and AlertCounts.of(rest, evidence.threshold).has_small_cell:
         why = "With the rates over all periods, it would give a small count away"
         value = Message("{value}", value=Revealing(value, instead="Not shown"))
         note = Message("{note}", note=Revealing(note, instead=why))
     yield KeyFigure(Message("At a risk of {threshold}", threshold=say.threshold), value, note)
 
 
-def _rest_has_small_cell(evidence: Evidence, method: str, held: HeldOut) -> bool:
-    """Whether the periods that the verdict leaves out have a small cell, which subtraction from all would give."""
-    everyone = evidence.run.held_out(evidence.outcome, method, evidence.fraction) if evidence.period else None
-    if not everyone:
-        return False
-    rest = everyone.take(~np.isin(everyone.rows, held.rows))
-    return AlertCounts.of(rest, evidence.threshold).has_small_cell
+def left_out(selection: Selection, method: str, held: HeldOut) -> HeldOut | None:
+    """The predictions in the periods that `held` lacks, if any. Subtracting it from all would give their counts."""
+    everyone = selection.run.held_out(selection.outcome, method, selection.fraction) if selection.period else None
+    if not everyone or len(everyone.rows) == len(held.rows):
+        return None
+    return everyone.take(~np.isin(everyone.rows, held.rows))

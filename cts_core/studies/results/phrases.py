@@ -52,7 +52,8 @@ class Phrases:
     @property
     def no_model(self) -> str:
         """What a hospital does without a model."""
-        return "acting on everyone or on nobody" if self.evidence.kind.decisions else "predicting the median for all"
+        kind = self.evidence.kind
+        return kind.words.everyone if kind.decisions else "predicting the median for all"
 
     def score(self, value: float, sign: str = "") -> Score:
         """Three decimals of a share; of an error, as many as give the smallest one three digits."""
@@ -69,7 +70,8 @@ class Phrases:
 
     @property
     def benefit_unit(self) -> str:
-        return "net true alerts per 1,000 patients" if self.evidence.kind.decisions else "in mean absolute error"
+        kind = self.evidence.kind
+        return f"net true alerts per 1,000 {kind.words.unit}s" if kind.decisions else "in mean absolute error"
 
     def change(self, gain: BestDifference) -> Message:
         """Such as "changes the AUROC by +0.031 (95% interval +0.010 to +0.052)"."""

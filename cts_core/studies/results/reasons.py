@@ -29,10 +29,18 @@ _TRANSFER = {
 def reasons(say: Phrases) -> list[Message]:
     parts = []
     if choice := say.evidence.choice:
-        parts = [step(say, choice) for step in (_travel, _performance, _calibration)]
+        parts = [step(say, choice) for step in (_travel, _score, _benefit, _calibration)]
         parts += [iter([certainty(say)]), islice(_settling(say, choice), 1, None)]
         parts += [step(say, choice) for step in (_tie, _transfer, _other_sizes)]
         parts += [_worth(say), _crossing(say)]
+    return [sentence for part in [*parts, _caveats(say)] for sentence in part]
+
+
+def ranking_reasons(say: Phrases) -> list[Message]:
+    """Those that hold for a score that only ranks."""
+    parts = []
+    if choice := say.evidence.choice:
+        parts = [_travel(say, choice), _score(say, choice), _settling(say, choice)]
     return [sentence for part in [*parts, _caveats(say)] for sentence in part]
 
 
@@ -43,7 +51,7 @@ def _travel(say: Phrases, choice: Choice) -> Iterator[Message]:
             yield Message(each.answer, each.outlook)
 
 
-def _performance(say: Phrases, choice: Choice) -> Iterator[Message]:
+def _score(say: Phrases, choice: Choice) -> Iterator[Message]:
     evidence = say.evidence
     protocol = evidence.run.study.protocol
     estimate, low, high = evidence.intervals(choice.method)[evidence.metric]
@@ -70,6 +78,10 @@ def _performance(say: Phrases, choice: Choice) -> Iterator[Message]:
     )
     if choice.obstacle == "chance" and evidence.kind.chance and low > evidence.kind.chance:
         yield Message("As the best of several methods, it may be this far above chance by luck.")
+
+
+def _benefit(say: Phrases, choice: Choice) -> Iterator[Message]:
+    evidence = say.evidence
     if choice.obstacle != "few events" and "benefit" not in evidence.options[choice.method].unchecked:
         gain = evidence.options[choice.method].benefit
         low_gain, high_gain = (say.benefit(float(end)) for end in gain.interval())
@@ -287,7 +299,7 @@ def _crossing(say: Phrases) -> Iterator[Message]:
 def _caveats(say: Phrases) -> Iterator[Message]:
     evidence = say.evidence
     run = evidence.run
-    planned = {run.manifest.role(method) == "local" for method in run.methods}
+    planned = {run.manifest.role(method) == "local" for method in evidence.contenders}
     scored = {option.role == "local" for option in evidence.options.values()}
     if run.study.is_ceiling:
         yield Message(

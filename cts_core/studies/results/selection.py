@@ -1,10 +1,11 @@
 """Which of a run's predictions a table or a verdict is about."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from cts_core.errors import unknown
+from cts_core.errors import InputError, unknown
 from cts_core.evaluation.scoring import HeldOut, Scores
 from cts_core.outcomes import Outcome
 from cts_core.stats.estimates import FEW_EVENTS, Estimate
@@ -52,6 +53,14 @@ class Selection:
             threshold=run.threshold(outcome) if threshold is None else threshold,
         )
 
+    def check_threshold(self) -> None:
+        """Raises `InputError` unless it is on the scale of the predictions."""
+        if self.run.manifest.in_points(self.outcome):
+            if not math.isfinite(self.threshold):
+                raise InputError(f"The threshold is {self.threshold}. Give a number of points.")
+        elif not 0 <= self.threshold < 1:
+            raise InputError(f"The threshold is {self.threshold}. Give a risk from 0 to below 1, such as 0.1 for 10%.")
+
     def in_group(self, column: str, level: str) -> Self:
         return replace(self, group=(column, level))
 
@@ -96,6 +105,11 @@ class Selection:
             held = self.held_out(method)
             if held and self.run.scorer.effective_size(held) >= fewest:
                 yield method, held
+
+    def calibrated(self) -> Iterator[tuple[str, HeldOut]]:
+        """The same, but none for a score in points, which claims no more than an order."""
+        if not self.run.manifest.in_points(self.outcome):
+            yield from self.estimable()
 
     def risks(self) -> Iterator[tuple[str, HeldOut]]:
         """The same, but none for an outcome that raises no alerts."""

@@ -126,6 +126,7 @@ def _demands(run: Record, outcome: str, rows: pd.DataFrame) -> list[tuple[pd.Ser
         return [(main, main["new_high"] <= _LARGER_ERROR * main["estimate"]), (level, True)]
     least = max(main["estimate"] - _LOSS * kind.negligible([]), kind.chance)
     calibrated = _CALIBRATED[0] <= level["new_low"] and level["new_high"] <= _CALIBRATED[1]
+    calibrated |= run.manifest.in_points(outcome)
     return [(main, main["new_low"] >= least), (level, calibrated)]
 
 
@@ -151,7 +152,8 @@ def _travel(run: Record, outcome: str, model: Message, rows: pd.DataFrame) -> Tr
     else:
         answer = "{model:capital} is not shown to travel: the sites are too few or too small."
     outlook = Message(
-        "Judging by {sites:.0f} sites, a new one can expect its {measure} to be {main}, and its {label} {level}.",
+        "Judging by {sites:.0f} sites, a new one can expect its {measure} to be {main}",
+        "." if run.manifest.in_points(outcome) else ", and its {label} {level}.",
         "So few sites make these ranges rough." if main["large_sites"] < _RELIABLE_SITES else "",
         sites=Setting(main["large_sites"]),
         measure=kind.words.measure,

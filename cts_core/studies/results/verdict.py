@@ -12,14 +12,11 @@ from cts_core.stats.failures import Failure
 from cts_core.studies.results import premises
 from cts_core.studies.results.concerns import concerns, tried, whom, with_exceptions
 from cts_core.studies.results.conclusion import Conclusion, KeyFigure
-from cts_core.studies.results.evidence import Evidence, latest_periods
+from cts_core.studies.results.evidence import Evidence
 from cts_core.studies.results.figures import key_figures
 from cts_core.studies.results.phrases import Phrases
 from cts_core.studies.results.reasons import certainty, reasons
-from cts_core.studies.results.record import Record
 from cts_core.studies.results.sites import travel, varies
-from cts_core.studies.results.stored import remembered
-from cts_core.studies.results.view import Period
 from cts_core.wording import joined
 
 _ACTIONS = {
@@ -234,14 +231,3 @@ class Verdict(Evidence):
         if (fits["problem"] != "").all():
             return Message("No option is fit for use: no method could be fitted and tested.")
         return Message(_TOO_FEW, scarce=Phrases(self).scarce)
-
-
-def verdict_on(run: Record, outcome: str, fraction: float | None = None, period: Period = None) -> Verdict:
-    """The verdict that `Results.verdict` describes. It is worked out once."""
-    period = period or latest_periods(run, outcome)
-    return _verdict(run, outcome, run.fraction(outcome, fraction, period), period)
-
-
-@remembered
-def _verdict(run: Record, outcome: str, fraction: float, period: Period) -> Verdict:
-    return Verdict.of(run, outcome, fraction, period=period)

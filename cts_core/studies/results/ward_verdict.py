@@ -1,0 +1,139 @@
+"""The verdict on an early warning. It is given in a ward's terms, and held against the clock."""
+
+from dataclasses import replace
+from functools import cached_property
+
+from cts_core.evaluation.scoring import HeldOut, Scores
+from cts_core.evaluation.ward_disclosure import WardCounts
+from cts_core.messages import Message, Score
+from cts_core.stats.choice import Negligible, Option
+from cts_core.studies.results.clock import CLOCK, AgainstClock, against_clock
+from cts_core.studies.results.concerns import concerns
+from cts_core.studies.results.conclusion import KeyFigure
+from cts_core.studies.results.figures import with_interval
+from cts_core.studies.results.phrases import Phrases
+from cts_core.studies.results.reasons import certainty, ranking_reasons
+from cts_core.studies.results.sites import varies
+from cts_core.studies.results.verdict import Verdict
+from cts_core.studies.results.ward_figures import alert_figures
+
+_THE_CLOCK = "the clock, which knows only the time since admission"
+_WITHOUT_SKILL = ("few events", "chance")
+
+
+class WardVerdict(Verdict):
+    """For risks that are predicted all through a stay."""
+
+    @property
+    def contenders(self) -> list[str]:
+        """The clock is a yardstick, and an option only if there is no other."""
+        return [method for method in self.run.methods if method != CLOCK] or self.run.methods
+
+    @cached_property
+    def clock(self) -> AgainstClock | None:
+        """How the advised method, or the one that came nearest, compares with the clock."""
+        if not self.choice or self.choice.method == CLOCK or self.choice.obstacle == "few events":
+            return None
+        return against_clock(self, self.choice.method)
+
+    @property
+    def doubts_clock(self) -> bool:
+        """Whether a method that is better than chance is not shown to be better than the clock."""
+        if not self.choice or self.choice.method == CLOCK or self.choice.obstacle in _WITHOUT_SKILL:
+            return False
+        return not (self.clock and self.clock.is_beaten)
+
+    def caught(self, held: HeldOut) -> tuple[float, float]:
+        counts = WardCounts.of(held, self.threshold).by_stay
+        return counts.true_positives, counts.false_negatives
+
+    @property
+    def headline(self) -> Message:
+        headline = super().headline
+        if not self.doubts_clock or self.answer in ("none", "undecided"):
+            return headline
+        return Message(headline, "Nor is it" if self.failing_groups else "But it is not", "shown to beat the clock.")
+
+    @cached_property
+    def concerns(self) -> tuple[Message, ...]:
+        usual = concerns(Phrases(self))
+        if not self.doubts_clock:
+            return usual
+        return Message(self._against_clock, "Its alerts may tell the ward nothing new."), *usual
+
+    def figures(self) -> list[KeyFigure]:
+        if not self.choice:
+            return []
+        method = self.choice.method
+        auroc = with_interval(*(Score(end, ".2f") for end in self.intervals(method)["auroc"]))
+        note = Message("AUROC: 0.5 is chance, 1 is perfect")
+        if self.clock:
+            note = Message("AUROC: 1 is perfect; the clock has {clock:.2f}", clock=Score(float(self.clock.clock.value)))
+        ranking = KeyFigure(Message("Ranks predictions"), auroc, note)
+        return [ranking, *alert_figures(self, method, self.run.study.target.snooze_hours)]
+
+    def sentences(self) -> list[Message]:
+        has_comparison = self.clock or self.doubts_clock
+        return [*([self._against_clock] if has_comparison else []), *self._reasons()]
+
+    def _reasons(self) -> list[Message]:
+        return super().sentences()
+
+    @property
+    def _against_clock(self) -> Message:
+        assert self.choice
+        say = Phrases(self)
+        name = say.name(self.choice.method)
+        if not self.clock:
+            return Message("There are too few events to compare {name} with {clock}.", name=name, clock=_THE_CLOCK)
+        low, high = self.clock.gain.interval()
+        finding = "beats" if self.clock.is_beaten else "does worse than" if high < 0 else "is not shown to beat"
+        return Message(
+            "{name} {finding} {clock}: its AUROC differs from the clock's {auroc} by {gain}",
+            "(95% interval {low} to {high}).",
+            name=name,
+            finding=finding,
+            clock=_THE_CLOCK,
+            auroc=say.score(float(self.clock.clock.value)),
+            gain=say.score(float(self.clock.gain.value), "+"),
+            low=say.score(float(low), "+"),
+            high=say.score(float(high), "+"),
+        )
+
+
+class PointsVerdict(WardVerdict):
+    """For a score in points. It only ranks, so its ranking is all that can be judged."""
+
+    def _option(self, method: str, held: HeldOut, scores: Scores) -> Option:
+        score = scores.by_metric(self.kind.metrics)[self.metric]
+        skill = replace(score, value=score.value - self.kind.chance)
+        return Option(self.run.manifest.role(method), score, skill, skill, float(skill.value), faults={})
+
+    @cached_property
+    def negligible(self) -> Negligible:
+        return Negligible(self.kind.negligible([]), benefit=0)
+
+    @property
+    def events_needed(self) -> float | None:  # type: ignore[override]
+        return None
+
+    @property
+    def _advice(self) -> Message:
+        if not self.method:
+            return super()._advice
+        if not self.period and varies(self.run, self.outcome, self.fraction, self.method):
+            return Message("Use the score only after checking it at the site: sites differ.")
+        if self.doubts_clock:
+            return Message("The score does better than chance.")
+        return Message("Use the score, if the ward can answer this many alerts.")
+
+    @cached_property
+    def certainty(self) -> Message:
+        if not self.method:
+            return certainty(Phrases(self))
+        if self.doubts_clock:
+            return Message("The data do not show that it adds to the time since admission.")
+        return Message("It clearly ranks better than chance, and than the time since admission.")
+
+    def _reasons(self) -> list[Message]:
+        return ranking_reasons(Phrases(self))
