@@ -47,6 +47,8 @@ class Words(NamedTuple):
     """What the usual metrics count, as in "per 1,000 patients"."""
     rows: str = "stays"
     """What the bins of a table count."""
+    hits: str = "events caught"
+    """What sensitivity counts."""
     everyone: str = "acting on everyone or on nobody"
     """What a hospital does about an event without a model."""
 

@@ -7,10 +7,11 @@ from cts_core.stats.metrics import REPEATED, Metric
 
 WORDS = Binary.words._replace(
     scoring="A prediction is made only before the event, and is true if the event follows within the stated time. "
-    "AUROC, calibration and net benefit count predictions. Events caught, lead times and alerts count stays. "
+    "The AUROC and the other usual scores count predictions. Events caught, lead times and alerts count stays. "
     "Every interval resamples patients, each with all their predictions.",
     unit="prediction",
     rows="predictions",
+    hits="true predictions found",
     everyone="always or never alerting",
 )
 

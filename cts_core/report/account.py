@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from cts_core.methods.base import split_source
+from cts_core.report import ward_account
 from cts_core.report.document import Block, heading, paragraph, table
 from cts_core.report.exhibit import Exhibit, in_sentence, sentences
 from cts_core.report.study_file import changed_settings, rows_in_words
@@ -34,6 +35,8 @@ def question(results: Reportable) -> str:
         what = f"{len(names)} outcomes"
     window = study.cohort.window_hours
     when = ", on each day of a stay" if study.cohort.daily else f", at hour {window:g} of a stay" if window else ""
+    if study.cohort.rolling:
+        when = f", {ward_account.when(study)}"
     parts = [f"The study predicts {what}{when}."]
     if study.target.where:
         parts.append(f"The local patients are those {rows_in_words(study, study.target.where)}.")
@@ -50,6 +53,8 @@ def in_brief(results: Reportable) -> str:
     parts.append(study.protocol.describe(partial(rows_in_words, study)))
     if study.cohort.daily:
         parts.append(_DAILY)
+    if study.cohort.rolling:
+        parts.append(f"Predictions are made {ward_account.when(study)}.")
     return " ".join(parts)
 
 
@@ -105,14 +110,18 @@ def methods(results: Reportable, cited: list[str]) -> Iterator[Block]:
     )
     words = list(dict.fromkeys(results.manifest.kind(outcome).words for outcome in results.outcomes))
     margins = joined(dict.fromkeys(f"{each.negligible} {each.measure}" for each in words), "or")
-    yield paragraph(
+    rule = (
         "The verdict names the method with the most net benefit around the threshold (for an amount, the least error), "
         "or a simpler one that does about as well. A method must beat both chance and having no model, and a borrowed "
-        f"one must be calibrated. A gain under {margins} is taken as too small to matter. "
-        f"A verdict or a subgroup needs {FEW_EVENTS} or more "
-        "patients: where there are events, that many with the event and as many without."
+        f"one must be calibrated. A gain under {margins} is taken as too small to matter."
+    )
+    yield paragraph(
+        f"{ward_account.RULE_FOR_POINTS if _in_points(results) else rule} A verdict or a subgroup needs {FEW_EVENTS} or "
+        "more patients: where there are events, that many with the event and as many without."
     )
     yield from (paragraph(each.scoring) for each in words if each.scoring)
+    if study.cohort.rolling:
+        yield from ward_account.methods(results)
     if weighting := dict.fromkeys(said for each in manifest.outcomes.values() for said in each.weighting):
         sample = ["Counts and characteristics are those of the sample."] if study.cohort.weights else []
         yield paragraph(" ".join([*weighting, *sample]), "Weights.")
@@ -149,6 +158,8 @@ def limits(results: Reportable) -> Iterator[str]:
     if scarce := [name for name, size in sizes.items() if min(size.events, size.stays - size.events) <= 100]:
         yield f"For {_quoted(scarce)}, about 100 test stays or fewer have the rarer result, so estimates are imprecise."
     yield from task_of(study).limits(results)
+    if study.cohort.rolling:
+        yield ward_account.LIMIT
     if len(results.outcomes) > 1:
         yield "Each outcome has its own verdict, and intervals do not allow for the number of outcomes."
     if note := unlabelled(results):
@@ -183,6 +194,10 @@ def read_asset(name: str) -> dict[str, Any]:
     return tomllib.loads((ASSETS / f"{name}.toml").read_text("utf-8"))
 
 
+def _in_points(results: Reportable) -> bool:
+    return all(map(results.manifest.in_points, results.outcomes))
+
+
 def _quoted(names: Iterable[str]) -> str:
     return joined(f"“{name}”" for name in names)
 
@@ -201,6 +216,8 @@ def _sources(results: Reportable) -> Iterator[str]:
 
 def _outcomes(results: Reportable) -> Iterator[str]:
     predicted = {name: results.manifest.kind(name).words.prediction for name in results.outcomes}
+    if _in_points(results):
+        predicted = dict.fromkeys(predicted, "score in points")
     for prediction in dict.fromkeys(predicted.values()):
         yield f"Predicted as a {prediction}: {_quoted(name for name in predicted if predicted[name] == prediction)}."
     yield from _definitions(results)
@@ -219,8 +236,10 @@ def _definitions(results: Reportable) -> Iterator[str]:
 def _predictors(results: Reportable) -> Iterator[str]:
     cohort = results.study.cohort
     yield "Identifiers, outcomes and the columns that choose patients are never predictors."
-    if cohort.window_hours:
+    if cohort.window_hours or cohort.rolling:
         yield "Nothing measured after the time of prediction reaches a model."
-    if results.manifest.series:
+    if cohort.rolling:
+        yield from ward_account.predictors(results)
+    elif results.manifest.series:
         yield "Unless a method reads the series themselves, each measurement over time is summarised per stay."
         yield "The table of characteristics describes it by each stay's mean before the prediction."

@@ -6,8 +6,16 @@ import numpy as np
 import pandas as pd
 
 from cts_core.report import style
-from cts_core.report.exhibit import NOT_ESTIMABLE, Exhibit, estimated, percent
-from cts_core.report.performance import bounds_note, by_method, events_column, gaps_note, side_by_side, which_fits
+from cts_core.report.exhibit import NOT_ESTIMABLE, Exhibit, estimated, in_sentence
+from cts_core.report.performance import (
+    bounds_note,
+    by_method,
+    counting,
+    events_column,
+    gaps_note,
+    side_by_side,
+    which_fits,
+)
 from cts_core.report.public import disclosure_of
 from cts_core.stats.curves import DECISIONS
 from cts_core.studies.results import Methods, Reportable
@@ -19,11 +27,13 @@ STRATIFIED_DRAWS = (
 )
 _CALIBRATION = ["predicted", "observed", "low", "high"]
 ALERT_METRICS = ["sensitivity", "ppv", "alerts"]
+_WARD_METRICS = ["detected", "alerts_per_100_days", "stays_alerted_per_event"]
 
 
 def main_metrics(results: Reportable, outcome: str) -> list[str]:
     """The outcome's main metric, and the one that says whether predictions are too high or too low on average."""
-    return [results.manifest.metric(outcome), results.manifest.kind(outcome).calibration_metrics[0]]
+    metrics = [results.manifest.metric(outcome), results.manifest.kind(outcome).calibration_metrics[0]]
+    return results.record.applicable(outcome, metrics)
 
 
 def calibration(
@@ -52,7 +62,7 @@ def calibration(
         values = pd.concat([rows, smooth])[["predicted", "observed"]]
         ends = [0 if events else values.min(axis=None), values.max(axis=None)]
         style.reference(plot, ends, ends, "Perfect calibration")
-    sizes = {"Stays": rows["n"], **events}
+    sizes = {words.rows.capitalize(): rows["n"], **events}
     table = pd.DataFrame(
         {
             "Method": rows["method"].map(results.manifest.label),
@@ -64,6 +74,7 @@ def calibration(
     caption = (
         "What was observed at each prediction, smoothed, with 95% bands: above the diagonal, predictions are too low. "
         + which_fits(results, outcome, fraction, period)
+        + counting(results, outcome)
     )
     if words.calibration:
         caption += f" {words.calibration}"
@@ -82,7 +93,8 @@ def histogram(
 ) -> Exhibit:
     kind = results.manifest.kind(outcome)
     x, rows = f"Predicted {kind.words.prediction}", results.histogram(outcome, fraction, methods, period, group)
-    plot = style.figure(x, "Stays", height=260)
+    counted = kind.words.rows
+    plot = style.figure(x, counted.capitalize(), height=260)
     for method, own in rows.groupby("method", sort=False):
         edges = np.repeat([*own["start"], own["end"].iloc[-1]], 2)
         style.method_curve(plot, results, method, edges, np.r_[0, np.repeat(own["n"], 2), 0], markers=False)
@@ -92,10 +104,10 @@ def histogram(
         "Method": rows["method"].map(results.manifest.label),
         "From": rows["start"],
         "To": rows["end"],
-        "Stays": rows["n"],
+        counted.capitalize(): rows["n"],
     }
     caption = (
-        f"How many stays have each {kind.words.prediction}. The outer bins include the few beyond them. "
+        f"How many {counted} have each {kind.words.prediction}. The outer bins include the few beyond them. "
         + which_fits(results, outcome, fraction, period)
     )
     if disclosure_of(results).protects:
@@ -132,7 +144,8 @@ def net_benefit(
             "Acting on everyone": rows["treat_all"],
         }
     )
-    caption = f"{DECISIONS['net_benefit'].about} A method is useful where it is above both dotted lines. " + which_fits(
+    about = (results.manifest.kind(outcome).decisions or DECISIONS)["net_benefit"].about
+    caption = f"{about} A method is useful where it is above both dotted lines. " + which_fits(
         results, outcome, fraction, period
     )
     return Exhibit("Net benefit", caption + gaps_note(results), table, plot)
@@ -150,13 +163,16 @@ def at_threshold(
 ) -> Exhibit:
     threshold = results.record.threshold(outcome) if threshold is None else threshold
     rows = results.at_threshold(outcome, threshold, fraction, methods, period, group)
-    names = {name: DECISIONS[name].label for name in metrics}
+    known = results.manifest.kind(outcome).decisions or DECISIONS
+    names = {name: known[name].label for name in results.record.applicable(outcome, metrics)}
     table = by_method(results, rows, names)
     caption = (
-        f"{which_fits(results, outcome, fraction, period)} Sensitivity is the share of events that had an alert, "
-        "and PPV the share of alerts that were followed by the event. Brackets hold 95% intervals."
+        f"{which_fits(results, outcome, fraction, period)} Sensitivity is "
+        f"{in_sentence(known['sensitivity'].about).rstrip('.')}, and PPV the share of alerts that were followed by the "
+        f"event. Brackets hold 95% intervals.{counting(results, outcome)}"
     )
-    return Exhibit(f"Alerts at a risk of {percent(threshold)} or more", caption + bounds_note(table), table)
+    title = f"Alerts at {results.record.threshold_in_words(outcome, threshold)} or more"
+    return Exhibit(title, caption + bounds_note(table), table)
 
 
 def subgroups(
@@ -188,9 +204,9 @@ def subgroups(
         f"{which_fits(results, outcome, fraction, period)} Intervals are 95% and do not allow for the number of "
         f"groups. A group with few {kind.words.scarce} is not estimable."
     )
-    if names.keys() & kind.decisions:
+    if names.keys() & {*kind.decisions, *_WARD_METRICS}:
         risk = results.record.threshold(outcome) if threshold is None else threshold
-        caption += f" An alert is a risk of {percent(risk)} or more."
+        caption += f" An alert is {results.record.threshold_in_words(outcome, risk)} or more."
     return Exhibit(f"Results by {column}", caption + bounds_note(table), table, plot, print_table=True)
 
 
@@ -217,5 +233,6 @@ def subgroup_gaps(
 def _subgroup_metrics(results: Reportable, outcome: str, metrics: Sequence[str] | None) -> dict[str, str]:
     """The labels of these metrics, or of the usual ones."""
     kind = results.manifest.kind(outcome)
-    usual = [*main_metrics(results, outcome), *(name for name in ALERT_METRICS if name in kind.decisions)]
+    alerts = _WARD_METRICS if results.record.is_repeated(outcome) else ALERT_METRICS
+    usual = [*main_metrics(results, outcome), *(name for name in alerts if kind.decisions)]
     return {name: (kind.metrics | kind.decisions)[name].label for name in metrics or usual}

@@ -8,7 +8,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from cts_core.data.periods import SOURCE, in_order
-from cts_core.evaluation.disclosure import RATES
+from cts_core.evaluation.disclosure import AT_THRESHOLD
 from cts_core.methods.gbm import WEIGHTS
 from cts_core.report import style
 from cts_core.report.clinical import main_metrics
@@ -48,8 +48,9 @@ def exhibits(results: Reportable) -> list[Exhibit]:
 
 
 def metrics(results: Reportable, outcome: str) -> list[str]:
-    """Those that are drawn by period: the main one, then the one for calibration."""
-    others = [name for name in ["balanced_accuracy"] if name in results.manifest.metrics(outcome)]
+    """Those that are drawn by period: the main one, then those for calibration and for alerts."""
+    wanted = ["detected", "alerts_per_100_days"] if results.record.is_repeated(outcome) else ["balanced_accuracy"]
+    others = [name for name in wanted if name in results.manifest.metrics(outcome)]
     return [*main_metrics(results, outcome), *others]
 
 
@@ -89,7 +90,7 @@ def scores(
         **estimated(about.label, rows),
     }
     caption = f"{about.about} {_which_fits(results, outcome, fraction)} Bands are 95% intervals.{_not_estimable(rows)}"
-    if disclosure_of(results).protects and metric in RATES and rows["estimate"].isna().any():
+    if disclosure_of(results).protects and metric in AT_THRESHOLD and rows["estimate"].isna().any():
         caption += " A point is left out where it would give away a count from 1 to 10."
     trained = results.study.trains_a_source
     recalibrated = any(results.manifest.role(method) == "recalibrated" for method in shown)

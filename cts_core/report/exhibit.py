@@ -15,7 +15,7 @@ from cts_core.rounding import plain
 
 NOT_ESTIMABLE = "not estimable"
 BOUNDS_NOTE = "Where a rate would give away a count from 1 to 10, a true bound or a rounded rate stands in its place."
-COUNTS = ("Stays", "Patients", "Patient-days", "Events")
+COUNTS = ("Stays", "Patients", "Patient-days", "Predictions", "Events")
 """The headings of columns that hold counts."""
 
 

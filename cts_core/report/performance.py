@@ -27,6 +27,12 @@ def which_fits(results: Reportable, outcome: str, fraction: float | None, period
     return f"With {share} of the local training patients{when}."
 
 
+def counting(results: Reportable, outcome: str) -> str:
+    """The sentence of a caption that says what is counted, unless that is patients."""
+    unit = results.manifest.kind(outcome).words.unit
+    return "" if unit == "patient" else f" It counts {unit}s, and not patients."
+
+
 def side_by_side(rows: pd.DataFrame, index: list[str], across: str, names: dict[str, str]) -> pd.DataFrame:
     """A row per `index`, with the estimate and interval of each of the `names` that the column `across` holds."""
     lines: dict[tuple[str, ...], dict[str, object]] = {}
@@ -193,7 +199,8 @@ def scores(
     metrics: Sequence[str] | None = None,
 ) -> Exhibit:
     known = results.manifest.metrics(outcome)
-    shown = {name: known[results.manifest.metric(outcome, name)] for name in metrics or known}
+    names = results.record.applicable(outcome, metrics or known)
+    shown = {name: known[results.manifest.metric(outcome, name)] for name in names}
     rows = results.performance(outcome, fraction, methods, period)
     table = by_method(results, rows, {name: metric.label for name, metric in shown.items()})
     terms = " ".join(f"{metric.label}: {in_sentence(metric.about)}" for metric in shown.values())
@@ -207,7 +214,9 @@ def roc(
     rows = results.roc(outcome, fraction, methods, period)
     table, plot = _curves(results, rows, "False-positive rate (1 − specificity)", "Sensitivity")
     style.reference(plot, [0, 1], [0, 1], "Chance")
-    caption = "Events caught against false alerts, as the threshold falls: nearer the top left is better."
+    hits = results.manifest.kind(outcome).words.hits
+    caption = f"{hits.capitalize()} against false alerts, as the threshold falls: nearer the top left is better."
+    caption += counting(results, outcome)
     caption += f" {which_fits(results, outcome, fraction, period)}{gaps_note(results)}"
     return Exhibit("ROC curve", caption, table, plot)
 
@@ -217,11 +226,13 @@ def precision_recall(
 ) -> Exhibit:
     rows = results.precision_recall(outcome, fraction, methods, period)
     table, plot = _curves(results, rows, "Sensitivity (recall)", "PPV (precision)")
-    if len(rows):
+    if len(rows) and results.record.applicable(outcome, ["net_benefit"]):
         # Acting on everyone at no cost gains the risk, which is not events over stays if some patients are lost.
         risk = results.net_benefit(outcome, fraction, methods, period)["treat_all"].iloc[0]
         style.reference(plot, [0, 1], [risk] * 2, "Chance")
-    caption = "The share of alerts that are right, against the share of events caught: higher is better."
+    hits = results.manifest.kind(outcome).words.hits
+    caption = f"The share of alerts that are right, against the share of {hits}: higher is better."
+    caption += counting(results, outcome)
     caption += f" {which_fits(results, outcome, fraction, period)}{gaps_note(results)}"
     return Exhibit("Precision-recall curve", caption, table, plot)
 

@@ -11,12 +11,13 @@ from cts_core.errors import InputError, unknown
 from cts_core.report import account, clinical, comparisons, effects, equations, patients, performance, relevance
 from cts_core.report.codebook import codebook
 from cts_core.report.document import Block, bullets, figure, heading, paragraph, table
-from cts_core.report.exhibit import Exhibit, percent
+from cts_core.report.exhibit import Exhibit
 from cts_core.report.incidence import incidence
 from cts_core.report.layout import IN_FULL, PANELS, Layout
 from cts_core.report.selection import Choices
 from cts_core.report.study_file import how_to_repeat
 from cts_core.report.summary import ON_FIRST_PAGE, Summary
+from cts_core.report.ward_selection import choices_for
 from cts_core.studies.results import Reportable
 from cts_core.studies.results.conclusion import WHY
 from cts_core.studies.study import Reporting
@@ -62,7 +63,7 @@ class Sections:
 
     @cached_property
     def chosen(self) -> Choices:
-        return Choices(self.results)
+        return choices_for(self.results)
 
     @cached_property
     def layout(self) -> Layout:
@@ -94,8 +95,8 @@ class Sections:
             if self.layout.repeats > repeats:
                 self.printed[key] = SECTIONS["summary"]
             return []
-        self.printed[key] = SECTIONS[key]
-        return blocks if key == "summary" else [heading(SECTIONS[key], 1), *blocks]
+        self.printed[key] = self.chosen.titles.get(key, SECTIONS[key])
+        return blocks if key == "summary" else [heading(self.printed[key], 1), *blocks]
 
     def references(self) -> list[Block]:
         papers = account.read_asset("papers")
@@ -158,10 +159,7 @@ class Sections:
             lambda name: clinical.net_benefit(self.results, name, methods=self.chosen.recommended(name)), risks
         )
         alerts = {outcome: self.chosen.alerts(outcome, self.chosen.recommended(outcome)) for outcome in risks}
-        named = {
-            f"{outcome} (risk {percent(self.results.record.threshold(outcome))})": each
-            for outcome, each in alerts.items()
-        }
+        named = {f"{outcome} ({self.chosen.threshold(outcome)})": each for outcome, each in alerts.items()}
         yield from self.layout.show(self.layout.stacked(named, "Alerts, at each outcome's threshold"))
 
     def subgroups(self) -> Iterator[Block]:
@@ -255,6 +253,8 @@ class Sections:
         yield from self.layout.pair(*self.chosen.at_the_bedside(outcome))
         if self.results.manifest.kind(outcome).decisions:
             yield from self.layout.show(self.chosen.alerts(outcome, None))
+        for charts in self.chosen.further_charts(outcome):
+            yield from self.layout.pair(*charts)
 
     # Many outcomes together
 

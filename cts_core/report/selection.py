@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from cts_core.data.names import is_demographic
 from cts_core.report import clinical, performance
-from cts_core.report.exhibit import Exhibit
+from cts_core.report.exhibit import Exhibit, percent
 from cts_core.studies.results import Reportable, Results
 from cts_core.studies.results.scores import leading_methods
 from cts_core.studies.results.stored import remembered
@@ -29,6 +29,9 @@ class Shown:
     metric: str
     methods: tuple[str, ...]
     period: str | None
+    threshold: float | None = None
+    """With the snooze, what is being tried for an early warning. By default, the study's own."""
+    snooze_hours: float | None = None
 
     @property
     def first_method(self) -> str:
@@ -39,6 +42,10 @@ class Shown:
     def exhibit(self, make: Callable[..., Exhibit], **choices: Any) -> Exhibit:
         return remembered(make)(self.results, self.outcome, methods=self.methods, period=self.period, **choices)
 
+    def alert_exhibit(self, make: Callable[..., Exhibit], **choices: Any) -> Exhibit:
+        """One that follows the threshold and the snooze."""
+        return self.exhibit(make, threshold=self.threshold, snooze_hours=self.snooze_hours, **choices)
+
     def with_every_method(self) -> Self:
         """For tables, which have room for them all."""
         return replace(self, methods=tuple(self.results.methods))
@@ -47,6 +54,9 @@ class Shown:
 @dataclass(frozen=True)
 class Choices:
     """The same choices, made for the PDF."""
+
+    titles: ClassVar[dict[str, str]] = {}
+    """Those of the sections that are not called as usual."""
 
     results: Reportable
 
@@ -96,10 +106,18 @@ class Choices:
             exhibits.append(clinical.net_benefit(self.results, outcome, methods=shown))
         return exhibits
 
+    def further_charts(self, outcome: str) -> list[list[Exhibit]]:
+        """Those that follow `at_the_bedside` in the appendix, alone or in pairs."""
+        return []
+
+    def threshold(self, outcome: str) -> str:
+        """In a few words."""
+        return f"risk {percent(self.results.record.threshold(outcome))}"
+
     def main_metrics(self, outcome: str) -> list[str]:
         """The few by which a committee judges a method."""
         slope = ["calibration_slope"] if "calibration_slope" in self.results.manifest.metrics(outcome) else []
-        return [*clinical.main_metrics(self.results, outcome), *slope]
+        return [*clinical.main_metrics(self.results, outcome), *self.results.record.applicable(outcome, slope)]
 
     def scores(self, outcome: str, methods: list[str] | None = None) -> Exhibit:
         return performance.scores(self.results, outcome, methods=methods, metrics=self.main_metrics(outcome))
@@ -122,9 +140,5 @@ class Choices:
 
     def subgroups(self, outcome: str, column: str) -> Exhibit:
         """The recommended method's scores in each group."""
-        alerts = [
-            name for name in ("sensitivity", "ppv", "alerts") if name in self.results.manifest.kind(outcome).decisions
-        ]
-        metrics = [*clinical.main_metrics(self.results, outcome), *alerts]
-        exhibit = clinical.subgroups(self.results, outcome, column, methods=self.recommended(outcome), metrics=metrics)
+        exhibit = clinical.subgroups(self.results, outcome, column, methods=self.recommended(outcome))
         return replace(exhibit, table=exhibit.table.drop(columns="Method"), figure=None)

@@ -25,7 +25,7 @@ _METHODS_BY_COLOUR = {
     "#E69F00": ("linear", "adapted-gbm"),
     "#BC75B7": ("fcnn", "rnn"),
     "#66A4F9": ("as-is", "hn-l1", "random-forest", "timenet-clinical"),
-    "#AAAAAA": ("transported-gbm", "hn-lr-2", "timenet-untrained"),
+    "#AAAAAA": ("transported-gbm", "hn-lr-2", "timenet-untrained", "clock"),
     "#5A35FF": ("recalibrated", "hn-tune"),
     "#AFAF5D": ("pooled", "hn-lr-1", "naive-bayes", "regression"),
     "#AD2C76": ("timenet", "decision-tree", "svm", "itl", "revised"),

@@ -143,6 +143,8 @@ class Summary:
         """With nothing to compare, there is room for its alerts, and for what the task adds."""
         if self.results.manifest.kind(outcome).decisions:
             yield from self.layout.show(self.chosen.alerts(outcome, None))
+        for charts in self.chosen.further_charts(outcome)[:1]:
+            yield from self.layout.pair(*charts)
         yield from self.layout.show(*self.task.summary_extras(self.results, outcome))
 
 

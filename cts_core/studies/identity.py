@@ -23,7 +23,7 @@ RENEWABLE_STAYS = "tables/monitored_stays.parquet"
 """A run that lists its stays here may be renewed by a newer export that still has them all."""
 _MAY_GROW = {"methods", "protocol.fractions", "protocol.repeats"}
 _DIVISION = {"protocol.kind", "protocol.test_fraction", "protocol.folds"}
-_NO_EFFECT: dict[str, Any] = {"report": True, "preset": True, "settings": True, "target": {"threshold"}}
+_NO_EFFECT: dict[str, Any] = {"report": True, "preset": True, "settings": True, "target": {"threshold", "snooze_hours"}}
 """A preset's values are part of the study, and settings are compared by method."""
 _ONLY_STATED = ("cohort.trusted", ".censored", ".others_censored")
 """Trust only silences the audit, and the values that are censored follow from those that are not."""

@@ -7,7 +7,7 @@ from typing import ClassVar, Literal, NamedTuple
 import pandas as pd
 
 from cts_core.issues import Issue
-from cts_core.report import clinical, performance
+from cts_core.report import clinical, performance, ward
 from cts_core.report.document import Block
 from cts_core.report.exhibit import Exhibit
 from cts_core.report.layout import Layout
@@ -96,9 +96,11 @@ class Task(ABC):
     # The Compare page
 
     def chart(self, view: Shown) -> Exhibit:
-        """The chart that the Compare page leads with: the learning curve, or a lone model's calibration."""
+        """The chart that the Compare page leads with: the learning curve, or a lone model's calibration or alerts."""
         if self.charts_a_metric(view.results, view.outcome):
             return view.exhibit(performance.learning_curve, metric=view.metric)
+        if view.results.record.is_repeated(view.outcome):
+            return view.alert_exhibit(ward.trade_off)
         return view.exhibit(clinical.calibration)
 
     def leading_chart(self, results: Results, outcome: str, metric: str | None = None) -> Exhibit | None:

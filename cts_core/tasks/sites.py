@@ -39,7 +39,7 @@ class AcrossSites(Task):
         """The pooled scores, then the method's forest plots, less the one that the page leads with."""
         results = view.results
         outcome = view.outcome
-        metrics = dict.fromkeys([view.metric, results.manifest.kind(outcome).calibration_metrics[0]])
+        metrics = dict.fromkeys([view.metric, *_main_metrics(results, outcome)[1:2]])
         if method == view.first_method and fraction == results.record.fraction(outcome) and not view.period:
             del metrics[view.metric]
         forests = [remembered(forest)(results, outcome, method, metric, fraction) for metric in metrics]
@@ -154,7 +154,8 @@ def _plot(
 
 
 def _main_metrics(results: Reportable, outcome: str) -> list[str]:
-    return [results.manifest.metric(outcome), *results.manifest.kind(outcome).calibration_metrics]
+    metrics = [results.manifest.metric(outcome), *results.manifest.kind(outcome).calibration_metrics]
+    return results.record.applicable(outcome, metrics)
 
 
 def _training(results: Reportable, fraction: float) -> str:

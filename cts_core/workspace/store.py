@@ -222,14 +222,20 @@ class StoredRun(Stored):
         return renamed
 
     def extend(
-        self, fractions: Iterable[float] = (), methods: Iterable[str] = (), thresholds: dict[str, float] | None = None
+        self,
+        fractions: Iterable[float] = (),
+        methods: Iterable[str] = (),
+        thresholds: dict[str, float] | None = None,
+        snooze_hours: float | None = None,
     ) -> "StoredRun":
-        """Add fractions or methods, and train only those. New alert `thresholds`, by outcome, need no training."""
+        """Add fractions or methods, and train only those. New `thresholds`, by outcome, or a snooze need none."""
         with jobs.workspace_lock():
             run = find_run(self.key)  # Another tab may have extended it meanwhile.
             base = run._finished_study() if run.status().state == "failed" else run.study
             for outcome, risk in (thresholds or {}).items():
                 base = base.with_(target=base.target.with_threshold(risk, outcome))
+            if snooze_hours is not None:
+                base = base.with_(target=base.target.with_(snooze_hours=snooze_hours))
             study = base.with_(
                 protocol=base.protocol.with_(fractions=[*base.protocol.fractions, *fractions]),
                 methods=list(dict.fromkeys([*base.methods, *methods])),
@@ -262,7 +268,10 @@ class StoredRun(Stored):
         if not (folder.finished() and (finished := Identity.stored_in(folder))):
             return self.study
         protocol = self.study.protocol.with_(fractions=finished.study.protocol.fractions)
-        target = self.study.target.with_(threshold=finished.study.target.threshold)
+        alerts = finished.study.target
+        target = self.study.target.with_(threshold=alerts.threshold)
+        if target.snooze_hours != alerts.snooze_hours:
+            target = target.with_(snooze_hours=alerts.snooze_hours)
         return self.study.with_(methods=finished.study.methods, protocol=protocol, target=target)
 
     def _write_study(self) -> None:
@@ -313,8 +322,8 @@ def start_run(study: Study, name: str = "", by_name: bool = False) -> StoredRun:
     """
     study = study.relocated(os.path.abspath)
     with jobs.workspace_lock():
-        # Keeping a risk for an alert does not make a run another study than the form that started it.
-        aside = {"target": {"threshold"}} if study.target.threshold is None else None
+        # Keeping a threshold or a snooze does not make a run another study than the form that started it.
+        aside = {"target": {name for name in ("threshold", "snooze_hours") if not getattr(study.target, name)}}
         same = [run for run in runs() if run.study.model_dump(exclude=aside) == study.model_dump(exclude=aside)]
         if by_name:
             same = [run for run in same if run.name == name]

@@ -16,9 +16,9 @@ import numpy as np
 import pandas as pd
 
 from cts_core.data.disclosure import PROTECTED, WITHHELD, Disclosure, PublicWording, rounded, undated
-from cts_core.evaluation.disclosure import RATES
+from cts_core.evaluation.disclosure import AT_THRESHOLD
 from cts_core.message_columns import messages_in, values_column
-from cts_core.report.public import cohort, monitoring, scores
+from cts_core.report.public import cohort, monitoring, scores, ward
 from cts_core.report.public.verdict import PublicVerdict
 from cts_core.stats.estimates import Estimate
 from cts_core.studies.results import Reportable, Results, columns
@@ -45,6 +45,10 @@ _COMPUTED_RULES: dict[str, Callable[[pd.DataFrame, Sequence[Selection]], pd.Data
     "roc": scores.roc,
     "precision_recall": scores.precision_recall,
     "calibration": scores.calibration,
+    "histogram": scores.histogram,
+    "ward_measures": scores.at_threshold,
+    "trade_off": ward.trade_off,
+    "before_onset": ward.before_onset,
     "subgroups": scores.subgroups,
     "subgroup_gaps": scores.subgroup_gaps,
     "by_site": scores.by_site,
@@ -130,7 +134,7 @@ class PublicRecord(ProtectedView):
     def estimates(
         self, outcome: str, fraction: float | None = None, metric: str | None = None, period: Period = None
     ) -> dict[str, Estimate]:
-        if metric in RATES or scores.has_hidden_count(self._exact.test_size(outcome, period)):
+        if metric in AT_THRESHOLD or scores.has_hidden_count(self._exact.test_size(outcome, period)):
             return {}
         return self._exact.estimates(outcome, fraction, metric, period)
 
@@ -181,10 +185,10 @@ class PublicRecord(ProtectedView):
         elif len(rows):
             rows = rule(rows, exact.tested)
         if "bound" not in rows:  # A rate of alerts is shown only where a rule has checked whether it needs one.
-            if any(selection.metric in RATES for selection in exact.tested):
+            if any(selection.metric in AT_THRESHOLD for selection in exact.tested):
                 rows = rows[:0]
             for name in table.of_type(columns.METRIC):
-                rows = rows[~rows[name].isin(RATES)]
+                rows = rows[~rows[name].isin(AT_THRESHOLD)]
         return self._by_type(table, rows)
 
     def _by_type(self, table: Table, rows: pd.DataFrame) -> pd.DataFrame:

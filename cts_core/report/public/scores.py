@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 
 from cts_core.data.disclosure import HIDDEN, SEVERAL, hidden
-from cts_core.evaluation.disclosure import RATES, AlertCounts
+from cts_core.evaluation.disclosure import AT_THRESHOLD, RATES, AlertCounts
 from cts_core.evaluation.scoring import HeldOut
+from cts_core.evaluation.ward_disclosure import WardCounts
+from cts_core.report.public import ward
 from cts_core.report.public.cohort import rare_domains
 from cts_core.report.public.rates import about_rate, group_rates, with_bounds
 from cts_core.studies.results import INTERVAL
@@ -42,18 +44,30 @@ def _for_each_method(
 
 @_for_each_method
 def performance(rows: pd.DataFrame, held: HeldOut, selection: Selection) -> pd.DataFrame:
-    return with_bounds(rows, AlertCounts.of(held)) if held.outcome.decisions else rows
+    return _with_bounds(rows, held) if held.outcome.decisions else rows
 
 
 @_for_each_method
 def at_threshold(rows: pd.DataFrame, held: HeldOut, selection: Selection) -> pd.DataFrame:
-    return with_bounds(rows, AlertCounts.of(held, selection.threshold), selection.threshold)
+    return _with_bounds(rows, held, selection.threshold)
+
+
+def _with_bounds(rows: pd.DataFrame, held: HeldOut, threshold: float | None = None) -> pd.DataFrame:
+    if held.outcome.has_many_rows:
+        return ward.with_stand_ins(rows, WardCounts.of(held, threshold))
+    return with_bounds(rows, AlertCounts.of(held, threshold), threshold or 0.0)
+
+
+def _stays_in_cells(held: HeldOut, threshold: float) -> AlertCounts:
+    if held.outcome.has_many_rows:
+        return WardCounts.of(held, threshold).behind_predictions
+    return AlertCounts.of(held, threshold)
 
 
 @_for_each_method
 def net_benefit(rows: pd.DataFrame, held: HeldOut, selection: Selection) -> pd.DataFrame:
     """The curve is blank at each threshold whose 2x2 table has a small cell."""
-    small = [AlertCounts.of(held, threshold).has_small_cell for threshold in rows["threshold"]]
+    small = [_stays_in_cells(held, threshold).has_small_cell for threshold in rows["threshold"]]
     shown = rows.copy()
     shown.loc[small, INTERVAL] = np.nan
     return shown
@@ -61,12 +75,16 @@ def net_benefit(rows: pd.DataFrame, held: HeldOut, selection: Selection) -> pd.D
 
 @_for_each_method
 def roc(rows: pd.DataFrame, held: HeldOut, selection: Selection) -> pd.DataFrame:
+    if held.outcome.has_many_rows:  # A step of its curve may be one patient's. `trade_off` takes its place.
+        return rows[:0]
     others, events = (int(members.sum()) for members in held.outcome.classes())
     return _safe_points(rows, rows["sensitivity"] * events, rows["false_positive_rate"] * others, events, others)
 
 
 @_for_each_method
 def precision_recall(rows: pd.DataFrame, held: HeldOut, selection: Selection) -> pd.DataFrame:
+    if held.outcome.has_many_rows:
+        return rows[:0]
     others, events = (int(members.sum()) for members in held.outcome.classes())
     true_positives = np.ceil(rows["recall"] * events - 1e-9).clip(lower=1)
     false_positives = true_positives * (1 / rows["precision"] - 1)
@@ -75,15 +93,24 @@ def precision_recall(rows: pd.DataFrame, held: HeldOut, selection: Selection) ->
 
 @_for_each_method
 def calibration(rows: pd.DataFrame, held: HeldOut, selection: Selection) -> pd.DataFrame:
+    if held.outcome.has_many_rows:
+        rows = ward.binned(rows, held)
     observed = group_rates(rows[["observed", "low", "high"]], rows["events"], rows["n"])
     return rows.assign(**observed, predicted=rows["predicted"].mask(hidden(rows["n"])))
+
+
+@_for_each_method
+def histogram(rows: pd.DataFrame, held: HeldOut, selection: Selection) -> pd.DataFrame:
+    return ward.binned(rows, held) if held.outcome.has_many_rows else rows
 
 
 def subgroups(rows: pd.DataFrame, groups: Sequence[Selection]) -> pd.DataFrame:
     """Groups too small to be named share a row, and one with a hidden count has no score."""
     sizes = _sizes(groups)
     rows = pd.concat([_group_alerts(own, groups) for _, own in rows.groupby("method", sort=False)]).sort_index()
-    rows.loc[rows["group"].isin([name for name, size in sizes.items() if has_hidden_count(size)]), INTERVAL] = np.nan
+    is_withheld = rows["group"].isin([name for name, size in sizes.items() if has_hidden_count(size)])
+    rows.loc[is_withheld, INTERVAL] = np.nan
+    rows.loc[is_withheld & (rows["bound"] != ""), "bound"] = HIDDEN
     few = rows["group"].isin([name for name, size in sizes.items() if hidden(size.stays) or size.patients < SEVERAL])
     rest = rows[few].groupby(["method", "metric"], sort=False, as_index=False)[["n", "events"]].sum(min_count=1)
     return pd.concat([rows[~few], rest.assign(group=SMALLER_GROUPS, bound="")], ignore_index=True).assign(note="")
@@ -100,6 +127,8 @@ def _group_alerts(rows: pd.DataFrame, groups: Sequence[Selection]) -> pd.DataFra
         return rows
     held = {group.group[1]: each for group in groups if group.group and (each := group.held_out(method))}
     threshold = groups[0].threshold
+    if groups[0].kind.has_many_rows:
+        return ward.group_alerts(rows, held, threshold)
     counts = {level: AlertCounts.of(each, threshold) for level, each in held.items()}
     withheld = [level for level, size in _sizes(groups).items() if has_hidden_count(size)]
     safe = [level for level in counts if level not in withheld and not counts[level].has_small_cell]
@@ -145,7 +174,7 @@ def by_period(rows: pd.DataFrame, periods: Sequence[Selection]) -> pd.DataFrame:
         bounds = {}
         if has_hidden_count(period.tested):
             bounds = dict.fromkeys(scored["method"], HIDDEN)
-        elif period.metric in RATES and len(scored):
+        elif period.metric in AT_THRESHOLD and len(scored):
             exact = exact_scores.performance(period.run, period.outcome, period.fraction, None, period.period)
             shown = performance(exact, [period])
             bounds = shown[shown["metric"] == period.metric].set_index("method")["bound"].to_dict()

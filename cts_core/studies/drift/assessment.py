@@ -135,7 +135,8 @@ def _assess(results: RunView, outcome: str) -> Assessment:
 def _from_predictions(results: Record, outcome: str, method: str, names: list[str]) -> Rows:
     """For a run that has stored no checks, as before it has finished: the same, on its test patients alone."""
     kind, rows = results.manifest.kind(outcome), results.predictions
-    rows = rows[(rows["outcome"] == outcome) & (rows["method"] == method)].drop_duplicates("id")
+    rows = rows[(rows["outcome"] == outcome) & (rows["method"] == method)]
+    rows = rows.drop_duplicates(rows.columns.intersection(["id", "hour"]))
     if rows.empty:
         return Rows([])
     sizes = results.table("periods")

@@ -199,7 +199,10 @@ def columns_by_period(design: Design) -> ColumnsByPeriod:
     for source in design.sources.values():
         if isinstance(source, Pretrained):
             names |= _variables_read(source.fitted) or set()
-    tables = replace(loaded.tables, incomplete=()).at_hour(target.inputs.window_hours).predictors(names)
+    tables = replace(loaded.tables, incomplete=()).at_hour(target.inputs.window_hours)
+    if target.cohort.rolling:  # A stay is described as its last prediction knew it.
+        tables = replace(target.cohort.at_risk(tables, list(target.outcomes)), times=None)
+    tables = tables.predictors(names)
     period_of_stay = periods_of(loaded.tables, target.cohort.period, protocol.period_unit)
     return ColumnsByPeriod(tables, period_of_stay, loaded.chosen, loaded.taken, protocol)
 

@@ -5,7 +5,7 @@
     checks     `performance.CHECKS`, with `outcome`, and with rows of the kind "inputs" too.
     changes    outcome and `inputs.CHANGES`: each input alarm, by its effect.
     monitored  outcome, period, stays, patients, predicted, known, events, due, baseline, mean, alerts, threshold,
-               method.
+               method. Its counts are of stays, and `alerts` of those with any.
 """
 
 import json
@@ -92,7 +92,11 @@ class _ModelChecks:
 
     @cached_property
     def threshold(self) -> float:
-        """The risk for an alert: the card's, or else the mean risk in the first period. NaN without risks."""
+        """The risk for an alert: the card's, or else the mean risk in the first period. NaN without risks.
+
+        An early warning has the study's own, so that its alerts are those of the other pages."""
+        if self.results.record.is_repeated(self.model.outcome):
+            return self.results.record.threshold(self.model.outcome)
         if not (self.watched.outcome.decisions and self.watched.calibrated):
             return np.nan
         on_card = card(self.results.record, self.model.method).get("threshold")
@@ -102,6 +106,17 @@ class _ModelChecks:
     def _first_predictions(self) -> np.ndarray:
         first = next((rows for rows in self.watched.rows.values() if len(rows)), np.empty(0, int))
         return self.watched.predictions[first]
+
+    @cached_property
+    def stays(self) -> pd.DataFrame:
+        """period, patient, mean, highest: a row for each stay that was predicted, however often."""
+        by_stay = self._rows_of("unchanged_predictions").groupby("id", sort=False)
+        return by_stay.agg(
+            period=("period", "first"),
+            patient=("patient", "first"),
+            mean=("prediction", "mean"),
+            highest=("prediction", "max"),
+        )
 
     def _rows_of(self, table: str) -> pd.DataFrame:
         rows = self.results.table(table)
@@ -130,15 +145,16 @@ class _ModelChecks:
     def _output_changes(self) -> list[Change]:
         """Where the predictions, or the rate of alerts, differ from those of the reference periods."""
         watched = self.watched
-        baseline = np.concatenate([np.empty(0, int), *(watched.rows[period] for period in watched.baseline)])
-        compared = {period: watched.rows[period] for period in after_baseline(self.periods, watched.baseline)}
-        months = months_of(self._rows_of("unchanged_predictions")["period"].to_numpy())
-        periods = Periods(compared, baseline, watched.patients, months)
+        stays = self.stays
+        rows = rows_by_period(stays["period"].to_numpy(), self.periods)
+        baseline = np.concatenate([np.empty(0, int), *(rows[period] for period in watched.baseline)])
+        compared = {period: rows[period] for period in after_baseline(self.periods, watched.baseline)}
+        periods = Periods(compared, baseline, stays["patient"].to_numpy(), months_of(stays["period"].to_numpy()))
         n_comparisons = self.model.n_variables + 2
-        changes = periods.changes(PREDICTIONS, watched.predictions, n_comparisons)
+        changes = periods.changes(PREDICTIONS, stays["mean"].to_numpy(), n_comparisons)
         changes = [change if change.kind == "season" else change._replace(kind="shift") for change in changes]
         if np.isfinite(self.threshold):
-            alerts = (watched.predictions >= self.threshold).astype(float)
+            alerts = (stays["highest"] >= self.threshold).to_numpy(float)
             changes += alert_changes(alerts, ALERT_RATE, periods, n_comparisons)
         return changes
 
@@ -167,18 +183,19 @@ class _ModelChecks:
         for period, positions in watched.rows.items():
             predictions = pd.Series(watched.predictions[positions])
             outcome = watched.outcome.take(positions)
+            highest = self.stays.loc[self.stays["period"] == period, "highest"]
             rows.append(
                 {
                     "period": period,
                     "stays": sizes.loc[period, "size"],
-                    "predicted": len(positions),
+                    "predicted": len(highest),
                     "patients": sizes.loc[period, "nunique"],
-                    "known": int(outcome.eligible.sum()),
+                    "known": outcome.take(outcome.eligible).n_stays,
                     "events": outcome.events,
                     "due": period in due,
                     "baseline": period in watched.baseline,
                     "mean": predictions.mean() if watched.calibrated else np.nan,
-                    "alerts": (predictions >= self.threshold).sum() if np.isfinite(self.threshold) else np.nan,
+                    "alerts": (highest >= self.threshold).sum() if np.isfinite(self.threshold) else np.nan,
                     "threshold": self.threshold,
                     "method": self.model.method,
                 }

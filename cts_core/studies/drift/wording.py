@@ -26,7 +26,7 @@ from cts_core.studies.results.failures import failing_groups
 from cts_core.studies.results.record import Record
 from cts_core.studies.results.selection import Selection
 from cts_core.studies.results.stored import remembered
-from cts_core.studies.results.verdict import verdict_on
+from cts_core.studies.results.verdicts import verdict_on
 
 Detection = Literal["changed", "none seen", "unknown"]
 CHANGE_WORDS = {

@@ -64,7 +64,7 @@ def cross_fitted(run: Record, outcome: str, method: str, fraction: float, period
     learnable = everyone.thinned()
     fold_of_learnable = folds[learnable.inputs.rows]
     predictions = np.empty(len(held.rows))
-    for fold in np.unique(fold_of_learnable):
+    for fold in range(folds.max() + 1):
         train = learnable.take(np.flatnonzero(fold_of_learnable != fold))
         if train.outcome.shortfall(train.patients):
             return None

@@ -11,6 +11,7 @@ from cts_core.messages import Column, Count, Domain, Listing, Message, Revealing
 from cts_core.report import style
 from cts_core.report.exhibit import Exhibit
 from cts_core.report.public import disclosure_of
+from cts_core.rounding import significant
 from cts_core.stats.sequential import CHARTS, LIMIT
 from cts_core.studies.drift import Assessment, assess, finding
 from cts_core.studies.drift.inputs import ALERT_RATE, PREDICTIONS
@@ -34,7 +35,7 @@ _CHECKS = {
     "chance": "No better than chance",
 }
 _LABELS = {
-    "auroc": "Ranks patients",
+    "auroc": "Ranks {unit}s",
     "observed_expected": "Events per event predicted",
     "mae": "Is off by",
     "bias": "Runs high by",
@@ -110,9 +111,10 @@ def _latest_period(state: Assessment) -> Iterator[KeyFigure]:
 def _checks(results: Record, outcome: str) -> Iterator[KeyFigure]:
     """Calibration and discrimination, over the periods that the latest check rests on."""
     state = assess(results, outcome)
-    for kind in ("calibration", "discrimination") if len(state.checks) else ():
+    kinds = ["discrimination"] if results.manifest.in_points(outcome) else ["calibration", "discrimination"]
+    for kind in kinds if len(state.checks) else ():
         check = state.check(kind)
-        label = Message(_LABELS[check["metric"]])
+        label = Message(_LABELS[check["metric"]], unit=results.manifest.kind(outcome).words.unit)
         if np.isnan(check["value"]):
             yield KeyFigure(label, Message("Not known"), Message("too few outcomes"))
             continue
@@ -184,8 +186,10 @@ def alert_rate(results: Reportable, outcome: str) -> Exhibit:
     if rows.empty:
         return Exhibit("Alerts", "", rows)
     rates = 100 * rows.get("alert_rate", rows["alerts"] / rows["predicted"])  # A protected table has its own.
-    caption = f"An alert is a risk of {100 * rows['threshold'].iloc[0]:.3g}% or more."
-    return _by_period(state, "Alerts per 100 stays", rates, ALERT_RATE, caption)
+    threshold = results.record.threshold_in_words(outcome, significant(rows["threshold"].iloc[0], 3))
+    caption = f"An alert is {threshold} or more."
+    name = "Stays alerted, of 100" if results.record.is_repeated(outcome) else "Alerts per 100 stays"
+    return _by_period(state, name, rates, ALERT_RATE, caption)
 
 
 def changed_inputs(results: Reportable, outcome: str, most: int | None = None) -> Exhibit:
@@ -228,6 +232,8 @@ def method_note(results: Reportable, outcome: str) -> str:
     """How the alarms are raised, in a paragraph."""
     if CHARTS[results.manifest.metric(outcome)].in_errors:
         sizes = "a mean error that moves by 40% of the mean absolute error, or an absolute error that grows by 20%"
+    elif results.manifest.in_points(outcome):
+        sizes = f"a fall of {CHARTS['auroc'].change} in AUROC"
     else:
         sizes = (
             "observed events at 0.7 or 1.3 times those expected, a calibration slope of 0.65 or 1.5, or a fall of "

@@ -15,6 +15,7 @@ from cts_core.report.selection import Shown
 from cts_core.studies.equations import equation_path
 from cts_core.studies.results.stored import remembered
 from cts_core.tasks import Task
+from cts_core.ui.compare.ward import alerts_tab
 from cts_core.ui.shared.choices import sticky
 from cts_core.ui.shared.text import bullets, literal
 from cts_core.ui.shared.widgets import file_name, show, show_all, show_panels, tabs
@@ -28,11 +29,13 @@ def detail_tabs(task: Task, view: Shown, fraction: float) -> None:
         st.info("There are too few events here for any score.")
         return
     alerts = results.manifest.kind(outcome).decisions
+    is_repeated = results.record.is_repeated(outcome)
     offered: list[tuple[str, Callable[[Shown, float], None], object]] = [
         (task.domain_tab, partial(_domains, task), task.domain_tab),
+        ("On the ward", alerts_tab, is_repeated),
         ("Scores", _scores, True),
-        ("Calibration", _calibration, True),
-        ("Alerts", _alerts, alerts),
+        ("Calibration", _calibration, not results.manifest.in_points(outcome)),
+        ("Each prediction" if is_repeated else "Alerts", _alerts, alerts),
         ("ROC and precision-recall", _curves, alerts),
         ("Subgroups", _subgroups, results.record.subgroup_columns),
         ("All outcomes", _all_outcomes, len(results.outcomes) > 1),
@@ -70,7 +73,7 @@ def _calibration(view: Shown, fraction: float) -> None:
 
 
 def _alerts(view: Shown, fraction: float) -> None:
-    at_threshold = view.with_every_method().exhibit(clinical.at_threshold, fraction=fraction)
+    at_threshold = view.with_every_method().exhibit(clinical.at_threshold, threshold=view.threshold, fraction=fraction)
     show_all([at_threshold, view.exhibit(clinical.net_benefit, fraction=fraction)], _TOO_FEW)
 
 

@@ -17,6 +17,7 @@ from cts_core.studies.results.stored import remembered
 from cts_core.studies.results.verdict import Verdict
 from cts_core.tasks import Conclusion, Task, task_of
 from cts_core.ui.compare.details import detail_tabs
+from cts_core.ui.compare.ward import tried_figures, try_alerts
 from cts_core.ui.shared.answer import show_concerns, show_qualifications
 from cts_core.ui.shared.choices import remember, showing, sticky
 from cts_core.ui.shared.frame import empty, link, page
@@ -57,8 +58,9 @@ def _comparison(task: Task, conclusion: Conclusion, results: Results, outcome: s
         why = st.container()
     figures, actions = side.container(gap="xsmall"), side.container(gap=None)
     has_scores = any(results.record.estimates(outcome, fraction) for fraction in results.record.fractions(outcome))
+    is_repeated = results.record.is_repeated(outcome)
     with actions:
-        if has_scores and results.manifest.kind(outcome).decisions:
+        if has_scores and results.manifest.kind(outcome).decisions and not is_repeated:
             _try_threshold(results, outcome)
         link("Report", "Get the report")
         if task.page != "Compare":
@@ -81,13 +83,17 @@ def _comparison(task: Task, conclusion: Conclusion, results: Results, outcome: s
     if has_scores:
         with picture, st.container(gap="xsmall"):
             view = _choose_view(task, results, outcome)
+            key_figures = list(conclusion.figures)
+            if is_repeated and not task.charts_a_metric(results, outcome):
+                view = try_alerts(view)
+                key_figures[1:] = tried_figures(view)
             drawn, slider = st.container(), st.container(gap=None)
             with slider:
                 if fraction := (_choose_fraction(view) if task.learns else 1.0):
                     st.markdown(literal(_about_share(view, fraction) if task.learns else _about_everyone(view)))
             _first_chart(task.chart(view), drawn)
         with figures:
-            for figure in conclusion.figures:
+            for figure in key_figures:
                 key_figure(*figure)
     if conclusion.reasons:
         with why.expander(WHY):
@@ -157,7 +163,8 @@ def _choose_view(task: Task, results: Results, outcome: str) -> Shown:
     metric, methods = results.manifest.metric(outcome), remembered(performance.first_methods)(results, outcome)
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
         if task.charts_a_metric(results, outcome):
-            labels = {name: each.label for name, each in results.manifest.metrics(outcome).items()}
+            known = results.manifest.metrics(outcome)
+            labels = {name: known[name].label for name in results.record.applicable(outcome, known)}
             main, more = st.container(width="content"), st.popover("Methods, metrics", type="tertiary")
             with more:
                 methods = _choose_methods(results, methods) if len(results.methods) > 1 else methods

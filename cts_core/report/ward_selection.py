@@ -1,0 +1,40 @@
+"""What the PDF shows of a study with repeated predictions."""
+
+from dataclasses import replace
+from typing import ClassVar
+
+from cts_core.report import performance, ward
+from cts_core.report.exhibit import Exhibit
+from cts_core.report.selection import Choices
+from cts_core.studies.results import Reportable
+
+
+class WardChoices(Choices):
+    titles: ClassVar[dict[str, str]] = {"clinical": "Use on the ward"}
+
+    def at_the_bedside(self, outcome: str) -> list[Exhibit]:
+        shown = self.shown(outcome)
+        return [draw(self.results, outcome, methods=shown) for draw in (ward.trade_off, ward.lead_times)]
+
+    def further_charts(self, outcome: str) -> list[list[Exhibit]]:
+        rise = ward.before_onset(self.results, outcome, methods=self.shown(outcome))
+        return [[rise], super().at_the_bedside(outcome)]
+
+    def main_metrics(self, outcome: str) -> list[str]:
+        main, *calibration = super().main_metrics(outcome)
+        return [main, "stay_auroc", *calibration]
+
+    def further_scores(self, outcome: str, without: tuple[str, ...]) -> Exhibit:
+        calibration = self.results.manifest.kind(outcome).calibration_metrics
+        metrics = ["auprc", *(name for name in calibration if name not in self.main_metrics(outcome))]
+        return replace(performance.scores(self.results, outcome, metrics=metrics), title="Further scores")
+
+    def alerts(self, outcome: str, methods: list[str] | None) -> Exhibit:
+        return ward.measures(self.results, outcome, methods=methods)
+
+    def threshold(self, outcome: str) -> str:
+        return self.results.record.threshold_in_words(outcome, self.results.record.threshold(outcome))
+
+
+def choices_for(results: Reportable) -> Choices:
+    return WardChoices(results) if results.study.cohort.rolling else Choices(results)
