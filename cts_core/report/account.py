@@ -116,8 +116,8 @@ def methods(results: Reportable, cited: list[str]) -> Iterator[Block]:
         f"one must be calibrated. A gain under {margins} is taken as too small to matter."
     )
     yield paragraph(
-        f"{ward_account.RULE_FOR_POINTS if _in_points(results) else rule} A verdict or a subgroup needs {FEW_EVENTS} or "
-        "more patients: where there are events, that many with the event and as many without."
+        f"{ward_account.RULE_FOR_POINTS if _in_points(results) else rule} A verdict or a subgroup needs {FEW_EVENTS} "
+        "or more patients: where there are events, that many with the event and as many without."
     )
     yield from (paragraph(each.scoring) for each in words if each.scoring)
     if study.cohort.rolling:

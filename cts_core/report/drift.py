@@ -21,6 +21,7 @@ from cts_core.studies.results import Methods, Reportable
 from cts_core.studies.results.patients import with_intervals
 from cts_core.studies.results.scores import leading_methods
 
+WARD_METRICS = ["detected", "alerts_per_100_days"]
 _HEATMAP_ROWS = 20
 _HEATMAP_COLUMNS = 24
 _PRINTED_CHARACTERISTICS = 5
@@ -49,7 +50,7 @@ def exhibits(results: Reportable) -> list[Exhibit]:
 
 def metrics(results: Reportable, outcome: str) -> list[str]:
     """Those that are drawn by period: the main one, then those for calibration and for alerts."""
-    wanted = ["detected", "alerts_per_100_days"] if results.record.is_repeated(outcome) else ["balanced_accuracy"]
+    wanted = WARD_METRICS if results.record.is_repeated(outcome) else ["balanced_accuracy"]
     others = [name for name in wanted if name in results.manifest.metrics(outcome)]
     return [*main_metrics(results, outcome), *others]
 

@@ -139,9 +139,10 @@ def _mark(plot: go.Figure, chosen: pd.DataFrame, name: str) -> None:
     """A diamond for each method at the threshold or, where its events caught may not be shown, a line at its alerts."""
     x = chosen["alerts_per_100_days"]
     y = 100 * chosen["detected"]
-    if y.notna().any():
-        marker = {"color": style.PALETTE[0], "symbol": "diamond", "size": 12}
-        plot.add_scatter(x=x, y=y, mode="markers", marker=marker, name=style.literal(name), hoverinfo="skip")
+    for turn, method in enumerate(y.dropna().index):
+        marker = {"color": style.colour(method), "symbol": "diamond", "size": 14}
+        look = {"name": style.literal(name), "showlegend": not turn, "hoverinfo": "skip"}
+        plot.add_scatter(x=[x[method]], y=[y[method]], mode="markers", marker=marker, **look)
     for turn, alerts in enumerate(x[y.isna()].dropna()):
         style.reference(plot, [alerts, alerts], [0, 100], "" if turn or y.notna().any() else name)
 

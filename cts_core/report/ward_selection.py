@@ -13,11 +13,11 @@ class WardChoices(Choices):
     titles: ClassVar[dict[str, str]] = {"clinical": "Use on the ward"}
 
     def at_the_bedside(self, outcome: str) -> list[Exhibit]:
-        shown = self.shown(outcome)
-        return [draw(self.results, outcome, methods=shown) for draw in (ward.trade_off, ward.lead_times)]
+        trade_off = ward.trade_off(self.results, outcome, methods=self.shown(outcome))
+        return [trade_off, ward.lead_times(self.results, outcome, methods=self.recommended(outcome))]
 
     def further_charts(self, outcome: str) -> list[list[Exhibit]]:
-        rise = ward.before_onset(self.results, outcome, methods=self.shown(outcome))
+        rise = ward.before_onset(self.results, outcome, methods=self.recommended(outcome))
         return [[rise], super().at_the_bedside(outcome)]
 
     def main_metrics(self, outcome: str) -> list[str]:

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import cts_core as cts
+from cts_core.data.simulated_ward import KEYS, OUTCOME, simulate_ward
 
 SHOWN_IN_THE_MANUAL = {
     "Cohort": ["load", "with_"],
@@ -35,6 +36,7 @@ def test_arguments_and_result_are_documented(name):
 @pytest.fixture(scope="module")
 def names(patients, other_hospital, compared):
     """What an example may assume."""
+    stays, events = simulate_ward(400)
     return {
         "cts": cts,
         "patients": patients,
@@ -42,6 +44,7 @@ def names(patients, other_hospital, compared):
         "results": compared,
         "model": compared.model("died", "linear"),
         "by_ward": cts.validate(patients, "died", score="risk", site="ward", kind="by-site"),
+        "warned": cts.validate(stays, OUTCOME, score="vendor_risk", events=events, rolling={}, **KEYS),
     }
 
 

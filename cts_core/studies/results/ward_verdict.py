@@ -18,6 +18,7 @@ from cts_core.studies.results.verdict import Verdict
 from cts_core.studies.results.ward_figures import alert_figures
 
 _THE_CLOCK = "the clock, which knows only the time since admission"
+BUT_THE_CLOCK = "But it is not shown to beat the clock."
 _WITHOUT_SKILL = ("few events", "chance")
 
 
@@ -52,14 +53,15 @@ class WardVerdict(Verdict):
         headline = super().headline
         if not self.doubts_clock or self.answer in ("none", "undecided"):
             return headline
-        return Message(headline, "Nor is it" if self.failing_groups else "But it is not", "shown to beat the clock.")
+        return Message(headline, "Nor is it shown to beat the clock." if self.failing_groups else BUT_THE_CLOCK)
 
     @cached_property
     def concerns(self) -> tuple[Message, ...]:
-        usual = concerns(Phrases(self))
-        if not self.doubts_clock:
-            return usual
-        return Message(self._against_clock, "Its alerts may tell the ward nothing new."), *usual
+        return *self.clock_concerns, *concerns(Phrases(self))
+
+    @property
+    def clock_concerns(self) -> tuple[Message, ...]:
+        return (Message(self._against_clock, "Its alerts may tell the ward nothing new."),) if self.doubts_clock else ()
 
     def figures(self) -> list[KeyFigure]:
         if not self.choice:
@@ -113,8 +115,8 @@ class PointsVerdict(WardVerdict):
     def negligible(self) -> Negligible:
         return Negligible(self.kind.negligible([]), benefit=0)
 
-    @property
-    def events_needed(self) -> float | None:  # type: ignore[override]
+    @cached_property
+    def events_needed(self) -> float | None:
         return None
 
     @property

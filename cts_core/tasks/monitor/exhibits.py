@@ -23,6 +23,8 @@ from cts_core.studies.results.declared import statement
 from cts_core.studies.results.premises import concerns
 from cts_core.studies.results.record import Record
 from cts_core.studies.results.stored import remembered
+from cts_core.studies.results.verdicts import verdict_on
+from cts_core.studies.results.ward_verdict import BUT_THE_CLOCK, WardVerdict
 
 CHARTED = ("calibration", "discrimination", "slope")
 """The kinds of check that have a chart by period."""
@@ -47,16 +49,25 @@ _LABELS = {
 def conclusion(results: Record, outcome: str) -> Conclusion:
     """What to do about the unchanged model, what has changed, and its key figures."""
     drift = finding(results, outcome)
+    clock = _clock_concerns(results, outcome)
     return Conclusion(
         question=_question(results, outcome),
-        headline=drift.advice,
+        headline=Message(drift.advice, BUT_THE_CLOCK) if clock and drift.status == "fine" else drift.advice,
         remark=drift.headline,
         figures=(*_latest_period(assess(results, outcome)), *_checks(results, outcome)),
         reasons=drift.details,
         status=drift.status,
         certainty=drift.certainty,
-        concerns=(*drift.concerns, *concerns(results, outcome)),
+        concerns=(*drift.concerns, *clock, *concerns(results, outcome)),
     )
+
+
+def _clock_concerns(results: Record, outcome: str) -> tuple[Message, ...]:
+    """An early warning that has not changed may still be no better than the clock."""
+    verdict = verdict_on(results, outcome)
+    if isinstance(verdict, WardVerdict) and verdict.choice and verdict.choice.method == assess(results, outcome).method:
+        return verdict.clock_concerns
+    return ()
 
 
 def _question(results: Record, outcome: str) -> Message:

@@ -11,7 +11,6 @@ from cts_core.report.selection import Shown
 from cts_core.rounding import significant
 from cts_core.studies.results.conclusion import KeyFigure
 from cts_core.studies.results.selection import Selection
-from cts_core.studies.results.stored import remembered
 from cts_core.studies.results.ward_figures import alert_figures
 from cts_core.ui.shared.text import literal
 from cts_core.ui.shared.widgets import key_figure, show, show_all
@@ -73,8 +72,9 @@ def alerts_tab(view: Shown, fraction: float) -> None:
                 st.markdown(f"**{literal(view.results.manifest.label(_leading_method(view)))}**")
             for figure in tried_figures(view, fraction):
                 key_figure(*figure)
-    leads = view.exhibit(ward.lead_times, threshold=view.threshold, fraction=fraction)
-    show_all([leads, view.exhibit(ward.before_onset, fraction=fraction)], _TOO_FEW, across=2)
+    leading = replace(view, methods=(_leading_method(view),))
+    leads = leading.exhibit(ward.lead_times, threshold=view.threshold, fraction=fraction)
+    show_all([leads, leading.exhibit(ward.before_onset, fraction=fraction)], _TOO_FEW, across=2)
     show(view.with_every_method().alert_exhibit(ward.measures, fraction=fraction))
 
 
@@ -87,13 +87,13 @@ def _leading_method(view: Shown) -> str:
 def _stops(view: Shown) -> list[float]:
     """Round thresholds, over the range of the predictions."""
     method = _leading_method(view)
-    curve = remembered(type(view.results).trade_off)(view.results, view.outcome, methods=(method,))
+    curve = view.results.trade_off(view.outcome, methods=[method], period=view.period)
     thresholds = curve.loc[curve["method"] == method, "threshold"].tolist() or [0.0]
     least, most = min(thresholds), max(thresholds)
     if not view.results.manifest.in_points(view.outcome):
         return [risk for risk in _RISKS if risk <= max(most, 0.1)]
-    whole = np.arange(np.ceil(least), most + 1).tolist() if most - least <= _MOST_POINTS else []
-    return [points for points in [*whole, *(significant(each, 2) for each in thresholds), 1.0, 2.0] if points > 0]
+    whole = np.arange(np.ceil(least), max(most, 2) + 1).tolist() if most - least <= _MOST_POINTS else []
+    return [points for points in [*whole, *(significant(each, 2) for each in thresholds)] if points > 0]
 
 
 def _offer_to_keep(view: Shown, thresholds: dict[str, float]) -> None:

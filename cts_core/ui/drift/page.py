@@ -151,6 +151,8 @@ def _checks(results: Results, outcome: str) -> None:
     shown = [each.title for each in remembered(monitoring.charts)(results, outcome)]
     charts = [monitoring.check_chart(results, outcome, kind) for kind in monitoring.CHARTED]
     charts += [each(results, outcome) for each in (monitoring.evidence, monitoring.predictions, monitoring.alert_rate)]
+    if results.record.is_repeated(outcome) and not results.study.protocol.trains:  # Otherwise "Updates" has them.
+        charts += [remembered(drift.scores)(results, outcome, metric) for metric in drift.WARD_METRICS]
     if any(len(each.table) for each in tables):
         show_all(tables, "")
     if charts := [each for each in charts if len(each.table) and each.title not in shown]:
