@@ -77,7 +77,8 @@ def net_benefit(scorer: Scorer, held: HeldOut, thresholds: np.ndarray) -> pd.Dat
 def decisions(scorer: Scorer, held: HeldOut, threshold: float) -> dict[str, Estimate]:
     """The outcome's `decisions`, alerting at this risk or more."""
     names = held.outcome.decisions
-    estimate = scorer.resample(held, curves.decisions(held.outcome.values, held.distinct, threshold), names)
+    with np.errstate(invalid="ignore"):  # A threshold of one point has infinite odds, and no net benefit.
+        estimate = scorer.resample(held, curves.decisions(held.outcome.values, held.distinct, threshold), names)
     return {name: estimate[at] for at, name in enumerate(names)}
 
 

@@ -150,7 +150,8 @@ def _mark(plot: go.Figure, chosen: pd.DataFrame, name: str) -> None:
 def _reach(rows: pd.DataFrame, chosen: pd.DataFrame) -> float:
     """The most alerts that the chart shows."""
     alerts = rows["alerts_per_100_days"]
-    enough = alerts[rows["detected"] >= _NEARLY_ALL].min()
+    caught = rows.groupby("method")["detected"].ffill().fillna(100)  # A report leaves out the points with few misses.
+    enough = alerts[caught >= _NEARLY_ALL].min()
     reach = np.fmax(np.fmin(enough, alerts.max()), 1.25 * chosen["alerts_per_100_days"].max())
     return float(reach) if reach > 0 else 1.0
 

@@ -18,6 +18,7 @@ from cts_core.tasks.monitor import exhibits
 
 pytestmark = pytest.mark.slow
 WITHIN = 12
+VITALS = ["heart_rate", "respiratory_rate", "systolic_pressure", "temperature"]
 
 
 @pytest.fixture(scope="module")
@@ -146,13 +147,14 @@ def early_events(ward):
     stays, events = ward
     stays = stays.assign(deteriorated_hour=stays["deteriorated_hour"] % 11 + 1)
     noise = np.random.default_rng(0).integers(0, 3, len(events))
-    return stays, events.assign(warning_points=(8 - events["hour"] // 4).clip(lower=0) + noise)
+    events = events.assign(warning_points=(8 - events["hour"] // 4).clip(lower=0) + noise)
+    return stays, events
 
 
 def test_a_score_that_only_tells_the_time_is_not_simply_advised(early_events):
     stays, events = early_events
-    watched = cts.monitor(stays, OUTCOME, score="warning_points", events=events, rolling={}, **KEYS)
-    for conclusion in (validate(stays, events, "warning_points").conclusion(), watched.conclusion()):
+    watched = cts.monitor(stays, OUTCOME, score="warning_points", events=events, rolling={}, trusted=VITALS, **KEYS)
+    for conclusion in (validate(stays, events, "warning_points", trusted=VITALS).conclusion(), watched.conclusion()):
         assert conclusion.headline.endswith("not shown to beat the clock.")
         assert any(concern.values.get("low", 1) < 0 for concern in conclusion.concerns)
 
@@ -160,6 +162,7 @@ def test_a_score_that_only_tells_the_time_is_not_simply_advised(early_events):
 def test_the_clock_is_advised_only_when_alone(early_events):
     stays, events = early_events
     keys = {"events": events, "rolling": {"every_hours": 4}, "kind": "holdout", "fractions": [1.0], **KEYS}
+    keys["trusted"] = VITALS
     both = cts.compare(stays, OUTCOME, methods=["linear", "clock"], **keys)
     scores = both.record.estimates(OUTCOME)
     assert list(both.verdict().options) == ["linear"]
@@ -178,7 +181,7 @@ def test_points_are_never_spoken_of_as_risks(points):
     assert estimates(points.ward_measures(OUTCOME, 3)) == pytest.approx(by_loop(points.predictions, 3, 0)[0])
 
 
-def test_a_group_in_which_points_fail_is_named(ward):
+def test_a_group_in_which_points_fail_is_named():
     stays, events = simulate_ward(3000)
     is_male = events["stay_id"].isin(stays.query("sex == 'male'")["stay_id"])
     shuffled = np.random.default_rng(0).permutation(events["warning_points"])
