@@ -19,7 +19,9 @@ def when(study: Study) -> str:
     """For example, "every 2 hours from hour 4 of a stay"."""
     cohort = study.cohort
     hours = cohort.rolling.every_hours if cohort.rolling else None
-    often = {None: "whenever the score is recorded", 1: "every hour"}.get(hours) or f"every {hours:g} hours"
+    often = "whenever the score is recorded"
+    if hours:
+        often = "every hour" if hours == 1 else f"every {hours:g} hours"
     return f"{often} from hour {cohort.window_hours:g} of a stay" if cohort.window_hours else f"{often} during a stay"
 
 

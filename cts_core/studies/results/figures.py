@@ -45,7 +45,7 @@ def key_figures(say: Phrases, method: str, held: HeldOut) -> Iterator[KeyFigure]
         yield from _worth(say)
 
 
-def with_interval(estimate: Score, low: Score, high: Score, template: str = "{estimate}") -> Message:
+def with_interval(estimate: Score, low: Score, high: Score, *, template: str = "{estimate}") -> Message:
     """An estimate without the parts that could not be estimated."""
     if np.isnan(estimate.value):
         return Message("Not estimable")

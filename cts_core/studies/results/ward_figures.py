@@ -28,9 +28,9 @@ def alert_figures(selection: Selection, method: str, snooze_hours: float) -> lis
     stand_ins = counts.stand_ins(dict(measures["estimate"].items()), is_blurred, per_100=True)
 
     def value(metric: str, template: str, spec: str, scale: int = 1) -> Message:
-        """The template's {value}, then its interval."""
+        """The template's {estimate}, then its interval."""
         estimate, low, high = (Score(scale * end, spec) for end in measures.loc[metric].to_numpy())
-        exact = with_interval(estimate, low, high, template)
+        exact = with_interval(estimate, low, high, template=template)
         if metric not in stand_ins:
             return exact
         instead = (
