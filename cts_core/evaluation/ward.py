@@ -38,6 +38,8 @@ def measures(scorer: Scorer, held: HeldOut, threshold: float, snooze_hours: floa
     rows = []
     for name, estimate in estimates(scorer, held, threshold, snooze_hours).items():
         low, high = estimate.interval(ALERT_MEASURES[name].scale)
+        if name == "lead_hours":  # No alert counts that comes earlier.
+            high = np.minimum(high, repeated(held).within_hours)
         rows.append((name, float(estimate.value), float(low), float(high)))
     return pd.DataFrame(rows, columns=["metric", "estimate", "low", "high"])
 

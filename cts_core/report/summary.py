@@ -143,8 +143,9 @@ class Summary:
         """With nothing to compare, there is room for its alerts, and for what the task adds."""
         if self.results.manifest.kind(outcome).decisions:
             yield from self.layout.show(self.chosen.alerts(outcome, None))
-        for charts in self.chosen.further_charts(outcome)[:1]:
-            yield from self.layout.pair(*charts)
+        if not self.results.record.domains:  # Otherwise the first page has had no room for those at the bedside.
+            for charts in self.chosen.further_charts(outcome)[:1]:
+                yield from self.layout.pair(*charts)
         yield from self.layout.show(*self.task.summary_extras(self.results, outcome))
 
 

@@ -107,9 +107,11 @@ class PointsVerdict(WardVerdict):
     """For a score in points. It only ranks, so its ranking is all that can be judged."""
 
     def _option(self, method: str, held: HeldOut, scores: Scores) -> Option:
-        score = scores.by_metric(self.kind.metrics)[self.metric]
+        estimates = scores.by_metric(self.kind.metrics)
+        score = estimates[self.metric]
         skill = replace(score, value=score.value - self.kind.chance)
-        return Option(self.run.manifest.role(method), score, skill, skill, float(skill.value), faults={})
+        at_threshold = float(estimates["balanced_accuracy"].value) - 0.5  # It is 0 if all alert, or none.
+        return Option(self.run.manifest.role(method), score, skill, skill, at_threshold, faults={})
 
     @cached_property
     def negligible(self) -> Negligible:
@@ -120,7 +122,16 @@ class PointsVerdict(WardVerdict):
         return None
 
     @property
+    def _has_useless_threshold(self) -> bool:
+        return bool(self.choice and self.choice.obstacle == "no benefit")
+
+    @property
     def _advice(self) -> Message:
+        if self._has_useless_threshold:
+            threshold = self.run.threshold_in_words(self.outcome, self.threshold)
+            return Message(
+                "At {threshold}, the score's alerts tell nothing. Try another threshold.", threshold=threshold
+            )
         if not self.method:
             return super()._advice
         if not self.period and varies(self.run, self.outcome, self.fraction, self.method):
@@ -131,7 +142,7 @@ class PointsVerdict(WardVerdict):
 
     @cached_property
     def certainty(self) -> Message:
-        if not self.method:
+        if not (self.method or self._has_useless_threshold):
             return certainty(Phrases(self))
         if self.doubts_clock:
             return Message("The data do not show that it adds to the time since admission.")

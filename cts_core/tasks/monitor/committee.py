@@ -76,8 +76,9 @@ def _grounds(layout: Layout, outcome: str) -> Iterator[Block]:
     if watched := [each for each in watched if len(each.table) and each.title not in first_page]:
         yield figure("; ".join(each.title for each in watched), " ".join(each.caption for each in watched), watched)
     yield paragraph(exhibits.method_note(results, outcome), "How alarms are raised.")
+    seeming = "they will seem false" if results.manifest.in_points(outcome) else "its risks will seem too high"
     limits = (
-        "A model that changes care also changes outcomes: if alerts prevent events, its risks will seem too high. The "
+        f"A model that changes care also changes outcomes: if alerts prevent events, {seeming}. The "
         "alarms concern all patients together, and a fault in a small group can go unseen."
     )
     yield paragraph(limits, "What the checks can miss.")

@@ -199,7 +199,7 @@ def alert_rate(results: Reportable, outcome: str) -> Exhibit:
     rates = 100 * rows.get("alert_rate", rows["alerts"] / rows["predicted"])  # A protected table has its own.
     threshold = results.record.threshold_in_words(outcome, significant(rows["threshold"].iloc[0], 3))
     caption = f"An alert is {threshold} or more."
-    name = "Stays alerted, of 100" if results.record.is_repeated(outcome) else "Alerts per 100 stays"
+    name = "Alerted stays per 100" if results.record.is_repeated(outcome) else "Alerts per 100 stays"
     return _by_period(state, name, rates, ALERT_RATE, caption)
 
 

@@ -181,6 +181,13 @@ def test_points_are_never_spoken_of_as_risks(points):
     assert estimates(points.ward_measures(OUTCOME, 3)) == pytest.approx(by_loop(points.predictions, 3, 0)[0])
 
 
+def test_points_are_not_advised_at_a_threshold_that_none_reaches(points):
+    verdict = points.with_threshold(50).verdict()
+    assert (verdict.answer, verdict.method) == ("none", None)
+    assert verdict.figures()[1].value.values["estimate"] == 0
+    assert "risk" not in str(verdict)
+
+
 def test_a_group_in_which_points_fail_is_named():
     stays, events = simulate_ward(3000)
     is_male = events["stay_id"].isin(stays.query("sex == 'male'")["stay_id"])
