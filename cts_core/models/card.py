@@ -17,7 +17,7 @@ from cts_core.data.expressions import ExpressionText
 from cts_core.data.follow_up import UNITS
 from cts_core.data.rolling import Rolling
 from cts_core.data.tables import Tables
-from cts_core.evaluation.disclosure import RATES, AlertCounts, Bound, rate_bounds
+from cts_core.evaluation.disclosure import AT_THRESHOLD, AlertCounts, Bound, rate_bounds
 from cts_core.models.drivers import typical
 from cts_core.models.reference import Reference, profile_of
 from cts_core.models.sketch import Sketch
@@ -221,6 +221,6 @@ def describe_scores(scores: pd.DataFrame, alerts: AlertCounts | None) -> dict[st
     known = scores.set_index("metric")[["estimate", "low", "high"]].astype(float)
     known = known[np.isfinite(known["estimate"])]
     bounds = rate_bounds(known["estimate"].to_dict(), alerts) if alerts else {}
-    exact = known.drop(list(bounds if alerts else RATES), errors="ignore")
+    exact = known.drop(list(bounds if alerts else AT_THRESHOLD), errors="ignore")
     exact = exact.round(3).replace([np.inf, -np.inf, np.nan], None)
     return {"performance": {metric: tuple(row) for metric, *row in exact.itertuples()}, "bounds": bounds}

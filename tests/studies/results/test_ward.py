@@ -233,6 +233,13 @@ def test_public_curves_and_bins_give_no_small_count(risks):
     assert shown.calibration(OUTCOME).loc[few, "observed"].isna().all()
 
 
+def test_a_model_s_card_has_no_unchecked_measure_at_a_threshold(ward):
+    stays, events = ward
+    keys = {"events": events, "rolling": {"every_hours": 4}, "kind": "holdout", "fractions": [1.0], **KEYS}
+    card = cts.compare(stays, OUTCOME, methods=["linear"], **keys).model(method="linear").card
+    assert card.performance.keys() & {"auroc", "recall", "detected", "lead_hours"} == {"auroc"}
+
+
 def test_monitoring_counts_stays_and_sees_late_measurements(ward):
     stays, events = ward
     is_late = events["stay_id"].isin(stays.query("admitted_year == 2024")["stay_id"]) & (events["hour"] > 0)
