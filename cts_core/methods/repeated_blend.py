@@ -41,8 +41,9 @@ class RepeatedSource(SourceEnsemble):
 class RepeatedAuto(Auto):
     about: ClassVar[str] = (
         "A blend of boosted trees on each prediction's recent values: the source's, trees that correct those, trees "
-        "on the pooled patients, and local ones. Most learn how near the event is. Their weights are fitted to out-of-fold predictions within the "
-        "fraction, and are shrunk towards a fixed prior unless the source proves useless."
+        "on the pooled patients, and local ones. Most learn how near the event is. Their weights are fitted to "
+        "out-of-fold predictions within the fraction, and are shrunk towards a fixed prior unless the source proves "
+        "useless."
     )
     libraries = ("xgboost",)  # type: ignore[assignment]
 

@@ -130,7 +130,10 @@ def stacking(statistics: Sequence[Statistic]) -> Statistic:
 
 def summing(*terms: np.ndarray) -> Statistic:
     """Weighted sums over the last axis, (terms, ..., resamples), as one dense product."""
-    stacked = np.stack(terms)
+    if len(terms) > 1 and terms[0].size > BLOCK:  # Too large to be copied into one array.
+        apart = [summing(term) for term in terms]
+        return lambda weights: np.concatenate([each(weights) for each in apart])
+    stacked = np.stack(terms) if len(terms) > 1 else terms[0][None]
     flat = stacked.reshape(-1, stacked.shape[-1])
     return lambda weights: (flat.astype(weights.dtype, copy=False) @ weights).reshape(*stacked.shape[:-1], -1)
 

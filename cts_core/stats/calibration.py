@@ -10,11 +10,12 @@ import numpy as np
 from scipy.special import expit, logit
 
 from cts_core.stats import splines
-from cts_core.stats.bootstrap import Statistic, quantile_rows, summing
+from cts_core.stats.bootstrap import Statistic, quantile_rows
 
 _FOURTH_KNOT = 100
 """The rows in the smaller class from which on the curve gets a fourth knot."""
 _ROUNDED = 0.05
+_BLOCK = 100_000
 _SAMPLED = 200
 """The quantiles of the risk at which a resample's calibration index is measured."""
 
@@ -60,7 +61,9 @@ def logistic(
             break
         step = inverse @ (design @ (weights * (truth - fitted)))
         if np.abs(step).max() < 1e-4:
-            return coefficients, (inverse @ design) * (truth - fitted)
+            influence = inverse @ design
+            influence *= truth - fitted
+            return coefficients, influence
     return np.full(len(design), np.nan), np.zeros(design.shape)
 
 
@@ -116,8 +119,10 @@ class SmoothCurve:
 
     def at(self, margins: np.ndarray) -> Statistic:
         """(margins, resamples): the curve at these log-odds or amounts, on the same scale."""
-        terms, moves = self.terms(margins), summing(*self.influence)
-        return lambda weights: terms @ (self.coefficients[:, None] + moves(weights))
+        terms = self.terms(margins)
+        return lambda weights: (
+            terms @ (self.coefficients[:, None] + self.influence.astype(weights.dtype, copy=False) @ weights)
+        )
 
 
 def calibration_index(
@@ -128,7 +133,10 @@ def calibration_index(
     The curve is fitted under `weights`, and the mean is taken under those of the `population`."""
     curve = SmoothCurve.of_risks(truth, risk, weights)
     population = np.ones(len(risk)) if population is None else population
-    distance = np.abs(expit(curve.terms(log_odds(risk)) @ curve.coefficients) - risk)
+    blocks = np.array_split(risk, 1 + len(risk) // _BLOCK)
+    distance = np.concatenate(
+        [np.abs(expit(curve.terms(log_odds(each)) @ curve.coefficients) - each) for each in blocks]
+    )
     sampled = quantile_rows(risk, population, (np.arange(_SAMPLED) + 0.5) / _SAMPLED)
     missed = distance @ population / population.sum() - distance[sampled].mean()
     observed = curve.at(log_odds(risk[sampled]))

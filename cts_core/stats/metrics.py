@@ -155,10 +155,10 @@ def binary_metrics(
     averages over the risks of the `population`, which by default counts every row once. `rank` takes the place of
     `ranking`. Unless the predictions `are_risks`, the metrics that need risks are NaN.
     """
+    of_risks = _risk_metrics(truth, risks, sample_weights, population) if are_risks else None
     rankings = [(rank or ranking)(truth, risk) for risk in risks]
     totals = summing(np.ones_like(truth), truth)
     sums = summing(alerts & (truth == 1), alerts & (truth == 0))
-    of_risks = _risk_metrics(truth, risks, sample_weights, population) if are_risks else None
 
     def statistic(weights: Weights) -> np.ndarray:
         rows, events = totals(weights)

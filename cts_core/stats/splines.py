@@ -8,10 +8,17 @@ QUANTILES = {3: [0.1, 0.5, 0.9], 4: [0.05, 0.35, 0.65, 0.95], 5: [0.05, 0.275, 0
 
 def nonlinear_terms(values: np.ndarray, knots: np.ndarray) -> np.ndarray:
     """(knots - 2, values): the terms beside the values themselves, scaled to their unit as in R's `rms::rcs`."""
-    beyond = np.maximum(values - knots[:, None], 0)
-    cubes = beyond * beyond * beyond
-    reach = (knots[-1] - knots[:-2, None]) / (knots[-1] - knots[-2])
-    return (cubes[:-2] - reach * cubes[-2] + (reach - 1) * cubes[-1]) / (knots[-1] - knots[0]) ** 2
+
+    def cube(knot: float) -> np.ndarray:
+        beyond = np.maximum(values - knot, 0)
+        return beyond * beyond * beyond
+
+    last_but_one, last = cube(knots[-2]), cube(knots[-1])
+    terms = np.empty((len(knots) - 2, len(values)), last.dtype)
+    for term, knot in zip(terms, knots, strict=False):
+        reach = (knots[-1] - knot) / (knots[-1] - knots[-2])
+        term[:] = (cube(knot) - reach * last_but_one + (reach - 1) * last) / (knots[-1] - knots[0]) ** 2
+    return terms
 
 
 def basis(values: np.ndarray, knots: np.ndarray) -> np.ndarray:

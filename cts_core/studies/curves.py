@@ -51,7 +51,8 @@ class Curves:
                 predictions = self._predictions(point)
                 with self._threads.limit(limits=1):  # The workers have the other cores.
                     scores = self.points.scores(
-                        predictions.select([*self.points.keys, "repeat", "prediction"]).to_pandas(), fits
+                        predictions.select([*self.points.keys, "repeat", "prediction"]).to_pandas(split_blocks=True),
+                        fits,
                     )
                 self.published[point] = predictions, fits, scores
 

@@ -14,8 +14,10 @@ _MANY = 10
 
 
 def needs_no_workers(study: Study) -> bool:
-    """Whether the study is small, or holds an object that cannot be sent to another process."""
+    """Whether the study is small, trains nothing, or holds an object that cannot be sent to another process."""
     if not all(each.picklable for each in study.in_memory()):
+        return True
+    if not (study.trains_a_source or any(study.method(name).learns for name in study.methods)):
         return True
     size = _LEAST_BYTES + sum(map(_bytes, study.cohorts()))
     if study.cohort.events or study.cohort.has_layout():

@@ -14,7 +14,8 @@ from tests.cohorts import cohort_of
 
 FOLLOW_UP = {"kind": "time-to-event", "column": "years", "unit": "years", "status": "status", "horizon": 1}
 COLUMNS = {"binary": "ill", "continuous": "amount", "time-to-event": "relapse"}
-every_kind = pytest.mark.parametrize("kind", sorted(OUTCOMES))
+every_kind = pytest.mark.parametrize("kind", sorted(OUTCOMES.keys() - {"repeated"}))
+"""The rows of a repeated outcome are no stays, so test_repeated.py tries it."""
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +38,7 @@ def read(cohort, kind):
     return outcome, expit(x - 1) if outcome.link.is_risk else 10 + 2 * x
 
 
-@every_kind
+@pytest.mark.parametrize("kind", sorted(OUTCOMES))
 def test_it_describes_itself(kind):
     own = OUTCOMES[kind]
     assert all(own.words[:5]) and next(iter(own.metrics.values())).sign

@@ -114,8 +114,10 @@ def _record_lengths(inputs: Tables, summaries: list[StaySummary], record_end: np
         return
     beyond = record_end > inputs.samples.hour
     lengths = {}
+    # A series that grows with the stay, such as the hours so far, is known at each of its repeated predictions.
+    suspects = ("value", "highest value") if inputs.times is None else ("value",)
     for summary in summaries:
-        if summary.what in ("value", "highest value") and summary.ordered:
+        if summary.what in suspects and summary.ordered:
             correlation, count = rank_correlation(summary.values[beyond], record_end[beyond])
             if abs(correlation) >= _RECORD_CORRELATION and count >= 20:
                 lengths[summary.variable] = Message(
@@ -181,7 +183,8 @@ def _summaries(inputs: Tables, fewest: int) -> Iterator[StaySummary]:
     stay, value = inputs.events["stay"].to_numpy(), inputs.events["value"].to_numpy()
     for name in inputs.sizes.loc[lambda size: size >= fewest].index:
         highest, count = inputs.per_stay(name, np.maximum)
-        yield StaySummary(name, "number of measurements", np.where(count > 0, count, np.nan))
+        if inputs.times is None:  # Repeated predictions end at the event, so their number would only tell its time.
+            yield StaySummary(name, "number of measurements", np.where(count > 0, count, np.nan))
         if name not in inputs.levels:
             yield StaySummary(name, "highest value", highest)
             yield StaySummary(name, "lowest value", inputs.per_stay(name, np.minimum)[0])

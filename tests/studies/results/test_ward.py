@@ -18,7 +18,6 @@ from cts_core.tasks.monitor import exhibits
 
 pytestmark = pytest.mark.slow
 WITHIN = 12
-VITALS = ["heart_rate", "respiratory_rate", "systolic_pressure", "temperature"]
 
 
 @pytest.fixture(scope="module")
@@ -153,8 +152,8 @@ def early_events(ward):
 
 def test_a_score_that_only_tells_the_time_is_not_simply_advised(early_events):
     stays, events = early_events
-    watched = cts.monitor(stays, OUTCOME, score="warning_points", events=events, rolling={}, trusted=VITALS, **KEYS)
-    for conclusion in (validate(stays, events, "warning_points", trusted=VITALS).conclusion(), watched.conclusion()):
+    watched = cts.monitor(stays, OUTCOME, score="warning_points", events=events, rolling={}, **KEYS)
+    for conclusion in (validate(stays, events, "warning_points").conclusion(), watched.conclusion()):
         assert conclusion.headline.endswith("not shown to beat the clock.")
         assert any(concern.values.get("low", 1) < 0 for concern in conclusion.concerns)
 
@@ -162,7 +161,6 @@ def test_a_score_that_only_tells_the_time_is_not_simply_advised(early_events):
 def test_the_clock_is_advised_only_when_alone(early_events):
     stays, events = early_events
     keys = {"events": events, "rolling": {"every_hours": 4}, "kind": "holdout", "fractions": [1.0], **KEYS}
-    keys["trusted"] = VITALS
     both = cts.compare(stays, OUTCOME, methods=["linear", "clock"], **keys)
     scores = both.record.estimates(OUTCOME)
     assert list(both.verdict().options) == ["linear"]

@@ -1,0 +1,169 @@
+"""Repeated predictions: when they are made, when they are true, and their measures against a plain loop."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.metrics import average_precision_score, roc_auc_score
+
+import cts_core as cts
+from cts_core.data.simulated_ward import KEYS, OUTCOME, simulate_ward
+from cts_core.evaluation import evaluate
+from cts_core.outcomes.repeated import Repeated
+from cts_core.stats.bootstrap import Bootstrap, summing, tally
+from cts_core.stats.metrics import linear_ranking, ranking
+from cts_core.studies.design import design
+
+
+def plain_loop(stays, scores, threshold, snooze, within=12):
+    """The definitions, stay by stay. `scores` has stay_id, hour and score."""
+    rows, highest, had_event, leads = [], [], [], []
+    alerts = alerted = days = 0
+    for stay in stays.itertuples():
+        onset, own = stay.deteriorated_hour, scores[scores["stay_id"] == stay.stay_id]
+        made = [
+            (t, s) for t, s in zip(own["hour"], own["score"], strict=True) if not t >= onset and t <= stay.left_hour
+        ]
+        if not made:
+            continue
+        rows += [(round(onset - t, 9) <= within, s) for t, s in made]
+        highest.append(max(s for _, s in made))
+        had_event.append(not np.isnan(onset))
+        leads += [onset - t for t, s in made if s >= threshold and round(onset - t, 9) <= within][:1]
+        last = -np.inf
+        for t, s in made:
+            if s >= threshold and round(t - last, 9) >= snooze:
+                alerts, last = alerts + 1, t
+        alerted += last > -np.inf
+        days += (np.fmin(onset, stay.left_hour) - made[0][0]) / 24
+    truth, score = zip(*rows, strict=True)
+    return {
+        "auroc": roc_auc_score(truth, score),
+        "auprc": average_precision_score(truth, score),
+        "stay_auroc": roc_auc_score(had_event, highest),
+        "detected": len(leads) / sum(had_event),
+        "lead_hours": np.median(leads),
+        "alerts_per_100_days": 100 * alerts / days,
+        "stays_alerted_per_event": alerted / len(leads),
+    }
+
+
+def irregular_ward(count, seed):
+    """Scores at odd times, some of them missing, with events after the end of some stays."""
+    stays, hours = simulate_ward(count, seed)
+    random = np.random.default_rng(seed)
+    hours = hours.assign(hour=(hours["hour"] + random.uniform(0, 1.8, len(hours))).round(1)).sample(
+        frac=0.8, random_state=0
+    )
+    stays["left_hour"] = np.fmin(stays["left_hour"], stays["deteriorated_hour"] + random.uniform(-5, 20, count)).clip(6)
+    return stays, hours.sort_values(["stay_id", "hour"])
+
+
+@pytest.mark.parametrize(
+    ("score", "threshold", "snooze"), [("vendor_risk", 0.07, 0), ("vendor_risk", 0.02, 5.5), ("warning_points", 4, 8)]
+)
+def test_the_measures_equal_a_plain_loop(score, threshold, snooze):
+    stays, hours = irregular_ward(500, 1)
+    shuffled = hours.sample(frac=1, random_state=1)
+    keys = KEYS | {"events": shuffled, "rolling": {}, "threshold": threshold, "snooze_hours": snooze}
+    results = cts.validate(stays, OUTCOME, score=score, **keys)
+    expected = plain_loop(stays, hours.rename(columns={score: "score"}), threshold, snooze)
+    assert results.scores.set_index("metric")["estimate"][list(expected)].to_dict() == pytest.approx(expected)
+    stored = results.predictions.astype({"id": str}).merge(hours, left_on=["id", "hour"], right_on=["stay_id", "hour"])
+    assert len(stored) == len(results.predictions) and stored["prediction"].equals(stored[score])
+
+
+def tiny(onsets, ends, **keys):
+    stays = pd.DataFrame({"id": range(len(onsets)), "age": 60, "onset": onsets, "end": ends})
+    pulses = pd.DataFrame(
+        [(stay, hour, 80 + hour) for stay in stays["id"] for hour in (0, 5)], columns=["id", "hour", "pulse"]
+    )
+    outcomes = {"y": {"kind": "event", "column": "onset", "within_hours": 4}}
+    usual = {"id": "id", "time": "hour", "end": "end", "window_hours": 2, "rolling": {"every_hours": 2}, "ignore": []}
+    cohort = cts.Cohort(**{"stays": stays, "events": pulses, "outcomes": outcomes} | usual | keys)
+    return cts.Study(methods="clock", cohort=cohort, target={"outcomes": "y"}, protocol={"kind": "k-fold", "folds": 2})
+
+
+def test_a_prediction_is_made_before_the_event_and_up_to_the_end():
+    outcome = design(tiny([8, np.nan, 2, 9, np.nan], [20, 6, 20, 5, np.nan])).target.predicted["y"]
+    made = list(zip(outcome.stay, outcome.hour, outcome.values, strict=True))
+    at_the_horizon = [(0, 2, 0), (0, 4, 1), (0, 6, 1)]
+    to_the_end = [(1, 2, 0), (1, 4, 0), (1, 6, 0)]
+    assert made == [*at_the_horizon, *to_the_end, (3, 2, 0), (3, 4, 0), (4, 2, 0), (4, 4, 0)]
+    assert (outcome.n_stays, outcome.events) == (4, 2)
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"outcomes": {"y": {"kind": "event", "column": "onset"}}}, "within_hours"),
+        ({"rolling": {}}, "does not say when"),
+        ({"rolling": {"every_hours": 1e-7}}, "the most is"),
+    ],
+)
+def test_what_cannot_be_predicted_repeatedly_is_refused(keys, message):
+    with pytest.raises(cts.InputError, match=message):
+        design(tiny([8, np.nan, 9, np.nan], [20] * 4, **keys))
+
+
+def test_within_hours_counts_from_a_single_prediction_too():
+    labels = tiny([6, 6.1, 2, np.nan], [20] * 4, rolling=None).cohort.load().stays["y"]
+    np.testing.assert_array_equal(labels, [1, 0, np.nan, 0])
+
+
+@pytest.mark.slow
+def test_nothing_at_or_after_the_event_is_learnt_from():
+    stays, hours = simulate_ward(600)
+    is_after = hours["hour"] >= hours["stay_id"].map(stays.set_index("stay_id")["deteriorated_hour"])
+    changed = hours.assign(
+        heart_rate=hours["heart_rate"].mask(is_after, 150), lactate=hours["lactate"].mask(is_after, 9)
+    )
+    keys = KEYS | {"rolling": {"every_hours": 2}, "methods": ["auto", "linear", "clock"], "kind": "holdout"}
+    one, other = (cts.compare(stays, OUTCOME, events=each, **keys).predictions for each in (hours, changed))
+    assert is_after.any() and one["prediction"].equals(other["prediction"])
+
+
+def simulated_outcome(stays=4000, hours=40):
+    stay, hour = np.divmod(np.arange(stays * hours), hours)
+    to_event = np.where(stay % 5 == 0, hours - hour, np.nan)
+    times = {"hour": hour * 1.0, "hours_to_event": to_event, "hours_to_end": hours - hour * 1.0}
+    return Repeated(1.0 * (to_event <= 12), stay=stay, within_hours=12, **times)
+
+
+def test_thinning_keeps_the_event_rate_and_every_event():
+    outcome = simulated_outcome()
+    rows, thinned = outcome.thinned(0)
+    assert len(rows) < len(outcome) / 4 and thinned.events == outcome.events
+    assert thinned.mean == pytest.approx(outcome.mean, rel=1e-3)
+
+
+def test_it_comes_back_from_what_a_run_stores():
+    outcome = simulated_outcome(100)
+    risks = np.random.default_rng(0).uniform(0, 0.1, len(outcome)) + 0.03 * outcome.values
+    again = Repeated.from_columns(pd.DataFrame(outcome.columns()).assign(id=outcome.stay), **outcome.settings())
+    pd.testing.assert_frame_equal(evaluate(again, risks, outcome.stay), evaluate(outcome, risks, outcome.stay))
+
+
+@settings(max_examples=20, deadline=None, derandomize=True)
+@given(st.integers(0, 999))
+def test_sums_by_patient_equal_those_of_the_written_out_weights(seed):
+    random = np.random.default_rng(seed)
+    terms, scale, rows = random.normal(size=(2, 60)), random.uniform(1, 3, (90, 1)), random.permutation(90)[:60]
+    sums, counts = summing(*terms), tally(random.integers(5, size=60), 4, terms[0])
+    bootstrap = Bootstrap.draw(random.integers(20, size=90), seed, resamples=30)
+
+    def statistic(weights):
+        return np.vstack([sums((weights * scale)[rows]), counts((weights * scale)[rows])])
+
+    np.testing.assert_allclose(bootstrap.apply(statistic, by_patient=True), bootstrap.apply(statistic), atol=1e-4)
+
+
+@settings(max_examples=20, deadline=None, derandomize=True)
+@given(st.integers(0, 999))
+def test_the_influences_are_the_slopes_of_the_exact_ranking(seed):
+    random = np.random.default_rng(seed)
+    truth, risk = 1.0 * (np.arange(50) < 15), random.integers(12, size=50) / 12
+    weights = random.uniform(1, 3, 50)
+    nudged = weights[:, None] + np.column_stack([np.zeros(50), 1e-3 * np.eye(50)])
+    np.testing.assert_allclose(linear_ranking(truth, risk, weights)(nudged), ranking(truth, risk)(nudged), atol=1e-8)
