@@ -3,6 +3,7 @@
 python -m benchmarks.early_warning study | folds | score | coverage
 
 The first two need CTS_DATA. Utility is the score of the PhysioNet 2019 challenge, and belongs to this benchmark alone.
+`score` also times seismometer, if SEISMOMETER_PYTHON names a Python that has it.
 """
 
 import os
@@ -94,9 +95,12 @@ def score(folder, count=325_000):
     (folder / "study.toml").write_text(judged.to_toml())
     cost = measure([*CTS, "run", folder / "study.toml", "--out", folder / "out"], folder / "home")
     print(f"{len(hours):,} scores: {cost}\n{cost.output}")
+    if python := os.environ.get("SEISMOMETER_PYTHON"):
+        theirs = measure([python, Path(__file__).with_name("early_warning_seismometer.py"), folder])
+        print(f"seismometer: {theirs}\n{theirs.output}")
 
 
-def coverage(_, cohorts=1000, count=1000):
+def coverage(_, cohorts=600, count=1500):
     """How often the 95% intervals of simulated cohorts hold the value of a very large one."""
 
     def scores(count, seed):
