@@ -70,8 +70,7 @@ class FeatureStore:
 
     def _assemble(self, view: View) -> Features:
         if not isinstance(view, SlowView):
-            if self._predictors.times is None:  # Those of repeated predictions are computed on demand.
-                self._size(view)
+            self._size(view)
             return view.compute(self._tables(view))
         pieces = view.pieces()
         parts = [self._cache.get(self.key(piece.view)) or piece.view.compute(self._extract(piece)) for piece in pieces]
@@ -81,7 +80,7 @@ class FeatureStore:
         """The bytes of the view's features. The study is refused if they and one fit's copy would not fit in memory."""
         tables = self._tables(view)
         sample = tables.where(np.arange(len(tables)) % (1 + len(tables) // _SAMPLE) == 0)
-        size = len(tables) * row_bytes(Inputs.of(sample, [view]))
+        size = len(tables.row_of_prediction) * row_bytes(Inputs.of(sample, [view]))
         memory.require(2 * size, "its features", "Use fewer variables or stays, a shorter window, or other methods")
         return size
 
@@ -104,7 +103,7 @@ def row_bytes(inputs: Inputs) -> float:
 def _row_bytes(values: Any) -> float:
     if isinstance(values, OnDemand):
         return 4 * values.shape[1] * _LEARNT_FROM
-    return (2 * values.data.nbytes if sparse.issparse(values) else values.nbytes) / values.shape[0]
+    return (2 * values.data.nbytes if sparse.issparse(values) else values.nbytes) / max(values.shape[0], 1)
 
 
 def _compute(key: str, view: View, tables: Tables) -> dict[str, Features]:

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from cts_core.data.tables import Tables
+from cts_core.features.sequences import Sequences
 from cts_core.parts import Part
 
 Kind = Literal["number", "recorded", "statistic", "category", "given", "count", "mask"]
@@ -54,7 +55,7 @@ def category(variable: str, level: object, suffix: str = "") -> Column:
 @dataclass(frozen=True, eq=False)
 class Features:
     values: Any
-    """float32, (stays, columns) or (stays, steps, columns); or a CSR array, whose gaps are missing values.
+    """float32, (stays, columns) or (stays, steps, columns); `Sequences`; or a CSR array, whose gaps are blanks.
 
     Until rows are taken from them, they may also be `OnDemand`."""
     columns: tuple[Column, ...]
@@ -71,6 +72,8 @@ class Features:
     def swapped(self, variables: Collection[str], donors: np.ndarray) -> Any:
         """The values, with each stay's `variables` taken from the stay at its place in `donors`."""
         chosen = np.isin(self._owners, list(variables))
+        if isinstance(self.values, Sequences):
+            return self.values.swapped(chosen, donors)
         if sparse.issparse(self.values):
             # Arithmetic would drop the stored zeros, and a gap means a missing value.
             both = sparse.hstack([self.values, self.values[donors]], format="csr")

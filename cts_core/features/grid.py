@@ -55,8 +55,16 @@ class Grid(View):
                 yield from ((category(name, level), latest == i) for i, level in enumerate(levels))
             else:
                 seen.flat[cell[first]] = np.add.reduceat(value[rows].clip(-1e15, 1e15), first) / count
-                yield Column(name, "value", "statistic"), _join(seen) if self.interpolate else _carry(seen)[0]
-            yield Column(name, "count, as 0 or 1", "mask"), ~np.isnan(seen)
+                yield value_of(name), _join(seen) if self.interpolate else _carry(seen)[0]
+            yield mask_of(name), ~np.isnan(seen)
+
+
+def value_of(name: str) -> Column:
+    return Column(name, "value", "statistic")
+
+
+def mask_of(name: str) -> Column:
+    return Column(name, "count, as 0 or 1", "mask")
 
 
 def measured_over_time(columns: tuple[Column, ...]) -> np.ndarray:

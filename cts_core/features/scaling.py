@@ -2,18 +2,21 @@
 
 import warnings
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from cts_core.data.disclosure import several
 from cts_core.features.base import Column, Features
+from cts_core.features.sequences import Sequences
 from cts_core.features.support import extremes, few_have
 from cts_core.parts import Part
 
 BOUND = 3.0
 """Where scaled values level off."""
 _SAMPLE = 2000
+_STEPS = 4096
+"""Steps of sequences that are scaled at a time, since scaling makes several copies."""
 
 
 class Imputer(Part):
@@ -72,6 +75,8 @@ class Scaler(Part):
 
     @classmethod
     def fit(cls, features: Features, iterative: bool = False, seed: int = 0) -> Self:
+        if isinstance(features.values, Sequences):
+            features = replace(features, values=features.values.latest)
         rows = features.values.reshape(-1, len(features.columns))
         # Evenly spaced rows pin the quantiles well enough; blanks sort last.
         chosen = np.linspace(0, len(rows) - 1, min(len(rows), _SAMPLE), dtype=int)
@@ -95,11 +100,20 @@ class Scaler(Part):
         scaler = cls(features.columns, centre, gain)
         return replace(scaler, imputer=Imputer.fit(scaler._squashed(features), seed)) if iterative else scaler
 
-    def __call__(self, features: Features) -> np.ndarray:
+    def __call__(self, features: Features) -> Any:
+        """The scaled values: an array or `Sequences`, as the features have them."""
+        if isinstance(features.values, Sequences):
+            return self._scaled_steps(features.values, features.columns)
         x = self._squashed(features)
         if self.imputer:
             return self.imputer(x).clip(-BOUND, BOUND) * (self.gain > 0)
         return np.fmax(x, 0) + np.fmin(x, 0)  # Blanks to 0 without branching, several times quicker than a mask.
+
+    def _scaled_steps(self, sequences: Sequences, columns: tuple[Column, ...]) -> Sequences:
+        scaled = np.empty((len(sequences.steps), len(self.columns)), np.float32)
+        for first in range(0, len(scaled), _STEPS):
+            scaled[first : first + _STEPS] = self(Features(sequences.steps[first : first + _STEPS], columns))
+        return sequences.with_steps(scaled)
 
     def _squashed(self, features: Features) -> np.ndarray:
         x = features.select(self.columns) - self.centre

@@ -9,13 +9,15 @@ from pydantic import Field, PositiveFloat
 
 from cts_core.features.base import Inputs, View
 from cts_core.features.grid import Grid, measured_over_time
+from cts_core.features.running_grid import RunningGrid
 from cts_core.features.scaling import Scaler
+from cts_core.features.sequences import Sequences
 from cts_core.methods.base import Borrowed, Draw, Fitted
 from cts_core.methods.blend import onto_link_scale
 from cts_core.methods.lasso import Solution
 from cts_core.methods.linear import lasso_path
 from cts_core.methods.ridge import ridge_regression
-from cts_core.methods.rnn import OnSeries
+from cts_core.methods.rnn import AT_EVERY_STEP, Stepwise
 from cts_core.methods.tabular import OutcomeScaler
 from cts_core.nets.reservoir import Reservoir
 from cts_core.outcomes import Outcome
@@ -41,19 +43,21 @@ class EchoState(Fitted):
         return {"Reservoir units": len(self.reservoir.bias), "Leak rate": self.reservoir.leak}
 
 
-def _readout(reservoir: Reservoir, x: np.ndarray, series: np.ndarray) -> np.ndarray:
+def _readout(reservoir: Reservoir, x: np.ndarray | Sequences, series: np.ndarray) -> np.ndarray:
     """What the readout sees: the last input, static columns included, and the final state."""
+    if isinstance(x, Sequences):
+        return np.hstack([x.latest, reservoir.states(x.with_steps(x.steps.compress(series, axis=1)))])
     return np.hstack([x[:, -1], reservoir.states(x if series.all() else x[..., series])])
 
 
-class Esn(OnSeries):
+class Esn(Stepwise):
     name = "esn"
     label = "Echo-state network"
     about = (
         "A fixed, random recurrent network that echoes the recent measurements, under a linear readout of the last "
         "input and the final state. Series are cut at the prediction time and then interpolated, and the "
         "state starts from zero for each stay. Size and leak rate are chosen by cross-validation among the fraction's "
-        "own patients. Each repeat draws new weights."
+        "own patients. Each repeat draws new weights." + AT_EVERY_STEP + " Nothing is then interpolated."
     )
 
     units: tuple[Annotated[int, Field(ge=1, le=2000)], ...] = Field((10, 30, 100), min_length=1)
@@ -65,7 +69,7 @@ class Esn(OnSeries):
     scaling: PositiveFloat = 0.5
     """How strongly the inputs drive the reservoir."""
     points: int | None = Field(None, ge=2, le=500)
-    """How many points each series is interpolated to. Left blank, one an hour."""
+    """How many points each series is interpolated to. Left blank, one an hour. Not for repeated predictions."""
     masks: bool = True
     """Also feed in when each variable was measured."""
     readout: Literal["penalised", "least-squares"] = "penalised"
@@ -74,7 +78,7 @@ class Esn(OnSeries):
     """The first repeat's reservoir seed; each further repeat takes the next."""
 
     def views(self, borrowed: Borrowed) -> list[View]:
-        return [Grid(self.points, interpolate=True)]
+        return [RunningGrid(self.step_hours) if self.step_hours else Grid(self.points, interpolate=True)]
 
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
         (view,), units, folds = self.views(borrowed), OutcomeScaler.fit(draw), draw.folds(3)

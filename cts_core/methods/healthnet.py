@@ -3,28 +3,34 @@
 import warnings
 from dataclasses import replace
 from math import ceil
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from cts_core.errors import CannotFit
 from cts_core.features.base import Column, Features, Inputs, View
-from cts_core.features.grid import Grid
 from cts_core.features.scaling import Scaler
+from cts_core.features.sequences import Sequences
 from cts_core.messages import Message, Setting
 from cts_core.methods.base import Borrowed, Context, Draw, Fitted, Origin
 from cts_core.methods.lasso import Lasso, lasso
 from cts_core.methods.ridge import logistic_path
-from cts_core.methods.rnn import FOLDS, Recurrent, RecurrentNetwork
+from cts_core.methods.rnn import AT_EVERY_STEP, FOLDS, Recurrent, RecurrentNetwork
 from cts_core.methods.tabular import OutcomeScaler
 from cts_core.nets import gru
+from cts_core.nets.members import n_examples
 from cts_core.outcomes.binary import Binary
 
 _OWN_SHARE = 0.4
 """The weight of all the real outcomes against all the derived ones."""
 _MANY_OUTPUTS = 30
+_NEAR_STEPS = 6
+"""The steps before and after a repeated prediction whose traits it learns."""
+_MOST_ROWS = 50_000
+"""Repeated predictions in pretraining. Each has hundreds of traits, and neighbouring ones are nearly alike."""
 _SAME, _OTHER = "network for this outcome", "network"
+_TOO_FEW = Message("There are too few patients or measurements to pretrain on.")
 
 
 def traits(grid: Features, steps: slice) -> np.ndarray:
@@ -48,6 +54,15 @@ def traits(grid: Features, steps: slice) -> np.ndarray:
     return labels[:, np.minimum((labels == 0).sum(axis=0), (labels == 1).sum(axis=0)) >= 5]
 
 
+class _Lesson(NamedTuple):
+    """What pretraining reads, and the traits that it learns beside the draw's outcomes."""
+
+    draw: Draw
+    scaler: Scaler
+    x: np.ndarray | Sequences
+    traits: np.ndarray
+
+
 class Pretraining(Recurrent):
     """One network for all of a source's outcomes or, on a pool without any, for the later part of each record."""
 
@@ -61,17 +76,43 @@ class Pretraining(Recurrent):
     """Pretraining ends with the epoch in which it has read this many stays."""
 
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
-        grid = draw.inputs[Grid()]
-        steps, own = grid.values.shape[1], len(draw.outcomes)
-        seen = steps if own else ceil(steps / 2)
-        derived = np.hstack([traits(grid, slice(seen, None)), traits(grid, slice(seen if self.describing else 0))])
-        if len(np.unique(draw.patients)) < FOLDS or not own + derived.shape[1]:
-            raise CannotFit(Message("There are too few patients or measurements to pretrain on."))
-        count = derived.shape[1]
+        if len(np.unique(draw.patients)) < FOLDS:
+            raise CannotFit(_TOO_FEW)
+        draw, scaler, x, derived = self._at_predictions(draw) if self.step_hours else self._in_window(draw)
+        own, count = len(draw.outcomes), derived.shape[1]
+        if not own + count:
+            raise CannotFit(_TOO_FEW)
         labelled = replace(draw, outcomes=(*draw.outcomes, *map(Binary, derived.T)))
         emphasis = np.r_[np.full(own, max(_OWN_SHARE * count / max(own, 1), 1)), np.ones(count)]
-        scaler, brief = Scaler.fit(grid), self.with_(epochs=min(self.epochs, ceil(self.most_passes / len(draw))))
-        return brief.from_scratch(labelled, scaler, scaler(grid)[:, :seen], emphasis=emphasis)
+        brief = self.with_(epochs=min(self.epochs, ceil(self.most_passes / n_examples(x))))
+        return brief.from_scratch(labelled, scaler, x, emphasis=emphasis)
+
+    def _in_window(self, draw: Draw) -> _Lesson:
+        """Without outcomes, the network reads the first half of the window alone."""
+        grid = draw.inputs[self.grid]
+        steps = grid.values.shape[1]
+        seen = steps if draw.outcomes else ceil(steps / 2)
+        scaler = Scaler.fit(grid)
+        return _Lesson(draw, scaler, scaler(grid)[:, :seen], self._traits(grid, seen))
+
+    def _at_predictions(self, draw: Draw) -> _Lesson:
+        """The traits are those of the steps before each prediction and, without outcomes, of those after it."""
+        grid = draw.inputs[self.grid]
+        sequences = grid.values
+        ahead = 0 if draw.outcomes else _NEAR_STEPS
+        rows = np.flatnonzero(sequences.step + ahead < sequences.lengths[sequences.stay])
+        if len(np.unique(draw.patients[rows])) < FOLDS:
+            raise CannotFit(_TOO_FEW)
+        rows = np.sort(np.random.default_rng(draw.seed).permutation(rows)[:_MOST_ROWS])
+        near = Features(sequences.around(rows, np.arange(1 - _NEAR_STEPS, 1 + ahead)), grid.columns)
+        of_variables = tuple(column for column in grid.columns if column.variable)
+        derived = self._traits(Features(near.select(of_variables), of_variables), _NEAR_STEPS)
+        grid = grid.take(rows)
+        scaler = Scaler.fit(grid)
+        return _Lesson(draw.take(rows), scaler, scaler(grid), derived)
+
+    def _traits(self, grid: Features, seen: int) -> np.ndarray:
+        return np.hstack([traits(grid, slice(seen, None)), traits(grid, slice(seen if self.describing else 0))])
 
 
 class OnSome(Pretraining):
@@ -102,6 +143,7 @@ _PRETRAINED = (
     " HealthNet is a recurrent network (GRU) on the hourly measurements, pretrained on all the source's outcomes at "
     "once. Without a source it is pretrained on the unlabelled local training stays, to predict from the first half of "
     "the window what is high, low or measured in the second. By default it also learns that of the hours it reads."
+    + AT_EVERY_STEP
 )
 
 
@@ -257,7 +299,8 @@ class Frozen(Lasso, HealthNet):
     """A ridge penalty as a multiple of the lasso's, which shares weight among near copies; 0 for the pure lasso."""
 
     def views(self, borrowed: Borrowed) -> list[View]:
-        return [network.frozen for network in borrowed.values()]
+        # The states of every repeated prediction would not fit in memory, so each fit computes those that it needs.
+        return [network.frozen for network in borrowed.values() if not network.grid.repeats]
 
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
         (network,) = borrowed.values()

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -10,7 +10,9 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from cts_core.data.tables import Tables
 from cts_core.features.base import Column, Features, Inputs, View
 from cts_core.features.grid import Grid
+from cts_core.features.running_grid import RunningGrid
 from cts_core.features.scaling import Scaler
+from cts_core.features.sequences import Sequences
 from cts_core.messages import Message
 from cts_core.methods.base import WITH_CENSORING, Borrowed, Context, Draw, Fitted, Method
 from cts_core.methods.blend import Blend
@@ -19,6 +21,10 @@ from cts_core.nets import gru
 from cts_core.nets.members import Member, TrainingSettings
 
 FOLDS = 5
+AT_EVERY_STEP = (
+    " For predictions all through a stay, it reads the stay once, and each prediction comes from the state after the "
+    "last step that has ended by then."
+)
 
 
 class OnSeries(Method):
@@ -28,6 +34,21 @@ class OnSeries(Method):
         if not context.series:
             return Message("It reads measurements over time, and this cohort has none before the prediction time.")
         return None
+
+
+class Stepwise(OnSeries):
+    """It reads a stay step by step, and so can predict all through one."""
+
+    step_hours: PositiveFloat | None = None
+    """Only for predictions all through a stay: the hours in one step. Left blank, one."""
+
+    def for_repeated(self) -> Self:
+        return self.with_(step_hours=self.step_hours or 1.0)
+
+    def obstacle(self, context: Context) -> Message | None:
+        if self.step_hours and not context.repeated:
+            return Message("The hours in a step can only be set for predictions all through a stay. Leave them blank.")
+        return super().obstacle(context)
 
 
 class HiddenStates(View):
@@ -97,7 +118,7 @@ class RecurrentNetwork(Fitted):
         return self.with_output(draw, coefficients, base_margins(draw))
 
 
-class Recurrent(OnSeries):
+class Recurrent(Stepwise):
     """A network's shape and schedule."""
 
     libraries = ("torch",)
@@ -107,7 +128,7 @@ class Recurrent(OnSeries):
     depth: int = Field(2, ge=1, le=8)
     """The number of recurrent layers."""
     averaged: bool = True
-    """Predict from the states' mean over the window as well as from the final state."""
+    """Predict from the states' mean over the window as well as from the final state. Not for repeated predictions."""
     dropout: float = Field(0.3, ge=0, lt=1)
     """The share of the non-recurrent connections left out of each training step."""
     batch: PositiveInt = 64
@@ -119,21 +140,30 @@ class Recurrent(OnSeries):
     patience: PositiveInt = 3
     """Passes without improvement on the held-back fifth of the patients before stopping."""
 
-    def views(self, borrowed: Borrowed) -> list[View]:
-        return [Grid()]
+    @property
+    def grid(self) -> View:
+        return RunningGrid(self.step_hours) if self.step_hours else Grid()
 
-    def from_scratch(self, draw: Draw, scaler: Scaler, x: np.ndarray, fold: int = 0, **extras: Any) -> RecurrentNetwork:
+    def for_repeated(self) -> Self:
+        return super().for_repeated().with_(averaged=False)
+
+    def views(self, borrowed: Borrowed) -> list[View]:
+        return [self.grid]
+
+    def from_scratch(
+        self, draw: Draw, scaler: Scaler, x: np.ndarray | Sequences, fold: int = 0, **extras: Any
+    ) -> RecurrentNetwork:
         tried = []
         for width in self.widths:
-            layers = gru.initial(x.shape[2], width, self.depth, np.random.default_rng([draw.seed, fold]))
+            layers = gru.initial(x.shape[-1], width, self.depth, np.random.default_rng([draw.seed, fold]))
             bare = RecurrentNetwork(
-                draw.link, Grid(), scaler, layers, self.averaged, np.empty(0), np.empty(0), OutcomeScaler.fit(draw)
+                draw.link, self.grid, scaler, layers, self.averaged, np.empty(0), np.empty(0), OutcomeScaler.fit(draw)
             )
             tried.append(self.train(bare.with_random_output(draw), draw, x, fold, **extras))
         return min(tried, key=lambda network: network.loss)
 
     def train(
-        self, start: RecurrentNetwork, draw: Draw, x: np.ndarray, fold: int = 0, **extras: Any
+        self, start: RecurrentNetwork, draw: Draw, x: np.ndarray | Sequences, fold: int = 0, **extras: Any
     ) -> RecurrentNetwork:
         """Train on the scaled grid `x`, and stop on one fold of the draw. `extras` go to the schedule."""
         from cts_core.nets import recurrent, training
@@ -143,7 +173,8 @@ class Recurrent(OnSeries):
         member = Member(weights, x, y, held, draw.seed + fold, sample_weights=draw.sample_weights)
         schedule = TrainingSettings(self.rate, self.batch, self.epochs, self.patience, self.dropout, **extras)
         links = [outcome.link for outcome in draw.outcomes]
-        (trained,) = training.train(recurrent.forward(start.averaged), [member], links, schedule)
+        forward = recurrent.forward_at_rows if isinstance(x, Sequences) else recurrent.forward(start.averaged)
+        (trained,) = training.train(forward, [member], links, schedule)
         output, bias = trained.weights.pop("output"), trained.weights.pop("bias")
         return replace(start, layers=trained.weights, output=output, bias=bias, loss=trained.loss)
 
@@ -154,14 +185,14 @@ class Rnn(Recurrent):
     about = (
         "A recurrent network (GRU) that reads the hourly measurements, trained on local patients alone. It has "
         "HealthNet's shape but starts from random weights. By default three networks are averaged, each stopped early "
-        "on a different fifth of the fraction's own patients."
+        "on a different fifth of the fraction's own patients." + AT_EVERY_STEP
     )
 
     networks: int = Field(3, ge=1, le=FOLDS)
     """How many networks are averaged."""
 
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
-        grid = draw.inputs[Grid()]
+        grid = draw.inputs[self.grid]
         scaler = Scaler.fit(grid)
         x, count = scaler(grid), min(self.networks, len(np.unique(draw.patients)))
         return Blend.mean([self.from_scratch(draw.with_auxiliary(), scaler, x, fold) for fold in range(count)])

@@ -10,6 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from cts_core.features.sequences import Sequences
+from cts_core.nets.unrolling import states_at_rows
+
 Weights = dict[str, np.ndarray]
 """For layer i: `input{i}` (inputs, 3 * width), `hidden{i}` (width, 3 * width) and a `_bias` for each."""
 
@@ -71,9 +74,14 @@ class Stepper:
             below = own
 
 
-def states(weights: Weights, series: np.ndarray, averaged: bool = False) -> np.ndarray:
-    """(stays, layers, features) for (stays, steps, inputs): the final states, then their means if `averaged`."""
+def states(weights: Weights, series: np.ndarray | Sequences, averaged: bool = False) -> np.ndarray:
+    """(stays, layers, features) for (stays, steps, inputs): the final states, then their means if `averaged`.
+
+    For `Sequences`, the states at each row's step."""
     stepper = Stepper(weights)
+    if isinstance(series, Sequences):
+        assert not averaged
+        return states_at_rows(series, stepper.start, stepper.advance, BLOCK, stepper.width)
     result = np.empty((len(series), len(stepper.layers), stepper.width * (1 + averaged)), np.float32)
     for first in range(0, len(series), BLOCK):
         block = series[first : first + BLOCK]

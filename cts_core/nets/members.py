@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cts_core.features.sequences import Sequences
+
 
 @dataclass(frozen=True, eq=False)
 class Member:
@@ -13,7 +15,8 @@ class Member:
 
     weights: dict[str, np.ndarray]
     """The starting weights. Those whose name starts with "bias" escape weight decay."""
-    x: np.ndarray
+    x: np.ndarray | Sequences
+    """With `Sequences`, batches are of whole stays, and all of a stay's rows must be held out or none."""
     y: np.ndarray
     """(rows, outcomes); a blank is left out of the loss."""
     held: np.ndarray
@@ -43,6 +46,11 @@ class TrainingSettings:
     """Training ends with the epoch that reaches them."""
     emphasis: np.ndarray | float = 1.0
     """Each outcome's weight in the loss."""
+
+
+def n_examples(x: np.ndarray | Sequences) -> int:
+    """How many things an epoch reads: rows, or the stays of `Sequences`."""
+    return len(x.lengths) if isinstance(x, Sequences) else len(x)
 
 
 class Trained(NamedTuple):

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from cts_core.nets import gru
+from cts_core.nets.examples import Packed
 from cts_core.nets.gru_torch import layer
 from cts_core.nets.training import DEVICE, Dropout, Forward, Weights
 
@@ -23,6 +24,25 @@ def forward(averaged: bool) -> Forward:
         return dropout(top) @ own["output"] + own["bias"]
 
     return run
+
+
+def forward_at_rows(weights: Weights, x: Packed, dropout: Dropout) -> Tensor:
+    """The output reads the top layer's state at each row's step. A stay keeps its dropout through all its spans."""
+
+    def masks(spans: list[Tensor]) -> Tensor:
+        return dropout(torch.ones_like(spans[0][:1]))[0]
+
+    own = {name: value.squeeze(0) for name, value in weights.items()}
+    spans = x.spans
+    for each in gru.layers(own):
+        kept = masks(spans)
+        states: list[Tensor] = []
+        for span in spans:
+            running = span.shape[1]
+            states.append(layer(each, span * kept[:running], states[-1][-1, :running] if states else None))
+        spans = states
+    top = torch.cat([span.flatten(0, 1) for span in spans]).index_select(0, x.position)
+    return ((top * masks(spans)[x.stay]) @ own["output"] + own["bias"])[None]
 
 
 def penalty(kind: Literal["l1", "l2"], strength: float, anchor: gru.Weights) -> Callable[[Weights], Tensor]:

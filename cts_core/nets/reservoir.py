@@ -1,9 +1,12 @@
 """An echo-state reservoir: a recurrent network whose weights are random and never trained."""
 
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from cts_core.features.sequences import Sequences
+from cts_core.nets.unrolling import states_at_rows
 from cts_core.parts import Part
 
 BLOCK_CELLS = 1 << 16
@@ -30,22 +33,38 @@ class Reservoir(Part):
         bias, inward = rng.uniform(-0.5, 0.5, units), rng.normal(0, scaling / inputs**0.5, (inputs, units)).T
         return cls(inward.astype(np.float32), recurrent.astype(np.float32), bias.astype(np.float32), leak)
 
-    def states(self, series: np.ndarray) -> np.ndarray:
-        """(stays, units): the final states for (stays, steps, inputs). A step is one product for many stays."""
+    def states(self, series: np.ndarray | Sequences) -> np.ndarray:
+        """(stays, units): the final states for (stays, steps, inputs). For `Sequences`, those at each row's step."""
         units, inputs = self.inward.shape
+        size = max(BLOCK_CELLS // units, 256)
+        if isinstance(series, Sequences):
+            return states_at_rows(series, self._start, self._advance, size, units)
         if series.ndim != 3 or series.shape[2] != inputs:
             raise ValueError(f"Expected (stays, steps, {inputs}), received {series.shape}.")
-        weights = np.column_stack([self.recurrent, self.inward, self.bias])
-        final, size = np.empty((len(series), units), np.float32), max(BLOCK_CELLS // units, 256)
+        final = np.empty((len(series), units), np.float32)
         for first in range(0, len(series), size):
             block = series[first : first + size]
-            operand = np.zeros((units + inputs + 1, len(block)), np.float32)
-            state, new = operand[:units], np.empty((units, len(block)), np.float32)
-            operand[-1] = 1
-            for operand[units:-1] in block.transpose(1, 2, 0):
-                np.tanh(np.matmul(weights, operand, out=new), out=new)
-                new -= state
-                new *= self.leak
-                state += new
-            final[first : first + size] = state.T
+            operand = self._start(len(block))
+            for step in block.transpose(1, 2, 0):
+                self._advance(operand, step)
+            final[first : first + size] = operand[:units].T
         return final
+
+    @cached_property
+    def _weights(self) -> np.ndarray:
+        return np.column_stack([self.recurrent, self.inward, self.bias])
+
+    def _start(self, stays: int) -> np.ndarray:
+        """The state, above room for the input and a row of ones. A step is so one product for many stays."""
+        operand = np.zeros((self._weights.shape[1], stays), np.float32)
+        operand[-1] = 1
+        return operand
+
+    def _advance(self, operand: np.ndarray, inputs: np.ndarray) -> None:
+        state = operand[: len(self.bias)]
+        operand[len(state) : -1] = inputs
+        new = self._weights @ operand
+        np.tanh(new, out=new)
+        new -= state
+        new *= self.leak
+        state += new

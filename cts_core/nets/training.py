@@ -10,12 +10,15 @@ from contextlib import contextmanager
 from functools import cache
 from itertools import count
 from math import ceil
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
+from cts_core.features.sequences import Sequences
+from cts_core.nets.examples import Rows, Stays, gather
 from cts_core.nets.members import Member, Trained, TrainingSettings
 from cts_core.outcomes.links import Link
 
@@ -34,8 +37,8 @@ _HELD_ROWS = 512
 
 Weights = dict[str, Tensor]
 Dropout = Callable[[Tensor], Tensor]
-Forward = Callable[[Weights, Tensor, Dropout], Tensor]
-"""(weights, x of (members, rows, ...), dropout) -> (members, rows, outcomes)."""
+Forward = Callable[[Weights, Any, Dropout], Tensor]
+"""(weights, x of (members, rows, ...) or `Packed` stays, dropout) -> (members, rows, outcomes)."""
 
 
 def train(
@@ -75,16 +78,8 @@ class _Stack:
         self.n_outputs = len(links)
         self.outputs_of = {link: _tensor(np.array([other is link for other in links])) for link in dict.fromkeys(links)}
         dtype = torch.bfloat16 if BFLOAT16 else torch.float32
-        # All members' rows lie end to end, then one row without a label that pads short batches.
-        xs = [torch.from_numpy(np.require(member.x, requirements="W")).to(DEVICE, dtype) for member in members]
-        self.x = torch.cat([*xs, torch.zeros_like(xs[0][:1])])
-        y = np.concatenate([*(member.y for member in members), np.full((1, len(links)), np.nan)], dtype=np.float32)
-        known = ~np.isnan(y) * np.broadcast_to(schedule.emphasis, y.shape)
-        known[:-1] *= np.concatenate([np.broadcast_to(member.sample_weights, member.y.shape) for member in members])
-        self.y, self.known = _tensor(np.nan_to_num(y)), _tensor(known).float()
-        starts = np.cumsum([0, *(len(member.x) for member in members)])
-        self.rows = [start + np.flatnonzero(~member.held) for start, member in zip(starts, members, strict=False)]
-        self.held = [start + np.flatnonzero(member.held) for start, member in zip(starts, members, strict=False)]
+        kind = Stays if isinstance(members[0].x, Sequences) else Rows
+        self.examples = kind(members, schedule.emphasis, DEVICE, dtype)
         self.random = [np.random.default_rng(member.seed) for member in members]
         self.offsets = _tensor(np.array([member.offset for member in members], np.float32))[:, None, None]
         self.active = np.arange(len(members))
@@ -119,13 +114,15 @@ class _Stack:
 
     def _epoch(self) -> None:
         size, offsets = self.schedule.batch, self.offsets[self.active]
-        order = self._padded([self.random[member].permutation(self.rows[member]) for member in self.active])
+        training = self.examples.training
+        order = self._padded([self.random[member].permutation(training[member]) for member in self.active])
         masks = self._padded(
-            [self.random[member].integers(_MASKS, size=len(self.rows[member])) for member in self.active]
+            [self.random[member].integers(_MASKS, size=len(training[member])) for member in self.active]
         )
+        labels = size * self.examples.rows_each * self.n_outputs
         for rows, mask in zip(order.split(size, 1), masks.split(size, 1), strict=True):
             # Dividing by the full batch size gives each row of a short last batch the same weight as any other.
-            loss = self._losses(rows, _dropout(mask, self.schedule.dropout), offsets).sum() / (size * self.n_outputs)
+            loss = self._losses(rows, _dropout(mask, self.schedule.dropout), offsets).sum() / labels
             if self.schedule.penalty:
                 loss = loss + self.schedule.penalty(self.weights)
             self._adam(dict(zip(self.weights, torch.autograd.grad(loss, list(self.weights.values())), strict=True)))
@@ -148,23 +145,23 @@ class _Stack:
 
     @torch.no_grad()
     def _held_losses(self) -> list[float]:
-        rows = self._padded([self.held[member] for member in self.active])
+        rows = self._padded([self.examples.held[member] for member in self.active])
         total = torch.stack([self._losses(part, no_dropout).double().sum((1, 2)) for part in rows.split(_HELD_ROWS, 1)])
-        return (total.sum(0) / self.known[rows].sum((1, 2)).clamp(min=1)).tolist()
+        return (total.sum(0) / self.examples.weight(rows).clamp(min=1)).tolist()
 
     def _losses(self, rows: Tensor, dropout: Dropout, offset: Tensor | float = 0.0) -> Tensor:
+        x, y, known = self.examples.batch(rows)
         with torch.autocast(DEVICE.type, torch.bfloat16, enabled=BFLOAT16):
-            output = self.forward(self.weights, _gather(self.x, rows), dropout).float() + offset
-        y = _gather(self.y, rows)
+            output = self.forward(self.weights, x, dropout).float() + offset
         # Most networks have one link. Where there are more, the outputs of the others are overwritten.
         first, *others = self.outputs_of
         losses = first.network_loss(output, y)
         for link in others:
             losses = torch.where(self.outputs_of[link], link.network_loss(output, y), losses)
-        return losses * _gather(self.known, rows)
+        return losses * known
 
     def _padded(self, rows: list[np.ndarray]) -> Tensor:
-        padded = np.full((len(rows), max(map(len, rows))), len(self.x) - 1)
+        padded = np.full((len(rows), max(map(len, rows))), self.examples.padding)
         for place, each in enumerate(rows):
             padded[place, : len(each)] = each
         return _tensor(padded)
@@ -175,7 +172,7 @@ def _dropout(rows: Tensor, rate: float) -> Dropout:
     calls = count()
 
     def drop(x: Tensor) -> Tensor:
-        mask = _gather(_mask_pool(rate, x.shape[-1], x.dtype), (rows + 1009 * next(calls)) % _MASKS)
+        mask = gather(_mask_pool(rate, x.shape[-1], x.dtype), (rows + 1009 * next(calls)) % _MASKS)
         return x * mask.view(*rows.shape, *[1] * (x.dim() - 3), -1)  # A series keeps its mask at every step.
 
     return drop if rate else no_dropout
@@ -184,10 +181,6 @@ def _dropout(rows: Tensor, rate: float) -> Dropout:
 @cache
 def _mask_pool(rate: float, width: int, dtype: torch.dtype) -> Tensor:
     return _tensor((np.random.default_rng(0).random((_MASKS, width)) >= rate) / (1 - rate)).to(dtype)
-
-
-def _gather(table: Tensor, rows: Tensor) -> Tensor:
-    return table.index_select(0, rows.flatten()).unflatten(0, rows.shape)
 
 
 def _tensor(array: np.ndarray) -> Tensor:
