@@ -1,22 +1,20 @@
 """What a model relies on, by clinical variable, and whether it has found anything at all."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from cts_core.features.base import Features, Inputs
 from cts_core.methods.base import Draw, Fitted
+from cts_core.models.before_event import Band, drops_before_event
+from cts_core.models.shuffling import Shuffler
+from cts_core.outcomes.repeated import Repeated
 
 WEIGHTS, SHUFFLING = "weights", "shuffling"
 LEADING = 5
 _STAYS, _MIN_STAYS = 500, 200
-_GROUPS = 128
-_CELLS = 4_000_000
-"""The most feature values in one call to a model."""
 _SIGNAL = 2.58
 """A standard score that chance passes once in 200 times."""
 
@@ -32,6 +30,8 @@ class Relevance(NamedTuple):
     stays: int
     evidence: float
     """How far the predictions rank the held-out patients better than chance, as a standard score."""
+    by_band: dict[Band, dict[str, float]] | None = None
+    """For repeated predictions: `by_variable` in each band of hours before the event."""
 
 
 def measure(fitted: Fitted, test: Draw) -> Relevance | None:
@@ -41,21 +41,25 @@ def measure(fitted: Fitted, test: Draw) -> Relevance | None:
         return None
     judged = test.take(_sample(test, 10 * _STAYS))
     evidence = float(_spearman(fitted.margin(judged.inputs)[None], judged.y)[0] * np.sqrt(len(judged) - 1))
+    weights = fitted.weights()
+    states = {column.detail: weight for column, weight in (weights or {}).items() if not column.variable}
+    if isinstance(test.outcome, Repeated):
+        drops = drops_before_event(fitted, test)
+        return drops and Relevance(SHUFFLING, drops.overall, states, drops.patients, evidence, drops.by_band)
     # Beyond two patients without the event for each with it, more hardly sharpen a ranking.
     enough = 3 * test.outcome.effective_size(test.patients)
-    sample, weights = test.take(_sample(test, min(max(enough, _MIN_STAYS), _STAYS))), fitted.weights()
-    states = {column.detail: weight for column, weight in (weights or {}).items() if not column.variable}
-    features = {view.key: sample.inputs[view] for view in fitted.views()}
-    variables = list(dict.fromkeys(name for each in features.values() for name in each.variables))
-    if weights is not None and not states and all(each.values.ndim == 2 for each in features.values()):
-        sums = defaultdict(float, dict.fromkeys(filter(None, variables), 0.0))
-        for column, weight in weights.items():
-            sums[column.variable] += abs(weight)
-        return Relevance(WEIGHTS, dict(sums), {}, len(sample), evidence)
-    drops = _Shuffler(fitted, features, variables, sample.y).drops
-    return Relevance(
-        SHUFFLING, dict(zip(variables, _search(drops, len(variables)), strict=True)), states, len(sample), evidence
-    )
+    sample = test.take(_sample(test, min(max(enough, _MIN_STAYS), _STAYS)))
+    if weights is not None and not states:
+        features = [sample.inputs[view] for view in fitted.views()]
+        if all(each.values.ndim == 2 for each in features):
+            sums = defaultdict(float, {name: 0.0 for each in features for name in each.variables if name})
+            for column, weight in weights.items():
+                sums[column.variable] += abs(weight)
+            return Relevance(WEIGHTS, dict(sums), {}, len(sample), evidence)
+    donors = np.random.default_rng(0).permutation(len(sample))
+    shuffler = Shuffler(fitted, sample.inputs, donors, lambda margins: _spearman(margins, sample.y)[:, None])
+    by_variable = {name: float(drop) for name, (drop,) in shuffler.drops().items()}
+    return Relevance(SHUFFLING, by_variable, states, len(sample), evidence)
 
 
 def _sample(test: Draw, most: int) -> np.ndarray:
@@ -75,51 +79,13 @@ def _spearman(margins: np.ndarray, y: np.ndarray) -> np.ndarray:
     return ranks[1:] @ ranks[0] / np.maximum(lengths[1:] * lengths[0], 1e-9)
 
 
-class _Shuffler:
-    """Hands a model the held-out stays with some variables taken from other stays."""
-
-    def __init__(self, fitted: Fitted, features: dict[str, Features], variables: list[str], y: np.ndarray) -> None:
-        self.fitted = fitted
-        self.features = features
-        self.variables = np.array(variables, str)
-        self.y = y
-        self.donors = np.random.default_rng(0).permutation(len(y))
-        self.together = max(_CELLS // max(sum(each.values.size for each in features.values()), 1), 1)
-
-    def drops(self, groups: list[np.ndarray]) -> np.ndarray:
-        """How much worse the model ranks the stays when each group of variables is shuffled."""
-        groups, margins = [np.empty(0, int), *groups], []
-        for first in range(0, len(groups), self.together):
-            some = groups[first : first + self.together]
-            features = {key: Features(self._copies(each, some), each.columns) for key, each in self.features.items()}
-            margins.append(self.fitted.margin(Inputs(features, np.arange(len(some) * len(self.y)))))
-        agreement = _spearman(np.concatenate(margins).astype(np.float32).reshape(len(groups), -1), self.y)
-        return agreement[0] - agreement[1:]
-
-    def _copies(self, features: Features, groups: list[np.ndarray]) -> Any:
-        copies = [features.swapped(self.variables[group].tolist(), self.donors) for group in groups]
-        return sparse.vstack(copies, format="csr") if sparse.issparse(features.values) else np.concatenate(copies)
-
-
-def _search(drops: Callable[[list[np.ndarray]], np.ndarray], count: int) -> list[float]:
-    """Each variable's drop. Thousands of codes are shuffled in groups, and only the groups that matter are split."""
-    found, groups = np.zeros(count), np.array_split(np.arange(count), max(min(count, _GROUPS), 1))
-    while groups and count:
-        ranked = sorted(zip(drops(groups), groups, strict=True), key=lambda pair: -pair[0])
-        for drop, group in ranked:
-            found[group] = drop if len(group) == 1 else 0
-        wide = [group for drop, group in ranked if len(group) > 1 and drop > 0][: _GROUPS // 4]
-        groups = [part for group in wide for part in np.array_split(group, min(len(group), 4))]
-    return found.tolist()
-
-
 def summarise(measured: Sequence[tuple[dict[str, Any], Relevance | None]]) -> dict[str, pd.DataFrame]:
     """From (a row of the fits table, what `measure` gave) to tables. "relevance" becomes relevance.csv."""
     grouped: dict[tuple[str, str], dict[float, list[tuple[Any, Relevance]]]] = defaultdict(lambda: defaultdict(list))
     for row, each in measured:
         if each:
             grouped[row["outcome"], row["method"]][row["fraction"]].append(((row["period"], row["fold"]), each))
-    variables, models, states = [], [], []
+    variables, models, states, hours = [], [], [], []
     for key, by_fraction in grouped.items():
         fraction = max(by_fraction)
         fits = [each for _, each in by_fraction[fraction]]
@@ -135,6 +101,7 @@ def summarise(measured: Sequence[tuple[dict[str, Any], Relevance | None]]) -> di
         variables += [(*key, *row) for row in table.itertuples()]
         models.append((*key, fits[0].kind, fraction, signal, stability, len(repeats), repeated))
         states += [(*key, *state) for state in fits[0].states.items()]
+        hours += [(*key, *row) for row in _by_hours(fits)] if signal else []
     keys = ["outcome", "method"]
     detailed = pd.DataFrame(variables, columns=[*keys, "variable", "relevance", "low", "high", "leading"])
     return {
@@ -144,6 +111,7 @@ def summarise(measured: Sequence[tuple[dict[str, Any], Relevance | None]]) -> di
             models, columns=[*keys, "kind", "fraction", "signal", "stability", "repeats", "repeated_fraction"]
         ),
         "relevance_states": pd.DataFrame(states, columns=[*keys, "state", "weight"]),
+        "relevance_hours": pd.DataFrame(hours, columns=[*keys, "variable", "from_hours", "to_hours", "relevance"]),
     }
 
 
@@ -161,6 +129,21 @@ def _by_variable(fits: list[Relevance], repeats: list[Relevance], signal: bool) 
     }
     stability = pd.Series(others.corr().to_numpy()[pairs]).mean() if len(mean) > 2 else np.nan
     return pd.DataFrame(table).sort_values("relevance", ascending=False, kind="stable"), float(stability)
+
+
+def _by_hours(fits: list[Relevance]) -> list[tuple[str, float, float, float]]:
+    """Each variable and band, with its relevance from 0 to 1. All bands have one scale, so that they compare."""
+    drops = pd.DataFrame(
+        [
+            (variable, *band, drop * fit.stays, fit.stays)
+            for fit in fits
+            for band, by_variable in (fit.by_band or {}).items()
+            for variable, drop in by_variable.items()
+        ],
+        columns=["variable", "from_hours", "to_hours", "drop", "stays"],
+    )
+    sums = drops.groupby(["variable", "from_hours", "to_hours"]).sum()
+    return list(_scaled(sums["drop"] / sums["stays"]).reset_index().itertuples(index=False, name=None))
 
 
 def _scaled(values: pd.Series) -> pd.Series:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from cts_core.data.disclosure import LARGEST_HIDDEN
 from cts_core.models.relevance import LEADING, SHUFFLING, WEIGHTS
 from cts_core.report import style
 from cts_core.report.exhibit import Exhibit, percent
@@ -98,6 +99,24 @@ def bars(results: Reportable, outcome: str, method: str, with_finding: bool = Tr
     return Exhibit(title, f"{caption} {_CAVEAT}".strip(), table, figure)
 
 
+def before_event(results: Reportable, outcome: str, method: str) -> Exhibit:
+    """For repeated predictions: each variable's relevance, with a column for each band of hours before the event.
+
+    Where there is none, the table is empty and the caption says why."""
+    title = f"What “{results.manifest.label(method)}” relies on, by hours before the event: {outcome}"
+    rows = _rows(results, "hours", outcome, method)
+    if rows.empty or not rows["relevance"].any():
+        return Exhibit(title, _why_no_hours(results, outcome, method), pd.DataFrame())
+    rows = rows.sort_values("to_hours", ascending=False, kind="stable")
+    bands = [f"{row.to_hours:g} to {row.from_hours:g} hours before" for row in rows.itertuples()]
+    caption = (
+        "Each cell is how much worse the model tells those hours from hours with no event near, when the variable is "
+        "taken from one of the latter. The largest is set to 1. A variable that is strong on the left warns early. "
+        f"Hours with {LARGEST_HIDDEN} or fewer tested patients have no column. {_CAVEAT}"
+    )
+    return _heatmap(title, caption, _pivoted(rows.assign(band=bands), "band"))
+
+
 def overview(results: Reportable, outcome: str | None = None, method: str | None = None) -> Exhibit:
     rows = [
         {
@@ -156,7 +175,7 @@ def sparsity(results: Reportable) -> Exhibit:
 
 
 def exhibits(results: Reportable, preferred: Sequence[str] = ()) -> list[Exhibit]:
-    """For the PDF: at most three figures, however large the study. They show a `preferred` method, if it has any."""
+    """For the PDF: at most four figures, however large the study. They show a `preferred` method, if it has any."""
     if not (chosen := methods(results)):
         return []
     method, outcomes = next((name for name in preferred if name in chosen), chosen[0]), results.outcomes
@@ -165,6 +184,8 @@ def exhibits(results: Reportable, preferred: Sequence[str] = ()) -> list[Exhibit
     else:
         found = [by_method(results, outcomes[0])] if len(chosen) > 1 else []
         found.append(bars(results, outcomes[0], method))
+    if results.study.cohort.rolling:
+        found.append(before_event(results, outcomes[0], method))
     found += [state_weights(results, each) for each in state_methods(results)[:1]]
     return [exhibit for exhibit in [*found, sparsity(results)] if not exhibit.table.empty]
 
@@ -174,6 +195,15 @@ def _rows(results: Reportable, name: str, outcome: str | None = None, method: st
     for column, value in {"outcome": outcome, "method": method}.items():
         rows = rows[rows[column] == value] if value else rows
     return rows
+
+
+def _why_no_hours(results: Reportable, outcome: str, method: str) -> str:
+    if not _rows(results, "variables", outcome, method)["relevance"].any():
+        return "No variable is ranked, so none is shown by hours before the event."
+    return (
+        f"Too few patients were tested to show relevance by hours before the event. It takes more than "
+        f"{LARGEST_HIDDEN} with the event in one test, and as many without."
+    )
 
 
 def _most_relevant(results: Reportable, outcome: str, method: str) -> list[str]:

@@ -119,6 +119,8 @@ _STORED: dict[str, dict[str, ColumnType]] = {
         ["outcome", "method", "variable", "relevance", "low", "high", "leading"], LABEL
     ),
     "relevance_states": dict.fromkeys(["outcome", "method", "state", "weight"], LABEL),
+    # A band with too few patients is never stored.
+    "relevance_hours": dict.fromkeys(["outcome", "method", "variable", "from_hours", "to_hours", "relevance"], LABEL),
     "periods": {
         **dict.fromkeys(["outcome", "side"], LABEL),
         "period": GROUP,

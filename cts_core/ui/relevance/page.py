@@ -38,6 +38,10 @@ def _answer(results: Results, methods: list[str]) -> None:
     finding = relevance.finding(results, outcome, method)
     st.markdown(f"#### {literal(finding)}", anchors=False)
     exhibits = {"This outcome": relevance.bars(results, outcome, method, with_finding=False)}
+    if results.study.cohort.rolling:
+        exhibits["Before the event"] = hours = relevance.before_event(results, outcome, method)
+        if is_blank(hours):
+            st.info(literal(hours.caption))
     if len(results.outcomes) > 1:
         exhibits["All outcomes"] = remembered(relevance.heatmap)(results, method)
     if len(methods) > 1:

@@ -1,0 +1,82 @@
+"""How much worse a model does when a variable is taken from other stays."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from cts_core.features.base import Column, Features, Inputs
+from cts_core.features.recent import ELAPSED
+from cts_core.features.sequences import Sequences
+from cts_core.methods.base import Fitted
+
+CLOCK, MEASURING = "time since admission", "number of measurements"
+"""The names under which the features of repeated predictions that belong to no variable are shuffled."""
+_GROUPS = 128
+_CELLS = 4_000_000
+"""The most feature values in one call to a model."""
+
+Scores = Callable[[np.ndarray], np.ndarray]
+"""From margins of (copies, rows): (copies, scores). Higher is better, and the first score is the main one."""
+
+
+def variable_of(column: Column) -> str:
+    """The column's variable or, for a repeated prediction's feature that has none, a name that stands for one."""
+    return column.variable or (CLOCK if column == ELAPSED else MEASURING)
+
+
+class Shuffler:
+    """Hands a model the rows with some variables taken from the row at the same place in `donors`."""
+
+    def __init__(
+        self,
+        fitted: Fitted,
+        inputs: Inputs,
+        donors: np.ndarray,
+        scores: Scores,
+        name: Callable[[Column], str] = lambda column: column.variable,
+    ) -> None:
+        self.fitted = fitted
+        self.donors = donors
+        self.scores = scores
+        features = {view.key: inputs[view] for view in fitted.views()}
+        self.columns = {key: each.columns for key, each in features.items()}
+        self.named = {
+            key: Features(each.values, tuple(Column(name(column)) for column in each.columns))
+            for key, each in features.items()
+        }
+        self.variables = np.array(list(dict.fromkeys(n for each in self.named.values() for n in each.variables)), str)
+        self.together = max(_CELLS // max(sum(each.values.size for each in features.values()), 1), 1)
+
+    def drops(self) -> dict[str, np.ndarray]:
+        """Each variable's drop in each score.
+
+        Thousands of codes are shuffled in groups, and only the groups that matter are split."""
+        count = len(self.variables)
+        found: dict[int, np.ndarray] = {}
+        groups = np.array_split(np.arange(count), max(min(count, _GROUPS), 1))
+        while groups and count:
+            ranked = sorted(zip(self._drops(groups), groups, strict=True), key=lambda pair: -pair[0][0])
+            for drop, group in ranked:
+                found |= dict.fromkeys(group.tolist(), drop if len(group) == 1 else np.zeros_like(drop))
+            wide = [group for drop, group in ranked if len(group) > 1 and drop[0] > 0][: _GROUPS // 4]
+            groups = [part for group in wide for part in np.array_split(group, min(len(group), 4))]
+        return {name: found[position] for position, name in enumerate(self.variables.tolist())}
+
+    def _drops(self, groups: list[np.ndarray]) -> np.ndarray:
+        """(groups, scores): how much is lost when each group of variables is shuffled."""
+        groups = [np.empty(0, int), *groups]
+        margins = []
+        for first in range(0, len(groups), self.together):
+            some = groups[first : first + self.together]
+            features = {key: Features(self._copies(each, some), self.columns[key]) for key, each in self.named.items()}
+            margins.append(self.fitted.margin(Inputs(features, np.arange(len(some) * len(self.donors)))))
+        scores = self.scores(np.concatenate(margins).astype(np.float32).reshape(len(groups), -1))
+        return scores[0] - scores[1:]
+
+    def _copies(self, features: Features, groups: list[np.ndarray]) -> Any:
+        copies = [features.swapped(self.variables[group].tolist(), self.donors) for group in groups]
+        if isinstance(features.values, Sequences):
+            return Sequences.concatenate(copies)
+        return sparse.vstack(copies, format="csr") if sparse.issparse(features.values) else np.concatenate(copies)
