@@ -139,9 +139,10 @@ def _measurement_roles(table: Table, link: SheetColumn | None) -> dict[str, Shee
 
 def long_roles(files: Files, series: Collection[str]) -> dict[str, str]:
     """`variable`, `value` and `unit`, if the measurements, read as these `series`, have a row for each result."""
-    if not files.events or files.has_layout():
+    _, events = files.sources()
+    if events is None or files.has_layout():
         return {}
-    table = preview(files.events, files, "events_sheet")
+    table = preview(events, files, "events_sheet")
     columns = [column for column in table.sheet.columns if column.name in series]
     variable, value = _names_and_results(table, columns)
     if not (variable and value):
