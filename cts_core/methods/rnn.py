@@ -21,6 +21,8 @@ from cts_core.nets import gru
 from cts_core.nets.members import Member, TrainingSettings
 
 FOLDS = 5
+_REPEATED_WIDTHS = (64,)
+"""Whole stays take long to read, and a wider network predicts them no better."""
 AT_EVERY_STEP = (
     " For predictions all through a stay, it reads the stay once, and each prediction comes from the state after the "
     "last step that has ended by then."
@@ -124,7 +126,8 @@ class Recurrent(Stepwise):
     libraries = ("torch",)
 
     widths: tuple[Annotated[int, Field(ge=1, le=2048)], ...] = Field((128,), min_length=1)
-    """Units in a layer. Of several, the one with the least loss on held-back patients is kept."""
+    """Units in a layer. Of several, the one with the least loss on held-back patients is kept.
+    For repeated predictions the default is half as wide."""
     depth: int = Field(2, ge=1, le=8)
     """The number of recurrent layers."""
     averaged: bool = True
@@ -145,7 +148,8 @@ class Recurrent(Stepwise):
         return RunningGrid(self.step_hours) if self.step_hours else Grid()
 
     def for_repeated(self) -> Self:
-        return super().for_repeated().with_(averaged=False)
+        widths = self.widths if "widths" in self.model_fields_set else _REPEATED_WIDTHS
+        return super().for_repeated().with_(averaged=False, widths=widths)
 
     def views(self, borrowed: Borrowed) -> list[View]:
         return [self.grid]

@@ -77,8 +77,10 @@ class _Stack:
         self.forward, self.schedule = forward, schedule
         self.n_outputs = len(links)
         self.outputs_of = {link: _tensor(np.array([other is link for other in links])) for link in dict.fromkeys(links)}
-        dtype = torch.bfloat16 if BFLOAT16 else torch.float32
         kind = Stays if isinstance(members[0].x, Sequences) else Rows
+        # Torch compiles and keeps a bfloat16 product for each shape, and no two batches of stays have the same shapes.
+        self.in_bfloat16 = BFLOAT16 and kind is Rows
+        dtype = torch.bfloat16 if self.in_bfloat16 else torch.float32
         self.examples = kind(members, schedule.emphasis, DEVICE, dtype)
         self.random = [np.random.default_rng(member.seed) for member in members]
         self.offsets = _tensor(np.array([member.offset for member in members], np.float32))[:, None, None]
@@ -151,7 +153,7 @@ class _Stack:
 
     def _losses(self, rows: Tensor, dropout: Dropout, offset: Tensor | float = 0.0) -> Tensor:
         x, y, known = self.examples.batch(rows)
-        with torch.autocast(DEVICE.type, torch.bfloat16, enabled=BFLOAT16):
+        with torch.autocast(DEVICE.type, torch.bfloat16, enabled=self.in_bfloat16):
             output = self.forward(self.weights, x, dropout).float() + offset
         # Most networks have one link. Where there are more, the outputs of the others are overwritten.
         first, *others = self.outputs_of
