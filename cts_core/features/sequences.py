@@ -52,7 +52,8 @@ class Sequences:
 
     @property
     def size(self) -> int:
-        return self.steps.size
+        """The values that the rows read. A step counts once for each row that reads it."""
+        return int((self.step + 1).sum()) * self.steps.shape[1]
 
     @property
     def nbytes(self) -> int:
@@ -84,15 +85,15 @@ class Sequences:
         return self.steps[self.starts[stay] + step]
 
     def swapped(self, channels: np.ndarray, donors: np.ndarray) -> Self:
-        """With some channels of each stay taken from another: the one at its latest row's place in `donors`.
+        """Each row as a stay of its own, with some channels taken from the row at its place in `donors`.
 
-        The two are aligned at those rows. Where the donor's stay is too short, its first step is repeated."""
-        in_order = np.argsort(self.step, kind="stable")
-        latest = np.zeros(len(self.lengths), int)
-        latest[self.stay[in_order]] = in_order
-        donor = donors[latest]
-        stay, step = ranges(np.zeros_like(self.lengths), self.lengths)
-        donor_step = np.maximum(step + (self.step[donor] - self.step[latest])[stay], 0)
-        steps = self.steps.copy()
-        steps[:, channels] = self.steps[:, channels][self.starts[self.stay[donor]][stay] + donor_step]
-        return self.with_steps(steps)
+        The two are aligned at their last steps. A donor that is too short is read back and forth, since one step
+        held for hours would look like no real stay."""
+        row, step = ranges(np.zeros_like(self.step), self.step + 1)
+        donor = donors[row]
+        donor_length = self.step[donor] + 1
+        steps_back = (self.step[row] - step) % (2 * donor_length)
+        steps_back = np.minimum(steps_back, 2 * donor_length - 1 - steps_back)
+        steps = self.steps[self.starts[self.stay][row] + step]
+        steps[:, channels] = self.steps[:, channels][self.positions[donor] - steps_back]
+        return type(self)(steps, self.step + 1, np.arange(len(self)), self.step)

@@ -4,6 +4,7 @@ import pytest
 from cts_core import Study, run
 from cts_core.data.simulated import write_cohort
 from cts_core.workspace import jobs, store
+from tests.signs import early_and_late_signs
 from tests.ui.widgets import choose, words
 
 pytestmark = pytest.mark.slow
@@ -33,3 +34,18 @@ def test_the_page_leads_with_the_answer_and_every_tab_opens(home, tmp_path, open
     assert len(page.tabs) == 6
     choose(page, "selectbox", "Outcome", "coin")
     assert "No signal" in words(page)
+
+
+@pytest.mark.parametrize(("count", "is_shown"), [(400, True), (80, False)])
+def test_an_early_warning_is_shown_by_hours_or_says_why_not(home, tmp_path, open_page, monkeypatch, count, is_shown):
+    monkeypatch.setattr(jobs, "start", lambda folder: run(Study.load(folder / jobs.STUDY_FILE), folder))
+    stays, keys = early_and_late_signs(count)
+    files = {"stays": tmp_path / "stays.csv", "events": tmp_path / "events.csv"}
+    stays.to_csv(files["stays"], index=False)
+    keys["events"].to_csv(files["events"], index=False)
+    protocol = {"kind": "holdout", "fractions": [1.0], "repeats": 1, "test_fraction": 0.4}
+    study = Study(methods=["linear"], cohort=keys | files, target={"outcomes": ["event"]}, protocol=protocol)
+    store.start_run(study, "Study")
+    page = open_page("5_Relevance.py")
+    assert ("Before the event" in [tab.label for tab in page.tabs]) == is_shown
+    assert ("Too few patients were tested" in words(page)) != is_shown
