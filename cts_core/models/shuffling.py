@@ -1,6 +1,7 @@
 """How much worse a model does when a variable is taken from other stays."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,7 @@ class Shuffler:
         features = {view.key: inputs[view] for view in fitted.views()}
         self.columns = {key: each.columns for key, each in features.items()}
         self.named = {
-            key: Features(each.values, tuple(Column(name(column)) for column in each.columns))
+            key: replace(each, columns=tuple(Column(name(column)) for column in each.columns))
             for key, each in features.items()
         }
         self.variables = np.array(list(dict.fromkeys(n for each in self.named.values() for n in each.variables)), str)

@@ -108,13 +108,13 @@ def before_event(results: Reportable, outcome: str, method: str) -> Exhibit:
     if rows.empty or not rows["relevance"].any():
         return Exhibit(title, _why_no_hours(results, outcome, method), pd.DataFrame())
     rows = rows.sort_values("to_hours", ascending=False, kind="stable")
-    bands = [f"{row.to_hours:g} to {row.from_hours:g} hours before" for row in rows.itertuples()]
+    bands = [f"{row.to_hours:g} to {row.from_hours:g} hours" for row in rows.itertuples()]
     caption = (
-        "Each cell is how much worse the model tells those hours from hours with no event near, when the variable is "
-        "taken from one of the latter. The largest is set to 1. A variable that is strong on the left warns early. "
-        f"Hours with {LARGEST_HIDDEN} or fewer tested patients have no column. {_CAVEAT}"
+        "Each cell is how much worse the model picks out those hours before an event, when the variable is taken from "
+        "a patient with no event near. The largest is set to 1. A variable that is strong on the left warns early. "
+        f"A column is left out if it rests on {LARGEST_HIDDEN} patients or fewer. {_CAVEAT}"
     )
-    return _heatmap(title, caption, _pivoted(rows.assign(band=bands), "band"))
+    return _heatmap(title, caption, _pivoted(rows.assign(band=bands), "band"), "Before the event")
 
 
 def overview(results: Reportable, outcome: str | None = None, method: str | None = None) -> Exhibit:
@@ -222,13 +222,14 @@ def _pivoted(rows: pd.DataFrame, columns: str) -> pd.DataFrame:
     return table.iloc[np.lexsort((-table.sum(axis=1), -table.max(axis=1)))]
 
 
-def _heatmap(title: str, caption: str, table: pd.DataFrame) -> Exhibit:
+def _heatmap(title: str, caption: str, table: pd.DataFrame, x: str = "") -> Exhibit:
     used = table[table.any(axis=1)].head(_ROWS)
     if used.empty:
         return Exhibit(title, caption, pd.DataFrame())
     if len(used) < len(table):
         caption += f" The {len(used)} most relevant of {len(table):,} variables are drawn."
-    return Exhibit(title, caption, _with_index_column(table, "Variable"), style.heatmap(used, "Relevance", limit=1))
+    figure = style.heatmap(used, "Relevance", limit=1, x=x)
+    return Exhibit(title, caption, _with_index_column(table, "Variable"), figure)
 
 
 def _with_index_column(table: pd.DataFrame, name: str) -> pd.DataFrame:

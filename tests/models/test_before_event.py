@@ -12,7 +12,7 @@ from tests.signs import early_and_late_signs
 pytestmark = pytest.mark.slow
 
 METHODS = ["xgboost", "esn", "rnn"]
-EARLIEST, LATEST = "24 to 12 hours before", "3 to 0 hours before"
+EARLIEST, LATEST = "24 to 12 hours", "3 to 0 hours"
 
 
 def compared(count, methods):
@@ -30,7 +30,7 @@ def results():
 @pytest.mark.parametrize("method", METHODS)
 def test_each_sign_matters_in_the_hours_in_which_it_moves(results, method):
     table = relevance.before_event(results, "event", method).table.set_index("Variable")
-    assert list(table) == [EARLIEST, "12 to 6 hours before", "6 to 3 hours before", LATEST]
+    assert list(table) == [EARLIEST, "12 to 6 hours", "6 to 3 hours", LATEST]
     assert table.max(axis=None) == 1
     signs = table.loc[["early", "late", "noise"]]
     assert signs[EARLIEST].idxmax() == "early" and signs[LATEST].idxmax() == "late"
