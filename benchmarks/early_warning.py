@@ -34,7 +34,7 @@ def gains(model, stays, study, folder):
     hours = pd.read_csv(study.cohort.events)
     hours[hours["stay_id"].isin(stays["stay_id"])].to_csv(folder / "hours.csv", index=False)
     measure([*CTS, "predict", model, folder / "stays.csv", "--events", folder / "hours.csv", "--out", folder / "p.csv"])
-    risks = pd.read_csv(folder / "p.csv").merge(hours[["stay_id", "hour"]].rename(columns={"stay_id": "id"}))
+    risks = pd.read_csv(folder / "p.csv", usecols=["id", "hour", "prediction"]).merge(hours[["stay_id", "hour"]].rename(columns={"stay_id": "id"}))
     to_onset = risks["id"].map(stays.set_index("stay_id")["onset_hour"]) - risks["hour"]
     gain = np.interp(to_onset, [-3, 6, 12, 12.3], [2, 1, 0, -0.05])
     gain = np.select([to_onset.isna(), to_onset < -3], [-0.05, 0], gain)
