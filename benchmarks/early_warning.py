@@ -2,7 +2,8 @@
 
 python -m benchmarks.early_warning study | folds | score | coverage
 
-The first two need CTS_DATA. Utility is the score of the PhysioNet 2019 challenge, and belongs to this benchmark alone.
+The first two need CTS_DATA, and time plain_hourly.py if it lies beside that folder.
+Utility is the score of the PhysioNet 2019 challenge, and belongs to this benchmark alone.
 `score` also times seismometer, if SEISMOMETER_PYTHON names a Python that has it.
 """
 
@@ -34,7 +35,9 @@ def gains(model, stays, study, folder):
     hours = pd.read_csv(study.cohort.events)
     hours[hours["stay_id"].isin(stays["stay_id"])].to_csv(folder / "hours.csv", index=False)
     measure([*CTS, "predict", model, folder / "stays.csv", "--events", folder / "hours.csv", "--out", folder / "p.csv"])
-    risks = pd.read_csv(folder / "p.csv", usecols=["id", "hour", "prediction"]).merge(hours[["stay_id", "hour"]].rename(columns={"stay_id": "id"}))
+    risks = pd.read_csv(folder / "p.csv", usecols=["id", "hour", "prediction"]).merge(
+        hours[["stay_id", "hour"]].rename(columns={"stay_id": "id"})
+    )
     to_onset = risks["id"].map(stays.set_index("stay_id")["onset_hour"]) - risks["hour"]
     gain = np.interp(to_onset, [-3, 6, 12, 12.3], [2, 1, 0, -0.05])
     gain = np.select([to_onset.isna(), to_onset < -3], [-0.05, 0], gain)
@@ -52,6 +55,8 @@ def utility(hours, threshold):
 
 def study(folder):
     whole = hourly_study()
+    if (script := Path(os.environ["CTS_DATA"]).resolve().parent / "plain_hourly.py").is_file():
+        print("the script", cost := measure([sys.executable, script]), cost.output, sep="\n")
     plain = whole.with_(methods=["as-is", "xgboost", "pooled"])
     for name, each in {"three methods": plain, "as written": whole}.items():
         (folder / "study.toml").write_text(each.to_toml())
@@ -113,7 +118,16 @@ def coverage(_, cohorts=600, count=1500):
     print(pd.DataFrame(held)[["auroc", "auprc", *BY_STAY]].mean().round(3))
 
 
+def main():
+    parts = {"study": study, "folds": folds, "score": score, "coverage": coverage}
+    for name in sys.argv[1:] or parts:
+        if name in ("study", "folds") and not os.environ.get("CTS_DATA"):
+            print("Skipped: CTS_DATA does not name the folder of open cohorts.")
+            continue
+        with tempfile.TemporaryDirectory() as scratch:
+            os.environ["CTS_HOME"] = scratch
+            parts[name](Path(scratch))
+
+
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        os.environ["CTS_HOME"] = scratch
-        {"study": study, "folds": folds, "score": score, "coverage": coverage}[sys.argv[1]](Path(scratch))
+    main()

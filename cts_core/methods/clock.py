@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import logit
 
+from cts_core.data.disclosure import SEVERAL
 from cts_core.features.base import Inputs, View
 from cts_core.features.recent import Elapsed
 from cts_core.messages import Message
@@ -48,7 +49,8 @@ class Clock(Method):
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
         hour = draw.inputs[Elapsed()].values[:, 0]
         weights = draw.outcome.sample_weights
-        steps = int(np.clip(draw.outcome.effective_size(draw.patients) // _EVENTS_A_STEP, 1, _MOST_STEPS))
+        events = draw.outcome.effective_size(draw.patients)
+        steps = int(np.clip(events // _EVENTS_A_STEP, 1 + (events >= 2 * SEVERAL), _MOST_STEPS))
         edges = np.quantile(hour[draw.y == 1], np.arange(1, steps) / steps)
         span = np.unique(np.searchsorted(edges, hour), return_inverse=True)[1]
         total = np.bincount(span, weights)
@@ -56,4 +58,13 @@ class Clock(Method):
         # One more prediction, at the overall rate, keeps every rate off 0 and 1.
         rates = (np.bincount(span, weights * draw.y) + draw.outcome.mean) / (total + 1)
         hours = np.array([significant(centre, 3) for centre in centres])
-        return RateByHour(draw.link, Elapsed(), hours, logit(rates).round(2))
+        return RateByHour(draw.link, Elapsed(), *_continued(hours, logit(rates).round(2)))
+
+
+def _continued(hours: np.ndarray, margins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The trend goes on a little at both ends, so that the hours within the first and the last span are ranked too."""
+    if len(hours) < 2:
+        return hours, margins
+    first = margins[0] + (margins[0] - margins[1]) / 2
+    last = margins[-1] + (margins[-1] - margins[-2]) / 2
+    return np.r_[0, hours, 3 * hours[-1]], np.r_[first, margins, last]

@@ -167,3 +167,27 @@ def test_the_influences_are_the_slopes_of_the_exact_ranking(seed):
     weights = random.uniform(1, 3, 50)
     nudged = weights[:, None] + np.column_stack([np.zeros(50), 1e-3 * np.eye(50)])
     np.testing.assert_allclose(linear_ranking(truth, risk, weights)(nudged), ranking(truth, risk)(nudged), atol=1e-8)
+
+
+def judged(stays, hours):
+    return cts.validate(stays, OUTCOME, score="risk", events=hours, **KEYS | {"rolling": {}, "ignore": []}).verdict()
+
+
+def late_events(count, seed):
+    """Stays of 40 hours whose risk depends on the hour alone, with that true risk as their score."""
+    random = np.random.default_rng(seed)
+    onset = 160 * np.sqrt(random.random(count))
+    stays = pd.DataFrame({"stay_id": range(count), "sex": random.choice(["F", "M"], count), "admitted_year": 2024})
+    stays = stays.assign(left_hour=40, deteriorated_hour=np.where(onset <= 52, onset, np.nan))
+    hours = pd.DataFrame({"stay_id": np.repeat(range(count), 41), "hour": np.tile(range(41), count)})
+    return stays, hours.assign(risk=((hours["hour"] + 12) ** 2 - hours["hour"] ** 2) / (160**2 - hours["hour"] ** 2))
+
+
+@pytest.mark.slow
+def test_a_score_that_only_follows_the_hour_seldom_beats_the_clock():
+    assert sum(judged(*late_events(400, seed)).clock.is_beaten for seed in range(10)) <= 2
+
+
+@pytest.mark.slow
+def test_thinning_makes_no_group_fail():
+    assert judged(*late_events(30_000, 0)).failing_groups == []

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from cts_core.data import names
 from cts_core.data.disclosure import LARGEST_HIDDEN
@@ -53,12 +53,12 @@ def without(selection: Selection, method: str, failures: list[Failure]) -> HeldO
 
 
 def _thinned(held: HeldOut) -> HeldOut:
-    """With fewer of the predictions that no event follows, and with the odds that are right for those that are left."""
+    """With fewer predictions, whose odds are made right for the share of true ones among those that are left."""
     rows, _ = held.outcome.thinned(0)
     kept = held.take(rows)
-    step = np.sum(held.outcome.values == 0) / np.sum(kept.outcome.values == 0)
+    factor = np.exp(logit(kept.outcome.values.mean()) - logit(held.outcome.values.mean()))
     risks = kept.predictions
-    return replace(kept, predictions=step * risks / (step * risks + 1 - risks))
+    return replace(kept, predictions=factor * risks / (factor * risks + 1 - risks))
 
 
 def _columns(run: Record) -> dict[str, bool]:
