@@ -23,6 +23,8 @@ _ABOUT_MEANING = (
     "equation-column",
     "equation-unit",
     "model-event",
+    "time-unit",
+    "undeclared-end",
 )
 _ABOUT_PREDICTIONS = ("score", "reversed-outcome", "certain-risks", "equation-scope")
 """Whether predictions run backwards, or are far off, depends on what the outcome and the model's inputs mean."""

@@ -87,6 +87,7 @@ def init(options: argparse.Namespace) -> None:
 
 def _outline(cohort: "Cohort", options: argparse.Namespace) -> "Study":
     """The study that the options ask for: one prediction a stay, or an early warning."""
+    from cts_core.data.names import time_unit
     from cts_core.studies.study import Study
 
     over_time = options.events or cohort.has_layout()
@@ -98,7 +99,12 @@ def _outline(cohort: "Cohort", options: argparse.Namespace) -> "Study":
     if not over_time:
         raise InputError("An early warning needs scores or measurements over time. Name their file with --events.")
     name = f"{options.outcome} event"
-    event = {"kind": "event", "column": options.outcome, "unit": "hours", "within_hours": options.within_hours}
+    event = {
+        "kind": "event",
+        "column": options.outcome,
+        "unit": time_unit(options.outcome),
+        "within_hours": options.within_hours,
+    }
     cohort = cohort.with_(rolling={} if options.score else {"every_hours": 1}, outcomes={name: event})
     target = {"outcomes": [name]}
     if options.score:

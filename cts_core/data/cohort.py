@@ -107,7 +107,7 @@ class Cohort(Files):
         if not (isinstance(definition, Onset) and definition.within):
             raise InputError(
                 Message(
-                    "To be predicted all through a stay, {name} must be an outcome that is defined by when it happens,",
+                    "To be predicted all through a stay, {name} must be defined, in each cohort, by when it happens,",
                     "with {within_hours:key}: how soon after a prediction the event must follow.",
                     name=Column(name),
                 )

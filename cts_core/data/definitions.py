@@ -301,8 +301,12 @@ class EventTime(Onset):
         return f"{event} {self._when(predicted)}"
 
     def onsets(self, tables: Tables, timeline: Timeline) -> Labels:
-        """An event of which only the day is known is put at that day's beginning."""
+        """An event of which only the day is known is put at that day's beginning, so that no prediction follows it.
+
+        For a single prediction, one on the day on which the stay ends is put at that end."""
         onset = timeline.event_hours(tables, self.column, self.unit)[0]
+        if timeline.repeats:
+            onset = timeline.hours(tables, self.column, self.unit)
         recorded = ~np.isnan(onset) | static(tables, self.column).isna().to_numpy()
         if self.only_if:
             if is_amount(column := outcome_column(tables, self.only_if)):

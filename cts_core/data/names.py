@@ -1,7 +1,9 @@
 """What a column's name alone says about it."""
 
 import re
+from typing import get_args
 
+from cts_core.io.format import TimeUnit
 from cts_core.io.names import ID_SUFFIX, is_id_name, words
 from cts_core.io.vocabulary import says
 
@@ -24,6 +26,12 @@ def is_stay_length(name: str) -> bool:
 
 def is_discharge_field(name: str) -> bool:
     return _says_of_the_stay(name, "name.discharge")
+
+
+def time_unit(name: str) -> TimeUnit:
+    """The likeliest unit of a column of times. It is a proposal."""
+    named = [unit for unit in get_args(TimeUnit) if unit[:-1] in name.casefold()]
+    return named[0] if named else "days" if is_stay_length(name) else "hours"
 
 
 def is_outcome_like(name: str) -> bool:

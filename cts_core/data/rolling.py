@@ -1,5 +1,7 @@
 """Predicting all through a stay: the `[cohort.rolling]` table."""
 
+from dataclasses import replace
+
 import numpy as np
 from pydantic import PositiveFloat
 
@@ -49,8 +51,12 @@ class Rolling(Settings):
 
 def last_hours(tables: Tables, timeline: Timeline) -> np.ndarray:
     """The hour up to which each stay is predicted: its end or, where that is not given, its last measurement."""
-    ends = timeline.ends(tables)
-    return tables.record_ends() if ends is None else np.where(np.isnan(ends), tables.record_ends(), ends)
+    last_measured = tables.record_ends()
+    if not timeline.end:
+        return last_measured
+    # Where only the day of the end is known, it is the last measurement of that day.
+    earliest, latest = replace(timeline, end=None).event_hours(tables, timeline.end, timeline.end_unit)
+    return np.where(np.isnan(earliest), last_measured, np.clip(last_measured, earliest, latest))
 
 
 def _require_few_enough(count: float) -> None:

@@ -74,7 +74,10 @@ def prediction_hours(tables: Tables) -> np.ndarray:
     """The hour from which each sample is at risk of an outcome. Without measurements over time, it may be admission."""
     if tables.series and not tables.samples.timed:
         raise InputError(
-            Message("It needs a prediction time, or later measurements give it away. Set {window_hours:key}.")
+            Message(
+                "It needs a prediction time, or later measurements give it away. Set {window_hours:key}.",
+                "For an early warning, set {cohort.rolling:section} instead.",
+            )
         )
     return tables.samples.hours(otherwise=0)
 

@@ -11,7 +11,7 @@ from cts_core.stats.bootstrap import Statistic, stacking, summing, tally
 from cts_core.stats.estimates import Estimate
 from cts_core.stats.metrics import ALERT_MEASURES
 
-_SHARES_ALERTING = np.geomspace(0.7, 0.001, 30)
+_SHARES_ALERTING = np.r_[1, np.geomspace(0.7, 0.001, 30)]
 _SAMPLE = 200_000
 """So many predictions are enough to place the thresholds of a curve."""
 _SPANS = 6
@@ -28,7 +28,9 @@ def repeated(held: HeldOut) -> Repeated:
 def estimates(scorer: Scorer, held: HeldOut, threshold: float, snooze_hours: float) -> dict[str, Estimate]:
     """The `ALERT_MEASURES`, alerting from this prediction on."""
     course = repeated(held).course
-    statistics = [alert_measures(course, each >= threshold, snooze_hours) for each in held.distinct]
+    statistics = [
+        alert_measures(course, each >= threshold, snooze_hours, held.outcome.sample_weights) for each in held.distinct
+    ]
     estimate = scorer.resample(held, stacking(statistics), ALERT_MEASURES)
     return {name: estimate[at] for at, name in enumerate(ALERT_MEASURES)}
 
@@ -45,7 +47,7 @@ def measures(scorer: Scorer, held: HeldOut, threshold: float, snooze_hours: floa
 
 
 def thresholds(held: HeldOut) -> np.ndarray:
-    """Ascending round values, from one that most predictions reach to one that hardly any does."""
+    """Ascending round values, from one that nearly all predictions reach to one that hardly any does."""
     predictions = held.predictions[0]
     sample = np.random.default_rng(0).choice(predictions, _SAMPLE) if len(predictions) > _SAMPLE else predictions
     quantiles = np.quantile(sample, 1 - _SHARES_ALERTING, method="higher")

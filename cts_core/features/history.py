@@ -32,11 +32,13 @@ def times_of(tables: Tables) -> PredictionTimes:
 
 
 def score_at_predictions(tables: Tables, name: str) -> np.ndarray:
-    """For each prediction, a column of its stay, or else the latest measurement. Blank if the tables lack it."""
+    """For each prediction, a column of its stay, or else the latest measurement. Blank if the tables lack it.
+
+    Of several at one time the highest counts, since it would have raised the alert."""
     times = times_of(tables)
     if name in tables.stays:
         return tables.stays[name].to_numpy()[times.stay]
-    return History.of(tables, name, np.float64).latest(moments(times.stay, times.hour))
+    return History.of(tables, name, np.float64).highest_last().latest(moments(times.stay, times.hour))
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +51,12 @@ class History:
     def of(cls, tables: Tables, name: str, dtype: type = np.float32) -> Self:
         stay, hour, value = tables.event_arrays(name)
         return cls(moments(stay, hour), value.clip(-1e15, 1e15).astype(dtype, copy=False))
+
+    def highest_last(self) -> Self:
+        """With the values of one moment in ascending order, and so independent of the file's."""
+        if (np.diff(self.at) > 0).all():
+            return self
+        return type(self)(self.at, self.values[np.lexsort((self.values, self.at))])
 
     def between(self, first: int, last: int) -> Self:
         """The part from one moment to another, in which searching is quicker."""

@@ -227,6 +227,8 @@ class Method(Settings):
     """True if it brings weights from elsewhere, and so keeps its role in a study without a source."""
     learns: ClassVar[bool] = True
     """False if it uses no local labels."""
+    needs_predictors: ClassVar[bool] = True
+    """False if it learns from nothing but its source's predictions, or the time."""
     stacks: ClassVar[bool] = False
     """True if `fit_many` is quicker than fitting one by one."""
     shares_work: ClassVar[bool] = False

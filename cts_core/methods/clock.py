@@ -30,6 +30,7 @@ class Clock(Method):
     kinds = WITH_CENSORING
     name = "clock"
     label = "The clock"
+    needs_predictors = False
     about = (
         "The time since admission, and nothing else. The stay is divided into spans with equally many events, and "
         "the risk follows the event rate of each span. A warning that does no better tells the ward nothing new."

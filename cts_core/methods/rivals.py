@@ -28,6 +28,7 @@ class Recalibrated(Method):
         "level and spread of its predictions change. With few events the slope stays near 1."
     )
     role = "recalibrated"
+    needs_predictors = False
     shares_work = True
 
     def obstacle(self, context: Context) -> Message | None:

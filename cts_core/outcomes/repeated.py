@@ -139,7 +139,7 @@ class Repeated(Binary):
     def statistic(self, predictions: np.ndarray, alerts: np.ndarray) -> Statistic:
         by_prediction = self._by_prediction(predictions, alerts)
         rankings = [stay_ranking(self.course, each, self.sample_weights) for each in predictions]
-        measures = [alert_measures(self.course, each, self.snooze_hours or 0) for each in alerts]
+        measures = [alert_measures(self.course, each, self.snooze_hours or 0, self.sample_weights) for each in alerts]
 
         def statistic(weights: Weights) -> np.ndarray:
             weights = self.weigh(weights)

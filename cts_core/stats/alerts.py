@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cts_core.stats.bootstrap import Statistic, Weights, accumulate, expanded, summing
+from cts_core.stats.bootstrap import Statistic, Weights, quantile_rows, summing, weighted_median
 from cts_core.stats.metrics import linear_ranking
 
 _TIE = 1e-9
@@ -79,29 +79,33 @@ def stay_ranking(course: Course, predictions: np.ndarray, sample_weights: np.nda
     return lambda weights: rank(weights[course.starts])[:1]
 
 
-def alert_measures(course: Course, alerts: np.ndarray, snooze_hours: float) -> Statistic:
+def alert_measures(course: Course, alerts: np.ndarray, snooze_hours: float, sample_weights: np.ndarray) -> Statistic:
     """(`ALERT_MEASURES`, resamples), from whether each prediction reaches the threshold."""
     leads = course.lead_hours(alerts)
     counts = course.alert_counts(alerts, snooze_hours)
     is_caught = ~np.isnan(leads)
-    sums = summing(course.had_event, is_caught, counts, course.days, counts > 0)
-    by_lead = np.argsort(leads)[: is_caught.sum()]
+    influence = np.zeros(len(leads))
+    median, influence[is_caught] = _median(leads[is_caught], sample_weights[course.starts][is_caught])
+    sums = summing(course.had_event, is_caught, counts, course.days, counts > 0, influence)
 
     def statistic(weights: Weights) -> np.ndarray:
-        events, caught, sounded, days, alerted = sums(weights[course.starts])
-        lead = _median(leads[by_lead], expanded(weights[course.starts[by_lead]]))
+        events, caught, sounded, days, alerted, shift = sums(weights[course.starts])
         per_event = alerted / np.where(caught > 0, caught, np.nan)
-        return np.stack([caught / events, lead, 100 * sounded / np.where(days > 0, days, np.nan), per_event])
+        return np.stack([caught / events, median + shift, 100 * sounded / np.where(days > 0, days, np.nan), per_event])
 
     return statistic
 
 
-def _median(ascending: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """(resamples,), under weights of (values, resamples). With equal weights it is the usual median."""
-    if not len(ascending):
-        return np.full(weights.shape[1], np.nan)
-    below = accumulate(weights.copy())
-    half = below[-1] / 2
-    lower = (below < half * (1 - 1e-7)).sum(axis=0)
-    upper = (below[:-1] <= half * (1 + 1e-7)).sum(axis=0)
-    return np.where(half > 0, (ascending[lower] + ascending[upper]) / 2, np.nan)
+def _median(values: np.ndarray, weights: np.ndarray) -> tuple[float, np.ndarray]:
+    """The weighted median, and each value's influence on it. A resampled median is too erratic to give an interval.
+
+    The density at the median is Woodruff's: that between the quantiles which bound its 95% interval."""
+    if not len(values):
+        return np.nan, np.empty(0)
+    reach = min(0.98 * np.linalg.norm(weights) / weights.sum(), 0.5)
+    low, high = values[quantile_rows(values, weights, 0.5 + np.array([-reach, reach]))]
+    is_above = np.ones(len(values))
+    order = np.argsort(values)
+    is_above[order[np.cumsum(weights[order]) <= weights.sum() / 2]] = 0
+    influence = (is_above - np.average(is_above, weights=weights)) * (high - low) / (2 * reach) / weights.sum()
+    return weighted_median(values, weights), influence

@@ -64,14 +64,6 @@ class PatientWeights:
         return np.array([np.bincount(self.patient, term, len(self.counts)) for term in scaled])
 
 
-def expanded(weights: Weights) -> np.ndarray:
-    """The weights as an array."""
-    if not isinstance(weights, PatientWeights):
-        return weights
-    counts = weights.counts[weights.patient].astype(np.float32)
-    return counts if weights.scale is None else counts * weights.scale[:, None]
-
-
 @dataclass(frozen=True, eq=False)
 class Bootstrap:
     counts: np.ndarray

@@ -191,14 +191,13 @@ def design(study: Study) -> Design:
         raise InputError(
             Message("No stay is left for the target. Check {where:key} under {target:section} and {source:section}.")
         )
-    learns = any(study.method(name).learns for name in study.methods)
+    learners = [method for method in map(study.method, study.methods) if method.learns]
+    needs_predictors = study.trains_a_source or any(method.needs_predictors for method in learners)
     outcomes = with_events(study.target.outcomes, study.target.event)
-    target = Dataset.select(
-        cohort, tables, chosen, outcomes, reserved, needs_predictors=learns or study.trains_a_source
-    )
+    target = Dataset.select(cohort, tables, chosen, outcomes, reserved, needs_predictors)
 
     protocol.check()
-    if learns or any(source.learns_from_target(cohort, tables, chosen) for source in sources.values()):
+    if learners or any(source.learns_from_target(cohort, tables, chosen) for source in sources.values()):
         protocol = protocol.for_learning(target)
     else:
         protocol = protocol.for_validation()

@@ -15,6 +15,7 @@ from cts_core.memory_path import AnyPath
 from cts_core.methods.source import gives_risks
 from cts_core.models import relevance
 from cts_core.models.model import Model
+from cts_core.models.translation import variables_read
 from cts_core.storage import write_bytes, write_text
 from cts_core.studies.cards import Cards
 from cts_core.studies.curves import Curves
@@ -90,7 +91,8 @@ class Output:
         final = {(cell.outcome, cell.arm.name): cell for cell in self.cells if cell.fits and cell.fits[0].keep}
         for cell in [*final.values(), *recalibrated_cells(self.design, self.results, final)]:
             fitted = cell.results[0].model
-            if fitted and fitted.views() and gives_risks(fitted):  # A card must describe some variable.
+            # A card must describe some variable.
+            if fitted and gives_risks(fitted) and variables_read(fitted, self.design.target.inputs.variables):
                 model = cards.model(cell, fitted)
                 if not model.shareable:
                     self.unsaved[cell.outcome, cell.arm.name] = model

@@ -9,7 +9,7 @@ from cts_core.data.cohort import Cohort
 from cts_core.dataset import Dataset
 from cts_core.errors import InputError
 from cts_core.features.base import Inputs
-from cts_core.messages import Message
+from cts_core.messages import Message, Setting
 from cts_core.methods.source import Points, Score
 from cts_core.rounding import significant
 from cts_core.sources import ResolvedSource, Source
@@ -50,9 +50,18 @@ def as_early_warning(
             and not (score.reverse or study.protocol.trains or sources.keys() - {name})
         ):
             points = Points(**vars(score))
+            _require_threshold_in_points(study, target.tables.numbers(score.view.name))
             usual = np.quantile(
                 points.predict(Inputs.of(target.tables, points.views())), _USUALLY_QUIET, method="higher"
             )
             return replace(target, points_threshold=significant(usual, 3)), {name: replace(source, fitted=points)}
     study.target.require_risks()
     return target, sources
+
+
+def _require_threshold_in_points(study: Study, points: np.ndarray) -> None:
+    """Between whole points, a threshold below 1 can only have been meant as a risk."""
+    for threshold in filter(None, map(study.target.threshold_for, study.target.outcomes)):
+        if threshold < 1 and points.max() > 1 and not (points % 1).any():
+            template = "The score is in whole points, so {threshold:key} must be too. It is {given:g}."
+            raise InputError(Message(template, given=Setting(threshold)))

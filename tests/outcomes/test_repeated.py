@@ -191,3 +191,48 @@ def test_a_score_that_only_follows_the_hour_seldom_beats_the_clock():
 @pytest.mark.slow
 def test_thinning_makes_no_group_fail():
     assert judged(*late_events(30_000, 0)).failing_groups == []
+
+
+def test_a_date_alone_lets_no_prediction_follow_the_event_and_loses_none_before_the_end():
+    dates = {"admitted": "2024-01-01 12:00", "onset": ["2024-01-03", None], "end": "2024-01-03 18:00"}
+    stays = pd.DataFrame({"id": [0, 1, 2, 3], "age": 60} | dates | {"onset": dates["onset"] * 2})
+    pulses = pd.DataFrame([(stay, hour, 80) for stay in range(4) for hour in (0, 50)], columns=["id", "hour", "pulse"])
+    for end, last in {"2024-01-03 18:00": 54, "2024-01-03": 50}.items():
+        study = tiny([0] * 4, [0] * 4, stays=stays.assign(end=end), events=pulses, admitted="admitted")
+        outcome = design(study).target.predicted["y"]
+        assert [outcome.hour[outcome.stay == stay].max() for stay in (0, 1)] == [34, last]
+
+
+def test_the_order_of_two_scores_at_one_time_does_not_matter():
+    stays, hours = late_events(300, 0)
+    both = pd.concat([hours, hours.assign(risk=hours["risk"] / 2)])
+    alone, first, last = (judged(stays, each).run.predictions for each in (hours, both, both[::-1]))
+    assert alone["prediction"].equals(first["prediction"]) and alone["prediction"].equals(last["prediction"])
+
+
+def test_events_that_no_prediction_can_reach_are_a_concern():
+    stays, hours = late_events(400, 0)
+    stays["deteriorated_hour"] = stays["deteriorated_hour"].mask(stays.index < 20, 100)
+    assert any("count as missed" in concern for concern in judged(stays, hours).concerns)
+
+
+def test_points_can_be_recalibrated_without_predictors_and_take_no_risk_as_threshold():
+    stays, hours = simulate_ward(400)
+    keys = KEYS | {"events": hours, "rolling": {}, "score": "warning_points"}
+    del keys["ignore"]
+    assert cts.validate(stays, OUTCOME, methods=["recalibrated", "clock"], **keys).problems().empty
+    with pytest.raises(cts.InputError, match="whole points"):
+        cts.validate(stays, OUTCOME, threshold=0.1, **keys)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("still_scored", [0, 1 / 3])
+def test_a_score_that_stops_arriving_raises_an_alarm(still_scored):
+    stays, hours = simulate_ward(2000)
+    lost = stays.loc[(stays["admitted_year"] == 2024) & (stays.index % 3 >= 3 * still_scored), "stay_id"]
+    hours = hours.loc[~hours["stay_id"].isin(lost), ["stay_id", "hour", "warning_points"]]
+    results = cts.monitor(stays, OUTCOME, score="warning_points", events=hours, **KEYS | {"rolling": {}, "ignore": []})
+    changes = results.table("changes")
+    assert ("2024", "warning_points", "blank") in set(
+        zip(changes["period"], changes["variable"], changes["kind"], strict=True)
+    )

@@ -25,6 +25,7 @@ from cts_core.studies.audit.ledger import lost_source_stays, lost_stays
 from cts_core.studies.audit.mismatches import other_codes, reversed_outcomes, unconfirmed_matches, unit_mismatches
 from cts_core.studies.audit.model_inputs import model_mismatches
 from cts_core.studies.audit.omissions import losses, omissions
+from cts_core.studies.audit.repeated import repeated_times
 from cts_core.studies.audit.repeats import repeat_patients, shared_with_source
 from cts_core.studies.audit.sampling import undeclared_sampling
 from cts_core.studies.audit.scores import score_faults
@@ -93,6 +94,7 @@ def _findings(design: Design) -> Iterator[Issue]:
     score_columns = [target.tables.find(each.score) for each in scores.values()]
     points = list(for_equations(_open_points(read, score_columns), in_equations))
     timed = TimedOutcomes(target, (source.horizon for source in design.sources.values()))
+    yield from repeated_times(target)
     yield from timed.offered(point for point in points if point.code != "categories")
     yield from repeat_patients(target)
     yield from durations(target)
@@ -131,7 +133,7 @@ def _source_patients(name: str, source: SourcePatients, design: Design, sample: 
     about_rows = [*_open_points(dataset), *durations(dataset), *censoring(dataset), *lost_source_stays(dataset)]
     if own_cohort:
         timed = TimedOutcomes(dataset, map(horizon_of, target.outcomes.values()))
-        about_rows = [*timed.offered(about_rows), *timed.intervals(), *timed.assumptions()]
+        about_rows = [*repeated_times(dataset), *timed.offered(about_rows), *timed.intervals(), *timed.assumptions()]
         about_rows = [_placed(_ELSEWHERE, finding.redirected(table="source.cohort")) for finding in about_rows]
     yield from about_rows
     yield from leaks(dataset)

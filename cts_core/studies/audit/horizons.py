@@ -64,14 +64,14 @@ def censoring(dataset: Dataset) -> Iterator[Issue]:
 
 def other_horizons(design: Design) -> Iterator[Issue]:
     """A source's risks by one time, taken as they are for risks by another."""
-    for arm, (name, outcome) in product(design.arms, design.target.outcomes.items()):
+    for arm, (name, outcome) in product(design.arms, design.target.predicted.items()):
         ours = horizon_of(outcome)
         if arm.method.learns or not ours:
             continue
         for source in design.borrows(arm, name):
             theirs = source.card.horizon if source.card else None
             if source.dataset and name in source.dataset.outcomes:
-                theirs = horizon_of(source.dataset.outcomes[name])
+                theirs = horizon_of(source.dataset.predicted[name])
             if not theirs or np.isclose(theirs.hours, ours.hours, rtol=_SAME_HORIZON):
                 continue
             cause = Message(
@@ -82,8 +82,9 @@ def other_horizons(design: Design) -> Iterator[Issue]:
                 ours=str(ours),
             )
             advice = Message(
-                "Write `horizon = {horizon:g}` under {outcome}, or take '{method}' out of {methods:key}: the methods "
+                "Write `{key} = {horizon:g}` under {outcome}, or take '{method}' out of {methods:key}: the methods "
                 "that learn allow for the difference.",
+                key="within_hours" if design.target.cohort.rolling else "horizon",
                 horizon=Setting(ours.length * theirs.hours / ours.hours),
                 outcome=Section(f"cohort.outcomes.{name}"),
                 method=arm.name,
@@ -131,7 +132,8 @@ def _within_hours(hours: float) -> str:
 def hindsight(dataset: Dataset) -> Iterator[Issue]:
     cohort = dataset.cohort
     samples = dataset.tables.samples
-    if (samples.hour < (cohort.include.min_stay_hours or 0)).any():
+    hours = samples.hour if dataset.tables.times is None else dataset.tables.times.hour
+    if cohort.include.min_stay_hours and (hours < cohort.include.min_stay_hours).any():
         cause = Message(
             "The rule on stay length looks beyond the prediction time, so the model is not tested on all the patients "
             "whom it would meet."

@@ -200,11 +200,20 @@ def columns_by_period(design: Design) -> ColumnsByPeriod:
         if isinstance(source, Pretrained):
             names |= _variables_read(source.fitted) or set()
     tables = replace(loaded.tables, incomplete=()).at_hour(target.inputs.window_hours)
-    if target.cohort.rolling:  # A stay is described as its last prediction knew it.
-        tables = replace(target.cohort.at_risk(tables, list(target.outcomes)), times=None)
-    tables = tables.predictors(names)
+    tables = _as_last_predicted(target.cohort.at_risk(tables, list(target.outcomes)).predictors(names))
     period_of_stay = periods_of(loaded.tables, target.cohort.period, protocol.period_unit)
     return ColumnsByPeriod(tables, period_of_stay, loaded.chosen, loaded.taken, protocol)
+
+
+def _as_last_predicted(tables: Tables) -> Tables:
+    """Repeated predictions reduced to each stay's last. A stay without any, as when its score is missing, is given the
+    usual hour of that, so that what its blanks do to a prediction can be measured."""
+    if tables.times is None:
+        return tables
+    hour = tables.samples.hour
+    is_predicted = np.bincount(tables.times.stay, minlength=len(tables)) > 0
+    usual = np.median(hour[is_predicted]) if is_predicted.any() else 0
+    return replace(tables, times=None, samples=replace(tables.samples, hour=np.where(is_predicted, hour, usual)))
 
 
 def _applied(design: Design, schedule: Schedule, outcome: str) -> _Applied | None:

@@ -53,6 +53,8 @@ class WardVerdict(Verdict):
         headline = super().headline
         if not self.doubts_clock or self.answer in ("none", "undecided"):
             return headline
+        if self.answer == "as-is" and not (self.failing_groups or self.run.manifest.in_points(self.outcome)):
+            headline = Message("The source model does better than chance.")
         return Message(headline, "Nor is it shown to beat the clock." if self.failing_groups else BUT_THE_CLOCK)
 
     @cached_property

@@ -116,7 +116,7 @@ def _latest_period(state: Assessment) -> Iterator[KeyFigure]:
     elif state.check("inputs")["state"] == "unknown":
         yield KeyFigure(label, Message("Not known"), Message("nothing to compare with"))
     else:
-        yield KeyFigure(label, Message("None"), Message("by enough to matter"))
+        yield KeyFigure(label, Message("None"), Message("No change is large enough to matter"))
 
 
 def _checks(results: Record, outcome: str) -> Iterator[KeyFigure]:

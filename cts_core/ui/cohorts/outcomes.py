@@ -154,8 +154,7 @@ def _times(stays: pd.DataFrame) -> list[str]:
 def _unit(stays: pd.DataFrame, column: str, place: Any, key: str, current: str | None = None) -> str:
     if stays[column].dtype.kind == "M":
         return "hours"
-    named = [unit for unit in HOURS_IN if unit[:-1] in column.casefold()]
-    guess = current or (named[0] if named else "days" if names.is_stay_length(column) else "hours")
+    guess = current or names.time_unit(column)
     return str(place.selectbox("counted in", list(HOURS_IN), list(HOURS_IN).index(guess), key=f"{key}:unit:{column}"))
 
 

@@ -13,6 +13,7 @@ from xgboost import XGBClassifier
 
 import cts_core
 from cts_core import Study, run
+from cts_core.data.simulated_ward import KEYS, OUTCOME, simulate_ward
 from cts_core.issues import merge
 from cts_core.review import review
 from tests.cohorts import cohort_of
@@ -458,6 +459,30 @@ def with_booster(folder, ours, theirs):
     ours.to_csv(cohort["stays"], index=False)
     source = {"model": str(folder / "theirs.json")}
     return Study(methods=["as-is"], cohort=cohort, target={"outcomes": "y"}, source=source)
+
+
+def ward(folder, change, **keys):
+    stays, hours = simulate_ward(300)
+    change(stays).to_csv(folder / "stays.csv", index=False)
+    hours[["stay_id", "hour", "vendor_risk"]].to_csv(folder / "hours.csv", index=False)
+    files = {"stays": folder / "stays.csv", "events": folder / "hours.csv"}
+    cohort = KEYS | files | {"rolling": {}, "ignore": []} | keys
+    return Study(methods=["as-is"], cohort=cohort, target={"outcomes": OUTCOME}, source={"score": "vendor_risk"})
+
+
+@raises("time-unit")
+def end_in_days(folder):
+    return ward(folder, lambda stays: stays.assign(left_hour=stays["left_hour"] / 24))
+
+
+@raises("time-unit")
+def event_in_minutes(folder):
+    return ward(folder, lambda stays: stays.assign(deteriorated_hour=stays["deteriorated_hour"] * 60))
+
+
+@raises("undeclared-end")
+def scores_after_discharge(folder):
+    return ward(folder, lambda stays: stays.assign(los_hours=stays.pop("left_hour") / 2), end=None)
 
 
 @raises("model-blanks")
