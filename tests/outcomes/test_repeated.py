@@ -220,7 +220,7 @@ def test_points_can_be_recalibrated_without_predictors_and_take_no_risk_as_thres
     stays, hours = simulate_ward(400)
     keys = KEYS | {"events": hours, "rolling": {}, "score": "warning_points"}
     del keys["ignore"]
-    assert cts.validate(stays, OUTCOME, methods=["recalibrated", "clock"], **keys).problems().empty
+    assert cts.validate(stays, OUTCOME, methods=["recalibrated", "clock"], fractions=[1], **keys).problems().empty
     with pytest.raises(cts.InputError, match="whole points"):
         cts.validate(stays, OUTCOME, threshold=0.1, **keys)
 
