@@ -20,8 +20,8 @@ from cts_core.parts import digest
 
 _SAMPLE = 32
 """The stays from which the size of a view's features is projected."""
-_LEARNT_FROM = 0.2
-"""About the share of repeated predictions that a fit keeps."""
+_HELD_SHARE = 0.6
+"""Features on demand count as this share of their whole: a fit keeps fewer rows, but trees hold those many times."""
 _COPIES = 4
 """How many times over a piece is held: as input, as computed, as sent and as received."""
 
@@ -102,7 +102,7 @@ def row_bytes(inputs: Inputs) -> float:
 
 def _row_bytes(values: Any) -> float:
     if isinstance(values, OnDemand):
-        return 4 * values.shape[1] * _LEARNT_FROM
+        return 4 * values.shape[1] * _HELD_SHARE
     return (2 * values.data.nbytes if sparse.issparse(values) else values.nbytes) / max(values.shape[0], 1)
 
 
