@@ -99,13 +99,15 @@ def alert_measures(course: Course, alerts: np.ndarray, snooze_hours: float, samp
 def _median(values: np.ndarray, weights: np.ndarray) -> tuple[float, np.ndarray]:
     """The weighted median, and each value's influence on it. A resampled median is too erratic to give an interval.
 
-    The density at the median is Woodruff's: that between the quantiles which bound its 95% interval."""
+    Its spread is Woodruff's: that of the quantiles which bound its 95% interval. They often lie unevenly about it, so
+    the further one counts three times as much, with which the interval holds its level in simulations."""
     if not len(values):
         return np.nan, np.empty(0)
     reach = min(0.98 * np.linalg.norm(weights) / weights.sum(), 0.5)
-    low, high = values[quantile_rows(values, weights, 0.5 + np.array([-reach, reach]))]
+    median = weighted_median(values, weights)
+    nearer, further = np.sort(np.abs(values[quantile_rows(values, weights, 0.5 + np.array([-reach, reach]))] - median))
+    sparsity = (nearer + 3 * further) / 4 / reach
     is_above = np.ones(len(values))
     order = np.argsort(values)
     is_above[order[np.cumsum(weights[order]) <= weights.sum() / 2]] = 0
-    influence = (is_above - np.average(is_above, weights=weights)) * (high - low) / (2 * reach) / weights.sum()
-    return weighted_median(values, weights), influence
+    return median, (is_above - np.average(is_above, weights=weights)) * sparsity / weights.sum()
