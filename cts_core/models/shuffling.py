@@ -8,12 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from cts_core.features.base import Column, Features, Inputs
-from cts_core.features.recent import ELAPSED
 from cts_core.features.sequences import Sequences
 from cts_core.methods.base import Fitted
 
-CLOCK, MEASURING = "time since admission", "number of measurements"
-"""The names under which the features of repeated predictions that belong to no variable are shuffled."""
+CLOCK = "time since admission"
+"""The name under which a repeated prediction's time, which belongs to no variable, is shuffled."""
 _GROUPS = 128
 _CELLS = 4_000_000
 """The most feature values in one call to a model."""
@@ -24,7 +23,7 @@ Scores = Callable[[np.ndarray], np.ndarray]
 
 def variable_of(column: Column) -> str:
     """The column's variable or, for a repeated prediction's feature that has none, a name that stands for one."""
-    return column.variable or (CLOCK if column == ELAPSED else MEASURING)
+    return column.variable or CLOCK
 
 
 class Shuffler:

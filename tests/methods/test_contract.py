@@ -28,6 +28,7 @@ NEEDS = {
 READS_ON = "It reads past the prediction time"
 REFUSALS = {
     **{(name, outcome): READS_ON for name in ("timenet-all", "timenet-all-eps") for outcome in OUTCOMES},
+    **{("clock", outcome): "It needs predictions all through a stay" for outcome in OUTCOMES},
     ("naive-bayes", "icu_days"): "It cannot predict an amount",
     ("knn", "death"): "It cannot predict the time to an event",
     ("timenet-eps", "death"): "It reads the previous stay's outcome",

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import cts_core as cts
-from cts_core.models.shuffling import CLOCK, MEASURING
+from cts_core.models.shuffling import CLOCK
 from cts_core.report import relevance
 from cts_core.report.public import public
 from cts_core.studies.results.premises import removable
@@ -38,9 +38,9 @@ def test_each_sign_matters_in_the_hours_in_which_it_moves(results, method):
     assert signs.loc["early", LATEST] < signs.loc["early", EARLIEST] / 3
 
 
-def test_features_of_no_variable_are_named_and_cannot_be_left_out(results):
+def test_the_time_since_admission_is_named_and_cannot_be_left_out(results):
     names = results.relevance.query("method == 'xgboost'")["variable"]
-    assert set(names) == {"age", "early", "late", "noise", CLOCK, MEASURING}
+    assert set(names) == {"age", "early", "late", "noise", CLOCK}
     assert set(removable(results.record, names)) == {"age", "early", "late", "noise"}
 
 

@@ -10,7 +10,7 @@ from cts_core.data.derived import ingredients
 from cts_core.data.disclosure import PublicWording
 from cts_core.issues import Issue
 from cts_core.messages import Message
-from cts_core.models.shuffling import CLOCK, MEASURING
+from cts_core.models.shuffling import CLOCK
 from cts_core.settings import casefolded
 from cts_core.studies.results.description import Description
 from cts_core.studies.results.record import Record
@@ -38,7 +38,7 @@ def removable(run: Record, predictors: Iterable[str]) -> list[str]:
     or recalibrated model lists them. If the run has none, any predictor may be among them.
     """
     methods = run.manifest.methods
-    needed = [CLOCK, MEASURING] if run.study.cohort.rolling else []  # They are no columns to leave out.
+    needed = [CLOCK] if run.study.cohort.rolling else []  # It is no column to leave out.
     for name, source in run.study.named_sources.items():
         if "rows" in source.offers:
             continue
