@@ -2,18 +2,19 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, PositiveFloat, model_validator
 
 from cts_core.data.conversions import Conversion
-from cts_core.data.daily import Daily, label_days
-from cts_core.data.definitions import EventTime, FromColumn, Kdigo, LengthOfStay, Onset, Threshold
+from cts_core.data.daily import DAY, Daily, label_days
+from cts_core.data.definitions import EventTime, FromColumn, Kdigo, LengthOfStay, MeasuredOnset, Onset, Threshold
 from cts_core.data.derived import derive, ingredients
 from cts_core.data.expressions import ExpressionText
 from cts_core.data.files import Files
 from cts_core.data.follow_up import TimeToEventDefinition
+from cts_core.data.followed import FirstCode, Readmission
 from cts_core.data.identifiers import set_aside
 from cts_core.data.matching import join_units
 from cts_core.data.recoding import Match
@@ -24,12 +25,15 @@ from cts_core.data.timeline import Timeline, TimeUnit
 from cts_core.data.units import clean
 from cts_core.data.usage import mentioned, require_understood
 from cts_core.errors import InputError
+from cts_core.io.joining import Further
+from cts_core.io.omop.schema import KEYS as OMOP_KEYS
 from cts_core.issues import Issue, not_predictors
 from cts_core.messages import Column, Key, Message
 from cts_core.settings import Names, casefolded, spelt_as
 
 AnyDefinition = Annotated[
-    FromColumn | EventTime | Threshold | Kdigo | LengthOfStay | TimeToEventDefinition, Field(discriminator="kind")
+    FromColumn | EventTime | Threshold | Kdigo | LengthOfStay | TimeToEventDefinition | FirstCode | Readmission,
+    Field(discriminator="kind"),
 ]
 
 
@@ -41,6 +45,7 @@ class Cohort(Files):
     Args:
         stays: The file or DataFrame with one row per stay, or a folder or archive in a standard layout.
         events: The file of measurements over time, if any. It needs `id`, `time` and `window_hours`.
+        tables: Further tables by name, each with its `file` or `query` and its columns' roles.
         variables: The columns that are known at the prediction time. A study needs either this or `ignore`.
         ignore: The columns that are not. An empty list vouches for every column.
 
@@ -67,6 +72,10 @@ class Cohort(Files):
     """The column with each stay's length or date of discharge. It says who is still there at the prediction time."""
     end_unit: TimeUnit = "hours"
     """The unit of that column, if it holds numbers."""
+    followed_until: str | None = None
+    """The column with the date on which follow-up ends, for an outcome of codes or a readmission."""
+    died: str | None = None
+    """The column with the date of death, if any, which rules such an outcome out."""
     derived: dict[str, ExpressionText] = {}
     """Columns to compute, each from an expression over the columns of the file and those above it."""
     outcomes: dict[str, AnyDefinition] = {}
@@ -88,18 +97,40 @@ class Cohort(Files):
     rolling: Rolling | None = None
     """Predict all through a stay, as an early warning does."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_omop_keys(cls, values: Any) -> Any:
+        return OMOP_KEYS | values if isinstance(values, dict) and values.get("omop") else values
+
     @model_validator(mode="after")
     def _one_schedule(self) -> Self:
         if self.daily and self.rolling:
             raise ValueError(Message("A cohort has {cohort.daily:section} or {cohort.rolling:section}. Remove one."))
+        if self.predict_at and (self.window_hours or self.daily or self.rolling):
+            raise ValueError(
+                Message(
+                    "With {predict_at:key}, each stay is predicted once, at its own time.",
+                    "Remove {window_hours:key}." if self.window_hours else "Remove the repeated predictions.",
+                )
+            )
         return self
 
     @property
     def timeline(self) -> Timeline:
-        if not self.rolling:
-            return Timeline(self.window_hours, self.admitted, self.end, self.end_unit)
-        first = self.window_hours or self.rolling.every_hours or 0.0
-        return Timeline(first, self.admitted, self.end, self.end_unit, repeats=True)
+        first = self.window_hours
+        if self.rolling:
+            first = first or self.rolling.every_hours or 0.0
+        keys = self.model_dump(include={"admitted", "end", "end_unit", "predict_at", "followed_until", "died"})
+        return Timeline(first, repeats=bool(self.rolling), **keys)
+
+    def reach(self) -> Further:
+        definitions = self.outcomes.values()
+        return Further(
+            hour=self.timeline.window_hours or (DAY if self.daily else self.timeline.window_hours),
+            repeats=bool(self.rolling or self.daily),
+            followed=[each.variable for each in definitions if isinstance(each, MeasuredOnset)],
+            sought={each.sought: None for each in definitions if isinstance(each, FirstCode)},
+        )
 
     def timed_outcome(self, name: str) -> Onset:
         """The definition of an outcome that is to be predicted repeatedly."""
@@ -187,7 +218,8 @@ class Cohort(Files):
         return tables
 
     def _without_identifiers(self, tables: Tables) -> Tables:
-        roles = filter(None, [self.period, self.site, self.weights, self.end, self.admitted, self.include.order])
+        times = [self.end, self.admitted, self.predict_at, self.include.order]
+        roles = filter(None, [self.period, self.site, self.weights, *times, *tables.codes])
         named = bool(self.patient) or not np.array_equal(tables.patients, tables.stays.index)
         return set_aside(tables, [*self.numbers, *roles, *self.outcome_ingredients], named, ask=self.include.first_stay)
 
@@ -198,6 +230,7 @@ class Cohort(Files):
             try:
                 if name.casefold() in casefolded(tables.variables):
                     raise InputError("The cohort already has a column of that name. Choose another.")
+                tables = definition.with_evidence(tables, self.timeline)
                 columns[name] = definition.label(tables, self.timeline).column()
             except InputError as mistake:
                 raise InputError(
@@ -213,6 +246,9 @@ class Cohort(Files):
             self.site,
             self.weights,
             self.end,
+            self.predict_at,
+            self.followed_until,
+            self.died,
             *self.outcomes,
             *self.outcome_ingredients,
         ]
@@ -231,7 +267,8 @@ class Cohort(Files):
 
         These are what an outcome is derived from, and what is derived from an outcome or from an ignored or `barred`
         column. Naming one under `variables` vouches for the latter kind, and under `trusted` for any."""
-        hindsight = list(filter(None, [*outcomes, *self.outcome_ingredients, self.end]))
+        later = [self.timeline.ends_later, self.followed_until, self.died]
+        hindsight = list(filter(None, [*outcomes, *self.outcome_ingredients, *later]))
         reasons = {
             column: Message("they go into {outcome}, which is known only afterwards", outcome=Column(outcome))
             for outcome in hindsight
@@ -254,7 +291,7 @@ class Cohort(Files):
 
     def at_hour(self, hour: float | None) -> Self:
         """The cohort with this prediction time. Its outcomes keep the hours between which they count."""
-        if hour == self.window_hours:
+        if hour == self.window_hours or self.predict_at:
             return self
         outcomes = {name: each.moved(self.window_hours or 0, hour or 0) for name, each in self.outcomes.items()}
         return self.with_(window_hours=hour, outcomes=outcomes)

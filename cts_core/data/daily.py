@@ -10,10 +10,11 @@ from pydantic import Field
 
 from cts_core.data.definitions import Definition
 from cts_core.data.kdigo import Baseline, onset
-from cts_core.data.samples import PredictionTimes, Samples, in_words, ranges
+from cts_core.data.samples import PredictionTimes, Samples, in_words
 from cts_core.data.tables import Tables, make_events
 from cts_core.data.timeline import Timeline
 from cts_core.errors import InputError
+from cts_core.io.pairing import ranges
 from cts_core.messages import Column, Message, Section, Setting
 from cts_core.settings import Settings
 
@@ -79,7 +80,8 @@ class Daily(Settings):
         code, row, value = map(np.concatenate, zip(*parts, strict=True))
         events = make_events(row, np.zeros(len(row)), pd.Categorical.from_codes(code, names), value)
         samples = Samples(tables.samples.stay[days.stay], days.hour, tables.window_hours or DAY)
-        rows = replace(tables, samples=samples, stays=stays, patients=tables.patients[days.stay], events=events)
+        patients, codes = tables.patients[days.stay], tables.codes_of(days.stay)
+        rows = replace(tables, samples=samples, stays=stays, patients=patients, events=events, codes=codes)
         note = Message("Each row is a patient-day, holding the latest values known at that day's prediction time.")
         return rows.noting(note)
 

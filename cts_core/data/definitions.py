@@ -58,9 +58,14 @@ class Definition(Settings):
 
     def gaps(self, tables: Tables, timeline: Timeline) -> list[Gap]:
         """The stays whose outcome is unknown because of a blank, other than in the outcome's own column."""
-        if timeline.end and timeline.sampled(tables).samples.timed:
-            return [blank(tables, timeline.end, "end of the stay")]
-        return []
+        gaps = timeline.gaps(tables)
+        if timeline.ends_later and timeline.sampled(tables).samples.timed:
+            gaps.append(blank(tables, timeline.ends_later, "end of the stay"))
+        return gaps
+
+    def with_evidence(self, tables: Tables, timeline: Timeline) -> Tables:
+        """The tables of all stays, with whatever a stay's outcome takes from the others."""
+        return tables
 
     def had_event(self, tables: Tables, timeline: Timeline) -> np.ndarray:
         """A mask of the stays that are known to have had the event, whether or not they are eligible."""
@@ -74,15 +79,16 @@ class Definition(Settings):
         """The outcome of each sample, and the conditions for being at risk of it at the sample's prediction time."""
         tables = timeline.sampled(tables)
         values, steps = self._label(tables, timeline)
-        if tables.samples.timed and timeline.end:
+        if tables.samples.timed and timeline.ends_later:
             hour = tables.samples.hour
-            goes_on = timeline.hours(tables, timeline.end, timeline.end_unit) > hour
+            goes_on = timeline.hours(tables, timeline.ends_later, timeline.end_unit) > hour
             steps.insert(0, (Message("Stay goes on past {hour}", hour=in_words(hour)), goes_on))
         return Labels(values, steps)
 
     def sentence(self, timeline: Timeline) -> str:
-        predicted = np.array([timeline.window_hours or 0])
+        predicted = np.empty(0) if timeline.predict_at else np.array([timeline.window_hours or 0])
         when = f"At hour {timeline.window_hours:g}" if timeline.window_hours else "At admission"
+        when = f"At {timeline.predict_at}" if timeline.predict_at else when
         return f"{when}, among patients still at risk, predict {self._what(predicted)}."
 
 

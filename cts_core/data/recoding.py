@@ -98,7 +98,9 @@ def apply_matches(tables: Tables, matches: Mapping[str, Match | Mapping[str, Any
             columns[match.to] = _either(columns[match.to], column) if match.to in columns else column
     stays = pd.DataFrame(columns, index=range(len(tables))).set_axis(tables.stays.index)
     events, levels = _stack(pieces)
-    tables = replace(tables, units={}, incomplete=(), unrepaired={})
+    renamed = {name: Match.model_validate(matches[name]).to for name in tables.codes if name in matches}
+    codes = {to: tables.codes[name] for name, to in renamed.items() if to in stays}
+    tables = replace(tables, units={}, incomplete=(), unrepaired={}, codes=codes)
     return replace(tables, stays=stays, events=events, levels=levels, notes=(*tables.notes, *notes))
 
 

@@ -7,7 +7,12 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from cts_core.io.pairing import ranges
 from cts_core.messages import Message, Setting
+
+NEVER = -1e9
+"""The hour of a sample that has no prediction, and so knows no measurement."""
+_SHORTEST_WINDOW = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +42,11 @@ class Samples:
         """Whether every sample has a prediction time."""
         return bool(np.isfinite(self.hour).all())
 
+    @property
+    def is_predicted(self) -> np.ndarray:
+        """A mask of the samples whose own prediction time is not blank."""
+        return self.hour > NEVER
+
     def hours(self, otherwise: float) -> np.ndarray:
         """Each sample's prediction time, or `otherwise` where it has none."""
         return np.where(np.isfinite(self.hour), self.hour, otherwise)
@@ -48,6 +58,10 @@ class Samples:
         if self._shared_hour is None:
             return self.hours(otherwise)[rows]
         return self._shared_hour if np.isfinite(self._shared_hour) else otherwise
+
+    def share_of_window(self, rows: np.ndarray, hour: np.ndarray) -> np.ndarray:
+        """How far each measurement lies between admission, which is 0, and its sample's prediction, which is 1."""
+        return hour / np.maximum(self.hour_of(rows, otherwise=24), _SHORTEST_WINDOW)
 
     def knows(self, rows: np.ndarray, hour: np.ndarray) -> np.ndarray:
         """For each measurement, given by its sample's position and its hour, whether the prediction may use it."""
@@ -109,11 +123,3 @@ class PredictionTimes:
     def are_last(self) -> np.ndarray:
         """A mask of each stay's last prediction."""
         return np.diff(self.stay, append=-1) != 0
-
-
-def ranges(start: np.ndarray, stop: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """All of range(start[i], stop[i]) in a row, each number beside its i."""
-    lengths = np.maximum(stop - start, 0)
-    owner = np.repeat(np.arange(len(start), dtype=np.int32), lengths)
-    offsets = (start - (np.cumsum(lengths) - lengths)).astype(np.int32)
-    return owner, np.arange(len(owner), dtype=np.int32) + offsets[owner]

@@ -7,14 +7,14 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from cts_core.data.samples import PredictionTimes, Samples
+from cts_core.data.samples import NEVER, PredictionTimes, Samples
 from cts_core.errors import InputError, unknown
+from cts_core.io.codes import Codes
 from cts_core.io.frames import Frames
 from cts_core.messages import Message, Slot
 
 RARE = "(rare)"
 """The one category that stands for a text measurement's rare ones."""
-_BEFORE_ALL = -1e9
 _UNTIMED = Samples.at(pd.Index([]), None)
 
 
@@ -79,7 +79,10 @@ class Tables(Frames):
     @classmethod
     def of(cls, frames: Frames) -> Self:
         """The frames as they were read, with nothing settled yet."""
-        return cls(**{item.name: getattr(frames, item.name) for item in fields(Frames)})
+        tables = cls(**{item.name: getattr(frames, item.name) for item in fields(Frames)})
+        if frames.predicted is None:
+            return tables
+        return replace(tables, samples=Samples(frames.stays.index, frames.predicted.fillna(NEVER).to_numpy()))
 
     @property
     def window_hours(self) -> float | None:
@@ -184,11 +187,15 @@ class Tables(Frames):
         events = take_events(self.events, kept, stay=position[stay[kept]])
         times = None if self.times is None else self.times.of_stays(chosen)
         rows = {"stays": self.stays[chosen], "patients": self.patients[chosen], "samples": self.samples.take(chosen)}
-        return replace(self, events=events, times=times, **rows)
+        return replace(self, events=events, times=times, codes=self.codes_of(chosen), **rows)
+
+    def codes_of(self, rows: np.ndarray) -> dict[str, Codes]:
+        """`codes` for some of the rows, given by a mask or by their positions."""
+        return {name: codes.take(rows) for name, codes in self.codes.items()}
 
     def predicted_at(self, times: PredictionTimes) -> Self:
         """The same rows, each predicted at these times. One that has none knows no measurement."""
-        last = np.full(len(self), _BEFORE_ALL)
+        last = np.full(len(self), NEVER)
         is_last = times.are_last()
         last[times.stay[is_last]] = times.hour[is_last]
         return replace(self, times=times, samples=replace(self.samples, hour=last))
@@ -228,4 +235,5 @@ class Tables(Frames):
         seen = replace(self, events=events).sizes.to_numpy() > 0
         events["variable"] = events["variable"].cat.set_categories(variable.categories[seen])
         levels = {name: self.levels[name] for name in variable.categories[seen] if name in self.levels}
-        return replace(self, stays=stays, events=events, levels=levels)
+        codes = {name: codes for name, codes in self.codes.items() if name in stays}
+        return replace(self, stays=stays, events=events, levels=levels, codes=codes)

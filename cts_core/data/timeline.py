@@ -5,10 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from cts_core.data.gaps import Gap
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
 from cts_core.io.format import TimeUnit
+from cts_core.io.times import LAST_SECOND
 from cts_core.messages import Column, Message
+from cts_core.settings import casefolded
 
 HOURS_IN = {"hours": 1.0, "days": 24.0, "minutes": 1 / 60, "seconds": 1 / 3600}
 
@@ -23,6 +26,22 @@ class Timeline:
     end_unit: TimeUnit = "hours"
     repeats: bool = False
     """Whether more predictions follow the one at `window_hours`."""
+    predict_at: str | None = None
+    followed_until: str | None = None
+    died: str | None = None
+
+    @property
+    def ends_later(self) -> str | None:
+        """The column with the stay's end, unless the prediction is made at that very end."""
+        return None if self.end and self.end.casefold() in casefolded([self.predict_at]) else self.end
+
+    def gaps(self, tables: Tables) -> list[Gap]:
+        """The stays whose own prediction time is not known."""
+        if not self.predict_at:
+            return []
+        columns = dict.fromkeys(tables.find(name) for name in (self.predict_at, self.admitted) if name)
+        blanks = tuple(name for name in columns if tables.stays[name].hasnans)
+        return [Gap(f"the prediction time '{self.predict_at}'", ~tables.samples.is_predicted, blanks)]
 
     def sampled(self, tables: Tables) -> Tables:
         """The tables with each row's prediction time in their `samples`, which is where all else reads it."""
@@ -44,7 +63,7 @@ class Timeline:
                     name=Column(name),
                 )
             )
-        start = since or self.admitted
+        start = since or self.admitted or self.predict_at
         if start is None or static(tables, start).dtype.kind != "M":
             raise InputError(
                 Message(
@@ -53,6 +72,15 @@ class Timeline:
                 )
             )
         return ((column - static(tables, start)) / pd.Timedelta(hours=1)).to_numpy(float)
+
+    def latest_hours(self, tables: Tables, name: str) -> np.ndarray:
+        """A column of dates as hours since admission. A date alone is the end of its day."""
+        dates = static(tables, name)
+        if dates.isna().all():
+            return np.full(len(tables), np.nan)
+        if dates.dtype.kind != "M":
+            raise InputError(Message("{name} must hold dates.", name=Column(name)))
+        return self.hours(tables, name, "hours") + LAST_SECOND * (dates == dates.dt.normalize()).to_numpy()
 
     def ends(self, tables: Tables) -> np.ndarray | None:
         return self.hours(tables, self.end, self.end_unit) if self.end else None

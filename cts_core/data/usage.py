@@ -13,7 +13,7 @@ from cts_core.io.frames import Frames
 from cts_core.issues import Issue, leave_out
 from cts_core.settings import casefolded
 
-_NO_USE = {"cohort", "ignore", "variables", "trusted", "match", "missing", "text", "numbers", "units"}
+_NO_USE = {"cohort", "ignore", "variables", "trusted", "match", "missing", "text", "numbers", "units", "tables"}
 """Keys that name a column without putting it to use. Each cohort is judged by itself."""
 
 

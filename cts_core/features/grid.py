@@ -43,8 +43,8 @@ class Grid(View):
         stay, hour, value = tables.event_arrays()
         for name in tables.series:
             rows = tables.span(name)
-            window = tables.samples.hour_of(stay[rows], otherwise=24)
-            step = (np.ceil(hour[rows] * (steps / window) - 1e-9) - 1).clip(0, steps - 1).astype(int)
+            share = tables.samples.share_of_window(stay[rows], hour[rows])
+            step = (np.ceil(share * steps - 1e-9) - 1).clip(0, steps - 1).astype(int)
             cell = stay[rows].astype(int) * steps + step
             first = np.flatnonzero(np.diff(cell, prepend=-1))
             count, levels = np.diff(first, append=len(cell)), tables.levels.get(name)

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cts_core.data.samples import ranges
 from cts_core.data.tables import Tables
 from cts_core.features.base import Column, Features, View, category
 from cts_core.features.grid import mask_of, value_of
@@ -12,6 +11,7 @@ from cts_core.features.history import times_of
 from cts_core.features.recent import ELAPSED
 from cts_core.features.sequences import Sequences
 from cts_core.features.summaries import static_columns
+from cts_core.io.pairing import ranges
 
 
 class RunningGrid(View):

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from cts_core.data.samples import ranges
+from cts_core.io.pairing import ranges
 
 
 @dataclass(frozen=True, eq=False)

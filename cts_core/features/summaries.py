@@ -42,7 +42,7 @@ class Summaries(View):
                 rows: slice | np.ndarray = own
                 suffix = ""
                 if span != WHOLE:
-                    share = (hour[rows] / tables.samples.hour_of(stay[rows], otherwise=24)).clip(0, 1)
+                    share = tables.samples.share_of_window(stay[rows], hour[rows]).clip(0, 1)
                     rows = own.start + np.flatnonzero((share >= span[0]) & (share <= span[1]))
                     suffix = f", {span[0]:.0%} to {span[1]:.0%} of the window"
                 series = Series(stay[rows], hour[rows], value[rows])

@@ -13,8 +13,10 @@ from cts_core.io import linking
 from cts_core.io.format import Roles
 from cts_core.io.frames import Frames, Given
 from cts_core.io.input_files import InputFile, input_files
+from cts_core.io.joining import Further, with_tables
 from cts_core.io.layouts import is_layout, read_layout
 from cts_core.io.layouts.bundle import Bundle
+from cts_core.io.moments import StayClock
 from cts_core.io.names import fold
 from cts_core.io.notes import Notes
 from cts_core.io.opening import SheetKey, check_names, open_sheet
@@ -28,10 +30,14 @@ from cts_core.messages import Message
 TableSource: TypeAlias = Path | pd.DataFrame
 """Where a table comes from. A path may also lead to a whole cohort in a standard layout."""
 
-_NAMES_OF_TESTS = {"variable", "parameter", "code", "name", "label", "item", "itemid"}
 
-
-def read_cohort(stays: TableSource, events: TableSource | None, roles: Roles, text: Collection[str] = ()) -> Frames:
+def read_cohort(
+    stays: TableSource,
+    events: TableSource | None,
+    roles: Roles,
+    text: Collection[str] = (),
+    further: Further | None = None,
+) -> Frames:
     """Type a cohort's tables and link them. What is unclear about a variable is not raised, but is among the `doubts`.
 
     Args:
@@ -39,6 +45,7 @@ def read_cohort(stays: TableSource, events: TableSource | None, roles: Roles, te
         events: The measurements over time, if there are any.
         roles: How the tables are written, and which columns link them.
         text: Further columns that are categories. Unlike those in `roles.text`, they need not exist.
+        further: The further tables, if there are any.
     """
     notes = Notes()
     stays_files = _files(stays)
@@ -46,6 +53,9 @@ def read_cohort(stays: TableSource, events: TableSource | None, roles: Roles, te
     if is_layout(stays_files) or is_layout(events_files):
         path = stays if is_layout(stays_files) else events
         assert isinstance(path, Path)
+        if further or roles.predict_at:
+            template = "{file} is in a standard layout, which takes no further tables and no {predict_at:key}."
+            raise InputError(Message(template, file=path.name))
         frames = read_layout(Bundle(path.name, stays_files + events_files, roles, notes, text, roles.admitted))
     else:
         stays_table = Table(open_sheet(_table_in(stays, stays_files), roles, notes), roles, notes, text, defers=True)
@@ -61,9 +71,18 @@ def read_cohort(stays: TableSource, events: TableSource | None, roles: Roles, te
         else:
             sheet = open_sheet(_table_in(events, events_files), roles, notes, "events_sheet")
             frames = _with_measurements(frames, stays_table, Table(sheet, roles, notes, text, defers=True), roles)
+        if further or roles.predict_at:
+            clock = StayClock.read(stays_table, roles, further.hour if further else None)
+            if events is not None:
+                clock.require_admission(roles)
+            if roles.predict_at:
+                frames = replace(frames, predicted=pd.Series(clock.hour, frames.stays.index))
+            if further:
+                frames = with_tables(frames, further, roles, clock, text, notes)
     if events is not None or frames.series:
         linking.count_unmeasured(len(frames), frames.events, notes)
     linking_columns = [name for name in (roles.id, roles.patient, roles.time, roles.value) if name]
+    linking_columns += [each.roles.value for each in (further.tables.values() if further else ()) if each.roles.value]
     check_names(roles, [*frames.variables, *linking_columns], "the cohort")
     return frames.noting(*notes)
 
@@ -140,7 +159,7 @@ def _with_measurements(frames: Frames, stays: Table, events: Table, roles: Roles
         variables = linking.long(events, *long_columns)
         _note_unread(events, [*used, *long_columns])
     else:
-        _refuse_long(events)
+        linking.refuse_long(events)
         variables = linking.wide(events, used)
     measured, levels = linking.measurements(events, variables, stay, hour)
     series = measured["variable"].cat.categories
@@ -174,11 +193,3 @@ def _note_unread(events: Table, used: list[SheetColumn | None]) -> None:
     unread = [column.name for column in linking.others(events, used)]
     if unread:
         events.notes.say(columns_unread(Message("Columns of {file} that were not read", file=events.name), unread))
-
-
-def _refuse_long(events: Table) -> None:
-    """Read as wide, a long table would make one variable of all its results."""
-    names = set(map(fold, events.columns))
-    if "value" in names and names & _NAMES_OF_TESTS:
-        template = "{file} has a row for each measurement. Name its {variable:key} and {value:key} columns."
-        raise InputError(Message(template, file=events.name))

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from cts_core.issues import DataError, Issue, Remedy
 from cts_core.messages import Message
-from cts_core.settings import Settings, one_line
+from cts_core.settings import Settings, as_list, one_line
 
 TimeUnit = Literal["hours", "minutes", "seconds", "days"]
 Spelling = Annotated[str, Field(coerce_numbers_to_str=True)]
@@ -44,6 +44,8 @@ class Roles(Format):
     """The column that names the patient, where a patient can have several stays."""
     admitted: str | None = None
     """The column with the time of admission, which measurements with timestamps are counted from."""
+    predict_at: str | None = None
+    """The column with each stay's own prediction time, such as its discharge. A date alone is the end of that day."""
     time: str | None = None
     """The measurements' time column."""
     time_unit: TimeUnit = "hours"
@@ -58,6 +60,49 @@ class Roles(Format):
     """The measurements' column that names the stay, if it is not named like the stays' own."""
     events_sheet: str | None = None
     """The sheet with the measurements, in a workbook that has several."""
+
+
+class TableRoles(Settings):
+    """What the columns of a further table are. With neither `variable` nor `code`, each other column is a variable."""
+
+    id: str | None = None
+    """Its column that names the stay."""
+    patient: str | None = None
+    """Its column that names the patient, in place of `id`. A stay then sees the patient's earlier rows too."""
+    time: str | None = None
+    """Its column with the time at which each row became known. A date alone is the end of that day."""
+    known_at_prediction: bool = False
+    """It has no times, and all of it is known when the prediction is made."""
+    variable: str | None = None
+    """Its column that says what was measured."""
+    value: str | None = None
+    """Its column with the result."""
+    unit: str | None = None
+    """Its column with the result's unit, which becomes part of the variable's name."""
+    code: str | None = None
+    """Its column of diagnoses, procedures or drugs, in place of `variable` and `value`."""
+    lookback_days: PositiveFloat | None = None
+    """How far back from the prediction a stay sees. By default it sees all history."""
+    code_length: PositiveInt | None = None
+    """Codes are cut to so many characters."""
+    exclude: Annotated[list[Spelling], as_list] = []
+    """Codes that are no predictors."""
+    prefix: str | None = None
+    """A word to put before its variables' names, where another table has the same ones."""
+    sheet: str | None = None
+    """The sheet to read, in a workbook that has several."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.id and self.patient:
+            raise ValueError(Message("A table is linked by {id:key} or by {patient:key}, not by both."))
+        if self.code and (self.variable or self.value or self.unit):
+            raise ValueError(Message("A table has a {code:key}, or a {variable:key} and a {value:key}, not both."))
+        if self.known_at_prediction and (self.time or self.lookback_days):
+            raise ValueError(
+                Message("With {known_at_prediction:key}, a table has no {time:key} and no {lookback_days:key}.")
+            )
+        return self
 
 
 def ask(code: str, cause: Message, answers: dict[str, dict[str, Any]], *columns: str) -> Issue:

@@ -1,12 +1,16 @@
 """What reading gives: a cohort's stays and measurements as typed frames."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
+from cts_core.io.codes import Codes
+from cts_core.io.format import TableRoles
 from cts_core.issues import Issue
+from cts_core.messages import Column, Count, Message, Setting
 
 TOLERATED_LOSS = 0.05
 """The share of a variable's values that may be lost for a reason that the user did not give."""
@@ -34,6 +38,57 @@ class Given(NamedTuple):
             return None
         cells = self.frame.iloc[self.rows, headers.index(name)].set_axis(self.rows.index)
         return pd.DataFrame({"cell": cells, "read": self.stays[name]})
+
+
+class Account(NamedTuple):
+    """What became of the rows of a further table."""
+
+    name: str
+    roles: TableRoles
+    variables: tuple[str, ...]
+    """Those that it gave."""
+    rows: int
+    linked: int
+    """The rows of the cohort's stays or patients. Those that no stay sees are `untimed`, `too_old` or `too_late`."""
+    untimed: int
+    too_old: int
+    too_late: int
+
+    @property
+    def used(self) -> int:
+        return self.linked - self.untimed - self.too_old - self.too_late
+
+    @property
+    def message(self) -> Message:
+        roles = self.roles
+        return Message(
+            "Table {name}: {linked} of {rows} rows are linked to a {owner}",
+            ", and are declared as known at the prediction time." if not roles.time else ".",
+            "Of those, {used} are used" if roles.time else "",
+            ", {too_old} are too old (over {days:g} days before the prediction)" if roles.lookback_days else "",
+            ", {untimed} have no time" if self.untimed else "",
+            "and {too_late} are too late." if roles.time else "",
+            name=Column(self.name),
+            owner="stay" if roles.id else "patient",
+            days=Setting(roles.lookback_days),
+            **{
+                name: Count(getattr(self, name))
+                for name in ("rows", "linked", "used", "untimed", "too_old", "too_late")
+            },
+        )
+
+
+class Followed(NamedTuple):
+    """An outcome that was sought in further tables, or among the other stays. Both are hours since admission, by the stay's id."""
+
+    onset: pd.Series
+    """Infinite where it did not happen."""
+    until: pd.Series
+    """The last time in the data, where it could have shown."""
+
+    @classmethod
+    def nothing(cls, stays: pd.Index) -> "Followed":
+        return cls(pd.Series(np.inf, stays), pd.Series(np.nan, stays))
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +136,18 @@ class Frames:
 
     given: Given | None = None
     """None if the stays come from a file."""
+
+    predicted: pd.Series | None = None
+    """By a stay's id, its own prediction time in hours since admission, if the cohort has such a column."""
+
+    codes: dict[str, Codes] = field(default_factory=dict)
+    """By table, its codes. They go with the column of the same name, which counts them."""
+
+    accounts: tuple[Account, ...] = ()
+    """One for each further table."""
+
+    followed: dict[Hashable, Followed] = field(default_factory=dict)
+    """For each outcome that is sought beyond its stay's own row, when it happened."""
 
     def __len__(self) -> int:
         return len(self.stays)

@@ -1,13 +1,14 @@
 """From typed tables to stays, and to measurements that are linked to them."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from cts_core.errors import InputError
 from cts_core.io.frames import TOLERATED_LOSS
+from cts_core.io.names import fold
 from cts_core.io.notes import Notes
 from cts_core.io.sheet import SheetColumn
 from cts_core.io.structure import ROW_NAMES
@@ -17,6 +18,7 @@ from cts_core.messages import Column, Count, Listing, Message, Setting, Value
 from cts_core.wording import first_few
 
 _MANY_CATEGORIES = 100
+_NAMES_OF_TESTS = {"variable", "parameter", "code", "name", "label", "item", "itemid"}
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,9 @@ class VariableCells:
 
     cells: SheetColumn
     within: str = ""
+
+    def named(self, name: str) -> "VariableCells":
+        return replace(self, cells=replace(self.cells, name=name))
 
 
 def stay_ids(table: Table, column: SheetColumn | None) -> pd.Index:
@@ -66,8 +71,8 @@ def patient_ids(table: Table, column: SheetColumn | None, stays: pd.Index) -> np
     return patients.fillna(pd.Series("stay " + stays)).to_numpy(object)
 
 
-def link(table: Table, column: SheetColumn, stays: pd.Index) -> np.ndarray:
-    """The position among `stays` of each row's stay; -1, and counted, where there is none."""
+def link(table: Table, column: SheetColumn, stays: pd.Index, noun: str = "stay") -> np.ndarray:
+    """The position among `stays` of each row's stay; -1, and counted, where there is none. Likewise for patients."""
     ids = pd.Index(table.ids(column))
     positions = stays.get_indexer(ids).astype(np.int32)
     stay = np.full(len(table), -1, np.int32)
@@ -78,13 +83,14 @@ def link(table: Table, column: SheetColumn, stays: pd.Index) -> np.ndarray:
     if len(table) and (stay < 0).all():
         raise InputError(
             f"No id in the column '{column.name}' of {table.name} ({first_few(list(unknown[:3])) or 'it is empty'}) "
-            f"is a stay's id ({first_few(list(stays[:3]))}). Check that both files name their stays in the same way."
+            f"is a {noun}'s id ({first_few(list(stays[:3]))}). Check that both files name their {noun}s in the same way."
         )
     if (stay < 0).any():
         cause = Message(
-            "Rows of {file} left out because their stay is not in the cohort",
-            ": {count} (unknown stays: {stays})",
+            "Rows of {file} left out because their {noun} is not in the cohort",
+            ": {count} (unknown {noun}s: {stays})",
             ".",
+            noun=noun,
             file=table.name,
             count=Count((stay < 0).sum()),
             stays=Count(len(unknown)),
@@ -113,6 +119,14 @@ def others(table: Table, besides: Collection[SheetColumn | None]) -> list[SheetC
 def wide(table: Table, besides: Collection[SheetColumn | None]) -> Iterator[VariableCells]:
     """The variables of a table with a column for each."""
     return map(VariableCells, others(table, besides))
+
+
+def refuse_long(table: Table) -> None:
+    """Read as wide, a long table would make one variable of all its results."""
+    names = set(map(fold, table.columns))
+    if "value" in names and names & _NAMES_OF_TESTS:
+        template = "{file} has a row for each measurement. Name its {variable:key} and {value:key} columns."
+        raise InputError(Message(template, file=table.name))
 
 
 def long(

@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -38,6 +38,8 @@ class Clock:
     values: np.ndarray
     has_time: bool
     has_zone: bool
+    is_bare: np.ndarray
+    """Whether each was written as a date alone."""
 
 
 class Table(Cells):
@@ -66,6 +68,15 @@ class Table(Cells):
     def spread(self, column: SheetColumn, values: Any) -> Any:
         return column.spread(values, len(self))
 
+    def take(self, rows: np.ndarray, columns: Sequence[SheetColumn], names: Sequence[str] = ()) -> "Table":
+        """Some columns, under these `names` if any, in these rows. A row may come again, and -1 gives a blank one."""
+        taken = [column.take(rows, len(self)) for column in columns]
+        if names:
+            taken = [replace(column, name=name) for column, name in zip(taken, names, strict=True)]
+        origins = self.sheet.origins[rows] if len(self) else np.zeros_like(rows)
+        sheet = replace(self.sheet, columns=taken, origins=origins)
+        return Table(sheet, self.form, self.notes, self._as_text, self.defers)
+
     def frame(self, columns: Iterable[SheetColumn], mixed: Mixed = "ask") -> pd.DataFrame:
         typed = {
             name: self.spread(column, values)
@@ -78,7 +89,7 @@ class Table(Cells):
         """The column's typed entries under its name; or, for pressures such as 120/80, two variables."""
         is_pressure = self.is_pressure[column.entries]
         if self.mostly(column, is_pressure) and fold(column.name) not in self._as_text:
-            present = self._present(column, within)
+            present = self.present(column, within)
             parts = read_pressures(self.sheet.texts(column), column.counts * present)
             named = {f"{column.name} {part}": values for part, values in parts.items()}
             if named and not any(map(self.find, named)):
@@ -94,7 +105,7 @@ class Table(Cells):
 
     def typed(self, column: SheetColumn, mixed: Mixed, within: str = "") -> Any:
         """Numbers, dates or categories. `within` names the column that this one is a part of."""
-        name, present = fold(column.name), self._present(column, within)
+        name, present = fold(column.name), self.present(column, within)
         written = present & self.written(column)
         if name in self._as_numbers:
             is_numeric = True
@@ -136,7 +147,7 @@ class Table(Cells):
     def strict_numbers(self, column: SheetColumn) -> tuple[np.ndarray, np.ndarray]:
         """The entries of a column in which a word is a mistake, such as a time, and the unit beside each."""
         numbers, entries = self.numbers, column.entries
-        written = self._present(column, general=False) & self.written(column)
+        written = self.present(column, general=False) & self.written(column)
         plain = self.is_number[entries] & ~numbers.is_limit[entries] & ~numbers.is_flagged[entries]
         if (wrong := written & ~plain).any():
             raise InputError(f"'{column.name}' must hold numbers, but has {self.example(column, wrong)}. Correct it.")
@@ -170,7 +181,7 @@ class Table(Cells):
 
     def clock(self, column: SheetColumn, within: str = "") -> Clock:
         """The entries as dates. One order of day and month holds for the whole column."""
-        written, dates = self._present(column, within) & self.written(column), self._dates(column)
+        written, dates = self.present(column, within) & self.written(column), self._dates(column)
         not_day_first, not_month_first = written & np.isnat(dates.day_first), written & np.isnat(dates.month_first)
         if (wrong := not_day_first & not_month_first).any():
             self.doubt(self._no_dates(column, wrong))
@@ -205,7 +216,7 @@ class Table(Cells):
         # Databases write a bare date with 00:00:00.
         midnights = written.sum() > 2 and (values == values.astype("datetime64[D]"))[written].all()
         has_time = dates.has_time[written].any() and not midnights
-        return Clock(np.where(written, values, np.datetime64("NaT")), has_time, zoned.any())
+        return Clock(np.where(written, values, np.datetime64("NaT")), has_time, zoned.any(), ~dates.has_time)
 
     def _no_dates(self, column: SheetColumn, wrong: np.ndarray) -> Issue:
         cause = Message(
@@ -242,7 +253,7 @@ class Table(Cells):
         answers = answers or (trust(name, label="The words are missing values"),)
         self.losses[name] = Issue("words-lost", cause, (name,), answers)
 
-    def _present(self, column: SheetColumn, within: str = "", general: bool = True) -> np.ndarray:
+    def present(self, column: SheetColumn, within: str = "", general: bool = True) -> np.ndarray:
         """The entries that are not missing, in a usual way or in the user's. `general`: also by the list for all."""
         missing = self.is_missing[column.entries]
         for name in {fold(column.name), fold(within or column.name), "" if general else None}:

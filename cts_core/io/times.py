@@ -20,7 +20,7 @@ _WRITTEN_UNITS = {"hour": "hours", "min": "minutes", "sec": "seconds", "day": "d
 _DURATION = (
     r"^(?P<sign>-?)(?:(?P<days>\d+) days?,? )?(?P<hours>\d+):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?$"
 )
-_LAST_SECOND = 24 - 1 / 3600
+LAST_SECOND = 24 - 1 / 3600
 _A_YEAR = 365 * 24
 _TIME_OF_DAY = re.compile(r"(?i)time|zeit|uhr|heure|h?ora\b|tijd|tid\b|godz|tm\b")
 _SHARED_LETTERS = 3
@@ -97,7 +97,7 @@ def since_admission(
 def _from_timestamps(
     events: Table, time: SheetColumn, stay: np.ndarray, stays: Table, admitted: SheetColumn
 ) -> np.ndarray:
-    taken, start = _moments(events, time), _moments(stays, admitted)
+    taken, start = timestamps(events, time), timestamps(stays, admitted)
     if taken.has_zone != start.has_zone:
         raise InputError(
             f"Only one of '{time.name}' in {events.name} and '{admitted.name}' in {stays.name} gives a time zone. "
@@ -117,7 +117,7 @@ def _from_timestamps(
                 "{time} has no time of day, so each measurement counts from the end of its day.", time=Column(time.name)
             )
         )
-        hour += _LAST_SECOND
+        hour += LAST_SECOND
     if early := np.count_nonzero((stay >= 0) & (hour < 0)):
         events.notes.say(
             Message(
@@ -167,14 +167,17 @@ def moment_columns(table: Table, column: SheetColumn) -> list[SheetColumn]:
     return next(([date, time] for date, time in _pairs(table).items() if column in (date, time)), [column])
 
 
-def _moments(table: Table, column: SheetColumn) -> Clock:
+def timestamps(table: Table, column: SheetColumn) -> Clock:
     """Each row's date and time. Where the time of day has a column and is blank, the moment is not known."""
     date, *rest = moment_columns(table, column)
     clock = table.clock(date)
     if date.name in table.doubts:
         raise Ambiguous([table.doubts[date.name]])
     values = _joined(table, date, rest[0]) if rest else table.spread(date, clock.values)
-    return Clock(values, clock.has_time or bool(rest), clock.has_zone)
+    is_bare = np.zeros(len(table), bool)
+    if not rest and clock.is_bare.any():
+        is_bare[date.rows] = clock.is_bare[date.codes]
+    return Clock(values, clock.has_time or bool(rest), clock.has_zone, is_bare)
 
 
 def joined_columns(table: Table) -> dict[str, np.ndarray]:

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cts_core.data.samples import ranges
 from cts_core.features.sequences import Sequences
+from cts_core.io.pairing import ranges
 from cts_core.nets.members import Member
 
 _SPAN = 12

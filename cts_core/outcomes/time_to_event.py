@@ -11,6 +11,7 @@ import pandas as pd
 from cts_core import messages
 from cts_core.data.cohort import Cohort
 from cts_core.data.follow_up import CENSORED, COMPETING, EVENT, TimeToEventDefinition
+from cts_core.data.followed import FollowedOnset
 from cts_core.data.periods import periods_of
 from cts_core.data.selection import Value
 from cts_core.data.tables import Tables
@@ -80,7 +81,10 @@ class TimeToEvent(Binary):
 
     @classmethod
     def read(cls, cohort: Cohort, tables: Tables, name: str, event: Value | None) -> Self | None:
-        if not isinstance(definition := cohort.outcomes.get(name), TimeToEventDefinition):
+        definition = cohort.outcomes.get(name)
+        if not isinstance(definition, TimeToEventDefinition | FollowedOnset):
+            return None
+        if isinstance(definition, FollowedOnset) and (cohort.daily or cohort.rolling):
             return None
         if cohort.daily:
             raise InputError(f"'{name}' is a time to an event, which patient-days cannot have. Remove one of the two.")
@@ -90,6 +94,8 @@ class TimeToEvent(Binary):
         site, period = (pd.factorize(periods_of(tables, each, "year"))[0] for each in (cohort.site, cohort.period))
         status = np.where(definition.label(tables, cohort.timeline).column() >= 0, status, np.nan)
         stratum = site * (period.max() + 1) + period
+        if isinstance(definition, FollowedOnset) and not np.any((status == CENSORED) & (time < definition.horizon)):
+            return None  # Everyone's result is known, so it is a yes or no.
         return cls.of(time, status, definition.horizon, stratum, name=name, unit=definition.unit, entry=entry)
 
     @classmethod

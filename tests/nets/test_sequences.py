@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from cts_core.data.samples import ranges
 from cts_core.features.sequences import Sequences
+from cts_core.io.pairing import ranges
 from cts_core.nets import gru, recurrent, training
 from cts_core.nets.examples import Stays
 from cts_core.nets.members import Member, TrainingSettings

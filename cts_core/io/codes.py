@@ -1,0 +1,86 @@
+"""Diagnoses, procedures and drugs: thousands of codes, of which each stay has a few."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+WILDCARD = "*"
+
+
+@dataclass(frozen=True, eq=False)
+class Codes:
+    """Which codes of one table each stay has by its prediction time."""
+
+    names: tuple[str, ...]
+    held: sparse.csr_array
+    """(stays, names), which stores a 1 where the stay has the code."""
+
+    @classmethod
+    def of(cls, stay: np.ndarray, code: pd.Categorical, stays: int) -> Self:
+        """From a stay's position and a code for each row. A code that no row has is left out."""
+        held = sparse.csr_array((np.ones(len(stay), np.float32), (stay, code.codes)), (stays, len(code.categories)))
+        held.data[:] = 1  # The rows of one stay and code have been added up.
+        codes = cls(tuple(code.categories), held)
+        return codes.only(codes.holders(np.arange(stays)) > 0)
+
+    @property
+    def counts(self) -> np.ndarray:
+        """How many different codes each stay has."""
+        return np.diff(self.held.indptr)
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Some of the stays, given by a mask or by their positions."""
+        return replace(self, held=self.held[rows])
+
+    def only(self, chosen: np.ndarray) -> Self:
+        """The codes in this mask."""
+        if chosen.all():
+            return self
+        names = tuple(name for name, kept in zip(self.names, chosen, strict=True) if kept)
+        return type(self)(names, self.held[:, np.flatnonzero(chosen)])
+
+    def holders(self, patients: np.ndarray) -> np.ndarray:
+        """How many patients have each code, given each stay's patient as a number."""
+        return holders(self.held, patients)
+
+
+def holders(x: sparse.csr_array, patients: np.ndarray) -> np.ndarray:
+    """For each column of `x`, how many patients have a stored value in it. `patients` has a number for each row."""
+    patient = np.unique(patients, return_inverse=True)[1].astype(np.int32)
+    rows = np.arange(len(patient), dtype=np.int32)
+    rows_of_patient = sparse.csr_array((np.ones(len(patient), bool), (patient, rows)), (len(rows), len(rows)))
+    stored = sparse.csr_array((np.ones(x.nnz, bool), x.indices, x.indptr), x.shape)
+    return np.bincount((rows_of_patient @ stored).indices, minlength=x.shape[1])
+
+
+def code_name(table: str, code: str) -> str:
+    """What one code is called among the predictors."""
+    return f"{table}: {code}"
+
+
+def cut(codes: pd.Index, length: int | None) -> pd.Index:
+    """Each code's first characters."""
+    return codes if length is None else codes.str.slice(0, length).str.rstrip(".")
+
+
+def named_by(listed: Iterable[str], codes: pd.Index, length: int | None = None) -> np.ndarray:
+    """A mask of the codes that any of the `listed` ones names, in any letter case.
+
+    I21 names itself, I21.4, and whatever is cut to it. I21* names every code that begins so."""
+    wanted = [code.strip().upper() for code in listed]
+    codes = codes.str.upper()
+    beginnings = tuple(code.removesuffix(WILDCARD) for code in wanted if code.endswith(WILDCARD))
+    before_dot = codes.str.replace(r"\..*", "", regex=True)
+    named = codes.isin(wanted) | before_dot.isin(wanted) | cut(codes, length).isin(wanted)
+    return named | codes.str.startswith(beginnings) if beginnings else named
+
+
+class Sought(NamedTuple):
+    """The codes whose first row after the prediction time is an outcome."""
+
+    codes: Sequence[str]
+    table: str | None

@@ -1,0 +1,261 @@
+"""A further table, such as laboratory results or diagnoses, as each stay knows it at its own prediction time.
+
+Rows are chosen by their owner and their time before any value is read, so a later row cannot change a predictor."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from cts_core.errors import InputError
+from cts_core.io import linking
+from cts_core.io.codes import Codes, cut, named_by
+from cts_core.io.format import Roles, TableRoles
+from cts_core.io.frames import Account, Frames
+from cts_core.io.moments import DIGITS, Moments, StayClock
+from cts_core.io.names import fold
+from cts_core.io.pairing import Pairs, pair
+from cts_core.io.sheet import SheetColumn
+from cts_core.io.table import Table
+from cts_core.io.times import joined_columns, moment_columns
+from cts_core.issues import columns_unread
+from cts_core.messages import Column, Message, Section, Value
+
+
+class Sightings(NamedTuple):
+    """What a table of codes says about an outcome."""
+
+    hour: np.ndarray
+    """For each stay, the first of the codes after its prediction time; infinite if there is none."""
+    untimed: int
+    """The rows with such a code and no time."""
+    rows: int
+
+
+class FurtherTable:
+    """One table beside a cohort's stays.
+
+    Args:
+        name: What the cohort calls it.
+        table: Its cells.
+        own: The roles of its columns.
+        roles: Those of the cohort.
+        stays: The cohort's stays.
+        clock: Their times.
+        labels: What to call its codes, if not by themselves.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        table: Table,
+        own: TableRoles,
+        roles: Roles,
+        stays: Frames,
+        clock: StayClock,
+        labels: Mapping[str, str],
+    ) -> None:
+        _require_roles(name, own, roles)
+        self.name = name
+        self.table = table
+        self.own = own
+        self.roles = roles
+        self.stays = stays
+        self.clock = clock
+        self.labels = labels
+        self.link = table[own.id or own.patient or ""]
+        self.stay_owner, owners = pd.factorize(stays.stays.index if own.id else pd.Index(stays.patients, dtype="str"))
+        self.owner = linking.link(table, self.link, owners, "stay" if own.id else "patient")
+        self.time_columns = moment_columns(table, table[own.time]) if own.time else []
+        self.at, self.origin = self._times()
+        self.predicted = self.origin + clock.hour
+
+    def _times(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's time and each stay's admission, on one clock. Without times, rows are at the prediction."""
+        if not self.own.time:
+            return np.zeros(len(self.table)), -np.nan_to_num(self.clock.hour)
+        moments = Moments.read(self.table, self.table[self.own.time], self.roles)
+        origin = self.clock.origin_of(moments, self.own.time, self.table.name, by_stay=bool(self.own.id))
+        if not (moments.is_dated or np.isnan(moments.at).all()):
+            self.clock.require_admission(self.roles)
+        earlier = moments.at <= self._last_of_owner(origin + self.clock.hour)
+        return moments.latest(earlier if earlier.any() else ~np.isnan(moments.at)), origin
+
+    def _last_of_owner(self, hours: np.ndarray) -> np.ndarray:
+        """For each row, the latest of these hours among its owner's stays; NaN if it has no owner."""
+        last = np.full(self.stay_owner.max() + 2, np.nan)
+        np.fmax.at(last, self.stay_owner, hours)
+        return last[self.owner]
+
+    def read(self, repeats: bool, followed: Collection[str]) -> tuple[Frames, Account]:
+        """What the stays know of it, and what became of its rows.
+
+        Later rows are kept where they are needed: for a stay that is predicted repeatedly, and for the variables that
+        an outcome `followed`. They are cut off with all other measurements, by `Tables.predictors`."""
+        goes_on = not self.own.code and ((repeats and bool(self.own.id)) or self._holds_any(followed))
+        first = self.predicted - 24 * (self.own.lookback_days or np.inf)
+        known = self.predicted if self.own.time else np.zeros(len(self.stays))
+        last = np.where(np.isnan(known), np.nan, np.inf) if goes_on else known
+        pairs = self._pairs(self.owner, first if self.own.time else known, last)
+        hour = self._hours(pairs)
+        if self.own.code:
+            part = self._codes(pairs)
+        elif self.own.time or self.own.variable:
+            part = self._measurements(pairs, hour)
+        else:
+            part = self._columns(pairs)
+        is_seen = (hour <= self.clock.hour[pairs.stay]) | (goes_on and repeats) | (not self.own.time)
+        return part, self._account(pairs.row[is_seen], part)
+
+    def _pairs(self, owner: np.ndarray, first: np.ndarray, last: np.ndarray) -> Pairs:
+        margin = 10.0**-DIGITS / 2  # So that a row at the very limit is inside, whatever the rounding.
+        return pair(owner, self.at, self.stay_owner, first - margin, last + margin)
+
+    def _hours(self, pairs: Pairs) -> np.ndarray:
+        return np.round(self.at[pairs.row] - self.origin[pairs.stay], DIGITS)
+
+    def _holds_any(self, variables: Collection[str]) -> bool:
+        if not (variables and self.own.time):
+            return False
+        names = self.table.names(self.table[self.own.variable]).categories if self.own.variable else self.table.columns
+        beginnings = tuple(fold(self._prefixed(name)) for name in names)  # A unit may follow.
+        return any(fold(variable).startswith(beginnings) for variable in variables)
+
+    def _prefixed(self, name: str) -> str:
+        return f"{self.own.prefix} {name}" if self.own.prefix else name
+
+    def _part(self, **found: object) -> Frames:
+        return replace(Frames(self.stays.stays[[]], self.stays.patients), **found)  # type: ignore[arg-type]
+
+    @cached_property
+    def codes(self) -> pd.Index:
+        """The different codes in the table, as they are written."""
+        assert self.own.code
+        return pd.Index(self.table.sheet.texts(self.table[self.own.code]), dtype="str")
+
+    @cached_property
+    def _code_of_row(self) -> np.ndarray:
+        """A position among `codes`; -1 for a blank."""
+        assert self.own.code
+        column = self.table[self.own.code]
+        position = np.where(self.table.present(column), np.arange(len(self.codes), dtype=np.int32), -1)
+        of_row = np.full(len(self.table), -1, np.int32)
+        of_row[column.rows] = position[column.codes]
+        return of_row
+
+    def _codes(self, pairs: Pairs) -> Frames:
+        """The codes that each stay has, and their number as a column that bears the table's name."""
+        own = self.own
+        names = cut(self.codes.str.upper(), own.code_length)
+        names = pd.Index([self.labels.get(code, code) for code in names], dtype="str")
+        excluded = named_by(own.exclude, self.codes, own.code_length) | names.isin(own.exclude)
+        names = pd.Categorical(names.where(~excluded))
+        code = names.take(self._code_of_row[pairs.row], allow_fill=True)
+        codes = Codes.of(pairs.stay[code.codes >= 0], code[code.codes >= 0], len(self.stays))
+        counts = pd.DataFrame({self.name: codes.counts.astype(float)}, self.stays.stays.index)
+        return self._part(stays=counts, codes={self.name: codes})
+
+    def _measurements(self, pairs: Pairs, hour: np.ndarray) -> Frames:
+        own = self.own
+        long_columns = [self.table[name] for name in (own.variable, own.value, own.unit) if name]
+        if own.variable:
+            self._note_unread(long_columns)
+        else:
+            linking.refuse_long(self.table)
+        seen = self.table.take(pairs.row, long_columns or self._other_columns())
+        variables = linking.long(seen, *seen.sheet.columns) if own.variable else linking.wide(seen, ())
+        renamed = (each.named(self._prefixed(each.cells.name)) for each in variables)
+        events, levels = linking.measurements(seen, renamed, pairs.stay, hour)
+        series = events["variable"].cat.categories
+        doubts = {name: doubt for name, doubt in seen.doubts.items() if name in series}
+        return self._part(events=events, levels=levels, doubts=doubts, losses=dict(seen.losses))
+
+    def _columns(self, pairs: Pairs) -> Frames:
+        """A table without times and with a column for each variable adds columns to the stays."""
+        again = np.flatnonzero(np.diff(pairs.stay) == 0)
+        if len(again):
+            first, second = (Value(self.table.sheet.place(pairs.row[again[0] + step])) for step in (0, 1))
+            raise InputError(
+                Message(
+                    "{table} has no times, so it needs one row for each {link}, but has {first} and {second}.",
+                    "Name its {time:key}, its {code:key}, or its {variable:key} and {value:key}.",
+                    table=self.table.name,
+                    link=Column(self.link.name),
+                    first=first,
+                    second=second,
+                )
+            )
+        row = np.full(len(self.stays), -1, np.int32)
+        row[pairs.stay] = pairs.row
+        columns = self._other_columns()
+        seen = self.table.take(row, columns, [self._prefixed(column.name) for column in columns])
+        frame = seen.frame(seen.sheet.columns).assign(**joined_columns(seen)).set_axis(self.stays.stays.index)
+        return self._part(stays=frame, doubts=dict(seen.doubts), losses=dict(seen.losses))
+
+    def _other_columns(self) -> list[SheetColumn]:
+        ids = [self.table.find(name) for name in (self.roles.id, self.roles.patient) if name]
+        return linking.others(self.table, [self.link, *self.time_columns, *ids])
+
+    def _note_unread(self, used: list[SheetColumn]) -> None:
+        if unread := [column.name for column in self._other_columns() if column not in used]:
+            what = Message("Columns of {file} that were not read", file=self.table.name)
+            self.table.notes.say(columns_unread(what, unread))
+
+    def _account(self, seen_rows: np.ndarray, part: Frames) -> Account:
+        is_seen = np.zeros(len(self.table), bool)
+        is_seen[seen_rows] = True
+        is_linked = self.owner >= 0
+        is_timed = is_linked & ~np.isnan(self.at)
+        is_late = is_timed & ~is_seen & ~(self.at <= self._last_of_owner(self.predicted))
+        return Account(
+            self.name,
+            self.own,
+            tuple(part.variables),
+            rows=len(self.table),
+            linked=int(is_linked.sum()),
+            untimed=int(is_linked.sum() - is_timed.sum()),
+            too_old=int(is_timed.sum() - is_seen.sum() - is_late.sum()),
+            too_late=int(is_late.sum()),
+        )
+
+    def first_after(self, listed: Collection[str]) -> Sightings:
+        """When each stay first has one of these codes, after its prediction time."""
+        is_listed = np.append(named_by(listed, self.codes, self.own.code_length), False)[self._code_of_row]
+        pairs = self._pairs(np.where(is_listed, self.owner, -1), self.predicted, self.predicted + np.inf)
+        hour = self._hours(pairs)
+        is_after = hour > self.clock.hour[pairs.stay]
+        first = np.full(len(self.stays), np.inf)
+        np.minimum.at(first, pairs.stay[is_after], hour[is_after])
+        is_listed &= self.owner >= 0
+        return Sightings(first, int(np.isnan(self.at[is_listed]).sum()), int(is_listed.sum()))
+
+    def last_hours(self) -> np.ndarray:
+        """The last time in the table, in hours since each stay's admission. Infinite if its times are no dates."""
+        if not (self.clock.admission and self.origin.any()):
+            return np.full(len(self.stays), np.inf)
+        return np.round(np.fmax.reduce(self.at, initial=-np.inf) - self.origin, DIGITS)
+
+
+def _require_roles(name: str, own: TableRoles, roles: Roles) -> None:
+    """Checked on reading, since a model fills in the roles of the tables that it is given."""
+    lacks = []
+    if not (own.id or own.patient):
+        lacks.append(Message("Name the column that links it: {id:key} for the stay, or {patient:key}."))
+    if own.id and not roles.id:
+        lacks.append(Message("It is linked by stay, so name the stays' own {id:key} column too."))
+    if own.patient and not (roles.patient or roles.id):
+        lacks.append(Message("It is linked by patient, so name the stays' own {patient:key} column too."))
+    if not (own.time or own.known_at_prediction):
+        lacks.append(
+            Message(
+                "Name its {time:key} column, so that no later row reaches a model.",
+                "If all of it is known when the prediction is made, say so with {known_at_prediction:key}.",
+            )
+        )
+    if bool(own.variable) != bool(own.value):
+        lacks.append(Message("A table of values needs {variable:key} and {value:key}; one of codes, {code:key}."))
+    if lacks:
+        raise InputError(Message("{table} cannot be read yet.", *lacks, table=Section(f"cohort.tables.{name}")))

@@ -1,0 +1,208 @@
+"""A cohort's frames with all its further tables, and with the outcomes that are sought in them."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from types import MappingProxyType
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import union_categoricals
+
+from cts_core.errors import InputError, unknown
+from cts_core.io.codes import WILDCARD, Sought, named_by
+from cts_core.io.format import Ambiguous, Roles, TableRoles, ask
+from cts_core.io.frames import TOLERATED_LOSS, Account, Followed, Frames
+from cts_core.io.further import FurtherTable
+from cts_core.io.moments import StayClock
+from cts_core.io.names import fold
+from cts_core.io.notes import Notes
+from cts_core.io.opening import only_file, open_sheet
+from cts_core.io.readers.parquet import read_frame
+from cts_core.io.table import Table
+from cts_core.issues import Issue, trust
+from cts_core.messages import Column, Count, Listing, Message
+
+
+class Source(NamedTuple):
+    """Where a further table comes from, and what its columns are."""
+
+    table: Path | pd.DataFrame
+    roles: TableRoles
+    labels: Mapping[str, str] = MappingProxyType({})
+    """What to call its codes, if not by themselves."""
+
+
+class Further(NamedTuple):
+    """A cohort's further tables, and how far in time they are read."""
+
+    tables: Mapping[str, Source] = MappingProxyType({})
+    hour: float | None = None
+    """The hour of the prediction, or of the first of many, where the stays have no time of their own."""
+    repeats: bool = False
+    followed: Collection[str] = ()
+    """The variables whose later values define an outcome."""
+    sought: Collection[Sought] = ()
+    """The codes that define one."""
+    descendants: Mapping[str, Sequence[str]] = MappingProxyType({})
+    """For each of those codes, any others that count as it. With them, an outcome is sought in every table."""
+
+
+def _tables_of(sought: Sought, further: Further) -> list[str]:
+    """Where an outcome is sought: in the table that it names, or else in the only one that has codes and times."""
+    coded = [name for name, each in further.tables.items() if each.roles.code and each.roles.time]
+    if not coded:
+        raise InputError(Message("An outcome of codes needs a further table with a {code:key} and a {time:key}."))
+    if sought.table is None and len(coded) > 1 and not further.descendants:
+        template = "Several tables have codes: {names}. Name the one with the outcome as its {table:key}."
+        raise InputError(Message(template, names=Listing(map(Column, coded))))
+    named = [name for name in coded if sought.table is None or fold(name) == fold(sought.table)]
+    if not named:
+        raise unknown("table", sought.table, coded, "the tables with codes and times")
+    return named
+
+
+def with_tables(
+    frames: Frames, further: Further, roles: Roles, clock: StayClock, text: Collection[str], notes: Notes
+) -> Frames:
+    """The frames with what the stays know of each table. One table is in memory at a time."""
+    tables = further.tables
+    if not roles.predict_at and further.hour is None and any(each.roles.time for each in tables.values()):
+        raise InputError(
+            Message(
+                "The further tables have times, but the cohort does not say when the prediction is made.",
+                "Name the column with each stay's own time as {predict_at:key}, or set {window_hours:key}.",
+            )
+        )
+    stays = frames
+    searches = [_Search(each, further, stays) for each in further.sought]
+    for name, (source, own, labels) in tables.items():
+        table = FurtherTable(name, _open(name, source, own, roles, text, notes), own, roles, stays, clock, labels)
+        frames = _joined(frames, *table.read(further.repeats, further.followed))
+        for search in searches:
+            search.look_in(table)
+    return replace(frames, followed={search.sought: search.finished(notes) for search in searches})
+
+
+def _open(
+    name: str, source: Path | pd.DataFrame, own: TableRoles, roles: Roles, text: Collection[str], notes: Notes
+) -> Table:
+    form = roles.model_copy(update={"sheet": own.sheet, "data_dictionary": None})
+    if isinstance(source, pd.DataFrame):
+        sheet = read_frame(f"the table '{name}'", source, notes)
+    else:
+        sheet = open_sheet(only_file(source), form, notes)
+    return Table(sheet, form, notes, text, defers=True)
+
+
+def _joined(frames: Frames, part: Frames, account: Account) -> Frames:
+    _require_own_names(frames, account)
+    return replace(
+        frames,
+        stays=pd.concat([frames.stays, part.stays], axis=1),
+        events=_stacked(frames.events, part.events),
+        levels=frames.levels | part.levels,
+        codes=frames.codes | part.codes,
+        doubts=frames.doubts | part.doubts,
+        losses=_untimed(account) | frames.losses | part.losses,
+        accounts=(*frames.accounts, account),
+    )
+
+
+def _stacked(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
+    """Two tables of measurements with no variable in common, which therefore stay in order."""
+    if not (len(first) and len(second)):
+        return first if len(first) else second
+    columns = {name: np.concatenate([first[name], second[name]]) for name in ("stay", "hour", "value")}
+    columns["variable"] = union_categoricals([first["variable"], second["variable"]])
+    return pd.DataFrame({name: columns[name] for name in first}, copy=False)
+
+
+def _require_own_names(frames: Frames, account: Account) -> None:
+    """Albumin may be a result in one table and a dose in another, so variables are never joined by their name."""
+    taken = set(map(fold, frames.variables))
+    shared = [name for name in account.variables if fold(name) in taken]
+    if shared and account.roles.code:
+        raise InputError(Message("{name} is both a table and a column. Rename the table.", name=Column(account.name)))
+    if shared:
+        cause = Message(
+            "The table {table} has variables that the cohort has already: {names}.",
+            table=Column(account.name),
+            names=Listing(map(Column, shared)),
+        )
+        keys = {"tables": {account.name: {"prefix": account.name}}}
+        raise Ambiguous([ask("shared-names", cause, {f"Put '{account.name}' before its variables' names": keys})])
+
+
+def _untimed(account: Account) -> dict[str, Issue]:
+    """For each of the table's variables, the question that a study of it asks if too many rows have no time."""
+    if account.untimed <= TOLERATED_LOSS * account.linked:
+        return {}
+    cause = Message(
+        "Many rows of the table {table} have no time, and would be left out.",
+        "That is {count} of {total}.",
+        table=Column(account.name),
+        count=Count(account.untimed),
+        total=Count(account.linked),
+    )
+    remedies = (trust(*account.variables, label="Leave those rows out"),)
+    advice = Message("It is best to fill their times in.")
+    return dict.fromkeys(account.variables, Issue("untimed", cause, account.variables, remedies, advice))
+
+
+class _Search:
+    """One outcome's codes, as they are looked for in one table after another."""
+
+    def __init__(self, sought: Sought, further: Further, stays: Frames) -> None:
+        self.sought = sought
+        self.tables = _tables_of(sought, further)
+        self.families = {code: further.descendants.get(code, [code]) for code in sought.codes}
+        self.found = Followed.nothing(stays.stays.index)
+        self.present: set[str] = set()
+        self.beginnings: set[str] = set()
+        """Those that begin some row's code. A concept's id has no such meaning."""
+        self.has_beginnings = not further.descendants
+
+    def look_in(self, table: FurtherTable) -> None:
+        if table.name not in self.tables:
+            return
+        seen = table.first_after([code for family in self.families.values() for code in family])
+        if seen.untimed > TOLERATED_LOSS * seen.rows:
+            raise InputError(
+                Message(
+                    "Many rows of {table} with the outcome's codes have no time, so their events would be missed.",
+                    "That is {count} of {total}.",
+                    "Fill their times in.",
+                    table=table.table.name,
+                    count=Count(seen.untimed),
+                    total=Count(seen.rows),
+                )
+            )
+        self.found = Followed(np.minimum(self.found.onset, seen.hour), np.fmax(self.found.until, table.last_hours()))
+        for code, family in self.families.items():
+            if named_by(family, table.codes, table.own.code_length).any():
+                self.present.add(code)
+            elif self.has_beginnings and named_by([code + WILDCARD], table.codes).any():
+                self.beginnings.add(code)
+
+    def finished(self, notes: Notes) -> Followed:
+        """A code that no row has may be mistyped, or be meant as the beginning of longer ones."""
+        where = Listing(map(Column, self.tables), last="or")
+        absent = [code for code in self.families if code not in self.present]
+        if meant := [code for code in absent if code in self.beginnings]:
+            raise InputError(
+                Message(
+                    "No row of {where} has the code {code}, but longer codes begin so.",
+                    "Write {wildcard} to count all of those, or list them whole.",
+                    where=where,
+                    code=Column(meant[0]),
+                    wildcard=Column(meant[0] + WILDCARD),
+                )
+            )
+        cause = Message("No row of {where} has the outcome's {codes}.", where=where, codes=Listing(map(Column, absent)))
+        if not self.present:
+            raise InputError(Message(cause, "Check its {codes:key}."))
+        if absent:
+            notes.say(Issue("codes-absent", cause, stops=False))
+        return self.found

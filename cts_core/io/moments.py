@@ -1,0 +1,102 @@
+"""The times of stays and of further tables' rows, all in hours on one clock."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cts_core.errors import InputError
+from cts_core.io.format import Roles
+from cts_core.io.sheet import SheetColumn
+from cts_core.io.table import Table
+from cts_core.io.times import LAST_SECOND, elapsed, moment_columns, timestamps
+from cts_core.messages import Column, Message
+
+DIGITS = 8
+"""Hours since admission are rounded to so many decimals, so that the same moment is always the same hour."""
+
+
+class Moments(NamedTuple):
+    """A column of dates or of plain numbers."""
+
+    at: np.ndarray
+    """Each row's hours since 1970, or its number in hours; NaN for a blank."""
+    is_dated: bool
+    has_zone: bool = False
+    is_bare: np.ndarray | bool = False
+    """Whether each was written as a date alone."""
+
+    @classmethod
+    def read(cls, table: Table, column: SheetColumn, roles: Roles) -> "Moments":
+        if not table.holds_dates(moment_columns(table, column)[0]):
+            return cls(elapsed(table, column, roles.time_unit), is_dated=False)
+        clock = timestamps(table, column)
+        return cls.of_dates(clock.values)._replace(has_zone=clock.has_zone, is_bare=clock.is_bare)
+
+    @classmethod
+    def of_dates(cls, dates: np.ndarray) -> "Moments":
+        return cls((dates - np.datetime64(0, "us")) / np.timedelta64(1, "h"), is_dated=True)
+
+    def latest(self, judged: np.ndarray) -> np.ndarray:
+        """Each moment as late as it can be: a date alone is the end of its day.
+
+        Databases and DataFrames give such a date as midnight, so midnight is a date alone where most of the `judged`
+        rows have it."""
+        if not self.is_dated:
+            return self.at
+        at_midnight = np.floor(self.at / 24) * 24 == self.at
+        mostly = 2 * np.count_nonzero(at_midnight & judged) > np.count_nonzero(judged)
+        is_date = at_midnight if mostly else self.is_bare
+        return self.at + LAST_SECOND * is_date if np.any(is_date) else self.at
+
+
+class StayClock(NamedTuple):
+    """When each stay begins and when it is predicted."""
+
+    admission: Moments | None
+    """None if the stays have no such column, so that all times count from their admission already."""
+    hour: np.ndarray
+    """The prediction time in hours since then; NaN where it is not known."""
+    column: str = ""
+    """The column that the hours count from."""
+
+    @classmethod
+    def read(cls, stays: Table, roles: Roles, hour: float | None) -> "StayClock":
+        """`hour` is the prediction time of all stays, if they have none of their own."""
+        start = roles.admitted
+        admission = Moments.read(stays, stays[start], roles) if start else None
+        if not roles.predict_at:
+            return cls(admission, np.full(len(stays), np.nan if hour is None else hour), start or "")
+        own = Moments.read(stays, stays[roles.predict_at], roles)
+        if own.is_dated and admission is None:
+            start, admission = roles.predict_at, own
+        clock = cls(admission, np.zeros(len(stays)), start or "")
+        origin = clock.origin_of(own, roles.predict_at, stays.name, by_stay=True)
+        return clock._replace(hour=np.round(own.latest(~np.isnan(own.at)) - origin, DIGITS))
+
+    def require_admission(self, roles: Roles) -> None:
+        """For times that count from admission, which only its date can set beside a date of prediction."""
+        if self.column and not roles.admitted:
+            template = "{column} holds dates, so the stays' dates of admission are needed too, as {admitted:key}."
+            raise InputError(Message(template, column=Column(self.column)))
+
+    def origin_of(self, moments: Moments, column: str, table: str, by_stay: bool) -> np.ndarray:
+        """Each stay's admission on the clock of a column. Its rows belong to one stay, or else to a patient."""
+        admission = self.admission
+        values = {"column": Column(column), "table": table, "start": Column(self.column)}
+        if np.isnan(moments.at).all():
+            return np.zeros(len(self.hour))
+        if admission and admission.is_dated == moments.is_dated:
+            if admission.has_zone != moments.has_zone:
+                template = "Only one of {column} in {table} and {start} gives a time zone. Export both in the same way."
+                raise InputError(Message(template, **values))
+            return admission.at
+        if moments.is_dated:
+            template = "{column} in {table} holds dates. Name the stays' dates of admission as {admitted:key}."
+            raise InputError(Message(template, **values))
+        if not by_stay:
+            template = (
+                "{column} in {table} holds plain numbers, which cannot be placed among a patient's stays. "
+                "Export it as dates, or link the table by stay."
+            )
+            raise InputError(Message(template, **values))
+        return np.zeros(len(self.hour))
