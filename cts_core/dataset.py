@@ -54,6 +54,7 @@ class Dataset:
         `outcomes` gives each one's event, if named. The `reserved` columns are no predictors, if the cohort has them.
         `needs_predictors` is false where a score or an equation is only validated, since those read their own columns.
         """
+        chosen = chosen & tables.samples.is_predicted
         # These need not be variables: ids are kept apart, and a reserved column may be the other cohort's.
         exempt = casefolded(reserved, [cohort.id, cohort.patient])
         allowed = {tables.find(name) for name in cohort.variables or tables.variables if name.casefold() not in exempt}
@@ -94,7 +95,8 @@ class Dataset:
         has_own_hours = inputs.window_hours is None and inputs.samples.timed
         hours = inputs.samples.hour if has_own_hours else inputs.window_hours
         times = [] if inputs.times is None else [inputs.times]
-        return digest(inputs.stays, inputs.events, inputs.levels, hours, inputs.patients, *times)
+        codes = [(each.names, each.held.indptr, each.held.indices) for each in inputs.codes.values()]
+        return digest(inputs.stays, inputs.events, inputs.levels, hours, inputs.patients, *times, *codes)
 
     @cached_property
     def predicted(self) -> dict[str, Outcome]:
@@ -146,7 +148,7 @@ class Dataset:
                 )
 
     def drop_unseen(self, training: np.ndarray) -> Self:
-        """Drop the series and the categories that fewer than five of the `training` rows' patients have.
+        """Drop the series, categories and codes that fewer than five of the `training` rows' patients have.
 
         So test rows never shape the features, and free text such as a name never reaches a model file."""
         inputs = self.inputs
@@ -161,7 +163,9 @@ class Dataset:
             measured = pd.unique(stay[inputs.span(name)])
             if name not in stays and not several(self.patients[measured[in_training[measured]]]):
                 unseen.add(name)
-        inputs = _pool_rare_levels(replace(inputs, stays=stays), self.patients, in_training)
+        codes = {name: each.shared_by(SEVERAL, training, self.patients) for name, each in inputs.codes.items()}
+        unseen |= {name for name in codes if not stays[name].iloc[training].any()}
+        inputs = _pool_rare_levels(replace(inputs, stays=stays, codes=codes), self.patients, in_training)
         if unseen:
             inputs = inputs.predictors(set(inputs.variables) - unseen)
         return replace(self, inputs=inputs)

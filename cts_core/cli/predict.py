@@ -15,8 +15,10 @@ from cts_core.errors import InputError
 def add(commands: Any) -> None:
     parser = commands.add_parser("predict", help="score new patients with a model", description=__doc__)
     parser.add_argument("model", help="a .cts file, or the name of a built-in model")
-    parser.add_argument("stays", type=Path, help="the file with one row per stay")
+    parser.add_argument("stays", type=Path, help="the file with one row per stay, or a folder of OMOP tables")
     parser.add_argument("--events", type=Path, metavar="FILE", help="their measurements over time")
+    about = "one of the model's further tables; give it once for each"
+    parser.add_argument("--table", action="append", default=[], metavar="NAME=FILE", help=about)
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="the CSV file to write")
     parser.add_argument("--drivers", type=int, default=0, metavar="N", help="add the N main drivers of each prediction")
     parser.add_argument(
@@ -31,18 +33,22 @@ def add(commands: Any) -> None:
 
 def handle(options: argparse.Namespace) -> None:
     from cts_core.data.export import to_csv
-    from cts_core.issues import DataError
+    from cts_core.issues import DataError, merge
     from cts_core.models.model import Model
     from cts_core.models.refusal import as_option, as_options, beyond_range, do_without
     from cts_core.storage import write_text
 
-    inputs = [Path(path).resolve() for path in (options.model, options.stays, options.events) if path]
+    tables = named_files(options.table)
+    keys = _keys(options.set)
+    if tables:
+        keys["tables"] = merge(keys.get("tables"), {name: {"file": path} for name, path in tables.items()})
+    inputs = [Path(path).resolve() for path in (options.model, options.stays, options.events, *tables.values()) if path]
     if options.out.resolve() in inputs:
         raise InputError(f"--out would overwrite {options.out}, which is being read. Name another file.")
     if options.out.is_dir():
         raise InputError(f"--out names the folder {options.out}. Name a file, such as risks.csv.")
     try:
-        scored = Model.load(options.model).score(options.stays, options.events, **_keys(options.set))
+        scored = Model.load(options.model).score(options.stays, options.events, **keys)
     except DataError as error:
         raise InputError(error.explained(as_options)) from None
     table = scored.drivers(options.drivers) if options.drivers > 0 else scored.table
@@ -65,6 +71,12 @@ def handle(options: argparse.Namespace) -> None:
     if scored.beyond:
         waivers = " ".join(as_option(beyond_range(name)) for name in scored.beyond)
         print(f"To score stays beyond the model's range too, where it is untested, add: {waivers}", file=sys.stderr)
+
+
+def named_files(options: list[str]) -> dict[str, Path]:
+    """What `--table NAME=FILE` gave. A file alone is named after itself."""
+    named = (option.partition("=") for option in options)
+    return {name if file else Path(name).name.partition(".")[0]: Path(file or name) for name, _, file in named}
 
 
 def _keys(settings: list[str]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from cts_core.data.daily import DAY, Daily, label_days
 from cts_core.data.definitions import EventTime, FromColumn, Kdigo, LengthOfStay, MeasuredOnset, Onset, Threshold
 from cts_core.data.derived import derive, ingredients
 from cts_core.data.expressions import ExpressionText
-from cts_core.data.files import Files
+from cts_core.data.files import Files, FurtherTable
 from cts_core.data.follow_up import TimeToEventDefinition
 from cts_core.data.followed import FirstCode, Readmission
 from cts_core.data.identifiers import set_aside
@@ -25,9 +25,11 @@ from cts_core.data.timeline import Timeline, TimeUnit
 from cts_core.data.units import clean
 from cts_core.data.usage import mentioned, require_understood
 from cts_core.errors import InputError
+from cts_core.io.codes import split_code_name
 from cts_core.io.joining import Further
+from cts_core.io.omop.reading import OMOP_TABLES
 from cts_core.io.omop.schema import KEYS as OMOP_KEYS
-from cts_core.issues import Issue, not_predictors
+from cts_core.issues import Issue, merge, not_predictors
 from cts_core.messages import Column, Key, Message
 from cts_core.settings import Names, casefolded, spelt_as
 
@@ -101,6 +103,25 @@ class Cohort(Files):
     @classmethod
     def _with_omop_keys(cls, values: Any) -> Any:
         return OMOP_KEYS | values if isinstance(values, dict) and values.get("omop") else values
+
+    @model_validator(mode="before")
+    @classmethod
+    def _exclude_ignored_codes(cls, values: Any) -> Any:
+        """One code is ignored by its name among the predictors, which its table then excludes on reading."""
+        if not (isinstance(values, dict) and isinstance(values.get("ignore"), list | tuple)):
+            return values
+        given = values.get("tables")
+        tables = dict(given) if isinstance(given, dict) else {}
+        known = [*tables, *(OMOP_TABLES if values.get("omop") else ())]
+        ignore = []
+        for name in values["ignore"]:
+            table, code = split_code_name(str(name))
+            if code and table in known:
+                own = FurtherTable.model_validate(tables.get(table, {}))
+                tables[table] = own.with_(exclude=merge(own.exclude, [code]))
+            else:
+                ignore.append(name)
+        return values | {"ignore": ignore, "tables": tables} if len(ignore) < len(values["ignore"]) else values
 
     @model_validator(mode="after")
     def _one_schedule(self) -> Self:

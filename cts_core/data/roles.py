@@ -29,6 +29,12 @@ _TIME = (r"^(hours?|minutes?|time|t|h|min)$", r"chart|taken|collect|offset|iculo
 _VARIABLE = (r"^(variable|parameter|lab ?name|label|test( name)?|analyte|name)$", r"^(item|code|concept|measure|lab)")
 _VALUE = (r"^(value|result|lab ?result)$", r"^(value ?num|numeric value|val)$|(result|measurement) value")
 _UNIT = (r"^((value |result )?units?|(value ?)?uom|unit of measure(ment)?)$",)
+_CODE = (
+    r"\b(icd|atc|cpt|opcs|snomed)\w* code",
+    r"\bcode\b|\b(icd|atc|cpt|opcs|snomed)",
+    r"diagnos|procedure|drug|medic",
+)
+_KNOWN_FROM = (r"result|store|report|verif",)
 _MAX_COLUMNS, _MIN_PATIENTS = 200, 20
 _MOSTLY_DISTINCT, _FEW_REPEATS = 0.9, 5
 _TIME_UNITS = {"minutes": r"\bmin|offset", "seconds": r"\bsec", "days": r"\bdays?\b"}
@@ -58,6 +64,26 @@ def guess_roles(stays: str | TableSource, events: str | TableSource | None = Non
         units = [unit for unit, pattern in _TIME_UNITS.items() if re.search(pattern, _words(guess["time"]))]
         guess["time_unit"] = units[0] if units else "hours"
     return guess
+
+
+def guess_table_roles(source: str | TableSource, cohort: Files) -> dict[str, str]:
+    """The keys of a further table that name its columns. It is linked by stay if it can be."""
+    table = preview(Files.parse({"stays": source}, "the options").sources()[0], cohort.with_(sheet=None))
+    links = {role: table.find(name) for role in ("id", "patient") if (name := getattr(cohort, role))}
+    link = next(((role, column) for role, column in links.items() if column), None)
+    columns = linking.others(table, links.values())
+    dates = list(filter(table.holds_dates, columns))
+    time = _named(dates, _KNOWN_FROM) or next(iter(dates), None) or _named(columns, _TIME)
+    columns = [column for column in columns if column is not time and column not in dates]
+    roles = dict([link] if link else []) | {"time": time}
+    value, variable = _named(columns, _VALUE), _named(columns, _VARIABLE)
+    if not (value and variable) and not _named(columns, _CODE):
+        variable, value = _names_and_results(table, columns)
+    if value and variable:
+        roles |= {"variable": variable, "value": value, "unit": _unit(table, columns, variable)}
+    else:
+        roles["code"] = _named(columns, _CODE)
+    return {role: column.name for role, column in roles.items() if column}
 
 
 def _id_candidates(table: Table) -> list[SheetColumn]:

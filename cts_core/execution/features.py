@@ -97,7 +97,8 @@ class FeatureStore:
 
 def row_bytes(inputs: Inputs) -> float:
     """The bytes that one stay's features take."""
-    return sum(_row_bytes(features.values) for features in inputs.features.values())
+    parts = [part for features in inputs.features.values() for part in (features, features.codes) if part]
+    return sum(_row_bytes(part.values) for part in parts)
 
 
 def _row_bytes(values: Any) -> float:

@@ -1,9 +1,10 @@
 """What a method is given to learn from."""
 
 from abc import abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import groupby, islice
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
@@ -11,9 +12,12 @@ from scipy import sparse
 
 from cts_core.data.tables import Tables
 from cts_core.features.sequences import Sequences
+from cts_core.io.codes import code_name
 from cts_core.parts import Part
 
-Kind = Literal["number", "recorded", "statistic", "category", "given", "count", "mask"]
+Kind = Literal["number", "recorded", "statistic", "category", "given", "count", "mask", "code"]
+MOST_DENSE_CODES = 300
+"""How many of each table's codes a method gets that cannot take a sparse table."""
 _BLOCK = 50_000
 
 
@@ -27,7 +31,8 @@ class Column:
     """A label for what was taken from it, such as "median", "count" or "is female"."""
     kind: Kind = field(default="number", compare=False)
     """A `number` of the stay, or whether that is `recorded`; a `statistic` of a series; whether, or how much of the
-    time, the variable has a `category`; whether a drug is `given`; a `count`; or the `mask` of the measured steps."""
+    time, the variable has a `category`; whether a drug is `given`; a `count`; the `mask` of the measured steps; or
+    whether the stay has a `code` of the table that `variable` names."""
     level: str | None = field(default=None, compare=False)
     """The category, in lower case, that the feature flags or counts."""
 
@@ -38,7 +43,12 @@ class Column:
 
     @property
     def is_flag(self) -> bool:
-        return self.kind in ("recorded", "category", "given")
+        return self.kind in ("recorded", "category", "given", "code")
+
+    @property
+    def subject(self) -> str:
+        """What a reader knows it by: its variable, or its own code among a table's."""
+        return code_name(self.variable, self.detail) if self.kind == "code" else self.variable
 
     @property
     def blank(self) -> float:
@@ -62,8 +72,41 @@ class Features:
     patients: np.ndarray | None = None
     """A number per stay, equal for stays of one patient. Without it, each stay is a patient."""
 
+    codes: "Features | None" = None
+    """The stays' codes, which stay sparse beside the other values. `select` finds them too."""
+
     def take(self, rows: np.ndarray) -> Self:
-        return replace(self, values=self.values[rows], patients=None if self.patients is None else self.patients[rows])
+        patients = None if self.patients is None else self.patients[rows]
+        return replace(self, values=self.values[rows], patients=patients, codes=self.codes and self.codes.take(rows))
+
+    def renamed(self, change: Callable[[Column], Column]) -> Self:
+        return replace(self, columns=tuple(map(change, self.columns)), codes=self.codes and self.codes.renamed(change))
+
+    def followed_by(self, other: Self) -> "Features":
+        """These rows and then the other's, in these columns."""
+        join = sparse.vstack if sparse.issparse(self.values) else np.vstack
+        values = join([self.values, other.select(self.columns)])
+        return Features(values, self.columns, codes=self.codes and self.codes.followed_by(other._codes_or_none))
+
+    def dense(self) -> Self:
+        """With each table's first codes among the other values, and no further ones. A study puts the commonest first."""
+        if not self.codes:
+            return self
+        by_table = groupby(self.codes.columns, lambda column: column.variable)
+        columns = (*self.columns, *(column for _, own in by_table for column in islice(own, MOST_DENSE_CODES)))
+        return replace(self, values=self.select(columns), columns=columns, codes=None)
+
+    def for_trees(self, columns: Sequence[Column]) -> Any:
+        """As `select`, but sparse if there are codes among the columns, which then come last. An absent code is a gap."""
+        codes = [column for column in columns if column.kind == "code"]
+        if not codes:
+            return self.select(columns)
+        others = known_values(self.select(columns[: -len(codes)]))
+        return sparse.hstack([others, self._codes_or_none.select(codes)], format="csr")
+
+    @property
+    def _codes_or_none(self) -> "Features":
+        return self.codes or Features(sparse.csr_array((self.values.shape[0], 0), dtype=np.float32), ())
 
     @property
     def variables(self) -> list[str]:
@@ -99,6 +142,9 @@ class Features:
         values = np.take(values, positions, axis=-1)
         absent = np.flatnonzero(positions < 0)
         values[..., absent] = [columns[position].blank for position in absent.tolist()]
+        if self.codes and len(absent):
+            held = self.codes.select([columns[position] for position in absent.tolist()]).tocoo()
+            values[held.row, absent[held.col]] = 1
         return values
 
     def varying(self) -> tuple[Column, ...]:
@@ -108,6 +154,23 @@ class Features:
         first, blank = self.values[:1], np.isnan(self.values[:1])
         differs = np.where(blank, ~np.isnan(self.values), self.values != first)
         return tuple(self.columns[i] for i in np.flatnonzero(differs.any(axis=tuple(range(differs.ndim - 1)))))
+
+
+def known_values(x: Any) -> sparse.csr_matrix:
+    """The values that are not blank, zeros included, as a sparse table."""
+    if sparse.issparse(x):
+        return x
+    known = ~np.isnan(x)
+    columns = np.broadcast_to(np.arange(x.shape[1], dtype=np.int32), x.shape)
+    return sparse.csr_matrix((x[known], columns[known], np.append(0, np.cumsum(known.sum(axis=1)))), x.shape)
+
+
+def codes_of(tables: Tables) -> Features | None:
+    """The codes of all further tables side by side, with a row for each stay."""
+    if not tables.codes:
+        return None
+    columns = tuple(Column(table, name, "code") for table, codes in tables.codes.items() for name in codes.names)
+    return Features(sparse.hstack([codes.held for codes in tables.codes.values()], format="csr"), columns)
 
 
 class View(Part):

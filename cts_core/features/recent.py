@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from cts_core.data.tables import Tables
-from cts_core.features.base import Column, Features, View, category
+from cts_core.features.base import Column, Features, View, category, codes_of
 from cts_core.features.history import HOUR, History, beginnings, moments, times_of
 from cts_core.features.on_demand import OnDemand
 from cts_core.features.summaries import static_columns
@@ -35,7 +35,8 @@ class Recent(View):
 
     def compute(self, tables: Tables) -> Features:
         values = _RecentValues(tables)
-        return Features(values, values.columns)
+        codes = codes_of(tables)
+        return Features(values, values.columns, codes=codes and codes.take(values.times.stay))
 
 
 class Elapsed(View):

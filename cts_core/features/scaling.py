@@ -75,6 +75,7 @@ class Scaler(Part):
 
     @classmethod
     def fit(cls, features: Features, iterative: bool = False, seed: int = 0) -> Self:
+        features = features.dense()
         if isinstance(features.values, Sequences):
             features = replace(features, values=features.values.latest)
         rows = features.values.reshape(-1, len(features.columns))

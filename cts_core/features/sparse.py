@@ -7,8 +7,9 @@ from scipy import sparse
 
 from cts_core.data.disclosure import SEVERAL
 from cts_core.data.tables import RARE, Tables
-from cts_core.features.base import Column, Features, View, category
+from cts_core.features.base import Column, Features, View, category, codes_of
 from cts_core.features.support import few_have, first_of_several
+from cts_core.io.codes import holders
 from cts_core.parts import Part
 
 
@@ -20,7 +21,7 @@ class Latest(View):
     def compute(self, tables: Tables) -> Features:
         columns: list[Column] = []
         blocks = [_static(tables, columns), _measured(tables, columns)]
-        return Features(sparse.hstack(blocks, format="csr", dtype=np.float32), tuple(columns))
+        return Features(sparse.hstack(blocks, format="csr", dtype=np.float32), tuple(columns), codes=codes_of(tables))
 
 
 class Trim(Part):
@@ -65,14 +66,12 @@ def widespread(features: Features, patients: np.ndarray) -> tuple[Column, ...]:
 
     A rarer one teaches nothing, and its name, or a tree's split on its values, could point to a patient."""
     x = features.values
+    codes = widespread(features.codes, patients) if features.codes else ()
     if not sparse.issparse(x):
         rare = {column for column, few in zip(features.columns, few_have(x, patients), strict=True) if few}
-        return tuple(column for column in features.varying() if column not in rare)
-    patient = np.unique(patients, return_inverse=True)[1].astype(np.int32)
-    rows_of = sparse.csr_array((np.ones(len(patient), bool), (patient, np.arange(len(patient), dtype=np.int32))))
-    has = rows_of @ sparse.csr_array((np.ones(x.nnz, bool), x.indices, x.indptr), x.shape)
-    columns = (features.columns[at] for at in np.flatnonzero(np.bincount(has.indices) >= SEVERAL))
-    return tuple(column for column in columns if column.level != RARE)  # It differs by cohort.
+        return (*(column for column in features.varying() if column not in rare), *codes)
+    columns = (features.columns[at] for at in np.flatnonzero(holders(x, patients) >= SEVERAL))
+    return (*(column for column in columns if column.level != RARE), *codes)  # What is rare differs by cohort.
 
 
 def _static(tables: Tables, columns: list[Column]) -> sparse.csr_array:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cts_core.data.tables import Tables
-from cts_core.features.base import Column, Features, Kind, View, category
+from cts_core.features.base import Column, Features, Kind, View, category, codes_of
 
 Span = tuple[float, float]
 WHOLE: Span = (0.0, 1.0)
@@ -29,7 +29,7 @@ class Summaries(View):
     def compute(self, tables: Tables) -> Features:
         named = dict(static_columns(tables.stays)) | dict(self._series_columns(tables))
         values = np.array(list(named.values()), np.float32).reshape(len(named), len(tables))
-        return Features(np.ascontiguousarray(values.T), tuple(named))
+        return Features(np.ascontiguousarray(values.T), tuple(named), codes=codes_of(tables))
 
     def _series_columns(self, tables: Tables) -> Iterator[tuple[Column, np.ndarray]]:
         stay, hour, value = tables.event_arrays()

@@ -1,6 +1,6 @@
 """Diagnoses, procedures and drugs: thousands of codes, of which each stay has a few."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -24,8 +24,7 @@ class Codes:
         """From a stay's position and a code for each row. A code that no row has is left out."""
         held = sparse.csr_array((np.ones(len(stay), np.float32), (stay, code.codes)), (stays, len(code.categories)))
         held.data[:] = 1  # The rows of one stay and code have been added up.
-        codes = cls(tuple(code.categories), held)
-        return codes.only(codes.holders(np.arange(stays)) > 0)
+        return cls(tuple(code.categories), held).commonest(np.bincount(held.indices, minlength=held.shape[1]))
 
     @property
     def counts(self) -> np.ndarray:
@@ -36,16 +35,22 @@ class Codes:
         """Some of the stays, given by a mask or by their positions."""
         return replace(self, held=self.held[rows])
 
-    def only(self, chosen: np.ndarray) -> Self:
-        """The codes in this mask."""
-        if chosen.all():
-            return self
-        names = tuple(name for name, kept in zip(self.names, chosen, strict=True) if kept)
-        return type(self)(names, self.held[:, np.flatnonzero(chosen)])
+    def commonest(self, holders: np.ndarray, least: int = 1) -> Self:
+        """The codes that have at least so many `holders`, in descending order of those."""
+        order = np.argsort(-holders, kind="stable")[: np.count_nonzero(holders >= least)]
+        return type(self)(tuple(self.names[position] for position in order), self.held[:, order].sorted_indices())
 
-    def holders(self, patients: np.ndarray) -> np.ndarray:
-        """How many patients have each code, given each stay's patient as a number."""
-        return holders(self.held, patients)
+    def cleared(self, rows: np.ndarray) -> Self:
+        """The same, but the stays in this mask have no codes."""
+        return replace(self, held=sparse.diags_array(~rows, dtype=np.float32, format="csr") @ self.held)
+
+    def share_among(self, names: Collection[str]) -> tuple[int, int]:
+        """How many of all the stays' codes are among these, and how many there are."""
+        return int(pd.Index(self.names).isin(names)[self.held.indices].sum()), self.held.nnz
+
+    def shared_by(self, least: int, rows: np.ndarray, patients: np.ndarray) -> Self:
+        """The codes that so many patients have in these rows, the commonest first. `patients` has each stay's."""
+        return self.commonest(holders(self.held[rows], patients[rows]), least)
 
 
 def holders(x: sparse.csr_array, patients: np.ndarray) -> np.ndarray:
@@ -60,6 +65,12 @@ def holders(x: sparse.csr_array, patients: np.ndarray) -> np.ndarray:
 def code_name(table: str, code: str) -> str:
     """What one code is called among the predictors."""
     return f"{table}: {code}"
+
+
+def split_code_name(name: str) -> tuple[str, str]:
+    """The table and the code; which is empty if the name is no `code_name`."""
+    table, _, code = name.partition(": ")
+    return table, code
 
 
 def cut(codes: pd.Index, length: int | None) -> pd.Index:

@@ -61,6 +61,7 @@ class Account(NamedTuple):
     @property
     def message(self) -> Message:
         roles = self.roles
+        counts = ("rows", "linked", "used", "untimed", "too_old", "too_late")
         return Message(
             "Table {name}: {linked} of {rows} rows are linked to a {owner}",
             ", and are declared as known at the prediction time." if not roles.time else ".",
@@ -71,10 +72,7 @@ class Account(NamedTuple):
             name=Column(self.name),
             owner="stay" if roles.id else "patient",
             days=Setting(roles.lookback_days),
-            **{
-                name: Count(getattr(self, name))
-                for name in ("rows", "linked", "used", "untimed", "too_old", "too_late")
-            },
+            **{name: Count(getattr(self, name)) for name in counts},
         )
 
 

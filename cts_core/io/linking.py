@@ -83,7 +83,7 @@ def link(table: Table, column: SheetColumn, stays: pd.Index, noun: str = "stay")
     if len(table) and (stay < 0).all():
         raise InputError(
             f"No id in the column '{column.name}' of {table.name} ({first_few(list(unknown[:3])) or 'it is empty'}) "
-            f"is a {noun}'s id ({first_few(list(stays[:3]))}). Check that both files name their {noun}s in the same way."
+            f"is a {noun}'s id ({first_few(list(stays[:3]))}). Check that both files name {noun}s in the same way."
         )
     if (stay < 0).any():
         cause = Message(

@@ -9,7 +9,7 @@ from cts_core.io.format import Roles
 from cts_core.io.sheet import SheetColumn
 from cts_core.io.table import Table
 from cts_core.io.times import LAST_SECOND, elapsed, moment_columns, timestamps
-from cts_core.messages import Column, Message
+from cts_core.messages import Column, Message, Slot
 
 DIGITS = 8
 """Hours since admission are rounded to so many decimals, so that the same moment is always the same hour."""
@@ -82,7 +82,7 @@ class StayClock(NamedTuple):
     def origin_of(self, moments: Moments, column: str, table: str, by_stay: bool) -> np.ndarray:
         """Each stay's admission on the clock of a column. Its rows belong to one stay, or else to a patient."""
         admission = self.admission
-        values = {"column": Column(column), "table": table, "start": Column(self.column)}
+        values: dict[str, Slot] = {"column": Column(column), "table": table, "start": Column(self.column)}
         if np.isnan(moments.at).all():
             return np.zeros(len(self.hour))
         if admission and admission.is_dated == moments.is_dated:

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field, PositiveInt
 from scipy import sparse
 
-from cts_core.features.base import Column, Inputs, View
+from cts_core.features.base import Column, Inputs, View, known_values
 from cts_core.features.cuts import cuts
 from cts_core.features.sparse import Latest, Trim, widespread
 from cts_core.methods.base import WITH_CENSORING, Borrowed, Draw, Fitted
@@ -50,7 +50,7 @@ class Trees(Fitted):
         return {name: value for name, value in vars(self).items() if name != "_loaded"}
 
     def margin(self, inputs: Inputs) -> np.ndarray:
-        x = _matrix(inputs[self.view].select(self.columns), self.trim)
+        x = _matrix(inputs[self.view].for_trees(self.columns), self.trim)
         margin = np.full(len(inputs), self.intercept)
         if self.parent:
             margin += self.units.scale(self.parent.shared_margin(inputs))
@@ -136,7 +136,7 @@ class Boosting(Tabular):
         usable = widespread(features, draw.patients)
         usable = tuple(each for each in usable if each.kind != "recorded")  # Trees split on a blank by themselves.
         columns = tuple(each for each in usable if only is None or each in only) or features.columns[:1]
-        x = features.select(columns)
+        x = features.for_trees(columns)
         del features
         y = outcome.values
         trim = Trim.fit(x, columns, draw.patients) if self.trim else None
@@ -147,7 +147,7 @@ class Boosting(Tabular):
         options = self._options(draw.link, len(columns))
         binning = {"max_bin": options["max_bin"], "nthread": 1}
         edges = xgboost.QuantileDMatrix(_bin_edges(x, draw.patients, self.bins), **binning)
-        known = _known(x)
+        known = known_values(x)  # XGBoost bins them twice as fast in this form.
         discrete_time = DiscreteTime(outcome) if outcome.follow_up else None
         growing = []
         for fold in np.unique(folds):
@@ -218,15 +218,6 @@ def _bin_edges(x: Any, patients: np.ndarray, bins: int) -> np.ndarray:
         x, patients = x[rows], patients[rows]
     beyond = np.full(x.shape[1], _BEYOND, np.float32)
     return np.vstack([-beyond, cuts(x, patients, bins - 1), beyond])
-
-
-def _known(x: Any) -> sparse.csr_matrix:
-    """The values that are not blank, zeros included. XGBoost bins them twice as fast in this form."""
-    if sparse.issparse(x):
-        return x
-    known = ~np.isnan(x)
-    columns = np.broadcast_to(np.arange(x.shape[1], dtype=np.int32), x.shape)
-    return sparse.csr_matrix((x[known], columns[known], np.append(0, np.cumsum(known.sum(axis=1)))), x.shape)
 
 
 def best_shift(margin: np.ndarray, outcome: Outcome) -> float:

@@ -158,7 +158,7 @@ class Estimator(Method):
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
         """The estimator gets the stays as they are. Only if it refuses are blanks filled, or categories coded."""
         view = SpeltSummaries()
-        features = draw.inputs[view]
+        features = draw.inputs[view].dense()
         y = draw.y.astype(int) if draw.link.is_risk else draw.y
         errors = []
         for as_numbers, takes_blanks in product((False, True), (True, False)):

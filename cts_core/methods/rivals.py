@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
 from cts_core.errors import CannotFit
 from cts_core.features.base import Features, Inputs, View
@@ -108,9 +107,7 @@ class PooledTrees(Boosting):
 
     def pool(self, draw: Draw, source: SourceRows) -> tuple[Fitted, np.ndarray]:
         """The fit, and each local stay's margin from the booster that did not see it."""
-        own = draw.inputs[self.view]
-        join = sparse.vstack if sparse.issparse(own.values) else np.vstack
-        features = Features(join([own.values, source.features.select(own.columns)]), own.columns)
+        features = draw.inputs[self.view].followed_by(source.features)
         outcome = draw.outcome.concatenate([draw.outcome.in_own_terms(), source.outcome.in_own_terms()])
         patients = np.append(draw.patients, -1 - source.patients)
         both = Draw(Inputs({self.view.key: features}, np.arange(len(outcome))), (outcome,), patients, draw.seed)

@@ -7,17 +7,20 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from pydantic import model_validator
+from scipy.special import bdtr
 
 from cts_core.data.codebook import Codebook, Entry, describe
 from cts_core.data.cohort import Cohort
 from cts_core.data.derived import ingredients, needed
 from cts_core.data.dictionary import dictionary
-from cts_core.data.disclosure import PROTECTED, hidden, rounded
+from cts_core.data.disclosure import PROTECTED, SEVERAL, hidden, rounded
 from cts_core.data.expressions import ExpressionText
 from cts_core.data.follow_up import UNITS
 from cts_core.data.rolling import Rolling
 from cts_core.data.tables import Tables
 from cts_core.evaluation.disclosure import AT_THRESHOLD, AlertCounts, Bound, rate_bounds
+from cts_core.io.codes import Codes
+from cts_core.io.format import TableRoles
 from cts_core.models.drivers import typical
 from cts_core.models.reference import Reference, profile_of
 from cts_core.models.sketch import Sketch
@@ -29,6 +32,7 @@ from cts_core.settings import Settings
 RESEARCH_ONLY = "For research, not a medical device."
 _READING = {"id", "admitted", "time", "time_unit", "variable", "value", "unit", "events_id", "missing", "numbers"}
 _TYPICAL_SAMPLE, _BORROWED_SAMPLE = 2000, 3000
+_BY_CHANCE = 1e-3
 
 
 class Horizon(Settings):
@@ -44,6 +48,25 @@ class Horizon(Settings):
 
     def __str__(self) -> str:
         return f"{self.length:g} {self.unit}".strip()
+
+
+class KnownCodes(Settings):
+    """The codes of one table that at least five training patients had."""
+
+    names: tuple[str, ...]
+    share: float
+    """Their share of all the training stays' codes."""
+
+    @classmethod
+    def of(cls, codes: Codes, patients: np.ndarray) -> Self:
+        names = codes.shared_by(SEVERAL, np.arange(len(patients)), patients).names
+        known, total = codes.share_among(names)
+        return cls(names=tuple(sorted(names)), share=round(known / max(total, 1), 1))
+
+    def are_strange(self, codes: Codes) -> bool:
+        """Whether these stays' codes are known less than half as often, as when they come from another system."""
+        known, total = codes.share_among(self.names)
+        return bool(total and self.share and bdtr(known, total, self.share / 2) < _BY_CHANCE)
 
 
 class Card(Settings):
@@ -83,6 +106,9 @@ class Card(Settings):
     codebook: Codebook
     """Its predictors, and the columns that they are derived from."""
     derived: dict[str, ExpressionText] = {}
+    tables: dict[str, TableRoles] = {}
+    """The further tables that it reads: their columns' roles, look-backs and code lengths, but not their sources."""
+    codes: dict[str, KnownCodes] = {}
     reference: Reference
     """What its training patients were like, against which new ones are checked."""
     tolerance: float = 0.35
@@ -113,6 +139,11 @@ class Card(Settings):
     def rolling(self) -> Rolling | None:
         """When it predicts, if it does so all through a stay."""
         return Rolling(**self.reading["rolling"]) if "rolling" in self.reading else None
+
+    @property
+    def predict_at(self) -> str | None:
+        """The column with each stay's own prediction time, if it was trained with one."""
+        return self.reading.get("predict_at")
 
     @property
     def link(self) -> Link:
@@ -148,14 +179,27 @@ def describe_inputs(cohort: Cohort, tables: Tables, variables: list[str], window
     )
     sample = seen.where(np.arange(len(seen)) % (1 + len(seen) // _TYPICAL_SAMPLE) == 0)
     reading = _READING | ({"rolling", "end", "end_unit"} if cohort.rolling else {"daily"})
+    further = _tables_read(tables, seen)
+    if further or cohort.predict_at:
+        reading |= {"patient", "predict_at"}
+    keys = cohort.model_dump(mode="json", include=reading, exclude_unset=True, exclude_none=True)
+    patients = pd.factorize(seen.patients)[0]
     return {
+        "tables": further,
+        "codes": {name: KnownCodes.of(codes, patients) for name, codes in seen.codes.items()},
         "window_hours": window_hours,
         "codebook": codebook,
         "derived": derived,
         "reference": Reference.of(seen, codebook, tables.record_ends()),
         "typical": typical(sample.whole_records(sample.variables), codebook),
-        "reading": cohort.model_dump(mode="json", include=reading, exclude_unset=True, exclude_none=True),
+        "reading": keys | ({"omop": {"cohort": cohort.omop.cohort}} if cohort.omop else {}),
     }
+
+
+def _tables_read(tables: Tables, seen: Tables) -> dict[str, TableRoles]:
+    """The further tables but for those that gave nothing but variables which the model does not see."""
+    unseen = set(tables.variables) - set(seen.variables)
+    return {each.name: each.roles for each in tables.accounts if not unseen.issuperset(each.variables)}
 
 
 def _with_rounded_blanks(entry: Entry, stays: int) -> Entry:

@@ -48,7 +48,7 @@ _ANOTHER_WARD = 1.5
 """The factor that may be left between two medians after the right conversion."""
 
 
-ScoringCode = Literal["range", "scale", "category", "score", "gap", "incomplete", "time", "missing-code"]
+ScoringCode = Literal["range", "scale", "category", "score", "gap", "incomplete", "time", "missing-code", "codes"]
 Margin = Callable[[Tables], np.ndarray]
 
 _MAX_CATEGORIES = 8
@@ -76,6 +76,8 @@ def check_rows(card: Card, tables: Tables, times_stated: bool = False) -> list[I
     found = [each for name in seen.variables for each in _values(card, seen, name, counts >= _MONITORED)]
     too_few = completeness(seen, card.codebook, card.typical) < card.reference.least_complete
     found.append(unfit("incomplete", None, too_few, "too few of the model's variables have a value"))
+    if card.predict_at:
+        found.insert(0, unfit("time", None, ~tables.samples.is_predicted, "its prediction time is not known"))
     if any(entry.series for entry in card.codebook.predictors.values()):
         found += _times(card, counts, tables.record_ends(), times_stated)
     return [problem for problem in found if problem.rows.any()]
@@ -126,6 +128,12 @@ def check_file(card: Card, tables: Tables, times_stated: bool = False) -> list[I
                 template = "{name:bare} has a median of {median:.3g}, and {usual:.3g}{unit} in training"
                 medians = {"median": Value(now.quartiles[1]), "usual": Value(profile.quartiles[1])}
                 found.append(unfit("scale", name, everyone, template, unit=_unit(entry), **medians))
+    for name, known in card.codes.items():
+        if name in seen.codes and known.are_strange(seen.codes[name]):
+            template = "most codes of {name:bare} are new to the model, such as {new}, while it knows such as {known}"
+            new = [code for code in seen.codes[name].names if code not in known.names][:3]
+            examples = {"new": Listing(map(Value, new)), "known": Listing(map(Value, known.names[:3]))}
+            found.append(unfit("codes", name, everyone, template, **examples))
     ends, usual = tables.record_ends(), card.reference.record_hours
     ends = ends[(ends > 0) & (moments(seen) >= _MONITORED)]
     if usual and card.window_hours and not times_stated:

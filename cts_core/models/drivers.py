@@ -76,4 +76,8 @@ def _copies(tables: Tables, usual: Typical) -> Tables:
     if times is not None:
         times = PredictionTimes((times.stay + size * np.arange(count)[:, None]).ravel(), np.tile(times.hour, count))
     patients = np.tile(tables.patients, count)
-    return replace(tables, stays=stays, patients=patients, events=events, levels=levels, samples=samples, times=times)
+    copied = replace(tables, stays=stays, patients=patients, events=events, levels=levels, samples=samples, times=times)
+    # A typical patient has none of a table's codes.
+    of_copy = np.arange(count * size) // size
+    codes = tables.codes_of(np.tile(np.arange(size), count))
+    return replace(copied, codes={name: each.cleared(of_copy == names.index(name)) for name, each in codes.items()})

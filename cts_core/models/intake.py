@@ -6,17 +6,23 @@ from typing import Any
 
 from cts_core.data.cohort import Cohort
 from cts_core.data.dictionary import recognise
+from cts_core.data.files import FurtherTable
 from cts_core.data.matching import quantity
 from cts_core.data.roles import guess_roles
 from cts_core.data.tables import Tables
 from cts_core.data.units import read_top_coded_ages
 from cts_core.data.usage import mentioned, require_understood
+from cts_core.errors import InputError
 from cts_core.io.cohorts import TableSource
 from cts_core.io.format import Format
 from cts_core.io.names import fold, words
+from cts_core.io.omop.reading import OMOP_TABLES
 from cts_core.issues import merge
 from cts_core.messages import Key
 from cts_core.models.card import Card
+from cts_core.wording import joined
+
+_COLUMN_ROLES = {"id", "patient", "time", "variable", "value", "unit", "code"}
 
 
 def new_patients(
@@ -26,14 +32,15 @@ def new_patients(
     if isinstance(stays, Cohort):
         # What a study's cohort matches and trusts concerns its source and its audit.
         own = {name: match for name, match in stays.match.items() if match.to in card.codebook.columns}
-        cohort = stays.with_(**{"match": own, "trusted": []} | keys)
+        cohort = stays.with_(**{"match": own, "trusted": [], "outcomes": {}} | keys)
     else:
-        cohort = Cohort.parse({"stays": stays, "events": events, **keys}, "the options")
+        omop = {"omop": card.reading["omop"]} if "omop" in card.reading else {}
+        cohort = Cohort.parse({"stays": stays, "events": events, **omop, **keys}, "the options")
         reading = _reading(card, cohort, keys)
         if isinstance(keys.get("missing"), dict):  # One column's codes add to those that the model knows.
             keys = keys | {"missing": merge(reading.get("missing"), keys["missing"])}
         cohort = cohort.with_(**reading | keys)
-    cohort = _on_schedule(card, cohort, keys)
+    cohort = _with_tables(card, _at_its_time(card, _on_schedule(card, cohort, keys)))
     categories = [name for name, entry in card.codebook.columns.items() if entry.type == "category"]
     mapped = [name for name, match in cohort.match.items() if match.to in categories]
     tables = cohort.read_with_doubts(text=[*(name for name in categories if name not in cohort.match), *mapped])
@@ -58,6 +65,42 @@ def _on_schedule(card: Card, cohort: Cohort, keys: dict[str, Any]) -> Cohort:
     if "end" in schedule and "end_unit" in card.reading:
         schedule["end_unit"] = card.reading["end_unit"]
     return cohort.with_(**schedule | {key: keys[key] for key in schedule if key in keys})
+
+
+def _at_its_time(card: Card, cohort: Cohort) -> Cohort:
+    """The cohort with the model's kind of prediction time, and with the columns that its further tables hang on."""
+    if not (card.predict_at or card.tables or cohort.predict_at or cohort.tables):
+        return cohort
+    schedule: dict[str, Any] = {}
+    if card.predict_at:
+        schedule = {"predict_at": cohort.predict_at or card.predict_at, "window_hours": None, "daily": None}
+    elif card.window_hours and not card.rolling:
+        schedule = {"predict_at": None, "window_hours": card.window_hours, "daily": card.reading.get("daily")}
+    headers = cohort.headers()
+    roles = {role: card.reading[role] for role in ("id", "patient") if fold(card.reading.get(role, "")) in headers}
+    if card.predict_at or card.tables:  # Its features count the hours from this column.
+        roles["admitted"] = cohort.admitted or card.reading.get("admitted")
+    return cohort.with_(**schedule, **{role: getattr(cohort, role) or name for role, name in roles.items()})
+
+
+def _with_tables(card: Card, cohort: Cohort) -> Cohort:
+    """The cohort with each of the model's tables read as in training. Only its columns may have other names."""
+    tables = dict(cohort.tables)
+    if lacking := [name for name in card.tables if name not in tables and not (cohort.omop and name in OMOP_TABLES)]:
+        names = joined(f"'{name}'" for name in lacking)
+        raise InputError(
+            f"The model also reads the table{'s' * (len(lacking) > 1)} {names}. Give each as --table {lacking[0]}=FILE, "
+            f"or in Python as tables={{'{lacking[0]}': frame}}. A table with a header and no rows says that there are none."
+        )
+    for name, trained in card.tables.items():
+        given = tables.get(name, FurtherTable())
+        roles = trained.model_dump(exclude={"sheet"})
+        if (given.id and trained.patient) or (given.patient and trained.id):
+            link = "stay" if trained.id else "patient"
+            raise InputError(f"The model was trained with the table '{name}' linked by {link}. Link it so here too.")
+        roles |= given.model_dump(include=_COLUMN_ROLES, exclude_none=True)
+        tables[name] = given.with_(**roles)
+    return cohort.with_(tables=tables) if tables else cohort
 
 
 def _may_be_read(card: Card, names: Iterable[str]) -> list[str]:

@@ -111,7 +111,8 @@ class Model(Predictor):
         Args:
             stays: A DataFrame or a file with a row per stay, or a `Cohort`.
             events: Their measurements over time, if any, as a DataFrame or a file.
-            keys: Any keys of `[cohort]` that the tables need, such as `units`, `match` and `trusted`.
+            keys: Any keys of `[cohort]` that the tables need, such as `units`, `match` and `trusted`. A model with
+                further tables needs each one's file or DataFrame, as `tables={"labs": labs}`.
 
         Returns:
             A row per stay: its `id`, and either its `prediction` or the `problem` that stands in the way of one.
@@ -153,7 +154,7 @@ class Model(Predictor):
             2
         """
         tables, cohort = new_patients(self.card, stays, events, keys)
-        times_stated = "time_unit" in keys or bool(cohort.admitted) or cohort.has_layout()
+        times_stated = "time_unit" in keys or bool(cohort.admitted or cohort.predict_at) or cohort.has_layout()
         return (score_running if self.card.rolling else score)(self, tables, cohort, times_stated)
 
     def to_sql(self, dialect: str) -> str:

@@ -54,7 +54,7 @@ def measure(fitted: Fitted, test: Draw) -> Relevance | None:
         if all(each.values.ndim == 2 for each in features):
             sums = defaultdict(float, {name: 0.0 for each in features for name in each.variables if name})
             for column, weight in weights.items():
-                sums[column.variable] += abs(weight)
+                sums[column.subject] += abs(weight)
             return Relevance(WEIGHTS, dict(sums), {}, len(sample), evidence)
     donors = np.random.default_rng(0).permutation(len(sample))
     shuffler = Shuffler(fitted, sample.inputs, donors, lambda margins: _spearman(margins, sample.y)[:, None])

@@ -1,7 +1,6 @@
 """How much worse a model does when a variable is taken from other stays."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,7 @@ Scores = Callable[[np.ndarray], np.ndarray]
 
 def variable_of(column: Column) -> str:
     """The column's variable or, for a repeated prediction's feature that has none, a name that stands for one."""
-    return column.variable or CLOCK
+    return column.subject or CLOCK
 
 
 class Shuffler:
@@ -35,18 +34,15 @@ class Shuffler:
         inputs: Inputs,
         donors: np.ndarray,
         scores: Scores,
-        name: Callable[[Column], str] = lambda column: column.variable,
+        name: Callable[[Column], str] = lambda column: column.subject,
     ) -> None:
         self.fitted = fitted
         self.donors = donors
         self.scores = scores
-        features = {view.key: inputs[view] for view in fitted.views()}
-        self.columns = {key: each.columns for key, each in features.items()}
-        self.named = {
-            key: replace(each, columns=tuple(Column(name(column)) for column in each.columns))
-            for key, each in features.items()
-        }
-        self.variables = np.array(list(dict.fromkeys(n for each in self.named.values() for n in each.variables)), str)
+        self.features = features = {view.key: inputs[view] for view in fitted.views()}
+        self.named = {key: each.renamed(lambda column: Column(name(column))) for key, each in features.items()}
+        parts = [part for each in self.named.values() for part in (each, each.codes) if part]
+        self.variables = np.array(list(dict.fromkeys(n for part in parts for n in part.variables)), str)
         self.together = max(_CELLS // max(sum(each.values.size for each in features.values()), 1), 1)
 
     def drops(self) -> dict[str, np.ndarray]:
@@ -70,13 +66,17 @@ class Shuffler:
         margins = []
         for first in range(0, len(groups), self.together):
             some = groups[first : first + self.together]
-            features = {key: Features(self._copies(each, some), self.columns[key]) for key, each in self.named.items()}
+            features = {key: self._copies(each, self.named[key], some) for key, each in self.features.items()}
             margins.append(self.fitted.margin(Inputs(features, np.arange(len(some) * len(self.donors)))))
         scores = self.scores(np.concatenate(margins).astype(np.float32).reshape(len(groups), -1))
         return scores[0] - scores[1:]
 
-    def _copies(self, features: Features, groups: list[np.ndarray]) -> Any:
-        copies = [features.swapped(self.variables[group].tolist(), self.donors) for group in groups]
+    def _copies(self, features: Features, named: Features, groups: list[np.ndarray]) -> Features:
+        """The rows once for each group, with that group shuffled. `named` has the names by which they are grouped."""
+        copies = [named.swapped(self.variables[group].tolist(), self.donors) for group in groups]
         if isinstance(features.values, Sequences):
-            return Sequences.concatenate(copies)
-        return sparse.vstack(copies, format="csr") if sparse.issparse(features.values) else np.concatenate(copies)
+            values: Any = Sequences.concatenate(copies)
+        else:
+            values = sparse.vstack(copies, format="csr") if sparse.issparse(features.values) else np.concatenate(copies)
+        codes = self._copies(features.codes, named.codes, groups) if features.codes and named.codes else None
+        return Features(values, features.columns, codes=codes)

@@ -38,7 +38,7 @@ class Translated(View):
         tables = apply_matches(tables, self.matches)
         features = self.view.compute(tables.at_hour(self.window_hours).predictors(tables.variables))
         names = _own_names(self.matches)
-        return replace(features, columns=tuple(_renamed(column, names) for column in features.columns))
+        return features.renamed(lambda column: _renamed(column, names))
 
 
 def translate(model: Predictor, inputs: Tables, confirmed: Mapping[str, Match]) -> tuple[Fitted, tuple[Message, ...]]:

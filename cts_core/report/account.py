@@ -8,6 +8,8 @@ from typing import Any
 
 import pandas as pd
 
+from cts_core.data.cohort import Cohort
+from cts_core.features.base import MOST_DENSE_CODES
 from cts_core.methods.base import split_source
 from cts_core.report import ward_account
 from cts_core.report.document import Block, heading, paragraph, table
@@ -35,6 +37,8 @@ def question(results: Reportable) -> str:
         what = f"{len(names)} outcomes"
     window = study.cohort.window_hours
     when = ", on each day of a stay" if study.cohort.daily else f", at hour {window:g} of a stay" if window else ""
+    if study.cohort.predict_at:
+        when = f", at each stay's “{study.cohort.predict_at}”"
     if study.cohort.rolling:
         when = f", {ward_account.when(study)}"
     parts = [f"The study predicts {what}{when}."]
@@ -236,10 +240,30 @@ def _definitions(results: Reportable) -> Iterator[str]:
 def _predictors(results: Reportable) -> Iterator[str]:
     cohort = results.study.cohort
     yield "Identifiers, outcomes and the columns that choose patients are never predictors."
-    if cohort.window_hours or cohort.rolling:
+    if cohort.window_hours or cohort.rolling or cohort.predict_at:
         yield "Nothing measured after the time of prediction reaches a model."
+    yield from _further_tables(cohort)
     if cohort.rolling:
         yield from ward_account.predictors(results)
     elif results.manifest.series:
         yield "Unless a method reads the series themselves, each measurement over time is summarised per stay."
         yield "The table of characteristics describes it by each stay's mean before the prediction."
+
+
+def _further_tables(cohort: Cohort) -> Iterator[str]:
+    if cohort.omop:
+        yield (
+            f"The stays are the entries of cohort {cohort.omop.cohort} in an OMOP database. The predictors are age, sex, "
+            "race, ethnicity, and each condition, drug, procedure and measurement up to the day of entry."
+        )
+    for name, table in cohort.tables.items():
+        rows = f"the {'stay' if table.id else 'patient'}'s rows"
+        when = f"of the {table.lookback_days:g} days before the prediction" if table.lookback_days else "up to then"
+        when = "as declared to be known then" if table.known_at_prediction else when
+        length = f", with codes cut to {table.code_length} characters" if table.code_length else ""
+        yield f"From the table “{name}”, a prediction sees {rows} {when}{length}."
+    if cohort.omop or any(table.code for table in cohort.tables.values()):
+        yield (
+            "A code counts if at least five training patients have it. Boosted trees see all such codes, recurrent "
+            f"networks only their number, and other methods the {MOST_DENSE_CODES} commonest of each table."
+        )

@@ -135,7 +135,7 @@ class Patients(Source):
         if not self.cohort:
             chosen = self.reserved_rows(target.cohort, local.tables) if self.where else local.chosen
             return Dataset.select(target.cohort, local.tables, chosen, outcomes, local.reserved)
-        window = self.cohort.window_hours or target.cohort.window_hours
+        window = None if self.cohort.predict_at else self.cohort.window_hours or target.cohort.window_hours
         rolling = self.cohort.rolling or (target.cohort.rolling and target.cohort.rolling.with_(scores=[]))
         cohort = self.cohort.with_(window_hours=window, rolling=rolling).predicting(local.reserved)
         try:

@@ -181,6 +181,7 @@ def design(study: Study) -> Design:
         chosen = ~taken
     known = tables.at_hour(None) if cohort.rolling else tables  # Repeated predictions can wait for a score.
     gaps = [gap for source in sources.values() for gap in source.gaps(known)]
+    gaps += cohort.timeline.gaps(tables)
     if cohort.weights:
         gaps.append(without_weight(tables, cohort.weights))
     if protocol.domain == "period":  # An export of all the years also holds those on which a model was trained.

@@ -7,6 +7,7 @@ import pandas as pd
 
 from cts_core.data.definitions import FromColumn
 from cts_core.data.follow_up import CENSORED, COMPETING, EVENT, UNITS, TimeToEventDefinition
+from cts_core.data.followed import FollowedOnset
 from cts_core.data.outcomes import spelling, value_counts
 from cts_core.data.rules import ALL_STAYS
 from cts_core.data.tables import Tables
@@ -31,7 +32,7 @@ _MOST_CODES = 3
 def read_back(design: Design) -> list[Message]:
     """Who is studied, what each outcome means, how the predictors are read, and what an equation or a score gives."""
     target = design.target
-    sentences = [_patients(target)]
+    sentences = [_patients(target), *_own_times(target), *(each.message for each in target.tables.accounts)]
     for name, outcome in target.outcomes.items():
         said = Message(_outcome(target, outcome), *outcome.weighting())
         sentences.append(Message("{name:bare}: {said}", name=Column(name), said=said))
@@ -71,6 +72,24 @@ def _patients(target: Dataset) -> Message:
     )
 
 
+def _own_times(target: Dataset) -> Iterator[Message]:
+    cohort = target.cohort
+    if not cohort.predict_at:
+        return
+    hours = np.median(target.tables.samples.hour)
+    counts_from_admission = cohort.admitted != cohort.predict_at and (
+        cohort.admitted or not target.tables.is_date(target.tables.find(cohort.predict_at))
+    )
+    yield Message(
+        "Each stay is predicted at its own {column}",
+        ", a median of {time:.1f} {unit} after admission" if counts_from_admission else "",
+        ", and sees nothing later.",
+        column=Column(cohort.predict_at),
+        time=Value(hours / 24 if hours > 48 else hours),
+        unit="days" if hours > 48 else "hours",
+    )
+
+
 def _outcome(target: Dataset, outcome: Outcome) -> Message:
     definition = target.cohort.outcomes.get(outcome.name)
     if not outcome.eligible.any():
@@ -82,6 +101,8 @@ def _outcome(target: Dataset, outcome: Outcome) -> Message:
     if isinstance(definition, TimeToEventDefinition) and isinstance(outcome, TimeToEvent):
         return Message(_statuses(target, definition, outcome), _follow_up(definition, outcome), unknown)
     meant = Message("{sentence}", sentence=definition.sentence(target.cohort.timeline)) if definition else Message()
+    if isinstance(definition, FollowedOnset) and isinstance(outcome, TimeToEvent):
+        return Message(meant, _followed(definition, outcome), unknown)
     if not outcome.link.is_risk:
         return Message(meant, Message("It {runs}.", runs=_range(outcome.values[outcome.eligible])), unknown)
     is_coded = isinstance(definition, FromColumn) and bool(definition.values)
@@ -137,6 +158,21 @@ def _statuses(target: Dataset, definition: TimeToEventDefinition, outcome: TimeT
     return Message("{clauses}.", clauses=Listing(clauses, last="and"))
 
 
+def _followed(definition: FollowedOnset, outcome: TimeToEvent) -> Message:
+    died = outcome.eligible & (outcome.status == COMPETING) & (outcome.time <= outcome.horizon)
+    return Message(
+        "{events} had the event",
+        ", {died} died before it" if died.any() else "",
+        "and {censored} were followed up for less, so it is a time to an event.",
+        "The risk {within} is {risk:.1%}." if np.isfinite(outcome.mean) else "",
+        events=Count(outcome.events),
+        died=Count(died.sum()),
+        censored=Count(np.sum(outcome.eligible & outcome.censored)),
+        within=definition.period_at_risk(),
+        risk=Value(outcome.mean),
+    )
+
+
 def _follow_up(definition: TimeToEventDefinition, outcome: TimeToEvent) -> Message:
     time = outcome.time[outcome.eligible] * UNITS[definition.unit]
     unit = next((unit for unit in ("years", "days") if time.max() >= 2 * UNITS[unit]), "hours")
@@ -158,14 +194,23 @@ def _follow_up(definition: TimeToEventDefinition, outcome: TimeToEvent) -> Messa
 
 def _predictors(target: Dataset) -> Iterator[Message]:
     inputs = target.inputs
+    numbers = [name for name in inputs.stays if inputs.is_numeric(name) and name not in inputs.codes]
     kinds = {
-        "Predictors read as quantities": [name for name in inputs.stays if inputs.is_numeric(name)],
+        "Predictors read as quantities": numbers,
         "Predictors read as categories": [name for name in inputs.stays if not inputs.is_numeric(name)],
         "Predictors measured over time": inputs.series,
     }
     for kind, names in kinds.items():
         if names:
             yield Message("{kind}: {names:bare}.", kind=kind, names=Listing(map(Column, names), most=_MOST_NAMES))
+    for name, codes in inputs.codes.items():
+        yield Message(
+            "Predictors from {name}: each stay's number of codes, and the {count} codes that five patients or more have",
+            ", such as {examples}." if codes.names else ".",
+            name=Column(name),
+            count=Setting(len(codes.names)),
+            examples=Listing(map(Value, codes.names[:_MOST_CODES]), last="and"),
+        )
 
 
 def _published(name: str, fitted: Fitted, target: Dataset) -> Iterator[Message]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -51,12 +52,16 @@ def read_omop(
     for name, own in overrides.items():
         given = own.model_dump(exclude_unset=True)
         tables[name] = tables[name]._replace(roles=tables[name].roles.with_(**given))
-    tables = {name: table for name, table in tables.items() if len(table.table) or name in text}
+    tables = {name: each for name, each in tables.items() if name in overrides or _has_rows(each)}
     codes = {code for each in further.sought for code in each.codes}
     further = further._replace(tables=tables | dict(further.tables), descendants=_descendants(folder, codes))
     frames = read_cohort(stays, events, roles, text, further)
     withheld = (*frames.withheld, *_HINDSIGHT)
     return replace(frames, withheld=withheld, given=None).noting(*_losses(records))
+
+
+def _has_rows(source: Source) -> bool:
+    return isinstance(source.table, Path) or len(source.table) > 0
 
 
 def _entries(folder: Folder, cohort: int) -> pd.DataFrame:

@@ -45,6 +45,8 @@ def _select(model: Predictor, dialect: Dialect) -> exp.Select:
     card = model.card
     if card.rolling:
         raise NoSql.because("it predicts all through a stay, and the query gives one prediction for each")
+    if card.tables:
+        raise NoSql.because("it reads further tables, and the query reads only one")
     if card.reading.get("daily") or any(entry.series for entry in card.codebook.columns.values()):
         raise NoSql.because(OVER_TIME)
     stay, unreadable = read(model, dialect)

@@ -10,6 +10,7 @@ from cts_core.data import names
 from cts_core.data.samples import in_words
 from cts_core.data.tables import Tables
 from cts_core.dataset import Dataset
+from cts_core.io.codes import code_name
 from cts_core.issues import Issue, leave_out, trust
 from cts_core.messages import Column, Listing, Message, Value
 from cts_core.outcomes import Outcome
@@ -124,7 +125,8 @@ def _record_lengths(inputs: Tables, summaries: list[StaySummary], record_end: np
                     "Its rank correlation with the last measurement's hour is {correlation:.2f}.",
                     correlation=Value(correlation),
                 )
-    for name in filter(names.is_stay_length, inputs.stays):
+    # A stay that is predicted at its own time may be over by then.
+    for name in filter(names.is_stay_length, () if inputs.predicted is not None else inputs.stays):
         if inputs.is_numeric(name) and inputs.stays[name].nunique() > 2:
             lengths.setdefault(name, Message("Its name says that it is a length of stay."))
     what = Message("holds the record's length, which is not known at {hour}.", hour=in_words(inputs.samples.hour))
@@ -180,6 +182,10 @@ def _summaries(inputs: Tables, fewest: int) -> Iterator[StaySummary]:
             yield StaySummary(str(name), "value", column.to_numpy())
         else:
             yield StaySummary(str(name), "value", np.where(column.isna(), np.nan, column.array.codes), ordered=False)
+    for table, codes in inputs.codes.items():
+        common = codes.commonest(np.bincount(codes.held.indices, minlength=len(codes.names)), fewest)
+        for code, held in zip(common.names, common.held.T.toarray().astype(float), strict=True):
+            yield StaySummary(code_name(table, code), "presence", held, ordered=False)
     stay, value = inputs.events["stay"].to_numpy(), inputs.events["value"].to_numpy()
     for name in inputs.sizes.loc[lambda size: size >= fewest].index:
         highest, count = inputs.per_stay(name, np.maximum)
