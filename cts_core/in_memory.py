@@ -24,12 +24,13 @@ class InMemory(str):
     """Whether it can be sent to a worker."""
 
     @classmethod
-    def of(cls, value: Any) -> Self:
+    def of(cls, value: Any, content: Any = None) -> Self:
+        """`content` tells the object from others, where the caller has a quicker way to say that."""
         if isinstance(value, cls):
             return value
         if isinstance(value, pd.DataFrame):
             value = value.copy(deep=False)  # A later change to the user's frame must not reach the study.
-        content = _content(value)
+        content = content or _content(value)
         name = digest(content) if content else secrets.token_hex()
         held = cls(f"<{type(value).__name__} {name[:_DIGEST_LENGTH]}>")
         held.value = value

@@ -12,6 +12,7 @@ from cts_core.data.daily import DAY, Daily, label_days
 from cts_core.data.definitions import EventTime, FromColumn, Kdigo, LengthOfStay, MeasuredOnset, Onset, Threshold
 from cts_core.data.derived import derive, ingredients
 from cts_core.data.expressions import ExpressionText
+from cts_core.data.fetching import fetched, needs_fetching
 from cts_core.data.files import Files, FurtherTable
 from cts_core.data.follow_up import TimeToEventDefinition
 from cts_core.data.followed import FirstCode, Readmission
@@ -210,7 +211,8 @@ class Cohort(Files):
             >>> len(cts.Cohort(stays=patients).load().stays) == len(patients)
             True
         """
-        tables = self.prepare(self.read_with_doubts())
+        cohort = fetched(self, None) if needs_fetching(self) else self
+        tables = self.prepare(cohort.read_with_doubts())
         require_understood(tables, predictors=[name for name in self.predictors(tables) if not tables.is_date(name)])
         return tables
 

@@ -13,6 +13,7 @@ from cts_core.data.tables import Tables
 from cts_core.errors import InputError, shown
 from cts_core.in_memory import InMemory
 from cts_core.io import cohorts
+from cts_core.io.database import VARIABLE
 from cts_core.io.format import Ambiguous, Format, Roles, TableRoles
 from cts_core.io.input_files import files_in
 from cts_core.io.joining import Further, Source
@@ -23,7 +24,9 @@ from cts_core.settings import Settings, spelt_as
 
 FILE_KEYS = ("stays", "events", "data_dictionary")
 """The keys of a cohort that hold paths, beside the `file` of each further table."""
+UNFETCHED = "The cohort has yet to be read from its database."
 _TABLE_NAME = re.compile(r"\w[\w -]{0,39}(?<! )")
+_URL = re.compile(r"[A-Za-z][\w+]+://")
 
 
 def _table(value: Any) -> Any:
@@ -31,6 +34,21 @@ def _table(value: Any) -> Any:
         return InMemory.of(value)
     if not isinstance(value, str | os.PathLike) or "\n" in str(value):
         raise ValueError(f"A table must be a path or a DataFrame, but there is {shown(value)}.")
+    if _URL.match(str(value)):  # Messages quote paths, and this one may hold a password.
+        raise ValueError(
+            Message("A table must be a path or a DataFrame, not a URL. For a database, see {database:key}.")
+        )
+    return value
+
+
+def _variable(value: Any) -> Any:
+    if value is not None and not (isinstance(value, str) and VARIABLE.fullmatch(value)):
+        raise ValueError(
+            Message(
+                "{database:key} must be the name of an environment variable, such as WAREHOUSE_URL.",
+                "Put the URL itself in that variable, so that no study file holds it.",
+            )
+        )
     return value
 
 
@@ -78,7 +96,7 @@ class _Paths(Format):
     """The file, DataFrame or query with one row per stay; or a folder or archive in a standard layout or in OMOP."""
     events: PathOrFrame | None = None
     """Measurements over time: long (see `variable` and `value`), or one column per variable."""
-    database: str | None = None
+    database: Annotated[str | None, BeforeValidator(_variable)] = None
     """The name of the environment variable that holds the database's SQLAlchemy URL."""
     stays_query: str | None = None
     """The query whose result `stays` holds. CTS sets it when it stores what it has read from a database."""
@@ -96,6 +114,13 @@ class Files(Roles, _Paths):
     def _has_sources(self) -> Self:
         if self.stays is None and not (self.omop and self.database):
             raise ValueError(Message("{name} is required; add it.", name=Column("stays")))
+        written = [self.stays_query, *(table.query for table in self.tables.values())]
+        if not self.database and (isinstance(self.stays, Query) or any(query is not None for query in written)):
+            raise ValueError(Message("A query needs {database:key}: the environment variable with the database's URL."))
+        if self.omop and isinstance(self.stays, Query):
+            raise ValueError(
+                Message("With {omop:key}, the stays are the rows of the table COHORT. Remove their query.")
+            )
         for name in self.tables:
             if not _TABLE_NAME.fullmatch(name) or spelt_as(name, list(self.tables)) != name:
                 raise ValueError(
@@ -128,7 +153,9 @@ class Files(Roles, _Paths):
 
     def has_layout(self) -> bool:
         """Whether the files are in a standard layout, in which no column needs naming."""
-        return bool(self.omop) or cohorts.in_layout(*self.sources())
+        return bool(self.omop) or cohorts.in_layout(
+            *(each for each in (self.stays, self.events) if isinstance(each, Path))
+        )
 
     def headers(self) -> set[str]:
         """The names of the files' columns, as `io.names.fold` spells them. A standard layout has none."""
@@ -178,5 +205,5 @@ def _further_source(name: str, table: FurtherTable) -> Source:
 
 def _source(table: Path | InMemory | Query | None) -> cohorts.TableSource:
     if not isinstance(table, Path | InMemory):
-        raise InputError("The cohort has yet to be read from its database.")
+        raise InputError(UNFETCHED)
     return table.value if isinstance(table, InMemory) else table

@@ -1,8 +1,8 @@
 """The tables and columns of OMOP that CTS reads. They are the same in versions 5.3 and 5.4."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
-from pydantic import NonNegativeInt
+from pydantic import Field, NonNegativeInt
 
 from cts_core.settings import Settings
 
@@ -16,11 +16,19 @@ KEYS = {
     "died": "death_date",
 }
 """The keys of a cohort in OMOP, where it does not set them itself."""
+SchemaName = Annotated[str, Field(pattern=r"^[\w$-]+(\.[\w$-]+)?$")]
 
 
 class Omop(Settings):
     cohort: NonNegativeInt
     """The `cohort_definition_id` of the rows of the COHORT table that are the stays."""
+    cdm_schema: SchemaName | None = None
+    """In a database, the schema with OMOP's tables, if it is not the default one."""
+    cohort_schema: SchemaName | None = None
+    """The schema with the COHORT table, if it is not that of the others. ATLAS keeps it among its results."""
+
+    def schema_of(self, table: str) -> str | None:
+        return (table == "cohort" and self.cohort_schema) or self.cdm_schema
 
 
 class Domain(NamedTuple):

@@ -1,0 +1,170 @@
+"""From a cohort with queries to an ordinary one of files or DataFrames, so that nothing later knows of databases."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
+
+from cts_core.data.files import Files, Query
+from cts_core.errors import InputError
+from cts_core.in_memory import InMemory
+from cts_core.io.database import Database, reading
+from cts_core.io.omop import fetching as omop
+from cts_core.io.omop.schema import Omop
+from cts_core.io.rows import fingerprint
+from cts_core.parts import digest
+from cts_core.storage import remove, replacing
+
+C = TypeVar("C", bound=Files)
+_STAYS = "stays"
+_OMOP_FOLDER = "omop"
+
+
+def queries(cohort: Files) -> dict[str, str]:
+    """By table name, the SQL that fetching would run. It does not connect.
+
+    OMOP's are given in full: those that run leave out what the database lacks, and follow its letter case."""
+    found = omop.standard_queries(cohort.omop) if cohort.omop and _has_omop_database(cohort) else {}
+    for key, query in _written_queries(cohort).items():
+        name = key.removeprefix("tables.")
+        found[key if name in found else name] = query
+    return found
+
+
+def needs_fetching(cohort: Files) -> bool:
+    """Whether some table has a query, and no rows yet."""
+    unread = [table for table in cohort.tables.values() if table.query is not None and table.file is None]
+    return bool(unread) or cohort.stays is None or isinstance(cohort.stays, Query)
+
+
+def fetched(cohort: C, folder: Path | None) -> C:
+    """The cohort with what its queries give now, all read in one transaction. It keeps the queries for the next time.
+
+    Args:
+        cohort: Its tables without a query stay as they are. Those that were fetched before are read anew.
+        folder: Where to store the rows, as Parquet. With None they are DataFrames, and nothing is written.
+
+    Raises:
+        InputError: The database cannot be read. Nothing has been written then.
+    """
+    (held,) = fetched_together([cohort])
+    return held if folder is None else stored(held, folder)
+
+
+def fetched_together(cohorts: Sequence[C]) -> list[C]:
+    """The cohorts with their rows in memory. Those of one database share one transaction."""
+    databases: dict[str, Database] = {}
+    found = []
+    with ExitStack() as connections:
+        for cohort in cohorts:
+            if not (cohort.database and queries(cohort)):
+                found.append(cohort)
+                continue
+            if cohort.database not in databases:
+                first = omop.WHAT if _has_omop_database(cohort) else _what(next(iter(_written_queries(cohort))))
+                databases[cohort.database] = connections.enter_context(reading(cohort.database, first))
+            found.append(_read(cohort, databases[cohort.database]))
+    return found
+
+
+def unstored(cohort: Files) -> dict[str, InMemory]:
+    """The rows that came from a database and are only in memory, by the keys of `Files.files`."""
+    tables = {f"tables.{name}": table.file for name, table in cohort.tables.items() if table.query is not None}
+    tables[_STAYS] = cohort.stays if cohort.stays_query is not None else None  # type: ignore[assignment]
+    return {key: table for key, table in tables.items() if isinstance(table, InMemory)}
+
+
+def stored(cohort: C, folder: Path) -> C:
+    """The cohort with its `unstored` rows as Parquet files in the folder. Either all of them are written, or none."""
+    created = [path for path in (folder / _OMOP_FOLDER, folder, *folder.parents) if not path.exists()]
+    files = dict(_files(cohort, folder))
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with ExitStack() as written:
+            for path, frame in files.items():
+                rows = pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata()
+                pyarrow.parquet.write_table(rows, written.enter_context(replacing(path)))
+    except OSError as error:
+        for path in created:
+            with suppress(OSError):
+                path.rmdir()
+        raise InputError(f"The rows cannot be stored in {folder} ({error.strerror or error}).") from None
+    if cohort.omop and _STAYS in unstored(cohort):  # An earlier fetch may have found a table that is gone.
+        for path in set((folder / _OMOP_FOLDER).glob("*.parquet")) - set(files):
+            remove(path)
+    return as_stored(cohort, folder)
+
+
+def as_stored(cohort: C, folder: Path) -> C:
+    """The cohort as `stored` gives it, without writing anything."""
+    return cohort.with_files({key: _place(cohort, key, folder) for key in unstored(cohort)})
+
+
+def omop_cohorts(database: str, cohort_schema: str | None = None) -> dict[int, int]:
+    """The number of entries in each cohort of an OMOP database, by `cohort_definition_id`.
+
+    Args:
+        database: The name of the environment variable that holds its URL.
+        cohort_schema: The schema with the table COHORT, if it is not the default one.
+    """
+    settings = Omop.parse({"cohort": 0, "cohort_schema": cohort_schema}, "the OMOP settings")
+    with reading(database, omop.WHAT) as opened:
+        return omop.count_entries(opened, settings)
+
+
+def _has_omop_database(cohort: Files) -> bool:
+    """OMOP may also be a folder of the user's, beside further tables that have queries."""
+    return bool(cohort.omop) and (cohort.stays is None or cohort.stays_query is not None)
+
+
+def _written_queries(cohort: Files) -> dict[str, str]:
+    """The user's own queries, by the keys of `Files.files`."""
+    stays = cohort.stays.query if isinstance(cohort.stays, Query) else cohort.stays_query
+    found = {_STAYS: None if cohort.omop else stays}
+    found |= {f"tables.{name}": table.query for name, table in cohort.tables.items()}
+    return {key: query for key, query in found.items() if query is not None}
+
+
+def _read(cohort: C, database: Database) -> C:
+    held = {}
+    stays_query = _written_queries(cohort).get(_STAYS)
+    if cohort.omop and _has_omop_database(cohort):
+        tables = omop.fetch_omop(database, cohort.omop)
+        frames = {name: _frame(rows) for name, rows in tables.items()}
+        held[_STAYS] = InMemory.of(frames, digest(list(tables), list(map(fingerprint, tables.values()))))
+        stays_query = omop.standard_queries(cohort.omop)["cohort"]
+    for key, query in _written_queries(cohort).items():
+        rows = database.rows(query, _what(key))
+        if key == _STAYS and not len(rows):
+            raise InputError("The query for the stays gives no rows. Check its conditions.")
+        held[key] = InMemory.of(_frame(rows), digest(query, fingerprint(rows)))
+    cohort = cohort.with_files(held)
+    return cohort if stays_query is None else cohort.with_(stays_query=stays_query)
+
+
+def _frame(rows: pa.Table) -> pd.DataFrame:
+    """With Arrow's types, in which a date stays a date and an id beside a NULL stays whole."""
+    return rows.to_pandas(types_mapper=pd.ArrowDtype)
+
+
+def _files(cohort: Files, folder: Path) -> Iterator[tuple[Path, Any]]:
+    for key, table in unstored(cohort).items():
+        place = _place(cohort, key, folder)
+        if isinstance(table.value, dict):
+            yield from ((place / f"{name}.parquet", frame) for name, frame in table.value.items())
+        else:
+            yield place, table.value
+
+
+def _place(cohort: Files, key: str, folder: Path) -> Path:
+    if key == _STAYS:
+        return folder / (_OMOP_FOLDER if cohort.omop else "stays.parquet")
+    return folder / f"table-{key.removeprefix('tables.')}.parquet"
+
+
+def _what(key: str) -> str:
+    return "the stays" if key == _STAYS else f"the table '{key.removeprefix('tables.')}'"

@@ -1,0 +1,80 @@
+"""A query's values as Arrow columns. A column's type follows from all of its values, whichever batch they came in."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from types import NoneType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cts_core.parts import digest
+
+_TYPED: tuple[set[type], ...] = ({int}, {float}, {int, float}, {str}, {bool}, {date}, {datetime}, {timedelta}, set())
+"""The types that one column can hold as they are. Any other column is text, as it would be in a CSV file."""
+_LONGEST_NUMBER = 1e15
+"""A number of more digits than this is a code, which a float would round."""
+
+
+def as_column(values: Sequence[Any]) -> pa.Array:
+    """One batch of a column, from the objects that a driver gives."""
+    kinds = set(map(type, values)) - {NoneType}
+    if kinds in _TYPED:
+        with suppress(pa.ArrowException, OverflowError):
+            return pa.array(values)
+    text = _as_text(values)
+    return as_numbers(text) if kinds == {Decimal} else text
+
+
+def as_numbers(decimals: pa.Array) -> pa.Array:
+    """The digits of a NUMERIC column as whole numbers or floats, unless a float would round a long id."""
+    with suppress(pa.ArrowInvalid):
+        return decimals.cast(pa.int64())
+    numbers = decimals.cast(pa.float64())
+    return decimals if pc.any(pc.greater_equal(pc.abs(numbers), _LONGEST_NUMBER)).as_py() else numbers
+
+
+def joined(batches: Sequence[pa.Array]) -> pa.ChunkedArray:
+    """A whole column. In SQLite any row can have another type, and in any database a batch can be all NULL."""
+    kinds = list(dict.fromkeys(batch.type for batch in batches if batch.null_count < len(batch))) or [pa.string()]
+    if set(kinds) == {pa.int64(), pa.float64()}:
+        kinds = [pa.float64()]
+    if all(pa.types.is_timestamp(kind) and kind.tz for kind in kinds):  # Summer time can give another offset.
+        kinds = kinds[:1]
+    if len(kinds) == 1:
+        with suppress(pa.ArrowInvalid):  # A long whole number fits in no float.
+            return _without_empty_text(pa.chunked_array([_cast(batch, kinds[0]) for batch in batches], kinds[0]))
+    texts = [batch if batch.type == pa.string() else _as_text(batch.to_pylist()) for batch in batches]
+    return _without_empty_text(pa.chunked_array(texts))
+
+
+def fingerprint(table: pa.Table) -> str:
+    """A digest of the columns and rows, in whatever order the rows are."""
+    rows = np.zeros(len(table), np.uint64)
+    for column in table.columns:
+        cells = column.dictionary_encode(null_encoding="encode").combine_chunks()
+        distinct = cells.dictionary.cast(pa.string()).fill_null("").to_numpy(zero_copy_only=False)
+        rows = pd.util.hash_array(rows ^ pd.util.hash_array(distinct, categorize=False)[cells.indices.to_numpy()])
+    return digest(str(table.schema), np.sort(rows))
+
+
+def _cast(batch: pa.Array, kind: pa.DataType) -> pa.Array:
+    return batch.cast(kind) if batch.null_count < len(batch) else pa.nulls(len(batch), kind)
+
+
+def _without_empty_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.if_else(pc.equal(column, ""), None, column) if column.type == pa.string() else column
+
+
+def _as_text(values: Sequence[Any]) -> pa.Array:
+    return pa.array([None if value is None else _spelt(value) for value in values], pa.string())
+
+
+def _spelt(value: Any) -> str:
+    if isinstance(value, float) and value.is_integer():  # As it is spelt where its batch has no other float.
+        return str(int(value))
+    return value.hex() if isinstance(value, bytes | memoryview) else str(value)
