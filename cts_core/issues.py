@@ -68,16 +68,17 @@ class Remedy:
     def edits(self, written: Mapping[str, Any]) -> list["Edit"]:
         """What to type into a study file in which its table holds `written`.
 
-        The rules, an equation, its columns and each defined outcome have a heading of their own there."""
+        The rules, an equation, its columns, each outcome and each further table have a heading of their own there."""
         keys = dict(self.keys)
         edits = []
         for table in ("include", "columns", "equation"):
             if isinstance(keys.get(table), dict) and isinstance(written.get(table), dict):
                 edits.append(Edit((*self.path, table), keys.pop(table), written[table]))
-        defined = written.get("outcomes", {}) if self.path[-1] == "cohort" else {}
-        if defined and "outcomes" in keys and keys["outcomes"].keys() <= defined.keys():
-            for name, definition in keys.pop("outcomes").items():
-                edits.append(Edit((*self.path, "outcomes", name), definition, defined[name]))
+        for table in ("outcomes", "tables"):
+            defined = written.get(table, {}) if self.path[-1] == "cohort" else {}
+            if defined and table in keys and keys[table].keys() <= defined.keys():
+                for name, definition in keys.pop(table).items():
+                    edits.append(Edit((*self.path, table, name), definition, defined[name]))
         return [Edit(tuple(self.path), keys, written), *edits] if keys or not edits else edits
 
     def lines(self, cohort: Settings | Mapping[str, Any]) -> list[str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cts_core.errors import InputError
-from cts_core.wording import toml_line
+from cts_core.wording import toml_key, toml_line
 
 if TYPE_CHECKING:
     from cts_core.data.cohort import Cohort
@@ -45,6 +45,9 @@ def add(commands: Any) -> None:
     parser = commands.add_parser("init", help="write a first study file for your files", description=about)
     parser.add_argument("stays", type=Path, help="the table with a row per stay, or a folder in a standard layout")
     parser.add_argument("--events", type=Path, metavar="FILE", help="measurements over time")
+    about = "a further table, such as diagnoses=icd.csv; give it once for each"
+    parser.add_argument("--table", action="append", default=[], metavar="NAME=FILE", help=about)
+    parser.add_argument("--predict-at", metavar="COLUMN", help="each stay's own prediction time, such as its discharge")
     parser.add_argument("--data-dictionary", type=Path, metavar="FILE", help="that of a REDCap export")
     parser.add_argument("--outcome", required=True, metavar="COLUMN", help="the column to predict")
     about = "for an early warning: predict all through a stay whether the event follows within so many hours. "
@@ -63,7 +66,7 @@ def init(options: argparse.Namespace) -> None:
         raise InputError(f"{options.out} exists already, and was left as it is. Name another file with --out.")
     files = {key: path.absolute() for key in FILE_KEYS if (path := getattr(options, key))}
     cohort = Cohort.parse(files | guess_roles(**files), "the options")
-    study = _outline(cohort, options)
+    study = _outline(_with_tables(cohort, options), options)
     cohort, codebook = _proposed(study.cohort, study.target.outcomes[0])
     study = study.with_(cohort=cohort)
     sentences, questions = _examine(study)
@@ -85,16 +88,34 @@ def init(options: argparse.Namespace) -> None:
     print(f"\nNext: cts check {options.out}")
 
 
+def _with_tables(cohort: "Cohort", options: argparse.Namespace) -> "Cohort":
+    """The cohort with its own prediction times and its further tables, whose roles are guessed."""
+    from cts_core.cli.predict import named_files
+    from cts_core.data.roles import guess_admission, guess_table_roles
+
+    files = {name: path.absolute() for name, path in named_files(options.table).items()}
+    if not (files or options.predict_at):
+        return cohort
+    tables = {name: {"file": path} | guess_table_roles(path, cohort) for name, path in files.items()}
+    if untimed := [name for name, roles in tables.items() if "time" not in roles]:
+        raise InputError(
+            f"The table '{untimed[0]}' has no times. Leave it out for now. If all of it is known when the prediction "
+            "is made, add it to the study file afterwards, with known_at_prediction = true."
+        )
+    keys = {"tables": tables, "predict_at": options.predict_at, "admitted": cohort.admitted or guess_admission(cohort)}
+    return cohort.with_(**{key: value for key, value in keys.items() if value})
+
+
 def _outline(cohort: "Cohort", options: argparse.Namespace) -> "Study":
     """The study that the options ask for: one prediction a stay, or an early warning."""
     from cts_core.data.names import time_unit
     from cts_core.studies.study import Study
 
-    over_time = options.events or cohort.has_layout()
+    over_time = options.events or cohort.tables or cohort.has_layout()
     if options.within_hours is None:
         if options.score:
             raise InputError("--score names an early warning. Say how soon its event must follow, with --within-hours.")
-        cohort = cohort.with_(window_hours=_USUAL_WINDOW) if over_time else cohort
+        cohort = cohort.at_hour(_USUAL_WINDOW) if over_time else cohort
         return Study(methods=_METHODS, cohort=cohort, target={"outcomes": [options.outcome]})
     if not over_time:
         raise InputError("An early warning needs scores or measurements over time. Name their file with --events.")
@@ -155,18 +176,18 @@ def _examine(study: "Study") -> tuple[list[str], list[_Question]]:
 
 
 def _study_file(study: "Study", folder: Path, questions: list[_Question], codebook: list[str]) -> Iterator[str]:
-    from cts_core.data.files import FILE_KEYS
-
     cohort = study.cohort
+    written = cohort.as_written()
+    written |= {key: _relative(path, folder) for key, path in cohort.files().items() if key in written}
+    tables = written.pop("tables", {})
     yield "# Proposed by `cts init` from the names and values in your files. Check each line, then run `cts check`."
     yield ""
     yield toml_line("methods", study.methods)
     yield ""
     yield "[cohort]"
-    for key, value in cohort.as_written().items():
+    for key, value in written.items():
         if key != "ignore":
-            written = _relative(Path(value), folder) if key in FILE_KEYS else value
-            yield toml_line(key, written) + (f"  # {_ABOUT[key]}" if key in _ABOUT else "")
+            yield toml_line(key, value) + (f"  # {_ABOUT[key]}" if key in _ABOUT else "")
     if not cohort.patient:
         yield '# patient = "..."  # none was found: name the column if a patient can have several stays'
     if cohort.rolling:
@@ -175,6 +196,10 @@ def _study_file(study: "Study", folder: Path, questions: list[_Question], codebo
     yield "# CHECK: every other column is a predictor. Add whatever is not known at the time of prediction."
     yield toml_line("ignore", cohort.ignore)
     yield from _open_points(questions, "cohort")
+    for name, table in tables.items():
+        table["file"] = _relative(cohort.files()[f"tables.{name}"], folder)
+        yield from ["", f"[cohort.tables.{toml_key(name)}]", *(toml_line(*entry) for entry in table.items())]
+        yield "# lookback_days = 365  # CHECK: without it, a stay sees all earlier rows"
     yield from ["", "[target]", toml_line("outcomes", study.target.outcomes)]
     if cohort.rolling:
         yield "# threshold = 0.1  # the risk from which on an alert is raised, or the points of a score that is judged"

@@ -18,10 +18,14 @@ from cts_core.errors import InputError
 from cts_core.io.codes import Sought
 from cts_core.io.format import Spelling
 from cts_core.io.frames import Followed
-from cts_core.io.moments import DIGITS, Moments
+from cts_core.io.moments import Moments
+from cts_core.io.pairing import since
 from cts_core.messages import Message
 from cts_core.settings import as_list
 from cts_core.wording import first_few
+
+_DECIMALS = 6
+"""Of an hour. Rounded so, an event at the very end of the horizon is within it."""
 
 
 class FollowedOnset(Onset):
@@ -82,7 +86,8 @@ class FollowedOnset(Onset):
         died = np.full(len(tables), np.inf)
         if timeline.died:
             died = np.fmin(died, timeline.latest_hours(tables, timeline.died))
-        endings = np.round(np.array([self.onsets(tables, timeline).values, died, last_contact]) - start, DIGITS - 2)
+        onset = self.onsets(tables, timeline).values
+        endings = np.round(np.array([onset, died, last_contact]) - start, _DECIMALS)
         hours = endings.min(axis=0)
         status = np.array([EVENT, COMPETING, CENSORED], float)[endings.argmin(axis=0)]
         steps = [
@@ -133,6 +138,6 @@ class Readmission(FollowedOnset):
         distinct = stays.dropna().drop_duplicates().sort_values("admitted")
         distinct["next"] = distinct.groupby("patient")["admitted"].shift(-1)
         following = stays.merge(distinct, how="left")["next"].fillna(np.inf).to_numpy()
-        onset, until = (np.round(each - admission.at, DIGITS) for each in (following, np.nanmax(latest)))
+        onset, until = (since(each, admission.at) for each in (following, np.nanmax(latest)))
         found = Followed(pd.Series(onset, tables.stays.index), pd.Series(until, tables.stays.index))
         return replace(tables, followed=tables.followed | {self.sought: found})

@@ -66,6 +66,12 @@ def guess_roles(stays: str | TableSource, events: str | TableSource | None = Non
     return guess
 
 
+def guess_admission(cohort: Files) -> str | None:
+    """The column of the stays that holds the date of admission, if any seems to."""
+    column = _admission(preview(cohort.sources()[0], cohort))
+    return column.name if column else None
+
+
 def guess_table_roles(source: str | TableSource, cohort: Files) -> dict[str, str]:
     """The keys of a further table that name its columns. It is linked by stay if it can be."""
     table = preview(Files.parse({"stays": source}, "the options").sources()[0], cohort.with_(sheet=None))

@@ -32,6 +32,8 @@ def make_events(stay: Any = (), hour: Any = (), variable: Any = (), value: Any =
 
 def take_events(events: pd.DataFrame, kept: np.ndarray, **replaced: np.ndarray) -> pd.DataFrame:
     """Some rows, with columns optionally replaced by ones already cut. `events[kept]` needs twice the memory."""
+    if kept.dtype == bool and kept.all() and not replaced:
+        return events.copy(deep=False)
     columns = {name: replaced[name] if name in replaced else events[name].array[kept] for name in events}
     return pd.DataFrame(columns, copy=False)
 

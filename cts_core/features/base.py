@@ -89,7 +89,7 @@ class Features:
         return Features(values, self.columns, codes=self.codes and self.codes.followed_by(other._codes_or_none))
 
     def dense(self) -> Self:
-        """With each table's first codes among the other values, and no further ones. A study puts the commonest first."""
+        """With each table's first codes among the other values, and no others. A study puts the commonest first."""
         if not self.codes:
             return self
         by_table = groupby(self.codes.columns, lambda column: column.variable)
@@ -97,7 +97,7 @@ class Features:
         return replace(self, values=self.select(columns), columns=columns, codes=None)
 
     def for_trees(self, columns: Sequence[Column]) -> Any:
-        """As `select`, but sparse if there are codes among the columns, which then come last. An absent code is a gap."""
+        """As `select`, but sparse if the columns end with codes. A code that a stay lacks is then a gap."""
         codes = [column for column in columns if column.kind == "code"]
         if not codes:
             return self.select(columns)

@@ -1,11 +1,13 @@
 """One row of numbers per stay: its static columns, and statistics of each measured series."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from cts_core.data.tables import Tables
 from cts_core.features.base import Column, Features, Kind, View, category, codes_of
@@ -15,6 +17,8 @@ WHOLE: Span = (0.0, 1.0)
 _QUANTILES = {"lowest": 0.0, "5th percentile": 0.05, "median": 0.5, "95th percentile": 0.95, "highest": 1.0}
 _KINDS: dict[str, Kind] = {"count": "count", "is given": "given"}
 _PAPER = ("5th percentile", "median", "95th percentile", "IQR")
+_MANY_MEASUREMENTS = 1_000_000
+_BLOCK = 2048
 
 
 class Summaries(View):
@@ -27,32 +31,36 @@ class Summaries(View):
     """Further statistics, of the window's second half."""
 
     def compute(self, tables: Tables) -> Features:
-        named = dict(static_columns(tables.stays)) | dict(self._series_columns(tables))
-        values = np.array(list(named.values()), np.float32).reshape(len(named), len(tables))
-        return Features(np.ascontiguousarray(values.T), tuple(named), codes=codes_of(tables))
+        named = dict(static_columns(tables.stays))
+        with ThreadPoolExecutor(pa.cpu_count() if len(tables.events) > _MANY_MEASUREMENTS else 1) as pool:
+            for columns in pool.map(lambda name: dict(self._series_columns(tables, name)), tables.series):
+                named |= columns
+        values = np.empty((len(tables), len(named)), np.float32)
+        for first in range(0, len(tables), _BLOCK):  # Turned in blocks that stay in the processor's cache.
+            block = [column[first : first + _BLOCK] for column in named.values()]
+            values[first : first + _BLOCK] = np.array(block, np.float32).T if block else 0
+        return Features(values, tuple(named), codes=codes_of(tables))
 
-    def _series_columns(self, tables: Tables) -> Iterator[tuple[Column, np.ndarray]]:
-        stay, hour, value = tables.event_arrays()
+    def _series_columns(self, tables: Tables, name: str) -> Iterator[tuple[Column, np.ndarray]]:
+        stay, hour, value = tables.event_arrays(name)
+        levels = tables.levels.get(name)
         parts = [(span, self.statistics) for span in self.spans]
         if self.late:
             parts.append(((0.5, 1.0), self.late))
-        for name in tables.series:
-            own = tables.span(name)
-            for span, statistics in parts:
-                rows: slice | np.ndarray = own
-                suffix = ""
-                if span != WHOLE:
-                    share = tables.samples.share_of_window(stay[rows], hour[rows]).clip(0, 1)
-                    rows = own.start + np.flatnonzero((share >= span[0]) & (share <= span[1]))
-                    suffix = f", {span[0]:.0%} to {span[1]:.0%} of the window"
-                series = Series(stay[rows], hour[rows], value[rows])
-                levels = tables.levels.get(name)
-                found = series.by_level(name, levels) if levels else series.summarise(name, statistics)
-                for column, per_stay in found.items():
-                    column = replace(column, detail=column.detail + suffix)
-                    values = np.full(len(tables), column.blank, np.float32)
-                    values[series.stays] = per_stay
-                    yield column, values
+        for span, statistics in parts:
+            rows: slice | np.ndarray = slice(None)
+            suffix = ""
+            if span != WHOLE:
+                share = tables.samples.share_of_window(stay, hour).clip(0, 1)
+                rows = np.flatnonzero((share >= span[0]) & (share <= span[1]))
+                suffix = f", {span[0]:.0%} to {span[1]:.0%} of the window"
+            series = Series(stay[rows], hour[rows], value[rows])
+            found = series.by_level(name, levels) if levels else series.summarise(name, statistics)
+            for column, per_stay in found.items():
+                column = replace(column, detail=column.detail + suffix)
+                values = np.full(len(tables), column.blank, np.float32)
+                values[series.stays] = per_stay
+                yield column, values
 
 
 def static_columns(stays: pd.DataFrame) -> Iterator[tuple[Column, np.ndarray]]:
@@ -86,8 +94,11 @@ class Series:
 
     def quantile(self, share: float) -> np.ndarray:
         position = (self.count - 1) * share
-        below, above = (self.ascending[self.first + edge(position).astype(int)] for edge in (np.floor, np.ceil))
-        return below + (above - below) * (position % 1)
+        whole = position.astype(int)
+        rest = position - whole
+        below = self.ascending[self.first + whole]
+        above = self.ascending[self.first + whole + (rest > 0)]
+        return below + (above - below) * rest
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         return np.add.reduceat(values.astype(float), self.first) / self.count

@@ -22,9 +22,11 @@ class Codes:
     @classmethod
     def of(cls, stay: np.ndarray, code: pd.Categorical, stays: int) -> Self:
         """From a stay's position and a code for each row. A code that no row has is left out."""
-        held = sparse.csr_array((np.ones(len(stay), np.float32), (stay, code.codes)), (stays, len(code.categories)))
+        is_used = np.bincount(code.codes, minlength=len(code.categories)) > 0
+        column = (np.cumsum(is_used, dtype=np.int32) - 1)[code.codes]
+        held = sparse.csr_array((np.ones(len(stay), np.float32), (stay, column)), (stays, is_used.sum()))
         held.data[:] = 1  # The rows of one stay and code have been added up.
-        return cls(tuple(code.categories), held).commonest(np.bincount(held.indices, minlength=held.shape[1]))
+        return cls(tuple(code.categories[is_used]), held)
 
     @property
     def counts(self) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import datetime
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,6 +32,7 @@ _SPELLINGS = {
     rf"(?P<year>\d{{4}})[-/ ](?P<month>{_MONTH})[-/ ](?P<day>\d\d?)": False,
 }
 _COMPACT = r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)"  # Which looks like a number.
+_ISO = r"^[12]\d{3}-\d\d-\d\d[ T]\d\d:\d\d:\d\d$"
 _NO_DATE = np.datetime64("NaT", "us")
 
 
@@ -52,6 +54,10 @@ def look_like_dates(texts: pa.Array) -> np.ndarray:
 
 
 def read_dates(texts: pa.Array) -> Dates:
+    with suppress(pa.ArrowInvalid):  # Most are written in this way, which Arrow reads many times faster.
+        if matches(texts[:1], _ISO).all() and matches(texts, _ISO).all():
+            values = texts.cast(pa.timestamp("us")).to_numpy()
+            return Dates(values, values, np.ones(len(texts), bool), *np.zeros((2, len(texts)), bool))
     dates = Dates(*np.full((2, len(texts)), _NO_DATE), *np.zeros((3, len(texts)), bool))
     texts, left = pc.utf8_lower(texts), np.arange(len(texts))
     for spelling, order_is_open in (_SPELLINGS | {_COMPACT: False}).items():

@@ -77,16 +77,12 @@ class Account(NamedTuple):
 
 
 class Followed(NamedTuple):
-    """An outcome that was sought in further tables, or among the other stays. Both are hours since admission, by the stay's id."""
+    """An outcome that was sought in further tables or among other stays, in hours since admission by a stay's id."""
 
     onset: pd.Series
     """Infinite where it did not happen."""
     until: pd.Series
     """The last time in the data, where it could have shown."""
-
-    @classmethod
-    def nothing(cls, stays: pd.Index) -> "Followed":
-        return cls(pd.Series(np.inf, stays), pd.Series(np.nan, stays))
 
 
 @dataclass(frozen=True, eq=False)

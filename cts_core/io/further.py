@@ -15,9 +15,9 @@ from cts_core.io import linking
 from cts_core.io.codes import Codes, cut, named_by
 from cts_core.io.format import Roles, TableRoles
 from cts_core.io.frames import Account, Frames
-from cts_core.io.moments import DIGITS, Moments, StayClock
+from cts_core.io.moments import Moments, StayClock
 from cts_core.io.names import fold
-from cts_core.io.pairing import Pairs, pair
+from cts_core.io.pairing import Owners, Pairs, pair, since
 from cts_core.io.sheet import SheetColumn
 from cts_core.io.table import Table
 from cts_core.io.times import joined_columns, moment_columns
@@ -67,55 +67,47 @@ class FurtherTable:
         self.clock = clock
         self.labels = labels
         self.link = table[own.id or own.patient or ""]
-        self.stay_owner, owners = pd.factorize(stays.stays.index if own.id else pd.Index(stays.patients, dtype="str"))
-        self.owner = linking.link(table, self.link, owners, "stay" if own.id else "patient")
+        owner_of_stay, ids = pd.factorize(stays.stays.index if own.id else pd.Index(stays.patients, dtype="str"))
+        self.owners = Owners.of(owner_of_stay)
+        self.owner = linking.link(table, self.link, ids, "stay" if own.id else "patient")
         self.time_columns = moment_columns(table, table[own.time]) if own.time else []
-        self.at, self.origin = self._times()
-        self.predicted = self.origin + clock.hour
+        self.hour = clock.hour if own.time else np.nan_to_num(clock.hour)
+        self.at, self.origin, self.is_late = self._times()
 
-    def _times(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's time and each stay's admission, on one clock. Without times, rows are at the prediction."""
+    def _times(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each row's time and each stay's admission, on one clock; and whether a row is too late for all its stays.
+
+        A row without a time is put at the prediction."""
         if not self.own.time:
-            return np.zeros(len(self.table)), -np.nan_to_num(self.clock.hour)
+            return np.zeros(len(self.table)), -self.hour, np.zeros(len(self.table), bool)
         moments = Moments.read(self.table, self.table[self.own.time], self.roles)
         origin = self.clock.origin_of(moments, self.own.time, self.table.name, by_stay=bool(self.own.id))
         if not (moments.is_dated or np.isnan(moments.at).all()):
             self.clock.require_admission(self.roles)
-        earlier = moments.at <= self._last_of_owner(origin + self.clock.hour)
-        return moments.latest(earlier if earlier.any() else ~np.isnan(moments.at)), origin
-
-    def _last_of_owner(self, hours: np.ndarray) -> np.ndarray:
-        """For each row, the latest of these hours among its owner's stays; NaN if it has no owner."""
-        last = np.full(self.stay_owner.max() + 2, np.nan)
-        np.fmax.at(last, self.stay_owner, hours)
-        return last[self.owner]
+        last_prediction = self.owners.latest(origin + self.hour)[self.owner]
+        is_earlier = moments.at <= last_prediction
+        at = moments.latest(is_earlier if is_earlier.any() else ~np.isnan(moments.at))
+        return at, origin, ~(at <= last_prediction)
 
     def read(self, repeats: bool, followed: Collection[str]) -> tuple[Frames, Account]:
         """What the stays know of it, and what became of its rows.
 
         Later rows are kept where they are needed: for a stay that is predicted repeatedly, and for the variables that
         an outcome `followed`. They are cut off with all other measurements, by `Tables.predictors`."""
-        goes_on = not self.own.code and ((repeats and bool(self.own.id)) or self._holds_any(followed))
-        first = self.predicted - 24 * (self.own.lookback_days or np.inf)
-        known = self.predicted if self.own.time else np.zeros(len(self.stays))
-        last = np.where(np.isnan(known), np.nan, np.inf) if goes_on else known
-        pairs = self._pairs(self.owner, first if self.own.time else known, last)
-        hour = self._hours(pairs)
-        if self.own.code:
+        own = self.own
+        predicts_on = repeats and bool(own.id and own.time and not own.code)
+        keeps_later = predicts_on or (not own.code and self._holds_any(followed))
+        first = since(self.hour, np.array(24 * (own.lookback_days or np.inf)))
+        last = self.hour + np.inf if keeps_later else self.hour
+        pairs = pair(self.owners, self.owner, self.at, self.origin, np.array([first, last if own.time else -first]))
+        if own.code:
             part = self._codes(pairs)
-        elif self.own.time or self.own.variable:
-            part = self._measurements(pairs, hour)
+        elif own.time or own.variable:
+            part = self._measurements(pairs if own.time else pairs._replace(hour=self.hour[pairs.stay]))
         else:
             part = self._columns(pairs)
-        is_seen = (hour <= self.clock.hour[pairs.stay]) | (goes_on and repeats) | (not self.own.time)
-        return part, self._account(pairs.row[is_seen], part)
-
-    def _pairs(self, owner: np.ndarray, first: np.ndarray, last: np.ndarray) -> Pairs:
-        margin = 10.0**-DIGITS / 2  # So that a row at the very limit is inside, whatever the rounding.
-        return pair(owner, self.at, self.stay_owner, first - margin, last + margin)
-
-    def _hours(self, pairs: Pairs) -> np.ndarray:
-        return np.round(self.at[pairs.row] - self.origin[pairs.stay], DIGITS)
+        seen = pairs.row[pairs.hour <= self.hour[pairs.stay]] if keeps_later and not predicts_on else pairs.row
+        return part, self._account(seen, part)
 
     def _holds_any(self, variables: Collection[str]) -> bool:
         if not (variables and self.own.time):
@@ -142,9 +134,7 @@ class FurtherTable:
         assert self.own.code
         column = self.table[self.own.code]
         position = np.where(self.table.present(column), np.arange(len(self.codes), dtype=np.int32), -1)
-        of_row = np.full(len(self.table), -1, np.int32)
-        of_row[column.rows] = position[column.codes]
-        return of_row
+        return column.per_row(position, len(self.table))
 
     def _codes(self, pairs: Pairs) -> Frames:
         """The codes that each stay has, and their number as a column that bears the table's name."""
@@ -158,7 +148,7 @@ class FurtherTable:
         counts = pd.DataFrame({self.name: codes.counts.astype(float)}, self.stays.stays.index)
         return self._part(stays=counts, codes={self.name: codes})
 
-    def _measurements(self, pairs: Pairs, hour: np.ndarray) -> Frames:
+    def _measurements(self, pairs: Pairs) -> Frames:
         own = self.own
         long_columns = [self.table[name] for name in (own.variable, own.value, own.unit) if name]
         if own.variable:
@@ -168,16 +158,16 @@ class FurtherTable:
         seen = self.table.take(pairs.row, long_columns or self._other_columns())
         variables = linking.long(seen, *seen.sheet.columns) if own.variable else linking.wide(seen, ())
         renamed = (each.named(self._prefixed(each.cells.name)) for each in variables)
-        events, levels = linking.measurements(seen, renamed, pairs.stay, hour)
+        events, levels = linking.measurements(seen, renamed, pairs.stay, pairs.hour)
         series = events["variable"].cat.categories
         doubts = {name: doubt for name, doubt in seen.doubts.items() if name in series}
         return self._part(events=events, levels=levels, doubts=doubts, losses=dict(seen.losses))
 
     def _columns(self, pairs: Pairs) -> Frames:
         """A table without times and with a column for each variable adds columns to the stays."""
-        again = np.flatnonzero(np.diff(pairs.stay) == 0)
+        again = pairs.stay[pd.Index(pairs.stay).duplicated()]
         if len(again):
-            first, second = (Value(self.table.sheet.place(pairs.row[again[0] + step])) for step in (0, 1))
+            first, second = (Value(self.table.sheet.place(row)) for row in pairs.row[pairs.stay == again[0]][:2])
             raise InputError(
                 Message(
                     "{table} has no times, so it needs one row for each {link}, but has {first} and {second}.",
@@ -209,26 +199,26 @@ class FurtherTable:
         is_seen[seen_rows] = True
         is_linked = self.owner >= 0
         is_timed = is_linked & ~np.isnan(self.at)
-        is_late = is_timed & ~is_seen & ~(self.at <= self._last_of_owner(self.predicted))
+        is_late = is_timed & ~is_seen & self.is_late
         return Account(
             self.name,
             self.own,
             tuple(part.variables),
             rows=len(self.table),
-            linked=int(is_linked.sum()),
-            untimed=int(is_linked.sum() - is_timed.sum()),
-            too_old=int(is_timed.sum() - is_seen.sum() - is_late.sum()),
-            too_late=int(is_late.sum()),
+            linked=int(np.count_nonzero(is_linked)),
+            untimed=int(np.count_nonzero(is_linked & ~is_timed)),
+            too_old=int(np.count_nonzero(is_timed & ~is_seen & ~is_late)),
+            too_late=int(np.count_nonzero(is_late)),
         )
 
     def first_after(self, listed: Collection[str]) -> Sightings:
         """When each stay first has one of these codes, after its prediction time."""
         is_listed = np.append(named_by(listed, self.codes, self.own.code_length), False)[self._code_of_row]
-        pairs = self._pairs(np.where(is_listed, self.owner, -1), self.predicted, self.predicted + np.inf)
-        hour = self._hours(pairs)
-        is_after = hour > self.clock.hour[pairs.stay]
+        rows = np.flatnonzero(is_listed)
+        spans = np.array([np.nextafter(self.hour, np.inf), self.hour + np.inf])
+        pairs = pair(self.owners, self.owner[rows], self.at[rows], self.origin, spans)
         first = np.full(len(self.stays), np.inf)
-        np.minimum.at(first, pairs.stay[is_after], hour[is_after])
+        np.minimum.at(first, pairs.stay, pairs.hour)
         is_listed &= self.owner >= 0
         return Sightings(first, int(np.isnan(self.at[is_listed]).sum()), int(is_listed.sum()))
 
@@ -236,7 +226,7 @@ class FurtherTable:
         """The last time in the table, in hours since each stay's admission. Infinite if its times are no dates."""
         if not (self.clock.admission and self.origin.any()):
             return np.full(len(self.stays), np.inf)
-        return np.round(np.fmax.reduce(self.at, initial=-np.inf) - self.origin, DIGITS)
+        return since(np.fmax.reduce(self.at, initial=-np.inf), self.origin)
 
 
 def _require_roles(name: str, own: TableRoles, roles: Roles) -> None:

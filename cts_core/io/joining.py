@@ -1,6 +1,7 @@
 """A cohort's frames with all its further tables, and with the outcomes that are sought in them."""
 
 from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from types import MappingProxyType
@@ -18,11 +19,19 @@ from cts_core.io.further import FurtherTable
 from cts_core.io.moments import StayClock
 from cts_core.io.names import fold
 from cts_core.io.notes import Notes
-from cts_core.io.opening import only_file, open_sheet
-from cts_core.io.readers.parquet import read_frame
+from cts_core.io.opening import only_file, open_timed
 from cts_core.io.table import Table
 from cts_core.issues import Issue, trust
 from cts_core.messages import Column, Count, Listing, Message
+
+_AT_ONCE = 2
+"""How many tables are read side by side. Each takes some three times its size in memory."""
+
+
+class _Read(NamedTuple):
+    part: Frames
+    account: Account
+    notes: Notes
 
 
 class Source(NamedTuple):
@@ -66,7 +75,7 @@ def _tables_of(sought: Sought, further: Further) -> list[str]:
 def with_tables(
     frames: Frames, further: Further, roles: Roles, clock: StayClock, text: Collection[str], notes: Notes
 ) -> Frames:
-    """The frames with what the stays know of each table. One table is in memory at a time."""
+    """The frames with what the stays know of each table."""
     tables = further.tables
     if not roles.predict_at and further.hour is None and any(each.roles.time for each in tables.values()):
         raise InputError(
@@ -77,11 +86,21 @@ def with_tables(
         )
     stays = frames
     searches = [_Search(each, further, stays) for each in further.sought]
-    for name, (source, own, labels) in tables.items():
-        table = FurtherTable(name, _open(name, source, own, roles, text, notes), own, roles, stays, clock, labels)
-        frames = _joined(frames, *table.read(further.repeats, further.followed))
+
+    def read(name: str) -> _Read:
+        source, own, labels = tables[name]
+        own_notes = Notes()
+        table = FurtherTable(name, _open(name, source, own, roles, text, own_notes), own, roles, stays, clock, labels)
+        part, account = table.read(further.repeats, further.followed)
         for search in searches:
             search.look_in(table)
+        return _Read(part, account, own_notes)
+
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        for part, account, own_notes in pool.map(read, tables):
+            frames = _joined(frames, part, account)
+            for note in own_notes:
+                notes.say(note)
     return replace(frames, followed={search.sought: search.finished(notes) for search in searches})
 
 
@@ -89,11 +108,15 @@ def _open(
     name: str, source: Path | pd.DataFrame, own: TableRoles, roles: Roles, text: Collection[str], notes: Notes
 ) -> Table:
     form = roles.model_copy(update={"sheet": own.sheet, "data_dictionary": None})
-    if isinstance(source, pd.DataFrame):
-        sheet = read_frame(f"the table '{name}'", source, notes)
-    else:
-        sheet = open_sheet(only_file(source), form, notes)
-    return Table(sheet, form, notes, text, defers=True)
+    opened = source if isinstance(source, pd.DataFrame) else only_file(source)
+
+    def table(timed: str) -> Table:
+        return Table(open_timed(opened, f"the table '{name}'", form, notes, timed), form, notes, text, defers=True)
+
+    # A date may have its time of day in another column, and a spelling under `missing` may be a date.
+    quick = table("" if roles.missing else own.time or "")
+    has_times_of_day = quick.sheet.times and any(map(quick.holds_times_of_day, quick.sheet.columns))
+    return table("") if has_times_of_day else quick
 
 
 def _joined(frames: Frames, part: Frames, account: Account) -> Frames:
@@ -158,7 +181,9 @@ class _Search:
         self.sought = sought
         self.tables = _tables_of(sought, further)
         self.families = {code: further.descendants.get(code, [code]) for code in sought.codes}
-        self.found = Followed.nothing(stays.stays.index)
+        self.stays = stays.stays.index
+        self.found: list[tuple[np.ndarray, np.ndarray]] = []
+        """For each table, the onsets and its last hours."""
         self.present: set[str] = set()
         self.beginnings: set[str] = set()
         """Those that begin some row's code. A concept's id has no such meaning."""
@@ -179,7 +204,7 @@ class _Search:
                     total=Count(seen.rows),
                 )
             )
-        self.found = Followed(np.minimum(self.found.onset, seen.hour), np.fmax(self.found.until, table.last_hours()))
+        self.found.append((seen.hour, table.last_hours()))
         for code, family in self.families.items():
             if named_by(family, table.codes, table.own.code_length).any():
                 self.present.add(code)
@@ -205,4 +230,5 @@ class _Search:
             raise InputError(Message(cause, "Check its {codes:key}."))
         if absent:
             notes.say(Issue("codes-absent", cause, stops=False))
-        return self.found
+        onsets, ends = zip(*self.found, strict=True)
+        return Followed(pd.Series(np.min(onsets, axis=0), self.stays), pd.Series(np.fmax.reduce(ends), self.stays))

@@ -1,10 +1,12 @@
 """From typed tables to stays, and to measurements that are linked to them."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from cts_core.errors import InputError
 from cts_core.io.frames import TOLERATED_LOSS
@@ -75,8 +77,7 @@ def link(table: Table, column: SheetColumn, stays: pd.Index, noun: str = "stay")
     """The position among `stays` of each row's stay; -1, and counted, where there is none. Likewise for patients."""
     ids = pd.Index(table.ids(column))
     positions = stays.get_indexer(ids).astype(np.int32)
-    stay = np.full(len(table), -1, np.int32)
-    stay[column.rows] = positions[column.codes]
+    stay = column.per_row(positions, len(table))
     unknown = ids[(positions < 0) & ids.notna()].unique()
     if len(unknown):
         _refuse_respelled_ids(table, unknown, stays.delete(positions[positions >= 0]))
@@ -137,15 +138,16 @@ def long(
     codes, labels = names.codes, list(names.categories)
     if unit is not None:
         codes, labels = _with_units(names, table.spread(unit, table.names(unit)))
-    codes = codes[value.rows]
+    codes = codes if len(value.rows) == len(codes) else codes[value.rows]
     order = np.argsort(codes, kind="stable")
-    ends = np.cumsum(np.bincount(codes.astype(np.int32) + 1, minlength=len(labels) + 1))
+    ends = np.cumsum(np.bincount(codes + np.int64(1), minlength=len(labels) + 1))
     if ends[0]:
         _note_lost_rows(table, "they name no variable", ends[0])
     if blank := len(table) - len(value.rows):
         _note_lost_rows(table, "they have no value", blank)
-    for label, start, end in zip(labels, ends, ends[1:], strict=False):
-        yield VariableCells(value.part(order[start:end], label), value.name)
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        for cells in pool.map(value.part, np.split(order, ends)[1:-1], labels):
+            yield VariableCells(cells, value.name)
 
 
 def _note_lost_rows(table: Table, reason: str, count: int) -> None:
@@ -173,7 +175,8 @@ def measurements(
     if untimed := np.count_nonzero((stay >= 0) & np.isnan(hour)):
         _note_lost_rows(table, "their time is not known", int(untimed))
     usable = (stay >= 0) & ~np.isnan(hour)
-    rank = _ranks(stay, hour)
+    all_usable = usable.all()
+    is_ordered = _in_order(stay, hour)
     found, levels = {}, {}
     typed = (
         (name, variable.cells, values)
@@ -193,12 +196,9 @@ def measurements(
         rows, codes = cells.rows, cells.codes
         if untimed:
             _account_for_untimed(table, name, hour[rows[~np.isnan(values)[codes] & (stay[rows] >= 0)]])
-        if np.isnan(values).any() or not usable.all():
+        if np.isnan(values).any() or not all_usable:
             kept = ~np.isnan(values)[codes] & usable[rows]
             rows, codes = rows[kept], codes[kept]
-        if rank is not None:
-            order = np.argsort(rank[rows], kind="stable")
-            rows, codes = rows[order], codes[order]
         found[name] = rows, codes, values
     if crowded := [name for name, categories in levels.items() if len(categories) > _MANY_CATEGORIES]:
         table.notes.say(
@@ -208,7 +208,7 @@ def measurements(
                 crowded=Listing(map(Column, crowded)),
             )
         )
-    return _events(found, stay, hour), levels
+    return _events(found, stay, hour, is_ordered), levels
 
 
 def _account_for_untimed(table: Table, name: str, hours: np.ndarray) -> None:
@@ -227,15 +227,24 @@ def _account_for_untimed(table: Table, name: str, hours: np.ndarray) -> None:
         table.losses.setdefault(name, Issue("untimed", cause, (name,), answers, advice))
 
 
-def _ranks(stay: np.ndarray, hour: np.ndarray) -> np.ndarray | None:
-    """A key that orders the rows by stay and hour; None if they are in that order, as in most files."""
-    step = np.diff(stay)
-    if ((step > 0) | ((step == 0) & (hour[1:] >= hour[:-1]))).all():
-        return None
-    return stay.astype(np.int64) << 32 | (pd.factorize(hour, sort=True)[0] + 1)
+def _in_order(stay: np.ndarray, hour: np.ndarray) -> bool:
+    """Whether the rows are in order of stay and hour, as in most files."""
+    return bool(((stay[1:] > stay[:-1]) | ((stay[1:] == stay[:-1]) & (hour[1:] >= hour[:-1]))).all())
 
 
-def _events(found: Mapping[str, tuple[np.ndarray, ...]], stay: np.ndarray, hour: np.ndarray) -> pd.DataFrame:
+def _order(stay: np.ndarray, hour: np.ndarray) -> np.ndarray:
+    """As `np.lexsort((hour, stay))`, but from the unstable sorts that NumPy vectorises: ties go by position."""
+    by_hour = np.argsort(hour)
+    ascending = hour[by_hour]
+    rank = np.cumsum(np.append(False, ascending[1:] != ascending[:-1]))[: len(hour)]
+    by_hour = np.sort(rank << 32 | by_hour).astype(np.int32)
+    by_stay = np.sort(stay[by_hour].astype(np.int64) << 32 | np.arange(len(stay))).astype(np.int32)
+    return by_hour[by_stay]
+
+
+def _events(
+    found: Mapping[str, tuple[np.ndarray, ...]], stay: np.ndarray, hour: np.ndarray, is_ordered: bool
+) -> pd.DataFrame:
     """Filled in place: for a large cohort, this table is most of the memory that reading takes."""
     sizes = [len(rows) for rows, _, _ in found.values()]
     names = pd.Categorical.from_codes(np.arange(len(found)), pd.Index(list(found), dtype="str"))
@@ -245,9 +254,16 @@ def _events(found: Mapping[str, tuple[np.ndarray, ...]], stay: np.ndarray, hour:
         "variable": names.repeat(sizes),
         "value": np.empty(sum(sizes)),
     }
-    for (rows, codes, values), end in zip(found.values(), np.cumsum(sizes), strict=True):
-        for name, source, at in (("stay", stay, rows), ("hour", hour, rows), ("value", values, codes)):
-            np.take(source, at, out=events[name][end - len(rows) : end], mode="clip")
+
+    def fill(variable: tuple[np.ndarray, ...], end: int) -> None:
+        rows, codes, values = variable
+        own = {"stay": stay[rows], "hour": hour[rows], "value": values[codes]}
+        order = slice(None) if is_ordered else _order(own["stay"], own["hour"])
+        for name, column in own.items():
+            events[name][end - len(rows) : end] = column[order]
+
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        list(pool.map(fill, found.values(), np.cumsum(sizes)))
     return pd.DataFrame(events, copy=False)
 
 

@@ -6,13 +6,11 @@ import numpy as np
 
 from cts_core.errors import InputError
 from cts_core.io.format import Roles
+from cts_core.io.pairing import since
 from cts_core.io.sheet import SheetColumn
 from cts_core.io.table import Table
 from cts_core.io.times import LAST_SECOND, elapsed, moment_columns, timestamps
 from cts_core.messages import Column, Message, Slot
-
-DIGITS = 8
-"""Hours since admission are rounded to so many decimals, so that the same moment is always the same hour."""
 
 
 class Moments(NamedTuple):
@@ -27,6 +25,9 @@ class Moments(NamedTuple):
 
     @classmethod
     def read(cls, table: Table, column: SheetColumn, roles: Roles) -> "Moments":
+        if times := table.sheet.times:
+            rows = table.sheet.origins if len(table) < len(times.hours) else slice(None)
+            return cls(times.hours[rows], True, bool(times.has_zone), times.is_bare[rows])
         if not table.holds_dates(moment_columns(table, column)[0]):
             return cls(elapsed(table, column, roles.time_unit), is_dated=False)
         clock = timestamps(table, column)
@@ -71,7 +72,7 @@ class StayClock(NamedTuple):
             start, admission = roles.predict_at, own
         clock = cls(admission, np.zeros(len(stays)), start or "")
         origin = clock.origin_of(own, roles.predict_at, stays.name, by_stay=True)
-        return clock._replace(hour=np.round(own.latest(~np.isnan(own.at)) - origin, DIGITS))
+        return clock._replace(hour=since(own.latest(~np.isnan(own.at)), origin))
 
     def require_admission(self, roles: Roles) -> None:
         """For times that count from admission, which only its date can set beside a date of prediction."""

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from cts_core.errors import unknown
 
@@ -44,6 +44,12 @@ def find(name: str, known: Collection[str]) -> str | None:
         if len(alike := {spelling for spelling in known if key(spelling) == wanted}) == 1:
             return alike.pop()
     return None
+
+
+def position_of(name: str, known: Sequence[str]) -> int | None:
+    """Where a name stands among the file's own, if it does."""
+    spelling = find(name, known) if name else None
+    return None if spelling is None else known.index(spelling)
 
 
 def match(name: str, known: Collection[str], where: str, kind: str = "column") -> str:

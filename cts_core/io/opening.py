@@ -24,6 +24,7 @@ from cts_core.io.readers.workbook import read_workbook
 from cts_core.io.sheet import Sheet
 from cts_core.io.structure import ROW_NAMES
 from cts_core.io.table import Table
+from cts_core.io.timestamps import NotTimestamps
 from cts_core.issues import Issue
 from cts_core.wording import first_few
 
@@ -97,11 +98,25 @@ def open_sheet(
     return sheet
 
 
-def _read(file: InputFile, form: Format, notes: Notes, sheet_key: str = "sheet", head_only: bool = False) -> Sheet:
+def open_timed(source: InputFile | pd.DataFrame, name: str, form: Format, notes: Notes, timed: str) -> Sheet:
+    """A further table, whose column `timed` becomes `Sheet.times` if it holds nothing but ISO timestamps.
+
+    `name` is what to call a DataFrame."""
+    try:
+        if isinstance(source, pd.DataFrame):
+            return read_frame(name, source, notes, timed)
+        return _read(source, form, notes, timed=timed)
+    except NotTimestamps:
+        return open_timed(source, name, form, notes, "")
+
+
+def _read(
+    file: InputFile, form: Format, notes: Notes, sheet_key: str = "sheet", head_only: bool = False, timed: str = ""
+) -> Sheet:
     """The content tells the format; the file's name may not."""
     name, content = str(file), file.read()
     if content.startswith(b"PAR1"):
-        return read_parquet(name, content, notes)
+        return read_parquet(name, content, notes, timed)
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return read_workbook(name, content, getattr(form, sheet_key), sheet_key, notes)
     if is_statistical(content):
@@ -115,7 +130,7 @@ def _read(file: InputFile, form: Format, notes: Notes, sheet_key: str = "sheet",
     def read_again() -> bytes:
         return plain_table(to_utf8(file.read(), name, form.encoding, Notes()))
 
-    return read_delimited(name, first_rows(content, _HEAD_ROWS) if head_only else content, read_again, notes)
+    return read_delimited(name, first_rows(content, _HEAD_ROWS) if head_only else content, read_again, notes, timed)
 
 
 def check_names(form: Format, known: list[str], where: str) -> None:

@@ -8,51 +8,73 @@ from cts_core.errors import InputError
 from cts_core.messages import Count, Message
 
 MOST_PAIRS = 100_000_000
-_SECONDS = 3600
+_BLOCK = 1 << 16
+"""Rows that are paired together: few enough to stay in the processor's cache."""
 
 
 class Pairs(NamedTuple):
-    """Stays beside the rows that they see, in order of stay. One row can be seen by several stays of its patient."""
+    """Rows beside the stays that see them, in order of row. Several stays of a patient can see the same row."""
 
-    stay: np.ndarray
     row: np.ndarray
+    stay: np.ndarray
+    hour: np.ndarray
+    """The row's time in hours since that stay's admission."""
 
-    def where(self, chosen: np.ndarray) -> "Pairs":
-        return self if chosen.all() else Pairs(self.stay[chosen], self.row[chosen])
+
+class Owners(NamedTuple):
+    """The stays of each owner of rows, who is a patient or the stay itself."""
+
+    stays: np.ndarray
+    """In order of owner."""
+    begin: np.ndarray
+    """Where each owner's begin and end among them. The last owner, -1, is nobody."""
+    end: np.ndarray
+
+    @classmethod
+    def of(cls, owner_of_stay: np.ndarray) -> "Owners":
+        counts = np.append(np.bincount(owner_of_stay), 0)
+        end = np.cumsum(counts, dtype=np.int32)
+        return cls(np.argsort(owner_of_stay, kind="stable").astype(np.int32), (end - counts).astype(np.int32), end)
+
+    def latest(self, hours: np.ndarray) -> np.ndarray:
+        """For each owner, the latest of its stays' hours; NaN for nobody."""
+        return np.append(np.fmax.reduceat(hours[self.stays], self.begin[:-1]), np.nan)
+
+    def stays_of(self, owner: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each position in `owner`, as often as that owner has stays; and beside it those stays."""
+        if len(self.stays) == len(self.begin) - 1 and owner.min() >= 0:
+            return np.arange(len(owner), dtype=np.int32), self.stays[owner]
+        row, position = ranges(self.begin[owner], self.end[owner])
+        return row, self.stays[position]
 
 
-def pair(owner: np.ndarray, at: np.ndarray, stay_owner: np.ndarray, first: np.ndarray, last: np.ndarray) -> Pairs:
-    """For each stay, its owner's rows from its `first` hour up to and including its `last`, in order of time.
+def pair(owners: Owners, owner: np.ndarray, at: np.ndarray, origin: np.ndarray, spans: np.ndarray) -> Pairs:
+    """For each stay, its owner's rows within its span.
 
     Args:
-        owner: A number for each row's stay or patient; -1 leaves the row out.
+        owners: The stays of each owner.
+        owner: Each row's owner; -1 leaves the row out.
         at: Each row's time in hours; NaN leaves it out.
-        stay_owner: The same number for each stay.
-        first: For each stay, an hour on the rows' clock. It may be infinite, and NaN gives the stay no rows.
-        last: Likewise.
+        origin: Each stay's admission on the same clock.
+        spans: (2, stays): the first and the last hour since admission that each stay sees, both included.
     """
-    rows = np.flatnonzero((owner >= 0) & ~np.isnan(at)).astype(np.int32)
-    if not len(rows):
-        return Pairs(rows, rows)
-    # Owner and second make one integer, which sorts far faster than two keys. The exact times decide at the end.
-    start, end = np.nanmin(at) - 1, np.nanmax(at) + 1
-    per_hour = min(_SECONDS, 2.0**62 / (stay_owner.max() + 1) / (end - start + 1))
-    span = int((end - start) * per_hour) + 1
+    first, last = spans
+    blocks = [Pairs(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0))]
+    count = 0
+    for start in range(0, len(owner), _BLOCK):
+        row, stay = owners.stays_of(owner[start : start + _BLOCK])
+        row += start
+        hour = since(at[row], origin[stay])
+        seen = np.flatnonzero((hour >= first[stay]) & (hour <= last[stay]))
+        blocks.append(Pairs(row[seen], stay[seen], hour[seen]))
+        count += len(seen)
+        _require_few_enough(count)
+    return Pairs(*map(np.concatenate, zip(*blocks, strict=True)))
 
-    def key(owners: np.ndarray, hours: np.ndarray) -> np.ndarray:
-        return owners.astype(np.int64) * span + ((hours - start) * per_hour).astype(np.int64)
 
-    keys = key(owner[rows], at[rows])
-    if (keys[1:] < keys[:-1]).any():
-        order = _stable_order(keys)
-        rows, keys = rows[order], keys[order]
-    begin = keys.searchsorted(key(stay_owner, np.nan_to_num(first.clip(start, end), nan=end)))
-    stop = keys.searchsorted(key(stay_owner, np.nan_to_num(last.clip(start, end), nan=start)), "right")
-    _require_few_enough(np.maximum(stop - begin, 0).sum())
-    stay, position = ranges(begin, stop)
-    row = rows[position]
-    hour = at[row]
-    return Pairs(stay, row).where((hour >= first[stay]) & (hour <= last[stay]))
+def since(at: np.ndarray, origin: np.ndarray) -> np.ndarray:
+    """The hours between two times, rounded so that the same interval is always the same number."""
+    return np.round(at - origin, 8)
 
 
 def ranges(start: np.ndarray, stop: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -63,21 +85,12 @@ def ranges(start: np.ndarray, stop: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     return owner, np.arange(len(owner), dtype=np.int32) + offsets[owner]
 
 
-def _stable_order(keys: np.ndarray) -> np.ndarray:
-    """As a stable argsort, which NumPy does not vectorise: a quick one, then each tie's rows by their position."""
-    order = np.argsort(keys)
-    ordered = keys[order]
-    rank = np.cumsum(np.append(False, ordered[1:] != ordered[:-1]))
-    return np.sort(rank << 32 | order).astype(np.int32)
-
-
 def _require_few_enough(pairs: int) -> None:
     if pairs > MOST_PAIRS:
         raise InputError(
             Message(
-                "The stays would see {count} rows of one table in all, and the most is {most}.",
+                "Together, the stays would see over {most} rows of one table, which is the limit.",
                 "Shorten its {lookback_days:key}, or link it by stay.",
-                count=Count(int(pairs)),
                 most=Count(MOST_PAIRS),
             )
         )

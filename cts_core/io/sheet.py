@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from cts_core.io.distinct import Distinct
 from cts_core.io.names import squeeze
+from cts_core.io.timestamps import Timestamps
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,15 +38,34 @@ class SheetColumn:
 
     def take(self, rows: np.ndarray, length: int) -> Self:
         """The column of a table whose rows are these of its own `length` rows, where -1 gives a blank."""
+        if len(self.rows) == length and rows.min(initial=0) >= 0:
+            return replace(self, rows=np.arange(len(rows), dtype=np.int32), codes=self.codes[rows]).without_unused()
         codes = np.full(length + 1, -1, np.int32)
         codes[self.rows] = self.codes
         filled = np.flatnonzero(codes[rows] >= 0).astype(np.int32)
         return replace(self, rows=filled, codes=codes[rows][filled]).part(np.arange(len(filled)))
 
+    def without_unused(self) -> Self:
+        """Without the entries that fill none of its cells."""
+        is_used = np.zeros(len(self.entries), bool)
+        is_used[self.codes] = True
+        if is_used.all():
+            return self
+        position = np.cumsum(is_used, dtype=np.int32) - 1
+        return replace(self, codes=position[self.codes], entries=self.entries[is_used])
+
     def first(self, chosen: np.ndarray) -> tuple[int, int]:
         """The row and the entry of the first cell that holds one of the chosen entries."""
         cell = chosen[self.codes].argmax()
         return int(self.rows[cell]), int(self.entries[self.codes[cell]])
+
+    def per_row(self, positions: np.ndarray, length: int) -> np.ndarray:
+        """From a position per entry to one per row, which is -1 where the cell is blank."""
+        if len(self.rows) == length:
+            return positions[self.codes]
+        found = np.full(length, -1, positions.dtype)
+        found[self.rows] = positions[self.codes]
+        return found
 
     def spread(self, values: Any, length: int) -> Any:
         """From a value per entry to a value per row, missing where the cell is blank."""
@@ -75,6 +95,8 @@ class Sheet:
     """Columns of the same file that have several values for one of these rows, and so are not among its own."""
     categories: tuple[str, ...] = ()
     """Columns that a DataFrame types as categories, whatever their values look like."""
+    times: Timestamps | None = None
+    """The column that was asked for as `timed`, by position in `origins`. Among the `columns` it is empty."""
 
     def __len__(self) -> int:
         return len(self.origins)
@@ -91,23 +113,31 @@ class Sheet:
         return self.distinct.words.take(column.entries)
 
     def cell(self, column: SheetColumn, row: int) -> str:
-        cell = np.searchsorted(column.rows, row)
+        cell = column.rows.searchsorted(column.rows.dtype.type(row))  # A wider number would convert the whole column.
         filled = cell < len(column.rows) and column.rows[cell] == row
         return self.distinct.text(column.entries[column.codes[cell]]) if filled else ""
 
 
 Batches = Iterable[Sequence[pa.Array]]
 """Consecutive rows in batches, each with an array per column."""
+_Cells = tuple[np.ndarray | None, pa.DictionaryArray]
 _Piece = tuple[int, np.ndarray | None, pa.DictionaryArray]
 """Of a column in a batch: the batch's first row, the positions of its filled cells (None for all), and those cells."""
 
 
-def make_sheet(name: str, names: Sequence[str], parts: Sequence[Batches], locate: Callable[[int], str]) -> Sheet:
-    """Gather a table from its consecutive parts, which are read side by side and never held in full."""
+def make_sheet(
+    name: str, names: Sequence[str], parts: Sequence[Batches], locate: Callable[[int], str], timed: int | None = None
+) -> Sheet:
+    """Gather a table from its consecutive parts, which are read side by side and never held in full.
+
+    The column at the position `timed` is read as `Timestamps`, or raises `NotTimestamps`."""
+    times: list[Timestamps] = []
     pieces: list[list[_Piece]] = [[] for _ in names]
     length = 0
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        for rows_in_batch, batch in itertools.chain.from_iterable(pool.map(_compact, parts)):
+        compacted = pool.map(partial(_compact, timed=timed), parts)
+        for rows_in_batch, batch, own_times in itertools.chain.from_iterable(compacted):
+            times += own_times
             for position, (filled, cells) in batch.items():
                 pieces[position].append((length, filled, cells))
             length += rows_in_batch
@@ -122,7 +152,8 @@ def make_sheet(name: str, names: Sequence[str], parts: Sequence[Batches], locate
         columns.append(SheetColumn(column_name, rows, codes, np.arange(size, size + len(distinct))))
         values.append(distinct)
         size += len(distinct)
-    return _without_blanks(Sheet(name, columns, Distinct.of(values), every_row, locate))
+    sheet = Sheet(name, columns, Distinct.of(values), every_row, locate)
+    return _without_blanks(sheet if timed is None else replace(sheet, times=Timestamps.concatenate(times)))
 
 
 def stack(name: str, sheets: Sequence[Sheet]) -> Sheet:
@@ -165,14 +196,19 @@ def either(name: str, first: SheetColumn, second: SheetColumn) -> SheetColumn:
     return SheetColumn(name, rows[order], codes[order], np.concatenate([first.entries, second.entries]))
 
 
-def _compact(batches: Batches) -> list[tuple[int, dict[int, tuple[np.ndarray | None, pa.DictionaryArray]]]]:
+def _compact(batches: Batches, timed: int | None) -> list[tuple[int, dict[int, _Cells], list[Timestamps]]]:
+    """Each batch's length, its filled columns by position, and its timestamps if they are asked for."""
     return [
-        (len(batch[0]), {at: _filled(cells) for at, cells in enumerate(batch) if cells.null_count < len(cells)})
+        (
+            len(batch[0]),
+            {at: _filled(cells) for at, cells in enumerate(batch) if cells.null_count < len(cells) and at != timed},
+            [] if timed is None else [Timestamps.read(batch[timed])],
+        )
         for batch in batches
     ]
 
 
-def _filled(cells: pa.Array) -> tuple[np.ndarray | None, pa.DictionaryArray]:
+def _filled(cells: pa.Array) -> _Cells:
     filled = pc.indices_nonzero(cells.is_valid()).cast(pa.int32()) if cells.null_count else None
     cells = cells if filled is None else pc.take(cells, filled, boundscheck=False)
     return None if filled is None else filled.to_numpy(), cells.dictionary_encode()

@@ -56,17 +56,28 @@ class KnownCodes(Settings):
     names: tuple[str, ...]
     share: float
     """Their share of all the training stays' codes."""
+    coded: float
+    """The share of the training stays with any code."""
 
     @classmethod
     def of(cls, codes: Codes, patients: np.ndarray) -> Self:
         names = codes.shared_by(SEVERAL, np.arange(len(patients)), patients).names
         known, total = codes.share_among(names)
-        return cls(names=tuple(sorted(names)), share=round(known / max(total, 1), 1))
+        coded = float(np.mean(codes.counts > 0))
+        return cls(names=tuple(sorted(names)), share=round(known / max(total, 1), 1), coded=round(coded, 1))
 
     def are_strange(self, codes: Codes) -> bool:
         """Whether these stays' codes are known less than half as often, as when they come from another system."""
-        known, total = codes.share_among(self.names)
-        return bool(total and self.share and bdtr(known, total, self.share / 2) < _BY_CHANCE)
+        return _under_half(*codes.share_among(self.names), self.share)
+
+    def are_lacking(self, codes: Codes) -> bool:
+        """Whether these stays have any code less than half as often, as when the table is cut short."""
+        return _under_half(int(np.count_nonzero(codes.counts)), len(codes.counts), self.coded)
+
+
+def _under_half(count: int, total: int, share: float) -> bool:
+    """Whether `count` of `total` is less than chance would give at half this share."""
+    return bool(total and share and bdtr(count, total, share / 2) < _BY_CHANCE)
 
 
 class Card(Settings):

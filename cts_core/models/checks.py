@@ -129,7 +129,10 @@ def check_file(card: Card, tables: Tables, times_stated: bool = False) -> list[I
                 medians = {"median": Value(now.quartiles[1]), "usual": Value(profile.quartiles[1])}
                 found.append(unfit("scale", name, everyone, template, unit=_unit(entry), **medians))
     for name, known in card.codes.items():
-        if name in seen.codes and known.are_strange(seen.codes[name]):
+        if name in seen.codes and known.are_lacking(seen.codes[name]):
+            template = "most stays have no codes in {name:bare}, far more of them than in training"
+            found.append(unfit("codes", name, everyone, template))
+        elif name in seen.codes and known.are_strange(seen.codes[name]):
             template = "most codes of {name:bare} are new to the model, such as {new}, while it knows such as {known}"
             new = [code for code in seen.codes[name].names if code not in known.names][:3]
             examples = {"new": Listing(map(Value, new)), "known": Listing(map(Value, known.names[:3]))}

@@ -89,8 +89,9 @@ def _with_tables(card: Card, cohort: Cohort) -> Cohort:
     if lacking := [name for name in card.tables if name not in tables and not (cohort.omop and name in OMOP_TABLES)]:
         names = joined(f"'{name}'" for name in lacking)
         raise InputError(
-            f"The model also reads the table{'s' * (len(lacking) > 1)} {names}. Give each as --table {lacking[0]}=FILE, "
-            f"or in Python as tables={{'{lacking[0]}': frame}}. A table with a header and no rows says that there are none."
+            f"The model also reads the table{'s' * (len(lacking) > 1)} {names}. "
+            f"Give each as --table {lacking[0]}=FILE, or in Python as tables={{'{lacking[0]}': frame}}. "
+            "A table with a header and no rows says that there are none."
         )
     for name, trained in card.tables.items():
         given = tables.get(name, FurtherTable())

@@ -117,6 +117,8 @@ def moments(tables: Tables) -> np.ndarray:
 def profile_of(tables: Tables, name: str, entry: Entry) -> Profile:
     """One variable among these stays, as a model's card may hold it. A series counts by each stay's median."""
     complete = bool(recorded(tables, name).all())
+    if name in tables.codes:  # Their number has no unit to mistake, and the sickest patients have the most.
+        return Profile(complete=complete)
     if entry.type != "number":
         rare = 0.0 if entry.categories is None else _share(unnamed(tables, name, entry.categories), tables)
         return Profile(complete=complete, rare=rare)

@@ -253,16 +253,16 @@ def _predictors(results: Reportable) -> Iterator[str]:
 def _further_tables(cohort: Cohort) -> Iterator[str]:
     if cohort.omop:
         yield (
-            f"The stays are the entries of cohort {cohort.omop.cohort} in an OMOP database. The predictors are age, sex, "
-            "race, ethnicity, and each condition, drug, procedure and measurement up to the day of entry."
+            f"The stays are the entries of cohort {cohort.omop.cohort} in an OMOP database. The predictors are age, "
+            "sex, race, ethnicity, and each condition, drug, procedure and measurement up to the day of entry."
         )
-    for name, table in cohort.tables.items():
-        rows = f"the {'stay' if table.id else 'patient'}'s rows"
-        when = f"of the {table.lookback_days:g} days before the prediction" if table.lookback_days else "up to then"
-        when = "as declared to be known then" if table.known_at_prediction else when
-        length = f", with codes cut to {table.code_length} characters" if table.code_length else ""
+    for name, roles in cohort.tables.items():
+        rows = f"the {'stay' if roles.id else 'patient'}'s rows"
+        when = f"of the {roles.lookback_days:g} days before it" if roles.lookback_days else "up to then"
+        when = "as declared to be known then" if roles.known_at_prediction else when
+        length = f", with codes cut to {roles.code_length} characters" if roles.code_length else ""
         yield f"From the table “{name}”, a prediction sees {rows} {when}{length}."
-    if cohort.omop or any(table.code for table in cohort.tables.values()):
+    if cohort.omop or any(roles.code for roles in cohort.tables.values()):
         yield (
             "A code counts if at least five training patients have it. Boosted trees see all such codes, recurrent "
             f"networks only their number, and other methods the {MOST_DENSE_CODES} commonest of each table."

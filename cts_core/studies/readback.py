@@ -205,7 +205,7 @@ def _predictors(target: Dataset) -> Iterator[Message]:
             yield Message("{kind}: {names:bare}.", kind=kind, names=Listing(map(Column, names), most=_MOST_NAMES))
     for name, codes in inputs.codes.items():
         yield Message(
-            "Predictors from {name}: each stay's number of codes, and the {count} codes that five patients or more have",
+            "Predictors from {name}: each stay's number of codes, and the {count} that five patients or more have",
             ", such as {examples}." if codes.names else ".",
             name=Column(name),
             count=Setting(len(codes.names)),

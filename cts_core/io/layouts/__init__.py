@@ -24,6 +24,9 @@ def read_layout(bundle: Bundle) -> Frames:
     if len(found) > 1:
         names = " and ".join(layout.NAME for layout in found)
         raise InputError(f"{bundle.name} holds cohorts in several layouts: {names}. Name the folder of one.")
+    if not found and named(bundle.files, r"observation_period(\.\w+|/.+)"):
+        template = "{file} holds OMOP tables. Say which of its cohorts to read, under {omop:key}."
+        raise InputError(Message(template, file=bundle.name))
     if not found:
         raise InputError(
             f"{bundle.name} holds {first_few(map(str, bundle.files))}, which is none of the known layouts "

@@ -1,5 +1,6 @@
 """OMOP's tables in a folder, an archive or DataFrames, of which only the wanted rows are kept."""
 
+import io
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -75,13 +76,15 @@ def _read(part: InputFile | pd.DataFrame, columns: list[str]) -> pa.Table:
         file = pyarrow.parquet.ParquetFile(pa.BufferReader(content))
         return file.read([name for name in file.schema_arrow.names if name.lower() in columns])
     content = to_utf8(content, str(part), None, Notes())
-    header = content.partition(b"\n")[0].decode().strip()
+    header = io.BytesIO(content).readline().decode().strip()
     separator = max(_SEPARATORS, key=header.count)
     wanted = [name for name in header.replace('"', "").split(separator) if name.lower() in columns]
     is_quoted = separator != "\t" or '"' in header  # The vocabularies come with tabs, and with bare quotes in names.
     return pyarrow.csv.read_csv(
-        pa.BufferReader(content + b"\n"),
-        parse_options=pyarrow.csv.ParseOptions(separator, is_quoted and '"', newlines_in_values=is_quoted),
+        pa.BufferReader(content if b"\n" in content else content + b"\n"),
+        parse_options=pyarrow.csv.ParseOptions(
+            delimiter=separator, quote_char=is_quoted and '"', newlines_in_values=is_quoted
+        ),
         convert_options=pyarrow.csv.ConvertOptions(
             include_columns=wanted, column_types=dict.fromkeys(wanted, pa.string()), strings_can_be_null=True
         ),

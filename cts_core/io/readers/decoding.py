@@ -16,6 +16,8 @@ _SAMPLE = 1 << 20
 
 def to_utf8(content: bytes, name: str, encoding: str | None, notes: Notes) -> bytes:
     """The content decoded in the `encoding` that the user named, or else in one of the usual ones."""
+    if not encoding and content.isascii() and b"\0" not in content:  # Decoding a large file takes long, and copies it.
+        return content.rstrip(b"\x1a")
     # Sampling one byte turns off the library's guessing by language, which takes some valid UTF-8 for Windows-1252.
     encodings = [encoding] if encoding else _USUAL
     found = charset_normalizer.from_bytes(content, steps=1, chunk_size=1, cp_isolation=encodings).best()

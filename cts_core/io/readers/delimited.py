@@ -14,6 +14,7 @@ import pyarrow.csv
 
 from cts_core.errors import InputError
 from cts_core.io.input_files import check_width
+from cts_core.io.names import position_of
 from cts_core.io.notes import Notes
 from cts_core.io.sheet import Batches, Sheet, make_sheet
 from cts_core.io.structure import SAMPLE_ROWS, find_header, note_title, tidy
@@ -36,8 +37,8 @@ class _Record:
         return not "".join(self.cells).strip()
 
 
-def read_delimited(name: str, text: bytes, read_again: Callable[[], bytes], notes: Notes) -> Sheet:
-    """`text` is the file's content as UTF-8, and `read_again` gives it once more."""
+def read_delimited(name: str, text: bytes, read_again: Callable[[], bytes], notes: Notes, timed: str = "") -> Sheet:
+    """`text` is the file's content as UTF-8, and `read_again` gives it once more. For `timed`, see `make_sheet`."""
     separator, sample = _separator(text)
     if not sample:
         raise InputError(f"{name} is empty. It needs a header and a row for each record.")
@@ -63,11 +64,12 @@ def read_delimited(name: str, text: bytes, read_again: Callable[[], bytes], note
         rows = (record for record in records() if len(record.cells) == len(names))
         return f"line {next(itertools.islice(rows, row, None)).line} of {name}"
 
+    at = None if one_short else position_of(timed, names)
     try:
         quoted = text.find(b'"', header.end) >= 0
         bodies = [_well_quoted(text, header.end, separator)] if quoted else _split(text, header.end, len(names))
-        parts = [_batches(body, len(names), separator, quoted) for body in bodies if body.size]
-        sheet = replace(make_sheet(name, names, parts, locate), separator=separator)
+        parts = [_batches(body, len(names), separator, quoted, at) for body in bodies if body.size]
+        sheet = replace(make_sheet(name, names, parts, locate, at), separator=separator)
     except pa.ArrowInvalid as error:
         rows = (record for record in records() if not record.is_empty and len(record.cells) != len(names))
         if record := next(rows, None):
@@ -93,20 +95,22 @@ def first_rows(text: bytes, rows: int) -> bytes:
 
 
 def _block_size(columns: int) -> int:
-    return min(max(1 << 20, columns << 13), 1 << 28)
+    return min(max(1 << 23, columns << 13), 1 << 28)
 
 
 def _split(text: bytes, start: int, columns: int) -> Iterator[pa.Buffer]:
     """Parts that can be read side by side. Without quotes, every line end is the end of a row."""
+    size = _block_size(columns) * 15 // 16  # So that a part, with its last row, is one block.
     while start < len(text):
-        end = text.find(b"\n", start + 8 * _block_size(columns)) + 1 or len(text)
+        end = text.find(b"\n", start + size) + 1 or len(text)
         yield pa.py_buffer(text)[start:end]
         start = end
 
 
-def _batches(body: pa.Buffer, columns: int, separator: str, quoted: bool) -> Batches:
+def _batches(body: pa.Buffer, columns: int, separator: str, quoted: bool, timed: int | None) -> Batches:
     """Rows without a header. Raises `ArrowInvalid` where one that is not empty has too few or too many cells."""
     keys = list(map(str, range(columns)))
+    types = {key: pa.string() if key == str(timed) else pa.dictionary(pa.int32(), pa.string()) for key in keys}
     for batch in pyarrow.csv.open_csv(
         body,
         pyarrow.csv.ReadOptions(column_names=keys, block_size=_block_size(columns), use_threads=False),
@@ -117,7 +121,7 @@ def _batches(body: pa.Buffer, columns: int, separator: str, quoted: bool) -> Bat
             invalid_row_handler=lambda row: "error" if row.text.replace(separator, "").strip('" \t\xa0') else "skip",
         ),
         pyarrow.csv.ConvertOptions(
-            column_types=dict.fromkeys(keys, pa.dictionary(pa.int32(), pa.string())),
+            column_types=types,
             null_values=[""],
             strings_can_be_null=True,
             check_utf8=False,

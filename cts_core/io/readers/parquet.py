@@ -9,6 +9,7 @@ import pyarrow.parquet
 
 from cts_core.errors import InputError
 from cts_core.io.input_files import check_size, check_width
+from cts_core.io.names import position_of
 from cts_core.io.notes import Notes
 from cts_core.io.sheet import Sheet, make_sheet
 from cts_core.io.structure import tidy
@@ -18,13 +19,13 @@ from cts_core.messages import Message
 _BATCH_ROWS = 1 << 20
 
 
-def read_parquet(name: str, content: bytes, notes: Notes) -> Sheet:
+def read_parquet(name: str, content: bytes, notes: Notes, timed: str = "") -> Sheet:
     file = open_parquet(name, content)
     names = _single_valued(file.schema_arrow, name, notes)
-    return from_batches(name, names, file.iter_batches(_BATCH_ROWS, columns=names))
+    return from_batches(name, names, file.iter_batches(_BATCH_ROWS, columns=names), timed)
 
 
-def read_frame(name: str, frame: pd.DataFrame, notes: Notes) -> Sheet:
+def read_frame(name: str, frame: pd.DataFrame, notes: Notes, timed: str = "") -> Sheet:
     """A DataFrame, read as its Parquet file would be, but with its categories. An index with a name is a column too."""
     check_width(frame.shape[1], name)
     if any(frame.index.names):
@@ -33,7 +34,7 @@ def read_frame(name: str, frame: pd.DataFrame, notes: Notes) -> Sheet:
     names = _single_valued(table.schema, name, notes)
     table = table.select([position for position, column in enumerate(table.column_names) if column in names])
     categories = tuple(str(column) for column, dtype in frame.dtypes.items() if _is_category(dtype))
-    return replace(from_batches(name, table.column_names, table.to_batches(_BATCH_ROWS)), categories=categories)
+    return replace(from_batches(name, table.column_names, table.to_batches(_BATCH_ROWS), timed), categories=categories)
 
 
 def _is_category(dtype: object) -> bool:
@@ -77,7 +78,7 @@ def open_parquet(name: str, content: bytes) -> pyarrow.parquet.ParquetFile:
     return file
 
 
-def from_batches(name: str, names: list[str], batches: Iterable[pa.RecordBatch]) -> Sheet:
+def from_batches(name: str, names: list[str], batches: Iterable[pa.RecordBatch], timed: str = "") -> Sheet:
     def columns() -> Iterator[list[pa.Array]]:
         for batch in batches:
             # A stored dictionary may list categories that no row has.
@@ -86,7 +87,8 @@ def from_batches(name: str, names: list[str], batches: Iterable[pa.RecordBatch])
             ]
 
     try:
-        return tidy(make_sheet(name, names, [columns()], lambda row: f"row {row + 1} of {name}"), name)
+        sheet = make_sheet(name, names, [columns()], lambda row: f"row {row + 1} of {name}", position_of(timed, names))
+        return tidy(sheet, name)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise damaged(name, error) from None
 

@@ -17,6 +17,7 @@ from cts_core.data.simulated_ward import KEYS, OUTCOME, simulate_ward
 from cts_core.issues import merge
 from cts_core.review import review
 from tests.cohorts import cohort_of
+from tests.hospital import DIAGNOSES, LABS, hospital
 
 N = 600
 TIMED = {"kind": "time-to-event", "column": "t", "unit": "years", "status": "vital", "horizon": 5}
@@ -687,6 +688,41 @@ def events_before_follow_up(folder):
 def creatinine_in_another_unit(folder):
     stays = patients().assign(creatinine=noise(60, 120))
     return with_equation(folder, stays, intercept=-1.3, terms={"a": 1.3, "creatinine": 0.3})
+
+
+def readmissions(folder, data=None, source=None, **keys):
+    cohort = (data or hospital(200)).cohort(folder / "local", **keys)
+    return Study(methods=["linear"], cohort=cohort, target={"outcomes": ["readmitted"]}, source=source)
+
+
+@raises("past-the-data")
+def readmissions_after_the_export(folder):
+    return readmissions(folder, outcomes={"readmitted": {"kind": "readmission", "within_days": 900}})
+
+
+@raises("shared-names")
+def one_test_in_two_tables(folder):
+    cohort = readmissions(folder).cohort
+    return readmissions(folder, tables=cohort.tables | {"again": LABS | {"file": cohort.tables["labs"].file}})
+
+
+def other_hospital():
+    data = hospital(200, seed=1)
+    return type(data)(*(frame.replace({r"^([PS])0": r"\g<1>9"}, regex=True) for frame in data))
+
+
+@raises("other-table-settings")
+def a_source_with_a_shorter_look_back(folder):
+    theirs = other_hospital().cohort(folder / "source")
+    shorter = DIAGNOSES | {"file": theirs.tables["diagnoses"].file, "lookback_days": 30}
+    return readmissions(folder, source={"cohort": theirs.with_(tables=theirs.tables | {"diagnoses": shorter})})
+
+
+@raises("other-code-system")
+def a_source_with_other_codes(folder):
+    data = other_hospital()
+    data = data._replace(diagnoses=data.diagnoses.assign(icd="4" + data.diagnoses["icd"]))
+    return readmissions(folder, source={"cohort": data.cohort(folder / "source")})
 
 
 def as_typed(study, remedy):
