@@ -46,6 +46,13 @@ class Codes:
         """The same, but the stays in this mask have no codes."""
         return replace(self, held=sparse.diags_array(~rows, dtype=np.float32, format="csr") @ self.held)
 
+    def given(self, rows: np.ndarray, other: Self) -> Self:
+        """The same, but these rows have the codes of the `other` stays, which go by the same names."""
+        count = self.held.shape[0]
+        source = np.arange(count)
+        source[rows] = count + np.arange(len(rows))
+        return replace(self, held=sparse.vstack([self.held, other.held], format="csr")[source])
+
     def share_among(self, names: Collection[str]) -> tuple[int, int]:
         """How many of all the stays' codes are among these, and how many there are."""
         return int(pd.Index(self.names).isin(names)[self.held.indices].sum()), self.held.nnz

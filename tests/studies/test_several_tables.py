@@ -1,6 +1,8 @@
 """Studies on a simulated hospital with several tables: learning from codes, borrowing, and scoring."""
 
+import re
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -83,8 +85,9 @@ def test_scoring_refuses_what_would_give_a_wrong_risk(model, data):
         model.predict(data.admissions, tables=tables_of(data) | {"diagnoses": older_system})
     with pytest.raises(InputError, match="most stays have no codes in diagnoses"):
         model.predict(data.admissions, tables=tables_of(data) | {"diagnoses": data.diagnoses.head(20)})
-    many = pd.DataFrame({"patient_id": "P00000", "coded": data.admissions["admitted"][0], "icd": OTHER_CODES})
-    assert model.predict(data.admissions[:1], tables=tables_of(data) | {"diagnoses": many})["problem"].item() == ""
+    stay = data.admissions[5:6]
+    many = pd.DataFrame({"patient_id": stay["patient_id"].item(), "coded": stay["admitted"].item(), "icd": OTHER_CODES})
+    assert model.predict(stay, tables=tables_of(data) | {"diagnoses": many})["problem"].item() == ""
     with pytest.raises(InputError, match="no column 'discharged'"):
         model.predict(data.admissions.drop(columns="discharged"), tables=tables_of(data))
     still_in = data.admissions.assign(discharged=data.admissions["discharged"].mask(lambda each: each.index == 0))
@@ -176,3 +179,57 @@ def test_init_proposes_each_tables_roles(data, tmp_path):
     assert proposed.cohort.tables["labs"].roles == expected.tables["labs"].roles
     assert proposed.cohort.tables["diagnoses"].roles == TableRoles(patient="patient_id", time="coded", code="icd")
     assert not review(proposed).stops
+
+
+def manual_study(number, folder):
+    page = Path(__file__).parents[2] / "docs/tables.md"
+    (folder / "study.toml").write_text(re.findall(r"```toml\n(.*?)```", page.read_text("utf-8"), re.DOTALL)[number])
+    return Study.load(folder / "study.toml")
+
+
+def test_the_manuals_first_example_needs_no_answer(data, tmp_path):
+    data.cohort(tmp_path)
+    assert not review(manual_study(0, tmp_path)).stops
+
+
+def test_the_manuals_clif_example_reads_simulated_tables(data, tmp_path):
+    def in_utc(frame):
+        return frame.assign(**{name: frame[name].dt.tz_localize("UTC") for name in frame.select_dtypes("datetime")})
+
+    stays = in_utc(data.admissions).set_axis(
+        ["hospitalization_id", "patient_id", "admission_dttm", "discharge_dttm", "age_at_admission", "sex_category"],
+        axis=1,
+    )
+    ending = np.where(np.arange(len(stays)) % 4, "Home", "Expired")
+    labs = in_utc(data.labs).set_axis(
+        ["hospitalization_id", "lab_result_dttm", "lab_category", "lab_value_numeric"], axis=1
+    )
+    vitals = labs.set_axis(["hospitalization_id", "recorded_dttm", "vital_category", "vital_value"], axis=1)
+    infusions = labs.iloc[::7, :2].set_axis(["hospitalization_id", "admin_dttm"], axis=1)
+    tables = {
+        "hospitalization": stays.drop(columns="sex_category").assign(discharge_category=ending, discharge_name=ending),
+        "patient": stays[["patient_id", "sex_category"]].drop_duplicates().assign(death_dttm=pd.NaT),
+        "labs": labs,
+        "vitals": vitals[1::2].assign(vital_category="sbp"),
+        "medication_admin_continuous": infusions.assign(med_category="norepinephrine"),
+    }
+    for name, frame in tables.items():
+        frame.to_parquet(tmp_path / f"clif_{name}.parquet", index=False)
+    reviewed = review(manual_study(-1, tmp_path))
+    inputs = reviewed.design.target.inputs
+    assert not reviewed.stops and inputs.events["hour"].max() <= 24
+    assert {"age_at_admission", "sex_category", "infusions", "sbp", "creatinine"} <= set(inputs.variables)
+    assert inputs.codes["infusions"].names == ("NOREPINEPHRINE",)
+
+
+@pytest.mark.slow
+def test_a_watch_notices_another_system_of_codes(model, tmp_path):
+    later = hospital(1500, seed=2)
+    later = type(later)(*(frame.replace({r"^([PS])0": r"\g<1>9"}, regex=True) for frame in later))
+    is_recoded = later.diagnoses["coded"] >= "2021-01-01"
+    later.diagnoses.loc[is_recoded, "icd"] = "4" + later.diagnoses["icd"]
+    model.save(tmp_path / "m.cts")
+    cohort = later.cohort(period="discharged")
+    study = study_of(cohort, ["as-is"], source={"model": tmp_path / "m.cts"}).with_(protocol={"kind": "by-period"})
+    changes = run(study).table("column_changes").query("variable == 'diagnoses' and kind == 'category'")
+    assert changes["period"].min() == "2021"

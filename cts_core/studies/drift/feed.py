@@ -140,7 +140,12 @@ def _swap(tables: Tables, name: str, rows: np.ndarray, donors: Tables, donor: np
     if name in tables.stays:
         values = tables.stays[name].array.copy()
         values[rows] = donors.stays[name].array[donor]
-        return tables.with_columns({name: values})
+        tables = tables.with_columns({name: values})
+        if name not in tables.codes:
+            return tables
+        return replace(
+            tables, codes=tables.codes | {name: tables.codes[name].given(rows, donors.codes[name].take(donor))}
+        )
     events = tables.events
     kept = events[~((events["variable"] == name) & events["stay"].isin(rows))]
     given = donors.events.iloc[donors.span(name)].rename(columns={"stay": "donor"})

@@ -47,7 +47,7 @@ def against_card(card: Card, model: Fitted, tables: Tables, periods: Periods) ->
                 yield Change(period, own.get(name, name), "blank", 1.0, usual, period)
         for problem in check_file(card, stays, times_stated=True):
             if problem.variable in own:
-                kind: ChangeKind = "category" if problem.code == "category" else "scale"
+                kind: ChangeKind = "category" if problem.code in ("category", "codes") else "scale"
                 yield Change(period, own[problem.variable], kind, seen=period)
 
     standing: dict[str, Change] = {}
