@@ -2,7 +2,7 @@
 
 import dataclasses
 import time
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from cts_core.studies.audit import require_predictors
 from cts_core.studies.describe import describe
 from cts_core.studies.design import Design, design
 from cts_core.studies.drift.description import describe_unchanged
+from cts_core.studies.fetched import fetched_study, stored_study, storing, write_repeat
 from cts_core.studies.folder import RunFolder
 from cts_core.studies.identity import Identity
 from cts_core.studies.output import Output
@@ -54,6 +55,7 @@ def run(
     Args:
         study: A `Study`, or the path of a study file.
         out: The folder for the results. Other files in it are left alone. Without one, nothing is written to disk.
+            What the study reads from a database is stored there too.
         progress: Called with the `Status` a few times a second. The last one says how the run ended.
             By default, a notebook shows a progress bar.
         cluster: The address of a Dask scheduler. Its workers then make the fits, and receive patient data.
@@ -74,11 +76,18 @@ def run(
     """
     study = study if isinstance(study, Study) else Study.load(study)
     folder = RunFiles() if out is None else RunFolder(as_path(out, "`out`"))
-    with cache.in_memory() if out is None or study.in_memory() else nullcontext():
-        if not study.cohort.names_predictors and (replace or not _took_every_column(folder)):
+    study = fetched_study(study)
+    if not study.cohort.names_predictors and (replace or not _took_every_column(folder)):
+        with _cache_for(study, out):
             require_predictors(study)
-        with folder.claimed(study.files()), nullcontext(progress) if progress else notebook_bar() as show:
+    with folder.claimed(study.files()), storing(folder):
+        study = stored_study(study, folder)
+        with _cache_for(study, out), nullcontext(progress) if progress else notebook_bar() as show:
             return _Run(study, folder, show, replace).run(cluster)
+
+
+def _cache_for(study: Study, out: str | Path | None) -> AbstractContextManager[None]:
+    return cache.in_memory() if out is None or study.in_memory() else nullcontext()
 
 
 def _took_every_column(folder: RunFiles) -> bool:
@@ -125,6 +134,7 @@ class _Run:
         plan = reviewed.passed()
         self.task = task_of(plan.study)
         self.folder.prepare(plan.target.outcomes, possible_models(plan))
+        write_repeat(plan.study, self.folder)
         self.recorded = True
         self._report(step="Preparing features")
         self.schedule = schedule = Schedule(plan)

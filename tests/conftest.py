@@ -7,6 +7,7 @@ from hypothesis import settings
 from cts_core import Study, run
 from cts_core.data.simulated import write_cohort
 from cts_core.workspace import store
+from tests.databases import postgresql, sqlite, warehouse  # noqa: F401
 from tests.postgres import postgres  # noqa: F401
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)

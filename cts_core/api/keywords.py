@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cts_core.data.cohort import Cohort
+from cts_core.data.fetching import without_rows
 from cts_core.errors import InputError, unknown
 from cts_core.issues import Remedy, Spelling
 from cts_core.protocols import PROTOCOLS
@@ -56,7 +57,7 @@ def nested(keywords: Mapping[str, Any]) -> dict[str, Any]:
 
 def as_keywords(study: Study) -> Spelling:
     """Write remedies as the keywords to pass, with what the study says already."""
-    written = study.as_written()
+    written = study.with_cohorts([without_rows(cohort) for cohort in study.cohorts()]).as_written()
     keyword_of = {place: keyword for keyword, place in reversed(places().items())}
 
     def spell(remedy: Remedy) -> list[str]:

@@ -1,6 +1,6 @@
 """The three usual questions, each as one call that builds a `Study` and runs it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -8,6 +8,7 @@ import pandas as pd
 
 from cts_core.api.keywords import as_keywords, nested
 from cts_core.data.cohort import Cohort
+from cts_core.data.fetching import with_rows
 from cts_core.data.names import after_the_fact
 from cts_core.errors import InputError
 from cts_core.execution import cache
@@ -20,7 +21,7 @@ from cts_core.sources import Source
 from cts_core.studies.results import Results
 from cts_core.studies.study import Study
 
-Table: TypeAlias = pd.DataFrame | str | Path
+Table: TypeAlias = pd.DataFrame | str | Path | Cohort | Mapping[str, Any] | None
 Names = str | Sequence[str]
 
 _MODEL_FILES = (".cts", ".json", ".ubj")
@@ -40,10 +41,11 @@ def compare(
     """Should I borrow a model, adapt it, or train my own?
 
     Args:
-        patients: The local patients, a row per stay: a DataFrame or a file.
+        patients: The local patients, a row per stay: a DataFrame, a file, a `Cohort`, or `{"query": ...}` with
+            `database=`. It is None where `omop=` chooses them from a database.
         outcome: The column to predict, or several.
         predictors: The columns that are known at the time of prediction. Or else name the others as `ignore`.
-        source: What to borrow from: other patients as a DataFrame or a file, a fitted model, a model file, or a
+        source: What to borrow from: other patients, given as `patients` are; a fitted model; a model file; or a
             `[source]` table as a dict. A `score` or an `equation` is given under that keyword.
         methods: Names of methods, and scikit-learn estimators as `("forest", RandomForestClassifier())`. By default
             `auto`, local regression, local trees, and the source as it is and recalibrated.
@@ -87,7 +89,7 @@ def validate(
     """Does a finished model work on my patients? All of them are tested, and nothing is learnt.
 
     Args:
-        patients: A row per stay: a DataFrame or a file.
+        patients: As for `compare`.
         outcome: The column that says what happened.
         model: A fitted model with `predict_proba` or `predict`, a `Model`, a model file or a built-in model's name.
         score: In place of a model, the column with its predictions.
@@ -128,7 +130,7 @@ def monitor(
     """Does the model in use still work? It is checked period by period, and so are the other columns.
 
     Args:
-        patients: A row per stay: a DataFrame or a file. An outcome that is not yet known is blank.
+        patients: As for `compare`. An outcome that is not yet known is blank.
         outcome: The column that says what happened.
         model: As for `validate`.
         period: The column with each stay's date, or the name of its period. Dates are grouped by month.
@@ -157,10 +159,12 @@ def monitor(
 
 def _study(patients: Table, outcome: Names, **keywords: Any) -> dict[str, Any]:
     """The tables of a study. Other patients are read as the local ones are, as far as they have those columns."""
-    values = nested({"stays": patients, "outcome": outcome} | keywords)
-    ours, theirs = values["cohort"], values.get("source", {}).get("cohort")
-    if theirs:
-        columns = Cohort.parse({"stays": theirs["stays"]}).headers()
+    values = nested({"cohort" if isinstance(patients, Cohort) else "stays": patients, "outcome": outcome} | keywords)
+    ours = values.setdefault("cohort", {})
+    theirs = values.get("source", {}).get("cohort")
+    _fetch(values)
+    if theirs and not theirs.get("omop"):
+        columns = Cohort.parse({"stays": theirs.get("stays")}).headers()
         for key in ours.keys() & {"id", "patient"}:
             if fold(ours[key]) in columns:
                 theirs.setdefault(key, ours[key])
@@ -171,8 +175,27 @@ def _study(patients: Table, outcome: Names, **keywords: Any) -> dict[str, Any]:
     return values
 
 
+def _fetch(values: dict[str, Any]) -> None:
+    """Put the rows of every query into a study's tables, so that all later steps share one reading of the database."""
+    ours = values["cohort"]
+    sources = [values.get("source", {}), *values.get("sources", {}).values()]
+    others = [source["cohort"] for source in sources if isinstance(source, dict) and source.get("cohort")]
+    for theirs in others:
+        if "database" in ours and _is_query(theirs.get("stays")):
+            theirs.setdefault("database", ours["database"])
+    tables = [table for table in (ours, *others) if "database" in table or _is_query(table.get("stays"))]
+    for table, cohort in zip(tables, with_rows([Cohort.parse(table) for table in tables]), strict=True):
+        table.update(cohort.as_written())
+
+
+def _is_query(table: Any) -> bool:
+    return isinstance(table, Mapping) and "query" in table
+
+
 def _as_source(source: Any) -> Any:
     """A `[source]` table for whatever `compare` was given."""
+    if _is_query(source):
+        return {"cohort": {"stays": source}}
     if source is None or isinstance(source, dict | Source):
         return source
     if isinstance(source, Cohort):

@@ -18,10 +18,11 @@ def check(options: argparse.Namespace) -> None:
     from cts_core.studies.audit import require_predictors
     from cts_core.studies.audit.study_lines import offer
     from cts_core.studies.describe import describe
+    from cts_core.studies.fetched import fetched_study
     from cts_core.studies.readback import read_back
     from cts_core.studies.study import Study
 
-    study = Study.load(options.study)
+    study = fetched_study(Study.load(options.study))
     require_predictors(study)
     reviewed = review(study)
     plan = reviewed.design or reviewed.passed()

@@ -85,6 +85,7 @@ def handle(options: argparse.Namespace) -> int:
 def _run(options: argparse.Namespace, progress: Any = None) -> Any:
     from cts_core.runner import run
     from cts_core.studies.audit import require_predictors
+    from cts_core.studies.fetched import fetched_study
     from cts_core.studies.study import Study
     from cts_core.tasks import task_of
 
@@ -94,6 +95,7 @@ def _run(options: argparse.Namespace, progress: Any = None) -> Any:
             raise InputError("--methods is empty. Name at least one method, as in --methods da,linear.")
         study = study.with_(methods=names)
     if options.without:
+        study = fetched_study(study)
         require_predictors(study)  # Leaving one column out must not vouch for all the others.
         study = study.without(*options.without)
     borrows = any(study.method(name).role == "borrowed" for name in study.methods)

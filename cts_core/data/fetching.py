@@ -1,9 +1,9 @@
 """From a cohort with queries to an ordinary one of files or DataFrames, so that nothing later knows of databases."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import pandas as pd
 import pyarrow as pa
@@ -21,7 +21,6 @@ from cts_core.storage import remove, replacing
 
 C = TypeVar("C", bound=Files)
 _STAYS = "stays"
-_OMOP_FOLDER = "omop"
 
 
 def queries(cohort: Files) -> dict[str, str]:
@@ -46,13 +45,22 @@ def fetched(cohort: C, folder: Path | None) -> C:
 
     Args:
         cohort: Its tables without a query stay as they are. Those that were fetched before are read anew.
-        folder: Where to store the rows, as Parquet. With None they are DataFrames, and nothing is written.
+        folder: Where to store the rows, as Parquet. A file there that has the same rows in another order is kept.
+            With None they are DataFrames, and nothing is written.
 
     Raises:
         InputError: The database cannot be read. Nothing has been written then.
     """
     (held,) = fetched_together([cohort])
-    return held if folder is None else stored(held, folder)
+    if folder is None:
+        return held
+    return stored(held, {key: folder / file_name(held, key) for key in unstored(held)})
+
+
+def with_rows(cohorts: Sequence[C]) -> list[C]:
+    """The cohorts, of which those that need fetching have been read into memory."""
+    read = iter(fetched_together([cohort for cohort in cohorts if needs_fetching(cohort)]))
+    return [next(read) if needs_fetching(cohort) else cohort for cohort in cohorts]
 
 
 def fetched_together(cohorts: Sequence[C]) -> list[C]:
@@ -73,35 +81,39 @@ def fetched_together(cohorts: Sequence[C]) -> list[C]:
 
 def unstored(cohort: Files) -> dict[str, InMemory]:
     """The rows that came from a database and are only in memory, by the keys of `Files.files`."""
-    tables = {f"tables.{name}": table.file for name, table in cohort.tables.items() if table.query is not None}
-    tables[_STAYS] = cohort.stays if cohort.stays_query is not None else None  # type: ignore[assignment]
+    tables: dict[str, object] = {_STAYS: cohort.stays} if cohort.stays_query is not None else {}
+    tables |= {f"tables.{name}": table.file for name, table in cohort.tables.items() if table.query is not None}
     return {key: table for key, table in tables.items() if isinstance(table, InMemory)}
 
 
-def stored(cohort: C, folder: Path) -> C:
-    """The cohort with its `unstored` rows as Parquet files in the folder. Either all of them are written, or none."""
-    created = [path for path in (folder / _OMOP_FOLDER, folder, *folder.parents) if not path.exists()]
-    files = dict(_files(cohort, folder))
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with ExitStack() as written:
-            for path, frame in files.items():
-                rows = pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata()
-                pyarrow.parquet.write_table(rows, written.enter_context(replacing(path)))
-    except OSError as error:
-        for path in created:
-            with suppress(OSError):
-                path.rmdir()
-        raise InputError(f"The rows cannot be stored in {folder} ({error.strerror or error}).") from None
-    if cohort.omop and _STAYS in unstored(cohort):  # An earlier fetch may have found a table that is gone.
-        for path in set((folder / _OMOP_FOLDER).glob("*.parquet")) - set(files):
-            remove(path)
-    return as_stored(cohort, folder)
+def without_rows(cohort: C) -> C:
+    """The cohort as it was before its `unstored` rows were read."""
+    held = unstored(cohort)
+    if _STAYS in held:
+        cohort = cohort.with_(stays=None if cohort.omop else {"query": cohort.stays_query}, stays_query=None)
+    return cohort.with_files({key: None for key in held if key != _STAYS})
 
 
-def as_stored(cohort: C, folder: Path) -> C:
-    """The cohort as `stored` gives it, without writing anything."""
-    return cohort.with_files({key: _place(cohort, key, folder) for key in unstored(cohort)})
+def file_name(cohort: Files, key: str) -> str:
+    """What a table's stored rows are called. OMOP's are a folder."""
+    if key == _STAYS:
+        return "omop" if cohort.omop else "stays.parquet"
+    return f"table-{key.removeprefix('tables.')}.parquet"
+
+
+def stored(cohort: C, paths: Mapping[str, Path]) -> C:
+    """The cohort with its `unstored` rows at these paths, by key. Either all of them are written, or none."""
+    frames: dict[Path, pd.DataFrame] = {}
+    for key, table in unstored(cohort).items():
+        if isinstance(table.value, dict):
+            frames |= {paths[key] / f"{name}.parquet": frame for name, frame in table.value.items()}
+        else:
+            frames[paths[key]] = table.value
+    _write(frames)
+    for path in paths.values():  # An earlier fetch may have found one of OMOP's tables that is gone now.
+        for stale in set(path.glob("*.parquet")) - frames.keys():
+            remove(stale)
+    return cohort.with_files(paths)
 
 
 def omop_cohorts(database: str, cohort_schema: str | None = None) -> dict[int, int]:
@@ -151,19 +163,32 @@ def _frame(rows: pa.Table) -> pd.DataFrame:
     return rows.to_pandas(types_mapper=pd.ArrowDtype)
 
 
-def _files(cohort: Files, folder: Path) -> Iterator[tuple[Path, Any]]:
-    for key, table in unstored(cohort).items():
-        place = _place(cohort, key, folder)
-        if isinstance(table.value, dict):
-            yield from ((place / f"{name}.parquet", frame) for name, frame in table.value.items())
-        else:
-            yield place, table.value
+def _write(frames: Mapping[Path, pd.DataFrame]) -> None:
+    new_folders = sorted({folder for path in frames for folder in path.parents if not folder.exists()})
+    try:
+        for folder in new_folders:
+            folder.mkdir(mode=0o700)
+        with ExitStack() as written:
+            for path, frame in frames.items():
+                rows = pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata()
+                if not _holds(path, rows):
+                    pyarrow.parquet.write_table(rows, written.enter_context(replacing(path)))
+    except OSError as error:
+        for folder in reversed(new_folders):
+            with suppress(OSError):
+                folder.rmdir()
+        raise InputError(f"What was read from the database cannot be stored: {error}.") from None
 
 
-def _place(cohort: Files, key: str, folder: Path) -> Path:
-    if key == _STAYS:
-        return folder / (_OMOP_FOLDER if cohort.omop else "stays.parquet")
-    return folder / f"table-{key.removeprefix('tables.')}.parquet"
+def _holds(path: Path, rows: pa.Table) -> bool:
+    """Whether the file has these rows already.
+
+    Their order decides the splits, and without ORDER BY a database may change it at any time. So the file stays."""
+    try:
+        with pyarrow.parquet.ParquetFile(path) as file:
+            return file.metadata.num_rows == len(rows) and fingerprint(file.read()) == fingerprint(rows)
+    except (OSError, pa.ArrowException):
+        return False
 
 
 def _what(key: str) -> str:

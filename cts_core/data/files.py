@@ -24,7 +24,7 @@ from cts_core.settings import Settings, spelt_as
 
 FILE_KEYS = ("stays", "events", "data_dictionary")
 """The keys of a cohort that hold paths, beside the `file` of each further table."""
-UNFETCHED = "The cohort has yet to be read from its database."
+_DATABASE_KEYS = ("database", "stays_query", "query", "cdm_schema", "cohort_schema")
 _TABLE_NAME = re.compile(r"\w[\w -]{0,39}(?<! )")
 _URL = re.compile(r"[A-Za-z][\w+]+://")
 
@@ -92,7 +92,8 @@ class FurtherTable(TableRoles):
 class _Paths(Format):
     """A base of its own, so that a study file that CTS writes names the files before their columns."""
 
-    stays: Annotated[Path | InMemory | Query | None, BeforeValidator(_stays)] = None
+    # A query comes first, or it would be written out as text, as a DataFrame is.
+    stays: Annotated[Query | Path | InMemory | None, BeforeValidator(_stays)] = None
     """The file, DataFrame or query with one row per stay; or a folder or archive in a standard layout or in OMOP."""
     events: PathOrFrame | None = None
     """Measurements over time: long (see `variable` and `value`), or one column per variable."""
@@ -151,6 +152,16 @@ class Files(Roles, _Paths):
         """A copy in which `move` has been applied to every path."""
         return self.with_files({key: str(move(path)) for key, path in self.files().items()})
 
+    def without_database(self) -> Self:
+        """A fetched cohort as one of plain files: without its queries, its variable's name and its schemas."""
+        if not self.database:
+            return self
+        values = self.as_written()
+        for table in (values, values.get("omop", {}), *values.get("tables", {}).values()):
+            for key in _DATABASE_KEYS:
+                table.pop(key, None)
+        return self.parse(values)
+
     def has_layout(self) -> bool:
         """Whether the files are in a standard layout, in which no column needs naming."""
         return bool(self.omop) or cohorts.in_layout(
@@ -205,5 +216,5 @@ def _further_source(name: str, table: FurtherTable) -> Source:
 
 def _source(table: Path | InMemory | Query | None) -> cohorts.TableSource:
     if not isinstance(table, Path | InMemory):
-        raise InputError(UNFETCHED)
+        raise InputError("The cohort has yet to be read from its database.")
     return table.value if isinstance(table, InMemory) else table

@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 import joblib
 
 from cts_core.data.cohort import Cohort
+from cts_core.data.fetching import needs_fetching
 from cts_core.execution.code import code_digest, is_shipped
 from cts_core.execution.memory import setting
 from cts_core.parts import digest
@@ -141,7 +142,7 @@ def open_cache(*origins: Cohort | Path) -> Cache:
     """The cache for what is derived from these cohorts and model files.
 
     Nothing from a DataFrame goes to the workspace, since no file could be deleted to remove it again."""
-    if any(isinstance(origin, Cohort) and origin.in_memory() for origin in origins):
+    if any(isinstance(origin, Cohort) and (origin.in_memory() or needs_fetching(origin)) for origin in origins):
         return _in_memory.get() or MemoryCache()
     return _in_memory.get() or DiskCache(*origins)
 
@@ -172,8 +173,9 @@ def clear() -> None:
 
 def forget(origin: Cohort | Path) -> None:
     """Remove all that was derived from the cohort or the file."""
-    for folder in home().glob(f"cache/*{_tag(_files(origin)[0])}*"):
-        remove(folder)
+    for path in _files(origin)[:1]:  # A cohort that has yet to be fetched has no file.
+        for folder in home().glob(f"cache/*{_tag(path)}*"):
+            remove(folder)
 
 
 def _entries() -> list[tuple[float, int, str]]:

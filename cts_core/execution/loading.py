@@ -14,11 +14,12 @@ from cts_core.parts import digest
 def load(cohort: Cohort) -> Tables:
     """The cohort's tables, read once for any given file content and settings.
 
-    Unlike `Cohort.load`, it asks nothing about the predictors, which may not be chosen yet. A study does that."""
+    Unlike `Cohort.load`, it asks nothing about the predictors, which may not be chosen yet. A study does that.
+    Nor does it connect to a database: a cohort with queries must have been fetched."""
     contents = []
     for path in cohort.paths():
         if not path.is_file():
-            return cohort.load()  # The reader knows best what to say.
+            return cohort.prepare(cohort.read_with_doubts())  # The reader knows best what to say.
         with path.open("rb") as file:
             contents.append(hashlib.file_digest(file, "sha256").digest())
     memory.require(3 * sum(path.stat().st_size for path in cohort.paths()), "its files", "Use fewer rows or columns")

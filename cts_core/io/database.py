@@ -2,17 +2,19 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import pyarrow as pa
 
 from cts_core.errors import InputError
 from cts_core.io.input_files import check_size, check_width
 from cts_core.io.names import fold
+from cts_core.io.postgres import Copy
 from cts_core.io.rows import as_column, joined
 
 if TYPE_CHECKING:
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,99}")
 """The name of an environment variable."""
-_BATCH_ROWS = 20_000
+_BATCH_CELLS = 50_000
 _CONNECT_SECONDS = "20"
 _READ_ONLY = {
     "postgresql": "SET TRANSACTION READ ONLY",
@@ -81,26 +83,25 @@ class Database:
         return self._connection.dialect.identifier_preparer.quote(name)
 
     def _rows(self, select: str, what: str) -> pa.Table:
-        result_name = f"The result for {what}"
+        dialect = self._connection.dialect
+        if (dialect.name, dialect.driver) == ("postgresql", "psycopg"):
+            copy = Copy(self._connection.connection.driver_connection, select)
+            if copy.is_possible:
+                with closing(copy.batches()) as batches:
+                    return _gathered(copy.names, batches, what)
         options = {"stream_results": True, "no_parameters": True}  # Without parameters, % and :name are plain text.
         with self._connection.exec_driver_sql(select, execution_options=options) as result:
+            # The driver's own rows are quicker, but of a cursor on the server the result has taken the first already.
+            cursor: Any = result if dialect.supports_server_side_cursors else result.cursor
             names = list(result.keys())
-            check_width(len(names), result_name)
-            _require_distinct(names, what)
-            batches = []
-            size = 0
-            for rows in result.partitions(_BATCH_ROWS):
-                batches.append([as_column(values) for values in zip(*rows, strict=True)])
-                size += sum(column.nbytes for column in batches[-1])
-                check_size(size, result_name)
-        columns = [joined([batch[position] for batch in batches]) for position in range(len(names))]
-        return pa.table(columns, names)
+            return _gathered(names, _batches(cursor.fetchmany, len(names)), what)
 
     def _asking(self, question: Callable[[], T], what: str) -> T:
         def explain(error: Exception) -> str:
-            if self._connection.invalidated:
+            connection = self._connection
+            if connection.invalidated or getattr(connection.connection.driver_connection, "closed", False):
                 return f"The connection to the database in {self._variable} was lost while reading {what}. Try again."
-            reason = _without_url(str(getattr(error, "orig", error)), self._connection.engine.url)
+            reason = _without_url(str(getattr(error, "orig", error)), connection.engine.url)
             return f"The query for {what} failed. The database says: {reason}"
 
         return _explained(question, explain)
@@ -207,6 +208,25 @@ def _one_select(query: str, dialect: str, what: str) -> str:
     if not (tokens and is_single and tokens[0].text.upper() in _FIRST_WORDS):
         raise InputError(f"The query for {what} must be a single SELECT, with every quote closed. CTS only reads.")
     return query[: tokens[-1].end + 1]
+
+
+def _batches(fetch: Callable[[int], Sequence[Sequence[Any]]], width: int) -> Iterator[list[pa.Array]]:
+    while rows := fetch(max(_BATCH_CELLS // width, 500)):
+        cells = list(chain.from_iterable(rows))
+        yield [as_column(cells[position::width]) for position in range(width)]
+
+
+def _gathered(names: list[str], batches: Iterable[list[pa.Array]], what: str) -> pa.Table:
+    """The whole result. One that is past the limits of a file is refused as soon as that shows."""
+    check_width(len(names), f"The result for {what}")
+    _require_distinct(names, what)
+    kept = []
+    size = 0
+    for batch in batches:
+        kept.append(batch)
+        size += sum(column.nbytes for column in batch)
+        check_size(size, f"The result for {what}")
+    return pa.table([joined([batch[position] for batch in kept]) for position in range(len(names))], names)
 
 
 def _require_distinct(names: list[str], what: str) -> None:

@@ -56,9 +56,10 @@ def fingerprint(table: pa.Table) -> str:
     """A digest of the columns and rows, in whatever order the rows are."""
     rows = np.zeros(len(table), np.uint64)
     for column in table.columns:
-        cells = column.dictionary_encode(null_encoding="encode").combine_chunks()
-        distinct = cells.dictionary.cast(pa.string()).fill_null("").to_numpy(zero_copy_only=False)
-        rows = pd.util.hash_array(rows ^ pd.util.hash_array(distinct, categorize=False)[cells.indices.to_numpy()])
+        cells = column.dictionary_encode().combine_chunks()
+        distinct = pd.util.hash_array(cells.dictionary.to_numpy(zero_copy_only=False), categorize=False)
+        hashes = np.append(distinct, np.uint64(1))[cells.indices.fill_null(-1).to_numpy()]  # The last is NULL's.
+        rows = pd.util.hash_array(rows ^ hashes)
     return digest(str(table.schema), np.sort(rows))
 
 

@@ -1,4 +1,4 @@
-"""The study's settings as the report prints them: without folder names, ids or dates."""
+"""The study's settings as the report prints them: without folder names, queries, ids or dates."""
 
 import re
 from collections.abc import Iterator
@@ -38,8 +38,10 @@ def how_to_repeat(results: Reportable) -> Iterator[Block]:
 
 def study_file(study: Study) -> str:
     """The study as TOML."""
-    values = study.relocated(lambda path: PureWindowsPath(path).name).model_dump(
-        mode="json", exclude_unset=True, exclude_none=True, exclude={"report"}
+    values = (
+        study.without_database()
+        .relocated(lambda path: PureWindowsPath(path).name)
+        .model_dump(mode="json", exclude_unset=True, exclude_none=True, exclude={"report"})
     )
     text = tomli_w.dumps(_without_patients(study, values))
     text = re.sub(r",?\n *(?=\])|(?<=\[)\n +", "", text)  # Each list on one line.

@@ -25,6 +25,8 @@ from cts_core.studies.manifest import FILE as MANIFEST
 from cts_core.studies.run_files import INVENTORY, STATUS, RunFiles, model_path, read_json
 from cts_core.studies.status import Status, damaged
 
+REPEAT = "repeat.toml"
+"""The study file that reads the rows which a run has stored from a database."""
 _CANCEL, _FITS, _RELEVANCE = "cancel", "fits.parquet", "relevance.csv"
 _RESULTS = {MANIFEST, _FITS, _RELEVANCE, "scores.csv", "predictions.parquet", "tested.parquet", "subgroups.parquet"}
 
@@ -96,7 +98,7 @@ class RunFolder(RunFiles):
             raise InputError(f"{self.path} is a file. Name a folder for the results.")
         self.settle()
         own = self.files()
-        self._refuse_to_replace({*_RESULTS, STATUS} if own else {*_RESULTS, STATUS, INVENTORY, _CANCEL})
+        self.refuse_to_replace({*_RESULTS, STATUS} if own else {*_RESULTS, STATUS, INVENTORY, _CANCEL})
         if read := {(self.path / name).resolve() for name in own} & {path.resolve() for path in inputs}:
             raise InputError(f"The results would replace {min(read)}, which the study reads. Choose another folder.")
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -115,7 +117,7 @@ class RunFolder(RunFiles):
     def prepare(self, outcomes: Iterable[str], methods: list[str]) -> None:
         """Begin an empty draft, unless its models would replace someone's file."""
         models = [model_path(Path(), outcome, method) for outcome in outcomes for method in methods]
-        self._refuse_to_replace(path.as_posix() for path in models)
+        self.refuse_to_replace(path.as_posix() for path in models)
         self._list(own := self.files())
         remove(self.draft)
         (self.draft / "resamples").mkdir(parents=True)
@@ -130,7 +132,7 @@ class RunFolder(RunFiles):
         stamps = {name: (stat.st_mtime_ns, stat.st_size) for name, stat in stats.items()}
         if stamps == self._previewed:
             return
-        self._refuse_to_replace(stamps)
+        self.refuse_to_replace(stamps)
         self._remove(self.files() - {*stamps, STATUS})
         self._list({*stamps, STATUS})
         for name in sorted(stamps, key=lambda name: name == _FITS):  # Readers take a fit's other files for granted.
@@ -145,7 +147,7 @@ class RunFolder(RunFiles):
     def commit(self, identity: dict[str, Any]) -> None:
         """Make the complete draft the folder's result."""
         names = _names_in(self.draft)
-        self._refuse_to_replace(names)
+        self.refuse_to_replace(names)
         _write_inventory(self.draft, names, identity)
         for name in [*names, INVENTORY]:
             with (self.draft / name).open("rb+") as file:
@@ -154,9 +156,13 @@ class RunFolder(RunFiles):
         self.settle()
         remember_run(self.path)
 
+    def is_settling(self) -> bool:
+        """Whether a committed result's files are still waiting to move to their places."""
+        return self._committed.exists()
+
     def settle(self) -> None:
         """Move a committed result's files to their places, if any are still waiting."""
-        if not self._committed.exists():
+        if not self.is_settling():
             return
         try:
             with FileLock(self.path / ".cts-lock"):
@@ -174,7 +180,8 @@ class RunFolder(RunFiles):
                 "read-only. Close it, and try again: nothing is lost."
             ) from None
 
-    def _refuse_to_replace(self, names: Iterable[str]) -> None:
+    def refuse_to_replace(self, names: Iterable[str]) -> None:
+        """Raise `InputError` if one of these files is there, and no run wrote it."""
         if foreign := [name for name in set(names) - self.files() if (self.path / name).exists()]:
             raise InputError(
                 f"The results would replace {self.path / min(foreign)}, which no run wrote. "

@@ -163,7 +163,7 @@ def _choices(study: Study, files: dict[str, str] | None = None) -> dict[str, set
     A path gives way to its digest in `files`, or else to one name for all.
     """
     found, files = {}, files or {}
-    study = study.relocated(lambda path: f"{files.get(str(path), 'file')}.cts")
+    study = study.without_database().relocated(lambda path: f"{files.get(str(path), 'file')}.cts")
     pending = list(study.model_dump(mode="json", exclude=_NO_EFFECT).items())
     for key, value in pending:
         if isinstance(value, dict):

@@ -220,6 +220,26 @@ class Study(Settings):
         """The target's cohort, then those of its sources."""
         return [self.cohort, *(cohort for source in self.named_sources.values() for cohort in source.cohorts())]
 
+    def with_cohorts(self, cohorts: list[Cohort]) -> Self:
+        """A copy with these in place of its `cohorts`."""
+        if cohorts == self.cohorts():
+            return self
+        others = iter(cohorts[1:])
+        sources = {
+            name: source.with_(cohort=next(others)) if source.cohorts() else source
+            for name, source in self.named_sources.items()
+        }
+        values = self.as_written() | {"cohort": cohorts[0]}
+        if self.source:
+            values["source"] = sources[""]
+        if self.sources:
+            values["sources"] = sources
+        return self.recorded(values)
+
+    def without_database(self) -> Self:
+        """A fetched study as one of plain files. A query can hold patients' ids, and only its rows decide a result."""
+        return self.with_cohorts([cohort.without_database() for cohort in self.cohorts()])
+
     def without(self, *columns: str) -> Self:
         """The same study, in which nothing learns from these predictors.
 

@@ -1,7 +1,5 @@
 """Whether a study is worth starting workers for. They start before its data is read, so this goes by its settings."""
 
-import pandas as pd
-
 from cts_core.data.cohort import Cohort
 from cts_core.studies.study import Study
 
@@ -20,7 +18,7 @@ def needs_no_workers(study: Study) -> bool:
     if not (study.trains_a_source or any(study.method(name).learns for name in study.methods)):
         return True
     size = _LEAST_BYTES + sum(map(_bytes, study.cohorts()))
-    if study.cohort.events or study.cohort.has_layout():
+    if study.cohort.events or study.cohort.tables or study.cohort.has_layout():
         size *= _MANY
     return _fits(study) * size <= _MOST_WORK
 
@@ -35,6 +33,7 @@ def _fits(study: Study) -> int:
 
 
 def _bytes(cohort: Cohort) -> int:
-    frames = [table for table in cohort.sources() if isinstance(table, pd.DataFrame)]
+    held = [table.value for table in cohort.in_memory()]
+    frames = [frame for value in held for frame in (value.values() if isinstance(value, dict) else [value])]
     files = [path for path in cohort.paths() if path.is_file()]
     return sum(8 * frame.size for frame in frames) + sum(path.stat().st_size for path in files)

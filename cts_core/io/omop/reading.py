@@ -146,6 +146,8 @@ def _coded(name: str, rows: pd.DataFrame, concepts: pd.DataFrame) -> Source:
 def _measured(tests: pd.DataFrame, concepts: pd.DataFrame) -> Source:
     """The tests that have a number. Each unit makes a variable of its own."""
     rows = tests[tests["value_as_number"].notna() & (tests["measurement_concept_id"].fillna(_UNMAPPED) != _UNMAPPED)]
+    # Their order decides which of one day's values is the last, and a database keeps none.
+    rows = rows.sort_values(["measurement_concept_id", "unit_concept_id", "value_as_number"])
     units = concepts["concept_code"].fillna(concepts["concept_name"])
     table = {
         "person_id": rows["person_id"],
