@@ -83,6 +83,8 @@ class Followed(NamedTuple):
     """Infinite where it did not happen."""
     until: pd.Series
     """The last time in the data, where it could have shown."""
+    meaning: Message = Message()
+    """What its codes stand for, if the data say."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -146,7 +146,7 @@ class FurtherTable:
         code = names.take(self._code_of_row[pairs.row], allow_fill=True)
         codes = Codes.of(pairs.stay[code.codes >= 0], code[code.codes >= 0], len(self.stays))
         counts = pd.DataFrame({self.name: codes.counts.astype(float)}, self.stays.stays.index)
-        return self._part(stays=counts, codes={self.name: codes})
+        return self._part(stays=counts, codes={self.name: codes}, labels={self.name: "Number of codes"})
 
     def _measurements(self, pairs: Pairs) -> Frames:
         own = self.own

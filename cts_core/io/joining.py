@@ -126,6 +126,7 @@ def _joined(frames: Frames, part: Frames, account: Account) -> Frames:
         stays=pd.concat([frames.stays, part.stays], axis=1),
         events=_stacked(frames.events, part.events),
         levels=frames.levels | part.levels,
+        labels=frames.labels | part.labels,
         codes=frames.codes | part.codes,
         doubts=frames.doubts | part.doubts,
         losses=_untimed(account) | frames.losses | part.losses,

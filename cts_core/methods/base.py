@@ -229,6 +229,8 @@ class Method(Settings):
     """False if it uses no local labels."""
     needs_predictors: ClassVar[bool] = True
     """False if it learns from nothing but its source's predictions, or the time."""
+    reads_codes: ClassVar[bool] = True
+    """False if its features leave out the codes of further tables."""
     stacks: ClassVar[bool] = False
     """True if `fit_many` is quicker than fitting one by one."""
     shares_work: ClassVar[bool] = False

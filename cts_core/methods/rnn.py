@@ -30,6 +30,7 @@ AT_EVERY_STEP = (
 
 
 class OnSeries(Method):
+    reads_codes = False
     kinds = WITH_CENSORING
 
     def obstacle(self, context: Context) -> Message | None:

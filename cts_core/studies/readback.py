@@ -44,6 +44,10 @@ def read_back(design: Design) -> list[Message]:
         sentences.append(Message("The sampling weight {name} {runs}.", name=Column(weights.name), runs=runs))
     if design.study.trains_a_source or any(arm.method.learns for arm in design.arms):
         sentences += _predictors(target)
+        blind = dict.fromkeys(arm.method.label for arm in design.arms if not arm.method.reads_codes)
+        if blind and target.inputs.codes:
+            template = "These methods see only how many codes a stay has, and not which: {methods}."
+            sentences.append(Message(template, methods=Listing(blind)))
     for name, source in design.sources.items():
         if isinstance(source, ForeignSource):
             sentences.append(_foreign(name, source, target))
@@ -101,8 +105,10 @@ def _outcome(target: Dataset, outcome: Outcome) -> Message:
     if isinstance(definition, TimeToEventDefinition) and isinstance(outcome, TimeToEvent):
         return Message(_statuses(target, definition, outcome), _follow_up(definition, outcome), unknown)
     meant = Message("{sentence}", sentence=definition.sentence(target.cohort.timeline)) if definition else Message()
-    if isinstance(definition, FollowedOnset) and isinstance(outcome, TimeToEvent):
-        return Message(meant, _followed(definition, outcome), unknown)
+    if isinstance(definition, FollowedOnset):
+        meant = Message(meant, target.tables.followed[definition.sought].meaning)
+        if isinstance(outcome, TimeToEvent):
+            return Message(meant, _followed(definition, outcome), unknown)
     if not outcome.link.is_risk:
         return Message(meant, Message("It {runs}.", runs=_range(outcome.values[outcome.eligible])), unknown)
     is_coded = isinstance(definition, FromColumn) and bool(definition.values)

@@ -82,6 +82,7 @@ def test_descendants_count_and_observation_and_death_end_follow_up(folder):
     tables = cohort.load()
     outcome = read_outcome(cohort, tables, "bleeding")
     np.testing.assert_array_equal(outcome.status, [1, 0, 2, np.nan])
+    assert tables.followed[cohort.outcomes["bleeding"].sought].meaning == "That is 'Bleeding', with all descendants."
     assert outcome.time[:3].tolist() == [365, 10, 20]
     assert set(cohort.predictors(tables)) - {"cohort_start_date"} == {
         "age",

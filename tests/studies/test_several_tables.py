@@ -125,6 +125,11 @@ def test_the_read_back_accounts_for_each_tables_rows(data):
     assert (said.values["rows"], said.values["too_late"]) == (len(data.labs), late)
 
 
+def test_the_read_back_names_the_methods_that_do_not_see_codes(data):
+    said = read_back(design(study_of(data.cohort(), ["xgboost", "esn", "regression"])))[-1]
+    assert len(said.values["methods"]) == 2
+
+
 def test_a_code_that_gives_the_outcome_away_is_named_and_can_be_left_out(data):
     stays = data.admissions[data.cohort().load().stays["readmitted"].to_numpy() == 1]
     leak = pd.DataFrame({"stay_id": stays["stay_id"], "icd": "Z09"})

@@ -16,14 +16,25 @@ from cts_core.io.joining import Further, Source
 from cts_core.io.omop.folder import Folder
 from cts_core.io.omop.schema import DOMAINS, END, KEYS, MEASUREMENTS, START, Omop
 from cts_core.issues import Issue, rows_lost
-from cts_core.messages import Count, Message
+from cts_core.messages import Column, Count, Listing, Message
 from cts_core.wording import first_few
 
 OMOP_TABLES = (*DOMAINS, MEASUREMENTS)
 _UNMAPPED = 0
+_LONGEST_ID = 19
 _EQUALS = 4172703
 _DEMOGRAPHICS = {"sex": "gender_concept_id", "race": "race_concept_id", "ethnicity": "ethnicity_concept_id"}
-_STANDARD_NAMES = {8507: "MALE", 8532: "FEMALE"}
+_STANDARD_NAMES = {
+    8507: "MALE",
+    8532: "FEMALE",
+    8515: "Asian",
+    8516: "Black or African American",
+    8527: "White",
+    8557: "Native Hawaiian or Other Pacific Islander",
+    8657: "American Indian or Alaska Native",
+    38003563: "Hispanic or Latino",
+    38003564: "Not Hispanic or Latino",
+}
 """Extracts often leave these out of their CONCEPT table."""
 _HINDSIGHT = (END, KEYS["followed_until"], KEYS["died"])
 _UNTIL_MIDNIGHT = pd.Timedelta(days=1, seconds=-1)
@@ -57,7 +68,8 @@ def read_omop(
     further = further._replace(tables=tables | dict(further.tables), descendants=_descendants(folder, codes))
     frames = read_cohort(stays, events, roles, text, further)
     withheld = (*frames.withheld, *_HINDSIGHT)
-    return replace(frames, withheld=withheld, given=None).noting(*_losses(records))
+    followed = {each: frames.followed[each]._replace(meaning=_meaning(folder, each.codes)) for each in further.sought}
+    return replace(frames, withheld=withheld, followed=followed, given=None).noting(*_losses(records))
 
 
 def _has_rows(source: Source) -> bool:
@@ -162,12 +174,23 @@ def _measured(tests: pd.DataFrame, concepts: pd.DataFrame) -> Source:
 
 def _descendants(folder: Folder, codes: Collection[str]) -> dict[str, list[str]]:
     """Each of an outcome's concepts, with all that descend from it."""
-    ids = [int(code) for code in codes if code.isdecimal() and len(code) < 19]
+    ids = _ids(codes)
     if ids and "concept_ancestor" not in folder:
         raise InputError("The OMOP tables lack CONCEPT_ANCESTOR, so the outcome's descendants would be missed. Add it.")
     rows = folder.rows("concept_ancestor", "ancestor_concept_id", ids).dropna().astype("str") if ids else None
     families = {} if rows is None else rows.groupby("ancestor_concept_id")["descendant_concept_id"].agg(list)
     return {code: [code, *families.get(code, [])] for code in codes}
+
+
+def _ids(codes: Collection[str]) -> list[int]:
+    return [int(code) for code in codes if code.isdecimal() and len(code) < _LONGEST_ID]
+
+
+def _meaning(folder: Folder, codes: Collection[str]) -> Message:
+    """An outcome's concepts by name, so that a mistyped id shows."""
+    known = folder.rows("concept", "concept_id", _ids(codes)).dropna(subset="concept_name")
+    names = Listing(map(Column, known["concept_name"]), most=10)
+    return Message("That is {names}, with all descendants." if len(known) else "", names=names)
 
 
 def _losses(records: Mapping[str, pd.DataFrame]) -> Iterator[Issue]:

@@ -75,6 +75,7 @@ class _Data(NamedTuple):
 class ClassicalRegression(Method):
     kinds = WITH_CENSORING
     name = "regression"
+    reads_codes = False
     label = "Regression with intervals"
     about = (
         "A regression as a journal would print it, on local patients alone: logistic for a binary outcome, least "
