@@ -6,6 +6,7 @@ from cts_core.data.cohort import Cohort
 from cts_core.data.definitions import Onset
 from cts_core.data.names import after_the_fact, is_outcome_like
 from cts_core.data.outcomes import MOST_VALUES
+from cts_core.io.omop.reading import OMOP_TABLES
 from cts_core.io.vocabulary import says
 
 MAX_GROUPS = 250
@@ -49,6 +50,9 @@ def possible_outcomes(cohort: Cohort, stays: pd.DataFrame) -> list[str]:
 
     coded = {*two_valued, *in_words, *cohort.outcomes}
     names = [name for name in stays if name in coded or stays[name].dtype.kind == "f"]
+    # The column that bears a table's name only counts its codes.
+    tables = [name for name, table in cohort.tables.items() if table.code] + (list(OMOP_TABLES) if cohort.omop else [])
+    names = [name for name in names if name not in tables]
     # Among columns whose names say nothing, outcomes tend to stand last in a table.
     return sorted(names, key=lambda name: (rank(name), -names.index(name) if rank(name) in (2, 4) else 0))
 

@@ -10,7 +10,6 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from cts_core.data.cohort import Cohort
-from cts_core.data.files import FILE_KEYS
 from cts_core.errors import InputError
 from cts_core.execution import cache, loading
 from cts_core.migrations import entries as migration
@@ -121,7 +120,8 @@ class StoredCohort(Stored):
 
     def owns(self, cohort: Cohort) -> bool:
         """Whether a study's cohort is this one, with today's files or with earlier ones."""
-        return cohort.stays in self.files() or self.folder in Path(cohort.stays).parents
+        stays = cohort.files().get("stays")
+        return stays is not None and (stays in self.files() or self.folder in stays.parents)
 
     def studies(self) -> list[Study]:
         """The studies whose target is this cohort, newest first."""
@@ -144,8 +144,7 @@ class StoredCohort(Stored):
         )
 
     def _written(self, cohort: Cohort) -> dict[str, Any]:
-        values = cohort.as_written()
-        return values | {key: entries.portable(Path(values[key]), self.folder) for key in FILE_KEYS if key in values}
+        return cohort.relocated(lambda path: entries.portable(path, self.folder)).as_written()
 
     def runs(self) -> list["StoredRun"]:
         """The runs that learnt from this cohort: as the target, as the source, or through such a run's model."""
@@ -174,7 +173,7 @@ class StoredRun(Stored):
     inherits: list[str]
     """The keys of the cohorts behind a model that it borrows from another run, which may be deleted before them."""
     cohort_settings: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """By the key of each stored cohort that it reads, that cohort's `ANSWERS` when the run started."""
+    """By the key of each stored cohort that it reads, its `ANSWERS` and its tables' roles when the run started."""
 
     def study_to_repeat(self) -> Study:
         """The study, whose cohorts keep of their `ANSWERS` only what was said for this study and not stored with them.
@@ -185,7 +184,8 @@ class StoredRun(Stored):
         for table in [values, values.get("source", {}), *values.get("sources", {}).values()]:
             if "cohort" in table and (stored := owner(Cohort.parse(table["cohort"]))):
                 for name, shared in self.cohort_settings.get(stored.key, {}).items():
-                    own = _beyond(table["cohort"].pop(name, None), shared)
+                    beyond = _tables_beyond if name == "tables" else _beyond
+                    own = beyond(table["cohort"].pop(name, None), shared)
                     if own:
                         table["cohort"][name] = own
         return Study.recorded(values)
@@ -332,12 +332,7 @@ def start_run(study: Study, name: str = "", by_name: bool = False) -> StoredRun:
             require_predictors(study)
             inherits = [each.key for each in cohorts() if _reads(study, *(lender.folder for lender in each.runs()))]
             owners = filter(None, map(owner, study.cohorts()))
-            settings = {
-                each.key: each.cohort.model_dump(
-                    mode="json", include=set(ANSWERS), exclude_unset=True, exclude_none=True
-                )
-                for each in owners
-            }
+            settings = {each.key: _answerable(each.cohort) for each in owners}
             name = name or ", ".join(study.target.outcomes)
             run = StoredRun(entries.new_folder("runs"), name, datetime.now(), study, inherits, settings)
             run._write_study()
@@ -359,8 +354,8 @@ def find_cohort(key: str) -> StoredCohort:
     entry, _ = entries.read("cohorts", key)
 
     def parsed(values: dict[str, Any]) -> Cohort:
-        paths = {key: os.path.normpath(entry["folder"] / values[key]) for key in FILE_KEYS if key in values}
-        return Cohort.parse(values | paths, f"the stored cohort '{entry['name']}'")
+        cohort = Cohort.parse(values, f"the stored cohort '{entry['name']}'")
+        return cohort.relocated(lambda path: os.path.normpath(entry["folder"] / path))
 
     entry["cohort"] = parsed(entry["cohort"])
     for name in entry.keys() & {"previous", "waiting"}:
@@ -384,7 +379,9 @@ def find_run(key: str) -> StoredRun:
 
 def names(folder: Path | None, study: Study) -> tuple[str, str]:
     """What a run and its cohort are called: their names here, or else those of the folder and of the file of stays."""
-    stays = PureWindowsPath(study.cohort.stays).name  # That splits at either kind of slash.
+    given = study.cohort.stays
+    is_named = isinstance(given, Path | str)
+    stays = PureWindowsPath(str(given)).name if is_named else "the database"  # That splits at either kind of slash.
     if folder is None:
         return ", ".join(study.target.outcomes), stays
     folder = folder.resolve()
@@ -392,7 +389,7 @@ def names(folder: Path | None, study: Study) -> tuple[str, str]:
     if not run:
         return folder.name, stays
     stored = owner(run.study.cohort)
-    return run.name, stored.name if stored else run.study.cohort.stays.name
+    return run.name, stored.name if stored else stays
 
 
 def unreadable() -> list[str]:
@@ -401,6 +398,24 @@ def unreadable() -> list[str]:
     entries.readable("cohorts", find_cohort, problems.append)
     entries.readable("runs", find_run, problems.append)
     return problems
+
+
+def _answerable(cohort: Cohort) -> dict[str, Any]:
+    """What the cohort says under the keys that a study's answers can add to."""
+    settings = {name: value for name, value in cohort.as_written().items() if name in ANSWERS}
+    if cohort.tables:
+        settings["tables"] = {name: table.roles.as_written() for name, table in cohort.tables.items()}
+    return settings
+
+
+def _tables_beyond(tables: dict[str, Any] | None, shared: dict[str, Any]) -> dict[str, Any]:
+    """Each further table with only those of its keys, and of its excluded codes, that are not in `shared`."""
+    remaining = {}
+    for name, keys in (tables or {}).items():
+        stored = shared.get(name, {})
+        own = {key: _beyond(value, stored[key]) if key in stored else value for key, value in keys.items()}
+        remaining[name] = {key: value for key, value in own.items() if value}
+    return remaining
 
 
 def _beyond(value: Any, shared: Any) -> Any:

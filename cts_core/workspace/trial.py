@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from cts_core.checks.exports import lost_stays, rescaled
-from cts_core.data.codebook import changes, describe
+from cts_core.data.codebook import changes, describe, renewed
 from cts_core.data.cohort import Cohort
 from cts_core.data.matching import join_units
 from cts_core.data.recoding import Match
@@ -14,11 +15,12 @@ from cts_core.data.tables import Tables
 from cts_core.data.usage import doubts_about
 from cts_core.errors import InputError
 from cts_core.execution.loading import load
+from cts_core.io.frames import Account
 from cts_core.issues import Issue, Remedy
 from cts_core.outcomes import read_outcome
 from cts_core.settings import casefolded
 from cts_core.workspace import proposals
-from cts_core.workspace.labels import LABELS, ROLES_OF_MEASUREMENTS, ROLES_OF_STAYS, schedule
+from cts_core.workspace.labels import LABELS, ROLES_OF_MEASUREMENTS, ROLES_OF_STAYS, schedule, table_in_words
 from cts_core.workspace.store import StoredCohort, Version
 
 NONE = "none"
@@ -57,10 +59,17 @@ def effects(stored: StoredCohort, version: Version) -> list[Effect]:
     return [*changed, *_side_by_side(before, _counts(version.cohort, tables, outcomes))]
 
 
+def with_newer(cohort: Cohort, files: dict[str, Path]) -> Cohort:
+    """The cohort with newer files, by the keys of `Cohort.files`."""
+    try:
+        return renewed(cohort, **files)
+    except InputError:  # Trying the change says what is wrong with the file.
+        return cohort.with_files(files)
+
+
 def needs_a_decision(stored: StoredCohort, version: Version) -> bool:
     """Whether the version has to be shown before it is committed. One that alters nothing has nothing to show."""
-    other_files = version.cohort.model_dump(include=set(_FILES)) != stored.cohort.model_dump(include=set(_FILES))
-    if other_files or stored.lost_with(version):
+    if version.cohort.files() != stored.cohort.files() or stored.lost_with(version):
         return True
     return any(each.alters for each in effects(stored, version))
 
@@ -87,6 +96,15 @@ def questions(stored: StoredCohort, version: Version) -> list[Issue]:
     points = list(changes(codebook, describe(version.cohort, load(version.cohort))))
     defined = stored.cohort.outcomes | stored.cohort.derived  # They follow from the files' own columns.
     return _unanswered([point for point in points if point.variable not in defined], version)
+
+
+def raises_no_question(stored: StoredCohort, version: Version) -> bool:
+    """Whether a newer export loads, differs in nothing that the user must be asked about, and deletes no file."""
+    try:
+        load(version.cohort)
+        return not (questions(stored, version) or stored.lost_with(version))
+    except InputError:
+        return False
 
 
 def _new_doubts(cohort: Cohort, before: Tables, now: Tables) -> list[Issue]:
@@ -128,14 +146,28 @@ def _outcomes_in_use(stored: StoredCohort, cohort: Cohort, tables: Tables) -> di
 
 
 def _settings(cohort: Cohort) -> Facts:
-    facts = {label: path.name if (path := getattr(cohort, key)) else NONE for key, label in _FILES.items()}
-    for key in [*ROLES_OF_STAYS, "end"]:
+    files = cohort.files()
+    facts = {label: files[key].name if key in files else NONE for key, label in _FILES.items()}
+    if cohort.omop:
+        facts[LABELS["omop"]] = str(cohort.omop.cohort)
+    if cohort.database:
+        facts[LABELS["database"]] = cohort.database
+        facts["Query for the stays"] = cohort.stays_query or NONE
+    for key in [*ROLES_OF_STAYS, "end", "followed_until", "died"]:
         facts[LABELS[key]] = getattr(cohort, key) or NONE
     for key in [*ROLES_OF_MEASUREMENTS, "time_unit"]:
         facts[f"Measurements: {LABELS[key]}"] = getattr(cohort, key) or NONE
     facts[LABELS["window_hours"]] = f"hour {cohort.window_hours:g}" if cohort.window_hours else NONE
     if cohort.rolling:
         facts[LABELS["window_hours"]] = schedule(cohort.rolling, cohort.window_hours)
+    if cohort.predict_at:
+        facts[LABELS["window_hours"]] = f"each stay's own, in {cohort.predict_at}"
+    for name, table in cohort.tables.items():
+        if isinstance(table.file, Path):
+            facts[f"File of “{name}”"] = table.file.name
+        if table.query:
+            facts[f"Query for “{name}”"] = table.query
+        facts[f"Table “{name}”"] = table_in_words(table)
     facts |= {f"Outcome “{name}” means": each.sentence(cohort.timeline) for name, each in cohort.outcomes.items()}
     facts |= {f"Derived column “{name}”": text for name, text in cohort.derived.items()}
     return facts
@@ -147,6 +179,7 @@ def _counts(cohort: Cohort, tables: Tables, outcomes: dict[str, Any]) -> Facts:
         stay, hour, _ = tables.event_arrays()
         known = len(hour) if cohort.rolling else tables.samples.knows(stay, hour).sum()
         facts["Measurements by the prediction time"] = f"{known:,}"
+    facts |= {f"Rows of “{account.name}”": _rows_used(account) for account in tables.accounts}
     for name in dict.fromkeys([*cohort.outcomes, *outcomes]):
         if name in tables.stays:
             try:
@@ -156,6 +189,17 @@ def _counts(cohort: Cohort, tables: Tables, outcomes: dict[str, Any]) -> Facts:
     facts |= {f"Rule: {step}": f"leaves {left:,} stays" for step, left in tables.flow if step != ALL_STAYS}
     facts |= dict(_readings(cohort, tables))
     return facts
+
+
+def _rows_used(account: Account) -> str:
+    unused = {
+        "not linked": account.rows - account.linked,
+        "without a time": account.untimed,
+        "too old": account.too_old,
+        "too late": account.too_late,
+    }
+    reasons = [f"{count:,} {reason}" for reason, count in unused.items() if count]
+    return "; ".join([f"{account.used:,} of {account.rows:,} used", *reasons])
 
 
 def _readings(cohort: Cohort, tables: Tables) -> Iterator[tuple[str, str]]:

@@ -17,10 +17,10 @@ _ACCEPT = Remedy("That is right", {})
 
 
 def renewed(cohort: Cohort, **files: Path) -> Cohort:
-    """The cohort with newer `stays` or `events`, and with every choice but those about columns that are gone.
+    """The cohort with newer files, keyed as in `files()`, and every choice but those about columns that are gone.
 
     A column that a role, an outcome or a rule needs is still needed, so loading then names it."""
-    newer = cohort.with_(**files)
+    newer = cohort.with_files(files)
     gone = cohort.headers() - newer.headers()
 
     def kept(declared: Any) -> Any:

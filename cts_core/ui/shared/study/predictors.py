@@ -33,17 +33,22 @@ def predictors_form(local: Choices, start: Collection[str], barred: Collection[s
     never = {*barred, *stays.select_dtypes("datetime")}
     offered = [name for name in cohort.predictors(local.tables) if name not in never]
     when = f"by hour {cohort.window_hours:g}" if cohort.window_hours else "when the prediction is made"
+    if cohort.predict_at:
+        when = f"by the time in “{literal(cohort.predict_at)}”"
     if cohort.rolling:
         when = "when each prediction is made"
     st.session_state["predictors key"] = f"{local.key}:predictors"
     st.session_state["predictors offered"] = set(offered)
     switched = recall(st.session_state["predictors key"], {})
     kept = [name for name in offered if switched.get(name, name in start)]
+    example = "what is coded afterwards" if cohort.predict_at else "diagnoses at discharge"
     st.caption(
-        f"Switch off whatever is not known {when}, such as diagnoses at discharge: "
+        f"Switch off whatever is not known {when}, such as {example}: "
         "a model that sees the future fails at the bedside."
     )
-    _choose("Columns of the stays", [name for name in offered if name in stays], kept)
+    coded = local.tables.codes
+    _choose("Columns of the stays", [name for name in offered if name in stays and name not in coded], kept)
+    _choose(f"Tables of codes, as known {when}", [name for name in offered if name in coded], kept)
     _choose(f"Measurements, as known {when}", [name for name in offered if name not in stays], kept)
     if not kept:
         raise Unfinished("Choose at least one predictor.")

@@ -292,6 +292,8 @@ def _card(name: str) -> Card:
 
 def _introduce(card: Card) -> None:
     when = f" at hour {card.window_hours:g}" if card.window_hours else ""
+    if card.predict_at:
+        when = f" at each stay's own time, in '{card.predict_at}'"
     if card.rolling:
         when = f" {schedule(card.rolling, card.window_hours)}"
     stays = "simulated stays" if card.simulated else "stays"

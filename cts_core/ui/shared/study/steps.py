@@ -8,9 +8,12 @@ from typing import Any
 import streamlit as st
 
 from cts_core.data.cohort import Cohort
+from cts_core.data.files import FurtherTable
 from cts_core.data.outcomes import spelling
 from cts_core.data.tables import Tables
 from cts_core.errors import InputError
+from cts_core.io.omop.reading import OMOP_TABLES
+from cts_core.issues import merge
 from cts_core.outcomes import read_outcome
 from cts_core.ui.shared.choices import sticky
 from cts_core.ui.shared.text import explained, for_page, literal
@@ -51,7 +54,19 @@ def with_earlier_answers(cohort: Cohort, earlier: Cohort) -> Cohort:
             merged = now or before
         if merged != now:
             changes[name] = merged
+    if (tables := _with_table_answers(cohort, earlier)) != cohort.tables:
+        changes["tables"] = tables
     return cohort.with_(**changes)
+
+
+def _with_table_answers(cohort: Cohort, earlier: Cohort) -> dict[str, FurtherTable]:
+    """The stored cohort's tables, with the excluded codes and the like. A table that was removed stays removed."""
+    tables = dict(cohort.tables)
+    for name, before in earlier.tables.items():
+        if name in tables or (cohort.omop and name in OMOP_TABLES):
+            now = tables.get(name, FurtherTable())
+            tables[name] = FurtherTable.parse(merge(before.roles.as_written(), now.as_written()))
+    return tables
 
 
 @dataclass(frozen=True)
@@ -66,7 +81,7 @@ class Choices:
         self, label: str, earlier: dict[str, list], everyone: str | None, barred: Collection[str] = ()
     ) -> dict[str, list]:
         """A `where`, as two boxes side by side in the caller's row. `everyone` words the choice of all rows, if any."""
-        stays = self.tables.stays
+        stays = self.tables.stays.drop(columns=list(self.tables.codes))  # Those only count a table's codes.
         columns = [name for name in stays if stays[name].dtype.kind != "M" and name not in barred]
         columns = [name for name in columns if 1 < len(self.values(name)) <= MAX_GROUPS]
         columns.sort(key=lambda name: stays[name].dtype.kind == "f")
