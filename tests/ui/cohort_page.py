@@ -29,6 +29,7 @@ def ward(rows=600, seed=0, **columns):
 class CohortPage:
     def __init__(self, open_page):
         self.open_page, self.tab = open_page, "Codebook"
+        self.open_panel = lambda: None  # For a test that works in an expander, which AppTest forgets too.
         self.reload()
 
     @property
@@ -81,5 +82,6 @@ class CohortPage:
         return {about: (now, after) for about, now, after in rows.itertuples(index=False)}
 
     def _hold_tab(self):
+        self.open_panel()
         for each in store.cohorts():
             self.app.session_state[f"cohort tabs:{each.key}"] = self.tab

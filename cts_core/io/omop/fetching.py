@@ -8,6 +8,7 @@ import pyarrow as pa
 from cts_core.errors import InputError
 from cts_core.io.database import Database
 from cts_core.io.omop.schema import REQUIRED, TABLES, Omop
+from cts_core.messages import Key, Message
 from cts_core.wording import first_few
 
 WHAT = "the OMOP tables"
@@ -96,7 +97,8 @@ def _find(database: Database, omop: Omop, names: list[str]) -> dict[str, _Table]
         elif name in REQUIRED:
             where = f"the schema {schema}" if schema else "its default schema"
             key = "cohort_schema" if name == "cohort" else "cdm_schema"
-            raise InputError(f"The database has no table {name.upper()} in {where}. Name the right one as `{key}`.")
+            template = "The database has no table {table} in {where}. Name the right one as {key}."
+            raise InputError(Message(template, table=name.upper(), where=where, key=Key(key)))
     return found
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 import streamlit as st
@@ -13,9 +14,10 @@ from cts_core.data.cohort import Cohort
 from cts_core.data.rules import Rules
 from cts_core.errors import InputError
 from cts_core.io.format import Ambiguous
-from cts_core.issues import Issue, Remedy
+from cts_core.issues import Issue, Remedy, merge
 from cts_core.parts import digest
 from cts_core.ui.cohorts.roles import format_form, roles_form
+from cts_core.ui.cohorts.table_roles import has_prediction_time, new_table_form, own_tables, tables_form
 from cts_core.ui.shared import stored
 from cts_core.ui.shared.choices import forget
 from cts_core.ui.shared.issues import show_issues
@@ -71,6 +73,13 @@ def asking(key: str, answer: Callable[[dict], object]) -> Iterator[None]:
                 answer(pressed[1].keys)
 
 
+def with_answer(cohort: Cohort, keys: dict[str, Any]) -> Cohort:
+    """The cohort with the keys that answer a question about reading. One about a table leaves the others alone."""
+    if "tables" in keys:
+        keys = keys | {"tables": merge(cohort.as_written().get("tables"), keys["tables"])}
+    return cohort.with_(**keys)
+
+
 def removals(cohort: Cohort, key: str) -> Cohort | None:
     """For a cohort that cannot be loaded, a button to take out each definition. Returns the cohort after a click."""
     options = {f"the outcome “{name}”": cohort.without(name) for name in cohort.outcomes}
@@ -122,14 +131,28 @@ def waiting_change(chosen: StoredCohort) -> None:
         amend(replace(version, cohort=cohort))
 
     st.markdown("Nothing has been changed or replaced yet. Finished studies keep their files and results either way.")
+    corrected = version.cohort
+    added = [name for name in own_tables(corrected) if name not in chosen.cohort.tables]
+    is_described = False
+    with explained():
+        for name in added:
+            corrected = new_table_form(corrected, name, chosen.cohort, f"{key}:new:{name}")
+        is_timed = any(table.time for table in corrected.tables.values())
+        is_described = not (added and is_timed) or has_prediction_time(corrected)
     body, buttons, corrections = st.container(), st.container(horizontal=True), st.container()
     apply = buttons.container(width="content")
     if buttons.button("Discard the change", f"{key}:discard"):
         discard(chosen)
         st.rerun()
 
+    if not is_described or corrected.model_dump() != version.cohort.model_dump():
+        # What follows would describe the table as it was set before.
+        if apply.button("Try it with these settings", f"{key}:try table", type="primary", disabled=not is_described):
+            amend_cohort(corrected)
+        return
+
     loads = ready = False
-    with body, asking(key, lambda keys: amend_cohort(version.cohort.with_(**keys))):
+    with body, asking(key, lambda keys: amend_cohort(with_answer(version.cohort, keys))):
         points = _questions(key, chosen, version)
         if pressed := show_issues(points, key):
             amend(trial.answered(version, *pressed))
@@ -146,6 +169,8 @@ def waiting_change(chosen: StoredCohort) -> None:
         if not loads and (smaller := removals(version.cohort, key)):
             amend_cohort(smaller)
         corrected = roles_form(format_form(version.cohort, key), False, key)
+        altered = [name for name, table in own_tables(corrected).items() if table != chosen.cohort.tables.get(name)]
+        corrected = tables_form(corrected, [name for name in altered if name not in added], key)
         if corrected.model_dump() != version.cohort.model_dump():
             ready = False
             buttons.markdown(":orange[Try the corrections below first.]", width="content")

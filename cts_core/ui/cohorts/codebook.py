@@ -114,6 +114,13 @@ def _corrected(cohort: Cohort, tables: Tables, name: str, entry: Entry, key: str
     return cohort
 
 
+def forgetting(cohort: Cohort, names: Sequence[str]) -> Cohort:
+    """The cohort without what was said about these variables, which are about to go."""
+    for name in names:
+        cohort = _without(cohort, name, (*_ABOUT_A_COLUMN, "variables"))
+    return cohort
+
+
 def _without(cohort: Cohort, name: str, keys: Sequence[str]) -> Cohort:
     """The cohort with nothing about this column under these keys."""
     kept: dict[str, Any] = {}

@@ -3,20 +3,23 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import cycle
 from pathlib import Path
 
 import streamlit as st
 
-from cts_core.data.codebook import Codebook, renewed
+from cts_core.data.codebook import Codebook
 from cts_core.data.cohort import Cohort
 from cts_core.data.roles import guess_roles
 from cts_core.errors import InputError
 from cts_core.storage import write_text
+from cts_core.ui.cohorts import omop
 from cts_core.ui.cohorts.change import change, form_key
 from cts_core.ui.cohorts.roles import USUAL_WINDOW
-from cts_core.ui.shared import address, ways_in
+from cts_core.ui.cohorts.table_roles import own_tables
+from cts_core.ui.shared import address, stored, ways_in
 from cts_core.ui.shared.text import explained, literal
-from cts_core.workspace import store
+from cts_core.workspace import store, trial
 from cts_core.workspace.labels import ROLES_OF_MEASUREMENTS
 from cts_core.workspace.store import StoredCohort
 
@@ -36,10 +39,18 @@ def uploader(label: str, about: str, keep: Callable[[str, bytes], None]) -> None
 
 def add_cohort(name: str, content: bytes) -> None:
     def fill(folder: Path) -> Cohort:
-        cohort = Cohort(stays=store.save_upload(folder, name, content))
+        path = store.save_upload(folder, name, content)
+        with suppress(InputError):
+            return omop.first_cohort(path)
+        cohort = Cohort(stays=path)
         return cohort.with_(rolling={}) if ways_in.taken().repeats else cohort
 
-    address.put(cohort=store.add_cohort(_SUFFIXES.sub("", name) or name, fill).key)
+    address.put(cohort=store.add_cohort(stem(name), fill).key)
+
+
+def stem(name: str) -> str:
+    """A file's name without the endings that say its format."""
+    return _SUFFIXES.sub("", name) or name
 
 
 def measurements(chosen: StoredCohort) -> None:
@@ -64,7 +75,7 @@ def _with_likely_roles(cohort: Cohort) -> Cohort:
     written = cohort.model_dump(include={"decimal", "dates", "sheet", "encoding", "events_sheet"})
     guessed = {}
     with suppress(InputError):  # Trying the change says what is wrong with the file.
-        guessed = guess_roles(cohort.stays, cohort.events, **written)
+        guessed = guess_roles(*cohort.sources(), **written)
     roles = {role: column for role, column in guessed.items() if role not in cohort.as_written()}
     cohort = cohort.with_(**roles)
     return cohort if cohort.rolling else cohort.at_hour(cohort.window_hours or USUAL_WINDOW)
@@ -77,8 +88,8 @@ def _remove_measurements(chosen: StoredCohort) -> None:
 @st.dialog("Remove the measurements?")
 def _confirm_removal(chosen: StoredCohort) -> None:
     """A cohort that is not confirmed yet has no previous version to go back to."""
-    assert chosen.cohort.events
-    st.markdown(f"{literal(chosen.cohort.events.name)} will be taken out of this cohort. You can then upload another.")
+    name = chosen.cohort.files()["events"].name
+    st.markdown(f"{literal(name)} will be taken out of this cohort. You can then upload another.")
     with st.container(horizontal=True):
         if st.button("Remove them", type="primary"):
             _remove_measurements(chosen)
@@ -107,15 +118,24 @@ def newer_export(chosen: StoredCohort) -> None:
         "The newer files take over this cohort's codebook, outcomes and rules. You see what they change before "
         "anything is replaced, and can go back afterwards."
     )
-    labels = {"stays": "Newer stays"} | ({"events": "Newer measurements"} if chosen.cohort.events else {})
+    labels = {"stays": "Newer archive of the OMOP tables" if chosen.cohort.omop else "Newer stays"}
+    if chosen.cohort.events:
+        labels["events"] = "Newer measurements"
+    labels |= {f"tables.{name}": literal(f"Newer {name}") for name in own_tables(chosen.cohort)}
+    if chosen.cohort.tables and len(labels) > 1:
+        st.caption("All are needed, or the new stays would have no rows. One alone is replaced under “More tables”.")
+    places = cycle(st.columns(2))
     uploads = {
-        key: place.file_uploader(label, key=f"{form_key(chosen)}:newer:{key}")
-        for place, (key, label) in zip(st.columns(2), labels.items(), strict=False)
+        key: next(places).file_uploader(label, key=f"{form_key(chosen)}:newer:{key}") for key, label in labels.items()
     }
     if st.button("Replace with a newer export", type="primary", disabled=not all(uploads.values())):
         files = {key: file for key, file in uploads.items() if file}
         paths = {key: store.save_upload(chosen.folder, file.name, file.getvalue()) for key, file in files.items()}
-        newer = chosen.cohort.with_(**paths)
-        with suppress(InputError):  # Trying the change says what is wrong with the file.
-            newer = renewed(chosen.cohort, **paths)
-        change(chosen, newer, is_export=True)
+        change(chosen, trial.with_newer(chosen.cohort, paths), is_export=True)
+    if chosen.cohort.omop:
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            typed = st.text_input("Or a newer folder of the OMOP tables", key=f"{form_key(chosen)}:newer:folder")
+            wanted = st.button("Replace with this folder")
+        if wanted:
+            stored.release_memory()  # The same folder may hold other files by now.
+            change(chosen, trial.with_newer(chosen.cohort, {"stays": omop.folder_at(typed)}), is_export=True)

@@ -9,6 +9,8 @@ import streamlit as st
 
 from cts_core.data import names
 from cts_core.data.cohort import Cohort
+from cts_core.data.definitions import MeasuredOnset
+from cts_core.data.followed import FirstCode, FollowedOnset
 from cts_core.data.matching import categories, quantity
 from cts_core.data.tables import Tables
 from cts_core.data.timeline import HOURS_IN
@@ -17,9 +19,10 @@ from cts_core.errors import InputError
 from cts_core.messages import Message
 from cts_core.outcomes import Outcome, read_outcome
 from cts_core.rounding import significant
-from cts_core.ui.cohorts import follow_up
+from cts_core.ui.cohorts import follow_up, followed, omop
 from cts_core.ui.shared.controls import PageWording
 from cts_core.ui.shared.issues import show_issues
+from cts_core.ui.shared.loading import tables_of
 from cts_core.ui.shared.text import explained, for_page, literal
 from cts_core.ui.shared.widgets import table
 from cts_core.workspace import proposals
@@ -32,8 +35,11 @@ _KINDS = {
     "time-to-event": "the risk of an event within a time, with follow-up",
     "stay": "the length of stay",
     "column": "certain values of a column",
+    "code": "the first of some codes, such as a diagnosis",
+    "readmission": "the next admission",
 }
 _TIMED = ("event", "threshold", "kdigo")
+_FOLLOWED = ("code", "readmission")
 _USUAL_WITHIN = 12.0
 
 
@@ -42,6 +48,8 @@ def outcome_form(cohort: Cohort, tables: Tables, key: str) -> Cohort:
     for name, definition in cohort.outcomes.items():
         text, button = st.columns([6, 1], vertical_alignment="center")
         text.markdown(f"**{literal(name)}**: {literal(definition.sentence(cohort.timeline))}")
+        if cohort.omop and isinstance(definition, FirstCode):
+            text.caption(literal(omop.concepts_in_words(cohort, definition.codes)))
         if questions := definition.questions(name, tables):
             if pressed := show_issues(questions, f"{key}:{name}"):
                 return pressed[1].apply(cohort)
@@ -56,29 +64,34 @@ def outcome_form(cohort: Cohort, tables: Tables, key: str) -> Cohort:
         return cohort
 
     with st.container(border=True), explained():
-        own = tables.stays.drop(columns=list(cohort.outcomes))
+        own = tables.stays.drop(columns=[*cohort.outcomes, *tables.codes])
         measured = [name for name in tables.series if name not in tables.levels]
-        kinds = [kind for kind in _KINDS if measured or kind not in ("kdigo", "threshold")]
+        kinds = [kind for kind in _FIELDS if measured or kind not in ("kdigo", "threshold")]
+        kinds = [*followed.kinds(cohort, tables), *kinds]
         window, kind = _what_and_when(cohort, kinds, key)
         if kind is None:
             return cohort
         key = f"{key}:{kind}"
-        entry, suggestion = _FIELDS[kind](replace(tables, stays=own), measured, key)
+        changes: dict[str, Any] = {}
+        if kind in _FOLLOWED:
+            entry, suggestion, changes = followed.fields(kind, cohort, tables, key)
+        else:
+            entry, suggestion = _FIELDS[kind](replace(tables, stays=own), measured, key)
         if entry is None:
             return cohort
-        changes: dict[str, Any] = {}
+        if kind == "code" and cohort.rolling:
+            entry["within_hours"] = within_field("within (hours)", key)
         if kind in _TIMED:
-            entry |= (
-                {"within_hours": within_field("within (hours)", key)}
-                if cohort.rolling
-                else _horizon(window or 0.0, key)
-            )
+            if cohort.rolling or cohort.predict_at:  # A fixed hour would come before some of the predictions.
+                entry["within_hours"] = within_field("within (hours)", key)
+            else:
+                entry |= _horizon(window or 0.0, key)
             changes |= end_fields(cohort, own, key)
         name = st.text_input("Name this outcome", suggestion, key=f"{key}:name:{suggestion}").strip() or suggestion
         if name in cohort.outcomes:
             st.caption("An outcome of this name is defined above. For another, change the name.")
             return cohort
-        changed = cohort.at_hour(window)
+        changed = cohort.at_hour(None if changes.get("predict_at") else window)
         changed = changed.with_(outcomes=changed.outcomes | {name: {"kind": kind, **entry}}, **changes)
         _preview(name, changed, tables)
         if st.button("Add this outcome", type="primary", key=f"{key}:add"):
@@ -89,26 +102,31 @@ def outcome_form(cohort: Cohort, tables: Tables, key: str) -> Cohort:
 def _what_and_when(cohort: Cohort, kinds: list[str], key: str) -> tuple[float | None, str | None]:
     """The prediction time, and the kind of outcome once one is chosen."""
     if cohort.rolling:
-        timed = [kind for kind in _TIMED if kind in kinds]
+        timed = [kind for kind in (*_TIMED, "code") if kind in kinds]
         start = None if proposals.timed_outcomes(cohort) else 0
         label = "All through the stay, until it happens, predict"
         look: dict[str, Any] = {"placeholder": "Choose what to predict", "key": f"{key}:timed kind"}
         return cohort.window_hours, st.selectbox(label, timed, start, _KINDS.__getitem__, **look)
     first, second = st.columns([1, 2])
-    window = first.number_input(
-        "At hour",
-        0.5,
-        value=cohort.window_hours,
-        step=1.0,
-        format="%g",
-        placeholder="admission",
-        help="The prediction time, for all of this cohort's outcomes. Nothing later reaches a model.",
-        key=f"{key}:window:{cohort.window_hours}",
-    )
+    window = None
+    if cohort.predict_at:
+        about = "Each stay's own prediction time. It is set under “Files and roles”."
+        first.text_input("At the time in", cohort.predict_at, help=about, disabled=True)
+    else:
+        window = first.number_input(
+            "At hour",
+            0.5,
+            value=cohort.window_hours,
+            step=1.0,
+            format="%g",
+            placeholder="admission",
+            help="The prediction time, for all of this cohort's outcomes. Nothing later reaches a model.",
+            key=f"{key}:window:{cohort.window_hours}",
+        )
     kind = second.selectbox(
         "among patients still at risk, predict",
         kinds,
-        None,
+        0 if cohort.omop and not cohort.outcomes else None,
         _KINDS.__getitem__,
         placeholder="Choose what to predict",
         help="Patients who have had the event by then are left out, and so are those known to have left.",
@@ -269,6 +287,9 @@ _FIELDS = {
 
 def _preview(name: str, cohort: Cohort, tables: Tables) -> None:
     definition = cohort.outcomes[name]
+    # Rows after the prediction time are read only for an outcome that needs them.
+    if isinstance(definition, FollowedOnset) or (tables.accounts and isinstance(definition, MeasuredOnset)):
+        tables = tables_of(cohort)
     try:
         labels = definition.label(tables, cohort.timeline)
     except InputError as mistake:

@@ -9,6 +9,7 @@ import pandas as pd
 import streamlit as st
 
 from cts_core.data.cohort import Cohort
+from cts_core.data.fetching import queries
 from cts_core.data.tables import Tables
 from cts_core.execution import cache
 from cts_core.io import download
@@ -28,19 +29,25 @@ from cts_core.ui.cohorts.change import (
     previous_version,
     removals,
     waiting_change,
+    with_answer,
 )
 from cts_core.ui.cohorts.codebook import as_described, codebook_form, review
 from cts_core.ui.cohorts.daily import daily_form
+from cts_core.ui.cohorts.database import newer_rows
+from cts_core.ui.cohorts.elsewhere import from_elsewhere
 from cts_core.ui.cohorts.expressions import derived_form, keep_form
 from cts_core.ui.cohorts.outcomes import outcome_form
 from cts_core.ui.cohorts.roles import format_form, roles_form
 from cts_core.ui.cohorts.rolling import rolling_form
 from cts_core.ui.cohorts.rules import inclusion_form
+from cts_core.ui.cohorts.table_roles import own_tables, tables_form
+from cts_core.ui.cohorts.tables import more_tables
 from cts_core.ui.shared import address, stored, ways_in
 from cts_core.ui.shared.frame import link, page
 from cts_core.ui.shared.loading import BY_CONTENT, tables_of
 from cts_core.ui.shared.text import bullets, counted, explained, literal
 from cts_core.ui.shared.widgets import show, tabs
+from cts_core.wording import joined
 from cts_core.workspace import proposals, store
 from cts_core.workspace.labels import schedule
 from cts_core.workspace.store import StoredCohort
@@ -63,7 +70,8 @@ def cohorts_page() -> None:
     elif chosen.confirmed:
         _understood(chosen)
     else:
-        st.info("Check what each column is, then confirm. If this is the wrong file, delete it under Manage.")
+        if not chosen.cohort.omop:
+            st.info("Check what each column is, then confirm. If this is the wrong file, delete it under Manage.")
         _columns(chosen)
     _storage()
     if chosen.waiting and not st.session_state["dialog open"]:
@@ -88,6 +96,7 @@ def _add() -> None:
     about = f"{files.FORMATS} Or an archive in the MEDS, YAIB, PhysioNet or MIMIC benchmark layout."
     files.uploader("The stays", about, files.add_cohort)
     st.caption("Measurements over time can be added next. Files are kept on this computer until you delete them.")
+    from_elsewhere()
     with st.expander("No file at hand?"):
         link("Home", "Run the demo, or get example files")
         st.markdown(f"Or fetch real, open ICU data from {literal(download.ADDRESS)}. {literal(download.CREDIT)}")
@@ -117,28 +126,31 @@ def _manage(chosen: StoredCohort) -> None:
 
 
 def _asking(chosen: StoredCohort, key: str) -> AbstractContextManager[None]:
-    return asking(key, lambda keys: change(chosen, chosen.cohort.with_(**keys)))
+    return asking(key, lambda keys: change(chosen, with_answer(chosen.cohort, keys)))
 
 
 def _columns(chosen: StoredCohort) -> None:
     """The files and the roles of their columns, with a button that confirms or saves them."""
     cohort, key = chosen.cohort, f"{form_key(chosen)}:roles"
     roles, measurements = st.container(), st.container()
-    with st.expander("How the files are written"), explained():
-        cohort = format_form(cohort, f"{key}:{digest(cohort.model_dump_json())}")
-        files.data_dictionary(chosen)
-    with measurements:
-        files.measurements(chosen)
+    if not cohort.omop:  # The standard says how its tables are written.
+        with st.expander("How the files are written"), explained():
+            cohort = format_form(cohort, f"{key}:{digest(cohort.model_dump_json())}")
+            files.data_dictionary(chosen)
+        with measurements:
+            files.measurements(chosen)
     buttons = st.container()
     with roles, _asking(chosen, key):
         cohort = roles_form(cohort, not chosen.confirmed, key)
+        if not chosen.confirmed:  # It has tables only if a study file brought them.
+            cohort = tables_form(cohort, list(own_tables(cohort)), key)
         with buttons:
             (_save if chosen.confirmed else _confirm)(chosen, cohort, key)
 
 
 def _confirm(chosen: StoredCohort, cohort: Cohort, key: str) -> None:
     """Confirm the first version once it loads. The wish outlasts the questions that reading asks on the way."""
-    if st.button("Confirm the columns", type="primary"):
+    if st.button("Use this cohort" if cohort.omop else "Confirm the columns", type="primary"):
         st.session_state[f"{key}:confirming"] = True
     if st.session_state.pop(f"{key}:confirming", False):
         with _asking(chosen, f"{key}:confirm"):
@@ -180,11 +192,12 @@ def _understood(chosen: StoredCohort) -> None:
             if changed.model_dump() != cohort.model_dump():
                 change(chosen, changed)
 
-    over_time = tables is not None and tables.series
+    over_time = tables is not None and tables.series and not cohort.predict_at
     contents: dict[str, Callable[[], object]] = {
         "Codebook": partial(edit, codebook_form),
         "Who is in it": lambda: st.info(_UNREADABLE) if tables is None else show(_characteristics(cohort)),
         "Files and roles": partial(_columns, chosen),
+        "More tables": partial(more_tables, chosen, tables),
         "Derived columns": partial(edit, derived_form),
         "Define an outcome": partial(edit, outcome_form),
         "Inclusion rules": partial(edit, inclusion_form, keep_form),
@@ -192,13 +205,15 @@ def _understood(chosen: StoredCohort) -> None:
             {"Early warning": partial(edit, rolling_form)} if cohort.rolling or (over_time and not cohort.daily) else {}
         ),
         **({"Daily prediction": partial(edit, daily_form)} if over_time and not cohort.rolling else {}),
-        "Newer export": partial(files.newer_export, chosen),
+        "Newer export": partial(newer_rows if queries(cohort) else files.newer_export, chosen),
         "Previous version": partial(previous_version, chosen),
     }
     tabs(contents, f"cohort tabs:{chosen.key}", "Define an outcome" if _lacks_an_event(cohort) else None)
 
 
 def _lacks_an_event(cohort: Cohort) -> bool:
+    if cohort.omop:  # None of its own columns is an outcome.
+        return not cohort.outcomes
     return bool(cohort.rolling) and not proposals.timed_outcomes(cohort)
 
 
@@ -213,7 +228,8 @@ def _overview(chosen: StoredCohort, tables: Tables) -> None:
         if chosen.cohort.rolling and not tables.series:
             st.info("Next, add the scores or measurements over time, under “Files and roles”.")
         elif _lacks_an_event(chosen.cohort):
-            st.info("Next, say which event the warning is for, under “Define an outcome”.")
+            what = "the warning is for" if chosen.cohort.rolling else "is to be predicted"
+            st.info(f"Next, say which event {what}, under “Define an outcome”.")
         else:
             ways_in.next_step(chosen.key)
 
@@ -221,14 +237,20 @@ def _overview(chosen: StoredCohort, tables: Tables) -> None:
 def _summary(tables: Tables, chosen: StoredCohort) -> str:
     row = ("simulated " if chosen.simulated else "") + ("patient-day" if chosen.cohort.daily else "stay")
     rows = f"{counted(len(tables), row)} of {counted(len(pd.unique(tables.patients)), 'patient')}"
-    measured = f" and {counted(len(tables.events), 'measurement')} of {counted(len(tables.series), 'variable')}"
-    return f"{rows}, with {counted(tables.stays.shape[1], 'column')}{measured if tables.series else ''}."
+    parts = [counted(tables.stays.shape[1] - len(tables.codes), "column")]
+    if tables.codes:
+        parts.append(counted(sum(len(codes.names) for codes in tables.codes.values()), "different code"))
+    if tables.series:
+        parts.append(f"{counted(len(tables.events), 'measurement')} of {counted(len(tables.series), 'variable')}")
+    return f"{rows}, with {joined(parts)}."
 
 
 def _settings(cohort: Cohort, tables: Tables) -> Iterator[str]:
     if cohort.rolling:
         when = schedule(cohort.rolling, cohort.window_hours)
         yield f"Each stay is predicted {when}. A prediction sees only what was measured by then."
+    elif cohort.predict_at:
+        yield f"Each stay is predicted at its own time, in '{cohort.predict_at}': nothing later reaches a model."
     elif cohort.window_hours:
         yield f"Predictions are made at hour {cohort.window_hours:g}: nothing measured later reaches a model."
     if not cohort.patient and not cohort.has_layout() and pd.Index(tables.patients).is_unique:

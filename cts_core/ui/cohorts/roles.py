@@ -11,11 +11,12 @@ from cts_core.data.roles import guess_roles
 from cts_core.io.cohorts import preview
 from cts_core.io.format import Format, Roles
 from cts_core.io.opening import SheetKey, as_written
+from cts_core.ui.cohorts.omop import omop_form
 from cts_core.ui.shared.choices import kept
 from cts_core.ui.shared.forms import Control, form
 from cts_core.ui.shared.text import literal
 from cts_core.ui.shared.widgets import table
-from cts_core.workspace.labels import LABELS, ROLES_OF_MEASUREMENTS, ROLES_OF_STAYS
+from cts_core.workspace.labels import LABELS, OWN_TIMES, ROLES_OF_MEASUREMENTS, ROLES_OF_STAYS
 
 _HELP = {
     "id": "Names each stay. Without one, stays are numbered by row.",
@@ -24,6 +25,9 @@ _HELP = {
     "site": "Only needed to test each of several sites in turn.",
     "admitted": "Only needed if measurements or outcomes have dates instead of hours.",
     "weights": "Only for a case-control or survey sample: how many patients each stay stands for. Not body weight.",
+    "predict_at": "Such as its discharge. Nothing later reaches a model. A date alone means the end of that day.",
+    "followed_until": "Only for a readmission or an outcome of codes: the last day on which it would be recorded.",
+    "died": "Only for a readmission or an outcome of codes, which death rules out. Blank for those who are alive.",
     "events_id": "Links each measurement to its stay.",
     "time": "When it was measured: since admission, or as a date and time.",
     "variable": "If the file has a row per measurement. Leave empty if it has a column per variable.",
@@ -50,17 +54,51 @@ USUAL_WINDOW = 24.0
 
 def roles_form(cohort: Cohort, guess: bool, key: str) -> Cohort:
     """The cohort as the form now describes it. With `guess`, roles start at the likeliest columns."""
+    if cohort.omop:
+        return omop_form(cohort, key)
     layout = cohort.has_layout()
     if layout:
         st.info("These files are in a standard layout, so the roles of their columns are known.")
-    roles = {} if layout else _roles(cohort, guess, key)
+    else:
+        cohort = cohort.with_(**_roles(cohort, guess, key))
     if cohort.rolling:  # Its times are set in a tab of their own.
-        return cohort.with_(**roles)
+        return cohort
+    hour = st.container()
+    if not (layout or cohort.daily):
+        with st.expander("Predict each stay at a time of its own", bool(cohort.predict_at), type="compact"):
+            cohort = _own_times(cohort, OWN_TIMES, key)
     over_time = layout or cohort.events is not None
-    start = cohort.window_hours or (USUAL_WINDOW if over_time and guess else None)
-    timing = form(Cohort, key, {"window_hours": start}, {"window_hours": _WINDOW}, across=None, lapses=True)
+    with hour:
+        return _fixed_hour(cohort, USUAL_WINDOW if over_time and guess else None, key)
+
+
+def timing_form(cohort: Cohort, key: str) -> Cohort:
+    """Only when the prediction is made, for a cohort that has had no need to say so."""
+    labels = {role: LABELS[role] for role in ("predict_at", "admitted")}
+    return _fixed_hour(_own_times(cohort, labels, key), None, key)
+
+
+def _own_times(cohort: Cohort, labels: dict[str, str], key: str) -> Cohort:
+    stays, _ = head(cohort.files()["stays"], as_it_is_written(cohort), "sheet")
+    chosen = _choose(labels, stays, cohort.model_dump(), key)
+    changed = {role: column for role, column in chosen.items() if column != getattr(cohort, role)}
+    if chosen["predict_at"]:
+        cohort = cohort.at_hour(None)
+    return cohort.with_(**changed)
+
+
+def _fixed_hour(cohort: Cohort, usual: float | None, key: str) -> Cohort:
+    if cohort.predict_at:
+        return cohort
+    start = {"window_hours": cohort.window_hours or usual}
+    timing = form(Cohort, key, start, {"window_hours": _WINDOW}, across=None, lapses=True)
     st.caption("When the prediction would be made at the bedside. Nothing measured later reaches a model.")
-    return cohort.with_(**roles).at_hour(timing["window_hours"])
+    return cohort.at_hour(timing["window_hours"])
+
+
+def as_it_is_written(cohort: Cohort) -> dict[str, Any]:
+    """The keys that are needed to open one of its files."""
+    return cohort.model_dump(include={"decimal", "dates", "sheet", "events_sheet", "encoding"})
 
 
 def format_form(cohort: Cohort, key: str) -> Cohort:
@@ -79,19 +117,19 @@ def format_form(cohort: Cohort, key: str) -> Cohort:
 
 
 def _roles(cohort: Cohort, guess: bool, key: str) -> dict[str, Any]:
-    written = cohort.model_dump(include={"decimal", "dates", "sheet", "events_sheet", "encoding"})
+    written = as_it_is_written(cohort)
     start = cohort.model_dump()
     files = cohort.files()
     if guess:
         guessed = _guess(files["stays"], files.get("events"), written)
         start |= guessed | {role: start[role] for role in guessed if role in cohort.model_fields_set and start[role]}
-    stays = _preview("The stays", files["stays"], written, "sheet")
+    stays = show_head("The stays", files["stays"], written, "sheet")
     if guess and not start["period"]:
         start["period"] = next((name for name in stays if name.casefold() == "year"), None)
     roles = _choose(ROLES_OF_STAYS, stays, start, key)
     if cohort.events is None:
         return roles
-    measured = _preview("The measurements", files["events"], written, "events_sheet")
+    measured = show_head("The measurements", files["events"], written, "events_sheet")
     roles |= _choose(ROLES_OF_MEASUREMENTS, measured, start | {"events_id": start["events_id"] or start["id"]}, key)
     if roles["events_id"] == roles["id"]:
         roles["events_id"] = None
@@ -100,16 +138,18 @@ def _roles(cohort: Cohort, guess: bool, key: str) -> dict[str, Any]:
     return roles
 
 
-def _preview(title: str, path: Path, written: dict[str, Any], key: SheetKey) -> pd.DataFrame:
-    head, rows = _head(path, written, key)
-    st.markdown(f"**{title}**: {literal(path.name)} has {rows:,} rows and {head.shape[1]:,} columns. It begins:")
-    table(head.iloc[:, :200])
-    return head
+def show_head(title: str, path: Path, written: dict[str, Any], key: SheetKey) -> pd.DataFrame:
+    """Show a file's size and its first rows, and return those."""
+    first, rows = head(path, written, key)
+    size = f"{rows:,} rows and {first.shape[1]:,} columns"
+    st.markdown(f"**{literal(title)}**: {literal(path.name)} has {size}. It begins:")
+    table(first.iloc[:, :200])
+    return first
 
 
-def _choose(roles: dict[str, str], head: pd.DataFrame, start: dict[str, Any], key: str) -> dict[str, Any]:
+def _choose(roles: dict[str, str], rows: pd.DataFrame, start: dict[str, Any], key: str) -> dict[str, Any]:
     """A row of boxes, one for each of these roles (with its label), that offer the file's columns."""
-    columns = list(head.columns)
+    columns = list(rows.columns)
     as_in_file = {name.casefold(): name for name in columns}
     proposed = {role: as_in_file.get((start[role] or "").casefold()) for role in roles}
     controls = {role: Control(label, _HELP[role], columns, blank="(none)") for role, label in roles.items()}
@@ -121,7 +161,7 @@ def _split(typed: str) -> list[str]:
 
 
 @st.cache_data(max_entries=8, show_spinner="Reading the file")
-def _head(path: Path, written: dict[str, Any], key: SheetKey) -> tuple[pd.DataFrame, int]:
+def head(path: Path, written: dict[str, Any], key: SheetKey) -> tuple[pd.DataFrame, int]:
     """The first rows, and the number of all. A column's doubts wait until something uses it."""
     read = preview(path, Roles.parse(written, "the options"), key, head_only=False)
     whole, _ = as_written(read.sheet, read.form, read.notes)

@@ -5,6 +5,7 @@ from typing import Literal
 
 import streamlit as st
 
+from cts_core.data.fetching import queries
 from cts_core.report import drift
 from cts_core.studies.drift import assess, best_remedy, remedy_study
 from cts_core.studies.results import Results
@@ -17,13 +18,15 @@ from cts_core.tasks.monitor.over_time import OverTime
 from cts_core.ui.drift.watch import watch_form
 from cts_core.ui.shared.answer import show_qualifications
 from cts_core.ui.shared.choices import sticky
-from cts_core.ui.shared.frame import empty, link, page
+from cts_core.ui.shared.frame import empty, go, link, page
 from cts_core.ui.shared.loading import tables_of
+from cts_core.ui.shared.queries import READ_AGAIN, show_queries
 from cts_core.ui.shared.runs import choose_fraction, choose_outcome, choose_run, start
 from cts_core.ui.shared.study.steps import with_earlier_answers
 from cts_core.ui.shared.text import bullets, explained, literal
 from cts_core.ui.shared.widgets import file_name, key_figure, make_and_download, show, show_all, tabs
-from cts_core.workspace import store, watches
+from cts_core.workspace import database, store, trial, watches
+from cts_core.workspace.store import StoredCohort, StoredRun
 
 _BADGES: dict[str, Literal["green", "gray", "red"]] = {"fine": "green", "too early to say": "gray"}
 
@@ -136,14 +139,39 @@ def _newer_export(results: Results) -> None:
         return
     files = stored.cohort.files().values()
     checked = (run.folder / "run.json").stat().st_mtime
-    if all(path in study.files() and (not path.exists() or path.stat().st_mtime <= checked) for path in files):
+    is_rewritten = any(path.exists() and path.stat().st_mtime > checked for path in stored.cohort.paths())
+    if set(files) <= set(study.files()) and not is_rewritten:
+        if queries(stored.cohort):
+            with st.expander("Check the newest patients, from the database", type="compact"), explained():
+                _newer_rows(stored, run)
         return
     with st.container(horizontal=True, vertical_alignment="center", border=True):
         st.markdown(f"**{literal(stored.name)}** has a newer export. The status below is that of the earlier one.")
         if st.button("Check the newer export", type="primary"):
-            cohort = with_earlier_answers(stored.cohort, run.study_to_repeat().cohort)
-            ignore = [name for name in study.cohort.ignore if name in tables_of(cohort).variables]
-            start(run.study.with_(cohort=cohort.with_(ignore=ignore, match=study.cohort.match)), run.name)
+            _check_again(stored, run)
+
+
+def _newer_rows(stored: StoredCohort, run: StoredRun) -> None:
+    """Read the database on a click, and check what it gives. Rows that raise a question wait on the Cohorts page."""
+    show_queries(stored.cohort)
+    if stored.waiting:
+        st.info("A change to this cohort is waiting for your decision.")
+        link("Cohorts", "Look at the change", cohort=stored.key)
+    elif st.button(READ_AGAIN, type="primary"):
+        with st.spinner("Reading the database"):
+            version = stored.version(database.read_again(stored, stored.cohort), is_export=True)
+            stored = stored.update(waiting=version)
+            is_plain = trial.raises_no_question(stored, version)
+        if not is_plain:
+            go("Cohorts", cohort=stored.key)
+        _check_again(stored.commit(version), run)
+
+
+def _check_again(stored: StoredCohort, run: StoredRun) -> None:
+    earlier = run.study.cohort
+    cohort = with_earlier_answers(stored.cohort, run.study_to_repeat().cohort)
+    ignore = [name for name in earlier.ignore if name in tables_of(cohort).variables]
+    start(run.study.with_(cohort=cohort.with_(ignore=ignore, match=earlier.match)), run.name)
 
 
 def _checks(results: Results, outcome: str) -> None:

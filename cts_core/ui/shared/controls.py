@@ -20,6 +20,9 @@ _ON_COHORTS = {
     "cohort.daily": "Daily prediction",
     "cohort.rolling": "Early warning",
     "within_hours": "within (hours)",
+    "tables": "More tables",
+    "cohort.tables": "More tables",
+    "file": "Add a table",
 }
 _ON_TRAIN = {
     "target": "Your patients",
@@ -61,6 +64,8 @@ class PageWording(Wording):
         table, *rest = key.split(".")
         if table == "sources":  # Each of several sources has the controls of a single one.
             key = ".".join(["source", *rest[1:]])
+        if table == "cohort" and len(rest) == 2 and rest[0] == "tables":
+            return f"“{rest[1]}” under {self._control('tables')}"
         while key not in self.controls and "." in key:
             key = key.rpartition(".")[0]
         if key not in self.controls:

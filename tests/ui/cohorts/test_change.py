@@ -25,7 +25,7 @@ def test_an_export_that_fails_after_a_question_replaces_nothing(page):
     page.export(ward(glucose=None, admitted="05/03/2021"))
     page.press("The month is first")
     assert "glucose" in page.app.error[0].value and not page.can("Apply the change")
-    assert page.stored.cohort == before and len(page.app.tabs) == 8
+    assert page.stored.cohort == before and len(page.app.tabs) == 9
     page.press("Discard the change")
     assert [path.name for path in page.stored.folder.rglob("*.csv")] == ["march.csv"]
     assert page.stored.cohort == before and not page.app.error
@@ -227,7 +227,7 @@ def test_a_cohort_that_cannot_be_loaded_keeps_its_tabs_and_can_be_mended(page):
     page.add(ward(glucose=None), outcomes=HIGH)
     for tab in [tab.label for tab in page.app.tabs]:
         page.open(tab)
-    assert len(page.app.tabs) == 8
+    assert len(page.app.tabs) == 9
     page.press("Remove the outcome")
     page.press("Apply the change")
     assert page.app.header[0].value.startswith("600 stays")

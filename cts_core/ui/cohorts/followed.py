@@ -1,0 +1,117 @@
+"""The part of the outcome's sentence that defines the first of some codes, or the next admission."""
+
+from typing import Any, NamedTuple
+
+import pandas as pd
+import streamlit as st
+
+from cts_core.data.cohort import Cohort
+from cts_core.data.tables import Tables
+from cts_core.settings import spelt_as
+from cts_core.ui.cohorts import omop
+from cts_core.wording import first_few
+from cts_core.workspace.labels import LABELS
+
+_USUAL_DAYS = 30.0
+_ABOUT_DATES = {
+    "admitted": ("Choose a column", "The next admission is the patient's next row by this date."),
+    "predict_at": ("The hour above", "Usually the discharge. It holds for all of this cohort's outcomes."),
+    "followed_until": ("Not known", "The last day on which the event would be recorded. Later, a patient is censored."),
+    "died": ("Not known", "Death rules the event out. It is not the same as being lost to follow-up."),
+}
+_ABOUT_THE_END = (
+    "The latest stays have had less time for the event to be recorded. Ticked, they are censored. "
+    "Untick it only if everyone was followed for the whole time."
+)
+
+
+class Fields(NamedTuple):
+    entry: dict[str, Any] | None
+    """The definition's keys; None until enough is chosen."""
+    name: str
+    """One to suggest."""
+    changes: dict[str, Any]
+    """The cohort's own keys."""
+
+
+def kinds(cohort: Cohort, tables: Tables) -> list[str]:
+    """Those of the two kinds that the cohort could have."""
+    if cohort.omop:
+        return ["code"]
+    possible = {"code": _coded(cohort), "readmission": _dates(tables) and not pd.Index(tables.patients).is_unique}
+    return [kind for kind, is_possible in possible.items() if is_possible]
+
+
+def fields(kind: str, cohort: Cohort, tables: Tables, key: str) -> Fields:
+    entry: dict[str, Any] = {}
+    changes: dict[str, Any] = {}
+    if kind == "readmission":
+        what = "Readmission"
+        lacking = [role for role in ("admitted", "predict_at") if not getattr(cohort, role)]
+        changes = _date_fields(lacking, st.columns(2) if lacking else [], cohort, tables, key)
+        if not changes.get("admitted", cohort.admitted):
+            return Fields(None, "", {})
+    else:
+        entry, what = _concepts(cohort, key) if cohort.omop else _codes(cohort, tables, key)
+        if not entry["codes"]:
+            return Fields(None, "", {})
+    if cohort.rolling:  # The event counts for some hours, within the stay.
+        return Fields(entry, f"{what} event", changes)
+
+    first, *others = st.columns(3)
+    days = first.number_input(LABELS["within_days"], 0.1, value=_USUAL_DAYS, step=1.0, format="%g", key=f"{key}:days")
+    entry["within_days"] = days
+    if not cohort.omop:  # There, the observation period and death end follow-up.
+        changes |= _date_fields(["followed_until", "died"], others, cohort, tables, key)
+        entry["ends_with_data"] = st.checkbox(LABELS["ends_with_data"], True, help=_ABOUT_THE_END, key=f"{key}:ends")
+    return Fields(entry, f"{what} within {days:g} days", changes)
+
+
+def _coded(cohort: Cohort) -> list[str]:
+    return [name for name, table in cohort.tables.items() if table.code and table.time]
+
+
+def _dates(tables: Tables) -> list[str]:
+    return list(tables.stays.select_dtypes("datetime"))
+
+
+def _concepts(cohort: Cohort, key: str) -> tuple[dict[str, Any], str]:
+    names = omop.choose_concepts(cohort, key)
+    return {"codes": list(names)}, " or ".join(names.values())[:80]
+
+
+def _codes(cohort: Cohort, tables: Tables, key: str) -> tuple[dict[str, Any], str]:
+    first, second = st.columns([1, 2])
+    table = first.selectbox(LABELS["table"], _coded(cohort), key=f"{key}:table")
+    known = sorted(tables.codes[table].names)
+    chosen = second.multiselect(
+        LABELS["codes"],
+        known,
+        accept_new_options=True,
+        placeholder="Choose, or type and press Enter",
+        help="I21 includes I21.4. I2\\* is every code that begins with I2. You can paste a list with commas.",
+        key=f"{key}:codes:{table}",
+        filter_mode="contains",
+        wrap=True,
+    )
+    # The name of a drug may itself have a comma.
+    listed = [part.strip() for each in chosen for part in ([each] if each in known else each.split(","))]
+    codes = list(dict.fromkeys(filter(None, listed)))
+    return {"codes": codes, "table": table}, first_few(codes) if codes else ""
+
+
+def _date_fields(roles: list[str], places: Any, cohort: Cohort, tables: Tables, key: str) -> dict[str, str | None]:
+    """A box for each of these keys of the cohort. Returns those that the user has changed."""
+    changes = {}
+    for role, place in zip(roles, places, strict=False):
+        dates = _dates(tables)
+        saved = getattr(cohort, role)
+        if saved:
+            saved = spelt_as(saved, dates)
+            dates = list(dict.fromkeys([*dates, saved]))  # A column that is all blank is not read as dates.
+        blank, about = _ABOUT_DATES[role]
+        start = dates.index(saved) if saved else None
+        chosen = place.selectbox(LABELS[role], dates, start, placeholder=blank, help=about, key=f"{key}:{role}")
+        if chosen != saved:
+            changes[role] = chosen
+    return changes
