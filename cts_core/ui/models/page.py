@@ -20,10 +20,10 @@ from cts_core.ui.shared import address, stored
 from cts_core.ui.shared.answer import show_concerns
 from cts_core.ui.shared.choices import showing
 from cts_core.ui.shared.frame import empty, link, page
-from cts_core.ui.shared.text import bullets, explained, literal
+from cts_core.ui.shared.text import bullets, counted, explained, literal
 from cts_core.ui.shared.widgets import file_name, show
 from cts_core.workspace import store
-from cts_core.workspace.labels import schedule
+from cts_core.workspace.labels import schedule, table_in_words
 
 # In the address, a model is one of these words, alone for the first of its kind or followed by a dot and a digest.
 _KINDS = {"own": "From my studies", "built-in": "Built in", "received": "From another hospital"}
@@ -125,6 +125,8 @@ def _received() -> Path | None:
 
 def _summary(card: Card) -> None:
     when = f"at hour {card.window_hours:g}" if card.window_hours else "from one row per patient"
+    if card.predict_at:
+        when = f"at each stay's own time, in “{literal(card.predict_at)}”"
     if card.rolling:
         when = f"all through a stay: {literal(schedule(card.rolling, card.window_hours))}"
     events = f", {card.events:,} with the event" if card.events else ""
@@ -140,12 +142,20 @@ def _card(card: Card) -> None:
     st.caption(literal(f"Model {card.id}{trained}." + (f" It borrows from {card.parent}." if card.parent else "")))
     st.markdown(literal(card.about))
     bullets([*card.limits, *card.credit, *filter(None, [card.weighting, "" if card.performance else card.tested])])
+    if card.tables:
+        st.markdown("**The tables that it reads**, for new patients as in training:")
+        bullets(_table_on_card(card, name) for name in card.tables)
     show(exhibits.performance(card))
     if card.bounds:
         labels = exhibits.metric_labels(card)
         st.caption("These are given only within limits, since they would give away a count from 1 to 10:")
         bullets([f"{labels.get(name, name)}: {bound.text()}" for name, bound in card.bounds.items()])
     show(exhibits.variables(card))
+
+
+def _table_on_card(card: Card, name: str) -> str:
+    known = f" It knows {counted(len(card.codes[name].names), 'code')}." if name in card.codes else ""
+    return f"{name}: {table_in_words(card.tables[name])}.{known}"
 
 
 def _export(path: Path, model: Model) -> None:

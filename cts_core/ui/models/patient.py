@@ -1,5 +1,6 @@
 """One patient, typed in, with the prediction and its drivers. Nothing that is typed is stored."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import streamlit as st
 from cts_core.data.codebook import Entry
 from cts_core.data.cohort import Cohort
 from cts_core.data.dictionary import dictionary
+from cts_core.data.samples import Samples
 from cts_core.data.tables import Tables
 from cts_core.models.card import Card
 from cts_core.models.model import Model
@@ -17,6 +19,7 @@ from cts_core.models.scoring import score
 from cts_core.report import models as exhibits
 from cts_core.ui.shared.text import bullets, literal
 from cts_core.ui.shared.widgets import show
+from cts_core.wording import joined
 
 _SHOWN, _MOST = 10, 80
 Typed = tuple[float | str | None, str | None]
@@ -25,6 +28,9 @@ Typed = tuple[float | str | None, str | None]
 
 def patient_form(model: Model) -> None:
     card = model.card
+    if lack := _beyond_a_form(card):
+        st.info(literal(f"{lack} Score even one patient under “Score new patients”."))
+        return
     left, right = st.columns([3, 2], gap="large")
     with left, st.form(f"patient {card.id}", border=False):
         names = _asked(card)
@@ -39,7 +45,7 @@ def patient_form(model: Model) -> None:
             st.caption("Fill in what is known, leave the rest empty, and press Calculate. Nothing is stored.")
             return
         try:
-            scored = score(model, _tables(typed), Cohort(stays=""))
+            scored = score(model, _tables(typed, card), Cohort(stays=""))
         except Misfit as misfit:
             st.warning("The model cannot vouch for this patient. Fill in or correct what is named here.")
             bullets(issue.cause for issue in misfit.issues)
@@ -52,6 +58,16 @@ def patient_form(model: Model) -> None:
         if card.method != "built-in" and any(card.codebook.columns[name].series for name in typed):
             st.warning("This model learnt from repeated measurements. For a dependable result, upload them all.")
         show(exhibits.drivers(scored, 0, card.binary), "patient")
+
+
+def _beyond_a_form(card: Card) -> str:
+    """Why single typed values would give a wrong risk, if they would."""
+    if card.codes:
+        tables = joined(f"“{name}”" for name in card.codes)
+        return f"This model reads the codes in {tables}. A form without them would pass for a patient who has none."
+    if card.predict_at and any(entry.series for entry in card.codebook.columns.values()):
+        return "This model reads each stay's course up to its own prediction time, which single values cannot give."
+    return ""
 
 
 def _asked(card: Card) -> list[str]:
@@ -95,7 +111,10 @@ def _field(name: str, entry: Entry, codes: tuple[float, float] | None, key: str)
     return value, row.selectbox(literal(f"Unit of {label}"), units, **look)
 
 
-def _tables(typed: dict[str, Typed]) -> Tables:
+def _tables(typed: dict[str, Typed], card: Card) -> Tables:
     stays = pd.DataFrame({name: [value] for name, (value, _) in typed.items()}, pd.Index(["1"], name="id"))
     stays = stays.astype({name: "category" for name, (value, _) in typed.items() if isinstance(value, str)})
-    return Tables(stays, np.array(["1"], object), units={name: unit for name, (_, unit) in typed.items() if unit})
+    units = {name: unit for name, (_, unit) in typed.items() if unit}
+    tables = Tables(stays, np.array(["1"], object), units=units)
+    # It needs a prediction time of its own. With nothing measured over time, any will do.
+    return replace(tables, samples=Samples(stays.index, np.zeros(1))) if card.predict_at else tables

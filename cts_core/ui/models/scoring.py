@@ -21,35 +21,25 @@ from cts_core.models.scoring import Predictions
 from cts_core.outcomes.links import Link
 from cts_core.report import models as exhibits
 from cts_core.storage import home
+from cts_core.ui.models.patients_given import FromCohort, Uploads, patients_given
 from cts_core.ui.models.running import running_stays
 from cts_core.ui.shared.issues import show_issues
 from cts_core.ui.shared.text import bullets, literal
 from cts_core.ui.shared.widgets import download, show
-from cts_core.workspace import store
 
 _MAX_GAPS = 4
 
 
 def scoring_panel(model: Model) -> None:
-    left, right = st.columns(2)
-    stays = left.file_uploader("New patients, a row each", help="One patient is enough. No outcome is needed.")
-    rolling = model.card.rolling
-    over_time = any(entry.series for entry in model.card.codebook.columns.values()) or rolling
-    about = "All that has been measured so far, with its times." if rolling else "Optional."
-    events = right.file_uploader("Their measurements over time", help=about) if over_time else None
-    if rolling and not (stays and events):
-        st.caption(_how_far(model.card))
-        return
-    if not stays:
+    if not (given := patients_given(model.card)):
         return
     # What the user says about a file holds for that file and that model only.
-    uploads = [upload for upload in (stays, events) if upload]
-    files = (model.card.id, *(upload.file_id for upload in uploads))
+    files = (model.card.id, given.identity)
     answers = st.session_state.setdefault(f"answers {files}", {})
     if answers:
         st.button("Undo my answers about these files", on_click=answers.clear, type="tertiary", icon=":material/undo:")
     try:
-        scored = _scored(model, uploads, answers, (*files, repr(answers)))
+        scored = _scored(model, given, answers, (*files, repr(answers)))
     except Ambiguous as doubt:
         show_issues(doubt.issues, "reading", partial(give, answers))
         return
@@ -64,7 +54,7 @@ def scoring_panel(model: Model) -> None:
         show_issues([_unscored(scored)], "gaps", partial(give, answers))
     if scored.missing:
         st.info(literal(f"Not in the files, and so taken as not measured: {', '.join(scored.missing)}."))
-    if rolling:
+    if model.card.rolling:
         running_stays(scored)
     else:
         _predictions(scored, model.card.link)
@@ -72,15 +62,6 @@ def scoring_panel(model: Model) -> None:
         renamed = [f"“{own}” is read as “{name}”." for name, own in scored.names.items() if own != name]
         bullets([*scored.notes, *renamed, "Every other value is taken to be in the unit on the model's card."])
         mapping_form(model.card, scored.names, scored.columns, scored.typical, answers)
-
-
-def _how_far(card: Card) -> str:
-    end = card.reading.get("end")
-    until = f"its end in “{literal(end)}” or, where that is blank or absent, " if end else ""
-    return (
-        "Upload both files to see where each stay stands now, and one patient's risk over time. "
-        f"A stay is predicted until {until}its last measurement."
-    )
 
 
 def _unscored(scored: Predictions) -> Issue:
@@ -106,13 +87,12 @@ def _unscored(scored: Predictions) -> Issue:
     return Issue("unscored", cause, remedies=tuple(remedies[:_MAX_GAPS]))
 
 
-def _scored(model: Model, uploads: list[Any], answers: dict[str, Any], key: tuple[str, ...]) -> Predictions:
+def _scored(model: Model, given: Uploads | FromCohort, answers: dict[str, Any], key: tuple[str, ...]) -> Predictions:
     """The result or the refusal is kept, so that no other click reads the files again."""
     if st.session_state.get("scored", (None,))[0] != key:
         with st.spinner("Scoring"), tempfile.TemporaryDirectory(dir=home()) as folder:
-            paths = [store.save_upload(Path(folder), upload.name, upload.getvalue()) for upload in uploads]
             try:
-                st.session_state["scored"] = key, model.score(*paths, **answers)
+                st.session_state["scored"] = key, given.score(model, answers, Path(folder))
             except InputError as refusal:
                 st.session_state["scored"] = key, refusal
     if isinstance(result := st.session_state["scored"][1], InputError):
@@ -153,7 +133,8 @@ def mapping_form(
 
     `typical` has each column's usual values, which are shown beside the model's."""
     first, second, third = st.columns(3)
-    variables = sorted(card.codebook.columns, key=lambda name: name in names)
+    variables = [name for name in card.codebook.columns if name not in card.codes]
+    variables.sort(key=lambda name: name in names)
     name = first.selectbox("The model's variable", variables, None)
     if name is None:
         return
