@@ -9,7 +9,7 @@ from cts_core.io.format import Roles
 from cts_core.io.pairing import since
 from cts_core.io.sheet import SheetColumn
 from cts_core.io.table import Table
-from cts_core.io.times import LAST_SECOND, elapsed, moment_columns, timestamps
+from cts_core.io.times import LAST_SECOND, elapsed, moment_columns, require_no_serial_dates, timestamps
 from cts_core.messages import Column, Message, Slot
 
 
@@ -94,6 +94,7 @@ class StayClock(NamedTuple):
         if moments.is_dated:
             template = "{column} in {table} holds dates. Name the stays' dates of admission as {admitted:key}."
             raise InputError(Message(template, **values))
+        require_no_serial_dates(table, column, moments.at)
         if not by_stay:
             template = (
                 "{column} in {table} holds plain numbers, which cannot be placed among a patient's stays. "

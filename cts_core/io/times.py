@@ -82,16 +82,21 @@ def since_admission(
             )
         )
     hour = elapsed(events, time, unit or "hours")
+    require_no_serial_dates(events.name, time.name, hour)
+    return hour
+
+
+def require_no_serial_dates(file: str, time: str, hour: np.ndarray) -> None:
+    """A spreadsheet writes a date as some 45,000, which as a time since admission would follow every prediction."""
     if len(hour) and np.fmin.reduce(hour) > _A_YEAR:
         raise InputError(
             Message(
                 "Every time in the column {time} of {file} is over a year after admission. If they are dates that "
                 "lost their format, export them as dates; otherwise check {time_unit:key}.",
-                time=Column(time.name),
-                file=events.name,
+                time=Column(time),
+                file=file,
             )
         )
-    return hour
 
 
 def _from_timestamps(

@@ -143,6 +143,8 @@ def test_plain_numbers_count_from_admission_and_cannot_place_a_patients_rows():
         cohort([("7", 1, "I50")], CODES, stays, **keys).load()
     with pytest.raises(InputError, match="dates of admission are needed"):
         cohort(rows, VALUES, admitted=None).load()
+    with pytest.raises(InputError, match="dates that lost their format"):
+        cohort([("a1", 44198.5, "x", 1)], VALUES).load()
 
 
 @pytest.mark.parametrize(

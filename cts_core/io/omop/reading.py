@@ -1,6 +1,6 @@
 """One cohort of an OMOP database, turned into a table of stays and further tables, and read as any others are."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import pandas as pd
 from cts_core.errors import InputError
 from cts_core.io.cohorts import TableSource, read_cohort
 from cts_core.io.format import Roles, TableRoles
-from cts_core.io.frames import Frames
+from cts_core.io.frames import Followed, Frames
 from cts_core.io.joining import Further, Source
 from cts_core.io.omop.folder import Folder
 from cts_core.io.omop.schema import DOMAINS, END, KEYS, MEASUREMENTS, START, Omop
@@ -68,7 +68,9 @@ def read_omop(
     further = further._replace(tables=tables | dict(further.tables), descendants=_descendants(folder, codes))
     frames = read_cohort(stays, events, roles, text, further)
     withheld = (*frames.withheld, *_HINDSIGHT)
-    followed = {each: frames.followed[each]._replace(meaning=_meaning(folder, each.codes)) for each in further.sought}
+    followed: dict[Hashable, Followed] = {
+        each: frames.followed[each]._replace(meaning=_meaning(folder, each.codes)) for each in further.sought
+    }
     return replace(frames, withheld=withheld, followed=followed, given=None).noting(*_losses(records))
 
 
