@@ -1,16 +1,15 @@
 """One row of numbers per stay: its static columns, and statistics of each measured series."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from cts_core.data.tables import Tables
 from cts_core.features.base import Column, Features, Kind, View, category, codes_of
+from cts_core.io.threads import threaded
 
 Span = tuple[float, float]
 WHOLE: Span = (0.0, 1.0)
@@ -32,9 +31,9 @@ class Summaries(View):
 
     def compute(self, tables: Tables) -> Features:
         named = dict(static_columns(tables.stays))
-        with ThreadPoolExecutor(pa.cpu_count() if len(tables.events) > _MANY_MEASUREMENTS else 1) as pool:
-            for columns in pool.map(lambda name: dict(self._series_columns(tables, name)), tables.series):
-                named |= columns
+        each = threaded if len(tables.events) > _MANY_MEASUREMENTS else map
+        for columns in each(lambda name: dict(self._series_columns(tables, name)), tables.series):
+            named |= columns
         values = np.empty((len(tables), len(named)), np.float32)
         for first in range(0, len(tables), _BLOCK):  # Turned in blocks that stay in the processor's cache.
             block = [column[first : first + _BLOCK] for column in named.values()]

@@ -24,8 +24,12 @@ class Codes:
         """From a stay's position and a code for each row. A code that no row has is left out."""
         is_used = np.bincount(code.codes, minlength=len(code.categories)) > 0
         column = (np.cumsum(is_used, dtype=np.int32) - 1)[code.codes]
-        held = sparse.csr_array((np.ones(len(stay), np.float32), (stay, column)), (stays, is_used.sum()))
-        held.data[:] = 1  # The rows of one stay and code have been added up.
+        cells = np.sort(stay.astype(np.int64) << 32 | column)
+        cells = cells[np.append(True, cells[1:] != cells[:-1])[: len(cells)]]
+        starts = cells.searchsorted(np.arange(stays + 1, dtype=np.int64) << 32).astype(np.int32)
+        held = sparse.csr_array(
+            (np.ones(len(cells), np.float32), cells.astype(np.int32), starts), (stays, is_used.sum())
+        )
         return cls(tuple(code.categories[is_used]), held)
 
     @property

@@ -1,12 +1,10 @@
 """From typed tables to stays, and to measurements that are linked to them."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from cts_core.errors import InputError
 from cts_core.io.frames import TOLERATED_LOSS
@@ -15,6 +13,7 @@ from cts_core.io.notes import Notes
 from cts_core.io.sheet import SheetColumn
 from cts_core.io.structure import ROW_NAMES
 from cts_core.io.table import Table
+from cts_core.io.threads import threaded
 from cts_core.issues import Issue, rows_lost, trust
 from cts_core.messages import Column, Count, Listing, Message, Setting, Value
 from cts_core.wording import first_few
@@ -145,9 +144,8 @@ def long(
         _note_lost_rows(table, "they name no variable", ends[0])
     if blank := len(table) - len(value.rows):
         _note_lost_rows(table, "they have no value", blank)
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        for cells in pool.map(value.part, np.split(order, ends)[1:-1], labels):
-            yield VariableCells(cells, value.name)
+    for cells in threaded(value.part, np.split(order, ends)[1:-1], labels):
+        yield VariableCells(cells, value.name)
 
 
 def _note_lost_rows(table: Table, reason: str, count: int) -> None:
@@ -262,8 +260,7 @@ def _events(
         for name, column in own.items():
             events[name][end - len(rows) : end] = column[order]
 
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        list(pool.map(fill, found.values(), np.cumsum(sizes)))
+    list(threaded(fill, found.values(), np.cumsum(sizes)))
     return pd.DataFrame(events, copy=False)
 
 

@@ -44,7 +44,8 @@ class Moments(NamedTuple):
         rows have it."""
         if not self.is_dated:
             return self.at
-        at_midnight = np.floor(self.at / 24) * 24 == self.at
+        days = self.at / 24
+        at_midnight = np.floor(days, out=days) * 24 == self.at
         mostly = 2 * np.count_nonzero(at_midnight & judged) > np.count_nonzero(judged)
         is_date = at_midnight if mostly else self.is_bare
         return self.at + LAST_SECOND * is_date if np.any(is_date) else self.at

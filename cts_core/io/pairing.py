@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cts_core.errors import InputError
+from cts_core.io.threads import threaded
 from cts_core.messages import Count, Message
 
 MOST_PAIRS = 100_000_000
@@ -59,17 +60,21 @@ def pair(owners: Owners, owner: np.ndarray, at: np.ndarray, origin: np.ndarray, 
         spans: (2, stays): the first and the last hour since admission that each stay sees, both included.
     """
     first, last = spans
-    blocks = [Pairs(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0))]
-    count = 0
-    for start in range(0, len(owner), _BLOCK):
+
+    def in_block(start: int) -> Pairs:
         row, stay = owners.stays_of(owner[start : start + _BLOCK])
         row += start
         hour = since(at[row], origin[stay])
         seen = np.flatnonzero((hour >= first[stay]) & (hour <= last[stay]))
-        blocks.append(Pairs(row[seen], stay[seen], hour[seen]))
-        count += len(seen)
+        return Pairs(row[seen], stay[seen], hour[seen])
+
+    blocks = [Pairs(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0))]
+    count = 0
+    for block in threaded(in_block, range(0, len(owner), _BLOCK)):
+        blocks.append(block)
+        count += len(block.row)
         _require_few_enough(count)
-    return Pairs(*map(np.concatenate, zip(*blocks, strict=True)))
+    return Pairs(*threaded(np.concatenate, zip(*blocks, strict=True)))
 
 
 def since(at: np.ndarray, origin: np.ndarray) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Self
@@ -14,7 +13,10 @@ import pyarrow.compute as pc
 
 from cts_core.io.distinct import Distinct
 from cts_core.io.names import squeeze
+from cts_core.io.threads import threaded
 from cts_core.io.timestamps import Timestamps
+
+_MANY_ROWS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,21 +136,21 @@ def make_sheet(
     times: list[Timestamps] = []
     pieces: list[list[_Piece]] = [[] for _ in names]
     length = 0
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        compacted = pool.map(partial(_compact, timed=timed), parts)
-        for rows_in_batch, batch, own_times in itertools.chain.from_iterable(compacted):
-            times += own_times
-            for position, (filled, cells) in batch.items():
-                pieces[position].append((length, filled, cells))
-            length += rows_in_batch
+    compacted = threaded(partial(_compact, timed=timed), parts)
+    for rows_in_batch, batch, own_times in itertools.chain.from_iterable(compacted):
+        times += own_times
+        for position, (filled, cells) in batch.items():
+            pieces[position].append((length, filled, cells))
+        length += rows_in_batch
 
     every_row = np.arange(length, dtype=np.int32)
     columns = []
     values = []
     size = 0
-    pieces.reverse()  # Each column's are let go as soon as they are joined.
-    for column_name in names:
-        rows, codes, distinct = _joined(pieces.pop(), every_row)
+    join = threaded if length > _MANY_ROWS else map
+    for column_name, (rows, codes, distinct) in zip(
+        names, join(partial(_joined, every_row=every_row), pieces), strict=True
+    ):
         columns.append(SheetColumn(column_name, rows, codes, np.arange(size, size + len(distinct))))
         values.append(distinct)
         size += len(distinct)
@@ -215,6 +217,7 @@ def _filled(cells: pa.Array) -> _Cells:
 
 
 def _joined(pieces: list[_Piece], every_row: np.ndarray) -> tuple[np.ndarray, np.ndarray, pa.Array]:
+    """One column's rows, codes and distinct cells. Its pieces are let go."""
     if not pieces:
         return every_row[:0], every_row[:0], pa.array([], pa.string())
     cells = pa.chunked_array([cells for _, _, cells in pieces]).unify_dictionaries()
@@ -223,6 +226,7 @@ def _joined(pieces: list[_Piece], every_row: np.ndarray) -> tuple[np.ndarray, np
     if len(codes) < len(every_row):
         parts = [every_row[at : at + len(part)] if filled is None else filled + at for at, filled, part in pieces]
         rows = np.concatenate(parts)
+    pieces.clear()
     return rows, codes, cells.chunk(0).dictionary
 
 

@@ -20,6 +20,7 @@ from cts_core.io.notes import Notes
 from cts_core.io.numbers import matches, read_pressures
 from cts_core.io.quantities import plain_values, read_quantities
 from cts_core.io.sheet import Sheet, SheetColumn
+from cts_core.io.threads import threaded
 from cts_core.issues import Issue, Remedy, merge, trust
 from cts_core.messages import Column, Count, Message, Value
 
@@ -70,7 +71,7 @@ class Table(Cells):
 
     def take(self, rows: np.ndarray, columns: Sequence[SheetColumn], names: Sequence[str] = ()) -> "Table":
         """Some columns, under these `names` if any, in these rows. A row may come again, and -1 gives a blank one."""
-        taken = [column.take(rows, len(self)) for column in columns]
+        taken = list(threaded(lambda column: column.take(rows, len(self)), columns))
         if names:
             taken = [replace(column, name=name) for column, name in zip(taken, names, strict=True)]
         origins = self.sheet.origins[rows] if len(self) else np.zeros_like(rows)
