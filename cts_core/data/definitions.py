@@ -88,7 +88,7 @@ class Definition(Settings):
     def sentence(self, timeline: Timeline) -> str:
         predicted = np.empty(0) if timeline.predict_at else np.array([timeline.window_hours or 0])
         when = f"At hour {timeline.window_hours:g}" if timeline.window_hours else "At admission"
-        when = f"At {timeline.predict_at}" if timeline.predict_at else when
+        when = f"At each stay's “{timeline.predict_at}”" if timeline.predict_at else when
         return f"{when}, among patients still at risk, predict {self._what(predicted)}."
 
 

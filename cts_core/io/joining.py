@@ -114,9 +114,19 @@ def _open(
         return Table(open_timed(opened, f"the table '{name}'", form, notes, timed), form, notes, text, defers=True)
 
     # A date may have its time of day in another column, and a spelling under `missing` may be a date.
-    quick = table("" if roles.missing else own.time or "")
+    try:
+        quick = table("" if roles.missing else own.time or "")
+    except Ambiguous as question:
+        raise Ambiguous(_about_table(name, issue) for issue in question.issues) from None
     has_times_of_day = quick.sheet.times and any(map(quick.holds_times_of_day, quick.sheet.columns))
     return table("") if has_times_of_day else quick
+
+
+def _about_table(name: str, issue: Issue) -> Issue:
+    """Which sheet is meant is a key of the table, and not of the cohort."""
+    if issue.code != "sheet":
+        return issue
+    return replace(issue, remedies=tuple(replace(each, keys={"tables": {name: each.keys}}) for each in issue.remedies))
 
 
 def _joined(frames: Frames, part: Frames, account: Account) -> Frames:

@@ -213,3 +213,14 @@ def test_the_rows_seen_are_those_of_a_plain_loop(seed, days, link):
         assert events["hour"].tolist() == ((own["when"] - stay["in"]) / pd.Timedelta(hours=1)).tolist()
         seen |= set(own["x"])
     assert read.accounts[0].used == len(seen)
+
+
+def test_a_workbook_with_several_sheets_is_asked_about_for_its_own_table(tmp_path):
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        for sheet, code in {"old": "428", "new": "I50"}.items():
+            rows = pd.DataFrame({"mrn": ["7", "007"], "when": "2021-01-01", "icd": code})
+            rows.to_excel(book, sheet_name=sheet, index=False)
+    unclear = cohort([], CODES).with_files({"tables.t": tmp_path / "t.xlsx"})
+    with pytest.raises(Ambiguous) as asked:
+        unclear.load()
+    assert codes_seen(asked.value.issues[0].remedies[1].apply(unclear).load()) == [{"I50"}] * 3
