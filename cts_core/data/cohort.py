@@ -142,7 +142,9 @@ class Cohort(Files):
         first = self.window_hours
         if self.rolling:
             first = first or self.rolling.every_hours or 0.0
-        keys = self.model_dump(include={"admitted", "end", "end_unit", "predict_at", "followed_until", "died"})
+        keys = self.model_dump(
+            include={"admitted", "end", "end_unit", "predict_at", "followed_until", "died", "patient"}
+        )
         return Timeline(first, repeats=bool(self.rolling), **keys)
 
     def reach(self) -> Further:

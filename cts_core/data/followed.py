@@ -18,7 +18,7 @@ from cts_core.errors import InputError
 from cts_core.io.codes import Sought
 from cts_core.io.format import Spelling
 from cts_core.io.frames import Followed
-from cts_core.io.moments import Moments
+from cts_core.io.moments import Moments, last_of
 from cts_core.io.pairing import since
 from cts_core.messages import Message
 from cts_core.settings import as_list
@@ -54,7 +54,8 @@ class FollowedOnset(Onset):
         return self.within / HOURS_IN[self.unit]
 
     def onsets(self, tables: Tables, timeline: Timeline) -> Labels:
-        return Labels(tables.followed[self.sought].onset.reindex(tables.stays.index).to_numpy(), [])
+        onset = tables.followed[self.sought].onset.reindex(tables.stays.index).to_numpy()
+        return Labels(onset, [(Message("Patient named"), ~np.isnan(onset))] if np.isnan(onset).any() else [])
 
     def data_end(self, tables: Tables) -> np.ndarray:
         """The last hour at which the data could show each stay's event."""
@@ -70,6 +71,9 @@ class FollowedOnset(Onset):
 
     def gaps(self, tables: Tables, timeline: Timeline) -> list[Gap]:
         gaps = timeline.gaps(tables)
+        if timeline.patient:
+            unnamed = np.isnan(self.onsets(tables, timeline).values) & tables.samples.is_predicted
+            gaps.append(Gap(f"the patient '{timeline.patient}'", unnamed, (timeline.patient,)))
         if timeline.followed_until:
             gaps.append(blank(tables, timeline.followed_until, "end of follow-up"))
         return gaps
@@ -86,12 +90,16 @@ class FollowedOnset(Onset):
         died = np.full(len(tables), np.inf)
         if timeline.died:
             died = np.fmin(died, timeline.latest_hours(tables, timeline.died))
+            died[timeline.hours(tables, timeline.died, "hours") <= start] = -np.inf  # It may be dated to that very day.
         onset = self.onsets(tables, timeline).values
         endings = np.round(np.array([onset, died, last_contact]) - start, _DECIMALS)
         hours = endings.min(axis=0)
         status = np.array([EVENT, COMPETING, CENSORED], float)[endings.argmin(axis=0)]
         steps = [
-            (Message("Prediction time and end of follow-up recorded"), tables.samples.is_predicted & ~np.isnan(hours)),
+            (
+                Message("Patient, prediction time and follow-up recorded"),
+                tables.samples.is_predicted & ~np.isnan(hours),
+            ),
             (Message("Alive, followed up and without the event at the prediction time"), hours > 0),
         ]
         return FollowUp(hours / HOURS_IN[self.unit], status, None, steps, [])
@@ -138,6 +146,8 @@ class Readmission(FollowedOnset):
         distinct = stays.dropna().drop_duplicates().sort_values("admitted")
         distinct["next"] = distinct.groupby("patient")["admitted"].shift(-1)
         following = stays.merge(distinct, how="left")["next"].fillna(np.inf).to_numpy()
-        onset, until = (since(each, admission.at) for each in (following, np.nanmax(latest)))
+        following = np.where(tables.lack_patient, np.nan, following)
+        onset = since(following, admission.at)
+        until = since(last_of(latest), admission.at)
         found = Followed(pd.Series(onset, tables.stays.index), pd.Series(until, tables.stays.index))
         return replace(tables, followed=tables.followed | {self.sought: found})

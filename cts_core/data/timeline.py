@@ -29,6 +29,7 @@ class Timeline:
     predict_at: str | None = None
     followed_until: str | None = None
     died: str | None = None
+    patient: str | None = None
 
     @property
     def ends_later(self) -> str | None:

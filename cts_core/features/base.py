@@ -34,7 +34,7 @@ class Column:
     time, the variable has a `category`; whether a drug is `given`; a `count`; the `mask` of the measured steps; or
     whether the stay has a `code` of the table that `variable` names."""
     level: str | None = field(default=None, compare=False)
-    """The category, in lower case, that the feature flags or counts."""
+    """The category, in lower case, that the feature flags or counts. For a code, what a reader knows it by."""
 
     @property
     def is_value(self) -> bool:
@@ -48,7 +48,7 @@ class Column:
     @property
     def subject(self) -> str:
         """What a reader knows it by: its variable, or its own code among a table's."""
-        return code_name(self.variable, self.detail) if self.kind == "code" else self.variable
+        return code_name(self.variable, self.level or self.detail) if self.kind == "code" else self.variable
 
     @property
     def blank(self) -> float:
@@ -169,7 +169,11 @@ def codes_of(tables: Tables) -> Features | None:
     """The codes of all further tables side by side, with a row for each stay."""
     if not tables.codes:
         return None
-    columns = tuple(Column(table, name, "code") for table, codes in tables.codes.items() for name in codes.names)
+    columns = tuple(
+        Column(table, name, "code", codes.labels.get(name))
+        for table, codes in tables.codes.items()
+        for name in codes.names
+    )
     return Features(sparse.hstack([codes.held for codes in tables.codes.values()], format="csr"), columns)
 
 

@@ -1,7 +1,7 @@
 """Diagnoses, procedures and drugs: thousands of codes, of which each stay has a few."""
 
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -18,6 +18,8 @@ class Codes:
     names: tuple[str, ...]
     held: sparse.csr_array
     """(stays, names), which stores a 1 where the stay has the code."""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """What a reader knows a code by, if not by itself. Two hospitals may call one concept differently."""
 
     @classmethod
     def of(cls, stay: np.ndarray, code: pd.Categorical, stays: int) -> Self:
@@ -32,6 +34,9 @@ class Codes:
         )
         return cls(tuple(code.categories[is_used]), held)
 
+    def label(self, name: str) -> str:
+        return self.labels.get(name, name)
+
     @property
     def counts(self) -> np.ndarray:
         """How many different codes each stay has."""
@@ -44,7 +49,8 @@ class Codes:
     def commonest(self, holders: np.ndarray, least: int = 1) -> Self:
         """The codes that have at least so many `holders`, in descending order of those."""
         order = np.argsort(-holders, kind="stable")[: np.count_nonzero(holders >= least)]
-        return type(self)(tuple(self.names[position] for position in order), self.held[:, order].sorted_indices())
+        names = tuple(self.names[position] for position in order)
+        return replace(self, names=names, held=self.held[:, order].sorted_indices())
 
     def cleared(self, rows: np.ndarray) -> Self:
         """The same, but the stays in this mask have no codes."""

@@ -46,6 +46,8 @@ class Dates:
     has_time: np.ndarray
     has_zone: np.ndarray
     has_short_year: np.ndarray
+    is_midnight: np.ndarray
+    """In its own time zone. So is a date alone."""
 
 
 def look_like_dates(texts: pa.Array) -> np.ndarray:
@@ -57,8 +59,9 @@ def read_dates(texts: pa.Array) -> Dates:
     with suppress(pa.ArrowInvalid):  # Most are written in this way, which Arrow reads many times faster.
         if matches(texts[:1], _ISO).all() and matches(texts, _ISO).all():
             values = texts.cast(pa.timestamp("us")).to_numpy()
-            return Dates(values, values, np.ones(len(texts), bool), *np.zeros((2, len(texts)), bool))
-    dates = Dates(*np.full((2, len(texts)), _NO_DATE), *np.zeros((3, len(texts)), bool))
+            no = np.zeros(len(texts), bool)
+            return Dates(values, values, ~no, no, no, at_midnight(values))
+    dates = Dates(*np.full((2, len(texts)), _NO_DATE), *np.zeros((4, len(texts)), bool))
     texts, left = pc.utf8_lower(texts), np.arange(len(texts))
     for spelling, order_is_open in (_SPELLINGS | {_COMPACT: False}).items():
         parts = pc.extract_regex(texts.take(left), f"^{spelling}{_TIME}$")
@@ -72,10 +75,15 @@ def read_dates(texts: pa.Array) -> Dates:
         this_year = datetime.date.today().year
         year = np.where(short, this_year - (this_year - year) % 100, year)
         clock = _clock(parts)
+        dates.is_midnight[at] = clock + _lead(parts) == np.timedelta64(0)
         dates.day_first[at] = _date(year, month, day) + clock
         dates.month_first[at] = _date(year, day, month) + clock if order_is_open else dates.day_first[at]
         dates.has_time[at], dates.has_zone[at] = _given(parts, "hour"), _given(parts, "zone")
     return dates
+
+
+def at_midnight(dates: np.ndarray) -> np.ndarray:
+    return dates == dates.astype("datetime64[D]")
 
 
 def read_times_of_day(texts: pa.Array) -> np.ndarray:
@@ -96,11 +104,16 @@ def _clock(parts: pa.StructArray) -> np.ndarray:
     hour, minute, second = (_number(parts, name) for name in ("hour", "minute", "second"))
     exists = (minute < 60) & (second < 61) & (hour * 60 + minute <= 24 * 60)
     hour = np.where(_given(parts, "half"), hour % 12 + 12 * matches(parts.field("half"), "pm"), hour)
-    lead = _number(parts, "zone_hour") * 60 + _number(parts, "zone_minute")
-    lead = np.where(matches(parts.field("sign"), "-"), -lead, lead)
+    since_midnight = np.round(((hour * 60 + minute) * 60 + second) * 1e6).astype("timedelta64[us]")
+    return np.where(exists, since_midnight - _lead(parts), np.timedelta64("NaT"))
+
+
+def _lead(parts: pa.StructArray) -> np.ndarray:
+    """How far the time zone is ahead of UTC."""
+    minutes = _number(parts, "zone_hour") * 60 + _number(parts, "zone_minute")
+    minutes = np.where(matches(parts.field("sign"), "-"), -minutes, minutes)
     named = pc.index_in(parts.field("zone"), pa.array(_ZONES.keys())).fill_null(0).to_numpy()
-    seconds = (hour * 60 + minute - lead - 60 * np.array(list(_ZONES.values()))[named]) * 60 + second
-    return np.where(exists, np.round(seconds * 1e6).astype("timedelta64[us]"), np.timedelta64("NaT"))
+    return (minutes + 60 * np.array(list(_ZONES.values()))[named]).astype("timedelta64[m]")
 
 
 def _given(parts: pa.StructArray, name: str, longer_than: int = 0) -> np.ndarray:

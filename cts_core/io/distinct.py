@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cts_core.io.dates import Dates
+from cts_core.io.dates import Dates, at_midnight
+from cts_core.io.timestamps import local
 
 _TEXT = pa.large_string()
 _LONGEST_NUMBER = 1e15
@@ -94,10 +95,13 @@ class Distinct:
         if not len(entries) or not self.is_date[entries].all() or np.ptp(self._owner[entries]):
             return None
         column = self.typed[self._owner[entries[0]]]
-        values = column.values[column.entries.searchsorted(entries)]
+        positions = column.entries.searchsorted(entries)
+        values = column.values[positions]
         has_time = pa.types.is_timestamp(column.stored.type)
         has_zone = has_time and column.stored.type.tz is not None
-        return Dates(values, values, *(np.full(len(entries), flag) for flag in (has_time, has_zone, False)))
+        on_the_clock = local(column.stored.take(positions)).to_numpy() if has_zone else values
+        timed, zoned, short = (np.full(len(entries), flag) for flag in (has_time, has_zone, False))
+        return Dates(values, values, timed, zoned, short, at_midnight(on_the_clock))
 
     def texts(self, entries: np.ndarray) -> pa.Array:
         """These entries as text, with numbers and dates spelled out."""

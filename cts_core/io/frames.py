@@ -14,6 +14,8 @@ from cts_core.messages import Column, Count, Message, Setting
 
 TOLERATED_LOSS = 0.05
 """The share of a variable's values that may be lost for a reason that the user did not give."""
+OWN_PATIENT = "stay "
+"""With its stay's id after it, this stands for a blank patient id."""
 
 
 def _no_events() -> pd.DataFrame:
@@ -53,6 +55,8 @@ class Account(NamedTuple):
     untimed: int
     too_old: int
     too_late: int
+    counted_in: str = ""
+    """The unit of its times, if they are plain numbers."""
 
     @property
     def used(self) -> int:
@@ -69,6 +73,8 @@ class Account(NamedTuple):
             ", {too_old} are too old (over {days:g} days before the prediction)" if roles.lookback_days else "",
             ", {untimed} have no time" if self.untimed else "",
             "and {too_late} are too late." if roles.time else "",
+            "Its times are read as {unit} since admission." if self.counted_in else "",
+            unit=self.counted_in,
             name=Column(self.name),
             owner="stay" if roles.id else "patient",
             days=Setting(roles.lookback_days),
@@ -80,7 +86,7 @@ class Followed(NamedTuple):
     """An outcome that was sought in further tables or among other stays, in hours since admission by a stay's id."""
 
     onset: pd.Series
-    """Infinite where it did not happen."""
+    """Infinite where it did not happen, and NaN where the patient is not named."""
     until: pd.Series
     """The last time in the data, where it could have shown."""
     meaning: Message = Message()
@@ -152,6 +158,11 @@ class Frames:
     def series(self) -> list[str]:
         """The variables that are measured over time."""
         return list(self.events["variable"].cat.categories)
+
+    @property
+    def lack_patient(self) -> np.ndarray:
+        """A mask of the stays whose patient id is blank."""
+        return self.patients == (OWN_PATIENT + self.stays.index).to_numpy(object)
 
     @property
     def variables(self) -> list[str]:

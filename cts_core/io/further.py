@@ -15,8 +15,9 @@ from cts_core.io import linking
 from cts_core.io.codes import Codes, cut, named_by
 from cts_core.io.format import Roles, TableRoles
 from cts_core.io.frames import Account, Frames
-from cts_core.io.moments import Moments, StayClock
+from cts_core.io.moments import Moments, StayClock, last_of
 from cts_core.io.names import fold
+from cts_core.io.numbers import matches
 from cts_core.io.pairing import Owners, Pairs, pair, since
 from cts_core.io.sheet import SheetColumn
 from cts_core.io.table import Table
@@ -24,12 +25,15 @@ from cts_core.io.times import joined_columns, moment_columns
 from cts_core.issues import columns_unread
 from cts_core.messages import Column, Message, Section, Value
 
+_CODE = r"[A-Za-z]{0,3}\d[\w.]+"
+_SEVERAL_CODES = rf"^[\[{{('\"]*{_CODE}['\"]?((\s*[;,|]\s*['\"]?| +){_CODE}['\"]?)+[\]}});,| ]*$"
+
 
 class Sightings(NamedTuple):
     """What a table of codes says about an outcome."""
 
     hour: np.ndarray
-    """For each stay, the first of the codes after its prediction time; infinite if there is none."""
+    """For each stay, the first of the codes after its prediction time; infinite if there is none, NaN if unknown."""
     untimed: int
     """The rows with such a code and no time."""
     rows: int
@@ -72,6 +76,7 @@ class FurtherTable:
         self.owner = linking.link(table, self.link, ids, "stay" if own.id else "patient")
         self.time_columns = moment_columns(table, table[own.time]) if own.time else []
         self.hour = clock.hour if own.time else np.nan_to_num(clock.hour)
+        self.counted_in = ""
         self.at, self.origin, self.is_late = self._times()
 
     def _times(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -84,6 +89,7 @@ class FurtherTable:
         origin = self.clock.origin_of(moments, self.own.time, self.table.name, by_stay=bool(self.own.id))
         if not (moments.is_dated or np.isnan(moments.at).all()):
             self.clock.require_admission(self.roles)
+            self.counted_in = self.roles.time_unit
         last_prediction = self.owners.latest(origin + self.hour)[self.owner]
         is_earlier = moments.at <= last_prediction
         at = moments.latest(is_earlier if is_earlier.any() else ~np.isnan(moments.at))
@@ -97,7 +103,7 @@ class FurtherTable:
         own = self.own
         predicts_on = repeats and bool(own.id and own.time and not own.code)
         keeps_later = predicts_on or (not own.code and self._holds_any(followed))
-        first = since(self.hour, np.array(24 * (own.lookback_days or np.inf)))
+        first = since(self.hour, 24 * (own.lookback_days or np.inf))
         last = self.hour + np.inf if keeps_later else self.hour
         pairs = pair(self.owners, self.owner, self.at, self.origin, np.array([first, last if own.time else -first]))
         if own.code:
@@ -126,7 +132,17 @@ class FurtherTable:
     def codes(self) -> pd.Index:
         """The different codes in the table, as they are written."""
         assert self.own.code
-        return pd.Index(self.table.sheet.texts(self.table[self.own.code]), dtype="str")
+        column = self.table[self.own.code]
+        texts = self.table.sheet.texts(column)
+        if (are_lists := matches(texts, _SEVERAL_CODES)).any():
+            raise InputError(
+                Message(
+                    "{column} has several codes in one cell, as in {example}. Give each code a row of its own.",
+                    column=Column(column.name),
+                    example=Value(self.table.example(column, are_lists)),
+                )
+            )
+        return pd.Index(texts, dtype="str")
 
     @cached_property
     def _code_of_row(self) -> np.ndarray:
@@ -140,11 +156,12 @@ class FurtherTable:
         """The codes that each stay has, and their number as a column that bears the table's name."""
         own = self.own
         names = cut(self.codes.str.upper(), own.code_length)
-        names = pd.Index([self.labels.get(code, code) for code in names], dtype="str")
-        excluded = named_by(own.exclude, self.codes, own.code_length) | names.isin(own.exclude)
+        labels = pd.Index([self.labels.get(code) for code in names])
+        excluded = named_by(own.exclude, self.codes, own.code_length) | labels.isin(own.exclude)
         names = pd.Categorical(names.where(~excluded))
         code = names.take(self._code_of_row[pairs.row], allow_fill=True)
         codes = Codes.of(pairs.stay[code.codes >= 0], code[code.codes >= 0], len(self.stays))
+        codes = replace(codes, labels=dict(self.labels))
         counts = pd.DataFrame({self.name: codes.counts.astype(float)}, self.stays.stays.index)
         return self._part(stays=counts, codes={self.name: codes}, labels={self.name: "Number of codes"})
 
@@ -209,6 +226,7 @@ class FurtherTable:
             untimed=int(np.count_nonzero(is_linked & ~is_timed)),
             too_old=int(np.count_nonzero(is_timed & ~is_seen & ~is_late)),
             too_late=int(np.count_nonzero(is_late)),
+            counted_in=self.counted_in,
         )
 
     def first_after(self, listed: Collection[str]) -> Sightings:
@@ -219,6 +237,8 @@ class FurtherTable:
         pairs = pair(self.owners, self.owner[rows], self.at[rows], self.origin, spans)
         first = np.full(len(self.stays), np.inf)
         np.minimum.at(first, pairs.stay, pairs.hour)
+        if self.own.patient:
+            first[self.stays.lack_patient] = np.nan
         is_listed &= self.owner >= 0
         return Sightings(first, int(np.isnan(self.at[is_listed]).sum()), int(is_listed.sum()))
 
@@ -226,7 +246,7 @@ class FurtherTable:
         """The last time in the table, in hours since each stay's admission. Infinite if its times are no dates."""
         if not (self.clock.admission and self.origin.any()):
             return np.full(len(self.stays), np.inf)
-        return since(np.fmax.reduce(self.at, initial=-np.inf), self.origin)
+        return since(last_of(self.at), self.origin)
 
 
 def _require_roles(name: str, own: TableRoles, roles: Roles) -> None:
@@ -236,7 +256,7 @@ def _require_roles(name: str, own: TableRoles, roles: Roles) -> None:
         lacks.append(Message("Name the column that links it: {id:key} for the stay, or {patient:key}."))
     if own.id and not roles.id:
         lacks.append(Message("It is linked by stay, so name the stays' own {id:key} column too."))
-    if own.patient and not (roles.patient or roles.id):
+    if own.patient and not (roles.patient or fold(own.patient) == fold(roles.id or "")):
         lacks.append(Message("It is linked by patient, so name the stays' own {patient:key} column too."))
     if not (own.time or own.known_at_prediction):
         lacks.append(
@@ -245,6 +265,8 @@ def _require_roles(name: str, own: TableRoles, roles: Roles) -> None:
                 "If all of it is known when the prediction is made, say so with {known_at_prediction:key}.",
             )
         )
+    if own.exclude and not own.code:
+        lacks.append(Message("It has no codes to {exclude:key}. List its variables under {ignore:key} instead."))
     if bool(own.variable) != bool(own.value):
         lacks.append(Message("A table of values needs {variable:key} and {value:key}; one of codes, {code:key}."))
     if lacks:

@@ -191,6 +191,7 @@ class _Search:
     def __init__(self, sought: Sought, further: Further, stays: Frames) -> None:
         self.sought = sought
         self.tables = _tables_of(sought, further)
+        self.is_by_stay = all(further.tables[name].roles.id for name in self.tables)
         self.families = {code: further.descendants.get(code, [code]) for code in sought.codes}
         self.stays = stays.stays.index
         self.found: list[tuple[np.ndarray, np.ndarray]] = []
@@ -242,4 +243,12 @@ class _Search:
         if absent:
             notes.say(Issue("codes-absent", cause, stops=False))
         onsets, ends = zip(*self.found, strict=True)
+        if self.is_by_stay and not np.isfinite(onsets).any():
+            raise InputError(
+                Message(
+                    "No stay has the outcome's codes after its prediction time, among its own rows of {where}.",
+                    "For what happens after a stay, link the table by {patient:key}.",
+                    where=where,
+                )
+            )
         return Followed(pd.Series(np.min(onsets, axis=0), self.stays), pd.Series(np.fmax.reduce(ends), self.stays))

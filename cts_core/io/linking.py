@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cts_core.errors import InputError
-from cts_core.io.frames import TOLERATED_LOSS
+from cts_core.io.frames import OWN_PATIENT, TOLERATED_LOSS
 from cts_core.io.names import fold
 from cts_core.io.notes import Notes
 from cts_core.io.sheet import SheetColumn
@@ -69,7 +69,7 @@ def patient_ids(table: Table, column: SheetColumn | None, stays: pd.Index) -> np
                 count=Count(patients.isna().sum()),
             )
         )
-    return patients.fillna(pd.Series("stay " + stays)).to_numpy(object)
+    return patients.fillna(pd.Series(OWN_PATIENT + stays)).to_numpy(object)
 
 
 def link(table: Table, column: SheetColumn, stays: pd.Index, noun: str = "stay") -> np.ndarray:

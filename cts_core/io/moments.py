@@ -5,11 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from cts_core.errors import InputError
-from cts_core.io.format import Roles
+from cts_core.io.dates import at_midnight
+from cts_core.io.format import Ambiguous, Roles, ask
+from cts_core.io.names import words
 from cts_core.io.pairing import since
 from cts_core.io.sheet import SheetColumn
 from cts_core.io.table import Table
-from cts_core.io.times import LAST_SECOND, elapsed, moment_columns, require_no_serial_dates, timestamps
+from cts_core.io.times import LAST_SECOND, moment_columns, require_no_serial_dates, since_start, timestamps
 from cts_core.messages import Column, Message, Slot
 
 
@@ -22,33 +24,51 @@ class Moments(NamedTuple):
     has_zone: bool = False
     is_bare: np.ndarray | bool = False
     """Whether each was written as a date alone."""
+    is_midnight: np.ndarray | bool = False
+    """Whether each is at midnight in its own time zone."""
 
     @classmethod
     def read(cls, table: Table, column: SheetColumn, roles: Roles) -> "Moments":
         if times := table.sheet.times:
             rows = table.sheet.origins if len(table) < len(times.hours) else slice(None)
-            return cls(times.hours[rows], True, bool(times.has_zone), times.is_bare[rows])
+            return cls(times.hours[rows], True, bool(times.has_zone), times.is_bare[rows], times.is_midnight[rows])
         if not table.holds_dates(moment_columns(table, column)[0]):
-            return cls(elapsed(table, column, roles.time_unit), is_dated=False)
+            _require_stated_unit(column.name, roles)
+            return cls(since_start(table, column, roles.time_unit), is_dated=False)
         clock = timestamps(table, column)
-        return cls.of_dates(clock.values)._replace(has_zone=clock.has_zone, is_bare=clock.is_bare)
+        return cls(cls.of_dates(clock.values).at, True, clock.has_zone, clock.is_bare, clock.is_midnight)
 
     @classmethod
     def of_dates(cls, dates: np.ndarray) -> "Moments":
-        return cls((dates - np.datetime64(0, "us")) / np.timedelta64(1, "h"), is_dated=True)
+        hours = (dates - np.datetime64(0, "us")) / np.timedelta64(1, "h")
+        return cls(hours, is_dated=True, is_midnight=at_midnight(dates))
 
     def latest(self, judged: np.ndarray) -> np.ndarray:
         """Each moment as late as it can be: a date alone is the end of its day.
 
         Databases and DataFrames give such a date as midnight, so midnight is a date alone where most of the `judged`
         rows have it."""
-        if not self.is_dated:
-            return self.at
-        days = self.at / 24
-        at_midnight = np.floor(days, out=days) * 24 == self.at
-        mostly = 2 * np.count_nonzero(at_midnight & judged) > np.count_nonzero(judged)
-        is_date = at_midnight if mostly else self.is_bare
+        mostly = 2 * np.count_nonzero(self.is_midnight & judged) > np.count_nonzero(judged)
+        is_date = self.is_midnight if mostly else self.is_bare
         return self.at + LAST_SECOND * is_date if np.any(is_date) else self.at
+
+
+def last_of(hours: np.ndarray) -> float:
+    """When the data end: their latest time, but for any that lies far beyond all others, as a mistyped year does."""
+    known = hours[~np.isnan(hours)]
+    if not len(known):
+        return -np.inf
+    middle, late = np.quantile(known, [0.5, 0.99], method="higher")
+    return float(known[known <= late + (late - middle) / 4].max())
+
+
+def _require_stated_unit(column: str, roles: Roles) -> None:
+    """Numbers are hours by default, which would let later rows through if they are days."""
+    named = [unit for unit in ("days", "minutes", "seconds") if {unit, unit[:-1], unit[:3]} & set(words(column))]
+    if named and "time_unit" not in roles.model_fields_set:
+        question = Message("{column} holds plain numbers. In which unit?", column=Column(column))
+        answers = {unit.capitalize(): {"time_unit": unit} for unit in (*named, "hours")}
+        raise Ambiguous([ask("time-unit", question, answers, column)])
 
 
 class StayClock(NamedTuple):

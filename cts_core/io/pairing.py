@@ -77,9 +77,9 @@ def pair(owners: Owners, owner: np.ndarray, at: np.ndarray, origin: np.ndarray, 
     return Pairs(*threaded(np.concatenate, zip(*blocks, strict=True)))
 
 
-def since(at: np.ndarray, origin: np.ndarray) -> np.ndarray:
+def since(at: np.ndarray | float, origin: np.ndarray | float) -> np.ndarray:
     """The hours between two times, rounded so that the same interval is always the same number."""
-    return np.round(at - origin, 8)
+    return np.round(np.subtract(at, origin), 8)
 
 
 def ranges(start: np.ndarray, stop: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -41,6 +41,8 @@ class Clock:
     has_zone: bool
     is_bare: np.ndarray
     """Whether each was written as a date alone."""
+    is_midnight: np.ndarray
+    """Whether each is at midnight in its own time zone."""
 
 
 class Table(Cells):
@@ -215,9 +217,10 @@ class Table(Cells):
         self.count("two-digit years were read as the latest such year so far", column, written & dates.has_short_year)
         values = dates.day_first if order == "day-first" else dates.month_first
         # Databases write a bare date with 00:00:00.
-        midnights = written.sum() > 2 and (values == values.astype("datetime64[D]"))[written].all()
+        midnights = written.sum() > 2 and dates.is_midnight[written].all()
         has_time = dates.has_time[written].any() and not midnights
-        return Clock(np.where(written, values, np.datetime64("NaT")), has_time, zoned.any(), ~dates.has_time)
+        values = np.where(written, values, np.datetime64("NaT"))
+        return Clock(values, has_time, zoned.any(), ~dates.has_time, dates.is_midnight)
 
     def _no_dates(self, column: SheetColumn, wrong: np.ndarray) -> Issue:
         cause = Message(

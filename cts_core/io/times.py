@@ -65,25 +65,27 @@ def since_admission(
             remedies = {name.capitalize(): {"time_unit": name} for name in _PER_HOUR}
             raise Ambiguous([ask("time-unit", question, remedies, time.name, admitted.name)])
         return np.round(elapsed(events, time, unit) - elapsed(stays, admitted, unit)[stay], 6)
-    if events.holds_times_of_day(time):
-        if date := next(filter(events.holds_dates, events.sheet.columns), None):
+    hour = since_start(events, time, unit or "hours")
+    require_no_serial_dates(events.name, time.name, hour)
+    return hour
+
+
+def since_start(table: Table, time: SheetColumn, unit: TimeUnit) -> np.ndarray:
+    """As `elapsed`, for times since admission. What looks like 14:35 is none if the table has dates too."""
+    if table.holds_times_of_day(time):
+        if date := next(filter(table.holds_dates, table.sheet.columns), None):
             raise InputError(
                 Message(
                     "{time} in {file} holds times of day. Put their dates, such as {date}, into the column before it, "
                     "with no time of their own; or name a column that has both as {time:key}.",
                     time=Column(time.name),
-                    file=events.name,
+                    file=table.name,
                     date=Column(date.name),
                 )
             )
-        events.notes.say(
-            Message(
-                "{time} was read as hours and minutes since admission, not as the time of day.", time=Column(time.name)
-            )
-        )
-    hour = elapsed(events, time, unit or "hours")
-    require_no_serial_dates(events.name, time.name, hour)
-    return hour
+        template = "{time} was read as hours and minutes since admission, not as the time of day."
+        table.notes.say(Message(template, time=Column(time.name)))
+    return elapsed(table, time, unit)
 
 
 def require_no_serial_dates(file: str, time: str, hour: np.ndarray) -> None:
@@ -179,10 +181,11 @@ def timestamps(table: Table, column: SheetColumn) -> Clock:
     if date.name in table.doubts:
         raise Ambiguous([table.doubts[date.name]])
     values = _joined(table, date, rest[0]) if rest else table.spread(date, clock.values)
-    is_bare = np.zeros(len(table), bool)
-    if not rest and clock.is_bare.any():
+    is_bare, is_midnight = np.zeros((2, len(table)), bool)
+    if not rest:
         is_bare[date.rows] = clock.is_bare[date.codes]
-    return Clock(values, clock.has_time or bool(rest), clock.has_zone, is_bare)
+        is_midnight[date.rows] = clock.is_midnight[date.codes]
+    return Clock(values, clock.has_time or bool(rest), clock.has_zone, is_bare, is_midnight)
 
 
 def joined_columns(table: Table) -> dict[str, np.ndarray]:

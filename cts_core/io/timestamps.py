@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 _DATE_LENGTH = len("2021-03-05")
+_MIDNIGHT = r"^.{10}[ T]00(:00)*(\.0+)?[Z+-]"
 _MICROSECONDS = 3_600_000_000
 
 
@@ -20,6 +21,8 @@ class Timestamps(NamedTuple):
     """Since 1970; NaN for a blank."""
     is_bare: np.ndarray
     """Whether each is a date alone."""
+    is_midnight: np.ndarray
+    """Whether each is at midnight in its own time zone."""
     has_zone: bool | None
     """None if all are blank."""
 
@@ -27,23 +30,45 @@ class Timestamps(NamedTuple):
     def read(cls, cells: pa.Array) -> "Timestamps":
         """From dates, timestamps, or text such as 2021-03-05 14:30:00, in which all or none have a time zone."""
         if cells.null_count == len(cells):
-            return cls(np.full(len(cells), np.nan), np.zeros(len(cells), bool), None)
+            no = np.zeros(len(cells), bool)
+            return cls(np.full(len(cells), np.nan), no, no, None)
         is_bare = np.full(len(cells), pa.types.is_date(cells.type))
-        if pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type):
-            is_bare = pc.equal(pc.binary_length(cells), _DATE_LENGTH).fill_null(False).to_numpy(zero_copy_only=False)
-            cells = _parsed(cells)
+        is_text = pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)
+        if is_text:
+            is_bare = _mask(pc.equal(pc.binary_length(cells), _DATE_LENGTH))
         elif not (pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type)):
             raise NotTimestamps
-        microseconds = cells.cast(pa.timestamp("us"), safe=False).cast(pa.int64()).to_numpy(zero_copy_only=False)
-        return cls(microseconds / _MICROSECONDS, is_bare, getattr(cells.type, "tz", None) is not None)
+        times = _parsed(cells) if is_text else cells
+        has_zone = getattr(times.type, "tz", None) is not None
+        hours = _hours(times)
+        if has_zone and is_text:
+            return cls(hours, is_bare, _mask(pc.match_substring_regex(cells, _MIDNIGHT)), has_zone)
+        return cls(hours, is_bare, _are_whole_days(_hours(local(times)) if has_zone else hours), has_zone)
 
     @classmethod
     def concatenate(cls, parts: Sequence["Timestamps"]) -> "Timestamps":
         zones = {part.has_zone for part in parts} - {None}
         if len(zones) != 1:
             raise NotTimestamps
-        hours, is_bare, _ = zip(*parts, strict=True)
-        return cls(np.concatenate(hours), np.concatenate(is_bare), zones.pop())
+        hours, is_bare, is_midnight, _ = zip(*parts, strict=True)
+        return cls(np.concatenate(hours), np.concatenate(is_bare), np.concatenate(is_midnight), zones.pop())
+
+
+def local(times: pa.Array) -> pa.Array:
+    """Timestamps as the clocks of their own time zone showed them."""
+    return pa.array(times.to_pandas().dt.tz_localize(None))
+
+
+def _hours(times: pa.Array) -> np.ndarray:
+    return times.cast(pa.timestamp("us"), safe=False).cast(pa.int64()).to_numpy(zero_copy_only=False) / _MICROSECONDS
+
+
+def _are_whole_days(hours: np.ndarray) -> np.ndarray:
+    return np.floor(hours / 24) * 24 == hours
+
+
+def _mask(flags: pa.Array) -> np.ndarray:
+    return flags.fill_null(False).to_numpy(zero_copy_only=False)
 
 
 def _parsed(texts: pa.Array) -> pa.Array:

@@ -78,7 +78,7 @@ class Presentation(Part):
         numbers: dict[str, Any] = {}
         flags: dict[str, dict[str, np.ndarray]] = {}
         for column, values in zip(self.columns, features.select(self.columns).T, strict=True):
-            if column.level is not None:
+            if column.level is not None and column.kind != "code":
                 flags.setdefault(column.variable, {})[column.level] = values
                 numbers[column.variable] = None  # Keeps its place among the columns.
             else:

@@ -77,7 +77,9 @@ def check_rows(card: Card, tables: Tables, times_stated: bool = False) -> list[I
     too_few = completeness(seen, card.codebook, card.typical) < card.reference.least_complete
     found.append(unfit("incomplete", None, too_few, "too few of the model's variables have a value"))
     if card.predict_at:
-        found.insert(0, unfit("time", None, ~tables.samples.is_predicted, "its prediction time is not known"))
+        found.insert(0, unfit("score", None, ~tables.samples.is_predicted, "its prediction time is not known"))
+    if any(roles.patient for roles in card.tables.values()):
+        found.insert(0, unfit("score", None, tables.lack_patient, "its patient is not named, so has no history"))
     if any(entry.series for entry in card.codebook.predictors.values()):
         found += _times(card, counts, tables.record_ends(), times_stated)
     return [problem for problem in found if problem.rows.any()]
@@ -129,7 +131,7 @@ def check_file(card: Card, tables: Tables, times_stated: bool = False) -> list[I
                 medians = {"median": Value(now.quartiles[1]), "usual": Value(profile.quartiles[1])}
                 found.append(unfit("scale", name, everyone, template, unit=_unit(entry), **medians))
     for name, known in card.codes.items():
-        if name in seen.codes and known.are_lacking(seen.codes[name]):
+        if name in seen.codes and known.are_lacking(seen.codes[name].take(seen.samples.is_predicted)):
             template = "most stays have no codes in {name:bare}, far more of them than in training"
             found.append(unfit("codes", name, everyone, template))
         elif name in seen.codes and known.are_strange(seen.codes[name]):

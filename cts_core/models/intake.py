@@ -18,7 +18,7 @@ from cts_core.io.format import Format
 from cts_core.io.names import fold, words
 from cts_core.io.omop.reading import OMOP_TABLES
 from cts_core.issues import merge
-from cts_core.messages import Key
+from cts_core.messages import Column, Key, Listing, Message
 from cts_core.models.card import Card
 from cts_core.wording import joined
 
@@ -39,12 +39,25 @@ def new_patients(
         reading = _reading(card, cohort, keys)
         if isinstance(keys.get("missing"), dict):  # One column's codes add to those that the model knows.
             keys = keys | {"missing": merge(reading.get("missing"), keys["missing"])}
+        if card.tables and not cohort.omop:  # Rows are never linked by a column that was only guessed.
+            links = {role for roles in card.tables.values() for role in ("id", "patient") if getattr(roles, role)}
+            reading |= {role: card.reading[role] for role in links if role in card.reading}
         cohort = cohort.with_(**reading | keys)
     cohort = _with_tables(card, _at_its_time(card, _on_schedule(card, cohort, keys)))
     categories = [name for name, entry in card.codebook.columns.items() if entry.type == "category"]
     mapped = [name for name, match in cohort.match.items() if match.to in categories]
     tables = cohort.read_with_doubts(text=[*(name for name in categories if name not in cohort.match), *mapped])
     require_understood(tables, [*mentioned(cohort), *cohort.match, *_may_be_read(card, tables.doubts)])
+    if cohort.predict_at and not tables.samples.is_predicted.any():
+        raise InputError(
+            Message(
+                "No stay has its prediction time, for which {columns} must be filled in.",
+                "For patients who are still in hospital, name a column with the present time as {predict_at:key}.",
+                columns=Listing(
+                    map(Column, dict.fromkeys(filter(None, [cohort.predict_at, cohort.admitted]))), last="and"
+                ),
+            )
+        )
     tables = cohort.converted(tables)
     stated = {tables.find(name, Key("units")): unit for name, unit in cohort.units.items()}
     tables = read_top_coded_ages(replace(tables, units=tables.units | stated), stated)

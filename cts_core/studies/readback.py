@@ -215,7 +215,7 @@ def _predictors(target: Dataset) -> Iterator[Message]:
             ", such as {examples}." if codes.names else ".",
             name=Column(name),
             count=Setting(len(codes.names)),
-            examples=Listing(map(Value, codes.names[:_MOST_CODES]), last="and"),
+            examples=Listing((Value(codes.label(code)) for code in codes.names[:_MOST_CODES]), last="and"),
         )
 
 

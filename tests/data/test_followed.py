@@ -123,3 +123,26 @@ def test_a_later_result_defines_an_outcome_and_is_no_predictor():
     np.testing.assert_array_equal(loaded.stays["y"][:3], [1, 0, NAN])
     assert loaded.predictors(["lactate"]).events["value"].tolist() == [1]
     assert loaded.accounts[0].too_late == 2
+
+
+def test_a_death_that_is_dated_to_the_day_of_the_prediction_is_not_at_risk():
+    stays = {"death": ["2021-03-01", "2021-03-02", "2021-03-01 12:01", None, None, None]}
+    outcome = outcome_of(cohort([("d", "2021-03-05", "I21")], {"codes": ["I21"]}, stays, died="death"))
+    np.testing.assert_array_equal(outcome.values, [NAN, 0, 0, 1, 0, 0])
+
+
+def test_a_stay_without_a_patient_has_no_known_outcome():
+    named = admissions()
+    stays = named.stays.value.assign(mrn=["a", "a", "a", None, "b", "c", "c"])
+    np.testing.assert_array_equal(outcome_of(named.with_(stays=stays)).values[:5], [0, 1, 0, NAN, 0])
+
+
+def test_a_mistyped_year_does_not_prolong_follow_up():
+    days = pd.date_range(end="2021-03-11 12:00", periods=200)
+    rows = [("a", day, "I21") for day in [*days, pd.Timestamp("2091-03-01 10:00")]]
+    assert outcome_of(cohort(rows, {"codes": ["I21"], "ends_with_data": True})).time[1] == 10
+
+
+def test_codes_that_never_follow_within_a_stay_point_to_the_link():
+    with pytest.raises(InputError, match="link the table by `patient`"):
+        cohort([("a", "2021-02-27", "I21")], {"codes": ["I21"]}, roles={"patient": None, "id": "mrn"}).load()

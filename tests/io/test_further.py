@@ -33,7 +33,7 @@ def cohort(rows, roles, stays=STAYS, **keys):
 
 def codes_seen(tables, name="t"):
     codes = tables.codes[name]
-    return [{codes.names[at] for at in np.flatnonzero(row)} for row in codes.held.toarray()]
+    return [{codes.label(codes.names[at]) for at in np.flatnonzero(row)} for row in codes.held.toarray()]
 
 
 def features(cohort):
@@ -56,7 +56,7 @@ def test_a_stay_sees_its_patients_rows_up_to_and_including_its_own_time():
     assert tables.stays["t"].tolist() == [2, 3, 1]
     limited = cohort(rows, CODES | {"lookback_days": 58}).load()
     assert codes_seen(limited) == [{"AT"}, {"AT", "AFTER"}, {"OTHER"}]
-    assert limited.accounts[0][3:] == (6, 5, 0, 1, 1)
+    assert limited.accounts[0][3:8] == (6, 5, 0, 1, 1)
     assert "3 are used, 1 are too old" in limited.accounts[0].message
 
 
@@ -224,3 +224,44 @@ def test_a_workbook_with_several_sheets_is_asked_about_for_its_own_table(tmp_pat
     with pytest.raises(Ambiguous) as asked:
         unclear.load()
     assert codes_seen(asked.value.issues[0].remedies[1].apply(unclear).load()) == [{"I50"}] * 3
+
+
+@pytest.mark.parametrize(
+    "spell", [lambda times: times, lambda times: times.astype(str), lambda times: times.dt.strftime("%d %b %Y %H:%M%z")]
+)
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "America/New_York"])
+def test_midnight_in_its_own_time_zone_is_a_date_alone(zone, spell):
+    stays = STAYS.assign(**{name: pd.to_datetime(STAYS[name]).dt.tz_localize(zone) for name in ("in", "out")})
+    days = pd.to_datetime(pd.Series(["2021-01-04", "2021-01-05"])).dt.tz_localize(zone)
+    rows = pd.DataFrame({"mrn": "007", "when": spell(days), "icd": ["EVE", "DAY"]})
+    assert codes_seen(cohort(rows, CODES, stays).load())[0] == {"EVE"}
+    by_day = stays.assign(out=spell(stays["out"].dt.normalize()))
+    assert codes_seen(cohort(rows, CODES, by_day).load())[0] == {"EVE", "DAY"}
+
+
+def test_times_that_are_no_hours_since_admission_are_not_read_as_such():
+    rows = pd.DataFrame({"stay": ["a1"], "day": "2021-01-09", "test": "x", "result": 1, "at": "14:35", "days_in": 9})
+    with pytest.raises(InputError, match="holds times of day"):
+        cohort(rows, VALUES | {"time": "at"}).load()
+    with pytest.raises(Ambiguous, match="In which unit"):
+        cohort(rows, VALUES | {"time": "days_in"}).load()
+    (account,) = cohort(rows, VALUES | {"time": "days_in"}, time_unit="days").load().accounts
+    assert account.too_late == 1 and "days since admission" in account.message
+
+
+@pytest.mark.parametrize(
+    "cell", ["I10;K21.0;I50.9", "4019, 25000", "I10 E11", "['I10', 'E11']", "{I10,E11}", "I10|E11|"]
+)
+def test_several_codes_in_a_cell_are_refused(cell):
+    with pytest.raises(InputError, match="several codes in one cell"):
+        cohort([("7", "2021-01-01", cell)], CODES).load()
+
+
+def test_a_drugs_name_is_one_code():
+    names = {"VACCINE, INACTIVATED", "ASPIRIN 81 MG", "VITAMIN B12 1000", "5 ML SYRINGE"}
+    assert codes_seen(cohort([("7", "2021-01-01", name) for name in names], CODES).load())[2] == names
+
+
+def test_a_patients_rows_are_never_linked_by_a_stays_id():
+    with pytest.raises(InputError, match="name the stays' own `patient`"):
+        cohort([("a1", "2021-01-01", "I50")], CODES, patient=None).load()

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from cts_core import Cohort, InputError, Study, run
+from cts_core.features.base import codes_of
 from cts_core.outcomes import read_outcome
 from tests.io.test_further import codes_seen
 
@@ -99,7 +100,14 @@ def test_a_look_back_and_an_ignored_concept(folder):
     )
     tables = cohort.load()
     assert codes_seen(tables, "conditions") == [set(), {"Asthma"}, set(), set()]
-    assert tables.codes["tests"].names == ("Culture, Positive",)
+    assert tables.codes["tests"].names == ("301.500",)
+
+
+def test_a_concept_is_the_same_feature_under_another_name(folder):
+    before = codes_of(Cohort(stays=folder, omop={"cohort": 4}).load())
+    (folder / "CONCEPT.csv").write_text((folder / "CONCEPT.csv").read_text().replace("Asthma", "Bronchial asthma"))
+    after = codes_of(Cohort(stays=folder, omop={"cohort": 4}).load())
+    assert after.columns == before.columns and after.columns[0].subject == "conditions: Bronchial asthma"
 
 
 def test_dataframes_and_parquet_are_read_alike(folder, tmp_path_factory):
@@ -120,6 +128,10 @@ def test_dataframes_and_parquet_are_read_alike(folder, tmp_path_factory):
     [
         (lambda folder: (folder / "PERSON.csv").unlink(), "lack PERSON"),
         (lambda folder: (folder / "CONCEPT_ANCESTOR.csv").unlink(), "descendants would be missed"),
+        (
+            lambda folder: (folder / "CONCEPT_ANCESTOR.csv").write_text(TABLES["concept_ancestor"].split()[0]),
+            "or empty",
+        ),
         (lambda folder: (folder / "DEATH.csv").write_text("person_id\n1"), "DEATH has no column death_date"),
         (lambda folder: (folder / "DEATH.csv").write_text("person_id,death_date\n1,3/4/20"), "death_date of DEATH"),
         (lambda folder: (folder / "death.tsv").write_text("person_id\tdeath_date"), "DEATH is there twice"),

@@ -90,6 +90,12 @@ def test_scoring_refuses_what_would_give_a_wrong_risk(model, data):
     assert model.predict(stay, tables=tables_of(data) | {"diagnoses": many})["problem"].item() == ""
     with pytest.raises(InputError, match="no column 'discharged'"):
         model.predict(data.admissions.drop(columns="discharged"), tables=tables_of(data))
+    with pytest.raises(InputError, match="no column 'patient_id'"):
+        model.predict(data.admissions.rename(columns={"patient_id": "mrn"}), tables=tables_of(data))
+    with pytest.raises(InputError, match="No stay has its prediction time"):
+        model.predict(data.admissions.assign(discharged=None), tables=tables_of(data))
+    unnamed = data.admissions[5:7].assign(patient_id=[None, data.admissions["patient_id"][6]])
+    assert model.predict(unnamed, tables=tables_of(data))["prediction"].isna().tolist() == [True, False]
     still_in = data.admissions.assign(discharged=data.admissions["discharged"].mask(lambda each: each.index == 0))
     scored = model.predict(still_in, tables=tables_of(data))
     assert scored["prediction"].isna().tolist()[:2] == [True, False] and "prediction time" in scored["problem"][0]

@@ -17,6 +17,7 @@ from cts_core.io.input_files import InputFile, input_files
 from cts_core.io.notes import Notes
 from cts_core.io.omop.schema import REQUIRED, TABLES
 from cts_core.io.readers.decoding import to_utf8
+from cts_core.io.timestamps import local
 from cts_core.wording import first_few
 
 _SEPARATORS = "\t;|,"
@@ -41,9 +42,6 @@ class Folder:
             ]
             if name and len(whole) > 1:
                 raise InputError(f"The table {name.upper()} is there twice, as {first_few(whole)}. Keep one.")
-
-    def __contains__(self, table: str) -> bool:
-        return table in self.parts
 
     def rows(self, table: str, where: str | None = None, among: object = ()) -> pd.DataFrame:
         """The schema's columns of the rows whose column `where` is `among` these numbers. What is absent is blank.
@@ -109,7 +107,7 @@ def _cast(values: pa.ChunkedArray, wanted: pa.DataType) -> pa.ChunkedArray:
         return pa.nulls(len(values), wanted)
     if pa.types.is_timestamp(wanted):
         if pa.types.is_timestamp(values.type) and values.type.tz:
-            values = pc.local_timestamp(values)  # The dates beside it are local.
+            values = local(values)  # The dates beside it are local.
         if not (is_text or pa.types.is_temporal(values.type)):
             raise pa.ArrowInvalid("it holds numbers")
         return (pc.replace_substring_regex(values, "Z$", "") if is_text else values).cast(wanted, safe=is_text)

@@ -176,11 +176,13 @@ def _measured(tests: pd.DataFrame, concepts: pd.DataFrame) -> Source:
 
 def _descendants(folder: Folder, codes: Collection[str]) -> dict[str, list[str]]:
     """Each of an outcome's concepts, with all that descend from it."""
+    if not codes:
+        return {}
     ids = _ids(codes)
-    if ids and "concept_ancestor" not in folder:
-        raise InputError("The OMOP tables lack CONCEPT_ANCESTOR, so the outcome's descendants would be missed. Add it.")
-    rows = folder.rows("concept_ancestor", "ancestor_concept_id", ids).dropna().astype("str") if ids else None
-    families = {} if rows is None else rows.groupby("ancestor_concept_id")["descendant_concept_id"].agg(list)
+    rows = folder.rows("concept_ancestor", "ancestor_concept_id", ids).dropna().astype("str")
+    if rows.empty and folder.rows("concept_ancestor").empty:
+        raise InputError("CONCEPT_ANCESTOR is absent or empty, so the outcome's descendants would be missed. Add it.")
+    families = rows.groupby("ancestor_concept_id")["descendant_concept_id"].agg(list)
     return {code: [code, *families.get(code, [])] for code in codes}
 
 

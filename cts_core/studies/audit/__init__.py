@@ -31,7 +31,7 @@ from cts_core.studies.audit.sampling import undeclared_sampling
 from cts_core.studies.audit.scores import score_faults
 from cts_core.studies.audit.sites import site_mismatches
 from cts_core.studies.audit.study_lines import stop_on
-from cts_core.studies.audit.tables import other_tables, past_the_data
+from cts_core.studies.audit.tables import other_tables, past_the_data, transfers
 from cts_core.studies.audit.timed import TimedOutcomes
 from cts_core.studies.design import Design, design
 from cts_core.studies.study import Study
@@ -106,6 +106,7 @@ def _findings(design: Design) -> Iterator[Issue]:
     yield from for_equations(site_mismatches(with_variables(target, in_sources)), in_sources)
     yield from lost_stays(design)
     yield from past_the_data(target)
+    yield from transfers(target)
     # How to read a column matters only if it gives nothing away.
     yield from (point for point in points if point.code == "categories")
     yield from other_horizons(design)
@@ -135,7 +136,7 @@ def _source_patients(name: str, source: SourcePatients, design: Design, sample: 
     dataset, own_cohort = source.dataset, bool(source.settings.cohort)
     about_rows = [*_open_points(dataset), *durations(dataset), *censoring(dataset), *lost_source_stays(dataset)]
     if own_cohort:
-        about_rows += past_the_data(dataset)
+        about_rows += [*past_the_data(dataset), *transfers(dataset)]
         timed = TimedOutcomes(dataset, map(horizon_of, target.outcomes.values()))
         about_rows = [*repeated_times(dataset), *timed.offered(about_rows), *timed.intervals(), *timed.assumptions()]
         about_rows = [_placed(_ELSEWHERE, finding.redirected(table="source.cohort")) for finding in about_rows]

@@ -185,7 +185,7 @@ def _summaries(inputs: Tables, fewest: int) -> Iterator[StaySummary]:
     for table, codes in inputs.codes.items():
         common = codes.commonest(np.bincount(codes.held.indices, minlength=len(codes.names)), fewest)
         for code, held in zip(common.names, common.held.T.toarray().astype(float), strict=True):
-            yield StaySummary(code_name(table, code), "presence", held, ordered=False)
+            yield StaySummary(code_name(table, codes.label(code)), "presence", held, ordered=False)
     stay, value = inputs.events["stay"].to_numpy(), inputs.events["value"].to_numpy()
     for name in inputs.sizes.loc[lambda size: size >= fewest].index:
         highest, count = inputs.per_stay(name, np.maximum)

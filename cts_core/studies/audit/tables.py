@@ -1,19 +1,20 @@
-"""Further tables: outcomes that could lie past the end of the data, and a source that read its tables otherwise."""
+"""Further tables: outcomes past the end of the data or too soon, and a source that read its tables otherwise."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from cts_core.data.followed import FollowedOnset
+from cts_core.data.followed import FollowedOnset, Readmission
 from cts_core.dataset import Dataset
 from cts_core.io.format import TableRoles
 from cts_core.issues import Issue, Remedy, trust
-from cts_core.messages import Column, Count, Listing, Message, Value
+from cts_core.messages import Column, Count, Listing, Message, Setting, Value
 from cts_core.models.card import KnownCodes
 from cts_core.sources.base import ResolvedSource
 from cts_core.studies.audit.ledger import TOLERATED
 
 _EXAMPLES = 3
+_SOON = 4
 
 
 def past_the_data(dataset: Dataset) -> Iterator[Issue]:
@@ -42,6 +43,28 @@ def past_the_data(dataset: Dataset) -> Iterator[Issue]:
             Remedy(label, {"outcomes": {name: {"ends_with_data": ends}}}) for label, ends in answers.items()
         )
         yield Issue("past-the-data", cause, (), remedies, stops=bool(unsure > TOLERATED * outcome.eligible.sum()))
+
+
+def transfers(dataset: Dataset) -> Iterator[Issue]:
+    """Readmissions that follow so soon that they are more likely moves between wards."""
+    cohort, tables = dataset.cohort, dataset.tables
+    for name, outcome in dataset.outcomes.items():
+        definition = cohort.outcomes.get(name)
+        if not isinstance(definition, Readmission):
+            continue
+        hours = definition.onsets(tables, cohort.timeline).values - tables.samples.hours(otherwise=0)
+        soon = np.sum((outcome.values == 1) & (hours <= _SOON))
+        if soon > TOLERATED * outcome.events:
+            cause = Message(
+                "Many events of {name} begin within {hours} hours of the prediction, and may be transfers.",
+                "That is {soon} of {events}.",
+                name=Column(name),
+                hours=Setting(_SOON),
+                soon=Count(soon),
+                events=Count(outcome.events),
+            )
+            advice = Message("Join the parts of one admission into one row.")
+            yield Issue("transfers", cause, (name,), (trust(name, label="They are readmissions"),), advice)
 
 
 def other_tables(source: ResolvedSource, target: Dataset) -> Iterator[Issue]:

@@ -700,6 +700,15 @@ def readmissions_after_the_export(folder):
     return readmissions(folder, outcomes={"readmitted": {"kind": "readmission", "within_days": 900}})
 
 
+@raises("transfers")
+def stays_that_go_on_in_another_ward(folder):
+    data = hospital(200)
+    moved = data.admissions[::4].assign(stay_id=lambda each: each["stay_id"] + "b")
+    moved["admitted"] = moved["discharged"] + pd.Timedelta(minutes=1)
+    moved["discharged"] += pd.Timedelta(hours=9)
+    return readmissions(folder, data._replace(admissions=pd.concat([data.admissions, moved])))
+
+
 @raises("shared-names")
 def one_test_in_two_tables(folder):
     cohort = readmissions(folder).cohort
