@@ -165,7 +165,8 @@ def waiting_change(chosen: StoredCohort) -> None:
         loads, ready = True, not points
 
     new_measurements = bool(version.cohort.events) and not chosen.cohort.events
-    with corrections.expander("Correct the change", expanded=new_measurements), explained():
+    needs_correcting = not loads and not added  # A new table's own fields stand above.
+    with corrections.expander("Correct the change", expanded=new_measurements or needs_correcting), explained():
         if not loads and (smaller := removals(version.cohort, key)):
             amend_cohort(smaller)
         corrected = roles_form(format_form(version.cohort, key), False, key)

@@ -1,5 +1,6 @@
 """The part of the outcome's sentence that defines the first of some codes, or the next admission."""
 
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -7,8 +8,12 @@ import streamlit as st
 
 from cts_core.data.cohort import Cohort
 from cts_core.data.tables import Tables
+from cts_core.io.cohorts import preview
+from cts_core.io.format import Roles
 from cts_core.settings import spelt_as
 from cts_core.ui.cohorts import omop
+from cts_core.ui.cohorts.roles import as_it_is_written
+from cts_core.ui.shared.text import literal
 from cts_core.wording import first_few
 from cts_core.workspace.labels import LABELS
 
@@ -51,8 +56,9 @@ def fields(kind: str, cohort: Cohort, tables: Tables, key: str) -> Fields:
         changes = _date_fields(lacking, st.columns(2) if lacking else [], cohort, tables, key)
         if not changes.get("admitted", cohort.admitted):
             return Fields(None, "", {})
+        _say_if_not_from_discharge(cohort, changes)
     else:
-        entry, what = _concepts(cohort, key) if cohort.omop else _codes(cohort, tables, key)
+        entry, what = _concepts(cohort, key) if cohort.omop else _codes(cohort, key)
         if not entry["codes"]:
             return Fields(None, "", {})
     if cohort.rolling:  # The event counts for some hours, within the stay.
@@ -65,6 +71,21 @@ def fields(kind: str, cohort: Cohort, tables: Tables, key: str) -> Fields:
         changes |= _date_fields(["followed_until", "died"], others, cohort, tables, key)
         entry["ends_with_data"] = st.checkbox(LABELS["ends_with_data"], True, help=_ABOUT_THE_END, key=f"{key}:ends")
     return Fields(entry, f"{what} within {days:g} days", changes)
+
+
+def _say_if_not_from_discharge(cohort: Cohort, changes: dict[str, Any]) -> None:
+    """The days count from the prediction, while a readmission's name promises that they count from discharge."""
+    admitted, predict_at = (changes.get(role, getattr(cohort, role)) for role in ("admitted", "predict_at"))
+    if not predict_at:
+        st.warning(
+            "The days now count from the hour above, not from discharge. For the usual readmission, choose the date "
+            f"of discharge as “{LABELS['predict_at']}”."
+        )
+    elif predict_at.casefold() == admitted.casefold():
+        st.warning(
+            f"“{literal(admitted)}” is both the time of admission and the prediction time, so the days count from one "
+            "admission to the next. For the usual readmission, the prediction time is the date of discharge."
+        )
 
 
 def _coded(cohort: Cohort) -> list[str]:
@@ -80,10 +101,17 @@ def _concepts(cohort: Cohort, key: str) -> tuple[dict[str, Any], str]:
     return {"codes": list(names)}, " or ".join(names.values())[:80]
 
 
-def _codes(cohort: Cohort, tables: Tables, key: str) -> tuple[dict[str, Any], str]:
+def _codes(cohort: Cohort, key: str) -> tuple[dict[str, Any], str]:
     first, second = st.columns([1, 2])
     table = first.selectbox(LABELS["table"], _coded(cohort), key=f"{key}:table")
-    known = sorted(tables.codes[table].names)
+    roles = cohort.tables[table]
+    if roles.id and not cohort.rolling:
+        st.warning(
+            f"“{literal(table)}” is linked by stay, so only the codes of the same stay count, and none of a later one. "
+            "For an event after discharge, let its rows belong to a patient, under “More tables”."
+        )
+    written = as_it_is_written(cohort) | {"sheet": roles.sheet}
+    known = _codes_on_offer(cohort.files()[f"tables.{table}"], written, roles.code)
     chosen = second.multiselect(
         LABELS["codes"],
         known,
@@ -96,8 +124,21 @@ def _codes(cohort: Cohort, tables: Tables, key: str) -> tuple[dict[str, Any], st
     )
     # The name of a drug may itself have a comma.
     listed = [part.strip() for each in chosen for part in ([each] if each in known else each.split(","))]
-    codes = list(dict.fromkeys(filter(None, listed)))
+    codes = [code for code in dict.fromkeys(listed) if code and (_family(code) == code or _family(code) not in listed)]
     return {"codes": codes, "table": table}, first_few(codes) if codes else ""
+
+
+@st.cache_data(max_entries=2, show_spinner="Listing the codes")
+def _codes_on_offer(path: Path, written: dict[str, Any], column: str) -> list[str]:
+    """Every code in the file, and its family. The predictors' codes would lack those that only follow a prediction."""
+    table = preview(path, Roles.parse(written, "the options"), head_only=False)
+    codes = pd.Index(table.sheet.texts(table[column]), dtype="str")[table.present(table[column])].str.upper()
+    return sorted({*codes, *map(_family, codes)} - {""})
+
+
+def _family(code: str) -> str:
+    """I21 for I21.4. In the name of a drug, a dot belongs to the dose."""
+    return code if " " in code else code.partition(".")[0]
 
 
 def _date_fields(roles: list[str], places: Any, cohort: Cohort, tables: Tables, key: str) -> dict[str, str | None]:

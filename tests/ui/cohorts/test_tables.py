@@ -207,6 +207,52 @@ def test_the_first_of_some_codes_ends_with_follow_up_or_death(home, open_page):
     assert events.sum() > 10 and not events[(stays["age"] > 85).to_numpy()].any()
 
 
+def test_codes_that_only_follow_a_prediction_are_offered_with_their_family(home, open_page):
+    last = HOSPITAL.admissions.groupby("patient_id").tail(1).head(30)
+    later = pd.DataFrame({"patient_id": last["patient_id"], "coded": last["discharged"] + pd.Timedelta(days=3)})
+    diagnoses = pd.concat([HOSPITAL.diagnoses, later.assign(icd=["I21.4", "i21.9"] * 15)])
+    store.add_cohort("Simulated", HOSPITAL._replace(diagnoses=diagnoses).cohort, simulated=True, confirmed=True)
+    page = CohortPage(open_page)
+    page.open("Define an outcome")
+    page.choose("selectbox", KIND, "code")
+    matches = [code for code in find(page.app.multiselect, "Codes of the event").options if "I21" in code]
+    assert matches == ["I21", "I21.4", "I21.9"]
+    page.choose("multiselect", "Codes of the event", matches)
+    page.choose("number_input", "within (days)", 3.5)
+    page.press("Add this outcome")
+    assert page.stored.cohort.load().stays["I21 within 3.5 days"].sum() == 30
+
+
+def test_an_outcome_of_codes_says_that_a_link_by_stay_misses_later_stays(whole):
+    whole.upload("Add a table", "coded.csv", HOSPITAL.diagnoses.merge(HOSPITAL.admissions[["stay_id", "patient_id"]]))
+    whole.press("Apply the change")
+    whole.open("Define an outcome")
+    whole.choose("selectbox", KIND, "code")
+    assert "only the codes of the same stay" not in words(whole.app)
+    whole.choose("selectbox", "Table with those codes", "coded")
+    assert "“coded” is linked by stay, so only the codes of the same stay count" in words(whole.app)
+
+
+def test_a_readmission_says_when_its_days_do_not_count_from_discharge(home, open_page):
+    page = CohortPage(open_page)
+    page.add(HOSPITAL.admissions)
+    page.open("Define an outcome")
+    page.choose("selectbox", KIND, "readmission")
+    page.choose("selectbox", "Time of admission", "admitted")
+    assert "count from the hour above, not from discharge" in words(page.app)
+    page.choose("selectbox", "Each stay's own prediction time", "admitted")
+    assert "from one admission to the next" in words(page.app)
+    page.choose("selectbox", "Each stay's own prediction time", "discharged")
+    assert "the usual readmission" not in words(page.app)
+
+
+def test_the_fields_that_mend_a_newer_table_are_unfolded(whole):
+    whole.open_panel = lambda: unfold(whole, "labs")
+    whole.reload()
+    whole.upload("Newer export of labs", "april.csv", HOSPITAL.labs.rename(columns={"resulted": "verified"}))
+    assert "no column 'resulted'" in words(whole.app) and find(whole.app.expander, "Correct the change").proto.expanded
+
+
 def test_a_limit_on_a_tables_values_is_previewed_with_the_later_rows(whole):
     whole.open("Define an outcome")
     whole.choose("selectbox", KIND, "threshold")
