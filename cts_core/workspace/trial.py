@@ -5,6 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+import pandas as pd
+
 from cts_core.checks.exports import lost_stays, rescaled
 from cts_core.data.codebook import changes, describe, renewed
 from cts_core.data.cohort import Cohort
@@ -17,6 +20,7 @@ from cts_core.errors import InputError
 from cts_core.execution.loading import load
 from cts_core.io.frames import Account
 from cts_core.issues import Issue, Remedy
+from cts_core.messages import Column, Count, Message
 from cts_core.outcomes import read_outcome
 from cts_core.settings import casefolded
 from cts_core.workspace import proposals
@@ -89,6 +93,7 @@ def questions(stored: StoredCohort, version: Version) -> list[Issue]:
     points = [
         *_new_doubts(version.cohort, before, now),
         *lost_stays(before, now),
+        *_lost_rows(before, now),
         *rescaled(stored.cohort, codebook, before, now),
     ]
     if unanswered := _unanswered(points, version):
@@ -111,6 +116,36 @@ def _new_doubts(cohort: Cohort, before: Tables, now: Tables) -> list[Issue]:
     """Reading's questions about the columns that were clear in the older files, unless the cohort leaves them out."""
     offered = casefolded(cohort.variables or now.variables) - casefolded(cohort.ignore, before.doubts)
     return doubts_about(now, predictors=offered)
+
+
+def _lost_rows(before: Tables, now: Tables) -> Iterator[Issue]:
+    """A question for each further table that no longer has rows for some stays, as an export of one month has not."""
+    newer = {account.name: account for account in now.accounts}
+    for account in before.accounts:
+        if account.name not in newer:
+            continue
+        had = _stays_with_rows(before, account).intersection(now.stays.index)
+        if lost := len(had.difference(_stays_with_rows(now, newer[account.name]))):
+            cause = Message(
+                "The newer {table} takes the place of the last one, and is not added to it.",
+                "Of the {had} stays that had rows in it by their prediction time, {lost} would have none.",
+                table=Column(account.name),
+                had=Count(len(had)),
+                lost=Count(lost),
+            )
+            yield Issue("lost-rows", cause, (account.name,), (Remedy("Go on without those rows", {}),))
+
+
+def _stays_with_rows(tables: Tables, account: Account) -> pd.Index:
+    if account.name in tables.codes:
+        return tables.stays.index[tables.codes[account.name].counts > 0]
+    has_rows = np.zeros(len(tables), bool)
+    for name in account.variables:
+        if name in tables.stays:
+            has_rows |= tables.stays[name].notna().to_numpy()
+        else:
+            has_rows[tables.event_arrays(name)[0]] = True
+    return tables.stays.index[has_rows]
 
 
 def answered(version: Version, point: Issue, answer: Remedy) -> Version:

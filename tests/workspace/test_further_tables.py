@@ -54,6 +54,23 @@ def test_a_trial_shows_changes_to_tables_times_and_follow_up(stored):
     assert effects["Rows of “labs”"].alters and trial.needs_a_decision(stored, fixed)
 
 
+def test_a_newer_table_that_leaves_stays_without_rows_is_asked_about(stored):
+    admissions, labs, diagnoses = hospital(150)
+
+    def lost_rows(name, rows):
+        path = store.save_upload(stored.folder, "newer.csv", rows.to_csv(index=False).encode())
+        version = stored.version(trial.with_newer(stored.cohort, {f"tables.{name}": path}), is_export=True)
+        return [point.values for point in trial.questions(stored, version) if point.code == "lost-rows"]
+
+    known = labs.merge(admissions).query("resulted <= discharged")
+    (counts,) = lost_rows("labs", labs.query("resulted >= '2022'"))
+    had, kept = known["stay_id"].nunique(), known.query("resulted >= '2022'")["stay_id"].nunique()
+    assert (counts["had"], counts["lost"]) == (had, had - kept)
+    (counts,) = lost_rows("diagnoses", diagnoses.query("patient_id >= 'P00020'"))
+    assert counts["lost"] == (admissions["patient_id"] < "P00020").sum()
+    assert not lost_rows("labs", labs[::-1])
+
+
 def test_a_repeat_keeps_the_studys_answers_about_a_table_and_nothing_that_the_cohort_has_dropped(stored):
     stored = stored.commit(stored.version(with_table(stored.cohort, "diagnoses", exclude=["E10"])))
     answered = with_table(stored.cohort, "diagnoses", exclude=["E10", "I50"])
