@@ -9,6 +9,7 @@ import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from cts_core.data.cohort import Cohort
+from cts_core.data.files import FurtherTable
 from cts_core.io.omop.reading import OMOP_TABLES
 from cts_core.issues import merge
 from cts_core.models.card import Card
@@ -108,6 +109,26 @@ def _how_far(card: Card) -> str:
     )
 
 
+def _under_the_models_names(card: Card, cohort: Cohort, key: str) -> Cohort:
+    """A table is named after its file, so the user says which of the cohort's are those that the model reads."""
+    tables = dict(cohort.tables)
+    places = cycle(st.columns(3))
+    for name in _own_tables(card):
+        spare = _spare(card, tables)
+        if name in tables or not spare:
+            continue
+        label = literal(f"The model's “{name}” is the table")
+        if chosen := next(places).selectbox(label, spare, None, key=f"{key}:table:{name}"):
+            tables[name] = tables.pop(chosen)
+    # An outcome of codes would still name its table in the old way, and scoring needs none.
+    return cohort if tables.keys() == cohort.tables.keys() else cohort.with_(tables=tables, outcomes={})
+
+
+def _spare(card: Card, tables: dict[str, FurtherTable]) -> list[str]:
+    """The user's tables that the model does not read under their names."""
+    return [name for name, table in tables.items() if table.file and name not in card.tables]
+
+
 def _stored_cohort(card: Card) -> FromCohort | None:
     cohorts = {each.key: each for each in store.cohorts() if each.confirmed}
     names = stored.labels(list(cohorts.values()))
@@ -115,9 +136,12 @@ def _stored_cohort(card: Card) -> FromCohort | None:
     if key is None:
         return None
     cohort = cohorts[key].cohort
+    cohort = _under_the_models_names(card, cohort, f"scored:{card.id}:{key}")
     has = {*cohort.tables, *(OMOP_TABLES if cohort.omop else ())}
     if lacking := [f"“{name}”" for name in card.tables if name not in has]:
-        advice = "Add each, under that name, in “More tables” on the Cohorts page."
+        advice = "Add each in “More tables” on the Cohorts page."
+        if _spare(card, cohort.tables):
+            advice = "Choose each above, or add it in “More tables” on the Cohorts page."
         if "omop" in card.reading and not cohort.omop:
             advice = "The model learnt from OMOP, so choose a cohort in OMOP."
         st.info(literal(f"This cohort lacks the model's {joined(lacking)}. {advice}"))

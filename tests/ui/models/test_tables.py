@@ -67,6 +67,26 @@ def test_new_patients_are_scored_from_uploads_or_a_stored_cohort_as_in_python(tr
     assert risks(app) == pytest.approx(expected.tolist())
 
 
+def test_a_cohorts_tables_are_scored_whatever_their_names(train, open_page):
+    model = train(hospital(400).cohort)
+    expected = model.predict(NEW.admissions, tables={"labs": NEW.labs, "diagnoses": NEW.diagnoses})["prediction"]
+
+    def fill(folder):
+        cohort = NEW.cohort(folder)
+        failure = {"kind": "code", "codes": ["I50"], "table": "diagnoses May", "within_days": 90}
+        tables = {f"{name} May": table for name, table in cohort.tables.items()}
+        return cohort.with_(tables=tables, outcomes={"failure": failure})
+
+    may = store.add_cohort("May", fill, confirmed=True)
+    app = open_page(PAGE)
+    choose(app, "radio", "Score", "A cohort on the Cohorts page")
+    choose(app, "selectbox", "Cohort to score", may.key)
+    choose(app, "selectbox", "The model's “labs”", "labs May")
+    assert "lacks the model's “diagnoses”. Choose each above" in words(app)
+    choose(app, "selectbox", "The model's “diagnoses”", "diagnoses May")
+    assert risks(app) == pytest.approx(expected.tolist())
+
+
 def test_one_patient_can_be_typed_for_a_model_of_the_stays_own_columns(train, open_page):
     model = train(lambda folder: hospital(400).cohort(folder, tables={}))
     patient = NEW.admissions.head(1)
