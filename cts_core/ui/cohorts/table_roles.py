@@ -56,15 +56,20 @@ def likely_roles(cohort: Cohort, path: Path) -> dict[str, Any]:
     """Where the form for a new table starts. That a table is known at the prediction time is never guessed."""
     with suppress(InputError):  # The form says what is wrong with the file.
         if sheets := _sheets(cohort, path):
-            return {"sheet": sheets[0]}
-        guessed = guess_table_roles(path, cohort)
-        return {role: column for role, column in guessed.items() if role != "known_at_prediction"}
+            used = {cohort.sheet, cohort.events_sheet, *(table.sheet for table in cohort.tables.values())}
+            return _roles_on(next((sheet for sheet in sheets if sheet not in used), sheets[0]), cohort, path)
+        return guess_table_roles(path, cohort)
     return {}
+
+
+def _roles_on(sheet: str, cohort: Cohort, path: Path) -> dict[str, Any]:
+    rows, _ = head(path, as_it_is_written(cohort) | {"sheet": sheet}, "sheet")
+    return {"sheet": sheet, **guess_table_roles(rows, cohort)}
 
 
 def new_table_form(cohort: Cohort, name: str, before: Cohort, key: str) -> Cohort:
     """As `table_form`, with the table's name, and the prediction time if the cohort had none `before`."""
-    table = table_form(cohort, name, key)
+    table = table_form(cohort, name, key, is_new=True)
     typed = kept(st.text_input, TABLE_NAME, name, f"{key}:name", max_chars=40, width=320).strip() or name
     _require_free(typed, before)
     others = {other: each for other, each in cohort.tables.items() if other != name}
@@ -81,13 +86,16 @@ def tables_form(cohort: Cohort, names: Iterable[str], key: str) -> Cohort:
     return cohort.with_(tables=cohort.tables | tables) if tables else cohort
 
 
-def table_form(cohort: Cohort, name: str, key: str) -> FurtherTable:
-    """The table as the form now describes it."""
+def table_form(cohort: Cohort, name: str, key: str, is_new: bool = False) -> FurtherTable:
+    """The table as the form now describes it. A new one's roles are guessed again for each sheet."""
     table = cohort.tables[name]
     path = cohort.files()[f"tables.{name}"]
-    keys = table.model_dump(include={"file", "query", "prefix", "sheet"})
+    keys = table.model_dump(include={"file", "query", "prefix"}) | {"sheet": None}  # A newer file may have only one.
     if sheets := _sheets(cohort, path):
-        keys["sheet"] = sticky(st.selectbox, LABELS["sheet"], sheets, table.sheet or sheets[0], f"{key}:sheet")
+        start = table.sheet if table.sheet in sheets else sheets[0]
+        keys["sheet"] = sticky(st.selectbox, LABELS["sheet"], sheets, start, f"{key}:sheet")
+        if is_new and keys["sheet"] != table.sheet:
+            table = FurtherTable(**_roles_on(keys["sheet"], cohort, path))
     columns = list(show_head(name, path, as_it_is_written(cohort) | {"sheet": keys["sheet"]}, "sheet"))
     as_in_file = {column.casefold(): column for column in columns}
     owner, content = _shape(table, key)

@@ -36,6 +36,14 @@ def whole(home, open_page):
     return page
 
 
+def workbook(**sheets):
+    content = io.BytesIO()
+    with pd.ExcelWriter(content) as book:
+        for name, frame in sheets.items():
+            frame.to_excel(book, sheet_name=name, index=False)
+    return content.getvalue()
+
+
 def unfold(page, table):
     page.app.session_state[f"cohort forms:{page.stored.key}:{page.stored.revision}:table:{table}:open"] = True
 
@@ -112,19 +120,34 @@ def test_a_file_that_is_no_table_can_be_discarded_and_leaves_nothing(page):
 
 
 def test_the_sheet_of_a_workbook_belongs_to_its_table(page):
-    content = io.BytesIO()
-    with pd.ExcelWriter(content) as book:
-        HOSPITAL.labs.head(200).to_excel(book, sheet_name="labs", index=False)
-        HOSPITAL.diagnoses.head(200).to_excel(book, sheet_name="codes", index=False)
-    page.upload("Add a table", "book.xlsx", content.getvalue())
+    content = workbook(labs=HOSPITAL.labs.head(200), codes=HOSPITAL.diagnoses.head(200))
+    page.upload("Add a table", "book.xlsx", content)
     page.choose("selectbox", "Sheet of the workbook", "codes")
-    page.choose("radio", "Each row belongs to", "patient")
-    page.choose("radio", "and holds", "code")
-    for label, column in {"Patient id in this": "patient_id", "Time": "coded", "Code": "icd"}.items():
-        page.choose("selectbox", label, column)
     page.press("Try it with these settings")
     page.press("Apply the change")
     assert (page.stored.cohort.sheet, page.stored.cohort.tables["book"].sheet) == (None, "codes")
+    roles = page.stored.cohort.tables["book"]
+    assert (roles.patient, roles.time, roles.code) == ("patient_id", "coded", "icd")
+
+    page.upload("Add a table", "book.xlsx", content)
+    page.press("Apply the change")
+    roles = page.stored.cohort.tables["book 2"]
+    assert (roles.sheet, roles.id, roles.variable, roles.value) == ("labs", "stay_id", "test", "result")
+
+
+@pytest.mark.parametrize("others", [{}, {"drugs": HOSPITAL.diagnoses.head(50)}])
+def test_a_newer_workbook_may_call_its_sheet_otherwise(page, others):
+    labs = HOSPITAL.labs.head(200)
+    page.upload("Add a table", "labs.xlsx", workbook(March=labs, codes=HOSPITAL.diagnoses.head(50)))
+    page.press("Apply the change")
+    page.open_panel = lambda: unfold(page, "labs")
+    page.reload()
+    page.upload("Newer export of labs", "april.xlsx", workbook(April=labs, **others))
+    page.open_panel = lambda: None
+    page.press("Try it with these settings")
+    page.press("Apply the change")
+    table = page.stored.cohort.tables["labs"]
+    assert (table.file.name, table.sheet) == ("april.xlsx", "April" if others else None)
 
 
 def test_an_answer_about_one_table_leaves_the_others(whole):
