@@ -41,6 +41,7 @@ def scoring_panel(model: Model) -> None:
     try:
         scored = _scored(model, given, answers, (*files, repr(answers)))
     except Ambiguous as doubt:
+        _say_whose_sheet(doubt)
         show_issues(doubt.issues, "reading", partial(give, answers))
         return
     except Misfit as misfit:
@@ -62,6 +63,16 @@ def scoring_panel(model: Model) -> None:
         renamed = [f"“{own}” is read as “{name}”." for name, own in scored.names.items() if own != name]
         bullets([*scored.notes, *renamed, "Every other value is taken to be in the unit on the model's card."])
         mapping_form(model.card, scored.names, scored.columns, scored.typical, answers)
+
+
+def _say_whose_sheet(doubt: Ambiguous) -> None:
+    """One workbook may be given for several tables, and the question about its sheet is then the same for each."""
+    keys: dict[str, Any] = next(iter(doubt.answers.values()), {})
+    if "sheet" in keys:
+        st.markdown("**The sheet with the new patients, a row each**")
+    for name, table in keys.get("tables", {}).items():
+        if "sheet" in table:
+            st.markdown(f"**The sheet with their {literal(name)}**")
 
 
 def _unscored(scored: Predictions) -> Issue:

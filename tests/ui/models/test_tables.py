@@ -11,6 +11,7 @@ from cts_core.studies.study import Study
 from cts_core.workspace import jobs, store
 from tests.hospital import DIAGNOSES, hospital
 from tests.ui.cohorts.test_elsewhere import simulated_omop
+from tests.ui.cohorts.test_tables import workbook
 from tests.ui.train_page import start
 from tests.ui.widgets import choose, find, press, words
 
@@ -84,6 +85,23 @@ def test_a_cohorts_tables_are_scored_whatever_their_names(train, open_page):
     choose(app, "selectbox", "The model's “labs”", "labs May")
     assert "lacks the model's “diagnoses”. Choose each above" in words(app)
     choose(app, "selectbox", "The model's “diagnoses”", "diagnoses May")
+    assert risks(app) == pytest.approx(expected.tolist())
+
+
+def test_one_workbook_for_all_tables_is_asked_about_table_by_table(train, open_page):
+    model = train(hospital(400).cohort)
+    expected = model.predict(NEW.admissions, tables={"labs": NEW.labs, "diagnoses": NEW.diagnoses})["prediction"]
+    book = ("new.xlsx", workbook(**NEW._asdict()), "application/octet-stream")
+    app = open_page(PAGE)
+    for label in ("New patients", "Their labs", "Their diagnoses"):
+        choose(app, "file_uploader", label, book)
+    for whose, sheet in {
+        "the new patients": "admissions",
+        "their labs": "labs",
+        "their diagnoses": "diagnoses",
+    }.items():
+        assert f"The sheet with {whose}" in words(app)
+        press(app, f"The sheet {sheet}")
     assert risks(app) == pytest.approx(expected.tolist())
 
 
