@@ -105,6 +105,7 @@ def _codes(cohort: Cohort, key: str) -> tuple[dict[str, Any], str]:
     first, second = st.columns([1, 2])
     table = first.selectbox(LABELS["table"], _coded(cohort), key=f"{key}:table")
     roles = cohort.tables[table]
+    assert roles.code
     if roles.id and not cohort.rolling:
         st.warning(
             f"“{literal(table)}” is linked by stay, so only the codes of the same stay count, and none of a later one. "

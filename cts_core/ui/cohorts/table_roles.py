@@ -93,9 +93,9 @@ def table_form(cohort: Cohort, name: str, key: str, is_new: bool = False) -> Fur
     keys = table.model_dump(include={"file", "query", "prefix"}) | {"sheet": None}  # A newer file may have only one.
     if sheets := _sheets(cohort, path):
         start = table.sheet if table.sheet in sheets else sheets[0]
-        keys["sheet"] = sticky(st.selectbox, LABELS["sheet"], sheets, start, f"{key}:sheet")
-        if is_new and keys["sheet"] != table.sheet:
-            table = FurtherTable(**_roles_on(keys["sheet"], cohort, path))
+        sheet = keys["sheet"] = sticky(st.selectbox, LABELS["sheet"], sheets, start, f"{key}:sheet")
+        if is_new and sheet != table.sheet:
+            table = FurtherTable(**_roles_on(sheet, cohort, path))
     columns = list(show_head(name, path, as_it_is_written(cohort) | {"sheet": keys["sheet"]}, "sheet"))
     as_in_file = {column.casefold(): column for column in columns}
     owner, content = _shape(table, key)

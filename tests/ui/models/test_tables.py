@@ -90,8 +90,9 @@ def test_a_cohorts_tables_are_scored_whatever_their_names(train, open_page):
 
 def test_one_workbook_for_all_tables_is_asked_about_table_by_table(train, open_page):
     model = train(hospital(400).cohort)
-    expected = model.predict(NEW.admissions, tables={"labs": NEW.labs, "diagnoses": NEW.diagnoses})["prediction"]
-    book = ("new.xlsx", workbook(**NEW._asdict()), "application/octet-stream")
+    new = hospital(30, seed=2)
+    expected = model.predict(new.admissions, tables={"labs": new.labs, "diagnoses": new.diagnoses})["prediction"]
+    book = ("new.xlsx", workbook(**new._asdict()), "application/octet-stream")
     app = open_page(PAGE)
     for label in ("New patients", "Their labs", "Their diagnoses"):
         choose(app, "file_uploader", label, book)
