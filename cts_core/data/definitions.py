@@ -48,6 +48,10 @@ class Definition(Settings):
         """Words without which the outcome's name would be incomplete, such as "within 5 years"."""
         return ""
 
+    def after_name(self, name: str) -> str:
+        """`period_at_risk`, unless the outcome's name has those words already."""
+        return "" if self.period_at_risk() in name.casefold() else self.period_at_risk()
+
     def made_of(self) -> list[str]:
         """The columns that would give the outcome away. Measurements before the window do not."""
         return []

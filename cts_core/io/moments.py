@@ -11,7 +11,7 @@ from cts_core.io.names import words
 from cts_core.io.pairing import since
 from cts_core.io.sheet import SheetColumn
 from cts_core.io.table import Table
-from cts_core.io.times import LAST_SECOND, moment_columns, require_no_serial_dates, since_start, timestamps
+from cts_core.io.times import A_YEAR, LAST_SECOND, moment_columns, require_no_serial_dates, since_start, timestamps
 from cts_core.messages import Column, Message, Slot
 
 
@@ -54,12 +54,13 @@ class Moments(NamedTuple):
 
 
 def last_of(hours: np.ndarray) -> float:
-    """When the data end: their latest time, but for any that lies far beyond all others, as a mistyped year does."""
+    """When the data end: their latest time, but for a few that follow after a year's gap, as a mistyped year does."""
     known = hours[~np.isnan(hours)]
     if not len(known):
         return -np.inf
-    middle, late = np.quantile(known, [0.5, 0.99], method="higher")
-    return float(known[known <= late + (late - middle) / 4].max())
+    latest = np.sort(known[known >= np.quantile(known, 0.99, method="lower")])
+    gaps = np.flatnonzero(np.diff(latest) > A_YEAR)
+    return float(latest[gaps[0] if len(gaps) else -1])
 
 
 def _require_stated_unit(column: str, roles: Roles) -> None:

@@ -21,7 +21,7 @@ _DURATION = (
     r"^(?P<sign>-?)(?:(?P<days>\d+) days?,? )?(?P<hours>\d+):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?$"
 )
 LAST_SECOND = 24 - 1 / 3600
-_A_YEAR = 365 * 24
+A_YEAR = 365 * 24
 _TIME_OF_DAY = re.compile(r"(?i)time|zeit|uhr|heure|h?ora\b|tijd|tid\b|godz|tm\b")
 _SHARED_LETTERS = 3
 
@@ -90,7 +90,7 @@ def since_start(table: Table, time: SheetColumn, unit: TimeUnit) -> np.ndarray:
 
 def require_no_serial_dates(file: str, time: str, hour: np.ndarray) -> None:
     """A spreadsheet writes a date as some 45,000, which as a time since admission would follow every prediction."""
-    if len(hour) and np.fmin.reduce(hour) > _A_YEAR:
+    if len(hour) and np.fmin.reduce(hour) > A_YEAR:
         raise InputError(
             Message(
                 "Every time in the column {time} of {file} is over a year after admission. If they are dates that "

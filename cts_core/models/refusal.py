@@ -114,6 +114,8 @@ def _answers(card: Card, aligned: Aligned, problem: Issue) -> list[Remedy]:
         return []
     if problem.code == "gap":
         return [*blank_as_no(card, aligned, name), do_without(name)]
+    if problem.code == "codes":
+        return [trust(aligned.names.get(name, name), label="The table is complete, and its codes are right")]
     if problem.code == "missing-code":
         own = aligned.names.get(name, name)
         return [not_recorded(own, problem.values["codes"]), trust(own, label="They are real values")]

@@ -31,7 +31,7 @@ _DAILY = "Each patient-day is scored, and counts as a stay in the results."
 def question(results: Reportable) -> str:
     """What was predicted, for whom, and borrowing from where."""
     study, names = results.study, results.outcomes
-    horizons = {name: each.period_at_risk() for name, each in study.cohort.outcomes.items()}
+    horizons = {name: each.after_name(name) for name, each in study.cohort.outcomes.items()}
     what = joined(f"“{name}” {horizons.get(name, '')}".strip() for name in names)
     if len(names) > 6:
         what = f"{len(names)} outcomes"

@@ -140,7 +140,9 @@ def test_a_stay_without_a_patient_has_no_known_outcome():
 def test_a_mistyped_year_does_not_prolong_follow_up():
     days = pd.date_range(end="2021-03-11 12:00", periods=200)
     rows = [("a", day, "I21") for day in [*days, pd.Timestamp("2091-03-01 10:00")]]
-    assert outcome_of(cohort(rows, {"codes": ["I21"], "ends_with_data": True})).time[1] == 10
+    outcome = {"codes": ["I21"], "ends_with_data": True, "within_days": 365}
+    assert outcome_of(cohort(rows, outcome)).time[1] == 10
+    assert outcome_of(cohort([*rows, ("b", pd.Timestamp("2021-12-26 12:00"), "I21")], outcome)).time[2] == 300
 
 
 def test_codes_that_never_follow_within_a_stay_point_to_the_link():

@@ -265,3 +265,9 @@ def test_a_drugs_name_is_one_code():
 def test_a_patients_rows_are_never_linked_by_a_stays_id():
     with pytest.raises(InputError, match="name the stays' own `patient`"):
         cohort([("a1", "2021-01-01", "I50")], CODES, patient=None).load()
+
+
+def test_a_workbooks_midnight_among_other_times_is_no_date_alone(tmp_path):
+    times = pd.to_datetime(["2021-01-05 00:00", "2021-01-04 09:00", "2021-01-05 13:00", "2021-01-03 09:00"])
+    pd.DataFrame({"mrn": "007", "when": times, "icd": list("MBCB")}).to_excel(tmp_path / "t.xlsx", index=False)
+    assert codes_seen(cohort([], CODES).with_files({"tables.t": tmp_path / "t.xlsx"}).load())[0] == {"M", "B"}

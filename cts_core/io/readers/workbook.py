@@ -3,6 +3,7 @@
 import datetime
 import io
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import pyarrow as pa
@@ -46,7 +47,9 @@ def from_grid(name: str, rows: list[list[Any]], notes: Notes, rows_above: int = 
     note_title(list(sample.values())[:position], name, notes)
     header = list(sample)[position]
     first = rows_above + header + 1
-    columns = [pa.array(map(_text, cells), pa.string()) for cells in zip(*rows[header + 1 :], strict=True)]
+    columns = [
+        pa.array(map(_text, _with_midnights(cells)), pa.string()) for cells in zip(*rows[header + 1 :], strict=True)
+    ]
     body = make_sheet(
         name, sample[header], [[columns]] if columns else [], lambda at: f"row {first + at + 1} of {name}"
     )
@@ -86,6 +89,13 @@ def _check_extent(content: bytes, name: str) -> None:
                     f"A sheet of {name} reaches to cell {(corner[1] + corner[2]).decode()}, over the limit of "
                     f"{MAX_CELLS:,} cells. Delete the unused rows and columns, or save it as CSV."
                 )
+
+
+def _with_midnights(cells: tuple[Any, ...]) -> Iterable[Any]:
+    """A workbook stores midnight as a date alone. Beside other times of day, it is one of those."""
+    if datetime.datetime not in map(type, cells):
+        return cells
+    return (datetime.datetime.combine(cell, datetime.time()) if type(cell) is datetime.date else cell for cell in cells)
 
 
 def _text(cell: Any) -> str:

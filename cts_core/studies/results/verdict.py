@@ -90,7 +90,7 @@ class Verdict(Evidence):
         return Message(
             "Predicting {what}{place} (tested on {tested})",
             borrowing if sources else "",
-            what=f"“{self.outcome}” {defined.period_at_risk() if defined else ''}".strip(),
+            what=f"“{self.outcome}” {defined.after_name(self.outcome) if defined else ''}".strip(),
             place=self._place(shown(study.target.where)),
             tested=tested,
             sources=Listing(sources, last="and"),

@@ -90,7 +90,7 @@ def test_a_cohorts_tables_are_scored_whatever_their_names(train, open_page):
 
 def test_one_workbook_for_all_tables_is_asked_about_table_by_table(train, open_page):
     model = train(hospital(400).cohort)
-    new = hospital(30, seed=2)
+    new = hospital(40, seed=1)
     expected = model.predict(new.admissions, tables={"labs": new.labs, "diagnoses": new.diagnoses})["prediction"]
     book = ("new.xlsx", workbook(**new._asdict()), "application/octet-stream")
     app = open_page(PAGE)
