@@ -22,17 +22,18 @@ class Codes:
     """What a reader knows a code by, if not by itself. Two hospitals may call one concept differently."""
 
     @classmethod
-    def of(cls, stay: np.ndarray, code: pd.Categorical, stays: int) -> Self:
-        """From a stay's position and a code for each row. A code that no row has is left out."""
-        is_used = np.bincount(code.codes, minlength=len(code.categories)) > 0
-        column = (np.cumsum(is_used, dtype=np.int32) - 1)[code.codes]
-        cells = np.sort(stay.astype(np.int64) << 32 | column)
+    def of(cls, stay: np.ndarray, code: np.ndarray, names: pd.Index, stays: int) -> Self:
+        """From each row's position among the stays and among the names, where -1 is none. Unused names are left out."""
+        cells = np.sort(stay.astype(np.int64) << 32 | code)  # A code of -1 makes the whole number negative.
+        cells = cells[cells.searchsorted(0) :]
         cells = cells[np.append(True, cells[1:] != cells[:-1])[: len(cells)]]
         starts = cells.searchsorted(np.arange(stays + 1, dtype=np.int64) << 32).astype(np.int32)
-        held = sparse.csr_array(
-            (np.ones(len(cells), np.float32), cells.astype(np.int32), starts), (stays, is_used.sum())
-        )
-        return cls(tuple(code.categories[is_used]), held)
+        code = cells.astype(np.int32)
+        is_used = np.zeros(len(names), bool)
+        is_used[code] = True
+        column = (np.cumsum(is_used, dtype=np.int32) - 1)[code]
+        held = sparse.csr_array((np.ones(len(column), np.float32), column, starts), (stays, is_used.sum()))
+        return cls(tuple(names[is_used]), held)
 
     def label(self, name: str) -> str:
         return self.labels.get(name, name)

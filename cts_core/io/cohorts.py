@@ -13,7 +13,7 @@ from cts_core.io import linking
 from cts_core.io.format import Roles
 from cts_core.io.frames import Frames, Given
 from cts_core.io.input_files import InputFile, input_files
-from cts_core.io.joining import Further, with_tables
+from cts_core.io.joining import Further, opening, with_tables
 from cts_core.io.layouts import is_layout, read_layout
 from cts_core.io.layouts.bundle import Bundle
 from cts_core.io.moments import StayClock
@@ -58,27 +58,24 @@ def read_cohort(
             raise InputError(Message(template, file=path.name))
         frames = read_layout(Bundle(path.name, stays_files + events_files, roles, notes, text, roles.admitted))
     else:
-        stays_table = Table(open_sheet(_table_in(stays, stays_files), roles, notes), roles, notes, text, defers=True)
-        frames = _stays(stays_table, roles)
-        if isinstance(stays, pd.DataFrame):
-            rows = pd.Series(stays_table.sheet.origins, frames.stays.index)
-            frames = replace(frames, given=Given(stays, rows, frames.stays))
-        if events is None and stays_table.sheet.repeating and roles.time:  # A REDCap export holds both tables.
-            events = stays
-            events_files = stays_files
-        if events is None:
-            redcap.note_unread(stays_table.sheet, notes)
-        else:
-            sheet = open_sheet(_table_in(events, events_files), roles, notes, "events_sheet")
-            frames = _with_measurements(frames, stays_table, Table(sheet, roles, notes, text, defers=True), roles)
-        if further or roles.predict_at:
-            clock = StayClock.read(stays_table, roles, further.hour if further else None)
-            if events is not None:
-                clock.require_admission(roles)
-            if roles.predict_at:
-                frames = replace(frames, predicted=pd.Series(clock.hour, frames.stays.index))
-            if further:
-                frames = with_tables(frames, further, roles, clock, text, notes)
+        with opening(further, roles, text) as opened:
+            stays_table = Table(
+                open_sheet(_table_in(stays, stays_files), roles, notes), roles, notes, text, defers=True
+            )
+            if events is None and stays_table.sheet.repeating and roles.time:  # A REDCap export holds both tables.
+                events = stays
+                events_files = stays_files
+            frames = _own_frames(
+                stays, stays_table, None if events is None else _table_in(events, events_files), roles, text
+            )
+            if further or roles.predict_at:
+                clock = StayClock.read(stays_table, roles, further.hour if further else None)
+                if events is not None:
+                    clock.require_admission(roles)
+                if roles.predict_at:
+                    frames = replace(frames, predicted=pd.Series(clock.hour, frames.stays.index))
+                if further:
+                    frames = with_tables(frames, further, opened, roles, clock, notes)
     if events is not None or frames.series:
         linking.count_unmeasured(len(frames), frames.events, notes)
     linking_columns = [name for name in (roles.id, roles.patient, roles.time, roles.value) if name]
@@ -114,6 +111,21 @@ def _files(source: TableSource | None) -> list[InputFile]:
 
 def _table_in(source: TableSource, files: list[InputFile]) -> InputFile | pd.DataFrame:
     return source if isinstance(source, pd.DataFrame) else files[0]
+
+
+def _own_frames(
+    source: TableSource, stays: Table, events: InputFile | pd.DataFrame | None, roles: Roles, text: Collection[str]
+) -> Frames:
+    """The stays, which were opened from `source`, with their own table of measurements if they have one."""
+    frames = _stays(stays, roles)
+    if isinstance(source, pd.DataFrame):
+        rows = pd.Series(stays.sheet.origins, frames.stays.index)
+        frames = replace(frames, given=Given(source, rows, frames.stays))
+    if events is None:
+        redcap.note_unread(stays.sheet, stays.notes)
+        return frames
+    sheet = open_sheet(events, roles, stays.notes, "events_sheet")
+    return _with_measurements(frames, stays, Table(sheet, roles, stays.notes, text, defers=True), roles)
 
 
 def _stays(table: Table, roles: Roles) -> Frames:

@@ -159,8 +159,8 @@ class FurtherTable:
         labels = pd.Index([self.labels.get(code) for code in names])
         excluded = named_by(own.exclude, self.codes, own.code_length) | labels.isin(own.exclude)
         names = pd.Categorical(names.where(~excluded))
-        code = names.take(self._code_of_row[pairs.row], allow_fill=True)
-        codes = Codes.of(pairs.stay[code.codes >= 0], code[code.codes >= 0], len(self.stays))
+        code = np.append(names.codes, np.int8(-1))[self._code_of_row[pairs.row]]
+        codes = Codes.of(pairs.stay, code, names.categories, len(self.stays))
         codes = replace(codes, labels=dict(self.labels))
         counts = pd.DataFrame({self.name: codes.counts.astype(float)}, self.stays.stays.index)
         return self._part(stays=counts, codes={self.name: codes}, labels={self.name: "Number of codes"})

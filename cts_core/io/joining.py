@@ -1,7 +1,8 @@
 """A cohort's frames with all its further tables, and with the outcomes that are sought in them."""
 
-from collections.abc import Collection, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from types import MappingProxyType
@@ -21,11 +22,12 @@ from cts_core.io.names import fold
 from cts_core.io.notes import Notes
 from cts_core.io.opening import only_file, open_timed
 from cts_core.io.table import Table
+from cts_core.io.threads import threaded
 from cts_core.issues import Issue, trust
 from cts_core.messages import Column, Count, Listing, Message
 
 _AT_ONCE = 2
-"""How many tables are read side by side. Each takes some three times its size in memory."""
+"""How many tables are opened side by side. That takes each some three times its size in memory."""
 
 
 class _Read(NamedTuple):
@@ -72,10 +74,21 @@ def _tables_of(sought: Sought, further: Further) -> list[str]:
     return named
 
 
+@contextmanager
+def opening(further: Further | None, roles: Roles, text: Collection[str]) -> Iterator[dict[str, Future[Table]]]:
+    """The further tables, which are opened in the background while the block reads the stays."""
+    pool = ThreadPoolExecutor(_AT_ONCE)
+    try:
+        tables = further.tables if further else {}
+        yield {name: pool.submit(_open, name, each.table, each.roles, roles, text) for name, each in tables.items()}
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
 def with_tables(
-    frames: Frames, further: Further, roles: Roles, clock: StayClock, text: Collection[str], notes: Notes
+    frames: Frames, further: Further, opened: dict[str, Future[Table]], roles: Roles, clock: StayClock, notes: Notes
 ) -> Frames:
-    """The frames with what the stays know of each table."""
+    """The frames with what the stays know of each table. Each is taken out of `opened`, and so let go after use."""
     tables = further.tables
     if not roles.predict_at and further.hour is None and any(each.roles.time for each in tables.values()):
         raise InputError(
@@ -88,29 +101,26 @@ def with_tables(
     searches = [_Search(each, further, stays) for each in further.sought]
 
     def read(name: str) -> _Read:
-        source, own, labels = tables[name]
-        own_notes = Notes()
-        table = FurtherTable(name, _open(name, source, own, roles, text, own_notes), own, roles, stays, clock, labels)
+        _, own, labels = tables[name]
+        table = FurtherTable(name, opened.pop(name).result(), own, roles, stays, clock, labels)
         part, account = table.read(further.repeats, further.followed)
         for search in searches:
             search.look_in(table)
-        return _Read(part, account, own_notes)
+        return _Read(part, account, table.table.notes)
 
-    with ThreadPoolExecutor(_AT_ONCE) as pool:
-        for part, account, own_notes in pool.map(read, tables):
-            frames = _joined(frames, part, account)
-            for note in own_notes:
-                notes.say(note)
+    for part, account, own_notes in threaded(read, tables):
+        frames = _joined(frames, part, account)
+        for note in own_notes:
+            notes.say(note)
     return replace(frames, followed={search.sought: search.finished(notes) for search in searches})
 
 
-def _open(
-    name: str, source: Path | pd.DataFrame, own: TableRoles, roles: Roles, text: Collection[str], notes: Notes
-) -> Table:
+def _open(name: str, source: Path | pd.DataFrame, own: TableRoles, roles: Roles, text: Collection[str]) -> Table:
     form = roles.model_copy(update={"sheet": own.sheet, "data_dictionary": None})
     opened = source if isinstance(source, pd.DataFrame) else only_file(source)
 
     def table(timed: str) -> Table:
+        notes = Notes()
         return Table(open_timed(opened, f"the table '{name}'", form, notes, timed), form, notes, text, defers=True)
 
     # A date may have its time of day in another column, and a spelling under `missing` may be a date.

@@ -231,13 +231,15 @@ def _in_order(stay: np.ndarray, hour: np.ndarray) -> bool:
 
 
 def _order(stay: np.ndarray, hour: np.ndarray) -> np.ndarray:
-    """As `np.lexsort((hour, stay))`, but from the unstable sorts that NumPy vectorises: ties go by position."""
-    by_hour = np.argsort(hour)
-    ascending = hour[by_hour]
-    rank = np.cumsum(np.append(False, ascending[1:] != ascending[:-1]))[: len(hour)]
-    by_hour = np.sort(rank << 32 | by_hour).astype(np.int32)
-    by_stay = np.sort(stay[by_hour].astype(np.int64) << 32 | np.arange(len(stay))).astype(np.int32)
-    return by_hour[by_stay]
+    """As `np.lexsort((hour, stay))`, but many times faster: stay, hour and position are sorted as one integer."""
+    position_bits = len(stay).bit_length()
+    hour_bits = 63 - position_bits - int(stay.max(initial=0)).bit_length()
+    earliest = hour.min(initial=0)
+    scale = (2.0 ** min(hour_bits, 50) - 1) / (hour.max(initial=0) - earliest + 1)
+    keys = stay.astype(np.int64) << hour_bits | ((hour - earliest) * scale).astype(np.int64)
+    order = np.sort(keys << position_bits | np.arange(len(stay))) & ((1 << position_bits) - 1)
+    # Two hours may lie too close together for the bits that are left.
+    return order if _in_order(stay[order], hour[order]) else order[np.lexsort((hour[order], stay[order]))]
 
 
 def _events(

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from cts_core import Cohort, InputError
 from cts_core.features.summaries import SUMMARIES
+from cts_core.io import linking
 from cts_core.io.format import Ambiguous
 from tests.hospital import hospital
 
@@ -271,3 +272,10 @@ def test_a_workbooks_midnight_among_other_times_is_no_date_alone(tmp_path):
     times = pd.to_datetime(["2021-01-05 00:00", "2021-01-04 09:00", "2021-01-05 13:00", "2021-01-03 09:00"])
     pd.DataFrame({"mrn": "007", "when": times, "icd": list("MBCB")}).to_excel(tmp_path / "t.xlsx", index=False)
     assert codes_seen(cohort([], CODES).with_files({"tables.t": tmp_path / "t.xlsx"}).load())[0] == {"M", "B"}
+
+
+@given(st.lists(st.tuples(st.integers(0, 2**31 - 1) | st.integers(0, 2), st.floats(-1e9, 1e9) | st.floats(0, 1e-9))))
+@settings(derandomize=True)
+def test_measurements_are_ordered_as_by_a_stable_sort(rows):
+    stay, hour = np.array([row[0] for row in rows], np.int32), np.array([row[1] for row in rows], float)
+    np.testing.assert_array_equal(linking._order(stay, hour), np.lexsort((hour, stay)))

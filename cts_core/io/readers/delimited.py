@@ -95,7 +95,7 @@ def first_rows(text: bytes, rows: int) -> bytes:
 
 
 def _block_size(columns: int) -> int:
-    return min(max(1 << 23, columns << 13), 1 << 28)
+    return min(max(1 << 24, columns << 13), 1 << 28)
 
 
 def _split(text: bytes, start: int, columns: int) -> Iterator[pa.Buffer]:
