@@ -58,7 +58,7 @@ def _is_database(value: Any) -> bool:
 
 
 def _stays(value: Any) -> Any:
-    is_query = isinstance(value, Query | dict) and not _is_database(value)
+    is_query = isinstance(value, Query) or (isinstance(value, dict) and "query" in value)
     return value if value is None else Query.model_validate(value) if is_query else _table(value)
 
 

@@ -39,7 +39,7 @@ class Sightings(NamedTuple):
     rows: int
 
 
-class FurtherTable:
+class LinkedTable:
     """One table beside a cohort's stays.
 
     Args:
@@ -104,8 +104,8 @@ class FurtherTable:
         predicts_on = repeats and bool(own.id and own.time and not own.code)
         keeps_later = predicts_on or (not own.code and self._holds_any(followed))
         first = since(self.hour, 24 * (own.lookback_days or np.inf))
-        last = self.hour + np.inf if keeps_later else self.hour
-        pairs = pair(self.owners, self.owner, self.at, self.origin, np.array([first, last if own.time else -first]))
+        last = self.hour + np.inf if keeps_later or not own.time else self.hour
+        pairs = pair(self.owners, self.owner, self.at, self.origin, np.array([first, last]))
         if own.code:
             part = self._codes(pairs)
         elif own.time or own.variable:

@@ -16,7 +16,7 @@ from cts_core.errors import InputError, unknown
 from cts_core.io.codes import WILDCARD, Sought, named_by
 from cts_core.io.format import Ambiguous, Roles, TableRoles, ask
 from cts_core.io.frames import TOLERATED_LOSS, Account, Followed, Frames
-from cts_core.io.further import FurtherTable
+from cts_core.io.further import LinkedTable
 from cts_core.io.moments import StayClock
 from cts_core.io.names import fold
 from cts_core.io.notes import Notes
@@ -102,7 +102,7 @@ def with_tables(
 
     def read(name: str) -> _Read:
         _, own, labels = tables[name]
-        table = FurtherTable(name, opened.pop(name).result(), own, roles, stays, clock, labels)
+        table = LinkedTable(name, opened.pop(name).result(), own, roles, stays, clock, labels)
         part, account = table.read(further.repeats, further.followed)
         for search in searches:
             search.look_in(table)
@@ -211,7 +211,7 @@ class _Search:
         """Those that begin some row's code. A concept's id has no such meaning."""
         self.has_beginnings = not further.descendants
 
-    def look_in(self, table: FurtherTable) -> None:
+    def look_in(self, table: LinkedTable) -> None:
         if table.name not in self.tables:
             return
         seen = table.first_after([code for family in self.families.values() for code in family])

@@ -48,16 +48,7 @@ def new_patients(
     mapped = [name for name, match in cohort.match.items() if match.to in categories]
     tables = cohort.read_with_doubts(text=[*(name for name in categories if name not in cohort.match), *mapped])
     require_understood(tables, [*mentioned(cohort), *cohort.match, *_may_be_read(card, tables.doubts)])
-    if cohort.predict_at and not tables.samples.is_predicted.any():
-        raise InputError(
-            Message(
-                "No stay has its prediction time, for which {columns} must be filled in.",
-                "For patients who are still in hospital, name a column with the present time as {predict_at:key}.",
-                columns=Listing(
-                    map(Column, dict.fromkeys(filter(None, [cohort.predict_at, cohort.admitted]))), last="and"
-                ),
-            )
-        )
+    _require_prediction_times(cohort, tables)
     tables = cohort.converted(tables)
     stated = {tables.find(name, Key("units")): unit for name, unit in cohort.units.items()}
     tables = read_top_coded_ages(replace(tables, units=tables.units | stated), stated)
@@ -115,6 +106,19 @@ def _with_tables(card: Card, cohort: Cohort) -> Cohort:
         roles |= given.model_dump(include=_COLUMN_ROLES, exclude_none=True)
         tables[name] = given.with_(**roles)
     return cohort.with_(tables=tables) if tables else cohort
+
+
+def _require_prediction_times(cohort: Cohort, tables: Tables) -> None:
+    if not cohort.predict_at or tables.samples.is_predicted.any():
+        return
+    columns = dict.fromkeys(name for name in (cohort.predict_at, cohort.admitted) if name)
+    raise InputError(
+        Message(
+            "No stay has its prediction time, for which {columns} must be filled in.",
+            "For patients who are still in hospital, name a column with the present time as {predict_at:key}.",
+            columns=Listing(map(Column, columns), last="and"),
+        )
+    )
 
 
 def _may_be_read(card: Card, names: Iterable[str]) -> list[str]:

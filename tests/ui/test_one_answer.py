@@ -245,7 +245,7 @@ class Workspace:
         assert {"site": cohort.site or "", "rows": len(stays), "hour": cohort.window_hours} == self.saved
         assert stays["high"].sum() == ward(400).head(len(stays))["glucose"].gt(8.05).sum()
         self.page.open("Files and roles")
-        assert len(self.page.app.tabs) == 8 and not self.page.app.error
+        assert len(self.page.app.tabs) == 9 and not self.page.app.error
         assert self.page.value("selectbox", "Hospital or region") == self.saved["site"]
         assert self.page.value("number_input", "Prediction time") == self.saved["hour"]
         needed = self.page.stored.files() | set(self.run.study.files())

@@ -27,6 +27,7 @@ LONG = {"time": "hour", "variable": "variable", "value": "value", "id": "id"}
 NOT_IN_A_STUDY = {
     "unscored": "The page of a scored file repeats the answers that tests/models/test_scoring.py applies.",
     "changed": "It is asked of a newer export, in tests/workspace.",
+    "lost-rows": "Likewise, of a further table's newer export.",
 }
 """The codes with answers that no study can raise."""
 CASES = []
