@@ -172,6 +172,7 @@ def test_omops_queries_are_shown_without_a_database():
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_teaching_database_gives_the_frames_of_its_folder(warehouse, real_data, tmp_path):
     for path in (real_data / "omop").glob("*.parquet"):
         warehouse.put(path.stem, pd.read_parquet(path))

@@ -63,6 +63,7 @@ def test_the_demo_reaches_a_verdict_and_a_pdf_in_five_clicks(visit, home, tmp_pa
     assert verdict in report and "SIMULATED DATA" in report
 
 
+@pytest.mark.exhaustive
 def test_few_labels_in_a_semicolon_file_borrow_a_built_in_model_and_score_new_patients(visit, home, tmp_path):
     ward, new = one_row_a_stay(300, 1, SI_UNITS), one_row_a_stay(300, 2, SI_UNITS)
     ward["mortality"] = ward["mortality"].where(ward.index < 220).astype("Int64")
@@ -136,6 +137,7 @@ def test_two_hospitals_files_give_a_model_that_a_second_workspace_borrows(visit,
     assert {"da", "as-is"} <= set(Results(folder).record.estimates("mortality"))
 
 
+@pytest.mark.exhaustive
 def test_uploaded_phenotypes_reach_the_heatmap_and_a_pdf_despite_a_reload(visit, home, tmp_path):
     files = write_cohort(tmp_path / "files", 400)
     columns = ["stay_id", "patient_id", "age", "diabetes", "acute_renal_failure", "sepsis", "shock", "hypertension"]
@@ -206,6 +208,7 @@ def test_reload_and_back_keep_the_study_and_what_was_just_typed_reaches_the_pdf(
     user.check()
 
 
+@pytest.mark.exhaustive
 def test_eight_years_lead_to_the_drift_finding(visit, home, tmp_path):
     years = simulate(4000, 6).stays["year"].to_numpy(int)
     one_row_a_stay(4000, 6, US_UNITS).assign(year=years).to_csv(tmp_path / "years.csv", index=False)

@@ -255,7 +255,7 @@ class Workspace:
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.exhaustive) for seed in (1, 2))])
 def test_random_edits_reloads_and_cancels_lose_nothing(open_page, training, seed):
     workspace = Workspace(open_page, training, seed)
     for _ in range(10):

@@ -39,6 +39,7 @@ def test_admissions_labs_and_diagnoses_become_a_model_of_readmission(visit, home
     user.follow("Next: train a study")
     user.tick("No source")
     user.unfold("More settings")
+    user.tick("On patients set aside")
     user.type("Repeats", 1)
     user.type("Fractions", "1")
     user.start_training()

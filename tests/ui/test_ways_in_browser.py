@@ -18,6 +18,7 @@ from tests.io.test_layouts import publisher  # noqa: F401
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on the PATH")
 
 
+@pytest.mark.exhaustive
 def test_a_published_cox_model_is_checked_on_an_outcome_defined_with_follow_up(visit, home, tmp_path):
     age, lost = np.repeat(range(40, 90, 5), 40), np.random.default_rng(0).uniform(24, 200, 400)
     survival = np.tile((np.arange(40) + 0.5) / 40, 10)  # Evenly spread at each age, so the model is right here too.
@@ -61,6 +62,7 @@ def test_a_published_cox_model_is_checked_on_an_outcome_defined_with_follow_up(v
     user.sees("Use the source model as it is.")
 
 
+@pytest.mark.exhaustive
 def test_a_model_in_use_whose_risks_have_become_too_high_is_flagged(visit, home, tmp_path):
     random = np.random.default_rng(1)
     year, logit = np.repeat([2021, 2022, 2023, 2024], 400), random.normal(-1, 1.2, 1600)

@@ -27,12 +27,13 @@ time.sleep(600)"""
 
 
 @pytest.mark.slow
-def test_twenty_kills_lose_nothing(study, unbroken, home, monkeypatch):
+@pytest.mark.parametrize("rounds", [4, pytest.param(10, marks=pytest.mark.exhaustive)])
+def test_killing_server_and_job_loses_nothing(rounds, study, unbroken, home, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(jobs, "start", lambda folder: None)
         stored = store.start_run(study)
     dice, finished, states = random.Random(0), {}, set()
-    for attempt in range(10):
+    for attempt in range(rounds):
         environment = os.environ | {"CTS_WORKERS": "2" if attempt % 4 == 1 else "1"}
         server = subprocess.Popen([sys.executable, "-c", SERVER, stored.folder], env=environment)
         until(lambda: stored.status().active)

@@ -11,6 +11,7 @@ from tests.outcomes.test_weights import followed
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on the PATH")
 
 
+@pytest.mark.exhaustive
 def test_weights_entry_and_censoring_reach_the_study(visit, home, tmp_path):
     stays = followed(1200, late=0.7).round(3).query("entry < time").drop(columns="risk")
     stays.rename(columns={"x": "marker", "entry": "joined", "weight": "stands_for"}).to_csv(
