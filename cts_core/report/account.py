@@ -264,6 +264,7 @@ def _further_tables(cohort: Cohort) -> Iterator[str]:
         yield f"From the table “{name}”, a prediction sees {rows} {when}{length}."
     if cohort.omop or any(roles.code for roles in cohort.tables.values()):
         yield (
-            "A code counts if at least five training patients have it. Boosted trees see all such codes, recurrent "
-            f"networks only their number, and other methods the {MOST_DENSE_CODES} commonest of each table."
+            "A code counts if at least five training patients have it. Boosted trees see all such codes. The methods "
+            "for series and the regression with intervals see only their number, and other methods the "
+            f"{MOST_DENSE_CODES} commonest of each table."
         )
