@@ -1,5 +1,6 @@
 """The base of everything that a study file can say."""
 
+import re
 from collections.abc import Iterable
 from pathlib import PurePath
 from typing import Annotated, Any, Self
@@ -9,6 +10,9 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Val
 from cts_core.errors import InputError, shown
 from cts_core.in_memory import InMemory
 from cts_core.messages import Column, Message
+
+OWN_NAME = re.compile(r"\w[\w -]{0,39}(?<! )")
+"""What a user may call a source, an estimator or a table. It becomes part of a file's name."""
 
 
 def _one_line(value: Any) -> Any:

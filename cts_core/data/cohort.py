@@ -142,15 +142,22 @@ class Cohort(Files):
         first = self.window_hours
         if self.rolling:
             first = first or self.rolling.every_hours or 0.0
-        keys = self.model_dump(
-            include={"admitted", "end", "end_unit", "predict_at", "followed_until", "died", "patient"}
+        return Timeline(
+            first,
+            self.admitted,
+            self.end,
+            self.end_unit,
+            repeats=bool(self.rolling),
+            predict_at=self.predict_at,
+            followed_until=self.followed_until,
+            died=self.died,
+            patient=self.patient,
         )
-        return Timeline(first, repeats=bool(self.rolling), **keys)
 
     def reach(self) -> Further:
         definitions = self.outcomes.values()
         return Further(
-            hour=self.timeline.window_hours or (DAY if self.daily else self.timeline.window_hours),
+            hour=(self.window_hours or DAY) if self.daily else self.timeline.window_hours,
             repeats=bool(self.rolling or self.daily),
             followed=[each.variable for each in definitions if isinstance(each, MeasuredOnset)],
             sought={each.sought: None for each in definitions if isinstance(each, FirstCode)},

@@ -20,12 +20,11 @@ from cts_core.io.joining import Further, Source
 from cts_core.io.omop.reading import OMOP_TABLES, read_omop
 from cts_core.io.omop.schema import Omop
 from cts_core.messages import Column, Message, Section
-from cts_core.settings import Settings, spelt_as
+from cts_core.settings import OWN_NAME, Settings, spelt_as
 
 FILE_KEYS = ("stays", "events", "data_dictionary")
 """The keys of a cohort that hold paths, beside the `file` of each further table."""
 _DATABASE_KEYS = ("database", "stays_query", "query", "cdm_schema", "cohort_schema")
-_TABLE_NAME = re.compile(r"\w[\w -]{0,39}(?<! )")
 _URL = re.compile(r"[A-Za-z][\w+]+://")
 
 
@@ -123,7 +122,7 @@ class Files(Roles, _Paths):
                 Message("With {omop:key}, the stays are the rows of the table COHORT. Remove their query.")
             )
         for name in self.tables:
-            if not _TABLE_NAME.fullmatch(name) or spelt_as(name, list(self.tables)) != name:
+            if not OWN_NAME.fullmatch(name) or spelt_as(name, list(self.tables)) != name:
                 raise ValueError(
                     f"The table {shown(name)} needs a name of its own, of up to 40 letters, digits, - and _."
                 )

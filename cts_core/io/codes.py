@@ -47,7 +47,7 @@ class Codes:
         """Some of the stays, given by a mask or by their positions."""
         return replace(self, held=self.held[rows])
 
-    def commonest(self, holders: np.ndarray, least: int = 1) -> Self:
+    def commonest(self, holders: np.ndarray, least: int) -> Self:
         """The codes that have at least so many `holders`, in descending order of those."""
         order = np.argsort(-holders, kind="stable")[: np.count_nonzero(holders >= least)]
         names = tuple(self.names[position] for position in order)

@@ -13,7 +13,7 @@ from cts_core.io.dates import Dates, at_midnight
 from cts_core.io.timestamps import local
 
 _TEXT = pa.large_string()
-_LONGEST_NUMBER = 1e15
+LONGEST_NUMBER = 1e15
 """A number of more digits than this is a code, which a float would round."""
 _FIRST_DAY, _LAST_DAY = np.datetime64("0001-01-02"), np.datetime64("9999-12-30")
 
@@ -145,7 +145,7 @@ def _native(stored: pa.Array) -> tuple[np.ndarray | None, np.ndarray]:
         numbers = stored.cast(pa.string()).cast(pa.float64()).to_numpy()
     else:
         return None, np.zeros(0, bool)
-    return numbers + 0.0, np.abs(numbers) < _LONGEST_NUMBER  # Adding zero turns -0.0 into 0.0.
+    return numbers + 0.0, np.abs(numbers) < LONGEST_NUMBER  # Adding zero turns -0.0 into 0.0.
 
 
 def _as_text(values: pa.Array) -> pa.Array:

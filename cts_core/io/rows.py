@@ -12,12 +12,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cts_core.io.distinct import LONGEST_NUMBER
 from cts_core.parts import digest
 
 _TYPED: tuple[set[type], ...] = ({int}, {float}, {int, float}, {str}, {bool}, {date}, {datetime}, {timedelta}, set())
 """The types that one column can hold as they are. Any other column is text, as it would be in a CSV file."""
-_LONGEST_NUMBER = 1e15
-"""A number of more digits than this is a code, which a float would round."""
 
 
 def as_column(values: Sequence[Any]) -> pa.Array:
@@ -35,7 +34,7 @@ def as_numbers(decimals: pa.Array) -> pa.Array:
     with suppress(pa.ArrowInvalid):
         return decimals.cast(pa.int64())
     numbers = decimals.cast(pa.float64())
-    return decimals if pc.any(pc.greater_equal(pc.abs(numbers), _LONGEST_NUMBER)).as_py() else numbers
+    return decimals if pc.any(pc.greater_equal(pc.abs(numbers), LONGEST_NUMBER)).as_py() else numbers
 
 
 def joined(batches: Sequence[pa.Array]) -> pa.ChunkedArray:

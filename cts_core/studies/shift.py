@@ -12,6 +12,7 @@ from cts_core.data.tables import RARE
 from cts_core.dataset import Dataset
 from cts_core.features.base import Column
 from cts_core.features.sparse import Latest, Trim
+from cts_core.io.codes import holders
 from cts_core.methods.base import Fitted
 from cts_core.outcomes import Outcome
 from cts_core.sources.base import Training
@@ -99,7 +100,7 @@ def _shift(design: Design, groups: dict[str, np.ndarray]) -> pd.DataFrame:
             )
         found = {
             "known": known,
-            "patients": _patients_per_column(x, patients),
+            "patients": holders(x, patients),
             "mean": mean,
             "difference": difference.clip(-10, 10),
             "missing": 1 - known / x.shape[0],
@@ -112,11 +113,6 @@ def _shift(design: Design, groups: dict[str, np.ndarray]) -> pd.DataFrame:
     kept = moved.nlargest(_KEPT).index.union((gaps.max() - gaps.min()).nlargest(_KEPT // 10).index)
     comparable = table["level"] != RARE  # Each cohort has its own rare categories.
     return table[table.index.isin(kept) & comparable].reset_index(drop=True)
-
-
-def _patients_per_column(x: Any, patients: np.ndarray) -> np.ndarray:
-    entries = np.ones(x.nnz, bool), (np.repeat(patients, np.diff(x.indptr)), x.indices)
-    return np.diff(sparse.csc_array(entries, (patients.max(initial=0) + 1, x.shape[1])).indptr)
 
 
 def _moments(x: Any, columns: tuple[Column, ...], variable: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

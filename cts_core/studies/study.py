@@ -19,7 +19,7 @@ from cts_core.methods import METHODS, Method
 from cts_core.methods.base import split_source
 from cts_core.methods.estimator import Estimator, held
 from cts_core.protocols import Protocol
-from cts_core.settings import Names, Settings, spelt_as
+from cts_core.settings import OWN_NAME, Names, Settings, spelt_as
 from cts_core.sources import Source
 from cts_core.storage import ASSETS
 
@@ -30,8 +30,6 @@ _BACKSLASHES = (
 _PATH_WITH_LINE_BREAK = re.compile(r'"[^"\n]*(?<!\\)\\n[^"\n]*\.[A-Za-z]\w*"')
 """A file's name in double quotes, in which a backslash and an n have become a line break."""
 _RECORDED = "recorded"
-_NAME = re.compile(r"\w[\w -]{0,39}(?<! )")
-"""What a user may call a source or an estimator. It becomes part of a file's name."""
 
 
 class Target(Settings):
@@ -169,7 +167,7 @@ class Study(Settings):
             both = "A study has {source:section} or {named}, not both. Give every source a name."
             raise InputError(Message(both, named=Section("sources.NAME")))
         for name in self.sources:
-            if not _NAME.fullmatch(name) or spelt_as(name, list(self.sources)) != name:
+            if not OWN_NAME.fullmatch(name) or spelt_as(name, list(self.sources)) != name:
                 raise ValueError(f"The source '{name}' needs a name of its own, of up to 40 letters, digits, - and _.")
         outcomes = self.outcome_columns()
         for name in self.target.event:
@@ -284,7 +282,7 @@ class Study(Settings):
     def method(self, name: str) -> Method:
         """The method called `name` or `name@source`, with this study's settings."""
         if "estimator" in self.settings.get(name, {}):
-            if not _NAME.fullmatch(name) or (name in METHODS and METHODS[name].role != "local"):
+            if not OWN_NAME.fullmatch(name) or (name in METHODS and METHODS[name].role != "local"):
                 raise InputError(
                     f"The estimator '{name}' needs a name of its own, of up to 40 letters, digits, - and _."
                 )

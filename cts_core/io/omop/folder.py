@@ -17,10 +17,9 @@ from cts_core.io.input_files import InputFile, input_files
 from cts_core.io.notes import Notes
 from cts_core.io.omop.schema import REQUIRED, TABLES
 from cts_core.io.readers.decoding import to_utf8
+from cts_core.io.readers.delimited import SEPARATORS
 from cts_core.io.timestamps import local
 from cts_core.wording import first_few
-
-_SEPARATORS = "\t;|,"
 
 
 class Folder:
@@ -75,7 +74,7 @@ def _read(part: InputFile | pd.DataFrame, columns: list[str]) -> pa.Table:
         return file.read([name for name in file.schema_arrow.names if name.lower() in columns])
     content = to_utf8(content, str(part), None, Notes())
     header = io.BytesIO(content).readline().decode().strip()
-    separator = max(_SEPARATORS, key=header.count)
+    separator = max(SEPARATORS, key=header.count)
     wanted = [name for name in header.replace('"', "").split(separator) if name.lower() in columns]
     is_quoted = separator != "\t" or '"' in header  # The vocabularies come with tabs, and with bare quotes in names.
     return pyarrow.csv.read_csv(

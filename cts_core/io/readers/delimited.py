@@ -20,7 +20,7 @@ from cts_core.io.sheet import Batches, Sheet, make_sheet
 from cts_core.io.structure import SAMPLE_ROWS, find_header, note_title, tidy
 from cts_core.messages import Message
 
-_SEPARATORS = "\t;|,"  # A tie goes to the first: a comma is the likeliest to be part of a cell.
+SEPARATORS = "\t;|,"  # A tie goes to the first: a comma is the likeliest to be part of a cell.
 _SAMPLE_BYTES = 1 << 22
 _QUOTED = '"(?:[^"]|"")*"'
 
@@ -161,7 +161,7 @@ def _separator(text: bytes) -> tuple[str, list[_Record]]:
     hint = re.match(rb'"?sep=([\t;|,])"?[\r\n]', start)  # As Excel reads it.
     one_column_of_decimals = re.fullmatch(rb"[^,\r\n]+([\r\n]+-?\d+(,\d+)?)+\s*", text[: 1 << 12].rstrip(b",-"))
     samples = {}
-    present = [separator for separator in _SEPARATORS if separator.encode() in start] or _SEPARATORS[:1]
+    present = [separator for separator in SEPARATORS if separator.encode() in start] or SEPARATORS[:1]
     for separator in hint[1].decode() if hint else ";" if one_column_of_decimals else present:
         records = (record for record in _records(start, separator) if not record.is_empty)
         whole = (record for record in records if record.end < len(start) or len(start) == len(text) or record.line == 1)
