@@ -1,18 +1,20 @@
-"""The recommended method on 24 transfer tasks, beside AutoGluon and a pooled logistic regression.
+"""The recommended method on 24 transfer tasks, beside AutoGluon, a plain blend and a pooled regression.
 
     python -m benchmarks.league [--half development] [--autogluon PYTHON] [--keep FOLDER]
 
-The rivals get the source's and the labelled local rows together, with a site column. AutoGluon needs an environment of
-its own (`pip install "autogluon.tabular[lightgbm,catboost]"`); `--keep` saves its slow fits for the next run.
+The rivals get the source's and the labelled local rows together, with a site column. The blend is plain_blend.py, if
+that lies beside CTS_DATA. AutoGluon needs an environment of its own (`pip install
+"autogluon.tabular[lightgbm,catboost]"`); `--keep` saves its slow fits for the next run.
 """
 
 import argparse
 import json
 import os
+import runpy
 import subprocess
 import tempfile
 import time
-from contextlib import suppress
+import warnings
 from dataclasses import replace
 from pathlib import Path
 
@@ -27,7 +29,6 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.league_tasks import draws, tasks
 from cts_core import Study
-from cts_core.errors import CannotFit
 from cts_core.features.base import Inputs
 from cts_core.methods.base import Draw
 from cts_core.studies.design import design
@@ -62,8 +63,7 @@ class Entrant:
         self.method, self.borrowed, self.first_local = arm.method, {}, (table["part"] == "source").sum()
         for role, (origin, source) in plan.origins(arm, "y").items():
             dataset, rows, _ = plan.starting_point(origin, source, "y", split)
-            with suppress(CannotFit):  # The source may be too large to pool.
-                self.borrowed[role] = origin.method.fit(everyone(dataset, origin.method.views({})).take(rows), {})
+            self.borrowed[role] = origin.method.fit(everyone(dataset, origin.method.views({})).take(rows), {})
         self.source_seconds = time.process_time() - started
         views = [*self.method.views(self.borrowed), *(view for each in self.borrowed.values() for view in each.views())]
         self.local = everyone(plan.target, views)
@@ -96,7 +96,13 @@ def autogluon(table, rows, folder, python):
     return {"AutoGluon": (found["risks"], found["seconds"])}
 
 
-def play(name, table, scratch, options):
+def scripted(script, table, rows):
+    source, test = (table[table["part"] == part].drop(columns="part") for part in ("source", "test"))
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        return script(source, table.loc[rows].drop(columns="part"), test)
+
+
+def play(name, table, scratch, options, script):
     auto, as_is = (Entrant(table, method, scratch) for method in ("auto", "as-is"))
     truth = table.loc[table["part"] == "test", "y"]
     for (size, repeat), rows in draws(table, options.repeats).items():
@@ -105,6 +111,8 @@ def play(name, table, scratch, options):
             "as-is": timed(as_is.risks, rows, repeat),
             "pooled regression": timed(regression, *pooled(table, rows)),
         }
+        if script:
+            found["plain blend"] = timed(scripted, script, table, rows)
         found |= autogluon(table, rows, (options.keep or scratch) / f"{name}, {len(rows)}, {repeat}", options.autogluon)
         for method, (risks, seconds) in found.items():
             scores = {"auroc": roc_auc_score(truth, risks), "log_loss": log_loss(truth, risks), "seconds": seconds}
@@ -119,14 +127,17 @@ def play(name, table, scratch, options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--half", choices=["development", "report"], default="report")
-    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--autogluon", metavar="PYTHON")
     parser.add_argument("--keep", type=Path, metavar="FOLDER")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, threadpool_limits(1):
         os.environ["CTS_HOME"] = scratch
-        chosen = tasks(Path(os.environ["CTS_DATA"]))[options.half]
-        rows = [row for name, table in chosen.items() for row in play(name, table, Path(scratch), options)]
+        data = Path(os.environ["CTS_DATA"]).resolve()
+        path = data.parent / "plain_blend.py"
+        script = runpy.run_path(path)["risks"] if path.exists() else None
+        chosen = tasks(data)[options.half]
+        rows = [row for name, table in chosen.items() for row in play(name, table, Path(scratch), options, script)]
     by_task = pd.DataFrame(rows).groupby(["size", "method", "task"]).mean()
     print(by_task["auroc"].unstack("method").round(3).to_string())
     print(by_task.groupby(["size", "method"]).mean().round(4).to_string())

@@ -19,11 +19,14 @@ from cts_core.data.selection import Value
 from cts_core.data.tables import RARE, Tables
 from cts_core.data.usage import require_understood
 from cts_core.errors import InputError
+from cts_core.features.base import MOST_DENSE_CODES
 from cts_core.messages import Column, Listing, Message
 from cts_core.outcomes import Outcome, read_outcome
 from cts_core.outcomes.repeated import Repeated
 from cts_core.parts import digest
 from cts_core.settings import casefolded
+
+_STATISTICS_PER_SERIES = 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +90,13 @@ class Dataset:
             found = {name: _where_predicted(cohort, rows, outcome) for name, outcome in found.items()}
         patients = _patients(cohort, rows, inputs, reserved)
         return cls(cohort, replace(rows, patients=patients), replace(inputs, patients=patients), found, rows.patients)
+
+    @property
+    def n_values(self) -> int:
+        """About how many values a table of its stays' summaries has."""
+        inputs = self.inputs
+        n_codes = sum(min(len(codes.names), MOST_DENSE_CODES) for codes in inputs.codes.values())
+        return len(inputs) * (inputs.stays.shape[1] + _STATISTICS_PER_SERIES * len(inputs.series) + n_codes)
 
     @cached_property
     def key(self) -> str:

@@ -10,9 +10,9 @@ from cts_core.storage import ASSETS
 _PACKAGE = Path(__file__).parents[1]
 _LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "imbalanced-learn", "torch", "xgboost", "xgboost-cpu")
 _SHIPPED_METHODS = {
-    *("additive", "auto", "blend", "boosting", "classic", "cox", "dense", "equation", "esn", "gbm", "healthnet"),
+    *("auto", "blend", "boosting", "classic", "cox", "dense", "equation", "esn", "gbm", "healthnet"),
     *("lasso", "linear", "regression", "revised", "rivals", "rnn", "source", "tabular", "timenet"),
-    *("clock", "repeated_blend"),
+    *("clock", "kernel", "pooling", "repeated_blend", "stacking"),
 }
 """The files in `methods` that read nothing but CTS and its libraries. Any other file put there is a plugin."""
 

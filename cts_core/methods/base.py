@@ -182,6 +182,8 @@ class Context:
     """Whether the local stays have sampling weights."""
     repeated: bool = False
     """Whether the stays are predicted all through, so that a row is one prediction of many."""
+    source_values: int = 0
+    """About how many feature values the source's rows have, if it offers rows."""
 
     @property
     def binary(self) -> bool:

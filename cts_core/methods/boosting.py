@@ -21,6 +21,8 @@ from cts_core.outcomes.links import Link
 
 _CHECK_EVERY = 10
 _ROWS_FOR_BINS = 25_000
+_MOST_BY_SPLIT = 100
+"""Features. Sampling by split saves no time, since XGBoost still makes a histogram of every feature."""
 _BEYOND = 1e30
 """Stands for the ends of every feature's range. A tree cuts there to tell blanks from values."""
 _LEAF_STEP = 1 / 32
@@ -98,6 +100,8 @@ class Boosting(Tabular):
     """Shrinks each leaf's value."""
     column_share: float = Field(0.25, gt=0, le=1)
     """The share of features that each tree may use; never fewer than eight of them."""
+    by_split: bool = False
+    """With up to 100 features, draw that share of them for each split instead, as a random forest does."""
     row_share: float = Field(0.8, gt=0, le=1)
     """The share of the training stays that each tree learns from."""
     bins: int = Field(32, ge=2, le=256)
@@ -191,13 +195,17 @@ class Boosting(Tabular):
         return with_rounded_leaves(without_statistics(booster.save_raw("ubj")), _LEAF_STEP * self.rate)
 
     def _options(self, link: Link, columns: int) -> dict[str, Any]:
+        if self.by_split and columns <= _MOST_BY_SPLIT:
+            sampling = {"colsample_bynode": self.column_share}
+        else:
+            sampling = {"colsample_bytree": min(1, max(self.column_share, 8 / columns))}
         return {
+            **sampling,
             "objective": link.tree_objective,
             "max_depth": self.depth,
             "eta": self.rate,
             "min_child_weight": self.child_weight * link.tree_row_weight,
             "lambda": self.ridge,
-            "colsample_bytree": min(1, max(self.column_share, 8 / columns)),
             "subsample": self.row_share,
             "max_bin": self.bins + 1,  # With the empty one that starts at `_BEYOND`.
             "base_score": 0.5,  # Margins take its place. XGBoost would store the exact event rate here.

@@ -1,4 +1,4 @@
-"""A discrete-time loss for boosted trees: one margin, with an intercept for each of several times."""
+"""A discrete-time loss for trees and regressions: one margin, with an intercept for each of several times."""
 
 from collections.abc import Callable
 from typing import Any
@@ -30,6 +30,13 @@ class DiscreteTime:
             return (weights * (risk - labels)).sum(0), (weights * risk * (1 - risk)).sum(0)
 
         return derivatives
+
+    def row_loss(self, margins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """From margins of (stays, fits): each one's loss, and its derivative."""
+        by_time = margins + self.intercepts[..., None]
+        labels, weights = self.labels[..., None], self.weights[..., None]
+        losses = np.log1p(np.exp(-np.abs(by_time))) + np.maximum(by_time, 0) - labels * by_time
+        return (weights * losses).sum(0), (weights * (expit(by_time) - labels)).sum(0)
 
     def loss(self, margin: np.ndarray) -> float:
         """Of all the stays' held-out margins. The earlier times' intercepts first take a Newton step towards them."""

@@ -11,12 +11,14 @@ import numpy as np
 
 from cts_core.features.base import View
 from cts_core.features.recent import Recent
-from cts_core.methods.auto import Auto, Member, as_it_is, trusted_sources, weigh_members
+from cts_core.methods.auto import MODEL, ROWS, Auto, correcting_members, in_role, predicts_the_target
 from cts_core.methods.base import Borrowed, Context, Draw, Fitted, Method, Origin
 from cts_core.methods.blend import Blend, stack
 from cts_core.methods.boosting import Boosting
-from cts_core.methods.rivals import KeepRows, PooledTrees, SourceRows
-from cts_core.methods.source import SourceEnsemble, gives_risks, same_question
+from cts_core.methods.pooling import KeepRows, SourceRows
+from cts_core.methods.rivals import PooledTrees
+from cts_core.methods.source import SourceEnsemble
+from cts_core.methods.stacking import Member, design_effect
 from cts_core.outcomes import Outcome
 from cts_core.outcomes.repeated import Repeated
 
@@ -25,7 +27,6 @@ _BASELINE = Boosting(features="recent")
 _SHALLOW = _TREES.with_(depth=3)
 _DEEP = _TREES.with_(depth=6)
 _POOLED = PooledTrees(**_TREES.as_written())
-_ROWS = "rows"
 
 
 class RepeatedSource(SourceEnsemble):
@@ -34,7 +35,7 @@ class RepeatedSource(SourceEnsemble):
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
         draw = draw.first_outcome_only()
         trees, held_out = _SHALLOW.cross_fit(_by_nearness(draw), draw.folds(_SHALLOW.folds))
-        shares, intercept = stack(held_out[:, None], draw.outcome, np.ones(1), 40, design_effect=_rows_per_event(draw))
+        shares, intercept = stack(held_out[:, None], draw.outcome, np.ones(1), 40, design_effect=design_effect(draw.outcome))
         return Blend(draw.link, (trees,), shares, intercept)
 
 
@@ -45,45 +46,36 @@ class RepeatedAuto(Auto):
         "out-of-fold predictions within the fraction, and are shrunk towards a fixed prior unless the source proves "
         "useless."
     )
-    libraries = ("xgboost",)  # type: ignore[assignment]
 
     def for_repeated(self) -> Method:
         return self
 
     def origins(self, context: Context) -> dict[str, Origin]:
         """Only a source that answers the same question is of use to trees."""
-        if same_question(context) or context.same_patients:
+        if not predicts_the_target(context):
             return {}
-        origins = {self.role_of(context): Origin(RepeatedSource(features="recent"))}
+        origins = {MODEL: Origin(RepeatedSource(features="recent"))}
         if "rows" in context.offers and context.same_outcome:
-            origins[_ROWS] = Origin(KeepRows(features="recent"), SourceRows, optional=True)
+            origins[ROWS] = Origin(KeepRows(features="recent"), SourceRows, optional=True)
         return origins
 
     def views(self, borrowed: Borrowed) -> list[View]:
         return [Recent()]
 
-    def _blend(self, draw: Draw, borrowed: Borrowed) -> Fitted:
-        events = draw.outcome.effective_size(draw.patients)
-        return weigh_members(list(_members(draw, borrowed)), draw, borrowed, events, _rows_per_event(draw))
+    def members(self, draw: Draw, borrowed: Borrowed) -> Iterator[Member]:
+        graded = _by_nearness(draw)
+        folds = draw.folds(_TREES.folds)
+        # The first is the baseline's own, so it is grown once.
+        yield Member("local trees", *_BASELINE.cross_fit(draw, draw.folds(_BASELINE.folds)), weight=0.6)
+        yield Member("deeper local trees", *_DEEP.cross_fit(graded, folds), weight=1)
+        yield from correcting_members(graded, borrowed, _TREES, folds)
+        for source, rows in in_role(borrowed, ROWS).items():
+            trees = _POOLED.pool(graded, replace(rows, outcome=_nearness(rows.outcome)))
+            yield Member(f"trees pooled with {source}", *trees, weight=1.6, borrows=True)
 
-
-def _members(draw: Draw, borrowed: Borrowed) -> Iterator[Member]:
-    graded = _by_nearness(draw)
-    folds = draw.folds(_TREES.folds)
-    # The first is the baseline's own, so it is grown once.
-    yield Member("local trees", *_BASELINE.cross_fit(draw, draw.folds(_BASELINE.folds)), 0.15, 0.4)
-    yield Member("deeper local trees", *_DEEP.cross_fit(graded, folds), 0.25, 0.7)
-
-    sources = trusted_sources(borrowed)
-    for key, source in sources.items():
-        margin = source.shared_margin(draw.inputs)
-        yield Member(as_it_is(key), source, margin, 0.05 / len(sources), 0, 0.4 / len(sources))
-    if sources:
-        parent = Blend.mean(list(filter(gives_risks, sources.values())) or list(sources.values()))
-        yield Member("the source corrected by trees", *_TREES.cross_fit(graded, folds, parent), 0.25, 0, 0.4)
-    if rows := next((each for each in borrowed.values() if isinstance(each, SourceRows)), None):
-        pooled = _POOLED.pool(graded, replace(rows, outcome=_nearness(rows.outcome)))
-        yield Member("trees on the pooled patients", *pooled, 0.4, 0, 0.3)
+    def pooled_members(self, draw: Draw, borrowed: Borrowed) -> Iterator[Member]:
+        """None without local labels, since the source's own model is at hand."""
+        return iter(())
 
 
 def _by_nearness(draw: Draw) -> Draw:
@@ -93,8 +85,3 @@ def _by_nearness(draw: Draw) -> Draw:
 def _nearness(outcome: Outcome) -> Outcome:
     assert isinstance(outcome, Repeated)
     return outcome.by_nearness()
-
-
-def _rows_per_event(draw: Draw) -> float:
-    """An event's predictions are nearly alike, so they hold less evidence than their number suggests."""
-    return draw.y @ draw.outcome.sample_weights / max(draw.outcome.events, 1)

@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 from scipy.special import expit, logit
 
+from cts_core.methods.discrete_time import DiscreteTime
 from cts_core.methods.lasso import Solution
 from cts_core.outcomes import Outcome
 from cts_core.outcomes.links import IDENTITY, LOGIT
@@ -83,22 +84,27 @@ def ridge_path(
     return best
 
 
-def ridge_regression(x: np.ndarray, outcome: Outcome, folds: np.ndarray) -> Solution:
-    """Ridge regression on the loss of the outcome's link. The outcome is on the learners' scale.
+def ridge_regression(
+    x: np.ndarray, outcome: Outcome, folds: np.ndarray, penalties: np.ndarray | None = None
+) -> Solution:
+    """Ridge regression on the outcome's own loss. The outcome is on the learners' scale.
 
     Logistic and median regression have quicker, single-precision forms of their losses. Any other link needs none.
     """
-    if outcome.link is LOGIT:
-        return logistic_path(x, outcome, folds)
+    if penalties is None:
+        penalties = _MEDIAN_PENALTIES if outcome.link is IDENTITY else PENALTIES
     if outcome.link is IDENTITY:
-        return median_path(x, outcome.values, folds, weights=outcome.sample_weights)
+        return median_path(x, outcome.values, folds, penalties, outcome.sample_weights)
+    if outcome.link is LOGIT and not outcome.follow_up:
+        return logistic_path(x, outcome, folds, penalties=penalties)
 
-    def row_loss(margins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def link_loss(margins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         losses, slopes = outcome.link.smooth_loss(margins, outcome.values[:, None])
         return losses * outcome.sample_weights[:, None], slopes * outcome.sample_weights[:, None]
 
+    row_loss = DiscreteTime(outcome).row_loss if outcome.follow_up else link_loss
     information = float(outcome.link.variance(np.asarray(outcome.mean)))
-    return ridge_path(x, folds, ByRow(row_loss, folds), outcome.null_margin(), information)[0]
+    return ridge_path(x, folds, ByRow(row_loss, folds), outcome.null_margin(), information, penalties)[0]
 
 
 class ByRow:

@@ -4,15 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from cts_core.errors import CannotFit
-from cts_core.features.base import Features, Inputs, View
+from cts_core.features.base import View
 from cts_core.messages import Message
 from cts_core.methods.base import WITH_CENSORING, Borrowed, Context, Draw, Fitted, Method, Origin
 from cts_core.methods.blend import Blend, stack
 from cts_core.methods.boosting import Boosting, best_shift
+from cts_core.methods.pooling import KeepRows, SourceRows, pooled
 from cts_core.methods.source import Score, SourceEnsemble, same_question
 from cts_core.methods.tabular import OutcomeScaler
-from cts_core.outcomes import Outcome
 
 _SHRINKAGE = 8.0
 """As if the slope were known beforehand to be 1, give or take 0.35."""
@@ -56,32 +55,6 @@ class Recalibrated(Method):
         return Blend(draw.link, (source,), np.array([slope]), intercept, found, units=OutcomeScaler.fit(draw))
 
 
-class SourceRows(Fitted):
-    """No model: the source's own rows, on their way to being pooled."""
-
-    tag = "SourceRows"
-
-    shareable = False
-
-    features: Features
-    outcome: Outcome
-    patients: np.ndarray
-
-    def margin(self, inputs: Inputs) -> np.ndarray:
-        raise TypeError("Rows make no predictions.")
-
-
-class KeepRows(Boosting):
-    most_values: int | None = None
-    """Give up on a source with more feature values than this."""
-
-    def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
-        draw = draw.first_outcome_only()
-        if self.most_values and len(draw) * len(draw.inputs[self.view].columns) > self.most_values:
-            raise CannotFit(Message("The source is too large to pool."))
-        return SourceRows(draw.link, draw.inputs[self.view], draw.outcome, draw.patients)
-
-
 class PooledTrees(Boosting):
     name = "pooled"
     label = "Source and local pooled"
@@ -107,10 +80,7 @@ class PooledTrees(Boosting):
 
     def pool(self, draw: Draw, source: SourceRows) -> tuple[Fitted, np.ndarray]:
         """The fit, and each local stay's margin from the booster that did not see it."""
-        features = draw.inputs[self.view].followed_by(source.features)
-        outcome = draw.outcome.concatenate([draw.outcome.in_own_terms(), source.outcome.in_own_terms()])
-        patients = np.append(draw.patients, -1 - source.patients)
-        both = Draw(Inputs({self.view.key: features}, np.arange(len(outcome))), (outcome,), patients, draw.seed)
+        both = pooled(draw, source, self.view)
         trees, held_out = self.cross_fit(both, both.folds(self.folds))
         local = replace(draw.outcome, values=trees.units.scale(draw.y))
         shift = best_shift(trees.units.scale(held_out[: len(draw)]), local)

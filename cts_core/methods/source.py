@@ -11,11 +11,11 @@ from cts_core.errors import CannotFit, InputError
 from cts_core.features.base import Column, Features, Inputs, View
 from cts_core.features.history import score_at_predictions
 from cts_core.messages import Message
-from cts_core.methods.additive import Additive
 from cts_core.methods.base import WITH_CENSORING, Borrowed, Context, Draw, Fitted, Method, Origin
 from cts_core.methods.blend import Blend, stack
 from cts_core.methods.boosting import Boosting
 from cts_core.methods.dense import Scratch
+from cts_core.methods.kernel import Kernel
 from cts_core.methods.tabular import OutcomeScaler, Tabular
 from cts_core.outcomes.links import Link
 from cts_core.rounding import significant
@@ -126,7 +126,7 @@ def _rounded(low: float, high: float) -> tuple[float, float]:
 
 
 class SourceEnsemble(Tabular):
-    """Boosted trees, dense networks and often a regression, whose errors under a change of hospital differ."""
+    """Boosted trees, dense networks and often a kernel regression, whose errors under a change of hospital differ."""
 
     def for_repeated(self) -> Method:
         from cts_core.methods.repeated_blend import RepeatedSource  # It builds on this module.
@@ -144,9 +144,9 @@ class SourceEnsemble(Tabular):
         mean = np.column_stack([by_trees, by_networks[known, 0]]) @ _SHARES
         (slope,), intercept = stack(mean[:, None], first.outcome, np.ones(1), 40)
         members, shares = [trees, networks], slope * _SHARES
-        if first.link.is_risk and len(first) * len(trees.columns) <= _MAX_FOR_REGRESSION:
+        if len(first) * len(trees.columns) <= _MAX_FOR_REGRESSION:
             # Its penalty has calibrated it already.
-            members.append(Additive(features=self.features, adaptive=True).cross_fit(first, folds[known])[0])
+            members.append(Kernel(features=self.features).cross_fit(first, folds[known])[0])
             shares = np.append((1 - _REGRESSION_SHARE) * shares, _REGRESSION_SHARE)
             intercept *= 1 - _REGRESSION_SHARE
         return Blend(trees.link, tuple(members), shares, intercept, units=OutcomeScaler.fit(first))
@@ -173,7 +173,7 @@ class AsIs(Method):
     label = "Source as it is"
     about = (
         "The source's model, used without any local outcome. Trained here, it is a weighted mean of boosted trees, "
-        "dense networks and, unless the source is very large, a regression; "
+        "dense networks and, unless the source is very large, a kernel regression; "
         "a model file or a score is used as it stands."
     )
     role = "borrowed"

@@ -66,7 +66,13 @@ class SiteRows(ResolvedSource):
         return {self.target: split.train if split.purpose == "final" else self.rows[split.domain]}
 
     def context(self, local: Context, outcome: str) -> Context:
-        return replace(local, offers=self.settings.offers, source_links=(local.kind.link,), same_outcome=True)
+        return replace(
+            local,
+            offers=self.settings.offers,
+            source_links=(local.kind.link,),
+            same_outcome=True,
+            source_values=self.target.n_values,
+        )
 
     def obstacle(self, split: Split) -> Message | None:
         if split.purpose == "final":

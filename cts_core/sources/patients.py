@@ -206,6 +206,7 @@ class SourcePatients(ResolvedSource):
             source_links=tuple(self.dataset.outcomes[name].link for name in names),
             same_outcome=names[0] == outcome,
             same_patients=self.same_patients,
+            source_values=self.dataset.n_values,
         )
 
     def learns_from(self, split: Split) -> dict[Dataset, np.ndarray]:

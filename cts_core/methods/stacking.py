@@ -1,0 +1,65 @@
+"""Weighing the members of the recommended blend by their out-of-fold predictions."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cts_core.methods.base import Draw, Fitted
+from cts_core.methods.blend import Blend, stack
+from cts_core.methods.tabular import OutcomeScaler
+from cts_core.outcomes import Outcome
+
+_TOTAL_WEIGHT = 1.08
+"""Each member is shrunk by itself, so their plain mean would be too close to the average outcome."""
+_SHRINKAGE = 150.0
+_LOCAL_SHARE = 0.35
+"""The prior weight of the local members beside a useful source, given many events."""
+_HALFWAY_EVENTS = 25
+"""The number of events at which they have half of that."""
+_USELESS = 0.005
+"""The prior probability of a useless source. It is low because, among few patients, local members often fit by luck."""
+
+
+class Member(NamedTuple):
+    label: str
+    fitted: Fitted
+    held_out: np.ndarray
+    """Each local training stay's margin, from a fit that did not see it."""
+    weight: float
+    """Its prior weight, relative to the other members that borrow, or to the others that do not."""
+    borrows: bool = False
+    """Whether it is only as good as a source's predictions or labels are."""
+
+
+def stacked(members: list[Member], draw: Draw) -> Blend:
+    """The blend whose weights fit the members' held-out margins, as far as the draw's events can show.
+
+    There are two priors for the weights: that the sources are useful, and that they are not. `stack` averages the two
+    solutions by their posterior probability.
+    """
+    local = _shares([member.weight * (not member.borrows) for member in members])
+    priors, probabilities = [local], [1.0]
+    if any(member.borrows for member in members):
+        borrowing = _shares([member.weight * member.borrows for member in members])
+        events = draw.outcome.effective_size(draw.patients)
+        local_share = _LOCAL_SHARE * events / (events + _HALFWAY_EVENTS)
+        useful = (1 - local_share) * borrowing + local_share * local
+        priors, probabilities = [useful, local], [1 - _USELESS, _USELESS]
+
+    margins = np.column_stack([member.held_out.ravel() for member in members])
+    outcome = draw.outcome
+    shares, intercept = stack(margins, outcome, np.array(priors), _SHRINKAGE, probabilities, design_effect(outcome))
+    facts = {f"Weight of {member.label}": float(share) for member, share in zip(members, shares, strict=True)}
+    fitted = tuple(member.fitted for member in members)
+    return Blend(draw.link, fitted, shares, intercept, facts, OutcomeScaler.fit(draw))
+
+
+def design_effect(outcome: Outcome) -> float:
+    """How many rows hold one row's evidence. The repeated predictions before one event are nearly alike."""
+    if not outcome.has_many_rows:
+        return 1.0
+    return outcome.values @ outcome.sample_weights / max(outcome.events, 1)
+
+
+def _shares(weights: list[float]) -> np.ndarray:
+    return _TOTAL_WEIGHT * np.array(weights) / sum(weights)
