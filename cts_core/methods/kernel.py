@@ -73,7 +73,7 @@ class Kernel(Tabular):
         scale = np.concatenate([relevance, _BEND * relevance[scores.is_graded], fourier])
         terms = _terms(z, scores.is_graded, frequencies) * scale
         if is_local is not None:
-            local_terms = np.column_stack([np.full(len(z), _LOCAL_INTERCEPT), _LOCAL_SLOPE * relevance * z])
+            local_terms = np.column_stack([np.full(len(z), _LOCAL_INTERCEPT), _LOCAL_SLOPE * z])
             terms = np.hstack([terms, local_terms * is_local[:, None]], dtype=np.float32)
         penalties = (terms.var(axis=0).sum() + 1e-6) / _SPREADS**2
         solution = ridge_regression(terms, outcome, folds, penalties)
@@ -83,7 +83,7 @@ class Kernel(Tabular):
         intercept = solution.intercept
         if is_local is not None:
             intercept += _LOCAL_INTERCEPT * float(local[0])
-            coefficients[: len(relevance)] += _LOCAL_SLOPE * relevance * local[1:]
+            coefficients[: len(relevance)] += _LOCAL_SLOPE * local[1:]
         units = OutcomeScaler.fit(draw)
         fitted = KernelRegression(draw.link, self.view, scores, frequencies, coefficients, intercept, units)
         return fitted, units.restore(solution.held_out)

@@ -12,9 +12,9 @@ from cts_core.outcomes import Outcome
 _TOTAL_WEIGHT = 1.08
 """Each member is shrunk by itself, so their plain mean would be too close to the average outcome."""
 _SHRINKAGE = 150.0
-_LOCAL_SHARE = 0.35
+_LOCAL_SHARE = 0.4
 """The prior weight of the local members beside a useful source, given many events."""
-_HALFWAY_EVENTS = 25
+_HALFWAY_EVENTS = 75
 """The number of events at which they have half of that."""
 _USELESS = 0.005
 """The prior probability of a useless source. It is low because, among few patients, local members often fit by luck."""
