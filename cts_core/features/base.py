@@ -231,6 +231,11 @@ class Inputs:
         """What models have predicted for these very stays; see `Fitted.shared_margin`."""
         return {}
 
+    @cached_property
+    def scaled(self) -> dict[tuple[Part, str], Any]:
+        """The values that were scaled last; see `Scaler.shared`."""
+        return {}
+
     @property
     def blocks(self) -> list[Self]:
         """The same rows in pieces, so that predicting takes bounded memory."""

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from cts_core.data.disclosure import several
-from cts_core.features.base import Column, Features
+from cts_core.features.base import Column, Features, Inputs, View
 from cts_core.features.sequences import Sequences
 from cts_core.features.support import extremes, few_have
 from cts_core.parts import Part
@@ -109,6 +109,13 @@ class Scaler(Part):
         if self.imputer:
             return self.imputer(x).clip(-BOUND, BOUND) * (self.gain > 0)
         return np.fmax(x, 0) + np.fmin(x, 0)  # Blanks to 0 without branching, several times quicker than a mask.
+
+    def shared(self, inputs: Inputs, view: View) -> Any:
+        """The scaled values, computed once for models with this scaler that predict in turn. Do not change them."""
+        if (self, view.key) not in inputs.scaled:
+            inputs.scaled.clear()
+            inputs.scaled[self, view.key] = self(inputs[view])
+        return inputs.scaled[self, view.key]
 
     def _scaled_steps(self, sequences: Sequences, columns: tuple[Column, ...]) -> Sequences:
         scaled = np.empty((len(sequences.steps), len(self.columns)), np.float32)

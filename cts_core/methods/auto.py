@@ -28,9 +28,12 @@ _KERNEL = Kernel(features="rich")
 _TREES = Boosting(
     features="rich", depth=5, rate=0.1, ridge=20, child_weight=0.3, row_share=0.7, column_share=0.12, by_split=True
 )
+_CORRECTION = _TREES.with_(depth=3)
 _DENSE = Scratch(features="rich", widths=(256, 128), dropout=0.5, strength=1e-3, rate=5e-4)
 _MOST_POOLED = 500_000
 """Feature values. Pooling a larger source is slow, and gains nothing over correcting its model."""
+_WIDE = 200
+"""Features. With more, the kernel regression is the slowest member."""
 _LEAST_FOR_DENSE = 2000
 """Stays. On fewer, a dense network from scratch is mostly noise."""
 
@@ -89,13 +92,15 @@ class Auto(Method):
     def members(self, draw: Draw, borrowed: Borrowed) -> Iterator[Member]:
         """The models that are blended, each with its out-of-fold margins and its prior weight."""
         folds = draw.folds(_FOLDS)
-        borrowing = [*self.pooled_members(draw, borrowed), *correcting_members(draw, borrowed, _TREES, folds)]
+        borrowing = [*self.pooled_members(draw, borrowed), *correcting_members(draw, borrowed, _CORRECTION, folds)]
         yield from borrowing
 
-        # Beside a source the local trees have little say, so those of the `xgboost` baseline serve for both.
+        # Beside a source these have little say, so quicker ones serve. The trees are the `xgboost` baseline's own.
+        is_wide = len(draw.inputs.features[_KERNEL.view.key].columns) > _WIDE
         trees = Boosting() if borrowing else _TREES
+        regression = Linear() if borrowing and is_wide else _KERNEL
         yield Member("local trees", *trees.cross_fit(draw, folds), weight=1)
-        yield Member("local regression", *_KERNEL.cross_fit(draw, folds), weight=1)
+        yield Member("local regression", *regression.cross_fit(draw, folds), weight=1)
 
         pretrained = [network for model in in_role(borrowed, NETWORK).values() for network in model.find(Network)]
         if pretrained:
@@ -138,7 +143,7 @@ def correcting_members(draw: Draw, borrowed: Borrowed, trees: Boosting, folds: n
     models = in_role(borrowed, MODEL)
     for name, model in models.items():
         margin = model.shared_margin(draw.inputs)
-        yield Member(f"{name} as it is", model, margin, weight=0.3 / len(models), borrows=True)
+        yield Member(f"{name} as it is", model, margin, weight=0.1 / len(models), borrows=True)
     if models:
         # Points are on a scale of their own, and so are corrected only where there is nothing else.
         parent = Blend.mean(list(filter(gives_risks, models.values())) or list(models.values()))

@@ -22,7 +22,7 @@ from cts_core.outcomes.links import Link
 _CHECK_EVERY = 10
 _ROWS_FOR_BINS = 25_000
 _MOST_BY_SPLIT = 100
-"""Features. Sampling by split saves no time, since XGBoost still makes a histogram of every feature."""
+"""Features. Among more, one sample for a whole tree leaves its splits enough to choose from."""
 _BEYOND = 1e30
 """Stands for the ends of every feature's range. A tree cuts there to tell blanks from values."""
 _LEAF_STEP = 1 / 32

@@ -53,7 +53,7 @@ class Network(Fitted):
 
     def margins(self, inputs: Inputs) -> np.ndarray:
         """(stays, outcomes)."""
-        return self.units.restore(self.through(self.scaler(inputs[self.view]), len(self.shape["widths"]) + 1))
+        return self.units.restore(self.through(self.scaler.shared(inputs, self.view), len(self.shape["widths"]) + 1))
 
     def margin(self, inputs: Inputs) -> np.ndarray:
         return self.margins(inputs)[:, 0]
@@ -144,9 +144,12 @@ class Dense(Scaled):
         held = held or [draw.folds(5) == 0 for draw in draws]
         draws = [draw.with_auxiliary() for draw in draws]
         view = source.view if source else self.view
-        scalers = [source.scaler if source else self.scaler(draw) for draw in draws]
+        distinct = {draw.inputs: draw for draw in reversed(draws)}  # The folds of one draw have the same inputs.
+        scaler_of = {inputs: source.scaler if source else self.scaler(draw) for inputs, draw in distinct.items()}
+        scalers = [scaler_of[draw.inputs] for draw in draws]
+        scaled = {inputs: scaler(inputs[view]) for inputs, scaler in scaler_of.items()}
         results = [
-            attempt(self._member, draw, rows, scaler, scaler(draw.inputs[view]))
+            attempt(self._member, draw, rows, scaler, scaled[draw.inputs])
             for draw, rows, scaler in zip(draws, held, scalers, strict=True)
         ]
         members = {i: member for i, member in enumerate(results) if not isinstance(member, CannotFit)}

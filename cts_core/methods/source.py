@@ -1,5 +1,6 @@
 """The source's own model, and using it untouched."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
 import numpy as np
@@ -137,9 +138,14 @@ class SourceEnsemble(Tabular):
         # Both are held back more than a local model would be: fine detail travels badly.
         boosting = Boosting(features=self.features, depth=3, column_share=0.1, child_weight=3)
         dense = Scratch(features=self.features, strength=min(3e-3, 45 / len(draw)))
-        folds, known, first = draw.folds(_FOLDS), draw.outcome.eligible, draw.first_outcome_only()
-        trees, by_trees = boosting.cross_fit(first, folds[known])
-        networks, by_networks = dense.cross_fit(draw, folds)
+        folds = draw.folds(_FOLDS)
+        known = draw.outcome.eligible
+        first = draw.first_outcome_only()
+        with ThreadPoolExecutor(1) as aside:  # Most of a study waits for this model, so a second core is free.
+            growing = aside.submit(boosting.cross_fit, first, folds[known])
+            networks, by_networks = dense.cross_fit(draw, folds)
+            trees, by_trees = growing.result()
+
         # Holding back leaves the predictions timid, so their mean is calibrated on the source's own held-out rows.
         mean = np.column_stack([by_trees, by_networks[known, 0]]) @ _SHARES
         (slope,), intercept = stack(mean[:, None], first.outcome, np.ones(1), 40)
