@@ -23,7 +23,7 @@ from cts_core.studies.design import design
 SIZES = {"small": 500, "usual": 4000, "large": 40_000}
 ROOT = Path(__file__).resolve().parents[1]
 STEPS = {  # The command, and the calls in api.py and plain.py.
-    "read": ("read events.csv", "read()", "read()"),
+    "read": (None, "read()", "read_and_check()"),
     "audit": ("check study.toml", "audit()", None),
     "features": (None, "features()", "features(*read())"),
     "pretrain": ("run as-is.toml --out cli --replace", "run('as-is')", "pretrain()"),

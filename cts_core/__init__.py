@@ -4,6 +4,7 @@
 `Cohort` and a `Study`, and `run` it. Each gives `Results`, which hold the verdict and the final `Model`.
 """
 
+import gc
 import importlib
 from typing import TYPE_CHECKING, Any
 
@@ -64,4 +65,10 @@ def __getattr__(name: str) -> Any:
     """Import on first use, so that `cts --help` need not wait for pandas."""
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    collects = gc.isenabled()
+    gc.disable()  # Imports make many objects and no garbage: looking for it would cost a fifth of their time.
+    try:
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    finally:
+        if collects:
+            gc.enable()

@@ -9,7 +9,7 @@ from typing import Any
 from cts_core.errors import as_path
 from cts_core.execution import cache
 from cts_core.execution.cluster import Cluster
-from cts_core.execution.workers import Workers
+from cts_core.execution.workers import local_workers
 from cts_core.review import review
 from cts_core.studies import shift
 from cts_core.studies.audit import require_predictors
@@ -107,7 +107,7 @@ class _Run:
     def run(self, cluster: str | None) -> Results:
         try:
             self._report(step="Reading and checking the data")
-            with Cluster(cluster) if cluster else Workers(in_process=needs_no_workers(self.study)) as self.workers:
+            with Cluster(cluster) if cluster else local_workers(needs_no_workers(self.study)) as self.workers:
                 self._train()
             return self._finish()
         except (_Cancelled, KeyboardInterrupt) as stop:
@@ -165,8 +165,10 @@ class _Run:
         cancelled, now = self.folder.cancelled(), time.monotonic()
         if now < self.tick_at and not cancelled:
             return
+        had_verdict = self.output.curves.has_verdict
         self.output.curves.score()
-        if (scored := time.monotonic()) >= self.write_at or cancelled:
+        scored = time.monotonic()
+        if scored >= self.write_at or cancelled or self.output.curves.has_verdict != had_verdict:
             self.output.curves.write()
             if self.first:
                 self.folder.preview()

@@ -46,7 +46,12 @@ class Settings(BaseModel):
     """Immutable, checked settings. A field's docstring is its help text in the dashboard."""
 
     model_config = ConfigDict(
-        frozen=True, extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False, hide_input_in_errors=True
+        frozen=True,
+        extra="forbid",
+        use_attribute_docstrings=True,
+        allow_inf_nan=False,
+        hide_input_in_errors=True,
+        defer_build=True,  # A command uses few of the classes, and building all would slow every start.
     )
 
     @classmethod

@@ -57,7 +57,7 @@ class Workers(ExitStack):
         self._finished: SimpleQueue[Future] = SimpleQueue()
 
     def __enter__(self) -> Self:
-        self.executor = self._open()
+        self.executor = self.executor or self._open()
         if self.executor:  # A thread keeps the workers busy while the caller scores. Its failure counts as a task's.
             self.enter_context(ThreadPoolExecutor(1)).submit(self._dispatch).add_done_callback(self._finished.put)
             self.callback(self._events.put, None)
@@ -133,6 +133,25 @@ class Workers(ExitStack):
     def _submit(self, task: Task) -> Future:
         assert self.executor
         return self.executor.submit(perform, task)
+
+
+_spare: list[Workers] = []
+
+
+def start_spare(libraries: list[str]) -> None:
+    """Start workers for this process's next study, and import these libraries wherever its fits will be made."""
+    workers = Workers()
+    workers.executor = workers._open()
+    workers.warm_up(libraries)
+    if not workers.executor:
+        with one_thread():
+            _import(libraries)
+    _spare.append(workers)
+
+
+def local_workers(in_process: bool) -> Workers:
+    """The spare workers if there are any, or else new ones."""
+    return _spare.pop() if _spare else Workers(in_process)
 
 
 def perform(task: Task) -> Any:

@@ -35,7 +35,8 @@ class RepeatedSource(SourceEnsemble):
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
         draw = draw.first_outcome_only()
         trees, held_out = _SHALLOW.cross_fit(_by_nearness(draw), draw.folds(_SHALLOW.folds))
-        shares, intercept = stack(held_out[:, None], draw.outcome, np.ones(1), 40, design_effect=design_effect(draw.outcome))
+        effect = design_effect(draw.outcome)
+        shares, intercept = stack(held_out[:, None], draw.outcome, np.ones(1), 40, design_effect=effect)
         return Blend(draw.link, (trees,), shares, intercept)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
-from scipy.optimize import brentq, minimize_scalar
+import scipy
 from scipy.special import chdtrc, expit, logit, ndtr, softmax
 
 from cts_core.stats.estimates import ALPHA, Estimate
@@ -84,7 +84,9 @@ class RandomEffects:
             return shares @ ndtr((end - means) / spreads) - wanted
 
         limits = self.mean - taus[-1], self.mean + taus[-1]
-        ends = [brentq(excess, *limits, (tail,), 1e-9 * self.error) for tail in (ALPHA / 2, 1 - ALPHA / 2)]
+        ends = [
+            scipy.optimize.brentq(excess, *limits, (tail,), 1e-9 * self.error) for tail in (ALPHA / 2, 1 - ALPHA / 2)
+        ]
         with np.errstate(over="ignore"):
             return _LINKS[scale][1](ends)
 
@@ -194,4 +196,5 @@ def _reml(y: np.ndarray, v: np.ndarray) -> float:
     if not best:
         return 0.0
     bounds = grid[best - 1], grid[min(best + 1, len(grid) - 1)]
-    return float(minimize_scalar(deviance, bounds=bounds, options={"xatol": 1e-9 * grid[best]}).x ** 2)
+    optimum = scipy.optimize.minimize_scalar(deviance, bounds=bounds, options={"xatol": 1e-9 * grid[best]})
+    return float(optimum.x**2)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 from scipy.special import entr, expit, logit, ndtri, stdtrit
 
 Z = 1.96
@@ -173,4 +173,4 @@ def _root(rising: Callable[[float], float], low: float, high: float) -> float:
     """Where the function reaches zero, or else the nearer end."""
     if rising(low) >= 0:
         return low
-    return high if rising(high) <= 0 else brentq(rising, low, high, xtol=1e-9, maxiter=500)
+    return high if rising(high) <= 0 else scipy.optimize.brentq(rising, low, high, xtol=1e-9, maxiter=500)

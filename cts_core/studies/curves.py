@@ -42,6 +42,12 @@ class Curves:
         """The table of scores of each point that has been scored."""
         return {point: scores for point, (*_, scores) in self.published.items()}
 
+    @property
+    def has_verdict(self) -> bool:
+        """Whether every point at the largest fraction has been scored."""
+        largest = self.design.study.protocol.fractions[-1]
+        return all(point in self.published for point in self.cells_of if point.fraction == largest)
+
     def score(self) -> None:
         """Score the points whose fits have all come in."""
         for point, cells in self.cells_of.items():

@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import BinaryIO
 
 import psutil
 from filelock import FileLock, Timeout
@@ -26,6 +27,8 @@ from cts_core.studies.status import Status
 
 STUDY_FILE = "study.toml"
 _NICENESS = 10
+_standby: list[subprocess.Popen] = []
+"""The process that waits for the next study, if there is one."""
 
 
 def workspace_lock() -> FileLock:
@@ -42,21 +45,47 @@ def start(folder: Path) -> None:
         for stale in ("cancel", "job.json"):
             (folder / stale).unlink(missing_ok=True)
         RunFolder(folder).report(Status())
-        # -P keeps a stray module in the working folder from shadowing a real one.
-        command = [sys.executable, "-P", "-m", "cts_core", "run", str(folder / STUDY_FILE), "--out", str(folder)]
-        with (folder / "job.log").open("wb") as log:
-            process = subprocess.Popen(
-                [*command, "--job"],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-            )
-        _give_way(process.pid)
-        threading.Thread(target=process.wait, daemon=True).start()  # Or it would linger as a zombie.
+        arguments = ["run", str(folder / STUDY_FILE), "--out", str(folder), "--job"]
+        process = _hand_to_standby(arguments, folder / "job.log")
+        if not process:
+            with (folder / "job.log").open("wb") as log:
+                process = _detached(["cts_core", *arguments], subprocess.DEVNULL, log)
         while process.returncode is None and not _ticket(folder):
             time.sleep(0.01)
+
+
+def stand_by() -> None:
+    """Have a process import what training needs, unless one is waiting already. The next `start` uses it."""
+    with workspace_lock():
+        _standby[:] = [process for process in _standby if process.returncode is None]
+        if not _standby:
+            _standby.append(_detached(["cts_core.workspace.standby"], subprocess.PIPE, subprocess.DEVNULL))
+
+
+def _hand_to_standby(arguments: list[str], log: Path) -> subprocess.Popen | None:
+    """The waiting process, which now runs `cts` with these arguments. None if there is none."""
+    with suppress(IndexError, OSError):  # It may have given up waiting.
+        process = _standby.pop()
+        assert process.stdin
+        with process.stdin as pipe:
+            pipe.write(json.dumps({"arguments": arguments, "log": str(log)}).encode() + b"\n")
+        return process
+    return None
+
+
+def _detached(module: list[str], stdin: int, output: int | BinaryIO) -> subprocess.Popen:
+    """Run a module, with its arguments, in a process of low priority that outlives this one."""
+    process = subprocess.Popen(
+        [sys.executable, "-P", "-m", *module],  # -P keeps the working folder's modules from shadowing real ones.
+        stdin=stdin,
+        stdout=output,
+        stderr=output,
+        start_new_session=True,
+        creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+    )
+    _give_way(process.pid)
+    threading.Thread(target=process.wait, daemon=True).start()  # Or it would linger as a zombie.
+    return process
 
 
 def status(folder: Path) -> Status:

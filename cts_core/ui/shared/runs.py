@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 
@@ -27,6 +28,8 @@ FRACTION_HELP = "The share of your training patients whose outcomes a method may
 REPEATED = "repeated study"
 """The choice, kept with a cohort, that holds the key of the study from which Train starts."""
 _SECONDS_BETWEEN_REDRAWS = 2.5
+_FIRST_SECONDS = 8
+"""For so long, a new study's results are drawn as soon as they come."""
 
 
 def choose_run() -> Results | None:
@@ -155,10 +158,11 @@ def _repeat(run: StoredRun) -> None:
     st.warning("This study's cohort is not on the Cohorts page. Download the study file and change that instead.")
 
 
-@st.fragment(run_every=1)
+@st.fragment(run_every=0.4)
 def _progress(run: StoredRun, shown: tuple[int, ...], drawn_at: float) -> None:
     status = run.status()
-    rested = time.monotonic() - drawn_at > _SECONDS_BETWEEN_REDRAWS
+    is_new = (datetime.now() - run.created).total_seconds() < _FIRST_SECONDS
+    rested = is_new or time.monotonic() - drawn_at > _SECONDS_BETWEEN_REDRAWS
     outdated = not status.active or (rested and _stamp(run.folder) != shown)
     if outdated and not st.session_state["dialog open"]:
         st.rerun()

@@ -12,6 +12,7 @@ from cts_core.sources import Source
 from cts_core.sources.score import ExistingScore
 from cts_core.studies.design import Design
 from cts_core.studies.study import Study
+from cts_core.ui.server import prepare_training
 from cts_core.ui.shared import stored, ways_in
 from cts_core.ui.shared.choices import forget, kept, recall
 from cts_core.ui.shared.frame import empty, page
@@ -44,6 +45,7 @@ def train_page() -> None:
     if not (cohorts := store.cohorts()):
         empty("A study needs a cohort. Upload one and confirm its columns.", "Cohorts", "Upload a cohort")
         return
+    prepare_training()
     with step_by_step():
         _form(cohorts)
     preload_charts()
