@@ -1,4 +1,4 @@
-"""The dashboard in Chromium: the demo's first curve, opening each page, the slider, the metric and the PDF.
+"""The dashboard in Chromium: the first verdict and curve, opening each page, the slider, the metric and the PDF.
 
 With CTS_DATA set, the sepsis CSV files are also uploaded, trained, compared, extended and exported.
 Times run from the user's click to the frame in which the answer is drawn.
@@ -8,6 +8,7 @@ import argparse
 import gzip
 import os
 import re
+import secrets
 import sys
 import tempfile
 import time
@@ -17,6 +18,7 @@ from statistics import median
 
 from pypdf import PdfReader
 
+from cts_core.data.simulated import write_cohort
 from tests.browser import CHROMIUM, Visitor, chromium, serving
 
 PAGES = {
@@ -123,6 +125,27 @@ def demo(user, folder):
     export(user, folder / "demo.pdf")
 
 
+def thousand(user, folder, with_series):
+    """The recommended study of about 1,000 local patients, with 1,500 from another hospital as the source."""
+    print(f"1,000 simulated patients, {'with measurements over time' if with_series else 'in one table'}")
+    cohort = write_cohort(folder / "files", 2500, seed=secrets.randbelow(10**6))
+    user.open("Cohorts")
+    user.add_cohort(cohort.stays, *([cohort.events] if with_series else []))
+    user.turn_to("Train")
+    user.pick("Your patients: hospital is", "B")
+    user.tick("I confirm")
+    user.sees("Name of the study")
+    leave_out_what_stops(user)
+    user.page.wait_for_timeout(5000)  # As long as reading the form takes.
+    with timed("To the end of training"):
+        with timed("To the verdict (target 4 s)"):
+            user.press("Start training")
+            verdict = user.main.locator(".st-key-verdict")
+            verdict.get_by_text("Recommended blend").first.wait_for()  # The last method to be fitted.
+        user.wait_for_training()
+    print(f"  Verdict: {user.verdict()}")
+
+
 def leave_out_what_stops(user):
     """On Train, answer each question by leaving its column out, until training can start."""
     while user.main.get_by_role("button", name="Start training").is_disabled():
@@ -192,7 +215,7 @@ def extend_and_cancel(user, home):
 
 def main(arguments=()):
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["demo", "sepsis"])
+    parser.add_argument("--only", choices=["demo", "thousand", "sepsis"])
     parser.add_argument("--keep", type=Path, help="a new folder in which to leave the workspaces and PDFs")
     options = parser.parse_args(arguments)
     if not CHROMIUM:
@@ -200,13 +223,17 @@ def main(arguments=()):
         return
     with tempfile.TemporaryDirectory() as scratch, chromium() as browser:
         folder = (options.keep or Path(scratch)).resolve()
-        if options.only != "sepsis":
+        for with_series in (False, True) if options.only in (None, "thousand") else ():
+            with serving(folder / f"thousand {with_series}") as address:
+                thousand(user := Visitor(browser, address), folder, with_series)
+                user.page.close()
+        if options.only in (None, "demo"):
             with serving(folder / "demo") as address:
                 demo(user := Visitor(browser, address), folder)
                 user.page.close()
-        if options.only != "demo" and not os.environ.get("CTS_DATA"):
+        if options.only in (None, "sepsis") and not os.environ.get("CTS_DATA"):
             print("Skipped: the sepsis study, since CTS_DATA does not name the folder of open cohorts.")
-        elif options.only != "demo":
+        elif options.only in (None, "sepsis"):
             with serving(folder / "sepsis") as address:
                 sepsis(Visitor(browser, address), folder, Path(os.environ["CTS_DATA"]) / "physionet2019")
 

@@ -30,8 +30,10 @@ from cts_core.studies.study import Study
 from cts_core.studies.workload import needs_no_workers
 from cts_core.tasks import task_of
 
-_TICK = 0.25
+_TICK = 0.1
 """Seconds between two reports of progress."""
+_FIRST_WRITE = 5
+"""Seconds before partial results are written, unless the verdict is in. Drawing them would only delay a quick one."""
 _WRITING_SHARE = 0.03
 """The share of the time that rewriting partial results may take, since it grows with the files."""
 
@@ -99,7 +101,9 @@ def _took_every_column(folder: RunFiles) -> bool:
 class _Run:
     def __init__(self, study: Study, folder: RunFiles, progress: Progress, replace: bool) -> None:
         self.study, self.folder, self.progress, self.replace = study, folder, progress, replace
-        self.status, self.tick_at, self.write_at = Status(), 0.0, 0.0
+        self.status = Status()
+        self.tick_at = 0.0
+        self.write_at = time.monotonic() + _FIRST_WRITE
         self.first = not folder.finished()
         self.recorded = self.first
         """Whether the status goes to disk. A study that is refused leaves no mark on a finished one."""

@@ -39,13 +39,13 @@ class FitResult:
     facts: dict[str, float] = field(default_factory=dict)
     kept: bool = False
     model: Fitted | None = None
-    """Only if it was to be kept."""
+    """Only if it was to be kept, or is still to be explained."""
     explained: bool = False
     relevance: Relevance | None = None
 
     def serves(self, fit: Fit) -> bool:
-        """Whether this cached result has all that the fit is to give."""
-        lacking = (fit.keep and not self.kept) or (fit.explain and not self.explained)
+        """Whether this cached result makes it needless to fit again."""
+        lacking = (fit.keep and not self.kept) or (fit.explain and not (self.explained or self.model))
         return bool(self.problem) or not lacking
 
 
@@ -82,7 +82,7 @@ class Batch:
             if isinstance(model, CannotFit):
                 yield fit.key, FitResult(model.message)
             else:
-                yield fit.key, self._test(fit, draw, model, replace(test, seed=fit.seed), seconds)
+                yield fit.key, self._test(fit, draw, model, test, seconds)
 
     def _test(self, fit: Fit, draw: Draw, fitted: Fitted, test: Draw, seconds: float) -> FitResult:
         predictions = fitted.predict(test.inputs) if len(test) else np.empty(0)
@@ -100,9 +100,7 @@ class Batch:
             seconds=seconds,
             facts=fitted.facts(),
             kept=fit.keep,
-            model=fitted if fit.keep else None,
-            explained=fit.explain,
-            relevance=measure(fitted, test) if fit.explain else None,
+            model=fitted if fit.keep or fit.explain else None,
         )
 
 
@@ -117,6 +115,13 @@ def fit_batches(batches: list[Batch], stays: Draw) -> dict[str, FitResult]:
     for batch, (models, seconds) in zip(batches, fitted, strict=True):
         results.update(batch.results(draws, models, seconds, test))
     return results
+
+
+def explain(fit: Fit, result: FitResult, test: np.ndarray, stays: Draw) -> dict[str, FitResult]:
+    """Add the relevance to a fit's result. It is a task of its own, so that the scores need not wait for it."""
+    assert result.model
+    relevance = measure(result.model, replace(stays.take(test), seed=fit.seed))
+    return {fit.key: replace(result, explained=True, relevance=relevance, model=result.model if result.kept else None)}
 
 
 def pretrain(key: str, method: Method, draw: Draw) -> dict[str, Fitted | CannotFit]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from cts_core.dataset import Dataset
 from cts_core.errors import CannotFit
-from cts_core.execution.batches import Batch, Fit, FitResult, fit_batches, pretrain
+from cts_core.execution.batches import Batch, Fit, FitResult, explain, fit_batches, pretrain
 from cts_core.execution.cache import Cache
 from cts_core.execution.features import FeatureStore, row_bytes
 from cts_core.execution.workers import Task
@@ -23,8 +23,8 @@ from cts_core.methods.base import Borrowed, Draw, Fitted, Method
 from cts_core.parts import Part, digest
 from cts_core.threads import one_thread
 
-# The order of work. One borrowed model and the small fits come first, to give a learning curve early.
-FIRST_MODEL, SMALL_FITS, PREREQUISITES, LARGE_FITS = range(4)
+# The order of work. Two borrowed models and the small fits come first, to give a learning curve early.
+FIRST_MODELS, SMALL_FITS, PREREQUISITES, RELEVANCE, LARGE_FITS = range(5)
 
 _STACK_BYTES = 250e6
 """The most features that are fitted as one stack."""
@@ -107,7 +107,7 @@ class Scheduler:
             return key
         draw = replace(self._all_rows(data, outcomes, views).take(rows), seed=seed)
         size = _COPIES * len(rows) * row_bytes(draw.inputs)
-        priority = PREREQUISITES if self._pretraining else FIRST_MODEL
+        priority = FIRST_MODELS if len(self._pretraining) < 2 else PREREQUISITES
         self._tasks.append(Task(partial(pretrain, key, method), draw, size, (priority,)))
         self._pretraining.add(key)
         return key
@@ -143,7 +143,7 @@ class Scheduler:
                 self._pretraining.remove(key)
                 self._models[key] = result
             for group, repeat in self._awaiting_fit.pop(key, []):
-                group.results[repeat] = result
+                self._settle(group, repeat, key, result)
 
     def applied(self, key: str) -> tuple[Fitted, np.ndarray] | None:
         """A borrowed model, once all tasks are done, with its predictions for the target. None if it was not made."""
@@ -195,7 +195,7 @@ class Scheduler:
         for repeat, fit in enumerate(group.fits):
             key = digest(common, fit.rows, fit.seed, fit.repeat)
             if (result := self.cache.get(key)) and result.serves(fit):
-                group.results[repeat] = result
+                self._settle(group, repeat, key, result)
                 continue
             if key not in self._awaiting_fit:
                 missing.append(replace(fit, key=key))
@@ -209,6 +209,17 @@ class Scheduler:
                     self._tasks.append(replace(task, priority=(PREREQUISITES,)))
             batch = Batch(group.method, borrowed, group.test, missing)
             self._awaiting_features.append(_Uncached(group, batch, views, set(pieces)))
+
+    def _settle(self, group: FitGroup, repeat: int, key: str, result: FitResult) -> None:
+        """Give a group a fit's result. If its relevance is still to be measured, the group will get it again."""
+        group.results[repeat] = result
+        fit = replace(group.fits[repeat], key=key)
+        if not (fit.explain and result.model) or result.explained:
+            return
+        if key not in self._awaiting_fit:
+            stays = self._all_rows(self._target, [group.outcome], result.model.views())
+            self._tasks.append(Task(partial(explain, fit, result, group.test), stays, priority=(RELEVANCE,)))
+        self._awaiting_fit.setdefault(key, []).append((group, repeat))
 
     def _fitting_tasks(self, ready: list[_Uncached]) -> Iterator[Task]:
         """A task per batch, but one for all on the same rows that may have work in common."""

@@ -30,8 +30,8 @@ _TREES = Boosting(
 )
 _CORRECTION = _TREES.with_(depth=3)
 _DENSE = Scratch(features="rich", widths=(256, 128), dropout=0.5, strength=1e-3, rate=5e-4)
-_MOST_POOLED = 500_000
-"""Feature values. Pooling a larger source is slow, and gains nothing over correcting its model."""
+_MOST_POOLED = 350_000
+"""Feature values. Every fit would learn a larger source anew, for little gain over correcting its model."""
 _WIDE = 200
 """Features. With more, the kernel regression is the slowest member."""
 _LEAST_FOR_DENSE = 2000
