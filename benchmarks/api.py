@@ -1,12 +1,15 @@
 """The steps of steps.py through the API. Each imports only what it needs, since imports are timed too."""
 
+import tomllib
+from pathlib import Path
+
 MODEL = "results/models/mortality/linear.cts"
 
 
 def read():
-    from cts_core import Study
+    from cts_core import Cohort
 
-    cohort = Study.load("study.toml").cohort
+    cohort = Cohort(**tomllib.loads(Path("study.toml").read_text())["cohort"])
     return cohort, cohort.load()
 
 

@@ -176,14 +176,41 @@ def scoring():
 
 
 def pdf():
+    """The report's seven figures and its tables of results. As in CTS, only the subgroups' intervals are new work."""
     from matplotlib.backends.backend_pdf import PdfPages
     from matplotlib.figure import Figure
+    from sklearn.calibration import calibration_curve
+    from sklearn.metrics import precision_recall_curve, roc_curve
 
+    stays, scores = pd.read_csv("stays.csv", index_col="stay_id"), pd.read_csv("results/scores.csv")
+    tested = pd.read_parquet("results/predictions.parquet").query("fraction == 1").join(stays[["age", "sex"]], on="id")
+    auroc = scores.query("metric == 'auroc'").pivot(index="fraction", columns="method", values="estimate")
+    relevance = pd.read_csv("results/relevance.csv").pivot(index="variable", columns="method", values="relevance")
+    figures = [Figure() for _ in range(7)]
+    curves, gains, flow, heat, bars = (figure.subplots() for figure in figures[:5])
+    (calibration, benefit), (roc, precision) = (figure.subplots(1, 2) for figure in figures[5:])
+    curves.plot(auroc, label=auroc.columns)
+    gains.plot(auroc.sub(auroc["linear"], axis=0))
+    flow.text(0.5, 0.5, f"{len(stays)} stays")
+    heat.pcolormesh(relevance)
+    bars.barh(relevance.index, relevance["linear"])
+    cuts = np.linspace(0.01, 0.6, 60)
+    for _, own in tested.groupby("method", observed=True):
+        y, risk = own["truth"].to_numpy(), own["prediction"].to_numpy()
+        calibration.plot(*calibration_curve(y, risk, n_bins=10, strategy="quantile")[::-1])
+        benefit.plot(cuts, [np.mean((risk >= cut) * (y - (1 - y) * cut / (1 - cut))) for cut in cuts])
+        roc.plot(*roc_curve(y, risk)[:2])
+        precision.plot(*precision_recall_curve(y, risk)[1::-1])
+
+    advised = tested.query("method == 'linear'")
+    groups = [*advised.groupby(pd.cut(advised["age"], [0, 45, 65, 80, 200])), *advised.groupby("sex")]
+    # CTS gives no interval for a group with few events.
+    groups = {name: own for name, own in groups if own["truth"].sum() > 10}
+    subgroups = {name: intervals(*own[["truth", "prediction"]].to_numpy().T, RESAMPLES) for name, own in groups.items()}
+    tables = [stays.groupby("hospital").describe().T.head(40), scores.query("fraction == 1"), auroc, subgroups]
     with PdfPages("plain.pdf") as pages:
-        for metric, scores in pd.read_csv("results/scores.csv").groupby("metric"):
-            axes = Figure().subplots()
-            for method, curve in scores.groupby("method"):
-                axes.plot(curve["fraction"], curve["estimate"], label=method)
-                axes.fill_between(curve["fraction"], curve["low"], curve["high"], alpha=0.2)
-            axes.legend(title=metric)
-            pages.savefig(axes.figure)
+        for table in tables:
+            figures.append(Figure(figsize=(8.3, 11.7)))
+            figures[-1].text(0.05, 0.95, pd.DataFrame(table).round(3).to_string(), va="top", size=6)
+        for figure in figures:
+            pages.savefig(figure)

@@ -1,5 +1,6 @@
 """TransferGBM and its parts: a source's boosted trees transported, adapted, refitted, and the last two stacked."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -87,7 +88,10 @@ class SourceGBM(_Searched):
         draw = draw.first_outcome_only()
         parts = -(-len(draw) // _SEARCH_ROWS)
         sample = draw.take(np.flatnonzero(draw.folds(parts) == 0)) if parts > 1 else draw
-        tried = [(each, *each.cross_fit(sample, sample.folds(self.folds))) for each in self._trials(draw.seed)]
+        folds = sample.folds(self.folds)
+        # Side by side, since the rest of the study waits for this model.
+        with ThreadPoolExecutor(len(_FIRST_TRIALS)) as pool:
+            tried = list(pool.map(lambda trial: (trial, *trial.cross_fit(sample, folds)), self._trials(draw.seed)))
         losses = np.array([sample.outcome.loss(held_out) for *_, held_out in tried])
         # Losses within half a percent are a tie, which the shallowest trees win.
         close = [trial for trial, own in zip(tried, losses, strict=True) if own <= 1.005 * losses.min()]

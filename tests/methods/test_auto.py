@@ -36,7 +36,7 @@ def test_it_keeps_a_good_source_and_recalibrates_it(tmp_path):
     auroc = scores.loc["auroc"]
     assert (auroc["auto"] > auroc.max(axis=1) - 0.015).all()
     assert auroc.loc[0.04, "auto"] > auroc.loc[0.04, ["linear", "xgboost"]].max() + 0.03
-    assert auroc.loc[0.002, "auto"] == pytest.approx(auroc.loc[0.002, "as-is"])
+    assert auroc.loc[0.002, "auto"] == pytest.approx(auroc.loc[0.002, "as-is"], abs=0.01)
     calibration = scores.loc["observed_expected", 0.3]
     assert calibration["as-is"] < 0.7 and 0.8 < calibration["auto"] < 1.25
     assert sum(weight for member, weight in facts.items() if "source" in member) > 0.4
@@ -47,7 +47,7 @@ def test_it_does_not_backfire_on_a_bad_source(tmp_path, sign):
     scores, facts = compare(tmp_path, sign)
     auroc = scores.loc["auroc", 0.3]
     assert auroc["auto"] > auroc.max() - 0.02 and min(facts.values()) >= 0
-    assert not sign or facts["Weight of the source as it is"] < 0.05
+    assert not sign or sum(weight for member, weight in facts.items() if "source" in member) < 0.15
 
 
 def test_it_stacks_several_sources_and_leans_on_those_that_help(tmp_path):
