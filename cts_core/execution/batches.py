@@ -37,16 +37,14 @@ class FitResult:
     threshold: float = np.nan
     seconds: float = 0.0
     facts: dict[str, float] = field(default_factory=dict)
-    kept: bool = False
     model: Fitted | None = None
-    """Only if it was to be kept, or is still to be explained."""
-    explained: bool = False
+    """Only if it was to be kept or explained."""
     relevance: Relevance | None = None
+    """It is measured and cached apart, so that the scores need not wait for it."""
 
     def serves(self, fit: Fit) -> bool:
         """Whether this cached result makes it needless to fit again."""
-        lacking = (fit.keep and not self.kept) or (fit.explain and not (self.explained or self.model))
-        return bool(self.problem) or not lacking
+        return bool(self.problem or self.model) or not (fit.keep or fit.explain)
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +97,6 @@ class Batch:
             threshold=float(rate) if fitted.link.is_risk else np.nan,
             seconds=seconds,
             facts=fitted.facts(),
-            kept=fit.keep,
             model=fitted if fit.keep or fit.explain else None,
         )
 
@@ -117,11 +114,9 @@ def fit_batches(batches: list[Batch], stays: Draw) -> dict[str, FitResult]:
     return results
 
 
-def explain(fit: Fit, result: FitResult, test: np.ndarray, stays: Draw) -> dict[str, FitResult]:
-    """Add the relevance to a fit's result. It is a task of its own, so that the scores need not wait for it."""
-    assert result.model
-    relevance = measure(result.model, replace(stays.take(test), seed=fit.seed))
-    return {fit.key: replace(result, explained=True, relevance=relevance, model=result.model if result.kept else None)}
+def explain(key: str, model: Fitted, test: np.ndarray, seed: int, stays: Draw) -> dict[str, FitResult]:
+    """A result that holds nothing but the model's relevance, measured on the `test` rows."""
+    return {key: FitResult(relevance=measure(model, replace(stays.take(test), seed=seed)))}
 
 
 def pretrain(key: str, method: Method, draw: Draw) -> dict[str, Fitted | CannotFit]:

@@ -86,6 +86,7 @@ class Scheduler:
         self._awaiting_features: list[_Uncached] = []
         self._awaiting_fit: dict[str, list[tuple[FitGroup, int]]] = {}
         """Who is to be given each fit that is under way, and as which repeat."""
+        self._awaiting_relevance: dict[str, list[tuple[FitGroup, int]]] = {}
         self._tasks: list[Task] = []
 
     def add_model(self, model: Part) -> str:
@@ -144,6 +145,8 @@ class Scheduler:
                 self._models[key] = result
             for group, repeat in self._awaiting_fit.pop(key, []):
                 self._settle(group, repeat, key, result)
+            for group, repeat in self._awaiting_relevance.pop(key, []):
+                group.results[repeat] = replace(group.results[repeat], relevance=result.relevance)
 
     def applied(self, key: str) -> tuple[Fitted, np.ndarray] | None:
         """A borrowed model, once all tasks are done, with its predictions for the target. None if it was not made."""
@@ -211,15 +214,20 @@ class Scheduler:
             self._awaiting_features.append(_Uncached(group, batch, views, set(pieces)))
 
     def _settle(self, group: FitGroup, repeat: int, key: str, result: FitResult) -> None:
-        """Give a group a fit's result. If its relevance is still to be measured, the group will get it again."""
+        """Give a group a fit's result, and have its relevance measured if that is wanted and not cached."""
         group.results[repeat] = result
-        fit = replace(group.fits[repeat], key=key)
-        if not (fit.explain and result.model) or result.explained:
+        fit = group.fits[repeat]
+        if not (fit.explain and result.model):
             return
-        if key not in self._awaiting_fit:
+        key = digest(key, "relevance")
+        if measured := self.cache.get(key):
+            group.results[repeat] = replace(result, relevance=measured.relevance)
+            return
+        if key not in self._awaiting_relevance:
             stays = self._all_rows(self._target, [group.outcome], result.model.views())
-            self._tasks.append(Task(partial(explain, fit, result, group.test), stays, priority=(RELEVANCE,)))
-        self._awaiting_fit.setdefault(key, []).append((group, repeat))
+            work = partial(explain, key, result.model, group.test, fit.seed)
+            self._tasks.append(Task(work, stays, priority=(RELEVANCE,)))
+        self._awaiting_relevance.setdefault(key, []).append((group, repeat))
 
     def _fitting_tasks(self, ready: list[_Uncached]) -> Iterator[Task]:
         """A task per batch, but one for all on the same rows that may have work in common."""

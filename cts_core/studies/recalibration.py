@@ -38,5 +38,5 @@ def recalibrated_cells(design: Design, results: Results, final: Mapping[tuple[st
         method = Recalibrated()
         fitted = method.fit(draw, {"source": source})
         arm = Arm(trial.name, method, cell.arm.sources)
-        result = FitResult(threshold=draw.outcome.mean, kept=True, model=fitted)
+        result = FitResult(threshold=draw.outcome.mean, model=fitted)
         yield replace(cell, arm=arm, method=method, rows=[rows], results={0: result})

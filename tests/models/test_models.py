@@ -47,7 +47,7 @@ def shared(tmp_path_factory):
     """The first hospital's study, and the file that it hands on."""
     folder = tmp_path_factory.mktemp("first")
     cohort = cohort_of(folder, hospital(0), text=["ward"], ignore=["vendor"], trusted=["name"])
-    study = Study(methods=["auto", "xgboost"], cohort=cohort, target={"outcomes": ["died"]}, protocol=ONCE)
+    study = Study(methods=["auto", "xgboost", "fcnn"], cohort=cohort, target={"outcomes": ["died"]}, protocol=ONCE)
     run(study, folder / "out")
     return study, folder / "out/models/died/auto.cts"
 
@@ -111,12 +111,11 @@ def test_a_drivers_effect_is_the_difference_from_a_typical_value(tmp_path):
 
 
 @pytest.mark.slow
-def test_another_hospital_adapts_the_file_without_the_sources_rows(shared, tmp_path):
+@pytest.mark.parametrize(("lent", "methods"), [("auto", ["as-is", "auto"]), ("fcnn", ["as-is", "da", "itl"])])
+def test_another_hospital_adapts_the_file_without_the_sources_rows(shared, tmp_path, lent, methods):
     cohort = cohort_of(tmp_path, in_si_units(hospital(2).drop(columns=["name", "vendor", "ward"])))
-    methods = ["as-is", "da", "itl", "auto"]
-    study = Study(
-        methods=methods, cohort=cohort, target={"outcomes": ["died"]}, source={"model": str(shared[1])}, protocol=ONCE
-    )
+    source = {"model": str(shared[1].with_stem(lent))}
+    study = Study(methods=methods, cohort=cohort, target={"outcomes": ["died"]}, source=source, protocol=ONCE)
     results = run(study, tmp_path / "out")
     assert (results.scores.query("metric == 'auroc'")["estimate"] > 0.78).sum() == len(methods)
     relevance = pd.read_csv(tmp_path / "out/relevance.csv").query("method == 'as-is'").set_index("variable")

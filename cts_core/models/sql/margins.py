@@ -51,7 +51,7 @@ def prediction(fitted: Fitted, stay: Stay, its_margin: Sql) -> Sql:
 
 def _unknown(part: str) -> NoSql:
     name = " ".join(words(part))
-    return NoSql.because(f"it holds a part (“{name}”) that is not a regression, an equation or boosted trees")
+    return NoSql.because(f"it holds a part (“{name}”) that is no equation, plain regression or boosted trees")
 
 
 def _writes(*kinds: type[Fitted]) -> Callable[[Writer], Writer]:

@@ -8,7 +8,7 @@ import pytest
 from xgboost import XGBClassifier
 
 import cts_core as cts
-from cts_core.methods.dense import Network
+from cts_core.methods.kernel import KernelRegression
 from tests.models.sql.cohort import patients, study, with_faults
 
 LOCAL = ["linear", "regression", "xgboost"]
@@ -66,8 +66,8 @@ def test_an_equation_and_its_repairs(database, method, new_stays):
 def test_a_blend_of_an_equation_trees_and_regressions(database, new_stays):
     results = study(patients(300), "died", ["auto"], ["age", "sex", "lactate"], equation=EQUATION, **WHOLE_TERMS)
     model = results.model(method="auto")
-    shares = np.array([0.0 if any(member.find(Network)) else 0.2 for member in model.fitted.members])
-    assert np.count_nonzero(shares) >= 4
+    shares = np.array([0.0 if any(member.find(KernelRegression)) else 0.2 for member in model.fitted.members])
+    assert np.count_nonzero(shares) >= 3
     assert_same(database, replace(model, fitted=replace(model.fitted, shares=shares)), new_stays)
 
 
