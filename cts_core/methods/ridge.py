@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 from scipy.special import expit, logit
 
+from cts_core.methods.boosting import best_shift
 from cts_core.methods.discrete_time import DiscreteTime
 from cts_core.methods.lasso import Solution
 from cts_core.outcomes import Outcome
@@ -104,7 +105,10 @@ def ridge_regression(
 
     row_loss = DiscreteTime(outcome).row_loss if outcome.follow_up else link_loss
     information = float(outcome.link.variance(np.asarray(outcome.mean)))
-    return ridge_path(x, folds, ByRow(row_loss, folds), outcome.null_margin(), information, penalties)[0]
+    solution, _ = ridge_path(x, folds, ByRow(row_loss, folds), outcome.null_margin(), information, penalties)
+    # A discrete-time fit shares its intercept with the earlier times, which leaves the risk by the horizon too low.
+    shift = best_shift(solution.held_out, outcome) if outcome.follow_up else 0.0
+    return solution._replace(intercept=solution.intercept + shift, held_out=solution.held_out + shift)
 
 
 class ByRow:

@@ -145,3 +145,21 @@ def test_an_extension_that_is_killed_and_then_cancelled_leaves_the_run_as_it_was
     assert stored.status().state == "finished"
     assert store.runs() == [stored]
     assert contents(stored.folder, but="job.*") == before
+
+
+@pytest.mark.slow
+def test_a_waiting_process_takes_the_next_study_and_gives_the_same_results(study, unbroken):
+    jobs.stand_by()
+    jobs.stand_by()
+    (waiting,) = jobs._standby
+    stored = store.start_run(study)
+    assert job_family(stored.folder)[0].pid == waiting.pid and not jobs._standby
+    assert ended(stored).state == "finished"
+    assert_same(Results(stored.folder), unbroken)
+
+
+def test_a_study_starts_although_the_waiting_process_has_ended(quick):
+    jobs.stand_by()
+    jobs._standby[0].kill()
+    until(lambda: jobs._standby[0].returncode is not None)
+    assert ended(store.start_run(quick)).state == "finished"
