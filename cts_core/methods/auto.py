@@ -97,7 +97,7 @@ class Auto(Method):
 
         # Beside a source these have little say, so quicker ones serve. The trees are the `xgboost` baseline's own.
         is_wide = len(draw.inputs.features[_KERNEL.view.key].columns) > _WIDE
-        trees = Boosting() if borrowing else _TREES
+        trees = Boosting() if borrowing else _TREES.with_(rate=0.07)
         regression = Linear() if borrowing and is_wide else _KERNEL
         yield Member("local trees", *trees.cross_fit(draw, folds), weight=1)
         yield Member("local regression", *regression.cross_fit(draw, folds), weight=1)

@@ -65,7 +65,7 @@ class Kernel(Tabular):
         scores = NormalScores.fit(features)
         z = scores(features)
         outcome = draw.outcome.scaled()
-        relevance = _relevance(z, outcome)
+        relevance = _relevance(z, scores.is_graded, outcome)
         frequencies = _frequencies(z, relevance**2, draw.seed)
 
         # Scaling a term by its prior standard deviation lets one penalty serve for all.
@@ -94,13 +94,16 @@ def _terms(z: np.ndarray, is_graded: np.ndarray, frequencies: np.ndarray) -> np.
     return np.hstack([z, np.abs(z[:, is_graded]), np.cos(phases), np.sin(phases)])
 
 
-def _relevance(z: np.ndarray, outcome: Outcome) -> np.ndarray:
-    """A factor around 1 for each column, which grows with the standard score of its correlation with the outcome."""
+def _relevance(z: np.ndarray, is_graded: np.ndarray, outcome: Outcome) -> np.ndarray:
+    """A factor around 1 for each column, which grows with the evidence that the outcome follows it or its bend."""
     weights = outcome.sample_weights
     y = np.nan_to_num(outcome.values)
     residual = (weights * (y - np.average(y, weights=weights))).astype(np.float32)
-    score = residual @ z / (z.std(axis=0) * np.linalg.norm(residual) + 1e-6)
-    factor = (1 + score**2) ** 0.4
+
+    def chi_square(terms: np.ndarray) -> np.ndarray:
+        return (residual @ terms / (terms.std(axis=0) * np.linalg.norm(residual) + 1e-6)) ** 2
+
+    factor = (1 + np.maximum(chi_square(z), is_graded * chi_square(np.abs(z)))) ** 0.4
     return factor / np.sqrt(np.mean(factor**2)) if len(factor) else factor
 
 
