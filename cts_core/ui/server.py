@@ -15,17 +15,10 @@ from streamlit import net_util
 
 from cts_core import ui
 from cts_core.errors import InputError
+from cts_core.ui.shared.loading import IS_SERVING
 from cts_core.ui.shared.text import show_mistake
-from cts_core.workspace import jobs
 
 _OWN_CONTENT_ONLY = b"default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:"
-_serving = threading.Event()
-
-
-def prepare_training() -> None:
-    """Have a job make its imports while the user chooses a study. Pages that run without a server start none."""
-    if _serving.is_set():
-        jobs.stand_by()
 
 
 def guards() -> list[Middleware]:
@@ -57,7 +50,7 @@ async def lifespan(_app: st.App) -> AsyncIterator[None]:
     if not st.get_option("server.headless"):
         address = f"http://127.0.0.1:{st.get_option('server.port')}/{st.get_option('server.baseUrlPath')}"
         threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
-    _serving.set()
+    IS_SERVING.set()
     yield
 
 

@@ -1,4 +1,6 @@
-"""Cohorts held in memory between clicks."""
+"""What is held in memory between clicks: cohorts, and a job that is ready to train."""
+
+import threading
 
 import streamlit as st
 
@@ -7,7 +9,10 @@ from cts_core.data.tables import Tables
 from cts_core.execution import loading
 from cts_core.studies import design
 from cts_core.studies.study import Study
+from cts_core.workspace import jobs
 
+IS_SERVING = threading.Event()
+"""Set once the server has started. Pages can also run without one."""
 BY_CONTENT: dict = {kind: lambda settings: settings.model_dump_json() for kind in (Cohort, Study)}
 
 
@@ -19,3 +24,9 @@ def tables_of(cohort: Cohort) -> Tables:
 @st.cache_resource(max_entries=3, hash_funcs=BY_CONTENT, show_spinner="Dividing the patients")
 def design_of(study: Study) -> design.Design:
     return design.design(study)
+
+
+def prepare_training() -> None:
+    """Have a job make its imports while the user chooses a study."""
+    if IS_SERVING.is_set():
+        jobs.stand_by()

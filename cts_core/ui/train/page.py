@@ -12,11 +12,10 @@ from cts_core.sources import Source
 from cts_core.sources.score import ExistingScore
 from cts_core.studies.design import Design
 from cts_core.studies.study import Study
-from cts_core.ui.server import prepare_training
 from cts_core.ui.shared import stored, ways_in
 from cts_core.ui.shared.choices import forget, kept, recall
 from cts_core.ui.shared.frame import empty, page
-from cts_core.ui.shared.loading import design_of, tables_of
+from cts_core.ui.shared.loading import design_of, prepare_training, tables_of
 from cts_core.ui.shared.runs import REPEATED, open_run, study_file_button
 from cts_core.ui.shared.study.answers import Answers
 from cts_core.ui.shared.study.audit import audit_panel, laid_out
