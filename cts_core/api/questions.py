@@ -165,7 +165,7 @@ def _study(patients: Table, outcome: Names, **keywords: Any) -> dict[str, Any]:
     _fetch(values)
     if theirs and not theirs.get("omop"):
         columns = Cohort.parse({"stays": theirs.get("stays")}).headers()
-        for key in ours.keys() & {"id", "patient"}:
+        for key in ours.keys() & {"id", "patient", "weights"}:
             if fold(ours[key]) in columns:
                 theirs.setdefault(key, ours[key])
         for key in ours.keys() & {"derived", "outcomes"}:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cts_core.data.disclosure import several
 from cts_core.features.base import View
 from cts_core.messages import Message
 from cts_core.methods.base import WITH_CENSORING, Borrowed, Context, Draw, Fitted, Method, Origin, split_source
@@ -78,12 +79,11 @@ class Auto(Method):
         return [_TREES.view, Boosting().view, *frozen]
 
     def shortfall(self, draw: Draw, borrowed: Borrowed) -> Message | None:
-        has_source = in_role(borrowed, ROWS) or any(map(gives_risks, in_role(borrowed, MODEL).values()))
-        return None if has_source else super().shortfall(draw, borrowed)
+        return None if _usable_alone(borrowed) else super().shortfall(draw, borrowed)
 
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
         if super().shortfall(draw, borrowed):
-            return self._from_sources_alone(draw, borrowed)
+            return self._from_sources_alone(draw, _usable_alone(borrowed))
         blend = stacked(list(self.members(draw, borrowed)), draw)
         # The recurrent network has no weight, but lets this model be a source for task adaptation.
         recurrent = list(in_role(borrowed, RECURRENT).values())
@@ -123,12 +123,35 @@ class Auto(Method):
                 yield Member(f"{learner} pooled with {source}", fitted, held_out[is_local], weight=1, borrows=True)
 
     def _from_sources_alone(self, draw: Draw, borrowed: Borrowed) -> Fitted:
-        """The mean of the sources' models, for a draw that is too small to learn from."""
+        """The mean of the sources' models, for a draw from which nothing but the event rate can be learnt."""
         nobody = draw.take(np.empty(0, int))
         models = {member.label: member.fitted for member in self.pooled_members(nobody, borrowed)}
-        models |= {f"{name} as it is": model for name, model in in_role(borrowed, MODEL).items() if gives_risks(model)}
+        models |= {f"{name} as it is": model for name, model in in_role(borrowed, MODEL).items()}
         facts = {f"Weight of {label}": 1 / len(models) for label in models}
-        return replace(Blend.mean(list(models.values())), found=facts)
+        blend = Blend.mean(list(models.values()))
+        return replace(blend, intercept=_cautious_shift(blend, draw), found=facts)
+
+
+def _usable_alone(borrowed: Borrowed) -> Borrowed:
+    """The borrowed rows and models that give predictions without any local label."""
+
+    def is_usable(role: str, source: Any) -> bool:
+        if role == ROWS:
+            return not source.outcome.shortfall(source.patients)
+        return role == MODEL and gives_risks(source)
+
+    return {key: source for key, source in borrowed.items() if is_usable(split_source(key).name, source)}
+
+
+def _cautious_shift(model: Fitted, draw: Draw) -> float:
+    """The least change of intercept that brings the expected number of events within two of the observed one."""
+    from scipy.optimize import minimize_scalar
+
+    without_event, *_ = draw.outcome.classes()
+    if not several(draw.patients[without_event]):  # Too few to show a rate, or all were lost before the horizon.
+        return 0.0
+    margin = model.margin(draw.inputs)
+    return float(minimize_scalar(lambda s: len(draw) * draw.outcome.loss(margin + s) + 2 * abs(s), bounds=(-10, 10)).x)
 
 
 def predicts_the_target(context: Context) -> bool:

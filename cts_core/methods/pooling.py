@@ -3,6 +3,7 @@
 import numpy as np
 
 from cts_core.features.base import Features, Inputs, View
+from cts_core.messages import Message
 from cts_core.methods.base import Borrowed, Draw, Fitted
 from cts_core.methods.boosting import Boosting
 from cts_core.outcomes import Outcome
@@ -24,6 +25,10 @@ class SourceRows(Fitted):
 
 
 class KeepRows(Boosting):
+    def shortfall(self, draw: Draw, borrowed: Borrowed) -> Message | None:
+        """Rows that are too few to learn from can still join others."""
+        return None
+
     def fit(self, draw: Draw, borrowed: Borrowed) -> Fitted:
         draw = draw.first_outcome_only()
         return SourceRows(draw.link, draw.inputs[self.view], draw.outcome, draw.patients)

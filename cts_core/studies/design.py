@@ -129,7 +129,10 @@ class Design:
                 return reason
         for origin, source in self.origins(arm, outcome).values():
             if source and not source.holds(origin.kind):
-                return Message("The source holds no model of the kind that this method starts from.")
+                return Message(
+                    "The source holds no model of the kind that this method starts from. "
+                    "Ask its makers for the file that this same method left in their study."
+                )
         return None
 
     def origins(self, arm: Arm, outcome: str) -> dict[str, tuple[Origin, ResolvedSource | None]]:

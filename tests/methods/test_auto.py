@@ -3,9 +3,11 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import expit
 
+import cts_core as cts
 from cts_core import Study, run
 from tests.cohorts import cohort_of
 
@@ -68,3 +70,37 @@ def test_it_stacks_several_sources_and_leans_on_those_that_help(tmp_path):
     weights = results.facts("ill").set_index("fact")["value"]
     assert min(weights["Weight of one as it is"], weights["Weight of two as it is"]) > 0.2
     assert weights["Weight of useless as it is"] < 0.05
+
+
+def hospital(seed, count, intercept):
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(count, 3))
+    return x, (random.random(count) < expit(x[:, 0] + intercept)).astype(int)
+
+
+@pytest.mark.parametrize("events", [1, 2])
+def test_a_hundred_patients_without_the_event_rule_out_the_sources_rate(events):
+    x, _ = hospital(1, 100, 0)
+    model = cts.TransferClassifier(source=hospital(0, 600, -0.8)).fit(x, np.arange(100) < events)
+    assert 0.005 < model.predict_proba(x)[:, 1].mean() < 0.035
+
+
+def test_a_source_with_one_event_does_not_stop_it_beside_a_good_one():
+    def frame(x, y):
+        return pd.DataFrame(x, columns=list("abc")).assign(died=y)
+
+    poor = frame(hospital(2, 300, 0)[0], (np.arange(300) == 0).astype(int))
+    sources = {"good": frame(*hospital(1, 600, -1)), "poor": poor}
+    sources = {name: {"cohort": {"stays": stays, "ignore": []}} for name, stays in sources.items()}
+    results = cts.compare(frame(*hospital(0, 500, -1)), "died", list("abc"), sources=sources, methods=["auto"])
+    assert results.performance("died").set_index("metric").loc["auroc", "estimate"] > 0.68
+
+
+def test_a_source_table_is_weighted_as_the_local_one_is():
+    def case_control(seed):
+        x, y = hospital(seed, 4000, -3)
+        stays = pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "died": y, "w": np.where(y, 1, 8)})
+        return stays[(y == 1) | (np.arange(4000) % 8 == 0)]
+
+    results = cts.compare(case_control(0), "died", ["a", "b"], source=case_control(1), weights="w", methods=["as-is"])
+    assert 0.7 < results.performance("died").set_index("metric").loc["observed_expected", "estimate"] < 1.4
