@@ -25,13 +25,13 @@ from sklearn.linear_model import LogisticRegressionCV
 from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from threadpoolctl import threadpool_limits
 
 from benchmarks.league_tasks import draws, tasks
 from cts_core import Study
 from cts_core.features.base import Inputs
 from cts_core.methods.base import Draw
 from cts_core.studies.design import design
+from cts_core.threads import one_thread
 
 
 def pooled(table, rows):
@@ -131,7 +131,7 @@ def main():
     parser.add_argument("--autogluon", metavar="PYTHON")
     parser.add_argument("--keep", type=Path, metavar="FOLDER")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch, threadpool_limits(1):
+    with tempfile.TemporaryDirectory() as scratch, one_thread():
         os.environ["CTS_HOME"] = scratch
         data = Path(os.environ["CTS_DATA"]).resolve()
         path = data.parent / "plain_blend.py"

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from benchmarks.league import Entrant
 from benchmarks.league_tasks import draws, tasks
@@ -21,6 +20,7 @@ from cts_core.methods.auto import MODEL, ROWS, Auto
 from cts_core.methods.base import Draw
 from cts_core.methods.stacking import stacked
 from cts_core.studies.design import design
+from cts_core.threads import one_thread
 
 STUDIES = {
     "a large source": ("sepsis-two-hospitals", None),
@@ -89,7 +89,7 @@ def main():
     if not os.environ.get("CTS_DATA"):
         return print("Skipped: CTS_DATA does not name the folder of open cohorts.")
     data = Path(os.environ["CTS_DATA"]).resolve()
-    with tempfile.TemporaryDirectory() as scratch, threadpool_limits(1):
+    with tempfile.TemporaryDirectory() as scratch, one_thread():
         os.environ["CTS_HOME"] = scratch
         rows = list(on_small_tables(data, Path(scratch)))
         for setting, (name, outcomes) in STUDIES.items():

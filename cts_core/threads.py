@@ -6,6 +6,7 @@ their two OpenMP runtimes would otherwise crash.
 
 import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from threadpoolctl import threadpool_limits
@@ -28,3 +29,8 @@ def one_thread() -> Iterator[None]:
         for name in ONE_THREAD.keys() - before.keys():
             os.environ.pop(name, None)
         os.environ.update(before)
+
+
+def side_threads(count: int) -> ThreadPoolExecutor:
+    """Threads for separate fits within `one_thread`. Each needs the limit anew, since OpenMP keeps it by thread."""
+    return ThreadPoolExecutor(count, initializer=threadpool_limits, initargs=(1, "openmp"))

@@ -1,6 +1,5 @@
 """TransferGBM and its parts: a source's boosted trees transported, adapted, refitted, and the last two stacked."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -17,6 +16,7 @@ from cts_core.methods.boosting import Boosting, Trees
 from cts_core.methods.source import same_question
 from cts_core.methods.tabular import OutcomeScaler
 from cts_core.stats.bootstrap import Bootstrap
+from cts_core.threads import side_threads
 
 SOURCE_SCORE = "Cross-validated score on the source"
 SOURCE_ERROR = "Standard error of that score"
@@ -90,7 +90,7 @@ class SourceGBM(_Searched):
         sample = draw.take(np.flatnonzero(draw.folds(parts) == 0)) if parts > 1 else draw
         folds = sample.folds(self.folds)
         # Side by side, since the rest of the study waits for this model.
-        with ThreadPoolExecutor(len(_FIRST_TRIALS)) as pool:
+        with side_threads(len(_FIRST_TRIALS)) as pool:
             tried = list(pool.map(lambda trial: (trial, *trial.cross_fit(sample, folds)), self._trials(draw.seed)))
         losses = np.array([sample.outcome.loss(held_out) for *_, held_out in tried])
         # Losses within half a percent are a tie, which the shallowest trees win.

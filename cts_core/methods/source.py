@@ -1,6 +1,5 @@
 """The source's own model, and using it untouched."""
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
 import numpy as np
@@ -21,6 +20,7 @@ from cts_core.methods.tabular import OutcomeScaler, Tabular
 from cts_core.outcomes.links import Link
 from cts_core.rounding import significant
 from cts_core.stats.calibration import ends_of
+from cts_core.threads import side_threads
 
 _FOLDS = 4
 _LEAST = 1e-5
@@ -141,7 +141,7 @@ class SourceEnsemble(Tabular):
         folds = draw.folds(_FOLDS)
         known = draw.outcome.eligible
         first = draw.first_outcome_only()
-        with ThreadPoolExecutor(1) as aside:  # Most of a study waits for this model, so a second core is free.
+        with side_threads(1) as aside:  # Most of a study waits for this model, so a second core is free.
             growing = aside.submit(boosting.cross_fit, first, folds[known])
             networks, by_networks = dense.cross_fit(draw, folds)
             trees, by_trees = growing.result()
