@@ -33,8 +33,6 @@ _CORRECTION = _TREES.with_(depth=3)
 _DENSE = Scratch(features="rich", widths=(256, 128), dropout=0.5, strength=1e-3, rate=5e-4)
 _MOST_POOLED = 350_000
 """Feature values. Every fit would learn a larger source anew, for little gain over correcting its model."""
-_WIDE = 200
-"""Features. With more, the kernel regression is the slowest member."""
 _LEAST_FOR_DENSE = 2000
 """Stays. On fewer, a dense network from scratch is mostly noise."""
 
@@ -95,12 +93,10 @@ class Auto(Method):
         borrowing = [*self.pooled_members(draw, borrowed), *correcting_members(draw, borrowed, _CORRECTION, folds)]
         yield from borrowing
 
-        # Beside a source these have little say, so quicker ones serve. The trees are the `xgboost` baseline's own.
-        is_wide = len(draw.inputs.features[_KERNEL.view.key].columns) > _WIDE
+        # Beside a source the local trees have less say, so those of the `xgboost` baseline serve for both.
         trees = Boosting() if borrowing else _TREES.with_(rate=0.07)
-        regression = Linear() if borrowing and is_wide else _KERNEL
         yield Member("local trees", *trees.cross_fit(draw, folds), weight=1)
-        yield Member("local regression", *regression.cross_fit(draw, folds), weight=1)
+        yield Member("local regression", *_KERNEL.cross_fit(draw, folds), weight=1)
 
         pretrained = [network for model in in_role(borrowed, NETWORK).values() for network in model.find(Network)]
         if pretrained:
@@ -120,7 +116,8 @@ class Auto(Method):
             is_local = np.arange(len(both)) < len(draw)
             fits = {"regression": _KERNEL.cross_fit(both, folds, is_local), "trees": _TREES.cross_fit(both, folds)}
             for learner, (fitted, held_out) in fits.items():
-                yield Member(f"{learner} pooled with {source}", fitted, held_out[is_local], weight=1, borrows=True)
+                label = f"{learner} pooled with {source}"
+                yield Member(label, fitted, held_out[is_local], weight=1, borrows=True, is_pooled=True)
 
     def _from_sources_alone(self, draw: Draw, borrowed: Borrowed) -> Fitted:
         """The mean of the sources' models, for a draw from which nothing but the event rate can be learnt."""

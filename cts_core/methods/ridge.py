@@ -15,6 +15,8 @@ from cts_core.stats.bootstrap import weighted_median
 
 PENALTIES = 10.0 ** np.arange(3.5, -1.1, -0.5)
 _MEDIAN_PENALTIES = 10.0 ** np.arange(4.5, -1.1, -0.5)
+_WIDE, _WELL_CONDITIONED = 600, 1500
+"""With more columns than this, and a bound on the condition number below that, the axes cost more than they save."""
 _MEDIAN_SMOOTHING = 0.1
 """Rounds the corner of the absolute error, in units of the outcome's mean deviation, so that gradients can be used."""
 
@@ -41,14 +43,18 @@ def ridge_path(
 ) -> tuple[Solution, np.ndarray]:
     """Minimise the summed loss + penalty / 2 * |w|^2. Returns the best penalty's solution, and its fits' margins.
 
-    The folds and the full fit are solved as one problem, from strong penalties to weak, on the principal axes of `x`,
-    where rescaling alone makes it well conditioned. `information` is the usual second derivative of a row's loss.
+    The folds and the full fit are solved as one problem, from strong penalties to weak. Unless the penalties alone
+    make it well conditioned, that is done on the principal axes of `x`, where rescaling does. `information` is the
+    usual second derivative of a row's loss.
     """
     from scipy.optimize import minimize
 
     centre = x.mean(axis=0)
-    axes, variances = _principal_axes(x - centre)
-    z = np.column_stack([(x - centre) @ axes, np.ones(len(x), np.float32)])
+    x = x - centre
+    axes, variances = None, np.einsum("ij,ij->j", x, x)
+    if x.shape[1] <= _WIDE or information * variances.sum() > _WELL_CONDITIONED * penalties.min():
+        axes, variances = _principal_axes(x)
+    z = np.column_stack([x if axes is None else x @ axes, np.ones(len(x), np.float32)])
     used = (folds[:, None] != np.arange(folds.max() + 2)).astype(np.float32)
     curvature = np.append(variances, len(x))[:, None] * information
     weights = np.zeros((z.shape[1], used.shape[1]))
@@ -71,7 +77,7 @@ def ridge_path(
         margins = z @ weights.astype(np.float32)
         loss = likelihood.held_out_loss(margins)
         if loss < least_loss:
-            coefficients = axes @ weights[:-1, -1]
+            coefficients = weights[:-1, -1] if axes is None else axes @ weights[:-1, -1]
             held_out = margins[np.arange(len(x)), folds]
             solution = Solution(coefficients, float(weights[-1, -1] - centre @ coefficients), held_out, float(penalty))
             best = solution, margins

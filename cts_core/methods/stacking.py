@@ -12,10 +12,10 @@ from cts_core.outcomes import Outcome
 _TOTAL_WEIGHT = 1.08
 """Each member is shrunk by itself, so their plain mean would be too close to the average outcome."""
 _SHRINKAGE = 150.0
-_LOCAL_SHARE = 0.4
+_LOCAL_SHARE = 0.45
 """The prior weight of the local members beside a useful source, given many events."""
-_HALFWAY_EVENTS = 75
-"""The number of events at which they have half of that."""
+_HALFWAY_EVENTS, _HALFWAY_IF_POOLED = 25, 90
+"""The number of events at which they have half of that. Pooled members have learnt from the local patients too."""
 _USELESS = 0.005
 """The prior probability of a useless source. It is low because, among few patients, local members often fit by luck."""
 
@@ -29,6 +29,8 @@ class Member(NamedTuple):
     """Its prior weight, relative to the other members that borrow, or to the others that do not."""
     borrows: bool = False
     """Whether it is only as good as a source's predictions or labels are."""
+    is_pooled: bool = False
+    """Whether it was fitted on a source's stays and the local ones together."""
 
 
 def stacked(members: list[Member], draw: Draw) -> Blend:
@@ -42,7 +44,8 @@ def stacked(members: list[Member], draw: Draw) -> Blend:
     if any(member.borrows for member in members):
         borrowing = _shares([member.weight * member.borrows for member in members])
         events = draw.outcome.effective_size(draw.patients)
-        local_share = _LOCAL_SHARE * events / (events + _HALFWAY_EVENTS)
+        halfway = _HALFWAY_IF_POOLED if any(member.is_pooled for member in members) else _HALFWAY_EVENTS
+        local_share = _LOCAL_SHARE * events / (events + halfway)
         useful = (1 - local_share) * borrowing + local_share * local
         priors, probabilities = [useful, local], [1 - _USELESS, _USELESS]
 
