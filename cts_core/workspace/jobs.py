@@ -59,7 +59,7 @@ def stand_by() -> None:
     with workspace_lock():
         _standby[:] = [process for process in _standby if process.returncode is None]
         if not _standby:
-            _standby.append(_detached(["cts_core.workspace.standby"], subprocess.PIPE, subprocess.DEVNULL))
+            _standby.append(_detached(["cts_core.cli._standby"], subprocess.PIPE, subprocess.DEVNULL))
 
 
 def _hand_to_standby(arguments: list[str], log: Path) -> subprocess.Popen | None:
