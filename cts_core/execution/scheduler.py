@@ -23,8 +23,8 @@ from cts_core.methods.base import Borrowed, Draw, Fitted, Method
 from cts_core.parts import Part, digest
 from cts_core.threads import one_thread
 
-# The order of work. Two borrowed models and the small fits come first, to give a learning curve early.
-FIRST_MODELS, SMALL_FITS, PREREQUISITES, RELEVANCE, LARGE_FITS = range(5)
+# The order of work. One borrowed model and the small fits come first, to give a learning curve early.
+FIRST_MODEL, SMALL_FITS, PREREQUISITES, RELEVANCE, LARGE_FITS = range(5)
 
 _STACK_BYTES = 250e6
 """The most features that are fitted as one stack."""
@@ -80,6 +80,7 @@ class Scheduler:
         self._models: dict[str, Any] = {}
         """The borrowed models that are ready, or why they cannot be, by key."""
         self._pretraining: set[str] = set()
+        self._has_first_model = False
         self._pieces: set[str] = set()
         self._pieces_left: set[str] = set()
         self._awaiting_models: list[FitGroup] = []
@@ -108,7 +109,8 @@ class Scheduler:
             return key
         draw = replace(self._all_rows(data, outcomes, views).take(rows), seed=seed)
         size = _COPIES * len(rows) * row_bytes(draw.inputs)
-        priority = FIRST_MODELS if len(self._pretraining) < 2 else PREREQUISITES
+        priority = PREREQUISITES if self._has_first_model and method.learns else FIRST_MODEL
+        self._has_first_model |= method.learns
         self._tasks.append(Task(partial(pretrain, key, method), draw, size, (priority,)))
         self._pretraining.add(key)
         return key

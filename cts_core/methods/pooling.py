@@ -25,6 +25,8 @@ class SourceRows(Fitted):
 
 
 class KeepRows(Boosting):
+    learns = False
+
     def shortfall(self, draw: Draw, borrowed: Borrowed) -> Message | None:
         """Rows that are too few to learn from can still join others."""
         return None
