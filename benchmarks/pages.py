@@ -16,10 +16,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
+import pandas as pd
 from pypdf import PdfReader
 
 from cts_core.data.simulated import write_cohort
 from tests.browser import CHROMIUM, Visitor, chromium, serving
+from tests.watching import until
 
 PAGES = {
     "Home": "The four papers",
@@ -125,6 +127,13 @@ def demo(user, folder):
     export(user, folder / "demo.pdf")
 
 
+def has_every_method(home):
+    """Whether the recommended study's five methods all have their score at the largest fraction."""
+    return any(
+        pd.read_csv(path).query("fraction == 1")["method"].nunique() == 5 for path in home.glob("runs/*/scores.csv")
+    )
+
+
 def thousand(user, folder, with_series):
     """The recommended study of about 1,000 local patients, with 1,500 from another hospital as the source."""
     print(f"1,000 simulated patients, {'with measurements over time' if with_series else 'in one table'}")
@@ -140,8 +149,8 @@ def thousand(user, folder, with_series):
     with timed("To the end of training"):
         with timed("To the verdict (target 4 s)"):
             user.press("Start training")
-            verdict = user.main.locator(".st-key-verdict")
-            verdict.get_by_text("Recommended blend").first.wait_for()  # The last method to be fitted.
+            until(lambda: has_every_method(folder / f"thousand {with_series}"))
+            user.main.get_by_text("Why, and how sure").first.wait_for()
         user.wait_for_training()
     print(f"  Verdict: {user.verdict()}")
 
