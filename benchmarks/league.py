@@ -63,10 +63,10 @@ class Entrant:
         self.method, self.borrowed, self.first_local = arm.method, {}, (table["part"] == "source").sum()
         for role, (origin, source) in plan.origins(arm, "y").items():
             dataset, rows, _ = plan.starting_point(origin, source, "y", split)
-            self.borrowed[role] = origin.method.fit(everyone(dataset, origin.method.views({})).take(rows), {})
+            self.borrowed[role] = origin.method.fit(everyone(dataset, ["y"], origin.method.views({})).take(rows), {})
         self.source_seconds = time.process_time() - started
         views = [*self.method.views(self.borrowed), *(view for each in self.borrowed.values() for view in each.views())]
-        self.local = everyone(plan.target, views)
+        self.local = everyone(plan.target, ["y"], views)
         self.test = self.local.take(split.test).inputs
 
     def risks(self, rows, seed):
@@ -75,8 +75,9 @@ class Entrant:
         )
 
 
-def everyone(dataset, views):
-    return Draw(Inputs.of(dataset.inputs, views), (dataset.outcomes["y"],), dataset.patients, 0)
+def everyone(dataset, outcomes, views):
+    labels = tuple(dataset.outcomes[name] for name in outcomes)
+    return Draw(Inputs.of(dataset.inputs, views), labels, dataset.patients, 0)
 
 
 def timed(work, *arguments):

@@ -12,12 +12,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.league import Entrant
+from benchmarks.league import Entrant, everyone
 from benchmarks.league_tasks import draws, tasks
 from cts_core import Study
-from cts_core.features.base import Inputs
 from cts_core.methods.auto import MODEL, ROWS, Auto
-from cts_core.methods.base import Draw
 from cts_core.methods.stacking import stacked
 from cts_core.studies.design import design
 from cts_core.threads import one_thread
@@ -60,12 +58,6 @@ def on_small_tables(data, scratch):
         for labelled in draws(table, 1).values():
             for setting, borrowed in sources.items():
                 yield {"setting": setting} | ablation(auto.local.take(labelled - auto.first_local), borrowed, test)
-
-
-def everyone(dataset, outcomes, views):
-    return Draw(
-        Inputs.of(dataset.inputs, views), tuple(dataset.outcomes[name] for name in outcomes), dataset.patients, 0
-    )
 
 
 def on_study(study):

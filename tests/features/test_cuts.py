@@ -20,12 +20,18 @@ def awkward(rng, n_rows):
     return np.where(rng.random(x.shape) < rng.random(6), np.nan, x).astype(np.float32)
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_every_cut_lies_between_values_with_five_patients_on_each_side(seed):
+def awkward_cohort(seed):
+    """Such columns for a few rows or many, and each row's patient. With an odd seed, patients have several rows."""
     rng = np.random.default_rng(seed)
     n_rows = rng.choice([1, 4, 12, 60, 900])
     x = awkward(rng, n_rows)
     patients = rng.integers(0, 1 + n_rows // 4, n_rows) if seed % 2 else np.arange(n_rows)
+    return x, patients
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_every_cut_lies_between_values_with_five_patients_on_each_side(seed):
+    x, patients = awkward_cohort(seed)
     found = cuts(x, patients, 31)
     for values, own in zip(x.T, found.T, strict=True):
         for cut in own[~np.isnan(own)]:

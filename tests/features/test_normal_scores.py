@@ -4,7 +4,7 @@ from scipy.stats import norm, rankdata
 
 from cts_core.features.base import Column, Features
 from cts_core.features.normal_scores import NormalScores
-from tests.features.test_cuts import awkward
+from tests.features.test_cuts import awkward_cohort
 
 
 def features(x, patients=None):
@@ -35,14 +35,11 @@ def test_a_blank_is_the_middle_and_an_impossible_value_is_only_extreme():
 
 @pytest.mark.parametrize("seed", range(30))
 def test_no_knot_is_a_patients_value_and_scores_rise_with_the_value(seed):
-    rng = np.random.default_rng(seed)
-    n_rows = rng.choice([1, 4, 12, 60, 900])
-    x = awkward(rng, n_rows)
-    patients = rng.integers(0, 1 + n_rows // 4, n_rows) if seed % 2 else np.arange(n_rows)
+    x, patients = awkward_cohort(seed)
     table = features(x, patients)
     scores = NormalScores.fit(table)
     z = scores(table)
-    assert z.shape == (n_rows, len(scores.columns)) and np.isfinite(scores.knots).all()
+    assert z.shape == (len(x), len(scores.columns)) and np.isfinite(scores.knots).all()
     assert (z * 4 == np.rint(z * 4)).all()
     for values, own, knots in zip(table.select(scores.columns).T, z.T, scores.knots.T, strict=True):
         assert (np.diff(own[np.argsort(values)][: np.isfinite(values).sum()]) >= 0).all()
