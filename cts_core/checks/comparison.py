@@ -72,7 +72,7 @@ def rescaling(
         units = fitting_units(now.quartiles[1], usual.quartiles[1], conversions or {})
         if units:
             return Rescaling("unit", units)
-        fold = _fold_change(now.quartiles[1], usual.quartiles[1])
+        fold = fold_change(now.quartiles[1], usual.quartiles[1])
         apart = _apart(now.quartiles, usual.quartiles)
         if fold >= tolerance and (apart or fold >= ANY_COHORTS):
             return Rescaling("factor")
@@ -85,7 +85,7 @@ def has_moved(usual: Profile, now: Profile, tolerance: float) -> bool:
     """Whether all quartiles of a continuous variable have moved alike, and its median by at least this factor."""
     if not (usual.quartiles and now.quartiles and now.deciles):
         return False
-    return _moved_as_a_whole(usual, now) and _fold_change(now.quartiles[1], usual.quartiles[1]) >= tolerance
+    return _moved_as_a_whole(usual, now) and fold_change(now.quartiles[1], usual.quartiles[1]) >= tolerance
 
 
 def recoded(usual: Collection[object], now: Collection[object]) -> bool:
@@ -122,7 +122,7 @@ def round_conversion(median: float, usual_median: float, within: float) -> tuple
         if temperature.within(median, unit, usual=True) and temperature.within(usual_median, usual, usual=True):
             candidates.insert(0, line)
     for scale, offset in candidates:
-        if scale != 1 and _fold_change(median * scale + offset, usual_median) <= within:
+        if scale != 1 and fold_change(median * scale + offset, usual_median) <= within:
             return scale, offset
     return None
 
@@ -135,9 +135,9 @@ def possible_conversions(variable: Variable, units: Iterable[str], usual_units: 
 
 def fitting_units(median: float, usual_median: float, conversions: Conversions) -> tuple[Units, ...]:
     """The conversions that close over half of the gap between two medians on a log scale, the best first."""
-    gap = _fold_change(median, usual_median)
+    gap = fold_change(median, usual_median)
     remaining_gap = {
-        units: _fold_change(median * scale + offset, usual_median) for units, (scale, offset) in conversions.items()
+        units: fold_change(median * scale + offset, usual_median) for units, (scale, offset) in conversions.items()
     }
     fitting = [units for units in remaining_gap if remaining_gap[units] < np.sqrt(gap)]
     return tuple(sorted(fitting, key=remaining_gap.__getitem__))
@@ -167,6 +167,6 @@ def _apart(one: tuple[float, ...], other: tuple[float, ...]) -> bool:
     return one[-1] < other[0] or other[-1] < one[0]
 
 
-def _fold_change(value: float, other: float) -> float:
+def fold_change(value: float, other: float) -> float:
     """The larger as a multiple of the smaller."""
     return max(value / other, other / value) if min(value, other) > 0 else np.inf

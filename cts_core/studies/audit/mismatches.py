@@ -8,10 +8,12 @@ import numpy as np
 
 from cts_core.checks.comparison import (
     ANY_COHORTS,
+    RARELY_TESTED,
     UNKNOWN_UNIT,
     Conversions,
     Rescaling,
     fitting_units,
+    fold_change,
     possible_conversions,
     recoded,
     rescaling,
@@ -19,14 +21,16 @@ from cts_core.checks.comparison import (
 )
 from cts_core.checks.profile import Profile
 from cts_core.data.cohort import Cohort
+from cts_core.data.conversions import formula
 from cts_core.data.dictionary import conversion
-from cts_core.data.matching import categories, expected, formula, is_number, propose, recoding_answers
+from cts_core.data.matching import categories, expected, is_number, propose, recoding_answers
 from cts_core.data.recoding import Match
 from cts_core.data.tables import Tables
 from cts_core.data.units import OTHER, VariableUnit, known_units
 from cts_core.dataset import Dataset
 from cts_core.issues import Issue, Remedy, leave_out, trust
 from cts_core.messages import Column, Listing, Message, Section, Value
+from cts_core.models.reference import stay_values
 from cts_core.rounding import significant
 from cts_core.settings import casefolded
 from cts_core.sources.patients import SourcePatients
@@ -36,6 +40,8 @@ _FEWEST = 10
 """A series with fewer measurements is not compared, unless its unit is known."""
 _ROUND = 1.5
 """The factor that may be left between two hospitals' medians after the right conversion."""
+_SELECTIVE = 0.1
+"""A test that a smaller share of the stays have is ordered on suspicion, so its level shows little about its unit."""
 _MOST_GRADES = 7
 """A numeric column with more distinct values is a quantity, and not a set of codes."""
 
@@ -75,8 +81,9 @@ def unit_mismatches(
                 remedy = Remedy("Convert", {"units": {name: target.units[name]}})
                 yield _stop(name, _in_units(name, source_unit, target_unit), remedy)
                 continue
-        values = source.numbers(name), target.numbers(name)
-        if min(map(len, values)):
+        # A series counts by each stay's median, since the sickest patients are measured most often.
+        values = stay_values(source, name), stay_values(target, name)
+        if all(np.isfinite(side).any() for side in values):
             yield from _other_scale(patients, name, values, source_units.get(name), target_units.get(name), matches)
 
 
@@ -88,10 +95,10 @@ def _other_scale(
     ours: VariableUnit | None,
     matches: Section,
 ) -> Iterator[Issue]:
-    """`values` are the source's and the target's. `theirs` and `ours` are their units, for a known variable."""
+    """`values` has one for each stay of the source, and of the target. `theirs` and `ours` are their units."""
     one_file = patients.settings.cohort is None
     source, target = map(Profile.of, values)
-    medians = float(np.median(values[0])), float(np.median(values[1]))
+    medians = float(np.nanmedian(values[0])), float(np.nanmedian(values[1]))
     evidence = Message(
         "The medians are {source:.4g} in the source and {target:.4g} locally.",
         source=Value(medians[0]),
@@ -108,6 +115,9 @@ def _other_scale(
     # Columns that the user matched, in unknown units, get a stricter limit: nothing else shows that their units agree.
     by_hand = not (one_file or both_known) and _source_name(patients.dataset, name) in patients.dataset.cohort.match
     tolerance = UNKNOWN_UNIT if by_hand else ANY_COHORTS
+    if not by_hand and min(np.isfinite(side).mean() for side in values) < _SELECTIVE:
+        tolerance = RARELY_TESTED
+        conversions = {units: line for units, line in conversions.items() if _is_as_far_apart(line, *medians)}
     rescaled = Rescaling("unit", units) if units else rescaling(target, source, tolerance, conversions)
 
     if rescaled is None:
@@ -139,6 +149,12 @@ def _other_scale(
         advice = Message("If so, give its {scale:key} and {offset:key} under {matches}.", matches=matches)
         remedies = (leave_out(name), trust(name, label="The patients differ that much"))
         yield Issue("mismatch", cause, (name,), remedies, advice)
+
+
+def _is_as_far_apart(conversion: tuple[float, float], source_median: float, target_median: float) -> bool:
+    """Whether the medians differ by nearly as much as this scale and offset would make them, or by more."""
+    converted = float(np.polyval(conversion, source_median))
+    return fold_change(source_median, target_median) * _ROUND >= fold_change(source_median, converted)
 
 
 def _in_units(name: str, source: str, target: str) -> Message:

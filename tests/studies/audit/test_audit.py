@@ -254,3 +254,18 @@ def test_impossible_values_and_mixed_units_do_not_corrupt_a_fit(tmp_path):
     np.testing.assert_allclose(found["dirty"], found["clean"], atol=1e-4)
     assert values_of(reported(study, "mixed-units").message)["others"] == [{"unit": "°F", "count": 115}]
     assert values_of(reported(study, "implausible").message)["counts"] == [{"name": "resp", "count": 16}]
+
+
+@pytest.mark.parametrize(
+    ("tested", "factor", "stops"),
+    [(0.05, 9, False), (0.05, 17.1, True), (0.05, 9 * 17.1, True), (1.0, 9, True)],
+    ids=["on suspicion", "in another unit", "both", "routine"],
+)
+def test_a_test_that_one_hospital_orders_only_on_suspicion_is_no_other_unit(tmp_path, tested, factor, stops):
+    stays = patients()
+    draw = np.random.default_rng(1)
+    in_source = (stays["site"] == "A").to_numpy()
+    level = draw.lognormal(np.log(0.2), 0.3, N) * np.where(in_source, factor, 1)
+    stays["direct_bilirubin"] = np.where(in_source & (draw.random(N) > tested), np.nan, level).round(2)
+    asked_about = stopped(study_of(tmp_path, stays, source={"where": {"site": "A"}}))
+    assert asked_about == ({"direct_bilirubin"} if stops else set())
