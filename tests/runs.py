@@ -13,6 +13,7 @@ from cts_core.studies.points import Points
 from cts_core.studies.results import Results
 
 ROLES = {"auto": "adapted", "da": "adapted", "as-is": "borrowed", "recalibrated": "recalibrated"}
+ROLES["transported-gbm"] = "borrowed"
 
 
 def write_run(

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
+from cts_core.methods.base import split_source
+from cts_core.methods.source import AsIs
 from cts_core.report import style
 from cts_core.report.exhibit import BOUNDS_NOTE, Exhibit, estimated, in_sentence, percent
 from cts_core.report.public import disclosure_of
@@ -32,12 +34,14 @@ def which_fits(results: Reportable, outcome: str, fraction: float | None, period
 
 
 def coinciding_note(results: Reportable, methods: Iterable[str], metric: str) -> str:
-    """The sentence of a caption that explains why a model and its recalibration have the same score."""
+    """The sentence of a caption that says why a borrowed model and its recalibration rank patients alike, or do not."""
+    methods = list(methods)
     has_both = {"borrowed", "recalibrated"} <= set(map(results.manifest.role, methods))
     if not has_both or metric not in _RANKING_METRICS:
         return ""
-    if results.study.trains_a_source:
-        return " Recalibration keeps a model's ranking; here it starts from the source's trees and networks together."
+    shows_as_is = any(split_source(method).name == AsIs.name for method in methods)
+    if results.study.trains_a_source and not shows_as_is:
+        return " The recalibrated model is a blend, and not the source's trees alone, so it ranks patients differently."
     return " Recalibration corrects the risks but keeps their order, so it hardly changes this measure."
 
 

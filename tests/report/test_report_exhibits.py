@@ -109,3 +109,9 @@ def test_intervals_are_printed_beside_their_estimates():
         "n": ["12,000", "3"],
         "A": ["−0.123 (−0.200 to 0.000)", "not estimable"],
     }
+
+
+@pytest.mark.parametrize(("unchanged", "note"), [("as-is", "keeps their order"), ("transported-gbm", "is a blend")])
+def test_a_caption_says_whether_recalibration_ranks_as_the_unchanged_model_does(tmp_path, unchanged, note):
+    results = write_run(tmp_path, {unchanged: 0.5, "recalibrated": 0.5}, stays=400)
+    assert note in performance.learning_curve(results, "death").caption

@@ -194,6 +194,21 @@ def test_a_validation_shows_calibration_and_offers_the_recalibration_that_it_adv
     assert "Perfect calibration" not in page.get("plotly_chart")[0].proto.spec
 
 
+def test_recalibration_is_offered_for_one_source_while_another_is_advised(home, open_page, tmp_path, monkeypatch):
+    monkeypatch.setattr(jobs, "start", train_here)
+    random = np.random.default_rng(0)
+    risk = random.beta(1.5, 3, 1200)
+    table = {"age": random.integers(40, 90, 1200), "ours": risk / 2, "vendor": risk}
+    pd.DataFrame(table).assign(died=1 * (random.random(1200) < risk / 2)).to_csv(tmp_path / "stays.csv", index=False)
+    cohort = {"stays": tmp_path / "stays.csv", "variables": ["age"]}
+    sources = {name: {"score": name} for name in ("ours", "vendor")}
+    store.start_run(Study(methods=["as-is"], cohort=cohort, target={"outcomes": "died"}, sources=sources))
+    page = open_page("3_Compare.py")
+    assert page.header[0].value == "Use “ours” as it is."
+    press(page, "Compare it with the recalibrated model")
+    assert "recalibrated@vendor" in Results(store.runs()[0].folder).methods
+
+
 def test_no_sections_is_no_report(stored, open_page):
     page = open_page("7_Report.py")
     choose(page, "pills", "Sections", [])

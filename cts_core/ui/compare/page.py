@@ -110,7 +110,9 @@ def _advice(task: Task, conclusion: Conclusion, results: Results, outcome: str) 
         st.markdown(literal(conclusion.reliance))
         _offer_repeats(results, removable(results.record, conclusion.predictors))
     verdict = results.verdict(outcome)
-    if verdict.answer == "recalibrate" and not (verdict.method or verdict.sole_faults):
+    could_repair = verdict.miscalibrated_sources and not verdict.sole_faults
+    advises_a_source = verdict.answer in ("recalibrate", "as-is")  # Of several, one may be fit for use as it is.
+    if could_repair and advises_a_source and not results.record.has_role("recalibrated"):
         _offer_recalibration(results)
 
 

@@ -17,6 +17,7 @@ from cts_core.ui.shared.forms import form
 from cts_core.ui.shared.frame import link
 from cts_core.ui.shared.study.steps import Choices, Keys
 from cts_core.ui.shared.text import Unfinished, literal
+from cts_core.ui.train.setting_labels import controls
 from cts_core.workspace.approaches import APPROACHES, VALIDATION, Approach, approach_of
 
 
@@ -108,7 +109,7 @@ def settings_form(methods: list[str], start: dict[str, Keys], key: str) -> dict[
     look: dict[str, Any] = {"format_func": style.label, "index": None, "placeholder": "Choose a method"}
     name = sticky(st.selectbox, "Change a method's own settings", tunable, None, f"{key}:tuned", **look)
     if name:
-        typed = form(METHODS[name], f"{key}:{name}", start.get(name))
+        typed = form(METHODS[name], f"{key}:{name}", start.get(name), controls(METHODS[name]))
         method = METHODS[name].parse(typed, f"the settings of {style.label(name)}")
         settings[name] = method.model_dump(mode="json", include=set(typed), exclude_none=True)
         remember(f"{key}:settings:{name}", settings[name])
