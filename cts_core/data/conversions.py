@@ -58,9 +58,7 @@ class Conversion(Settings):
     def describe(self) -> str:
         steps = [f"converted from {self.unit} to {self.to}"] if self.unit else []
         if self.scale:
-            sign = "+" if self.offset > 0 else ""
-            added = f", {sign}{plain(self.offset, 4)}" if self.offset else ""
-            steps.append(f"converted (× {plain(self.scale, 4)}{added})")
+            steps.append(f"converted ({formula(self.scale, self.offset)})")
         if self.values:
             recodings = (f"{old or 'blank'} → {spelling(new)}" for old, new in self.values.items())
             steps.append(f"recoded ({', '.join(recodings)})")
@@ -159,3 +157,11 @@ def _recoded(tables: Tables, name: str, chosen: np.ndarray, values: dict[str, st
     numbers = pd.to_numeric(codes, errors="coerce").astype(float)
     is_numeric = numbers.count() == codes.count() and all(isinstance(new, float) for new in values.values())
     return tables.with_columns({name: numbers if is_numeric else codes.astype("str").astype("category")})
+
+
+def formula(scale: float, offset: float) -> str:
+    """A conversion in words, such as "× 1.8 +32"."""
+    if not offset:
+        return f"× {plain(scale, 4)}"
+    sign = "+" if offset > 0 else ""
+    return f"× {plain(scale, 4)} {sign}{plain(offset, 4)}"

@@ -158,6 +158,8 @@ def _as_text(values: pa.Array) -> pa.Array:
     if pa.types.is_duration(values.type):
         hours = pa.array(values.to_numpy(zero_copy_only=False) / np.timedelta64(1, "h"))
         return pc.binary_join_element_wise(hours.cast(pa.string()), "hours", " ").cast(_TEXT)
+    if pa.types.is_timestamp(values.type) and values.type.tz:  # On Windows, Arrow may have no database of zones.
+        return pa.array(values.to_pandas().astype("str"), _TEXT)
     if pa.types.is_floating(values.type):  # Arrow would write a long whole number, perhaps an id, with an exponent.
         numbers = values.to_numpy()
         whole = (np.trunc(numbers) == numbers) & (np.abs(numbers) < np.float64(2**53))

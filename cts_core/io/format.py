@@ -21,8 +21,8 @@ class Format(Settings):
     """How the files are written. These keys are needed only where a file could be read in several ways."""
 
     missing: list[Spelling] | dict[str, list[Spelling]] = []
-    """Further codes for a missing value: one list for all columns, such as `["-1"]`, or a list per column, such as `{
-    chol = ["0"] }`. Blanks, N/A and NULL are always missing."""
+    """Further codes for a missing value: one list for all columns, such as `["-1"]`, or a list per column, such as
+    `{ chol = ["0"] }`. Blanks, N/A and NULL are always missing."""
     text: list[str] = []
     """Columns that hold categories or codes, even if they look like numbers."""
     numbers: list[str] = []

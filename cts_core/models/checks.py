@@ -3,42 +3,28 @@
 The checks take stays that already have the model's names and units, as `alignment.align` gives them. With
 `times_stated`, the unit of their times is not questioned."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
-from decimal import Decimal
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 from scipy.special import bdtrc
 
-from cts_core.checks import comparison
-from cts_core.checks.comparison import (
-    NEW_PATIENTS,
-    RARELY_TESTED,
-    UNKNOWN_UNIT,
-    Conversions,
-    has_moved,
-    possible_conversions,
-    recoded,
-    rescaling,
-    round_conversion,
-)
 from cts_core.checks.profile import Profile
 from cts_core.data.codebook import Entry
 from cts_core.data.codebook.codes import missing_codes
 from cts_core.data.dictionary import dictionary
 from cts_core.data.disclosure import SEVERAL
-from cts_core.data.matching import categories, is_number
+from cts_core.data.matching import categories
 from cts_core.data.outcomes import spelling
-from cts_core.data.tables import Tables, make_events
+from cts_core.data.tables import Tables
 from cts_core.issues import Issue
 from cts_core.messages import Column, Listing, Message, Setting, Slot, Value
 from cts_core.models.card import Card
-from cts_core.models.reference import completeness, moments, recorded, stay_values, unnamed
-from cts_core.rounding import plain
+from cts_core.models.reference import completeness, moments, stay_values, unnamed
+from cts_core.models.scales import is_recoded, is_rescaled, known_codes
+from cts_core.rounding import with_commas
 
-_BY_CHANCE = 1e-4
+BY_CHANCE = 1e-4
 """The P value below which a file is taken to differ from training."""
 ORDINARY = 0.01
 """Something that at least this share of the training stays had, such as a rare category, is accepted in a new one."""
@@ -46,19 +32,8 @@ _MONITORED = 3
 """A stay measured at this many times has a series, as opposed to single values."""
 _OTHER_TIME_UNIT = 15
 """Times that differ from training by this factor suggest another unit: days or minutes for hours give 24 or 60."""
-_MOST_GRADES = 7
-"""A column of whole numbers with at most this many values is taken for a grade, such as an ASA class."""
-_MANY_UNKNOWN = 0.25
-"""With this share of unknown codes, a column is taken to be coded otherwise than in training."""
-_ANOTHER_WARD = 1.5
-"""The factor by which two medians may still differ after the right conversion."""
-_MAX_CATEGORIES = 8
-"""How many categories are tried in place of a missing one."""
-_SAMPLE = 50
-"""On how many stays the effect of a missing variable is measured."""
 
 ScoringCode = Literal["range", "scale", "category", "score", "gap", "incomplete", "time", "missing-code", "codes"]
-Margin = Callable[[Tables], np.ndarray]
 
 
 def unfit(code: ScoringCode, name: str | None, rows: np.ndarray, template: str, **values: Slot) -> Issue:
@@ -181,30 +156,6 @@ def _check_record_lengths(card: Card, tables: Tables, seen: Tables) -> Iterator[
         yield unfit("time", None, np.ones(len(tables), bool), template, end=Value(np.median(ends)), usual=Value(usual))
 
 
-def is_rescaled(card: Card, name: str, now: Profile) -> bool:
-    """Whether a variable differs from training as another unit would. With no known unit, a smaller shift counts."""
-    entry, profile = card.codebook.columns[name], card.reference.profiles[name]
-    if card.typical.get(name) is None:
-        return rescaling(profile, now, RARELY_TESTED, _conversions(entry)) is not None
-    if not entry.unit and has_moved(profile, now, UNKNOWN_UNIT):
-        return True
-    return rescaling(profile, now, NEW_PATIENTS, _conversions(entry)) is not None
-
-
-def known_codes(card: Card, name: str) -> list[str]:
-    """The values of a category, a flag or a grade in training. Any other variable has none."""
-    entry, profile = card.codebook.columns[name], card.reference.profiles[name]
-    if entry.categories is not None or profile.codes:
-        return list(entry.categories or map(spelling, profile.codes or ()))
-    if entry.unit or entry.series or entry.low is None or entry.high is None:
-        return []
-    if entry.low == entry.high == 0:  # A flag that too few had for the card to name both its values.
-        return ["0", "1"]
-    are_whole = all(value % 1 == 0 for value in (entry.low, entry.high, *(profile.quartiles or ())))
-    grades = range(int(entry.low), int(entry.high) + 1)
-    return list(map(str, grades)) if are_whole and 1 < len(grades) <= _MOST_GRADES else []
-
-
 def _check_missing_codes(seen: Tables, name: str) -> Iterator[Issue]:
     """Values that may stand for "not recorded", such as many ages of 99.
 
@@ -219,40 +170,11 @@ def _check_missing_codes(seen: Tables, name: str) -> Iterator[Issue]:
         yield unfit("missing-code", name, np.isin(values, codes), template, codes=listed)
 
 
-def is_recoded(card: Card, seen: Tables, name: str) -> bool:
-    """Whether numbered codes have shifted, so that even those that the model knows mean something else.
-
-    The 1 of 1/2 is not the 1 of 0/1. A word keeps its meaning, and an unknown code is a problem of its stay anyway."""
-    known = known_codes(card, name)
-    if not known or name not in seen.stays:
-        return False
-    codes = categories(seen, name)
-    if not (recoded(known, codes) and set(known) & set(codes) and all(map(is_number, [*known, *codes]))):
-        return False
-    if card.codebook.columns[name].categories is None and not card.reference.profiles[name].codes:
-        # It may as well be a count, of which sicker patients have more.
-        shifted = [{spelling(float(code) + step) for code in known} for step in (-1, 1)]
-        return len(codes) >= min(len(known), 3) and any(set(codes) <= shifted_codes for shifted_codes in shifted)
-    is_unknown = ~seen.stays[name].dropna().astype(object).map(spelling).isin(known)
-    lacks_commonest = spelling(card.typical.get(name)) in set(known) - set(codes)
-    return lacks_commonest or (len(codes) <= len(known) and is_unknown.mean() >= _MANY_UNKNOWN)
-
-
 def other_codes(card: Card, name: str, codes: Sequence[str], rows: np.ndarray) -> Issue:
     """The file has these `codes` for the variable, and nobody has said which of the model's they stand for."""
     template = "{name:bare} is coded {codes} here, and was coded {known} in training"
     known = Listing(map(Value, known_codes(card, name)))
     return unfit("category", name, rows, template, codes=Listing(map(Value, codes)), known=known)
-
-
-def never_recorded(card: Card, tables: Tables) -> list[str]:
-    """The predictors that no stay has, although most training stays did and chance cannot explain it."""
-    return [
-        name
-        for name, entry in card.codebook.predictors.items()
-        if entry.blank is not None and entry.blank < 0.5 and max(entry.blank, 0.01) ** len(tables) < _BY_CHANCE
-        if not recorded(tables, name).any()
-    ]
 
 
 def reasons(problems: Sequence[Issue], size: int) -> np.ndarray:
@@ -265,34 +187,7 @@ def reasons(problems: Sequence[Issue], size: int) -> np.ndarray:
 
 def span(limits: tuple[float, float]) -> str:
     """A range in words. Rounding removes the tiny margin by which the dictionary widens its limits."""
-    return " to ".join(f"{Decimal(plain(round(limit, 5), 6)):,f}" for limit in limits)
-
-
-def fitting_units(values: np.ndarray, entry: Entry, median: float) -> list[str]:
-    """The other units in which these values would come close to the model's `median`, the closest first."""
-    if not len(values):
-        return []
-    return [unit for unit, _ in comparison.fitting_units(np.median(values), median, _conversions(entry))]
-
-
-def fitting_factor(values: np.ndarray, entry: Entry, median: float) -> tuple[float, float] | None:
-    """The scale and offset of a change of unit that brings these values close to the model's `median`, if any does."""
-    if not len(values):
-        return None
-    conversions = dict(_conversions(entry))
-    if entry.measure and not entry.unit:
-        variable = dictionary()[entry.measure]
-        conversions |= possible_conversions(variable, variable.all_units, variable.all_units)
-    fitting = comparison.fitting_units(np.median(values), median, conversions)
-    return conversions[fitting[0]] if fitting else round_conversion(np.median(values), median, _ANOTHER_WARD)
-
-
-def _conversions(entry: Entry) -> Conversions:
-    """From every other unit of the variable to the model's."""
-    if not (entry.measure and entry.unit):
-        return {}
-    variable = dictionary()[entry.measure]
-    return possible_conversions(variable, variable.all_units, [entry.unit])
+    return " to ".join(with_commas(round(limit, 5), 6) for limit in limits)
 
 
 def _check_variable(card: Card, seen: Tables, name: str, monitored: np.ndarray) -> Iterator[Issue]:
@@ -355,59 +250,4 @@ def _unit(entry: Entry) -> str:
 
 def _exceeds(count: int | np.integer, total: int, share: float) -> bool:
     """Whether `count` of `total` is more than chance would give at this share."""
-    return bool(count > 0 and share < 1 and bdtrc(int(count) - 1, total, share) < _BY_CHANCE)
-
-
-def check_row_gaps(
-    card: Card, seen: Tables, margin: Margin, among: np.ndarray, names: Iterable[str]
-) -> Iterator[Issue]:
-    """Which stays `among` these lack one of `names` that every training stay had, and that moves their prediction."""
-    for name in names:
-        if not card.reference.profiles[name].complete:
-            continue
-        lacking = among & ~recorded(seen, name)
-        if not lacking.any():
-            continue
-        matters = lacking.copy()
-        matters[lacking] = _largest_effect(card, seen.where(lacking), name, margin) > card.tolerance
-        if matters.any():
-            yield unfit("gap", name, matters, "{name:bare} is missing, which it never was in training")
-
-
-def check_file_gaps(card: Card, seen: Tables, margin: Margin) -> Iterator[Issue]:
-    """The variables that the whole file lacks, which most training stays had and which move most predictions."""
-    for name in never_recorded(card, seen):
-        # An error in every prediction is tolerated less than one in a few.
-        if np.median(_largest_effect(card, seen.sample(_SAMPLE), name, margin)) > card.tolerance / 2:
-            yield unfit("gap", name, np.ones(len(seen), bool), "{name:bare} is missing, and the model relies on it")
-
-
-def _largest_effect(card: Card, tables: Tables, name: str, margin: Margin) -> np.ndarray:
-    """How far an ordinary value of the variable, in place of the gap, could move each stay's margin."""
-    if not (values := ordinary_values(card, name)):
-        return np.zeros(len(tables))
-    static = card.codebook.columns[name].static
-    margins = np.array([margin(_filled(tables, name, value, static)) for value in values])
-    return np.abs(margins - margin(tables)).max(axis=0)
-
-
-def ordinary_values(card: Card, name: str) -> tuple[float | str, ...]:
-    """The values that are tried in place of a gap, to see whether it matters."""
-    entry, profile = card.codebook.columns[name], card.reference.profiles[name]
-    values: tuple[float | str, ...] = (entry.categories or ())[:_MAX_CATEGORIES] or profile.codes or ()
-    if not values and entry.low is not None and entry.high is not None:
-        # Quartiles leave out zeros, and there are none for a variable that can be negative.
-        values = profile.quartiles[::2] if profile.quartiles and entry.low > 0 else (entry.low, entry.high)
-    return values
-
-
-def _filled(tables: Tables, name: str, value: float | str, static: bool) -> Tables:
-    """Stays that lack the variable, each given this value."""
-    size = len(tables)
-    is_text = isinstance(value, str)
-    if static:
-        return tables.with_columns({name: pd.Categorical([value] * size) if is_text else value})
-    added = make_events(np.arange(size), np.zeros(size), [name] * size, np.full(size, 0.0 if is_text else value))
-    events = pd.concat([tables.events, added])
-    levels = tables.levels | {name: (str(value),)} if is_text else tables.levels
-    return replace(tables, events=make_events(**{column: events[column] for column in events}), levels=levels)
+    return bool(count > 0 and share < 1 and bdtrc(int(count) - 1, total, share) < BY_CHANCE)

@@ -7,15 +7,16 @@ from dataclasses import replace
 import numpy as np
 
 from cts_core.data.codebook import Entry
+from cts_core.data.conversions import formula
 from cts_core.data.dictionary import dictionary
-from cts_core.data.matching import as_values, categories, formula, recoding_answers
+from cts_core.data.matching import as_values, categories, recoding_answers
 from cts_core.data.outcomes import meaning, spelling
 from cts_core.issues import DataError, Issue, Remedy, not_recorded, trust
 from cts_core.messages import Column, Count, Listing, Message, Value
 from cts_core.models.alignment import SAME_UNIT, Aligned
 from cts_core.models.card import Card
-from cts_core.models.checks import fitting_factor, fitting_units, known_codes
 from cts_core.models.reference import stay_values
+from cts_core.models.scales import fitting_factor, fitting_units, known_codes
 from cts_core.wording import first_few
 
 _MAX_UNITS = 2

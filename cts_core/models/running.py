@@ -18,14 +18,8 @@ from cts_core.issues import Issue
 from cts_core.messages import Column, Count, Listing, Message
 from cts_core.models import drivers, scoring
 from cts_core.models.alignment import Aligned, align, as_in_training
-from cts_core.models.checks import (
-    check_file_gaps,
-    check_pace,
-    check_row_gaps,
-    check_values,
-    reasons,
-    unfit,
-)
+from cts_core.models.checks import check_pace, check_values, reasons, unfit
+from cts_core.models.gaps import check_file_gaps, check_row_gaps
 from cts_core.models.predictor import Predictor
 from cts_core.models.refusal import Misfit, with_remedies
 from cts_core.models.scoring import Predictions

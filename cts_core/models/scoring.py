@@ -19,7 +19,8 @@ from cts_core.methods.source import Score
 from cts_core.models import drivers
 from cts_core.models.alignment import Aligned, align, as_in_training
 from cts_core.models.card import Card
-from cts_core.models.checks import check_file, check_file_gaps, check_row_gaps, check_rows, other_codes, reasons, unfit
+from cts_core.models.checks import check_file, check_rows, other_codes, reasons, unfit
+from cts_core.models.gaps import check_file_gaps, check_row_gaps
 from cts_core.models.predictor import Predictor
 from cts_core.models.reference import moments, recorded, stay_values
 from cts_core.models.refusal import Misfit, blank_as_no, with_remedies

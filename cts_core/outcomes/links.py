@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.special import expit, logit
 
-from cts_core.rounding import plain, significant
+from cts_core.rounding import with_commas
 from cts_core.stats.calibration import SmoothCurve, log_odds
 
 LINKS: dict[str, "Link"] = {}
@@ -110,8 +110,7 @@ class Link(ABC):
 
     def format(self, prediction: float) -> str:
         """Three significant digits, without an exponent: such as "4.25" or "12,700"."""
-        rounded = significant(prediction, 3)
-        return f"{rounded:,.0f}" if abs(rounded) >= 1000 else plain(rounded)
+        return with_commas(prediction, 3)
 
     def calibration_curve(self, y: np.ndarray, predictions: np.ndarray, weights: np.ndarray) -> SmoothCurve:
         """The observed outcome as a smooth function of the predictions, both on the scale of `curve_link`."""

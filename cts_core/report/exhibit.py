@@ -3,7 +3,6 @@
 import re
 from bisect import bisect
 from dataclasses import dataclass, replace
-from decimal import Decimal
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +10,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from cts_core.data.disclosure import HIDDEN, PROTECTED
-from cts_core.rounding import plain
+from cts_core.rounding import with_commas
 
 NOT_ESTIMABLE = "not estimable"
 BOUNDS_NOTE = "Where a rate would give away a count from 1 to 10, a true bound or a rounded rate stands in its place."
@@ -111,7 +110,7 @@ def in_sentence(words: str) -> str:
 
 def three_digits(value: float) -> str:
     """As text with three significant digits; empty for a blank."""
-    return "" if np.isnan(value) else f"{Decimal(plain(value, 3)):,f}".replace("-", "−")
+    return "" if np.isnan(value) else with_commas(value, 3).replace("-", "−")
 
 
 def _cells(column: pd.Series) -> list[str]:

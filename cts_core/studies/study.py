@@ -29,7 +29,7 @@ _BACKSLASHES = (
 )
 _PATH_WITH_LINE_BREAK = re.compile(r'"[^"\n]*(?<!\\)\\n[^"\n]*\.[A-Za-z]\w*"')
 """A file's name in double quotes, in which a backslash and an n have become a line break."""
-_MAX_SOURCE_NAME = 40
+LONGEST_SOURCE_NAME = 40
 """In characters. The name must fit into a chart's legend and a file's name."""
 _RECORDED = "recorded"
 """The validation context of a stored run's study, whose methods are not looked up."""
@@ -185,8 +185,8 @@ class Study(Settings):
         for name in self.sources:
             is_one_line = name.isprintable() and name == name.strip()
             is_distinct = spelt_as(name, list(self.sources)) == name
-            if not (is_one_line and is_distinct and 0 < len(name) <= _MAX_SOURCE_NAME):
-                raise InputError(f"Give each source a name of its own, of up to {_MAX_SOURCE_NAME} characters.")
+            if not (is_one_line and is_distinct and 0 < len(name) <= LONGEST_SOURCE_NAME):
+                raise InputError(f"Give each source a name of its own, of up to {LONGEST_SOURCE_NAME} characters.")
         outcomes = self.outcome_columns()
         for name in self.target.event:
             if spelt_as(name, outcomes) not in outcomes:

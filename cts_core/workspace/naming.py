@@ -14,12 +14,12 @@ from cts_core.sources.model import ModelFile
 from cts_core.sources.patients import Patients
 from cts_core.sources.score import ExistingScore
 from cts_core.studies.source_names import is_confidential, place_name
+from cts_core.studies.study import LONGEST_SOURCE_NAME
 from cts_core.wording import joined
 from cts_core.workspace import proposals, store
 from cts_core.workspace.approaches import APPROACHES, VALIDATION, Approach
 
 LONGEST_STUDY_NAME = 120
-LONGEST_SOURCE_NAME = 40
 _MOST_LISTED = 3
 """More outcomes or values than this are counted, and not named."""
 

@@ -23,9 +23,6 @@ from cts_core.studies.identity import Identity, files_changed
 from cts_core.studies.study import Study
 from cts_core.workspace import answers, entries, jobs
 from cts_core.workspace.entries import Stored
-from cts_core.workspace.uploads import add_model as add_model
-from cts_core.workspace.uploads import models as models
-from cts_core.workspace.uploads import save_upload as save_upload
 
 DEMO_NAME = "Simulated, {} stays"
 

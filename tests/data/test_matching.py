@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from cts_core.data.cohort import Cohort
-from cts_core.data.conversions import Conversion
-from cts_core.data.matching import align, around, expected, formula, propose, standard, standardise
+from cts_core.data.conversions import Conversion, formula
+from cts_core.data.matching import align, around, expected, propose, standard, standardise
 from cts_core.data.overlap import shared_patients
 from cts_core.data.recoding import Match, apply_matches
 from cts_core.data.simulated import simulate

@@ -9,7 +9,7 @@ from cts_core.data.simulated_ward import KEYS, OUTCOME, simulate_ward, write_war
 from cts_core.methods import METHODS
 from cts_core.report.models import over_time
 from cts_core.studies.results import Results
-from cts_core.workspace import demo, jobs, store
+from cts_core.workspace import demo, jobs, store, uploads
 from tests.browser import CHROMIUM
 from tests.ui.cohort_page import CohortPage
 from tests.ui.home.test_page import leads_to
@@ -117,7 +117,7 @@ def test_running_stays_are_listed_by_their_latest_risk_and_one_is_followed(home,
     keys = {"rolling": {"every_hours": 2}, "kind": "holdout", "fractions": [1.0], "repeats": 1, "threshold": 0.02}
     model = cts.compare(stays, OUTCOME, events=events, methods=["linear"], **keys, **KEYS).model(OUTCOME, "linear")
     model.save(tmp_path / "warning.cts")
-    store.add_model("warning.cts", (tmp_path / "warning.cts").read_bytes())
+    uploads.add_model("warning.cts", (tmp_path / "warning.cts").read_bytes())
     stays, events = simulate_ward(6, seed=1)
     page = open_page("6_Models.py", model="received")
     assert "every 2 hours, from hour 2" in words(page) and "One patient" not in [tab.label for tab in page.tabs]

@@ -6,7 +6,7 @@ import pytest
 
 from cts_core.studies.study import Study
 from cts_core.ui.shared.study.steps import with_earlier_answers
-from cts_core.workspace import jobs, store, trial
+from cts_core.workspace import jobs, store, trial, uploads
 from tests.hospital import hospital
 
 
@@ -58,7 +58,7 @@ def test_a_newer_table_that_leaves_stays_without_rows_is_asked_about(stored):
     admissions, labs, diagnoses = hospital(150)
 
     def lost_rows(name, rows):
-        path = store.save_upload(stored.folder, "newer.csv", rows.to_csv(index=False).encode())
+        path = uploads.save_upload(stored.folder, "newer.csv", rows.to_csv(index=False).encode())
         version = stored.version(trial.with_newer(stored.cohort, {f"tables.{name}": path}), is_export=True)
         return [point.values for point in trial.questions(stored, version) if point.code == "lost-rows"]
 

@@ -8,7 +8,7 @@ import pytest
 from cts_core import Cohort, InputError, Results, Study, run
 from cts_core.data.simulated import write_cohort
 from cts_core.execution import cache, loading
-from cts_core.workspace import demo, jobs, store
+from cts_core.workspace import demo, jobs, store, uploads
 from tests.messages import refused
 from tests.watching import cached, contents
 
@@ -44,7 +44,7 @@ def test_a_cohort_and_its_run_survive_moving_the_workspace(home, tmp_path, monke
 
 @pytest.mark.parametrize("name", ["../../up.csv", "C:\\Users\\me\\a.csv", "..", "", "é" * 400 + ".csv", "a\0b.csv"])
 def test_an_uploads_name_cannot_steer_its_path(name):
-    stored = store.add_cohort(name, lambda folder: Cohort(stays=store.save_upload(folder, name, b"a\n1\n")))
+    stored = store.add_cohort(name, lambda folder: Cohort(stays=uploads.save_upload(folder, name, b"a\n1\n")))
     assert stored.cohort.stays.resolve().parent.parent == stored.folder
     assert stored.cohort.stays.read_bytes() == b"a\n1\n"
 
@@ -57,7 +57,7 @@ def test_only_the_owner_can_read_the_workspace(home):
 
 def test_a_failed_upload_leaves_nothing(home):
     def fill(folder):
-        store.save_upload(folder, "stays.csv", b"a\n1\n")
+        uploads.save_upload(folder, "stays.csv", b"a\n1\n")
         raise InputError("Unreadable.")
 
     with pytest.raises(InputError):
@@ -117,10 +117,10 @@ def test_extending_a_run_fits_only_what_is_new(home):
 
 
 def test_the_same_model_file_is_kept_once():
-    first = store.add_model("theirs.cts", b"one")
-    assert store.add_model("again.cts", b"one") == first
-    assert store.add_model("theirs.cts", b"two") != first
-    assert len(store.models()) == 2
+    first = uploads.add_model("theirs.cts", b"one")
+    assert uploads.add_model("again.cts", b"one") == first
+    assert uploads.add_model("theirs.cts", b"two") != first
+    assert len(uploads.models()) == 2
 
 
 @pytest.mark.slow
@@ -139,10 +139,10 @@ def test_changed_data_start_another_run_and_cannot_extend_the_first(tmp_path):
 
 
 def with_events(stored, content):
-    return stored.version(stored.cohort.with_(events=store.save_upload(stored.folder, "new.csv", content)))
+    return stored.version(stored.cohort.with_(events=uploads.save_upload(stored.folder, "new.csv", content)))
 
 
-def uploads(stored):
+def uploaded(stored):
     return sorted(path.name for path in stored.folder.rglob("*.csv"))
 
 
@@ -161,11 +161,11 @@ def test_a_replaced_file_stays_while_the_previous_version_or_a_run_needs_it(home
 
     assert stored.update(name="From a stale tab").cohort == changed.cohort
     changed = changed.commit(changed.version(changed.cohort.with_(events=None)))
-    assert uploads(stored) == ["new.csv", "stays.csv"]
+    assert uploaded(stored) == ["new.csv", "stays.csv"]
     next_version = changed.version(changed.cohort.at_hour(12))
     assert [path.name for path in changed.lost_with(next_version)] == ["new.csv"]
     changed.commit(next_version)
-    assert uploads(stored) == ["stays.csv"]
+    assert uploaded(stored) == ["stays.csv"]
 
 
 def test_a_file_opened_by_path_is_never_removed(tmp_path):
@@ -176,12 +176,12 @@ def test_a_file_opened_by_path_is_never_removed(tmp_path):
 
 def test_a_version_that_cannot_be_loaded_is_never_committed(home):
     stored = demo.cohort(50)
-    before = uploads(stored)
+    before = uploaded(stored)
     stored = stored.update(waiting=with_events(stored, b"a\n1\n"))
     with pytest.raises(InputError):
         stored.commit(stored.waiting)
     after = stored.discard()
-    assert (after.cohort, after.previous, after.waiting, uploads(after)) == (stored.cohort, None, None, before)
+    assert (after.cohort, after.previous, after.waiting, uploaded(after)) == (stored.cohort, None, None, before)
 
 
 def test_a_stale_tab_cannot_commit_over_a_newer_version():

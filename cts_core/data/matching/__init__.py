@@ -3,7 +3,7 @@
 from cts_core.data.matching.codes import as_values, in_words, is_number, recoding_answers, recodings, usual_spellings
 from cts_core.data.matching.names import Expected, join_units, pair, quantity
 from cts_core.data.matching.proposals import Proposal, align, expected, propose, standard, standardise
-from cts_core.data.matching.summaries import around, categories, formula, typical_values
+from cts_core.data.matching.summaries import around, categories, typical_values
 
 __all__ = [
     "Expected",
@@ -13,7 +13,6 @@ __all__ = [
     "as_values",
     "categories",
     "expected",
-    "formula",
     "in_words",
     "is_number",
     "join_units",

@@ -1,4 +1,4 @@
-"""Describing a variable's values, and a conversion, for a user who is matching it."""
+"""Describing a variable's values for a user who is matching it."""
 
 import numpy as np
 import pandas as pd
@@ -32,11 +32,3 @@ def around(quartiles: tuple[float, float, float], unit: str | None) -> str:
     """For example, "37 °C (36.6 to 37.4)"."""
     low, median, high = (plain(quartile, 3) for quartile in quartiles)
     return f"{median} {unit} ({low} to {high})" if unit else f"{median} ({low} to {high})"
-
-
-def formula(scale: float, offset: float) -> str:
-    """For example, "× 1.8 +32"."""
-    if not offset:
-        return f"× {plain(scale, 4)}"
-    sign = "+" if offset > 0 else ""
-    return f"× {plain(scale, 4)} {sign}{plain(offset, 4)}"

@@ -11,7 +11,8 @@ import pandas as pd
 from cts_core.data.codebook import Entry
 from cts_core.models.alignment import align, as_in_training
 from cts_core.models.card import Card
-from cts_core.models.checks import check_row_gaps, check_rows, reasons
+from cts_core.models.checks import check_rows, reasons
+from cts_core.models.gaps import check_row_gaps
 from cts_core.models.intake import new_patients
 from cts_core.models.predictor import Predictor
 from cts_core.models.scoring import check_scores, equation_variables

@@ -8,7 +8,8 @@ from sqlglot import exp
 from cts_core.methods.equation import FittedEquation
 from cts_core.methods.source import Score
 from cts_core.models.card import Card
-from cts_core.models.checks import ORDINARY, ordinary_values
+from cts_core.models.checks import ORDINARY
+from cts_core.models.gaps import ordinary_values
 from cts_core.models.predictor import Predictor
 from cts_core.models.reference import shares_recorded
 from cts_core.models.sql import functions as sql

@@ -90,7 +90,7 @@ def _points(settings: ExistingScore, design: Design) -> Issue:
     tables = design.target.tables
     column = tables.find(settings.score)
     cause = Message(
-        "The score {name} is in points, which rank the patients but are not risks, so  it cannot be tested as it is.",
+        "The score {name} is in points, which rank the patients but are not risks, so it cannot be tested as it is.",
         name=Column(column),
     )
     advice = Message("Add `recalibrated` to {methods:key}: it turns the points into risks, and keeps their ranking.")

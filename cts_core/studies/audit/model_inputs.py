@@ -6,15 +6,16 @@ import numpy as np
 
 from cts_core.checks.comparison import ANY_COHORTS, RARELY_TESTED, UNKNOWN_UNIT, rescaling
 from cts_core.checks.profile import Profile
-from cts_core.data.matching import categories, formula, propose, recoding_answers
+from cts_core.data.conversions import formula
+from cts_core.data.matching import categories, propose, recoding_answers
 from cts_core.data.recoding import Match, apply_matches
 from cts_core.data.tables import Tables
 from cts_core.dataset import Dataset
 from cts_core.issues import Issue, Remedy, leave_out, trust
 from cts_core.messages import Column, Listing, Message, Value
 from cts_core.models.card import Card
-from cts_core.models.checks import fitting_factor, is_recoded, is_rescaled, known_codes
 from cts_core.models.reference import stay_values
+from cts_core.models.scales import fitting_factor, is_recoded, is_rescaled, known_codes
 from cts_core.sources.model import ModelFile
 from cts_core.studies.design import Design
 

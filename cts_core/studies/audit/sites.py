@@ -25,7 +25,8 @@ from cts_core.checks.comparison import (
     round_conversion,
 )
 from cts_core.checks.profile import Profile
-from cts_core.data.matching import as_values, formula, in_words, is_number, join_units, recodings
+from cts_core.data.conversions import formula
+from cts_core.data.matching import as_values, in_words, is_number, join_units, recodings
 from cts_core.data.outcomes import spelling
 from cts_core.data.periods import in_order
 from cts_core.data.units import VariableUnit, known_units

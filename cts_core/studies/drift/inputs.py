@@ -8,7 +8,8 @@ from cts_core.data.recoding import apply_matches
 from cts_core.data.tables import Tables
 from cts_core.methods.base import Fitted
 from cts_core.models.card import Card
-from cts_core.models.checks import check_file, never_recorded
+from cts_core.models.checks import check_file
+from cts_core.models.gaps import never_recorded
 from cts_core.models.translation import Translated
 from cts_core.studies.drift.changes import CHANGE_FIELDS, ENOUGH, Change, ChangeKind, Periods, at_most
 from cts_core.studies.drift.feed import as_received, converted_stays, take, values_of

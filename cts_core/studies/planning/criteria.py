@@ -1,7 +1,6 @@
 """The patients needed to develop a model and to validate one, from assumptions alone."""
 
 from dataclasses import dataclass
-from decimal import Decimal
 from math import ceil, log1p, nan
 from typing import Any, Self
 
@@ -9,7 +8,7 @@ import pandas as pd
 from pydantic import Field, model_validator
 
 from cts_core.messages import Message, Setting
-from cts_core.rounding import plain, significant
+from cts_core.rounding import plain, with_commas
 from cts_core.settings import Settings
 from cts_core.stats import sample_size as size
 from cts_core.stats.sample_size import Risks
@@ -247,5 +246,4 @@ def _for_amount(given: Assumptions) -> tuple[Criteria, Criteria, list[str]]:
 
 def _known(what: str, width: float) -> str:
     """The description of a criterion on the `width` of a 95% interval."""
-    margin = Decimal(plain(significant(width / 2, 3)))
-    return f"{what} is known to ±{margin:,f}"
+    return f"{what} is known to ±{with_commas(width / 2, 3)}"

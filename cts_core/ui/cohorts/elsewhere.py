@@ -14,7 +14,7 @@ from cts_core.ui.shared import address
 from cts_core.ui.shared.choices import belong_to
 from cts_core.ui.shared.queries import show_queries
 from cts_core.ui.shared.text import explained
-from cts_core.workspace import database, store
+from cts_core.workspace import database, store, uploads
 from cts_core.workspace.labels import LABELS
 from cts_core.workspace.store import StoredCohort
 
@@ -46,7 +46,7 @@ def _open(stored: StoredCohort) -> None:
 def _omop_files() -> None:
     def keep(name: str, content: bytes) -> None:
         def fill(folder: Path) -> Cohort:
-            return omop.first_cohort(store.save_upload(folder, name, content))
+            return omop.first_cohort(uploads.save_upload(folder, name, content))
 
         address.put(cohort=store.add_cohort(files.stem(name), fill).key)
 

@@ -20,7 +20,7 @@ from cts_core.ui.cohorts.roles import USUAL_WINDOW
 from cts_core.ui.cohorts.table_roles import own_tables
 from cts_core.ui.shared import address, stored, ways_in
 from cts_core.ui.shared.text import explained, literal
-from cts_core.workspace import store, trial
+from cts_core.workspace import store, trial, uploads
 from cts_core.workspace.labels import ROLES_OF_MEASUREMENTS
 from cts_core.workspace.store import StoredCohort
 
@@ -30,9 +30,9 @@ _SUFFIXES = re.compile(r"(?i)(\.(csv|tsv|psv|txt|rpt|xlsx?|parquet|z?sav|dta|sas
 
 def uploader(label: str, about: str, keep: Callable[[str, bytes], None]) -> None:
     """An upload box whose file goes to `keep` at once, since a reload would lose it. A new key then empties the box."""
-    uploads = st.session_state.get("uploads", 0)
-    if file := st.file_uploader(label, key=f"upload:{label}:{uploads}", help=about):
-        st.session_state["uploads"] = uploads + 1
+    n_uploads = st.session_state.get("uploads", 0)
+    if file := st.file_uploader(label, key=f"upload:{label}:{n_uploads}", help=about):
+        st.session_state["uploads"] = n_uploads + 1
         with explained():
             keep(file.name, file.getvalue())
             st.rerun()
@@ -40,7 +40,7 @@ def uploader(label: str, about: str, keep: Callable[[str, bytes], None]) -> None
 
 def add_cohort(name: str, content: bytes) -> None:
     def fill(folder: Path) -> Cohort:
-        path = store.save_upload(folder, name, content)
+        path = uploads.save_upload(folder, name, content)
         with suppress(InputError):  # It is not an archive of OMOP tables.
             return omop.first_cohort(path)
         cohort = Cohort(stays=path)
@@ -58,7 +58,7 @@ def measurements(chosen: StoredCohort) -> None:
     """An upload box for the measurements, or the means to take them away."""
 
     def keep(name: str, content: bytes) -> None:
-        cohort = chosen.cohort.with_(events=store.save_upload(chosen.folder, name, content))
+        cohort = chosen.cohort.with_(events=uploads.save_upload(chosen.folder, name, content))
         change(chosen, _with_likely_roles(cohort) if chosen.confirmed else cohort)
 
     if not chosen.cohort.events:
@@ -105,7 +105,7 @@ def data_dictionary(chosen: StoredCohort) -> None:
     """An upload box for the data dictionary of a REDCap export."""
 
     def keep(name: str, content: bytes) -> None:
-        change(chosen, chosen.cohort.with_(data_dictionary=store.save_upload(chosen.folder, name, content)))
+        change(chosen, chosen.cohort.with_(data_dictionary=uploads.save_upload(chosen.folder, name, content)))
 
     about = "It gives the fields their labels, and the coded answers their words. A new one replaces the last."
     uploader("REDCap's data dictionary, if the stays come from REDCap", about, keep)
@@ -131,12 +131,12 @@ def newer_export(chosen: StoredCohort) -> None:
     if chosen.cohort.tables and len(labels) > 1:
         st.caption("All are needed, or the new stays would have no rows. One alone is replaced under “More tables”.")
     places = cycle(st.columns(2))
-    uploads = {
+    given = {
         key: next(places).file_uploader(label, key=f"{form_key(chosen)}:newer:{key}") for key, label in labels.items()
     }
-    if st.button("Replace with a newer export", type="primary", disabled=not all(uploads.values())):
-        files = {key: file for key, file in uploads.items() if file}
-        paths = {key: store.save_upload(chosen.folder, file.name, file.getvalue()) for key, file in files.items()}
+    if st.button("Replace with a newer export", type="primary", disabled=not all(given.values())):
+        files = {key: file for key, file in given.items() if file}
+        paths = {key: uploads.save_upload(chosen.folder, file.name, file.getvalue()) for key, file in files.items()}
         change(chosen, trial.with_newer(chosen.cohort, paths), is_export=True)
     if chosen.cohort.omop:
         with st.container(horizontal=True, vertical_alignment="bottom"):

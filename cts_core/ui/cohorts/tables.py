@@ -17,7 +17,7 @@ from cts_core.ui.cohorts.fields import text_field
 from cts_core.ui.cohorts.table_roles import likely_roles, own_tables, table_form, taken_names
 from cts_core.ui.shared.queries import show_queries
 from cts_core.ui.shared.text import bullets, explained, literal
-from cts_core.workspace import database, store, trial
+from cts_core.workspace import database, trial, uploads
 from cts_core.workspace.labels import table_in_words
 from cts_core.workspace.store import StoredCohort
 
@@ -74,7 +74,7 @@ def _table(chosen: StoredCohort, name: str, account: Account | None) -> None:
 
 def _add(chosen: StoredCohort, file: str, content: bytes) -> None:
     cohort = chosen.cohort
-    path = store.save_upload(chosen.folder, file, content)
+    path = uploads.save_upload(chosen.folder, file, content)
     table = {"file": path, **likely_roles(cohort, path)}
     change(chosen, cohort.with_(tables=cohort.tables | {_free_name(file, cohort): table}))
 
@@ -97,7 +97,7 @@ def _add_query(chosen: StoredCohort) -> None:
 
 
 def _replace(chosen: StoredCohort, name: str, file: str, content: bytes) -> None:
-    path = store.save_upload(chosen.folder, file, content)
+    path = uploads.save_upload(chosen.folder, file, content)
     change(chosen, trial.with_newer(chosen.cohort, {f"tables.{name}": path}), is_export=True)
 
 

@@ -8,7 +8,7 @@ import streamlit as st
 from cts_core.data.dictionary import dictionary
 from cts_core.data.matching import around
 from cts_core.models.card import Card
-from cts_core.models.checks import known_codes
+from cts_core.models.scales import known_codes
 from cts_core.ui.shared.numbers import number_field
 from cts_core.ui.shared.text import explained, literal
 

@@ -26,7 +26,7 @@ from cts_core.ui.shared.choices import showing
 from cts_core.ui.shared.frame import empty, link, page
 from cts_core.ui.shared.text import bullets, counted, explained, literal
 from cts_core.ui.shared.widgets import file_name, show
-from cts_core.workspace import store
+from cts_core.workspace import store, uploads
 from cts_core.workspace.labels import schedule, table_in_words
 
 # In the address, a model is one of these words, alone for the first of its kind or followed by a dot and a digest.
@@ -135,7 +135,7 @@ def _received() -> Path | None:
         address.put(model=_key("received", stored.receive_model(upload.name, upload.getvalue())))
         st.session_state["model received"] = upload.file_id
         st.rerun()
-    if not (paths := store.models()):
+    if not (paths := uploads.models()):
         return None
     with st.container(horizontal=True, vertical_alignment="bottom"):
         path = _select("received", {path: f"{path.stem} ({len(paths) - at})" for at, path in enumerate(paths)})

@@ -20,7 +20,7 @@ from cts_core.ui.shared import stored
 from cts_core.ui.shared.numbers import Accepts, number_field
 from cts_core.ui.shared.text import literal
 from cts_core.wording import joined
-from cts_core.workspace import store
+from cts_core.workspace import store, uploads
 from cts_core.workspace.labels import LABELS, table_in_words
 
 _UPLOADS = "Files that I upload"
@@ -39,7 +39,7 @@ class Uploads:
         return digest([upload.file_id for upload in self.files.values()], repr(self.keys))
 
     def score(self, model: Model, answers: dict[str, Any], scratch: Path) -> Predictions:
-        paths = {key: store.save_upload(scratch, file.name, file.getvalue()) for key, file in self.files.items()}
+        paths = {key: uploads.save_upload(scratch, file.name, file.getvalue()) for key, file in self.files.items()}
         stays = paths.pop("stays")
         events = paths.pop("events", None)
         tables = {key.removeprefix("tables."): {"file": path} for key, path in paths.items()}

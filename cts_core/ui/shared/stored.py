@@ -13,7 +13,7 @@ from cts_core.models.model import Model
 from cts_core.models.xgboost_file import SUFFIXES, XGBoostFile, is_xgboost
 from cts_core.ui.shared import address, choices
 from cts_core.ui.shared.text import explained, literal
-from cts_core.workspace import store
+from cts_core.workspace import store, uploads
 from cts_core.workspace.entries import Stored
 from cts_core.workspace.naming import LONGEST_STUDY_NAME
 
@@ -53,7 +53,7 @@ def rename_field(stored: Stored, rename: Callable[[str], Any]) -> None:
 
 def receive_model(name: str, content: bytes) -> Path:
     """Keep an uploaded model file, unless it cannot be opened."""
-    path = store.add_model(name, content)
+    path = uploads.add_model(name, content)
     try:
         Model.load(path)
     except InputError:
@@ -68,7 +68,7 @@ def receive_source_model(name: str, content: bytes) -> Path:
     if not is_xgboost(suffix, content):
         return receive_model(name, content)
     XGBoostFile.parse(content, name)
-    return store.add_model(name, content, suffix if suffix in SUFFIXES else SUFFIXES[0])
+    return uploads.add_model(name, content, suffix if suffix in SUFFIXES else SUFFIXES[0])
 
 
 def release_memory() -> None:

@@ -7,6 +7,7 @@ import streamlit as st
 
 from cts_core.settings import casefolded
 from cts_core.sources import Source
+from cts_core.studies.study import LONGEST_SOURCE_NAME
 from cts_core.ui.shared.choices import forget, kept, recall, remember
 from cts_core.ui.shared.study.source import SourceForm
 from cts_core.ui.shared.study.steps import Choices, Keys
@@ -76,7 +77,7 @@ def _name_field(position: int, earlier: str, proposed: str, key: str) -> str:
         earlier,
         f"{key}:called",
         placeholder=proposed,
-        max_chars=naming.LONGEST_SOURCE_NAME,
+        max_chars=LONGEST_SOURCE_NAME,
         width=400,
     )
     return " ".join(typed.split()) or proposed

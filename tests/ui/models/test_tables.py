@@ -8,7 +8,7 @@ import pytest
 from cts_core import Cohort, Model
 from cts_core.runner import run
 from cts_core.studies.study import Study
-from cts_core.workspace import jobs, store
+from cts_core.workspace import jobs, store, uploads
 from tests.hospital import DIAGNOSES, hospital
 from tests.ui.cohorts.test_elsewhere import simulated_omop
 from tests.ui.cohorts.test_tables import workbook
@@ -125,7 +125,7 @@ def test_a_model_from_omop_scores_an_archive(train, open_page):
     bleeding = {"bleeding": {"kind": "code", "codes": [10], "within_days": 365}}
 
     def fill(folder):
-        path = store.save_upload(folder, "cdm.zip", content.getvalue())
+        path = uploads.save_upload(folder, "cdm.zip", content.getvalue())
         return Cohort(stays=path, omop={"cohort": 7}, outcomes=bleeding, ignore=["age"])
 
     model = train(fill, "bleeding")
@@ -136,7 +136,7 @@ def test_a_model_from_omop_scores_an_archive(train, open_page):
 
 def test_an_answer_on_train_changes_a_table_for_that_study_alone(train, open_page, monkeypatch):
     train(hospital(400).cohort)
-    store.add_model("theirs.cts", store.runs()[0].models()[0].read_bytes())
+    uploads.add_model("theirs.cts", store.runs()[0].models()[0].read_bytes())
     monkeypatch.setattr(jobs, "start", lambda folder: None)
 
     def fill(folder):

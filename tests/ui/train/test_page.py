@@ -6,7 +6,7 @@ from cts_core.data.simulated import PHENOTYPES, simulate
 from cts_core.methods import METHODS
 from cts_core.studies.design import design
 from cts_core.studies.study import Study, presets
-from cts_core.workspace import demo, jobs, store
+from cts_core.workspace import demo, jobs, store, uploads
 from cts_core.workspace.approaches import APPROACHES
 from tests.ui.train_page import keep, start
 from tests.ui.widgets import choose, find, press, words
@@ -141,14 +141,14 @@ def test_a_source_as_it_is_says_that_it_tests_everyone_and_does(page):
 def test_a_file_that_is_no_model_is_refused_and_not_kept(page):
     choose(page, "radio", "Borrow from", "file")
     choose(page, "file_uploader", "Model file", ("model.cts", b"not a model", "application/zip"))
-    assert "model.cts" in words(page) and page.error and not store.models()
+    assert "model.cts" in words(page) and page.error and not uploads.models()
 
 
 def test_the_slider_and_settings_reach_the_study(page):
     choose(page, "select_slider", "Share of your training patients", (0.25, 0.5))
     choose(page, "text_input", "Repeats", 2)
     choose(page, "selectbox", "Change a method's own settings", "linear")
-    choose(page, "selectbox", "Features", "paper")
+    choose(page, "selectbox", "Summaries of measurements", "paper")
     choose(page, "selectbox", "Change a method's own settings", "xgboost")
     study = start(page)
     assert (study.protocol.fractions, study.protocol.repeats) == ([0.25, 0.5], 2)

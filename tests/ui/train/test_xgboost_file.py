@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import xgboost
 
-from cts_core.workspace import jobs, store
+from cts_core.workspace import jobs, uploads
 from tests.sources.foreign import patients, predicted
 from tests.ui.train_page import keep, start
 from tests.ui.widgets import choose, words
@@ -39,10 +39,10 @@ def test_its_inputs_are_asked_for_unless_they_are_found_by_name(page, x, chosen)
     for name, column in chosen.items():
         choose(page, "selectbox", name, column)
     study = start(page)
-    assert study.source.columns == chosen and not store.models()  # The Models page scores with CTS's files only.
+    assert study.source.columns == chosen and not uploads.models()  # The Models page scores with CTS's files only.
     np.testing.assert_allclose(predicted(study), model.predict_proba(x)[:, 1], rtol=1e-5)
 
 
 def test_another_programs_json_is_refused_and_not_kept(page):
     choose(page, "file_uploader", "Model file", ("other.json", b'{"a": 1}', "application/json"))
-    assert "other.json is damaged, or is not a model" in words(page) and not store.models([".json"])
+    assert "other.json is damaged, or is not a model" in words(page) and not uploads.models([".json"])

@@ -7,8 +7,9 @@ import streamlit as st
 from cts_core.checks.comparison import SAME_HOSPITAL, UNKNOWN_UNIT, rescaling, round_conversion
 from cts_core.checks.profile import Profile
 from cts_core.data.cohort import Cohort
+from cts_core.data.conversions import formula
 from cts_core.data.dictionary import conversion
-from cts_core.data.matching import categories, expected, formula, propose, typical_values
+from cts_core.data.matching import categories, expected, propose, typical_values
 from cts_core.data.recoding import Match
 from cts_core.data.tables import Tables
 from cts_core.data.units import OTHER, known_units

@@ -31,7 +31,7 @@ from cts_core.ui.shared.study.predictors import usual_predictors
 from cts_core.ui.shared.study.steps import Choices, Keys, with_earlier_answers
 from cts_core.ui.shared.study.xgboost_columns import columns_form
 from cts_core.ui.shared.text import Unfinished, drawn_labels, literal
-from cts_core.workspace import store
+from cts_core.workspace import store, uploads
 from cts_core.workspace.approaches import SourceKind
 from cts_core.workspace.labels import schedule
 
@@ -203,7 +203,7 @@ class SourceForm:
         if upload and recall(f"{key}:received") != upload.file_id:
             remember(key, str(stored.receive_source_model(upload.name, upload.getvalue())))
             remember(f"{key}:received", upload.file_id)
-        paths = [str(path) for path in store.models([".cts", *SUFFIXES])]
+        paths = [str(path) for path in uploads.models([".cts", *SUFFIXES])]
         if not paths:
             raise Unfinished("Upload a model file: a .cts file from CTS, or a .json or .ubj file from XGBoost.")
         only = paths[0] if len(paths) == 1 and not self._before("model") else None
