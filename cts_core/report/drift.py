@@ -232,12 +232,15 @@ def missingness(results: Reportable) -> Exhibit:
     """A heat map of how often each variable is missing in each period."""
     rows = _shift(results).drop_duplicates(["variable", "period"])
     rows = rows.assign(name=rows["variable"], missing=(100 * rows["missing"]).round())
+    title = "What is missing, by period"
+    if (rows["missing"] == 0).all():
+        return blank(title)
     shares = rows.groupby("name", sort=False)["missing"]
     table = _wide(rows, "missing", (shares.max() - shares.min()).sort_values(ascending=False, kind="stable").index)
     caption = "The share of rows without each variable, for those in which it changed most. One can appear or vanish."
     if disclosure_of(results).protects:
         caption += " A blank rests on a hidden count, or would be over two points off after rounding."
-    return _heatmap("What is missing, by period", caption, table, "Missing (%)", limit=max(20, rows["missing"].max()))
+    return _heatmap(title, caption, table, "Missing (%)", limit=max(20, rows["missing"].max()))
 
 
 def _shift(results: Reportable) -> pd.DataFrame:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
+from cts_core.checks.comparison import are_years
 from cts_core.data.disclosure import EXACT, HIDDEN, Disclosure
 from cts_core.report import style
 from cts_core.report.exhibit import Exhibit, three_digits
@@ -146,7 +147,8 @@ def _described(row: pd.Series, side: str, total: float, disclosure: Disclosure) 
         count = np.nan_to_num(row[f"{side}_count"])
         share = float(row.get(f"{side}_share", disclosure.close_share(count, total)))
         return disclosure.text(count) if np.isnan(share) else f"{disclosure.text(count)} ({_share(share)})"
-    median, first, third = (three_digits(row[f"{side}_{name}"]) for name in ("median", "q1", "q3"))
+    quartiles = [row[f"{side}_{name}"] for name in ("median", "q1", "q3")]
+    median, first, third = map("{:.0f}".format if are_years(quartiles) else three_digits, quartiles)
     if median:
         return f"{median} ({first} to {third})"
     return HIDDEN if row[f"{side}_n"] > 0 else ""

@@ -26,6 +26,8 @@ from cts_core.report.pdf import compose, render_pdf
 from cts_core.report.public import public
 from cts_core.report.sections import SECTIONS
 from cts_core.report.study_file import study_file
+from cts_core.studies.describe import describe
+from cts_core.studies.design import design
 from cts_core.studies.study import Reporting
 from cts_core.workspace import store
 
@@ -451,3 +453,11 @@ def test_a_run_without_fits_is_refused(results, tmp_path):
     status.write_text(json.dumps(json.loads(status.read_bytes()) | {"state": "cancelled"}))
     with pytest.raises(InputError, match="no results yet"):
         render_pdf(Results(folder))
+
+
+def test_years_are_described_whole(tmp_path):
+    stays = pd.DataFrame({"admitted": np.repeat([2021, 2022, 2023, 2024, 2024], 20), "died": [0, 1] * 50})
+    study = Study(methods=["linear"], cohort={"stays": stays, "ignore": []}, target={"outcomes": "died"})
+    tables = describe(design(study))
+    rows = patients.characteristics(tables["characteristics"], tables["flow"]).table
+    assert rows.set_index("Variable").at["admitted", "Local"] == "2023 (2022 to 2024)"

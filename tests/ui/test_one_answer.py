@@ -2,7 +2,10 @@
 
 import random
 
+import numpy as np
+import pandas as pd
 import pytest
+from scipy.special import expit
 
 from cts_core import Results, Study, run
 from cts_core.issues import Issue
@@ -283,3 +286,16 @@ def test_every_page_with_the_answer_states_what_is_assumed(open_page, tmp_path, 
     with_findings(Results(stored.folder), Issue("any", Message("All were followed."), stops=False, assumed=True))
     for file in ["app.py", "3_Compare.py", *(["4_Drift.py"] if task != "Validate" else [])]:
         assert "All were followed." in words(open_page(file)), file
+
+
+@pytest.mark.slow
+def test_models_says_that_the_recommended_model_is_miscalibrated(open_page):
+    draw = np.random.default_rng(0)
+    marker = draw.normal(size=2000)
+    is_tested = np.arange(2000) < 1000
+    died = draw.random(2000) < expit(1.5 * marker - np.where(is_tested, 2, 1))
+    stays = pd.DataFrame({"marker": marker, "part": np.where(is_tested, "test", "train"), "died": 1 * died})
+    cohort = keep("ward", stays).cohort.with_(variables=["marker"])
+    protocol = {"test_where": {"part": "test"}, "fractions": [1.0]}
+    stored = store.start_run(Study(methods=["linear"], cohort=cohort, target={"outcomes": "died"}, protocol=protocol))
+    assert "recalibrate them before quoting them" in words(open_page("6_Models.py", run=stored.key))

@@ -111,7 +111,9 @@ def _miscalibration(say: Phrases) -> Iterator[Message]:
         yield Message(
             "Before you correct the {prediction}s of {models:distinct}, check how the data were read. They could be "
             "off because of a wrong column, code, unit or time span",
-            "." if study.cohort.weights else ", or because the cohort has more cases than your population.",
+            "."
+            if study.cohort.weights
+            else ", or because the event is commoner or rarer in this sample than in your population.",
             models=Listing(map(say.model, evidence.miscalibrated_sources), last="and"),
             prediction=evidence.kind.words.prediction,
         )

@@ -126,7 +126,7 @@ def _benefit(say: Phrases, choice: Choice) -> Iterator[Message]:
     leader = best({name: evidence.options[name].benefit for name in [choice.method, *rivals]})
     is_ahead = evidence.options[leader].benefit.value > option.benefit.value
     if is_ahead and 0 < regret.gain <= evidence.negligible.benefit:
-        why = "better calibrated" if evidence.options[leader].faults else "simpler"
+        why = "better calibrated" if evidence.options[leader].faults and not option.faults else "simpler"
         yield Message("It does about as well as {leader}, and is {why}.", leader=say.name(leader), why=why)
 
 

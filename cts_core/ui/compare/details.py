@@ -20,6 +20,8 @@ from cts_core.ui.shared.choices import sticky
 from cts_core.ui.shared.text import bullets, literal
 from cts_core.ui.shared.widgets import file_name, show, show_all, show_panels, tabs
 
+_SCORES_ACROSS = 5
+"""More scores with their intervals would not fit side by side on a laptop."""
 _TOO_FEW = "The methods shown have too few events, or no fit, at this share. Try a larger one."
 
 
@@ -119,8 +121,10 @@ def _details(view: Shown, fraction: float) -> None:
     show(view.exhibit(comparisons.borrowed))
     kind = view.results.manifest.kind(view.outcome)
     in_other_tabs = (*kind.headline_metrics, *kind.calibration_metrics)
-    if further := tuple(name for name in kind.metrics if name not in in_other_tabs):
-        show(replace(view.exhibit(performance.scores, fraction=fraction, metrics=further), title="Further scores"))
+    further = tuple(name for name in kind.metrics if name not in in_other_tabs)
+    for first in range(0, len(further), _SCORES_ACROSS):
+        scores = view.exhibit(performance.scores, fraction=fraction, metrics=further[first : first + _SCORES_ACROSS])
+        show(replace(scores, title="Further scores, continued" if first else "Further scores"))
     show(view.exhibit(comparisons.by_repeat, fraction=fraction))
     show(view.exhibit(comparisons.delong, fraction=fraction))
     show(comparisons.wilcoxon(view.results, view.outcome, fraction, view.metric, view.period))

@@ -16,6 +16,7 @@ from cts_core.report import style
 from cts_core.rounding import plain
 from cts_core.studies.manifest import Manifest
 from cts_core.studies.results import Results
+from cts_core.studies.results.verdict import Verdict
 from cts_core.studies.run_files import model_path
 from cts_core.ui.models.patient import patient_form
 from cts_core.ui.models.scoring import scoring_panel
@@ -111,17 +112,23 @@ def _label(path: Path) -> str:
 
 @st.cache_data(max_entries=8, show_spinner=False)
 def _recommended(folder: Path, changed: int) -> dict[Path, tuple[str, ...]]:
-    """The model that each outcome's verdict recommends, with the verdict's concerns."""
+    """The model that each outcome's verdict recommends, with the verdict's warnings."""
     try:
         results = Results(folder)
         verdicts = [results.verdict(outcome) for outcome in results.outcomes]
         return {
-            model_path(folder, verdict.outcome, verdict.model): verdict.concerns
+            model_path(folder, verdict.outcome, verdict.model): _warnings(verdict)
             for verdict in verdicts
             if verdict.model
         }
     except InputError:  # Damaged results are named on the other pages, and leave the models usable.
         return {}
+
+
+def _warnings(verdict: Verdict) -> tuple[str, ...]:
+    """The verdict's concerns, after its remark if that says not to quote the model's predictions as they are."""
+    is_miscalibrated = verdict.method and verdict.options[verdict.method].faults
+    return (verdict.remark, *verdict.concerns) if is_miscalibrated else verdict.concerns
 
 
 def _built_in() -> Path | None:

@@ -178,3 +178,10 @@ def test_a_source_that_saw_the_outcomes_is_a_concern_and_so_is_never_folded_away
 def test_a_study_by_period_is_judged_on_its_latest_periods(tmp_path):
     verdict = write_run(tmp_path, {"linear": 1}, stays=1500, fractions=[1.0], periods=[*"1234"]).verdict()
     assert verdict.periods == ["3", "4"] and verdict.tested.events >= 100
+
+
+def test_of_two_miscalibrated_methods_the_simpler_is_not_called_better_calibrated(tmp_path):
+    noise = {"da": 0.3, "linear": 0.34}
+    verdict = write_run(tmp_path, noise, stays=4000, fractions=[1.0], shift=dict.fromkeys(noise, 0.6)).verdict()
+    assert verdict.method == "linear"
+    assert "It does about as well as “DA”, and is simpler." in " ".join(verdict.sentences())
