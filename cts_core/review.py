@@ -12,6 +12,7 @@ from cts_core.settings import casefolded
 from cts_core.studies.audit import audit, stop_on
 from cts_core.studies.audit.timed import ABOUT_A_STATUS, TimedStatus
 from cts_core.studies.design import Design, design
+from cts_core.studies.fetched import fetched_study
 from cts_core.studies.study import Study
 from cts_core.tasks import task_of
 
@@ -74,6 +75,7 @@ def review(study: Study, lay_out: Callable[[Study], Design] = design) -> Review:
     Returns:
         The `findings`, each an `Issue`, with those that stop the study first. `stops` has only those.
     """
+    study = fetched_study(study)
     first = _round(study, lay_out)
     latest = first
     questions = first.stops

@@ -5,12 +5,13 @@ import pandas as pd
 import pyarrow.parquet
 import pytest
 
-from cts_core import Cohort
+from cts_core import Cohort, Study
 from cts_core.data.fetching import fetched, needs_fetching, omop_cohorts, queries
 from cts_core.errors import InputError
 from cts_core.execution import cache
 from cts_core.execution.loading import load
 from cts_core.parts import digest
+from cts_core.review import review
 from tests.cdm import simulated_cdm
 from tests.databases import VARIABLE, connections, queried
 from tests.hospital import LABS, hospital
@@ -45,6 +46,12 @@ def test_fetching_keeps_the_queries_and_reads_anew(sqlite, tmp_path):
     sqlite.execute("UPDATE admissions SET age = age + 1")
     assert first.load().stays["age"].tolist() == data.admissions["age"].tolist()
     assert fetched(first, None).load().stays["age"].tolist() == (data.admissions["age"] + 1).tolist()
+
+
+def test_a_review_reads_the_database(sqlite):
+    data = hospital(60)
+    study = Study(methods=["linear"], cohort=queried(data, sqlite), target={"outcomes": "readmitted"})
+    assert len(review(study).design.target.tables) == len(data.admissions)
 
 
 def test_files_and_queries_mix(sqlite, tmp_path):
