@@ -18,6 +18,7 @@ from cts_core.wording import joined, toml_key, toml_line
 
 S = TypeVar("S", bound=Settings)
 StudyTable = Literal["cohort", "target", "source", "source.cohort"]
+TRUSTED = "Mark as trusted"
 
 
 @dataclass(frozen=True)
@@ -161,7 +162,7 @@ def leave_out(name: str, label: str = "Leave it out") -> Remedy:
     return Remedy(label, {"ignore": [name]})
 
 
-def trust(*names: str, label: str = "Mark as trusted") -> Remedy:
+def trust(*names: str, label: str = TRUSTED) -> Remedy:
     return Remedy(label, {"trusted": list(names)})
 
 

@@ -76,9 +76,14 @@ def rescaling(
         apart = _apart(now.quartiles, usual.quartiles)
         if fold >= tolerance and (apart or fold >= ANY_COHORTS):
             return Rescaling("factor")
-    if usual.deciles and now.deciles and _apart(now.deciles, usual.deciles):
-        return None if are_years([*now.deciles, *usual.deciles]) else Rescaling("range")
-    return None
+    return Rescaling("range") if hardly_overlap(usual, now) else None
+
+
+def hardly_overlap(one: Profile, other: Profile) -> bool:
+    """Whether the middle 80% of one sample lies wholly beside that of the other. Calendar years do not count."""
+    if not (one.deciles and other.deciles):
+        return False
+    return _apart(one.deciles, other.deciles) and not are_years([*one.deciles, *other.deciles])
 
 
 def has_moved(usual: Profile, now: Profile, tolerance: float) -> bool:

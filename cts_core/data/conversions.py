@@ -106,6 +106,7 @@ class Conversion(Settings):
         rescales = (scale, offset) != (1, 0) and tables.is_numeric(name)
         if not (rescales or self.values):
             return tables
+        affected = chosen if BLANK in self.values else chosen & tables.has_value(name)
         if rescales:
             tables = rescaled(tables, name, chosen, scale, offset)
         if self.values:
@@ -115,7 +116,7 @@ class Conversion(Settings):
                 "{name} was {converted} in {count} stays.",
                 name=Column(name),
                 converted=self.describe(),
-                count=Count(chosen.sum()),
+                count=Count(affected.sum()),
             )
         )
 

@@ -153,6 +153,11 @@ class Tables(Frames):
         combined[measured] = combine.reduceat(self.events["value"].to_numpy()[span], starts[measured])
         return combined, count
 
+    def has_value(self, name: str) -> np.ndarray:
+        """A mask of the stays in which a variable is recorded, in its column or as a measurement."""
+        measured = self.per_stay(name, np.add)[1] > 0
+        return measured | self.stays[name].notna().to_numpy() if name in self.stays else measured
+
     def earliest(self, stay: np.ndarray, hour: np.ndarray) -> np.ndarray:
         """For every stay, the earliest of the hours given for it, or infinity if there is none."""
         first = np.full(len(self), np.inf)

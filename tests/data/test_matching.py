@@ -180,4 +180,4 @@ def test_numbers_are_shown_without_exponents():
     assert formula(12_700, -0.00002) == "× 12700 -0.00002"
     assert formula(1.8, 32) == "× 1.8 +32"
     assert around((1e6, 2.346e6, 3e6), None) == "2350000 (1000000 to 3000000)"
-    assert "× 1000000, +5" in Conversion(scale=1e6, offset=5).describe()
+    assert "× 1000000 +5" in Conversion(scale=1e6, offset=5).describe()

@@ -14,6 +14,7 @@ from cts_core.checks.comparison import (
     Rescaling,
     fitting_units,
     fold_change,
+    hardly_overlap,
     possible_conversions,
     recoded,
     rescaling,
@@ -28,7 +29,7 @@ from cts_core.data.recoding import Match
 from cts_core.data.tables import Tables
 from cts_core.data.units import OTHER, VariableUnit, known_units
 from cts_core.dataset import Dataset
-from cts_core.issues import Issue, Remedy, leave_out, trust
+from cts_core.issues import TRUSTED, Issue, Remedy, leave_out, trust
 from cts_core.messages import Column, Listing, Message, Section, Value
 from cts_core.models.reference import stay_values
 from cts_core.rounding import significant
@@ -40,6 +41,7 @@ _FEWEST = 10
 """A series with fewer measurements is not compared, unless its unit is known."""
 _ROUND = 1.5
 """The factor that may be left between two hospitals' medians after the right conversion."""
+_SAME_UNIT = "The unit is the same, and the patients differ"
 _SELECTIVE = 0.1
 """A test that a smaller share of the stays have is ordered on suspicion, so its level shows little about its unit."""
 _MOST_GRADES = 7
@@ -78,8 +80,7 @@ def unit_mismatches(
             source_unit = _unit_in_file(source, name)
             target_unit = _unit_in_file(target, name)
             if source_unit != target_unit:
-                remedy = Remedy("Convert", {"units": {name: target.units[name]}})
-                yield _stop(name, _in_units(name, source_unit, target_unit), remedy)
+                yield _unconfirmed_conversion(name, source_unit, target_unit, target.units[name])
                 continue
         # A series counts by each stay's median, since the sickest patients are measured most often.
         values = stay_values(source, name), stay_values(target, name)
@@ -99,8 +100,10 @@ def _other_scale(
     one_file = patients.settings.cohort is None
     source, target = map(Profile.of, values)
     medians = float(np.nanmedian(values[0])), float(np.nanmedian(values[1]))
+    is_selective = min(np.isfinite(side).mean() for side in values) < _SELECTIVE
     evidence = Message(
         "The medians are {source:.4g} in the source and {target:.4g} locally.",
+        "Few stays have this test, so it may instead be ordered for different patients." if is_selective else "",
         source=Value(medians[0]),
         target=Value(medians[1]),
     )
@@ -115,7 +118,8 @@ def _other_scale(
     # Columns that the user matched, in unknown units, get a stricter limit: nothing else shows that their units agree.
     by_hand = not (one_file or both_known) and _source_name(patients.dataset, name) in patients.dataset.cohort.match
     tolerance = UNKNOWN_UNIT if by_hand else ANY_COHORTS
-    if not by_hand and min(np.isfinite(side).mean() for side in values) < _SELECTIVE:
+    # Choosing whom to test moves the median, but leaves the two samples with values in common.
+    if is_selective and not (by_hand or hardly_overlap(source, target)):
         tolerance = RARELY_TESTED
         conversions = {units: line for units, line in conversions.items() if _is_as_far_apart(line, *medians)}
     rescaled = Rescaling("unit", units) if units else rescaling(target, source, tolerance, conversions)
@@ -133,9 +137,9 @@ def _other_scale(
             matches=matches,
         )
         cause = Message(template, evidence, name=Column(name))
-        scale_and_offset = None if one_file else round_conversion(*medians, _ROUND)
-        conversion_remedies = _rescale(patients.dataset, name, *scale_and_offset) if scale_and_offset else []
-        yield _stop(name, cause, *conversion_remedies, advice=advice)
+        scale_and_offset = round_conversion(*medians, _ROUND)
+        conversion_remedies = _rescale(patients, name, *scale_and_offset) if scale_and_offset else []
+        yield _stop(name, cause, *conversion_remedies, advice=advice, trusted=_SAME_UNIT)
     elif by_hand or (not (one_file or both_known) and name in patients.dataset.inputs.stays):
         # Not asked within one file or one known unit, where the patients may really differ so, as children do.
         assert source.deciles and target.deciles
@@ -147,8 +151,7 @@ def _other_scale(
             target=Listing(map(Value, target.deciles), last="to"),
         )
         advice = Message("If so, give its {scale:key} and {offset:key} under {matches}.", matches=matches)
-        remedies = (leave_out(name), trust(name, label="The patients differ that much"))
-        yield Issue("mismatch", cause, (name,), remedies, advice)
+        yield _stop(name, cause, advice=advice, trusted=_SAME_UNIT)
 
 
 def _is_as_far_apart(conversion: tuple[float, float], source_median: float, target_median: float) -> bool:
@@ -158,14 +161,19 @@ def _is_as_far_apart(conversion: tuple[float, float], source_median: float, targ
 
 
 def _in_units(name: str, source: str, target: str) -> Message:
-    template = "{name} is in different units: {source_unit} in the source and {target_unit} locally."
+    template = "{name} seems to be in different units: {source_unit} in the source and {target_unit} locally."
     return Message(template, name=Column(name), source_unit=source, target_unit=target)
+
+
+def _unconfirmed_conversion(name: str, source: str, target: str, unit: str) -> Issue:
+    """The stop where reading one file has brought its source and its target to one unit."""
+    cause = Message(_in_units(name, source, target), "All values were converted to {unit}. Is that right?", unit=unit)
+    return _stop(name, cause, Remedy("Keep the conversion", {"units": {name: unit}}))
 
 
 def _unit_in_file(tables: Tables, name: str) -> str:
     """The unit that most of these stays had in the file."""
-    measured = tables.stays[name].notna().to_numpy() if name in tables.stays else tables.per_stay(name, np.add)[1] > 0
-    ids = tables.stays.index[measured]
+    ids = tables.stays.index[tables.has_value(name)]
     foreign = (unit for unit, stays in tables.converted[name].items() if ids.isin(stays).sum() > len(ids) / 2)
     return next(foreign, tables.units[name])
 
@@ -181,17 +189,21 @@ def _convertible(
     cause = Message(_in_units(name, *units), evidence)
     if not source.cohort:
         entry: dict = {"convert": {name: {"where": source.where, "unit": units[0], "to": units[1]}}}
-        return _stop(name, cause, Remedy("Convert", entry))
+        return _stop(name, cause, Remedy("Convert", entry), trusted=_SAME_UNIT)
     scale, offset = conversion(reading.variable, units[0], reading.variable, units[1])
-    return _stop(name, cause, *_rescale(patients.dataset, name, scale, offset, "Convert"))
+    return _stop(name, cause, *_rescale(patients, name, scale, offset, "Convert"), trusted=_SAME_UNIT)
 
 
-def _rescale(borrowed: Dataset, name: str, scale: float, offset: float, label: str = "") -> list[Remedy]:
-    """The remedy that converts the source's values after any earlier conversion. None if they are recoded already."""
+def _rescale(patients: SourcePatients, name: str, scale: float, offset: float, label: str = "") -> list[Remedy]:
+    """The remedy that converts the source's values. None if it would undo an earlier answer about them."""
+    borrowed = patients.dataset
+    label = label or f"Convert the source's: {formula(scale, offset)}"
+    if not patients.settings.cohort:
+        entry = {"where": patients.settings.where, "scale": scale, "offset": offset}
+        return [] if name in borrowed.cohort.convert else [Remedy(label, {"convert": {name: entry}})]
     source_name = _source_name(borrowed, name)
     match = borrowed.cohort.match.get(source_name, Match(to=name))
     keys = {"match": {source_name: match.followed_by(scale, offset)}}
-    label = label or f"Convert the source's: {formula(scale, offset)}"
     return [] if match.values else [Remedy(label, keys, table="source.cohort")]
 
 
@@ -212,8 +224,12 @@ def _source_name(borrowed: Dataset, name: str) -> str:
     return matched[0] if matched else borrowed.tables.find(name)
 
 
-def _stop(name: str, cause: Message, *conversions: Remedy, advice: Message | None = None) -> Issue:
-    return Issue("mismatch", cause, (name,), (*conversions, leave_out(name), trust(name)), advice or Message())
+def _stop(
+    name: str, cause: Message, *conversions: Remedy, advice: Message | None = None, trusted: str = TRUSTED
+) -> Issue:
+    """`trusted` is the label of the answer that takes the values as they are."""
+    remedies = (*conversions, leave_out(name), trust(name, label=trusted))
+    return Issue("mismatch", cause, (name,), remedies, advice or Message())
 
 
 def other_codes(borrowed: Dataset, source: Tables, target: Tables, matches: Section) -> Iterator[Issue]:

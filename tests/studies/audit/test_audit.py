@@ -126,7 +126,8 @@ def test_a_unit_mismatch_in_one_file_stops_until_the_advice_is_followed(tmp_path
     stays[name] = np.where(stays["site"] == "A", values * scale + offset, values)
     source = {"where": {"site": "A"}}
     (finding,) = (each for each in audit(design(study_of(tmp_path, stays, source=source))) if each.stops)
-    assert (finding.code, finding.columns, finding.remedies[0].label) == ("mismatch", (name,), "Convert")
+    assert (finding.code, finding.columns) == ("mismatch", (name,))
+    assert finding.remedies[0].label == ("Keep the conversion" if name in ("creatinine", "temp") else "Convert")
     (line,) = finding.remedies[0].lines({})
     fixed = study_of(tmp_path, stays, source=source, **tomllib.loads(line))
     assert not stopped(fixed)
@@ -256,16 +257,38 @@ def test_impossible_values_and_mixed_units_do_not_corrupt_a_fit(tmp_path):
     assert values_of(reported(study, "implausible").message)["counts"] == [{"name": "resp", "count": 16}]
 
 
-@pytest.mark.parametrize(
-    ("tested", "factor", "stops"),
-    [(0.05, 9, False), (0.05, 17.1, True), (0.05, 9 * 17.1, True), (1.0, 9, True)],
-    ids=["on suspicion", "in another unit", "both", "routine"],
-)
-def test_a_test_that_one_hospital_orders_only_on_suspicion_is_no_other_unit(tmp_path, tested, factor, stops):
-    stays = patients()
+def with_a_test(name, tested, factor, spread=1.2):
+    """Patients of whom site A tests this share, and finds levels that are higher by `factor`."""
+    stays = patients(count=2000)
     draw = np.random.default_rng(1)
     in_source = (stays["site"] == "A").to_numpy()
-    level = draw.lognormal(np.log(0.2), 0.3, N) * np.where(in_source, factor, 1)
-    stays["direct_bilirubin"] = np.where(in_source & (draw.random(N) > tested), np.nan, level).round(2)
-    asked_about = stopped(study_of(tmp_path, stays, source={"where": {"site": "A"}}))
-    assert asked_about == ({"direct_bilirubin"} if stops else set())
+    level = draw.lognormal(np.log(0.2), spread, len(stays)) * np.where(in_source, factor, 1)
+    return stays.assign(**{name: np.where(in_source & (draw.random(len(stays)) > tested), np.nan, level).round(2)})
+
+
+@pytest.mark.parametrize(
+    ("name", "tested", "factor", "spread", "stops"),
+    [
+        pytest.param("direct_bilirubin", 0.05, 9, 1.2, False, id="on suspicion"),
+        pytest.param("direct_bilirubin", 0.05, 17.1, 0.3, True, id="in another unit"),
+        pytest.param("direct_bilirubin", 0.05, 9 * 17.1, 1.2, True, id="both"),
+        pytest.param("direct_bilirubin", 1.0, 9, 0.3, True, id="routine"),
+        pytest.param("marker", 0.05, 9, 1.2, False, id="unknown, on suspicion"),
+        pytest.param("marker", 0.05, 88.4, 1.2, True, id="unknown, in another unit"),
+        pytest.param("marker", 0.05, 10, 0.3, True, id="unknown, with no values in common"),
+    ],
+)
+def test_a_test_that_is_ordered_on_suspicion_is_no_other_unit(tmp_path, name, tested, factor, spread, stops):
+    study = study_of(tmp_path, with_a_test(name, tested, factor, spread), source={"where": {"site": "A"}})
+    assert stopped(study) == ({name} if stops else set())
+
+
+def test_an_unknown_unit_within_one_file_can_be_converted(tmp_path):
+    stays = with_a_test("marker", 0.05, 1000, 0.3)
+    study = study_of(tmp_path, stays, source={"where": {"site": "A"}})
+    stop = reported(study, "mismatch")
+    assert "may instead be ordered for different patients" in stop.message
+    converted = study.with_(cohort=study.cohort.with_(**stop.remedies[0].keys))
+    assert not stopped(converted)
+    n_tested = stays.loc[stays["site"] == "A", "marker"].count()
+    assert f"'marker' was converted (× 0.001) in {n_tested} stays." in converted.cohort.load().notes

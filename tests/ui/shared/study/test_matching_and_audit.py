@@ -77,7 +77,7 @@ def test_a_rejected_match_does_not_count_and_each_decision_can_be_undone(two_coh
     assert not form["cohort"].match and not form["cohort"].ignore
 
 
-@pytest.mark.parametrize("remedy", ["Convert", "Mark as trusted"])
+@pytest.mark.parametrize("remedy", ["Convert", "The unit is the same, and the patients differ"])
 def test_a_stop_is_resolved_and_undone(two_cohorts, remedy):
     study = Study(
         methods=["linear"], cohort=two_cohorts[1], target={"outcomes": ["y"]}, source={"cohort": two_cohorts[0]}
