@@ -220,10 +220,12 @@ def curve_table(results: Reportable, outcome: str) -> Exhibit:
             "Highest draw": rows["highest"].where(is_repeated),
         }
     )
-    caption = (
-        "The average over random draws of training patients, with its 95% interval. A hospital gets only one such "
-        "draw, so the lowest and the highest are given too."
-    )
+    caption = "One random draw of training patients at each share, with its 95% interval."
+    if is_repeated.any():
+        caption = (
+            "The average over random draws of training patients, with its 95% interval. A hospital gets only one such "
+            "draw, so the lowest and the highest are given too."
+        )
     return Exhibit(f"{label} at each share of the training patients", caption, table)
 
 

@@ -23,7 +23,8 @@ def first_methods(results: Reportable, outcome: str) -> list[str]:
     """The methods that a chart draws first, in the study's order.
 
     They always include the advised method, the method after which the study's approach is named, the best local
-    method and the best unchanged model. The next best fill any room that is left.
+    method and the best unchanged model. Where one source beats another in calibration, they include that other, before
+    and after its recalibration. The next best fill any room that is left.
     """
     choice = results.verdict(outcome).choice
     by_merit = _by_merit(results, outcome)
@@ -41,9 +42,21 @@ def first_methods(results: Reportable, outcome: str) -> list[str]:
     chosen = {choice.method} if choice else set()
     chosen |= {best_of_method[name] for name in namesakes if name in best_of_method}
     chosen |= {best_of_role[role] for role in ("local", "borrowed") if role in best_of_role}
+    if choice and results.manifest.role(choice.method) == "borrowed" and is_about_calibration(results, outcome):
+        chosen |= _before_and_after(results, results.verdict(outcome).miscalibrated_sources[:1])
     others = [name for name in by_merit if name not in chosen]
     chosen.update(others[: max(_FIRST_CURVES - len(chosen), 0)])
     return [name for name in results.methods if name in chosen]
+
+
+def _before_and_after(results: Reportable, unchanged: list[str]) -> set[str]:
+    """These unchanged models, and the recalibrations of their sources."""
+    entries = results.manifest.methods
+    sources = [entries[name].sources for name in unchanged]
+    recalibrated = {
+        name for name, entry in entries.items() if entry.role == "recalibrated" and entry.sources in sources
+    }
+    return {*unchanged, *recalibrated}
 
 
 def _by_merit(results: Reportable, outcome: str) -> list[str]:
@@ -56,7 +69,7 @@ def is_about_calibration(results: Reportable, outcome: str) -> bool:
     """Whether the answer turns on calibration, which a chart of AUROC cannot show.
 
     It does where the advice is to recalibrate. It also does where the choice is between a model and its recalibration,
-    or among unchanged models of which one is miscalibrated. Across sites, those two ask mainly how the sites differ.
+    or among such models of which one is miscalibrated. Across sites, those two ask mainly how the sites differ.
     """
     verdict = results.verdict(outcome)
     choice = verdict.choice
@@ -67,9 +80,9 @@ def is_about_calibration(results: Reportable, outcome: str) -> bool:
     if results.study.protocol.domain == "site":
         return False
     roles = sorted(map(results.manifest.role, results.methods))
-    if set(roles) == {"borrowed"}:
-        return bool(verdict.miscalibrated_sources)
-    return roles == ["borrowed", "recalibrated"]
+    if roles == ["borrowed", "recalibrated"]:
+        return True
+    return set(roles) <= {"borrowed", "recalibrated"} and bool(verdict.miscalibrated_sources)
 
 
 def borrowed_or_leading(results: Reportable, outcome: str) -> str:

@@ -127,6 +127,8 @@ class Cards:
             how = "It learnt from every patient, so these are the scores of the same method in cross-validation."
             if not cell.method.learns and self.design.study.protocol.domain:
                 how = "The pooled scores of the study's sites, each tested with a model that had not learnt from it."
+            elif not cell.method.learns:
+                how = "On the patients of the study that saved it, from whom it learnt nothing."
         else:
             return {"tested": "It learnt from all the patients that it could, and its study did not test this model."}
         if target.cohort.rolling:  # Its table of alerts counts hours, and so does not show whether patients are few.

@@ -266,9 +266,8 @@ def _require_runnable(plan: Design) -> None:
     for arm in plan.arms:
         reasons = [plan.refusal(arm, outcome) for outcome in plan.target.outcomes]
         if all(reasons):
-            raise InputError(
-                Message("The method '{name}' cannot run in this study.", Message.of(reasons[0]), name=arm.name)
-            )
+            template = "“{label}” ({name}) cannot run in this study."
+            raise InputError(Message(template, Message.of(reasons[0]), label=arm.method.label, name=arm.name))
 
 
 def _without_gaps(loaded: Loaded) -> tuple[Tables, np.ndarray, np.ndarray]:

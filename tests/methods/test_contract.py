@@ -98,7 +98,7 @@ def test_an_approach_is_recognised_in_its_methods_label(approach):
 
 @pytest.mark.parametrize(("name", "outcome"), REFUSALS)
 def test_it_refuses_what_it_cannot_do_and_says_why(name, outcome, cohorts):
-    with pytest.raises(InputError, match=f"'{name}' cannot run in this study. {REFUSALS[name, outcome]}"):
+    with pytest.raises(InputError, match=rf"\({name}\) cannot run in this study. {REFUSALS[name, outcome]}"):
         design(study_of(cohorts[0], name, outcome))
 
 

@@ -78,7 +78,7 @@ def test_a_method_runs_exactly_if_the_source_offers_what_it_needs(kind, method, 
         plan = design(study)
         assert plan.borrows(plan.arms[0], "ill") == [plan.sources[""]]
     else:
-        with pytest.raises(InputError, match=f"'{method}' cannot run"):
+        with pytest.raises(InputError, match=rf"\({method}\) cannot run"):
             design(study)
 
 

@@ -261,7 +261,7 @@ def test_the_read_back_gives_its_columns_its_event_and_its_risks():
 
 
 def test_a_method_that_needs_more_than_predictions_says_so():
-    with pytest.raises(InputError, match="'transfer-gbm' cannot run"):
+    with pytest.raises(InputError, match=r"\(transfer-gbm\) cannot run"):
         design(study_of(OURS, pipeline(), ["transfer-gbm"]))
 
 

@@ -151,7 +151,7 @@ def test_the_papers_preset_runs(study, tmp_path):
         ({"target": {"outcomes": ["ill"], "where": {"site": "there"}}}, "seen every label"),
         ({"source": {"outcomes": ["ILL"]}}, "seen every label"),
         ({"target": {"outcomes": ["ill"], "event": {"il": 0}}}, "no outcome 'il'.*Did you mean 'ill'"),
-        ({"source": None}, "'da' cannot run.*needs a source"),
+        ({"source": None}, r"\(da\) cannot run.*needs a source"),
         ({"methods": ["xgbost"]}, "Did you mean 'xgboost'"),
         ({"protocol": {"repeat": 3}}, "'protocol.repeat' is not a known key"),
         ({"protocol": {"fractions": [10]}}, "`protocol.fractions` is 10"),

@@ -37,11 +37,15 @@ def test_models_that_differ_in_calibration_alone_are_charted_by_it(tmp_path):
     stays = months(4).assign(vendor=lambda stays: expit(logit(stays["risk"].clip(1e-4)) + 1.2))
     sources = {"Lee": {"score": "risk"}, "vendor": {"score": "vendor"}}
     cohort = {"stays": stays[["risk", "vendor", "died"]], "ignore": []}
-    results = run(Study(methods="as-is", cohort=cohort, target={"outcomes": "died"}, sources=sources))
+    study = Study(methods="as-is", cohort=cohort, target={"outcomes": "died"}, sources=sources)
+    results = run(study)
     assert results.verdict().method == "as-is@Lee"
     assert results.plot().layout.xaxis.title.text == "Predicted risk"
     assert first_figure(results).startswith("Calibration")
     assert len(results.verdict().concerns) == 1  # The vendor's risks are off; recalibrating them is no simpler.
+    results = run(study.with_(methods=["as-is", "recalibrated"]))
+    assert results.plot().layout.xaxis.title.text == "Predicted risk"
+    assert first_methods(results, "died") == ["as-is@Lee", "as-is@vendor", "recalibrated@vendor"]
 
 
 @pytest.mark.parametrize("fractions", [(0.1, 1.0), (1.0,)])

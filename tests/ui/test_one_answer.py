@@ -299,3 +299,20 @@ def test_models_says_that_the_recommended_model_is_miscalibrated(open_page):
     protocol = {"test_where": {"part": "test"}, "fractions": [1.0]}
     stored = store.start_run(Study(methods=["linear"], cohort=cohort, target={"outcomes": "died"}, protocol=protocol))
     assert "recalibrate them before quoting them" in words(open_page("6_Models.py", run=stored.key))
+
+
+@pytest.mark.slow
+def test_models_warns_of_a_miscalibrated_model_that_is_not_recommended(open_page):
+    draw = np.random.default_rng(0)
+    marker = draw.normal(size=2000)
+    stays = pd.DataFrame({"marker": marker, "died": 1 * (draw.random(2000) < expit(1.5 * marker - 2))})
+    cohort = keep("ward", stays).cohort.with_(variables=["marker"])
+    sources = {
+        name: {"equation": {"link": "logit", "intercept": intercept, "terms": {"marker": 1.5}}}
+        for name, intercept in {"right": -2, "high": -1}.items()
+    }
+    stored = store.start_run(Study(methods=["as-is"], cohort=cohort, target={"outcomes": "died"}, sources=sources))
+    page = open_page("6_Models.py", run=stored.key)
+    assert "before quoting them" not in words(page)
+    (models,) = (box for box in page.selectbox if box.label == "Model")
+    assert "before quoting them" in words(models.select_index(1).run())

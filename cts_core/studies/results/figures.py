@@ -60,7 +60,7 @@ def _worth(say: Phrases) -> Iterator[KeyFigure]:
     is_beyond = worth.matched == np.inf
     matched = Message("{n} or more", n=most) if is_beyond else Message("about {n}", n=about(worth.matched))
     yield KeyFigure(
-        Message("With this model, {patients} patients are worth", patients=Count(int(worth.patients))),
+        Message("With borrowing, {patients} patients are worth", patients=Count(int(worth.patients))),
         Message("{matched:capital}", matched=matched),
         Message("The patients that training locally needs to do as well", patient_range(worth.low, worth.high)),
     )

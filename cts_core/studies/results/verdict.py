@@ -171,10 +171,8 @@ class Verdict(Evidence):
         if self.sole_faults:
             template = "In the other patients, its {prediction}s are not clearly too high or too low."
             return Message(template, prediction=self.kind.words.prediction)
-        if self.method and (faults := say.faults(self.method)):
-            is_recalibrated = self.answer == "recalibrate"
-            action = "do not quote them" if is_recalibrated else "recalibrate them before quoting them"
-            return Message("Its {faults}: {action} to a patient.", faults=faults, action=action)
+        if self.method and self.options[self.method].faults:
+            return self.caution(self.method)
         if self.answer == "as-is" and not self.period:
             across_sites = transportability(self.run, self.outcome, self.fraction)
             if across_sites:
@@ -186,6 +184,12 @@ class Verdict(Evidence):
             as_it_is = say.left_as_it_is(best(borrowed))
             return Message(as_it_is, recalibration_result(say)) if choice.obstacle == "miscalibrated" else as_it_is
         return Message(_BORROWING.get(choice.transfer_effect or "", ""))
+
+    def caution(self, method: str) -> Message:
+        """The warning against quoting the predictions of a miscalibrated method."""
+        is_recalibrated = self.options[method].role == "recalibrated"
+        action = "do not quote them" if is_recalibrated else "recalibrate them before quoting them"
+        return Message("Its {faults}: {action} to a patient.", faults=Phrases(self).faults(method), action=action)
 
     @cached_property
     def certainty(self) -> Message:

@@ -16,7 +16,6 @@ from cts_core.report import style
 from cts_core.rounding import plain
 from cts_core.studies.manifest import Manifest
 from cts_core.studies.results import Results
-from cts_core.studies.results.verdict import Verdict
 from cts_core.studies.run_files import model_path
 from cts_core.ui.models.patient import patient_form
 from cts_core.ui.models.scoring import scoring_panel
@@ -92,11 +91,11 @@ def _own() -> Path | None:
         if not (paths := run.models()):
             st.info("This study has left no model: it has not finished, or its methods keep patients' rows.")
             return None
-        best = _recommended(run.folder, max(path.stat().st_mtime_ns for path in paths))
+        best, warnings = _advice(run.folder, max(path.stat().st_mtime_ns for path in paths))
         labels = {path: f"{_label(path)} (recommended)" for path in best if path in paths}
         labels |= {path: _label(path) for path in paths if path not in best}
         path = _select("own", labels)
-    show_concerns(best.get(path, ()) if path else ())
+    show_concerns(warnings.get(path, []) if path else [])
     return path
 
 
@@ -111,24 +110,23 @@ def _label(path: Path) -> str:
 
 
 @st.cache_data(max_entries=8, show_spinner=False)
-def _recommended(folder: Path, changed: int) -> dict[Path, tuple[str, ...]]:
-    """The model that each outcome's verdict recommends, with the verdict's warnings."""
+def _advice(folder: Path, changed: int) -> tuple[list[Path], dict[Path, list[str]]]:
+    """The model that each outcome's verdict recommends, and the warnings about any of the study's models."""
     try:
         results = Results(folder)
         verdicts = [results.verdict(outcome) for outcome in results.outcomes]
-        return {
-            model_path(folder, verdict.outcome, verdict.model): _warnings(verdict)
+        recommended = {model_path(folder, each.outcome, each.model): each for each in verdicts if each.model}
+        warnings: dict[Path, list[str]] = {
+            model_path(folder, verdict.outcome, method): [verdict.caution(method)]
             for verdict in verdicts
-            if verdict.model
+            for method, option in verdict.options.items()
+            if option.faults
         }
+        for path, verdict in recommended.items():
+            warnings.setdefault(path, []).extend(verdict.concerns)
     except InputError:  # Damaged results are named on the other pages, and leave the models usable.
-        return {}
-
-
-def _warnings(verdict: Verdict) -> tuple[str, ...]:
-    """The verdict's concerns, after its remark if that says not to quote the model's predictions as they are."""
-    is_miscalibrated = verdict.method and verdict.options[verdict.method].faults
-    return (verdict.remark, *verdict.concerns) if is_miscalibrated else verdict.concerns
+        return [], {}
+    return list(recommended), warnings
 
 
 def _built_in() -> Path | None:
@@ -166,8 +164,8 @@ def _summary(card: Card) -> None:
 
 
 def _card(card: Card) -> None:
-    trained = f", trained on {card.created} with CTS {card.cts_version}" if card.created else ""
-    st.caption(literal(f"Model {card.id}{trained}." + (f" It borrows from {card.parent}." if card.parent else "")))
+    made = f", made on {card.created} with CTS {card.cts_version}" if card.created else ""
+    st.caption(literal(f"Model {card.id}{made}." + (f" It borrows from {card.parent}." if card.parent else "")))
     st.markdown(literal(card.about))
     why_untested = "" if card.performance else card.tested
     bullets(filter(None, [*card.limits, *card.credit, card.weighting, why_untested]))

@@ -102,14 +102,14 @@ def _usual_methods(plan: Design, approach: Approach) -> list[str]:
     return usual
 
 
-def settings_form(methods: list[str], start: dict[str, Keys], key: str) -> dict[str, Keys]:
+def settings_form(methods: list[str], start: dict[str, Keys], is_rolling: bool, key: str) -> dict[str, Keys]:
     """By method, the settings that differ from its defaults. One method's form is shown at a time."""
     settings = {name: recall(f"{key}:settings:{name}", start.get(name, {})) for name in methods}
     tunable = [name for name in methods if METHODS[name].model_fields]
     look: dict[str, Any] = {"format_func": style.label, "index": None, "placeholder": "Choose a method"}
     name = sticky(st.selectbox, "Change a method's own settings", tunable, None, f"{key}:tuned", **look)
     if name:
-        typed = form(METHODS[name], f"{key}:{name}", start.get(name), controls(METHODS[name]))
+        typed = form(METHODS[name], f"{key}:{name}", start.get(name), controls(METHODS[name], is_rolling))
         method = METHODS[name].parse(typed, f"the settings of {style.label(name)}")
         settings[name] = method.model_dump(mode="json", include=set(typed), exclude_none=True)
         remember(f"{key}:settings:{name}", settings[name])

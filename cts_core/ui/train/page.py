@@ -216,7 +216,7 @@ def _training(values: Keys, local: Choices, approach: Approach, division: Keys, 
         sentence = "These methods learn nothing from your patients, so all are tested, and the share does not apply."
     sizes.caption(sentence)
     with more:
-        settings = settings_form(methods, start.settings, key)
+        settings = settings_form(methods, start.settings, bool(local.cohort.rolling), key)
     return {"protocol": protocol.with_(fractions=fractions), "methods": methods, "settings": settings}
 
 

@@ -1,6 +1,7 @@
 """The labels of those settings of methods whose key would not tell a reader what they are."""
 
 from cts_core.methods.base import Method
+from cts_core.methods.rnn import Stepwise
 from cts_core.ui.shared.forms import Control
 
 _LABELS = {
@@ -44,6 +45,9 @@ _LABELS = {
 }
 
 
-def controls(method: type[Method]) -> dict[str, Control]:
-    """A control for each of the method's settings. A plugin's setting keeps its own title, if it has one."""
-    return {name: Control(field.title or _LABELS.get(name, "")) for name, field in method.model_fields.items()}
+def controls(method: type[Method], is_rolling: bool) -> dict[str, Control]:
+    """A control for each setting that applies. A plugin's setting keeps its own title, if it has one."""
+    fields = dict(method.model_fields)
+    if issubclass(method, Stepwise) and not is_rolling:
+        del fields["step_hours"]
+    return {name: Control(field.title or _LABELS.get(name, "")) for name, field in fields.items()}

@@ -217,7 +217,7 @@ def test_without_a_source_model_or_enough_events_the_finding_says_so(tmp_path):
     alone = run(study(tmp_path, table(size=200), ["naive-bayes"], source=None), tmp_path / "alone")
     assert drift.assess(alone).method is None and not drift.finding(alone).checked
     assert "transported-gbm" in drift.finding(alone).text
-    assert len(report.exhibits(alone)) == 7
+    assert len(report.exhibits(alone)) == 6  # Nothing is blank, so there is no chart of missing values.
     few = run(study(tmp_path, table(size=60), test_fraction=0.1), tmp_path / "few")
     assert drift.finding(few).status == "too early to say"
     assert report.scores(few, "event").table["AUROC"].isna().all()
