@@ -9,7 +9,7 @@ from typing import Any
 from cts_core.errors import as_path
 from cts_core.execution import cache
 from cts_core.execution.cluster import Cluster
-from cts_core.execution.workers import local_workers
+from cts_core.execution.workers import drop_spare, local_workers
 from cts_core.review import review
 from cts_core.studies import shift
 from cts_core.studies.audit import require_predictors
@@ -27,7 +27,7 @@ from cts_core.studies.run_files import STATUS, RunFiles
 from cts_core.studies.schedule import Schedule
 from cts_core.studies.status import Status
 from cts_core.studies.study import Study
-from cts_core.studies.workload import needs_no_workers
+from cts_core.studies.workload import needs_no_workers, trains_nothing
 from cts_core.tasks import task_of
 
 _TICK = 0.1
@@ -118,6 +118,8 @@ class _Run:
     def run(self, cluster: str | None) -> Results:
         try:
             self._report(step="Reading and checking the data")
+            if trains_nothing(self.study):
+                drop_spare()
             with Cluster(cluster) if cluster else local_workers(needs_no_workers(self.study)) as self.workers:
                 self._train()
             return self._finish()

@@ -157,6 +157,12 @@ def start_spare(libraries: list[str]) -> None:
     _spare.append(workers)
 
 
+def drop_spare() -> None:
+    """End the spare workers, whose imports may still be taking every core."""
+    while _spare:
+        _spare.pop().close()
+
+
 def local_workers(in_process: bool) -> Workers:
     """The spare workers if there are any, or else new ones."""
     return _spare.pop() if _spare else Workers(in_process)

@@ -15,12 +15,17 @@ def needs_no_workers(study: Study) -> bool:
     """Whether the study is small, trains nothing, or holds an object that cannot be sent to another process."""
     if not all(held.picklable for held in study.in_memory()):
         return True
-    if not (study.trains_a_source or any(study.method(name).learns for name in study.methods)):
+    if trains_nothing(study):
         return True
     size = _LEAST_BYTES + sum(map(_bytes, study.cohorts()))
     if study.cohort.events or study.cohort.tables or study.cohort.has_layout():
         size *= _MANY
     return _fits(study) * size <= _MOST_WORK
+
+
+def trains_nothing(study: Study) -> bool:
+    """Whether the study only tests finished models."""
+    return not (study.trains_a_source or any(study.method(name).learns for name in study.methods))
 
 
 def _fits(study: Study) -> int:

@@ -7,14 +7,16 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from unittest.mock import Mock
 
 import psutil
 import pytest
 
-from cts_core import Results
+from cts_core import Results, Study, run
 from cts_core.data.simulated import write_cohort
 from cts_core.execution import cache
 from cts_core.workspace import jobs, store
+from tests.monitoring import months
 from tests.watching import assert_same, cached, contents, ended, gone, job_family, until
 
 pytestmark = pytest.mark.usefixtures("stopping")
@@ -164,3 +166,12 @@ def test_a_study_starts_although_the_waiting_process_has_ended(quick):
     jobs._standby[0].kill()
     until(lambda: jobs._standby[0].returncode is not None)
     assert ended(store.start_run(quick)).state == "finished"
+
+
+def test_a_study_that_trains_nothing_does_not_wait_for_the_spare_workers(monkeypatch):
+    spare = Mock(spec=["close"])
+    monkeypatch.setattr("cts_core.execution.workers._spare", [spare])
+    cohort = {"stays": months(2)[["risk", "died"]], "ignore": []}
+    results = run(Study(methods="as-is", cohort=cohort, target={"outcomes": "died"}, source={"score": "risk"}))
+    assert results.methods == ["as-is"]
+    spare.close.assert_called_once()
