@@ -35,6 +35,7 @@ _COMMENTS = {
     "admitted": "measurements are timed from this",
     "events_id": "names the stay in the measurements",
     "time": "when each measurement was taken",
+    "per_stay": "CHECK: these describe the whole stay; every other column is a measurement",
     "variable": "names the test",
     "value": "holds its result",
     "unit": "holds the result's unit",
@@ -48,6 +49,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("stays", type=Path, help="the table with a row per stay, or a folder in a standard layout")
     parser.add_argument("--outcome", required=True, metavar="COLUMN", help="the column to predict")
     parser.add_argument("--events", type=Path, metavar="FILE", help="the table of measurements over time")
+    parser.add_argument(
+        "--time", metavar="COLUMN", help="for one table with a row for each stay and time: the column with the time"
+    )
     add_table_option(parser, "a further table, such as diagnoses=icd.csv")
     parser.add_argument(
         "--predict-at", metavar="COLUMN", help="the column with each stay's prediction time, such as its discharge"
@@ -69,14 +73,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def handle(options: argparse.Namespace) -> None:
-    from cts_core.data.cohort import Cohort
-    from cts_core.data.files import FILE_KEYS
-    from cts_core.data.roles import guess_roles
-
     if options.out.exists():
         raise InputError(f"{options.out} exists already, and was left as it is. Name another file with --out.")
-    files = {key: getattr(options, key).absolute() for key in FILE_KEYS if getattr(options, key)}
-    cohort = Cohort.parse(files | guess_roles(**files), "the options")
+    cohort = _with_likely_roles(options)
     study = _outline(_with_tables(cohort, options), options)
     cohort, codebook = _proposed(study.cohort, study.target.outcomes[0])
     study = study.with_(cohort=cohort)
@@ -95,9 +94,25 @@ def handle(options: argparse.Namespace) -> None:
         listed = [f"- {question.text}" for question in questions if question.stops == stops]
         if listed:
             print(f"\n{heading}:", *listed, sep="\n")
-    if options.events and not cohort.rolling:
+    if cohort.patient and not cohort.id:
+        print("\nEach row is taken for a stay. If the rows are one stay at different times, add --time COLUMN.")
+    if cohort.has_measurements() and not cohort.rolling:
         print("\nIt predicts once a stay. For an early warning, which predicts all through one, add --within-hours.")
     print(f"\nNext: cts check {options.out}")
+
+
+def _with_likely_roles(options: argparse.Namespace) -> "Cohort":
+    from cts_core.data.cohort import Cohort
+    from cts_core.data.files import FILE_KEYS
+    from cts_core.data.roles import guess_one_table, guess_roles
+
+    files = {key: getattr(options, key).absolute() for key in FILE_KEYS if getattr(options, key)}
+    if not options.time:
+        return Cohort.parse(files | guess_roles(**files), "the options")
+    if options.events:
+        raise InputError("--time is for one table that holds the measurements too. Leave out --time or --events.")
+    cohort = Cohort.parse(files | {"time": options.time}, "the options")
+    return cohort.with_(**guess_one_table(cohort))
 
 
 def _with_tables(cohort: "Cohort", options: argparse.Namespace) -> "Cohort":
@@ -123,7 +138,7 @@ def _outline(cohort: "Cohort", options: argparse.Namespace) -> "Study":
     from cts_core.data.names import time_unit
     from cts_core.studies.study import Study
 
-    over_time = options.events or cohort.tables or cohort.has_layout()
+    over_time = cohort.has_measurements() or cohort.tables or cohort.has_layout()
     if options.within_hours is None:
         if options.score:
             raise InputError("--score names an early warning. Say how soon its event must follow, with --within-hours.")

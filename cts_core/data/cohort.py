@@ -340,6 +340,8 @@ class Cohort(Files):
         """A copy with this prediction time. Each outcome keeps the hours between which it counts."""
         if hour == self.window_hours or self.predict_at:
             return self
+        if not self.outcomes:
+            return self.with_(window_hours=hour)
         outcomes = {
             name: definition.moved(self.window_hours or 0, hour or 0) for name, definition in self.outcomes.items()
         }

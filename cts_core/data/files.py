@@ -128,6 +128,10 @@ class Files(Roles, _Paths):
         written = [self.stays_query, *(table.query for table in self.tables.values())]
         if not self.database and (isinstance(self.stays, Query) or any(query is not None for query in written)):
             raise ValueError(Message("A query needs {database:key}: the environment variable with the database's URL."))
+        if self.per_stay is not None and self.events is not None:
+            raise ValueError(
+                Message("With {per_stay:key}, the table of stays holds the measurements too. Remove {events:key}.")
+            )
         if self.omop and isinstance(self.stays, Query):
             raise ValueError(
                 Message("With {omop:key}, the stays are the rows of the table COHORT. Remove their query.")
@@ -176,6 +180,10 @@ class Files(Roles, _Paths):
         """Whether the files are in a standard layout, in which no column needs naming."""
         paths = [source for source in (self.stays, self.events) if isinstance(source, Path)]
         return bool(self.omop) or cohorts.in_layout(*paths)
+
+    def has_measurements(self) -> bool:
+        """Whether it names measurements over time: in a table of their own, or in that of the stays."""
+        return self.events is not None or self.per_stay is not None
 
     def headers(self) -> set[str]:
         """The names of the files' columns, as `io.names.fold` spells them. A standard layout has none."""

@@ -34,6 +34,7 @@ def outcome_column(tables: Tables, name: str) -> pd.Series:
         raise InputError(
             Message(
                 "{name} is measured over time. Define an outcome from it under {cohort.outcomes:section}.",
+                "If it has one value for each stay, put it among the stays' columns, or under {per_stay:key}.",
                 name=Column(name),
             )
         )

@@ -12,7 +12,7 @@ from cts_core.data.files import Files
 from cts_core.data.identifiers import find_patient
 from cts_core.data.names import is_patient_id
 from cts_core.errors import InputError
-from cts_core.io import linking
+from cts_core.io import linking, one_table
 from cts_core.io.cohorts import TableSource, preview
 from cts_core.io.names import fold
 from cts_core.io.numbers import UNIT, matches
@@ -53,10 +53,41 @@ def guess_roles(stays: str | TableSource, events: str | TableSource | None = Non
     if fold(guess.get("events_id", "")) == fold(guess.get("id", "")):
         guess.pop("events_id", None)
     if "time" in guess and "admitted" not in roles:
-        name = _words(guess["time"])
-        units = [unit for unit in ("minutes", "seconds", "days") if re.search("|".join(entries(f"role.{unit}")), name)]
-        guess["time_unit"] = units[0] if units else "hours"
+        guess["time_unit"] = _time_unit(guess["time"])
     return guess
+
+
+def guess_one_table(files: Files) -> dict[str, Any]:
+    """As `guess_roles`, with `per_stay`, if the stays have a row for each time. A stated `id` and `time` are kept."""
+    table = preview(files.sources()[0], files, head_only=False)
+    link = table[files.id] if files.id else _repeating_id(table)
+    time = table[files.time] if files.time else None
+    of_stays = one_table.unchanging(table, link, linking.others(table, [link, time]))
+    stays, measurements = one_table.divide(table, link, of_stays)
+    roles = {"id": link, "patient": _patient(stays, stays[link.name])}
+    roles |= _measurement_roles(table.with_sheet(measurements), link, time)
+    time = roles["time"]
+    is_dated = time and (table.holds_dates(time) or table.holds_times_of_day(time))
+    if is_dated:
+        roles["admitted"] = _admission(stays)
+    guess: dict[str, Any] = {role: column.name for role, column in roles.items() if column}
+    if time and not is_dated:
+        guess["time_unit"] = _time_unit(time.name)
+    return guess | {"per_stay": [column.name for column in of_stays]}
+
+
+def _repeating_id(table: Table) -> SheetColumn:
+    """The likeliest stay id of a table with several rows for each stay; failing that, the first column."""
+    repeating = [column for column in table.sheet.columns if len(column.entries) < len(table)]
+    named = [column for column in repeating if is_id_name(column.name) or is_patient_id(column.name)]
+    return max(named, key=lambda column: len(column.entries), default=table.sheet.columns[0])
+
+
+def _time_unit(name: str) -> str:
+    """The unit that the name of a column of times mentions, or else hours."""
+    words = _words(name)
+    units = [unit for unit in ("minutes", "seconds", "days") if re.search("|".join(entries(f"role.{unit}")), words)]
+    return units[0] if units else "hours"
 
 
 def guess_admission(cohort: Files) -> str | None:
@@ -153,9 +184,11 @@ def _admission(table: Table) -> SheetColumn | None:
     return complete[0] if 1 <= len(complete) <= 2 else None
 
 
-def _measurement_roles(table: Table, link: SheetColumn | None) -> dict[str, SheetColumn | None]:
+def _measurement_roles(
+    table: Table, link: SheetColumn | None, time: SheetColumn | None = None
+) -> dict[str, SheetColumn | None]:
     columns = linking.others(table, [link])
-    time = _named(columns, "time") or next(filter(table.holds_dates, columns), None)
+    time = time or _named(columns, "time") or next(filter(table.holds_dates, columns), None)
     columns = [
         column
         for column in columns

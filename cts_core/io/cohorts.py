@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cts_core.errors import InputError
-from cts_core.io import linking
+from cts_core.io import linking, one_table
 from cts_core.io.format import Roles
 from cts_core.io.frames import Frames, Given
 from cts_core.io.input_files import InputFile, input_files
@@ -21,7 +21,7 @@ from cts_core.io.names import fold
 from cts_core.io.notes import Notes
 from cts_core.io.opening import SheetKey, check_names, open_sheet
 from cts_core.io.readers import redcap
-from cts_core.io.sheet import SheetColumn
+from cts_core.io.sheet import Sheet, SheetColumn
 from cts_core.io.table import Table
 from cts_core.io.times import joined_columns, moment_columns, since_admission
 from cts_core.issues import columns_unread
@@ -63,11 +63,16 @@ def read_cohort(
         with opening(further, roles, text) as opened:
             sheet = open_sheet(_table_in(stays, stays_files), roles, notes)
             stays_table = Table(sheet, roles, notes, text, defers=True)
-            if events is None and stays_table.sheet.repeating and roles.time:  # A REDCap export holds both tables.
+            if roles.per_stay is not None:
                 events = stays
-                events_files = stays_files
-            events_source = None if events is None else _table_in(events, events_files)
-            frames = _stays_and_measurements(stays, stays_table, events_source, roles, text)
+                stays_table, measurements = one_table.divide_by_roles(stays_table, roles)
+                frames = _with_measurements(_stays(stays_table, roles), stays_table, measurements, roles, text)
+            else:
+                if events is None and stays_table.sheet.repeating and roles.time:  # A REDCap export holds both tables.
+                    events = stays
+                    events_files = stays_files
+                events_source = None if events is None else _table_in(events, events_files)
+                frames = _stays_and_measurements(stays, stays_table, events_source, roles, text)
             if further or roles.predict_at:
                 clock = StayClock.read(stays_table, roles, further.hour if further else None)
                 if events is not None:
@@ -125,8 +130,7 @@ def _stays_and_measurements(
     if events is None:
         redcap.note_unread(stays.sheet, stays.notes)
         return frames
-    sheet = open_sheet(events, roles, stays.notes, "events_sheet")
-    return _with_measurements(frames, stays, Table(sheet, roles, stays.notes, text, defers=True), roles)
+    return _with_measurements(frames, stays, open_sheet(events, roles, stays.notes, "events_sheet"), roles, text)
 
 
 def _stays(table: Table, roles: Roles) -> Frames:
@@ -151,7 +155,8 @@ def _stays(table: Table, roles: Roles) -> Frames:
     )
 
 
-def _with_measurements(frames: Frames, stays: Table, events: Table, roles: Roles) -> Frames:
+def _with_measurements(frames: Frames, stays: Table, sheet: Sheet, roles: Roles, text: Collection[str]) -> Frames:
+    events = Table(sheet, roles, stays.notes, text, defers=True)
     if not roles.id or not roles.time or bool(roles.variable) != bool(roles.value):
         raise InputError(
             Message(

@@ -67,6 +67,9 @@ class Roles(Format):
     unit: str | None = None
     """If the measurements have a row for each result, the column with its unit. The unit becomes part of the variable's
     name, so two units are never mixed."""
+    per_stay: list[str] | None = None
+    """For one table with a row for each stay and time, given as `stays` and without `events`: the columns that
+    describe the whole stay, such as age and the outcome. All others are measurements. It needs `id` and `time`."""
     events_id: str | None = None
     """The measurements' column with the stay id, if its name differs from that in the table of stays."""
     events_sheet: str | None = None

@@ -34,8 +34,8 @@ class VariableCells:
         return replace(self, cells=replace(self.cells, name=name))
 
 
-def stay_ids(table: Table, column: SheetColumn | None) -> pd.Index:
-    """Each row's stay id, checked to be present and unique. Without a column, it is the row's number."""
+def row_ids(table: Table, column: SheetColumn | None) -> pd.Index:
+    """Each row's stay id, checked to be present. Without a column, it is the row's number."""
     if not len(table):
         raise InputError(f"{table.name} has a header but no rows.")
     if column is None:
@@ -44,12 +44,19 @@ def stay_ids(table: Table, column: SheetColumn | None) -> pd.Index:
     if ids.hasnans:
         place = table.sheet.place(ids.isna().argmax())
         raise InputError(f"The stay in {place} has no id in '{column.name}'. Fill it in, or delete the row.")
-    if ids.has_duplicates:
+    return ids
+
+
+def stay_ids(table: Table, column: SheetColumn | None) -> pd.Index:
+    """As `row_ids`, and checked to be unique."""
+    ids = row_ids(table, column)
+    if column and ids.has_duplicates:
         duplicate = ids.duplicated().argmax()
         raise InputError(
             Message(
                 "The stay id '{stay}' is in {place} and again in {other_place}. Each stay needs one row. If "
                 "{column} names patients who have several stays, give it as {patient:key}, not as {id:key}.",
+                "If the rows are one stay at different times, use this file alone, with {per_stay:key}.",
                 stay=Value(ids[duplicate]),
                 place=Value(table.sheet.place((ids == ids[duplicate]).argmax())),
                 other_place=Value(table.sheet.place(duplicate)),

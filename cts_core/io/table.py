@@ -78,7 +78,10 @@ class Table(Cells):
         if names:
             taken = [replace(column, name=name) for column, name in zip(taken, names, strict=True)]
         origins = self.sheet.origins[rows] if len(self) else np.zeros_like(rows)
-        sheet = replace(self.sheet, columns=taken, origins=origins)
+        return self.with_sheet(replace(self.sheet, columns=taken, origins=origins))
+
+    def with_sheet(self, sheet: Sheet) -> "Table":
+        """A table of other cells, which are read by the same settings."""
         return Table(sheet, self.form, self.notes, self._as_text, self.defers)
 
     def frame(self, columns: Iterable[SheetColumn], mixed: Mixed = "ask") -> pd.DataFrame:

@@ -30,7 +30,19 @@ from cts_core.rounding import significant
 from cts_core.settings import Settings
 
 RESEARCH_ONLY = "For research, not a medical device."
-_READING = {"id", "admitted", "time", "time_unit", "variable", "value", "unit", "events_id", "missing", "numbers"}
+_READING = {
+    "id",
+    "admitted",
+    "time",
+    "time_unit",
+    "variable",
+    "value",
+    "unit",
+    "events_id",
+    "per_stay",
+    "missing",
+    "numbers",
+}
 """The keys of a cohort that a card records, so that files like the training files are read in the same way."""
 _TYPICAL_SAMPLE = 2000
 """About the most training stays from which the typical values are taken."""

@@ -8,7 +8,7 @@ from cts_core.data.cohort import Cohort
 from cts_core.data.dictionary import recognise
 from cts_core.data.files import FurtherTable
 from cts_core.data.matching import quantity
-from cts_core.data.roles import guess_roles
+from cts_core.data.roles import guess_one_table, guess_roles
 from cts_core.data.tables import Tables
 from cts_core.data.units import read_top_coded_ages
 from cts_core.data.usage import mentioned, require_understood
@@ -136,23 +136,36 @@ def _reading(card: Card, cohort: Cohort, keys: dict[str, Any]) -> dict[str, Any]
         return {}
     stays, events = cohort.sources()
     headers = cohort.headers()
-    roles = ["id", *(["admitted", "time", "variable", "value", "unit", "events_id"] if cohort.events else [])]
+    one_table = _one_table(card, cohort, headers)
+    over_time = bool(one_table) or cohort.has_measurements()
+    roles = ["id", *(["admitted", "time", "variable", "value", "unit", "events_id"] if over_time else [])]
     trained = {role: card.reading[role] for role in roles if role in card.reading}
-    alike = all(fold(name) in headers for name in trained.values()) and (not cohort.events or "time" in trained)
+    alike = all(fold(name) in headers for name in trained.values()) and (not over_time or "time" in trained)
     columns = [name for name in card.codebook.columns if fold(name) in headers]
     # Under other ids or times, the model's own columns still have its own codes for a missing value.
     codes = {
         "missing": {name: list(card.codebook.columns[name].missing) for name in columns},
         "numbers": [name for name in card.reading.get("numbers", []) if fold(name) in headers],
     }
-    if alike and ("variable" in trained or not cohort.events or set(map(fold, columns)) - _static(card)):
+    if alike and ("variable" in trained or not over_time or set(map(fold, columns)) - _static(card)):
         unit = {"time_unit": card.reading["time_unit"]} if "time_unit" in card.reading else {}
         guessed = {} if trained else _guess(card, stays, None, keys)
         missing = card.reading.get("missing", [])
         if isinstance(missing, dict):
             missing = {name: spellings for name, spellings in missing.items() if not name or fold(name) in headers}
-        return guessed | trained | unit | codes | {"missing": missing}
+        return guessed | trained | one_table | unit | codes | {"missing": missing}
+    if one_table:
+        return guess_one_table(cohort.with_(time=trained["time"])) | one_table | codes
     return _guess(card, stays, events, keys) | codes
+
+
+def _one_table(card: Card, cohort: Cohort, headers: set[str]) -> dict[str, list[str]]:
+    """`per_stay` as in training, if that was on one table and this one has its times too. Otherwise nothing.
+
+    It is not guessed again, since among a few patients a measurement may happen never to change."""
+    if "per_stay" not in card.reading or cohort.events or fold(card.reading["time"]) not in headers:
+        return {}
+    return {"per_stay": [name for name in card.reading["per_stay"] if fold(name) in headers]}
 
 
 def _guess(card: Card, stays: TableSource, events: TableSource | None, keys: dict[str, Any]) -> dict[str, str]:

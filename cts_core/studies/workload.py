@@ -18,7 +18,7 @@ def needs_no_workers(study: Study) -> bool:
     if trains_nothing(study):
         return True
     size = _LEAST_BYTES + sum(map(_bytes, study.cohorts()))
-    if study.cohort.events or study.cohort.tables or study.cohort.has_layout():
+    if study.cohort.has_measurements() or study.cohort.tables or study.cohort.has_layout():
         size *= _MANY
     return _fits(study) * size <= _MOST_WORK
 

@@ -21,6 +21,8 @@ ROLES_OF_MEASUREMENTS = {
     "value": "Result",
     "unit": "Unit of the result",
 }
+SEVERAL_ROWS = "This file has several rows for each stay"
+"""The box that sets `per_stay`."""
 OWN_TIMES = {
     "predict_at": "Each stay's own prediction time",
     "followed_until": "Date on which follow-up ends",
@@ -30,6 +32,7 @@ LABELS = {
     **ROLES_OF_STAYS,
     **OWN_TIMES,
     **ROLES_OF_MEASUREMENTS,
+    "per_stay": "Columns that describe the whole stay",
     "time_unit": "That time is counted in",
     "window_hours": "Prediction time",
     "end": "Each stay's length or date of discharge",

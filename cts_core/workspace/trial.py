@@ -197,6 +197,7 @@ def _settings(cohort: Cohort) -> Facts:
         facts[LABELS[key]] = getattr(cohort, key) or NONE
     for key in [*ROLES_OF_MEASUREMENTS, "time_unit"]:
         facts[f"Measurements: {LABELS[key]}"] = getattr(cohort, key) or NONE
+    facts[LABELS["per_stay"]] = "all" if cohort.per_stay is None else ", ".join(cohort.per_stay) or NONE
     facts[LABELS["window_hours"]] = f"hour {cohort.window_hours:g}" if cohort.window_hours else NONE
     if cohort.rolling:
         facts[LABELS["window_hours"]] = schedule(cohort.rolling, cohort.window_hours)

@@ -5,6 +5,7 @@ import pytest
 from cts_core import Study
 from cts_core.cli import main
 from cts_core.data.simulated_ward import simulate_ward
+from tests.one_table import PER_STAY, hourly
 
 
 def write_stays(folder):
@@ -60,3 +61,16 @@ def test_an_early_warning_is_written_and_checked_in_predictions_and_stays(
     assert main(["check", str(path)]) == 0
     printed = capsys.readouterr().out
     assert f"400 stays, {stays['deteriorated_hour'].count()} events" in printed and "had left before" not in printed
+
+
+def test_one_table_with_a_row_for_each_hour_is_pointed_out_and_then_read(tmp_path, capsys):
+    hourly(100).to_csv(tmp_path / "hourly.csv", index=False)
+    command = ["init", str(tmp_path / "hourly.csv"), "--outcome", "died", "--out"]
+    assert main([*command, str(tmp_path / "rows.toml")]) == 0
+    assert "add --time" in capsys.readouterr().out
+
+    assert main([*command, str(tmp_path / "stays.toml"), "--time", "hour"]) == 0
+
+    assert "100 stays of 100 patients" in capsys.readouterr().out
+    assert Study.load(tmp_path / "stays.toml").cohort.per_stay == PER_STAY
+    assert "outcomes = {" not in (tmp_path / "stays.toml").read_text("utf-8")

@@ -12,7 +12,18 @@ from cts_core.messages import Column, Listing, Message, Slot, Value
 
 RESCALED = "rescaled"
 """The code of an issue about a column that a newer export writes in another unit or coding."""
-_DECLARATIONS = ("missing", "text", "numbers", "ignore", "variables", "units", "convert", "match", "trusted")
+_DECLARATIONS = (
+    "missing",
+    "text",
+    "numbers",
+    "per_stay",
+    "ignore",
+    "variables",
+    "units",
+    "convert",
+    "match",
+    "trusted",
+)
 _ACCEPT = Remedy("That is right", {})
 
 
@@ -28,7 +39,7 @@ def renewed(cohort: Cohort, **files: Path) -> Cohort:
             return {name: entry for name, entry in declared.items() if fold(name) not in gone}
         return [name for name in declared if fold(name) not in gone]
 
-    return newer.with_(**{key: kept(getattr(cohort, key)) for key in _DECLARATIONS if key in cohort.model_fields_set})
+    return newer.with_(**{key: kept(getattr(cohort, key)) for key in _DECLARATIONS if getattr(cohort, key)})
 
 
 def changes(before: Codebook, now: Codebook) -> Iterator[Issue]:

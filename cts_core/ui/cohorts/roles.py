@@ -7,16 +7,17 @@ import pandas as pd
 import streamlit as st
 
 from cts_core.data.cohort import Cohort
-from cts_core.data.roles import guess_roles
+from cts_core.data.roles import guess_one_table, guess_roles
 from cts_core.io.cohorts import preview
 from cts_core.io.format import Format, Roles
 from cts_core.io.opening import SheetKey, as_written
 from cts_core.ui.cohorts.fields import split, text_field
 from cts_core.ui.cohorts.omop import omop_form
+from cts_core.ui.shared.choices import kept
 from cts_core.ui.shared.forms import Control, form
 from cts_core.ui.shared.text import literal
 from cts_core.ui.shared.widgets import table
-from cts_core.workspace.labels import LABELS, OWN_TIMES, ROLES_OF_MEASUREMENTS, ROLES_OF_STAYS
+from cts_core.workspace.labels import LABELS, OWN_TIMES, ROLES_OF_MEASUREMENTS, ROLES_OF_STAYS, SEVERAL_ROWS
 
 _HELP = {
     "id": "Names each stay. Without one, stays are numbered by row.",
@@ -28,6 +29,8 @@ _HELP = {
     "predict_at": "Such as its discharge. Nothing later reaches a model. A date alone means the end of that day.",
     "followed_until": "Only for a readmission or an outcome of codes: the last day on which it would be recorded.",
     "died": "Only for a readmission or an outcome of codes, which death rules out. Blank for those who are alive.",
+    "one table": "Tick it if the rows are one stay at different times, such as a row for each hour.",
+    "per_stay": "Such as age, hospital and the outcome. Every other column is a measurement, with its row's time.",
     "events_id": "Links each measurement to its stay.",
     "time": "When it was measured: since admission, or as a date and time.",
     "variable": "If the file has a row per measurement. Leave empty if it has a column per variable.",
@@ -62,16 +65,16 @@ def roles_form(cohort: Cohort, guess: bool, key: str) -> Cohort:
     if cohort.omop:
         return omop_form(cohort, key)
     has_layout = cohort.has_layout()
-    over_time = has_layout or cohort.events is not None
-    shows_hour = over_time or cohort.window_hours is not None
-    seldom_needed = ["weights"] if over_time else ["admitted", "weights"]
+    had_measurements = cohort.has_measurements()
     if has_layout:
         st.info("These files are in a standard layout, so the roles of their columns are known.")
     else:
-        cohort = cohort.with_(**_roles(cohort, guess, seldom_needed, key))
+        cohort = cohort.with_(**_roles(cohort, guess, key))
+    over_time = has_layout or cohort.has_measurements()
+    shows_hour = over_time or cohort.window_hours is not None
     hour = st.container()
     if not has_layout:
-        roles = {role: LABELS[role] for role in seldom_needed}
+        roles = {role: LABELS[role] for role in _seldom_needed(over_time)}
         if not (cohort.rolling or cohort.daily):
             roles |= OWN_TIMES
         in_use = any(getattr(cohort, role) for role in roles)
@@ -86,7 +89,12 @@ def roles_form(cohort: Cohort, guess: bool, key: str) -> Cohort:
     if cohort.rolling:  # Its times are set in a tab of their own.
         return cohort
     with hour:
-        return _fixed_hour(cohort, USUAL_WINDOW if over_time and guess else None, key)
+        is_new = guess or not (has_layout or had_measurements)
+        return _fixed_hour(cohort, USUAL_WINDOW if over_time and is_new else None, key)
+
+
+def _seldom_needed(over_time: bool) -> list[str]:
+    return ["weights"] if over_time else ["admitted", "weights"]
 
 
 def timing_form(cohort: Cohort, key: str) -> Cohort:
@@ -136,8 +144,8 @@ def format_form(cohort: Cohort, key: str) -> Cohort:
     return cohort.with_(**written, missing=by_column)
 
 
-def _roles(cohort: Cohort, guess: bool, left_out: list[str], key: str) -> dict[str, Any]:
-    """Preview each file, and ask for the roles of its columns, except those that are `left_out`."""
+def _roles(cohort: Cohort, guess: bool, key: str) -> dict[str, Any]:
+    """Preview each file, and ask for the roles of its columns, except those that are seldom needed."""
     written = as_it_is_written(cohort)
     start = cohort.model_dump()
     files = cohort.files()
@@ -148,15 +156,47 @@ def _roles(cohort: Cohort, guess: bool, left_out: list[str], key: str) -> dict[s
     stays = show_head("The stays", files["stays"], written, "sheet")
     if guess and not start["period"]:
         start["period"] = next((name for name in stays if name.casefold() == "year"), None)
-    labels = {role: label for role, label in ROLES_OF_STAYS.items() if role not in left_out}
-    roles = _choose(labels, stays, start, key)
+    was_one_table = cohort.per_stay is not None
+    if cohort.events is None and kept(st.checkbox, SEVERAL_ROWS, was_one_table, f"{key}:one", help=_HELP["one table"]):
+        return _roles_in_one_table(files["stays"], written, stays, start, key)
+    roles = _stay_roles(stays, start, cohort.events is not None, key)
+    if was_one_table:
+        return roles | dict.fromkeys(["per_stay", *ROLES_OF_MEASUREMENTS])
     if cohort.events is None:
         return roles
     measured = show_head("The measurements", files["events"], written, "events_sheet")
-    roles |= _choose(ROLES_OF_MEASUREMENTS, measured, start | {"events_id": start["events_id"] or start["id"]}, key)
+    roles |= _measurement_roles(
+        ROLES_OF_MEASUREMENTS, measured, start | {"events_id": start["events_id"] or start["id"]}, key
+    )
     if roles["events_id"] == roles["id"]:
         roles["events_id"] = None
-    if roles["time"] and measured[roles["time"]].dtype.kind != "M":
+    return roles
+
+
+def _roles_in_one_table(
+    path: Path, written: dict[str, Any], rows: pd.DataFrame, start: dict[str, Any], key: str
+) -> dict[str, Any]:
+    """The roles in a table with a row for each stay and time. Until they are saved, they start at the likeliest."""
+    is_new = start["per_stay"] is None
+    if is_new:
+        start = start | {"patient": None} | _guess_one_table(path, written)
+    roles = _stay_roles(rows, start, True, key)
+    if is_new and roles["id"] and roles["id"] != start["id"]:
+        start = start | {"per_stay": _guess_one_table(path, written | {"id": roles["id"]})["per_stay"]}
+    labels = {role: label for role, label in ROLES_OF_MEASUREMENTS.items() if role != "events_id"}
+    roles |= _measurement_roles(labels, rows, start, key)
+    control = Control(LABELS["per_stay"], _HELP["per_stay"], list(rows.columns), look={"wrap": True})
+    return roles | form(Cohort, key, {"per_stay": start["per_stay"]}, {"per_stay": control}, across=None, lapses=True)
+
+
+def _stay_roles(rows: pd.DataFrame, start: dict[str, Any], over_time: bool, key: str) -> dict[str, Any]:
+    labels = {role: label for role, label in ROLES_OF_STAYS.items() if role not in _seldom_needed(over_time)}
+    return _choose(labels, rows, start, key)
+
+
+def _measurement_roles(labels: dict[str, str], rows: pd.DataFrame, start: dict[str, Any], key: str) -> dict[str, Any]:
+    roles = _choose(labels, rows, start, key)
+    if roles["time"] and rows[roles["time"]].dtype.kind != "M":
         roles |= form(Cohort, key, {"time_unit": start["time_unit"]}, {"time_unit": _TIME_UNIT}, lapses=True)
     return roles
 
@@ -194,3 +234,8 @@ def head(path: Path, written: dict[str, Any], key: SheetKey) -> tuple[pd.DataFra
 @st.cache_data(max_entries=8, show_spinner="Looking at the columns")
 def _guess(stays: Path, events: Path | None, written: dict[str, Any]) -> dict[str, str]:
     return guess_roles(stays, events, **written)
+
+
+@st.cache_data(max_entries=8, show_spinner="Looking at the columns")
+def _guess_one_table(stays: Path, stated: dict[str, Any]) -> dict[str, Any]:
+    return guess_one_table(Cohort(stays=stays, **stated))

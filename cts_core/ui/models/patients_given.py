@@ -76,6 +76,7 @@ def _own_tables(card: Card) -> list[str]:
 def _uploads(card: Card) -> Uploads | None:
     places = cycle(st.columns(2))
     keys = {}
+    is_one_table = "per_stay" in card.reading
     if "omop" in card.reading:
         about = "A zip or tar file. For a folder or a database, add it as a cohort, and score that."
         files = {"stays": next(places).file_uploader("New patients, as an archive of OMOP tables", help=about)}
@@ -85,9 +86,11 @@ def _uploads(card: Card) -> Uploads | None:
         keys["omop"] = {"cohort": number}
     else:
         about = "One patient is enough. No outcome is needed."
-        files = {"stays": next(places).file_uploader("New patients, a row each", help=about)}
+        label = "New patients, a row for each time" if is_one_table else "New patients, a row each"
+        files = {"stays": next(places).file_uploader(label, help=about)}
     over_time = any(entry.series for entry in card.codebook.columns.values()) or card.rolling
-    if over_time and ("time" in card.reading or not card.tables):  # Otherwise its further tables hold them all.
+    in_further_tables = card.tables and "time" not in card.reading
+    if over_time and not (is_one_table or in_further_tables):
         about = "All that has been measured so far, with its times." if card.rolling else "Optional."
         files["events"] = next(places).file_uploader("Their measurements over time", help=about)
     needed = {"stays", "events"}.intersection(files) if card.rolling else {"stays"}
@@ -111,7 +114,7 @@ def _how_far(card: Card) -> str:
     end = card.reading.get("end")
     until = f"its end in “{literal(end)}” or, where that is blank or absent, " if end else ""
     return (
-        "Upload both files to see where each stay stands now, and one patient's risk over time. "
+        "Upload the patients to see where each stay stands now, and one patient's risk over time. "
         f"A stay is predicted until {until}its last measurement."
     )
 

@@ -2,6 +2,7 @@ import pandas as pd
 import pytest
 
 from cts_core.workspace import demo, store
+from tests.one_table import PER_STAY, hourly
 from tests.ui.cohort_page import CohortPage, ward
 from tests.ui.forms import PREDICT
 from tests.ui.widgets import choose, find, press, words
@@ -167,3 +168,27 @@ def test_a_cohort_shows_its_new_name_and_a_link_can_ask_for_the_upload_box(page)
     assert find(page.selectbox, "Cohort").options == ["North"]
     page.query_params["add"] = "1"
     assert find(page.run().get("file_uploader"), "The stays")
+
+
+@pytest.mark.parametrize("confirmed_first", [False, True])
+def test_one_file_with_a_row_for_each_hour_gives_stays_and_measurements(home, open_page, confirmed_first):
+    page = CohortPage(open_page)
+    page.upload("The stays", "hourly.csv", hourly(40))
+    if confirmed_first:
+        page.press("Confirm the columns")
+        page.open("Files and roles")
+    page.choose("checkbox", "This file has several rows", True)
+    page.reload()
+    if confirmed_first:
+        page.press("Save the changes")
+        assert page.effects()["Stays"] == ("440", "40")
+        page.press("Apply the change")
+    else:
+        page.press("Confirm the columns")
+
+    cohort = page.stored.cohort
+    assert (cohort.id, cohort.patient, cohort.per_stay, cohort.window_hours) == ("stay_id", None, PER_STAY, 24)
+    assert list(cohort.load().series) == ["pulse", "marker"]
+
+    page.export(hourly(60).drop(columns="sex"))
+    assert page.effects()["Stays"] == ("40", "60")
