@@ -201,7 +201,7 @@ class Visitor:
 
     def add_cohort(self, stays, measurements=None):
         """From the Cohorts page, accepting the guessed roles."""
-        if not self.main.get_by_text("is a table with one row per stay").count():
+        if not self.main.get_by_text("is a table of stays").count():
             self.tick("Add another cohort")
         self.upload("The stays", stays)
         self.sees("Confirm the columns")

@@ -25,6 +25,7 @@ Table: TypeAlias = pd.DataFrame | str | Path | Cohort | Mapping[str, Any] | None
 Names = str | Sequence[str]
 
 _MODEL_FILES = (".cts", ".json", ".ubj")
+_ONE_TABLE = {"per_stay", "time", "time_unit", "admitted", "variable", "value", "unit", "window_hours"}
 _BASELINES = ["linear", "xgboost"]
 
 
@@ -180,6 +181,9 @@ def _study(patients: Table, outcome: Names, **keywords: Any) -> dict[str, Any]:
         columns = Cohort.parse({"stays": theirs.get("stays")}).headers()
         for key in ours.keys() & {"id", "patient", "weights"}:
             if fold(ours[key]) in columns:
+                theirs.setdefault(key, ours[key])
+        if ours.get("per_stay") is not None and "events" not in theirs:  # Their table is laid out as ours is.
+            for key in ours.keys() & _ONE_TABLE:
                 theirs.setdefault(key, ours[key])
         for key in ours.keys() & {"derived", "outcomes"}:
             inherited = {name: definition for name, definition in ours[key].items() if fold(name) not in columns}

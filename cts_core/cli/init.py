@@ -46,11 +46,14 @@ _COMMENTS = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("stays", type=Path, help="the table with a row per stay, or a folder in a standard layout")
+    parser.add_argument("stays", type=Path, help="the table of stays, or a folder in a standard layout")
     parser.add_argument("--outcome", required=True, metavar="COLUMN", help="the column to predict")
     parser.add_argument("--events", type=Path, metavar="FILE", help="the table of measurements over time")
     parser.add_argument(
         "--time", metavar="COLUMN", help="for one table with a row for each stay and time: the column with the time"
+    )
+    parser.add_argument(
+        "--id", metavar="COLUMN", help="with `--time`: the column that names the stay, if not the likeliest"
     )
     add_table_option(parser, "a further table, such as diagnoses=icd.csv")
     parser.add_argument(
@@ -105,14 +108,23 @@ def _with_likely_roles(options: argparse.Namespace) -> "Cohort":
     from cts_core.data.cohort import Cohort
     from cts_core.data.files import FILE_KEYS
     from cts_core.data.roles import guess_one_table, guess_roles
+    from cts_core.settings import casefolded
 
     files = {key: getattr(options, key).absolute() for key in FILE_KEYS if getattr(options, key)}
+    if options.id and not options.time:
+        raise InputError("--id goes with --time. Otherwise, set `id` in the file that is written.")
     if not options.time:
         return Cohort.parse(files | guess_roles(**files), "the options")
     if options.events:
         raise InputError("--time is for one table that holds the measurements too. Leave out --time or --events.")
-    cohort = Cohort.parse(files | {"time": options.time}, "the options")
-    return cohort.with_(**guess_one_table(cohort))
+    stated = {role: getattr(options, role) for role in ("id", "time") if getattr(options, role)}
+    cohort = Cohort.parse(files | stated, "the options")
+    cohort = cohort.with_(**guess_one_table(cohort))
+    if not cohort.id:
+        raise InputError("No column is named like a stay id. Say which it is, with --id.")
+    per_stay = cohort.per_stay or []
+    is_listed = options.outcome.casefold() in casefolded(per_stay)  # It is not, if it stands in only one of the rows.
+    return cohort if is_listed else cohort.with_(per_stay=[*per_stay, options.outcome])
 
 
 def _with_tables(cohort: "Cohort", options: argparse.Namespace) -> "Cohort":

@@ -61,6 +61,8 @@ def guess_one_table(files: Files) -> dict[str, Any]:
     """As `guess_roles`, with `per_stay`, if the stays have a row for each time. A stated `id` and `time` are kept."""
     table = preview(files.sources()[0], files, head_only=False)
     link = table[files.id] if files.id else _repeating_id(table)
+    if link is None:
+        return {"per_stay": []}
     time = table[files.time] if files.time else None
     of_stays = one_table.unchanging(table, link, linking.others(table, [link, time]))
     stays, measurements = one_table.divide(table, link, of_stays)
@@ -76,11 +78,16 @@ def guess_one_table(files: Files) -> dict[str, Any]:
     return guess | {"per_stay": [column.name for column in of_stays]}
 
 
-def _repeating_id(table: Table) -> SheetColumn:
-    """The likeliest stay id of a table with several rows for each stay; failing that, the first column."""
+def _repeating_id(table: Table) -> SheetColumn | None:
+    """The stay id of a table with several rows for each stay: the most finely divided of the columns named like one."""
     repeating = [column for column in table.sheet.columns if len(column.entries) < len(table)]
-    named = [column for column in repeating if is_id_name(column.name) or is_patient_id(column.name)]
-    return max(named, key=lambda column: len(column.entries), default=table.sheet.columns[0])
+    named = [
+        column
+        for column in repeating
+        if is_id_name(column.name) or is_patient_id(column.name) or _named([column], "stay")
+    ]
+    undated = [column for column in named if not table.holds_dates(column)]
+    return max(undated, key=lambda column: len(column.entries), default=None)
 
 
 def _time_unit(name: str) -> str:

@@ -13,7 +13,19 @@ from cts_core.io.frames import Frames
 from cts_core.issues import Issue, leave_out
 from cts_core.settings import casefolded
 
-_NO_USE = {"cohort", "ignore", "variables", "trusted", "match", "missing", "text", "numbers", "units", "tables"}
+_NO_USE = {
+    "cohort",
+    "ignore",
+    "variables",
+    "trusted",
+    "match",
+    "missing",
+    "text",
+    "numbers",
+    "per_stay",
+    "units",
+    "tables",
+}
 """The keys that name a column without using it. A nested `cohort` is checked separately."""
 
 

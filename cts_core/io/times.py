@@ -143,7 +143,7 @@ def _ask_for_admission(events: Table, time: SheetColumn, stays: Table) -> SheetC
     seen = Message("{time} in {events} holds dates or times of day", time=Column(time.name), events=events.name)
     dated = [column.name for column in stays.sheet.columns if stays.holds_dates(column)]
     if not dated:
-        lack = ", but {stays} has no dates. Add each stay's admission time, and name it as {admitted:key}."
+        lack = ", but no column says when each stay began. Add one to {stays}, and name it as {admitted:key}."
         raise InputError(Message(seen, lack, stays=stays.name))
     question = Message(seen, ". Which column of {stays} holds the time of admission?", stays=stays.name)
     answers = {f"The column {name}": {"admitted": name} for name in dated}

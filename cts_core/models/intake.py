@@ -8,7 +8,7 @@ from cts_core.data.cohort import Cohort
 from cts_core.data.dictionary import recognise
 from cts_core.data.files import FurtherTable
 from cts_core.data.matching import quantity
-from cts_core.data.roles import guess_one_table, guess_roles
+from cts_core.data.roles import guess_roles
 from cts_core.data.tables import Tables
 from cts_core.data.units import read_top_coded_ages
 from cts_core.data.usage import mentioned, require_understood
@@ -22,6 +22,8 @@ from cts_core.messages import Column, Key, Listing, Message
 from cts_core.models.card import Card
 from cts_core.wording import joined
 
+_OVER_TIME = ["id", "admitted", "time", "variable", "value", "unit", "events_id"]
+"""The roles by which stays and their measurements are read."""
 _COLUMN_ROLES = {"id", "patient", "time", "variable", "value", "unit", "code"}
 
 
@@ -136,9 +138,8 @@ def _reading(card: Card, cohort: Cohort, keys: dict[str, Any]) -> dict[str, Any]
         return {}
     stays, events = cohort.sources()
     headers = cohort.headers()
-    one_table = _one_table(card, cohort, headers)
-    over_time = bool(one_table) or cohort.has_measurements()
-    roles = ["id", *(["admitted", "time", "variable", "value", "unit", "events_id"] if over_time else [])]
+    over_time = cohort.has_measurements()
+    roles = _OVER_TIME if over_time else ["id"]
     trained = {role: card.reading[role] for role in roles if role in card.reading}
     alike = all(fold(name) in headers for name in trained.values()) and (not over_time or "time" in trained)
     columns = [name for name in card.codebook.columns if fold(name) in headers]
@@ -147,25 +148,38 @@ def _reading(card: Card, cohort: Cohort, keys: dict[str, Any]) -> dict[str, Any]
         "missing": {name: list(card.codebook.columns[name].missing) for name in columns},
         "numbers": [name for name in card.reading.get("numbers", []) if fold(name) in headers],
     }
+    if "per_stay" in card.reading and not cohort.events:
+        return _one_table(card, headers, keys) | codes | _as_written(card, headers)
     if alike and ("variable" in trained or not over_time or set(map(fold, columns)) - _static(card)):
-        unit = {"time_unit": card.reading["time_unit"]} if "time_unit" in card.reading else {}
         guessed = {} if trained else _guess(card, stays, None, keys)
-        missing = card.reading.get("missing", [])
-        if isinstance(missing, dict):
-            missing = {name: spellings for name, spellings in missing.items() if not name or fold(name) in headers}
-        return guessed | trained | one_table | unit | codes | {"missing": missing}
-    if one_table:
-        return guess_one_table(cohort.with_(time=trained["time"])) | one_table | codes
+        return guessed | trained | codes | _as_written(card, headers)
     return _guess(card, stays, events, keys) | codes
 
 
-def _one_table(card: Card, cohort: Cohort, headers: set[str]) -> dict[str, list[str]]:
-    """`per_stay` as in training, if that was on one table and this one has its times too. Otherwise nothing.
+def _as_written(card: Card, headers: set[str]) -> dict[str, Any]:
+    """How the training files wrote times and missing values."""
+    unit = {"time_unit": card.reading["time_unit"]} if "time_unit" in card.reading else {}
+    missing = card.reading.get("missing", [])
+    if isinstance(missing, dict):
+        missing = {name: spellings for name, spellings in missing.items() if not name or fold(name) in headers}
+    return unit | {"missing": missing}
 
-    It is not guessed again, since among a few patients a measurement may happen never to change."""
-    if "per_stay" not in card.reading or cohort.events or fold(card.reading["time"]) not in headers:
-        return {}
-    return {"per_stay": [name for name in card.reading["per_stay"] if fold(name) in headers]}
+
+def _one_table(card: Card, headers: set[str], keys: dict[str, Any]) -> dict[str, Any]:
+    """The roles of training, for a model that learnt from one table with a row for each stay and time.
+
+    None is guessed: among a few patients a measurement may happen never to change, and a wrong id would merge stays."""
+    roles = {role: card.reading[role] for role in _OVER_TIME if role in card.reading}
+    for role, name in roles.items():
+        if role not in keys and fold(name) not in headers:
+            cause = Message(
+                "The model learnt from a table with a row for each stay and time, and this one has no {name}.",
+                "Give your column that name.",
+                name=Column(name),
+            )
+            raise InputError(cause)
+    needed = headers - {fold(card.outcome)}
+    return roles | {"per_stay": [name for name in card.reading["per_stay"] if fold(name) in needed]}
 
 
 def _guess(card: Card, stays: TableSource, events: TableSource | None, keys: dict[str, Any]) -> dict[str, str]:

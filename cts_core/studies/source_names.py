@@ -95,7 +95,7 @@ def _trained_on(source: Patients, cohort: Cohort) -> ModelName:
         return ModelName("the other cohort's model", "Other cohort's model")
     if 0 < len(source.outcomes) <= _MOST_VALUES and not source.where:
         quoted = joined(f"“{outcome}”" for outcome in source.outcomes)
-        return ModelName(f"the model for {quoted}", f"Model for {joined(source.outcomes)}")
+        return ModelName(f"the {quoted} model", f"Model for {joined(source.outcomes)}")
     if source.outcomes and not source.where:
         return ModelName("the model for the other outcomes", "Model for the other outcomes")
     return _UNNAMED

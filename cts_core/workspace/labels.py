@@ -21,8 +21,6 @@ ROLES_OF_MEASUREMENTS = {
     "value": "Result",
     "unit": "Unit of the result",
 }
-SEVERAL_ROWS = "This file has several rows for each stay"
-"""The box that sets `per_stay`."""
 OWN_TIMES = {
     "predict_at": "Each stay's own prediction time",
     "followed_until": "Date on which follow-up ends",

@@ -64,7 +64,9 @@ def test_an_early_warning_is_written_and_checked_in_predictions_and_stays(
 
 
 def test_one_table_with_a_row_for_each_hour_is_pointed_out_and_then_read(tmp_path, capsys):
-    hourly(100).to_csv(tmp_path / "hourly.csv", index=False)
+    table = hourly(100)
+    table["died"] = table["died"].where(table["hour"] == 30)
+    table.to_csv(tmp_path / "hourly.csv", index=False)
     command = ["init", str(tmp_path / "hourly.csv"), "--outcome", "died", "--out"]
     assert main([*command, str(tmp_path / "rows.toml")]) == 0
     assert "add --time" in capsys.readouterr().out

@@ -93,5 +93,25 @@ def test_a_model_scores_one_patient_as_it_does_among_many(tmp_path):
 
     np.testing.assert_allclose(model.predict(*two_tables(new))["prediction"], together)
     np.testing.assert_allclose(model.predict(new[is_first])["prediction"], together[:1], rtol=1e-6)
-    np.testing.assert_allclose(model.predict(new.rename(columns={"stay_id": "visit_id"}))["prediction"], together)
     assert together.notna().all()
+    renamed = new.rename(columns={"hour": "hours"}).assign(died=new["hour"] > 9)
+    np.testing.assert_allclose(model.predict(renamed, time="hours")["prediction"], together)
+    with pytest.raises(InputError, match="has no 'hour'"):
+        model.predict(renamed)
+
+
+def test_compare_reads_the_sources_table_as_it_does_the_local_one():
+    keys = ROLES | {"per_stay": PER_STAY, "window_hours": 24, "methods": ["as-is"]}
+    theirs = hourly(200, seed=1).assign(stay_id=lambda table: "their " + table["stay_id"])
+    results = cts.compare(hourly(150), "died", ["age", "pulse"], source=theirs, **keys)
+    assert results.scores.query("metric == 'auroc'")["estimate"].min() > 0.8
+
+
+@pytest.mark.parametrize("name", ["encounter", "admission_no", "visit", "stay_id"])
+def test_the_stay_is_not_mistaken_for_the_patient(name):
+    table = hourly(30).assign(patient_id=lambda table: table["stay_id"].str[:-1]).rename(columns={"stay_id": name})
+    assert guess_one_table(Files(stays=table))["id"] == name
+
+
+def test_no_category_is_proposed_as_the_id():
+    assert "id" not in guess_one_table(Files(stays=hourly(30).drop(columns="stay_id")))

@@ -23,7 +23,7 @@ def study_with(**keys) -> Study:
         ({"where": {"hospital": "A"}}, "the hospital A model", "Hospital A model"),
         ({"where": {"site": "St Mary's"}}, "the St Mary's model", "St Mary's model"),
         ({"where": {"admitted": [2018, 2016, 2017]}}, "the 2016 to 2018 model", "2016 to 2018 model"),
-        ({"outcomes": ["aki"]}, "the model for “aki”", "Model for aki"),
+        ({"outcomes": ["aki"]}, "the “aki” model", "Model for aki"),
         ({"cohort": {"stays": "other.csv"}}, "the other cohort's model", "Other cohort's model"),
         ({"score": "vendor_risk"}, "the score “vendor_risk”", "vendor_risk"),
         ({"equation": EQUATION}, "the equation", "Equation"),

@@ -31,6 +31,7 @@ from cts_core.studies.audit.reversed_outcomes import reversed_outcomes
 from cts_core.studies.audit.sampling import undeclared_sampling
 from cts_core.studies.audit.scores import score_faults
 from cts_core.studies.audit.sites import site_mismatches
+from cts_core.studies.audit.stays import late_start, rows_of_one_stay
 from cts_core.studies.audit.study_lines import stop_on
 from cts_core.studies.audit.tables import other_tables, past_the_data, transfers
 from cts_core.studies.audit.timed import TimedOutcomes
@@ -102,6 +103,8 @@ def _findings(design: Design) -> Iterator[Issue]:
     target_as_read = with_variables(target, in_equations)
     points = list(for_equations(_open_points(target_as_read, score_columns), in_equations))
     timed = TimedOutcomes(target, (source.horizon for source in design.sources.values()))
+    yield from rows_of_one_stay(target)
+    yield from late_start(target)
     yield from repeated_times(target)
     yield from timed.offered(point for point in points if point.code != "categories")
     yield from repeat_patients(target)

@@ -61,8 +61,6 @@ def measurements(chosen: StoredCohort) -> None:
         cohort = chosen.cohort.with_(events=uploads.save_upload(chosen.folder, name, content))
         change(chosen, _with_likely_roles(cohort) if chosen.confirmed else cohort)
 
-    if chosen.cohort.per_stay is not None:  # They are in the file of stays.
-        return
     if not chosen.cohort.events:
         about = f"Vital signs and laboratory results: a row per measurement, or a column per variable. {FORMATS}"
         label = "Measurements over time, if you have them"

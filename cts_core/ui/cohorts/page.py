@@ -38,7 +38,7 @@ from cts_core.ui.cohorts.database import newer_rows
 from cts_core.ui.cohorts.elsewhere import from_elsewhere
 from cts_core.ui.cohorts.expressions import derived_form, keep_form
 from cts_core.ui.cohorts.outcomes import outcome_form
-from cts_core.ui.cohorts.roles import format_form, roles_form
+from cts_core.ui.cohorts.roles import format_form, is_one_table, roles_form
 from cts_core.ui.cohorts.rolling import rolling_form
 from cts_core.ui.cohorts.rules import inclusion_form
 from cts_core.ui.cohorts.table_roles import own_tables, tables_form
@@ -95,7 +95,10 @@ def _storage() -> None:
 
 
 def _add() -> None:
-    st.markdown("A **cohort** is a table with one row per stay: what was known about the patient, and the outcome.")
+    st.markdown(
+        "A **cohort** is a table of stays: what was known about each patient, and the outcome. "
+        "It has a row for each stay, or for each stay and time."
+    )
     if needs := ways_in.taken().needs:
         st.info(needs)
     about = f"{files.FORMATS} Or an archive in the MEDS, YAIB, PhysioNet or MIMIC benchmark layout."
@@ -144,8 +147,9 @@ def _files_and_roles(chosen: StoredCohort) -> None:
         with st.expander("How the files are written", type="compact"), explained():
             cohort = format_form(cohort, f"{key}:{digest(cohort.model_dump_json())}")
             files.data_dictionary(chosen)
-        with measurements:
-            files.measurements(chosen)
+        if not is_one_table(cohort, key):
+            with measurements:
+                files.measurements(chosen)
     buttons = st.container()
     with roles, _asking(chosen, key):
         cohort = roles_form(cohort, not chosen.confirmed, key)

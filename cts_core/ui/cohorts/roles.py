@@ -13,11 +13,12 @@ from cts_core.io.format import Format, Roles
 from cts_core.io.opening import SheetKey, as_written
 from cts_core.ui.cohorts.fields import split, text_field
 from cts_core.ui.cohorts.omop import omop_form
-from cts_core.ui.shared.choices import kept
+from cts_core.ui.shared.choices import kept, recall
 from cts_core.ui.shared.forms import Control, form
 from cts_core.ui.shared.text import literal
 from cts_core.ui.shared.widgets import table
-from cts_core.workspace.labels import LABELS, OWN_TIMES, ROLES_OF_MEASUREMENTS, ROLES_OF_STAYS, SEVERAL_ROWS
+from cts_core.wording import first_few
+from cts_core.workspace.labels import LABELS, OWN_TIMES, ROLES_OF_MEASUREMENTS, ROLES_OF_STAYS
 
 _HELP = {
     "id": "Names each stay. Without one, stays are numbered by row.",
@@ -53,8 +54,10 @@ _WINDOW = Control(
     look={"width": 320},
 )
 USUAL_WINDOW = 24.0
+_SEVERAL_ROWS = "This file has several rows for each stay"
 _MORE_ROLES = "More about times and sampling"
 _MOST_COLUMNS = 200
+_MOST_LISTED = 50
 
 
 def roles_form(cohort: Cohort, guess: bool, key: str) -> Cohort:
@@ -91,6 +94,11 @@ def roles_form(cohort: Cohort, guess: bool, key: str) -> Cohort:
     with hour:
         is_new = guess or not (has_layout or had_measurements)
         return _fixed_hour(cohort, USUAL_WINDOW if over_time and is_new else None, key)
+
+
+def is_one_table(cohort: Cohort, key: str) -> bool:
+    """Whether the form with this key says that the file of stays holds the measurements too."""
+    return cohort.events is None and recall(f"{key}:one", cohort.per_stay is not None)
 
 
 def _seldom_needed(over_time: bool) -> list[str]:
@@ -157,7 +165,7 @@ def _roles(cohort: Cohort, guess: bool, key: str) -> dict[str, Any]:
     if guess and not start["period"]:
         start["period"] = next((name for name in stays if name.casefold() == "year"), None)
     was_one_table = cohort.per_stay is not None
-    if cohort.events is None and kept(st.checkbox, SEVERAL_ROWS, was_one_table, f"{key}:one", help=_HELP["one table"]):
+    if cohort.events is None and kept(st.checkbox, _SEVERAL_ROWS, was_one_table, f"{key}:one", help=_HELP["one table"]):
         return _roles_in_one_table(files["stays"], written, stays, start, key)
     roles = _stay_roles(stays, start, cohort.events is not None, key)
     if was_one_table:
@@ -186,7 +194,12 @@ def _roles_in_one_table(
     labels = {role: label for role, label in ROLES_OF_MEASUREMENTS.items() if role != "events_id"}
     roles |= _measurement_roles(labels, rows, start, key)
     control = Control(LABELS["per_stay"], _HELP["per_stay"], list(rows.columns), look={"wrap": True})
-    return roles | form(Cohort, key, {"per_stay": start["per_stay"]}, {"per_stay": control}, across=None, lapses=True)
+    roles |= form(Cohort, key, {"per_stay": start["per_stay"]}, {"per_stay": control}, across=None, lapses=True)
+    measured = [name for name in rows if name not in [*roles.values(), *roles["per_stay"]]]
+    if measured and not roles["variable"]:
+        advice = "If the outcome is among them, add it above."
+        st.markdown(literal(f"Measured over time: {first_few(measured, _MOST_LISTED)}. {advice}"))
+    return roles
 
 
 def _stay_roles(rows: pd.DataFrame, start: dict[str, Any], over_time: bool, key: str) -> dict[str, Any]:

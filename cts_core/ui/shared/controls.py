@@ -3,7 +3,7 @@
 import re
 
 from cts_core.messages import Key, Section, Slot, Wording
-from cts_core.workspace.labels import LABELS, SEVERAL_ROWS
+from cts_core.workspace.labels import LABELS
 
 # A key that no one field stands for is given the name of the tab or the panel in which it is set.
 _ON_COHORTS = {
@@ -14,7 +14,7 @@ _ON_COHORTS = {
     "units": "Its unit",
     "match": "It measures",
     "cohort.derived": "Derived columns",
-    "per_stay": SEVERAL_ROWS,
+    "per_stay": "This file has several rows for each stay",
     "min_stay_hours": "Inclusion rules",
     "cohort": "Files and roles",
     "end": "Inclusion rules",  # Its own field appears there only once a rule needs it.

@@ -210,6 +210,28 @@ def lookalikes(folder):
     return study_of(folder, patients().join(pd.DataFrame(fixed, columns=list("defghi"))))
 
 
+@raises("one-stay")
+def a_row_for_each_hour(folder):
+    stays = patients()
+    return study_of(
+        folder,
+        stays.assign(stay_id=np.arange(N) // 40, hour=np.arange(N) % 40, y=stays["y"][: N // 40].repeat(40).to_numpy()),
+    )
+
+
+@raises("one-stay")
+def a_row_for_each_hour_of_a_named_patient(folder):
+    stays = patients()
+    stays = stays.assign(person=np.arange(N) // 6, t=np.arange(N) % 6, y=stays["y"][: N // 6].repeat(6).to_numpy())
+    return study_of(folder, stays, patient="person")
+
+
+@raises("late-start")
+def hours_from_the_discharge(folder):
+    stays = patients().assign(left="2020-01-25 08:00")
+    return with_events(folder, stays, measurements(hour="2020-01-20 10:00"), admitted="left", **LONG)
+
+
 @raises("which-event")
 def outcome_in_words(folder):
     return study_of(folder, patients().replace({"y": {0: "left", 1: "right"}}))
