@@ -66,6 +66,8 @@ def test_two_tabs_starting_one_study_get_one_job(endless):
     with ThreadPoolExecutor(2) as tabs:
         first, second = tabs.map(store.start_run, [endless, endless])
     assert store.runs() == [first] == [second]
+    job, *_ = job_family(first.folder)
+    until(lambda: str(first.folder) in job.cmdline())  # A process has no command line while it starts.
     assert sum(str(first.folder) in child.cmdline() for child in psutil.Process().children() if not gone([child])) == 1
 
 
