@@ -25,7 +25,9 @@ class Fit:
     explain: bool
     """Whether its relevance is measured."""
     key: str = ""
-    """Its cache key, which the scheduler adds once the borrowed models are known."""
+    """Its cache key, which the scheduler adds once the borrowed models are known.
+
+    A fit without one only completes its stack, and gives no result."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +80,8 @@ class Batch:
     ) -> Iterator[tuple[str, FitResult]]:
         """By cache key, what the models of `fit` predict for the test rows."""
         for fit, draw, model in zip(self.fits, draws, models, strict=True):
+            if not fit.key:
+                continue
             if isinstance(model, CannotFit):
                 yield fit.key, FitResult(model.message)
             else:

@@ -204,7 +204,7 @@ class Scheduler:
         features = [store.key(view) for view in views]
         inputs = group.method.cache_key(), group.origins, self._target.key, features, outcome.columns(), group.test
         common = self.cache.key(*inputs, made_by=[group.method, outcome])
-        missing = []
+        missing = {}
         for repeat, fit in enumerate(group.fits):
             key = digest(common, fit.rows, fit.seed, fit.repeat)
             result = self.cache.get(key)
@@ -212,7 +212,7 @@ class Scheduler:
                 self._deliver(group, repeat, key, result)
                 continue
             if key not in self._awaiting_fit:
-                missing.append(replace(fit, key=key))
+                missing[repeat] = replace(fit, key=key)
             self._awaiting_fit.setdefault(key, []).append((group, repeat))
         if missing:
             pieces = {key: task for view in views for key, task in store.tasks(view).items()}
@@ -221,7 +221,11 @@ class Scheduler:
                     self._pieces.add(key)
                     self._pieces_left.add(key)
                     self._tasks.append(replace(task, priority=(PREREQUISITES,)))
-            batch = Batch(group.method, borrowed, group.test, missing)
+            if group.method.stacks:  # Rounding depends on which networks share a stack, so the cached ones join in.
+                fits = [missing.get(repeat, fit) for repeat, fit in enumerate(group.fits)]
+            else:
+                fits = list(missing.values())
+            batch = Batch(group.method, borrowed, group.test, fits)
             self._awaiting_features.append(_Uncached(group, batch, views, set(pieces)))
 
     def _deliver(self, group: FitGroup, repeat: int, key: str, result: FitResult) -> None:
@@ -251,6 +255,8 @@ class Scheduler:
             at_once = self._repeats_at_once(uncached)
             for start in range(0, len(fits), at_once):
                 batch = replace(uncached.batch, fits=fits[start : start + at_once])
+                if not any(fit.key for fit in batch.fits):
+                    continue
                 rows = tuple(id(fit.rows) for fit in batch.fits)
                 if method.shares_work:
                     key: Any = rows

@@ -64,6 +64,22 @@ def test_a_finished_study_and_an_added_method_repeat_no_fit(study, unbroken, hom
     assert cached(home) == second
 
 
+def test_a_stack_that_was_cached_in_part_gives_the_same_numbers(study, unbroken, home, tmp_path, monkeypatch):
+    record = scheduler.Scheduler.record
+
+    def losing_the_last_repeat(self, results):
+        record(self, results)
+        if len(results) == study.protocol.repeats:
+            self.cache._path([*results][-1]).unlink()
+
+    with monkeypatch.context() as patch:
+        patch.setattr(scheduler.Scheduler, "record", losing_the_last_repeat)
+        run(study, tmp_path / "first")
+    kept = cached(home)
+    assert_same(run(study, tmp_path / "second"), unbroken)
+    assert kept.items() < cached(home).items()
+
+
 def test_damaged_cache_entries_are_computed_again(study, unbroken, home, tmp_path):
     run(study, tmp_path)
     for number, path in enumerate(cached(home)):
@@ -92,8 +108,7 @@ def test_a_full_disk_is_named_and_the_run_resumes(entries, study, unbroken, home
     status = jobs.status(tmp_path / "out")
     assert (status.state, status.message[:16]) == ("failed", "The disk is full")
     assert not list(tmp_path.rglob("*.partial"))
-    # The disk may fill within a stack of networks, and a split stack gives the same numbers only to rounding.
-    pd.testing.assert_frame_equal(run(study, tmp_path / "out").predictions, unbroken.predictions, atol=1e-6)
+    assert_same(run(study, tmp_path / "out"), unbroken)
 
 
 def test_a_cancel_file_is_heeded_during_pretraining(endless, tmp_path, monkeypatch):
