@@ -1,6 +1,5 @@
 """What a column's name suggests about it, judged by the words in `assets/words.toml`."""
 
-import re
 from typing import get_args
 
 from cts_core.io.format import TimeUnit
@@ -27,10 +26,6 @@ def time_unit(name: str) -> TimeUnit:
     if named:
         return named[0]
     return "days" if is_stay_length(name) else "hours"
-
-
-def is_admission(name: str) -> bool:
-    return any(re.search(pattern, " ".join(words(name))) for pattern in entries("role.admitted"))
 
 
 def is_outcome_like(name: str) -> bool:

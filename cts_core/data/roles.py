@@ -44,16 +44,13 @@ def guess_roles(stays: str | TableSource, events: str | TableSource | None = Non
         events_table = preview(events, files, "events_sheet")
         roles |= _shared_id(stays_table, candidates, events_table)
         roles |= _measurement_roles(events_table, roles.get("events_id"))
-        time = roles["time"]
-        if time and (events_table.holds_dates(time) or events_table.holds_times_of_day(time)):
+        if _is_dated(events_table, roles["time"]):
             roles["admitted"] = _admission(stays_table)
     roles["patient"] = _patient(stays_table, roles["id"])
 
-    guess = {role: column.name for role, column in roles.items() if column}
+    guess = _as_keys(roles)
     if fold(guess.get("events_id", "")) == fold(guess.get("id", "")):
         guess.pop("events_id", None)
-    if "time" in guess and "admitted" not in roles:
-        guess["time_unit"] = _time_unit(guess["time"])
     return guess
 
 
@@ -68,14 +65,27 @@ def guess_one_table(files: Files) -> dict[str, Any]:
     stays, measurements = one_table.divide(table, link, of_stays)
     roles = {"id": link, "patient": _patient(stays, stays[link.name])}
     roles |= _measurement_roles(table.with_sheet(measurements), link, time)
-    time = roles["time"]
-    is_dated = time and (table.holds_dates(time) or table.holds_times_of_day(time))
-    if is_dated:
+    if _is_dated(table, roles["time"]):
         roles["admitted"] = _admission(stays)
-    guess: dict[str, Any] = {role: column.name for role, column in roles.items() if column}
-    if time and not is_dated:
-        guess["time_unit"] = _time_unit(time.name)
-    return guess | {"per_stay": [column.name for column in of_stays]}
+    return {**_as_keys(roles), "per_stay": [column.name for column in of_stays]}
+
+
+def is_named_for(name: str, role: str) -> bool:
+    """Whether a column's name fits one of the role's patterns under `[role]` in `assets/words.toml`."""
+    return any(re.search(pattern, _words(name)) for pattern in entries(f"role.{role}"))
+
+
+def _is_dated(table: Table, column: SheetColumn | None) -> bool:
+    return column is not None and (table.holds_dates(column) or table.holds_times_of_day(column))
+
+
+def _as_keys(roles: dict[str, SheetColumn | None]) -> dict[str, str]:
+    """The name of each column that was found. A time that is not measured from `admitted` also gets its unit."""
+    keys = {role: column.name for role, column in roles.items() if column}
+    if "time" in keys and "admitted" not in roles:
+        units = [unit for unit in ("minutes", "seconds", "days") if is_named_for(keys["time"], unit)]
+        keys["time_unit"] = units[0] if units else "hours"
+    return keys
 
 
 def _repeating_id(table: Table) -> SheetColumn | None:
@@ -88,13 +98,6 @@ def _repeating_id(table: Table) -> SheetColumn | None:
     ]
     undated = [column for column in named if not table.holds_dates(column)]
     return max(undated, key=lambda column: len(column.entries), default=None)
-
-
-def _time_unit(name: str) -> str:
-    """The unit that the name of a column of times mentions, or else hours."""
-    words = _words(name)
-    units = [unit for unit in ("minutes", "seconds", "days") if re.search("|".join(entries(f"role.{unit}")), words)]
-    return units[0] if units else "hours"
 
 
 def guess_admission(cohort: Files) -> str | None:
@@ -196,11 +199,7 @@ def _measurement_roles(
 ) -> dict[str, SheetColumn | None]:
     columns = linking.others(table, [link])
     time = time or _named(columns, "time") or next(filter(table.holds_dates, columns), None)
-    columns = [
-        column
-        for column in columns
-        if column is not time and not table.holds_dates(column) and not table.holds_times_of_day(column)
-    ]
+    columns = [column for column in columns if column is not time and not _is_dated(table, column)]
     variable = _named(columns, "variable")
     value = _named(columns, "value")
     if not (variable and value) and len(columns) == 2:  # A column of text and one of numbers, whatever their names.

@@ -138,10 +138,6 @@ def _reading(card: Card, cohort: Cohort, keys: dict[str, Any]) -> dict[str, Any]
         return {}
     stays, events = cohort.sources()
     headers = cohort.headers()
-    over_time = cohort.has_measurements()
-    roles = _OVER_TIME if over_time else ["id"]
-    trained = {role: card.reading[role] for role in roles if role in card.reading}
-    alike = all(fold(name) in headers for name in trained.values()) and (not over_time or "time" in trained)
     columns = [name for name in card.codebook.columns if fold(name) in headers]
     # Under other ids or times, the model's own columns still have its own codes for a missing value.
     codes = {
@@ -150,6 +146,11 @@ def _reading(card: Card, cohort: Cohort, keys: dict[str, Any]) -> dict[str, Any]
     }
     if "per_stay" in card.reading and not cohort.events:
         return _one_table(card, headers, keys) | codes | _as_written(card, headers)
+
+    over_time = cohort.has_measurements()
+    roles = _OVER_TIME if over_time else ["id"]
+    trained = {role: card.reading[role] for role in roles if role in card.reading}
+    alike = all(fold(name) in headers for name in trained.values()) and (not over_time or "time" in trained)
     if alike and ("variable" in trained or not over_time or set(map(fold, columns)) - _static(card)):
         guessed = {} if trained else _guess(card, stays, None, keys)
         return guessed | trained | codes | _as_written(card, headers)

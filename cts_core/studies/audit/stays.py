@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cts_core.data import names
+from cts_core.data.roles import is_named_for
 from cts_core.dataset import Dataset
 from cts_core.issues import Issue, Remedy, trust
 from cts_core.messages import Column, Count, Message
@@ -69,7 +70,7 @@ def _share_repeating(ids: np.ndarray, outcome: np.ndarray) -> float:
 def late_start(target: Dataset) -> Iterator[Issue]:
     """Stop where most measurements precede the supposed admission, as they do a discharge."""
     cohort = target.cohort
-    if not cohort.admitted or names.is_admission(cohort.admitted):
+    if not cohort.admitted or is_named_for(cohort.admitted, "admitted"):
         return
     if cohort.predict_at or cohort.tables:  # Then earlier rows are expected.
         return
