@@ -12,7 +12,7 @@ _LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "imbalanced-learn", "t
 _SHIPPED_METHODS = {
     *("auto", "blend", "boosting", "classic", "cox", "dense", "equation", "esn", "gbm", "healthnet"),
     *("lasso", "linear", "regression", "revised", "rivals", "rnn", "source", "tabular", "timenet"),
-    *("clock", "kernel", "pooling", "repeated_blend", "stacking"),
+    *("clock", "kernel", "pooling", "repeated_blend", "stacking", "timenet_variants"),
 }
 """The files in `methods` that read nothing but CTS and its libraries. Any other file put there is a plugin."""
 

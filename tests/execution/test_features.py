@@ -13,7 +13,8 @@ from cts_core.execution.features import FeatureStore
 from cts_core.execution.workers import perform
 from cts_core.features.grid import Grid
 from cts_core.features.scaling import Scaler
-from cts_core.methods.timenet import EncodedChannel, TimeNetFeatures, WholeStayFeatures
+from cts_core.methods.timenet import EncodedChannel, TimeNetFeatures
+from cts_core.methods.timenet_variants import WholeStayFeatures
 from cts_core.nets import timenet
 from tests.cohorts import tables_of
 from tests.watching import assert_same

@@ -11,7 +11,8 @@ from cts_core.features.grid import Grid
 from cts_core.features.scaling import Scaler
 from cts_core.methods import METHODS, healthnet
 from cts_core.methods.base import Context, Draw
-from cts_core.methods.timenet import Episodes, TimeNetEncoder, TimeNetFeatures, WholeStayFeatures
+from cts_core.methods.timenet import TimeNetEncoder, TimeNetFeatures
+from cts_core.methods.timenet_variants import Episodes, WholeStayFeatures
 from cts_core.nets import timenet
 from cts_core.outcomes.binary import Binary
 from cts_core.outcomes.continuous import Continuous
